@@ -1,1 +1,3 @@
+//! Everything of `ovn-reconciler` that touches the world. The decisions are in the `reconcilers` crate.
 
+pub mod backoff;

@@ -1,1 +1,11 @@
+//! The pure core of `ovn-reconciler`.
+//!
+//! Everything here is a function of its arguments: no I/O, clock, randomness or logging. A snapshot of
+//! the databases gives the desired state, and the differ in [`plan`] compares that with what is observed.
 
+pub mod db;
+pub mod net;
+pub mod plan;
+pub mod settings;
+pub mod state;
+pub mod text;

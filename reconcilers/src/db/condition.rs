@@ -1,0 +1,46 @@
+//! Monitor conditions: which rows of each table a server is asked for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Datum, Row};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Test {
+    Equals,
+    Differs,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Clause {
+    pub column: &'static str,
+    pub test: Test,
+    pub value: Datum,
+}
+
+impl Clause {
+    pub fn equals(column: &'static str, value: impl Into<Datum>) -> Self {
+        Self { column, test: Test::Equals, value: value.into() }
+    }
+
+    pub fn not_empty(column: &'static str) -> Self {
+        Self { column, test: Test::Differs, value: Datum::Empty }
+    }
+}
+
+/// A row is sent if any clause of its table holds. A table without an entry is sent whole, and one
+/// with no clauses not at all.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Conditions(pub BTreeMap<&'static str, BTreeSet<Clause>>);
+
+impl Conditions {
+    /// Whether every row that `wanted` asks for is asked for here too.
+    pub fn covers(&self, wanted: &Self) -> bool {
+        self.0.iter().all(|(table, have)| wanted.0.get(table).is_some_and(|want| want.is_subset(have)))
+    }
+
+    pub fn admits(&self, table: &str, row: &Row) -> bool {
+        let holds =
+            |clause: &Clause| (*row.get(clause.column) == clause.value) == (clause.test == Test::Equals);
+        self.0.get(table).is_none_or(|clauses| clauses.iter().any(holds))
+    }
+}

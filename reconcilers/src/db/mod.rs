@@ -1,0 +1,12 @@
+//! OVSDB contents as plain data: values, rows, what to ask a server for, and how far to trust the answer.
+
+mod condition;
+mod datum;
+mod replica;
+mod row;
+
+pub use condition::{Clause, Conditions, Test};
+pub use datum::{Atom, Datum};
+pub use replica::{Column, Dump, Layout, Replica, Table, View};
+pub use row::Row;
+pub use uuid::Uuid;

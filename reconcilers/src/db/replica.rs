@@ -1,0 +1,99 @@
+//! Typed copies of a database, and how complete they are.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::{Conditions, Row};
+
+/// The part of a database that is read.
+#[derive(Debug)]
+pub struct Layout {
+    /// The schema's name, such as `OVN_Southbound`.
+    pub database: &'static str,
+    /// The table with exactly one row. Without that row the database is unknown, not empty.
+    /// It is watched whether or not it is among `tables`.
+    pub global: &'static str,
+    pub tables: &'static [Table],
+}
+
+#[derive(Debug)]
+pub struct Table {
+    pub name: &'static str,
+    pub columns: &'static [Column],
+}
+
+#[derive(Debug)]
+pub struct Column {
+    pub name: &'static str,
+    /// For a map, the keys to keep, where a final `*` matches any ending. `None` keeps all.
+    pub keys: Option<&'static [&'static str]>,
+}
+
+impl Column {
+    pub const fn whole(name: &'static str) -> Self {
+        Self { name, keys: None }
+    }
+
+    pub const fn keys(name: &'static str, keys: &'static [&'static str]) -> Self {
+        Self { name, keys: Some(keys) }
+    }
+
+    pub fn keeps(&self, key: &str) -> bool {
+        let matches =
+            |pattern: &&str| pattern.strip_suffix('*').map_or(key == *pattern, |p| key.starts_with(p));
+        self.keys.is_none_or(|keys| keys.iter().any(matches))
+    }
+}
+
+/// Typed rows and indexes of one database. Cloning must be cheap, and the value must depend only on
+/// the rows that it now holds, not on the order in which they came.
+pub trait Replica: Clone + Default + Send + Sync + 'static {
+    const LAYOUT: &'static Layout;
+
+    /// Inserts, replaces or (with `None`) deletes one row.
+    fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>);
+}
+
+/// A replica as of one transaction, with what is known about its completeness.
+#[derive(Clone, Debug, PartialEq)]
+pub struct View<R> {
+    pub rows: R,
+    /// The conditions that `rows` answers: those the server has confirmed, not those last asked for.
+    pub conditions: Conditions,
+    /// Parts of the layout that the server's schema lacks, as `Table` or `Table.column`.
+    pub missing: BTreeSet<String>,
+    /// Why `rows` may be wrong: not loaded yet, disconnected, a stale cluster member, no global row.
+    pub stale: Option<String>,
+}
+
+impl<R: Default> View<R> {
+    pub fn unknown(why: impl Into<String>) -> Self {
+        let stale = Some(why.into());
+        Self { rows: R::default(), conditions: Conditions::default(), missing: BTreeSet::new(), stale }
+    }
+}
+
+/// Every row of a layout, untyped: what a database file or a snapshot file holds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Dump {
+    pub tables: BTreeMap<&'static str, BTreeMap<Uuid, Row>>,
+    pub missing: BTreeSet<String>,
+}
+
+impl Dump {
+    pub fn view<R: Replica>(&self) -> View<R> {
+        self.view_where(Conditions::default())
+    }
+
+    /// The view that a server would give under these conditions.
+    pub fn view_where<R: Replica>(&self, conditions: Conditions) -> View<R> {
+        let mut rows = R::default();
+        for (table, content) in &self.tables {
+            for (uuid, row) in content.iter().filter(|(_, row)| conditions.admits(table, row)) {
+                rows.set(table, *uuid, Some(row));
+            }
+        }
+        View { rows, conditions, missing: self.missing.clone(), stale: None }
+    }
+}

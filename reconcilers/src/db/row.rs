@@ -1,0 +1,74 @@
+//! One row, cut down to the columns and map keys that are read.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Atom, Datum};
+
+/// A column that is empty, or that the server lacks, is not stored and reads as [`Datum::Empty`].
+/// Servers leave out columns that hold their default, so `""`, `0` and `false` may read as empty too.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Row(Vec<(&'static str, Datum)>);
+
+impl Row {
+    pub fn get(&self, column: &str) -> &Datum {
+        static EMPTY: Datum = Datum::Empty;
+        self.0.iter().find(|(name, _)| *name == column).map_or(&EMPTY, |(_, datum)| datum)
+    }
+
+    pub fn set(&mut self, column: &'static str, datum: Datum) {
+        match (self.0.binary_search_by_key(&column, |(name, _)| name), datum) {
+            (Ok(at), Datum::Empty) => drop(self.0.remove(at)),
+            (Ok(at), datum) => self.0[at].1 = datum,
+            (Err(_), Datum::Empty) => {}
+            (Err(at), datum) => self.0.insert(at, (column, datum)),
+        }
+    }
+
+    pub fn with(mut self, column: &'static str, datum: impl Into<Datum>) -> Self {
+        self.set(column, datum.into());
+        self
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = (&'static str, &Datum)> {
+        self.0.iter().map(|(name, datum)| (*name, datum))
+    }
+
+    /// The column's string, unless it is empty.
+    pub fn text(&self, column: &str) -> Option<&Arc<str>> {
+        self.texts(column).find(|text| !text.is_empty())
+    }
+
+    pub fn texts(&self, column: &str) -> impl Iterator<Item = &Arc<str>> + use<'_> {
+        self.get(column).atoms().iter().filter_map(Atom::text)
+    }
+
+    pub fn integer(&self, column: &str) -> Option<i64> {
+        if let Datum::One(Atom::Integer(value)) = self.get(column) { Some(*value) } else { None }
+    }
+
+    pub fn boolean(&self, column: &str) -> Option<bool> {
+        if let Datum::One(Atom::Boolean(value)) = self.get(column) { Some(*value) } else { None }
+    }
+
+    pub fn uuid(&self, column: &str) -> Option<Uuid> {
+        self.get(column).atoms().first().and_then(Atom::uuid)
+    }
+
+    pub fn uuids(&self, column: &str) -> im::OrdSet<Uuid> {
+        self.get(column).uuids()
+    }
+
+    /// The pairs of a map of strings.
+    pub fn entries(&self, column: &str) -> impl Iterator<Item = (&Arc<str>, &Arc<str>)> + use<'_> {
+        self.get(column).pairs().iter().filter_map(|(key, value)| key.text().zip(value.text()))
+    }
+
+    /// One value of a map of strings. Neutron writes `""` for "none", so that counts as absent.
+    pub fn entry(&self, column: &str, key: &str) -> Option<&Arc<str>> {
+        self.entries(column)
+            .find(|(name, value)| &***name == key && !value.is_empty())
+            .map(|(_, value)| value)
+    }
+}

@@ -1,0 +1,173 @@
+//! Finds the fewest changes that turn what is observed into what is wanted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Action, Change, Context, Fit, Inventory, Object, Owner, Plan, Skipped, Want, Wanted, order};
+
+pub fn diff<O: Object>(wanted: &Wanted<O>, observed: &Inventory<O>, context: &impl Context<O>) -> Plan<O> {
+    let mut differ = Differ { context, steps: BTreeMap::new(), surplus: Vec::new(), plan: Plan::default() };
+    let mut slots = observed.slots().peekable();
+    for (key, want) in wanted.iter() {
+        while let Some((_, slot)) = slots.next_if(|(other, _)| *other < key) {
+            slot.iter().for_each(|object| differ.undesired(object));
+        }
+        let slot = slots.next_if(|(other, _)| *other == key).map_or(&[][..], |(_, slot)| slot);
+        differ.compare(key, want, slot);
+    }
+    slots.flat_map(|(_, slot)| slot).for_each(|object| differ.undesired(object));
+    differ.rewrite_lost(wanted);
+    differ.spread_waiting(wanted);
+    differ.finish()
+}
+
+/// What to do about one wanted object that is not right yet.
+enum Step<'a, O> {
+    Add,
+    Update { from: &'a O, resets: bool },
+    Recreate(&'a O),
+    Wait(String),
+}
+
+struct Differ<'a, O: Object, C> {
+    context: &'a C,
+    steps: BTreeMap<&'a O::Key, (&'a Want<O>, Step<'a, O>)>,
+    /// Ours and not wanted.
+    surplus: Vec<&'a O>,
+    plan: Plan<O>,
+}
+
+impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
+    fn skipped(&self, object: &O, why: &str) -> Skipped<O> {
+        Skipped { object: object.clone(), subject: self.context.subject(object), why: why.to_owned() }
+    }
+
+    fn undesired(&mut self, object: &'a O) {
+        match self.context.owner(object) {
+            Owner::Ours => self.surplus.push(object),
+            Owner::Notable(remark) => self.plan.foreign.push(self.skipped(object, remark)),
+            Owner::Shared | Owner::Foreign => {}
+        }
+    }
+
+    fn compare(&mut self, key: &'a O::Key, want: &'a Want<O>, slot: &'a [O]) {
+        let right = slot.iter().position(|object| want.object.fit(object) == Fit::Satisfied);
+        if right.is_none() {
+            let step = self.step(key, want, slot);
+            let waits = matches!(step, Step::Wait(_));
+            self.steps.insert(key, (want, step));
+            if waits {
+                return;
+            }
+        }
+        let twins = slot.iter().enumerate().filter(|(at, _)| *at != right.unwrap_or(0));
+        twins.for_each(|(_, twin)| self.undesired(twin));
+    }
+
+    /// The step for a wanted object that nothing in its slot satisfies.
+    fn step(&self, key: &O::Key, want: &Want<O>, slot: &'a [O]) -> Step<'a, O> {
+        if let Some(why) = self.context.unreadable(key) {
+            return Step::Wait(why);
+        }
+        let Some(from) = slot.first() else {
+            return want.object.awaited().map_or(Step::Add, Step::Wait);
+        };
+        let in_the_way = |other: &O| Step::Wait(format!("{other} is in the way and is not ours to replace"));
+        let foreign = slot.iter().find(|o| !matches!(self.context.owner(o), Owner::Ours | Owner::Shared));
+        let doubt = self.context.doubt().filter(|_| !self.context.is_repair(from, &want.object));
+        match (want.object.fit(from), foreign, doubt) {
+            (Fit::Conflict(why), ..) => Step::Wait(why),
+            (_, Some(other), _) => in_the_way(other),
+            (.., Some(doubt)) => Step::Wait(doubt.to_owned()),
+            (Fit::Recreate, ..) if self.context.owner(from) == Owner::Ours => Step::Recreate(from),
+            (Fit::Recreate, ..) => in_the_way(from),
+            (fit, ..) => Step::Update { from, resets: fit == Fit::Reset },
+        }
+    }
+
+    /// What lives on an object that is about to be reset must be added again after it.
+    fn rewrite_lost(&mut self, wanted: &'a Wanted<O>) {
+        let wipes = |step: &Step<O>| matches!(step, Step::Recreate(_) | Step::Update { resets: true, .. });
+        let wiped: BTreeSet<_> =
+            self.steps.iter().filter(|(_, (_, s))| wipes(s)).map(|(key, _)| *key).collect();
+        if wiped.is_empty() {
+            return;
+        }
+        for (key, want) in wanted.iter() {
+            if self.context.lives_on(&want.object).is_some_and(|base| wiped.contains(&base)) {
+                self.steps.entry(key).or_insert((want, Step::Add));
+            }
+        }
+    }
+
+    /// Whatever needs a waiting object waits too, for the same reason.
+    fn spread_waiting(&mut self, wanted: &Wanted<O>) {
+        loop {
+            let obstacle = |need: &O::Key| match self.steps.get(need) {
+                Some((_, Step::Wait(why))) => Some(why.clone()),
+                Some(_) => None,
+                None => {
+                    wanted.get(need).is_none().then(|| format!("it needs {need:?}, which is not desired"))
+                }
+            };
+            let blocked: Vec<_> = (self.steps.iter())
+                .filter(|(_, (_, step))| !matches!(step, Step::Wait(_)))
+                .filter_map(|(key, (want, _))| Some((*key, *want, want.needs.iter().find_map(obstacle)?)))
+                .collect();
+            if blocked.is_empty() {
+                return;
+            }
+            self.steps.extend(blocked.into_iter().map(|(key, want, why)| (key, (want, Step::Wait(why)))));
+        }
+    }
+
+    fn finish(mut self) -> Plan<O> {
+        let mut actions = Vec::new();
+        let mut push = |change, subject, after| {
+            actions.push(Action { change, subject, after });
+            actions.len() - 1
+        };
+        let mut written = BTreeMap::new();
+        for (key, (want, step)) in &self.steps {
+            let (object, subject) = (want.object.clone(), want.subject.clone());
+            let at = match step {
+                Step::Wait(why) => {
+                    self.plan.waiting.push(Skipped { object, subject, why: why.clone() });
+                    continue;
+                }
+                Step::Add => push(Change::Add(object), subject, Vec::new()),
+                Step::Update { from, .. } => {
+                    push(Change::Update { from: (*from).clone(), to: object }, subject, Vec::new())
+                }
+                Step::Recreate(old) => {
+                    let removal = push(Change::Remove((*old).clone()), subject.clone(), Vec::new());
+                    push(Change::Add(object), subject, vec![removal])
+                }
+            };
+            written.insert(*key, (at, *want));
+        }
+
+        let unfinished: BTreeSet<_> =
+            self.plan.waiting.iter().map(|waiting| waiting.subject.clone()).collect();
+        for object in self.surplus.iter().rev() {
+            let subject = self.context.subject(object);
+            let irreplaceable = unfinished.contains(&subject) && !self.context.is_withdrawal(object);
+            match self.context.doubt().or(irreplaceable.then_some("what replaces it is still waiting")) {
+                Some(why) => self.plan.held.push(self.skipped(object, why)),
+                None => drop(push(Change::Remove((*object).clone()), subject, Vec::new())),
+            }
+        }
+        self.plan.held.reverse();
+
+        let mut edges = self.context.order(&actions);
+        for (at, want) in written.values() {
+            edges.extend(want.needs.iter().filter_map(|need| Some((written.get(need)?.0, *at))));
+        }
+        let (ordered, tangled) = order::sort(actions, edges);
+        self.plan.actions = ordered;
+        self.plan.waiting.extend(tangled);
+
+        let subjects: BTreeSet<_> = self.plan.actions.iter().map(|a| &a.subject).chain(&unfinished).collect();
+        self.plan.reasons = subjects.into_iter().map(|s| (s.clone(), self.context.reason(s))).collect();
+        self.plan
+    }
+}

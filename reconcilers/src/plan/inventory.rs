@@ -1,0 +1,100 @@
+//! Observed objects, sorted by key.
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Change, Object};
+
+/// Cheap to clone. Several objects can share a key: the kernel allows equal rules, for instance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inventory<O: Object>(im::OrdMap<O::Key, Vec<O>>);
+
+impl<O: Object> Default for Inventory<O> {
+    fn default() -> Self {
+        Self(im::OrdMap::new())
+    }
+}
+
+impl<O: Object> Inventory<O> {
+    pub fn get(&self, key: &O::Key) -> &[O] {
+        self.0.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// Adds the object beside any others at its key, equal ones included.
+    pub fn insert(&mut self, object: O) {
+        let slot = self.0.entry(object.key()).or_default();
+        slot.reserve_exact(1);
+        slot.push(object);
+    }
+
+    /// Makes the object the only one at its key.
+    pub fn replace(&mut self, object: O) {
+        self.0.insert(object.key(), vec![object]);
+    }
+
+    /// Removes one equal object, and says whether there was one.
+    pub fn remove(&mut self, object: &O) -> bool {
+        let key = object.key();
+        let mut slot = self.get(&key).to_vec();
+        let found = slot.iter().position(|other| other == object).map(|at| slot.remove(at)).is_some();
+        self.set(key, slot);
+        found
+    }
+
+    /// Replaces all that is at `key`.
+    pub fn set(&mut self, key: O::Key, slot: Vec<O>) {
+        if slot.is_empty() {
+            self.0.remove(&key);
+        } else {
+            self.0.insert(key, slot);
+        }
+    }
+
+    /// Records a change as made.
+    pub fn record(&mut self, change: &Change<O>) {
+        if let Change::Update { from: old, .. } | Change::Remove(old) = change {
+            self.remove(old);
+        }
+        if let Change::Update { to: new, .. } | Change::Add(new) = change {
+            self.insert(new.clone());
+        }
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = (&O::Key, &[O])> {
+        self.0.iter().map(|(key, slot)| (key, slot.as_slice()))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &O> {
+        self.0.values().flatten()
+    }
+
+    /// The objects at `key` and after it.
+    pub fn starting_at(&self, key: O::Key) -> impl Iterator<Item = &O> {
+        self.0.range(key..).flat_map(|(_, slot)| slot)
+    }
+}
+
+impl<O: Object> Extend<O> for Inventory<O> {
+    fn extend<I: IntoIterator<Item = O>>(&mut self, objects: I) {
+        objects.into_iter().for_each(|object| self.insert(object));
+    }
+}
+
+impl<O: Object> FromIterator<O> for Inventory<O> {
+    fn from_iter<I: IntoIterator<Item = O>>(objects: I) -> Self {
+        let mut inventory = Self::default();
+        inventory.extend(objects);
+        inventory
+    }
+}
+
+impl<O: Object> Serialize for Inventory<O> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}
+
+impl<'de, O: Object + Deserialize<'de>> Deserialize<'de> for Inventory<O> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Vec::deserialize(deserializer)?.into_iter().collect())
+    }
+}

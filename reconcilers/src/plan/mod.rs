@@ -1,0 +1,116 @@
+//! The differ, and the ordered plan that it makes. Nothing here knows what the objects are.
+
+mod diff;
+mod inventory;
+mod json;
+mod object;
+mod order;
+mod text;
+mod wanted;
+
+pub use diff::diff;
+pub use inventory::Inventory;
+pub use object::{Context, Fit, Object, Owner, Subject};
+pub use text::Style;
+pub use wanted::{Want, Wanted};
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change<O> {
+    Add(O),
+    /// `from` is the object as observed.
+    Update {
+        from: O,
+        to: O,
+    },
+    /// Holds the object as observed.
+    Remove(O),
+}
+
+impl<O> Change<O> {
+    pub fn object(&self) -> &O {
+        match self {
+            Self::Add(object) | Self::Update { to: object, .. } | Self::Remove(object) => object,
+        }
+    }
+
+    pub fn is_removal(&self) -> bool {
+        matches!(self, Self::Remove(_))
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Add(_) => "add",
+            Self::Update { .. } => "update",
+            Self::Remove(_) => "remove",
+        }
+    }
+
+    /// The same change to another type of object, if `convert` takes the objects.
+    pub fn narrow<'a, T>(&'a self, convert: impl Fn(&'a O) -> Option<T>) -> Option<Change<T>> {
+        Some(match self {
+            Self::Add(object) => Change::Add(convert(object)?),
+            Self::Update { from, to } => Change::Update { from: convert(from)?, to: convert(to)? },
+            Self::Remove(object) => Change::Remove(convert(object)?),
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action<O> {
+    pub change: Change<O>,
+    pub subject: Subject,
+    /// Positions in the plan of the actions that must have succeeded first. All come before this one.
+    pub after: Vec<usize>,
+}
+
+/// An object that the plan does not act on, and why.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Skipped<O> {
+    pub object: O,
+    pub subject: Subject,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan<O> {
+    /// In an order that is safe to stop at any point.
+    pub actions: Vec<Action<O>>,
+    /// Desired, but not possible yet.
+    pub waiting: Vec<Skipped<O>>,
+    /// Ours and not as desired, but left alone because the desired state is in doubt.
+    pub held: Vec<Skipped<O>>,
+    /// Someone else's, in a place where the operator may not expect it.
+    pub foreign: Vec<Skipped<O>>,
+    /// Why each subject of `actions` and `waiting` is wanted, or no longer wanted.
+    pub reasons: BTreeMap<Subject, String>,
+    /// Problems of the inputs, which no action can mend.
+    pub notices: Vec<String>,
+}
+
+impl<O> Default for Plan<O> {
+    fn default() -> Self {
+        Self {
+            actions: Vec::new(),
+            waiting: Vec::new(),
+            held: Vec::new(),
+            foreign: Vec::new(),
+            reasons: BTreeMap::new(),
+            notices: Vec::new(),
+        }
+    }
+}
+
+impl<O> Plan<O> {
+    /// Whether nothing is left to do, now or later.
+    pub fn is_converged(&self) -> bool {
+        self.actions.is_empty() && self.waiting.is_empty() && self.held.is_empty()
+    }
+
+    pub fn reason(&self, subject: &Subject) -> &str {
+        self.reasons.get(subject).map_or("", String::as_str)
+    }
+}

@@ -1,0 +1,124 @@
+//! What the differ needs to know about objects and the world that they live in.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use serde::{Serialize, Serializer};
+
+use super::Action;
+
+/// `Display` gives one line in the operator's words, starting with the kind of object.
+pub trait Object: Clone + PartialEq + fmt::Debug + fmt::Display + Serialize {
+    /// The place that an object takes. Where nothing else orders them, objects are added in key order
+    /// and removed in the reverse.
+    type Key: Clone + Ord + fmt::Debug;
+
+    fn key(&self) -> Self::Key;
+
+    /// How `observed`, which has the same key, compares with this desired object.
+    fn fit(&self, observed: &Self) -> Fit;
+
+    /// For an object that someone else must create, what to say while it is absent.
+    fn awaited(&self) -> Option<String> {
+        None
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fit {
+    Satisfied,
+    /// Can be changed in place.
+    Update,
+    /// Can be changed in place, which loses the objects that [live on](Context::lives_on) it.
+    Reset,
+    /// Must be removed and added again, which loses the objects that live on it.
+    Recreate,
+    /// Is in the way and must not be touched.
+    Conflict(String),
+}
+
+impl Fit {
+    pub fn update_unless(satisfied: bool) -> Self {
+        if satisfied { Self::Satisfied } else { Self::Update }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// Changed to match, and removed when not desired.
+    Ours,
+    /// Changed to match, but never removed.
+    Shared,
+    /// Never changed.
+    Foreign,
+    /// Never changed, and listed in the plan with this remark.
+    Notable(&'static str),
+}
+
+/// What a group of objects is for: the heading that they get in a plan.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    Node,
+    /// A kind and a name, such as `("bridge", "br-ex")`.
+    Named(&'static str, Arc<str>),
+    Prefix(IpNet),
+}
+
+impl Subject {
+    pub fn named(kind: &'static str, name: impl fmt::Display) -> Self {
+        Self::Named(kind, name.to_string().into())
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Node => f.write_str("node"),
+            Self::Named(kind, name) => write!(f, "{kind} {name}"),
+            Self::Prefix(prefix) => prefix.fmt(f),
+        }
+    }
+}
+
+impl Serialize for Subject {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// The judgements that one diff needs and that depend on more than a single object.
+pub trait Context<O: Object> {
+    fn owner(&self, observed: &O) -> Owner;
+
+    /// Why it is not known whether there is an object at `key`.
+    fn unreadable(&self, key: &O::Key) -> Option<String>;
+
+    /// Why the desired state may be incomplete or out of date. While it is, objects are only added
+    /// or repaired: none is removed or given another purpose.
+    fn doubt(&self) -> Option<&str>;
+
+    /// Whether this update only restores what any desired state would ask for, so is safe under doubt.
+    fn is_repair(&self, _observed: &O, _desired: &O) -> bool {
+        false
+    }
+
+    /// Whether this undesired object may go while what should take its place is still waiting.
+    fn is_withdrawal(&self, _observed: &O) -> bool {
+        false
+    }
+
+    /// The object whose reset or removal takes this one with it.
+    fn lives_on(&self, _object: &O) -> Option<O::Key> {
+        None
+    }
+
+    /// The heading for an observed object that is not desired.
+    fn subject(&self, observed: &O) -> Subject;
+
+    fn reason(&self, subject: &Subject) -> String;
+
+    /// Pairs `(first, then)` of positions in `actions`, beyond those that the needs of the desired
+    /// objects give. This is where removals get their order.
+    fn order(&self, actions: &[Action<O>]) -> Vec<(usize, usize)>;
+}

@@ -1,0 +1,113 @@
+//! The part of the configuration that decides what is desired.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::net::{Asn, IfName};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Driver {
+    #[default]
+    #[serde(rename = "ovn_bgp_driver")]
+    Southbound,
+    #[serde(rename = "nb_ovn_bgp_driver")]
+    Northbound,
+    #[serde(rename = "ovn_evpn_driver")]
+    Evpn,
+    #[serde(rename = "ovn_stretched_l2_bgp_driver")]
+    StretchedL2,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    #[default]
+    Underlay,
+    Vrf,
+    Ovn,
+    L2vni,
+    Dynamic,
+}
+
+/// Which tenant subnets may be announced.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TenantNetworks {
+    #[default]
+    None,
+    GlobalIpv6,
+    All,
+}
+
+/// Whether a tenant subnet is announced address by address, or as one prefix.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Advertisement {
+    #[default]
+    Host,
+    Subnet,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tenants {
+    pub expose: TenantNetworks,
+    pub advertisement: Advertisement,
+    pub require_snat_disabled: bool,
+    /// Empty means no filter.
+    pub address_scopes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Evpn {
+    pub local_ip: Option<IpAddr>,
+    pub nic: Option<IfName>,
+    pub udp_port: u16,
+    pub delete_vrf_on_disconnect: bool,
+}
+
+/// The node-local OVN of `exposing_method = ovn`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LocalOvn {
+    pub external_nics: Vec<IfName>,
+    pub peer_ips: Vec<IpAddr>,
+    /// As written, host bits included.
+    pub pool: Vec<IpNet>,
+    pub chassis_id: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub driver: Driver,
+    pub method: Method,
+    pub asn: Asn,
+    pub router_id: Option<Ipv4Addr>,
+    pub nic: IfName,
+    pub vrf: IfName,
+    pub vrf_table: u32,
+    pub tenants: Tenants,
+    pub evpn: Evpn,
+    pub local_ovn: LocalOvn,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            driver: Driver::default(),
+            method: Method::default(),
+            asn: Asn(64999),
+            router_id: None,
+            nic: const { IfName::literal("bgp-nic") },
+            vrf: const { IfName::literal("bgp-vrf") },
+            vrf_table: 10,
+            tenants: Tenants::default(),
+            evpn: Evpn { local_ip: None, nic: None, udp_port: 4789, delete_vrf_on_disconnect: true },
+            local_ovn: LocalOvn {
+                external_nics: Vec::new(),
+                peer_ips: Vec::new(),
+                pool: vec![IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(192, 168, 0, 0)), 16)],
+                chassis_id: "bgp".to_owned(),
+            },
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The objects of a node's network state: a file per kind, with its key and what satisfies it.
+
+mod address;
+mod flow;
+mod frr;
+mod link;
+mod neighbour;
+mod observed;
+mod route;
+mod rule;
+mod sysctl;
+mod table_name;
+
+pub use address::Address;
+pub use flow::{Flow, FlowAction, FlowKey, FlowMatch};
+pub use frr::{Instance, RouteSource, Statement, StatementKey};
+pub use link::{Link, LinkKind};
+pub use neighbour::{NdpProxy, Neighbour};
+pub use observed::{Backend, Observed};
+pub use route::{Route, RouteKind};
+pub use rule::Rule;
+pub use sysctl::{Knob, Sysctl};
+pub use table_name::TableName;
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::net::IfName;
+use crate::plan::{Fit, Object};
+
+/// Declares [`HostObject`] with the conversions and the `Display` that each kind gets alike.
+macro_rules! host_objects {
+    ($($kind:ident),* $(,)?) => {
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(tag = "kind", rename_all = "snake_case")]
+        pub enum HostObject {
+            $($kind($kind)),*
+        }
+
+        $(impl From<$kind> for HostObject {
+            fn from(object: $kind) -> Self {
+                Self::$kind(object)
+            }
+        })*
+
+        impl fmt::Display for HostObject {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                match self {
+                    $(Self::$kind(object) => object.fmt(f)),*
+                }
+            }
+        }
+    };
+}
+
+host_objects!(Link, TableName, Sysctl, Flow, Route, Rule, Neighbour, NdpProxy, Address, Statement);
+
+/// The variants are in the order in which a node is built.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Link(IfName),
+    TableName(u32),
+    Sysctl(Knob),
+    Flow(Box<FlowKey>),
+    Route { table: u32, to: IpNet, metric: u32 },
+    Rule { table: u32, to: IpNet, priority: u32 },
+    Neighbour(IfName, IpAddr),
+    NdpProxy(IfName, IpAddr),
+    Address(IfName, IpNet),
+    Statement(StatementKey),
+}
+
+impl Key {
+    pub fn backend(&self) -> Backend {
+        match self {
+            Self::Link(_)
+            | Self::TableName(_)
+            | Self::Sysctl(_)
+            | Self::Route { .. }
+            | Self::Rule { .. }
+            | Self::Neighbour(..)
+            | Self::NdpProxy(..)
+            | Self::Address(..) => Backend::Kernel,
+            Self::Flow(key) => Backend::Flows(key.bridge),
+            Self::Statement(_) => Backend::Frr,
+        }
+    }
+}
+
+impl Object for HostObject {
+    type Key = Key;
+
+    fn key(&self) -> Key {
+        match self {
+            Self::Link(link) => Key::Link(link.name),
+            Self::TableName(name) => Key::TableName(name.table),
+            Self::Sysctl(sysctl) => Key::Sysctl(sysctl.knob),
+            Self::Flow(flow) => Key::Flow(flow.key.clone()),
+            Self::Route(route) => Key::Route { table: route.table, to: route.to, metric: route.metric },
+            Self::Rule(rule) => Key::Rule { table: rule.table, to: rule.to.trunc(), priority: rule.priority },
+            Self::Neighbour(neighbour) => Key::Neighbour(neighbour.device, neighbour.ip),
+            Self::NdpProxy(proxy) => Key::NdpProxy(proxy.device, proxy.ip),
+            Self::Address(address) => Key::Address(address.device, address.address),
+            Self::Statement(statement) => Key::Statement(statement.key()),
+        }
+    }
+
+    fn fit(&self, observed: &Self) -> Fit {
+        match (self, observed) {
+            (Self::Link(wanted), Self::Link(found)) => wanted.fit(found),
+            (Self::Flow(wanted), Self::Flow(found)) => Fit::update_unless(wanted.actions == found.actions),
+            (Self::Route(wanted), Self::Route(found)) => wanted.fit(found),
+            (Self::Rule(_), Self::Rule(found)) => found.fit(),
+            (Self::Statement(wanted), Self::Statement(found)) => wanted.fit(found),
+            _ => Fit::update_unless(self == observed),
+        }
+    }
+
+    fn awaited(&self) -> Option<String> {
+        match self {
+            Self::Link(link) if link.device == LinkKind::Provided => {
+                Some(format!("the device {} does not exist", link.name))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl HostObject {
+    /// The device that the object is attached to.
+    pub fn device(&self) -> Option<IfName> {
+        match self {
+            Self::Sysctl(sysctl) => Some(sysctl.knob.device()),
+            Self::Route(route) => route.device,
+            Self::Neighbour(Neighbour { device, .. })
+            | Self::NdpProxy(NdpProxy { device, .. })
+            | Self::Address(Address { device, .. }) => Some(*device),
+            Self::Link(_) | Self::TableName(_) | Self::Flow(_) | Self::Rule(_) | Self::Statement(_) => None,
+        }
+    }
+}

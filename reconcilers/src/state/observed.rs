@@ -1,0 +1,55 @@
+//! What a node has now, and which parts of it could be read.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{HostObject, Key, Link};
+use crate::net::IfName;
+use crate::plan::Inventory;
+
+/// A part of the node that is read and written on its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    Kernel,
+    Flows(IfName),
+    Frr,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Kernel => f.write_str("the kernel"),
+            Self::Flows(bridge) => write!(f, "the flows of {bridge}"),
+            Self::Frr => f.write_str("FRR"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Observed {
+    pub objects: Inventory<HostObject>,
+    /// The parts that are missing from `objects`, and why.
+    pub unreadable: Vec<(Backend, String)>,
+    /// The router id that FRR's default BGP instance uses, configured or not.
+    pub router_id: Option<Ipv4Addr>,
+    /// The kernel's host name.
+    pub hostname: Option<String>,
+    pub rt_tables_read_only: bool,
+}
+
+impl Observed {
+    pub fn link(&self, name: IfName) -> Option<&Link> {
+        self.objects.get(&Key::Link(name)).iter().find_map(|object| match object {
+            HostObject::Link(link) => Some(link),
+            _ => None,
+        })
+    }
+
+    pub fn why_unreadable(&self, backend: Backend) -> Option<&str> {
+        self.unreadable.iter().find(|(part, _)| *part == backend).map(|(_, why)| why.as_str())
+    }
+}

@@ -1,0 +1,79 @@
+//! A route in a numbered table.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::net::IfName;
+use crate::plan::Fit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RouteKind {
+    Unicast,
+    Unreachable,
+    Local,
+    /// Observed only: another type, or a route with several next hops, a TOS, a source prefix or an
+    /// encapsulation.
+    Other,
+}
+
+/// The scope is not modelled: it follows from `via` when writing, and is a wildcard when deleting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub table: u32,
+    pub to: IpNet,
+    pub metric: u32,
+    #[serde(rename = "type")]
+    pub kind: RouteKind,
+    pub device: Option<IfName>,
+    pub via: Option<IpAddr>,
+    pub protocol: u8,
+}
+
+impl Route {
+    /// `proto boot`, which all our routes have.
+    pub const BOOT: u8 = 3;
+
+    /// The route that `ip route add TO [via VIA] dev DEVICE table TABLE` makes.
+    pub fn new(table: u32, to: IpNet, device: IfName, via: Option<IpAddr>) -> Self {
+        let (to, metric) = (to.trunc(), Self::usual_metric(to));
+        Self { table, to, metric, kind: RouteKind::Unicast, device: Some(device), via, protocol: Self::BOOT }
+    }
+
+    pub fn usual_metric(to: IpNet) -> u32 {
+        if to.addr().is_ipv4() { 0 } else { 1024 }
+    }
+
+    pub(super) fn fit(&self, found: &Self) -> Fit {
+        Fit::update_unless((self.kind, self.device, self.via) == (found.kind, found.device, found.via))
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let kind = match self.kind {
+            RouteKind::Unicast => "",
+            RouteKind::Unreachable => "unreachable ",
+            RouteKind::Local => "local ",
+            RouteKind::Other => "(special) ",
+        };
+        write!(f, "route {kind}{}", self.to)?;
+        if let Some(via) = self.via {
+            write!(f, " via {via}")?;
+        }
+        if let Some(device) = self.device {
+            write!(f, " dev {device}")?;
+        }
+        write!(f, " table {}", self.table)?;
+        if self.metric != Self::usual_metric(self.to) {
+            write!(f, " metric {}", self.metric)?;
+        }
+        if self.protocol != Self::BOOT {
+            write!(f, " proto {}", self.protocol)?;
+        }
+        Ok(())
+    }
+}
