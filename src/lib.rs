@@ -1,3 +1,4 @@
 //! Everything of `ovn-reconciler` that touches the world. The decisions are in the `reconcilers` crate.
 
 pub mod backoff;
+pub mod config;

@@ -1,0 +1,74 @@
+//! `$name`, `${name}` and `${section.name}` in values.
+
+use super::{DEFAULT, Entry, Ini, Raw, name};
+
+/// Bounds both the depth and the breadth of references, so that a loop ends.
+const MOST_REFERENCES: usize = 100;
+
+// What follows the '$' is not quoted: it may be the rest of a password.
+const UNKNOWN: &str = "a '$' in the value refers to no known option; write '$$' for a dollar sign";
+const ENDLESS: &str = "the '$' references in the value form a loop, or are too many";
+
+pub(super) fn entry(ini: &Ini, section: &str, entry: &Entry) -> Result<String, &'static str> {
+    Expansion { ini, references: 0 }.raw(section, &entry.raw)
+}
+
+struct Expansion<'a> {
+    ini: &'a Ini,
+    references: usize,
+}
+
+impl Expansion<'_> {
+    fn raw(&mut self, section: &str, raw: &Raw) -> Result<String, &'static str> {
+        match raw {
+            Raw::Template(text) => self.template(section, &text.replace("\\$", "$$")),
+            Raw::Literal(text) => Ok(text.clone()),
+            Raw::List(items) => Ok(items.join(",")),
+        }
+    }
+
+    fn template(&mut self, section: &str, mut text: &str) -> Result<String, &'static str> {
+        let mut expanded = String::new();
+        while let Some((before, after)) = text.split_once('$') {
+            expanded.push_str(before);
+            if let Some((reference, rest)) = reference(after) {
+                expanded.push_str(&self.resolve(section, reference)?);
+                text = rest;
+            } else {
+                expanded.push('$');
+                text = after.strip_prefix('$').unwrap_or(after);
+            }
+        }
+        Ok(expanded + text)
+    }
+
+    fn resolve(&mut self, section: &str, reference: &str) -> Result<String, &'static str> {
+        self.references += 1;
+        if self.references > MOST_REFERENCES {
+            return Err(ENDLESS);
+        }
+        let nearest = reference.split_once('.').unwrap_or((section, reference));
+        for (section, key) in [nearest, (DEFAULT, reference)] {
+            let default = self.ini.declared.get(&name(section, key));
+            let entry = self.ini.entry(section, key).filter(|_| default.is_some() || !self.ini.only_declared);
+            match (entry, default) {
+                (Some(entry), _) => return self.raw(section, &entry.raw),
+                (None, Some(default)) => return Ok(default.clone()),
+                (None, None) => {}
+            }
+        }
+        Err(UNKNOWN)
+    }
+}
+
+/// Splits the text after a `$` into the name that it starts with, and the rest.
+fn reference(text: &str) -> Option<(&str, &str)> {
+    let braced = text.strip_prefix('{');
+    let text = braced.unwrap_or(text);
+    if !text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+        return None;
+    }
+    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '.');
+    let (name, rest) = text.split_at_checked(end.unwrap_or(text.len()))?;
+    Some((name, if braced.is_some() { rest.strip_prefix('}')? } else { rest }))
+}

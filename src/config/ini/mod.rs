@@ -1,0 +1,223 @@
+//! Options as oslo.config reads them: layered files, `OS_*` variables and `$` references.
+//!
+//! As there, a value is expanded and checked only when it is asked for. No error quotes the value of
+//! an option that is read as a string, so passwords stay out of logs.
+
+mod expand;
+pub mod files;
+mod syntax;
+pub mod types;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use reconcilers::text::printable;
+
+pub use syntax::parse;
+
+/// The section of options that have no other.
+pub const DEFAULT: &str = "DEFAULT";
+
+/// Where a value, or a mistake, was found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    File(PathBuf),
+    Line(PathBuf, usize),
+    Variable(String),
+    CommandLine,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::File(path) => write!(f, "{}", path.display()),
+            Self::Line(path, line) => write!(f, "{}:{line}", path.display()),
+            Self::Variable(name) => write!(f, "environment variable {name}"),
+            Self::CommandLine => f.write_str("command line"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {}", printable(&origin.to_string()), printable(cause))]
+pub struct Error {
+    pub origin: Origin,
+    pub cause: String,
+}
+
+impl Origin {
+    pub fn error(&self, cause: impl Into<String>) -> Error {
+        Error { origin: self.clone(), cause: cause.into() }
+    }
+}
+
+/// A value as it was written.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Raw {
+    /// May hold `$` references.
+    Template(String),
+    Literal(String),
+    List(Vec<String>),
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub section: String,
+    pub key: String,
+    pub raw: Raw,
+    pub origin: Origin,
+}
+
+impl Entry {
+    /// An error about this option, which names it.
+    pub fn error(&self, cause: impl fmt::Display) -> Error {
+        self.origin.error(format!("{}: {cause}", label(&self.section, &self.key)))
+    }
+}
+
+/// How messages name an option.
+pub fn label(section: &str, key: &str) -> String {
+    if section == DEFAULT { key.to_owned() } else { format!("[{section}] {key}") }
+}
+
+/// The environment variable that overrides an option.
+pub fn variable(section: &str, key: &str) -> String {
+    format!("OS_{section}__{key}").to_uppercase()
+}
+
+/// One file. Later layers override earlier ones.
+#[derive(Clone, Default)]
+pub struct Layer {
+    pub sections: Vec<(String, Origin)>,
+    pub entries: Vec<Entry>,
+}
+
+type Name = (String, String);
+
+fn name(section: &str, key: &str) -> Name {
+    (section.to_owned(), key.to_owned())
+}
+
+/// Has no `Debug`, because it may hold passwords.
+#[derive(Clone, Default)]
+pub struct Ini {
+    layers: Vec<Layer>,
+    env: BTreeMap<String, String>,
+    declared: BTreeMap<Name, String>,
+    old_names: Vec<(Name, Name)>,
+    only_declared: bool,
+}
+
+impl Ini {
+    /// No files yet. Of `env`, the `OS_<SECTION>__<OPTION>` variables will override them.
+    pub fn new(env: impl IntoIterator<Item = (String, String)>) -> Self {
+        Self { env: env.into_iter().filter(|(name, _)| name.starts_with("OS_")).collect(), ..Self::default() }
+    }
+
+    pub fn add(&mut self, layer: Layer) {
+        self.layers.push(layer);
+    }
+
+    /// Adds `text` as if it had been read from `path`.
+    pub fn add_text(&mut self, path: &Path, text: &str) -> Result<(), Error> {
+        self.add(parse(path, text)?);
+        Ok(())
+    }
+
+    pub fn add_file(&mut self, path: &Path) -> Result<(), Error> {
+        self.add_text(path, &files::read(path)?)
+    }
+
+    /// Adds the directory's `*.conf` files.
+    pub fn add_dir(&mut self, dir: &Path) -> Result<(), Error> {
+        files::list(dir, &["conf"])?.iter().try_for_each(|path| self.add_file(path))
+    }
+
+    /// Says what a `$` reference to this option stands for while it is not set. Options that are set
+    /// need no declaration.
+    pub fn declare(&mut self, section: &str, key: &str, default: &str) {
+        self.declared.insert(name(section, key), default.to_owned());
+    }
+
+    /// For a program that declares all of its options: a reference to any other name is an error.
+    pub fn refer_only_to_declared(&mut self) {
+        self.only_declared = true;
+    }
+
+    /// Reads `(section, key)` under a former name too. Within one file, the current name wins.
+    pub fn alias(&mut self, current: (&str, &str), old: (&str, &str)) {
+        self.old_names.push((name(current.0, current.1), name(old.0, old.1)));
+    }
+
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    /// The setting that is in force, not yet expanded.
+    pub fn entry(&self, section: &str, key: &str) -> Option<Entry> {
+        let current = name(section, key);
+        let old = self.old_names.iter().filter(|(new, _)| *new == current).map(|(_, old)| old);
+        let names: Vec<&Name> = [&current].into_iter().chain(old).collect();
+        let written = self.layers.iter().rev().find_map(|layer| {
+            names
+                .iter()
+                .find_map(|name| layer.entries.iter().rfind(|e| e.section == name.0 && e.key == name.1))
+        });
+        let from_flag = written.is_some_and(|entry| entry.origin == Origin::CommandLine);
+        match self.env.get_key_value(&variable(section, key)).filter(|_| !from_flag) {
+            Some((variable, text)) => Some(Entry {
+                section: current.0,
+                key: current.1,
+                raw: Raw::Template(text.clone()),
+                origin: Origin::Variable(variable.clone()),
+            }),
+            None => written.cloned(),
+        }
+    }
+
+    /// An entry's value, with its references expanded.
+    pub fn text(&self, section: &str, entry: &Entry) -> Result<String, Error> {
+        expand::entry(self, section, entry).map_err(|cause| entry.error(cause))
+    }
+
+    /// Reads an option with `convert`, whose error is the cause.
+    pub fn get<T, E: fmt::Display>(
+        &self,
+        section: &str,
+        key: &str,
+        convert: impl FnOnce(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, Error> {
+        let Some(entry) = self.entry(section, key) else { return Ok(None) };
+        convert(&self.text(section, &entry)?).map(Some).map_err(|cause| entry.error(cause))
+    }
+
+    /// An option that is set to nothing is `Some("")`.
+    pub fn string(&self, section: &str, key: &str) -> Result<Option<String>, Error> {
+        self.get(section, key, str::parse)
+    }
+
+    pub fn boolean(&self, section: &str, key: &str) -> Result<Option<bool>, Error> {
+        self.get(section, key, types::boolean)
+    }
+
+    /// An option that is set to nothing is `None`.
+    pub fn integer<T: TryFrom<i64>>(&self, section: &str, key: &str) -> Result<Option<T>, Error> {
+        let convert = |text: &str| (!text.trim().is_empty()).then(|| types::integer(text)).transpose();
+        Ok(self.get(section, key, convert)?.flatten())
+    }
+
+    pub fn list(&self, section: &str, key: &str) -> Result<Option<Vec<String>>, Error> {
+        Ok(self.string(section, key)?.as_deref().map(types::list))
+    }
+
+    /// Any type with a text form. An option that is set to nothing is `None`.
+    pub fn parsed<T: FromStr<Err: fmt::Display>>(
+        &self,
+        section: &str,
+        key: &str,
+    ) -> Result<Option<T>, Error> {
+        Ok(self.get(section, key, |text| (!text.is_empty()).then(|| text.parse()).transpose())?.flatten())
+    }
+}

@@ -1,0 +1,3 @@
+//! The configuration: one typed model, read from TOML or from ovn-bgp-agent's INI files.
+
+pub mod ini;
