@@ -1,0 +1,46 @@
+//! The kernel numbers its devices and the rest of the program names them: this translates.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use reconcilers::net::IfName;
+use reconcilers::state::Link;
+
+#[derive(Clone)]
+pub struct Device {
+    pub link: Link,
+    pub carrier: bool,
+}
+
+#[derive(Default)]
+pub struct Devices {
+    by_index: BTreeMap<u32, Device>,
+    by_name: BTreeMap<IfName, u32>,
+}
+
+impl Devices {
+    pub fn name(&self, index: u32) -> Option<IfName> {
+        self.by_index.get(&index).map(|device| device.link.name)
+    }
+
+    pub fn index(&self, name: IfName) -> Result<u32> {
+        self.by_name.get(&name).copied().with_context(|| format!("the device {name} does not exist"))
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = &Link> {
+        self.by_index.values().map(|device| &device.link)
+    }
+
+    /// Returns what was at the index before.
+    pub fn set(&mut self, index: u32, device: Option<Device>) -> Option<Device> {
+        let old = self.by_index.remove(&index);
+        if let Some(old) = old.as_ref().filter(|old| self.by_name.get(&old.link.name) == Some(&index)) {
+            self.by_name.remove(&old.link.name);
+        }
+        if let Some(device) = device {
+            self.by_name.insert(device.link.name, index);
+            self.by_index.insert(index, device);
+        }
+        old
+    }
+}

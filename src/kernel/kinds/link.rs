@@ -1,0 +1,138 @@
+//! Network devices in netlink. A new kind of device needs an arm in `kind` and one in `creation`.
+
+use anyhow::{Context, Result, bail};
+use nix::libc::{
+    IFF_LOWER_UP, IFF_UP, IFLA_ADDRESS, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_LINK,
+    IFLA_LINK_NETNSID, IFLA_LINKINFO, IFLA_MASTER,
+};
+use reconcilers::net::IfName;
+use reconcilers::plan::Change;
+use reconcilers::state::{Link, LinkKind};
+use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
+use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelLink, GetLink, NewLink, SetLink};
+use rtnetlink::packet_route::link::{
+    InfoData, InfoKind, InfoVlan, InfoVrf, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo, LinkMessage,
+};
+
+use super::in_the_way;
+use crate::kernel::devices::{Device, Devices};
+use crate::kernel::wire::{Attributes, Message, Request};
+
+const IFLA_VRF_TABLE: u16 = 1;
+const IFLA_VLAN_ID: u16 = 1;
+const IFLA_VLAN_PROTOCOL: u16 = 5;
+const DOT1Q: [u8; 2] = [0x81, 0x00];
+
+/// The device and its index. A master or parent is left out unless `devices` knows it.
+pub fn decode(message: &Message, devices: &Devices) -> Result<Option<(u32, Device)>> {
+    let ([family, _, _, _, i0, i1, i2, i3, flags @ .., _, _, _, _], attributes) = message.split::<16>()?;
+    // A bridge reports its ports in messages of the same types: a port that leaves it is not deleted.
+    if family != 0 {
+        return Ok(None);
+    }
+    let flags = i32::from_ne_bytes(flags);
+    let link = Link {
+        name: attributes
+            .text(IFLA_IFNAME)
+            .and_then(|name| IfName::observed(&name))
+            .context("a device has no name")?,
+        device: kind(attributes, devices)?,
+        up: flags & IFF_UP != 0,
+        master: attributes.number(IFLA_MASTER).and_then(|index| devices.name(index)),
+        mac: attributes.mac(IFLA_ADDRESS),
+    };
+    Ok(Some((u32::from_ne_bytes([i0, i1, i2, i3]), Device { link, carrier: flags & IFF_LOWER_UP != 0 })))
+}
+
+fn kind(attributes: Attributes, devices: &Devices) -> Result<LinkKind> {
+    let info = attributes.nested(IFLA_LINKINFO)?;
+    let name = info.text(IFLA_INFO_KIND).unwrap_or_default();
+    let parent = || {
+        let here = attributes.get(IFLA_LINK_NETNSID).is_none();
+        devices.name(attributes.number(IFLA_LINK).filter(|_| here)?)
+    };
+    let known = match name.as_str() {
+        "dummy" => Some(LinkKind::Dummy),
+        "bridge" => Some(LinkKind::Bridge),
+        "vrf" => info.nested(IFLA_INFO_DATA)?.number(IFLA_VRF_TABLE).map(|table| LinkKind::Vrf { table }),
+        "vlan" => {
+            let data = info.nested(IFLA_INFO_DATA)?;
+            let tag = data.array(IFLA_VLAN_ID).filter(|_| data.array(IFLA_VLAN_PROTOCOL) == Some(DOT1Q));
+            parent().zip(tag).map(|(parent, tag)| LinkKind::Vlan { parent, tag: u16::from_ne_bytes(tag) })
+        }
+        _ => None,
+    };
+    Ok(known.unwrap_or(LinkKind::Other { name }))
+}
+
+pub fn dump() -> RouteNetlinkMessage {
+    let mut message = LinkMessage::default();
+    message.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
+    GetLink(message)
+}
+
+/// A read that waits for the lock which the kernel holds while it changes a device.
+pub fn barrier() -> Request {
+    let mut loopback = LinkMessage::default();
+    loopback.header.index = 1;
+    Request::new(GetLink(loopback), 0)
+}
+
+/// A write that names no device, so can only be refused: for want of privileges, if they are missing.
+pub fn empty_write() -> Request {
+    Request::new(SetLink(LinkMessage::default()), 0)
+}
+
+pub fn request(change: Change<&Link>, slot: &[&Link], devices: &Devices) -> Result<Option<Request>> {
+    let link = *change.object();
+    let mut message = LinkMessage::default();
+    let Some(found) = slot.first() else {
+        if change.is_removal() {
+            return Ok(None);
+        }
+        message.attributes = creation(link, devices)?;
+        set(&mut message, link, None, devices)?;
+        return Ok(Some(Request::new(NewLink(message), NLM_F_CREATE | NLM_F_EXCL)));
+    };
+    message.header.index = devices.index(link.name)?;
+    match change {
+        Change::Remove(_) => Ok((found.device == link.device).then(|| Request::new(DelLink(message), 0))),
+        Change::Update { from, .. } if found.device != from.device => in_the_way(found),
+        Change::Add(_) if ![&found.device, &LinkKind::Provided].contains(&&link.device) => in_the_way(found),
+        Change::Add(_) | Change::Update { .. } => {
+            set(&mut message, link, Some(found), devices)?;
+            let changes = link.up != found.up || !message.attributes.is_empty();
+            Ok(changes.then(|| Request::new(SetLink(message), 0)))
+        }
+    }
+}
+
+fn creation(link: &Link, devices: &Devices) -> Result<Vec<LinkAttribute>> {
+    let mut attributes = vec![LinkAttribute::IfName(link.name.to_string())];
+    let (kind, data) = match link.device {
+        LinkKind::Dummy => (InfoKind::Dummy, None),
+        LinkKind::Bridge => (InfoKind::Bridge, None),
+        LinkKind::Vrf { table } => (InfoKind::Vrf, Some(InfoData::Vrf(vec![InfoVrf::TableId(table)]))),
+        LinkKind::Vlan { parent, tag } => {
+            attributes.push(LinkAttribute::Link(devices.index(parent)?));
+            (InfoKind::Vlan, Some(InfoData::Vlan(vec![InfoVlan::Id(tag)])))
+        }
+        LinkKind::Provided | LinkKind::Other { .. } => bail!("the device {} does not exist", link.name),
+    };
+    let info = [LinkInfo::Kind(kind)].into_iter().chain(data.map(LinkInfo::Data));
+    attributes.push(LinkAttribute::LinkInfo(info.collect()));
+    Ok(attributes)
+}
+
+/// Sends only what differs: setting a MAC flushes the device's neighbours, even if it is the same one.
+fn set(message: &mut LinkMessage, link: &Link, found: Option<&Link>, devices: &Devices) -> Result<()> {
+    message.header.change_mask = LinkFlags::Up;
+    message.header.flags.set(LinkFlags::Up, link.up);
+    if let Some(mac) = link.mac.filter(|_| link.mac != found.and_then(|found| found.mac)) {
+        message.attributes.push(LinkAttribute::Address(mac.0.to_vec()));
+    }
+    if let Some(master) = link.master.filter(|_| link.master != found.and_then(|found| found.master)) {
+        message.attributes.push(LinkAttribute::Controller(devices.index(master)?));
+    }
+    Ok(())
+}

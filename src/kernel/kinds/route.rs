@@ -1,0 +1,128 @@
+//! Routes in netlink.
+
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, bail, ensure};
+use nix::libc::{
+    RTA_DST, RTA_GATEWAY, RTA_MULTIPATH, RTA_OIF, RTA_PRIORITY, RTA_TABLE, RTM_F_CLONED, RTN_LOCAL,
+    RTN_UNICAST, RTN_UNREACHABLE, RTPROT_KERNEL,
+};
+use reconcilers::net::Family;
+use reconcilers::plan::Change;
+use reconcilers::state::{Route, RouteKind};
+use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
+use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelRoute, GetRoute, NewRoute};
+use rtnetlink::packet_route::route::{RouteAttribute, RouteMessage, RouteScope, RouteType};
+
+use super::{Decoded, in_the_way, shadowed};
+use crate::kernel::devices::Devices;
+use crate::kernel::wire::{Message, Request, address_family, ip_family};
+
+/// `default`, `main` and `local`.
+pub const UNOBSERVED_TABLES: RangeInclusive<u32> = 253..=255;
+
+const RTA_VIA: u16 = 18;
+const RTA_ENCAP: u16 = 22;
+const RTA_NH_ID: u16 = 30;
+
+pub fn decode(message: &Message, devices: &Devices) -> Result<Decoded<Route>> {
+    let ([family, to_length, from_length, tos, table, protocol, _scope, kind, flags @ ..], attributes) =
+        message.split::<12>()?;
+    let table = attributes.number(RTA_TABLE).unwrap_or(table.into());
+    let cached = u32::from_ne_bytes(flags) & RTM_F_CLONED != 0;
+    let Some(family) = ip_family(family).filter(|_| !cached && !UNOBSERVED_TABLES.contains(&table)) else {
+        return Ok(Decoded::Irrelevant);
+    };
+    let to = attributes.prefix(RTA_DST, family, to_length)?;
+    let metric = attributes.number(RTA_PRIORITY).unwrap_or(0);
+    // Each address in a VRF brings one or two of these, some of them late. They say nothing new.
+    if protocol == RTPROT_KERNEL && (kind != RTN_UNICAST || metric != Route::usual_metric(to)) {
+        return Ok(Decoded::Irrelevant);
+    }
+    let exotic = (from_length, tos) != (0, 0)
+        || attributes.iter().any(|(kind, _)| matches!(kind, RTA_MULTIPATH | RTA_VIA | RTA_ENCAP | RTA_NH_ID));
+    let kind = match (kind, exotic) {
+        (RTN_UNICAST, false) => RouteKind::Unicast,
+        (RTN_UNREACHABLE, false) => RouteKind::Unreachable,
+        (RTN_LOCAL, false) => RouteKind::Local,
+        _ => RouteKind::Other,
+    };
+    // IPv6 puts unreachable routes on the loopback device.
+    let index = attributes.number(RTA_OIF).filter(|index| *index != 0 && kind != RouteKind::Unreachable);
+    let device = index.and_then(|index| devices.name(index));
+    if index.is_some() && device.is_none() {
+        return Ok(Decoded::UnknownDevice);
+    }
+    Ok(Decoded::Object(Route { table, to, metric, kind, device, via: attributes.ip(RTA_GATEWAY), protocol }))
+}
+
+/// Whether zebra installed the route, and at a metric where it cannot be in the way of ours.
+pub fn is_from_frr(route: &Route) -> bool {
+    matches!(route.protocol, 11 | 42 | 186..=198) && route.metric != Route::usual_metric(route.to)
+}
+
+pub fn dump(family: Family, table: Option<u32>) -> RouteNetlinkMessage {
+    let mut message = RouteMessage::default();
+    message.header.address_family = address_family(family);
+    message.attributes.extend(table.map(RouteAttribute::Table));
+    GetRoute(message)
+}
+
+pub fn request(change: Change<&Route>, slot: &[&Route], devices: &Devices) -> Result<Option<Request>> {
+    let route = *change.object();
+    ensure!(!UNOBSERVED_TABLES.contains(&route.table), "the tables main, local and default are left alone");
+    // If a route is gone, its removal must not be sent: a metric of 0 would match any other.
+    if change.is_removal() != slot.contains(&route) {
+        return Ok(None);
+    }
+    let flags = match (change, slot) {
+        (Change::Remove(_), _) => return removal(route, slot, devices).map(Some),
+        (_, []) => NLM_F_CREATE | NLM_F_EXCL,
+        // Which of several routes at a key is replaced is the kernel's choice.
+        (Change::Update { from, .. }, _)
+            if slot.contains(&from) && slot.iter().all(|other| other.protocol == from.protocol) =>
+        {
+            NLM_F_CREATE | NLM_F_REPLACE
+        }
+        (_, [.., other]) => return in_the_way(other),
+    };
+    Ok(Some(Request::new(NewRoute(message(route, devices)?), flags)))
+}
+
+/// The kernel removes the first route that fits, and takes a missing gateway for any.
+fn removal(route: &Route, slot: &[&Route], devices: &Devices) -> Result<Request> {
+    let fits = |other: &&&Route| {
+        let same_hop = other.device == route.device && (route.via.is_none() || other.via == route.via);
+        other.protocol == route.protocol && (same_hop || other.device.is_none() || route.device.is_none())
+    };
+    if let Some(other) = slot.iter().find(fits).filter(|other| **other != route) {
+        return shadowed(other);
+    }
+    let mut message = message(route, devices)?;
+    message.header.scope = RouteScope::NoWhere;
+    Ok(Request::new(DelRoute(message), 0))
+}
+
+fn message(route: &Route, devices: &Devices) -> Result<RouteMessage> {
+    let mut message = RouteMessage::default();
+    message.header.address_family = address_family(Family::of(route.to.addr()));
+    message.header.destination_prefix_length = route.to.prefix_len();
+    message.header.protocol = route.protocol.into();
+    (message.header.kind, message.header.scope) = match (route.kind, route.via) {
+        (RouteKind::Unicast, None) => (RouteType::Unicast, RouteScope::Link),
+        (RouteKind::Unicast, Some(_)) => (RouteType::Unicast, RouteScope::Universe),
+        (RouteKind::Unreachable, _) => (RouteType::Unreachable, RouteScope::Universe),
+        (RouteKind::Local, _) => (RouteType::Local, RouteScope::Host),
+        (RouteKind::Other, _) => bail!("not all of its attributes are known"),
+    };
+    message.attributes = vec![
+        RouteAttribute::Table(route.table),
+        RouteAttribute::Destination(route.to.addr().into()),
+        RouteAttribute::Priority(route.metric),
+    ];
+    if let Some(device) = route.device {
+        message.attributes.push(RouteAttribute::Oif(devices.index(device)?));
+    }
+    message.attributes.extend(route.via.map(|via| RouteAttribute::Gateway(via.into())));
+    Ok(message)
+}

@@ -1,0 +1,189 @@
+//! Keeps the view equal to the kernel: takes in notifications, and reads again whatever is stale.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use nix::libc;
+use reconcilers::net::Family;
+use reconcilers::state::{HostObject, Route};
+use rtnetlink::packet_route::RouteNetlinkMessage::{GetAddress, GetNeighbour, GetRule};
+use rtnetlink::sys::Socket;
+
+use super::devices::Devices;
+use super::kinds::{Decoded, address, link, neighbour, route, rule};
+use super::rt_tables;
+use super::socket::{self, Inbox, Interrupted, Requester};
+use super::view::{Part, View};
+use super::wire::Message;
+
+/// How often to start over before reporting that the kernel cannot be read for now.
+const ROUNDS: usize = 10;
+
+pub struct Mirror {
+    pub view: View,
+    pub requester: Requester,
+    pub notifications: Arc<Socket>,
+    inbox: Inbox,
+    /// Tables to read once more at the next poll, in case the kernel had not finished with them.
+    recheck: BTreeSet<Part>,
+}
+
+impl Mirror {
+    pub fn open() -> io::Result<Self> {
+        let mut view = View::default();
+        view.distrust();
+        let (requester, notifications) = (Requester::open()?, Arc::new(socket::subscribe()?));
+        Ok(Self { view, requester, notifications, inbox: Inbox::new(), recheck: BTreeSet::new() })
+    }
+
+    /// Marks as stale what changes without notification.
+    pub fn poll(&mut self) {
+        self.view.stale.extend([Part::Proxies, Part::TableNames]);
+        self.view.stale.append(&mut self.recheck);
+    }
+
+    /// Brings the view up to date. If it fails or is cancelled, what is left stays marked as stale.
+    pub async fn settle(&mut self) -> Result<()> {
+        self.drain()?;
+        for _ in 0..ROUNDS {
+            let shaken = self.view.take_shaken_tables();
+            if !shaken.is_empty() {
+                self.view.stale.extend(&shaken);
+                self.recheck.extend(shaken);
+                // The kernel announces that a device is down before it drops the routes.
+                self.requester.execute(vec![link::barrier()])?;
+            }
+            if self.view.stale.is_empty() {
+                return Ok(());
+            }
+            let rule_changes = self.view.stale.contains(&Part::Rules).then_some(self.view.rule_changes);
+            for part in self.view.stale.clone() {
+                match self.read(part).await {
+                    Ok(found) => self.view.replace(part, found),
+                    // The other parts refer to the links.
+                    Err(error) if error.is::<Interrupted>() && part == Part::Links => break,
+                    Err(error) if error.is::<Interrupted>() => continue,
+                    Err(error) => return Err(error),
+                }
+                self.view.stale.remove(&part);
+            }
+            self.drain()?;
+            if rule_changes.is_some_and(|before| before != self.view.rule_changes) {
+                self.view.stale.insert(Part::Rules);
+            }
+        }
+        bail!(Interrupted)
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        loop {
+            let trouble = match self.inbox.receive(&self.notifications) {
+                Ok(mut messages) => messages.try_for_each(|message| self.view.notice(&message?)).err(),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
+                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => Some(error.into()),
+                Err(error) => {
+                    self.view.distrust();
+                    return Err(error).context("cannot receive netlink notifications");
+                }
+            };
+            if let Some(error) = trouble {
+                tracing::info!(
+                    error = format!("{error:#}"),
+                    "missed a kernel notification, reading everything again"
+                );
+                self.view.distrust();
+            }
+        }
+    }
+
+    /// Objects on a device that is newer than the view are skipped: their notifications are still queued.
+    async fn read(&mut self, part: Part) -> Result<Vec<HostObject>> {
+        let (requester, devices) = (&mut self.requester, &self.view.devices);
+        let mut found = Vec::new();
+        match part {
+            Part::Links => return self.read_links().await,
+            Part::Routes => return self.read_routes(None).await,
+            Part::Table(table) => return self.read_routes(Some(table)).await,
+            Part::TableNames => return Ok(rt_tables::read()?.into_iter().map(HostObject::from).collect()),
+            Part::Addresses => {
+                let each = |message: &Message| {
+                    if let Decoded::Object(address) = address::decode(message, devices)? {
+                        found.push(address.into());
+                    }
+                    Ok(())
+                };
+                requester.dump(GetAddress(Default::default()), each).await?;
+            }
+            Part::Rules => {
+                let each =
+                    |message: &Message| rule::decode(message).map(|rule| found.extend(rule.map(Into::into)));
+                requester.dump(GetRule(Default::default()), each).await?;
+            }
+            Part::Neighbours | Part::Proxies => {
+                let each = |message: &Message| {
+                    if let Decoded::Object((_, object)) = neighbour::decode(message, devices)? {
+                        found.extend(object);
+                    }
+                    Ok(())
+                };
+                let proxies = part == Part::Proxies;
+                let request =
+                    if proxies { neighbour::dump_proxies() } else { GetNeighbour(Default::default()) };
+                requester.dump(request, each).await?;
+            }
+        }
+        if part != Part::Rules {
+            // A dump repeats an entry if another is inserted before it meanwhile.
+            found.sort_by_cached_key(reconcilers::plan::Object::key);
+            found.dedup();
+        }
+        Ok(found)
+    }
+
+    async fn read_links(&mut self) -> Result<Vec<HostObject>> {
+        let mut payloads = Vec::new();
+        let each = |message: &Message| {
+            payloads.push(message.payload.to_vec());
+            Ok(())
+        };
+        self.requester.dump(link::dump(), each).await?;
+        let mut devices = Devices::default();
+        // Twice over, because a device can come before its master or its parent.
+        for payload in payloads.iter().chain(&payloads) {
+            let message = Message { kind: libc::RTM_NEWLINK, flags: 0, sequence: 0, payload };
+            if let Some((index, device)) = link::decode(&message, &devices)? {
+                devices.set(index, Some(device));
+            }
+        }
+        let old = std::mem::replace(&mut self.view.devices, devices);
+        self.view.reconfigured.extend(old.links().chain(self.view.devices.links()).map(|link| link.name));
+        Ok(self.view.devices.links().cloned().map(HostObject::from).collect())
+    }
+
+    async fn read_routes(&mut self, table: Option<u32>) -> Result<Vec<HostObject>> {
+        let view = &self.view;
+        let (mut found, mut frr) = (Vec::new(), BTreeMap::<u32, Route>::new());
+        let mut each = |message: &Message| {
+            match route::decode(message, &view.devices)? {
+                Decoded::Object(route) if table.is_some_and(|table| table != route.table) => {}
+                Decoded::Object(route) if route::is_from_frr(&route) => {
+                    frr.entry(route.table).or_insert(route);
+                }
+                Decoded::Object(route) => found.push(route.into()),
+                Decoded::Irrelevant | Decoded::UnknownDevice => {}
+            }
+            Ok(())
+        };
+        for family in Family::BOTH {
+            // A kernel without IPv6 answers for every family instead.
+            let asked = |message: &Message| message.payload.first().copied().and_then(super::wire::ip_family);
+            let of_family =
+                |message: &Message| if asked(message) == Some(family) { each(message) } else { Ok(()) };
+            self.requester.dump(route::dump(family, table), of_family).await?;
+        }
+        found.extend(frr.into_values().map(HostObject::from));
+        Ok(found)
+    }
+}

@@ -1,0 +1,116 @@
+//! iproute2's names of routing tables.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, OpenOptions, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::unistd::{AccessFlags, faccessat};
+use reconcilers::net::IfName;
+use reconcilers::state::TableName;
+
+const FILE: &str = "/etc/iproute2/rt_tables";
+/// A file hides those of the same name in later folders.
+const FOLDERS: [&str; 3] = ["/etc/iproute2", "/usr/share/iproute2", "/usr/lib/iproute2"];
+
+fn optional<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+fn main_file() -> Result<Vec<u8>> {
+    let paths = FOLDERS.iter().map(|folder| Path::new(folder).join("rt_tables"));
+    let first = paths.filter_map(|path| optional(&path, fs::read(&path)).transpose()).next();
+    Ok(first.transpose()?.unwrap_or_default())
+}
+
+fn drop_ins() -> Result<impl Iterator<Item = PathBuf>> {
+    let mut paths = BTreeMap::new();
+    for folder in FOLDERS.map(|folder| Path::new(folder).join("rt_tables.d")) {
+        for entry in optional(&folder, fs::read_dir(&folder))?.into_iter().flatten().flatten() {
+            paths.entry(entry.file_name()).or_insert_with(|| entry.path());
+        }
+    }
+    let counts = |path: &PathBuf| path.extension().is_some_and(|end| end == "conf") && path.is_file();
+    Ok(paths
+        .into_iter()
+        .filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"."))
+        .map(|e| e.1)
+        .filter(counts))
+}
+
+pub fn read() -> Result<Vec<TableName>> {
+    let mut text = main_file()?;
+    for path in drop_ins()? {
+        text.push(b'\n');
+        text.extend(optional(&path, fs::read(&path))?.unwrap_or_default());
+    }
+    Ok(parse(&String::from_utf8_lossy(&text)))
+}
+
+fn parse(text: &str) -> Vec<TableName> {
+    let mut seen = BTreeSet::new();
+    let entry = |line: &'_ str| {
+        let mut words = line.split_whitespace();
+        let (number, name) = (words.next()?, words.next().filter(|name| !name.starts_with('#'))?.to_owned());
+        let table =
+            number.strip_prefix("0x").map_or_else(|| number.parse(), |hex| u32::from_str_radix(hex, 16));
+        let table = table.ok()?;
+        Some(TableName { table, name: if seen.insert(name.clone()) { name } else { String::new() } })
+    };
+    text.lines().filter_map(entry).collect()
+}
+
+pub fn append(wanted: &TableName) -> Result<()> {
+    let name: IfName = wanted.name.parse()?;
+    let present = read()?;
+    if present.contains(wanted) {
+        return Ok(());
+    }
+    if let Some(other) = present.iter().find(|other| other.table == wanted.table || other.name == wanted.name)
+    {
+        bail!("{other} has appeared in its place");
+    }
+    let old = main_file()?;
+    let separator = if old.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
+    let line = format!("{separator}{} {name}\n", wanted.table);
+    write(&old, line.as_bytes()).with_context(|| format!("cannot write {FILE}"))
+}
+
+fn write(old: &[u8], line: &[u8]) -> io::Result<()> {
+    // In place, because a container often has the file bind-mounted.
+    match OpenOptions::new().append(true).open(FILE) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        file => return file?.write_all(line),
+    }
+    // All at once, because half a copy would hide the distribution's names for good.
+    let draft = format!("{FILE}.new");
+    fs::create_dir_all(FOLDERS[0])?;
+    fs::write(&draft, [old, line].concat())?;
+    fs::set_permissions(&draft, Permissions::from_mode(0o644))?;
+    fs::rename(draft, FILE)
+}
+
+/// A process that may not write the network either only plans, and its plan should be the daemon's. So its
+/// own lack of permission counts only if it is `privileged`.
+pub fn is_read_only(privileged: bool) -> bool {
+    let access = |path| faccessat(AT_FDCWD, path, AccessFlags::W_OK, AtFlags::AT_EACCESS);
+    match Path::new(FILE).ancestors().map(access).find(|result| *result != Err(Errno::ENOENT)) {
+        Some(Err(Errno::EACCES)) => privileged,
+        result => result != Some(Ok(())),
+    }
+}
+
+#[test]
+fn comments_are_skipped_and_a_repeated_name_only_keeps_its_number_taken() {
+    let text = "# 1 old\n254\tmain\n 200 br-ex # ours\n0x10 hex\n201 br-ex\nnonsense\n7 #\n99999999999 big";
+    let names = parse(text);
+    let names: Vec<_> = names.iter().map(|entry| (entry.table, entry.name.as_str())).collect();
+    assert_eq!(names, [(254, "main"), (200, "br-ex"), (16, "hex"), (201, "")]);
+}

@@ -1,0 +1,168 @@
+//! The netlink sockets. The kernel handles a request inside the call that sends it, so only notifications
+//! have to be waited for.
+
+use std::io;
+
+use anyhow::{Context, Result, ensure};
+use nix::libc;
+use nix::sys::socket::{setsockopt, sockopt};
+use rtnetlink::packet_core::{NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLMSG_DONE, NLMSG_ERROR};
+use rtnetlink::packet_route::RouteNetlinkMessage;
+use rtnetlink::sys::protocols::NETLINK_ROUTE;
+use rtnetlink::sys::{Socket, SocketAddr};
+use socket2::{SockFilter, SockRef};
+
+use super::kinds::route::UNOBSERVED_TABLES;
+use super::wire::{self, Message, Refusal, Request};
+
+/// The kernel fills a datagram up to 32 KiB, unless a single message is larger.
+const DATAGRAM: usize = 256 << 10;
+/// A limit, not an allocation.
+const NOTIFICATION_QUEUE: usize = 32 << 20;
+
+const GROUPS: [u32; 10] = [
+    libc::RTNLGRP_LINK,
+    libc::RTNLGRP_NEIGH,
+    libc::RTNLGRP_IPV4_IFADDR,
+    libc::RTNLGRP_IPV6_IFADDR,
+    libc::RTNLGRP_IPV4_ROUTE,
+    libc::RTNLGRP_IPV6_ROUTE,
+    libc::RTNLGRP_IPV4_RULE,
+    libc::RTNLGRP_IPV6_RULE,
+    libc::RTNLGRP_IPV4_NETCONF,
+    libc::RTNLGRP_IPV6_NETCONF,
+];
+
+fn open() -> io::Result<Socket> {
+    let mut socket = Socket::new(NETLINK_ROUTE)?;
+    socket.bind_auto()?;
+    socket.connect(&SocketAddr::new(0, 0))?;
+    socket.set_cap_ack(true)?;
+    socket.set_ext_ack(true)?;
+    // Before Linux 4.20 the kernel does not filter dumps. The readers do so too.
+    socket.set_netlink_get_strict_chk(true).ok();
+    Ok(socket)
+}
+
+pub fn subscribe() -> io::Result<Socket> {
+    let socket = open()?;
+    socket.set_non_blocking(true)?;
+    // Only a privileged process may go beyond net.core.rmem_max.
+    setsockopt(&socket, sockopt::RcvBufForce, &NOTIFICATION_QUEUE)
+        .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &NOTIFICATION_QUEUE))?;
+    SockRef::from(&socket).attach_filter(&without_unobserved_tables())?;
+    GROUPS.into_iter().try_for_each(|group| socket.add_membership(group))?;
+    Ok(socket)
+}
+
+/// Has the kernel drop these route notifications, so that a BGP feed neither wakes us nor fills the queue.
+fn without_unobserved_tables() -> [SockFilter; 7] {
+    let load = |size, offset| SockFilter::new((libc::BPF_LD | size | libc::BPF_ABS) as u16, 0, 0, offset);
+    let jump = |test, value, yes, no| SockFilter::new((libc::BPF_JMP | test) as u16, yes, no, value);
+    let keep = |bytes| SockFilter::new(libc::BPF_RET as u16, 0, 0, bytes);
+    [
+        // nlmsg_type, which the filter reads as big-endian.
+        load(libc::BPF_H, 4),
+        jump(libc::BPF_JEQ, libc::RTM_NEWROUTE.to_be().into(), 1, 0),
+        jump(libc::BPF_JEQ, libc::RTM_DELROUTE.to_be().into(), 0, 3),
+        // rtm_table, which is 252 for any table above 255.
+        load(libc::BPF_B, wire::HEADER_LENGTH as u32 + 4),
+        jump(libc::BPF_JGE, *UNOBSERVED_TABLES.start(), 0, 1),
+        keep(0),
+        keep(u32::MAX),
+    ]
+}
+
+/// Room for one datagram.
+pub struct Inbox(Vec<u8>);
+
+impl Inbox {
+    pub fn new() -> Self {
+        Self(Vec::with_capacity(DATAGRAM))
+    }
+
+    pub fn receive(&mut self, socket: &Socket) -> io::Result<impl Iterator<Item = Result<Message<'_>>>> {
+        self.0.clear();
+        while let Err(error) = socket.recv(&mut self.0, 0) {
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(error);
+            }
+        }
+        Ok(wire::messages(&self.0))
+    }
+}
+
+/// A dump may have missed entries.
+#[derive(Debug, thiserror::Error)]
+#[error("its state keeps changing while it is being read")]
+pub struct Interrupted;
+
+pub struct Requester {
+    socket: Socket,
+    inbox: Inbox,
+    /// An exchange was abandoned, so replies to it may still be queued.
+    unfinished: bool,
+}
+
+impl Requester {
+    pub fn open() -> io::Result<Self> {
+        Ok(Self { socket: open()?, inbox: Inbox::new(), unfinished: false })
+    }
+
+    fn send(&mut self, requests: impl IntoIterator<Item = Request>) -> io::Result<()> {
+        if std::mem::replace(&mut self.unfinished, true) {
+            self.socket = open()?;
+        }
+        let mut datagram = Vec::new();
+        (0..).zip(requests).for_each(|(sequence, request)| request.append_to(&mut datagram, sequence));
+        self.socket.send(&datagram, 0).map(drop)
+    }
+
+    /// Sends the requests in one datagram, and returns what became of each.
+    pub fn execute(&mut self, mut requests: Vec<Request>) -> Result<Vec<Option<Refusal>>> {
+        let mut outcomes: Vec<_> = requests.iter().map(|_| None).collect();
+        // Errors are reported unasked and in order, so one acknowledgement covers the lot.
+        let Some(last) = requests.last_mut() else { return Ok(outcomes) };
+        last.flags |= NLM_F_ACK;
+        self.send(requests)?;
+        while self.unfinished {
+            for message in self.inbox.receive(&self.socket)? {
+                let message = message?;
+                let at = message.sequence as usize;
+                if message.kind == NLMSG_ERROR {
+                    *outcomes.get_mut(at).context("the kernel answered an unknown request")? =
+                        message.refusal();
+                    self.unfinished = at + 1 < outcomes.len();
+                }
+            }
+        }
+        Ok(outcomes)
+    }
+
+    /// Lets other tasks run between datagrams, since a full BGP feed takes seconds to pass.
+    pub async fn dump(
+        &mut self,
+        request: RouteNetlinkMessage,
+        mut each: impl FnMut(&Message) -> Result<()>,
+    ) -> Result<()> {
+        self.send([Request::new(request, NLM_F_DUMP)])?;
+        for datagrams in 1_u64.. {
+            for message in self.inbox.receive(&self.socket)? {
+                let message = message?;
+                ensure!(message.flags & NLM_F_DUMP_INTR == 0, Interrupted);
+                if matches!(message.kind, NLMSG_DONE | NLMSG_ERROR) {
+                    self.unfinished = false;
+                    // A table or an address family that does not exist is empty.
+                    let absent = [libc::ENOENT, libc::EAFNOSUPPORT];
+                    let refusal = message.refusal().filter(|refusal| !absent.contains(&refusal.code));
+                    return refusal.map_or(Ok(()), |refusal| Err(refusal.into()));
+                }
+                each(&message)?;
+            }
+            if datagrams % 8 == 0 {
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,290 @@
+//! What is known of the kernel, and what each notification makes of it. No I/O.
+//!
+//! Notifications that a dump already reflects are replayed on top of it, so each must be harmless the second
+//! time. One whose effect is not certain marks its part as stale instead.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use anyhow::Result;
+use nix::libc;
+use reconcilers::net::{Family, IfName};
+use reconcilers::plan::{Inventory, Object};
+use reconcilers::state::{Address, HostObject, Key, Route, Rule};
+use rtnetlink::packet_core::NLM_F_REPLACE;
+
+use super::devices::{Device, Devices};
+use super::kinds::{Decoded, address, link, neighbour, route, rule};
+use super::wire::Message;
+
+const RTM_NEWNETCONF: u16 = 80;
+const RTM_DELNETCONF: u16 = 81;
+const NETCONFA_IFINDEX: u16 = 1;
+
+/// What is read in one go. Links come first, because the others refer to them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Links,
+    Addresses,
+    Rules,
+    Routes,
+    /// The routes of one table, which can be read without wading through `main`.
+    Table(u32),
+    Neighbours,
+    Proxies,
+    TableNames,
+}
+
+impl Part {
+    pub const ALL: [Self; 7] = [
+        Self::Links,
+        Self::Addresses,
+        Self::Rules,
+        Self::Routes,
+        Self::Neighbours,
+        Self::Proxies,
+        Self::TableNames,
+    ];
+
+    pub fn of(key: &Key) -> Option<Self> {
+        Some(match key {
+            Key::Link(_) => Self::Links,
+            Key::Address(..) => Self::Addresses,
+            Key::Rule { .. } => Self::Rules,
+            Key::Route { table, .. } => Self::Table(*table),
+            Key::Neighbour(..) => Self::Neighbours,
+            Key::NdpProxy(..) => Self::Proxies,
+            Key::TableName(_) => Self::TableNames,
+            Key::Sysctl(_) | Key::Flow(_) | Key::Statement(_) => return None,
+        })
+    }
+
+    /// No key of the part is before this one.
+    fn start(self) -> Key {
+        let (device, to) = (IfName::literal(""), Family::Ipv4.everything());
+        match self {
+            Self::Links => Key::Link(device),
+            Self::Addresses => Key::Address(device, to),
+            Self::Rules => Key::Rule { table: 0, to, priority: 0 },
+            Self::Routes => Key::Route { table: 0, to, metric: 0 },
+            Self::Table(table) => Key::Route { table, to, metric: 0 },
+            Self::Neighbours => Key::Neighbour(device, to.addr()),
+            Self::Proxies => Key::NdpProxy(device, to.addr()),
+            Self::TableNames => Key::TableName(0),
+        }
+    }
+
+    fn holds(self, key: &Key) -> bool {
+        Self::of(key) == Some(self) || (self == Self::Routes && matches!(key, Key::Route { .. }))
+    }
+}
+
+#[derive(Default)]
+pub struct View {
+    pub objects: Inventory<HostObject>,
+    pub devices: Devices,
+    /// The parts that must be read again.
+    pub stale: BTreeSet<Part>,
+    /// Devices whose routes the kernel may have dropped without a word.
+    shaken: BTreeSet<IfName>,
+    /// Devices whose sysctls may have changed.
+    pub reconfigured: BTreeSet<IfName>,
+    /// Tables with routes of FRR. Only one route of each is kept, to show that the table is in use, and it
+    /// stays until the table is read again.
+    frr_tables: BTreeSet<u32>,
+    /// Counts the notifications about rules. A dump of rules does not say when it was disturbed.
+    pub rule_changes: u64,
+}
+
+impl View {
+    pub fn distrust(&mut self) {
+        self.stale.extend(Part::ALL);
+    }
+
+    pub fn part(&self, part: Part) -> impl Iterator<Item = &HostObject> {
+        self.objects.starting_at(part.start()).take_while(move |object| part.holds(&object.key()))
+    }
+
+    /// Touches only the keys that differ, so that what is unchanged stays shared with earlier copies.
+    pub fn replace(&mut self, part: Part, mut found: Vec<HostObject>) {
+        found.sort_by_cached_key(HostObject::key);
+        if self.part(part).eq(&found) {
+            return;
+        }
+        let mut slots: BTreeMap<_, _> = self.part(part).map(|object| (object.key(), Vec::new())).collect();
+        found.into_iter().for_each(|object| slots.entry(object.key()).or_default().push(object));
+        for (key, slot) in slots {
+            if self.objects.get(&key) != slot {
+                self.objects.set(key, slot);
+            }
+        }
+        if matches!(part, Part::Routes | Part::Table(_)) {
+            self.frr_tables = self.routes().filter(|r| route::is_from_frr(r)).map(|r| r.table).collect();
+        }
+    }
+
+    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.part(Part::Routes).filter_map(|object| match object {
+            HostObject::Route(route) => Some(route),
+            _ => None,
+        })
+    }
+
+    /// The tables that may have lost routes silently since the last call.
+    pub fn take_shaken_tables(&mut self) -> BTreeSet<Part> {
+        let shaken = std::mem::take(&mut self.shaken);
+        if shaken.is_empty() {
+            return BTreeSet::new();
+        }
+        let hit = |route: &&Route| route.device.is_some_and(|device| shaken.contains(&device));
+        self.routes().filter(hit).map(|route| Part::Table(route.table)).collect()
+    }
+
+    pub fn set(&mut self, key: Key, object: Option<HostObject>) {
+        if self.objects.get(&key) != object.as_slice() {
+            self.objects.set(key, object.into_iter().collect());
+        }
+    }
+
+    pub fn notice(&mut self, message: &Message) -> Result<()> {
+        // Types come in fours: new, delete, get, set.
+        let exists = message.kind.is_multiple_of(4);
+        match message.kind {
+            libc::RTM_NEWLINK | libc::RTM_DELLINK => {
+                if let Some((index, device)) = link::decode(message, &self.devices)? {
+                    self.notice_link(index, exists.then_some(device));
+                }
+            }
+            libc::RTM_NEWADDR | libc::RTM_DELADDR => {
+                if let Some(address) = self.known(address::decode(message, &self.devices)?, exists) {
+                    self.notice_address(address, exists);
+                }
+            }
+            libc::RTM_NEWROUTE | libc::RTM_DELROUTE => {
+                if let Some(route) = self.known(route::decode(message, &self.devices)?, exists) {
+                    self.notice_route(route, exists, message.flags & NLM_F_REPLACE != 0);
+                }
+            }
+            libc::RTM_NEWRULE | libc::RTM_DELRULE => {
+                if let Some(rule) = rule::decode(message)? {
+                    self.notice_rule(rule, exists);
+                }
+            }
+            libc::RTM_NEWNEIGH | libc::RTM_DELNEIGH => {
+                if let Some((key, object)) = self.known(neighbour::decode(message, &self.devices)?, exists) {
+                    self.set(key, object.filter(|_| exists));
+                }
+            }
+            RTM_NEWNETCONF | RTM_DELNETCONF => {
+                let index = message.split::<4>()?.1.number(NETCONFA_IFINDEX);
+                self.reconfigured.extend(index.and_then(|index| self.devices.name(index)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn known<T>(&mut self, decoded: Decoded<T>, exists: bool) -> Option<T> {
+        match decoded {
+            Decoded::Object(object) => return Some(object),
+            Decoded::UnknownDevice if exists => self.distrust(),
+            Decoded::UnknownDevice | Decoded::Irrelevant => {}
+        }
+        None
+    }
+
+    fn notice_link(&mut self, index: u32, new: Option<Device>) {
+        let old = self.devices.set(index, new.clone());
+        if let Some(old) = old {
+            let name = old.link.name;
+            let standing = |device: &Device| (device.link.up, device.carrier, device.link.master);
+            if new.as_ref().is_none_or(|new| standing(new) != standing(&old)) {
+                self.shaken.insert(name);
+                if self.first_on(name, Key::NdpProxy).is_some() {
+                    self.stale.insert(Part::Proxies);
+                }
+            }
+            match &new {
+                None => self.forget(name),
+                Some(new) if new.link.name != name => {
+                    self.stale.extend([Part::Links, Part::Addresses, Part::Neighbours, Part::Proxies]);
+                    self.shaken.insert(name);
+                }
+                Some(_) => {}
+            }
+            self.reconfigured.insert(name);
+        }
+        if let Some(Device { link, .. }) = new {
+            self.reconfigured.insert(link.name);
+            self.set(Key::Link(link.name), Some(link.into()));
+        }
+    }
+
+    /// Notifications about what was on a deleted device can come after its name is forgotten.
+    fn forget(&mut self, device: IfName) {
+        self.set(Key::Link(device), None);
+        for key in
+            [|device, ip: IpAddr| Key::Address(device, ipnet::IpNet::new_assert(ip, 0)), Key::Neighbour]
+        {
+            while let Some(key) = self.first_on(device, key) {
+                self.set(key, None);
+            }
+        }
+    }
+
+    /// The first object on the device among those whose keys `key` makes. IPv4 comes first.
+    fn first_on(&self, device: IfName, key: fn(IfName, IpAddr) -> Key) -> Option<Key> {
+        let start = key(device, Family::Ipv4.everything().addr());
+        let part = Part::of(&start);
+        let first = self.objects.starting_at(start).next().filter(|object| object.device() == Some(device));
+        first.map(HostObject::key).filter(|key| Part::of(key) == part)
+    }
+
+    fn notice_address(&mut self, address: Address, exists: bool) {
+        self.set(Key::Address(address.device, address.address), exists.then_some(address.into()));
+        if !exists && address.address.addr().is_ipv4() {
+            let next =
+                self.objects.starting_at(Key::Address(address.device, Family::Ipv4.everything())).next();
+            let ipv4_left = matches!(next, Some(HostObject::Address(other))
+                if other.device == address.device && other.address.addr().is_ipv4());
+            if !ipv4_left {
+                self.shaken.insert(address.device);
+            }
+        }
+    }
+
+    fn notice_route(&mut self, route: Route, exists: bool, replaces: bool) {
+        let object = HostObject::from(route);
+        if route::is_from_frr(&route) {
+            if exists && self.frr_tables.insert(route.table) {
+                self.objects.insert(object);
+            }
+            return;
+        }
+        let key = object.key();
+        let plain = |route: &Route| route.kind != reconcilers::state::RouteKind::Other;
+        match (self.objects.get(&key), exists) {
+            ([], true) => self.objects.insert(object),
+            ([], false) => {}
+            ([HostObject::Route(old)], true) if replaces && plain(old) && plain(&route) => {
+                self.set(key, Some(object))
+            }
+            ([old], false) if *old == object => self.set(key, None),
+            _ => drop(self.stale.insert(Part::Table(route.table))),
+        }
+    }
+
+    fn notice_rule(&mut self, rule: Rule, exists: bool) {
+        self.rule_changes += 1;
+        let object = HostObject::from(rule);
+        if !exists {
+            self.objects.remove(&object);
+        } else if self.objects.get(&object.key()).contains(&object) {
+            // A twin, or news that the last dump already had. Counting a twin that is not there would get the
+            // only rule removed.
+            self.stale.insert(Part::Rules);
+        } else {
+            self.objects.insert(object);
+        }
+    }
+}

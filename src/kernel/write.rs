@@ -1,0 +1,108 @@
+//! Makes changes in batches, and says what became of each.
+
+use anyhow::{Context, Result, anyhow, bail};
+use nix::libc;
+use reconcilers::plan::{Change, Object};
+use reconcilers::state::HostObject;
+
+use super::mirror::Mirror;
+use super::view::Part;
+use super::wire::Refusal;
+use super::{Failure, kinds, rt_tables, sysctls};
+
+/// Requests in one datagram. Their errors and notifications must fit the smallest default socket buffers.
+const WINDOW: usize = 64;
+
+/// What the kernel says when an object is already there or already gone, among other occasions.
+const PERHAPS_DONE: [i32; 5] = [libc::EEXIST, libc::ENOENT, libc::ESRCH, libc::EADDRNOTAVAIL, libc::ENODEV];
+
+type HostChange = Change<HostObject>;
+
+impl Mirror {
+    pub async fn apply(&mut self, changes: &[&HostChange]) -> Vec<Result<(), Failure>> {
+        let mut results = Vec::with_capacity(changes.len());
+        while let Some(rest) = changes.get(results.len()..).filter(|rest| !rest.is_empty()) {
+            match self.apply_some(rest).await {
+                Ok(batch) => results.extend(batch.into_iter().map(|result| result.map_err(Failure::from))),
+                Err(error) => results.resize(changes.len(), Err(error.into())),
+            }
+            if results.len() < changes.len() {
+                tokio::task::yield_now().await;
+            }
+        }
+        results
+    }
+
+    /// Makes the first few changes, at least one.
+    async fn apply_some(&mut self, changes: &[&HostChange]) -> Result<Vec<Result<()>>> {
+        self.settle().await.context("cannot read the kernel")?;
+        let (mut results, mut requests, mut sent) = (Vec::new(), Vec::new(), Vec::new());
+        for change in changes.iter().take(WINDOW) {
+            let slot = self.view.objects.get(&change.object().key());
+            // What a request would hit among unequal objects at one key depends on the requests before it.
+            let crowded = slot.iter().any(|object| Some(object) != slot.first());
+            let request = match (change, change.object()) {
+                (Change::Add(_) | Change::Update { .. }, HostObject::Sysctl(sysctl)) => {
+                    self.view.reconfigured.insert(sysctl.knob.device());
+                    sysctls::write(sysctl).map(|()| None)
+                }
+                (Change::Add(_), HostObject::TableName(name)) => {
+                    self.view.stale.insert(Part::TableNames);
+                    rt_tables::append(name).map(|()| None)
+                }
+                _ => kinds::request(change, slot, &self.view.devices),
+            };
+            results.push(request.map(|request| {
+                sent.extend(request.is_some().then_some((results.len(), *change)));
+                requests.extend(request);
+            }));
+            if crowded {
+                break;
+            }
+        }
+
+        let outcomes = self.requester.execute(requests).inspect_err(|_| self.view.distrust())?;
+        let mut refused = Vec::new();
+        for ((at, change), outcome) in sent.into_iter().zip(outcomes) {
+            match outcome {
+                None => self.record(change),
+                Some(refusal) => {
+                    if PERHAPS_DONE.contains(&refusal.code) {
+                        self.view.stale.extend(Part::of(&change.object().key()));
+                    }
+                    refused.push((at, change, refusal));
+                }
+            }
+        }
+        let readable = refused.is_empty() || self.settle().await.is_ok();
+        for (at, change, refusal) in refused {
+            results[at] = if readable { self.judge(change, refusal) } else { Err(refusal.into()) };
+        }
+        Ok(results)
+    }
+
+    /// The notification comes late for an IPv6 address, and never for a proxy.
+    fn record(&mut self, change: &HostChange) {
+        if let object @ (HostObject::Address(_) | HostObject::NdpProxy(_)) = change.object() {
+            self.view.set(object.key(), (!change.is_removal()).then(|| object.clone()));
+        }
+    }
+
+    /// A refusal is a success if someone else has made the same change.
+    fn judge(&self, change: &HostChange, refusal: Refusal) -> Result<()> {
+        let object = change.object();
+        let slot = self.view.objects.get(&object.key());
+        let done = if change.is_removal() {
+            !slot.contains(object)
+        } else {
+            slot.iter().any(|found| object.fit(found) == reconcilers::plan::Fit::Satisfied)
+        };
+        match (refusal.code, object) {
+            (code, _) if done && PERHAPS_DONE.contains(&code) => Ok(()),
+            (libc::EOPNOTSUPP, HostObject::Link(link)) if slot.is_empty() => {
+                bail!("{refusal}: load the kernel module for a {}", link.device)
+            }
+            _ => Err(anyhow!(refusal)),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A private host for one test: the test runs again in user, network and mount namespaces of its own.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ovn_reconciler::kernel::Kernel;
+use reconcilers::net::IfName;
+use reconcilers::plan::Change;
+use reconcilers::state::HostObject;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+const INSIDE: &str = "OVN_RECONCILER_TEST_HOST";
+pub const DEVICE: IfName = IfName::literal("eth0");
+
+/// The host starts with the veth pair `eth0` and `peer0`, both up, and without `rt_tables`.
+pub fn on_private_host(test: impl AsyncFnOnce(Host)) {
+    if std::env::var_os(INSIDE).is_none() {
+        let name = std::thread::current().name().unwrap().to_owned();
+        let output = Command::new("unshare")
+            .arg("-Urnm")
+            .arg(std::env::current_exe().unwrap())
+            .args(["--exact", &name, "--nocapture"])
+            .env(INSIDE, "1")
+            .env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap()))
+            .output()
+            .expect("install util-linux");
+        let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+        assert!(
+            output.status.success() && text.contains("1 passed"),
+            "in a user namespace, which this host must allow:\n{text}"
+        );
+        return print!("{text}");
+    }
+    sh("command -v ip || { echo install iproute2 >&2; exit 1; }
+        mount -t tmpfs none /etc; mount -t tmpfs none /usr/share
+        [ ! -d /usr/lib/iproute2 ] || mount -t tmpfs none /usr/lib/iproute2
+        ip link set lo up; ip link add eth0 type veth peer name peer0
+        for device in eth0 peer0; do ip link set $device addrgenmode none; ip link set $device up; done");
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { test(Host::connect().await).await });
+}
+
+pub fn sh(script: &str) -> String {
+    let mut shell = Command::new("sh");
+    let mut shell = shell.arg("-e").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    shell.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
+    let output = shell.wait_with_output().unwrap();
+    assert!(output.status.success(), "{script}");
+    let lines: Vec<_> = std::str::from_utf8(&output.stdout).unwrap().lines().map(str::trim).collect();
+    lines.join("\n")
+}
+
+pub fn parse<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+pub struct Host {
+    pub kernel: Kernel,
+    wake: Arc<Notify>,
+}
+
+impl Host {
+    pub async fn connect() -> Self {
+        let wake = Arc::new(Notify::new());
+        Self { kernel: Kernel::connect(wake.clone()).await.unwrap(), wake }
+    }
+
+    /// The observed objects whose text starts so.
+    pub fn seen(&self, start: &str) -> Vec<String> {
+        let observed = self.kernel.observed();
+        assert_eq!(observed.unreadable, []);
+        observed.objects.iter().map(HostObject::to_string).filter(|text| text.starts_with(start)).collect()
+    }
+
+    /// Looks only when woken.
+    pub async fn until(&self, condition: impl Fn() -> bool) {
+        let wait = async {
+            while !condition() {
+                self.wake.notified().await;
+            }
+        };
+        let result = timeout(Duration::from_secs(60), wait).await;
+        assert!(result.is_ok(), "still observed: {:#?}", self.seen(""));
+    }
+
+    pub async fn until_seen(&self, start: &str, expected: &[&str]) {
+        self.until(|| self.seen(start) == expected).await;
+    }
+
+    /// Whether there was a wake-up since the last call, counting all notifications sent so far.
+    pub async fn was_woken(&self) -> bool {
+        self.kernel.apply(&[]).await;
+        timeout(Duration::ZERO, self.wake.notified()).await.is_ok()
+    }
+
+    pub async fn attempt(&self, change: Change<HostObject>) -> Result<(), String> {
+        self.kernel.apply(&[&change]).await.remove(0).map_err(|failure| failure.to_string())
+    }
+
+    pub async fn add(&self, object: impl Into<HostObject>) -> Result<(), String> {
+        self.attempt(Change::Add(object.into())).await
+    }
+
+    pub async fn remove(&self, object: impl Into<HostObject>) -> Result<(), String> {
+        self.attempt(Change::Remove(object.into())).await
+    }
+
+    pub async fn update<T: Into<HostObject>>(&self, from: T, to: T) -> Result<(), String> {
+        self.attempt(Change::Update { from: from.into(), to: to.into() }).await
+    }
+
+    pub async fn assert_agrees_with_a_fresh_dump(&self) {
+        assert_eq!(self.seen(""), Self::connect().await.seen(""));
+    }
+}

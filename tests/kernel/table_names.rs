@@ -1,0 +1,52 @@
+//! `rt_tables` in the forms that distributions and containers give it.
+
+use reconcilers::state::TableName;
+
+use crate::host::{on_private_host, sh};
+
+fn line(table: u32, name: &str) -> TableName {
+    TableName { table, name: name.to_owned() }
+}
+
+#[test]
+fn a_missing_file_starts_as_a_copy_of_the_distributions() {
+    on_private_host(async |host| {
+        sh("mkdir /usr/share/iproute2; printf '254 main' >/usr/share/iproute2/rt_tables");
+        host.until_seen("rt_tables", &["rt_tables line \"254 main\""]).await;
+        for _ in 0..2 {
+            host.add(line(1, "br-ex")).await.unwrap();
+        }
+        assert_eq!(host.seen("rt_tables").len(), 2);
+        assert_eq!(
+            sh("cd /etc/iproute2; ls; stat -c %a rt_tables; cat rt_tables"),
+            "rt_tables\n644\n254 main\n1 br-ex"
+        );
+    });
+}
+
+#[test]
+fn a_name_or_number_in_a_drop_in_is_taken() {
+    on_private_host(async |host| {
+        sh(
+            "mkdir -p /etc/iproute2/rt_tables.d; cd /etc/iproute2/rt_tables.d; echo 5 vpn >a.conf; echo 6 no >README",
+        );
+        host.until_seen("rt_tables", &["rt_tables line \"5 vpn\""]).await;
+        for taken in [line(5, "br-ex"), line(6, "vpn")] {
+            assert!(host.add(taken).await.unwrap_err().contains("5 vpn"));
+        }
+    });
+}
+
+#[test]
+fn a_bind_mounted_file_is_written_through_until_it_is_read_only() {
+    on_private_host(async |host| {
+        sh("mkdir /etc/iproute2; touch /etc/outside /etc/iproute2/rt_tables
+            mount --bind /etc/outside /etc/iproute2/rt_tables");
+        host.add(line(1, "br-ex")).await.unwrap();
+        assert_eq!(sh("cat /etc/outside"), "1 br-ex");
+        assert!(!host.kernel.observed().rt_tables_read_only);
+        sh("mount -o remount,bind,ro /etc/iproute2/rt_tables");
+        host.until(|| host.kernel.observed().rt_tables_read_only).await;
+        assert!(host.add(line(2, "br-vlan")).await.unwrap_err().contains("Read-only file system"));
+    });
+}
