@@ -5,12 +5,12 @@
 #   GUEST_CACHE    where images are kept (default ~/.cache/ovn-reconciler/guest)
 #
 # The image holds OVN, Open vSwitch, FRR, pytest, and ovn-bgp-agent in /opt/peer.
-# Building needs root and the packages mmdebstrap, debian-archive-keyring,
-# e2fsprogs, cpio, xz-utils and zstd.
+# Building uses sudo unless run as root, and needs the packages mmdebstrap,
+# debian-archive-keyring, e2fsprogs, cpio, xz-utils and zstd.
 set -euo pipefail
 
 SUITE=${GUEST_SUITE:-trixie}
-PEER=ovn-bgp-agent==7.0.0
+PEER=$(dirname "$0")/peer-requirements.txt
 PACKAGES=ovn-central,ovn-host,openvswitch-switch,frr,iproute2,iputils-ping,kmod
 PACKAGES+=,procps,sudo,python3,python3-venv,python3-pytest,linux-image-amd64,tiny-initramfs
 PACKAGES+=,busybox-static,tcpdump,jq,hostname,mount,util-linux,netbase,ethtool,strace
@@ -34,6 +34,7 @@ bootstrap() {
 # pip runs inside the image, with this host's view of the package index.
 install_peer() {
     local name
+    cp "$PEER" "$root/tmp/peer.txt"
     cp /etc/hosts /etc/resolv.conf "$root/etc/"
     cp "${PIP_CERT:-/etc/ssl/certs/ca-certificates.crt}" "$root/tmp/ca.crt"
     [ ! -e /etc/pip.conf ] || cp /etc/pip.conf "$root/tmp/pip.conf"
@@ -41,10 +42,10 @@ install_peer() {
     for name in PIP_INDEX_URL {http,https,no}_proxy; do
         [ -z "${!name-}" ] || settings+=("$name=${!name}")
     done
-    env -i "${settings[@]}" chroot "$root" sh -ec "
+    env -i "${settings[@]}" chroot "$root" sh -ec '
         python3 -m venv /opt/peer
-        /opt/peer/bin/pip install --quiet --no-cache-dir --disable-pip-version-check $PEER
-        rm -f /tmp/ca.crt /tmp/pip.conf"
+        /opt/peer/bin/pip install --quiet --no-cache-dir --disable-pip-version-check -r /tmp/peer.txt
+        rm -rf /tmp/*'
     # The peer starts its helper with sudo, which resets PATH.
     ln -s /opt/peer/bin/privsep-helper "$root/usr/local/bin/"
 }
@@ -97,10 +98,11 @@ build() {
 }
 
 cache=$(realpath -m "${GUEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ovn-reconciler/guest}")
-recipe=$(echo "$PEER $PACKAGES $BOOT_MODULES" && declare -f bootstrap install_peer make_initrd build)
+recipe=$(echo "$PACKAGES $BOOT_MODULES" && cat "$PEER" && declare -f bootstrap install_peer make_initrd build)
 image=$cache/$SUITE-$(sha256sum <<<"$recipe" | cut -c1-12)
 if [ ! -e "$image/ready" ]; then
     mkdir -p "$cache"
+    [ "$EUID" -eq 0 ] || exec sudo env GUEST_SUITE="$SUITE" GUEST_CACHE="$cache" "$0"
     exec 9>"$cache/lock"
     flock 9
     [ -e "$image/ready" ] || build >&2

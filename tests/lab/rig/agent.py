@@ -1,0 +1,94 @@
+"""ovn-reconciler, and the agent that it replaces, on a node."""
+
+import itertools
+import signal
+import subprocess
+from typing import Self
+
+from .leaf import NODE_AS
+from .node import Node
+from .wait import until
+
+DRIVERS = {"sb": "ovn_bgp_driver", "nb": "nb_ovn_bgp_driver"}
+PEER = "/opt/peer/bin/ovn-bgp-agent"
+
+_serial = itertools.count(1)
+
+
+class Agent:
+    """ovn-reconciler with an INI file. As a context manager, it runs the daemon.
+
+    `driver` is `sb`, `nb` or a driver's name, and `options` go in `[DEFAULT]`. The periodic
+    passes are an hour apart, so nothing that a test waits for can be their work.
+    """
+
+    daemon = "ovn-reconciler"
+
+    def __init__(self, node: Node, driver: str, **options: object) -> None:
+        self.node = node
+        defaults = {
+            "driver": DRIVERS.get(driver, driver),
+            "bgp_AS": NODE_AS,
+            "ovsdb_connection": "unix:/run/openvswitch/db.sock",
+            "reconcile_interval": 3600,
+            "frr_reconcile_interval": 3600,
+        }
+        self.config = node.host.directory / f"bgp-agent-{next(_serial)}.conf"
+        self.config.write_text(
+            "[DEFAULT]\n"
+            + "".join(f"{key} = {value}\n" for key, value in (defaults | options).items())
+            + f"[ovn]\novn_nb_connection = {node.central.nb.remote}\n"
+            + f"ovn_sb_connection = {node.central.sb.remote}\n"
+        )
+
+    def arguments(self, *arguments: str) -> list[str]:
+        return ["ovn-reconciler", *arguments, "--config-file", str(self.config)]
+
+    def command(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        return self.node.host.run(*self.arguments(*arguments), check=check)
+
+    def start(self) -> None:
+        self.node.host.spawn(self.daemon, *self.arguments("run"))
+
+    def stop(self, number: int = signal.SIGTERM) -> int:
+        return self.node.host.stop(self.daemon, number)
+
+    def running(self) -> bool:
+        return self.node.host.running(self.daemon)
+
+    def log(self) -> str:
+        return self.node.host.log(self.daemon).read_text(errors="replace")
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.running():
+            self.stop(signal.SIGKILL)
+
+
+class Peer(Agent):
+    """ovn-bgp-agent 7.0.0."""
+
+    daemon = "ovn-bgp-agent"
+
+    def start(self) -> None:
+        # It logs the end of a sync only as the release of a lock.
+        locks = self.config.with_name("log-locks.conf")
+        locks.write_text("[DEFAULT]\ndefault_log_levels = oslo_concurrency.lockutils=DEBUG\n")
+        self.node.host.log(self.daemon).write_text("")
+        self.node.host.spawn(
+            self.daemon, PEER, f"--config-file={self.config}", f"--config-file={locks}"
+        )
+
+    def wait_for_syncs(self, count: int) -> None:
+        def synced() -> bool:
+            if not self.running():
+                raise RuntimeError(f"ovn-bgp-agent ended\n{self.log()}")
+            lines = self.log().splitlines()
+            return (
+                sum('"released" by' in line and 'Driver.sync"' in line for line in lines) >= count
+            )
+
+        until(f"sync {count} of ovn-bgp-agent", synced, timeout=400)

@@ -1,0 +1,75 @@
+"""FRR on one host."""
+
+import json
+import shutil
+import signal
+import socket
+from pathlib import Path
+from typing import Any
+
+from .host import Host
+from .wait import TIMEOUT
+
+PROGRAMS = Path("/usr/lib/frr")
+# Since FRR 9, zebra takes its configuration through mgmtd.
+DAEMONS = [name for name in ("mgmtd", "zebra", "bgpd") if (PROGRAMS / name).exists()]
+
+
+class Frr:
+    """Starts as the FRR service does: the daemons first, then `vtysh -b` loads frr.conf."""
+
+    def __init__(self, host: Host, config: str) -> None:
+        self.host = host
+        host.path("/run/frr").mkdir()
+        shutil.chown(host.path("/run/frr"), "frr", "frr")
+        host.path("/etc/frr/vtysh.conf").write_text("service integrated-vtysh-config\n")
+        host.path("/etc/frr/frr.conf").write_text(config)
+        self.start()
+
+    def start(self) -> None:
+        for daemon in DAEMONS:
+            options = ("--vty_port=0", "--log=stdout", "--command-log-always")
+            self.host.spawn(daemon, str(PROGRAMS / daemon), *options)
+            self.host.wait_for_socket(daemon, self._socket(daemon))
+        self.host.run("vtysh", "-b")
+
+    def stop(self) -> None:
+        for daemon in reversed(DAEMONS):
+            self.host.stop(daemon, signal.SIGTERM)
+
+    def _socket(self, daemon: str) -> Path:
+        return self.host.path(f"/run/frr/{daemon}.vty")
+
+    def command(self, *lines: str, daemon: str = "bgpd") -> str:
+        """Send commands over a daemon's vty socket, and return the output of the last."""
+        output = b""
+        with socket.socket(socket.AF_UNIX) as vty:
+            vty.settimeout(TIMEOUT)
+            vty.connect(str(self._socket(daemon)))
+            for line in ("enable", *lines):
+                vty.sendall(line.encode() + b"\0")
+                output = b""
+                # A reply ends with three zero bytes and a status.
+                while output[-4:-1] != b"\0\0\0":
+                    if not (chunk := vty.recv(1 << 16)):
+                        raise ConnectionError(f"{self.host.name}: {daemon} hung up on: {line}")
+                    output += chunk
+                if output[-1]:
+                    raise RuntimeError(f"{self.host.name}: {line}: {output[:-4].decode()}")
+        return output[:-4].decode()
+
+    def configure(self, *lines: str) -> None:
+        self.command("configure terminal", *lines, "end")
+
+    def show(self, what: str, daemon: str = "bgpd") -> Any:
+        return json.loads(self.command(f"show {what} json", daemon=daemon))
+
+    def paths(self, vrf: str = "default") -> dict[str, list[dict[str, Any]]]:
+        """The valid paths of each prefix in a BGP table, for both families."""
+        found = {}
+        for family in ("ipv4", "ipv6"):
+            table = self.show(f"bgp vrf {vrf} {family} unicast").get("routes", {})
+            for prefix, paths in table.items():
+                if valid := [path for path in paths if path.get("valid")]:
+                    found[prefix] = valid
+        return found

@@ -1,0 +1,130 @@
+"""An ovsdb-server, and enough JSON-RPC to read and write it in Python values."""
+
+import json
+import shutil
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .host import Host
+from .wait import TIMEOUT
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A row's UUID, or the name that an insert of the same transaction gave it."""
+
+    id: str
+
+
+def request(path: Path, method: str, *params: object) -> Any:
+    """One JSON-RPC call, to a database or to a daemon's control socket."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(TIMEOUT)
+        connection.connect(str(path))
+        connection.sendall(json.dumps({"id": 0, "method": method, "params": params}).encode())
+        received = b""
+        while chunk := connection.recv(1 << 20):
+            received += chunk
+            try:
+                reply = json.loads(received)
+            except ValueError:
+                continue
+            if reply.get("error"):
+                raise RuntimeError(f"{path}: {method}: {reply['error']}")
+            return reply["result"]
+    raise ConnectionError(f"{path} closed before it answered {method}")
+
+
+def encode(value: object) -> object:
+    if isinstance(value, Ref):
+        return ["uuid" if "-" in value.id else "named-uuid", value.id]
+    if isinstance(value, dict):
+        return ["map", [[key, encode(item)] for key, item in value.items()]]
+    if isinstance(value, list):
+        return ["set", [encode(item) for item in value]]
+    return value
+
+
+def decode(value: Any) -> Any:
+    """A set of one comes back as its element, as it does on the wire."""
+    match value:
+        case ["uuid", uuid]:
+            return Ref(uuid)
+        case ["map", pairs]:
+            return {key: decode(item) for key, item in pairs}
+        case ["set", items]:
+            return [decode(item) for item in items]
+    return value
+
+
+def _where(name: str | None) -> list[object]:
+    return [] if name is None else [["name", "==", name]]
+
+
+def _row(columns: Mapping[str, object]) -> Row:
+    return {column: encode(value) for column, value in columns.items()}
+
+
+def insert(table: str, ref: str, /, **columns: object) -> Row:
+    return {"op": "insert", "table": table, "uuid-name": ref, "row": _row(columns)}
+
+
+def update(table: str, name: str | None, /, **columns: object) -> Row:
+    return {"op": "update", "table": table, "where": _where(name), "row": _row(columns)}
+
+
+def mutate(table: str, name: str | None, column: str, *changes: tuple[str, object]) -> Row:
+    mutations = [[column, verb, encode(value)] for verb, value in changes]
+    return {"op": "mutate", "table": table, "where": _where(name), "mutations": mutations}
+
+
+def set_keys(table: str, name: str | None, column: str, keys: dict[str, str]) -> Row:
+    return mutate(table, name, column, ("delete", list(keys)), ("insert", keys))
+
+
+class Database:
+    """Serves a copy of `source`, a database file or a schema, on the unix socket `path`."""
+
+    def __init__(self, host: Host, name: str, source: Path, path: Path) -> None:
+        self.name, self.path = name, path
+        self.file = host.directory / f"{name}.db"
+        if source.suffix == ".ovsschema":
+            host.run("ovsdb-tool", "create", str(self.file), str(source))
+        else:
+            shutil.copyfile(source, self.file)
+        host.spawn(
+            name,
+            "ovsdb-server",
+            str(self.file),
+            f"--remote=punix:{path}",
+            f"--unixctl={path}.ctl",
+            "-vsyslog:off",
+        )
+        host.wait_for_socket(name, path)
+
+    @property
+    def remote(self) -> str:
+        return f"unix:{self.path}"
+
+    def transact(self, *operations: Row) -> list[Row]:
+        results: list[Row] = request(self.path, "transact", self.name, *operations)
+        if any(result and "error" in result for result in results):
+            raise RuntimeError(f"{self.name}: {operations}: {results}")
+        return results
+
+    def select(self, table: str, *columns: str, **equal: object) -> list[Row]:
+        where = [[column, "==", encode(value)] for column, value in equal.items()]
+        [result] = self.transact(
+            {"op": "select", "table": table, "where": where, "columns": columns}
+        )
+        return [{key: decode(value) for key, value in row.items()} for row in result["rows"]]
+
+    def get(self, table: str, column: str, **equal: object) -> Any:
+        """A column of the first row that matches, or None."""
+        rows = self.select(table, column, **equal)
+        return rows[0][column] if rows else None

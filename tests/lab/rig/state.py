@@ -1,0 +1,212 @@
+"""What is on a node, read with the system's own tools, as a set of lines that can be replayed."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .leaf import NODE_AS
+from .node import Node
+
+# Routes that the kernel and FRR make for themselves.
+DERIVED_PROTOCOLS = {"2", "186"}
+# In the order in which they can be added.
+IP_KINDS = ("link", "address", "neighbour", "route", "rule")
+PROXY_SYSCTLS = ("ipv4/conf/*/proxy_arp", "ipv6/conf/*/proxy_ndp")
+
+
+class Item(NamedTuple):
+    """One object. For the kinds of `ip`, `detail` is in the words of `ip KIND add`.
+
+    The other kinds are `flow BRIDGE FLOW`, `sysctl PATH VALUE`, `table NUMBER NAME` and
+    `frr VRF [FAMILY /] STATEMENT`.
+    """
+
+    kind: str
+    subject: str
+    detail: str
+
+    def __repr__(self) -> str:
+        return " ".join(self)
+
+
+def items(text: str) -> set[Item]:
+    """Parse one item from each line that is not empty or a comment."""
+    lines = (line.strip() for line in text.splitlines())
+    return {Item(*line.split(" ", 2)) for line in lines if line and not line.startswith("#")}
+
+
+def render(state: Iterable[Item]) -> str:
+    return "".join(f"{item}\n" for item in sorted(state))
+
+
+def read(node: Node) -> set[Item]:
+    return {*_kernel(node, 4), *_kernel(node, 6), *_files(node), *_flows(node), *_frr(node)}
+
+
+def _words(row: dict[str, Any], **names: str) -> str:
+    """`word value` for each of the JSON keys that the row has."""
+    return " ".join(f"{word} {row[key]}" for word, key in names.items() if key in row)
+
+
+def _kernel(node: Node, version: int) -> Iterator[Item]:
+    anywhere, length = ("0.0.0.0/0", 32) if version == 4 else ("::/0", 128)
+    shows = ("link", "address", "rule", "route show table all", "neighbour", "neighbour show proxy")
+    output = node.host.ip(*shows, options=(f"-{version}", "-Numeric", "-details", "-json"))
+    links, devices, rules, routes, neighbours, proxies = map(json.loads, output.splitlines())
+    if version == 4:
+        yield from map(_link, links)
+    for device in devices:
+        for address in device.get("addr_info", []):
+            if "local" in address and not address["local"].startswith("fe80:"):
+                prefix = f"{address['local']}/{address['prefixlen']}"
+                yield Item("address", prefix, f"dev {device['ifname']} scope {address['scope']}")
+    for rule in rules:
+        # The kernel adds this one with the first VRF and never removes it.
+        if "l3mdev" not in rule:
+            to = f"{rule['dst']}/{rule.get('dstlen', length)}" if "dst" in rule else anywhere
+            source = (
+                "" if rule["src"] == "all" else f"from {rule['src']}/{rule.get('srclen', length)} "
+            )
+            words = _words(rule, pref="priority", iif="iif", fwmark="fwmark", table="table")
+            yield Item("rule", to, source + words)
+    for route in routes:
+        if route["protocol"] not in DERIVED_PROTOCOLS:
+            to = route["dst"].replace("default", anywhere)
+            words = _words(
+                route, via="gateway", dev="dev", table="table", proto="protocol", metric="metric"
+            )
+            scope = f" scope {route['scope']}" if route["scope"] != "0" else ""
+            kind = f" type {route['type']}" if route["type"] != "1" else ""
+            yield Item("route", to if "/" in to else f"{to}/{length}", words + scope + kind)
+    for neighbour in neighbours:
+        if "PERMANENT" in neighbour["state"]:
+            words = _words(neighbour, dev="dev", lladdr="lladdr")
+            yield Item("neighbour", neighbour["dst"], f"{words} nud permanent")
+    for proxy in proxies:
+        yield Item("neighbour", proxy["dst"], f"dev {proxy['dev']} proxy")
+
+
+def _link(link: dict[str, Any]) -> Item:
+    info = link.get("linkinfo", {})
+    words = [
+        "up" if "UP" in link["flags"] else "down",
+        _words(link, link="link", master="master"),
+        _words(info, type="info_kind"),
+        _words(info.get("info_data", {}), id="id", table="table"),
+    ]
+    return Item("link", link["ifname"], " ".join(filter(None, words)))
+
+
+def proxy_sysctls() -> list[Path]:
+    """Call this inside a host."""
+    return [path for pattern in PROXY_SYSCTLS for path in Path("/proc/sys/net").glob(pattern)]
+
+
+def _files(node: Node) -> Iterator[Item]:
+    for path, value in node.host.call(lambda: [(p, p.read_text()) for p in proxy_sysctls()]):
+        if value.strip() != "0":
+            yield Item("sysctl", str(path.relative_to("/proc/sys")), value.strip())
+    tables = node.host.path("/etc/iproute2/rt_tables")
+    for line in tables.read_text().splitlines() if tables.exists() else []:
+        match line.split():
+            case [number, name] if number.isdigit() and 0 < int(number) < 253:
+                yield Item("table", number, name)
+
+
+def _flows(node: Node) -> Iterator[Item]:
+    for bridge in node.switch.bridges():
+        if bridge != "br-int":
+            yield from (Item("flow", bridge, flow) for flow in node.switch.flows(bridge))
+
+
+def _frr(node: Node) -> Iterator[Item]:
+    vrf, family = None, ""
+    for line in node.frr.command("show running-config").splitlines():
+        words = line.split()
+        if line.startswith("router bgp"):
+            vrf, family = words[4] if len(words) > 3 else "default", ""
+            yield Item("frr", vrf, line)
+        elif not line.startswith(" "):
+            vrf = None
+        elif words[0] == "address-family":
+            family = f"{line.strip()} / "
+        elif words[0] == "exit-address-family":
+            family = ""
+        elif vrf and words[0] != "!":
+            yield Item("frr", vrf, family + line.strip())
+
+
+def add(node: Node, state: Iterable[Item]) -> None:
+    _change(node, set(state), adding=True)
+
+
+def remove(node: Node, state: Iterable[Item]) -> None:
+    _change(node, set(state), adding=False)
+
+
+def _ip_command(item: Item, verb: str) -> str:
+    detail, _, kind = item.detail.partition(" type ")
+    if item.kind == "link":
+        return (
+            f"link add {item.subject} {item.detail}"
+            if verb == "add"
+            else f"link del {item.subject}"
+        )
+    if item.kind == "rule":
+        return f"rule {verb} to {item.subject} {item.detail}"
+    if item.kind == "neighbour" and detail.endswith(" proxy"):
+        return f"neighbour {verb} proxy {item.subject} {detail.removesuffix(' proxy')}"
+    return f"{item.kind} {verb} {kind} {item.subject} {detail}"
+
+
+def _change(node: Node, state: set[Item], *, adding: bool) -> None:
+    def of(kind: str) -> list[Item]:
+        return sorted(item for item in state if item.kind == kind)
+
+    if not adding:
+        for item in of("sysctl"):
+            node.host.sysctl(item.subject, "0")
+    # A route needs the route to its next hop, and a device needs its master.
+    ordered = sorted(
+        (item for kind in IP_KINDS for item in of(kind)),
+        key=lambda i: (IP_KINDS.index(i.kind), "via " in i.detail or "master " in i.detail),
+        reverse=not adding,
+    )
+    for version in ("-4", "-6") if adding else ("-6", "-4"):
+        mine = [item for item in ordered if (":" in item.subject) == (version == "-6")]
+        if mine:
+            verb = "add" if adding else "del"
+            node.host.ip(*(_ip_command(item, verb) for item in mine), options=(version,))
+    if adding:
+        for item in of("sysctl"):
+            node.host.sysctl(item.subject, item.detail)
+    for bridge in {item.subject for item in of("flow")}:
+        flows = [item.detail for item in of("flow") if item.subject == bridge]
+        lines = [f"add {flow}" if adding else _flow_deletion(flow) for flow in flows]
+        node.host.run("ovs-ofctl", "add-flows", bridge, "-", stdin="\n".join(lines))
+    for item in of("frr"):
+        *family, statement = item.detail.split(" / ")
+        instance = f"router bgp {NODE_AS} vrf {item.subject}".removesuffix(" vrf default")
+        negated = statement[3:] if statement.startswith("no ") else f"no {statement}"
+        node.frr.configure(instance, *family, statement if adding else negated)
+
+
+def _flow_deletion(flow: str) -> str:
+    fields = flow.partition(" actions=")[0].split(",")
+    return "delete_strict " + ",".join(f for f in fields if not f.startswith("cookie="))
+
+
+def restore(node: Node, earlier: set[Item]) -> None:
+    """Remove what has been added since `earlier`, as a reboot would."""
+    extra = read(node) - earlier
+    if not extra:
+        return
+    node.frr.stop()
+    existed = {item.subject for item in earlier if item.kind == "link"}
+    kept = {item for item in extra if item.kind == "link" and item.subject in existed}
+    remove(node, {item for item in extra - kept if item.kind != "frr"})
+    node.host.ip(*(f"link set {item.subject} down" for item in kept))
+    if not any(item.kind == "table" for item in earlier):
+        node.host.path("/etc/iproute2/rt_tables").unlink(missing_ok=True)
+    node.frr.start()

@@ -1,0 +1,79 @@
+"""Open vSwitch on one host, with the kernel datapath."""
+
+from pathlib import Path
+
+from .host import Host
+from .ovsdb import Database, Ref, Row, insert, mutate, request
+from .wait import until
+
+SCHEMA = Path("/usr/share/openvswitch/vswitch.ovsschema")
+TOP = "Open_vSwitch"
+
+
+class Switch:
+    def __init__(self, host: Host, external_ids: dict[str, str]) -> None:
+        self.host = host
+        host.path("/run/openvswitch").mkdir()
+        self.db = Database(host, TOP, SCHEMA, host.path("/run/openvswitch/db.sock"))
+        # Each thread that waits on the datapath costs time under emulation.
+        threads = {"n-handler-threads": "1", "n-revalidator-threads": "1"}
+        self.db.transact(insert(TOP, "top", external_ids=external_ids, other_config=threads))
+        self.start()
+
+    def start(self) -> None:
+        control = "/run/openvswitch/vswitchd.ctl"
+        self.host.spawn("ovs-vswitchd", "ovs-vswitchd", f"--unixctl={control}", "-vsyslog:off")
+        self.host.wait_for_socket("ovs-vswitchd", self.host.path(control))
+        self.change()
+
+    def stop(self) -> None:
+        self.host.stop("ovs-vswitchd")
+
+    def control(self, command: str, *arguments: str) -> str:
+        """What `ovs-appctl` does."""
+        return str(request(self.host.path("/run/openvswitch/vswitchd.ctl"), command, *arguments))
+
+    def change(self, *operations: Row) -> None:
+        """Commit, and wait until ovs-vswitchd has acted on it."""
+        self.db.transact(*operations, mutate(TOP, None, "next_cfg", ("+=", 1)))
+        wanted = self.db.get(TOP, "next_cfg")
+        until("ovs-vswitchd to catch up", lambda: self.db.get(TOP, "cur_cfg") >= wanted)
+
+    def add_bridge(self, name: str, mac: str, **columns: object) -> None:
+        self.change(
+            insert("Interface", "interface", name=name, type="internal"),
+            insert("Port", "port", name=name, interfaces=Ref("interface")),
+            insert(
+                "Bridge",
+                "bridge",
+                name=name,
+                ports=Ref("port"),
+                other_config={"hwaddr": mac},
+                **columns,
+            ),
+            mutate(TOP, None, "bridges", ("insert", Ref("bridge"))),
+        )
+
+    def add_port(
+        self, bridge: str, name: str, port: Row | None = None, **interface: object
+    ) -> None:
+        self.change(
+            insert("Interface", "interface", name=name, **interface),
+            insert("Port", "port", name=name, interfaces=Ref("interface"), **(port or {})),
+            mutate("Bridge", bridge, "ports", ("insert", Ref("port"))),
+        )
+
+    def delete_port(self, name: str) -> None:
+        port = self.db.get("Port", "_uuid", name=name)
+        self.change(mutate("Bridge", None, "ports", ("delete", port)))
+
+    def ofport(self, name: str) -> int | None:
+        number = self.db.get("Interface", "ofport", name=name)
+        return number if isinstance(number, int) and number > 0 else None
+
+    def bridges(self) -> list[str]:
+        return sorted(row["name"] for row in self.db.select("Bridge", "name"))
+
+    def flows(self, bridge: str) -> list[str]:
+        dump = self.host.run("ovs-ofctl", "--no-stats", "--no-names", "dump-flows", bridge).stdout
+        return [line.strip().replace(", ", ",") for line in dump.splitlines()]

@@ -1,0 +1,43 @@
+"""Waiting for a condition."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Generous, because an emulated guest on a busy machine can stall for many seconds.
+TIMEOUT = 90.0
+
+
+def until(what: str, probe: Callable[[], T | None], timeout: float = TIMEOUT) -> T:
+    """Return the first true result of `probe`."""
+    start = time.monotonic()
+    while not (result := probe()):
+        waited = time.monotonic() - start
+        if waited > timeout:
+            raise TimeoutError(f"waited {timeout:.0f} s for {what}")
+        time.sleep(min(0.1 + waited / 10, 1.0))
+    return result
+
+
+def until_equal(what: str, probe: Callable[[], T], expected: T, timeout: float = TIMEOUT) -> None:
+    """Wait until `probe` returns `expected`. The error shows how the two differ."""
+    try:
+        until(what, lambda: probe() == expected, timeout)
+    except TimeoutError as error:
+        raise AssertionError(f"{error}:\n{_difference(expected, probe())}") from None
+
+
+def _difference(expected: object, actual: object) -> str:
+    wanted, found = _lines(expected), _lines(actual)
+    return "\n".join(
+        [f"  missing     {line}" for line in sorted(wanted - found)]
+        + [f"  unexpected  {line}" for line in sorted(found - wanted)]
+    )
+
+
+def _lines(value: object) -> set[str]:
+    if isinstance(value, dict):
+        return {f"{key}: {item}" for key, item in value.items()}
+    return {str(item) for item in value} if isinstance(value, set) else {repr(value)}

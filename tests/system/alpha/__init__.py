@@ -1,0 +1,1 @@
+"""The frozen cloud alpha, beside the replaced agent."""

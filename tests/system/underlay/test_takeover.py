@@ -1,0 +1,44 @@
+"""Replacing ovn-bgp-agent on a live node, and going back."""
+
+import signal
+
+import pytest
+
+from rig import ping, recorder
+from rig.agent import Peer
+from rig.cloud import host_prefix
+
+from .site import KINDS, PROBE
+
+
+def expect_a_new_vm_to_be_announced(site):
+    """The old agent is in charge again, and BGP has carried all that it did before."""
+    port = site.cloud.port("after rollback", site.public, PROBE)
+    vm = site.lab.boot(port, site.node)
+    try:
+        site.leaf.expect(site.routes({PROBE: site.node}))
+    finally:
+        vm.destroy()
+        site.cloud.delete_port(port)
+    site.leaf.expect(site.routes())
+
+
+@pytest.mark.parametrize("driver", ["sb", pytest.param("nb", marks=pytest.mark.full)])
+def test_takeover_and_rollback_lose_no_packet_and_withdraw_nothing(site, driver):
+    site.wipe()
+    # The old agent's Northbound driver announces nothing, so it always runs the Southbound one.
+    with site.agent("sb", Peer) as old:
+        old.wait_for_syncs(1)
+        site.expect_service()
+        with ping.lossless(site.leaf.host, *KINDS.values()), recorder.updates(site.leaf) as updates:
+            old.stop(signal.SIGKILL)
+            with recorder.writes(site.node) as writes, site.agent(driver) as new:
+                site.probe()
+                new.command("plan", "--check")
+                new.stop()
+            old.start()
+            old.wait_for_syncs(1)
+            expect_a_new_vm_to_be_announced(site)
+    assert {prefix for _, prefix in updates} == {host_prefix(PROBE)}
+    if driver == "sb":
+        assert {write.subject.removesuffix("/32") for write in writes} == {PROBE}
