@@ -3,3 +3,4 @@
 pub mod backoff;
 pub mod config;
 pub mod kernel;
+pub mod ovsdb;

@@ -22,8 +22,17 @@ impl Clause {
         Self { column, test: Test::Equals, value: value.into() }
     }
 
+    pub fn differs(column: &'static str, value: impl Into<Datum>) -> Self {
+        Self { column, test: Test::Differs, value: value.into() }
+    }
+
+    /// For an optional column, a set or a map. A required string is never empty: it holds `""`.
     pub fn not_empty(column: &'static str) -> Self {
-        Self { column, test: Test::Differs, value: Datum::Empty }
+        Self::differs(column, Datum::Empty)
+    }
+
+    pub fn holds(&self, value: &Datum) -> bool {
+        (*value == self.value) == (self.test == Test::Equals)
     }
 }
 
@@ -39,8 +48,7 @@ impl Conditions {
     }
 
     pub fn admits(&self, table: &str, row: &Row) -> bool {
-        let holds =
-            |clause: &Clause| (*row.get(clause.column) == clause.value) == (clause.test == Test::Equals);
+        let holds = |clause: &Clause| clause.holds(row.get(clause.column));
         self.0.get(table).is_none_or(|clauses| clauses.iter().any(holds))
     }
 }

@@ -4,9 +4,11 @@ mod condition;
 mod datum;
 mod replica;
 mod row;
+mod wire;
 
 pub use condition::{Clause, Conditions, Test};
 pub use datum::{Atom, Datum};
 pub use replica::{Column, Dump, Layout, Replica, Table, View};
 pub use row::Row;
 pub use uuid::Uuid;
+pub use wire::WireError;

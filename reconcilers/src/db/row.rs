@@ -7,9 +7,20 @@ use uuid::Uuid;
 use super::{Atom, Datum};
 
 /// A column that is empty, or that the server lacks, is not stored and reads as [`Datum::Empty`].
-/// Servers leave out columns that hold their default, so `""`, `0` and `false` may read as empty too.
+/// In a row from a server or a database file, a required column holds at least `""`, `0` or `false`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Row(Vec<(&'static str, Datum)>);
+
+/// Takes no more memory than the columns need, which counts in a table of 100,000 rows.
+impl FromIterator<(&'static str, Datum)> for Row {
+    fn from_iter<I: IntoIterator<Item = (&'static str, Datum)>>(columns: I) -> Self {
+        let columns = columns.into_iter();
+        let mut row = Self(Vec::with_capacity(columns.size_hint().0));
+        columns.for_each(|(column, datum)| row.set(column, datum));
+        row.0.shrink_to_fit();
+        row
+    }
+}
 
 impl Row {
     pub fn get(&self, column: &str) -> &Datum {

@@ -1,0 +1,129 @@
+//! Values, rows and dumps in the JSON notation of RFC 7047.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use super::{Atom, Datum, Dump, Layout, Row, Table};
+
+/// JSON that is not the notation of what was expected.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct WireError(String);
+
+impl Serialize for Atom {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Integer(value) => value.serialize(serializer),
+            Self::Boolean(value) => value.serialize(serializer),
+            Self::Text(text) => text.serialize(serializer),
+            Self::Uuid(uuid) => ("uuid", uuid).serialize(serializer),
+        }
+    }
+}
+
+/// [`Datum::Empty`] is written as the empty set, which a server does not accept for a map.
+impl Serialize for Datum {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::One(atom) => atom.serialize(serializer),
+            Self::Empty | Self::Set(_) => ("set", self.atoms()).serialize(serializer),
+            Self::Refs(uuids) => {
+                ("set", uuids.iter().copied().map(Atom::Uuid).collect::<Vec<_>>()).serialize(serializer)
+            }
+            Self::Map(pairs) => ("map", pairs).serialize(serializer),
+        }
+    }
+}
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.columns())
+    }
+}
+
+fn tagged<'a>(json: &'a Value, tag: &str) -> Option<&'a Value> {
+    match json.as_array()?.as_slice() {
+        [name, content] if name == tag => Some(content),
+        _ => None,
+    }
+}
+
+fn atom(json: &Value) -> Option<Atom> {
+    match json {
+        Value::Bool(value) => Some(Atom::Boolean(*value)),
+        Value::Number(number) => number.as_i64().map(Atom::Integer),
+        Value::String(text) => Some(text.as_str().into()),
+        _ => tagged(json, "uuid")?.as_str()?.parse().ok().map(Atom::Uuid),
+    }
+}
+
+fn datum(json: &Value) -> Option<Datum> {
+    if let Some(members) = tagged(json, "set") {
+        let atoms: Vec<Atom> = members.as_array()?.iter().map(atom).collect::<Option<_>>()?;
+        let one_type = atoms.iter().map(std::mem::discriminant).collect::<Vec<_>>();
+        one_type.iter().all(|kind| Some(kind) == one_type.first()).then(|| Datum::set(atoms))
+    } else if let Some(pairs) = tagged(json, "map") {
+        let pair = |pair: &Value| match pair.as_array()?.as_slice() {
+            [key, value] => atom(key).zip(atom(value)),
+            _ => None,
+        };
+        pairs.as_array()?.iter().map(pair).collect::<Option<Vec<_>>>().map(Datum::map)
+    } else {
+        atom(json).map(Datum::One)
+    }
+}
+
+impl Datum {
+    pub fn from_json(json: &Value) -> Result<Self, WireError> {
+        datum(json).ok_or_else(|| WireError(format!("{:.80} is not an OVSDB value", json.to_string())))
+    }
+}
+
+impl Row {
+    /// Keeps the columns and map keys that `table` names.
+    pub fn from_json(table: &Table, json: &Value) -> Result<Self, WireError> {
+        let columns = json.as_object().ok_or_else(|| WireError("a row must be an object".into()))?;
+        let mut row = Self::default();
+        for column in table.columns {
+            let Some(value) = columns.get(column.name) else { continue };
+            let kept = |(key, _): &&(Atom, Atom)| key.text().is_none_or(|key| column.keeps(key));
+            match Datum::from_json(value) {
+                Ok(Datum::Map(pairs)) => row.set(column.name, Datum::map(pairs.iter().filter(kept).cloned())),
+                Ok(datum) => row.set(column.name, datum),
+                Err(error) => return Err(WireError(format!("column {}: {error}", column.name))),
+            }
+        }
+        Ok(row)
+    }
+}
+
+impl Dump {
+    /// `{"tables": {TABLE: {UUID: ROW}}, "missing": [NAME]}`.
+    pub fn to_json(&self) -> Value {
+        json!({ "tables": self.tables, "missing": self.missing })
+    }
+
+    /// Reads what [`Dump::to_json`] wrote, and keeps the part that `layout` names.
+    pub fn from_json(layout: &Layout, json: &Value) -> Result<Self, WireError> {
+        let fault = |text: String| WireError(format!("{}: {text}", layout.database));
+        let found: &Map<_, _> =
+            json["tables"].as_object().ok_or_else(|| fault("no \"tables\" object".into()))?;
+        let missing = Option::<BTreeSet<String>>::deserialize(&json["missing"])
+            .map_err(|error| fault(format!("\"missing\": {error}")))?;
+        let mut tables = BTreeMap::new();
+        for table in layout.tables {
+            let Some(rows) = found.get(table.name) else { continue };
+            let rows = rows.as_object().ok_or_else(|| fault(format!("{} is not an object", table.name)))?;
+            let entry = |(key, row): (&String, &Value)| {
+                let uuid = key.parse::<Uuid>().map_err(|_| WireError("that is not a UUID".into()));
+                uuid.and_then(|uuid| Ok((uuid, Row::from_json(table, row)?)))
+                    .map_err(|error| fault(format!("{} row {key:.40}: {error}", table.name)))
+            };
+            tables.insert(table.name, rows.iter().map(entry).collect::<Result<_, _>>()?);
+        }
+        Ok(Self { tables, missing: missing.unwrap_or_default() })
+    }
+}

@@ -1,0 +1,122 @@
+//! The handle on a replica that a background task keeps current.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use reconcilers::db::{Conditions, Replica, View};
+use serde_json::Value;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+
+use super::follow::{Channels, Follower};
+use super::{Cause, Error, Member, Op, Options, Remotes, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// The server that the rows come from, while connected.
+    pub member: Option<Member>,
+    pub connected_since: Option<Instant>,
+    pub last_message: Option<Instant>,
+    /// Why the view is stale: of the members' latest failures, the one that says most.
+    /// `None` while it is current, and until the first attempt ends.
+    pub error: Option<Error>,
+    /// Every member has been tried and has failed since the view was last current.
+    pub exhausted: bool,
+    pub lock_held: bool,
+}
+
+pub(super) struct Published<R> {
+    pub view: View<R>,
+    pub status: Status,
+}
+
+pub(super) type Answer = oneshot::Sender<Result<Vec<Value>>>;
+
+/// Dropping it closes the connection, which releases the lock.
+pub struct Client<R> {
+    published: watch::Receiver<Published<R>>,
+    wanted: watch::Sender<Conditions>,
+    transactions: mpsc::Sender<(Vec<Op>, Answer)>,
+    remotes: Remotes,
+    timeout: Duration,
+    task: JoinHandle<()>,
+}
+
+impl<R: Replica> Client<R> {
+    /// Starts to connect, and never gives up. Fails only if the TLS files are unusable.
+    ///
+    /// `wake` is notified when the view, the error or the lock changes.
+    pub fn spawn(options: Options, conditions: Conditions, wake: Arc<Notify>) -> Result<Self> {
+        options.check()?;
+        let view = View::unknown(format!("{}: not loaded yet", options.remotes));
+        let (publish, published) = watch::channel(Published { view, status: Status::default() });
+        let (wanted, wanted_receiver) = watch::channel(conditions);
+        let (transactions, receiver) = mpsc::channel(64);
+        let (remotes, timeout) = (options.remotes.clone(), options.timeout);
+        let channels = Channels { publish, wake, wanted: wanted_receiver, transactions: receiver };
+        let task = tokio::spawn(Follower::new(options, channels).run());
+        Ok(Self { published, wanted, transactions, remotes, timeout, task })
+    }
+
+    /// The rows as of one transaction. While it is stale, they are the last that were current.
+    pub fn view(&self) -> View<R> {
+        self.published.borrow().view.clone()
+    }
+
+    pub fn status(&self) -> Status {
+        self.published.borrow().status.clone()
+    }
+
+    /// Asks for other rows. The view shows the new conditions and their rows together.
+    pub fn set_conditions(&self, conditions: Conditions) {
+        self.wanted.send_if_modified(|wanted| {
+            let changed = *wanted != conditions;
+            *wanted = conditions;
+            changed
+        });
+    }
+
+    /// Waits for a current view under the latest conditions, or until every member has failed.
+    pub async fn ready(&self) -> Result<View<R>> {
+        let mut published = self.published.clone();
+        loop {
+            {
+                let Published { view, status } = &*published.borrow_and_update();
+                match &status.error {
+                    Some(error) if status.exhausted => return Err(error.clone()),
+                    None if view.stale.is_none() && view.conditions == *self.wanted.borrow() => {
+                        return Ok(view.clone());
+                    }
+                    _ => {}
+                }
+            }
+            published
+                .changed()
+                .await
+                .map_err(|_| Cause::Lost("the client stopped".into()).at(&self.remotes))?;
+        }
+    }
+
+    /// Commits all the operations or none, and returns a result for each. One that fails gives
+    /// [`Cause::Aborted`]. Nothing is sent while the view is stale, and nothing is sent twice.
+    ///
+    /// The server sends a transaction's changes before its reply, so the view has them on return.
+    pub async fn transact(&self, ops: Vec<Op>) -> Result<Vec<Value>> {
+        let (answer, answered) = oneshot::channel();
+        let exchange = async {
+            let stale = self.published.borrow().view.stale.is_some();
+            if stale || self.transactions.send((ops, answer)).await.is_err() {
+                return Some(Err(Cause::NotSent.at(&self.remotes)));
+            }
+            answered.await.ok()
+        };
+        let outcome = tokio::time::timeout(self.timeout, exchange).await.ok().flatten();
+        outcome.unwrap_or_else(|| Err(Cause::Unanswered.at(&self.remotes)))
+    }
+}
+
+impl<R> Drop for Client<R> {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}

@@ -1,0 +1,102 @@
+//! Whether a server's copy of a database can be trusted, by what its `_Server` database says.
+
+use std::collections::{BTreeMap, HashMap};
+
+use reconcilers::db::Uuid;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Cause, Options};
+
+/// Outlives connections, to recognise a member that would take the client back in time.
+pub(super) struct Cluster {
+    database: &'static str,
+    leader_only: bool,
+    /// The cluster in use. Nil stands for a standalone server.
+    id: Option<Uuid>,
+    /// The highest Raft index seen in each cluster.
+    indexes: HashMap<Uuid, u64>,
+}
+
+/// The tables of a `monitor` reply or an `update`, where `new` is the whole row.
+#[derive(Deserialize)]
+pub(super) struct Report {
+    #[serde(rename = "Database", default)]
+    rows: BTreeMap<String, RowUpdate>,
+}
+
+#[derive(Deserialize)]
+struct RowUpdate {
+    new: Option<Database>,
+}
+
+#[derive(Deserialize)]
+struct Database {
+    name: String,
+    model: String,
+    connected: bool,
+    leader: bool,
+    cid: Value,
+    index: Value,
+}
+
+impl Cluster {
+    pub fn new(database: &'static str, options: &Options) -> Self {
+        let leader_only = options.leader_only || options.lock.is_some();
+        Self { database, leader_only, id: None, indexes: HashMap::new() }
+    }
+
+    pub fn monitor_params() -> Value {
+        let columns = ["name", "model", "connected", "leader", "cid", "index"];
+        json!(["_Server", "server", { "Database": { "columns": columns } }])
+    }
+
+    /// Accepts another cluster from now on, as is needed after one is rebuilt from a backup.
+    pub fn forget_id(&mut self) {
+        self.id = None;
+    }
+
+    /// Judges a server's first report, which lists all its databases.
+    pub fn admit(&mut self, report: &Report) -> Result<(), Cause> {
+        let mut names: Vec<&str> = report.databases().map(|database| &*database.name).collect();
+        if names.contains(&self.database) {
+            return self.review(report);
+        }
+        names.retain(|name| *name != "_Server");
+        names.sort_unstable();
+        let found =
+            if names.is_empty() { "no database".into() } else { format!("{:.200}", names.join(" and ")) };
+        Err(Cause::WrongDatabase { wanted: self.database, found })
+    }
+
+    pub fn review(&mut self, report: &Report) -> Result<(), Cause> {
+        let Some(database) = report.databases().find(|database| database.name == self.database) else {
+            return Ok(());
+        };
+        if !database.connected {
+            return Err(Cause::CutOff);
+        }
+        // A relay does not say which cluster it serves.
+        if database.model != "relay" {
+            let id = database.cid[1].as_str().and_then(|id| id.parse().ok()).unwrap_or_default();
+            if *self.id.get_or_insert(id) != id {
+                return Err(Cause::OtherCluster);
+            }
+            let (index, highest) =
+                (database.index.as_u64().unwrap_or(0), self.indexes.entry(id).or_default());
+            if index < *highest {
+                return Err(Cause::Behind);
+            }
+            if database.leader || !self.leader_only {
+                *highest = index;
+            }
+        }
+        if self.leader_only && !database.leader { Err(Cause::NotLeader) } else { Ok(()) }
+    }
+}
+
+impl Report {
+    fn databases(&self) -> impl Iterator<Item = &Database> {
+        self.rows.values().filter_map(|row| row.new.as_ref())
+    }
+}

@@ -1,0 +1,174 @@
+//! A JSON-RPC connection to one server, which answers echoes and notices silence.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use rustls::pki_types::ServerName;
+use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream};
+use tokio::time::{Instant, timeout};
+
+use super::frame::{Framer, Message};
+use super::{Cause, Member, Options, tls};
+
+/// A host's kernel accepts connections even while its server is busy, so a dead host need not get
+/// the whole timeout.
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+pub(super) struct Connection {
+    stream: Box<dyn Stream>,
+    framer: Framer,
+    outgoing: Vec<u8>,
+    written: usize,
+    last_id: u64,
+    /// How many requests await their reply.
+    owed: usize,
+    /// When the server last sent anything, or began to owe a reply.
+    quiet_since: Instant,
+    probed: bool,
+    timeout: Duration,
+    probe: Option<Duration>,
+}
+
+impl Connection {
+    pub async fn open(member: &Member, options: &Options) -> Result<Self, Cause> {
+        let limit = options.timeout.min(CONNECT_LIMIT);
+        let tcp = async |host: &str, port: u16| {
+            let stream = within(limit, TcpStream::connect((host, port))).await?;
+            stream.set_nodelay(true).map_err(|error| Cause::from_io(&error, Cause::Unreachable))?;
+            Ok::<_, Cause>(stream)
+        };
+        let stream: Box<dyn Stream> = match member {
+            Member::Unix(path) => Box::new(within(limit, UnixStream::connect(path)).await?),
+            Member::Tcp { host, port } => Box::new(tcp(host, *port).await?),
+            Member::Ssl { host, port } => {
+                let connector = tls::connector(options.tls.as_ref())?;
+                let stream = tcp(host, *port).await?;
+                // The name is not verified, but a proxy may route by it.
+                let unnamed = ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
+                let name = ServerName::try_from(host.clone()).unwrap_or(unnamed);
+                let handshake = async {
+                    connector.connect(name, stream).await.map_err(|error| match error.kind() {
+                        io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
+                            io::Error::other("closed during the TLS handshake (is this a tcp: port?)")
+                        }
+                        _ => error,
+                    })
+                };
+                Box::new(within(options.timeout, handshake).await?)
+            }
+        };
+        Ok(Self {
+            stream,
+            framer: Framer::default(),
+            outgoing: Vec::new(),
+            written: 0,
+            last_id: 0,
+            owed: 0,
+            quiet_since: Instant::now(),
+            probed: false,
+            timeout: options.timeout,
+            probe: None,
+        })
+    }
+
+    /// Not done from the start, because a server is silent while it prepares a large first reply.
+    pub fn start_probing(&mut self, interval: Option<Duration>) {
+        self.probe = interval.filter(|interval| !interval.is_zero());
+        self.quiet_since = Instant::now();
+    }
+
+    /// Queues a request, which [`Connection::receive`] sends, and returns its id.
+    pub fn request(&mut self, method: &str, params: Value) -> u64 {
+        if self.owed == 0 && !self.probed {
+            self.quiet_since = Instant::now();
+        }
+        self.owed += 1;
+        self.last_id += 1;
+        let id = self.last_id;
+        self.queue(format_args!(r#"{{"id":{id},"method":"{method}","params":{params}}}"#));
+        id
+    }
+
+    fn queue(&mut self, message: impl ToString) {
+        self.outgoing.extend(message.to_string().into_bytes());
+    }
+
+    /// The next message. Echoes are returned too, already dealt with. Safe to cancel.
+    pub async fn receive(&mut self) -> Result<Message, Cause> {
+        loop {
+            let Some(message) = self.framer.next()? else {
+                self.read().await?;
+                continue;
+            };
+            match message.method() {
+                "echo" => {
+                    let (id, params): (Value, Value) = (message.get("id")?, message.get("params")?);
+                    self.queue(json!({ "id": id, "result": params, "error": null }));
+                }
+                "" if message.get::<u64>("id").is_ok() => self.owed = self.owed.saturating_sub(1),
+                _ => {}
+            }
+            return Ok(message);
+        }
+    }
+
+    async fn read(&mut self) -> Result<(), Cause> {
+        let probe = self.probe.unwrap_or(Duration::MAX);
+        let patience = if self.owed > 0 { self.timeout } else { Duration::MAX };
+        let left = probe.min(patience).saturating_sub(self.quiet_since.elapsed());
+        match timeout(left, poll_fn(|context| self.poll_exchange(context))).await {
+            Ok(Ok(1..)) => self.probed = false,
+            Ok(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
+                return Err(Cause::from_io(&error, Cause::Lost));
+            }
+            Ok(_) => return Err(Cause::Lost("the server closed it".into())),
+            Err(_) if patience <= probe => return Err(Cause::Lost(format!("no answer within {patience:?}"))),
+            Err(_) if self.probed => {
+                return Err(Cause::Lost(format!("no answer to a probe within {probe:?}")));
+            }
+            Err(_) => {
+                self.probed = true;
+                self.queue(r#"{"id":"probe","method":"echo","params":[]}"#);
+            }
+        }
+        self.quiet_since = Instant::now();
+        Ok(())
+    }
+
+    /// Writes and reads at once: a server does not read while its own output is stuck.
+    fn poll_exchange(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        let sent = self.poll_send(context);
+        // What a server said before it closed tells more than a failed write.
+        match (pin!(self.stream.read_buf(self.framer.space())).poll(context), sent) {
+            (Poll::Pending, Poll::Ready(Err(error))) => Poll::Ready(Err(error)),
+            (read, _) => read,
+        }
+    }
+
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while let Some(rest @ [_, ..]) = self.outgoing.get(self.written..) {
+            match ready!(Pin::new(&mut self.stream).poll_write(context, rest))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                count => self.written += count,
+            }
+        }
+        (self.outgoing, self.written) = (Vec::new(), 0);
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+}
+
+async fn within<T>(limit: Duration, step: impl Future<Output = io::Result<T>>) -> Result<T, Cause> {
+    match timeout(limit, step).await {
+        Ok(result) => result.map_err(|error| Cause::from_io(&error, Cause::Unreachable)),
+        Err(_) => Err(Cause::Unreachable(format!("no answer within {limit:?}"))),
+    }
+}

@@ -1,0 +1,190 @@
+//! Reads a database file, standalone or clustered, as ovsdb(5) describes them.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use reconcilers::db::{Dump, Layout};
+use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::decode::{Decoder, Source};
+use super::schema::{Schema, Shape};
+use super::store::Store;
+use super::{Cause, MAX_MESSAGE_BYTES, Result};
+
+/// One record is held in memory at a time, and is limited to [`MAX_MESSAGE_BYTES`].
+pub const MAX_FILE_BYTES: u64 = 64 << 30;
+const MAX_HEADER_BYTES: u64 = 128;
+
+/// The rows as of the file's last committed transaction.
+///
+/// A last record that is cut short is left out, as a server does after a crash. If that was the only
+/// record with rows, as in a truncated backup, the file counts as damaged.
+pub fn read_file(path: impl AsRef<Path>, layout: &'static Layout) -> Result<Dump> {
+    let path = path.as_ref();
+    let open = || {
+        let file = File::open(path).map_err(unreadable)?;
+        if file.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES {
+            return Err(Cause::Unreadable(format!(
+                "it is larger than {} GiB; compact it",
+                MAX_FILE_BYTES >> 30
+            )));
+        }
+        read(BufReader::new(file), layout)
+    };
+    open().map_err(|cause| cause.at(path.display()))
+}
+
+fn unreadable(error: io::Error) -> Cause {
+    Cause::from_io(&error, Cause::Unreadable)
+}
+
+fn read(input: impl BufRead, layout: &'static Layout) -> Result<Dump, Cause> {
+    let mut log = Log { input, count: 0, clustered: false, torn: false };
+    let Some(first) = log.next()? else {
+        return Err(if log.torn {
+            log.damaged("is cut short")
+        } else {
+            Cause::NotDatabase("it is empty".into())
+        });
+    };
+    let mut database = Database { layout, shape: None, decoder: Decoder::default(), store: Store::default() };
+    if log.clustered {
+        replay_raft(&mut log, first, &mut database)?;
+    } else {
+        database.set_schema(&first)?;
+        while let Some(record) = log.next()? {
+            database.commit(&record).map_err(|why| log.damaged(&format!("is not valid: {why}")))?;
+        }
+    }
+    match database.store.into_dump(layout, database.shape.unwrap_or_default()) {
+        Err(_) if log.torn => Err(log.damaged("is cut short")),
+        dump => dump,
+    }
+}
+
+/// Records of the form `OVSDB JSON|CLUSTER LENGTH SHA1\nBODY`.
+struct Log<I> {
+    input: I,
+    count: u64,
+    clustered: bool,
+    torn: bool,
+}
+
+impl<I: BufRead> Log<I> {
+    fn damaged(&self, how: &str) -> Cause {
+        Cause::Damaged(format!("record {} {how:.300}", self.count))
+    }
+
+    fn next(&mut self) -> Result<Option<Vec<u8>>, Cause> {
+        let mut line = Vec::new();
+        if (&mut self.input).take(MAX_HEADER_BYTES).read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
+            return Ok(None);
+        }
+        self.count += 1;
+        let Some((clustered, length, checksum)) = header(&line) else {
+            if self.count == 1 {
+                return Err(Cause::NotDatabase("it does not start with an OVSDB record".into()));
+            }
+            self.torn = !line.ends_with(b"\n") && self.input.fill_buf().map_err(unreadable)?.is_empty();
+            return if self.torn { Ok(None) } else { Err(self.damaged("has no header")) };
+        };
+        if length > MAX_MESSAGE_BYTES as u64 {
+            return Err(self.damaged(&format!("claims more than {MAX_MESSAGE_BYTES} bytes")));
+        }
+        self.clustered = clustered;
+        let mut body = Vec::new();
+        if ((&mut self.input).take(length).read_to_end(&mut body).map_err(unreadable)? as u64) < length {
+            // A body is one line. If that line ends, it is the length that is wrong.
+            self.torn = !body.contains(&b'\n');
+            return if self.torn { Ok(None) } else { Err(self.damaged("has a wrong length")) };
+        }
+        let sum = digest(&SHA1_FOR_LEGACY_USE_ONLY, &body);
+        let sum: String = sum.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        if sum.eq_ignore_ascii_case(checksum) {
+            Ok(Some(body))
+        } else {
+            Err(self.damaged("fails its checksum"))
+        }
+    }
+}
+
+fn header(line: &[u8]) -> Option<(bool, u64, &str)> {
+    match str::from_utf8(line).ok()?.strip_suffix('\n')?.split(' ').collect::<Vec<_>>()[..] {
+        ["OVSDB", kind @ ("JSON" | "CLUSTER"), length, sum] => {
+            Some((kind == "CLUSTER", length.parse().ok()?, sum))
+        }
+        _ => None,
+    }
+}
+
+struct Database {
+    layout: &'static Layout,
+    shape: Option<Shape>,
+    decoder: Decoder,
+    store: Store,
+}
+
+/// A new schema, rows, or both.
+type RaftData = (Option<Box<RawValue>>, Option<Box<RawValue>>);
+
+impl Database {
+    fn set_schema(&mut self, json: &[u8]) -> Result<(), Cause> {
+        let shape = Schema::parse(json, self.layout, Cause::Damaged)?.shape(self.layout);
+        self.store.convert(&shape);
+        self.shape = Some(shape);
+        Ok(())
+    }
+
+    fn commit(&mut self, json: &[u8]) -> Result<(), String> {
+        let shape = self.shape.as_ref().ok_or("rows come before the schema")?;
+        let changes = self.decoder.decode(shape, Source::File, json).map_err(|error| error.to_string())?;
+        self.store.apply(changes, |_, _, _| {})
+    }
+
+    fn commit_raft(&mut self, (schema, rows): RaftData) -> Result<(), Cause> {
+        if let Some(schema) = schema {
+            // With rows, a schema starts the database again. Without, it converts what is there.
+            if rows.is_some() {
+                self.store = Store::default();
+            }
+            self.set_schema(schema.get().as_bytes())?;
+        }
+        rows.map_or(Ok(()), |rows| self.commit(rows.get().as_bytes()).map_err(Cause::Damaged))
+    }
+}
+
+/// A Raft log is a snapshot and then entries, which count once a `commit_index` covers them.
+fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, database: &mut Database) -> Result<(), Cause> {
+    #[derive(Deserialize)]
+    struct Record {
+        prev_data: Option<RaftData>,
+        index: Option<u64>,
+        data: Option<RaftData>,
+        commit_index: Option<u64>,
+    }
+    let parse = |json: Vec<u8>, log: &Log<_>| {
+        serde_json::from_slice::<Record>(&json)
+            .map_err(|error| log.damaged(&format!("is not valid: {error}")))
+    };
+    if let Some(snapshot) = parse(first, log)?.prev_data {
+        database.commit_raft(snapshot)?;
+    }
+    let mut uncommitted: Vec<(u64, RaftData)> = Vec::new();
+    while let Some(record) = log.next()? {
+        let record = parse(record, log)?;
+        if let Some(index) = record.index {
+            // A new leader may overwrite what an old one did not commit.
+            uncommitted.truncate(uncommitted.partition_point(|(earlier, _)| *earlier < index));
+            uncommitted.extend(record.data.map(|data| (index, data)));
+        }
+        let committed = uncommitted.partition_point(|(index, _)| Some(*index) <= record.commit_index);
+        uncommitted.drain(..committed).try_for_each(|(_, data)| database.commit_raft(data))?;
+    }
+    if database.shape.is_none() {
+        return Err(Cause::NotDatabase("it is of a member that has not joined its cluster".into()));
+    }
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Cuts a byte stream into JSON-RPC messages, looking at each byte once.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use super::Cause;
+
+/// A whole table arrives as one message. 500,000 ports take about a tenth of this.
+pub const MAX_MESSAGE_BYTES: usize = u32::MAX as usize;
+/// The protocol's own structures nest less than 12 deep.
+pub const MAX_DEPTH: usize = 64;
+/// JSON-RPC defines five.
+const MAX_MEMBERS: usize = 16;
+/// A message longer than this takes the buffer with it, so that the memory is given back.
+const KEPT_BYTES: usize = 64 << 10;
+
+/// One JSON object, with the places of its members. Their content has not been checked.
+pub(super) struct Message {
+    bytes: Vec<u8>,
+    members: Vec<(Range<usize>, Range<usize>)>,
+}
+
+impl Message {
+    /// The JSON text of a member, or `null`.
+    pub fn raw(&self, name: &str) -> &[u8] {
+        let text = |range: &Range<usize>| self.bytes.get(range.clone()).unwrap_or_default().trim_ascii();
+        let named = |key: &[u8]| matches!(key, [b'"', inner @ .., b'"'] if inner == name.as_bytes());
+        self.members.iter().find(|(key, _)| named(text(key))).map_or(b"null", |(_, value)| text(value))
+    }
+
+    pub fn get<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Result<T, Cause> {
+        serde_json::from_slice(self.raw(name)).map_err(Cause::protocol)
+    }
+
+    /// Empty for a reply.
+    pub fn method(&self) -> &str {
+        self.get("method").unwrap_or_default()
+    }
+
+    pub fn answers(&self, id: u64) -> bool {
+        self.method().is_empty() && self.get("id") == Ok(id)
+    }
+
+    /// The JSON text of a reply's result, unless the reply is an error.
+    pub fn result(&self) -> Result<&[u8], Cause> {
+        match self.raw("error") {
+            b"null" => Ok(self.raw("result")),
+            error => Err(Cause::Refused(format!("{:.400}", String::from_utf8_lossy(error)))),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Framer {
+    buffer: Vec<u8>,
+    /// Where the current message starts in `buffer`. The other positions count from here.
+    start: usize,
+    scanned: usize,
+    depth: usize,
+    in_string: bool,
+    /// Where the current member starts, and its colon.
+    member: (usize, usize),
+    members: Vec<(Range<usize>, Range<usize>)>,
+}
+
+impl Framer {
+    /// The buffer, with room to append to.
+    pub fn space(&mut self) -> &mut Vec<u8> {
+        self.buffer.drain(..std::mem::take(&mut self.start));
+        self.buffer.reserve(KEPT_BYTES / 2);
+        &mut self.buffer
+    }
+
+    pub fn next(&mut self) -> Result<Option<Message>, Cause> {
+        self.next_within(MAX_MESSAGE_BYTES)
+    }
+
+    fn next_within(&mut self, limit: usize) -> Result<Option<Message>, Cause> {
+        let complete = self.scan()?;
+        if self.scanned > limit {
+            return Err(Cause::protocol(format_args!("a message is longer than {limit} bytes")));
+        }
+        Ok(complete.then(|| self.take()))
+    }
+
+    fn scan(&mut self) -> Result<bool, Cause> {
+        if self.depth == 0 {
+            let unread = &self.buffer[self.start..];
+            self.start += unread.len() - unread.trim_ascii_start().len();
+            if self.buffer.get(self.start).is_some_and(|first| *first != b'{') {
+                return Err(Cause::protocol("it is not JSON-RPC"));
+            }
+        }
+        let bytes = &self.buffer[self.start..];
+        while let Some(rest @ [byte, ..]) = bytes.get(self.scanned..) {
+            if self.in_string {
+                let plain = rest.iter().position(|byte| matches!(byte, b'"' | b'\\'));
+                self.in_string = plain.is_none_or(|at| rest[at] == b'\\');
+                // After a backslash, this may step over a byte that has yet to arrive.
+                self.scanned += plain.map_or(rest.len(), |at| at + 1 + usize::from(self.in_string));
+                continue;
+            }
+            let at = self.scanned;
+            self.scanned += 1;
+            match (byte, self.depth) {
+                (b'"', _) => self.in_string = true,
+                (b'{' | b'[', MAX_DEPTH) => {
+                    return Err(Cause::protocol(format_args!("a message nests more than {MAX_DEPTH} deep")));
+                }
+                (b'{' | b'[', _) => self.depth += 1,
+                (b':', 1) => self.member.1 = at,
+                (b',' | b'}', 1) if self.members.len() < MAX_MEMBERS => {
+                    let (before, colon) = std::mem::replace(&mut self.member, (at, at));
+                    self.members.push((before + 1..colon, colon + 1..at));
+                    if *byte == b'}' {
+                        return Ok(true);
+                    }
+                }
+                (b',' | b'}' | b']', 1) => return Err(Cause::protocol("it is not JSON-RPC")),
+                (b'}' | b']', _) => self.depth -= 1,
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
+    fn take(&mut self) -> Message {
+        let Self { mut buffer, start, scanned, members, .. } = std::mem::take(self);
+        let end = start + scanned;
+        if start == 0 && scanned > KEPT_BYTES {
+            self.buffer = buffer.split_off(end);
+            return Message { bytes: buffer, members };
+        }
+        let bytes = buffer[start..end].to_vec();
+        (self.buffer, self.start) = (buffer, end);
+        Message { bytes, members }
+    }
+}

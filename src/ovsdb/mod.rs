@@ -1,0 +1,34 @@
+//! An OVSDB client (RFC 7047 and the extensions of ovsdb-server(7)) and a reader of database files.
+//!
+//! [`Client`] keeps a replica current, [`fetch`] reads a server once and [`read_file`] reads a file.
+//!
+//! ```text
+//! socket ─► frame ─► decode ─► store ─► Replica::set ─► Client::view
+//! ```
+//!
+//! `frame`, `schema`, `decode`, `store`, `op` and `cluster` touch no socket.
+
+mod client;
+mod cluster;
+mod connection;
+mod decode;
+mod error;
+mod fetch;
+mod file;
+mod follow;
+mod frame;
+mod op;
+mod options;
+mod schema;
+mod session;
+mod store;
+mod tls;
+
+pub use client::{Client, Status};
+pub use error::{Cause, Error, Result};
+pub use fetch::fetch;
+pub use file::{MAX_FILE_BYTES, read_file};
+pub use frame::{MAX_DEPTH, MAX_MESSAGE_BYTES};
+pub use op::{Mutation, Op};
+pub use options::{Member, Options, Remotes};
+pub use tls::Tls;

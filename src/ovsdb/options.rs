@@ -1,0 +1,150 @@
+//! Where a database is, and how to connect to it.
+
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::{Cause, Error, Tls};
+
+/// The port that Open vSwitch's own tools assume.
+const DEFAULT_PORT: u16 = 6640;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub remotes: Remotes,
+    /// Needed for `ssl:` members only. The files are read at each connection, so they can be renewed.
+    pub tls: Option<Tls>,
+    /// How long a server may stay silent when it owes an answer.
+    pub timeout: Duration,
+    /// After this much silence an echo is sent, and after as much again the connection is given up.
+    pub probe: Option<Duration>,
+    pub max_backoff: Duration,
+    pub leader_only: bool,
+    /// A lock to queue for. Each cluster member has its own locks, so this implies `leader_only`.
+    pub lock: Option<String>,
+}
+
+impl Options {
+    pub fn new(remotes: Remotes) -> Self {
+        Self {
+            remotes,
+            tls: None,
+            timeout: Duration::from_secs(30),
+            probe: Some(Duration::from_secs(60)),
+            max_backoff: Duration::from_secs(8),
+            leader_only: false,
+            lock: None,
+        }
+    }
+
+    /// Fails if a member needs TLS and the files are not usable.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        match self.remotes.0.iter().find(|member| matches!(member, Member::Ssl { .. })) {
+            Some(member) => super::tls::connector(self.tls.as_ref()).map(drop).map_err(|why| why.at(member)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// One server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Member {
+    Unix(PathBuf),
+    Tcp { host: String, port: u16 },
+    Ssl { host: String, port: u16 },
+}
+
+/// The servers of one database: at least one, and none twice.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Remotes(Vec<Member>);
+
+impl Remotes {
+    pub fn members(&self) -> &[Member] {
+        &self.0
+    }
+
+    /// In random order, so that many clients spread over a cluster.
+    pub(super) fn shuffled(&self) -> Vec<Member> {
+        let mut members = self.0.clone();
+        fastrand::shuffle(&mut members);
+        members
+    }
+}
+
+impl FromStr for Remotes {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let fault = |why: String| Cause::BadRemote(why).at(format_args!("remote {text:?}"));
+        let mut pieces: Vec<String> = Vec::new();
+        for piece in text.split(',').map(str::trim).filter(|piece| !piece.is_empty()) {
+            match pieces.last_mut() {
+                Some(path) if path.starts_with("unix:") && !piece.contains(':') => path.extend([",", piece]),
+                _ => pieces.push(piece.into()),
+            }
+        }
+        let mut members = Vec::new();
+        for piece in pieces {
+            let member = member(&piece).map_err(fault)?;
+            if !members.contains(&member) {
+                members.push(member);
+            }
+        }
+        if members.is_empty() { Err(fault("it names no server".into())) } else { Ok(Self(members)) }
+    }
+}
+
+fn member(text: &str) -> Result<Member, String> {
+    match text.split_once(':') {
+        Some(("unix", "")) => Err("the socket's path is missing".into()),
+        Some(("unix", path)) => Ok(Member::Unix(path.into())),
+        Some(("tcp", address)) => endpoint(address).map(|(host, port)| Member::Tcp { host, port }),
+        Some(("ssl", address)) => endpoint(address).map(|(host, port)| Member::Ssl { host, port }),
+        Some(("punix" | "ptcp" | "pssl", _)) => Err(format!("{text:?} is how a server listens")),
+        _ => Err(format!("{text:?} has no known method")),
+    }
+}
+
+fn endpoint(address: &str) -> Result<(String, u16), String> {
+    let (host, port) = match address.rsplit_once(':') {
+        Some((host, port)) if !address.ends_with(']') => (host, Some(port)),
+        _ => (address, None),
+    };
+    let name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    let host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(inner) if inner.split('%').next().is_some_and(|ip| ip.parse::<Ipv6Addr>().is_ok()) => inner,
+        Some(inner) if !inner.is_empty() && inner.chars().all(name) => inner,
+        None if host.contains(':') => {
+            return Err(format!("{address:?} needs brackets, as in [fd00::1]:6642"));
+        }
+        None if !host.is_empty() && host.chars().all(name) => host,
+        _ => return Err(format!("{host:?} is not a host name or address")),
+    };
+    match port.map_or(Ok(DEFAULT_PORT), str::parse) {
+        Ok(port @ 1..) => Ok((host.into(), port)),
+        _ => Err(format!("{:?} is not a port number", port.unwrap_or_default())),
+    }
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (method, host, port) = match self {
+            Self::Unix(path) => return write!(f, "unix:{}", path.display()),
+            Self::Tcp { host, port } => ("tcp", host, port),
+            Self::Ssl { host, port } => ("ssl", host, port),
+        };
+        if host.contains(':') {
+            write!(f, "{method}:[{host}]:{port}")
+        } else {
+            write!(f, "{method}:{host}:{port}")
+        }
+    }
+}
+
+impl fmt::Display for Remotes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Member::to_string).collect::<Vec<_>>().join(","))
+    }
+}

@@ -1,0 +1,163 @@
+//! A server's column types, and the part of a layout that they can supply.
+
+use std::collections::{BTreeSet, HashMap};
+
+use reconcilers::db::{Atom, Column, Datum, Layout, Uuid};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Cause;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Base {
+    Integer,
+    Boolean,
+    Text,
+    Uuid,
+}
+
+impl Base {
+    /// `None` for real numbers, which an [`Atom`] cannot hold.
+    fn parse(json: &Value) -> Option<Self> {
+        match json.get("type").unwrap_or(json).as_str()? {
+            "integer" => Some(Self::Integer),
+            "boolean" => Some(Self::Boolean),
+            "string" => Some(Self::Text),
+            "uuid" => Some(Self::Uuid),
+            _ => None,
+        }
+    }
+
+    pub fn of(atom: &Atom) -> Self {
+        match atom {
+            Atom::Integer(_) => Self::Integer,
+            Atom::Boolean(_) => Self::Boolean,
+            Atom::Text(_) => Self::Text,
+            Atom::Uuid(_) => Self::Uuid,
+        }
+    }
+
+    fn default(self) -> Atom {
+        match self {
+            Self::Integer => Atom::Integer(0),
+            Self::Boolean => Atom::Boolean(false),
+            Self::Text => "".into(),
+            Self::Uuid => Atom::Uuid(Uuid::nil()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Type {
+    pub key: Base,
+    /// Present for a map.
+    pub value: Option<Base>,
+    /// Whether it can hold more than one element. Changes to such a column come as differences.
+    pub many: bool,
+    /// What the column holds when a new row leaves it out. Empty unless an element is required.
+    pub default: Datum,
+}
+
+impl Type {
+    fn parse(json: &Value) -> Option<Self> {
+        let key = Base::parse(json.get("key").unwrap_or(json))?;
+        let value = match json.get("value") {
+            Some(value) => Some(Base::parse(value)?),
+            None => None,
+        };
+        let default = match value {
+            _ if json["min"] == 0 => Datum::Empty,
+            Some(value) => Datum::map([(key.default(), value.default())]),
+            None => Datum::One(key.default()),
+        };
+        Some(Self { key, value, many: json.get("max").is_some_and(|max| max != 1), default })
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Schema(HashMap<String, HashMap<String, Type>>);
+
+impl Schema {
+    /// Reads a schema, which must be that of the layout's database.
+    pub fn parse(json: &[u8], layout: &Layout, malformed: fn(String) -> Cause) -> Result<Self, Cause> {
+        #[derive(Deserialize)]
+        struct Database {
+            name: String,
+            tables: HashMap<String, Table>,
+        }
+        #[derive(Deserialize)]
+        struct Table {
+            columns: HashMap<String, Value>,
+        }
+        let Database { name, tables } = serde_json::from_slice(json)
+            .map_err(|error| malformed(format!("bad schema: {:.200}", error.to_string())))?;
+        if name != layout.database {
+            return Err(Cause::WrongDatabase { wanted: layout.database, found: format!("{name:.80}") });
+        }
+        if !tables.contains_key(layout.global) {
+            return Err(Cause::NoGlobalRow { table: layout.global });
+        }
+        let id = Type { key: Base::Uuid, value: None, many: false, default: Uuid::nil().into() };
+        let types = |table: Table| {
+            let typed = |(name, column): (String, Value)| Some((name, Type::parse(&column["type"])?));
+            let implicit = ["_uuid", "_version"].map(|name| (name.to_owned(), id.clone()));
+            table.columns.into_iter().filter_map(typed).chain(implicit).collect()
+        };
+        Ok(Self(tables.into_iter().map(|(name, table)| (name, types(table))).collect()))
+    }
+
+    pub fn column(&self, table: &str, column: &str) -> Option<&Type> {
+        self.0.get(table)?.get(column)
+    }
+
+    pub fn shape(&self, layout: &'static Layout) -> Shape {
+        let mut shape = Shape::default();
+        for table in layout.tables {
+            if !self.0.contains_key(table.name) {
+                shape.missing.insert(table.name.into());
+                continue;
+            }
+            let mut fields = Vec::new();
+            for column in table.columns {
+                match self.column(table.name, column.name) {
+                    Some(kind) => fields.push(Field { column, kind: kind.clone() }),
+                    None => drop(shape.missing.insert(format!("{}.{}", table.name, column.name))),
+                }
+            }
+            fields.sort_by_key(|field| field.column.name);
+            fields.dedup_by_key(|field| field.column.name);
+            shape.tables.push(TableShape { name: table.name, fields, read: true });
+        }
+        if shape.tables.iter().all(|table| table.name != layout.global) {
+            shape.tables.push(TableShape { name: layout.global, fields: Vec::new(), read: false });
+        }
+        shape
+    }
+}
+
+/// A layout, as far as one schema has it.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Shape {
+    pub tables: Vec<TableShape>,
+    pub missing: BTreeSet<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct TableShape {
+    pub name: &'static str,
+    pub fields: Vec<Field>,
+    /// False for a global table that is watched only to see that it has its row.
+    pub read: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Field {
+    pub column: &'static Column,
+    pub kind: Type,
+}
+
+impl PartialEq for Field {
+    fn eq(&self, other: &Self) -> bool {
+        self.column.name == other.column.name && self.kind == other.kind
+    }
+}

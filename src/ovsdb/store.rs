@@ -1,0 +1,126 @@
+//! The untyped rows of a database, which the differences in later updates refer to.
+
+use std::collections::{BTreeMap, HashMap};
+
+use reconcilers::db::{Atom, Datum, Dump, Layout, Row, Uuid};
+
+use super::Cause;
+use super::decode::{Changes, Columns, Edit, new_row};
+use super::schema::Shape;
+
+#[derive(Default)]
+pub(super) struct Store(BTreeMap<&'static str, HashMap<Uuid, Row>>);
+
+impl Store {
+    /// Calls `changed` for each row that differs afterwards. After an error, only a part is applied.
+    pub fn apply(
+        &mut self,
+        changes: Changes<'_>,
+        mut changed: impl FnMut(&str, Uuid, Option<&Row>),
+    ) -> Result<(), String> {
+        for (table, uuid, edit) in changes.edits {
+            let rows = self.0.entry(table.name).or_default();
+            let old = rows.get(&uuid);
+            let new = match (edit, old) {
+                (Edit::Insert(row), _) => Some(row),
+                (Edit::Write(mut columns), None) => Some(new_row(table, &mut columns)),
+                (Edit::Write(columns), Some(old)) => Some(edited(old, columns, changes.is_diff)),
+                (Edit::Modify(columns), Some(old)) => Some(edited(old, columns, true)),
+                (Edit::Delete, Some(_)) => None,
+                (Edit::Modify(_) | Edit::Delete, None) => {
+                    return Err(format!("a change to {} row {uuid}, which does not exist", table.name));
+                }
+            };
+            if new.as_ref() == old {
+                continue;
+            }
+            changed(table.name, uuid, new.as_ref());
+            match new {
+                Some(row) => rows.insert(uuid, row),
+                None => rows.remove(&uuid),
+            };
+        }
+        Ok(())
+    }
+
+    /// Like [`Store::apply`], for changes that list every row there is.
+    pub fn replace(
+        &mut self,
+        changes: Changes<'_>,
+        mut changed: impl FnMut(&str, Uuid, Option<&Row>),
+    ) -> Result<(), String> {
+        for (name, rows) in &mut self.0 {
+            let listed = changes.edits.iter().filter(|(table, ..)| table.name == *name);
+            let mut listed: Vec<Uuid> = listed.map(|(_, uuid, _)| *uuid).collect();
+            listed.sort_unstable();
+            for (uuid, _) in rows.extract_if(|uuid, _| listed.binary_search(uuid).is_err()) {
+                changed(name, uuid, None);
+            }
+        }
+        self.apply(changes, changed)
+    }
+
+    /// Follows a conversion to another schema, which drops some columns and adds others.
+    pub fn convert(&mut self, shape: &Shape) {
+        let mut old = std::mem::take(&mut self.0);
+        for table in &shape.tables {
+            let mut rows = old.remove(table.name).unwrap_or_default();
+            for row in rows.values_mut() {
+                let columns = table.fields.iter().map(|field| (field, row.get(field.column.name).clone()));
+                *row = new_row(table, &mut columns.filter(|(_, datum)| *datum != Datum::Empty).collect());
+            }
+            self.0.insert(table.name, rows);
+        }
+    }
+
+    pub fn check_global(&self, layout: &Layout) -> Result<(), Cause> {
+        match self.0.get(layout.global) {
+            Some(rows) if !rows.is_empty() => Ok(()),
+            _ => Err(Cause::NoGlobalRow { table: layout.global }),
+        }
+    }
+
+    pub fn into_dump(mut self, layout: &Layout, shape: Shape) -> Result<Dump, Cause> {
+        self.check_global(layout)?;
+        let names = shape.tables.iter().filter(|table| table.read).map(|table| table.name);
+        let tables = names.map(|name| (name, self.0.remove(name).into_iter().flatten().collect())).collect();
+        Ok(Dump { tables, missing: shape.missing })
+    }
+}
+
+fn edited(old: &Row, columns: Columns<'_>, is_diff: bool) -> Row {
+    let new = columns.into_iter().map(|(field, datum)| match field.column.name {
+        name if is_diff && field.kind.many => (name, with_difference(old.get(name), datum)),
+        name => (name, datum),
+    });
+    old.columns().map(|(name, datum)| (name, datum.clone())).chain(new).collect()
+}
+
+/// An element of the difference is removed if the old value has it, and is added otherwise. A pair
+/// with a new value for its key replaces the old pair.
+fn with_difference(old: &Datum, difference: Datum) -> Datum {
+    match (old, &difference) {
+        (_, Datum::Empty) => old.clone(),
+        (Datum::Empty, _) => difference,
+        (Datum::Map(old), _) => {
+            let new = difference.pairs();
+            let untouched = old.iter().filter(|(key, _)| new.binary_search_by(|new| new.0.cmp(key)).is_err());
+            let added = new.iter().filter(|pair| old.binary_search(pair).is_err());
+            Datum::map(untouched.chain(added).cloned())
+        }
+        (Datum::Refs(_) | Datum::One(Atom::Uuid(_)), _) => {
+            let mut uuids = old.uuids();
+            for uuid in difference.uuids() {
+                if uuids.remove(&uuid).is_none() {
+                    uuids.insert(uuid);
+                }
+            }
+            Datum::refs(uuids)
+        }
+        (Datum::One(_) | Datum::Set(_), _) => {
+            let (old, new) = (old.atoms(), difference.atoms());
+            let untouched = old.iter().filter(|atom| new.binary_search(atom).is_err());
+            Datum::set(untouched.chain(new.iter().filter(|atom| old.binary_search(atom).is_err())).cloned())
+        }
+    }
+}
