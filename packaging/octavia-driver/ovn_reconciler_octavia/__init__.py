@@ -1,0 +1,1 @@
+"""The Octavia provider plug-in of ovn-reconciler."""

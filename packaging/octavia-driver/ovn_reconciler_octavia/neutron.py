@@ -1,0 +1,118 @@
+"""VIP ports and subnets, through the Neutron client that octavia-api has configured."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from octavia.common import clients
+from octavia_lib.api.drivers import exceptions
+from openstack import exceptions as sdk
+
+LOG = logging.getLogger(__name__)
+OWNER = "ovn-lb:vip"
+PREFIX = "ovn-lb-vip-"
+
+Fields = dict[str, Any]
+
+
+def client() -> Any:
+    return clients.NeutronAuth.get_neutron_client().network
+
+
+@contextmanager
+def asking(action: str) -> Iterator[None]:
+    """Turn failures into Octavia's. A tenant sees Neutron's answer, but never an endpoint."""
+    try:
+        yield
+    except Exception as error:
+        conflict = isinstance(error, sdk.ConflictException)
+        answer = error.details if isinstance(error, sdk.HttpException) else None
+        raise (exceptions.Conflict if conflict else exceptions.DriverError)(
+            user_fault_string=f"Cannot {action}: {answer or 'Neutron did not answer. Try again.'}",
+            operator_fault_string=f"Cannot {action}: {error}",
+        ) from error
+
+
+def subnet_cidr(subnet_id: str) -> str | None:
+    with asking(f"read subnet {subnet_id}"):
+        try:
+            return str(client().get_subnet(subnet_id).cidr)
+        except sdk.NotFoundException:
+            return None
+
+
+def create_port(name: str, balancer_id: str, project_id: str, vip: Fields) -> Any:
+    fixed_ip = {key: vip[key] for key in ("subnet_id", "ip_address") if vip.get(key)}
+    identity = {
+        "name": name,
+        "network_id": vip["network_id"],
+        "device_owner": OWNER,
+        "device_id": f"lb-{balancer_id}",
+    }
+    try:
+        return client().create_port(
+            **identity, project_id=project_id, admin_state_up=True, fixed_ips=[fixed_ip]
+        )
+    except sdk.ConflictException:
+        # A request that was repeated on its way conflicts with its own first attempt.
+        for port in client().ports(**identity):
+            return port
+        raise
+
+
+def address_on(port: Any, vip: Fields) -> Fields:
+    """The port's address that the request means: a user's own port can have several."""
+    for fixed_ip in port.fixed_ips:
+        if fixed_ip["subnet_id"] == vip["subnet_id"]:
+            return {
+                "port_id": port.id,
+                "network_id": port.network_id,
+                "subnet_id": vip["subnet_id"],
+                # Octavia has checked that the port holds a requested address.
+                "ip_address": vip.get("ip_address") or fixed_ip["ip_address"],
+            }
+    raise sdk.BadRequestException(
+        details=f"port {port.id} has no address in subnet {vip['subnet_id']}"
+    )
+
+
+def create_vip_ports(
+    balancer_id: str, project_id: str, vip: Fields, additional: list[Fields]
+) -> tuple[Fields, list[Fields]]:
+    """All the ports or none."""
+    primary = {
+        "network_id": vip["vip_network_id"],
+        "subnet_id": vip["vip_subnet_id"],
+        "ip_address": vip.get("vip_address"),
+    }
+    try:
+        with asking("create the VIP port"):
+            if vip.get("vip_port_id"):
+                port = client().get_port(vip["vip_port_id"])
+            else:
+                port = create_port(PREFIX + balancer_id, balancer_id, project_id, primary)
+            address = address_on(port, primary)["ip_address"]
+            more = []
+            for number, extra in enumerate(additional, 1):
+                name = f"{PREFIX}additional-{number}-{balancer_id}"
+                wanted = {**extra, "network_id": primary["network_id"]}
+                more.append(address_on(create_port(name, balancer_id, project_id, wanted), wanted))
+    except Exception:
+        remove_vip_ports(balancer_id)
+        raise
+    return {**vip, "vip_port_id": port.id, "vip_address": address}, more
+
+
+def remove_vip_ports(balancer_id: str) -> None:
+    """By their marks, which also finds a port whose creation was never acknowledged."""
+    try:
+        for port in list(client().ports(device_owner=OWNER, device_id=f"lb-{balancer_id}")):
+            client().delete_port(port.id)
+    except Exception as error:
+        LOG.warning(
+            "Cannot remove the VIP ports of refused load balancer %s (%s). "
+            "ovn-reconciler removes them once they are an hour old.",
+            balancer_id,
+            error,
+        )

@@ -1,0 +1,24 @@
+"""The load balancer step of `neutron-ovn-db-sync-util`."""
+
+import logging
+from pathlib import Path
+
+from neutron_lib.ovn import db_sync
+
+from . import sync
+
+LOG = logging.getLogger(__name__)
+CONFIG_FILES = ("/etc/octavia/octavia.conf", "~/octavia.conf", "octavia.conf")
+
+
+class Synchronizer(db_sync.BaseOvnDbSynchronizer):
+    _required_mechanism_drivers = ["ovn-sync"]  # noqa: RUF012
+    # After Neutron's own step: load balancers attach to the switches and routers it restores.
+    _sync_order = 100
+
+    def do_sync(self) -> None:
+        if self.mode in ("off", "log"):
+            LOG.info("Load balancers are left alone. 'ovn-reconciler plan' shows their drift.")
+            return
+        candidates = (Path(name).expanduser() for name in CONFIG_FILES)
+        sync.apply_or_raise([file for file in candidates if file.exists()][:1])

@@ -1,0 +1,92 @@
+"""Octavia's options in a temporary directory, and stand-ins for what the plug-in talks to."""
+
+import json
+import socket
+import threading
+from types import SimpleNamespace
+
+import pytest
+from octavia.common import config  # noqa: F401  (registers the options)
+from openstack import exceptions as sdk
+from oslo_config import cfg
+from ovn_reconciler_octavia import neutron
+
+
+@pytest.fixture(autouse=True)
+def sockets(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("run")
+    for name in ("status", "stats", "get"):
+        cfg.CONF.set_override(f"{name}_socket_path", f"{directory}/{name}.sock", "driver_agent")
+    return directory
+
+
+@pytest.fixture
+def daemon(sockets):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(str(sockets / "ovn-reconciler.sock"))
+        listener.setblocking(False)
+        yield listener
+
+
+@pytest.fixture
+def agent(sockets):
+    """The get socket, with one IPv4 load balancer whose pool has one member."""
+    objects = {
+        "pool": {"pool_id": "pool", "loadbalancer_id": "lb", "members": [{"member_id": "old"}]},
+        "lb": {"loadbalancer_id": "lb", "vip_address": "10.0.1.5", "vip_subnet_id": "four"},
+    }
+
+    def serve():
+        while True:
+            try:
+                peer, _ = listener.accept()
+            except OSError:
+                return
+            with peer, peer.makefile("rb") as stream:
+                request = json.loads(stream.read(int(stream.readline())))
+                reply = json.dumps(objects.get(request["id"], {})).encode()
+                peer.sendall(b"%d\n%s" % (len(reply), reply))
+
+    (sockets / "status.sock").touch()
+    (sockets / "stats.sock").touch()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(sockets / "get.sock"))
+        listener.listen()
+        threading.Thread(target=serve, daemon=True).start()
+        yield objects
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+class Neutron:
+    """`faults` maps a port's name to an error, raised after the port has been made."""
+
+    def __init__(self):
+        self.held, self.faults = {}, {}
+
+    def get_subnet(self, subnet_id):
+        if subnet_id != "four":
+            raise sdk.NotFoundException()
+        return SimpleNamespace(cidr="10.0.1.0/24")
+
+    def create_port(self, name, fixed_ips, **fields):
+        fixed_ips = [{"ip_address": "10.0.1.100", **entry} for entry in fixed_ips]
+        self.held[name] = SimpleNamespace(id=name, name=name, fixed_ips=fixed_ips, **fields)
+        if name in self.faults:
+            raise self.faults[name]
+        return self.held[name]
+
+    def get_port(self, port_id):
+        return self.held[port_id]
+
+    def ports(self, **filters):
+        return (port for port in self.held.values() if filters.items() <= vars(port).items())
+
+    def delete_port(self, port_id):
+        del self.held[port_id]
+
+
+@pytest.fixture(autouse=True)
+def network(monkeypatch):
+    fake = Neutron()
+    monkeypatch.setattr(neutron, "client", lambda: fake)
+    return fake

@@ -1,0 +1,151 @@
+"""The driver under faults. tests/octavia puts it in a real Octavia."""
+
+import threading
+from unittest.mock import Mock
+
+import pytest
+from keystoneauth1.exceptions import ConnectTimeout
+from octavia_lib.api.drivers import data_models as models
+from octavia_lib.api.drivers import exceptions
+from openstack import exceptions as sdk
+from ovn_reconciler_octavia import daemon as daemon_module
+from ovn_reconciler_octavia.driver import Driver
+
+VIP = {"vip_network_id": "net", "vip_subnet_id": "four"}
+MORE = [{"subnet_id": "six", "ip_address": "fd00::5"}]
+BALANCER = models.LoadBalancer(loadbalancer_id="lb", vip_address="10.0.1.5", vip_subnet_id="four")
+LISTENER = models.Listener(protocol="SCTP", allowed_cidrs=[])
+POOL = models.Pool(protocol="UDP", lb_algorithm="SOURCE_IP", session_persistence=None)
+MONITOR = models.HealthMonitor(type="UDP-CONNECT")
+
+
+def member(address="10.0.1.9", member_id="new", **fields):
+    return models.Member(pool_id="pool", member_id=member_id, address=address, **fields)
+
+
+ACCEPTED = {
+    "loadbalancer_create": [BALANCER],
+    "loadbalancer_update": [BALANCER, models.LoadBalancer()],
+    "loadbalancer_delete": [BALANCER, True],
+    "loadbalancer_failover": ["lb"],
+    "listener_create": [LISTENER],
+    "listener_update": [LISTENER, models.Listener()],
+    "listener_delete": [LISTENER],
+    "pool_create": [POOL],
+    "pool_update": [POOL, models.Pool()],
+    "pool_delete": [POOL],
+    "member_create": [member()],
+    "member_update": [member(), models.Member()],
+    "member_delete": [member()],
+    "member_batch_update": ["pool", [member()]],
+    "health_monitor_create": [MONITOR],
+    "health_monitor_update": [MONITOR, models.HealthMonitor()],
+    "health_monitor_delete": [MONITOR],
+}
+
+
+@pytest.mark.parametrize("method", ACCEPTED)
+def test_accepted_call_wakes_the_daemon_once(daemon, agent, method):
+    getattr(Driver(), method)(*ACCEPTED[method])
+    assert daemon.recv(10)
+    with pytest.raises(BlockingIOError):
+        daemon.recv(10)
+
+
+def test_absent_or_deaf_daemon_neither_fails_nor_blocks_a_call(daemon, sockets):
+    for _ in range(2000):
+        Driver().loadbalancer_failover("lb")
+    assert isinstance(daemon_module.nudge(), BlockingIOError)
+    (sockets / "ovn-reconciler.sock").unlink()
+    Driver().loadbalancer_failover("lb")
+    assert isinstance(daemon_module.nudge(), FileNotFoundError)
+
+
+def test_provider_agent_warns_once_of_a_missing_daemon_and_exits_when_told(caplog):
+    class ThreeRounds(threading.Event):
+        answers = iter([False, False, False, True])
+
+        def wait(self, timeout=None):
+            return next(self.answers)
+
+    daemon_module.watch(ThreeRounds())
+    assert caplog.text.count("No ovn-reconciler answers") == 1
+
+
+def test_missing_driver_agent_fails_a_new_member_but_no_removal(daemon):
+    with pytest.raises(exceptions.DriverError, match="driver agent does not answer"):
+        Driver().member_create(member())
+    Driver().member_batch_update("pool", [])
+    Driver().member_delete(member("192.0.2.1"))
+    assert daemon.recv(10) and daemon.recv(10)
+
+
+def test_pool_unknown_to_the_driver_agent_is_an_error(agent):
+    del agent["pool"]
+    with pytest.raises(exceptions.DriverError, match="does not know pool pool"):
+        Driver().member_create(member())
+
+
+def test_batch_need_not_repeat_the_subnet_of_a_member_that_stays(agent):
+    Driver().member_batch_update("pool", [member("10.0.2.9", "old")])
+    with pytest.raises(exceptions.UnsupportedOptionError, match=r"10\.0\.1\.0/24.*subnet_id"):
+        Driver().member_batch_update("pool", [member("10.0.2.9", "new")])
+
+
+def test_member_without_a_subnet_is_refused_when_the_vip_subnet_is_gone(agent):
+    agent["lb"]["vip_subnet_id"] = "gone"
+    with pytest.raises(exceptions.UnsupportedOptionError, match="not found"):
+        Driver().member_create(member())
+
+
+def test_additional_vip_admits_members_of_its_family(agent):
+    with pytest.raises(exceptions.UnsupportedOptionError, match="additional IPv6 VIP"):
+        Driver().member_create(member("fd00::9", subnet_id="six"))
+    agent["lb"]["additional_vips"] = MORE
+    Driver().member_create(member("fd00::9", subnet_id="six"))
+
+
+def test_monitor_without_a_type_is_refused():
+    with pytest.raises(exceptions.UnsupportedOptionError, match=r"none given.*TCP or UDP-CONNECT"):
+        Driver().health_monitor_create(models.HealthMonitor())
+
+
+def test_tree_with_an_l7_policy_is_refused_and_its_ports_go(network):
+    Driver().create_vip_port("lb", "project", VIP, MORE)
+    listener = models.Listener(protocol="TCP", l7policies=[models.L7Policy()])
+    with pytest.raises(exceptions.UnsupportedOptionError, match="L7"):
+        Driver().loadbalancer_create(
+            models.LoadBalancer(**BALANCER.to_dict(), listeners=[listener])
+        )
+    assert network.held == {}
+
+
+def test_port_whose_creation_was_repeated_is_reused(network):
+    network.faults["ovn-lb-vip-lb"] = sdk.ConflictException()
+    vip, more = Driver().create_vip_port("lb", "project", VIP, MORE)
+    assert vip == {**VIP, "vip_port_id": "ovn-lb-vip-lb", "vip_address": "10.0.1.100"}
+    assert more == [{**MORE[0], "port_id": "ovn-lb-vip-additional-1-lb", "network_id": "net"}]
+
+
+def test_port_made_after_a_timeout_is_removed_and_the_users_own_stays(network):
+    network.create_port("mine", [{"subnet_id": "four"}], network_id="net")
+    network.faults["ovn-lb-vip-additional-1-lb"] = ConnectTimeout("http://neutron.internal")
+    with pytest.raises(exceptions.DriverError) as caught:
+        Driver().create_vip_port("lb", "project", {**VIP, "vip_port_id": "mine"}, MORE)
+    assert list(network.held) == ["mine"]
+    assert "neutron.internal" in caught.value.operator_fault_string
+    assert "neutron.internal" not in caught.value.user_fault_string
+
+
+def test_users_port_without_an_address_in_the_subnet_is_an_error(network):
+    network.create_port("mine", [{"subnet_id": "other"}], network_id="net")
+    with pytest.raises(exceptions.DriverError, match="no address in subnet four"):
+        Driver().create_vip_port("lb", "project", {**VIP, "vip_port_id": "mine"}, [])
+
+
+def test_refusal_survives_a_failed_clean_up(network, caplog):
+    network.ports = Mock(side_effect=ConnectTimeout())
+    tree = models.LoadBalancer(**BALANCER.to_dict(), pools=[models.Pool(protocol="HTTP")])
+    with pytest.raises(exceptions.UnsupportedOptionError, match="TCP or UDP or SCTP"):
+        Driver().loadbalancer_create(tree)
+    assert "Cannot remove the VIP ports" in caplog.text

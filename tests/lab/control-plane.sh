@@ -1,0 +1,189 @@
+#!/bin/bash
+# A real Keystone, Neutron (ML2/OVN) and Octavia control plane in one network namespace.
+# Needs root and Debian 12 or later.
+set -euo pipefail
+
+usage() {
+    cat >&2 <<'END'
+usage: control-plane.sh COMMAND WORKDIR [ARGS]
+  install  WORKDIR           fill the cache: packages, OVN, Python, migrated databases
+  up       WORKDIR           install, wipe earlier state, start everything
+  down     WORKDIR           stop everything, delete the namespace
+  provider WORKDIR ours|replaced       swap Octavia's "ovn" provider and restart Octavia
+  token    WORKDIR           print an admin token
+  status   WORKDIR           processes and their memory
+  exec     WORKDIR CMD...    run CMD in the namespace, with the OVN and OpenStack
+                             programs on PATH and the OS_* login variables set
+  on       WORKDIR CHASSIS CMD...      same, against that chassis's OVS
+  plug     WORKDIR CHASSIS PORT_ID MAC attach a VM interface
+  unplug   WORKDIR CHASSIS PORT_ID
+  stop|start WORKDIR PROCESS           one process, named as in "status"
+The APIs listen on 127.0.0.1 in the namespace. The users are "admin" and "tenant",
+with one password. Configuration, logs and sockets are under WORKDIR/state.
+environment, read by "up":
+  PROVIDER         ours (default; start the daemon yourself) or replaced
+  OVN_ROOT         root directory holding OVN and OVS ("/" for the host's);
+                   default: a Debian 13 root in the cache
+  CHASSIS          default "cmp-1 gw-1"; gw-* are gateways
+  DISTRIBUTED_FIP  true (default) or false
+END
+    exit 2
+}
+
+[ $# -ge 2 ] || usage
+COMMAND=$1
+WORK=$(realpath -m "$2")
+shift 2
+PARTS=$(dirname "$(realpath "$0")")/control-plane
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/ovn-reconciler/control-plane
+VENV=$CACHE/venv
+SEED=$CACHE/seed
+OVN_ROOT=${OVN_ROOT:-$CACHE/ovn-root}
+CHASSIS=${CHASSIS-cmp-1 gw-1}
+STATE=$WORK/state
+NS=cp-$(printf %s "$WORK" | cksum | cut -d' ' -f1)
+KEYSTONE_URL=http://127.0.0.1:5000
+NEUTRON_URL=http://127.0.0.1:9696
+OCTAVIA_URL=http://127.0.0.1:9876
+SQL=(--no-defaults "--datadir=$STATE/sql" --user=root --innodb-log-file-size=16M
+     --innodb-buffer-pool-size=64M --innodb-flush-log-at-trx-commit=0 --debug-no-sync)
+export PATH=$STATE/bin:$PATH:/usr/sbin:/sbin
+export OVN_NB_DB=unix:$STATE/central/nb.sock OVN_SB_DB=unix:$STATE/central/sb.sock
+
+# shellcheck source-path=SCRIPTDIR/control-plane
+{
+    . "$PARTS/processes.sh"
+    . "$PARTS/ovn.sh"
+    . "$PARTS/config.sh"
+    . "$PARTS/install.sh"
+}
+
+sql() { mariadb --no-defaults -S "$STATE/sql.sock" -e "$1"; }
+
+start_sql() {
+    spawn mariadb mariadbd "${SQL[@]}" --skip-networking --skip-grant-tables \
+        "--socket=$STATE/sql.sock" "--tmpdir=$STATE/tmp"
+    await mariadb sql 'select 1'
+}
+
+login() {
+    # shellcheck source=/dev/null
+    . "$STATE/openrc"
+}
+
+token() (
+    login
+    jq -n '{auth: {identity: {methods: ["password"], password: {user:
+                {name: "admin", domain: {id: "default"}, password: env.OS_PASSWORD}}},
+            scope: {project: {name: "admin", domain: {id: "default"}}}}}' |
+        inside curl -fsSm 60 --json @- -o /dev/null -w '%header{x-subject-token}\n' "$OS_AUTH_URL/auth/tokens"
+)
+
+api() { inside curl -fsSm 60 -H "X-Auth-Token: $TOKEN" "$@"; }
+
+# serve PROCESS APPLICATION URL [WRAPPER...]
+serve() {
+    spawn "$1" "${@:4}" "$VENV/bin/gunicorn" --workers 1 --threads 12 --timeout 300 --no-control-socket \
+        --pythonpath "$STATE/etc" --bind "${3#http://}" "$2_app:application"
+}
+
+start_neutron() {
+    local env=(env "OS_NEUTRON_CONFIG_DIR=$STATE/etc" OS_NEUTRON_CONFIG_FILES=neutron.conf ASGI_WORKERS=1)
+    serve neutron-api neutron "$NEUTRON_URL" "${env[@]}"
+    spawn neutron-maintenance "${env[@]}" "$VENV/bin/neutron-ovn-maintenance-worker" \
+        --config-file "$STATE/etc/neutron.conf"
+}
+
+install_provider() {
+    rm -rf "$STATE/provider"
+    case $1 in
+        replaced) ln -s "$CACHE/replaced" "$STATE/provider" ;;
+        ours) pip_install --no-deps --no-build-isolation --no-cache --target "$STATE/provider" \
+                  "$PARTS/../../../packaging/octavia-driver" ;;
+        *) die "no provider named $1: say ours or replaced" ;;
+    esac
+    echo "$1" >"$STATE/provider-name"
+}
+
+start_octavia() {
+    # The replaced provider only knows the default socket directory: give it a private one.
+    # shellcheck disable=SC2016 # the inner shell expands it
+    local private=(unshare --mount sh -c
+        'mount -t tmpfs tmpfs /run && ln -s "$0" /run/octavia && exec "$@"' "$STATE/octavia")
+    rm -f "$STATE"/octavia/{status,get,stats}.sock
+    spawn octavia-driver-agent "${private[@]}" "$VENV/bin/octavia-driver-agent" \
+        --config-file "$STATE/etc/octavia.conf"
+    serve octavia-api octavia "$OCTAVIA_URL" "${private[@]}"
+}
+
+await_octavia() {
+    await octavia-driver-agent test -S "$STATE/octavia/status.sock"
+    await octavia-api api "$OCTAVIA_URL/v2/lbaas/loadbalancers"
+}
+
+swap_provider() {
+    stop octavia-api &
+    stop octavia-driver-agent
+    wait
+    install_provider "$1"
+    start_octavia
+    TOKEN=$(token)
+    await_octavia
+}
+
+# An empty state directory and namespace. Until the trap is reset, an exit removes the latter.
+prepare() {
+    down
+    [ ! -e "$STATE" ] || [ -d "$STATE/cmd" ] || die "$STATE was not made by this script"
+    rm -rf "$STATE"
+    mkdir -p "$WORK"
+    mkdir -m 700 "$STATE"
+    mkdir "$STATE"/{bin,cmd,etc,log,pid,tmp,octavia}
+    trap down EXIT
+    ip netns add "$NS"
+    ip -n "$NS" link set lo up
+    write_config
+}
+
+up() {
+    install_all
+    SECONDS=0
+    PASSWORD=$(<"$SEED/password")
+    prepare
+    cp -a "$SEED"/{sql,keys} "$STATE/"
+    wrap_ovn_programs
+    install_provider "${PROVIDER:-ours}"
+    start_sql
+    start_ovn_central
+    start_neutron
+    serve keystone keystone "$KEYSTONE_URL"
+    start_octavia
+    start_chassis
+    say "$(ovn-northd --version | sed -n 1p) is up"
+    await keystone token
+    TOKEN=$(token)
+    await_octavia
+    await neutron-api api "$NEUTRON_URL/v2.0/networks"
+    say "Keystone, Neutron and Octavia are up"
+    trap - EXIT
+}
+
+case $COMMAND in
+    install) install_all ;;
+    up)      up ;;
+    provider) [ $# = 1 ] || usage; swap_provider "$1" ;;
+    down)    down ;;
+    token)   token ;;
+    status)  status ;;
+    stop)    [ $# = 1 ] || usage; stop "$1" ;;
+    start)   [ $# = 1 ] || usage; start "$1" ;;
+    exec)    [ $# -ge 1 ] || usage; node central; login
+             inside "PATH=$VENV/bin:$PATH" "CONTROL_PLANE=$WORK" "$@" ;;
+    on)      [ $# -ge 2 ] || usage; node "$1"; shift; inside "$@" ;;
+    plug)    [ $# = 3 ] || usage; node "$1"; tap=tap${2:0:11}
+             ovs-vsctl -t 60 add-port br-int "$tap" -- set Interface "$tap" \
+                 "external_ids:iface-id=$2" "external_ids:attached-mac=\"$3\"" \
+                 external_ids:iface-status=active "options:pstream=punix:$STATE/$1/$tap.sock" ;;
+    unplug)  [ $# = 2 ] || usage; node "$1"; ovs-vsctl -t 60 del-port br-int "tap${2:0:11}" ;;
+    *)       usage ;;
+esac
