@@ -1,0 +1,50 @@
+"""Run one class of tempest tests, in tempest's environment, noting each outcome as it comes."""
+
+import re
+import sys
+import unittest
+from pathlib import Path
+
+# By name: the protocols, algorithms and options that both providers refuse.
+REFUSED = re.compile(r"(?i:http|proxy|prometheus)|_(LC|RR|PING|TLS)_|alt_monitor")
+
+
+def name_of(test):
+    return re.sub(r"octavia_tempest_plugin\.tests\.api\.v2\.|\[.*", "", test.id())
+
+
+class Outcomes(unittest.TestResult):
+    def __init__(self, file):
+        super().__init__()
+        self.file = file
+
+    def note(self, test, outcome):
+        print(name_of(test), outcome, sep="\t", file=self.file, flush=True)
+
+    def addSuccess(self, test):
+        self.note(test, "passed")
+
+    def addSkip(self, test, reason):
+        self.note(test, "skipped")
+
+    def addFailure(self, test, err):
+        super().addFailure(test, err)
+        print(name_of(test), self.failures[-1][1][-1500:], file=sys.stderr)
+        self.note(test, "failed")
+
+    addError = addFailure
+
+
+def main(class_name, results):
+    tests = unittest.TestLoader().loadTestsFromName(
+        f"octavia_tempest_plugin.tests.api.v2.{class_name}"
+    )
+    with Path(results).open("a+") as file:
+        file.seek(0)
+        done = {line.split("\t")[0] for line in file}
+        left = (t for t in tests if name_of(t) not in done and not REFUSED.search(name_of(t)))
+        unittest.TestSuite(left).run(Outcomes(file))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,47 @@
+"""Taking over from the replaced provider."""
+
+import json
+
+from observe import assert_all_active, assert_operating, at_8080, backends, row_of, rows, without
+from scenarios import FIP, SOURCE_IP, VIP, VIP6, web
+from world import NEAR, WEB6_1, WEB_1, WEB_2, eventually
+
+
+def test_replaced_providers_balancers_are_adopted_in_place(world, bare_tenant, reconciler, finish):
+    tenant = bare_tenant
+    world.use_provider("replaced")
+    monitored, _, pool = web(tenant)
+    pool.monitor()
+    world.floating_ip(FIP, monitored.fields["vip_port_id"])
+    six, _, _ = web(tenant, "UDP", vip=VIP6, members=[WEB6_1])
+    # That provider accepts these two options and ignores them.
+    wrong = tenant.balancer("10.0.1.51")
+    ignored = wrong.pool("TCP", wrong.listener("TCP", 80), session_persistence=SOURCE_IP)
+    ignored.update(lb_algorithm="SOURCE_IP")
+
+    def at_rest():
+        assert row_of(monitored)["checks"].keys() == {f"{VIP}:80", f"{FIP}:80"}
+        assert [m["status"] for m in world.rows("sb", "Service_Monitor")] == ["online"] * 2
+        assert_operating(dict.fromkeys([monitored, *pool.members().values()], "ONLINE"))
+
+    eventually(at_rest)
+    world.use_provider("ours")
+    before, ports = rows(world), world.provider_ports()
+
+    actions = json.loads(reconciler.run("plan", "--format", "json"))["actions"]
+    assert len(actions) == 1 and wrong.id in json.dumps(actions), actions
+    assert rows(world) == before
+
+    reconciler.start()
+    eventually(reconciler.nothing_to_do)
+    after, key = rows(world), (wrong.id, "tcp")
+    corrections = {"selection_fields": {"ip_src", "ip_dst"}, "options": {"affinity_timeout": "360"}}
+    expected = {key: before.pop(key) | corrections}
+    assert without({key: after.pop(key)}, "_version") == without(expected, "_version")
+    assert after == before, "rows that were right have been written"
+    assert world.provider_ports() == ports
+    assert_all_active(world)
+
+    pool.member(NEAR)
+    assert backends(row_of(monitored))[f"{FIP}:80"] == at_8080(WEB_1, WEB_2, NEAR)
+    finish(monitored, six, wrong)
