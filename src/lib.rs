@@ -2,5 +2,9 @@
 
 pub mod backoff;
 pub mod config;
+pub mod frr;
 pub mod kernel;
+mod mirror;
+pub mod openflow;
 pub mod ovsdb;
+pub mod reading;

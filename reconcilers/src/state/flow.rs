@@ -21,7 +21,7 @@ pub struct FlowMatch {
     /// Implies UDP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub udp_dst: Option<u16>,
-    /// Observed only: the remaining match fields as OXM bytes, so that the flow can be deleted exactly.
+    /// Observed only: if there are other fields, the whole match as bytes, so that it can be deleted exactly.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other: Vec<u8>,
 }

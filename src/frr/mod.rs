@@ -1,0 +1,60 @@
+//! FRR's running configuration, read and written over bgpd's vty socket.
+
+mod running;
+mod session;
+mod vty;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use reconcilers::plan::Change;
+use reconcilers::state::Statement;
+use tokio::sync::Notify;
+
+use crate::mirror::Mirror;
+use crate::reading::Reading;
+pub use running::Running;
+use session::{Bgpd, Target};
+use vty::Vty;
+
+/// A handle on a task that stays connected to FRR. The task ends with the last handle.
+#[derive(Clone)]
+pub struct Frr {
+    mirror: Arc<Mirror<Bgpd>>,
+    socket: Arc<Path>,
+}
+
+impl Frr {
+    /// `dir` holds the vty sockets. FRR reports no changes, so it is read every `poll`, and more often while
+    /// it starts. `wake` is notified when [`Self::config`] changes.
+    pub fn spawn(dir: PathBuf, poll: Duration, wake: Arc<Notify>) -> Self {
+        let socket: Arc<Path> = dir.join("bgpd.vty").into();
+        Self { mirror: Arc::new(Mirror::spawn(Target { socket: socket.clone(), poll }, wake)), socket }
+    }
+
+    pub fn config(&self) -> Reading<Arc<Running>> {
+        self.mirror.reading()
+    }
+
+    /// Makes the changes in order, and returns an outcome for each once [`Self::config`] reflects them.
+    pub async fn apply(&self, changes: Vec<Change<Statement>>) -> Vec<Result<(), String>> {
+        self.mirror.apply(changes).await
+    }
+
+    /// Has the configuration read again soon.
+    pub fn audit(&self) {
+        self.mirror.audit();
+    }
+
+    /// Runs a `show … json` command in bgpd, on a connection of its own, so that changes do not queue
+    /// behind it.
+    pub async fn show(&self, command: &str) -> Result<serde_json::Value, String> {
+        if !command.starts_with("show ") {
+            return Err(format!("{command:?} is not a show command"));
+        }
+        let answer = async { Vty::connect(&self.socket).await?.run(command).await };
+        let text = answer.await.map_err(|error| session::explain(&self.socket, &error))??;
+        vty::json(command, &text)
+    }
+}

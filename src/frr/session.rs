@@ -1,0 +1,151 @@
+//! One connection to bgpd: reading its configuration, and the commands that change it.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reconcilers::plan::Change;
+use reconcilers::state::Statement;
+use tokio::time::{Instant, timeout};
+
+use super::running::{self, Running};
+use super::vty::{self, Vty};
+use crate::mirror::{self, Outcomes, Session};
+
+/// A daemon starts empty, and `vtysh -b` loads its configuration a moment later.
+const STARTING: Duration = Duration::from_secs(10);
+const POLL_STARTING: Duration = Duration::from_millis(100);
+/// While there is no default instance with a router id, which everything else waits for.
+const POLL_INCOMPLETE: Duration = Duration::from_millis(250);
+
+pub struct Target {
+    pub socket: Arc<Path>,
+    pub poll: Duration,
+}
+
+pub struct Bgpd {
+    vty: Vty,
+    opened: Instant,
+    poll: Duration,
+    complete: bool,
+}
+
+impl Bgpd {
+    async fn statements(&mut self) -> io::Result<Vec<Statement>> {
+        Ok(running::statements(&self.vty.require("show running-config").await?))
+    }
+
+    /// Stops at the first refusal, because the commands after it would run in the wrong block.
+    async fn configure(&mut self, change: &Change<Statement>) -> io::Result<Result<(), String>> {
+        let mut outcome = Ok(());
+        for command in commands(change) {
+            outcome = self.vty.run(&command).await?.map(drop);
+            if outcome.is_err() {
+                break;
+            }
+        }
+        self.vty.require("end").await?;
+        Ok(outcome)
+    }
+}
+
+fn commands(change: &Change<Statement>) -> Vec<String> {
+    let statement = change.object();
+    let (openers, closers): (Vec<_>, Vec<_>) = statement.blocks().into_iter().unzip();
+    let mut commands = vec!["configure terminal".to_owned()];
+    commands.extend(openers);
+    if change.is_removal() {
+        commands.push(format!("no {}", statement.line()));
+    } else {
+        commands.push(statement.line());
+        commands.extend(statement.closer().map(str::to_owned));
+    }
+    commands.extend(closers.into_iter().rev().map(str::to_owned));
+    commands
+}
+
+/// Whether the configuration has the statement, with or without options that an operator added.
+fn has(statements: &[Statement], statement: &Statement) -> bool {
+    let key = statement.key();
+    let same = |found: &Statement| found.line() == statement.line() && found.blocks() == statement.blocks();
+    statements.iter().any(|found| found.key() == key && same(found))
+}
+
+pub fn explain(socket: &Path, error: &io::Error) -> String {
+    mirror::explain("bgpd", socket, error, "check that FRR runs, with bgpd=yes in /etc/frr/daemons")
+}
+
+impl Session for Bgpd {
+    type Target = Target;
+    type State = Arc<Running>;
+    type Object = Statement;
+
+    async fn open(target: &Target) -> io::Result<Self> {
+        let vty = Vty::connect(&target.socket).await?;
+        Ok(Self { vty, opened: Instant::now(), poll: target.poll, complete: false })
+    }
+
+    async fn read(&mut self) -> io::Result<Self::State> {
+        // Unlike the summaries, this has the router id whatever the peers are.
+        const INSTANCES: &str = "show bgp vrfs json";
+        let statements = self.statements().await?;
+        let mut router_id = None;
+        if statements
+            .iter()
+            .any(|found| matches!(found, Statement::Router { instance } if instance.vrf.is_none()))
+        {
+            let instances = vty::json(INSTANCES, &self.vty.require(INSTANCES).await?);
+            router_id = running::router_id(&instances.map_err(io::Error::other)?);
+        }
+        self.complete = router_id.is_some();
+        Ok(Arc::new(Running { statements, router_id }))
+    }
+
+    async fn write(&mut self, changes: &[Change<Statement>]) -> io::Result<Outcomes> {
+        // What is already so is not sent. Entering a block to remove a line would create the block, and
+        // repeating a line would drop the options that an operator has just given it.
+        let mut present = self.statements().await?;
+        let mut outcomes = Vec::new();
+        for change in changes {
+            let statement = change.object();
+            if has(&present, statement) != change.is_removal() {
+                outcomes.push(Ok(()));
+                continue;
+            }
+            let outcome = self.configure(change).await?;
+            if outcome.is_ok() {
+                present.retain(|found| found.key() != statement.key());
+                if !change.is_removal() {
+                    present.push(statement.clone());
+                } else if statement.closer().is_some() {
+                    present = self.statements().await?;
+                }
+            }
+            outcomes.push(outcome);
+        }
+        Ok(outcomes)
+    }
+
+    async fn outdated(&mut self) -> io::Result<()> {
+        let wait = match (self.opened.elapsed() < STARTING, self.complete) {
+            (true, _) => self.poll.min(POLL_STARTING),
+            (false, false) => self.poll.min(POLL_INCOMPLETE),
+            (false, true) => self.poll,
+        };
+        timeout(wait, self.vty.closed()).await.map_or(Ok(()), Err)
+    }
+
+    fn confirm(running: &Self::State, change: &Change<Statement>) -> Result<(), String> {
+        let line = change.object().line();
+        match (change.is_removal(), has(&running.statements, change.object())) {
+            (false, false) => Err(format!("FRR accepted {line:?}, but its configuration does not show it")),
+            (true, true) => Err(format!("FRR accepted the removal of {line:?}, but still shows it")),
+            _ => Ok(()),
+        }
+    }
+
+    fn explain(target: &Target, error: &io::Error) -> String {
+        explain(&target.socket, error)
+    }
+}

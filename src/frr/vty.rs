@@ -1,0 +1,72 @@
+//! A connection to the vty socket of one FRR daemon.
+//!
+//! A request is a command and a NUL. Its answer is text, three NULs and a status byte.
+
+use std::io;
+use std::path::Path;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+
+use crate::mirror::in_time;
+
+/// The size of the daemon's input buffer.
+const COMMAND_LIMIT: usize = 4096;
+const ANSWER_LIMIT: usize = 256 << 20;
+
+pub struct Vty(UnixStream);
+
+impl Vty {
+    pub async fn connect(socket: &Path) -> io::Result<Self> {
+        let mut vty = Self(in_time(UnixStream::connect(socket)).await?);
+        vty.require("enable").await?;
+        Ok(vty)
+    }
+
+    /// Sends one command and waits for its answer: FRR 10 can lose commands that are sent together. The
+    /// inner error is a refusal, after which the connection is still good.
+    pub async fn run(&mut self, command: &str) -> io::Result<Result<String, String>> {
+        if command.len() >= COMMAND_LIMIT || command.contains(char::is_control) {
+            return Ok(Err(format!("{command:?} is not one line of less than {COMMAND_LIMIT} bytes")));
+        }
+        in_time(self.0.write_all(&[command.as_bytes(), b"\0"].concat())).await?;
+        let mut answer = Vec::new();
+        loop {
+            answer.reserve(4096);
+            if in_time(self.0.read_buf(&mut answer)).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            if let [text @ .., 0, 0, 0, status] = &answer[..] {
+                let text = String::from_utf8_lossy(text).into_owned();
+                return Ok(if *status == 0 { Ok(text) } else { Err(refusal(command, *status, &text)) });
+            }
+            if answer.len() > ANSWER_LIMIT {
+                return Err(io::Error::other(format!("the answer to {command:?} does not end")));
+            }
+        }
+    }
+
+    /// For a command whose refusal makes the connection useless.
+    pub async fn require(&mut self, command: &str) -> io::Result<String> {
+        self.run(command).await?.map_err(io::Error::other)
+    }
+
+    /// Waits for the end of an idle connection, which is how a restart shows. Safe to cancel.
+    pub async fn closed(&mut self) -> io::Error {
+        match self.0.read(&mut [0]).await {
+            Ok(0) => io::ErrorKind::UnexpectedEof.into(),
+            Ok(_) => io::Error::other("it spoke unasked: check that this is a vty socket of FRR"),
+            Err(error) => error,
+        }
+    }
+}
+
+fn refusal(command: &str, status: u8, text: &str) -> String {
+    let words: Vec<_> = text.split_whitespace().filter(|word| *word != "%").take(60).collect();
+    let reason = if words.is_empty() { format!("status {status}") } else { words.join(" ") };
+    format!("FRR refused {command:?}: {reason}")
+}
+
+pub fn json(command: &str, answer: &str) -> Result<serde_json::Value, String> {
+    serde_json::from_str(answer).map_err(|error| format!("FRR's answer to {command:?} is not JSON: {error}"))
+}

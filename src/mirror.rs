@@ -1,0 +1,217 @@
+//! A task that keeps a copy of what a local daemon holds, and writes changes to it.
+
+use std::convert::Infallible;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::unistd::{Gid, Group, Uid, User};
+use reconcilers::plan::Change;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+
+use crate::backoff::Backoff;
+use crate::reading::Reading;
+
+/// How long a daemon may stay silent when it owes an answer.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// One result for each change, in their order.
+pub type Outcomes = Vec<Result<(), String>>;
+
+/// A connection to the daemon. It is not used again after an error.
+pub trait Session: Sized + Send + 'static {
+    type Target: Send + Sync;
+    type State: Clone + PartialEq + Send + Sync;
+    type Object: Send + Sync;
+
+    fn open(target: &Self::Target) -> impl Future<Output = io::Result<Self>> + Send;
+
+    fn read(&mut self) -> impl Future<Output = io::Result<Self::State>> + Send;
+
+    /// A change that the daemon refuses is an outcome, not an error.
+    fn write(
+        &mut self,
+        changes: &[Change<Self::Object>],
+    ) -> impl Future<Output = io::Result<Outcomes>> + Send;
+
+    /// Returns when it is time to read again. Must be safe to cancel.
+    fn outdated(&mut self) -> impl Future<Output = io::Result<()>> + Send;
+
+    /// Whether a change that the daemon accepted shows in what was read afterwards.
+    fn confirm(state: &Self::State, change: &Change<Self::Object>) -> Result<(), String>;
+
+    fn explain(target: &Self::Target, error: &io::Error) -> String;
+}
+
+struct Request<O> {
+    changes: Vec<Change<O>>,
+    reply: oneshot::Sender<Outcomes>,
+}
+
+/// The task ends when this is dropped.
+pub struct Mirror<S: Session> {
+    reading: watch::Receiver<Reading<S::State>>,
+    requests: mpsc::Sender<Request<S::Object>>,
+    audit: Arc<Notify>,
+}
+
+impl<S: Session> Mirror<S> {
+    pub fn spawn(target: S::Target, wake: Arc<Notify>) -> Self {
+        let (published, reading) = watch::channel(Reading::Loading);
+        let (requests, queue) = mpsc::channel(16);
+        let audit = Arc::new(Notify::new());
+        let mut task = Task::<S> { target, published: published.clone(), queue, audit: audit.clone(), wake };
+        tokio::spawn(async move {
+            tokio::select! {
+                () = published.closed() => {}
+                never = task.run() => match never {},
+            }
+        });
+        Self { reading, requests, audit }
+    }
+
+    pub fn reading(&self) -> Reading<S::State> {
+        self.reading.borrow().clone()
+    }
+
+    pub async fn apply(&self, changes: Vec<Change<S::Object>>) -> Outcomes {
+        let count = changes.len();
+        let (reply, outcomes) = oneshot::channel();
+        // A request that cannot be sent is dropped, which fails the wait below.
+        let _ = self.requests.send(Request { changes, reply }).await;
+        outcomes.await.unwrap_or_else(|_| vec![Err("the program is stopping".to_owned()); count])
+    }
+
+    pub fn audit(&self) {
+        self.audit.notify_one();
+    }
+}
+
+struct Task<S: Session> {
+    target: S::Target,
+    published: watch::Sender<Reading<S::State>>,
+    queue: mpsc::Receiver<Request<S::Object>>,
+    audit: Arc<Notify>,
+    wake: Arc<Notify>,
+}
+
+impl<S: Session> Task<S> {
+    async fn run(&mut self) -> Infallible {
+        let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
+        loop {
+            let mut current = None;
+            let Err(error) = self.serve(&mut backoff, &mut current).await;
+            let why = S::explain(&self.target, &error);
+            self.publish(Reading::Failed(why.clone()));
+            let retry = tokio::time::sleep(backoff.delay());
+            tokio::pin!(retry);
+            loop {
+                if let Some(Request { changes, reply }) = current.take() {
+                    let _ = reply.send(vec![Err(why.clone()); changes.len()]);
+                }
+                tokio::select! {
+                    biased;
+                    Some(request) = self.queue.recv() => current = Some(request),
+                    () = &mut retry => break,
+                }
+            }
+        }
+    }
+
+    /// Runs one connection until it fails. `current` is the request that was under way then.
+    async fn serve(
+        &mut self,
+        backoff: &mut Backoff,
+        current: &mut Option<Request<S::Object>>,
+    ) -> io::Result<Infallible> {
+        let mut session = S::open(&self.target).await?;
+        loop {
+            let outcomes = match current {
+                Some(request) => session.write(&request.changes).await?,
+                None => Vec::new(),
+            };
+            let state = session.read().await?;
+            self.publish(Reading::Known(state.clone()));
+            backoff.reset();
+            if let Some(Request { changes, reply }) = current.take() {
+                let confirmed = outcomes.into_iter().zip(&changes);
+                let confirmed = confirmed.map(|(outcome, change)| outcome.and(S::confirm(&state, change)));
+                let _ = reply.send(confirmed.collect());
+            }
+            tokio::select! {
+                outdated = session.outdated() => outdated?,
+                Some(request) = self.queue.recv() => *current = Some(request),
+                () = self.audit.notified() => {}
+            }
+        }
+    }
+
+    fn publish(&self, reading: Reading<S::State>) {
+        if *self.published.borrow() != reading {
+            self.published.send_replace(reading);
+            self.wake.notify_one();
+        }
+    }
+}
+
+/// Gives up on a step of I/O when the daemon hangs.
+pub async fn in_time<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    tokio::time::timeout(PATIENCE, step).await.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
+}
+
+/// Names the socket, the cause and the way out. `if_absent` is the advice for when nothing listens.
+pub fn explain(daemon: &str, socket: &Path, error: &io::Error, if_absent: &str) -> String {
+    let cause = match error.kind() {
+        ErrorKind::NotFound => format!("there is no such socket: {if_absent}"),
+        ErrorKind::ConnectionRefused => format!("nothing listens there: {if_absent}"),
+        ErrorKind::PermissionDenied => format!("permission denied: run as root{}", who_else(socket)),
+        // Connecting would block once the queue of a daemon that accepts nothing is full.
+        ErrorKind::TimedOut | ErrorKind::WouldBlock => {
+            format!("no answer in {} seconds: restart {daemon} if it hangs", PATIENCE.as_secs())
+        }
+        ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
+            format!("it closed the connection: {if_absent}")
+        }
+        _ => error.to_string(),
+    };
+    format!("cannot use {daemon} at {}: {cause}", socket.display())
+}
+
+/// Judges by the socket or, if that is out of sight, by the directory that hides it.
+fn who_else(socket: &Path) -> String {
+    let Some(file) = socket.ancestors().find_map(|path| path.metadata().ok()) else {
+        return String::new();
+    };
+    let group_needs = if file.is_dir() { 0o010 } else { 0o020 };
+    if file.mode() & group_needs != 0 {
+        let group = Group::from_gid(Gid::from_raw(file.gid())).ok().flatten();
+        format!(" or as a member of group {}", group.map_or(file.gid().to_string(), |group| group.name))
+    } else if file.uid() != 0 {
+        let user = User::from_uid(Uid::from_raw(file.uid())).ok().flatten();
+        format!(" or as user {}", user.map_or(file.uid().to_string(), |user| user.name))
+    } else {
+        String::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn denied_permission_names_the_group_only_if_joining_it_helps() {
+        let socket = tempfile::NamedTempFile::new().unwrap();
+        let advice = |mode| {
+            socket.as_file().set_permissions(PermissionsExt::from_mode(mode)).unwrap();
+            explain("bgpd", socket.path(), &ErrorKind::PermissionDenied.into(), "start it")
+        };
+        let group = Group::from_gid(Gid::effective()).unwrap().unwrap().name;
+        let start = format!("cannot use bgpd at {}: permission denied: run as root", socket.path().display());
+        assert_eq!(advice(0o770), format!("{start} or as a member of group {group}"));
+        assert!(advice(0o750).starts_with(&start) && !advice(0o750).contains("group"));
+    }
+}

@@ -1,0 +1,49 @@
+//! The flows of an Open vSwitch bridge, read and written over its OpenFlow management socket.
+
+mod actions;
+mod matches;
+mod message;
+mod session;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use reconcilers::net::IfName;
+use reconcilers::plan::Change;
+use reconcilers::state::Flow;
+use tokio::sync::Notify;
+
+use crate::mirror::Mirror;
+use crate::reading::Reading;
+use session::{Switch, Target};
+
+/// A handle on a task that stays connected to one bridge. The task ends with the last handle.
+#[derive(Clone)]
+pub struct Bridge(Arc<Mirror<Switch>>);
+
+impl Bridge {
+    /// `socket` is `NAME.mgmt` in Open vSwitch's run directory. `wake` is notified when [`Self::flows`]
+    /// changes.
+    pub fn spawn(name: IfName, socket: PathBuf, wake: Arc<Notify>) -> Self {
+        Self(Arc::new(Mirror::spawn(Target { name, socket }, wake)))
+    }
+
+    /// Every flow of table 0, and those with cookie 998 or 999 in other tables, in the order of their keys.
+    pub fn flows(&self) -> Reading<Arc<[Flow]>> {
+        self.0.reading()
+    }
+
+    /// Returns an outcome for each change, once [`Self::flows`] reflects them. A removal takes only the
+    /// flow with that very key and cookie, and succeeds if there is none.
+    pub async fn apply(&self, changes: Vec<Change<Flow>>) -> Vec<Result<(), String>> {
+        self.0.apply(changes).await
+    }
+
+    /// Has the flows read again soon.
+    pub fn audit(&self) {
+        self.0.audit();
+    }
+}

@@ -1,0 +1,206 @@
+//! One OpenFlow connection to a bridge.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reconcilers::net::IfName;
+use reconcilers::plan::Change;
+use reconcilers::state::Flow;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::time::{Instant, timeout_at};
+
+use super::message::{self, ALL_TABLES, Frame, Incoming, Message};
+use super::wire::Version;
+use crate::mirror::{self, Outcomes, Session, in_time};
+
+/// Changes sent before waiting. The switch stops reading when 100 of its answers are unread.
+const WINDOW: usize = 32;
+/// Between readings of a switch that has no flow monitor in this version of the protocol.
+const POLL: Duration = Duration::from_millis(500);
+
+pub struct Target {
+    pub name: IfName,
+    pub socket: PathBuf,
+}
+
+pub struct Switch {
+    name: IfName,
+    inbox: Inbox,
+    version: Version,
+    /// Bytes not yet sent. They are kept here so that a cancelled wait cannot cut a message short.
+    outbox: Vec<u8>,
+    last_xid: u32,
+    monitored: bool,
+    /// The monitor has spoken since the last reading began. What it said is not decoded: a provider bridge
+    /// has few flows, and a dump cannot drift.
+    changed: bool,
+}
+
+struct Inbox {
+    stream: UnixStream,
+    buffer: Vec<u8>,
+}
+
+impl Inbox {
+    async fn next(&mut self) -> io::Result<Frame> {
+        loop {
+            if let Some((frame, length)) = Frame::decode(&self.buffer)? {
+                self.buffer.drain(..length);
+                return Ok(frame);
+            }
+            self.buffer.reserve(4096);
+            if self.stream.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+    }
+}
+
+impl Switch {
+    /// Queues a message and returns its transaction id, which is never the 0 of unrequested messages.
+    fn send(&mut self, message: &Message) -> u32 {
+        self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
+        self.outbox.extend(message.encode(self.version, self.last_xid));
+        self.last_xid
+    }
+
+    /// Sends what is queued, takes the next message, and deals with it if it was not asked for.
+    async fn receive(&mut self) -> io::Result<Frame> {
+        while !self.outbox.is_empty() {
+            let sent = self.inbox.stream.write(&self.outbox).await?;
+            self.outbox.drain(..sent);
+        }
+        let frame = self.inbox.next().await?;
+        match frame.meaning(self.version)? {
+            Incoming::Echo(reply) => self.outbox.extend(reply.encode(self.version, frame.xid)),
+            Incoming::Part { .. } | Incoming::Extension if frame.xid == 0 => self.changed = true,
+            _ => {}
+        }
+        Ok(frame)
+    }
+
+    /// Waits until the switch has dealt with all that was sent, and returns what it refused.
+    async fn settle(&mut self) -> io::Result<Vec<(u32, String)>> {
+        let barrier = self.send(&message::barrier(self.version));
+        let mut refusals = Vec::new();
+        in_time(async {
+            loop {
+                let frame = self.receive().await?;
+                match frame.meaning(self.version)? {
+                    Incoming::Error(why) => refusals.push((frame.xid, why)),
+                    Incoming::BarrierDone if frame.xid == barrier => return Ok(refusals),
+                    _ => {}
+                }
+            }
+        })
+        .await
+    }
+
+    async fn dump(&mut self, table: u8, cookie: u64, mask: u64) -> io::Result<Vec<Flow>> {
+        let request = self.send(&message::dump(self.version, table, cookie, mask));
+        let mut flows = Vec::new();
+        loop {
+            let frame = self.receive().await?;
+            match frame.meaning(self.version)? {
+                Incoming::Part { more, body } if frame.xid == request => {
+                    flows.extend(message::decode_flows(self.version, self.name, body)?);
+                    if !more {
+                        return Ok(flows);
+                    }
+                }
+                Incoming::Error(why) if frame.xid == request => {
+                    return Err(io::Error::other(format!("it refused to list the flows: {why}")));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Session for Switch {
+    type Target = Target;
+    type State = Arc<[Flow]>;
+    type Object = Flow;
+
+    async fn open(&Target { name, ref socket }: &Target) -> io::Result<Self> {
+        let mut inbox = Inbox { stream: in_time(UnixStream::connect(socket)).await?, buffer: Vec::new() };
+        let version = in_time(inbox.next()).await?.choose_version()?.ok_or_else(|| {
+            io::Error::other(format!(
+                "the bridge allows none of OpenFlow 1.0 and 1.2 to 1.5: \
+                 run \"ovs-vsctl add Bridge {name} protocols OpenFlow13\""
+            ))
+        })?;
+        let mut switch =
+            Self { name, inbox, version, outbox: Vec::new(), last_xid: 0, monitored: true, changed: false };
+        for message in message::greeting(version) {
+            switch.send(&message);
+        }
+        let monitor = switch.send(&message::monitor(version));
+        for (xid, why) in switch.settle().await? {
+            if xid != monitor {
+                return Err(io::Error::other(format!("it refused the connection: {why}")));
+            }
+            tracing::info!(bridge = %name, ?version, why, "no flow monitor: polling the flows instead");
+            switch.monitored = false;
+        }
+        Ok(switch)
+    }
+
+    async fn read(&mut self) -> io::Result<Self::State> {
+        self.changed = false;
+        let mut flows = in_time(self.dump(0, 0, 0)).await?;
+        // Cookies 998 and 999 differ only in the last bit.
+        let marked = in_time(self.dump(ALL_TABLES, Flow::COOKIE & !1, !1)).await?;
+        flows.extend(marked.into_iter().filter(|flow| flow.key.table != 0));
+        flows.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(flows.into())
+    }
+
+    async fn write(&mut self, changes: &[Change<Flow>]) -> io::Result<Outcomes> {
+        let mut outcomes = Vec::new();
+        for window in changes.chunks(WINDOW) {
+            let send = |change| message::flow_mod(self.version, change).map(|message| self.send(&message));
+            let sent: Vec<_> = window.iter().map(send).collect();
+            let refusals = self.settle().await?;
+            outcomes.extend(sent.into_iter().map(|sent| {
+                let sent = sent?;
+                let refusal = refusals.iter().find(|(xid, _)| *xid == sent);
+                refusal.map_or(Ok(()), |(_, why)| Err(format!("ovs-vswitchd refused it: {why}")))
+            }));
+        }
+        Ok(outcomes)
+    }
+
+    async fn outdated(&mut self) -> io::Result<()> {
+        let poll = Instant::now() + POLL;
+        while !self.changed {
+            if self.monitored {
+                self.receive().await?;
+            } else if timeout_at(poll, self.receive()).await.ok().transpose()?.is_none() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn confirm(flows: &Self::State, change: &Change<Flow>) -> Result<(), String> {
+        let flow = change.object();
+        let found =
+            flows.binary_search_by(|found| found.key.cmp(&flow.key)).ok().and_then(|at| flows.get(at));
+        match found {
+            Some(found) if change.is_removal() && found.cookie == flow.cookie => {
+                Err("ovs-vswitchd accepted the removal, but still has the flow".to_owned())
+            }
+            _ if change.is_removal() || found == Some(flow) => Ok(()),
+            _ => Err("ovs-vswitchd accepted the flow, but does not show it as written".to_owned()),
+        }
+    }
+
+    fn explain(Target { name, socket }: &Target, error: &io::Error) -> String {
+        let advice = format!("check that ovs-vswitchd runs and has the bridge {name}");
+        mirror::explain("ovs-vswitchd", socket, error, &advice)
+    }
+}
