@@ -1,9 +1,11 @@
 //! Everything of `ovn-reconciler` that touches the world. The decisions are in the `reconcilers` crate.
 
 pub mod backoff;
+pub mod cli;
 pub mod config;
 pub mod frr;
 pub mod kernel;
+pub mod logging;
 mod mirror;
 pub mod openflow;
 pub mod ovsdb;

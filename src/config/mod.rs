@@ -1,3 +1,102 @@
 //! The configuration: one typed model, read from TOML or from ovn-bgp-agent's INI files.
 
+mod advice;
+mod checks;
+mod connections;
 pub mod ini;
+mod options;
+mod sources;
+mod table;
+#[cfg(test)]
+mod tests;
+mod toml_file;
+mod value;
+
+use ini::{DEFAULT, Entry, Ini, Raw};
+use options::{OVN, specs};
+use table::{Spec, Users};
+
+pub use options::{Config, Logging};
+pub use sources::{Source, Sources, environment};
+
+#[derive(Clone, Debug)]
+pub struct Loaded {
+    pub config: Config,
+    /// One line each, safe to print.
+    pub warnings: Vec<String>,
+}
+
+/// Reads and checks everything. The error has a line for each bad option.
+pub fn load(sources: &Sources) -> anyhow::Result<Loaded> {
+    let mut warnings = Vec::new();
+    let mut ini = declare(sources.env.iter().cloned());
+    for layer in sources.read(&mut warnings)? {
+        warnings.extend(advice::about_layer(&layer));
+        ini.add(layer);
+    }
+    warnings.extend(sources.env.iter().filter_map(|(name, _)| advice::about_variable(name)));
+
+    let mut config = Config::default();
+    let mut faults = Vec::new();
+    for spec in specs() {
+        let Some(entry) = ini.entry(spec.section, spec.key) else { continue };
+        match (set(&mut config, spec, &ini, &entry), advice::about_value(&entry)) {
+            (Ok(()), Some(doubt)) if spec.users != Users::Nobody => {
+                warnings.push(entry.error(doubt).to_string());
+            }
+            (Ok(()), _) => {}
+            (Err(error), Some(doubt)) => faults.push((spec, format!("{error} ({doubt})"))),
+            (Err(error), None) => faults.push((spec, error.to_string())),
+        }
+    }
+
+    let about = |section, key, cause: &str| match ini.entry(section, key) {
+        Some(entry) => entry.error(cause).to_string(),
+        None => format!("{}: {cause}", ini::label(section, key)),
+    };
+    // A value that could not be read has left a default behind, which is not the operator's to answer for.
+    if !faults.iter().any(|(spec, _)| spec.users.include(&config)) {
+        let refusals = checks::refusals(&config).into_iter();
+        faults.extend(refusals.map(|(spec, cause)| (spec, about(spec.section, spec.key, &cause))));
+    }
+    let doubt = advice::about_scopes(&config.address_scopes);
+    warnings.extend(doubt.map(|doubt| about(DEFAULT, "address_scopes", &doubt)));
+
+    let (errors, unused): (Vec<_>, Vec<_>) =
+        faults.into_iter().partition(|(spec, _)| spec.users.include(&config));
+    if !errors.is_empty() {
+        // A warning often holds the cause: a misspelt name, or a line that indentation hid.
+        let warnings = warnings.iter().map(|warning| format!("{warning} (a warning)"));
+        anyhow::bail!(
+            errors.into_iter().map(|(_, error)| error).chain(warnings).collect::<Vec<_>>().join("\n")
+        );
+    }
+    for (spec, fault) in unused {
+        (spec.reset)(&mut config);
+        warnings.push(format!("{fault} (ignored, as this configuration does not use it)"));
+    }
+    Ok(Loaded { config, warnings })
+}
+
+/// A reader that knows every option's default and former name.
+fn declare(env: impl Iterator<Item = (String, String)>) -> Ini {
+    let mut ini = Ini::new(env);
+    let defaults = Config::default();
+    for spec in specs() {
+        let default = (spec.get)(&defaults).as_ref().map(toml_file::plain);
+        ini.declare(spec.section, spec.key, &default.unwrap_or_default());
+        if spec.section == OVN {
+            ini.alias((OVN, spec.key), (DEFAULT, spec.key));
+        }
+    }
+    ini.refer_only_to_declared();
+    ini
+}
+
+fn set(config: &mut Config, spec: &Spec, ini: &Ini, entry: &Entry) -> Result<(), ini::Error> {
+    let raw = match &entry.raw {
+        Raw::Template(_) => Raw::Literal(ini.text(spec.section, entry)?),
+        literal => literal.clone(),
+    };
+    (spec.set)(config, &raw).map_err(|cause| entry.error(cause))
+}

@@ -44,7 +44,8 @@ fn notifications_and_dumps_show_the_same_objects() {
 #[test]
 fn a_rule_with_anything_but_a_destination_and_a_table_is_special() {
     on_private_host(async |host| {
-        let extras = ["not", "from 10.9.0.0/16", "fwmark 1", "iif eth0", "tos 0x10", "suppress_prefixlength 0"];
+        let extras =
+            ["not", "from 10.9.0.0/16", "fwmark 1", "iif eth0", "tos 0x10", "suppress_prefixlength 0"];
         for extra in extras {
             sh(&format!("ip rule add pref 9 to 10.0.0.1 {extra} lookup 7"));
         }

@@ -6,6 +6,8 @@
 mod expand;
 pub mod files;
 mod syntax;
+#[cfg(test)]
+mod tests;
 pub mod types;
 
 use std::collections::BTreeMap;

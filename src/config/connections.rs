@@ -1,0 +1,99 @@
+//! From options to the way each database is reached.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::Config;
+use crate::ovsdb::{Member, Options, Remotes, Tls};
+
+/// The first is ovn-bgp-agent's default; the others are where distributions put it.
+const OVS_RUN_DIRS: [&str; 3] =
+    ["/usr/local/var/run/openvswitch", "/run/openvswitch", "/var/run/openvswitch"];
+const OVS_SOCKET: &str = "db.sock";
+const LOCAL_NORTHBOUND: &str = "unix:/var/run/ovn/ovnnb_db.sock";
+
+impl Config {
+    /// The node's Open vSwitch database. Over TLS, it uses the Southbound key and certificates.
+    pub fn ovs(&self) -> Result<Options> {
+        let remotes = match &self.ovsdb_connection {
+            Some(remotes) => remotes.clone(),
+            None => format!("unix:{}", self.ovs_dir()?.join(OVS_SOCKET).display()).parse()?,
+        };
+        Ok(self.options(remotes, self.southbound_tls()))
+    }
+
+    /// The directory of the bridges' OpenFlow sockets.
+    pub fn ovs_dir(&self) -> Result<PathBuf> {
+        let from_environment = std::env::var_os("OVS_RUNDIR").filter(|dir| !dir.is_empty());
+        self.find_ovs_dir(from_environment.map(PathBuf::from), &OVS_RUN_DIRS.map(Path::new))
+    }
+
+    pub(super) fn find_ovs_dir(&self, from_environment: Option<PathBuf>, usual: &[&Path]) -> Result<PathBuf> {
+        let beside_socket =
+            self.ovsdb_connection.iter().flat_map(Remotes::members).find_map(|member| match member {
+                Member::Unix(socket) => socket.parent().map(Path::to_owned),
+                Member::Tcp { .. } | Member::Ssl { .. } => None,
+            });
+        if let Some(dir) = self.ovs_run_dir.clone().or(beside_socket).or(from_environment) {
+            return Ok(dir);
+        }
+        // A directory without the socket is an Open vSwitch that is stopped, or that we may not look into.
+        let running = usual.iter().find(|dir| dir.join(OVS_SOCKET).exists());
+        let Some(dir) = running.or_else(|| usual.iter().find(|dir| dir.is_dir())) else {
+            let places: Vec<_> = usual.iter().map(|dir| dir.display().to_string()).collect();
+            let option = if self.ovsdb_connection.is_some() { "ovs_run_dir" } else { "ovsdb_connection" };
+            bail!("found no Open vSwitch in {}; start it, or set {option}", places.join(", "));
+        };
+        Ok(dir.to_path_buf())
+    }
+
+    /// `fallback` is Open vSwitch's `external_ids:ovn-remote`.
+    pub fn southbound(&self, fallback: Option<&str>) -> Result<Options> {
+        let remotes = central(self.ovn_sb_connection.as_ref(), "ovn_sb_connection", fallback, "ovn-remote");
+        Ok(self.options(remotes.context("cannot find the Southbound database")?, self.southbound_tls()))
+    }
+
+    /// `fallback` is Open vSwitch's `external_ids:ovn-nb-remote`.
+    pub fn northbound(&self, fallback: Option<&str>) -> Result<Options> {
+        let remotes =
+            central(self.ovn_nb_connection.as_ref(), "ovn_nb_connection", fallback, "ovn-nb-remote");
+        Ok(self.options(remotes.context("cannot find the Northbound database")?, self.northbound_tls()))
+    }
+
+    /// The Northbound database of the node's own OVN, for `exposing_method = ovn`.
+    pub fn local_northbound(&self) -> Result<Options> {
+        let remotes = self.local_nb_connection.clone().map_or_else(|| LOCAL_NORTHBOUND.parse(), Ok)?;
+        Ok(Options { leader_only: true, ..self.options(remotes, self.northbound_tls()) })
+    }
+
+    fn options(&self, remotes: Remotes, tls: Tls) -> Options {
+        Options { tls: Some(tls), timeout: self.ovsdb_connection_timeout, ..Options::new(remotes) }
+    }
+
+    fn southbound_tls(&self) -> Tls {
+        Tls {
+            private_key: self.ovn_sb_private_key.clone(),
+            certificate: self.ovn_sb_certificate.clone(),
+            ca_cert: self.ovn_sb_ca_cert.clone(),
+        }
+    }
+
+    fn northbound_tls(&self) -> Tls {
+        Tls {
+            private_key: self.ovn_nb_private_key.clone(),
+            certificate: self.ovn_nb_certificate.clone(),
+            ca_cert: self.ovn_nb_ca_cert.clone(),
+        }
+    }
+}
+
+fn central(configured: Option<&Remotes>, option: &str, fallback: Option<&str>, key: &str) -> Result<Remotes> {
+    match (configured, fallback.filter(|text| !text.trim().is_empty())) {
+        (Some(remotes), _) => Ok(remotes.clone()),
+        (None, Some(text)) => text.parse().with_context(|| {
+            format!("[ovn] {option} is not set, and Open vSwitch's external_ids:{key} is not valid")
+        }),
+        (None, None) => bail!("set [ovn] {option}, or external_ids:{key} in Open vSwitch"),
+    }
+}

@@ -1,0 +1,49 @@
+//! The configuration, from the files of an operator to the typed model.
+
+mod documents;
+mod layering;
+mod mistakes;
+mod saved_files;
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+
+/// Loads the named files in order. Messages come back without the directory's name.
+fn load_files(files: &[(&str, &[u8])], env: &[(&str, &str)]) -> Result<Loaded, String> {
+    let dir = TempDir::new().unwrap();
+    let write = |(name, bytes): &(&str, &[u8])| {
+        fs::write(dir.path().join(name), bytes).unwrap();
+        Source::File(dir.path().join(name))
+    };
+    let env = env.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let shorten = |text: String| text.replace(&format!("{}/", dir.path().display()), "");
+    let loaded = load(&Sources { paths: files.iter().map(write).collect(), legacy: false, env });
+    let Loaded { config, warnings } = loaded.map_err(|error| shorten(error.to_string()))?;
+    Ok(Loaded { config, warnings: warnings.into_iter().map(shorten).collect() })
+}
+
+/// `options` start on line 2 of `a.conf`.
+fn load_ini(options: &str) -> Result<Loaded, String> {
+    load_files(&[("a.conf", format!("[DEFAULT]\n{options}").as_bytes())], &[])
+}
+
+fn load_toml(text: &str) -> Result<Loaded, String> {
+    load_files(&[("a.toml", text.as_bytes())], &[])
+}
+
+#[track_caller]
+fn clean(loaded: Result<Loaded, String>) -> Config {
+    let Loaded { config, warnings } = loaded.unwrap();
+    assert_eq!(warnings, [""; 0]);
+    config
+}
+
+/// Sets every option to something other than its default.
+const EVERYTHING: &str = include_str!("../../../fixtures/config/everything.conf");
+
+fn everything() -> Config {
+    clean(load_files(&[("a.conf", EVERYTHING.as_bytes())], &[]))
+}

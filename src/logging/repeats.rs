@@ -1,0 +1,87 @@
+//! Holds back a warning or an error that keeps coming, and counts it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use tracing::Level;
+
+use super::record::{Record, now};
+
+const FIRST_QUIET: Duration = Duration::from_secs(60);
+/// Also how long a message must stay away to count as new.
+const LONGEST_QUIET: Duration = Duration::from_secs(3600);
+/// Beyond this many different messages, the others pass unfiltered.
+const MOST_TRACKED: usize = 2048;
+/// Fields whose names start so differ from one attempt to the next without the fault being another.
+const VARYING: [&str; 4] = ["retry", "attempt", "elapsed", "age"];
+
+pub(super) struct Repeats(BTreeMap<String, Repeat>);
+
+struct Repeat {
+    latest: Record,
+    last_seen: Instant,
+    suppressed: u64,
+    quiet: Duration,
+    quiet_until: Instant,
+}
+
+impl Repeat {
+    /// The latest occurrence, with the number that were not shown; a longer quiet spell begins.
+    fn report(&mut self, at: Instant) -> Record {
+        self.quiet = (self.quiet * 2).min(LONGEST_QUIET);
+        self.quiet_until = at + self.quiet;
+        let record = Record { time: now(), ..self.latest.clone() };
+        match std::mem::take(&mut self.suppressed) {
+            0 => record,
+            count => record.with("suppressed", count),
+        }
+    }
+}
+
+impl Repeats {
+    pub const fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
+    /// What to write now, if anything.
+    pub fn admit(&mut self, record: Record, at: Instant) -> Option<Record> {
+        if record.level > Level::WARN {
+            return Some(record);
+        }
+        let steady = record.fields.iter().filter(|(name, _)| !VARYING.iter().any(|v| name.starts_with(v)));
+        let key = format!("{} {:?} {:?}", record.level, record.message, steady.collect::<Vec<_>>());
+        if let Some(repeat) = self.0.get_mut(&key) {
+            (repeat.latest, repeat.last_seen) = (record, at);
+            if at >= repeat.quiet_until {
+                return Some(repeat.report(at));
+            }
+            repeat.suppressed += 1;
+            return None;
+        }
+        if self.0.len() < MOST_TRACKED {
+            let (latest, quiet) = (record.clone(), FIRST_QUIET);
+            self.0
+                .insert(key, Repeat { latest, last_seen: at, suppressed: 0, quiet, quiet_until: at + quiet });
+        }
+        Some(record)
+    }
+
+    /// The counts whose quiet spell is over. Forgets messages that have stopped.
+    pub fn due(&mut self, at: Instant) -> Vec<Record> {
+        let over = self.0.values_mut().filter(|repeat| repeat.suppressed > 0 && at >= repeat.quiet_until);
+        let summaries = over.map(|repeat| summary(repeat.report(at))).collect();
+        self.0.retain(|_, repeat| at < repeat.last_seen + LONGEST_QUIET);
+        summaries
+    }
+
+    /// Every count that has not been reported.
+    pub fn drain(&mut self) -> Vec<Record> {
+        let counted = std::mem::take(&mut self.0).into_values().filter(|repeat| repeat.suppressed > 0);
+        counted.map(|mut repeat| summary(repeat.report(repeat.last_seen))).collect()
+    }
+}
+
+/// Says that the line is a count of earlier occurrences: the fault itself may be over by now.
+fn summary(record: Record) -> Record {
+    Record { message: format!("repeated earlier: {}", record.message), ..record }
+}

@@ -1,0 +1,168 @@
+//! The places that log lines go to, each behind its own queue and thread.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use nix::fcntl::OFlag;
+use tracing::Level;
+
+use super::Facility;
+use super::record::Record;
+
+/// Room for the burst of a cold start on a full node.
+pub(super) const QUEUE: usize = 16384;
+
+pub(super) enum Destination {
+    Stream(File),
+    File { path: PathBuf, file: File },
+    Syslog(Datagrams),
+    Journal(Datagrams),
+}
+
+/// Not connected, so that it outlives a restart of the receiver.
+pub(super) struct Datagrams {
+    socket: UnixDatagram,
+    path: PathBuf,
+    facility: Facility,
+    program: String,
+}
+
+impl Datagrams {
+    fn new(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
+        Ok(Self { socket: UnixDatagram::unbound()?, path: path.into(), facility, program: program.into() })
+    }
+
+    fn send(&self, text: &str) -> io::Result<()> {
+        self.socket.send_to(text.as_bytes(), &self.path).map(drop)
+    }
+}
+
+impl Destination {
+    /// Writes to a copy of the descriptor: a stuck write must not hold the lock of `std::io::stdout`.
+    pub fn stream(stream: impl AsFd) -> io::Result<Self> {
+        Ok(Self::Stream(stream.as_fd().try_clone_to_owned()?.into()))
+    }
+
+    pub fn file(path: &Path) -> io::Result<Self> {
+        Ok(Self::File { file: append_to(path)?, path: path.to_owned() })
+    }
+
+    /// The receiver may be absent, as it may for syslog(3).
+    pub fn syslog(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
+        Datagrams::new(path, facility, program).map(Self::Syslog)
+    }
+
+    pub fn journal(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
+        Datagrams::new(path, facility, program).map(Self::Journal)
+    }
+
+    fn write(&mut self, record: &Record, json: bool) -> io::Result<()> {
+        let line = || if json { record.json() + "\n" } else { record.text() + "\n" };
+        let message = || if json { record.json() } else { record.body() };
+        match self {
+            Self::Stream(stream) => stream.write_all(line().as_bytes()),
+            Self::File { path, file } => {
+                // If the file was rotated and no new one can be made, the old one is better than none.
+                if !is_same_file(path, file)
+                    && let Ok(new) = append_to(path)
+                {
+                    *file = new;
+                }
+                file.write_all(line().as_bytes())
+            }
+            Self::Syslog(to) => {
+                let priority = to.facility.number * 8 + record.severity();
+                to.send(&format!("<{priority}>{}[{}]: {}", to.program, process::id(), message()))
+            }
+            Self::Journal(to) => to.send(&format!(
+                "MESSAGE={}\nPRIORITY={}\nSYSLOG_FACILITY={}\nSYSLOG_IDENTIFIER={}\n{}",
+                message(),
+                record.severity(),
+                to.facility.number,
+                to.program,
+                record.journal_fields(),
+            )),
+        }
+    }
+}
+
+/// Opens without blocking, which a named pipe with no reader would do.
+fn append_to(path: &Path) -> io::Result<File> {
+    OpenOptions::new().append(true).create(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
+}
+
+fn is_same_file(path: &Path, file: &File) -> bool {
+    let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|m| (m.dev(), m.ino()));
+    identity(fs::metadata(path)) == identity(file.metadata())
+}
+
+enum Job {
+    Write(Arc<Record>),
+    /// Dropped when reached, which tells its receiver that everything before it is written.
+    Mark(#[expect(dead_code, reason = "only its drop matters")] SyncSender<()>),
+}
+
+/// The thread ends, after its queue, when the last clone is dropped.
+#[derive(Clone)]
+pub(super) struct Sink {
+    queue: SyncSender<Job>,
+    lost: Arc<AtomicU64>,
+}
+
+impl Sink {
+    pub fn start(destination: Destination, json: bool) -> io::Result<Self> {
+        let (queue, jobs) = mpsc::sync_channel(QUEUE);
+        let sink = Self { queue, lost: Arc::default() };
+        let lost = Arc::clone(&sink.lost);
+        thread::Builder::new().name("log".into()).spawn(move || serve(destination, json, &jobs, &lost))?;
+        Ok(sink)
+    }
+
+    /// Never waits.
+    pub fn send(&self, record: &Arc<Record>) {
+        if self.queue.try_send(Job::Write(Arc::clone(record))).is_err() {
+            self.lost.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// A channel that closes once all that was sent so far is written. `None` if the queue stays full.
+    pub fn mark(&self, deadline: Instant) -> Option<Receiver<()>> {
+        let (mark, reached) = mpsc::sync_channel(0);
+        let mut job = Job::Mark(mark);
+        while let Err(TrySendError::Full(refused)) = self.queue.try_send(job) {
+            if Instant::now() >= deadline {
+                return None;
+            }
+            job = refused;
+            thread::sleep(Duration::from_millis(5));
+        }
+        Some(reached)
+    }
+}
+
+fn serve(mut destination: Destination, json: bool, jobs: &Receiver<Job>, lost: &AtomicU64) {
+    for job in jobs {
+        let count = lost.swap(0, Ordering::Relaxed);
+        if count > 0 {
+            let notice =
+                Record::new(Level::WARN, "log lines were lost: the destination was slow, full or away");
+            if destination.write(&notice.with("lost", count), json).is_err() {
+                lost.fetch_add(count, Ordering::Relaxed);
+            }
+        }
+        if let Job::Write(record) = &job
+            && destination.write(record, json).is_err()
+        {
+            lost.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+}

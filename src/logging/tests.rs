@@ -1,0 +1,178 @@
+//! What reaches each destination, and what happens when one fails.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::unix::net::UnixDatagram;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::*;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn record(message: &str) -> Record {
+    Record { time: "T".into(), target: "t", ..Record::new(Level::WARN, message) }
+}
+
+fn deliver(sink: &Sink, record: Record) {
+    sink.send(&Arc::new(record));
+    let written = sink.mark(Instant::now() + PATIENCE).unwrap();
+    assert_eq!(written.recv_timeout(PATIENCE), Err(std::sync::mpsc::RecvTimeoutError::Disconnected));
+}
+
+fn receive(socket: &UnixDatagram) -> String {
+    let mut buffer = [0; 1024];
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let length = socket.recv(&mut buffer).unwrap();
+    String::from_utf8_lossy(&buffer[..length]).into_owned()
+}
+
+#[test]
+fn a_tenants_text_cannot_forge_a_line_or_move_the_cursor() {
+    let hostile = "a\n\u{1b}[2J\u{9b}\u{202e}";
+    let record = record(hostile).with("name", "x level=\"y\"\r").with("message", hostile).with("count", 2);
+    let escaped = r"a\n\u{1b}[2J\u{9b}\u{202e}";
+    assert_eq!(
+        record.text(),
+        format!(r#"T WARN  {escaped} name="x level=\"y\"\r" message={escaped} count=2"#)
+    );
+    assert!(record.json().bytes().all(|byte| (b' '..=b'~').contains(&byte)));
+    assert_eq!(
+        serde_json::from_str::<Value>(&record.json()).unwrap(),
+        json!({"format": 1, "time": "T", "level": "WARN", "target": "t", "message": hostile,
+               "name": "x level=\"y\"\r", "message_": hostile, "count": 2})
+    );
+}
+
+#[test]
+fn a_rotated_file_is_made_anew_and_a_truncated_one_has_no_hole() {
+    let dir = TempDir::new().unwrap();
+    let (path, rotated) = (dir.path().join("log"), dir.path().join("log.1"));
+    let sink = Sink::start(Destination::file(&path).unwrap(), false).unwrap();
+    deliver(&sink, record("one"));
+    fs::rename(&path, &rotated).unwrap();
+    deliver(&sink, record("two"));
+    assert_eq!([&rotated, &path].map(|p| fs::read_to_string(p).unwrap()), ["T WARN  one\n", "T WARN  two\n"]);
+    fs::write(&path, "").unwrap();
+    deliver(&sink, record("three"));
+    assert_eq!(fs::read_to_string(&path).unwrap(), "T WARN  three\n");
+}
+
+#[test]
+fn lines_lost_to_a_full_disk_are_counted_once_there_is_room() {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("log");
+    std::os::unix::fs::symlink("/dev/full", &path).unwrap();
+    let sink = Sink::start(Destination::file(&path).unwrap(), false).unwrap();
+    (0..3).for_each(|_| deliver(&sink, record("lost")));
+    fs::remove_file(&path).unwrap();
+    deliver(&sink, record("kept"));
+    let text = fs::read_to_string(&path).unwrap();
+    assert!(text.ends_with("slow, full or away lost=3\nT WARN  kept\n"), "{text}");
+}
+
+#[test]
+fn a_pipe_that_is_not_read_or_is_closed_holds_nobody_up() {
+    let (reader, writer) = io::pipe().unwrap();
+    let sink = Sink::start(Destination::stream(writer).unwrap(), false).unwrap();
+    let line = Arc::new(record(&"x".repeat(1000)));
+    (0..2 * sink::QUEUE).for_each(|_| sink.send(&line));
+    let mut lines = BufReader::new(reader).lines().take(sink::QUEUE);
+    assert!(lines.any(|line| line.unwrap().contains("log lines were lost")));
+    drop(lines);
+    deliver(&sink, record("to a closed pipe"));
+}
+
+#[test]
+fn syslog_gets_the_facility_and_is_found_again_after_a_restart() {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("syslog");
+    let sink =
+        Sink::start(Destination::syslog(&path, "local3".parse().unwrap(), "p").unwrap(), false).unwrap();
+    for _ in 0..2 {
+        let server = UnixDatagram::bind(&path).unwrap();
+        deliver(&sink, record("a\nb"));
+        assert_eq!(receive(&server), format!(r"<156>p[{}]: a\nb", std::process::id()));
+        fs::remove_file(&path).unwrap();
+    }
+}
+
+#[test]
+fn the_journal_gets_each_field_by_name() {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join("journal");
+    let server = UnixDatagram::bind(&path).unwrap();
+    let sink = Sink::start(Destination::journal(&path, Facility::default(), "p").unwrap(), false).unwrap();
+    deliver(&sink, record("m").with("port.name", "a\nb"));
+    assert_eq!(
+        receive(&server),
+        "MESSAGE=m port.name=a\\nb\nPRIORITY=4\nSYSLOG_FACILITY=1\nSYSLOG_IDENTIFIER=p\nOVN_PORT_NAME=a\\nb\n"
+    );
+}
+
+#[test]
+fn an_error_that_comes_every_second_ends_up_hourly_and_every_one_is_counted() {
+    let (mut repeats, start) = (Repeats::new(), Instant::now());
+    let mut minutes = Vec::new();
+    let mut counted = 0;
+    for second in 0..=3 * 3600 {
+        let at = start + Duration::from_secs(second);
+        if let Some(shown) = repeats.admit(record("down").with("retry_in", second), at) {
+            minutes.push(second / 60);
+            counted += 1 + shown.fields.get(1).map_or(0, |(_, count)| count.as_u64().unwrap());
+        }
+    }
+    assert_eq!(minutes, [0, 1, 3, 7, 15, 31, 63, 123]);
+    assert_eq!(counted, 123 * 60 + 1);
+    assert_eq!(repeats.drain()[0].body(), "repeated earlier: down retry_in=10800 suppressed=3420");
+}
+
+#[test]
+fn an_error_that_stops_is_counted_and_then_forgotten() {
+    let (mut repeats, start) = (Repeats::new(), Instant::now());
+    let after = |seconds| start + Duration::from_secs(seconds);
+    assert_eq!((0..4).filter_map(|_| repeats.admit(record("down"), start)).count(), 1);
+    assert!(repeats.due(after(59)).is_empty());
+    assert_eq!(repeats.due(after(60))[0].body(), "repeated earlier: down suppressed=3");
+    assert!(repeats.due(after(3600)).is_empty());
+    assert!([3601, 3661].iter().all(|&at| repeats.admit(record("down"), after(at)).is_some()));
+}
+
+#[test]
+fn changes_and_errors_about_other_objects_are_never_held_back() {
+    let (mut repeats, at) = (Repeats::new(), Instant::now());
+    for port in 0..5000 {
+        assert!(repeats.admit(record("failed").with("port", port), at).is_some());
+        assert!(repeats.admit(Record::new(Level::INFO, "added"), at).is_some());
+    }
+}
+
+/// The only test that uses the process's logger. Other tests' events may reach its files too.
+#[test]
+fn a_reload_changes_level_and_destination_and_a_bad_one_changes_nothing() {
+    let dir = TempDir::new().unwrap();
+    let say = |step: u8| {
+        tracing::debug!(step, "reload test: detail");
+        tracing::info!(step, "reload test: change");
+        tracing::info!(target: "hyper", "reload test: a library's detail");
+    };
+    let first = Logging { log_dir: Some(dir.path().into()), ..Logging::default() };
+    init(&first).unwrap();
+    say(1);
+    let error =
+        init(&Logging { log_file: Some("no/such".into()), debug: true, ..first.clone() }).unwrap_err();
+    assert!(error.to_string().ends_with("no/such; correct log_file or log_dir"), "{error}");
+    say(2);
+    init(&Logging { log_file: Some("second".into()), debug: true, ..first }).unwrap();
+    say(3);
+    flush();
+    let ours = |name| {
+        let lines = BufReader::new(File::open(dir.path().join(name)).unwrap()).lines();
+        lines
+            .filter_map(|line| Some(line.unwrap().split_once("reload test: ")?.1.to_owned()))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(ours("ovn-reconciler.log"), ["change step=1", "change step=2"]);
+    assert_eq!(ours("second"), ["detail step=3", "change step=3"]);
+}
