@@ -3,9 +3,11 @@
 //! Everything here is a function of its arguments: no I/O, clock, randomness or logging. A snapshot of
 //! the databases gives the desired state, and the differ in [`plan`] compares that with what is observed.
 
+pub mod bgp;
 pub mod db;
 pub mod net;
 pub mod plan;
 pub mod settings;
+pub mod snapshot;
 pub mod state;
 pub mod text;

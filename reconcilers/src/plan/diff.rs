@@ -50,16 +50,17 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
     }
 
     fn compare(&mut self, key: &'a O::Key, want: &'a Want<O>, slot: &'a [O]) {
-        let right = slot.iter().position(|object| want.object.fit(object) == Fit::Satisfied);
-        if right.is_none() {
+        let mut taken = slot.iter().position(|object| want.object.fit(object) == Fit::Satisfied);
+        if taken.is_none() {
             let step = self.step(key, want, slot);
             let waits = matches!(step, Step::Wait(_));
+            taken = (!matches!(step, Step::Add)).then_some(0);
             self.steps.insert(key, (want, step));
             if waits {
                 return;
             }
         }
-        let twins = slot.iter().enumerate().filter(|(at, _)| *at != right.unwrap_or(0));
+        let twins = slot.iter().enumerate().filter(|(at, _)| Some(*at) != taken);
         twins.for_each(|(_, twin)| self.undesired(twin));
     }
 
@@ -68,7 +69,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         if let Some(why) = self.context.unreadable(key) {
             return Step::Wait(why);
         }
-        let Some(from) = slot.first() else {
+        let Some(from) = slot.first().filter(|first| want.object.fit(first) != Fit::Unrelated) else {
             return want.object.awaited().map_or(Step::Add, Step::Wait);
         };
         let in_the_way = |other: &O| Step::Wait(format!("{other} is in the way and is not ours to replace"));
@@ -150,8 +151,11 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
             self.plan.waiting.iter().map(|waiting| waiting.subject.clone()).collect();
         for object in self.surplus.iter().rev() {
             let subject = self.context.subject(object);
-            let irreplaceable = unfinished.contains(&subject) && !self.context.is_withdrawal(object);
-            match self.context.doubt().or(irreplaceable.then_some("what replaces it is still waiting")) {
+            let is_withdrawal = self.context.is_withdrawal(object);
+            let irreplaceable = unfinished.contains(&subject) && !is_withdrawal;
+            let doubt =
+                self.context.doubt().filter(|_| !(is_withdrawal && self.context.withdraws_in_doubt()));
+            match doubt.or(irreplaceable.then_some("what replaces it is still waiting")) {
                 Some(why) => self.plan.held.push(self.skipped(object, why)),
                 None => drop(push(Change::Remove((*object).clone()), subject, Vec::new())),
             }

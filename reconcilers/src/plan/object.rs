@@ -34,6 +34,8 @@ pub enum Fit {
     Reset,
     /// Must be removed and added again, which loses the objects that live on it.
     Recreate,
+    /// Only shares the key, and can stay beside the desired object.
+    Unrelated,
     /// Is in the way and must not be touched.
     Conflict(String),
 }
@@ -105,6 +107,11 @@ pub trait Context<O: Object> {
 
     /// Whether this undesired object may go while what should take its place is still waiting.
     fn is_withdrawal(&self, _observed: &O) -> bool {
+        false
+    }
+
+    /// Whether withdrawals go ahead in spite of doubt.
+    fn withdraws_in_doubt(&self) -> bool {
         false
     }
 

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::net::Ipv4Addr;
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::{HostObject, Key, Link};
-use crate::net::IfName;
+use crate::net::{Family, IfName};
 use crate::plan::Inventory;
 
 /// A part of the node that is read and written on its own.
@@ -45,6 +46,20 @@ impl Observed {
     pub fn link(&self, name: IfName) -> Option<&Link> {
         self.objects.get(&Key::Link(name)).iter().find_map(|object| match object {
             HostObject::Link(link) => Some(link),
+            _ => None,
+        })
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = &Link> {
+        self.objects
+            .iter()
+            .map_while(|object| if let HostObject::Link(link) = object { Some(link) } else { None })
+    }
+
+    pub fn addresses_on(&self, device: IfName) -> impl Iterator<Item = IpNet> {
+        let first = Key::Address(device, Family::Ipv4.everything());
+        self.objects.starting_at(first).map_while(move |object| match object {
+            HostObject::Address(address) if address.device == device => Some(address.address),
             _ => None,
         })
     }

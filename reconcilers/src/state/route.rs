@@ -47,6 +47,12 @@ impl Route {
         if to.addr().is_ipv4() { 0 } else { 1024 }
     }
 
+    /// Whether it is made as ours are.
+    pub fn is_plain(&self) -> bool {
+        (self.kind, self.protocol, self.metric)
+            == (RouteKind::Unicast, Self::BOOT, Self::usual_metric(self.to))
+    }
+
     pub(super) fn fit(&self, found: &Self) -> Fit {
         Fit::update_unless((self.kind, self.device, self.via) == (found.kind, found.device, found.via))
     }

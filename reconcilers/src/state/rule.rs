@@ -28,13 +28,12 @@ impl Rule {
 
     /// How an observed rule fits the desired one at its key. Host bits make no difference.
     pub(super) fn fit(&self) -> Fit {
-        // The kernel deletes the first rule that has the given selectors, whatever others it has. So a
-        // rule of ours behind this one could never be removed.
-        if self.special {
-            Fit::Conflict(format!("{self} is in the way: give it another priority"))
-        } else {
-            Fit::Satisfied
-        }
+        if self.special { Fit::Unrelated } else { Fit::Satisfied }
+    }
+
+    /// Whether it is made as ours are.
+    pub fn is_plain(&self) -> bool {
+        self.priority == Self::PRIORITY && !self.special && self.to.prefix_len() > 0
     }
 }
 

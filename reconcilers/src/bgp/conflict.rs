@@ -1,0 +1,72 @@
+//! Settles claims to one prefix, since a node can route it only one way.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::exposure::{Exposure, Findings, Path, Role};
+use super::reason::Exclusion;
+
+/// Leaves one exposure per prefix, in prefix order, and reports each claim that really lost something.
+pub(super) fn settle(found: &mut Findings) {
+    let mut claims = std::mem::take(&mut found.exposures);
+    claims.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.cmp(b)));
+
+    let mut routed = BTreeMap::new();
+    for claim in claims.iter().filter(|claim| matches!(claim.path, Path::Subnet { .. })) {
+        routed.entry(claim.prefix).or_insert_with(|| placer(claim).clone());
+    }
+
+    for claim in claims {
+        if let Path::Inside { subnet, .. } = claim.path {
+            // Its packets would reach another tenant's router.
+            let exclusion = match routed.get(&subnet) {
+                Some(winner) if winner == placer(&claim) => None,
+                Some(winner) => Some(Exclusion::SubnetTaken(winner.clone())),
+                None => Some(Exclusion::Unroutable),
+            };
+            if let Some(exclusion) = exclusion {
+                found.excluded.push((claim.prefix, claim.origin, exclusion));
+                continue;
+            }
+        }
+        match found.exposures.last_mut().filter(|winner| winner.prefix == claim.prefix) {
+            None => found.exposures.push(claim),
+            Some(winner) if agree(winner, &claim) => {
+                if let (Path::Direct { mac, .. }, Path::Direct { mac: known, .. }) =
+                    (&mut winner.path, claim.path)
+                {
+                    *mac = mac.or(known);
+                }
+            }
+            Some(winner) => {
+                let (prefix, winner, loser) = (claim.prefix, &winner.origin, &claim.origin);
+                found
+                    .problems
+                    .insert(format!("{prefix} is claimed twice: it is routed to {winner}, not to {loser}"));
+            }
+        }
+    }
+}
+
+/// The port whose place brings the address to this node.
+fn placer(claim: &Exposure) -> &Arc<str> {
+    claim.origin.gateway.as_ref().unwrap_or(&claim.origin.name)
+}
+
+/// The lowest port name wins, except that an address on the provider network beats a tenant's, and a
+/// floating IP's own NAT row beats a load balancer's note of it.
+fn rank(claim: &Exposure) -> impl Ord {
+    let tenant = !matches!(claim.path, Path::Direct { .. });
+    (claim.prefix, tenant, claim.origin.role == Role::BalancerFloatingIp, placer(claim))
+}
+
+fn agree(winner: &Exposure, other: &Exposure) -> bool {
+    let same_way = match (winner.path, other.path) {
+        (Path::Direct { mac: a, .. }, Path::Direct { mac: b, .. }) => {
+            a.zip(b).is_none_or(|(a, b)| a == b) || other.origin.role == Role::BalancerFloatingIp
+        }
+        (Path::Direct { .. }, _) => winner.origin.name == other.origin.name,
+        (a, b) => a == b,
+    };
+    same_way && (winner.provider == other.provider || winner.origin.name == other.origin.name)
+}

@@ -1,0 +1,165 @@
+//! The desired state of a node, and the forms in which it is printed.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::reason::{Reason, Status};
+use super::underlay::Territory;
+use crate::db::Conditions;
+use crate::plan::{Subject, Wanted};
+use crate::settings::Settings;
+use crate::state::{HostObject, Key, Knob, Statement};
+use crate::text::printable;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Desired {
+    pub objects: Wanted<HostObject>,
+    /// Every address that is tied to this node, announced or not.
+    pub addresses: BTreeMap<IpNet, Reason>,
+    /// Problems of the inputs.
+    pub notices: Vec<String>,
+    /// Why this state may be incomplete or out of date.
+    pub doubt: Option<String>,
+    /// The Southbound rows that this state was read from.
+    pub conditions: Option<Conditions>,
+    pub(super) territory: Territory,
+    /// Why FRR cannot be configured yet.
+    pub(super) frr_obstacle: Option<&'static str>,
+    pub(super) expired: bool,
+}
+
+impl Desired {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            objects: Wanted::default(),
+            addresses: BTreeMap::new(),
+            notices: Vec::new(),
+            doubt: None,
+            conditions: None,
+            territory: Territory::new(settings),
+            frr_obstacle: None,
+            expired: false,
+        }
+    }
+
+    pub fn announced(&self) -> impl Iterator<Item = IpNet> {
+        self.addresses
+            .iter()
+            .filter(|(_, reason)| reason.status == Status::Announced)
+            .map(|(prefix, _)| *prefix)
+    }
+
+    /// The sysctls that must be observed.
+    pub fn knobs(&self) -> impl Iterator<Item = Knob> {
+        let early = self.objects.iter().take_while(|(key, _)| !matches!(key, Key::Route { .. }));
+        early.filter_map(|(key, _)| if let Key::Sysctl(knob) = key { Some(*knob) } else { None })
+    }
+
+    pub fn reason(&self, subject: &Subject) -> String {
+        match subject {
+            Subject::Node => {
+                "the VRF, device and FRR statements through which addresses are announced".to_owned()
+            }
+            Subject::Prefix(prefix) => self
+                .addresses
+                .get(prefix)
+                .map_or("no longer hosted on this node".to_owned(), Reason::to_string),
+            Subject::Named(..) => self.territory.describe(subject),
+        }
+    }
+
+    /// One announced prefix per line, in byte order.
+    pub fn to_prefixes(&self) -> String {
+        let mut lines: Vec<_> = self.announced().map(|prefix| format!("{prefix}\n")).collect();
+        lines.sort();
+        lines.concat()
+    }
+
+    /// Objects grouped by subject, each under its reason.
+    pub fn to_text(&self) -> String {
+        let mut groups: BTreeMap<_, _> =
+            self.addresses.keys().map(|p| (Subject::Prefix(*p), Vec::new())).collect();
+        for (_, want) in self.objects.iter() {
+            groups.entry(want.subject.clone()).or_default().push(&want.object);
+        }
+        let mut out = String::new();
+        let mut line = |text: String| out.extend([&*printable(&text), "\n"]);
+        for (subject, objects) in groups {
+            line(format!("{subject}: {}", self.reason(&subject)));
+            objects.iter().for_each(|object| line(format!("  {object}")));
+            line(String::new());
+        }
+        self.notices.iter().for_each(|notice| line(format!("Warning: {notice}")));
+        let waiting =
+            self.addresses.values().filter(|reason| matches!(reason.status, Status::Waiting(_))).count();
+        line(format!("{} announced, {waiting} waiting.", self.announced().count()));
+        out
+    }
+
+    pub fn to_json(&self) -> Value {
+        let address = |(prefix, reason): (&IpNet, &Reason)| {
+            json!({
+                "prefix": prefix,
+                "status": reason.status.name(),
+                "role": reason.origin.role,
+                "name": reason.origin.name,
+                "gateway": reason.origin.gateway,
+                "reason": reason.to_string(),
+            })
+        };
+        let objects =
+            self.objects.iter().map(|(_, want)| json!({"subject": want.subject, "object": want.object}));
+        json!({
+            "format": FORMAT,
+            "addresses": self.addresses.iter().map(address).collect::<Vec<_>>(),
+            "objects": objects.collect::<Vec<_>>(),
+            "warnings": self.notices,
+        })
+    }
+
+    /// The statements as a fragment of `frr.conf`.
+    pub fn to_frr(&self) -> String {
+        let mut root = Block::default();
+        for object in self.objects.objects() {
+            if let HostObject::Statement(statement) = object {
+                root.insert(statement);
+            }
+        }
+        let mut out = String::new();
+        root.write(0, &mut out);
+        out
+    }
+}
+
+#[derive(Default)]
+struct Block {
+    closer: &'static str,
+    lines: Vec<String>,
+    blocks: BTreeMap<String, Block>,
+}
+
+impl Block {
+    fn insert(&mut self, statement: &Statement) {
+        let own = statement.closer().map(|closer| (statement.line(), closer));
+        let is_line = own.is_none();
+        let mut block = self;
+        for (opener, closer) in statement.blocks().into_iter().chain(own) {
+            block = block.blocks.entry(opener).or_insert_with(|| Self { closer, ..Self::default() });
+        }
+        block.lines.extend(is_line.then(|| statement.line()));
+    }
+
+    fn write(&self, depth: usize, out: &mut String) {
+        let indent = " ".repeat(depth);
+        self.lines.iter().for_each(|line| *out += &format!("{indent}{line}\n"));
+        for (opener, block) in &self.blocks {
+            *out += &format!("{indent}{opener}\n");
+            block.write(depth + 1, out);
+            *out += &format!("{indent}{}\n", block.closer);
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! What a reader finds in OVN: the addresses that this node should attract, and how each is reached.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::reason::Exclusion;
+use crate::net::{IfName, Invalid, Mac};
+use crate::snapshot::PortDetails;
+use crate::snapshot::ovs::Mapping;
+
+/// A network with a localnet port whose physical network is mapped on this node.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Provider {
+    pub localnet: Arc<str>,
+    pub localnet_uuid: Uuid,
+    /// The switch (Northbound) or its datapath (Southbound).
+    pub switch: Uuid,
+    pub physnet: Arc<str>,
+    pub bridge: IfName,
+    pub mapping: u8,
+    pub tag: Option<u16>,
+}
+
+impl fmt::Display for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.physnet)?;
+        self.tag.map_or(Ok(()), |tag| write!(f, " VLAN {tag}"))
+    }
+}
+
+/// A localnet port, as either database describes it.
+pub(super) struct Localnet<'a> {
+    pub name: &'a Arc<str>,
+    pub uuid: Uuid,
+    pub switch: Uuid,
+    pub physnet: Option<&'a Arc<str>>,
+    pub tag: Option<u16>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Providers {
+    /// One for each mapped localnet port, by name.
+    pub all: Vec<Arc<Provider>>,
+    by_switch: BTreeMap<Uuid, Arc<Provider>>,
+}
+
+impl Providers {
+    pub(super) fn new<'a>(localnets: impl Iterator<Item = Localnet<'a>>, mappings: &[Mapping]) -> Self {
+        let provider = |port: Localnet| {
+            let mapping = mappings.iter().find(|mapping| Some(&mapping.physnet) == port.physnet)?;
+            Some(Arc::new(Provider {
+                localnet: port.name.clone(),
+                localnet_uuid: port.uuid,
+                switch: port.switch,
+                physnet: mapping.physnet.clone(),
+                bridge: mapping.bridge,
+                mapping: mapping.position,
+                tag: port.tag,
+            }))
+        };
+        let mut all: Vec<_> = localnets.filter_map(provider).collect();
+        all.sort();
+        // Of a switch's localnet ports, the one with the lowest name is inserted last.
+        let by_switch = all.iter().rev().map(|provider| (provider.switch, provider.clone())).collect();
+        Self { all, by_switch }
+    }
+
+    pub fn of(&self, switch: Uuid) -> Option<&Arc<Provider>> {
+        self.by_switch.get(&switch)
+    }
+}
+
+/// What an address is. Where it is several things at once, the first of them describes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Vm,
+    VirtualPort,
+    Gateway,
+    DistributedFloatingIp,
+    CentralisedFloatingIp,
+    BalancerFloatingIp,
+    PortForwarding,
+    ProviderVip,
+    TenantSubnet,
+    TenantHost,
+    TenantVip,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub role: Role,
+    /// The port or load balancer that has the address.
+    pub name: Arc<str>,
+    /// The Neutron id of the gateway port that brings it to this node.
+    pub gateway: Option<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Path {
+    /// An address on the provider network itself.
+    Direct {
+        /// The MAC that answers for it, where OVN says which.
+        mac: Option<Mac>,
+        /// The port's subnet, for a port's or a gateway's own address.
+        subnet: Option<IpNet>,
+    },
+    /// A tenant subnet, behind its router's gateway address.
+    Subnet { via: IpAddr },
+    /// An address inside such a subnet.
+    Inside { subnet: IpNet, via: IpAddr },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Exposure {
+    pub prefix: IpNet,
+    pub origin: Origin,
+    pub provider: Arc<Provider>,
+    pub path: Path,
+}
+
+/// All that a reader returns. Several exposures may claim one prefix.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Findings {
+    pub providers: Providers,
+    pub exposures: Vec<Exposure>,
+    /// Addresses that are tied to this node but kept out by a rule.
+    pub excluded: Vec<(IpNet, Origin, Exclusion)>,
+    pub problems: BTreeSet<String>,
+}
+
+impl Findings {
+    pub(super) fn expose(&mut self, prefix: IpNet, origin: Origin, provider: &Arc<Provider>, path: Path) {
+        if is_routable(prefix) {
+            self.exposures.push(Exposure { prefix, origin, provider: provider.clone(), path });
+        } else {
+            self.excluded.push((prefix, origin, Exclusion::Unroutable));
+        }
+    }
+
+    /// Exposes an address on the provider network that is not a port's own.
+    pub(super) fn expose_ip(
+        &mut self,
+        ip: IpAddr,
+        origin: Origin,
+        provider: &Arc<Provider>,
+        mac: Option<Mac>,
+    ) {
+        self.expose(ip.into(), origin, provider, Path::Direct { mac, subnet: None });
+    }
+
+    /// Exposes the addresses of a VM or virtual port of this node, or records why not.
+    pub(super) fn expose_port(&mut self, origin: &Origin, port: &PortDetails, switch: Uuid, active: bool) {
+        self.report("port", &origin.name, &port.problems);
+        let Some(provider) = self.providers.of(switch).cloned() else { return };
+        for ip in port.ips() {
+            if active {
+                let subnet = port.cidrs.iter().find(|cidr| cidr.contains(&ip)).map(IpNet::trunc);
+                self.expose(ip.into(), origin.clone(), &provider, Path::Direct { mac: port.mac, subnet });
+            } else {
+                self.excluded.push((ip.into(), origin.clone(), Exclusion::PortDown));
+            }
+        }
+    }
+
+    pub(super) fn report<'a>(
+        &mut self,
+        kind: &str,
+        name: &str,
+        problems: impl IntoIterator<Item = &'a Invalid>,
+    ) {
+        let line = |problem| format!("{kind} {name}: {problem}, and is skipped; correct the row in OVN");
+        self.problems.extend(problems.into_iter().map(line));
+    }
+}
+
+/// Whether a node may attract this prefix without harm to itself.
+fn is_routable(prefix: IpNet) -> bool {
+    let special = |ip: IpAddr| {
+        let link_local = match ip {
+            IpAddr::V4(ip) => ip.is_link_local() || ip.is_broadcast(),
+            IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.to_ipv4_mapped().is_some(),
+        };
+        link_local || ip.is_unspecified() || ip.is_loopback() || ip.is_multicast()
+    };
+    !special(prefix.network()) && !special(prefix.broadcast())
+}

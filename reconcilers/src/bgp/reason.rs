@@ -1,0 +1,126 @@
+//! Why an address is announced, waiting or left out: as data, and in the operator's words.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::exposure::{Origin, Provider, Role};
+use crate::net::IfName;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exclusion {
+    PortDown,
+    Unroutable,
+    TenantNetworksOff,
+    NotGlobalIpv6,
+    /// Holds the subnet's own scope.
+    OutsideAddressScopes(Option<Arc<str>>),
+    SnatEnabled,
+    NoGatewayAddress,
+    /// Another router has the same subnet. Holds the gateway port that won.
+    SubnetTaken(Arc<str>),
+    /// A tenant subnet that is wired, but announced only through its addresses.
+    AnnouncedByHost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wait {
+    Bridge(IfName),
+    PatchPort { bridge: IfName, localnet: Arc<str> },
+    Expired,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Status {
+    Announced,
+    Waiting(Wait),
+    LeftOut(Exclusion),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reason {
+    pub origin: Origin,
+    pub provider: Option<Arc<Provider>>,
+    pub status: Status,
+}
+
+impl Status {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Announced => "announced",
+            Self::Waiting(_) => "waiting",
+            Self::LeftOut(_) => "left_out",
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.origin.fmt(f)?;
+        if let Some(provider) = &self.provider {
+            write!(f, ", on {provider}")?;
+        }
+        match &self.status {
+            Status::Announced => Ok(()),
+            Status::Waiting(wait) => write!(f, "; waiting: {wait}"),
+            Status::LeftOut(exclusion) => write!(f, "; not announced: {exclusion}"),
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let what = match self.role {
+            Role::Vm => "VM port",
+            Role::VirtualPort => "virtual port",
+            Role::Gateway => "router gateway port",
+            Role::DistributedFloatingIp => "distributed floating IP of port",
+            Role::CentralisedFloatingIp => "centralised floating IP at gateway port",
+            Role::BalancerFloatingIp => "floating IP of load balancer",
+            Role::PortForwarding => "port forwarding",
+            Role::ProviderVip => "VIP of load balancer",
+            Role::TenantSubnet => "tenant subnet of router interface",
+            Role::TenantHost => "tenant port",
+            Role::TenantVip => "tenant VIP of load balancer",
+        };
+        write!(f, "{what} {}", self.name)?;
+        match &self.gateway {
+            Some(gateway) if *gateway != self.name => write!(f, " behind gateway port {gateway}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Bridge(bridge) => write!(f, "the bridge {bridge} is not usable"),
+            Self::PatchPort { bridge, localnet } => {
+                write!(f, "ovn-controller has not made the patch port for {localnet} on {bridge}")
+            }
+            Self::Expired => f.write_str("OVN has been out of reach for longer than max_stale_age"),
+        }
+    }
+}
+
+impl fmt::Display for Exclusion {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::PortDown => f.write_str("the port is not up"),
+            Self::Unroutable => f.write_str("it is a default, loopback, link-local or multicast range"),
+            Self::TenantNetworksOff => f.write_str("expose_tenant_networks is off"),
+            Self::NotGlobalIpv6 => f.write_str("it is not global IPv6, and expose_tenant_networks is off"),
+            Self::OutsideAddressScopes(None) => f.write_str("address_scopes is set, and it has no scope"),
+            Self::OutsideAddressScopes(Some(scope)) => {
+                write!(f, "its scope {scope} is not in address_scopes")
+            }
+            Self::SnatEnabled => {
+                f.write_str("its router has SNAT on, and require_snat_disabled_for_tenant_networks is set")
+            }
+            Self::NoGatewayAddress => f.write_str("the gateway port has no address of this family"),
+            Self::SubnetTaken(winner) => write!(f, "the same subnet is routed to gateway port {winner}"),
+            Self::AnnouncedByHost => {
+                f.write_str("advertisement_method_tenant_networks is host, so its addresses are instead")
+            }
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Reads the exposures of one chassis from the Southbound database, and says which rows that takes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use uuid::Uuid;
+
+use super::exposure::{Findings, Localnet, Origin, Providers, Role};
+use super::gateway::{Gateway, Interface, without_link_local};
+use super::reason::Exclusion;
+use crate::db::{Clause, Conditions};
+use crate::settings::Tenants;
+use crate::snapshot::ovs::Mapping;
+use crate::snapshot::sb::Binding;
+use crate::snapshot::{PortKind, Southbound};
+
+/// The exposures, and the monitor conditions under which they are the same as with every row present.
+///
+/// Each row that arrives can call for more: the chassis for its ports, a gateway for its router, the
+/// router for its tenant networks. Until the server has answered the conditions returned here, the
+/// exposures may be too few.
+pub(super) fn read(
+    db: &Southbound,
+    chassis: &Arc<str>,
+    mappings: &[Mapping],
+    tenants: &Tenants,
+) -> (Findings, Conditions) {
+    let localnets = db.localnets().map(|port| Localnet {
+        name: &port.name,
+        uuid: port.uuid,
+        switch: port.datapath,
+        physnet: port.physnet.as_ref(),
+        tag: port.tag,
+    });
+    let mut reader = Reader {
+        db,
+        tenants,
+        found: Findings { providers: Providers::new(localnets, mappings), ..Findings::default() },
+        bindings: BTreeSet::from([Clause::equals("type", "localnet"), Clause::not_empty("nat_addresses")]),
+        is_gateway: false,
+    };
+    match db.chassis_named(chassis) {
+        Some(uuid) => reader.chassis(uuid),
+        None => drop(reader.found.problems.insert(format!(
+            "the Southbound database has no chassis {chassis}, so nothing is bound here; \
+             check that ovn-controller runs and uses this database"
+        ))),
+    }
+
+    let mut conditions = Conditions::default();
+    conditions.0.insert("Chassis", BTreeSet::from([Clause::equals("name", &**chassis)]));
+    conditions.0.insert("Port_Binding", reader.bindings);
+    if !reader.is_gateway {
+        conditions.0.extend([("Load_Balancer", BTreeSet::new()), ("Logical_DP_Group", BTreeSet::new())]);
+    }
+    (reader.found, conditions)
+}
+
+/// The provider subnets that routers have a gateway on.
+pub(super) fn provider_subnets(db: &Southbound, switch: Uuid) -> impl Iterator<Item = IpNet> {
+    db.nat_carriers(switch).flat_map(|port| port.details.cidrs.iter().map(IpNet::trunc))
+}
+
+struct Reader<'a> {
+    db: &'a Southbound,
+    tenants: &'a Tenants,
+    found: Findings,
+    /// The clauses for `Port_Binding`.
+    bindings: BTreeSet<Clause>,
+    is_gateway: bool,
+}
+
+impl Reader<'_> {
+    fn chassis(&mut self, uuid: Uuid) {
+        self.bindings.insert(Clause::equals("chassis", uuid));
+        for port in self.db.bound_to(uuid) {
+            match (port.kind, port.name.strip_prefix("cr-lrp-")) {
+                (PortKind::Plain, _) => self.workload(port, Role::Vm),
+                (PortKind::Virtual, _) => self.workload(port, Role::VirtualPort),
+                (PortKind::ChassisRedirect, Some(id)) => self.gateway(port, id),
+                _ => {}
+            }
+        }
+    }
+
+    fn workload(&mut self, port: &Binding, role: Role) {
+        let origin = |role| Origin { role, name: port.name.clone(), gateway: None };
+        self.found.expose_port(&origin(role), &port.details, port.datapath, port.up);
+        for carrier in self.db.carrying_nat_of(&port.name) {
+            self.found.report("port", &carrier.name, &carrier.details.problems);
+            let Some(provider) = self.found.providers.of(carrier.datapath).cloned() else { continue };
+            for entry in carrier.nat_of(&port.name) {
+                for &ip in &entry.ips {
+                    let origin = origin(Role::DistributedFloatingIp);
+                    if port.up {
+                        self.found.expose_ip(ip, origin, &provider, Some(entry.mac));
+                    } else {
+                        self.found.excluded.push((ip.into(), origin, Exclusion::PortDown));
+                    }
+                }
+            }
+        }
+    }
+
+    fn gateway(&mut self, port: &Binding, id: &str) {
+        self.is_gateway = true;
+        self.bindings.insert(Clause::equals("type", "patch"));
+        self.found.report("port", &port.name, &port.details.problems);
+        let Some(outside) = self.db.binding(id).filter(|port| port.kind == PortKind::Patch) else { return };
+        let Some(provider) = self.found.providers.of(outside.datapath).cloned() else { return };
+        self.found.report("port", &outside.name, &outside.details.problems);
+
+        let router_ports = || self.db.on_datapath(port.datapath).filter(|port| port.kind == PortKind::Patch);
+        let siblings = router_ports().filter(|port| port.redirected && port.peer.as_deref() != Some(id));
+        let gateway = Gateway {
+            id: outside.name.clone(),
+            mac: port.details.mac,
+            networks: without_link_local(&port.details.addresses),
+            siblings: siblings.flat_map(|port| port.details.addresses.iter().copied()).collect(),
+            provider,
+        };
+        if !port.up {
+            let origin = gateway.origin(Role::Gateway, &gateway.id);
+            let down = |network: &IpNet| (network.addr().into(), origin.clone(), Exclusion::PortDown);
+            return self.found.excluded.extend(gateway.networks.iter().map(down));
+        }
+
+        gateway.expose_own_addresses(&mut self.found);
+        for entry in outside.nat_of(&port.name) {
+            for &ip in entry.ips.iter().filter(|ip| gateway.networks.iter().all(|own| own.addr() != **ip)) {
+                let origin = gateway.origin(Role::CentralisedFloatingIp, &gateway.id);
+                self.found.expose_ip(ip, origin, &gateway.provider, Some(entry.mac));
+            }
+        }
+
+        let interfaces: Vec<_> = router_ports()
+            .filter(|port| port.name.starts_with("lrp-") && port.chassis.is_none() && !port.redirected)
+            .filter_map(|port| Some((port, self.db.binding(port.peer.as_ref()?)?)))
+            .filter(|(_, peer)| peer.kind == PortKind::Patch)
+            .collect();
+        for (interface, peer) in &interfaces {
+            self.tenant_network(&gateway, interface, peer);
+        }
+        self.balancers(&gateway, port.datapath, interfaces.iter().map(|(_, peer)| peer.datapath));
+    }
+
+    fn tenant_network(&mut self, gateway: &Gateway, port: &Binding, peer: &Binding) {
+        self.found.report("port", &port.name, &port.details.problems);
+        let cidrs = without_link_local(&port.details.addresses);
+        let interface =
+            Interface { id: &peer.name, cidrs: &cidrs, scopes: &peer.details.scopes, translated: &[] };
+        let subnets = gateway.expose_subnets(&interface, self.tenants, &mut self.found);
+        if subnets.is_empty() {
+            return;
+        }
+        self.bindings.insert(Clause::equals("datapath", peer.datapath));
+        for port in self.db.on_datapath(peer.datapath) {
+            let origin = if port.is_vip {
+                gateway.origin(Role::TenantVip, port.balancer.as_ref().unwrap_or(&port.name))
+            } else if port.kind.is_workload() && port.chassis.is_some() {
+                gateway.origin(Role::TenantHost, &port.name)
+            } else {
+                continue;
+            };
+            self.found.report("port", &port.name, &port.details.problems);
+            for ip in port.details.ips() {
+                gateway.expose_inside(ip, origin.clone(), &subnets, &mut self.found);
+            }
+        }
+    }
+
+    fn balancers(&mut self, gateway: &Gateway, router: Uuid, switches: impl Iterator<Item = Uuid>) {
+        for balancer in self.db.balancers_of(router, switches) {
+            self.found.report("load balancer", &balancer.name, &balancer.problems);
+            for &ip in &balancer.forwarded {
+                gateway.expose_forwarding(ip, &balancer.name, &mut self.found);
+            }
+            let network = gateway.provider.switch;
+            self.bindings.insert(Clause::equals("datapath", network));
+            for port in self.db.vip_ports(&balancer.name).filter(|port| port.datapath == network) {
+                self.found.report("port", &port.name, &port.details.problems);
+                for ip in port.details.ips() {
+                    let origin = gateway.origin(Role::ProviderVip, &balancer.name);
+                    self.found.expose_ip(ip, origin, &gateway.provider, None);
+                }
+            }
+        }
+    }
+}

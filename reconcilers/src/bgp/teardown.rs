@@ -1,0 +1,147 @@
+//! The order of removals: a withdrawal before its unwiring, a replacement before what it replaces, and
+//! last of all whatever proves that the rest is ours.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use crate::net::Family;
+use crate::plan::{Action, Change};
+use crate::state::{HostObject, Route};
+
+/// Positions of actions, found by any prefix that theirs covers.
+#[derive(Default)]
+struct ByPrefix {
+    positions: BTreeMap<IpNet, Vec<usize>>,
+    lengths: BTreeSet<u8>,
+}
+
+impl ByPrefix {
+    fn insert(&mut self, prefix: IpNet, at: usize) {
+        self.lengths.insert(prefix.prefix_len());
+        self.positions.entry(prefix.trunc()).or_default().push(at);
+    }
+
+    fn exactly(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
+        self.positions.get(&prefix.trunc()).into_iter().flatten().copied()
+    }
+
+    fn covering(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
+        let wider =
+            self.lengths.range(..=prefix.prefix_len()).flat_map(move |&n| IpNet::new(prefix.addr(), n));
+        wider.flat_map(|wider| self.exactly(wider))
+    }
+}
+
+/// The actions of a plan, by the part that each object plays.
+#[derive(Default)]
+struct Parts {
+    withdrawals: ByPrefix,
+    neighbours: ByPrefix,
+    rules: ByPrefix,
+    routes: ByPrefix,
+    new_rules: ByPrefix,
+    /// Flows and NDP proxies, which serve any number of addresses.
+    shared: Vec<usize>,
+    /// VLAN devices and marker addresses.
+    proofs: Vec<usize>,
+}
+
+/// Pairs `(first, then)`. `announces` tells the objects that are announcements.
+pub(super) fn order(
+    actions: &[Action<HostObject>],
+    announces: impl Fn(&HostObject) -> Option<IpNet>,
+) -> Vec<(usize, usize)> {
+    if !actions.iter().any(|action| action.change.is_removal()) {
+        return Vec::new();
+    }
+    let mut parts = Parts::default();
+    for (at, Action { change, .. }) in actions.iter().enumerate() {
+        match (change, announces(change.object())) {
+            (Change::Remove(_), Some(prefix)) => parts.withdrawals.insert(prefix, at),
+            (Change::Remove(HostObject::Neighbour(entry)), _) => parts.neighbours.insert(entry.ip.into(), at),
+            (Change::Remove(HostObject::Rule(rule)), _) => parts.rules.insert(rule.to, at),
+            (Change::Remove(HostObject::Route(route)), _) => parts.routes.insert(route.to, at),
+            (Change::Remove(HostObject::Flow(_) | HostObject::NdpProxy(_)), _) => parts.shared.push(at),
+            (Change::Remove(HostObject::Link(_) | HostObject::Address(_)), _) => parts.proofs.push(at),
+            (Change::Add(HostObject::Rule(rule)), _) => parts.new_rules.insert(rule.to, at),
+            _ => {}
+        }
+    }
+
+    let mut edges = Vec::new();
+    for (at, Action { change, .. }) in actions.iter().enumerate() {
+        let mut then = Vec::new();
+        if let Change::Remove(old) | Change::Update { from: old, .. } = change
+            && let HostObject::Route(Route { to, via: Some(via), .. }) = old
+            && (1..to.max_prefix_len()).contains(&to.prefix_len())
+        {
+            // A route outlives the route to its next hop, and a subnet's announcement needs that address.
+            then.extend(parts.routes.exactly((*via).into()).chain(parts.rules.exactly((*via).into())));
+            if announces(old).is_some() {
+                then.extend(parts.withdrawals.exactly((*via).into()));
+            }
+        }
+        match (change, announces(change.object())) {
+            (Change::Remove(_), Some(prefix)) => {
+                for part in [&parts.neighbours, &parts.rules, &parts.routes] {
+                    then.extend(part.covering(prefix));
+                }
+                then.extend(&parts.shared);
+            }
+            (Change::Remove(HostObject::Neighbour(entry)), _) => {
+                then.extend(
+                    parts.rules.exactly(entry.ip.into()).chain(parts.routes.exactly(entry.ip.into())),
+                );
+            }
+            (Change::Remove(HostObject::NdpProxy(_)), _) => {
+                let ipv6 = parts.routes.positions.iter().filter(|(prefix, _)| prefix.addr().is_ipv6());
+                then.extend(ipv6.flat_map(|(_, positions)| positions));
+            }
+            (Change::Remove(HostObject::Rule(rule)), _) => {
+                then.extend(parts.routes.exactly(rule.to));
+                then.extend(defaults(&parts, actions, rule.table));
+                edges.extend(parts.new_rules.covering(rule.to).map(|new| (new, at)));
+            }
+            (Change::Remove(HostObject::Route(route)), _) if route.to.prefix_len() > 0 => {
+                then.extend(defaults(&parts, actions, route.table));
+            }
+            (Change::Add(HostObject::Rule(rule)), _) => then.extend(parts.rules.covering(rule.to)),
+            _ => {}
+        }
+        let is_proof = parts.proofs.binary_search(&at).is_ok();
+        then.extend(
+            parts.proofs.iter().filter(|&&proof| precedes(change, is_proof, actions[proof].change.object())),
+        );
+        edges.extend(then.into_iter().map(|then| (at, then)));
+    }
+    edges
+}
+
+/// The removals of a table's default routes, which show that a table without a name is ours.
+fn defaults(parts: &Parts, actions: &[Action<HostObject>], table: u32) -> impl Iterator<Item = usize> {
+    let all = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
+    all.filter(
+        move |&at| matches!(actions[at].change.object(), HostObject::Route(route) if route.table == table),
+    )
+}
+
+/// Whether `change` must come before the removal of a VLAN device or a marker address.
+fn precedes(change: &Change<HostObject>, is_proof: bool, proof: &HostObject) -> bool {
+    match (change, proof) {
+        // The new marker first: with a device's last IPv4 address the kernel drops its routes.
+        (Change::Add(HostObject::Address(new)), HostObject::Address(old)) => {
+            new.device == old.device && new.address.addr().is_ipv4() == old.address.addr().is_ipv4()
+        }
+        (Change::Update { from, .. }, HostObject::Link(link)) => from.device() == Some(link.name),
+        (Change::Remove(HostObject::Link(_)), HostObject::Address(_)) => true,
+        (Change::Remove(HostObject::Address(first)), HostObject::Address(then))
+            if first.device == then.device =>
+        {
+            // An old-style marker is no proof, so it goes before the others.
+            first.address < then.address
+        }
+        (Change::Remove(HostObject::Statement(_)), _) => false,
+        (change, _) => change.is_removal() && !is_proof,
+    }
+}

@@ -1,0 +1,117 @@
+//! What each mapped bridge needs, with or without exposures: its table, VLAN devices, proxies and flows.
+
+use std::collections::BTreeMap;
+
+use uuid::Uuid;
+
+use super::marker::markers;
+use super::territory::bridge_subject;
+use crate::bgp::desired::Desired;
+use crate::bgp::exposure::{Provider, Providers};
+use crate::net::{Family, IfName, Mac};
+use crate::plan::{Subject, Wanted};
+use crate::snapshot::Ovs;
+use crate::snapshot::ovs::Mapping;
+use crate::state::{
+    Address, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Key, Knob, Link, LinkKind, Observed, Route,
+    Sysctl, TableName,
+};
+
+/// How packets get from the kernel into one provider network, and back.
+pub(super) struct Entrance {
+    pub device: IfName,
+    pub table: u32,
+    /// For IPv4 and IPv6, the shared objects that an announcement needs. `None` without a patch port.
+    pub needs: Option<[Vec<Key>; 2]>,
+}
+
+/// Returns the entrances by localnet port.
+pub(super) fn want_all(
+    ovs: &Ovs,
+    mappings: &[Mapping],
+    providers: &Providers,
+    host: &Observed,
+    desired: &mut Desired,
+) -> BTreeMap<Uuid, Entrance> {
+    let Desired { objects, territory, .. } = desired;
+    let mut entrances = BTreeMap::new();
+    for (&bridge, &table) in &territory.tables.in_use {
+        let subject = bridge_subject(bridge);
+        let link = [objects.add(Link::up(bridge, LinkKind::Provided), &subject, &[])];
+        if territory.tables.unnamed.contains(&bridge) {
+            objects.add(TableName { table, name: bridge.to_string() }, &subject, &[]);
+        }
+        for family in Family::BOTH {
+            objects.add(Route::new(table, family.everything(), bridge, None), &subject, &link);
+        }
+        for mapping in mappings.iter().filter(|mapping| mapping.bridge == bridge) {
+            want_proxying(objects, &subject, bridge, mapping.position, None);
+        }
+
+        // While the device is missing its MAC is unknown, and the flows wait for it.
+        let mac = host.link(bridge).and_then(|link| link.mac).or_else(|| ovs.interface(bridge.as_str())?.mac);
+        let want_flows = |objects: &mut Wanted<HostObject>, ofport| {
+            Family::BOTH.map(|family| objects.add(flow(bridge, ofport, family, mac), &subject, &link))
+        };
+        let mut patches = BTreeMap::new();
+        for interface in ovs.interfaces_of(bridge) {
+            let (Some(rest), Some(ofport)) = (interface.name.strip_prefix("patch-"), interface.ofport) else {
+                continue;
+            };
+            patches.insert(rest, ofport);
+            if rest.starts_with("provnet-") {
+                want_flows(objects, ofport);
+            }
+        }
+
+        for provider in providers.all.iter().filter(|provider| provider.bridge == bridge) {
+            let device = provider.tag.map_or(bridge, |tag| territory.vlan_name(bridge, tag));
+            if let Some(tag) = provider.tag {
+                objects.add(Link::up(device, LinkKind::Vlan { parent: bridge, tag }), &subject, &link);
+            }
+            let mut needs = want_proxying(objects, &subject, device, provider.mapping, provider.tag);
+            let needs = patch_port(&patches, provider).map(|ofport| {
+                needs.iter_mut().zip(want_flows(objects, ofport)).for_each(|(needs, flow)| needs.push(flow));
+                needs
+            });
+            entrances.insert(provider.localnet_uuid, Entrance { device, table, needs });
+        }
+    }
+    entrances
+}
+
+/// ovn-controller names it `patch-LOCALNET-to-INTEGRATION_BRIDGE`; `patches` has the names without `patch-`.
+fn patch_port(patches: &BTreeMap<&str, u32>, provider: &Provider) -> Option<u32> {
+    let start = format!("{}-to-", provider.localnet);
+    patches
+        .range(start.as_str()..)
+        .next()
+        .filter(|(name, _)| name.starts_with(&start))
+        .map(|(_, ofport)| *ofport)
+}
+
+/// Makes the kernel answer ARP and NDP on a device, so that VMs can reach beyond their network.
+fn want_proxying(
+    objects: &mut Wanted<HostObject>,
+    subject: &Subject,
+    device: IfName,
+    position: u8,
+    tag: Option<u16>,
+) -> [Vec<Key>; 2] {
+    let link = [Key::Link(device)];
+    let [ipv4, ipv6] = markers(position, tag);
+    [(ipv4, Knob::ProxyArp(device)), (ipv6, Knob::ProxyNdp(device))].map(|(address, knob)| {
+        let marker = objects.add(Address { device, address }, subject, &link);
+        vec![marker, objects.add(Sysctl { knob, value: 1 }, subject, &link)]
+    })
+}
+
+/// Hands what leaves OVN to the kernel, whatever MAC it was sent to.
+fn flow(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
+    let matches = FlowMatch { family: Some(family), in_port: Some(ofport), ..FlowMatch::default() };
+    Flow {
+        key: Box::new(FlowKey { bridge, table: 0, priority: 900, matches }),
+        cookie: Flow::COOKIE,
+        actions: vec![FlowAction::SetEthDst(mac.unwrap_or(Mac([0; 6]))), FlowAction::Normal],
+    }
+}

@@ -1,0 +1,42 @@
+//! The inputs of one pass as an immutable value: typed rows, parsed on arrival, and their indexes.
+
+mod index;
+pub mod nb;
+pub mod ovs;
+mod port;
+pub mod sb;
+
+pub use nb::Northbound;
+pub use ovs::Ovs;
+pub use port::{PortDetails, PortKind, Scopes};
+pub use sb::Southbound;
+
+use crate::db::View;
+
+/// The OVN database that the driver reads.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Ovn {
+    Southbound(View<Southbound>),
+    Northbound(View<Northbound>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Snapshot {
+    pub ovs: View<Ovs>,
+    pub ovn: Ovn,
+    /// OVN has been out of reach for longer than `max_stale_age`.
+    pub expired: bool,
+}
+
+impl Snapshot {
+    pub fn new(ovs: View<Ovs>, ovn: Ovn) -> Self {
+        Self { ovs, ovn, expired: false }
+    }
+
+    pub fn ovn_staleness(&self) -> Option<&str> {
+        match &self.ovn {
+            Ovn::Southbound(view) => view.stale.as_deref(),
+            Ovn::Northbound(view) => view.stale.as_deref(),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The OVN Northbound database: its tables, indexes and look-ups.
+
+mod rows;
+
+pub use rows::{Balancer, Nat, NatKind, Router, RouterPort, Switch, SwitchPort};
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::index::{Index, Rows};
+use super::port::PortKind;
+use crate::db::{Layout, Replica, Row};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Northbound {
+    switches: Rows<Switch>,
+    switches_by_name: Index<Arc<str>>,
+    switches_by_port: Index<Uuid>,
+    ports: Rows<SwitchPort>,
+    ports_by_name: Index<Arc<str>>,
+    ports_by_host: Index<Arc<str>>,
+    interfaces_by_router: Index<Arc<str>>,
+    localnets: Index<()>,
+    routers: Rows<Router>,
+    routers_by_port: Index<Uuid>,
+    router_ports: Rows<RouterPort>,
+    router_ports_by_chassis: Index<Arc<str>>,
+    router_ports_by_network: Index<Arc<str>>,
+    nats: Rows<Nat>,
+    nats_by_port: Index<Arc<str>>,
+    nats_by_address: Index<IpAddr>,
+    balancers: Rows<Balancer>,
+    balancers_by_router: Index<Arc<str>>,
+}
+
+impl Replica for Northbound {
+    const LAYOUT: &'static Layout = &rows::LAYOUT;
+
+    fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
+        match table {
+            "Logical_Switch" => {
+                let swap = self.switches.set(uuid, row.map(|row| Switch::parse(uuid, row)));
+                swap.index(&mut self.switches_by_name, |switch| [switch.name.clone()]);
+                swap.index_members(&mut self.switches_by_port, |switch| &switch.ports);
+            }
+            "Logical_Switch_Port" => {
+                let swap = self.ports.set(uuid, row.map(|row| SwitchPort::parse(uuid, row)));
+                swap.index(&mut self.ports_by_name, |port| [port.name.clone()]);
+                swap.index(&mut self.ports_by_host, |port| port.hosts.iter().cloned());
+                swap.index(&mut self.interfaces_by_router, |port| port.interface_of.clone());
+                swap.index(&mut self.localnets, |port| (port.kind == PortKind::Localnet).then_some(()));
+            }
+            "Logical_Router" => {
+                let swap = self.routers.set(uuid, row.map(Router::parse));
+                swap.index_members(&mut self.routers_by_port, |router| &router.ports);
+            }
+            "Logical_Router_Port" => {
+                let swap = self.router_ports.set(uuid, row.map(|row| RouterPort::parse(uuid, row)));
+                swap.index(&mut self.router_ports_by_chassis, |port| port.chassis.clone());
+                swap.index(&mut self.router_ports_by_network, |port| port.network.clone());
+            }
+            "NAT" => {
+                let swap = self.nats.set(uuid, row.map(|row| Nat::parse(uuid, row)));
+                swap.index(&mut self.nats_by_port, |nat| nat.distributed_to().cloned());
+                swap.index(&mut self.nats_by_address, |nat| nat.floating_ip());
+            }
+            "Load_Balancer" => {
+                let swap = self.balancers.set(uuid, row.map(Balancer::parse));
+                swap.index(&mut self.balancers_by_router, |balancer| balancer.routers.iter().cloned());
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Northbound {
+    pub fn switch_named(&self, name: &str) -> Option<&Switch> {
+        self.switches.find(&self.switches_by_name, name.into()).next()
+    }
+
+    pub fn switch_of(&self, port: &SwitchPort) -> Option<&Switch> {
+        self.switches.find(&self.switches_by_port, port.uuid).next()
+    }
+
+    pub fn ports_of<'a>(&'a self, switch: &'a Switch) -> impl Iterator<Item = &'a SwitchPort> {
+        switch.ports.iter().filter_map(|uuid| self.ports.get(*uuid))
+    }
+
+    pub fn port(&self, name: &str) -> Option<&SwitchPort> {
+        self.ports.find(&self.ports_by_name, name.into()).next()
+    }
+
+    /// The VM and virtual ports that are, or are about to be, on a host.
+    pub fn ports_on(&self, host: &Arc<str>) -> impl Iterator<Item = &SwitchPort> {
+        self.ports.find(&self.ports_by_host, host.clone())
+    }
+
+    pub fn localnets(&self) -> impl Iterator<Item = &SwitchPort> {
+        self.ports.find(&self.localnets, ())
+    }
+
+    pub fn interfaces_of(&self, router: &Router) -> impl Iterator<Item = &SwitchPort> {
+        self.ports.find(&self.interfaces_by_router, router.id.clone())
+    }
+
+    /// The gateway ports that are active on a chassis.
+    pub fn gateways_on(&self, chassis: &Arc<str>) -> impl Iterator<Item = &RouterPort> {
+        self.router_ports.find(&self.router_ports_by_chassis, chassis.clone())
+    }
+
+    pub fn router_ports_on(&self, switch: &Switch) -> impl Iterator<Item = &RouterPort> {
+        self.router_ports.find(&self.router_ports_by_network, switch.name.clone())
+    }
+
+    pub fn router_of(&self, port: &RouterPort) -> Option<&Router> {
+        self.routers.find(&self.routers_by_port, port.uuid).next()
+    }
+
+    pub fn router_ports<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = &'a RouterPort> {
+        router.ports.iter().filter_map(|uuid| self.router_ports.get(*uuid))
+    }
+
+    pub fn nats_of<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = &'a Nat> {
+        router.nat.iter().filter_map(|uuid| self.nats.get(*uuid))
+    }
+
+    /// The floating IPs that are served wherever this port is.
+    pub fn distributed_to(&self, port: &SwitchPort) -> impl Iterator<Item = &Nat> {
+        self.nats.find(&self.nats_by_port, port.name.clone())
+    }
+
+    pub fn floating_ip(&self, ip: IpAddr) -> Option<&Nat> {
+        self.nats.find(&self.nats_by_address, ip).next()
+    }
+
+    pub fn balancers_of(&self, router: &Router) -> impl Iterator<Item = &Balancer> {
+        self.balancers.find(&self.balancers_by_router, router.id.clone())
+    }
+}

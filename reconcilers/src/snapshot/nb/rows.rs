@@ -1,0 +1,273 @@
+//! The Northbound rows that are read, and how each is parsed.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use uuid::Uuid;
+
+use crate::db::{Column, Layout, Row, Table};
+use crate::net::{Invalid, Mac};
+use crate::snapshot::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
+
+pub(super) const LAYOUT: Layout = Layout {
+    database: "OVN_Northbound",
+    global: "NB_Global",
+    tables: &[
+        Table { name: "Logical_Switch", columns: &[Column::whole("name"), Column::whole("ports")] },
+        Table {
+            name: "Logical_Switch_Port",
+            columns: &[
+                Column::whole("name"),
+                Column::whole("type"),
+                Column::whole("addresses"),
+                Column::whole("up"),
+                Column::whole("tag"),
+                Column::keys("options", &["requested-chassis", "network_name"]),
+                Column::keys(
+                    "external_ids",
+                    &[
+                        "neutron:cidrs",
+                        "neutron:host_id",
+                        "neutron:parent_hostname",
+                        "neutron:device_id",
+                        "neutron:device_owner",
+                        "neutron:subnet_pool_addr_scope*",
+                    ],
+                ),
+            ],
+        },
+        Table {
+            name: "Logical_Router",
+            columns: &[Column::whole("name"), Column::whole("ports"), Column::whole("nat")],
+        },
+        Table {
+            name: "Logical_Router_Port",
+            columns: &[
+                Column::whole("name"),
+                Column::whole("mac"),
+                Column::whole("networks"),
+                Column::keys("status", &["hosting-chassis"]),
+                Column::keys("external_ids", &["neutron:network_name"]),
+            ],
+        },
+        Table {
+            name: "NAT",
+            columns: &[
+                Column::whole("type"),
+                Column::whole("external_ip"),
+                Column::whole("external_mac"),
+                Column::whole("logical_ip"),
+                Column::whole("logical_port"),
+                Column::whole("gateway_port"),
+                Column::keys("external_ids", &["neutron:fip_network_id"]),
+            ],
+        },
+        Table {
+            name: "Load_Balancer",
+            columns: &[
+                Column::whole("name"),
+                Column::whole("vips"),
+                Column::keys(
+                    "external_ids",
+                    &["lr_ref", "neutron:router_name", "neutron:vip*", "neutron:additional_vip*"],
+                ),
+            ],
+        },
+    ],
+};
+
+/// Neutron gives a router's id with or without the prefix of its row name.
+fn bare(id: &str) -> Arc<str> {
+    id.strip_prefix("neutron-").unwrap_or(id).into()
+}
+
+fn items(list: Option<&Arc<str>>) -> impl Iterator<Item = &str> {
+    list.map_or("", |text| text).split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Switch {
+    pub uuid: Uuid,
+    pub name: Arc<str>,
+    pub(super) ports: im::OrdSet<Uuid>,
+}
+
+impl Switch {
+    pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
+        Self { uuid, name: name(row, "name"), ports: row.uuids("ports") }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SwitchPort {
+    pub uuid: Uuid,
+    pub name: Arc<str>,
+    pub kind: PortKind,
+    pub up: bool,
+    pub details: PortDetails,
+    /// Where the port is. A VM that is migrating has both its source and its destination.
+    pub hosts: Box<[Arc<str>]>,
+    pub tag: Option<u16>,
+    pub physnet: Option<Arc<str>>,
+    /// The id of the router that this port connects a tenant network to.
+    pub interface_of: Option<Arc<str>>,
+}
+
+impl SwitchPort {
+    pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
+        let kind = PortKind::of(row);
+        let placement = match kind {
+            PortKind::Plain => row.entry("options", "requested-chassis").or(neutron(row, "neutron:host_id")),
+            PortKind::Virtual => neutron(row, "neutron:parent_hostname").or(neutron(row, "neutron:host_id")),
+            _ => None,
+        };
+        let is_interface = kind == PortKind::Patch
+            && neutron(row, "neutron:device_owner")
+                .is_some_and(|owner| &**owner == "network:router_interface");
+        Self {
+            uuid,
+            name: name(row, "name"),
+            kind,
+            up: row.boolean("up") == Some(true),
+            details: PortDetails::parse(row, "addresses", Vec::new()),
+            hosts: items(placement).map(Arc::from).collect(),
+            tag: port::tag(row),
+            physnet: row.entry("options", "network_name").cloned(),
+            interface_of: neutron(row, "neutron:device_id").filter(|_| is_interface).map(|id| bare(id)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Router {
+    /// Neutron's id.
+    pub id: Arc<str>,
+    pub(super) ports: im::OrdSet<Uuid>,
+    pub(super) nat: im::OrdSet<Uuid>,
+}
+
+impl Router {
+    pub(super) fn parse(row: &Row) -> Self {
+        Self { id: bare(&name(row, "name")), ports: row.uuids("ports"), nat: row.uuids("nat") }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RouterPort {
+    pub uuid: Uuid,
+    pub name: Arc<str>,
+    pub mac: Option<Mac>,
+    pub networks: Vec<IpNet>,
+    /// Where a gateway port is active.
+    pub chassis: Option<Arc<str>>,
+    /// The name of the switch that it is on.
+    pub network: Option<Arc<str>>,
+    pub problems: Vec<Invalid>,
+}
+
+impl RouterPort {
+    pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
+        let mut problems = Vec::new();
+        Self {
+            uuid,
+            name: name(row, "name"),
+            mac: keep(port::unicast_mac(&name(row, "mac")), &mut problems),
+            networks: row
+                .texts("networks")
+                .filter_map(|net| keep(port::prefix(net), &mut problems))
+                .collect(),
+            chassis: row.entry("status", "hosting-chassis").cloned(),
+            network: neutron(row, "neutron:network_name").cloned(),
+            problems,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NatKind {
+    Floating,
+    Source,
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Nat {
+    pub uuid: Uuid,
+    pub kind: NatKind,
+    pub external_ip: Result<IpAddr, Invalid>,
+    pub external_mac: Option<Result<Mac, Invalid>>,
+    pub logical_ip: Result<IpNet, Invalid>,
+    pub logical_port: Option<Arc<str>>,
+    pub gateway_port: Option<Uuid>,
+    /// The name of the floating IP's switch.
+    pub network: Option<Arc<str>>,
+}
+
+impl Nat {
+    pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
+        Self {
+            uuid,
+            kind: match &*name(row, "type") {
+                "dnat_and_snat" => NatKind::Floating,
+                "snat" => NatKind::Source,
+                _ => NatKind::Other,
+            },
+            external_ip: port::ip(&name(row, "external_ip")),
+            external_mac: row.text("external_mac").map(|mac| port::unicast_mac(mac)),
+            logical_ip: port::prefix(&name(row, "logical_ip")),
+            logical_port: row.text("logical_port").cloned(),
+            gateway_port: row.uuid("gateway_port"),
+            network: neutron(row, "neutron:fip_network_id").map(|id| format!("neutron-{}", bare(id)).into()),
+        }
+    }
+
+    pub fn floating_ip(&self) -> Option<IpAddr> {
+        self.external_ip.as_ref().ok().copied().filter(|_| self.kind == NatKind::Floating)
+    }
+
+    /// The port beside which OVN serves this floating IP. Without one it is served at the gateway.
+    pub fn distributed_to(&self) -> Option<&Arc<str>> {
+        self.logical_port.as_ref().filter(|_| self.kind == NatKind::Floating && self.external_mac.is_some())
+    }
+}
+
+/// A load balancer that serves nothing, being disabled or without members, has no addresses here.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Balancer {
+    pub name: Arc<str>,
+    pub routers: Vec<Arc<str>>,
+    /// Each VIP with the name of the port that reserves it.
+    pub vips: Vec<(IpAddr, Arc<str>)>,
+    pub floating_ips: Vec<IpAddr>,
+    /// The floating addresses, if the row carries port forwarding.
+    pub forwarded: Vec<IpAddr>,
+    pub problems: Vec<Invalid>,
+}
+
+impl Balancer {
+    pub(super) fn parse(row: &Row) -> Self {
+        let list = |key| items(neutron(row, key));
+        let mut balancer = Self { name: name(row, "name"), ..Self::default() };
+        let problems = &mut balancer.problems;
+        if balancer.name.starts_with(PORT_FORWARDING) {
+            balancer.routers = list("neutron:router_name").map(bare).collect();
+            balancer.forwarded = port::front_addresses(row, problems);
+        } else if row.entries("vips").next().is_some() {
+            balancer.routers = list("lr_ref").map(bare).collect();
+            for (vips, ports) in [
+                ("neutron:vip", "neutron:vip_port_id"),
+                ("neutron:additional_vips", "neutron:additional_vip_port_ids"),
+            ] {
+                let mut ports = list(ports);
+                for vip in list(vips) {
+                    let port = ports.next().unwrap_or_default();
+                    balancer.vips.extend(keep(port::ip(vip), problems).map(|vip| (vip, port.into())));
+                }
+            }
+            let floating = list("neutron:vip_fip").chain(list("neutron:additional_vip_fips"));
+            balancer.floating_ips = floating.filter_map(|ip| keep(port::ip(ip), problems)).collect();
+        }
+        balancer
+    }
+}

@@ -1,0 +1,129 @@
+//! The node's own Open vSwitch database: identity, bridge mappings, bridges and ports.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::index::{Index, Rows};
+use super::port::name;
+use crate::db::{Column, Layout, Replica, Row, Table};
+use crate::net::{IfName, Mac};
+
+const LAYOUT: Layout = Layout {
+    database: "Open_vSwitch",
+    global: "Open_vSwitch",
+    tables: &[
+        Table {
+            name: "Open_vSwitch",
+            columns: &[Column::keys(
+                "external_ids",
+                &["system-id", "hostname", "ovn-bridge-mappings*", "ovn-remote", "ovn-nb-remote"],
+            )],
+        },
+        Table { name: "Bridge", columns: &[Column::whole("name"), Column::whole("ports")] },
+        Table { name: "Port", columns: &[Column::whole("name")] },
+        Table {
+            name: "Interface",
+            columns: &[Column::whole("name"), Column::whole("ofport"), Column::whole("mac_in_use")],
+        },
+    ],
+};
+
+#[derive(Clone, Debug, PartialEq)]
+struct Bridge {
+    name: Arc<str>,
+    ports: im::OrdSet<Uuid>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Interface {
+    pub name: Arc<str>,
+    /// Absent until ovs-vswitchd has made the port, or if it could not.
+    pub ofport: Option<u32>,
+    pub mac: Option<Mac>,
+}
+
+/// One item of `ovn-bridge-mappings`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    /// Its position in the list, from 1. Items that are skipped count too.
+    pub position: u8,
+    pub physnet: Arc<str>,
+    pub bridge: IfName,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ovs {
+    root: Rows<Row>,
+    bridges: Rows<Bridge>,
+    ports: Rows<Arc<str>>,
+    interfaces: Rows<Interface>,
+    interfaces_by_name: Index<Arc<str>>,
+}
+
+impl Replica for Ovs {
+    const LAYOUT: &'static Layout = &LAYOUT;
+
+    fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
+        match table {
+            "Open_vSwitch" => drop(self.root.set(uuid, row.cloned())),
+            "Bridge" => {
+                let bridge = row.map(|row| Bridge { name: name(row, "name"), ports: row.uuids("ports") });
+                self.bridges.set(uuid, bridge);
+            }
+            "Port" => drop(self.ports.set(uuid, row.map(|row| name(row, "name")))),
+            "Interface" => {
+                let interface = row.map(|row| Interface {
+                    name: name(row, "name"),
+                    ofport: row.integer("ofport").and_then(|n| u32::try_from(n).ok()).filter(|&n| n > 0),
+                    mac: row.text("mac_in_use").and_then(|mac| mac.parse().ok()),
+                });
+                self.interfaces
+                    .set(uuid, interface)
+                    .index(&mut self.interfaces_by_name, |i| [i.name.clone()]);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Ovs {
+    /// A key of the root row's `external_ids`.
+    pub fn setting(&self, key: &str) -> Option<&Arc<str>> {
+        self.root.iter().next()?.entry("external_ids", key)
+    }
+
+    pub fn chassis(&self) -> Option<&Arc<str>> {
+        self.setting("system-id")
+    }
+
+    /// The usable items of the mapping list at `key`, and a complaint about each of the others.
+    pub fn mappings(&self, key: &str) -> (Vec<Mapping>, Vec<String>) {
+        let (mut mappings, mut complaints) = (Vec::new(), Vec::new());
+        let items = self.setting(key).map_or("", |text| text).split(',').map(str::trim);
+        for (position, item) in (1..=u8::MAX).zip(items).filter(|(_, item)| !item.is_empty()) {
+            let parsed = item.split_once(':').and_then(|(physnet, bridge)| {
+                Some(Mapping { position, physnet: physnet.into(), bridge: bridge.parse().ok()? })
+            });
+            match parsed {
+                Some(mapping) => mappings.push(mapping),
+                None => complaints.push(format!("{key}: {item:?} is skipped; write it as PHYSNET:BRIDGE")),
+            }
+        }
+        (mappings, complaints)
+    }
+
+    pub fn bridge_names(&self) -> impl Iterator<Item = IfName> {
+        self.bridges.iter().filter_map(|bridge| bridge.name.parse().ok())
+    }
+
+    pub fn interface(&self, name: &str) -> Option<&Interface> {
+        self.interfaces.find(&self.interfaces_by_name, name.into()).next()
+    }
+
+    /// The interfaces of a bridge's ports, bonds aside.
+    pub fn interfaces_of(&self, bridge: IfName) -> impl Iterator<Item = &Interface> {
+        let ports = self.bridges.iter().filter(move |b| *b.name == *bridge.as_str()).flat_map(|b| &b.ports);
+        ports.filter_map(|port| self.interface(self.ports.get(*port)?))
+    }
+}

@@ -1,0 +1,147 @@
+//! What a port row says in either OVN database: its kind, its addresses and Neutron's notes on it.
+
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use crate::db::Row;
+use crate::net::{Family, Invalid, Mac};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PortKind {
+    /// A VM's port, or a port that only reserves an address.
+    Plain,
+    Virtual,
+    Localnet,
+    /// Either end of a link between a switch and a router.
+    Patch,
+    ChassisRedirect,
+    Other,
+}
+
+impl PortKind {
+    pub(super) fn of(row: &Row) -> Self {
+        match row.text("type").map(|kind| &**kind) {
+            None => Self::Plain,
+            Some("virtual") => Self::Virtual,
+            Some("localnet") => Self::Localnet,
+            Some("patch" | "router") => Self::Patch,
+            Some("chassisredirect") => Self::ChassisRedirect,
+            Some(_) => Self::Other,
+        }
+    }
+
+    /// Whether the port's own addresses can be exposed.
+    pub fn is_workload(self) -> bool {
+        matches!(self, Self::Plain | Self::Virtual)
+    }
+}
+
+/// The address scopes of a port's subnets.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Scopes([Option<Arc<str>>; 2]);
+
+impl Scopes {
+    pub fn of(&self, family: Family) -> Option<&Arc<str>> {
+        self.0[usize::from(family == Family::Ipv6)].as_ref()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PortDetails {
+    /// The MAC that goes with `addresses`.
+    pub mac: Option<Mac>,
+    /// From the `MAC IP...` elements. A router's port gives prefix lengths; others are host prefixes.
+    pub addresses: Box<[IpNet]>,
+    /// `neutron:cidrs`: each address with its subnet's length.
+    pub cidrs: Box<[IpNet]>,
+    pub scopes: Scopes,
+    /// What could not be read, and was skipped.
+    pub problems: Box<[Invalid]>,
+}
+
+impl PortDetails {
+    /// `column` is the set of `MAC IP...`, `MAC`, `unknown` or `router` elements.
+    pub(super) fn parse(row: &Row, column: &str, mut problems: Vec<Invalid>) -> Self {
+        let (mut mac, mut addresses, mut bare) = (None, Vec::new(), Vec::new());
+        for element in row.texts(column) {
+            let mut words = element.split_whitespace();
+            let Some(first) = words.next().filter(|w| !matches!(*w, "unknown" | "router" | "dynamic")) else {
+                continue;
+            };
+            let Some(own) = keep(unicast_mac(first), &mut problems) else { continue };
+            let before = addresses.len();
+            addresses
+                .extend(words.filter(|w| *w != "dynamic").filter_map(|w| keep(prefix(w), &mut problems)));
+            if addresses.len() > before { mac = mac.or(Some(own)) } else { bare.push(own) }
+        }
+        let cidrs = neutron(row, "neutron:cidrs").map_or("", |text| text).split_whitespace();
+        let scope = |key| neutron(row, key).cloned();
+        Self {
+            // Of several bare MACs, any may be an allowed address pair's.
+            mac: mac.or(bare.first().copied().filter(|_| bare.len() == 1)),
+            addresses: addresses.into(),
+            cidrs: cidrs.filter_map(|word| keep(prefix(word), &mut problems)).collect(),
+            scopes: Scopes([
+                scope("neutron:subnet_pool_addr_scope4"),
+                scope("neutron:subnet_pool_addr_scope6"),
+            ]),
+            problems: problems.into(),
+        }
+    }
+
+    /// The port's own addresses: those that OVN has, or else those that Neutron notes.
+    pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
+        if self.addresses.is_empty() { &self.cidrs } else { &self.addresses }.iter().map(IpNet::addr)
+    }
+}
+
+pub(super) fn neutron<'a>(row: &'a Row, key: &str) -> Option<&'a Arc<str>> {
+    row.entry("external_ids", key)
+}
+
+pub(super) fn name(row: &Row, column: &str) -> Arc<str> {
+    row.text(column).cloned().unwrap_or_default()
+}
+
+/// The VLAN tag of a localnet port.
+pub(super) fn tag(row: &Row) -> Option<u16> {
+    row.integer("tag").and_then(|tag| u16::try_from(tag).ok()).filter(|&tag| tag != 0)
+}
+
+pub(super) fn keep<T>(parsed: Result<T, Invalid>, problems: &mut Vec<Invalid>) -> Option<T> {
+    parsed.map_err(|problem| problems.push(problem)).ok()
+}
+
+pub(super) fn unicast_mac(word: &str) -> Result<Mac, Invalid> {
+    Mac::from_str(word)
+        .ok()
+        .filter(|mac| mac.is_unicast())
+        .ok_or_else(|| Invalid::new(word, "a unicast MAC address"))
+}
+
+pub(super) fn ip(word: &str) -> Result<IpAddr, Invalid> {
+    word.trim().parse().map_err(|_| Invalid::new(word, "an IP address"))
+}
+
+/// `IP/length`, or a bare address as a host prefix.
+pub(super) fn prefix(word: &str) -> Result<IpNet, Invalid> {
+    let Some((address, length)) = word.split_once('/') else { return ip(word).map(IpNet::from) };
+    let parsed =
+        ip(address).ok().zip(length.parse().ok()).and_then(|(ip, length)| IpNet::new(ip, length).ok());
+    parsed.ok_or_else(|| Invalid::new(word, "an IP address with a prefix length"))
+}
+
+/// The addresses in the keys of a load balancer's `vips`: `IP`, `IP:port` or `[IP]:port`.
+pub(super) fn front_addresses(row: &Row, problems: &mut Vec<Invalid>) -> Vec<IpAddr> {
+    let parse = |key: &str| key.parse().map(|socket: std::net::SocketAddr| socket.ip()).or_else(|_| ip(key));
+    let mut found: Vec<_> = row.entries("vips").filter_map(|(key, _)| keep(parse(key), problems)).collect();
+    found.sort();
+    found.dedup();
+    found
+}
+
+/// Neutron's name for the load balancer rows that carry port forwarding.
+pub(super) const PORT_FORWARDING: &str = "pf-floatingip-";

@@ -1,0 +1,279 @@
+//! The OVN Southbound database: chassis, port bindings and load balancers.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::index::{Index, Rows};
+use super::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
+use crate::db::{Column, Layout, Replica, Row, Table};
+use crate::net::{Invalid, Mac};
+
+const LAYOUT: Layout = Layout {
+    database: "OVN_Southbound",
+    global: "SB_Global",
+    tables: &[
+        Table { name: "Chassis", columns: &[Column::whole("name")] },
+        Table {
+            name: "Port_Binding",
+            columns: &[
+                Column::whole("logical_port"),
+                Column::whole("type"),
+                Column::whole("datapath"),
+                Column::whole("chassis"),
+                Column::whole("up"),
+                Column::whole("mac"),
+                Column::whole("tag"),
+                Column::whole("nat_addresses"),
+                Column::keys("options", &["network_name", "peer", "chassis-redirect-port"]),
+                Column::keys(
+                    "external_ids",
+                    &[
+                        "neutron:cidrs",
+                        "neutron:port_name",
+                        "neutron:device_owner",
+                        "neutron:subnet_pool_addr_scope*",
+                    ],
+                ),
+            ],
+        },
+        Table {
+            name: "Load_Balancer",
+            columns: &[
+                Column::whole("name"),
+                Column::whole("vips"),
+                Column::whole("datapaths"),
+                Column::whole("datapath_group"),
+                Column::whole("ls_datapath_group"),
+                Column::whole("lr_datapath_group"),
+            ],
+        },
+        Table { name: "Logical_DP_Group", columns: &[Column::whole("datapaths")] },
+    ],
+};
+
+/// One element of `nat_addresses`: addresses that are answered for wherever `resident` is bound.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NatEntry {
+    pub resident: Arc<str>,
+    pub mac: Mac,
+    pub ips: Box<[IpAddr]>,
+}
+
+impl NatEntry {
+    /// Reads `MAC IP... is_chassis_resident("PORT")`. An element that names no port belongs to a router
+    /// that is pinned to one chassis, which Neutron does not make.
+    fn parse(element: &str, problems: &mut Vec<Invalid>) -> Option<Self> {
+        let (addresses, rest) = element.split_once("is_chassis_resident(\"")?;
+        let resident = rest.trim_end().strip_suffix("\")");
+        let resident = keep(resident.ok_or_else(|| Invalid::new(element, "a NAT address list")), problems)?;
+        let mut words = addresses.split_whitespace();
+        let mac = keep(port::unicast_mac(words.next().unwrap_or_default()), problems)?;
+        let ips = words.filter_map(|word| keep(port::ip(word), problems)).collect();
+        Some(Self { resident: resident.into(), mac, ips })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub uuid: Uuid,
+    pub name: Arc<str>,
+    pub kind: PortKind,
+    pub datapath: Uuid,
+    pub chassis: Option<Uuid>,
+    pub up: bool,
+    pub details: PortDetails,
+    pub tag: Option<u16>,
+    pub physnet: Option<Arc<str>>,
+    pub peer: Option<Arc<str>>,
+    /// A router port that has a `cr-` twin: a gateway port.
+    pub redirected: bool,
+    /// Sorted by resident port.
+    pub nat: Box<[NatEntry]>,
+    /// Reserves the VIP of an OVN load balancer.
+    pub is_vip: bool,
+    /// The name of that load balancer, where the port's Neutron name gives it.
+    pub balancer: Option<Arc<str>>,
+}
+
+impl Binding {
+    fn parse(uuid: Uuid, row: &Row) -> Self {
+        let mut problems = Vec::new();
+        let mut nat: Vec<_> =
+            row.texts("nat_addresses").filter_map(|e| NatEntry::parse(e, &mut problems)).collect();
+        nat.sort();
+        let (kind, chassis, up) = (PortKind::of(row), row.uuid("chassis"), row.boolean("up") == Some(true));
+        let balancer = neutron(row, "neutron:port_name").and_then(|name| balancer_of(name));
+        let owned = neutron(row, "neutron:device_owner").is_some_and(|owner| &**owner == "ovn-lb:vip");
+        let looks_like_vip = owned || balancer.is_some() || row.text("mac").is_none();
+        let is_vip = kind.is_workload() && chassis.is_none() && !up && looks_like_vip;
+        Self {
+            uuid,
+            name: name(row, "logical_port"),
+            kind,
+            datapath: row.uuid("datapath").unwrap_or_default(),
+            chassis,
+            up,
+            details: PortDetails::parse(row, "mac", problems),
+            tag: port::tag(row),
+            physnet: row.entry("options", "network_name").cloned(),
+            peer: row.entry("options", "peer").cloned(),
+            redirected: row.entry("options", "chassis-redirect-port").is_some(),
+            nat: nat.into(),
+            is_vip,
+            balancer: balancer.filter(|_| is_vip).map(Arc::from),
+        }
+    }
+
+    pub fn nat_of(&self, resident: &str) -> &[NatEntry] {
+        let start = self.nat.partition_point(|entry| &*entry.resident < resident);
+        let end = self.nat.partition_point(|entry| &*entry.resident <= resident);
+        &self.nat[start..end]
+    }
+}
+
+/// Reads `ovn-lb-vip-NAME` and `ovn-lb-vip-additional-N-NAME`.
+fn balancer_of(port_name: &str) -> Option<&str> {
+    let rest = port_name.strip_prefix("ovn-lb-vip-")?;
+    Some(
+        rest.strip_prefix("additional-").and_then(|rest| rest.split_once('-')).map_or(rest, |(_, name)| name),
+    )
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Balancer {
+    pub name: Arc<str>,
+    /// The floating addresses, if the row carries port forwarding.
+    pub forwarded: Vec<IpAddr>,
+    pub problems: Vec<Invalid>,
+    router_group: Option<Uuid>,
+    /// A group of switches, or the switches themselves on the oldest schemas.
+    switches: Vec<Uuid>,
+}
+
+impl Balancer {
+    fn parse(row: &Row) -> Self {
+        let (name, mut problems) = (name(row, "name"), Vec::new());
+        let forwards = name.starts_with(PORT_FORWARDING);
+        let group = row.uuid("ls_datapath_group").or(row.uuid("datapath_group"));
+        Self {
+            forwarded: if forwards { port::front_addresses(row, &mut problems) } else { Vec::new() },
+            name,
+            problems,
+            router_group: row.uuid("lr_datapath_group"),
+            switches: group.map_or_else(|| row.uuids("datapaths").into_iter().collect(), |group| vec![group]),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Southbound {
+    chassis: Rows<Arc<str>>,
+    chassis_by_name: Index<Arc<str>>,
+    bindings: Rows<Binding>,
+    by_name: Index<Arc<str>>,
+    by_chassis: Index<Uuid>,
+    by_datapath: Index<Uuid>,
+    by_resident: Index<Arc<str>>,
+    by_balancer: Index<Arc<str>>,
+    localnets: Index<()>,
+    nat_carriers: Index<Uuid>,
+    balancers: Rows<Balancer>,
+    by_router_group: Index<Uuid>,
+    /// Only the balancers that name no routers.
+    by_switches: Index<Uuid>,
+    groups: Rows<im::OrdSet<Uuid>>,
+    groups_by_member: Index<Uuid>,
+}
+
+impl Replica for Southbound {
+    const LAYOUT: &'static Layout = &LAYOUT;
+
+    fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
+        match table {
+            "Chassis" => {
+                let swap = self.chassis.set(uuid, row.map(|row| name(row, "name")));
+                swap.index(&mut self.chassis_by_name, |name| [name.clone()]);
+            }
+            "Port_Binding" => {
+                let swap = self.bindings.set(uuid, row.map(|row| Binding::parse(uuid, row)));
+                swap.index(&mut self.by_name, |b| [b.name.clone()]);
+                swap.index(&mut self.by_chassis, |b| b.chassis);
+                swap.index(&mut self.by_datapath, |b| [b.datapath]);
+                swap.index(&mut self.by_resident, |b| b.nat.iter().map(|entry| entry.resident.clone()));
+                swap.index(&mut self.by_balancer, |b| b.balancer.clone());
+                swap.index(&mut self.localnets, |b| (b.kind == PortKind::Localnet).then_some(()));
+                swap.index(&mut self.nat_carriers, |b| (!b.nat.is_empty()).then_some(b.datapath));
+            }
+            "Load_Balancer" => {
+                let swap = self.balancers.set(uuid, row.map(Balancer::parse));
+                swap.index(&mut self.by_router_group, |lb| lb.router_group);
+                swap.index(&mut self.by_switches, |lb| {
+                    lb.switches.iter().copied().filter(|_| lb.router_group.is_none())
+                });
+            }
+            "Logical_DP_Group" => {
+                let swap = self.groups.set(uuid, row.map(|row| row.uuids("datapaths")));
+                swap.index_members(&mut self.groups_by_member, |members| members);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Southbound {
+    pub fn chassis_named(&self, name: &Arc<str>) -> Option<Uuid> {
+        self.chassis_by_name.get(name.clone()).next()
+    }
+
+    pub fn chassis_name(&self, uuid: Uuid) -> Option<&Arc<str>> {
+        self.chassis.get(uuid)
+    }
+
+    /// Every binding. This costs what the cloud holds, so no pass uses it.
+    pub fn all_bindings(&self) -> impl Iterator<Item = &Binding> {
+        self.bindings.iter()
+    }
+
+    pub fn binding(&self, name: &str) -> Option<&Binding> {
+        self.bindings.find(&self.by_name, name.into()).next()
+    }
+
+    pub fn bound_to(&self, chassis: Uuid) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.by_chassis, chassis)
+    }
+
+    pub fn on_datapath(&self, datapath: Uuid) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.by_datapath, datapath)
+    }
+
+    pub fn localnets(&self) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.localnets, ())
+    }
+
+    /// The ports of a switch that have NAT addresses.
+    pub fn nat_carriers(&self, datapath: Uuid) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.nat_carriers, datapath)
+    }
+
+    /// The ports whose NAT addresses name `resident`.
+    pub fn carrying_nat_of(&self, resident: &Arc<str>) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.by_resident, resident.clone())
+    }
+
+    pub fn vip_ports(&self, balancer: &Arc<str>) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.by_balancer, balancer.clone())
+    }
+
+    /// The load balancers on a router. Before OVN 23.09 a row names only switches, and counts as being
+    /// on every router that has an interface on one of them.
+    pub fn balancers_of(&self, router: Uuid, switches: impl Iterator<Item = Uuid>) -> Vec<&Balancer> {
+        let named = self.groups_by_member.get(router).flat_map(|group| self.by_router_group.get(group));
+        let places = switches.flat_map(|switch| self.groups_by_member.get(switch).chain([switch]));
+        let mut found: Vec<_> = named.chain(places.flat_map(|place| self.by_switches.get(place))).collect();
+        found.sort();
+        found.dedup();
+        found.into_iter().filter_map(|uuid| self.balancers.get(uuid)).collect()
+    }
+}
