@@ -7,6 +7,7 @@ pub mod frr;
 pub mod kernel;
 pub mod logging;
 mod mirror;
+pub mod node;
 pub mod openflow;
 pub mod ovsdb;
 pub mod reading;

@@ -61,8 +61,11 @@ pub fn is_host(prefix: IpNet) -> bool {
 pub struct Mac(pub [u8; 6]);
 
 impl Mac {
+    /// Stands for the MAC of a device that does not exist yet. It is shown, but never written.
+    pub const UNKNOWN: Self = Self([0; 6]);
+
     pub fn is_unicast(self) -> bool {
-        self.0[0] & 1 == 0 && self.0 != [0; 6]
+        self.0[0] & 1 == 0 && self != Self::UNKNOWN
     }
 }
 

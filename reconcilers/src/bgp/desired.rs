@@ -53,6 +53,15 @@ impl Desired {
             .map(|(prefix, _)| *prefix)
     }
 
+    /// All that keeps this state from being what the operator would expect.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let waiting = self.addresses.iter().filter(|(_, reason)| matches!(reason.status, Status::Waiting(_)));
+        let doubt = self.doubt.iter().map(|doubt| format!("removals are held while {doubt}"));
+        doubt
+            .chain(self.notices.iter().cloned())
+            .chain(waiting.map(|(prefix, reason)| format!("{prefix}: {reason}")))
+    }
+
     /// The sysctls that must be observed.
     pub fn knobs(&self) -> impl Iterator<Item = Knob> {
         let early = self.objects.iter().take_while(|(key, _)| !matches!(key, Key::Route { .. }));

@@ -23,12 +23,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use self::exposure::Findings;
+use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{self, Plan};
 use crate::settings::{Driver, Method, Settings};
 use crate::snapshot::ovs::Mapping;
-use crate::snapshot::{Ovn, Snapshot};
-use crate::state::{HostObject, Observed};
+use crate::snapshot::{Ovn, Snapshot, Southbound};
+use crate::state::{HostObject, Link, LinkKind, Observed};
 
 const MAPPINGS: &str = "ovn-bridge-mappings";
 
@@ -63,13 +64,7 @@ pub fn desire(snapshot: &Snapshot, settings: &Settings, host: &Observed) -> Desi
 pub fn plan(snapshot: &Snapshot, desired: &Desired, observed: &Observed) -> Plan<HostObject> {
     let context = context::HostContext::new(snapshot, desired, observed);
     let mut plan = plan::diff(&desired.objects, &observed.objects, &context);
-    plan.notices.extend(desired.doubt.iter().map(|doubt| format!("nothing is removed while {doubt}")));
-    plan.notices.extend(desired.notices.iter().cloned());
-    for (prefix, reason) in &desired.addresses {
-        if matches!(reason.status, Status::Waiting(_)) {
-            plan.notices.push(format!("{prefix}: {reason}"));
-        }
-    }
+    plan.notices.extend(desired.warnings());
     plan
 }
 
@@ -77,6 +72,22 @@ pub fn plan(snapshot: &Snapshot, desired: &Desired, observed: &Observed) -> Plan
 pub fn bridges_to_watch(snapshot: &Snapshot, host: &Observed) -> BTreeSet<IfName> {
     let ovs = &snapshot.ovs.rows;
     underlay::our_bridges(ovs, &ovs.mappings(MAPPINGS).0, host)
+}
+
+/// The Southbound rows to ask for before any has arrived.
+pub fn first_conditions(chassis: &Arc<str>, settings: &Settings) -> Conditions {
+    sb::read(&Southbound::default(), chassis, &[], &settings.tenants).1
+}
+
+/// A host that has its Open vSwitch bridges, an FRR with nothing in it, and nothing else.
+pub fn blank_host(snapshot: &Snapshot) -> Observed {
+    let ovs = &snapshot.ovs.rows;
+    let link = |name: IfName| {
+        let mac = ovs.interface(name.as_str()).and_then(|interface| interface.mac);
+        let device = LinkKind::Other { name: "openvswitch".to_owned() };
+        HostObject::Link(Link { up: false, mac, ..Link::up(name, device) })
+    };
+    Observed { objects: ovs.bridge_names().map(link).collect(), ..Observed::default() }
 }
 
 /// Runs the driver's reader, and notes in `desired` how far its findings can be trusted.

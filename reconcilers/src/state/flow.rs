@@ -101,6 +101,7 @@ impl fmt::Display for FlowMatch {
 impl fmt::Display for FlowAction {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::SetEthDst(Mac::UNKNOWN) => f.write_str("mod_dl_dst:(the bridge's MAC)"),
             Self::SetEthDst(mac) => write!(f, "mod_dl_dst:{mac}"),
             Self::StripVlan => f.write_str("strip_vlan"),
             Self::Output(port) => write!(f, "output:{port}"),

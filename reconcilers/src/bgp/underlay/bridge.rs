@@ -112,6 +112,6 @@ fn flow(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
     Flow {
         key: Box::new(FlowKey { bridge, table: 0, priority: 900, matches }),
         cookie: Flow::COOKIE,
-        actions: vec![FlowAction::SetEthDst(mac.unwrap_or(Mac([0; 6]))), FlowAction::Normal],
+        actions: vec![FlowAction::SetEthDst(mac.unwrap_or(Mac::UNKNOWN)), FlowAction::Normal],
     }
 }

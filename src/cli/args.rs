@@ -1,0 +1,118 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, Parser, Subcommand, ValueEnum};
+
+use crate::config::Source;
+use crate::node::{Place, Places};
+
+/// Makes the addresses of an OVN node reachable over BGP.
+///
+/// Exit status: 0 on success, 1 if there is something left to do, 2 on an error.
+#[derive(Debug, Parser)]
+#[command(name = "ovn-reconciler", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Keep reconciling until stopped. Stopping removes nothing
+    Run,
+    /// Print what would change, and change nothing
+    Plan {
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+        /// Exit with status 1 if there are actions
+        #[arg(long)]
+        check: bool,
+        /// Plan for a host that has only its Open vSwitch bridges, instead of reading this one
+        #[arg(long)]
+        blank_host: bool,
+    },
+    /// Converge once and read back. Exits with status 0 only if nothing is left to do
+    Apply {
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Print the desired state, with the reason for each address
+    Desired {
+        #[arg(long, value_enum, default_value_t)]
+        format: DesiredFormat,
+    },
+    /// Write the inputs, the configuration and the observed state as one JSON document
+    Snapshot {
+        /// Write to this file instead of stdout
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// Record a host that has only its Open vSwitch bridges, instead of reading this one
+        #[arg(long)]
+        blank_host: bool,
+    },
+    /// Print the effective configuration as TOML
+    Config,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum DesiredFormat {
+    #[default]
+    Text,
+    Json,
+    /// FRR's part, as configuration
+    Frr,
+    /// What this node would announce, one per line
+    Prefixes,
+}
+
+#[derive(Debug, Default, Args)]
+#[command(next_help_heading = "Inputs")]
+pub struct Options {
+    /// TOML if the name ends in .toml, else ovn-bgp-agent's INI. Repeatable; later ones win
+    #[arg(long, global = true, value_name = "FILE")]
+    config_file: Vec<PathBuf>,
+    /// A directory of configuration files. Repeatable; later ones win
+    #[arg(long, global = true, value_name = "DIR")]
+    config_dir: Vec<PathBuf>,
+    /// The Northbound database: a remote such as tcp:HOST:6641, or a database file
+    #[arg(long, global = true, value_name = "REMOTE|FILE")]
+    nb: Option<Place>,
+    /// The Southbound database: a remote, or a database file
+    #[arg(long, global = true, value_name = "REMOTE|FILE")]
+    sb: Option<Place>,
+    /// The node's Open vSwitch database: a remote, or a database file
+    #[arg(long, global = true, value_name = "REMOTE|FILE")]
+    ovs: Option<Place>,
+    /// Take the inputs from a snapshot file. All commands but apply take the observed state from it too
+    #[arg(long, global = true, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// Log more
+    #[arg(long, short, global = true)]
+    pub debug: bool,
+}
+
+impl Options {
+    pub fn places(&self) -> Places {
+        Places { ovs: self.ovs.clone(), sb: self.sb.clone(), nb: self.nb.clone() }
+    }
+
+    /// Files and directories, in the order in which they were given.
+    pub fn config_paths(&self, matches: &ArgMatches) -> Vec<Source> {
+        let positions = |flag| matches.indices_of(flag).into_iter().flatten();
+        let files = positions("config_file").zip(self.config_file.iter().cloned().map(Source::File));
+        let dirs = positions("config_dir").zip(self.config_dir.iter().cloned().map(Source::Dir));
+        let mut paths: Vec<_> = files.chain(dirs).collect();
+        paths.sort_by_key(|(position, _)| *position);
+        paths.into_iter().map(|(_, path)| path).collect()
+    }
+}

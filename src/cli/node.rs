@@ -1,0 +1,131 @@
+//! The commands, as they concern a node's network.
+
+use anyhow::{Result, ensure};
+use reconcilers::bgp;
+use reconcilers::state::Observed;
+use serde_json::json;
+use tracing::warn;
+
+use super::args::{DesiredFormat, Format};
+use super::{Exit, output};
+use crate::config::Config;
+use crate::node::{Inputs, Node, Pass, Places, Record, WriterLock};
+
+/// What the command line and the configuration say about the node.
+pub struct NodeRole {
+    pub config: Config,
+    pub places: Places,
+    /// From `--from`.
+    pub record: Option<Record>,
+}
+
+impl NodeRole {
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            bgp::supports(&self.config.settings()),
+            "this driver and exposing_method are not implemented; \
+             use ovn_bgp_driver or nb_ovn_bgp_driver with exposing_method = underlay"
+        );
+        Ok(())
+    }
+
+    async fn inputs(&self) -> Result<Inputs> {
+        self.check()?;
+        Inputs::open(&self.config, &self.places, self.record.as_ref(), false).await
+    }
+
+    async fn connect(&self, mut inputs: Inputs) -> Result<Node> {
+        inputs.use_live_ports(&self.config).await;
+        Node::connect(&self.config, inputs).await
+    }
+
+    /// The pass over a host that is described rather than read: a blank one, or that of `--from`.
+    async fn described(&self, inputs: &Inputs, blank: bool) -> Result<Option<Pass>> {
+        if !blank && self.record.is_none() {
+            return Ok(None);
+        }
+        let snapshot = inputs.whole_snapshot().await?;
+        let recorded = self.record.as_ref().filter(|_| !blank).map(|record| record.observed.clone());
+        let observed: Observed = recorded.unwrap_or_else(|| bgp::blank_host(&snapshot));
+        Ok(Some(Pass::offline(snapshot, &self.config.settings(), observed)))
+    }
+
+    pub async fn plan(&self, format: Format, check: bool, blank: bool) -> Result<Exit> {
+        let inputs = self.inputs().await?;
+        let Pass { plan, .. } = match self.described(&inputs, blank).await? {
+            Some(pass) => pass,
+            None if inputs.are_files() => {
+                let pass = async { self.connect(inputs).await?.complete_pass().await }.await;
+                pass.map_err(|error| {
+                    anyhow::anyhow!("{error:#}\nTo plan without this host, add --blank-host.")
+                })?
+            }
+            None => self.connect(inputs).await?.complete_pass().await?,
+        };
+        output::print(&match format {
+            Format::Text => plan.to_text(output::style()),
+            Format::Json => output::json(&plan.to_json())?,
+        })?;
+        Ok(Exit::unless(check && !plan.actions.is_empty()))
+    }
+
+    pub async fn apply(&self, format: Format) -> Result<Exit> {
+        let inputs = self.inputs().await?;
+        crate::kernel::check_privileges()?;
+        let lock = WriterLock::take()?;
+        let mut node = self.connect(inputs).await?;
+        let first = node.complete_pass().await?;
+        let mut document = None;
+        match format {
+            Format::Text => output::print(&first.plan.to_text(output::style()))?,
+            Format::Json => document = Some(first.plan.to_json()),
+        }
+
+        let applied = node.apply(first, &lock).await?;
+        let (changes, converged) = (applied.changes, applied.remaining.is_converged());
+        output::print(&match document {
+            Some(mut document) => {
+                document["applied"] = json!(changes);
+                document["converged"] = json!(converged);
+                document["remaining"] = applied.remaining.to_json();
+                output::json(&document)?
+            }
+            None if converged => format!("Applied {changes} changes. Nothing is left to do.\n"),
+            None => format!(
+                "Applied {changes} changes. This is left:\n\n{}",
+                applied.remaining.to_text(output::style())
+            ),
+        })?;
+        Ok(Exit::unless(!converged))
+    }
+
+    pub async fn desired(&self, format: DesiredFormat) -> Result<Exit> {
+        let inputs = self.inputs().await?;
+        let blank = inputs.are_files() && self.record.is_none();
+        let Pass { desired, .. } = match self.described(&inputs, blank).await? {
+            Some(pass) => pass,
+            None => Node::connect(&self.config, inputs).await?.settled_pass().await?,
+        };
+        if matches!(format, DesiredFormat::Frr | DesiredFormat::Prefixes) {
+            desired.warnings().for_each(|warning| warn!("{warning}"));
+        }
+        output::print(&match format {
+            DesiredFormat::Text => desired.to_text(),
+            DesiredFormat::Json => output::json(&desired.to_json())?,
+            DesiredFormat::Frr => desired.to_frr(),
+            DesiredFormat::Prefixes => desired.to_prefixes(),
+        })?;
+        Ok(Exit::Done)
+    }
+
+    /// A backend that cannot be read is recorded as such: a snapshot of a broken node is the useful one.
+    pub async fn snapshot(&self, blank: bool) -> Result<Record> {
+        let inputs = self.inputs().await?;
+        if let Some(pass) = self.described(&inputs, blank).await? {
+            return Record::take(self.config.clone(), &inputs, pass.observed).await;
+        }
+        let mut node = self.connect(inputs).await?;
+        let pass = node.settled_pass().await?;
+        Record::take(self.config.clone(), &node.inputs, pass.observed).await
+    }
+}

@@ -1,0 +1,119 @@
+//! Carries out plans. It makes no choices: an action runs once all that it follows have succeeded.
+//!
+//! The kernel answers at once, so its actions run here. Those for Open vSwitch and FRR run in the
+//! background, one batch per backend at a time; what follows them is left to the pass that their end
+//! brings on. So a hung FRR holds up nothing but its own statements.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use reconcilers::plan::{Action, Change, Object, Plan, Subject};
+use reconcilers::state::{Backend, HostObject};
+use tracing::{info, warn};
+
+use super::host::Host;
+use super::setbacks::Setbacks;
+
+/// One attempt at one change.
+pub(super) struct Outcome {
+    pub change: Change<HostObject>,
+    pub subject: Subject,
+    pub reason: String,
+    pub result: Result<(), String>,
+}
+
+impl Outcome {
+    fn new(plan: &Plan<HostObject>, action: &Action<HostObject>, result: Result<(), String>) -> Self {
+        let reason = plan.reason(&action.subject).to_owned();
+        Self { change: action.change.clone(), subject: action.subject.clone(), reason, result }
+    }
+
+    pub fn log(&self) {
+        let Self { change, subject, reason, result } = self;
+        let (action, object) = (change.verb(), change.object());
+        match result {
+            Ok(()) => info!(action, %object, %subject, reason, "changed"),
+            Err(error) => warn!(action, %object, %subject, error, "a change failed"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Executor {
+    pub setbacks: Setbacks,
+    busy: Vec<Backend>,
+    batches: FuturesUnordered<BoxFuture<'static, (Backend, Vec<Outcome>)>>,
+}
+
+impl Executor {
+    /// Does what can be done now, and returns the outcomes of the kernel's actions.
+    pub async fn run(&mut self, plan: &Plan<HostObject>, host: &Host, now: Instant) -> Vec<Outcome> {
+        self.setbacks.keep_planned(plan);
+        let mut succeeded = vec![false; plan.actions.len()];
+        let mut left: Vec<_> = plan.actions.iter().enumerate().collect();
+        left.retain(|(_, action)| self.setbacks.is_due(&action.change, now));
+        let mut attempted = Vec::new();
+        loop {
+            let mut waves = BTreeMap::<Backend, Vec<_>>::new();
+            for entry in left.extract_if(.., |(_, action)| action.after.iter().all(|&first| succeeded[first]))
+            {
+                waves.entry(entry.1.change.object().key().backend()).or_default().push(entry);
+            }
+            let kernel = waves.remove(&Backend::Kernel);
+            for (backend, wave) in waves {
+                self.start(backend, wave.iter().map(|(_, action)| *action).collect(), plan, host);
+            }
+            let Some(wave) = kernel else { break };
+            let changes: Vec<_> = wave.iter().map(|(_, action)| &action.change).collect();
+            for ((at, action), result) in wave.iter().zip(host.kernel.apply(&changes).await) {
+                succeeded[*at] = result.is_ok();
+                attempted.push((*action, result.map_err(|failure| failure.to_string())));
+            }
+        }
+        self.record(
+            attempted.into_iter().map(|(action, result)| Outcome::new(plan, action, result)).collect(),
+        )
+    }
+
+    fn start(
+        &mut self,
+        backend: Backend,
+        actions: Vec<&Action<HostObject>>,
+        plan: &Plan<HostObject>,
+        host: &Host,
+    ) {
+        let changes: Vec<_> = actions.iter().map(|action| &action.change).collect();
+        let Some(work) = host.send(backend, &changes).filter(|_| !self.busy.contains(&backend)) else {
+            return;
+        };
+        let unanswered = || Err(format!("{backend} gave no answer"));
+        let mut outcomes: Vec<_> =
+            actions.iter().map(|action| Outcome::new(plan, action, unanswered())).collect();
+        let task = tokio::spawn(work);
+        self.busy.push(backend);
+        self.batches.push(Box::pin(async move {
+            for (outcome, result) in outcomes.iter_mut().zip(task.await.unwrap_or_default()) {
+                outcome.result = result;
+            }
+            (backend, outcomes)
+        }));
+    }
+
+    /// Waits for a background batch to end. `None` if there is none.
+    pub async fn next_batch(&mut self) -> Option<Vec<Outcome>> {
+        let (backend, outcomes) = self.batches.next().await?;
+        self.busy.retain(|other| *other != backend);
+        Some(self.record(outcomes))
+    }
+
+    fn record(&mut self, mut outcomes: Vec<Outcome>) -> Vec<Outcome> {
+        let now = Instant::now();
+        for outcome in &mut outcomes {
+            outcome.result = self.setbacks.record(&outcome.change, outcome.result.clone(), now);
+        }
+        outcomes
+    }
+}

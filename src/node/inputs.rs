@@ -1,0 +1,261 @@
+//! The databases that a node reads, each from a server or from a file.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use reconcilers::bgp::{self, Desired};
+use reconcilers::db::{Conditions, Dump, Layout, Replica, View};
+use reconcilers::settings::Driver;
+use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
+use tokio::sync::Notify;
+
+use super::Record;
+use crate::config::Config;
+use crate::ovsdb::{self, Cause, Client, Options, Remotes};
+
+/// The value of `--ovs`, `--sb` or `--nb`.
+#[derive(Clone, Debug)]
+pub enum Place {
+    Server(Remotes),
+    File(PathBuf),
+}
+
+impl FromStr for Place {
+    type Err = ovsdb::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_remote = text
+            .split_once(':')
+            .is_some_and(|(method, _)| matches!(method, "unix" | "tcp" | "ssl" | "punix" | "ptcp" | "pssl"));
+        if is_remote { text.parse().map(Self::Server) } else { Ok(Self::File(text.into())) }
+    }
+}
+
+/// What the command line says of the databases.
+#[derive(Clone, Debug, Default)]
+pub struct Places {
+    pub ovs: Option<Place>,
+    pub sb: Option<Place>,
+    pub nb: Option<Place>,
+}
+
+impl Places {
+    /// Puts the servers that are named in place of the configured ones.
+    pub fn apply_to(&self, config: &mut Config) {
+        for (place, option) in [
+            (&self.ovs, &mut config.ovsdb_connection),
+            (&self.sb, &mut config.ovn_sb_connection),
+            (&self.nb, &mut config.ovn_nb_connection),
+        ] {
+            if let Some(Place::Server(remotes)) = place {
+                *option = Some(remotes.clone());
+            }
+        }
+    }
+}
+
+fn read(place: Option<&Place>, flag: &str, layout: &'static Layout) -> Result<Option<Dump>> {
+    let Some(Place::File(path)) = place else { return Ok(None) };
+    Ok(Some(ovsdb::read_file(path, layout).context(flag.to_owned())?))
+}
+
+enum Source<R> {
+    Server(Client<R>, Box<Options>),
+    Fixed(View<R>, Dump),
+}
+
+impl<R: Replica> Source<R> {
+    fn fixed(dump: Dump) -> Self {
+        Self::Fixed(dump.view(), dump)
+    }
+
+    fn open(
+        dump: Option<Dump>,
+        options: impl FnOnce() -> Result<Options>,
+        conditions: Conditions,
+        wake: &Arc<Notify>,
+    ) -> Result<Self> {
+        if let Some(dump) = dump {
+            return Ok(Self::fixed(dump));
+        }
+        let options = options()?;
+        Ok(Self::Server(Client::spawn(options.clone(), conditions, wake.clone())?, options.into()))
+    }
+
+    fn view(&self) -> View<R> {
+        match self {
+            Self::Server(client, _) => client.view(),
+            Self::Fixed(view, _) => view.clone(),
+        }
+    }
+
+    async fn ready(&self) -> ovsdb::Result<()> {
+        match self {
+            Self::Server(client, _) => client.ready().await.map(drop),
+            Self::Fixed(..) => Ok(()),
+        }
+    }
+
+    async fn whole_view(&self) -> Result<View<R>> {
+        if let Self::Fixed(view, _) = self { Ok(view.clone()) } else { Ok(self.dump().await?.view()) }
+    }
+
+    /// Every row, whatever the monitor's conditions.
+    async fn dump(&self) -> Result<Dump> {
+        match self {
+            Self::Server(_, options) => Ok(ovsdb::fetch(options, R::LAYOUT).await?),
+            Self::Fixed(_, dump) => Ok(dump.clone()),
+        }
+    }
+}
+
+enum OvnSource {
+    Southbound(Source<Southbound>),
+    Northbound(Source<Northbound>),
+}
+
+pub struct Inputs {
+    ovs: Source<Ovs>,
+    ovn: OvnSource,
+    max_stale_age: Option<Duration>,
+    stale_since: Option<Instant>,
+    pub(super) wake: Arc<Notify>,
+}
+
+/// Whether waiting could help: a server may yet start or be filled, but a wrong address stays wrong.
+pub(super) fn is_mistake(error: &ovsdb::Error) -> bool {
+    matches!(error.cause, Cause::WrongDatabase { .. } | Cause::PermissionDenied)
+}
+
+impl Inputs {
+    /// Reads the files, and starts to follow the servers. A database that `places` does not name comes
+    /// from `record`, if there is one. If `patient`, waits for Open vSwitch for as long as it takes.
+    pub async fn open(
+        config: &Config,
+        places: &Places,
+        record: Option<&Record>,
+        patient: bool,
+    ) -> Result<Self> {
+        let northbound = config.driver == Driver::Northbound;
+        let (used, unused) = if northbound { (&places.nb, &places.sb) } else { (&places.sb, &places.nb) };
+        let (flag, other) =
+            if northbound { ("--nb", "ovn_bgp_driver") } else { ("--sb", "nb_ovn_bgp_driver") };
+        let layout = if northbound { Northbound::LAYOUT } else { Southbound::LAYOUT };
+        ensure!(
+            used.is_some() || !matches!(unused, Some(Place::File(_))),
+            "the configured driver reads {}: give that database with {flag}, or set driver = {other}",
+            layout.database
+        );
+        let recorded =
+            |place: &Option<Place>, layout| record.filter(|_| place.is_none()).map(|r| r.database(layout));
+        let ovn_dump = read(used.as_ref(), flag, layout)?.or(recorded(used, layout).transpose()?);
+        let ovs_dump =
+            read(places.ovs.as_ref(), "--ovs", Ovs::LAYOUT)?
+                .or(recorded(&places.ovs, Ovs::LAYOUT).transpose()?);
+
+        let wake = Arc::new(Notify::new());
+        let ovs = Source::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), &wake)?;
+        while let Err(error) = ovs.ready().await {
+            if !patient || is_mistake(&error) {
+                return Err(error).context("cannot read the Open vSwitch database");
+            }
+            wake.notified().await;
+        }
+        let local = ovs.view().rows;
+        let Some(chassis) = local.chassis() else {
+            bail!(
+                "Open vSwitch does not name this chassis: \
+                 run \"ovs-vsctl set Open_vSwitch . external_ids:system-id=NAME\", as ovn-controller needs too"
+            );
+        };
+        let remote = |key| local.setting(key).map(|remote| &**remote);
+        let ovn = if northbound {
+            let options = || config.northbound(remote("ovn-nb-remote"));
+            OvnSource::Northbound(Source::open(ovn_dump, options, Conditions::default(), &wake)?)
+        } else {
+            let options = || config.southbound(remote("ovn-remote"));
+            OvnSource::Southbound(Source::open(
+                ovn_dump,
+                options,
+                bgp::first_conditions(chassis, &config.settings()),
+                &wake,
+            )?)
+        };
+        Ok(Self { ovs, ovn, max_stale_age: config.max_stale_age, stale_since: None, wake })
+    }
+
+    /// Whether no server is involved.
+    pub fn are_files(&self) -> bool {
+        let ovn = matches!(
+            self.ovn,
+            OvnSource::Southbound(Source::Fixed(..)) | OvnSource::Northbound(Source::Fixed(..))
+        );
+        ovn && matches!(self.ovs, Source::Fixed(..))
+    }
+
+    /// Port numbers change when bridges are rebuilt, so those of a backup must not reach a real switch.
+    /// If Open vSwitch came from a file and runs here too, takes its bridges and ports from the server.
+    pub async fn use_live_ports(&mut self, config: &Config) {
+        let (Source::Fixed(_, saved), Ok(options)) = (&self.ovs, config.ovs()) else { return };
+        if let Ok(mut live) = ovsdb::fetch(&options, Ovs::LAYOUT).await {
+            let root = Ovs::LAYOUT.global;
+            live.tables.insert(root, saved.tables.get(root).cloned().unwrap_or_default());
+            self.ovs = Source::fixed(live);
+        }
+    }
+
+    /// Waits until each server has answered what it was last asked, or has failed.
+    pub(super) async fn ready(&self) -> ovsdb::Result<()> {
+        self.ovs.ready().await?;
+        match &self.ovn {
+            OvnSource::Southbound(source) => source.ready().await,
+            OvnSource::Northbound(source) => source.ready().await,
+        }
+    }
+
+    pub(super) fn snapshot(&mut self) -> Snapshot {
+        let ovn = match &self.ovn {
+            OvnSource::Southbound(source) => Ovn::Southbound(source.view()),
+            OvnSource::Northbound(source) => Ovn::Northbound(source.view()),
+        };
+        let mut snapshot = Snapshot::new(self.ovs.view(), ovn);
+        self.stale_since = snapshot.ovn_staleness().map(|_| self.stale_since.unwrap_or_else(Instant::now));
+        snapshot.expired = self.expiry().is_some_and(|expiry| expiry <= Instant::now());
+        snapshot
+    }
+
+    /// A snapshot with every row of the cloud, read once.
+    pub async fn whole_snapshot(&self) -> Result<Snapshot> {
+        let ovn = match &self.ovn {
+            OvnSource::Southbound(source) => Ovn::Southbound(source.whole_view().await?),
+            OvnSource::Northbound(source) => Ovn::Northbound(source.whole_view().await?),
+        };
+        Ok(Snapshot::new(self.ovs.view(), ovn))
+    }
+
+    /// When `max_stale_age` runs out, if OVN is out of reach.
+    pub(super) fn expiry(&self) -> Option<Instant> {
+        self.stale_since?.checked_add(self.max_stale_age?)
+    }
+
+    /// Asks the server for the rows that this state depends on, and no others.
+    pub(super) fn ask_for(&self, desired: &Desired) {
+        if let (OvnSource::Southbound(Source::Server(client, _)), Some(conditions)) =
+            (&self.ovn, &desired.conditions)
+        {
+            client.set_conditions(conditions.clone());
+        }
+    }
+
+    /// Every row of each database, by the database's name.
+    pub async fn dumps(&self) -> Result<[(&'static str, Dump); 2]> {
+        let ovn = match &self.ovn {
+            OvnSource::Southbound(source) => (Southbound::LAYOUT.database, source.dump().await?),
+            OvnSource::Northbound(source) => (Northbound::LAYOUT.database, source.dump().await?),
+        };
+        Ok([(Ovs::LAYOUT.database, self.ovs.dump().await?), ovn])
+    }
+}

@@ -1,0 +1,27 @@
+//! Keeps two writers off one node.
+
+use std::io::ErrorKind;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+
+use anyhow::{Context, Result, bail};
+
+const NAME: &str = "ovn-reconciler.writer";
+
+/// An abstract socket. Like the state that it guards, it belongs to the network namespace, so it holds
+/// across containers and configurations, and the kernel frees it however its holder ends.
+pub struct WriterLock {
+    _socket: UnixListener,
+}
+
+impl WriterLock {
+    pub fn take() -> Result<Self> {
+        match SocketAddr::from_abstract_name(NAME).and_then(|address| UnixListener::bind_addr(&address)) {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => bail!(
+                "another ovn-reconciler is already running and writing on this node; stop it first, or leave \
+                 the work to it (\"ss -xlp src @{NAME}\" shows the process that holds the lock)"
+            ),
+            bound => Ok(Self { _socket: bound.context("cannot take the writer's lock")? }),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The network role: keeps one node's kernel, flows and FRR as OVN calls for.
+//!
+//! ```text
+//! inputs ─► Snapshot ─► desire ─► Desired ─┐
+//!                                          ├─► Plan ─► executor ─► host
+//! host ─────────────────────────► Observed ┘
+//! ```
+
+mod daemon;
+mod executor;
+mod host;
+mod inputs;
+mod lock;
+mod once;
+mod record;
+mod setbacks;
+
+pub use daemon::run;
+pub use inputs::{Inputs, Place, Places};
+pub use lock::WriterLock;
+pub use once::Applied;
+pub use record::Record;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use reconcilers::bgp::{self, Desired};
+use reconcilers::plan::Plan;
+use reconcilers::settings::Settings;
+use reconcilers::snapshot::{Ovn, Snapshot};
+use reconcilers::state::{HostObject, Observed};
+use tokio::sync::Notify;
+
+use self::host::Host;
+use crate::config::Config;
+
+/// All that one pass knew and decided.
+pub struct Pass {
+    pub snapshot: Snapshot,
+    pub desired: Desired,
+    pub observed: Observed,
+    pub plan: Plan<HostObject>,
+}
+
+impl Pass {
+    /// A pass over a host that is only described.
+    pub fn offline(snapshot: Snapshot, settings: &Settings, observed: Observed) -> Self {
+        let desired = bgp::desire(&snapshot, settings, &observed);
+        let plan = bgp::plan(&snapshot, &desired, &observed);
+        Self { snapshot, desired, observed, plan }
+    }
+
+    /// Whether the Southbound server has yet to send rows that this pass found it needs.
+    fn is_fetching(&self) -> bool {
+        let Ovn::Southbound(view) = &self.snapshot.ovn else { return false };
+        view.stale.is_none()
+            && self.desired.conditions.as_ref().is_some_and(|wanted| !view.conditions.covers(wanted))
+    }
+}
+
+/// The inputs and the real host. Every change to either notifies `wake`.
+pub struct Node {
+    settings: Settings,
+    pub inputs: Inputs,
+    host: Host,
+    wake: Arc<Notify>,
+}
+
+impl Node {
+    pub async fn connect(config: &Config, inputs: Inputs) -> Result<Self> {
+        let wake = inputs.wake.clone();
+        let host = Host::connect(config, wake.clone()).await?;
+        Ok(Self { settings: config.settings(), inputs, host, wake })
+    }
+
+    /// Plans from what is known now, without waiting for anything.
+    fn pass(&mut self) -> Pass {
+        let snapshot = self.inputs.snapshot();
+        let mut observed = self.host.observe(&snapshot);
+        let desired = bgp::desire(&snapshot, &self.settings, &observed);
+        self.inputs.ask_for(&desired);
+        self.host.observe_sysctls(&desired, &mut observed);
+        let plan = bgp::plan(&snapshot, &desired, &observed);
+        Pass { snapshot, desired, observed, plan }
+    }
+}

@@ -1,0 +1,73 @@
+//! Planning and applying once, from complete inputs.
+
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use reconcilers::plan::Plan;
+use reconcilers::state::HostObject;
+
+use super::executor::{Executor, Outcome};
+use super::host::LOADING;
+use super::{Node, Pass, WriterLock};
+
+/// How often `apply` tries a change before it gives up on it.
+const ATTEMPTS: u32 = 4;
+
+pub struct Applied {
+    pub changes: usize,
+    /// The plan for the host as it was read back.
+    pub remaining: Plan<HostObject>,
+}
+
+impl Node {
+    /// Waits until the databases are complete and each backend has either answered or failed.
+    pub async fn settled_pass(&mut self) -> Result<Pass> {
+        loop {
+            self.inputs.ready().await?;
+            let pass = self.pass();
+            if pass.observed.unreadable.iter().any(|(_, why)| why == LOADING) {
+                self.wake.notified().await;
+            } else if !pass.is_fetching() {
+                return Ok(pass);
+            }
+        }
+    }
+
+    /// As [`Self::settled_pass`], but a backend that cannot be read is an error.
+    pub async fn complete_pass(&mut self) -> Result<Pass> {
+        let pass = self.settled_pass().await?;
+        if let Some((backend, why)) = pass.observed.unreadable.first() {
+            bail!("cannot read {backend}: {why}");
+        }
+        Ok(pass)
+    }
+
+    /// Converges, starting from `first`, and then reads the host again.
+    pub async fn apply(&mut self, first: Pass, _lock: &WriterLock) -> Result<Applied> {
+        let (mut executor, mut pass, mut changes) = (Executor::default(), first, 0);
+        let mut read_back = false;
+        loop {
+            let now = Instant::now();
+            let mut outcomes = executor.run(&pass.plan, &self.host, now).await;
+            while let Some(batch) = executor.next_batch().await {
+                outcomes.extend(batch);
+            }
+            outcomes.iter().filter(|outcome| outcome.result.is_err()).for_each(Outcome::log);
+            let made = outcomes.iter().filter(|outcome| outcome.result.is_ok()).count();
+            changes += made;
+
+            let worth_retrying =
+                executor.setbacks.fewest_failures().is_some_and(|failures| failures < ATTEMPTS);
+            match executor.setbacks.next_retry(now).filter(|_| worth_retrying) {
+                _ if made > 0 => {}
+                Some(time) => tokio::time::sleep_until(time.into()).await,
+                None if read_back => return Ok(Applied { changes, remaining: pass.plan }),
+                None => {
+                    self.host.audit().await;
+                    read_back = true;
+                }
+            }
+            pass = self.settled_pass().await?;
+        }
+    }
+}

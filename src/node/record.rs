@@ -1,0 +1,42 @@
+//! A node's part of a snapshot file: its configuration, its databases and what was observed on it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use reconcilers::db::{Dump, Layout};
+use reconcilers::state::Observed;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Inputs;
+use crate::config::Config;
+
+/// Rows are stored untyped, so that they go through the same parsers as a server's.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record {
+    /// Holds the paths of keys, never a key.
+    pub config: Config,
+    databases: BTreeMap<String, Value>,
+    pub observed: Observed,
+}
+
+impl Record {
+    pub async fn take(config: Config, inputs: &Inputs, observed: Observed) -> Result<Self> {
+        let databases = inputs.dumps().await?.map(|(name, dump)| (name.to_owned(), dump.to_json()));
+        Ok(Self { config, databases: databases.into(), observed })
+    }
+
+    pub(super) fn database(&self, layout: &Layout) -> Result<Dump> {
+        let name = layout.database;
+        let stored = self.databases.get(name).with_context(|| {
+            format!("the snapshot has no {name} database: use the driver that it was taken with, or name that database")
+        })?;
+        let dump = Dump::from_json(layout, stored).context("the snapshot is damaged; take another")?;
+        anyhow::ensure!(
+            dump.tables.get(layout.global).is_some_and(|rows| !rows.is_empty()),
+            "the snapshot's {name} database has no {} row, so it is incomplete; take another",
+            layout.global
+        );
+        Ok(dump)
+    }
+}
