@@ -49,7 +49,10 @@ impl Expansion<'_> {
         }
         let nearest = reference.split_once('.').unwrap_or((section, reference));
         for (section, key) in [nearest, (DEFAULT, reference)] {
-            let default = self.ini.declared.get(&name(section, key));
+            // A former name has the option's default, but only the value that was written under it.
+            let written = name(section, key);
+            let renamed = self.ini.old_names.iter().find(|(_, old)| *old == written);
+            let default = self.ini.declared.get(renamed.map_or(&written, |(current, _)| current));
             let entry = self.ini.entry(section, key).filter(|_| default.is_some() || !self.ini.only_declared);
             match (entry, default) {
                 (Some(entry), _) => return self.raw(section, &entry.raw),
