@@ -2,6 +2,8 @@
 
 mod running;
 mod session;
+#[cfg(test)]
+mod tests;
 mod vty;
 
 use std::path::{Path, PathBuf};

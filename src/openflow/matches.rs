@@ -88,7 +88,7 @@ impl<'a> Entry<'a> {
         };
         match self.mask {
             [] => address(self.value).map(IpNet::from),
-            mask => IpNet::with_netmask(address(self.value)?, address(mask)?).ok(),
+            mask => IpNet::with_netmask(address(self.value)?, address(mask)?).ok().map(|net| net.trunc()),
         }
     }
 }

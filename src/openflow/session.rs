@@ -10,7 +10,7 @@ use reconcilers::plan::Change;
 use reconcilers::state::Flow;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::message::{self, ALL_TABLES, Frame, Incoming, Message};
 use super::wire::Version;
@@ -37,6 +37,8 @@ pub struct Switch {
     /// The monitor has spoken since the last reading began. What it said is not decoded: a provider bridge
     /// has few flows, and a dump cannot drift.
     changed: bool,
+    /// Flows that change without pause may keep us reading for only a small share of the time.
+    rest_until: Instant,
 }
 
 struct Inbox {
@@ -133,8 +135,16 @@ impl Session for Switch {
                  run \"ovs-vsctl add Bridge {name} protocols OpenFlow13\""
             ))
         })?;
-        let mut switch =
-            Self { name, inbox, version, outbox: Vec::new(), last_xid: 0, monitored: true, changed: false };
+        let mut switch = Self {
+            name,
+            inbox,
+            version,
+            outbox: Vec::new(),
+            last_xid: 0,
+            monitored: true,
+            changed: false,
+            rest_until: Instant::now(),
+        };
         for message in message::greeting(version) {
             switch.send(&message);
         }
@@ -151,11 +161,13 @@ impl Session for Switch {
 
     async fn read(&mut self) -> io::Result<Self::State> {
         self.changed = false;
+        let began = Instant::now();
         let mut flows = in_time(self.dump(0, 0, 0)).await?;
         // Cookies 998 and 999 differ only in the last bit.
         let marked = in_time(self.dump(ALL_TABLES, Flow::COOKIE & !1, !1)).await?;
         flows.extend(marked.into_iter().filter(|flow| flow.key.table != 0));
         flows.sort_by(|a, b| a.key.cmp(&b.key));
+        self.rest_until = Instant::now() + POLL.min(began.elapsed() * 10);
         Ok(flows.into())
     }
 
@@ -183,6 +195,7 @@ impl Session for Switch {
                 break;
             }
         }
+        sleep_until(self.rest_until).await;
         Ok(())
     }
 

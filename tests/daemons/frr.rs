@@ -1,0 +1,326 @@
+//! `Frr` against bgpd, with `vtysh` as the operator and as the reference for what is configured.
+
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ovn_reconciler::frr::{Frr, Running};
+use ovn_reconciler::reading::Reading;
+use reconcilers::net::{Asn, Family, IfName};
+use reconcilers::plan::Change;
+use reconcilers::state::{Instance, RouteSource, Statement};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixListener;
+use tokio::sync::Notify;
+
+use crate::support::{Daemon, assert_all_ok, failed, known, run, was_woken};
+
+const VRF: IfName = IfName::literal("bgp-vrf");
+const DEFAULT: Instance = Instance { asn: Asn(65546), vrf: None };
+const OURS: Instance = Instance { vrf: Some(VRF), ..DEFAULT };
+const OPERATOR: &str = "router bgp 65546; bgp router-id 192.0.2.1";
+
+/// Starts daemon `$1` in directory `$0`. It is root only in its user namespace, and sees neither the
+/// machine's network nor the places where FRR keeps its files.
+const LAUNCH: &str = r#"
+    set -e
+    PATH=$PATH:/usr/sbin:/sbin
+    [ -x /usr/lib/frr/$1 ] || { echo "/usr/lib/frr/$1 is missing: install frr" >&2; exit 1; }
+    printf 'root:x:0:\nfrrvty:x:0:root\n' >"$0/group"
+    mount --bind "$0/group" /etc/group
+    for dir in /run /var/lib /var/tmp /etc/frr; do
+        case $0 in "$dir"/*) ;; *) mount -t tmpfs none $dir ;; esac
+    done
+    ip link set lo up
+    ip address add 198.51.100.7/32 dev lo
+    exec /usr/lib/frr/$1 -u root -g root -P 0 --vty_socket "$0" -i "$0/$1.pid" -z "$0/zserv" 2>"$0/$1.log"
+"#;
+
+struct Router {
+    bgpd: Option<Daemon>,
+    frr: Frr,
+    wake: Arc<Notify>,
+    dir: TempDir,
+}
+
+impl Router {
+    /// The poll is so rare that no test can rest on it.
+    fn stopped() -> Self {
+        let (dir, wake) = (TempDir::new().unwrap(), Arc::new(Notify::new()));
+        std::fs::write(dir.path().join("vtysh.conf"), "").unwrap();
+        let frr = Frr::spawn(dir.path().into(), Duration::from_secs(3600), wake.clone());
+        Self { bgpd: None, frr, wake, dir }
+    }
+
+    async fn start(configuration: &str) -> Self {
+        let mut router = Self::stopped();
+        router.bgpd = Some(router.launch("bgpd").await);
+        router.configure(configuration);
+        router.sees(|running| !running.statements.is_empty()).await;
+        // That reading may be of half the commands. This one is not.
+        router.each(Change::Add, &[]).await;
+        router
+    }
+
+    async fn launch(&self, name: &str) -> Daemon {
+        let mut unshare = Command::new("unshare");
+        unshare
+            .args(["--map-root-user", "--net", "--mount", "sh", "-c", LAUNCH])
+            .arg(self.dir.path())
+            .arg(name);
+        let mut daemon = Daemon::start(&mut unshare, "util-linux");
+        daemon.wait_until_it_listens(&self.dir.path().join(format!("{name}.vty"))).await;
+        daemon
+    }
+
+    fn vtysh(&self, commands: &str) -> String {
+        let mut vtysh = Command::new("vtysh");
+        vtysh.arg("--vty_socket").arg(self.dir.path()).arg("--config_dir").arg(self.dir.path());
+        vtysh.env("VTYSH_HISTFILE", "/dev/null").args(["-d", "bgpd"]);
+        run(vtysh.args(commands.split(';').flat_map(|command| ["-c", command.trim()])), "frr")
+    }
+
+    fn configure(&self, commands: &str) {
+        self.vtysh(&format!("configure terminal; {commands}"));
+    }
+
+    /// The lines of the `router bgp` blocks.
+    fn shown(&self) -> Vec<String> {
+        let text = self.vtysh("show running-config");
+        let lines = text.lines().map(str::trim).skip_while(|line| !line.starts_with("router bgp"));
+        lines.filter(|line| !matches!(*line, "" | "!" | "exit" | "end")).map(str::to_owned).collect()
+    }
+
+    async fn sees(&self, holds: impl Fn(&Running) -> bool) -> Arc<Running> {
+        known(&self.wake, || self.frr.config(), |running| holds(running)).await
+    }
+
+    async fn fails(&self, cause: &str) -> String {
+        failed(&self.wake, || self.frr.config(), cause).await
+    }
+
+    async fn each(&self, change: fn(Statement) -> Change<Statement>, statements: &[Statement]) {
+        assert_all_ok(
+            self.frr.apply(statements.iter().cloned().map(change).collect()).await,
+            statements.len(),
+        );
+    }
+
+    fn statements(&self) -> Vec<Statement> {
+        match self.frr.config() {
+            Reading::Known(running) => running.statements.clone(),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+fn router_id(instance: Instance, id: &str) -> Statement {
+    Statement::RouterId { instance, id: id.parse().unwrap() }
+}
+
+fn redistribute(family: Family, source: RouteSource, customised: bool) -> Statement {
+    Statement::Redistribute { instance: OURS, family, source, customised }
+}
+
+/// A statement of each kind, in the order in which they can be added.
+fn leak() -> Vec<Statement> {
+    vec![
+        Statement::Router { instance: OURS },
+        router_id(OURS, "192.0.2.1"),
+        redistribute(Family::Ipv4, RouteSource::Connected, false),
+        redistribute(Family::Ipv6, RouteSource::Kernel, false),
+        Statement::ImportVrf { instance: DEFAULT, family: Family::Ipv4, vrf: VRF },
+        Statement::ImportVrf { instance: DEFAULT, family: Family::Ipv6, vrf: VRF },
+    ]
+}
+
+#[tokio::test]
+async fn statements_are_added_changed_and_removed_as_vtysh_shows() {
+    let router = Router::start(OPERATOR).await;
+    let (shown_before, before) = (router.shown(), router.statements());
+    router.each(Change::Add, &leak()).await;
+    let mut expected = [before.clone(), leak()].concat();
+    expected.sort_by_key(Statement::key);
+    assert_eq!(router.statements(), expected);
+
+    let update = Change::Update { from: router_id(OURS, "192.0.2.1"), to: router_id(OURS, "192.0.2.2") };
+    assert_all_ok(router.frr.apply(vec![update]).await, 1);
+    assert_eq!(
+        router.shown().join("; "),
+        "router bgp 65546; bgp router-id 192.0.2.1; \
+         address-family ipv4 unicast; import vrf bgp-vrf; exit-address-family; \
+         address-family ipv6 unicast; import vrf bgp-vrf; exit-address-family; \
+         router bgp 65546 vrf bgp-vrf; bgp router-id 192.0.2.2; \
+         address-family ipv4 unicast; redistribute connected; exit-address-family; \
+         address-family ipv6 unicast; redistribute kernel; exit-address-family"
+    );
+
+    let mut removals = leak();
+    removals[1] = router_id(OURS, "192.0.2.2");
+    removals.reverse();
+    router.each(Change::Remove, &removals).await;
+    assert_eq!((router.shown(), router.statements()), (shown_before, before));
+}
+
+#[tokio::test]
+async fn removing_a_line_of_a_block_that_is_gone_does_not_create_the_block() {
+    let router = Router::start(OPERATOR).await;
+    let before = router.shown();
+    router.each(Change::Add, &leak()[..4]).await;
+    router.each(Change::Remove, &leak()[..4]).await;
+    router.each(Change::Remove, &leak()).await;
+    assert_eq!(router.shown(), before);
+}
+
+#[tokio::test]
+async fn an_instance_can_be_added_after_its_import_and_again_after_its_removal() {
+    let router = Router::start(OPERATOR).await;
+    let statements = leak();
+    let (instance, imports) = statements.split_at(4);
+    router.each(Change::Add, imports).await;
+    router.each(Change::Add, instance).await;
+    let whole = router.statements();
+    router.each(Change::Remove, &instance[..1]).await;
+    router.each(Change::Add, &statements).await;
+    assert_eq!(router.statements(), whole);
+}
+
+#[tokio::test]
+async fn what_the_operator_wrote_is_read_for_what_it_is_and_kept() {
+    let router = Router::start(
+        "route-map only permit 1; description router bgp 1 vrf fake; exit; \
+         router bgp 65546; neighbor 2001:db8::1 remote-as 1; \
+         neighbor 2001:db8::1 description bgp router-id 10.9.9.9 ! exit; \
+         address-family ipv4 unicast; import vrf route-map only; exit-address-family; exit; \
+         router bgp 7 view glass; bgp router-id 10.7.7.7; exit; \
+         router bgp 65546 vrf bgp-vrf; address-family ipv4 unicast; redistribute static; \
+         redistribute connected route-map only; exit-address-family; exit",
+    )
+    .await;
+    let before = router.shown();
+    router.each(Change::Add, &[redistribute(Family::Ipv4, RouteSource::Connected, false)]).await;
+    assert_eq!(router.shown(), before);
+    let statements = vec![
+        Statement::Router { instance: DEFAULT },
+        Statement::Router { instance: OURS },
+        redistribute(Family::Ipv4, RouteSource::Connected, true),
+    ];
+    assert_eq!(router.frr.config(), Reading::Known(Arc::new(Running { statements, router_id: None })));
+}
+
+#[tokio::test]
+async fn an_as_number_in_the_newest_notation_that_frr_knows_is_the_same_number() {
+    let router = Router::start("router bgp 1 vrf other").await;
+    let dotted = !router.vtysh("show version").contains("FRRouting 8.");
+    router.configure(if dotted { "router bgp 1.10 as-notation dot+" } else { "router bgp 65546" });
+    let before = router.shown().into_iter().filter(|line| line.starts_with("router")).collect::<Vec<_>>();
+    router.each(Change::Add, &leak()).await;
+    assert!(router.statements().contains(&Statement::Router { instance: DEFAULT }));
+    assert!(before.iter().all(|line| router.shown().contains(line)), "{:?}", router.shown());
+}
+
+#[tokio::test]
+async fn the_router_id_that_zebra_chose_is_known_without_any_peer() {
+    let router = Router::stopped();
+    let _daemons = (router.launch("zebra").await, router.launch("bgpd").await);
+    router.configure("router bgp 65546");
+    let running = router.sees(|running| running.router_id == "198.51.100.7".parse().ok()).await;
+    assert_eq!(running.statements, [Statement::Router { instance: DEFAULT }]);
+    router.configure(OPERATOR);
+    router.frr.audit();
+    router.sees(|running| running.router_id == "192.0.2.1".parse().ok()).await;
+}
+
+#[tokio::test]
+async fn a_refused_block_fails_its_own_change_and_its_line_goes_nowhere() {
+    let router = Router::start(OPERATOR).await;
+    let changes =
+        [router_id(Instance { asn: Asn(1), vrf: None }, "10.0.0.1"), Statement::Router { instance: OURS }];
+    let outcomes = router.frr.apply(changes.map(Change::Add).into()).await;
+    let why = outcomes[0].as_ref().unwrap_err();
+    assert!(why.starts_with("FRR refused \"router bgp 1\": ") && why.contains("65546"), "{why}");
+    assert_eq!(outcomes[1..], [Ok(())]);
+    assert_eq!(
+        router.shown(),
+        ["router bgp 65546", "bgp router-id 192.0.2.1", "router bgp 65546 vrf bgp-vrf"]
+    );
+}
+
+#[tokio::test]
+async fn a_statement_that_frr_accepts_but_does_not_keep_is_a_failure() {
+    let router = Router::start(OPERATOR).await;
+    let outcomes = router.frr.apply(vec![Change::Add(router_id(OURS, "0.0.0.0"))]).await;
+    let why = "FRR accepted \"bgp router-id 0.0.0.0\", but its configuration does not show it";
+    assert_eq!(outcomes, [Err(why.to_owned())]);
+}
+
+#[tokio::test]
+async fn reading_the_same_again_wakes_nobody() {
+    let router = Router::start(OPERATOR).await;
+    router.each(Change::Add, &leak()).await;
+    assert!(was_woken(&router.wake));
+    router.configure("router bgp 65546; neighbor 192.0.2.9 remote-as 1");
+    router.frr.audit();
+    router.each(Change::Add, &leak()).await;
+    assert!(!was_woken(&router.wake));
+}
+
+#[tokio::test]
+async fn a_restart_and_the_configuration_loaded_after_it_are_seen_without_the_poll() {
+    let mut router = Router::stopped();
+    let why = router.fails("no such socket").await;
+    assert!(why.contains("/bgpd.vty") && why.contains("bgpd=yes"), "{why}");
+    for _ in 0..2 {
+        router.bgpd = Some(router.launch("bgpd").await);
+        router.sees(|running| *running == Running::default()).await;
+        router.configure(OPERATOR);
+        router.sees(|running| running.router_id.is_some()).await;
+        router.each(Change::Add, &leak()).await;
+        router.bgpd = None;
+        let why = router.fails("nothing listens").await;
+        assert_eq!(router.frr.apply(vec![Change::Add(leak().remove(0))]).await, [Err(why)]);
+    }
+}
+
+#[tokio::test]
+async fn a_hung_bgpd_fails_changes_and_questions_and_is_read_again_when_it_recovers() {
+    let router = Router::start(OPERATOR).await;
+    router.bgpd.as_ref().unwrap().signal("STOP");
+    let change = router.frr.apply(vec![Change::Add(leak().remove(0))]);
+    let (outcomes, answer) = tokio::join!(change, router.frr.show("show bgp vrfs json"));
+    let why = router.fails("no answer").await;
+    assert_eq!((outcomes, answer), (vec![Err(why.clone())], Err(why)));
+    router.bgpd.as_ref().unwrap().signal("CONT");
+    router.sees(|running| running.router_id.is_some()).await;
+    router.each(Change::Add, &leak()).await;
+}
+
+#[tokio::test]
+async fn show_gives_json_and_runs_nothing_but_one_show_command() {
+    let router = Router::start(OPERATOR).await;
+    assert_eq!(router.frr.show("show bgp ipv4 unicast json").await.unwrap()["routerId"], "192.0.2.1");
+    for (command, cause) in [
+        ("show version", "is not JSON"),
+        ("show nonsense json", "Unknown command"),
+        ("clear bgp *", "is not a show command"),
+        ("show version\0clear bgp *", "is not one line"),
+        (&format!("show {}", "x".repeat(5000)), "is not one line"),
+    ] {
+        let why = router.frr.show(command).await.unwrap_err();
+        assert!(why.contains(cause), "{why}");
+    }
+}
+
+#[tokio::test]
+async fn a_configuration_that_is_cut_off_is_not_taken_for_the_whole() {
+    let router = Router::stopped();
+    let listener = UnixListener::bind(router.dir.path().join("bgpd.vty")).unwrap();
+    let mut daemon = BufReader::new(listener.accept().await.unwrap().0);
+    for answer in [&b"\0\0\0\0"[..], b"router bgp 1 vrf a\nexit\n\0\0\0"] {
+        daemon.read_until(0, &mut Vec::new()).await.unwrap();
+        daemon.write_all(answer).await.unwrap();
+    }
+    drop(daemon);
+    router.fails("it closed the connection").await;
+}

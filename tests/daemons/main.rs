@@ -1,0 +1,6 @@
+//! The OpenFlow and FRR backends against real daemons, each in a directory of its own and without root.
+#![cfg(test)]
+
+mod frr;
+mod openflow;
+mod support;
