@@ -38,7 +38,7 @@ impl Sources {
         let mut layers = Vec::new();
         for source in found.iter().chain(&self.paths) {
             match source {
-                Source::File(path) => layers.push(read_file(&self.expand_home(path))?),
+                Source::File(path) => layers.push(read_file(&self.expand_home(path), warnings)?),
                 Source::Dir(path) => {
                     let dir = self.expand_home(path);
                     if dir.is_file() {
@@ -47,7 +47,7 @@ impl Sources {
                         continue;
                     }
                     for path in files::list(&dir, &["conf", "toml"])? {
-                        layers.push(read_file(&path)?);
+                        layers.push(read_file(&path, warnings)?);
                     }
                 }
                 Source::Flag { option, value } => {
@@ -91,9 +91,13 @@ impl Sources {
     }
 }
 
-fn read_file(path: &Path) -> Result<Layer, ini::Error> {
+fn read_file(path: &Path, warnings: &mut Vec<String>) -> Result<Layer, ini::Error> {
     let text = files::read(path)?;
-    if path.extension().is_some_and(|extension| extension == "toml") {
+    if text.trim().is_empty() {
+        warnings
+            .push(Origin::File(path.to_owned()).error("the file is empty, so it sets nothing").to_string());
+    }
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         toml_file::parse(path, &text)
     } else {
         ini::parse(path, &text)

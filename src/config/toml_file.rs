@@ -16,7 +16,11 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Layer, Error> {
     let origin = |offset: usize| Origin::Line(path.to_owned(), breaks.partition_point(|&at| at < offset) + 1);
     let document = DeTable::parse(text).map_err(|error| {
         let at = error.span().map_or_else(|| Origin::File(path.to_owned()), |span| origin(span.start));
-        at.error(format!("not valid TOML: {}", error.message()))
+        // No-break spaces and curly quotes, pasted from a web page, look right in an editor.
+        let rest = error.span().and_then(|span| text.get(span.start..)?.split(['\n', '#']).next());
+        let odd = rest.and_then(|rest| rest.chars().find(|c| !c.is_ascii()));
+        let hint = odd.map(|c| format!("; the line has U+{:04X}, which is not ASCII", u32::from(c)));
+        at.error(format!("not valid TOML: {}{}", error.message(), hint.unwrap_or_default()))
     })?;
     let mut layer = Layer::default();
     let mut options = Vec::new();

@@ -67,9 +67,8 @@ pub fn init(options: &Logging) -> Result<()> {
     let mut started = Ok(());
     SUMMARIES.call_once(|| started = thread::Builder::new().name("log".into()).spawn(summarise).map(drop));
     started.context("cannot start a thread for the log")?;
-    let former = std::mem::replace(&mut Output::lock().sinks, sinks);
+    Output::lock().sinks = sinks;
     install(options.debug);
-    drain(&former, FLUSH_LIMIT);
     Ok(())
 }
 
@@ -87,11 +86,7 @@ pub fn flush() {
         }
         output.sinks.clone()
     };
-    drain(&sinks, FLUSH_LIMIT);
-}
-
-fn drain(sinks: &[Sink], limit: Duration) {
-    let deadline = Instant::now() + limit;
+    let deadline = Instant::now() + FLUSH_LIMIT;
     let pending: Vec<_> = sinks.iter().filter_map(|sink| sink.mark(deadline)).collect();
     for written in pending {
         let _ = written.recv_timeout(deadline.saturating_duration_since(Instant::now()));

@@ -12,7 +12,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use nix::fcntl::OFlag;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tracing::Level;
 
 use super::Facility;
@@ -95,9 +95,12 @@ impl Destination {
     }
 }
 
-/// Opens without blocking, which a named pipe with no reader would do.
+/// Does not wait for a named pipe to get a reader. Writes do wait, on the sink's own thread.
 fn append_to(path: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).create(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)
+    let file =
+        OpenOptions::new().append(true).create(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
+    fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
+    Ok(file)
 }
 
 fn is_same_file(path: &Path, file: &File) -> bool {

@@ -166,13 +166,18 @@ fn a_reload_changes_level_and_destination_and_a_bad_one_changes_nothing() {
     say(2);
     init(&Logging { log_file: Some("second".into()), debug: true, ..first }).unwrap();
     say(3);
-    flush();
-    let ours = |name| {
+    let ours = |name: &str| {
         let lines = BufReader::new(File::open(dir.path().join(name)).unwrap()).lines();
         lines
             .filter_map(|line| Some(line.unwrap().split_once("reload test: ")?.1.to_owned()))
             .collect::<Vec<_>>()
     };
+    let deadline = Instant::now() + PATIENCE;
+    while ["ovn-reconciler.log", "second"].iter().any(|name| ours(name).len() < 2)
+        && Instant::now() < deadline
+    {
+        flush();
+    }
     assert_eq!(ours("ovn-reconciler.log"), ["change step=1", "change step=2"]);
     assert_eq!(ours("second"), ["detail step=3", "change step=3"]);
 }

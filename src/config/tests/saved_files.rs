@@ -51,6 +51,26 @@ fn a_value_in_another_encoding_is_refused() {
     );
 }
 
+#[test]
+fn an_empty_file_does_not_pass_for_a_default_configuration() {
+    assert_eq!(load_toml("\n").unwrap().warnings, ["a.toml: the file is empty, so it sets nothing"]);
+}
+
+#[test]
+fn toml_is_known_by_its_name_in_any_case() {
+    assert_eq!(clean(load_files(&[("A.TOML", b"bgp_AS = 7")], &[])).bgp_as.0, 7);
+}
+
+#[test]
+fn characters_pasted_from_a_web_page_are_named() {
+    for (text, code) in
+        [("bgp_nic\u{a0}= 'a'", "U+00A0"), ("bgp_nic =\u{a0}'a'", "U+00A0"), ("bgp_nic = “a”", "U+201C")]
+    {
+        let error = load_toml(text).unwrap_err();
+        assert!(error.starts_with("a.toml:1: ") && error.contains(code), "{error}");
+    }
+}
+
 fn damage(rng: &mut fastrand::Rng, bytes: &mut Vec<u8>) {
     const PIECES: [&str; 16] = [
         "\n",
