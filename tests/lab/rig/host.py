@@ -132,10 +132,10 @@ class Host:
 
         until(f"{daemon} on {self.name} to listen", accepts)
 
-    def logs(self, lines: int) -> dict[str, str]:
-        """The end of each daemon's log."""
+    def logs(self) -> dict[str, list[str]]:
+        """The lines of each daemon's log."""
         return {
-            log.stem: "\n".join(log.read_text(errors="replace").splitlines()[-lines:])
+            log.stem: log.read_text(errors="replace").splitlines()
             for log in sorted(self.directory.glob("*.log"))
         }
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 import subprocess
 import tempfile
 import traceback
@@ -21,6 +22,8 @@ from .wait import until
 
 MODULES = ("openvswitch", "geneve", "vrf", "dummy", "8021q", "veth", "nlmon")
 AGENTS = (Agent.daemon, Peer.daemon)
+# Leaves out what Open vSwitch, OVN and FRR log in the normal course of things.
+NOTABLE = re.compile(r"(?!.*(\|INFO\||\|DBG\||vty\[|libyang|MGMTD|Read in Took))\S")
 
 
 @functools.cache
@@ -93,8 +96,10 @@ class Lab:
         for node in self.nodes:
             yield f"{node.name}: state", attempt(functools.partial(_describe, node))
         for host in self._hosts:
-            logs = host.logs(8) | {n: t for n, t in host.logs(60).items() if n in AGENTS}
-            yield from ((f"{host.name}: {daemon} log", text) for daemon, text in logs.items())
+            for daemon, lines in host.logs().items():
+                shown = lines[-60:] if daemon in AGENTS else list(filter(NOTABLE.match, lines))[-8:]
+                if shown:
+                    yield f"{host.name}: {daemon} log", "\n".join(shown)
 
     def __enter__(self) -> Self:
         return self

@@ -1,5 +1,6 @@
 """Waiting for a condition."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -7,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # Generous, because an emulated guest on a busy machine can stall for many seconds.
-TIMEOUT = 90.0
+TIMEOUT = float(os.environ.get("RIG_TIMEOUT") or 90)
 
 
 def until(what: str, probe: Callable[[], T | None], timeout: float = TIMEOUT) -> T:
