@@ -12,8 +12,10 @@ use super::{Cause, Options};
 pub(super) struct Cluster {
     database: &'static str,
     leader_only: bool,
-    /// The cluster in use. Nil stands for a standalone server.
+    /// The cluster whose rows are in use. Nil stands for a standalone server.
     id: Option<Uuid>,
+    /// The cluster of the server that reported last.
+    offered: Option<Uuid>,
     /// The highest Raft index seen in each cluster.
     indexes: HashMap<Uuid, u64>,
 }
@@ -43,7 +45,7 @@ struct Database {
 impl Cluster {
     pub fn new(database: &'static str, options: &Options) -> Self {
         let leader_only = options.leader_only || options.lock.is_some();
-        Self { database, leader_only, id: None, indexes: HashMap::new() }
+        Self { database, leader_only, id: None, offered: None, indexes: HashMap::new() }
     }
 
     pub fn monitor_params() -> Value {
@@ -51,8 +53,13 @@ impl Cluster {
         json!(["_Server", "server", { "Database": { "columns": columns } }])
     }
 
-    /// Accepts another cluster from now on, as is needed after one is rebuilt from a backup.
-    pub fn forget_id(&mut self) {
+    /// Keeps to the cluster of the present server, which has proved to have the rows.
+    pub fn settle(&mut self) {
+        self.id = self.offered.take().or(self.id);
+    }
+
+    /// Accepts another cluster again, as is needed after one is rebuilt from a backup.
+    pub fn unsettle(&mut self) {
         self.id = None;
     }
 
@@ -73,13 +80,15 @@ impl Cluster {
         let Some(database) = report.databases().find(|database| database.name == self.database) else {
             return Ok(());
         };
+        self.offered = None;
         if !database.connected {
             return Err(Cause::CutOff);
         }
         // A relay does not say which cluster it serves.
         if database.model != "relay" {
             let id = database.cid[1].as_str().and_then(|id| id.parse().ok()).unwrap_or_default();
-            if *self.id.get_or_insert(id) != id {
+            self.offered = Some(id);
+            if self.id.is_some_and(|used| used != id) {
                 return Err(Cause::OtherCluster);
             }
             let (index, highest) =

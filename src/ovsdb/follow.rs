@@ -95,7 +95,7 @@ impl<R: Replica> Follower<R> {
             }
             if failed % members.len() == 0 {
                 if failed > 0 {
-                    self.cluster.forget_id();
+                    self.cluster.unsettle();
                 }
                 tokio::time::sleep(backoff.delay()).await;
             }
@@ -122,7 +122,10 @@ impl<R: Replica> Follower<R> {
                     if !self.failures.is_empty() {
                         let _ = answer.send(Err(Cause::NotSent.at(member)));
                     } else if !answer.is_closed() {
-                        link.sent.insert(link.session.transact(&ops), answer);
+                        match link.session.transact(&ops) {
+                            Ok(id) => drop(link.sent.insert(id, answer)),
+                            Err(cause) => drop(answer.send(Err(cause.at(member)))),
+                        }
                     }
                 }
             }
@@ -185,7 +188,8 @@ impl<R: Replica> Follower<R> {
             message.result()?;
             link.lock_held = message.get::<Value>("result")?["locked"] == true;
         } else if let Some((_, conditions)) = link.asked.take_if(|(asked, _)| *asked == id) {
-            message.result()?;
+            // Resuming would succeed and be refused the same change again, without ever backing off.
+            message.result().inspect_err(|_| self.mirror.transaction = Uuid::nil())?;
             if !link.loaded {
                 self.mirror.apply(Source::MonitorReply, message)?;
                 link.loaded = true;
@@ -224,6 +228,7 @@ impl<R: Replica> Follower<R> {
                 if !std::mem::take(&mut self.failures).is_empty() {
                     tracing::info!(database = R::LAYOUT.database, member = %link.member, "database is current");
                 }
+                self.cluster.settle();
                 let changed = std::mem::take(&mut self.mirror.changed);
                 self.update(|Published { view, status: old }| {
                     if changed {

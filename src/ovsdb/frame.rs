@@ -137,3 +137,53 @@ impl Framer {
         Message { bytes, members }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn framer(bytes: &[u8]) -> Framer {
+        let mut framer = Framer::default();
+        framer.space().extend(bytes);
+        framer
+    }
+
+    #[test]
+    fn messages_are_the_same_however_the_stream_is_divided() {
+        let stream = br#" {"id":1,"result":["}\"\\",{"a":","}]} {}{ "params" : "\\" , "id" : 2 }"#;
+        for size in 1..stream.len() {
+            let (mut framer, mut seen) = (Framer::default(), Vec::new());
+            for chunk in stream.chunks(size) {
+                framer.space().extend(chunk);
+                while let Some(message) = framer.next().unwrap() {
+                    let members = ["id", "result", "params"].map(|name| message.raw(name));
+                    seen.push(String::from_utf8(members.join(&b' ')).unwrap());
+                }
+            }
+            assert_eq!(seen, [r#"1 ["}\"\\",{"a":","}] null"#, "null null null", r#"2 null "\\""#], "{size}");
+        }
+    }
+
+    #[test]
+    fn a_large_message_takes_its_memory_with_it() {
+        let mut framer = framer(format!(r#"{{"result":"{}"}}{{"id":7}}"#, "x".repeat(1 << 20)).as_bytes());
+        assert_eq!(framer.next().unwrap().unwrap().raw("result").len(), (1 << 20) + 2);
+        assert!(framer.next().unwrap().unwrap().answers(7));
+        assert!(framer.space().capacity() <= KEPT_BYTES);
+    }
+
+    #[test]
+    fn endless_deep_and_foreign_input_is_rejected() {
+        let cases = [
+            (format!(r#"{{"a":"{}"#, "x".repeat(200)), "longer than 200 bytes"),
+            (format!(r#"{{"a":{}"#, "[".repeat(MAX_DEPTH)), "nests more than 64 deep"),
+            (format!("{{{}", r#""a":1,"#.repeat(MAX_MEMBERS + 1)), "not JSON-RPC"),
+            ("HTTP/1.1 400 Bad Request".into(), "not JSON-RPC"),
+            ("{]".into(), "not JSON-RPC"),
+        ];
+        for (text, expected) in cases {
+            let error = framer(text.as_bytes()).next_within(200).err().unwrap();
+            assert!(error.to_string().contains(expected), "{error}");
+        }
+    }
+}

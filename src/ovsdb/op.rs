@@ -55,6 +55,8 @@ pub enum Mutation {
 
 impl Op {
     /// Other operations of the same transaction may refer to `uuid`.
+    ///
+    /// Use a new UUID each time: reusing that of a weakly referenced row can crash ovsdb-server 3.1.
     pub fn insert(table: &'static str, uuid: Uuid, row: &Row) -> Self {
         Self::Insert {
             table,
@@ -105,7 +107,7 @@ impl Op {
         Self::Raw(json!({ "op": "comment", "comment": text }))
     }
 
-    pub(super) fn encode(&self, schema: &Schema) -> Value {
+    fn encode(&self, schema: &Schema) -> Value {
         let only = |uuid: &Uuid| json!([["_uuid", "==", ["uuid", uuid]]]);
         let whole = |table: &str, column: &str, datum: &Datum| match schema.column(table, column) {
             Some(kind) if *datum == Datum::Empty => value(schema, table, column, &kind.default),
@@ -154,6 +156,26 @@ impl Op {
 fn value(schema: &Schema, table: &str, column: &str, datum: &Datum) -> Value {
     let is_map = || schema.column(table, column).is_some_and(|kind| kind.value.is_some());
     if *datum == Datum::Empty && is_map() { json!(["map", []]) } else { json!(datum) }
+}
+
+/// The parameters of a `transact` request.
+pub(super) fn transaction(schema: &Schema, database: &str, ops: &[Op]) -> Result<Value, Cause> {
+    let ops: Vec<Value> = ops.iter().map(|op| op.encode(schema)).collect();
+    // A server answers a NUL by closing the connection, which would hold up every other object.
+    if let Some(op) = ops.iter().position(has_nul) {
+        let details = "OVSDB cannot store a NUL character; remove it from the name or value".into();
+        return Err(Cause::Aborted { op, error: "invalid text".into(), details });
+    }
+    Ok(std::iter::once(database.into()).chain(ops).collect())
+}
+
+fn has_nul(json: &Value) -> bool {
+    match json {
+        Value::String(text) => text.contains('\0'),
+        Value::Array(items) => items.iter().any(has_nul),
+        Value::Object(members) => members.values().any(has_nul),
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
 }
 
 /// The results of a transaction, unless one of them says that it failed.

@@ -57,9 +57,9 @@ impl Session {
         self.connection.request("monitor_cond_change", json!([MONITOR, MONITOR, tables]))
     }
 
-    pub fn transact(&mut self, ops: &[op::Op]) -> u64 {
-        let ops = ops.iter().map(|op| op.encode(&self.schema));
-        self.connection.request("transact", std::iter::once(self.layout.database.into()).chain(ops).collect())
+    pub fn transact(&mut self, ops: &[op::Op]) -> Result<u64, Cause> {
+        let params = op::transaction(&self.schema, self.layout.database, ops)?;
+        Ok(self.connection.request("transact", params))
     }
 }
 

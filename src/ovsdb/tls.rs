@@ -84,7 +84,7 @@ fn certificates(what: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>,
 pub(super) fn explain(error: &rustls::Error) -> Cause {
     use CertificateError::*;
     use rustls::AlertDescription::{HandshakeFailure, ProtocolVersion};
-    use rustls::Error::*;
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage, PeerIncompatible};
     Cause::Tls(match error {
         InvalidCertificate(UnknownIssuer | BadSignature) => {
             "the server's certificate is not signed by the configured CA; use the CA that signed it".into()
@@ -94,6 +94,11 @@ pub(super) fn explain(error: &rustls::Error) -> Cause {
         }
         InvalidCertificate(NotValidYet | NotValidYetContext { .. }) => {
             "the server's certificate is not valid yet; check the clocks of both hosts".into()
+        }
+        InvalidCertificate(CertificateError::Other(why)) if why.to_string() == "UnsupportedCertVersion" => {
+            "the server's certificate is X.509 version 1; sign its request again as version 3, \
+             as a current ovs-pki does"
+                .into()
         }
         InvalidCertificate(why) => format!(
             "the server's certificate cannot be accepted ({why}); issue it again as X.509 version 3, \
