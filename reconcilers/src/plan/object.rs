@@ -23,6 +23,11 @@ pub trait Object: Clone + PartialEq + fmt::Debug + fmt::Display + Serialize {
     fn awaited(&self) -> Option<String> {
         None
     }
+
+    /// For an object too large to show twice, one line on what an update of `observed` changes.
+    fn difference(&self, _observed: &Self) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -30,7 +30,10 @@ impl<O: Object> fmt::Display for Change<O> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Add(object) => write!(f, "+ {object}"),
-            Self::Update { from, to } => write!(f, "~ {to}  (was: {from})"),
+            Self::Update { from, to } => match to.difference(from) {
+                Some(difference) => write!(f, "~ {difference}"),
+                None => write!(f, "~ {to}  (was: {from})"),
+            },
             Self::Remove(object) => write!(f, "- {object}"),
         }
     }

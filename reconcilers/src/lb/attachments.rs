@@ -1,0 +1,52 @@
+//! The routers and switches on which a row must be.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::stored::Datapath;
+use super::{Inputs, Member, Tree};
+
+#[derive(Default)]
+pub(super) struct Reach<'a> {
+    /// By name: how many VIPs and members are on each tenant switch.
+    pub switch_counts: BTreeMap<&'a str, u32>,
+    pub routers: BTreeSet<&'a str>,
+    pub datapaths: BTreeMap<Uuid, &'a Datapath>,
+}
+
+/// A switch or router that OVN does not have is skipped: it was deleted, or will cause another pass.
+pub(super) fn reach<'a>(inputs: &'a Inputs, tree: &Tree, members: &[&Member]) -> Reach<'a> {
+    let (nb, balancer) = (&inputs.nb.rows, &tree.balancer);
+    let mut reach = Reach::default();
+
+    let member_subnets = || members.iter().filter_map(|member| tree.subnet_of(member));
+    let vip_networks = (0..=balancer.additional_vips.len()).filter_map(|_| balancer.vip_network_id);
+    let member_networks = member_subnets().filter_map(|id| Some(inputs.cloud.subnet(id)?.network_id));
+    for switch in vip_networks.chain(member_networks).filter_map(|network| nb.switch(network)) {
+        if !switch.is_provider {
+            *reach.switch_counts.entry(&switch.name).or_default() += 1;
+            reach.datapaths.insert(switch.uuid, switch);
+        }
+    }
+
+    let additional = balancer.additional_vips.iter().filter_map(|vip| vip.ip_address);
+    let families: BTreeSet<_> = additional.chain(balancer.vip_address).map(|vip| vip.is_ipv4()).collect();
+    let subnets: BTreeSet<_> = tree.vip_subnets().chain(member_subnets()).collect();
+    for subnet in subnets.into_iter().filter_map(|id| inputs.cloud.subnet(id)) {
+        for router in
+            nb.switch(subnet.network_id).into_iter().flat_map(|switch| nb.routers(switch, subnet.cidr))
+        {
+            if reach.datapaths.insert(router.uuid, router).is_some() {
+                continue;
+            }
+            reach.routers.insert(&router.name);
+            let inner = nb.ports_of(router).filter(|port| {
+                !port.is_gateway
+                    && port.first_address.is_some_and(|address| families.contains(&address.is_ipv4()))
+            });
+            reach.datapaths.extend(inner.filter_map(|port| nb.switch(port.network?)).map(|s| (s.uuid, s)));
+        }
+    }
+    reach
+}

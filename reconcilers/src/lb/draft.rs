@@ -1,0 +1,148 @@
+//! Collects what is desired and observed for some load balancers, and gives the differ its context.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::{Backend, Inputs, Key, Kind, LbObject};
+use crate::plan::{self, Action, Context, Inventory, Object, Owner, Plan, Subject, Wanted};
+
+/// The plan for one load balancer. It costs what that one holds.
+pub fn plan_one(inputs: &Inputs, balancer: Uuid) -> Plan<LbObject> {
+    let mut draft = Draft::new(inputs);
+    draft.balancer(balancer);
+    draft.plan()
+}
+
+pub fn plan_all(inputs: &Inputs) -> Plan<LbObject> {
+    Draft::of_all(inputs).plan()
+}
+
+pub struct Draft<'a> {
+    pub(super) inputs: &'a Inputs,
+    pub wanted: Wanted<LbObject>,
+    pub observed: Inventory<LbObject>,
+    pub notices: Vec<String>,
+    /// Why each member has its operating status.
+    pub(super) member_reasons: BTreeMap<Uuid, &'static str>,
+    /// The subject that objects are being added to.
+    subject: Subject,
+    subjects: BTreeMap<Key, Subject>,
+    reasons: BTreeMap<Subject, String>,
+    /// Subjects whose rows wait, so that nothing which the old rows use may go.
+    frozen: BTreeSet<Subject>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(inputs: &'a Inputs) -> Self {
+        Self {
+            inputs,
+            wanted: Wanted::default(),
+            observed: Inventory::default(),
+            notices: Vec::new(),
+            member_reasons: BTreeMap::new(),
+            subject: Subject::Node,
+            subjects: BTreeMap::new(),
+            reasons: BTreeMap::new(),
+            frozen: BTreeSet::new(),
+        }
+    }
+
+    pub fn of_all(inputs: &'a Inputs) -> Self {
+        let mut draft = Self::new(inputs);
+        inputs.balancers().into_iter().for_each(|id| draft.balancer(id));
+        inputs.cloud.monitor_ports.keys().for_each(|subnet| draft.spare_monitor_ports(*subnet));
+        draft
+    }
+
+    pub fn plan(&self) -> Plan<LbObject> {
+        Plan { notices: self.notices.clone(), ..plan::diff(&self.wanted, &self.observed, self) }
+    }
+
+    pub(super) fn begin(&mut self, subject: Subject, reason: String) {
+        self.reasons.insert(subject.clone(), reason);
+        self.subject = subject;
+    }
+
+    pub(super) fn want(&mut self, object: LbObject, needs: &[Key]) -> Key {
+        self.wanted.add(object, &self.subject, needs)
+    }
+
+    pub(super) fn wait(&mut self, balancer: Uuid, name: &'static str, why: String) -> Key {
+        self.want(LbObject::Input { balancer, name, why }, &[])
+    }
+
+    pub(super) fn freeze(&mut self) {
+        self.frozen.insert(self.subject.clone());
+    }
+
+    /// Ports and NAT rows are shared among load balancers, and count once.
+    pub(super) fn observe(&mut self, object: LbObject) {
+        self.subjects.entry(object.key()).or_insert_with(|| self.subject.clone());
+        if !self.observed.get(&object.key()).contains(&object) {
+            self.observed.insert(object);
+        }
+    }
+
+    pub(super) fn notice(&mut self, text: impl std::fmt::Display) {
+        self.notices.push(format!("{}: {text}", self.subject));
+    }
+}
+
+/// Only what is ours, and surely known, is ever observed: the rest never reaches the differ.
+impl Context<LbObject> for Draft<'_> {
+    fn owner(&self, observed: &LbObject) -> Owner {
+        match observed {
+            LbObject::Port(_) | LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) => {
+                Owner::Ours
+            }
+            LbObject::Input { .. } | LbObject::Nat(_) | LbObject::Refresh { .. } | LbObject::Status(_) => {
+                Owner::Shared
+            }
+        }
+    }
+
+    fn unreadable(&self, _: &Key) -> Option<String> {
+        None
+    }
+
+    fn doubt(&self) -> Option<&str> {
+        None
+    }
+
+    fn is_withdrawal(&self, observed: &LbObject) -> bool {
+        !self.frozen.contains(&self.subject(observed))
+    }
+
+    fn subject(&self, observed: &LbObject) -> Subject {
+        self.subjects.get(&observed.key()).cloned().unwrap_or(Subject::Node)
+    }
+
+    fn reason(&self, subject: &Subject) -> String {
+        self.reasons.get(subject).cloned().unwrap_or_default()
+    }
+
+    /// Rows first, then what they no longer use, then the report, in which the load balancer comes last.
+    fn order(&self, actions: &[Action<LbObject>]) -> Vec<(usize, usize)> {
+        let mut stages = BTreeMap::<&Subject, [Vec<usize>; 5]>::new();
+        for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
+            let stage = match change.object() {
+                LbObject::Port(_) if !change.is_removal() => continue,
+                LbObject::Status(status) if status.of == Kind::Balancer && status.provisioning.is_some() => 3,
+                LbObject::Status(status) if status.provisioning.is_some() => 2,
+                LbObject::Status(_) => 4,
+                other => usize::from(Backend::of(other) == Backend::Neutron),
+            };
+            stages.entry(subject).or_default()[stage].push(at);
+        }
+        let mut edges = Vec::new();
+        for [rows, releases, children, balancer, health] in stages.values() {
+            let later = [(rows, releases), (rows, children), (rows, balancer), (rows, health)];
+            let last = [(releases, children), (releases, balancer), (children, balancer), (health, balancer)];
+            for (first, then) in later.into_iter().chain(last) {
+                edges.extend(first.iter().flat_map(|first| then.iter().map(move |then| (*first, *then))));
+            }
+        }
+        edges
+    }
+}

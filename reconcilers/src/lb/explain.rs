@@ -1,0 +1,103 @@
+//! Why a load balancer is, or is not, in service.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{Draft, Inputs, Intent, LbObject, Tree};
+use crate::text::printable;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Explanation {
+    pub id: Uuid,
+    /// Whether OVN now has a row that is attached and leads to a backend.
+    pub in_service: bool,
+    pub summary: String,
+    /// The rows, checks, attachments and ports that are desired.
+    pub desired: Vec<String>,
+    /// What each listener and member does, and why.
+    pub children: Vec<String>,
+    /// The changes that are still to be made.
+    pub changes: Vec<String>,
+    pub waiting: BTreeSet<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Inputs {
+    /// The load balancers that have `address` as a VIP or as a VIP's floating IP.
+    pub fn balancers_at(&self, address: IpAddr) -> Vec<Uuid> {
+        let has_row = |id| {
+            self.nb.rows.rows_of(id).any(|s| super::vips::fronts(&s.row.external_ids).contains(&address))
+        };
+        let has_vip = |id| self.cloud.tree(id).is_some_and(|tree| tree.balancer.vip_address == Some(address));
+        self.balancers().into_iter().filter(|id| has_row(*id) || has_vip(*id)).collect()
+    }
+}
+
+pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
+    let mut draft = Draft::new(inputs);
+    draft.balancer(id);
+    let plan = draft.plan();
+    let nb = &inputs.nb.rows;
+    let in_service = nb.rows_of(id).any(|s| !s.row.vips.is_empty() && nb.attached(s.uuid).next().is_some());
+    let summary = match inputs.cloud.balancers.get(&id) {
+        Some(Intent::Known(tree)) => {
+            let common = &tree.balancer.common;
+            let disabled = if common.admin_state_up { "" } else { ", and it is disabled" };
+            format!("Octavia shows {} and {}{disabled}", common.provisioning_status, common.operating_status)
+        }
+        Some(Intent::Gone { .. }) => "Octavia does not have it".to_owned(),
+        None if inputs.cloud.listed => "Octavia does not list it for this provider".to_owned(),
+        Some(Intent::Unknown(_)) | None => "it could not be read from Octavia".to_owned(),
+    };
+    let is_part = |object: &&LbObject| !matches!(object, LbObject::Status(_) | LbObject::Input { .. });
+    Explanation {
+        id,
+        in_service,
+        summary,
+        desired: draft.wanted.objects().filter(is_part).map(ToString::to_string).collect(),
+        children: inputs.cloud.tree(id).map(|tree| children(&draft, tree)).unwrap_or_default(),
+        changes: plan.actions.iter().map(|action| action.change.to_string()).collect(),
+        waiting: plan.waiting.iter().map(|waiting| waiting.why.clone()).collect(),
+        warnings: plan.notices,
+    }
+}
+
+fn children(draft: &Draft, tree: &Tree) -> Vec<String> {
+    let listeners = tree.listeners.iter().map(|listener| {
+        let branch = tree.pools.iter().find(|branch| Some(branch.pool.common.id) == listener.default_pool_id);
+        let state = match branch {
+            _ if !listener.common.admin_state_up => "it is disabled",
+            None => "it has no pool",
+            Some(branch) if !branch.pool.common.admin_state_up => "its pool is disabled",
+            Some(branch) if !branch.members.iter().any(|m| m.common.admin_state_up) => {
+                "its pool has no enabled member"
+            }
+            Some(_) => "it leads to its pool",
+        };
+        format!(
+            "listener {} on {} port {}: {state}",
+            listener.common.id, listener.protocol, listener.protocol_port
+        )
+    });
+    let members = tree.members().filter_map(|member| {
+        let (id, at) = (member.common.id, SocketAddr::new(member.address, member.protocol_port));
+        Some(format!("member {id} at {at}: {}", draft.member_reasons.get(&id)?))
+    });
+    listeners.chain(members).collect()
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let verdict = if self.in_service { "in service" } else { "not in service" };
+        writeln!(f, "load balancer {} is {verdict}: {}", self.id, self.summary)?;
+        let lines = self.children.iter().chain(&self.desired).map(|line| ("", line));
+        let lines = lines.chain(self.changes.iter().map(|line| ("to do: ", line)));
+        let lines = lines.chain(self.waiting.iter().map(|line| ("waiting: ", line)));
+        let mut lines = lines.chain(self.warnings.iter().map(|line| ("warning: ", line)));
+        lines.try_for_each(|(label, line)| writeln!(f, "  {label}{}", printable(line)))
+    }
+}

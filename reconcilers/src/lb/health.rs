@@ -1,0 +1,180 @@
+//! Health monitors: which members are probed from which address, and what the probes say.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+
+use uuid::Uuid;
+
+use super::northbound::pick;
+use super::octavia::Branch;
+use super::southbound::Target;
+use super::stored::SwitchPort;
+use super::{Check, FixedIp, Inputs, Map, Member, Monitor, Operating, Port, Protocol, Row, Tree};
+use super::{MONITOR_OWNER, layout, monitor_port_name, ports, vips};
+
+#[derive(Default)]
+pub(super) struct Health {
+    /// By subnet: the source port that is to be there.
+    pub ports: BTreeMap<Uuid, Port>,
+    /// By member: its value in `ip_port_mappings`.
+    pub mappings: BTreeMap<Uuid, String>,
+    /// By member: its status, unless that is unknown, and the reason.
+    pub members: BTreeMap<Uuid, (Option<Operating>, &'static str)>,
+    /// Members and monitors that cannot work, and why.
+    pub failed: BTreeMap<Uuid, String>,
+}
+
+/// The members of a pool that OVN can probe, with their subnet and switch port.
+pub(super) fn probed<'a>(
+    inputs: &'a Inputs,
+    tree: &'a Tree,
+    branch: &'a Branch,
+) -> impl Iterator<Item = (&'a Member, Uuid, &'a SwitchPort)> {
+    let enabled = |member: &&Member| member.common.admin_state_up && branch.enabled_monitor().is_some();
+    let members = branch.members.iter().filter(enabled);
+    members.filter_map(|member| Some((member, tree.subnet_of(member)?, inputs.port_of(tree, member)?)))
+}
+
+impl Health {
+    pub fn of(inputs: &Inputs, tree: &Tree) -> Self {
+        let mut health = Self::default();
+        for branch in &tree.pools {
+            health.map(inputs, tree, branch);
+            for member in &branch.members {
+                let status = health.judge(inputs, tree, branch, member);
+                health.members.insert(member.common.id, status);
+            }
+        }
+        health
+    }
+
+    /// The monitor that is in force on this pool.
+    pub fn monitor<'a>(&self, branch: &'a Branch) -> Option<&'a Monitor> {
+        branch.enabled_monitor().filter(|monitor| !self.failed.contains_key(&monitor.common.id))
+    }
+
+    fn map(&mut self, inputs: &Inputs, tree: &Tree, branch: &Branch) {
+        let Some(monitor) = branch.enabled_monitor() else { return };
+        let nb = &inputs.nb.rows;
+        let (mut mappings, mut unmapped) = (Vec::new(), Vec::new());
+        let mut sources = BTreeMap::new();
+        for (member, subnet, switch_port) in probed(inputs, tree, branch) {
+            let source = sources.entry(subnet).or_insert_with(|| source(inputs, subnet, switch_port));
+            match source {
+                Ok(port) => mappings.extend(ports::address_on(port, subnet).map(|address| {
+                    (member.common.id, format!("{}:{}", switch_port.name, layout::bracketed(address)))
+                })),
+                // An old mapping still lets OVN probe, and without one the member gets no traffic.
+                Err(why) => {
+                    let key = layout::bracketed(member.address);
+                    match nb.rows_of(tree.id()).find_map(|stored| stored.row.ip_port_mappings.get(&key)) {
+                        Some(old) => mappings.push((member.common.id, old.clone())),
+                        None => unmapped.push((member.common.id, why.clone())),
+                    }
+                }
+            }
+        }
+        let id = monitor.common.id.to_string();
+        let checks = nb.rows_of(tree.id()).flat_map(|stored| pick(&nb.checks, stored.checks.iter().copied()));
+        let in_force = { checks }.any(|check| check.external_ids.get(layout::CHECK_MONITOR) == Some(&id));
+        match unmapped.first() {
+            // A new monitor must not take members out of service for want of a port.
+            Some((_, why)) if !in_force => drop(self.failed.insert(monitor.common.id, why.clone())),
+            _ => {
+                self.mappings.extend(mappings);
+                self.failed.extend(unmapped);
+            }
+        }
+        self.ports.extend(sources.into_iter().filter_map(|(subnet, port)| Some((subnet, port.ok()?))));
+    }
+
+    fn judge(
+        &self,
+        inputs: &Inputs,
+        tree: &Tree,
+        branch: &Branch,
+        member: &Member,
+    ) -> (Option<Operating>, &'static str) {
+        let protocol = branch.pool.protocol;
+        if !member.common.admin_state_up {
+            return (Some(Operating::Offline), "it is disabled");
+        } else if self.monitor(branch).is_none() {
+            return (Some(Operating::NoMonitor), "its pool has no monitor in force");
+        } else if protocol == Protocol::Sctp {
+            return (Some(Operating::NoMonitor), "OVN does not probe SCTP");
+        }
+        let error = Some(Operating::Error);
+        let Some(switch_port) = inputs.port_of(tree, member) else {
+            return (error, "no port on its subnet has its address, so OVN cannot probe it");
+        };
+        let (address, port) = (member.address, member.protocol_port);
+        let target = Target { switch_port: switch_port.name.clone(), address, port, protocol };
+        if !switch_port.enabled {
+            (error, "its port is disabled")
+        } else if self.failed.contains_key(&member.common.id) {
+            (error, "its subnet has no port to probe from")
+        } else if inputs.sb.stale.is_some() {
+            let last = Some(member.common.operating_status);
+            let last = last.filter(|status| matches!(status, Operating::Online | Operating::Error));
+            (last, "as last reported; the southbound database is not known")
+        } else if inputs.sb.rows.failing.get(target).next().is_some() {
+            (error, "it fails its health check")
+        } else {
+            (Some(Operating::Online), "it has not failed its health check")
+        }
+    }
+}
+
+/// The port that probes on `subnet` come from, as it should be.
+fn source(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Port, String> {
+    let name = monitor_port_name(subnet);
+    let (device_owner, device_id) = (MONITOR_OWNER.to_owned(), name.clone());
+    if let Some(port) = ports::chosen(inputs, subnet) {
+        return Ok(Port { device_owner, device_id, ..port.clone() });
+    }
+    match (inputs.cloud.refused.get(&subnet), inputs.cloud.subnet(subnet)) {
+        (None, Some(found)) => Ok(Port {
+            id: None,
+            name,
+            network_id: found.network_id,
+            project_id: member_port.project.as_deref().unwrap_or_default().to_owned(),
+            device_owner,
+            device_id,
+            fixed_ips: vec![FixedIp { subnet_id: subnet, ip_address: None }],
+            recent: false,
+        }),
+        (why, _) => {
+            Err(format!("port {name} cannot be made: {}", why.map_or("no such subnet", String::as_str)))
+        }
+    }
+}
+
+/// One check for each front address and each listener of the pool.
+pub(super) fn checks(tree: &Tree, branch: &Branch, monitor: &Monitor, row: &Row) -> Vec<Check> {
+    let pool = branch.pool.common.id;
+    let listeners = tree.listeners.iter().filter(|listener| listener.default_pool_id == Some(pool));
+    let mut ports: BTreeSet<_> = listeners.map(|listener| Some(listener.protocol_port)).collect();
+    if ports.is_empty() {
+        ports.insert(None);
+    }
+    let options = [
+        ("interval", monitor.delay),
+        ("timeout", monitor.timeout),
+        ("success_count", monitor.max_retries),
+        ("failure_count", monitor.max_retries_down),
+    ];
+    let check = |front: IpAddr, port: Option<u16>| Check {
+        balancer: row.balancer,
+        slot: row.slot,
+        uuid: None,
+        vip: port.map(|port| SocketAddr::new(front, port).to_string()).unwrap_or_default(),
+        options: options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        external_ids: Map::from([
+            (layout::CHECK_MONITOR.to_owned(), monitor.common.id.to_string()),
+            (layout::CHECK_POOL.to_owned(), pool.to_string()),
+            (layout::CHECK_VIP.to_owned(), front.to_string()),
+        ]),
+    };
+    let fronts = vips::fronts(&row.external_ids);
+    fronts.into_iter().flat_map(|front| ports.iter().map(move |port| check(front, *port))).collect()
+}

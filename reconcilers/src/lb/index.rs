@@ -1,0 +1,46 @@
+//! A persistent map from a key to the rows that have it.
+
+use uuid::Uuid;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Index<K: Ord + Clone>(pub im::OrdSet<(K, Uuid)>);
+
+impl<K: Ord + Clone> Default for Index<K> {
+    fn default() -> Self {
+        Self(im::OrdSet::new())
+    }
+}
+
+impl<K: Ord + Clone> Index<K> {
+    pub fn set(&mut self, key: K, row: Uuid, present: bool) {
+        if present {
+            self.0.insert((key, row));
+        } else {
+            self.0.remove(&(key, row));
+        }
+    }
+
+    pub fn get(&self, key: K) -> impl Iterator<Item = Uuid> {
+        self.0.range((key.clone(), Uuid::nil())..=(key, Uuid::max())).map(|(_, row)| *row)
+    }
+}
+
+/// What is in one set only, and whether that is the new one. Shared structure is skipped.
+pub(super) fn changes<'a, T: Ord + Clone>(
+    old: &'a im::OrdSet<T>,
+    new: &'a im::OrdSet<T>,
+) -> impl Iterator<Item = (&'a T, bool)> {
+    old.diff(new).map(|item| match item {
+        im::ordset::DiffItem::Add(added) => (added, true),
+        im::ordset::DiffItem::Remove(removed) => (removed, false),
+    })
+}
+
+/// The keys at which two maps differ.
+pub(super) fn changed_keys<'a, K: Ord + Clone, V: PartialEq + Clone>(
+    old: &'a im::OrdMap<K, V>,
+    new: &'a im::OrdMap<K, V>,
+) -> impl Iterator<Item = &'a K> {
+    use im::ordmap::DiffItem::{Add, Remove, Update};
+    old.diff(new).map(|(Add(key, _) | Remove(key, _) | Update { new: (key, _), .. })| key)
+}

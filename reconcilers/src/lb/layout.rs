@@ -1,0 +1,146 @@
+//! How a row's `external_ids` and `ip_port_mappings` are spelled. Neutron and ovn-octavia-provider read
+//! them too, so this is a fixed format.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::Map;
+use super::octavia::Common;
+
+pub const ENABLED: &str = "enabled";
+pub const VIP: &str = "neutron:vip";
+pub const VIP_PORT: &str = "neutron:vip_port_id";
+pub const VIP_FIP: &str = "neutron:vip_fip";
+pub const ADDITIONAL_VIPS: &str = "neutron:additional_vips";
+pub const ADDITIONAL_PORTS: &str = "neutron:additional_vip_port_ids";
+pub const ADDITIONAL_FIPS: &str = "neutron:additional_vip_fips";
+pub const MEMBER_STATUS: &str = "neutron:member_status";
+pub const MONITORS: &str = "octavia:healthmonitors";
+pub const SWITCHES: &str = "ls_refs";
+pub const ROUTERS: &str = "lr_ref";
+pub const LISTENER: &str = "listener_";
+pub const POOL: &str = "pool_";
+pub const DISABLED: &str = ":D";
+
+pub const CHECK_MONITOR: &str = "octavia:healthmonitor";
+pub const CHECK_POOL: &str = "octavia:pool_id";
+pub const CHECK_VIP: &str = "octavia:vip";
+
+/// One entry of a pool's value.
+pub struct Listed<'a> {
+    pub id: &'a str,
+    pub address: &'a str,
+    pub port: &'a str,
+    pub subnet: &'a str,
+}
+
+/// An id as OpenStack writes it, and in no other spelling.
+pub fn id(text: &str) -> Option<Uuid> {
+    text.parse().ok().filter(|id: &Uuid| id.to_string() == text)
+}
+
+pub fn address(text: &str) -> Option<IpAddr> {
+    text.trim_start_matches('[').trim_end_matches(']').parse().ok()
+}
+
+pub fn bracketed(address: IpAddr) -> String {
+    if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
+}
+
+/// The switch port and the probe source of an `ip_port_mappings` value.
+pub fn mapping(value: &str) -> Option<(&str, IpAddr)> {
+    let (port, source) = value.split_once(':')?;
+    Some((port, address(source)?))
+}
+
+pub fn key(prefix: &str, object: &Common) -> String {
+    format!("{prefix}{}{}", object.id, if object.admin_state_up { "" } else { DISABLED })
+}
+
+pub fn list<'a>(ids: &'a Map, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    ids.get(key).into_iter().flat_map(|value| value.split(',')).filter(|entry| !entry.is_empty())
+}
+
+pub fn members<'a>(ids: &'a Map, pool_key: &str) -> impl Iterator<Item = Listed<'a>> + use<'a> {
+    list(ids, pool_key).filter_map(|entry| {
+        let mut parts = entry.split('_').skip(1);
+        let id = parts.next()?;
+        let (address, port) = parts.next()?.rsplit_once(':')?;
+        Some(Listed { id, address, port, subnet: parts.next().unwrap_or_default() })
+    })
+}
+
+pub fn all_members(ids: &Map) -> impl Iterator<Item = Listed<'_>> {
+    ids.keys().filter(|key| key.starts_with(POOL)).flat_map(|key| members(ids, key))
+}
+
+pub fn json(ids: &Map, key: &str) -> Option<Value> {
+    serde_json::from_str(ids.get(key)?).ok()
+}
+
+/// Sorts `items` into the order that their names have in `before`. New ones keep their order, at the end.
+pub fn keep_order<'a, T>(
+    items: &mut [T],
+    before: impl Iterator<Item = &'a str>,
+    name: impl Fn(&T) -> String,
+) {
+    let places: BTreeMap<_, _> = before.zip(0..).collect();
+    items.sort_by_cached_key(|item| places.get(name(item).as_str()).copied().unwrap_or(usize::MAX));
+}
+
+/// Builds `external_ids` on top of the old ones: a value that means the same keeps its text, and keys
+/// of other software stay.
+pub struct Writer<'a> {
+    pub old: &'a Map,
+    pub new: Map,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(old: &'a Map) -> Self {
+        let mut new = old.clone();
+        new.retain(|key, _| !key.starts_with(LISTENER) && !key.starts_with(POOL));
+        Self { old, new }
+    }
+
+    pub fn text(&mut self, key: &str, value: impl ToString) {
+        self.new.insert(key.to_owned(), value.to_string());
+    }
+
+    /// A comma-joined list in the order given, or no key if it is empty.
+    pub fn list(&mut self, key: &str, entries: impl IntoIterator<Item = impl ToString>) {
+        let entries: Vec<_> = entries.into_iter().map(|entry| entry.to_string()).collect();
+        if !entries.is_empty() {
+            self.text(key, entries.join(","));
+        } else if list(self.old, key).next().is_some() {
+            self.new.remove(key);
+        }
+    }
+
+    /// A comma-joined list whose order has no meaning.
+    pub fn set(&mut self, key: &str, entries: impl IntoIterator<Item = impl ToString>) {
+        let mut entries: Vec<_> = entries.into_iter().map(|entry| entry.to_string()).collect();
+        keep_order(&mut entries, list(self.old, key), String::clone);
+        self.list(key, entries);
+    }
+
+    /// A JSON object or array, or no key if it is empty.
+    pub fn json(&mut self, key: &str, value: Value) {
+        if json(self.old, key).as_ref() == Some(&value) {
+            return;
+        }
+        let (open, parts, close): (_, Vec<_>, _) = match &value {
+            Value::Object(map) => {
+                ('{', map.iter().map(|(k, v)| format!("{}: {v}", Value::from(&**k))).collect(), '}')
+            }
+            other => ('[', other.as_array().into_iter().flatten().map(Value::to_string).collect(), ']'),
+        };
+        if parts.is_empty() {
+            self.new.remove(key);
+        } else {
+            self.text(key, format_args!("{open}{}{close}", parts.join(", ")));
+        }
+    }
+}

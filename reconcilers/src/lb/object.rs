@@ -1,0 +1,253 @@
+//! The objects that make up a load balancer, with their keys and what satisfies each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{DatapathKind, Kind, Operating, Port, Protocol, Provisioning, layout};
+use crate::plan::{Fit, Object};
+
+pub type Map = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum LbObject {
+    /// Something that must be known first. It is never observed, so whatever needs it waits.
+    Input {
+        balancer: Uuid,
+        name: &'static str,
+        why: String,
+    },
+    Port(Port),
+    Row(Row),
+    Check(Check),
+    Attachment(Attachment),
+    Nat(Nat),
+    /// A request that Neutron work out a floating IP's NAT row again.
+    Refresh {
+        floating_ip: Uuid,
+        address: Arc<str>,
+    },
+    Status(Status),
+}
+
+/// Which `Load_Balancer` row. A row keeps its UUID when its protocol changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Slot {
+    Existing(Uuid),
+    New(Option<Protocol>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub balancer: Uuid,
+    pub slot: Slot,
+    pub protocol: Option<Protocol>,
+    pub vips: Map,
+    pub selection_fields: BTreeSet<String>,
+    pub options: Map,
+    pub external_ids: Map,
+    pub ip_port_mappings: Map,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Check {
+    pub balancer: Uuid,
+    pub slot: Slot,
+    /// Known only of one that is observed.
+    pub uuid: Option<Uuid>,
+    pub vip: String,
+    pub options: Map,
+    pub external_ids: Map,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Attachment {
+    pub balancer: Uuid,
+    pub slot: Slot,
+    pub protocol: Option<Protocol>,
+    pub to: DatapathKind,
+    pub datapath: Uuid,
+    pub name: Arc<str>,
+}
+
+/// The NAT row of a member's floating IP.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Nat {
+    pub uuid: Uuid,
+    pub address: Arc<str>,
+    pub centralised: bool,
+}
+
+/// A desired status leaves alone what is `None`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Status {
+    pub balancer: Uuid,
+    pub of: Kind,
+    pub id: Uuid,
+    pub provisioning: Option<Provisioning>,
+    pub operating: Option<Operating>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Input(Uuid, &'static str),
+    Port(Result<Uuid, String>),
+    Row(Uuid, Slot),
+    Check { balancer: Uuid, slot: Slot, monitor: String, vip: String },
+    Attachment(Uuid, Slot, DatapathKind, Arc<str>, Uuid),
+    Nat(Uuid),
+    Refresh(Uuid),
+    Status(Uuid, Kind, Uuid),
+}
+
+impl Check {
+    fn id(&self, key: &str) -> &str {
+        self.external_ids.get(key).map_or("", String::as_str)
+    }
+
+    /// The address and port that it guards, or only the address while the pool has no listener.
+    fn front(&self) -> &str {
+        if self.vip.is_empty() { self.id(layout::CHECK_VIP) } else { &self.vip }
+    }
+}
+
+impl Object for LbObject {
+    type Key = Key;
+
+    fn key(&self) -> Key {
+        match self {
+            Self::Input { balancer, name, .. } => Key::Input(*balancer, name),
+            Self::Port(port) => Key::Port(port.id.ok_or_else(|| port.name.clone())),
+            Self::Row(row) => Key::Row(row.balancer, row.slot),
+            Self::Check(check) => Key::Check {
+                balancer: check.balancer,
+                slot: check.slot,
+                monitor: check.id(layout::CHECK_MONITOR).to_owned(),
+                vip: check.front().to_owned(),
+            },
+            Self::Attachment(a) => Key::Attachment(a.balancer, a.slot, a.to, a.name.clone(), a.datapath),
+            Self::Nat(nat) => Key::Nat(nat.uuid),
+            Self::Refresh { floating_ip, .. } => Key::Refresh(*floating_ip),
+            Self::Status(status) => Key::Status(status.balancer, status.of, status.id),
+        }
+    }
+
+    fn fit(&self, observed: &Self) -> Fit {
+        let within =
+            |wanted: &Map, found: &Map| wanted.iter().all(|(key, value)| found.get(key) == Some(value));
+        Fit::update_unless(match (self, observed) {
+            (Self::Check(wanted), Self::Check(found)) => {
+                wanted.vip == found.vip
+                    && within(&wanted.options, &found.options)
+                    && within(&wanted.external_ids, &found.external_ids)
+            }
+            (Self::Status(wanted), Self::Status(found)) => {
+                wanted.provisioning.is_none_or(|status| found.provisioning == Some(status))
+                    && wanted.operating.is_none_or(|status| found.operating == Some(status))
+            }
+            _ => self == observed,
+        })
+    }
+
+    fn awaited(&self) -> Option<String> {
+        if let Self::Input { why, .. } = self { Some(why.clone()) } else { None }
+    }
+
+    fn difference(&self, observed: &Self) -> Option<String> {
+        match (self, observed) {
+            (Self::Row(new), Self::Row(old)) => {
+                Some(format!("{}: {}", RowName(new.protocol), differences(&old.cells(), &new.cells())))
+            }
+            (Self::Status(_), Self::Status(old)) => Some(format!("{self}  (was: {})", old.words())),
+            _ => None,
+        }
+    }
+}
+
+impl Row {
+    /// Every value of the row, under the name that `ovn-nbctl get` takes.
+    pub fn cells(&self) -> Map {
+        let maps = [
+            ("vips", &self.vips),
+            ("options", &self.options),
+            ("external_ids", &self.external_ids),
+            ("ip_port_mappings", &self.ip_port_mappings),
+        ];
+        let entries = maps.into_iter().flat_map(|(column, map)| {
+            map.iter().map(move |(key, value)| (format!("{column}:{key}"), value.clone()))
+        });
+        let fields = Vec::from_iter(self.selection_fields.iter().map(String::as_str)).join(",");
+        let protocol = self.protocol.map(|protocol| ("protocol".to_owned(), protocol.column()));
+        entries.chain(protocol).chain([("selection_fields".to_owned(), fields)]).collect()
+    }
+}
+
+fn differences(old: &Map, new: &Map) -> String {
+    let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+    let changed = names.into_iter().filter_map(|name| match (old.get(name), new.get(name)) {
+        (Some(old), Some(new)) if old != new => Some(format!("set {name}={new} (was {old})")),
+        (None, Some(new)) => Some(format!("set {name}={new}")),
+        (Some(old), None) => Some(format!("drop {name}={old}")),
+        _ => None,
+    });
+    changed.collect::<Vec<_>>().join("; ")
+}
+
+impl Status {
+    fn words(&self) -> String {
+        let words = [self.provisioning.map(|s| s.to_string()), self.operating.map(|s| s.to_string())];
+        words.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+struct RowName(Option<Protocol>);
+
+impl fmt::Display for RowName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            Some(protocol) => write!(f, "row for {protocol}"),
+            None => f.write_str("row without protocol"),
+        }
+    }
+}
+
+impl fmt::Display for LbObject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Input { name, .. } => f.write_str(name),
+            Self::Port(port) => {
+                write!(f, "port {}", port.name)?;
+                port.fixed_ips.iter().filter_map(|ip| ip.ip_address).try_for_each(|ip| write!(f, " {ip}"))?;
+                write!(f, ", owner {:?}, device {:?}", port.device_owner, port.device_id)
+            }
+            Self::Row(row) => {
+                write!(f, "{}", RowName(row.protocol))?;
+                if row.vips.is_empty() {
+                    return f.write_str(", serving nothing");
+                }
+                row.vips.iter().try_for_each(|(front, backends)| write!(f, ", {front} to {backends}"))
+            }
+            Self::Check(check) => {
+                write!(f, "health check of {}", check.front())?;
+                check.options.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
+            }
+            Self::Attachment(Attachment { protocol, to, name, .. }) => {
+                let kind = if *to == DatapathKind::Router { "router" } else { "switch" };
+                write!(f, "attachment of the {} to {kind} {name}", RowName(*protocol))
+            }
+            Self::Nat(Nat { address, centralised, .. }) => {
+                let mode = if *centralised { "centralised" } else { "distributed" };
+                write!(f, "floating IP {address} of a member, {mode}")
+            }
+            Self::Refresh { address, .. } => {
+                write!(f, "request that Neutron distribute floating IP {address}")
+            }
+            Self::Status(status) => write!(f, "status of {} {}: {}", status.of, status.id, status.words()),
+        }
+    }
+}

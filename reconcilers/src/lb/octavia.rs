@@ -1,0 +1,302 @@
+//! A load balancer and its children, as Octavia's API shows them.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// Declares an enum whose variants Octavia spells as the given words.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $word:literal),* $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $name {
+            $($(#[$attribute])* #[serde(rename = $word)] $variant),*
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $word),* })
+            }
+        }
+    };
+}
+
+words!(Provisioning {
+    Active = "ACTIVE",
+    PendingCreate = "PENDING_CREATE",
+    PendingUpdate = "PENDING_UPDATE",
+    PendingDelete = "PENDING_DELETE",
+    Deleted = "DELETED",
+    Error = "ERROR",
+});
+
+words!(Operating {
+    Online = "ONLINE",
+    Offline = "OFFLINE",
+    Degraded = "DEGRADED",
+    Draining = "DRAINING",
+    NoMonitor = "NO_MONITOR",
+    Error = "ERROR",
+});
+
+words!(Protocol {
+    Tcp = "TCP",
+    Udp = "UDP",
+    Sctp = "SCTP",
+    #[serde(other)]
+    Unsupported = "UNSUPPORTED",
+});
+
+words!(
+    /// In the order in which Octavia applies a report.
+    Kind {
+        Member = "member",
+        Monitor = "healthmonitor",
+        Pool = "pool",
+        Listener = "listener",
+        Balancer = "loadbalancer",
+    }
+);
+
+impl Provisioning {
+    pub const PENDING: [Self; 3] = [Self::PendingCreate, Self::PendingUpdate, Self::PendingDelete];
+
+    pub fn is_pending(self) -> bool {
+        Self::PENDING.contains(&self)
+    }
+}
+
+impl Protocol {
+    /// OVN's spelling.
+    pub fn column(self) -> String {
+        self.to_string().to_lowercase()
+    }
+
+    pub fn from_column(text: &str) -> Self {
+        match text {
+            "tcp" => Self::Tcp,
+            "udp" => Self::Udp,
+            "sctp" => Self::Sctp,
+            _ => Self::Unsupported,
+        }
+    }
+}
+
+/// What every Octavia object has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Common {
+    pub id: Uuid,
+    pub admin_state_up: bool,
+    pub provisioning_status: Provisioning,
+    pub operating_status: Operating,
+    /// ISO 8601 in UTC, so text order is time order.
+    pub created_at: Option<String>,
+}
+
+impl Common {
+    pub fn is_leaving(&self) -> bool {
+        matches!(self.provisioning_status, Provisioning::PendingDelete | Provisioning::Deleted)
+    }
+
+    pub fn seniority(&self) -> (Option<&str>, Uuid) {
+        (self.created_at.as_deref(), self.id)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    pub id: Uuid,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Balancer {
+    #[serde(flatten)]
+    pub common: Common,
+    pub provider: String,
+    pub updated_at: Option<String>,
+    pub vip_address: Option<IpAddr>,
+    pub vip_port_id: Option<Uuid>,
+    pub vip_subnet_id: Option<Uuid>,
+    pub vip_network_id: Option<Uuid>,
+    #[serde(default)]
+    pub additional_vips: Vec<AdditionalVip>,
+    pub listeners: Vec<Reference>,
+    pub pools: Vec<Reference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AdditionalVip {
+    pub subnet_id: Uuid,
+    pub ip_address: Option<IpAddr>,
+    pub port_id: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Listener {
+    #[serde(flatten)]
+    pub common: Common,
+    pub protocol: Protocol,
+    pub protocol_port: u16,
+    pub default_pool_id: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pool {
+    #[serde(flatten)]
+    pub common: Common,
+    pub protocol: Protocol,
+    pub lb_algorithm: String,
+    pub session_persistence: Option<Persistence>,
+    pub healthmonitor_id: Option<Uuid>,
+    pub members: Vec<Reference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Persistence {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub persistence_timeout: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    #[serde(flatten)]
+    pub common: Common,
+    pub address: IpAddr,
+    pub protocol_port: u16,
+    pub subnet_id: Option<Uuid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Monitor {
+    #[serde(flatten)]
+    pub common: Common,
+    pub delay: i64,
+    pub timeout: i64,
+    pub max_retries: i64,
+    pub max_retries_down: i64,
+}
+
+/// One load balancer with every child that it names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tree {
+    pub balancer: Balancer,
+    pub listeners: Vec<Listener>,
+    pub pools: Vec<Branch>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Branch {
+    pub pool: Pool,
+    pub members: Vec<Member>,
+    pub monitor: Option<Monitor>,
+}
+
+impl Tree {
+    /// Follows the references of `balancer` through `find`, which gives an object as the API does.
+    /// A child that is named and not found is an error: a list that was cut short must not read as
+    /// a deletion.
+    pub fn assemble<'a>(
+        balancer: Balancer,
+        find: impl Fn(Kind, Uuid) -> Option<&'a serde_json::Value>,
+    ) -> Result<Self, String> {
+        fn parse<T: serde::de::DeserializeOwned>(
+            find: &dyn Fn(Kind, Uuid) -> Option<serde_json::Value>,
+            kind: Kind,
+            id: Uuid,
+        ) -> Result<T, String> {
+            let found =
+                find(kind, id).ok_or_else(|| format!("Octavia names {kind} {id} but did not list it"))?;
+            T::deserialize(found).map_err(|error| format!("Octavia's {kind} {id} is malformed: {error}"))
+        }
+        let find = &|kind, id| find(kind, id).cloned();
+        let branch = |reference: &Reference| {
+            let pool: Pool = parse(find, Kind::Pool, reference.id)?;
+            let members = pool.members.iter().map(|member| parse(find, Kind::Member, member.id));
+            let mut members = members.collect::<Result<Vec<Member>, _>>()?;
+            members.sort_by(|a, b| a.common.seniority().cmp(&b.common.seniority()));
+            let monitor = pool.healthmonitor_id.map(|id| parse(find, Kind::Monitor, id)).transpose()?;
+            Ok(Branch { pool, members, monitor })
+        };
+        let mut pools = balancer.pools.iter().map(branch).collect::<Result<Vec<_>, String>>()?;
+        pools.sort_by(|a, b| a.pool.common.seniority().cmp(&b.pool.common.seniority()));
+        let listeners = balancer.listeners.iter().map(|listener| parse(find, Kind::Listener, listener.id));
+        let mut listeners = listeners.collect::<Result<Vec<Listener>, _>>()?;
+        listeners.sort_by(|a, b| a.common.seniority().cmp(&b.common.seniority()));
+        Ok(Self { balancer, listeners, pools })
+    }
+
+    pub fn id(&self) -> Uuid {
+        self.balancer.common.id
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = (Kind, &Common)> {
+        let branches = self.pools.iter().flat_map(|branch| {
+            (branch.members.iter().map(|member| (Kind::Member, &member.common)))
+                .chain(branch.monitor.iter().map(|monitor| (Kind::Monitor, &monitor.common)))
+                .chain([(Kind::Pool, &branch.pool.common)])
+        });
+        let listeners = self.listeners.iter().map(|listener| (Kind::Listener, &listener.common));
+        branches.chain(listeners).chain([(Kind::Balancer, &self.balancer.common)])
+    }
+
+    /// Whether Octavia waits for a report on any object.
+    pub fn is_pending(&self) -> bool {
+        self.objects().any(|(_, object)| object.provisioning_status.is_pending())
+    }
+
+    /// What is to remain: the tree less whatever is being deleted, or is under something that is.
+    pub fn remaining(&self) -> Option<Self> {
+        if self.balancer.common.is_leaving() {
+            return None;
+        }
+        let mut tree = self.clone();
+        tree.listeners.retain(|listener| !listener.common.is_leaving());
+        tree.pools.retain(|branch| !branch.pool.common.is_leaving());
+        for branch in &mut tree.pools {
+            branch.members.retain(|member| !member.common.is_leaving());
+            branch.monitor.take_if(|monitor| monitor.common.is_leaving());
+        }
+        for listener in &mut tree.listeners {
+            listener.default_pool_id.take_if(|id| !tree.pools.iter().any(|b| b.pool.common.id == *id));
+        }
+        Some(tree)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.pools.iter().flat_map(|branch| &branch.members)
+    }
+
+    pub fn subnet_of(&self, member: &Member) -> Option<Uuid> {
+        member.subnet_id.or(self.balancer.vip_subnet_id)
+    }
+
+    pub fn vip_subnets(&self) -> impl Iterator<Item = Uuid> {
+        let additional = self.balancer.additional_vips.iter().map(|vip| vip.subnet_id);
+        self.balancer.vip_subnet_id.into_iter().chain(additional)
+    }
+
+    pub fn vip_ports(&self) -> impl Iterator<Item = Uuid> {
+        let additional = self.balancer.additional_vips.iter().filter_map(|vip| vip.port_id);
+        self.balancer.vip_port_id.into_iter().chain(additional)
+    }
+
+    pub fn subnets(&self) -> BTreeSet<Uuid> {
+        self.vip_subnets().chain(self.members().filter_map(|member| member.subnet_id)).collect()
+    }
+
+    /// The subnets on which a monitor's source port may have to be made or removed.
+    pub fn monitored_subnets(&self) -> BTreeSet<Uuid> {
+        let monitored = self.pools.iter().filter(|branch| branch.monitor.is_some());
+        monitored.flat_map(|branch| &branch.members).filter_map(|member| self.subnet_of(member)).collect()
+    }
+}
+
+impl Branch {
+    pub fn enabled_monitor(&self) -> Option<&Monitor> {
+        self.monitor.as_ref().filter(|monitor| monitor.common.admin_state_up)
+    }
+}

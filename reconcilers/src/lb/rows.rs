@@ -1,0 +1,214 @@
+//! The `Load_Balancer` rows of a load balancer: one for each protocol, with its checks and attachments.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::attachments::{Reach, reach};
+use super::health::{Health, checks};
+use super::layout::{self, Writer};
+use super::octavia::Branch;
+use super::stored::{Datapath, Stored};
+use super::{Attachment, Check, Draft, Inputs, Key, LbObject, Map, Protocol, Row, Slot, Tree, vips};
+
+const AFFINITY: &str = "affinity_timeout";
+const DEFAULT_AFFINITY: i64 = 360;
+const LONGEST_AFFINITY: i64 = 65535;
+
+impl Draft<'_> {
+    /// Gives the keys of the rows.
+    pub(super) fn rows(&mut self, tree: &Tree, health: &Health, needs: &[Key]) -> Vec<Key> {
+        let slots = slots(self.inputs, tree);
+        slots.into_iter().map(|(protocol, old)| self.row(tree, health, protocol, old, needs)).collect()
+    }
+
+    fn row(
+        &mut self,
+        tree: &Tree,
+        health: &Health,
+        protocol: Option<Protocol>,
+        old: Option<&Stored>,
+        needs: &[Key],
+    ) -> Key {
+        let inputs = self.inputs;
+        let (balancer, slot) = (tree.id(), old.map_or(Slot::New(protocol), |old| old.row.slot));
+        let pools: Vec<_> =
+            tree.pools.iter().filter(|branch| Some(branch.pool.protocol) == protocol).collect();
+        let members: Vec<_> = pools.iter().flat_map(|branch| &branch.members).collect();
+        let reach = reach(inputs, tree, &members);
+
+        let none = Map::new();
+        let mut ids = Writer::new(old.map_or(&none, |old| &old.row.external_ids));
+        write_fronts(&mut ids, inputs, tree);
+        write_children(&mut ids, tree, health, protocol, &pools);
+        write_reach(&mut ids, &reach);
+
+        let mut options = old.map(|old| old.row.options.clone()).unwrap_or_default();
+        options.remove(AFFINITY);
+        options.extend(self.affinity(&pools).map(|seconds| (AFFINITY.to_owned(), seconds.to_string())));
+        // Reversed, so that the oldest of the members that share an address decides.
+        let mappings = members.iter().rev().filter_map(|member| {
+            Some((layout::bracketed(member.address), health.mappings.get(&member.common.id)?.clone()))
+        });
+        let row = Row {
+            balancer,
+            slot,
+            protocol,
+            vips: vips(&ids.new),
+            selection_fields: self.selection_fields(&pools),
+            options,
+            external_ids: ids.new,
+            ip_port_mappings: mappings.collect(),
+        };
+
+        let monitored = pools.iter().filter_map(|branch| Some((branch, health.monitor(branch)?)));
+        let checks: Vec<_> =
+            monitored.flat_map(|(branch, monitor)| checks(tree, branch, monitor, &row)).collect();
+        let key = self.want(LbObject::Row(row), needs);
+        let needs = [needs, std::slice::from_ref(&key)].concat();
+        let attachment = |to: &Datapath| {
+            let (datapath, name) = (to.uuid, to.name.clone());
+            LbObject::Attachment(Attachment { balancer, slot, protocol, to: to.kind, datapath, name })
+        };
+        for part in
+            checks.into_iter().map(LbObject::Check).chain(reach.datapaths.into_values().map(attachment))
+        {
+            self.want(part, &needs);
+        }
+
+        // A row that is removed takes these with it, so they are observed only for one that stays.
+        let nb = &inputs.nb.rows;
+        old.iter().flat_map(|old| nb.attached(old.uuid)).for_each(|to| self.observe(attachment(to)));
+        for (uuid, found) in
+            old.iter().flat_map(|old| &old.checks).filter_map(|u| Some((*u, nb.checks.get(u)?)))
+        {
+            let (vip, options, external_ids) =
+                (found.vip.clone(), found.options.clone(), found.external_ids.clone());
+            self.observe(LbObject::Check(Check {
+                balancer,
+                slot,
+                uuid: Some(uuid),
+                vip,
+                options,
+                external_ids,
+            }));
+        }
+        key
+    }
+
+    fn selection_fields(&mut self, pools: &[&Branch]) -> BTreeSet<String> {
+        let newest = pools.last().map(|branch| &branch.pool);
+        if let Some(newest) = newest.filter(|n| pools.iter().any(|b| b.pool.lb_algorithm != n.lb_algorithm)) {
+            self.notice(format_args!(
+                "its {} pools differ in algorithm, and OVN has one for all: {}, of the newest pool {}",
+                newest.protocol, newest.lb_algorithm, newest.common.id
+            ));
+        }
+        let by_address = newest.is_some_and(|pool| pool.lb_algorithm == "SOURCE_IP");
+        let fields = ["ip_src", "ip_dst", "tp_src", "tp_dst"].into_iter();
+        fields.take(if by_address { 2 } else { 4 }).map(str::to_owned).collect()
+    }
+
+    fn affinity(&mut self, pools: &[&Branch]) -> Option<i64> {
+        let timeout = |branch: &&Branch| {
+            let persistence = branch.pool.session_persistence.as_ref().filter(|p| p.kind == "SOURCE_IP")?;
+            Some(persistence.persistence_timeout.unwrap_or(DEFAULT_AFFINITY).clamp(0, LONGEST_AFFINITY))
+        };
+        let longest = pools.iter().filter_map(timeout).max()?;
+        if let Some(other) = pools.iter().find(|branch| timeout(branch) != Some(longest)) {
+            self.notice(format_args!(
+                "its {} pools differ in session persistence, and OVN has one for all: {longest} seconds",
+                other.pool.protocol
+            ));
+        }
+        Some(longest)
+    }
+}
+
+/// The protocols in use, each with the row that serves it. A row whose protocol is not in use is
+/// taken over before a new one is made, so the first row lives as long as its load balancer.
+fn slots<'a>(inputs: &'a Inputs, tree: &Tree) -> Vec<(Option<Protocol>, Option<&'a Stored>)> {
+    let used = tree.listeners.iter().map(|l| l.protocol).chain(tree.pools.iter().map(|b| b.pool.protocol));
+    let mut protocols: BTreeSet<_> = used.filter(|used| *used != Protocol::Unsupported).map(Some).collect();
+    if protocols.is_empty() {
+        protocols.insert(None);
+    }
+    let mut spare: Vec<_> = inputs.nb.rows.rows_of(tree.id()).collect();
+    spare.sort_by_key(|stored| std::cmp::Reverse(stored.row.vips.len()));
+    let mut slots: Vec<_> = (protocols.into_iter())
+        .map(|protocol| {
+            let at = spare.iter().position(|stored| stored.row.protocol == protocol);
+            (protocol, at.map(|at| spare.remove(at)))
+        })
+        .collect();
+    for ((_, slot), stored) in slots.iter_mut().filter(|(_, slot)| slot.is_none()).zip(spare) {
+        *slot = Some(stored);
+    }
+    slots
+}
+
+fn write_fronts(ids: &mut Writer, inputs: &Inputs, tree: &Tree) {
+    let balancer = &tree.balancer;
+    ids.text(layout::ENABLED, if balancer.common.admin_state_up { "True" } else { "False" });
+    if let (Some(address), Some(port)) = (balancer.vip_address, balancer.vip_port_id) {
+        ids.text(layout::VIP, address);
+        ids.text(layout::VIP_PORT, port);
+    }
+    let mut additional: Vec<_> =
+        balancer.additional_vips.iter().filter_map(|v| v.ip_address.zip(v.port_id)).collect();
+    // The ports are numbered in the order of the request, which Octavia does not keep.
+    additional.sort_by_key(|(_, port)| inputs.cloud.vip_port(tree.id(), *port).map(|port| &port.name));
+    layout::keep_order(&mut additional, layout::list(ids.old, layout::ADDITIONAL_VIPS), |(ip, _)| {
+        ip.to_string()
+    });
+    ids.list(layout::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
+    ids.list(layout::ADDITIONAL_PORTS, additional.iter().map(|(_, port)| port));
+
+    let floating_ip = |port| layout::address(inputs.nb.rows.port(port)?.floating_ip.as_ref()?);
+    ids.list(layout::VIP_FIP, balancer.vip_port_id.and_then(floating_ip));
+    ids.set(layout::ADDITIONAL_FIPS, additional.iter().filter_map(|(_, port)| floating_ip(*port)));
+}
+
+fn write_children(
+    ids: &mut Writer,
+    tree: &Tree,
+    health: &Health,
+    protocol: Option<Protocol>,
+    pools: &[&Branch],
+) {
+    for listener in tree.listeners.iter().filter(|listener| Some(listener.protocol) == protocol) {
+        let pool = listener.default_pool_id.map(|id| format!("{}{id}", layout::POOL)).unwrap_or_default();
+        ids.text(
+            &layout::key(layout::LISTENER, &listener.common),
+            format_args!("{}:{pool}", listener.protocol_port),
+        );
+    }
+    for Branch { pool, members, .. } in pools {
+        let keys = ["", layout::DISABLED].map(|suffix| format!("{}{}{suffix}", layout::POOL, pool.common.id));
+        let before = keys.iter().flat_map(|key| layout::members(ids.old, key)).map(|member| member.id);
+        let mut members: Vec<_> = members.iter().collect();
+        layout::keep_order(&mut members, before, |member| member.common.id.to_string());
+        let entries = members.iter().map(|member| {
+            let subnet = tree.subnet_of(member).unwrap_or_default();
+            format!("member_{}_{}:{}_{subnet}", member.common.id, member.address, member.protocol_port)
+        });
+        ids.text(&layout::key(layout::POOL, &pool.common), entries.collect::<Vec<_>>().join(","));
+    }
+
+    let members = pools.iter().flat_map(|branch| &branch.members).map(|member| member.common.id);
+    let statuses = members.filter_map(|id| Some((id.to_string(), json!(health.members.get(&id)?.0?))));
+    ids.json(layout::MEMBER_STATUS, Value::Object(statuses.collect()));
+
+    let mut monitors: Vec<_> =
+        pools.iter().filter_map(|branch| Some(&branch.monitor.as_ref()?.common)).collect();
+    monitors.sort_by_key(|monitor| monitor.seniority());
+    let before = layout::json(ids.old, layout::MONITORS).unwrap_or_default();
+    let before = before.as_array().into_iter().flatten().filter_map(Value::as_str);
+    layout::keep_order(&mut monitors, before, |monitor| monitor.id.to_string());
+    ids.json(layout::MONITORS, monitors.iter().map(|monitor| monitor.id.to_string()).collect());
+}
+
+fn write_reach(ids: &mut Writer, reach: &Reach) {
+    ids.json(layout::SWITCHES, json!(reach.switch_counts));
+    ids.set(layout::ROUTERS, &reach.routers);
+}

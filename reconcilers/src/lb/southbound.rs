@@ -1,0 +1,68 @@
+//! The results of OVN's health checks.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use im::OrdMap;
+use uuid::Uuid;
+
+use super::index::Index;
+use super::{Protocol, layout};
+use crate::db::{Column, Layout, Replica, Row, Table};
+
+/// A backend as OVN probes it. Load balancers that share one share its result.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Target {
+    pub switch_port: Arc<str>,
+    pub address: IpAddr,
+    pub port: u16,
+    pub protocol: Protocol,
+}
+
+/// Only failures are kept: a backend that has not been probed yet gets traffic, like one that answers.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Southbound {
+    targets: OrdMap<Uuid, Target>,
+    pub(super) failing: Index<Target>,
+}
+
+impl Replica for Southbound {
+    const LAYOUT: &'static Layout = &Layout {
+        database: "OVN_Southbound",
+        global: "SB_Global",
+        tables: &[Table {
+            name: "Service_Monitor",
+            columns: &[
+                Column::whole("type"),
+                Column::whole("logical_port"),
+                Column::whole("ip"),
+                Column::whole("port"),
+                Column::whole("protocol"),
+                Column::whole("status"),
+            ],
+        }],
+    };
+
+    fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
+        if let Some(old) = self.targets.remove(&uuid) {
+            self.failing.set(old, uuid, false);
+        }
+        if let Some(new) = row.filter(|_| table == "Service_Monitor").and_then(failure) {
+            self.targets.insert(uuid, new.clone());
+            self.failing.set(new, uuid, true);
+        }
+    }
+}
+
+fn failure(row: &Row) -> Option<Target> {
+    row.text("status").filter(|status| &***status != "online")?;
+    if row.text("type").is_some_and(|kind| &**kind != "load-balancer") {
+        return None;
+    }
+    Some(Target {
+        switch_port: row.text("logical_port")?.clone(),
+        address: layout::address(row.text("ip")?)?,
+        port: row.integer("port")?.try_into().ok()?,
+        protocol: row.text("protocol").map_or(Protocol::Tcp, |text| Protocol::from_column(text)),
+    })
+}

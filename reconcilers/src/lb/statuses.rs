@@ -1,0 +1,116 @@
+//! The statuses that Octavia should show once the rows and ports are right.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::Operating::{Degraded, Error, Offline, Online};
+use super::health::Health;
+use super::octavia::Common;
+use super::{Draft, Key, Kind, LbObject, Operating, Protocol, Provisioning, Status, Tree};
+
+impl Draft<'_> {
+    /// `served` is the part of `whole` that has rows.
+    pub(super) fn statuses(
+        &mut self,
+        whole: &Tree,
+        served: Option<&Tree>,
+        health: &Health,
+        has_port: bool,
+        mut needs: Vec<Key>,
+    ) {
+        let balancer = whole.id();
+        self.member_reasons.extend(health.members.iter().map(|(id, (_, why))| (*id, *why)));
+        if health.members.values().any(|(status, _)| status.is_none()) {
+            let why = format!(
+                "the southbound database is not known: {}",
+                self.inputs.sb.stale.as_deref().unwrap_or("")
+            );
+            needs.push(self.wait(balancer, "health of the members", why));
+        }
+        let failed = served.map(|tree| self.failures(tree, health)).unwrap_or_default();
+        let operating = served.map(|tree| operating(tree, health)).unwrap_or_default();
+        let remaining = whole.remaining();
+        let staying: BTreeSet<_> =
+            remaining.iter().flat_map(Tree::objects).map(|(_, object)| object.id).collect();
+        let is_locked = whole.balancer.common.provisioning_status.is_pending();
+
+        for (of, object) in whole.objects() {
+            let (id, now) = (object.id, object.provisioning_status);
+            let status = |provisioning, operating| {
+                LbObject::Status(Status { balancer, of, id, provisioning, operating })
+            };
+            self.observe(status(Some(now), Some(object.operating_status)));
+            let fails = served.is_none() || failed.contains_key(&id) || of == Kind::Balancer && !has_port;
+            // A provisioning status that is not asked for could unlock a request that has just begun.
+            let is_asked = now.is_pending() || now == Provisioning::Error && is_locked;
+            let wanted = match (is_asked, fails) {
+                _ if !staying.contains(&id) => status(Some(Provisioning::Deleted), None),
+                (true, true) => status(Some(Provisioning::Error), Some(Error)),
+                (true, false) => status(Some(Provisioning::Active), operating.get(&id).copied()),
+                (false, _) if now == Provisioning::Error && (fails || of == Kind::Balancer) => continue,
+                (false, _) if served.is_some() => status(None, operating.get(&id).copied()),
+                (false, _) if of == Kind::Balancer => status(None, Some(Error)),
+                (false, _) => continue,
+            };
+            self.want(wanted, &needs);
+        }
+    }
+
+    /// The children that cannot work, whatever is tried.
+    fn failures(&mut self, tree: &Tree, health: &Health) -> BTreeMap<Uuid, String> {
+        let mut failed = health.failed.clone();
+        let listeners = tree.listeners.iter().map(|listener| (listener.common.id, listener.protocol));
+        let pools = tree.pools.iter().map(|branch| (branch.pool.common.id, branch.pool.protocol));
+        for (id, _) in listeners.chain(pools).filter(|(_, protocol)| *protocol == Protocol::Unsupported) {
+            failed.insert(id, "OVN balances only TCP, UDP and SCTP".to_owned());
+        }
+        for member in tree.members() {
+            if let Some(subnet) = tree.subnet_of(member).filter(|id| self.inputs.cloud.subnet(*id).is_none())
+            {
+                failed.insert(member.common.id, format!("its subnet {subnet} no longer exists"));
+            }
+        }
+        for (kind, object) in tree.objects() {
+            failed
+                .get(&object.id)
+                .into_iter()
+                .for_each(|why| self.notice(format_args!("{kind} {}: {why}", object.id)));
+        }
+        failed
+    }
+}
+
+fn operating(tree: &Tree, health: &Health) -> BTreeMap<Uuid, Operating> {
+    let mut all: BTreeMap<_, _> =
+        health.members.iter().filter_map(|(id, (status, _))| Some((*id, (*status)?))).collect();
+    let unless_disabled =
+        |object: &Common, status| (object.id, if object.admin_state_up { status } else { Offline });
+    for branch in &tree.pools {
+        let id = branch.pool.common.id;
+        let enabled = || branch.members.iter().filter(|member| member.common.admin_state_up);
+        let failing = enabled().filter(|member| all.get(&member.common.id) == Some(&Error)).count();
+        let is_unused =
+            branch.members.is_empty() && !tree.listeners.iter().any(|l| l.default_pool_id == Some(id));
+        let status = match failing {
+            0 if is_unused => Offline,
+            0 => Online,
+            _ if failing == enabled().count() => Error,
+            _ => Degraded,
+        };
+        all.extend([unless_disabled(&branch.pool.common, status)]);
+        all.extend(branch.monitor.iter().map(|monitor| unless_disabled(&monitor.common, Online)));
+    }
+    let worst = |all: &BTreeMap<Uuid, Operating>, ids: &[Uuid]| {
+        [Error, Degraded]
+            .into_iter()
+            .find(|bad| ids.iter().any(|id| all.get(id) == Some(bad)))
+            .unwrap_or(Online)
+    };
+    for listener in &tree.listeners {
+        all.extend([unless_disabled(&listener.common, worst(&all, listener.default_pool_id.as_slice()))]);
+    }
+    let listeners: Vec<_> = tree.listeners.iter().map(|listener| listener.common.id).collect();
+    all.extend([unless_disabled(&tree.balancer.common, worst(&all, &listeners))]);
+    all
+}
