@@ -8,6 +8,7 @@
 //!
 //! `frame`, `schema`, `decode`, `store`, `op` and `cluster` touch no socket.
 
+mod bell;
 mod client;
 mod cluster;
 mod connection;
@@ -24,6 +25,7 @@ mod session;
 mod store;
 mod tls;
 
+pub use bell::Bell;
 pub use client::{Client, Status};
 pub use error::{Cause, Error, Result};
 pub use fetch::fetch;

@@ -1,0 +1,90 @@
+//! Converges once. The work is the leader's: this process if the lock is free, else whoever holds it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reconcilers::lb::{LbObject, plan_all};
+use reconcilers::plan::Plan;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::daemon::LOCK;
+use super::{Config, Daemon, State};
+
+/// How many audits in a row may leave no less to do. Removing a stray row takes two.
+const PATIENCE: u32 = 4;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Receives a line of text whenever there is something to tell.
+pub type Progress<'a> = &'a dyn Fn(&str);
+
+/// Gives the plan that is left, as read back from every source.
+pub async fn apply(config: Config, progress: Progress<'_>) -> Result<Plan<LbObject>> {
+    let daemon = Daemon::new(config, watch::Sender::new(State::default()))?;
+    daemon.nb.ready().await.context("cannot read the northbound database")?;
+    daemon.sb.ready().await.context("cannot read the southbound database")?;
+    tokio::select! {
+        biased;
+        never = daemon.run() => match never {},
+        left = supervise(&daemon, progress) => left,
+    }
+}
+
+async fn supervise(daemon: &Daemon, progress: Progress<'_>) -> Result<Plan<LbObject>> {
+    let (mut least, mut stalled, mut audits) = (usize::MAX, 0, 0);
+    loop {
+        let leads = daemon.nb.status().lock_held;
+        // A term begins with an audit of its own.
+        let heard = leads && audits == 0 || daemon.bell.ring().await.context("cannot reach the leader")?;
+        if leads && heard {
+            progress("Reading load balancers from Octavia and Neutron.");
+            audits = own_pass(daemon, audits, progress).await?;
+        } else if heard {
+            progress("Another process leads; it was asked to audit every load balancer.");
+        }
+        if !leads || stalled > 1 {
+            sleep(Duration::from_millis(500) * 2u32.pow(stalled)).await;
+        }
+
+        progress("Reading back.");
+        let nb = daemon.nb.ready().await.context("cannot read the northbound database")?;
+        let plan = plan_all(&daemon.inputs(daemon.apis.look(nb.rows.balancers()).await?));
+        let left = plan.actions.len() + plan.waiting.len() + plan.held.len();
+        (least, stalled) = if left < least { (left, 0) } else { (least, stalled + 1) };
+        if left > 0 && stalled == PATIENCE && !heard {
+            bail!(
+                "the lock {LOCK} is held by a process that does not answer; if it is ovn-octavia-provider's \
+                 agent, stop it"
+            );
+        } else if left == 0 || stalled == PATIENCE {
+            return Ok(plan);
+        }
+        progress(&format!("{left} changes are still to be made."));
+    }
+}
+
+/// Waits for an audit after the first `audits`, and for the passes that it starts. Gives the new count.
+async fn own_pass(daemon: &Daemon, audits: u64, progress: Progress<'_>) -> Result<u64> {
+    let (mut states, mut told) = (daemon.state.subscribe(), Instant::now());
+    loop {
+        let state = states.borrow_and_update().clone();
+        if !daemon.nb.status().lock_held {
+            return Ok(0);
+        }
+        if state.audits > audits {
+            if let Some(problem) = state.audit_problem {
+                bail!("{problem}");
+            }
+            let (all, done) = (state.balancers, state.balancers.saturating_sub(state.running));
+            if state.running == 0 || told.elapsed() >= PROGRESS_INTERVAL {
+                progress(&format!("{done} of {all} load balancers checked, {} changes made.", state.changes));
+                told = Instant::now();
+            }
+            if state.running == 0 {
+                state.pending.iter().for_each(|(id, pending)| progress(&format!("{id}: {}", pending.why)));
+                return Ok(state.audits);
+            }
+        }
+        states.changed().await?;
+    }
+}

@@ -1,0 +1,64 @@
+//! The periodic reading of everything, which finds what no poll or monitor can.
+
+use std::collections::BTreeSet;
+
+use reconcilers::lb::{Cloud, Intent, plan_one};
+use uuid::Uuid;
+
+use super::facts::Facts;
+use crate::openstack::Result;
+
+/// How many load balancers that Octavia does not know one audit may remove.
+const SWEEP_LIMIT: usize = 25;
+
+/// `suspects` are those that the previous audit did not find in Octavia. Gives this audit's.
+pub(super) async fn audit(
+    facts: &Facts<'_>,
+    suspects: &BTreeSet<Uuid>,
+    width: usize,
+) -> Result<BTreeSet<Uuid>> {
+    facts.touched.take();
+    let mut found = facts.daemon.apis.survey(facts.inputs().balancers().into_iter().collect(), width).await?;
+    keep_newer(&mut found, &facts.cloud.borrow(), &facts.touched.borrow());
+
+    let gone = found.balancers.iter().filter(|(_, intent)| matches!(intent, Intent::Gone { .. }));
+    let gone: BTreeSet<_> = gone.map(|(id, _)| *id).collect();
+    let mut trial = facts.daemon.inputs(found.clone());
+    let confirmed = gone.intersection(suspects).filter(|id| {
+        trial.cloud.balancers.insert(**id, Intent::Gone { confirmed: true });
+        !plan_one(&trial, **id).actions.is_empty()
+    });
+    found.balancers.extend(confirmed.take(SWEEP_LIMIT).map(|id| (*id, Intent::Gone { confirmed: true })));
+    facts.cloud.replace(found);
+    Ok(gone)
+}
+
+/// Puts back what passes have learned meanwhile, and what the audit could not read.
+fn keep_newer(found: &mut Cloud, known: &Cloud, touched: &BTreeSet<Uuid>) {
+    fn copy<T: Clone>(to: &mut im::OrdMap<Uuid, T>, from: &im::OrdMap<Uuid, T>, id: &Uuid) {
+        match from.get(id) {
+            Some(value) => to.insert(*id, value.clone()),
+            None => to.remove(id),
+        };
+    }
+    let unread = found
+        .balancers
+        .iter()
+        .filter(|(id, new)| matches!(new, Intent::Unknown(_)) && known.tree(**id).is_some());
+    let kept: Vec<_> = unread.map(|(id, _)| id).chain(touched).copied().collect();
+    for id in &kept {
+        copy(&mut found.balancers, &known.balancers, id);
+        copy(&mut found.vip_ports, &known.vip_ports, id);
+        copy(&mut found.monitor_ports, &known.monitor_ports, id);
+        copy(&mut found.refused, &known.refused, id);
+        for subnet in known.tree(*id).into_iter().flat_map(|tree| tree.subnets()) {
+            if !found.subnets.contains_key(&subnet) {
+                copy(&mut found.subnets, &known.subnets, &subnet);
+            }
+            if !found.monitor_ports.contains_key(&subnet) {
+                copy(&mut found.monitor_ports, &known.monitor_ports, &subnet);
+            }
+        }
+    }
+    found.refreshed = known.refreshed.clone();
+}

@@ -1,0 +1,86 @@
+//! The options that load balancers take from `octavia.conf`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::config::ini::{self, Ini};
+use crate::openstack::Account;
+use crate::ovsdb::{Options, Tls};
+
+/// The section of our own options. Octavia ignores it.
+const OWN: &str = "ovn_reconciler";
+
+/// Has no `Debug`, because it holds passwords.
+#[derive(Clone)]
+pub struct Config {
+    pub nb: Options,
+    pub sb: Options,
+    pub octavia: Account,
+    pub neutron: Account,
+    pub status_socket: PathBuf,
+    pub poll_interval: Duration,
+    pub audit_interval: Duration,
+    pub report_timeout: Duration,
+}
+
+impl Config {
+    /// Each path is a file or a directory of `*.conf` files. Later ones override earlier ones.
+    pub fn load(paths: &[PathBuf]) -> Result<Self> {
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut ini = Ini::new(variables);
+        for path in paths {
+            if path.is_dir() { ini.add_dir(path) } else { ini.add_file(path) }?;
+        }
+        Self::from_ini(&ini)
+    }
+
+    pub fn from_ini(ini: &Ini) -> Result<Self> {
+        let socket = ini.parsed("driver_agent", "status_socket_path")?;
+        Ok(Self {
+            nb: database(ini, "nb", 6641)?,
+            sb: database(ini, "sb", 6642)?,
+            octavia: Account::octavia(ini)?,
+            neutron: Account::neutron(ini)?,
+            status_socket: socket.unwrap_or_else(|| "/var/run/octavia/status.sock".into()),
+            poll_interval: seconds(ini, OWN, "poll_interval", 2)?,
+            audit_interval: seconds(ini, OWN, "audit_interval", 300)?,
+            report_timeout: seconds(ini, OWN, "report_timeout", 30)?,
+        })
+    }
+}
+
+fn seconds(ini: &Ini, section: &str, key: &str, default: u64) -> Result<Duration, ini::Error> {
+    let convert = |text: &str| {
+        let seconds = text.trim().parse().ok().filter(|seconds| (0.01..=1e7).contains(seconds));
+        seconds.map(Duration::from_secs_f64).ok_or("it must be a number of seconds from 0.01 to 10000000")
+    };
+    Ok(ini.get(section, key, convert)?.unwrap_or(Duration::from_secs(default)))
+}
+
+fn database(ini: &Ini, name: &str, port: u16) -> Result<Options> {
+    let remotes = ini.parsed("ovn", &format!("ovn_{name}_connection"))?;
+    let mut options = Options::new(remotes.map_or_else(|| format!("tcp:127.0.0.1:{port}").parse(), Ok)?);
+
+    // ovn-octavia-provider has one TLS setting for both, so files given for one database serve the other.
+    let file = |option: &str| -> Result<Option<PathBuf>, ini::Error> {
+        let mut given =
+            [name, "nb", "sb"].into_iter().map(|db| ini.parsed("ovn", &format!("ovn_{db}_{option}")));
+        given.find_map(Result::transpose).transpose()
+    };
+    if let (Some(private_key), Some(certificate), Some(ca_cert)) =
+        (file("private_key")?, file("certificate")?, file("ca_cert")?)
+    {
+        options.tls = Some(Tls { private_key, certificate, ca_cert });
+    }
+    options.timeout = seconds(ini, "ovn", "ovsdb_connection_timeout", 180)?;
+    if let Some(longest @ 1..) = ini.integer("ovn", "ovsdb_retry_max_interval")? {
+        options.max_backoff = options.max_backoff.min(Duration::from_secs(longest));
+    }
+    if let Some(milliseconds) = ini.integer::<u32>("ovn", "ovsdb_probe_interval")? {
+        options.probe = (milliseconds > 0).then(|| Duration::from_millis(milliseconds.max(1000).into()));
+    }
+    Ok(options)
+}

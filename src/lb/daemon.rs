@@ -1,0 +1,116 @@
+//! The connections of the load balancer daemon, and its turns as leader and standby.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use anyhow::Context;
+use reconcilers::db::{Conditions, Replica};
+use reconcilers::lb::{Cloud, Inputs, Northbound, Southbound};
+use tokio::sync::{Notify, Semaphore, watch};
+
+use super::{Apis, Config, Source, State, term};
+use crate::openstack::DriverAgent;
+use crate::ovsdb::{self, Bell, Client, Op, Options};
+
+/// The lock of ovn-octavia-provider's agent, so that we stand by while one is running.
+pub(super) const LOCK: &str = "neutron_ovn_octavia_event_lock";
+const AUDIT_BELL: &str = "ovn_reconciler_octavia_audit";
+const CONCURRENT_REPORTS: usize = 4;
+
+pub struct Daemon {
+    pub(super) config: Config,
+    pub(super) apis: Apis,
+    pub(super) agent: DriverAgent,
+    pub(super) reports: Semaphore,
+    pub(super) nb: Client<Northbound>,
+    pub(super) sb: Client<Southbound>,
+    /// Notified when either database, or the lock, changes.
+    pub(super) wake: Arc<Notify>,
+    /// Asks the leader, on whichever host it is, for an audit.
+    pub(super) bell: Bell,
+    pub(super) state: watch::Sender<State>,
+}
+
+impl Daemon {
+    /// Starts to connect. Fails only for files that cannot be used.
+    pub fn new(config: Config, state: watch::Sender<State>) -> anyhow::Result<Self> {
+        let wake = Arc::new(Notify::new());
+        let leader = Options { leader_only: true, ..config.nb.clone() };
+        let locking = Options { lock: Some(LOCK.to_owned()), ..leader.clone() };
+        Ok(Self {
+            apis: Apis::new(&config)?,
+            agent: DriverAgent::new(config.status_socket.clone(), config.report_timeout),
+            reports: Semaphore::new(CONCURRENT_REPORTS),
+            nb: Client::spawn(locking, Conditions::default(), wake.clone())
+                .context("cannot use [ovn] ovn_nb_connection")?,
+            sb: Client::spawn(config.sb.clone(), Conditions::default(), wake.clone())
+                .context("cannot use [ovn] ovn_sb_connection")?,
+            bell: Bell { options: leader, layout: Northbound::LAYOUT, name: AUDIT_BELL },
+            wake,
+            state,
+            config,
+        })
+    }
+
+    /// May be dropped at any point: what is unfinished is still pending in Octavia.
+    pub async fn run(&self) -> Infallible {
+        let mut standing_by = false;
+        loop {
+            if self.nb.status().lock_held {
+                tracing::info!("now the leader for load balancers");
+                // Nothing is carried from one term to the next: another leader may have come between.
+                term::lead(self).await;
+                standing_by = false;
+            }
+            let nb = self.nb.status();
+            if !standing_by && !nb.lock_held && (nb.member.is_some() || nb.error.is_some()) {
+                tracing::info!(lock = LOCK, "standing by for load balancers");
+                standing_by = true;
+            }
+            self.publish(|state| {
+                let State { passes, unfinished_passes, changes, audits, .. } = *state;
+                *state = State { passes, unfinished_passes, changes, audits, ..State::default() };
+            });
+            if !nb.lock_held {
+                self.wake.notified().await;
+            }
+        }
+    }
+
+    pub(super) fn inputs(&self, cloud: Cloud) -> Inputs {
+        Inputs { nb: self.nb.view(), sb: self.sb.view(), cloud }
+    }
+
+    /// Fails unless we lead. With no operations, that is all that it does.
+    pub(super) async fn transact(&self, ops: Vec<Op>) -> ovsdb::Result<()> {
+        self.nb.transact([Op::assert(LOCK)].into_iter().chain(ops).collect()).await.map(drop)
+    }
+
+    pub(super) fn publish(&self, change: impl FnOnce(&mut State)) {
+        self.state.send_modify(|state| {
+            let before = std::mem::take(&mut state.sources);
+            change(state);
+            let mut sources =
+                vec![("northbound", self.nb.view().stale), ("southbound", self.sb.view().stale)];
+            if state.leader {
+                let problems = [
+                    ("octavia", self.apis.octavia.problem()),
+                    ("neutron", self.apis.neutron.problem()),
+                    ("driver-agent", self.agent.problem()),
+                ];
+                sources
+                    .extend(problems.map(|(name, problem)| (name, problem.map(|error| error.to_string()))));
+            }
+            state.sources = sources
+                .into_iter()
+                .map(|(name, problem)| Source { name: name.to_owned(), problem })
+                .collect();
+            for (source, error) in state.sources.iter().zip([self.nb.status().error, self.sb.status().error])
+            {
+                if let Some(error) = error.filter(|_| !before.contains(source)) {
+                    tracing::warn!(database = source.name, %error, "load balancers wait for a database");
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,91 @@
+//! What one leader has learned from Octavia and Neutron, and how a pass brings its own part up to date.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use reconcilers::lb::{Cloud, Inputs, Intent, Port, Tree};
+use tokio::sync::{Mutex, MutexGuard};
+use uuid::Uuid;
+
+use super::Daemon;
+use crate::openstack::Result;
+
+pub(super) struct Facts<'a> {
+    pub daemon: &'a Daemon,
+    pub cloud: RefCell<Cloud>,
+    /// Load balancers and subnets that a pass has read or changed since the latest audit began.
+    /// What that audit finds of them may be older than what is here.
+    pub touched: RefCell<BTreeSet<Uuid>>,
+    /// Load balancers share a subnet's source port, so they take turns to list, make and delete it.
+    turns: [Mutex<()>; 32],
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(daemon: &'a Daemon) -> Self {
+        Self { daemon, cloud: RefCell::default(), touched: RefCell::default(), turns: Default::default() }
+    }
+
+    pub fn inputs(&self) -> Inputs {
+        self.daemon.inputs(self.cloud.borrow().clone())
+    }
+
+    pub fn tree(&self, id: Uuid) -> Option<Arc<Tree>> {
+        self.cloud.borrow().tree(id).cloned()
+    }
+
+    pub fn edit(&self, about: Uuid, change: impl FnOnce(&mut Cloud)) {
+        self.touched.borrow_mut().insert(about);
+        change(&mut self.cloud.borrow_mut());
+    }
+
+    /// If this fails, what was known stays.
+    pub async fn read_intent(&self, id: Uuid) -> Result<()> {
+        let intent = self.daemon.apis.octavia.intent(id).await?;
+        self.edit(id, |cloud| {
+            // A new request deserves a new attempt.
+            if let Intent::Known(tree) = &intent
+                && tree.is_pending()
+            {
+                tree.monitored_subnets().iter().for_each(|subnet| drop(cloud.refused.remove(subnet)));
+            }
+            cloud.balancers.insert(id, intent);
+        });
+        Ok(())
+    }
+
+    /// Reads what is not known yet, and for a request also what may have changed.
+    pub async fn read_neutron(&self, tree: &Tree) -> Result<()> {
+        let (neutron, id) = (&self.daemon.apis.neutron, tree.id());
+        let Inputs { cloud, nb, .. } = self.inputs();
+        let is_stale = |ports: Option<&Vec<Port>>| {
+            let is_lost = |port: &Port| port.id.is_some_and(|id| !nb.rows.has_port(id));
+            tree.is_pending() || ports.is_none_or(|ports| ports.iter().any(is_lost))
+        };
+        if is_stale(cloud.vip_ports.get(&id)) {
+            let mut ports = neutron.ports_made_for(id).await?;
+            let others = tree.vip_ports().filter(|named| ports.iter().all(|port| port.id != Some(*named)));
+            ports.extend(neutron.ports_by_id(&others.collect()).await?);
+            self.edit(id, |cloud| drop(cloud.vip_ports.insert(id, ports)));
+        }
+        let is_unread = |subnet: &Uuid| {
+            cloud.subnets.get(subnet).is_none_or(|found| found.is_none() && tree.is_pending())
+        };
+        let subnets = neutron.subnets(&tree.subnets().into_iter().filter(is_unread).collect()).await?;
+        self.cloud.borrow_mut().subnets.extend(subnets);
+        for subnet in tree.monitored_subnets() {
+            if is_stale(cloud.monitor_ports.get(&subnet)) {
+                drop(self.read_monitor_ports(subnet).await?);
+            }
+        }
+        Ok(())
+    }
+
+    /// No other pass reads or changes these ports while the guard is held.
+    pub async fn read_monitor_ports(&self, subnet: Uuid) -> Result<MutexGuard<'_, ()>> {
+        let turn = self.turns[usize::from(subnet.as_bytes()[15]) % self.turns.len()].lock().await;
+        let ports = self.daemon.apis.neutron.monitor_ports(subnet).await?;
+        self.edit(subnet, |cloud| drop(cloud.monitor_ports.insert(subnet, ports)));
+        Ok(turn)
+    }
+}

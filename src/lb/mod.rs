@@ -1,0 +1,28 @@
+//! Runs the load balancer reconciler of `reconcilers::lb` against OVN, Octavia and Neutron.
+//!
+//! ```text
+//! poll of pending lists ─┐
+//! change in NB or SB ────┼─► schedule ─► pass: read ─► plan ─► write a batch ─► plan again ...
+//! audit of everything ───┘
+//! ```
+//!
+//! Only the holder of a lock in the northbound database does any of this. Everything runs on one
+//! thread, so a plan and the start of its first write see the same facts.
+
+mod apply;
+mod audit;
+mod config;
+mod daemon;
+mod facts;
+mod nudge;
+mod pass;
+mod schedule;
+mod state;
+mod survey;
+mod term;
+
+pub use apply::{Progress, apply};
+pub use config::Config;
+pub use daemon::Daemon;
+pub use state::{Pending, Source, State};
+pub use survey::Apis;

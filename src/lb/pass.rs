@@ -1,0 +1,247 @@
+//! One pass: read, plan, carry out one backend's batch, and plan again until nothing can be done.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow};
+use reconcilers::lb::{self, Backend, Draft, Inputs, Intent, LbObject, Port};
+use reconcilers::plan::{Change, Plan};
+use reconcilers::text::printable;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::facts::Facts;
+use crate::openstack::Cause;
+use crate::ovsdb::Op;
+
+/// Enough for ports, rows, releases and a report, several times over. More means that something else
+/// undoes our writes, or that requests never stop; either way the pass goes to the back of the queue.
+const ROUNDS: usize = 24;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Job {
+    Balancer(Uuid),
+    /// The source ports on a subnet that no load balancer claims.
+    Subnet(Uuid),
+}
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// What failed, and what the plan still waits for.
+    pub problems: Vec<String>,
+    /// Whether trying again may help, even if nothing that is watched changes.
+    pub retry: bool,
+    pub warnings: Vec<String>,
+    pub changes: usize,
+}
+
+impl Job {
+    pub fn id(self) -> Uuid {
+        let (Self::Balancer(id) | Self::Subnet(id)) = self;
+        id
+    }
+
+    pub fn plan(self, inputs: &Inputs) -> Plan<LbObject> {
+        let mut draft = Draft::new(inputs);
+        match self {
+            Self::Balancer(id) => draft.balancer(id),
+            Self::Subnet(id) => draft.spare_monitor_ports(id),
+        }
+        draft.plan()
+    }
+}
+
+pub(super) struct Pass<'a> {
+    facts: &'a Facts<'a>,
+    job: Job,
+    /// Until then, a report of the previous leader may still be on its way.
+    settled: Instant,
+    failed: Vec<Backend>,
+    outcome: Outcome,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(facts: &'a Facts<'a>, job: Job, settled: Instant) -> Self {
+        Self { facts, job, settled, failed: Vec::new(), outcome: Outcome::default() }
+    }
+
+    /// `asked` if Octavia was seen to wait for this load balancer.
+    pub async fn run(mut self, asked: bool) -> Outcome {
+        let id = self.job.id();
+        let is_current = match self.facts.cloud.borrow().balancers.get(&id) {
+            Some(Intent::Known(tree)) => !tree.is_pending(),
+            Some(Intent::Gone { .. }) => true,
+            Some(Intent::Unknown(_)) | None => false,
+        };
+        self.read(asked || !is_current).await;
+        for _ in 0..ROUNDS {
+            tokio::task::yield_now().await;
+            let inputs = self.facts.inputs();
+            let plan = self.job.plan(&inputs);
+            let usable = Backend::ALL.into_iter().filter(|backend| !self.failed.contains(backend));
+            let mut batches = usable.map(|backend| (backend, lb::batch(&plan, backend)));
+            let Some((backend, batch)) = batches.find(|(_, batch)| !batch.is_empty()) else {
+                return self.finish(&inputs, plan);
+            };
+            let done = match backend {
+                Backend::Northbound => self.write_rows(&inputs, &batch).await,
+                Backend::Neutron => self.write_neutron(&batch).await,
+                Backend::Octavia => self.report(&batch).await,
+            };
+            if let Err(error) = done {
+                self.fail(backend, error);
+            }
+            if backend == Backend::Octavia {
+                self.read(true).await;
+            }
+        }
+        self.fail(Backend::Northbound, anyhow!("it changes as fast as it is written"));
+        self.outcome
+    }
+
+    fn fail(&mut self, backend: Backend, error: anyhow::Error) {
+        self.failed.push(backend);
+        self.outcome.problems.push(error.to_string());
+        self.outcome.retry = true;
+    }
+
+    fn finish(mut self, inputs: &Inputs, plan: Plan<LbObject>) -> Outcome {
+        let id = self.job.id();
+        let waits: BTreeSet<_> = plan.waiting.iter().map(|waiting| waiting.why.clone()).collect();
+        self.outcome.problems.extend(waits);
+        match inputs.cloud.balancers.get(&id) {
+            Some(Intent::Known(tree)) => self.outcome.retry |= tree.is_pending(),
+            Some(Intent::Gone { .. }) if plan.is_converged() => self.facts.cloud.borrow_mut().forget(id),
+            _ => {}
+        }
+        Outcome { warnings: plan.notices, ..self.outcome }
+    }
+
+    async fn read(&mut self, intent_too: bool) {
+        let Job::Balancer(id) = self.job else { return };
+        if intent_too {
+            tokio::time::sleep_until(self.settled).await;
+            // Rows may follow OVN from what was read before, but no status may rest on it.
+            if let Err(error) = self.facts.read_intent(id).await {
+                self.fail(Backend::Octavia, error.into());
+            }
+        }
+        if let Some(tree) = self.facts.tree(id)
+            && !self.failed.contains(&Backend::Neutron)
+            && let Err(error) = self.facts.read_neutron(&tree).await
+        {
+            self.fail(Backend::Neutron, error.into());
+            // A port that was made since the last reading would be left behind.
+            if tree.balancer.common.is_leaving() {
+                self.failed.push(Backend::Octavia);
+            }
+        }
+    }
+
+    fn record(&mut self, changes: &[&Change<LbObject>]) {
+        self.outcome.changes += changes.len();
+        for change in changes {
+            tracing::info!(id = %self.job.id(), change = %printable(&format!("{:.1000}", change.to_string())), "changed");
+        }
+    }
+
+    async fn write_rows(&mut self, inputs: &Inputs, batch: &[&Change<LbObject>]) -> Result<()> {
+        let id = self.job.id();
+        let mut ops = vec![Op::comment(&format!("ovn-reconciler: load balancer {id}"))];
+        ops.extend(lb::transaction(inputs, id, batch).into_iter().map(Op::Raw));
+        match self.facts.daemon.transact(ops).await {
+            Ok(()) => self.record(batch),
+            Err(error) if error.is_conflict() => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    /// A change that fails does not keep the others from being tried.
+    async fn write_neutron(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
+        let mut outcome = Ok(());
+        for change in batch {
+            let done = match change.object() {
+                LbObject::Port(port) => self.write_port(change, port).await,
+                LbObject::Refresh { floating_ip, .. } => self.refresh(*floating_ip).await,
+                _ => Ok(false),
+            };
+            match done {
+                Ok(true) => self.record(&[change]),
+                Ok(false) => {}
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        outcome
+    }
+
+    async fn refresh(&self, floating_ip: Uuid) -> Result<bool> {
+        let done = match self.facts.daemon.apis.neutron.refresh_floating_ip(floating_ip).await {
+            Err(error) if error.refusal().is_none() => return Err(error.into()),
+            other => other.is_ok(),
+        };
+        self.facts.cloud.borrow_mut().refreshed.entry(self.job.id()).or_default().insert(floating_ip);
+        Ok(done)
+    }
+
+    /// Says whether the change was made.
+    async fn write_port(&self, change: &Change<LbObject>, port: &Port) -> Result<bool> {
+        let facts = self.facts;
+        let subnet = port.probes();
+        let _turn = match subnet {
+            Some(subnet) => Some(facts.read_monitor_ports(subnet).await?),
+            None => None,
+        };
+        facts.daemon.transact(Vec::new()).await?;
+        if !lb::batch(&self.job.plan(&facts.inputs()), Backend::Neutron).contains(&change) {
+            return Ok(false);
+        }
+
+        let owner = subnet.unwrap_or(self.job.id());
+        let store = |now: Option<Port>| {
+            facts.edit(owner, |cloud| {
+                let table = if subnet.is_some() { &mut cloud.monitor_ports } else { &mut cloud.vip_ports };
+                if let Some(ports) = table.get_mut(&owner) {
+                    ports.retain(|other| other.id != port.id);
+                    ports.extend(now);
+                }
+            });
+        };
+        let neutron = &facts.daemon.apis.neutron;
+        if let Some(id) = port.id.filter(|_| change.is_removal()) {
+            // First, so that no other pass starts to use it.
+            store(None);
+            neutron.delete_port(id).await.inspect_err(|_| store(Some(port.clone())))?;
+            return Ok(true);
+        }
+        match neutron.write_port(port).await {
+            Ok(written) => store(Some(written)),
+            Err(error) if port.id.is_some() && error.is_not_found() => store(None),
+            Err(error) => {
+                let why = error.refusal().filter(|_| port.id.is_none()).ok_or_else(|| error.clone())?;
+                facts.edit(owner, |cloud| drop(cloud.refused.insert(owner, why.to_owned())));
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn report(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
+        let (daemon, id) = (self.facts.daemon, self.job.id());
+        let statuses = batch.iter().filter_map(|change| match change.object() {
+            LbObject::Status(status) => Some(status),
+            _ => None,
+        });
+        let slot = daemon.reports.acquire().await;
+        daemon.transact(Vec::new()).await?;
+        let sent = daemon.agent.report(&Vec::from_iter(statuses)).await;
+        drop(slot);
+        if sent.as_ref().is_err_and(|error| error.cause == Cause::Unanswered) {
+            // Were it to land after a second report, it could unlock the request that follows.
+            tokio::time::sleep(daemon.config.report_timeout).await;
+        }
+        sent?;
+        self.facts.edit(id, |cloud| drop(cloud.refreshed.remove(&id)));
+        self.record(batch);
+        Ok(())
+    }
+}

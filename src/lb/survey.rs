@@ -1,0 +1,73 @@
+//! Reads all that Octavia and Neutron know about load balancers, in as few requests as they allow.
+
+use std::collections::BTreeSet;
+
+use reconcilers::lb::{Cloud, Intent, Port};
+use uuid::Uuid;
+
+use super::Config;
+use crate::openstack::{Neutron, Octavia, Result};
+
+pub struct Apis {
+    pub(super) octavia: Octavia,
+    pub(super) neutron: Neutron,
+}
+
+impl Apis {
+    /// How many requests a survey keeps going when someone waits for it.
+    pub const HURRIED: usize = 6;
+
+    pub fn new(config: &Config) -> anyhow::Result<Self> {
+        Ok(Self { octavia: Octavia::new(&config.octavia)?, neutron: Neutron::new(&config.neutron)? })
+    }
+
+    /// For a command that only looks: what Octavia says is gone counts as gone, as it will after two audits.
+    pub async fn look(&self, with_rows: impl IntoIterator<Item = Uuid>) -> Result<Cloud> {
+        let mut cloud = self.survey(with_rows.into_iter().collect(), Self::HURRIED).await?;
+        let confirm =
+            |intent| if let Intent::Gone { .. } = intent { Intent::Gone { confirmed: true } } else { intent };
+        cloud.balancers = cloud.balancers.into_iter().map(|(id, intent)| (id, confirm(intent))).collect();
+        Ok(cloud)
+    }
+
+    /// Absence from a list proves nothing, so those of `expected`, and those that ports were made for,
+    /// are asked for by id if Octavia does not list them.
+    pub(super) async fn survey(&self, mut expected: BTreeSet<Uuid>, width: usize) -> Result<Cloud> {
+        let mut cloud = Cloud { listed: true, ..Cloud::default() };
+        cloud.balancers.extend(self.octavia.survey(width).await?);
+        let marked = self.neutron.marked_ports().await?;
+        expected.extend(marked.iter().filter_map(Port::made_for));
+        expected.retain(|id| !cloud.balancers.contains_key(id));
+        cloud.balancers.extend(self.octavia.each(expected.into_iter().collect(), width).await?);
+
+        for port in marked {
+            if let Some(balancer) = port.made_for() {
+                cloud.vip_ports.entry(balancer).or_default().push(port);
+            } else if let Some(subnet) = port.probes() {
+                cloud.monitor_ports.entry(subnet).or_default().push(port);
+            }
+        }
+        let trees: Vec<_> = cloud.trees().cloned().collect();
+        let named = trees.iter().flat_map(|tree| tree.vip_ports().map(|port| (tree.id(), port)));
+        let unmarked: Vec<_> =
+            named.filter(|(balancer, port)| cloud.vip_port(*balancer, *port).is_none()).collect();
+        let found = self.neutron.ports_by_id(&unmarked.iter().map(|(_, port)| *port).collect()).await?;
+        for (balancer, id) in unmarked {
+            cloud
+                .vip_ports
+                .entry(balancer)
+                .or_default()
+                .extend(found.iter().find(|port| port.id == Some(id)).cloned());
+        }
+        for tree in &trees {
+            cloud.vip_ports.entry(tree.id()).or_default();
+            for subnet in tree.monitored_subnets() {
+                cloud.monitor_ports.entry(subnet).or_default();
+            }
+        }
+        cloud
+            .subnets
+            .extend(self.neutron.subnets(&trees.iter().flat_map(|tree| tree.subnets()).collect()).await?);
+        Ok(cloud)
+    }
+}

@@ -1,0 +1,206 @@
+//! One term as leader: everything that can make a load balancer due, and the passes that follow.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use reconcilers::lb::affected;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::audit::audit;
+use super::facts::Facts;
+use super::nudge::Nudges;
+use super::pass::{Job, Outcome, Pass};
+use super::schedule::Schedule;
+use super::{Apis, Daemon, Pending, State, state};
+use crate::backoff::Backoff;
+
+/// How long a report that the previous leader sent just before it ended is given to land.
+const HANDOVER: Duration = Duration::from_secs(2);
+/// The first poll after a nudge. The request commits once the plug-in has returned.
+const QUICKEST_POLL: Duration = Duration::from_millis(50);
+
+struct Term<'a> {
+    facts: Facts<'a>,
+    schedule: RefCell<Schedule>,
+    scheduled: Notify,
+    audit_wanted: Notify,
+}
+
+/// Returns when the lock is lost, which ends every pass.
+pub(super) async fn lead(daemon: &Daemon) {
+    let term = Term {
+        facts: Facts::new(daemon),
+        schedule: RefCell::default(),
+        scheduled: Notify::new(),
+        audit_wanted: Notify::new(),
+    };
+    daemon.publish(|state| state.leader = true);
+    tokio::select! {
+        biased;
+        () = term.follow_ovn() => {}
+        never = term.run_passes() => match never {},
+        never = term.poll() => match never {},
+        never = term.audits() => match never {},
+        never = term.answer_bell() => match never {},
+    }
+}
+
+impl Term<'_> {
+    fn mark(&self, jobs: impl IntoIterator<Item = Job>, how: fn(&mut Schedule, Job)) {
+        jobs.into_iter().for_each(|job| how(&mut self.schedule.borrow_mut(), job));
+        self.scheduled.notify_one();
+    }
+
+    async fn follow_ovn(&self) {
+        let daemon = self.facts.daemon;
+        let (began, mut seen) = (daemon.nb.status().connected_since, self.facts.inputs());
+        loop {
+            daemon.wake.notified().await;
+            let status = daemon.nb.status();
+            if !status.lock_held || status.connected_since != began {
+                return;
+            }
+            let now = self.facts.inputs();
+            // Until the first audit has ended, it is the cheaper way to read what is not known yet.
+            let is_known = |id: &_| now.cloud.listed || now.cloud.balancers.contains_key(id);
+            self.mark(
+                affected(&seen, &now).into_iter().filter(is_known).map(Job::Balancer),
+                Schedule::changed,
+            );
+            seen = now;
+        }
+    }
+
+    async fn poll(&self) -> Infallible {
+        let daemon = self.facts.daemon;
+        let idle = daemon.config.poll_interval;
+        let (mut nudges, mut delay) = (Nudges::beside(&daemon.config.status_socket), idle);
+        loop {
+            nudges.ensure();
+            match daemon.apis.octavia.pending().await {
+                Ok(pending) => self.mark(pending.into_iter().map(Job::Balancer), Schedule::asked),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot ask Octavia for pending load balancers");
+                    self.scheduled.notify_one();
+                    sleep(idle).await;
+                }
+            }
+            delay = (delay * 3).min(idle);
+            if timeout(delay, nudges.next()).await.is_ok() {
+                delay = QUICKEST_POLL;
+                sleep(delay).await;
+            }
+        }
+    }
+
+    async fn audits(&self) -> Infallible {
+        let daemon = self.facts.daemon;
+        let interval = daemon.config.audit_interval;
+        let mut backoff = Backoff::new(Duration::from_secs(1), interval.min(Duration::from_secs(30)));
+        let (mut suspects, mut width) = (BTreeSet::new(), Apis::HURRIED);
+        loop {
+            let found = audit(&self.facts, &suspects, width).await;
+            let problem = found.as_ref().err().map(ToString::to_string);
+            let delay = if problem.is_some() { backoff.delay() } else { interval };
+            match found {
+                Ok(gone) => {
+                    suspects = gone;
+                    backoff.reset();
+                    let inputs = self.facts.inputs();
+                    let subnets = inputs.cloud.monitor_ports.keys().map(|subnet| Job::Subnet(*subnet));
+                    self.mark(
+                        inputs.balancers().into_iter().map(Job::Balancer).chain(subnets),
+                        Schedule::changed,
+                    );
+                    width = 1;
+                }
+                Err(error) => tracing::warn!(%error, retry_in = ?delay, "cannot audit the load balancers"),
+            }
+            daemon.publish(|state| {
+                state.audits += 1;
+                if problem.is_none() {
+                    state.last_audit = Some(state::now());
+                    // Their passes are due, and count as under way from now.
+                    state.running += 1;
+                }
+                state.audit_problem = problem;
+            });
+            if timeout(delay, self.audit_wanted.notified()).await.is_ok() {
+                width = Apis::HURRIED;
+            }
+        }
+    }
+
+    async fn answer_bell(&self) -> Infallible {
+        loop {
+            match self.facts.daemon.bell.listen().await {
+                Ok(()) => self.audit_wanted.notify_one(),
+                Err(error) => {
+                    tracing::debug!(%error, "cannot listen for requests to audit");
+                    sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+
+    /// Passes are cheap and all start at once. What is bounded is the requests that each service gets,
+    /// so a slow one holds up only the passes that need it.
+    async fn run_passes(&self) -> Infallible {
+        let (daemon, settled) = (self.facts.daemon, Instant::now() + HANDOVER);
+        let mut passes = FuturesUnordered::new();
+        let mut ended = None;
+        loop {
+            while let Some((job, asked)) = self.start() {
+                passes.push(async move { (job, Pass::new(&self.facts, job, settled).run(asked).await) });
+            }
+            daemon.publish(|state| {
+                ended.take().into_iter().for_each(|(job, outcome)| note(state, job, outcome));
+                let inputs = self.facts.inputs();
+                (state.running, state.balancers) = (passes.len(), inputs.cloud.balancers.len());
+                state.inputs = Some(inputs);
+            });
+            let due = self.schedule.borrow().next_due();
+            tokio::select! {
+                Some((job, outcome)) = passes.next() => {
+                    self.schedule.borrow_mut().finish(job, outcome.retry);
+                    ended = Some((job, outcome));
+                }
+                () = self.scheduled.notified() => {}
+                () = sleep_until(due.unwrap_or(settled)), if due.is_some() => {}
+            }
+        }
+    }
+
+    fn start(&self) -> Option<(Job, bool)> {
+        self.schedule.borrow_mut().start()
+    }
+}
+
+fn note(state: &mut State, job: Job, outcome: Outcome) {
+    let id = job.id();
+    state.passes += 1;
+    state.changes += outcome.changes as u64;
+    if outcome.problems.is_empty() {
+        state.pending.remove(&id);
+    } else {
+        state.unfinished_passes += 1;
+        let (old, why) = (state.pending.get(&id), outcome.problems.join("; "));
+        if old.is_none_or(|old| old.why != why) {
+            tracing::warn!(%id, why, "load balancer is not converged");
+        }
+        let since = old.map_or_else(state::now, |old| old.since);
+        state.pending.insert(id, Pending { since, why });
+    }
+    let known = state.warnings.remove(&id).unwrap_or_default();
+    for warning in outcome.warnings.iter().filter(|warning| !known.contains(warning)) {
+        tracing::warn!(warning, "load balancer needs attention");
+    }
+    if !outcome.warnings.is_empty() {
+        state.warnings.insert(id, outcome.warnings);
+    }
+}

@@ -1,0 +1,88 @@
+//! What can go wrong in a call, and the way out.
+
+use std::fmt;
+
+use reconcilers::text::printable;
+use serde_json::Value;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct Error {
+    /// The service and the request.
+    pub place: String,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Cause {
+    #[error("{0}; check that the service is running, and its address and CA file")]
+    Unreachable(String),
+    #[error("HTTP {status}: {message}; check the credentials in [{section}], which need the admin role")]
+    Denied { status: u16, message: String, section: &'static str },
+    /// `own` if the body is the service's, and not that of a proxy or web server.
+    #[error("HTTP {status}: {message}")]
+    Status { status: u16, message: String, own: bool },
+    #[error("unexpected answer: {0}")]
+    Malformed(String),
+    #[error("{0}")]
+    Unusable(String),
+    #[error("no answer in time; the report may still be applied")]
+    Unanswered,
+}
+
+impl Cause {
+    pub(super) fn at(self, place: impl fmt::Display) -> Error {
+        Error { place: place.to_string(), cause: self }
+    }
+
+    pub(super) fn malformed(fault: impl fmt::Display) -> Self {
+        Self::Malformed(brief(&fault.to_string()))
+    }
+
+    pub(super) fn transport(error: reqwest::Error) -> Self {
+        Self::Unreachable(brief(&anyhow::Error::new(error.without_url()).root_cause().to_string()))
+    }
+
+    pub(super) fn from_reply(status: reqwest::StatusCode, body: &[u8], section: &'static str) -> Self {
+        let body: Value = serde_json::from_slice(body).unwrap_or_default();
+        let said = ["/faultstring", "/NeutronError/message", "/error/message"];
+        let said = said.into_iter().find_map(|place| body.pointer(place)?.as_str());
+        let message = brief(said.or(status.canonical_reason()).unwrap_or("unknown status"));
+        // Neutron answers a path that it does not have in the same form, with this type.
+        let own = said.is_some() && body["NeutronError"]["type"] != "HTTPNotFound";
+        match status.as_u16() {
+            status @ (401 | 403) => Self::Denied { status, message, section },
+            status => Self::Status { status, message, own },
+        }
+    }
+}
+
+impl Error {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self.cause, Cause::Status { status: 404, own: true, .. })
+    }
+
+    /// The service's reason, if it understood the request and will not do it.
+    pub fn refusal(&self) -> Option<&str> {
+        match &self.cause {
+            Cause::Status { status: 400 | 404 | 409, own: true, message } => Some(message),
+            _ => None,
+        }
+    }
+
+    /// Whether other requests are bound to fail as well.
+    pub fn is_outage(&self) -> bool {
+        matches!(
+            self.cause,
+            Cause::Unreachable(_)
+                | Cause::Denied { status: 401, .. }
+                | Cause::Status { status: 429 | 502..=504, .. }
+        )
+    }
+}
+
+pub(super) fn brief(text: &str) -> String {
+    printable(&format!("{:.300}", text.trim().trim_end_matches('.'))).into_owned()
+}

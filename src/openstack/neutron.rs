@@ -1,0 +1,135 @@
+//! The ports, subnets and floating IPs that load balancers need of Neutron.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use reconcilers::lb::{OWNERS, Port, Subnet, monitor_port_name, vip_device};
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::rest::{Query, Rest};
+use super::{Account, Result};
+
+const PORT_FIELDS: &[&str] =
+    &["id", "name", "network_id", "project_id", "device_owner", "device_id", "fixed_ips", "created_at"];
+const SUBNET_FIELDS: &[&str] = &["id", "network_id", "cidr"];
+/// So many ids keep a request line under 4 KB.
+const IDS_PER_REQUEST: usize = 80;
+/// No request to Octavia runs for this long.
+const RECENT: Duration = Duration::from_secs(3600);
+
+pub struct Neutron(Rest);
+
+impl Neutron {
+    pub fn new(account: &Account) -> anyhow::Result<Self> {
+        Rest::new("Neutron", "v2.0", account).map(Self)
+    }
+
+    pub fn problem(&self) -> Option<super::Error> {
+        self.0.problem()
+    }
+
+    async fn list(&self, collection: &str, filter: Query<'_>, fields: &[&str]) -> Result<Vec<Value>> {
+        let fields = fields.iter().map(|field| ("fields", field.to_string()));
+        self.0.list(collection, &Vec::from_iter(filter.iter().cloned().chain(fields))).await
+    }
+
+    /// The objects that exist. One that a list leaves out is asked for by itself.
+    async fn by_id(
+        &self,
+        kind: &str,
+        ids: &BTreeSet<Uuid>,
+        fields: &[&str],
+    ) -> Result<BTreeMap<Uuid, Value>> {
+        let collection = format!("{kind}s");
+        let mut found = BTreeMap::new();
+        for some in Vec::from_iter(ids.iter().map(|id| ("id", id.to_string()))).chunks(IDS_PER_REQUEST) {
+            let listed = self.list(&collection, some, fields).await?.into_iter();
+            found.extend(listed.filter_map(|object| Some((object["id"].as_str()?.parse().ok()?, object))));
+        }
+        found.retain(|id, _| ids.contains(id));
+        for id in ids {
+            if !found.contains_key(id) {
+                found.extend(
+                    self.0.get(&format!("{collection}/{id}"), kind).await?.map(|object| (*id, object)),
+                );
+            }
+        }
+        Ok(found)
+    }
+
+    fn port(&self, object: &Value) -> Result<Port> {
+        let port = Port::deserialize(object).map_err(|error| self.0.malformed("ports", error))?;
+        let created = object["created_at"].as_str().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
+        let age = created.and_then(|created| created.elapsed().ok());
+        Ok(Port { recent: age.is_none_or(|age| age < RECENT), ..port })
+    }
+
+    async fn ports(&self, filter: Query<'_>) -> Result<Vec<Port>> {
+        self.list("ports", filter, PORT_FIELDS).await?.iter().map(|object| self.port(object)).collect()
+    }
+
+    /// Every port with an owner that ours can have.
+    pub async fn marked_ports(&self) -> Result<Vec<Port>> {
+        self.ports(&OWNERS.map(|owner| ("device_owner", owner.to_owned()))).await
+    }
+
+    pub async fn ports_made_for(&self, balancer: Uuid) -> Result<Vec<Port>> {
+        let mut ports = self.ports(&[("device_id", vip_device(balancer))]).await?;
+        ports.retain(|port| port.made_for() == Some(balancer));
+        Ok(ports)
+    }
+
+    pub async fn monitor_ports(&self, subnet: Uuid) -> Result<Vec<Port>> {
+        let mut ports = self.ports(&[("name", monitor_port_name(subnet))]).await?;
+        ports.retain(|port| port.probes() == Some(subnet));
+        Ok(ports)
+    }
+
+    pub async fn ports_by_id(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<Port>> {
+        self.by_id("port", ids, PORT_FIELDS).await?.values().map(|object| self.port(object)).collect()
+    }
+
+    pub async fn subnets(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<(Uuid, Option<Subnet>)>> {
+        let found = self.by_id("subnet", ids, SUBNET_FIELDS).await?;
+        let subnets = ids.iter().map(|id| Ok((*id, found.get(id).map(Subnet::deserialize).transpose()?)));
+        subnets.collect::<serde_json::Result<_>>().map_err(|error| self.0.malformed("subnets", error))
+    }
+
+    /// Makes a source port for health checks, or sets the owner and device of a port that exists.
+    pub async fn write_port(&self, port: &Port) -> Result<Port> {
+        let mut fields = json!({"device_owner": port.device_owner, "device_id": port.device_id});
+        let (method, path) = match port.id {
+            Some(id) => (Method::PUT, format!("ports/{id}")),
+            None => {
+                fields["name"] = json!(port.name);
+                fields["network_id"] = json!(port.network_id);
+                fields["fixed_ips"] = json!(port.fixed_ips);
+                fields["admin_state_up"] = json!(true);
+                fields["port_security_enabled"] = json!(false);
+                if !port.project_id.is_empty() {
+                    fields["project_id"] = json!(port.project_id);
+                }
+                (Method::POST, "ports".to_owned())
+            }
+        };
+        self.port(&self.0.call(method, &path, &[], Some(&json!({"port": fields}))).await?["port"])
+    }
+
+    pub async fn delete_port(&self, id: Uuid) -> Result<()> {
+        match self.0.call(Method::DELETE, &format!("ports/{id}"), &[], None).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// An update that changes nothing, on which Neutron works out the floating IP's NAT row again.
+    pub async fn refresh_floating_ip(&self, id: Uuid) -> Result<()> {
+        let path = format!("floatingips/{id}");
+        let Some(found) = self.0.get(&path, "floatingip").await? else { return Ok(()) };
+        let same = json!({"floatingip": {"description": found["description"].as_str().unwrap_or_default()}});
+        self.0.call(Method::PUT, &path, &[], Some(&same)).await.map(drop)
+    }
+}

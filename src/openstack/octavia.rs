@@ -1,0 +1,173 @@
+//! Reads load balancers with all their children, each as of one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use reconcilers::lb::{Balancer, Intent, Kind, Provisioning, Tree};
+use serde::Deserialize;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::rest::Rest;
+use super::{Account, Cause, Result};
+
+const PROVIDER: &str = "ovn";
+const ATTEMPTS: usize = 3;
+
+pub struct Octavia(Rest);
+
+/// Children by kind and id, as the API gave them.
+#[derive(Default)]
+struct Children(BTreeMap<(Kind, Uuid), Value>);
+
+impl Children {
+    fn add(&mut self, kind: Kind, objects: impl IntoIterator<Item = Value>) {
+        self.0.extend(objects.into_iter().filter_map(|object| Some(((kind, id(&object["id"])?), object))));
+    }
+
+    fn pools_of<'a>(&'a self, balancer: &'a Value) -> impl Iterator<Item = (Uuid, &'a Value)> {
+        let ids = balancer["pools"].as_array().into_iter().flatten().filter_map(|pool| id(&pool["id"]));
+        ids.filter_map(|id| Some((id, self.0.get(&(Kind::Pool, id))?)))
+    }
+
+    fn assemble(&self, balancer: &Value) -> Result<Intent, String> {
+        let balancer =
+            Balancer::deserialize(balancer).map_err(|error| format!("it is malformed: {error}"))?;
+        Ok(Intent::Known(Arc::new(Tree::assemble(balancer, |kind, id| self.0.get(&(kind, id)))?)))
+    }
+}
+
+fn id(value: &Value) -> Option<Uuid> {
+    value.as_str()?.parse().ok()
+}
+
+fn has_any(list: &Value) -> bool {
+    list.as_array().is_some_and(|list| !list.is_empty())
+}
+
+/// A request sets a pending status and only a report clears it, so none fell between two such readings.
+fn is_unchanged(before: &Value, after: &Value) -> bool {
+    ["provisioning_status", "updated_at"].iter().all(|field| before[field] == after[field])
+}
+
+impl Octavia {
+    pub fn new(account: &Account) -> anyhow::Result<Self> {
+        Rest::new("Octavia", "v2/lbaas", account).map(Self)
+    }
+
+    pub fn problem(&self) -> Option<super::Error> {
+        self.0.problem()
+    }
+
+    /// Filters can be switched off in the API, so they are applied here again.
+    async fn balancers(&self, status: Option<Provisioning>) -> Result<BTreeMap<Uuid, Value>> {
+        let mut query = vec![("provider", PROVIDER.to_owned())];
+        query.extend(status.map(|status| ("provisioning_status", status.to_string())));
+        let listed = self.0.list("loadbalancers", &query).await?.into_iter();
+        let matching = listed.filter(|found| query.iter().all(|(field, value)| found[field] == *value));
+        Ok(matching.filter_map(|found| Some((id(&found["id"])?, found))).collect())
+    }
+
+    /// The load balancers that wait for a report.
+    pub async fn pending(&self) -> Result<BTreeSet<Uuid>> {
+        let lists = try_join_all(Provisioning::PENDING.map(|status| self.balancers(Some(status)))).await?;
+        Ok(lists.into_iter().flat_map(BTreeMap::into_keys).collect())
+    }
+
+    async fn members(&self, pool: Uuid) -> Result<Vec<Value>> {
+        self.0.list(&format!("pools/{pool}/members"), &[]).await
+    }
+
+    pub async fn intent(&self, id: Uuid) -> Result<Intent> {
+        let path = format!("loadbalancers/{id}");
+        let mut fault = "it kept changing while it was read".to_owned();
+        let mut latest = self.0.get(&path, "loadbalancer").await?;
+        for _ in 0..ATTEMPTS {
+            let Some(before) = latest else { return Ok(Intent::Gone { confirmed: false }) };
+            if before["provider"] != PROVIDER {
+                return Ok(Intent::Unknown("it belongs to another provider".to_owned()));
+            }
+            let children = match self.children(id, &before).await {
+                Err(error) if error.is_not_found() => Children::default(),
+                other => other?,
+            };
+            let is_bare = !has_any(&before["listeners"]) && !has_any(&before["pools"]);
+            latest = if is_bare { Some(before.clone()) } else { self.0.get(&path, "loadbalancer").await? };
+            if let Some(after) = latest.as_ref().filter(|after| is_unchanged(&before, after)) {
+                match children.assemble(after) {
+                    Ok(intent) => return Ok(intent),
+                    Err(why) => fault = super::error::brief(&why),
+                }
+            }
+        }
+        Err(Cause::Unusable(fault).at(format_args!("Octavia, {path}")))
+    }
+
+    async fn children(&self, balancer_id: Uuid, balancer: &Value) -> Result<Children> {
+        let list = async |name: &str| match has_any(&balancer[name]) {
+            true => self.0.list(name, &[("loadbalancer_id", balancer_id.to_string())]).await,
+            false => Ok(Vec::new()),
+        };
+        let mut children = Children::default();
+        let (listeners, pools) = tokio::try_join!(list("listeners"), list("pools"))?;
+        children.add(Kind::Listener, listeners);
+        children.add(Kind::Pool, pools);
+
+        let filled = children.pools_of(balancer).filter(|(_, pool)| has_any(&pool["members"]));
+        let members = try_join_all(filled.map(|(pool, _)| self.members(pool)));
+        let monitors = children.pools_of(balancer).filter_map(|(_, pool)| id(&pool["healthmonitor_id"]));
+        let monitors =
+            monitors.map(async |id| self.0.get(&format!("healthmonitors/{id}"), "healthmonitor").await);
+        let (members, monitors) = tokio::try_join!(members, try_join_all(monitors))?;
+        children.add(Kind::Member, members.into_iter().flatten());
+        children.add(Kind::Monitor, monitors.into_iter().flatten());
+        Ok(children)
+    }
+
+    /// Every listed load balancer, from five lists and one more for each pool that has members.
+    pub async fn survey(&self, width: usize) -> Result<BTreeMap<Uuid, Intent>> {
+        let before = self.balancers(None).await?;
+        if before.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let mut children = Children::default();
+        let list = |name| self.0.list(name, &[]);
+        let (listeners, pools, monitors) =
+            tokio::try_join!(list("listeners"), list("pools"), list("healthmonitors"))?;
+        children.add(Kind::Listener, listeners);
+        children.add(Kind::Pool, pools);
+        children.add(Kind::Monitor, monitors);
+
+        let pools = before.values().flat_map(|balancer| children.pools_of(balancer));
+        let filled = pools.filter(|(_, pool)| has_any(&pool["members"]));
+        // A pool that cannot be read leaves its own load balancer incomplete, to be read alone below.
+        let members = stream::iter(filled).map(async |(pool, _)| match self.members(pool).await {
+            Err(error) if !error.is_outage() => Ok(Vec::new()),
+            other => other,
+        });
+        let members: Vec<_> = members.buffer_unordered(width).try_concat().await?;
+        children.add(Kind::Member, members);
+
+        let (mut intents, mut unsettled) = (BTreeMap::new(), Vec::new());
+        for (id, after) in self.balancers(None).await? {
+            let unchanged = before.get(&id).filter(|before| is_unchanged(before, &after));
+            match unchanged.and_then(|_| children.assemble(&after).ok()) {
+                Some(intent) => drop(intents.insert(id, intent)),
+                None => unsettled.push(id),
+            }
+        }
+        intents.extend(self.each(unsettled, width).await?);
+        Ok(intents)
+    }
+
+    /// Reads by id. One that cannot be read is unknown, and does not stop the others.
+    pub async fn each(&self, ids: Vec<Uuid>, width: usize) -> Result<Vec<(Uuid, Intent)>> {
+        let read = stream::iter(ids).map(async |id| match self.intent(id).await {
+            Err(error) if !error.is_outage() => Ok((id, Intent::Unknown(error.to_string()))),
+            other => other.map(|intent| (id, intent)),
+        });
+        read.buffer_unordered(width).try_collect().await
+    }
+}

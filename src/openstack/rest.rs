@@ -1,0 +1,165 @@
+//! Authenticated JSON requests to one service, a few at a time, and lists read to their last page.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use reqwest::{Client, Method, StatusCode, Url};
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::keystone::{Keystone, Session};
+use super::{Account, Cause, Error, Result};
+
+const CONCURRENT_REQUESTS: usize = 8;
+const LONGEST_PAUSE: u64 = 60;
+
+pub(super) type Query<'a> = &'a [(&'a str, String)];
+
+pub(super) struct Rest {
+    name: &'static str,
+    /// What follows the endpoint in every path.
+    root: &'static str,
+    section: &'static str,
+    http: Client,
+    keystone: Keystone,
+    slots: Semaphore,
+    /// Set when the service asks to be left alone.
+    paused_until: Cell<Instant>,
+    problem: RefCell<Option<Error>>,
+}
+
+/// Operators give endpoints with and without the API's version.
+pub(super) fn join(endpoint: &Url, path: &str) -> Url {
+    let base = endpoint.path().trim_end_matches('/');
+    let base = ["/v2", "/v2.0", "/v3"].iter().find_map(|version| base.strip_suffix(version)).unwrap_or(base);
+    let mut url = endpoint.clone();
+    url.set_path(&format!("{base}/{path}"));
+    url
+}
+
+impl Rest {
+    pub fn new(name: &'static str, root: &'static str, account: &Account) -> anyhow::Result<Self> {
+        Ok(Self {
+            name,
+            root,
+            section: account.section,
+            http: account.client()?,
+            keystone: Keystone::new(account.clone()),
+            slots: Semaphore::new(CONCURRENT_REQUESTS),
+            paused_until: Cell::new(Instant::now()),
+            problem: RefCell::new(None),
+        })
+    }
+
+    /// Why the latest request failed, unless the service answered it properly.
+    pub fn problem(&self) -> Option<Error> {
+        self.problem.borrow().clone()
+    }
+
+    pub fn malformed(&self, path: &str, fault: impl std::fmt::Display) -> Error {
+        Cause::malformed(fault).at(format_args!("{}, {path}", self.name))
+    }
+
+    pub async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        query: Query<'_>,
+        body: Option<&Value>,
+    ) -> Result<Value> {
+        let _slot = self.slots.acquire().await;
+        tokio::time::sleep_until(self.paused_until.get()).await;
+        let attempts = async {
+            let session = self.keystone.session(&self.http, None).await?;
+            match self.send(&session, &method, path, query, body).await {
+                Err(Error { cause: Cause::Denied { status: 401, .. }, .. }) => {
+                    let session = self.keystone.session(&self.http, Some(&session)).await?;
+                    self.send(&session, &method, path, query, body).await
+                }
+                other => other,
+            }
+        };
+        let outcome = attempts.await;
+        self.problem.replace(outcome.as_ref().err().filter(|error| error.refusal().is_none()).cloned());
+        outcome
+    }
+
+    async fn send(
+        &self,
+        session: &Session,
+        method: &Method,
+        path: &str,
+        query: Query<'_>,
+        body: Option<&Value>,
+    ) -> Result<Value> {
+        let mut url = join(&session.endpoint, &format!("{}/{path}", self.root));
+        let place = format!("{}, {method} {url}", self.name);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        let mut request = self.http.request(method.clone(), url).header("accept", "application/json");
+        if let Some(token) = &session.token {
+            request = request.header("x-auth-token", token);
+        }
+        if let Some(body) = body {
+            request = request.json(body);
+        }
+        let exchange = async {
+            let reply = request.send().await.map_err(Cause::transport)?;
+            let status = reply.status();
+            let pause =
+                reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
+            if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() && pause.is_some() {
+                self.paused_until
+                    .set(Instant::now() + Duration::from_secs(pause.unwrap_or(1).min(LONGEST_PAUSE)));
+            }
+            let body = reply.bytes().await.map_err(Cause::transport)?;
+            match status {
+                StatusCode::NO_CONTENT => Ok(Value::Null),
+                _ if status.is_success() => serde_json::from_slice(&body).map_err(Cause::malformed),
+                _ => Err(Cause::from_reply(status, &body, self.section)),
+            }
+        };
+        exchange.await.map_err(|cause| cause.at(place))
+    }
+
+    /// The object under `key`, or `None` if the service says that there is none.
+    pub async fn get(&self, path: &str, key: &str) -> Result<Option<Value>> {
+        match self.call(Method::GET, path, &[], None).await {
+            Ok(mut body) => match body.get_mut(key).filter(|object| object.is_object()) {
+                Some(object) => Ok(Some(object.take())),
+                None => Err(self.malformed(path, format_args!("no {key}"))),
+            },
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Of a link to the next page only the marker is used. Octavia's links lose the filters, and behind
+    /// a proxy they can name a host that the token should not go to.
+    pub async fn list(&self, path: &str, query: Query<'_>) -> Result<Vec<Value>> {
+        let collection = path.rsplit('/').next().unwrap_or(path);
+        let (mut items, mut markers) = (Vec::new(), BTreeSet::new());
+        let mut page_query = query.to_vec();
+        loop {
+            let mut page = self.call(Method::GET, path, &page_query, None).await?;
+            match page.get_mut(collection).map(Value::take) {
+                Some(Value::Array(found)) => items.extend(found),
+                _ => return Err(self.malformed(path, format_args!("no list of {collection}"))),
+            }
+            let links = page[format!("{collection}_links")].as_array();
+            let Some(next) = links.into_iter().flatten().find(|link| link["rel"] == "next") else {
+                return Ok(items);
+            };
+            let parameters =
+                next["href"].as_str().and_then(|href| href.split_once('?')).unwrap_or_default().1;
+            let marker = parameters.split('&').find_map(|parameter| parameter.strip_prefix("marker="));
+            let Some(marker) = marker.filter(|marker| markers.insert(marker.to_string())) else {
+                return Err(self.malformed(path, "the link to the next page leads nowhere new"));
+            };
+            page_query = [query, &[("marker", marker.to_owned())]].concat();
+        }
+    }
+}
