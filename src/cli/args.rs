@@ -7,7 +7,7 @@ use clap::{ArgMatches, Args, Parser, Subcommand, ValueEnum};
 use crate::config::Source;
 use crate::node::{Place, Places};
 
-/// Makes the addresses of an OVN node reachable over BGP.
+/// Makes the addresses of an OVN node reachable over BGP, and runs Octavia's load balancers on OVN.
 ///
 /// Exit status: 0 on success, 1 if there is something left to do, 2 on an error.
 #[derive(Debug, Parser)]
@@ -84,6 +84,10 @@ pub struct Options {
     /// A directory of configuration files. Repeatable; later ones win
     #[arg(long, global = true, value_name = "DIR")]
     config_dir: Vec<PathBuf>,
+    /// Reconcile Octavia's load balancers, from this octavia.conf or directory. Repeatable; later ones win.
+    /// Alone, it leaves the host's network untouched
+    #[arg(long, global = true, value_name = "FILE")]
+    pub octavia_config: Vec<PathBuf>,
     /// The Northbound database: a remote such as tcp:HOST:6641, or a database file
     #[arg(long, global = true, value_name = "REMOTE|FILE")]
     nb: Option<Place>,

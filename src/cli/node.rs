@@ -3,11 +3,10 @@
 use anyhow::{Result, ensure};
 use reconcilers::bgp;
 use reconcilers::state::Observed;
-use serde_json::json;
 use tracing::warn;
 
 use super::args::{DesiredFormat, Format};
-use super::{Exit, output};
+use super::output::{self, Report};
 use crate::config::Config;
 use crate::node::{Inputs, Node, Pass, Places, Record, WriterLock};
 
@@ -50,7 +49,7 @@ impl NodeRole {
         Ok(Some(Pass::offline(snapshot, &self.config.settings(), observed)))
     }
 
-    pub async fn plan(&self, format: Format, check: bool, blank: bool) -> Result<Exit> {
+    pub async fn plan(&self, format: Format, check: bool, blank: bool) -> Result<Report> {
         let inputs = self.inputs().await?;
         let Pass { plan, .. } = match self.described(&inputs, blank).await? {
             Some(pass) => pass,
@@ -62,14 +61,10 @@ impl NodeRole {
             }
             None => self.connect(inputs).await?.complete_pass().await?,
         };
-        output::print(&match format {
-            Format::Text => plan.to_text(output::style()),
-            Format::Json => output::json(&plan.to_json())?,
-        })?;
-        Ok(Exit::unless(check && !plan.actions.is_empty()))
+        Ok(Report::of_plan(&plan, format).with_work_left(check && !plan.actions.is_empty()))
     }
 
-    pub async fn apply(&self, format: Format) -> Result<Exit> {
+    pub async fn apply(&self, format: Format) -> Result<Report> {
         let inputs = self.inputs().await?;
         crate::kernel::check_privileges()?;
         let lock = WriterLock::take()?;
@@ -82,24 +77,10 @@ impl NodeRole {
         }
 
         let applied = node.apply(first, &lock).await?;
-        let (changes, converged) = (applied.changes, applied.remaining.is_converged());
-        output::print(&match document {
-            Some(mut document) => {
-                document["applied"] = json!(changes);
-                document["converged"] = json!(converged);
-                document["remaining"] = applied.remaining.to_json();
-                output::json(&document)?
-            }
-            None if converged => format!("Applied {changes} changes. Nothing is left to do.\n"),
-            None => format!(
-                "Applied {changes} changes. This is left:\n\n{}",
-                applied.remaining.to_text(output::style())
-            ),
-        })?;
-        Ok(Exit::unless(!converged))
+        Ok(Report::of_apply(document, applied.changes, &applied.remaining))
     }
 
-    pub async fn desired(&self, format: DesiredFormat) -> Result<Exit> {
+    pub async fn desired(&self, format: DesiredFormat) -> Result<Report> {
         let inputs = self.inputs().await?;
         let blank = inputs.are_files() && self.record.is_none();
         let Pass { desired, .. } = match self.described(&inputs, blank).await? {
@@ -109,13 +90,12 @@ impl NodeRole {
         if matches!(format, DesiredFormat::Frr | DesiredFormat::Prefixes) {
             desired.warnings().for_each(|warning| warn!("{warning}"));
         }
-        output::print(&match format {
-            DesiredFormat::Text => desired.to_text(),
-            DesiredFormat::Json => output::json(&desired.to_json())?,
-            DesiredFormat::Frr => desired.to_frr(),
-            DesiredFormat::Prefixes => desired.to_prefixes(),
-        })?;
-        Ok(Exit::Done)
+        Ok(match format {
+            DesiredFormat::Text => Report::text(desired.to_text()),
+            DesiredFormat::Json => Report::json(desired.to_json()),
+            DesiredFormat::Frr => Report::text(desired.to_frr()),
+            DesiredFormat::Prefixes => Report::text(desired.to_prefixes()),
+        })
     }
 
     /// A backend that cannot be read is recorded as such: a snapshot of a broken node is the useful one.

@@ -3,8 +3,97 @@
 use std::io::{ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
-use reconcilers::plan::Style;
+use reconcilers::plan::{Object, Plan, Style};
 use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Exit;
+use super::args::Format;
+
+/// What a command has to say of one role: text, or a JSON document.
+#[derive(Default)]
+pub struct Report {
+    text: String,
+    document: Value,
+    work_left: bool,
+}
+
+impl Report {
+    pub fn text(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    pub fn json(document: Value) -> Self {
+        Self { document, ..Self::default() }
+    }
+
+    pub fn with_work_left(self, work_left: bool) -> Self {
+        Self { work_left, ..self }
+    }
+
+    pub fn of_plan<O: Object>(plan: &Plan<O>, format: Format) -> Self {
+        match format {
+            Format::Text => Self::text(plan.to_text(style())),
+            Format::Json => Self::json(plan.to_json()),
+        }
+    }
+
+    /// `first` is the plan that was applied, if JSON is wanted.
+    pub fn of_apply<O: Object>(first: Option<Value>, changes: usize, remaining: &Plan<O>) -> Self {
+        let converged = remaining.is_converged();
+        let report = match first {
+            Some(mut document) => {
+                document["applied"] = json!(changes);
+                document["converged"] = json!(converged);
+                document["remaining"] = remaining.to_json();
+                Self::json(document)
+            }
+            None if converged => Self::text(format!("Applied {changes} changes. Nothing is left to do.\n")),
+            None => Self::text(format!(
+                "Applied {changes} changes. This is left:\n\n{}",
+                remaining.to_text(style())
+            )),
+        };
+        report.with_work_left(!converged)
+    }
+
+    /// One report for two roles.
+    pub fn and(mut self, other: Self) -> Self {
+        merge(&mut self.document, other.document);
+        Self {
+            text: self.text + &other.text,
+            document: self.document,
+            work_left: self.work_left || other.work_left,
+        }
+    }
+
+    pub(super) fn print(self) -> Result<Exit> {
+        print(&if self.document.is_null() { self.text } else { json(&self.document)? })?;
+        Ok(Exit::unless(self.work_left))
+    }
+}
+
+fn merge(first: &mut Value, second: Value) {
+    match (first, second) {
+        (Value::Object(first), Value::Object(second)) => {
+            for (key, value) in second.into_iter().filter(|(key, _)| key != "format") {
+                merge(first.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (Value::Array(first), Value::Array(mut second)) => {
+            // Actions refer to each other by position.
+            let positions =
+                second.iter_mut().filter_map(|entry| entry.get_mut("after")?.as_array_mut()).flatten();
+            positions.for_each(|at| *at = json!(at.as_u64().map(|at| at + first.len() as u64)));
+            first.extend(second);
+        }
+        (Value::Bool(first), Value::Bool(second)) => *first &= second,
+        (Value::Number(first), Value::Number(second)) => {
+            *first = [&*first, &second].into_iter().filter_map(|count| count.as_u64()).sum::<u64>().into();
+        }
+        (first, second) => *first = second,
+    }
+}
 
 /// A reader that stops early, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -24,4 +113,19 @@ pub fn style() -> Style {
     let variable = |name| std::env::var_os(name).unwrap_or_default();
     let refused = !variable("NO_COLOR").is_empty() || variable("TERM") == "dumb";
     if std::io::stdout().is_terminal() && !refused { Style::Colour } else { Style::Plain }
+}
+
+#[test]
+fn two_roles_give_one_list_of_actions_whose_positions_still_hold() {
+    let role = |name, converged| {
+        let actions = json!([{"text": name, "after": []}, {"text": name, "after": [0]}]);
+        Report::json(json!({"format": 1, "actions": actions, "applied": 2, "converged": converged}))
+    };
+    let both = Report::default().and(role("node", true)).and(role("lb", false).with_work_left(true));
+    let actions = json!([
+        {"text": "node", "after": []}, {"text": "node", "after": [0]},
+        {"text": "lb", "after": []}, {"text": "lb", "after": [2]},
+    ]);
+    assert_eq!(both.document, json!({"format": 1, "actions": actions, "applied": 4, "converged": false}));
+    assert!(both.work_left);
 }

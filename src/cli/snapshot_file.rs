@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::balancers;
 use crate::node::Record;
 use crate::ovsdb::MAX_FILE_BYTES;
 
@@ -17,11 +18,13 @@ pub struct SnapshotFile {
     format: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<Record>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load_balancers: Option<balancers::Record>,
 }
 
 impl SnapshotFile {
-    pub fn new(node: Option<Record>) -> Self {
-        Self { format: FORMAT, node }
+    pub fn new(node: Option<Record>, load_balancers: Option<balancers::Record>) -> Self {
+        Self { format: FORMAT, node, load_balancers }
     }
 
     pub fn read(path: &Path) -> Result<Self> {

@@ -18,15 +18,15 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// Receives a line of text whenever there is something to tell.
 pub type Progress<'a> = &'a dyn Fn(&str);
 
-/// Gives the plan that is left, as read back from every source.
-pub async fn apply(config: Config, progress: Progress<'_>) -> Result<Plan<LbObject>> {
+/// Gives the number of changes that this process made, and the plan that is left, as read back.
+pub async fn apply(config: Config, progress: Progress<'_>) -> Result<(usize, Plan<LbObject>)> {
     let daemon = Daemon::new(config, watch::Sender::new(State::default()))?;
     daemon.nb.ready().await.context("cannot read the northbound database")?;
     daemon.sb.ready().await.context("cannot read the southbound database")?;
     tokio::select! {
         biased;
         never = daemon.run() => match never {},
-        left = supervise(&daemon, progress) => left,
+        left = supervise(&daemon, progress) => Ok((daemon.state.borrow().changes, left?)),
     }
 }
 

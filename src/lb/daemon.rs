@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use reconcilers::db::{Conditions, Replica};
 use reconcilers::lb::{Cloud, Inputs, Northbound, Southbound};
-use tokio::sync::{Notify, Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
 use super::{Apis, Config, Source, State, term};
 use crate::openstack::DriverAgent;
@@ -17,7 +17,31 @@ pub(super) const LOCK: &str = "neutron_ovn_octavia_event_lock";
 const AUDIT_BELL: &str = "ovn_reconciler_octavia_audit";
 const CONCURRENT_REPORTS: usize = 4;
 
-pub struct Daemon {
+/// Runs the daemon on a thread of its own, so that it never delays the node's routes, until the last
+/// receiver of its state is dropped.
+pub async fn spawn(config: Config) -> anyhow::Result<watch::Receiver<State>> {
+    let (state, states) = watch::channel(State::default());
+    let (started, outcome) = oneshot::channel();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let serve = move || {
+        runtime.block_on(async {
+            match Daemon::new(config, state) {
+                Err(error) => drop(started.send(Err(error))),
+                Ok(daemon) => {
+                    drop(started.send(Ok(())));
+                    tokio::select! {
+                        never = daemon.run() => match never {},
+                        () = daemon.state.closed() => {}
+                    }
+                }
+            }
+        });
+    };
+    std::thread::Builder::new().name("load balancers".into()).spawn(serve)?;
+    outcome.await?.map(|()| states)
+}
+
+pub(super) struct Daemon {
     pub(super) config: Config,
     pub(super) apis: Apis,
     pub(super) agent: DriverAgent,

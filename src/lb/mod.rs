@@ -23,6 +23,7 @@ mod term;
 
 pub use apply::{Progress, apply};
 pub use config::Config;
-pub use daemon::Daemon;
+use daemon::Daemon;
+pub use daemon::spawn;
 pub use state::{Pending, Source, State};
 pub use survey::Apis;

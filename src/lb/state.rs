@@ -21,7 +21,7 @@ pub struct State {
     pub running: usize,
     pub passes: u64,
     pub unfinished_passes: u64,
-    pub changes: u64,
+    pub changes: usize,
     /// Audits that have ended, failed ones included.
     pub audits: u64,
     pub last_audit: Option<u64>,

@@ -184,7 +184,7 @@ impl Term<'_> {
 fn note(state: &mut State, job: Job, outcome: Outcome) {
     let id = job.id();
     state.passes += 1;
-    state.changes += outcome.changes as u64;
+    state.changes += outcome.changes;
     if outcome.problems.is_empty() {
         state.pending.remove(&id);
     } else {

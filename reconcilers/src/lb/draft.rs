@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Backend, Inputs, Key, Kind, LbObject};
 use crate::plan::{self, Action, Context, Inventory, Object, Owner, Plan, Subject, Wanted};
+use crate::text::printable;
+
+const FORMAT: u32 = 1;
 
 /// The plan for one load balancer. It costs what that one holds.
 pub fn plan_one(inputs: &Inputs, balancer: Uuid) -> Plan<LbObject> {
@@ -57,6 +61,28 @@ impl<'a> Draft<'a> {
 
     pub fn plan(&self) -> Plan<LbObject> {
         Plan { notices: self.notices.clone(), ..plan::diff(&self.wanted, &self.observed, self) }
+    }
+
+    /// The desired state, grouped by load balancer.
+    pub fn to_text(&self) -> String {
+        let mut groups = BTreeMap::<&Subject, String>::new();
+        for (_, want) in self.wanted.iter() {
+            let line = want
+                .object
+                .awaited()
+                .map_or_else(|| want.object.to_string(), |why| format!("waiting: {why}"));
+            *groups.entry(&want.subject).or_default() += &format!("  {}\n", printable(&line));
+        }
+        let groups = groups
+            .into_iter()
+            .map(|(subject, lines)| format!("{subject}: {}\n{lines}\n", self.reason(subject)));
+        groups.chain(self.notices.iter().map(|notice| format!("Warning: {}\n", printable(notice)))).collect()
+    }
+
+    pub fn to_json(&self) -> Value {
+        let objects =
+            self.wanted.iter().map(|(_, want)| json!({"subject": want.subject, "object": want.object}));
+        json!({"format": FORMAT, "objects": Vec::from_iter(objects), "warnings": self.notices})
     }
 
     pub(super) fn begin(&mut self, subject: Subject, reason: String) {

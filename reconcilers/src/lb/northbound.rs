@@ -248,7 +248,9 @@ impl Northbound {
     }
 
     pub(super) fn port_at(&self, network: Uuid, address: IpAddr) -> Option<&SwitchPort> {
-        pick(&self.switch_ports, self.ports_by_address.get((self.switch(network)?.uuid, address))).next()
+        let ports =
+            pick(&self.switch_ports, self.ports_by_address.get((self.switch(network)?.uuid, address)));
+        ports.min_by_key(|port| &port.name)
     }
 
     pub(super) fn owners_of(&self, port_name: Arc<str>) -> impl Iterator<Item = &Datapath> {

@@ -119,8 +119,9 @@ impl SwitchPort {
         let is_interface = row.text("type").is_some_and(|kind| &**kind == "router")
             && id("neutron:device_owner").is_some_and(|owner| &**owner == "network:router_interface");
         let cidrs = id("neutron:cidrs").into_iter().flat_map(|text| text.split_whitespace());
-        let subnets = cidrs.filter_map(|cidr| cidr.parse().ok().map(|cidr: IpNet| cidr.trunc()));
-        let words = row.texts("addresses").flat_map(|text| text.split_whitespace());
+        let subnets = cidrs.clone().filter_map(|cidr| cidr.parse().ok().map(|cidr: IpNet| cidr.trunc()));
+        // With neither port security nor DHCP, `addresses` is only "unknown".
+        let words = row.texts("addresses").flat_map(|text| text.split_whitespace()).chain(cidrs);
         Self {
             name: row.text("name").cloned().unwrap_or_default(),
             addresses: words.filter_map(|word| word.split('/').next()?.parse().ok()).collect(),
