@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reconcilers::bgp::{self, Desired};
 use reconcilers::net::IfName;
@@ -12,9 +14,10 @@ use reconcilers::plan::Change;
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, HostObject, Observed};
 use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
 
 use crate::config::Config;
-use crate::frr::Frr;
+use crate::frr::{Frr, Running};
 use crate::kernel::Kernel;
 use crate::openflow::Bridge;
 use crate::reading::Reading;
@@ -22,9 +25,13 @@ use crate::reading::Reading;
 /// What a backend is said to be unreadable for until its first attempt ends.
 pub(super) const LOADING: &str = "still connecting";
 
+/// How long FRR gets to load its own configuration.
+const FRR_START: Duration = Duration::from_secs(3);
+
 pub(super) struct Host {
     pub kernel: Kernel,
     frr: Frr,
+    frr_empty_since: Option<Instant>,
     bridges: BTreeMap<IfName, Bridge>,
     ovs_dir: PathBuf,
     wake: Arc<Notify>,
@@ -35,6 +42,7 @@ impl Host {
         Ok(Self {
             frr: Frr::spawn(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone()),
             kernel: Kernel::connect(wake.clone()).await?,
+            frr_empty_since: None,
             bridges: BTreeMap::new(),
             ovs_dir: config.ovs_dir()?,
             wake,
@@ -53,11 +61,27 @@ impl Host {
                 observed.objects.extend(flows.iter().cloned().map(HostObject::Flow));
             }
         }
-        if let Some(running) = known(self.frr.config(), Backend::Frr, &mut observed) {
+        if let Some(running) = known(self.frr_config(), Backend::Frr, &mut observed) {
             observed.objects.extend(running.statements.iter().cloned().map(HostObject::Statement));
             observed.router_id = running.router_id;
         }
         observed
+    }
+
+    /// A bgpd that has just started is empty until `vtysh -b` gives it the operator's configuration. An
+    /// instance of ours with another AS would make that fail, so an empty FRR counts as loading for a while.
+    fn frr_config(&mut self) -> Reading<Arc<Running>> {
+        let reading = self.frr.config();
+        if !matches!(&reading, Reading::Known(running) if running.statements.is_empty()) {
+            self.frr_empty_since = None;
+            return reading;
+        }
+        let since = self.frr_empty_since.get_or_insert_with(|| {
+            let (now, wake) = (Instant::now(), self.wake.clone());
+            tokio::spawn(sleep_until(now + FRR_START).map(move |()| wake.notify_one()));
+            now
+        });
+        if since.elapsed() < FRR_START { Reading::Loading } else { reading }
     }
 
     pub fn observe_sysctls(&self, desired: &Desired, observed: &mut Observed) {

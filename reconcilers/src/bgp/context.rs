@@ -5,9 +5,10 @@ use ipnet::IpNet;
 use super::desired::Desired;
 use super::ownership::Ownership;
 use super::teardown;
+use super::underlay::Territory;
 use crate::plan::{Action, Context, Owner, Subject};
 use crate::snapshot::Snapshot;
-use crate::state::{Backend, HostObject, Key, Observed};
+use crate::state::{Backend, HostObject, Key, Observed, Route};
 
 pub(super) struct HostContext<'a> {
     desired: &'a Desired,
@@ -56,6 +57,24 @@ impl Context<HostObject> for HostContext<'_> {
 
     fn is_withdrawal(&self, observed: &HostObject) -> bool {
         self.announces(observed).is_some()
+    }
+
+    /// An address that stays announced while its wiring moves uses the old rule and route until then.
+    fn relying_on(&self, observed: &HostObject) -> Vec<Key> {
+        let to = match observed {
+            HostObject::Rule(rule) => rule.to.trunc(),
+            HostObject::Route(route) if route.to.prefix_len() > 0 && !self.is_withdrawal(observed) => {
+                route.to
+            }
+            _ => return Vec::new(),
+        };
+        let Territory { nic, vrf_table: table, .. } = self.desired.territory;
+        let inside =
+            self.desired.addresses.range(to..).map(|(prefix, _)| *prefix).take_while(|p| to.contains(p));
+        let announcements = inside.flat_map(|to| {
+            [Key::Address(nic, to), Key::Route { table, to, metric: Route::usual_metric(to) }]
+        });
+        announcements.filter(|key| !self.observed.objects.get(key).is_empty()).collect()
     }
 
     fn withdraws_in_doubt(&self) -> bool {

@@ -1,13 +1,13 @@
-//! The order of removals: a withdrawal before its unwiring, a replacement before what it replaces, and
-//! last of all whatever proves that the rest is ours.
+//! The order of removals: a withdrawal before its unwiring, and last of all whatever
+//! proves that the rest is ours.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use crate::net::Family;
+use crate::net::{Family, IfName};
 use crate::plan::{Action, Change};
-use crate::state::{HostObject, Route};
+use crate::state::{Flow, HostObject, Route};
 
 /// Positions of actions, found by any prefix that theirs covers.
 #[derive(Default)]
@@ -40,7 +40,6 @@ struct Parts {
     neighbours: ByPrefix,
     rules: ByPrefix,
     routes: ByPrefix,
-    new_rules: ByPrefix,
     /// Flows and NDP proxies, which serve any number of addresses.
     shared: Vec<usize>,
     /// VLAN devices and marker addresses.
@@ -64,7 +63,6 @@ pub(super) fn order(
             (Change::Remove(HostObject::Route(route)), _) => parts.routes.insert(route.to, at),
             (Change::Remove(HostObject::Flow(_) | HostObject::NdpProxy(_)), _) => parts.shared.push(at),
             (Change::Remove(HostObject::Link(_) | HostObject::Address(_)), _) => parts.proofs.push(at),
-            (Change::Add(HostObject::Rule(rule)), _) => parts.new_rules.insert(rule.to, at),
             _ => {}
         }
     }
@@ -100,13 +98,14 @@ pub(super) fn order(
             }
             (Change::Remove(HostObject::Rule(rule)), _) => {
                 then.extend(parts.routes.exactly(rule.to));
-                then.extend(defaults(&parts, actions, rule.table));
-                edges.extend(parts.new_rules.covering(rule.to).map(|new| (new, at)));
+                then.extend(defaults(&parts, actions, rule.table).chain(flows(&parts, actions, None)));
             }
             (Change::Remove(HostObject::Route(route)), _) if route.to.prefix_len() > 0 => {
                 then.extend(defaults(&parts, actions, route.table));
             }
-            (Change::Add(HostObject::Rule(rule)), _) => then.extend(parts.rules.covering(rule.to)),
+            (Change::Add(HostObject::Flow(flow)), _) => {
+                then.extend(flows(&parts, actions, Some(flow.key.bridge)))
+            }
             _ => {}
         }
         let is_proof = parts.proofs.binary_search(&at).is_ok();
@@ -124,6 +123,20 @@ fn defaults(parts: &Parts, actions: &[Action<HostObject>], table: u32) -> impl I
     all.filter(
         move |&at| matches!(actions[at].change.object(), HostObject::Route(route) if route.table == table),
     )
+}
+
+/// The removals of flows, on one bridge or on all.
+fn flows(
+    parts: &Parts,
+    actions: &[Action<HostObject>],
+    bridge: Option<IfName>,
+) -> impl Iterator<Item = usize> {
+    let is_there = move |flow: &Flow| bridge.is_none_or(|bridge| bridge == flow.key.bridge);
+    parts
+        .shared
+        .iter()
+        .copied()
+        .filter(move |&at| matches!(actions[at].change.object(), HostObject::Flow(flow) if is_there(flow)))
 }
 
 /// Whether `change` must come before the removal of a VLAN device or a marker address.

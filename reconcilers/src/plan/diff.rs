@@ -17,7 +17,7 @@ pub fn diff<O: Object>(wanted: &Wanted<O>, observed: &Inventory<O>, context: &im
     slots.flat_map(|(_, slot)| slot).for_each(|object| differ.undesired(object));
     differ.rewrite_lost(wanted);
     differ.spread_waiting(wanted);
-    differ.finish()
+    differ.finish(wanted)
 }
 
 /// What to do about one wanted object that is not right yet.
@@ -100,19 +100,33 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         }
     }
 
+    /// What `want` needs that is not right yet. An object that is right passes on its own needs.
+    fn unmet(&self, want: &'a Want<O>, wanted: &'a Wanted<O>) -> Vec<&'a O::Key> {
+        let (mut unmet, mut passed) = (Vec::new(), BTreeSet::new());
+        let mut queue: Vec<_> = want.needs.iter().rev().collect();
+        while let Some(need) = queue.pop() {
+            match (!self.steps.contains_key(need)).then(|| wanted.get(need)).flatten() {
+                Some(right) if passed.insert(need) => queue.extend(&right.needs),
+                Some(_) => {}
+                None => unmet.push(need),
+            }
+        }
+        unmet
+    }
+
     /// Whatever needs a waiting object waits too, for the same reason.
-    fn spread_waiting(&mut self, wanted: &Wanted<O>) {
+    fn spread_waiting(&mut self, wanted: &'a Wanted<O>) {
         loop {
             let obstacle = |need: &O::Key| match self.steps.get(need) {
                 Some((_, Step::Wait(why))) => Some(why.clone()),
                 Some(_) => None,
-                None => {
-                    wanted.get(need).is_none().then(|| format!("it needs {need:?}, which is not desired"))
-                }
+                None => Some(format!("it needs {need:?}, which is not desired")),
             };
             let blocked: Vec<_> = (self.steps.iter())
                 .filter(|(_, (_, step))| !matches!(step, Step::Wait(_)))
-                .filter_map(|(key, (want, _))| Some((*key, *want, want.needs.iter().find_map(obstacle)?)))
+                .filter_map(|(key, (want, _))| {
+                    Some((*key, *want, self.unmet(want, wanted).into_iter().find_map(obstacle)?))
+                })
                 .collect();
             if blocked.is_empty() {
                 return;
@@ -121,7 +135,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         }
     }
 
-    fn finish(mut self) -> Plan<O> {
+    fn finish(mut self, wanted: &'a Wanted<O>) -> Plan<O> {
         let mut actions = Vec::new();
         let mut push = |change, subject, after| {
             actions.push(Action { change, subject, after });
@@ -152,19 +166,25 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         for object in self.surplus.iter().rev() {
             let subject = self.context.subject(object);
             let is_withdrawal = self.context.is_withdrawal(object);
-            let irreplaceable = unfinished.contains(&subject) && !is_withdrawal;
+            let reliant = self.context.relying_on(object);
+            let first =
+                reliant.iter().filter_map(|key| wanted.get(key)).flat_map(|want| self.unmet(want, wanted));
+            let first: Option<Vec<_>> = first.map(|need| written.get(need).map(|(at, _)| *at)).collect();
+            let irreplaceable = first.is_none() || unfinished.contains(&subject) && !is_withdrawal;
             let doubt =
                 self.context.doubt().filter(|_| !(is_withdrawal && self.context.withdraws_in_doubt()));
             match doubt.or(irreplaceable.then_some("what replaces it is still waiting")) {
                 Some(why) => self.plan.held.push(self.skipped(object, why)),
-                None => drop(push(Change::Remove((*object).clone()), subject, Vec::new())),
+                None => drop(push(Change::Remove((*object).clone()), subject, first.unwrap_or_default())),
             }
         }
         self.plan.held.reverse();
 
         let mut edges = self.context.order(&actions);
         for (at, want) in written.values() {
-            edges.extend(want.needs.iter().filter_map(|need| Some((written.get(need)?.0, *at))));
+            edges.extend(
+                self.unmet(want, wanted).into_iter().filter_map(|need| Some((written.get(need)?.0, *at))),
+            );
         }
         let (ordered, tangled) = order::sort(actions, edges);
         self.plan.actions = ordered;

@@ -115,6 +115,11 @@ pub trait Context<O: Object> {
         false
     }
 
+    /// Desired objects that may still rely on this undesired one. It goes only once all their needs are met.
+    fn relying_on(&self, _observed: &O) -> Vec<O::Key> {
+        Vec::new()
+    }
+
     /// Whether withdrawals go ahead in spite of doubt.
     fn withdraws_in_doubt(&self) -> bool {
         false

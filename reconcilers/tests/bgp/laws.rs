@@ -1,0 +1,386 @@
+//! The seven laws of `docs/architecture.md`, over random clouds and random host states.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use reconcilers::bgp;
+use reconcilers::db::{Conditions, Dump, Replica, View};
+use reconcilers::net::Mac;
+use reconcilers::plan::{Change, Fit, Object};
+use reconcilers::settings::Driver;
+use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
+use reconcilers::state::{
+    Backend, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Link, LinkKind, NdpProxy, Neighbour, Route,
+    Rule, TableName,
+};
+
+use crate::simulator::{DRIVERS, Node, address, lines, name, net, route};
+use crate::world::{Cloud, HERE, edit, ip, map, set};
+
+/// Runs `check` for each seed. `SEEDS` in the environment asks for more of them.
+fn for_seeds(check: impl Fn(&mut Rng)) {
+    let seeds = std::env::var("SEEDS").map_or(100, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        let run = std::panic::AssertUnwindSafe(|| check(&mut Rng::with_seed(seed)));
+        assert!(std::panic::catch_unwind(run).is_ok(), "with seed {seed}");
+    }
+}
+
+fn random_node(rng: &mut Rng) -> Node {
+    let mut node = Node::new(rng.choice(DRIVERS).unwrap());
+    node.settings.tenants = Cloud::random_tenants(rng);
+    node.host.rt_tables_read_only = rng.u8(..5) == 0;
+    node
+}
+
+/// A node that served another cloud, perhaps under other settings, and has since been tampered with.
+struct Case {
+    node: Node,
+    cloud: Cloud,
+    snapshot: Snapshot,
+    foreign: Vec<HostObject>,
+}
+
+impl Case {
+    fn random(rng: &mut Rng) -> Self {
+        let mut node = random_node(rng);
+        let mut cloud = Cloud::random(rng, true);
+        if rng.u8(..10) > 0 {
+            node.converge(&cloud);
+            (0..rng.u8(..6)).for_each(|_| damage(&mut node, rng));
+        }
+        if rng.u8(..4) > 0 {
+            cloud = Cloud::random(rng, true);
+        }
+        if rng.u8(..3) == 0 {
+            node.settings = random_node(rng).settings;
+        }
+        let usable = |object: &HostObject| {
+            object.device().is_none_or(|d| node.host.link(d).is_some_and(|link| link.up))
+        };
+        let foreign: Vec<_> =
+            foreign_objects(&node).into_iter().filter(|object| usable(object) && rng.bool()).collect();
+        node.host.objects.extend(foreign.clone());
+        Self { snapshot: cloud.snapshot(node.settings.driver), node, cloud, foreign }
+    }
+}
+
+/// Deletes or alters one object.
+fn damage(node: &mut Node, rng: &mut Rng) {
+    let from = rng.choice(node.host.objects.iter().cloned().collect::<Vec<_>>()).unwrap();
+    let to = match from.clone() {
+        HostObject::Link(link) if rng.bool() || matches!(link.device, LinkKind::Other { .. }) => {
+            Link { up: false, ..link }.into()
+        }
+        HostObject::Neighbour(entry) => Neighbour { mac: Mac([2; 6]), ..entry }.into(),
+        HostObject::Flow(flow) if rng.bool() => Flow { actions: vec![FlowAction::Normal], ..flow }.into(),
+        HostObject::Rule(rule) if rng.bool() => return drop(node.add(rule)),
+        _ => return node.make(&Change::Remove(from)),
+    };
+    node.make(&Change::Update { from, to });
+}
+
+/// An operator's objects, each as close to one of ours as it can be.
+fn foreign_objects(node: &Node) -> Vec<HostObject> {
+    let flow = |cookie, in_port| Flow {
+        key: FlowKey {
+            bridge: name("br-ex"),
+            table: 0,
+            priority: 900,
+            matches: FlowMatch { in_port: Some(in_port), ..FlowMatch::default() },
+        }
+        .into(),
+        cookie,
+        actions: vec![FlowAction::Normal],
+    };
+    let mut objects: Vec<HostObject> = vec![
+        Link::up(name("br-ex.999"), LinkKind::Vlan { parent: name("br-ex"), tag: 999 }).into(),
+        Link::up(name("br-7"), LinkKind::Bridge).into(),
+        TableName { table: 77, name: "backup".into() }.into(),
+        address("br-ex", "169.254.169.254/32").into(),
+        address("br-provider-a", "192.0.2.9/24").into(),
+        address("eth0", "169.254.1.1/32").into(),
+        address("bgp-nic", "192.0.2.10/31").into(),
+        route(77, "100.64.0.21/32", "br-ex").into(),
+        Route { protocol: 4, ..route(10, "192.0.2.128/25", "eth0") }.into(),
+        Rule::new(net("100.64.0.21/32"), 77).into(),
+        Neighbour { device: name("br-ex"), ip: ip("100.64.0.254"), mac: Mac([2; 6]) }.into(),
+        NdpProxy { device: name("br-ex"), ip: ip("2001:db8::10") }.into(),
+        flow(0, 40).into(),
+        flow(998, 41).into(),
+    ];
+    let named = node
+        .host
+        .objects
+        .iter()
+        .filter_map(|o| if let HostObject::TableName(line) = o { Some(line.table) } else { None });
+    for table in named {
+        objects.extend::<[HostObject; 4]>([
+            Route { protocol: 4, ..route(table, "192.0.2.0/26", "br-ex") }.into(),
+            route(table, "192.0.2.64/26", "eth0").into(),
+            Rule { priority: 100, ..Rule::new(net("100.64.0.22/32"), table) }.into(),
+            Rule { special: true, ..Rule::new(net("100.64.0.23/32"), table) }.into(),
+        ]);
+    }
+    objects
+}
+
+#[test]
+fn after_a_plan_the_next_is_empty() {
+    for_seeds(|rng| {
+        let Case { mut node, snapshot, .. } = Case::random(rng);
+        node.apply(&snapshot);
+        let next = node.plan(&snapshot);
+        assert!(next.is_converged(), "{next:#?}");
+        assert_eq!(node.announced(), node.desire(&snapshot).announced().collect());
+    });
+}
+
+/// Feeds a replica three versions of a database row by row, in any order, losing updates on the way.
+fn replay<R: Replica + PartialEq + std::fmt::Debug>(rng: &mut Rng, versions: [Dump; 3]) -> View<R> {
+    let mut rows = R::default();
+    let every_row = |dump: &Dump| -> Vec<_> {
+        dump.tables.iter().flat_map(|(table, rows)| rows.keys().map(|uuid| (*table, *uuid))).collect()
+    };
+    let mut keys: Vec<_> = versions.iter().flat_map(every_row).collect();
+    for (n, version) in versions.iter().enumerate() {
+        rng.shuffle(&mut keys);
+        for (table, uuid) in keys.iter().filter(|_| n == 2 || rng.bool()) {
+            rows.set(table, *uuid, version.tables.get(table).and_then(|rows| rows.get(uuid)));
+        }
+    }
+    let cold = versions[2].view::<R>();
+    assert_eq!(rows, cold.rows);
+    View { rows, ..cold }
+}
+
+#[test]
+fn the_desired_state_does_not_depend_on_how_the_rows_arrived() {
+    for_seeds(|rng| {
+        let node = random_node(rng);
+        let clouds = [(); 3].map(|()| Cloud::random(rng, true));
+        let ovn = match node.settings.driver {
+            Driver::Northbound => {
+                Ovn::Northbound(replay::<Northbound>(rng, clouds.each_ref().map(Cloud::northbound)))
+            }
+            _ => Ovn::Southbound(replay::<Southbound>(rng, clouds.each_ref().map(Cloud::southbound))),
+        };
+        let replayed = Snapshot::new(replay::<Ovs>(rng, clouds.each_ref().map(Cloud::ovs)), ovn);
+        assert_eq!(node.desire(&replayed), node.desire(&clouds[2].snapshot(node.settings.driver)));
+    });
+}
+
+/// The snapshots of a cold start, each under the conditions that the one before it called for.
+fn widening(node: &Node, cloud: &Cloud) -> Vec<Snapshot> {
+    let (rows, mut snapshots) = (cloud.southbound(), Vec::new());
+    let mut conditions: Conditions = bgp::first_conditions(&HERE.into(), &node.settings);
+    loop {
+        let snapshot =
+            Snapshot::new(cloud.ovs().view(), Ovn::Southbound(rows.view_where(conditions.clone())));
+        let wanted = node.desire(&snapshot).conditions.unwrap();
+        snapshots.push(snapshot);
+        if wanted == conditions {
+            return snapshots;
+        }
+        assert!(snapshots.len() < 6, "the conditions do not settle");
+        conditions = wanted;
+    }
+}
+
+#[test]
+fn the_rows_that_are_asked_for_give_the_same_plan_as_all_rows() {
+    for_seeds(|rng| {
+        let Case { mut node, cloud, .. } = Case::random(rng);
+        node.settings.driver = Driver::Southbound;
+        let (narrow, whole) = (widening(&node, &cloud).pop().unwrap(), cloud.snapshot(Driver::Southbound));
+        assert_eq!(node.desire(&narrow), node.desire(&whole));
+        assert_eq!(node.plan(&narrow), node.plan(&whole));
+    });
+}
+
+#[test]
+fn an_object_that_is_right_is_not_touched() {
+    for_seeds(|rng| {
+        let Case { mut node, snapshot, .. } = Case::random(rng);
+        let (before, desired) = (node.clone(), node.desire(&snapshot));
+        let rejoins = before.host.link(before.settings.nic).is_some_and(|nic| nic.master.is_none());
+        for change in node.apply(&snapshot).actions.iter().map(|action| &action.change) {
+            let (object, key) = (change.object(), change.object().key());
+            let fits = |found: &HostObject| {
+                desired.objects.get(&key).is_some_and(|w| w.object.fit(found) == Fit::Satisfied)
+            };
+            if change.is_removal() {
+                assert!(!fits(object) || node.host.objects.get(&key).iter().any(fits), "{change}");
+            } else if !(rejoins && object.device() == Some(before.settings.nic)) {
+                assert!(!before.host.objects.get(&key).iter().any(fits), "{change}");
+            }
+        }
+
+        let ours: Vec<_> = desired
+            .objects
+            .objects()
+            .filter(|o| matches!(o, HostObject::Rule(_) | HostObject::Flow(_)))
+            .collect();
+        let Some(lost) = rng.choice(ours) else { return };
+        if node.host.objects.remove(lost) {
+            assert!(matches!(&*lines(&node.plan(&snapshot)), [only] if *only == format!("+ {lost}")));
+        }
+    });
+}
+
+#[test]
+fn foreign_objects_are_never_changed() {
+    for_seeds(|rng| {
+        let Case { mut node, snapshot, foreign, .. } = Case::random(rng);
+        node.apply(&snapshot);
+        node.converge(&Cloud::default());
+        for object in foreign {
+            assert!(node.has(object.clone()), "{object} is gone");
+        }
+    });
+}
+
+#[test]
+fn a_plan_can_stop_after_any_action() {
+    for_seeds(|rng| {
+        let Case { mut node, snapshot, .. } = Case::random(rng);
+        let unwired = |node: &Node| {
+            node.announced().into_iter().filter(|p| !node.is_wired(*p)).collect::<BTreeSet<_>>()
+        };
+        let wanted: BTreeSet<_> = node.desire(&snapshot).announced().collect();
+        let rejoins = node.host.link(node.settings.nic).is_some_and(|nic| nic.master.is_none());
+        let (excused, valid) =
+            (unwired(&node), if rejoins { BTreeSet::new() } else { &node.announced() & &wanted });
+        let mut finished = node.clone();
+        let plan = finished.apply(&snapshot);
+
+        // Any order that respects `after` may happen, as backends run side by side and actions fail.
+        let mut done = vec![false; plan.actions.len()];
+        let stop = rng.usize(..=done.len());
+        for step in 0..done.len() {
+            if step == stop {
+                let mut resumed = node.clone();
+                resumed.apply(&snapshot);
+                assert_eq!(resumed.announced(), wanted);
+                for kind in ["rule ", "neighbour ", "ndp proxy ", "flow ", "frr "] {
+                    assert_eq!(
+                        resumed.show(kind).len(),
+                        finished.show(kind).len(),
+                        "{kind}after {step} steps"
+                    );
+                }
+            }
+            let ready: Vec<_> = (0..done.len())
+                .filter(|&at| !done[at] && plan.actions[at].after.iter().all(|&a| done[a]))
+                .collect();
+            let at = rng.choice(ready).unwrap();
+            let change = &plan.actions[at].change;
+            node.make(change);
+            done[at] = true;
+            if change.is_removal() || change.object().device() == Some(node.settings.nic) {
+                assert_eq!(&unwired(&node) - &excused, BTreeSet::new(), "unwired after {change}");
+                assert_eq!(&valid - &node.announced(), BTreeSet::new(), "withdrawn by {change}");
+            }
+        }
+    });
+}
+
+#[test]
+fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
+    for_seeds(|rng| {
+        let Case { mut node, cloud, snapshot, .. } = Case::random(rng);
+        let mut doubtful = vec![snapshot.clone(); 4];
+        doubtful[0].ovs = View::unknown("loading");
+        doubtful[1].ovs.stale = Some("disconnected".into());
+        for (snapshot, forget) in doubtful[2..].iter_mut().zip([false, true]) {
+            fn cut_off<R: Default>(view: &mut View<R>, forget: bool) {
+                if forget {
+                    *view = View::unknown("loading")
+                } else {
+                    view.stale = Some("disconnected".into())
+                }
+            }
+            match &mut snapshot.ovn {
+                Ovn::Southbound(view) => cut_off(view, forget),
+                Ovn::Northbound(view) => cut_off(view, forget),
+            }
+        }
+        if node.settings.driver == Driver::Southbound {
+            doubtful.extend(widening(&node, &cloud).into_iter().rev().skip(1));
+        }
+        for snapshot in &doubtful {
+            let plan = node.plan(snapshot);
+            let repoints = |change: &Change<HostObject>| {
+                matches!(change, Change::Update { to: HostObject::Route(_), .. })
+            };
+            assert!(
+                !plan.actions.iter().any(|a| a.change.is_removal() || repoints(&a.change)),
+                "{:#?}",
+                lines(&plan)
+            );
+            assert!(plan.notices.iter().any(|notice| notice.contains("removals are held")));
+        }
+
+        let backend = rng.choice([Backend::Frr, Backend::Flows(name("br-ex"))]).unwrap();
+        let valid = &node.announced() & &node.desire(&snapshot).announced().collect();
+        node.host.objects =
+            node.host.objects.iter().filter(|object| object.key().backend() != backend).cloned().collect();
+        node.host.unreadable.push((backend, "it is restarting".into()));
+        let plan = node.apply(&snapshot);
+        assert!(plan.actions.iter().all(|action| action.change.object().key().backend() != backend));
+        let rejoined = lines(&plan).iter().any(|line| line.starts_with("~ link bgp-nic"));
+        assert!(rejoined || valid.is_subset(&node.announced()));
+    });
+}
+
+#[test]
+fn a_malformed_row_holds_back_only_its_own_addresses() {
+    for_seeds(|rng| {
+        let (node, cloud) = (random_node(rng), Cloud::random(rng, false));
+        let driver = node.settings.driver;
+        let before = node.desire(&cloud.snapshot(driver));
+        let victim = rng.choice(&cloud.ports).unwrap();
+        let junk =
+            rng.choice(["10.0.0.300", "10.0.0.1/33", "::g", "\u{1b}[2J", "1.2.3.4;exit", "/"]).unwrap();
+
+        let mut rows = cloud.ovn(driver);
+        let (table, column) = if driver == Driver::Northbound {
+            ("Logical_Switch_Port", "addresses")
+        } else {
+            ("Port_Binding", "mac")
+        };
+        edit(&mut rows, table, &victim.name, column, set([format!("fa:16:3e:00:00:01 {junk}")]));
+        let notes = [
+            ("neutron:cidrs", junk),
+            ("neutron:parent_hostname", &crate::world::hostname(victim.chassis.unwrap_or(""))),
+        ];
+        edit(&mut rows, table, &victim.name, "external_ids", map(notes));
+
+        let after = node.desire(&cloud.snapshot_of(driver, &rows));
+        let is_own = |prefix: &ipnet::IpNet| victim.ips.iter().any(|ip| *prefix == (*ip).into());
+        let (own, others): (Vec<_>, Vec<_>) = before.announced().partition(is_own);
+        assert_eq!(after.announced().collect::<Vec<_>>(), others);
+        assert!(
+            own.is_empty()
+                || after.notices.iter().any(|notice| notice.starts_with(&format!("port {}:", victim.name)))
+        );
+    });
+}
+
+/// The indexes rest on `diff`, which earlier releases of the library got wrong between related sets.
+#[test]
+fn persistent_sets_that_share_structure_report_every_difference() {
+    for_seeds(|rng| {
+        let old: im::OrdSet<u16> = (0..2000).map(|_| rng.u16(..4000)).collect();
+        let mut new = old.clone();
+        for _ in 0..rng.u8(1..5) {
+            let member = rng.u16(..4000);
+            new.remove(&member).or_else(|| new.insert(member));
+        }
+        let plain = |set: &im::OrdSet<u16>| set.iter().copied().collect::<BTreeSet<_>>();
+        let changed = old
+            .diff(&new)
+            .map(|(im::ordset::DiffItem::Add(member) | im::ordset::DiffItem::Remove(member))| *member);
+        assert_eq!(changed.collect::<BTreeSet<_>>(), &plain(&old) ^ &plain(&new));
+    });
+}

@@ -1,0 +1,288 @@
+//! A cloud as its operator thinks of it, and the rows that Neutron and OVN would hold for it.
+
+mod nb;
+mod random;
+mod rows;
+mod sb;
+
+pub use rows::{edit, id, map, set};
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use reconcilers::db::{Datum, Dump, Row};
+use reconcilers::net::Mac;
+use reconcilers::settings::Driver;
+use reconcilers::snapshot::{Ovn, Snapshot};
+
+/// The node that is reconciled, and another.
+pub const HERE: &str = "node-1";
+pub const THERE: &str = "node-2";
+
+pub fn hostname(chassis: &str) -> String {
+    format!("{chassis}.example.org")
+}
+
+pub fn ip(text: &str) -> IpAddr {
+    text.parse().unwrap()
+}
+
+pub fn mac(name: &str) -> Mac {
+    let [a, b, c, ..] = *id(name).as_bytes();
+    Mac([0xfa, 0x16, 0x3e, a, b, c])
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Network {
+    pub name: String,
+    /// Each as its router interface's address.
+    pub subnets: Vec<IpNet>,
+    pub physnet: Option<String>,
+    pub tag: Option<u16>,
+    pub scope: Option<String>,
+    /// ovn-controller has made its patch port, with this number.
+    pub ofport: Option<i64>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Port {
+    pub name: String,
+    pub network: String,
+    pub ips: Vec<IpAddr>,
+    pub chassis: Option<&'static str>,
+    pub up: bool,
+    pub is_virtual: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Router {
+    pub name: String,
+    pub gateway: Port,
+    pub snat: bool,
+    pub networks: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Floating {
+    pub ip: IpAddr,
+    pub router: String,
+    pub port: String,
+    pub distributed: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Balancer {
+    pub name: String,
+    pub routers: Vec<String>,
+    /// The first is the VIP; the others are additional ones. Port forwarding has none.
+    pub vips: Vec<Port>,
+    pub floating: Option<IpAddr>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cloud {
+    pub mappings: String,
+    pub networks: Vec<Network>,
+    pub ports: Vec<Port>,
+    pub routers: Vec<Router>,
+    pub floating: Vec<Floating>,
+    pub balancers: Vec<Balancer>,
+}
+
+/// The bridges that the node has, mapped or not.
+pub const BRIDGES: [&str; 3] = ["br-ex", "br-provider-a", "br-provider-b"];
+
+fn port(name: &str, network: &str, ips: &[&str], chassis: Option<&'static str>) -> Port {
+    let ips = ips.iter().map(|text| ip(text)).collect();
+    Port {
+        name: name.into(),
+        network: network.into(),
+        ips,
+        chassis,
+        up: chassis.is_some(),
+        is_virtual: false,
+    }
+}
+
+impl Cloud {
+    /// `public` (flat), `vlan` (tag 101) and the tenant network `private`, with no ports.
+    pub fn small() -> Self {
+        let mut cloud = Self { mappings: "physnet1:br-ex".into(), ..Self::default() };
+        cloud.provider("public", &["203.0.113.1/24", "2001:db8:1::1/64"], "physnet1", None);
+        cloud.provider("vlan", &["198.51.100.1/24", "2001:db8:2::1/64"], "physnet1", Some(101));
+        cloud.network("private", &["10.0.0.1/24", "2a00:1::1/64"]);
+        cloud
+    }
+
+    pub fn network(&mut self, name: &str, subnets: &[&str]) -> &mut Network {
+        let subnets = subnets.iter().map(|text| text.parse().unwrap()).collect();
+        pushed(&mut self.networks, Network { name: name.into(), subnets, ..Network::default() })
+    }
+
+    pub fn provider(
+        &mut self,
+        name: &str,
+        subnets: &[&str],
+        physnet: &str,
+        tag: Option<u16>,
+    ) -> &mut Network {
+        let ofport = self.networks.len() as i64 + 1;
+        let network = self.network(name, subnets);
+        (network.physnet, network.tag, network.ofport) = (Some(physnet.into()), tag, Some(ofport));
+        network
+    }
+
+    pub fn vm(&mut self, name: &str, network: &str, ips: &[&str], chassis: &'static str) -> &mut Port {
+        pushed(&mut self.ports, port(name, network, ips, Some(chassis)))
+    }
+
+    /// Its gateway port is called `NAME-gw`.
+    pub fn router(&mut self, name: &str, network: &str, ips: &[&str], chassis: &'static str) -> &mut Router {
+        let gateway = port(&format!("{name}-gw"), network, ips, Some(chassis));
+        pushed(&mut self.routers, Router { name: name.into(), gateway, snat: true, networks: Vec::new() })
+    }
+
+    pub fn floating_ip(&mut self, address: &str, router: &str, port: &str, distributed: bool) {
+        self.floating.push(Floating {
+            ip: ip(address),
+            router: router.into(),
+            port: port.into(),
+            distributed,
+        });
+    }
+
+    pub fn balancer(&mut self, name: &str, router: &str, network: &str, vips: &[&str]) -> &mut Balancer {
+        let vips =
+            vips.iter().enumerate().map(|(n, vip)| port(&format!("{name}-vip{n}"), network, &[vip], None));
+        let balancer = Balancer {
+            name: name.into(),
+            routers: vec![router.into()],
+            vips: vips.collect(),
+            floating: None,
+        };
+        pushed(&mut self.balancers, balancer)
+    }
+
+    pub fn forward(&mut self, address: &str, router: &str, protocol: &str) {
+        let name = format!("pf-floatingip-{address}-{protocol}");
+        self.balancers.push(Balancer {
+            name,
+            routers: vec![router.into()],
+            vips: Vec::new(),
+            floating: Some(ip(address)),
+        });
+    }
+
+    fn find_network(&self, name: &str) -> &Network {
+        self.networks.iter().find(|network| network.name == name).unwrap()
+    }
+
+    /// A port's addresses with the lengths of their subnets.
+    fn cidrs(&self, port: &Port) -> Vec<String> {
+        let subnets = &self.find_network(&port.network).subnets;
+        let length = |ip| subnets.iter().find(|subnet| subnet.contains(ip)).map_or(32, IpNet::prefix_len);
+        port.ips.iter().map(|ip| format!("{ip}/{}", length(ip))).collect()
+    }
+
+    /// A router has one interface port per subnet.
+    fn interfaces(&self, router: &Router) -> Vec<Port> {
+        let subnets = router.networks.iter().flat_map(|name| {
+            self.find_network(name)
+                .subnets
+                .iter()
+                .enumerate()
+                .map(move |(n, subnet)| (name, n, subnet.addr()))
+        });
+        let interface = |(network, n, address): (&String, usize, IpAddr)| {
+            port(&format!("{}-{network}-{n}", router.name), network, &[&address.to_string()], None)
+        };
+        subnets.map(interface).collect()
+    }
+
+    /// The `external_ids` that Neutron gives a port, and northd copies.
+    fn notes(&self, port: &Port, more: &[(&str, String)]) -> Datum {
+        let scope = self.find_network(&port.network).scope.clone().unwrap_or_default();
+        let host_key = if port.is_virtual { "neutron:parent_hostname" } else { "neutron:host_id" };
+        let mut notes = vec![
+            ("neutron:cidrs", self.cidrs(port).join(" ")),
+            ("neutron:subnet_pool_addr_scope4", scope.clone()),
+            ("neutron:subnet_pool_addr_scope6", scope),
+            (host_key, port.chassis.map(hostname).unwrap_or_default()),
+        ];
+        notes.extend_from_slice(more);
+        map(notes)
+    }
+
+    fn vip_notes(&self, balancer: &Balancer, n: usize) -> Datum {
+        let additional = if n == 0 { String::new() } else { format!("additional-{n}-") };
+        let name = format!("ovn-lb-vip-{additional}{}", balancer.name);
+        self.notes(
+            &balancer.vips[n],
+            &[("neutron:port_name", name), ("neutron:device_owner", "ovn-lb:vip".into())],
+        )
+    }
+
+    pub fn ovs(&self) -> Dump {
+        let mut db = Dump::default();
+        let settings = [
+            ("system-id", HERE.into()),
+            ("hostname", hostname(HERE)),
+            ("ovn-bridge-mappings", self.mappings.clone()),
+        ];
+        rows::insert(&mut db, "Open_vSwitch", "root", Row::default().with("external_ids", map(settings)));
+        for bridge in BRIDGES {
+            let mut ports = Vec::new();
+            for network in &self.networks {
+                let mapping = format!("{}:{bridge}", network.physnet.as_deref().unwrap_or("-"));
+                let Some(ofport) = network.ofport.filter(|_| self.mappings.contains(&mapping)) else {
+                    continue;
+                };
+                let name = format!("patch-provnet-{}-to-br-int", network.name);
+                rows::insert(&mut db, "Interface", &name, rows::named(&name).with("ofport", ofport));
+                ports.push(rows::insert(&mut db, "Port", &name, rows::named(&name)));
+            }
+            rows::insert(&mut db, "Bridge", bridge, rows::named(bridge).with("ports", rows::refs(ports)));
+        }
+        db
+    }
+
+    /// The OVN database that a driver reads.
+    pub fn ovn(&self, driver: Driver) -> Dump {
+        if driver == Driver::Northbound { self.northbound() } else { self.southbound() }
+    }
+
+    pub fn snapshot(&self, driver: Driver) -> Snapshot {
+        self.snapshot_of(driver, &self.ovn(driver))
+    }
+
+    /// A snapshot with OVN rows that a test has edited.
+    pub fn snapshot_of(&self, driver: Driver, ovn: &Dump) -> Snapshot {
+        let ovn = if driver == Driver::Northbound {
+            Ovn::Northbound(ovn.view())
+        } else {
+            Ovn::Southbound(ovn.view())
+        };
+        Snapshot::new(self.ovs().view(), ovn)
+    }
+}
+
+impl Port {
+    /// `MAC IP...`
+    fn addresses(&self) -> Datum {
+        let ips: Vec<_> = self.ips.iter().map(IpAddr::to_string).collect();
+        set([format!("{} {}", mac(&self.name), ips.join(" "))])
+    }
+}
+
+impl Balancer {
+    fn vips_column(&self) -> Datum {
+        let fronts = self.vips.iter().flat_map(|port| &port.ips).chain(&self.floating);
+        let backend = |ip: &IpAddr| if ip.is_ipv4() { "10.0.0.9:80" } else { "[2a00:1::9]:80" };
+        map(fronts.map(|ip| (std::net::SocketAddr::new(*ip, 80).to_string(), backend(ip))))
+    }
+}
+
+fn pushed<T>(list: &mut Vec<T>, item: T) -> &mut T {
+    list.push(item);
+    list.last_mut().unwrap()
+}
