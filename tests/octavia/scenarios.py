@@ -315,7 +315,7 @@ def port_forwarding_beside_a_balancer(t):
 def monitor_updated_disabled_and_deleted(t):
     lb, _, pool = web(t)
     monitor = pool.monitor()
-    monitor.update(delay=3, timeout=2, max_retries=2, max_retries_down=4)
+    monitor.update(delay=4, timeout=2, max_retries=2, max_retries_down=4)
     monitor.disable_and_enable()
     monitor.delete()
     lb.cascade()

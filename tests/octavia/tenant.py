@@ -5,7 +5,7 @@ from world import eventually
 
 from cloud_api import OCTAVIA
 
-TIMERS = {"delay": 2, "timeout": 1, "max_retries": 1, "max_retries_down": 3}
+TIMERS = {"delay": 3, "timeout": 1, "max_retries": 1, "max_retries_down": 2}
 
 
 def pool_of(protocol, **fields):

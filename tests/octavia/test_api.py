@@ -157,7 +157,8 @@ def test_member_without_a_subnet_is_served_and_can_be_deleted(tenant, finish):
 
 def test_members_subnet_can_be_deleted_right_after_the_balancer(world, tenant):
     network = world.network("brief", "10.0.7.0/24")
-    port = world.port("brief", "10.0.7.11")
+    # With neither port security nor DHCP, OVN's only address for the port is "unknown".
+    port = world.port("brief", "10.0.7.11", port_security_enabled=False)
     lb, _, _ = web(tenant, members=["10.0.7.11"], monitored=True)
     assert list(row_of(lb)["ip_port_mappings"]) == ["10.0.7.11"]
     lb.cascade()

@@ -66,6 +66,10 @@ class World(Lab):
         for cidrs in NETWORKS.values():
             for cidr in cidrs:
                 self.interface("add", self.router, subnet_id=self.subnets[cidr]["id"])
+        self.open_group = self.create("security_group", name="open")["id"]
+        for family in ("IPv4", "IPv6"):
+            rule = {"direction": "ingress", "ethertype": family}
+            self.create("security_group_rule", security_group_id=self.open_group, **rule)
         self.near = self.port("near", NEAR)
         self.web_1 = self.machine("web-1", "cmp-1", WEB_1, WEB6_1)
         self.web_2 = self.machine("web-2", "gw-1", WEB_2, WEB6_2)
@@ -73,10 +77,8 @@ class World(Lab):
         self.await_maintenance()
 
     def create(self, kind, /, **fields):
-        return self.post(f"{NEUTRON}/{kind}s", kind, project_id=self.project, **fields)
-
-    def update(self, kind, item, /, **fields):
-        return self.call("PUT", f"{NEUTRON}/{kind}s/{item['id']}", {kind: fields})[kind]
+        url = f"{NEUTRON}/{kind.replace('_', '-')}s"
+        return self.post(url, kind, project_id=self.project, **fields)
 
     def delete(self, kind, item):
         self.call("DELETE", f"{NEUTRON}/{kind}s/{item['id']}")
@@ -124,7 +126,7 @@ class World(Lab):
     def machine(self, name, chassis, *addresses):
         host = {"binding:host_id": f"{chassis}.example.org"}
         port = self.port(
-            name, *addresses, device_owner="compute:nova", port_security_enabled=False, **host
+            name, *addresses, device_owner="compute:nova", security_groups=[self.open_group], **host
         )
         self.control("plug", chassis, port["id"], port["mac_address"])
         return Machine(name, port, self.state / chassis / f"tap{port['id'][:11]}.sock")

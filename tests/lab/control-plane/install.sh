@@ -36,7 +36,8 @@ pip_install() { "$VENV/bin/uv" pip install --quiet --python "$VENV/bin/python" "
 install_python() {
     ! cmp -s "$PARTS/requirements.txt" "$VENV/requirements.txt" || return 0
     rm -rf "$VENV" "$CACHE/replaced" "$SEED"
-    python3 -m venv "$VENV"
+    # Debian's build is optimised, and often much faster than another on PATH.
+    /usr/bin/python3 -m venv "$VENV"
     "$VENV/bin/pip" install -q uv
     pip_install -r "$PARTS/requirements.txt"
     pip_install --no-deps --target "$CACHE/replaced" ovn-octavia-provider==11.0.0
