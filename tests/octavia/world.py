@@ -22,11 +22,12 @@ NETWORKS = {
 }
 WEB_1, WEB_2, WEB6_1, WEB6_2 = "10.0.2.11", "10.0.2.12", "fd00:2::11", "fd00:2::12"
 NEAR = "10.0.1.11"
+PATIENCE = int(os.environ.get("PATIENCE", "120"))
 
 
-def eventually(check, seconds=120):
+def eventually(check):
     """Call `check` until its assertions hold, and return its result."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + PATIENCE
     while True:
         try:
             return check()
