@@ -3,18 +3,23 @@
 import json
 
 from observe import assert_all_active, assert_operating, at_8080, backends, row_of, rows, without
-from scenarios import FIP, SOURCE_IP, VIP, VIP6, web
+from scenarios import FIP, SOURCE_IP, VIP, VIP6
 from world import NEAR, WEB6_1, WEB_1, WEB_2, eventually
 
 
 def test_replaced_providers_balancers_are_adopted_in_place(world, bare_tenant, reconciler, finish):
     tenant = bare_tenant
     world.use_provider("replaced")
-    monitored, _, pool = web(tenant)
+    # Piece by piece: that provider's single-call create sometimes loses members.
+    monitored = tenant.balancer(VIP)
+    pool = monitored.pool("TCP", monitored.listener("TCP", 80))
+    pool.member(WEB_1)
+    pool.member(WEB_2)
     pool.monitor()
     world.floating_ip(FIP, monitored.fields["vip_port_id"])
-    six, _, _ = web(tenant, "UDP", vip=VIP6, members=[WEB6_1])
-    # That provider accepts these two options and ignores them.
+    six = tenant.balancer(VIP6)
+    six.pool("UDP", six.listener("UDP", 53)).member(WEB6_1)
+    # That provider accepts these two options and ignores them. It also leaves the listener pending.
     wrong = tenant.balancer("10.0.1.51")
     ignored = wrong.pool("TCP", wrong.listener("TCP", 80), session_persistence=SOURCE_IP)
     ignored.update(lb_algorithm="SOURCE_IP")
@@ -29,7 +34,7 @@ def test_replaced_providers_balancers_are_adopted_in_place(world, bare_tenant, r
     before, ports = rows(world), world.provider_ports()
 
     actions = json.loads(reconciler.run("plan", "--format", "json"))["actions"]
-    assert len(actions) == 1 and wrong.id in json.dumps(actions), actions
+    assert actions and all(wrong.id in json.dumps(action) for action in actions), actions
     assert rows(world) == before
 
     reconciler.start()
