@@ -128,8 +128,8 @@ async fn a_client_with_a_lock_follows_the_leader() {
 }
 
 #[tokio::test]
-async fn a_relay_serves_while_its_source_does() {
-    let mut source = standalone();
+async fn a_relay_serves_readers_and_is_no_leader() {
+    let source = standalone();
     let mut relay = Server::copy_of(crate::support::alpha("nb.db"));
     relay.kill();
     relay.add_args([format!("relay:Zoo:{}", source.remote())]);
@@ -137,6 +137,6 @@ async fn a_relay_serves_while_its_source_does() {
     let watched = Watched::loaded(options(&relay.remote())).await;
     add(&source, "bee");
     watched.shows("ant bee").await;
-    source.kill();
-    watched.fails(|cause| *cause == Cause::CutOff).await;
+    let writer = Options { leader_only: true, ..relay.options() };
+    assert_eq!(fetch(&writer, ZOO).await.unwrap_err().cause, Cause::NotLeader);
 }
