@@ -119,6 +119,14 @@ fn damaged_dumps_and_remotes_are_rejected_or_survive_a_round_trip() {
     }
 }
 
+/// Sends the bytes to the next client, and waits until it hangs up.
+async fn replay(listener: &UnixListener, bytes: &[u8]) {
+    let (mut stream, _) = listener.accept().await.unwrap();
+    let _ = stream.write_all(bytes).await;
+    let _ = stream.shutdown().await;
+    let _ = stream.read_to_end(&mut Vec::new()).await;
+}
+
 #[tokio::test]
 async fn damaged_traffic_ends_in_an_error_and_the_client_recovers() {
     let rng = &mut Rng::with_seed(4);
@@ -132,25 +140,21 @@ async fn damaged_traffic_ends_in_an_error_and_the_client_recovers() {
     let messages: Vec<Value> =
         serde_json::Deserializer::from_str(&text).into_iter().map_while(Result::ok).collect();
 
-    let socket = server.dir().join("replay");
-    let listener = UnixListener::bind(&socket).unwrap();
-    let replay = async |bytes: &[u8]| {
-        let (mut stream, _) = listener.accept().await.unwrap();
-        let _ = stream.write_all(bytes).await;
-        let _ = stream.shutdown().await;
-        let _ = stream.read_to_end(&mut Vec::new()).await;
-    };
     let mut rejected = 0;
-    for _ in 0..500 {
+    for round in 0..500 {
+        // A socket each, or the last client's next attempt would be answered instead.
+        let socket = server.dir().join(round.to_string());
+        let listener = UnixListener::bind(&socket).unwrap();
         let watched = Watched::new(options(&format!("unix:{}", socket.display())), Conditions::default());
-        replay(&damage_one(rng, &messages).concat()).await;
+        let cause = || watched.client.status().error.unwrap().cause;
+        replay(&listener, &damage_one(rng, &messages).concat()).await;
         watched.fails(|_| true).await;
-        rejected += usize::from(matches!(watched.client.status().error.unwrap().cause, Cause::Protocol(_)));
-        if rng.u8(..20) == 0 {
-            // A damaged index can be too high for any server to reach.
-            replay(text.as_bytes()).await;
-            let behind = watched.client.status().error.is_some_and(|error| error.cause == Cause::Behind);
-            assert!(behind || watched.client.view().rows == expected.rows, "{:?}", watched.client.status());
+        rejected += usize::from(matches!(cause(), Cause::Protocol(_)));
+        if round % 20 == 0 {
+            replay(&listener, text.as_bytes()).await;
+            // After a damaged index or cluster id, it is right to distrust the real ones.
+            let distrusted = matches!(cause(), Cause::Behind | Cause::OtherCluster);
+            assert!(distrusted || watched.client.view().rows == expected.rows, "{}", cause());
         }
     }
     assert!((100..490).contains(&rejected), "{rejected} rejected, so the damage tests little");
