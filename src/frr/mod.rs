@@ -1,5 +1,6 @@
 //! FRR's running configuration, read and written over bgpd's vty socket.
 
+mod advertised;
 mod running;
 mod session;
 #[cfg(test)]
@@ -10,15 +11,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ipnet::IpNet;
+use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::Statement;
 use tokio::sync::Notify;
 
 use crate::mirror::Mirror;
 use crate::reading::Reading;
+pub use advertised::{Advertisement, Console, Session};
 pub use running::Running;
 use session::{Bgpd, Target};
-use vty::Vty;
 
 /// A handle on a task that stays connected to FRR. The task ends with the last handle.
 #[derive(Clone)]
@@ -55,8 +58,13 @@ impl Frr {
         if !command.starts_with("show ") {
             return Err(format!("{command:?} is not a show command"));
         }
-        let answer = async { Vty::connect(&self.socket).await?.run(command).await };
-        let text = answer.await.map_err(|error| session::explain(&self.socket, &error))??;
-        vty::json(command, &text)
+        Console::connect(self.socket.clone()).await?.show(command).await
+    }
+
+    /// Whether FRR has this node's route to `prefix`, which enters BGP in `vrf`, and whom it tells.
+    pub async fn advertisement(&self, prefix: IpNet, vrf: IfName) -> Result<Advertisement, String> {
+        let mut console = Console::connect(self.socket.clone()).await?;
+        let sessions = console.sessions().await?;
+        console.advertisement(prefix, vrf, &sessions).await
     }
 }

@@ -1,0 +1,195 @@
+//! What bgpd does with a prefix: whether it has it, and to which peers it sends it.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use reconcilers::net::{Family, IfName};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::session::explain;
+use super::vty::{self, Vty};
+
+/// One address family of one neighbour.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    pub vrf: String,
+    pub peer: String,
+    /// In FRR's spelling: `ipv4Unicast`, `ipv6Unicast`, `l2VpnEvpn`.
+    pub family: String,
+    pub state: String,
+    pub prefixes_sent: u64,
+    /// `bgp ebgp-requires-policy` is on, and the neighbour lacks a policy in at least one direction.
+    pub lacks_policy: bool,
+}
+
+impl Session {
+    pub fn is_established(&self) -> bool {
+        self.state == "Established"
+    }
+
+    pub fn carries(&self, family: Family) -> bool {
+        self.family == if family == Family::Ipv4 { "ipv4Unicast" } else { "ipv6Unicast" }
+    }
+}
+
+/// How far a prefix of this node gets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Advertisement {
+    /// Sent to these peers, of which there is at least one.
+    To(Vec<String>),
+    /// bgpd has no route of this node's own for it.
+    Missing,
+    /// It is in this VRF's table, and does not leave it.
+    Confined(IfName),
+    /// bgpd prefers a route from this peer.
+    Outranked(String),
+    NoPeer(Family),
+    PolicyRequired,
+    Filtered,
+}
+
+impl fmt::Display for Advertisement {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::To(peers) => write!(f, "FRR advertises it to {}", peers.join(", ")),
+            Self::Missing => f.write_str(
+                "FRR has not learnt it from the kernel; check that zebra runs, and any route map on \"redistribute\"",
+            ),
+            Self::Confined(vrf) => {
+                write!(f, "FRR has it in {vrf}, but it does not leave that VRF; check the VRF's route maps")
+            }
+            Self::Outranked(peer) => {
+                write!(f, "FRR prefers the route from {peer}; give that peer's routes a lower weight")
+            }
+            Self::NoPeer(family) => {
+                write!(f, "FRR has no established {family} session; see \"show bgp summary\" in vtysh")
+            }
+            Self::PolicyRequired => f.write_str(
+                "FRR sends nothing to an eBGP peer without a policy; \
+                 give it an outbound route map, or set \"no bgp ebgp-requires-policy\"",
+            ),
+            Self::Filtered => f.write_str(
+                "FRR has it, but a policy keeps it from every peer; check the outbound route maps and prefix lists",
+            ),
+        }
+    }
+}
+
+/// A connection for questions, apart from the one that changes the configuration.
+pub struct Console {
+    vty: Vty,
+    socket: Arc<Path>,
+}
+
+impl Console {
+    /// `dir` holds the vty sockets.
+    pub async fn open(dir: &Path) -> Result<Self, String> {
+        Self::connect(dir.join("bgpd.vty").into()).await
+    }
+
+    pub(super) async fn connect(socket: Arc<Path>) -> Result<Self, String> {
+        let vty = Vty::connect(&socket).await.map_err(|error| explain(&socket, &error))?;
+        Ok(Self { vty, socket })
+    }
+
+    pub(super) async fn show(&mut self, command: &str) -> Result<Value, String> {
+        let text = self.vty.run(command).await.map_err(|error| explain(&self.socket, &error))??;
+        vty::json(command, &text)
+    }
+
+    pub async fn sessions(&mut self) -> Result<Vec<Session>, String> {
+        Ok(sessions(&self.show("show bgp vrf all summary json").await?))
+    }
+
+    /// `vrf` is where the prefix enters BGP. Asks for this prefix alone, since a table may hold the whole fabric.
+    pub async fn advertisement(
+        &mut self,
+        prefix: IpNet,
+        vrf: IfName,
+        sessions: &[Session],
+    ) -> Result<Advertisement, String> {
+        let (prefix, family) = (prefix.trunc(), Family::of(prefix.addr()));
+        let leaked = entry(&self.show(&format!("show bgp {family} unicast {prefix} json")).await?);
+        if let Some(Entry::Best(peers)) = leaked.clone().filter(Entry::is_sent) {
+            return Ok(Advertisement::To(peers));
+        }
+        let inside = entry(&self.show(&format!("show bgp vrf {vrf} {family} unicast {prefix} json")).await?);
+        let mut usable = sessions.iter().filter(|s| s.is_established() && s.carries(family)).peekable();
+        Ok(match (leaked, inside) {
+            (_, Some(Entry::Best(peers))) if !peers.is_empty() => Advertisement::To(peers),
+            (None, None) => Advertisement::Missing,
+            (None, Some(_)) => Advertisement::Confined(vrf),
+            (Some(Entry::Outranked(peer)), _) => Advertisement::Outranked(peer),
+            _ if usable.peek().is_none() => Advertisement::NoPeer(family),
+            _ if usable.all(|session| session.lacks_policy) => Advertisement::PolicyRequired,
+            _ => Advertisement::Filtered,
+        })
+    }
+}
+
+fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+fn sessions(summary: &Value) -> Vec<Session> {
+    let mut sessions = Vec::new();
+    for (vrf, families) in members(summary) {
+        for (family, table) in members(families) {
+            sessions.extend(members(&table["peers"]).map(|(peer, about)| Session {
+                vrf: vrf.clone(),
+                peer: peer.clone(),
+                family: family.clone(),
+                state: about["state"].as_str().unwrap_or("unknown").to_owned(),
+                prefixes_sent: about["pfxSnt"].as_u64().unwrap_or_default(),
+                lacks_policy: about["peerState"] == "Policy",
+            }));
+        }
+    }
+    sessions
+}
+
+/// A table's entry for a prefix that has a route of this node's own.
+#[derive(Clone, Debug, PartialEq)]
+enum Entry {
+    /// With the peers that it is sent to.
+    Best(Vec<String>),
+    Outranked(String),
+}
+
+impl Entry {
+    fn is_sent(&self) -> bool {
+        matches!(self, Self::Best(peers) if !peers.is_empty())
+    }
+}
+
+fn entry(answer: &Value) -> Option<Entry> {
+    let paths = answer["paths"].as_array()?;
+    let is_own = |path: &Value| path["sourced"] == true && path["valid"] == true;
+    paths.iter().find(|path| is_own(path))?;
+    Some(match paths.iter().find(|path| path["bestpath"]["overall"] == true) {
+        Some(best) if !is_own(best) => {
+            Entry::Outranked(best["peer"]["peerId"].as_str().unwrap_or("a peer").to_owned())
+        }
+        // Newer versions list the peers with each path, older ones with the prefix.
+        best => {
+            let lists = best.into_iter().chain([answer]).map(|place| &place["advertisedTo"]);
+            let peers = lists.into_iter().find(|list| list.is_object()).into_iter().flat_map(members);
+            Entry::Best(peers.map(|(peer, _)| peer.clone()).collect())
+        }
+    })
+}
+
+#[test]
+fn only_a_route_of_this_node_counts_as_advertised() {
+    use serde_json::json;
+    let own = |best| json!({"sourced": true, "valid": true, "bestpath": {"overall": best}});
+    let learnt = json!({"valid": true, "bestpath": {"overall": true}, "peer": {"peerId": "192.0.2.9"}});
+    let with = |paths| entry(&json!({"advertisedTo": {"192.0.2.1": {}}, "paths": paths}));
+    assert_eq!(with(json!([own(true)])), Some(Entry::Best(vec!["192.0.2.1".into()])));
+    assert_eq!(with(json!([learnt])), None);
+    assert_eq!(with(json!([learnt, own(false)])), Some(Entry::Outranked("192.0.2.9".into())));
+    assert_eq!(entry(&json!({"warning": "View/Vrf is unknown"})), None);
+}
