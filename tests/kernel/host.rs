@@ -1,8 +1,6 @@
 //! A private host for one test: the test runs again in user, network and mount namespaces of its own.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-use std::io::Write;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,27 +11,15 @@ use reconcilers::state::HostObject;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-const INSIDE: &str = "OVN_RECONCILER_TEST_HOST";
+use crate::namespace::enter_namespaces;
+pub use crate::namespace::sh;
+
 pub const DEVICE: IfName = IfName::literal("eth0");
 
 /// The host starts with the veth pair `eth0` and `peer0`, both up, and without `rt_tables`.
 pub fn on_private_host(test: impl AsyncFnOnce(Host)) {
-    if std::env::var_os(INSIDE).is_none() {
-        let name = std::thread::current().name().unwrap().to_owned();
-        let output = Command::new("unshare")
-            .arg("-Urnm")
-            .arg(std::env::current_exe().unwrap())
-            .args(["--exact", &name, "--nocapture"])
-            .env(INSIDE, "1")
-            .env("PATH", format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap()))
-            .output()
-            .expect("install util-linux");
-        let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-        assert!(
-            output.status.success() && text.contains("1 passed"),
-            "in a user namespace, which this host must allow:\n{text}"
-        );
-        return print!("{text}");
+    if !enter_namespaces() {
+        return;
     }
     sh("command -v ip || { echo install iproute2 >&2; exit 1; }
         mount -t tmpfs none /etc; mount -t tmpfs none /usr/share
@@ -42,16 +28,6 @@ pub fn on_private_host(test: impl AsyncFnOnce(Host)) {
         for device in eth0 peer0; do ip link set $device addrgenmode none; ip link set $device up; done");
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async { test(Host::connect().await).await });
-}
-
-pub fn sh(script: &str) -> String {
-    let mut shell = Command::new("sh");
-    let mut shell = shell.arg("-e").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    shell.stdin.take().unwrap().write_all(script.as_bytes()).unwrap();
-    let output = shell.wait_with_output().unwrap();
-    assert!(output.status.success(), "{script}");
-    let lines: Vec<_> = std::str::from_utf8(&output.stdout).unwrap().lines().map(str::trim).collect();
-    lines.join("\n")
 }
 
 pub fn parse<T: std::str::FromStr<Err: std::fmt::Debug>>(text: &str) -> T {

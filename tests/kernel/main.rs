@@ -1,6 +1,8 @@
 //! The kernel backend against the real kernel, with iproute2 as the reference. Needs no root.
 
 mod host;
+#[path = "../support/namespace.rs"]
+mod namespace;
 mod observing;
 mod table_names;
 mod writing;

@@ -14,6 +14,7 @@ const LAYOUT: Layout = Layout {
     database: "OVN_Southbound",
     global: "SB_Global",
     tables: &[
+        Table { name: "SB_Global", columns: &[] },
         Table { name: "Chassis", columns: &[Column::whole("name")] },
         Table {
             name: "Port_Binding",

@@ -14,6 +14,7 @@ pub(super) const LAYOUT: Layout = Layout {
     database: "OVN_Northbound",
     global: "NB_Global",
     tables: &[
+        Table { name: "NB_Global", columns: &[] },
         Table { name: "Logical_Switch", columns: &[Column::whole("name"), Column::whole("ports")] },
         Table {
             name: "Logical_Switch_Port",

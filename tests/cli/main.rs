@@ -1,0 +1,42 @@
+//! The program as its users run it.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod bad_input;
+mod daemon;
+mod drivers;
+mod golden;
+#[path = "../support/namespace.rs"]
+mod namespace;
+#[path = "../support/node.rs"]
+mod node;
+mod once;
+#[path = "../support/ovsdb.rs"]
+mod ovsdb;
+#[allow(dead_code, unused_imports, reason = "only random clouds are used here")]
+#[path = "../../reconcilers/tests/bgp/world/mod.rs"]
+mod world;
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+/// Runs the program in `dir`, with arguments that are separated by white space.
+fn run_in(dir: &Path, args: &str) -> Output {
+    Command::new(node::PROGRAM).args(args.split_whitespace()).current_dir(dir).output().unwrap()
+}
+
+/// The stdout of a run that must end with this status.
+#[track_caller]
+fn stdout(output: Output, status: i32) -> String {
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{text}{}", String::from_utf8_lossy(&output.stderr));
+    text
+}
+
+/// The run ended with status 2, printed no result, and said all these things.
+#[track_caller]
+fn assert_refused(output: Output, words: &[&str]) {
+    let said = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_eq!(stdout(output, 2), "");
+    assert!(words.iter().all(|word| said.contains(word)), "{words:?} are not all in: {said}");
+}

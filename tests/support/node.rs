@@ -1,0 +1,223 @@
+//! Chassis cmp-1 of the bundled cloud, with a real Open vSwitch and bgpd, in private namespaces.
+//!
+//! It runs on any kernel, so stand-ins replace the VRF, the dummy and the bridge's device, and the cloud
+//! loses its VLAN network. No packet flows: that is for the guest.
+#![allow(
+    dead_code,
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "test code, of which each binary uses a part"
+)]
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::namespace::{enter_namespaces, sh};
+use crate::ovsdb::{PATIENCE, Server, alpha};
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_ovn-reconciler");
+
+/// What cmp-1 announces without the VLAN network.
+pub const ANNOUNCED: [&str; 6] = [
+    "2001:db8:1::13/128",
+    "203.0.113.101/32",
+    "203.0.113.11/32",
+    "203.0.113.13/32",
+    "203.0.113.15/32",
+    "203.0.113.16/32",
+];
+
+/// Killed when dropped. Its stdout and stderr go to one file.
+pub struct Process {
+    child: Child,
+    log: tempfile::NamedTempFile,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let sink = || File::options().append(true).open(log.path()).unwrap();
+        let child = command.stdin(Stdio::null()).stdout(sink()).stderr(sink()).spawn();
+        Self {
+            child: child.unwrap_or_else(|error| panic!("{command:?}: {error}: tests/run installs it")),
+            log,
+        }
+    }
+
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()
+    }
+
+    pub fn signal(&self, name: &str) {
+        sh(&format!("kill -{name} {}", self.child.id()));
+    }
+
+    pub fn exit_code(&mut self) -> Option<i32> {
+        eventually("the process ends", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().code()
+    }
+
+    pub fn until_it_says(&self, text: &str) {
+        eventually(text, || self.output().contains(text));
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            println!("{}", self.output());
+        }
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub struct Node {
+    pub bgpd: Process,
+    pub vswitchd: Process,
+    pub ovs: Server,
+    pub sb: Server,
+}
+
+/// Runs `test` on a node that nothing has reconciled yet.
+pub fn on_node(test: impl FnOnce(Node)) {
+    if !enter_namespaces() {
+        return;
+    }
+    sh("for dir in /run /var/lib /var/tmp /etc/frr; do mount -t tmpfs none $dir; done
+        mkdir /run/frr /run/etc /run/work; touch /etc/frr/vtysh.conf
+        printf 'root:x:0:\\nfrrvty:x:0:root\\n' >/run/group; mount --bind /run/group /etc/group
+        [ ! -d /etc/iproute2 ] || mount -t tmpfs none /etc/iproute2
+        ip link set lo up
+        sysctl -qw net.ipv6.conf.default.accept_dad=0
+        ip link add bgp-vrf up type bridge
+        for device in bgp-nic br-ex; do ip link add $device up type veth peer name $device-end; ip link set $device-end up; done
+        ip link set bgp-nic master bgp-vrf");
+    let (ovs, sb) = (Server::copy_of(alpha("ovs/cmp-1.db")), Server::copy_of(alpha("sb.db")));
+    sb.transact(
+        json!(["OVN_Southbound", {"op": "delete", "table": "Port_Binding", "where": [["tag", "==", 101]]}]),
+    );
+    sh(&format!(
+        "ovs-vsctl --db={} --no-wait del-br br-phys -- set Open_vSwitch . external_ids:ovn-remote={}",
+        ovs.remote(),
+        sb.remote()
+    ));
+    let mut vswitchd = Command::new("ovs-vswitchd");
+    vswitchd.args([
+        &ovs.remote(),
+        "--enable-dummy=override",
+        "--disable-system",
+        "--disable-system-route",
+        "-vconsole:off",
+    ]);
+    let vswitchd = Process::start(vswitchd.env("OVS_RUNDIR", ovs.dir()));
+    let node = Node { bgpd: start_bgpd(), vswitchd, ovs, sb };
+    node.vsctl("set Bridge br-ex external_ids:ready=true");
+    node.configure("", "");
+    test(node);
+}
+
+/// With a default instance and no peers.
+pub fn start_bgpd() -> Process {
+    let bgpd = Process::start(
+        Command::new("/usr/lib/frr/bgpd").args(["-u", "root", "-g", "root", "-P", "0", "-Z", "-p", "0"]),
+    );
+    eventually("bgpd listens", || std::os::unix::net::UnixStream::connect("/run/frr/bgpd.vty").is_ok());
+    sh("vtysh -d bgpd -c configure -c 'router bgp 64999' -c 'bgp router-id 192.0.2.1'");
+    bgpd
+}
+
+impl Node {
+    pub fn config_file(&self) -> PathBuf {
+        Path::new("/run/work/agent.conf").to_owned()
+    }
+
+    /// Writes the configuration, with more lines for `[DEFAULT]` and `[ovn]`. Only a change wakes the daemon.
+    pub fn configure(&self, default: &str, ovn: &str) {
+        let slow = "reconcile_interval = 3600\nfrr_reconcile_interval = 3600";
+        let text =
+            format!("[DEFAULT]\novsdb_connection = {}\n{slow}\n{default}\n[ovn]\n{ovn}\n", self.ovs.remote());
+        std::fs::write(self.config_file(), text).unwrap();
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.args(args).arg("--config-file").arg(self.config_file());
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Output {
+        self.command(args).output().unwrap()
+    }
+
+    /// Starts the daemon, and waits until it has nothing left to do.
+    pub fn daemon(&self) -> Process {
+        let daemon = Process::start(&mut self.command(&["run"]));
+        daemon.until_it_says("reconciling this node");
+        eventually("the plan is empty", || self.run(&["plan", "--check"]).status.success());
+        daemon
+    }
+
+    pub fn vsctl(&self, arguments: &str) -> String {
+        sh(&format!("ovs-vsctl --db={} --timeout=60 {arguments}", self.ovs.remote()))
+    }
+
+    /// The addresses on `bgp-nic`, in byte order.
+    pub fn announced(&self) -> Vec<String> {
+        let lines = sh("ip -o address show dev bgp-nic scope global");
+        let mut addresses: Vec<_> =
+            lines.lines().map(|line| line.split_whitespace().nth(3).unwrap().to_owned()).collect();
+        addresses.sort();
+        addresses
+    }
+
+    /// Starts `ip monitor` on addresses, routes, rules and neighbours.
+    pub fn watch_kernel(&self) -> Watch {
+        let watch =
+            Watch(Process::start(Command::new("ip").args(["monitor", "address", "route", "rule", "neigh"])));
+        watch.flush();
+        watch
+    }
+}
+
+pub struct Watch(Process);
+
+impl Watch {
+    /// Makes a change of its own and waits to see it, so that all earlier ones have been seen.
+    fn flush(&self) {
+        let mark = format!("fwmark {:#x}", fastrand::u32(1..));
+        eventually("ip monitor has caught up", || {
+            sh(&format!("ip rule add {mark} lookup 99; ip rule del {mark} lookup 99"));
+            self.0.output().contains(&mark)
+        });
+    }
+
+    /// What was written, leaving out what the kernel does by itself for link-local and multicast addresses.
+    pub fn writes(&self) -> Vec<String> {
+        self.flush();
+        let is_noise = |line: &&str| {
+            line.starts_with(' ') || ["fwmark", "fe80::", "ff02::", "ff00::"].iter().any(|w| line.contains(w))
+        };
+        self.0.output().lines().filter(|line| !is_noise(line)).map(str::to_owned).collect()
+    }
+}
+
+/// Sets `up` on the Southbound port that has this address alone.
+pub fn set_up(sb: &Server, address: &str, up: bool) {
+    let cidrs = json!(["map", [["neutron:cidrs", format!("{address}/24")]]]);
+    let update = json!({"op": "update", "table": "Port_Binding", "where": [["external_ids", "includes", cidrs]], "row": {"up": up}});
+    assert_eq!(sb.transact(json!(["OVN_Southbound", update]))[0]["count"], 1);
+}
