@@ -121,13 +121,13 @@ impl Central {
 
     /// Both databases, from the servers' own files.
     fn dumps(&self, cloud: &Cloud) -> (Dump, Dump) {
-        let mut nb = read_file(&self.nb.file(), Northbound::LAYOUT).unwrap();
+        let mut nb = read_file(self.nb.file(), Northbound::LAYOUT).unwrap();
         // Before OVN 23.09 there is no such column, and the driver would rightly announce no gateway.
         for router in cloud.routers.iter().filter(|_| nb.missing.contains(NO_STATUS)).collect::<Vec<_>>() {
             let status = map(router.gateway.chassis.map(|chassis| ("hosting-chassis", chassis)));
             edit(&mut nb, "Logical_Router_Port", &format!("lrp-{}", router.gateway.name), "status", status);
         }
-        (read_file(&self.sb.file(), Southbound::LAYOUT).unwrap(), nb)
+        (read_file(self.sb.file(), Southbound::LAYOUT).unwrap(), nb)
     }
 }
 
