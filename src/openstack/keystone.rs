@@ -38,6 +38,13 @@ struct Token {
     expires_at: Option<String>,
     #[serde(default)]
     catalog: Vec<Service>,
+    #[serde(default)]
+    roles: Vec<Role>,
+}
+
+#[derive(Deserialize)]
+struct Role {
+    name: String,
 }
 
 #[derive(Deserialize)]
@@ -105,6 +112,14 @@ impl Keystone {
             token.set_sensitive(true);
             let body: Value = serde_json::from_slice(&body).map_err(Cause::malformed)?;
             let body = Token::deserialize(&body["token"]).map_err(Cause::malformed)?;
+            // A service does not refuse such a caller: it lists the caller's own project only.
+            if !body.roles.iter().any(|role| role.name == "admin") {
+                let section = self.account.section;
+                tracing::warn!(
+                    section,
+                    "these credentials lack the admin role, and may not see other projects"
+                );
+            }
             let endpoint = self.account.endpoint.clone().map_or_else(|| self.look_up(&body.catalog), Ok)?;
             Ok((Session { token: Some(token), endpoint }, body.life().unwrap_or(ASSUMED_LIFE)))
         };

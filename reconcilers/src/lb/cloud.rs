@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
 use ipnet::IpNet;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use uuid::Uuid;
 
 use super::stored::SwitchPort;
@@ -59,8 +59,10 @@ pub struct Subnet {
 pub struct Port {
     /// `None` until Neutron has made it.
     pub id: Option<Uuid>,
+    #[serde(deserialize_with = "null_as_empty")]
     pub name: String,
     pub network_id: Uuid,
+    #[serde(deserialize_with = "null_as_empty")]
     pub project_id: String,
     pub device_owner: String,
     pub device_id: String,
@@ -75,6 +77,10 @@ pub struct FixedIp {
     pub subnet_id: Uuid,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip_address: Option<IpAddr>,
+}
+
+fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 impl Cloud {

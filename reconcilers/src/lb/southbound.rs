@@ -30,17 +30,20 @@ impl Replica for Southbound {
     const LAYOUT: &'static Layout = &Layout {
         database: "OVN_Southbound",
         global: "SB_Global",
-        tables: &[Table {
-            name: "Service_Monitor",
-            columns: &[
-                Column::whole("type"),
-                Column::whole("logical_port"),
-                Column::whole("ip"),
-                Column::whole("port"),
-                Column::whole("protocol"),
-                Column::whole("status"),
-            ],
-        }],
+        tables: &[
+            Table { name: "SB_Global", columns: &[] },
+            Table {
+                name: "Service_Monitor",
+                columns: &[
+                    Column::whole("type"),
+                    Column::whole("logical_port"),
+                    Column::whole("ip"),
+                    Column::whole("port"),
+                    Column::whole("protocol"),
+                    Column::whole("status"),
+                ],
+            },
+        ],
     };
 
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {

@@ -1,0 +1,306 @@
+//! The laws of the design, over generated histories of requests, topology changes and damage.
+
+use std::collections::BTreeSet;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use reconcilers::db::{Dump, Replica, Uuid, View};
+use reconcilers::lb::{Backend, Intent, LbObject, Northbound, affected, plan_all, plan_one};
+use serde_json::json;
+
+use crate::world::{OCTAVIA, World, id, pairs, uuids};
+
+const MACHINES: [&str; 6] = ["10.0.1.11", "10.0.1.12", "10.0.2.11", "10.0.3.11", "fd00:1::11", "10.0.2.99"];
+const VIPS: [&str; 4] = ["10.0.1.50", "fd00:1::50", "10.0.3.50", "203.0.113.40"];
+const PROTOCOLS: [&str; 4] = ["TCP", "TCP", "UDP", "SCTP"];
+
+/// What happens, and two numbers that choose its objects.
+type Event = (u8, usize, usize);
+
+fn events() -> impl Strategy<Value = Vec<Event>> {
+    vec((0..22u8, 0..720usize, 0..720usize), 1..14)
+}
+
+fn choose(world: &World, table: &str, number: usize) -> Option<Uuid> {
+    let ids: Vec<_> = world.rows(table).map(|(id, _)| id).collect();
+    ids.get(number % ids.len().max(1)).copied()
+}
+
+/// An event whose objects do not exist does nothing.
+fn happen(world: &mut World, (what, a, b): Event) -> Option<()> {
+    let (machine, vip) = (MACHINES[b % MACHINES.len()], VIPS[b % VIPS.len()]);
+    match what {
+        0 if world.port_at(vip).is_none() => drop(world.service(vip)),
+        1 => drop(world.pool(choose(world, "loadbalancers", a)?, PROTOCOLS[b % 4])),
+        2 => {
+            let pool = world.get(choose(world, "pools", a)?)?.clone();
+            world.listener(
+                id(&pool["parent"]),
+                pool["protocol"].as_str()?,
+                1000 + b as u16,
+                Some(id(&pool["id"])),
+            );
+        }
+        3..=5 => drop(world.member(choose(world, "pools", a)?, machine)),
+        6 | 7 => {
+            let pool =
+                choose(world, "pools", a).filter(|pool| world.at(*pool)["healthmonitor_id"].is_null())?;
+            world.monitor(pool);
+        }
+        8 | 9 => world.enable(choose(world, OCTAVIA[b % 5], a)?, a % 3 == 0),
+        10 | 11 => world.delete(choose(world, OCTAVIA[b % 5], a)?),
+        12 => world.update(
+            choose(world, "pools", a)?,
+            json!({"lb_algorithm": "SOURCE_IP", "session_persistence": {"type": "SOURCE_IP"}}),
+        ),
+        13 => {
+            let inside = [machine, vip][a % 2];
+            world.port_at(inside).filter(|_| !inside.contains(':'))?;
+            world.floating_ip(&format!("198.51.{}.{}", a % 250, b % 250), inside);
+        }
+        14 => world.port_at(machine).map(|_| world.probe(machine, ["offline", "online"][a % 2]))?,
+        15 | 16 => {
+            let address = [machine, "10.0.1.2", "10.0.2.1", "10.0.2.2"][a % 4];
+            match world.port_at(address) {
+                Some(port) => world.delete_port(port),
+                None if address == machine => drop(world.machine(address)),
+                None => drop(world.interface("other", address)),
+            }
+        }
+        17 => {
+            let row = choose(world, "Load_Balancer", a).filter(|row| !is_foreign(world, *row))?;
+            match b % 5 {
+                0 => world.remove(row),
+                1 => world.at(row)["vips"] = json!(["map", [["10.9.9.9:9", "10.9.9.8:8"]]]),
+                2 => world.at(row)["health_check"] = json!(["set", []]),
+                3 => world.link(world.named(["public", "web"][a % 2]), "load_balancer", row, a % 2 == 0),
+                _ => world.insert("Load_Balancer", world.get(row)?.clone()).is_nil().then_some(())?,
+            }
+            world.collect_garbage();
+        }
+        18 => drop(world.step(1 + a % 3)),
+        _ => drop(world.settle()),
+    }
+    Some(())
+}
+
+fn is_foreign(world: &World, row: Uuid) -> bool {
+    !pairs(&world.get(row).unwrap()["external_ids"]).contains_key("neutron:vip")
+        || world.get(row).unwrap()["name"] == "by hand"
+}
+
+/// A monitored service, beside rows and ports that are easily taken for ours.
+fn start() -> World {
+    let (mut world, service, _) = World::monitoring();
+    let vip = json!(["map", [["neutron:vip", "10.0.1.50"]]]);
+    for row in [
+        json!({"name": "pf-floatingip-1-tcp"}),
+        json!({"name": service.lb}),
+        json!({"name": "by hand", "external_ids": vip}),
+    ] {
+        let row = world.insert("Load_Balancer", row);
+        ["web", "other"].into_iter().for_each(|at| world.link(world.named(at), "load_balancer", row, true));
+    }
+    world.port("10.0.2.3", "", "network:distributed", "ovnmeta");
+    world.port("10.0.2.4", &format!("ovn-lb-hm-{}", world.subnet_of("10.0.2.4")), "", "");
+    world.port("10.0.3.60", "given", "", "");
+    world.service("10.0.3.60");
+    world
+}
+
+fn after(events: &[Event]) -> World {
+    let mut world = start();
+    for event in events {
+        happen(&mut world, *event);
+    }
+    world
+}
+
+fn foreign(world: &World) -> Vec<String> {
+    let rows = world.rows("Load_Balancer").filter(|(row, _)| is_foreign(world, *row));
+    let rows = rows.map(|(uuid, row)| format!("{row} {:?}", world.attachments(uuid)));
+    let ports =
+        world.rows("ports").filter(|(_, port)| !port["device_owner"].as_str().unwrap().starts_with("ovn-lb"));
+    rows.chain(ports.map(|(_, port)| port.to_string())).collect()
+}
+
+/// What must hold of a load balancer whenever a batch has written its rows.
+fn assert_wired(world: &World, lb: Uuid) {
+    for row in world.rows_of(lb).into_iter().filter(|row| !is_foreign(world, *row)) {
+        let row = world.get(row).unwrap();
+        let mappings = pairs(&row["ip_port_mappings"]);
+        for check in uuids(&row["health_check"]) {
+            let backends = pairs(&row["vips"]).remove(world.get(check).unwrap()["vip"].as_str().unwrap());
+            for (address, _) in
+                backends.iter().flat_map(|list| list.split(',')).filter_map(|b| b.rsplit_once(':'))
+            {
+                let exists = world.port_at(address.trim_matches(['[', ']'])).is_some();
+                assert!(!exists || mappings.contains_key(address), "{address} is checked and has no mapping");
+            }
+        }
+    }
+}
+
+fn sources_without_a_port(world: &World) -> BTreeSet<String> {
+    let values =
+        world.rows("Load_Balancer").flat_map(|(_, row)| pairs(&row["ip_port_mappings"]).into_values());
+    let live = values.filter(|value| world.switch_port(value[..36].parse().unwrap()).is_some());
+    live.filter(|value| world.port_at(value[37..].trim_matches(['[', ']'])).is_none()).collect()
+}
+
+/// Replays the rows that differ into `replica`, in an order that `turn` chooses.
+fn catch_up(replica: &mut Northbound, old: &Dump, new: &Dump, turn: u128) {
+    let row = |dump: &Dump, table: &str, uuid: &Uuid| {
+        dump.tables.get(table).and_then(|rows| rows.get(uuid)).cloned()
+    };
+    let all = old
+        .tables
+        .iter()
+        .chain(&new.tables)
+        .flat_map(|(table, rows)| rows.keys().map(move |uuid| (*table, uuid)));
+    let mut changed: Vec<_> =
+        all.filter(|(table, uuid)| row(old, table, uuid) != row(new, table, uuid)).collect();
+    changed.sort_by_key(|(_, uuid)| uuid.as_u128().wrapping_mul(turn));
+    changed.into_iter().for_each(|(table, uuid)| replica.set(table, *uuid, row(new, table, uuid).as_ref()));
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(4), failure_persistence: None, max_shrink_iters: 200, ..Config::default() })]
+
+    #[test]
+    fn once_applied_nothing_is_left_to_do_or_pending(events in events()) {
+        let mut world = after(&events);
+        world.settle();
+        prop_assert!(world.plan().is_converged());
+        prop_assert!(world.inputs().cloud.trees().all(|tree| !tree.is_pending()));
+    }
+
+    #[test]
+    fn any_history_ends_where_a_cold_start_does(events in events()) {
+        let mut world = after(&events);
+        world.settle();
+        let mut cold = world.clone();
+        let ours: Vec<_> = cold.rows("Load_Balancer").map(|(row, _)| row).filter(|row| !is_foreign(&cold, *row)).collect();
+        ours.into_iter().for_each(|row| cold.remove(row));
+        cold.collect_garbage();
+        for object in OCTAVIA.iter().flat_map(|table| world.rows(table)).map(|(id, _)| id) {
+            cold.report(object, &json!({"provisioning_status": "PENDING_CREATE", "operating_status": "OFFLINE"}));
+        }
+        cold.settle();
+        prop_assert_eq!(cold.facts(), world.facts());
+    }
+
+    #[test]
+    fn the_replica_does_not_depend_on_the_order_of_updates(events in events(), turn: u128) {
+        let (mut world, mut replica, mut seen) = (start(), Northbound::default(), Dump::default());
+        for event in events {
+            happen(&mut world, event);
+            let now = world.dump::<Northbound>();
+            catch_up(&mut replica, &seen, &now, turn);
+            prop_assert_eq!(&replica, &now.view::<Northbound>().rows);
+            seen = now;
+        }
+    }
+
+    #[test]
+    fn a_change_in_ovn_wakes_every_balancer_whose_plan_it_changes(events in events(), changes in vec((13..18u8, 0..720usize, 0..720usize), 6)) {
+        let mut world = after(&events);
+        for change in changes {
+            world.settle();
+            let old = world.inputs();
+            happen(&mut world, change);
+            let mut new = world.inputs();
+            new.cloud = old.cloud.clone();
+            let woken = affected(&old, &new);
+            prop_assert!(new.balancers().iter().all(|lb| woken.contains(lb) || plan_one(&new, *lb).is_converged()));
+        }
+    }
+
+    #[test]
+    fn damage_to_one_value_is_mended_by_one_write(events in events(), number in 0..720usize) {
+        let mut world = after(&events);
+        world.settle();
+        world.memory = Default::default();
+        prop_assert_eq!(world.settle(), []);
+        let right = world.facts();
+        if let Some(row) = choose(&world, "Load_Balancer", number).filter(|row| !is_foreign(&world, *row)) {
+            world.set_entry(row, ["enabled", "lr_ref", "ls_refs", "pool_old"][number % 4], Some("wrong"));
+            prop_assert_eq!(world.settle().len(), 1);
+            prop_assert_eq!(world.facts(), right);
+        }
+    }
+
+    #[test]
+    fn foreign_rows_and_ports_are_never_changed(events in events()) {
+        let mut world = start();
+        for event in events.into_iter().chain([(10, 0, 4); 3]) {
+            happen(&mut world, event);
+            let before = foreign(&world);
+            world.settle();
+            prop_assert_eq!(foreign(&world), before);
+        }
+    }
+
+    #[test]
+    fn stopping_after_any_action_is_safe_and_the_next_plan_finishes(events in events()) {
+        let mut world = after(&events);
+        let mut unbroken = world.clone();
+        unbroken.settle();
+        while let [change, ..] = &world.step(1)[..] {
+            prop_assert_eq!(sources_without_a_port(&world), BTreeSet::new());
+            match change.object() {
+                LbObject::Row(row) => assert_wired(&world, row.balancer),
+                LbObject::Status(status) => {
+                    let left = plan_one(&world.inputs(), status.balancer).actions;
+                    prop_assert!(left.iter().all(|action| Backend::of(action.change.object()) != Backend::Northbound));
+                    let is_unlocked = status.id == status.balancer && status.provisioning.is_some();
+                    prop_assert!(!is_unlocked || left.is_empty(), "unlocked before {:?}", left);
+                }
+                _ => {}
+            }
+        }
+        prop_assert_eq!(world.facts(), unbroken.facts());
+    }
+
+    #[test]
+    fn nothing_is_done_on_the_word_of_an_unknown_source(events in events()) {
+        let known = after(&events).inputs();
+        for source in 0..5 {
+            let mut inputs = known.clone();
+            match source {
+                0 => inputs.nb.stale = Some("lost".into()),
+                1 => inputs.nb = View::unknown("not loaded"),
+                2 => inputs.cloud.balancers = known.balancers().into_iter().map(|lb| (lb, Intent::Unknown("503".into()))).collect(),
+                3 => (inputs.cloud.listed, inputs.cloud.balancers) = Default::default(),
+                _ => (inputs.cloud.listed, inputs.cloud.vip_ports, inputs.cloud.subnets) = Default::default(),
+            }
+            let plan = plan_all(&inputs);
+            prop_assert_eq!(plan.actions, []);
+            prop_assert_eq!(plan.waiting.len(), inputs.balancers().len());
+        }
+    }
+
+    #[test]
+    fn a_malformed_object_holds_back_only_its_own_balancer(events in events(), number in 0..720usize, junk in "[0-9a-f_:,.{}\\[\\]é]{0,30}") {
+        let mut world = after(&events);
+        let sound = world.inputs();
+        let Some(member) = choose(&world, "members", number) else { return Ok(()) };
+        let pool = id(&world.at(member)["parent"]);
+        let lb = id(&world.at(pool)["parent"]);
+        world.at(member)["address"] = json!(format!("bad{junk}"));
+        for row in world.rows_of(lb).into_iter().filter(|row| !is_foreign(&world, *row)).collect::<Vec<_>>() {
+            ["neutron:member_status", "pool_x", "listener_x"].into_iter().for_each(|key| world.set_entry(row, key, Some(&junk)));
+        }
+        let inputs = world.inputs();
+        let held = plan_one(&inputs, lb);
+        prop_assert!(held.actions.is_empty() && held.waiting[0].why.contains(&member.to_string()));
+        let rows = |inputs, lb| {
+            let actions = plan_one(inputs, lb).actions.into_iter().map(|action| action.change);
+            Vec::from_iter(actions.filter(|change| Backend::of(change.object()) != Backend::Neutron && !matches!(change.object(), LbObject::Status(_))))
+        };
+        for other in inputs.balancers().without(&lb) {
+            prop_assert_eq!(rows(&inputs, other), rows(&sound, other));
+        }
+    }
+}

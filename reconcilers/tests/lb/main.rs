@@ -1,0 +1,10 @@
+//! Load balancers, without a server.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "test code")]
+
+mod corrections;
+mod doubt;
+mod laws;
+mod recordings;
+mod situations;
+mod vips;
+mod world;

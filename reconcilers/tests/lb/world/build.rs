@@ -1,0 +1,315 @@
+//! What users do to a cloud, and what Neutron and Octavia write for it.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use reconcilers::db::Uuid;
+use serde_json::{Value, json};
+
+use super::{World, id, pairs, uuids};
+
+fn map(pairs: &[(&str, &str)]) -> Value {
+    json!(["map", pairs])
+}
+
+fn extend(object: &mut Value, fields: Value) {
+    object.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+}
+
+impl World {
+    /// `web` (10.0.1.0/24 and fd00:1::/64) and `near` (10.0.2.0/24) are on router `main`, whose gateway is on
+    /// the provider network `public`. `far` (10.0.3.0/24) is on router `other`. Machines have the addresses
+    /// 11 and 12 of each tenant subnet.
+    pub fn example() -> Self {
+        let mut world = Self::default();
+        world.insert("NB_Global", json!({"external_ids": map(&[("neutron:fip-distributed", "True")])}));
+        world.network("public", &["203.0.113.0/24"]);
+        world.set_entry(world.named("public"), "neutron:provnet-physical-network", Some("physnet1"));
+        world.network("web", &["10.0.1.0/24", "fd00:1::/64"]);
+        world.network("near", &["10.0.2.0/24"]);
+        world.network("far", &["10.0.3.0/24"]);
+        for name in ["main", "other"] {
+            let router = format!("neutron-{}", world.fresh_id());
+            world.insert(
+                "Logical_Router",
+                json!({"name": router, "external_ids": map(&[("neutron:router_name", name)])}),
+            );
+            let gateway = world.interface(name, "203.0.113.1");
+            world.set_entry(gateway, "neutron:is_ext_gw", Some("True"));
+        }
+        for (router, prefix) in
+            [("main", "10.0.1."), ("main", "fd00:1::"), ("main", "10.0.2."), ("other", "10.0.3.")]
+        {
+            world.interface(router, &format!("{prefix}1"));
+            world.machine(&format!("{prefix}11"));
+            world.machine(&format!("{prefix}12"));
+        }
+        world
+    }
+
+    pub fn insert(&mut self, table: &str, mut row: Value) -> Uuid {
+        let id = self.fresh_id();
+        if table.starts_with(char::is_lowercase) {
+            row["id"] = json!(id);
+        }
+        self.table(table).insert(id, row);
+        id
+    }
+
+    /// Changes one key of a row's `external_ids`.
+    pub fn set_entry(&mut self, row: Uuid, key: &str, value: Option<&str>) {
+        let mut ids = pairs(&self.at(row)["external_ids"]);
+        ids.remove(key);
+        ids.extend(value.map(|value| (key.to_owned(), value.to_owned())));
+        self.at(row)["external_ids"] = json!(["map", Vec::from_iter(ids)]);
+    }
+
+    /// The switch or router that users know by this name.
+    pub fn named(&self, name: &str) -> Uuid {
+        self.datapaths().find(|(_, row)| pairs(&row["external_ids"]).values().any(|v| v == name)).unwrap().0
+    }
+
+    pub fn network(&mut self, name: &str, cidrs: &[&str]) -> Vec<Uuid> {
+        let network = self.fresh_id();
+        let ids = map(&[("neutron:network_name", name)]);
+        self.insert("Logical_Switch", json!({"name": format!("neutron-{network}"), "external_ids": ids}));
+        cidrs
+            .iter()
+            .map(|cidr| self.insert("subnets", json!({"network_id": network, "cidr": cidr})))
+            .collect()
+    }
+
+    fn cidr(&self, subnet: Uuid) -> IpNet {
+        self.get(subnet).unwrap()["cidr"].as_str().unwrap().parse().unwrap()
+    }
+
+    /// The newest, where subnets overlap.
+    pub fn subnet_of(&self, address: &str) -> Uuid {
+        let holds = |subnet: &Uuid| self.cidr(*subnet).contains(&address.parse::<IpAddr>().unwrap());
+        self.rows("subnets").map(|(id, _)| id).filter(holds).max_by_key(|id| id.as_u64_pair().1).unwrap()
+    }
+
+    pub fn create_port(&mut self, mut port: Value) -> Uuid {
+        let subnet = id(&port["fixed_ips"][0]["subnet_id"]);
+        if port["fixed_ips"][0]["ip_address"].is_null() {
+            let is_free =
+                |ip: &IpAddr| self.rows("ports").all(|(_, p)| p["fixed_ips"][0]["ip_address"] != json!(ip));
+            port["fixed_ips"][0]["ip_address"] = json!(self.cidr(subnet).hosts().skip(100).find(is_free));
+        }
+        port["network_id"] = self.get(subnet).unwrap()["network_id"].clone();
+        port["created_at"] = json!("2020-01-01T00:00:00Z");
+        let address = port["fixed_ips"][0]["ip_address"].as_str().unwrap().to_owned();
+        let cidr = format!("{address}/{}", self.cidr(subnet).prefix_len());
+        let owner = port["device_owner"].as_str().unwrap();
+        let ids = map(&[
+            ("neutron:cidrs", &cidr),
+            ("neutron:device_owner", owner),
+            ("neutron:project_id", "tenant"),
+        ]);
+        let switch = self.find("Logical_Switch", "name", format!("neutron-{}", id(&port["network_id"])));
+        let port = self.insert("ports", port);
+        if let Some(switch) = switch {
+            let row = json!({"name": port, "addresses": format!("fa:16:3e:00:00:01 {address}"), "external_ids": ids});
+            let row = self.insert("Logical_Switch_Port", row);
+            self.link(switch, "ports", row, true);
+        }
+        port
+    }
+
+    pub fn port(&mut self, address: &str, name: &str, owner: &str, device: &str) -> Uuid {
+        let ips = json!([{"subnet_id": self.subnet_of(address), "ip_address": address}]);
+        self.create_port(json!({"name": name, "project_id": "tenant", "device_owner": owner, "device_id": device, "fixed_ips": ips}))
+    }
+
+    pub fn port_at(&self, address: &str) -> Option<Uuid> {
+        self.rows("ports").find(|(_, port)| port["fixed_ips"][0]["ip_address"] == address).map(|(id, _)| id)
+    }
+
+    pub fn switch_port(&self, port: Uuid) -> Option<Uuid> {
+        self.find("Logical_Switch_Port", "name", port)
+    }
+
+    pub fn delete_port(&mut self, port: Uuid) {
+        self.remove(port);
+        let rows = [self.switch_port(port), self.find("Logical_Router_Port", "name", format!("lrp-{port}"))];
+        for row in rows.into_iter().flatten() {
+            self.remove(row);
+            let owner =
+                self.datapaths().find(|(_, owner)| uuids(&owner["ports"]).contains(&row)).map(|(at, _)| at);
+            owner.into_iter().for_each(|owner| self.link(owner, "ports", row, false));
+        }
+    }
+
+    pub fn machine(&mut self, address: &str) -> Uuid {
+        self.port(address, "", "compute:nova", "server")
+    }
+
+    /// Gives the router's port row.
+    pub fn interface(&mut self, router: &str, address: &str) -> Uuid {
+        let owner =
+            if address.starts_with("203.") { "network:router_gateway" } else { "network:router_interface" };
+        let port = self.port(address, "", owner, router);
+        let (name, network) =
+            (format!("lrp-{port}"), format!("neutron-{}", id(&self.at(port)["network_id"])));
+        let peer = self.switch_port(port).unwrap();
+        extend(
+            self.at(peer),
+            json!({"type": "router", "addresses": "router", "options": map(&[("router-port", &name)])}),
+        );
+        let cidr = &pairs(&self.at(peer)["external_ids"])["neutron:cidrs"];
+        let row = json!({"name": name, "networks": cidr, "external_ids": map(&[("neutron:network_name", &network)])});
+        let row = self.insert("Logical_Router_Port", row);
+        self.link(self.named(router), "ports", row, true);
+        row
+    }
+
+    /// Gives the NAT row of a distributed floating IP on the port that has `inside`.
+    pub fn floating_ip(&mut self, address: &str, inside: &str) -> Uuid {
+        let port = self.port_at(inside).unwrap();
+        self.set_entry(self.switch_port(port).unwrap(), "neutron:port_fip", Some(address));
+        let fip = self.insert("floatingips", json!({"description": "mine"}));
+        let ids = map(&[("neutron:fip_id", &fip.to_string()), ("neutron:fip_port_id", &port.to_string())]);
+        let mac = "fa:16:3e:00:00:02";
+        let row = json!({"type": "dnat_and_snat", "external_ip": address, "external_mac": mac, "logical_port": port, "external_ids": ids});
+        let row = self.insert("NAT", row);
+        self.link(self.named("main"), "nat", row, true);
+        row
+    }
+
+    /// What OVN's check of TCP port 8080 at this address says.
+    pub fn probe(&mut self, address: &str, status: &str) {
+        self.table("Service_Monitor").retain(|_, row| row["ip"] != address);
+        let port = self.port_at(address).unwrap();
+        self.insert(
+            "Service_Monitor",
+            json!({"logical_port": port, "ip": address, "port": 8080, "protocol": "tcp", "status": status}),
+        );
+    }
+
+    fn create(&mut self, table: &str, parent: Option<Uuid>, mut fields: Value) -> Uuid {
+        let common = json!({
+            "admin_state_up": true, "provisioning_status": "PENDING_CREATE", "operating_status": "OFFLINE",
+            "created_at": format!("2020-01-01T00:00:00.{:06}", self.count), "parent": parent,
+        });
+        extend(&mut fields, common);
+        let child = self.insert(table, fields);
+        if let Some(parent) = parent {
+            match self.at(parent)[table].as_array_mut() {
+                Some(children) => children.push(json!({"id": child})),
+                None => self.at(parent)["healthmonitor_id"] = json!(child),
+            }
+            self.update(parent, json!({}));
+        }
+        child
+    }
+
+    pub fn update(&mut self, object: Uuid, fields: Value) {
+        let found = self.at(object);
+        extend(found, fields);
+        if !found["provisioning_status"].as_str().unwrap().starts_with("PENDING") {
+            found["provisioning_status"] = json!("PENDING_UPDATE");
+        }
+        if let Some(parent) = found["parent"].as_str().map(|parent| parent.parse().unwrap()) {
+            self.update(parent, json!({}));
+        }
+    }
+
+    pub fn enable(&mut self, object: Uuid, enabled: bool) {
+        self.update(object, json!({"admin_state_up": enabled}));
+    }
+
+    pub fn delete(&mut self, object: Uuid) {
+        self.update(object, json!({"provisioning_status": "PENDING_DELETE"}));
+    }
+
+    /// Uses the port that has the address, as if the user had given it, or else makes one.
+    pub fn balancer(&mut self, vip: &str) -> Uuid {
+        let lb = self.create(
+            "loadbalancers",
+            None,
+            json!({"provider": "ovn", "listeners": [], "pools": [], "additional_vips": []}),
+        );
+        let port = self.port_at(vip);
+        let port = port.unwrap_or_else(|| {
+            self.port(vip, &format!("ovn-lb-vip-{lb}"), "ovn-lb:vip", &format!("lb-{lb}"))
+        });
+        let (subnet, network) = (self.subnet_of(vip), self.at(port)["network_id"].clone());
+        self.update(lb, json!({"vip_address": vip, "vip_port_id": port, "vip_subnet_id": subnet, "vip_network_id": network}));
+        lb
+    }
+
+    pub fn additional_vip(&mut self, lb: Uuid, vip: &str) {
+        let number = self.at(lb)["additional_vips"].as_array().unwrap().len() + 1;
+        let port = self.port(
+            vip,
+            &format!("ovn-lb-vip-additional-{number}-{lb}"),
+            "ovn-lb:vip",
+            &format!("lb-{lb}"),
+        );
+        let entry = json!({"subnet_id": self.subnet_of(vip), "ip_address": vip, "port_id": port});
+        self.at(lb)["additional_vips"].as_array_mut().unwrap().push(entry);
+    }
+
+    pub fn listener(&mut self, lb: Uuid, protocol: &str, port: u16, pool: Option<Uuid>) -> Uuid {
+        let fields = json!({"protocol": protocol, "protocol_port": port, "default_pool_id": pool});
+        self.create("listeners", Some(lb), fields)
+    }
+
+    pub fn pool(&mut self, lb: Uuid, protocol: &str) -> Uuid {
+        self.create(
+            "pools",
+            Some(lb),
+            json!({"protocol": protocol, "lb_algorithm": "SOURCE_IP_PORT", "members": []}),
+        )
+    }
+
+    pub fn member(&mut self, pool: Uuid, address: &str) -> Uuid {
+        let fields = json!({"address": address, "protocol_port": 8080, "subnet_id": self.subnet_of(address)});
+        self.create("members", Some(pool), fields)
+    }
+
+    pub fn monitor(&mut self, pool: Uuid) -> Uuid {
+        self.create(
+            "healthmonitors",
+            Some(pool),
+            json!({"delay": 5, "timeout": 3, "max_retries": 2, "max_retries_down": 4}),
+        )
+    }
+
+    /// A load balancer with TCP port 80 in front of 10.0.1.11 and 10.0.1.12, not yet reconciled.
+    pub fn service(&mut self, vip: &str) -> Service {
+        let lb = self.balancer(vip);
+        let pool = self.pool(lb, "TCP");
+        let listener = self.listener(lb, "TCP", 80, Some(pool));
+        Service {
+            lb,
+            listener,
+            pool,
+            members: ["10.0.1.11", "10.0.1.12"].map(|address| self.member(pool, address)),
+        }
+    }
+
+    /// The example with one service at 10.0.1.50, reconciled.
+    pub fn serving() -> (Self, Service) {
+        let mut world = Self::example();
+        let service = world.service("10.0.1.50");
+        world.settle();
+        (world, service)
+    }
+
+    /// The same with a health monitor.
+    pub fn monitoring() -> (Self, Service, Uuid) {
+        let (mut world, service) = Self::serving();
+        let monitor = world.monitor(service.pool);
+        world.settle();
+        (world, service, monitor)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Service {
+    pub lb: Uuid,
+    pub listener: Uuid,
+    pub pool: Uuid,
+    pub members: [Uuid; 2],
+}

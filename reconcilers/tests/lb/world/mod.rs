@@ -1,0 +1,230 @@
+//! A cloud in memory: Octavia's and Neutron's objects as their APIs give them, and OVN's rows in OVSDB
+//! notation. It has the shape of the recordings in `fixtures/lb`.
+#![allow(dead_code, reason = "two test binaries use a part each")]
+
+mod build;
+mod facts;
+mod ovsdb;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use reconcilers::db::{Dump, Replica, Uuid, View};
+use reconcilers::lb::{self, Backend, Cloud, Inputs, Intent, Kind, LbObject, Port, Tree};
+use reconcilers::plan::{Change, Plan};
+use serde_json::{Value, from_value, json};
+
+#[allow(unused_imports, reason = "as above")]
+pub use build::Service;
+pub use ovsdb::{pairs, set, uuids};
+
+pub const OCTAVIA: [&str; 5] = ["members", "healthmonitors", "pools", "listeners", "loadbalancers"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct World {
+    pub tables: BTreeMap<String, BTreeMap<Uuid, Value>>,
+    /// What the daemon remembers: refusals, and floating IPs that it had refreshed.
+    pub memory: Cloud,
+    /// Subnets on which Neutron makes no more ports.
+    pub exhausted: Vec<Uuid>,
+    count: u64,
+}
+
+/// The `.jsonl` files of a folder of `fixtures`.
+pub fn fixtures(folder: &str) -> Vec<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(folder);
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let mut paths: Vec<_> = paths.filter(|path| path.extension().is_some_and(|e| e == "jsonl")).collect();
+    assert!(!paths.is_empty(), "{} has no .jsonl file", folder.display());
+    paths.sort();
+    paths
+}
+
+pub fn id(value: &Value) -> Uuid {
+    from_value(value.clone()).unwrap()
+}
+
+impl World {
+    pub fn fresh_id(&mut self) -> Uuid {
+        self.count += 1;
+        // Scattered, so that nothing can rely on ids being in the order of creation.
+        Uuid::from_u64_pair(self.count.wrapping_mul(0x9e37_79b9_7f4a_7c15), self.count)
+    }
+
+    pub fn rows(&self, table: &str) -> impl Iterator<Item = (Uuid, &Value)> + use<'_> {
+        self.tables.get(table).into_iter().flatten().map(|(id, row)| (*id, row))
+    }
+
+    pub fn table(&mut self, table: &str) -> &mut BTreeMap<Uuid, Value> {
+        self.tables.entry(table.to_owned()).or_default()
+    }
+
+    pub fn find(&self, table: &str, field: &str, value: impl serde::Serialize) -> Option<Uuid> {
+        self.rows(table).find(|(_, row)| row[field] == json!(value)).map(|(id, _)| id)
+    }
+
+    /// Ids are unique across tables.
+    pub fn get(&self, id: Uuid) -> Option<&Value> {
+        self.tables.values().find_map(|table| table.get(&id))
+    }
+
+    pub fn at(&mut self, id: Uuid) -> &mut Value {
+        self.tables.values_mut().find_map(|table| table.get_mut(&id)).unwrap()
+    }
+
+    pub fn remove(&mut self, id: Uuid) {
+        self.tables.values_mut().for_each(|table| drop(table.remove(&id)));
+    }
+
+    pub fn patch(&mut self, patch: &Value) {
+        for (table, changes) in patch.as_object().into_iter().flatten() {
+            for (id, row) in changes.as_object().unwrap() {
+                self.table(table).insert(id.parse().unwrap(), row.clone());
+            }
+            self.table(table).retain(|_, row| !row.is_null());
+        }
+    }
+
+    pub fn dump<R: Replica>(&self) -> Dump {
+        let tables: BTreeMap<_, _> =
+            R::LAYOUT.tables.iter().filter_map(|t| self.tables.get_key_value(t.name)).collect();
+        Dump::from_json(R::LAYOUT, &json!({"tables": tables})).unwrap()
+    }
+
+    fn view<R: Replica>(&self) -> View<R> {
+        self.dump::<R>().view()
+    }
+
+    /// What an audit would find, after a second one has confirmed it.
+    pub fn inputs(&self) -> Inputs {
+        let mut inputs =
+            Inputs { nb: self.view(), sb: self.view(), cloud: Cloud { listed: true, ..self.memory.clone() } };
+        let cloud = &mut inputs.cloud;
+        let ports: Vec<Port> =
+            self.rows("ports").map(|(_, port)| from_value(port.clone()).unwrap()).collect();
+        for port in &ports {
+            port.made_for()
+                .into_iter()
+                .for_each(|lb| cloud.vip_ports.entry(lb).or_default().push(port.clone()));
+            port.probes()
+                .into_iter()
+                .for_each(|on| cloud.monitor_ports.entry(on).or_default().push(port.clone()));
+        }
+        for (id, balancer) in self.rows("loadbalancers") {
+            let find = |kind: Kind, id| self.tables.get(&format!("{kind}s"))?.get(&id);
+            let tree = match Tree::assemble(from_value(balancer.clone()).unwrap(), find) {
+                Ok(tree) => tree,
+                Err(why) => {
+                    cloud.balancers.insert(id, Intent::Unknown(why));
+                    continue;
+                }
+            };
+            let given = ports
+                .iter()
+                .filter(|p| p.made_for() != Some(id) && tree.vip_ports().any(|v| p.id == Some(v)));
+            cloud.vip_ports.entry(id).or_default().extend(given.cloned());
+            for subnet in tree.subnets() {
+                cloud
+                    .subnets
+                    .insert(subnet, self.get(subnet).map(|found| from_value(found.clone()).unwrap()));
+                cloud.monitor_ports.entry(subnet).or_default();
+            }
+            cloud.balancers.insert(id, Intent::Known(Arc::new(tree)));
+        }
+        for id in inputs.balancers() {
+            inputs.cloud.balancers.entry(id).or_insert(Intent::Gone { confirmed: true });
+        }
+        inputs
+    }
+
+    pub fn plan(&self) -> Plan<LbObject> {
+        lb::plan_all(&self.inputs())
+    }
+
+    /// Carries out the first batch that any load balancer has, or only its first `limit` changes
+    /// if it is not a transaction. Gives what it did.
+    pub fn step(&mut self, limit: usize) -> Vec<Change<LbObject>> {
+        let inputs = self.inputs();
+        let each = inputs.balancers().into_iter().map(|id| (id, lb::plan_one(&inputs, id)));
+        for (balancer, plan) in each.chain(std::iter::once_with(|| (Uuid::nil(), lb::plan_all(&inputs)))) {
+            for backend in Backend::ALL {
+                let mut batch = lb::batch(&plan, backend);
+                if batch.is_empty() {
+                    continue;
+                } else if backend == Backend::Northbound {
+                    assert!(self.transact(&lb::transaction(&inputs, balancer, &batch)), "a guard failed");
+                } else {
+                    batch.truncate(limit);
+                    batch.iter().for_each(|change| self.carry_out(balancer, change));
+                }
+                return batch.into_iter().cloned().collect();
+            }
+        }
+        Vec::new()
+    }
+
+    /// Runs until nothing more can be done, and gives all that was done.
+    pub fn settle(&mut self) -> Vec<Change<LbObject>> {
+        let mut done = Vec::new();
+        for _ in 0..100 {
+            match self.step(usize::MAX) {
+                batch if batch.is_empty() => return done,
+                batch => done.extend(batch),
+            }
+        }
+        panic!("it never settles: {:#?}", self.plan().actions);
+    }
+
+    fn carry_out(&mut self, balancer: Uuid, change: &Change<LbObject>) {
+        match change.object() {
+            LbObject::Port(port) => match port.id {
+                Some(id) if change.is_removal() => self.delete_port(id),
+                Some(id) => *self.at(id) = json!(port),
+                None if self.exhausted.contains(&port.fixed_ips[0].subnet_id) => {
+                    self.memory.refused.insert(port.fixed_ips[0].subnet_id, "no address is left".into());
+                }
+                None => drop(self.create_port(json!(port))),
+            },
+            LbObject::Refresh { floating_ip, .. } => {
+                self.memory.refreshed.entry(balancer).or_default().insert(*floating_ip);
+            }
+            LbObject::Status(status) => {
+                let record =
+                    json!({"provisioning_status": status.provisioning, "operating_status": status.operating});
+                self.report(status.id, &record);
+            }
+            other => panic!("{other} is not for Neutron or Octavia"),
+        }
+    }
+
+    /// As the driver agent does: without a look at the present status.
+    pub fn report(&mut self, id: Uuid, record: &Value) {
+        if record["provisioning_status"] == "DELETED" {
+            self.remove(id);
+            for parent in OCTAVIA.map(|table| self.rows(table).map(|(id, _)| id).collect::<Vec<_>>()).concat()
+            {
+                for value in self.at(parent).as_object_mut().unwrap().values_mut() {
+                    match value {
+                        Value::Array(references) => references.retain(|child| child["id"] != json!(id)),
+                        _ if *value == json!(id) => *value = Value::Null,
+                        _ => {}
+                    }
+                }
+            }
+            return;
+        }
+        for field in ["provisioning_status", "operating_status"].into_iter().filter(|f| !record[f].is_null())
+        {
+            self.at(id)[field] = record[field].clone();
+        }
+    }
+
+    /// Such as "ACTIVE ONLINE", or "gone".
+    pub fn status(&self, id: Uuid) -> String {
+        let words = |object: &Value| {
+            ["provisioning_status", "operating_status"].map(|f| object[f].as_str().unwrap()).join(" ")
+        };
+        self.get(id).map_or("gone".to_owned(), words)
+    }
+}

@@ -1,0 +1,252 @@
+//! A dependency that is down, refuses us or tells only part must cause no deletion and no false status.
+
+use serde_json::{Value, json};
+
+use crate::http::{Reply, Request};
+use crate::services::Agent;
+use crate::site::{Site, eventually};
+use crate::world::World;
+
+/// Runs a new leader through several audits under the fault, with a deletion pending. Then lifts it.
+fn endure(reason: &str, fault: impl FnMut(&Request, &Reply) -> Option<Reply> + Send + 'static) {
+    let (mut world, service, _) = World::monitoring();
+    let leaving = world.service("10.0.1.60");
+    world.settle();
+    world.delete(leaving.members[0]);
+    let site = Site::new(world);
+    site.configure("audit_interval = 0.3");
+    site.services().fault = Some(Box::new(fault));
+    let before = site.observed().facts();
+
+    let daemon = site.daemon();
+    eventually(reason, || serde_json::to_string(&daemon.state()).unwrap().contains(reason));
+    daemon.await_audits(3);
+    assert_eq!(site.observed().facts(), before);
+    assert!(site.services().reports.is_empty());
+
+    site.services().fault = None;
+    site.await_status(leaving.members[0], "gone");
+    eventually("nothing is pending", || daemon.state().pending.is_empty());
+    assert_eq!(site.observed().checks(service.lb), ["10.0.1.50:80"]);
+}
+
+fn on(service: &'static str, reply: Reply) -> impl FnMut(&Request, &Reply) -> Option<Reply> {
+    move |request, _| request.path.starts_with(service).then(|| reply.clone())
+}
+
+#[test]
+fn keystone_is_down() {
+    endure("auth/tokens: HTTP 503", on("/identity", Reply::new(503, "<html>")));
+}
+
+#[test]
+fn keystone_says_not_found() {
+    endure(
+        "HTTP 404: no such project",
+        on("/identity", Reply::new(404, json!({"error": {"message": "no such project"}}))),
+    );
+}
+
+#[test]
+fn octavia_rejects_every_token() {
+    endure("check the credentials in [service_auth]", on("/octavia", Reply::new(401, "")));
+}
+
+#[test]
+fn octavia_limits_our_rate() {
+    endure("HTTP 429", on("/octavia", Reply { headers: "retry-after: 1\r\n".into(), ..Reply::new(429, "") }));
+}
+
+#[test]
+fn octavia_has_an_internal_error() {
+    endure("HTTP 500: deadlock", on("/octavia", Reply::new(500, json!({"faultstring": "deadlock"}))));
+}
+
+#[test]
+fn a_proxy_answers_with_a_page_of_its_own() {
+    endure("unexpected answer", on("/octavia", Reply::new(200, "<html>")));
+}
+
+#[test]
+fn a_proxy_says_not_found_to_each_id_under_an_empty_list() {
+    endure("HTTP 404: Not Found", |request, _| match request.path.strip_prefix("/octavia/v2/lbaas/")? {
+        "loadbalancers" => Some(Reply::new(200, json!({"loadbalancers": []}))),
+        _ => Some(Reply::new(404, "<html>")),
+    });
+}
+
+#[test]
+fn the_list_is_limited_to_one_project() {
+    endure("need the admin role", |request, _| match request.path.strip_prefix("/octavia/v2/lbaas/")? {
+        "loadbalancers" => Some(Reply::new(200, json!({"loadbalancers": []}))),
+        _ => Some(Reply::new(403, json!({"faultstring": "Policy does not allow this request"}))),
+    });
+}
+
+#[test]
+fn octavia_is_another_regions() {
+    endure("check the endpoint and region", |request, _| {
+        match request.path.strip_prefix("/octavia/v2/lbaas/")? {
+            "loadbalancers" => Some(Reply::new(200, json!({"loadbalancers": []}))),
+            _ => Some(Reply::new(404, json!({"faultstring": "not found"}))),
+        }
+    });
+}
+
+#[test]
+fn a_page_of_members_is_cut_off() {
+    endure("members", |request, reply| {
+        request.path.ends_with("members").then(|| Reply { cut: true, ..reply.clone() })
+    });
+}
+
+#[test]
+fn a_list_of_members_leaves_one_out_and_does_not_say_so() {
+    endure("but did not list it", |request, reply| {
+        let page: Value =
+            serde_json::from_str(&reply.body).ok().filter(|_| request.path.ends_with("members"))?;
+        Some(Reply::new(200, json!({"members": [page["members"][0]]})))
+    });
+}
+
+#[test]
+fn later_pages_fail() {
+    endure("HTTP 502", |request, _| request.parameter("marker").map(|_| Reply::new(502, "")));
+}
+
+#[test]
+fn the_next_page_is_always_the_same() {
+    let mut first = None;
+    endure("leads nowhere new", move |request, reply| {
+        request.path.ends_with("members").then(|| first.get_or_insert_with(|| reply.clone()).clone())
+    });
+}
+
+#[test]
+fn neutron_is_down() {
+    endure("neutron/v2.0/ports: HTTP 503", on("/neutron", Reply::new(503, "")));
+}
+
+#[test]
+fn neutron_shows_only_one_project() {
+    endure("Neutron does not show it", |request, _| match request.path.strip_prefix("/neutron/v2.0/")? {
+        list @ ("ports" | "subnets") => Some(Reply::new(200, json!({list: []}))),
+        _ => Some(Reply::new(404, json!({"NeutronError": {"type": "PortNotFound", "message": "not found"}}))),
+    });
+}
+
+#[test]
+fn rows_follow_ovn_while_every_api_is_down() {
+    let (world, service, _) = World::monitoring();
+    let site = Site::new(world);
+    let _daemon = site.leader();
+    site.services().fault = Some(Box::new(on("/", Reply::new(503, ""))));
+    site.destroy_rows();
+    site.change(|world| world.floating_ip("203.0.113.50", "10.0.1.50"));
+    eventually("the floating IP is served", || site.services().rows_mention(service.lb, "203.0.113.50"));
+    assert_eq!(site.observed().checks(service.lb), ["10.0.1.50:80", "203.0.113.50:80"]);
+}
+
+#[test]
+fn a_port_that_cannot_be_deleted_keeps_its_own_balancer_pending_and_no_other() {
+    let (world, leaving) = World::serving();
+    let site = Site::new(world);
+    site.services().fault =
+        Some(Box::new(|request, _| (request.method == "DELETE").then(|| Reply::new(504, ""))));
+    let daemon = site.leader();
+    site.change(|world| world.delete(leaving.lb));
+    daemon.await_reason(leaving.lb, "HTTP 504");
+    let other = site.change(|world| world.service("10.0.1.60"));
+    site.await_status(other.lb, "ACTIVE ONLINE");
+    assert_eq!(site.status(leaving.lb), "PENDING_DELETE ONLINE");
+    site.services().fault = None;
+    site.await_status(leaving.lb, "gone");
+    assert_eq!(site.observed().port_names(), [format!("ovn-lb-vip-{}", other.lb)]);
+}
+
+#[test]
+fn a_source_port_made_by_a_call_that_timed_out_is_used_and_not_made_again() {
+    let (world, service) = World::serving();
+    let site = Site::new(world);
+    let is_creation = |request: &Request| request.method == "POST" && request.path.ends_with("ports");
+    site.services().fault =
+        Some(Box::new(move |request, _| is_creation(request).then(|| Reply::new(504, ""))));
+    let daemon = site.leader();
+    let monitor = site.change(|world| world.monitor(service.pool));
+    daemon.await_reason(service.lb, "HTTP 504");
+    let late =
+        site.services().requests.iter().find(|request| is_creation(request)).unwrap().body["port"].clone();
+    site.change(|world| world.create_port(late));
+    site.await_status(monitor, "ACTIVE ONLINE");
+}
+
+#[test]
+fn a_source_port_that_neutron_refuses_fails_the_monitor_and_unlocks_the_balancer() {
+    let (mut world, service) = World::serving();
+    world.exhausted.push(world.subnet_of("10.0.1.11"));
+    let monitor = world.monitor(service.pool);
+    let site = Site::new(world);
+    let daemon = site.daemon();
+    site.await_status(service.lb, "ACTIVE ONLINE");
+    assert_eq!(site.status(monitor), "ERROR ERROR");
+    eventually("a warning", || {
+        daemon.state().warnings.values().flatten().any(|text| text.ends_with("no address is left"))
+    });
+}
+
+#[test]
+fn a_dead_status_socket_delays_the_report_and_not_the_rows() {
+    let (world, service) = World::serving();
+    let site = Site::new(world);
+    std::fs::remove_file(site.path("status.sock")).unwrap();
+    let daemon = site.leader();
+    let member = site.change(|world| world.member(service.pool, "10.0.2.11"));
+    daemon.await_reason(service.lb, "check that octavia-driver-agent runs");
+    assert!(site.services().rows_mention(service.lb, member));
+    site.start_agent();
+    site.await_status(member, "ACTIVE NO_MONITOR");
+}
+
+#[test]
+fn a_report_that_fails_half_way_is_continued_and_never_repeated() {
+    let (world, service) = World::serving();
+    let site = Site::new(world);
+    site.services().agent = Agent::Failing;
+    let _daemon = site.daemon();
+    site.change(|world| world.delete(service.members[0]));
+    site.await_status(service.lb, "ACTIVE ONLINE");
+    let kinds = |report: &Value| report.as_object().unwrap().len();
+    assert_eq!(Vec::from_iter(site.services().reports.iter().map(kinds)), [3, 2, 1]);
+}
+
+#[test]
+fn a_report_that_lands_after_its_time_does_not_get_a_twin_that_unlocks_the_next_request() {
+    let (world, service) = World::serving();
+    let site = Site::new(world);
+    site.configure("report_timeout = 1");
+    site.services().agent = Agent::Silent;
+    let _daemon = site.daemon();
+    site.change(|world| world.update(service.lb, json!({})));
+    eventually("a report", || !site.services().reports.is_empty());
+    {
+        let mut services = site.services();
+        services.agent = Agent::Working;
+        services.world.report(service.lb, &json!({"provisioning_status": "ACTIVE"}));
+        services.world.delete(service.lb);
+    }
+    site.await_status(service.lb, "gone");
+}
+
+#[test]
+fn a_request_made_while_the_northbound_database_is_down_waits_for_it() {
+    let (world, service) = World::serving();
+    let site = Site::new(world);
+    let daemon = site.leader();
+    site.services().nb.kill();
+    site.services().world.delete(service.members[0]);
+    eventually("the loss is shown", || daemon.state().sources[0].problem.is_some() && !daemon.state().leader);
+    assert!(site.services().reports.is_empty());
+    site.services().nb.start();
+    site.await_status(service.members[0], "gone");
+    assert!(!site.services().rows_mention(service.lb, service.members[0]));
+}

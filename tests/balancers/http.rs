@@ -1,0 +1,86 @@
+//! A small HTTP server: one request per connection, on a loopback port of its own.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use reqwest::Url;
+use serde_json::Value;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub method: String,
+    pub path: String,
+    pub query: Vec<(String, String)>,
+    pub token: String,
+    pub body: Value,
+}
+
+#[derive(Clone, Default)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: String,
+    pub body: String,
+    /// The connection closes half way through the body.
+    pub cut: bool,
+}
+
+impl Reply {
+    pub fn new(status: u16, body: impl ToString) -> Self {
+        Self { status, body: body.to_string(), ..Self::default() }
+    }
+}
+
+impl Request {
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.query.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+}
+
+pub fn serve(
+    tls: Option<Arc<rustls::ServerConfig>>,
+    answer: impl Fn(Request) -> Reply + Send + Sync + 'static,
+) -> SocketAddr {
+    let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            let (tls, answer) = (tls.clone(), answer.clone());
+            std::thread::spawn(move || match tls {
+                Some(tls) => exchange(
+                    rustls::StreamOwned::new(rustls::ServerConnection::new(tls).unwrap(), stream),
+                    &*answer,
+                ),
+                None => exchange(stream, &*answer),
+            });
+        }
+    });
+    address
+}
+
+fn exchange(mut stream: impl Read + Write, answer: &dyn Fn(Request) -> Reply) -> io::Result<()> {
+    let mut reader = BufReader::new(&mut stream);
+    let head = (&mut reader).lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
+    let head = head.collect::<io::Result<Vec<_>>>()?;
+    let header = |name| head.iter().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
+    let mut body = vec![0; header("content-length: ").parse().unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    let [method, target, _] = Vec::from_iter(head.iter().take(1).flat_map(|line| line.split(' ')))[..] else {
+        return Ok(());
+    };
+    let url = Url::parse(&format!("http://localhost{target}")).unwrap();
+    let Reply { status, headers, body, cut } = answer(Request {
+        method: method.to_owned(),
+        path: url.path().to_owned(),
+        query: url.query_pairs().into_owned().collect(),
+        token: header("x-auth-token: ").to_owned(),
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    });
+    let sent = &body[..if cut { body.len() / 2 } else { body.len() }];
+    write!(
+        stream,
+        "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n{sent}",
+        body.len()
+    )?;
+    stream.flush()
+}
