@@ -122,6 +122,9 @@ def _netlink_write(number: int, body: bytes) -> Item | None:
     if kind == "link":
         [index] = struct.unpack_from("i", body, 4)
         name = attributes.get(3, b"").rstrip(b"\0").decode()
+        # A request that names no device can only ask whether writing is permitted.
+        if not (name or index):
+            return None
         return Item(kind, name or dict(socket.if_nameindex()).get(index, f"#{index}"), verb)
     packed = attributes.get(1) or bytes(16 if body[0] == socket.AF_INET6 else 4)
     if kind == "address":

@@ -1,6 +1,7 @@
 """`plan` and `apply` on a live node, and when they refuse."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -59,11 +60,15 @@ def test_a_second_writer_is_refused(site, command):
 
 
 @pytest.mark.parametrize("command", ["apply", "run"])
-@pytest.mark.parametrize("user", [UNPRIVILEGED, WITHOUT_NET_ADMIN], ids=["nobody", "no-net-admin"])
-def test_missing_privileges_are_named_before_anything_is_written(site, user, command):
+@pytest.mark.parametrize(
+    ("user", "cause"),
+    [(UNPRIVILEGED, "CAP_NET_ADMIN|permission denied"), (WITHOUT_NET_ADMIN, "CAP_NET_ADMIN")],
+    ids=["nobody", "no-net-admin"],
+)
+def test_missing_privileges_are_named_before_anything_is_written(site, user, cause, command):
     site.wipe()
     with recorder.writes(site.node) as writes:
         refusal = site.node.host.run(*user, *site.agent("sb").arguments(command), check=False)
     assert refusal.returncode == 2
-    assert "CAP_NET_ADMIN" in refusal.stderr + refusal.stdout
+    assert re.search(f"({cause}).*run as root", refusal.stderr)
     assert writes == []
