@@ -159,10 +159,12 @@ impl Findings {
     pub(super) fn expose_port(&mut self, origin: &Origin, port: &PortDetails, switch: Uuid, active: bool) {
         self.report("port", &origin.name, &port.problems);
         let Some(provider) = self.providers.of(switch).cloned() else { return };
+        // No VM has a virtual port's MAC: the parent that holds the address answers with its own.
+        let mac = port.mac.filter(|_| origin.role != Role::VirtualPort);
         for ip in port.ips() {
             if active {
                 let subnet = port.cidrs.iter().find(|cidr| cidr.contains(&ip)).map(IpNet::trunc);
-                self.expose(ip.into(), origin.clone(), &provider, Path::Direct { mac: port.mac, subnet });
+                self.expose(ip.into(), origin.clone(), &provider, Path::Direct { mac, subnet });
             } else {
                 self.excluded.push((ip.into(), origin.clone(), Exclusion::PortDown));
             }

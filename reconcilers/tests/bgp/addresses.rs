@@ -2,8 +2,9 @@
 
 use reconcilers::db::Datum;
 use reconcilers::settings::Driver::{Northbound, Southbound};
+use reconcilers::state::Neighbour;
 
-use crate::simulator::{DRIVERS, Node, announces, both_announce};
+use crate::simulator::{DRIVERS, Node, announces, both_announce, name};
 use crate::world::{Cloud, HERE, THERE, edit, hostname, id, ip, mac, map, set};
 
 /// A router `r` on `public`, with `private` behind it.
@@ -53,6 +54,17 @@ fn a_virtual_ip_and_its_floating_ip_follow_the_holder() {
     assert_announced(&cloud, "203.0.113.115 203.0.113.15");
     cloud.ports.iter_mut().for_each(|port| port.chassis = Some(THERE));
     assert_announced(&cloud, "");
+}
+
+#[test]
+fn a_virtual_ip_is_not_pinned_to_its_ports_mac_which_no_vm_has() {
+    let (mut node, mut cloud) = (Node::new(Northbound), Cloud::small());
+    cloud.vm("vip", "public", &["203.0.113.15"], HERE).is_virtual = true;
+    // ovn-bgp-agent leaves this entry.
+    node.add(Neighbour { device: name("br-ex"), ip: ip("203.0.113.15"), mac: mac("vip") });
+    node.converge(&cloud);
+    assert_eq!(node.show("address 203.0.113.15"), ["address 203.0.113.15/32 dev bgp-nic"]);
+    assert_eq!(node.show("neighbour 203.0.113.15"), [""; 0]);
 }
 
 #[test]
