@@ -164,6 +164,17 @@ fn twin_rules_go_one_at_a_time_and_never_take_a_special_one_along() {
 }
 
 #[test]
+fn a_rule_is_added_beside_one_that_has_more_selectors() {
+    on_private_host(async |host| {
+        sh("ip rule add pref 32000 from 10.9.0.0/16 to 10.0.0.1 lookup 7");
+        for _ in 0..2 {
+            host.add(Rule::new(parse("10.0.0.1/32"), 7)).await.unwrap();
+            assert_eq!(sh("ip rule show pref 32000 | wc -l"), "2");
+        }
+    });
+}
+
+#[test]
 fn an_address_is_told_from_the_same_ip_with_another_length() {
     on_private_host(async |host| {
         sh("ip address add 10.0.0.1/24 dev eth0; ip address add 2001:db8::1/64 dev eth0");

@@ -8,7 +8,7 @@ use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
 use rtnetlink::packet_route::RouteNetlinkMessage::{DelRule, NewRule};
 use rtnetlink::packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
 
-use super::{in_the_way, shadowed};
+use super::shadowed;
 use crate::kernel::devices::Devices;
 use crate::kernel::wire::{Message, Request, address_family, ip_family};
 
@@ -44,10 +44,11 @@ pub fn decode(message: &Message) -> Result<Option<Rule>> {
 pub fn request(change: Change<&Rule>, slot: &[&Rule], _: &Devices) -> Result<Option<Request>> {
     match change {
         Change::Add(rule) if slot.contains(&rule) => Ok(None),
-        Change::Add(rule) => match slot.iter().find(|other| other.special) {
-            Some(other) => in_the_way(other),
-            None => Ok(Some(Request::new(NewRule(message(rule)?), NLM_F_CREATE | NLM_F_EXCL))),
-        },
+        Change::Add(rule) => {
+            // The kernel's test for a duplicate also matches a rule that has a `from` selector besides.
+            let exclusive = if slot.iter().any(|other| other.special) { 0 } else { NLM_F_EXCL };
+            Ok(Some(Request::new(NewRule(message(rule)?), NLM_F_CREATE | exclusive)))
+        }
         Change::Update { .. } => bail!("the kernel cannot change a rule in place"),
         Change::Remove(rule) => {
             // The kernel removes the first rule that has the selectors given, whatever others it has.
