@@ -23,7 +23,7 @@ from .wait import until
 MODULES = ("openvswitch", "geneve", "vrf", "dummy", "8021q", "veth", "nlmon")
 AGENTS = (Agent.daemon, Peer.daemon)
 # Leaves out what Open vSwitch, OVN and FRR log in the normal course of things.
-NOTABLE = re.compile(r"(?!.*(\|INFO\||\|DBG\||vty\[|libyang|MGMTD|Read in Took))\S")
+NOTABLE = re.compile(r"(?!.*(\|INFO\||\|DBG\||OFPT_|vty\[|libyang|MGMTD|Read in Took))\S")
 
 
 @functools.cache
@@ -97,7 +97,7 @@ class Lab:
             yield f"{node.name}: state", attempt(functools.partial(_describe, node))
         for host in self._hosts:
             for daemon, lines in host.logs().items():
-                shown = lines[-60:] if daemon in AGENTS else list(filter(NOTABLE.match, lines))[-8:]
+                shown = lines[-30:] if daemon in AGENTS else list(filter(NOTABLE.match, lines))[-8:]
                 if shown:
                     yield f"{host.name}: {daemon} log", "\n".join(shown)
 

@@ -10,6 +10,7 @@ from .node import Node
 
 # Routes that the kernel and FRR make for themselves.
 DERIVED_PROTOCOLS = {"2", "186"}
+ROUTE_TYPES = {"1": "", "6": " type blackhole", "7": " type unreachable"}
 # In the order in which they can be added.
 IP_KINDS = ("link", "address", "neighbour", "route", "rule")
 PROXY_SYSCTLS = ("ipv4/conf/*/proxy_arp", "ipv6/conf/*/proxy_ndp")
@@ -77,7 +78,7 @@ def _kernel(node: Node, version: int) -> Iterator[Item]:
                 route, via="gateway", dev="dev", table="table", proto="protocol", metric="metric"
             )
             scope = f" scope {route['scope']}" if route["scope"] != "0" else ""
-            kind = f" type {route['type']}" if route["type"] != "1" else ""
+            kind = ROUTE_TYPES.get(route["type"], f" type {route['type']}")
             yield Item("route", to if "/" in to else f"{to}/{length}", words + scope + kind)
     for neighbour in neighbours:
         if "PERMANENT" in neighbour["state"]:

@@ -46,7 +46,7 @@ FOREIGN = [
     "route 203.0.113.11/32 dev br-ex table {T} proto 4 metric {n} scope 253",
     "route 2001:db8:b::/64 dev br-ex table {T} proto 4 metric 1024",
     "route 10.9.{n}.0/24 dev uplink table {T} proto 3 scope 253",
-    "route 10.10.{n}.0/24 table {T} proto 3 type 6",
+    "route 10.10.{n}.0/24 table {T} proto 3 type blackhole",
     "route 10.11.{n}.0/24 dev br-ex table 254 proto 3 scope 253",
     "route 10.12.{n}.0/24 dev bgp-nic table 10 proto 4 scope 253",
     "neighbour 10.13.0.{n} dev br-ex lladdr 02:00:00:00:07:07 nud permanent",
