@@ -1,6 +1,7 @@
 """ovn-reconciler, and the agent that it replaces, on a node."""
 
 import itertools
+import re
 import signal
 import subprocess
 from typing import Self
@@ -82,13 +83,13 @@ class Peer(Agent):
             self.daemon, PEER, f"--config-file={self.config}", f"--config-file={locks}"
         )
 
-    def wait_for_syncs(self, count: int) -> None:
+    def wait_for_syncs(self, count: int, method: str = "sync") -> None:
+        """Wait until its driver's `sync`, or `frr_sync`, has ended `count` times."""
+        end = re.compile(rf'"released" by .*Driver\.{method}"')
+
         def synced() -> bool:
             if not self.running():
                 raise RuntimeError(f"ovn-bgp-agent ended\n{self.log()}")
-            lines = self.log().splitlines()
-            return (
-                sum('"released" by' in line and 'Driver.sync"' in line for line in lines) >= count
-            )
+            return len(end.findall(self.log())) >= count
 
-        until(f"sync {count} of ovn-bgp-agent", synced, timeout=400)
+        until(f"{method} {count} of ovn-bgp-agent", synced, timeout=400)

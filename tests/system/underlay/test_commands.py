@@ -49,6 +49,7 @@ def test_a_second_writer_is_refused(site, command):
     site.agent("sb").command("apply")
     with site.agent("sb") as agent:
         site.probe()
+        site.leaf.expect(site.routes())
         with site.silence():
             # This one would withdraw the tenant network.
             rival = site.agent("sb", expose_tenant_networks=False)

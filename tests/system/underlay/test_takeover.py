@@ -29,6 +29,7 @@ def test_takeover_and_rollback_lose_no_packet_and_withdraw_nothing(site, driver)
     # The old agent's Northbound driver announces nothing, so it always runs the Southbound one.
     with site.agent("sb", Peer) as old:
         old.wait_for_syncs(1)
+        old.wait_for_syncs(1, "frr_sync")
         site.expect_service()
         with ping.lossless(site.leaf.host, *KINDS.values()), recorder.updates(site.leaf) as updates:
             old.stop(signal.SIGKILL)
