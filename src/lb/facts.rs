@@ -84,7 +84,13 @@ impl<'a> Facts<'a> {
     /// No other pass reads or changes these ports while the guard is held.
     pub async fn read_monitor_ports(&self, subnet: Uuid) -> Result<MutexGuard<'_, ()>> {
         let turn = self.turns[usize::from(subnet.as_bytes()[15]) % self.turns.len()].lock().await;
-        let ports = self.daemon.apis.neutron.monitor_ports(subnet).await?;
+        let neutron = &self.daemon.apis.neutron;
+        let mut ports = neutron.monitor_ports(subnet).await?;
+        // Neutron drops from a list what its policy hides, as it may just after a restart.
+        let known = self.cloud.borrow().monitor_ports.get(&subnet).cloned().unwrap_or_default();
+        let unlisted =
+            known.iter().filter_map(|old| old.id).filter(|id| ports.iter().all(|new| new.id != Some(*id)));
+        ports.extend(neutron.ports_by_id(&unlisted.collect()).await?);
         self.edit(subnet, |cloud| drop(cloud.monitor_ports.insert(subnet, ports)));
         Ok(turn)
     }

@@ -107,7 +107,13 @@ impl Rest {
             request = request.json(body);
         }
         let exchange = async {
-            let reply = request.send().await.map_err(Cause::transport)?;
+            // A server may close an idle connection just as it is used again. Only a POST is not safe to repeat.
+            let again = request.try_clone().filter(|_| method != Method::POST);
+            let reply = match (request.send().await, again) {
+                (Err(error), Some(again)) if !error.is_connect() && !error.is_timeout() => again.send().await,
+                (reply, _) => reply,
+            };
+            let reply = reply.map_err(Cause::transport)?;
             let status = reply.status();
             let pause =
                 reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());

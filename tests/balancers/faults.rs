@@ -1,5 +1,7 @@
 //! A dependency that is down, refuses us or tells only part must cause no deletion and no false status.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::http::{Reply, Request};
@@ -249,4 +251,29 @@ fn a_request_made_while_the_northbound_database_is_down_waits_for_it() {
     site.services().nb.start();
     site.await_status(service.members[0], "gone");
     assert!(!site.services().rows_mention(service.lb, service.members[0]));
+}
+
+#[test]
+fn a_connection_that_is_closed_as_it_is_used_costs_one_more_request() {
+    let site = Site::new(World::monitoring().0);
+    let mut dropped = BTreeSet::new();
+    site.services().fault = Some(Box::new(move |request, _| {
+        (request.method == "GET" && dropped.insert(request.path.clone())).then(Reply::default)
+    }));
+    site.command(&["plan", "--check"], 0);
+}
+
+#[test]
+fn a_source_port_that_a_list_hides_is_neither_made_again_nor_left_behind() {
+    let (world, service, monitor) = World::monitoring();
+    let site = Site::new(world);
+    let _daemon = site.leader();
+    site.services().fault =
+        Some(Box::new(|request, _| request.parameter("name").map(|_| Reply::new(200, json!({"ports": []})))));
+    site.change(|world| world.update(monitor, json!({"delay": 9})));
+    site.await_status(service.lb, "ACTIVE ONLINE");
+    site.change(|world| world.delete(service.lb));
+    site.await_status(service.lb, "gone");
+    assert_eq!(site.services().count("POST", "ports"), 0);
+    assert!(site.observed().port_names().is_empty());
 }

@@ -18,6 +18,7 @@ pub struct Request {
 
 #[derive(Clone, Default)]
 pub struct Reply {
+    /// With 0, the connection closes without a reply.
     pub status: u16,
     pub headers: String,
     pub body: String,
@@ -76,6 +77,9 @@ fn exchange(mut stream: impl Read + Write, answer: &dyn Fn(Request) -> Reply) ->
         token: header("x-auth-token: ").to_owned(),
         body: serde_json::from_slice(&body).unwrap_or_default(),
     });
+    if status == 0 {
+        return Ok(());
+    }
     let sent = &body[..if cut { body.len() / 2 } else { body.len() }];
     write!(
         stream,
