@@ -1,6 +1,7 @@
 //! A dependency that is down, refuses us or tells only part must cause no deletion and no false status.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -222,20 +223,20 @@ fn a_report_that_fails_half_way_is_continued_and_never_repeated() {
 }
 
 #[test]
-fn a_report_that_lands_after_its_time_does_not_get_a_twin_that_unlocks_the_next_request() {
-    let (world, service) = World::serving();
+fn an_unanswered_report_is_given_time_to_land_before_the_next() {
+    let (mut world, service) = World::serving();
+    world.update(service.lb, json!({}));
     let site = Site::new(world);
     site.configure("report_timeout = 1");
-    site.services().agent = Agent::Silent;
     let _daemon = site.daemon();
-    site.change(|world| world.update(service.lb, json!({})));
-    eventually("a report", || !site.services().reports.is_empty());
-    {
-        let mut services = site.services();
-        services.agent = Agent::Working;
-        services.world.report(service.lb, &json!({"provisioning_status": "ACTIVE"}));
-        services.world.delete(service.lb);
-    }
+    site.await_status(service.lb, "ACTIVE ONLINE");
+
+    site.services().agent = Agent::Silent;
+    let began = Instant::now();
+    site.change(|world| world.delete(service.lb));
+    eventually("two more reports", || site.services().reports.len() >= 3);
+    assert!(began.elapsed() >= Duration::from_secs(2));
+    site.services().agent = Agent::Working;
     site.await_status(service.lb, "gone");
 }
 

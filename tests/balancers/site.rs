@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ovn_reconciler::config::ini::Ini;
@@ -178,6 +178,15 @@ impl Site {
     pub fn back_up(&self, name: &str) {
         let backup = run(self.dir.path(), "ovsdb-client", &["backup", &self.services().nb.remote()]);
         std::fs::write(self.path(name), backup).unwrap();
+    }
+}
+
+/// A thread that is still answering shares the services, and would keep the databases running.
+impl Drop for Site {
+    fn drop(&mut self) {
+        let mut services = self.services.lock().unwrap_or_else(PoisonError::into_inner);
+        services.nb.kill();
+        services.sb.kill();
     }
 }
 
