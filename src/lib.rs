@@ -1,6 +1,7 @@
 //! Everything of `ovn-reconciler` that touches the world. The decisions are in the `reconcilers` crate.
 
 pub mod backoff;
+pub mod check;
 pub mod cli;
 pub mod config;
 pub mod frr;
@@ -13,3 +14,4 @@ pub mod openflow;
 pub mod openstack;
 pub mod ovsdb;
 pub mod reading;
+pub mod status;

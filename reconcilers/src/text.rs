@@ -15,6 +15,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe)
 }
 
+/// The first few, and how many more there are.
+pub fn some_of(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
+    let mut items = items.into_iter();
+    let named = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if items.len() == 0 { named } else { format!("{named} and {} more", items.len()) }
+}
+
 #[test]
 fn escapes_and_newlines_stay_text() {
     assert_eq!(printable("a\n\u{1b}[2J\u{202e}é"), r"a\n\u{1b}[2J\u{202e}é");

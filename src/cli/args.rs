@@ -53,8 +53,25 @@ pub enum Command {
         #[arg(long)]
         blank_host: bool,
     },
+    /// Ask the running daemon how it is doing. Exits with status 1 if it is not ready
+    Status {
+        /// How to print it
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Look for faults in the kernel, FRR, OVN and credentials. Exits with status 1 if there is one
+    Check {
+        /// How to print it
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
     /// Print the effective configuration as TOML
     Config,
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a directory
+    #[command(hide = true)]
+    Manual { directory: PathBuf },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -100,6 +117,12 @@ pub struct Options {
     /// Take the inputs from a snapshot file. All commands but apply take the observed state from it too
     #[arg(long, global = true, value_name = "FILE")]
     pub from: Option<PathBuf>,
+    /// The directory of the daemon's status socket, in place of the option state_dir
+    #[arg(long, global = true, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// Where run serves metrics and health, in place of the option metrics_listen
+    #[arg(long, global = true, value_name = "IP:PORT")]
+    pub metrics_listen: Option<std::net::SocketAddr>,
     /// Log more
     #[arg(long, short, global = true)]
     pub debug: bool,

@@ -2,29 +2,34 @@
 
 mod args;
 mod balancers;
+mod daemon;
 pub mod legacy;
+mod manual;
 mod node;
 mod output;
+mod setup;
 mod snapshot_file;
+mod status;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, FromArgMatches};
 use futures_util::future::OptionFuture;
 use reconcilers::text::printable;
-use tokio::signal::unix::{SignalKind, signal};
-use tracing::{info, warn};
+use tracing::warn;
 
 use self::args::{Cli, Command, Options};
 use self::balancers::BalancerRole;
 use self::legacy::Legacy;
 use self::node::NodeRole;
 use self::output::Report;
+use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
+use crate::check::{self, Findings};
 use crate::config::{self, Loaded, Sources};
 use crate::logging;
 
@@ -70,8 +75,8 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     } else {
         let matches = Cli::command().get_matches_from(args);
         let Cli { command, options } = Cli::from_arg_matches(&matches)?;
-        let sources =
-            Sources { paths: options.config_paths(&matches), legacy: false, env: config::environment() };
+        let paths = setup::or_installed(options.config_paths(&matches), &options);
+        let sources = Sources { paths, legacy: false, env: config::environment() };
         (command, options, sources)
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -82,57 +87,43 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
 }
 
 async fn execute(command: Command, options: &Options, sources: &Sources) -> Result<Exit> {
-    let is_daemon = matches!(command, Command::Run);
-    ensure!(!is_daemon || options.from.is_none(), "run follows the live databases; use apply with --from");
-    let Loaded { mut config, warnings } = config::load(sources)?;
-    if is_daemon {
-        config.logging.debug |= options.debug;
-        config.logging.use_stderr |= sources.paths.is_empty() && !options.octavia_config.is_empty();
-        logging::init(&config.logging)?;
-    } else {
-        logging::init_stderr(options.debug);
-    }
-    warnings.iter().for_each(|warning| warn!("{warning}"));
-
-    let file = options.from.as_deref().map(SnapshotFile::read).transpose()?;
-    let (record, balancer_record) = file.map(|file| (file.node, file.load_balancers)).unwrap_or_default();
-    // Each role is asked for by its own configuration. With neither, a snapshot gives the roles it holds.
-    let (for_node, for_balancers) = (!sources.paths.is_empty(), !options.octavia_config.is_empty());
+    logging::init_stderr(options.debug);
     let is_apply = matches!(command, Command::Apply { .. });
-    let has_node = for_node || !for_balancers && (record.is_some() || balancer_record.is_none());
-    let balancer_record = balancer_record.filter(|_| for_balancers || !has_node || !for_node && !is_apply);
-    if options.from.is_some() {
-        let advice = "give a file that \"ovn-reconciler snapshot\" wrote";
-        ensure!(!has_node || record.is_some(), "the snapshot holds no node; {advice} on one");
-        ensure!(
-            !for_balancers || balancer_record.is_some(),
-            "the snapshot holds no load balancers; {advice} with --octavia-config"
-        );
-    }
-    if let Some(record) = record.as_ref().filter(|_| !for_node) {
-        config = record.config.clone();
-    }
-    let places = options.places();
-    places.apply_to(&mut config);
-    let balancers = BalancerRole::new(&options.octavia_config, &places, balancer_record)?;
-    let node = NodeRole { config, places, record };
-    let roles = Roles { node: has_node.then_some(&node), balancers: balancers.as_ref() };
-
+    let load = || -> Result<Roles> {
+        let Loaded { config, warnings } = setup::load(options, sources)?;
+        warnings.iter().for_each(|warning| warn!("{warning}"));
+        Roles::new(config, options, sources, is_apply)
+    };
     match command {
-        Command::Run => run(roles).await,
+        Command::Run => daemon::run(options, sources).await,
+        Command::Status { format } => status::ask(format, options, sources).await?.print(),
+        Command::Check { format } => {
+            ensure!(options.from.is_none(), "check looks at this host; use plan or explain with --from");
+            let roles = load()?;
+            let mut findings =
+                OptionFuture::from(roles.node().map(NodeRole::inspect)).await.unwrap_or_default();
+            if let Some(balancers) = &roles.balancers {
+                findings.extend(check::balancers(&balancers.live()?).await);
+            }
+            Report::of_findings(&Findings(findings), format).print()
+        }
+        Command::Completions { shell } => manual::completions(shell).map(|()| Exit::Done),
+        Command::Manual { directory } => manual::pages(&directory).map(|()| Exit::Done),
         Command::Plan { format, check, blank_host } => {
-            roles.report(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check)).await
+            load()?.report(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check)).await
         }
         Command::Apply { format } => {
-            roles.balancers.map(BalancerRole::live).transpose()?;
+            let roles = load()?;
+            roles.balancers.as_ref().map(BalancerRole::live).transpose()?;
             roles.report(|node| node.apply(format), |lb| lb.apply(format)).await
         }
         Command::Desired { format } => {
-            roles.report(|node| node.desired(format), |lb| lb.desired(format)).await
+            load()?.report(|node| node.desired(format), |lb| lb.desired(format)).await
         }
         Command::Snapshot { output, blank_host } => {
-            let node = if_any(roles.node.map(|node| node.snapshot(blank_host))).await?;
-            let balancers = if_any(roles.balancers.map(BalancerRole::snapshot)).await?;
+            let roles = load()?;
+            let node = if_any(roles.node().map(|node| node.snapshot(blank_host))).await?;
+            let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::snapshot)).await?;
             let text = output::json(&SnapshotFile::new(node, balancers))?;
             match output {
                 Some(path) => {
@@ -142,43 +133,22 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
             }
             Ok(Exit::Done)
         }
-        Command::Config => output::print(&node.config.to_toml()).map(|()| Exit::Done),
+        Command::Config => output::print(&load()?.node.config.to_toml()).map(|()| Exit::Done),
     }
 }
 
-/// What a command is to act on: one of these, or both.
-#[derive(Clone, Copy)]
-struct Roles<'a> {
-    node: Option<&'a NodeRole>,
-    balancers: Option<&'a BalancerRole>,
-}
-
-impl<'a> Roles<'a> {
-    async fn report<N: Future<Output = Result<Report>>, B: Future<Output = Result<Report>>>(
-        self,
+impl Roles {
+    async fn report<'a, N: Future<Output = Result<Report>>, B: Future<Output = Result<Report>>>(
+        &'a self,
         node: impl FnOnce(&'a NodeRole) -> N,
         balancers: impl FnOnce(&'a BalancerRole) -> B,
     ) -> Result<Exit> {
-        let reports = [if_any(self.node.map(node)).await?, if_any(self.balancers.map(balancers)).await?];
+        let reports =
+            [if_any(self.node().map(node)).await?, if_any(self.balancers.as_ref().map(balancers)).await?];
         reports.into_iter().flatten().fold(Report::default(), Report::and).print()
     }
 }
 
 async fn if_any<T>(work: Option<impl Future<Output = Result<T>>>) -> Result<Option<T>> {
     OptionFuture::from(work).await.transpose()
-}
-
-async fn run(roles: Roles<'_>) -> Result<Exit> {
-    roles.node.map(NodeRole::check).transpose()?;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let balancers = if_any(roles.balancers.map(BalancerRole::start)).await?;
-    let died = balancers.map(async |mut states| while states.changed().await.is_ok() {});
-    tokio::select! {
-        Err(error) = if_any(roles.node.map(|node| crate::node::run(&node.config, &node.places))) => return Err(error),
-        Some(()) = OptionFuture::from(died) => bail!("the load balancer reconciler stopped; please report this"),
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    info!("stopping; all that is in place stays");
-    Ok(Exit::Done)
 }

@@ -1,14 +1,21 @@
 //! The commands, as they concern a node's network.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use reconcilers::bgp;
 use reconcilers::state::Observed;
+use tokio::time::timeout;
 use tracing::warn;
 
 use super::args::{DesiredFormat, Format};
 use super::output::{self, Report};
+use crate::check::{self, Finding};
 use crate::config::Config;
 use crate::node::{Inputs, Node, Pass, Places, Record, WriterLock};
+use crate::status::{self, Status};
+
+const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
 
 /// What the command line and the configuration say about the node.
 pub struct NodeRole {
@@ -30,12 +37,18 @@ impl NodeRole {
 
     async fn inputs(&self) -> Result<Inputs> {
         self.check()?;
-        Inputs::open(&self.config, &self.places, self.record.as_ref(), false).await
+        Inputs::open(&self.config, &self.places, self.record.as_ref(), None).await
     }
 
     async fn connect(&self, mut inputs: Inputs) -> Result<Node> {
         inputs.use_live_ports(&self.config).await;
-        Node::connect(&self.config, inputs).await
+        let mut node = Node::connect(&self.config, inputs).await?;
+        // Or root's plan would never be empty beside an unprivileged daemon.
+        let daemon =
+            timeout(DAEMON_PATIENCE, status::ask(std::slice::from_ref(&self.config.state_dir))).await;
+        node.rt_tables_read_only =
+            matches!(daemon, Ok(Ok(Status { node: Some(daemon), .. })) if daemon.rt_tables_read_only);
+        Ok(node)
     }
 
     /// The pass over a host that is described rather than read: a blank one, or that of `--from`.
@@ -96,6 +109,11 @@ impl NodeRole {
             DesiredFormat::Frr => Report::text(desired.to_frr()),
             DesiredFormat::Prefixes => Report::text(desired.to_prefixes()),
         })
+    }
+
+    pub async fn inspect(&self) -> Vec<Finding> {
+        let pass = async { self.connect(self.inputs().await?).await?.settled_pass().await };
+        check::node(&self.config, pass.await).await
     }
 
     /// A backend that cannot be read is recorded as such: a snapshot of a broken node is the useful one.

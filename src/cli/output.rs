@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::Format;
+use crate::check::{Findings, Verdict};
 
 /// What a command has to say of one role: text, or a JSON document.
 #[derive(Default)]
@@ -36,6 +37,14 @@ impl Report {
             Format::Text => Self::text(plan.to_text(style())),
             Format::Json => Self::json(plan.to_json()),
         }
+    }
+
+    pub fn of_findings(findings: &Findings, format: Format) -> Self {
+        let report = match format {
+            Format::Text => Self::text(findings.to_text()),
+            Format::Json => Self::json(findings.to_json()),
+        };
+        report.with_work_left(findings.count(Verdict::Problem) > 0)
     }
 
     /// `first` is the plan that was applied, if JSON is wanted.

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use reconcilers::net::{Family, IfName};
+use reconcilers::state::Statement;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::running;
 use super::session::explain;
 use super::vty::{self, Vty};
 
@@ -21,7 +23,7 @@ pub struct Session {
     pub family: String,
     pub state: String,
     pub prefixes_sent: u64,
-    /// `bgp ebgp-requires-policy` is on, and the neighbour lacks a policy in at least one direction.
+    /// `bgp ebgp-requires-policy` is on, and the session is up without an outbound policy.
     pub lacks_policy: bool,
 }
 
@@ -95,13 +97,33 @@ impl Console {
         Ok(Self { vty, socket })
     }
 
+    pub fn is_in(&self, dir: &Path) -> bool {
+        self.socket.parent() == Some(dir)
+    }
+
+    async fn run(&mut self, command: &str) -> Result<String, String> {
+        self.vty.run(command).await.map_err(|error| explain(&self.socket, &error))?
+    }
+
     pub(super) async fn show(&mut self, command: &str) -> Result<Value, String> {
-        let text = self.vty.run(command).await.map_err(|error| explain(&self.socket, &error))??;
-        vty::json(command, &text)
+        vty::json(command, &self.run(command).await?)
     }
 
     pub async fn sessions(&mut self) -> Result<Vec<Session>, String> {
-        Ok(sessions(&self.show("show bgp vrf all summary json").await?))
+        let mut sessions = sessions(&self.show("show bgp vrf all summary json").await?);
+        // The summary does not say in which direction a policy is lacking.
+        if sessions.iter().any(|session| session.lacks_policy) {
+            let neighbours = self.show("show bgp vrf all neighbors json").await?;
+            for session in &mut sessions {
+                let family = &neighbours[&session.vrf][&session.peer]["addressFamilyInfo"][&session.family];
+                session.lacks_policy &= !family["outboundEbgpRequiresPolicy"].is_null();
+            }
+        }
+        Ok(sessions)
+    }
+
+    pub async fn statements(&mut self) -> Result<Vec<Statement>, String> {
+        Ok(running::statements(&self.run("show running-config").await?))
     }
 
     /// `vrf` is where the prefix enters BGP. Asks for this prefix alone, since a table may hold the whole fabric.
@@ -144,7 +166,7 @@ fn sessions(summary: &Value) -> Vec<Session> {
                 family: family.clone(),
                 state: about["state"].as_str().unwrap_or("unknown").to_owned(),
                 prefixes_sent: about["pfxSnt"].as_u64().unwrap_or_default(),
-                lacks_policy: about["peerState"] == "Policy",
+                lacks_policy: about["peerState"] == "Policy" && about["state"] == "Established",
             }));
         }
     }

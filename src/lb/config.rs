@@ -13,7 +13,7 @@ use crate::ovsdb::{Options, Tls};
 const OWN: &str = "ovn_reconciler";
 
 /// Has no `Debug`, because it holds passwords.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Config {
     pub nb: Options,
     pub sb: Options,

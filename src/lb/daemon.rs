@@ -29,6 +29,7 @@ pub async fn spawn(config: Config) -> anyhow::Result<watch::Receiver<State>> {
                 Err(error) => drop(started.send(Err(error))),
                 Ok(daemon) => {
                     drop(started.send(Ok(())));
+                    crate::status::watch_this_thread("the load balancer thread");
                     tokio::select! {
                         never = daemon.run() => match never {},
                         () = daemon.state.closed() => {}

@@ -1,41 +1,93 @@
 //! The loop of `run`: whenever anything changes, plan from scratch and do what the plan says.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use tokio::time::{MissedTickBehavior, interval_at, sleep_until};
-use tracing::{debug, info, warn};
+use anyhow::{Context, Result};
+use tokio::sync::mpsc;
+use tokio::time::{Interval, MissedTickBehavior, interval_at, sleep_until};
+use tracing::{debug, info};
 
-use super::executor::{Executor, Outcome};
-use super::host::LOADING;
+use super::executor::Executor;
 use super::inputs::is_mistake;
-use super::{Inputs, Node, Pass, Places, WriterLock};
+use super::journal::Journal;
+use super::{Inputs, Node, Places, WriterLock, reannounce};
 use crate::config::Config;
+use crate::status::Board;
+
+/// A node that is connected as one configuration says, and has written nothing yet.
+pub struct Prepared {
+    node: Node,
+    config: Config,
+}
+
+impl Prepared {
+    /// Waits for Open vSwitch for as long as it takes. Fails only for what waiting cannot mend.
+    async fn at_start(config: &Config, places: &Places, board: &Board) -> Result<Self> {
+        let inputs = Inputs::open(config, places, None, Some(board)).await?;
+        board.follow_databases(inputs.probes());
+        let node = Node::connect(config, inputs).await?;
+        match node.inputs.ready().await.err().filter(is_mistake) {
+            Some(error) => Err(error.into()),
+            None => Ok(Self { node, config: config.clone() }),
+        }
+    }
+
+    /// For a reload. A configuration must not lose the databases that the running one reaches.
+    pub async fn to_replace(config: &Config, places: &Places, board: &Board) -> Result<Self> {
+        let node = Node::connect(config, Inputs::open(config, places, None, None).await?).await?;
+        match node.inputs.ready().await {
+            Err(error) if is_mistake(&error) || board.databases_are_current() => {
+                Err(error).context("the new configuration does not reach OVN")
+            }
+            _ => Ok(Self { node, config: config.clone() }),
+        }
+    }
+}
 
 /// Runs until it is dropped, which removes nothing. It fails only at the start, before any write.
-pub async fn run(config: &Config, places: &Places) -> Result<Infallible> {
+/// Each of `replacements` takes the node's place between two passes, under the same lock.
+pub async fn run(
+    config: &Config,
+    places: &Places,
+    board: &Board,
+    mut replacements: mpsc::Receiver<Prepared>,
+) -> Result<Infallible> {
     crate::kernel::check_privileges()?;
     let _lock = WriterLock::take()?;
-    let mut node = Node::connect(config, Inputs::open(config, places, None, true).await?).await?;
-    if let Some(error) = node.inputs.ready().await.err().filter(is_mistake) {
-        return Err(error.into());
-    }
+    let mut prepared = tokio::select! {
+        first = Prepared::at_start(config, places, board) => first?,
+        Some(replacement) = replacements.recv() => replacement,
+    };
     info!(version = env!("CARGO_PKG_VERSION"), "reconciling this node");
+    let (mut executor, mut journal) = (Executor::default(), Journal::new(board.clone()));
+    loop {
+        prepared = reconcile(prepared, &mut executor, &mut journal, &mut replacements).await;
+    }
+}
 
-    let period = config.reconcile_interval.clamp(Duration::from_secs(1), Duration::from_secs(1 << 30));
-    let mut audits = interval_at((Instant::now() + period).into(), period);
-    audits.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let (mut executor, mut warned) = (Executor::default(), BTreeSet::new());
+/// Returns the replacement that ends it.
+async fn reconcile(
+    Prepared { mut node, config }: Prepared,
+    executor: &mut Executor,
+    journal: &mut Journal,
+    replacements: &mut mpsc::Receiver<Prepared>,
+) -> Prepared {
+    let mut audits = every(config.reconcile_interval);
+    let (repairs, mut requests) = mpsc::channel(1);
+    journal.board.follow_databases(node.inputs.probes());
+    journal.board.follow_frr(config.frr_socket_dir.clone(), audits.period(), repairs);
+    let mut missed = Vec::new();
     loop {
         let started = Instant::now();
+        journal.board.begin_pass(started);
         let pass = node.pass();
-        executor.run(&pass.plan, &node.host, started).await.iter().for_each(Outcome::log);
-        warn_once(&pass, &mut warned);
-        debug!(actions = pass.plan.actions.len(), elapsed = ?started.elapsed(), "pass");
+        let outcomes = executor.run(&pass.plan, &node.host, started).await;
+        reannounce::missed(std::mem::take(&mut missed), &pass, &node, &journal.board).await;
+        let actions = pass.plan.actions.len();
         // While a pass is kept, each update must copy the parts of the snapshot that it changes.
-        drop(pass);
+        journal.end_pass(pass, outcomes, executor, &node.settings);
+        debug!(actions, elapsed = ?started.elapsed(), "pass");
 
         let expiry = node.inputs.expiry().filter(|expiry| *expiry > started);
         let alarm = executor.setbacks.next_retry(started).into_iter().chain(expiry).min();
@@ -43,7 +95,9 @@ pub async fn run(config: &Config, places: &Places) -> Result<Infallible> {
         tokio::task::yield_now().await;
         tokio::select! {
             biased;
-            Some(outcomes) = executor.next_batch() => outcomes.iter().for_each(Outcome::log),
+            Some(outcomes) = executor.next_batch() => journal.record(outcomes),
+            Some(replacement) = replacements.recv() => return replacement,
+            Some(prefixes) = requests.recv() => missed = prefixes,
             _ = audits.tick() => node.host.audit().await,
             () = node.wake.notified() => {}
             () = sleep_until(alarm.unwrap_or(started).into()), if alarm.is_some() => {}
@@ -51,19 +105,9 @@ pub async fn run(config: &Config, places: &Places) -> Result<Infallible> {
     }
 }
 
-/// Logs each problem when it appears and when it goes.
-fn warn_once(pass: &Pass, warned: &mut BTreeSet<String>) {
-    let settling = pass.is_fetching() || pass.observed.unreadable.iter().any(|(_, why)| why == LOADING);
-    if settling {
-        return;
-    }
-    let plan = &pass.plan;
-    let obstacles: BTreeSet<_> = plan.waiting.iter().map(|waiting| &waiting.why).collect();
-    let problems: BTreeSet<String> = (plan.notices.iter().cloned())
-        .chain(obstacles.into_iter().map(|why| format!("waiting: {why}")))
-        .chain(plan.foreign.iter().map(|other| format!("{} is not ours: {}", other.object, other.why)))
-        .collect();
-    problems.difference(warned).for_each(|problem| warn!(problem, "needs attention"));
-    warned.difference(&problems).for_each(|problem| info!(problem, "no longer holds"));
-    *warned = problems;
+fn every(period: Duration) -> Interval {
+    let period = period.clamp(Duration::from_secs(1), Duration::from_secs(1 << 30));
+    let mut ticks = interval_at((Instant::now() + period).into(), period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    ticks
 }

@@ -23,19 +23,21 @@ pub(super) struct Outcome {
     pub subject: Subject,
     pub reason: String,
     pub result: Result<(), String>,
+    /// It undid what someone else had done.
+    pub drift: bool,
 }
 
 impl Outcome {
     fn new(plan: &Plan<HostObject>, action: &Action<HostObject>, result: Result<(), String>) -> Self {
         let reason = plan.reason(&action.subject).to_owned();
-        Self { change: action.change.clone(), subject: action.subject.clone(), reason, result }
+        Self { change: action.change.clone(), subject: action.subject.clone(), reason, result, drift: false }
     }
 
     pub fn log(&self) {
-        let Self { change, subject, reason, result } = self;
+        let Self { change, subject, reason, result, drift } = self;
         let (action, object) = (change.verb(), change.object());
         match result {
-            Ok(()) => info!(action, %object, %subject, reason, "changed"),
+            Ok(()) => info!(action, %object, %subject, reason, drift = drift.then_some(true), "changed"),
             Err(error) => warn!(action, %object, %subject, error, "a change failed"),
         }
     }
@@ -100,6 +102,10 @@ impl Executor {
             }
             (backend, outcomes)
         }));
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.busy.is_empty()
     }
 
     /// Waits for a background batch to end. `None` if there is none.

@@ -14,7 +14,8 @@ use tokio::sync::Notify;
 
 use super::Record;
 use crate::config::Config;
-use crate::ovsdb::{self, Cause, Client, Options, Remotes};
+use crate::ovsdb::{self, Cause, Client, Options, Probe, Remotes};
+use crate::status::Board;
 
 /// The value of `--ovs`, `--sb` or `--nb`.
 #[derive(Clone, Debug)]
@@ -99,6 +100,10 @@ impl<R: Replica> Source<R> {
         }
     }
 
+    fn probe(&self, name: &'static str) -> Option<(&'static str, Probe)> {
+        if let Self::Server(client, _) = self { Some((name, client.probe())) } else { None }
+    }
+
     async fn whole_view(&self) -> Result<View<R>> {
         if let Self::Fixed(view, _) = self { Ok(view.clone()) } else { Ok(self.dump().await?.view()) }
     }
@@ -132,12 +137,12 @@ pub(super) fn is_mistake(error: &ovsdb::Error) -> bool {
 
 impl Inputs {
     /// Reads the files, and starts to follow the servers. A database that `places` does not name comes
-    /// from `record`, if there is one. If `patient`, waits for Open vSwitch for as long as it takes.
+    /// from `record`, if there is one. With a daemon's `board`, waits for Open vSwitch for as long as it takes.
     pub async fn open(
         config: &Config,
         places: &Places,
         record: Option<&Record>,
-        patient: bool,
+        board: Option<&Board>,
     ) -> Result<Self> {
         let northbound = config.driver == Driver::Northbound;
         let (used, unused) = if northbound { (&places.nb, &places.sb) } else { (&places.sb, &places.nb) };
@@ -158,8 +163,9 @@ impl Inputs {
 
         let wake = Arc::new(Notify::new());
         let ovs = Source::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), &wake)?;
+        board.inspect(|board| board.follow_databases(ovs.probe("openvswitch").into_iter().collect()));
         while let Err(error) = ovs.ready().await {
-            if !patient || is_mistake(&error) {
+            if board.is_none() || is_mistake(&error) {
                 return Err(error).context("cannot read the Open vSwitch database");
             }
             wake.notified().await;
@@ -185,6 +191,15 @@ impl Inputs {
             )?)
         };
         Ok(Self { ovs, ovn, max_stale_age: config.max_stale_age, stale_since: None, wake })
+    }
+
+    /// The servers, by the names that the status gives them.
+    pub(super) fn probes(&self) -> Vec<(&'static str, Probe)> {
+        let ovn = match &self.ovn {
+            OvnSource::Southbound(source) => source.probe("southbound"),
+            OvnSource::Northbound(source) => source.probe("northbound"),
+        };
+        [self.ovs.probe("openvswitch"), ovn].into_iter().flatten().collect()
     }
 
     /// Whether no server is involved.

@@ -10,12 +10,14 @@ mod daemon;
 mod executor;
 mod host;
 mod inputs;
+mod journal;
 mod lock;
 mod once;
+mod reannounce;
 mod record;
 mod setbacks;
 
-pub use daemon::run;
+pub use daemon::{Prepared, run};
 pub use inputs::{Inputs, Place, Places};
 pub use lock::WriterLock;
 pub use once::Applied;
@@ -64,19 +66,22 @@ pub struct Node {
     pub inputs: Inputs,
     host: Host,
     wake: Arc<Notify>,
+    /// Plan as for a writer that may not name routing tables, even if this process may.
+    pub rt_tables_read_only: bool,
 }
 
 impl Node {
     pub async fn connect(config: &Config, inputs: Inputs) -> Result<Self> {
         let wake = inputs.wake.clone();
         let host = Host::connect(config, wake.clone()).await?;
-        Ok(Self { settings: config.settings(), inputs, host, wake })
+        Ok(Self { settings: config.settings(), inputs, host, wake, rt_tables_read_only: false })
     }
 
     /// Plans from what is known now, without waiting for anything.
     fn pass(&mut self) -> Pass {
         let snapshot = self.inputs.snapshot();
         let mut observed = self.host.observe(&snapshot);
+        observed.rt_tables_read_only |= self.rt_tables_read_only;
         let desired = bgp::desire(&snapshot, &self.settings, &observed);
         self.inputs.ask_for(&desired);
         self.host.observe_sysctls(&desired, &mut observed);

@@ -1,4 +1,4 @@
-//! When to try a failed change again. This is all that the daemon remembers from one pass to the next.
+//! When to try a failed change again. This is all that one pass leaves for the next to act on.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -21,6 +21,7 @@ struct Attempts {
     failures: u32,
     backoff: Backoff,
     not_before: Option<Instant>,
+    error: Option<String>,
 }
 
 /// By key, and by whether the change is a removal.
@@ -64,6 +65,7 @@ impl Setbacks {
             failures: 0,
             backoff: Backoff::new(FIRST_DELAY, LONGEST_DELAY),
             not_before: None,
+            error: None,
         });
         attempts.successes += u32::from(result.is_ok());
         let result = result.and(if attempts.successes > MOST_REPEATS {
@@ -73,7 +75,13 @@ impl Setbacks {
         });
         attempts.failures += u32::from(result.is_err());
         attempts.not_before = result.is_err().then(|| now + attempts.backoff.delay());
+        attempts.error = result.clone().err();
         result
+    }
+
+    /// Why the last attempt at this change failed, if it did.
+    pub fn error(&self, change: &Change<HostObject>) -> Option<&str> {
+        self.0.get(&slot(change))?.error.as_deref()
     }
 
     /// The next time after `now` at which a change is due.

@@ -15,7 +15,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Has no `Debug`, because it holds a password.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Account {
     /// Where the credentials come from.
     pub(super) section: &'static str,

@@ -9,6 +9,7 @@ mod error;
 mod keystone;
 mod neutron;
 mod octavia;
+mod reach;
 mod rest;
 
 pub use account::Account;
@@ -16,3 +17,4 @@ pub use driver_agent::DriverAgent;
 pub use error::{Cause, Error, Result};
 pub use neutron::Neutron;
 pub use octavia::Octavia;
+pub use reach::Service;

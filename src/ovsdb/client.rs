@@ -25,6 +25,9 @@ pub struct Status {
     pub lock_held: bool,
 }
 
+/// Reads a client's status, and why its rows are stale, from any thread.
+pub type Probe = Arc<dyn Fn() -> (Status, Option<String>) + Send + Sync>;
+
 pub(super) struct Published<R> {
     pub view: View<R>,
     pub status: Status,
@@ -65,6 +68,14 @@ impl<R: Replica> Client<R> {
 
     pub fn status(&self) -> Status {
         self.published.borrow().status.clone()
+    }
+
+    pub fn probe(&self) -> Probe {
+        let published = self.published.clone();
+        Arc::new(move || {
+            let Published { view, status } = &*published.borrow();
+            (status.clone(), view.stale.clone())
+        })
     }
 
     /// Asks for other rows. The view shows the new conditions and their rows together.

@@ -26,7 +26,7 @@ mod store;
 mod tls;
 
 pub use bell::Bell;
-pub use client::{Client, Status};
+pub use client::{Client, Probe, Status};
 pub use error::{Cause, Error, Result};
 pub use fetch::fetch;
 pub use file::{MAX_FILE_BYTES, read_file};

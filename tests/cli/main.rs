@@ -3,8 +3,10 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod bad_input;
+mod balancer_role;
 mod daemon;
 mod drivers;
+mod fabric;
 mod golden;
 #[path = "../support/namespace.rs"]
 mod namespace;
@@ -13,6 +15,8 @@ mod node;
 mod once;
 #[path = "../support/ovsdb.rs"]
 mod ovsdb;
+mod reload;
+mod status;
 #[allow(dead_code, unused_imports, reason = "only random clouds are used here")]
 #[path = "../../reconcilers/tests/bgp/world/mod.rs"]
 mod world;

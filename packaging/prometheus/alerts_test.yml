@@ -1,0 +1,189 @@
+# For `promtool test rules`. Each fault lasts from minute 5 to minute 44.
+rule_files: [alerts.yml]
+tests:
+  - name: the daemon stops
+    interval: 1m
+    input_series:
+      - {series: 'up{job="ovn-reconciler"}', values: 1x4 0x39 1x20}
+      - {series: 'up{job="other"}', values: 0x65}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: &firing 'count by (alertname) (ALERTS{alertstate="firing"})'
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerDown"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: a database is out of reach
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_source_up{role="node",source="southbound"}', values: 1x4 0x39 1x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerSourceDown"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: with every session down there is one alert, not three
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_bgp_sessions{state="established"}', values: 2x4 0x39 2x20}
+      - {series: 'ovn_reconciler_bgp_sessions{state="down"}', values: 0x4 2x39 0x20}
+      - {series: 'ovn_reconciler_unadvertised_addresses', values: 0x4 7x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerNoBgpSession"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: one session of two is down
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_bgp_sessions{state="established"}', values: 2x4 1x39 2x20}
+      - {series: 'ovn_reconciler_bgp_sessions{state="down"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerBgpSessionDown"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: a policy filters addresses
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_bgp_sessions{state="established"}', values: 2x65}
+      - {series: 'ovn_reconciler_unadvertised_addresses', values: 0x4 7x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerNotAdvertised"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: addresses wait
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_addresses{state="waiting"}', values: 0x4 3x39 0x20}
+      - {series: 'ovn_reconciler_addresses{state="announced"}', values: 9x65}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerAddressesWaiting"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: a change keeps failing
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_failing_changes', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerChangesFailing"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: drift goes on
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_drift_repairs_total', values: 0x4 1+1x39 40x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerRepeatedDrift"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: one repair is no alert
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_drift_repairs_total', values: 0x4 25x60}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: []
+  - name: a reload is refused
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_last_reload_successful', values: 1x4 0x39 1x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerReloadRefused"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: the leader goes, and the standby does not take over
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_lb_leader{instance="a"}', values: 1x4 0x39 1x20}
+      - {series: 'ovn_reconciler_lb_leader{instance="b"}', values: 0x65}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerNoLeader"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: a load balancer stays pending
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_lb_oldest_pending_seconds', values: 0x4 0+60x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerLoadBalancerStuck"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: audits fail
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_lb_last_audit_successful', values: 1x4 0x39 1x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerAuditFailing"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []

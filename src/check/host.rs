@@ -1,0 +1,190 @@
+//! The kernel's settings and features, this process's privileges, and a rival on the host.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use reconcilers::settings::Method;
+use reconcilers::state::{HostObject, Knob, Link};
+
+use super::{Finding, Verdict};
+use crate::config::Config;
+use crate::node::Pass;
+
+pub(super) fn all(config: &Config, pass: Option<&Pass>) -> Vec<Finding> {
+    let knobs = pass.iter().flat_map(|pass| pass.desired.knobs());
+    let entrances =
+        knobs.filter(|knob| matches!(knob, Knob::ProxyArp(_))).map(|knob| knob.device().to_string());
+    let entrances: Vec<_> = entrances.collect();
+    let mut findings = Vec::new();
+    // With that method, OVN forwards and the kernel does not.
+    if config.settings().method != Method::Ovn {
+        findings.extend(forwarding(&entrances, pass));
+        findings.extend(reverse_path(&entrances));
+    }
+    findings.extend(pass.into_iter().flat_map(features));
+    findings.push(match crate::kernel::check_privileges() {
+        Ok(()) => Finding::ok("privileges", "this process may change the host's network"),
+        Err(error) => Finding::warning("privileges", format!("{error:#}")),
+    });
+    findings.extend(rivals());
+    findings
+}
+
+fn setting(family: &str, device: &str, name: &str) -> Option<u8> {
+    fs::read_to_string(format!("/proc/sys/net/{family}/conf/{device}/{name}")).ok()?.trim().parse().ok()
+}
+
+/// A device's name may hold a dot, so the key is written with slashes.
+fn set(family: &str, device: &str, name: &str, value: u8) -> String {
+    format!("sysctl -w net/{family}/conf/{device}/{name}={value}, and keep it in /etc/sysctl.d")
+}
+
+fn forwarding(entrances: &[String], pass: Option<&Pass>) -> Vec<Finding> {
+    const CHECK: &str = "forwarding";
+    let is_off = |family, device: &str| setting(family, device, "forwarding") == Some(0);
+    let off_on = |device: &str| {
+        Finding::problem(CHECK, format!("IPv4 forwarding is off on {device}")).fix(set(
+            "ipv4",
+            device,
+            "forwarding",
+            1,
+        ))
+    };
+    let mut faults: Vec<_> = if is_off("ipv4", "all") {
+        vec![Finding::problem(CHECK, "IPv4 forwarding is off").fix(set("ipv4", "all", "forwarding", 1))]
+    } else {
+        entrances.iter().filter(|device| is_off("ipv4", device)).map(|device| off_on(device)).collect()
+    };
+    if is_off("ipv6", "all") {
+        let needed = pass.is_some_and(|pass| pass.desired.announced().any(|prefix| prefix.addr().is_ipv6()));
+        let verdict = if needed { Verdict::Problem } else { Verdict::Warning };
+        faults.push(Finding::new(CHECK, verdict, "IPv6 forwarding is off").fix(set(
+            "ipv6",
+            "all",
+            "forwarding",
+            1,
+        )));
+    }
+    Finding::ok(CHECK, "the kernel forwards").unless(faults)
+}
+
+/// The kernel goes by the larger of a device's value and that of `all`: 1 is strict, and 2 loose.
+fn reverse_path(entrances: &[String]) -> Vec<Finding> {
+    const CHECK: &str = "rp_filter";
+    let value = |device: &str| setting("ipv4", device, "rp_filter");
+    let is_strict = |device: &str| value(device).or(value("default")).max(value("all")) == Some(1);
+    let strict = |verdict, devices: Vec<String>| {
+        let text = format!("strict on {}, which drops traffic that returns another way", devices.join(", "));
+        (!devices.is_empty())
+            .then(|| Finding::new(CHECK, verdict, text).fix(set("ipv4", "all", "rp_filter", 2)))
+    };
+    let ours = entrances.iter().filter(|device| is_strict(device)).cloned();
+    let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
+    let routed: BTreeSet<_> =
+        routes.lines().skip(1).filter_map(|line| line.split_whitespace().next()).collect();
+    let others = routed.into_iter().filter(|device| value(device).is_some() && is_strict(device));
+    let others = others.map(str::to_owned).filter(|device| !entrances.contains(device));
+    let faults = [strict(Verdict::Problem, ours.collect()), strict(Verdict::Warning, others.collect())];
+    Finding::ok(CHECK, "not strict").unless(faults.into_iter().flatten())
+}
+
+/// The kernel module that makes this kind of device, if we ever make one.
+fn module(link: &Link) -> Option<&'static str> {
+    let kind = serde_json::to_value(&link.device).ok()?;
+    match kind["type"].as_str()? {
+        "vlan" => Some("8021q"),
+        name => ["vrf", "dummy", "bridge", "veth", "vxlan"].into_iter().find(|module| *module == name),
+    }
+}
+
+fn features(pass: &Pass) -> Vec<Finding> {
+    const CHECK: &str = "kernel";
+    let in_use: BTreeSet<_> = pass.observed.links().filter_map(module).collect();
+    let wanted = pass.desired.objects.objects().filter_map(|object| match object {
+        HostObject::Link(link) => module(link),
+        _ => None,
+    });
+    let wanted: BTreeSet<_> = wanted.collect();
+    let fault =
+        |module: &&str| {
+            let finding = match has_module(module) {
+                Some(true) => return None,
+                Some(false) => Finding::problem(CHECK, format!("the kernel lacks the module {module}")),
+                None => Finding::warning(
+                    CHECK,
+                    format!("{module} is not loaded, and /lib/modules does not list the modules"),
+                ),
+            };
+            Some(finding.fix(format!(
+                "run \"modprobe {module}\" on the host; if that fails, install its extra modules"
+            )))
+        };
+    let mut faults: Vec<_> = wanted.difference(&in_use).filter_map(fault).collect();
+    if setting("ipv6", "default", "disable_ipv6") != Some(0) {
+        let fix = format!("boot without ipv6.disable=1; {}", set("ipv6", "default", "disable_ipv6", 0));
+        faults.push(Finding::problem(CHECK, "IPv6 is disabled, so the IPv6 changes will fail").fix(fix));
+    }
+    Finding::ok(CHECK, "it has IPv6, and each kind of device that is needed").unless(faults)
+}
+
+/// Loading one to see would be a change. `None` if there is no list of modules, as in a container.
+fn has_module(name: &str) -> Option<bool> {
+    if Path::new("/sys/module").join(name).exists() {
+        return Some(true);
+    }
+    let kernel = |name| fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok();
+    let release = kernel("osrelease")?;
+    let (modules, file) = (Path::new("/lib/modules").join(release.trim()), format!("/{name}.ko"));
+    let listed = |list| {
+        let text = fs::read_to_string(modules.join(list)).ok()?;
+        let mut paths = text.lines().filter_map(|line| line.split(':').next());
+        Some(paths.find(|path| path.contains(&file)).map(|path| modules.join(path)))
+    };
+    let may_load = kernel("modules_disabled").is_some_and(|value| value.trim() == "0");
+    Some(
+        listed("modules.builtin")?.is_some()
+            || may_load && listed("modules.dep")?.is_some_and(|path| path.exists()),
+    )
+}
+
+fn rivals() -> Vec<Finding> {
+    const CHECK: &str = "replaced-agent";
+    let network = |process: &Path| fs::read_link(process.join("ns/net")).ok();
+    let ours = network(Path::new("/proc/self"));
+    let rival = |process: fs::DirEntry| {
+        let id: u32 = process.file_name().to_str()?.parse().ok()?;
+        let is_agent = is_agent(&String::from_utf8_lossy(&fs::read(process.path().join("cmdline")).ok()?));
+        let is_here = network(&process.path()).is_none_or(|network| Some(network) == ours);
+        (is_agent && is_here).then_some(id.to_string())
+    };
+    let ids: Vec<_> = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(rival).collect();
+    let running = (!ids.is_empty()).then(|| {
+        Finding::problem(CHECK, format!("ovn-bgp-agent is running, as process {}", ids.join(", ")))
+            .fix("stop and disable its service or container: each program undoes the other's work")
+    });
+    Finding::ok(CHECK, "ovn-bgp-agent is not among the processes in sight").unless(running)
+}
+
+/// This program may run under the same name, but never through Python, and never sets a title.
+fn is_agent(command_line: &str) -> bool {
+    let mut words = command_line.split('\0');
+    let program = words.next().unwrap_or_default();
+    let is_named = |path: &str, name| path.rsplit('/').next().is_some_and(|file| file.starts_with(name));
+    let is_script =
+        words.find(|word| !word.starts_with('-')).is_some_and(|word| is_named(word, "ovn-bgp-agent"));
+    program.starts_with("ovn-bgp-agent: ") || is_named(program, "python") && is_script
+}
+
+#[test]
+fn the_replaced_agent_is_told_from_this_program_under_its_name() {
+    for (command_line, expected) in [
+        ("/usr/bin/python3\0-s\0/usr/bin/ovn-bgp-agent\0--config-dir\0/etc\0", true),
+        ("ovn-bgp-agent: master process [/usr/bin/ovn-bgp-agent]\0", true),
+        ("/usr/bin/ovn-bgp-agent\0--config-dir\0/etc\0", false),
+        ("less\0/var/log/ovn-bgp-agent.log\0", false),
+        ("", false),
+    ] {
+        assert_eq!(is_agent(command_line), expected, "{command_line:?}");
+    }
+}

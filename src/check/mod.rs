@@ -1,0 +1,89 @@
+//! The `check` command's tests of what surrounds the daemon. None of them changes anything.
+
+mod balancers;
+mod bgp;
+mod host;
+mod node;
+
+pub use balancers::balancers;
+pub use node::node;
+
+use reconcilers::text::printable;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Ok,
+    /// It may be meant, or could not be told.
+    Warning,
+    Problem,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    check: &'static str,
+    verdict: Verdict,
+    text: String,
+    /// `None` if all is well, or if `text` says what to do.
+    fix: Option<String>,
+}
+
+impl Finding {
+    fn new(check: &'static str, verdict: Verdict, text: impl ToString) -> Self {
+        Self { check, verdict, text: text.to_string(), fix: None }
+    }
+
+    fn ok(check: &'static str, text: impl ToString) -> Self {
+        Self::new(check, Verdict::Ok, text)
+    }
+
+    fn warning(check: &'static str, text: impl ToString) -> Self {
+        Self::new(check, Verdict::Warning, text)
+    }
+
+    fn problem(check: &'static str, text: impl ToString) -> Self {
+        Self::new(check, Verdict::Problem, text)
+    }
+
+    fn fix(self, fix: impl ToString) -> Self {
+        Self { fix: Some(fix.to_string()), ..self }
+    }
+
+    /// The faults, or this if there are none.
+    fn unless(self, faults: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let faults: Vec<_> = faults.into_iter().collect();
+        if faults.is_empty() { vec![self] } else { faults }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Findings(pub Vec<Finding>);
+
+impl Findings {
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.0.iter().filter(|finding| finding.verdict == verdict).count()
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({"format": FORMAT, "ok": self.count(Verdict::Problem) == 0, "checks": self.0})
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut out = String::new();
+        for Finding { check, verdict, text, fix } in &self.0 {
+            let verdict = match verdict {
+                Verdict::Ok => "ok",
+                Verdict::Warning => "warning",
+                Verdict::Problem => "PROBLEM",
+            };
+            out += &format!("{verdict:<9}{check:<16}{}\n", printable(text));
+            out.extend(fix.iter().map(|fix| format!("{:25}fix: {}\n", "", printable(fix))));
+        }
+        let (problems, warnings) = (self.count(Verdict::Problem), self.count(Verdict::Warning));
+        out + &format!("\nProblems: {problems}. Warnings: {warnings}.\n")
+    }
+}

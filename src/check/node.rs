@@ -1,0 +1,55 @@
+//! The checks of a node, and those that a pass answers.
+
+use std::collections::BTreeSet;
+
+use reconcilers::snapshot::Ovn;
+use reconcilers::state::Backend;
+
+use super::{Finding, bgp, host};
+use crate::config::Config;
+use crate::node::Pass;
+
+/// Without a pass, the checks that need none still run.
+pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
+    let mut findings = match &pass {
+        Ok(pass) => of_pass(pass),
+        Err(error) => vec![Finding::problem("databases", format!("{error:#}"))],
+    };
+    let pass = pass.as_ref().ok();
+    findings.extend(host::all(config, pass));
+    findings.extend(bgp::all(config, pass).await.unwrap_or_else(|why| vec![Finding::problem("frr", why)]));
+    findings
+}
+
+fn of_pass(pass: &Pass) -> Vec<Finding> {
+    let mut findings = vec![Finding::ok("databases", "Open vSwitch and OVN answer")];
+    let too_old = match &pass.snapshot.ovn {
+        Ovn::Northbound(view) => view.missing.contains("Logical_Router_Port.status"),
+        Ovn::Southbound(_) => false,
+    };
+    findings.push(if too_old {
+        let text = "OVN is older than 23.09, so nb_ovn_bgp_driver cannot tell where a gateway is active";
+        Finding::problem("ovn-version", text).fix("upgrade OVN, or set driver = ovn_bgp_driver")
+    } else {
+        Finding::ok("ovn-version", "OVN has what this driver reads")
+    });
+
+    let unreadable = pass.observed.unreadable.iter().filter(|(backend, _)| *backend != Backend::Frr);
+    let unreadable =
+        unreadable.map(|(part, why)| Finding::problem("host", format!("cannot read {part}: {why}")));
+    findings.extend(Finding::ok("host", "the kernel and the bridges' flows can be read").unless(unreadable));
+
+    // The checks above and those of FRR have named the rest.
+    let waiting = pass
+        .plan
+        .waiting
+        .iter()
+        .filter(|it| !it.why.starts_with("cannot read") && !it.why.starts_with("FRR"));
+    let notices = pass.plan.notices.iter().filter(|notice| !notice.contains("OVN 23.09"));
+    let foreign = pass.plan.foreign.iter().map(|it| format!("{} is not ours: {}", it.object, it.why));
+    let remarks: BTreeSet<_> =
+        waiting.map(|it| it.why.clone()).chain(notices.cloned()).chain(foreign).collect();
+    let remarks = remarks.into_iter().map(|remark| Finding::warning("plan", remark));
+    findings.extend(Finding::ok("plan", "nothing is in the way").unless(remarks));
+    findings
+}

@@ -1,0 +1,124 @@
+//! The `run` command: starts the roles, reloads on SIGHUP, and stops on SIGTERM or SIGINT.
+
+use std::convert::Infallible;
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tracing::{error, info, warn};
+
+use super::args::Options;
+use super::balancers::BalancerRole;
+use super::node::NodeRole;
+use super::setup::{self, Roles};
+use super::{Exit, if_any};
+use crate::config::{Config, Loaded, Logging, Sources};
+use crate::node::{self, Prepared};
+use crate::status::{self, Board, Endpoints, systemd};
+use crate::{lb, logging};
+
+struct Daemon<'a> {
+    options: &'a Options,
+    sources: &'a Sources,
+    /// What is in force.
+    roles: Roles,
+    board: Board,
+    endpoints: watch::Sender<Endpoints>,
+    replacements: mpsc::Sender<Prepared>,
+    balancers: Option<watch::Receiver<lb::State>>,
+}
+
+pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
+    ensure!(options.from.is_none(), "run follows the live databases; use apply with --from");
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let hangups = signal(SignalKind::hangup())?;
+    let (roles, warnings) = load(options, sources)?;
+    logging::init(&roles.node.config.logging)?;
+    warnings.iter().for_each(|warning| warn!("{warning}"));
+
+    let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::start)).await?;
+    let board = Board::new(roles.has_node, balancers.is_some());
+    let endpoints = watch::Sender::new(endpoints(&roles.node.config));
+    status::watch_this_thread("the main thread");
+    status::serve(board.clone(), endpoints.subscribe()).context("cannot start a thread for the status")?;
+
+    let (replacements, replaced) = mpsc::channel(1);
+    let first = roles.node().map(|node| (node.config.clone(), node.places.clone()));
+    let node = first.as_ref().map(|(config, places)| node::run(config, places, &board, replaced));
+    let mut daemon =
+        Daemon { options, sources, roles, board: board.clone(), endpoints, replacements, balancers };
+    tokio::select! {
+        Err(error) = if_any(node) => return Err(error),
+        Err(error) = daemon.supervise(hangups) => return Err(error),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    systemd::stopping();
+    info!("stopping; all that is in place stays");
+    Ok(Exit::Done)
+}
+
+fn load(options: &Options, sources: &Sources) -> Result<(Roles, Vec<String>)> {
+    let Loaded { mut config, warnings } = setup::load(options, sources)?;
+    config.logging.debug |= options.debug;
+    let roles = Roles::new(config, options, sources, false)?;
+    roles.node().map(NodeRole::check).transpose()?;
+    Ok((roles, warnings))
+}
+
+fn endpoints(config: &Config) -> Endpoints {
+    Endpoints { state_dir: config.state_dir.clone(), metrics_listen: config.metrics_listen }
+}
+
+/// The options that the node's loop goes by.
+fn of_node(config: &Config) -> Config {
+    Config { logging: Logging::default(), state_dir: "".into(), metrics_listen: None, ..config.clone() }
+}
+
+impl Daemon<'_> {
+    async fn supervise(&mut self, mut hangups: Signal) -> Result<Infallible> {
+        loop {
+            if let Some(states) = &mut self.balancers {
+                self.board.set_balancers(&states.borrow_and_update());
+            }
+            let changed = self.balancers.as_mut().map(async |states| Ok(states.changed().await?));
+            tokio::select! {
+                changed = if_any(changed), if self.roles.balancers.is_some() => if changed.is_err() {
+                    bail!("the load balancer reconciler stopped; please report this");
+                },
+                _ = hangups.recv() => {
+                    systemd::reloading();
+                    let refusal = self.reload().await.err().map(|error| format!("{error:#}"));
+                    if let Some(error) = &refusal {
+                        error!(error, "reload refused; the old configuration stays in force");
+                    }
+                    self.board.record_reload(refusal);
+                    systemd::reloaded();
+                }
+            }
+        }
+    }
+
+    /// Takes all of the new configuration, or none. A role whose options are the same is not touched.
+    async fn reload(&mut self) -> Result<()> {
+        let (new, warnings) = load(self.options, self.sources)?;
+        let changed = new.node().filter(|node| of_node(&node.config) != of_node(&self.roles.node.config));
+        let node = changed.map(|node| Prepared::to_replace(&node.config, &node.places, &self.board));
+        let node = if_any(node).await?;
+        let options = |roles: &Roles| roles.balancers.as_ref().map(BalancerRole::live).transpose();
+        let changed = options(&new)? != options(&self.roles)?;
+        // The new one stands by until the old one, dropped below, lets go of the lock.
+        let balancers = if_any(new.balancers.as_ref().filter(|_| changed).map(BalancerRole::start)).await?;
+        logging::init(&new.node.config.logging)?;
+
+        warnings.iter().for_each(|warning| warn!("{warning}"));
+        info!(node_changed = node.is_some(), load_balancers_changed = changed, "reloaded the configuration");
+        self.endpoints.send_replace(endpoints(&new.node.config));
+        self.balancers = balancers.or(self.balancers.take());
+        self.roles = new;
+        if let Some(node) = node {
+            self.replacements.send(node).await.ok().context("the node's loop has ended")?;
+        }
+        Ok(())
+    }
+}

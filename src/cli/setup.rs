@@ -1,0 +1,79 @@
+//! Loads the configuration, and works out which roles the command line asks for.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::args::Options;
+use super::balancers::BalancerRole;
+use super::node::NodeRole;
+use super::snapshot_file::SnapshotFile;
+use crate::config::{self, Config, Loaded, Source, Sources};
+
+/// Where the package puts the configuration, so that a command sees what the service sees.
+const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
+/// The default `state_dir` of a daemon that has only load balancers: one host may run both services.
+pub const BALANCERS_STATE_DIR: &str = "/run/ovn-reconciler-octavia";
+
+/// Adds the installed configuration file, if the command line names no other source of options.
+pub fn or_installed(mut paths: Vec<Source>, options: &Options) -> Vec<Source> {
+    let names_none = paths.is_empty() && options.octavia_config.is_empty() && options.from.is_none();
+    // A file that may be there and cannot be seen is an error, not a reason to use the defaults.
+    if names_none && Path::new(INSTALLED_CONFIG).try_exists().unwrap_or(true) {
+        paths.push(Source::File(INSTALLED_CONFIG.into()));
+    }
+    paths
+}
+
+/// The configuration with the flags that override it.
+pub fn load(options: &Options, sources: &Sources) -> Result<Loaded> {
+    let mut loaded = config::load(sources)?;
+    let config = &mut loaded.config;
+    let only_balancers = sources.paths.is_empty() && !options.octavia_config.is_empty();
+    if only_balancers && config.state_dir == Config::default().state_dir {
+        config.state_dir = PathBuf::from(BALANCERS_STATE_DIR);
+    }
+    config.state_dir = options.state_dir.clone().unwrap_or_else(|| config.state_dir.clone());
+    config.metrics_listen = options.metrics_listen.or(config.metrics_listen);
+    config.logging.use_stderr |= only_balancers;
+    Ok(loaded)
+}
+
+/// What a command is to act on: the node, load balancers, or both.
+pub struct Roles {
+    /// Holds the general options, even if the role is not asked for.
+    pub node: NodeRole,
+    pub has_node: bool,
+    pub balancers: Option<BalancerRole>,
+}
+
+impl Roles {
+    pub fn new(mut config: Config, options: &Options, sources: &Sources, is_apply: bool) -> Result<Self> {
+        let file = options.from.as_deref().map(SnapshotFile::read).transpose()?;
+        let (record, balancer_record) = file.map(|file| (file.node, file.load_balancers)).unwrap_or_default();
+        // Each role is asked for by its own configuration. With neither, a snapshot gives the roles it holds.
+        let (for_node, for_balancers) = (!sources.paths.is_empty(), !options.octavia_config.is_empty());
+        let has_node = for_node || !for_balancers && (record.is_some() || balancer_record.is_none());
+        let balancer_record =
+            balancer_record.filter(|_| for_balancers || !has_node || !for_node && !is_apply);
+        if options.from.is_some() {
+            let advice = "give a file that \"ovn-reconciler snapshot\" wrote";
+            ensure!(!has_node || record.is_some(), "the snapshot holds no node; {advice} on one");
+            ensure!(
+                !for_balancers || balancer_record.is_some(),
+                "the snapshot holds no load balancers; {advice} with --octavia-config"
+            );
+        }
+        if let Some(record) = record.as_ref().filter(|_| !for_node) {
+            config = record.config.clone();
+        }
+        let places = options.places();
+        places.apply_to(&mut config);
+        let balancers = BalancerRole::new(&options.octavia_config, &places, balancer_record)?;
+        Ok(Self { node: NodeRole { config, places, record }, has_node, balancers })
+    }
+
+    pub fn node(&self) -> Option<&NodeRole> {
+        self.has_node.then_some(&self.node)
+    }
+}

@@ -1,0 +1,27 @@
+//! The `status` command.
+
+use anyhow::Result;
+use tracing::warn;
+
+use super::args::{Format, Options};
+use super::output::Report;
+use super::setup::{self, BALANCERS_STATE_DIR};
+use crate::config::{Config, Sources};
+
+pub async fn ask(format: Format, options: &Options, sources: &Sources) -> Result<Report> {
+    let usual = Config::default().state_dir;
+    // A daemon that has refused a bad file is the very one to ask.
+    let configured = setup::load(options, sources).map(|loaded| loaded.config.state_dir);
+    let configured = configured.inspect_err(|error| warn!("{error:#}"));
+    let mut dirs = vec![options.state_dir.clone().or(configured.ok()).unwrap_or_else(|| usual.clone())];
+    // Where the node's service is not even installed or started, the question is about the other.
+    if options.state_dir.is_none() && dirs == [usual.clone()] && !usual.exists() {
+        dirs.push(BALANCERS_STATE_DIR.into());
+    }
+    let status = crate::status::ask(&dirs).await?;
+    let report = match format {
+        Format::Text => Report::text(status.to_text()),
+        Format::Json => Report::json(serde_json::to_value(&status)?),
+    };
+    Ok(report.with_work_left(!status.ready))
+}

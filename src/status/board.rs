@@ -1,0 +1,235 @@
+//! The facts that the daemon's loops hand over, and the status that follows from them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use ipnet::IpNet;
+use reconcilers::bgp::Reason;
+use reconcilers::net::IfName;
+use reconcilers::plan::Plan;
+use reconcilers::state::{Backend, HostObject};
+use tokio::sync::mpsc;
+
+use super::document::{
+    Balancers, Bgp, Counters, Event, FORMAT, Failure, Kind, LastPass, PASS_BOUNDS, Problem, Reload, Source,
+    Status, now,
+};
+use crate::lb;
+use crate::ovsdb::Probe;
+
+/// What is left of a pass. It holds no part of the snapshot, which the next update would have to copy.
+pub struct Outlook {
+    pub addresses: BTreeMap<IpNet, Reason>,
+    /// The VRF in which they enter BGP.
+    pub vrf: IfName,
+    pub plan: Plan<HostObject>,
+    pub failures: Vec<Failure>,
+    pub unreadable: Vec<(Backend, String)>,
+    pub rt_tables_read_only: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct NodeFacts {
+    pub databases: Vec<(&'static str, Probe)>,
+    pub outlook: Option<Arc<Outlook>>,
+    pub frr: Option<FrrAccess>,
+    /// `None` until FRR has been asked.
+    pub bgp: Option<Result<Arc<Bgp>, String>>,
+    pub last_pass: Option<LastPass>,
+    pub recent: VecDeque<Arc<Event>>,
+    pub counters: Counters,
+    pub ages: Ages,
+}
+
+#[derive(Clone)]
+pub(super) struct FrrAccess {
+    pub dir: PathBuf,
+    pub audit: Duration,
+    /// Takes the prefixes that FRR has missed.
+    pub repairs: mpsc::Sender<Vec<IpNet>>,
+}
+
+/// Whether each source is up, and since when.
+#[derive(Clone, Default)]
+pub(super) struct Ages(BTreeMap<String, (bool, u64)>);
+
+impl Ages {
+    /// Returns when the source came to be so.
+    pub fn note(&mut self, name: &str, up: bool) -> u64 {
+        match self.0.get(name) {
+            Some(&(was, since)) if was == up => since,
+            _ => {
+                let since = now();
+                self.0.insert(name.to_owned(), (up, since));
+                since
+            }
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Facts {
+    started: u64,
+    node: Option<NodeFacts>,
+    pass_started: Option<Instant>,
+    balancers: Option<lb::State>,
+    balancer_ages: Ages,
+    last_reload: Option<Reload>,
+    faults: BTreeMap<&'static str, String>,
+}
+
+#[derive(Clone)]
+pub struct Board(Arc<Mutex<Facts>>);
+
+impl Board {
+    /// How many changes are remembered.
+    pub const RECENT: usize = 50;
+
+    pub fn new(has_node: bool, has_balancers: bool) -> Self {
+        let (node, balancers) = (has_node.then(NodeFacts::default), has_balancers.then(lb::State::default));
+        Self(Arc::new(Mutex::new(Facts { started: now(), node, balancers, ..Facts::default() })))
+    }
+
+    fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn with_node<T>(&self, visit: impl FnOnce(&mut NodeFacts) -> T) -> Option<T> {
+        self.facts().node.as_mut().map(visit)
+    }
+
+    pub fn follow_databases(&self, databases: Vec<(&'static str, Probe)>) {
+        self.with_node(|node| node.databases = databases);
+    }
+
+    pub fn databases_are_current(&self) -> bool {
+        let is_current = |(_, probe): &(_, Probe)| probe().1.is_none();
+        self.with_node(|node| node.outlook.is_some() && node.databases.iter().all(is_current)) == Some(true)
+    }
+
+    /// Has the announced addresses compared with FRR's: all of them at least every `audit`.
+    pub fn follow_frr(&self, dir: PathBuf, audit: Duration, repairs: mpsc::Sender<Vec<IpNet>>) {
+        self.with_node(|node| node.frr = Some(FrrAccess { dir, audit, repairs }));
+    }
+
+    pub fn begin_pass(&self, started: Instant) {
+        self.facts().pass_started = Some(started);
+    }
+
+    pub fn end_pass(&self, outlook: Outlook) {
+        let mut facts = self.facts();
+        let seconds = facts.pass_started.take().map_or(0.0, |started| started.elapsed().as_secs_f64());
+        let Some(node) = &mut facts.node else { return };
+        node.last_pass = Some(LastPass { time: now(), seconds, actions: outlook.plan.actions.len() });
+        let counters = &mut node.counters;
+        counters.passes += 1;
+        counters.pass_seconds += seconds;
+        for (count, bound) in counters.passes_within.iter_mut().zip(PASS_BOUNDS) {
+            *count += u64::from(seconds <= bound);
+        }
+        node.outlook = Some(Arc::new(outlook));
+        // A source that goes up or down brings on a pass, so this is when its age starts.
+        node.sources();
+    }
+
+    /// How long the pass that is under way has taken.
+    pub(super) fn pass_time(&self) -> Option<Duration> {
+        self.facts().pass_started.map(|started| started.elapsed())
+    }
+
+    /// Takes the last few of a number of attempts, and the counts of them all.
+    pub fn record(&self, latest: Vec<Event>, changes: usize, failures: usize, drift_repairs: usize) {
+        self.with_node(|node| {
+            node.recent.extend(latest.into_iter().map(Arc::new));
+            node.recent.drain(..node.recent.len().saturating_sub(Self::RECENT));
+            node.counters.changes += changes as u64;
+            node.counters.failures += failures as u64;
+            node.counters.drift_repairs += drift_repairs as u64;
+        });
+    }
+
+    pub fn record_reannouncement(&self) {
+        self.with_node(|node| node.counters.reannouncements += 1);
+    }
+
+    pub fn set_balancers(&self, state: &lb::State) {
+        let mut facts = self.facts();
+        for source in &state.sources {
+            facts.balancer_ages.note(&source.name, source.problem.is_none());
+        }
+        facts.balancers = Some(lb::State { inputs: None, ..state.clone() });
+    }
+
+    pub fn record_reload(&self, error: Option<String>) {
+        self.facts().last_reload = Some(Reload { time: now(), error });
+    }
+
+    /// Says whether this is news.
+    pub(super) fn set_fault(&self, endpoint: &'static str, fault: Option<String>) -> bool {
+        let faults = &mut self.facts().faults;
+        let before = faults.remove(endpoint);
+        faults.extend(fault.clone().map(|fault| (endpoint, fault)));
+        before != fault
+    }
+
+    pub fn status(&self) -> Status {
+        // The loops must never wait for the work below.
+        let mut facts = self.facts().clone();
+        let mut status = Status {
+            format: FORMAT,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            time: now(),
+            started: facts.started,
+            warnings: facts.faults.into_values().collect(),
+            ..Status::default()
+        };
+        let refusal = facts.last_reload.as_ref().and_then(|reload| reload.error.as_ref());
+        status.warnings.extend(refusal.map(|error| format!("the last reload was refused: {error}")));
+        status.last_reload = facts.last_reload;
+        if let Some(node) = facts.node {
+            node.describe(&mut status);
+        }
+        if let Some(state) = facts.balancers {
+            describe_balancers(state, &mut facts.balancer_ages, &mut status);
+        }
+        let down = status.sources().filter_map(|(_, source)| {
+            let text = format!("{}: {}", source.name, source.problem.as_ref()?);
+            Some(Problem { kind: Kind::Source, text })
+        });
+        let down: Vec<_> = down.collect();
+        status.problems.extend(down);
+        status.problems.sort_by_key(|problem| problem.kind);
+        status.ready = status.problems.is_empty();
+        status
+    }
+}
+
+fn describe_balancers(state: lb::State, ages: &mut Ages, status: &mut Status) {
+    if state.sources.is_empty() {
+        let text = "the load balancer role is connecting".to_owned();
+        status.problems.push(Problem { kind: Kind::Starting, text });
+    }
+    for (id, warnings) in &state.warnings {
+        status.warnings.extend(warnings.iter().map(|warning| format!("load balancer {id}: {warning}")));
+    }
+    status.warnings.extend(state.audit_problem.iter().map(|why| format!("the last audit failed: {why}")));
+    let source = |lb::Source { name, problem }| Source {
+        since: ages.note(&name, problem.is_none()),
+        name,
+        problem,
+        ..Source::default()
+    };
+    status.load_balancers = Some(Balancers {
+        leader: state.leader,
+        sources: state.sources.into_iter().map(source).collect(),
+        count: state.balancers,
+        pending: state.pending.into_iter().collect(),
+        passes: state.passes,
+        unfinished_passes: state.unfinished_passes,
+        changes: state.changes,
+        last_audit: state.last_audit,
+        audit_problem: state.audit_problem,
+    });
+}

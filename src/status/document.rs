@@ -1,0 +1,197 @@
+//! The daemon's state at one moment, as `status --format json` prints it. Times are seconds since 1970.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::frr::Session;
+
+pub(super) const FORMAT: u32 = 1;
+
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    pub format: u32,
+    pub version: String,
+    pub time: u64,
+    pub started: u64,
+    /// Whether `problems` is empty.
+    pub ready: bool,
+    pub problems: Vec<Problem>,
+    /// What deserves a look, but leaves the daemon ready.
+    pub warnings: Vec<String>,
+    pub last_reload: Option<Reload>,
+    pub node: Option<Node>,
+    pub load_balancers: Option<Balancers>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    pub kind: Kind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Starting,
+    Source,
+    FailedChange,
+    BgpSession,
+    NotAdvertised,
+}
+
+impl Kind {
+    /// Names nothing of the cloud, so anyone may read it.
+    pub fn summary(self) -> &'static str {
+        match self {
+            Self::Starting => "still starting",
+            Self::Source => "a source is out of reach",
+            Self::FailedChange => "a change keeps failing",
+            Self::BgpSession => "no BGP session is established",
+            Self::NotAdvertised => "an address is not advertised",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reload {
+    pub time: u64,
+    /// Why it was refused.
+    pub error: Option<String>,
+}
+
+/// A database, daemon or service that is read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Source {
+    pub name: String,
+    /// `None` while it is connected and current.
+    pub problem: Option<String>,
+    /// When it last went up or down.
+    pub since: u64,
+    pub server: Option<String>,
+    pub last_message: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Node {
+    pub sources: Vec<Source>,
+    pub addresses: Addresses,
+    pub waiting: Vec<Delayed>,
+    pub failed: Vec<Failure>,
+    /// Changes that are put off because the desired state is in doubt.
+    pub held: usize,
+    /// The daemon may not give routing tables their names, and does without.
+    pub rt_tables_read_only: bool,
+    /// `None` until FRR has answered, and while it does not.
+    pub bgp: Option<Bgp>,
+    pub last_pass: Option<LastPass>,
+    /// Oldest first.
+    pub recent: Vec<Event>,
+    pub counters: Counters,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Addresses {
+    pub announced: usize,
+    pub waiting: usize,
+    pub failed: usize,
+    pub left_out: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Delayed {
+    pub subject: String,
+    pub why: String,
+}
+
+/// A change that is still planned, and whose last attempt failed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub subject: String,
+    pub action: String,
+    pub object: String,
+    pub error: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Bgp {
+    pub checked: u64,
+    pub sessions: Vec<Session>,
+    /// How many announced addresses reach at least one peer.
+    pub advertised: usize,
+    /// Those that have reached none for a while.
+    pub not_advertised: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gap {
+    pub prefix: IpNet,
+    pub since: u64,
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct LastPass {
+    pub time: u64,
+    pub seconds: f64,
+    pub actions: usize,
+}
+
+/// One attempt at a change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Event {
+    pub time: u64,
+    pub action: String,
+    pub object: String,
+    pub subject: String,
+    pub reason: String,
+    /// It undid what someone else had done to the host.
+    pub drift: bool,
+    pub error: Option<String>,
+}
+
+/// Since the start.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Counters {
+    pub passes: u64,
+    pub pass_seconds: f64,
+    /// How many passes took at most each of [`PASS_BOUNDS`].
+    #[serde(skip)]
+    pub passes_within: [u64; PASS_BOUNDS.len()],
+    pub changes: u64,
+    pub failures: u64,
+    pub drift_repairs: u64,
+    pub reannouncements: u64,
+}
+
+pub(super) const PASS_BOUNDS: [f64; 9] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Balancers {
+    pub leader: bool,
+    pub sources: Vec<Source>,
+    /// How many the leader has read.
+    pub count: usize,
+    pub pending: BTreeMap<Uuid, crate::lb::Pending>,
+    pub passes: u64,
+    pub unfinished_passes: u64,
+    pub changes: usize,
+    pub last_audit: Option<u64>,
+    pub audit_problem: Option<String>,
+}
+
+impl Status {
+    /// Each with the name of its role.
+    pub(super) fn sources(&self) -> impl Iterator<Item = (&'static str, &Source)> {
+        let node = self.node.iter().flat_map(|node| &node.sources).map(|source| ("node", source));
+        let balancers = self.load_balancers.iter().flat_map(|balancers| &balancers.sources);
+        node.chain(balancers.map(|source| ("load_balancers", source)))
+    }
+}

@@ -1,0 +1,48 @@
+//! Whether the daemon still works. An unreachable source is no reason to restart it; a stuck thread is.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use super::Board;
+
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+const LONGEST_PASS: Duration = Duration::from_secs(60);
+
+static THREADS: Mutex<Vec<(&'static str, Handle)>> = Mutex::new(Vec::new());
+
+/// From now on, the daemon is healthy only while the calling thread runs its tasks. A later thread of
+/// the same name takes its place.
+pub fn watch_this_thread(name: &'static str) {
+    let mut threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner);
+    threads.retain(|(other, _)| *other != name);
+    threads.extend(Handle::try_current().map(|handle| (name, handle)));
+}
+
+pub(super) async fn stuck(board: &Board) -> Option<&'static str> {
+    let threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    for (name, thread) in threads {
+        // A thread that has ended answers at once, with an error.
+        if timeout(LONGEST_SILENCE, thread.spawn(async {})).await.is_err() {
+            return Some(name);
+        }
+    }
+    board.pass_time().filter(|time| *time > LONGEST_PASS).map(|_| "a pass")
+}
+
+#[tokio::test]
+async fn a_blocked_thread_and_an_endless_pass_are_noticed() {
+    let board = Board::new(true, false);
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let entered = runtime.enter();
+    watch_this_thread("the idle thread");
+    drop(entered);
+    assert_eq!(stuck(&board).await, Some("the idle thread"));
+    runtime.shutdown_background();
+    assert_eq!(stuck(&board).await, None);
+
+    board.begin_pass(std::time::Instant::now() - LONGEST_PASS * 2);
+    assert_eq!(stuck(&board).await, Some("a pass"));
+}

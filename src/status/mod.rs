@@ -1,0 +1,86 @@
+//! What the daemon tells about itself: to `status`, to Prometheus and to systemd.
+//!
+//! ```text
+//! node loop ──────┐              ┌─► socket ─► the status command
+//! load balancers ─┼─► Board ─► Status ─► http: /metrics, /readyz
+//! bgp (asks FRR) ─┘              └─► systemd
+//! ```
+//!
+//! The loops only move values onto the board. All that reads it runs on a thread of its own, so
+//! that no question delays a route.
+
+mod bgp;
+mod board;
+mod document;
+mod http;
+mod liveness;
+mod metrics;
+mod node;
+mod socket;
+pub mod systemd;
+mod text;
+
+pub use board::{Board, Outlook};
+pub use document::{Event, Failure, Status, now};
+pub use liveness::watch_this_thread;
+pub use socket::ask;
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tracing::warn;
+
+/// How soon a socket that could not be made is tried again.
+const RETRY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoints {
+    pub state_dir: PathBuf,
+    pub metrics_listen: Option<SocketAddr>,
+}
+
+/// Serves until the sender of `endpoints` is dropped.
+pub fn serve(board: Board, endpoints: watch::Receiver<Endpoints>) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let work = async move || {
+        let state_dir = |endpoints: &Endpoints| endpoints.state_dir.clone();
+        tokio::select! {
+            () = keep_serving(&board, "status socket", endpoints.clone(), state_dir, socket::serve) => {}
+            () = keep_serving(&board, "metrics", endpoints, |e| e.metrics_listen, http::serve) => {}
+            never = bgp::watch(&board) => match never {},
+            never = systemd::keep_informed(&board) => match never {},
+        }
+    };
+    std::thread::Builder::new().name("status".into()).spawn(move || runtime.block_on(work())).map(drop)
+}
+
+/// Serves at the place that is configured, through reloads. A failure is reported and never ends the daemon.
+async fn keep_serving<P: Clone + PartialEq>(
+    board: &Board,
+    name: &'static str,
+    mut endpoints: watch::Receiver<Endpoints>,
+    place: impl Fn(&Endpoints) -> P,
+    serve: impl AsyncFn(P, &Board, &dyn Fn()) -> anyhow::Result<Infallible>,
+) {
+    loop {
+        let current = place(&endpoints.borrow_and_update());
+        let attempts = async {
+            loop {
+                let Err(error) = serve(current.clone(), board, &|| _ = board.set_fault(name, None)).await;
+                let error = format!("{error:#}");
+                if board.set_fault(name, Some(error.clone())) {
+                    warn!(error, "going on without the {name}");
+                }
+                tokio::time::sleep(RETRY).await;
+            }
+        };
+        tokio::select! {
+            () = attempts => {}
+            moved = endpoints.wait_for(|new| place(new) != current) => if moved.is_err() { return },
+        }
+    }
+}

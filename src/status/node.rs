@@ -1,0 +1,160 @@
+//! The node's part of the status: where each address stands, and what keeps the node from being ready.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+use reconcilers::bgp::Status as Wish;
+use reconcilers::plan::Subject;
+use reconcilers::state::Backend;
+use reconcilers::text::some_of;
+
+use super::board::{NodeFacts, Outlook};
+use super::document::{Bgp, Delayed, Kind, Node, Problem, Source, Status, now};
+
+pub(super) enum Standing {
+    /// All that it needs is on the host.
+    Announced,
+    Waiting(String),
+    Failed,
+    LeftOut,
+}
+
+impl Outlook {
+    pub(super) fn standings(&self) -> impl Iterator<Item = (IpNet, Standing)> {
+        let additions = self.plan.actions.iter().filter(|action| !action.change.is_removal());
+        let unfinished: BTreeMap<_, _> = additions
+            .map(|action| (&action.subject, "its changes, or those that they follow, are not made yet"))
+            .chain(self.plan.waiting.iter().map(|waiting| (&waiting.subject, waiting.why.as_str())))
+            .collect();
+        let failed: BTreeSet<IpNet> = self.failures.iter().filter_map(|f| f.subject.parse().ok()).collect();
+        self.addresses.iter().map(move |(&prefix, reason)| {
+            let standing = match (&reason.status, unfinished.get(&Subject::Prefix(prefix))) {
+                (Wish::LeftOut(_), _) => Standing::LeftOut,
+                (Wish::Waiting(wait), _) => Standing::Waiting(wait.to_string()),
+                (Wish::Announced, None) => Standing::Announced,
+                (Wish::Announced, Some(_)) if failed.contains(&prefix) => Standing::Failed,
+                (Wish::Announced, Some(why)) => Standing::Waiting((*why).to_owned()),
+            };
+            (prefix, standing)
+        })
+    }
+
+    /// The parts of the host, each with why it cannot be read. All bridges count as one.
+    fn backends(&self) -> [(&'static str, Option<String>); 3] {
+        let name = |backend: &Backend| match backend {
+            Backend::Kernel => "kernel",
+            Backend::Frr => "frr",
+            Backend::Flows(_) => "openflow",
+        };
+        ["kernel", "openflow", "frr"].map(|part| {
+            let failure = self.unreadable.iter().find(|(backend, _)| name(backend) == part);
+            (part, failure.map(|(_, why)| why.clone()))
+        })
+    }
+}
+
+impl NodeFacts {
+    /// Also notes which have gone up or down.
+    pub fn sources(&mut self) -> Vec<Source> {
+        let databases = self.databases.iter().map(|(name, probe)| {
+            let (status, problem) = probe();
+            Source {
+                name: (*name).to_owned(),
+                problem,
+                since: 0,
+                server: status.member.map(|member| member.to_string()),
+                last_message: status.last_message.map(|time| now().saturating_sub(time.elapsed().as_secs())),
+            }
+        });
+        let backends = self.outlook.iter().flat_map(|outlook| outlook.backends());
+        // The loop may not need FRR for a while, and so not notice that it hangs.
+        let silence = self.bgp.as_ref().and_then(|bgp| bgp.as_ref().err());
+        let backends = backends.map(|(name, problem)| Source {
+            name: name.to_owned(),
+            problem: problem.or_else(|| silence.filter(|_| name == "frr").cloned()),
+            ..Source::default()
+        });
+        let age = |source: Source| Source {
+            since: self.ages.note(&source.name, source.problem.is_none()),
+            ..source
+        };
+        databases.chain(backends).map(age).collect()
+    }
+
+    pub fn describe(mut self, status: &mut Status) {
+        let mut node = Node {
+            sources: self.sources(),
+            bgp: self.bgp.as_ref().and_then(|bgp| bgp.as_deref().ok().cloned()),
+            last_pass: self.last_pass,
+            recent: self.recent.iter().map(|event| (**event).clone()).collect(),
+            counters: self.counters,
+            ..Node::default()
+        };
+        let mut problem = |kind, text| status.problems.push(Problem { kind, text });
+        if self.outlook.is_none() {
+            problem(Kind::Starting, "the first pass waits for the databases".to_owned());
+        } else if self.bgp.is_none() {
+            problem(Kind::Starting, "FRR has not said yet what it advertises".to_owned());
+        }
+        node.bgp.iter().flat_map(Bgp::problems).for_each(|it| problem(it.kind, it.text));
+        if let Some(outlook) = &self.outlook {
+            for failure in &outlook.failures {
+                let text = format!("cannot {} {}: {}", failure.action, failure.object, failure.error);
+                problem(Kind::FailedChange, text);
+            }
+            count(outlook, &mut node);
+            let foreign = outlook.plan.foreign.iter();
+            // Those about a waiting address say what `waiting` says.
+            let notices = outlook.plan.notices.iter().filter(|notice| !notice.contains("; waiting: "));
+            status.warnings.extend(notices.cloned());
+            status.warnings.extend(foreign.map(|it| format!("{} is not ours: {}", it.object, it.why)));
+        }
+        let down = node.bgp.iter().flat_map(|bgp| &bgp.sessions).filter(|session| !session.is_established());
+        let down: BTreeSet<_> = down.map(|it| format!("BGP peer {} is {}", it.peer, it.state)).collect();
+        status.warnings.extend(down);
+        status.node = Some(node);
+    }
+}
+
+fn count(outlook: &Outlook, node: &mut Node) {
+    let others = outlook.plan.waiting.iter().filter(|waiting| !matches!(waiting.subject, Subject::Prefix(_)));
+    let others = others.map(|it| Delayed { subject: it.subject.to_string(), why: it.why.clone() });
+    node.waiting.extend(others.collect::<BTreeSet<_>>());
+    for (prefix, standing) in outlook.standings() {
+        let counts = &mut node.addresses;
+        match standing {
+            Standing::Announced => counts.announced += 1,
+            Standing::Failed => counts.failed += 1,
+            Standing::LeftOut => counts.left_out += 1,
+            Standing::Waiting(why) => {
+                counts.waiting += 1;
+                node.waiting.push(Delayed { subject: prefix.to_string(), why });
+            }
+        }
+    }
+    node.failed.clone_from(&outlook.failures);
+    node.rt_tables_read_only = outlook.rt_tables_read_only;
+    node.held = outlook.plan.held.len();
+}
+
+impl Bgp {
+    pub(super) fn problems(&self) -> Vec<Problem> {
+        if !self.sessions.iter().any(|session| session.is_established()) {
+            let text = if self.sessions.is_empty() {
+                "FRR has no BGP neighbour, so nothing is advertised"
+            } else {
+                "no BGP session is established, so nothing is advertised"
+            };
+            return vec![Problem { kind: Kind::BgpSession, text: text.to_owned() }];
+        }
+        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+        for gap in &self.not_advertised {
+            by_cause.entry(&gap.why).or_default().push(gap.prefix);
+        }
+        let problem = |(why, prefixes): (_, Vec<_>)| {
+            let text = format!("not advertised: {}: {why}", some_of(prefixes));
+            Problem { kind: Kind::NotAdvertised, text }
+        };
+        by_cause.into_iter().map(problem).collect()
+    }
+}

@@ -1,0 +1,85 @@
+//! The status socket. Whoever connects gets the status as JSON, and sends nothing.
+
+use std::convert::Infallible;
+use std::fs::{self, DirBuilder};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::stat::{Mode, fchmod};
+use socket2::{Domain, SockAddr, Socket, Type};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::time::timeout;
+
+use super::document::FORMAT;
+use super::{Board, Status};
+
+const NAME: &str = "status.sock";
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) async fn serve(dir: PathBuf, board: &Board, listening: &dyn Fn()) -> Result<Infallible> {
+    let path = dir.join(NAME);
+    let advice = || format!("cannot listen at {}; set state_dir to a directory of this user", path.display());
+    loop {
+        let listener = listen(&dir, &path).await.with_context(advice)?;
+        listening();
+        // Its directory may be cleared under it.
+        while path.exists() {
+            let Ok(accepted) = timeout(PATIENCE, listener.accept()).await else { continue };
+            let (mut stream, _) = accepted.with_context(advice)?;
+            let document = serde_json::to_vec(&board.status())?;
+            tokio::spawn(async move { timeout(PATIENCE, stream.write_all(&document)).await });
+        }
+    }
+}
+
+async fn listen(dir: &Path, path: &Path) -> Result<UnixListener> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    if fs::symlink_metadata(path).is_ok_and(|found| found.file_type().is_socket()) {
+        match UnixStream::connect(path).await {
+            Ok(_) => bail!("another daemon answers there"),
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(path)?,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+    // The file takes the socket's mode, so there is no moment at which others can open it.
+    fchmod(&socket, Mode::S_IRUSR | Mode::S_IWUSR)?;
+    socket.bind(&SockAddr::unix(path)?)?;
+    socket.listen(64)?;
+    Ok(UnixListener::from_std(socket.into())?)
+}
+
+/// Asks the daemon of the first of these directories that has one.
+pub async fn ask(dirs: &[PathBuf]) -> Result<Status> {
+    let paths: Vec<_> = dirs.iter().map(|dir| dir.join(NAME)).collect();
+    for path in &paths {
+        let place = || format!("cannot ask the daemon at {}", path.display());
+        match UnixStream::connect(path).await {
+            Ok(stream) => return read(stream).await.with_context(place),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                bail!("{}: permission denied; run as root, or as the daemon's user", place())
+            }
+            Err(error) => return Err(error).with_context(place),
+        }
+    }
+    let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+    bail!(
+        "no daemon answers at {}; start it, or give its configuration file or --state-dir",
+        paths.join(" or ")
+    )
+}
+
+async fn read(mut stream: UnixStream) -> Result<Status> {
+    let mut answer = Vec::new();
+    let reading = timeout(PATIENCE, stream.read_to_end(&mut answer)).await;
+    reading.ok().context("it does not answer; restart it if it hangs")??;
+    let advice = "its answer is not of this version; restart it if it was upgraded";
+    let status: Status = serde_json::from_slice(&answer).context(advice)?;
+    ensure!(status.format == FORMAT, advice);
+    Ok(status)
+}

@@ -1,0 +1,61 @@
+//! Tells systemd when the daemon is up, that it is alive, and how it is doing.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use sd_notify::NotifyState;
+use tokio::time::sleep;
+use tracing::{debug, warn};
+
+use super::{Board, liveness};
+
+/// A start that takes longer waits for a database, which is no reason to fail the unit.
+const LONGEST_START: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Does nothing unless systemd has asked to be told.
+fn notify(states: &[NotifyState]) {
+    if let Err(error) = sd_notify::notify(states) {
+        debug!(%error, "cannot notify systemd");
+    }
+}
+
+pub fn reloading() {
+    let time = NotifyState::monotonic_usec_now();
+    notify(&[NotifyState::Reloading].into_iter().chain(time).collect::<Vec<_>>());
+}
+
+pub fn reloaded() {
+    notify(&[NotifyState::Ready]);
+}
+
+pub fn stopping() {
+    notify(&[NotifyState::Stopping]);
+}
+
+pub(super) async fn keep_informed(board: &Board) -> Infallible {
+    if std::env::var_os("NOTIFY_SOCKET").is_none() {
+        return std::future::pending().await;
+    }
+    // The faults that end the daemon all come before its first pass, and so fail "systemctl start".
+    let started = Instant::now();
+    while board.with_node(|node| node.outlook.is_none()) == Some(true) && started.elapsed() < LONGEST_START {
+        sleep(Duration::from_millis(20)).await;
+    }
+    notify(&[NotifyState::Ready]);
+
+    let pause = sd_notify::watchdog_enabled().map_or(LONGEST_PAUSE, |limit| LONGEST_PAUSE.min(limit / 3));
+    let mut told = String::new();
+    loop {
+        match liveness::stuck(board).await {
+            None => notify(&[NotifyState::Watchdog]),
+            Some(what) => warn!(what, "stuck; the watchdog is not fed"),
+        }
+        let headline = board.status().headline();
+        if headline != told {
+            notify(&[NotifyState::Status(&headline)]);
+            told = headline;
+        }
+        sleep(pause).await;
+    }
+}

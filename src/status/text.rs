@@ -1,0 +1,146 @@
+//! The status as an operator reads it.
+
+use std::collections::BTreeSet;
+
+use reconcilers::text::printable;
+
+use super::document::{Balancers, Event, Node, Source, Status};
+
+/// How many entries of a list are shown. JSON has them all.
+const SHOWN: usize = 10;
+
+struct Page {
+    text: String,
+    now: u64,
+}
+
+impl Page {
+    fn line(&mut self, text: impl AsRef<str>) {
+        self.text.extend([printable(text.as_ref()).trim_end(), "\n"]);
+    }
+
+    fn field(&mut self, name: &str, text: impl AsRef<str>) {
+        self.line(format!("  {name:<16}{}", text.as_ref()));
+    }
+
+    fn list(&mut self, title: &str, entries: impl ExactSizeIterator<Item = String>) {
+        let count = entries.len();
+        if count > 0 {
+            self.line("");
+            self.line(title);
+            entries.take(SHOWN).for_each(|entry| self.line(format!("  {}", entry.replace('\n', "; "))));
+        }
+        if count > SHOWN {
+            self.line(format!("  and {} more; --format json has them all", count - SHOWN));
+        }
+    }
+
+    fn age(&self, time: u64) -> String {
+        age(self.now, time)
+    }
+
+    fn source(&mut self, source: &Source) {
+        let state = if source.problem.is_none() { "up" } else { "DOWN" };
+        let server = source.server.iter().map(|server| format!(", {server}"));
+        let message = source.last_message.iter().map(|time| format!(", last heard {} ago", self.age(*time)));
+        let details: String = server.chain(message).collect();
+        self.field(&source.name, format!("{state} for {}{details}", self.age(source.since)));
+    }
+
+    fn node(&mut self, node: &Node) {
+        self.line("");
+        self.line("Node");
+        node.sources.iter().for_each(|source| self.source(source));
+        let counts = node.addresses;
+        self.field(
+            "addresses",
+            format!(
+                "{} announced, {} waiting, {} failed, {} left out",
+                counts.announced, counts.waiting, counts.failed, counts.left_out
+            ),
+        );
+        if let Some(bgp) = &node.bgp {
+            let up = bgp.sessions.iter().filter(|session| session.is_established()).count();
+            let sessions = format!("{up} of {} sessions established", bgp.sessions.len());
+            self.field("bgp", format!("{} advertised, {sessions}", bgp.advertised));
+        }
+        if let Some(pass) = node.last_pass {
+            let (age, milliseconds) = (self.age(pass.time), pass.seconds * 1000.0);
+            let work = format!("{} actions, {} held", pass.actions, node.held);
+            self.field("last pass", format!("{age} ago, in {milliseconds:.1} ms, {work}"));
+        }
+        let counters = node.counters;
+        let changes =
+            format!("{} made, {} of them to repair drift", counters.changes, counters.drift_repairs);
+        self.field("changes", format!("{changes}; {} attempts failed", counters.failures));
+        self.list("Waiting", node.waiting.iter().map(|it| format!("{}: {}", it.subject, it.why)));
+        let now = self.now;
+        self.list("Recent changes", node.recent.iter().rev().take(SHOWN).map(|event| describe(event, now)));
+    }
+
+    fn balancers(&mut self, balancers: &Balancers) {
+        self.line("");
+        self.line(if balancers.leader { "Load balancers (leader)" } else { "Load balancers (standing by)" });
+        balancers.sources.iter().for_each(|source| self.source(source));
+        if balancers.leader {
+            self.field("load balancers", format!("{}, {} pending", balancers.count, balancers.pending.len()));
+            let audit = balancers.last_audit.map(|time| format!("{} ago", self.age(time)));
+            self.field("last audit", audit.unwrap_or("none yet".to_owned()));
+        }
+        self.field("changes", format!("{} made in {} passes", balancers.changes, balancers.passes));
+        let mut pending: Vec<_> = balancers.pending.iter().collect();
+        pending.sort_by_key(|(_, pending)| pending.since);
+        let now = self.now;
+        let lines =
+            pending.into_iter().map(|(id, it)| format!("{id}, for {}: {}", age(now, it.since), it.why));
+        self.list("Pending", lines);
+    }
+}
+
+fn age(now: u64, time: u64) -> String {
+    match now.saturating_sub(time) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+fn describe(event: &Event, now: u64) -> String {
+    let why = match &event.error {
+        Some(error) => format!("FAILED: {error}"),
+        None if event.drift => "repaired drift".to_owned(),
+        None => event.reason.clone(),
+    };
+    format!("{:>7} ago  {} {} ({why})", age(now, event.time), event.action, event.object)
+}
+
+impl Status {
+    /// One line, which names nothing of the cloud.
+    pub fn headline(&self) -> String {
+        let kinds: BTreeSet<_> = self.problems.iter().map(|problem| problem.kind).collect();
+        if !kinds.is_empty() {
+            return format!(
+                "Not ready: {}",
+                Vec::from_iter(kinds.iter().map(|kind| kind.summary())).join("; ")
+            );
+        }
+        let node = self.node.iter().map(|node| format!("{} addresses announced", node.addresses.announced));
+        let balancers = self.load_balancers.iter().map(|balancers| match balancers.leader {
+            true => format!("leading for {} load balancers", balancers.count),
+            false => "standing by for load balancers".to_owned(),
+        });
+        format!("Ready: {}", Vec::from_iter(node.chain(balancers)).join("; "))
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut page = Page { text: String::new(), now: self.time };
+        page.line(self.headline());
+        page.line(format!("ovn-reconciler {}, running for {}", self.version, page.age(self.started)));
+        page.list("Problems", self.problems.iter().map(|problem| problem.text.clone()));
+        page.list("Warnings", self.warnings.iter().cloned());
+        self.node.iter().for_each(|node| page.node(node));
+        self.load_balancers.iter().for_each(|balancers| page.balancers(balancers));
+        page.text
+    }
+}

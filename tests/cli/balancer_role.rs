@@ -1,0 +1,131 @@
+//! `check`, `status` and reloads for load balancers, with real databases and an API that can refuse.
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::node::{PROGRAM, Process, eventually};
+use crate::ovsdb::{Server, alpha};
+use crate::stdout;
+
+const PASSWORD: &str = "never-to-be-shown";
+
+/// Keystone, and an Octavia and Neutron that have nothing. Under `/member`, they refuse other projects.
+fn serve_apis() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            std::thread::spawn(move || {
+                let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                let request = lines.next().unwrap_or_default();
+                let is_foreign = request.contains("project_id=") || request.contains("/quotas");
+                let status =
+                    if request.contains("/member/") && is_foreign { "403 Forbidden" } else { "200 OK" };
+                let body = r#"{"token": {}, "loadbalancers": [], "ports": [], "quotas": []}"#;
+                let head =
+                    format!("X-Subject-Token: t\r\nConnection: close\r\nContent-Length: {}", body.len());
+                let _ = write!(&stream, "HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}");
+                lines.for_each(drop);
+            });
+        }
+    });
+    url
+}
+
+struct Controller {
+    nb: Server,
+    sb: Server,
+    apis: String,
+    dir: TempDir,
+}
+
+impl Controller {
+    fn start() -> Self {
+        let [nb, sb] = ["nb.db", "sb.db"].map(|name| Server::copy_of(alpha(name)));
+        Self { nb, sb, apis: serve_apis(), dir: TempDir::new().unwrap() }
+    }
+
+    fn configure(&self, role: &str, more: &str) {
+        let Self { nb, sb, apis, dir } = self;
+        let login = format!(
+            "auth_type = password\nauth_url = {apis}\nusername = octavia\npassword = {PASSWORD}\n\
+             project_name = service\nuser_domain_id = default\nproject_domain_id = default\n\
+             endpoint_override = {apis}/{role}"
+        );
+        let text = format!(
+            "[service_auth]\n{login}\n[neutron]\n{login}\n[ovn_reconciler]\n{more}\n\
+             [ovn]\novn_nb_connection = {}\novn_sb_connection = {}\n[driver_agent]\nstatus_socket_path = {}/agent\n",
+            nb.remote(),
+            sb.remote(),
+            dir.path().display()
+        );
+        std::fs::write(dir.path().join("octavia.conf"), text).unwrap();
+    }
+
+    fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.args(args.split(' ')).args(["--octavia-config", "octavia.conf", "--state-dir", "state"]);
+        command.current_dir(self.dir.path());
+        command
+    }
+
+    fn problems(&self, status: i32) -> Vec<String> {
+        let text = stdout(self.command("check --format json").output().unwrap(), status);
+        let checks = serde_json::from_str::<Value>(&text).unwrap()["checks"].take();
+        let problems = checks.as_array().unwrap().iter().filter(|check| check["verdict"] == "problem");
+        problems.map(|check| format!("{}: {}", check["check"], check["text"]).replace('"', "")).collect()
+    }
+
+    fn until_status_says(&self, text: &str) {
+        eventually(text, || {
+            let said = String::from_utf8(self.command("status").output().unwrap().stdout).unwrap();
+            assert!(!said.contains(PASSWORD));
+            said.contains(text)
+        });
+    }
+}
+
+#[test]
+fn check_names_credentials_that_are_bound_to_one_project_and_a_missing_driver_agent() {
+    let controller = Controller::start();
+    controller.configure("member", "");
+    let agent = controller.dir.path().join("agent");
+    let expected = [
+        "octavia: the credentials cannot see every project",
+        "neutron: the credentials cannot see every project",
+        &format!("driver-agent: there is no socket at {}", agent.display()),
+    ];
+    assert_eq!(controller.problems(1), expected);
+    controller.configure("admin", "");
+    let _agent = UnixListener::bind(agent).unwrap();
+    assert_eq!(controller.problems(0), [""; 0]);
+}
+
+#[test]
+fn the_leader_keeps_the_lock_through_a_reload_unless_its_options_change() {
+    let mut controller = Controller::start();
+    controller.configure("admin", "");
+    let daemon = Process::start(&mut controller.command("run"));
+    controller.until_status_says("Ready: leading");
+    let terms = || daemon.output().matches("now the leader").count();
+
+    daemon.signal("HUP");
+    daemon.until_it_says("load_balancers_changed=false");
+    controller.configure("admin", "poll_interval = soon");
+    daemon.signal("HUP");
+    controller.until_status_says("the last reload was refused");
+    assert_eq!(terms(), 1);
+
+    controller.configure("admin", "poll_interval = 7");
+    daemon.signal("HUP");
+    eventually("it leads under the new options", || terms() == 2);
+    controller.until_status_says("Ready: leading");
+    controller.sb.kill();
+    controller.until_status_says("southbound      DOWN");
+    assert!(!daemon.output().contains(PASSWORD));
+}

@@ -1,0 +1,77 @@
+//! SIGHUP.
+
+use serde_json::Value;
+
+use crate::assert_refused;
+use crate::fabric::{METRICS, http, metric, status, status_when};
+use crate::node::{ANNOUNCED, Node, Process, eventually, on_node, set_up};
+
+/// Returns the daemon's verdict: `None` if it took the configuration.
+fn reload(node: &Node, daemon: &Process) -> Option<String> {
+    let verdicts =
+        || ["reloaded the configuration", "reload refused"].map(|it| daemon.output().matches(it).count());
+    let (before, last) = (verdicts(), status(node)["last_reload"].take());
+    daemon.signal("HUP");
+    eventually("the reload has ended", || verdicts() != before);
+    let was_refused = verdicts()[1] != before[1];
+    let is_new = |reload: &Value| !reload.is_null() && (!was_refused || reload["error"] != last["error"]);
+    let now = status_when(node, "the status tells of it", |status| {
+        is_new(&status["last_reload"]) && status["last_reload"]["error"].is_string() == was_refused
+    });
+    now["last_reload"]["error"].as_str().map(str::to_owned)
+}
+
+/// Shows that the daemon still follows OVN, and that all it did since `before` is logged.
+fn changes_besides_a_probe(node: &Node, daemon: &Process, before: usize) -> Vec<String> {
+    for up in [false, true] {
+        set_up(&node.sb, "203.0.113.11", up);
+        eventually("the address follows", || (node.announced() == ANNOUNCED) == up);
+    }
+    let log = daemon.output();
+    let changes = log[before..].lines().filter(|line| line.contains("action="));
+    changes.filter(|line| !line.contains("203.0.113.11")).map(str::to_owned).collect()
+}
+
+#[test]
+fn a_reload_that_changes_nothing_desired_writes_nothing_and_keeps_the_lock() {
+    on_node(|node| {
+        let daemon = node.daemon();
+        status_when(&node, "it has settled", |status| status["node"]["last_pass"]["actions"] == 0);
+        let (watch, before) = (node.watch_kernel(), daemon.output().len());
+        assert_eq!(reload(&node, &daemon), None);
+        node.configure(&format!("expose_tenant_networks = true\nmetrics_listen = {METRICS}"), "");
+        assert_eq!(reload(&node, &daemon), None);
+        assert_refused(node.run(&["apply"]), &["already running"]);
+
+        assert_eq!(changes_besides_a_probe(&node, &daemon, before), [""; 0]);
+        assert!(watch.writes().iter().all(|write| write.contains("203.0.113.11")), "{:#?}", watch.writes());
+        assert_eq!(http(METRICS, "GET /healthz").0, 200);
+    });
+}
+
+#[test]
+fn a_bad_configuration_is_refused_and_a_good_one_takes_effect() {
+    on_node(|node| {
+        node.configure(&format!("metrics_listen = {METRICS}"), "");
+        let daemon = node.daemon();
+        status_when(&node, "it has settled", |status| status["node"]["last_pass"]["actions"] == 0);
+        let (before, id) = (daemon.output().len(), "bgp_router_id = 192.0.2.77");
+        for (default, ovn, cause) in [
+            ("bgp_AS = many", String::new(), "bgp_AS"),
+            ("log_file = /run/no/such/log", String::new(), "cannot write the log file"),
+            ("", "ovn_sb_connection = unix:/run/nowhere".to_owned(), "does not reach OVN"),
+            ("", format!("ovn_sb_connection = {}", node.ovs.remote()), "not OVN_Southbound"),
+        ] {
+            node.configure(&format!("{id}\n{default}"), &ovn);
+            let refusal = reload(&node, &daemon).unwrap();
+            assert!(refusal.contains(cause), "{refusal}");
+            assert_eq!(metric("last_reload_successful"), 0.0);
+        }
+        assert_eq!(changes_besides_a_probe(&node, &daemon, before), [""; 0]);
+
+        node.configure(&format!("{id}\nstate_dir = /run/elsewhere"), "");
+        assert_eq!(reload(&node, &daemon), None);
+        daemon.until_it_says("bgp router-id 192.0.2.77");
+        assert!(std::net::TcpStream::connect(METRICS).is_err());
+    });
+}
