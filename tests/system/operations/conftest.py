@@ -1,0 +1,24 @@
+"""One rig serves the whole package: a node with one VM, which has an address of each family."""
+
+import pytest
+
+from rig.lab import Lab
+
+ADDRESSES = ("203.0.113.11", "2001:db8:1::11")
+
+
+@pytest.fixture(scope="package")
+def lab():
+    with Lab() as lab:
+        node = lab.add_node("node-1")
+        public = lab.cloud.network(
+            "public", "203.0.113.0/24", "2001:db8:1::/64", physnet="physnet1"
+        )
+        lab.boot(lab.cloud.port("vm", public, *ADDRESSES), node)
+        lab.central.settle()
+        yield lab
+
+
+@pytest.fixture
+def node(lab):
+    return lab.nodes[0]

@@ -1,0 +1,137 @@
+"""Each fault that `check` knows is set up, and then named by it."""
+
+import contextlib
+import json
+import platform
+import signal
+from pathlib import Path
+
+import pytest
+
+from rig.agent import Agent, Peer
+from rig.leaf import NODE_AS
+from rig.ovsdb import Database, insert
+from rig.wait import until, until_equal
+
+ROUTER, PEER = f"router bgp {NODE_AS}", "100.64.1.1"
+
+
+def problems(agent, *arguments):
+    result = agent.command("check", "--format=json", *arguments, check=False)
+    checks = json.loads(result.stdout)["checks"]
+    found = [check for check in checks if check["verdict"] == "problem"]
+    assert result.returncode == bool(found)
+    return {check["check"]: f"{check['text']}; fix: {check['fix']}" for check in found}
+
+
+def expect(agent, check, *words, arguments=()):
+    def named():
+        found = problems(agent, *arguments)
+        return {name: all(word in text for word in words) or text for name, text in found.items()}
+
+    until_equal("the problems", named, {check: True})
+
+
+@pytest.fixture(scope="module")
+def agent(lab):
+    """On a sound node, which is so again once every fault has been undone."""
+    agent = Agent(lab.nodes[0], "sb")
+    agent.command("apply")
+    agent.node.frr.configure("bgp route-map delay-timer 1")
+    until_equal("the problems", lambda: problems(agent), {})
+    yield agent
+    until_equal("the problems", lambda: problems(agent), {})
+
+
+@contextlib.contextmanager
+def configured(node, lines, undo):
+    node.frr.configure(*lines)
+    try:
+        yield
+    finally:
+        node.frr.configure(*undo)
+        until("all to be advertised again", lambda: not problems(Agent(node, "sb")))
+
+
+@pytest.mark.parametrize(
+    ("key", "wrong", "check", "word"),
+    [
+        ("net/ipv4/conf/all/forwarding", "0", "forwarding", "IPv4"),
+        ("net/ipv4/conf/br-ex/forwarding", "0", "forwarding", "on br-ex"),
+        ("net/ipv6/conf/all/forwarding", "0", "forwarding", "IPv6"),
+        ("net/ipv4/conf/all/rp_filter", "1", "rp_filter", "strict on br-ex"),
+    ],
+)
+def test_a_wrong_sysctl_is_named_with_a_command_that_mends_it(agent, key, wrong, check, word):
+    agent.node.host.sysctl(key, wrong)
+    [(name, text)] = problems(agent).items()
+    assert name == check
+    assert word in text
+    agent.node.host.run(*text.partition("fix: ")[2].partition(",")[0].split())
+    assert problems(agent) == {}
+
+
+def test_a_route_map_that_filters_an_address_is_named(agent, node):
+    lines = [
+        "ip prefix-list fabric deny 203.0.113.11/32",
+        "ip prefix-list fabric permit any",
+        *(ROUTER, "address-family ipv4", f"neighbor {PEER} prefix-list fabric out"),
+    ]
+    with configured(node, lines, [ROUTER, "address-family ipv4", f"no {lines[-1]}"]):
+        expect(agent, "advertised", "203.0.113.11/32", "a policy")
+
+
+def test_the_default_that_demands_a_policy_is_named(agent, node):
+    demand, clear = "bgp ebgp-requires-policy", "do clear bgp * soft out"
+    with configured(node, [ROUTER, demand, clear], [ROUTER, f"no {demand}", clear]):
+        expect(agent, "advertised", f"no {demand}")
+
+
+def test_a_lack_of_established_peers_is_named(agent, node):
+    with configured(node, [ROUTER, "bgp shutdown"], [ROUTER, "no bgp shutdown"]):
+        expect(agent, "bgp-peers", "no session is established", PEER)
+
+
+def test_a_missing_bgp_instance_and_a_wrong_as_are_named(lab, agent, node):
+    expect(Agent(node, "sb", bgp_AS=65123), "bgp-instance", f"set bgp_AS = {NODE_AS}")
+    bare = lab.add_host("bare")
+    bare.path("/run/frr").mkdir()
+    bare.path("/run/frr").chmod(0o777)
+    bare.spawn("bgpd", "/usr/lib/frr/bgpd", "--vty_port=0", "--no_zebra")
+    bare.wait_for_socket("bgpd", bare.path("/run/frr/bgpd.vty"))
+    unconfigured = Agent(agent.node, "sb", frr_socket_dir=bare.path("/run/frr"))
+    assert "no default BGP instance" in problems(unconfigured)["bgp-instance"]
+    bare.stop("bgpd")
+    expect(unconfigured, "frr", "check that FRR runs")
+
+
+def test_a_kernel_without_vlans_is_named_once_a_network_needs_them(lab, agent, node):
+    [module] = Path("/lib/modules", platform.release()).glob("kernel/net/8021q/8021q.ko*")
+    node.host.run("rmmod", "8021q")
+    hidden = module.rename(module.with_name("hidden"))
+    try:
+        assert problems(agent) == {}
+        lab.cloud.network("vlan", "198.51.100.0/24", physnet="physnet1", tag=101)
+        expect(agent, "kernel", "lacks the module 8021q")
+    finally:
+        hidden.rename(module)
+    assert problems(agent) == {}
+    agent.command("apply")
+
+
+def test_a_northbound_database_that_is_too_old_for_the_driver_is_named(lab, agent):
+    schema = json.loads(Path("/usr/share/ovn/ovn-nb.ovsschema").read_text())
+    del schema["tables"]["Logical_Router_Port"]["columns"]["status"], schema["cksum"]
+    host = lab.add_host("old")
+    (source := host.directory / "nb.ovsschema").write_text(json.dumps(schema))
+    old = Database(host, "OVN_Northbound", source, host.directory / "nb.sock")
+    northbound = Agent(agent.node, "nb")
+    expect(northbound, "databases", "no NB_Global row", arguments=("--nb", old.remote))
+    old.transact(insert("NB_Global", "top"))
+    expect(northbound, "ovn-version", "23.09", arguments=("--nb", old.remote))
+
+
+def test_the_replaced_agent_is_named_while_it_runs(agent, node):
+    with Peer(node, "sb") as peer:
+        peer.node.host.send(peer.daemon, signal.SIGSTOP)
+        expect(agent, "replaced-agent", "ovn-bgp-agent is running")
