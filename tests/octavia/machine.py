@@ -50,6 +50,9 @@ class Machine:
             address = ipaddress.ip_interface(f"{ip}/{64 if ':' in ip else 24}")
             lines.append(f"address add {address} dev eth0 {'nodad' * (':' in ip)}")
             lines.append(f"route add default via {address.network[1]}")
+        # A probe that overtakes OVN's flows teaches us a wrong MAC for its source. Forget soon.
+        for table in ("arp_cache", "ndisc_cache"):
+            lines.append(f"ntable change name {table} dev eth0 base_reachable 2000 delay_probe 1000")
         for line in lines:
             subprocess.check_call(["ip", *line.split()])
         return tap

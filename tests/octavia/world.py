@@ -11,7 +11,7 @@ from pathlib import Path
 
 from machine import Machine
 
-from cloud_api import NEUTRON, OCTAVIA, SCHEMAS, Lab
+from cloud_api import NEUTRON, OCTAVIA, SCHEMAS, Lab, Refused
 
 KEYSTONE = "http://127.0.0.1:5000/v3"
 NETWORKS = {
@@ -31,10 +31,11 @@ def eventually(check):
     while True:
         try:
             return check()
-        except AssertionError:
-            if time.monotonic() > deadline:
+        except (AssertionError, Refused) as error:
+            # An object can be deleted between two requests of one check.
+            if time.monotonic() > deadline or getattr(error, "status", 404) != 404:
                 raise
-        time.sleep(0.2)
+        time.sleep(0.3)
 
 
 def read_frame(stream):
