@@ -1,5 +1,6 @@
 """Run octavia-tempest-plugin's API tests, and fail where only the replaced provider passes.
 
+That provider is given only the tests that ours did not pass.
 Outcomes add up in target/tempest/PROVIDER.tsv, so a long run can be made in parts.
 """
 
@@ -19,7 +20,7 @@ from cloud_api import Lab
 PACKAGES = ("octavia-tempest-plugin==3.5.0", "tempest==47.0.0")
 VENV = Path(sys.prefix).with_name("tempest")
 RESULTS = Path(__file__).parents[2] / "target/tempest"
-PROVIDERS = ("replaced", "ours")
+PROVIDERS = ("ours", "replaced")
 CLASSES = (
     "test_member.MemberAPITest1",
     "test_member.MemberAPITest2",
@@ -74,6 +75,10 @@ def outcomes(provider):
     return dict(line.split("\t") for line in file.read_text().splitlines()) if file.exists() else {}
 
 
+def passed(provider):
+    return {test for test, outcome in outcomes(provider).items() if outcome == "passed"}
+
+
 def run(lab, provider, classes):
     lab.use_provider(provider)
     reconciler = Reconciler(lab.state)
@@ -81,10 +86,12 @@ def run(lab, provider, classes):
         reconciler.start()
     (lab.state / "log/tempest.conf").write_text(CONFIG)
 
+    settled = {*outcomes(provider), *passed("ours")}
+
     def run_class(name):
         worker = Path(__file__).with_name("tempest_worker.py")
         subprocess.check_call(
-            [VENV / "bin/python", worker, name, RESULTS / f"{provider}.tsv"],
+            [VENV / "bin/python", worker, name, RESULTS / f"{provider}.tsv", *settled],
             cwd=lab.state / "log",
             env={**os.environ, "TEMPEST_CONFIG_DIR": str(lab.state / "log")},
         )
@@ -109,16 +116,13 @@ def main():
         if not options.resume:
             (RESULTS / f"{provider}.tsv").unlink(missing_ok=True)
         run(lab, provider, options.classes)
-    replaced, ours = map(outcomes, PROVIDERS)
     for provider in PROVIDERS:
         print(provider, dict(Counter(outcomes(provider).values())))
-    passed = [test for test, outcome in replaced.items() if outcome == "passed"]
-    worse = [
-        f"{test}: {ours.get(test, 'not run')}" for test in passed if ours.get(test) != "passed"
-    ]
-    if not passed:
-        return "the replaced provider passed nothing, so there is nothing to compare"
-    return "\n".join([*worse, f"{len(worse)} pass only with the replaced provider"]) if worse else 0
+    if not passed("ours"):
+        return "nothing passed with our provider"
+    if worse := passed("replaced") - passed("ours"):
+        return "\n".join(["these pass only with the replaced provider:", *sorted(worse)])
+    return 0
 
 
 if __name__ == "__main__":

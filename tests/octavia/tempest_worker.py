@@ -35,13 +35,11 @@ class Outcomes(unittest.TestResult):
     addError = addFailure
 
 
-def main(class_name, results):
+def main(class_name, results, *done):
     tests = unittest.TestLoader().loadTestsFromName(
         f"octavia_tempest_plugin.tests.api.v2.{class_name}"
     )
-    with Path(results).open("a+") as file:
-        file.seek(0)
-        done = {line.split("\t")[0] for line in file}
+    with Path(results).open("a") as file:
         left = (t for t in tests if name_of(t) not in done and not REFUSED.search(name_of(t)))
         unittest.TestSuite(left).run(Outcomes(file))
 
