@@ -52,7 +52,9 @@ class Machine:
             lines.append(f"route add default via {address.network[1]}")
         # A probe that overtakes OVN's flows teaches us a wrong MAC for its source. Forget soon.
         for table in ("arp_cache", "ndisc_cache"):
-            lines.append(f"ntable change name {table} dev eth0 base_reachable 2000 delay_probe 1000")
+            lines.append(
+                f"ntable change name {table} dev eth0 base_reachable 2000 delay_probe 1000"
+            )
         for line in lines:
             subprocess.check_call(["ip", *line.split()])
         return tap
