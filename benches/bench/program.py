@@ -1,0 +1,104 @@
+"""An agent under test, with every process that it starts."""
+
+import contextlib
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from .netlink import Failed
+from .node import REMOTE
+
+DRIVERS = {"sb": "ovn_bgp_driver", "nb": "nb_ovn_bgp_driver"}
+# Both programs read the same file. No periodic work falls into a measurement.
+CONFIGURATION = """
+[DEFAULT]
+driver = {driver}
+bgp_AS = 64999
+bgp_router_id = 198.19.0.1
+ovsdb_connection = unix:/run/openvswitch/db.sock
+reconcile_interval = {audit_interval}
+frr_reconcile_interval = 3600
+[agent]
+root_helper = env
+[ovn]
+ovn_nb_connection = unix:{remote}
+ovn_sb_connection = unix:{remote}
+"""
+LOG = Path("/run/agent.log")
+# Idle means using less than this share of one core.
+IDLE = 0.02
+
+
+@dataclass(frozen=True)
+class Program:
+    command: tuple[str, ...]
+    driver: str
+    # For how many seconds it must be idle to count as finished.
+    quiet: float
+    # ovn-bgp-agent fails halfway through a withdrawal, after the address and the rule are gone.
+    leaves_routes: bool = False
+
+
+def processes() -> set[Path]:
+    return set(Path("/proc").glob("[0-9]*"))
+
+
+def kibibytes(path: Path) -> dict[str, int]:
+    fields = (line.split() for line in path.read_text().splitlines() if line.endswith(" kB"))
+    return {name.rstrip(":"): int(value) for name, value, _ in fields}
+
+
+class Agent:
+    """The servers never fork, so any process of the PID namespace that is newer is the agent's."""
+
+    def __init__(self, program: Program, audit_interval: int = 3600) -> None:
+        self.program = program
+        self.configuration = Path("/run/agent.conf")
+        values = {"driver": DRIVERS[program.driver], "audit_interval": audit_interval}
+        self.configuration.write_text(CONFIGURATION.format(remote=REMOTE, **values))
+        self.others = processes()
+
+    def start(self) -> None:
+        command = [*self.program.command, "--config-file", str(self.configuration)]
+        # The replaced agent finds its privileged helper on PATH.
+        environment = os.environ | {"PATH": f"{Path(command[0]).parent}:{os.environ['PATH']}"}
+        with LOG.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+
+    def check_alive(self) -> None:
+        if (status := self.process.poll()) is not None:
+            raise Failed(f"it exited with status {status}")
+
+    def cpu_seconds(self) -> float:
+        """Of its living threads, and of the children that it has waited for."""
+        total = 0.0
+        for process in processes() - self.others:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                for thread in process.glob("task/*/schedstat"):
+                    total += int(thread.read_text().split()[0]) / 1e9
+                ticks = (process / "stat").read_text().rpartition(")")[2].split()[13:15]
+                total += sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        return total
+
+    def is_busy(self, seconds: float) -> bool:
+        before = self.cpu_seconds()
+        time.sleep(seconds)
+        self.check_alive()
+        return abs(self.cpu_seconds() - before) > IDLE * seconds
+
+    def settle(self, timeout: float, quiet: float = 0) -> None:
+        deadline = time.monotonic() + timeout
+        while self.is_busy(quiet or self.program.quiet):
+            if time.monotonic() > deadline:
+                raise Failed(f"it was still busy after {timeout:g} s")
+
+    def peak_memory(self) -> float:
+        """In bytes: each process's proportional set size, plus what it has freed since its peak."""
+        total = 0
+        for process in processes() - self.others:
+            if status := kibibytes(process / "status"):
+                pss = kibibytes(process / "smaps_rollup")["Pss"]
+                total += pss + status["VmHWM"] - status["VmRSS"]
+        return total * 1024

@@ -1,0 +1,106 @@
+"""Collects samples, and prints medians, spreads and ratios."""
+
+import json
+import math
+import os
+import platform
+import re
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .trials import Samples
+
+
+class Run(NamedTuple):
+    scenario: str
+    driver: str
+    program: str
+    size: int
+
+
+def p99(values: list[float]) -> float:
+    return sorted(values)[math.ceil(len(values) * 0.99) - 1]
+
+
+def machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    return f"{os.cpu_count()} cores of {processor}, Linux {platform.release()}"
+
+
+class Report:
+    def __init__(self) -> None:
+        self.samples: dict[Run, Samples] = {}
+        self.failures: dict[Run, str] = {}
+        self.ratios: dict[str, dict[str, float | None]] = {}
+        self.lower_is_worse: set[str] = set()
+
+    def add(self, run: Run, outcome: Samples | str) -> None:
+        """One failure voids the run's other repeats too."""
+        if isinstance(outcome, str):
+            self.failures[run] = outcome
+            self.samples.pop(run, None)
+            return
+        for name, values in outcome.items():
+            self.samples.setdefault(run, {}).setdefault(name, []).extend(values)
+
+    def ratio(
+        self,
+        key: str,
+        measure: str,
+        runs: tuple[Run, Run],
+        statistic: Callable[[list[float]], float] = statistics.median,
+    ) -> None:
+        top, bottom = runs
+        value = None
+        if top in self.samples and bottom in self.samples:
+            value = statistic(self.samples[top][measure]) / statistic(self.samples[bottom][measure])
+        self.ratios.setdefault(key, {})[top.driver] = value
+        if top.program != "ours":
+            self.lower_is_worse.add(key)
+
+    def worst(self, key: str) -> float | None:
+        """Over the drivers. There is none if a run that it needs has failed."""
+        values = [value for value in self.ratios[key].values() if value is not None]
+        if len(values) < len(self.ratios[key]):
+            return None
+        return min(values) if key in self.lower_is_worse else max(values)
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            run._asdict()
+            | {"measure": name, "unit": "bytes" if name == "memory" else "seconds"}
+            | {"median": statistics.median(values), "min": min(values), "max": max(values)}
+            | {"p99": p99(values), "samples": len(values)}
+            for run, samples in self.samples.items()
+            for name, values in samples.items()
+        ]
+
+    def json(self) -> str:
+        document = {
+            "format": 1,
+            "machine": machine(),
+            "ratios": {key: self.worst(key) for key in self.ratios},
+            "ratios_by_driver": self.ratios,
+            "results": self.rows(),
+            "failures": [run._asdict() | {"why": why} for run, why in self.failures.items()],
+        }
+        return json.dumps(document, indent=2)
+
+    def text(self) -> str:
+        line = "{:9}{:7}{:9}{:>7}  {:11}{:>10}{:>10}{:>10}{:>10} {:4}{:>8}"
+        figures = "median", "min", "p99", "max"
+        lines = [machine(), "", line.format(*Run._fields, "measure", *figures, "", "samples")]
+        for row in self.rows():
+            unit, scale = ("MiB", 2**-20) if row["unit"] == "bytes" else ("ms", 1000)
+            values = (f"{row[figure] * scale:.2f}" for figure in figures)
+            names = (row[name] for name in (*Run._fields, "measure"))
+            lines.append(line.format(*names, *values, unit, row["samples"]))
+        lines += [f"FAILED {' '.join(map(str, run))}: {why}" for run, why in self.failures.items()]
+        lines.append("")
+        for key, drivers in self.ratios.items():
+            for driver, value in drivers.items():
+                lines.append(f"{key:18}{driver}  {'failed' if value is None else f'{value:.2f}'}")
+        return "\n".join(lines)
