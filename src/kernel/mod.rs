@@ -121,7 +121,7 @@ impl Kernel {
     /// Reads everything again.
     pub async fn audit(&self) {
         let mut mirror = self.shared.mirror.lock().await;
-        mirror.view.distrust();
+        mirror.view.review();
         self.shared.poll(&mut mirror);
         self.shared.publish(&mut mirror).await;
     }

@@ -101,6 +101,13 @@ impl View {
         self.stale.extend(Part::ALL);
     }
 
+    /// Like `distrust`, but spares the walk through `main`, which holds up writes for as long as a full BGP
+    /// feed takes to pass. A table's first route is always notified.
+    pub fn review(&mut self) {
+        let tables: BTreeSet<_> = self.routes().map(|route| Part::Table(route.table)).collect();
+        self.stale.extend(Part::ALL.into_iter().filter(|part| *part != Part::Routes).chain(tables));
+    }
+
     pub fn part(&self, part: Part) -> impl Iterator<Item = &HostObject> {
         self.objects.starting_at(part.start()).take_while(move |object| part.holds(&object.key()))
     }
@@ -111,6 +118,11 @@ impl View {
         if self.part(part).eq(&found) {
             return;
         }
+        self.frr_tables.retain(|table| part != Part::Routes && part != Part::Table(*table));
+        self.frr_tables.extend(found.iter().filter_map(|object| match object {
+            HostObject::Route(route) if route::is_from_frr(route) => Some(route.table),
+            _ => None,
+        }));
         let mut slots: BTreeMap<_, _> = self.part(part).map(|object| (object.key(), Vec::new())).collect();
         found.into_iter().for_each(|object| slots.entry(object.key()).or_default().push(object));
         for (key, slot) in slots {
@@ -118,12 +130,9 @@ impl View {
                 self.objects.set(key, slot);
             }
         }
-        if matches!(part, Part::Routes | Part::Table(_)) {
-            self.frr_tables = self.routes().filter(|r| route::is_from_frr(r)).map(|r| r.table).collect();
-        }
     }
 
-    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+    fn routes(&self) -> impl Iterator<Item = &Route> {
         self.part(Part::Routes).filter_map(|object| match object {
             HostObject::Route(route) => Some(route),
             _ => None,
