@@ -43,6 +43,7 @@ ovs-vsctl add-br br-int -- set Bridge br-int datapath_type=netdev fail_mode=secu
     -- add-port br-int $inner external_ids:ovn-localnet-port={localnet} \
     -- set Interface $outer type=patch options:peer=$inner \
     -- set Interface $inner type=patch options:peer=$outer
+ip link set br-ex up
 
 install -d -o frr -g frr /run/frr
 for daemon in mgmtd zebra bgpd; do

@@ -126,7 +126,6 @@ def failover_floor(trial: Trial, stopwatch: Stopwatch) -> Samples:
     )
     batch = Path("/run/batch")
     batch.write_text("".join(line.format(address) for line in lines for address in addresses))
-    node.output("ip link set br-ex up")
     command = partial(os.posix_spawnp, "ip", ["ip", "-batch", str(batch)], os.environ)
     seconds = stopwatch.time(command, RTM_NEWADDR, addresses)
     node.check_wiring(addresses)
