@@ -99,7 +99,7 @@ install_provider() {
     case $1 in
         replaced) ln -s "$CACHE/replaced" "$STATE/provider" ;;
         ours) pip_install --no-deps --no-build-isolation --no-cache --target "$STATE/provider" \
-                  "$PARTS/../../../packaging/octavia-driver" ;;
+                  "${WHEEL:-$PARTS/../../../packaging/octavia-driver}" ;;
         *) die "no provider named $1: say ours or replaced" ;;
     esac
     echo "$1" >"$STATE/provider-name"
