@@ -126,7 +126,8 @@ impl Term<'_> {
                 if problem.is_none() {
                     state.last_audit = Some(state::now());
                     // Their passes are due, and count as under way from now.
-                    state.running += 1;
+                    state.balancers = self.facts.cloud.borrow().balancers.len();
+                    state.running = state.balancers.max(1);
                 }
                 state.audit_problem = problem;
             });

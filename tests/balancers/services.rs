@@ -191,7 +191,7 @@ impl Services {
         let expiry =
             format!("2020-01-01T00:{:02}:{:02}.000000Z", self.token_seconds / 60, self.token_seconds % 60);
         let catalog = [service("load-balancer", "octavia"), service("network", "neutron/v2.0/")];
-        let body = json!({"token": {"issued_at": "2020-01-01T00:00:00.000000Z", "expires_at": expiry, "catalog": catalog}});
+        let body = json!({"token": {"issued_at": "2020-01-01T00:00:00.000000Z", "expires_at": expiry, "catalog": catalog, "roles": [{"name": "admin"}]}});
         self.tokens.push(token.clone());
         Reply { headers: format!("x-subject-token: {token}\r\n"), ..Reply::new(201, body) }
     }

@@ -68,8 +68,7 @@ fn an_algorithm_update_is_applied_and_a_conflict_between_pools_is_reported() {
 fn a_request_cut_off_between_its_rows_and_its_report_is_finished_without_another_write() {
     let mut world = World::example();
     let service = world.service("10.0.1.50");
-    world.step(1);
-    world.step(1);
+    assert_eq!([world.step(1).len(), world.step(1).len()], [4, 1], "the rows, and one status");
     assert_eq!(world.status(service.lb), "PENDING_CREATE OFFLINE");
     assert!(world.settle().iter().all(|change| matches!(change.object(), LbObject::Status(_))));
     assert_eq!(world.status(service.lb), "ACTIVE ONLINE");

@@ -148,7 +148,8 @@ impl World {
         let inputs = self.inputs();
         let each = inputs.balancers().into_iter().map(|id| (id, lb::plan_one(&inputs, id)));
         for (balancer, plan) in each.chain(std::iter::once_with(|| (Uuid::nil(), lb::plan_all(&inputs)))) {
-            for backend in Backend::ALL {
+            // The reverse of the daemon's preference, so that only the plan keeps the order safe.
+            for backend in Backend::ALL.into_iter().rev() {
                 let mut batch = lb::batch(&plan, backend);
                 if batch.is_empty() {
                     continue;
