@@ -1,0 +1,207 @@
+//! Why an address is, or is not, announced by this node.
+//!
+//! Whether it is comes from the desired state alone. That knows only what is tied to this node, so the
+//! rest of the story comes from a search of the whole database for whatever holds the address.
+
+mod holder;
+mod nb;
+mod sb;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::Serialize;
+
+use self::holder::{Holder, Search};
+use super::{Desired, MAPPINGS, Status};
+use crate::net::is_host;
+use crate::plan::{Change, Object, Plan, Subject};
+use crate::settings::{Driver, Settings};
+use crate::snapshot::{Ovn, Snapshot};
+use crate::state::{HostObject, Key, Observed};
+use crate::text::printable;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Explanation {
+    pub prefix: IpNet,
+    /// The prefix through which this node should announce it: itself, or its subnet.
+    pub announced_as: Option<IpNet>,
+    /// It should be announced, and all that it needs is there, as far as the host is known.
+    pub announced: bool,
+    /// What has the address, and where that is.
+    pub holders: Vec<String>,
+    /// The rule that lets it in, or all that keeps it out.
+    pub reasons: Vec<String>,
+    pub needs: Vec<Need>,
+    /// What FRR does with it. Filled in by whoever can ask FRR.
+    pub advertisement: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Need {
+    pub object: String,
+    /// `None` if the host is not known.
+    pub present: Option<bool>,
+    pub problem: Option<String>,
+}
+
+/// What to explain from. `snapshot` should hold every row, not only those that the daemon asks for.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub snapshot: &'a Snapshot,
+    pub settings: &'a Settings,
+    pub desired: &'a Desired,
+    pub host: &'a Observed,
+    /// `None` if `host` is only assumed.
+    pub plan: Option<&'a Plan<HostObject>>,
+}
+
+/// Explains an address or prefix, or each address of the port or load balancer with this id. Empty if
+/// `what` is none of these.
+pub fn explain(what: &str, evidence: Evidence) -> Vec<Explanation> {
+    let address = what.parse::<IpAddr>().map(IpNet::from).or(what.parse::<IpNet>().map(|net| net.trunc()));
+    let prefixes: BTreeSet<_> = match address {
+        Ok(prefix) => [prefix].into(),
+        Err(_) => evidence.search(&|_, id| id == what).iter().map(|holder| holder.prefix).collect(),
+    };
+    let holders = evidence.search(&|prefix, _| prefixes.contains(&prefix));
+    let of = |prefix| holders.iter().filter(|holder| holder.prefix == prefix).collect::<Vec<_>>();
+    prefixes.iter().map(|&prefix| evidence.explain(prefix, &of(prefix))).collect()
+}
+
+impl Evidence<'_> {
+    fn search(&self, matches: &dyn Fn(IpNet, &str) -> bool) -> Vec<Holder> {
+        let ovs = &self.snapshot.ovs.rows;
+        let mut search = Search {
+            chassis: ovs.chassis().map_or("", |name| name),
+            host: ovs.setting("hostname").map(|name| &**name).or(self.host.hostname.as_deref()).unwrap_or_default(),
+            mappings: ovs.mappings(MAPPINGS).0,
+            matches,
+            found: Vec::new(),
+        };
+        match &self.snapshot.ovn {
+            Ovn::Southbound(view) => sb::search(&view.rows, &mut search),
+            Ovn::Northbound(view) => nb::search(&view.rows, &mut search),
+        }
+        search.found.sort_by(|a, b| a.description.cmp(&b.description));
+        search.found
+    }
+
+    fn explain(&self, prefix: IpNet, holders: &[&Holder]) -> Explanation {
+        let addresses = &self.desired.addresses;
+        let own = addresses.get_key_value(&prefix);
+        let subnet = addresses.iter().rev().find(|(other, _)| **other != prefix && other.contains(&prefix));
+        let announced = own.into_iter().chain(subnet).find(|(_, reason)| reason.status == Status::Announced);
+
+        let mut reasons = Vec::new();
+        match (announced, own) {
+            (Some((through, reason)), _) if *through != prefix => reasons.push(format!("it is inside {through}: {reason}")),
+            (Some((_, reason)), _) => reasons.push(format!("{}: {reason}", holder::rule(reason.origin.role))),
+            (None, Some((_, reason))) => reasons.push(reason.to_string()),
+            (None, None) => reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet)),
+        }
+        let wired = announced.or(own).map(|(prefix, _)| *prefix);
+        let needs = wired.map_or_else(Vec::new, |prefix| self.needs(prefix));
+        Explanation {
+            prefix,
+            announced_as: announced.map(|(prefix, _)| *prefix),
+            announced: announced.is_some() && needs.iter().all(|need| need.present != Some(false)),
+            holders: holders.iter().map(|holder| holder.description.clone()).collect(),
+            reasons,
+            needs,
+            advertisement: None,
+        }
+    }
+
+    /// All that keeps out an address that the desired state does not list. `subnet` is one around it that it does.
+    fn obstacles(&self, holders: &[&Holder], subnet: Option<IpNet>) -> Vec<String> {
+        let mut obstacles = Vec::new();
+        if holders.is_empty() {
+            obstacles.push(UNKNOWN.to_owned());
+        } else if matches!(self.settings.driver, Driver::Southbound | Driver::Northbound) {
+            for obstacle in holders.iter().flat_map(|holder| holder.obstacles(&self.settings.tenants)) {
+                if !obstacles.contains(&obstacle) {
+                    obstacles.push(obstacle);
+                }
+            }
+        }
+        if let Some((subnet, reason)) = subnet.and_then(|subnet| self.desired.addresses.get_key_value(&subnet)) {
+            let cause = match &reason.status {
+                Status::LeftOut(super::Exclusion::AnnouncedByHost) | Status::Announced => None,
+                Status::LeftOut(exclusion) => Some(exclusion.to_string()),
+                Status::Waiting(wait) => Some(wait.to_string()),
+            };
+            let cause = cause.filter(|cause| !obstacles.contains(cause));
+            obstacles.extend(cause.map(|cause| format!("its subnet {subnet} is not exposed: {cause}")));
+        }
+        if obstacles.is_empty() {
+            obstacles.push("the configured driver and exposing_method have no rule that announces it".to_owned());
+            obstacles.extend(self.desired.notices.iter().map(|notice| format!("possibly: {notice}")));
+        }
+        obstacles
+    }
+
+    /// The objects of a prefix, those that they need in turn, and FRR's statements.
+    fn needs(&self, prefix: IpNet) -> Vec<Need> {
+        let wanted = &self.desired.objects;
+        let is_root = |key: &Key, subject: &Subject| {
+            *subject == Subject::Prefix(prefix) || matches!(key, Key::Statement(_)) && *subject == Subject::Node
+        };
+        let mut queue: Vec<_> = wanted.iter().filter(|(key, want)| is_root(key, &want.subject)).map(|(key, _)| key).collect();
+        let mut found = BTreeMap::new();
+        while let Some(key) = queue.pop() {
+            if let Some(want) = wanted.get(key).filter(|want| found.insert(key, &want.object).is_none()) {
+                queue.extend(&want.needs);
+            }
+        }
+
+        let mut problems = BTreeMap::new();
+        for plan in self.plan.iter() {
+            problems.extend(plan.waiting.iter().map(|waiting| (waiting.object.key(), format!("waiting: {}", waiting.why))));
+            problems.extend(plan.actions.iter().filter_map(|action| match &action.change {
+                Change::Add(object) => Some((object.key(), "missing".to_owned())),
+                Change::Update { from, to } => Some((to.key(), format!("found {from}"))),
+                Change::Remove(_) => None,
+            }));
+        }
+        let need = |(key, object): (&Key, &HostObject)| {
+            let problem = problems.remove(key);
+            Need { object: object.to_string(), present: self.plan.map(|_| problem.is_none()), problem }
+        };
+        found.into_iter().map(need).collect()
+    }
+}
+
+const UNKNOWN: &str = "it is unknown to OVN: no port, router, NAT row or load balancer has it \
+    (a floating IP is not in OVN until it is associated)";
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let verdict = match (self.announced, self.announced_as) {
+            (true, _) => "is announced by this node",
+            (false, Some(_)) => "should be announced by this node, but something that it needs is not there",
+            (false, None) => "is not announced by this node",
+        };
+        if is_host(self.prefix) { write!(f, "{}", self.prefix.addr()) } else { write!(f, "{}", self.prefix) }?;
+        writeln!(f, " {verdict}.")?;
+        let need = |need: &Need| match (need.present, &need.problem) {
+            (_, Some(problem)) => format!("NO  {}  ({problem})", need.object),
+            (Some(_), None) => format!("ok  {}", need.object),
+            (None, None) => need.object.clone(),
+        };
+        let sections = [
+            ("What", self.holders.clone()),
+            ("Why", self.reasons.clone()),
+            ("Needs", self.needs.iter().map(need).collect()),
+            ("FRR", self.advertisement.iter().cloned().collect()),
+        ];
+        for (title, lines) in sections {
+            for (at, line) in lines.iter().enumerate() {
+                writeln!(f, "  {:<6} {}", if at == 0 { title } else { "" }, printable(line))?;
+            }
+        }
+        Ok(())
+    }
+}
