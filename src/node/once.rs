@@ -13,6 +13,9 @@ use super::{Node, Pass, WriterLock};
 /// How often `apply` tries a change before it gives up on it.
 const ATTEMPTS: u32 = 4;
 
+/// Ends `apply` even if the cloud, or another program, never stops changing the node.
+const MOST_PASSES: u32 = 100;
+
 pub struct Applied {
     pub changes: usize,
     /// The plan for the host as it was read back.
@@ -46,7 +49,7 @@ impl Node {
     pub async fn apply(&mut self, first: Pass, _lock: &WriterLock) -> Result<Applied> {
         let (mut executor, mut pass, mut changes) = (Executor::default(), first, 0);
         let mut read_back = false;
-        loop {
+        for _ in 0..MOST_PASSES {
             let now = Instant::now();
             let mut outcomes = executor.run(&pass.plan, &self.host, now).await;
             while let Some(batch) = executor.next_batch().await {
@@ -61,7 +64,7 @@ impl Node {
             match executor.setbacks.next_retry(now).filter(|_| worth_retrying) {
                 _ if made > 0 => {}
                 Some(time) => tokio::time::sleep_until(time.into()).await,
-                None if read_back => return Ok(Applied { changes, remaining: pass.plan }),
+                None if read_back => break,
                 None => {
                     self.host.audit().await;
                     read_back = true;
@@ -69,5 +72,6 @@ impl Node {
             }
             pass = self.settled_pass().await?;
         }
+        Ok(Applied { changes, remaining: pass.plan })
     }
 }

@@ -6,6 +6,7 @@
 mod conflict;
 mod context;
 mod desired;
+pub mod explain;
 mod exposure;
 mod gateway;
 mod nb;

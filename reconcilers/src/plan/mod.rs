@@ -1,6 +1,7 @@
 //! The differ, and the ordered plan that it makes. Nothing here knows what the objects are.
 
 mod diff;
+mod dot;
 mod inventory;
 mod json;
 mod object;

@@ -97,6 +97,15 @@ impl Northbound {
         self.ports.find(&self.ports_by_host, host.clone())
     }
 
+    /// This and [`Self::all_routers`] cost what the cloud holds, so no pass uses them.
+    pub fn all_ports(&self) -> impl Iterator<Item = &SwitchPort> {
+        self.ports.iter()
+    }
+
+    pub fn all_routers(&self) -> impl Iterator<Item = &Router> {
+        self.routers.iter()
+    }
+
     pub fn localnets(&self) -> impl Iterator<Item = &SwitchPort> {
         self.ports.find(&self.localnets, ())
     }

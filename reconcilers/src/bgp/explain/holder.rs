@@ -40,7 +40,8 @@ pub(super) enum Rule {
     Tenant(Vec<Gateway>, Option<Seat>),
 }
 
-pub(super) const ROUTER_INTERFACE: &str = "a router's own address on a tenant network is not announced by itself";
+pub(super) const ROUTER_INTERFACE: &str =
+    "a router's own address on a tenant network is not announced by itself";
 pub(super) const OTHER_TYPE: &str = "ports of this type, such as the metadata service's, are never announced";
 
 pub(super) struct Holder {
@@ -61,14 +62,21 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     /// `describe` gives what holds the prefixes, and its rule. It is called only for those that match.
-    pub fn offer<P: Into<IpNet>>(&mut self, prefixes: impl IntoIterator<Item = P>, id: &str, describe: impl Fn() -> (String, Rule)) {
+    pub fn offer<P: Into<IpNet>>(
+        &mut self,
+        prefixes: impl IntoIterator<Item = P>,
+        id: &str,
+        describe: impl Fn() -> (String, Rule),
+    ) {
         for prefix in prefixes.into_iter().map(P::into).filter(|prefix| (self.matches)(*prefix, id)) {
             let (what, rule) = describe();
             let seats: Vec<_> = match &rule {
                 Rule::Never(_) => Vec::new(),
                 Rule::With(seat, _) => vec![seat],
                 Rule::AtGateways(gateways, _) => gateways.iter().map(|gateway| &gateway.seat).collect(),
-                Rule::Tenant(gateways, own) => own.iter().chain(gateways.iter().map(|gateway| &gateway.seat)).collect(),
+                Rule::Tenant(gateways, own) => {
+                    own.iter().chain(gateways.iter().map(|gateway| &gateway.seat)).collect()
+                }
             };
             let description = seats.iter().fold(what, |text, seat| format!("{text}; {}", seat.whereabouts()));
             let mapped = self.mappings.iter().map(|mapping| mapping.physnet.clone()).collect();
@@ -105,10 +113,13 @@ impl Holder {
     pub fn obstacles(&self, tenants: &Tenants) -> Vec<String> {
         match &self.rule {
             Rule::Never(why) => vec![(*why).to_owned()],
-            Rule::With(seat, physnets) => seat.obstacle().into_iter().chain(self.unmapped(physnets)).collect(),
+            Rule::With(seat, physnets) => {
+                seat.obstacle().into_iter().chain(self.unmapped(physnets)).collect()
+            }
             Rule::AtGateways(gateways, physnets) => self.at_gateways(gateways, physnets.as_ref()),
             Rule::Tenant(gateways, own) => {
-                let off = (tenants.expose == TenantNetworks::None).then(|| Exclusion::TenantNetworksOff.to_string());
+                let off = (tenants.expose == TenantNetworks::None)
+                    .then(|| Exclusion::TenantNetworksOff.to_string());
                 let idle = own.as_ref().and_then(Seat::idleness);
                 off.into_iter().chain(self.at_gateways(gateways, None)).chain(idle).collect()
             }
@@ -131,7 +142,10 @@ impl Holder {
         match &**physnets {
             [] => Some("its network is not a provider network: it has no localnet port".to_owned()),
             _ if physnets.iter().any(|physnet| self.mapped.contains(physnet)) => None,
-            _ => Some(format!("there is no bridge mapping for {} in ovn-bridge-mappings", physnets.join(" or "))),
+            _ => Some(format!(
+                "there is no bridge mapping for {} in ovn-bridge-mappings",
+                physnets.join(" or ")
+            )),
         }
     }
 }
@@ -139,14 +153,23 @@ impl Holder {
 /// The rule that lets in an address of this role.
 pub(super) fn rule(role: Role) -> &'static str {
     match role {
-        Role::Vm | Role::VirtualPort | Role::DistributedFloatingIp => "its port is up here, and its provider network is mapped",
-        Role::TenantSubnet | Role::TenantHost | Role::TenantVip => "the tenant options admit its subnet, and its router's gateway serves this node",
+        Role::Vm | Role::VirtualPort | Role::DistributedFloatingIp => {
+            "its port is up here, and its provider network is mapped"
+        }
+        Role::TenantSubnet | Role::TenantHost | Role::TenantVip => {
+            "the tenant options admit its subnet, and its router's gateway serves this node"
+        }
         _ => "its router's gateway serves this node",
     }
 }
 
 /// Describes the address of a VM or virtual port. `gateways` are those that lead to its network.
-pub(super) fn of_port(kind: PortKind, seat: Seat, physnets: Physnets, gateways: impl Fn() -> Vec<Gateway>) -> (String, Rule) {
+pub(super) fn of_port(
+    kind: PortKind,
+    seat: Seat,
+    physnets: Physnets,
+    gateways: impl Fn() -> Vec<Gateway>,
+) -> (String, Rule) {
     let what = if kind == PortKind::Virtual { "a virtual IP" } else { "a port's address" };
     if physnets.is_empty() {
         (format!("{what} on a tenant network"), Rule::Tenant(gateways(), Some(seat)))

@@ -76,7 +76,11 @@ impl Evidence<'_> {
         let ovs = &self.snapshot.ovs.rows;
         let mut search = Search {
             chassis: ovs.chassis().map_or("", |name| name),
-            host: ovs.setting("hostname").map(|name| &**name).or(self.host.hostname.as_deref()).unwrap_or_default(),
+            host: ovs
+                .setting("hostname")
+                .map(|name| &**name)
+                .or(self.host.hostname.as_deref())
+                .unwrap_or_default(),
             mappings: ovs.mappings(MAPPINGS).0,
             matches,
             found: Vec::new(),
@@ -97,7 +101,9 @@ impl Evidence<'_> {
 
         let mut reasons = Vec::new();
         match (announced, own) {
-            (Some((through, reason)), _) if *through != prefix => reasons.push(format!("it is inside {through}: {reason}")),
+            (Some((through, reason)), _) if *through != prefix => {
+                reasons.push(format!("it is inside {through}: {reason}"))
+            }
             (Some((_, reason)), _) => reasons.push(format!("{}: {reason}", holder::rule(reason.origin.role))),
             (None, Some((_, reason))) => reasons.push(reason.to_string()),
             (None, None) => reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet)),
@@ -127,7 +133,9 @@ impl Evidence<'_> {
                 }
             }
         }
-        if let Some((subnet, reason)) = subnet.and_then(|subnet| self.desired.addresses.get_key_value(&subnet)) {
+        if let Some((subnet, reason)) =
+            subnet.and_then(|subnet| self.desired.addresses.get_key_value(&subnet))
+        {
             let cause = match &reason.status {
                 Status::LeftOut(super::Exclusion::AnnouncedByHost) | Status::Announced => None,
                 Status::LeftOut(exclusion) => Some(exclusion.to_string()),
@@ -137,7 +145,8 @@ impl Evidence<'_> {
             obstacles.extend(cause.map(|cause| format!("its subnet {subnet} is not exposed: {cause}")));
         }
         if obstacles.is_empty() {
-            obstacles.push("the configured driver and exposing_method have no rule that announces it".to_owned());
+            obstacles
+                .push("the configured driver and exposing_method have no rule that announces it".to_owned());
             obstacles.extend(self.desired.notices.iter().map(|notice| format!("possibly: {notice}")));
         }
         obstacles
@@ -147,9 +156,11 @@ impl Evidence<'_> {
     fn needs(&self, prefix: IpNet) -> Vec<Need> {
         let wanted = &self.desired.objects;
         let is_root = |key: &Key, subject: &Subject| {
-            *subject == Subject::Prefix(prefix) || matches!(key, Key::Statement(_)) && *subject == Subject::Node
+            *subject == Subject::Prefix(prefix)
+                || matches!(key, Key::Statement(_)) && *subject == Subject::Node
         };
-        let mut queue: Vec<_> = wanted.iter().filter(|(key, want)| is_root(key, &want.subject)).map(|(key, _)| key).collect();
+        let mut queue: Vec<_> =
+            wanted.iter().filter(|(key, want)| is_root(key, &want.subject)).map(|(key, _)| key).collect();
         let mut found = BTreeMap::new();
         while let Some(key) = queue.pop() {
             if let Some(want) = wanted.get(key).filter(|want| found.insert(key, &want.object).is_none()) {
@@ -159,7 +170,11 @@ impl Evidence<'_> {
 
         let mut problems = BTreeMap::new();
         for plan in self.plan.iter() {
-            problems.extend(plan.waiting.iter().map(|waiting| (waiting.object.key(), format!("waiting: {}", waiting.why))));
+            problems.extend(
+                plan.waiting
+                    .iter()
+                    .map(|waiting| (waiting.object.key(), format!("waiting: {}", waiting.why))),
+            );
             problems.extend(plan.actions.iter().filter_map(|action| match &action.change {
                 Change::Add(object) => Some((object.key(), "missing".to_owned())),
                 Change::Update { from, to } => Some((to.key(), format!("found {from}"))),
@@ -184,7 +199,11 @@ impl fmt::Display for Explanation {
             (false, Some(_)) => "should be announced by this node, but something that it needs is not there",
             (false, None) => "is not announced by this node",
         };
-        if is_host(self.prefix) { write!(f, "{}", self.prefix.addr()) } else { write!(f, "{}", self.prefix) }?;
+        if is_host(self.prefix) {
+            write!(f, "{}", self.prefix.addr())
+        } else {
+            write!(f, "{}", self.prefix)
+        }?;
         writeln!(f, " {verdict}.")?;
         let need = |need: &Need| match (need.present, &need.problem) {
             (_, Some(problem)) => format!("NO  {}  ({problem})", need.object),

@@ -41,7 +41,12 @@ impl Cloud<'_> {
             return None;
         }
         let here = port.chassis.as_deref() == Some(self.chassis);
-        let seat = Seat { port: format!("gateway port {id}"), places: port.chassis.iter().cloned().collect(), here, up: true };
+        let seat = Seat {
+            port: format!("gateway port {id}"),
+            places: port.chassis.iter().cloned().collect(),
+            here,
+            up: true,
+        };
         Some((id, Gateway { seat, physnets: self.physnets_of(port.network.as_ref()) }))
     }
 }
@@ -55,22 +60,32 @@ pub(super) fn search(db: &Northbound, search: &mut Search) {
         let mut gateways = Vec::new();
         for port in db.router_ports(router) {
             let Some((id, gateway)) = cloud.gateway(port) else { continue };
-            let own = || ("a router's gateway address".to_owned(), Rule::AtGateways(vec![gateway.clone()], None));
+            let own =
+                || ("a router's gateway address".to_owned(), Rule::AtGateways(vec![gateway.clone()], None));
             search.offer(port.networks.iter().map(|network| network.addr()), id, own);
             gateways.push(gateway);
         }
         let at_gateways = |what: String| (what, Rule::AtGateways(gateways.clone(), None));
         for nat in db.nats_of(router) {
             let id = nat.logical_port.as_deref().unwrap_or_default();
-            search.offer(nat.floating_ip(), id, || match nat.distributed_to().and_then(|port| db.port(port)) {
-                Some(port) => ("a distributed floating IP".to_owned(), Rule::With(cloud.seat(port), cloud.physnets_of(nat.network.as_ref()))),
-                None => at_gateways("a centralised floating IP".to_owned()),
+            search.offer(nat.floating_ip(), id, || {
+                match nat.distributed_to().and_then(|port| db.port(port)) {
+                    Some(port) => (
+                        "a distributed floating IP".to_owned(),
+                        Rule::With(cloud.seat(port), cloud.physnets_of(nat.network.as_ref())),
+                    ),
+                    None => at_gateways("a centralised floating IP".to_owned()),
+                }
             });
         }
         for balancer in db.balancers_of(router) {
             let id = &balancer.name;
-            search.offer(balancer.forwarded.iter().copied(), id, || at_gateways("a floating IP with port forwarding".to_owned()));
-            search.offer(balancer.floating_ips.iter().copied(), id, || at_gateways(format!("a floating IP of load balancer {id}")));
+            search.offer(balancer.forwarded.iter().copied(), id, || {
+                at_gateways("a floating IP with port forwarding".to_owned())
+            });
+            search.offer(balancer.floating_ips.iter().copied(), id, || {
+                at_gateways(format!("a floating IP of load balancer {id}"))
+            });
             for (_, port) in &balancer.vips {
                 by_vip.entry(port).or_insert((id, Vec::new())).1.extend(gateways.iter().cloned());
             }
@@ -78,20 +93,24 @@ pub(super) fn search(db: &Northbound, search: &mut Search) {
         let mut switches: Vec<_> = db.interfaces_of(router).map(|port| cloud.switch(port)).collect();
         switches.sort();
         switches.dedup();
-        switches.into_iter().for_each(|switch| by_switch.entry(switch).or_default().extend(gateways.iter().cloned()));
+        switches
+            .into_iter()
+            .for_each(|switch| by_switch.entry(switch).or_default().extend(gateways.iter().cloned()));
     }
 
     for port in db.all_ports() {
         let (id, ips) = (&port.name, port.details.ips());
         let gateways = || by_switch.get(&cloud.switch(port)).cloned().unwrap_or_default();
         match (port.kind, by_vip.get(id)) {
-            (PortKind::Plain | PortKind::Virtual, Some((balancer, own))) => search.offer(ips, balancer, || {
-                let rule = match cloud.physnets(cloud.switch(port)) {
-                    physnets if physnets.is_empty() => Rule::Tenant(own.clone(), None),
-                    physnets => Rule::AtGateways(own.clone(), Some(physnets)),
-                };
-                (format!("a VIP of load balancer {balancer}"), rule)
-            }),
+            (PortKind::Plain | PortKind::Virtual, Some((balancer, own))) => {
+                search.offer(ips, balancer, || {
+                    let rule = match cloud.physnets(cloud.switch(port)) {
+                        physnets if physnets.is_empty() => Rule::Tenant(own.clone(), None),
+                        physnets => Rule::AtGateways(own.clone(), Some(physnets)),
+                    };
+                    (format!("a VIP of load balancer {balancer}"), rule)
+                })
+            }
             (PortKind::Plain | PortKind::Virtual, None) => search.offer(ips, id, || {
                 holder::of_port(port.kind, cloud.seat(port), cloud.physnets(cloud.switch(port)), gateways)
             }),
@@ -100,7 +119,9 @@ pub(super) fn search(db: &Northbound, search: &mut Search) {
                 let subnets = port.details.cidrs.iter().map(|cidr| cidr.trunc());
                 search.offer(subnets, "", || ("a tenant subnet".to_owned(), Rule::Tenant(gateways(), None)));
             }
-            (PortKind::Other, _) => search.offer(ips, id, || (format!("the address of port {id}"), Rule::Never(OTHER_TYPE))),
+            (PortKind::Other, _) => {
+                search.offer(ips, id, || (format!("the address of port {id}"), Rule::Never(OTHER_TYPE)))
+            }
             _ => {}
         }
     }
