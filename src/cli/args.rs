@@ -26,7 +26,7 @@ pub enum Command {
     /// Print what would change, and change nothing
     Plan {
         #[arg(long, value_enum, default_value_t)]
-        format: Format,
+        format: PlanFormat,
         /// Exit with status 1 if there are actions
         #[arg(long)]
         check: bool,
@@ -52,6 +52,14 @@ pub enum Command {
         /// Record a host that has only its Open vSwitch bridges, instead of reading this one
         #[arg(long)]
         blank_host: bool,
+    },
+    /// Say why an address is, or is not, announced here. Exits with status 1 if it is not
+    Explain {
+        /// An address, a prefix, or the id of a port or a load balancer
+        what: String,
+        /// How to print it
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
     },
     /// Ask the running daemon how it is doing. Exits with status 1 if it is not ready
     Status {
@@ -79,6 +87,15 @@ pub enum Format {
     #[default]
     Text,
     Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum PlanFormat {
+    #[default]
+    Text,
+    Json,
+    /// The dependencies between the actions, for Graphviz
+    Dot,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]

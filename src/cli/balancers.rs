@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::args::{DesiredFormat, Format};
+use super::args::{DesiredFormat, Format, PlanFormat};
 use super::output::Report;
 use crate::lb::{self, Apis, Config, State};
 use crate::node::{Place, Places};
@@ -103,7 +103,7 @@ impl BalancerRole {
     }
 
     /// A load balancer that waits may hide any number of actions, so it fails the check too.
-    pub async fn plan(&self, format: Format, check: bool) -> Result<Report> {
+    pub async fn plan(&self, format: PlanFormat, check: bool) -> Result<Report> {
         let plan = plan_all(&self.inputs().await?);
         Ok(Report::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))
     }

@@ -17,7 +17,8 @@ use crate::node::{Node, Pass};
 /// Work is left unless all that `what` names is announced, or in service.
 pub async fn run(roles: &Roles, what: &str, format: Format) -> Result<Report> {
     let addresses = if_any(roles.node().map(|node| addresses(node, what))).await?.unwrap_or_default();
-    let balancers = if_any(roles.balancers.as_ref().map(|role| balancers(role, what))).await?.unwrap_or_default();
+    let balancers =
+        if_any(roles.balancers.as_ref().map(|role| balancers(role, what))).await?.unwrap_or_default();
     let is_id = what.parse::<Uuid>().is_ok() || what.parse::<std::net::IpAddr>().is_ok();
     let is_unknown = addresses.is_empty() && balancers.is_empty();
     ensure!(
@@ -25,10 +26,15 @@ pub async fn run(roles: &Roles, what: &str, format: Format) -> Result<Report> {
         "{what:?} is not an address or a prefix, and no port or load balancer has that id; give ids, not names"
     );
     let report = match format {
-        Format::Json => Report::json(json!({"format": 1, "addresses": addresses, "load_balancers": balancers})),
-        Format::Text if is_unknown => Report::text(format!("{what} is unknown to OVN, or has no address there.\n")),
+        Format::Json => {
+            Report::json(json!({"format": 1, "addresses": addresses, "load_balancers": balancers}))
+        }
+        Format::Text if is_unknown => {
+            Report::text(format!("{what} is unknown to OVN, or has no address there.\n"))
+        }
         Format::Text => {
-            let texts = addresses.iter().map(ToString::to_string).chain(balancers.iter().map(ToString::to_string));
+            let texts =
+                addresses.iter().map(ToString::to_string).chain(balancers.iter().map(ToString::to_string));
             Report::text(texts.collect::<Vec<_>>().join("\n"))
         }
     };
@@ -40,14 +46,16 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
     let (inputs, settings) = (role.inputs().await?, &role.config.settings());
     let blank = inputs.are_files() && role.record.is_none();
     if let Some(Pass { snapshot, desired, observed, plan, .. }) = &role.described(&inputs, blank).await? {
-        let evidence = Evidence { snapshot, settings, desired, host: observed, plan: (!blank).then_some(plan) };
+        let evidence =
+            Evidence { snapshot, settings, desired, host: observed, plan: (!blank).then_some(plan) };
         return Ok(explain(what, evidence));
     }
 
     let mut node = Node::connect(&role.config, inputs).await?;
     let Pass { desired, observed, plan, .. } = &node.settled_pass().await?;
     let snapshot = &node.inputs.whole_snapshot().await?;
-    let mut explanations = explain(what, Evidence { snapshot, settings, desired, host: observed, plan: Some(plan) });
+    let mut explanations =
+        explain(what, Evidence { snapshot, settings, desired, host: observed, plan: Some(plan) });
     for explanation in &mut explanations {
         let Some(prefix) = explanation.announced_as else { continue };
         let asked = async {
@@ -55,13 +63,16 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
             let sessions = console.sessions().await?;
             console.advertisement(prefix, settings.vrf, &sessions).await
         };
-        explanation.advertisement = Some(asked.await.map_or_else(|why| format!("cannot ask: {why}"), |a| a.to_string()));
+        explanation.advertisement =
+            Some(asked.await.map_or_else(|why| format!("cannot ask: {why}"), |a| a.to_string()));
     }
     Ok(explanations)
 }
 
 async fn balancers(role: &BalancerRole, what: &str) -> Result<Vec<lb::Explanation>> {
     let inputs = role.inputs().await?;
-    let ids = what.parse().map_or_else(|_| what.parse().into_iter().collect(), |address| inputs.balancers_at(address));
+    let ids = what
+        .parse()
+        .map_or_else(|_| what.parse().into_iter().collect(), |address| inputs.balancers_at(address));
     Ok(ids.into_iter().map(|id| lb::explain(&inputs, id)).collect())
 }

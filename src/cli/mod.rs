@@ -3,6 +3,7 @@
 mod args;
 mod balancers;
 mod daemon;
+mod explain;
 pub mod legacy;
 mod manual;
 mod node;
@@ -133,6 +134,7 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
             }
             Ok(Exit::Done)
         }
+        Command::Explain { what, format } => explain::run(&load()?, &what, format).await?.print(),
         Command::Config => output::print(&load()?.node.config.to_toml()).map(|()| Exit::Done),
     }
 }

@@ -8,7 +8,7 @@ use reconcilers::state::Observed;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::args::{DesiredFormat, Format};
+use super::args::{DesiredFormat, Format, PlanFormat};
 use super::output::{self, Report};
 use crate::check::{self, Finding};
 use crate::config::Config;
@@ -35,7 +35,7 @@ impl NodeRole {
         Ok(())
     }
 
-    async fn inputs(&self) -> Result<Inputs> {
+    pub async fn inputs(&self) -> Result<Inputs> {
         self.check()?;
         Inputs::open(&self.config, &self.places, self.record.as_ref(), None).await
     }
@@ -52,7 +52,7 @@ impl NodeRole {
     }
 
     /// The pass over a host that is described rather than read: a blank one, or that of `--from`.
-    async fn described(&self, inputs: &Inputs, blank: bool) -> Result<Option<Pass>> {
+    pub async fn described(&self, inputs: &Inputs, blank: bool) -> Result<Option<Pass>> {
         if !blank && self.record.is_none() {
             return Ok(None);
         }
@@ -62,7 +62,7 @@ impl NodeRole {
         Ok(Some(Pass::offline(snapshot, &self.config.settings(), observed)))
     }
 
-    pub async fn plan(&self, format: Format, check: bool, blank: bool) -> Result<Report> {
+    pub async fn plan(&self, format: PlanFormat, check: bool, blank: bool) -> Result<Report> {
         let inputs = self.inputs().await?;
         let Pass { plan, .. } = match self.described(&inputs, blank).await? {
             Some(pass) => pass,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Exit;
-use super::args::Format;
+use super::args::{Format, PlanFormat};
 use crate::check::{Findings, Verdict};
 
 /// What a command has to say of one role: text, or a JSON document.
@@ -32,10 +32,11 @@ impl Report {
         Self { work_left, ..self }
     }
 
-    pub fn of_plan<O: Object>(plan: &Plan<O>, format: Format) -> Self {
+    pub fn of_plan<O: Object>(plan: &Plan<O>, format: PlanFormat) -> Self {
         match format {
-            Format::Text => Self::text(plan.to_text(style())),
-            Format::Json => Self::json(plan.to_json()),
+            PlanFormat::Text => Self::text(plan.to_text(style())),
+            PlanFormat::Json => Self::json(plan.to_json()),
+            PlanFormat::Dot => Self::text(plan.to_dot()),
         }
     }
 

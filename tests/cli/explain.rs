@@ -37,16 +37,24 @@ fn every_address_of_the_bundled_cloud_gets_its_true_reason_on_every_chassis() {
     for run in ["sb-default", "nb-default", "sb-tenant", "nb-tenant"] {
         for chassis in ["cmp-1", "cmp-2", "gw-1", "gw-2"] {
             let list = fs::read_to_string(alpha(&format!("runs/{run}/{chassis}.txt"))).unwrap();
-            for (row, address) in rows.iter().flat_map(|row| row[2].split(' ').map(move |address| (row, address))) {
+            for (row, address) in
+                rows.iter().flat_map(|row| row[2].split(' ').map(move |address| (row, address)))
+            {
                 let announced = list.lines().any(|line| line.split('/').next() == Some(address));
-                let output = run_in(&alpha(""), &format!("explain {address} --format json {}", inputs(run, chassis)));
-                let answer = &serde_json::from_str::<Value>(&stdout(output, i32::from(!announced))).unwrap()["addresses"][0];
-                let (reasons, case) = (answer["reasons"].to_string(), format!("{run} {chassis} {address}: {answer:#}"));
+                let output =
+                    run_in(&alpha(""), &format!("explain {address} --format json {}", inputs(run, chassis)));
+                let answer = &serde_json::from_str::<Value>(&stdout(output, i32::from(!announced))).unwrap()
+                    ["addresses"][0];
+                let (reasons, case) =
+                    (answer["reasons"].to_string(), format!("{run} {chassis} {address}: {answer:#}"));
                 if announced {
                     assert!(answer["needs"].to_string().contains(&format!("address {address}/")), "{case}");
                     assert!(answer["holders"].to_string().contains(&format!("bound on {chassis}")), "{case}");
                 } else {
-                    assert!(reasons.contains(&obstacle(row[1], row[3], row[4], run.ends_with("tenant"))), "{case}");
+                    assert!(
+                        reasons.contains(&obstacle(row[1], row[3], row[4], run.ends_with("tenant"))),
+                        "{case}"
+                    );
                 }
             }
         }
@@ -59,7 +67,8 @@ fn a_tenant_address_is_told_the_filter_or_the_subnet_that_decides() {
     let scoped = dir.path().join("scoped.conf");
     fs::write(&scoped, "[DEFAULT]\naddress_scopes = 6b60e1ab-6b6f-4338-b2e1-33c88f0b3235\n").unwrap();
     for run in ["sb-tenant", "nb-tenant"] {
-        let args = format!("explain 3fff:1000:0:1::11 {} --config-file {}", inputs(run, "gw-1"), scoped.display());
+        let args =
+            format!("explain 3fff:1000:0:1::11 {} --config-file {}", inputs(run, "gw-1"), scoped.display());
         assert!(stdout(run_in(&alpha(""), &args), 1).contains("is not in address_scopes"));
     }
     let text = stdout(run_in(&alpha(""), &format!("explain 192.0.2.11 {}", inputs("nb-subnet", "gw-1"))), 0);
@@ -69,25 +78,39 @@ fn a_tenant_address_is_told_the_filter_or_the_subnet_that_decides() {
 #[test]
 fn a_port_or_a_load_balancer_is_explained_address_by_address() {
     for run in ["sb-default", "nb-default"] {
-        let ask = |what: &str, chassis, status| stdout(run_in(&alpha(""), &format!("explain {what} {}", inputs(run, chassis))), status);
+        let ask = |what: &str, chassis, status| {
+            stdout(run_in(&alpha(""), &format!("explain {what} {}", inputs(run, chassis))), status)
+        };
         let port = ask("14e5484f-4d81-423c-a205-4b9578ccb019", "cmp-1", 0);
-        assert!(port.contains("203.0.113.13 is announced") && port.contains("2001:db8:1::13 is announced"), "{port}");
-        assert!(ask("5f8bc448-cff1-4804-a6a1-31e5fab26ae2", "gw-2", 0).starts_with("203.0.113.110 is announced"));
+        assert!(
+            port.contains("203.0.113.13 is announced") && port.contains("2001:db8:1::13 is announced"),
+            "{port}"
+        );
+        assert!(
+            ask("5f8bc448-cff1-4804-a6a1-31e5fab26ae2", "gw-2", 0).starts_with("203.0.113.110 is announced")
+        );
         assert!(ask("00000000-0000-0000-0000-000000000001", "gw-2", 1).contains("unknown to OVN"));
     }
-    assert_refused(run_in(&alpha(""), &format!("explain vm-flat-1 {}", inputs("sb-default", "cmp-1"))), &["give ids"]);
+    assert_refused(
+        run_in(&alpha(""), &format!("explain vm-flat-1 {}", inputs("sb-default", "cmp-1"))),
+        &["give ids"],
+    );
 }
 
 #[test]
 fn a_missing_mapping_or_patch_port_is_named() {
     let ovs = Server::copy_of(alpha("ovs/cmp-1.db"));
     for (change, cause) in [
-        ("del-port patch-provnet-c2a81708-cbfb-496d-bd9c-1e7fa06f52a3-to-br-int", "has not made the patch port"),
+        (
+            "del-port patch-provnet-c2a81708-cbfb-496d-bd9c-1e7fa06f52a3-to-br-int",
+            "has not made the patch port",
+        ),
         ("remove Open_vSwitch . external_ids ovn-bridge-mappings", "no bridge mapping for physnet1"),
     ] {
         sh(&format!("ovs-vsctl --db={} --no-wait {change}", ovs.remote()));
         for run in ["sb-default", "nb-default"] {
-            let args = format!("explain 203.0.113.11 {}", inputs(run, "cmp-1")).replace("ovs/cmp-1.db", ovs.file().to_str().unwrap());
+            let args = format!("explain 203.0.113.11 {}", inputs(run, "cmp-1"))
+                .replace("ovs/cmp-1.db", ovs.file().to_str().unwrap());
             let text = stdout(run_in(&alpha(""), &args), 1);
             assert!(text.contains(cause), "{text}");
         }
@@ -100,7 +123,9 @@ fn on_a_live_node_it_shows_what_is_missing_and_what_frr_does() {
         stdout(node.run(&["apply"]), 0);
         let text = stdout(node.run(&["explain", "203.0.113.11"]), 0);
         assert!(text.contains("ok  rule 32000 to 203.0.113.11/32") && text.contains("\n  FRR "), "{text}");
-        assert!(stdout(node.run(&["explain", "203.0.113.12"]), 1).contains("is bound on cmp-2, another chassis"));
+        assert!(
+            stdout(node.run(&["explain", "203.0.113.12"]), 1).contains("is bound on cmp-2, another chassis")
+        );
         crate::node::set_up(&node.sb, "203.0.113.16", false);
         assert!(stdout(node.run(&["explain", "203.0.113.16"]), 1).contains("not up"));
 

@@ -7,7 +7,8 @@ use crate::ovsdb::alpha;
 use crate::{run_in, stdout};
 
 /// The files that a case may hold, and the command that must print each.
-const OUTPUTS: [(&str, &str); 6] = [
+const OUTPUTS: [(&str, &str); 7] = [
+    ("plan.dot", "plan --format dot"),
     ("plan.txt", "plan"),
     ("plan.json", "plan --format json"),
     ("desired.txt", "desired"),

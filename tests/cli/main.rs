@@ -6,6 +6,7 @@ mod bad_input;
 mod balancer_role;
 mod daemon;
 mod drivers;
+mod explain;
 mod fabric;
 mod golden;
 #[path = "../support/namespace.rs"]
