@@ -15,7 +15,7 @@ echo $$ >/sys/fs/cgroup/$0/cgroup.procs
 umount /sys/fs/cgroup
 exec unshare --pid --fork --kill-child --mount-proc --cgroup --uts \\
     env container=lab SYSTEMD_UNIT_PATH=/run/units SYSTEMD_GENERATOR_PATH=/run/none \\
-    /usr/lib/systemd/systemd --unit=basic.target
+    /usr/lib/systemd/systemd --unit=basic.target --log-target=kmsg
 """
 
 
@@ -37,6 +37,7 @@ class Systemd:
             )
             for drop_in in INSTALLED.glob(f"{unit}.d/*"):
                 (units / f"{unit}.d" / drop_in.name).symlink_to(drop_in)
+        host.spawn("kernel", "dmesg", "--follow-new")
         host.spawn("systemd", "sh", "-ec", BOOT, host.name)
         host.wait_for_socket("systemd", host.path("/run/systemd/private"))
         self.pid = self.host.run("pgrep", "--newest", "--exact", "systemd").stdout.strip()

@@ -68,6 +68,8 @@ def test_systemd_accepts_the_units_and_the_package_has_its_manual_and_completion
 
 
 def test_the_leaf_reaches_a_vm_through_a_service_that_has_one_capability(lab, node, systemd):
+    systemd.run(PROGRAM, "check")
+    assert "+ address 203.0.113.11/32" in systemd.run(PROGRAM, "plan").stdout
     assert lab.leaf.learnt() == {}
     systemd.control("start", NODE)
     ping.reach(lab.leaf.host, *ADDRESSES)
@@ -103,6 +105,19 @@ def test_a_reload_a_refused_reload_and_an_upgrade_lose_no_packet(lab, systemd, p
         until_ready(systemd)
     assert updates == []
     assert CONFIG.read_text().startswith("expose_tenant_networks")
+
+
+def test_a_snapshot_brings_back_an_address_and_an_enabled_service_takes_over(lab, node, systemd):
+    backup = "/var/backups/ovn-reconciler.json"
+    systemd.run(PROGRAM, "snapshot", "--output", backup)
+    systemd.control("stop", NODE)
+    node.host.ip(f"address del {ADDRESSES[0]}/32 dev bgp-nic")
+    with lab.central.unreachable():
+        systemd.run(PROGRAM, "apply", "--from", backup)
+    ping.reach(lab.leaf.host, *ADDRESSES)
+    systemd.control("enable", "--now", NODE)
+    assert Path(f"/etc/systemd/system/multi-user.target.wants/{NODE}.service").is_symlink()
+    until_ready(systemd)
 
 
 def test_the_load_balancer_service_runs_beside_it_with_no_capability(lab, systemd):
