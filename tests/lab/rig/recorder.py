@@ -54,10 +54,12 @@ def writes(node: Node) -> Iterator[list[Item]]:
     node.switch.control("vlog/disable-rate-limit", "vconn")
     node.switch.control("vlog/set", "vconn:console:dbg")
     files, watches = host.call(_watch_files)
+    # By the end, a device that was deleted has no name.
+    devices = dict(host.call(socket.if_nameindex))
     with host.call(_tap_netlink) as tap:
         try:
             yield found
-            found += host.call(lambda: list(_netlink_writes(tap)))
+            found += _netlink_writes(tap, devices | dict(host.call(socket.if_nameindex)))
             found += _file_writes(files, watches)
         finally:
             os.close(files)
@@ -93,7 +95,7 @@ def _tap_netlink() -> socket.socket:
     return tap
 
 
-def _netlink_writes(tap: socket.socket) -> Iterator[Item]:
+def _netlink_writes(tap: socket.socket, devices: dict[int, str]) -> Iterator[Item]:
     if struct.unpack("II", tap.getsockopt(SOL_PACKET, PACKET_STATISTICS, 8))[1]:
         raise RuntimeError("the netlink recording overflowed")
     with contextlib.suppress(BlockingIOError):
@@ -103,12 +105,12 @@ def _netlink_writes(tap: socket.socket) -> Iterator[Item]:
                 length, number, flags = struct.unpack_from("IHH", packet)
                 if not flags & NLM_F_REQUEST:
                     break
-                if write := _netlink_write(number, packet[16:length]):
+                if write := _netlink_write(number, packet[16:length], devices):
                     yield write
                 packet = packet[max(16, (length + 3) & ~3) :]
 
 
-def _netlink_write(number: int, body: bytes) -> Item | None:
+def _netlink_write(number: int, body: bytes, devices: dict[int, str]) -> Item | None:
     if number & ~3 not in KINDS or number & 3 not in VERBS:
         return None
     (kind, header), verb = KINDS[number & ~3], VERBS[number & 3]
@@ -125,7 +127,7 @@ def _netlink_write(number: int, body: bytes) -> Item | None:
         # A request that names no device can only ask whether writing is permitted.
         if not (name or index):
             return None
-        return Item(kind, name or dict(socket.if_nameindex()).get(index, f"#{index}"), verb)
+        return Item(kind, name or devices.get(index, f"#{index}"), verb)
     packed = attributes.get(1) or bytes(16 if body[0] == socket.AF_INET6 else 4)
     if kind == "address":
         packed = attributes.get(2, packed)

@@ -109,7 +109,7 @@ def starting_state(rng, ours):
     for item in sorted(missing):
         if item.kind in CORRUPTIONS and not devices([item]) & gone and rng.random() < 0.5:
             wrong.add(item._replace(detail=re.sub(*CORRUPTIONS[item.kind], item.detail)))
-    return missing, wrong, choose(FOREIGN)
+    return missing, wrong - ours, choose(FOREIGN)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
