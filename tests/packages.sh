@@ -4,8 +4,9 @@ set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
-# Both builds then share the compiled dependencies.
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+# The two builds share one directory, but not the checkout's own: cargo would take the commit's
+# binary there for a build of the working tree.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/installs
 case=$root/fixtures/cases/sb-compute
 
 # plans PROGRAM: it must print the golden plan.

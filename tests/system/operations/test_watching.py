@@ -79,6 +79,7 @@ def test_a_session_that_is_down_shows_everywhere_and_then_clears(lab, node, agen
     subprocess.run(["promtool", "test", "rules", cases], check=True)
 
 
+@pytest.mark.full
 def test_an_address_that_zebra_has_no_route_for_is_announced_again(lab, node, agent):
     """zebra makes no connected route for an address with this flag, just as if it had missed it."""
     address = f"{ADDRESSES[0]}/32"
