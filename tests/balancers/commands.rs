@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::http::Reply;
 use crate::site::Site;
+use crate::support::{Server, alpha};
 use crate::world::World;
 
 /// Asks the leader for an audit, as `apply` does.
@@ -145,4 +146,27 @@ fn a_database_file_can_be_planned_against_and_not_applied_to() {
     assert!(site.command(&["apply", "--nb", "nb.db"], 2).1.contains("only from live sources"));
     let other = site.services().sb.remote();
     assert!(site.command(&["plan", "--nb", &other], 2).1.contains("holds OVN_Southbound"));
+}
+
+#[test]
+fn a_node_and_its_load_balancers_share_one_plan_and_one_snapshot() {
+    let (mut world, service) = World::serving();
+    world.enable(service.lb, false);
+    let site = Site::new(world);
+    let (sb, ovs) = (Server::copy_of(alpha("sb.db")), alpha("ovs/cmp-1.db"));
+    let agent = format!("[DEFAULT]\ndriver = ovn_bgp_driver\n[ovn]\novn_sb_connection = {}", sb.remote());
+    std::fs::write(site.path("agent.conf"), agent).unwrap();
+    let node = ["--config-file", "agent.conf", "--ovs", ovs.to_str().unwrap(), "--blank-host"];
+    let plan = ["plan", "--format", "json"];
+
+    let texts =
+        |plan: &Value| Vec::from_iter(plan["actions"].as_array().unwrap().iter().map(|a| a["text"].clone()));
+    let apart =
+        [site.bare(&[&plan[..], &node].concat(), 0), site.command(&plan, 0)].map(|out| texts(&document(out)));
+    let both = document(site.command(&[&plan[..], &node].concat(), 0));
+    assert!(apart.iter().all(|actions| !actions.is_empty()));
+    assert_eq!((texts(&both), &both["format"]), (apart.concat(), &json!(1)));
+
+    site.command(&[&["snapshot", "--output", "both.json"][..], &node].concat(), 0);
+    assert_eq!(document(site.bare(&[&plan[..], &["--from", "both.json"]].concat(), 0)), both);
 }
