@@ -12,3 +12,4 @@ pub mod settings;
 pub mod snapshot;
 pub mod state;
 pub mod text;
+pub mod vpn;

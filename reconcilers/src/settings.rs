@@ -64,6 +64,8 @@ pub struct Evpn {
     pub nic: Option<IfName>,
     pub udp_port: u16,
     pub delete_vrf_on_disconnect: bool,
+    /// Under `dynamic`, whether a network without annotations is served as by `underlay`.
+    pub expose_unannotated: bool,
 }
 
 /// The node-local OVN of `exposing_method = ovn`.
@@ -74,6 +76,7 @@ pub struct LocalOvn {
     /// As written, host bits included.
     pub pool: Vec<IpNet>,
     pub chassis_id: String,
+    pub bfd: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,6 +93,43 @@ pub struct Settings {
     pub local_ovn: LocalOvn,
 }
 
+/// What a driver and a method come to together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Underlay,
+    Vrf,
+    L2vni,
+    Dynamic,
+    LocalOvn,
+    RouterVrfs,
+    StretchedL2,
+}
+
+impl Mode {
+    pub fn has_vnis(self) -> bool {
+        matches!(self, Self::Vrf | Self::L2vni | Self::Dynamic | Self::RouterVrfs)
+    }
+
+    /// Whether it reads the subnets of provider networks.
+    pub fn reads_subnets(self) -> bool {
+        matches!(self, Self::Vrf | Self::Dynamic)
+    }
+}
+
+impl Settings {
+    pub fn mode(&self) -> Mode {
+        match (self.driver, self.method) {
+            (Driver::Evpn, _) => Mode::RouterVrfs,
+            (Driver::StretchedL2, _) => Mode::StretchedL2,
+            (Driver::Southbound, _) | (_, Method::Underlay) => Mode::Underlay,
+            (_, Method::Vrf) => Mode::Vrf,
+            (_, Method::L2vni) => Mode::L2vni,
+            (_, Method::Dynamic) => Mode::Dynamic,
+            (_, Method::Ovn) => Mode::LocalOvn,
+        }
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -101,12 +141,19 @@ impl Default for Settings {
             vrf: const { IfName::literal("bgp-vrf") },
             vrf_table: 10,
             tenants: Tenants::default(),
-            evpn: Evpn { local_ip: None, nic: None, udp_port: 4789, delete_vrf_on_disconnect: true },
+            evpn: Evpn {
+                local_ip: None,
+                nic: None,
+                udp_port: 4789,
+                delete_vrf_on_disconnect: true,
+                expose_unannotated: true,
+            },
             local_ovn: LocalOvn {
                 external_nics: Vec::new(),
                 peer_ips: Vec::new(),
                 pool: vec![IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(192, 168, 0, 0)), 16)],
                 chassis_id: "bgp".to_owned(),
+                bfd: true,
             },
         }
     }

@@ -30,7 +30,7 @@ impl NodeRole {
         ensure!(
             bgp::supports(&self.config.settings()),
             "this driver and exposing_method are not implemented; \
-             use ovn_bgp_driver or nb_ovn_bgp_driver with exposing_method = underlay"
+             use exposing_method = underlay, l2vni or dynamic, or driver = ovn_evpn_driver"
         );
         Ok(())
     }

@@ -45,6 +45,7 @@ options! {
     bgp_vrf_table_id: u32 = Settings::default().vrf_table, DEFAULT, Bgp;
     clear_vrf_routes_on_startup: bool = false, DEFAULT, Bgp;
     delete_vrf_on_disconnect: bool = Settings::default().evpn.delete_vrf_on_disconnect, DEFAULT, Vxlan;
+    expose_unannotated_networks: bool = Settings::default().evpn.expose_unannotated, DEFAULT, Vxlan;
     evpn_local_ip: Option<IpAddr> = None, DEFAULT, Vxlan;
     evpn_nic: Option<IfName> = None, DEFAULT, Vxlan;
     evpn_udp_dstport: u16 = Settings::default().evpn.udp_port, DEFAULT, Vxlan;
@@ -69,6 +70,7 @@ options! {
     external_nics: Vec<IfName> = Vec::new(), LOCAL_OVN, LocalOvn;
     peer_ips: Vec<IpAddr> = Vec::new(), LOCAL_OVN, LocalOvn;
     provider_networks_pool_prefixes: Vec<IpNet> = Settings::default().local_ovn.pool, LOCAL_OVN, LocalOvn;
+    bfd: bool = Settings::default().local_ovn.bfd, LOCAL_OVN, LocalOvn;
     bgp_chassis_id: String = Settings::default().local_ovn.chassis_id, LOCAL_OVN, LocalOvn;
 
     root_helper: String = "sudo".into(), "agent", Nobody;
@@ -154,12 +156,14 @@ impl Config {
                 nic: self.evpn_nic,
                 udp_port: self.evpn_udp_dstport,
                 delete_vrf_on_disconnect: self.delete_vrf_on_disconnect,
+                expose_unannotated: self.expose_unannotated_networks,
             },
             local_ovn: LocalOvn {
                 external_nics: self.external_nics.clone(),
                 peer_ips: self.peer_ips.clone(),
                 pool: self.provider_networks_pool_prefixes.clone(),
                 chassis_id: self.bgp_chassis_id.clone(),
+                bfd: self.bfd,
             },
         }
     }

@@ -1,4 +1,4 @@
-//! FRR's running configuration, read and written over bgpd's vty socket.
+//! FRR's running configuration, read and written over its daemons' vty sockets.
 
 mod advertised;
 mod running;
@@ -21,12 +21,12 @@ use crate::mirror::Mirror;
 use crate::reading::Reading;
 pub use advertised::{Advertisement, Console, Session};
 pub use running::Running;
-use session::{Bgpd, Target};
+use session::{Connection, Daemon, Target};
 
 /// A handle on a task that stays connected to FRR. The task ends with the last handle.
 #[derive(Clone)]
 pub struct Frr {
-    mirror: Arc<Mirror<Bgpd>>,
+    mirror: Arc<Mirror<Connection>>,
     socket: Arc<Path>,
 }
 
@@ -34,8 +34,20 @@ impl Frr {
     /// `dir` holds the vty sockets. FRR reports no changes, so it is read every `poll`, and more often while
     /// it starts. `wake` is notified when [`Self::config`] changes.
     pub fn spawn(dir: PathBuf, poll: Duration, wake: Arc<Notify>) -> Self {
-        let socket: Arc<Path> = dir.join("bgpd.vty").into();
-        Self { mirror: Arc::new(Mirror::spawn(Target { socket: socket.clone(), poll }, wake)), socket }
+        Self::follow(Daemon::Bgpd, &dir, poll, wake)
+    }
+
+    /// As [`Self::spawn`], for the statements of VRFs and interfaces instead of BGP's.
+    pub fn spawn_zebra(dir: PathBuf, poll: Duration, wake: Arc<Notify>) -> Self {
+        Self::follow(Daemon::Zebra, &dir, poll, wake)
+    }
+
+    fn follow(daemon: Daemon, dir: &Path, poll: Duration, wake: Arc<Notify>) -> Self {
+        let socket: Arc<Path> = dir.join(format!("{}.vty", daemon.name())).into();
+        Self {
+            mirror: Arc::new(Mirror::spawn(Target { daemon, socket: socket.clone(), poll }, wake)),
+            socket,
+        }
     }
 
     pub fn config(&self) -> Reading<Arc<Running>> {

@@ -3,7 +3,8 @@
 use std::net::Ipv4Addr;
 
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::{Instance, RouteSource, Statement};
+use reconcilers::state::{Advert, Block, Direction, Instance, RouteSource, Statement};
+use reconcilers::vpn::Vni;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Running {
@@ -27,17 +28,92 @@ pub fn statements(text: &str) -> Vec<Statement> {
         open.retain(|(outer, _)| *outer < depth);
         open.push((depth, words));
         let path: Vec<_> = open.iter().map(|(_, words)| words.as_slice()).collect();
-        statements.extend(statement(&path));
+        statements.extend(statement(&path).or_else(|| other(&path)));
     }
     statements.sort_by_key(Statement::key);
+    statements.dedup();
     statements
 }
 
 /// `path` is the words of a line, after those of the lines that open its blocks.
 fn statement(path: &[&[&str]]) -> Option<Statement> {
-    let [["router", "bgp", router @ ..], inner @ ..] = path else { return None };
-    let instance = instance(router)?;
+    match path {
+        [["router", "bgp", router @ ..], inner @ ..] => bgp(instance(router)?, inner),
+        [["vrf", name]] => Some(Statement::Vrf { vrf: IfName::observed(name)? }),
+        [["vrf", name], ["vni", vni, ..]] => {
+            Some(Statement::RoutedVni { vrf: IfName::observed(name)?, vni: vni.parse().ok()? })
+        }
+        [["interface", name, ..]] => Some(Statement::Interface { device: IfName::observed(name)? }),
+        [["interface", name, ..], line] => {
+            Some(Statement::Advert { device: IfName::observed(name)?, advert: advert(line)? })
+        }
+        _ => None,
+    }
+}
+
+/// Notes a line of no known kind in a block that may be an overlay mode's, which must then not be removed.
+fn other(path: &[&[&str]]) -> Option<Statement> {
+    let block = match path {
+        // FRR writes these itself: `no bgp …` for each default that is newer than the configuration file.
+        [
+            ..,
+            ["address-family" | "exit-address-family" | "exit-vni" | "exit-vrf" | "exit", ..]
+            | ["no", "bgp", ..],
+        ] => return None,
+        [["router", "bgp", ..], ["address-family", "l2vpn", "evpn"], ["vni", vni], _] => {
+            Block::BridgedVni(vni.parse().ok()?)
+        }
+        [["router", "bgp", router @ ..], _, ..] => {
+            Block::Router(instance(router)?.vrf.filter(|vrf| vrf.as_str().starts_with("vrf-"))?)
+        }
+        [["vrf", name], _, ..] => Block::Vrf(IfName::observed(name)?),
+        [["interface", name, ..], _, ..] => Block::Interface(IfName::observed(name)?),
+        _ => return None,
+    };
+    Some(Statement::Other { block })
+}
+
+fn advert(line: &[&str]) -> Option<Advert> {
+    match line {
+        ["no", "ipv6", "nd", "suppress-ra"] => Some(Advert::Send),
+        ["ipv6", "nd", "managed-config-flag"] => Some(Advert::ManagedFlag),
+        ["ipv6", "nd", "other-config-flag"] => Some(Advert::OtherFlag),
+        ["ipv6", "nd", "rdnss", address, ..] => address.parse().ok().map(Advert::Resolver),
+        ["ipv6", "nd", "prefix", prefix, options @ ..] => Some(Advert::Prefix {
+            prefix: prefix.parse().ok()?,
+            autoconfig: !options.contains(&"no-autoconfig"),
+        }),
+        _ => None,
+    }
+}
+
+/// A line of the EVPN address family, or of a `vni` block in it.
+fn evpn(instance: Instance, vni: Option<Vni>, line: &[&str]) -> Option<Statement> {
+    let target = |direction, value: &str| {
+        Some(Statement::Target { instance, vni, direction, value: value.parse().ok()? })
+    };
+    match (line, vni) {
+        (["rd", value], _) => Some(Statement::Distinguisher { instance, vni, value: value.parse().ok()? }),
+        (["route-target", "import", value], _) => target(Direction::Import, value),
+        (["route-target", "export", value], _) => target(Direction::Export, value),
+        (["advertise-all-vni"], None) => Some(Statement::AllVnis { instance }),
+        (["advertise", "ipv4", "unicast", ..], None) => {
+            Some(Statement::Advertise { instance, family: Family::Ipv4 })
+        }
+        (["advertise", "ipv6", "unicast", ..], None) => {
+            Some(Statement::Advertise { instance, family: Family::Ipv6 })
+        }
+        (["vni", vni], None) => Some(Statement::BridgedVni { instance, vni: vni.parse().ok()? }),
+        _ => None,
+    }
+}
+
+fn bgp(instance: Instance, inner: &[&[&str]]) -> Option<Statement> {
     match inner {
+        [["address-family", "l2vpn", "evpn"], line] => evpn(instance, None, line),
+        [["address-family", "l2vpn", "evpn"], ["vni", vni], line] => {
+            evpn(instance, Some(vni.parse().ok()?), line)
+        }
         [] => Some(Statement::Router { instance }),
         [["bgp", "router-id", id]] => Some(Statement::RouterId { instance, id: id.parse().ok()? }),
         [["address-family", "ipv4", "unicast"], line] => unicast(instance, Family::Ipv4, line),
@@ -68,6 +144,11 @@ fn unicast(instance: Instance, family: Family, line: &[&str]) -> Option<Statemen
         }
         _ => None,
     }
+}
+
+/// Picks the major version out of `show version`.
+pub fn major_version(text: &str) -> Option<u32> {
+    text.split_whitespace().nth(1)?.split('.').next()?.parse().ok()
 }
 
 /// Picks the default instance's router id out of `show bgp vrfs json`.

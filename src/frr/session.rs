@@ -1,4 +1,4 @@
-//! One connection to bgpd: reading its configuration, and the commands that change it.
+//! One connection to a daemon: reading its configuration, and the commands that change it.
 
 use std::io;
 use std::path::Path;
@@ -19,21 +19,38 @@ const POLL_STARTING: Duration = Duration::from_millis(100);
 /// While there is no default instance with a router id, which everything else waits for.
 const POLL_INCOMPLETE: Duration = Duration::from_millis(250);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Daemon {
+    Bgpd,
+    Zebra,
+}
+
+impl Daemon {
+    pub fn name(self) -> &'static str {
+        if self == Self::Bgpd { "bgpd" } else { "zebra" }
+    }
+}
+
 pub struct Target {
+    pub daemon: Daemon,
     pub socket: Arc<Path>,
     pub poll: Duration,
 }
 
-pub struct Bgpd {
+pub struct Connection {
+    daemon: Daemon,
     vty: Vty,
     opened: Instant,
     poll: Duration,
     complete: bool,
 }
 
-impl Bgpd {
+impl Connection {
     async fn statements(&mut self) -> io::Result<Vec<Statement>> {
-        Ok(running::statements(&self.vty.require("show running-config").await?))
+        let mut statements = running::statements(&self.vty.require("show running-config").await?);
+        // Every daemon prints the empty blocks of VRFs and interfaces.
+        statements.retain(|statement| statement.key().is_zebras() == (self.daemon == Daemon::Zebra));
+        Ok(statements)
     }
 
     /// Stops at the first refusal, because the commands after it would run in the wrong block.
@@ -56,7 +73,7 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
     let mut commands = vec!["configure terminal".to_owned()];
     commands.extend(openers);
     if change.is_removal() {
-        commands.push(format!("no {}", statement.line()));
+        commands.push(statement.negation());
     } else {
         commands.push(statement.line());
         commands.extend(statement.closer().map(str::to_owned));
@@ -76,14 +93,23 @@ pub fn explain(socket: &Path, error: &io::Error) -> String {
     mirror::explain("bgpd", socket, error, "check that FRR runs, with bgpd=yes in /etc/frr/daemons")
 }
 
-impl Session for Bgpd {
+impl Session for Connection {
     type Target = Target;
     type State = Arc<Running>;
     type Object = Statement;
 
     async fn open(target: &Target) -> io::Result<Self> {
-        let vty = Vty::connect(&target.socket).await?;
-        Ok(Self { vty, opened: Instant::now(), poll: target.poll, complete: false })
+        let mut vty = Vty::connect(&target.socket).await?;
+        // From FRR 10 on, zebra's configuration is kept by mgmtd. FRR 9 has an mgmtd too, but not for that.
+        if target.daemon == Daemon::Zebra
+            && running::major_version(&vty.require("show version").await?).is_none_or(|major| major >= 10)
+        {
+            let socket = target.socket.with_file_name("mgmtd.vty");
+            let advice =
+                |error| io::Error::other(mirror::explain("mgmtd", &socket, &error, "check that FRR runs"));
+            vty = Vty::connect(&socket).await.map_err(advice)?;
+        }
+        Ok(Self { daemon: target.daemon, vty, opened: Instant::now(), poll: target.poll, complete: false })
     }
 
     async fn read(&mut self) -> io::Result<Self::State> {
@@ -98,7 +124,7 @@ impl Session for Bgpd {
             let instances = vty::json(INSTANCES, &self.vty.require(INSTANCES).await?);
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
-        self.complete = router_id.is_some();
+        self.complete = router_id.is_some() || self.daemon == Daemon::Zebra;
         Ok(Arc::new(Running { statements, router_id }))
     }
 
@@ -146,6 +172,9 @@ impl Session for Bgpd {
     }
 
     fn explain(target: &Target, error: &io::Error) -> String {
-        explain(&target.socket, error)
+        match target.daemon {
+            Daemon::Bgpd => explain(&target.socket, error),
+            Daemon::Zebra => mirror::explain("zebra", &target.socket, error, "check that FRR runs"),
+        }
     }
 }

@@ -61,6 +61,8 @@ fn only_lines_in_their_own_blocks_are_statements() {
             "frr router bgp 65546 > address-family ipv4 unicast > redistribute kernel",
             "frr router bgp 7 vrf bgp-vrf > address-family ipv6 unicast > redistribute connected",
             "frr router bgp 65546 > address-family ipv4 unicast > import vrf bgp-vrf",
+            "frr router bgp 7 vrf bgp-vrf > address-family l2vpn evpn > vni 5",
+            "frr (other lines)",
         ]
     );
     assert!(matches!(found[3], Statement::Redistribute { customised: true, .. }));
@@ -87,7 +89,10 @@ fn whatever_is_found_in_damaged_text_reads_back_from_its_own_commands() {
     let mut intact = 0;
     for _ in 0..1000 {
         let text = crate::mirror::damaged(CONFIGURATION.as_bytes(), &mut random);
-        for statement in statements(&String::from_utf8_lossy(&text)) {
+        for statement in statements(&String::from_utf8_lossy(&text))
+            .into_iter()
+            .filter(|found| !matches!(found, Statement::Other { .. }))
+        {
             let lines = statement.blocks().into_iter().map(|(opener, _)| opener).chain([statement.line()]);
             let own: Vec<_> = lines.enumerate().map(|(depth, line)| " ".repeat(depth) + &line).collect();
             let again = statements(&own.join("\n"));
@@ -96,4 +101,20 @@ fn whatever_is_found_in_damaged_text_reads_back_from_its_own_commands() {
         }
     }
     assert!((1000..6000).contains(&intact), "the damage is too heavy or too light: {intact}");
+}
+
+#[test]
+fn a_line_of_the_operators_marks_its_block_and_frrs_own_lines_do_not() {
+    let others =
+        |text: &str| statements(text).iter().filter(|found| matches!(found, Statement::Other { .. })).count();
+    let router = "router bgp 1 vrf vrf-7\n no bgp enforce-first-as\n address-family l2vpn evpn\n  rd 1:2\n exit-address-family\n";
+    assert_eq!(others(&format!("{router}exit\nvrf vrf-7\n vni 7\nexit-vrf\n")), 0);
+    assert_eq!(
+        others(&format!("{router} neighbor 192.0.2.1 remote-as 2\n neighbor 192.0.2.1 bfd\nexit\n")),
+        1
+    );
+    assert_eq!(
+        others("vrf vrf-7\n ip nht resolve-via-default\nexit-vrf\ninterface eth0\n description x\nexit\n"),
+        2
+    );
 }

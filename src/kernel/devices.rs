@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use reconcilers::net::IfName;
-use reconcilers::state::Link;
+use reconcilers::state::{BridgePort, Link};
 
 #[derive(Clone)]
 pub struct Device {
     pub link: Link,
     pub carrier: bool,
+    pub port: Option<BridgePort>,
 }
 
 #[derive(Default)]
@@ -29,6 +30,14 @@ impl Devices {
 
     pub fn links(&self) -> impl Iterator<Item = &Link> {
         self.by_index.values().map(|device| &device.link)
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = BridgePort> {
+        self.by_index.values().filter_map(|device| device.port)
+    }
+
+    pub fn is_port(&self, index: u32) -> bool {
+        self.by_index.get(&index).is_some_and(|device| device.port.is_some())
     }
 
     /// Returns what was at the index before.

@@ -159,7 +159,8 @@ impl Mirror {
         }
         let old = std::mem::replace(&mut self.view.devices, devices);
         self.view.reconfigured.extend(old.links().chain(self.view.devices.links()).map(|link| link.name));
-        Ok(self.view.devices.links().cloned().map(HostObject::from).collect())
+        let ports = self.view.devices.ports().map(HostObject::from);
+        Ok(self.view.devices.links().cloned().map(HostObject::from).chain(ports).collect())
     }
 
     async fn read_routes(&mut self, table: Option<u32>) -> Result<Vec<HostObject>> {

@@ -10,7 +10,7 @@ use anyhow::Result;
 use nix::libc;
 use reconcilers::net::{Family, IfName};
 use reconcilers::plan::{Inventory, Object};
-use reconcilers::state::{Address, HostObject, Key, Route, Rule};
+use reconcilers::state::{Address, HostObject, Key, Knob, Route, Rule};
 use rtnetlink::packet_core::NLM_F_REPLACE;
 
 use super::devices::{Device, Devices};
@@ -20,6 +20,7 @@ use super::wire::Message;
 const RTM_NEWNETCONF: u16 = 80;
 const RTM_DELNETCONF: u16 = 81;
 const NETCONFA_IFINDEX: u16 = 1;
+const NETCONFA_IFINDEX_ALL: u32 = u32::MAX;
 
 /// What is read in one go. Links come first, because the others refer to them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,14 +49,16 @@ impl Part {
 
     pub fn of(key: &Key) -> Option<Self> {
         Some(match key {
-            Key::Link(_) => Self::Links,
+            Key::Link(_) | Key::BridgePort(_) => Self::Links,
             Key::Address(..) => Self::Addresses,
             Key::Rule { .. } => Self::Rules,
             Key::Route { table, .. } => Self::Table(*table),
             Key::Neighbour(..) => Self::Neighbours,
             Key::NdpProxy(..) => Self::Proxies,
             Key::TableName(_) => Self::TableNames,
-            Key::Sysctl(_) | Key::Flow(_) | Key::Statement(_) => return None,
+            Key::Sysctl(_) | Key::OvsPort(_) | Key::LocalRow(_) | Key::Flow(_) | Key::Statement(_) => {
+                return None;
+            }
         })
     }
 
@@ -99,6 +102,7 @@ pub struct View {
 impl View {
     pub fn distrust(&mut self) {
         self.stale.extend(Part::ALL);
+        self.reconfigured.insert(Knob::ALL);
     }
 
     /// Like `distrust`, but spares the walk through `main`, which holds up writes for as long as a full BGP
@@ -162,6 +166,9 @@ impl View {
             libc::RTM_NEWLINK | libc::RTM_DELLINK => {
                 if let Some((index, device)) = link::decode(message, &self.devices)? {
                     self.notice_link(index, exists.then_some(device));
+                } else if self.devices.is_port(link::index(message)?) {
+                    // `bridge link set` is reported by the bridge alone.
+                    self.stale.insert(Part::Links);
                 }
             }
             libc::RTM_NEWADDR | libc::RTM_DELADDR => {
@@ -186,7 +193,8 @@ impl View {
             }
             RTM_NEWNETCONF | RTM_DELNETCONF => {
                 let index = message.split::<4>()?.1.number(NETCONFA_IFINDEX);
-                self.reconfigured.extend(index.and_then(|index| self.devices.name(index)));
+                let all = (index == Some(NETCONFA_IFINDEX_ALL)).then_some(Knob::ALL);
+                self.reconfigured.extend(index.and_then(|index| self.devices.name(index)).or(all));
             }
             _ => {}
         }
@@ -223,7 +231,8 @@ impl View {
             }
             self.reconfigured.insert(name);
         }
-        if let Some(Device { link, .. }) = new {
+        if let Some(Device { link, port, .. }) = new {
+            self.set(Key::BridgePort(link.name), port.map(HostObject::from));
             self.reconfigured.insert(link.name);
             self.set(Key::Link(link.name), Some(link.into()));
         }
@@ -232,6 +241,7 @@ impl View {
     /// Notifications about what was on a deleted device can come after its name is forgotten.
     fn forget(&mut self, device: IfName) {
         self.set(Key::Link(device), None);
+        self.set(Key::BridgePort(device), None);
         for key in
             [|device, ip: IpAddr| Key::Address(device, ipnet::IpNet::new_assert(ip, 0)), Key::Neighbour]
         {

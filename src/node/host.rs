@@ -11,11 +11,15 @@ use futures_util::future::BoxFuture;
 use reconcilers::bgp::{self, Desired};
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
+use reconcilers::settings::{Mode, Settings};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, HostObject, Observed};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use super::database::Database;
+use super::local_ovn::LocalOvn;
+use super::ovs_ports::OvsPorts;
 use crate::config::Config;
 use crate::frr::{Frr, Running};
 use crate::kernel::Kernel;
@@ -31,6 +35,10 @@ const FRR_START: Duration = Duration::from_secs(3);
 pub(super) struct Host {
     pub kernel: Kernel,
     frr: Frr,
+    /// These three are there only in the modes that use them.
+    zebra: Option<Frr>,
+    ports: Option<Database<OvsPorts>>,
+    local_ovn: Option<Database<LocalOvn>>,
     frr_empty_since: Option<Instant>,
     bridges: BTreeMap<IfName, Bridge>,
     ovs_dir: PathBuf,
@@ -39,7 +47,16 @@ pub(super) struct Host {
 
 impl Host {
     pub async fn connect(config: &Config, wake: Arc<Notify>) -> Result<Self> {
+        let mode = config.settings().mode();
+        let zebra =
+            || Frr::spawn_zebra(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone());
         Ok(Self {
+            zebra: mode.has_vnis().then(zebra),
+            ports: if mode.has_vnis() { Some(Database::spawn(config.ovs()?, wake.clone())?) } else { None },
+            local_ovn: match mode {
+                Mode::LocalOvn => Some(Database::spawn(config.local_northbound()?, wake.clone())?),
+                _ => None,
+            },
             frr: Frr::spawn(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone()),
             kernel: Kernel::connect(wake.clone()).await?,
             frr_empty_since: None,
@@ -50,9 +67,9 @@ impl Host {
     }
 
     /// Everything but the sysctls, which are read only where they are desired.
-    pub fn observe(&mut self, snapshot: &Snapshot) -> Observed {
+    pub fn observe(&mut self, snapshot: &Snapshot, settings: &Settings) -> Observed {
         let mut observed = self.kernel.observed();
-        let watched = bgp::bridges_to_watch(snapshot, &observed);
+        let watched = bgp::bridges_to_watch(snapshot, settings, &observed);
         self.bridges.retain(|name, _| watched.contains(name));
         for name in watched {
             let spawn = || Bridge::spawn(name, self.ovs_dir.join(format!("{name}.mgmt")), self.wake.clone());
@@ -65,7 +82,29 @@ impl Host {
             observed.objects.extend(running.statements.iter().cloned().map(HostObject::Statement));
             observed.router_id = running.router_id;
         }
+        self.observe_overlays(&mut observed);
         observed
+    }
+
+    fn observe_overlays(&self, observed: &mut Observed) {
+        if let Some(running) =
+            self.zebra.as_ref().and_then(|zebra| known(zebra.config(), Backend::Zebra, observed))
+        {
+            observed.objects.extend(running.statements.iter().cloned().map(HostObject::Statement));
+        }
+        if let Some(view) =
+            self.ports.as_ref().and_then(|ports| known(ports.reading(), Backend::OvsPorts, observed))
+        {
+            observed.objects.extend(
+                self.bridges.keys().flat_map(|bridge| view.rows.ports(*bridge)).map(HostObject::OvsPort),
+            );
+        }
+        if let Some(view) =
+            self.local_ovn.as_ref().and_then(|ovn| known(ovn.reading(), Backend::LocalOvn, observed))
+        {
+            observed.objects.extend(view.rows.objects().map(HostObject::LocalRow));
+            observed.policies_lack_bfd = view.missing.contains("Logical_Router_Policy.bfd_sessions");
+        }
     }
 
     /// A bgpd that has just started is empty until `vtysh -b` gives it the operator's configuration. An
@@ -108,11 +147,13 @@ impl Host {
                 let bridge = self.bridges.get(&name)?.clone();
                 Some(Box::pin(async move { bridge.apply(flows).await }))
             }
-            Backend::Frr => {
+            Backend::OvsPorts => Some(self.ports.as_ref()?.apply(changes)),
+            Backend::LocalOvn => Some(self.local_ovn.as_ref()?.apply(changes)),
+            Backend::Frr | Backend::Zebra => {
                 let lines = all(changes, |o| {
                     if let HostObject::Statement(line) = o { Some(line.clone()) } else { None }
                 })?;
-                let frr = self.frr.clone();
+                let frr = if backend == Backend::Frr { &self.frr } else { self.zebra.as_ref()? }.clone();
                 Some(Box::pin(async move { frr.apply(lines).await }))
             }
         }
@@ -122,6 +163,7 @@ impl Host {
     pub async fn audit(&self) {
         self.bridges.values().for_each(Bridge::audit);
         self.frr.audit();
+        self.zebra.iter().for_each(Frr::audit);
         self.kernel.audit().await;
     }
 }

@@ -179,7 +179,9 @@ impl Inputs {
         };
         let remote = |key| local.setting(key).map(|remote| &**remote);
         let ovn = if northbound {
-            let options = || config.northbound(remote("ovn-nb-remote"));
+            let omitted =
+                if config.settings().mode().reads_subnets() { &[] } else { Northbound::SUBNET_PARTS };
+            let options = || Ok(Options { omitted, ..config.northbound(remote("ovn-nb-remote"))? });
             OvnSource::Northbound(Source::open(ovn_dump, options, Conditions::default(), &wake)?)
         } else {
             let options = || config.southbound(remote("ovn-remote"));

@@ -7,12 +7,15 @@
 //! ```
 
 mod daemon;
+mod database;
 mod executor;
 mod host;
 mod inputs;
 mod journal;
+mod local_ovn;
 mod lock;
 mod once;
+mod ovs_ports;
 mod reannounce;
 mod record;
 mod setbacks;
@@ -80,7 +83,7 @@ impl Node {
     /// Plans from what is known now, without waiting for anything.
     fn pass(&mut self) -> Pass {
         let snapshot = self.inputs.snapshot();
-        let mut observed = self.host.observe(&snapshot);
+        let mut observed = self.host.observe(&snapshot, &self.settings);
         observed.rt_tables_read_only |= self.rt_tables_read_only;
         let desired = bgp::desire(&snapshot, &self.settings, &observed);
         self.inputs.ask_for(&desired);

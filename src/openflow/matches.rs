@@ -11,6 +11,7 @@ use super::wire::{Malformed, Reader, Version};
 const IPV4: [u8; 2] = [0x08, 0x00];
 const IPV6: [u8; 2] = [0x86, 0xdd];
 const UDP: u8 = 17;
+const ICMP6: u8 = 58;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Field {
@@ -23,6 +24,7 @@ pub enum Field {
     IpSrc(Family),
     IpDst(Family),
     UdpDst,
+    Icmp6Type,
     /// Restricts an OpenFlow 1.0 request to some cookies. Later versions have a place for that.
     Cookie,
 }
@@ -42,6 +44,7 @@ impl Field {
             Self::IpSrc(Family::Ipv6) => ((1, 19), Some(26)),
             Self::IpDst(Family::Ipv6) => ((1, 20), Some(27)),
             Self::UdpDst => ((0, 12), Some(16)),
+            Self::Icmp6Type => ((1, 21), Some(29)),
             Self::Cookie => ((1, 30), None),
         };
         let (class, number) = oxm.filter(|_| version != Version::V10).map_or(nxm, |number| (0x8000, number));
@@ -95,7 +98,7 @@ impl<'a> Entry<'a> {
 
 /// Each field comes after those that it presupposes, as the switch demands.
 pub fn encode(version: Version, matches: &FlowMatch) -> Result<Vec<u8>, String> {
-    let FlowMatch { family, in_port, eth_src, ip_src, ip_dst, udp_dst, other } = matches;
+    let FlowMatch { family, in_port, eth_src, eth_dst, ip_src, ip_dst, udp_dst, icmp6_type, other } = matches;
     if !other.is_empty() {
         return Ok(other.clone());
     }
@@ -111,11 +114,14 @@ pub fn encode(version: Version, matches: &FlowMatch) -> Result<Vec<u8>, String> 
     let fields = [
         in_port.map(|port| version.encode_port(port)).transpose()?.map(|port| exact(Field::InPort, &port)),
         eth_src.map(|mac| exact(Field::EthSrc, &mac.0)),
+        eth_dst.map(|mac| exact(Field::EthDst, &mac.0)),
         family.map(|family| exact(Field::EthType, if family == Family::Ipv4 { &IPV4 } else { &IPV6 })),
         ip_src.map(|source| prefix(Field::IpSrc, source)),
         ip_dst.map(|destination| prefix(Field::IpDst, destination)),
         udp_dst.map(|_| exact(Field::IpProto, &[UDP])),
         udp_dst.map(|port| exact(Field::UdpDst, &port.to_be_bytes())),
+        icmp6_type.map(|_| exact(Field::IpProto, &[ICMP6])),
+        icmp6_type.map(|kind| exact(Field::Icmp6Type, &[kind])),
     ];
     Ok(fields.into_iter().flatten().flatten().collect())
 }
@@ -123,7 +129,7 @@ pub fn encode(version: Version, matches: &FlowMatch) -> Result<Vec<u8>, String> 
 /// A match that says more than [`FlowMatch`] can is also kept whole: the order of its fields matters.
 pub fn decode(version: Version, fields: &[u8]) -> Result<FlowMatch, Malformed> {
     let mut matches = FlowMatch::default();
-    let (mut udp, mut understood) = (false, true);
+    let (mut protocol, mut understood) = (None, true);
     let mut bytes = Reader(fields);
     while !bytes.0.is_empty() {
         let entry = Entry::decode(&mut bytes)?;
@@ -131,21 +137,25 @@ pub fn decode(version: Version, fields: &[u8]) -> Result<FlowMatch, Malformed> {
             matches.in_port = Some(port);
         } else if let Some(mac) = entry.exact(Field::EthSrc, version) {
             matches.eth_src = Some(Mac(mac));
+        } else if let Some(mac) = entry.exact(Field::EthDst, version) {
+            matches.eth_dst = Some(Mac(mac));
         } else if let Some(kind @ (IPV4 | IPV6)) = entry.exact(Field::EthType, version) {
             matches.family = Some(if kind == IPV4 { Family::Ipv4 } else { Family::Ipv6 });
         } else if let Some(source) = entry.prefix(Field::IpSrc, version) {
             matches.ip_src = Some(source);
         } else if let Some(destination) = entry.prefix(Field::IpDst, version) {
             matches.ip_dst = Some(destination);
-        } else if let Some([UDP]) = entry.exact(Field::IpProto, version) {
-            udp = true;
+        } else if let Some([number]) = entry.exact(Field::IpProto, version) {
+            protocol = Some(number);
+        } else if let Some([kind]) = entry.exact(Field::Icmp6Type, version) {
+            matches.icmp6_type = Some(kind);
         } else if let Some(port) = entry.exact(Field::UdpDst, version) {
             matches.udp_dst = Some(u16::from_be_bytes(port));
         } else {
             understood = false;
         }
     }
-    if !understood || udp != matches.udp_dst.is_some() {
+    if !understood || protocol != matches.udp_dst.map(|_| UDP).or(matches.icmp6_type.map(|_| ICMP6)) {
         matches.other = fields.to_vec();
     }
     Ok(matches)

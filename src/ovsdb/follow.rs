@@ -134,7 +134,7 @@ impl<R: Replica> Follower<R> {
 
     async fn open<'a>(&mut self, member: &'a Member) -> Result<Link<'a>, Cause> {
         let mut session = Session::open(member, &self.options, R::LAYOUT, &mut self.cluster).await?;
-        let shape = session.schema.shape(R::LAYOUT);
+        let shape = session.schema.shape(R::LAYOUT).without(self.options.omitted);
         if shape != self.mirror.shape {
             self.mirror = Mirror { shape, changed: true, ..Mirror::default() };
         }

@@ -24,6 +24,8 @@ pub struct Options {
     pub leader_only: bool,
     /// A lock to queue for. Each cluster member has its own locks, so this implies `leader_only`.
     pub lock: Option<String>,
+    /// Parts of the layout that a monitor does not ask for, as `Table` or `Table.column`.
+    pub omitted: &'static [&'static str],
 }
 
 impl Options {
@@ -36,6 +38,7 @@ impl Options {
             max_backoff: Duration::from_secs(8),
             leader_only: false,
             lock: None,
+            omitted: &[],
         }
     }
 

@@ -142,6 +142,16 @@ pub(super) struct Shape {
     pub missing: BTreeSet<String>,
 }
 
+impl Shape {
+    pub fn without(mut self, omitted: &[&str]) -> Self {
+        self.tables.retain(|table| !omitted.contains(&table.name));
+        for TableShape { name, fields, .. } in &mut self.tables {
+            fields.retain(|field| !omitted.contains(&&*format!("{name}.{}", field.column.name)));
+        }
+        self
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub(super) struct TableShape {
     pub name: &'static str,

@@ -43,7 +43,9 @@ impl Outlook {
     fn backends(&self) -> [(&'static str, Option<String>); 3] {
         let name = |backend: &Backend| match backend {
             Backend::Kernel => "kernel",
-            Backend::Frr => "frr",
+            Backend::Frr | Backend::Zebra => "frr",
+            Backend::OvsPorts => "ovs_ports",
+            Backend::LocalOvn => "local_ovn",
             Backend::Flows(_) => "openflow",
         };
         ["kernel", "openflow", "frr"].map(|part| {

@@ -8,7 +8,8 @@ use ovn_reconciler::frr::{Frr, Running};
 use ovn_reconciler::reading::Reading;
 use reconcilers::net::{Asn, Family, IfName};
 use reconcilers::plan::Change;
-use reconcilers::state::{Instance, RouteSource, Statement};
+use reconcilers::state::{Advert, Direction, Instance, RouteSource, Statement};
+use reconcilers::vpn::Vni;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixListener;
@@ -323,4 +324,56 @@ async fn a_configuration_that_is_cut_off_is_not_taken_for_the_whole() {
     }
     drop(daemon);
     router.fails("it closed the connection").await;
+}
+
+#[tokio::test]
+async fn the_evpn_statements_of_a_vrf_and_of_a_bridged_vni_are_written_and_taken_back() {
+    let router = Router::start(&format!("{OPERATOR}; address-family l2vpn evpn; advertise-all-vni")).await;
+    let (before, vni) = (router.shown(), Vni::try_from(77).unwrap());
+    let mut statements = vec![
+        Statement::Router { instance: OURS },
+        Statement::Advertise { instance: OURS, family: Family::Ipv6 },
+        Statement::BridgedVni { instance: DEFAULT, vni },
+    ];
+    for (instance, vni) in [(OURS, None), (DEFAULT, Some(vni))] {
+        statements.push(Statement::Distinguisher {
+            instance,
+            vni,
+            value: "192.0.2.1:65535".parse().unwrap(),
+        });
+        for (direction, value) in [(Direction::Import, "70000:3"), (Direction::Export, "1:4000000000")] {
+            statements.push(Statement::Target { instance, vni, direction, value: value.parse().unwrap() });
+        }
+    }
+    router.each(Change::Add, &statements).await;
+    assert!(statements.iter().all(|statement| router.shown().contains(&statement.line())));
+    statements.reverse();
+    router.each(Change::Remove, &statements).await;
+    assert_eq!(router.shown(), before);
+}
+
+#[tokio::test]
+async fn a_vni_and_router_advertisements_are_written_to_zebra_and_taken_back() {
+    let mut router = Router::stopped();
+    let is_managed = std::path::Path::new("/usr/lib/frr/mgmtd").exists();
+    let _mgmtd = if is_managed { Some(router.launch("mgmtd").await) } else { None };
+    let _zebra = router.launch("zebra").await;
+    router.frr = Frr::spawn_zebra(router.dir.path().into(), Duration::from_secs(3600), router.wake.clone());
+    router.sees(|_| true).await;
+
+    let prefix = Advert::Prefix { prefix: "2001:db8::/64".parse().unwrap(), autoconfig: false };
+    let adverts = [
+        Advert::ManagedFlag,
+        Advert::OtherFlag,
+        prefix,
+        Advert::Resolver("2001:db8::53".parse().unwrap()),
+        Advert::Send,
+    ];
+    let mut statements = vec![Statement::RoutedVni { vrf: VRF, vni: Vni::try_from(77).unwrap() }];
+    statements.extend(adverts.map(|advert| Statement::Advert { device: IfName::literal("inside"), advert }));
+    let lines = || Vec::from_iter(router.statements().into_iter().filter(|found| !found.blocks().is_empty()));
+    router.each(Change::Add, &statements).await;
+    assert_eq!(lines(), statements);
+    router.each(Change::Remove, &statements).await;
+    assert_eq!(lines(), []);
 }

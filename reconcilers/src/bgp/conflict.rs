@@ -1,7 +1,9 @@
 //! Settles claims to one prefix, since a node can route it only one way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use ipnet::IpNet;
 
 use super::exposure::{Exposure, Findings, Path, Role};
 use super::reason::Exclusion;
@@ -46,6 +48,25 @@ pub(super) fn settle(found: &mut Findings) {
             }
         }
     }
+}
+
+/// Leaves out the tenant subnets that overlap a provider subnet of the exposures, or one of `others`.
+pub(super) fn refuse_overlaps(found: &mut Findings, others: impl IntoIterator<Item = IpNet>) {
+    let own =
+        |exposure: &Exposure| if let Path::Direct { subnet, .. } = exposure.path { subnet } else { None };
+    let reserved: BTreeSet<_> = found.exposures.iter().filter_map(own).chain(others).collect();
+    found.exposures.retain(|exposure| {
+        let subnet = match exposure.path {
+            Path::Direct { .. } => return true,
+            Path::Subnet { .. } => exposure.prefix,
+            Path::Inside { subnet, .. } => subnet,
+        };
+        let hidden = reserved.iter().find(|other| other.contains(&subnet) || subnet.contains(*other));
+        found.excluded.extend(
+            hidden.map(|other| (exposure.prefix, exposure.origin.clone(), Exclusion::Overlaps(*other))),
+        );
+        hidden.is_none()
+    });
 }
 
 /// The port whose place brings the address to this node.

@@ -3,12 +3,13 @@
 use ipnet::IpNet;
 
 use super::desired::Desired;
-use super::ownership::Ownership;
-use super::teardown;
-use super::underlay::Territory;
-use crate::plan::{Action, Context, Owner, Subject};
+use super::ownership::{Evpn, Ownership};
+use super::underlay::{Territory, bridge_subject};
+use super::{evpn, local_ovn, stretched, teardown};
+use crate::plan::{Action, Change, Context, Owner, Subject};
+use crate::settings::Mode;
 use crate::snapshot::Snapshot;
-use crate::state::{Backend, HostObject, Key, Observed, Route};
+use crate::state::{Backend, HostObject, Key, LocalTable, Observed, Route};
 
 pub(super) struct HostContext<'a> {
     desired: &'a Desired,
@@ -24,11 +25,70 @@ impl<'a> HostContext<'a> {
     /// The prefix that this object makes FRR announce.
     fn announces(&self, object: &HostObject) -> Option<IpNet> {
         match object {
-            _ if object.device() != Some(self.desired.territory.nic) => None,
+            _ if object.device() != Some(self.desired.territory.nic) => {
+                self.ownership.evpn.as_ref()?.announces(object)
+            }
             HostObject::Address(address) => Some(address.address),
             HostObject::Route(route) => Some(route.to),
             _ => None,
         }
+    }
+
+    /// The heading for an object of an overlay mode.
+    fn overlay_subject(&self, observed: &HostObject) -> Option<Subject> {
+        if let HostObject::LocalRow(row) = observed {
+            return Some(local_ovn::subject_of(row));
+        }
+        let claims = self.ownership.evpn.as_ref().filter(|claims| claims.of(observed).is_some())?;
+        let vni = claims.vni_of(observed);
+        let (device, prefix) = match observed {
+            HostObject::Route(route) => (None, route.device.map(|_| route.to)),
+            HostObject::Neighbour(neighbour) => (None, Some(neighbour.ip.into())),
+            HostObject::Link(link) => (Some(link.name), None),
+            HostObject::OvsPort(port) => (Some(port.name), None),
+            other => (other.device(), claims.announces(other)),
+        };
+        let network = device.and_then(evpn::Veth::named).map(evpn::network_subject);
+        prefix.map(|prefix| self.desired.subject_of(prefix, vni)).or(network).or(vni.map(evpn::vni_subject))
+    }
+
+    /// Orders the objects of the VNIs and those of the underlay each by their own rules. They meet in the flows,
+    /// and where an address moves from one to the other.
+    fn order_with_vnis(&self, claims: &Evpn, actions: &[Action<HostObject>]) -> Vec<(usize, usize)> {
+        let (mut own, mut rest) = (Vec::new(), Vec::new());
+        let (mut withdrawals, mut changed_flows) = (teardown::ByPrefix::default(), Vec::new());
+        for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
+            let (Change::Add(old) | Change::Update { from: old, .. } | Change::Remove(old)) = change;
+            let is_flow = matches!(old, HostObject::Flow(_));
+            let on_pair = old.device().and_then(evpn::Veth::named).is_some();
+            let is_own = on_pair || claims.of(old).is_some();
+            let is_routers_proxy =
+                self.desired.mode == Mode::RouterVrfs && matches!(old, HostObject::NdpProxy(_));
+            own.extend((is_own || is_flow || is_routers_proxy).then_some(at));
+            // A VNI's new flow may be waiting for a port that must first leave another bridge.
+            let is_vnis_flow =
+                is_flow && !change.is_removal() && !matches!(subject, Subject::Named("bridge", _));
+            rest.extend((!is_own && !is_vnis_flow).then_some(at));
+            changed_flows.extend((is_flow && matches!(change, Change::Update { .. })).then_some(at));
+            if let Some(prefix) = self.announces(old).filter(|_| change.is_removal()) {
+                withdrawals.insert(prefix, at);
+            }
+        }
+        let mut edges = evpn::order(actions, &own, |object| claims.vni_of(object));
+        let underlay: Vec<_> = rest.iter().map(|&at| actions[at].clone()).collect();
+        edges.extend(
+            teardown::order(&underlay, |object| self.announces(object))
+                .into_iter()
+                .map(|(a, b)| (rest[a], rest[b])),
+        );
+        for (at, Action { change, .. }) in actions.iter().enumerate() {
+            match self.announces(change.object()) {
+                Some(_) if change.is_removal() => edges.extend(changed_flows.iter().map(|&flow| (at, flow))),
+                Some(prefix) => edges.extend(withdrawals.exactly(prefix).map(|first| (first, at))),
+                None => {}
+            }
+        }
+        edges
     }
 }
 
@@ -44,15 +104,29 @@ impl Context<HostObject> for HostContext<'_> {
         let failure =
             [backend, source].into_iter().find_map(|part| Some((part, self.observed.why_unreadable(part)?)));
         let failure = failure.map(|(part, why)| format!("cannot read {part}: {why}"));
-        failure.or_else(|| self.desired.frr_obstacle.filter(|_| backend == Backend::Frr).map(str::to_owned))
+        failure.or_else(|| {
+            self.desired
+                .frr_obstacle
+                .filter(|_| matches!(backend, Backend::Frr | Backend::Zebra))
+                .map(str::to_owned)
+        })
     }
 
     fn doubt(&self) -> Option<&str> {
         self.desired.doubt.as_deref().or(self.observed.why_unreadable(Backend::Kernel))
     }
 
-    fn is_repair(&self, _observed: &HostObject, desired: &HostObject) -> bool {
-        !matches!(desired, HostObject::Route(_) | HostObject::Neighbour(_))
+    fn is_repair(&self, observed: &HostObject, desired: &HostObject) -> bool {
+        match (observed, desired) {
+            (HostObject::Link(old), HostObject::Link(new)) if new.is_marked() => {
+                new.device.admits(&old.device)
+                    && (old.master.is_none()
+                        || new.master.is_none() && !new.stands_alone()
+                        || old.master == new.master)
+            }
+            (_, HostObject::LocalRow(row)) => row.table != LocalTable::MacBinding,
+            _ => !matches!(desired, HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::OvsPort(_)),
+        }
     }
 
     fn is_withdrawal(&self, observed: &HostObject) -> bool {
@@ -86,6 +160,9 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn subject(&self, observed: &HostObject) -> Subject {
+        if let Some(subject) = self.overlay_subject(observed) {
+            return subject;
+        }
         let territory = &self.desired.territory;
         let of_table =
             |table| territory.tables.ours.get(table).map_or(Subject::Node, |b| territory.subject_of(*b));
@@ -98,7 +175,7 @@ impl Context<HostObject> for HostContext<'_> {
             HostObject::Rule(rule) => Subject::Prefix(rule.to.trunc()),
             HostObject::Neighbour(neighbour) => Subject::Prefix(neighbour.ip.into()),
             HostObject::Link(link) => territory.subject_of(link.name),
-            HostObject::Flow(flow) => territory.subject_of(flow.key.bridge),
+            HostObject::Flow(flow) => bridge_subject(flow.key.bridge),
             other => other.device().map_or(Subject::Node, |device| territory.subject_of(device)),
         }
     }
@@ -108,6 +185,15 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn order(&self, actions: &[Action<HostObject>]) -> Vec<(usize, usize)> {
-        teardown::order(actions, |object| self.announces(object))
+        if let Some(claims) = &self.ownership.evpn {
+            return self.order_with_vnis(claims, actions);
+        }
+        let mut edges = teardown::order(actions, |object| self.announces(object));
+        match self.desired.mode {
+            Mode::LocalOvn => edges.extend(local_ovn::order(actions, |object| self.announces(object))),
+            Mode::StretchedL2 => edges.extend(stretched::order(actions)),
+            _ => {}
+        }
+        edges
     }
 }

@@ -1,17 +1,20 @@
 //! The desired state of a node, and the forms in which it is printed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use super::exposure::Exposure;
 use super::reason::{Reason, Status};
 use super::underlay::Territory;
 use crate::db::Conditions;
+use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
-use crate::settings::Settings;
+use crate::settings::{Mode, Settings};
 use crate::state::{HostObject, Key, Knob, Statement};
 use crate::text::printable;
+use crate::vpn::Vni;
 
 const FORMAT: u32 = 1;
 
@@ -20,6 +23,8 @@ pub struct Desired {
     pub objects: Wanted<HostObject>,
     /// Every address that is tied to this node, announced or not.
     pub addresses: BTreeMap<IpNet, Reason>,
+    /// Those that `addresses` has for another VNI or for the underlay: each VRF has its own address space.
+    pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
     /// Problems of the inputs.
     pub notices: Vec<String>,
     /// Why this state may be incomplete or out of date.
@@ -30,6 +35,12 @@ pub struct Desired {
     /// Why FRR cannot be configured yet.
     pub(super) frr_obstacle: Option<&'static str>,
     pub(super) expired: bool,
+    pub(super) mode: Mode,
+    pub(super) keeps_vrfs: bool,
+    /// The bridges that an overlay mode has flows on, or may have left some on.
+    pub(super) bridges: BTreeSet<IfName>,
+    /// The reasons for the subjects that an overlay mode names.
+    pub(super) headings: BTreeMap<Subject, String>,
 }
 
 impl Desired {
@@ -43,19 +54,48 @@ impl Desired {
             territory: Territory::new(settings),
             frr_obstacle: None,
             expired: false,
+            overlapping: BTreeMap::new(),
+            mode: settings.mode(),
+            keeps_vrfs: !settings.evpn.delete_vrf_on_disconnect,
+            bridges: BTreeSet::new(),
+            headings: BTreeMap::new(),
         }
     }
 
+    /// The heading for a prefix of a VNI, or of the underlay.
+    pub(super) fn subject_of(&self, prefix: IpNet, vni: Option<Vni>) -> Subject {
+        let first = self.addresses.get(&prefix).and_then(|reason| reason.provider.as_ref());
+        match vni.filter(|_| first.is_some_and(|provider| provider.vni != vni)) {
+            Some(vni) => Subject::named("prefix", format_args!("{prefix} in VNI {vni}")),
+            None => Subject::Prefix(prefix),
+        }
+    }
+
+    /// Records what became of an exposure.
+    pub(super) fn note(&mut self, exposure: &Exposure, status: Status) {
+        let Exposure { prefix, origin, provider, .. } = exposure;
+        let reason = Reason { origin: origin.clone(), provider: Some(provider.clone()), status };
+        match (self.subject_of(*prefix, provider.vni), provider.vni) {
+            (subject @ Subject::Named(..), Some(vni)) => {
+                self.headings.insert(subject, reason.to_string());
+                self.overlapping.insert((*prefix, vni), reason)
+            }
+            _ => self.addresses.insert(*prefix, reason),
+        };
+    }
+
+    /// `addresses` and `overlapping`.
+    pub fn reasons(&self) -> impl Iterator<Item = (&IpNet, &Reason)> {
+        self.addresses.iter().chain(self.overlapping.iter().map(|((prefix, _), reason)| (prefix, reason)))
+    }
+
     pub fn announced(&self) -> impl Iterator<Item = IpNet> {
-        self.addresses
-            .iter()
-            .filter(|(_, reason)| reason.status == Status::Announced)
-            .map(|(prefix, _)| *prefix)
+        self.reasons().filter(|(_, reason)| reason.status == Status::Announced).map(|(prefix, _)| *prefix)
     }
 
     /// All that keeps this state from being what the operator would expect.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let waiting = self.addresses.iter().filter(|(_, reason)| matches!(reason.status, Status::Waiting(_)));
+        let waiting = self.reasons().filter(|(_, reason)| matches!(reason.status, Status::Waiting(_)));
         let doubt = self.doubt.iter().map(|doubt| format!("removals are held while {doubt}"));
         doubt
             .chain(self.notices.iter().cloned())
@@ -77,7 +117,11 @@ impl Desired {
                 .addresses
                 .get(prefix)
                 .map_or("no longer hosted on this node".to_owned(), Reason::to_string),
-            Subject::Named(..) => self.territory.describe(subject),
+            Subject::Named(kind, _) => match self.headings.get(subject) {
+                Some(heading) => heading.clone(),
+                None if *kind == "bridge" => self.territory.describe(subject),
+                None => "no longer needed on this node".to_owned(),
+            },
         }
     }
 
@@ -85,6 +129,7 @@ impl Desired {
     pub fn to_prefixes(&self) -> String {
         let mut lines: Vec<_> = self.announced().map(|prefix| format!("{prefix}\n")).collect();
         lines.sort();
+        lines.dedup();
         lines.concat()
     }
 
@@ -104,7 +149,7 @@ impl Desired {
         }
         self.notices.iter().for_each(|notice| line(format!("Warning: {notice}")));
         let waiting =
-            self.addresses.values().filter(|reason| matches!(reason.status, Status::Waiting(_))).count();
+            self.reasons().filter(|(_, reason)| matches!(reason.status, Status::Waiting(_))).count();
         line(format!("{} announced, {waiting} waiting.", self.announced().count()));
         out
     }
@@ -124,7 +169,7 @@ impl Desired {
             self.objects.iter().map(|(_, want)| json!({"subject": want.subject, "object": want.object}));
         json!({
             "format": FORMAT,
-            "addresses": self.addresses.iter().map(address).collect::<Vec<_>>(),
+            "addresses": self.reasons().map(address).collect::<Vec<_>>(),
             "objects": objects.collect::<Vec<_>>(),
             "warnings": self.notices,
         })

@@ -13,6 +13,7 @@ use super::reason::Exclusion;
 use crate::net::{IfName, Invalid, Mac};
 use crate::snapshot::PortDetails;
 use crate::snapshot::ovs::Mapping;
+use crate::vpn::Vni;
 
 /// A network with a localnet port whose physical network is mapped on this node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,12 +26,15 @@ pub struct Provider {
     pub bridge: IfName,
     pub mapping: u8,
     pub tag: Option<u16>,
+    /// Set by the EVPN modes.
+    pub vni: Option<Vni>,
 }
 
 impl fmt::Display for Provider {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.physnet)?;
-        self.tag.map_or(Ok(()), |tag| write!(f, " VLAN {tag}"))
+        self.tag.iter().try_for_each(|tag| write!(f, " VLAN {tag}"))?;
+        self.vni.iter().try_for_each(|vni| write!(f, " in VNI {vni}"))
     }
 }
 
@@ -62,6 +66,7 @@ impl Providers {
                 bridge: mapping.bridge,
                 mapping: mapping.position,
                 tag: port.tag,
+                vni: None,
             }))
         };
         let mut all: Vec<_> = localnets.filter_map(provider).collect();
@@ -91,6 +96,8 @@ pub enum Role {
     TenantSubnet,
     TenantHost,
     TenantVip,
+    /// The subnet of a gateway port, which `ovn_stretched_l2_bgp_driver` announces for its next hops.
+    ProviderSubnet,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -171,6 +178,12 @@ impl Findings {
         }
     }
 
+    /// Takes over what another part of the findings has left out or found wrong.
+    pub(super) fn absorb_remarks(&mut self, part: &mut Self) {
+        self.excluded.append(&mut part.excluded);
+        self.problems.append(&mut part.problems);
+    }
+
     pub(super) fn report<'a>(
         &mut self,
         kind: &str,
@@ -183,7 +196,7 @@ impl Findings {
 }
 
 /// Whether a node may attract this prefix without harm to itself.
-fn is_routable(prefix: IpNet) -> bool {
+pub(super) fn is_routable(prefix: IpNet) -> bool {
     let special = |ip: IpAddr| {
         let link_local = match ip {
             IpAddr::V4(ip) => ip.is_link_local() || ip.is_broadcast(),

@@ -3,8 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use ipnet::IpNet;
+
 use super::exposure::{Origin, Provider, Role};
 use crate::net::IfName;
+use crate::vpn::Vni;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exclusion {
@@ -20,13 +23,26 @@ pub enum Exclusion {
     SubnetTaken(Arc<str>),
     /// A tenant subnet that is wired, but announced only through its addresses.
     AnnouncedByHost,
+    /// Its provider network is not exposed. Holds why.
+    NetworkNotServed(Arc<str>),
+    Bridged(Vni),
+    /// A tenant range that would hide a subnet which the node must reach.
+    Overlaps(IpNet),
+    OnlyTenantHosts,
+    OtherScopeThanGateway,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Wait {
     Bridge(IfName),
-    PatchPort { bridge: IfName, localnet: Arc<str> },
+    PatchPort {
+        bridge: IfName,
+        localnet: Arc<str>,
+    },
     Expired,
+    /// Holds a description of the Open vSwitch port.
+    Port(Arc<str>),
+    Endpoint,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +97,7 @@ impl fmt::Display for Origin {
             Role::TenantSubnet => "tenant subnet of router interface",
             Role::TenantHost => "tenant port",
             Role::TenantVip => "tenant VIP of load balancer",
+            Role::ProviderSubnet => "provider subnet of gateway port",
         };
         write!(f, "{what} {}", self.name)?;
         match &self.gateway {
@@ -97,6 +114,8 @@ impl fmt::Display for Wait {
             Self::PatchPort { bridge, localnet } => {
                 write!(f, "ovn-controller has not made the patch port for {localnet} on {bridge}")
             }
+            Self::Port(port) => write!(f, "Open vSwitch has no working port for {port}"),
+            Self::Endpoint => f.write_str("the node has no address for its VXLAN endpoint"),
             Self::Expired => f.write_str("OVN has been out of reach for longer than max_stale_age"),
         }
     }
@@ -118,6 +137,15 @@ impl fmt::Display for Exclusion {
             }
             Self::NoGatewayAddress => f.write_str("the gateway port has no address of this family"),
             Self::SubnetTaken(winner) => write!(f, "the same subnet is routed to gateway port {winner}"),
+            Self::NetworkNotServed(why) => write!(f, "its network is not exposed: {why}"),
+            Self::Bridged(vni) => write!(f, "its network is of type l2, and is reached through VNI {vni}"),
+            Self::Overlaps(subnet) => {
+                write!(f, "its subnet overlaps {subnet}, which is outside the tenant's network")
+            }
+            Self::OnlyTenantHosts => {
+                f.write_str("ovn_evpn_driver announces only the addresses of tenant hosts")
+            }
+            Self::OtherScopeThanGateway => f.write_str("its router's gateway is in another address scope"),
             Self::AnnouncedByHost => {
                 f.write_str("advertisement_method_tenant_networks is host, so its addresses are instead")
             }

@@ -26,6 +26,20 @@ pub(super) fn read(
     mappings: &[Mapping],
     tenants: &Tenants,
 ) -> (Findings, Conditions) {
+    let mut reader = Reader {
+        db,
+        tenants,
+        found: Findings { providers: providers(db, mappings), ..Findings::default() },
+        bindings: BTreeSet::from([Clause::equals("type", "localnet"), Clause::not_empty("nat_addresses")]),
+        is_gateway: false,
+    };
+    if let Some(uuid) = self::chassis(db, chassis, &mut reader.found) {
+        reader.chassis(uuid);
+    }
+    (reader.found, conditions(chassis, reader.bindings, reader.is_gateway))
+}
+
+pub(super) fn providers(db: &Southbound, mappings: &[Mapping]) -> Providers {
     let localnets = db.localnets().map(|port| Localnet {
         name: &port.name,
         uuid: port.uuid,
@@ -33,28 +47,38 @@ pub(super) fn read(
         physnet: port.physnet.as_ref(),
         tag: port.tag,
     });
-    let mut reader = Reader {
-        db,
-        tenants,
-        found: Findings { providers: Providers::new(localnets, mappings), ..Findings::default() },
-        bindings: BTreeSet::from([Clause::equals("type", "localnet"), Clause::not_empty("nat_addresses")]),
-        is_gateway: false,
-    };
-    match db.chassis_named(chassis) {
-        Some(uuid) => reader.chassis(uuid),
-        None => drop(reader.found.problems.insert(format!(
-            "the Southbound database has no chassis {chassis}, so nothing is bound here; \
-             check that ovn-controller runs and uses this database"
-        ))),
-    }
+    Providers::new(localnets, mappings)
+}
 
+pub(super) fn chassis(db: &Southbound, name: &Arc<str>, found: &mut Findings) -> Option<Uuid> {
+    let uuid = db.chassis_named(name);
+    if uuid.is_none() {
+        found.problems.insert(format!(
+            "the Southbound database has no chassis {name}, so nothing is bound here; \
+             check that ovn-controller runs and uses this database"
+        ));
+    }
+    uuid
+}
+
+/// Asks for this chassis, these port bindings, and all load balancers or none.
+pub(super) fn conditions(chassis: &str, bindings: BTreeSet<Clause>, balancers: bool) -> Conditions {
     let mut conditions = Conditions::default();
-    conditions.0.insert("Chassis", BTreeSet::from([Clause::equals("name", &**chassis)]));
-    conditions.0.insert("Port_Binding", reader.bindings);
-    if !reader.is_gateway {
+    conditions.0.insert("Chassis", BTreeSet::from([Clause::equals("name", chassis)]));
+    conditions.0.insert("Port_Binding", bindings);
+    if !balancers {
         conditions.0.extend([("Load_Balancer", BTreeSet::new()), ("Logical_DP_Group", BTreeSet::new())]);
     }
-    (reader.found, conditions)
+    conditions
+}
+
+/// A router's ports on tenant networks, each with its peer on the switch.
+pub(super) fn interfaces(db: &Southbound, router: Uuid) -> impl Iterator<Item = (&Binding, &Binding)> {
+    db.on_datapath(router)
+        .filter(|port| port.kind == PortKind::Patch && port.name.starts_with("lrp-"))
+        .filter(|port| port.chassis.is_none() && !port.redirected)
+        .filter_map(|port| Some((port, db.binding(port.peer.as_ref()?)?)))
+        .filter(|(_, peer)| peer.kind == PortKind::Patch)
 }
 
 /// The provider subnets that routers have a gateway on.
@@ -111,8 +135,8 @@ impl Reader<'_> {
         let Some(provider) = self.found.providers.of(outside.datapath).cloned() else { return };
         self.found.report("port", &outside.name, &outside.details.problems);
 
-        let router_ports = || self.db.on_datapath(port.datapath).filter(|port| port.kind == PortKind::Patch);
-        let siblings = router_ports().filter(|port| port.redirected && port.peer.as_deref() != Some(id));
+        let router_ports = self.db.on_datapath(port.datapath).filter(|port| port.kind == PortKind::Patch);
+        let siblings = router_ports.filter(|port| port.redirected && port.peer.as_deref() != Some(id));
         let gateway = Gateway {
             id: outside.name.clone(),
             mac: port.details.mac,
@@ -134,11 +158,7 @@ impl Reader<'_> {
             }
         }
 
-        let interfaces: Vec<_> = router_ports()
-            .filter(|port| port.name.starts_with("lrp-") && port.chassis.is_none() && !port.redirected)
-            .filter_map(|port| Some((port, self.db.binding(port.peer.as_ref()?)?)))
-            .filter(|(_, peer)| peer.kind == PortKind::Patch)
-            .collect();
+        let interfaces: Vec<_> = interfaces(self.db, port.datapath).collect();
         for (interface, peer) in &interfaces {
             self.tenant_network(&gateway, interface, peer);
         }

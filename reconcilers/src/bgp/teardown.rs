@@ -11,22 +11,26 @@ use crate::state::{Flow, HostObject, Route};
 
 /// Positions of actions, found by any prefix that theirs covers.
 #[derive(Default)]
-struct ByPrefix {
+pub(super) struct ByPrefix {
     positions: BTreeMap<IpNet, Vec<usize>>,
     lengths: BTreeSet<u8>,
 }
 
 impl ByPrefix {
-    fn insert(&mut self, prefix: IpNet, at: usize) {
+    pub fn insert(&mut self, prefix: IpNet, at: usize) {
         self.lengths.insert(prefix.prefix_len());
         self.positions.entry(prefix.trunc()).or_default().push(at);
     }
 
-    fn exactly(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
+    pub fn exactly(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
         self.positions.get(&prefix.trunc()).into_iter().flatten().copied()
     }
 
-    fn covering(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
+    pub fn ipv6(&self) -> impl Iterator<Item = usize> {
+        self.positions.range(Family::Ipv6.everything()..).flat_map(|(_, positions)| positions).copied()
+    }
+
+    pub fn covering(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
         let wider =
             self.lengths.range(..=prefix.prefix_len()).flat_map(move |&n| IpNet::new(prefix.addr(), n));
         wider.flat_map(|wider| self.exactly(wider))
@@ -93,8 +97,7 @@ pub(super) fn order(
                 );
             }
             (Change::Remove(HostObject::NdpProxy(_)), _) => {
-                let ipv6 = parts.routes.positions.iter().filter(|(prefix, _)| prefix.addr().is_ipv6());
-                then.extend(ipv6.flat_map(|(_, positions)| positions));
+                then.extend(parts.routes.ipv6());
             }
             (Change::Remove(HostObject::Rule(rule)), _) => {
                 then.extend(parts.routes.exactly(rule.to));

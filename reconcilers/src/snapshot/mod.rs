@@ -1,5 +1,6 @@
 //! The inputs of one pass as an immutable value: typed rows, parsed on arrival, and their indexes.
 
+mod annotation;
 mod index;
 pub mod nb;
 pub mod ovs;

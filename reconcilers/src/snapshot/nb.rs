@@ -1,9 +1,13 @@
 //! The OVN Northbound database: its tables, indexes and look-ups.
 
 mod rows;
+mod subnet;
 
 pub use rows::{Balancer, Nat, NatKind, Router, RouterPort, Switch, SwitchPort};
 
+pub use subnet::Subnet;
+
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -33,6 +37,9 @@ pub struct Northbound {
     nats_by_address: Index<IpAddr>,
     balancers: Rows<Balancer>,
     balancers_by_router: Index<Arc<str>>,
+    dhcp: Rows<subnet::DhcpRow>,
+    dhcp_by_subnet: Index<Arc<str>>,
+    dhcp_by_network: Index<Arc<str>>,
 }
 
 impl Replica for Northbound {
@@ -70,12 +77,36 @@ impl Replica for Northbound {
                 let swap = self.balancers.set(uuid, row.map(Balancer::parse));
                 swap.index(&mut self.balancers_by_router, |balancer| balancer.routers.iter().cloned());
             }
+            "DHCP_Options" => {
+                let swap = self.dhcp.set(uuid, row.map(subnet::DhcpRow::parse));
+                swap.index(&mut self.dhcp_by_subnet, |row| row.subnet.as_ref().and(row.subnet_id.clone()));
+                swap.index(&mut self.dhcp_by_network, |row| row.subnet.as_ref().and(row.network_id.clone()));
+            }
             _ => {}
         }
     }
 }
 
 impl Northbound {
+    /// The parts of the layout that only [`Self::subnets_of`] needs.
+    pub const SUBNET_PARTS: &[&str] =
+        &["DHCP_Options", "Logical_Switch_Port.dhcpv4_options", "Logical_Switch_Port.dhcpv6_options"];
+
+    pub fn switch(&self, uuid: Uuid) -> Option<&Switch> {
+        self.switches.get(uuid)
+    }
+
+    /// The subnets that have DHCP. Before Neutron noted their network, only the ports led to them.
+    pub fn subnets_of(&self, switch: &Switch) -> Vec<&Subnet> {
+        let used: BTreeSet<_> = self.ports_of(switch).flat_map(|port| port.dhcp.iter().copied()).collect();
+        let ids: BTreeSet<_> =
+            used.iter().filter_map(|uuid| self.dhcp.get(*uuid)?.subnet_id.clone()).collect();
+        let network = switch.name.strip_prefix("neutron-").unwrap_or(&switch.name);
+        let named = ids.into_iter().flat_map(|id| self.dhcp_by_subnet.get(id));
+        let rows: BTreeSet<_> = named.chain(self.dhcp_by_network.get(network.into())).chain(used).collect();
+        rows.into_iter().filter_map(|uuid| self.dhcp.get(uuid)?.subnet.as_ref()).collect()
+    }
+
     pub fn switch_named(&self, name: &str) -> Option<&Switch> {
         self.switches.find(&self.switches_by_name, name.into()).next()
     }

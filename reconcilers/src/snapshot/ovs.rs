@@ -121,9 +121,19 @@ impl Ovs {
         self.interfaces.find(&self.interfaces_by_name, name.into()).next()
     }
 
+    pub fn port_names(&self, bridge: IfName) -> impl Iterator<Item = &Arc<str>> {
+        let ports = self.bridges.iter().filter(move |b| *b.name == *bridge.as_str()).flat_map(|b| &b.ports);
+        ports.filter_map(|port| self.ports.get(*port))
+    }
+
+    /// The number of the patch port that ovn-controller makes on a bridge for a localnet port.
+    pub fn patch_port(&self, bridge: IfName, localnet: &str) -> Option<u32> {
+        let start = format!("patch-{localnet}-to-");
+        self.interfaces_of(bridge).filter(|port| port.name.starts_with(&start)).find_map(|port| port.ofport)
+    }
+
     /// The interfaces of a bridge's ports, bonds aside.
     pub fn interfaces_of(&self, bridge: IfName) -> impl Iterator<Item = &Interface> {
-        let ports = self.bridges.iter().filter(move |b| *b.name == *bridge.as_str()).flat_map(|b| &b.ports);
-        ports.filter_map(|port| self.interface(self.ports.get(*port)?))
+        self.port_names(bridge).filter_map(|name| self.interface(name))
     }
 }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use super::annotation;
 use super::index::{Index, Rows};
 use super::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
 use crate::db::{Column, Layout, Replica, Row, Table};
-use crate::net::{Invalid, Mac};
+use crate::net::{Asn, Invalid, Mac};
+use crate::vpn::Vni;
 
 const LAYOUT: Layout = Layout {
     database: "OVN_Southbound",
@@ -31,6 +33,7 @@ const LAYOUT: Layout = Layout {
                 Column::keys(
                     "external_ids",
                     &[
+                        "neutron_bgpvpn:*",
                         "neutron:cidrs",
                         "neutron:port_name",
                         "neutron:device_owner",
@@ -96,6 +99,8 @@ pub struct Binding {
     pub is_vip: bool,
     /// The name of that load balancer, where the port's Neutron name gives it.
     pub balancer: Option<Arc<str>>,
+    /// What a router's port is annotated with.
+    pub vpn: Option<Box<Result<(Vni, Asn), String>>>,
 }
 
 impl Binding {
@@ -124,6 +129,7 @@ impl Binding {
             nat: nat.into(),
             is_vip,
             balancer: balancer.filter(|_| is_vip).map(Arc::from),
+            vpn: annotation::of_port(row).map(Box::new),
         }
     }
 
@@ -179,6 +185,7 @@ pub struct Southbound {
     by_resident: Index<Arc<str>>,
     by_balancer: Index<Arc<str>>,
     localnets: Index<()>,
+    redirects: Index<()>,
     nat_carriers: Index<Uuid>,
     balancers: Rows<Balancer>,
     by_router_group: Index<Uuid>,
@@ -205,6 +212,7 @@ impl Replica for Southbound {
                 swap.index(&mut self.by_resident, |b| b.nat.iter().map(|entry| entry.resident.clone()));
                 swap.index(&mut self.by_balancer, |b| b.balancer.clone());
                 swap.index(&mut self.localnets, |b| (b.kind == PortKind::Localnet).then_some(()));
+                swap.index(&mut self.redirects, |b| (b.kind == PortKind::ChassisRedirect).then_some(()));
                 swap.index(&mut self.nat_carriers, |b| (!b.nat.is_empty()).then_some(b.datapath));
             }
             "Load_Balancer" => {
@@ -251,6 +259,11 @@ impl Southbound {
 
     pub fn localnets(&self) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.localnets, ())
+    }
+
+    /// The gateway ports of the whole cloud.
+    pub fn redirects(&self) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.redirects, ())
     }
 
     /// The ports of a switch that have NAT addresses.

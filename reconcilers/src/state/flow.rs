@@ -15,12 +15,17 @@ pub struct FlowMatch {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eth_src: Option<Mac>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub eth_dst: Option<Mac>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ip_src: Option<IpNet>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip_dst: Option<IpNet>,
     /// Implies UDP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub udp_dst: Option<u16>,
+    /// Implies ICMPv6.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub icmp6_type: Option<u8>,
     /// Observed only: if there are other fields, the whole match as bytes, so that it can be deleted exactly.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other: Vec<u8>,
@@ -59,6 +64,14 @@ pub struct Flow {
 impl Flow {
     /// Marks the flows of the underlay and VRF methods.
     pub const COOKIE: u64 = 999;
+    /// Marks those of `ovn_evpn_driver`.
+    pub const EVPN_COOKIE: u64 = 998;
+    /// The number of a bridge's own port.
+    pub const LOCAL: u32 = 0xfffe;
+
+    pub fn new(bridge: IfName, priority: u16, matches: FlowMatch, actions: Vec<FlowAction>) -> Self {
+        Self { key: Box::new(FlowKey { bridge, table: 0, priority, matches }), cookie: Self::COOKIE, actions }
+    }
 }
 
 /// The syntax is that of `ovs-ofctl`.
@@ -83,6 +96,7 @@ impl fmt::Display for FlowMatch {
         }
         f.write_str(match (self.family, self.udp_dst) {
             (None, _) => "",
+            _ if self.icmp6_type.is_some() => ",icmp6",
             (Some(Family::Ipv4), None) => ",ip",
             (Some(Family::Ipv6), None) => ",ipv6",
             (Some(Family::Ipv4), Some(_)) => ",udp",
@@ -91,9 +105,11 @@ impl fmt::Display for FlowMatch {
         let ipv6 = self.family == Some(Family::Ipv6);
         field(f, "in_port", self.in_port)?;
         field(f, "dl_src", self.eth_src)?;
+        field(f, "dl_dst", self.eth_dst)?;
         field(f, if ipv6 { "ipv6_src" } else { "nw_src" }, self.ip_src)?;
         field(f, if ipv6 { "ipv6_dst" } else { "nw_dst" }, self.ip_dst)?;
         field(f, "tp_dst", self.udp_dst)?;
+        field(f, "icmp_type", self.icmp6_type)?;
         f.write_str(if self.other.is_empty() { "" } else { ",(other fields)" })
     }
 }
@@ -104,6 +120,7 @@ impl fmt::Display for FlowAction {
             Self::SetEthDst(Mac::UNKNOWN) => f.write_str("mod_dl_dst:(the bridge's MAC)"),
             Self::SetEthDst(mac) => write!(f, "mod_dl_dst:{mac}"),
             Self::StripVlan => f.write_str("strip_vlan"),
+            Self::Output(Flow::LOCAL) => f.write_str("LOCAL"),
             Self::Output(port) => write!(f, "output:{port}"),
             Self::Normal => f.write_str("NORMAL"),
             Self::Other(_) => f.write_str("(other)"),

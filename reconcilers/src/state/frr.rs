@@ -1,12 +1,14 @@
 //! A statement of FRR's running configuration. Statements of other kinds are not observed.
 
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
+use ipnet::Ipv6Net;
 use serde::{Deserialize, Serialize};
 
 use crate::net::{Asn, Family, IfName};
 use crate::plan::Fit;
+use crate::vpn::{RouteTag, Vni};
 
 /// One `router bgp` block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +23,35 @@ pub struct Instance {
 pub enum RouteSource {
     Connected,
     Kernel,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Import,
+    Export,
+}
+
+/// A part of an interface's router advertisements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Advert {
+    ManagedFlag,
+    OtherFlag,
+    Prefix { prefix: Ipv6Net, autoconfig: bool },
+    Resolver(Ipv6Addr),
+    Send,
+}
+
+/// A block that the overlay modes make, and remove with all that is in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Block {
+    /// By its VRF.
+    Router(IfName),
+    BridgedVni(Vni),
+    Vrf(IfName),
+    Interface(IfName),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,15 +77,80 @@ pub enum Statement {
         family: Family,
         vrf: IfName,
     },
+    /// Observed only: the operator's `advertise-all-vni`.
+    AllVnis {
+        instance: Instance,
+    },
+    BridgedVni {
+        instance: Instance,
+        vni: Vni,
+    },
+    /// Of the instance's VRF or, with `vni`, of a bridged VNI.
+    Distinguisher {
+        instance: Instance,
+        vni: Option<Vni>,
+        value: RouteTag,
+    },
+    Target {
+        instance: Instance,
+        vni: Option<Vni>,
+        direction: Direction,
+        value: RouteTag,
+    },
+    /// Sends the VRF's routes as EVPN type 5.
+    Advertise {
+        instance: Instance,
+        family: Family,
+    },
+    /// Observed only, like `Interface`: an empty block does not show in every FRR.
+    Vrf {
+        vrf: IfName,
+    },
+    RoutedVni {
+        vrf: IfName,
+        vni: Vni,
+    },
+    Interface {
+        device: IfName,
+    },
+    Advert {
+        device: IfName,
+        advert: Advert,
+    },
+    /// Observed only: the block has lines of other kinds.
+    Other {
+        block: Block,
+    },
 }
 
-/// Each variant starts with the instance's VRF.
+/// The variants of a BGP instance start with its VRF.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StatementKey {
     Router(Option<IfName>),
     RouterId(Option<IfName>),
     Redistribute(Option<IfName>, Family, RouteSource),
     ImportVrf(Option<IfName>, Family, IfName),
+    AllVnis(Option<IfName>),
+    BridgedVni(Option<IfName>, Vni),
+    Distinguisher(Option<IfName>, Option<Vni>),
+    Target(Option<IfName>, Option<Vni>, Direction, RouteTag),
+    Advertise(Option<IfName>, Family),
+    Vrf(IfName),
+    RoutedVni(IfName),
+    Interface(IfName),
+    /// A prefix is keyed with `autoconfig` on.
+    Advert(IfName, Advert),
+    Other(Block),
+}
+
+impl StatementKey {
+    /// Whether zebra has it, rather than bgpd.
+    pub fn is_zebras(&self) -> bool {
+        match self {
+            Self::Other(block) => matches!(block, Block::Vrf(_) | Block::Interface(_)),
+            _ => matches!(self, Self::Vrf(_) | Self::RoutedVni(_) | Self::Interface(_) | Self::Advert(..)),
+        }
+    }
 }
 
 impl Statement {
@@ -66,6 +162,41 @@ impl Statement {
                 StatementKey::Redistribute(instance.vrf, family, source)
             }
             Self::ImportVrf { instance, family, vrf } => StatementKey::ImportVrf(instance.vrf, family, vrf),
+            Self::AllVnis { instance } => StatementKey::AllVnis(instance.vrf),
+            Self::BridgedVni { instance, vni } => StatementKey::BridgedVni(instance.vrf, vni),
+            Self::Distinguisher { instance, vni, .. } => StatementKey::Distinguisher(instance.vrf, vni),
+            Self::Target { instance, vni, direction, value } => {
+                StatementKey::Target(instance.vrf, vni, direction, value)
+            }
+            Self::Advertise { instance, family } => StatementKey::Advertise(instance.vrf, family),
+            Self::Vrf { vrf } => StatementKey::Vrf(vrf),
+            Self::RoutedVni { vrf, .. } => StatementKey::RoutedVni(vrf),
+            Self::Interface { device } => StatementKey::Interface(device),
+            Self::Advert { device, advert: Advert::Prefix { prefix, .. } } => {
+                StatementKey::Advert(device, Advert::Prefix { prefix, autoconfig: true })
+            }
+            Self::Advert { device, advert } => StatementKey::Advert(device, advert),
+            Self::Other { block } => StatementKey::Other(block),
+        }
+    }
+
+    /// The innermost such block that the statement opens or is in.
+    pub fn block(&self) -> Option<Block> {
+        match *self {
+            Self::BridgedVni { vni, .. }
+            | Self::Distinguisher { vni: Some(vni), .. }
+            | Self::Target { vni: Some(vni), .. } => Some(Block::BridgedVni(vni)),
+            Self::Router { instance }
+            | Self::RouterId { instance, .. }
+            | Self::Redistribute { instance, .. }
+            | Self::ImportVrf { instance, .. }
+            | Self::AllVnis { instance }
+            | Self::Distinguisher { instance, .. }
+            | Self::Target { instance, .. }
+            | Self::Advertise { instance, .. } => instance.vrf.map(Block::Router),
+            Self::Vrf { vrf } | Self::RoutedVni { vrf, .. } => Some(Block::Vrf(vrf)),
+            Self::Interface { device } | Self::Advert { device, .. } => Some(Block::Interface(device)),
+            Self::Other { block } => Some(block),
         }
     }
 
@@ -77,6 +208,12 @@ impl Statement {
             (Self::RouterId { id: wanted, .. }, Self::RouterId { id, .. }) => {
                 Fit::update_unless(wanted == id)
             }
+            (Self::Distinguisher { .. } | Self::Advert { .. }, _) => {
+                Fit::update_unless(self.line() == found.line())
+            }
+            (Self::RoutedVni { vrf, vni: wanted }, Self::RoutedVni { vni, .. }) if wanted != vni => {
+                Fit::Conflict(format!("FRR gives {vrf} VNI {vni}: remove that line"))
+            }
             _ => Fit::Satisfied,
         }
     }
@@ -84,8 +221,25 @@ impl Statement {
     /// The blocks that hold the statement, outermost first: the lines that open and close each.
     pub fn blocks(&self) -> Vec<(String, &'static str)> {
         let router = |instance: &Instance| (instance.to_string(), "exit");
+        let evpn = |instance, vni: Option<Vni>| {
+            let family = ("address-family l2vpn evpn".to_owned(), "exit-address-family");
+            [router(instance), family]
+                .into_iter()
+                .chain(vni.map(|vni| (format!("vni {vni}"), "exit-vni")))
+                .collect()
+        };
         match self {
-            Self::Router { .. } => Vec::new(),
+            Self::Router { .. } | Self::Vrf { .. } | Self::Interface { .. } | Self::Other { .. } => {
+                Vec::new()
+            }
+            Self::AllVnis { instance }
+            | Self::BridgedVni { instance, .. }
+            | Self::Advertise { instance, .. } => evpn(instance, None),
+            Self::Distinguisher { instance, vni, .. } | Self::Target { instance, vni, .. } => {
+                evpn(instance, *vni)
+            }
+            Self::RoutedVni { vrf, .. } => vec![(format!("vrf {vrf}"), "exit-vrf")],
+            Self::Advert { device, .. } => vec![(format!("interface {device}"), "exit")],
             Self::RouterId { instance, .. } => vec![router(instance)],
             Self::Redistribute { instance, family, .. } | Self::ImportVrf { instance, family, .. } => {
                 vec![router(instance), (format!("address-family {family} unicast"), "exit-address-family")]
@@ -100,12 +254,55 @@ impl Statement {
             Self::Redistribute { source: RouteSource::Connected, .. } => "redistribute connected".to_owned(),
             Self::Redistribute { source: RouteSource::Kernel, .. } => "redistribute kernel".to_owned(),
             Self::ImportVrf { vrf, .. } => format!("import vrf {vrf}"),
+            Self::AllVnis { .. } => "advertise-all-vni".to_owned(),
+            Self::BridgedVni { vni, .. } | Self::RoutedVni { vni, .. } => format!("vni {vni}"),
+            Self::Distinguisher { value, .. } => format!("rd {value}"),
+            Self::Target { direction: Direction::Import, value, .. } => {
+                format!("route-target import {value}")
+            }
+            Self::Target { direction: Direction::Export, value, .. } => {
+                format!("route-target export {value}")
+            }
+            Self::Advertise { family, .. } => format!("advertise {family} unicast"),
+            Self::Vrf { vrf } => format!("vrf {vrf}"),
+            Self::Interface { device } => format!("interface {device}"),
+            Self::Advert { advert, .. } => advert.to_string(),
+            Self::Other { .. } => "(other lines)".to_owned(),
+        }
+    }
+
+    /// The line that takes it back.
+    pub fn negation(&self) -> String {
+        match self {
+            Self::Advert { advert: Advert::Send, .. } => "ipv6 nd suppress-ra".to_owned(),
+            Self::Advert { advert: Advert::Prefix { prefix, .. }, .. } => {
+                format!("no ipv6 nd prefix {prefix}")
+            }
+            _ => format!("no {}", self.line()),
         }
     }
 
     /// If the statement itself opens a block, the line that closes it.
     pub fn closer(&self) -> Option<&'static str> {
-        matches!(self, Self::Router { .. }).then_some("exit")
+        match self {
+            Self::Router { .. } | Self::Interface { .. } => Some("exit"),
+            Self::BridgedVni { .. } => Some("exit-vni"),
+            Self::Vrf { .. } => Some("exit-vrf"),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Advert {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::ManagedFlag => f.write_str("ipv6 nd managed-config-flag"),
+            Self::OtherFlag => f.write_str("ipv6 nd other-config-flag"),
+            Self::Prefix { prefix, autoconfig: true } => write!(f, "ipv6 nd prefix {prefix}"),
+            Self::Prefix { prefix, autoconfig: false } => write!(f, "ipv6 nd prefix {prefix} no-autoconfig"),
+            Self::Resolver(address) => write!(f, "ipv6 nd rdnss {address}"),
+            Self::Send => f.write_str("no ipv6 nd suppress-ra"),
+        }
     }
 }
 

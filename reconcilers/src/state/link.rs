@@ -1,11 +1,13 @@
 //! A network device.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
 use crate::net::{IfName, Mac};
 use crate::plan::Fit;
+use crate::vpn::Vni;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -22,10 +24,31 @@ pub enum LinkKind {
         tag: u16,
     },
     Bridge,
+    /// One VNI, without learning or a remote end of its own.
+    Vxlan {
+        vni: Vni,
+        local: IpAddr,
+        port: u16,
+    },
+    /// Desired only: the kernel does not reliably say who the peer is, so it is observed as `Other`.
+    Veth {
+        peer: IfName,
+    },
     /// Observed only: any other kind, by the kernel's name for it. A physical device has none.
     Other {
         name: String,
     },
+}
+
+impl LinkKind {
+    pub fn is_veth(&self) -> bool {
+        matches!(self, Self::Veth { .. }) || matches!(self, Self::Other { name } if name == "veth")
+    }
+
+    /// Whether an observed device is of this desired kind.
+    pub fn admits(&self, found: &Self) -> bool {
+        self == found || *self == Self::Provided || self.is_veth() && found.is_veth()
+    }
 }
 
 /// In a desired link, `None` leaves that attribute as it is.
@@ -39,25 +62,54 @@ pub struct Link {
     pub master: Option<IfName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mac: Option<Mac>,
+    /// Unless it is the default one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<u32>,
+    /// Observed only in [`Self::GROUP`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mtu: Option<u32>,
 }
 
 impl Link {
+    /// Marks the devices of a VNI as ours. Unlike an alias, a group is set as the device is made.
+    pub const GROUP: u32 = 999;
+
+    pub fn is_marked(&self) -> bool {
+        self.group == Some(Self::GROUP)
+    }
+
+    /// Whether this desired link must lose a master that it does not name: a bridge that is no longer routed.
+    pub fn stands_alone(&self) -> bool {
+        self.device == LinkKind::Bridge && self.master.is_none()
+    }
+
     pub fn up(name: IfName, device: LinkKind) -> Self {
-        Self { name, device, up: true, master: None, mac: None }
+        Self { name, device, up: true, master: None, mac: None, group: None, mtu: None }
     }
 
     pub(super) fn fit(&self, found: &Self) -> Fit {
-        if self.device != LinkKind::Provided && self.device != found.device {
+        if !self.device.admits(&found.device) {
+            if matches!((&self.device, &found.device), (LinkKind::Vxlan { .. }, LinkKind::Vxlan { .. })) {
+                return Fit::Recreate;
+            }
             return Fit::Conflict(format!(
                 "{} is a {} and should be a {}: remove or rename it, or configure another name",
                 self.name, found.device, self.device
             ));
         }
-        if self.master.is_some() && self.master != found.master {
+        if (self.master.is_some() || self.stands_alone()) && self.master != found.master {
             // The kernel takes a device down and up again as it joins a VRF.
             return Fit::Reset;
         }
-        Fit::update_unless(self.up == found.up && (self.mac.is_none() || self.mac == found.mac))
+        if self.mac.is_some() && self.mac != found.mac && self.device.is_veth() {
+            // A new MAC costs a device its neighbours.
+            return Fit::Reset;
+        }
+        let kept = |wanted: Option<u32>, found| wanted.is_none() || wanted == found;
+        let same_mac = self.mac.is_none() || self.mac == found.mac;
+        Fit::update_unless(
+            self.up == found.up && same_mac && kept(self.group, found.group) && kept(self.mtu, found.mtu),
+        )
     }
 }
 
@@ -69,6 +121,8 @@ impl fmt::Display for LinkKind {
             Self::Dummy => f.write_str("dummy"),
             Self::Vlan { parent, tag } => write!(f, "vlan {tag} on {parent}"),
             Self::Bridge => f.write_str("Linux bridge"),
+            Self::Vxlan { vni, local, port } => write!(f, "vxlan {vni} from {local} port {port}"),
+            Self::Veth { peer } => write!(f, "veth to {peer}"),
             Self::Other { name } if name.is_empty() => f.write_str("physical device"),
             Self::Other { name } => write!(f, "{name} device"),
         }
@@ -84,6 +138,8 @@ impl fmt::Display for Link {
         if let Some(mac) = self.mac {
             write!(f, " address {mac}")?;
         }
+        self.group.iter().try_for_each(|group| write!(f, " group {group}"))?;
+        self.mtu.iter().try_for_each(|mtu| write!(f, " mtu {mtu}"))?;
         f.write_str(if self.up { " up" } else { " down" })
     }
 }

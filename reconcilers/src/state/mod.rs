@@ -1,22 +1,28 @@
 //! The objects of a node's network state: a file per kind, with its key and what satisfies it.
 
 mod address;
+mod bridge_port;
 mod flow;
 mod frr;
 mod link;
+mod local_row;
 mod neighbour;
 mod observed;
+mod ovs_port;
 mod route;
 mod rule;
 mod sysctl;
 mod table_name;
 
 pub use address::Address;
+pub use bridge_port::BridgePort;
 pub use flow::{Flow, FlowAction, FlowKey, FlowMatch};
-pub use frr::{Instance, RouteSource, Statement, StatementKey};
+pub use frr::{Advert, Block, Direction, Instance, RouteSource, Statement, StatementKey};
 pub use link::{Link, LinkKind};
+pub use local_row::{LocalRow, LocalRowKey, LocalTable};
 pub use neighbour::{NdpProxy, Neighbour};
 pub use observed::{Backend, Observed};
+pub use ovs_port::OvsPort;
 pub use route::{Route, RouteKind};
 pub use rule::Rule;
 pub use sysctl::{Knob, Sysctl};
@@ -56,14 +62,20 @@ macro_rules! host_objects {
     };
 }
 
-host_objects!(Link, TableName, Sysctl, Flow, Route, Rule, Neighbour, NdpProxy, Address, Statement);
+host_objects!(
+    Link, BridgePort, TableName, Sysctl, OvsPort, LocalRow, Flow, Route, Rule, Neighbour, NdpProxy, Address,
+    Statement
+);
 
 /// The variants are in the order in which a node is built.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Link(IfName),
+    BridgePort(IfName),
     TableName(u32),
     Sysctl(Knob),
+    OvsPort(IfName),
+    LocalRow(Box<LocalRowKey>),
     Flow(Box<FlowKey>),
     Route { table: u32, to: IpNet, metric: u32 },
     Rule { table: u32, to: IpNet, priority: u32 },
@@ -77,6 +89,7 @@ impl Key {
     pub fn backend(&self) -> Backend {
         match self {
             Self::Link(_)
+            | Self::BridgePort(_)
             | Self::TableName(_)
             | Self::Sysctl(_)
             | Self::Route { .. }
@@ -85,6 +98,9 @@ impl Key {
             | Self::NdpProxy(..)
             | Self::Address(..) => Backend::Kernel,
             Self::Flow(key) => Backend::Flows(key.bridge),
+            Self::OvsPort(_) => Backend::OvsPorts,
+            Self::LocalRow(_) => Backend::LocalOvn,
+            Self::Statement(key) if key.is_zebras() => Backend::Zebra,
             Self::Statement(_) => Backend::Frr,
         }
     }
@@ -96,6 +112,9 @@ impl Object for HostObject {
     fn key(&self) -> Key {
         match self {
             Self::Link(link) => Key::Link(link.name),
+            Self::BridgePort(port) => Key::BridgePort(port.device),
+            Self::OvsPort(port) => Key::OvsPort(port.name),
+            Self::LocalRow(row) => Key::LocalRow(row.key().into()),
             Self::TableName(name) => Key::TableName(name.table),
             Self::Sysctl(sysctl) => Key::Sysctl(sysctl.knob),
             Self::Flow(flow) => Key::Flow(flow.key.clone()),
@@ -111,6 +130,8 @@ impl Object for HostObject {
     fn fit(&self, observed: &Self) -> Fit {
         match (self, observed) {
             (Self::Link(wanted), Self::Link(found)) => wanted.fit(found),
+            (Self::OvsPort(wanted), Self::OvsPort(found)) => wanted.fit(found),
+            (Self::LocalRow(wanted), Self::LocalRow(found)) => wanted.fit(found),
             (Self::Flow(wanted), Self::Flow(found)) => Fit::update_unless(wanted.actions == found.actions),
             (Self::Route(wanted), Self::Route(found)) => wanted.fit(found),
             (Self::Rule(_), Self::Rule(found)) => found.fit(),
@@ -136,9 +157,16 @@ impl HostObject {
             Self::Sysctl(sysctl) => Some(sysctl.knob.device()),
             Self::Route(route) => route.device,
             Self::Neighbour(Neighbour { device, .. })
+            | Self::BridgePort(BridgePort { device, .. })
             | Self::NdpProxy(NdpProxy { device, .. })
             | Self::Address(Address { device, .. }) => Some(*device),
-            Self::Link(_) | Self::TableName(_) | Self::Flow(_) | Self::Rule(_) | Self::Statement(_) => None,
+            Self::Link(_)
+            | Self::TableName(_)
+            | Self::OvsPort(_)
+            | Self::LocalRow(_)
+            | Self::Flow(_)
+            | Self::Rule(_)
+            | Self::Statement(_) => None,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{HostObject, Key, Link};
+use super::{HostObject, Key, Link, OvsPort, Statement, StatementKey};
 use crate::net::{Family, IfName};
 use crate::plan::Inventory;
 
@@ -16,7 +16,12 @@ use crate::plan::Inventory;
 pub enum Backend {
     Kernel,
     Flows(IfName),
+    /// FRR's BGP daemon.
     Frr,
+    /// FRR's VRFs and interfaces.
+    Zebra,
+    OvsPorts,
+    LocalOvn,
 }
 
 impl fmt::Display for Backend {
@@ -25,6 +30,9 @@ impl fmt::Display for Backend {
             Self::Kernel => f.write_str("the kernel"),
             Self::Flows(bridge) => write!(f, "the flows of {bridge}"),
             Self::Frr => f.write_str("FRR"),
+            Self::Zebra => f.write_str("FRR's zebra"),
+            Self::OvsPorts => f.write_str("the ports of Open vSwitch"),
+            Self::LocalOvn => f.write_str("the node's own OVN"),
         }
     }
 }
@@ -40,6 +48,9 @@ pub struct Observed {
     /// The kernel's host name.
     pub hostname: Option<String>,
     pub rt_tables_read_only: bool,
+    /// The node's own OVN is older than 24.03.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub policies_lack_bfd: bool,
 }
 
 impl Observed {
@@ -60,6 +71,18 @@ impl Observed {
         let first = Key::Address(device, Family::Ipv4.everything());
         self.objects.starting_at(first).map_while(move |object| match object {
             HostObject::Address(address) if address.device == device => Some(address.address),
+            _ => None,
+        })
+    }
+
+    pub fn ovs_ports(&self) -> impl Iterator<Item = &OvsPort> {
+        let ports = self.objects.starting_at(Key::OvsPort(IfName::literal("")));
+        ports.map_while(|object| if let HostObject::OvsPort(port) = object { Some(port) } else { None })
+    }
+
+    pub fn statement(&self, key: StatementKey) -> Option<&Statement> {
+        self.objects.get(&Key::Statement(key)).iter().find_map(|object| match object {
+            HostObject::Statement(statement) => Some(statement),
             _ => None,
         })
     }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::net::IfName;
+use crate::net::{Family, IfName};
 use crate::plan::Fit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +36,21 @@ pub struct Route {
 impl Route {
     /// `proto boot`, which all our routes have.
     pub const BOOT: u8 = 3;
+
+    /// `proto kernel`: what the kernel derives from an address.
+    pub const KERNEL: u8 = 2;
+
+    /// Keeps a VRF's misses from falling through to the main table. FRR would announce it as a default
+    /// route under any protocol but `redirect`, whose routes zebra does not read.
+    pub fn backstop(table: u32, family: Family) -> Self {
+        let (to, kind) = (family.everything(), RouteKind::Unreachable);
+        Self { table, to, metric: 0xff00_2000, kind, device: None, via: None, protocol: 1 }
+    }
+
+    /// Whether zebra installed it.
+    pub fn is_frrs(&self) -> bool {
+        matches!(self.protocol, 11 | 42 | 186..=198)
+    }
 
     /// The route that `ip route add TO [via VIA] dev DEVICE table TABLE` makes.
     pub fn new(table: u32, to: IpNet, device: IfName, via: Option<IpAddr>) -> Self {

@@ -4,19 +4,31 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::net::IfName;
+use crate::net::{Family, IfName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Knob {
     ProxyArp(IfName),
     ProxyNdp(IfName),
+    Forwarding(IfName, Family),
+    ArpIgnore(IfName),
+    DisableIpv6(IfName),
+    AddrGenMode(IfName),
 }
 
 impl Knob {
+    /// In place of a device, for the setting of the whole node.
+    pub const ALL: IfName = IfName::literal("all");
+
     pub fn device(self) -> IfName {
         match self {
-            Self::ProxyArp(device) | Self::ProxyNdp(device) => device,
+            Self::ProxyArp(device)
+            | Self::ProxyNdp(device)
+            | Self::Forwarding(device, _)
+            | Self::ArpIgnore(device)
+            | Self::DisableIpv6(device)
+            | Self::AddrGenMode(device) => device,
         }
     }
 
@@ -25,6 +37,10 @@ impl Knob {
         match self {
             Self::ProxyArp(device) => format!("net/ipv4/conf/{device}/proxy_arp"),
             Self::ProxyNdp(device) => format!("net/ipv6/conf/{device}/proxy_ndp"),
+            Self::Forwarding(device, family) => format!("net/{family}/conf/{device}/forwarding"),
+            Self::ArpIgnore(device) => format!("net/ipv4/conf/{device}/arp_ignore"),
+            Self::DisableIpv6(device) => format!("net/ipv6/conf/{device}/disable_ipv6"),
+            Self::AddrGenMode(device) => format!("net/ipv6/conf/{device}/addr_gen_mode"),
         }
     }
 }

@@ -7,19 +7,19 @@ use reconcilers::bgp;
 use reconcilers::db::{Conditions, Dump, Replica, View};
 use reconcilers::net::Mac;
 use reconcilers::plan::{Change, Fit, Object};
-use reconcilers::settings::Driver;
+use reconcilers::settings::{Driver, Mode};
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{
-    Backend, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Link, LinkKind, NdpProxy, Neighbour, Route,
-    Rule, TableName,
+    Backend, Block, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Link, LinkKind, NdpProxy, Neighbour,
+    Route, Rule, Statement, TableName,
 };
 
-use crate::simulator::{DRIVERS, Node, address, lines, name, net, route};
+use crate::simulator::{DRIVERS, Node, OVERLAYS, address, lines, name, net, route};
 use crate::world::{Cloud, HERE, edit, ip, map, set};
 
 /// Runs `check` for each seed. `SEEDS` in the environment asks for more of them.
 fn for_seeds(check: impl Fn(&mut Rng)) {
-    let seeds = std::env::var("SEEDS").map_or(100, |count| count.parse().unwrap());
+    let seeds = std::env::var("SEEDS").map_or(200, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let run = std::panic::AssertUnwindSafe(|| check(&mut Rng::with_seed(seed)));
         assert!(std::panic::catch_unwind(run).is_ok(), "with seed {seed}");
@@ -27,7 +27,11 @@ fn for_seeds(check: impl Fn(&mut Rng)) {
 }
 
 fn random_node(rng: &mut Rng) -> Node {
-    let mut node = Node::new(rng.choice(DRIVERS).unwrap());
+    let mut node = if rng.u8(..5) < 2 {
+        Node::new(rng.choice(DRIVERS).unwrap())
+    } else {
+        Node::in_mode(rng.choice(OVERLAYS).unwrap())
+    };
     node.settings.tenants = Cloud::random_tenants(rng);
     node.host.rt_tables_read_only = rng.u8(..5) == 0;
     node
@@ -47,13 +51,20 @@ impl Case {
         let mut cloud = Cloud::random(rng, true);
         if rng.u8(..10) > 0 {
             node.converge(&cloud);
-            (0..rng.u8(..6)).for_each(|_| damage(&mut node, rng));
+            (0..rng.u8(..6)).for_each(|_| damage(&mut node, &cloud, rng));
         }
         if rng.u8(..4) > 0 {
             cloud = Cloud::random(rng, true);
         }
         if rng.u8(..3) == 0 {
-            node.settings = random_node(rng).settings;
+            node.settings.tenants = Cloud::random_tenants(rng);
+            match node.settings.mode() {
+                Mode::Underlay => node.settings.driver = rng.choice(DRIVERS).unwrap(),
+                Mode::Vrf | Mode::L2vni | Mode::Dynamic => {
+                    node.set_mode(rng.choice(&OVERLAYS[..3]).copied().unwrap())
+                }
+                _ => {}
+            }
         }
         let usable = |object: &HostObject| {
             object.device().is_none_or(|d| node.host.link(d).is_some_and(|link| link.up))
@@ -66,8 +77,16 @@ impl Case {
 }
 
 /// Deletes or alters one object.
-fn damage(node: &mut Node, rng: &mut Rng) {
-    let from = rng.choice(node.host.objects.iter().cloned().collect::<Vec<_>>()).unwrap();
+fn damage(node: &mut Node, cloud: &Cloud, rng: &mut Rng) {
+    let desired = node.desire(&cloud.snapshot(node.settings.driver));
+    // An overlay mode cannot mend what its operator must set up.
+    let mendable = |object: &&HostObject| {
+        node.settings.mode() == Mode::Underlay || desired.objects.get(&object.key()).is_some()
+    };
+    let Some(from) = rng.choice(node.host.objects.iter().filter(mendable).cloned().collect::<Vec<_>>())
+    else {
+        return;
+    };
     let to = match from.clone() {
         HostObject::Link(link) if rng.bool() || matches!(link.device, LinkKind::Other { .. }) => {
             Link { up: false, ..link }.into()
@@ -107,8 +126,14 @@ fn foreign_objects(node: &Node) -> Vec<HostObject> {
         Neighbour { device: name("br-ex"), ip: ip("100.64.0.254"), mac: Mac([2; 6]) }.into(),
         NdpProxy { device: name("br-ex"), ip: ip("2001:db8::10") }.into(),
         flow(0, 40).into(),
-        flow(998, 41).into(),
+        flow(if node.settings.driver == Driver::Evpn { 999 } else { 998 }, 41).into(),
+        Link::up(name("vrf-8"), LinkKind::Vrf { table: 8 }).into(),
+        Route { protocol: 4, ..route(1001, "192.0.2.128/25", "eth0") }.into(),
     ];
+    if let Some(vrf) = node.host.link(name("vrf-1001")).map(|link| link.name) {
+        objects.push(Link { master: Some(vrf), ..Link::up(name("probe"), LinkKind::Dummy) }.into());
+        objects.push(Statement::Other { block: Block::Router(vrf) }.into());
+    }
     let named = node
         .host
         .objects
@@ -191,7 +216,9 @@ fn widening(node: &Node, cloud: &Cloud) -> Vec<Snapshot> {
 fn the_rows_that_are_asked_for_give_the_same_plan_as_all_rows() {
     for_seeds(|rng| {
         let Case { mut node, cloud, .. } = Case::random(rng);
-        node.settings.driver = Driver::Southbound;
+        if node.settings.driver == Driver::Northbound {
+            node.settings.driver = Driver::Southbound;
+        }
         let (narrow, whole) = (widening(&node, &cloud).pop().unwrap(), cloud.snapshot(Driver::Southbound));
         assert_eq!(node.desire(&narrow), node.desire(&whole));
         assert_eq!(node.plan(&narrow), node.plan(&whole));
@@ -203,15 +230,18 @@ fn an_object_that_is_right_is_not_touched() {
     for_seeds(|rng| {
         let Case { mut node, snapshot, .. } = Case::random(rng);
         let (before, desired) = (node.clone(), node.desire(&snapshot));
-        let rejoins = before.host.link(before.settings.nic).is_some_and(|nic| nic.master.is_none());
-        for change in node.apply(&snapshot).actions.iter().map(|action| &action.change) {
+        let plan = node.apply(&snapshot);
+        let is_reset = |device| {
+            plan.actions.iter().any(|action| matches!(&action.change, Change::Update { from: HostObject::Link(from), to } if from.name == device && to.fit(&from.clone().into()) == Fit::Reset))
+        };
+        for change in plan.actions.iter().map(|action| &action.change) {
             let (object, key) = (change.object(), change.object().key());
             let fits = |found: &HostObject| {
                 desired.objects.get(&key).is_some_and(|w| w.object.fit(found) == Fit::Satisfied)
             };
             if change.is_removal() {
                 assert!(!fits(object) || node.host.objects.get(&key).iter().any(fits), "{change}");
-            } else if !(rejoins && object.device() == Some(before.settings.nic)) {
+            } else if !object.device().is_some_and(is_reset) {
                 assert!(!before.host.objects.get(&key).iter().any(fits), "{change}");
             }
         }
@@ -244,15 +274,28 @@ fn foreign_objects_are_never_changed() {
 fn a_plan_can_stop_after_any_action() {
     for_seeds(|rng| {
         let Case { mut node, snapshot, .. } = Case::random(rng);
-        let unwired = |node: &Node| {
-            node.announced().into_iter().filter(|p| !node.is_wired(*p)).collect::<BTreeSet<_>>()
-        };
-        let wanted: BTreeSet<_> = node.desire(&snapshot).announced().collect();
-        let rejoins = node.host.link(node.settings.nic).is_some_and(|nic| nic.master.is_none());
-        let (excused, valid) =
-            (unwired(&node), if rejoins { BTreeSet::new() } else { &node.announced() & &wanted });
         let mut finished = node.clone();
         let plan = finished.apply(&snapshot);
+        let is_overlay = node.settings.mode() != Mode::Underlay;
+        // An overlay's announcement can lose its way in because its network has moved. Those that the plan
+        // makes or takes back must not.
+        let is_planned =
+            |object: &HostObject| plan.actions.iter().any(|action| action.change.object() == object);
+        let unwired = |node: &Node| -> BTreeSet<_> {
+            if is_overlay {
+                let lost = |object: &HostObject| {
+                    node.announces(object).filter(|_| is_planned(object) && !node.carries(object))
+                };
+                return node.host.objects.iter().filter_map(lost).collect();
+            }
+            node.announced().into_iter().filter(|p| !node.is_wired(*p)).collect()
+        };
+        let wanted: BTreeSet<_> = finished.desire(&snapshot).announced().collect();
+        let rejoins = node.host.link(node.settings.nic).is_some_and(|nic| nic.master.is_none());
+        let (excused, valid) = (
+            unwired(&node),
+            if rejoins || is_overlay { BTreeSet::new() } else { &node.announced() & &wanted },
+        );
 
         // Any order that respects `after` may happen, as backends run side by side and actions fail.
         let mut done = vec![false; plan.actions.len()];
@@ -262,7 +305,9 @@ fn a_plan_can_stop_after_any_action() {
                 let mut resumed = node.clone();
                 resumed.apply(&snapshot);
                 assert_eq!(resumed.announced(), wanted);
-                for kind in ["rule ", "neighbour ", "ndp proxy ", "flow ", "frr "] {
+                for kind in
+                    ["rule ", "neighbour ", "ndp proxy ", "flow ", "frr ", "ovs port ", "local ", "group 999"]
+                {
                     assert_eq!(
                         resumed.show(kind).len(),
                         finished.show(kind).len(),
@@ -277,7 +322,7 @@ fn a_plan_can_stop_after_any_action() {
             let change = &plan.actions[at].change;
             node.make(change);
             done[at] = true;
-            if change.is_removal() || change.object().device() == Some(node.settings.nic) {
+            if change.is_removal() || node.announces(change.object()).is_some() {
                 assert_eq!(&unwired(&node) - &excused, BTreeSet::new(), "unwired after {change}");
                 assert_eq!(&valid - &node.announced(), BTreeSet::new(), "withdrawn by {change}");
             }
@@ -305,7 +350,7 @@ fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
                 Ovn::Northbound(view) => cut_off(view, forget),
             }
         }
-        if node.settings.driver == Driver::Southbound {
+        if node.settings.driver != Driver::Northbound {
             doubtful.extend(widening(&node, &cloud).into_iter().rev().skip(1));
         }
         for snapshot in &doubtful {
@@ -329,14 +374,15 @@ fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
         let plan = node.apply(&snapshot);
         assert!(plan.actions.iter().all(|action| action.change.object().key().backend() != backend));
         let rejoined = lines(&plan).iter().any(|line| line.starts_with("~ link bgp-nic"));
-        assert!(rejoined || valid.is_subset(&node.announced()));
+        assert!(rejoined || node.settings.mode().has_vnis() || valid.is_subset(&node.announced()));
     });
 }
 
 #[test]
 fn a_malformed_row_holds_back_only_its_own_addresses() {
     for_seeds(|rng| {
-        let (node, cloud) = (random_node(rng), Cloud::random(rng, false));
+        let (mut node, cloud) = (random_node(rng), Cloud::random(rng, false));
+        node.converge(&cloud);
         let driver = node.settings.driver;
         let before = node.desire(&cloud.snapshot(driver));
         let victim = rng.choice(&cloud.ports).unwrap();

@@ -3,8 +3,13 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod addresses;
+mod bridged;
 mod laws;
+mod local_ovn;
+mod routed;
+mod router_vrfs;
 mod simulator;
+mod stretched;
 mod takeover;
 mod tenants;
 mod wiring;

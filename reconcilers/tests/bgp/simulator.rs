@@ -6,13 +6,19 @@ use ipnet::IpNet;
 use reconcilers::bgp::{self, Desired};
 use reconcilers::net::{Family, IfName};
 use reconcilers::plan::{Change, Object, Plan};
-use reconcilers::settings::{Driver, Settings};
+use reconcilers::settings::{Driver, Method, Mode, Settings};
 use reconcilers::snapshot::Snapshot;
-use reconcilers::state::{Address, Flow, HostObject, Link, LinkKind, Observed, Route, Statement};
+use reconcilers::state::{
+    Address, Flow, FlowAction, HostObject, Instance, Key, Knob, Link, LinkKind, LocalRow, LocalTable,
+    Observed, Route, Statement, StatementKey,
+};
 
-use crate::world::{BRIDGES, Cloud, mac};
+use crate::world::{BRIDGES, Cloud, UPLINKS, mac};
 
 pub const DRIVERS: [Driver; 2] = [Driver::Southbound, Driver::Northbound];
+
+pub const OVERLAYS: [Mode; 6] =
+    [Mode::Vrf, Mode::L2vni, Mode::Dynamic, Mode::LocalOvn, Mode::RouterVrfs, Mode::StretchedL2];
 
 pub fn name(text: &str) -> IfName {
     text.parse().unwrap()
@@ -49,6 +55,48 @@ impl Node {
         Self { settings: Settings { driver, ..Settings::default() }, host }
     }
 
+    /// A node whose operator has also done their part for an overlay mode.
+    pub fn in_mode(mode: Mode) -> Self {
+        let mut node = Self::new(Driver::Northbound);
+        node.set_mode(mode);
+        let instance = Instance { asn: node.settings.asn, vrf: None };
+        node.add(Statement::Router { instance });
+        node.add(Statement::AllVnis { instance });
+        node.add(address("lo", "192.0.2.1/32"));
+        for (n, bridge) in (1..).zip(UPLINKS) {
+            let kind = LinkKind::Other { name: "openvswitch".into() };
+            node.add(Link { mac: Some(mac(bridge)), ..Link::up(name(bridge), kind) });
+            node.add(address(bridge, &format!("198.18.{n}.2/30")));
+        }
+        node.add(address("br-up2", "3fff::2/64"));
+        let own = &mut node.settings.local_ovn;
+        own.external_nics = vec![name("nic1"), name("nic2")];
+        own.peer_ips = ["198.18.2.1", "198.18.1.1", "3fff::1"].map(crate::world::ip).into();
+        own.pool = ["100.64.0.0/16", "203.0.113.0/24", "2001:db8::/32"].map(net).into();
+        node
+    }
+
+    pub fn set_mode(&mut self, mode: Mode) {
+        (self.settings.driver, self.settings.method) = match mode {
+            Mode::Underlay => (Driver::Northbound, Method::Underlay),
+            Mode::Vrf => (Driver::Northbound, Method::Vrf),
+            Mode::L2vni => (Driver::Northbound, Method::L2vni),
+            Mode::Dynamic => (Driver::Northbound, Method::Dynamic),
+            Mode::LocalOvn => (Driver::Northbound, Method::Ovn),
+            Mode::RouterVrfs => (Driver::Evpn, Method::Underlay),
+            Mode::StretchedL2 => (Driver::StretchedL2, Method::Underlay),
+        };
+    }
+
+    /// The warnings that contain `part`.
+    pub fn warns(&self, cloud: &Cloud, part: &str) -> usize {
+        self.plan(&cloud.snapshot(self.settings.driver))
+            .notices
+            .iter()
+            .filter(|notice| notice.contains(part))
+            .count()
+    }
+
     pub fn add(&mut self, object: impl Into<HostObject>) -> HostObject {
         let object = object.into();
         self.host.objects.insert(object.clone());
@@ -77,6 +125,12 @@ impl Node {
     pub fn apply(&mut self, snapshot: &Snapshot) -> Plan<HostObject> {
         let plan = self.plan(snapshot);
         plan.actions.iter().for_each(|action| self.make(&action.change));
+        // This driver's flows name a port's number, which Open vSwitch gives as it adds the port.
+        if self.settings.driver == Driver::Evpn
+            && lines(&plan).iter().any(|line| line.starts_with("+ ovs port"))
+        {
+            self.apply(snapshot);
+        }
         assert_eq!(lines(&self.plan(snapshot)), [""; 0], "left over after {:#?}", lines(&plan));
         plan
     }
@@ -93,16 +147,30 @@ impl Node {
         let mut change = change.clone();
         match &mut change {
             Change::Update { from: HostObject::Link(from), to: HostObject::Link(to) } => {
+                let kept = from.master.filter(|_| !to.stands_alone());
                 (to.device, to.mac, to.master) =
-                    (from.device.clone(), to.mac.or(from.mac), to.master.or(from.master));
-                if to.master != from.master || !to.up {
+                    (from.device.clone(), to.mac.or(from.mac), to.master.or(kept));
+                // Its old master may have gone since the plan was made.
+                *from = self.host.link(from.name).unwrap().clone();
+                if to.master != from.master || to.mac != from.mac || !to.up {
                     self.take_down(from.name);
                 }
             }
-            Change::Remove(HostObject::Link(link)) => self.delete_link(link.name),
-            Change::Add(object @ (HostObject::Address(_) | HostObject::Sysctl(_))) => {
-                self.host.objects.set(object.key(), Vec::new())
+            Change::Remove(HostObject::Statement(Statement::Router { instance }))
+                if self.settings.mode().has_vnis() =>
+            {
+                self.host.objects.set(Key::Statement(StatementKey::RouterId(instance.vrf)), Vec::new());
             }
+            Change::Remove(HostObject::Link(link)) => {
+                self.delete_link(link.name);
+                return self.host.objects.set(Key::Link(link.name), Vec::new());
+            }
+            Change::Add(HostObject::OvsPort(port)) | Change::Update { to: HostObject::OvsPort(port), .. } => {
+                port.ofport = Some(100 + u32::from(mac(port.name.as_str()).0[5]));
+            }
+            Change::Add(
+                object @ (HostObject::Address(_) | HostObject::Sysctl(_) | HostObject::BridgePort(_)),
+            ) => self.host.objects.set(object.key(), Vec::new()),
             _ => {}
         }
         self.host.objects.record(&change);
@@ -126,7 +194,7 @@ impl Node {
             HostObject::Route(route) => {
                 let reachable = |via: std::net::IpAddr| {
                     let device = route.device.unwrap();
-                    self.has(Route::new(route.table, via.into(), device, None))
+                    self.has_route_to(via, route)
                         || via.is_ipv4() && self.has(Address { device, address: via.into() })
                 };
                 let is_free =
@@ -135,13 +203,37 @@ impl Node {
                     route.device.is_none_or(|device| self.host.link(device).is_some_and(|link| link.up));
                 is_free && is_up && route.via.is_none_or(reachable)
             }
+            HostObject::Sysctl(sysctl) if sysctl.knob.device() == Knob::ALL => true,
+            HostObject::OvsPort(port) => exists(port.name),
+            HostObject::LocalRow(row) => row
+                .table
+                .parent()
+                .is_none_or(|(table, _)| self.rows(table).any(|other| Some(other.id()) == row.parent)),
             HostObject::Statement(
                 Statement::RouterId { instance, .. }
+                | Statement::Advertise { instance, .. }
+                | Statement::Target { instance, .. }
                 | Statement::Redistribute { instance, .. }
                 | Statement::ImportVrf { instance, .. },
             ) => self.has(Statement::Router { instance: *instance }),
             _ => object.device().is_none_or(exists),
         }
+    }
+
+    fn has_route_to(&self, via: std::net::IpAddr, route: &Route) -> bool {
+        self.host.objects.iter().any(|object| {
+            matches!(object, HostObject::Route(hop) if (hop.table, hop.device, hop.via) == (route.table, route.device, None)
+                && hop.to.prefix_len() > 0 && hop.to.contains(&via))
+        })
+    }
+
+    fn rows(&self, table: LocalTable) -> impl Iterator<Item = &LocalRow> {
+        let rows = self
+            .host
+            .objects
+            .iter()
+            .filter_map(|o| if let HostObject::LocalRow(row) = o { Some(row) } else { None });
+        rows.filter(move |row| row.table == table)
     }
 
     fn drop_where(&mut self, doomed: impl Fn(&HostObject) -> bool) {
@@ -166,13 +258,61 @@ impl Node {
     }
 
     pub fn announced(&self) -> BTreeSet<IpNet> {
-        let on_nic = self.host.objects.iter().filter(|object| object.device() == Some(self.settings.nic));
-        let prefix = |object: &HostObject| match object {
+        self.host.objects.iter().filter_map(|object| self.announces(object)).collect()
+    }
+
+    /// The prefix that FRR takes from this object.
+    pub fn announces(&self, object: &HostObject) -> Option<IpNet> {
+        let device = object.device()?;
+        let in_vrf = matches!(object, HostObject::Route(_)) && device.as_str().starts_with("vrf");
+        match object {
+            _ if !(device == self.settings.nic || in_vrf || bgp::is_announcer(device)) => None,
             HostObject::Address(address) => Some(address.address).filter(|a| reconcilers::net::is_host(*a)),
             HostObject::Route(route) => Some(route.to).filter(|_| route.protocol == Route::BOOT),
             _ => None,
+        }
+    }
+
+    /// Whether packets that an overlay mode's announcement attracts get in, and their answers out.
+    pub fn carries(&self, announcement: &HostObject) -> bool {
+        let (prefix, objects) = (self.announces(announcement).unwrap(), || self.host.objects.iter());
+        let has_flow = |fits: &dyn Fn(&Flow) -> bool| {
+            objects().any(|object| matches!(object, HostObject::Flow(flow) if flow.key.matches.family == Some(Family::of(prefix.addr())) && fits(flow)))
         };
-        on_nic.filter_map(prefix).collect()
+        let leads_in = |route: &Route| {
+            let Some(link) = route.device.and_then(|device| self.host.link(device)) else { return false };
+            let LinkKind::Veth { peer } = link.device else { return false };
+            let rewrite = FlowAction::SetEthDst(link.mac.unwrap());
+            self.host.link(name(&format!("vxlan-{}", route.table))).is_some()
+                && route.via.is_none_or(|via| self.has_route_to(via, route))
+                && self.host.ovs_ports().any(|port| {
+                    port.name == peer
+                        && has_flow(&|flow| flow.key.bridge == port.bridge && flow.actions.contains(&rewrite))
+                })
+        };
+        let covers = |row: &LocalRow, column| {
+            row.values(column).any(|text| {
+                text.parse().unwrap_or_else(|_| IpNet::from(crate::world::ip(text))).contains(&prefix)
+                    && !text.ends_with("/0")
+            })
+        };
+        match (self.settings.mode(), announcement) {
+            (Mode::StretchedL2, HostObject::Route(route)) => {
+                route.via.is_none_or(|via| self.has_route_to(via, route))
+            }
+            (Mode::LocalOvn, _) => {
+                has_flow(&|flow| flow.key.matches.ip_dst.is_some_and(|to| to.contains(&prefix)))
+                    && has_flow(&|flow| flow.actions.contains(&FlowAction::Normal))
+                    && (self.rows(LocalTable::MacBinding).any(|row| covers(row, "ip"))
+                        || self.rows(LocalTable::StaticRoute).any(|row| covers(row, "ip_prefix")))
+            }
+            _ if announcement.device() == Some(self.settings.nic) => self.is_wired(prefix),
+            (_, HostObject::Route(route)) => leads_in(route),
+            _ => objects().any(|object| {
+                matches!(object, HostObject::Route(route) if route.to.contains(&prefix) && leads_in(route)
+                    && announcement.device() == Some(name(&format!("lo-{}", route.table))))
+            }),
+        }
     }
 
     /// Whether a packet for `prefix` finds a rule and a route of its own, and its answer a flow.

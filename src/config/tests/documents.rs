@@ -40,12 +40,14 @@ fn every_option_reaches_the_settings() {
         nic: "vtep0".parse().ok(),
         udp_port: 8472,
         delete_vrf_on_disconnect: false,
+        expose_unannotated: false,
     };
     let local_ovn = LocalOvn {
         external_nics: ["eth1", "eth2"].map(|nic| nic.parse().unwrap()).into(),
         peer_ips: ["100.64.0.1", "100.64.1.1"].map(|ip| ip.parse().unwrap()).into(),
         pool: ["172.24.4.1/24", "2001:db8:4::/48"].map(|net| net.parse().unwrap()).into(),
         chassis_id: "edge".into(),
+        bfd: false,
     };
     assert_eq!(
         (settings.driver, settings.method, settings.asn),

@@ -1,9 +1,11 @@
 //! Network devices in netlink. A new kind of device needs an arm in `kind` and one in `creation`.
 
+use std::net::IpAddr;
+
 use anyhow::{Context, Result, bail};
 use nix::libc::{
-    IFF_LOWER_UP, IFF_UP, IFLA_ADDRESS, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_LINK,
-    IFLA_LINK_NETNSID, IFLA_LINKINFO, IFLA_MASTER,
+    IFF_LOWER_UP, IFF_UP, IFLA_ADDRESS, IFLA_GROUP, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_LINK,
+    IFLA_LINK_NETNSID, IFLA_LINKINFO, IFLA_MASTER, IFLA_MTU,
 };
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
@@ -11,16 +13,24 @@ use reconcilers::state::{Link, LinkKind};
 use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
 use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelLink, GetLink, NewLink, SetLink};
 use rtnetlink::packet_route::link::{
-    InfoData, InfoKind, InfoVlan, InfoVrf, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo, LinkMessage,
+    InfoBridge, InfoData, InfoKind, InfoVeth, InfoVlan, InfoVrf, InfoVxlan, LinkAttribute, LinkExtentMask,
+    LinkFlags, LinkInfo, LinkMessage,
 };
 
-use super::in_the_way;
+use super::{bridge_port, in_the_way};
 use crate::kernel::devices::{Device, Devices};
 use crate::kernel::wire::{Attributes, Message, Request};
 
 const IFLA_VRF_TABLE: u16 = 1;
 const IFLA_VLAN_ID: u16 = 1;
 const IFLA_VLAN_PROTOCOL: u16 = 5;
+const IFLA_VXLAN_ID: u16 = 1;
+const IFLA_VXLAN_GROUP: u16 = 2;
+const IFLA_VXLAN_LOCAL: u16 = 4;
+const IFLA_VXLAN_LEARNING: u16 = 7;
+const IFLA_VXLAN_PORT: u16 = 15;
+const IFLA_VXLAN_GROUP6: u16 = 16;
+const IFLA_VXLAN_LOCAL6: u16 = 17;
 const DOT1Q: [u8; 2] = [0x81, 0x00];
 
 /// The device and its index. A master or parent is left out unless `devices` knows it.
@@ -31,6 +41,7 @@ pub fn decode(message: &Message, devices: &Devices) -> Result<Option<(u32, Devic
         return Ok(None);
     }
     let flags = i32::from_ne_bytes(flags);
+    let group = attributes.number(IFLA_GROUP).filter(|group| *group != 0);
     let link = Link {
         name: attributes
             .text(IFLA_IFNAME)
@@ -40,8 +51,29 @@ pub fn decode(message: &Message, devices: &Devices) -> Result<Option<(u32, Devic
         up: flags & IFF_UP != 0,
         master: attributes.number(IFLA_MASTER).and_then(|index| devices.name(index)),
         mac: attributes.mac(IFLA_ADDRESS),
+        group,
+        mtu: attributes.number(IFLA_MTU).filter(|_| group == Some(Link::GROUP)),
     };
-    Ok(Some((u32::from_ne_bytes([i0, i1, i2, i3]), Device { link, carrier: flags & IFF_LOWER_UP != 0 })))
+    let port = bridge_port::decode(&link, attributes.nested(IFLA_LINKINFO)?)?;
+    Ok(Some((
+        u32::from_ne_bytes([i0, i1, i2, i3]),
+        Device { link, port, carrier: flags & IFF_LOWER_UP != 0 },
+    )))
+}
+
+pub fn index(message: &Message) -> Result<u32> {
+    let ([_, _, _, _, index @ .., _, _, _, _, _, _, _, _], _) = message.split::<16>()?;
+    Ok(u32::from_ne_bytes(index))
+}
+
+fn vxlan(data: Attributes) -> Option<LinkKind> {
+    let has_remote = [IFLA_VXLAN_GROUP, IFLA_VXLAN_GROUP6].into_iter().any(|kind| data.get(kind).is_some());
+    let is_plain = !has_remote && data.array(IFLA_VXLAN_LEARNING) == Some([0]);
+    Some(LinkKind::Vxlan {
+        vni: data.number(IFLA_VXLAN_ID).filter(|_| is_plain)?.try_into().ok()?,
+        local: data.ip(IFLA_VXLAN_LOCAL).or(data.ip(IFLA_VXLAN_LOCAL6))?,
+        port: u16::from_be_bytes(data.array(IFLA_VXLAN_PORT)?),
+    })
 }
 
 fn kind(attributes: Attributes, devices: &Devices) -> Result<LinkKind> {
@@ -55,6 +87,7 @@ fn kind(attributes: Attributes, devices: &Devices) -> Result<LinkKind> {
         "dummy" => Some(LinkKind::Dummy),
         "bridge" => Some(LinkKind::Bridge),
         "vrf" => info.nested(IFLA_INFO_DATA)?.number(IFLA_VRF_TABLE).map(|table| LinkKind::Vrf { table }),
+        "vxlan" => vxlan(info.nested(IFLA_INFO_DATA)?),
         "vlan" => {
             let data = info.nested(IFLA_INFO_DATA)?;
             let tag = data.array(IFLA_VLAN_ID).filter(|_| data.array(IFLA_VLAN_PROTOCOL) == Some(DOT1Q));
@@ -96,9 +129,9 @@ pub fn request(change: Change<&Link>, slot: &[&Link], devices: &Devices) -> Resu
     };
     message.header.index = devices.index(link.name)?;
     match change {
-        Change::Remove(_) => Ok((found.device == link.device).then(|| Request::new(DelLink(message), 0))),
+        Change::Remove(_) => Ok(link.device.admits(&found.device).then(|| Request::new(DelLink(message), 0))),
         Change::Update { from, .. } if found.device != from.device => in_the_way(found),
-        Change::Add(_) if ![&found.device, &LinkKind::Provided].contains(&&link.device) => in_the_way(found),
+        Change::Add(_) if !link.device.admits(&found.device) => in_the_way(found),
         Change::Add(_) | Change::Update { .. } => {
             set(&mut message, link, Some(found), devices)?;
             let changes = link.up != found.up || !message.attributes.is_empty();
@@ -111,7 +144,25 @@ fn creation(link: &Link, devices: &Devices) -> Result<Vec<LinkAttribute>> {
     let mut attributes = vec![LinkAttribute::IfName(link.name.to_string())];
     let (kind, data) = match link.device {
         LinkKind::Dummy => (InfoKind::Dummy, None),
-        LinkKind::Bridge => (InfoKind::Bridge, None),
+        // No querier may be there to keep a snooping bridge's groups alive.
+        LinkKind::Bridge => {
+            (InfoKind::Bridge, Some(InfoData::Bridge(vec![InfoBridge::MulticastSnooping(false)])))
+        }
+        LinkKind::Vxlan { vni, local, port } => {
+            let local = match local {
+                IpAddr::V4(local) => InfoVxlan::Local(local),
+                IpAddr::V6(local) => InfoVxlan::Local6(local),
+            };
+            let data =
+                vec![InfoVxlan::Id(vni.into()), local, InfoVxlan::Port(port), InfoVxlan::Learning(false)];
+            (InfoKind::Vxlan, Some(InfoData::Vxlan(data)))
+        }
+        LinkKind::Veth { peer } => {
+            let mut end = LinkMessage::default();
+            end.attributes.push(LinkAttribute::IfName(peer.to_string()));
+            end.attributes.extend(link.group.map(LinkAttribute::Group));
+            (InfoKind::Veth, Some(InfoData::Veth(InfoVeth::Peer(end))))
+        }
         LinkKind::Vrf { table } => (InfoKind::Vrf, Some(InfoData::Vrf(vec![InfoVrf::TableId(table)]))),
         LinkKind::Vlan { parent, tag } => {
             attributes.push(LinkAttribute::Link(devices.index(parent)?));
@@ -134,5 +185,12 @@ fn set(message: &mut LinkMessage, link: &Link, found: Option<&Link>, devices: &D
     if let Some(master) = link.master.filter(|_| link.master != found.and_then(|found| found.master)) {
         message.attributes.push(LinkAttribute::Controller(devices.index(master)?));
     }
+    if link.stands_alone() && found.is_some_and(|found| found.master.is_some()) {
+        message.attributes.push(LinkAttribute::Controller(0));
+    }
+    let differing =
+        |field: fn(&Link) -> Option<u32>| field(link).filter(|_| field(link) != found.and_then(field));
+    message.attributes.extend(differing(|link| link.group).map(LinkAttribute::Group));
+    message.attributes.extend(differing(|link| link.mtu).map(LinkAttribute::Mtu));
     Ok(())
 }

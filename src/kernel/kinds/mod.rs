@@ -4,6 +4,7 @@
 //! there is nothing to do, and an error if the request could hit anything but its object.
 
 pub mod address;
+pub mod bridge_port;
 pub mod link;
 pub mod neighbour;
 pub mod route;
@@ -37,7 +38,8 @@ pub fn request(
         Rule => rule::request,
         Neighbour => neighbour::request,
         NdpProxy => neighbour::proxy_request,
-        Link => link::request
+        Link => link::request,
+        BridgePort => bridge_port::request
     );
     bail!("the kernel has no way to {} it", change.verb())
 }

@@ -7,7 +7,7 @@ use nix::libc::{
     RTA_DST, RTA_GATEWAY, RTA_MULTIPATH, RTA_OIF, RTA_PRIORITY, RTA_TABLE, RTM_F_CLONED, RTN_LOCAL,
     RTN_UNICAST, RTN_UNREACHABLE, RTPROT_KERNEL,
 };
-use reconcilers::net::Family;
+use reconcilers::net::{Family, is_host, is_link_local};
 use reconcilers::plan::Change;
 use reconcilers::state::{Route, RouteKind};
 use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
@@ -35,8 +35,17 @@ pub fn decode(message: &Message, devices: &Devices) -> Result<Decoded<Route>> {
     };
     let to = attributes.prefix(RTA_DST, family, to_length)?;
     let metric = attributes.number(RTA_PRIORITY).unwrap_or(0);
-    // Each address in a VRF brings one or two of these, some of them late. They say nothing new.
-    if protocol == RTPROT_KERNEL && (kind != RTN_UNICAST || metric != Route::usual_metric(to)) {
+    // Each address in a VRF brings one or two of these, some of them late. They say nothing new, except on the
+    // devices of ovn_evpn_driver, where they would swallow the address's traffic.
+    let swallows = || {
+        let device = attributes.number(RTA_OIF).and_then(|index| devices.name(index));
+        is_host(to)
+            && !is_link_local(to.addr())
+            && matches!(kind, RTN_LOCAL | RTN_UNICAST)
+            && device.is_some_and(reconcilers::bgp::is_announcer)
+    };
+    if protocol == RTPROT_KERNEL && (kind != RTN_UNICAST || metric != Route::usual_metric(to)) && !swallows()
+    {
         return Ok(Decoded::Irrelevant);
     }
     let exotic = (from_length, tos) != (0, 0)
@@ -58,7 +67,7 @@ pub fn decode(message: &Message, devices: &Devices) -> Result<Decoded<Route>> {
 
 /// Whether zebra installed the route, and at a metric where it cannot be in the way of ours.
 pub fn is_from_frr(route: &Route) -> bool {
-    matches!(route.protocol, 11 | 42 | 186..=198) && route.metric != Route::usual_metric(route.to)
+    route.is_frrs() && route.metric != Route::usual_metric(route.to)
 }
 
 pub fn dump(family: Family, table: Option<u32>) -> RouteNetlinkMessage {

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .central import Central
 from .node import Node
-from .ovsdb import Ref, Row, insert, mutate, set_keys, update
+from .ovsdb import Ref, Row, encode, insert, mutate, set_keys, update
 
 PORT = "Logical_Switch_Port"
 
@@ -18,6 +18,10 @@ def _id(name: str) -> str:
 
 def _neutron(**keys: str) -> dict[str, str]:
     return {f"neutron:{key}": value for key, value in keys.items()}
+
+
+def _bgpvpn(keys: dict[str, object]) -> dict[str, str]:
+    return {f"neutron_bgpvpn:{key}": str(value) for key, value in keys.items()}
 
 
 def host_prefix(address: str) -> str:
@@ -119,6 +123,43 @@ class Cloud:
     def delete_network(self, network: Network) -> None:
         where = [["name", "==", network.switch]]
         self.nb.transact({"op": "delete", "table": "Logical_Switch", "where": where})
+
+    def annotate(self, network: Network, **keys: object) -> None:
+        """Replace the switch's `neutron_bgpvpn:` keys."""
+        old = [f"neutron_bgpvpn:{key}" for key in ("type", "vni", "rt", "it", "et", "rd")]
+        changes = ("delete", old), ("insert", _bgpvpn(keys))
+        self.nb.transact(mutate("Logical_Switch", network.switch, "external_ids", *changes))
+
+    def annotate_router(self, router: Router, keys: dict[str, object]) -> None:
+        """Give each of the router's switch ports these `neutron_bgpvpn:` keys."""
+        where = [["external_ids", "includes", encode(_neutron(device_id=router.id))]]
+        self.nb.transact(
+            mutate(PORT, None, "external_ids", ("insert", _bgpvpn(keys))) | {"where": where}
+        )
+
+    def enable_dhcp(self, network: Network, **ipv6_options: str) -> None:
+        for cidr, gateway in zip(network.cidrs, network.gateways, strict=True):
+            options = (
+                ipv6_options | {"server_id": network.router_mac}
+                if ":" in cidr
+                else {"router": gateway}
+            )
+            keys = _neutron(network_id=network.id) | {"subnet_id": _id(f"{network.id} {cidr}")}
+            self.nb.transact(
+                insert("DHCP_Options", "row", cidr=cidr, options=options, external_ids=keys)
+            )
+
+    def clear(self) -> None:
+        """Delete every network and router."""
+        tables = (
+            "Logical_Router",
+            "Logical_Switch",
+            "HA_Chassis_Group",
+            "Load_Balancer",
+            "DHCP_Options",
+        )
+        for table in tables:
+            self.nb.transact({"op": "delete", "table": table, "where": []})
 
     def _add(self, port: Port, keys: dict[str, str], **columns: object) -> list[Row]:
         keys = keys | _neutron(cidrs=" ".join(port.cidrs), network_name=port.network.switch)

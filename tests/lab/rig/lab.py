@@ -20,7 +20,7 @@ from .node import Node
 from .vm import Vm
 from .wait import until
 
-MODULES = ("openvswitch", "geneve", "vrf", "dummy", "8021q", "veth", "nlmon")
+MODULES = ("openvswitch", "geneve", "vrf", "dummy", "8021q", "veth", "nlmon", "vxlan", "bridge")
 AGENTS = (Agent.daemon, Peer.daemon)
 # Leaves out what Open vSwitch, OVN and FRR log in the normal course of things.
 NOTABLE = re.compile(r"(?!.*(\|INFO\||\|DBG\||OFPT_|vty\[|libyang|MGMTD|Read in Took))\S")

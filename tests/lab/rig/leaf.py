@@ -70,7 +70,7 @@ class Leaf:
     def learnt(self) -> dict[str, set[str]]:
         """Each prefix in the BGP table, with every node that announces it."""
         return {
-            prefix: {self._peers[path["peerId"]] for path in paths}
+            prefix: {self._peers.get(path["peerId"], path["peerId"]) for path in paths}
             for prefix, paths in self.frr.paths().items()
         }
 

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+from .frr import DAEMONS
 from .host import libc
 from .leaf import Leaf
 from .node import Node
@@ -50,7 +51,7 @@ def writes(node: Node) -> Iterator[list[Item]]:
     found: list[Item] = []
     host = node.host
     switch_log = _Tail(host.log("ovs-vswitchd"))
-    frr_logs = {daemon: _Tail(host.log(daemon)) for daemon in ("zebra", "bgpd")}
+    frr_logs = {daemon: _Tail(host.log(daemon)) for daemon in DAEMONS}
     node.switch.control("vlog/disable-rate-limit", "vconn")
     node.switch.control("vlog/set", "vconn:console:dbg")
     files, watches = host.call(_watch_files)

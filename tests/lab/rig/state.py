@@ -1,5 +1,6 @@
 """What is on a node, read with the system's own tools, as a set of lines that can be replayed."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -104,8 +105,17 @@ def proxy_sysctls() -> list[Path]:
     return [path for pattern in PROXY_SYSCTLS for path in Path("/proc/sys/net").glob(pattern)]
 
 
+def _values() -> dict[Path, str]:
+    values = {}
+    for path in proxy_sysctls():
+        # Its device may be going.
+        with contextlib.suppress(FileNotFoundError):
+            values[path] = path.read_text()
+    return values
+
+
 def _files(node: Node) -> Iterator[Item]:
-    for path, value in node.host.call(lambda: [(p, p.read_text()) for p in proxy_sysctls()]):
+    for path, value in node.host.call(_values).items():
         if value.strip() != "0":
             yield Item("sysctl", str(path.relative_to("/proc/sys")), value.strip())
     tables = node.host.path("/etc/iproute2/rt_tables")

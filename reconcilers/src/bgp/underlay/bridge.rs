@@ -1,20 +1,21 @@
 //! What each mapped bridge needs, with or without exposures: its table, VLAN devices, proxies and flows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
 use super::marker::markers;
-use super::territory::bridge_subject;
+use super::territory::{Territory, bridge_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::exposure::{Provider, Providers};
 use crate::net::{Family, IfName, Mac};
 use crate::plan::{Subject, Wanted};
+use crate::settings::Mode;
 use crate::snapshot::Ovs;
 use crate::snapshot::ovs::Mapping;
 use crate::state::{
-    Address, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Key, Knob, Link, LinkKind, Observed, Route,
-    Sysctl, TableName,
+    Address, Flow, FlowAction, FlowMatch, HostObject, Key, Knob, Link, LinkKind, Observed, Route, Sysctl,
+    TableName,
 };
 
 /// How packets get from the kernel into one provider network, and back.
@@ -25,15 +26,16 @@ pub(super) struct Entrance {
     pub needs: Option<[Vec<Key>; 2]>,
 }
 
-/// Returns the entrances by localnet port.
+/// Returns the entrances by localnet port, for all providers but the `declined`.
 pub(super) fn want_all(
     ovs: &Ovs,
     mappings: &[Mapping],
     providers: &Providers,
+    declined: &BTreeSet<Uuid>,
     host: &Observed,
     desired: &mut Desired,
 ) -> BTreeMap<Uuid, Entrance> {
-    let Desired { objects, territory, .. } = desired;
+    let Desired { objects, territory, mode, .. } = desired;
     let mut entrances = BTreeMap::new();
     for (&bridge, &table) in &territory.tables.in_use {
         let subject = bridge_subject(bridge);
@@ -51,7 +53,7 @@ pub(super) fn want_all(
         // While the device is missing its MAC is unknown, and the flows wait for it.
         let mac = host.link(bridge).and_then(|link| link.mac).or_else(|| ovs.interface(bridge.as_str())?.mac);
         let want_flows = |objects: &mut Wanted<HostObject>, ofport| {
-            Family::BOTH.map(|family| objects.add(flow(bridge, ofport, family, mac), &subject, &link))
+            Family::BOTH.map(|family| objects.add(redirect(bridge, ofport, family, mac), &subject, &link))
         };
         let mut patches = BTreeMap::new();
         for interface in ovs.interfaces_of(bridge) {
@@ -59,17 +61,15 @@ pub(super) fn want_all(
                 continue;
             };
             patches.insert(rest, ofport);
-            if rest.starts_with("provnet-") {
+            // Where networks have a choice, one that OVN has yet to tell us of may not be the underlay's.
+            if rest.starts_with("provnet-") && *mode == Mode::Underlay {
                 want_flows(objects, ofport);
             }
         }
 
-        for provider in providers.all.iter().filter(|provider| provider.bridge == bridge) {
-            let device = provider.tag.map_or(bridge, |tag| territory.vlan_name(bridge, tag));
-            if let Some(tag) = provider.tag {
-                objects.add(Link::up(device, LinkKind::Vlan { parent: bridge, tag }), &subject, &link);
-            }
-            let mut needs = want_proxying(objects, &subject, device, provider.mapping, provider.tag);
+        let served = providers.all.iter().filter(|provider| !declined.contains(&provider.localnet_uuid));
+        for provider in served.filter(|provider| provider.bridge == bridge) {
+            let (device, mut needs) = want_device(objects, territory, provider);
             let needs = patch_port(&patches, provider).map(|ofport| {
                 needs.iter_mut().zip(want_flows(objects, ofport)).for_each(|(needs, flow)| needs.push(flow));
                 needs
@@ -78,6 +78,20 @@ pub(super) fn want_all(
         }
     }
     entrances
+}
+
+/// The kernel's device on a provider network, with what makes it answer there.
+pub(super) fn want_device(
+    objects: &mut Wanted<HostObject>,
+    territory: &Territory,
+    provider: &Provider,
+) -> (IfName, [Vec<Key>; 2]) {
+    let (bridge, subject) = (provider.bridge, bridge_subject(provider.bridge));
+    let device = provider.tag.map_or(bridge, |tag| territory.vlan_name(bridge, tag));
+    if let Some(tag) = provider.tag {
+        objects.add(Link::up(device, LinkKind::Vlan { parent: bridge, tag }), &subject, &[Key::Link(bridge)]);
+    }
+    (device, want_proxying(objects, &subject, device, provider.mapping, provider.tag))
 }
 
 /// ovn-controller names it `patch-LOCALNET-to-INTEGRATION_BRIDGE`; `patches` has the names without `patch-`.
@@ -91,7 +105,7 @@ fn patch_port(patches: &BTreeMap<&str, u32>, provider: &Provider) -> Option<u32>
 }
 
 /// Makes the kernel answer ARP and NDP on a device, so that VMs can reach beyond their network.
-fn want_proxying(
+pub(super) fn want_proxying(
     objects: &mut Wanted<HostObject>,
     subject: &Subject,
     device: IfName,
@@ -107,11 +121,12 @@ fn want_proxying(
 }
 
 /// Hands what leaves OVN to the kernel, whatever MAC it was sent to.
-fn flow(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
+pub(in crate::bgp) fn redirect(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
     let matches = FlowMatch { family: Some(family), in_port: Some(ofport), ..FlowMatch::default() };
-    Flow {
-        key: Box::new(FlowKey { bridge, table: 0, priority: 900, matches }),
-        cookie: Flow::COOKIE,
-        actions: vec![FlowAction::SetEthDst(mac.unwrap_or(Mac::UNKNOWN)), FlowAction::Normal],
-    }
+    Flow::new(
+        bridge,
+        900,
+        matches,
+        vec![FlowAction::SetEthDst(mac.unwrap_or(Mac::UNKNOWN)), FlowAction::Normal],
+    )
 }

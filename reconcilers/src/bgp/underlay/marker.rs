@@ -15,9 +15,14 @@ const LAST_POSITION: u8 = 100;
 /// The IPv4 and IPv6 markers for a mapping's bridge, or for one of its VLAN devices.
 pub(super) fn markers(position: u8, tag: Option<u16>) -> [IpNet; 2] {
     let last = tag.map_or(position, |tag| tag.to_le_bytes()[0]);
-    let [a, b, c, d, e, f] = IPV6_NETWORK;
-    let ipv6 = Ipv6Addr::new(a, b, c, d, e, f, position.into(), last.into());
+    let ipv6 = marker_network(position.into(), last.into());
     [IpAddr::from(Ipv4Addr::new(169, 254, position, last)).into(), IpAddr::from(ipv6).into()]
+}
+
+/// An address of the IPv6 network that markers are taken from.
+pub(in crate::bgp) fn marker_network(high: u16, low: u16) -> Ipv6Addr {
+    let [a, b, c, d, e, f] = IPV6_NETWORK;
+    Ipv6Addr::new(a, b, c, d, e, f, high, low)
 }
 
 /// Whether any order of the mappings gives this marker to a bridge, or to a VLAN device with this tag.

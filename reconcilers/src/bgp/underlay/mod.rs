@@ -8,31 +8,64 @@ mod tables;
 mod territory;
 mod wiring;
 
-pub(super) use marker::is_marker;
-pub(super) use territory::{Territory, our_bridges};
+pub(super) use bridge::redirect;
+pub(super) use marker::{is_marker, marker_network};
+pub(super) use node::sources;
+pub(super) use territory::{Territory, bridge_subject, our_bridges};
+pub(super) use wiring::announce;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::Node;
 use super::desired::Desired;
-use super::exposure::Findings;
-use crate::settings::Settings;
-use crate::snapshot::Snapshot;
-use crate::snapshot::ovs::Mapping;
-use crate::state::Observed;
+use super::exposure::{Findings, Provider};
+use crate::net::IfName;
+use crate::state::{Link, LinkKind, RouteSource};
 
-pub(super) fn build(
-    snapshot: &Snapshot,
-    settings: &Settings,
-    host: &Observed,
-    mappings: &[Mapping],
-    found: &Findings,
-    desired: &mut Desired,
-) {
+/// Serves every provider network but the `declined`, which are given by localnet port.
+pub(super) fn build(node: &Node, found: &Findings, declined: &BTreeSet<Uuid>, desired: &mut Desired) {
+    let Node { snapshot, settings, host, mappings } = *node;
     let ovs = &snapshot.ovs.rows;
     desired.territory.survey(ovs, mappings, &found.providers, host, &mut desired.notices);
-    node::want_devices(host, desired);
-    node::want_leak(settings, host, desired);
-    let entrances = bridge::want_all(ovs, mappings, &found.providers, host, desired);
+    build_leak(node, sources(settings), desired);
+    let entrances = bridge::want_all(ovs, mappings, &found.providers, declined, host, desired);
     for exposure in &found.exposures {
         let entrance = entrances.get(&exposure.provider.localnet_uuid);
         wiring::want(exposure, entrance, settings, snapshot.expired, desired);
     }
+}
+
+/// Wants nothing, but finds what this method has left on the node, so that it is removed.
+pub(super) fn retire(node: &Node, found: &Findings, desired: &mut Desired) {
+    desired.territory.survey(&node.snapshot.ovs.rows, &[], &found.providers, node.host, &mut desired.notices);
+}
+
+/// Only the means of announcing.
+pub(super) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
+    desired.territory.adopt_table(node.host);
+    node::want_devices(node.host, desired);
+    node::want_leak(node.settings, sources, node.host, desired);
+}
+
+/// Only the answers to ARP and NDP: on each mapped bridge, and on these networks. Returns each one's device.
+pub(super) fn build_proxies<'a>(
+    node: &Node,
+    found: &Findings,
+    providers: impl Iterator<Item = &'a Arc<Provider>>,
+    desired: &mut Desired,
+) -> BTreeMap<Uuid, IfName> {
+    let Desired { objects, territory, notices, .. } = desired;
+    territory.survey(&node.snapshot.ovs.rows, node.mappings, &found.providers, node.host, notices);
+    for mapping in node.mappings.iter().filter(|mapping| territory.mapped.contains(&mapping.bridge)) {
+        let subject = bridge_subject(mapping.bridge);
+        objects.add(Link::up(mapping.bridge, LinkKind::Provided), &subject, &[]);
+        bridge::want_proxying(objects, &subject, mapping.bridge, mapping.position, None);
+    }
+    let usable = providers.filter(|provider| territory.mapped.contains(&provider.bridge));
+    usable
+        .map(|provider| (provider.localnet_uuid, bridge::want_device(objects, territory, provider).0))
+        .collect()
 }

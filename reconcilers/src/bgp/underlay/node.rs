@@ -26,7 +26,20 @@ pub(super) fn want_devices(host: &Observed, desired: &mut Desired) {
     desired.objects.add(Link { master: Some(vrf), ..Link::up(nic, nic_kind) }, &Subject::Node, &[vrf_key]);
 }
 
-pub(super) fn want_leak(settings: &Settings, host: &Observed, desired: &mut Desired) {
+/// FRR picks up an address on the dummy device as a connected route, and a subnet as a kernel route.
+pub(in crate::bgp) fn sources(settings: &Settings) -> &'static [RouteSource] {
+    match settings.tenants.advertisement {
+        Advertisement::Host => &[RouteSource::Connected],
+        Advertisement::Subnet => &[RouteSource::Connected, RouteSource::Kernel],
+    }
+}
+
+pub(super) fn want_leak(
+    settings: &Settings,
+    sources: &[RouteSource],
+    host: &Observed,
+    desired: &mut Desired,
+) {
     if desired.territory.vrf_table != settings.vrf_table {
         desired.notices.push(format!(
             "{} has table {}, not bgp_vrf_table_id {}; it is used as it is",
@@ -48,12 +61,10 @@ pub(super) fn want_leak(settings: &Settings, host: &Observed, desired: &mut Desi
         ready = want(Statement::RouterId { instance, id }, &[ready]);
     }
 
-    let by_subnet = settings.tenants.advertisement == Advertisement::Subnet;
-    let sources = [RouteSource::Connected].into_iter().chain(by_subnet.then_some(RouteSource::Kernel));
     let needs = [ready];
     for family in Family::BOTH {
         want(Statement::ImportVrf { instance: default, family, vrf: settings.vrf }, &needs);
-        for source in sources.clone() {
+        for &source in sources {
             want(Statement::Redistribute { instance, family, source, customised: false }, &needs);
         }
     }

@@ -57,11 +57,7 @@ impl Territory {
         host: &Observed,
         notices: &mut Vec<String>,
     ) {
-        if let Some(LinkKind::Vrf { table }) = host.link(self.vrf).map(|link| &link.device)
-            && self.nic_is_in_vrf(host)
-        {
-            self.vrf_table = *table;
-        }
+        self.adopt_table(host);
         self.providers = providers.clone();
         self.bridges = our_bridges(ovs, mappings, host);
         for Mapping { bridge, physnet, .. } in mappings {
@@ -86,6 +82,15 @@ impl Territory {
             }
         }
         self.tables = Tables::survey(self, host, notices);
+    }
+
+    /// A VRF that is in use keeps its table.
+    pub(super) fn adopt_table(&mut self, host: &Observed) {
+        if let Some(LinkKind::Vrf { table }) = host.link(self.vrf).map(|link| &link.device)
+            && self.nic_is_in_vrf(host)
+        {
+            self.vrf_table = *table;
+        }
     }
 
     pub fn nic_is_in_vrf(&self, host: &Observed) -> bool {
@@ -118,7 +123,7 @@ impl Territory {
     }
 }
 
-pub(super) fn bridge_subject(bridge: IfName) -> Subject {
+pub(in crate::bgp) fn bridge_subject(bridge: IfName) -> Subject {
     Subject::named("bridge", bridge)
 }
 

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use super::bridge::Entrance;
 use crate::bgp::desired::Desired;
 use crate::bgp::exposure::{Exposure, Path, Role};
-use crate::bgp::reason::{Exclusion, Reason, Status, Wait};
+use crate::bgp::reason::{Exclusion, Status, Wait};
 use crate::plan::{Object, Subject, Wanted};
 use crate::settings::{Advertisement, Driver, Settings};
 use crate::state::{Address, HostObject, Key, NdpProxy, Neighbour, Route, Rule};
@@ -19,7 +19,7 @@ pub(super) fn want(
     expired: bool,
     desired: &mut Desired,
 ) {
-    let Exposure { prefix, origin, provider, .. } = exposure;
+    let Exposure { prefix, provider, .. } = exposure;
     let status = match entrance {
         None => Status::Waiting(Wait::Bridge(provider.bridge)),
         Some(entrance) => {
@@ -42,9 +42,7 @@ pub(super) fn want(
             }
         }
     };
-    desired
-        .addresses
-        .insert(*prefix, Reason { origin: origin.clone(), provider: Some(provider.clone()), status });
+    desired.note(exposure, status);
 }
 
 /// Returns the keys of all that packets to this exposure pass through.
@@ -96,7 +94,7 @@ fn wire(
 }
 
 /// FRR picks up an address on the device as a connected route, and a subnet as a kernel route.
-fn announce(exposure: &Exposure, mut needs: Vec<Key>, desired: &mut Desired) {
+pub(in crate::bgp) fn announce(exposure: &Exposure, mut needs: Vec<Key>, desired: &mut Desired) {
     let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
     needs.push(Key::Link(nic));
     let announcement: HostObject = match exposure.path {

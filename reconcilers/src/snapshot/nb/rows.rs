@@ -8,14 +8,24 @@ use uuid::Uuid;
 
 use crate::db::{Column, Layout, Row, Table};
 use crate::net::{Invalid, Mac};
+use crate::snapshot::annotation;
 use crate::snapshot::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
+use crate::vpn::Annotation;
 
 pub(super) const LAYOUT: Layout = Layout {
     database: "OVN_Northbound",
     global: "NB_Global",
     tables: &[
         Table { name: "NB_Global", columns: &[] },
-        Table { name: "Logical_Switch", columns: &[Column::whole("name"), Column::whole("ports")] },
+        Table {
+            name: "Logical_Switch",
+            columns: &[
+                Column::whole("name"),
+                Column::whole("ports"),
+                Column::keys("external_ids", &["neutron_bgpvpn:*", "neutron:mtu"]),
+            ],
+        },
+        super::subnet::TABLE,
         Table {
             name: "Logical_Switch_Port",
             columns: &[
@@ -24,6 +34,8 @@ pub(super) const LAYOUT: Layout = Layout {
                 Column::whole("addresses"),
                 Column::whole("up"),
                 Column::whole("tag"),
+                Column::whole("dhcpv4_options"),
+                Column::whole("dhcpv6_options"),
                 Column::keys("options", &["requested-chassis", "network_name"]),
                 Column::keys(
                     "external_ids",
@@ -91,12 +103,24 @@ fn items(list: Option<&Arc<str>>) -> impl Iterator<Item = &str> {
 pub struct Switch {
     pub uuid: Uuid,
     pub name: Arc<str>,
+    /// `None` without any `neutron_bgpvpn:` key.
+    pub annotation: Option<Box<Result<Annotation, String>>>,
+    pub mtu: Option<u32>,
     pub(super) ports: im::OrdSet<Uuid>,
 }
 
 impl Switch {
     pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
-        Self { uuid, name: name(row, "name"), ports: row.uuids("ports") }
+        let mtu = neutron(row, "neutron:mtu")
+            .and_then(|mtu| mtu.parse().ok())
+            .filter(|mtu| (68..=65_000).contains(mtu));
+        Self {
+            uuid,
+            name: name(row, "name"),
+            annotation: annotation::of_switch(row).map(Box::new),
+            mtu,
+            ports: row.uuids("ports"),
+        }
     }
 }
 
@@ -113,6 +137,7 @@ pub struct SwitchPort {
     pub physnet: Option<Arc<str>>,
     /// The id of the router that this port connects a tenant network to.
     pub interface_of: Option<Arc<str>>,
+    pub(super) dhcp: Box<[Uuid]>,
 }
 
 impl SwitchPort {
@@ -136,6 +161,7 @@ impl SwitchPort {
             tag: port::tag(row),
             physnet: row.entry("options", "network_name").cloned(),
             interface_of: neutron(row, "neutron:device_id").filter(|_| is_interface).map(|id| bare(id)),
+            dhcp: ["dhcpv4_options", "dhcpv6_options"].iter().filter_map(|column| row.uuid(column)).collect(),
         }
     }
 }

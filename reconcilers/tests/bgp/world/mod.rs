@@ -5,7 +5,7 @@ mod random;
 mod rows;
 mod sb;
 
-pub use rows::{edit, id, map, set};
+pub use rows::{edit, id, insert, map, set};
 
 use std::net::IpAddr;
 
@@ -42,6 +42,9 @@ pub struct Network {
     pub scope: Option<String>,
     /// ovn-controller has made its patch port, with this number.
     pub ofport: Option<i64>,
+    /// Its `neutron_bgpvpn:` keys, as `type=l3 vni=1001`.
+    pub vpn: String,
+    pub dhcp: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -59,6 +62,8 @@ pub struct Router {
     pub name: String,
     pub gateway: Port,
     pub snat: bool,
+    /// The `neutron_bgpvpn:` keys of all its ports.
+    pub vpn: String,
     pub networks: Vec<String>,
 }
 
@@ -91,6 +96,14 @@ pub struct Cloud {
 
 /// The bridges that the node has, mapped or not.
 pub const BRIDGES: [&str; 3] = ["br-ex", "br-provider-a", "br-provider-b"];
+
+/// The bridges of a second OVN's uplinks. Each has a NIC as port 1, and its patch port as port 2.
+pub const UPLINKS: [&str; 2] = ["br-up1", "br-up2"];
+
+fn vpn_keys(keys: &str) -> impl Iterator<Item = (String, String)> {
+    let pairs = keys.split(' ').filter_map(|pair| pair.split_once('='));
+    pairs.map(|(key, value)| (format!("neutron_bgpvpn:{key}"), value.to_owned()))
+}
 
 fn port(name: &str, network: &str, ips: &[&str], chassis: Option<&'static str>) -> Port {
     let ips = ips.iter().map(|text| ip(text)).collect();
@@ -139,7 +152,7 @@ impl Cloud {
     /// Its gateway port is called `NAME-gw`.
     pub fn router(&mut self, name: &str, network: &str, ips: &[&str], chassis: &'static str) -> &mut Router {
         let gateway = port(&format!("{name}-gw"), network, ips, Some(chassis));
-        pushed(&mut self.routers, Router { name: name.into(), gateway, snat: true, networks: Vec::new() })
+        pushed(&mut self.routers, Router { name: name.into(), gateway, snat: true, ..Router::default() })
     }
 
     pub fn floating_ip(&mut self, address: &str, router: &str, port: &str, distributed: bool) {
@@ -171,6 +184,10 @@ impl Cloud {
             vips: Vec::new(),
             floating: Some(ip(address)),
         });
+    }
+
+    pub fn annotate(&mut self, network: &str, keys: &str) {
+        self.networks.iter_mut().find(|other| other.name == network).unwrap().vpn = keys.into();
     }
 
     fn find_network(&self, name: &str) -> &Network {
@@ -210,7 +227,9 @@ impl Cloud {
             (host_key, port.chassis.map(hostname).unwrap_or_default()),
         ];
         notes.extend_from_slice(more);
-        map(notes)
+        let router = self.routers.iter().find(|router| port.name.starts_with(&format!("{}-", router.name)));
+        let notes = notes.into_iter().map(|(key, value)| (key.to_owned(), value));
+        map(notes.chain(vpn_keys(router.map_or("", |router| &router.vpn))))
     }
 
     fn vip_notes(&self, balancer: &Balancer, n: usize) -> Datum {
@@ -228,19 +247,28 @@ impl Cloud {
             ("system-id", HERE.into()),
             ("hostname", hostname(HERE)),
             ("ovn-bridge-mappings", self.mappings.clone()),
+            ("ovn-bridge-mappings-bgp", "up1:br-up1,cloud:br-ex,up2:br-up2".into()),
         ];
         rows::insert(&mut db, "Open_vSwitch", "root", Row::default().with("external_ids", map(settings)));
-        for bridge in BRIDGES {
-            let mut ports = Vec::new();
+        for bridge in BRIDGES.into_iter().chain(UPLINKS) {
+            let mut ports = match bridge.strip_prefix("br-up") {
+                Some(n) => vec![(format!("nic{n}"), 1), (format!("patch-up{n}-localnet-to-br-bgp"), 2)],
+                None => {
+                    Vec::from_iter((bridge == "br-ex").then(|| ("patch-cloud-localnet-to-br-bgp".into(), 30)))
+                }
+            };
             for network in &self.networks {
                 let mapping = format!("{}:{bridge}", network.physnet.as_deref().unwrap_or("-"));
                 let Some(ofport) = network.ofport.filter(|_| self.mappings.contains(&mapping)) else {
                     continue;
                 };
-                let name = format!("patch-provnet-{}-to-br-int", network.name);
-                rows::insert(&mut db, "Interface", &name, rows::named(&name).with("ofport", ofport));
-                ports.push(rows::insert(&mut db, "Port", &name, rows::named(&name)));
+                ports.push((format!("patch-provnet-{}-to-br-int", network.name), ofport));
             }
+            let insert = |(name, ofport): (String, i64)| {
+                rows::insert(&mut db, "Interface", &name, rows::named(&name).with("ofport", ofport));
+                rows::insert(&mut db, "Port", &name, rows::named(&name))
+            };
+            let ports: Vec<_> = ports.into_iter().map(insert).collect();
             rows::insert(&mut db, "Bridge", bridge, rows::named(bridge).with("ports", rows::refs(ports)));
         }
         db

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reconcilers::db::{Datum, Dump, Row, Uuid};
 
 use super::rows::{id, insert, map, named, refs, set};
-use super::{Balancer, Cloud, Port, Router, hostname, mac};
+use super::{Balancer, Cloud, Port, Router, hostname, mac, vpn_keys};
 
 /// The switch ports, by network.
 type Members = BTreeMap<String, Vec<Uuid>>;
@@ -42,7 +42,25 @@ impl Cloud {
             }
             let ports = refs(members.remove(&network.name).unwrap_or_default());
             let row = named(&format!("neutron-{}", network.name)).with("ports", ports);
-            insert(&mut db, "Logical_Switch", &network.name, row);
+            insert(
+                &mut db,
+                "Logical_Switch",
+                &network.name,
+                row.with("external_ids", map(vpn_keys(&network.vpn))),
+            );
+            for subnet in network.subnets.iter().filter(|_| network.dhcp) {
+                let (name, router) =
+                    (format!("{} {}", network.name, subnet.trunc()), subnet.addr().to_string());
+                let option = if subnet.addr().is_ipv4() {
+                    ("router", &*router)
+                } else {
+                    ("dns_server", "{2001:db8::53}")
+                };
+                let notes = [("neutron:network_id", &network.name), ("subnet_id", &name)];
+                let row =
+                    Row::default().with("cidr", &*subnet.trunc().to_string()).with("options", map([option]));
+                insert(&mut db, "DHCP_Options", &name, row.with("external_ids", map(notes)));
+            }
         }
         db
     }

@@ -13,6 +13,18 @@ const MAPPINGS: [&str; 5] = [
     "physnet1:br-ex",
 ];
 
+const ANNOTATIONS: [&str; 9] = [
+    "",
+    "",
+    "type=l3 vni=1001",
+    "type=l3 vni=1001",
+    "type=l3 vni=1002 rt=1:2 rd=1:3",
+    "type=l3 vni=1002 it=1:4",
+    "type=l2 vni=2001",
+    "type=l2 vni=1002 rt=1:2",
+    "type=l3 vni=many",
+];
+
 fn chassis(rng: &mut Rng) -> &'static str {
     if rng.u8(..3) > 0 { HERE } else { THERE }
 }
@@ -42,6 +54,7 @@ impl Cloud {
                 &format!("physnet{}", n.max(1)),
                 tag,
             );
+            (network.vpn, network.dhcp) = (rng.choice(ANNOTATIONS).unwrap().into(), rng.bool());
             network.ofport = (rng.u8(..10) > 0).then(|| 2 * n as i64 + rng.i64(1..=2));
         }
         for n in 0..3 {
@@ -80,6 +93,8 @@ impl Cloud {
         let ips = addresses(rng, self, &outside, 2 + n);
         let router = self.router(&name, &outside, &texts(&ips), chassis(rng));
         (router.snat, router.networks) = (rng.bool(), vec![inside.clone()]);
+        router.vpn =
+            rng.choice(["", "vni=1001 as=64999", "vni=1001 as=64999", "vni=1002 as=65010"]).unwrap().into();
         if rng.bool() {
             let network = if rng.bool() { &inside } else { &outside };
             let vips = addresses(rng, self, network, 60 + n);

@@ -1,7 +1,4 @@
-//! Decides which observed objects are ours. No other module does.
-//!
-//! ovn-bgp-agent marks almost nothing, and its objects must be taken over as they are, so ownership
-//! rests on shape and place. In doubt an object is foreign: leaking ours is better than deleting another's.
+//! Which objects of the underlay are ours.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -9,18 +6,21 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::desired::Desired;
-use super::underlay::{Territory, is_marker};
-use super::{nb, sb};
+use super::ours_if;
+use crate::bgp::desired::Desired;
+use crate::bgp::evpn::Veth;
+use crate::bgp::underlay::{Territory, is_marker};
+use crate::bgp::{nb, sb};
 use crate::net::{IfName, is_host};
 use crate::plan::{Object, Owner};
+use crate::settings::Mode;
 use crate::snapshot::{Ovn, Snapshot};
 use crate::state::{
     Address, Backend, Flow, HostObject, Key, Link, LinkKind, NdpProxy, Neighbour, Observed, Route,
     RouteSource, Rule, Statement,
 };
 
-pub(super) struct Ownership<'a> {
+pub(super) struct Underlay<'a> {
     snapshot: &'a Snapshot,
     desired: &'a Desired,
     territory: &'a Territory,
@@ -29,11 +29,7 @@ pub(super) struct Ownership<'a> {
     provider_networks: OnceCell<BTreeSet<IpAddr>>,
 }
 
-fn ours_if(condition: bool, otherwise: Owner) -> Owner {
-    if condition { Owner::Ours } else { otherwise }
-}
-
-impl<'a> Ownership<'a> {
+impl<'a> Underlay<'a> {
     pub fn new(snapshot: &'a Snapshot, desired: &'a Desired, host: &'a Observed) -> Self {
         Self { snapshot, desired, territory: &desired.territory, host, provider_networks: OnceCell::new() }
     }
@@ -52,7 +48,10 @@ impl<'a> Ownership<'a> {
             ),
             HostObject::Statement(statement) => self.statement(statement),
             HostObject::Sysctl(_) => Owner::Shared,
-            HostObject::TableName(_) => Owner::Foreign,
+            HostObject::TableName(_)
+            | HostObject::BridgePort(_)
+            | HostObject::OvsPort(_)
+            | HostObject::LocalRow(_) => Owner::Foreign,
         }
     }
 
@@ -167,8 +166,14 @@ impl<'a> Ownership<'a> {
             ip != proxy.ip
                 && (48..=112).flat_map(|length| IpNet::new(ip, length)).any(|net| net.network() == proxy.ip)
         };
+        // `ovn_evpn_driver` has its proxies here, but its routes in VRFs.
+        let in_vrf = |route: &Route| {
+            self.desired.mode == Mode::RouterVrfs
+                && route.is_plain()
+                && route.device.and_then(Veth::named).is_some()
+        };
         let is_witness = |route: &Route| {
-            route.device == Some(proxy.device)
+            (route.device == Some(proxy.device) || in_vrf(route))
                 && is_host(route.to)
                 && route.to.addr().is_ipv6()
                 && is_network_of(route.to.addr())
@@ -183,7 +188,8 @@ impl<'a> Ownership<'a> {
             .objects
             .iter()
             .filter_map(|o| if let HostObject::Route(r) = o { Some(r) } else { None });
-        let mut routes = desired.chain(observed.filter(|route| self.route(route) == Owner::Ours));
+        let mut routes =
+            desired.chain(observed.filter(|route| self.route(route) == Owner::Ours || in_vrf(route)));
         let is_ours = self.provider_networks().contains(&proxy.ip) || routes.any(is_witness);
         ours_if(is_ours, Owner::Notable("it is not for a provider subnet"))
     }

@@ -1,0 +1,258 @@
+//! What a VNI needs whoever uses it: its devices, its FRR statements, and a way into a provider bridge.
+
+use std::net::IpAddr;
+
+use super::names::{Device, Veth};
+use crate::bgp::desired::Desired;
+use crate::bgp::exposure::Provider;
+use crate::net::{Asn, Family, IfName, is_host, is_link_local};
+use crate::plan::Subject;
+use crate::settings::Settings;
+use crate::state::{
+    BridgePort, Direction, HostObject, Instance, Key, Knob, Link, LinkKind, Observed, OvsPort, Route,
+    RouteSource, Statement, StatementKey, Sysctl,
+};
+use crate::vpn::{Policy, RouteTag, Vni};
+
+pub(in crate::bgp) fn vni_subject(vni: Vni) -> Subject {
+    Subject::named("VNI", vni)
+}
+
+/// Adds objects under one subject.
+pub(super) struct Draft<'a> {
+    pub desired: &'a mut Desired,
+    pub subject: Subject,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(desired: &'a mut Desired, subject: Subject, reason: String) -> Self {
+        desired.headings.entry(subject.clone()).or_insert(reason);
+        Self { desired, subject }
+    }
+
+    pub fn add(&mut self, object: impl Into<HostObject>, needs: &[Key]) -> Key {
+        self.desired.objects.add(object, &self.subject, needs)
+    }
+
+    pub fn sysctl(&mut self, knob: Knob, value: i64) -> Key {
+        let link = (knob.device() != Knob::ALL).then(|| Key::Link(knob.device()));
+        self.add(Sysctl { knob, value }, link.as_slice())
+    }
+
+    /// Returns the keys of the statements.
+    fn policy(&mut self, instance: Instance, vni: Option<Vni>, policy: &Policy, block: &[Key]) -> Vec<Key> {
+        let distinguisher =
+            policy.distinguisher.map(|value| Statement::Distinguisher { instance, vni, value });
+        let targets = [(Direction::Import, &policy.import), (Direction::Export, &policy.export)];
+        let targets = targets.into_iter().flat_map(|(direction, values)| {
+            values.iter().map(move |&value| Statement::Target { instance, vni, direction, value })
+        });
+        distinguisher.into_iter().chain(targets).map(|statement| self.add(statement, block)).collect()
+    }
+}
+
+/// For IPv4 and IPv6, the objects that an announcement needs.
+pub(super) type Needs = [Vec<Key>; 2];
+
+/// This node's side of the EVPN fabric.
+pub(super) struct Fabric<'a> {
+    settings: &'a Settings,
+    host: &'a Observed,
+    endpoint: IpAddr,
+}
+
+impl<'a> Fabric<'a> {
+    /// `None`, with a notice, if the node has no address for its tunnels.
+    pub fn find(settings: &'a Settings, host: &'a Observed, desired: &mut Desired) -> Option<Self> {
+        let in_use = host.links().find_map(|link| match link.device {
+            LinkKind::Vxlan { local, .. } if link.is_marked() => Some(local),
+            _ => None,
+        });
+        let on_nic = settings.evpn.nic.into_iter().flat_map(|nic| host.addresses_on(nic));
+        let on_loopback =
+            host.addresses_on(IfName::literal("lo")).filter(|net| is_host(*net) && net.addr().is_ipv4());
+        let usable = |nets: &mut dyn Iterator<Item = ipnet::IpNet>| {
+            let found: Vec<_> =
+                nets.map(|net| net.addr()).filter(|ip| !ip.is_loopback() && !is_link_local(*ip)).collect();
+            // A new address on the device is no reason to make every tunnel again.
+            in_use.filter(|ip| found.contains(ip)).or(found.first().copied())
+        };
+        let found = settings
+            .evpn
+            .local_ip
+            .or_else(|| usable(&mut { on_nic }))
+            .or_else(|| usable(&mut { on_loopback }));
+        if found.is_none() {
+            desired.notices.push(
+                "no address can be the VXLAN endpoint: set evpn_local_ip or evpn_nic, or put a /32 on lo"
+                    .to_owned(),
+            );
+        }
+        Some(Self { settings, host, endpoint: found.or(in_use)? })
+    }
+
+    /// Why a VNI cannot be a VRF's table number on this node.
+    pub fn table_obstacle(host: &Observed, vni: Vni) -> Option<String> {
+        let (table, vrf) = (u32::from(vni), Device::Vrf.of(vni));
+        let first = Key::Rule { table, to: Family::Ipv4.everything(), priority: 0 };
+        let user = if (253..=255).contains(&table) {
+            "the kernel".to_owned()
+        } else if host.link(vrf).is_some() {
+            return None;
+        } else if let Some(other) = host.links().find(|link| link.device == LinkKind::Vrf { table }) {
+            other.name.to_string()
+        } else {
+            let rule = host.objects.starting_at(first).next();
+            rule.filter(|rule| matches!(rule, HostObject::Rule(rule) if rule.table == table))?.to_string()
+        };
+        Some(format!("VNI {vni} needs routing table {table}, which is in use by {user}"))
+    }
+
+    /// A device of ours. One that the operator has put in a group of their own stays there.
+    pub fn link(&self, name: IfName, kind: LinkKind, master: Option<IfName>, mtu: Option<u32>) -> Link {
+        let marks = self.host.link(name).is_none_or(|found| found.group.is_none() || found.is_marked());
+        Link {
+            master,
+            group: marks.then_some(Link::GROUP),
+            mtu: mtu.filter(|_| marks),
+            ..Link::up(name, kind)
+        }
+    }
+
+    /// The default instance is the operator's: it is checked, never written.
+    fn default_instance(&self, desired: &mut Desired) -> Instance {
+        let Some(Statement::Router { instance }) = self.host.statement(StatementKey::Router(None)) else {
+            desired.frr_obstacle =
+                Some("FRR has no default BGP instance: configure one, with advertise-all-vni");
+            return Instance { asn: self.settings.asn, vrf: None };
+        };
+        let notice = format!(
+            "FRR announces no VNI: add advertise-all-vni to address-family l2vpn evpn of \"{instance}\""
+        );
+        if self.host.statement(StatementKey::AllVnis(None)).is_none() && !desired.notices.contains(&notice) {
+            desired.notices.push(notice);
+        }
+        *instance
+    }
+
+    /// Returns the key of the last of its objects.
+    fn tunnel(&self, draft: &mut Draft, vni: Vni, vrf: Option<IfName>, mtu: Option<u32>) -> Vec<Key> {
+        let (bridge, device) = (Device::Bridge.of(vni), Device::Vxlan.of(vni));
+        let bridge_key =
+            draft.add(self.link(bridge, LinkKind::Bridge, vrf, mtu), vrf.map(Key::Link).as_slice());
+        let kind = LinkKind::Vxlan { vni, local: self.endpoint, port: self.settings.evpn.udp_port };
+        let vxlan = draft.add(self.link(device, kind, Some(bridge), mtu), std::slice::from_ref(&bridge_key));
+        // On a bridged VNI, suppression would eat the gratuitous ARPs that move an address.
+        let port = BridgePort { device, learning: false, neigh_suppress: vrf.is_some() };
+        let port = draft.add(port, std::slice::from_ref(&vxlan));
+        vec![bridge_key, vxlan, port]
+    }
+
+    /// A VRF that announces the routes of `sources` as EVPN type 5.
+    pub fn routed(
+        &self,
+        draft: &mut Draft,
+        vni: Vni,
+        asn: Asn,
+        policy: &Policy,
+        sources: &[RouteSource],
+        mtu: Option<u32>,
+    ) -> Needs {
+        let (vrf, table) = (Device::Vrf.of(vni), vni.into());
+        let link = [draft.add(self.link(vrf, LinkKind::Vrf { table }, None, None), &[])];
+        let mut devices = self.tunnel(draft, vni, Some(vrf), mtu);
+        devices.extend_from_slice(&link);
+        self.instance(draft, vni, asn, policy, sources);
+        let bridge = Device::Bridge.of(vni);
+        draft.sysctl(Knob::DisableIpv6(bridge), 0);
+        Family::BOTH.map(|family| {
+            let mut needs = devices.clone();
+            needs.push(draft.add(Route::backstop(table, family), &link));
+            needs.extend([Knob::ALL, bridge].map(|device| draft.sysctl(Knob::Forwarding(device, family), 1)));
+            needs
+        })
+    }
+
+    fn instance(&self, draft: &mut Draft, vni: Vni, asn: Asn, policy: &Policy, sources: &[RouteSource]) {
+        self.default_instance(draft.desired);
+        let vrf = Device::Vrf.of(vni);
+        let instance = Instance { asn, vrf: Some(vrf) };
+        // Given the VNI first, bgpd would make the instance by itself, with the default one's AS.
+        let router = [draft.add(Statement::Router { instance }, &[Key::Link(vrf)])];
+        draft.add(Statement::RoutedVni { vrf, vni }, &router);
+
+        let own = match (self.endpoint, u16::try_from(u32::from(vni))) {
+            (IpAddr::V4(endpoint), Ok(number)) => Some(RouteTag::Address(endpoint, number)),
+            _ => None,
+        };
+        let policy = Policy { distinguisher: policy.distinguisher.or(own), ..policy.clone() };
+        let mut ready = draft.policy(instance, None, &policy, &router);
+
+        // Without an id the instance would take one of the VRF's addresses, and withdraw all its routes for a
+        // moment whenever that changed. Giving it one does the same, so one that is at work is left as it is.
+        let found = |key| self.host.statement(key);
+        let id = match found(StatementKey::RouterId(instance.vrf)) {
+            Some(Statement::RouterId { id, .. }) => Some(*id),
+            _ if found(StatementKey::Advertise(instance.vrf, Family::Ipv4)).is_some() => None,
+            _ => self.settings.router_id.or(self.host.router_id),
+        };
+        ready.extend(id.map(|id| draft.add(Statement::RouterId { instance, id }, &router)));
+        ready.extend_from_slice(&router);
+        for family in Family::BOTH {
+            // A route sent before its targets are set could land in another tenant's VRF.
+            draft.add(Statement::Advertise { instance, family }, &ready);
+            for &source in sources {
+                draft.add(Statement::Redistribute { instance, family, source, customised: false }, &router);
+            }
+        }
+    }
+
+    /// A Linux bridge whose MACs FRR announces as EVPN type 2. Returns what must precede any traffic.
+    pub fn bridged(&self, draft: &mut Draft, vni: Vni, policy: &Policy, mtu: Option<u32>) -> Vec<Key> {
+        let mut needs = self.tunnel(draft, vni, None, mtu);
+        let instance = self.default_instance(draft.desired);
+        if *policy != Policy::default() {
+            let block =
+                [draft.add(Statement::BridgedVni { instance, vni }, &[Key::Link(Device::Vxlan.of(vni))])];
+            needs.extend(draft.policy(instance, Some(vni), policy, &block));
+        }
+        // The segment's hosts must not find the node itself on it, or use it as a router.
+        let bridge = Device::Bridge.of(vni);
+        needs
+            .extend([bridge, Device::Vxlan.of(vni)].map(|device| draft.sysctl(Knob::DisableIpv6(device), 1)));
+        needs.push(draft.sysctl(Knob::ArpIgnore(bridge), 8));
+        needs.push(draft.sysctl(Knob::Forwarding(bridge, Family::Ipv4), 0));
+        needs
+    }
+
+    /// Makes the pair, whose inside end is given, and plugs it into the provider's bridge after `first`.
+    /// Returns the keys of all three.
+    pub fn plug(
+        &self,
+        draft: &mut Draft,
+        pair: Veth,
+        inside: Link,
+        port: OvsPort,
+        first: &[Key],
+    ) -> [Key; 3] {
+        let outside = self.link(pair.outside, LinkKind::Veth { peer: pair.inside }, None, inside.mtu);
+        let master = inside.master.map(Key::Link);
+        let inside = draft.add(inside, master.as_slice());
+        // With its peer comes a carrier, and with that the kernel would make up a link-local address.
+        let quiet = draft.sysctl(Knob::AddrGenMode(pair.inside), 1);
+        let outside = draft.add(outside, &[inside.clone(), quiet]);
+        draft.sysctl(Knob::DisableIpv6(pair.outside), 1);
+        let port = draft.add(port, &[first, std::slice::from_ref(&outside)].concat());
+        [inside, outside, port]
+    }
+}
+
+pub(super) fn port_on(provider: &Provider, pair: Veth) -> OvsPort {
+    OvsPort {
+        name: pair.outside,
+        bridge: provider.bridge,
+        tag: provider.tag,
+        trunks: Vec::new(),
+        ofport: None,
+    }
+}

@@ -1,0 +1,191 @@
+//! The EVPN modes: the methods `vrf`, `l2vni` and `dynamic`, and `ovn_evpn_driver`.
+//!
+//! `services` says which provider network is on which VNI; `routed`, `bridged` and `routers` want the objects
+//! of each use, and `fabric` those that all share.
+
+mod bridged;
+mod fabric;
+mod names;
+mod order;
+mod routed;
+mod router_reader;
+mod routers;
+mod services;
+
+pub(super) use fabric::vni_subject;
+pub(super) use names::{Device, Veth};
+pub(super) use order::order;
+pub(super) use router_reader::read as read_routers;
+pub(super) use routers::build as build_routers;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use self::fabric::{Fabric, Needs};
+use self::services::{Network, Service};
+use super::desired::Desired;
+use super::exposure::{Exposure, Findings, Path};
+use super::reason::{Exclusion, Status, Wait};
+use super::{Node, conflict, underlay};
+use crate::net::IfName;
+use crate::plan::Subject;
+use crate::settings::{Advertisement, Mode};
+use crate::snapshot::Northbound;
+use crate::state::{Key, Knob, Neighbour, Route, Sysctl};
+use crate::vpn::{Layer, Vni};
+
+pub(super) fn network_subject(pair: Veth) -> Subject {
+    Subject::named("network on", pair.inside)
+}
+
+/// How packets get from a VRF into one provider network.
+struct Entrance {
+    vni: Vni,
+    device: IfName,
+    needs: Needs,
+}
+
+impl Entrance {
+    /// Wants a route to `prefix`, and returns its key.
+    fn route(&self, prefix: IpNet, path: Path, subject: &Subject, desired: &mut Desired) -> Key {
+        let (table, device) = (self.vni.into(), self.device);
+        let mut needs = self.needs[usize::from(prefix.addr().is_ipv6())].clone();
+        let via = match path {
+            Path::Direct { mac, .. } => {
+                let neighbour = mac.map(|mac| Neighbour { device, ip: prefix.addr(), mac });
+                needs
+                    .extend(neighbour.map(|entry| desired.objects.add(entry, subject, &[Key::Link(device)])));
+                None
+            }
+            Path::Subnet { via } | Path::Inside { via, .. } => {
+                // The kernel refuses a next hop that the same table has no route to.
+                let hop = desired.objects.add(Route::new(table, via.into(), device, None), subject, &needs);
+                needs.push(hop);
+                Some(via)
+            }
+        };
+        desired.objects.add(Route::new(table, prefix, device, via), subject, &needs)
+    }
+}
+
+/// The methods `vrf`, `l2vni` and `dynamic`.
+pub(super) fn build(node: &Node, db: &Northbound, found: &mut Findings, desired: &mut Desired) {
+    let Node { snapshot, settings, host, .. } = *node;
+    let mut services = services::decide(db, &found.providers, settings, host, &mut desired.notices);
+    for service in services.values_mut() {
+        if let Service::Vni(network) = service
+            && network.annotation.layer == Layer::Bridged
+            && let Some(why) = bridged::obstacle(network, host)
+        {
+            desired
+                .notices
+                .push(format!("{} is not bridged: {why}; remove that port or its VLAN", network.switch.name));
+            *service = Service::None(why.into());
+        }
+    }
+    let mut by_vni = divide(&services, found);
+    serve_underlay(node, &services, found, desired);
+
+    let networks = services
+        .values()
+        .filter_map(|service| if let Service::Vni(network) = service { Some(network) } else { None });
+    let (routed, mut bridged): (Vec<_>, Vec<_>) =
+        networks.partition(|network| network.annotation.layer == Layer::Routed);
+    bridged.retain(|network| {
+        snapshot.ovs.rows.patch_port(network.provider.bridge, &network.provider.localnet).is_some()
+    });
+    if by_vni.is_empty() && bridged.is_empty() {
+        return;
+    }
+    let fabric = Fabric::find(settings, host, desired);
+    for (&vni, part) in &mut by_vni {
+        let used: BTreeSet<_> =
+            part.exposures.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
+        let active = routed.iter().filter(|network| used.contains(&network.provider.localnet_uuid));
+        let networks: Vec<_> = active.map(|network| (*network, db.subnets_of(network.switch))).collect();
+        for (Network { switch, .. }, subnets) in &networks {
+            found.report("DHCP options of", &switch.name, subnets.iter().flat_map(|subnet| &subnet.problems));
+        }
+        if settings.tenants.advertisement == Advertisement::Host {
+            routed::add_interfaces(db, part);
+        }
+        conflict::refuse_overlaps(
+            part,
+            networks.iter().flat_map(|(_, subnets)| subnets).filter_map(|subnet| subnet.cidr),
+        );
+        conflict::settle(part);
+        match &fabric {
+            Some(fabric) => routed::Vrf { vni, networks, exposures: &part.exposures }
+                .want(fabric, snapshot, settings, desired),
+            None => part
+                .exposures
+                .iter()
+                .for_each(|exposure| desired.note(exposure, Status::Waiting(Wait::Endpoint))),
+        }
+        found.absorb_remarks(part);
+    }
+    if let Some(fabric) = &fabric {
+        bridged.iter().for_each(|network| bridged::want(fabric, network, desired));
+    }
+}
+
+/// Takes the exposures of routed VNIs out of `found`, and leaves it those of the underlay.
+fn divide(services: &BTreeMap<uuid::Uuid, Service>, found: &mut Findings) -> BTreeMap<Vni, Findings> {
+    let mut by_vni = BTreeMap::<Vni, Findings>::new();
+    for exposure in std::mem::take(&mut found.exposures) {
+        let exclusion = match services.get(&exposure.provider.localnet_uuid) {
+            Some(Service::Underlay) => {
+                found.exposures.push(exposure);
+                continue;
+            }
+            Some(Service::Vni(Network { provider, annotation, .. })) if annotation.layer == Layer::Routed => {
+                by_vni
+                    .entry(annotation.vni)
+                    .or_default()
+                    .exposures
+                    .push(Exposure { provider: provider.clone(), ..exposure });
+                continue;
+            }
+            Some(Service::Vni(network)) => Exclusion::Bridged(network.annotation.vni),
+            Some(Service::None(why)) => Exclusion::NetworkNotServed(why.clone()),
+            None => continue,
+        };
+        found.excluded.push((exposure.prefix, exposure.origin, exclusion));
+    }
+    by_vni
+}
+
+fn serve_underlay(
+    node: &Node,
+    services: &BTreeMap<uuid::Uuid, Service>,
+    found: &mut Findings,
+    desired: &mut Desired,
+) {
+    let is_dynamic = node.settings.mode() == Mode::Dynamic;
+    for mapping in node.mappings {
+        desired
+            .headings
+            .insert(underlay::bridge_subject(mapping.bridge), "named in ovn-bridge-mappings".to_owned());
+    }
+    let mut declined = BTreeSet::new();
+    for provider in &found.providers.all {
+        let service = services.get(&provider.localnet_uuid);
+        if matches!(service, Some(Service::Underlay)) {
+            continue;
+        }
+        declined.insert(provider.localnet_uuid);
+        // The bridge's own device is on the flat network, and would draw its traffic into the default VRF.
+        let is_ours = is_dynamic || matches!(service, Some(Service::Vni(_)));
+        if provider.tag.is_none() && is_ours && node.host.link(provider.bridge).is_some() {
+            let proxy = Sysctl { knob: Knob::ProxyArp(provider.bridge), value: 0 };
+            desired.objects.add(proxy, &underlay::bridge_subject(provider.bridge), &[]);
+        }
+    }
+    if is_dynamic {
+        conflict::settle(found);
+        underlay::build(node, found, &declined, desired);
+    } else {
+        underlay::retire(node, found, desired);
+    }
+}

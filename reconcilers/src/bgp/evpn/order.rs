@@ -1,0 +1,154 @@
+//! The order in which a VNI is taken down: withdrawals, then the way in, and last what proves the rest ours.
+
+use std::collections::BTreeMap;
+
+use super::names::{Device, Veth};
+use crate::bgp::teardown::ByPrefix;
+use crate::net::IfName;
+use crate::plan::{Action, Change};
+use crate::state::{Block, HostObject, LinkKind, Route, Statement};
+use crate::vpn::Vni;
+
+/// Within a VNI, each removal follows those of the stages before its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// Addresses, routes and neighbours, which are ordered among themselves by prefix.
+    Exposure,
+    Flow,
+    Port,
+    Advertisement,
+    Line,
+    BridgedBlock,
+    Vxlan,
+    Bridge,
+    RoutedVni,
+    Router,
+    /// A pair is what shows that ovn-bgp-agent made an unmarked VRF.
+    Veth,
+    Vrf,
+    /// FRR keeps a block for as long as its device exists.
+    EmptyBlock,
+}
+
+fn stage(object: &HostObject) -> Option<Stage> {
+    Some(match object {
+        HostObject::Route(route) if route.device.is_none() => Stage::Vrf,
+        HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::NdpProxy(_) => Stage::Exposure,
+        HostObject::Address(address) => Device::Announcer.vni_in(address.device).map(|_| Stage::Exposure)?,
+        HostObject::Flow(_) => Stage::Flow,
+        HostObject::OvsPort(_) => Stage::Port,
+        HostObject::Link(link) => match link.device {
+            LinkKind::Vxlan { .. } => Stage::Vxlan,
+            LinkKind::Bridge | LinkKind::Dummy => Stage::Bridge,
+            LinkKind::Vrf { .. } => Stage::Vrf,
+            _ => Stage::Veth,
+        },
+        HostObject::Statement(statement) => match statement {
+            Statement::Advertise { .. } => Stage::Advertisement,
+            Statement::BridgedVni { .. } => Stage::BridgedBlock,
+            Statement::RoutedVni { .. } => Stage::RoutedVni,
+            Statement::Router { .. } => Stage::Router,
+            Statement::Vrf { .. } | Statement::Interface { .. } => Stage::EmptyBlock,
+            _ => Stage::Line,
+        },
+        _ => return None,
+    })
+}
+
+/// Pairs `(first, then)` among the `chosen` actions. `vni_of` tells the VNI that an observed object is part of.
+pub(in crate::bgp) fn order(
+    actions: &[Action<HostObject>],
+    chosen: &[usize],
+    vni_of: impl Fn(&HostObject) -> Option<Vni>,
+) -> Vec<(usize, usize)> {
+    let changes = || chosen.iter().map(|&at| (at, &actions[at].change));
+    let (mut edges, mut exposures) = (Vec::new(), Vec::new());
+    let mut later = BTreeMap::<Option<Vni>, Vec<(Stage, usize)>>::new();
+    let mut repurposed = BTreeMap::<Option<Vni>, Vec<usize>>::new();
+    let (mut subnets, mut hosts, mut neighbours) = <(ByPrefix, ByPrefix, ByPrefix)>::default();
+    for (at, change) in changes() {
+        match (change, stage(change.object())) {
+            (Change::Remove(old), Some(Stage::Exposure)) => {
+                exposures.push((at, old));
+                match old {
+                    HostObject::Route(Route { to, via: Some(_), .. }) => subnets.insert(*to, at),
+                    HostObject::Route(route) if route.protocol != Route::KERNEL => hosts.insert(route.to, at),
+                    HostObject::Neighbour(entry) => neighbours.insert(entry.ip.into(), at),
+                    _ => {}
+                }
+            }
+            (Change::Remove(old), Some(stage)) => later.entry(vni_of(old)).or_default().push((stage, at)),
+            (Change::Update { from, .. }, Some(Stage::Flow | Stage::Port | Stage::Veth)) => {
+                repurposed.entry(vni_of(from)).or_default().push(at)
+            }
+            _ => {}
+        }
+    }
+
+    for (at, old) in exposures {
+        let mut then: Vec<_> = match old {
+            HostObject::Address(address) => subnets.covering(address.address).collect(),
+            // A route outlives the route to its next hop.
+            HostObject::Route(Route { via: Some(via), .. }) => hosts.exactly((*via).into()).collect(),
+            HostObject::Route(route) => neighbours.exactly(route.to).collect(),
+            // The route to a gateway is what shows that the proxy for its subnet is ours.
+            HostObject::NdpProxy(_) => hosts.ipv6().collect(),
+            _ => Vec::new(),
+        };
+        // Flows are of no one VNI.
+        for group in [vni_of(old), None] {
+            then.extend(later.get(&group).into_iter().flatten().map(|(_, then)| then));
+            then.extend(repurposed.get(&group).into_iter().flatten());
+        }
+        edges.extend(then.into_iter().map(|then| (at, then)));
+    }
+    for (group, members) in &later {
+        for &(stage, at) in members {
+            // Flows go before every port, which shows that their bridge is in our use.
+            let others = later
+                .iter()
+                .filter(|(other, _)| *other == group || stage == Stage::Flow)
+                .flat_map(|(_, others)| others);
+            edges.extend(others.filter(|(other, _)| *other > stage).map(|(_, then)| (at, *then)));
+        }
+    }
+    edges.extend(replacements(changes()));
+    edges
+}
+
+/// What is replaced by another object rather than changed in place.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    /// With a device's last IPv4 address the kernel drops its routes.
+    Addresses(IfName),
+    /// Without any, FRR would fall back on the targets that it derives.
+    Targets(Option<Block>),
+    /// A VNI cannot be routed and bridged at once.
+    Layer(Vni),
+}
+
+fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>) -> Vec<(usize, usize)> {
+    let mut places = BTreeMap::<Place, [Vec<usize>; 2]>::new();
+    for (at, change) in changes {
+        let place = match change.object() {
+            HostObject::Address(address)
+                if address.address.addr().is_ipv4() && Veth::named(address.device).is_some() =>
+            {
+                Place::Addresses(address.device)
+            }
+            HostObject::Statement(target @ Statement::Target { .. }) => Place::Targets(target.block()),
+            HostObject::Statement(Statement::RoutedVni { vni, .. } | Statement::BridgedVni { vni, .. }) => {
+                Place::Layer(*vni)
+            }
+            _ => continue,
+        };
+        let is_second = change.is_removal() != matches!(place, Place::Layer(_));
+        places.entry(place).or_default()[usize::from(is_second)].push(at);
+    }
+    places
+        .values()
+        .flat_map(|[first, second]| {
+            first.iter().flat_map(|&first| second.iter().map(move |&then| (first, then)))
+        })
+        .collect()
+}

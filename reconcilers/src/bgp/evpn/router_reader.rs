@@ -1,0 +1,149 @@
+//! The reader of `ovn_evpn_driver`: the annotated routers whose gateway is on this chassis.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::fabric::Fabric;
+use super::names::Veth;
+use crate::bgp::exposure::{Findings, Provider, Role};
+use crate::bgp::gateway::{Gateway, Interface, without_link_local};
+use crate::bgp::sb;
+use crate::db::{Clause, Conditions};
+use crate::net::Asn;
+use crate::settings::{TenantNetworks, Tenants};
+use crate::snapshot::ovs::Mapping;
+use crate::snapshot::sb::Binding;
+use crate::snapshot::{PortKind, Southbound};
+use crate::state::Observed;
+use crate::vpn::Vni;
+
+/// What the routers of one VNI expose.
+pub(in crate::bgp) struct Routers {
+    pub asn: Asn,
+    /// The flat network and the VLAN network that they are on: device names allow one of each.
+    pub providers: [Option<Arc<Provider>>; 2],
+    pub found: Findings,
+}
+
+/// The findings that belong to no VNI, those of each VNI, and the rows that this takes.
+pub(in crate::bgp) fn read(
+    db: &Southbound,
+    chassis: &Arc<str>,
+    mappings: &[Mapping],
+    host: &Observed,
+) -> ((Findings, BTreeMap<Vni, Routers>), Conditions) {
+    let mut reader = Reader {
+        db,
+        host,
+        found: Findings { providers: sb::providers(db, mappings), ..Findings::default() },
+        by_vni: BTreeMap::new(),
+        bindings: BTreeSet::from([Clause::equals("type", "localnet")]),
+    };
+    if let Some(uuid) = sb::chassis(db, chassis, &mut reader.found) {
+        reader.bindings.insert(Clause::equals("chassis", uuid));
+        let mut gateways: Vec<_> =
+            db.bound_to(uuid).filter(|port| port.kind == PortKind::ChassisRedirect).collect();
+        gateways.sort_by_key(|port| &port.name);
+        gateways.into_iter().for_each(|port| reader.gateway(port));
+    }
+    ((reader.found, reader.by_vni), sb::conditions(chassis, reader.bindings, false))
+}
+
+struct Reader<'a> {
+    db: &'a Southbound,
+    host: &'a Observed,
+    found: Findings,
+    by_vni: BTreeMap<Vni, Routers>,
+    bindings: BTreeSet<Clause>,
+}
+
+impl Reader<'_> {
+    fn refuse(&mut self, port: &Binding, why: &str) {
+        self.found
+            .problems
+            .insert(format!("router port {} is not exposed: {why}; correct its external_ids", port.name));
+    }
+
+    fn annotation(&mut self, port: &Binding) -> Option<(Vni, Asn)> {
+        port.vpn.as_deref()?.as_ref().inspect_err(|why| self.refuse(port, why)).ok().copied()
+    }
+
+    fn obstacle(&self, (vni, asn): (Vni, Asn), provider: &Provider) -> Option<String> {
+        let tagged = provider.tag.is_some();
+        if Veth::of_routers(vni, tagged).is_none() {
+            return Some(format!("VNI {vni} is too long for this driver's device names, which allow 999999"));
+        }
+        let Some(earlier) = self.by_vni.get(&vni) else { return Fabric::table_obstacle(self.host, vni) };
+        if earlier.asn != asn {
+            return Some(format!("another router has VNI {vni} with AS {}", earlier.asn));
+        }
+        let other = earlier.providers[usize::from(tagged)]
+            .as_ref()
+            .filter(|other| other.localnet_uuid != provider.localnet_uuid)?;
+        Some(format!("another router is on {other}, and a VNI can have one flat and one VLAN network"))
+    }
+
+    fn gateway(&mut self, port: &Binding) {
+        self.bindings.insert(Clause::equals("type", "patch"));
+        let Some(outside) = port.name.strip_prefix("cr-lrp-").and_then(|id| self.db.binding(id)) else {
+            return;
+        };
+        let Some(provider) = self.found.providers.of(outside.datapath).cloned() else { return };
+        let Some(annotation @ (vni, asn)) = self.annotation(outside) else { return };
+        if let Some(why) = self.obstacle(annotation, &provider) {
+            return self.refuse(outside, &why);
+        }
+        self.found.report("port", &port.name, &port.details.problems);
+        let networks = without_link_local(&port.details.addresses);
+        if networks.is_empty() {
+            return;
+        }
+        let provider = Arc::new(Provider { vni: Some(vni), ..Provider::clone(&provider) });
+        let gateway = Gateway {
+            id: outside.name.clone(),
+            mac: port.details.mac,
+            networks,
+            siblings: Vec::new(),
+            provider,
+        };
+        let mut found = Findings::default();
+        gateway.expose_own_addresses(&mut found);
+        for (interface, peer) in sb::interfaces(self.db, port.datapath) {
+            match self.annotation(peer) {
+                Some(own) if own == annotation => self.tenant_network(&gateway, interface, peer, &mut found),
+                Some(_) => self.refuse(peer, &format!("its router's gateway has VNI {vni} and AS {asn}")),
+                None => {}
+            }
+        }
+        let routers = self.by_vni.entry(vni).or_insert(Routers {
+            asn,
+            providers: [None, None],
+            found: Findings::default(),
+        });
+        routers.providers[usize::from(gateway.provider.tag.is_some())] = Some(gateway.provider.clone());
+        routers.found.exposures.append(&mut found.exposures);
+        self.found.absorb_remarks(&mut found);
+    }
+
+    fn tenant_network(&mut self, gateway: &Gateway, port: &Binding, peer: &Binding, found: &mut Findings) {
+        found.report("port", &port.name, &port.details.problems);
+        let cidrs = without_link_local(&port.details.addresses);
+        let interface =
+            Interface { id: &peer.name, cidrs: &cidrs, scopes: &peer.details.scopes, translated: &[] };
+        let subnets = gateway.expose_subnets(
+            &interface,
+            &Tenants { expose: TenantNetworks::All, ..Tenants::default() },
+            found,
+        );
+        self.bindings.insert(Clause::equals("datapath", peer.datapath));
+        let in_use = |port: &&Binding| {
+            port.kind == PortKind::Virtual || port.kind == PortKind::Plain && port.chassis.is_some()
+        };
+        for host in self.db.on_datapath(peer.datapath).filter(in_use) {
+            found.report("port", &host.name, &host.details.problems);
+            for ip in host.details.ips() {
+                gateway.expose_inside(ip, gateway.origin(Role::TenantHost, &host.name), &subnets, found);
+            }
+        }
+    }
+}

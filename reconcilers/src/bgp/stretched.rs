@@ -1,0 +1,155 @@
+//! `ovn_stretched_l2_bgp_driver`: every routed tenant subnet of the cloud, with its router's gateway address as
+//! the next hop. It only announces: the peers are on the provider network, and reach the routers themselves.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use super::desired::Desired;
+use super::exposure::{Findings, Origin, Role, is_routable};
+use super::gateway::without_link_local;
+use super::reason::{Exclusion, Reason, Status, Wait};
+use super::teardown::ByPrefix;
+use super::{Node, sb, underlay};
+use crate::db::{Clause, Conditions};
+use crate::net::Family;
+use crate::plan::{Action, Change, Subject};
+use crate::snapshot::sb::Binding;
+use crate::snapshot::{Scopes, Southbound};
+use crate::state::{HostObject, Key, Route, RouteSource};
+
+/// A tenant subnet behind one gateway address.
+pub(super) struct Pair {
+    subnet: IpNet,
+    /// With the length of the provider subnet.
+    gateway: IpNet,
+    origin: Origin,
+}
+
+/// Where a gateway is bound plays no part, so a failover changes nothing in BGP.
+pub(super) fn read(
+    db: &Southbound,
+    chassis: &Arc<str>,
+    scopes: &[String],
+) -> ((Findings, Vec<Pair>), Conditions) {
+    let (mut found, mut pairs) = (Findings::default(), Vec::new());
+    for port in db.redirects() {
+        let Some(outside) = port.name.strip_prefix("cr-lrp-").and_then(|id| db.binding(id)) else { continue };
+        found.report("port", &port.name, &port.details.problems);
+        let gateways = without_link_local(&port.details.addresses);
+        for (interface, peer) in sb::interfaces(db, port.datapath) {
+            found.report("port", &interface.name, &interface.details.problems);
+            let cidrs = without_link_local(&interface.details.addresses);
+            if cidrs.iter().any(|cidr| gateways.contains(cidr)) {
+                continue;
+            }
+            for subnet in cidrs.iter().map(IpNet::trunc) {
+                let origin = Origin {
+                    role: Role::TenantSubnet,
+                    name: peer.name.clone(),
+                    gateway: Some(outside.name.clone()),
+                };
+                match next_hop(subnet, &peer.details.scopes, outside, &gateways, scopes) {
+                    Ok(gateway) => pairs.push(Pair { subnet, gateway, origin }),
+                    Err(exclusion) => found.excluded.push((subnet, origin, exclusion)),
+                }
+            }
+        }
+    }
+    let bindings = ["chassisredirect", "patch"].map(|kind| Clause::equals("type", kind));
+    ((found, pairs), sb::conditions(chassis, bindings.into(), false))
+}
+
+fn next_hop(
+    subnet: IpNet,
+    own: &Scopes,
+    outside: &Binding,
+    gateways: &[IpNet],
+    listed: &[String],
+) -> Result<IpNet, Exclusion> {
+    let family = Family::of(subnet.addr());
+    let scope = own.of(family);
+    if !is_routable(subnet) {
+        return Err(Exclusion::Unroutable);
+    }
+    if !listed.is_empty() {
+        if !scope.is_some_and(|scope| listed.iter().any(|listed| **listed == **scope)) {
+            return Err(Exclusion::OutsideAddressScopes(scope.cloned()));
+        }
+        if scope != outside.details.scopes.of(family) {
+            return Err(Exclusion::OtherScopeThanGateway);
+        }
+    }
+    let usable = gateways
+        .iter()
+        .filter(|gateway| Family::of(gateway.addr()) == family && is_routable(gateway.trunc()));
+    usable.min().copied().ok_or(Exclusion::NoGatewayAddress)
+}
+
+pub(super) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Findings, desired: &mut Desired) {
+    underlay::build_leak(node, &[RouteSource::Kernel], desired);
+    let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
+    let segments: BTreeSet<_> = pairs.iter().map(|pair| pair.gateway.trunc()).collect();
+    let status = if node.snapshot.expired { Status::Waiting(Wait::Expired) } else { Status::Announced };
+    let mut hops = BTreeMap::<IpNet, IpAddr>::new();
+    pairs.sort_by(|a, b| (a.gateway.addr(), &a.origin).cmp(&(b.gateway.addr(), &b.origin)));
+    for Pair { subnet, gateway, origin } in pairs {
+        if let Some(segment) =
+            segments.iter().find(|segment| segment.contains(&subnet) || subnet.contains(*segment))
+        {
+            found.excluded.push((subnet, origin, Exclusion::Overlaps(*segment)));
+            continue;
+        }
+        let (via, segment) = (gateway.addr(), gateway.trunc());
+        let winner = *hops.entry(subnet).or_insert(via);
+        if winner != via {
+            found.problems.insert(format!(
+                "{subnet} is claimed twice: its next hop is {winner}, not {via} of {origin}"
+            ));
+            continue;
+        }
+        if status == Status::Announced {
+            // The kernel refuses a next hop that the same table has no route to.
+            let on_link = desired.objects.add(
+                Route::new(table, segment, nic, None),
+                &Subject::Prefix(segment),
+                &[Key::Link(nic)],
+            );
+            desired.objects.add(
+                Route::new(table, subnet, nic, Some(via)),
+                &Subject::Prefix(subnet),
+                &[on_link],
+            );
+        }
+        let gateway = Origin {
+            role: Role::ProviderSubnet,
+            name: origin.gateway.clone().unwrap_or_default(),
+            gateway: None,
+        };
+        for (prefix, origin) in [(segment, gateway), (subnet, origin)] {
+            desired.addresses.entry(prefix).or_insert(Reason {
+                origin,
+                provider: None,
+                status: status.clone(),
+            });
+        }
+    }
+}
+
+/// Pairs `(first, then)`: a subnet is withdrawn before the route to its next hop, which it would outlive.
+pub(super) fn order(actions: &[Action<HostObject>]) -> Vec<(usize, usize)> {
+    let (mut segments, mut subnets) = (ByPrefix::default(), Vec::new());
+    for (at, action) in actions.iter().enumerate() {
+        match action.change {
+            Change::Remove(HostObject::Route(Route { via: Some(via), .. })) => subnets.push((at, via)),
+            Change::Remove(HostObject::Route(route)) => segments.insert(route.to, at),
+            _ => {}
+        }
+    }
+    subnets
+        .into_iter()
+        .flat_map(|(at, via)| segments.covering(via.into()).map(move |then| (at, then)))
+        .collect()
+}

@@ -1,0 +1,140 @@
+//! A row in the Northbound database of the node's own OVN.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::Fit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LocalTable {
+    Router,
+    Switch,
+    RouterPort,
+    GatewayChassis,
+    SwitchPort,
+    Bfd,
+    StaticRoute,
+    Policy,
+    MacBinding,
+}
+
+impl LocalTable {
+    pub const ALL: [Self; 9] = [
+        Self::Router,
+        Self::Switch,
+        Self::RouterPort,
+        Self::GatewayChassis,
+        Self::SwitchPort,
+        Self::Bfd,
+        Self::StaticRoute,
+        Self::Policy,
+        Self::MacBinding,
+    ];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Router => "Logical_Router",
+            Self::Switch => "Logical_Switch",
+            Self::RouterPort => "Logical_Router_Port",
+            Self::GatewayChassis => "Gateway_Chassis",
+            Self::SwitchPort => "Logical_Switch_Port",
+            Self::Bfd => "BFD",
+            Self::StaticRoute => "Logical_Router_Static_Route",
+            Self::Policy => "Logical_Router_Policy",
+            Self::MacBinding => "Static_MAC_Binding",
+        }
+    }
+
+    /// The columns that tell its rows apart.
+    pub fn identity(self) -> &'static [&'static str] {
+        match self {
+            Self::Bfd => &["logical_port", "dst_ip"],
+            Self::StaticRoute => &["ip_prefix", "nexthop"],
+            Self::Policy => &["priority", "match"],
+            Self::MacBinding => &["logical_port", "ip"],
+            _ => &["name"],
+        }
+    }
+
+    /// The table and column that keep its rows alive, unless they stand alone.
+    pub fn parent(self) -> Option<(Self, &'static str)> {
+        match self {
+            Self::RouterPort => Some((Self::Router, "ports")),
+            Self::GatewayChassis => Some((Self::RouterPort, "gateway_chassis")),
+            Self::SwitchPort => Some((Self::Switch, "ports")),
+            Self::StaticRoute => Some((Self::Router, "static_routes")),
+            Self::Policy => Some((Self::Router, "policies")),
+            Self::Router | Self::Switch | Self::Bfd | Self::MacBinding => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LocalRowKey {
+    pub table: LocalTable,
+    pub parent: Option<String>,
+    pub id: String,
+}
+
+/// Values are text. `COLUMN:KEY` names a key of a map, and a reference to a BFD row is that row's id.
+/// A desired row leaves the columns that it does not name as they are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LocalRow {
+    pub table: LocalTable,
+    /// The name of the row that holds it.
+    pub parent: Option<String>,
+    pub columns: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl LocalRow {
+    /// The key that our rows have.
+    pub const MARK: &str = "external_ids:ovn-reconciler";
+
+    pub fn new(table: LocalTable, parent: Option<&str>) -> Self {
+        Self { table, parent: parent.map(str::to_owned), columns: BTreeMap::new() }
+    }
+
+    pub fn with(self, column: &str, value: impl ToString) -> Self {
+        self.with_all(column, [value])
+    }
+
+    pub fn with_all(mut self, column: &str, values: impl IntoIterator<Item: ToString>) -> Self {
+        self.columns.insert(column.to_owned(), values.into_iter().map(|value| value.to_string()).collect());
+        self
+    }
+
+    pub fn values(&self, column: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.columns.get(column).into_iter().flatten().map(String::as_str)
+    }
+
+    pub fn id(&self) -> String {
+        self.table.identity().iter().flat_map(|column| self.values(column)).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn key(&self) -> LocalRowKey {
+        LocalRowKey { table: self.table, parent: self.parent.clone(), id: self.id() }
+    }
+
+    pub(super) fn fit(&self, found: &Self) -> Fit {
+        Fit::update_unless(self.columns.keys().all(|column| self.values(column).eq(found.values(column))))
+    }
+}
+
+impl fmt::Display for LocalRow {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "local {} {}", self.table.name(), self.id())?;
+        self.parent.iter().try_for_each(|parent| write!(f, " in {parent}"))?;
+        let shown =
+            |column: &&String| *column != Self::MARK && !self.table.identity().contains(&column.as_str());
+        for column in self.columns.keys().filter(shown) {
+            let values: Vec<_> = self.values(column).collect();
+            if !values.is_empty() {
+                write!(f, " {column}={}", values.join(","))?;
+            }
+        }
+        Ok(())
+    }
+}

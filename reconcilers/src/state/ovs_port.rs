@@ -1,0 +1,45 @@
+//! A network device's place in an Open vSwitch bridge. Internal, patch and tunnel ports are not observed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::net::IfName;
+use crate::plan::Fit;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OvsPort {
+    pub name: IfName,
+    pub bridge: IfName,
+    pub tag: Option<u16>,
+    /// Without a tag, the VLANs that it carries, 0 being untagged frames. None means all.
+    pub trunks: Vec<u16>,
+    /// Observed only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ofport: Option<u32>,
+}
+
+impl OvsPort {
+    /// Whether the frames of a VLAN network, or of the flat one, pass through it.
+    pub fn carries(&self, tag: Option<u16>) -> bool {
+        match self.tag {
+            Some(_) => self.tag == tag,
+            None => self.trunks.is_empty() || self.trunks.contains(&tag.unwrap_or(0)),
+        }
+    }
+
+    pub(super) fn fit(&self, found: &Self) -> Fit {
+        if self.bridge != found.bridge {
+            return Fit::Recreate;
+        }
+        Fit::update_unless((self.tag, &self.trunks) == (found.tag, &found.trunks))
+    }
+}
+
+impl fmt::Display for OvsPort {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "ovs port {} on {}", self.name, self.bridge)?;
+        self.tag.iter().try_for_each(|tag| write!(f, " tag {tag}"))?;
+        self.trunks.iter().try_for_each(|trunk| write!(f, " trunk {trunk}"))
+    }
+}
