@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconcilers::net::Family;
-use reconcilers::plan::Subject;
-use reconcilers::state::Statement;
+use reconcilers::bgp::{Status, with_subjects};
+use reconcilers::state::{HostObject, Statement};
 use reconcilers::text::some_of;
 
 use super::Finding;
 use crate::config::Config;
-use crate::frr::{Advertisement, Console, Session};
+use crate::frr::{Advertisement, Console, Session, Via};
 use crate::node::Pass;
 
 pub(super) async fn all(config: &Config, pass: Option<&Pass>) -> Result<Vec<Finding>, String> {
@@ -78,26 +77,33 @@ async fn advertisements(
     let unfinished =
         plan.actions.iter().map(|it| &it.subject).chain(plan.waiting.iter().map(|it| &it.subject));
     let unfinished: BTreeSet<_> = unfinished.collect();
-    let (absent, in_place): (Vec<_>, Vec<_>) = desired.announced().partition(|prefix| {
-        unfinished.contains(&Subject::Node) || unfinished.contains(&Subject::Prefix(*prefix))
-    });
+    let announced = with_subjects(&desired.addresses, &desired.overlapping);
+    let announced = announced.filter(|(.., reason)| reason.status == Status::Announced);
+    let unconfigured = plan
+        .actions
+        .iter()
+        .map(|it| it.change.object())
+        .chain(plan.waiting.iter().map(|it| &it.object))
+        .any(|object| matches!(object, HostObject::Statement(_)));
+    let (absent, in_place): (Vec<_>, Vec<_>) =
+        announced.partition(|(subject, ..)| unconfigured || unfinished.contains(subject));
     if !absent.is_empty() {
         let text = format!("{} addresses are not in place, so FRR was not asked about them", absent.len());
         faults
             .push(Finding::warning(CHECK, text).fix("start the daemon, or see what \"plan\" has left to do"));
     }
     let (mut stopped, mut partial) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-    for &prefix in &in_place {
-        match console.advertisement(prefix, config.bgp_vrf, sessions).await? {
+    for (subject, prefix, reason) in &in_place {
+        let (prefix, via) = (*prefix, Via::of(reason, config.bgp_vrf));
+        match console.advertisement(prefix, via, sessions).await? {
             Advertisement::To(reached) => {
-                let able = sessions.iter().filter(|it| it.is_established() && it.vrf == "default");
-                for session in able.filter(|it| it.carries(Family::of(prefix.addr()))) {
+                for session in sessions.iter().filter(|it| it.vrf == "default" && it.can_carry(prefix, via)) {
                     if !reached.contains(&session.peer) && !silent.contains(&session.peer) {
-                        partial.entry(&session.peer).or_default().push(prefix);
+                        partial.entry(&session.peer).or_default().push(subject);
                     }
                 }
             }
-            other => stopped.entry(other.to_string()).or_default().push(prefix),
+            other => stopped.entry(other.to_string()).or_default().push(subject),
         }
     }
     faults.extend(

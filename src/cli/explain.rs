@@ -11,7 +11,7 @@ use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::output::Report;
 use super::{if_any, setup::Roles};
-use crate::frr::Console;
+use crate::frr::{Console, Via};
 use crate::node::{Node, Pass};
 
 /// Work is left unless all that `what` names is announced, or in service.
@@ -61,7 +61,9 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
         let asked = async {
             let mut console = Console::open(&role.config.frr_socket_dir).await?;
             let sessions = console.sessions().await?;
-            console.advertisement(prefix, settings.vrf, &sessions).await
+            let via =
+                desired.addresses.get(&prefix).map_or(settings.vrf.into(), |it| Via::of(it, settings.vrf));
+            console.advertisement(prefix, via, &sessions).await
         };
         explanation.advertisement =
             Some(asked.await.map_or_else(|why| format!("cannot ask: {why}"), |a| a.to_string()));

@@ -1,10 +1,12 @@
 //! What bgpd does with a prefix: whether it has it, and to which peers it sends it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use reconcilers::bgp::Reason;
 use reconcilers::net::{Family, IfName};
 use reconcilers::state::Statement;
 use serde::{Deserialize, Serialize};
@@ -32,8 +34,44 @@ impl Session {
         self.state == "Established"
     }
 
-    pub fn carries(&self, family: Family) -> bool {
-        self.family == if family == Family::Ipv4 { "ipv4Unicast" } else { "ipv6Unicast" }
+    /// Whether it is up, and of the kind that such a prefix leaves by.
+    pub fn can_carry(&self, prefix: IpNet, via: Via) -> bool {
+        self.is_established() && self.family == via.address_family(prefix).0
+    }
+}
+
+/// The VRF in which a prefix enters BGP, and how it gets from there to the peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    /// The default VRF imports it.
+    Leak(IfName),
+    /// As an EVPN route of type 5.
+    Evpn(IfName),
+}
+
+impl Via {
+    /// `bgp_vrf` is the option of that name.
+    pub fn of(reason: &Reason, bgp_vrf: IfName) -> Self {
+        reason.own_vrf().map_or(Self::Leak(bgp_vrf), Self::Evpn)
+    }
+
+    /// In the words of FRR's JSON, and in an operator's.
+    fn address_family(self, prefix: IpNet) -> (&'static str, &'static str) {
+        match (self, prefix) {
+            (Self::Evpn(_), _) => ("l2VpnEvpn", "EVPN"),
+            (Self::Leak(_), IpNet::V4(_)) => ("ipv4Unicast", "IPv4"),
+            (Self::Leak(_), IpNet::V6(_)) => ("ipv6Unicast", "IPv6"),
+        }
+    }
+
+    pub fn without_peer(self, prefix: IpNet) -> Advertisement {
+        Advertisement::NoPeer(self.address_family(prefix).1)
+    }
+}
+
+impl From<IfName> for Via {
+    fn from(vrf: IfName) -> Self {
+        Self::Leak(vrf)
     }
 }
 
@@ -48,7 +86,8 @@ pub enum Advertisement {
     Confined(IfName),
     /// bgpd prefers a route from this peer.
     Outranked(String),
-    NoPeer(Family),
+    /// Holds the kind of session that is lacking.
+    NoPeer(&'static str),
     PolicyRequired,
     Filtered,
 }
@@ -61,7 +100,7 @@ impl fmt::Display for Advertisement {
                 "FRR has not learnt it from the kernel; check that zebra runs, and any route map on \"redistribute\"",
             ),
             Self::Confined(vrf) => {
-                write!(f, "FRR has it in {vrf}, but it does not leave that VRF; check the VRF's route maps")
+                write!(f, "FRR has it in {vrf}, but it does not leave that VRF; check the VRF's route maps, and for EVPN \"advertise-all-vni\"")
             }
             Self::Outranked(peer) => {
                 write!(f, "FRR prefers the route from {peer}; give that peer's routes a lower weight")
@@ -84,6 +123,8 @@ impl fmt::Display for Advertisement {
 pub struct Console {
     vty: Vty,
     socket: Arc<Path>,
+    /// The type 5 routes of each VRF, as read since the sessions last were.
+    exported: BTreeMap<IfName, BTreeMap<IpNet, Entry>>,
 }
 
 impl Console {
@@ -94,7 +135,7 @@ impl Console {
 
     pub(super) async fn connect(socket: Arc<Path>) -> Result<Self, String> {
         let vty = Vty::connect(&socket).await.map_err(|error| explain(&socket, &error))?;
-        Ok(Self { vty, socket })
+        Ok(Self { vty, socket, exported: BTreeMap::new() })
     }
 
     pub fn is_in(&self, dir: &Path) -> bool {
@@ -110,6 +151,7 @@ impl Console {
     }
 
     pub async fn sessions(&mut self) -> Result<Vec<Session>, String> {
+        self.exported.clear();
         let mut sessions = sessions(&self.show("show bgp vrf all summary json").await?);
         // The summary does not say in which direction a policy is lacking.
         if sessions.iter().any(|session| session.lacks_policy) {
@@ -126,26 +168,46 @@ impl Console {
         Ok(running::statements(&self.run("show running-config").await?))
     }
 
-    /// `vrf` is where the prefix enters BGP. Asks for this prefix alone, since a table may hold the whole fabric.
+    /// bgpd looks up one EVPN prefix by walking the whole fabric's table, so this reads the VRF's own part.
+    async fn exported(&mut self, prefix: IpNet, vrf: IfName) -> Result<Option<Entry>, String> {
+        if !self.exported.contains_key(&vrf) {
+            let about = self.show(&format!("show bgp vrf {vrf} vni json")).await?;
+            let routes = match about["rd"].as_str().filter(|_| about["l3vni"] != 0) {
+                Some(rd) => {
+                    type_5(&self.show(&format!("show bgp l2vpn evpn route rd {rd} type prefix json")).await?)
+                }
+                None => BTreeMap::new(),
+            };
+            self.exported.insert(vrf, routes);
+        }
+        Ok(self.exported.get(&vrf).and_then(|routes| routes.get(&prefix)).cloned())
+    }
+
+    /// Asks for this prefix alone, since a table may hold the whole fabric.
     pub async fn advertisement(
         &mut self,
         prefix: IpNet,
-        vrf: IfName,
+        via: impl Into<Via>,
         sessions: &[Session],
     ) -> Result<Advertisement, String> {
-        let (prefix, family) = (prefix.trunc(), Family::of(prefix.addr()));
-        let leaked = entry(&self.show(&format!("show bgp {family} unicast {prefix} json")).await?);
+        let (prefix, family, via) = (prefix.trunc(), Family::of(prefix.addr()), via.into());
+        let (vrf, leaked) = match via {
+            Via::Leak(vrf) => {
+                (vrf, entry(&self.show(&format!("show bgp {family} unicast {prefix} json")).await?))
+            }
+            Via::Evpn(vrf) => (vrf, self.exported(prefix, vrf).await?),
+        };
         if let Some(Entry::Best(peers)) = leaked.clone().filter(Entry::is_sent) {
             return Ok(Advertisement::To(peers));
         }
         let inside = entry(&self.show(&format!("show bgp vrf {vrf} {family} unicast {prefix} json")).await?);
-        let mut usable = sessions.iter().filter(|s| s.is_established() && s.carries(family)).peekable();
+        let mut usable = sessions.iter().filter(|session| session.can_carry(prefix, via)).peekable();
         Ok(match (leaked, inside) {
             (_, Some(Entry::Best(peers))) if !peers.is_empty() => Advertisement::To(peers),
             (None, None) => Advertisement::Missing,
             (None, Some(_)) => Advertisement::Confined(vrf),
             (Some(Entry::Outranked(peer)), _) => Advertisement::Outranked(peer),
-            _ if usable.peek().is_none() => Advertisement::NoPeer(family),
+            _ if usable.peek().is_none() => via.without_peer(prefix),
             _ if usable.all(|session| session.lacks_policy) => Advertisement::PolicyRequired,
             _ => Advertisement::Filtered,
         })
@@ -187,11 +249,20 @@ impl Entry {
     }
 }
 
+fn type_5(table: &Value) -> BTreeMap<IpNet, Entry> {
+    let route = |(_, route): (_, &Value)| {
+        let length = route["ipLen"].as_u64()?.try_into().ok()?;
+        Some((IpNet::new(route["ip"].as_str()?.parse().ok()?, length).ok()?, entry(route)?))
+    };
+    members(table).flat_map(|(_, routes)| members(routes)).filter_map(route).collect()
+}
+
 fn entry(answer: &Value) -> Option<Entry> {
-    let paths = answer["paths"].as_array()?;
+    // An EVPN table wraps each path in a list of its own.
+    let paths = answer["paths"].as_array()?.iter().map(|path| path.get(0).unwrap_or(path));
     let is_own = |path: &Value| path["sourced"] == true && path["valid"] == true;
-    paths.iter().find(|path| is_own(path))?;
-    Some(match paths.iter().find(|path| path["bestpath"]["overall"] == true) {
+    paths.clone().find(|path| is_own(path))?;
+    Some(match paths.clone().find(|path| path["bestpath"]["overall"] == true) {
         Some(best) if !is_own(best) => {
             Entry::Outranked(best["peer"]["peerId"].as_str().unwrap_or("a peer").to_owned())
         }
@@ -202,6 +273,16 @@ fn entry(answer: &Value) -> Option<Entry> {
             Entry::Best(peers.map(|(peer, _)| peer.clone()).collect())
         }
     })
+}
+
+#[test]
+fn evpn_routes_are_found_by_prefix_among_the_tables_other_members() {
+    let table = serde_json::json!({"numPrefix": 1, "1:1": {"rd": "1:1", "[5]:[0]:[32]:[203.0.113.5]": {
+        "ip": "203.0.113.5", "ipLen": 32, "advertisedTo": {"192.0.2.1": {}},
+        "paths": [[{"sourced": true, "valid": true, "bestpath": {"overall": true}}]],
+    }}});
+    let expected = ("203.0.113.5/32".parse().unwrap(), Entry::Best(vec!["192.0.2.1".into()]));
+    assert_eq!(type_5(&table), [expected].into());
 }
 
 #[test]

@@ -12,14 +12,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::Statement;
 use tokio::sync::Notify;
 
 use crate::mirror::Mirror;
 use crate::reading::Reading;
-pub use advertised::{Advertisement, Console, Session};
+pub use advertised::{Advertisement, Console, Session, Via};
 pub use running::Running;
 use session::{Connection, Daemon, Target};
 
@@ -73,10 +72,10 @@ impl Frr {
         Console::connect(self.socket.clone()).await?.show(command).await
     }
 
-    /// Whether FRR has this node's route to `prefix`, which enters BGP in `vrf`, and whom it tells.
-    pub async fn advertisement(&self, prefix: IpNet, vrf: IfName) -> Result<Advertisement, String> {
+    /// Whether FRR has this node's route to `prefix`, and whom it tells.
+    pub async fn advertisement(&self, prefix: IpNet, via: impl Into<Via>) -> Result<Advertisement, String> {
         let mut console = Console::connect(self.socket.clone()).await?;
         let sessions = console.sessions().await?;
-        console.advertisement(prefix, vrf, &sessions).await
+        console.advertisement(prefix, via, &sessions).await
     }
 }

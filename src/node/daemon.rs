@@ -97,7 +97,7 @@ async fn reconcile(
             biased;
             Some(outcomes) = executor.next_batch() => journal.record(outcomes),
             Some(replacement) = replacements.recv() => return replacement,
-            Some(prefixes) = requests.recv() => missed = prefixes,
+            Some(subjects) = requests.recv() => missed = subjects,
             _ = audits.tick() => node.host.audit().await,
             () = node.wake.notified() => {}
             () = sleep_until(alarm.unwrap_or(started).into()), if alarm.is_some() => {}

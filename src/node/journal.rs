@@ -62,6 +62,7 @@ impl Journal {
         self.board.end_pass(Outlook {
             failures: failures.collect(),
             addresses: desired.addresses,
+            overlapping: desired.overlapping,
             vrf: settings.vrf,
             unreadable: observed.unreadable,
             rt_tables_read_only: observed.rt_tables_read_only,

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use ipnet::IpNet;
+use reconcilers::bgp::is_announcer;
 use reconcilers::plan::{Change, Subject};
 use reconcilers::state::{HostObject, Key};
 use tracing::warn;
@@ -13,11 +13,11 @@ use tracing::warn;
 use super::{Node, Pass};
 use crate::status::Board;
 
-pub(super) async fn missed(prefixes: Vec<IpNet>, pass: &Pass, node: &Node, board: &Board) {
-    if prefixes.is_empty() {
+pub(super) async fn missed(subjects: Vec<Subject>, pass: &Pass, node: &Node, board: &Board) {
+    if subjects.is_empty() {
         return;
     }
-    let subjects: BTreeSet<_> = prefixes.into_iter().map(Subject::Prefix).collect();
+    let subjects = BTreeSet::from_iter(subjects);
     let wants = || pass.desired.objects.iter();
     // An announcement that works must not lose its next hop, even for a moment.
     let others = wants().filter(|(_, want)| !subjects.contains(&want.subject));
@@ -26,7 +26,7 @@ pub(super) async fn missed(prefixes: Vec<IpNet>, pass: &Pass, node: &Node, board
         wants().filter(|(key, want)| subjects.contains(&want.subject) && !relied_on.contains(key))
     {
         let is_announcement = matches!(want.object, HostObject::Address(_) | HostObject::Route(_))
-            && want.object.device() == Some(node.settings.nic);
+            && want.object.device().is_some_and(|device| device == node.settings.nic || is_announcer(device));
         if !is_announcement || pass.observed.objects.get(key) != std::slice::from_ref(&want.object) {
             continue;
         }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
-use reconcilers::net::Family;
 use reconcilers::plan::Subject;
+use reconcilers::state::HostObject;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -72,7 +72,7 @@ impl Finding {
 #[derive(Default)]
 struct Watcher {
     console: Option<Console>,
-    findings: BTreeMap<IpNet, Finding>,
+    findings: BTreeMap<(Subject, IpNet), Finding>,
     /// When every address was last looked up, and the sessions then.
     surveyed: Option<(Instant, Vec<Session>)>,
     /// No look-up comes before this, unless a session has come or gone.
@@ -113,9 +113,12 @@ impl Watcher {
             _ => Console::open(&frr.dir).await?,
         };
         let sessions = console.sessions().await?;
-        let in_place = outlook.standings().filter(|(_, standing)| matches!(standing, Standing::Announced));
-        let in_place: BTreeSet<_> = in_place.map(|(prefix, _)| prefix).collect();
-        self.findings.retain(|prefix, _| in_place.contains(prefix));
+        let in_place = outlook.standings().filter_map(|(subject, standing)| match standing {
+            Standing::Announced(prefix, via) => Some(((subject, prefix), via)),
+            _ => None,
+        });
+        let in_place: BTreeMap<_, _> = in_place.collect();
+        self.findings.retain(|address, _| in_place.contains_key(address));
 
         let started = Instant::now();
         let established = |sessions: &[Session]| -> Vec<_> {
@@ -128,23 +131,24 @@ impl Watcher {
             let is_outdated =
                 |(time, before): &(Instant, _)| *before != sessions || time.elapsed() > frr.audit;
             let survey = self.surveyed.as_ref().is_none_or(is_outdated);
-            let mut unfinished = outlook.plan.actions.iter().map(|action| &action.subject);
-            let configured = !unfinished.any(|subject| *subject == Subject::Node)
-                && outlook.plan.waiting.iter().all(|waiting| waiting.subject != Subject::Node);
+            let to_do = outlook.plan.actions.iter().map(|action| action.change.object());
+            let mut to_do = to_do.chain(outlook.plan.waiting.iter().map(|waiting| &waiting.object));
+            let configured = !to_do.any(|object| matches!(object, HostObject::Statement(_)));
             let mut missed = Vec::new();
-            for prefix in in_place {
-                if !survey && self.findings.get(&prefix).is_some_and(Finding::is_advertised) {
+            for (address, via) in in_place {
+                if !survey && self.findings.get(&address).is_some_and(Finding::is_advertised) {
                     continue;
                 }
+                let (subject, prefix) = address.clone();
                 let found = if peers.is_empty() {
-                    Advertisement::NoPeer(Family::of(prefix.addr()))
+                    via.without_peer(prefix)
                 } else {
-                    console.advertisement(prefix, outlook.vrf, &sessions).await?
+                    console.advertisement(prefix, via, &sessions).await?
                 };
                 let new = || Finding::new(found.clone(), started);
-                let finding = self.findings.entry(prefix).or_insert_with(new);
+                let finding = self.findings.entry(address).or_insert_with(new);
                 finding.update(found, configured, started);
-                missed.extend(finding.take_repair(started).then_some(prefix));
+                missed.extend(finding.take_repair(started).then_some(subject));
             }
             if !missed.is_empty() {
                 // If the loop is too busy to take it, the next attempt will do.
@@ -162,7 +166,8 @@ impl Watcher {
     fn summary(&self, sessions: Vec<Session>, checked: Instant) -> Bgp {
         let gaps = self.findings.iter().filter(|(_, finding)| !finding.is_advertised());
         let lasting = gaps.filter(|(_, finding)| finding.seen.duration_since(finding.since) >= LASTING);
-        let gap = |(prefix, finding): (&IpNet, &Finding)| Gap {
+        let gap = |((subject, prefix), finding): (&(Subject, IpNet), &Finding)| Gap {
+            subject: subject.to_string(),
             prefix: *prefix,
             since: now().saturating_sub(checked.duration_since(finding.since).as_secs()),
             why: finding.advertisement.to_string(),

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use ipnet::IpNet;
 use reconcilers::bgp::Reason;
 use reconcilers::net::IfName;
-use reconcilers::plan::Plan;
+use reconcilers::plan::{Plan, Subject};
 use reconcilers::state::{Backend, HostObject};
+use reconcilers::vpn::Vni;
 use tokio::sync::mpsc;
 
 use super::document::{
@@ -22,7 +23,8 @@ use crate::ovsdb::Probe;
 /// What is left of a pass. It holds no part of the snapshot, which the next update would have to copy.
 pub struct Outlook {
     pub addresses: BTreeMap<IpNet, Reason>,
-    /// The VRF in which they enter BGP.
+    pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
+    /// The VRF in which those without a VNI enter BGP.
     pub vrf: IfName,
     pub plan: Plan<HostObject>,
     pub failures: Vec<Failure>,
@@ -47,8 +49,8 @@ pub(super) struct NodeFacts {
 pub(super) struct FrrAccess {
     pub dir: PathBuf,
     pub audit: Duration,
-    /// Takes the prefixes that FRR has missed.
-    pub repairs: mpsc::Sender<Vec<IpNet>>,
+    /// Takes the addresses that FRR has missed.
+    pub repairs: mpsc::Sender<Vec<Subject>>,
 }
 
 /// Whether each source is up, and since when.
@@ -110,7 +112,7 @@ impl Board {
     }
 
     /// Has the announced addresses compared with FRR's: all of them at least every `audit`.
-    pub fn follow_frr(&self, dir: PathBuf, audit: Duration, repairs: mpsc::Sender<Vec<IpNet>>) {
+    pub fn follow_frr(&self, dir: PathBuf, audit: Duration, repairs: mpsc::Sender<Vec<Subject>>) {
         self.with_node(|node| node.frr = Some(FrrAccess { dir, audit, repairs }));
     }
 

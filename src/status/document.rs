@@ -133,6 +133,8 @@ pub struct Bgp {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gap {
     pub prefix: IpNet,
+    /// The prefix, with its VNI if several have it.
+    pub subject: String,
     pub since: u64,
     pub why: String,
 }

@@ -3,39 +3,40 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
-use reconcilers::bgp::Status as Wish;
+use reconcilers::bgp::{Status as Wish, with_subjects};
 use reconcilers::plan::Subject;
 use reconcilers::state::Backend;
 use reconcilers::text::some_of;
 
 use super::board::{NodeFacts, Outlook};
 use super::document::{Bgp, Delayed, Kind, Node, Problem, Source, Status, now};
+use crate::frr::Via;
 
 pub(super) enum Standing {
     /// All that it needs is on the host.
-    Announced,
+    Announced(IpNet, Via),
     Waiting(String),
     Failed,
     LeftOut,
 }
 
 impl Outlook {
-    pub(super) fn standings(&self) -> impl Iterator<Item = (IpNet, Standing)> {
+    pub(super) fn standings(&self) -> impl Iterator<Item = (Subject, Standing)> {
         let additions = self.plan.actions.iter().filter(|action| !action.change.is_removal());
         let unfinished: BTreeMap<_, _> = additions
             .map(|action| (&action.subject, "its changes, or those that they follow, are not made yet"))
             .chain(self.plan.waiting.iter().map(|waiting| (&waiting.subject, waiting.why.as_str())))
             .collect();
-        let failed: BTreeSet<IpNet> = self.failures.iter().filter_map(|f| f.subject.parse().ok()).collect();
-        self.addresses.iter().map(move |(&prefix, reason)| {
-            let standing = match (&reason.status, unfinished.get(&Subject::Prefix(prefix))) {
+        let failed: BTreeSet<_> = self.failures.iter().map(|failure| &failure.subject).collect();
+        with_subjects(&self.addresses, &self.overlapping).map(move |(subject, prefix, reason)| {
+            let standing = match (&reason.status, unfinished.get(&subject)) {
                 (Wish::LeftOut(_), _) => Standing::LeftOut,
                 (Wish::Waiting(wait), _) => Standing::Waiting(wait.to_string()),
-                (Wish::Announced, None) => Standing::Announced,
-                (Wish::Announced, Some(_)) if failed.contains(&prefix) => Standing::Failed,
+                (Wish::Announced, None) => Standing::Announced(prefix, Via::of(reason, self.vrf)),
+                (Wish::Announced, Some(_)) if failed.contains(&subject.to_string()) => Standing::Failed,
                 (Wish::Announced, Some(why)) => Standing::Waiting((*why).to_owned()),
             };
-            (prefix, standing)
+            (subject, standing)
         })
     }
 
@@ -122,15 +123,15 @@ fn count(outlook: &Outlook, node: &mut Node) {
     let others = outlook.plan.waiting.iter().filter(|waiting| !matches!(waiting.subject, Subject::Prefix(_)));
     let others = others.map(|it| Delayed { subject: it.subject.to_string(), why: it.why.clone() });
     node.waiting.extend(others.collect::<BTreeSet<_>>());
-    for (prefix, standing) in outlook.standings() {
+    for (subject, standing) in outlook.standings() {
         let counts = &mut node.addresses;
         match standing {
-            Standing::Announced => counts.announced += 1,
+            Standing::Announced(..) => counts.announced += 1,
             Standing::Failed => counts.failed += 1,
             Standing::LeftOut => counts.left_out += 1,
             Standing::Waiting(why) => {
                 counts.waiting += 1;
-                node.waiting.push(Delayed { subject: prefix.to_string(), why });
+                node.waiting.push(Delayed { subject: subject.to_string(), why });
             }
         }
     }
@@ -151,7 +152,7 @@ impl Bgp {
         }
         let mut by_cause = BTreeMap::<_, Vec<_>>::new();
         for gap in &self.not_advertised {
-            by_cause.entry(&gap.why).or_default().push(gap.prefix);
+            by_cause.entry(&gap.why).or_default().push(&gap.subject);
         }
         let problem = |(why, prefixes): (_, Vec<_>)| {
             let text = format!("not advertised: {}: {why}", some_of(prefixes));

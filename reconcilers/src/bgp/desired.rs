@@ -43,6 +43,19 @@ pub struct Desired {
     pub(super) headings: BTreeMap<Subject, String>,
 }
 
+fn overlap(prefix: IpNet, vni: Vni) -> Subject {
+    Subject::named("prefix", format_args!("{prefix} in VNI {vni}"))
+}
+
+/// [`Desired::addresses`] and [`Desired::overlapping`], each with the subject of its objects.
+pub fn with_subjects<'a>(
+    addresses: &'a BTreeMap<IpNet, Reason>,
+    overlapping: &'a BTreeMap<(IpNet, Vni), Reason>,
+) -> impl Iterator<Item = (Subject, IpNet, &'a Reason)> {
+    let first = addresses.iter().map(|(&prefix, reason)| (Subject::Prefix(prefix), prefix, reason));
+    first.chain(overlapping.iter().map(|(&(prefix, vni), reason)| (overlap(prefix, vni), prefix, reason)))
+}
+
 impl Desired {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
@@ -66,7 +79,7 @@ impl Desired {
     pub(super) fn subject_of(&self, prefix: IpNet, vni: Option<Vni>) -> Subject {
         let first = self.addresses.get(&prefix).and_then(|reason| reason.provider.as_ref());
         match vni.filter(|_| first.is_some_and(|provider| provider.vni != vni)) {
-            Some(vni) => Subject::named("prefix", format_args!("{prefix} in VNI {vni}")),
+            Some(vni) => overlap(prefix, vni),
             None => Subject::Prefix(prefix),
         }
     }

@@ -20,7 +20,7 @@ mod stretched;
 mod teardown;
 mod underlay;
 
-pub use desired::Desired;
+pub use desired::{Desired, with_subjects};
 pub use exposure::{Origin, Provider, Role};
 pub use reason::{Exclusion, Reason, Status, Wait};
 

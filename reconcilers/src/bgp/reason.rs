@@ -59,6 +59,17 @@ pub struct Reason {
     pub status: Status,
 }
 
+impl Reason {
+    pub fn vni(&self) -> Option<Vni> {
+        self.provider.as_ref()?.vni
+    }
+
+    /// The VRF of its VNI. `None` is the underlay.
+    pub fn own_vrf(&self) -> Option<IfName> {
+        self.vni().map(|vni| super::evpn::Device::Vrf.of(vni))
+    }
+}
+
 impl Status {
     pub fn name(&self) -> &'static str {
         match self {
