@@ -155,3 +155,25 @@ fn under_the_old_name_it_finds_the_old_files_and_remotes_and_obeys_the_old_flags
         assert!(serde_json::from_str::<serde_json::Value>(&log).unwrap().is_object());
     });
 }
+
+#[test]
+fn the_northbound_driver_catches_up_as_soon_as_it_reconnects() {
+    on_node(|node| {
+        let mut nb = Server::copy_of(crate::ovsdb::alpha("nb.db"));
+        let port = |row| json!({"op": "update", "table": "Logical_Switch_Port", "where": row, "row": {"type": "localport"}});
+        nb.transact(json!(["OVN_Northbound", port(json!([["tag", "==", 101]]))]));
+        node.configure("driver = nb_ovn_bgp_driver", &format!("ovn_nb_connection = {}", nb.remote()));
+        let daemon = node.daemon();
+        assert_eq!(node.announced(), ANNOUNCED);
+        nb.kill();
+        daemon.until_it_says("removals are held");
+
+        let changed = Server::copy_of(nb.file());
+        let vm = json!([["addresses", "==", format!("fa:16:3e:00:00:01 {VM}")]]);
+        changed.transact(json!(["OVN_Northbound", port(vm)]));
+        std::fs::copy(changed.file(), nb.file()).unwrap();
+        nb.start();
+        until_vm_is_announced(&node, false);
+        assert_eq!(node.announced().len(), ANNOUNCED.len() - 1);
+    });
+}

@@ -147,7 +147,7 @@ fn the_southbound_and_northbound_drivers_announce_the_same_addresses() {
         central.bind(&cloud);
         let (sb_rows, nb_rows) = central.dumps(&cloud);
         for _ in 0..8 {
-            // The drivers differ by design in two ways: only the Northbound one has the SNAT filter, and
+            // On these clouds the drivers differ by design in two ways: only the Northbound one has the SNAT filter, and
             // only the Southbound one goes on announcing a subnet's hosts when it announces the subnet.
             let tenants = Tenants { require_snat_disabled: false, ..Cloud::random_tenants(rng) };
             let sb = desire(&cloud, Driver::Southbound, &sb_rows, &tenants);

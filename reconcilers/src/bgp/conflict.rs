@@ -17,11 +17,14 @@ pub(super) fn settle(found: &mut Findings) {
     for claim in claims.iter().filter(|claim| matches!(claim.path, Path::Subnet { .. })) {
         routed.entry(claim.prefix).or_insert_with(|| placer(claim).clone());
     }
+    let lengths: BTreeSet<_> = routed.keys().map(IpNet::prefix_len).collect();
 
     for claim in claims {
         if let Path::Inside { subnet, .. } = claim.path {
             // Its packets would reach another tenant's router.
-            let exclusion = match routed.get(&subnet) {
+            let narrowest = lengths.iter().rev().flat_map(|&length| IpNet::new(claim.prefix.addr(), length));
+            let narrowest = narrowest.into_iter().find_map(|around| routed.get(&around.trunc()));
+            let exclusion = match routed.get(&subnet).and(narrowest) {
                 Some(winner) if winner == placer(&claim) => None,
                 Some(winner) => Some(Exclusion::SubnetTaken(winner.clone())),
                 None => Some(Exclusion::Unroutable),

@@ -36,6 +36,12 @@ pub(super) fn read(
     let found = Findings { providers: Providers::new(localnets, mappings), ..Findings::default() };
     let mut reader = Reader { db, tenants, found };
     db.ports_on(host).for_each(|port| reader.workload(port));
+    if let Some(alias) = db.ports_on(host).next().is_none().then(|| db.host_like(host)).flatten() {
+        reader.found.problems.insert(format!(
+            "no port is on host {host}, but some are on {alias}; if that is this node, \
+             set external_ids:hostname in Open vSwitch to Neutron's name for it"
+        ));
+    }
     db.gateways_on(chassis).for_each(|port| reader.gateway(port));
     reader.found
 }
@@ -64,11 +70,13 @@ impl Reader<'_> {
         }
         for nat in self.db.distributed_to(port) {
             let Some(ip) = self.usable(nat, true) else { continue };
-            let switch = nat.network.as_ref().and_then(|name| self.db.switch_named(name));
-            let Some(provider) = switch.and_then(|switch| self.found.providers.of(switch.uuid)).cloned()
-            else {
+            let Some(switch) = self.db.switch_of_floating_ip(nat) else {
+                self.found
+                    .problems
+                    .insert(format!("floating IP {ip} is skipped: no switch is found for its network"));
                 continue;
             };
+            let Some(provider) = self.found.providers.of(switch.uuid).cloned() else { continue };
             let origin = origin(Role::DistributedFloatingIp);
             if port.up {
                 self.found.expose_ip(ip, origin, &provider, nat.external_mac.clone().and_then(Result::ok));
@@ -100,8 +108,7 @@ impl Reader<'_> {
     fn gateway(&mut self, port: &RouterPort) {
         self.found.report("router port", &port.name, &port.problems);
         let id = port.name.strip_prefix("lrp-").unwrap_or(&port.name);
-        let switch = self.db.port(id).and_then(|outside| self.db.switch_of(outside));
-        let Some(switch) = switch.or_else(|| self.db.switch_named(port.network.as_ref()?)) else { return };
+        let Some(switch) = self.db.switch_at(port) else { return };
         let Some(provider) = self.found.providers.of(switch.uuid).cloned() else { return };
         let Some(router) = self.db.router_of(port).filter(|_| !port.networks.is_empty()) else { return };
 
@@ -135,7 +142,10 @@ impl Reader<'_> {
             }
             for &ip in &balancer.floating_ips {
                 let nat = self.db.floating_ip(ip);
-                if nat.is_none_or(|nat| nat.network.is_none() || on_this_network(nat)) {
+                // Of a load balancer's routers, only one has the floating IP.
+                let is_here =
+                    |nat: &Nat| router.has_nat(nat) && (nat.network.is_none() || on_this_network(nat));
+                if nat.is_none_or(is_here) {
                     let mac = nat.and_then(|nat| nat.external_mac.clone()?.ok()).or(gateway.mac);
                     let origin = gateway.origin(Role::BalancerFloatingIp, &balancer.name);
                     self.found.expose_ip(ip, origin, &gateway.provider, mac);

@@ -19,7 +19,7 @@ pub enum Exclusion {
     OutsideAddressScopes(Option<Arc<str>>),
     SnatEnabled,
     NoGatewayAddress,
-    /// Another router has the same subnet. Holds the gateway port that won.
+    /// Another router has the same subnet, or a narrower one around the address. Holds the gateway port that won.
     SubnetTaken(Arc<str>),
     /// A tenant subnet that is wired, but announced only through its addresses.
     AnnouncedByHost,
@@ -147,7 +147,9 @@ impl fmt::Display for Exclusion {
                 f.write_str("its router has SNAT on, and require_snat_disabled_for_tenant_networks is set")
             }
             Self::NoGatewayAddress => f.write_str("the gateway port has no address of this family"),
-            Self::SubnetTaken(winner) => write!(f, "the same subnet is routed to gateway port {winner}"),
+            Self::SubnetTaken(winner) => {
+                write!(f, "an overlapping subnet is routed to gateway port {winner}")
+            }
             Self::NetworkNotServed(why) => write!(f, "its network is not exposed: {why}"),
             Self::Bridged(vni) => write!(f, "its network is of type l2, and is reached through VNI {vni}"),
             Self::Overlaps(subnet) => {

@@ -94,4 +94,9 @@ impl<K: Ord + Clone> Index<K> {
     pub fn get(&self, key: K) -> impl Iterator<Item = Uuid> {
         self.0.range((key.clone(), Uuid::nil())..=(key, Uuid::max())).map(|(_, uuid)| *uuid)
     }
+
+    /// The lowest key that is not below `key`.
+    pub fn first_from(&self, key: K) -> Option<&K> {
+        self.0.range((key, Uuid::nil())..).next().map(|(key, _)| key)
+    }
 }

@@ -137,6 +137,28 @@ impl Northbound {
         self.routers.iter()
     }
 
+    /// A host that has ports, and whose name is this one's without its domain, or with one.
+    pub fn host_like(&self, host: &str) -> Option<&Arc<str>> {
+        let (wanted, is_prefix) =
+            host.split_once('.').map_or((format!("{host}."), true), |(short, _)| (short.to_owned(), false));
+        let next = self.ports_by_host.first_from(wanted.as_str().into())?;
+        (if is_prefix { next.starts_with(&wanted) } else { **next == *wanted }).then_some(next)
+    }
+
+    /// The switch that a router port is on.
+    pub fn switch_at(&self, port: &RouterPort) -> Option<&Switch> {
+        let outside = port.name.strip_prefix("lrp-").and_then(|id| self.port(id));
+        outside
+            .and_then(|outside| self.switch_of(outside))
+            .or_else(|| self.switch_named(port.network.as_ref()?))
+    }
+
+    /// With a switch per segment, none has the network's name: then it is the switch of the row's gateway.
+    pub fn switch_of_floating_ip(&self, nat: &Nat) -> Option<&Switch> {
+        let named = nat.network.as_ref().and_then(|name| self.switch_named(name));
+        named.or_else(|| self.switch_at(self.router_ports.get(nat.gateway_port?)?))
+    }
+
     pub fn localnets(&self) -> impl Iterator<Item = &SwitchPort> {
         self.ports.find(&self.localnets, ())
     }

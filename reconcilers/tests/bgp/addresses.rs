@@ -301,3 +301,49 @@ fn a_node_cut_off_for_too_long_withdraws_and_keeps_its_wiring() {
     snapshot.expired = true;
     assert_eq!(crate::simulator::lines(&node.apply(&snapshot)), ["- address 198.51.100.11/32 dev bgp-nic"]);
 }
+
+#[test]
+fn with_a_switch_per_segment_ports_gateways_and_floating_ips_find_their_network() {
+    let mut cloud = routed(HERE);
+    cloud.vm("vm", "public", &["203.0.113.11"], HERE);
+    cloud.floating_ip("203.0.113.101", "r", "vm", true);
+    cloud.floating_ip("203.0.113.102", "r", "vm", false);
+    let mut rows = cloud.northbound();
+    edit(&mut rows, "Logical_Switch", "public", "name", "neutron-segment");
+    let announced = announces(&Node::new(Northbound), &cloud.snapshot_of(Northbound, &rows));
+    assert_eq!(announced, "203.0.113.101 203.0.113.102 203.0.113.11 203.0.113.2");
+}
+
+#[test]
+fn a_balancers_floating_ip_is_announced_only_for_the_router_that_has_it() {
+    let mut cloud = routed(HERE);
+    cloud.router("far", "public", &["203.0.113.3"], THERE).networks.push("private".into());
+    let balancer = cloud.balancer("lb", "far", "private", &["10.0.0.100"]);
+    balancer.routers.push("r".into());
+    balancer.floating = Some(ip("203.0.113.105"));
+    cloud.floating_ip("203.0.113.105", "far", "lb-vip0", false);
+    assert_announced(&cloud, "203.0.113.2");
+}
+
+#[test]
+fn a_host_name_that_differs_from_neutrons_by_its_domain_is_pointed_out() {
+    let mut cloud = Cloud::small();
+    cloud.vm("vm", "public", &["203.0.113.11"], HERE);
+    for (ours, neutrons, warns) in
+        [("a", "a.example.org", true), ("a.example.org", "a", true), ("a", "ab", false)]
+    {
+        let (mut ovs, mut rows) = (cloud.ovs(), cloud.northbound());
+        edit(
+            &mut ovs,
+            "Open_vSwitch",
+            "root",
+            "external_ids",
+            map([("system-id", HERE), ("hostname", ours)]),
+        );
+        edit(&mut rows, "Logical_Switch_Port", "vm", "options", map([("requested-chassis", neutrons)]));
+        let mut snapshot = cloud.snapshot_of(Northbound, &rows);
+        snapshot.ovs = ovs.view();
+        let notices = Node::new(Northbound).desire(&snapshot).notices;
+        assert_eq!(notices.iter().any(|notice| notice.contains(&format!("some are on {neutrons};"))), warns);
+    }
+}

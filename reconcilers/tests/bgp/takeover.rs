@@ -161,3 +161,28 @@ fn a_mistyped_nic_never_touches_the_uplink() {
         .find(|waiting| waiting.object.key() == reconcilers::state::Key::Link(name("eth0")));
     assert!(link.unwrap().why.contains("physical device"));
 }
+
+#[test]
+fn a_table_that_an_operator_has_begun_with_a_default_route_is_not_drained() {
+    let (mut node, cloud) = running();
+    node.add(route(77, "0.0.0.0/0", "br-ex"));
+    assert_eq!(node.converge(&cloud).actions, []);
+}
+
+#[test]
+fn an_operators_default_route_in_the_bridges_table_stays_and_blocks_nothing() {
+    let (mut node, mut cloud) = running();
+    node.make(&Change::Remove(route(57, "0.0.0.0/0", "br-ex").into()));
+    let theirs = node.add(route(57, "0.0.0.0/0", "eth0"));
+    cloud.vm("new", "public", &["203.0.113.12"], HERE);
+    let plan = node.converge(&cloud);
+    assert!(plan.waiting.is_empty() && plan.foreign[0].object == theirs && node.announced().len() == 3);
+}
+
+#[test]
+fn a_new_table_gets_its_default_route_before_anything_else() {
+    let (_, cloud) = running();
+    let plan = Node::new(Southbound).converge(&cloud);
+    let position = |text: &str| lines(&plan).iter().position(|line| line.starts_with(text)).unwrap();
+    assert!(plan.actions[position("+ route 203.0.113.11/32")].after.contains(&position("+ route 0.0.0.0/0")));
+}

@@ -139,3 +139,13 @@ fn a_tenant_cannot_attract_the_default_route_or_special_ranges() {
     cloud.networks[2].subnets = subnets.map(|subnet| subnet.parse().unwrap()).into();
     both_announce(&cloud, expose, GATEWAY);
 }
+
+#[test]
+fn a_host_that_another_tenants_narrower_subnet_would_catch_is_not_announced() {
+    let mut cloud = cloud();
+    cloud.network("narrow", &["10.0.0.129/26"]);
+    cloud.router("z", "public", &["203.0.113.3"], HERE).networks.push("narrow".into());
+    cloud.vm("caught", "private", &["10.0.0.140"], THERE);
+    cloud.vm("own", "narrow", &["10.0.0.141"], THERE);
+    both_announce(&cloud, expose, &format!("10.0.0.11 10.0.0.141 {GATEWAY} 203.0.113.3 2a00:1::11"));
+}

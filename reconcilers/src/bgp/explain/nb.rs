@@ -1,7 +1,6 @@
 //! Searches the Northbound database for what holds an address.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use uuid::Uuid;
 
@@ -30,10 +29,6 @@ impl Cloud<'_> {
         localnets.filter_map(|port| port.physnet.clone()).collect()
     }
 
-    fn physnets_of(&self, network: Option<&Arc<str>>) -> Physnets {
-        self.physnets(network.and_then(|name| self.db.switch_named(name)).map(|switch| switch.uuid))
-    }
-
     /// `None` for a port that is a router's interface on a tenant network.
     fn gateway<'a>(&self, port: &'a RouterPort) -> Option<(&'a str, Gateway)> {
         let id = port.name.strip_prefix("lrp-").unwrap_or(&port.name);
@@ -47,7 +42,10 @@ impl Cloud<'_> {
             here,
             up: true,
         };
-        Some((id, Gateway { seat, physnets: self.physnets_of(port.network.as_ref()) }))
+        Some((
+            id,
+            Gateway { seat, physnets: self.physnets(self.db.switch_at(port).map(|switch| switch.uuid)) },
+        ))
     }
 }
 
@@ -72,7 +70,10 @@ pub(super) fn search(db: &Northbound, search: &mut Search) {
                 match nat.distributed_to().and_then(|port| db.port(port)) {
                     Some(port) => (
                         "a distributed floating IP".to_owned(),
-                        Rule::With(cloud.seat(port), cloud.physnets_of(nat.network.as_ref())),
+                        Rule::With(
+                            cloud.seat(port),
+                            cloud.physnets(db.switch_of_floating_ip(nat).map(|switch| switch.uuid)),
+                        ),
                     ),
                     None => at_gateways("a centralised floating IP".to_owned()),
                 }

@@ -135,9 +135,10 @@ impl<'a> Underlay<'a> {
             );
         }
         let Some(bridge) = self.territory.tables.ours.get(&route.table) else { return Owner::Foreign };
-        let through_bridge =
-            route.device.and_then(|device| self.territory.bridge_of(device)) == Some(*bridge);
-        ours_if(route.is_plain() && through_bridge, Owner::Notable("it is in a provider bridge's table"))
+        ours_if(
+            self.territory.is_plain_through(route, *bridge),
+            Owner::Notable("it is in a provider bridge's table"),
+        )
     }
 
     fn neighbour(&self, neighbour: &Neighbour) -> Owner {
@@ -157,14 +158,13 @@ impl<'a> Underlay<'a> {
     }
 
     /// Ours are for the network address of a provider subnet. When a subnet's last port has left the node,
-    /// OVN no longer tells us of it, but the route to that port still does.
+    /// OVN no longer tells us of it, but for a /64 the route to that port still does.
     fn proxy(&self, proxy: &NdpProxy) -> Owner {
         if self.territory.bridge_of(proxy.device).is_none() {
             return Owner::Foreign;
         }
         let is_network_of = |ip: IpAddr| {
-            ip != proxy.ip
-                && (48..=112).flat_map(|length| IpNet::new(ip, length)).any(|net| net.network() == proxy.ip)
+            ip != proxy.ip && IpNet::new(ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip)
         };
         // `ovn_evpn_driver` has its proxies here, but its routes in VRFs.
         let in_vrf = |route: &Route| {

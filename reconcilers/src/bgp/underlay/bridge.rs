@@ -9,7 +9,7 @@ use super::territory::{Territory, bridge_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::exposure::{Provider, Providers};
 use crate::net::{Family, IfName, Mac};
-use crate::plan::{Subject, Wanted};
+use crate::plan::{Object, Subject, Wanted};
 use crate::settings::Mode;
 use crate::snapshot::Ovs;
 use crate::snapshot::ovs::Mapping;
@@ -22,6 +22,9 @@ use crate::state::{
 pub(super) struct Entrance {
     pub device: IfName,
     pub table: u32,
+    /// The table's default routes, but for one whose place the operator has taken. They precede its other
+    /// routes, since they are what shows whose it is.
+    pub defaults: [Option<Key>; 2],
     /// For IPv4 and IPv6, the shared objects that an announcement needs. `None` without a patch port.
     pub needs: Option<[Vec<Key>; 2]>,
 }
@@ -43,9 +46,11 @@ pub(super) fn want_all(
         if territory.tables.unnamed.contains(&bridge) {
             objects.add(TableName { table, name: bridge.to_string() }, &subject, &[]);
         }
-        for family in Family::BOTH {
-            objects.add(Route::new(table, family.everything(), bridge, None), &subject, &link);
-        }
+        let defaults = Family::BOTH.map(|family| {
+            let default = HostObject::from(Route::new(table, family.everything(), bridge, None));
+            let is_ours = |found: &HostObject| matches!(found, HostObject::Route(route) if territory.is_plain_through(route, bridge));
+            host.objects.get(&default.key()).iter().all(is_ours).then(|| objects.add(default, &subject, &link))
+        });
         for mapping in mappings.iter().filter(|mapping| mapping.bridge == bridge) {
             want_proxying(objects, &subject, bridge, mapping.position, None);
         }
@@ -74,7 +79,10 @@ pub(super) fn want_all(
                 needs.iter_mut().zip(want_flows(objects, ofport)).for_each(|(needs, flow)| needs.push(flow));
                 needs
             });
-            entrances.insert(provider.localnet_uuid, Entrance { device, table, needs });
+            entrances.insert(
+                provider.localnet_uuid,
+                Entrance { device, table, defaults: defaults.clone(), needs },
+            );
         }
     }
     entrances

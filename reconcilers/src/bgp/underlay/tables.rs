@@ -24,6 +24,7 @@ struct Usage<'a> {
     is_vrf: bool,
     /// The bridge that its default route, made as we make it, goes to.
     default: Option<IfName>,
+    defaults: usize,
     routes: usize,
     /// Rules made as we make them.
     rules: usize,
@@ -36,7 +37,18 @@ impl Usage<'_> {
     /// have lost the file, or the daemon may not be allowed to write it.
     fn evident_bridge(&self) -> Option<IfName> {
         let nameless = self.names.iter().all(|name| name.is_empty());
-        self.default.filter(|_| nameless && !self.is_vrf && (self.rules > 0 || !self.is_shared))
+        let has_only_our_base = !self.is_shared && self.defaults == 2;
+        self.default.filter(|_| nameless && !self.is_vrf && (self.rules > 0 || has_only_our_base))
+    }
+
+    /// Whether it could be what we had begun, or what is left after the bridge went down and lost its
+    /// routes. That is too little to drain it on, but enough for a bridge without a table to use it.
+    fn may_serve(&self, bridge: IfName, rt_tables_read_only: bool) -> bool {
+        let is_orphan = rt_tables_read_only && self.routes == 0;
+        self.names.is_empty()
+            && !self.is_shared
+            && !self.is_vrf
+            && (is_orphan || self.default == Some(bridge))
     }
 }
 
@@ -66,16 +78,9 @@ impl Tables {
         for &bridge in &territory.mapped {
             let own = |table: &u32| tables.ours.get(table) == Some(&bridge);
             let adopted = || usage.iter().filter(|(t, _)| own(t)).min_by_key(|(_, used)| Reverse(used.rules));
-            // A bridge that goes down loses its routes. Without a name, its rules are all that is left.
-            let orphaned = |used: &Usage| {
-                host.rt_tables_read_only
-                    && used.names.is_empty()
-                    && used.routes == 0
-                    && !used.is_shared
-                    && !used.is_vrf
-            };
+            let serves = |used: &Usage| used.may_serve(bridge, host.rt_tables_read_only);
             let free =
-                |t: &u32| usable(*t) && !tables.ours.contains_key(t) && usage.get(t).is_none_or(orphaned);
+                |t: &u32| usable(*t) && !tables.ours.contains_key(t) && usage.get(t).is_none_or(serves);
             let found =
                 named(bridge).filter(|(table, _)| own(table)).or_else(adopted).map(|(table, _)| *table);
             let Some(table) = found.or_else(|| (200..=252).chain(1..200).find(free)) else {
@@ -113,6 +118,7 @@ fn usage<'a>(territory: &Territory, host: &'a Observed) -> BTreeMap<u32, Usage<'
                 if matches!(route, Route { to, via: None, device, .. } if to.prefix_len() == 0 && *device == bridge)
                 {
                     used.default = used.default.or(bridge);
+                    used.defaults += 1;
                 }
             }
             HostObject::Rule(rule) => {

@@ -10,7 +10,7 @@ use crate::plan::Subject;
 use crate::settings::Settings;
 use crate::snapshot::Ovs;
 use crate::snapshot::ovs::Mapping;
-use crate::state::{LinkKind, Observed};
+use crate::state::{LinkKind, Observed, Route};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::bgp) struct Territory {
@@ -100,6 +100,11 @@ impl Territory {
     /// The bridge that a device is, or is a VLAN device of.
     pub fn bridge_of(&self, device: IfName) -> Option<IfName> {
         self.bridges.get(&device).copied().or_else(|| self.vlans.get(&device).map(|(bridge, _)| *bridge))
+    }
+
+    /// Whether a route is made as ours are, through this bridge or one of its VLAN devices.
+    pub fn is_plain_through(&self, route: &Route, bridge: IfName) -> bool {
+        route.is_plain() && route.device.and_then(|device| self.bridge_of(device)) == Some(bridge)
     }
 
     /// The name for a bridge's VLAN device. One that exists keeps its name. Otherwise the short name goes

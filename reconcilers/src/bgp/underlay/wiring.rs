@@ -53,7 +53,8 @@ fn wire(
     objects: &mut Wanted<HostObject>,
 ) -> Vec<Key> {
     let Entrance { device, table, .. } = *entrance;
-    let link = [Key::Link(device)];
+    let default = &entrance.defaults[usize::from(exposure.prefix.addr().is_ipv6())];
+    let link: Vec<_> = [Key::Link(device)].into_iter().chain(default.clone()).collect();
     let mut steer = |to: IpNet, via: Option<IpAddr>| {
         let subject = Subject::Prefix(to);
         // The kernel refuses a next hop that the same table has no route to.

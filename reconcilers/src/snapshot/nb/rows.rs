@@ -175,6 +175,10 @@ pub struct Router {
 }
 
 impl Router {
+    pub fn has_nat(&self, nat: &Nat) -> bool {
+        self.nat.contains(&nat.uuid)
+    }
+
     pub(super) fn parse(row: &Row) -> Self {
         Self { id: bare(&name(row, "name")), ports: row.uuids("ports"), nat: row.uuids("nat") }
     }
