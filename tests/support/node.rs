@@ -205,11 +205,14 @@ impl Watch {
         });
     }
 
-    /// What was written, leaving out what the kernel does by itself for link-local and multicast addresses.
+    /// What was written, leaving out the kernel's own link-local and multicast entries and learnt neighbours.
     pub fn writes(&self) -> Vec<String> {
         self.flush();
         let is_noise = |line: &&str| {
-            line.starts_with(' ') || ["fwmark", "fe80::", "ff02::", "ff00::"].iter().any(|w| line.contains(w))
+            line.starts_with(' ')
+                || ["fwmark", "fe80::", "ff02::", "ff00::", "REACHABLE", "STALE", "DELAY", "PROBE", "FAILED"]
+                    .iter()
+                    .any(|w| line.contains(w))
         };
         self.0.output().lines().filter(|line| !is_noise(line)).map(str::to_owned).collect()
     }
