@@ -1,40 +1,20 @@
-"""The socket of this node's daemon: waking it, and noticing that nobody listens."""
+"""Waking this node's daemon, and standing in for it in the driver agent."""
 
-import logging
+import contextlib
 import socket
 from pathlib import Path
 from threading import Event
 
 from oslo_config import cfg
 
-LOG = logging.getLogger(__name__)
-WATCH_SECONDS = 30
+
+def nudge() -> None:
+    """Ask for an early poll, without waiting. Only the leader listens; a loss only costs time."""
+    path = Path(cfg.CONF.driver_agent.status_socket_path).with_name("ovn-reconciler.sock")
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.sendto(b"\n", socket.MSG_DONTWAIT, str(path))
 
 
-def socket_path() -> Path:
-    return Path(cfg.CONF.driver_agent.status_socket_path).with_name("ovn-reconciler.sock")
-
-
-def nudge() -> OSError | None:
-    """Ask for an early poll, without waiting. Returns what went wrong: it only costs time."""
-    try:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-            sender.sendto(b"\n", socket.MSG_DONTWAIT, str(socket_path()))
-    except OSError as error:
-        return error
-    return None
-
-
-def watch(exit_event: Event) -> None:
-    """The provider agent. The daemon does its work, so it only warns of a missing one."""
-    warned = False
-    while not exit_event.wait(WATCH_SECONDS):
-        error = nudge()
-        if error and not warned:
-            LOG.warning(
-                "No ovn-reconciler answers on %s (%s). Load balancers stay PENDING unless "
-                "'ovn-reconciler run --octavia-config FILE' runs on some Octavia node.",
-                socket_path(),
-                error,
-            )
-        warned = error is not None
+def provider_agent(exit_event: Event) -> None:
+    """Keeps `enabled_provider_agents = ovn` valid. The daemon does the work."""
+    exit_event.wait()

@@ -8,7 +8,7 @@ from keystoneauth1.exceptions import ConnectTimeout
 from octavia_lib.api.drivers import data_models as models
 from octavia_lib.api.drivers import exceptions
 from openstack import exceptions as sdk
-from ovn_reconciler_octavia import daemon as daemon_module
+from ovn_reconciler_octavia.daemon import provider_agent
 from ovn_reconciler_octavia.driver import Driver
 
 VIP = {"vip_network_id": "net", "vip_subnet_id": "four"}
@@ -55,21 +55,20 @@ def test_accepted_call_wakes_the_daemon_once(daemon, agent, method):
 def test_absent_or_deaf_daemon_neither_fails_nor_blocks_a_call(daemon, sockets):
     for _ in range(2000):
         Driver().loadbalancer_failover("lb")
-    assert isinstance(daemon_module.nudge(), BlockingIOError)
+    assert daemon.recv(10)
     (sockets / "ovn-reconciler.sock").unlink()
     Driver().loadbalancer_failover("lb")
-    assert isinstance(daemon_module.nudge(), FileNotFoundError)
 
 
-def test_provider_agent_warns_once_of_a_missing_daemon_and_exits_when_told(caplog):
-    class ThreeRounds(threading.Event):
-        answers = iter([False, False, False, True])
-
-        def wait(self, timeout=None):
-            return next(self.answers)
-
-    daemon_module.watch(ThreeRounds())
-    assert caplog.text.count("No ovn-reconciler answers") == 1
+def test_provider_agent_lives_until_it_is_told_to_exit():
+    exit_event = threading.Event()
+    thread = threading.Thread(target=provider_agent, args=[exit_event], daemon=True)
+    thread.start()
+    thread.join(0.1)
+    assert thread.is_alive()
+    exit_event.set()
+    thread.join(60)
+    assert not thread.is_alive()
 
 
 def test_missing_driver_agent_fails_a_new_member_but_no_removal(daemon):
