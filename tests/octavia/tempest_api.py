@@ -75,8 +75,12 @@ def outcomes(provider):
     return dict(line.split("\t") for line in file.read_text().splitlines()) if file.exists() else {}
 
 
+def with_outcome(provider, wanted):
+    return {test for test, outcome in outcomes(provider).items() if outcome == wanted}
+
+
 def passed(provider):
-    return {test for test, outcome in outcomes(provider).items() if outcome == "passed"}
+    return with_outcome(provider, "passed")
 
 
 def run(lab, provider, classes):
@@ -89,15 +93,26 @@ def run(lab, provider, classes):
     settled = {*outcomes(provider), *passed("ours")}
 
     def run_class(name):
+        # With IPv6 on, the member tests put IPv4 members behind an IPv6 VIP. Both providers
+        # refuse that, so they run without it, and then with it for those that were skipped.
+        if name.startswith("test_member."):
+            run_worker(name, "false", settled)
+        run_worker(name, "true", settled | passed(provider) | with_outcome(provider, "failed"))
+
+    def run_worker(name, ipv6, done):
         worker = Path(__file__).with_name("tempest_worker.py")
         subprocess.check_call(
-            [VENV / "bin/python", worker, name, RESULTS / f"{provider}.tsv", *settled],
+            [VENV / "bin/python", worker, name, RESULTS / f"{provider}.tsv", *done],
             cwd=lab.state / "log",
-            env={**os.environ, "TEMPEST_CONFIG_DIR": str(lab.state / "log")},
+            env={
+                **os.environ,
+                "TEMPEST_CONFIG_DIR": str(lab.state / "log"),
+                "OS_LOAD_BALANCER__TEST_WITH_IPV6": ipv6,
+            },
         )
 
     try:
-        with ThreadPoolExecutor(3) as threads:
+        with ThreadPoolExecutor(len(CLASSES)) as threads:
             list(threads.map(run_class, classes))
     finally:
         reconciler.stop()

@@ -29,7 +29,7 @@ class Outcomes(unittest.TestResult):
 
     def addFailure(self, test, err):
         super().addFailure(test, err)
-        print(name_of(test), self.failures[-1][1][-1500:], file=sys.stderr)
+        print(name_of(test), self.failures[-1][1].strip().splitlines()[-1][:400], file=sys.stderr)
         self.note(test, "failed")
 
     addError = addFailure
