@@ -19,6 +19,16 @@ pub(super) async fn audit(
 ) -> Result<BTreeSet<Uuid>> {
     facts.touched.take();
     let mut found = facts.daemon.apis.survey(facts.inputs().balancers().into_iter().collect(), width).await?;
+    // Neutron can leave a port out of a list. One that OVN still has stays until a pass asks for it by id.
+    let known = facts.inputs();
+    for (subnet, ports) in &known.cloud.monitor_ports {
+        for port in ports.iter().filter(|port| port.id.is_some_and(|id| known.nb.rows.has_port(id))) {
+            let listed = found.monitor_ports.entry(*subnet).or_default();
+            if listed.iter().all(|other| other.id != port.id) {
+                listed.push(port.clone());
+            }
+        }
+    }
     keep_newer(&mut found, &facts.cloud.borrow(), &facts.touched.borrow());
 
     let gone = found.balancers.iter().filter(|(_, intent)| matches!(intent, Intent::Gone { .. }));

@@ -27,12 +27,15 @@ pub async fn spawn(config: Config) -> anyhow::Result<watch::Receiver<State>> {
         runtime.block_on(async {
             match Daemon::new(config, state) {
                 Err(error) => drop(started.send(Err(error))),
-                Ok(daemon) => {
+                Ok(mut daemon) => {
                     drop(started.send(Ok(())));
                     crate::status::watch_this_thread("the load balancer thread");
-                    tokio::select! {
-                        never = daemon.run() => match never {},
-                        () = daemon.state.closed() => {}
+                    loop {
+                        daemon = tokio::select! {
+                            never = daemon.run() => match never {},
+                            () = daemon.state.closed() => return,
+                            successor = daemon.step_down() => successor,
+                        };
                     }
                 }
             }
@@ -98,6 +101,21 @@ impl Daemon {
             });
             if !nb.lock_held {
                 self.wake.notified().await;
+            }
+        }
+    }
+
+    /// Waits until this node's driver agent has been away for too long while work waits for it. Gives a
+    /// daemon that queues for the lock anew, behind those of other nodes.
+    async fn step_down(&self) -> Self {
+        loop {
+            tokio::time::sleep(self.config.report_timeout / 4).await;
+            if self.agent.has_been_unreachable()
+                && !self.state.borrow().pending.is_empty()
+                && let Ok(successor) = Self::new(self.config.clone(), self.state.clone())
+            {
+                tracing::warn!("the driver agent cannot be reached; offering the lead to another node");
+                return successor;
             }
         }
     }

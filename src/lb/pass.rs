@@ -10,7 +10,6 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::facts::Facts;
-use crate::openstack::Cause;
 use crate::ovsdb::Op;
 
 /// Enough for ports, rows, releases and a report, several times over. More means that something else
@@ -120,6 +119,7 @@ impl<'a> Pass<'a> {
         let Job::Balancer(id) = self.job else { return };
         if intent_too {
             tokio::time::sleep_until(self.settled).await;
+            self.facts.daemon.agent.await_unanswered(id).await;
             // Rows may follow OVN from what was read before, but no status may rest on it.
             if let Err(error) = self.facts.read_intent(id).await {
                 self.fail(Backend::Octavia, error.into());
@@ -130,8 +130,8 @@ impl<'a> Pass<'a> {
             && let Err(error) = self.facts.read_neutron(&tree).await
         {
             self.fail(Backend::Neutron, error.into());
-            // A port that was made since the last reading would be left behind.
-            if tree.balancer.common.is_leaving() {
+            // A request is not answered from what Neutron said before it.
+            if tree.is_pending() {
                 self.failed.push(Backend::Octavia);
             }
         }
@@ -176,7 +176,7 @@ impl<'a> Pass<'a> {
 
     async fn refresh(&self, floating_ip: Uuid) -> Result<bool> {
         let done = match self.facts.daemon.apis.neutron.refresh_floating_ip(floating_ip).await {
-            Err(error) if error.refusal().is_none() => return Err(error.into()),
+            Err(error) if error.is_outage() => return Err(error.into()),
             other => other.is_ok(),
         };
         self.facts.cloud.borrow_mut().refreshed.entry(self.job.id()).or_default().insert(floating_ip);
@@ -210,8 +210,14 @@ impl<'a> Pass<'a> {
         if let Some(id) = port.id.filter(|_| change.is_removal()) {
             // First, so that no other pass starts to use it.
             store(None);
-            neutron.delete_port(id).await.inspect_err(|_| store(Some(port.clone())))?;
-            return Ok(true);
+            return match neutron.delete_port(id).await {
+                // Waiting would lock the load balancer for good. Each audit finds the port and tries again.
+                Err(error) if error.refusal().is_some() => {
+                    tracing::warn!(port = %id, %error, "Neutron will not delete a port; it is left for now");
+                    Ok(false)
+                }
+                other => Ok(other.inspect_err(|_| store(Some(port.clone()))).map(|()| true)?),
+            };
         }
         match neutron.write_port(port).await {
             Ok(written) => store(Some(written)),
@@ -233,13 +239,8 @@ impl<'a> Pass<'a> {
         });
         let slot = daemon.reports.acquire().await;
         daemon.transact(Vec::new()).await?;
-        let sent = daemon.agent.report(&Vec::from_iter(statuses)).await;
+        daemon.agent.report(id, &Vec::from_iter(statuses)).await?;
         drop(slot);
-        if sent.as_ref().is_err_and(|error| error.cause == Cause::Unanswered) {
-            // Were it to land after a second report, it could unlock the request that follows.
-            tokio::time::sleep(daemon.config.report_timeout).await;
-        }
-        sent?;
         self.facts.edit(id, |cloud| drop(cloud.refreshed.remove(&id)));
         self.record(batch);
         Ok(())

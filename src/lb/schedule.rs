@@ -73,6 +73,8 @@ impl Schedule {
         };
         let due = Instant::now() + if retry { entry.backoff.delay() } else { Duration::ZERO };
         (entry.due, entry.again) = (Some(due), false);
+        // A report may have been applied and not read back.
+        entry.asked |= retry;
         self.queue.insert((due, job));
     }
 }

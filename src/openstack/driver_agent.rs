@@ -1,6 +1,7 @@
 //! The status socket of octavia-driver-agent: one length-prefixed JSON exchange per connection.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,6 +10,8 @@ use reconcilers::lb::Status;
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
+use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::error::brief;
 use super::{Cause, Error, Result};
@@ -19,11 +22,20 @@ pub struct DriverAgent {
     path: PathBuf,
     timeout: Duration,
     problem: RefCell<Option<Error>>,
+    unreachable_since: Cell<Option<Instant>>,
+    /// By load balancer: until when a report that has no answer may still be applied.
+    unanswered: RefCell<BTreeMap<Uuid, Instant>>,
 }
 
 impl DriverAgent {
     pub fn new(path: PathBuf, timeout: Duration) -> Self {
-        Self { path, timeout, problem: RefCell::new(None) }
+        Self {
+            path,
+            timeout,
+            problem: RefCell::default(),
+            unreachable_since: Cell::default(),
+            unanswered: RefCell::default(),
+        }
     }
 
     /// Why the latest report failed.
@@ -31,16 +43,38 @@ impl DriverAgent {
         self.problem.borrow().clone()
     }
 
+    /// Whether no connection has succeeded for as long as a report may take.
+    pub fn has_been_unreachable(&self) -> bool {
+        self.unreachable_since.get().is_some_and(|since| since.elapsed() >= self.timeout)
+    }
+
+    /// Were an old report to land after a newer one, it could unlock the request that follows.
+    pub async fn await_unanswered(&self, balancer: Uuid) {
+        let until = self.unanswered.borrow().get(&balancer).copied();
+        if let Some(until) = until {
+            tokio::time::sleep_until(until).await;
+            self.unanswered.borrow_mut().remove(&balancer);
+        }
+    }
+
     /// Octavia applies the records one by one, so after an error any number of them may be in force.
-    pub async fn report(&self, statuses: &[&Status]) -> Result<()> {
+    pub async fn report(&self, balancer: Uuid, statuses: &[&Status]) -> Result<()> {
+        self.unanswered.borrow_mut().insert(balancer, Instant::now() + 2 * self.timeout);
         // The agent spins for ever on half a frame, so the exchange goes on even if the caller gives up.
         let exchange = tokio::spawn(exchange(self.path.clone(), frame(statuses), self.timeout));
-        let outcome = match exchange.await {
+        let outcome = exchange.await;
+        let is_unreachable = matches!(outcome, Ok(Err(Cause::Unusable(_))));
+        let since = self.unreachable_since.get().unwrap_or_else(Instant::now);
+        self.unreachable_since.set(is_unreachable.then_some(since));
+        let outcome = match outcome {
             Ok(Ok(reply)) if reply["status_code"] == 200 => Ok(()),
             Ok(Ok(reply)) => Err(Cause::Unusable(format!("refused: {}", brief(&reply.to_string())))),
             Ok(Err(cause)) => Err(cause),
             Err(_) => Err(Cause::Unanswered),
         };
+        if outcome != Err(Cause::Unanswered) {
+            self.unanswered.borrow_mut().remove(&balancer);
+        }
         let outcome =
             outcome.map_err(|cause| cause.at(format_args!("the status socket {}", self.path.display())));
         self.problem.replace(outcome.clone().err());

@@ -126,8 +126,10 @@ impl Octavia {
         Ok(children)
     }
 
-    /// Every listed load balancer, from five lists and one more for each pool that has members.
+    /// Every listed load balancer, from six lists and one more for each pool that has members.
     pub async fn survey(&self, width: usize) -> Result<BTreeMap<Uuid, Intent>> {
+        // A caller that may see only its own project gets a short list, but is refused another's.
+        self.0.list("loadbalancers", &[("project_id", "0".repeat(32))]).await?;
         let before = self.balancers(None).await?;
         if before.is_empty() {
             return Ok(BTreeMap::new());

@@ -278,3 +278,55 @@ fn a_source_port_that_a_list_hides_is_neither_made_again_nor_left_behind() {
     assert_eq!(site.services().count("POST", "ports"), 0);
     assert!(site.observed().port_names().is_empty());
 }
+
+#[test]
+fn a_leader_without_its_driver_agent_hands_over_to_a_node_that_has_one() {
+    let (world, service) = World::serving();
+    let site = Site::new(world);
+    let socket = |name| format!("[driver_agent]\nstatus_socket_path = {}", site.path(name).display());
+    site.configure(&format!("report_timeout = 1\n{}", socket("dead.sock")));
+    let first = site.leader();
+    site.configure(&format!("{}\n[ovn_reconciler]\nreport_timeout = 30", socket("status.sock")));
+    let second = site.daemon();
+    site.change(|world| world.delete(service.lb));
+    site.await_status(service.lb, "gone");
+    assert_eq!([first, second].map(|daemon| daemon.state().leader), [false, true]);
+}
+
+#[test]
+fn a_report_that_could_not_be_read_back_is_corrected_when_the_member_recovers() {
+    let (world, service, _) = World::monitoring();
+    let site = Site::new(world);
+    let daemon = site.leader();
+    site.services().fault = Some(Box::new(on("/octavia", Reply::new(503, ""))));
+    site.change(|world| world.probe("10.0.1.11", "offline"));
+    site.await_status(service.lb, "ACTIVE DEGRADED");
+    daemon.await_reason(service.lb, "HTTP 503");
+    site.change(|world| world.probe("10.0.1.11", "online"));
+    eventually("the row follows", || !site.services().rows_mention(service.lb, "ERROR"));
+    site.services().fault = None;
+    site.await_status(service.lb, "ACTIVE ONLINE");
+}
+
+#[test]
+fn a_port_that_neutron_refuses_to_delete_does_not_lock_its_balancer_and_stays_in_the_plan() {
+    let (mut world, _) = World::serving();
+    let lb = world.balancer("10.0.1.60");
+    world.delete(lb);
+    let site = Site::new(world);
+    let refusal =
+        Reply::new(409, json!({"NeutronError": {"type": "PortInUseAsTrunkParent", "message": "in use"}}));
+    site.services().fault =
+        Some(Box::new(move |request, _| (request.method == "DELETE").then(|| refusal.clone())));
+    let _daemon = site.daemon();
+    site.await_status(lb, "gone");
+    assert!(site.command(&["plan", "--check"], 1).0.contains(&format!("- port ovn-lb-vip-{lb}")));
+}
+
+#[test]
+fn credentials_of_one_project_do_not_make_an_empty_database_look_right() {
+    let site = Site::new(World::example());
+    site.services().fault =
+        Some(Box::new(|request, _| request.parameter("project_id").map(|_| Reply::new(403, ""))));
+    assert!(site.command(&["apply"], 2).1.contains("need the admin role"));
+}

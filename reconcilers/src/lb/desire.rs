@@ -115,6 +115,12 @@ fn unread(Inputs { nb, cloud, .. }: &Inputs, tree: &Tree) -> Option<String> {
         return Some(format!("the ports of subnet {subnet} have not been read from Neutron"));
     }
     // Neutron says "not found" of what the caller may not see, and another region's says it of everything.
+    if nb.rows.datapaths.is_empty()
+        && cloud.vip_ports.get(&tree.id()).is_some_and(Vec::is_empty)
+        && !balancer.common.is_leaving()
+    {
+        return Some("Neutron does not show its VIP port, and OVN has no network to confirm that".to_owned());
+    }
     let port = balancer.vip_port_id.filter(|port| nb.rows.has_port(*port))?;
     let hidden = cloud.vip_port(tree.id(), port).is_none()
         && (!balancer.common.is_leaving()

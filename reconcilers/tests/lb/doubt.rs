@@ -44,6 +44,11 @@ fn a_neutron_that_hides_what_ovn_has_causes_no_error_and_no_detachment() {
     world.table("ports").clear();
     world.table("subnets").clear();
     world.update(service.lb, json!({}));
+    let mut wiped = world.clone();
+    ["Logical_Switch", "Logical_Router", "Logical_Switch_Port"]
+        .into_iter()
+        .for_each(|t| wiped.table(t).clear());
+    assert!(why_idle(&wiped.inputs()).contains("OVN has no network"));
     assert!(why_idle(&world.inputs()).contains("check the endpoint, region and roles"));
     world.delete(service.lb);
     assert!(why_idle(&world.inputs()).contains("check the endpoint, region and roles"));
