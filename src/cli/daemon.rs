@@ -13,9 +13,9 @@ use super::node::NodeRole;
 use super::setup::{self, Roles};
 use super::{Exit, if_any};
 use crate::config::{Config, Loaded, Logging, Sources};
-use crate::node::{self, Prepared};
+use crate::node::{self, Prepared, WriterLock};
 use crate::status::{self, Board, Endpoints, systemd};
-use crate::{lb, logging};
+use crate::{kernel, lb, logging};
 
 struct Daemon<'a> {
     options: &'a Options,
@@ -36,6 +36,9 @@ pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
     logging::init(&roles.node.config.logging)?;
     warnings.iter().for_each(|warning| warn!("{warning}"));
 
+    // First, so that a second daemon disturbs nothing of the first.
+    let lock =
+        roles.node().map(|_| kernel::check_privileges().and_then(|()| WriterLock::take())).transpose()?;
     let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::start)).await?;
     let board = Board::new(roles.has_node, balancers.is_some());
     let endpoints = watch::Sender::new(endpoints(&roles.node.config));
@@ -44,7 +47,10 @@ pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
 
     let (replacements, replaced) = mpsc::channel(1);
     let first = roles.node().map(|node| (node.config.clone(), node.places.clone()));
-    let node = first.as_ref().map(|(config, places)| node::run(config, places, &board, replaced));
+    let node = first
+        .as_ref()
+        .zip(lock.as_ref())
+        .map(|((config, places), lock)| node::run(config, places, &board, lock, replaced));
     let mut daemon =
         Daemon { options, sources, roles, board: board.clone(), endpoints, replacements, balancers };
     tokio::select! {

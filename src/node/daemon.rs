@@ -51,10 +51,9 @@ pub async fn run(
     config: &Config,
     places: &Places,
     board: &Board,
+    _lock: &WriterLock,
     mut replacements: mpsc::Receiver<Prepared>,
 ) -> Result<Infallible> {
-    crate::kernel::check_privileges()?;
-    let _lock = WriterLock::take()?;
     let mut prepared = tokio::select! {
         first = Prepared::at_start(config, places, board) => first?,
         Some(replacement) = replacements.recv() => replacement,

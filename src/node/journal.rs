@@ -64,6 +64,7 @@ impl Journal {
             addresses: desired.addresses,
             overlapping: desired.overlapping,
             vrf: settings.vrf,
+            mode: settings.mode(),
             unreadable: observed.unreadable,
             rt_tables_read_only: observed.rt_tables_read_only,
             plan,

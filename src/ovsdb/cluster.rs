@@ -70,10 +70,12 @@ impl Cluster {
             return self.review(report);
         }
         names.retain(|name| *name != "_Server");
+        // A server that is starting answers before it has listed its databases, and waiting mends that.
+        if names.is_empty() {
+            return Err(Cause::Unreachable("it serves no database yet".into()));
+        }
         names.sort_unstable();
-        let found =
-            if names.is_empty() { "no database".into() } else { format!("{:.200}", names.join(" and ")) };
-        Err(Cause::WrongDatabase { wanted: self.database, found })
+        Err(Cause::WrongDatabase { wanted: self.database, found: format!("{:.200}", names.join(" and ")) })
     }
 
     pub fn review(&mut self, report: &Report) -> Result<(), Cause> {
@@ -108,4 +110,11 @@ impl Report {
     fn databases(&self) -> impl Iterator<Item = &Database> {
         self.rows.values().filter_map(|row| row.new.as_ref())
     }
+}
+
+#[test]
+fn a_server_that_has_not_listed_its_databases_yet_is_not_the_wrong_one() {
+    let options = Options::new("unix:db.sock".parse().unwrap());
+    let refusal = Cluster::new("Open_vSwitch", &options).admit(&Report { rows: BTreeMap::new() });
+    assert!(matches!(refusal, Err(Cause::Unreachable(_))), "{refusal:?}");
 }

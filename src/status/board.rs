@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use reconcilers::bgp::Reason;
 use reconcilers::net::IfName;
 use reconcilers::plan::{Plan, Subject};
+use reconcilers::settings::Mode;
 use reconcilers::state::{Backend, HostObject};
 use reconcilers::vpn::Vni;
 use tokio::sync::mpsc;
@@ -26,6 +27,7 @@ pub struct Outlook {
     pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
     /// The VRF in which those without a VNI enter BGP.
     pub vrf: IfName,
+    pub mode: Mode,
     pub plan: Plan<HostObject>,
     pub failures: Vec<Failure>,
     pub unreadable: Vec<(Backend, String)>,

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 use reconcilers::bgp::{Status as Wish, with_subjects};
 use reconcilers::plan::Subject;
+use reconcilers::settings::Mode;
 use reconcilers::state::Backend;
 use reconcilers::text::some_of;
 
@@ -40,16 +41,18 @@ impl Outlook {
         })
     }
 
-    /// The parts of the host, each with why it cannot be read. All bridges count as one.
-    fn backends(&self) -> [(&'static str, Option<String>); 3] {
+    /// The parts of the host that this mode reads, each with why it cannot be read. All bridges count as one.
+    fn backends(&self) -> impl Iterator<Item = (&'static str, Option<String>)> {
         let name = |backend: &Backend| match backend {
             Backend::Kernel => "kernel",
             Backend::Frr | Backend::Zebra => "frr",
-            Backend::OvsPorts => "ovs_ports",
-            Backend::LocalOvn => "local_ovn",
             Backend::Flows(_) => "openflow",
+            Backend::OvsPorts => "ovs-ports",
+            Backend::LocalOvn => "local-ovn",
         };
-        ["kernel", "openflow", "frr"].map(|part| {
+        let optional = [("ovs-ports", self.mode.has_vnis()), ("local-ovn", self.mode == Mode::LocalOvn)];
+        let optional = optional.into_iter().filter_map(|(part, is_read)| is_read.then_some(part));
+        ["kernel", "openflow", "frr"].into_iter().chain(optional).map(move |part| {
             let failure = self.unreadable.iter().find(|(backend, _)| name(backend) == part);
             (part, failure.map(|(_, why)| why.clone()))
         })

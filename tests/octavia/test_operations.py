@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
 from scenarios import VIP
 from world import WEB_1
+
+pytestmark = pytest.mark.full
 
 
 def problems(reconciler, *more, status):
