@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use reconcilers::bgp::{Status, with_subjects};
+use reconcilers::settings::Mode;
 use reconcilers::state::{HostObject, Statement};
 use reconcilers::text::some_of;
 
@@ -29,10 +30,11 @@ fn instance(config: &Config, statements: &[Statement]) -> Finding {
         _ => None,
     });
     let wanted = config.bgp_as;
+    let uses_bgp_as = !matches!(config.settings().mode(), Mode::RouterVrfs | Mode::L2vni);
     match default {
         None => Finding::problem(CHECK, "FRR has no default BGP instance")
             .fix(format!("put \"router bgp {wanted}\" in frr.conf, with a router id and neighbours")),
-        Some(found) if found.asn != wanted => {
+        Some(found) if found.asn != wanted && uses_bgp_as => {
             Finding::problem(CHECK, format!("FRR has \"{found}\", but bgp_AS is {wanted}"))
                 .fix(format!("set bgp_AS = {}", found.asn))
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use reconcilers::settings::Method;
+use reconcilers::settings::Mode;
 use reconcilers::state::{HostObject, Knob, Link};
 
 use super::{Finding, Verdict};
@@ -17,8 +17,8 @@ pub(super) fn all(config: &Config, pass: Option<&Pass>) -> Vec<Finding> {
         knobs.filter(|knob| matches!(knob, Knob::ProxyArp(_))).map(|knob| knob.device().to_string());
     let entrances: Vec<_> = entrances.collect();
     let mut findings = Vec::new();
-    // With that method, OVN forwards and the kernel does not.
-    if config.settings().method != Method::Ovn {
+    // In these modes the kernel routes nothing.
+    if !matches!(config.settings().mode(), Mode::LocalOvn | Mode::L2vni | Mode::StretchedL2) {
         findings.extend(forwarding(&entrances, pass));
         findings.extend(reverse_path(&entrances));
     }

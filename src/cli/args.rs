@@ -56,6 +56,7 @@ pub enum Command {
     /// Say why an address is, or is not, announced here. Exits with status 1 if it is not
     Explain {
         /// An address, a prefix, or the id of a port or a load balancer
+        #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         what: String,
         /// How to print it
         #[arg(long, value_enum, default_value_t)]

@@ -12,7 +12,7 @@ use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::setup::{self, Roles};
 use super::{Exit, if_any};
-use crate::config::{Config, Loaded, Logging, Sources};
+use crate::config::{self, Config, Loaded, Logging, Sources};
 use crate::node::{self, Prepared, WriterLock};
 use crate::status::{self, Board, Endpoints, systemd};
 use crate::{kernel, lb, logging};
@@ -105,10 +105,32 @@ impl Daemon<'_> {
         }
     }
 
+    fn may_replace(&self, new: &Config) -> Result<()> {
+        let old = &self.roles.node.config;
+        let territory = |config: &Config| (config.settings().mode(), config.bgp_nic, config.bgp_vrf);
+        ensure!(
+            territory(old) == territory(new),
+            "another mode, bgp_nic or bgp_vrf would leave the old devices announcing for good; \
+             stop the daemon, delete them, and start it"
+        );
+        let access =
+            |config: &Config| (config.ovs().ok(), config.southbound(None).ok(), config.northbound(None).ok());
+        ensure!(
+            self.board.databases_are_current() || access(old) != access(new),
+            "a database is out of reach, and its last known rows would be lost; reload when it is back"
+        );
+        Ok(())
+    }
+
     /// Takes all of the new configuration, or none. A role whose options are the same is not touched.
     async fn reload(&mut self) -> Result<()> {
         let (new, warnings) = load(self.options, self.sources)?;
+        // More likely a file that is being written than a wish for the defaults.
+        if let Some(warning) = warnings.iter().find(|warning| warning.contains(config::EMPTY_FILE)) {
+            bail!("{warning}; if that is meant, put a comment in it");
+        }
         let changed = new.node().filter(|node| of_node(&node.config) != of_node(&self.roles.node.config));
+        changed.map(|node| self.may_replace(&node.config)).transpose()?;
         let node = changed.map(|node| Prepared::to_replace(&node.config, &node.places, &self.board));
         let node = if_any(node).await?;
         let options = |roles: &Roles| roles.balancers.as_ref().map(BalancerRole::live).transpose();

@@ -17,7 +17,7 @@ use options::{OVN, specs};
 use table::{Spec, Users};
 
 pub use options::{Config, Logging};
-pub use sources::{Source, Sources, environment};
+pub use sources::{EMPTY_FILE, Source, Sources, environment};
 
 #[derive(Clone, Debug)]
 pub struct Loaded {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use super::ini::{self, DEFAULT, Entry, Layer, Origin, Raw, files};
 use super::toml_file;
 
+pub const EMPTY_FILE: &str = "the file is empty, so it sets nothing";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     /// TOML if the name ends in `.toml`, else INI.
@@ -94,8 +96,7 @@ impl Sources {
 fn read_file(path: &Path, warnings: &mut Vec<String>) -> Result<Layer, ini::Error> {
     let text = files::read(path)?;
     if text.trim().is_empty() {
-        warnings
-            .push(Origin::File(path.to_owned()).error("the file is empty, so it sets nothing").to_string());
+        warnings.push(Origin::File(path.to_owned()).error(EMPTY_FILE).to_string());
     }
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
         toml_file::parse(path, &text)

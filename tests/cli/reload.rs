@@ -51,13 +51,14 @@ fn a_reload_that_changes_nothing_desired_writes_nothing_and_keeps_the_lock() {
 
 #[test]
 fn a_bad_configuration_is_refused_and_a_good_one_takes_effect() {
-    on_node(|node| {
+    on_node(|mut node| {
         node.configure(&format!("metrics_listen = {METRICS}"), "");
         let daemon = node.daemon();
         status_when(&node, "it has settled", |status| status["node"]["last_pass"]["actions"] == 0);
         let (before, id) = (daemon.output().len(), "bgp_router_id = 192.0.2.77");
         for (default, ovn, cause) in [
             ("bgp_AS = many", String::new(), "bgp_AS"),
+            ("bgp_nic = another", String::new(), "old devices"),
             ("log_file = /run/no/such/log", String::new(), "cannot write the log file"),
             ("", "ovn_sb_connection = unix:/run/nowhere".to_owned(), "does not reach OVN"),
             ("", format!("ovn_sb_connection = {}", node.ovs.remote()), "not OVN_Southbound"),
@@ -67,6 +68,13 @@ fn a_bad_configuration_is_refused_and_a_good_one_takes_effect() {
             assert!(refusal.contains(cause), "{refusal}");
             assert_eq!(metric("last_reload_successful"), 0.0);
         }
+        std::fs::write(node.config_file(), "").unwrap();
+        assert!(reload(&node, &daemon).unwrap().contains("empty"));
+        node.configure(id, "");
+        node.sb.kill();
+        status_when(&node, "OVN is missed", |status| status["problems"].to_string().contains("southbound"));
+        assert!(reload(&node, &daemon).unwrap().contains("reload when it is back"));
+        node.sb.start();
         assert_eq!(changes_besides_a_probe(&node, &daemon, before), [""; 0]);
 
         node.configure(&format!("{id}\nstate_dir = /run/elsewhere"), "");
