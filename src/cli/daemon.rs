@@ -9,7 +9,6 @@ use tracing::{error, info, warn};
 
 use super::args::Options;
 use super::balancers::BalancerRole;
-use super::node::NodeRole;
 use super::setup::{self, Roles};
 use super::{Exit, if_any};
 use crate::config::{self, Config, Loaded, Logging, Sources};
@@ -67,9 +66,7 @@ pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
 fn load(options: &Options, sources: &Sources) -> Result<(Roles, Vec<String>)> {
     let Loaded { mut config, warnings } = setup::load(options, sources)?;
     config.logging.debug |= options.debug;
-    let roles = Roles::new(config, options, sources, false)?;
-    roles.node().map(NodeRole::check).transpose()?;
-    Ok((roles, warnings))
+    Ok((Roles::new(config, options, sources, false)?, warnings))
 }
 
 fn endpoints(config: &Config) -> Endpoints {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use reconcilers::bgp;
 use reconcilers::state::Observed;
 use tokio::time::timeout;
@@ -26,17 +26,7 @@ pub struct NodeRole {
 }
 
 impl NodeRole {
-    pub fn check(&self) -> Result<()> {
-        ensure!(
-            bgp::supports(&self.config.settings()),
-            "this driver and exposing_method are not implemented; \
-             use exposing_method = underlay, l2vni or dynamic, or driver = ovn_evpn_driver"
-        );
-        Ok(())
-    }
-
     pub async fn inputs(&self) -> Result<Inputs> {
-        self.check()?;
         Inputs::open(&self.config, &self.places, self.record.as_ref(), None).await
     }
 

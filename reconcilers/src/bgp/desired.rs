@@ -77,8 +77,8 @@ impl Desired {
 
     /// The heading for a prefix of a VNI, or of the underlay.
     pub(super) fn subject_of(&self, prefix: IpNet, vni: Option<Vni>) -> Subject {
-        let first = self.addresses.get(&prefix).and_then(|reason| reason.provider.as_ref());
-        match vni.filter(|_| first.is_some_and(|provider| provider.vni != vni)) {
+        let first = || self.addresses.get(&prefix).and_then(|reason| reason.provider.as_ref());
+        match vni.filter(|_| first().is_some_and(|provider| provider.vni != vni)) {
             Some(vni) => overlap(prefix, vni),
             None => Subject::Prefix(prefix),
         }

@@ -38,11 +38,6 @@ use crate::state::{HostObject, Link, LinkKind, Observed};
 
 const MAPPINGS: &str = "ovn-bridge-mappings";
 
-/// Whether [`desire`] can serve this driver and method.
-pub fn supports(settings: &Settings) -> bool {
-    !matches!(settings.mode(), Mode::Vrf | Mode::LocalOvn | Mode::StretchedL2)
-}
-
 /// All that a mode decides from.
 #[derive(Clone, Copy)]
 struct Node<'a> {

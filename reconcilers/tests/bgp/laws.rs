@@ -10,8 +10,8 @@ use reconcilers::plan::{Change, Fit, Object};
 use reconcilers::settings::{Driver, Mode};
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{
-    Backend, Block, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Link, LinkKind, NdpProxy, Neighbour,
-    Route, Rule, Statement, TableName,
+    Backend, Block, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Key, Link, LinkKind, NdpProxy,
+    Neighbour, Route, Rule, Statement, StatementKey, TableName,
 };
 
 use crate::simulator::{DRIVERS, Node, OVERLAYS, address, lines, name, net, route};
@@ -81,7 +81,9 @@ fn damage(node: &mut Node, cloud: &Cloud, rng: &mut Rng) {
     let desired = node.desire(&cloud.snapshot(node.settings.driver));
     // An overlay mode cannot mend what its operator must set up.
     let mendable = |object: &&HostObject| {
-        node.settings.mode() == Mode::Underlay || desired.objects.get(&object.key()).is_some()
+        node.settings.mode() == Mode::Underlay
+            || desired.objects.get(&object.key()).is_some()
+                && object.key() != Key::Statement(StatementKey::Router(None))
     };
     let Some(from) = rng.choice(node.host.objects.iter().filter(mendable).cloned().collect::<Vec<_>>())
     else {
@@ -323,7 +325,12 @@ fn a_plan_can_stop_after_any_action() {
             node.make(change);
             done[at] = true;
             if change.is_removal() || node.announces(change.object()).is_some() {
-                assert_eq!(&unwired(&node) - &excused, BTreeSet::new(), "unwired after {change}");
+                assert_eq!(
+                    &unwired(&node) - &excused,
+                    BTreeSet::new(),
+                    "after {change} in {:#?}",
+                    lines(&plan)
+                );
                 assert_eq!(&valid - &node.announced(), BTreeSet::new(), "withdrawn by {change}");
             }
         }

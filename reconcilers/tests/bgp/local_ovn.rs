@@ -4,7 +4,7 @@ use reconcilers::net::Mac;
 use reconcilers::settings::{Mode, TenantNetworks};
 use reconcilers::state::{HostObject, Link, LocalRow, LocalTable};
 
-use crate::simulator::{Node, name, net};
+use crate::simulator::{Node, lines, name, net};
 use crate::world::{Cloud, HERE, mac};
 
 fn cloud() -> Cloud {
@@ -105,4 +105,21 @@ fn a_switch_that_is_no_longer_needed_stays_for_the_operators_port() {
         node.show("local ").into_iter().filter(|line| line.contains("up1")).collect::<Vec<_>>(),
         ["local Logical_Switch up1", &port.to_string()]
     );
+}
+
+#[test]
+fn a_binding_is_made_before_its_announcement_and_removed_after_the_withdrawal() {
+    let mut node = serving(&Cloud::small(), |_| {});
+    for (cloud, first, then) in
+        [(cloud(), "+ local Static", "+ address"), (Cloud::small(), "- address", "- local Static")]
+    {
+        let plan = node.converge(&cloud);
+        let position = |start| {
+            lines(&plan)
+                .iter()
+                .position(|line| line.starts_with(start) && line.contains("203.0.113.11"))
+                .unwrap()
+        };
+        assert!(plan.actions[position(then)].after.contains(&position(first)));
+    }
 }

@@ -291,10 +291,7 @@ impl Node {
                 })
         };
         let covers = |row: &LocalRow, column| {
-            row.values(column).any(|text| {
-                text.parse().unwrap_or_else(|_| IpNet::from(crate::world::ip(text))).contains(&prefix)
-                    && !text.ends_with("/0")
-            })
+            row.values(column).map(net).any(|wider| wider.prefix_len() > 0 && wider.contains(&prefix))
         };
         match (self.settings.mode(), announcement) {
             (Mode::StretchedL2, HostObject::Route(route)) => {
@@ -302,8 +299,8 @@ impl Node {
             }
             (Mode::LocalOvn, _) => {
                 has_flow(&|flow| flow.key.matches.ip_dst.is_some_and(|to| to.contains(&prefix)))
-                    && has_flow(&|flow| flow.actions.contains(&FlowAction::Normal))
-                    && (self.rows(LocalTable::MacBinding).any(|row| covers(row, "ip"))
+                    && has_flow(&|flow| flow.key.bridge == name("br-ex") && flow.actions.len() == 2)
+                    && (self.rows(LocalTable::RouterPort).any(|row| covers(row, "networks"))
                         || self.rows(LocalTable::StaticRoute).any(|row| covers(row, "ip_prefix")))
             }
             _ if announcement.device() == Some(self.settings.nic) => self.is_wired(prefix),

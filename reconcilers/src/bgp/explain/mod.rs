@@ -15,7 +15,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use self::holder::{Holder, Search};
-use super::{Desired, MAPPINGS, Status};
+use super::{Desired, MAPPINGS, Reason, Status};
 use crate::net::is_host;
 use crate::plan::{Change, Object, Plan, Subject};
 use crate::settings::{Driver, Settings};
@@ -108,6 +108,8 @@ impl Evidence<'_> {
             (None, Some((_, reason))) => reasons.push(reason.to_string()),
             (None, None) => reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet)),
         }
+        let elsewhere = self.desired.overlapping.iter().filter(|((other, _), _)| *other == prefix);
+        reasons.extend(elsewhere.map(|(_, reason)| format!("and in another VRF: {reason}")));
         let wired = announced.or(own).map(|(prefix, _)| *prefix);
         let needs = wired.map_or_else(Vec::new, |prefix| self.needs(prefix));
         Explanation {
@@ -155,9 +157,14 @@ impl Evidence<'_> {
     /// The objects of a prefix, those that they need in turn, and FRR's statements.
     fn needs(&self, prefix: IpNet) -> Vec<Need> {
         let wanted = &self.desired.objects;
+        let announcer = self
+            .desired
+            .addresses
+            .get(&prefix)
+            .and_then(Reason::vni)
+            .map_or(Subject::Node, super::evpn::vni_subject);
         let is_root = |key: &Key, subject: &Subject| {
-            *subject == Subject::Prefix(prefix)
-                || matches!(key, Key::Statement(_)) && *subject == Subject::Node
+            *subject == Subject::Prefix(prefix) || matches!(key, Key::Statement(_)) && *subject == announcer
         };
         let mut queue: Vec<_> =
             wanted.iter().filter(|(key, want)| is_root(key, &want.subject)).map(|(key, _)| key).collect();

@@ -1,0 +1,1 @@
+"""Every mode but `underlay`, with real packets."""

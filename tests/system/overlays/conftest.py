@@ -1,0 +1,22 @@
+"""One rig serves the whole package. Each module builds a cloud on it, and clears it again."""
+
+import pytest
+
+from rig.lab import Lab
+
+pytest.register_assert_rewrite("overlays.laws", "overlays.site")
+
+from .site import LEAF_FRR, Site  # noqa: E402
+
+
+@pytest.fixture(scope="package")
+def site():
+    with Lab(leaf_frr=LEAF_FRR) as lab:
+        yield Site(lab)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed and (site := item.funcargs.get("site")):
+        report.sections.append(("overlays", site.describe()))

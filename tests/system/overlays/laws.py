@@ -1,0 +1,151 @@
+"""What holds in every mode. A module has a fixture `mode`, and inherits from `Laws`."""
+
+import contextlib
+import json
+import signal
+
+import pytest
+
+from rig import recorder, state
+from rig.agent import Agent
+from rig.wait import until, until_equal
+
+
+class Mode:
+    """A cloud that one mode serves. A subclass has `build` and `expect_service`."""
+
+    driver, options = "nb", {}
+    #: A flow or route of ours that nothing calls for.
+    litter = "flow br-ex cookie=0x3e7,priority=900,ip,in_port=999 actions=NORMAL"
+    #: The VNI whose VRF the operator makes use of.
+    vni = None
+
+    def __init__(self, site, node=None):
+        self.site, self.cloud, self.node = site, site.cloud, node or site.node
+        self.agent = self.make_agent()
+        self.vms = []
+
+    def make_agent(self):
+        return Agent(self.node, self.driver, **self.options)
+
+    @contextlib.contextmanager
+    def serving(self):
+        self.agent.command("apply")
+        self.idle = self.read()
+        self.node.host.log(self.agent.daemon).write_text("")
+        try:
+            with self.agent:
+                self.build()
+                yield self
+        finally:
+            self.clear()
+
+    def boot(self, name, network, *ips):
+        self.vms.append(self.site.lab.boot(self.cloud.port(name, network, *ips), self.node))
+        return self.vms[-1]
+
+    def router(self, name, outside, ips, inside):
+        router = self.cloud.router(name, outside, *ips)
+        self.cloud.attach(router, inside)
+        self.cloud.schedule(router, self.node)
+        return router
+
+    def clear(self):
+        while self.vms:
+            self.vms.pop().destroy()
+        self.cloud.clear()
+
+    def read(self):
+        """All that a mode can write, but sysctls: they are never set back."""
+        found = {item for item in state.read(self.node) if item.kind != "sysctl"}
+        ports = (row["name"] for row in self.node.switch.db.select("Port", "name"))
+        found |= {state.Item("port", name, "") for name in ports if not name.startswith("patch-")}
+        block = None
+        for line in self.node.frr.command("show running-config", daemon="mgmtd").splitlines():
+            block = (
+                line
+                if line.startswith(("vrf ", "interface "))
+                else block
+                if line.startswith(" ")
+                else None
+            )
+            if block:
+                found.add(state.Item("zebra", block, line))
+        return found
+
+    def versions(self):
+        """Changes with each write to a database of the node."""
+        return self.node.switch.db.select("Port", "_version")
+
+    def expect_nothing_to_do(self):
+        until(
+            "an empty plan",
+            lambda: self.agent.command("plan", "--check", check=False).returncode == 0,
+        )
+        plan = self.agent.command("plan").stdout
+        assert plan.endswith("No changes.\n"), plan
+
+
+class Laws:
+    def test_status_shows_every_announced_address_as_advertised(self, mode):
+        def unadvertised():
+            node = json.loads(mode.agent.command("status", "--format=json", check=False).stdout)[
+                "node"
+            ]
+            return node["addresses"]["announced"] - (node["bgp"] or {}).get("advertised", 0)
+
+        until_equal("the addresses that are not advertised", unadvertised, 0)
+
+    def test_a_second_plan_is_empty_and_a_restart_writes_nothing(self, mode):
+        mode.expect_service()
+        mode.expect_nothing_to_do()
+        mode.agent.stop(signal.SIGKILL)
+        good, versions = mode.read(), mode.versions()
+        # Its removal shows that the new daemon has read its sources.
+        [litter] = state.items(mode.litter)
+        state.add(mode.node, [litter])
+        with recorder.writes(mode.node) as writes:
+            mode.agent.start()
+            until_equal("the litter to go", mode.read, good)
+            mode.expect_service()
+        assert [write.kind for write in writes] == [litter.kind], writes
+        assert mode.versions() == versions
+
+    @pytest.mark.full
+    @pytest.mark.parametrize("service", ["frr", "switch"])
+    def test_a_restart_of_frr_or_ovs_vswitchd_is_repaired(self, mode, service):
+        good = mode.read()
+        getattr(mode.node, service).stop()
+        getattr(mode.node, service).start()
+        until_equal("the repair", mode.read, good)
+        mode.expect_service()
+
+    def test_the_last_network_takes_all_of_ours_with_it_and_nothing_of_the_operators(self, mode):
+        node, table, vrf = mode.node, mode.vni or 10, f"vrf-{mode.vni}"
+        before = mode.read()
+        node.host.ip(
+            "link add br-7 up type bridge",
+            f"route add blackhole 198.18.99.0/24 table {table} proto static",
+        )
+        if mode.vni:
+            node.frr.configure(f"router bgp 64999 vrf {vrf}", "neighbor 198.18.99.1 remote-as 1")
+        operators = mode.read() - before
+        assert len(operators) == 2 + bool(mode.vni)
+        # The operator's neighbour needs its VRF and its instance.
+        holders = (
+            f"link {vrf} ",
+            f"zebra vrf {vrf} vrf ",
+            f"frr {vrf} router ",
+            f"frr {vrf} bgp router-id ",
+        )
+        needed = {item for item in before if repr(item).startswith(holders)}
+        try:
+            mode.clear()
+            until_equal("all of ours to go", mode.read, mode.idle | operators | needed)
+        finally:
+            node.host.ip("link del br-7", f"route del 198.18.99.0/24 table {table}")
+            if mode.vni:
+                node.frr.configure(f"router bgp 64999 vrf {vrf}", "no neighbor 198.18.99.1")
+        mode.agent.stop()
+        mode.agent.command("apply")
+        assert mode.read() == mode.idle

@@ -1,0 +1,56 @@
+"""`exposing_method = l2vni`: provider segments bridged over EVPN type 2."""
+
+from typing import ClassVar
+
+import pytest
+
+from rig import ping
+from rig.wait import until_equal
+
+from .laws import Laws, Mode
+from .site import SEGMENT_TARGET
+
+VMS = {2001: "192.0.2.11", 2002: "192.0.2.211"}
+
+
+class L2vni(Mode):
+    options: ClassVar = {"exposing_method": "l2vni"}
+
+    def build(self):
+        flat = self.cloud.network("flat", "192.0.2.0/25", physnet="physnet1")
+        vlan = self.cloud.network("vlan", "192.0.2.128/25", physnet="physnet1", tag=101)
+        self.cloud.annotate(flat, type="l2", vni=2001)
+        self.cloud.annotate(vlan, type="l2", vni=2002, rt=[SEGMENT_TARGET], rd=["64999:2"])
+        self.macs = {
+            2001: self.boot("flat", flat, VMS[2001]).port.mac,
+            2002: self.boot("vlan", vlan, VMS[2002]).port.mac,
+        }
+
+    def remote_macs(self, vni):
+        macs = self.site.leaf.frr.show(f"evpn mac vni {vni}", daemon="zebra").get("macs", {})
+        return {
+            mac
+            for mac, row in macs.items()
+            if row["type"] == "remote" and mac in self.macs.values()
+        }
+
+    def expect_service(self):
+        for vni, address in VMS.items():
+            ping.reach(self.site.remote, address)
+            until_equal(
+                f"the MACs of VNI {vni}", lambda vni=vni: self.remote_macs(vni), {self.macs[vni]}
+            )
+
+
+@pytest.fixture(scope="module")
+def mode(site):
+    with L2vni(site).serving() as mode:
+        yield mode
+
+
+def test_a_host_behind_the_leaf_reaches_a_vm_on_its_segment_flat_and_vlan(mode):
+    mode.expect_service()
+
+
+class TestLaws(Laws):
+    pass

@@ -1,0 +1,117 @@
+"""`exposing_method = vrf`: provider networks in VRFs, announced as EVPN type 5."""
+
+import socket
+from typing import ClassVar
+
+import pytest
+
+from rig.ovsdb import Ref, insert, mutate, update
+from rig.wait import until, until_equal
+
+from .laws import Laws, Mode
+from .site import BLUE, RED
+
+IN_RED = {
+    "vm": "203.0.113.11",
+    "vm-ipv6": "2001:db8:1::11",
+    "vlan-vm": "198.51.100.11",
+    "vlan-vm-ipv6": "2001:db8:2::11",
+    "floating-ip": "203.0.113.101",
+    "gateway": "203.0.113.2",
+    "gateway-ipv6": "2001:db8:1::2",
+    "tenant-vm": "10.0.0.11",
+    "tenant-vm-ipv6": "3fff:1000::11",
+    "balancer": "203.0.113.50",
+}
+# The anycast gateways, the router's inside addresses, and the address behind the floating IP.
+ALSO_IN_RED = ["203.0.113.1", "198.51.100.1", "10.0.0.1", "3fff:1000::", "10.0.0.12"]
+IN_BLUE = ["192.0.2.1", "192.0.2.2", "10.0.0.1", "10.0.0.11"]
+
+
+class Vrf(Mode):
+    options: ClassVar = {"exposing_method": "vrf", "expose_tenant_networks": True}
+    vni = RED.vni
+
+    def build(self):
+        cloud = self.cloud
+        public = cloud.network("public", "203.0.113.0/24", "2001:db8:1::/64", physnet="physnet1")
+        vlan = cloud.network(
+            "vlan", "198.51.100.0/24", "2001:db8:2::/64", physnet="physnet1", tag=101
+        )
+        self.other = cloud.network("other", "192.0.2.0/24", physnet="physnet2", tag=102)
+        for network in public, vlan, self.other:
+            cloud.enable_dhcp(network, dns_server="{2001:db8::53}")
+            cloud.annotate(network, type="l3", vni=RED.vni)
+        cloud.annotate(self.other, type="l3", vni=BLUE.vni, rt=[BLUE.target], rd=["64999:3"])
+        private = cloud.network("private", "10.0.0.0/24", "3fff:1000::/64")
+        same = cloud.network("same range", "10.0.0.0/24")
+        router = self.router("red", public, ["203.0.113.2", "2001:db8:1::2"], private)
+        self.router("blue", self.other, ["192.0.2.2"], same)
+        self.vm = self.boot("flat", public, "203.0.113.11", "2001:db8:1::11")
+        self.boot("vlan", vlan, "198.51.100.11", "2001:db8:2::11")
+        self.member = self.boot("red", private, "10.0.0.11", "3fff:1000::11")
+        self.boot("blue", same, "10.0.0.11")
+        floating = self.boot("floating", private, "10.0.0.12").port
+        cloud.floating_ip(router, IN_RED["floating-ip"], floating, distributed=True)
+        vip = cloud.port("vip", public, IN_RED["balancer"])
+        keys = {"lr_ref": router.name, "neutron:vip": vip.ips[0], "neutron:vip_port_id": vip.id}
+        cloud.nb.transact(
+            insert(
+                "Load_Balancer", "lb", name="lb", vips={vip.ips[0]: "10.0.0.11"}, external_ids=keys
+            ),
+            mutate("Logical_Router", router.name, "load_balancer", ("insert", Ref("lb"))),
+            # As Neutron does for a VIP: the router answers for it, not the port.
+            update("Logical_Switch_Port", vip.id, addresses=[], port_security=[]),
+        )
+
+    def expect_service(self):
+        self.site.expect(RED, [*IN_RED.values(), *ALSO_IN_RED])
+        self.site.expect(BLUE, IN_BLUE)
+        self.site.reach(RED, *IN_RED.values())
+        # Only the VM behind this VRF has a way back to its client.
+        self.site.reach(BLUE, "10.0.0.11")
+
+
+@pytest.fixture(scope="module")
+def mode(site):
+    with Vrf(site).serving() as mode:
+        yield mode
+
+
+def test_the_leaf_reaches_every_kind_of_address_and_two_vnis_keep_one_range_apart(mode):
+    mode.expect_service()
+
+
+def test_a_vm_learns_the_anycast_gateway_from_a_router_advertisement(mode):
+    def solicit():
+        with socket.socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_ICMPV6) as wire:
+            wire.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
+            wire.sendto(bytes([133, *bytes(7)]), ("ff02::2", 0, 0, socket.if_nametoindex("eth0")))
+
+    def learnt():
+        mode.vm.host.call(solicit)
+        return "via fe80::200:3e9:0 " in mode.vm.host.ip("route show proto ra", options=("-6",))
+
+    until("a default route from an advertisement", learnt)
+
+
+def test_the_routes_follow_a_change_of_targets(mode):
+    good = mode.read()
+    mode.cloud.annotate(mode.other, type="l3", vni=BLUE.vni, rt="65000:78")
+    mode.site.expect(BLUE, [])
+    mode.cloud.annotate(mode.other, type="l3", vni=BLUE.vni, rt=BLUE.target, rd="64999:3")
+    mode.site.expect(BLUE, IN_BLUE)
+    until_equal("the old targets to go", mode.read, good)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("device", ["vrf-1001", "br-1001", "vxlan-1001"])
+def test_a_deleted_device_comes_back(mode, device):
+    good = mode.read()
+    mode.node.host.ip(f"link del {device}")
+    until_equal("the repair", mode.read, good)
+    mode.expect_service()
+
+
+class TestLaws(Laws):
+    pass
