@@ -142,16 +142,16 @@ fn a_chassis_that_registers_again_in_one_transaction_keeps_its_addresses() {
 fn under_the_old_name_it_finds_the_old_files_and_remotes_and_obeys_the_old_flags() {
     on_node(|node| {
         sh(&format!(
-            "cd /run/work; ln -s {PROGRAM} ovn-bgp-agent; mkdir .bgp-agent; mv agent.conf .bgp-agent/bgp-agent.conf"
+            "cd /run/test; ln -s {PROGRAM} ovn-bgp-agent; mkdir .bgp-agent; mv agent.conf .bgp-agent/bgp-agent.conf"
         ));
-        let mut command = Command::new("/run/work/ovn-bgp-agent");
-        command.args(["--log-file=/run/work/log", "--use-json"]).env("HOME", "/run/work");
+        let mut command = Command::new("/run/test/ovn-bgp-agent");
+        command.args(["--log-file=/run/test/log", "--use-json"]).env("HOME", "/run/test");
         let _daemon = Process::start(command.env("OS_DEFAULT__BGP_ROUTER_ID", "192.0.2.77"));
         eventually("the addresses are there", || node.announced() == ANNOUNCED);
         eventually("the variable counts", || {
             sh("vtysh -d bgpd -c 'show running-config'").contains("192.0.2.77")
         });
-        let log = sh("head -n 1 /run/work/log");
+        let log = sh("head -n 1 /run/test/log");
         assert!(serde_json::from_str::<serde_json::Value>(&log).unwrap().is_object());
     });
 }

@@ -23,17 +23,17 @@ fn plan_writes_nothing_and_apply_leaves_nothing_to_plan() {
 fn a_wiped_node_is_rebuilt_from_backups_or_a_snapshot_with_its_present_port_numbers() {
     on_node(|mut node| {
         stdout(node.run(&["apply"]), 0);
-        stdout(node.run(&["snapshot", "--output", "/run/work/s.json"]), 0);
-        sh(&format!("cp {} /run/work/ovs.db", node.ovs.file().display()));
+        stdout(node.run(&["snapshot", "--output", "/run/test/s.json"]), 0);
+        sh(&format!("cp {} /run/test/ovs.db", node.ovs.file().display()));
         node.sb.kill();
         let sb = node.sb.file().display().to_string();
         let patch = node.vsctl("list-ports br-ex").lines().next().unwrap().to_owned();
-        for (ofport, args) in [(40, &["apply", "--sb", &sb, "--ovs", "/run/work/ovs.db"][..]), (41, &[])] {
+        for (ofport, args) in [(40, &["apply", "--sb", &sb, "--ovs", "/run/test/ovs.db"][..]), (41, &[])] {
             sh(WIPE);
             node.vsctl(&format!("set Interface {patch} ofport_request={ofport}"));
             stdout(
                 if args.is_empty() {
-                    run_in("/run/work".as_ref(), "apply --from s.json")
+                    run_in("/run/test".as_ref(), "apply --from s.json")
                 } else {
                     node.run(args)
                 },

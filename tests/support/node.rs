@@ -97,8 +97,15 @@ pub fn on_node(test: impl FnOnce(Node)) {
     if !enter_namespaces() {
         return;
     }
-    sh("for dir in /run /var/lib /var/tmp /etc/frr; do mount -t tmpfs none $dir; done
-        mkdir /run/frr /run/etc /run/work; touch /etc/frr/vtysh.conf
+    // FRR writes in these too. One that holds the checkout or the temporary directory must stay visible.
+    let temporary = std::env::temp_dir();
+    for dir in ["/var/lib", "/var/tmp"] {
+        if [Path::new(PROGRAM), &alpha(""), &temporary].iter().all(|path| !path.starts_with(dir)) {
+            sh(&format!("mount -t tmpfs none {dir}"));
+        }
+    }
+    sh("for dir in /run /etc/frr; do mount -t tmpfs none $dir; done
+        mkdir /run/frr /run/etc /run/test; touch /etc/frr/vtysh.conf
         printf 'root:x:0:\\nfrrvty:x:0:root\\n' >/run/group; mount --bind /run/group /etc/group
         [ ! -d /etc/iproute2 ] || mount -t tmpfs none /etc/iproute2
         ip link set lo up
@@ -142,7 +149,7 @@ pub fn start_bgpd() -> Process {
 
 impl Node {
     pub fn config_file(&self) -> PathBuf {
-        Path::new("/run/work/agent.conf").to_owned()
+        Path::new("/run/test/agent.conf").to_owned()
     }
 
     /// Writes the configuration, with more lines for `[DEFAULT]` and `[ovn]`. Only a change wakes the daemon.
