@@ -39,6 +39,10 @@ class Mode:
                 yield self
         finally:
             self.clear()
+            # The next mode may have no use for the leak, and would not restore it after a restart.
+            if any(item[:2] == ("frr", "bgp-vrf") for item in state.read(self.node)):
+                self.node.frr.stop()
+                self.node.frr.start()
 
     def boot(self, name, network, *ips):
         self.vms.append(self.site.lab.boot(self.cloud.port(name, network, *ips), self.node))

@@ -16,6 +16,7 @@ enum Stage {
     Exposure,
     Flow,
     Port,
+    Veth,
     Advertisement,
     Line,
     BridgedBlock,
@@ -23,8 +24,8 @@ enum Stage {
     Bridge,
     RoutedVni,
     Router,
-    /// A pair is what shows that ovn-bgp-agent made an unmarked VRF.
-    Veth,
+    /// Such a pair is what shows that ovn-bgp-agent made an unmarked VRF.
+    UnmarkedVeth,
     Vrf,
     /// FRR keeps a block for as long as its device exists.
     EmptyBlock,
@@ -41,7 +42,8 @@ fn stage(object: &HostObject) -> Option<Stage> {
             LinkKind::Vxlan { .. } => Stage::Vxlan,
             LinkKind::Bridge | LinkKind::Dummy => Stage::Bridge,
             LinkKind::Vrf { .. } => Stage::Vrf,
-            _ => Stage::Veth,
+            _ if link.is_marked() => Stage::Veth,
+            _ => Stage::UnmarkedVeth,
         },
         HostObject::Statement(statement) => match statement {
             Statement::Advertise { .. } => Stage::Advertisement,
@@ -78,9 +80,10 @@ pub(in crate::bgp) fn order(
                 }
             }
             (Change::Remove(old), Some(stage)) => later.entry(vni_of(old)).or_default().push((stage, at)),
-            (Change::Update { from, .. }, Some(Stage::Flow | Stage::Port | Stage::Veth)) => {
-                repurposed.entry(vni_of(from)).or_default().push(at)
-            }
+            (
+                Change::Update { from, .. },
+                Some(Stage::Flow | Stage::Port | Stage::Veth | Stage::UnmarkedVeth),
+            ) => repurposed.entry(vni_of(from)).or_default().push(at),
             _ => {}
         }
     }
