@@ -19,9 +19,6 @@ const POLL_STARTING: Duration = Duration::from_millis(100);
 /// While there is no default instance with a router id, which everything else waits for.
 const POLL_INCOMPLETE: Duration = Duration::from_millis(250);
 
-/// Lets zebra finish with a deleted VRF. 10.3 once crashed in its work queue when the block followed at once.
-const VRF_DRAIN: Duration = Duration::from_secs(1);
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Daemon {
     Bgpd,
@@ -132,9 +129,6 @@ impl Session for Connection {
     }
 
     async fn write(&mut self, changes: &[Change<Statement>]) -> io::Result<Outcomes> {
-        if changes.iter().any(|change| matches!(change, Change::Remove(Statement::Vrf { .. }))) {
-            tokio::time::sleep(VRF_DRAIN).await;
-        }
         // What is already so is not sent. Entering a block to remove a line would create the block, and
         // repeating a line would drop the options that an operator has just given it.
         let mut present = self.statements().await?;

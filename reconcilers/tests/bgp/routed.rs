@@ -253,8 +253,8 @@ fn a_vni_is_taken_down_in_an_order_that_frr_accepts() {
     let steps = [
         position("route 203.0.113.11"),
         position("ovs port"),
-        position("link vxlan-1001"),
         position("vrf vrf-1001 > vni 1001"),
+        position("link vxlan-1001"),
         last("- frr router bgp 64999 vrf vrf-1001"),
         position("link vrf-1001"),
         last("- frr vrf vrf-1001").min(last(&format!("- frr interface {}", inside("vlan")))),

@@ -98,6 +98,8 @@ class Lab:
         for host in self._hosts:
             for daemon, lines in host.logs().items():
                 shown = lines[-30:] if daemon in AGENTS else list(filter(NOTABLE.match, lines))[-8:]
+                # The first frames of a crash say most.
+                shown = [line for line in lines if line.startswith("ZEBRA: ")] or shown
                 if shown:
                     yield f"{host.name}: {daemon} log", "\n".join(shown)
 

@@ -20,9 +20,10 @@ enum Stage {
     Advertisement,
     Line,
     BridgedBlock,
+    /// zebra 10.3 has crashed when a routed VNI's devices were deleted while it still had the VNI.
+    RoutedVni,
     Vxlan,
     Bridge,
-    RoutedVni,
     Router,
     /// Such a pair is what shows that ovn-bgp-agent made an unmarked VRF.
     UnmarkedVeth,
