@@ -20,3 +20,8 @@ def pytest_runtest_makereport(item):
     report = (yield).get_result()
     if report.failed and (site := item.funcargs.get("site")):
         report.sections.append(("overlays", site.describe()))
+
+
+def pytest_itemcollected(item):
+    """All are slow, and zebra 10.3 can crash as a routed VNI goes, which would fail those that follow."""
+    item.add_marker(pytest.mark.full)

@@ -115,7 +115,6 @@ class Laws:
         assert [write.kind for write in writes] == [litter.kind], writes
         assert mode.versions() == versions
 
-    @pytest.mark.full
     @pytest.mark.parametrize("service", ["frr", "switch"])
     def test_a_restart_of_frr_or_ovs_vswitchd_is_repaired(self, mode, service):
         good = mode.read()

@@ -74,7 +74,6 @@ def test_a_network_moves_with_its_annotations_and_the_others_lose_no_packet(mode
         mode.expect_service()
 
 
-@pytest.mark.full
 def test_a_vni_changes_between_routed_and_bridged(mode, site):
     mode.cloud.annotate(mode.moving, type="l2", vni=GREEN.vni, rt="65000:88")
     mode.expect_underlay(PLAIN)

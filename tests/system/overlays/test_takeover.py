@@ -3,8 +3,6 @@
 import json
 import signal
 
-import pytest
-
 from rig import recorder
 from rig.agent import Agent, Peer
 from rig.ovsdb import update
@@ -16,7 +14,6 @@ from .site import RED
 ADDRESSES = ["203.0.113.11", "198.51.100.11"]
 
 
-@pytest.mark.full
 def test_its_devices_are_kept_and_carry_packets(site):
     node, cloud, mode = site.node, site.cloud, Mode(site)
     options = {"exposing_method": "vrf", "evpn_local_ip": node.loopback}

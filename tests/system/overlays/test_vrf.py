@@ -104,7 +104,6 @@ def test_the_routes_follow_a_change_of_targets(mode):
     until_equal("the old targets to go", mode.read, good)
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("device", ["vrf-1001", "br-1001", "vxlan-1001"])
 def test_a_deleted_device_comes_back(mode, device):
     good = mode.read()
