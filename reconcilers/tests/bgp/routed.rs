@@ -319,3 +319,21 @@ fn unmarked_devices_are_marked_in_place_or_removed_only_with_a_pair_that_shows_w
     old.converge(&Cloud::small());
     assert!(old.show("1001").is_empty() && own.into_iter().all(|object| old.has(object)));
 }
+
+#[test]
+fn a_bridge_and_tunnel_in_the_operators_own_vrf_are_not_taken_for_their_names() {
+    let mut node = Node::in_mode(Mode::Vrf);
+    let tunnel = LinkKind::Vxlan { vni: 1001.try_into().unwrap(), local: [192, 0, 2, 9].into(), port: 4789 };
+    let theirs = [
+        node.add(Link::up(name("red"), LinkKind::Vrf { table: 7 })),
+        node.add(Link { master: Some(name("red")), ..Link::up(name("br-1001"), LinkKind::Bridge) }),
+        node.add(Link { master: Some(name("br-1001")), ..Link::up(name("vxlan-1001"), tunnel) }),
+    ];
+    let plan = node.converge(&cloud());
+    assert!(
+        plan.waiting
+            .iter()
+            .any(|waiting| waiting.why.contains("br-1001") && waiting.why.contains("in the way"))
+    );
+    assert!(theirs.into_iter().all(|object| node.has(object)));
+}

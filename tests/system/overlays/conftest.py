@@ -23,5 +23,5 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_itemcollected(item):
-    """All are slow, and zebra 10.3 can crash as a routed VNI goes, which would fail those that follow."""
+    """All are slow, and a crash of zebra 10.3 as a routed VNI goes fails those that follow."""
     item.add_marker(pytest.mark.full)

@@ -63,7 +63,7 @@ impl<'a> Evpn<'a> {
                         *table == u32::from(vni) && (marked || wanted || served.contains(&link.name))
                     }
                     (Device::Bridge, LinkKind::Bridge) => {
-                        marked || is_in(Device::Vrf) || wanted && has_tunnel()
+                        marked || is_in(Device::Vrf) || wanted && link.master.is_none() && has_tunnel()
                     }
                     (Device::Vxlan, LinkKind::Vxlan { vni: own, .. }) => {
                         *own == vni && (marked || is_in(Device::Bridge) || wanted && link.master.is_none())
