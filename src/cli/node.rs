@@ -56,7 +56,11 @@ impl NodeRole {
     pub async fn plan(&self, format: PlanFormat, check: bool, blank: bool) -> Result<Report> {
         let inputs = self.inputs().await?;
         let Pass { plan, .. } = match self.described(&inputs, blank).await? {
-            Some(pass) => pass,
+            Some(pass) => {
+                // The program is about to exit, and freeing a large cloud row by row takes long.
+                std::mem::forget(inputs);
+                pass
+            }
             None if inputs.are_files() => {
                 let pass = async { self.connect(inputs).await?.complete_pass().await }.await;
                 pass.map_err(|error| {

@@ -8,7 +8,7 @@ mod wire;
 
 pub use condition::{Clause, Conditions, Test};
 pub use datum::{Atom, Datum};
-pub use replica::{Column, Dump, Layout, Replica, Table, View};
+pub use replica::{Column, Dump, Layout, Listed, Replica, Table, View};
 pub use row::Row;
 pub use uuid::Uuid;
 pub use wire::WireError;

@@ -46,6 +46,9 @@ impl Column {
     }
 }
 
+/// A row with its table and UUID.
+pub type Listed<'a> = (&'a str, Uuid, &'a Row);
+
 /// Typed rows and indexes of one database. Cloning must be cheap, and the value must depend only on
 /// the rows that it now holds, not on the order in which they came.
 pub trait Replica: Clone + Default + Send + Sync + 'static {
@@ -53,6 +56,13 @@ pub trait Replica: Clone + Default + Send + Sync + 'static {
 
     /// Inserts, replaces or (with `None`) deletes one row.
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>);
+
+    /// The same as setting each of `rows`, among which no row may come twice.
+    fn load<'a>(rows: impl Iterator<Item = Listed<'a>>) -> Self {
+        let mut new = Self::default();
+        rows.for_each(|(table, uuid, row)| new.set(table, uuid, Some(row)));
+        new
+    }
 }
 
 /// A replica as of one transaction, with what is known about its completeness.
@@ -88,12 +98,13 @@ impl Dump {
 
     /// The view that a server would give under these conditions.
     pub fn view_where<R: Replica>(&self, conditions: Conditions) -> View<R> {
-        let mut rows = R::default();
-        for (table, content) in &self.tables {
-            for (uuid, row) in content.iter().filter(|(_, row)| conditions.admits(table, row)) {
-                rows.set(table, *uuid, Some(row));
-            }
-        }
+        let rows = self.tables.iter().flat_map(|(table, content)| {
+            // In the order of their UUIDs, each row of a large table would miss the processor's caches.
+            let mut rows: Vec<Listed<'_>> = content.iter().map(|(uuid, row)| (*table, *uuid, row)).collect();
+            rows.sort_by_cached_key(|(.., row)| row.place_in_memory());
+            rows
+        });
+        let rows = R::load(rows.filter(|(table, _, row)| conditions.admits(table, row)));
         View { rows, conditions, missing: self.missing.clone(), stale: None }
     }
 }

@@ -46,6 +46,10 @@ impl Row {
         self.0.iter().map(|(name, datum)| (*name, datum))
     }
 
+    pub(super) fn place_in_memory(&self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
     /// The column's string, unless it is empty.
     pub fn text(&self, column: &str) -> Option<&Arc<str>> {
         self.texts(column).find(|text| !text.is_empty())

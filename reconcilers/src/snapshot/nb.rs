@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::index::{Index, Rows};
 use super::port::PortKind;
 use super::trace::database;
-use crate::db::{Layout, Replica, Row};
+use crate::db::{Layout, Listed, Replica, Row};
 
 database! {
     pub struct Northbound {
@@ -48,6 +48,10 @@ database! {
 
 impl Replica for Northbound {
     const LAYOUT: &'static Layout = &rows::LAYOUT;
+
+    fn load<'a>(rows: impl Iterator<Item = Listed<'a>>) -> Self {
+        Self::load_in_bulk(rows)
+    }
 
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
         match table {

@@ -9,7 +9,7 @@ use super::annotation;
 use super::index::{Index, Rows};
 use super::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
 use super::trace::database;
-use crate::db::{Column, Layout, Replica, Row, Table};
+use crate::db::{Column, Layout, Listed, Replica, Row, Table};
 use crate::lb::{VIP_OWNER, balancer_of};
 use crate::net::{Asn, Invalid, Mac};
 use crate::vpn::Vni;
@@ -192,6 +192,10 @@ database! {
 
 impl Replica for Southbound {
     const LAYOUT: &'static Layout = &LAYOUT;
+
+    fn load<'a>(rows: impl Iterator<Item = Listed<'a>>) -> Self {
+        Self::load_in_bulk(rows)
+    }
 
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
         match table {

@@ -50,7 +50,7 @@ impl Changes {
     }
 }
 
-/// Declares a struct of tables and indexes with a `changes_since` that cannot miss one.
+/// Declares a struct of tables and indexes with the methods that must not miss one.
 macro_rules! database {
     (pub struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
         #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,6 +59,14 @@ macro_rules! database {
         }
 
         impl $name {
+            fn load_in_bulk<'a>(rows: impl Iterator<Item = $crate::db::Listed<'a>>) -> Self {
+                let mut new = Self::default();
+                $(new.$field.begin_load();)*
+                rows.for_each(|(table, uuid, row)| new.set(table, uuid, Some(row)));
+                $(new.$field.end_load();)*
+                new
+            }
+
             /// Costs the difference alone, if this one was made from `old`.
             pub(crate) fn changes_since(&self, old: &Self) -> $crate::snapshot::trace::Changes {
                 let mut changes = Default::default();
