@@ -9,6 +9,8 @@ from .netlink import Failed, Stopwatch
 from .program import Agent
 from .trials import Samples, Trial
 
+PLANS = 5
+
 
 def files(trial: Trial) -> tuple[Path, Path]:
     """The OVN database, and the node's own."""
@@ -28,15 +30,16 @@ def plan(trial: Trial, _: Stopwatch) -> Samples:
     (ovn, ovs), peak = files(trial), Path("/run/peak")
     inputs = f"--{trial.program.driver}={ovn}", f"--ovs={ovs}", "--blank-host"
     configuration = f"--config-file={Agent(trial.program).configuration}"
-    started = time.perf_counter()
-    text = output_of(
-        "time", "-f%M", "-o", peak, trial.program.command[0], "plan", configuration, *inputs
-    )
-    seconds = time.perf_counter() - started
-    if (count := text.count("/32 dev bgp-nic")) != len(trial.cloud.local):
-        raise Failed(f"it planned {count} addresses, not {len(trial.cloud.local)}")
-    memory = int(peak.read_text()) * 1024
-    return {"plan": [seconds], "memory": [memory], "input_bytes": [ovn.stat().st_size]}
+    command = "time", "-f%M", "-o", str(peak), trial.program.command[0], "plan", configuration
+    samples: Samples = {"plan": [], "memory": [], "input_bytes": [ovn.stat().st_size]}
+    for _run in range(PLANS):
+        started = time.perf_counter()
+        text = output_of(*command, *inputs)
+        samples["plan"].append(time.perf_counter() - started)
+        if (count := text.count("/32 dev bgp-nic")) != len(trial.cloud.local):
+            raise Failed(f"it planned {count} addresses, not {len(trial.cloud.local)}")
+        samples["memory"].append(int(peak.read_text()) * 1024)
+    return samples
 
 
 def stages(trial: Trial, _: Stopwatch) -> Samples:
