@@ -97,7 +97,9 @@ def test_the_default_that_demands_a_policy_is_named(agent, node):
 
 
 def test_a_lack_of_established_peers_is_named(agent, node):
-    with configured(node, [ROUTER, "bgp shutdown"], [ROUTER, "no bgp shutdown"]):
+    # FRR 8.4 does not start its sessions again after "no bgp shutdown".
+    shutdown = [f"neighbor {peer} shutdown" for peer in (PEER, "2001:db8:ffff:1::1")]
+    with configured(node, [ROUTER, *shutdown], [ROUTER, *(f"no {line}" for line in shutdown)]):
         expect(agent, "bgp-peers", "no session is established", PEER)
 
 

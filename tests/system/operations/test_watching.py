@@ -62,14 +62,15 @@ def agent(lab):
 
 
 def test_a_session_that_is_down_shows_everywhere_and_then_clears(lab, node, agent, tmp_path):
-    lab.leaf.frr.configure(f"router bgp {LEAF_AS}", "bgp shutdown")
+    router, shutdown = f"router bgp {LEAF_AS}", ["neighbor v4 shutdown", "neighbor v6 shutdown"]
+    lab.leaf.frr.configure(router, *shutdown)
     try:
         until("readiness to go", lambda: get(node, "/readyz")[0] == 503)
         until("both sessions to go", lambda: "no BGP session" in get(node, "/readyz")[1])
         assert [problem["kind"] for problem in status(agent)["problems"]] == ["bgp_session"]
         down = alert_case(node, "OvnReconcilerNoBgpSession")
     finally:
-        lab.leaf.frr.configure(f"router bgp {LEAF_AS}", "no bgp shutdown")
+        lab.leaf.frr.configure(router, *(f"no {line}" for line in shutdown))
     until_advertised(agent)
     assert get(node, "/readyz") == (200, "ok\n")
 
