@@ -117,6 +117,7 @@ impl<R: Replica> Source<R> {
     }
 }
 
+#[allow(clippy::large_enum_variant, reason = "a node has one, so a box would save nothing")]
 enum OvnSource {
     Southbound(Source<Southbound>),
     Northbound(Source<Northbound>),

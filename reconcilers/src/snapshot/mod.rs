@@ -17,6 +17,7 @@ use crate::db::View;
 
 /// The OVN database that the driver reads.
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "a snapshot has one, so a box would save nothing")]
 pub enum Ovn {
     Southbound(View<Southbound>),
     Northbound(View<Northbound>),
