@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::fuzz::CONFIGURATION;
 use super::running::{Running, router_id, statements, vrfs};
+use super::vty::outcome;
 
 #[test]
 fn only_lines_in_their_own_blocks_are_statements() {
@@ -63,4 +64,14 @@ fn a_vrf_is_known_only_while_zebra_has_the_device_that_the_kernel_has() {
     let known = |index| running.beside(|_| index).map(|found| found.to_string()).collect::<Vec<_>>();
     assert_eq!(known(Some(12)), ["frr (zebra has seen vrf-7)"]);
     assert_eq!([known(Some(13)), known(None)].concat(), [""; 0]);
+}
+
+#[test]
+fn only_a_lock_that_mgmtd_itself_may_hold_calls_for_a_restart() {
+    let refusal = |store: &str| {
+        let answer = format!("% command failed, could not lock {store} DS\n\0\0\0\x0d");
+        outcome("vni 7", answer.as_bytes()).unwrap().unwrap_err()
+    };
+    assert!(refusal("running").ends_with("running DS; if this lasts, mgmtd is stuck: restart FRR"));
+    assert_eq!(refusal("candidate"), "FRR refused \"vni 7\": command failed, could not lock candidate DS");
 }

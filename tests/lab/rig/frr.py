@@ -21,6 +21,7 @@ class Frr:
 
     def __init__(self, host: Host, config: str) -> None:
         self.host = host
+        self._observer: socket.socket | None = None
         host.path("/run/frr").mkdir()
         shutil.chown(host.path("/run/frr"), "frr", "frr")
         host.path("/etc/frr/vtysh.conf").write_text("service integrated-vtysh-config\n")
@@ -29,6 +30,9 @@ class Frr:
 
     def start(self) -> None:
         """Start the daemons that are not running."""
+        if self._observer and not self.host.running(DAEMONS[0]):
+            self._observer.close()
+            self._observer = None
         for daemon in itertools.filterfalse(self.host.running, DAEMONS):
             options = ("--vty_port=0", "--log=stdout", "--command-log-always")
             self.host.spawn(daemon, str(PROGRAMS / daemon), *options)
@@ -42,23 +46,41 @@ class Frr:
     def _socket(self, daemon: str) -> Path:
         return self.host.path(f"/run/frr/{daemon}.vty")
 
-    def command(self, *lines: str, daemon: str = "bgpd") -> str:
-        """Send commands over a daemon's vty socket, and return the output of the last."""
-        output = b""
-        with socket.socket(socket.AF_UNIX) as vty:
+    def _connect(self, daemon: str) -> socket.socket:
+        vty = socket.socket(socket.AF_UNIX)
+        try:
             vty.settimeout(TIMEOUT)
             vty.connect(str(self._socket(daemon)))
-            for line in ("enable", *lines):
-                vty.sendall(line.encode() + b"\0")
-                output = b""
-                # A reply ends with three zero bytes and a status.
-                while output[-4:-1] != b"\0\0\0":
-                    if not (chunk := vty.recv(1 << 16)):
-                        raise ConnectionError(f"{self.host.name}: {daemon} hung up on: {line}")
-                    output += chunk
-                if output[-1]:
-                    raise RuntimeError(f"{self.host.name}: {line}: {output[:-4].decode()}")
+        except OSError:
+            vty.close()
+            raise
+        return vty
+
+    def _ask(self, daemon: str, vty: socket.socket, *lines: str) -> str:
+        output = b""
+        for line in lines:
+            vty.sendall(line.encode() + b"\0")
+            output = b""
+            # A reply ends with three zero bytes and a status.
+            while output[-4:-1] != b"\0\0\0":
+                if not (chunk := vty.recv(1 << 16)):
+                    raise ConnectionError(f"{self.host.name}: {daemon} hung up on: {line}")
+                output += chunk
+            if output[-1]:
+                raise RuntimeError(f"{self.host.name}: {line}: {output[:-4].decode()}")
         return output[:-4].decode()
+
+    def command(self, *lines: str, daemon: str = "bgpd") -> str:
+        """Send commands over a daemon's vty socket, and return the output of the last."""
+        with self._connect(daemon) as vty:
+            return self._ask(daemon, vty, "enable", *lines)
+
+    def zebra_config(self) -> str:
+        """Safe to poll. The end of a session would spoil another's commit in mgmtd 10.3."""
+        if not self._observer:
+            self._observer = self._connect(DAEMONS[0])
+            self._ask(DAEMONS[0], self._observer, "enable")
+        return self._ask(DAEMONS[0], self._observer, "show running-config")
 
     def configure(self, *lines: str) -> None:
         self.command("configure terminal", *lines, "end")

@@ -8,7 +8,6 @@ import pytest
 
 from rig import recorder, state
 from rig.agent import Agent
-from rig.frr import DAEMONS
 from rig.wait import until, until_equal
 
 
@@ -70,7 +69,7 @@ class Mode:
         ports = (row["name"] for row in self.node.switch.db.select("Port", "name"))
         found |= {state.Item("port", name, "") for name in ports if not name.startswith("patch-")}
         block = None
-        for line in self.node.frr.command("show running-config", daemon=DAEMONS[0]).splitlines():
+        for line in self.node.frr.zebra_config().splitlines():
             block = (
                 line
                 if line.startswith(("vrf ", "interface "))
