@@ -4,6 +4,7 @@ import itertools
 import re
 import signal
 import subprocess
+from pathlib import Path
 from typing import Self
 
 from .leaf import NODE_AS
@@ -78,6 +79,9 @@ class Peer(Agent):
         # It logs the end of a sync only as the release of a lock.
         locks = self.config.with_name("log-locks.conf")
         locks.write_text("[DEFAULT]\ndefault_log_levels = oslo_concurrency.lockutils=DEBUG\n")
+        # It needs one of the two files, and Debian 12 has only the one that a host's /etc hides.
+        if not Path("/usr/share/iproute2/rt_tables").exists():
+            self.node.host.path("/etc/iproute2/rt_tables").touch()
         self.node.host.log(self.daemon).write_text("")
         self.node.host.spawn(
             self.daemon, PEER, f"--config-file={self.config}", f"--config-file={locks}"

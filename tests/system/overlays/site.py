@@ -83,9 +83,6 @@ def _tunnel(vni):
 class Site:
     def __init__(self, lab):
         self.lab, self.cloud, self.leaf = lab, lab.cloud, lab.leaf
-        self.node = lab.add_node("node-1", "physnet1:br-ex,physnet2:br-two", NODE_FRR)
-        # FRR does not resolve a tunnel's far end by a default route.
-        self.node.host.ip(f"route add {LEAF_V4} via 100.64.1.1")
         self.remote = lab.add_host("remote")
         lines = []
         for vrf in RED, GREEN, BLUE:
@@ -108,6 +105,12 @@ class Site:
             *(f"link set eth{vni} up" for vni in SEGMENTS),
             *(f"address add {ip}/25 dev eth{vni}" for vni, ip in SEGMENTS.items()),
         )
+        # Of the VRFs that come after their configuration, FRR 8.4 advertises only the first.
+        self.leaf.frr.stop()
+        self.leaf.frr.start()
+        self.node = lab.add_node("node-1", "physnet1:br-ex,physnet2:br-two", NODE_FRR)
+        # FRR does not resolve a tunnel's far end by a default route.
+        self.node.host.ip(f"route add {LEAF_V4} via 100.64.1.1")
 
     def learnt(self, vrf):
         """What a VRF of the leaf sends to the node, but for the gateway's filler addresses."""

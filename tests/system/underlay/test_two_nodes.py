@@ -12,7 +12,11 @@ from .site import BEHIND_NAT, DRIVERS, GATEWAY_KINDS, KINDS
 
 @pytest.fixture(scope="module")
 def other(site):
-    return site.lab.add_node("node-2")
+    other = site.lab.add_node("node-2")
+    # OVN 23.03 leaves a tunnel's source to the route, and the far end takes only the endpoint.
+    for number, (here, there) in enumerate([(site.node, other), (other, site.node)], 1):
+        here.host.ip(f"route add {there.loopback} via 100.64.{number}.1 src {here.loopback}")
+    return other
 
 
 @pytest.fixture(scope="module", params=DRIVERS)
