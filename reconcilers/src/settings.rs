@@ -99,6 +99,8 @@ pub struct Settings {
     pub vrf_table: u32,
     pub steering: Steering,
     pub tenants: Tenants,
+    /// Ranges that no tenant subnet may overlap. They have no host bits.
+    pub protected_prefixes: Vec<IpNet>,
     pub evpn: Evpn,
     pub local_ovn: LocalOvn,
 }
@@ -152,6 +154,7 @@ impl Default for Settings {
             vrf_table: 10,
             steering: Steering::default(),
             tenants: Tenants::default(),
+            protected_prefixes: Vec::new(),
             evpn: Evpn {
                 local_ip: None,
                 nic: None,

@@ -51,6 +51,7 @@ options! {
     evpn_udp_dstport: u16 = Settings::default().evpn.udp_port, DEFAULT, Vxlan;
 
     metrics_listen: Option<SocketAddr> = None, DEFAULT, All;
+    protected_prefixes: Vec<IpNet> = Vec::new(), DEFAULT, All;
     steering: Steering = Steering::default(), DEFAULT, Providers;
     max_stale_age: Option<Duration> = None, DEFAULT, All;
     frr_socket_dir: PathBuf = "/run/frr".into(), DEFAULT, All;
@@ -153,6 +154,7 @@ impl Config {
                 require_snat_disabled: self.require_snat_disabled_for_tenant_networks,
                 address_scopes: self.address_scopes.clone(),
             },
+            protected_prefixes: self.protected_prefixes.iter().map(IpNet::trunc).collect(),
             evpn: Evpn {
                 local_ip: self.evpn_local_ip,
                 nic: self.evpn_nic,

@@ -58,6 +58,10 @@ fn every_option_reaches_the_settings() {
         ("announce", "cloud", 1000)
     );
     assert_eq!(settings.steering, Steering::Table);
+    assert_eq!(
+        settings.protected_prefixes.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        ["10.0.0.0/8", "192.0.2.53/32", "2001:db8:f::/48", "2001:db8::53/128"]
+    );
     assert_eq!(settings.router_id, Some(Ipv4Addr::new(192, 0, 2, 1)));
     assert_eq!((settings.tenants, settings.evpn, settings.local_ovn), (tenants, evpn, local_ovn));
     let gua = clean(load_ini("expose_ipv6_gua_tenant_networks = true"));
