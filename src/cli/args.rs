@@ -22,24 +22,37 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Keep reconciling until stopped. Stopping removes nothing
-    Run,
+    Run {
+        /// Print what the daemon would change first, and exit
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Print what would change, and change nothing
     Plan {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: PlanFormat,
-        /// Exit with status 1 if there are actions
+        /// Exit with status 1 if there are actions, or something waits or is held
         #[arg(long)]
         check: bool,
         /// Plan for a host that has only its Open vSwitch bridges, instead of reading this one
         #[arg(long)]
         blank_host: bool,
+        /// Also show the removal of the load balancers that Octavia does not know
+        #[arg(long)]
+        prune: bool,
     },
     /// Converge once and read back. Exits with status 0 only if nothing is left to do
     Apply {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: Format,
+        /// Print the plan, from the inputs that apply would really use, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Also remove the load balancers that Octavia does not know, with their VIP ports. This cannot be undone
+        #[arg(long)]
+        prune: bool,
     },
     /// Print the desired state, with the reason for each address
     Desired {
@@ -100,6 +113,15 @@ pub enum PlanFormat {
     Json,
     /// The dependencies between the actions, for Graphviz
     Dot,
+}
+
+impl From<Format> for PlanFormat {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Text => Self::Text,
+            Format::Json => Self::Json,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]

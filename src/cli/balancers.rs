@@ -24,6 +24,8 @@ pub struct BalancerRole {
     places: Places,
     /// From `--from`.
     record: Option<Record>,
+    /// From `--prune`.
+    pub prune: bool,
 }
 
 /// The load balancers' part of a snapshot file. Planning needs no option, so it holds none.
@@ -45,7 +47,12 @@ impl BalancerRole {
                 }
             }
         }
-        Ok((config.is_some() || record.is_some()).then(|| Self { config, places: places.clone(), record }))
+        Ok((config.is_some() || record.is_some()).then(|| Self {
+            config,
+            places: places.clone(),
+            record,
+            prune: false,
+        }))
     }
 
     /// The configuration, if load balancers may be changed.

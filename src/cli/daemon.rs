@@ -28,7 +28,6 @@ struct Daemon<'a> {
 }
 
 pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
-    ensure!(options.from.is_none(), "run follows the live databases; use apply with --from");
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangups = signal(SignalKind::hangup())?;
     let (roles, warnings) = load(options, sources)?;

@@ -19,13 +19,13 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{CommandFactory, FromArgMatches};
 use futures_util::future::OptionFuture;
 use reconcilers::text::printable;
 use tracing::warn;
 
-use self::args::{Cli, Command, Options};
+use self::args::{Cli, Command, Options, PlanFormat};
 use self::balancers::BalancerRole;
 use self::legacy::Legacy;
 use self::node::NodeRole;
@@ -72,7 +72,7 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
         args.first().and_then(|name| Path::new(name).file_name()).is_some_and(|n| n == "ovn-bgp-agent");
     let (command, options, sources) = if is_legacy {
         match legacy::parse(args)? {
-            Legacy::Run(sources) => (Command::Run, Options::default(), sources),
+            Legacy::Run(sources) => (Command::Run { dry_run: false }, Options::default(), sources),
             Legacy::Help(text) => return output::print(&text).map(|()| Exit::Done),
         }
     } else {
@@ -98,7 +98,11 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
         Roles::new(config, options, sources, is_apply)
     };
     match command {
-        Command::Run => daemon::run(options, sources).await,
+        Command::Run { .. } if options.from.is_some() => {
+            bail!("run follows the live databases; use apply with --from")
+        }
+        Command::Run { dry_run: false } => daemon::run(options, sources).await,
+        Command::Run { dry_run: true } => load()?.dry_run(PlanFormat::Text).await,
         Command::Status { format } => status::ask(format, options, sources).await?.print(),
         Command::Check { format } => {
             ensure!(options.from.is_none(), "check looks at this host; use plan or explain with --from");
@@ -112,11 +116,15 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
         }
         Command::Completions { shell } => manual::completions(shell).map(|()| Exit::Done),
         Command::Manual { directory } => manual::pages(&directory).map(|()| Exit::Done),
-        Command::Plan { format, check, blank_host } => {
-            load()?.report(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check)).await
+        Command::Plan { format, check, blank_host, prune } => {
+            let roles = load()?.with_prune(prune)?;
+            roles.report(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check)).await
         }
-        Command::Apply { format } => {
-            let roles = load()?;
+        Command::Apply { format, dry_run, prune } => {
+            let roles = load()?.with_prune(prune)?;
+            if dry_run {
+                return roles.dry_run(format.into()).await;
+            }
             roles.balancers.as_ref().map(BalancerRole::live).transpose()?;
             roles.report(|node| node.apply(format), |lb| lb.apply(format)).await
         }
@@ -129,7 +137,7 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
             let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::snapshot)).await?;
             let text = output::json(&SnapshotFile::new(node, balancers))?;
             match output {
-                Some(path) => crate::whole::replace(&path, text.as_bytes())
+                Some(path) => crate::whole::replace_privately(&path, text.as_bytes())
                     .with_context(|| format!("cannot write {}", path.display()))?,
                 None => output::print(&text)?,
             }
@@ -141,6 +149,20 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
 }
 
 impl Roles {
+    fn with_prune(mut self, prune: bool) -> Result<Self> {
+        match &mut self.balancers {
+            Some(balancers) => balancers.prune = prune,
+            None => ensure!(!prune, "--prune removes only load balancers; give --octavia-config"),
+        }
+        Ok(self)
+    }
+
+    /// Prints the plan that a command which writes would start with, and refuses what it would refuse.
+    async fn dry_run(&self, format: PlanFormat) -> Result<Exit> {
+        self.balancers.as_ref().map(BalancerRole::live).transpose()?;
+        self.report(|node| node.dry_run(format), |lb| lb.plan(format, false)).await
+    }
+
     async fn report<'a, N: Future<Output = Result<Report>>, B: Future<Output = Result<Report>>>(
         &'a self,
         node: impl FnOnce(&'a NodeRole) -> N,

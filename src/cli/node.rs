@@ -69,7 +69,12 @@ impl NodeRole {
             }
             None => self.connect(inputs).await?.complete_pass().await?,
         };
-        Ok(Report::of_plan(&plan, format).with_work_left(check && !plan.actions.is_empty()))
+        Ok(Report::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))
+    }
+
+    pub async fn dry_run(&self, format: PlanFormat) -> Result<Report> {
+        let pass = self.connect(self.inputs().await?).await?.complete_pass().await?;
+        Ok(Report::of_plan(&pass.plan, format))
     }
 
     pub async fn apply(&self, format: Format) -> Result<Report> {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,9 @@ const ADVICE: &str = "not a snapshot file, or a damaged one; make one with \"ovn
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SnapshotFile {
     format: u32,
+    /// When it was taken, in RFC 3339's form. The first release did not record that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<Record>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -26,7 +30,8 @@ pub struct SnapshotFile {
 
 impl SnapshotFile {
     pub fn new(node: Option<Record>, load_balancers: Option<balancers::Record>) -> Self {
-        Self { format: FORMAT, node, load_balancers }
+        let time = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        Self { format: FORMAT, time, node, load_balancers }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
