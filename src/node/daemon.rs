@@ -80,7 +80,7 @@ async fn reconcile(
     loop {
         let started = Instant::now();
         journal.board.begin_pass(started);
-        let pass = node.pass();
+        let pass = node.pass(executor.in_flight());
         let outcomes = executor.run(&pass.plan, &node.host, started).await;
         reannounce::missed(std::mem::take(&mut missed), &pass, &node, &journal.board).await;
         let actions = pass.plan.actions.len();

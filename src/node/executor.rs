@@ -2,7 +2,8 @@
 //!
 //! The kernel answers at once, so its actions run here. Those for Open vSwitch and FRR run in the
 //! background, one batch per backend at a time; what follows them is left to the pass that their end
-//! brings on. So a hung FRR holds up nothing but its own statements.
+//! brings on. So a hung FRR holds up nothing but its own statements. A pass that is made meanwhile
+//! must allow for what is [in flight](Executor::in_flight).
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -46,7 +47,7 @@ impl Outcome {
 #[derive(Default)]
 pub(super) struct Executor {
     pub setbacks: Setbacks,
-    busy: Vec<Backend>,
+    in_flight: BTreeMap<Backend, Vec<Action<HostObject>>>,
     batches: FuturesUnordered<BoxFuture<'static, (Backend, Vec<Outcome>)>>,
 }
 
@@ -56,7 +57,11 @@ impl Executor {
         self.setbacks.keep_planned(plan, now);
         let mut succeeded = vec![false; plan.actions.len()];
         let mut left: Vec<_> = plan.actions.iter().enumerate().collect();
-        left.retain(|(_, action)| self.setbacks.is_due(&action.change, now));
+        let teardowns = plan.interrupted_teardowns(self.in_flight());
+        left.retain(|(_, action)| {
+            let is_early = !action.change.is_removal() && teardowns.contains(&action.subject);
+            !is_early && self.setbacks.is_due(&action.change, now)
+        });
         let mut attempted = Vec::new();
         loop {
             let mut waves = BTreeMap::<Backend, Vec<_>>::new();
@@ -88,14 +93,15 @@ impl Executor {
         host: &Host,
     ) {
         let changes: Vec<_> = actions.iter().map(|action| &action.change).collect();
-        let Some(work) = host.send(backend, &changes).filter(|_| !self.busy.contains(&backend)) else {
+        let Some(work) = host.send(backend, &changes).filter(|_| !self.in_flight.contains_key(&backend))
+        else {
             return;
         };
         let unanswered = || Err(format!("{backend} gave no answer"));
         let mut outcomes: Vec<_> =
             actions.iter().map(|action| Outcome::new(plan, action, unanswered())).collect();
         let task = tokio::spawn(work);
-        self.busy.push(backend);
+        self.in_flight.insert(backend, actions.into_iter().cloned().collect());
         self.batches.push(Box::pin(async move {
             for (outcome, result) in outcomes.iter_mut().zip(task.await.unwrap_or_default()) {
                 outcome.result = result;
@@ -105,13 +111,18 @@ impl Executor {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.busy.is_empty()
+        self.in_flight.is_empty()
+    }
+
+    /// The actions of the background batches that have not ended.
+    pub fn in_flight(&self) -> impl Iterator<Item = &Action<HostObject>> {
+        self.in_flight.values().flatten()
     }
 
     /// Waits for a background batch to end. `None` if there is none.
     pub async fn next_batch(&mut self) -> Option<Vec<Outcome>> {
         let (backend, outcomes) = self.batches.next().await?;
-        self.busy.retain(|other| *other != backend);
+        self.in_flight.remove(&backend);
         Some(self.record(outcomes))
     }
 

@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use reconcilers::bgp::{self, Cache, Desired};
-use reconcilers::plan::Plan;
+use reconcilers::plan::{Action, Plan};
 use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::{HostObject, Observed};
@@ -89,16 +89,17 @@ impl Node {
     }
 
     /// Plans from what is known now, without waiting for anything.
-    fn pass(&mut self) -> Pass {
+    fn pass<'a>(&mut self, in_flight: impl IntoIterator<Item = &'a Action<HostObject>>) -> Pass {
         let snapshot = self.inputs.snapshot();
         let mut observed = self.host.observe(&snapshot, &self.settings);
         observed.rt_tables_read_only |= self.rt_tables_read_only;
         let desired = self.cache.desire(&snapshot, &self.settings, &observed);
-        self.inputs.ask_for(&desired);
-        self.host.observe_sysctls(&desired, &mut observed);
-        let plan = self.cache.plan(&snapshot, &desired, &observed);
         // So every test of a debug build is also a test of the cache.
         debug_assert_eq!(desired, bgp::desire(&snapshot, &self.settings, &observed));
+        self.inputs.ask_for(&desired);
+        self.host.observe_sysctls(&desired, &mut observed);
+        observed.objects.anticipate(in_flight, &desired.objects);
+        let plan = self.cache.plan(&snapshot, &desired, &observed);
         debug_assert_eq!(plan, bgp::plan(&snapshot, &desired, &observed));
         Pass { snapshot, desired, observed, plan }
     }

@@ -27,7 +27,7 @@ impl Node {
     pub async fn settled_pass(&mut self) -> Result<Pass> {
         loop {
             self.inputs.ready().await?;
-            let pass = self.pass();
+            let pass = self.pass([]);
             if pass.observed.unreadable.iter().any(|(_, why)| why == LOADING) {
                 self.wake.notified().await;
             } else if !pass.is_fetching() {

@@ -2,6 +2,7 @@
 
 mod diff;
 mod dot;
+mod in_flight;
 mod inventory;
 mod json;
 mod object;

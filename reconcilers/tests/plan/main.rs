@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod differ;
+mod in_flight;
 mod inventory;
 mod ordering;
 mod things;

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use reconcilers::plan::{self, Action, Context, Fit, Object, Owner, Plan, Skipped, Subject, Wanted};
+use reconcilers::plan::{
+    self, Action, Context, Fit, Inventory, Object, Owner, Plan, Skipped, Subject, Wanted,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,13 +71,20 @@ pub struct World {
 impl World {
     /// The wanted things are `THING`, or `THING < KEY...` with what it needs. Commas part both lists.
     pub fn diff(self, wanted: &str, observed: &str) -> Plan<Thing> {
+        self.diff_during(&[], wanted, observed)
+    }
+
+    /// As [`Self::diff`], while earlier actions are in flight.
+    pub fn diff_during(self, in_flight: &[Action<Thing>], wanted: &str, observed: &str) -> Plan<Thing> {
         let mut all = Wanted::default();
         for entry in wanted.split_terminator(", ") {
             let (object, needs) = entry.split_once(" < ").unwrap_or((entry, ""));
             let needs: Vec<_> = needs.split_whitespace().map(str::to_owned).collect();
             all.add(thing(object), &thing(object).subject(), &needs);
         }
-        plan::diff(&all, &observed.split_terminator(", ").map(thing).collect(), &self)
+        let mut observed: Inventory<_> = observed.split_terminator(", ").map(thing).collect();
+        observed.anticipate(in_flight, &all);
+        plan::diff(&all, &observed, &self)
     }
 
     /// The plan is these lines. An action ends with the positions of those that it follows.
