@@ -101,6 +101,8 @@ pub struct Settings {
     pub tenants: Tenants,
     /// Ranges that no tenant subnet may overlap. They have no host bits.
     pub protected_prefixes: Vec<IpNet>,
+    /// The database servers that the configuration gives by address.
+    pub ovn_servers: Vec<IpAddr>,
     pub evpn: Evpn,
     pub local_ovn: LocalOvn,
 }
@@ -155,6 +157,7 @@ impl Default for Settings {
             steering: Steering::default(),
             tenants: Tenants::default(),
             protected_prefixes: Vec::new(),
+            ovn_servers: Vec::new(),
             evpn: Evpn {
                 local_ip: None,
                 nic: None,

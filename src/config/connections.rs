@@ -67,6 +67,20 @@ impl Config {
         Ok(Options { leader_only: true, ..self.options(remotes, self.northbound_tls()) })
     }
 
+    /// Lists the hosts of the configured database servers, each as a name or an address.
+    pub fn database_hosts(&self) -> impl Iterator<Item = &str> {
+        let remotes = [
+            &self.ovn_sb_connection,
+            &self.ovn_nb_connection,
+            &self.ovsdb_connection,
+            &self.local_nb_connection,
+        ];
+        remotes.into_iter().flatten().flat_map(Remotes::members).filter_map(|member| match member {
+            Member::Tcp { host, .. } | Member::Ssl { host, .. } => Some(host.as_str()),
+            Member::Unix(_) => None,
+        })
+    }
+
     fn options(&self, remotes: Remotes, tls: Tls) -> Options {
         let (timeout, usual) = (self.ovsdb_connection_timeout, Options::new(remotes));
         // A server that dies while it owes nothing is noticed only by a probe.

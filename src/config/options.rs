@@ -155,6 +155,7 @@ impl Config {
                 address_scopes: self.address_scopes.clone(),
             },
             protected_prefixes: self.protected_prefixes.iter().map(IpNet::trunc).collect(),
+            ovn_servers: self.database_hosts().flat_map(str::parse).collect(),
             evpn: Evpn {
                 local_ip: self.evpn_local_ip,
                 nic: self.evpn_nic,

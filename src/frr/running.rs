@@ -1,7 +1,7 @@
 //! FRR's running configuration, parsed from what its daemons print.
 
-use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
 
 use reconcilers::net::{Family, IfName};
 use reconcilers::state::{Advert, Block, Direction, Instance, RouteSource, Statement};
@@ -15,6 +15,8 @@ pub struct Running {
     pub router_id: Option<Ipv4Addr>,
     /// The VRFs whose devices zebra has, with their indexes.
     pub vrfs: BTreeMap<IfName, u32>,
+    /// The neighbours of the default BGP instance that are given by address.
+    pub peers: BTreeSet<IpAddr>,
 }
 
 impl Running {
@@ -155,6 +157,21 @@ fn unicast(instance: Instance, family: Family, line: &[&str]) -> Option<Statemen
         }
         _ => None,
     }
+}
+
+/// Picks the addresses of the default instance's neighbours out of `show running-config`.
+pub fn peers(text: &str) -> BTreeSet<IpAddr> {
+    let (mut peers, mut in_default) = (BTreeSet::new(), false);
+    for line in text.lines() {
+        match line.split_ascii_whitespace().collect::<Vec<_>>()[..] {
+            ["router", "bgp", ref router @ ..] => {
+                in_default = instance(router).is_some_and(|it| it.vrf.is_none())
+            }
+            ["neighbor", peer, ..] if in_default => peers.extend(peer.parse::<IpAddr>()),
+            _ => {}
+        }
+    }
+    peers
 }
 
 /// Picks the active VRFs out of zebra's `show vrf`.

@@ -15,6 +15,7 @@ use super::running::{self, Running};
 use super::vty::{self, Vty};
 use crate::mirror::{self, Outcomes, Session};
 
+const RUNNING_CONFIG: &str = "show running-config";
 /// A daemon starts empty, and `vtysh -b` loads its configuration a moment later.
 const STARTING: Duration = Duration::from_secs(10);
 const POLL_STARTING: Duration = Duration::from_millis(100);
@@ -55,10 +56,15 @@ pub struct Connection {
 
 impl Connection {
     async fn statements(&mut self) -> io::Result<Vec<Statement>> {
-        let mut statements = running::statements(&self.vty.require("show running-config").await?);
+        let text = self.vty.require(RUNNING_CONFIG).await?;
+        Ok(self.statements_in(&text))
+    }
+
+    fn statements_in(&self, text: &str) -> Vec<Statement> {
+        let mut statements = running::statements(text);
         // Every daemon prints the empty blocks of VRFs and interfaces.
         statements.retain(|statement| statement.key().is_zebras() == (self.daemon == Daemon::Zebra));
-        Ok(statements)
+        statements
     }
 
     async fn vrfs(&mut self) -> io::Result<BTreeMap<IfName, u32>> {
@@ -149,7 +155,8 @@ impl Session for Connection {
     async fn read(&mut self) -> io::Result<Self::State> {
         // Unlike the summaries, this has the router id whatever the peers are.
         const INSTANCES: &str = "show bgp vrfs json";
-        let statements = self.statements().await?;
+        let text = self.vty.require(RUNNING_CONFIG).await?;
+        let (statements, peers) = (self.statements_in(&text), running::peers(&text));
         let mut router_id = None;
         if statements
             .iter()
@@ -159,7 +166,7 @@ impl Session for Connection {
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
         self.complete = router_id.is_some() || self.daemon == Daemon::Zebra;
-        Ok(Arc::new(Running { statements, router_id, vrfs: self.vrfs().await? }))
+        Ok(Arc::new(Running { statements, router_id, peers, vrfs: self.vrfs().await? }))
     }
 
     async fn write(&mut self, changes: &[Change<Statement>]) -> io::Result<Outcomes> {

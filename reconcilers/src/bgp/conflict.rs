@@ -1,28 +1,30 @@
 //! Settles claims to one prefix, since a node can route it only one way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::iter::successors;
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::exposure::{Exposure, Findings, Path, Role};
+use super::exposure::{Exposure, Findings, Origin, Path, Role};
+use super::protected::Protected;
 use super::reason::Exclusion;
 
-/// Leaves one exposure per prefix, in prefix order, and reports each claim that really lost something.
-pub(super) fn settle(found: &mut Findings) {
+/// Leaves one exposure per prefix, in prefix order, and none that would take `protected` packets. It reports each
+/// claim that really lost something.
+pub(super) fn settle(found: &mut Findings, protected: &Protected) {
     let mut subnets = BTreeMap::<_, Vec<_>>::new();
     for claim in found.exposures.iter().filter(|claim| is_subnet(claim)) {
         subnets.entry(claim.prefix).or_default().push(claim.clone());
     }
     let routers: BTreeMap<_, _> =
-        subnets.iter().map(|(subnet, claims)| (subnet, router_of(claims))).collect();
-    settle_among(found, |subnet| *routers.get(&subnet)?);
+        subnets.iter().map(|(subnet, claims)| (subnet, router_of(claims, protected))).collect();
+    settle_among(found, protected, |subnet| *routers.get(&subnet)?);
 }
 
 /// Given all claims to one prefix, the gateway port that it is routed to as a tenant subnet.
-pub(super) fn router_of(claims: &[Exposure]) -> Option<&Arc<str>> {
-    claims.iter().filter(|claim| is_subnet(claim)).map(placer).min()
+pub(super) fn router_of<'a>(claims: &'a [Exposure], protected: &Protected) -> Option<&'a Arc<str>> {
+    claims.iter().filter(|claim| is_subnet(claim) && protected.refuses(claim).is_none()).map(placer).min()
 }
 
 fn is_subnet(claim: &Exposure) -> bool {
@@ -30,17 +32,26 @@ fn is_subnet(claim: &Exposure) -> bool {
 }
 
 /// [`settle`] for some prefixes. `router` answers for all, as [`router_of`] does.
-pub(super) fn settle_among<'a>(found: &mut Findings, router: impl Fn(IpNet) -> Option<&'a Arc<str>>) {
+pub(super) fn settle_among<'a>(
+    found: &mut Findings,
+    protected: &Protected,
+    router: impl Fn(IpNet) -> Option<&'a Arc<str>>,
+) {
     let mut claims = std::mem::take(&mut found.exposures);
     claims.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.cmp(b)));
     for claim in claims {
+        if let Some(exclusion) = protected.refuses(&claim) {
+            refuse(found, claim.prefix, claim.origin, exclusion);
+            continue;
+        }
         if let Path::Inside { subnet, .. } = claim.path {
             // Its packets would reach another tenant's router.
             let narrowest = successors(Some(claim.prefix), IpNet::supernet).find_map(&router);
             let exclusion = match router(subnet).and(narrowest) {
                 Some(winner) if winner == placer(&claim) => None,
-                Some(winner) => Some(Exclusion::SubnetTaken(winner.clone())),
-                None => Some(Exclusion::Unroutable),
+                winner => (protected.refuses_subnet(subnet, None))
+                    .or(winner.map(|winner| Exclusion::SubnetTaken(winner.clone())))
+                    .or(Some(Exclusion::Unroutable)),
             };
             if let Some(exclusion) = exclusion {
                 found.excluded.push((claim.prefix, claim.origin, exclusion));
@@ -66,23 +77,12 @@ pub(super) fn settle_among<'a>(found: &mut Findings, router: impl Fn(IpNet) -> O
     }
 }
 
-/// Leaves out the tenant subnets that overlap a provider subnet of the exposures, or one of `others`.
-pub(super) fn refuse_overlaps(found: &mut Findings, others: impl IntoIterator<Item = IpNet>) {
-    let own =
-        |exposure: &Exposure| if let Path::Direct { subnet, .. } = exposure.path { subnet } else { None };
-    let reserved: BTreeSet<_> = found.exposures.iter().filter_map(own).chain(others).collect();
-    found.exposures.retain(|exposure| {
-        let subnet = match exposure.path {
-            Path::Direct { .. } => return true,
-            Path::Subnet { .. } => exposure.prefix,
-            Path::Inside { subnet, .. } => subnet,
-        };
-        let hidden = reserved.iter().find(|other| other.contains(&subnet) || subnet.contains(*other));
-        found.excluded.extend(
-            hidden.map(|other| (exposure.prefix, exposure.origin.clone(), Exclusion::Overlaps(*other))),
-        );
-        hidden.is_none()
-    });
+/// Leaves out a claim to a protected range, with a warning: its owner expects it to be reachable.
+pub(super) fn refuse(found: &mut Findings, prefix: IpNet, origin: Origin, exclusion: Exclusion) {
+    found.problems.insert(format!(
+        "{prefix}, the {origin}, is neither wired nor announced: {exclusion}; its network needs another range"
+    ));
+    found.excluded.push((prefix, origin, exclusion));
 }
 
 /// The port whose place brings the address to this node.

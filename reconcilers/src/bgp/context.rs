@@ -4,6 +4,7 @@ use ipnet::IpNet;
 
 use super::desired::Desired;
 use super::ownership::{Evpn, Ownership};
+use super::protected::Harmful;
 use super::underlay::{Territory, bridge_subject};
 use super::{evpn, local_ovn, stretched, teardown};
 use crate::plan::{Action, Change, Context, Owner, Subject};
@@ -15,11 +16,17 @@ pub(super) struct HostContext<'a> {
     desired: &'a Desired,
     observed: &'a Observed,
     ownership: Ownership<'a>,
+    harmful: Harmful<'a>,
 }
 
 impl<'a> HostContext<'a> {
     pub fn new(snapshot: &'a Snapshot, desired: &'a Desired, observed: &'a Observed) -> Self {
-        Self { desired, observed, ownership: Ownership::new(snapshot, desired, observed) }
+        Self {
+            desired,
+            observed,
+            ownership: Ownership::new(snapshot, desired, observed),
+            harmful: Harmful::new(desired, observed),
+        }
     }
 
     /// The prefix that this object makes FRR announce.
@@ -152,6 +159,10 @@ impl Context<HostObject> for HostContext<'_> {
             [Key::Address(nic, to), Key::Route { table, to, metric: Route::usual_metric(to) }]
         });
         announcements.filter(|key| !self.observed.objects.get(key).is_empty()).collect()
+    }
+
+    fn is_harmful(&self, observed: &HostObject) -> bool {
+        self.harmful.includes(observed)
     }
 
     fn withdraws_in_doubt(&self) -> bool {

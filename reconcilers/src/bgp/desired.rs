@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 
 use super::exposure::{Excluded, Exposure};
+use super::protected::Protected;
 use super::reason::{Reason, Status};
 use super::underlay::Territory;
 use crate::db::Conditions;
@@ -28,6 +29,10 @@ pub struct Desired {
     /// The Southbound rows that this state was read from.
     pub conditions: Option<Conditions>,
     pub(super) territory: Territory,
+    /// What the node itself must go on reaching. This is known without OVN.
+    pub(super) protected: Protected,
+    /// The provider ranges of `exposing_method = ovn`, which has no route for each address in them.
+    pub(super) provider_pool: Vec<IpNet>,
     /// Why FRR cannot be configured yet.
     pub(super) frr_obstacle: Option<&'static str>,
     pub(super) expired: bool,
@@ -63,6 +68,8 @@ impl Desired {
             doubt: None,
             conditions: None,
             territory: Territory::new(settings),
+            protected: Protected::default(),
+            provider_pool: Vec::new(),
             frr_obstacle: None,
             expired: false,
             may_wait: im::OrdSet::new(),

@@ -16,6 +16,7 @@ mod local_ovn;
 mod nb;
 mod ownership;
 mod print;
+mod protected;
 mod reason;
 mod sb;
 mod stretched;
@@ -25,6 +26,7 @@ mod underlay;
 pub use cache::Cache;
 pub use desired::{Desired, with_subjects};
 pub use exposure::{Origin, Provider, Role};
+pub use protected::Purpose;
 pub use reason::{Exclusion, Reason, Status, WAITING, Wait};
 
 use std::collections::BTreeSet;
@@ -33,10 +35,11 @@ use std::sync::Arc;
 use self::cache::Memo;
 use self::context::HostContext;
 use self::exposure::{Findings, Reader};
+use self::protected::Protected;
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{self, Plan};
-use crate::settings::{Mode, Settings};
+use crate::settings::{Mode, Settings, TenantNetworks};
 use crate::snapshot::ovs::Mapping;
 use crate::snapshot::{Ovn, Ovs, Snapshot, Southbound};
 use crate::state::{HostObject, Instance, Link, LinkKind, Observed, Statement};
@@ -70,7 +73,9 @@ fn desire_with(
     let (mappings, complaints) = snapshot.ovs.rows.mappings(MAPPINGS);
     desired.notices.extend(complaints);
     desired.bridges = overlay_bridges(&snapshot.ovs.rows, &mappings, settings);
-    let found = serve(&Node { snapshot, settings, host, mappings: &mappings }, memo, &mut desired);
+    let node = Node { snapshot, settings, host, mappings: &mappings };
+    desired.protected = Protected::of_node(&node);
+    let found = serve(&node, memo, &mut desired);
     desired.leave_out(found.excluded);
     desired.notices.extend(found.problems);
     if !desired.mode.has_vnis() {
@@ -136,11 +141,23 @@ pub fn is_announcer(device: IfName) -> bool {
 /// The Southbound rows to ask for before any has arrived.
 pub fn first_conditions(chassis: &Arc<str>, settings: &Settings) -> Conditions {
     let db = Southbound::default();
-    match settings.mode() {
+    let conditions = match settings.mode() {
         Mode::RouterVrfs => evpn::read_routers(&db, chassis, &[], &Observed::default()).1,
         Mode::StretchedL2 => stretched::read(&db, chassis, &[]).1,
         _ => sb::conditions_of(chassis, sb::reader(&db, chassis, &[], &settings.tenants).found()),
+    };
+    with_protected_rows(conditions, &db, settings)
+}
+
+/// Adds the rows that show what tenant subnets must not overlap, if this node may expose any.
+fn with_protected_rows(mut conditions: Conditions, db: &Southbound, settings: &Settings) -> Conditions {
+    let may_expose = settings.mode() != Mode::Underlay || settings.tenants.expose != TenantNetworks::None;
+    match conditions.0.get_mut("Port_Binding").filter(|rows| may_expose && rows.contains(&sb::router_ports()))
+    {
+        Some(rows) => rows.extend(protected::provider_rows(db)),
+        None => drop(conditions.0.insert("Encap", BTreeSet::new())),
     }
+    conditions
 }
 
 /// A host that has its Open vSwitch bridges, an FRR with nothing in it, and nothing else.
@@ -178,7 +195,7 @@ fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Finding
     match (desired.mode, &snapshot.ovn) {
         (Mode::StretchedL2, _) => {
             let pairs;
-            (found, pairs) = southbound(snapshot, desired, |db, chassis| {
+            (found, pairs) = southbound(node, desired, |db, chassis| {
                 stretched::read(db, chassis, &settings.tenants.address_scopes)
             });
             stretched::build(node, pairs, &mut found, desired);
@@ -186,7 +203,7 @@ fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Finding
         (Mode::RouterVrfs, _) => {
             let routers;
             (found, routers) =
-                southbound(snapshot, desired, |db, chassis| evpn::read_routers(db, chassis, mappings, host));
+                southbound(node, desired, |db, chassis| evpn::read_routers(db, chassis, mappings, host));
             evpn::build_routers(node, routers, &mut found, desired);
         }
         (mode, ovn) => {
@@ -204,7 +221,8 @@ fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Finding
                 }
                 _ if mode == Mode::LocalOvn => local_ovn::build(node, &mut found, desired),
                 _ => {
-                    conflict::settle(&mut found);
+                    let protected = desired.protected.clone().with_providers(&found, ovn, |_| true);
+                    conflict::settle(&mut found, &protected);
                     underlay::build(node, &found, &BTreeSet::new(), desired);
                 }
             }
@@ -215,15 +233,17 @@ fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Finding
 
 /// Runs a Southbound reader, and notes in `desired` the rows that it takes and whether they are all there.
 fn southbound<T: Default>(
-    snapshot: &Snapshot,
+    node: &Node,
     desired: &mut Desired,
     read: impl FnOnce(&Southbound, &Arc<str>) -> (T, Conditions),
 ) -> T {
+    let snapshot = node.snapshot;
     let (Ovn::Southbound(view), Some(chassis)) = (&snapshot.ovn, snapshot.ovs.rows.chassis()) else {
         desired.doubt.get_or_insert_with(|| "the Southbound database is not read".to_owned());
         return T::default();
     };
     let (found, conditions) = read(&view.rows, chassis);
+    let conditions = with_protected_rows(conditions, &view.rows, node.settings);
     if !view.conditions.covers(&conditions) {
         desired
             .doubt
@@ -241,7 +261,7 @@ fn exposures(
 ) -> Option<Findings> {
     let (ovs, tenants) = (&node.snapshot.ovs.rows, &node.settings.tenants);
     let Ovn::Northbound(view) = &node.snapshot.ovn else {
-        return southbound(node.snapshot, desired, |db, chassis| {
+        return southbound(node, desired, |db, chassis| {
             let mut found = read(&mut sb::reader(db, chassis, node.mappings, tenants));
             let conditions = sb::conditions_of(chassis, &mut found);
             (Some(found), conditions)

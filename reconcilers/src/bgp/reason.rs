@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::exposure::{Origin, Provider, Role};
+use super::protected::Purpose;
 use crate::net::IfName;
 use crate::vpn::Vni;
 
@@ -29,8 +30,10 @@ pub enum Exclusion {
     /// Its provider network is not exposed. Holds why.
     NetworkNotServed(Arc<str>),
     Bridged(Vni),
-    /// A tenant range that would hide a subnet which the node must reach.
-    Overlaps(IpNet),
+    /// A tenant range that would take packets which are not the tenant's.
+    Overlaps(IpNet, Purpose),
+    /// An address on a provider network that belongs to a host which the node must reach.
+    AddressInUse(Purpose),
     OnlyTenantHosts,
     OtherScopeThanGateway,
 }
@@ -155,9 +158,8 @@ impl fmt::Display for Exclusion {
             }
             Self::NetworkNotServed(why) => write!(f, "its network is not exposed: {why}"),
             Self::Bridged(vni) => write!(f, "its network is of type l2, and is reached through VNI {vni}"),
-            Self::Overlaps(subnet) => {
-                write!(f, "its subnet overlaps {subnet}, which is outside the tenant's network")
-            }
+            Self::Overlaps(range, purpose) => write!(f, "its subnet overlaps {range}, which is {purpose}"),
+            Self::AddressInUse(purpose) => write!(f, "it is also the address of {purpose}"),
             Self::OnlyTenantHosts => {
                 f.write_str("ovn_evpn_driver announces only the addresses of tenant hosts")
             }

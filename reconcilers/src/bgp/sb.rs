@@ -38,7 +38,7 @@ pub(super) fn conditions_of(chassis: &str, found: &mut Findings) -> Conditions {
     conditions(chassis, std::mem::take(&mut found.clauses), is_gateway)
 }
 
-fn router_ports() -> Clause {
+pub(super) fn router_ports() -> Clause {
     Clause::equals("type", "patch")
 }
 

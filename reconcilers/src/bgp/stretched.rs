@@ -1,7 +1,7 @@
 //! `ovn_stretched_l2_bgp_driver`: every routed tenant subnet of the cloud, with its router's gateway address as
 //! the next hop. It only announces: the peers are on the provider network, and reach the routers themselves.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -10,14 +10,15 @@ use ipnet::IpNet;
 use super::desired::Desired;
 use super::exposure::{Findings, Origin, Role, is_routable};
 use super::gateway::without_link_local;
+use super::protected::{Purpose, provider_subnets};
 use super::reason::{Exclusion, Reason, Status, Wait};
 use super::teardown::ByPrefix;
-use super::{Node, sb, underlay};
+use super::{Node, conflict, sb, underlay};
 use crate::db::{Clause, Conditions};
 use crate::net::Family;
 use crate::plan::{Action, Change, Subject};
 use crate::snapshot::sb::Binding;
-use crate::snapshot::{Scopes, Southbound};
+use crate::snapshot::{Ovn, Scopes, Southbound};
 use crate::state::{HostObject, Key, Route, RouteSource};
 
 /// A tenant subnet behind one gateway address.
@@ -91,15 +92,20 @@ fn next_hop(
 pub(super) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Findings, desired: &mut Desired) {
     underlay::build_leak(node, &[RouteSource::Kernel], desired);
     let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
-    let segments: BTreeSet<_> = pairs.iter().map(|pair| pair.gateway.trunc()).collect();
+    // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.
+    if matches!((&node.snapshot.ovn, &desired.conditions), (Ovn::Southbound(view), Some(wanted)) if !view.conditions.covers(wanted))
+    {
+        return;
+    }
+    let segments = pairs.iter().map(|pair| pair.gateway.trunc());
+    let protected = (desired.protected.clone().with(segments, Purpose::ProviderSubnet))
+        .with_provider_subnets(provider_subnets(&node.snapshot.ovn, |_| true).into());
     let status = if node.snapshot.expired { Status::Waiting(Wait::Expired) } else { Status::Announced };
     let mut hops = BTreeMap::<IpNet, IpAddr>::new();
     pairs.sort_by(|a, b| (a.gateway.addr(), &a.origin).cmp(&(b.gateway.addr(), &b.origin)));
     for Pair { subnet, gateway, origin } in pairs {
-        if let Some(segment) =
-            segments.iter().find(|segment| segment.contains(&subnet) || subnet.contains(*segment))
-        {
-            found.excluded.push((subnet, origin, Exclusion::Overlaps(*segment)));
+        if let Some(exclusion) = protected.refuses_subnet(subnet, Some(&origin.name)) {
+            conflict::refuse(found, subnet, origin, exclusion);
             continue;
         }
         let (via, segment) = (gateway.addr(), gateway.trunc());

@@ -120,6 +120,11 @@ pub trait Context<O: Object> {
         Vec::new()
     }
 
+    /// Whether this undesired object does harm for as long as it stays. Nothing holds its removal back.
+    fn is_harmful(&self, _observed: &O) -> bool {
+        false
+    }
+
     /// Whether withdrawals go ahead in spite of doubt.
     fn withdraws_in_doubt(&self) -> bool {
         false

@@ -1,6 +1,7 @@
 //! The inputs of one pass as an immutable value: typed rows, parsed on arrival, and their indexes.
 
 mod annotation;
+mod endpoints;
 mod index;
 pub mod nb;
 pub mod ovs;
@@ -8,6 +9,7 @@ mod port;
 pub mod sb;
 pub(crate) mod trace;
 
+pub use endpoints::TunnelEndpoints;
 pub use nb::Northbound;
 pub use ovs::Ovs;
 pub use port::{PortDetails, PortKind, Scopes};
@@ -21,6 +23,17 @@ use crate::db::View;
 pub enum Ovn {
     Southbound(View<Southbound>),
     Northbound(View<Northbound>),
+}
+
+impl Ovn {
+    /// Lists what differs from `old`, unless that is the other database.
+    pub(crate) fn changes_since(&self, old: &Self) -> Option<trace::Changes> {
+        match (old, self) {
+            (Self::Southbound(old), Self::Southbound(new)) => Some(new.rows.changes_since(&old.rows)),
+            (Self::Northbound(old), Self::Northbound(new)) => Some(new.rows.changes_since(&old.rows)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

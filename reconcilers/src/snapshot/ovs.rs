@@ -1,9 +1,11 @@
 //! The node's own Open vSwitch database: identity, bridge mappings, bridges and ports.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use uuid::Uuid;
 
+use super::TunnelEndpoints;
 use super::index::{Index, Rows};
 use super::port::name;
 use crate::db::{Column, Layout, Replica, Row, Table};
@@ -17,14 +19,26 @@ const LAYOUT: Layout = Layout {
             name: "Open_vSwitch",
             columns: &[Column::keys(
                 "external_ids",
-                &["system-id", "hostname", "ovn-bridge-mappings*", "ovn-remote", "ovn-nb-remote"],
+                &[
+                    "system-id",
+                    "hostname*",
+                    "ovn-bridge-mappings*",
+                    "ovn-encap-ip*",
+                    "ovn-remote*",
+                    "ovn-nb-remote*",
+                ],
             )],
         },
         Table { name: "Bridge", columns: &[Column::whole("name"), Column::whole("ports")] },
         Table { name: "Port", columns: &[Column::whole("name")] },
         Table {
             name: "Interface",
-            columns: &[Column::whole("name"), Column::whole("ofport"), Column::whole("mac_in_use")],
+            columns: &[
+                Column::whole("name"),
+                Column::whole("ofport"),
+                Column::whole("mac_in_use"),
+                Column::keys("options", &["remote_ip"]),
+            ],
         },
     ],
 };
@@ -41,6 +55,8 @@ pub struct Interface {
     /// Absent until ovs-vswitchd has made the port, or if it could not.
     pub ofport: Option<u32>,
     pub mac: Option<Mac>,
+    /// The far end, if it is a tunnel.
+    remote_ip: Option<IpAddr>,
 }
 
 /// One item of `ovn-bridge-mappings`.
@@ -59,6 +75,9 @@ pub struct Ovs {
     ports: Rows<Arc<str>>,
     interfaces: Rows<Interface>,
     interfaces_by_name: Index<Arc<str>>,
+    tunnels_by_remote: Index<IpAddr>,
+    /// The name in ovn-controller's file `system-id-override`.
+    chassis_override: Option<Arc<str>>,
 }
 
 impl Replica for Ovs {
@@ -77,10 +96,11 @@ impl Replica for Ovs {
                     name: name(row, "name"),
                     ofport: row.integer("ofport").and_then(|n| u32::try_from(n).ok()).filter(|&n| n > 0),
                     mac: row.text("mac_in_use").and_then(|mac| mac.parse().ok()),
+                    remote_ip: row.entry("options", "remote_ip").and_then(|ip| ip.parse().ok()),
                 });
-                self.interfaces
-                    .set(uuid, interface)
-                    .index(&mut self.interfaces_by_name, |i| [i.name.clone()]);
+                let swap = self.interfaces.set(uuid, interface);
+                swap.index(&mut self.interfaces_by_name, |interface| [interface.name.clone()]);
+                swap.index(&mut self.tunnels_by_remote, |interface| interface.remote_ip);
             }
             _ => {}
         }
@@ -88,20 +108,57 @@ impl Replica for Ovs {
 }
 
 impl Ovs {
-    /// A key of the root row's `external_ids`.
-    pub fn setting(&self, key: &str) -> Option<&Arc<str>> {
-        self.root.iter().next()?.entry("external_ids", key)
+    /// Names the chassis as ovn-controller does when it has a file `system-id-override`.
+    pub fn with_chassis_override(self, name: Option<Arc<str>>) -> Self {
+        Self { chassis_override: name, ..self }
     }
 
     pub fn chassis(&self) -> Option<&Arc<str>> {
-        self.setting("system-id")
+        self.chassis_override.as_ref().or_else(|| self.root.iter().next()?.entry("external_ids", "system-id"))
+    }
+
+    /// Reads a key of the root row's `external_ids` as ovn-controller does: `KEY-CHASSIS` wins, even if it is empty.
+    pub fn setting(&self, key: &str) -> Option<&Arc<str>> {
+        let (root, chassis) = (self.root.iter().next()?, self.chassis().map(|name| &**name));
+        let is_own = |name: &str| {
+            chassis.is_some() && name.strip_prefix(key).and_then(|rest| rest.strip_prefix('-')) == chassis
+        };
+        match root.entries("external_ids").find(|(name, _)| is_own(name)) {
+            Some((_, value)) => Some(value).filter(|value| !value.is_empty()),
+            None => root.entry("external_ids", key),
+        }
+    }
+
+    /// Splits a setting that is a list.
+    fn items(&self, key: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.setting(key).map_or("", |text| text).split(',').map(str::trim)
+    }
+
+    /// Lists the hosts of the OVN servers that the settings name, each as a name or an address.
+    pub fn ovn_hosts(&self) -> impl Iterator<Item = &str> {
+        let remotes = self.items("ovn-remote").chain(self.items("ovn-nb-remote"));
+        let endpoints =
+            remotes.filter_map(|remote| remote.strip_prefix("tcp:").or(remote.strip_prefix("ssl:")));
+        endpoints.map(|endpoint| {
+            let with_port = endpoint.rsplit_once(':').filter(|_| !endpoint.ends_with(']'));
+            with_port.map_or(endpoint, |(host, _)| host).trim_matches(['[', ']'])
+        })
+    }
+
+    /// Lists this chassis's own tunnel endpoints.
+    pub fn encap_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.items("ovn-encap-ip").flat_map(str::parse)
+    }
+
+    /// Gives the far ends of the tunnels. They stay known while OVN is out of reach.
+    pub fn tunnel_endpoints(&self) -> TunnelEndpoints {
+        TunnelEndpoints(self.tunnels_by_remote.clone())
     }
 
     /// The usable items of the mapping list at `key`, and a complaint about each of the others.
     pub fn mappings(&self, key: &str) -> (Vec<Mapping>, Vec<String>) {
         let (mut mappings, mut complaints) = (Vec::new(), Vec::new());
-        let items = self.setting(key).map_or("", |text| text).split(',').map(str::trim);
-        for (position, item) in (1..=u8::MAX).zip(items).filter(|(_, item)| !item.is_empty()) {
+        for (position, item) in (1..=u8::MAX).zip(self.items(key)).filter(|(_, item)| !item.is_empty()) {
             let parsed = item.split_once(':').and_then(|(physnet, bridge)| {
                 Some(Mapping { position, physnet: physnet.into(), bridge: bridge.parse().ok()? })
             });

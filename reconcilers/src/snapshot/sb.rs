@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::annotation;
 use super::index::{Index, Rows};
 use super::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
 use super::trace::database;
+use super::{TunnelEndpoints, annotation};
 use crate::db::{Column, Layout, Listed, Replica, Row, Table};
 use crate::lb::{VIP_OWNER, balancer_of};
 use crate::net::{Asn, Invalid, Mac};
@@ -19,6 +19,7 @@ const LAYOUT: Layout = Layout {
     global: "SB_Global",
     tables: &[
         Table { name: "SB_Global", columns: &[] },
+        Table { name: "Encap", columns: &[Column::whole("ip")] },
         Table { name: "Chassis", columns: &[Column::whole("name")] },
         Table {
             name: "Port_Binding",
@@ -172,6 +173,8 @@ database! {
     pub struct Southbound {
         chassis: Rows<Arc<str>>,
         chassis_by_name: Index<Arc<str>>,
+        encaps: Rows<IpAddr>,
+        encaps_by_ip: Index<IpAddr>,
         bindings: Rows<Binding>,
         by_name: Index<Arc<str>>,
         by_chassis: Index<Uuid>,
@@ -202,6 +205,10 @@ impl Replica for Southbound {
             "Chassis" => {
                 let swap = self.chassis.set(uuid, row.map(|row| name(row, "name")));
                 swap.index(&mut self.chassis_by_name, |name| [name.clone()]);
+            }
+            "Encap" => {
+                let ip = row.and_then(|row| port::ip(row.text("ip")?).ok());
+                self.encaps.set(uuid, ip).index(&mut self.encaps_by_ip, |ip| [*ip]);
             }
             "Port_Binding" => {
                 let swap = self.bindings.set(uuid, row.map(|row| Binding::parse(uuid, row)));
@@ -237,6 +244,10 @@ impl Southbound {
 
     pub fn chassis_name(&self, uuid: Uuid) -> Option<&Arc<str>> {
         self.chassis.get(uuid)
+    }
+
+    pub fn tunnel_endpoints(&self) -> TunnelEndpoints {
+        TunnelEndpoints(self.encaps_by_ip.clone())
     }
 
     /// Every binding. This costs what the cloud holds, so no pass uses it.

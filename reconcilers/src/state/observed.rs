@@ -1,12 +1,13 @@
 //! What a node has now, and which parts of it could be read.
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{HostObject, Key, Link, OvsPort, Route, Rule, Statement, StatementKey};
+use super::{Address, HostObject, Key, Link, OvsPort, Route, Rule, Statement, StatementKey};
 use crate::net::{Family, IfName};
 use crate::plan::Inventory;
 
@@ -51,6 +52,15 @@ pub struct Observed {
     /// The node's own OVN is older than 24.03.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub policies_lack_bfd: bool,
+    /// The neighbours of FRR's default BGP instance, as they were last read.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub bgp_peers: BTreeSet<IpAddr>,
+    /// The addresses of the database servers that are given by name, as they were last resolved.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub ovn_servers: BTreeSet<IpAddr>,
+    /// The DNS servers, if there are such names.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub dns_servers: BTreeSet<IpAddr>,
 }
 
 impl Observed {
@@ -73,6 +83,18 @@ impl Observed {
             HostObject::Address(address) if address.device == device => Some(address.address),
             _ => None,
         })
+    }
+
+    /// Lists the addresses of all devices but one, without walking through that one's, which may be thousands.
+    pub fn addresses_except_on(&self, skipped: IfName) -> impl Iterator<Item = &Address> {
+        let from = |device, address| {
+            let objects = self.objects.starting_at(Key::Address(device, address));
+            objects.map_while(|object| if let HostObject::Address(it) = object { Some(it) } else { None })
+        };
+        let before =
+            from(IfName::literal(""), Family::Ipv4.everything()).take_while(move |it| it.device < skipped);
+        let last = IpAddr::from(Ipv6Addr::from_bits(u128::MAX)).into();
+        before.chain(from(skipped, last).filter(move |it| it.device != skipped))
     }
 
     /// The routes in key order, from those of `table` to `to` on.

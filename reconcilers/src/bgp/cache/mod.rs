@@ -4,9 +4,11 @@
 //! only on less. Desired states are cached for the underlay, the one mode that wires every address alike.
 
 mod prefixes;
+mod providers;
 mod readings;
 
 use self::prefixes::Prefixes;
+use self::providers::ProviderSubnets;
 use self::readings::Readings;
 use super::exposure::{Findings, Reader};
 use super::{Desired, Node, underlay};
@@ -38,6 +40,7 @@ impl Cache {
 pub(super) struct Memo {
     readings: Readings,
     prefixes: Prefixes,
+    providers: ProviderSubnets,
 }
 
 impl Memo {
@@ -52,7 +55,11 @@ impl Memo {
     /// Settles and wires the addresses that were last read.
     pub fn build(&mut self, node: &Node, found: &mut Findings, desired: &mut Desired) {
         let entrances = underlay::build_base(node, &found.providers, &Default::default(), desired);
-        self.prefixes.update(node, entrances, desired);
+        let mut protected = desired.protected.clone();
+        if self.prefixes.has_subnets() {
+            protected = protected.with_provider_subnets(self.providers.of(&node.snapshot.ovn));
+        }
+        self.prefixes.update(node, entrances, protected, desired);
         self.prefixes.add_to(found, desired);
     }
 }

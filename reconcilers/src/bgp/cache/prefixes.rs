@@ -1,4 +1,5 @@
-//! What became of each prefix. That rests on the claims to it and to the subnets around it, and on the entrances.
+//! What became of each prefix. That rests on the claims to it and to the subnets around it, on the entrances,
+//! and on the protected ranges.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use crate::bgp::exposure::{Excluded, Exposure, Findings, Path};
+use crate::bgp::protected::Protected;
 use crate::bgp::underlay::{self, Entrances};
 use crate::bgp::{Desired, Node, Reason, conflict};
 use crate::net::Family;
@@ -20,8 +22,10 @@ pub(super) struct Prefixes {
     stale: BTreeSet<IpNet>,
     /// Likewise, for all that they contain.
     stale_subnets: BTreeSet<IpNet>,
-    /// The entrances, the VRF's table, and whether the snapshot has expired.
-    basis: Option<(Entrances, u32, bool)>,
+    /// How many of the claims are to tenant subnets.
+    subnets: usize,
+    /// The entrances, the protected ranges, the VRF's table, and whether the snapshot has expired.
+    basis: Option<(Entrances, Protected, u32, bool)>,
     wants: BTreeMap<IpNet, Vec<Arc<Want<HostObject>>>>,
     /// Prefixes share some objects, such as the route to a next hop. The request of the lowest stands.
     askers: BTreeSet<(Key, IpNet)>,
@@ -51,7 +55,12 @@ impl Prefixes {
         add_or_remove(&mut self.touch(exposure.prefix).exposures, exposure, is_new);
         if matches!(exposure.path, Path::Subnet { .. }) {
             self.stale_subnets.insert(exposure.prefix);
+            self.subnets = if is_new { self.subnets + 1 } else { self.subnets.saturating_sub(1) };
         }
+    }
+
+    pub fn has_subnets(&self) -> bool {
+        self.subnets > 0
     }
 
     pub fn exclude(&mut self, excluded: &Excluded, is_new: bool) {
@@ -64,8 +73,8 @@ impl Prefixes {
     }
 
     /// `base` is the desired state without any address.
-    pub fn update(&mut self, node: &Node, entrances: Entrances, base: &Desired) {
-        let basis = (entrances, base.territory.vrf_table, node.snapshot.expired);
+    pub fn update(&mut self, node: &Node, entrances: Entrances, protected: Protected, base: &Desired) {
+        let basis = (entrances, protected, base.territory.vrf_table, node.snapshot.expired);
         if self.basis.as_ref() != Some(&basis) {
             self.stale.extend(self.claims.keys());
         }
@@ -76,7 +85,7 @@ impl Prefixes {
         if !self.stale.is_empty() {
             let mut scratch = Desired { territory: base.territory.clone(), ..Desired::new(node.settings) };
             for prefix in take(&mut self.stale) {
-                self.decide(prefix, node, &basis.0, &mut scratch);
+                self.decide(prefix, node, &basis.0, &basis.1, &mut scratch);
             }
         }
         self.basis = Some(basis);
@@ -91,14 +100,21 @@ impl Prefixes {
     }
 
     /// Does for one prefix what the uncached pass does for all. It leaves `scratch` as it found it.
-    fn decide(&mut self, prefix: IpNet, node: &Node, entrances: &Entrances, scratch: &mut Desired) {
+    fn decide(
+        &mut self,
+        prefix: IpNet,
+        node: &Node,
+        entrances: &Entrances,
+        protected: &Protected,
+        scratch: &mut Desired,
+    ) {
         let Claims { exposures, excluded } = self.claims.get(&prefix).cloned().unwrap_or_default();
         if exposures.is_empty() && excluded.is_empty() {
             self.claims.remove(&prefix);
         }
         let mut found = Findings { exposures, excluded, ..Findings::default() };
-        conflict::settle_among(&mut found, |subnet| {
-            conflict::router_of(&self.claims.get(&subnet)?.exposures)
+        conflict::settle_among(&mut found, protected, |subnet| {
+            conflict::router_of(&self.claims.get(&subnet)?.exposures, protected)
         });
         underlay::build_exposures(node, &found.exposures, entrances, scratch);
         scratch.leave_out(found.excluded);

@@ -69,11 +69,8 @@ impl Readings {
         let mut outline = Findings { providers: found.providers.clone(), ..Findings::default() };
         (outline.problems, outline.clauses) = (take(&mut found.problems), take(&mut found.clauses));
 
-        let changes = match (self.basis.as_ref().map(|basis| &basis.ovn), &node.snapshot.ovn) {
-            (Some(Ovn::Southbound(old)), Ovn::Southbound(new)) => new.rows.changes_since(&old.rows),
-            (Some(Ovn::Northbound(old)), Ovn::Northbound(new)) => new.rows.changes_since(&old.rows),
-            _ => Changes { rows: reader.rows(), places: Vec::new() },
-        };
+        let changes = self.basis.as_ref().and_then(|basis| node.snapshot.ovn.changes_since(&basis.ovn));
+        let changes = changes.unwrap_or_else(|| Changes { rows: reader.rows(), places: Vec::new() });
         let readers = |place| self.rows_by_place.range((place, Uuid::nil())..=(place, Uuid::max()));
         let affected = sorted(changes.places).into_iter().flat_map(readers).map(|(_, row)| *row);
         for row in sorted(affected.chain(changes.rows).collect()) {

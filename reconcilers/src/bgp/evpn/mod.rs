@@ -26,6 +26,7 @@ use self::fabric::{Fabric, Needs};
 use self::services::{Network, Service};
 use super::desired::Desired;
 use super::exposure::{Exposure, Findings, Path};
+use super::protected::{Protected, Purpose};
 use super::reason::{Exclusion, Status, Wait};
 use super::{Node, conflict, underlay};
 use crate::net::IfName;
@@ -99,7 +100,7 @@ pub(super) fn build(node: &Node, db: &Northbound, found: &mut Findings, desired:
         }
     }
     let mut by_vni = divide(&services, found);
-    serve_underlay(node, &services, found, desired);
+    serve_underlay(node, db, &services, found, desired);
 
     let networks = services
         .values()
@@ -124,11 +125,14 @@ pub(super) fn build(node: &Node, db: &Northbound, found: &mut Findings, desired:
         if settings.tenants.advertisement == Advertisement::Host {
             routed::add_interfaces(db, part);
         }
-        conflict::refuse_overlaps(
-            part,
-            networks.iter().flat_map(|(_, subnets)| subnets).filter_map(|subnet| subnet.cidr),
-        );
-        conflict::settle(part);
+        let subnets = networks.iter().flat_map(|(_, subnets)| subnets).filter_map(|subnet| subnet.cidr);
+        let is_in_vrf = |switch| {
+            let annotation = db.switch(switch).and_then(|switch| switch.annotation.as_deref());
+            matches!(annotation, Some(Ok(annotation)) if annotation.vni == vni)
+                || networks.iter().any(|(network, _)| network.provider.switch == switch)
+        };
+        let protected = Protected::configured(settings).with(subnets, Purpose::ProviderSubnet);
+        conflict::settle(part, &protected.with_providers(part, &snapshot.ovn, is_in_vrf));
         match &fabric {
             Some(fabric) => routed::Vrf { vni, networks, exposures: &part.exposures }
                 .want(fabric, snapshot, settings, desired),
@@ -172,6 +176,7 @@ fn divide(services: &BTreeMap<uuid::Uuid, Service>, found: &mut Findings) -> BTr
 
 fn serve_underlay(
     node: &Node,
+    db: &Northbound,
     services: &BTreeMap<uuid::Uuid, Service>,
     found: &mut Findings,
     desired: &mut Desired,
@@ -197,7 +202,11 @@ fn serve_underlay(
         }
     }
     if is_dynamic {
-        conflict::settle(found);
+        let is_underlay = |switch| db.switch(switch).is_some_and(|switch| switch.annotation.is_none());
+        conflict::settle(
+            found,
+            &desired.protected.clone().with_providers(found, &node.snapshot.ovn, is_underlay),
+        );
         underlay::build(node, found, &declined, desired);
     } else {
         underlay::retire(node, found, desired);

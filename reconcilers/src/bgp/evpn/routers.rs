@@ -13,6 +13,7 @@ use super::router_reader::Routers;
 use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::exposure::{Exposure, Findings, Path, Provider};
+use crate::bgp::protected::Protected;
 use crate::bgp::reason::{Exclusion, Status, Wait};
 use crate::bgp::{Node, conflict, underlay};
 use crate::net::{Family, IfName, Mac};
@@ -29,8 +30,13 @@ pub(in crate::bgp) fn build(
     let proxies = underlay::build_proxies(node, found, used, desired);
     let fabric = if by_vni.is_empty() { None } else { Fabric::find(node.settings, node.host, desired) };
     for (&vni, routers) in &mut by_vni {
-        conflict::refuse_overlaps(&mut routers.found, []);
-        conflict::settle(&mut routers.found);
+        let is_in_vrf = |switch| routers.providers.iter().flatten().any(|it| it.switch == switch);
+        let protected = Protected::configured(node.settings).with_providers(
+            &routers.found,
+            &node.snapshot.ovn,
+            is_in_vrf,
+        );
+        conflict::settle(&mut routers.found, &protected);
         match &fabric {
             Some(fabric) => Vrf { node, fabric, vni, proxies: &proxies }.want(routers, desired),
             None => routers

@@ -19,7 +19,7 @@ use super::desired::Desired;
 use super::exposure::{Exposure, Findings, Path, Role};
 use super::reason::{Exclusion, Status, Wait};
 use super::teardown::ByPrefix;
-use super::{Node, conflict, underlay};
+use super::{Node, Purpose, conflict, underlay};
 use crate::net::{Family, Mac};
 use crate::plan::{Action, Change, Subject};
 use crate::settings::Advertisement;
@@ -31,15 +31,15 @@ pub(super) fn build(node: &Node, found: &mut Findings, desired: &mut Desired) {
     let site = Site::survey(node, &mut desired.notices);
     let settings = &node.settings.local_ovn;
 
-    let links = site.uplinks.iter().flat_map(|uplink| &uplink.addresses);
-    conflict::refuse_overlaps(found, links.chain(&settings.pool).map(IpNet::trunc));
     let unserved = |exposure: &Exposure| obstacle(exposure, &site, &settings.pool);
     for exposure in found.exposures.extract_if(.., |exposure| unserved(exposure).is_some()) {
         found
             .excluded
             .extend(unserved(&exposure).map(|exclusion| (exposure.prefix, exposure.origin, exclusion)));
     }
-    conflict::settle(found);
+    desired.provider_pool.clone_from(&settings.pool);
+    let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
+    conflict::settle(found, &protected.with_providers(found, &node.snapshot.ovn, |_| true));
 
     desired
         .headings

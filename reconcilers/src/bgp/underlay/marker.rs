@@ -25,6 +25,11 @@ pub(in crate::bgp) fn marker_network(high: u16, low: u16) -> Ipv6Addr {
     Ipv6Addr::new(a, b, c, d, e, f, high, low)
 }
 
+/// Tells whether an IPv6 address is in the network that markers are taken from.
+pub(in crate::bgp) fn is_marker_address(ip: IpAddr) -> bool {
+    matches!(ip, IpAddr::V6(ip) if ip.segments()[..6] == IPV6_NETWORK)
+}
+
 /// Whether any order of the mappings gives this marker to a bridge, or to a VLAN device with this tag.
 pub(in crate::bgp) fn is_marker(address: IpNet, tag: Option<u16>) -> bool {
     is_current(address, tag) || tag.is_none() && is_before_release_5(address)
@@ -36,7 +41,7 @@ pub(super) fn is_current(address: IpNet, tag: Option<u16>) -> bool {
             let position = ip.octets()[2];
             (1..=LAST_POSITION).contains(&position) && markers(position, tag)[0] == address
         }
-        IpAddr::V6(ip) => is_host(address) && ip.segments()[..6] == IPV6_NETWORK,
+        ip @ IpAddr::V6(_) => is_host(address) && is_marker_address(ip),
     }
 }
 

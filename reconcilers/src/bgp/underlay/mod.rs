@@ -9,7 +9,7 @@ mod territory;
 mod wiring;
 
 pub(super) use bridge::{Entrances, redirect};
-pub(super) use marker::{is_marker, marker_network};
+pub(super) use marker::{is_marker, is_marker_address, marker_network};
 pub(super) use node::sources;
 pub(super) use territory::{Territory, bridge_subject, our_bridges};
 pub(super) use wiring::announce;

@@ -1,0 +1,28 @@
+//! The provider subnets, which are read again only when a row that they came from has changed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::bgp::protected::{Ranges, provider_subnets};
+use crate::snapshot::Ovn;
+use crate::snapshot::trace::{Place, traced};
+
+#[derive(Default)]
+pub(super) struct ProviderSubnets {
+    /// The database that was last looked at, and the places in it that `subnets` rests on.
+    source: Option<Ovn>,
+    places: BTreeSet<Place>,
+    subnets: Arc<Ranges>,
+}
+
+impl ProviderSubnets {
+    pub fn of(&mut self, ovn: &Ovn) -> Arc<Ranges> {
+        let changes = self.source.as_ref().and_then(|old| ovn.changes_since(old));
+        if changes.is_none_or(|changes| changes.places.iter().any(|place| self.places.contains(place))) {
+            let (subnets, places) = traced(|| provider_subnets(ovn, |_| true));
+            (self.subnets, self.places) = (subnets.into(), places.into_iter().collect());
+        }
+        self.source = Some(ovn.clone());
+        self.subnets.clone()
+    }
+}

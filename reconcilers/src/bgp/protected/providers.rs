@@ -1,0 +1,102 @@
+//! Finds the subnets of provider networks. OVN has no row for a subnet, so they are read from the ports in them.
+//!
+//! Every network with a localnet port counts, mapped on this node or not: an announcement reaches the whole fabric.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use uuid::Uuid;
+
+use super::{Purpose, Ranges};
+use crate::db::Clause;
+use crate::snapshot::{Northbound, Ovn, PortDetails, PortKind, Southbound};
+
+/// What the ports of one provider switch show.
+#[derive(Default)]
+struct Network {
+    subnets: BTreeSet<IpNet>,
+    /// Floating IPs and ports without a noted subnet. A subnet that holds only these shows in no other way.
+    addresses: Vec<IpAddr>,
+    /// For each subnet, the router interface that has its first address.
+    first_routers: BTreeMap<IpNet, Arc<str>>,
+    has_gateway_ports: bool,
+}
+
+impl Network {
+    fn add_port(&mut self, name: &Arc<str>, kind: PortKind, port: &PortDetails) {
+        self.subnets.extend(port.cidrs.iter().map(IpNet::trunc));
+        if port.cidrs.is_empty() {
+            self.addresses.extend(port.ips());
+        }
+        let is_first =
+            |cidr: &&IpNet| cidr.hosts().take(2).find(|ip| *ip != cidr.network()) == Some(cidr.addr());
+        let default_gateways =
+            port.cidrs.iter().filter(|cidr| is_first(cidr) || cidr.addr() == cidr.network());
+        if kind == PortKind::Patch {
+            self.first_routers.extend(default_gateways.map(|cidr| (cidr.trunc(), name.clone())));
+        }
+    }
+
+    /// A tenant network of type VLAN has a localnet port too, and its own router may expose it. That router is
+    /// the one at Neutron's default gateway address, on a network that is no router's external one.
+    fn add_to(self, ranges: &mut Ranges) {
+        for subnet in &self.subnets {
+            let own_router = self.first_routers.get(subnet).filter(|_| !self.has_gateway_ports);
+            ranges.insert(*subnet, Purpose::ProviderSubnet, own_router.cloned());
+        }
+        for ip in self.addresses.iter().filter(|ip| !self.subnets.iter().any(|subnet| subnet.contains(*ip))) {
+            ranges.insert((*ip).into(), Purpose::ProviderSubnet, None);
+        }
+    }
+}
+
+/// Reads the provider switches that `chosen` accepts.
+pub(in crate::bgp) fn provider_subnets(ovn: &Ovn, chosen: impl Fn(Uuid) -> bool) -> Ranges {
+    let switches: BTreeSet<_> = match ovn {
+        Ovn::Southbound(view) => view.rows.localnets().map(|port| port.datapath).collect(),
+        Ovn::Northbound(view) => {
+            view.rows.localnets().filter_map(|port| Some(view.rows.switch_of(port)?.uuid)).collect()
+        }
+    };
+    let mut ranges = Ranges::default();
+    for switch in switches.into_iter().filter(|switch| chosen(*switch)) {
+        let network = match ovn {
+            Ovn::Southbound(view) => southbound(&view.rows, switch),
+            Ovn::Northbound(view) => northbound(&view.rows, switch),
+        };
+        network.add_to(&mut ranges);
+    }
+    ranges
+}
+
+/// The `Port_Binding` rows that [`provider_subnets`] reads, beside the routers' ports.
+pub(in crate::bgp) fn provider_rows(db: &Southbound) -> impl Iterator<Item = Clause> {
+    let switches = db.localnets().map(|port| Clause::equals("datapath", port.datapath));
+    switches.chain([Clause::equals("type", "localnet")])
+}
+
+fn southbound(db: &Southbound, switch: Uuid) -> Network {
+    let mut network = Network::default();
+    for port in db.on_datapath(switch) {
+        network.add_port(&port.name, port.kind, &port.details);
+        network.addresses.extend(port.nat.iter().flat_map(|entry| &entry.ips));
+        let router_port = port.peer.as_ref().and_then(|peer| db.binding(peer));
+        network.has_gateway_ports |= router_port.is_some_and(|port| port.redirected);
+    }
+    network
+}
+
+fn northbound(db: &Northbound, switch: Uuid) -> Network {
+    let mut network = Network::default();
+    let Some(switch) = db.switch(switch) else { return network };
+    db.ports_of(switch).for_each(|port| network.add_port(&port.name, port.kind, &port.details));
+    for port in db.router_ports_on(switch) {
+        network.has_gateway_ports |= port.chassis.is_some();
+        let nats = db.router_of(port).into_iter().flat_map(|router| db.nats_of(router));
+        let here = nats.filter(|nat| db.switch_of_floating_ip(nat).is_some_and(|it| it.uuid == switch.uuid));
+        network.addresses.extend(here.filter_map(|nat| nat.floating_ip()));
+    }
+    network
+}
