@@ -131,6 +131,12 @@ impl Mode {
 }
 
 impl Settings {
+    /// Tells whether any tenant subnet can be exposed.
+    pub fn exposes_tenants(&self) -> bool {
+        matches!(self.mode(), Mode::RouterVrfs | Mode::StretchedL2)
+            || self.tenants.expose != TenantNetworks::None
+    }
+
     pub fn mode(&self) -> Mode {
         match (self.driver, self.method) {
             (Driver::Evpn, _) => Mode::RouterVrfs,

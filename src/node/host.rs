@@ -1,6 +1,7 @@
 //! The real host: joins what its backends observe, and hands each its changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,14 +13,15 @@ use reconcilers::bgp::{self, Desired};
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::settings::{Mode, Settings};
-use reconcilers::snapshot::Snapshot;
+use reconcilers::snapshot::{Ovs, Snapshot};
 use reconcilers::state::{Backend, HostObject, Observed};
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::database::Database;
 use super::local_ovn::LocalOvn;
 use super::ovs_ports::OvsPorts;
+use super::server_names::ServerNames;
 use crate::config::Config;
 use crate::frr::{Frr, Running};
 use crate::kernel::Kernel;
@@ -32,6 +34,9 @@ pub(super) const LOADING: &str = "still connecting";
 /// How long FRR gets to load its own configuration.
 const FRR_START: Duration = Duration::from_secs(3);
 
+/// How long a start waits to learn which hosts no tenant's range may cover.
+const PROTECTED_HOSTS_TIMEOUT: Duration = Duration::from_secs(2);
+
 pub(super) struct Host {
     pub kernel: Kernel,
     frr: Frr,
@@ -40,6 +45,9 @@ pub(super) struct Host {
     ports: Option<Database<OvsPorts>>,
     local_ovn: Option<Database<LocalOvn>>,
     frr_empty_since: Option<Instant>,
+    /// These stay protected while FRR cannot be read.
+    bgp_peers: BTreeSet<IpAddr>,
+    server_names: ServerNames,
     bridges: BTreeMap<IfName, Bridge>,
     ovs_dir: PathBuf,
     wake: Arc<Notify>,
@@ -60,10 +68,24 @@ impl Host {
             frr: Frr::spawn(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone()),
             kernel: Kernel::connect(wake.clone()).await?,
             frr_empty_since: None,
+            bgp_peers: BTreeSet::new(),
+            server_names: ServerNames::spawn(config, wake.clone()),
             bridges: BTreeMap::new(),
             ovs_dir: config.ovs_dir()?,
             wake,
         })
+    }
+
+    /// Waits a moment for FRR's neighbours and the servers' addresses. A first pass without them could wire a
+    /// tenant subnet that the second must take back.
+    pub async fn await_protected_hosts(&mut self, ovs: &Ovs) {
+        let both = async {
+            self.server_names.first_answers(ovs).await;
+            while matches!(self.frr.config(), Reading::Loading) {
+                self.wake.notified().await;
+            }
+        };
+        drop(timeout(PROTECTED_HOSTS_TIMEOUT, both).await);
     }
 
     /// Everything but the sysctls, which are read only where they are desired.
@@ -81,7 +103,10 @@ impl Host {
         if let Some(running) = known(self.frr_config(), Backend::Frr, &mut observed) {
             observed.objects.extend(running.statements.iter().cloned().map(HostObject::Statement));
             observed.router_id = running.router_id;
+            self.bgp_peers.clone_from(&running.peers);
         }
+        observed.bgp_peers.clone_from(&self.bgp_peers);
+        self.server_names.observe(&snapshot.ovs.rows, &mut observed);
         self.observe_overlays(&mut observed);
         observed
     }

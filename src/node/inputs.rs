@@ -12,7 +12,7 @@ use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use tokio::sync::Notify;
 
-use super::Record;
+use super::{Record, system_id};
 use crate::config::Config;
 use crate::ovsdb::{self, Cause, Client, Options, Probe, Remotes};
 use crate::status::Board;
@@ -125,6 +125,8 @@ enum OvnSource {
 
 pub struct Inputs {
     ovs: Source<Ovs>,
+    /// From ovn-controller's file, if Open vSwitch is this host's running one.
+    chassis_override: Option<Arc<str>>,
     ovn: OvnSource,
     max_stale_age: Option<Duration>,
     stale_since: Option<Instant>,
@@ -171,7 +173,8 @@ impl Inputs {
             }
             wake.notified().await;
         }
-        let local = ovs.view().rows;
+        let chassis_override = matches!(ovs, Source::Server(..)).then(system_id::read_override).flatten();
+        let local = ovs.view().rows.with_chassis_override(chassis_override.clone());
         let Some(chassis) = local.chassis() else {
             bail!(
                 "Open vSwitch does not name this chassis: \
@@ -193,7 +196,7 @@ impl Inputs {
                 &wake,
             )?)
         };
-        Ok(Self { ovs, ovn, max_stale_age: config.max_stale_age, stale_since: None, wake })
+        Ok(Self { ovs, chassis_override, ovn, max_stale_age: config.max_stale_age, stale_since: None, wake })
     }
 
     /// The servers, by the names that the status gives them.
@@ -234,12 +237,17 @@ impl Inputs {
         }
     }
 
+    pub(super) fn ovs_view(&self) -> View<Ovs> {
+        let view = self.ovs.view();
+        View { rows: view.rows.with_chassis_override(self.chassis_override.clone()), ..view }
+    }
+
     pub(super) fn snapshot(&mut self) -> Snapshot {
         let ovn = match &self.ovn {
             OvnSource::Southbound(source) => Ovn::Southbound(source.view()),
             OvnSource::Northbound(source) => Ovn::Northbound(source.view()),
         };
-        let mut snapshot = Snapshot::new(self.ovs.view(), ovn);
+        let mut snapshot = Snapshot::new(self.ovs_view(), ovn);
         self.stale_since = snapshot.ovn_staleness().map(|_| self.stale_since.unwrap_or_else(Instant::now));
         snapshot.expired = self.expiry().is_some_and(|expiry| expiry <= Instant::now());
         snapshot
@@ -251,7 +259,7 @@ impl Inputs {
             OvnSource::Southbound(source) => Ovn::Southbound(source.whole_view().await?),
             OvnSource::Northbound(source) => Ovn::Northbound(source.whole_view().await?),
         };
-        Ok(Snapshot::new(self.ovs.view(), ovn))
+        Ok(Snapshot::new(self.ovs_view(), ovn))
     }
 
     /// When `max_stale_age` runs out, if OVN is out of reach.
@@ -274,6 +282,8 @@ impl Inputs {
             OvnSource::Southbound(source) => (Southbound::LAYOUT.database, source.dump().await?),
             OvnSource::Northbound(source) => (Northbound::LAYOUT.database, source.dump().await?),
         };
-        Ok([(Ovs::LAYOUT.database, self.ovs.dump().await?), ovn])
+        let mut ovs = self.ovs.dump().await?;
+        self.chassis_override.iter().for_each(|name| system_id::store_override(&mut ovs, name));
+        Ok([(Ovs::LAYOUT.database, ovs), ovn])
     }
 }

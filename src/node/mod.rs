@@ -18,7 +18,9 @@ mod once;
 mod ovs_ports;
 mod reannounce;
 mod record;
+mod server_names;
 mod setbacks;
+mod system_id;
 
 pub use daemon::{Prepared, run};
 pub use inputs::{Inputs, Place, Places};
@@ -77,7 +79,10 @@ pub struct Node {
 impl Node {
     pub async fn connect(config: &Config, inputs: Inputs) -> Result<Self> {
         let wake = inputs.wake.clone();
-        let host = Host::connect(config, wake.clone()).await?;
+        let mut host = Host::connect(config, wake.clone()).await?;
+        if config.settings().exposes_tenants() {
+            host.await_protected_hosts(&inputs.ovs_view().rows).await;
+        }
         Ok(Self {
             settings: config.settings(),
             inputs,

@@ -39,7 +39,7 @@ use self::protected::Protected;
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{self, Plan};
-use crate::settings::{Mode, Settings, TenantNetworks};
+use crate::settings::{Mode, Settings};
 use crate::snapshot::ovs::Mapping;
 use crate::snapshot::{Ovn, Ovs, Snapshot, Southbound};
 use crate::state::{HostObject, Instance, Link, LinkKind, Observed, Statement};
@@ -151,7 +151,7 @@ pub fn first_conditions(chassis: &Arc<str>, settings: &Settings) -> Conditions {
 
 /// Adds the rows that show what tenant subnets must not overlap, if this node may expose any.
 fn with_protected_rows(mut conditions: Conditions, db: &Southbound, settings: &Settings) -> Conditions {
-    let may_expose = settings.mode() != Mode::Underlay || settings.tenants.expose != TenantNetworks::None;
+    let may_expose = settings.exposes_tenants();
     match conditions.0.get_mut("Port_Binding").filter(|rows| may_expose && rows.contains(&sb::router_ports()))
     {
         Some(rows) => rows.extend(protected::provider_rows(db)),
