@@ -17,6 +17,7 @@ mod situations;
 mod steering;
 mod stretched;
 mod takeover;
+mod tenant_ranges;
 mod tenants;
 mod vni_ordering;
 mod vni_ownership;
