@@ -21,6 +21,10 @@ pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
     if config.settings().mode() == Mode::LocalOvn && config.settings().local_ovn.bfd {
         findings.extend(pass.into_iter().flat_map(overlays::bfd));
     }
+    if config.settings().mode().has_vnis() {
+        findings.extend(pass.into_iter().flat_map(overlays::annotations));
+        findings.extend(overlays::mgmtd(config).await);
+    }
     findings.extend(bgp::all(config, pass).await.unwrap_or_else(|why| vec![Finding::problem("frr", why)]));
     findings
 }
@@ -47,7 +51,11 @@ fn of_pass(pass: &Pass) -> Vec<Finding> {
         .iter()
         .filter(|it| !it.why.starts_with("cannot read") && !it.why.starts_with("FRR"));
     let is_named = |notice: &&String| *notice == OLD_NORTHBOUND || notice.starts_with(NO_VNI);
-    let notices = pass.plan.notices.iter().filter(|notice| !is_named(notice));
+    let notices = pass
+        .plan
+        .notices
+        .iter()
+        .filter(|notice| !is_named(notice) && !pass.desired.refusals.contains(notice));
     let remarks: BTreeSet<_> =
         waiting.map(|it| it.why.clone()).chain(notices.cloned()).chain(pass.plan.remarks()).collect();
     let remarks = remarks.into_iter().map(|remark| Finding::warning("plan", remark));

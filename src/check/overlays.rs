@@ -11,8 +11,10 @@ use reconcilers::text::some_of;
 use reconcilers::vpn::Vni;
 
 use super::{Finding, Verdict};
-use crate::frr::{Console, Session};
+use crate::config::Config;
+use crate::frr::{self, Console, Inspection, Lock, Session};
 use crate::node::Pass;
+use crate::status;
 
 /// The tunnels that the node should have.
 fn tunnels(pass: &Pass) -> impl Iterator<Item = (Vni, IfName, IpAddr)> {
@@ -74,6 +76,40 @@ fn endpoint(pass: &Pass, tunnels: &[(Vni, IfName, IpAddr)]) -> Option<String> {
         |object: &HostObject| matches!(object, HostObject::Address(own) if own.address.addr() == *local);
     (!pass.observed.objects.iter().any(is_it))
         .then(|| format!("the VXLAN endpoint {local} is not on this node"))
+}
+
+pub(super) fn annotations(pass: &Pass) -> Vec<Finding> {
+    const CHECK: &str = "annotations";
+    let refusals = pass.desired.refusals.iter().map(|refusal| Finding::problem(CHECK, refusal));
+    Finding::ok(CHECK, "no neutron_bgpvpn key is refused").unless(refusals)
+}
+
+pub(super) async fn mgmtd(config: &Config) -> Option<Finding> {
+    const CHECK: &str = "mgmtd";
+    let lock = match frr::inspect_mgmtd(&config.frr_socket_dir).await {
+        Err(why) => return Some(Finding::problem(CHECK, why)),
+        Ok(Inspection::NotUsed) => return None,
+        Ok(Inspection::Unlocked) => None,
+        Ok(Inspection::Locked(lock)) => Some(lock),
+        Ok(Inspection::InUse) => {
+            let daemon = status::ask(std::slice::from_ref(&config.state_dir)).await;
+            let Some(node) = daemon.ok().and_then(|status| status.node) else {
+                let text = "another ovn-reconciler has the session with mgmtd, and cannot be asked whether it is locked";
+                return Some(
+                    Finding::warning(CHECK, text).fix("run this with the daemon's user and state_dir"),
+                );
+            };
+            let frr = node.sources.into_iter().find(|source| source.name == "frr");
+            if let Some(why) = frr.and_then(|source| source.problem) {
+                return Some(Finding::problem(CHECK, format!("the daemon cannot read FRR: {why}")));
+            }
+            node.mgmtd_lock
+        }
+    };
+    Some(match lock {
+        Some(lock) => Finding::problem(CHECK, Lock::TEXT).fix(lock.advice()),
+        None => Finding::ok(CHECK, "it is not locked"),
+    })
 }
 
 /// OVN sends nothing to a peer whose session is not up.

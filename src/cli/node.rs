@@ -82,6 +82,7 @@ impl NodeRole {
         crate::kernel::check_privileges()?;
         let lock = WriterLock::take()?;
         let mut node = self.connect(inputs).await?;
+        node.start_writing(&self.config, &lock);
         let first = node.complete_pass().await?;
         let mut document = None;
         match format {

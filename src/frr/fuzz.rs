@@ -2,13 +2,13 @@
 
 use reconcilers::state::{Advert, Statement};
 
+use super::mgmtd::Lock;
 use super::running::{major_version, router_id, statements};
-use super::{advertised, vty};
+use super::{advertised, vty, yang};
 use crate::fuzz::{Parser, nodes};
 
 pub const TEXT: Parser = Parser { name: "FRR's configuration", rounds: 1000, seeds: texts, accepts: text };
-pub const JSON: Parser =
-    Parser { name: "FRR's JSON", rounds: 1000, seeds: || DOCUMENTS.map(answer).into(), accepts: json };
+pub const JSON: Parser = Parser { name: "FRR's JSON", rounds: 1000, seeds: documents, accepts: json };
 
 pub(super) const CONFIGURATION: &str = "\
 frr version 10.3
@@ -63,6 +63,23 @@ const DOCUMENTS: [&str; 4] = [
         "paths":[[{"sourced":true,"valid":true,"bestpath":{"overall":true},"advertisedTo":{"192.0.2.1":{}}}]]}}}"#,
 ];
 
+/// What zebra and staticd have been sent by mgmtd.
+pub(super) const COPIES: [&str; 2] = [
+    r#"{"frr-interface:lib":{"interface":[{"name":"empty"},{"name":"named","description":"x"},
+        {"name":"inside","frr-zebra:zebra":{"ipv6-router-advertisements":{
+        "send-advertisements":true,"managed-flag":true,"other-config-flag":true,"prefix-list":{"prefix":[
+        {"prefix-spec":"2001:db8::/64","autonomous-flag":false},{"prefix-spec":"2001:db8:1::/64"}]},
+        "rdnss":{"rdnss-address":[{"address":"2001:db8::53"}]}}}}]},
+        "frr-vrf:lib":{"vrf":[{"name":"vrf-7","frr-zebra:zebra":{"l3vni-id":7}},{"name":"vrf-8"}]}}"#,
+    r#"{"frr-routing:routing":{"control-plane-protocols":{"control-plane-protocol":[{"type":"frr-staticd:staticd",
+        "name":"staticd","vrf":"vrf-7","frr-staticd:staticd":{"route-list":[{"prefix":"1.0.0.0/8"}]}}]}},
+        "frr-vrf:lib":{"vrf":[{"name":"vrf-7"},{"name":"vrf-8"}]}}"#,
+];
+
+fn documents() -> Vec<Vec<u8>> {
+    DOCUMENTS.into_iter().chain(COPIES).map(answer).collect()
+}
+
 fn answer(text: &str) -> Vec<u8> {
     [text.as_bytes(), &[0; 4]].concat()
 }
@@ -79,7 +96,7 @@ fn text(input: &[u8]) -> bool {
     let Some(Ok(text)) = vty::outcome("show", input) else { return false };
     let found = statements(&text);
     found.iter().for_each(assert_reads_back);
-    major_version(&text).is_some() | !found.is_empty()
+    major_version(&text).is_some() | Lock::parse(&text, &text).is_some() | !found.is_empty()
 }
 
 /// The commands that make a statement are read as that statement, and as nothing but its blocks beside.
@@ -110,4 +127,5 @@ fn json(input: &[u8]) -> bool {
         | !advertised::sessions(&json).is_empty()
         | advertised::entry(&json).is_some()
         | !advertised::type_5(&json).is_empty()
+        | !yang::statements(&[json]).is_empty()
 }

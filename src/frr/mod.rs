@@ -3,11 +3,13 @@
 mod advertised;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
+mod mgmtd;
 mod running;
 mod session;
 #[cfg(test)]
 mod tests;
 mod vty;
+mod yang;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,11 +17,12 @@ use std::time::Duration;
 
 use reconcilers::plan::Change;
 use reconcilers::state::{Advert, Statement};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 
 use crate::mirror::Mirror;
 use crate::reading::Reading;
 pub use advertised::{Advertisement, Console, Session, Via};
+pub use mgmtd::{Inspection, Lock, inspect as inspect_mgmtd};
 pub use running::Running;
 use session::{Connection, Daemon, Target};
 
@@ -33,17 +36,24 @@ impl Frr {
     /// `dir` holds the vty sockets. FRR reports no changes, so it is read every `poll`, and more often while
     /// it starts. `wake` is notified when [`Self::config`] changes.
     pub fn spawn(dir: PathBuf, poll: Duration, wake: Arc<Notify>) -> Self {
-        Self::follow(Daemon::Bgpd, &dir, poll, wake)
+        Self::follow(Daemon::Bgpd, true, &dir, poll, wake)
     }
 
-    /// As [`Self::spawn`], for the statements of VRFs and interfaces instead of BGP's.
+    /// As [`Self::spawn`], for the statements of VRFs and interfaces instead of BGP's. It has this node's
+    /// one session with mgmtd, so it is for the process that writes.
     pub fn spawn_zebra(dir: PathBuf, poll: Duration, wake: Arc<Notify>) -> Self {
-        Self::follow(Daemon::Zebra, &dir, poll, wake)
+        Self::follow(Daemon::Zebra, true, &dir, poll, wake)
     }
 
-    fn follow(daemon: Daemon, dir: &Path, poll: Duration, wake: Arc<Notify>) -> Self {
+    /// As [`Self::spawn_zebra`], but it cannot write, and never connects to mgmtd.
+    pub fn watch_zebra(dir: PathBuf, poll: Duration, wake: Arc<Notify>) -> Self {
+        Self::follow(Daemon::Zebra, false, &dir, poll, wake)
+    }
+
+    fn follow(daemon: Daemon, writes: bool, dir: &Path, poll: Duration, wake: Arc<Notify>) -> Self {
         let socket = dir.join(format!("{}.vty", daemon.name())).into();
-        Self { mirror: Arc::new(Mirror::spawn(Target { daemon, socket, poll }, wake)) }
+        let target = Target { daemon, socket, poll, writes, permit: OnceCell::new() };
+        Self { mirror: Arc::new(Mirror::spawn(target, wake)) }
     }
 
     pub fn config(&self) -> Reading<Arc<Running>> {

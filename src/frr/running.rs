@@ -7,6 +7,8 @@ use reconcilers::net::{Family, IfName};
 use reconcilers::state::{Advert, Block, Direction, Instance, RouteSource, Statement};
 use reconcilers::vpn::Vni;
 
+use super::mgmtd::Lock;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Running {
     /// In the order of their keys.
@@ -17,6 +19,8 @@ pub struct Running {
     pub vrfs: BTreeMap<IfName, u32>,
     /// The neighbours of the default BGP instance that are given by address.
     pub peers: BTreeSet<IpAddr>,
+    /// Only the writer's connection to mgmtd can tell.
+    pub lock: Option<Lock>,
 }
 
 impl Running {
@@ -67,12 +71,7 @@ fn statement(path: &[&[&str]]) -> Option<Statement> {
 /// Notes a line of no known kind in a block that may be an overlay mode's, which must then not be removed.
 fn other(path: &[&[&str]]) -> Option<Statement> {
     let block = match path {
-        // FRR writes these itself: `no bgp …` for each default that is newer than the configuration file.
-        [
-            ..,
-            ["address-family" | "exit-address-family" | "exit-vni" | "exit-vrf" | "exit", ..]
-            | ["no", "bgp", ..],
-        ] => return None,
+        [.., line] if is_frrs_own(line) => return None,
         [["router", "bgp", ..], ["address-family", "l2vpn", "evpn"], ["vni", vni], _] => {
             Block::BridgedVni(vni.parse().ok()?)
         }
@@ -84,6 +83,23 @@ fn other(path: &[&[&str]]) -> Option<Statement> {
         _ => return None,
     };
     Some(Statement::Other { block })
+}
+
+/// Whether FRR prints a line in a block although nobody has configured it.
+fn is_frrs_own(line: &[&str]) -> bool {
+    match line {
+        ["address-family" | "exit-address-family" | "exit-vni" | "exit-vrf" | "exit", ..] => true,
+        // From FRR 10.7 on, each VRF's instance shows this default.
+        ["advertise-pip"] => true,
+        // An instance shows the defaults that it was made with, if those of `frr version` or `frr defaults` differ.
+        ["no", "bgp", ..]
+        | ["bgp", "log-neighbor-changes" | "deterministic-med" | "ebgp-requires-policy"]
+        | ["bgp", "default", "show-hostname" | "show-nexthop-hostname"]
+        | ["bgp", "default", "dynamic-capability" | "software-version-capability"]
+        | ["timers", "bgp", "60", "180"]
+        | ["timers", "bgp", "3", "9"] => true,
+        _ => false,
+    }
 }
 
 fn advert(line: &[&str]) -> Option<Advert> {

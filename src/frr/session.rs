@@ -1,7 +1,8 @@
 //! One connection to a daemon: reading its configuration, and the commands that change it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,13 +10,15 @@ use std::time::Duration;
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::Statement;
+use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::mgmtd::{self, LockWatch, Permit};
 use super::running::{self, Running};
 use super::vty::{self, Vty};
+use super::yang;
 use crate::mirror::{self, Outcomes, Session};
 
-const RUNNING_CONFIG: &str = "show running-config";
 /// A daemon starts empty, and `vtysh -b` loads its configuration a moment later.
 const STARTING: Duration = Duration::from_secs(10);
 const POLL_STARTING: Duration = Duration::from_millis(100);
@@ -41,37 +44,86 @@ pub struct Target {
     pub daemon: Daemon,
     pub socket: Arc<Path>,
     pub poll: Duration,
+    pub writes: bool,
+    /// It is kept between connections, since a commit can outlast the one that began it.
+    pub permit: OnceCell<Permit>,
+}
+
+/// Where the configuration is read.
+enum Source {
+    /// From the daemon itself, which takes the changes too.
+    Daemon,
+    /// From mgmtd, which takes the changes too.
+    Mgmtd { mgmtd: Vty, lock: LockWatch },
+    /// From what mgmtd has sent to zebra and to staticd. Nothing can be changed.
+    Copies { staticd: Option<Vty> },
 }
 
 pub struct Connection {
     daemon: Daemon,
-    /// To the daemon that keeps the configuration.
     vty: Vty,
-    /// Where that is mgmtd.
-    zebra: Option<Vty>,
+    source: Source,
     opened: Instant,
     poll: Duration,
     complete: bool,
+    /// The last reading and its time.
+    last: Option<(Instant, Arc<Running>)>,
+    /// The next reading is due only for mgmtd's lock.
+    only_lock: bool,
+}
+
+impl Source {
+    async fn of(target: &Target, vty: &mut Vty) -> io::Result<Self> {
+        if target.daemon != Daemon::Zebra || !mgmtd::configures(vty).await? {
+            return Ok(Self::Daemon);
+        }
+        if !target.writes {
+            let staticd = Vty::connect(&target.socket.with_file_name("staticd.vty")).await.ok();
+            return Ok(Self::Copies { staticd });
+        }
+        target.permit.get_or_try_init(Permit::take).await?;
+        let socket = target.socket.with_file_name("mgmtd.vty");
+        let mgmtd =
+            Vty::connect(&socket).await.map_err(|error| io::Error::other(mgmtd::explain(&socket, &error)))?;
+        Ok(Self::Mgmtd { mgmtd, lock: LockWatch::default() })
+    }
 }
 
 impl Connection {
-    async fn statements(&mut self) -> io::Result<Vec<Statement>> {
-        let text = self.vty.require(RUNNING_CONFIG).await?;
-        Ok(self.statements_in(&text))
+    /// The connection to the daemon that keeps the configuration.
+    fn configurator(&mut self) -> &mut Vty {
+        match &mut self.source {
+            Source::Mgmtd { mgmtd, .. } => mgmtd,
+            Source::Daemon | Source::Copies { .. } => &mut self.vty,
+        }
     }
 
-    fn statements_in(&self, text: &str) -> Vec<Statement> {
-        let mut statements = running::statements(text);
+    async fn statements(&mut self) -> io::Result<Vec<Statement>> {
+        Ok(self.configuration().await?.0)
+    }
+
+    /// The statements and the BGP peers.
+    async fn configuration(&mut self) -> io::Result<(Vec<Statement>, BTreeSet<IpAddr>)> {
+        if let Source::Copies { staticd } = &mut self.source {
+            let mut documents = Vec::new();
+            for vty in [&mut self.vty].into_iter().chain(staticd) {
+                let answer = vty.require(yang::COMMAND).await?;
+                documents.push(vty::json(yang::COMMAND, &answer).map_err(io::Error::other)?);
+            }
+            return Ok((yang::statements(&documents), BTreeSet::new()));
+        }
+        let text = self.configurator().require("show running-config").await?;
+        let mut statements = running::statements(&text);
         // Every daemon prints the empty blocks of VRFs and interfaces.
         statements.retain(|statement| statement.key().is_zebras() == (self.daemon == Daemon::Zebra));
-        statements
+        Ok((statements, running::peers(&text)))
     }
 
     async fn vrfs(&mut self) -> io::Result<BTreeMap<IfName, u32>> {
         if self.daemon != Daemon::Zebra {
             return Ok(BTreeMap::new());
         }
-        Ok(running::vrfs(&self.zebra.as_mut().unwrap_or(&mut self.vty).require("show vrf").await?))
+        Ok(running::vrfs(&self.vty.require("show vrf").await?))
     }
 
     async fn await_vrf(&mut self, vrf: IfName, deadline: Instant) -> io::Result<Result<(), String>> {
@@ -90,12 +142,12 @@ impl Connection {
     async fn configure(&mut self, change: &Change<Statement>) -> io::Result<Result<(), String>> {
         let mut outcome = Ok(());
         for command in commands(change) {
-            outcome = self.vty.run(&command).await?.map(drop);
+            outcome = self.configurator().run(&command).await?.map(drop);
             if outcome.is_err() {
                 break;
             }
         }
-        self.vty.require("end").await?;
+        self.configurator().require("end").await?;
         Ok(outcome)
     }
 }
@@ -132,31 +184,33 @@ impl Session for Connection {
     type Object = Statement;
 
     async fn open(target: &Target) -> io::Result<Self> {
-        let (mut vty, mut zebra) = (Vty::connect(&target.socket).await?, None);
-        // From FRR 10 on, zebra's configuration is kept by mgmtd. FRR 9 has an mgmtd too, but not for that.
-        if target.daemon == Daemon::Zebra
-            && running::major_version(&vty.require("show version").await?).is_none_or(|major| major >= 10)
-        {
-            let socket = target.socket.with_file_name("mgmtd.vty");
-            let advice =
-                |error| io::Error::other(mirror::explain("mgmtd", &socket, &error, "check that FRR runs"));
-            zebra = Some(std::mem::replace(&mut vty, Vty::connect(&socket).await.map_err(advice)?));
-        }
+        let mut vty = Vty::connect(&target.socket).await?;
         Ok(Self {
             daemon: target.daemon,
+            source: Source::of(target, &mut vty).await?,
             vty,
-            zebra,
             opened: Instant::now(),
             poll: target.poll,
             complete: false,
+            last: None,
+            only_lock: false,
         })
     }
 
     async fn read(&mut self) -> io::Result<Self::State> {
         // Unlike the summaries, this has the router id whatever the peers are.
         const INSTANCES: &str = "show bgp vrfs json";
-        let text = self.vty.require(RUNNING_CONFIG).await?;
-        let (statements, peers) = (self.statements_in(&text), running::peers(&text));
+        let lock = match &mut self.source {
+            Source::Mgmtd { mgmtd, lock } => lock.look(mgmtd).await?,
+            Source::Daemon | Source::Copies { .. } => None,
+        };
+        // Whoever held the lock may have changed the configuration.
+        if let (true, Some((_, last))) = (std::mem::take(&mut self.only_lock), &self.last)
+            && last.lock == lock
+        {
+            return Ok(last.clone());
+        }
+        let (statements, peers) = self.configuration().await?;
         let mut router_id = None;
         if statements
             .iter()
@@ -166,10 +220,15 @@ impl Session for Connection {
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
         self.complete = router_id.is_some() || self.daemon == Daemon::Zebra;
-        Ok(Arc::new(Running { statements, router_id, peers, vrfs: self.vrfs().await? }))
+        let running = Arc::new(Running { statements, router_id, peers, vrfs: self.vrfs().await?, lock });
+        self.last = Some((Instant::now(), running.clone()));
+        Ok(running)
     }
 
     async fn write(&mut self, changes: &[Change<Statement>]) -> io::Result<Outcomes> {
+        if matches!(self.source, Source::Copies { .. }) {
+            return Ok(vec![Err("this command only reads FRR".to_owned()); changes.len()]);
+        }
         // What is already so is not sent. Entering a block to remove a line would create the block, and
         // repeating a line would drop the options that an operator has just given it.
         let mut present = self.statements().await?;
@@ -204,15 +263,17 @@ impl Session for Connection {
             (false, false) => self.poll.min(POLL_INCOMPLETE),
             (false, true) => self.poll,
         };
-        let closed = async {
-            match &mut self.zebra {
-                Some(zebra) => {
-                    tokio::select! { error = zebra.closed() => error, error = self.vty.closed() => error }
-                }
-                None => self.vty.closed().await,
-            }
+        let wait = wait.saturating_sub(self.last.as_ref().map_or(wait, |(time, _)| time.elapsed()));
+        let Source::Mgmtd { mgmtd, lock } = &mut self.source else {
+            return timeout(wait, self.vty.closed()).await.map_or(Ok(()), Err);
         };
-        timeout(wait, closed).await.map_or(Ok(()), Err)
+        let closed = async {
+            tokio::select! { error = mgmtd.closed() => error, error = self.vty.closed() => error }
+        };
+        let pause = lock.pause();
+        timeout(wait.min(pause), closed).await.map_or(Ok(()), Err)?;
+        self.only_lock = pause < wait;
+        Ok(())
     }
 
     fn confirm(running: &Self::State, change: &Change<Statement>) -> Result<(), String> {

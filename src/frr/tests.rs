@@ -3,9 +3,10 @@
 use reconcilers::state::Statement;
 use serde_json::json;
 
-use super::fuzz::CONFIGURATION;
+use super::fuzz::{CONFIGURATION, COPIES};
+use super::mgmtd::Lock;
 use super::running::{Running, router_id, statements, vrfs};
-use super::vty::outcome;
+use super::yang;
 
 #[test]
 fn only_lines_in_their_own_blocks_are_statements() {
@@ -67,11 +68,45 @@ fn a_vrf_is_known_only_while_zebra_has_the_device_that_the_kernel_has() {
 }
 
 #[test]
-fn only_a_lock_that_mgmtd_itself_may_hold_calls_for_a_restart() {
-    let refusal = |store: &str| {
-        let answer = format!("% command failed, could not lock {store} DS\n\0\0\0\x0d");
-        outcome("vni 7", answer.as_bytes()).unwrap().unwrap_err()
+fn the_defaults_that_newer_daemons_print_are_not_the_operators_but_their_variants_are() {
+    let marks = |blocks: &str, line: &str| {
+        let text = format!("{blocks}{}{line}\n", " ".repeat(blocks.lines().count()));
+        statements(&text).iter().any(|found| matches!(found, Statement::Other { .. }))
     };
-    assert!(refusal("running").ends_with("running DS; if this lasts, mgmtd is stuck: restart FRR"));
-    assert_eq!(refusal("candidate"), "FRR refused \"vni 7\": command failed, could not lock candidate DS");
+    let router = "router bgp 1 vrf vrf-7\n";
+    let family = "router bgp 1 vrf vrf-7\n address-family l2vpn evpn\n";
+    for (blocks, default, variant) in [
+        (family, "advertise-pip", "advertise-pip ip 192.0.2.1"),
+        (family, "advertise-pip", "no advertise-pip"),
+        (router, "bgp ebgp-requires-policy", "bgp shutdown"),
+        (router, "bgp default show-nexthop-hostname", "bgp default local-preference 5"),
+        (router, "bgp deterministic-med", "bgp always-compare-med"),
+        (router, "timers bgp 3 9", "timers bgp 1 3"),
+    ] {
+        assert_eq!((marks(blocks, default), marks(blocks, variant)), (false, true), "{default}, {variant}");
+    }
+}
+
+/// The texts are FRR 10.3's.
+#[test]
+fn zebras_and_staticds_copies_give_the_statements_of_mgmtds_configuration() {
+    let mgmtd = "interface empty\nexit\n!\ninterface inside\n no ipv6 nd suppress-ra\n ipv6 nd managed-config-flag\n \
+        ipv6 nd other-config-flag\n ipv6 nd prefix 2001:db8::/64 no-autoconfig\n ipv6 nd prefix 2001:db8:1::/64\n \
+        ipv6 nd rdnss 2001:db8::53\nexit\n!\ninterface named\n description x\nexit\n\
+        vrf vrf-7\n ip route 1.0.0.0/8 blackhole\nexit-vrf\n!\nvrf vrf-7\n vni 7\nexit-vrf\n!\nvrf vrf-8\nexit-vrf\n";
+    let documents = COPIES.map(|text| serde_json::from_str(text).unwrap());
+    assert_eq!(yang::statements(&documents), statements(mgmtd));
+    assert_eq!(statements(mgmtd).len(), 14);
+}
+
+#[test]
+fn mgmtd_is_locked_by_a_session_or_by_its_own_transaction() {
+    let transactions = |session, kind| {
+        format!("  Txn-Id: \t\t\t749\n    Session-Id: \t\t{session}\n    Type: \t\t\t{kind}\n  Total: 1\n")
+    };
+    let sessions = |locks| format!("        Session-Id: \t\t\t2\n        DS-Locks:\n          {locks}\n");
+    assert_eq!(Lock::parse(&transactions(0, "CONFIG"), &sessions("None")), Some(Lock::Itself));
+    assert_eq!(Lock::parse(&transactions(2, "CONFIG"), &sessions("running")), Some(Lock::Session));
+    assert_eq!(Lock::parse("  Total: 0\n", &sessions("candidate")), Some(Lock::Session));
+    assert_eq!(Lock::parse(&transactions(0, "SHOW"), &sessions("None")), None);
 }

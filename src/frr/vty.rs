@@ -13,8 +13,6 @@ use crate::mirror::in_time;
 /// The size of the daemon's input buffer.
 const COMMAND_LIMIT: usize = 4096;
 const ANSWER_LIMIT: usize = 256 << 20;
-/// mgmtd 10.3 can keep its own lock after a commit during which any other session ended.
-const STUCK_LOCK: &str = "; if this lasts, mgmtd is stuck: restart FRR";
 
 pub struct Vty(UnixStream);
 
@@ -75,8 +73,7 @@ pub fn outcome(command: &str, answer: &[u8]) -> Option<Result<String, String>> {
 fn refusal(command: &str, status: u8, text: &str) -> String {
     let words: Vec<_> = text.split_whitespace().filter(|word| *word != "%").take(60).collect();
     let reason = if words.is_empty() { format!("status {status}") } else { words.join(" ") };
-    let advice = if reason.contains("could not lock running DS") { STUCK_LOCK } else { "" };
-    format!("FRR refused {command:?}: {reason}{advice}")
+    format!("FRR refused {command:?}: {reason}")
 }
 
 pub fn json(command: &str, answer: &str) -> Result<serde_json::Value, String> {

@@ -51,7 +51,7 @@ pub async fn run(
     config: &Config,
     places: &Places,
     board: &Board,
-    _lock: &WriterLock,
+    lock: &WriterLock,
     mut replacements: mpsc::Receiver<Prepared>,
 ) -> Result<Infallible> {
     let mut prepared = tokio::select! {
@@ -61,6 +61,7 @@ pub async fn run(
     info!(version = env!("CARGO_PKG_VERSION"), "reconciling this node");
     let (mut executor, mut journal) = (Executor::default(), Journal::new(board.clone()));
     loop {
+        prepared.node.start_writing(&prepared.config, lock);
         prepared = reconcile(prepared, &mut executor, &mut journal, &mut replacements).await;
     }
 }
@@ -84,6 +85,7 @@ async fn reconcile(
         let outcomes = executor.run(&pass.plan, &node.host, started).await;
         reannounce::missed(std::mem::take(&mut missed), &pass, &node, &journal.board).await;
         let actions = pass.plan.actions.len();
+        journal.board.set_mgmtd_lock(node.host.mgmtd_lock());
         journal.end_pass(pass, outcomes, executor, &node.settings);
         debug!(actions, elapsed = ?started.elapsed(), "pass");
 

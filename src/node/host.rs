@@ -23,7 +23,7 @@ use super::local_ovn::LocalOvn;
 use super::ovs_ports::OvsPorts;
 use super::server_names::ServerNames;
 use crate::config::Config;
-use crate::frr::{Frr, Running};
+use crate::frr::{Frr, Lock, Running};
 use crate::kernel::Kernel;
 use crate::openflow::Bridge;
 use crate::reading::Reading;
@@ -57,7 +57,7 @@ impl Host {
     pub async fn connect(config: &Config, wake: Arc<Notify>) -> Result<Self> {
         let mode = config.settings().mode();
         let zebra =
-            || Frr::spawn_zebra(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone());
+            || Frr::watch_zebra(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone());
         Ok(Self {
             zebra: mode.has_vnis().then(zebra),
             ports: if mode.has_vnis() { Some(Database::spawn(config.ovs()?, wake.clone())?) } else { None },
@@ -86,6 +86,15 @@ impl Host {
             }
         };
         drop(timeout(PROTECTED_HOSTS_TIMEOUT, both).await);
+    }
+
+    pub fn start_writing(&mut self, config: &Config) {
+        let (dir, wake) = (config.frr_socket_dir.clone(), self.wake.clone());
+        self.zebra = self.zebra.take().map(|_| Frr::spawn_zebra(dir, config.frr_reconcile_interval, wake));
+    }
+
+    pub fn mgmtd_lock(&self) -> Option<Lock> {
+        if let Reading::Known(running) = self.zebra.as_ref()?.config() { running.lock } else { None }
     }
 
     /// Everything but the sysctls, which are read only where they are desired.

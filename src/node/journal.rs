@@ -63,6 +63,7 @@ impl Journal {
             failures: failures.collect(),
             addresses: desired.addresses,
             overlapping: desired.overlapping,
+            refusals: desired.refusals,
             vrf: settings.vrf,
             mode: settings.mode(),
             unreadable: observed.unreadable,

@@ -93,6 +93,11 @@ impl Node {
         })
     }
 
+    /// Opens the node's one session with FRR's mgmtd, which a command that only reads must not do.
+    pub fn start_writing(&mut self, config: &Config, _lock: &WriterLock) {
+        self.host.start_writing(config);
+    }
+
     /// Plans from what is known now, without waiting for anything.
     fn pass<'a>(&mut self, in_flight: impl IntoIterator<Item = &'a Action<HostObject>>) -> Pass {
         let snapshot = self.inputs.snapshot();

@@ -24,6 +24,7 @@ impl Schema for OvsPorts {
                     Column::whole("interfaces"),
                     Column::whole("tag"),
                     Column::whole("trunks"),
+                    Column::keys("external_ids", &[OvsPort::SERVED]),
                 ],
             },
             Table { name: "Interface", columns: &[Column::whole("type"), Column::whole("ofport")] },
@@ -42,12 +43,19 @@ impl Schema for OvsPorts {
         let vlans = [("tag", port.tag.as_slice()), ("trunks", &port.trunks)];
         let vlans = vlans
             .map(|(column, tags)| (column, Datum::set(tags.iter().map(|&tag| Atom::Integer(tag.into())))));
+        let served = Datum::map(port.served.as_deref().map(|served| (OvsPort::SERVED.into(), served.into())));
         Ok(match (change.is_removal(), found) {
             (true, None) => Vec::new(),
             (true, Some(uuid)) => {
                 vec![Op::mutate("Bridge", bridge, [Mutation::Delete("ports", uuid.into())])]
             }
-            (false, Some(uuid)) => vec![Op::update("Port", uuid, vlans)],
+            (false, Some(uuid)) => {
+                let keys = [
+                    Mutation::Delete("external_ids", OvsPort::SERVED.into()),
+                    Mutation::Insert("external_ids", served),
+                ];
+                vec![Op::update("Port", uuid, vlans), Op::mutate("Port", uuid, keys)]
+            }
             (false, None) => {
                 let (interface, uuid) = (fresh_uuid(), fresh_uuid());
                 vec![
@@ -55,7 +63,10 @@ impl Schema for OvsPorts {
                     Op::insert(
                         "Port",
                         uuid,
-                        &Row::from_iter(vlans).with("name", name).with("interfaces", interface),
+                        &Row::from_iter(vlans)
+                            .with("name", name)
+                            .with("interfaces", interface)
+                            .with("external_ids", served),
                     ),
                     Op::mutate("Bridge", bridge, [Mutation::Insert("ports", uuid.into())]),
                 ]
@@ -97,6 +108,7 @@ impl Tables<OvsPorts> {
                 tag: tags("tag").next(),
                 trunks: tags("trunks").collect(),
                 ofport: ofport.filter(|_| !is_mirrored_to),
+                served: port.entry("external_ids", OvsPort::SERVED).map(ToString::to_string),
             })
         })
     }

@@ -18,6 +18,7 @@ use super::document::{
     Balancers, Bgp, Counters, Event, FORMAT, Failure, Kind, LastPass, PASS_BOUNDS, Problem, Reload, Source,
     Status, now,
 };
+use crate::frr::Lock;
 use crate::lb;
 use crate::ovsdb::Probe;
 
@@ -30,6 +31,7 @@ pub struct Outlook {
     pub mode: Mode,
     pub plan: Plan<HostObject>,
     pub failures: Vec<Failure>,
+    pub refusals: Vec<String>,
     pub unreadable: Vec<(Backend, String)>,
     pub rt_tables_read_only: bool,
 }
@@ -41,6 +43,7 @@ pub(super) struct NodeFacts {
     pub frr: Option<FrrAccess>,
     /// `None` until FRR has been asked.
     pub bgp: Option<Result<Arc<Bgp>, String>>,
+    pub mgmtd_lock: Option<Lock>,
     pub last_pass: Option<LastPass>,
     pub recent: VecDeque<Arc<Event>>,
     pub counters: Counters,
@@ -116,6 +119,10 @@ impl Board {
     /// Has the announced addresses compared with FRR's: all of them at least every `audit`.
     pub fn follow_frr(&self, dir: PathBuf, audit: Duration, repairs: mpsc::Sender<Vec<Subject>>) {
         self.with_node(|node| node.frr = Some(FrrAccess { dir, audit, repairs }));
+    }
+
+    pub fn set_mgmtd_lock(&self, lock: Option<Lock>) {
+        self.with_node(|node| node.mgmtd_lock = lock);
     }
 
     pub fn begin_pass(&self, started: Instant) {

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::frr::Session;
+use crate::frr::{Lock, Session};
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -45,6 +45,8 @@ pub enum Kind {
     FailedChange,
     BgpSession,
     NotAdvertised,
+    MgmtdLocked,
+    Annotation,
 }
 
 impl Kind {
@@ -56,6 +58,8 @@ impl Kind {
             Self::FailedChange => "a change keeps failing",
             Self::BgpSession => "no BGP session is established",
             Self::NotAdvertised => "an address is not advertised",
+            Self::MgmtdLocked => "FRR's mgmtd is locked",
+            Self::Annotation => "an EVPN annotation is refused",
         }
     }
 }
@@ -91,6 +95,8 @@ pub struct Node {
     pub rt_tables_read_only: bool,
     /// `None` until FRR has answered, and while it does not.
     pub bgp: Option<Bgp>,
+    /// Who has held the lock of FRR's mgmtd for some seconds.
+    pub mgmtd_lock: Option<Lock>,
     pub last_pass: Option<LastPass>,
     /// Oldest first.
     pub recent: Vec<Event>,

@@ -11,7 +11,7 @@ use reconcilers::text::some_of;
 
 use super::board::{NodeFacts, Outlook};
 use super::document::{Bgp, Delayed, Kind, Node, Problem, Source, Status, now};
-use crate::frr::Via;
+use crate::frr::{Lock, Via};
 
 pub(super) enum Standing {
     /// All that it needs is on the host.
@@ -91,6 +91,7 @@ impl NodeFacts {
         let mut node = Node {
             sources: self.sources(),
             bgp: self.bgp.as_ref().and_then(|bgp| bgp.as_deref().ok().cloned()),
+            mgmtd_lock: self.mgmtd_lock,
             last_pass: self.last_pass,
             recent: self.recent.iter().map(|event| (**event).clone()).collect(),
             counters: self.counters,
@@ -103,7 +104,11 @@ impl NodeFacts {
             problem(Kind::Starting, "FRR has not said yet what it advertises".to_owned());
         }
         node.bgp.iter().flat_map(Bgp::problems).for_each(|it| problem(it.kind, it.text));
+        if let Some(lock) = self.mgmtd_lock {
+            problem(Kind::MgmtdLocked, format!("{}; {}", Lock::TEXT, lock.advice()));
+        }
         if let Some(outlook) = &self.outlook {
+            outlook.refusals.iter().for_each(|refusal| problem(Kind::Annotation, refusal.clone()));
             for failure in &outlook.failures {
                 let text = format!("cannot {} {}: {}", failure.action, failure.object, failure.error);
                 problem(Kind::FailedChange, text);
@@ -112,7 +117,7 @@ impl NodeFacts {
             // Those about a waiting address say what `waiting` says.
             let notices =
                 outlook.plan.notices.iter().filter(|notice| !notice.contains(reconcilers::bgp::WAITING));
-            status.warnings.extend(notices.cloned());
+            status.warnings.extend(notices.filter(|notice| !outlook.refusals.contains(notice)).cloned());
             status.warnings.extend(outlook.plan.remarks());
         }
         let down = node.bgp.iter().flat_map(|bgp| &bgp.sessions).filter(|session| !session.is_established());

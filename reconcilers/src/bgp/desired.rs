@@ -24,6 +24,8 @@ pub struct Desired {
     pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
     /// Problems of the inputs.
     pub notices: Vec<String>,
+    /// The EVPN annotations that are not followed, each with its cause. The node is not ready while there are any.
+    pub refusals: Vec<String>,
     /// Why this state may be incomplete or out of date.
     pub doubt: Option<String>,
     /// The Southbound rows that this state was read from.
@@ -65,6 +67,7 @@ impl Desired {
             objects: Wanted::default(),
             addresses: im::OrdMap::new(),
             notices: Vec::new(),
+            refusals: Vec::new(),
             doubt: None,
             conditions: None,
             territory: Territory::new(settings),
@@ -126,7 +129,7 @@ impl Desired {
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let doubt = self.doubt.iter().map(|doubt| format!("removals are held while {doubt}"));
         doubt
-            .chain(self.notices.iter().cloned())
+            .chain(self.refusals.iter().chain(&self.notices).cloned())
             .chain(self.waiting().map(|(prefix, reason)| format!("{prefix}: {reason}")))
     }
 

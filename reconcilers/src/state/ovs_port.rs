@@ -17,9 +17,15 @@ pub struct OvsPort {
     /// Observed only. A port that switches no frames has none: its device is missing, or a mirror writes to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ofport: Option<u32>,
+    /// While a network's annotations are refused, those that it is still served by. FRR would forget them in a restart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub served: Option<String>,
 }
 
 impl OvsPort {
+    /// The key of [`Self::served`] in the port's `external_ids`.
+    pub const SERVED: &str = "ovn-reconciler:served";
+
     /// Whether the frames of a VLAN network, or of the flat one, pass through it.
     pub fn carries(&self, tag: Option<u16>) -> bool {
         match self.tag {
@@ -32,7 +38,9 @@ impl OvsPort {
         if self.bridge != found.bridge {
             return Fit::Recreate;
         }
-        Fit::update_unless((self.tag, &self.trunks) == (found.tag, &found.trunks))
+        Fit::update_unless(
+            (self.tag, &self.trunks, &self.served) == (found.tag, &found.trunks, &found.served),
+        )
     }
 }
 
@@ -40,6 +48,7 @@ impl fmt::Display for OvsPort {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "ovs port {} on {}", self.name, self.bridge)?;
         self.tag.iter().try_for_each(|tag| write!(f, " tag {tag}"))?;
-        self.trunks.iter().try_for_each(|trunk| write!(f, " trunk {trunk}"))
+        self.trunks.iter().try_for_each(|trunk| write!(f, " trunk {trunk}"))?;
+        self.served.iter().try_for_each(|served| write!(f, " served as {served:?}"))
     }
 }

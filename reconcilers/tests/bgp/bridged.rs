@@ -48,6 +48,7 @@ fn a_segment_that_an_uplink_carries_too_is_not_bridged() {
         tag: None,
         trunks: vec![101],
         ofport: Some(9),
+        served: None,
     });
     node.converge(&cloud);
     assert_eq!(
@@ -62,7 +63,14 @@ fn a_port_that_switches_no_frames_is_no_uplink() {
     let mut node = serving(Mode::L2vni, &cloud);
     node.add(Link { up: false, ..Link::up(name("down"), LinkKind::Dummy) });
     for (port, ofport) in [("missing", None), ("down", Some(9))] {
-        node.add(OvsPort { name: name(port), bridge: name("br-ex"), tag: None, trunks: Vec::new(), ofport });
+        node.add(OvsPort {
+            name: name(port),
+            bridge: name("br-ex"),
+            tag: None,
+            trunks: Vec::new(),
+            ofport,
+            served: None,
+        });
     }
     assert_eq!(lines(&node.converge(&cloud)), [""; 0]);
 }

@@ -85,6 +85,7 @@ fn the_last_router_takes_all_of_ours_and_no_namesake_with_it() {
             tag: Some(7),
             trunks: Vec::new(),
             ofport: None,
+            served: None,
         }),
         node.add(route(1001, "192.0.2.128/25", "eth0")),
     ];

@@ -308,5 +308,6 @@ pub(super) fn port_on(provider: &Provider, pair: Veth) -> OvsPort {
         tag: provider.tag,
         trunks: Vec::new(),
         ofport: None,
+        served: None,
     }
 }

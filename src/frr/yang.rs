@@ -1,0 +1,92 @@
+//! The statements of VRFs and interfaces, from the copy that zebra and staticd keep of what mgmtd has sent them.
+//!
+//! From FRR 10 on they can print it only as YANG data, which leaves out every value that is the default.
+
+use reconcilers::net::IfName;
+use reconcilers::state::{Advert, Block, Statement};
+use reconcilers::vpn::Vni;
+use serde_json::Value;
+
+pub const COMMAND: &str = "show configuration running json";
+const ZEBRA: &str = "frr-zebra:zebra";
+
+fn members(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Each entry of a list of VRFs or interfaces, with all its settings: zebra's, and those that daemons share.
+fn blocks(list: &Value) -> impl Iterator<Item = (IfName, impl Iterator<Item = (&str, &Value)>)> {
+    items(list).filter_map(|block| {
+        let shared = members(block).filter(|(key, _)| !matches!(*key, "name" | ZEBRA));
+        Some((IfName::observed(block["name"].as_str()?)?, shared.chain(members(&block[ZEBRA]))))
+    })
+}
+
+/// What [`super::running::statements`] finds in mgmtd's own configuration, given each daemon's answer.
+pub fn statements(documents: &[Value]) -> Vec<Statement> {
+    let mut found = Vec::new();
+    for document in documents {
+        for (vrf, settings) in blocks(&document["frr-vrf:lib"]["vrf"]) {
+            found.push(Statement::Vrf { vrf });
+            found.extend(settings.filter_map(|(key, value)| vrf_setting(vrf, key, value)));
+        }
+        for (device, settings) in blocks(&document["frr-interface:lib"]["interface"]) {
+            let other = Statement::Other { block: Block::Interface(device) };
+            let statement = |advert: Option<Advert>| {
+                advert.map_or(other.clone(), |advert| Statement::Advert { device, advert })
+            };
+            found.push(Statement::Interface { device });
+            for (key, value) in settings {
+                match key {
+                    "ipv6-router-advertisements" => {
+                        found.extend(members(value).flat_map(adverts).map(statement))
+                    }
+                    _ => found.push(other.clone()),
+                }
+            }
+        }
+        let protocols = &document["frr-routing:routing"]["control-plane-protocols"]["control-plane-protocol"];
+        let with_routes = items(protocols).filter(|it| members(&it["frr-staticd:staticd"]).next().is_some());
+        let vrfs = with_routes
+            .filter_map(|it| IfName::observed(it["vrf"].as_str().filter(|vrf| *vrf != "default")?));
+        found.extend(
+            vrfs.flat_map(|vrf| [Statement::Vrf { vrf }, Statement::Other { block: Block::Vrf(vrf) }]),
+        );
+    }
+    found.sort_by_key(Statement::key);
+    found.dedup();
+    found
+}
+
+fn vrf_setting(vrf: IfName, key: &str, value: &Value) -> Option<Statement> {
+    match key {
+        "l3vni-id" => {
+            let vni = Vni::try_from(u32::try_from(value.as_u64()?).ok()?).ok()?;
+            Some(Statement::RoutedVni { vrf, vni, anew: false })
+        }
+        // This is an option of the `vni` line.
+        "prefix-only" => None,
+        _ => Some(Statement::Other { block: Block::Vrf(vrf) }),
+    }
+}
+
+/// `None` stands for a line of another kind.
+fn adverts((key, value): (&str, &Value)) -> Vec<Option<Advert>> {
+    let prefix = |entry: &Value| {
+        let prefix = entry["prefix-spec"].as_str()?.parse().ok()?;
+        Some(Advert::Prefix { prefix, autoconfig: entry["autonomous-flag"] != false })
+    };
+    let resolver = |entry: &Value| entry["address"].as_str()?.parse().ok().map(Advert::Resolver);
+    match key {
+        "send-advertisements" => vec![Some(Advert::Send)],
+        "managed-flag" => vec![Some(Advert::ManagedFlag)],
+        "other-config-flag" => vec![Some(Advert::OtherFlag)],
+        "prefix-list" => items(&value["prefix"]).map(prefix).collect(),
+        "rdnss" => items(&value["rdnss-address"]).map(resolver).collect(),
+        _ => vec![None],
+    }
+}
