@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use reconcilers::net::IfName;
-use reconcilers::state::{BridgePort, Link, LinkKind};
+use reconcilers::state::{BridgePort, Dependent, DependentKind, Link, LinkKind};
 
 #[derive(Clone)]
 pub struct Device {
     pub link: Link,
     pub carrier: bool,
+    /// The index of the device that it is stacked on.
+    pub lower: Option<u32>,
     pub port: Option<BridgePort>,
 }
 
@@ -35,6 +37,15 @@ impl Devices {
 
     pub fn ports(&self) -> impl Iterator<Item = BridgePort> {
         self.by_index.values().filter_map(|device| device.port)
+    }
+
+    /// Lists the devices that are stacked on another, but for VLAN devices, which name their parents themselves.
+    pub fn stacked(&self) -> impl Iterator<Item = Dependent> {
+        let others = self.by_index.values().filter(|it| !matches!(it.link.device, LinkKind::Vlan { .. }));
+        others.filter_map(|upper| {
+            let kind = DependentKind::Link { name: upper.link.name };
+            Some(Dependent { device: self.name(upper.lower?)?, via: None, kind })
+        })
     }
 
     pub fn is_port(&self, index: u32) -> bool {

@@ -106,6 +106,7 @@ impl Mirror {
             Part::Links => return self.read_links().await,
             Part::Routes => return self.read_routes(None).await,
             Part::Table(table) => return self.read_routes(Some(table)).await,
+            Part::Dependents => self.view.dependents.read(requester, devices).await?,
             Part::TableNames => return Ok(rt_tables::read()?.into_iter().map(HostObject::from).collect()),
             Part::Addresses => {
                 let each = |message: &Message| {
@@ -164,10 +165,13 @@ impl Mirror {
     }
 
     async fn read_routes(&mut self, table: Option<u32>) -> Result<Vec<HostObject>> {
-        let view = &self.view;
+        let View { devices, dependents, .. } = &mut self.view;
         let (mut found, mut frr) = (Vec::new(), BTreeMap::<u32, Route>::new());
         let mut each = |message: &Message| {
-            match route::decode(message, &view.devices)? {
+            if table.is_none() {
+                dependents.notice(message)?;
+            }
+            match route::decode(message, devices)? {
                 Decoded::Object(route) if table.is_some_and(|table| table != route.table) => {}
                 Decoded::Object(route) if route::is_from_frr(&route) => {
                     frr.entry(route.table).or_insert(route);

@@ -1,5 +1,6 @@
 //! The kernel's network state: observed through netlink, and changed as told.
 
+mod dependents;
 mod devices;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
@@ -95,7 +96,11 @@ impl Kernel {
             reason = "its successor is unsafe, and this socket keeps one descriptor for life"
         )]
         let notifications = AsyncFd::with_interest(mirror.notifications.clone(), Interest::READABLE)?;
-        let observed = Observed { objects: mirror.view.objects.clone(), ..Observed::default() };
+        let observed = Observed {
+            objects: mirror.view.objects.clone(),
+            dependents: mirror.view.all_dependents().collect(),
+            ..Observed::default()
+        };
         let published = Mutex::new(Published {
             observed,
             vrfs: mirror.view.devices.vrfs.clone(),
@@ -107,7 +112,7 @@ impl Kernel {
         Ok(Self { watcher: tokio::spawn(watch(shared.clone(), notifications)), shared })
     }
 
-    /// Everything but sysctls. Of the routes, it leaves out the tables `main`, `local` and `default`, those that
+    /// Everything but sysctls. Its objects leave out the routes of the tables `main`, `local` and `default`, those that
     /// the kernel derives from addresses, and all but one per table of FRR's.
     pub fn observed(&self) -> Observed {
         self.shared.published().observed.clone()
@@ -173,9 +178,12 @@ impl Shared {
         let trouble = mirror.settle().await.err().map(|error| (Backend::Kernel, format!("{error:#}")));
         let Published { observed, sysctls, vrfs } = &mut *self.published();
         vrfs.clone_from(&mirror.view.devices.vrfs);
+        let dependents = mirror.view.all_dependents().collect();
         let changed = sysctls.refresh(&std::mem::take(&mut mirror.view.reconfigured))
             || observed.unreadable != trouble.as_slice()
-            || observed.objects != mirror.view.objects;
+            || observed.objects != mirror.view.objects
+            || observed.dependents != dependents;
+        observed.dependents = dependents;
         observed.objects = mirror.view.objects.clone();
         observed.unreadable = trouble.into_iter().collect();
         if changed {

@@ -6,12 +6,15 @@ use std::io;
 use anyhow::{Context, Result, ensure};
 use nix::libc;
 use nix::sys::socket::{setsockopt, sockopt};
-use rtnetlink::packet_core::{NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLMSG_DONE, NLMSG_ERROR};
+use rtnetlink::packet_core::{
+    NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
+};
 use rtnetlink::packet_route::RouteNetlinkMessage;
 use rtnetlink::sys::protocols::NETLINK_ROUTE;
 use rtnetlink::sys::{Socket, SocketAddr};
 use socket2::{SockFilter, SockRef};
 
+use super::dependents::AUTOMATIC_PROTOCOLS;
 use super::kinds::route::UNOBSERVED_TABLES;
 use super::wire::{self, Message, Refusal, Request};
 
@@ -50,27 +53,41 @@ pub fn subscribe() -> io::Result<Socket> {
     // Only a privileged process may go beyond net.core.rmem_max.
     setsockopt(&socket, sockopt::RcvBufForce, &NOTIFICATION_QUEUE)
         .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &NOTIFICATION_QUEUE))?;
-    SockRef::from(&socket).attach_filter(&without_unobserved_tables())?;
+    SockRef::from(&socket).attach_filter(&without_bgp_feeds())?;
     GROUPS.into_iter().try_for_each(|group| socket.add_membership(group))?;
+    // Before Linux 5.3 there are no nexthop objects.
+    socket.add_membership(libc::RTNLGRP_NEXTHOP).ok();
     Ok(socket)
 }
 
-/// Has the kernel drop these route notifications, so that a BGP feed neither wakes us nor fills the queue.
-fn without_unobserved_tables() -> [SockFilter; 7] {
+/// Has the kernel drop the notifications of routing daemons' routes in these tables, so that a BGP feed neither
+/// wakes us nor fills the queue.
+fn without_bgp_feeds() -> Vec<SockFilter> {
     let load = |size, offset| SockFilter::new((libc::BPF_LD | size | libc::BPF_ABS) as u16, 0, 0, offset);
     let jump = |test, value, yes, no| SockFilter::new((libc::BPF_JMP | test) as u16, yes, no, value);
     let keep = |bytes| SockFilter::new(libc::BPF_RET as u16, 0, 0, bytes);
-    [
+    let mut filter = vec![
         // nlmsg_type, which the filter reads as big-endian.
         load(libc::BPF_H, 4),
         jump(libc::BPF_JEQ, libc::RTM_NEWROUTE.to_be().into(), 1, 0),
-        jump(libc::BPF_JEQ, libc::RTM_DELROUTE.to_be().into(), 0, 3),
+        jump(libc::BPF_JEQ, libc::RTM_DELROUTE.to_be().into(), 0, 2),
         // rtm_table, which is 252 for any table above 255.
         load(libc::BPF_B, wire::HEADER_LENGTH as u32 + 4),
-        jump(libc::BPF_JGE, *UNOBSERVED_TABLES.start(), 0, 1),
-        keep(0),
+        jump(libc::BPF_JGE, *UNOBSERVED_TABLES.start(), 1, 0),
         keep(u32::MAX),
-    ]
+        // rtm_protocol.
+        load(libc::BPF_B, wire::HEADER_LENGTH as u32 + 5),
+    ];
+    for range in AUTOMATIC_PROTOCOLS {
+        let (first, last) = range.into_inner();
+        filter.extend([
+            jump(libc::BPF_JGE, first.into(), 0, 2),
+            jump(libc::BPF_JGT, last.into(), 1, 0),
+            keep(0),
+        ]);
+    }
+    filter.push(keep(u32::MAX));
+    filter
 }
 
 /// Room for one datagram.
@@ -110,12 +127,16 @@ impl Requester {
     }
 
     fn send(&mut self, requests: impl IntoIterator<Item = Request>) -> io::Result<()> {
+        let mut datagram = Vec::new();
+        (0..).zip(requests).for_each(|(sequence, request)| request.append_to(&mut datagram, sequence));
+        self.send_datagram(&datagram)
+    }
+
+    fn send_datagram(&mut self, datagram: &[u8]) -> io::Result<()> {
         if std::mem::replace(&mut self.unfinished, true) {
             self.socket = open()?;
         }
-        let mut datagram = Vec::new();
-        (0..).zip(requests).for_each(|(sequence, request)| request.append_to(&mut datagram, sequence));
-        self.socket.send(&datagram, 0).map(drop)
+        self.socket.send(datagram, 0).map(drop)
     }
 
     /// Sends the requests in one datagram, and returns what became of each.
@@ -143,9 +164,25 @@ impl Requester {
     pub async fn dump(
         &mut self,
         request: RouteNetlinkMessage,
-        mut each: impl FnMut(&Message) -> Result<()>,
+        each: impl FnMut(&Message) -> Result<()>,
     ) -> Result<()> {
         self.send([Request::new(request, NLM_F_DUMP)])?;
+        self.receive_dump(each).await
+    }
+
+    /// As [`Self::dump`], for a type of request that rtnetlink lacks and whose header has eight bytes.
+    pub async fn dump_all(&mut self, kind: u16, each: impl FnMut(&Message) -> Result<()>) -> Result<()> {
+        let mut datagram = [0; wire::HEADER_LENGTH + 8];
+        let length = datagram.len() as u32;
+        let mut header = NetlinkBuffer::new(&mut datagram);
+        header.set_length(length);
+        header.set_message_type(kind);
+        header.set_flags(NLM_F_REQUEST | NLM_F_DUMP);
+        self.send_datagram(&datagram)?;
+        self.receive_dump(each).await
+    }
+
+    async fn receive_dump(&mut self, mut each: impl FnMut(&Message) -> Result<()>) -> Result<()> {
         for datagrams in 1_u64.. {
             for message in self.inbox.receive(&self.socket)? {
                 let message = message?;

@@ -10,9 +10,10 @@ use anyhow::Result;
 use nix::libc;
 use reconcilers::net::{Family, IfName};
 use reconcilers::plan::{Inventory, Object};
-use reconcilers::state::{Address, HostObject, Key, Knob, Route, Rule};
+use reconcilers::state::{Address, Dependent, HostObject, Key, Knob, Route, Rule};
 use rtnetlink::packet_core::NLM_F_REPLACE;
 
+use super::dependents::{Dependents, RTM_DELNEXTHOP, RTM_NEWNEXTHOP};
 use super::devices::{Device, Devices};
 use super::kinds::{Decoded, address, link, neighbour, route, rule};
 use super::wire::Message;
@@ -31,17 +32,20 @@ pub enum Part {
     Routes,
     /// The routes of one table, which can be read without wading through `main`.
     Table(u32),
+    /// These follow the routes, whose dump shows which protocols to ask for.
+    Dependents,
     Neighbours,
     Proxies,
     TableNames,
 }
 
 impl Part {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Links,
         Self::Addresses,
         Self::Rules,
         Self::Routes,
+        Self::Dependents,
         Self::Neighbours,
         Self::Proxies,
         Self::TableNames,
@@ -69,7 +73,7 @@ impl Part {
             Self::Links => Key::Link(device),
             Self::Addresses => Key::Address(device, to),
             Self::Rules => Key::Rule { table: 0, to, priority: 0 },
-            Self::Routes => Key::Route { table: 0, to, metric: 0 },
+            Self::Routes | Self::Dependents => Key::Route { table: 0, to, metric: 0 },
             Self::Table(table) => Key::Route { table, to, metric: 0 },
             Self::Neighbours => Key::Neighbour(device, to.addr()),
             Self::Proxies => Key::NdpProxy(device, to.addr()),
@@ -86,6 +90,7 @@ impl Part {
 pub struct View {
     pub objects: Inventory<HostObject>,
     pub devices: Devices,
+    pub dependents: Dependents,
     /// The parts that must be read again.
     pub stale: BTreeSet<Part>,
     /// Devices whose routes the kernel may have dropped without a word.
@@ -143,14 +148,16 @@ impl View {
         })
     }
 
-    /// The tables that may have lost routes silently since the last call.
+    /// The parts that may have lost routes silently since the last call.
     pub fn take_shaken_tables(&mut self) -> BTreeSet<Part> {
         let shaken = std::mem::take(&mut self.shaken);
         if shaken.is_empty() {
             return BTreeSet::new();
         }
         let hit = |route: &&Route| route.device.is_some_and(|device| shaken.contains(&device));
-        self.routes().filter(hit).map(|route| Part::Table(route.table)).collect()
+        let tables = self.routes().filter(hit).map(|route| Part::Table(route.table));
+        let has_dependents = self.dependents.found.iter().any(|it| shaken.contains(&it.device));
+        tables.chain(has_dependents.then_some(Part::Dependents)).collect()
     }
 
     pub fn set(&mut self, key: Key, object: Option<HostObject>) {
@@ -176,7 +183,9 @@ impl View {
                     self.notice_address(address, exists);
                 }
             }
+            RTM_NEWNEXTHOP | RTM_DELNEXTHOP => self.notice_dependent(message)?,
             libc::RTM_NEWROUTE | libc::RTM_DELROUTE => {
+                self.notice_dependent(message)?;
                 if let Some(route) = self.known(route::decode(message, &self.devices)?, exists) {
                     self.notice_route(route, exists, message.flags & NLM_F_REPLACE != 0);
                 }
@@ -199,6 +208,15 @@ impl View {
             _ => {}
         }
         Ok(())
+    }
+
+    fn notice_dependent(&mut self, message: &Message) -> Result<()> {
+        self.stale.extend(self.dependents.notice(message)?.then_some(Part::Dependents));
+        Ok(())
+    }
+
+    pub fn all_dependents(&self) -> impl Iterator<Item = Dependent> {
+        self.dependents.found.iter().copied().chain(self.devices.stacked())
     }
 
     fn known<T>(&mut self, decoded: Decoded<T>, exists: bool) -> Option<T> {

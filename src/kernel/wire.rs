@@ -87,7 +87,7 @@ impl<'a> Message<'a> {
 pub struct Attributes<'a>(&'a [u8]);
 
 impl<'a> Attributes<'a> {
-    fn new(bytes: &'a [u8]) -> Result<Self> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
         NlasIterator::new(bytes)
             .try_for_each(|nla| nla.map(drop))
             .context("a netlink attribute is cut short")?;

@@ -2,14 +2,12 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use nix::libc;
-use reconcilers::net::{Family, IfName};
 use reconcilers::plan::{Change, Object};
 use reconcilers::state::{HostObject, Link, LinkKind};
 
-use super::kinds::route;
 use super::mirror::Mirror;
 use super::view::Part;
-use super::wire::{Message, Refusal};
+use super::wire::Refusal;
 use super::{Failure, kinds, rt_tables, sysctls};
 
 /// Requests in one datagram. Their errors and notifications must fit the smallest default socket buffers.
@@ -40,10 +38,11 @@ impl Mirror {
         self.settle().await.context("cannot read the kernel")?;
         let (mut results, mut requests, mut sent) = (Vec::new(), Vec::new(), Vec::new());
         for change in changes.iter().take(WINDOW) {
+            // It may have come since the plan was made.
             if let Change::Remove(HostObject::Link(Link { name, device: LinkKind::Vlan { .. }, .. })) = change
-                && let Err(error) = self.check_main_table(*name).await
+                && let Some(dependent) = self.view.all_dependents().find(|it| it.device == *name)
             {
-                results.push(Err(error));
+                results.push(Err(anyhow!("{dependent} would go with it, and is not ours")));
                 continue;
             }
             let slot = self.view.objects.get(&change.object().key());
@@ -87,18 +86,6 @@ impl Mirror {
             results[at] = if readable { self.judge(change, refusal) } else { Err(refusal.into()) };
         }
         Ok(results)
-    }
-
-    /// A device takes its routes with it. Those of the main table are not observed, so no plan knows of them.
-    async fn check_main_table(&mut self, device: IfName) -> Result<()> {
-        let (Ok(index), mut found) = (self.view.devices.index(device), None) else { return Ok(()) };
-        for family in Family::BOTH {
-            let each =
-                |message: &Message| route::handmade_in_main(message, index).map(|to| found = found.or(to));
-            self.requester.dump(route::dump(family, Some(libc::RT_TABLE_MAIN.into())), each).await?;
-        }
-        let Some(to) = found else { return Ok(()) };
-        bail!("the main table's route to {to} would go with {device}, and is not ours: delete or move it")
     }
 
     /// The notification comes late for an IPv6 address, and never for a proxy.

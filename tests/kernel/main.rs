@@ -1,5 +1,6 @@
 //! The kernel backend against the real kernel, with iproute2 as the reference. Needs no root.
 
+mod dependents;
 mod host;
 #[path = "../support/namespace.rs"]
 mod namespace;

@@ -109,8 +109,8 @@ fn bgp_routes_and_learnt_neighbours_wake_nobody() {
         assert!(host.was_woken().await);
         sh("ip route add 10.0.0.2 dev eth0 table 7 proto 186 metric 20
             ip route del 10.0.0.1 table 7
-            ip route add 10.0.0.3 dev eth0
-            ip route add 10.0.0.3 dev eth0 table default
+            ip route add 10.0.0.3 dev eth0 proto 186
+            ip route add 10.0.0.3 dev eth0 table default proto 186
             ip neighbour add 10.0.0.3 lladdr 02:00:00:00:00:04 dev eth0 nud stale
             ip link set eth0 mtu 1400");
         assert!(!host.was_woken().await);

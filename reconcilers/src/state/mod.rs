@@ -2,6 +2,7 @@
 
 mod address;
 mod bridge_port;
+mod dependent;
 mod flow;
 mod frr;
 mod link;
@@ -16,6 +17,7 @@ mod table_name;
 
 pub use address::Address;
 pub use bridge_port::BridgePort;
+pub use dependent::{Dependent, DependentKind};
 pub use flow::{Flow, FlowAction, FlowKey, FlowMatch};
 pub use frr::{Advert, Block, Direction, Instance, RouteSource, Statement, StatementKey};
 pub use link::{Link, LinkKind};

@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, HostObject, Key, Link, OvsPort, Route, Rule, Statement, StatementKey};
+use super::{Address, Dependent, HostObject, Key, Link, OvsPort, Route, Rule, Statement, StatementKey};
 use crate::net::{Family, IfName};
 use crate::plan::Inventory;
 
@@ -42,6 +42,8 @@ impl fmt::Display for Backend {
 #[serde(default, deny_unknown_fields)]
 pub struct Observed {
     pub objects: Inventory<HostObject>,
+    #[serde(skip_serializing_if = "im::OrdSet::is_empty")]
+    pub dependents: im::OrdSet<Dependent>,
     /// The parts that are missing from `objects`, and why.
     pub unreadable: Vec<(Backend, String)>,
     /// The router id that FRR's default BGP instance uses, configured or not.
@@ -107,6 +109,17 @@ impl Observed {
     pub fn rules_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Rule> {
         let rules = self.objects.starting_at(Key::Rule { table, to, priority: 0 });
         rules.map_while(|object| if let HostObject::Rule(rule) = object { Some(rule) } else { None })
+    }
+
+    /// Finds something that is not among `objects`, and that would be deleted along with the device.
+    pub fn dependent_on(&self, device: IfName) -> Option<&Dependent> {
+        self.dependents.iter().find(|dependent| dependent.device == device)
+    }
+
+    /// Lists the gateways of the main table's routes, of multipath routes and of nexthop objects, except for
+    /// those of routing daemons and router advertisements.
+    pub fn next_hops(&self) -> impl Iterator<Item = IpAddr> {
+        self.dependents.iter().filter_map(|dependent| dependent.via)
     }
 
     pub fn ovs_ports(&self) -> impl Iterator<Item = &OvsPort> {

@@ -26,6 +26,7 @@ const IFLA_VLAN_ID: u16 = 1;
 const IFLA_VLAN_PROTOCOL: u16 = 5;
 const IFLA_VXLAN_ID: u16 = 1;
 const IFLA_VXLAN_GROUP: u16 = 2;
+const IFLA_VXLAN_LINK: u16 = 3;
 const IFLA_VXLAN_LOCAL: u16 = 4;
 const IFLA_VXLAN_LEARNING: u16 = 7;
 const IFLA_VXLAN_PORT: u16 = 15;
@@ -57,13 +58,24 @@ pub fn decode(message: &Message, devices: &Devices) -> Result<Option<(u32, Devic
     let port = bridge_port::decode(&link, attributes.nested(IFLA_LINKINFO)?)?;
     Ok(Some((
         u32::from_ne_bytes([i0, i1, i2, i3]),
-        Device { link, port, carrier: flags & IFF_LOWER_UP != 0 },
+        Device { link, port, lower: lower(attributes)?, carrier: flags & IFF_LOWER_UP != 0 },
     )))
 }
 
 pub fn index(message: &Message) -> Result<u32> {
     let ([_, _, _, _, index @ .., _, _, _, _, _, _, _, _], _) = message.split::<16>()?;
     Ok(u32::from_ne_bytes(index))
+}
+
+/// The index of the device that this one is stacked on. A veth's `IFLA_LINK` is its peer instead.
+fn lower(attributes: Attributes) -> Result<Option<u32>> {
+    let info = attributes.nested(IFLA_LINKINFO)?;
+    Ok(match info.text(IFLA_INFO_KIND).as_deref() {
+        _ if attributes.get(IFLA_LINK_NETNSID).is_some() => None,
+        Some("vxlan") => info.nested(IFLA_INFO_DATA)?.number(IFLA_VXLAN_LINK),
+        Some("vlan" | "macvlan" | "macvtap" | "ipvlan" | "ipvtap" | "macsec") => attributes.number(IFLA_LINK),
+        _ => None,
+    })
 }
 
 fn vxlan(data: Attributes) -> Option<LinkKind> {

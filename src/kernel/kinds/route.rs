@@ -3,10 +3,9 @@
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail, ensure};
-use ipnet::IpNet;
 use nix::libc::{
-    RT_TABLE_MAIN, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH, RTA_OIF, RTA_PRIORITY, RTA_TABLE, RTM_F_CLONED,
-    RTN_LOCAL, RTN_UNICAST, RTN_UNREACHABLE, RTPROT_KERNEL,
+    RTA_DST, RTA_GATEWAY, RTA_MULTIPATH, RTA_OIF, RTA_PRIORITY, RTA_TABLE, RTM_F_CLONED, RTN_LOCAL,
+    RTN_UNICAST, RTN_UNREACHABLE, RTPROT_KERNEL,
 };
 use reconcilers::net::{Family, is_host, is_link_local};
 use reconcilers::plan::Change;
@@ -22,8 +21,7 @@ use crate::kernel::wire::{Message, Request, address_family, ip_family};
 /// `default`, `main` and `local`.
 pub const UNOBSERVED_TABLES: RangeInclusive<u32> = 253..=255;
 
-const RTPROT_RA: u8 = 9;
-const RTA_VIA: u16 = 18;
+pub const RTA_VIA: u16 = 18;
 const RTA_ENCAP: u16 = 22;
 const RTA_NH_ID: u16 = 30;
 
@@ -67,16 +65,6 @@ pub fn decode(message: &Message, devices: &Devices) -> Result<Decoded<Route>> {
     Ok(Decoded::Object(Route { table, to, metric, kind, device, via: attributes.ip(RTA_GATEWAY), protocol }))
 }
 
-/// The destination of a route of the main table that someone made by hand through this device. The kernel,
-/// router advertisements and FRR make theirs again by themselves.
-pub fn handmade_in_main(message: &Message, index: u32) -> Result<Option<IpNet>> {
-    let ([family, to_length, _, _, table, protocol, ..], attributes) = message.split::<12>()?;
-    let is_handmade = !matches!(protocol, RTPROT_KERNEL | RTPROT_RA) && !Route::is_frr_protocol(protocol);
-    let is_there = table == RT_TABLE_MAIN && attributes.number(RTA_OIF) == Some(index);
-    let family = ip_family(family).filter(|_| is_there && is_handmade);
-    family.map(|family| attributes.prefix(RTA_DST, family, to_length)).transpose()
-}
-
 /// Whether zebra installed the route, and at a metric where it cannot be in the way of ours.
 pub fn is_from_frr(route: &Route) -> bool {
     route.is_frrs() && route.metric != Route::usual_metric(route.to)
@@ -86,6 +74,12 @@ pub fn dump(family: Family, table: Option<u32>) -> RouteNetlinkMessage {
     let mut message = RouteMessage::default();
     message.header.address_family = address_family(family);
     message.attributes.extend(table.map(RouteAttribute::Table));
+    GetRoute(message)
+}
+
+pub fn dump_by_protocol(family: Family, protocol: u8) -> RouteNetlinkMessage {
+    let mut message = RouteMessage::default();
+    (message.header.address_family, message.header.protocol) = (address_family(family), protocol.into());
     GetRoute(message)
 }
 

@@ -293,6 +293,7 @@ impl<'a> Evpn<'a> {
                     }
                 }
             }
+            devices.extend(self.host.dependents.iter().map(|dependent| dependent.device));
             devices.extend(blocks.iter().filter_map(|block| {
                 if let Block::Router(vrf) | Block::Vrf(vrf) = block { Some(*vrf) } else { None }
             }));

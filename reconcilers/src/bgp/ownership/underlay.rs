@@ -90,7 +90,9 @@ impl<'a> Underlay<'a> {
             }
             _ => !matches!(self.of(object), Owner::Ours | Owner::Shared),
         };
-        link.master.is_some() || self.host.objects.iter().any(lost)
+        link.master.is_some()
+            || self.host.dependent_on(link.name).is_some()
+            || self.host.objects.iter().any(lost)
     }
 
     fn address(&self, &Address { device, address }: &Address) -> Owner {

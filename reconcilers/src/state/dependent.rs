@@ -1,0 +1,42 @@
+//! Things of the operator's that the kernel deletes along with a device, and that no `HostObject` ties to it.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::net::IfName;
+
+/// A route with several next hops is one of these for each hop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Dependent {
+    pub device: IfName,
+    pub via: Option<IpAddr>,
+    #[serde(flatten)]
+    pub kind: DependentKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum DependentKind {
+    /// A route of the table `main` or `default`, or a multipath route of any table.
+    Route { table: u32, to: IpNet },
+    /// An object of `ip nexthop`.
+    Nexthop { id: u32 },
+    /// A device on top of the other, such as a macvlan.
+    Link { name: IfName },
+}
+
+impl fmt::Display for Dependent {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.kind {
+            DependentKind::Route { table: 254, to } => write!(f, "route {to}")?,
+            DependentKind::Route { table, to } => write!(f, "route {to} table {table}")?,
+            DependentKind::Nexthop { id } => write!(f, "nexthop id {id}")?,
+            DependentKind::Link { name } => write!(f, "link {name}")?,
+        }
+        self.via.iter().try_for_each(|via| write!(f, " via {via}"))?;
+        write!(f, " dev {}", self.device)
+    }
+}
