@@ -50,8 +50,11 @@ impl Cause {
         let said = ["/faultstring", "/NeutronError/message", "/error/message"];
         let said = said.into_iter().find_map(|place| body.pointer(place)?.as_str());
         let message = brief(said.or(status.canonical_reason()).unwrap_or("unknown status"));
-        // Neutron answers a path that it does not have in the same form, with this type.
-        let own = said.is_some() && body["NeutronError"]["type"] != "HTTPNotFound";
+        // Neutron answers a path that it does not have in the same form, with this type. The third form
+        // is Keystone's and that of many proxies, so it says nothing about the object that was asked for.
+        let is_neutrons =
+            body["NeutronError"]["message"].is_string() && body["NeutronError"]["type"] != "HTTPNotFound";
+        let own = is_neutrons || body["faultstring"].is_string();
         match status.as_u16() {
             status @ (401 | 403) => Self::Denied { status, message, section },
             status => Self::Status { status, message, own },

@@ -12,6 +12,9 @@ from openstack import exceptions as sdk
 LOG = logging.getLogger(__name__)
 OWNER = "ovn-lb:vip"
 PREFIX = "ovn-lb-vip-"
+# The daemon removes this description once Octavia has committed the load balancer. Only a port
+# that still has it is ever deleted without a request.
+UNCLAIMED = "ovn-reconciler:unclaimed"
 
 Fields = dict[str, Any]
 
@@ -52,7 +55,11 @@ def create_port(name: str, balancer_id: str, project_id: str, vip: Fields) -> An
     }
     try:
         return client().create_port(
-            **identity, project_id=project_id, admin_state_up=True, fixed_ips=[fixed_ip]
+            **identity,
+            description=UNCLAIMED,
+            project_id=project_id,
+            admin_state_up=True,
+            fixed_ips=[fixed_ip],
         )
     except sdk.ConflictException:
         # A request that was repeated on its way conflicts with its own first attempt.
