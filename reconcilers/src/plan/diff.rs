@@ -186,6 +186,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
             let irreplaceable = first.is_none() || unfinished.contains(&subject) && !is_withdrawal;
             let doubt =
                 self.context.doubt().filter(|_| !(is_withdrawal && self.context.withdraws_in_doubt()));
+            let doubt = doubt.or_else(|| self.context.hold(&subject));
             let hold = doubt.or(irreplaceable.then_some("what replaces it is still waiting"));
             match hold.filter(|_| !self.context.is_harmful(object)) {
                 Some(why) => self.plan.held.push(self.skipped(object, why)),

@@ -105,6 +105,11 @@ pub trait Context<O: Object> {
     /// or repaired: none is removed or given another purpose.
     fn doubt(&self) -> Option<&str>;
 
+    /// Why the undesired objects of this subject must stay, even though there is no general doubt.
+    fn hold(&self, _subject: &Subject) -> Option<&str> {
+        None
+    }
+
     /// Whether this update only restores what any desired state would ask for, so is safe under doubt.
     fn is_repair(&self, _observed: &O, _desired: &O) -> bool {
         false

@@ -36,17 +36,30 @@ impl Ovn {
     }
 }
 
+/// How far the databases may be believed when they lack something that the node has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Provenance {
+    /// As far as the node's own state agrees with them.
+    #[default]
+    Current,
+    /// Not at all: one of them is a copy of unknown age.
+    Saved,
+    /// Fully, because the operator says so.
+    Vouched,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Snapshot {
     pub ovs: View<Ovs>,
     pub ovn: Ovn,
     /// OVN has been out of reach for longer than `max_stale_age`.
     pub expired: bool,
+    pub provenance: Provenance,
 }
 
 impl Snapshot {
     pub fn new(ovs: View<Ovs>, ovn: Ovn) -> Self {
-        Self { ovs, ovn, expired: false }
+        Self { ovs, ovn, expired: false, provenance: Provenance::default() }
     }
 
     pub fn ovn_staleness(&self) -> Option<&str> {

@@ -26,10 +26,19 @@ const LAYOUT: Layout = Layout {
                     "ovn-encap-ip*",
                     "ovn-remote*",
                     "ovn-nb-remote*",
+                    "dynamic-routing-port-mapping*",
+                    "neutron-bgp-peer-bridges",
                 ],
             )],
         },
-        Table { name: "Bridge", columns: &[Column::whole("name"), Column::whole("ports")] },
+        Table {
+            name: "Bridge",
+            columns: &[
+                Column::whole("name"),
+                Column::whole("ports"),
+                Column::keys("external_ids", &["ct-zone-cr-lrp-*"]),
+            ],
+        },
         Table { name: "Port", columns: &[Column::whole("name")] },
         Table {
             name: "Interface",
@@ -38,6 +47,7 @@ const LAYOUT: Layout = Layout {
                 Column::whole("ofport"),
                 Column::whole("mac_in_use"),
                 Column::keys("options", &["remote_ip"]),
+                Column::keys("external_ids", &["iface-id", "ovn-installed"]),
             ],
         },
     ],
@@ -47,6 +57,8 @@ const LAYOUT: Layout = Layout {
 struct Bridge {
     name: Arc<str>,
     ports: im::OrdSet<Uuid>,
+    /// The gateway ports that ovn-controller has a conntrack zone for, which it does while they are active here.
+    gateways: Box<[Arc<str>]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +67,8 @@ pub struct Interface {
     /// Absent until ovs-vswitchd has made the port, or if it could not.
     pub ofport: Option<u32>,
     pub mac: Option<Mac>,
+    /// The logical port that is plugged in here, once ovn-controller has installed its flows.
+    installed: Option<Arc<str>>,
     /// The far end, if it is a tunnel.
     remote_ip: Option<IpAddr>,
 }
@@ -76,6 +90,8 @@ pub struct Ovs {
     interfaces: Rows<Interface>,
     interfaces_by_name: Index<Arc<str>>,
     tunnels_by_remote: Index<IpAddr>,
+    installed: Index<()>,
+    localnet_patches: Index<()>,
     /// The name in ovn-controller's file `system-id-override`.
     chassis_override: Option<Arc<str>>,
 }
@@ -87,7 +103,11 @@ impl Replica for Ovs {
         match table {
             "Open_vSwitch" => drop(self.root.set(uuid, row.cloned())),
             "Bridge" => {
-                let bridge = row.map(|row| Bridge { name: name(row, "name"), ports: row.uuids("ports") });
+                let bridge = row.map(|row| Bridge {
+                    name: name(row, "name"),
+                    ports: row.uuids("ports"),
+                    gateways: gateways(row),
+                });
                 self.bridges.set(uuid, bridge);
             }
             "Port" => drop(self.ports.set(uuid, row.map(|row| name(row, "name")))),
@@ -96,14 +116,39 @@ impl Replica for Ovs {
                     name: name(row, "name"),
                     ofport: row.integer("ofport").and_then(|n| u32::try_from(n).ok()).filter(|&n| n > 0),
                     mac: row.text("mac_in_use").and_then(|mac| mac.parse().ok()),
+                    installed: installed_port(row),
                     remote_ip: row.entry("options", "remote_ip").and_then(|ip| ip.parse().ok()),
                 });
                 let swap = self.interfaces.set(uuid, interface);
                 swap.index(&mut self.interfaces_by_name, |interface| [interface.name.clone()]);
                 swap.index(&mut self.tunnels_by_remote, |interface| interface.remote_ip);
+                swap.index(&mut self.installed, |it| it.ofport.and(it.installed.as_ref()).map(drop));
+                swap.index(&mut self.localnet_patches, |interface| interface.patched_localnet().map(drop));
             }
             _ => {}
         }
+    }
+}
+
+fn gateways(bridge: &Row) -> Box<[Arc<str>]> {
+    bridge
+        .entries("external_ids")
+        .filter_map(|(key, _)| key.strip_prefix("ct-zone-"))
+        .map(Arc::from)
+        .collect()
+}
+
+fn installed_port(interface: &Row) -> Option<Arc<str>> {
+    let is_installed = interface.entry("external_ids", "ovn-installed").is_some_and(|it| &**it == "true");
+    interface.entry("external_ids", "iface-id").filter(|_| is_installed).cloned()
+}
+
+impl Interface {
+    /// For the patch port of one of Neutron's provider networks, gives the localnet port and the integration bridge.
+    fn patched_localnet(&self) -> Option<(&str, IfName)> {
+        let rest = self.name.strip_prefix("patch-").filter(|rest| rest.starts_with("provnet-"))?;
+        let (localnet, bridge) = rest.split_once("-to-")?;
+        Some((localnet, bridge.parse().ok()?))
     }
 }
 
@@ -187,6 +232,24 @@ impl Ovs {
     pub fn patch_port(&self, bridge: IfName, localnet: &str) -> Option<u32> {
         let start = format!("patch-{localnet}-to-");
         self.interfaces_of(bridge).filter(|port| port.name.starts_with(&start)).find_map(|port| port.ofport)
+    }
+
+    /// Lists the localnet ports that ovn-controller has made a patch port for, each with its integration bridge.
+    pub fn patched_localnets(&self) -> impl Iterator<Item = (&str, IfName)> {
+        self.interfaces.find(&self.localnet_patches, ()).filter_map(Interface::patched_localnet)
+    }
+
+    /// Lists the VMs' ports and the gateway ports that ovn-controller serves, by their Southbound names.
+    pub fn served_ports(&self) -> impl Iterator<Item = &Arc<str>> {
+        let plugged = self.interfaces.find(&self.installed, ()).filter_map(|it| it.installed.as_ref());
+        plugged.chain(self.bridges.iter().flat_map(|bridge| &bridge.gateways))
+    }
+
+    /// As [`Self::served_ports`], for one integration bridge. This walks through all its ports.
+    pub fn served_ports_of(&self, bridge: IfName) -> impl Iterator<Item = &Arc<str>> {
+        let named = self.bridges.iter().filter(move |it| *it.name == *bridge.as_str());
+        let plugged = self.interfaces_of(bridge).filter_map(|it| it.ofport.and(it.installed.as_ref()));
+        plugged.chain(named.flat_map(|bridge| &bridge.gateways))
     }
 
     /// The interfaces of a bridge's ports, bonds aside.
