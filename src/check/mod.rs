@@ -5,6 +5,7 @@ mod bgp;
 mod host;
 mod node;
 mod overlays;
+mod ovn_bgp;
 
 pub use balancers::balancers;
 pub use node::node;

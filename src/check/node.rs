@@ -6,7 +6,7 @@ use reconcilers::bgp::{NO_VNI, OLD_NORTHBOUND};
 use reconcilers::settings::Mode;
 use reconcilers::state::Backend;
 
-use super::{Finding, bgp, host, overlays};
+use super::{Finding, bgp, host, overlays, ovn_bgp};
 use crate::config::Config;
 use crate::node::Pass;
 
@@ -18,6 +18,7 @@ pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
     };
     let pass = pass.as_ref().ok();
     findings.extend(host::all(config, pass));
+    findings.extend(pass.into_iter().flat_map(ovn_bgp::all));
     if config.settings().mode() == Mode::LocalOvn && config.settings().local_ovn.bfd {
         findings.extend(pass.into_iter().flat_map(overlays::bfd));
     }
