@@ -17,8 +17,8 @@ use crate::node::{Node, Pass};
 /// Work is left unless all that `what` names is announced, or in service.
 pub async fn run(roles: &Roles, what: &str, format: Format) -> Result<Report> {
     let addresses = if_any(roles.node().map(|node| addresses(node, what))).await?.unwrap_or_default();
-    let balancers =
-        if_any(roles.balancers.as_ref().map(|role| balancers(role, what))).await?.unwrap_or_default();
+    let balancers = roles.balancers.as_ref().map(|role| balancers(role, what, !addresses.is_empty()));
+    let balancers = if_any(balancers).await?.unwrap_or_default();
     let is_id = what.parse::<Uuid>().is_ok() || what.parse::<std::net::IpAddr>().is_ok();
     let is_unknown = addresses.is_empty() && balancers.is_empty();
     ensure!(
@@ -74,10 +74,10 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
     Ok(explanations)
 }
 
-async fn balancers(role: &BalancerRole, what: &str) -> Result<Vec<lb::Explanation>> {
+/// An id that no load balancer has is explained as a missing one, unless it is known to be a port's.
+async fn balancers(role: &BalancerRole, what: &str, is_known_to_node: bool) -> Result<Vec<lb::Explanation>> {
     let inputs = role.inputs().await?;
-    let ids = what
-        .parse()
-        .map_or_else(|_| what.parse().into_iter().collect(), |address| inputs.balancers_at(address));
+    let id = what.parse().ok().filter(|id| !is_known_to_node || inputs.balancers().contains(id));
+    let ids = what.parse().map_or_else(|_| Vec::from_iter(id), |address| inputs.balancers_at(address));
     Ok(ids.into_iter().map(|id| lb::explain(&inputs, id)).collect())
 }
