@@ -173,7 +173,7 @@ impl<S: Subscriber> Layer<S> for Forward {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let record = Record::of(event);
         let mut output = Output::lock();
-        if let Some(record) = output.repeats.admit(record, Instant::now()) {
+        for record in output.repeats.filter(record, Instant::now()) {
             output.send(record);
         }
     }

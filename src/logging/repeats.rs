@@ -14,8 +14,22 @@ const LONGEST_QUIET: Duration = Duration::from_secs(3600);
 const MOST_TRACKED: usize = 2048;
 /// Fields whose names start so differ from one attempt to the next without the fault being another.
 const VARYING: [&str; 4] = ["retry", "attempt", "elapsed", "age"];
+/// Fields that say what a line is about, the most telling first.
+const SUBJECTS: [&str; 4] = ["problem", "object", "id", "database"];
 
-pub(super) struct Repeats(BTreeMap<String, Repeat>);
+/// By subject and text.
+pub(super) struct Repeats(BTreeMap<(String, String), Repeat>);
+
+/// What the line is about. Without a field for that, it is the module that wrote it.
+fn subject(record: &Record) -> String {
+    let field = SUBJECTS.iter().find_map(|wanted| record.fields.iter().find(|(name, _)| name == wanted));
+    match field {
+        // Some lines give a database's schema, and others its role.
+        Some(("database", name)) => name.to_string().to_lowercase().replace("ovn_", ""),
+        Some((_, value)) => value.to_string(),
+        None => record.target.to_owned(),
+    }
+}
 
 struct Repeat {
     latest: Record,
@@ -43,13 +57,33 @@ impl Repeats {
         Self(BTreeMap::new())
     }
 
-    /// What to write now, if anything.
+    /// What to write now for this event.
+    pub fn filter(&mut self, record: Record, at: Instant) -> Vec<Record> {
+        let mut lines = self.settle(&record);
+        lines.extend(self.admit(record, at));
+        lines
+    }
+
+    /// Good news about a subject makes its next warning new again, or the log would end on a false
+    /// all-clear. Gives the counts that are to be written before the news.
+    fn settle(&mut self, news: &Record) -> Vec<Record> {
+        if news.level != Level::INFO || self.0.is_empty() {
+            return Vec::new();
+        }
+        let subject = subject(news);
+        let from_here = self.0.range((subject.clone(), String::new())..).map(|(key, _)| key);
+        let settled: Vec<_> = from_here.take_while(|(other, _)| *other == subject).cloned().collect();
+        unreported(settled.iter().filter_map(|key| self.0.remove(key)))
+    }
+
+    /// The record, unless it is held back.
     pub fn admit(&mut self, record: Record, at: Instant) -> Option<Record> {
         if record.level > Level::WARN {
             return Some(record);
         }
         let steady = record.fields.iter().filter(|(name, _)| !VARYING.iter().any(|v| name.starts_with(v)));
-        let key = format!("{} {:?} {:?}", record.level, record.message, steady.collect::<Vec<_>>());
+        let text = format!("{} {:?} {:?}", record.level, record.message, steady.collect::<Vec<_>>());
+        let key = (subject(&record), text);
         if let Some(repeat) = self.0.get_mut(&key) {
             (repeat.latest, repeat.last_seen) = (record, at);
             if at >= repeat.quiet_until {
@@ -76,9 +110,13 @@ impl Repeats {
 
     /// Every count that has not been reported.
     pub fn drain(&mut self) -> Vec<Record> {
-        let counted = std::mem::take(&mut self.0).into_values().filter(|repeat| repeat.suppressed > 0);
-        counted.map(|mut repeat| summary(repeat.report(repeat.last_seen))).collect()
+        unreported(std::mem::take(&mut self.0).into_values())
     }
+}
+
+fn unreported(repeats: impl Iterator<Item = Repeat>) -> Vec<Record> {
+    let counted = repeats.filter(|repeat| repeat.suppressed > 0);
+    counted.map(|mut repeat| summary(repeat.report(repeat.last_seen))).collect()
 }
 
 /// Says that the line is a count of earlier occurrences: the fault itself may be over by now.

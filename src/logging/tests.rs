@@ -140,6 +140,34 @@ fn an_error_that_stops_is_counted_and_then_forgotten() {
 }
 
 #[test]
+fn a_problem_that_returns_after_its_end_is_shown_again() {
+    let news = |message| Record { level: Level::INFO, ..record(message) };
+    for (problem, end) in [
+        (record("needs attention").with("problem", "a"), news("no longer holds").with("problem", "a")),
+        (
+            record("a change failed").with("object", "a").with("error", "busy"),
+            news("changed").with("action", "add").with("object", "a"),
+        ),
+        (record("not converged").with("id", "a").with("why", "b"), news("changed").with("id", "a")),
+        (
+            record("waiting").with("database", "northbound"),
+            news("current").with("database", "OVN_Northbound"),
+        ),
+        (record("reload refused").with("error", "a"), news("reloaded")),
+    ] {
+        let other = news("no longer holds").with("problem", "b");
+        let (mut repeats, at) = (Repeats::new(), Instant::now());
+        let events = [&problem, &other, &problem, &end, &problem, &problem];
+        let written = events.into_iter().flat_map(|event| repeats.filter(event.clone(), at));
+        let count = format!("repeated earlier: {} suppressed=1", problem.body());
+        assert_eq!(
+            written.map(|line| line.body()).collect::<Vec<_>>(),
+            [problem.body(), other.body(), count, end.body(), problem.body()]
+        );
+    }
+}
+
+#[test]
 fn changes_and_errors_about_other_objects_are_never_held_back() {
     let (mut repeats, at) = (Repeats::new(), Instant::now());
     for port in 0..5000 {
