@@ -17,4 +17,5 @@ pub mod openstack;
 pub mod ovsdb;
 pub mod reading;
 pub mod status;
+mod tls;
 mod whole;

@@ -63,7 +63,7 @@ pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
 }
 
 fn load(options: &Options, sources: &Sources) -> Result<(Roles, Vec<String>)> {
-    let Loaded { mut config, warnings } = setup::load(options, sources)?;
+    let Loaded { mut config, warnings, .. } = setup::load(options, sources)?;
     config.logging.debug |= options.debug;
     Ok((Roles::new(config, options, sources, false)?, warnings))
 }

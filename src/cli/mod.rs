@@ -93,7 +93,7 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
     logging::init_stderr(options.debug);
     let is_apply = matches!(command, Command::Apply { .. });
     let load = || -> Result<Roles> {
-        let Loaded { config, warnings } = setup::load(options, sources)?;
+        let Loaded { config, warnings, .. } = setup::load(options, sources)?;
         warnings.iter().for_each(|warning| warn!("{warning}"));
         Roles::new(config, options, sources, is_apply)
     };

@@ -1,105 +1,115 @@
 //! Warnings about text that is valid, but is unlikely to mean what its writer meant.
 
-use std::fmt::Display;
+use super::ini::names::{self, did_you_mean, nearest};
+use super::ini::{DEFAULT, Entry, Layer, MOST_WARNINGS, Origin, Raw, variable};
+use super::options::{IGNORED_OPTIONS, IGNORED_SECTIONS, OVN, RETIRED_OPTIONS, sections, spec, specs};
+use super::table::Spec;
 
-use super::ini::{DEFAULT, Entry, Error, Layer, Origin, Raw, label, variable};
-use super::options::{IGNORED_OPTIONS, IGNORED_SECTIONS, OVN, sections, spec, specs};
+/// Options of octavia.conf in a section that the node's files have too. Both read the same variables.
+const OCTAVIA_OVN_OPTIONS: [&str; 3] =
+    ["ovsdb_connection_timeout", "ovsdb_probe_interval", "ovsdb_retry_max_interval"];
 
-/// For one file. Each costs a search for the nearest name.
-const MOST_WARNINGS: usize = 100;
+pub(super) struct Warning {
+    pub text: String,
+    /// The option that the line was meant to set, and does not.
+    pub lost: Option<&'static Spec>,
+}
+
+impl Warning {
+    fn at(origin: &Origin, cause: impl Into<String>, lost: Option<&'static Spec>) -> Self {
+        Self { text: origin.error(cause).to_string(), lost }
+    }
+}
 
 /// Unknown and deprecated names, and options that indentation hides.
-pub(super) fn about_layer(layer: &Layer) -> Vec<String> {
+pub(super) fn about_layer(layer: &Layer) -> Vec<Warning> {
     let known = sections();
     let is_unknown = |section: &str| !known.contains(&section) && !IGNORED_SECTIONS.contains(&section);
     let of_sections =
         layer.sections.iter().filter(|(section, _)| is_unknown(section)).map(|(section, origin)| {
-            let guess = nearest(section, known.iter().map(|name| (*name, format!("[{name}]"))));
-            origin.error(format!("unknown section [{section}] is ignored{guess}"))
+            let guess = did_you_mean(nearest(section, known.iter().map(|name| (name, format!("[{name}]")))));
+            (origin.clone(), format!("unknown section [{section}] is ignored{guess}"), None)
         });
     let of_entries = layer.entries.iter().flat_map(|entry| {
-        let cause = known.contains(&entry.section.as_str()).then(|| about_name(entry)).flatten();
-        cause
-            .map(|cause| entry.origin.error(cause))
-            .into_iter()
-            .chain(hidden_lines(entry).into_iter().flatten())
+        let advice =
+            if known.contains(&entry.section.as_str()) { about_name(entry) } else { stranded(entry) };
+        advice.map(|(cause, lost)| (entry.origin.clone(), cause, lost)).into_iter().chain(hidden_lines(entry))
     });
     let mut all = of_sections.chain(of_entries);
-    let mut warnings: Vec<_> = all.by_ref().take(MOST_WARNINGS).collect();
-    warnings.extend(all.next().map(|next| next.origin.error("from here on, warnings are left out")));
-    warnings.iter().map(ToString::to_string).collect()
+    let first = all.by_ref().take(MOST_WARNINGS);
+    let mut warnings: Vec<_> = first.map(|(origin, cause, lost)| Warning::at(&origin, cause, lost)).collect();
+    let more = all.next();
+    warnings
+        .extend(more.map(|(origin, ..)| Warning::at(&origin, "from here on, warnings are left out", None)));
+    warnings
 }
 
-fn hidden_lines(entry: &Entry) -> Option<impl Iterator<Item = Error>> {
-    let (Raw::Template(text), Origin::Line(path, first)) = (&entry.raw, &entry.origin) else { return None };
-    let hidden = text.split('\n').zip(*first..).skip(1).filter(|(line, _)| sets_something(line));
-    Some(hidden.map(|(_, line)| {
-        Origin::Line(path.clone(), line).error(format!(
-            "this line is indented, so it is part of the value of {}; remove the indentation",
-            entry.key
-        ))
-    }))
-}
+type Advice = (String, Option<&'static Spec>);
 
-fn sets_something(line: &str) -> bool {
-    let key = line.split_once(['=', ':']).map(|(key, _)| key.trim());
-    let section = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-    specs().any(|spec| {
-        Some(spec.key) == key || section.is_some_and(|name| name.eq_ignore_ascii_case(spec.section))
+fn hidden_lines(entry: &Entry) -> impl Iterator<Item = (Origin, String, Option<&'static Spec>)> {
+    names::indented(entry).into_iter().filter_map(move |(origin, name)| {
+        let lost = specs().find(|spec| spec.key == name).or_else(|| tenant_limit_like(name));
+        let is_section = sections().iter().any(|section| name.eq_ignore_ascii_case(&format!("[{section}]")));
+        (lost.is_some() || is_section).then(|| (origin, names::hidden_in(entry), lost))
     })
 }
 
-fn about_name(Entry { section, key, .. }: &Entry) -> Option<String> {
-    if spec(section, key).is_some() || section == DEFAULT && is_ignored(key) {
+fn tenant_limit_like(name: &str) -> Option<&'static Spec> {
+    specs().find(|spec| spec.limits_tenants() && names::is_slip(name, spec.key))
+}
+
+/// The warning about an unknown section speaks for its options, but one that limits tenants gets its own.
+fn stranded(entry: &Entry) -> Option<Advice> {
+    let spec = tenant_limit_like(&entry.key)?;
+    Some((misplaced(entry, spec), Some(spec)))
+}
+
+fn misplaced(entry: &Entry, spec: &Spec) -> String {
+    format!("{} is ignored in [{}]; move it to [{}]", spec.key, entry.section, spec.section)
+}
+
+fn about_name(entry: &Entry) -> Option<Advice> {
+    let (section, key) = (entry.section.as_str(), entry.key.as_str());
+    if spec(section, key).is_some() || is_ignored(section, key) {
         return None;
     }
     if section == DEFAULT && spec(OVN, key).is_some() {
-        return Some(format!("{key} is deprecated in [DEFAULT]; move it to [{OVN}]"));
+        return Some((format!("{key} is deprecated in [DEFAULT]; move it to [{OVN}]"), None));
     }
     if let Some(spec) = specs().find(|spec| spec.key == key) {
-        return Some(format!("{key} is ignored in [{section}]; move it to [{}]", spec.section));
+        return Some((misplaced(entry, spec), Some(spec)));
     }
     let (own, others): (Vec<_>, Vec<_>) = specs().partition(|spec| spec.section == section);
-    let own = own.iter().map(|spec| (spec.key, spec.key.to_owned()));
-    let others = others.iter().map(|spec| (spec.key, format!("[{}] {}", spec.section, spec.key)));
-    let guess = nearest(key, own.chain(others));
-    Some(format!("unknown option {} is ignored{guess}", label(section, &key.escape_debug().to_string())))
+    let meant = nearest(key, own.into_iter().chain(others).map(|spec| (spec.key, spec)));
+    let guess = did_you_mean(meant.map(|spec| match spec.section == section {
+        true => spec.key.to_owned(),
+        false => format!("[{}] {}", spec.section, spec.key),
+    }));
+    Some((names::unknown(entry, meant.map(|spec| spec.key)) + &guess, meant))
 }
 
-fn is_ignored(key: &str) -> bool {
-    IGNORED_OPTIONS.iter().any(|pattern| match pattern.split_once('*') {
+fn is_ignored(section: &str, key: &str) -> bool {
+    let matches = |pattern: &&str| match pattern.split_once('*') {
         Some((start, end)) => key.starts_with(start) && key.ends_with(end),
         None => key == *pattern,
-    })
+    };
+    RETIRED_OPTIONS.contains(&(section, key)) || section == DEFAULT && IGNORED_OPTIONS.iter().any(matches)
 }
 
 /// A variable that is meant for one of our sections, but names no option.
-pub(super) fn about_variable(name: &str) -> Option<String> {
+pub(super) fn about_variable(name: &str) -> Option<Warning> {
     let upper = name.to_uppercase();
-    let ours = sections().iter().any(|section| upper.starts_with(&variable(section, "")));
-    let ignored =
-        name.strip_prefix(&variable(DEFAULT, "")).is_some_and(|key| is_ignored(&key.to_lowercase()));
-    let real = specs().map(|spec| variable(spec.section, spec.key));
-    (ours && !ignored && !real.clone().any(|real| real == name)).then(|| {
-        // Without the part that all of them share, which would make any two look alike.
-        let option = |name: &str| name.split_once("__").unwrap_or_default().1.to_owned();
-        let guess = nearest(&option(name), real.map(|real| (option(&real), real)));
-        Origin::Variable(name.to_owned()).error(format!("names no option, and is ignored{guess}")).to_string()
-    })
-}
-
-/// "; did you mean X?" for the first of the closest names, unless none is close.
-fn nearest(written: &str, names: impl Iterator<Item = (impl AsRef<str>, impl Display)>) -> String {
-    let fold = |name: &str| name.chars().take(100).collect::<String>().to_lowercase().replace('-', "_");
-    let written = fold(written);
-    let distance = |name: &str| {
-        let related = written.len() >= 4 && (name.contains(&written) || written.contains(name));
-        let bonus = if related { 0.4 } else { 0.0 };
-        1.0 - strsim::normalized_damerau_levenshtein(&written, name) - bonus
-    };
-    let scored = names.map(|(name, shown)| (distance(&fold(name.as_ref())), shown));
-    let best = scored.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(distance, _)| *distance <= 0.5);
-    best.map(|(_, shown)| format!("; did you mean {shown}?")).unwrap_or_default()
+    let (section, key) = sections()
+        .into_iter()
+        .find_map(|section| Some((section, upper.strip_prefix(&variable(section, ""))?.to_lowercase())))?;
+    let is_real = specs().any(|spec| variable(spec.section, spec.key) == name);
+    if is_real || is_ignored(section, &key) || section == OVN && OCTAVIA_OVN_OPTIONS.contains(&key.as_str()) {
+        return None;
+    }
+    let meant = nearest(&key, specs().map(|spec| (spec.key, spec)));
+    let guess = did_you_mean(meant.map(|spec| variable(spec.section, spec.key)));
+    let origin = Origin::Variable(name.to_owned());
+    Some(Warning::at(&origin, format!("names no option, and is ignored{guess}"), meant))
 }
 
 /// Why a value may hold more than was meant.

@@ -5,12 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::Config;
-use crate::ovsdb::{Member, Options, Remotes, Tls};
+use crate::ovsdb::{Member, Options, Remotes, Tls, run_dir};
 
-/// The first is ovn-bgp-agent's default; the others are where distributions put it.
-const OVS_RUN_DIRS: [&str; 3] =
-    ["/usr/local/var/run/openvswitch", "/run/openvswitch", "/var/run/openvswitch"];
-const OVS_SOCKET: &str = "db.sock";
 const LOCAL_NORTHBOUND: &str = "unix:/var/run/ovn/ovnnb_db.sock";
 
 impl Config {
@@ -18,34 +14,31 @@ impl Config {
     pub fn ovs(&self) -> Result<Options> {
         let remotes = match &self.ovsdb_connection {
             Some(remotes) => remotes.clone(),
-            None => format!("unix:{}", self.ovs_dir()?.join(OVS_SOCKET).display()).parse()?,
+            None => format!("unix:{}", self.ovs_dir()?.join(run_dir::DATABASE_SOCKET).display()).parse()?,
         };
         Ok(self.options(remotes, self.southbound_tls()))
     }
 
     /// The directory of the bridges' OpenFlow sockets.
     pub fn ovs_dir(&self) -> Result<PathBuf> {
-        let from_environment = std::env::var_os("OVS_RUNDIR").filter(|dir| !dir.is_empty());
-        self.find_ovs_dir(from_environment.map(PathBuf::from), &OVS_RUN_DIRS.map(Path::new))
+        self.find_ovs_dir(run_dir::from_environment(), &run_dir::USUAL.map(Path::new))
     }
 
     pub(super) fn find_ovs_dir(&self, from_environment: Option<PathBuf>, usual: &[&Path]) -> Result<PathBuf> {
         let beside_socket =
             self.ovsdb_connection.iter().flat_map(Remotes::members).find_map(|member| match member {
-                Member::Unix(socket) => socket.parent().map(Path::to_owned),
-                Member::Tcp { .. } | Member::Ssl { .. } => None,
+                Member::Unix(socket) if run_dir::is_complete(socket) => socket.parent().map(Path::to_owned),
+                _ => None,
             });
         if let Some(dir) = self.ovs_run_dir.clone().or(beside_socket).or(from_environment) {
             return Ok(dir);
         }
-        // A directory without the socket is an Open vSwitch that is stopped, or that we may not look into.
-        let running = usual.iter().find(|dir| dir.join(OVS_SOCKET).exists());
-        let Some(dir) = running.or_else(|| usual.iter().find(|dir| dir.is_dir())) else {
+        let Some(dir) = run_dir::among(usual) else {
             let places: Vec<_> = usual.iter().map(|dir| dir.display().to_string()).collect();
             let option = if self.ovsdb_connection.is_some() { "ovs_run_dir" } else { "ovsdb_connection" };
             bail!("found no Open vSwitch in {}; start it, or set {option}", places.join(", "));
         };
-        Ok(dir.to_path_buf())
+        Ok(dir)
     }
 
     /// `fallback` is Open vSwitch's `external_ids:ovn-remote`.
@@ -84,7 +77,8 @@ impl Config {
     fn options(&self, remotes: Remotes, tls: Tls) -> Options {
         let (timeout, usual) = (self.ovsdb_connection_timeout, Options::new(remotes));
         // A server that dies while it owes nothing is noticed only by a probe.
-        Options { tls: Some(tls), timeout, probe: usual.probe.map(|probe| probe.min(timeout)), ..usual }
+        let probe = usual.probe.map(|probe| probe.min(timeout));
+        Options { tls: Some(tls), timeout, probe, run_dir: self.ovs_dir().ok(), ..usual }
     }
 
     fn southbound_tls(&self) -> Tls {

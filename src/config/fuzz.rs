@@ -51,7 +51,7 @@ fn load(syntax: Syntax, input: &[u8]) -> anyhow::Result<Loaded> {
 /// What `config` prints, and what a snapshot holds, is read back as the same configuration.
 fn accepts(syntax: Syntax, input: &[u8]) -> bool {
     let loaded = load(syntax, input).inspect_err(|error| assert_inert(&error.to_string()));
-    let Ok(Loaded { config, warnings }) = loaded else { return false };
+    let Ok(Loaded { config, warnings, .. }) = loaded else { return false };
     warnings.iter().for_each(|warning| assert_inert(warning));
     assert_eq!(load(toml_file::parse, config.to_toml().as_bytes()).unwrap().config, config);
     assert_eq!(serde_json::from_value::<Config>(serde_json::json!(config)).unwrap(), config);

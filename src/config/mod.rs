@@ -20,12 +20,15 @@ use table::{Spec, Users};
 
 pub use options::{Config, Logging};
 pub use sources::{EMPTY_FILE, Source, Sources, environment};
+pub use toml_file::{line as toml_line, seconds as toml_seconds};
 
 #[derive(Clone, Debug)]
 pub struct Loaded {
     pub config: Config,
     /// One line each, safe to print.
     pub warnings: Vec<String>,
+    /// Those of the warnings that are about a line which would have limited tenant exposure.
+    pub lost_limits: Vec<String>,
 }
 
 /// Reads and checks everything. The error has a line for each bad option.
@@ -41,11 +44,13 @@ fn interpret(
     mut warnings: Vec<String>,
 ) -> anyhow::Result<Loaded> {
     let mut ini = declare(env.iter().cloned());
+    let mut advice = Vec::new();
     for layer in layers {
-        warnings.extend(advice::about_layer(&layer));
+        advice.extend(advice::about_layer(&layer));
         ini.add(layer);
     }
-    warnings.extend(env.iter().filter_map(|(name, _)| advice::about_variable(name)));
+    advice.extend(env.iter().filter_map(|(name, _)| advice::about_variable(name)));
+    warnings.extend(advice.iter().map(|warning| warning.text.clone()));
 
     let mut config = Config::default();
     let mut faults = Vec::new();
@@ -76,17 +81,23 @@ fn interpret(
     let (errors, unused): (Vec<_>, Vec<_>) =
         faults.into_iter().partition(|(spec, _)| spec.users.include(&config));
     if !errors.is_empty() {
-        // A warning often holds the cause: a misspelt name, or a line that indentation hid.
-        let warnings = warnings.iter().map(|warning| format!("{warning} (a warning)"));
-        anyhow::bail!(
-            errors.into_iter().map(|(_, error)| error).chain(warnings).collect::<Vec<_>>().join("\n")
-        );
+        return Err(refusal(errors.into_iter().map(|(_, error)| error), &warnings));
     }
     for (spec, fault) in unused {
         (spec.reset)(&mut config);
         warnings.push(format!("{fault} (ignored, as this configuration does not use it)"));
     }
-    Ok(Loaded { config, warnings })
+    let lost =
+        advice.into_iter().filter(|warning| warning.lost.is_some_and(|spec| spec.is_missed_in(&config)));
+    let lost_limits = lost.map(|warning| warning.text).collect();
+    Ok(Loaded { config, warnings, lost_limits })
+}
+
+/// The errors, and after them the warnings, which often hold the cause: a misspelt name, or a line that
+/// indentation hid.
+pub fn refusal(errors: impl IntoIterator<Item = String>, warnings: &[String]) -> anyhow::Error {
+    let warnings = warnings.iter().map(|warning| format!("{warning} (a warning)"));
+    anyhow::anyhow!(errors.into_iter().chain(warnings).collect::<Vec<_>>().join("\n"))
 }
 
 /// A reader that knows every option's default and former name.
@@ -105,8 +116,9 @@ fn declare(env: impl Iterator<Item = (String, String)>) -> Ini {
 }
 
 fn set(config: &mut Config, spec: &Spec, ini: &Ini, entry: &Entry) -> Result<(), ini::Error> {
+    let text = ini.text(spec.section, entry, spec.shape)?;
     let raw = match &entry.raw {
-        Raw::Template(_) => Raw::Literal(ini.text(spec.section, entry)?),
+        Raw::Template(_) => Raw::Literal(text),
         literal => literal.clone(),
     };
     (spec.set)(config, &raw).map_err(|cause| entry.error(cause))

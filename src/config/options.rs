@@ -111,6 +111,10 @@ pub(super) const IGNORED_OPTIONS: &[&str] = &[
     "watch_log_file",
 ];
 
+/// Options that ovn-bgp-agent once had or that deployment tools write for it, with their sections.
+pub(super) const RETIRED_OPTIONS: &[(&str, &str)] =
+    &[("agent", "root_helper_daemon"), ("agent", "use_helper_for_ns_read"), (LOCAL_OVN, "ovn_sb_connection")];
+
 pub(super) const IGNORED_SECTIONS: &[&str] = &["privsep", "privsep_ovs_vsctl", "privsep_vtysh"];
 
 pub(super) fn specs() -> impl Iterator<Item = &'static Spec> + Clone {

@@ -3,7 +3,7 @@
 use reconcilers::settings::{Driver, Method};
 
 use super::Config;
-use super::ini::Raw;
+use super::ini::{Raw, Shape};
 use super::value::{Blank, Value};
 
 /// The configurations in which an option has an effect. In the others, a bad value is only a warning.
@@ -46,10 +46,32 @@ pub(super) struct Spec {
     pub section: &'static str,
     pub key: &'static str,
     pub users: Users,
+    pub shape: Shape,
     /// Takes a value whose references are already expanded.
     pub set: fn(&mut Config, &Raw) -> Result<(), String>,
     pub get: fn(&Config) -> Option<toml::Value>,
     pub reset: fn(&mut Config),
+}
+
+impl Spec {
+    /// Whether setting it can keep a tenant's network from being announced.
+    pub fn limits_tenants(&self) -> bool {
+        self.is_tenant_switch()
+            || matches!(
+                self.key,
+                "address_scopes" | "protected_prefixes" | "require_snat_disabled_for_tenant_networks"
+            )
+    }
+
+    /// Whether more tenant networks may be announced than was meant, if a line for it has no effect.
+    /// A switch that is off anyway exposes nothing.
+    pub fn is_missed_in(&self, config: &Config) -> bool {
+        self.limits_tenants() && (!self.is_tenant_switch() || (self.get)(config) == Some(true.into()))
+    }
+
+    fn is_tenant_switch(&self) -> bool {
+        matches!(self.key, "expose_tenant_networks" | "expose_ipv6_gua_tenant_networks")
+    }
 }
 
 pub(super) fn assign<T: Value>(field: &mut T, raw: &Raw) -> Result<(), String> {
@@ -86,6 +108,7 @@ macro_rules! options {
             section: $section,
             key: [$($key,)? stringify!($field)][0],
             users: Users::$users,
+            shape: <$Type as Value>::SHAPE,
             set: |$config, raw| assign(&mut $place.$field, raw),
             get: |$config| $place.$field.write(),
             reset: |$config| $place.$field = $default,

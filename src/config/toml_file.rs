@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
+use std::time::Duration;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use toml::de::{DeTable, DeValue};
 
 use super::Config;
-use super::ini::{DEFAULT, Entry, Error, Layer, Origin, Raw, label};
+use super::ini::{DEFAULT, Entry, Error, Layer, Origin, Raw, label, screen};
 use super::options::{sections, spec, specs};
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Layer, Error> {
@@ -19,7 +20,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Layer, Error> {
         let at = error.span().map_or_else(|| Origin::File(path.to_owned()), |span| origin(span.start));
         // No-break spaces and curly quotes, pasted from a web page, look right in an editor.
         let rest = error.span().and_then(|span| text.get(span.start..)?.split(['\n', '#']).next());
-        let odd = rest.and_then(|rest| rest.chars().find(|c| !c.is_ascii()));
+        let odd = rest.and_then(|rest| rest.chars().find(|c| !c.is_ascii() && !c.is_alphanumeric()));
         let hint = odd.map(|c| format!("; the line has U+{:04X}, which is not ASCII", u32::from(c)));
         let fence = text.lines().any(|line| line.starts_with("```"));
         let hint = hint.or(fence.then(|| "; remove the ``` lines, which are Markdown".to_owned()));
@@ -80,6 +81,16 @@ pub(super) fn plain(value: &toml::Value) -> String {
     }
 }
 
+/// One option as `config` prints it.
+pub fn line(key: &str, value: Option<toml::Value>) -> String {
+    value.map_or_else(|| format!("# {key} is not set\n"), |value| format!("{key} = {value}\n"))
+}
+
+pub fn seconds(time: Duration) -> toml::Value {
+    let whole = i64::try_from(time.as_secs()).ok().filter(|_| time.subsec_nanos() == 0);
+    whole.map_or_else(|| time.as_secs_f64().into(), Into::into)
+}
+
 impl Config {
     /// Every option with its effective value. Read back, it gives an equal `Config`.
     pub fn to_toml(&self) -> String {
@@ -89,10 +100,7 @@ impl Config {
                 text += &format!("\n[{section}]\n");
             }
             for spec in specs().filter(|spec| spec.section == section) {
-                text += &match (spec.get)(self) {
-                    Some(value) => format!("{} = {value}\n", spec.key),
-                    None => format!("# {} is not set\n", spec.key),
-                };
+                text += &line(spec.key, (spec.get)(self));
             }
         }
         text
@@ -119,6 +127,10 @@ impl<'de> Deserialize<'de> for Config {
         for (section, options) in &sections {
             for (key, value) in options {
                 let (Some(spec), Some(value)) = (spec(section, key), value) else { continue };
+                // An earlier release may have recorded a key that was pasted in place of its path.
+                if screen::contents(&plain(value)).is_err() {
+                    continue;
+                }
                 let raw = match value {
                     toml::Value::Array(items) => Raw::List(items.iter().map(plain).collect()),
                     value => Raw::Literal(plain(value)),

@@ -10,7 +10,7 @@ use reconcilers::settings::{Advertisement, Driver, Method, Steering};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-use super::ini::types;
+use super::ini::{Shape, types};
 use crate::logging::Facility;
 use crate::ovsdb::Remotes;
 
@@ -26,6 +26,7 @@ pub(super) enum Blank {
 
 pub(super) trait Value: Sized {
     const BLANK: Blank = Blank::Unset;
+    const SHAPE: Shape = Shape::One;
 
     fn parse(text: &str) -> Result<Self, String>;
 
@@ -39,6 +40,7 @@ pub(super) trait Value: Sized {
 
 impl<T: Value> Value for Option<T> {
     const BLANK: Blank = T::BLANK;
+    const SHAPE: Shape = T::SHAPE;
 
     fn parse(text: &str) -> Result<Self, String> {
         match text {
@@ -58,6 +60,8 @@ impl<T: Value> Value for Option<T> {
 }
 
 impl<T: Value> Value for Vec<T> {
+    const SHAPE: Shape = Shape::List;
+
     fn parse(text: &str) -> Result<Self, String> {
         Self::parse_list(&types::list(text))
     }
@@ -163,6 +167,7 @@ impl Value for IpNet {
 
 impl Value for Remotes {
     const BLANK: Blank = Blank::Parsed;
+    const SHAPE: Shape = Shape::List;
 
     fn parse(text: &str) -> Result<Self, String> {
         text.parse().map_err(|error| own_words(text, error))

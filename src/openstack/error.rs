@@ -42,7 +42,11 @@ impl Cause {
     }
 
     pub(super) fn transport(error: reqwest::Error) -> Self {
-        Self::Unreachable(brief(&anyhow::Error::new(error.without_url()).root_cause().to_string()))
+        let error = anyhow::Error::new(error.without_url());
+        Self::Unreachable(match error.chain().find_map(handshake_failure) {
+            Some(failure) => crate::tls::explain(failure, "try http: in place of https:"),
+            None => brief(&error.root_cause().to_string()),
+        })
     }
 
     pub(super) fn from_reply(status: reqwest::StatusCode, body: &[u8], section: &'static str) -> Self {
@@ -84,6 +88,11 @@ impl Error {
                 | Cause::Status { status: 429 | 502..=504, .. }
         )
     }
+}
+
+/// An I/O error does not give the error that it wraps as its source.
+fn handshake_failure<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+    error.downcast_ref().or_else(|| handshake_failure(error.downcast_ref::<std::io::Error>()?.get_ref()?))
 }
 
 pub(super) fn brief(text: &str) -> String {

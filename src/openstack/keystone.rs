@@ -8,16 +8,21 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::{Account, Cause, Error, Result, account};
+use super::login::Login;
+use super::secrets::{Secrets, shown};
+use super::{Account, Cause, Error, Result, sections};
 use crate::backoff::Backoff;
 
 /// Used when Keystone's times cannot be read. A token that has expired is replaced in any case.
 const ASSUMED_LIFE: Duration = Duration::from_secs(600);
+/// How often the files are read again while their credentials stand refused.
+const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(super) struct Session {
     pub token: Option<HeaderValue>,
     pub endpoint: Url,
+    pub secrets: Secrets,
 }
 
 pub(super) struct Keystone {
@@ -27,7 +32,9 @@ pub(super) struct Keystone {
 
 struct Held {
     session: Result<Session>,
-    /// When to ask again. Failures are spaced out, so that a wrong password does not lock the account.
+    /// The account's, or what the files held after that was refused.
+    login: Option<Login>,
+    /// When to ask again.
     until: Instant,
     backoff: Backoff,
 }
@@ -66,7 +73,9 @@ struct Endpoint {
 impl Keystone {
     pub fn new(account: Account) -> Self {
         let backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
-        Self { account, held: Mutex::new(Held { session: Err(no_token()), until: Instant::now(), backoff }) }
+        let held =
+            Held { session: Err(no_token()), login: account.login.clone(), until: Instant::now(), backoff };
+        Self { account, held: Mutex::new(held) }
     }
 
     /// `rejected` is a session whose token the service has turned down.
@@ -74,13 +83,14 @@ impl Keystone {
         let mut held = self.held.lock().await;
         let is_rejected = held.session.as_ref().ok().zip(rejected).is_some_and(|(a, b)| a.token == b.token);
         if is_rejected || held.until <= Instant::now() {
-            match self.log_in(http).await {
+            match self.log_in(http, held.login.as_mut()).await {
                 Ok((session, life)) => {
                     held.backoff.reset();
                     (held.session, held.until) = (Ok(session), Instant::now() + life.mul_f32(0.8));
                 }
                 Err(error) => {
-                    held.until = Instant::now() + held.backoff.delay();
+                    let pause = if is_refusal(&error) { REREAD_INTERVAL } else { held.backoff.delay() };
+                    held.until = Instant::now() + pause;
                     // A token that is only due for renewal serves until the service turns it down.
                     if is_rejected || held.session.is_err() {
                         held.session = Err(error);
@@ -91,12 +101,34 @@ impl Keystone {
         held.session.clone()
     }
 
-    async fn log_in(&self, http: &Client) -> Result<(Session, Duration)> {
-        let Some((base, request)) = &self.account.login else {
+    /// After a refusal, takes the credentials that the files hold by now, and does not repeat the old ones soon.
+    async fn log_in(&self, http: &Client, login: Option<&mut Login>) -> Result<(Session, Duration)> {
+        let Some(login) = login else {
             let endpoint = self.account.endpoint.clone().ok_or_else(no_token)?;
-            return Ok((Session { token: None, endpoint }, ASSUMED_LIFE));
+            let secrets = Secrets::default().and_those_of(&endpoint);
+            return Ok((Session { token: None, endpoint, secrets }, ASSUMED_LIFE));
         };
-        let url = super::rest::join(base, "v3/auth/tokens");
+        let mut refusals = self.account.refusals.lock().await;
+        loop {
+            if refusals.include(login)
+                && let Some(newer) = self.account.read_login_again().filter(|newer| newer != login)
+            {
+                tracing::info!(section = self.account.section, "the file has other credentials; using those");
+                *login = newer;
+            }
+            if let Some(error) = refusals.in_force(login, Instant::now()) {
+                return Err(error);
+            }
+            match self.ask_for_token(http, login).await {
+                Err(error) if is_refusal(&error) => refusals.record(login, error, Instant::now()),
+                outcome => return outcome.inspect(|_| refusals.forget(login)),
+            }
+        }
+    }
+
+    async fn ask_for_token(&self, http: &Client, login: &Login) -> Result<(Session, Duration)> {
+        let Login { url, request, secret } = login;
+        let secrets = Secrets::default().and(secret).and_those_of(url);
         let exchange = async {
             let reply = http.post(url.clone()).json(request).send().await.map_err(Cause::transport)?;
             let (status, token) = (reply.status(), reply.headers().get("x-subject-token").cloned());
@@ -111,7 +143,9 @@ impl Keystone {
             let mut token = token.ok_or_else(|| Cause::malformed("no token; check auth_url"))?;
             token.set_sensitive(true);
             let body: Value = serde_json::from_slice(&body).map_err(Cause::malformed)?;
-            let body = Token::deserialize(&body["token"]).map_err(Cause::malformed)?;
+            // The parser's own words would quote the answer, which may repeat the request.
+            let body = Token::deserialize(&body["token"])
+                .map_err(|_| Cause::malformed("it is not a token of Keystone's version 3; check auth_url"))?;
             // A service does not refuse such a caller: it lists the caller's own project only.
             if !body.roles.iter().any(|role| role.name == "admin") {
                 let section = self.account.section;
@@ -121,9 +155,12 @@ impl Keystone {
                 );
             }
             let endpoint = self.account.endpoint.clone().map_or_else(|| self.look_up(&body.catalog), Ok)?;
-            Ok((Session { token: Some(token), endpoint }, body.life().unwrap_or(ASSUMED_LIFE)))
+            let secrets = secrets.and(&String::from_utf8_lossy(token.as_bytes())).and_those_of(&endpoint);
+            Ok((Session { token: Some(token), endpoint, secrets }, body.life().unwrap_or(ASSUMED_LIFE)))
         };
-        exchange.await.map_err(|cause| cause.at(format_args!("Keystone at {url}")))
+        exchange
+            .await
+            .map_err(|cause| secrets.screen_strictly(cause).at(format_args!("Keystone at {}", shown(url))))
     }
 
     fn look_up(&self, catalog: &[Service]) -> Result<Url, Cause> {
@@ -153,7 +190,7 @@ impl Keystone {
                     "several regions have a {service_type} endpoint; set region_name"
                 )))
             }
-            [first, ..] => account::url(&first.url).map_err(|why| {
+            [first, ..] => sections::url(&first.url).map_err(|why| {
                 Cause::Unusable(format!("the catalogue's {service_type} endpoint is not usable: {why}"))
             }),
         }
@@ -166,6 +203,10 @@ impl Token {
         let time = |text: &Option<String>| humantime::parse_rfc3339_weak(text.as_ref()?).ok();
         time(&self.expires_at)?.duration_since(time(&self.issued_at)?).ok()
     }
+}
+
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.cause, Cause::Denied { status: 401, .. })
 }
 
 fn no_token() -> Error {

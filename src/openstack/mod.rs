@@ -8,12 +8,17 @@ mod answer;
 mod driver_agent;
 mod error;
 mod keystone;
+mod login;
 mod neutron;
 mod octavia;
 mod reach;
+mod refusals;
 mod rest;
+mod secrets;
+mod sections;
+mod transport;
 
-pub use account::Account;
+pub use account::{ACCOUNT_OPTIONS, Account};
 pub use driver_agent::DriverAgent;
 pub use error::{Cause, Error, Result};
 pub use neutron::Neutron;

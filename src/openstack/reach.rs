@@ -2,7 +2,7 @@
 
 use super::{Account, Neutron, Octavia};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Service {
     Octavia,
     Neutron,

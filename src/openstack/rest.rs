@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::answer::{self, Pages};
 use super::keystone::{Keystone, Session};
+use super::secrets::shown;
 use super::{Account, Cause, Error, Result};
 
 const CONCURRENT_REQUESTS: usize = 8;
@@ -108,7 +109,7 @@ impl Rest {
         taken: &mut usize,
     ) -> Result<Value> {
         let mut url = join(&session.endpoint, &format!("{}/{path}", self.root));
-        let place = format!("{}, {method} {url}", self.name);
+        let place = format!("{}, {method} {}", self.name, shown(&url));
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
@@ -142,7 +143,7 @@ impl Rest {
                 _ => Err(Cause::from_reply(status, &body, self.section)),
             }
         };
-        exchange.await.map_err(|cause| cause.at(place))
+        exchange.await.map_err(|cause| session.secrets.screen(cause).at(place))
     }
 
     /// The object under `key`, or `None` if the service says that there is none.

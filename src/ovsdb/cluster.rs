@@ -12,6 +12,8 @@ use super::{Cause, Options};
 pub(super) struct Cluster {
     database: &'static str,
     leader_only: bool,
+    /// The only cluster that may be used, if the remotes name one.
+    named: Option<Uuid>,
     /// The cluster whose rows are in use. Nil stands for a standalone server.
     id: Option<Uuid>,
     /// The cluster of the server that reported last.
@@ -45,7 +47,14 @@ struct Database {
 impl Cluster {
     pub fn new(database: &'static str, options: &Options) -> Self {
         let leader_only = options.leader_only || options.lock.is_some();
-        Self { database, leader_only, id: None, offered: None, indexes: HashMap::new() }
+        Self {
+            database,
+            leader_only,
+            named: options.remotes.cluster,
+            id: None,
+            offered: None,
+            indexes: HashMap::new(),
+        }
     }
 
     pub fn monitor_params() -> Value {
@@ -86,9 +95,13 @@ impl Cluster {
         if !database.connected {
             return Err(Cause::CutOff);
         }
+        let id = database.cid[1].as_str().and_then(|id| id.parse().ok());
+        if let Some(named) = self.named.filter(|named| id != Some(*named)) {
+            return Err(Cause::NotOfCluster(named));
+        }
         // A relay does not say which cluster it serves.
         if database.model != "relay" {
-            let id = database.cid[1].as_str().and_then(|id| id.parse().ok()).unwrap_or_default();
+            let id = id.unwrap_or_default();
             self.offered = Some(id);
             if self.id.is_some_and(|used| used != id) {
                 return Err(Cause::OtherCluster);

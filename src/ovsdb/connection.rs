@@ -13,7 +13,7 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, timeout};
 
 use super::frame::{Framer, Message};
-use super::{Cause, Member, Options, tls};
+use super::{Cause, Member, Options, run_dir, tls};
 
 /// A host's kernel accepts connections even while its server is busy, so a dead host need not get
 /// the whole timeout.
@@ -51,7 +51,16 @@ impl Connection {
             Ok::<_, Cause>(stream)
         };
         let stream: Box<dyn Stream> = match member {
-            Member::Unix(path) => Box::new(within(limit, UnixStream::connect(path)).await?),
+            Member::Unix(path) => {
+                let socket = run_dir::locate(path, options.run_dir.as_deref());
+                let stream = within(limit, UnixStream::connect(&socket)).await;
+                Box::new(stream.map_err(|cause| match cause {
+                    Cause::Unreachable(why) if socket != *path => {
+                        Cause::Unreachable(format!("{}: {why}", socket.display()))
+                    }
+                    cause => cause,
+                })?)
+            }
             Member::Tcp { host, port } => Box::new(tcp(host, *port).await?),
             Member::Ssl { host, port } => {
                 let connector = tls::connector(options.tls.as_ref())?;

@@ -42,6 +42,8 @@ pub enum Cause {
     Behind,
     #[error("this server is not of the cluster that was in use; it is used only if no other member answers")]
     OtherCluster,
+    #[error("this server is not a member of cluster {0}; correct its address, or the cid: among the remotes")]
+    NotOfCluster(reconcilers::db::Uuid),
     #[error("unexpected answer: {0}; check that this is an OVSDB server, and whether it needs ssl: or tcp:")]
     Protocol(String),
     #[error("{0}; check that this is the right database, and that this process may use enough memory")]

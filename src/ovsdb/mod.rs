@@ -22,6 +22,7 @@ mod frame;
 pub(crate) mod fuzz;
 mod op;
 mod options;
+pub mod run_dir;
 mod schema;
 mod session;
 mod store;

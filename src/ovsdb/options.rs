@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use reconcilers::db::Uuid;
+
 use super::{Cause, Error, Tls};
 
 /// The port that Open vSwitch's own tools assume.
@@ -15,6 +17,8 @@ const MOST_MEMBERS: usize = 1000;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     pub remotes: Remotes,
+    /// Where a relative `unix:` path lies. Without it, that is Open vSwitch's usual run directory.
+    pub run_dir: Option<PathBuf>,
     /// Needed for `ssl:` members only. The files are read at each connection, so they can be renewed.
     pub tls: Option<Tls>,
     /// How long a server may stay silent when it owes an answer.
@@ -33,6 +37,7 @@ impl Options {
     pub fn new(remotes: Remotes) -> Self {
         Self {
             remotes,
+            run_dir: None,
             tls: None,
             timeout: Duration::from_secs(30),
             probe: Some(Duration::from_secs(60)),
@@ -45,7 +50,7 @@ impl Options {
 
     /// Fails if a member needs TLS and the files are not usable.
     pub(super) fn check(&self) -> Result<(), Error> {
-        match self.remotes.0.iter().find(|member| matches!(member, Member::Ssl { .. })) {
+        match self.remotes.members.iter().find(|member| matches!(member, Member::Ssl { .. })) {
             Some(member) => super::tls::connector(self.tls.as_ref()).map(drop).map_err(|why| why.at(member)),
             None => Ok(()),
         }
@@ -62,16 +67,20 @@ pub enum Member {
 
 /// The servers of one database: at least one, and none twice.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Remotes(Vec<Member>);
+pub struct Remotes {
+    members: Vec<Member>,
+    /// From `cid:UUID`. A server of any other cluster is not used.
+    pub(super) cluster: Option<Uuid>,
+}
 
 impl Remotes {
     pub fn members(&self) -> &[Member] {
-        &self.0
+        &self.members
     }
 
     /// In random order, so that many clients spread over a cluster.
     pub(super) fn shuffled(&self) -> Vec<Member> {
-        let mut members = self.0.clone();
+        let mut members = self.members.clone();
         fastrand::shuffle(&mut members);
         members
     }
@@ -92,14 +101,29 @@ impl FromStr for Remotes {
         if pieces.len() > MOST_MEMBERS {
             return Err(Cause::BadRemote(format!("it names more than {MOST_MEMBERS} servers")).at("remote"));
         }
-        let mut members = Vec::new();
+        // The error of any other fault quotes the text.
+        if pieces.iter().any(|piece| !piece.starts_with("unix:") && piece.contains(['@', '?', '='])) {
+            return Err(Cause::BadRemote("it takes no user, password or parameter".into()).at("remote"));
+        }
+        let (mut members, mut cluster) = (Vec::new(), None);
         for piece in pieces {
+            if let Some(id) = piece.strip_prefix("cid:") {
+                let id = id.parse().map_err(|_| fault("cid: takes the whole UUID of the cluster".into()))?;
+                if cluster.replace(id).is_some_and(|other| other != id) {
+                    return Err(fault("it names two clusters".into()));
+                }
+                continue;
+            }
             let member = member(&piece).map_err(fault)?;
             if !members.contains(&member) {
                 members.push(member);
             }
         }
-        if members.is_empty() { Err(fault("it names no server".into())) } else { Ok(Self(members)) }
+        if members.is_empty() {
+            Err(fault("it names no server".into()))
+        } else {
+            Ok(Self { members, cluster })
+        }
     }
 }
 
@@ -120,11 +144,14 @@ fn endpoint(address: &str) -> Result<(String, u16), String> {
         _ => (address, None),
     };
     let name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    let is_ipv6 = |host: &str| host.split('%').next().is_some_and(|ip| ip.parse::<Ipv6Addr>().is_ok());
     let host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(inner) if inner.split('%').next().is_some_and(|ip| ip.parse::<Ipv6Addr>().is_ok()) => inner,
+        Some(inner) if is_ipv6(inner) => inner,
         Some(inner) if !inner.is_empty() && inner.chars().all(name) => inner,
+        // As in Open vSwitch's Python library, what follows the last colon is the port.
+        None if is_ipv6(host) => host,
         None if host.contains(':') => {
-            return Err(format!("{address:?} needs brackets, as in [fd00::1]:6642"));
+            return Err(format!("{address:?} is not an IPv6 address and a port, such as [fd00::1]:6642"));
         }
         None if !host.is_empty() && host.chars().all(name) => host,
         _ => return Err(format!("{host:?} is not a host name or address")),
@@ -152,6 +179,7 @@ impl fmt::Display for Member {
 
 impl fmt::Display for Remotes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Member::to_string).collect::<Vec<_>>().join(","))
+        let cluster = self.cluster.map(|id| format!("cid:{id}"));
+        f.write_str(&self.members.iter().map(Member::to_string).chain(cluster).collect::<Vec<_>>().join(","))
     }
 }

@@ -66,7 +66,7 @@ fn a_mistake_in_the_configuration_is_named() {
         ("[service_auth]\nauth_type = v3oidc", "set auth_type to password, v3applicationcredential or none"),
         ("[service_auth]\nauth_url = keystone", "[service_auth] auth_url: it must be an http or https URL"),
         ("[service_auth]\ndefault_domain_id =", "neither user_domain_name nor user_domain_id is set"),
-        ("[service_auth]\ncafile = octavia.conf", "octavia.conf holds no PEM certificate"),
+        ("[service_auth]\nvalid_interfaces = Internal", "it must name public, internal or admin"),
         ("[neutron]\ntimeout = -1", "[neutron] timeout: it must be a number of seconds above 0"),
         ("[ovn]\novn_nb_connection = ptcp:6641", "is how a server listens"),
         ("[ovn_reconciler]\naudit_interval = 0", "audit_interval: it must be a number of seconds"),
@@ -137,7 +137,7 @@ fn https_needs_the_right_ca_file_or_insecure() {
 
     let site = Site::with_tls(World::serving().0, Some(Arc::new(tls.unwrap())));
     site.configure(&format!("[service_auth]\ncafile = {}", wrong.display()));
-    assert!(site.command(&["plan"], 2).1.contains("invalid peer certificate"));
+    assert!(site.command(&["plan"], 2).1.contains("not signed by the configured CA"));
     assert!(logins(&site).is_empty());
     site.configure("insecure = true");
     site.command(&["plan", "--check"], 0);

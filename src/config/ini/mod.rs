@@ -1,10 +1,12 @@
 //! Options as oslo.config reads them: layered files, `OS_*` variables and `$` references.
 //!
-//! As there, a value is expanded and checked only when it is asked for. No error quotes the value of
-//! an option that is read as a string, so passwords stay out of logs.
+//! As there, a value is expanded and checked only when it is asked for. It is screened first, so that
+//! no secret reaches a message by way of another option.
 
 mod expand;
 pub mod files;
+pub mod names;
+pub mod screen;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -17,10 +19,13 @@ use std::str::FromStr;
 
 use reconcilers::text::printable;
 
+pub use screen::Shape;
 pub use syntax::parse;
 
 /// The section of options that have no other.
 pub const DEFAULT: &str = "DEFAULT";
+/// For one file. Each costs a search for the nearest name.
+pub const MOST_WARNINGS: usize = 100;
 const LONGEST_NAME: usize = 1024;
 const MOST_NAMES: usize = 10_000;
 
@@ -134,6 +139,7 @@ fn name(section: &str, key: &str) -> Name {
 #[derive(Clone, Default)]
 pub struct Ini {
     layers: Vec<Layer>,
+    paths: Vec<PathBuf>,
     env: BTreeMap<String, String>,
     declared: BTreeMap<Name, String>,
     old_names: Vec<(Name, Name)>,
@@ -144,6 +150,32 @@ impl Ini {
     /// No files yet. Of `env`, the `OS_<SECTION>__<OPTION>` variables will override them.
     pub fn new(env: impl IntoIterator<Item = (String, String)>) -> Self {
         Self { env: env.into_iter().filter(|(name, _)| name.starts_with("OS_")).collect(), ..Self::default() }
+    }
+
+    /// Each path is a file or a directory of `*.conf` files, and later ones override earlier ones. Like
+    /// oslo.config, it also reads the directory `FILE.d` after each file, unless a directory is named.
+    pub fn open(paths: &[PathBuf]) -> Result<Self, Error> {
+        let mut ini = Self { paths: paths.to_vec(), ..Self::new(super::environment()) };
+        let names_directory = paths.iter().any(|path| path.is_dir());
+        for path in paths {
+            if path.is_dir() { ini.add_dir(path) } else { ini.add_file(path) }?;
+            let mut drop_ins = path.clone().into_os_string();
+            drop_ins.push(".d");
+            if !names_directory && Path::new(&drop_ins).is_dir() {
+                ini.add_dir(drop_ins.as_ref())?;
+            }
+        }
+        Ok(ini)
+    }
+
+    /// What [`Ini::open`] was given.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// The names of the `OS_*` variables.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.env.keys().map(String::as_str)
     }
 
     pub fn add(&mut self, layer: Layer) {
@@ -207,9 +239,10 @@ impl Ini {
         }
     }
 
-    /// An entry's value, with its references expanded.
-    pub fn text(&self, section: &str, entry: &Entry) -> Result<String, Error> {
-        expand::entry(self, section, entry).map_err(|cause| entry.error(cause))
+    /// An entry's value with its references expanded, unless it has taken in something else.
+    pub fn text(&self, section: &str, entry: &Entry, shape: Shape) -> Result<String, Error> {
+        let text = expand::entry(self, section, entry).map_err(|cause| entry.error(cause))?;
+        screen::value(&entry.raw, &text, shape).map(str::to_owned).map_err(|cause| entry.error(cause))
     }
 
     /// Reads an option with `convert`, whose error is the cause.
@@ -217,29 +250,17 @@ impl Ini {
         &self,
         section: &str,
         key: &str,
+        shape: Shape,
         convert: impl FnOnce(&str) -> Result<T, E>,
     ) -> Result<Option<T>, Error> {
         let Some(entry) = self.entry(section, key) else { return Ok(None) };
-        convert(&self.text(section, &entry)?).map(Some).map_err(|cause| entry.error(cause))
-    }
-
-    /// An option that is set to nothing is `Some("")`.
-    pub fn string(&self, section: &str, key: &str) -> Result<Option<String>, Error> {
-        self.get(section, key, str::parse)
-    }
-
-    pub fn boolean(&self, section: &str, key: &str) -> Result<Option<bool>, Error> {
-        self.get(section, key, types::boolean)
+        convert(&self.text(section, &entry, shape)?).map(Some).map_err(|cause| entry.error(cause))
     }
 
     /// An option that is set to nothing is `None`.
     pub fn integer<T: TryFrom<i64>>(&self, section: &str, key: &str) -> Result<Option<T>, Error> {
         let convert = |text: &str| (!text.trim().is_empty()).then(|| types::integer(text)).transpose();
-        Ok(self.get(section, key, convert)?.flatten())
-    }
-
-    pub fn list(&self, section: &str, key: &str) -> Result<Option<Vec<String>>, Error> {
-        Ok(self.string(section, key)?.as_deref().map(types::list))
+        Ok(self.get(section, key, Shape::One, convert)?.flatten())
     }
 
     /// Any type with a text form. An option that is set to nothing is `None`.
@@ -247,7 +268,10 @@ impl Ini {
         &self,
         section: &str,
         key: &str,
+        shape: Shape,
     ) -> Result<Option<T>, Error> {
-        Ok(self.get(section, key, |text| (!text.is_empty()).then(|| text.parse()).transpose())?.flatten())
+        Ok(self
+            .get(section, key, shape, |text| (!text.is_empty()).then(|| text.parse()).transpose())?
+            .flatten())
     }
 }

@@ -10,6 +10,22 @@ fn ini(text: &str) -> Ini {
     ini
 }
 
+impl Ini {
+    fn string(&self, section: &str, key: &str) -> Result<Option<String>, Error> {
+        self.get(section, key, Shape::Confidential, str::parse)
+    }
+}
+
+/// The value before it is screened, which is all that oslo.config does.
+fn read(
+    ini: &Ini,
+    section: &str,
+    key: &str,
+    convert: impl Fn(&str) -> Result<Value, String>,
+) -> Result<Value, String> {
+    ini.entry(section, key).map_or(Ok(Value::Null), |entry| convert(&expand::entry(ini, section, &entry)?))
+}
+
 /// What `tests/config/record_oslo.py` records, from our reader.
 fn answers(case: &Value) -> Value {
     let env: BTreeMap<String, String> = serde_json::from_value(case["env"].clone()).unwrap();
@@ -25,14 +41,16 @@ fn answers(case: &Value) -> Value {
             return Value::Null;
         }
     }
+    let text = |section, key| read(&ini, section, key, |text| Ok(json!(text)));
+    let count = |text: &str| (!text.trim().is_empty()).then(|| types::integer::<i64>(text)).transpose();
     let read = [
-        ("text", ini.string(DEFAULT, "text").map(|v| json!(v))),
-        ("other", ini.string(DEFAULT, "other").map(|v| json!(v))),
-        ("flag", ini.boolean(DEFAULT, "flag").map(|v| json!(v))),
-        ("count", ini.integer::<i64>(DEFAULT, "count").map(|v| json!(v))),
-        ("items", ini.list(DEFAULT, "items").map(|v| json!(v))),
-        ("ovn.text", ini.string("ovn", "text").map(|v| json!(v))),
-        ("ovn.moved", ini.string("ovn", "moved").map(|v| json!(v))),
+        ("text", text(DEFAULT, "text")),
+        ("other", text(DEFAULT, "other")),
+        ("flag", read(&ini, DEFAULT, "flag", |text| types::boolean(text).map(|v| json!(v)))),
+        ("count", read(&ini, DEFAULT, "count", |text| count(text).map(|v| json!(v)))),
+        ("items", read(&ini, DEFAULT, "items", |text| Ok(json!(types::list(text))))),
+        ("ovn.text", text("ovn", "text")),
+        ("ovn.moved", text("ovn", "moved")),
     ];
     let read = read.into_iter().map(|(name, value)| (name.to_owned(), value.unwrap_or(json!("!"))));
     read.filter(|(name, value)| !(value.is_null() || name == "other" && value == "default"))

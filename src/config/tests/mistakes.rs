@@ -114,7 +114,7 @@ fn values_that_would_hurt_the_host_are_refused() {
         ("bgp_vrf = bgp-nic", "bgp_nic: bgp_vrf is bgp-nic too"),
         ("bgp_nic = lo", "the name lo belongs to"),
         ("bgp_vrf = default", "the name default belongs to"),
-        ("bgp_vrf = v\n  exit", "is not a device name"),
+        ("bgp_vrf = v\n  exit", "the next line is indented"),
         ("bgp_router_id = 0.0.0.0", "not a router id"),
         ("max_stale_age = 0", "not a whole number of seconds"),
         ("metrics_listen = 9476", "not an address and a port"),
@@ -133,7 +133,7 @@ fn values_that_would_hurt_the_host_are_refused() {
 fn a_comment_inside_a_value_is_pointed_out() {
     let advice = "the comment is part of the value; give it a line of its own, with no indentation";
     assert_eq!(warning("state_dir = /a # why"), format!("a.conf:2: state_dir: {advice}"));
-    assert_eq!(warning("state_dir = /a\n  ; why"), format!("a.conf:2: state_dir: {advice}"));
+    assert!(load_ini("state_dir = /a\n  ; why").unwrap_err().ends_with(&format!("({advice})")));
     assert!(warning("ovsdb_connection = unix:/a\t# why").ends_with(advice));
     assert!(load_ini("bgp_AS = 1 # why").unwrap_err().ends_with(&format!("({advice})")));
     assert_eq!(warning("state_dir = /a#b"), "");

@@ -21,8 +21,10 @@ fn load_files(files: &[(&str, &[u8])], env: &[(&str, &str)]) -> Result<Loaded, S
     let env = env.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let shorten = |text: String| text.replace(&format!("{}/", dir.path().display()), "");
     let loaded = load(&Sources { paths: files.iter().map(write).collect(), legacy: false, env });
-    let Loaded { config, warnings } = loaded.map_err(|error| shorten(error.to_string()))?;
-    Ok(Loaded { config, warnings: warnings.into_iter().map(shorten).collect() })
+    let Loaded { config, warnings, lost_limits } = loaded.map_err(|error| shorten(error.to_string()))?;
+    let [warnings, lost_limits] =
+        [warnings, lost_limits].map(|lines| lines.into_iter().map(shorten).collect());
+    Ok(Loaded { config, warnings, lost_limits })
 }
 
 /// `options` start on line 2 of `a.conf`.
@@ -36,7 +38,7 @@ fn load_toml(text: &str) -> Result<Loaded, String> {
 
 #[track_caller]
 fn clean(loaded: Result<Loaded, String>) -> Config {
-    let Loaded { config, warnings } = loaded.unwrap();
+    let Loaded { config, warnings, .. } = loaded.unwrap();
     assert_eq!(warnings, [""; 0]);
     config
 }

@@ -113,7 +113,7 @@ fn a_damaged_file_is_refused_in_printable_words_or_read_into_a_valid_configurati
             let mut bytes = text.clone().into_bytes();
             (0..rng.u8(1..4)).for_each(|_| damage(&mut rng, &mut bytes));
             let messages = match load_files(&[(name, &bytes)], &[]) {
-                Ok(Loaded { config, warnings }) => {
+                Ok(Loaded { config, warnings, .. }) => {
                     accepted += 1;
                     assert_eq!(load_toml(&config.to_toml()).unwrap().config, config);
                     warnings

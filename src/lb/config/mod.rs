@@ -1,11 +1,14 @@
 //! The options that load balancers take from `octavia.conf`.
 
+mod advice;
+mod print;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::config::ini::{self, Ini};
+use crate::config::ini::{self, Ini, Shape};
 use crate::openstack::Account;
 use crate::ovsdb::{Options, Tls};
 
@@ -26,24 +29,28 @@ pub struct Config {
 }
 
 impl Config {
-    /// Each path is a file or a directory of `*.conf` files. Later ones override earlier ones.
+    /// Reads the paths as [`Ini::open`] does, and logs the warnings.
     pub fn load(paths: &[PathBuf]) -> Result<Self> {
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let mut ini = Ini::new(variables);
-        for path in paths {
-            if path.is_dir() { ini.add_dir(path) } else { ini.add_file(path) }?;
+        let ini = Ini::open(paths)?;
+        let warnings = advice::warnings(&ini);
+        match Self::from_ini(&ini) {
+            Ok(config) => {
+                warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                Ok(config)
+            }
+            Err(error) => Err(crate::config::refusal([format!("{error:#}")], &warnings)),
         }
-        Self::from_ini(&ini)
     }
 
     pub fn from_ini(ini: &Ini) -> Result<Self> {
-        let socket = ini.parsed("driver_agent", "status_socket_path")?;
+        let socket = ini.parsed("driver_agent", "status_socket_path", Shape::One)?;
+        let (nb, sb) = (database(ini, "nb", 6641)?, database(ini, "sb", 6642)?);
+        let (octavia, neutron) = Account::both(ini)?;
         Ok(Self {
-            nb: database(ini, "nb", 6641)?,
-            sb: database(ini, "sb", 6642)?,
-            octavia: Account::octavia(ini)?,
-            neutron: Account::neutron(ini)?,
+            nb,
+            sb,
+            octavia,
+            neutron,
             status_socket: socket.unwrap_or_else(|| "/var/run/octavia/status.sock".into()),
             poll_interval: seconds(ini, OWN, "poll_interval", 2)?,
             audit_interval: seconds(ini, OWN, "audit_interval", 300)?,
@@ -53,21 +60,27 @@ impl Config {
 }
 
 fn seconds(ini: &Ini, section: &str, key: &str, default: u64) -> Result<Duration, ini::Error> {
+    // To oslo.config, an empty number is one that is not set.
     let convert = |text: &str| {
-        let seconds = text.trim().parse().ok().filter(|seconds| (0.01..=1e7).contains(seconds));
-        seconds.map(Duration::from_secs_f64).ok_or("it must be a number of seconds from 0.01 to 10000000")
+        let number = text.trim().replace('_', "");
+        let seconds = number.parse().ok().filter(|seconds| (0.01..=1e7).contains(seconds));
+        let time = seconds
+            .map(Duration::from_secs_f64)
+            .ok_or("it must be a number of seconds from 0.01 to 10000000");
+        (!number.is_empty()).then_some(time).transpose()
     };
-    Ok(ini.get(section, key, convert)?.unwrap_or(Duration::from_secs(default)))
+    Ok(ini.get(section, key, Shape::One, convert)?.flatten().unwrap_or(Duration::from_secs(default)))
 }
 
 fn database(ini: &Ini, name: &str, port: u16) -> Result<Options> {
-    let remotes = ini.parsed("ovn", &format!("ovn_{name}_connection"))?;
+    let remotes = ini.parsed("ovn", &format!("ovn_{name}_connection"), Shape::List)?;
     let mut options = Options::new(remotes.map_or_else(|| format!("tcp:127.0.0.1:{port}").parse(), Ok)?);
 
     // ovn-octavia-provider has one TLS setting for both, so files given for one database serve the other.
     let file = |option: &str| -> Result<Option<PathBuf>, ini::Error> {
-        let mut given =
-            [name, "nb", "sb"].into_iter().map(|db| ini.parsed("ovn", &format!("ovn_{db}_{option}")));
+        let mut given = [name, "nb", "sb"]
+            .into_iter()
+            .map(|db| ini.parsed("ovn", &format!("ovn_{db}_{option}"), Shape::One));
         given.find_map(Result::transpose).transpose()
     };
     if let (Some(private_key), Some(certificate), Some(ca_cert)) =

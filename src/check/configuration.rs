@@ -1,0 +1,48 @@
+//! What the configuration files say of themselves: mistakes, and how far tenants are exposed.
+
+use reconcilers::settings::{Driver, Mode, Settings, TenantNetworks};
+
+use super::Finding;
+
+const FILES: &str = "configuration";
+const EXPOSURE: &str = "tenant-exposure";
+
+/// `lost_limits` are those of the warnings that leave tenants more exposed than was meant.
+pub fn configuration(warnings: &[String], lost_limits: &[String]) -> Vec<Finding> {
+    let findings = warnings.iter().map(|warning| match lost_limits.contains(warning) {
+        true => Finding::problem(FILES, warning).fix("correct it: until then it does not limit tenant exposure"),
+        false => Finding::warning(FILES, warning),
+    });
+    Finding::ok(FILES, "every option is understood").unless(findings)
+}
+
+pub fn tenant_exposure(settings: &Settings) -> Option<Finding> {
+    let tenants = &settings.tenants;
+    let is_exposed = match settings.mode() {
+        Mode::StretchedL2 => true,
+        // The operator chooses each router, and its networks stay in a VRF of their own.
+        Mode::RouterVrfs | Mode::L2vni => false,
+        Mode::Underlay | Mode::Vrf | Mode::Dynamic | Mode::LocalOvn => tenants.expose != TenantNetworks::None,
+    };
+    if !is_exposed {
+        return None;
+    }
+    let reads_snat = settings.driver == Driver::Northbound;
+    if tenants.require_snat_disabled && !reads_snat {
+        let text = "require_snat_disabled_for_tenant_networks has no effect with this driver";
+        let fix = "set driver = nb_ovn_bgp_driver, or remove it and use address_scopes";
+        return Some(Finding::warning(EXPOSURE, text).fix(fix));
+    }
+    let limits = [
+        (!tenants.address_scopes.is_empty(), "address_scopes"),
+        (!settings.protected_prefixes.is_empty(), "protected_prefixes"),
+        (tenants.require_snat_disabled, "require_snat_disabled_for_tenant_networks"),
+    ];
+    let limits: Vec<_> = limits.into_iter().filter_map(|(is_set, name)| is_set.then_some(name)).collect();
+    Some(if limits.is_empty() {
+        Finding::warning(EXPOSURE, "no option limits which ranges a tenant can have announced")
+            .fix("set address_scopes, or list the ranges that are used elsewhere in protected_prefixes")
+    } else {
+        Finding::ok(EXPOSURE, format!("it is limited by {}", limits.join(" and ")))
+    })
+}

@@ -1,0 +1,79 @@
+//! Refuses a value that has taken in something else: the next option, a key, or a URL's credentials.
+//!
+//! Any message, `config` and a snapshot may quote a value that passes. No error here quotes one.
+
+use super::Raw;
+
+/// What an option holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    One,
+    /// Its items may be spread over several lines.
+    List,
+    /// A password, or a URL, which may hold a token. Its reader never prints it as it is.
+    Confidential,
+}
+
+const INDENTED: &str = "the next line is indented, so it is part of the value; remove the indentation";
+const NO_COMMA: &str =
+    "an indented line continues the list, but is not its next item; add a comma, or remove the indentation";
+const KEY: &str = "the value is a key or a certificate itself; save that in a file, and give the file's name";
+const URL: &str = "the value is a URL with credentials or a query, which this option does not take";
+const JOINED: &str = "the value runs into an option that sets a secret; give each option a line of its own";
+
+const REMOTE_METHODS: [&str; 7] = ["unix", "tcp", "ssl", "cid", "punix", "ptcp", "pssl"];
+const SECRET_NAMES: [&str; 5] = ["password", "passphrase", "secret", "secret_key", "token"];
+/// How a key or a certificate starts in base64: as DER, and as PEM that was encoded once more.
+const BASE64_STARTS: [&str; 7] = ["MII", "MIG", "MHc", "MHQ", "MC4", "MEE", "LS0tLS1"];
+/// An Ed25519 key, which is the shortest, is one line of 64 characters.
+const SHORTEST_KEY: usize = 60;
+
+/// `text` is the value of `raw` with its references expanded.
+pub(super) fn value<'a>(raw: &Raw, text: &'a str, shape: Shape) -> Result<&'a str, &'static str> {
+    if shape != Shape::Confidential {
+        contents(text)?;
+    }
+    if !matches!(raw, Raw::Template(_)) {
+        return Ok(text);
+    }
+    let lines: Vec<_> = text.split('\n').collect();
+    for (above, line) in lines.iter().zip(lines.iter().skip(1)) {
+        let is_listed = shape == Shape::List && (above.ends_with(',') || line.starts_with(','));
+        if is_assignment(line) || !(above.is_empty() || is_listed) {
+            return Err(if shape == Shape::List { NO_COMMA } else { INDENTED });
+        }
+    }
+    Ok(text.trim_start_matches('\n'))
+}
+
+/// Fails if the text shows signs of holding a secret.
+pub fn contents(text: &str) -> Result<(), &'static str> {
+    let is_base64 = |c: char| c.is_ascii_alphanumeric() || c == '+' || c == '/';
+    let is_key =
+        |run: &str| run.len() >= SHORTEST_KEY && BASE64_STARTS.iter().any(|start| run.starts_with(start));
+    let sets_secret = |line: &str| {
+        let mut names = line.split('=').rev().skip(1).map(|name| name.trim_end().to_lowercase());
+        names.any(|name| SECRET_NAMES.iter().any(|secret| name.ends_with(secret)))
+    };
+    if text.contains("-----BEGIN") || text.split(|c| !is_base64(c)).any(is_key) {
+        Err(KEY)
+    } else if text.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?'])) {
+        Err(URL)
+    } else if text.lines().next().is_some_and(sets_secret) {
+        Err(JOINED)
+    } else {
+        Ok(())
+    }
+}
+
+/// A colon also assigns, but remotes, URLs and IPv6 addresses have one too.
+fn is_assignment(line: &str) -> bool {
+    let by_colon = line.split_once(':').is_some_and(|(name, rest)| {
+        let name = name.trim_end();
+        name.chars().all(|c| c.is_ascii_alphabetic() || c == '_' || c == '-')
+            && !name.chars().all(|c| c.is_ascii_hexdigit())
+            && !REMOTE_METHODS.contains(&name)
+            && !rest.starts_with("//")
+    });
+    by_colon || line.contains('=')
+}

@@ -1,0 +1,90 @@
+//! The logins that Keystone has refused. It can lock an account after a few failures in a row, and the
+//! account is Octavia's own, so the same credentials are sent again only after a long wait.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::login::Login;
+use super::{Cause, Error};
+
+const FIRST_WAIT: Duration = Duration::from_secs(5 * 60);
+const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
+
+/// Shared by all the clients that one configuration makes, as they often log in as one user.
+#[derive(Clone, Default)]
+pub(super) struct SharedRefusals(Arc<Mutex<Refusals>>);
+
+impl SharedRefusals {
+    /// Hold it during a login, so that the next one knows the outcome.
+    pub async fn lock(&self) -> MutexGuard<'_, Refusals> {
+        self.0.lock().await
+    }
+}
+
+/// This is not an option, so it makes no two configurations differ.
+impl PartialEq for SharedRefusals {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Refusals(Vec<Refusal>);
+
+struct Refusal {
+    login: Login,
+    error: Error,
+    at: Instant,
+    wait: Duration,
+}
+
+impl Refusals {
+    fn of(&self, login: &Login) -> Option<&Refusal> {
+        self.0.iter().find(|refusal| refusal.login == *login)
+    }
+
+    pub fn include(&self, login: &Login) -> bool {
+        self.of(login).is_some()
+    }
+
+    /// Keystone's last answer, if it is too early to ask again.
+    pub fn in_force(&self, login: &Login, now: Instant) -> Option<Error> {
+        self.of(login).filter(|refusal| now < refusal.at + refusal.wait).map(|refusal| refusal.error.clone())
+    }
+
+    pub fn record(&mut self, login: &Login, mut error: Error, at: Instant) {
+        let wait = self.of(login).map_or(FIRST_WAIT, |last| (last.wait * 2).min(LONGEST_WAIT));
+        if let Cause::Denied { message, .. } = &mut error.cause {
+            *message += &format!(
+                " (so as not to lock the account, a daemon waits {} minutes or until the file has other credentials)",
+                wait.as_secs() / 60
+            );
+        }
+        self.forget(login);
+        self.0.push(Refusal { login: login.clone(), error, at, wait });
+    }
+
+    pub fn forget(&mut self, login: &Login) {
+        self.0.retain(|refusal| refusal.login != *login);
+    }
+}
+
+#[test]
+fn a_stale_password_is_tried_after_minutes_and_at_last_hourly() {
+    let url = "http://192.0.2.1".parse().unwrap();
+    let login = Login { url, request: serde_json::Value::Null, secret: "old".into() };
+    let error = Cause::Denied { status: 401, message: String::new(), section: "" }.at("Keystone");
+    let (mut refusals, start) = (Refusals::default(), Instant::now());
+    let mut tried = Vec::new();
+    for minute in 0..200 {
+        let now = start + Duration::from_secs(60 * minute);
+        if refusals.in_force(&login, now).is_none() {
+            refusals.record(&login, error.clone(), now);
+            tried.push(minute);
+        }
+    }
+    assert_eq!(tried, [0, 5, 15, 35, 75, 135, 195]);
+    assert!(refusals.in_force(&Login { secret: "new".into(), ..login }, start).is_none());
+}

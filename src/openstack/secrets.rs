@@ -1,0 +1,64 @@
+//! Keeps credentials out of messages: those in a URL, and those that a server's error repeats.
+
+use std::sync::Arc;
+
+use reqwest::Url;
+
+use super::Cause;
+
+/// So many characters in a row give a secret away, however the rest of it was escaped or cut.
+const FRAGMENT: usize = 8;
+/// A secret that is shorter than this also occurs inside harmless words.
+const SHORT: usize = 4;
+const WITHHELD: &str = "the server's message is not shown, as it may repeat a credential";
+
+/// The URL without its user, query and fragment.
+pub(super) fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+/// What has been sent to a server in confidence. Has no `Debug`.
+#[derive(Clone, Default)]
+pub(super) struct Secrets(Arc<[String]>);
+
+impl Secrets {
+    pub fn and(&self, secret: &str) -> Self {
+        Self(self.0.iter().cloned().chain([secret.to_owned()]).collect())
+    }
+
+    pub fn and_those_of(&self, url: &Url) -> Self {
+        let parameters = url.query().unwrap_or_default().split('&');
+        let values = parameters.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        let parts = values.chain([url.username()]).filter(|part| part.len() >= SHORT);
+        parts.fold(self.clone(), |secrets, part| secrets.and(part))
+    }
+
+    /// The same cause, without the server's words if a secret is among them.
+    pub fn screen(&self, cause: Cause) -> Cause {
+        withhold(cause, |message| self.0.iter().any(|secret| gives_away(message, secret)))
+    }
+
+    /// For the answer to a login. A password can be escaped beyond recognition, so only prose is shown.
+    pub fn screen_strictly(&self, cause: Cause) -> Cause {
+        withhold(self.screen(cause), |message| message.contains(['{', '}', '\\', '%', '&', '"', '=']))
+    }
+}
+
+fn withhold(mut cause: Cause, is_unsafe: impl Fn(&str) -> bool) -> Cause {
+    if let Cause::Denied { message, .. } | Cause::Status { message, .. } = &mut cause
+        && is_unsafe(message)
+    {
+        WITHHELD.clone_into(message);
+    }
+    cause
+}
+
+fn gives_away(message: &str, secret: &str) -> bool {
+    let characters: Vec<char> = secret.chars().collect();
+    if characters.len() < SHORT {
+        return message
+            .split(|c: char| !c.is_alphanumeric() && !secret.contains(c))
+            .any(|word| word == secret);
+    }
+    characters.windows(FRAGMENT.min(characters.len())).any(|run| message.contains(&String::from_iter(run)))
+}
