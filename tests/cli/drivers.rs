@@ -7,17 +7,16 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use fastrand::Rng;
-use ipnet::IpNet;
 use ovn_reconciler::ovsdb::read_file;
-use reconcilers::bgp::{self, Desired, Role};
+use reconcilers::bgp::{self, Desired};
 use reconcilers::db::{Datum, Dump, Replica};
-use reconcilers::settings::{Advertisement, Driver, Settings, Tenants};
+use reconcilers::settings::{Driver, Settings, Tenants};
 use reconcilers::snapshot::{Northbound, Southbound};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::node::Process;
 use crate::ovsdb::{Server, run};
-use crate::world::{Cloud, HERE, Port, THERE, edit, id, map};
+use crate::world::{Cloud, HERE, Router, THERE, edit, id, map};
 
 const NO_STATUS: &str = "Logical_Router_Port.status";
 
@@ -66,29 +65,18 @@ impl Central {
                 ops.push(json!({"op": "insert", "table": table, "uuid": uuid, "row": row}));
             }
         }
-        let mut attach = |table: &str, name: &str, column: &str, row: Value| {
-            let place = json!([["_uuid", "==", ["uuid", id(name)]]]);
-            ops.push(json!({"op": "mutate", "table": table, "where": place, "mutations": [[column, "insert", row]]}));
-        };
         for router in &cloud.routers {
-            attach(
-                "Logical_Router_Port",
-                &format!("lrp-{}", router.gateway.name),
-                "gateway_chassis",
-                json!(["uuid", id(&router.name)]),
-            );
             for balancer in cloud.balancers.iter().filter(|balancer| balancer.routers.contains(&router.name))
             {
-                let row = json!(["uuid", id(&balancer.name)]);
-                attach("Logical_Router", &router.name, "load_balancer", row.clone());
-                attach("Logical_Switch", &router.networks[0], "load_balancer", row);
+                let place = json!([["_uuid", "==", ["uuid", id(&router.networks[0])]]]);
+                let mutations = json!([["load_balancer", "insert", ["uuid", id(&balancer.name)]]]);
+                ops.push(json!({"op": "mutate", "table": "Logical_Switch", "where": place, "mutations": mutations}));
             }
-        }
-        for router in &cloud.routers {
-            let row = json!({"name": router.name, "chassis_name": router.gateway.chassis, "priority": 1});
-            ops.push(
-                json!({"op": "insert", "table": "Gateway_Chassis", "uuid": id(&router.name), "row": row}),
-            );
+            for gateway in router.gateways().filter(|_| !router.pinned) {
+                let row = json!({"name": gateway.name, "chassis_name": gateway.chassis, "priority": 1});
+                let uuid = id(&format!("lrp-{} chassis", gateway.name));
+                ops.push(json!({"op": "insert", "table": "Gateway_Chassis", "uuid": uuid, "row": row}));
+            }
         }
         self.nb.transact(ops.into());
         self.sync();
@@ -104,11 +92,17 @@ impl Central {
             let row = json!({"name": chassis, "hostname": crate::world::hostname(chassis), "encaps": ["uuid", id(chassis)]});
             ops.push(json!({"op": "insert", "table": "Chassis", "uuid": id(chassis), "row": row}));
         }
-        let gateways =
-            cloud.routers.iter().map(|router| (format!("cr-lrp-{}", router.gateway.name), &router.gateway));
-        for (name, Port { chassis, .. }) in
-            cloud.ports.iter().map(|port| (port.name.clone(), port)).chain(gateways)
-        {
+        let mut claims: Vec<_> = cloud.ports.iter().map(|port| (port.name.clone(), port.chassis)).collect();
+        for router in cloud.routers.iter().filter(|router| !router.disabled) {
+            if router.pinned {
+                let ports = cloud.interfaces(router).into_iter().chain(router.gateways().cloned());
+                let ends = ports.flat_map(|port| [format!("lrp-{}", port.name), port.name]);
+                claims.extend(ends.map(|name| (name, router.gateway.chassis)));
+            } else {
+                claims.extend(router.gateways().map(|port| (format!("cr-lrp-{}", port.name), port.chassis)));
+            }
+        }
+        for (name, chassis) in claims {
             let Some(chassis) = chassis else { continue };
             let row = json!({"chassis": ["uuid", id(chassis)], "up": true});
             ops.push(json!({"op": "update", "table": "Port_Binding", "where": [["logical_port", "==", name]], "row": row}));
@@ -123,9 +117,12 @@ impl Central {
     fn dumps(&self, cloud: &Cloud) -> (Dump, Dump) {
         let mut nb = read_file(self.nb.file(), Northbound::LAYOUT).unwrap();
         // Before OVN 23.09 there is no such column, and the driver would rightly announce no gateway.
-        for router in cloud.routers.iter().filter(|_| nb.missing.contains(NO_STATUS)).collect::<Vec<_>>() {
-            let status = map(router.gateway.chassis.map(|chassis| ("hosting-chassis", chassis)));
-            edit(&mut nb, "Logical_Router_Port", &format!("lrp-{}", router.gateway.name), "status", status);
+        let is_old = nb.missing.contains(NO_STATUS);
+        for gateway in
+            cloud.routers.iter().filter(|router| is_old && !router.pinned).flat_map(Router::gateways)
+        {
+            let status = map(gateway.chassis.map(|chassis| ("hosting-chassis", chassis)));
+            edit(&mut nb, "Logical_Router_Port", &format!("lrp-{}", gateway.name), "status", status);
         }
         (read_file(self.sb.file(), Southbound::LAYOUT).unwrap(), nb)
     }
@@ -147,23 +144,20 @@ fn the_southbound_and_northbound_drivers_announce_the_same_addresses() {
         central.bind(&cloud);
         let (sb_rows, nb_rows) = central.dumps(&cloud);
         for _ in 0..8 {
-            // On these clouds the drivers differ by design in two ways: only the Northbound one has the SNAT filter, and
-            // only the Southbound one goes on announcing a subnet's hosts when it announces the subnet.
+            // Only the Northbound driver has the SNAT filter.
             let tenants = Tenants { require_snat_disabled: false, ..Cloud::random_tenants(rng) };
             let sb = desire(&cloud, Driver::Southbound, &sb_rows, &tenants);
             let nb = desire(&cloud, Driver::Northbound, &nb_rows, &tenants);
-            let role = |prefix: &IpNet| sb.addresses[prefix].origin.role;
-            let is_extra = |prefix: &IpNet| {
-                tenants.advertisement == Advertisement::Subnet
-                    && matches!(role(prefix), Role::TenantHost | Role::TenantVip)
-            };
-            let common: Vec<_> = sb.announced().filter(|prefix| !is_extra(prefix)).collect();
-            assert_eq!(common, nb.announced().collect::<Vec<_>>(), "seed {seed}, {tenants:?}");
-            roles.extend(common.iter().map(role));
+            assert_eq!(cloud.disagreements(&sb, &nb, &tenants), [""; 0], "seed {seed}, {tenants:?}");
+            roles.extend(
+                nb.announced().map(|prefix| sb.addresses.get(&prefix)).filter_map(|it| Some(it?.origin.role)),
+            );
 
-            // The other tests rest on modelled Southbound rows, which must mean what the real ones do.
+            // The other tests rest on modelled rows, which must mean what the real ones do.
             let modelled = desire(&cloud, Driver::Southbound, &cloud.southbound(), &tenants);
             assert_eq!(modelled.objects, sb.objects, "seed {seed}, {tenants:?}");
+            let modelled = desire(&cloud, Driver::Northbound, &cloud.northbound(), &tenants);
+            assert_eq!(modelled.objects, nb.objects, "seed {seed}, {tenants:?}");
         }
     }
     assert_eq!(roles.len(), 10, "the clouds had only {roles:?}");

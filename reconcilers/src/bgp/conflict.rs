@@ -103,7 +103,8 @@ fn agree(winner: &Exposure, other: &Exposure) -> bool {
             a.zip(b).is_none_or(|(a, b)| a == b) || other.origin.role == Role::BalancerFloatingIp
         }
         (Path::Direct { .. }, _) => winner.origin.name == other.origin.name,
-        (a, b) => a == b,
+        // A router with several gateways is reached through any of them.
+        (a, b) => a == b || winner.origin.name == other.origin.name,
     };
     same_way && (winner.provider == other.provider || winner.origin.name == other.origin.name)
 }

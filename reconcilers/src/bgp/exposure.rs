@@ -53,11 +53,15 @@ pub struct Providers {
     /// One for each mapped localnet port, by name.
     pub all: Vec<Arc<Provider>>,
     by_switch: BTreeMap<Uuid, Arc<Provider>>,
+    /// The physical networks of each switch that has a localnet port, mapped or not.
+    physnets: BTreeMap<Uuid, BTreeSet<Arc<str>>>,
 }
 
 impl Providers {
     pub(super) fn new<'a>(localnets: impl Iterator<Item = Localnet<'a>>, mappings: &[Mapping]) -> Self {
+        let mut physnets = BTreeMap::<_, BTreeSet<_>>::new();
         let provider = |port: Localnet| {
+            physnets.entry(port.switch).or_default().extend(port.physnet.cloned());
             let mapping = mappings.iter().find(|mapping| Some(&mapping.physnet) == port.physnet)?;
             Some(Arc::new(Provider {
                 localnet: port.name.clone(),
@@ -74,11 +78,24 @@ impl Providers {
         all.sort();
         // Of a switch's localnet ports, the one with the lowest name is inserted last.
         let by_switch = all.iter().rev().map(|provider| (provider.switch, provider.clone())).collect();
-        Self { all, by_switch }
+        Self { all, by_switch, physnets }
     }
 
     pub fn of(&self, switch: Uuid) -> Option<&Arc<Provider>> {
         self.by_switch.get(&switch)
+    }
+
+    /// For a switch that is not [`Self::of`] this node: the cause, or `None` if it is a tenant network.
+    fn unmapped(&self, switch: Uuid) -> Option<Exclusion> {
+        let physnets = self.physnets.get(&switch)?.iter().map(|physnet| &**physnet);
+        Some(Exclusion::NoBridgeMapping(Vec::from_iter(physnets).join(" or ").into()))
+    }
+
+    /// The provider network through which packets reach a router's gateway on this switch.
+    pub(super) fn of_gateway(&self, switch: Uuid) -> Result<Arc<Provider>, Exclusion> {
+        self.of(switch)
+            .cloned()
+            .ok_or_else(|| self.unmapped(switch).unwrap_or(Exclusion::GatewayNotOnProvider))
     }
 }
 
@@ -196,19 +213,60 @@ impl Findings {
         self.expose(ip.into(), origin, provider, Path::Direct { mac, subnet: None });
     }
 
-    /// Exposes the addresses of a VM or virtual port of this node, or records why not.
-    pub(super) fn expose_port(&mut self, origin: &Origin, port: &PortDetails, switch: Uuid, active: bool) {
+    pub(super) fn exclude(
+        &mut self,
+        ips: impl IntoIterator<Item = IpAddr>,
+        origin: &Origin,
+        cause: &Exclusion,
+    ) {
+        self.excluded.extend(ips.into_iter().map(|ip| (ip.into(), origin.clone(), cause.clone())));
+    }
+
+    /// Leaves out an address that its owner expects to work, with a warning.
+    pub(super) fn exclude_and_warn(&mut self, ip: IpAddr, origin: &Origin, cause: &Exclusion) {
+        self.problems.insert(format!("{ip}, the {origin}, is not announced: {cause}"));
+        self.exclude([ip], origin, cause);
+    }
+
+    /// Exposes the addresses that a port of this node has on a provider network, unless there is an `obstacle`.
+    pub(super) fn expose_port(
+        &mut self,
+        origin: &Origin,
+        port: &PortDetails,
+        switch: Uuid,
+        obstacle: Option<Exclusion>,
+    ) {
         self.report("port", &origin.name, &port.problems);
-        let Some(provider) = self.providers.of(switch).cloned() else { return };
+        let Some(provider) = self.providers.of(switch).cloned() else {
+            return self
+                .providers
+                .unmapped(switch)
+                .iter()
+                .for_each(|it| self.exclude(port.ips(), origin, it));
+        };
+        if let Some(cause) = obstacle {
+            return self.exclude(port.ips(), origin, &cause);
+        }
         // No VM has a virtual port's MAC: the parent that holds the address answers with its own.
         let mac = port.mac.filter(|_| origin.role != Role::VirtualPort);
         for ip in port.ips() {
-            if active {
-                let subnet = port.cidrs.iter().find(|cidr| cidr.contains(&ip)).map(IpNet::trunc);
-                self.expose(ip.into(), origin.clone(), &provider, Path::Direct { mac, subnet });
-            } else {
-                self.excluded.push((ip.into(), origin.clone(), Exclusion::PortDown));
-            }
+            let subnet = port.cidrs.iter().find(|cidr| cidr.contains(&ip)).map(IpNet::trunc);
+            self.expose(ip.into(), origin.clone(), &provider, Path::Direct { mac, subnet });
+        }
+    }
+
+    /// Exposes a distributed floating IP on its gateway's switch, unless there is an `obstacle`.
+    pub(super) fn expose_distributed(
+        &mut self,
+        (ip, mac): (IpAddr, Option<Mac>),
+        port: &Arc<str>,
+        switch: Uuid,
+        obstacle: Option<Exclusion>,
+    ) {
+        let origin = Origin { role: Role::DistributedFloatingIp, name: port.clone(), gateway: None };
+        match self.providers.of_gateway(switch).and_then(|provider| obstacle.map_or(Ok(provider), Err)) {
+            Ok(provider) => self.expose_ip(ip, origin, &provider, mac),
+            Err(cause) => self.exclude([ip], &origin, &cause),
         }
     }
 

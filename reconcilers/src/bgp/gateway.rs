@@ -39,6 +39,32 @@ impl Subnets {
     }
 }
 
+/// What a gateway answers for on its own network, whether or not this node can lead to it.
+pub(super) struct GatewayAddresses {
+    /// The Neutron port's id.
+    pub id: Arc<str>,
+    pub own: Vec<IpNet>,
+    /// The floating IPs that are served at the gateway.
+    pub centralised: Vec<IpAddr>,
+    pub distributed: Vec<IpAddr>,
+    pub forwarded: Vec<IpAddr>,
+}
+
+impl GatewayAddresses {
+    pub fn all(&self) -> impl Iterator<Item = IpAddr> {
+        let translated = [&self.centralised, &self.distributed, &self.forwarded];
+        self.own.iter().map(IpNet::addr).chain(translated.into_iter().flatten().copied())
+    }
+
+    /// Leaves out those that the gateway's node would announce.
+    pub fn exclude(&self, cause: &Exclusion, found: &mut Findings) {
+        let origin = |role| Origin { role, name: self.id.clone(), gateway: Some(self.id.clone()) };
+        found.exclude(self.own.iter().map(IpNet::addr), &origin(Role::Gateway), cause);
+        let floating = self.centralised.iter().chain(&self.forwarded).copied();
+        found.exclude(floating, &origin(Role::CentralisedFloatingIp), cause);
+    }
+}
+
 impl Gateway {
     pub fn origin(&self, role: Role, name: &Arc<str>) -> Origin {
         Origin { role, name: name.clone(), gateway: Some(self.id.clone()) }
@@ -51,11 +77,21 @@ impl Gateway {
         }
     }
 
-    /// Exposes a port-forwarding address, unless it plainly belongs to another gateway of the router.
     pub fn expose_forwarding(&self, ip: IpAddr, row: &Arc<str>, found: &mut Findings) {
-        let within = |networks: &[IpNet]| networks.iter().any(|network| network.contains(&ip));
-        if within(&self.networks) || !within(&self.siblings) {
+        if faces(ip, &self.networks, &self.siblings) {
             found.expose_ip(ip, self.origin(Role::PortForwarding, row), &self.provider, None);
+        }
+    }
+
+    /// Warns of a floating IP that OVN serves here although it is on another gateway's subnet. Neutron names a
+    /// router's first gateway in all its distributed NAT rows.
+    pub fn warn_if_misplaced(&self, ip: IpAddr, found: &mut Findings) {
+        if !faces(ip, &self.networks, &self.siblings) {
+            found.problems.insert(format!(
+                "floating IP {ip} is on the subnet of another gateway of its router, but OVN translates it only \
+                 at gateway port {}, so answers that leave by the other are lost; clear gateway_port in its NAT row",
+                self.id
+            ));
         }
     }
 
@@ -92,6 +128,13 @@ impl Gateway {
         }
     }
 
+    /// Exposes what another router has on a tenant network, where its own gateway is.
+    pub fn expose_nested(&self, inner: &GatewayAddresses, subnets: &Subnets, found: &mut Findings) {
+        for ip in inner.all() {
+            self.expose_inside(ip, self.origin(Role::TenantHost, &inner.id), subnets, found);
+        }
+    }
+
     fn next_hop(
         &self,
         address: IpAddr,
@@ -116,6 +159,12 @@ impl Gateway {
         let own = self.networks.iter().map(IpNet::addr).find(|own| Family::of(*own) == family);
         own.ok_or(Exclusion::NoGatewayAddress)
     }
+}
+
+/// Whether an address that the router translates is this gateway's, and not plainly that of one of its `siblings`.
+pub(super) fn faces(ip: IpAddr, networks: &[IpNet], siblings: &[IpNet]) -> bool {
+    let within = |networks: &[IpNet]| networks.iter().any(|network| network.contains(&ip));
+    within(networks) || !within(siblings)
 }
 
 /// The addresses of a gateway port that can be announced: northd may list its link-local one too.

@@ -152,8 +152,7 @@ pub fn first_conditions(chassis: &Arc<str>, settings: &Settings) -> Conditions {
 /// Adds the rows that show what tenant subnets must not overlap, if this node may expose any.
 fn with_protected_rows(mut conditions: Conditions, db: &Southbound, settings: &Settings) -> Conditions {
     let may_expose = settings.exposes_tenants();
-    match conditions.0.get_mut("Port_Binding").filter(|rows| may_expose && rows.contains(&sb::router_ports()))
-    {
+    match conditions.0.get_mut("Port_Binding").filter(|rows| may_expose && sb::asks_for_router_ports(rows)) {
         Some(rows) => rows.extend(protected::provider_rows(db)),
         None => drop(conditions.0.insert("Encap", BTreeSet::new())),
     }

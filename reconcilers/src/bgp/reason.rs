@@ -16,6 +16,20 @@ pub const WAITING: &str = "; waiting: ";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exclusion {
     PortDown,
+    /// Holds the physical networks of its switch's localnet ports.
+    NoBridgeMapping(Arc<str>),
+    RouterDisabled,
+    GatewayNotOnProvider,
+    /// OVN finds no gateway port for its NAT row.
+    NoGatewayForNat,
+    /// A floating IP on the destination of a live migration. Holds the source.
+    Migrating(Arc<str>),
+    /// An external port's own address on a provider network.
+    ExternalPort,
+    /// The distributed floating IP of an external port, under the Northbound driver.
+    ExternalPortUnplaced,
+    /// An address of a load balancer for which the Southbound database shows no way in.
+    VipOffGateway,
     Unroutable,
     TenantNetworksOff,
     NotGlobalIpv6,
@@ -142,6 +156,33 @@ impl fmt::Display for Exclusion {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::PortDown => f.write_str("the port is not up"),
+            Self::NoBridgeMapping(physnets) => {
+                write!(f, "there is no bridge mapping for {physnets} in ovn-bridge-mappings")
+            }
+            Self::RouterDisabled => f.write_str("its router is disabled"),
+            Self::GatewayNotOnProvider => f.write_str(
+                "its router's gateway is not on a provider network (one with a localnet port), so only what \
+                 is on that network can be announced, by another router that exposes it",
+            ),
+            Self::NoGatewayForNat => f.write_str(
+                "OVN ignores its NAT row, for which it finds no gateway port of the router; \
+                 correct the row's gateway_port",
+            ),
+            Self::Migrating(source) => {
+                write!(f, "its port is migrating, and OVN takes the floating IP in on {source} until that ends")
+            }
+            Self::ExternalPort => f.write_str(
+                "it belongs to an external port (SR-IOV or bare metal), which is on the physical network \
+                 and not behind any node",
+            ),
+            Self::ExternalPortUnplaced => f.write_str(
+                "its port is external (SR-IOV or bare metal), and the Northbound database does not say \
+                 which gateway node has claimed it; use driver = ovn_bgp_driver, or centralise the floating IP",
+            ),
+            Self::VipOffGateway => f.write_str(
+                "ovn_bgp_driver finds neither a NAT row for it at the gateway, nor a VIP port on the \
+                 gateway's network or on an exposed tenant network",
+            ),
             Self::Unroutable => f.write_str("it is a default, loopback, link-local or multicast range"),
             Self::TenantNetworksOff => f.write_str("expose_tenant_networks is off"),
             Self::NotGlobalIpv6 => f.write_str("it is not global IPv6, and expose_tenant_networks is off"),

@@ -1,18 +1,19 @@
 //! Reads the exposures of one chassis from the Southbound database, and says which rows that takes.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::exposure::{self, Findings, Localnet, Origin, Placement, Providers, Role};
-use super::gateway::{Gateway, Interface, without_link_local};
+use super::gateway::{Gateway, GatewayAddresses, Interface, faces, without_link_local};
 use super::reason::Exclusion;
 use crate::db::{Clause, Conditions};
 use crate::settings::Tenants;
 use crate::snapshot::ovs::Mapping;
-use crate::snapshot::sb::Binding;
+use crate::snapshot::sb::{Balancer, Binding, RouterLink};
 use crate::snapshot::{PortKind, Southbound};
 
 pub(super) fn reader<'a>(
@@ -34,12 +35,17 @@ pub(super) fn reader<'a>(
 /// router for its tenant networks. Until the server has answered these conditions, the exposures may be
 /// too few.
 pub(super) fn conditions_of(chassis: &str, found: &mut Findings) -> Conditions {
-    let is_gateway = found.clauses.contains(&router_ports());
+    let is_gateway = asks_for_router_ports(&found.clauses);
     conditions(chassis, std::mem::take(&mut found.clauses), is_gateway)
 }
 
-pub(super) fn router_ports() -> Clause {
-    Clause::equals("type", "patch")
+/// Asks for both ends of every router's links.
+pub(super) fn router_ports() -> [Clause; 2] {
+    ["patch", "l3gateway"].map(|kind| Clause::equals("type", kind))
+}
+
+pub(super) fn asks_for_router_ports(clauses: &BTreeSet<Clause>) -> bool {
+    router_ports().iter().all(|clause| clauses.contains(clause))
 }
 
 pub(super) fn providers(db: &Southbound, mappings: &[Mapping]) -> Providers {
@@ -75,13 +81,41 @@ pub(super) fn conditions(chassis: &str, bindings: BTreeSet<Clause>, balancers: b
     conditions
 }
 
-/// A router's ports on tenant networks, each with its peer on the switch.
-pub(super) fn interfaces(db: &Southbound, router: Uuid) -> impl Iterator<Item = (&Binding, &Binding)> {
-    db.on_datapath(router)
-        .filter(|port| port.kind == PortKind::Patch && port.name.starts_with("lrp-"))
-        .filter(|port| port.chassis.is_none() && !port.redirected)
-        .filter_map(|port| Some((port, db.binding(port.peer.as_ref()?)?)))
-        .filter(|(_, peer)| peer.kind == PortKind::Patch)
+/// A router's links to tenant networks.
+pub(super) fn interfaces(db: &Southbound, router: Uuid) -> impl Iterator<Item = RouterLink<'_>> {
+    db.links_of(router).filter(|link| !link.is_gateway())
+}
+
+/// The networks of the router's other gateways.
+fn siblings(db: &Southbound, gateway: RouterLink) -> Vec<IpNet> {
+    let others = db.links_of(gateway.router()).filter(|other| other.inner.uuid != gateway.inner.uuid);
+    others
+        .filter(RouterLink::is_gateway)
+        .flat_map(|other| other.inner.details.addresses.iter().copied())
+        .collect()
+}
+
+pub(super) fn balancers(db: &Southbound, router: Uuid) -> Vec<&Balancer> {
+    db.balancers_of(router, interfaces(db, router).map(|link| link.switch()))
+}
+
+/// `balancers` are those of the gateway's router, or none for a reader that does not ask for them.
+pub(super) fn addresses(db: &Southbound, gateway: RouterLink, balancers: &[&Balancer]) -> GatewayAddresses {
+    let (own, siblings) = (without_link_local(&gateway.inner.details.addresses), siblings(db, gateway));
+    let is_faced = |ip: &IpAddr| faces(*ip, &own, &siblings);
+    // northd lists the router's SNAT addresses too, and for a pinned router the addresses of all its gateways.
+    let is_floating = |ip: &IpAddr| {
+        own.iter().chain(&siblings).all(|network| network.addr() != *ip)
+            && (!gateway.is_pinned() || is_faced(ip))
+    };
+    let (mut centralised, mut distributed) = (Vec::new(), Vec::new());
+    for entry in &gateway.outer.nat {
+        let list = if gateway.serves(entry) { &mut centralised } else { &mut distributed };
+        list.extend(entry.ips.iter().copied().filter(is_floating));
+    }
+    let forwarded = balancers.iter().flat_map(|balancer| &balancer.forwarded).copied();
+    let forwarded = forwarded.filter(|ip| gateway.is_scheduled() && is_faced(ip)).collect();
+    GatewayAddresses { id: gateway.outer.name.clone(), own, centralised, distributed, forwarded }
 }
 
 /// The provider subnets that routers have a gateway on.
@@ -108,11 +142,12 @@ impl exposure::Reader for Reader<'_> {
     fn read(&mut self, row: Uuid) -> bool {
         let is_here = |port: &&Binding| port.chassis.is_some() && port.chassis == self.chassis;
         let Some(port) = self.db.binding_at(row).filter(is_here) else { return false };
-        match (port.kind, port.name.strip_prefix("cr-lrp-")) {
-            (PortKind::Plain, _) => self.workload(port, Role::Vm),
-            (PortKind::Virtual, _) => self.workload(port, Role::VirtualPort),
-            (PortKind::ChassisRedirect, Some(id)) => self.gateway(port, id),
-            _ => {}
+        if port.kind.is_host() {
+            self.port(port);
+        } else if port.may_anchor_gateway() {
+            self.found.clauses.extend(router_ports());
+            self.found.report("port", &port.name, &port.details.problems);
+            self.db.gateway_at(port).into_iter().for_each(|link| self.gateway(port, link));
         }
         true
     }
@@ -123,78 +158,98 @@ impl exposure::Reader for Reader<'_> {
 }
 
 impl Reader<'_> {
-    fn workload(&mut self, port: &Binding, role: Role) {
-        let origin = |role| Origin { role, name: port.name.clone(), gateway: None };
-        self.found.expose_port(&origin(role), &port.details, port.datapath, port.up);
+    fn port(&mut self, port: &Binding) {
+        let role = if port.kind == PortKind::Virtual { Role::VirtualPort } else { Role::Vm };
+        let origin = Origin { role, name: port.name.clone(), gateway: None };
+        let is_external = port.kind == PortKind::External;
+        // No interface is plugged in for an external port: OVN serves it once a chassis has claimed it.
+        let down = (!port.up && !is_external).then_some(Exclusion::PortDown);
+        let obstacle = is_external.then_some(Exclusion::ExternalPort).or(down.clone());
+        self.found.expose_port(&origin, &port.details, port.datapath, obstacle);
         for carrier in self.db.carrying_nat_of(&port.name) {
             self.found.report("port", &carrier.name, &carrier.details.problems);
-            let Some(provider) = self.found.providers.of(carrier.datapath).cloned() else { continue };
             for entry in carrier.nat_of(&port.name) {
                 for &ip in &entry.ips {
-                    let origin = origin(Role::DistributedFloatingIp);
-                    if port.up {
-                        self.found.expose_ip(ip, origin, &provider, Some(entry.mac));
-                    } else {
-                        self.found.excluded.push((ip.into(), origin, Exclusion::PortDown));
-                    }
+                    self.found.expose_distributed(
+                        (ip, Some(entry.mac)),
+                        &port.name,
+                        carrier.datapath,
+                        down.clone(),
+                    );
                 }
             }
         }
     }
 
-    fn gateway(&mut self, port: &Binding, id: &str) {
-        self.found.clauses.insert(router_ports());
-        self.found.report("port", &port.name, &port.details.problems);
-        let Some(outside) = self.db.binding(id).filter(|port| port.kind == PortKind::Patch) else { return };
-        let Some(provider) = self.found.providers.of(outside.datapath).cloned() else { return };
-        self.found.report("port", &outside.name, &outside.details.problems);
-
-        let ports = self.db.on_datapath(port.datapath).filter(|port| port.kind == PortKind::Patch);
-        let siblings = ports.filter(|port| port.redirected && port.peer.as_deref() != Some(id));
+    fn gateway(&mut self, anchor: &Binding, link: RouterLink) {
+        self.found.report("port", &link.outer.name, &link.outer.details.problems);
+        let balancers = balancers(self.db, link.router());
+        let addresses = addresses(self.db, link, &balancers);
+        let provider = match self.found.providers.of_gateway(link.switch()) {
+            Ok(_) if !anchor.up && !link.is_pinned() => Err(Exclusion::PortDown),
+            other => other,
+        };
+        let provider = match provider {
+            Ok(provider) => provider,
+            Err(cause) => return addresses.exclude(&cause, &mut self.found),
+        };
         let gateway = Gateway {
-            id: outside.name.clone(),
-            mac: port.details.mac,
-            networks: without_link_local(&port.details.addresses),
-            siblings: siblings.flat_map(|port| port.details.addresses.iter().copied()).collect(),
+            id: addresses.id,
+            mac: link.inner.details.mac,
+            networks: addresses.own,
+            siblings: siblings(self.db, link),
             provider,
         };
-        if !port.up {
-            let origin = gateway.origin(Role::Gateway, &gateway.id);
-            let down = |network: &IpNet| (network.addr().into(), origin.clone(), Exclusion::PortDown);
-            return self.found.excluded.extend(gateway.networks.iter().map(down));
-        }
-
         gateway.expose_own_addresses(&mut self.found);
-        for entry in outside.nat_of(&port.name) {
-            for &ip in entry.ips.iter().filter(|ip| gateway.networks.iter().all(|own| own.addr() != **ip)) {
-                let origin = gateway.origin(Role::CentralisedFloatingIp, &gateway.id);
-                self.found.expose_ip(ip, origin, &gateway.provider, Some(entry.mac));
-            }
+        for &ip in &addresses.centralised {
+            let origin = gateway.origin(Role::CentralisedFloatingIp, &gateway.id);
+            self.found.expose_ip(ip, origin, &gateway.provider, gateway.mac);
         }
+        for &ip in addresses.centralised.iter().chain(&addresses.distributed) {
+            gateway.warn_if_misplaced(ip, &mut self.found);
+        }
+        let interfaces: Vec<_> = interfaces(self.db, link.router()).collect();
+        interfaces.iter().for_each(|interface| self.tenant_network(&gateway, *interface));
 
-        let interfaces: Vec<_> = interfaces(self.db, port.datapath).collect();
-        for (interface, peer) in &interfaces {
-            self.tenant_network(&gateway, interface, peer);
+        let tenant_subnets: Vec<_> =
+            interfaces.iter().flat_map(|link| &link.inner.details.addresses).collect();
+        for balancer in balancers {
+            self.balancer(&gateway, balancer);
+            // The cause for an address on a tenant network is its subnet's. An exposure overrides this one.
+            let is_outside = |ip: &&IpAddr| {
+                !tenant_subnets.iter().any(|subnet| subnet.contains(*ip))
+                    && faces(**ip, &gateway.networks, &gateway.siblings)
+            };
+            let origin = gateway.origin(Role::ProviderVip, &balancer.name);
+            self.found.exclude(
+                balancer.fronts.iter().filter(is_outside).copied(),
+                &origin,
+                &Exclusion::VipOffGateway,
+            );
         }
-        self.balancers(&gateway, port.datapath, interfaces.iter().map(|(_, peer)| peer.datapath));
     }
 
-    fn tenant_network(&mut self, gateway: &Gateway, port: &Binding, peer: &Binding) {
-        self.found.report("port", &port.name, &port.details.problems);
-        let cidrs = without_link_local(&port.details.addresses);
+    fn tenant_network(&mut self, gateway: &Gateway, link: RouterLink) {
+        let RouterLink { inner, outer } = link;
+        self.found.report("port", &inner.name, &inner.details.problems);
+        let cidrs = without_link_local(&inner.details.addresses);
         let interface =
-            Interface { id: &peer.name, cidrs: &cidrs, scopes: &peer.details.scopes, translated: &[] };
+            Interface { id: &outer.name, cidrs: &cidrs, scopes: &outer.details.scopes, translated: &[] };
         let subnets = gateway.expose_subnets(&interface, self.tenants, &mut self.found);
         if subnets.is_empty() {
             return;
         }
-        self.found.clauses.insert(Clause::equals("datapath", peer.datapath));
-        for port in self.db.on_datapath(peer.datapath) {
+        self.found.clauses.insert(Clause::equals("datapath", link.switch()));
+        for port in self.db.on_datapath(link.switch()) {
             let origin = if port.is_vip {
                 gateway.origin(Role::TenantVip, port.balancer.as_ref().unwrap_or(&port.name))
-            } else if port.kind.is_workload() && port.chassis.is_some() {
+            } else if port.kind.is_host() && port.chassis.is_some() {
                 gateway.origin(Role::TenantHost, &port.name)
             } else {
+                if let Some(nested) = self.db.link_at(port).filter(RouterLink::is_gateway) {
+                    let inner = addresses(self.db, nested, &balancers(self.db, nested.router()));
+                    gateway.expose_nested(&inner, &subnets, &mut self.found);
+                }
                 continue;
             };
             self.found.report("port", &port.name, &port.details.problems);
@@ -204,20 +259,18 @@ impl Reader<'_> {
         }
     }
 
-    fn balancers(&mut self, gateway: &Gateway, router: Uuid, switches: impl Iterator<Item = Uuid>) {
-        for balancer in self.db.balancers_of(router, switches) {
-            self.found.report("load balancer", &balancer.name, &balancer.problems);
-            for &ip in &balancer.forwarded {
-                gateway.expose_forwarding(ip, &balancer.name, &mut self.found);
-            }
-            let network = gateway.provider.switch;
-            self.found.clauses.insert(Clause::equals("datapath", network));
-            for port in self.db.vip_ports(&balancer.name).filter(|port| port.datapath == network) {
-                self.found.report("port", &port.name, &port.details.problems);
-                for ip in port.details.ips() {
-                    let origin = gateway.origin(Role::ProviderVip, &balancer.name);
-                    self.found.expose_ip(ip, origin, &gateway.provider, None);
-                }
+    fn balancer(&mut self, gateway: &Gateway, balancer: &Balancer) {
+        self.found.report("load balancer", &balancer.name, &balancer.problems);
+        for &ip in &balancer.forwarded {
+            gateway.expose_forwarding(ip, &balancer.name, &mut self.found);
+        }
+        let network = gateway.provider.switch;
+        self.found.clauses.insert(Clause::equals("datapath", network));
+        for port in self.db.vip_ports(&balancer.name).filter(|port| port.datapath == network) {
+            self.found.report("port", &port.name, &port.details.problems);
+            for ip in port.details.ips() {
+                let origin = gateway.origin(Role::ProviderVip, &balancer.name);
+                self.found.expose_ip(ip, origin, &gateway.provider, None);
             }
         }
     }

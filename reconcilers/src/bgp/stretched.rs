@@ -1,7 +1,7 @@
 //! `ovn_stretched_l2_bgp_driver`: every routed tenant subnet of the cloud, with its router's gateway address as
 //! the next hop. It only announces: the peers are on the provider network, and reach the routers themselves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use super::{Node, conflict, sb, underlay};
 use crate::db::{Clause, Conditions};
 use crate::net::Family;
 use crate::plan::{Action, Change, Subject};
-use crate::snapshot::sb::Binding;
+use crate::snapshot::sb::{Binding, RouterLink};
 use crate::snapshot::{Ovn, Scopes, Southbound};
 use crate::state::{HostObject, Key, Route, RouteSource};
 
@@ -36,11 +36,11 @@ pub(super) fn read(
     scopes: &[String],
 ) -> ((Findings, Vec<Pair>), Conditions) {
     let (mut found, mut pairs) = (Findings::default(), Vec::new());
-    for port in db.redirects() {
-        let Some(outside) = port.name.strip_prefix("cr-lrp-").and_then(|id| db.binding(id)) else { continue };
+    let providers: BTreeSet<_> = db.localnets().map(|port| port.datapath).collect();
+    for (_, RouterLink { inner: port, outer: outside }) in db.gateways() {
         found.report("port", &port.name, &port.details.problems);
         let gateways = without_link_local(&port.details.addresses);
-        for (interface, peer) in sb::interfaces(db, port.datapath) {
+        for RouterLink { inner: interface, outer: peer } in sb::interfaces(db, port.datapath) {
             found.report("port", &interface.name, &interface.details.problems);
             let cidrs = without_link_local(&interface.details.addresses);
             if cidrs.iter().any(|cidr| gateways.contains(cidr)) {
@@ -53,14 +53,18 @@ pub(super) fn read(
                     gateway: Some(outside.name.clone()),
                 };
                 match next_hop(subnet, &peer.details.scopes, outside, &gateways, scopes) {
+                    // The peers cannot reach a gateway that is on another router's tenant network.
+                    Ok(_) if !providers.contains(&outside.datapath) => {
+                        found.excluded.push((subnet, origin, Exclusion::GatewayNotOnProvider))
+                    }
                     Ok(gateway) => pairs.push(Pair { subnet, gateway, origin }),
                     Err(exclusion) => found.excluded.push((subnet, origin, exclusion)),
                 }
             }
         }
     }
-    let bindings = ["chassisredirect", "patch"].map(|kind| Clause::equals("type", kind));
-    ((found, pairs), sb::conditions(chassis, bindings.into(), false))
+    let bindings = ["chassisredirect", "localnet"].map(|kind| Clause::equals("type", kind));
+    ((found, pairs), sb::conditions(chassis, bindings.into_iter().chain(sb::router_ports()).collect(), false))
 }
 
 fn next_hop(
@@ -111,6 +115,10 @@ pub(super) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Findings, des
         let (via, segment) = (gateway.addr(), gateway.trunc());
         let winner = *hops.entry(subnet).or_insert(via);
         if winner != via {
+            // A router with several gateways is reached through any of them.
+            if desired.addresses.get(&subnet).is_some_and(|first| first.origin.name == origin.name) {
+                continue;
+            }
             found.problems.insert(format!(
                 "{subnet} is claimed twice: its next hop is {winner}, not {via} of {origin}"
             ));

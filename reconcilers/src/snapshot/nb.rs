@@ -1,8 +1,10 @@
 //! The OVN Northbound database: its tables, indexes and look-ups.
 
+mod routers;
 mod rows;
 mod subnet;
 
+pub use routers::RouterLink;
 pub use rows::{Balancer, Nat, NatKind, Router, RouterPort, Switch, SwitchPort};
 
 pub use subnet::Subnet;
@@ -21,20 +23,27 @@ use crate::db::{Layout, Listed, Replica, Row};
 database! {
     pub struct Northbound {
         switches: Rows<Switch>,
-        switches_by_name: Index<Arc<str>>,
         /// The ports of each switch. They change often, and whoever reads the switch need not hear of that.
         members: Rows<im::OrdSet<Uuid>>,
         switches_by_port: Index<Uuid>,
         ports: Rows<SwitchPort>,
         ports_by_name: Index<Arc<str>>,
         ports_by_host: Index<Arc<str>>,
-        interfaces_by_router: Index<Arc<str>>,
+        ports_by_parent: Index<Arc<str>>,
+        ports_by_router_port: Index<Arc<str>>,
+        /// Its keys have a type of their own, so that a look-up here is not traced as one of any port's name.
+        external_ports: Index<(Arc<str>,)>,
         localnets: Index<()>,
         routers: Rows<Router>,
         routers_by_port: Index<Uuid>,
+        routers_by_chassis: Index<Arc<str>>,
+        /// Like `members`, these two change more often than the rest of a router.
+        router_nats: Rows<im::OrdSet<Uuid>>,
+        router_balancers: Rows<im::OrdSet<Uuid>>,
+        routers_by_nat: Index<Uuid>,
         router_ports: Rows<RouterPort>,
         router_ports_by_chassis: Index<Arc<str>>,
-        router_ports_by_network: Index<Arc<str>>,
+        router_ports_by_name: Index<Arc<str>>,
         nats: Rows<Nat>,
         nats_by_port: Index<Arc<str>>,
         nats_by_address: Index<IpAddr>,
@@ -56,8 +65,7 @@ impl Replica for Northbound {
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
         match table {
             "Logical_Switch" => {
-                let swap = self.switches.set(uuid, row.map(|row| Switch::parse(uuid, row)));
-                swap.index(&mut self.switches_by_name, |switch| [switch.name.clone()]);
+                self.switches.set(uuid, row.map(|row| Switch::parse(uuid, row)));
                 let swap = self.members.set(uuid, row.map(|row| row.uuids("ports")));
                 swap.index_members(&mut self.switches_by_port, |members| members);
             }
@@ -65,17 +73,25 @@ impl Replica for Northbound {
                 let swap = self.ports.set(uuid, row.map(|row| SwitchPort::parse(uuid, row)));
                 swap.index(&mut self.ports_by_name, |port| [port.name.clone()]);
                 swap.index(&mut self.ports_by_host, |port| port.hosts.iter().cloned());
-                swap.index(&mut self.interfaces_by_router, |port| port.interface_of.clone());
+                swap.index(&mut self.ports_by_parent, |port| port.parent.clone());
+                swap.index(&mut self.ports_by_router_port, |port| port.router_port.clone());
+                swap.index(&mut self.external_ports, |port| {
+                    (port.kind == PortKind::External).then(|| (port.name.clone(),))
+                });
                 swap.index(&mut self.localnets, |port| (port.kind == PortKind::Localnet).then_some(()));
             }
             "Logical_Router" => {
-                let swap = self.routers.set(uuid, row.map(Router::parse));
+                let swap = self.routers.set(uuid, row.map(|row| Router::parse(uuid, row)));
                 swap.index_members(&mut self.routers_by_port, |router| &router.ports);
+                swap.index(&mut self.routers_by_chassis, |router| router.pinned_to.clone());
+                let swap = self.router_nats.set(uuid, row.map(|row| row.uuids("nat")));
+                swap.index_members(&mut self.routers_by_nat, |nats| nats);
+                self.router_balancers.set(uuid, row.map(|row| row.uuids("load_balancer")));
             }
             "Logical_Router_Port" => {
                 let swap = self.router_ports.set(uuid, row.map(|row| RouterPort::parse(uuid, row)));
                 swap.index(&mut self.router_ports_by_chassis, |port| port.chassis.clone());
-                swap.index(&mut self.router_ports_by_network, |port| port.network.clone());
+                swap.index(&mut self.router_ports_by_name, |port| [port.name.clone()]);
             }
             "NAT" => {
                 let swap = self.nats.set(uuid, row.map(|row| Nat::parse(uuid, row)));
@@ -116,10 +132,6 @@ impl Northbound {
         rows.into_iter().filter_map(|uuid| self.dhcp.get(uuid)?.subnet.as_ref()).collect()
     }
 
-    pub fn switch_named(&self, name: &str) -> Option<&Switch> {
-        self.switches.find(&self.switches_by_name, name.into()).next()
-    }
-
     pub fn switch_of(&self, port: &SwitchPort) -> Option<&Switch> {
         self.switches.find(&self.switches_by_port, port.uuid).next()
     }
@@ -132,15 +144,32 @@ impl Northbound {
         self.ports.get(uuid)
     }
 
-    pub fn router_port_at(&self, uuid: Uuid) -> Option<&RouterPort> {
-        self.router_ports.get(uuid)
-    }
-
     pub fn port(&self, name: &str) -> Option<&SwitchPort> {
         self.ports.find(&self.ports_by_name, name.into()).next()
     }
 
-    /// The VM and virtual ports that are, or are about to be, on a host.
+    pub fn is_external(&self, port: &Arc<str>) -> bool {
+        self.external_ports.get((port.clone(),)).next().is_some()
+    }
+
+    /// The subports of a trunk. OVN binds none under a port of another type, or under another subport.
+    pub fn subports_of(&self, parent: &SwitchPort) -> impl Iterator<Item = &SwitchPort> {
+        let is_trunk = parent.kind == PortKind::Plain && parent.parent.is_none();
+        self.ports.find(&self.ports_by_parent, parent.name.clone()).filter(move |_| is_trunk)
+    }
+
+    /// Where a port is: [`SwitchPort::hosts`], or for a subport those of its parent.
+    pub fn hosts_of<'a>(&'a self, port: &'a SwitchPort) -> &'a [Arc<str>] {
+        let Some(parent) = &port.parent else { return &port.hosts };
+        self.port(parent).filter(|parent| parent.kind == PortKind::Plain).map_or(&[], |parent| &parent.hosts)
+    }
+
+    /// Whether a port is up, or is migrating: OVN takes it down for a moment as it changes chassis.
+    pub fn is_in_use(&self, port: &SwitchPort) -> bool {
+        port.up || port.kind == PortKind::Plain && self.hosts_of(port).len() > 1
+    }
+
+    /// The ports that are, or are about to be, on a host. Their subports are not among them.
     pub fn ports_on(&self, host: &Arc<str>) -> impl Iterator<Item = &SwitchPort> {
         self.ports.find(&self.ports_by_host, host.clone())
     }
@@ -162,59 +191,16 @@ impl Northbound {
         (if is_prefix { next.starts_with(&wanted) } else { **next == *wanted }).then_some(next)
     }
 
-    /// The switch that a router port is on.
-    pub fn switch_at(&self, port: &RouterPort) -> Option<&Switch> {
-        let outside = port.name.strip_prefix("lrp-").and_then(|id| self.port(id));
-        outside
-            .and_then(|outside| self.switch_of(outside))
-            .or_else(|| self.switch_named(port.network.as_ref()?))
-    }
-
-    /// With a switch per segment, none has the network's name: then it is the switch of the row's gateway.
-    pub fn switch_of_floating_ip(&self, nat: &Nat) -> Option<&Switch> {
-        let named = nat.network.as_ref().and_then(|name| self.switch_named(name));
-        named.or_else(|| self.switch_at(self.router_ports.get(nat.gateway_port?)?))
-    }
-
     pub fn localnets(&self) -> impl Iterator<Item = &SwitchPort> {
         self.ports.find(&self.localnets, ())
     }
 
-    pub fn interfaces_of(&self, router: &Router) -> impl Iterator<Item = &SwitchPort> {
-        self.ports.find(&self.interfaces_by_router, router.id.clone())
-    }
-
-    /// The gateway ports that are active on a chassis.
-    pub fn gateways_on(&self, chassis: &Arc<str>) -> impl Iterator<Item = &RouterPort> {
-        self.router_ports.find(&self.router_ports_by_chassis, chassis.clone())
-    }
-
-    pub fn router_ports_on(&self, switch: &Switch) -> impl Iterator<Item = &RouterPort> {
-        self.router_ports.find(&self.router_ports_by_network, switch.name.clone())
-    }
-
-    pub fn router_of(&self, port: &RouterPort) -> Option<&Router> {
-        self.routers.find(&self.routers_by_port, port.uuid).next()
-    }
-
-    pub fn router_ports<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = &'a RouterPort> {
-        router.ports.iter().filter_map(|uuid| self.router_ports.get(*uuid))
-    }
-
-    pub fn nats_of<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = &'a Nat> {
-        router.nat.iter().filter_map(|uuid| self.nats.get(*uuid))
-    }
-
-    /// The floating IPs that are served wherever this port is.
+    /// The floating IPs whose rows ask for them to be served wherever this port is.
     pub fn distributed_to(&self, port: &SwitchPort) -> impl Iterator<Item = &Nat> {
         self.nats.find(&self.nats_by_port, port.name.clone())
     }
 
     pub fn floating_ip(&self, ip: IpAddr) -> Option<&Nat> {
         self.nats.find(&self.nats_by_address, ip).next()
-    }
-
-    pub fn balancers_of(&self, router: &Router) -> impl Iterator<Item = &Balancer> {
-        self.balancers.find(&self.balancers_by_router, router.id.clone())
     }
 }

@@ -11,12 +11,16 @@ use crate::net::{Family, Invalid, Mac};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PortKind {
-    /// A VM's port, or a port that only reserves an address.
+    /// A VM's port, a trunk's subport, or a port that only reserves an address.
     Plain,
     Virtual,
+    /// An SR-IOV or bare-metal port. A gateway chassis claims it, and runs OVN's services for it.
+    External,
     Localnet,
     /// Either end of a link between a switch and a router.
     Patch,
+    /// In the Southbound database, either end of such a link if the router is pinned to a chassis.
+    L3Gateway,
     ChassisRedirect,
     Other,
 }
@@ -26,6 +30,8 @@ impl PortKind {
         match row.text("type").map(|kind| &**kind) {
             None => Self::Plain,
             Some("virtual") => Self::Virtual,
+            Some("external") => Self::External,
+            Some("l3gateway") => Self::L3Gateway,
             Some("localnet") => Self::Localnet,
             Some("patch" | "router") => Self::Patch,
             Some("chassisredirect") => Self::ChassisRedirect,
@@ -36,6 +42,15 @@ impl PortKind {
     /// Whether the port's own addresses can be exposed.
     pub fn is_workload(self) -> bool {
         matches!(self, Self::Plain | Self::Virtual)
+    }
+
+    /// Whether a router can lead to the port's own addresses.
+    pub fn is_host(self) -> bool {
+        self.is_workload() || self == Self::External
+    }
+
+    pub fn is_router_link(self) -> bool {
+        matches!(self, Self::Patch | Self::L3Gateway)
     }
 }
 
@@ -51,7 +66,7 @@ impl Scopes {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PortDetails {
-    /// The MAC that goes with `addresses`.
+    /// The MAC that goes with `addresses`, unless they have several.
     pub mac: Option<Mac>,
     /// From the `MAC IP...` elements. A router's port gives prefix lengths; others are host prefixes.
     pub addresses: Box<[IpNet]>,
@@ -65,7 +80,7 @@ pub struct PortDetails {
 impl PortDetails {
     /// `column` is the set of `MAC IP...`, `MAC`, `unknown` or `router` elements.
     pub(super) fn parse(row: &Row, column: &str, mut problems: Vec<Invalid>) -> Self {
-        let (mut mac, mut addresses, mut bare) = (None, Vec::new(), Vec::new());
+        let (mut macs, mut addresses, mut bare) = (Vec::new(), Vec::new(), Vec::new());
         for element in row.texts(column) {
             let mut words = element.split_whitespace();
             let Some(first) = words.next().filter(|w| !matches!(*w, "unknown" | "router" | "dynamic")) else {
@@ -75,13 +90,14 @@ impl PortDetails {
             let before = addresses.len();
             addresses
                 .extend(words.filter(|w| *w != "dynamic").filter_map(|w| keep(prefix(w), &mut problems)));
-            if addresses.len() > before { mac = mac.or(Some(own)) } else { bare.push(own) }
+            if addresses.len() > before { macs.push(own) } else { bare.push(own) }
         }
         let cidrs = neutron(row, "neutron:cidrs").map_or("", |text| text).split_whitespace();
         let scope = |key| neutron(row, key).cloned();
+        // Of several bare MACs, any may be an allowed address pair's.
+        let macs = if macs.is_empty() { bare } else { macs };
         Self {
-            // Of several bare MACs, any may be an allowed address pair's.
-            mac: mac.or(bare.first().copied().filter(|_| bare.len() == 1)),
+            mac: macs.first().copied().filter(|first| macs.iter().all(|mac| mac == first)),
             addresses: addresses.into(),
             cidrs: cidrs.filter_map(|word| keep(prefix(word), &mut problems)).collect(),
             scopes: Scopes([
@@ -100,6 +116,14 @@ impl PortDetails {
 
 pub(super) fn neutron<'a>(row: &'a Row, key: &str) -> Option<&'a Arc<str>> {
     row.entry("external_ids", key)
+}
+
+/// Whether Neutron calls this port a router's gateway, or `None` if it gives the port no owner.
+///
+/// OVN has no mark for the gateway of a router that is pinned to a chassis, or for one that no chassis was chosen
+/// for. Neutron has one owner for gateways, and several for a router's other ports.
+pub(super) fn owned_as_gateway(row: &Row) -> Option<bool> {
+    neutron(row, "neutron:device_owner").map(|owner| &**owner == "network:router_gateway")
 }
 
 pub(super) fn name(row: &Row, column: &str) -> Arc<str> {

@@ -1,5 +1,9 @@
 //! The OVN Southbound database: chassis, port bindings and load balancers.
 
+mod routers;
+
+pub use routers::RouterLink;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -39,6 +43,7 @@ const LAYOUT: Layout = Layout {
                         "neutron_bgpvpn:*",
                         "neutron:cidrs",
                         "neutron:port_name",
+                        "neutron:port_fip",
                         "neutron:device_owner",
                         "neutron:subnet_pool_addr_scope*",
                     ],
@@ -63,22 +68,27 @@ const LAYOUT: Layout = Layout {
 /// One element of `nat_addresses`: addresses that are answered for wherever `resident` is bound.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NatEntry {
-    pub resident: Arc<str>,
+    /// `None` on a router that is pinned to a chassis, which answers for them there.
+    pub resident: Option<Arc<str>>,
     pub mac: Mac,
     pub ips: Box<[IpAddr]>,
 }
 
 impl NatEntry {
-    /// Reads `MAC IP... is_chassis_resident("PORT")`. An element that names no port belongs to a router
-    /// that is pinned to one chassis, which Neutron does not make.
+    /// Reads `MAC IP...`, which `is_chassis_resident("PORT")` may follow.
     fn parse(element: &str, problems: &mut Vec<Invalid>) -> Option<Self> {
-        let (addresses, rest) = element.split_once("is_chassis_resident(\"")?;
-        let resident = rest.trim_end().strip_suffix("\")");
-        let resident = keep(resident.ok_or_else(|| Invalid::new(element, "a NAT address list")), problems)?;
+        let (addresses, resident) = match element.split_once("is_chassis_resident(\"") {
+            Some((addresses, rest)) => {
+                let resident = rest.trim_end().strip_suffix("\")");
+                let resident = resident.ok_or_else(|| Invalid::new(element, "a NAT address list"));
+                (addresses, Some(keep(resident, problems)?))
+            }
+            None => (element, None),
+        };
         let mut words = addresses.split_whitespace();
         let mac = keep(port::unicast_mac(words.next().unwrap_or_default()), problems)?;
         let ips = words.filter_map(|word| keep(port::ip(word), problems)).collect();
-        Some(Self { resident: resident.into(), mac, ips })
+        Some(Self { resident: resident.map(Arc::from), mac, ips })
     }
 }
 
@@ -94,8 +104,13 @@ pub struct Binding {
     pub tag: Option<u16>,
     pub physnet: Option<Arc<str>>,
     pub peer: Option<Arc<str>>,
-    /// A router port that has a `cr-` twin: a gateway port.
-    pub redirected: bool,
+    /// A router port that has a `cr-` twin: a distributed gateway port.
+    redirected: bool,
+    /// The router's end of a link, or its `cr-` twin. Only these give their addresses with prefix lengths.
+    on_router: bool,
+    owned_as_gateway: Option<bool>,
+    /// Neutron's note of the port's floating IP. It stays when OVN does not serve the address.
+    pub noted_floating_ip: Option<IpAddr>,
     /// Sorted by resident port.
     pub nat: Box<[NatEntry]>,
     /// Reserves the VIP of an OVN load balancer.
@@ -129,6 +144,10 @@ impl Binding {
             physnet: row.entry("options", "network_name").cloned(),
             peer: row.entry("options", "peer").cloned(),
             redirected: row.entry("options", "chassis-redirect-port").is_some(),
+            on_router: (kind.is_router_link() || kind == PortKind::ChassisRedirect)
+                && row.texts("mac").any(|addresses| addresses.contains('/')),
+            owned_as_gateway: port::owned_as_gateway(row),
+            noted_floating_ip: neutron(row, "neutron:port_fip").and_then(|ip| port::ip(ip).ok()),
             nat: nat.into(),
             is_vip,
             balancer: balancer.filter(|_| is_vip).map(Arc::from),
@@ -137,8 +156,8 @@ impl Binding {
     }
 
     pub fn nat_of(&self, resident: &str) -> &[NatEntry] {
-        let start = self.nat.partition_point(|entry| &*entry.resident < resident);
-        let end = self.nat.partition_point(|entry| &*entry.resident <= resident);
+        let start = self.nat.partition_point(|entry| entry.resident.as_deref() < Some(resident));
+        let end = self.nat.partition_point(|entry| entry.resident.as_deref() <= Some(resident));
         &self.nat[start..end]
     }
 }
@@ -148,6 +167,8 @@ pub struct Balancer {
     pub name: Arc<str>,
     /// The floating addresses, if the row carries port forwarding.
     pub forwarded: Vec<IpAddr>,
+    /// Otherwise its VIPs and their floating IPs.
+    pub fronts: Vec<IpAddr>,
     pub problems: Vec<Invalid>,
     router_group: Option<Uuid>,
     /// A group of switches, or the switches themselves on the oldest schemas.
@@ -157,10 +178,13 @@ pub struct Balancer {
 impl Balancer {
     fn parse(row: &Row) -> Self {
         let (name, mut problems) = (name(row, "name"), Vec::new());
-        let forwards = name.starts_with(PORT_FORWARDING);
+        let addresses = port::front_addresses(row, &mut problems);
+        let (forwarded, fronts) =
+            if name.starts_with(PORT_FORWARDING) { (addresses, Vec::new()) } else { (Vec::new(), addresses) };
         let group = row.uuid("ls_datapath_group").or(row.uuid("datapath_group"));
         Self {
-            forwarded: if forwards { port::front_addresses(row, &mut problems) } else { Vec::new() },
+            forwarded,
+            fronts,
             name,
             problems,
             router_group: row.uuid("lr_datapath_group"),
@@ -182,7 +206,8 @@ database! {
         by_resident: Index<Arc<str>>,
         by_balancer: Index<Arc<str>>,
         localnets: Index<()>,
-        redirects: Index<()>,
+        /// The ports that say where a gateway is active, among others of their types.
+        anchors: Index<()>,
         nat_carriers: Index<Uuid>,
         balancers: Rows<Balancer>,
         by_router_group: Index<Uuid>,
@@ -215,10 +240,12 @@ impl Replica for Southbound {
                 swap.index(&mut self.by_name, |b| [b.name.clone()]);
                 swap.index(&mut self.by_chassis, |b| b.chassis);
                 swap.index(&mut self.by_datapath, |b| [b.datapath]);
-                swap.index(&mut self.by_resident, |b| b.nat.iter().map(|entry| entry.resident.clone()));
+                swap.index(&mut self.by_resident, |b| {
+                    b.nat.iter().filter_map(|entry| entry.resident.clone())
+                });
                 swap.index(&mut self.by_balancer, |b| b.balancer.clone());
                 swap.index(&mut self.localnets, |b| (b.kind == PortKind::Localnet).then_some(()));
-                swap.index(&mut self.redirects, |b| (b.kind == PortKind::ChassisRedirect).then_some(()));
+                swap.index(&mut self.anchors, |b| b.may_anchor_gateway().then_some(()));
                 swap.index(&mut self.nat_carriers, |b| (!b.nat.is_empty()).then_some(b.datapath));
             }
             "Load_Balancer" => {
@@ -273,11 +300,6 @@ impl Southbound {
 
     pub fn localnets(&self) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.localnets, ())
-    }
-
-    /// The gateway ports of the whole cloud.
-    pub fn redirects(&self) -> impl Iterator<Item = &Binding> {
-        self.bindings.find(&self.redirects, ())
     }
 
     /// The ports of a switch that have NAT addresses.

@@ -111,7 +111,8 @@ fn a_migrating_vm_is_placed_by_its_requested_chassis_whatever_its_host_field_say
         edit(&mut rows, "Logical_Switch_Port", "vm", "up", up);
         announces(&Node::new(Northbound), &cloud.snapshot_of(Northbound, &rows))
     };
-    assert_eq!(during(&[THERE, HERE], true), "203.0.113.11 203.0.113.111");
+    assert_eq!(during(&[HERE, THERE], true), "203.0.113.11 203.0.113.111");
+    assert_eq!(during(&[THERE, HERE], true), "203.0.113.11");
     assert_eq!(during(&[HERE, THERE], false), "203.0.113.11");
     assert_eq!(during(&[THERE], true), "");
     assert_eq!(during(&[], true), "203.0.113.11 203.0.113.111");
@@ -199,8 +200,9 @@ fn a_router_is_found_whether_or_not_its_name_is_prefixed() {
     for router in ["r", "neutron-r"] {
         let mut rows = cloud.northbound();
         let notes = map([("neutron:router_name", router)]);
-        edit(&mut rows, "Load_Balancer", &cloud.balancers[0].name, "external_ids", notes.clone());
-        edit(&mut rows, "Logical_Router_Port", "lrp-r-gw", "external_ids", notes);
+        edit(&mut rows, "Load_Balancer", &cloud.balancers[0].name, "external_ids", notes);
+        // Older snapshot files lack the router's own references.
+        edit(&mut rows, "Logical_Router", "r", "load_balancer", Datum::Empty);
         let announced = announces(&Node::new(Northbound), &cloud.snapshot_of(Northbound, &rows));
         assert_eq!(announced, "203.0.113.104 203.0.113.2");
     }
@@ -249,13 +251,13 @@ fn bad_nat_rows_and_a_missing_vip_port_are_reported_while_the_rest_converges() {
     cloud.balancer("lb", "r", "public", &["203.0.113.110"]);
     let mut rows = cloud.northbound();
     edit(&mut rows, "NAT", "203.0.113.101", "external_ip", "203.0.113.");
-    edit(&mut rows, "NAT", "203.0.113.102", "external_ids", Datum::Empty);
+    edit(&mut rows, "NAT", "203.0.113.102", "gateway_port", id("lrp-r-private-0"));
     rows.tables.get_mut("Logical_Switch_Port").unwrap().remove(&id("lb-vip0"));
     let (node, snapshot) = (Node::new(Northbound), cloud.snapshot_of(Northbound, &rows));
     assert_eq!(announces(&node, &snapshot), "203.0.113.103 203.0.113.2");
     let notices = node.desire(&snapshot).notices.join("\n");
     for cause in
-        ["\"203.0.113.\" is not an IP address", "no neutron:fip_network_id", "VIP 203.0.113.110 is skipped"]
+        ["\"203.0.113.\" is not an IP address", "OVN ignores its NAT row", "VIP 203.0.113.110 is skipped"]
     {
         assert!(notices.contains(cause), "{notices}");
     }

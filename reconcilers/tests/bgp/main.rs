@@ -19,6 +19,7 @@ mod stretched;
 mod takeover;
 mod tenant_ranges;
 mod tenants;
+mod topology_laws;
 mod vni_ordering;
 mod vni_ownership;
 mod wiring;

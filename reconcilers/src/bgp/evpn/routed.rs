@@ -25,7 +25,8 @@ pub(super) fn add_interfaces(db: &Northbound, found: &mut Findings) {
     let mut own = Vec::new();
     for exposure in &found.exposures {
         let Path::Subnet { via } = exposure.path else { continue };
-        let cidrs = db.port(&exposure.origin.name).into_iter().flat_map(|port| &port.details.cidrs);
+        let link = db.port(&exposure.origin.name).and_then(|port| db.link_at(port));
+        let cidrs = link.into_iter().flat_map(|link| &link.inner.networks);
         own.extend(cidrs.filter(|cidr| cidr.trunc() == exposure.prefix).map(|cidr| Exposure {
             prefix: cidr.addr().into(),
             origin: Origin { role: Role::TenantHost, ..exposure.origin.clone() },

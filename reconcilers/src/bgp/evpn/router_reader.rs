@@ -14,7 +14,7 @@ use crate::db::{Clause, Conditions};
 use crate::net::Asn;
 use crate::settings::{TenantNetworks, Tenants};
 use crate::snapshot::ovs::Mapping;
-use crate::snapshot::sb::Binding;
+use crate::snapshot::sb::{Binding, RouterLink};
 use crate::snapshot::{PortKind, Southbound};
 use crate::state::{Key, Observed, Route, Statement, StatementKey};
 use crate::vpn::Vni;
@@ -43,10 +43,12 @@ pub(in crate::bgp) fn read(
     };
     if let Some(uuid) = sb::chassis(db, chassis, &mut reader.found) {
         reader.bindings.insert(Clause::equals("chassis", uuid));
-        let mut gateways: Vec<_> =
-            db.bound_to(uuid).filter(|port| port.kind == PortKind::ChassisRedirect).collect();
-        gateways.sort_by_cached_key(|port| (reader.rank(port), port.name.clone()));
-        gateways.into_iter().for_each(|port| reader.gateway(port));
+        if db.bound_to(uuid).any(Binding::may_anchor_gateway) {
+            reader.bindings.extend(sb::router_ports());
+        }
+        let mut gateways: Vec<_> = db.bound_to(uuid).filter_map(|port| db.gateway_at(port)).collect();
+        gateways.sort_by_cached_key(|link| (reader.rank(*link), link.outer.name.clone()));
+        gateways.into_iter().for_each(|link| reader.gateway(link));
     }
     ((reader.found, reader.by_vni), sb::conditions(chassis, reader.bindings, false))
 }
@@ -59,21 +61,16 @@ struct Reader<'a> {
     bindings: BTreeSet<Clause>,
 }
 
-impl<'a> Reader<'a> {
-    /// The switch's side of a gateway port.
-    fn outside(&self, port: &Binding) -> Option<&'a Binding> {
-        self.db.binding(port.name.strip_prefix("cr-lrp-")?)
-    }
-
+impl Reader<'_> {
     /// Of routers that cannot share a VNI, the lowest in rank has it: one that is at work is not displaced.
-    fn rank(&self, port: &Binding) -> (bool, bool) {
-        let Some(&Ok((vni, asn))) = self.outside(port).and_then(|outside| outside.vpn.as_deref()) else {
+    fn rank(&self, link: RouterLink) -> (bool, bool) {
+        let Some(&Ok((vni, asn))) = link.outer.vpn.as_deref() else {
             return (true, true);
         };
         let instance = self.host.statement(StatementKey::Router(Some(Device::Vrf.of(vni))));
         let has_other_as = matches!(instance, Some(Statement::Router { instance }) if instance.asn != asn);
         // Unlike FRR's instance, the route to a gateway outlives a restart of FRR.
-        let is_wired = port.details.ips().map(IpNet::from).any(|to| {
+        let is_wired = link.inner.details.ips().map(IpNet::from).any(|to| {
             !self
                 .host
                 .objects
@@ -108,11 +105,8 @@ impl<'a> Reader<'a> {
         Some(format!("another router is on {other}, and a VNI can have one flat and one VLAN network"))
     }
 
-    fn gateway(&mut self, port: &Binding) {
-        self.bindings.insert(Clause::equals("type", "patch"));
-        let Some(outside) = self.outside(port) else {
-            return;
-        };
+    fn gateway(&mut self, link: RouterLink) {
+        let RouterLink { inner: port, outer: outside } = link;
         let Some(provider) = self.found.providers.of(outside.datapath).cloned() else { return };
         let Some(annotation @ (vni, asn)) = self.annotation(outside) else { return };
         if let Some(why) = self.obstacle(annotation, &provider) {
@@ -133,7 +127,7 @@ impl<'a> Reader<'a> {
         };
         let mut found = Findings::default();
         gateway.expose_own_addresses(&mut found);
-        for (interface, peer) in sb::interfaces(self.db, port.datapath) {
+        for RouterLink { inner: interface, outer: peer } in sb::interfaces(self.db, port.datapath) {
             match self.annotation(peer) {
                 Some(own) if own == annotation => self.tenant_network(&gateway, interface, peer, &mut found),
                 Some(_) => self.refuse(peer, &format!("its router's gateway has VNI {vni} and AS {asn}")),
@@ -161,14 +155,17 @@ impl<'a> Reader<'a> {
             found,
         );
         self.bindings.insert(Clause::equals("datapath", peer.datapath));
-        let in_use = |port: &&Binding| {
-            port.kind == PortKind::Virtual || port.kind == PortKind::Plain && port.chassis.is_some()
-        };
+        let in_use =
+            |port: &&Binding| port.kind == PortKind::Virtual || port.kind.is_host() && port.chassis.is_some();
         for host in self.db.on_datapath(peer.datapath).filter(in_use) {
             found.report("port", &host.name, &host.details.problems);
             for ip in host.details.ips() {
                 gateway.expose_inside(ip, gateway.origin(Role::TenantHost, &host.name), &subnets, found);
             }
+        }
+        let links = self.db.on_datapath(peer.datapath).filter_map(|port| self.db.link_at(port));
+        for nested in links.filter(RouterLink::is_gateway) {
+            gateway.expose_nested(&sb::addresses(self.db, nested, &[]), &subnets, found);
         }
     }
 }

@@ -27,11 +27,15 @@ pub(super) type Physnets = Vec<Arc<str>>;
 pub(super) struct Gateway {
     pub seat: Seat,
     pub physnets: Physnets,
+    /// Whether its router is.
+    pub enabled: bool,
 }
 
 pub(super) enum Rule {
     /// Holds why.
     Never(&'static str),
+    /// Announced by no node, for a cause that the readers know too.
+    Excluded(Exclusion),
     /// Announced by the node that has this port.
     With(Seat, Physnets),
     /// Announced by the nodes that have these gateways, on this provider network or else on theirs.
@@ -42,6 +46,10 @@ pub(super) enum Rule {
 
 pub(super) const ROUTER_INTERFACE: &str =
     "a router's own address on a tenant network is not announced by itself";
+pub(super) const GATEWAY_ADDRESS: &str = "a router's gateway address";
+pub(super) const CENTRALISED: &str = "a centralised floating IP";
+pub(super) const DISTRIBUTED: &str = "a distributed floating IP";
+pub(super) const FORWARDED: &str = "a floating IP with port forwarding";
 pub(super) const OTHER_TYPE: &str = "ports of this type, such as the metadata service's, are never announced";
 
 pub(super) struct Holder {
@@ -71,7 +79,7 @@ impl Search<'_> {
         for prefix in prefixes.into_iter().map(P::into).filter(|prefix| (self.matches)(*prefix, id)) {
             let (what, rule) = describe();
             let seats: Vec<_> = match &rule {
-                Rule::Never(_) => Vec::new(),
+                Rule::Never(_) | Rule::Excluded(_) => Vec::new(),
                 Rule::With(seat, _) => vec![seat],
                 Rule::AtGateways(gateways, _) => gateways.iter().map(|gateway| &gateway.seat).collect(),
                 Rule::Tenant(gateways, own) => {
@@ -113,6 +121,7 @@ impl Holder {
     pub fn obstacles(&self, tenants: &Tenants) -> Vec<String> {
         match &self.rule {
             Rule::Never(why) => vec![(*why).to_owned()],
+            Rule::Excluded(cause) => vec![cause.to_string()],
             Rule::With(seat, physnets) => {
                 seat.obstacle().into_iter().chain(self.unmapped(physnets)).collect()
             }
@@ -129,23 +138,25 @@ impl Holder {
     fn at_gateways(&self, gateways: &[Gateway], physnets: Option<&Physnets>) -> Vec<String> {
         let of = |gateway: &Gateway| -> Vec<_> {
             let unmapped = self.unmapped(physnets.unwrap_or(&gateway.physnets));
-            gateway.seat.obstacle().into_iter().chain(unmapped).collect()
+            let disabled = (!gateway.enabled).then(|| Exclusion::RouterDisabled.to_string());
+            // Where a gateway is makes no difference if no node can lead to it.
+            let place = gateway.seat.obstacle().filter(|_| !gateway.physnets.is_empty());
+            disabled.or(place).into_iter().chain(unmapped).collect()
         };
-        match gateways.iter().find(|gateway| gateway.seat.here) {
-            Some(local) => of(local),
-            None if gateways.is_empty() => vec!["no router with an active gateway leads to it".to_owned()],
-            None => gateways.iter().flat_map(of).collect(),
+        let local: Vec<_> = gateways.iter().filter(|gateway| gateway.seat.here).map(of).collect();
+        match gateways {
+            [] => vec!["no router with an active gateway leads to it".to_owned()],
+            _ if local.is_empty() => gateways.iter().flat_map(of).collect(),
+            _ if local.iter().any(Vec::is_empty) => Vec::new(),
+            _ => local.concat(),
         }
     }
 
     fn unmapped(&self, physnets: &Physnets) -> Option<String> {
         match &**physnets {
-            [] => Some("its network is not a provider network: it has no localnet port".to_owned()),
+            [] => Some(Exclusion::GatewayNotOnProvider.to_string()),
             _ if physnets.iter().any(|physnet| self.mapped.contains(physnet)) => None,
-            _ => Some(format!(
-                "there is no bridge mapping for {} in ovn-bridge-mappings",
-                physnets.join(" or ")
-            )),
+            _ => Some(Exclusion::NoBridgeMapping(physnets.join(" or ").into()).to_string()),
         }
     }
 }
@@ -163,7 +174,7 @@ pub(super) fn rule(role: Role) -> &'static str {
     }
 }
 
-/// Describes the address of a VM or virtual port. `gateways` are those that lead to its network.
+/// Describes the address of a VM, virtual or external port. `gateways` are those that lead to its network.
 pub(super) fn of_port(
     kind: PortKind,
     seat: Seat,
@@ -173,7 +184,18 @@ pub(super) fn of_port(
     let what = if kind == PortKind::Virtual { "a virtual IP" } else { "a port's address" };
     if physnets.is_empty() {
         (format!("{what} on a tenant network"), Rule::Tenant(gateways(), Some(seat)))
+    } else if kind == PortKind::External {
+        (format!("{what} on a provider network"), Rule::Excluded(Exclusion::ExternalPort))
     } else {
         (format!("{what} on a provider network"), Rule::With(seat, physnets))
+    }
+}
+
+/// Describes what a gateway answers for. `outer` are the gateways that lead to its network, if that is a tenant's.
+pub(super) fn at_gateway(what: &str, gateway: &Gateway, outer: &[Gateway]) -> (String, Rule) {
+    if gateway.physnets.is_empty() && gateway.enabled && !outer.is_empty() {
+        (format!("{what} on another router's tenant network"), Rule::Tenant(outer.to_vec(), None))
+    } else {
+        (what.to_owned(), Rule::AtGateways(vec![gateway.clone()], None))
     }
 }

@@ -216,7 +216,8 @@ impl Evidence<'_> {
 }
 
 const UNKNOWN: &str = "it is unknown to OVN: no port, router, NAT row or load balancer has it \
-    (a floating IP is not in OVN until it is associated)";
+    (a floating IP is not in OVN until it is associated, \
+    and nothing of a disabled router is in the Southbound database)";
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -10,6 +10,7 @@ use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::{Purpose, Ranges};
+use crate::bgp::nb;
 use crate::db::Clause;
 use crate::snapshot::{Northbound, Ovn, PortDetails, PortKind, Southbound};
 
@@ -34,7 +35,7 @@ impl Network {
             |cidr: &&IpNet| cidr.hosts().take(2).find(|ip| *ip != cidr.network()) == Some(cidr.addr());
         let default_gateways =
             port.cidrs.iter().filter(|cidr| is_first(cidr) || cidr.addr() == cidr.network());
-        if kind == PortKind::Patch {
+        if kind.is_router_link() {
             self.first_routers.extend(default_gateways.map(|cidr| (cidr.trunc(), name.clone())));
         }
     }
@@ -82,8 +83,7 @@ fn southbound(db: &Southbound, switch: Uuid) -> Network {
     for port in db.on_datapath(switch) {
         network.add_port(&port.name, port.kind, &port.details);
         network.addresses.extend(port.nat.iter().flat_map(|entry| &entry.ips));
-        let router_port = port.peer.as_ref().and_then(|peer| db.binding(peer));
-        network.has_gateway_ports |= router_port.is_some_and(|port| port.redirected);
+        network.has_gateway_ports |= db.link_at(port).is_some_and(|link| link.is_gateway());
     }
     network
 }
@@ -92,11 +92,12 @@ fn northbound(db: &Northbound, switch: Uuid) -> Network {
     let mut network = Network::default();
     let Some(switch) = db.switch(switch) else { return network };
     db.ports_of(switch).for_each(|port| network.add_port(&port.name, port.kind, &port.details));
-    for port in db.router_ports_on(switch) {
-        network.has_gateway_ports |= port.chassis.is_some();
-        let nats = db.router_of(port).into_iter().flat_map(|router| db.nats_of(router));
-        let here = nats.filter(|nat| db.switch_of_floating_ip(nat).is_some_and(|it| it.uuid == switch.uuid));
-        network.addresses.extend(here.filter_map(|nat| nat.floating_ip()));
+    // The Southbound database has nothing of a disabled router, and both drivers must protect the same.
+    let links = db.ports_of(switch).filter_map(|port| db.link_at(port));
+    for gateway in links.filter(|link| link.is_gateway && link.router.enabled) {
+        network.has_gateway_ports = true;
+        let addresses = nb::addresses(db, gateway);
+        network.addresses.extend(addresses.centralised.into_iter().chain(addresses.distributed));
     }
     network
 }

@@ -34,16 +34,16 @@ pub(super) const LAYOUT: Layout = Layout {
                 Column::whole("addresses"),
                 Column::whole("up"),
                 Column::whole("tag"),
+                Column::whole("parent_name"),
                 Column::whole("dhcpv4_options"),
                 Column::whole("dhcpv6_options"),
-                Column::keys("options", &["requested-chassis", "network_name"]),
+                Column::keys("options", &["requested-chassis", "network_name", "router-port"]),
                 Column::keys(
                     "external_ids",
                     &[
                         "neutron:cidrs",
                         "neutron:host_id",
                         "neutron:parent_hostname",
-                        "neutron:device_id",
                         "neutron:device_owner",
                         "neutron:subnet_pool_addr_scope*",
                     ],
@@ -52,7 +52,14 @@ pub(super) const LAYOUT: Layout = Layout {
         },
         Table {
             name: "Logical_Router",
-            columns: &[Column::whole("name"), Column::whole("ports"), Column::whole("nat")],
+            columns: &[
+                Column::whole("name"),
+                Column::whole("enabled"),
+                Column::whole("ports"),
+                Column::whole("nat"),
+                Column::whole("load_balancer"),
+                Column::keys("options", &["chassis"]),
+            ],
         },
         Table {
             name: "Logical_Router_Port",
@@ -61,7 +68,8 @@ pub(super) const LAYOUT: Layout = Layout {
                 Column::whole("mac"),
                 Column::whole("networks"),
                 Column::keys("status", &["hosting-chassis"]),
-                Column::keys("external_ids", &["neutron:network_name"]),
+                Column::whole("ha_chassis_group"),
+                Column::whole("gateway_chassis"),
             ],
         },
         Table {
@@ -73,7 +81,6 @@ pub(super) const LAYOUT: Layout = Layout {
                 Column::whole("logical_ip"),
                 Column::whole("logical_port"),
                 Column::whole("gateway_port"),
-                Column::keys("external_ids", &["neutron:fip_network_id"]),
             ],
         },
         Table {
@@ -124,36 +131,46 @@ pub struct SwitchPort {
     pub kind: PortKind,
     pub up: bool,
     pub details: PortDetails,
-    /// Where the port is. A VM that is migrating has both its source and its destination.
+    /// The host or chassis names of where the port is. A VM that is migrating has first its source, and then its
+    /// destination. A subport has none.
     pub hosts: Box<[Arc<str>]>,
+    /// The name of a trunk subport's parent, with which OVN binds it.
+    pub parent: Option<Arc<str>>,
     pub tag: Option<u16>,
     pub physnet: Option<Arc<str>>,
-    /// The id of the router that this port connects a tenant network to.
-    pub interface_of: Option<Arc<str>>,
+    /// The name of the router port at the other end.
+    pub(super) router_port: Option<Arc<str>>,
+    pub(super) owned_as_gateway: Option<bool>,
     pub(super) dhcp: Box<[Uuid]>,
 }
 
 impl SwitchPort {
     pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
         let kind = PortKind::of(row);
+        let parent = row.text("parent_name").filter(|_| kind == PortKind::Plain).cloned();
         let placement = match kind {
+            PortKind::Plain if parent.is_some() => None,
             PortKind::Plain => row.entry("options", "requested-chassis").or(neutron(row, "neutron:host_id")),
             PortKind::Virtual => neutron(row, "neutron:parent_hostname").or(neutron(row, "neutron:host_id")),
+            PortKind::External => neutron(row, "neutron:host_id"),
             _ => None,
         };
-        let is_interface = kind == PortKind::Patch
-            && neutron(row, "neutron:device_owner")
-                .is_some_and(|owner| &**owner == "network:router_interface");
+        let name = name(row, "name");
+        // Older snapshot files lack the option, so there Neutron's way of naming the two ends must do.
+        let router_port =
+            || row.entry("options", "router-port").cloned().unwrap_or(format!("lrp-{name}").into());
         Self {
             uuid,
-            name: name(row, "name"),
+            router_port: (kind == PortKind::Patch).then(router_port),
+            name,
             kind,
             up: row.boolean("up") == Some(true),
             details: PortDetails::parse(row, "addresses", Vec::new()),
             hosts: items(placement).map(Arc::from).collect(),
             tag: port::tag(row),
             physnet: row.entry("options", "network_name").cloned(),
-            interface_of: neutron(row, "neutron:device_id").filter(|_| is_interface).map(|id| bare(id)),
+            parent,
+            owned_as_gateway: port::owned_as_gateway(row),
             dhcp: ["dhcpv4_options", "dhcpv6_options"].iter().filter_map(|column| row.uuid(column)).collect(),
         }
     }
@@ -161,19 +178,30 @@ impl SwitchPort {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Router {
+    pub uuid: Uuid,
     /// Neutron's id.
     pub id: Arc<str>,
+    /// OVN makes no flows for a router that is not.
+    pub enabled: bool,
+    /// The chassis of `options:chassis`. The whole router is there, whatever its ports and NAT rows say.
+    pub pinned_to: Option<Arc<str>>,
     pub(super) ports: im::OrdSet<Uuid>,
-    pub(super) nat: im::OrdSet<Uuid>,
 }
 
 impl Router {
-    pub fn has_nat(&self, nat: &Nat) -> bool {
-        self.nat.contains(&nat.uuid)
+    /// The port beside which OVN serves one of its floating IPs. Without one it is served at the gateway.
+    pub fn distributes<'a>(&self, nat: &'a Nat) -> Option<&'a Arc<str>> {
+        nat.distributed_to().filter(|_| self.pinned_to.is_none())
     }
 
-    pub(super) fn parse(row: &Row) -> Self {
-        Self { id: bare(&name(row, "name")), ports: row.uuids("ports"), nat: row.uuids("nat") }
+    pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
+        Self {
+            uuid,
+            id: bare(&name(row, "name")),
+            enabled: row.boolean("enabled") != Some(false),
+            pinned_to: row.entry("options", "chassis").cloned(),
+            ports: row.uuids("ports"),
+        }
     }
 }
 
@@ -183,16 +211,17 @@ pub struct RouterPort {
     pub name: Arc<str>,
     pub mac: Option<Mac>,
     pub networks: Vec<IpNet>,
-    /// Where a gateway port is active.
-    pub chassis: Option<Arc<str>>,
-    /// The name of the switch that it is on.
-    pub network: Option<Arc<str>>,
+    /// Where a distributed gateway port was last active. northd leaves it when the router is disabled or pinned.
+    pub(super) chassis: Option<Arc<str>>,
+    /// It has chassis to choose from, which makes it a distributed gateway port.
+    pub(super) scheduled: bool,
     pub problems: Vec<Invalid>,
 }
 
 impl RouterPort {
     pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
         let mut problems = Vec::new();
+        let chassis = row.entry("status", "hosting-chassis").cloned();
         Self {
             uuid,
             name: name(row, "name"),
@@ -201,8 +230,9 @@ impl RouterPort {
                 .texts("networks")
                 .filter_map(|net| keep(port::prefix(net), &mut problems))
                 .collect(),
-            chassis: row.entry("status", "hosting-chassis").cloned(),
-            network: neutron(row, "neutron:network_name").cloned(),
+            scheduled: chassis.is_some()
+                || row.uuid("ha_chassis_group").or(row.uuid("gateway_chassis")).is_some(),
+            chassis,
             problems,
         }
     }
@@ -224,8 +254,6 @@ pub struct Nat {
     pub logical_ip: Result<IpNet, Invalid>,
     pub logical_port: Option<Arc<str>>,
     pub gateway_port: Option<Uuid>,
-    /// The name of the floating IP's switch.
-    pub network: Option<Arc<str>>,
 }
 
 impl Nat {
@@ -242,7 +270,6 @@ impl Nat {
             logical_ip: port::prefix(&name(row, "logical_ip")),
             logical_port: row.text("logical_port").cloned(),
             gateway_port: row.uuid("gateway_port"),
-            network: neutron(row, "neutron:fip_network_id").map(|id| format!("neutron-{}", bare(id)).into()),
         }
     }
 
@@ -250,8 +277,8 @@ impl Nat {
         self.external_ip.as_ref().ok().copied().filter(|_| self.kind == NatKind::Floating)
     }
 
-    /// The port beside which OVN serves this floating IP. Without one it is served at the gateway.
-    pub fn distributed_to(&self) -> Option<&Arc<str>> {
+    /// The port that the row asks for the floating IP to be served beside.
+    pub(super) fn distributed_to(&self) -> Option<&Arc<str>> {
         self.logical_port.as_ref().filter(|_| self.kind == NatKind::Floating && self.external_mac.is_some())
     }
 }
@@ -260,7 +287,8 @@ impl Nat {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Balancer {
     pub name: Arc<str>,
-    pub routers: Vec<Arc<str>>,
+    /// The routers that its `external_ids` name.
+    pub(super) routers: Vec<Arc<str>>,
     /// Each VIP with the name of the port that reserves it.
     pub vips: Vec<(IpAddr, Arc<str>)>,
     pub floating_ips: Vec<IpAddr>,

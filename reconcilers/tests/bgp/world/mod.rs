@@ -1,9 +1,11 @@
 //! A cloud as its operator thinks of it, and the rows that Neutron and OVN would hold for it.
 
+mod agreement;
 mod nb;
 mod random;
 mod rows;
 mod sb;
+mod topologies;
 
 pub use rows::{edit, id, insert, map, set};
 
@@ -45,6 +47,8 @@ pub struct Network {
     /// Its `neutron_bgpvpn:` keys, as `type=l3 vni=1001`.
     pub vpn: String,
     pub dhcp: bool,
+    /// Its switch is named after a segment, while Neutron's notes go on naming the network.
+    pub by_segment: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,12 +59,25 @@ pub struct Port {
     pub chassis: Option<&'static str>,
     pub up: bool,
     pub is_virtual: bool,
+    /// An SR-IOV or bare-metal port. `chassis` is the gateway node that has claimed it.
+    pub is_external: bool,
+    /// The parent of a trunk's subport. `chassis` and `migrating_to` must be the parent's.
+    pub parent: Option<String>,
+    pub migrating_to: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Router {
     pub name: String,
     pub gateway: Port,
+    pub more_gateways: Vec<Port>,
+    /// The whole router is on the chassis of `gateway`.
+    pub pinned: bool,
+    pub disabled: bool,
+    /// The device owner of its interfaces, if not the usual one.
+    pub interface_owner: Option<&'static str>,
+    /// It has one interface on each network, with an address in every subnet.
+    pub shares_interfaces: bool,
     pub snat: bool,
     /// The `neutron_bgpvpn:` keys of all its ports.
     pub vpn: String,
@@ -113,7 +130,7 @@ fn port(name: &str, network: &str, ips: &[&str], chassis: Option<&'static str>) 
         ips,
         chassis,
         up: chassis.is_some(),
-        is_virtual: false,
+        ..Port::default()
     }
 }
 
@@ -155,6 +172,18 @@ impl Cloud {
         pushed(&mut self.routers, Router { name: name.into(), gateway, snat: true, ..Router::default() })
     }
 
+    /// The port is called `ROUTER-gw2`.
+    pub fn second_gateway(&mut self, router: &str, network: &str, ips: &[&str], chassis: &'static str) {
+        let gateway = port(&format!("{router}-gw2"), network, ips, Some(chassis));
+        self.routers.iter_mut().find(|other| other.name == router).unwrap().more_gateways.push(gateway);
+    }
+
+    pub fn subport(&mut self, name: &str, network: &str, ips: &[&str], parent: &str) -> &mut Port {
+        let Port { chassis, up, migrating_to, .. } = *self.find_port(parent).unwrap();
+        let own = port(name, network, ips, chassis);
+        pushed(&mut self.ports, Port { up, migrating_to, parent: Some(parent.into()), ..own })
+    }
+
     pub fn floating_ip(&mut self, address: &str, router: &str, port: &str, distributed: bool) {
         self.floating.push(Floating {
             ip: ip(address),
@@ -190,7 +219,23 @@ impl Cloud {
         self.networks.iter_mut().find(|other| other.name == network).unwrap().vpn = keys.into();
     }
 
-    fn find_network(&self, name: &str) -> &Network {
+    pub fn find_port(&self, name: &str) -> Option<&Port> {
+        self.ports.iter().find(|port| port.name == name)
+    }
+
+    pub fn find_router(&self, name: &str) -> &Router {
+        self.routers.iter().find(|router| router.name == name).unwrap()
+    }
+
+    /// The gateways of a router that have `ip` in their subnets, or else its first.
+    pub fn gateways_for<'a>(&self, router: &'a Router, ip: IpAddr) -> Vec<&'a Port> {
+        let has_it =
+            |port: &&Port| self.cidrs(port).iter().any(|cidr| cidr.parse::<IpNet>().unwrap().contains(&ip));
+        let found: Vec<_> = router.gateways().filter(has_it).collect();
+        if found.is_empty() { vec![&router.gateway] } else { found }
+    }
+
+    pub fn find_network(&self, name: &str) -> &Network {
         self.networks.iter().find(|network| network.name == name).unwrap()
     }
 
@@ -201,30 +246,47 @@ impl Cloud {
         port.ips.iter().map(|ip| format!("{ip}/{}", length(ip))).collect()
     }
 
-    /// A router has one interface port per subnet.
-    fn interfaces(&self, router: &Router) -> Vec<Port> {
-        let subnets = router.networks.iter().flat_map(|name| {
-            self.find_network(name)
-                .subnets
-                .iter()
-                .enumerate()
-                .map(move |(n, subnet)| (name, n, subnet.addr()))
-        });
-        let interface = |(network, n, address): (&String, usize, IpAddr)| {
-            port(&format!("{}-{network}-{n}", router.name), network, &[&address.to_string()], None)
-        };
-        subnets.map(interface).collect()
+    /// A router has one interface port per subnet, unless it shares them.
+    pub fn interfaces(&self, router: &Router) -> Vec<Port> {
+        let mut ports = Vec::new();
+        for network in &router.networks {
+            let addresses: Vec<_> = self.find_network(network).subnets.iter().map(IpNet::addr).collect();
+            let each = if router.shares_interfaces { addresses.len().max(1) } else { 1 };
+            for (n, ips) in addresses.chunks(each).enumerate() {
+                let name = format!("{}-{network}-{n}", router.name);
+                ports.push(Port { ips: ips.into(), ..port(&name, network, &[], None) });
+            }
+        }
+        ports
+    }
+
+    fn router_port_notes(&self, router: &Router, port: &Port) -> Datum {
+        let is_gateway = router.gateways().any(|gateway| gateway.name == port.name);
+        let interface = router.interface_owner.unwrap_or("network:router_interface");
+        let owner = if is_gateway { "network:router_gateway" } else { interface };
+        self.notes(
+            port,
+            &[("neutron:device_owner", owner.to_owned()), ("neutron:device_id", router.name.clone())],
+        )
     }
 
     /// The `external_ids` that Neutron gives a port, and northd copies.
     fn notes(&self, port: &Port, more: &[(&str, String)]) -> Datum {
         let scope = self.find_network(&port.network).scope.clone().unwrap_or_default();
         let host_key = if port.is_virtual { "neutron:parent_hostname" } else { "neutron:host_id" };
+        let host = match port.chassis {
+            _ if port.parent.is_some() => None,
+            // The machine of an external port is not on the node that claims the port.
+            Some(claimer) if port.is_external => Some(if claimer == HERE { THERE } else { HERE }),
+            chassis => chassis,
+        };
+        let floating = self.floating.iter().find(|floating| floating.port == port.name);
         let mut notes = vec![
             ("neutron:cidrs", self.cidrs(port).join(" ")),
             ("neutron:subnet_pool_addr_scope4", scope.clone()),
             ("neutron:subnet_pool_addr_scope6", scope),
-            (host_key, port.chassis.map(hostname).unwrap_or_default()),
+            ("neutron:port_fip", floating.map(|floating| floating.ip.to_string()).unwrap_or_default()),
+            (host_key, host.map(hostname).unwrap_or_default()),
         ];
         notes.extend_from_slice(more);
         let router = self.routers.iter().find(|router| port.name.starts_with(&format!("{}-", router.name)));
@@ -294,7 +356,26 @@ impl Cloud {
     }
 }
 
+impl Router {
+    pub fn gateways(&self) -> impl Iterator<Item = &Port> {
+        std::iter::once(&self.gateway).chain(&self.more_gateways)
+    }
+
+    /// Where one of its gateways is active.
+    pub fn chassis_of(&self, gateway: &Port) -> Option<&'static str> {
+        if self.pinned { self.gateway.chassis } else { gateway.chassis }
+    }
+}
+
 impl Port {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self { is_virtual: true, .. } => "virtual",
+            Self { is_external: true, .. } => "external",
+            _ => "",
+        }
+    }
+
     /// `MAC IP...`
     fn addresses(&self) -> Datum {
         let ips: Vec<_> = self.ips.iter().map(IpAddr::to_string).collect();

@@ -19,10 +19,16 @@ impl Cloud {
     pub fn northbound(&self) -> Dump {
         let (mut db, mut members) = (Dump::default(), Members::new());
         for port in &self.ports {
-            let requested =
-                port.chassis.filter(|_| !port.is_virtual).map(|c| ("requested-chassis", hostname(c)));
+            let hosts: Vec<_> = port.chassis.into_iter().chain(port.migrating_to).map(hostname).collect();
+            let is_requested = !hosts.is_empty() && port.kind().is_empty() && port.parent.is_none();
+            let requested = is_requested.then(|| ("requested-chassis", hosts.join(",")));
             let row = Row::default()
-                .with("type", if port.is_virtual { "virtual" } else { "" })
+                .with("type", port.kind())
+                .with("parent_name", set(&port.parent))
+                .with(
+                    "tag",
+                    port.parent.as_ref().map_or(Datum::Empty, |_| i64::from(port.ips.len() as u8).into()),
+                )
                 .with("addresses", port.addresses())
                 .with("up", port.up)
                 .with("options", map(requested))
@@ -40,8 +46,9 @@ impl Cloud {
                     .with("options", map([("network_name", physnet)]));
                 add_port(&mut db, &mut members, &network.name, &format!("provnet-{}", network.name), row);
             }
+            let segment = if network.by_segment { "segment-of-" } else { "" };
             let ports = refs(members.remove(&network.name).unwrap_or_default());
-            let row = named(&format!("neutron-{}", network.name)).with("ports", ports);
+            let row = named(&format!("neutron-{segment}{}", network.name)).with("ports", ports);
             insert(
                 &mut db,
                 "Logical_Switch",
@@ -66,12 +73,10 @@ impl Cloud {
     }
 
     fn nb_router(&self, router: &Router, db: &mut Dump, members: &mut Members) {
-        let mut join = |port: &Port, owner: &str| {
+        let mut join = |port: &Port, is_gateway: bool| {
             let name = format!("lrp-{}", port.name);
-            let notes =
-                [("neutron:device_owner", owner.to_owned()), ("neutron:device_id", router.name.clone())];
             let mut options = vec![("router-port", &*name)];
-            if owner.ends_with("gateway") {
+            if is_gateway {
                 options.extend([("nat-addresses", "router"), ("exclude-lb-vips-from-garp", "true")]);
             }
             let row = Row::default()
@@ -79,31 +84,36 @@ impl Cloud {
                 .with("addresses", "router")
                 .with("up", true)
                 .with("options", map(options))
-                .with("external_ids", self.notes(port, &notes));
+                .with("external_ids", self.router_port_notes(router, port));
             add_port(db, members, &port.network, &port.name, row);
             let notes = [("neutron:network_name", &port.network), ("neutron:router_name", &router.name)];
+            let is_distributed = is_gateway && !router.pinned;
+            let hosting = port.chassis.filter(|_| is_distributed).map(|chassis| ("hosting-chassis", chassis));
             let row = named(&name)
                 .with("mac", &*mac(&port.name).to_string())
                 .with("networks", set(self.cidrs(port)))
-                .with("status", map(port.chassis.map(|chassis| ("hosting-chassis", chassis))))
+                .with("status", map(hosting))
+                .with("gateway_chassis", refs(is_distributed.then(|| id(&format!("{name} chassis")))))
                 .with("external_ids", map(notes.map(|(key, name)| (key, format!("neutron-{name}")))));
             insert(db, "Logical_Router_Port", &name, row)
         };
-        let mut ports = vec![join(&router.gateway, "network:router_gateway")];
-        ports.extend(self.interfaces(router).iter().map(|port| join(port, "network:router_interface")));
+        let mut ports: Vec<_> = router.gateways().map(|port| join(port, true)).collect();
+        ports.extend(self.interfaces(router).iter().map(|port| join(port, false)));
 
         let mut nat = Vec::new();
-        if let Some(own) = router.gateway.ips.iter().find(|ip| ip.is_ipv4() && router.snat) {
+        for gateway in router.gateways().filter(|_| router.snat) {
+            let Some(own) = gateway.ips.iter().find(|ip| ip.is_ipv4()) else { continue };
             let row = Row::default().with("type", "snat").with("external_ip", &*own.to_string());
             nat.push(insert(
                 db,
                 "NAT",
-                &format!("snat-{}", router.name),
+                &format!("snat-{}", gateway.name),
                 row.with("logical_ip", "0.0.0.0/0"),
             ));
         }
         for floating in self.floating.iter().filter(|floating| floating.router == router.name) {
             let name = floating.ip.to_string();
+            let gateway = self.gateways_for(router, floating.ip)[0];
             let fixed =
                 self.ports.iter().find(|port| port.name == floating.port).and_then(|port| port.ips.first());
             let mut row = Row::default()
@@ -111,15 +121,20 @@ impl Cloud {
                 .with("external_ip", &*name)
                 .with("logical_ip", &*fixed.map_or("10.0.0.250".to_owned(), ToString::to_string))
                 .with("logical_port", &*floating.port)
-                .with("external_ids", map([("neutron:fip_network_id", &router.gateway.network)]));
+                .with("external_ids", map([("neutron:fip_network_id", &gateway.network)]));
             if floating.distributed {
-                let gateway = id(&format!("lrp-{}", router.gateway.name));
-                row = row.with("external_mac", &*mac(&name).to_string()).with("gateway_port", gateway);
+                let named = (!router.pinned).then(|| id(&format!("lrp-{}", gateway.name)));
+                row = row.with("external_mac", &*mac(&name).to_string()).with("gateway_port", refs(named));
             }
             nat.push(insert(db, "NAT", &name, row));
         }
-        let row =
-            named(&format!("neutron-{}", router.name)).with("ports", refs(ports)).with("nat", refs(nat));
+        let balancers = self.balancers.iter().filter(|balancer| balancer.routers.contains(&router.name));
+        let row = named(&format!("neutron-{}", router.name))
+            .with("enabled", !router.disabled)
+            .with("options", map(router.gateway.chassis.filter(|_| router.pinned).map(|it| ("chassis", it))))
+            .with("ports", refs(ports))
+            .with("nat", refs(nat))
+            .with("load_balancer", refs(balancers.map(|balancer| id(&balancer.name))));
         insert(db, "Logical_Router", &router.name, row);
     }
 

@@ -25,18 +25,18 @@ const ANNOTATIONS: [&str; 9] = [
     "type=l3 vni=many",
 ];
 
-fn chassis(rng: &mut Rng) -> &'static str {
+pub(super) fn chassis(rng: &mut Rng) -> &'static str {
     if rng.u8(..3) > 0 { HERE } else { THERE }
 }
 
 /// IPv4, or IPv4 and IPv6, at this host number of a network.
-fn addresses(rng: &mut Rng, cloud: &Cloud, network: &str, host: usize) -> Vec<String> {
+pub(super) fn addresses(rng: &mut Rng, cloud: &Cloud, network: &str, host: usize) -> Vec<String> {
     let subnets = &cloud.find_network(network).subnets;
     let address = |subnet: &ipnet::IpNet| subnet.hosts().nth(host).unwrap().to_string();
     subnets.iter().take(rng.usize(1..=2)).map(address).collect()
 }
 
-fn texts(addresses: &[String]) -> Vec<&str> {
+pub(super) fn texts(addresses: &[String]) -> Vec<&str> {
     addresses.iter().map(String::as_str).collect()
 }
 
@@ -84,6 +84,7 @@ impl Cloud {
                 cloud.floating_ip(&floating[0], &router.name, &name, rng.bool());
             }
         }
+        cloud.add_random_topologies(rng);
         cloud
     }
 

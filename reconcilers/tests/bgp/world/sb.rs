@@ -32,7 +32,7 @@ impl Cloud {
             add(&mut db, row.with("mac", "unknown"));
         }
         for port in &self.ports {
-            let row = binding(&port.name, if port.is_virtual { "virtual" } else { "" }, &port.network);
+            let row = binding(&port.name, port.kind(), &port.network);
             add(
                 &mut db,
                 bound(row, port).with("mac", port.addresses()).with("external_ids", self.notes(port, &[])),
@@ -44,8 +44,8 @@ impl Cloud {
                 let row = binding(&port.name, "", &port.network).with("mac", port.addresses());
                 add(&mut db, row.with("external_ids", self.vip_notes(balancer, n)));
             }
-            let members =
-                Row::default().with("datapaths", refs(balancer.routers.iter().map(|router| id(router))));
+            let routers = balancer.routers.iter().filter(|router| !self.find_router(router).disabled);
+            let members = Row::default().with("datapaths", refs(routers.map(|router| id(router))));
             let group = insert(&mut db, "Logical_DP_Group", &balancer.routers.join(","), members);
             let row =
                 named(&balancer.name).with("vips", balancer.vips_column()).with("lr_datapath_group", group);
@@ -54,48 +54,57 @@ impl Cloud {
         db
     }
 
-    fn sb_router(&self, router: &Router, db: &mut Dump) {
-        let redirect = format!("cr-lrp-{}", router.gateway.name);
-        let entry = |owner: &str, ip, resident: &str| {
-            format!("{} {ip} is_chassis_resident(\"{resident}\")", mac(owner))
+    /// What northd lists on the switch's end of a gateway.
+    fn nat_addresses(&self, router: &Router, gateway: &Port) -> Vec<String> {
+        let entry = |owner: &str, ip, resident: &str| match router.pinned {
+            true => format!("{} {ip}", mac(&gateway.name)),
+            false => format!("{} {ip} is_chassis_resident(\"{resident}\")", mac(owner)),
         };
-        let mut nat: Vec<_> = router
-            .gateway
-            .ips
-            .iter()
-            .filter(|ip| ip.is_ipv4())
-            .map(|ip| entry(&router.gateway.name, ip, &redirect))
-            .collect();
-        for floating in self.floating.iter().filter(|floating| floating.router == router.name) {
-            nat.push(if floating.distributed {
-                entry(&floating.ip.to_string(), &floating.ip, &floating.port)
-            } else {
-                entry(&router.gateway.name, &floating.ip, &redirect)
-            });
+        let at_gateway = |ip| entry(&gateway.name, ip, &format!("cr-lrp-{}", gateway.name));
+        let is_listed =
+            |ip| router.pinned || self.gateways_for(router, ip).iter().any(|it| it.name == gateway.name);
+        // The addresses of the other gateways come from their SNAT rows.
+        let sources = router.gateways().filter(|other| router.snat || other.name == gateway.name);
+        let own = sources.flat_map(|port| &port.ips).filter(|ip| ip.is_ipv4() && is_listed(**ip));
+        let mut nat: Vec<_> = own.map(|ip| at_gateway(*ip)).collect();
+        for floating in self.floating.iter().filter(|it| it.router == router.name && is_listed(it.ip)) {
+            if !floating.distributed || router.pinned {
+                nat.push(at_gateway(floating.ip));
+            } else if self.gateways_for(router, floating.ip)[0].name == gateway.name {
+                nat.push(entry(&floating.ip.to_string(), floating.ip, &floating.port));
+            }
         }
+        nat
+    }
 
-        for port in self.interfaces(router).iter().chain([&router.gateway]) {
-            let inner = format!("lrp-{}", port.name);
-            let addresses = set([format!("{} {}", mac(&port.name), self.cidrs(port).join(" "))]);
-            let mut options = vec![("peer", &port.name)];
-            let mut outer = binding(&port.name, "patch", &port.network)
+    fn sb_router(&self, router: &Router, db: &mut Dump) {
+        let interfaces = self.interfaces(router);
+        for (port, is_gateway) in
+            interfaces.iter().map(|it| (it, false)).chain(router.gateways().map(|it| (it, true)))
+        {
+            let (inner, redirect) = (format!("lrp-{}", port.name), format!("cr-lrp-{}", port.name));
+            let end = |name: &str, datapath: &str| match router.pinned && !router.disabled {
+                true => bound(binding(name, "l3gateway", datapath), &router.gateway),
+                false => binding(name, "patch", datapath),
+            };
+            let outer = end(&port.name, &port.network)
                 .with("mac", "router")
                 .with("options", map([("peer", &inner)]))
-                .with("external_ids", self.notes(port, &[]));
-            if port.name == router.gateway.name {
-                options.push(("chassis-redirect-port", &redirect));
-                outer.set("nat_addresses", set(&nat));
-                add(
-                    db,
-                    bound(binding(&redirect, "chassisredirect", &router.name), port)
-                        .with("mac", addresses.clone()),
-                );
+                .with("external_ids", self.router_port_notes(router, port));
+            if router.disabled {
+                add(db, outer);
+                continue;
             }
-            add(db, outer);
-            add(
-                db,
-                binding(&inner, "patch", &router.name).with("mac", addresses).with("options", map(options)),
-            );
+            let nat = if is_gateway { self.nat_addresses(router, port) } else { Vec::new() };
+            add(db, outer.with("nat_addresses", set(nat)));
+            let addresses = set([format!("{} {}", mac(&port.name), self.cidrs(port).join(" "))]);
+            let mut options = vec![("peer", &port.name)];
+            if is_gateway && !router.pinned {
+                options.push(("chassis-redirect-port", &redirect));
+                let row = binding(&redirect, "chassisredirect", &router.name);
+                add(db, bound(row, port).with("mac", addresses.clone()));
+            }
+            add(db, end(&inner, &router.name).with("mac", addresses).with("options", map(options)));
         }
     }
 }

@@ -1,0 +1,82 @@
+//! How routers are joined to switches, as the port bindings show it.
+
+use uuid::Uuid;
+
+use super::{Binding, NatEntry, Southbound};
+use crate::snapshot::PortKind;
+
+/// The two ends of a link between a router and a switch.
+#[derive(Clone, Copy)]
+pub struct RouterLink<'a> {
+    /// The router's end, which has the MAC and the addresses.
+    pub inner: &'a Binding,
+    /// The switch's end, which has Neutron's id and notes, and the NAT addresses.
+    pub outer: &'a Binding,
+}
+
+impl RouterLink<'_> {
+    pub fn router(&self) -> Uuid {
+        self.inner.datapath
+    }
+
+    pub fn switch(&self) -> Uuid {
+        self.outer.datapath
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.inner.kind == PortKind::L3Gateway
+    }
+
+    /// Whether it leads out of the router. Any other link is an interface on a tenant network.
+    pub fn is_gateway(&self) -> bool {
+        // northd gives NAT addresses to those ports of a pinned router that are on a provider network.
+        let faces_provider = || self.is_pinned() && !self.outer.nat.is_empty();
+        self.inner.redirected || self.outer.owned_as_gateway.unwrap_or_else(faces_provider)
+    }
+
+    /// Whether OVN translates addresses here. It does not at a gateway for which no chassis was ever chosen.
+    pub fn is_scheduled(&self) -> bool {
+        self.inner.redirected || self.is_pinned()
+    }
+
+    /// Whether these NAT addresses are served at this gateway, and not beside some port.
+    pub fn serves(&self, entry: &NatEntry) -> bool {
+        entry.resident.as_ref().is_none_or(|resident| resident.strip_prefix("cr-") == Some(&self.inner.name))
+    }
+}
+
+impl Binding {
+    /// Whether [`Southbound::gateway_at`] may find a gateway here, once it has the routers' links.
+    pub fn may_anchor_gateway(&self) -> bool {
+        self.on_router && matches!(self.kind, PortKind::ChassisRedirect | PortKind::L3Gateway)
+    }
+}
+
+impl Southbound {
+    /// The link of which `port` is either end. A disabled router has no bindings, and so no links.
+    pub fn link_at<'a>(&'a self, port: &'a Binding) -> Option<RouterLink<'a>> {
+        let peer = self.binding(port.peer.as_ref().filter(|_| port.kind.is_router_link())?)?;
+        let (inner, outer) = if port.on_router { (port, peer) } else { (peer, port) };
+        (peer.kind.is_router_link() && inner.on_router && !outer.on_router)
+            .then_some(RouterLink { inner, outer })
+    }
+
+    pub fn links_of(&self, router: Uuid) -> impl Iterator<Item = RouterLink<'_>> {
+        self.on_datapath(router).filter_map(|port| self.link_at(port))
+    }
+
+    /// The gateway that is active wherever `anchor` is bound. That is the `cr-` twin of a distributed gateway port,
+    /// or a pinned router's own end of the link.
+    pub fn gateway_at<'a>(&'a self, anchor: &'a Binding) -> Option<RouterLink<'a>> {
+        match anchor.kind {
+            _ if !anchor.may_anchor_gateway() => None,
+            PortKind::ChassisRedirect => self.link_at(self.binding(anchor.name.strip_prefix("cr-")?)?),
+            _ => self.link_at(anchor).filter(RouterLink::is_gateway),
+        }
+    }
+
+    /// The gateways of the whole cloud, each after its anchor.
+    pub fn gateways(&self) -> impl Iterator<Item = (&Binding, RouterLink<'_>)> {
+        self.bindings.find(&self.anchors, ()).filter_map(|anchor| Some((anchor, self.gateway_at(anchor)?)))
+    }
+}
