@@ -1,6 +1,7 @@
 """VIP ports and subnets, through the Neutron client that octavia-api has configured."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,6 +24,12 @@ def client() -> Any:
     return clients.NeutronAuth.get_neutron_client().network
 
 
+def described(error: Exception) -> str:
+    """The SDK's errors name the URL. Its user, password and query are left out."""
+    text = re.sub(r"://[^/\s]*@", "://", str(error))
+    return re.sub(r"(/[^?\s]*)\?[^\s,]*", r"\1", text)
+
+
 @contextmanager
 def asking(action: str) -> Iterator[None]:
     """Turn failures into Octavia's. A tenant sees Neutron's answer, but never an endpoint."""
@@ -33,7 +40,7 @@ def asking(action: str) -> Iterator[None]:
         answer = error.details if isinstance(error, sdk.HttpException) else None
         raise (exceptions.Conflict if conflict else exceptions.DriverError)(
             user_fault_string=f"Cannot {action}: {answer or 'Neutron did not answer. Try again.'}",
-            operator_fault_string=f"Cannot {action}: {error}",
+            operator_fault_string=f"Cannot {action}: {described(error)}",
         ) from error
 
 
@@ -121,5 +128,5 @@ def remove_vip_ports(balancer_id: str) -> None:
             "Cannot remove the VIP ports of refused load balancer %s (%s). "
             "ovn-reconciler removes them once they are an hour old.",
             balancer_id,
-            error,
+            described(error),
         )

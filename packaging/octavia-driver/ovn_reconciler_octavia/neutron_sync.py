@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from neutron_lib.ovn import db_sync
+from oslo_config import cfg
 
 from . import sync
 
@@ -21,4 +22,6 @@ class Synchronizer(db_sync.BaseOvnDbSynchronizer):
             LOG.info("Load balancers are left alone. 'ovn-reconciler plan' shows their drift.")
             return
         candidates = (Path(name).expanduser() for name in CONFIG_FILES)
-        sync.apply_or_raise([file for file in candidates if file.exists()][:1])
+        files = [file for file in candidates if file.exists()][:1]
+        directories = cfg.find_config_dirs(project="octavia", prog="octavia")[:1]
+        sync.apply_or_raise(files + [Path(name) for name in directories])

@@ -1,5 +1,7 @@
 """`octavia-ovn-db-sync-util`, on top of `ovn-reconciler apply`."""
 
+import contextlib
+import io
 import logging
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from oslo_log import log as oslo_log
 
 LOG = logging.getLogger(__name__)
 PROGRAM = "ovn-reconciler"
+BAD_VALUE = "A logging option in [DEFAULT] has a bad value, or an indented line follows it."
 
 
 class SyncError(Exception):
@@ -18,11 +21,11 @@ class SyncError(Exception):
 
 
 def files_of(conf: cfg.ConfigOpts) -> list[Path]:
-    """The files that oslo.config read; later ones win."""
+    """The files and directories that oslo.config read; later ones win."""
     files = [Path(name).expanduser() for name in conf.config_file]
-    for directory in conf.config_dirs:
-        files += sorted(Path(directory).glob("*.conf"))
-    return files
+    # config_dirs has only those of the command line. Without any, octavia.conf.d is read.
+    directories = conf.config_dirs or conf.default_config_dirs
+    return files + [Path(name) for name in directories if Path(name).is_dir()]
 
 
 def apply(files: Sequence[Path]) -> int:
@@ -42,12 +45,33 @@ def apply_or_raise(files: Sequence[Path]) -> None:
         raise SyncError(f"'{PROGRAM} apply' ended with status {status}; its output says why.")
 
 
+def configure(conf: cfg.ConfigOpts) -> None:
+    """oslo.config's errors are not shown: they quote lines, which may hold a password."""
+    said = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(said):
+            conf(sys.argv[1:], project="octavia")
+        oslo_log.setup(conf, "octavia_ovn_db_sync_util")
+    except cfg.ConfigFileParseError as error:
+        file = error.config_file
+        raise SyncError(
+            f"Cannot parse {file}. '{PROGRAM} config --octavia-config {file}' names the line."
+        ) from None
+    except (cfg.ConfigFileValueError, cfg.NoSuchOptError):
+        raise SyncError(BAD_VALUE) from None
+    except SystemExit as stop:
+        # argparse exits with 0 or 2. oslo.config has another status for a bad value in a file.
+        if stop.code not in (0, 2):
+            raise SyncError(BAD_VALUE) from None
+        sys.stderr.write(said.getvalue())
+        raise
+
+
 def main() -> int:
     conf = cfg.ConfigOpts()
     oslo_log.register_options(conf)
     try:
-        conf(sys.argv[1:], project="octavia")
-        oslo_log.setup(conf, "octavia_ovn_db_sync_util")
+        configure(conf)
         return apply(files_of(conf))
     except (cfg.Error, SyncError) as error:
         print(f"octavia-ovn-db-sync-util: {error}", file=sys.stderr)
