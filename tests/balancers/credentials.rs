@@ -1,16 +1,11 @@
-//! `octavia.conf`: logging in, finding the services, and TLS.
+//! `octavia.conf`: logging in, finding the services, and the databases' TLS files.
 
-use std::sync::Arc;
-
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::http::Reply;
 use crate::services::SECRET;
 use crate::site::{Site, eventually};
-use crate::support::{Pki, run};
+use crate::support::Pki;
 use crate::world::World;
 
 fn site(config: &str) -> Site {
@@ -110,39 +105,6 @@ fn a_redirect_does_not_carry_the_password_anywhere() {
         Some(Box::new(move |_, _| Some(Reply { headers: headers.clone(), ..Reply::new(307, "") })));
     assert!(site.command(&["plan"], 2).1.contains("HTTP 307"));
     assert_eq!(site.services().count("POST", "moved"), 0);
-}
-
-#[test]
-fn https_needs_the_right_ca_file_or_insecure() {
-    let dir = TempDir::new().unwrap();
-    let issue = |name: &str, more: &str| {
-        let args = format!(
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem {more}"
-        );
-        run(dir.path(), "openssl", &Vec::from_iter(args.split_whitespace()));
-        dir.path().join(format!("{name}.pem"))
-    };
-    let (right, wrong) = (issue("right", ""), issue("wrong", ""));
-    let server = issue(
-        "server",
-        "-CA right.pem -CAkey right.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
-    );
-    #[allow(deprecated, reason = "the provider that the program uses")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls =
-        rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-    let key = PrivateKeyDer::from_pem_file(server.with_extension("key")).unwrap();
-    let tls =
-        tls.with_no_client_auth().with_single_cert(vec![CertificateDer::from_pem_file(server).unwrap()], key);
-
-    let site = Site::with_tls(World::serving().0, Some(Arc::new(tls.unwrap())));
-    site.configure(&format!("[service_auth]\ncafile = {}", wrong.display()));
-    assert!(site.command(&["plan"], 2).1.contains("not signed by the configured CA"));
-    assert!(logins(&site).is_empty());
-    site.configure("insecure = true");
-    site.command(&["plan", "--check"], 0);
-    site.configure(&format!("insecure = false\ncafile = {}", right.display()));
-    site.command(&["plan", "--check"], 0);
 }
 
 #[test]

@@ -8,11 +8,13 @@ mod daemon;
 mod faults;
 mod hostile;
 mod http;
+mod https;
 mod limits;
 #[path = "../support/namespace.rs"]
 mod namespace;
 #[path = "../support/node.rs"]
 mod node;
+mod secrets;
 mod services;
 mod site;
 #[path = "../support/ovsdb.rs"]

@@ -29,6 +29,17 @@ async fn rename_ant(options: &Options, name: &str) {
 }
 
 #[tokio::test]
+async fn a_cid_among_the_remotes_admits_only_that_cluster() {
+    let (named, other, alone) = (cluster(1).remove(0), cluster(1).remove(0), standalone());
+    let cid = named.tool(&["db-cid", "db"]);
+    let read = async |server: &Server| fetch(&options(&format!("{},cid:{cid}", server.remote())), ZOO).await;
+    assert_eq!(names(&read(&named).await.unwrap().view()), "ant");
+    for server in [other, alone] {
+        assert_eq!(read(&server).await.unwrap_err().cause, Cause::NotOfCluster(cid.trim().parse().unwrap()));
+    }
+}
+
+#[tokio::test]
 async fn over_tls_the_death_of_the_member_in_use_changes_no_row_and_the_next_change_arrives() {
     let pki = Pki::create();
     let identity = pki.issue("server");

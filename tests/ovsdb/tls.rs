@@ -73,6 +73,18 @@ async fn a_server_is_trusted_by_its_chain_alone_and_each_refusal_names_its_cause
 }
 
 #[tokio::test]
+async fn one_self_signed_certificate_can_serve_both_sides() {
+    let dir = tempfile::tempdir().unwrap();
+    let args =
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ovn -keyout key -out pem";
+    run(dir.path(), "openssl", &Vec::from_iter(args.split(' ')));
+    let [private_key, certificate, ca_cert] = ["key", "pem", "pem"].map(|name| dir.path().join(name));
+    let both = Tls { private_key, certificate, ca_cert };
+    let (_server, remote) = serve(&both);
+    assert_eq!(names(&fetch(&with(&remote, &both), ZOO).await.unwrap().view()), "ant");
+}
+
+#[tokio::test]
 async fn unusable_files_fail_at_once_and_renewed_ones_are_read_at_the_next_connection() {
     let pki = Pki::create();
     let (identity, client) = (pki.issue("server"), pki.issue("client"));

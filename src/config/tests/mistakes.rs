@@ -49,6 +49,42 @@ fn options_of_the_old_libraries_pass_in_silence() {
 }
 
 #[test]
+fn options_that_deployment_tools_still_write_pass_in_silence() {
+    let options = "[AGENT]\nroot_helper_daemon = sudo a b\nuse_helper_for_ns_read = true\n\
+        [local_ovn_cluster]\novn_sb_connection = unix:/run/ovn/local.sock";
+    assert_eq!(clean(load_ini(options)), Config::default());
+    let variables = [("OS_AGENT__ROOT_HELPER_DAEMON", "a"), ("OS_OVN__OVSDB_PROBE_INTERVAL", "0")];
+    assert_eq!(clean(load_files(&[], &variables)), Config::default());
+}
+
+#[test]
+fn a_line_that_would_limit_tenant_exposure_is_told_from_other_mistakes() {
+    for (options, is_lost) in [
+        ("address_scope = a", true),
+        ("protected-prefixes = a", true),
+        ("protected_networks = a", true),
+        ("require_snat_disabled = true", true),
+        ("[ovn]\naddress_scopes = a", true),
+        ("[default]\nrequire_snat_disabled_for_tenant_networks = true", true),
+        ("[bgp]\nprotected_prefix = a", true),
+        ("log_color = false\n  address_scopes = a", true),
+        ("expose_tenant_networks = true\nexpose_tenant_network = false", true),
+        ("expose_tenant_network = true", false),
+        ("bgp_as = 1", false),
+        ("[bgp]\nbgp_AS = 1", false),
+    ] {
+        let loaded = load_ini(options).unwrap();
+        assert_eq!(loaded.lost_limits.len(), usize::from(is_lost), "{options}");
+        assert!(
+            !loaded.warnings.is_empty()
+                && loaded.lost_limits.iter().all(|lost| loaded.warnings.contains(lost))
+        );
+    }
+    assert_eq!(load_toml("[ovn]\nprotected_prefixes = []").unwrap().lost_limits.len(), 1);
+    assert_eq!(load_files(&[], &[("OS_DEFAULT__ADDRESS_SCOPE", "a")]).unwrap().lost_limits.len(), 1);
+}
+
+#[test]
 fn every_bad_value_is_reported_with_its_place() {
     let error = load_ini("driver = bgp\nbgp_AS = 0\ndebug = y\nreconcile_interval = 0").unwrap_err();
     assert_eq!(

@@ -4,6 +4,7 @@ mod documents;
 mod layering;
 mod mistakes;
 mod saved_files;
+mod secrets;
 
 use std::fs;
 
