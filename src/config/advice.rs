@@ -1,7 +1,7 @@
 //! Warnings about text that is valid, but is unlikely to mean what its writer meant.
 
 use super::ini::names::{self, did_you_mean, nearest};
-use super::ini::{DEFAULT, Entry, Layer, MOST_WARNINGS, Origin, Raw, variable};
+use super::ini::{DEFAULT, Entry, Layer, MOST_WARNINGS, Origin, variable};
 use super::options::{IGNORED_OPTIONS, IGNORED_SECTIONS, OVN, RETIRED_OPTIONS, sections, spec, specs};
 use super::table::Spec;
 
@@ -110,18 +110,6 @@ pub(super) fn about_variable(name: &str) -> Option<Warning> {
     let guess = did_you_mean(meant.map(|spec| variable(spec.section, spec.key)));
     let origin = Origin::Variable(name.to_owned());
     Some(Warning::at(&origin, format!("names no option, and is ignored{guess}"), meant))
-}
-
-/// Why a value may hold more than was meant.
-pub(super) fn about_value(entry: &Entry) -> Option<&'static str> {
-    let Raw::Template(text) = &entry.raw else { return None };
-    if text.split(char::is_whitespace).any(|word| word.starts_with(['#', ';'])) {
-        Some("the comment is part of the value; give it a line of its own, with no indentation")
-    } else if text.contains(['"', '\'', '“', '”', '‘', '’']) {
-        Some("the quotation marks are part of the value; only one plain pair around all of it is removed")
-    } else {
-        None
-    }
 }
 
 /// A scope that can match nothing keeps its networks unannounced, with no other sign.

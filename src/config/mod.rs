@@ -56,7 +56,7 @@ fn interpret(
     let mut faults = Vec::new();
     for spec in specs() {
         let Some(entry) = ini.entry(spec.section, spec.key) else { continue };
-        match (set(&mut config, spec, &ini, &entry), advice::about_value(&entry)) {
+        match (set(&mut config, spec, &ini, &entry), entry.doubt()) {
             (Ok(()), Some(doubt)) if spec.users != Users::Nobody => {
                 warnings.push(entry.error(doubt).to_string());
             }

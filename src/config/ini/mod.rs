@@ -84,6 +84,19 @@ impl Entry {
     pub fn error(&self, cause: impl fmt::Display) -> Error {
         self.origin.error(format!("{}: {cause}", label(&self.section, &self.key)))
     }
+
+    /// Why the value may hold more than was meant. A password may well have quotation marks.
+    pub fn doubt(&self) -> Option<&'static str> {
+        let Raw::Template(text) = &self.raw else { return None };
+        let is_secret = self.key == "password" || self.key.ends_with("_secret");
+        if text.split(char::is_whitespace).skip(is_secret.into()).any(|word| word.starts_with(['#', ';'])) {
+            Some("the comment is part of the value; give it a line of its own, with no indentation")
+        } else if !is_secret && text.contains(['"', '\'', '“', '”', '‘', '’']) {
+            Some("the quotation marks are part of the value; only one plain pair around all of it is removed")
+        } else {
+            None
+        }
+    }
 }
 
 /// How messages name an option.

@@ -180,7 +180,8 @@ fn the_manual_lists_every_option_with_its_default_and_users() {
         rows.remove(found.unwrap_or_else(|| panic!("docs/configuration.md lacks the row {row}")));
     }
     assert_eq!(rows, [""; 0], "these rows name no option");
-    for name in options::IGNORED_OPTIONS.iter().chain(options::IGNORED_SECTIONS) {
+    let retired = options::RETIRED_OPTIONS.iter().map(|(_, key)| key);
+    for name in options::IGNORED_OPTIONS.iter().chain(options::IGNORED_SECTIONS).chain(retired) {
         assert!(manual.contains(name), "docs/configuration.md does not say that {name} is ignored");
     }
 }

@@ -3,7 +3,7 @@
 
 use super::OWN;
 use crate::config::ini::names::{self, did_you_mean, is_slip, nearest};
-use crate::config::ini::{DEFAULT, Entry, Error, Ini, MOST_WARNINGS, Origin, variable};
+use crate::config::ini::{DEFAULT, Entry, Error, Ini, MOST_WARNINGS, Origin, Raw, label, variable};
 use crate::openstack::ACCOUNT_OPTIONS;
 
 const OWN_OPTIONS: &[&str] = &["poll_interval", "audit_interval", "report_timeout"];
@@ -34,7 +34,7 @@ pub(super) fn warnings(ini: &Ini) -> Vec<String> {
     let of_files = ini.layers().iter().flat_map(|layer| {
         let of_sections = layer.sections.iter().filter_map(|(name, origin)| about_section(name, origin));
         let of_entries = layer.entries.iter().flat_map(|entry| {
-            about_name(entry).map(|cause| entry.origin.error(cause)).into_iter().chain(hidden_lines(entry))
+            about_entry(entry).map(|cause| entry.origin.error(cause)).into_iter().chain(hidden_lines(entry))
         });
         of_sections.chain(of_entries).take(MOST_WARNINGS)
     });
@@ -51,11 +51,11 @@ fn about_section(written: &str, origin: &Origin) -> Option<Error> {
         .then(|| origin.error(format!("unknown section [{written}] is ignored; did you mean [{meant}]?")))
 }
 
-fn about_name(entry: &Entry) -> Option<String> {
+fn about_entry(entry: &Entry) -> Option<String> {
     let (section, key) = (entry.section.as_str(), entry.key.as_str());
     let options = options_of(section);
     if options.contains(&key) {
-        return None;
+        return about_value(entry).map(|doubt| format!("{}: {doubt}", label(section, key)));
     }
     if section == DEFAULT && key == "config_source" {
         return Some("config_source is not followed; put the options that it supplies in a file".to_owned());
@@ -69,6 +69,11 @@ fn about_name(entry: &Entry) -> Option<String> {
         _ => Some(*options.iter().find(|name| is_slip(key, name))?),
     };
     Some(names::unknown(entry, meant) + &did_you_mean(meant))
+}
+
+fn about_value(entry: &Entry) -> Option<&'static str> {
+    let is_blank_remote = entry.key.ends_with("_connection") && entry.raw == Raw::Template(String::new());
+    entry.doubt().or(is_blank_remote.then_some("it is empty, so the server is looked for on this host"))
 }
 
 fn hidden_lines(entry: &Entry) -> impl Iterator<Item = Error> {
