@@ -10,6 +10,7 @@ PACKAGES = {"OVN": "ovn-central", "Open vSwitch": "openvswitch-switch", "FRR": "
 NORTHBOUND_GATEWAYS = pytest.mark.needs(
     "OVN", "23.09", "before it, the Northbound database does not say where a gateway is active"
 )
+MGMTD = pytest.mark.needs("FRR", "10.0", "before it, zebra keeps its own configuration")
 
 
 def _numbers(version):

@@ -7,6 +7,7 @@ use super::ownership::{Evpn, Ownership};
 use super::protected::Harmful;
 use super::underlay::{Territory, bridge_subject};
 use super::{evpn, local_ovn, stretched, teardown};
+use crate::net::IfName;
 use crate::plan::{Action, Change, Context, Owner, Subject};
 use crate::settings::Mode;
 use crate::snapshot::Snapshot;
@@ -39,6 +40,10 @@ impl<'a> HostContext<'a> {
             HostObject::Route(route) => Some(route.to),
             _ => None,
         }
+    }
+
+    fn is_new_vrf(&self, name: IfName) -> bool {
+        evpn::Device::Vrf.vni_in(name).is_some() && self.observed.link(name).is_none()
     }
 
     /// The heading for an object of an overlay mode.
@@ -110,7 +115,12 @@ impl Context<HostObject> for HostContext<'_> {
     fn unreadable(&self, key: &Key) -> Option<String> {
         let backend = key.backend();
         // Flows take their MAC from the kernel.
-        let source = if matches!(backend, Backend::Flows(_)) { Backend::Kernel } else { backend };
+        let source = match key {
+            _ if matches!(backend, Backend::Flows(_)) => Backend::Kernel,
+            // A `no vrf` that got no answer may yet be carried out, and would hit the new device.
+            Key::Link(name) if self.is_new_vrf(*name) => Backend::Zebra,
+            _ => backend,
+        };
         let failure =
             [backend, source].into_iter().find_map(|part| Some((part, self.observed.why_unreadable(part)?)));
         let failure = failure.map(|(part, why)| format!("cannot read {part}: {why}"));

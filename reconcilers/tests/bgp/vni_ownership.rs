@@ -259,7 +259,7 @@ fn statements_are_ours_in_the_blocks_of_our_devices_unless_we_never_write_their_
 }
 
 #[test]
-fn an_empty_block_goes_once_its_device_is_neither_wanted_nor_staying() {
+fn an_empty_block_goes_unless_its_device_exists_and_stays() {
     let (block, site) = (|vrf| Statement::Vrf { vrf: name(vrf) }, serving(Mode::Vrf));
     site.expect(block("vrf-1001"), Kept);
     site.expect(block("vrf-7"), Removed);
@@ -268,7 +268,8 @@ fn an_empty_block_goes_once_its_device_is_neither_wanted_nor_staying() {
     site.with(Statement::Other { block: Block::Vrf(name("vrf-7")) }).expect(block("vrf-7"), Kept);
     let mut lost = site.clone();
     lost.node.host.objects = Node::in_mode(Mode::Vrf).host.objects;
-    lost.expect(block("vrf-1001"), Kept);
+    lost.expect(block("vrf-1001"), Removed);
+    lost.with(Statement::Router { instance: instance("vrf-1001") }).expect(block("vrf-1001"), Kept);
 
     let (site, device) = (leaving(Mode::Vrf), name(&inside("public")));
     site.expect(block("vrf-1001"), Removed);

@@ -75,12 +75,15 @@ class Frr:
         with self._connect(daemon) as vty:
             return self._ask(daemon, vty, "enable", *lines)
 
-    def zebra_config(self) -> str:
-        """Safe to poll. The end of a session would spoil another's commit in mgmtd 10.3."""
+    def ask_mgmtd(self, *lines: str) -> str:
+        """Uses one lasting session: the end of one would spoil another's commit in mgmtd 10.3."""
         if not self._observer:
             self._observer = self._connect(DAEMONS[0])
             self._ask(DAEMONS[0], self._observer, "enable")
-        return self._ask(DAEMONS[0], self._observer, "show running-config")
+        return self._ask(DAEMONS[0], self._observer, *lines)
+
+    def zebra_config(self) -> str:
+        return self.ask_mgmtd("show running-config")
 
     def configure(self, *lines: str) -> None:
         self.command("configure terminal", *lines, "end")

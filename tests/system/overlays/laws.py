@@ -102,6 +102,32 @@ class Mode:
 
         until_equal("the findings", findings, {*expected, *self.remarks})
 
+    def status(self):
+        return json.loads(self.agent.command("status", "--format=json", check=False).stdout)
+
+    def expect_problem(self, text):
+        """Wait until `status` and `check` both fail, and each has a problem with this text."""
+
+        def in_status():
+            result = self.agent.command("status", "--format=json", check=False)
+            problems = json.loads(result.stdout or "{}").get("problems", [])
+            return result.returncode == 1 and any(text in row["text"] for row in problems)
+
+        until(f"status to report: {text}", in_status)
+        self.expect_check_to_report(text)
+
+    def expect_check_to_report(self, text):
+        def in_check():
+            result = self.agent.command("check", "--format=json", check=False)
+            rows = json.loads(result.stdout)["checks"]
+            found = any(row["verdict"] == "problem" and text in row["text"] for row in rows)
+            return result.returncode == 1 and found
+
+        until(f"check to report: {text}", in_check)
+
+    def expect_ready(self):
+        until("readiness", lambda: self.agent.command("status", check=False).returncode == 0)
+
 
 @pytest.mark.full
 class Laws:

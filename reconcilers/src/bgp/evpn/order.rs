@@ -144,6 +144,8 @@ enum Place {
     Targets(Option<Block>),
     /// A VNI cannot be routed and bridged at once, or be either while its bridge changes masters.
     Layer(Vni),
+    /// A `no vrf` or `no interface` that meets a new device of that name is refused, or makes zebra forget it.
+    Name(IfName),
 }
 
 fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>) -> Vec<(usize, usize)> {
@@ -164,9 +166,13 @@ fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>
                 let Some(vni) = Device::Bridge.vni_in(link.name) else { continue };
                 Place::Layer(vni)
             }
+            HostObject::Link(link) if matches!(change, Change::Add(_)) => Place::Name(link.name),
+            HostObject::Statement(Statement::Vrf { vrf: name } | Statement::Interface { device: name }) => {
+                Place::Name(*name)
+            }
             _ => continue,
         };
-        let is_second = change.is_removal() != matches!(place, Place::Layer(_));
+        let is_second = change.is_removal() != matches!(place, Place::Layer(_) | Place::Name(_));
         places.entry(place).or_default()[usize::from(is_second)].push(at);
     }
     places

@@ -17,7 +17,8 @@ use crate::net::{Family, IfName, is_host, is_link_local};
 use crate::plan::Owner;
 use crate::settings::Mode;
 use crate::state::{
-    Address, Backend, Block, HostObject, Key, Link, LinkKind, Observed, Route, Statement, StatementKey,
+    Address, Advert, Backend, Block, HostObject, Key, Link, LinkKind, Observed, Route, Statement,
+    StatementKey,
 };
 use crate::vpn::Vni;
 
@@ -241,13 +242,12 @@ impl<'a> Evpn<'a> {
             _ if self.is_operators(statement) => Owner::Foreign,
             Statement::KnownVrf { .. } => Owner::Shared,
             // The block outlives its device for a moment, so it can only be known by being empty.
-            Statement::Vrf { vrf } if is_gone && !self.wants(device) => {
-                let others = [StatementKey::RoutedVni(*vrf), StatementKey::Router(Some(*vrf))];
-                ours_if(
-                    is_free() && others.into_iter().all(|key| self.host.statement(key).is_none()),
-                    Owner::Foreign,
-                )
+            // It goes even if the device is wanted again, since its removal may be on its way already.
+            Statement::Vrf { .. } if is_gone && is_free() && self.is_empty(block) => Owner::Ours,
+            Statement::Interface { .. } if is_gone && is_ours && is_free() && self.is_empty(block) => {
+                Owner::Ours
             }
+            Statement::Vrf { .. } if is_gone && !self.wants(device) => Owner::Foreign,
             _ if !(is_ours || is_gone && self.wants(device)) => Owner::Foreign,
             // Even a VRF that is kept gives up its VNI with the bridge, or zebra could crash.
             Statement::RoutedVni { vni, .. } if has_bridge(*vni) => Owner::Ours,
@@ -263,6 +263,21 @@ impl<'a> Evpn<'a> {
             Statement::Router { .. } | Statement::BridgedVni { .. } => ours_if(is_free(), Owner::Shared),
             _ => Owner::Ours,
         })
+    }
+
+    /// Whether a VRF's or an interface's block has none of the lines that we write.
+    fn is_empty(&self, block: Block) -> bool {
+        match block {
+            Block::Vrf(vrf) => [StatementKey::RoutedVni(vrf), StatementKey::Router(Some(vrf))]
+                .into_iter()
+                .all(|key| self.host.statement(key).is_none()),
+            Block::Interface(device) => {
+                let first = Key::Statement(StatementKey::Advert(device, Advert::ManagedFlag));
+                let next = self.host.objects.starting_at(first).next();
+                !matches!(next, Some(HostObject::Statement(line @ Statement::Advert { .. })) if line.block() == Some(block))
+            }
+            Block::Router(_) | Block::BridgedVni(_) => false,
+        }
     }
 
     fn occupied(&self) -> &Occupied {
