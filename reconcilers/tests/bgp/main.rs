@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod addresses;
+mod annotation_slips;
 mod bridged;
 mod cache;
 mod doubt;
@@ -10,6 +11,7 @@ mod laws;
 mod local_ovn;
 mod ordering;
 mod ownership;
+mod returning_vni;
 mod routed;
 mod router_vrfs;
 mod simulator;

@@ -5,11 +5,11 @@ use super::names::{Device, Veth};
 use super::network_subject;
 use super::services::Network;
 use crate::bgp::desired::Desired;
+use crate::bgp::exposure::Provider;
 use crate::state::{Knob, LinkKind, Observed, OvsPort};
 
 /// Why bridging the network would make a loop: the fabric may carry its segment already.
-pub(super) fn obstacle(network: &Network, host: &Observed) -> Option<String> {
-    let provider = &network.provider;
+pub(super) fn obstacle(provider: &Provider, host: &Observed) -> Option<String> {
     // A bond has no device of its own name.
     let is_live = |port: &OvsPort| port.ofport.is_some() && host.link(port.name).is_none_or(|link| link.up);
     let is_uplink = |port: &&OvsPort| {
@@ -23,7 +23,7 @@ pub(super) fn obstacle(network: &Network, host: &Observed) -> Option<String> {
 }
 
 pub(super) fn want(fabric: &Fabric, network: &Network, desired: &mut Desired) {
-    let Network { provider, switch, annotation } = network;
+    let Network { provider, switch, annotation, record } = network;
     let vni = annotation.vni;
     let mut draft = Draft::new(desired, vni_subject(vni), format!("bridged, for {}", switch.name));
     let ready = fabric.bridged(&mut draft, vni, &annotation.policy, switch.mtu);
@@ -39,6 +39,6 @@ pub(super) fn want(fabric: &Fabric, network: &Network, desired: &mut Desired) {
     );
     // A port without a tag would carry every VLAN of the bridge.
     let trunks = if provider.tag.is_none() { vec![0] } else { Vec::new() };
-    fabric.plug(&mut draft, pair, inside, OvsPort { trunks, ..port_on(provider, pair) }, &ready);
+    fabric.plug(&mut draft, pair, inside, OvsPort { trunks, ..port_on(provider, pair, record) }, &ready);
     draft.sysctl(Knob::DisableIpv6(pair.inside), 1);
 }

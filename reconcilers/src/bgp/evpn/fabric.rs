@@ -13,8 +13,8 @@ use crate::net::{Asn, Family, IfName, is_host, is_link_local};
 use crate::plan::Subject;
 use crate::settings::Settings;
 use crate::state::{
-    Advert, BridgePort, Direction, HostObject, Instance, Key, Knob, Link, LinkKind, Observed, OvsPort, Route,
-    RouteSource, Statement, StatementKey, Sysctl,
+    Advert, Backend, BridgePort, Direction, HostObject, Instance, Key, Knob, Link, LinkKind, Observed,
+    OvsPort, Route, RouteSource, Statement, StatementKey, Sysctl,
 };
 use crate::vpn::{Policy, RouteTag, Vni};
 
@@ -121,6 +121,9 @@ impl<'a> Fabric<'a> {
 
     /// The default instance is the operator's: it is checked, never written.
     fn default_instance(&self, desired: &mut Desired) -> Instance {
+        if !desired.refusals.is_empty() && self.host.why_unreadable(Backend::OvsPorts).is_some() {
+            desired.frr_obstacle = Some("FRR is left as it is until Open vSwitch's ports say what is served");
+        }
         let Some(Statement::Router { instance }) = self.host.statement(StatementKey::Router(None)) else {
             desired.frr_obstacle =
                 Some("FRR has no default BGP instance: configure one, with advertise-all-vni");
@@ -301,13 +304,13 @@ fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<String>) -> 
     in_use.filter(|ip| found.contains(ip)).or(found.first().copied()).or(in_use)
 }
 
-pub(super) fn port_on(provider: &Provider, pair: Veth) -> OvsPort {
+pub(super) fn port_on(provider: &Provider, pair: Veth, record: &Option<String>) -> OvsPort {
     OvsPort {
         name: pair.outside,
         bridge: provider.bridge,
         tag: provider.tag,
         trunks: Vec::new(),
         ofport: None,
-        served: None,
+        served: record.clone(),
     }
 }

@@ -4,12 +4,14 @@
 //! of each use, and `fabric` those that all share.
 
 mod bridged;
+mod claims;
 mod fabric;
 mod names;
 mod order;
 mod routed;
 mod router_reader;
 mod routers;
+mod served;
 mod services;
 
 pub(super) use fabric::vni_subject;
@@ -87,11 +89,11 @@ impl Entrance {
 /// The methods `vrf`, `l2vni` and `dynamic`.
 pub(super) fn build(node: &Node, db: &Northbound, found: &mut Findings, desired: &mut Desired) {
     let Node { snapshot, settings, host, .. } = *node;
-    let mut services = services::decide(db, &found.providers, settings, host, &mut desired.notices);
+    let mut services = services::decide(node, db, found, &mut desired.refusals);
     for service in services.values_mut() {
         if let Service::Vni(network) = service
             && network.annotation.layer == Layer::Bridged
-            && let Some(why) = bridged::obstacle(network, host)
+            && let Some(why) = bridged::obstacle(&network.provider, host)
         {
             desired
                 .notices

@@ -114,8 +114,13 @@ impl Vrf<'_> {
             Some(Device::Vrf.of(self.vni)),
             network.switch.mtu,
         );
-        let plugged =
-            fabric.plug(&mut draft, pair, Link { mac: Some(mac), ..inside }, port_on(provider, pair), &[]);
+        let plugged = fabric.plug(
+            &mut draft,
+            pair,
+            Link { mac: Some(mac), ..inside },
+            port_on(provider, pair, &network.record),
+            &[],
+        );
 
         let link = Key::Link(device);
         let enabled = [link.clone(), draft.sysctl(Knob::DisableIpv6(device), 0)];

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::fabric::{Draft, Fabric, Needs, port_on, vni_subject};
 use super::names::{Device, Veth};
-use super::router_reader::Routers;
+use super::router_reader::{Reading, Routers};
 use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::exposure::{Exposure, Findings, Path, Provider};
@@ -17,15 +17,20 @@ use crate::bgp::protected::Protected;
 use crate::bgp::reason::{Exclusion, Status, Wait};
 use crate::bgp::{Node, conflict, underlay};
 use crate::net::{Family, IfName, Mac};
-use crate::state::{Address, Flow, FlowAction, FlowMatch, Key, Knob, Link, LinkKind, NdpProxy, RouteSource};
+use crate::state::{Address, Backend, Flow, FlowAction, FlowMatch, Key, Knob, Link, LinkKind, NdpProxy, RouteSource};
 use crate::vpn::{Policy, Vni};
 
 pub(in crate::bgp) fn build(
     node: &Node,
-    mut by_vni: BTreeMap<Vni, Routers>,
+    Reading { mut by_vni, refusals }: Reading,
     found: &mut Findings,
     desired: &mut Desired,
 ) {
+    desired.refusals.extend(refusals);
+    // A host is announced only once its port has a number, and an unknown number is not a missing one.
+    if let Some(why) = node.host.why_unreadable(Backend::OvsPorts).filter(|_| !by_vni.is_empty()) {
+        desired.doubt.get_or_insert_with(|| format!("{} cannot be read: {why}", Backend::OvsPorts));
+    }
     let used = by_vni.values().flat_map(|routers| routers.providers.iter().flatten());
     let proxies = underlay::build_proxies(node, found, used, desired);
     let fabric = if by_vni.is_empty() { None } else { Fabric::find(node.settings, node.host, desired) };
@@ -73,7 +78,7 @@ impl Vrf<'_> {
         let shared = self.fabric.routed(
             &mut draft,
             vni,
-            routers.asn,
+            routers.asn.unwrap_or(self.node.settings.asn),
             &Policy::default(),
             &[RouteSource::Connected],
             None,
@@ -83,8 +88,10 @@ impl Vrf<'_> {
             self.fabric.link(announcer, LinkKind::Dummy, vrf, None),
             &self.fabric.to_join(announcer, vrf),
         );
-        let sides =
-            routers.providers.each_ref().map(|provider| self.side(provider.as_ref()?, &shared, desired));
+        let sides = routers
+            .providers
+            .each_ref()
+            .map(|provider| self.side(provider.as_ref()?, &routers.record, &shared, desired));
 
         let mut exposures: Vec<_> = routers.found.exposures.iter().collect();
         exposures.sort_by_key(|exposure| {
@@ -100,7 +107,13 @@ impl Vrf<'_> {
         }
     }
 
-    fn side(&self, provider: &Provider, shared: &Needs, desired: &mut Desired) -> Option<Side> {
+    fn side(
+        &self,
+        provider: &Provider,
+        record: &Option<String>,
+        shared: &Needs,
+        desired: &mut Desired,
+    ) -> Option<Side> {
         let (ovs, host) = (&self.node.snapshot.ovs.rows, self.node.host);
         let proxy = *self.proxies.get(&provider.localnet_uuid)?;
         let pair = Veth::of_routers(self.vni, provider.tag.is_some())?;
@@ -121,7 +134,7 @@ impl Vrf<'_> {
             &mut draft,
             pair,
             Link { mac: Some(mac), ..inside },
-            port_on(provider, pair),
+            port_on(provider, pair, record),
             &[],
         );
         let needs = Family::BOTH.map(|family| {

@@ -1,17 +1,23 @@
 //! Decides how each provider network is served, from its switch's annotations.
+//!
+//! An annotation that cannot be followed changes nothing: a network that the node serves goes on as it is, and one
+//! that it does not serve is left out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use uuid::Uuid;
 
+use super::bridged;
+use super::claims::{Claim, Member, Rivals, is_empty};
 use super::fabric::Fabric;
-use crate::bgp::exposure::{Provider, Providers};
-use crate::settings::{Mode, Settings};
+use super::served::{self, Served};
+use crate::bgp::Node;
+use crate::bgp::exposure::{Findings, Provider};
+use crate::settings::Mode;
 use crate::snapshot::Northbound;
 use crate::snapshot::nb::Switch;
-use crate::state::Observed;
-use crate::vpn::{Annotation, Layer};
+use crate::vpn::{Annotation, Layer, Vni};
 
 /// A provider network that is on a VNI.
 #[derive(Clone)]
@@ -19,7 +25,9 @@ pub(super) struct Network<'a> {
     /// With its VNI.
     pub provider: Arc<Provider>,
     pub switch: &'a Switch,
-    pub annotation: &'a Annotation,
+    pub annotation: Annotation,
+    /// For its port, while `annotation` is not the switch's own.
+    pub record: Option<String>,
 }
 
 pub(super) enum Service<'a> {
@@ -29,88 +37,133 @@ pub(super) enum Service<'a> {
     None(Arc<str>),
 }
 
-/// By localnet port. What is wrong with an annotation is added to `notices`.
+/// By localnet port. What is wrong with an annotation is added to `refusals`.
 pub(super) fn decide<'a>(
+    node: &Node,
     db: &'a Northbound,
-    providers: &Providers,
-    settings: &Settings,
-    host: &Observed,
-    notices: &mut Vec<String>,
+    found: &Findings,
+    refusals: &mut Vec<String>,
 ) -> BTreeMap<Uuid, Service<'a>> {
+    let providers = &found.providers;
     let mut switches: Vec<_> =
         providers.all.iter().filter_map(|provider| Some((db.switch(provider.switch)?, provider))).collect();
     switches.sort_by_key(|(switch, provider)| (&switch.name, *provider));
-    let mut claims = BTreeMap::<_, Vec<_>>::new();
-    for (switch, _) in &switches {
-        if let Some(Ok(annotation)) = switch.annotation.as_deref() {
-            claims.entry(annotation.vni).or_default().push(*switch);
-        }
-    }
-
-    let mode = settings.mode();
-    let (mut services, mut routed) = (BTreeMap::new(), BTreeMap::<_, Vec<Network>>::new());
+    let mut rivals = Rivals::default();
+    let exposed: BTreeSet<_> =
+        found.exposures.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
+    let (mut services, mut claims) = (BTreeMap::new(), Vec::new());
     for (switch, provider) in switches {
-        let mut refuse = |why: &str| {
-            notices.push(format!("{} is not exposed: {why}; correct its external_ids", switch.name));
-            Service::None(why.into())
-        };
-        let service = match switch.annotation.as_deref() {
-            None if mode == Mode::Dynamic && settings.evpn.expose_unannotated => Service::Underlay,
+        let annotation = switch.annotation.as_deref().map(Result::as_ref);
+        if let Some(Ok(annotation)) = annotation {
+            rivals.add(Member { switch, tag: provider.tag, annotation: annotation.clone() });
+        }
+        let service = match annotation {
+            None if has_underlay(node) => Service::Underlay,
             None => Service::None("its switch has no neutron_bgpvpn annotations".into()),
             Some(_) if providers.of(switch.uuid) != Some(provider) => {
                 Service::None("its switch is served through another localnet port".into())
             }
-            Some(Err(why)) => refuse(why),
-            Some(Ok(annotation)) => {
-                let Annotation { layer, vni, .. } = *annotation;
-                let provider = Arc::new(Provider { vni: Some(vni), ..Provider::clone(provider) });
-                let network = Network { provider, switch, annotation };
-                let mut rivals =
-                    claims.get(&vni).into_iter().flatten().filter(|other| other.uuid != switch.uuid);
-                match (layer, mode) {
-                    (Layer::Bridged, Mode::Vrf) => {
-                        Service::None("it is of type l2, and exposing_method is vrf".into())
-                    }
-                    (Layer::Routed, Mode::L2vni) => {
-                        Service::None("it is of type l3, and exposing_method is l2vni".into())
-                    }
-                    (Layer::Bridged, _) => match rivals.next() {
-                        Some(other) => refuse(&format!("{} has VNI {vni} too", other.name)),
-                        None => Service::Vni(network),
-                    },
-                    (Layer::Routed, _) => {
-                        let earlier = routed.entry(vni).or_default();
-                        match obstacle(&network, earlier, settings, host) {
-                            Some(why) => refuse(&why),
-                            None => {
-                                earlier.push(network.clone());
-                                Service::Vni(network)
-                            }
-                        }
-                    }
+            Some(asked) => match asked.ok().and_then(|asked| other_method(node, asked.layer)) {
+                Some(why) => Service::None(why.into()),
+                None => {
+                    let asked = asked.map_err(String::clone).and_then(|asked| {
+                        table_obstacle(node, asked.layer, asked.vni).map_or(Ok(asked), Err)
+                    });
+                    let served = served::on_vni(node.host, provider)
+                        .filter(|served| can_go_on(node, provider, served, &exposed));
+                    claims.push(Claim { provider: provider.clone(), switch, asked, served });
+                    continue;
                 }
-            }
+            },
         };
         services.insert(provider.localnet_uuid, service);
+    }
+
+    for claim in claims.iter_mut().filter(|claim| claim.served.is_none() && has_underlay(node)) {
+        let is_doubtful =
+            claim.asked.as_ref().map_or(true, |asked| rivals.of(claim.switch, asked.vni).next().is_some());
+        if is_doubtful && served::is_in_underlay(node.host, &claim.provider, &found.exposures) {
+            claim.served = Some(Served::Underlay);
+        }
+    }
+    while let Some((at, why)) = claims
+        .iter()
+        .enumerate()
+        .find_map(|(at, claim)| Some((at, claim.obstacle_to_change(&claims, &rivals)?)))
+    {
+        claims[at].asked = Err(why);
+    }
+
+    // Those that are served come first. A newcomer that has ports anywhere in the cloud precedes an empty one.
+    claims.sort_by_cached_key(|claim| match (&claim.served, &claim.asked) {
+        (Some(_), _) => (0, !claim.knows_policy()),
+        (None, Ok(asked)) if rivals.of(claim.switch, asked.vni).next().is_some() => {
+            (1, is_empty(db, claim.switch))
+        }
+        (None, _) => (1, false),
+    });
+    let mut admitted = BTreeMap::<Vni, Vec<Member>>::new();
+    for claim in &mut claims {
+        let member = claim.admit(node, db, &rivals, &admitted);
+        let service = match (&member, &claim.served, &claim.asked) {
+            (Some(member), ..) => Service::Vni(network(claim, member.annotation.clone())),
+            (None, None | Some(Served::Vni { .. }), Err(why)) => Service::None(why.as_str().into()),
+            (None, ..) => Service::Underlay,
+        };
+        if let Err(why) = &claim.asked {
+            let outcome =
+                if matches!(service, Service::None(_)) { "is not exposed" } else { "is served as before" };
+            refusals.push(format!("{} {outcome}: {why}; correct its external_ids", claim.switch.name));
+        }
+        if let Some(member) = member {
+            admitted.entry(member.annotation.vni).or_default().push(member);
+        }
+        services.insert(claim.provider.localnet_uuid, service);
     }
     services
 }
 
-/// Why a routed network cannot join the `earlier` ones of its VNI.
-fn obstacle(network: &Network, earlier: &[Network], settings: &Settings, host: &Observed) -> Option<String> {
-    let Annotation { vni, policy, .. } = network.annotation;
-    let table = u32::from(*vni);
-    if settings.mode() == Mode::Dynamic && (table <= 252 || table == settings.vrf_table) {
-        return Some(format!("VNI {vni} needs routing table {table}, which is kept for the underlay"));
+fn network<'a>(claim: &Claim<'a>, annotation: Annotation) -> Network<'a> {
+    let provider = Arc::new(Provider { vni: Some(annotation.vni), ..Provider::clone(&claim.provider) });
+    let record = (claim.asked.is_err() && claim.knows_policy()).then(|| annotation.to_record());
+    Network { provider, switch: claim.switch, annotation, record }
+}
+
+fn has_underlay(node: &Node) -> bool {
+    node.settings.mode() == Mode::Dynamic && node.settings.evpn.expose_unannotated
+}
+
+/// Why this node leaves networks of a type to other nodes.
+fn other_method(node: &Node, layer: Layer) -> Option<&'static str> {
+    match (layer, node.settings.mode()) {
+        (Layer::Bridged, Mode::Vrf) => Some("it is of type l2, and exposing_method is vrf"),
+        (Layer::Routed, Mode::L2vni) => Some("it is of type l3, and exposing_method is l2vni"),
+        _ => None,
     }
-    let clash = |other: &Network| {
-        let name = &other.switch.name;
-        if other.provider.tag == network.provider.tag {
-            Some(format!("{name} has VNI {vni} too, and the same VLAN tag"))
-        } else {
-            (other.annotation.policy != *policy)
-                .then(|| format!("{name} has VNI {vni} too, with other targets or another distinguisher"))
+}
+
+fn table_obstacle(node: &Node, layer: Layer, vni: Vni) -> Option<String> {
+    let table = u32::from(vni);
+    if layer == Layer::Bridged {
+        None
+    } else if node.settings.mode() == Mode::Dynamic && (table <= 252 || table == node.settings.vrf_table) {
+        Some(format!("VNI {vni} needs routing table {table}, which is kept for the underlay"))
+    } else {
+        Fabric::table_obstacle(node.host, vni)
+    }
+}
+
+/// Whether the node would keep the network's devices if it asked for what it has. `exposed` has the localnet
+/// ports of the networks with addresses here.
+fn can_go_on(node: &Node, provider: &Provider, served: &Served, exposed: &BTreeSet<Uuid>) -> bool {
+    let Served::Vni { layer, vni, .. } = *served else { return true };
+    let ovs = &node.snapshot.ovs.rows;
+    let is_needed = match layer {
+        Layer::Routed => exposed.contains(&provider.localnet_uuid),
+        Layer::Bridged => {
+            ovs.patch_port(provider.bridge, &provider.localnet).is_some()
+                && bridged::obstacle(provider, node.host).is_none()
         }
     };
-    Fabric::table_obstacle(host, *vni).or_else(|| earlier.iter().find_map(clash))
+    is_needed && other_method(node, layer).is_none() && table_obstacle(node, layer, vni).is_none()
 }
