@@ -4,6 +4,7 @@ mod balancers;
 mod bgp;
 mod host;
 mod node;
+mod other_nodes;
 mod overlays;
 mod ovn_bgp;
 

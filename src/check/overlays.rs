@@ -10,7 +10,7 @@ use reconcilers::state::{HostObject, Link, LinkKind, LocalTable, Statement};
 use reconcilers::text::some_of;
 use reconcilers::vpn::Vni;
 
-use super::{Finding, Verdict};
+use super::{Finding, Verdict, other_nodes};
 use crate::config::Config;
 use crate::frr::{self, Console, Inspection, Lock, Session};
 use crate::node::Pass;
@@ -60,6 +60,9 @@ pub(super) async fn evpn(
     }
     if !sessions.iter().any(Session::carries_evpn) {
         faults.push(lack("no EVPN session is established", "neighbor PEER activate"));
+    } else if let Some(pass) = pass.filter(|_| faults.is_empty()) {
+        let vnis = tunnels.iter().filter(|(_, device, _)| pass.observed.link(*device).is_some());
+        faults.extend(other_nodes::faults(pass, &vnis.map(|(vni, ..)| *vni).collect(), console).await?);
     }
     faults.extend(pass.and_then(|pass| endpoint(pass, &tunnels)).map(|text| {
         Finding::problem(CHECK, text).fix("set evpn_local_ip to an address of this node, or put a /32 on lo")

@@ -17,7 +17,7 @@ use super::running;
 use super::session::explain;
 use super::vty::{self, Vty};
 
-const EVPN: &str = "l2VpnEvpn";
+pub(super) const EVPN: &str = "l2VpnEvpn";
 
 /// One address family of one neighbour.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -226,7 +226,7 @@ impl Console {
     }
 }
 
-fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+pub(super) fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
 }
 

@@ -4,7 +4,7 @@ use reconcilers::state::{Advert, Statement};
 
 use super::mgmtd::Lock;
 use super::running::{major_version, router_id, statements};
-use super::{advertised, vty, yang};
+use super::{advertised, evpn, vty, yang};
 use crate::fuzz::{Parser, nodes};
 
 pub const TEXT: Parser = Parser { name: "FRR's configuration", rounds: 1000, seeds: texts, accepts: text };
@@ -54,7 +54,10 @@ route-map only permit 1
 exit
 ";
 
-const DOCUMENTS: [&str; 4] = [
+const DOCUMENTS: [&str; 7] = [
+    r#"{"192.0.2.9":{"bgpState":"Established","remoteAs":1,"localAs":2,"addressFamilyInfo":{"l2VpnEvpn":{}}}}"#,
+    r#"{"[3]":{"paths":[[{"path":"1 2","nexthops":[{"ip":"192.0.2.2"}]}]]}}"#,
+    r#"{"ipv4":{"192.0.2.2":{"valid":false,"pathCount":3}}}"#,
     r#"{"vrfs":{"a":{"type":"VRF","routerId":"10.0.0.1"},"default":{"type":"DFLT","routerId":"192.0.2.1"}}}"#,
     r#"{"default":{"ipv4Unicast":{"peers":{"192.0.2.9":{"state":"Established","peerState":"Policy","pfxSnt":3}}}}}"#,
     r#"{"advertisedTo":{"192.0.2.1":{}},"paths":[{"sourced":true,"valid":true},
@@ -127,5 +130,8 @@ fn json(input: &[u8]) -> bool {
         | !advertised::sessions(&json).is_empty()
         | advertised::entry(&json).is_some()
         | !advertised::type_5(&json).is_empty()
+        | !evpn::loop_checking_peers(&json).is_empty()
+        | !evpn::relayed_endpoints(&json).is_empty()
+        | !evpn::unresolved_next_hops(&json).is_empty()
         | !yang::statements(&[json]).is_empty()
 }

@@ -1,6 +1,7 @@
 //! FRR's running configuration, read and written over its daemons' vty sockets.
 
 mod advertised;
+mod evpn;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
 mod mgmtd;

@@ -7,21 +7,19 @@ use reconcilers::state::{Advert, Block, Statement};
 use reconcilers::vpn::Vni;
 use serde_json::Value;
 
+use super::advertised::members;
+
 pub const COMMAND: &str = "show configuration running json";
 const ZEBRA: &str = "frr-zebra:zebra";
-
-fn members(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    object.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value))
-}
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
 /// Each entry of a list of VRFs or interfaces, with all its settings: zebra's, and those that daemons share.
-fn blocks(list: &Value) -> impl Iterator<Item = (IfName, impl Iterator<Item = (&str, &Value)>)> {
+fn blocks(list: &Value) -> impl Iterator<Item = (IfName, impl Iterator<Item = (&String, &Value)>)> {
     items(list).filter_map(|block| {
-        let shared = members(block).filter(|(key, _)| !matches!(*key, "name" | ZEBRA));
+        let shared = members(block).filter(|(key, _)| !matches!(key.as_str(), "name" | ZEBRA));
         Some((IfName::observed(block["name"].as_str()?)?, shared.chain(members(&block[ZEBRA]))))
     })
 }
@@ -41,7 +39,7 @@ pub fn statements(documents: &[Value]) -> Vec<Statement> {
             };
             found.push(Statement::Interface { device });
             for (key, value) in settings {
-                match key {
+                match key.as_str() {
                     "ipv6-router-advertisements" => {
                         found.extend(members(value).flat_map(adverts).map(statement))
                     }
@@ -75,13 +73,13 @@ fn vrf_setting(vrf: IfName, key: &str, value: &Value) -> Option<Statement> {
 }
 
 /// `None` stands for a line of another kind.
-fn adverts((key, value): (&str, &Value)) -> Vec<Option<Advert>> {
+fn adverts((key, value): (&String, &Value)) -> Vec<Option<Advert>> {
     let prefix = |entry: &Value| {
         let prefix = entry["prefix-spec"].as_str()?.parse().ok()?;
         Some(Advert::Prefix { prefix, autoconfig: entry["autonomous-flag"] != false })
     };
     let resolver = |entry: &Value| entry["address"].as_str()?.parse().ok().map(Advert::Resolver);
-    match key {
+    match key.as_str() {
         "send-advertisements" => vec![Some(Advert::Send)],
         "managed-flag" => vec![Some(Advert::ManagedFlag)],
         "other-config-flag" => vec![Some(Advert::OtherFlag)],

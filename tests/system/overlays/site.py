@@ -62,7 +62,7 @@ router bgp {LEAF_AS}
 exit
 {RED.config()}{GREEN.config()}{BLUE.config()}"""
 
-# The operator's part, as docs/modes.md gives it.
+# The operator's part for a node that is alone. test_two_nodes.py uses the manual's own lines.
 NODE_FRR = f"""\
 router bgp {NODE_AS}
  address-family l2vpn evpn
