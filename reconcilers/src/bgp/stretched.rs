@@ -2,7 +2,7 @@
 //! the next hop. It only announces: the peers are on the provider network, and reach the routers themselves.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -19,7 +19,11 @@ use crate::net::Family;
 use crate::plan::{Action, Change, Subject};
 use crate::snapshot::sb::{Binding, RouterLink};
 use crate::snapshot::{Ovn, Scopes, Southbound};
-use crate::state::{HostObject, Key, Route, RouteSource};
+use crate::state::{Address, HostObject, Key, Route, RouteSource};
+
+/// When any interface goes down, FRR 10.7 forgets the IPv4 kernel routes of each device that has no IPv4 address.
+/// zebra never redistributes a link-local one.
+pub(super) const LINK_LOCAL: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(169, 254, 255, 1)), 32);
 
 /// A tenant subnet behind one gateway address.
 pub(super) struct Pair {
@@ -96,6 +100,8 @@ fn next_hop(
 pub(super) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Findings, desired: &mut Desired) {
     underlay::build_leak(node, &[RouteSource::Kernel], desired);
     let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
+    let link_local =
+        desired.objects.add(Address { device: nic, address: LINK_LOCAL }, &Subject::Node, &[Key::Link(nic)]);
     // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.
     if matches!((&node.snapshot.ovn, &desired.conditions), (Ovn::Southbound(view), Some(wanted)) if !view.conditions.covers(wanted))
     {
@@ -129,7 +135,7 @@ pub(super) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Findings, des
             let on_link = desired.objects.add(
                 Route::new(table, segment, nic, None),
                 &Subject::Prefix(segment),
-                &[Key::Link(nic)],
+                std::slice::from_ref(&link_local),
             );
             desired.objects.add(
                 Route::new(table, subnet, nic, Some(via)),

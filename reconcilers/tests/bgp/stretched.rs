@@ -72,3 +72,13 @@ fn with_address_scopes_the_subnet_and_the_gateway_must_share_a_listed_one() {
         assert_eq!(node.announced().len(), routes, "{outside:?} {inside:?}");
     }
 }
+
+#[test]
+fn the_device_has_a_link_local_address_before_its_first_route_and_keeps_it() {
+    let mut node = Node::in_mode(Mode::StretchedL2);
+    let steps = lines(&node.converge(&cloud()));
+    let at = |text: &str| steps.iter().position(|step| step.ends_with(text)).unwrap();
+    assert!(at("address 169.254.255.1/32 dev bgp-nic") < at(ROUTES[1]));
+    node.converge(&Cloud::small());
+    assert_eq!((node.show("route ").len(), node.show("address 169.254.255.1/32").len()), (0, 1));
+}
