@@ -31,7 +31,8 @@ pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
 }
 
 fn of_pass(pass: &Pass) -> Vec<Finding> {
-    let mut findings = vec![Finding::ok("databases", "Open vSwitch and OVN answer")];
+    let mismatch = pass.desired.mismatch(&pass.plan).map(|why| Finding::problem("databases", why));
+    let mut findings = Finding::ok("databases", "Open vSwitch and OVN answer").unless(mismatch);
     let too_old = pass.desired.notices.iter().any(|notice| notice == OLD_NORTHBOUND);
     findings.push(if too_old {
         let text = "OVN is older than 23.09, so nb_ovn_bgp_driver cannot tell where a gateway is active";

@@ -50,6 +50,10 @@ pub enum Command {
         /// Print the plan, from the inputs that apply would really use, and change nothing
         #[arg(long)]
         dry_run: bool,
+        /// On a node, withdraw and remove even on the word of a snapshot, a database file, or a database that does
+        /// not match the node
+        #[arg(long)]
+        allow_removals: bool,
         /// Also remove the load balancers that Octavia does not know, with their VIP ports. This cannot be undone
         #[arg(long)]
         prune: bool,

@@ -48,8 +48,12 @@ fn seeds() -> Vec<Vec<u8>> {
 async fn plan(input: &[u8]) -> Result<()> {
     let file = SnapshotFile::parse(input)?;
     if let Some(record) = file.node {
-        let role =
-            NodeRole { config: record.config.clone(), places: Places::default(), record: Some(record) };
+        let role = NodeRole {
+            config: record.config.clone(),
+            places: Places::default(),
+            record: Some(record),
+            allow_removals: false,
+        };
         let pass = role.described(&role.inputs().await?, false).await?.unwrap();
         nodes::check(&pass, &role.config.settings(), &["203.0.113.2"]);
         pass.plan.to_json();

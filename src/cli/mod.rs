@@ -120,8 +120,13 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
             let roles = load()?.with_prune(prune)?;
             roles.report(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check)).await
         }
-        Command::Apply { format, dry_run, prune } => {
-            let roles = load()?.with_prune(prune)?;
+        Command::Apply { format, dry_run, allow_removals, prune } => {
+            let mut roles = load()?.with_prune(prune)?;
+            ensure!(
+                roles.has_node || !allow_removals,
+                "--allow-removals is for a node; load balancers are removed with --prune"
+            );
+            roles.node.allow_removals = allow_removals;
             if dry_run {
                 return roles.dry_run(format.into()).await;
             }

@@ -12,7 +12,7 @@ use super::args::{DesiredFormat, Format, PlanFormat};
 use super::output::{self, Report};
 use crate::check::{self, Finding};
 use crate::config::Config;
-use crate::node::{Inputs, Node, Pass, Places, Record, WriterLock};
+use crate::node::{Applied, Inputs, Node, Pass, Places, Record, WriterLock};
 use crate::status::{self, Status};
 
 const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
@@ -23,6 +23,8 @@ pub struct NodeRole {
     pub places: Places,
     /// From `--from`.
     pub record: Option<Record>,
+    /// From `--allow-removals`.
+    pub allow_removals: bool,
 }
 
 impl NodeRole {
@@ -30,8 +32,19 @@ impl NodeRole {
         Inputs::open(&self.config, &self.places, self.record.as_ref(), None).await
     }
 
+    /// Connects for a command that only looks, which is worth running on a broken node too.
     async fn connect(&self, mut inputs: Inputs) -> Result<Node> {
-        inputs.use_live_ports(&self.config).await;
+        if let Err(error) = inputs.use_live_ports(&self.config).await {
+            warn!("{error:#}");
+        }
+        self.connect_host(inputs).await
+    }
+
+    async fn inputs_for_writing(&self) -> Result<Inputs> {
+        self.inputs().await?.for_writing(&self.config, self.allow_removals).await
+    }
+
+    async fn connect_host(&self, inputs: Inputs) -> Result<Node> {
         let mut node = Node::connect(&self.config, inputs).await?;
         // Or root's plan would never be empty beside an unprivileged daemon.
         let daemon =
@@ -55,7 +68,7 @@ impl NodeRole {
 
     pub async fn plan(&self, format: PlanFormat, check: bool, blank: bool) -> Result<Report> {
         let inputs = self.inputs().await?;
-        let Pass { plan, .. } = match self.described(&inputs, blank).await? {
+        let pass = match self.described(&inputs, blank).await? {
             Some(pass) => {
                 // The program is about to exit, and freeing a large cloud row by row takes long.
                 std::mem::forget(inputs);
@@ -69,19 +82,19 @@ impl NodeRole {
             }
             None => self.connect(inputs).await?.complete_pass().await?,
         };
-        Ok(Report::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))
+        Ok(Report::of_plan(&pass.plan, format).with_work_left(check && !pass.is_converged()))
     }
 
     pub async fn dry_run(&self, format: PlanFormat) -> Result<Report> {
-        let pass = self.connect(self.inputs().await?).await?.complete_pass().await?;
+        let pass = self.connect_host(self.inputs_for_writing().await?).await?.complete_pass().await?;
         Ok(Report::of_plan(&pass.plan, format))
     }
 
     pub async fn apply(&self, format: Format) -> Result<Report> {
-        let inputs = self.inputs().await?;
+        let inputs = self.inputs_for_writing().await?;
         crate::kernel::check_privileges()?;
         let lock = WriterLock::take()?;
-        let mut node = self.connect(inputs).await?;
+        let mut node = self.connect_host(inputs).await?;
         node.start_writing(&self.config, &lock);
         let first = node.complete_pass().await?;
         let mut document = None;
@@ -90,8 +103,8 @@ impl NodeRole {
             Format::Json => document = Some(first.plan.to_json()),
         }
 
-        let applied = node.apply(first, &lock).await?;
-        Ok(Report::of_apply(document, applied.changes, &applied.remaining))
+        let Applied { changes, last } = node.apply(first, &lock).await?;
+        Ok(Report::of_outcome(document, changes, &last.plan, last.is_converged()))
     }
 
     pub async fn desired(&self, format: DesiredFormat) -> Result<Report> {

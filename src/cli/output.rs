@@ -51,7 +51,16 @@ impl Report {
 
     /// `first` is the plan that was applied, if JSON is wanted.
     pub fn of_apply<O: Object>(first: Option<Value>, changes: usize, remaining: &Plan<O>) -> Self {
-        let converged = remaining.is_converged();
+        Self::of_outcome(first, changes, remaining, remaining.is_converged())
+    }
+
+    /// As [`Self::of_apply`], where more than the plan decides whether work is left.
+    pub fn of_outcome<O: Object>(
+        first: Option<Value>,
+        changes: usize,
+        remaining: &Plan<O>,
+        converged: bool,
+    ) -> Self {
         let report = match first {
             Some(mut document) => {
                 document["applied"] = json!(changes);

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use tracing::warn;
 
 use super::args::Options;
 use super::balancers::BalancerRole;
@@ -50,6 +51,10 @@ pub struct Roles {
 impl Roles {
     pub fn new(mut config: Config, options: &Options, sources: &Sources, is_apply: bool) -> Result<Self> {
         let file = options.from.as_deref().map(SnapshotFile::read).transpose()?;
+        if let Some(file) = file.as_ref().filter(|_| is_apply) {
+            let time = file.time.as_deref().unwrap_or("a time that it does not record");
+            warn!("the snapshot was taken at {time}; an address that has moved since will draw traffic here");
+        }
         let (record, balancer_record) = file.map(|file| (file.node, file.load_balancers)).unwrap_or_default();
         // Each role is asked for by its own configuration. With neither, a snapshot gives the roles it holds.
         let (for_node, for_balancers) = (!sources.paths.is_empty(), !options.octavia_config.is_empty());
@@ -70,7 +75,7 @@ impl Roles {
         let places = options.places();
         places.apply_to(&mut config);
         let balancers = BalancerRole::new(&options.octavia_config, &places, balancer_record)?;
-        Ok(Self { node: NodeRole { config, places, record }, has_node, balancers })
+        Ok(Self { node: NodeRole { config, places, record, allow_removals: false }, has_node, balancers })
     }
 
     pub fn node(&self) -> Option<&NodeRole> {

@@ -24,7 +24,8 @@ pub struct Prepared {
 impl Prepared {
     /// Waits for Open vSwitch for as long as it takes. Fails only for what waiting cannot mend.
     async fn at_start(config: &Config, places: &Places, board: &Board) -> Result<Self> {
-        let inputs = Inputs::open(config, places, None, Some(board)).await?;
+        let inputs =
+            Inputs::open(config, places, None, Some(board)).await?.for_writing(config, false).await?;
         board.follow_databases(inputs.probes());
         let node = Node::connect(config, inputs).await?;
         match node.inputs.ready().await.err().filter(is_mistake) {
@@ -35,7 +36,8 @@ impl Prepared {
 
     /// For a reload. A configuration must not lose the databases that the running one reaches.
     pub async fn to_replace(config: &Config, places: &Places, board: &Board) -> Result<Self> {
-        let node = Node::connect(config, Inputs::open(config, places, None, None).await?).await?;
+        let inputs = Inputs::open(config, places, None, None).await?.for_writing(config, false).await?;
+        let node = Node::connect(config, inputs).await?;
         match node.inputs.ready().await {
             Err(error) if is_mistake(&error) || board.databases_are_current() => {
                 Err(error).context("the new configuration does not reach OVN")

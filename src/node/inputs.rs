@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use reconcilers::bgp::{self, Desired};
 use reconcilers::db::{Conditions, Dump, Layout, Replica, View};
 use reconcilers::settings::Driver;
-use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
+use reconcilers::snapshot::{Northbound, Ovn, Ovs, Provenance, Snapshot, Southbound};
 use tokio::sync::Notify;
 
 use super::{Record, system_id};
@@ -28,9 +28,9 @@ impl FromStr for Place {
     type Err = ovsdb::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_remote = text
-            .split_once(':')
-            .is_some_and(|(method, _)| matches!(method, "unix" | "tcp" | "ssl" | "punix" | "ptcp" | "pssl"));
+        let is_remote = text.split_once(':').is_some_and(|(method, _)| {
+            matches!(method, "unix" | "tcp" | "ssl" | "punix" | "ptcp" | "pssl" | "cid")
+        });
         if is_remote { text.parse().map(Self::Server) } else { Ok(Self::File(text.into())) }
     }
 }
@@ -128,6 +128,7 @@ pub struct Inputs {
     /// From ovn-controller's file, if Open vSwitch is this host's running one.
     chassis_override: Option<Arc<str>>,
     ovn: OvnSource,
+    provenance: Provenance,
     max_stale_age: Option<Duration>,
     stale_since: Option<Instant>,
     pub(super) wake: Arc<Notify>,
@@ -196,7 +197,15 @@ impl Inputs {
                 &wake,
             )?)
         };
-        Ok(Self { ovs, chassis_override, ovn, max_stale_age: config.max_stale_age, stale_since: None, wake })
+        Ok(Self {
+            ovs,
+            chassis_override,
+            ovn,
+            provenance: Provenance::Current,
+            max_stale_age: config.max_stale_age,
+            stale_since: None,
+            wake,
+        })
     }
 
     /// The servers, by the names that the status gives them.
@@ -210,22 +219,60 @@ impl Inputs {
 
     /// Whether no server is involved.
     pub fn are_files(&self) -> bool {
+        !self.fixed_sources().contains(&false)
+    }
+
+    /// Says for OVN and for Open vSwitch whether it comes from a file.
+    fn fixed_sources(&self) -> [bool; 2] {
         let ovn = matches!(
             self.ovn,
             OvnSource::Southbound(Source::Fixed(..)) | OvnSource::Northbound(Source::Fixed(..))
         );
-        ovn && matches!(self.ovs, Source::Fixed(..))
+        [ovn, matches!(self.ovs, Source::Fixed(..))]
     }
 
     /// Port numbers change when bridges are rebuilt, so those of a backup must not reach a real switch.
-    /// If Open vSwitch came from a file and runs here too, takes its bridges and ports from the server.
-    pub async fn use_live_ports(&mut self, config: &Config) {
-        let (Source::Fixed(_, saved), Ok(options)) = (&self.ovs, config.ovs()) else { return };
-        if let Ok(mut live) = ovsdb::fetch(&options, Ovs::LAYOUT).await {
-            let root = Ovs::LAYOUT.global;
-            live.tables.insert(root, saved.tables.get(root).cloned().unwrap_or_default());
-            self.ovs = Source::fixed(live);
+    /// If Open vSwitch came from a file, takes its bridges and ports from this host's server. Returns that
+    /// server's rows.
+    pub async fn use_live_ports(&mut self, config: &Config) -> Result<Option<Ovs>> {
+        let Source::Fixed(_, saved) = &self.ovs else { return Ok(None) };
+        let mut live = async { anyhow::Ok(ovsdb::fetch(&config.ovs()?, Ovs::LAYOUT).await?) }.await.context(
+            "cannot read this host's Open vSwitch database, and a saved copy's port numbers may be out of date",
+        )?;
+        let (rows, root) = (live.view().rows, Ovs::LAYOUT.global);
+        live.tables.insert(root, saved.tables.get(root).cloned().unwrap_or_default());
+        self.ovs = Source::fixed(live);
+        Ok(Some(rows))
+    }
+
+    /// Makes these inputs fit to change this host by. Saved copies must be of this chassis, and nothing is removed
+    /// on their word unless that is allowed.
+    pub async fn for_writing(mut self, config: &Config, allow_removals: bool) -> Result<Self> {
+        if let Some(live) = self.use_live_ports(config).await? {
+            let (live, saved) = (live.with_chassis_override(system_id::read_override()), self.chassis());
+            let saved = saved.as_deref().unwrap_or_default();
+            let Some(here) = live.chassis() else {
+                bail!(
+                    "the saved inputs are of chassis {saved}, and Open vSwitch does not name this one; if it is \
+                     the same, run \"ovs-vsctl set Open_vSwitch . external_ids:system-id={saved}\""
+                );
+            };
+            ensure!(
+                **here == *saved,
+                "the saved inputs are of chassis {saved}, but this is chassis {here}, which would draw the \
+                 other's traffic; use a snapshot or a backup that was taken on this node"
+            );
         }
+        if allow_removals {
+            self.provenance = Provenance::Vouched;
+        } else if self.fixed_sources().contains(&true) {
+            self.provenance = Provenance::Saved;
+        }
+        Ok(self)
+    }
+
+    pub fn chassis(&self) -> Option<Arc<str>> {
+        self.ovs_view().rows.chassis().cloned()
     }
 
     /// Waits until each server has answered what it was last asked, or has failed.
@@ -248,6 +295,7 @@ impl Inputs {
             OvnSource::Northbound(source) => Ovn::Northbound(source.view()),
         };
         let mut snapshot = Snapshot::new(self.ovs_view(), ovn);
+        snapshot.provenance = self.provenance;
         self.stale_since = snapshot.ovn_staleness().map(|_| self.stale_since.unwrap_or_else(Instant::now));
         snapshot.expired = self.expiry().is_some_and(|expiry| expiry <= Instant::now());
         snapshot

@@ -49,6 +49,7 @@ impl Journal {
         self.warn_once(&pass);
 
         let Pass { desired, observed, plan, .. } = pass;
+        let mismatch = desired.mismatch(&plan).map(str::to_owned);
         let failures = plan.actions.iter().filter_map(|action| {
             Some(Failure {
                 error: executor.setbacks.error(&action.change)?.to_owned(),
@@ -61,6 +62,7 @@ impl Journal {
         self.previous = Previous { objects: Some(observed.objects), unreadable, planned };
         self.board.end_pass(Outlook {
             failures: failures.collect(),
+            mismatch,
             addresses: desired.addresses,
             overlapping: desired.overlapping,
             refusals: desired.refusals,

@@ -57,6 +57,13 @@ impl Pass {
         Self { snapshot, desired, observed, plan }
     }
 
+    /// Whether the node is as OVN calls for: nothing is to be done, waits, is held or is not believed.
+    pub fn is_converged(&self) -> bool {
+        self.plan.is_converged()
+            && self.desired.waiting().next().is_none()
+            && self.desired.mismatch(&self.plan).is_none()
+    }
+
     /// Whether the Southbound server has yet to send rows that this pass found it needs.
     fn is_fetching(&self) -> bool {
         let Ovn::Southbound(view) = &self.snapshot.ovn else { return false };

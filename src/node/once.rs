@@ -3,8 +3,6 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use reconcilers::plan::Plan;
-use reconcilers::state::HostObject;
 
 use super::executor::{Executor, Outcome};
 use super::host::LOADING;
@@ -18,8 +16,8 @@ const MOST_PASSES: u32 = 100;
 
 pub struct Applied {
     pub changes: usize,
-    /// The plan for the host as it was read back.
-    pub remaining: Plan<HostObject>,
+    /// The pass over the host as it was read back.
+    pub last: Pass,
 }
 
 impl Node {
@@ -72,6 +70,6 @@ impl Node {
             }
             pass = self.settled_pass().await?;
         }
-        Ok(Applied { changes, remaining: pass.plan })
+        Ok(Applied { changes, last: pass })
     }
 }

@@ -1,6 +1,7 @@
 //! A node's part of a snapshot file: its configuration, its databases and what was observed on it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use reconcilers::db::{Dump, Layout};
@@ -14,6 +15,9 @@ use crate::config::Config;
 /// Rows are stored untyped, so that they go through the same parsers as a server's.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
+    /// For whoever reads the file. The first release did not record it, so the program goes by the databases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    chassis: Option<Arc<str>>,
     /// Holds the paths of keys, never a key.
     pub config: Config,
     databases: BTreeMap<String, Value>,
@@ -23,7 +27,7 @@ pub struct Record {
 impl Record {
     pub async fn take(config: Config, inputs: &Inputs, observed: Observed) -> Result<Self> {
         let databases = inputs.dumps().await?.map(|(name, dump)| (name.to_owned(), dump.to_json()));
-        Ok(Self { config, databases: databases.into(), observed })
+        Ok(Self { chassis: inputs.chassis(), config, databases: databases.into(), observed })
     }
 
     pub(super) fn database(&self, layout: &Layout) -> Result<Dump> {

@@ -114,7 +114,9 @@ impl Watcher {
         };
         let sessions = console.sessions().await?;
         let in_place = outlook.standings().filter_map(|(subject, standing)| match standing {
-            Standing::Announced(prefix, via) => Some(((subject, prefix), via)),
+            Standing::Announced(prefix, via) | Standing::Unconfigured(prefix, via, _) => {
+                Some(((subject, prefix), via))
+            }
             _ => None,
         });
         let in_place: BTreeMap<_, _> = in_place.collect();

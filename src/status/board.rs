@@ -31,6 +31,8 @@ pub struct Outlook {
     pub mode: Mode,
     pub plan: Plan<HostObject>,
     pub failures: Vec<Failure>,
+    /// Why a database is not believed.
+    pub mismatch: Option<String>,
     pub refusals: Vec<String>,
     pub unreadable: Vec<(Backend, String)>,
     pub rt_tables_read_only: bool,

@@ -42,6 +42,7 @@ pub struct Problem {
 pub enum Kind {
     Starting,
     Source,
+    Mismatch,
     FailedChange,
     BgpSession,
     NotAdvertised,
@@ -55,6 +56,7 @@ impl Kind {
         match self {
             Self::Starting => "still starting",
             Self::Source => "a source is out of reach",
+            Self::Mismatch => "a database does not match this node",
             Self::FailedChange => "a change keeps failing",
             Self::BgpSession => "no BGP session is established",
             Self::NotAdvertised => "an address is not advertised",

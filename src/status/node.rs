@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use reconcilers::bgp::{Status as Wish, with_subjects};
 use reconcilers::plan::Subject;
 use reconcilers::settings::Mode;
-use reconcilers::state::Backend;
+use reconcilers::state::{Backend, HostObject};
 use reconcilers::text::some_of;
 
 use super::board::{NodeFacts, Outlook};
@@ -16,6 +16,8 @@ use crate::frr::{Lock, Via};
 pub(super) enum Standing {
     /// All that it needs is on the host.
     Announced(IpNet, Via),
+    /// It is on the host, but FRR lacks a statement that would announce it. Holds why.
+    Unconfigured(IpNet, Via, String),
     Waiting(String),
     Failed,
     LeftOut,
@@ -24,16 +26,33 @@ pub(super) enum Standing {
 impl Outlook {
     pub(super) fn standings(&self) -> impl Iterator<Item = (Subject, Standing)> {
         let additions = self.plan.actions.iter().filter(|action| !action.change.is_removal());
-        let unfinished: BTreeMap<_, _> = additions
-            .map(|action| (&action.subject, "its changes, or those that they follow, are not made yet"))
-            .chain(self.plan.waiting.iter().map(|waiting| (&waiting.subject, waiting.why.as_str())))
-            .collect();
+        let changes = additions
+            .map(|it| {
+                (it.change.object(), &it.subject, "its changes, or those that they follow, are not made yet")
+            })
+            .chain(self.plan.waiting.iter().map(|it| (&it.object, &it.subject, it.why.as_str())));
+        let (mut unfinished, mut unconfigured) = (BTreeMap::new(), BTreeMap::new());
+        for (object, subject, why) in changes {
+            unfinished.insert(subject, why);
+            unconfigured.extend(matches!(object, HostObject::Statement(_)).then_some((subject, why)));
+        }
         let failed: BTreeSet<_> = self.failures.iter().map(|failure| &failure.subject).collect();
         with_subjects(&self.addresses, &self.overlapping).map(move |(subject, prefix, reason)| {
             let standing = match (&reason.status, unfinished.get(&subject)) {
                 (Wish::LeftOut(_), _) => Standing::LeftOut,
                 (Wish::Waiting(wait), _) => Standing::Waiting(wait.to_string()),
-                (Wish::Announced, None) => Standing::Announced(prefix, Via::of(reason, self.vrf)),
+                (Wish::Announced, None) => {
+                    let via = Via::of(reason, self.vrf);
+                    match (!unconfigured.is_empty()).then(|| unconfigured.get(&reason.announcer())).flatten()
+                    {
+                        Some(why) => Standing::Unconfigured(
+                            prefix,
+                            via,
+                            format!("FRR is not configured for it: {why}"),
+                        ),
+                        None => Standing::Announced(prefix, via),
+                    }
+                }
                 (Wish::Announced, Some(_)) if failed.contains(&subject.to_string()) => Standing::Failed,
                 (Wish::Announced, Some(why)) => Standing::Waiting((*why).to_owned()),
             };
@@ -109,6 +128,7 @@ impl NodeFacts {
         }
         if let Some(outlook) = &self.outlook {
             outlook.refusals.iter().for_each(|refusal| problem(Kind::Annotation, refusal.clone()));
+            outlook.mismatch.iter().for_each(|why| problem(Kind::Mismatch, why.clone()));
             for failure in &outlook.failures {
                 let text = format!("cannot {} {}: {}", failure.action, failure.object, failure.error);
                 problem(Kind::FailedChange, text);
@@ -137,7 +157,7 @@ fn count(outlook: &Outlook, node: &mut Node) {
             Standing::Announced(..) => counts.announced += 1,
             Standing::Failed => counts.failed += 1,
             Standing::LeftOut => counts.left_out += 1,
-            Standing::Waiting(why) => {
+            Standing::Waiting(why) | Standing::Unconfigured(.., why) => {
                 counts.waiting += 1;
                 node.waiting.push(Delayed { subject: subject.to_string(), why });
             }

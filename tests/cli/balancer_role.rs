@@ -129,3 +129,18 @@ fn the_leader_keeps_the_lock_through_a_reload_unless_its_options_change() {
     controller.until_status_says("southbound      DOWN");
     assert!(!daemon.output().contains(PASSWORD));
 }
+
+#[test]
+fn with_both_roles_a_ports_id_is_not_taken_for_a_missing_load_balancer() {
+    let controller = Controller::start();
+    controller.configure("admin", "");
+    std::fs::write(controller.dir.path().join("node.toml"), "# defaults\n").unwrap();
+    let explain = |id: &str, status| {
+        let mut command = controller.command(&format!("explain {id} --config-file node.toml"));
+        command.arg("--sb").arg(alpha("sb.db")).arg("--ovs").arg(alpha("ovs/cmp-1.db"));
+        stdout(command.output().unwrap(), status)
+    };
+    let port = explain("c69e2286-574e-49e4-bde0-39773288553f", 0);
+    assert!(port.contains("203.0.113.11") && !port.contains("load balancer"), "{port}");
+    assert!(explain("00000000-0000-4000-8000-000000000000", 1).contains("is not in service"));
+}

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod agreement;
 mod bad_input;
 mod balancer_role;
 mod daemon;
@@ -10,6 +11,7 @@ mod explain;
 mod fabric;
 mod golden;
 mod hostile;
+mod in_flight;
 mod limits;
 #[path = "../support/namespace.rs"]
 mod namespace;
@@ -19,12 +21,14 @@ mod once;
 #[path = "../support/ovsdb.rs"]
 mod ovsdb;
 mod reload;
+mod saved_inputs;
 mod situations;
 mod soak;
 mod status;
 #[allow(dead_code, unused_imports, reason = "only random clouds are used here")]
 #[path = "../../reconcilers/tests/bgp/world/mod.rs"]
 mod world;
+mod wrong_databases;
 
 use std::path::Path;
 use std::process::{Command, Output};

@@ -30,6 +30,7 @@ fn a_wiped_node_is_rebuilt_from_backups_or_a_snapshot_with_its_present_port_numb
         let patch = node.vsctl("list-ports br-ex").lines().next().unwrap().to_owned();
         for (ofport, args) in [(40, &["apply", "--sb", &sb, "--ovs", "/run/test/ovs.db"][..]), (41, &[])] {
             sh(WIPE);
+            sh(&format!("ovs-ofctl del-flows unix:{}/br-ex.mgmt cookie=999/-1", node.ovs.dir().display()));
             node.vsctl(&format!("set Interface {patch} ofport_request={ofport}"));
             stdout(
                 if args.is_empty() {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 
 use super::exposure::{Excluded, Exposure};
+use super::mismatch::Mismatch;
 use super::protected::Protected;
 use super::reason::{Reason, Status};
 use super::underlay::Territory;
@@ -30,6 +31,7 @@ pub struct Desired {
     pub doubt: Option<String>,
     /// The Southbound rows that this state was read from.
     pub conditions: Option<Conditions>,
+    pub(super) mismatch: Option<Mismatch>,
     pub(super) territory: Territory,
     /// What the node itself must go on reaching. This is known without OVN.
     pub(super) protected: Protected,
@@ -61,6 +63,13 @@ pub fn with_subjects<'a>(
     first.chain(overlapping.iter().map(|(&(prefix, vni), reason)| (overlap(prefix, vni), prefix, reason)))
 }
 
+impl Reason {
+    /// The subject of the FRR statements through which the address is announced.
+    pub fn announcer(&self) -> Subject {
+        self.vni().map_or(Subject::Node, super::evpn::vni_subject)
+    }
+}
+
 impl Desired {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
@@ -70,6 +79,7 @@ impl Desired {
             refusals: Vec::new(),
             doubt: None,
             conditions: None,
+            mismatch: None,
             territory: Territory::new(settings),
             protected: Protected::default(),
             provider_pool: Vec::new(),
@@ -133,7 +143,7 @@ impl Desired {
             .chain(self.waiting().map(|(prefix, reason)| format!("{prefix}: {reason}")))
     }
 
-    pub(super) fn waiting(&self) -> impl Iterator<Item = (&IpNet, &Reason)> {
+    pub fn waiting(&self) -> impl Iterator<Item = (&IpNet, &Reason)> {
         let first = self.may_wait.iter().filter_map(|prefix| self.addresses.get_key_value(prefix));
         let reasons = first.chain(self.overlapping.iter().map(|((prefix, _), reason)| (prefix, reason)));
         reasons.filter(|(_, reason)| matches!(reason.status, Status::Waiting(_)))

@@ -13,6 +13,7 @@ pub mod explain;
 mod exposure;
 mod gateway;
 mod local_ovn;
+mod mismatch;
 mod nb;
 mod ownership;
 mod print;
@@ -45,6 +46,7 @@ use crate::snapshot::{Ovn, Ovs, Snapshot, Southbound};
 use crate::state::{HostObject, Instance, Link, LinkKind, Observed, Statement};
 
 const MAPPINGS: &str = "ovn-bridge-mappings";
+const FETCHING: &str = "more rows are being fetched from the Southbound database";
 
 /// All that a mode decides from.
 #[derive(Clone, Copy)]
@@ -69,6 +71,8 @@ fn desire_with(
     host: &Observed,
     memo: Option<&mut Memo>,
 ) -> Desired {
+    let foreign = mismatch::without_foreign_rows(snapshot, settings);
+    let snapshot = foreign.as_ref().map_or(snapshot, |(without, _)| without);
     let mut desired = Desired::new(settings);
     let (mappings, complaints) = snapshot.ovs.rows.mappings(MAPPINGS);
     desired.notices.extend(complaints);
@@ -77,7 +81,13 @@ fn desire_with(
     desired.protected = Protected::of_node(&node);
     let found = serve(&node, memo, &mut desired);
     desired.leave_out(found.excluded);
-    desired.notices.extend(found.problems);
+    match &foreign {
+        Some((_, why)) => desired.distrust(why.clone()),
+        None => {
+            desired.notices.extend(found.problems);
+            mismatch::weigh(&node, &found.providers, &mut desired);
+        }
+    }
     if !desired.mode.has_vnis() {
         desired.notices.extend(evpn::leftovers(host));
     }
@@ -97,6 +107,13 @@ fn plan_with(
     diff: impl FnOnce(&HostContext) -> Plan<HostObject>,
 ) -> Plan<HostObject> {
     let mut plan = diff(&HostContext::new(snapshot, desired, observed));
+    for kept in &mut plan.foreign {
+        if let HostObject::Link(link) = &kept.object {
+            kept.why.extend(observed.dependent_on(link.name).map(|it| format!(": {it} would go with it")));
+        }
+    }
+    let mismatch = desired.mismatch(&plan).filter(|_| desired.doubt.is_none());
+    plan.notices.extend(mismatch.map(|why| format!("some removals are held while {why}")));
     plan.notices.extend(desired.warnings());
     plan
 }
@@ -244,9 +261,7 @@ fn southbound<T: Default>(
     let (found, conditions) = read(&view.rows, chassis);
     let conditions = with_protected_rows(conditions, &view.rows, node.settings);
     if !view.conditions.covers(&conditions) {
-        desired
-            .doubt
-            .get_or_insert_with(|| "more rows are being fetched from the Southbound database".to_owned());
+        desired.doubt.get_or_insert_with(|| FETCHING.to_owned());
     }
     desired.conditions = Some(conditions);
     found

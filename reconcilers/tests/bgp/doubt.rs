@@ -5,7 +5,7 @@ use reconcilers::net::Mac;
 use reconcilers::plan::Object;
 use reconcilers::settings::Driver::Northbound;
 use reconcilers::settings::Mode;
-use reconcilers::snapshot::Ovn;
+use reconcilers::snapshot::{Ovn, Provenance, Snapshot};
 use reconcilers::state::{HostObject, Knob, Link, LinkKind, LocalTable, Sysctl};
 
 use crate::ownership::{Site, neighbour};
@@ -70,4 +70,66 @@ fn past_the_age_limit_the_evpn_driver_withdraws_its_hosts_and_keeps_its_routes()
     let mut snapshot = cloud.snapshot(node.settings.driver);
     (snapshot.ovn, snapshot.expired) = (Ovn::Southbound(View::unknown("unreachable")), true);
     assert_eq!(lines(&node.plan(&snapshot)), ["- address 10.0.0.11/32 dev lo-1001"]);
+}
+
+const MODES: [Mode; 7] = [
+    Mode::Underlay,
+    Mode::Vrf,
+    Mode::L2vni,
+    Mode::Dynamic,
+    Mode::LocalOvn,
+    Mode::RouterVrfs,
+    Mode::StretchedL2,
+];
+
+/// The node's own Open vSwitch, with another cloud's OVN database.
+fn with_database_of(site: &Site, other: &Cloud) -> Snapshot {
+    let driver = site.node.settings.driver;
+    let mut rows = other.ovn(driver);
+    rows.tables.remove("Chassis");
+    site.cloud.snapshot_of(driver, &rows)
+}
+
+#[test]
+fn in_no_mode_does_an_empty_database_or_another_clouds_remove_anything() {
+    let mut other = Cloud::default();
+    other.provider("theirs", &["192.0.2.1/24"], "physnet1", Some(7));
+    other.vm("their-vm", "theirs", &["192.0.2.11"], HERE);
+    for site in MODES.map(serving) {
+        for cloud in [&Cloud::default(), &other] {
+            let mut snapshot = with_database_of(&site, cloud);
+            let plan = site.node.plan(&snapshot);
+            assert_eq!(lines(&plan), [""; 0], "{:?}", site.node.settings.mode());
+            assert!(plan.notices.iter().any(|notice| notice.contains("empty or another cloud's")));
+
+            snapshot.provenance = Provenance::Vouched;
+            assert!(site.node.plan(&snapshot).actions.iter().any(|action| action.change.is_removal()));
+        }
+    }
+}
+
+#[test]
+fn in_no_mode_does_an_open_vswitch_database_without_bridges_remove_anything() {
+    for Site { node, cloud } in MODES.map(serving) {
+        let (mut snapshot, mut ovs) = (cloud.snapshot(node.settings.driver), cloud.ovs());
+        ovs.tables.retain(|table, _| *table == "Open_vSwitch");
+        snapshot.ovs = ovs.view();
+        let plan = node.plan(&snapshot);
+        assert!(plan.actions.iter().all(|action| !action.change.is_removal()), "{:#?}", lines(&plan));
+    }
+}
+
+#[test]
+fn in_every_mode_a_saved_copy_only_adds_and_a_current_database_removes_the_last_address() {
+    for Site { node, cloud } in MODES.map(serving) {
+        let emptied =
+            Cloud { networks: Cloud::small().networks, mappings: cloud.mappings, ..Cloud::default() };
+        let mut snapshot = emptied.snapshot(node.settings.driver);
+        let plan = node.plan(&snapshot);
+        assert!(plan.held.is_empty() && plan.actions.iter().any(|action| action.change.is_removal()));
+
+        snapshot.provenance = Provenance::Saved;
+        let plan = node.plan(&snapshot);
+        assert!(!plan.held.is_empty() && plan.actions.iter().all(|action| !action.change.is_removal()));
+    }
 }

@@ -1,0 +1,270 @@
+//! Finds out whether the databases describe this node at all, and holds the removals that rest on one that does not.
+//!
+//! ovn-controller notes in Open vSwitch what it serves: a patch port for each provider network, `ovn-installed` on
+//! each VM's interface, and a conntrack zone for each active gateway. It takes these away when it follows a real
+//! deletion. So a database that lacks what they name is not the one that the node's traffic runs by.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use super::desired::Desired;
+use super::evpn::Veth;
+use super::exposure::Providers;
+use super::underlay::is_marker;
+use super::{MAPPINGS, Node};
+use crate::db::{Clause, View};
+use crate::plan::{Plan, Subject};
+use crate::settings::{Mode, Settings};
+use crate::snapshot::{Ovn, Ovs, Provenance, Snapshot, Southbound};
+use crate::state::{HostObject, Link, LinkKind, Route};
+use crate::text::some_of;
+
+/// A single port that the database lacks is what any deletion leaves until its interface is unplugged.
+const SEVERAL: usize = 2;
+
+const SAVED: &str = "the databases are saved copies, which may be out of date; \
+    to remove on their word, run apply with --allow-removals";
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Mismatch {
+    why: String,
+    holds: Holds,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Holds {
+    Everything,
+    /// All but the addresses that the database itself leaves out, such as those of a port that is down.
+    Unmentioned,
+    Only(BTreeSet<IpNet>),
+}
+
+impl Desired {
+    /// Says why a database is not believed, if that keeps the node from following it.
+    pub fn mismatch(&self, plan: &Plan<HostObject>) -> Option<&str> {
+        let Mismatch { why, holds } = self.mismatch.as_ref()?;
+        let matters =
+            *holds == Holds::Everything || plan.held.iter().any(|it| self.hold(&it.subject).is_some());
+        matters.then_some(why)
+    }
+
+    /// Says why the undesired objects of this subject must stay.
+    pub(super) fn hold(&self, subject: &Subject) -> Option<&str> {
+        let Mismatch { why, holds } = self.mismatch.as_ref()?;
+        let is_held = match (holds, subject) {
+            // That is a doubt, which the differ knows of already.
+            (Holds::Everything, _) => false,
+            (Holds::Unmentioned, Subject::Prefix(prefix)) => !self.addresses.contains_key(prefix),
+            (Holds::Unmentioned, _) => true,
+            (Holds::Only(prefixes), Subject::Prefix(prefix)) => prefixes.contains(prefix),
+            (Holds::Only(_), _) => false,
+        };
+        is_held.then_some(why)
+    }
+
+    pub(super) fn distrust(&mut self, why: String) {
+        self.doubt = Some(why.clone());
+        self.mismatch = Some(Mismatch { why, holds: Holds::Everything });
+    }
+}
+
+/// If the OVN database is empty or another cloud's, returns the snapshot without its rows, and why. Nothing is
+/// then built from it either.
+pub(super) fn without_foreign_rows(snapshot: &Snapshot, settings: &Settings) -> Option<(Snapshot, String)> {
+    let known = localnets(&snapshot.ovn);
+    let is_loading = known.is_empty() && snapshot.ovn_staleness().is_some();
+    let served: BTreeSet<_> = snapshot.ovs.rows.patched_localnets().map(|(localnet, _)| localnet).collect();
+    if is_loading
+        || snapshot.provenance == Provenance::Vouched
+        || settings.mode() == Mode::StretchedL2
+        || served.is_empty()
+        || !served.is_disjoint(&known)
+    {
+        return None;
+    }
+    let why = format!(
+        "the {} database has none of the provider networks that ovn-controller serves here ({}), so it is empty or \
+         another cloud's; use the database that ovn-controller follows, or restore it",
+        name(&snapshot.ovn),
+        some_of(served)
+    );
+    let ovn = match snapshot.ovn {
+        Ovn::Southbound(_) => Ovn::Southbound(View::unknown(&why)),
+        Ovn::Northbound(_) => Ovn::Northbound(View::unknown(&why)),
+    };
+    Some((Snapshot { ovn, ..snapshot.clone() }, why))
+}
+
+/// Notes in `desired` what the node's own state says against it.
+pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
+    let snapshot = node.snapshot;
+    match snapshot.provenance {
+        Provenance::Vouched => return,
+        Provenance::Saved => return desired.doubt = Some(SAVED.to_owned()),
+        Provenance::Current => {}
+    }
+    if desired.mode == Mode::StretchedL2 {
+        return lacks_all_segments(node, desired).into_iter().for_each(|why| desired.distrust(why));
+    }
+    if let Some(why) = incomplete_switch(node).filter(|_| snapshot.ovs.stale.is_none()) {
+        return desired.distrust(why);
+    }
+    let missing = match &snapshot.ovn {
+        Ovn::Northbound(view) => {
+            let is_known =
+                |port: &str| view.rows.port(port.strip_prefix("cr-lrp-").unwrap_or(port)).is_some();
+            served_ports(snapshot, SEVERAL, |port| !is_known(port))
+        }
+        Ovn::Southbound(view) => {
+            let mut elsewhere = ask_for_ports(snapshot, view, desired);
+            if desired.mode == Mode::Underlay {
+                desired.mismatch = unbound_ports(&view.rows, &snapshot.ovs.rows, providers, &elsewhere);
+            }
+            elsewhere.retain(|port| view.rows.binding(port).is_none());
+            elsewhere
+        }
+    };
+    if missing.len() >= SEVERAL {
+        let why = format!(
+            "the {} database lacks ports that ovn-controller serves here ({}), so it may be an old copy; \
+             restore it, or unplug those ports if they were deleted",
+            name(&snapshot.ovn),
+            some_of(missing)
+        );
+        desired.mismatch = Some(Mismatch { why, holds: Holds::Unmentioned });
+    }
+    if desired.doubt.is_some() {
+        // Rows that are stale or still on their way prove nothing, and hold every removal anyway.
+        desired.mismatch = None;
+    }
+}
+
+fn name(ovn: &Ovn) -> &'static str {
+    if matches!(ovn, Ovn::Southbound(_)) { "Southbound" } else { "Northbound" }
+}
+
+fn localnets(ovn: &Ovn) -> BTreeSet<&str> {
+    match ovn {
+        Ovn::Southbound(view) => view.rows.localnets().map(|port| &*port.name).collect(),
+        Ovn::Northbound(view) => view.rows.localnets().map(|port| &*port.name).collect(),
+    }
+}
+
+/// Lists the ports that ovn-controller serves and that pass the test, if there are at least so many.
+fn served_ports(snapshot: &Snapshot, at_least: usize, test: impl Fn(&str) -> bool) -> Vec<Arc<str>> {
+    let ovs = &snapshot.ovs.rows;
+    let mut ports: Vec<_> = ovs.served_ports().filter(|port| test(port)).collect();
+    if ports.len() >= at_least {
+        // Another ovn-controller may share this Open vSwitch, with an integration bridge of its own.
+        let known = localnets(&snapshot.ovn);
+        let patches = ovs.patched_localnets().filter(|(localnet, _)| known.contains(localnet));
+        let bridges: BTreeSet<_> = patches.map(|(_, bridge)| bridge).collect();
+        let ours: BTreeSet<_> = bridges.into_iter().flat_map(|bridge| ovs.served_ports_of(bridge)).collect();
+        ports.retain(|port| ours.contains(port));
+    }
+    ports.sort();
+    ports.dedup();
+    if ports.len() >= at_least { ports.into_iter().cloned().collect() } else { Vec::new() }
+}
+
+/// Finds the served ports that are not bound to this chassis, and asks for their rows: without those, a port that
+/// has moved looks like one that the database has never heard of.
+fn ask_for_ports(snapshot: &Snapshot, view: &View<Southbound>, desired: &mut Desired) -> Vec<Arc<str>> {
+    let db = &view.rows;
+    let chassis = snapshot.ovs.rows.chassis().and_then(|name| db.chassis_named(name));
+    let is_here =
+        |port: &str| chassis.is_some() && db.binding(port).is_some_and(|row| row.chassis == chassis);
+    // A gateway's other end is among the rows already, so a failover waits for nothing.
+    let is_known_gateway =
+        |port: &str| port.strip_prefix("cr-lrp-").is_some_and(|id| db.binding(id).is_some());
+    let at_least = if chassis.is_some() { SEVERAL } else { 1 };
+    let ports = served_ports(snapshot, at_least, |port| !is_here(port) && !is_known_gateway(port));
+    if let Some(conditions) = desired.conditions.as_mut().filter(|_| !ports.is_empty()) {
+        let clauses = ports.iter().map(|port| Clause::equals("logical_port", &**port));
+        conditions.0.entry("Port_Binding").or_default().extend(clauses);
+        if !view.conditions.covers(conditions) {
+            desired.doubt.get_or_insert_with(|| super::FETCHING.to_owned());
+        }
+    }
+    ports
+}
+
+/// A database that ovn-northd has just rebuilt has every port, and none of them bound. The addresses of the VMs
+/// that are still plugged here stay, each until its port is bound somewhere. A gateway's do not, because its
+/// standby takes over when this chassis leaves.
+fn unbound_ports(db: &Southbound, ovs: &Ovs, providers: &Providers, ports: &[Arc<str>]) -> Option<Mismatch> {
+    let chassis = ovs.chassis()?;
+    let rows = ports.iter().filter_map(|port| db.binding(port));
+    let mut prefixes = BTreeSet::new();
+    for port in rows.filter(|port| port.kind.is_workload() && port.chassis.is_none()) {
+        if providers.of(port.datapath).is_some() {
+            // An IPv6 address has an NDP proxy for its subnet's network address.
+            let proxied = port.details.cidrs.iter().map(IpNet::network);
+            prefixes.extend(port.details.ips().chain(proxied).map(IpNet::from));
+        }
+        let entries = db.carrying_nat_of(&port.name).flat_map(|carrier| carrier.nat_of(&port.name));
+        prefixes.extend(entries.flat_map(|entry| entry.ips.iter().copied().map(IpNet::from)));
+    }
+    let why = format!(
+        "the Southbound database binds no chassis to VMs that are plugged into {chassis}; \
+         check that ovn-controller runs and uses this database"
+    );
+    (!prefixes.is_empty()).then_some(Mismatch { why, holds: Holds::Only(prefixes) })
+}
+
+/// Says why the Open vSwitch database cannot be the whole truth about this host.
+fn incomplete_switch(node: &Node) -> Option<String> {
+    let (ovs, host) = (&node.snapshot.ovs.rows, node.host);
+    if ovs.setting(MAPPINGS).is_none() && ovs.patched_localnets().next().is_some() {
+        return Some(format!(
+            "Open vSwitch has no {MAPPINGS}, but ovn-controller still serves provider networks; \
+             set the mappings, or start ovn-controller if there are to be none"
+        ));
+    }
+    let markers = host.addresses_except_on(node.settings.nic).filter(|it| is_marker(it.address, None));
+    let is_bridge =
+        |link: &&Link| !matches!(link.device, LinkKind::Vlan { .. }) && Veth::named(link.name).is_none();
+    let marked = markers.filter_map(|marker| host.link(marker.device)).filter(is_bridge);
+    let mut bridges: BTreeSet<_> = marked.map(|link| link.name).collect();
+    if bridges.is_empty() {
+        // The overlay modes mark no bridge. The datapath's own device outlasts the last bridge.
+        let is_internal =
+            |link: &&Link| matches!(&link.device, LinkKind::Other { name } if name == "openvswitch");
+        bridges.extend(
+            host.links()
+                .filter(is_internal)
+                .map(|link| link.name)
+                .filter(|name| name.as_str() != "ovs-system"),
+        );
+    }
+    (!bridges.is_empty() && !ovs.bridge_names().any(|bridge| bridges.contains(&bridge))).then(|| {
+        format!(
+            "the Open vSwitch database lacks the bridges that the kernel has ({}), so it is incomplete or not \
+             this host's; check ovsdb_connection, and that ovs-vswitchd runs",
+            some_of(bridges)
+        )
+    })
+}
+
+/// `ovn_stretched_l2_bgp_driver` announces for the whole cloud, and needs no patch port. What ties it to its cloud
+/// is its chassis, or the provider subnets that it announces already.
+fn lacks_all_segments(node: &Node, desired: &Desired) -> Option<String> {
+    let (Ovn::Southbound(view), None) = (&node.snapshot.ovn, &desired.doubt) else { return None };
+    let chassis = node.snapshot.ovs.rows.chassis()?;
+    let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
+    let routes = node.host.routes_from(table, IpNet::default()).take_while(|route| route.table == table);
+    let is_segment = |route: &&Route| route.is_plain() && route.device == Some(nic) && route.via.is_none();
+    let segments: Vec<_> = routes.filter(is_segment).map(|route| route.to).collect();
+    let is_known = |segment: &IpNet| desired.addresses.contains_key(segment);
+    let is_foreign = view.rows.chassis_named(chassis).is_none() && !segments.iter().any(is_known);
+    (is_foreign && !segments.is_empty()).then(|| {
+        format!(
+            "the Southbound database has neither the chassis {chassis} nor a router on a provider subnet that is \
+             announced here ({}), so it is empty or another cloud's; if it is right, stop the daemon and run \
+             apply with --allow-removals",
+            some_of(segments)
+        )
+    })
+}
