@@ -99,6 +99,8 @@ pub struct Node {
     pub bgp: Option<Bgp>,
     /// Who has held the lock of FRR's mgmtd for some seconds.
     pub mgmtd_lock: Option<Lock>,
+    #[serde(default)]
+    pub refused_annotations: usize,
     pub last_pass: Option<LastPass>,
     /// Oldest first.
     pub recent: Vec<Event>,

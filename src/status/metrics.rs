@@ -70,6 +70,13 @@ fn of_node(node: &Node, page: &mut Page) {
     page.by_state("addresses", "Addresses that are tied to this node.", &states);
     page.gauge("failing_changes", "Planned changes whose last attempt failed.", node.failed.len());
     page.gauge("held_changes", "Changes that are put off while the desired state is in doubt.", node.held);
+    let refused = node.refused_annotations;
+    page.gauge(
+        "refused_annotations",
+        "Networks and router ports whose EVPN annotations are refused.",
+        refused,
+    );
+    page.gauge("mgmtd_locked", "Whether FRR's mgmtd stays locked.", u8::from(node.mgmtd_lock.is_some()));
     if let Some(bgp) = &node.bgp {
         let up = bgp.sessions.iter().filter(|session| session.is_established()).count();
         let states = [("established", up), ("down", bgp.sessions.len() - up)];

@@ -165,6 +165,7 @@ fn count(outlook: &Outlook, node: &mut Node) {
     }
     node.failed.clone_from(&outlook.failures);
     node.rt_tables_read_only = outlook.rt_tables_read_only;
+    node.refused_annotations = outlook.refusals.len();
     node.held = outlook.plan.held.len();
 }
 

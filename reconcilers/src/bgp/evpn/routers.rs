@@ -17,7 +17,9 @@ use crate::bgp::protected::Protected;
 use crate::bgp::reason::{Exclusion, Status, Wait};
 use crate::bgp::{Node, conflict, underlay};
 use crate::net::{Family, IfName, Mac};
-use crate::state::{Address, Backend, Flow, FlowAction, FlowMatch, Key, Knob, Link, LinkKind, NdpProxy, RouteSource};
+use crate::state::{
+    Address, Backend, Flow, FlowAction, FlowMatch, Key, Knob, Link, LinkKind, NdpProxy, RouteSource,
+};
 use crate::vpn::{Policy, Vni};
 
 pub(in crate::bgp) fn build(
