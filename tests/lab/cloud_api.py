@@ -167,14 +167,24 @@ class Cloud:
     def fixed_ips(self, addresses: Sequence[str]) -> list[Json]:
         return [{"subnet_id": self.subnet_of(a)["id"], "ip_address": a} for a in addresses]
 
-    def provider(self, name: str, *cidrs: str, vlan: int | None = None) -> Json:
+    def provider(
+        self,
+        name: str,
+        *cidrs: str,
+        vlan: int | None = None,
+        physnet: str = "physnet1",
+        external: bool = True,
+        zone: str = "",
+    ) -> Json:
         fields: Json = {
-            "router:external": True,
-            "provider:physical_network": "physnet1",
+            "router:external": external,
+            "provider:physical_network": physnet,
             "provider:network_type": "vlan" if vlan else "flat",
         }
         if vlan:
             fields["provider:segmentation_id"] = vlan
+        if zone:
+            fields["availability_zone_hints"] = [zone]
         return self.network(name, *cidrs, **fields)
 
     def network(self, name: str, *cidrs: str, scope: str = "", **fields: Any) -> Json:
@@ -184,7 +194,7 @@ class Cloud:
             self.subnet(network, cidr, scope)
         return network
 
-    def subnet(self, network: Json, cidr: str, scope: str) -> None:
+    def subnet(self, network: Json, cidr: str, scope: str = "", **more: Any) -> None:
         prefix = ipaddress.ip_network(cidr)
         fields: Json = {"ip_version": prefix.version}
         if scope:
@@ -205,6 +215,7 @@ class Cloud:
             cidr=cidr,
             allocation_pools=[{"start": str(last), "end": str(last)}],
             **fields,
+            **more,
         )
         if prefix.version == 4:
             pools = {"allocation_pools": [{"start": str(last - 1), "end": str(last)}]}
@@ -217,8 +228,9 @@ class Cloud:
         networks: Sequence[Json],
         gateway: Sequence[str] = (),
         snat: bool = True,
+        zone: str = "",
     ) -> Json:
-        fields: Json = {}
+        fields: Json = {"availability_zone_hints": [zone]} if zone else {}
         if gateway:
             fields["external_gateway_info"] = {
                 "network_id": self.subnet_of(gateway[0])["network_id"],

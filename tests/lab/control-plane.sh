@@ -26,6 +26,7 @@ environment, read by "up":
                    default: a Debian 13 root in the cache
   CHASSIS          default "cmp-1 gw-1"; gw-* are gateways
   DISTRIBUTED_FIP  true (default) or false
+  SEGMENT_SWITCHES false (default) or true: Neutron's logical_switch_per_vlan_segment
 END
     exit 2
 }

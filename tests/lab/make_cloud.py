@@ -186,16 +186,21 @@ class Inventory:
         return f"centralized FIP of {target}", gateway
 
 
+def freeze(lab: Lab, out: Path, chassis: bool = True) -> None:
+    """Save OVN's databases once they are quiet, and with `chassis` each node's own too."""
+    lab.settle(quiet=5)
+    lab.backup("nb", out / "nb.db")
+    lab.backup("sb", out / "sb.db", drop=["Logical_Flow"])
+    for row in lab.rows("sb", "Chassis") if chassis else ():
+        lab.backup(row["name"], out / "ovs" / f"{row['name']}.db")
+
+
 def make(build: Callable[[Cloud], None], notes: str) -> None:
     """Run `build` on the control plane named on the command line, and save it."""
     workdir, out = map(Path, sys.argv[1:])
     lab = Lab(workdir)
     build(Cloud(lab))
-    lab.settle(quiet=5)
-    lab.backup("nb", out / "nb.db")
-    lab.backup("sb", out / "sb.db", drop=["Logical_Flow"])
-    for chassis in lab.rows("sb", "Chassis"):
-        lab.backup(chassis["name"], out / "ovs" / f"{chassis['name']}.db")
+    freeze(lab, out)
     found = Inventory(lab)
     text = README.format(
         name=build.__name__,

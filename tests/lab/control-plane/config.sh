@@ -63,7 +63,7 @@ extension_drivers = port_security
 [ml2_type_flat]
 flat_networks = *
 [ml2_type_vlan]
-network_vlan_ranges = physnet1
+network_vlan_ranges = physnet1,physnet2,rack1,rack2
 [ml2_type_geneve]
 vni_ranges = 1:1000
 max_header_size = 38
@@ -71,6 +71,7 @@ max_header_size = 38
 ovn_nb_connection = $OVN_NB_DB
 ovn_sb_connection = $OVN_SB_DB
 enable_distributed_floating_ip = ${DISTRIBUTED_FIP:-true}
+logical_switch_per_vlan_segment = ${SEGMENT_SWITCHES:-false}
 ovn_metadata_enabled = true
 dns_servers = 192.0.2.53,2001:db8::53
 END
