@@ -75,12 +75,13 @@ fn vrf_of(pass: &Pass, wanted: Vni) -> Option<IfName> {
 fn other_hosts(pass: &Pass) -> Option<BTreeMap<Vni, BTreeSet<&Arc<str>>>> {
     let Ovn::Northbound(view) = &pass.snapshot.ovn else { return None };
     let (db, mut hosts) = (&view.rows, BTreeMap::<_, BTreeSet<_>>::new());
-    let own =
-        pass.snapshot.ovs.rows.setting("hostname").map(|name| &**name).or(pass.observed.hostname.as_deref());
+    let ovs = &pass.snapshot.ovs.rows;
+    let hostname = ovs.setting("hostname").map(|name| &**name).or(pass.observed.hostname.as_deref());
+    let own = [hostname, ovs.chassis().map(|name| &**name)];
     for switch in db.localnets().filter_map(|port| db.switch_of(port)) {
         let Some(Ok(annotation)) = switch.annotation.as_deref() else { continue };
-        let places = db.ports_of(switch).filter(|port| port.up).filter_map(|port| port.hosts.first());
-        hosts.entry(annotation.vni).or_default().extend(places.filter(|host| Some(&***host) != own));
+        let places = db.ports_of(switch).filter(|port| port.up).filter_map(|port| db.hosts_of(port).first());
+        hosts.entry(annotation.vni).or_default().extend(places.filter(|host| !own.contains(&Some(host))));
     }
     Some(hosts)
 }

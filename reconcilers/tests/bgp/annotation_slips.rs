@@ -3,10 +3,11 @@
 use reconcilers::db::Dump;
 use reconcilers::plan::Object;
 use reconcilers::settings::Driver::Evpn;
-use reconcilers::settings::Mode;
+use reconcilers::settings::{Mode, TenantNetworks};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, HostObject, Link, LinkKind};
 
+use crate::laws::for_seeds;
 use crate::simulator::{Node, lines, name, net};
 use crate::world::{Cloud, HERE, THERE, edit, map};
 
@@ -118,6 +119,45 @@ fn a_newcomer_is_refused_whether_or_not_it_has_vms() {
             }
         }
     }
+}
+
+#[test]
+fn a_newcomer_that_is_refused_does_not_displace_the_tenant_subnet_that_it_overlaps() {
+    let with = |newcomer| {
+        let mut cloud = cloud(newcomer, L3);
+        (cloud.networks[0].subnets, cloud.networks[0].dhcp) = (vec![net("10.0.0.1/16")], true);
+        cloud.router("router", "vlan", &["198.51.100.2"], HERE).networks = vec!["private".into()];
+        cloud.vm("tenant", "private", &["10.0.0.11"], THERE);
+        cloud
+    };
+    let mut node = Node::in_mode(Mode::Vrf);
+    node.settings.tenants.expose = TenantNetworks::All;
+    node.converge(&with(""));
+    assert!(node.announced().contains(&net("10.0.0.11/32")));
+    expect_no_change(&node, &snapshot(&node, &with("type=l3 vni=1001")), "neutron-public is not exposed");
+}
+
+#[test]
+fn in_any_cloud_mistyped_values_withdraw_nothing_and_announce_nothing_new() {
+    for_seeds(|rng| {
+        let mut node =
+            Node::in_mode(rng.choice([Mode::Vrf, Mode::L2vni, Mode::Dynamic, Mode::RouterVrfs]).unwrap());
+        node.settings.tenants = Cloud::random_tenants(rng);
+        let mut cloud = Cloud::random(rng, false);
+        node.converge(&cloud);
+        let (announced, tunnels) = (node.announced(), node.show("link vxlan-"));
+        let is_sound = node.desire(&snapshot(&node, &cloud)).refusals.iter().all(|it| it.contains("many"));
+        let keys = cloud.networks.iter_mut().map(|it| &mut it.vpn);
+        for keys in keys.chain(cloud.routers.iter_mut().map(|it| &mut it.vpn)).filter(|_| rng.bool()) {
+            *keys = keys.replace("vni=", "vni=x");
+        }
+        node.converge(&cloud);
+        assert!(node.announced().is_superset(&announced));
+        // A network that had lost its VNI to an empty one gets it when that one's claim goes.
+        if is_sound {
+            assert_eq!((node.announced(), node.show("link vxlan-")), (announced, tunnels));
+        }
+    });
 }
 
 #[test]

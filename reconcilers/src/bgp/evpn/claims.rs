@@ -134,5 +134,5 @@ impl<'a> Rivals<'a> {
 
 /// Whether no node has a VM or a router on the network.
 pub(super) fn is_empty(db: &Northbound, switch: &Switch) -> bool {
-    !db.ports_of(switch).any(|port| port.kind == PortKind::Patch || !port.hosts.is_empty())
+    !db.ports_of(switch).any(|port| port.kind == PortKind::Patch || !db.hosts_of(port).is_empty())
 }

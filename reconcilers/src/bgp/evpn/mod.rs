@@ -128,10 +128,15 @@ pub(super) fn build(node: &Node, db: &Northbound, found: &mut Findings, desired:
             routed::add_interfaces(db, part);
         }
         let subnets = networks.iter().flat_map(|(_, subnets)| subnets).filter_map(|subnet| subnet.cidr);
-        let is_in_vrf = |switch| {
-            let annotation = db.switch(switch).and_then(|switch| switch.annotation.as_deref());
-            matches!(annotation, Some(Ok(annotation)) if annotation.vni == vni)
-                || networks.iter().any(|(network, _)| network.provider.switch == switch)
+        let is_in_vrf = |switch| match found.providers.of(switch) {
+            // A newcomer that is refused must not cost the VNI the tenant subnets that it overlaps.
+            Some(provider) => routed.iter().any(|network| {
+                (network.provider.localnet_uuid, network.annotation.vni) == (provider.localnet_uuid, vni)
+            }),
+            None => {
+                let annotation = db.switch(switch).and_then(|switch| switch.annotation.as_deref());
+                matches!(annotation, Some(Ok(annotation)) if (annotation.layer, annotation.vni) == (Layer::Routed, vni))
+            }
         };
         let protected = Protected::configured(settings).with(subnets, Purpose::ProviderSubnet);
         conflict::settle(part, &protected.with_providers(part, &snapshot.ovn, is_in_vrf));
