@@ -209,7 +209,7 @@ impl Reader<'_> {
             gateway.warn_if_misplaced(ip, &mut self.found);
         }
         let interfaces: Vec<_> = interfaces(self.db, link.router()).collect();
-        interfaces.iter().for_each(|interface| self.tenant_network(&gateway, *interface));
+        interfaces.iter().for_each(|interface| self.tenant_network(&gateway, *interface, &balancers));
 
         let tenant_subnets: Vec<_> =
             interfaces.iter().flat_map(|link| &link.inner.details.addresses).collect();
@@ -229,7 +229,7 @@ impl Reader<'_> {
         }
     }
 
-    fn tenant_network(&mut self, gateway: &Gateway, link: RouterLink) {
+    fn tenant_network(&mut self, gateway: &Gateway, link: RouterLink, own: &[&Balancer]) {
         let RouterLink { inner, outer } = link;
         self.found.report("port", &inner.name, &inner.details.problems);
         let cidrs = without_link_local(&inner.details.addresses);
@@ -240,6 +240,16 @@ impl Reader<'_> {
             return;
         }
         self.found.clauses.insert(Clause::equals("datapath", link.switch()));
+        for balancer in own {
+            for &ip in balancer.fronts.iter().filter(|ip| self.db.reserving(link.switch(), **ip).is_some()) {
+                gateway.expose_inside(
+                    ip,
+                    gateway.origin(Role::TenantVip, &balancer.name),
+                    &subnets,
+                    &mut self.found,
+                );
+            }
+        }
         for port in self.db.on_datapath(link.switch()) {
             let origin = if port.is_vip {
                 gateway.origin(Role::TenantVip, port.balancer.as_ref().unwrap_or(&port.name))
@@ -266,12 +276,13 @@ impl Reader<'_> {
         }
         let network = gateway.provider.switch;
         self.found.clauses.insert(Clause::equals("datapath", network));
-        for port in self.db.vip_ports(&balancer.name).filter(|port| port.datapath == network) {
-            self.found.report("port", &port.name, &port.details.problems);
-            for ip in port.details.ips() {
-                let origin = gateway.origin(Role::ProviderVip, &balancer.name);
-                self.found.expose_ip(ip, origin, &gateway.provider, None);
-            }
+        let named: Vec<_> =
+            self.db.vip_ports(&balancer.name).filter(|port| port.datapath == network).collect();
+        named.iter().for_each(|port| self.found.report("port", &port.name, &port.details.problems));
+        let reserved = balancer.fronts.iter().copied().filter(|ip| self.db.reserving(network, *ip).is_some());
+        for ip in BTreeSet::from_iter(named.iter().flat_map(|port| port.details.ips()).chain(reserved)) {
+            let origin = gateway.origin(Role::ProviderVip, &balancer.name);
+            self.found.expose_ip(ip, origin, &gateway.provider, None);
         }
     }
 }

@@ -205,6 +205,8 @@ database! {
         by_datapath: Index<Uuid>,
         by_resident: Index<Arc<str>>,
         by_balancer: Index<Arc<str>>,
+        /// The ports that only reserve an address, by their switch and that address.
+        reservations: Index<(Uuid, IpAddr)>,
         localnets: Index<()>,
         /// The ports that say where a gateway is active, among others of their types.
         anchors: Index<()>,
@@ -244,6 +246,10 @@ impl Replica for Southbound {
                     b.nat.iter().filter_map(|entry| entry.resident.clone())
                 });
                 swap.index(&mut self.by_balancer, |b| b.balancer.clone());
+                swap.index(&mut self.reservations, |b| {
+                    let is_idle = b.kind.is_workload() && b.chassis.is_none();
+                    b.details.ips().filter(move |_| is_idle).map(|ip| (b.datapath, ip))
+                });
                 swap.index(&mut self.localnets, |b| (b.kind == PortKind::Localnet).then_some(()));
                 swap.index(&mut self.anchors, |b| b.may_anchor_gateway().then_some(()));
                 swap.index(&mut self.nat_carriers, |b| (!b.nat.is_empty()).then_some(b.datapath));
@@ -314,6 +320,11 @@ impl Southbound {
 
     pub fn vip_ports(&self, balancer: &Arc<str>) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.by_balancer, balancer.clone())
+    }
+
+    /// The unbound port that has this address on a switch. A VIP port that a user made shows in no other way.
+    pub fn reserving(&self, switch: Uuid, ip: IpAddr) -> Option<&Binding> {
+        self.bindings.find(&self.reservations, (switch, ip)).next()
     }
 
     /// The load balancers on a router. Before OVN 23.09 a row names only switches, and counts as being

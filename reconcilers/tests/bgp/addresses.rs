@@ -2,6 +2,7 @@
 
 use reconcilers::db::Datum;
 use reconcilers::settings::Driver::{Northbound, Southbound};
+use reconcilers::settings::TenantNetworks;
 use reconcilers::state::Neighbour;
 
 use crate::simulator::{DRIVERS, Node, announces, both_announce, name};
@@ -314,6 +315,38 @@ fn with_a_switch_per_segment_ports_gateways_and_floating_ips_find_their_network(
     edit(&mut rows, "Logical_Switch", "public", "name", "neutron-segment");
     let announced = announces(&Node::new(Northbound), &cloud.snapshot_of(Northbound, &rows));
     assert_eq!(announced, "203.0.113.101 203.0.113.102 203.0.113.11 203.0.113.2");
+}
+
+#[test]
+fn an_older_snapshot_file_that_lacks_the_references_between_rows_gives_the_same_addresses() {
+    let mut cloud = routed(HERE);
+    cloud.router("unhosted", "vlan", &["198.51.100.2"], HERE).gateway.chassis = None;
+    cloud.vm("vm", "private", &["10.0.0.11"], HERE);
+    cloud.floating_ip("198.51.100.101", "unhosted", "vm", true);
+    cloud.floating_ip("203.0.113.102", "r", "vm", false);
+    cloud.balancer("lb", "r", "public", &["203.0.113.110"]);
+    let mut rows = cloud.northbound();
+    for row in rows.tables.values_mut().flat_map(|rows| rows.values_mut()) {
+        let is_link = row.entry("options", "router-port").is_some();
+        let lacking =
+            ["gateway_chassis", "load_balancer", "enabled"].into_iter().chain(is_link.then_some("options"));
+        lacking.for_each(|column| row.set(column, Datum::Empty));
+    }
+    let mut node = Node::new(Northbound);
+    node.settings.tenants.expose = TenantNetworks::All;
+    let expected = "10.0.0.11 198.51.100.101 203.0.113.102 203.0.113.110 203.0.113.2";
+    assert_eq!(announces(&node, &cloud.snapshot_of(Northbound, &rows)), expected);
+}
+
+#[test]
+fn addresses_with_macs_of_their_own_are_not_all_pinned_to_the_first() {
+    let (mut node, mut cloud) = (Node::new(Northbound), Cloud::small());
+    cloud.vm("vm", "public", &["203.0.113.11"], HERE);
+    let mut rows = cloud.northbound();
+    let addresses = set(["fa:16:3e:00:00:01 203.0.113.11", "fa:16:3e:00:00:02 203.0.113.12"]);
+    edit(&mut rows, "Logical_Switch_Port", "vm", "addresses", addresses);
+    node.apply(&cloud.snapshot_of(Northbound, &rows));
+    assert_eq!((node.announced().len(), node.show("neighbour ")), (2, Vec::new()));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::snapshot::ovs::Mapping;
 pub(super) struct Seat {
     /// Such as "port 1234".
     pub port: String,
-    /// Empty if it is not bound.
+    /// Empty if it is not bound or, for a port that is up, if the database does not say where.
     pub places: Vec<Arc<str>>,
     pub here: bool,
     pub up: bool,
@@ -96,6 +96,7 @@ impl Search<'_> {
 impl Seat {
     fn whereabouts(&self) -> String {
         match &*self.places {
+            [] if self.up => format!("{} is up, but the Northbound database does not say where", self.port),
             [] => format!("{} is not bound to any chassis", self.port),
             places => format!("{} is bound on {}", self.port, places.join(" and ")),
         }
@@ -104,13 +105,14 @@ impl Seat {
     fn obstacle(&self) -> Option<String> {
         match (self.here, &*self.places) {
             (false, [_, ..]) => Some(format!("{}, another chassis", self.whereabouts())),
+            (false, []) if self.up => Some(self.whereabouts()),
             _ => self.idleness(),
         }
     }
 
     fn idleness(&self) -> Option<String> {
         match (&*self.places, self.up) {
-            ([], _) => Some(format!("{}, and is not up", self.whereabouts())),
+            ([], false) => Some(format!("{}, and is not up", self.whereabouts())),
             (_, false) => Some(format!("{} is not up", self.port)),
             _ => None,
         }

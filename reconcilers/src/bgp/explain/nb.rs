@@ -27,9 +27,8 @@ impl Cloud<'_> {
         let here = hosts.iter().any(|host| [self.host, self.chassis].contains(&&**host));
         let trunk =
             port.parent.as_ref().map(|parent| format!(", a subport of {parent},")).unwrap_or_default();
-        // Which gateway node has claimed an external port is not known, but one has if the port is up.
-        let is_claimed = port.kind == PortKind::External && port.up;
-        let places = if is_claimed { vec!["a gateway node".into()] } else { hosts.to_vec() };
+        // An external port's host has its machine, and is not the gateway node that has claimed it.
+        let places = if port.kind == PortKind::External { Vec::new() } else { hosts.to_vec() };
         Seat { port: format!("port {}{trunk}", port.name), places, here, up: port.up }
     }
 
@@ -43,7 +42,7 @@ impl Cloud<'_> {
             port: format!("gateway port {}", link.outer.name),
             places: link.chassis().into_iter().cloned().collect(),
             here: link.chassis().is_some_and(|chassis| **chassis == *self.chassis),
-            up: true,
+            up: link.chassis().is_some(),
         };
         Gateway { seat, physnets: self.physnets(link.switch.uuid), enabled: link.router.enabled }
     }

@@ -22,12 +22,17 @@ struct Cloud<'a> {
     chassis: &'a str,
     /// The gateways that lead to each tenant switch.
     by_switch: BTreeMap<Uuid, Vec<Gateway>>,
+    /// The gateways of each load balancer's routers, each after its switch.
+    by_balancer: BTreeMap<Arc<str>, Vec<(Uuid, Gateway)>>,
+    /// The load balancer whose VIP each port reserves, as far as its address shows.
+    by_vip_port: BTreeMap<Uuid, Arc<str>>,
 }
 
 impl Cloud<'_> {
     fn seat(&self, label: String, port: &Binding) -> Seat {
         let places = Vec::from_iter(port.chassis.and_then(|uuid| self.db.chassis_name(uuid)).cloned());
-        let up = port.up || matches!(port.kind, PortKind::External | PortKind::L3Gateway);
+        let up =
+            !places.is_empty() && (port.up || matches!(port.kind, PortKind::External | PortKind::L3Gateway));
         Seat { port: label, here: places.iter().any(|place| **place == *self.chassis), places, up }
     }
 
@@ -68,8 +73,8 @@ impl Cloud<'_> {
         addresses.all().collect()
     }
 
-    /// Describes a VIP on `switch`. `gateways` are those of its load balancer's routers, each after its switch.
-    fn vip(&self, balancer: &str, switch: Uuid, gateways: &[(Uuid, Gateway)]) -> (String, Rule) {
+    fn vip(&self, balancer: &str, switch: Uuid) -> (String, Rule) {
+        let gateways = self.by_balancer.get(balancer).map_or(&[][..], Vec::as_slice);
         let on_it: Vec<_> =
             gateways.iter().filter(|(own, _)| *own == switch).map(|(_, it)| it.clone()).collect();
         let rule = match self.physnets(switch) {
@@ -80,12 +85,12 @@ impl Cloud<'_> {
         (format!("a VIP of load balancer {balancer}"), rule)
     }
 
-    fn search_port(&self, port: &Binding, by_balancer: &ByBalancer, search: &mut Search) {
+    fn search_port(&self, port: &Binding, search: &mut Search) {
         let (id, ips) = (&port.name, port.details.ips());
-        match (port.kind, &port.balancer) {
-            (PortKind::Plain | PortKind::Virtual, Some(balancer)) => search.offer(ips, balancer, || {
-                self.vip(balancer, port.datapath, by_balancer.get(balancer).map_or(&[], Vec::as_slice))
-            }),
+        match (port.kind, port.balancer.as_ref().or(self.by_vip_port.get(&port.uuid))) {
+            (PortKind::Plain | PortKind::Virtual, Some(balancer)) => {
+                search.offer(ips, balancer, || self.vip(balancer, port.datapath))
+            }
             (kind, _) if kind.is_host() => search.offer(ips, id, || {
                 let gateways = || self.leading_to(port.datapath).to_vec();
                 holder::of_port(
@@ -122,16 +127,20 @@ impl Cloud<'_> {
     }
 }
 
-type ByBalancer = BTreeMap<Arc<str>, Vec<(Uuid, Gateway)>>;
-
 pub(super) fn search(db: &Southbound, search: &mut Search) {
-    let mut cloud = Cloud { db, chassis: search.chassis, by_switch: BTreeMap::new() };
+    let mut cloud = Cloud {
+        db,
+        chassis: search.chassis,
+        by_switch: BTreeMap::new(),
+        by_balancer: BTreeMap::new(),
+        by_vip_port: BTreeMap::new(),
+    };
     // A gateway that has no chassis to choose from has no anchor but its own port, which is never bound.
     let links =
         db.all_bindings().filter_map(|port| db.link_at(port).filter(|link| link.inner.uuid == port.uuid));
     let unscheduled =
         links.filter(|link| link.is_gateway() && !link.is_scheduled()).map(|link| (link.inner, link));
-    let (mut gateways, mut by_balancer) = (Vec::new(), ByBalancer::new());
+    let mut gateways = Vec::new();
     for (anchor, link) in db.gateways().chain(unscheduled) {
         let seat = cloud.seat(format!("gateway port {}", link.outer.name), anchor);
         let gateway = Gateway { seat, physnets: cloud.physnets(link.switch()), enabled: true };
@@ -139,7 +148,15 @@ pub(super) fn search(db: &Southbound, search: &mut Search) {
             cloud.by_switch.entry(switch).or_default().push(gateway.clone());
         }
         for balancer in sb::balancers(db, link.router()) {
-            by_balancer.entry(balancer.name.clone()).or_default().push((link.switch(), gateway.clone()));
+            cloud
+                .by_balancer
+                .entry(balancer.name.clone())
+                .or_default()
+                .push((link.switch(), gateway.clone()));
+            for switch in db.links_of(link.router()).map(|link| link.switch()) {
+                let ports = balancer.fronts.iter().filter_map(|ip| db.reserving(switch, *ip));
+                cloud.by_vip_port.extend(ports.map(|port| (port.uuid, balancer.name.clone())));
+            }
         }
         gateways.push((link, gateway));
     }
@@ -147,7 +164,7 @@ pub(super) fn search(db: &Southbound, search: &mut Search) {
     let translated: BTreeSet<_> =
         gateways.iter().flat_map(|(link, gateway)| cloud.search_gateway(*link, gateway, search)).collect();
     for port in db.all_bindings() {
-        cloud.search_port(port, &by_balancer, search);
+        cloud.search_port(port, search);
         search.offer(port.noted_floating_ip.filter(|ip| !translated.contains(ip)), &port.name, || {
             (format!("the floating IP that Neutron notes on port {}", port.name), Rule::Never(NOT_TRANSLATED))
         });

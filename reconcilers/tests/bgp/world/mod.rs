@@ -99,6 +99,8 @@ pub struct Balancer {
     /// The first is the VIP; the others are additional ones. Port forwarding has none.
     pub vips: Vec<Port>,
     pub floating: Option<IpAddr>,
+    /// Its user made the VIP ports, so they have neither the provider's name nor its owner.
+    pub has_users_ports: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -200,7 +202,7 @@ impl Cloud {
             name: name.into(),
             routers: vec![router.into()],
             vips: vips.collect(),
-            floating: None,
+            ..Balancer::default()
         };
         pushed(&mut self.balancers, balancer)
     }
@@ -210,8 +212,8 @@ impl Cloud {
         self.balancers.push(Balancer {
             name,
             routers: vec![router.into()],
-            vips: Vec::new(),
             floating: Some(ip(address)),
+            ..Balancer::default()
         });
     }
 
@@ -295,6 +297,9 @@ impl Cloud {
     }
 
     fn vip_notes(&self, balancer: &Balancer, n: usize) -> Datum {
+        if balancer.has_users_ports {
+            return self.notes(&balancer.vips[n], &[("neutron:port_name", "front".into())]);
+        }
         let additional = if n == 0 { String::new() } else { format!("additional-{n}-") };
         let name = format!("ovn-lb-vip-{additional}{}", balancer.name);
         self.notes(

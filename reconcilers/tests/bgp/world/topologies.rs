@@ -29,6 +29,7 @@ impl Cloud {
             self.add_nested_router(rng);
         }
         (0..2).for_each(|n| self.add_random_subport(rng, n));
+        self.balancers.iter_mut().for_each(|balancer| balancer.has_users_ports = rng.u8(..3) == 0);
     }
 
     fn vary_router(&mut self, rng: &mut Rng, n: usize) {
