@@ -5,6 +5,7 @@
 mod agreement;
 mod bad_input;
 mod balancer_role;
+mod central;
 mod daemon;
 mod drivers;
 mod explain;
@@ -25,7 +26,8 @@ mod saved_inputs;
 mod situations;
 mod soak;
 mod status;
-#[allow(dead_code, unused_imports, reason = "only random clouds are used here")]
+mod topology;
+#[allow(dead_code, unused_imports, reason = "only some of the model is used here")]
 #[path = "../../reconcilers/tests/bgp/world/mod.rs"]
 mod world;
 mod wrong_databases;
