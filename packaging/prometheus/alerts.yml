@@ -71,6 +71,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A load balancer has been pending for over 5 minutes. Run ovn-reconciler status.
+      - alert: OvnReconcilerLoadBalancerUnknown
+        expr: ovn_reconciler_lb_unknown > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >
+            Octavia does not know {{ $value }} load balancers, or parts of them. They are kept as they are.
+            Run ovn-reconciler status.
       - alert: OvnReconcilerAuditFailing
         expr: ovn_reconciler_lb_last_audit_successful == 0
         for: 20m

@@ -173,6 +173,20 @@ tests:
       - eval_time: 60m
         expr: *firing
         exp_samples: []
+  - name: Octavia forgets ten load balancers, until they are pruned
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_lb_unknown', values: 0x4 10x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerLoadBalancerUnknown"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
   - name: audits fail
     interval: 1m
     input_series:

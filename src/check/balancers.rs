@@ -1,28 +1,106 @@
-//! What the load balancer role needs: both databases, credentials that see every project, and the driver agent.
+//! What the load balancer role needs: both databases, credentials that see every project, the driver
+//! agent, and sources that describe the same cloud.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::FileTypeExt;
 
 use nix::unistd::{AccessFlags, access};
-use reconcilers::db::Replica;
-use reconcilers::lb::{Northbound, Southbound};
+use reconcilers::db::{Dump, Replica};
+use reconcilers::lb::{Cloud, Inputs, Intent, Northbound, Southbound, plan_all, unknown};
 
-use super::Finding;
-use crate::lb::Config;
+use super::{Finding, Verdict};
+use crate::lb::{Apis, Config};
 use crate::openstack::{self, Account, Cause, Service};
 use crate::ovsdb;
 
+const SAME_CLOUD: &str = "same-cloud";
+const BALANCERS: &str = "load-balancers";
+
 pub async fn balancers(config: &Config) -> Vec<Finding> {
-    let database = async |check, options, layout| match ovsdb::fetch(options, layout).await {
-        Ok(_) => Finding::ok(check, "it answers"),
-        Err(error) => Finding::problem(check, error),
-    };
     let (nb, sb, octavia, neutron) = tokio::join!(
-        database("northbound", &config.nb, Northbound::LAYOUT),
-        database("southbound", &config.sb, Southbound::LAYOUT),
+        ovsdb::fetch(&config.nb, Northbound::LAYOUT),
+        ovsdb::fetch(&config.sb, Southbound::LAYOUT),
         credentials("octavia", Service::Octavia, &config.octavia),
         credentials("neutron", Service::Neutron, &config.neutron),
     );
-    vec![nb, sb, octavia, neutron, driver_agent(config)]
+    let database = |check, fetched: &ovsdb::Result<Dump>| match fetched {
+        Ok(_) => Finding::ok(check, "it answers"),
+        Err(error) => Finding::problem(check, error),
+    };
+    let mut findings = vec![database("northbound", &nb), database("southbound", &sb), octavia, neutron];
+    if let (Ok(nb), Ok(sb)) = (nb, sb)
+        && findings.iter().all(|finding| finding.verdict == Verdict::Ok)
+    {
+        let inputs = Inputs { nb: nb.view(), sb: sb.view(), cloud: Cloud::default() };
+        match Apis::new(config) {
+            Ok(apis) => {
+                findings.push(same_cloud(&apis, &inputs.nb.rows).await);
+                findings.extend(each_balancer(&apis, config, inputs).await);
+            }
+            Err(error) => findings.push(Finding::problem(BALANCERS, format!("{error:#}"))),
+        }
+    }
+    findings.push(driver_agent(config));
+    findings
+}
+
+/// Compares Neutron's networks with the switches, which works even if there is no load balancer yet.
+async fn same_cloud(apis: &Apis, nb: &Northbound) -> Finding {
+    let (lacking, all) = match apis.neutron.networks_not_in(nb).await {
+        Ok(found) => found,
+        Err(error) => {
+            return Finding::warning(SAME_CLOUD, format!("cannot list Neutron's networks: {error}"));
+        }
+    };
+    let finding = match lacking.first() {
+        None => return Finding::ok(SAME_CLOUD, "the northbound database has every network of Neutron"),
+        Some(_) if lacking.len() == all => Finding::problem(
+            SAME_CLOUD,
+            format!(
+                "the northbound database has none of Neutron's {all} networks, so it is empty or another cloud's"
+            ),
+        ),
+        // A network that is being made is in Neutron first.
+        Some(network) => Finding::warning(
+            SAME_CLOUD,
+            format!(
+                "the northbound database lacks {} of Neutron's {all} networks, such as {network}",
+                lacking.len()
+            ),
+        ),
+    };
+    finding.fix("check [ovn] ovn_nb_connection; if it is right, run neutron-ovn-db-sync-util in repair mode")
+}
+
+async fn each_balancer(apis: &Apis, config: &Config, inputs: Inputs) -> Vec<Finding> {
+    let inputs = match apis.look(inputs).await {
+        Ok(inputs) => inputs,
+        Err(error) => return vec![Finding::problem(BALANCERS, error)],
+    };
+    let mut found = faults(&inputs);
+    // A request that ran while the APIs were read shows as a fault only before or only after it.
+    if !found.is_empty()
+        && let Ok(nb) = ovsdb::fetch(&config.nb, Northbound::LAYOUT).await
+    {
+        let after = faults(&Inputs { nb: nb.view(), ..inputs });
+        let lasting: BTreeSet<_> = after.iter().map(|finding| &finding.text).collect();
+        found.retain(|finding| lasting.contains(&finding.text));
+    }
+    Finding::ok(BALANCERS, "Octavia knows every one that OVN has, and OVN has their networks").unless(found)
+}
+
+fn faults(inputs: &Inputs) -> Vec<Finding> {
+    let plan = plan_all(inputs);
+    let problem = |text| Finding::problem(BALANCERS, text);
+    let lost = inputs.cloud.trees().filter_map(|tree| {
+        Some(problem(format!("load balancer {}: {}", tree.id(), inputs.missing_from_ovn(tree)?)))
+    });
+    let unread = inputs.cloud.balancers.iter().filter_map(|(id, intent)| match intent {
+        Intent::Unknown(why) => Some(Finding::warning(BALANCERS, format!("load balancer {id}: {why}"))),
+        Intent::Known(_) | Intent::Gone { .. } => None,
+    });
+    let unserved = plan.notices.iter().map(|text| Finding::warning(BALANCERS, text));
+    unknown(&plan).map(|(_, text)| problem(text)).chain(lost).chain(unread).chain(unserved).collect()
 }
 
 async fn credentials(check: &'static str, service: Service, account: &Account) -> Finding {

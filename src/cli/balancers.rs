@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use reconcilers::db::{Dump, Layout, Replica};
-use reconcilers::lb::{Cloud, Draft, Inputs, Northbound, Southbound, plan_all};
+use reconcilers::lb::{Cloud, Draft, Inputs, LbObject, Northbound, Southbound};
+use reconcilers::plan::Plan;
 use reconcilers::text::printable;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -89,12 +90,10 @@ impl BalancerRole {
         let nb = nb.await.context("cannot read the northbound database")?;
         let sb = self.dump(self.places.sb.as_ref(), config.map(|config| &config.sb), Southbound::LAYOUT);
         let sb = sb.await.context("cannot read the southbound database")?;
-        let mut inputs = Inputs { nb: nb.view(), sb: sb.view(), cloud: Cloud::default() };
-        inputs.cloud = match &self.record {
-            Some(record) => record.cloud.clone(),
-            None => {
-                Apis::new(config.context("give --octavia-config")?)?.look(inputs.nb.rows.balancers()).await?
-            }
+        let inputs = Inputs { nb: nb.view(), sb: sb.view(), cloud: Cloud::default() };
+        let inputs = match &self.record {
+            Some(record) => Inputs { cloud: record.cloud.clone(), ..inputs },
+            None => Apis::new(config.context("give --octavia-config")?)?.look(inputs).await?,
         };
         Ok((inputs, [nb, sb]))
     }
@@ -104,21 +103,25 @@ impl BalancerRole {
         Ok(self.read().await?.0)
     }
 
+    async fn present_plan(&self) -> Result<Plan<LbObject>> {
+        Ok(Draft::new(&self.inputs().await?).pruning(self.prune).with_all().plan())
+    }
+
     /// A load balancer that waits may hide any number of actions, so it fails the check too.
     pub async fn plan(&self, format: PlanFormat, check: bool) -> Result<Report> {
-        let plan = plan_all(&self.inputs().await?);
+        let plan = self.present_plan().await?;
         Ok(Report::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))
     }
 
     pub async fn apply(&self, format: Format) -> Result<Report> {
         let config = self.live()?;
         let first = match format {
-            Format::Json => Some(plan_all(&self.inputs().await?).to_json()),
+            Format::Json => Some(self.present_plan().await?.to_json()),
             Format::Text => None,
         };
         // Progress is a courtesy: the work goes on if nobody reads it.
         let progress = |line: &str| drop(writeln!(std::io::stderr(), "{}", printable(line)));
-        let (changes, remaining) = lb::apply(config, &progress).await?;
+        let (changes, remaining) = lb::apply(config, self.prune, &progress).await?;
         Ok(Report::of_apply(first, changes, &remaining))
     }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use reconcilers::lb::{LbObject, plan_all};
+use anyhow::{Context, Result, anyhow, bail};
+use reconcilers::lb::{Cloud, Inputs, LbObject, plan_all, unknown};
 use reconcilers::plan::Plan;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -11,27 +11,49 @@ use tokio::time::{Instant, sleep};
 use super::daemon::LOCK;
 use super::{Config, Daemon, State};
 
-/// How many audits in a row may leave no less to do. Removing a stray row takes two.
+/// How many audits in a row may leave no less to do. Removing the port of a failed create takes two.
 const PATIENCE: u32 = 4;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Receives a line of text whenever there is something to tell.
 pub type Progress<'a> = &'a dyn Fn(&str);
 
-/// Gives the number of changes that this process made, and the plan that is left, as read back.
-pub async fn apply(config: Config, progress: Progress<'_>) -> Result<(usize, Plan<LbObject>)> {
+/// Gives the number of changes that this process made, and the plan that is left, as read back. With
+/// `prune`, it also removes what Octavia does not know.
+pub async fn apply(config: Config, prune: bool, progress: Progress<'_>) -> Result<(usize, Plan<LbObject>)> {
     let daemon = Daemon::new(config, watch::Sender::new(State::default()))?;
     daemon.nb.ready().await.context("cannot read the northbound database")?;
     daemon.sb.ready().await.context("cannot read the southbound database")?;
     tokio::select! {
         biased;
         never = daemon.run() => match never {},
-        left = supervise(&daemon, progress) => Ok((daemon.state.borrow().changes, left?)),
+        outcome = converge(&daemon, prune, progress) => {
+            outcome.map(|(pruned, left)| (daemon.state.borrow().changes + pruned, left))
+        }
     }
 }
 
-async fn supervise(daemon: &Daemon, progress: Progress<'_>) -> Result<Plan<LbObject>> {
-    let (mut least, mut stalled, mut audits) = (usize::MAX, 0, 0);
+async fn converge(daemon: &Daemon, prune: bool, progress: Progress<'_>) -> Result<(usize, Plan<LbObject>)> {
+    let (inputs, left) = supervise(daemon, progress).await?;
+    if !prune || unknown(&left).next().is_none() {
+        return Ok((0, left));
+    }
+    if !daemon.nb.status().lock_held && !daemon.bell.ring().await.context("cannot reach the leader")? {
+        return Err(silent_leader());
+    }
+    let pruned = super::prune::prune(daemon, &inputs, progress).await;
+    Ok((pruned, supervise(daemon, progress).await?.1))
+}
+
+fn silent_leader() -> anyhow::Error {
+    anyhow!(
+        "the lock {LOCK} is held by a process that does not answer; if it is ovn-octavia-provider's agent, stop it"
+    )
+}
+
+/// Has audits made until they leave no less to do. Gives what was read last, and its plan.
+async fn supervise(daemon: &Daemon, progress: Progress<'_>) -> Result<(Inputs, Plan<LbObject>)> {
+    let (mut least, mut stalled, mut audits) = (usize::MAX, 0, daemon.state.borrow().audits);
     loop {
         let leads = daemon.nb.status().lock_held;
         // A term begins with an audit of its own.
@@ -47,17 +69,16 @@ async fn supervise(daemon: &Daemon, progress: Progress<'_>) -> Result<Plan<LbObj
         }
 
         progress("Reading back.");
-        let nb = daemon.nb.ready().await.context("cannot read the northbound database")?;
-        let plan = plan_all(&daemon.inputs(daemon.apis.look(nb.rows.balancers()).await?));
-        let left = plan.actions.len() + plan.waiting.len() + plan.held.len();
+        daemon.nb.ready().await.context("cannot read the northbound database")?;
+        let read = daemon.apis.look(daemon.inputs(Cloud::default())).await?;
+        let plan = plan_all(&daemon.inputs(read.cloud.clone()));
+        // No audit removes what Octavia does not know.
+        let left = plan.actions.len() + plan.waiting.len() + plan.held.len() - unknown(&plan).count();
         (least, stalled) = if left < least { (left, 0) } else { (least, stalled + 1) };
         if left > 0 && stalled == PATIENCE && !heard {
-            bail!(
-                "the lock {LOCK} is held by a process that does not answer; if it is ovn-octavia-provider's \
-                 agent, stop it"
-            );
+            return Err(silent_leader());
         } else if left == 0 || stalled == PATIENCE {
-            return Ok(plan);
+            return Ok((read, plan));
         }
         progress(&format!("{left} changes are still to be made."));
     }

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use reconcilers::lb::{Cloud, Intent, plan_one};
+use reconcilers::lb::{Cloud, Inputs, Intent};
 use uuid::Uuid;
 
 use super::facts::Facts;
 use crate::openstack::Result;
-
-/// How many load balancers that Octavia does not know one audit may remove.
-const SWEEP_LIMIT: usize = 25;
 
 /// `suspects` are those that the previous audit did not find in Octavia. Gives this audit's.
 pub(super) async fn audit(
@@ -18,7 +15,7 @@ pub(super) async fn audit(
     width: usize,
 ) -> Result<BTreeSet<Uuid>> {
     facts.touched.take();
-    let mut found = facts.daemon.apis.survey(facts.inputs().balancers().into_iter().collect(), width).await?;
+    let mut found = facts.daemon.apis.survey(&facts.inputs(), width).await?;
     // Neutron can leave a port out of a list. One that OVN still has stays until a pass asks for it by id.
     let known = facts.inputs();
     for (subnet, ports) in &known.cloud.monitor_ports {
@@ -29,22 +26,18 @@ pub(super) async fn audit(
             }
         }
     }
-    keep_newer(&mut found, &facts.cloud.borrow(), &facts.touched.borrow());
+    keep_newer(&mut found, &known, &facts.touched.borrow());
 
     let gone = found.balancers.iter().filter(|(_, intent)| matches!(intent, Intent::Gone { .. }));
     let gone: BTreeSet<_> = gone.map(|(id, _)| *id).collect();
-    let mut trial = facts.daemon.inputs(found.clone());
-    let confirmed = gone.intersection(suspects).filter(|id| {
-        trial.cloud.balancers.insert(**id, Intent::Gone { confirmed: true });
-        !plan_one(&trial, **id).actions.is_empty()
-    });
-    found.balancers.extend(confirmed.take(SWEEP_LIMIT).map(|id| (*id, Intent::Gone { confirmed: true })));
+    found.balancers.extend(gone.intersection(suspects).map(|id| (*id, Intent::Gone { confirmed: true })));
     facts.cloud.replace(found);
     Ok(gone)
 }
 
 /// Puts back what passes have learned meanwhile, and what the audit could not read.
-fn keep_newer(found: &mut Cloud, known: &Cloud, touched: &BTreeSet<Uuid>) {
+fn keep_newer(found: &mut Cloud, inputs: &Inputs, touched: &BTreeSet<Uuid>) {
+    let (known, nb) = (&inputs.cloud, &inputs.nb.rows);
     fn copy<T: Clone>(to: &mut im::OrdMap<Uuid, T>, from: &im::OrdMap<Uuid, T>, id: &Uuid) {
         match from.get(id) {
             Some(value) => to.insert(*id, value.clone()),
@@ -61,7 +54,8 @@ fn keep_newer(found: &mut Cloud, known: &Cloud, touched: &BTreeSet<Uuid>) {
         copy(&mut found.vip_ports, &known.vip_ports, id);
         copy(&mut found.monitor_ports, &known.monitor_ports, id);
         copy(&mut found.refused, &known.refused, id);
-        for subnet in known.tree(*id).into_iter().flat_map(|tree| tree.subnets()) {
+        let listed = nb.members_of(*id).map(|(subnet, _)| subnet);
+        for subnet in known.tree(*id).into_iter().flat_map(|tree| tree.subnets()).chain(listed) {
             if !found.subnets.contains_key(&subnet) {
                 copy(&mut found.subnets, &known.subnets, &subnet);
             }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use reconcilers::lb::{Cloud, Inputs, Intent, Port, Tree};
+use reconcilers::lb::{Cloud, Inputs, Intent, Port, Subnet, Tree};
 use tokio::sync::{Mutex, MutexGuard};
 use uuid::Uuid;
 
@@ -57,7 +57,8 @@ impl<'a> Facts<'a> {
     /// Reads what is not known yet, and for a request also what may have changed.
     pub async fn read_neutron(&self, tree: &Tree) -> Result<()> {
         let (neutron, id) = (&self.daemon.apis.neutron, tree.id());
-        let Inputs { cloud, nb, .. } = self.inputs();
+        let inputs = self.inputs();
+        let (Inputs { cloud, nb, .. }, extended) = (&inputs, inputs.with_unknown_children(tree));
         let is_stale = |ports: Option<&Vec<Port>>| {
             let is_lost = |port: &Port| port.id.is_some_and(|id| !nb.rows.has_port(id));
             tree.is_pending() || ports.is_none_or(|ports| ports.iter().any(is_lost))
@@ -75,14 +76,18 @@ impl<'a> Facts<'a> {
             self.edit(id, |cloud| drop(cloud.vip_ports.insert(id, ports)));
         }
         let is_unread = |subnet: &Uuid| {
-            cloud.subnets.get(subnet).is_none_or(|found| found.is_none() && tree.is_pending())
+            // A network that OVN lacks may have been deleted since it was read.
+            let is_doubted =
+                |found: &Option<Subnet>| found.as_ref().map_or(tree.is_pending(), |it| !it.is_in(&nb.rows));
+            cloud.subnets.get(subnet).is_none_or(is_doubted)
         };
-        let subnets = neutron.subnets(&tree.subnets().into_iter().filter(is_unread).collect()).await?;
+        let subnets =
+            neutron.subnets(&extended.subnets().into_iter().filter(is_unread).collect(), &nb.rows).await?;
         if let Some((subnet, _)) = subnets.iter().find(|(_, found)| found.is_none()) {
             neutron.confirm_absence(format_args!("subnet {subnet}")).await?;
         }
         self.cloud.borrow_mut().subnets.extend(subnets);
-        for subnet in tree.monitored_subnets() {
+        for subnet in extended.monitored_subnets() {
             if is_stale(cloud.monitor_ports.get(&subnet)) {
                 drop(self.read_monitor_ports(subnet).await?);
             }

@@ -16,6 +16,7 @@ mod daemon;
 mod facts;
 mod nudge;
 mod pass;
+mod prune;
 mod schedule;
 mod state;
 mod survey;

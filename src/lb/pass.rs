@@ -30,6 +30,8 @@ pub(super) struct Outcome {
     /// Whether trying again may help, even if nothing that is watched changes.
     pub retry: bool,
     pub warnings: Vec<String>,
+    /// What is kept although Octavia does not know it.
+    pub unknown: Vec<String>,
     pub changes: usize,
 }
 
@@ -39,13 +41,13 @@ impl Job {
         id
     }
 
-    pub fn plan(self, inputs: &Inputs) -> Plan<LbObject> {
+    fn draft(self, inputs: &Inputs) -> Draft<'_> {
         let mut draft = Draft::new(inputs);
         match self {
             Self::Balancer(id) => draft.balancer(id),
             Self::Subnet(id) => draft.spare_monitor_ports(id),
         }
-        draft.plan()
+        draft
     }
 }
 
@@ -75,10 +77,13 @@ impl<'a> Pass<'a> {
         for _ in 0..ROUNDS {
             tokio::task::yield_now().await;
             let inputs = self.facts.inputs();
-            let plan = self.job.plan(&inputs);
+            let draft = self.job.draft(&inputs);
+            let (plan, awaits_probes) = (draft.plan(), draft.awaits_probes);
+            drop(draft);
             let usable = Backend::ALL.into_iter().filter(|backend| !self.failed.contains(backend));
             let mut batches = usable.map(|backend| (backend, lb::batch(&plan, backend)));
             let Some((backend, batch)) = batches.find(|(_, batch)| !batch.is_empty()) else {
+                self.outcome.retry |= awaits_probes;
                 return self.finish(&inputs, plan);
             };
             let done = match backend {
@@ -112,7 +117,8 @@ impl<'a> Pass<'a> {
             Some(Intent::Gone { .. }) if plan.is_converged() => self.facts.cloud.borrow_mut().forget(id),
             _ => {}
         }
-        Outcome { warnings: plan.notices, ..self.outcome }
+        let unknown = lb::unknown(&plan).map(|(_, text)| text).collect();
+        Outcome { warnings: plan.notices, unknown, ..self.outcome }
     }
 
     async fn read(&mut self, intent_too: bool) {
@@ -192,7 +198,7 @@ impl<'a> Pass<'a> {
             None => None,
         };
         facts.daemon.transact(Vec::new()).await?;
-        if !lb::batch(&self.job.plan(&facts.inputs()), Backend::Neutron).contains(&change) {
+        if !lb::batch(&self.job.draft(&facts.inputs()).plan(), Backend::Neutron).contains(&change) {
             return Ok(false);
         }
 
@@ -211,7 +217,7 @@ impl<'a> Pass<'a> {
             // First, so that no other pass starts to use it.
             store(None);
             return match neutron.delete_port(id).await {
-                // Waiting would lock the load balancer for good. Each audit finds the port and tries again.
+                // Waiting would lock the load balancer for good. The audits find the port and report it.
                 Err(error) if error.refusal().is_some() => {
                     tracing::warn!(port = %id, %error, "Neutron will not delete a port; it is left for now");
                     Ok(false)

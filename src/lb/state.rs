@@ -14,6 +14,8 @@ pub struct State {
     /// Load balancers, or subnets with a port to remove, that a pass could not finish.
     pub pending: OrdMap<Uuid, Pending>,
     pub warnings: OrdMap<Uuid, Vec<String>>,
+    /// By load balancer: what is kept although Octavia does not know it.
+    pub unknown: OrdMap<Uuid, Vec<String>>,
     /// How many passes are under way.
     pub running: usize,
     pub passes: u64,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reconcilers::lb::{Cloud, Intent, Port, Tree};
+use reconcilers::lb::{Cloud, Inputs, Intent, Port, Tree};
 use uuid::Uuid;
 
 use super::Config;
@@ -10,7 +10,7 @@ use crate::openstack::{Neutron, OTHER_PROVIDER, Octavia, Result};
 
 pub struct Apis {
     pub(super) octavia: Octavia,
-    pub(super) neutron: Neutron,
+    pub neutron: Neutron,
 }
 
 impl Apis {
@@ -22,17 +22,18 @@ impl Apis {
     }
 
     /// For a command that only looks: what Octavia says is gone counts as gone, as it will after two audits.
-    pub async fn look(&self, with_rows: impl IntoIterator<Item = Uuid>) -> Result<Cloud> {
-        let mut cloud = self.survey(with_rows.into_iter().collect(), Self::HURRIED).await?;
+    pub async fn look(&self, inputs: Inputs) -> Result<Inputs> {
+        let mut cloud = self.survey(&inputs, Self::HURRIED).await?;
         let confirm =
             |intent| if let Intent::Gone { .. } = intent { Intent::Gone { confirmed: true } } else { intent };
         cloud.balancers = cloud.balancers.into_iter().map(|(id, intent)| (id, confirm(intent))).collect();
-        Ok(cloud)
+        Ok(Inputs { cloud, ..inputs })
     }
 
-    /// Absence from a list proves nothing, so those of `expected`, and those that ports were made for,
-    /// are asked for by id if Octavia does not list them.
-    pub(super) async fn survey(&self, expected: BTreeSet<Uuid>, width: usize) -> Result<Cloud> {
+    /// Absence from a list proves nothing, so the load balancers of `known`, and those that ports were made
+    /// for, are asked for by id if Octavia does not list them.
+    pub(super) async fn survey(&self, known: &Inputs, width: usize) -> Result<Cloud> {
+        let (expected, nb) = (known.balancers(), &known.nb.rows);
         let mut cloud = Cloud { listed: true, ..Cloud::default() };
         cloud.balancers.extend(self.octavia.survey(width).await?);
         let marked = self.neutron.marked_ports().await?;
@@ -55,7 +56,11 @@ impl Apis {
             }
         }
         let trees: Vec<_> = cloud.trees().cloned().collect();
+        let is_gone = |(_, intent): &(&Uuid, &Intent)| matches!(intent, Intent::Gone { .. });
+        let gone: Vec<_> = cloud.balancers.iter().filter(is_gone).map(|(id, _)| *id).collect();
         let named = trees.iter().flat_map(|tree| tree.vip_ports().map(|port| (tree.id(), port)));
+        let in_rows = gone.iter().flat_map(|id| nb.vip_ports_of(*id).map(|port| (*id, port)));
+        let named = BTreeSet::from_iter(named.chain(in_rows)).into_iter();
         let unmarked: Vec<_> =
             named.filter(|(balancer, port)| cloud.vip_port(*balancer, *port).is_none()).collect();
         let found = self.neutron.ports_by_id(&unmarked.iter().map(|(_, port)| *port).collect()).await?;
@@ -66,15 +71,19 @@ impl Apis {
                 .or_default()
                 .extend(found.iter().find(|port| port.id == Some(id)).cloned());
         }
+        let mut subnets: BTreeSet<_> =
+            gone.iter().flat_map(|id| nb.members_of(*id)).map(|(on, _)| on).collect();
+        // The subnets that were read before must not decide which members count.
+        let rows_only = Inputs { cloud: Cloud::default(), ..known.clone() };
         for tree in &trees {
+            let tree = rows_only.with_unknown_children(tree);
             cloud.vip_ports.entry(tree.id()).or_default();
             for subnet in tree.monitored_subnets() {
                 cloud.monitor_ports.entry(subnet).or_default();
             }
+            subnets.extend(tree.subnets());
         }
-        cloud
-            .subnets
-            .extend(self.neutron.subnets(&trees.iter().flat_map(|tree| tree.subnets()).collect()).await?);
+        cloud.subnets.extend(self.neutron.subnets(&subnets, nb).await?);
         self.doubt_absences(&mut cloud).await?;
         Ok(cloud)
     }

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use im::OrdMap;
 use reconcilers::lb::affected;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use uuid::Uuid;
 
 use super::audit::audit;
 use super::facts::Facts;
@@ -196,11 +198,17 @@ fn note(state: &mut State, job: Job, outcome: Outcome) {
         let since = old.map_or_else(status::now, |old| old.since);
         state.pending.insert(id, Pending { since, why });
     }
-    let known = state.warnings.remove(&id).unwrap_or_default();
-    for warning in outcome.warnings.iter().filter(|warning| !known.contains(warning)) {
+    replace_warnings(&mut state.warnings, id, outcome.warnings);
+    replace_warnings(&mut state.unknown, id, outcome.unknown);
+}
+
+/// Logs the warnings that are new.
+fn replace_warnings(all: &mut OrdMap<Uuid, Vec<String>>, id: Uuid, warnings: Vec<String>) {
+    let known = all.remove(&id).unwrap_or_default();
+    for warning in warnings.iter().filter(|warning| !known.contains(warning)) {
         tracing::warn!(warning, "load balancer needs attention");
     }
-    if !outcome.warnings.is_empty() {
-        state.warnings.insert(id, outcome.warnings);
+    if !warnings.is_empty() {
+        all.insert(id, warnings);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use reconcilers::lb::{OWNERS, Port, Subnet, monitor_port_name, vip_device};
+use reconcilers::lb::{Northbound, OWNERS, Port, Subnet, monitor_port_name, vip_device};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,8 +12,17 @@ use uuid::Uuid;
 use super::rest::{Query, Rest};
 use super::{Account, Cause, Error, Result};
 
-const PORT_FIELDS: &[&str] =
-    &["id", "name", "network_id", "project_id", "device_owner", "device_id", "fixed_ips", "created_at"];
+const PORT_FIELDS: &[&str] = &[
+    "id",
+    "name",
+    "network_id",
+    "project_id",
+    "device_owner",
+    "device_id",
+    "fixed_ips",
+    "created_at",
+    "description",
+];
 const SUBNET_FIELDS: &[&str] = &["id", "network_id", "cidr"];
 /// So many ids keep a request line under 4 KB.
 const IDS_PER_REQUEST: usize = 80;
@@ -113,17 +122,62 @@ impl Neutron {
         self.by_id("port", ids, PORT_FIELDS).await?.values().map(|object| self.port(object)).collect()
     }
 
-    pub async fn subnets(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<(Uuid, Option<Subnet>)>> {
+    /// A subnet whose network `nb` seems to lack comes with that network's segments.
+    pub async fn subnets(
+        &self,
+        ids: &BTreeSet<Uuid>,
+        nb: &Northbound,
+    ) -> Result<Vec<(Uuid, Option<Subnet>)>> {
         let found = self.by_id("subnet", ids, SUBNET_FIELDS).await?;
         let subnets = ids.iter().map(|id| Ok((*id, found.get(id).map(Subnet::deserialize).transpose()?)));
-        subnets.collect::<serde_json::Result<_>>().map_err(|error| self.0.malformed("subnets", error))
+        let mut subnets: Vec<_> =
+            subnets.collect::<serde_json::Result<_>>().map_err(|error| self.0.malformed("subnets", error))?;
+        let mut lacking: Vec<_> =
+            subnets.iter_mut().filter_map(|(_, subnet)| subnet.as_mut()).filter(|it| !it.is_in(nb)).collect();
+        let segments = self.segments(&lacking.iter().map(|subnet| subnet.network_id).collect()).await?;
+        for subnet in &mut lacking {
+            subnet.segment_ids = segments.get(&subnet.network_id).cloned().unwrap_or_default();
+        }
+        Ok(subnets)
     }
 
-    /// Makes a source port for health checks, or sets the owner and device of a port that exists.
+    /// The networks of which `nb` has no switch, and how many networks there are in all.
+    pub async fn networks_not_in(&self, nb: &Northbound) -> Result<(BTreeSet<Uuid>, usize)> {
+        let networks = self.list("networks", &[], &["id"]).await?;
+        let ids = networks.iter().filter_map(|network| Uuid::deserialize(&network["id"]).ok());
+        let mut lacking: BTreeSet<_> = ids.filter(|id| !nb.has_network(*id)).collect();
+        let segments = self.segments(&lacking).await?;
+        lacking.retain(|id| !segments.get(id).into_iter().flatten().any(|segment| nb.has_network(*segment)));
+        Ok((lacking, networks.len()))
+    }
+
+    /// The ids of these networks' segments, by network.
+    async fn segments(&self, networks: &BTreeSet<Uuid>) -> Result<BTreeMap<Uuid, Vec<Uuid>>> {
+        let mut found = BTreeMap::<_, Vec<_>>::new();
+        let filters = Vec::from_iter(networks.iter().map(|id| ("network_id", id.to_string())));
+        for some in filters.chunks(IDS_PER_REQUEST) {
+            let listed = match self.list("segments", some, &["id", "network_id"]).await {
+                // Segments are an extension, which only an administrator may list.
+                Err(error) if !error.is_outage() => break,
+                other => other?,
+            };
+            let id = |value: &Value| Uuid::deserialize(value).ok();
+            for (network, segment) in listed.iter().filter_map(|it| id(&it["network_id"]).zip(id(&it["id"])))
+            {
+                found.entry(network).or_default().push(segment);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Makes a source port for health checks, or sets the owner, device and description of a port that exists.
     pub async fn write_port(&self, port: &Port) -> Result<Port> {
         let mut fields = json!({"device_owner": port.device_owner, "device_id": port.device_id});
         let (method, path) = match port.id {
-            Some(id) => (Method::PUT, format!("ports/{id}")),
+            Some(id) => {
+                fields["description"] = json!(port.description);
+                (Method::PUT, format!("ports/{id}"))
+            }
             None => {
                 fields["name"] = json!(port.name);
                 fields["network_id"] = json!(port.network_id);

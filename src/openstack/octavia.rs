@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reconcilers::lb::{Balancer, Intent, Kind, Provisioning, Tree};
+use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
 use uuid::Uuid;
@@ -37,7 +38,14 @@ impl Children {
     fn assemble(&self, balancer: &Value) -> Result<Intent, String> {
         let balancer =
             Balancer::deserialize(balancer).map_err(|error| format!("it is malformed: {error}"))?;
-        Ok(Intent::Known(Arc::new(Tree::assemble(balancer, |kind, id| self.0.get(&(kind, id)))?)))
+        let changed = balancer.updated_at.as_ref().or(balancer.common.created_at.as_ref());
+        let changed = changed.and_then(|time| humantime::parse_rfc3339_weak(time).ok());
+        // Octavia's clock can be ahead of ours.
+        let age = changed.map(|time| time.elapsed().unwrap_or_default().as_secs());
+        Ok(Intent::Known(Arc::new(Tree {
+            age,
+            ..Tree::assemble(balancer, |kind, id| self.0.get(&(kind, id)))?
+        })))
     }
 }
 
@@ -87,10 +95,28 @@ impl Octavia {
         self.0.list(&format!("pools/{pool}/members"), &[]).await
     }
 
+    /// `None` only if Octavia itself says that it has no such load balancer, which it does by naming the
+    /// id. A 404 that names nothing, or repeats the path, is about a URL and may be anyone's.
+    async fn balancer(&self, id: Uuid) -> Result<Option<Value>> {
+        let path = format!("loadbalancers/{id}");
+        match self.0.call(Method::GET, &path, &[], None).await {
+            Ok(mut body) => match body.get_mut("loadbalancer").filter(|object| object.is_object()) {
+                Some(object) => Ok(Some(object.take())),
+                None => Err(self.0.malformed(&path, "no loadbalancer")),
+            },
+            Err(error) => {
+                let id = id.to_string();
+                let names_it =
+                    error.refusal().is_some_and(|why| why.split_whitespace().any(|word| word == id));
+                if error.is_not_found() && names_it { Ok(None) } else { Err(error) }
+            }
+        }
+    }
+
     pub async fn intent(&self, id: Uuid) -> Result<Intent> {
         let path = format!("loadbalancers/{id}");
         let mut fault = "it kept changing while it was read".to_owned();
-        let mut latest = self.0.get(&path, "loadbalancer").await?;
+        let mut latest = self.balancer(id).await?;
         for _ in 0..ATTEMPTS {
             let Some(before) = latest else { return Ok(Intent::Gone { confirmed: false }) };
             if before["provider"] != PROVIDER {
@@ -101,7 +127,7 @@ impl Octavia {
                 other => other?,
             };
             let is_bare = !has_any(&before["listeners"]) && !has_any(&before["pools"]);
-            latest = if is_bare { Some(before.clone()) } else { self.0.get(&path, "loadbalancer").await? };
+            latest = if is_bare { Some(before.clone()) } else { self.balancer(id).await? };
             if let Some(after) = latest.as_ref().filter(|after| is_unchanged(&before, after)) {
                 match children.assemble(after) {
                     Ok(intent) => return Ok(intent),

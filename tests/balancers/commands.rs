@@ -20,7 +20,7 @@ pub fn ring(site: &Site) -> bool {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(bell.ring()).unwrap()
 }
 
-fn document((stdout, _): (String, String)) -> Value {
+pub fn document((stdout, _): (String, String)) -> Value {
     serde_json::from_str(&stdout).unwrap()
 }
 
@@ -46,22 +46,6 @@ fn one_apply_rebuilds_lost_rows_with_one_request_for_each_pool() {
     let counts = ["members", "loadbalancers/", "neutron"].map(|path| site.services().count("GET", path));
     assert_eq!(counts, [2 * 20, 0, 2 * 2]);
     assert_eq!(site.command(&["plan", "--check"], 0).0, "No changes.\n");
-}
-
-#[test]
-fn apply_removes_the_rows_that_an_old_backup_brought_back() {
-    let (mut world, _) = World::serving();
-    let deleted = world.service("10.0.1.60");
-    world.settle();
-    world.remove(deleted.lb);
-    let site = Site::new(world);
-    let applied = document(site.command(&["apply", "--format", "json"], 0));
-    let verbs = Vec::from_iter(applied["actions"].as_array().unwrap().iter().map(|action| &action["action"]));
-    assert_eq!(
-        (verbs, &applied["applied"], &applied["converged"]),
-        (vec![&json!("remove"); 2], &json!(2), &json!(true))
-    );
-    assert!(site.observed().rows_of(deleted.lb).is_empty());
 }
 
 #[test]

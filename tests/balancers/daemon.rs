@@ -131,25 +131,6 @@ fn balancers_that_start_to_probe_one_subnet_together_share_one_port() {
 }
 
 #[test]
-fn stray_rows_go_after_two_audits_and_a_limited_number_in_each() {
-    let (mut world, service) = World::serving();
-    for _ in 0..30 {
-        let row = json!({"name": world.fresh_id(), "external_ids": ["map", [["neutron:vip", "10.0.1.9"]]]});
-        world.insert("Load_Balancer", row);
-    }
-    let site = Site::new(world);
-    let daemon = site.leader();
-    let mut left = vec![site.observed().rows("Load_Balancer").count()];
-    for audits in [2, 3] {
-        eventually("the leader hears", || crate::commands::ring(&site));
-        eventually("an audit", || daemon.state().audits == audits && daemon.state().running == 0);
-        left.push(site.observed().rows("Load_Balancer").count());
-    }
-    assert_eq!(left, [31, 6, 1]);
-    assert_eq!(site.observed().rows_of(service.lb).len(), 1);
-}
-
-#[test]
 fn a_tree_of_a_hundred_members_takes_one_transaction_and_one_report_and_so_does_its_cascade() {
     let mut world = World::example();
     let service = world.service("10.0.1.50");
@@ -193,11 +174,7 @@ fn an_audit_sweeps_a_spare_source_port_though_a_tenants_port_names_another_provi
 #[test]
 fn a_vip_port_that_neutron_finished_after_the_call_failed_is_removed_once_it_is_an_hour_old() {
     let (mut world, _) = World::serving();
-    let [old, new] = ["10.0.1.60", "10.0.1.61"].map(|vip| {
-        let never_committed = world.balancer(vip);
-        world.remove(never_committed);
-        world.port_at(vip).unwrap()
-    });
+    let [old, new] = ["10.0.1.60", "10.0.1.61"].map(|vip| world.failed_create(vip));
     world.at(new)["created_at"] = json!(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
     let site = Site::new(world);
     site.command(&["apply"], 0);

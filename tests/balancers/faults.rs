@@ -89,10 +89,13 @@ fn the_list_is_limited_to_one_project() {
 
 #[test]
 fn octavia_is_another_regions() {
-    endure("check the endpoint and region", |request, _| {
+    endure("Octavia does not know it", |request, _| {
         match request.path.strip_prefix("/octavia/v2/lbaas/")? {
             "loadbalancers" => Some(Reply::new(200, json!({"loadbalancers": []}))),
-            _ => Some(Reply::new(404, json!({"faultstring": "not found"}))),
+            path => {
+                let id = path.rsplit('/').next()?;
+                Some(Reply::new(404, json!({"faultstring": format!("Load Balancer {id} not found.")})))
+            }
         }
     });
 }
@@ -405,7 +408,7 @@ fn a_port_that_neutron_refuses_to_delete_does_not_lock_its_balancer_and_stays_in
         Some(Box::new(move |request, _| (request.method == "DELETE").then(|| refusal.clone())));
     let _daemon = site.daemon();
     site.await_status(lb, "gone");
-    assert!(site.command(&["plan", "--check"], 1).0.contains(&format!("- port ovn-lb-vip-{lb}")));
+    assert!(site.command(&["plan", "--check"], 1).0.contains(&format!("load balancer {lb} at 10.0.1.60")));
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod limits;
 mod namespace;
 #[path = "../support/node.rs"]
 mod node;
+mod restores;
 mod secrets;
 mod services;
 mod site;

@@ -121,8 +121,8 @@ impl Services {
             _ => return Reply::new(404, "<html>"),
         };
         let object: Option<Uuid> = rest.get(1).map(|id| id.parse().unwrap());
-        if object.is_some_and(|id| self.world.get(id).is_none()) {
-            return refusal(404, "not found");
+        if let Some(id) = object.filter(|id| self.world.get(*id).is_none()) {
+            return refusal(404, &format!("Object {id} not found."));
         }
         let kind = rest[0].strip_suffix('s').unwrap();
         let object = match (request.method.as_str(), object) {

@@ -149,7 +149,13 @@ impl Site {
     /// A daemon in a process of its own.
     pub fn process(&self) -> Process {
         let args = ["run", "--octavia-config", "octavia.conf", "--state-dir", "state"];
-        Process::start(Command::new(PROGRAM).args(args).env_clear().current_dir(self.dir.path()))
+        Process::start(&mut self.program(&args))
+    }
+
+    pub fn program(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.args(args).env_clear().current_dir(self.dir.path());
+        command
     }
 
     /// A daemon that has finished its first audit.
@@ -161,8 +167,7 @@ impl Site {
 
     /// Runs the program without the configuration, expects this exit status, and gives stdout and stderr.
     pub fn bare(&self, args: &[&str], status: i32) -> (String, String) {
-        let mut command = Command::new(PROGRAM);
-        let output = command.args(args).env_clear().current_dir(self.dir.path()).output().unwrap();
+        let output = self.program(args).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(output.status.code(), Some(status), "{args:?}\n{stdout}{stderr}");
         assert!(!stdout.contains(SECRET) && !stderr.contains(SECRET));

@@ -17,7 +17,7 @@ pub(super) struct Reach<'a> {
     pub spared: BTreeSet<Uuid>,
 }
 
-/// A switch or router that OVN does not have is skipped: it was deleted, or will cause another pass.
+/// A disabled router is included, so that it serves as soon as it is enabled.
 pub(super) fn reach<'a>(inputs: &'a Inputs, tree: &Tree, members: &[&Member]) -> Reach<'a> {
     let (nb, balancer) = (&inputs.nb.rows, &tree.balancer);
     let mut reach = Reach::default();
@@ -25,7 +25,7 @@ pub(super) fn reach<'a>(inputs: &'a Inputs, tree: &Tree, members: &[&Member]) ->
     let member_subnets = || members.iter().filter_map(|member| tree.subnet_of(member));
     let vip_networks = (0..=balancer.additional_vips.len()).filter_map(|_| balancer.vip_network_id);
     let member_networks = member_subnets().filter_map(|id| Some(inputs.cloud.subnet(id)?.network_id));
-    for switch in vip_networks.chain(member_networks).filter_map(|network| nb.switch(network)) {
+    for switch in vip_networks.chain(member_networks).flat_map(|network| nb.switches(network)) {
         if !nb.is_provider(switch) {
             *reach.switch_counts.entry(&switch.name).or_default() += 1;
             reach.datapaths.insert(switch.uuid, switch);
@@ -36,18 +36,16 @@ pub(super) fn reach<'a>(inputs: &'a Inputs, tree: &Tree, members: &[&Member]) ->
     let families: BTreeSet<_> = additional.chain(balancer.vip_address).map(|vip| vip.is_ipv4()).collect();
     let subnets: BTreeSet<_> = tree.vip_subnets().chain(member_subnets()).collect();
     for subnet in subnets.into_iter().filter_map(|id| inputs.cloud.subnet(id)) {
-        for router in
-            nb.switch(subnet.network_id).into_iter().flat_map(|switch| nb.routers(switch, subnet.cidr))
-        {
+        for router in nb.routers_on(subnet) {
             if reach.datapaths.insert(router.uuid, router).is_some() {
                 continue;
             }
             reach.routers.insert(&router.name);
-            let inner = nb.ports_of(router).filter(|port| {
-                !port.is_gateway
-                    && port.first_address.is_some_and(|address| families.contains(&address.is_ipv4()))
+            let inner = nb.links_of(router).filter(|link| {
+                !link.is_gateway
+                    && link.port.subnets.iter().any(|cidr| families.contains(&cidr.addr().is_ipv4()))
             });
-            for switch in inner.filter_map(|port| nb.switch(port.network?)) {
+            for switch in inner.map(|link| link.switch) {
                 // With any load balancer on its switch, a localnet port tracks connections. Routed ones
                 // pass it in one direction only, and are dropped, whether they are balanced or not.
                 if nb.is_provider(switch) && !switch.invites_rows {

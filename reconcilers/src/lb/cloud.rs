@@ -53,6 +53,20 @@ pub enum Intent {
 pub struct Subnet {
     pub network_id: Uuid,
     pub cidr: IpNet,
+    /// The segments of its network. They are read only if OVN seems to lack that network.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub segment_ids: Vec<Uuid>,
+}
+
+impl Subnet {
+    /// The ids that Neutron can name this subnet's switches after.
+    pub(super) fn switch_ids(&self) -> impl Iterator<Item = Uuid> {
+        self.segment_ids.iter().copied().chain([self.network_id])
+    }
+
+    pub fn is_in(&self, nb: &Northbound) -> bool {
+        self.switch_ids().any(|id| nb.has_network(id))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +81,8 @@ pub struct Port {
     pub device_owner: String,
     pub device_id: String,
     pub fixed_ips: Vec<FixedIp>,
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "String::is_empty")]
+    pub description: String,
     /// Made so lately that the request which made it may still be running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recent: bool,
@@ -118,12 +134,10 @@ impl Inputs {
     }
 
     pub(super) fn port_of(&self, tree: &Tree, member: &Member) -> Option<&SwitchPort> {
-        let subnet = self.cloud.subnet(tree.subnet_of(member)?)?;
-        self.nb.rows.port_at(subnet.network_id, member.address)
+        self.port_at(tree.subnet_of(member)?, member.address)
     }
 
-    /// Whether this Octavia is seen to serve this OVN. Another region's says "not found" to everything.
-    pub(super) fn is_one_cloud(&self) -> bool {
-        self.cloud.trees().any(|tree| tree.vip_ports().any(|port| self.nb.rows.port(port).is_some()))
+    pub(super) fn port_at(&self, subnet: Uuid, address: IpAddr) -> Option<&SwitchPort> {
+        self.nb.rows.port_at(self.cloud.subnet(subnet)?.network_id, address)
     }
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Backend, Inputs, Key, Kind, LbObject};
-use crate::plan::{self, Action, Context, Inventory, Object, Owner, Plan, Subject, Wanted};
+use super::{Backend, Inputs, Key, Kind, LbObject, Protocol};
+use crate::plan::{self, Action, Context, Inventory, Object, Owner, Plan, Skipped, Subject, Wanted};
 use crate::text::printable;
 
 const FORMAT: u32 = 1;
@@ -22,11 +22,33 @@ pub fn plan_all(inputs: &Inputs) -> Plan<LbObject> {
     Draft::of_all(inputs).plan()
 }
 
+/// What the plan keeps although Octavia does not know it: a sentence for each object, with its load balancer.
+pub fn unknown(plan: &Plan<LbObject>) -> impl Iterator<Item = (Uuid, String)> {
+    plan.held.iter().filter_map(|held| match held.object {
+        LbObject::Unknown { balancer, .. } => Some((balancer, sentence(held))),
+        _ => None,
+    })
+}
+
+fn sentence(held: &Skipped<LbObject>) -> String {
+    format!("{}: {}", held.object, held.why)
+}
+
 pub struct Draft<'a> {
     pub(super) inputs: &'a Inputs,
     pub wanted: Wanted<LbObject>,
     pub observed: Inventory<LbObject>,
     pub notices: Vec<String>,
+    /// Where the notices of the present subject start.
+    first_notice: usize,
+    /// Whether an operator has asked for the removal of what Octavia does not know.
+    pub(super) prune: bool,
+    /// What Octavia does not know, and stays.
+    kept: Vec<Skipped<LbObject>>,
+    /// The rows that no client can reach, by load balancer and protocol.
+    pub(super) unreachable: BTreeSet<(Uuid, Protocol)>,
+    /// Whether the plan changes with time alone, because a member has yet to pass its first probes.
+    pub awaits_probes: bool,
     /// Why each member has its operating status.
     pub(super) member_reasons: BTreeMap<Uuid, &'static str>,
     /// The subject that objects are being added to.
@@ -44,6 +66,11 @@ impl<'a> Draft<'a> {
             wanted: Wanted::default(),
             observed: Inventory::default(),
             notices: Vec::new(),
+            first_notice: 0,
+            prune: false,
+            kept: Vec::new(),
+            unreachable: BTreeSet::new(),
+            awaits_probes: false,
             member_reasons: BTreeMap::new(),
             subject: Subject::Node,
             subjects: BTreeMap::new(),
@@ -52,15 +79,32 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Makes the plan remove what Octavia does not know.
+    pub fn pruning(self, prune: bool) -> Self {
+        Self { prune, ..self }
+    }
+
     pub fn of_all(inputs: &'a Inputs) -> Self {
-        let mut draft = Self::new(inputs);
-        inputs.balancers().into_iter().for_each(|id| draft.balancer(id));
-        inputs.cloud.monitor_ports.keys().for_each(|subnet| draft.spare_monitor_ports(*subnet));
-        draft
+        Self::new(inputs).with_all()
+    }
+
+    /// Adds every load balancer, and the source ports that none uses.
+    pub fn with_all(mut self) -> Self {
+        let inputs = self.inputs;
+        inputs.balancers().into_iter().for_each(|id| self.balancer(id));
+        inputs.cloud.monitor_ports.keys().for_each(|subnet| self.spare_monitor_ports(*subnet));
+        self
     }
 
     pub fn plan(&self) -> Plan<LbObject> {
-        Plan { notices: self.notices.clone(), ..plan::diff(&self.wanted, &self.observed, self) }
+        let mut plan =
+            Plan { notices: self.notices.clone(), ..plan::diff(&self.wanted, &self.observed, self) };
+        plan.held.extend(self.kept.iter().cloned());
+        plan
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        self.notices.iter().cloned().chain(self.kept.iter().map(sentence))
     }
 
     /// The desired state, grouped by load balancer.
@@ -76,18 +120,19 @@ impl<'a> Draft<'a> {
         let groups = groups
             .into_iter()
             .map(|(subject, lines)| format!("{subject}: {}\n{lines}\n", self.reason(subject)));
-        groups.chain(self.notices.iter().map(|notice| format!("Warning: {}\n", printable(notice)))).collect()
+        groups.chain(self.warnings().map(|notice| format!("Warning: {}\n", printable(&notice)))).collect()
     }
 
     pub fn to_json(&self) -> Value {
         let objects =
             self.wanted.iter().map(|(_, want)| json!({"subject": want.subject, "object": want.object}));
-        json!({"format": FORMAT, "objects": Vec::from_iter(objects), "warnings": self.notices})
+        json!({"format": FORMAT, "objects": Vec::from_iter(objects), "warnings": Vec::from_iter(self.warnings())})
     }
 
     pub(super) fn begin(&mut self, subject: Subject, reason: String) {
         self.reasons.insert(subject.clone(), reason);
         self.subject = subject;
+        self.first_notice = self.notices.len();
     }
 
     pub(super) fn want(&mut self, object: LbObject, needs: &[Key]) -> Key {
@@ -96,6 +141,15 @@ impl<'a> Draft<'a> {
 
     pub(super) fn wait(&mut self, balancer: Uuid, name: &'static str, why: String) -> Key {
         self.want(LbObject::Input { balancer, name, why }, &[])
+    }
+
+    /// Lists an object that Octavia does not know as held.
+    pub(super) fn keep(&mut self, balancer: Uuid, of: Kind, id: Uuid, place: String, advice: &str) {
+        let (object, why) = (
+            LbObject::Unknown { balancer, of, id, place },
+            format!("Octavia does not know it, and {advice}"),
+        );
+        self.kept.push(Skipped { object, subject: self.subject.clone(), why });
     }
 
     pub(super) fn freeze(&mut self) {
@@ -111,7 +165,11 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn notice(&mut self, text: impl std::fmt::Display) {
-        self.notices.push(format!("{}: {text}", self.subject));
+        let notice = format!("{}: {text}", self.subject);
+        // The rows of one load balancer can have a fault in common.
+        if !self.notices[self.first_notice..].contains(&notice) {
+            self.notices.push(notice);
+        }
     }
 }
 
@@ -122,9 +180,11 @@ impl Context<LbObject> for Draft<'_> {
             LbObject::Port(_) | LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) => {
                 Owner::Ours
             }
-            LbObject::Input { .. } | LbObject::Nat(_) | LbObject::Refresh { .. } | LbObject::Status(_) => {
-                Owner::Shared
-            }
+            LbObject::Input { .. }
+            | LbObject::Nat(_)
+            | LbObject::Refresh { .. }
+            | LbObject::Status(_)
+            | LbObject::Unknown { .. } => Owner::Shared,
         }
     }
 

@@ -42,7 +42,8 @@ pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
     draft.balancer(id);
     let plan = draft.plan();
     let nb = &inputs.nb.rows;
-    let in_service = nb.rows_of(id).any(|s| !s.row.vips.is_empty() && nb.attached(s.uuid).next().is_some());
+    let in_service = nb.rows_of(id).any(|s| !s.row.vips.is_empty() && nb.attached(s.uuid).next().is_some())
+        && draft.unreachable.len() < nb.rows_of(id).count();
     let summary = match inputs.cloud.balancers.get(&id) {
         Some(Intent::Known(tree)) => {
             let common = &tree.balancer.common;
@@ -62,13 +63,13 @@ pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
         children: inputs.cloud.tree(id).map(|tree| children(&draft, tree)).unwrap_or_default(),
         changes: plan.actions.iter().map(|action| action.change.to_string()).collect(),
         waiting: plan.waiting.iter().map(|waiting| waiting.why.clone()).collect(),
-        warnings: plan.notices,
+        warnings: plan.notices.iter().cloned().chain(super::unknown(&plan).map(|(_, text)| text)).collect(),
     }
 }
 
 fn children(draft: &Draft, tree: &Tree) -> Vec<String> {
     let listeners = tree.listeners.iter().map(|listener| {
-        let branch = tree.pools.iter().find(|branch| Some(branch.pool.common.id) == listener.default_pool_id);
+        let branch = listener.default_pool_id.and_then(|id| tree.pool(id));
         let state = match branch {
             _ if !listener.common.admin_state_up => "it is disabled",
             None => "it has no pool",

@@ -10,7 +10,10 @@ use super::octavia::Branch;
 use super::southbound::Target;
 use super::stored::SwitchPort;
 use super::{Check, FixedIp, Inputs, Map, Member, Monitor, Operating, Port, Protocol, Row, Tree};
-use super::{MONITOR_OWNER, layout, monitor_port_name, ports, vips};
+use super::{MONITOR_OWNER, layout, monitor_port_name, probe_ports, vips};
+
+/// How long a new check may take to get through ovn-northd to the member's chassis.
+const FIRST_PROBE_SECONDS: i64 = 5;
 
 #[derive(Default)]
 pub(super) struct Health {
@@ -22,10 +25,12 @@ pub(super) struct Health {
     pub members: BTreeMap<Uuid, (Option<Operating>, &'static str)>,
     /// Members and monitors that cannot work, and why.
     pub failed: BTreeMap<Uuid, String>,
+    /// Members that are `OFFLINE` only because OVN has not had the time to probe them.
+    pub starting: BTreeSet<Uuid>,
 }
 
 /// The members of a pool that OVN can probe, with their subnet and switch port.
-pub(super) fn probed<'a>(
+fn probed<'a>(
     inputs: &'a Inputs,
     tree: &'a Tree,
     branch: &'a Branch,
@@ -42,10 +47,18 @@ impl Health {
             health.map(inputs, tree, branch);
             for member in &branch.members {
                 let status = health.judge(inputs, tree, branch, member);
+                if member.common.admin_state_up && status.0 == Some(Operating::Offline) {
+                    health.starting.insert(member.common.id);
+                }
                 health.members.insert(member.common.id, status);
             }
         }
         health
+    }
+
+    /// `OFFLINE` in a row takes the member out of `vips`, where a starting one must be to get its probes.
+    pub fn status_in_row(&self, member: Uuid) -> Option<Operating> {
+        if self.starting.contains(&member) { Some(Operating::Online) } else { self.members.get(&member)?.0 }
     }
 
     /// The monitor that is in force on this pool.
@@ -61,7 +74,7 @@ impl Health {
         for (member, subnet, switch_port) in probed(inputs, tree, branch) {
             let source = sources.entry(subnet).or_insert_with(|| source(inputs, subnet, switch_port));
             match source {
-                Ok(port) => mappings.extend(ports::address_on(port, subnet).map(|address| {
+                Ok(port) => mappings.extend(probe_ports::address_on(port, subnet).map(|address| {
                     (member.common.id, format!("{}:{}", switch_port.name, layout::bracketed(address)))
                 })),
                 // An old mapping still lets OVN probe, and without one the member gets no traffic.
@@ -117,19 +130,34 @@ impl Health {
             let last = Some(member.common.operating_status);
             let last = last.filter(|status| matches!(status, Operating::Online | Operating::Error));
             (last, "as last reported; the southbound database is not known")
-        } else if inputs.sb.rows.failing.get(target).next().is_some() {
-            (error, "it fails its health check")
-        } else {
+        } else if inputs.sb.rows.failing.get(target).next().is_none() {
             (Some(Operating::Online), "it has not failed its health check")
+        } else if may_be_unprobed(inputs, tree, branch, member) {
+            (Some(Operating::Offline), "it has yet to pass its first health checks")
+        } else {
+            (error, "it fails its health check")
         }
     }
+}
+
+/// OVN after 26.03 shows a backend that it has not probed yet like one that fails. Only the time since
+/// the load balancer's last change tells them apart.
+fn may_be_unprobed(inputs: &Inputs, tree: &Tree, branch: &Branch, member: &Member) -> bool {
+    let is_early = |monitor: &Monitor| {
+        let round = monitor.delay.saturating_add(monitor.timeout);
+        let needed = round.saturating_mul(monitor.max_retries).saturating_add(FIRST_PROBE_SECONDS);
+        tree.is_pending() || tree.age.is_some_and(|age| age < needed.unsigned_abs())
+    };
+    inputs.nb.rows.checks_start_offline
+        && member.common.operating_status != Operating::Error
+        && branch.monitor.as_ref().is_some_and(is_early)
 }
 
 /// The port that probes on `subnet` come from, as it should be.
 fn source(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Port, String> {
     let name = monitor_port_name(subnet);
     let (device_owner, device_id) = (MONITOR_OWNER.to_owned(), name.clone());
-    if let Some(port) = ports::chosen(inputs, subnet) {
+    if let Some(port) = probe_ports::chosen(inputs, subnet) {
         return Ok(Port { device_owner, device_id, ..port.clone() });
     }
     match (inputs.cloud.refused.get(&subnet), inputs.cloud.subnet(subnet)) {
@@ -141,6 +169,7 @@ fn source(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Por
             device_owner,
             device_id,
             fixed_ips: vec![FixedIp { subnet_id: subnet, ip_address: None }],
+            description: String::new(),
             recent: false,
         }),
         (why, _) => {

@@ -1,5 +1,8 @@
 //! A persistent map from a key to the rows that have it.
 
+use std::net::IpAddr;
+use std::ops::Bound;
+
 use uuid::Uuid;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +25,26 @@ impl<K: Ord + Clone> Index<K> {
 
     pub fn get(&self, key: K) -> impl Iterator<Item = Uuid> {
         self.0.range((key.clone(), Uuid::nil())..=(key, Uuid::max())).map(|(_, row)| *row)
+    }
+}
+
+impl Index<(Uuid, Uuid)> {
+    /// Each value that follows `first` in some key, once. It costs nothing for the rows that repeat a key.
+    pub fn paired_with(&self, first: Uuid) -> impl Iterator<Item = Uuid> {
+        let next = move |from| {
+            let ((found, second), _) = self.0.range((from, Bound::Unbounded)).next()?;
+            (*found == first).then_some(*second)
+        };
+        let start = next(Bound::Included(((first, Uuid::nil()), Uuid::nil())));
+        std::iter::successors(start, move |last| next(Bound::Excluded(((first, *last), Uuid::max()))))
+    }
+}
+
+impl Index<(Uuid, IpAddr)> {
+    /// The rows under `first`, whatever their address.
+    pub fn at_any_address(&self, first: Uuid) -> impl Iterator<Item = Uuid> {
+        let start = ((first, IpAddr::from([0; 4])), Uuid::nil());
+        self.0.range(start..).take_while(move |((found, _), _)| *found == first).map(|(_, row)| *row)
     }
 }
 

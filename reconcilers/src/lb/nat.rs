@@ -1,47 +1,71 @@
-//! Members' own floating IPs. A distributed one would answer for the member under its own address, and
-//! so break connections that were made to the load balancer's floating IP.
+//! NAT rows that must be centralised for a load balancer's floating IP to work.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use uuid::Uuid;
 
 use super::northbound::pick;
-use super::{Draft, Key, LbObject, Member, Nat, Tree};
+use super::stored::FloatingIp;
+use super::{Draft, Key, LbObject, Nat, Tree};
+
+fn places(tree: &Tree) -> impl Iterator<Item = (Uuid, IpAddr)> {
+    tree.members().filter_map(|member| Some((tree.subnet_of(member)?, member.address)))
+}
 
 impl Draft<'_> {
     pub(super) fn centralise(&mut self, tree: &Tree, needs: &[Key]) {
         let inputs = self.inputs;
         let nb = &inputs.nb.rows;
-        if !tree.vip_ports().filter_map(|port| nb.port(port)).any(|port| port.floating_ip.is_some()) {
+        if nb.vip_floating_ips(tree).next().is_none() {
             return;
         }
-        let ports = tree.members().filter_map(|member| inputs.port_of(tree, member));
+        // OVN serves a distributed floating IP only where its port is bound, and a VIP port is bound nowhere.
+        for fip in nb.vip_floating_ips(tree).filter(|fip| fip.has_mac && fip.has_port) {
+            self.want_centralised(fip, true, needs);
+        }
+        // A member's would answer under its own address, and so break connections to the VIP's.
+        let ports = places(tree).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
         for fip in ports.flat_map(|port| nb.floating_ips_of(port)) {
-            let nat = |centralised| {
-                LbObject::Nat(Nat { uuid: fip.uuid, address: fip.address.clone(), centralised })
-            };
-            self.observe(nat(!fip.has_mac && !fip.has_port));
-            self.want(nat(true), needs);
+            self.want_centralised(fip, false, needs);
         }
     }
 
-    /// Only Neutron knows whether a floating IP can be distributed, so it is asked, once, when an
-    /// address leaves its last pool.
+    fn want_centralised(&mut self, fip: &FloatingIp, of_vip: bool, needs: &[Key]) {
+        let nat = |centralised| {
+            LbObject::Nat(Nat { uuid: fip.uuid, address: fip.address.clone(), of_vip, centralised })
+        };
+        self.observe(nat(!fip.has_mac && !fip.has_port));
+        self.want(nat(true), needs);
+    }
+
+    /// Releases the floating IPs of the members of `whole` that are not in `served`.
     pub(super) fn redistribute(&mut self, whole: &Tree, served: Option<&Tree>, needs: &[Key]) {
+        let staying: BTreeSet<_> = served.into_iter().flat_map(places).collect();
+        self.release_floating_ips(whole.id(), places(whole).filter(|place| !staying.contains(place)), needs);
+    }
+
+    /// Only Neutron knows whether a floating IP can be distributed, so it is asked, once, when a member's
+    /// subnet and address leave their last pool.
+    pub(super) fn release_floating_ips(
+        &mut self,
+        balancer: Uuid,
+        leaving: impl Iterator<Item = (Uuid, IpAddr)>,
+        needs: &[Key],
+    ) {
         let inputs = self.inputs;
         let nb = &inputs.nb.rows;
-        if !nb.distributes_fips || !whole.is_pending() {
+        if nb.distributes_fips == Some(false) {
             return;
         }
-        let place = |member: &Member| (whole.subnet_of(member).unwrap_or_default(), member.address);
-        let staying: BTreeSet<_> = served.into_iter().flat_map(Tree::members).map(place).collect();
-        let has_left = |member: &&Member| {
-            !staying.contains(&place(member))
-                && pick(&nb.rows, nb.rows_by_member.get(place(member))).all(|s| s.row.balancer == whole.id())
+        let is_last = |place: &(Uuid, IpAddr)| {
+            pick(&nb.rows, nb.rows_by_member.get(*place)).all(|stored| stored.row.balancer == balancer)
         };
-        let ports = whole.members().filter(has_left).filter_map(|member| inputs.port_of(whole, member));
+        let ports = leaving.filter(is_last).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
         for fip in ports.flat_map(|port| nb.floating_ips_of(port)).filter(|fip| !fip.has_port) {
             let Some(floating_ip) = fip.id else { continue };
             let request = LbObject::Refresh { floating_ip, address: fip.address.clone() };
-            if inputs.cloud.refreshed.get(&whole.id()).is_some_and(|done| done.contains(&floating_ip)) {
+            if inputs.cloud.refreshed.get(&balancer).is_some_and(|done| done.contains(&floating_ip)) {
                 self.observe(request.clone());
             }
             self.want(request, needs);

@@ -4,21 +4,24 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
-use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::index::{Index, changes};
-use super::layout;
 use super::stored::{
-    Datapath, DatapathKind, FloatingIp, INVITATION, PORT_FIP, RouterPort, Stored, StoredCheck, SwitchPort,
+    Datapath, DatapathKind, FloatingIp, INVITATION, PROVIDER, RouterPort, Stored, StoredCheck, SwitchPort,
 };
+use super::{Tree, layout};
 use crate::db::{self, Column, Layout, Replica, Table};
 
-const PROVIDER: &str = "neutron:provnet-physical-network";
+/// The last release of OVN in which a backend gets traffic before its first probe.
+const LAST_TO_START_ONLINE: [u32; 3] = [26, 3, 89];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Northbound {
-    pub(super) distributes_fips: bool,
+    /// `None` with Neutron before 26, which does not say.
+    pub(super) distributes_fips: Option<bool>,
+    /// Whether ovn-northd marks a backend `offline` until its first probes succeed.
+    pub(super) checks_start_offline: bool,
     pub(super) rows: OrdMap<Uuid, Arc<Stored>>,
     pub(super) checks: OrdMap<Uuid, Arc<StoredCheck>>,
     pub(super) datapaths: OrdMap<Uuid, Arc<Datapath>>,
@@ -32,13 +35,21 @@ pub struct Northbound {
     pub(super) rows_by_probe_source: Index<IpAddr>,
     pub(super) datapaths_by_row: Index<Uuid>,
     pub(super) datapaths_by_port: Index<Uuid>,
-    switches_by_network: Index<Uuid>,
+    pub(super) switches_by_network: Index<Uuid>,
+    /// The ports on switches that are not named after their network, by network and switch.
+    pub(super) segments_by_network: Index<(Uuid, Uuid)>,
+    /// The same ports, by switch and network.
+    pub(super) networks_by_segment: Index<(Uuid, Uuid)>,
     pub(super) ports_by_name: Index<Arc<str>>,
     /// By switch and address.
-    ports_by_address: Index<(Uuid, IpAddr)>,
-    interfaces_by_switch: Index<Uuid>,
+    pub(super) ports_by_address: Index<(Uuid, IpAddr)>,
+    /// Switch ports, by the name of the router port that they lead to.
+    pub(super) ports_by_peer: Index<Arc<str>>,
+    /// The ports of type `router`, less the known gateways, of which an external network has thousands.
+    pub(super) interfaces_by_switch: Index<Uuid>,
     pub(super) localnets_by_switch: Index<Uuid>,
     floating_ips_by_port: Index<Arc<str>>,
+    pub(super) floating_ips_by_address: Index<Arc<str>>,
 }
 
 impl Replica for Northbound {
@@ -48,7 +59,10 @@ impl Replica for Northbound {
         tables: &[
             Table {
                 name: "NB_Global",
-                columns: &[Column::keys("external_ids", &["neutron:fip-distributed"])],
+                columns: &[
+                    Column::keys("external_ids", &["neutron:fip-distributed"]),
+                    Column::keys("options", &["northd_internal_version"]),
+                ],
             },
             Table {
                 name: "Load_Balancer",
@@ -78,7 +92,14 @@ impl Replica for Northbound {
             },
             Table {
                 name: "Logical_Router",
-                columns: &[Column::whole("name"), Column::whole("ports"), Column::whole("load_balancer")],
+                columns: &[
+                    Column::whole("name"),
+                    Column::whole("ports"),
+                    Column::whole("load_balancer"),
+                    Column::whole("nat"),
+                    Column::whole("enabled"),
+                    Column::keys("options", &["chassis"]),
+                ],
             },
             Table {
                 name: "Logical_Switch_Port",
@@ -87,10 +108,15 @@ impl Replica for Northbound {
                     Column::whole("type"),
                     Column::whole("addresses"),
                     Column::whole("enabled"),
-                    Column::keys("options", &["router-port"]),
+                    Column::keys("options", &["router-port", "nat-addresses"]),
                     Column::keys(
                         "external_ids",
-                        &["neutron:cidrs", "neutron:device_owner", "neutron:project_id", PORT_FIP],
+                        &[
+                            "neutron:cidrs",
+                            "neutron:device_owner",
+                            "neutron:project_id",
+                            "neutron:network_name",
+                        ],
                     ),
                 ],
             },
@@ -101,13 +127,16 @@ impl Replica for Northbound {
                     Column::whole("networks"),
                     Column::whole("gateway_chassis"),
                     Column::whole("ha_chassis_group"),
-                    Column::keys("external_ids", &["neutron:is_ext_gw", "neutron:network_name"]),
+                    Column::keys("external_ids", &["neutron:is_ext_gw"]),
                 ],
             },
             Table {
                 name: "NAT",
                 columns: &[
+                    Column::whole("type"),
                     Column::whole("external_ip"),
+                    Column::whole("logical_ip"),
+                    Column::whole("gateway_port"),
                     Column::whole("external_mac"),
                     Column::whole("logical_port"),
                     Column::keys("external_ids", &["neutron:fip_id", "neutron:fip_port_id"]),
@@ -120,7 +149,11 @@ impl Replica for Northbound {
         match table {
             "NB_Global" => {
                 let flag = row.and_then(|row| row.entry("external_ids", "neutron:fip-distributed"));
-                self.distributes_fips = flag.is_some_and(|flag| &**flag == "True");
+                self.distributes_fips = flag.map(|flag| flag.eq_ignore_ascii_case("true"));
+                let version = row.and_then(|row| row.entry("options", "northd_internal_version"));
+                let numbers = version.into_iter().flat_map(|text| text.split(['.', '-']).take(3));
+                self.checks_start_offline =
+                    numbers.map_while(|number| number.parse::<u32>().ok()).gt(LAST_TO_START_ONLINE);
             }
             "Load_Balancer" => {
                 for (stored, present) in swap(&mut self.rows, uuid, row.and_then(|r| Stored::parse(uuid, r)))
@@ -132,10 +165,14 @@ impl Replica for Northbound {
             "Logical_Switch" => self.set_datapath(uuid, DatapathKind::Switch, row),
             "Logical_Router" => self.set_datapath(uuid, DatapathKind::Router, row),
             "Logical_Switch_Port" => {
-                let switches: Vec<_> = self.datapaths_by_port.get(uuid).collect();
+                let holders = self.datapaths_by_port.get(uuid);
+                let switches: Vec<_> = holders.filter_map(|at| self.datapaths.get(&at).cloned()).collect();
                 for (port, present) in swap(&mut self.switch_ports, uuid, row.map(SwitchPort::parse)) {
                     self.ports_by_name.set(port.name.clone(), uuid, present);
-                    switches.iter().for_each(|switch| self.index_port(*switch, uuid, &port, present));
+                    port.peer
+                        .iter()
+                        .for_each(|peer| self.ports_by_peer.set(peer.name.clone(), uuid, present));
+                    switches.iter().for_each(|switch| self.index_port(switch, uuid, &port, present));
                 }
             }
             "Logical_Router_Port" => {
@@ -147,6 +184,7 @@ impl Replica for Northbound {
                 let parsed = row.and_then(|row| FloatingIp::parse(uuid, row));
                 for (fip, present) in swap(&mut self.floating_ips, uuid, parsed) {
                     self.floating_ips_by_port.set(fip.port.clone(), uuid, present);
+                    self.floating_ips_by_address.set(fip.address.clone(), uuid, present);
                 }
             }
             _ => {}
@@ -182,44 +220,45 @@ impl Northbound {
         }
     }
 
-    fn index_port(&mut self, switch: Uuid, uuid: Uuid, port: &SwitchPort, present: bool) {
+    fn index_port(&mut self, holder: &Datapath, uuid: Uuid, port: &SwitchPort, present: bool) {
+        let switch = holder.uuid;
         port.addresses
             .iter()
             .for_each(|address| self.ports_by_address.set((switch, *address), uuid, present));
-        if port.interface.is_some() {
+        if port.peer.as_ref().is_some_and(|peer| peer.is_gateway != Some(true)) {
             self.interfaces_by_switch.set(switch, uuid, present);
         } else if port.is_localnet {
             self.localnets_by_switch.set(switch, uuid, present);
         }
+        if let Some(network) = port.network.filter(|network| holder.network() != Some(*network)) {
+            self.segments_by_network.set((network, switch), uuid, present);
+            self.networks_by_segment.set((switch, network), uuid, present);
+        }
     }
 
     fn set_datapath(&mut self, uuid: Uuid, kind: DatapathKind, row: Option<&db::Row>) {
-        let new = row.map(|row| Datapath {
-            uuid,
-            kind,
-            name: row.text("name").cloned().unwrap_or_default(),
-            names_physical_network: row.entry("external_ids", PROVIDER).is_some(),
-            invites_rows: row
-                .entry("external_ids", INVITATION)
-                .is_some_and(|flag| flag.eq_ignore_ascii_case("true")),
-            ports: row.uuids("ports"),
-            rows: row.uuids("load_balancer"),
-        });
+        let new = row.map(|row| Datapath::parse(uuid, kind, row));
+        // The name decides how its ports are indexed.
+        if self.datapaths.get(&uuid).zip(new.as_ref()).is_some_and(|(old, new)| old.name != new.name) {
+            self.set_datapath(uuid, kind, None);
+        }
         let (mut ports, mut rows) = <([OrdSet<Uuid>; 2], [OrdSet<Uuid>; 2])>::default();
+        let mut holder = None;
         for (datapath, present) in swap(&mut self.datapaths, uuid, new) {
             if let Some(network) = datapath.network() {
                 self.switches_by_network.set(network, uuid, present);
             }
             ports[usize::from(present)] = datapath.ports.clone();
             rows[usize::from(present)] = datapath.rows.clone();
+            holder = Some(datapath);
         }
         for (row, present) in changes(&rows[0], &rows[1]) {
             self.datapaths_by_row.set(*row, uuid, present);
         }
         for (port, present) in changes(&ports[0], &ports[1]) {
             self.datapaths_by_port.set(*port, uuid, present);
-            if let Some(found) = self.switch_ports.get(port).cloned() {
-                self.index_port(uuid, *port, &found, present);
+            if let Some((found, holder)) = self.switch_ports.get(port).cloned().zip(holder.as_ref()) {
+                self.index_port(holder, *port, &found, present);
             }
         }
     }
@@ -245,23 +284,22 @@ impl Northbound {
         pick(&self.datapaths, self.datapaths_by_row.get(row))
     }
 
-    pub(super) fn switch(&self, network: Uuid) -> Option<&Datapath> {
-        pick(&self.datapaths, self.switches_by_network.get(network)).next()
+    /// The subnet and address of each member that the rows of this load balancer list.
+    pub fn members_of(&self, balancer: Uuid) -> impl Iterator<Item = (Uuid, IpAddr)> {
+        let listed = self.rows_of(balancer).flat_map(|stored| layout::all_members(&stored.row.external_ids));
+        listed.filter_map(|member| member.subnet.parse().ok().zip(member.address.parse().ok()))
     }
 
-    /// Whether it is a flat or VLAN network.
-    pub(super) fn is_provider(&self, switch: &Datapath) -> bool {
-        switch.names_physical_network || self.localnets_by_switch.get(switch.uuid).next().is_some()
+    /// The VIP ports that the rows of this load balancer name.
+    pub fn vip_ports_of(&self, balancer: Uuid) -> impl Iterator<Item = Uuid> {
+        let keys = [layout::VIP_PORT, layout::ADDITIONAL_PORTS];
+        let ids = self.rows_of(balancer).map(|stored| &stored.row.external_ids);
+        ids.flat_map(move |ids| keys.into_iter().flat_map(|key| layout::list(ids, key)))
+            .filter_map(layout::id)
     }
 
     pub(super) fn port(&self, id: Uuid) -> Option<&SwitchPort> {
         pick(&self.switch_ports, self.ports_by_name.get(id.to_string().into())).next()
-    }
-
-    pub(super) fn port_at(&self, network: Uuid, address: IpAddr) -> Option<&SwitchPort> {
-        let ports =
-            pick(&self.switch_ports, self.ports_by_address.get((self.switch(network)?.uuid, address)));
-        ports.min_by_key(|port| &port.name)
     }
 
     pub(super) fn owners_of(&self, port_name: Arc<str>) -> impl Iterator<Item = &Datapath> {
@@ -269,21 +307,18 @@ impl Northbound {
         pick(&self.datapaths, ports.flat_map(|port| self.datapaths_by_port.get(port)))
     }
 
-    /// The routers that have an interface on this subnet of the switch.
-    pub(super) fn routers(&self, switch: &Datapath, subnet: IpNet) -> impl Iterator<Item = &Datapath> {
-        pick(&self.switch_ports, self.interfaces_by_switch.get(switch.uuid))
-            .filter_map(|port| port.interface.as_ref())
-            .filter(move |(_, subnets)| subnets.contains(&subnet.trunc()))
-            .flat_map(|(peer, _)| self.owners_of(peer.clone()))
-            .filter(|owner| owner.kind == DatapathKind::Router)
-    }
-
-    pub(super) fn ports_of<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = &'a RouterPort> {
-        pick(&self.router_ports, router.ports.iter().copied())
-    }
-
     pub(super) fn floating_ips_of(&self, port: &SwitchPort) -> impl Iterator<Item = &FloatingIp> {
         pick(&self.floating_ips, self.floating_ips_by_port.get(port.name.clone()))
+    }
+
+    /// The floating IPs that lead to this address of a port, which may have other addresses too.
+    pub(super) fn floating_ips_at(&self, port: Uuid, address: IpAddr) -> impl Iterator<Item = &FloatingIp> {
+        pick(&self.floating_ips, self.floating_ips_by_port.get(port.to_string().into()))
+            .filter(move |fip| fip.logical_ip.is_none_or(|inside| inside == address))
+    }
+
+    pub(super) fn vip_floating_ips<'a>(&'a self, tree: &'a Tree) -> impl Iterator<Item = &'a FloatingIp> {
+        tree.vips().flat_map(|(address, port)| self.floating_ips_at(port, address))
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{DatapathKind, Kind, Operating, Port, Protocol, Provisioning, layout};
+use super::{DatapathKind, Kind, Operating, Port, Protocol, Provisioning, UNCLAIMED, layout};
 use crate::plan::{Fit, Object};
 
 pub type Map = BTreeMap<String, String>;
@@ -32,6 +32,13 @@ pub enum LbObject {
         address: Arc<str>,
     },
     Status(Status),
+    /// A load balancer, or a child of one, that Octavia does not know. It is only ever listed as held.
+    Unknown {
+        balancer: Uuid,
+        of: Kind,
+        id: Uuid,
+        place: String,
+    },
 }
 
 /// Which `Load_Balancer` row. A row keeps its UUID when its protocol changes.
@@ -75,11 +82,12 @@ pub struct Attachment {
     pub name: Arc<str>,
 }
 
-/// The NAT row of a member's floating IP.
+/// The NAT row of a member's floating IP, or of a VIP's.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Nat {
     pub uuid: Uuid,
     pub address: Arc<str>,
+    pub of_vip: bool,
     pub centralised: bool,
 }
 
@@ -103,6 +111,7 @@ pub enum Key {
     Nat(Uuid),
     Refresh(Uuid),
     Status(Uuid, Kind, Uuid),
+    Unknown(Uuid, Uuid),
 }
 
 impl Check {
@@ -134,6 +143,7 @@ impl Object for LbObject {
             Self::Nat(nat) => Key::Nat(nat.uuid),
             Self::Refresh { floating_ip, .. } => Key::Refresh(*floating_ip),
             Self::Status(status) => Key::Status(status.balancer, status.of, status.id),
+            Self::Unknown { balancer, id, .. } => Key::Unknown(*balancer, *id),
         }
     }
 
@@ -223,7 +233,8 @@ impl fmt::Display for LbObject {
             Self::Port(port) => {
                 write!(f, "port {}", port.name)?;
                 port.fixed_ips.iter().filter_map(|ip| ip.ip_address).try_for_each(|ip| write!(f, " {ip}"))?;
-                write!(f, ", owner {:?}, device {:?}", port.device_owner, port.device_id)
+                write!(f, ", owner {:?}, device {:?}", port.device_owner, port.device_id)?;
+                f.write_str(if port.description == UNCLAIMED { ", unclaimed" } else { "" })
             }
             Self::Row(row) => {
                 write!(f, "{}", RowName(row.protocol))?;
@@ -240,14 +251,16 @@ impl fmt::Display for LbObject {
                 let kind = if *to == DatapathKind::Router { "router" } else { "switch" };
                 write!(f, "attachment of the {} to {kind} {name}", RowName(*protocol))
             }
-            Self::Nat(Nat { address, centralised, .. }) => {
+            Self::Nat(Nat { address, of_vip, centralised, .. }) => {
                 let mode = if *centralised { "centralised" } else { "distributed" };
-                write!(f, "floating IP {address} of a member, {mode}")
+                write!(f, "floating IP {address} of a {}, {mode}", if *of_vip { "VIP" } else { "member" })
             }
             Self::Refresh { address, .. } => {
                 write!(f, "request that Neutron distribute floating IP {address}")
             }
             Self::Status(status) => write!(f, "status of {} {}: {}", status.of, status.id, status.words()),
+            Self::Unknown { of: Kind::Balancer, id, place, .. } => write!(f, "load balancer {id} {place}"),
+            Self::Unknown { of, id, place, .. } => write!(f, "{of} {id} {place}"),
         }
     }
 }

@@ -123,6 +123,8 @@ pub struct Balancer {
     pub vip_network_id: Option<Uuid>,
     #[serde(default)]
     pub additional_vips: Vec<AdditionalVip>,
+    pub vip_qos_policy_id: Option<String>,
+    pub vip_sg_ids: Option<Vec<String>>,
     pub listeners: Vec<Reference>,
     pub pools: Vec<Reference>,
 }
@@ -141,6 +143,9 @@ pub struct Listener {
     pub protocol: Protocol,
     pub protocol_port: u16,
     pub default_pool_id: Option<Uuid>,
+    /// Octavia shows -1 for no limit.
+    pub connection_limit: Option<i64>,
+    pub allowed_cidrs: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -168,6 +173,10 @@ pub struct Member {
     pub address: IpAddr,
     pub protocol_port: u16,
     pub subnet_id: Option<Uuid>,
+    pub weight: Option<i64>,
+    pub backup: Option<bool>,
+    pub monitor_address: Option<String>,
+    pub monitor_port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -186,6 +195,8 @@ pub struct Tree {
     pub balancer: Balancer,
     pub listeners: Vec<Listener>,
     pub pools: Vec<Branch>,
+    /// For how many seconds the load balancer had been unchanged when it was read.
+    pub age: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -226,7 +237,7 @@ impl Tree {
         let listeners = balancer.listeners.iter().map(|listener| parse(find, Kind::Listener, listener.id));
         let mut listeners = listeners.collect::<Result<Vec<Listener>, _>>()?;
         listeners.sort_by(|a, b| a.common.seniority().cmp(&b.common.seniority()));
-        Ok(Self { balancer, listeners, pools })
+        Ok(Self { balancer, listeners, pools, age: None })
     }
 
     pub fn id(&self) -> Uuid {
@@ -282,6 +293,17 @@ impl Tree {
     pub fn vip_ports(&self) -> impl Iterator<Item = Uuid> {
         let additional = self.balancer.additional_vips.iter().filter_map(|vip| vip.port_id);
         self.balancer.vip_port_id.into_iter().chain(additional)
+    }
+
+    /// Each VIP with its port, the primary one first.
+    pub fn vips(&self) -> impl Iterator<Item = (IpAddr, Uuid)> {
+        let additional =
+            self.balancer.additional_vips.iter().filter_map(|vip| vip.ip_address.zip(vip.port_id));
+        self.balancer.vip_address.zip(self.balancer.vip_port_id).into_iter().chain(additional)
+    }
+
+    pub fn pool(&self, id: Uuid) -> Option<&Branch> {
+        self.pools.iter().find(|branch| branch.pool.common.id == id)
     }
 
     pub fn subnets(&self) -> BTreeSet<Uuid> {

@@ -8,10 +8,10 @@ use super::attachments::{Reach, reach};
 use super::health::{Health, checks};
 use super::layout::{self, Writer};
 use super::octavia::Branch;
-use super::stored::{Datapath, INVITATION, Stored};
+use super::stored::{Datapath, FloatingIp, INVITATION, Stored};
 use super::{Attachment, Check, Draft, Inputs, Key, LbObject, Map, Protocol, Row, Slot, Tree, vips};
 
-const AFFINITY: &str = "affinity_timeout";
+pub(super) const AFFINITY: &str = "affinity_timeout";
 const DEFAULT_AFFINITY: i64 = 360;
 const LONGEST_AFFINITY: i64 = 65535;
 
@@ -64,8 +64,12 @@ impl Draft<'_> {
         let monitored = pools.iter().filter_map(|branch| Some((branch, health.monitor(branch)?)));
         let checks: Vec<_> =
             monitored.flat_map(|(branch, monitor)| checks(tree, branch, monitor, &row)).collect();
+        if let Some(protocol) = protocol.filter(|_| !row.vips.is_empty()) {
+            self.unreachable_parts(tree, protocol, &members, &reach);
+        }
         let key = self.want(LbObject::Row(row), needs);
         let needs = [needs, std::slice::from_ref(&key)].concat();
+        let stays: BTreeSet<_> = reach.datapaths.keys().copied().collect();
         let attachment = |to: &Datapath| {
             let (datapath, name) = (to.uuid, to.name.clone());
             LbObject::Attachment(Attachment { balancer, slot, protocol, to: to.kind, datapath, name })
@@ -84,6 +88,11 @@ impl Draft<'_> {
                 self.notice(format_args!(
                     "clients on provider network {} will no longer reach it; to keep it there, set \
                      external_ids:{INVITATION}=true on that switch",
+                    to.name
+                ));
+            } else if nb.is_provider(to) && !stays.contains(&to.uuid) {
+                self.notice(format_args!(
+                    "it is taken off provider network {}, where none of its routers has an interface",
                     to.name
                 ));
             }
@@ -173,9 +182,15 @@ fn write_fronts(ids: &mut Writer, inputs: &Inputs, tree: &Tree) {
     ids.list(layout::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
     ids.list(layout::ADDITIONAL_PORTS, additional.iter().map(|(_, port)| port));
 
-    let floating_ip = |port| layout::address(inputs.nb.rows.port(port)?.floating_ip.as_ref()?);
-    ids.list(layout::VIP_FIP, balancer.vip_port_id.and_then(floating_ip));
-    ids.set(layout::ADDITIONAL_FIPS, additional.iter().filter_map(|(_, port)| floating_ip(*port)));
+    // The primary VIP's key holds one address, and a router with several gateways can give it more.
+    let nb = &inputs.nb.rows;
+    let address = |fip: &FloatingIp| layout::address(&fip.address);
+    let primary = balancer.vip_port_id.zip(balancer.vip_address).into_iter();
+    let primary = primary.flat_map(|(port, vip)| nb.floating_ips_at(port, vip)).filter_map(address).min();
+    let others: BTreeSet<_> =
+        nb.vip_floating_ips(tree).filter_map(address).filter(|it| Some(*it) != primary).collect();
+    ids.list(layout::VIP_FIP, primary);
+    ids.set(layout::ADDITIONAL_FIPS, others);
 }
 
 fn write_children(
@@ -205,7 +220,7 @@ fn write_children(
     }
 
     let members = pools.iter().flat_map(|branch| &branch.members).map(|member| member.common.id);
-    let statuses = members.filter_map(|id| Some((id.to_string(), json!(health.members.get(&id)?.0?))));
+    let statuses = members.filter_map(|id| Some((id.to_string(), json!(health.status_in_row(id)?))));
     ids.json(layout::MEMBER_STATUS, Value::Object(statuses.collect()));
 
     let mut monitors: Vec<_> =

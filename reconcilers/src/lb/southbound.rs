@@ -19,7 +19,7 @@ pub(super) struct Target {
     pub protocol: Protocol,
 }
 
-/// Only failures are kept: a backend that has not been probed yet gets traffic, like one that answers.
+/// Only the backends that get no traffic are kept. One without a status gets it, like one that answers.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Southbound {
     targets: OrdMap<Uuid, Target>,

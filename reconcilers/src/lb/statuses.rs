@@ -20,6 +20,7 @@ impl Draft<'_> {
         mut needs: Vec<Key>,
     ) {
         let balancer = whole.id();
+        self.awaits_probes |= !health.starting.is_empty();
         self.member_reasons.extend(health.members.iter().map(|(id, (_, why))| (*id, *why)));
         if health.members.values().any(|(status, _)| status.is_none()) {
             let why = format!(
@@ -29,7 +30,7 @@ impl Draft<'_> {
             needs.push(self.wait(balancer, "health of the members", why));
         }
         let failed = served.map(|tree| self.failures(tree, health)).unwrap_or_default();
-        let operating = served.map(|tree| operating(tree, health)).unwrap_or_default();
+        let operating = served.map(|tree| operating(tree, health, &self.unreachable)).unwrap_or_default();
         let remaining = whole.remaining();
         let staying: BTreeSet<_> =
             remaining.iter().flat_map(Tree::objects).map(|(_, object)| object.id).collect();
@@ -81,7 +82,11 @@ impl Draft<'_> {
     }
 }
 
-fn operating(tree: &Tree, health: &Health) -> BTreeMap<Uuid, Operating> {
+fn operating(
+    tree: &Tree,
+    health: &Health,
+    unreachable: &BTreeSet<(Uuid, Protocol)>,
+) -> BTreeMap<Uuid, Operating> {
     let mut all: BTreeMap<_, _> =
         health.members.iter().filter_map(|(id, (status, _))| Some((*id, (*status)?))).collect();
     let unless_disabled =
@@ -108,7 +113,9 @@ fn operating(tree: &Tree, health: &Health) -> BTreeMap<Uuid, Operating> {
             .unwrap_or(Online)
     };
     for listener in &tree.listeners {
-        all.extend([unless_disabled(&listener.common, worst(&all, listener.default_pool_id.as_slice()))]);
+        let is_cut_off = unreachable.contains(&(tree.id(), listener.protocol));
+        let status = if is_cut_off { Error } else { worst(&all, listener.default_pool_id.as_slice()) };
+        all.extend([unless_disabled(&listener.common, status)]);
     }
     let listeners: Vec<_> = tree.listeners.iter().map(|listener| listener.common.id).collect();
     all.extend([unless_disabled(&tree.balancer.common, worst(&all, &listeners))]);

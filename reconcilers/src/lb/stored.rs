@@ -11,7 +11,14 @@ use uuid::Uuid;
 use super::{Map, Protocol, Row, Slot, layout};
 use crate::db;
 
-pub(super) const PORT_FIP: &str = "neutron:port_fip";
+/// The device owners of a router's ports on its own networks. All but the first come from ML2/OVS.
+const INTERFACE_OWNERS: [&str; 4] = [
+    "network:router_interface",
+    "network:router_interface_distributed",
+    "network:ha_router_replicated_interface",
+    "network:router_centralized_snat",
+];
+pub(super) const PROVIDER: &str = "neutron:provnet-physical-network";
 /// The key with which an operator asks for load balancers on the switch of a provider network.
 pub(super) const INVITATION: &str = "ovn-reconciler-load-balancers";
 
@@ -45,6 +52,11 @@ pub(super) struct Datapath {
     /// Older releases of Neutron do not say, and then only a localnet port tells.
     pub names_physical_network: bool,
     pub invites_rows: bool,
+    /// Only a router can be disabled.
+    pub enabled: bool,
+    /// Whether `options:chassis` binds the whole router to one chassis.
+    pub is_pinned: bool,
+    pub nat: OrdSet<Uuid>,
     pub ports: OrdSet<Uuid>,
     pub rows: OrdSet<Uuid>,
 }
@@ -56,31 +68,48 @@ pub(super) struct SwitchPort {
     pub enabled: bool,
     pub is_localnet: bool,
     pub project: Option<Arc<str>>,
-    pub floating_ip: Option<Arc<str>>,
-    /// For a router interface: the router's port, and the subnets that it serves.
-    pub interface: Option<(Arc<str>, Vec<IpNet>)>,
+    /// The Neutron network, which a switch of one VLAN segment is not named after.
+    pub network: Option<Uuid>,
+    pub peer: Option<Peer>,
+}
+
+/// What a switch port of type `router` says of the router port that it leads to.
+#[derive(Debug, PartialEq)]
+pub(super) struct Peer {
+    pub name: Arc<str>,
+    /// `None` if only the router port can tell.
+    pub is_gateway: Option<bool>,
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) struct RouterPort {
     pub name: Arc<str>,
-    pub network: Option<Uuid>,
-    pub first_address: Option<IpAddr>,
-    pub is_gateway: bool,
+    pub subnets: Vec<IpNet>,
+    /// The `HA_Chassis_Group` or `Gateway_Chassis` rows that make it a distributed gateway port.
+    pub chassis: OrdSet<Uuid>,
+    pub is_labelled_gateway: bool,
 }
 
+/// A NAT row of type `dnat_and_snat`.
 #[derive(Debug, PartialEq)]
 pub(super) struct FloatingIp {
     pub uuid: Uuid,
     pub id: Option<Uuid>,
     pub address: Arc<str>,
+    /// `None` if a snapshot does not have the column.
+    pub logical_ip: Option<IpAddr>,
     pub port: Arc<str>,
+    pub gateway_port: Option<Uuid>,
     pub has_mac: bool,
     pub has_port: bool,
 }
 
 fn map(row: &db::Row, column: &str) -> Map {
     row.entries(column).map(|(key, value)| (key.to_string(), value.to_string())).collect()
+}
+
+fn is_true(flag: Option<&Arc<str>>) -> bool {
+    flag.is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
 }
 
 fn neutron_id(name: &str) -> Option<Uuid> {
@@ -113,54 +142,83 @@ impl StoredCheck {
 }
 
 impl Datapath {
+    pub fn parse(uuid: Uuid, kind: DatapathKind, row: &db::Row) -> Self {
+        Self {
+            uuid,
+            kind,
+            name: row.text("name").cloned().unwrap_or_default(),
+            names_physical_network: row.entry("external_ids", PROVIDER).is_some(),
+            invites_rows: is_true(row.entry("external_ids", INVITATION)),
+            enabled: row.boolean("enabled") != Some(false),
+            is_pinned: row.entry("options", "chassis").is_some(),
+            nat: row.uuids("nat"),
+            ports: row.uuids("ports"),
+            rows: row.uuids("load_balancer"),
+        }
+    }
+
+    /// The network, or the VLAN segment, that this switch is named after.
     pub fn network(&self) -> Option<Uuid> {
         neutron_id(&self.name).filter(|_| self.kind == DatapathKind::Switch)
+    }
+
+    /// Other software has switches and routers too, and they get no load balancer.
+    pub fn is_neutrons(&self) -> bool {
+        neutron_id(&self.name).is_some()
     }
 }
 
 impl SwitchPort {
     pub fn parse(row: &db::Row) -> Self {
         let id = |key| row.entry("external_ids", key);
-        let is_interface = row.text("type").is_some_and(|kind| &**kind == "router")
-            && id("neutron:device_owner").is_some_and(|owner| &**owner == "network:router_interface");
+        let is_type = |name| row.text("type").is_some_and(|kind| &**kind == name);
         let cidrs = id("neutron:cidrs").into_iter().flat_map(|text| text.split_whitespace());
-        let subnets = cidrs.clone().filter_map(|cidr| cidr.parse().ok().map(|cidr: IpNet| cidr.trunc()));
         // With neither port security nor DHCP, `addresses` is only "unknown".
         let words = row.texts("addresses").flat_map(|text| text.split_whitespace()).chain(cidrs);
+        // OVN has no type for a gateway, but only a gateway's port is asked to announce NAT addresses.
+        let is_gateway = match id("neutron:device_owner").map(|owner| &**owner) {
+            _ if row.entry("options", "nat-addresses").is_some() => Some(true),
+            Some("network:router_gateway") => Some(true),
+            owner => owner.filter(|owner| INTERFACE_OWNERS.contains(owner)).map(|_| false),
+        };
+        let peer = row.entry("options", "router-port").filter(|_| is_type("router"));
         Self {
             name: row.text("name").cloned().unwrap_or_default(),
             addresses: words.filter_map(|word| word.split('/').next()?.parse().ok()).collect(),
             enabled: row.boolean("enabled") != Some(false),
-            is_localnet: row.text("type").is_some_and(|kind| &**kind == "localnet"),
+            is_localnet: is_type("localnet"),
             project: id("neutron:project_id").cloned(),
-            floating_ip: id(PORT_FIP).cloned(),
-            interface: (row.entry("options", "router-port").filter(|_| is_interface))
-                .map(|peer| (peer.clone(), subnets.collect())),
+            network: id("neutron:network_name").and_then(|name| neutron_id(name)),
+            peer: peer.map(|name| Peer { name: name.clone(), is_gateway }),
         }
     }
 }
 
 impl RouterPort {
     pub fn parse(row: &db::Row) -> Self {
-        let id = |key| row.entry("external_ids", key);
+        let networks = row.texts("networks").filter_map(|cidr| cidr.parse::<IpNet>().ok());
         Self {
             name: row.text("name").cloned().unwrap_or_default(),
-            network: id("neutron:network_name").and_then(|name| neutron_id(name)),
-            first_address: row.text("networks").and_then(|cidr| cidr.parse().ok()).map(|n: IpNet| n.addr()),
-            is_gateway: !row.uuids("gateway_chassis").is_empty()
-                || row.uuid("ha_chassis_group").is_some()
-                || id("neutron:is_ext_gw").is_some_and(|flag| flag.eq_ignore_ascii_case("true")),
+            subnets: networks.map(|cidr| cidr.trunc()).collect(),
+            chassis: row.uuid("ha_chassis_group").map_or_else(|| row.uuids("gateway_chassis"), OrdSet::unit),
+            is_labelled_gateway: is_true(row.entry("external_ids", "neutron:is_ext_gw")),
         }
     }
 }
 
 impl FloatingIp {
     pub fn parse(uuid: Uuid, row: &db::Row) -> Option<Self> {
+        if row.text("type").is_some_and(|kind| &**kind != "dnat_and_snat") {
+            return None;
+        }
         Some(Self {
             uuid,
             id: row.entry("external_ids", "neutron:fip_id").and_then(|id| layout::id(id)),
             address: row.text("external_ip")?.clone(),
-            port: row.entry("external_ids", "neutron:fip_port_id")?.clone(),
+            logical_ip: row.text("logical_ip").and_then(|address| address.parse().ok()),
+            // A centralised row has no `logical_port`.
+            port: row.text("logical_port").or(row.entry("external_ids", "neutron:fip_port_id"))?.clone(),
+            gateway_port: row.uuid("gateway_port"),
             has_mac: row.text("external_mac").is_some(),
             has_port: row.text("logical_port").is_some(),
         })

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::stored::{PORT_FIP, Stored};
+use super::stored::Stored;
 use super::{Check, DatapathKind, Inputs, LbObject, Map, Protocol, Row, Slot, layout};
 use crate::plan::Change;
 
@@ -65,17 +65,24 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
             }
             (
                 _,
-                LbObject::Input { .. } | LbObject::Port(_) | LbObject::Refresh { .. } | LbObject::Status(_),
+                LbObject::Input { .. }
+                | LbObject::Port(_)
+                | LbObject::Refresh { .. }
+                | LbObject::Status(_)
+                | LbObject::Unknown { .. },
             ) => {}
         }
     }
     // Neutron distributes the members' floating IPs again when it takes the VIP's away.
     if changes.iter().any(|change| matches!(change.object(), LbObject::Nat(_))) {
-        let ports = inputs.cloud.tree(balancer).into_iter().flat_map(|tree| tree.vip_ports());
-        guards.extend(ports.filter_map(|port| inputs.nb.rows.port(port)).filter_map(|port| {
-            let fip = json!(["map", [[PORT_FIP, port.floating_ip.as_ref()?]]]);
-            let conditions = json!([["name", "==", port.name], ["external_ids", "includes", fip]]);
-            Some(wait("Logical_Switch_Port", conditions, &["name"], json!([{"name": port.name}])))
+        let tree = inputs.cloud.tree(balancer);
+        guards.extend(tree.into_iter().flat_map(|tree| inputs.nb.rows.vip_floating_ips(tree)).map(|fip| {
+            wait(
+                "NAT",
+                is(json!(["uuid", fip.uuid])),
+                &["external_ip"],
+                json!([{"external_ip": fip.address}]),
+            )
         }));
     }
     guards.extend(writes);

@@ -256,7 +256,7 @@ fn checks_follow_every_listener_of_a_pool_and_other_pools_get_no_mappings() {
 #[test]
 fn a_floating_ip_on_the_users_own_port_is_served_and_checked_until_it_goes() {
     let mut world = World::example();
-    let port = world.port("10.0.1.50", "mine", "", "");
+    world.port("10.0.1.50", "mine", "", "");
     world.floating_ip("203.0.113.50", "10.0.1.50");
     let service = world.service("10.0.1.50");
     world.listener(service.lb, "TCP", 443, Some(service.pool));
@@ -265,7 +265,7 @@ fn a_floating_ip_on_the_users_own_port_is_served_and_checked_until_it_goes() {
     let fronts = |world: &World| Vec::from_iter(world.column(service.lb, "tcp", "vips").into_keys());
     assert_eq!(fronts(&world), ["10.0.1.50:443", "10.0.1.50:80", "203.0.113.50:443", "203.0.113.50:80"]);
     assert_eq!(world.checks(service.lb), fronts(&world));
-    world.set_entry(world.switch_port(port).unwrap(), "neutron:port_fip", None);
+    world.remove_floating_ip("203.0.113.50");
     world.settle();
     assert_eq!(fronts(&world), ["10.0.1.50:443", "10.0.1.50:80"]);
     assert_eq!(world.checks(service.lb), fronts(&world));

@@ -13,32 +13,6 @@ fn why_idle(inputs: &Inputs) -> String {
 }
 
 #[test]
-fn a_row_without_a_balancer_goes_only_when_that_is_confirmed() {
-    let (mut world, stray) = World::serving();
-    let kept = world.service("10.0.1.60");
-    world.settle();
-    world.remove(stray.lb);
-    let mut inputs = world.inputs();
-    inputs.cloud.balancers.insert(stray.lb, Intent::Gone { confirmed: false });
-    assert!(why_idle(&inputs).contains("the next audit"));
-    world.settle();
-    assert!(world.rows_of(stray.lb).is_empty());
-    assert_eq!(world.port_names(), [format!("ovn-lb-vip-{}", kept.lb)]);
-}
-
-#[test]
-fn an_octavia_that_knows_none_of_our_balancers_removes_nothing() {
-    let (mut world, service, _) = World::monitoring();
-    world.remove(service.lb);
-    assert!(why_idle(&world.inputs()).contains("check the endpoint and region"));
-
-    // Once the VIP port is gone too, two sources agree.
-    world.delete_port(world.port_at("10.0.1.50").unwrap());
-    world.settle();
-    assert!(world.rows_of(service.lb).is_empty() && world.port_names().is_empty());
-}
-
-#[test]
 fn a_neutron_that_hides_what_ovn_has_causes_no_error_and_no_detachment() {
     let (mut world, service) = World::serving();
     world.table("ports").clear();
@@ -57,12 +31,14 @@ fn a_neutron_that_hides_what_ovn_has_causes_no_error_and_no_detachment() {
 #[test]
 fn a_vip_port_whose_request_may_still_be_running_is_left_alone() {
     let (mut world, _) = World::serving();
-    let lb = world.balancer("10.0.1.60");
-    world.remove(lb);
-    let port = world.port_at("10.0.1.60").unwrap();
+    let port = world.failed_create("10.0.1.60");
     world.at(port)["recent"] = json!(true);
     assert!(world.plan().is_converged());
     world.at(port)["recent"] = json!(false);
+    let mut inputs = world.inputs();
+    let lb = *inputs.cloud.vip_ports.keys().find(|lb| world.get(**lb).is_none()).unwrap();
+    inputs.cloud.balancers.insert(lb, Intent::Gone { confirmed: false });
+    assert!(why_idle(&inputs).contains("the next audit"));
     world.settle();
     assert_eq!(world.get(port), None);
 }

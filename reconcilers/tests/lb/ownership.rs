@@ -42,11 +42,12 @@ fn a_port_is_ours_by_its_name_or_by_its_owner_and_device_together() {
 #[test]
 fn a_vip_port_without_a_balancer_stays_if_anything_speaks_against_its_removal() {
     let (mut world, _) = World::serving();
-    let lb = world.balancer("10.0.1.60");
-    world.remove(lb);
-    let port = world.port_at("10.0.1.60").unwrap();
+    let port = world.failed_create("10.0.1.60");
     assert!(removes(&world.inputs(), port));
-    let objections: [fn(&mut World, Uuid); 4] = [
+    let objections: [fn(&mut World, Uuid); 7] = [
+        |world, port| world.at(port)["description"] = json!(""),
+        |world, _| _ = world.floating_ip("203.0.113.60", "10.0.1.60"),
+        |world, _| world.table("loadbalancers").clear(),
         |world, port| world.at(port)["device_owner"] = json!("compute:nova"),
         |world, port| world.at(port)["device_id"] = json!("a server"),
         |world, _| _ = world.balancer("10.0.1.60"),
@@ -74,13 +75,13 @@ fn an_unused_source_port_stays_while_anything_is_in_doubt() {
 }
 
 #[test]
-fn a_source_port_that_ovn_lacks_goes_only_with_a_request() {
+fn a_source_port_that_ovn_lacks_stays_even_during_a_request() {
     let (mut world, service, _) = World::monitoring();
     let twin = source_port(&mut world, "10.0.1.5");
-    hide_from_ovn(&mut world, twin);
-    assert!(!removes(&world.inputs(), twin));
     world.update(service.lb, json!({}));
     assert!(removes(&world.inputs(), twin));
+    hide_from_ovn(&mut world, twin);
+    assert!(!removes(&world.inputs(), twin));
 }
 
 #[test]

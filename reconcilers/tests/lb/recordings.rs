@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use reconcilers::lb::LbObject;
-use reconcilers::plan::Change;
+use reconcilers::plan::{Change, Style};
 use serde_json::Value;
 
 use crate::world::{OCTAVIA, World, fixtures, uuids};
@@ -86,6 +86,10 @@ fn stage(ours: &World, asked: &World, after: &World, is_request: bool) -> World 
     OCTAVIA.into_iter().for_each(|table| take(asked, table));
     if is_request {
         ["ports", "NAT"].into_iter().for_each(|table| take(asked, table));
+        // A port that the provider deleted was still in OVN when the request came.
+        for (at, row) in asked.rows("Logical_Switch_Port") {
+            world.table("Logical_Switch_Port").entry(at).or_insert_with(|| row.clone());
+        }
     }
     // Neutron's port forwarding is the only other writer of these rows.
     let is_foreign = |row: &Value| row["name"].as_str().unwrap().starts_with("pf-");
@@ -124,7 +128,8 @@ fn settle(world: &mut World, after: &World) {
             }
         }
         if batch.is_empty() {
-            return assert!(world.plan().is_converged());
+            let plan = world.plan();
+            return assert!(plan.is_converged(), "{}", plan.to_text(Style::Plain));
         }
     }
 }

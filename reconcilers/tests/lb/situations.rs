@@ -152,8 +152,7 @@ fn a_member_whose_port_lists_no_address_is_still_probed() {
 fn a_member_whose_network_has_vanished_can_be_deleted() {
     let (mut world, service) = World::serving();
     let member = world.member(service.pool, "10.0.3.11");
-    world.remove(world.subnet_of("10.0.3.11"));
-    world.remove(world.named("far"));
+    world.delete_network("far");
     world.settle();
     assert_eq!([member, service.lb].map(|id| world.status(id)), ["ERROR ERROR", "ACTIVE ONLINE"]);
     world.delete(member);
@@ -223,11 +222,7 @@ fn centralising_is_refused_once_the_vip_has_lost_its_floating_ip() {
     let inputs = world.inputs();
     let ops = lb::transaction(&inputs, service.lb, &lb::batch(&world.plan(), Backend::Northbound));
     assert!(world.clone().transact(&ops));
-    world.set_entry(
-        world.switch_port(world.port_at("10.0.1.50").unwrap()).unwrap(),
-        "neutron:port_fip",
-        None,
-    );
+    world.remove_floating_ip("203.0.113.50");
     assert!(!world.transact(&ops));
 }
 

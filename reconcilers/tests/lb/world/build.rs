@@ -4,11 +4,12 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use reconcilers::db::Uuid;
+use reconcilers::lb::UNCLAIMED;
 use serde_json::{Value, json};
 
 use super::{World, id, pairs, uuids};
 
-fn map(pairs: &[(&str, &str)]) -> Value {
+pub(super) fn map(pairs: &[(&str, &str)]) -> Value {
     json!(["map", pairs])
 }
 
@@ -21,7 +22,11 @@ impl World {
     /// the provider network `public`. `far` (10.0.3.0/24) is on router `other`. Machines have the addresses
     /// 11 and 12 of each tenant subnet.
     pub fn example() -> Self {
-        let mut world = Self::default();
+        Self::default().with_example()
+    }
+
+    pub(super) fn with_example(self) -> Self {
+        let mut world = self;
         world.insert("NB_Global", json!({"external_ids": map(&[("neutron:fip-distributed", "True")])}));
         world.network("public", &["203.0.113.0/24"]);
         world.set_entry(world.named("public"), "neutron:provnet-physical-network", Some("physnet1"));
@@ -29,13 +34,9 @@ impl World {
         world.network("near", &["10.0.2.0/24"]);
         world.network("far", &["10.0.3.0/24"]);
         for name in ["main", "other"] {
-            let router = format!("neutron-{}", world.fresh_id());
-            world.insert(
-                "Logical_Router",
-                json!({"name": router, "external_ids": map(&[("neutron:router_name", name)])}),
-            );
+            world.router(name);
             let gateway = world.interface(name, "203.0.113.1");
-            world.set_entry(gateway, "neutron:is_ext_gw", Some("True"));
+            world.schedule(gateway);
         }
         for (router, prefix) in
             [("main", "10.0.1."), ("main", "fd00:1::"), ("main", "10.0.2."), ("other", "10.0.3.")]
@@ -70,7 +71,7 @@ impl World {
     }
 
     pub fn network(&mut self, name: &str, cidrs: &[&str]) -> Vec<Uuid> {
-        let network = self.fresh_id();
+        let network = self.insert("networks", json!({}));
         let ids = map(&[("neutron:network_name", name)]);
         self.insert("Logical_Switch", json!({"name": format!("neutron-{network}"), "external_ids": ids}));
         cidrs
@@ -101,12 +102,18 @@ impl World {
         let address = port["fixed_ips"][0]["ip_address"].as_str().unwrap().to_owned();
         let cidr = format!("{address}/{}", self.cidr(subnet).prefix_len());
         let owner = port["device_owner"].as_str().unwrap();
+        let network = format!("neutron-{}", id(&port["network_id"]));
         let ids = map(&[
+            ("neutron:network_name", &network),
             ("neutron:cidrs", &cidr),
             ("neutron:device_owner", owner),
             ("neutron:project_id", "tenant"),
         ]);
-        let switch = self.find("Logical_Switch", "name", format!("neutron-{}", id(&port["network_id"])));
+        // A switch of one segment holds only the ports that are bound.
+        let segment =
+            self.find("segments", "network_id", &port["network_id"]).filter(|_| owner == "compute:nova");
+        let switch =
+            self.find("Logical_Switch", "name", segment.map_or(network, |it| format!("neutron-{it}")));
         let port = self.insert("ports", port);
         if let Some(switch) = switch {
             let row = json!({"name": port, "addresses": format!("fa:16:3e:00:00:01 {address}"), "external_ids": ids});
@@ -146,34 +153,50 @@ impl World {
 
     /// Gives the router's port row.
     pub fn interface(&mut self, router: &str, address: &str) -> Uuid {
-        let owner =
-            if address.starts_with("203.") { "network:router_gateway" } else { "network:router_interface" };
+        self.router_port(router, address, address.starts_with("203."))
+    }
+
+    pub fn router_port(&mut self, router: &str, address: &str, is_gateway: bool) -> Uuid {
+        let owner = if is_gateway { "network:router_gateway" } else { "network:router_interface" };
         let port = self.port(address, "", owner, router);
         let (name, network) =
             (format!("lrp-{port}"), format!("neutron-{}", id(&self.at(port)["network_id"])));
         let peer = self.switch_port(port).unwrap();
-        extend(
-            self.at(peer),
-            json!({"type": "router", "addresses": "router", "options": map(&[("router-port", &name)])}),
-        );
+        let options =
+            map(&[("router-port", &*name), ("nat-addresses", "router")][..1 + usize::from(is_gateway)]);
+        extend(self.at(peer), json!({"type": "router", "addresses": "router", "options": options}));
         let cidr = &pairs(&self.at(peer)["external_ids"])["neutron:cidrs"];
-        let row = json!({"name": name, "networks": cidr, "external_ids": map(&[("neutron:network_name", &network)])});
+        let ids = map(&[
+            ("neutron:network_name", &network),
+            ("neutron:is_ext_gw", if is_gateway { "True" } else { "False" }),
+        ]);
+        let row = json!({"name": name, "networks": cidr, "external_ids": ids});
         let row = self.insert("Logical_Router_Port", row);
         self.link(self.named(router), "ports", row, true);
         row
     }
 
-    /// Gives the NAT row of a distributed floating IP on the port that has `inside`.
+    /// Gives the NAT row of a floating IP on the port that has `inside`.
     pub fn floating_ip(&mut self, address: &str, inside: &str) -> Uuid {
         let port = self.port_at(inside).unwrap();
         self.set_entry(self.switch_port(port).unwrap(), "neutron:port_fip", Some(address));
         let fip = self.insert("floatingips", json!({"description": "mine"}));
         let ids = map(&[("neutron:fip_id", &fip.to_string()), ("neutron:fip_port_id", &port.to_string())]);
-        let mac = "fa:16:3e:00:00:02";
-        let row = json!({"type": "dnat_and_snat", "external_ip": address, "external_mac": mac, "logical_port": port, "external_ids": ids});
+        // Neutron gives the row a MAC only while its port is up, which a VIP port never is.
+        let is_bound = self.at(port)["device_owner"] == "compute:nova";
+        let mac = json!(["set", Vec::from_iter(is_bound.then_some("fa:16:3e:00:00:02"))]);
+        let row = json!({"type": "dnat_and_snat", "external_ip": address, "logical_ip": inside, "external_mac": mac, "logical_port": port, "external_ids": ids});
         let row = self.insert("NAT", row);
         self.link(self.named("main"), "nat", row, true);
         row
+    }
+
+    pub fn remove_floating_ip(&mut self, address: &str) {
+        let row = self.find("NAT", "external_ip", address).unwrap();
+        let port = pairs(&self.at(row)["external_ids"])["neutron:fip_port_id"].parse().unwrap();
+        self.set_entry(self.switch_port(port).unwrap(), "neutron:port_fip", None);
+        self.link(self.named("main"), "nat", row, false);
+        self.remove(row);
     }
 
     /// What OVN's check of TCP port 8080 at this address says.
@@ -236,6 +259,20 @@ impl World {
         let (subnet, network) = (self.subnet_of(vip), self.at(port)["network_id"].clone());
         self.update(lb, json!({"vip_address": vip, "vip_port_id": port, "vip_subnet_id": subnet, "vip_network_id": network}));
         lb
+    }
+
+    /// Gives the VIP port at this address the mark that it has from the plug-in.
+    pub fn mark_unclaimed(&mut self, vip: &str) -> Uuid {
+        let port = self.port_at(vip).unwrap();
+        self.at(port)["description"] = json!(UNCLAIMED);
+        port
+    }
+
+    /// Gives the port that is left when Octavia rolls a create back.
+    pub fn failed_create(&mut self, vip: &str) -> Uuid {
+        let lb = self.balancer(vip);
+        self.remove(lb);
+        self.mark_unclaimed(vip)
     }
 
     pub fn additional_vip(&mut self, lb: Uuid, vip: &str) {

@@ -5,13 +5,14 @@
 mod build;
 mod facts;
 mod ovsdb;
+mod topology;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reconcilers::db::{Dump, Replica, Uuid, View};
-use reconcilers::lb::{self, Backend, Cloud, Inputs, Intent, Kind, LbObject, Port, Tree};
+use reconcilers::lb::{self, Backend, Cloud, Inputs, Intent, Kind, LbObject, Port, Subnet, Tree};
 use reconcilers::plan::{Change, Plan};
 use serde_json::{Value, from_value, json};
 
@@ -100,7 +101,7 @@ impl World {
     pub fn inputs(&self) -> Inputs {
         let mut inputs =
             Inputs { nb: self.view(), sb: self.view(), cloud: Cloud { listed: true, ..self.memory.clone() } };
-        let cloud = &mut inputs.cloud;
+        let (cloud, mut subnets) = (&mut inputs.cloud, BTreeSet::new());
         let ports: Vec<Port> =
             self.rows("ports").map(|(_, port)| from_value(port.clone()).unwrap()).collect();
         for port in &ports {
@@ -124,16 +125,25 @@ impl World {
                 .iter()
                 .filter(|p| p.made_for() != Some(id) && tree.vip_ports().any(|v| p.id == Some(v)));
             cloud.vip_ports.entry(id).or_default().extend(given.cloned());
-            for subnet in tree.subnets() {
-                cloud
-                    .subnets
-                    .insert(subnet, self.get(subnet).map(|found| from_value(found.clone()).unwrap()));
-                cloud.monitor_ports.entry(subnet).or_default();
-            }
+            subnets.extend(tree.subnets());
             cloud.balancers.insert(id, Intent::Known(Arc::new(tree)));
         }
         for id in inputs.balancers() {
             inputs.cloud.balancers.entry(id).or_insert(Intent::Gone { confirmed: true });
+            subnets.extend(inputs.nb.rows.members_of(id).map(|(subnet, _)| subnet));
+            if inputs.cloud.tree(id).is_none() && inputs.nb.rows.has_rows(id) {
+                let is_named = |port: &&Port| inputs.nb.rows.vip_ports_of(id).any(|it| port.id == Some(it));
+                let given = ports.iter().filter(is_named).filter(|port| port.made_for() != Some(id));
+                inputs.cloud.vip_ports.entry(id).or_default().extend(given.cloned());
+            }
+        }
+        for id in subnets {
+            let subnet = self.get(id).map(|found| {
+                let segment_ids = Vec::from_iter(self.find("segments", "network_id", &found["network_id"]));
+                Subnet { segment_ids, ..from_value(found.clone()).unwrap() }
+            });
+            inputs.cloud.subnets.insert(id, subnet);
+            inputs.cloud.monitor_ports.entry(id).or_default();
         }
         inputs
     }
@@ -175,6 +185,25 @@ impl World {
             }
         }
         panic!("it never settles: {:#?}", self.plan().actions);
+    }
+
+    /// The load balancers of which something is kept although Octavia does not know it.
+    pub fn unknown(&self) -> BTreeSet<Uuid> {
+        lb::unknown(&self.plan()).map(|(id, _)| id).collect()
+    }
+
+    /// Does what `apply --prune` does.
+    pub fn prune(&mut self) {
+        self.settle();
+        let inputs = self.inputs();
+        for balancer in self.unknown() {
+            let changes = lb::removals(&inputs, balancer);
+            let (rows, others): (Vec<_>, Vec<_>) =
+                changes.iter().partition(|change| Backend::of(change.object()) == Backend::Northbound);
+            assert!(self.transact(&lb::transaction(&inputs, balancer, &rows)), "a guard failed");
+            others.into_iter().for_each(|change| self.carry_out(balancer, change));
+        }
+        self.settle();
     }
 
     fn carry_out(&mut self, balancer: Uuid, change: &Change<LbObject>) {

@@ -1,0 +1,191 @@
+//! Listeners, pools, members and monitors that serve in a load balancer's rows and that Octavia does not
+//! know, as after its database was restored. A deletion takes a child out of the rows before Octavia
+//! forgets it, so nobody has asked for these to go. They are read back from the rows and go on serving.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use uuid::Uuid;
+
+use super::northbound::pick;
+use super::octavia::{Branch, Common, Persistence};
+use super::rows::AFFINITY;
+use super::stored::Stored;
+use super::{Inputs, Listener, Member, Monitor, Operating, Pool, Protocol, Provisioning, Row, Tree, layout};
+
+impl Inputs {
+    /// The tree, with the children that only its rows know. A request that takes one's place removes it.
+    pub fn with_unknown_children<'a>(&self, known: &'a Tree) -> Cow<'a, Tree> {
+        let mut extended = Extension {
+            inputs: self,
+            known,
+            ids: known.objects().map(|(_, object)| object.id).collect(),
+            tree: Cow::Borrowed(known),
+        };
+        for stored in self.nb.rows.rows_of(known.id()) {
+            if let Some(protocol) = stored.row.protocol.filter(|it| *it != Protocol::Unsupported) {
+                extended.add_listeners(&stored.row, protocol);
+                extended.add_members(&stored.row);
+                extended.add_monitors(stored);
+            }
+        }
+        extended.tree
+    }
+}
+
+struct Extension<'a, 'b> {
+    inputs: &'b Inputs,
+    known: &'a Tree,
+    /// Every object that Octavia has, or that has been added.
+    ids: BTreeSet<Uuid>,
+    tree: Cow<'a, Tree>,
+}
+
+fn common(id: Uuid) -> Common {
+    Common {
+        id,
+        admin_state_up: true,
+        provisioning_status: Provisioning::Active,
+        operating_status: Operating::Online,
+        created_at: None,
+    }
+}
+
+/// The id, port and pool of each listener of the row that is enabled and leads to an enabled pool.
+fn serving_listeners(row: &Row) -> impl Iterator<Item = (Uuid, u16, Uuid)> {
+    row.external_ids.iter().filter_map(|(key, value)| {
+        let id = layout::id(key.strip_prefix(layout::LISTENER)?)?;
+        let (port, pool) = value.split_once(':').filter(|(_, pool)| row.external_ids.contains_key(*pool))?;
+        Some((id, port.parse().ok()?, layout::id(pool.strip_prefix(layout::POOL)?)?))
+    })
+}
+
+impl Extension<'_, '_> {
+    fn add_listeners(&mut self, row: &Row, protocol: Protocol) {
+        for (id, port, pool) in serving_listeners(row) {
+            if let Some(at) = self.tree.listeners.iter().position(|listener| listener.common.id == id) {
+                let Listener { common, default_pool_id, .. } = &self.tree.listeners[at];
+                let is_redirected = common.provisioning_status.is_pending() && default_pool_id.is_some();
+                if self.known.pool(pool).is_none() && !is_redirected && !common.is_leaving() {
+                    self.add_pool(row, protocol, pool);
+                    self.tree.to_mut().listeners[at].default_pool_id = Some(pool);
+                }
+                continue;
+            }
+            // Octavia can have an older listener on this port. It takes the port only with a request.
+            let is_rival = |other: &Listener| {
+                (other.protocol, other.protocol_port) == (protocol, port) && !other.common.is_leaving()
+            };
+            let is_in_force = |other: &Listener| {
+                other.common.provisioning_status.is_pending()
+                    || row.external_ids.contains_key(&layout::key(layout::LISTENER, &other.common))
+            };
+            if self.tree.listeners.iter().any(|other| is_rival(other) && is_in_force(other))
+                || self.tree.pool(pool).is_some_and(|branch| branch.pool.common.is_leaving())
+                || !self.ids.insert(id)
+            {
+                continue;
+            }
+            self.add_pool(row, protocol, pool);
+            let listeners = &mut self.tree.to_mut().listeners;
+            listeners.retain(|other| !is_rival(other));
+            listeners.push(Listener {
+                common: common(id),
+                protocol,
+                protocol_port: port,
+                default_pool_id: Some(pool),
+                connection_limit: None,
+                allowed_cidrs: None,
+            });
+        }
+    }
+
+    fn add_pool(&mut self, row: &Row, protocol: Protocol, id: Uuid) {
+        if !self.ids.insert(id) {
+            return;
+        }
+        let by_port = row.selection_fields.is_empty() || row.selection_fields.contains("tp_src");
+        let persistence = |seconds: &String| Persistence {
+            kind: "SOURCE_IP".to_owned(),
+            persistence_timeout: seconds.parse().ok(),
+        };
+        let pool = Pool {
+            common: common(id),
+            protocol,
+            lb_algorithm: if by_port { "SOURCE_IP_PORT" } else { "SOURCE_IP" }.to_owned(),
+            session_persistence: row.options.get(AFFINITY).map(persistence),
+            healthmonitor_id: None,
+            members: Vec::new(),
+        };
+        self.tree.to_mut().pools.push(Branch { pool, members: Vec::new(), monitor: None });
+    }
+
+    fn add_members(&mut self, row: &Row) {
+        for at in 0..self.tree.pools.len() {
+            let key = format!("{}{}", layout::POOL, self.tree.pools[at].pool.common.id);
+            for listed in layout::members(&row.external_ids, &key) {
+                let Some(member) = self.unknown_member(row, &listed) else { continue };
+                let backend = |it: &Member| (it.address, it.protocol_port);
+                if self.tree.pools[at].members.iter().all(|other| backend(other) != backend(&member)) {
+                    self.ids.insert(member.common.id);
+                    self.tree.to_mut().pools[at].members.push(member);
+                }
+            }
+        }
+    }
+
+    /// The member of this entry, if Octavia does not have it and it can get traffic.
+    fn unknown_member(&self, row: &Row, listed: &layout::Listed) -> Option<Member> {
+        let id = layout::id(listed.id).filter(|id| !self.ids.contains(id))?;
+        let statuses = layout::json(&row.external_ids, layout::MEMBER_STATUS).unwrap_or_default();
+        let operating_status =
+            serde_json::from_value(statuses[listed.id].clone()).unwrap_or(Operating::Online);
+        let member = Member {
+            common: Common { operating_status, ..common(id) },
+            address: listed.address.parse().ok()?,
+            protocol_port: listed.port.parse().ok()?,
+            subnet_id: layout::id(listed.subnet),
+            weight: None,
+            backup: None,
+            monitor_address: None,
+            monitor_port: None,
+        };
+        (operating_status != Operating::Offline && !self.has_vanished(&member)).then_some(member)
+    }
+
+    /// Whether the member's subnet or machine is gone, as with one that an old northbound database
+    /// has brought back. On a provider network a machine needs no port.
+    fn has_vanished(&self, member: &Member) -> bool {
+        let Inputs { nb, cloud, .. } = self.inputs;
+        let subnet = self.tree.subnet_of(member).and_then(|id| cloud.subnets.get(&id));
+        subnet.is_some_and(|found| {
+            found.as_ref().is_none_or(|subnet| {
+                nb.rows.switch(subnet.network_id).is_some_and(|switch| !nb.rows.is_provider(switch))
+                    && nb.rows.port_at(subnet.network_id, member.address).is_none()
+            })
+        })
+    }
+
+    fn add_monitors(&mut self, stored: &Stored) {
+        for check in pick(&self.inputs.nb.rows.checks, stored.checks.iter().copied()) {
+            let id = |key| layout::id(check.external_ids.get(key)?);
+            let Some((monitor, pool)) = id(layout::CHECK_MONITOR).zip(id(layout::CHECK_POOL)) else {
+                continue;
+            };
+            let is_unmonitored = |branch: &Branch| branch.pool.common.id == pool && branch.monitor.is_none();
+            let Some(at) = self.tree.pools.iter().position(is_unmonitored) else { continue };
+            // The defaults are OVN's.
+            let option =
+                |name, default| check.options.get(name).and_then(|it| it.parse().ok()).unwrap_or(default);
+            if self.ids.insert(monitor) {
+                self.tree.to_mut().pools[at].monitor = Some(Monitor {
+                    common: common(monitor),
+                    delay: option("interval", 5),
+                    timeout: option("timeout", 3),
+                    max_retries: option("success_count", 1),
+                    max_retries_down: option("failure_count", 1),
+                });
+            }
+        }
+    }
+}
