@@ -227,6 +227,10 @@ fn describe_balancers(state: lb::State, ages: &mut Ages, status: &mut Status) {
     for (id, warnings) in &state.warnings {
         status.warnings.extend(warnings.iter().map(|warning| format!("load balancer {id}: {warning}")));
     }
+    if !state.unknown.is_empty() {
+        let count = state.unknown.len();
+        status.warnings.push(format!("Octavia does not know {count} load balancers, or parts of them"));
+    }
     status.warnings.extend(state.audit_problem.iter().map(|why| format!("the last audit failed: {why}")));
     let source = |lb::Source { name, problem }| Source {
         since: ages.note(&name, problem.is_none()),
@@ -239,6 +243,7 @@ fn describe_balancers(state: lb::State, ages: &mut Ages, status: &mut Status) {
         sources: state.sources.into_iter().map(source).collect(),
         count: state.balancers,
         pending: state.pending.into_iter().collect(),
+        unknown: state.unknown.into_iter().collect(),
         passes: state.passes,
         unfinished_passes: state.unfinished_passes,
         changes: state.changes,

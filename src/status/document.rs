@@ -192,6 +192,9 @@ pub struct Balancers {
     /// How many the leader has read.
     pub count: usize,
     pub pending: BTreeMap<Uuid, crate::lb::Pending>,
+    /// By load balancer: what is kept although Octavia does not know it. An older daemon does not say.
+    #[serde(default)]
+    pub unknown: BTreeMap<Uuid, Vec<String>>,
     pub passes: u64,
     pub unfinished_passes: u64,
     pub changes: usize,

@@ -107,6 +107,8 @@ fn of_balancers(balancers: &Balancers, now: u64, page: &mut Page) {
     page.gauge("lb_pending", "Load balancers that a pass could not finish.", balancers.pending.len());
     let oldest = balancers.pending.values().map(|pending| now.saturating_sub(pending.since)).max();
     page.gauge("lb_oldest_pending_seconds", "How long the oldest of them has waited.", oldest.unwrap_or(0));
+    let unknown = balancers.unknown.len();
+    page.gauge("lb_unknown", "Load balancers of which Octavia does not know all or a part.", unknown);
     let audited = u8::from(balancers.audit_problem.is_none());
     page.gauge("lb_last_audit_successful", "0 if the last audit failed.", audited);
     page.counter("lb_passes_total", "Passes over a load balancer.", balancers.passes);

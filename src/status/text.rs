@@ -94,6 +94,8 @@ impl Page {
         let lines =
             pending.into_iter().map(|(id, it)| format!("{id}, for {}: {}", age(now, it.since), it.why));
         self.list("Pending", lines);
+        let unknown = Vec::from_iter(balancers.unknown.values().flatten().cloned());
+        self.list("Unknown to Octavia", unknown.into_iter());
     }
 }
 
