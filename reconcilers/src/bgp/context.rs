@@ -11,7 +11,7 @@ use crate::net::IfName;
 use crate::plan::{Action, Change, Context, Owner, Subject};
 use crate::settings::Mode;
 use crate::snapshot::Snapshot;
-use crate::state::{Backend, HostObject, Key, LocalTable, Observed, Route, Statement};
+use crate::state::{Backend, HostObject, Key, Knob, LocalTable, Observed, Route, Statement, Sysctl};
 
 pub(super) struct HostContext<'a> {
     desired: &'a Desired,
@@ -36,7 +36,7 @@ impl<'a> HostContext<'a> {
             _ if object.device() != Some(self.desired.territory.nic) => {
                 self.ownership.evpn.as_ref()?.announces(object)
             }
-            HostObject::Address(address) => Some(address.address),
+            HostObject::Address(address) => Some(address.address).filter(|it| *it != stretched::LINK_LOCAL),
             HostObject::Route(route) => Some(route.to),
             _ => None,
         }
@@ -136,6 +136,10 @@ impl Context<HostObject> for HostContext<'_> {
         self.desired.doubt.as_deref().or(self.observed.why_unreadable(Backend::Kernel))
     }
 
+    fn hold(&self, subject: &Subject) -> Option<&str> {
+        self.desired.hold(subject)
+    }
+
     fn is_repair(&self, observed: &HostObject, desired: &HostObject) -> bool {
         match (observed, desired) {
             (HostObject::Link(old), HostObject::Link(new)) if new.is_marked() => {
@@ -143,6 +147,10 @@ impl Context<HostObject> for HostContext<'_> {
                     && (old.master.is_none()
                         || new.master.is_none() && !new.stands_alone()
                         || old.master == new.master)
+            }
+            // With `dynamic` the value depends on the flat network's annotation, which may not be known.
+            (_, HostObject::Sysctl(Sysctl { knob: Knob::ProxyArp(device), value: 1 })) => {
+                self.desired.mode != Mode::Dynamic || !self.desired.territory.bridges.contains(device)
             }
             (_, HostObject::LocalRow(row)) => row.table != LocalTable::MacBinding,
             _ => !matches!(desired, HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::OvsPort(_)),
