@@ -42,6 +42,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} addresses wait to be announced. Run ovn-reconciler status."
+      - alert: OvnReconcilerRemovalsHeld
+        expr: ovn_reconciler_held_changes > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} removals are held, so the node may announce what has gone. Run ovn-reconciler status."
       - alert: OvnReconcilerChangesFailing
         expr: ovn_reconciler_failing_changes > 0
         for: 5m

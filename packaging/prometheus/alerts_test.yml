@@ -91,6 +91,20 @@ tests:
       - eval_time: 60m
         expr: *firing
         exp_samples: []
+  - name: removals stay held
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_held_changes', values: 0x4 3x39 0x20}
+    promql_expr_test:
+      - eval_time: 8m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerRemovalsHeld"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
   - name: a change keeps failing
     interval: 1m
     input_series:

@@ -125,30 +125,37 @@ fn the_daemon_is_not_ready_on_another_clouds_database_and_follows_its_own_again(
 }
 
 #[test]
-fn an_old_copy_takes_no_address_from_a_vm_that_is_served_and_a_missed_deletion_is_followed() {
-    for is_northbound in [false, true] {
-        on_node(|node| {
-            let ovn = Ovn::copy_for(&node, is_northbound);
-            stdout(node.run(&["apply"]), 0);
-            VMS.iter().for_each(|port| ovn.forget(port));
-            assert_held(&node, "may be an old copy");
+fn an_old_southbound_copy_takes_no_address_from_a_served_vm_and_a_missed_deletion_is_followed() {
+    with_an_old_copy(false);
+}
 
-            // What the database does say is followed meanwhile.
-            ovn.update(
-                json!([["external_ids", "includes", ["map", [["neutron:cidrs", "203.0.113.15/24"]]]]]),
-                json!({"up": false}),
-            );
-            stdout(node.run(&["apply"]), 1);
-            assert_eq!(
-                node.announced(),
-                Vec::from_iter(ANNOUNCED.into_iter().filter(|it| *it != "203.0.113.15/32"))
-            );
+#[test]
+fn an_old_northbound_copy_takes_no_address_from_a_served_vm_and_a_missed_deletion_is_followed() {
+    with_an_old_copy(true);
+}
 
-            VMS.iter().for_each(|port| unplug(&node, port));
-            stdout(node.run(&["apply"]), 0);
-            assert_eq!(node.announced(), ["203.0.113.101/32", "203.0.113.16/32"]);
-        });
-    }
+fn with_an_old_copy(is_northbound: bool) {
+    on_node(|node| {
+        let ovn = Ovn::copy_for(&node, is_northbound);
+        stdout(node.run(&["apply"]), 0);
+        VMS.iter().for_each(|port| ovn.forget(port));
+        assert_held(&node, "may be an old copy");
+
+        // What the database does say is followed meanwhile.
+        ovn.update(
+            json!([["external_ids", "includes", ["map", [["neutron:cidrs", "203.0.113.15/24"]]]]]),
+            json!({"up": false}),
+        );
+        stdout(node.run(&["apply"]), 1);
+        assert_eq!(
+            node.announced(),
+            Vec::from_iter(ANNOUNCED.into_iter().filter(|it| *it != "203.0.113.15/32"))
+        );
+
+        VMS.iter().for_each(|port| unplug(&node, port));
+        stdout(node.run(&["apply"]), 0);
+        assert_eq!(node.announced(), ["203.0.113.101/32", "203.0.113.16/32"]);
+    });
 }
 
 #[test]
@@ -197,9 +204,11 @@ fn with_ovn_controller_a_stop_withdraws_no_vm_and_deleting_every_vm_withdraws_al
             node.sb.transact(json!(["OVN_Southbound", select]))[0]["rows"].as_array().unwrap().len()
         };
         let mut controller = start();
-        eventually("it has taken over", || !node.vsctl("list-ports br-ex").contains(VLAN_NETWORK));
+        let flows = format!("ovs-ofctl dump-flows unix:{}/br-int.mgmt", node.ovs.dir().display());
+        eventually("it has installed its flows", || sh(&flows).lines().count() > 10);
         let _daemon = node.daemon();
-        let vms: Vec<_> = ANNOUNCED.into_iter().filter(|it| *it != "203.0.113.16/32").collect();
+        // The virtual port has no interface of its own.
+        let vms: Vec<_> = ANNOUNCED.into_iter().filter(|it| *it != "203.0.113.15/32").collect();
         sh(&format!("ovs-appctl -t /run/test/ovn-controller.{}.ctl exit", controller.id()));
         controller.exit_code();
         assert_eq!(chassis(), 0);

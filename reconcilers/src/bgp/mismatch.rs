@@ -179,7 +179,7 @@ fn ask_for_ports(snapshot: &Snapshot, view: &View<Southbound>, desired: &mut Des
     // A gateway's other end is among the rows already, so a failover waits for nothing.
     let is_known_gateway =
         |port: &str| port.strip_prefix("cr-lrp-").is_some_and(|id| db.binding(id).is_some());
-    let at_least = if chassis.is_some() { SEVERAL } else { 1 };
+    let at_least = if chassis.is_some_and(|uuid| db.bound_to(uuid).next().is_some()) { SEVERAL } else { 1 };
     let ports = served_ports(snapshot, at_least, |port| !is_here(port) && !is_known_gateway(port));
     if let Some(conditions) = desired.conditions.as_mut().filter(|_| !ports.is_empty()) {
         let clauses = ports.iter().map(|port| Clause::equals("logical_port", &**port));

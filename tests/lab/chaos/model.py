@@ -78,6 +78,8 @@ class Model:
     floating: dict[str, Floating] = field(default_factory=dict)
     #: The nodes that OVN has no chassis for.
     absent: set[str] = field(default_factory=set)
+    #: Those of them whose ovn-controller has stopped, and left the VMs' flows in place.
+    stopped: set[str] = field(default_factory=set)
     #: The nodes with `steering = table`.
     by_table: set[str] = field(default_factory=set)
 
@@ -85,11 +87,12 @@ class Model:
         return Model(**{name: copy.copy(value) for name, value in vars(self).items()})
 
     def exposures(self, node: str) -> Iterator[Exposure]:
-        if node in self.absent:
-            return
         northbound = self.drivers[node] == "nb"
-        running = {port: at for port, at in self.places.items() if at not in self.absent}
-        knows_gateways = self.northbound_has_gateways or not northbound
+        holds = node in self.stopped and not northbound
+        if node in self.absent and not holds:
+            return
+        running = {port: at for port, at in self.places.items() if holds or at not in self.absent}
+        knows_gateways = (self.northbound_has_gateways or not northbound) and not holds
         active = [router for router, at in self.gateways.items() if at == node and knows_gateways]
         for router in active:
             for address in router.gateway.ips:

@@ -107,6 +107,7 @@ def test_installing_watching_and_recovering(lab, node, user):
     assert "200 br-ex" in node.host.path("/etc/iproute2/rt_tables").read_text()
     node.host.ip(f"address del {ADDRESSES[0]}/32 dev bgp-nic")
     with lab.central.unreachable():
+        assert f"+ address {ADDRESSES[0]}/32" in user.types(page, "ovn-reconciler apply --dry-run")
         user.types(page, "ovn-reconciler apply --from")
     ping.reach(lab.leaf.host, *ADDRESSES)
 

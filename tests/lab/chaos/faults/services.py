@@ -106,8 +106,10 @@ def chassis_registers_again(scene: Scene) -> None:
     model.absent.add(scene.node.name)
     history.note()
     scene.node.stop_controller(unregister=True)
+    model.stopped.add(scene.node.name)
     scene.checker.expect(scene.judge.wrong_addresses)
     model.absent.clear()
+    model.stopped.clear()
     scene.node.start_controller()
 
 
