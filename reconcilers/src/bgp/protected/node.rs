@@ -41,7 +41,7 @@ impl Protected {
 
         let uplink_peers = settings.local_ovn.peer_ips.iter().filter(|_| settings.mode() == Mode::LocalOvn);
         let peers = host.bgp_peers.iter().map(|ip| (*ip, Purpose::BgpPeer));
-        let hops = uplink_peers.copied().map(|ip| (ip, Purpose::NextHop));
+        let hops = host.next_hops().chain(uplink_peers.copied()).map(|ip| (ip, Purpose::NextHop));
         for (ip, purpose) in peers.chain(hops) {
             protected.ranges.insert(IpNet::from(ip), purpose, None);
             // A peer or a next hop may be a VM or a router on a provider network, but not one on another link.
