@@ -108,5 +108,13 @@ def test_a_peer_on_the_segment_learns_the_scoped_subnets_with_the_gateway_as_nex
     mode.expect_service()
 
 
+def test_the_devices_link_local_address_is_not_announced(mode):
+    mode.expect_service()
+    assert "169.254.255.1/32" in mode.node.host.ip("address show dev bgp-nic")
+    known = mode.node.host.run("vtysh", "-c", "show bgp vrf all ipv4 unicast").stdout
+    assert "10.0.0.0/24" in known
+    assert "169.254." not in known
+
+
 class TestLaws(Laws):
     pass
