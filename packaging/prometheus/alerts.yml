@@ -54,6 +54,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value }} changes keep failing. Run ovn-reconciler status."
+      - alert: OvnReconcilerAnnotationRefused
+        expr: ovn_reconciler_refused_annotations > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} EVPN annotations are refused. Run ovn-reconciler status."
+      - alert: OvnReconcilerMgmtdLocked
+        expr: ovn_reconciler_mgmtd_locked == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: FRR's mgmtd is locked, so no VNI can be built. Run ovn-reconciler status.
       - alert: OvnReconcilerRepeatedDrift
         expr: increase(ovn_reconciler_drift_repairs_total[10m]) > 0
         for: 30m

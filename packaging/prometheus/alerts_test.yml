@@ -119,6 +119,34 @@ tests:
       - eval_time: 60m
         expr: *firing
         exp_samples: []
+  - name: an annotation is refused
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_refused_annotations', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerAnnotationRefused"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: mgmtd stays locked
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_mgmtd_locked', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerMgmtdLocked"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
   - name: drift goes on
     interval: 1m
     input_series:

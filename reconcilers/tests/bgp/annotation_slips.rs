@@ -125,7 +125,8 @@ fn a_newcomer_is_refused_whether_or_not_it_has_vms() {
 fn a_newcomer_that_is_refused_does_not_displace_the_tenant_subnet_that_it_overlaps() {
     let with = |newcomer| {
         let mut cloud = cloud(newcomer, L3);
-        (cloud.networks[0].subnets, cloud.networks[0].dhcp) = (vec![net("10.0.0.1/16")], true);
+        cloud.networks[0].subnets = vec![net("10.0.0.1/16")];
+        cloud.router("other", "public", &["10.0.9.2"], THERE);
         cloud.router("router", "vlan", &["198.51.100.2"], HERE).networks = vec!["private".into()];
         cloud.vm("tenant", "private", &["10.0.0.11"], THERE);
         cloud
