@@ -10,7 +10,9 @@ const EXPOSURE: &str = "tenant-exposure";
 /// `lost_limits` are those of the warnings that leave tenants more exposed than was meant.
 pub fn configuration(warnings: &[String], lost_limits: &[String]) -> Vec<Finding> {
     let findings = warnings.iter().map(|warning| match lost_limits.contains(warning) {
-        true => Finding::problem(FILES, warning).fix("correct it: until then it does not limit tenant exposure"),
+        true => {
+            Finding::problem(FILES, warning).fix("correct it: until then it does not limit tenant exposure")
+        }
         false => Finding::warning(FILES, warning),
     });
     Finding::ok(FILES, "every option is understood").unless(findings)

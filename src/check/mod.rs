@@ -2,6 +2,7 @@
 
 mod balancers;
 mod bgp;
+mod configuration;
 mod host;
 mod node;
 mod other_nodes;
@@ -9,6 +10,7 @@ mod overlays;
 mod ovn_bgp;
 
 pub use balancers::balancers;
+pub use configuration::{configuration, tenant_exposure};
 pub use node::node;
 
 use reconcilers::text::printable;

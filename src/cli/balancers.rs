@@ -21,7 +21,9 @@ use crate::ovsdb::{self, Options};
 
 /// What the command line says about load balancers.
 pub struct BalancerRole {
-    config: Option<Config>,
+    pub config: Option<Config>,
+    /// About `octavia.conf`.
+    pub warnings: Vec<String>,
     places: Places,
     /// From `--from`.
     record: Option<Record>,
@@ -39,8 +41,8 @@ pub struct Record {
 impl BalancerRole {
     /// `None` if nothing asks for load balancers.
     pub fn new(paths: &[PathBuf], places: &Places, record: Option<Record>) -> Result<Option<Self>> {
-        let mut config =
-            (!paths.is_empty()).then(|| Config::load(paths)).transpose().context("--octavia-config")?;
+        let loaded = (!paths.is_empty()).then(|| Config::load(paths)).transpose();
+        let (mut config, warnings) = loaded.context("--octavia-config")?.unzip();
         if let Some(config) = &mut config {
             for (place, options) in [(&places.nb, &mut config.nb), (&places.sb, &mut config.sb)] {
                 if let Some(Place::Server(remotes)) = place {
@@ -50,6 +52,7 @@ impl BalancerRole {
         }
         Ok((config.is_some() || record.is_some()).then(|| Self {
             config,
+            warnings: warnings.unwrap_or_default(),
             places: places.clone(),
             record,
             prune: false,

@@ -11,7 +11,7 @@ use super::args::Options;
 use super::balancers::BalancerRole;
 use super::setup::{self, Roles};
 use super::{Exit, if_any};
-use crate::config::{self, Config, Loaded, Logging, Sources};
+use crate::config::{self, Config, Logging, Sources};
 use crate::node::{self, Prepared, WriterLock};
 use crate::status::{self, Board, Endpoints, systemd};
 use crate::{kernel, lb, logging};
@@ -30,9 +30,9 @@ struct Daemon<'a> {
 pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangups = signal(SignalKind::hangup())?;
-    let (roles, warnings) = load(options, sources)?;
+    let roles = load(options, sources)?;
     logging::init(&roles.node.config.logging)?;
-    warnings.iter().for_each(|warning| warn!("{warning}"));
+    roles.warnings.iter().for_each(|warning| warn!("{warning}"));
 
     // First, so that a second daemon disturbs nothing of the first.
     let lock =
@@ -62,10 +62,10 @@ pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn load(options: &Options, sources: &Sources) -> Result<(Roles, Vec<String>)> {
-    let Loaded { mut config, warnings, .. } = setup::load(options, sources)?;
-    config.logging.debug |= options.debug;
-    Ok((Roles::new(config, options, sources, false)?, warnings))
+fn load(options: &Options, sources: &Sources) -> Result<Roles> {
+    let mut loaded = setup::load(options, sources)?;
+    loaded.config.logging.debug |= options.debug;
+    Roles::new(loaded, options, sources, false)
 }
 
 fn endpoints(config: &Config) -> Endpoints {
@@ -120,9 +120,9 @@ impl Daemon<'_> {
 
     /// Takes all of the new configuration, or none. A role whose options are the same is not touched.
     async fn reload(&mut self) -> Result<()> {
-        let (new, warnings) = load(self.options, self.sources)?;
+        let new = load(self.options, self.sources)?;
         // More likely a file that is being written than a wish for the defaults.
-        if let Some(warning) = warnings.iter().find(|warning| warning.contains(config::EMPTY_FILE)) {
+        if let Some(warning) = new.warnings.iter().find(|warning| warning.contains(config::EMPTY_FILE)) {
             bail!("{warning}; if that is meant, put a comment in it");
         }
         let changed = new.node().filter(|node| of_node(&node.config) != of_node(&self.roles.node.config));
@@ -135,7 +135,7 @@ impl Daemon<'_> {
         let balancers = if_any(new.balancers.as_ref().filter(|_| changed).map(BalancerRole::start)).await?;
         logging::init(&new.node.config.logging)?;
 
-        warnings.iter().for_each(|warning| warn!("{warning}"));
+        new.warnings.iter().for_each(|warning| warn!("{warning}"));
         info!(node_changed = node.is_some(), load_balancers_changed = changed, "reloaded the configuration");
         self.endpoints.send_replace(endpoints(&new.node.config));
         self.balancers = balancers.or(self.balancers.take());

@@ -33,7 +33,7 @@ use self::output::Report;
 use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
 use crate::check::{self, Findings};
-use crate::config::{self, Loaded, Sources};
+use crate::config::{self, Sources};
 use crate::logging;
 
 /// How a command ended, if not with an error.
@@ -93,9 +93,9 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
     logging::init_stderr(options.debug);
     let is_apply = matches!(command, Command::Apply { .. });
     let load = || -> Result<Roles> {
-        let Loaded { config, warnings, .. } = setup::load(options, sources)?;
-        warnings.iter().for_each(|warning| warn!("{warning}"));
-        Roles::new(config, options, sources, is_apply)
+        let roles = Roles::new(setup::load(options, sources)?, options, sources, is_apply)?;
+        roles.warnings.iter().for_each(|warning| warn!("{warning}"));
+        Ok(roles)
     };
     match command {
         Command::Run { .. } if options.from.is_some() => {
@@ -106,9 +106,12 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
         Command::Status { format } => status::ask(format, options, sources).await?.print(),
         Command::Check { format } => {
             ensure!(options.from.is_none(), "check looks at this host; use plan or explain with --from");
-            let roles = load()?;
-            let mut findings =
-                OptionFuture::from(roles.node().map(NodeRole::inspect)).await.unwrap_or_default();
+            let roles = Roles::new(setup::load(options, sources)?, options, sources, false)?;
+            let mut findings = check::configuration(&roles.warnings, &roles.lost_limits);
+            if let Some(node) = roles.node() {
+                findings.extend(check::tenant_exposure(&node.config.settings()));
+                findings.extend(node.inspect().await);
+            }
             if let Some(balancers) = &roles.balancers {
                 findings.extend(check::balancers(&balancers.live()?).await);
             }
@@ -149,7 +152,7 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
             Ok(Exit::Done)
         }
         Command::Explain { what, format } => explain::run(&load()?, &what, format).await?.print(),
-        Command::Config => output::print(&load()?.node.config.to_toml()).map(|()| Exit::Done),
+        Command::Config => output::print(&load()?.to_toml()).map(|()| Exit::Done),
     }
 }
 

@@ -10,6 +10,7 @@ use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::snapshot_file::SnapshotFile;
 use crate::config::{self, Config, Loaded, Source, Sources};
+use crate::lb;
 
 /// Where the package puts the configuration, so that a command sees what the service sees.
 const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
@@ -46,10 +47,15 @@ pub struct Roles {
     pub node: NodeRole,
     pub has_node: bool,
     pub balancers: Option<BalancerRole>,
+    /// About the configuration of either role.
+    pub warnings: Vec<String>,
+    /// As in [`Loaded`].
+    pub lost_limits: Vec<String>,
 }
 
 impl Roles {
-    pub fn new(mut config: Config, options: &Options, sources: &Sources, is_apply: bool) -> Result<Self> {
+    pub fn new(loaded: Loaded, options: &Options, sources: &Sources, is_apply: bool) -> Result<Self> {
+        let Loaded { mut config, mut warnings, lost_limits } = loaded;
         let file = options.from.as_deref().map(SnapshotFile::read).transpose()?;
         if let Some(file) = file.as_ref().filter(|_| is_apply) {
             let time = file.time.as_deref().unwrap_or("a time that it does not record");
@@ -75,7 +81,29 @@ impl Roles {
         let places = options.places();
         places.apply_to(&mut config);
         let balancers = BalancerRole::new(&options.octavia_config, &places, balancer_record)?;
-        Ok(Self { node: NodeRole { config, places, record, allow_removals: false }, has_node, balancers })
+        warnings.extend(balancers.iter().flat_map(|role| role.warnings.clone()));
+        Ok(Self {
+            node: NodeRole { config, places, record, allow_removals: false },
+            has_node,
+            balancers,
+            warnings,
+            lost_limits,
+        })
+    }
+
+    /// What `config` prints. Beside the node's options those of `octavia.conf` are comments, so that the
+    /// text stays a file that can be read back.
+    pub fn to_toml(&self) -> String {
+        let general = &self.node.config;
+        match self.balancers.as_ref().and_then(|role| role.config.as_ref()).map(lb::Config::to_toml) {
+            None => general.to_toml(),
+            Some(octavia) if self.has_node => {
+                let comments: String =
+                    octavia.lines().map(|line| format!("# {line}").trim_end().to_owned() + "\n").collect();
+                format!("{}\n# From octavia.conf:\n{comments}", general.to_toml())
+            }
+            Some(octavia) => format!("{}\n{octavia}", general.daemon_options_to_toml()),
+        }
     }
 
     pub fn node(&self) -> Option<&NodeRole> {

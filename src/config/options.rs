@@ -121,6 +121,10 @@ pub(super) fn specs() -> impl Iterator<Item = &'static Spec> + Clone {
     GENERAL.iter().chain(LOGGING)
 }
 
+pub(super) fn logging_specs() -> &'static [Spec] {
+    LOGGING
+}
+
 pub(super) fn spec(section: &str, key: &str) -> Option<&'static Spec> {
     specs().find(|spec| spec.section == section && spec.key == key)
 }

@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::Config;
 use super::ini::{DEFAULT, Entry, Error, Layer, Origin, Raw, label, screen};
-use super::options::{sections, spec, specs};
+use super::options::{logging_specs, sections, spec, specs};
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Layer, Error> {
     let breaks: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
@@ -104,6 +104,12 @@ impl Config {
             }
         }
         text
+    }
+
+    /// The general options that a daemon uses even if it has only load balancers.
+    pub fn daemon_options_to_toml(&self) -> String {
+        let places = ["metrics_listen", "state_dir"].into_iter().filter_map(|key| spec(DEFAULT, key));
+        places.chain(logging_specs()).map(|spec| line(spec.key, (spec.get)(self))).collect()
     }
 }
 

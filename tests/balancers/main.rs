@@ -5,6 +5,7 @@
 mod commands;
 mod credentials;
 mod daemon;
+mod deployments;
 mod faults;
 mod hostile;
 mod http;

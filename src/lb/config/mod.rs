@@ -29,15 +29,12 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads the paths as [`Ini::open`] does, and logs the warnings.
-    pub fn load(paths: &[PathBuf]) -> Result<Self> {
+    /// Reads the paths as [`Ini::open`] does, and gives the warnings too.
+    pub fn load(paths: &[PathBuf]) -> Result<(Self, Vec<String>)> {
         let ini = Ini::open(paths)?;
         let warnings = advice::warnings(&ini);
         match Self::from_ini(&ini) {
-            Ok(config) => {
-                warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                Ok(config)
-            }
+            Ok(config) => Ok((config, warnings)),
             Err(error) => Err(crate::config::refusal([format!("{error:#}")], &warnings)),
         }
     }
