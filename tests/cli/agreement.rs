@@ -15,8 +15,10 @@ fn while_frrs_statements_wait_no_command_counts_an_address_as_announced() {
         assert!(stdout(node.run(&["plan", "--check"]), 1).contains("No changes."));
         stdout(node.run(&["explain", "203.0.113.11"]), 1);
         let _daemon = Process::start(&mut node.command(&["run"]));
-        let status = status_when(&node, "it has read FRR", |it| {
+        let status = status_when(&node, "it has read FRR and OVN", |it| {
+            let count = |state| it["node"]["addresses"][state].as_u64().unwrap_or(0);
             it["node"]["waiting"].to_string().contains("AS cannot change")
+                && count("announced") + count("waiting") == 6
         });
         assert_eq!(
             status["node"]["addresses"],
