@@ -67,7 +67,19 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
     }
 }
 
+/// Errors quote their arguments, and one may be a file's text in place of its name.
+fn refuse_secrets(args: &[OsString]) -> Result<()> {
+    for (position, arg) in args.iter().enumerate().skip(1) {
+        ensure!(
+            arg.to_string_lossy().lines().all(|line| config::ini::screen::contents(line).is_ok()),
+            "argument {position} seems to hold a key or a password; give a file's name, or a remote"
+        );
+    }
+    Ok(())
+}
+
 fn dispatch(args: Vec<OsString>) -> Result<Exit> {
+    refuse_secrets(&args)?;
     let is_legacy =
         args.first().and_then(|name| Path::new(name).file_name()).is_some_and(|n| n == "ovn-bgp-agent");
     let (command, options, sources) = if is_legacy {

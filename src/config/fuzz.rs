@@ -61,5 +61,7 @@ fn accepts(syntax: Syntax, input: &[u8]) -> bool {
 fn octavia(input: &[u8]) -> bool {
     let mut ini = Ini::default();
     ini.add_text(Path::new("file"), &files::decode(input)).is_ok()
-        && crate::lb::Config::from_ini(&ini).is_ok()
+        && crate::lb::Config::from_ini(&ini)
+            .inspect(|config| drop(config.to_toml().parse::<toml::Table>().unwrap()))
+            .is_ok()
 }

@@ -94,6 +94,8 @@ impl Keystone {
                     // A token that is only due for renewal serves until the service turns it down.
                     if is_rejected || held.session.is_err() {
                         held.session = Err(error);
+                    } else {
+                        tracing::warn!(%error, "cannot renew the token; the present one serves until it expires");
                     }
                 }
             }

@@ -127,6 +127,10 @@ def test_the_load_balancer_service_runs_beside_it_with_no_capability(lab, system
     conf.write_text(
         "[service_auth]\nauth_type = none\nendpoint_override = http://127.0.0.1:9876\n"
         "[neutron]\nauth_type = none\nendpoint_override = http://127.0.0.1:9696\n"
+    )
+    drop_ins = conf.with_name("octavia.conf.d")
+    drop_ins.mkdir()
+    (drop_ins / "ovn.conf").write_text(
         f"[ovn]\novn_nb_connection = {lab.central.nb.remote}\n"
         f"ovn_sb_connection = {lab.central.sb.remote}\n"
     )
@@ -134,6 +138,7 @@ def test_the_load_balancer_service_runs_beside_it_with_no_capability(lab, system
     assert systemd.privileges(BALANCERS) == ("octavia", {0})
     status = (PROGRAM, "status", "--octavia-config", str(conf))
     until("it to lead", lambda: "(leader)" in systemd.run(*status, check=False).stdout)
+    systemd.control("reload", BALANCERS)
     systemd.control("disable", "--now", BALANCERS)
 
 

@@ -34,7 +34,11 @@ IN_BLUE = ["192.0.2.1", "192.0.2.2", "10.0.0.1", "10.0.0.11"]
 
 
 class Vrf(Mode):
-    options: ClassVar = {"exposing_method": "vrf", "expose_tenant_networks": True}
+    options: ClassVar = {
+        "exposing_method": "vrf",
+        "expose_tenant_networks": True,
+        "protected_prefixes": "198.18.0.0/15",
+    }
     vni = RED.vni
 
     def build(self):

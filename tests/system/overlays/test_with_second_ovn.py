@@ -33,7 +33,11 @@ TABLES = {
 
 
 class LocalOvn(Mode):
-    options: ClassVar = {"exposing_method": "ovn", "expose_tenant_networks": True}
+    options: ClassVar = {
+        "exposing_method": "ovn",
+        "expose_tenant_networks": True,
+        "protected_prefixes": "198.18.0.0/15",
+    }
 
     remarks = tuple(
         f"warning bgp-peers {peer} is Idle (Admin)" for peer in ("100.64.2.1", "2001:db8:ffff:2::1")
