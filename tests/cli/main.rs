@@ -6,6 +6,7 @@ mod agreement;
 mod bad_input;
 mod balancer_role;
 mod central;
+mod cloud_beta;
 mod daemon;
 mod drivers;
 mod explain;
