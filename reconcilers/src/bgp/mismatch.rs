@@ -223,7 +223,9 @@ fn incomplete_switch(node: &Node) -> Option<String> {
              set the mappings, or start ovn-controller if there are to be none"
         ));
     }
-    let markers = host.addresses_except_on(node.settings.nic).filter(|it| is_marker(it.address, None));
+    // An operator's device can have an address that looks like an IPv4 marker, but not one of the IPv6 ones.
+    let addresses = host.addresses_except_on(node.settings.nic);
+    let markers = addresses.filter(|it| it.address.addr().is_ipv6() && is_marker(it.address, None));
     let is_bridge =
         |link: &&Link| !matches!(link.device, LinkKind::Vlan { .. }) && Veth::named(link.name).is_none();
     let marked = markers.filter_map(|marker| host.link(marker.device)).filter(is_bridge);
