@@ -12,10 +12,10 @@ LEADING, STANDING_BY = "now the leader", "standing by"
 
 
 class Daemon:
-    def __init__(self, config, log):
+    def __init__(self, config, log, flags):
         self.log = log
         with log.open("w") as output:
-            argv = [*APART, PROGRAM, "run", "--octavia-config", config]
+            argv = [*APART, PROGRAM, "run", "--octavia-config", config, *flags]
             self.process = subprocess.Popen(argv, stdout=output, stderr=output)
 
     def role(self):
@@ -38,9 +38,9 @@ class Reconciler:
         finally:
             self.config = usual
 
-    def start(self):
+    def start(self, *flags):
         self.started += 1
-        daemon = Daemon(self.config, self.logs / f"ovn-reconciler-{self.started}.log")
+        daemon = Daemon(self.config, self.logs / f"ovn-reconciler-{self.started}.log", flags)
         self.daemons.append(daemon)
         return daemon
 

@@ -115,7 +115,14 @@ def test_adopting_operating_and_rolling_back(world, bare_tenant, finish, tmp_pat
         assert f"{lb.id} is in service" in operator.types("ovn-reconciler explain")
         assert f"{FIP}:80 to {WEB_1}:8080" in operator.types("ovn-reconciler desired")
         destroy(world, lb)
-        assert "Nothing is left to do." in operator.types("ovn-reconciler apply")
+        assert "Nothing is left to do." in operator.types("ovn-reconciler apply --octavia")
+        serves(WEB_1, WEB_2)
+
+        forgotten = bare_tenant.balancer("10.0.1.51")
+        world.force_status("DELETED", {"loadbalancers": [forgotten.id]})
+        assert "2 to remove" in operator.types("ovn-reconciler plan --prune")
+        assert "Nothing is left to do." in operator.types("ovn-reconciler apply --prune")
+        assert rows(world, forgotten.id) == {}
         serves(WEB_1, WEB_2)
     finally:
         daemon.terminate()

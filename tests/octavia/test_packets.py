@@ -67,6 +67,33 @@ def test_disabled_member_gets_no_ipv6_traffic_until_it_is_enabled(world, tenant,
 
 
 @pytest.mark.full
+def test_balancer_without_a_working_router_serves_nobody_and_says_so(
+    world, tenant, reconciler, finish
+):
+    server = world.machine("islander", "gw-1", "10.0.5.11")
+    client = world.machine("visitor", "cmp-1", "10.0.5.21")
+    lb = tenant.balancer("10.0.5.50", tenant.service_of("TCP", 80, "10.0.5.11"))
+    router = world.create("router", name="island")
+    subnet = world.subnet_of("10.0.5.1")["id"]
+
+    def is_answered_by(name, status):
+        assert client.ask("TCP", "10.0.5.11", 8080) == server.name
+        assert client.ask("TCP", "10.0.5.50", 80) == name
+        assert_operating({lb: status})
+
+    eventually(lambda: is_answered_by(None, "ERROR"))
+    assert "only a router answers for a VIP" in reconciler.run("plan")
+    world.interface("add", router, subnet_id=subnet)
+    eventually(lambda: is_answered_by(server.name, "ONLINE"))
+    world.call("PUT", f"{NEUTRON}/routers/{router['id']}", {"router": {"admin_state_up": False}})
+    eventually(lambda: is_answered_by(None, "ERROR"))
+    assert "is disabled" in reconciler.run("plan")
+    finish(lb)
+    world.interface("remove", router, subnet_id=subnet)
+    world.delete("router", router)
+
+
+@pytest.mark.full
 def test_routers_vlan_network_keeps_its_traffic_and_is_served_on_request(world, tenant, finish):
     world.wire_physnet()
     vlan = {"network_type": "vlan", "physical_network": "physnet1", "segmentation_id": 8}

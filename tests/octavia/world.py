@@ -236,6 +236,7 @@ class World(Lab):
             "ovsdb-nb": lambda: self.rows("nb", "NB_Global"),
             "ovsdb-sb": lambda: self.rows("sb", "SB_Global"),
             "neutron-api": self.provider_ports,
+            "octavia-api": self.tree,
             "octavia-driver-agent": lambda: exchange(status_socket, b"2\n{}"),
         }
 
