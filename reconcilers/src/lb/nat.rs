@@ -26,7 +26,9 @@ impl Draft<'_> {
         }
         // A member's would answer under its own address, and so break connections to the VIP's.
         let ports = places(tree).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
-        for fip in ports.flat_map(|port| nb.floating_ips_of(port)) {
+        // Without a MAC, a row is centralised until Neutron gives it one, which not every cloud does.
+        let may_be_distributed = |fip: &&FloatingIp| fip.has_mac || nb.distributes_fips != Some(false);
+        for fip in ports.flat_map(|port| nb.floating_ips_of(port)).filter(may_be_distributed) {
             self.want_centralised(fip, false, needs);
         }
     }

@@ -2,120 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use reconcilers::db::{Dump, Replica, Uuid, View};
 use reconcilers::lb::{Backend, Intent, LbObject, Northbound, affected, plan_all, plan_one};
 use serde_json::json;
 
+use crate::histories::{OVN_CHANGES, after, choose, events, events_of, happen, is_foreign, start};
 use crate::world::{OCTAVIA, World, id, pairs, uuids};
-
-const MACHINES: [&str; 6] = ["10.0.1.11", "10.0.1.12", "10.0.2.11", "10.0.3.11", "fd00:1::11", "10.0.2.99"];
-const VIPS: [&str; 4] = ["10.0.1.50", "fd00:1::50", "10.0.3.50", "203.0.113.40"];
-const PROTOCOLS: [&str; 4] = ["TCP", "TCP", "UDP", "SCTP"];
-
-/// What happens, and two numbers that choose its objects.
-type Event = (u8, usize, usize);
-
-fn events() -> impl Strategy<Value = Vec<Event>> {
-    vec((0..22u8, 0..720usize, 0..720usize), 1..14)
-}
-
-fn choose(world: &World, table: &str, number: usize) -> Option<Uuid> {
-    let ids: Vec<_> = world.rows(table).map(|(id, _)| id).collect();
-    ids.get(number % ids.len().max(1)).copied()
-}
-
-/// An event whose objects do not exist does nothing.
-fn happen(world: &mut World, (what, a, b): Event) -> Option<()> {
-    let (machine, vip) = (MACHINES[b % MACHINES.len()], VIPS[b % VIPS.len()]);
-    match what {
-        0 if world.port_at(vip).is_none() => drop(world.service(vip)),
-        1 => drop(world.pool(choose(world, "loadbalancers", a)?, PROTOCOLS[b % 4])),
-        2 => {
-            let pool = world.get(choose(world, "pools", a)?)?.clone();
-            world.listener(
-                id(&pool["parent"]),
-                pool["protocol"].as_str()?,
-                1000 + b as u16,
-                Some(id(&pool["id"])),
-            );
-        }
-        3..=5 => drop(world.member(choose(world, "pools", a)?, machine)),
-        6 | 7 => {
-            let pool =
-                choose(world, "pools", a).filter(|pool| world.at(*pool)["healthmonitor_id"].is_null())?;
-            world.monitor(pool);
-        }
-        8 | 9 => world.enable(choose(world, OCTAVIA[b % 5], a)?, a % 3 == 0),
-        10 | 11 => world.delete(choose(world, OCTAVIA[b % 5], a)?),
-        12 => world.update(
-            choose(world, "pools", a)?,
-            json!({"lb_algorithm": "SOURCE_IP", "session_persistence": {"type": "SOURCE_IP"}}),
-        ),
-        13 => {
-            let inside = [machine, vip][a % 2];
-            world.port_at(inside).filter(|_| !inside.contains(':'))?;
-            world.floating_ip(&format!("198.51.{}.{}", a % 250, b % 250), inside);
-        }
-        14 => world.port_at(machine).map(|_| world.probe(machine, ["offline", "online"][a % 2]))?,
-        15 | 16 => {
-            let address = [machine, "10.0.1.2", "10.0.2.1", "10.0.2.2"][a % 4];
-            match world.port_at(address) {
-                Some(port) => world.delete_port(port),
-                None if address == machine => drop(world.machine(address)),
-                None => drop(world.interface("other", address)),
-            }
-        }
-        17 => {
-            let row = choose(world, "Load_Balancer", a).filter(|row| !is_foreign(world, *row))?;
-            match b % 5 {
-                0 => world.remove(row),
-                1 => world.at(row)["vips"] = json!(["map", [["10.9.9.9:9", "10.9.9.8:8"]]]),
-                2 => world.at(row)["health_check"] = json!(["set", []]),
-                3 => world.link(world.named(["public", "web"][a % 2]), "load_balancer", row, a % 2 == 0),
-                _ => world.insert("Load_Balancer", world.get(row)?.clone()).is_nil().then_some(())?,
-            }
-            world.collect_garbage();
-        }
-        18 => drop(world.step(1 + a % 3)),
-        _ => drop(world.settle()),
-    }
-    Some(())
-}
-
-fn is_foreign(world: &World, row: Uuid) -> bool {
-    !pairs(&world.get(row).unwrap()["external_ids"]).contains_key("neutron:vip")
-        || world.get(row).unwrap()["name"] == "by hand"
-}
-
-/// A monitored service, beside rows and ports that are easily taken for ours.
-fn start() -> World {
-    let (mut world, service, _) = World::monitoring();
-    let vip = json!(["map", [["neutron:vip", "10.0.1.50"]]]);
-    for row in [
-        json!({"name": "pf-floatingip-1-tcp"}),
-        json!({"name": service.lb}),
-        json!({"name": "by hand", "external_ids": vip}),
-    ] {
-        let row = world.insert("Load_Balancer", row);
-        ["web", "other"].into_iter().for_each(|at| world.link(world.named(at), "load_balancer", row, true));
-    }
-    world.port("10.0.2.3", "", "network:distributed", "ovnmeta");
-    world.port("10.0.2.4", &format!("ovn-lb-hm-{}", world.subnet_of("10.0.2.4")), "", "");
-    world.port("10.0.3.60", "given", "", "");
-    world.service("10.0.3.60");
-    world
-}
-
-fn after(events: &[Event]) -> World {
-    let mut world = start();
-    for event in events {
-        happen(&mut world, *event);
-    }
-    world
-}
 
 fn foreign(world: &World) -> Vec<String> {
     let rows = world.rows("Load_Balancer").filter(|(row, _)| is_foreign(world, *row));
@@ -204,7 +98,7 @@ proptest! {
     }
 
     #[test]
-    fn a_change_in_ovn_wakes_every_balancer_whose_plan_it_changes(events in events(), changes in vec((13..18u8, 0..720usize, 0..720usize), 6)) {
+    fn a_change_in_ovn_wakes_every_balancer_whose_plan_it_changes(events in events(), changes in events_of(OVN_CHANGES, 8..9)) {
         let mut world = after(&events);
         for change in changes {
             world.settle();

@@ -3,11 +3,13 @@
 
 mod corrections;
 mod doubt;
+mod histories;
 mod laws;
 mod ordering;
 mod ownership;
 mod recordings;
 mod restores;
+mod safety_laws;
 mod situations;
 mod topology;
 mod unserved;

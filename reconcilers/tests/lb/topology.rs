@@ -143,6 +143,17 @@ fn neutron_is_asked_to_distribute_a_members_floating_ip_unless_it_says_that_it_n
 }
 
 #[test]
+fn a_members_nat_row_is_left_alone_in_a_cloud_that_centralises_every_floating_ip() {
+    let (mut world, _) = World::serving();
+    let global = world.rows("NB_Global").next().unwrap().0;
+    world.set_entry(global, "neutron:fip-distributed", Some("False"));
+    world.floating_ip("203.0.113.50", "10.0.1.50");
+    let nat = world.floating_ip("203.0.113.11", "10.0.1.11");
+    world.at(nat)["external_mac"] = json!(["set", []]);
+    assert!(world.settle().iter().all(|change| !matches!(change.object(), LbObject::Nat(_))));
+}
+
+#[test]
 fn members_on_the_switch_of_a_segment_are_probed_and_their_source_port_goes_with_them() {
     let (mut world, service, _) = World::monitoring();
     world.segmented_vlan("split", "10.0.7.0/24");

@@ -1,0 +1,168 @@
+//! Generated histories of requests, topology changes and damage, on a cloud with every kind of network.
+
+use std::ops::Range;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use reconcilers::db::Uuid;
+use serde_json::json;
+
+use crate::world::{OCTAVIA, World, id, pairs};
+
+const MACHINES: [&str; 9] = [
+    "10.0.1.11",
+    "10.0.1.12",
+    "10.0.2.11",
+    "10.0.3.11",
+    "fd00:1::11",
+    "10.0.2.99",
+    "10.0.6.11",
+    "10.0.7.11",
+    "10.0.8.11",
+];
+const VIPS: [&str; 6] = ["10.0.1.50", "fd00:1::50", "10.0.3.50", "203.0.113.40", "10.0.6.50", "10.0.8.50"];
+const ROUTERS: [&str; 3] = ["main", "other", "inner"];
+const OWNERS: [Option<&str>; 3] =
+    [Some("network:router_interface_distributed"), Some("network:ha_router_replicated_interface"), None];
+const PROTOCOLS: [&str; 4] = ["TCP", "TCP", "UDP", "SCTP"];
+
+/// The kinds of event that make something in Octavia.
+pub const CREATIONS: Range<u8> = 0..8;
+/// The kinds of event that happen outside Octavia.
+pub const OVN_CHANGES: Range<u8> = 13..24;
+
+/// What happens, and two numbers that choose its objects.
+pub type Event = (u8, usize, usize);
+
+pub fn events() -> impl Strategy<Value = Vec<Event>> {
+    events_of(0..29, 1..16)
+}
+
+pub fn events_of(kinds: Range<u8>, count: Range<usize>) -> impl Strategy<Value = Vec<Event>> {
+    vec((kinds, 0..720usize, 0..720usize), count)
+}
+
+pub fn choose(world: &World, table: &str, number: usize) -> Option<Uuid> {
+    let ids: Vec<_> = world.rows(table).map(|(id, _)| id).collect();
+    ids.get(number % ids.len().max(1)).copied()
+}
+
+/// An event whose objects do not exist does nothing.
+pub fn happen(world: &mut World, (what, a, b): Event) -> Option<()> {
+    let (machine, vip) = (MACHINES[b % MACHINES.len()], VIPS[b % VIPS.len()]);
+    match what {
+        0 if world.port_at(vip).is_none() => {
+            world.service(vip);
+            world.mark_unclaimed(vip);
+        }
+        1 => drop(world.pool(choose(world, "loadbalancers", a)?, PROTOCOLS[b % 4])),
+        2 => {
+            let pool = world.get(choose(world, "pools", a)?)?.clone();
+            world.listener(
+                id(&pool["parent"]),
+                pool["protocol"].as_str()?,
+                1000 + b as u16,
+                Some(id(&pool["id"])),
+            );
+        }
+        3..=5 => drop(world.member(choose(world, "pools", a)?, machine)),
+        6 | 7 => {
+            let pool =
+                choose(world, "pools", a).filter(|pool| world.at(*pool)["healthmonitor_id"].is_null())?;
+            world.monitor(pool);
+        }
+        8 | 9 => world.enable(choose(world, OCTAVIA[b % 5], a)?, a % 3 == 0),
+        10 | 11 => world.delete(choose(world, OCTAVIA[b % 5], a)?),
+        12 => world.update(
+            choose(world, "pools", a)?,
+            json!({"lb_algorithm": "SOURCE_IP", "session_persistence": {"type": "SOURCE_IP"}}),
+        ),
+        13 => {
+            let inside = [machine, vip][a % 2];
+            world.port_at(inside).filter(|_| !inside.contains(':'))?;
+            world.floating_ip(&format!("198.51.{}.{}", a % 250, b % 250), inside);
+        }
+        14 => world.port_at(machine).map(|_| world.probe(machine, ["offline", "online"][a % 2]))?,
+        15 | 16 => {
+            let address = [machine, "10.0.1.2", "10.0.2.1", "10.0.2.2"][a % 4];
+            match world.port_at(address) {
+                Some(port) => world.delete_port(port),
+                None if address == machine => drop(world.machine(address)),
+                None => drop(world.interface("other", address)),
+            }
+        }
+        17 => {
+            let row = choose(world, "Load_Balancer", a).filter(|row| !is_foreign(world, *row))?;
+            match b % 5 {
+                0 => world.remove(row),
+                1 => world.at(row)["vips"] = json!(["map", [["10.9.9.9:9", "10.9.9.8:8"]]]),
+                2 => world.at(row)["health_check"] = json!(["set", []]),
+                3 => world.link(world.named(["public", "web"][a % 2]), "load_balancer", row, a % 2 == 0),
+                _ => world.insert("Load_Balancer", world.get(row)?.clone()).is_nil().then_some(())?,
+            }
+            world.collect_garbage();
+        }
+        18 => world.relabel(["10.0.1.1", "10.0.3.1", "10.0.6.1"][a % 3], OWNERS[b % 3]),
+        19 => world.pin(ROUTERS[a % 3]),
+        20 => world.enable_router(ROUTERS[a % 3], b % 3 == 0),
+        21 => {
+            let address = Some("203.0.113.2").filter(|address| world.port_at(address).is_none())?;
+            let second = world.interface(ROUTERS[a % 2], address);
+            world.schedule(second);
+        }
+        22 => {
+            let port = world.find("Logical_Router_Port", "networks", "10.0.3.1/24")?;
+            world.at(port)["networks"] = json!(["set", ["10.0.3.1/24", "3fff::1/64"]]);
+        }
+        23 => {
+            let port = world.switch_port(world.port_at(vip)?)?;
+            world.set_entry(port, "neutron:port_fip", None);
+        }
+        24 => drop(world.step(1 + a % 3)),
+        _ => drop(world.settle()),
+    }
+    Some(())
+}
+
+pub fn is_foreign(world: &World, row: Uuid) -> bool {
+    !pairs(&world.get(row).unwrap()["external_ids"]).contains_key("neutron:vip")
+        || world.get(row).unwrap()["name"] == "by hand"
+}
+
+/// A monitored service, beside rows and ports that are easily taken for ours. There are also a nested
+/// router, a VLAN network without a router, and one whose switch is named after its segment.
+pub fn start() -> World {
+    let (mut world, service, _) = World::monitoring();
+    world.router("inner");
+    world.router_port("inner", "10.0.1.9", true);
+    world.pin("inner");
+    world.network("deep", &["10.0.6.0/24"]);
+    world.interface("inner", "10.0.6.1");
+    world.segmented_vlan("split", "10.0.7.0/24");
+    world.vlan("lone", "10.0.8.0/24");
+    for address in ["10.0.6.11", "10.0.7.11"] {
+        world.machine(address);
+    }
+    let vip = json!(["map", [["neutron:vip", "10.0.1.50"]]]);
+    for row in [
+        json!({"name": "pf-floatingip-1-tcp"}),
+        json!({"name": service.lb}),
+        json!({"name": "by hand", "external_ids": vip}),
+    ] {
+        let row = world.insert("Load_Balancer", row);
+        ["web", "other"].into_iter().for_each(|at| world.link(world.named(at), "load_balancer", row, true));
+    }
+    world.port("10.0.2.3", "", "network:distributed", "ovnmeta");
+    world.port("10.0.2.4", &format!("ovn-lb-hm-{}", world.subnet_of("10.0.2.4")), "", "");
+    world.port("10.0.3.60", "given", "", "");
+    world.service("10.0.3.60");
+    world
+}
+
+pub fn after(events: &[Event]) -> World {
+    let mut world = start();
+    for event in events {
+        happen(&mut world, *event);
+    }
+    world
+}

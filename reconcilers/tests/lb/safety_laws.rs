@@ -1,0 +1,224 @@
+//! Two laws over generated histories: nothing is dropped in silence, and what cannot be made again is
+//! deleted only on request. Each test also counts its cases, so that it cannot pass for lack of them.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use reconcilers::db::Uuid;
+use reconcilers::lb::{Member, Tree};
+use serde_json::{Value, json};
+
+use crate::histories::{CREATIONS, after, events, events_of, happen, is_foreign};
+use crate::world::{World, id, pairs, uuids};
+
+/// `test` gives how often it met each situation that matters, and each must come up three times in all.
+fn holds<S: Strategy, const N: usize>(
+    strategy: S,
+    test: impl Fn(S::Value) -> Result<[usize; N], TestCaseError>,
+) {
+    let config = Config {
+        cases: 24,
+        rng_seed: RngSeed::Fixed(11),
+        failure_persistence: None,
+        max_shrink_iters: 20,
+        ..Config::default()
+    };
+    let met = Cell::new([0; N]);
+    let count = |new: [usize; N]| met.set(std::array::from_fn(|at| met.get()[at] + new[at]));
+    TestRunner::new(config)
+        .run(&strategy, |value| test(value).map(count))
+        .unwrap_or_else(|why| panic!("{why}"));
+    assert!(met.get().iter().all(|count| *count >= 3), "too few cases: {:?}", met.get());
+}
+
+/// Each load balancer, protocol, front and backend that OVN's rows have.
+fn paths(world: &World) -> BTreeSet<(String, String, String, String)> {
+    let mut paths = BTreeSet::new();
+    for (_, row) in world.rows("Load_Balancer").filter(|(row, _)| !is_foreign(world, *row)) {
+        for (front, backends) in pairs(&row["vips"]) {
+            let (name, protocol) = (row["name"].as_str().unwrap(), row["protocol"][1][0].to_string());
+            paths.extend(
+                backends.split(',').map(|to| (name.into(), protocol.clone(), front.clone(), to.into())),
+            );
+        }
+    }
+    paths
+}
+
+/// By port, the load balancer that it was made for.
+fn vip_ports(world: &World) -> BTreeSet<(Uuid, Uuid)> {
+    let balancer = |port: &Value| port["device_id"].as_str()?.strip_prefix("lb-")?.parse().ok();
+    world.rows("ports").filter_map(|(id, port)| Some((id, balancer(port)?))).collect()
+}
+
+#[test]
+fn no_old_empty_or_foreign_source_costs_a_vip_port() {
+    holds((events(), events_of(CREATIONS, 0..4), 0..3u8, 0..4u8), |(earlier, later, octavia, northbound)| {
+        let mut world = after(&earlier);
+        let backup = world.clone();
+        world.service("10.0.2.50");
+        world.mark_unclaimed("10.0.2.50");
+        later.into_iter().for_each(|event| _ = happen(&mut world, event));
+        world.settle();
+
+        let mut other = World::another_cloud();
+        other.service("10.0.1.50");
+        other.settle();
+        world.restore_octavia([&backup, &World::default(), &other][usize::from(octavia)]);
+        match northbound {
+            0 => world.restore_northbound(&other),
+            1 => world.table("Load_Balancer").clear(),
+            _ => {}
+        }
+        world.collect_garbage();
+        let (ports, before) = (vip_ports(&world), paths(&world));
+        let unasked = ports.iter().filter(|(_, lb)| !world.status(*lb).starts_with("PENDING_DELETE"));
+        let unasked: BTreeSet<_> = unasked.copied().collect();
+        let forgotten: BTreeSet<_> =
+            ports.iter().map(|(_, lb)| *lb).filter(|lb| world.get(*lb).is_none()).collect();
+        world.settle();
+
+        prop_assert!(unasked.is_subset(&vip_ports(&world)), "a VIP port was deleted without a request");
+        let of_forgotten = |paths: BTreeSet<(String, _, _, _)>| {
+            Vec::from_iter(paths.into_iter().filter(|path| forgotten.contains(&path.0.parse().unwrap())))
+        };
+        prop_assert_eq!(of_forgotten(paths(&world)), of_forgotten(before));
+        let can_prune = northbound != 0 && octavia != 2;
+        if can_prune {
+            prop_assert!(forgotten.is_subset(&world.unknown()), "a forgotten load balancer is not named");
+        }
+
+        let kept = vip_ports(&world).into_iter().filter(|(_, lb)| !can_prune || !forgotten.contains(lb));
+        let kept: BTreeSet<_> = kept.collect();
+        world.prune();
+        prop_assert_eq!(vip_ports(&world), kept);
+        Ok([octavia == 0 && northbound == 1, octavia == 0 && northbound > 1, octavia == 1, !can_prune]
+            .map(usize::from))
+    });
+}
+
+#[test]
+fn whatever_was_made_after_octavias_backup_goes_on_serving() {
+    holds((events(), events_of(CREATIONS, 3..9)), |(earlier, later)| {
+        let mut world = after(&earlier);
+        world.settle();
+        let backup = world.clone();
+        later.into_iter().for_each(|event| _ = happen(&mut world, event));
+        // Octavia refuses a second member with the same address and port in a pool.
+        let place = |member: &Value| (member["parent"].to_string(), member["address"].to_string());
+        let taken: BTreeSet<_> = backup.rows("members").map(|(_, member)| place(member)).collect();
+        let twins =
+            world.rows("members").filter(|(id, it)| backup.get(*id).is_none() && taken.contains(&place(it)));
+        Vec::from_iter(twins.map(|(id, _)| id)).into_iter().for_each(|twin| world.delete(twin));
+        world.settle();
+
+        let mut serving = paths(&world);
+        serving
+            .retain(|(.., to)| world.port_at(&to.parse::<SocketAddr>().unwrap().ip().to_string()).is_some());
+        world.restore_octavia(&backup);
+        world.settle();
+        prop_assert_eq!(Vec::from_iter(serving.difference(&paths(&world)).cloned()), []);
+        let (new, named) = (Vec::from_iter(serving.difference(&paths(&backup)).cloned()), world.unknown());
+        prop_assert!(new.iter().all(|(lb, ..)| named.contains(&lb.parse().unwrap())));
+
+        world.prune();
+        prop_assert_eq!(paths(&world), paths(&backup));
+        let of_known = new.iter().filter(|(lb, ..)| backup.get(lb.parse().unwrap()).is_some()).count();
+        Ok([of_known.min(1), (new.len() - of_known).min(1)])
+    });
+}
+
+/// The enabled routers that have a port for which `is_wanted` holds, from Neutron's ports alone.
+fn routers(world: &World, is_wanted: impl Fn(&Value) -> bool) -> BTreeSet<Uuid> {
+    let is_routers = |port: &&Value| port["device_owner"].as_str().unwrap().starts_with("network:router_");
+    let ports = world.rows("ports").map(|(_, port)| port).filter(is_routers).filter(|port| is_wanted(port));
+    let routers = ports.map(|port| world.named(port["device_id"].as_str().unwrap()));
+    routers.filter(|router| world.get(*router).unwrap()["enabled"] != false).collect()
+}
+
+/// The routers through which a client on the VIP's network can reach the member.
+fn ways(world: &World, tree: &Tree, member: &Member) -> BTreeSet<Uuid> {
+    let is_on = |port: &Value, subnet: Option<Uuid>| Some(id(&port["fixed_ips"][0]["subnet_id"])) == subnet;
+    let has_interface = |subnet| {
+        routers(world, |port| is_on(port, subnet) && port["device_owner"] != "network:router_gateway")
+    };
+    let is_on_vlan = ["10.0.7.", "10.0.8."].iter().any(|vlan| member.address.to_string().starts_with(vlan));
+    let leads_there = match is_on_vlan {
+        true => has_interface(tree.balancer.vip_subnet_id),
+        false => has_interface(member.subnet_id),
+    };
+    &routers(world, |port| port["network_id"] == json!(tree.balancer.vip_network_id)) & &leads_there
+}
+
+#[test]
+fn each_member_is_served_at_each_address_or_a_warning_says_why_not() {
+    holds((events_of(CREATIONS, 2..7), events(), any::<bool>()), |(creations, events, has_floating_ip)| {
+        let mut world = after(&creations);
+        world.settle();
+        if has_floating_ip {
+            world.floating_ip("203.0.113.60", "10.0.3.60");
+            world.set_entry(
+                world.switch_port(world.port_at("10.0.3.60").unwrap()).unwrap(),
+                "neutron:port_fip",
+                None,
+            );
+        }
+        events.into_iter().for_each(|event| _ = happen(&mut world, event));
+        world.settle();
+        let (inputs, notices, paths) = (world.inputs(), world.plan().notices, paths(&world));
+        let (mut served, mut explained, mut floating) = (0, 0, 0);
+        for tree in inputs.cloud.trees().filter(|tree| tree.balancer.common.admin_state_up) {
+            let (lb, vip) = (tree.id().to_string(), tree.balancer.vip_address.unwrap());
+            let nats = world.rows("NAT").filter(|(_, nat)| nat["logical_ip"] == json!(vip));
+            let nats = nats.filter(|(_, nat)| nat["logical_port"] == json!(tree.balancer.vip_port_id));
+            let fronts: Vec<IpAddr> = nats
+                .map(|(_, nat)| nat["external_ip"].as_str().unwrap().parse().unwrap())
+                .chain([vip])
+                .collect();
+            for listener in tree.listeners.iter().filter(|listener| listener.common.admin_state_up) {
+                let branch = listener.default_pool_id.and_then(|pool| tree.pool(pool));
+                let branch = branch.filter(|branch| branch.pool.common.admin_state_up);
+                for member in branch.iter().flat_map(|it| &it.members).filter(|it| it.common.admin_state_up) {
+                    let protocol = json!(listener.protocol.column());
+                    let is_listed = |front: &IpAddr| {
+                        let ends = [(*front, listener.protocol_port), (member.address, member.protocol_port)];
+                        let [front, to] = ends.map(|end| SocketAddr::from(end).to_string());
+                        paths.contains(&(lb.clone(), protocol.to_string(), front, to))
+                    };
+                    let mut rows =
+                        world.rows_of(tree.id()).into_iter().filter(|row| !is_foreign(&world, *row));
+                    let row =
+                        rows.find(|row| world.get(*row).unwrap()["protocol"][1][0] == protocol).unwrap();
+                    let has_row =
+                        |router: &Uuid| uuids(&world.get(*router).unwrap()["load_balancer"]).contains(&row);
+                    let ways = ways(&world, tree, member);
+                    if !ways.is_empty() && member.address.is_ipv4() == vip.is_ipv4() {
+                        prop_assert!(ways.iter().all(has_row), "{} is not on every router", member.address);
+                        prop_assert!(
+                            fronts.iter().all(is_listed),
+                            "{} is not behind {:?}",
+                            member.address,
+                            fronts
+                        );
+                        (served, floating) = (served + 1, floating + fronts.len() - 1);
+                    } else {
+                        let causes =
+                            [member.common.id.to_string(), format!("reach it over {}", listener.protocol)];
+                        let is_about_it =
+                            |text: &String| text.contains(&lb) && causes.iter().any(|it| text.contains(it));
+                        prop_assert!(
+                            notices.iter().any(is_about_it),
+                            "{} is dropped in silence",
+                            member.address
+                        );
+                        explained += 1;
+                    }
+                }
+            }
+        }
+        Ok([served, explained, floating])
+    });
+}
