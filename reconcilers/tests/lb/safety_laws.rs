@@ -146,11 +146,9 @@ fn ways(world: &World, tree: &Tree, member: &Member) -> BTreeSet<Uuid> {
         routers(world, |port| is_on(port, subnet) && port["device_owner"] != "network:router_gateway")
     };
     let is_on_vlan = ["10.0.7.", "10.0.8."].iter().any(|vlan| member.address.to_string().starts_with(vlan));
-    let leads_there = match is_on_vlan {
-        true => has_interface(tree.balancer.vip_subnet_id),
-        false => has_interface(member.subnet_id),
-    };
-    &routers(world, |port| port["network_id"] == json!(tree.balancer.vip_network_id)) & &leads_there
+    let own = &has_interface(tree.balancer.vip_subnet_id) | &has_interface(member.subnet_id);
+    let leads_there = routers(world, |port| is_on_vlan || is_on(port, member.subnet_id));
+    &(&routers(world, |port| port["network_id"] == json!(tree.balancer.vip_network_id)) & &leads_there) & &own
 }
 
 #[test]
