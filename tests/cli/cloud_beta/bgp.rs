@@ -1,18 +1,13 @@
-//! Cloud beta, whose rows the real Neutron and Octavia wrote. Its README names every address used here.
+//! What each chassis announces, wires and explains.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
+use super::{CENTRALISED, DISTRIBUTED, ask, beta, items, objects, text};
 use crate::ovsdb::Server;
 use crate::{run_in, stdout};
 
 const CHASSIS: [&str; 4] = ["cmp-1", "cmp-2", "gw-1", "gw-2"];
-/// The folders that hold the cloud with each kind of floating IP.
-const CENTRALISED: &str = ".";
-const DISTRIBUTED: &str = "distributed";
 const RUNS: [(&str, &str); 7] = [
     (CENTRALISED, "sb-default"),
     (CENTRALISED, "nb-default"),
@@ -23,36 +18,12 @@ const RUNS: [(&str, &str); 7] = [
     (DISTRIBUTED, "nb-default"),
 ];
 
-fn beta(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/clouds/beta").join(name)
-}
-
 fn node(run: &str, chassis: &str) -> String {
     format!("--config-file runs/{run}/agent.conf --ovs ovs/{chassis}.db")
 }
 
-/// The JSON that a command prints about the databases in the folder `cloud`.
-#[track_caller]
-fn ask(cloud: &str, command: &str, status: i32) -> Value {
-    let args = format!("{command} --format json --nb {cloud}/nb.db --sb {cloud}/sb.db");
-    serde_json::from_str(&stdout(run_in(&beta(""), &args), status)).unwrap()
-}
-
 fn list(cloud: &str, run: &str, chassis: &str) -> String {
     fs::read_to_string(beta(&format!("{cloud}/runs/{run}/{chassis}.txt"))).unwrap()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().unwrap().iter()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
-}
-
-/// The objects of one kind in the output of `desired`.
-fn objects<'a>(desired: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
-    items(&desired["objects"]).map(|entry| &entry["object"]).filter(move |object| object["kind"] == kind)
 }
 
 #[test]
