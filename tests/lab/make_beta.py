@@ -262,6 +262,10 @@ def main() -> None:
     load_balancers(cloud)
     relabel_interfaces(cloud)
     pending_load_balancer(cloud)
+    wait_for(
+        "the probes of lb-pinned's member to fail",
+        lambda: [row["status"] for row in lab.rows("sb", "Service_Monitor")] == ["offline"],
+    )
     freeze(lab, out)
     save_api_answers(lab, program, out / "octavia.json")
     record(lab, out / "packets.txt")
