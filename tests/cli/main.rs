@@ -7,6 +7,7 @@ mod bad_input;
 mod balancer_role;
 mod central;
 mod cloud_beta;
+mod configuration;
 mod daemon;
 mod drivers;
 mod explain;
