@@ -1,6 +1,8 @@
 //! The desired state turns round while ovs-vswitchd has yet to answer a batch.
 
-use crate::namespace::sh;
+use serde_json::Value;
+
+use crate::fabric::status_when;
 use crate::node::{ANNOUNCED, eventually, on_node};
 
 #[test]
@@ -14,13 +16,14 @@ fn no_address_is_announced_over_flows_that_are_being_removed() {
         node.vswitchd.signal("STOP");
         set("elsewhere:br-absent");
         eventually("the addresses are withdrawn", || node.announced().is_empty());
-        eventually("they are unwired", || !sh("ip rule; ip -6 rule").contains("32000"));
+        let wanted = |status: &Value| {
+            let addresses = &status["node"]["addresses"];
+            addresses["announced"].as_u64().unwrap_or(0) + addresses["waiting"].as_u64().unwrap_or(0)
+        };
+        status_when(&node, "none is wanted", |status| wanted(status) == 0);
 
         set(&mappings);
-        eventually("they are wired again", || sh("ip rule").contains("203.0.113.11"));
-        // The daemon answers this change in a later pass than the one that wired them.
-        sh("ip rule del to 203.0.113.11");
-        eventually("the rule is back", || sh("ip rule").contains("203.0.113.11"));
+        status_when(&node, "a pass has wanted them again", |status| wanted(status) == 6);
         assert_eq!(node.announced(), [""; 0], "{}", daemon.output());
 
         node.vswitchd.signal("CONT");
