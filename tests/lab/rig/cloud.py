@@ -76,6 +76,8 @@ class Port:
 class Router:
     id: str
     gateway: Port
+    #: The whole router is on one chassis, and it has no distributed gateway port.
+    pinned: bool = False
 
     @property
     def name(self) -> str:
@@ -182,6 +184,30 @@ class Cloud:
         )
         return port
 
+    def subport(self, name: str, network: Network, *ips: str, parent: Port, tag: int) -> Port:
+        """A trunk's subport. Neutron gives it no host."""
+        port = self.port(name, network, *ips)
+        self.nb.transact(
+            update(PORT, port.id, parent_name=parent.id, tag_request=tag),
+            set_keys(PORT, port.id, "external_ids", _neutron(device_owner="trunk:subport")),
+        )
+        return port
+
+    def external_port(self, name: str, network: Network, *ips: str, claimer: Node) -> Port:
+        """An SR-IOV or bare-metal port, in a chassis group of its network's."""
+        port = self.port(name, network, *ips)
+        self.nb.transact(
+            insert("HA_Chassis", "member", chassis_name=claimer.name, priority=100),
+            insert("HA_Chassis_Group", "group", name=network.switch, ha_chassis=Ref("member")),
+            update(PORT, port.id, type="external", ha_chassis_group=Ref("group")),
+        )
+        return port
+
+    def delete_external_port(self, port: Port) -> None:
+        self.delete_port(port)
+        where = [["name", "==", port.network.switch]]
+        self.nb.transact({"op": "delete", "table": "HA_Chassis_Group", "where": where})
+
     def delete_port(self, port: Port) -> None:
         row = self.nb.get(PORT, "_uuid", name=port.id)
         self.nb.transact(mutate("Logical_Switch", port.network.switch, "ports", ("delete", row)))
@@ -213,9 +239,11 @@ class Cloud:
         keys = _neutron(parent_hostname=node.hostname)
         self.nb.transact(set_keys(PORT, virtual.id, "external_ids", keys))
 
-    def router(self, name: str, network: Network, *ips: str, snat: bool = False) -> Router:
+    def router(
+        self, name: str, network: Network, *ips: str, snat: bool = False, pinned: bool = False
+    ) -> Router:
         """A router with these gateway addresses. `schedule` gives it a chassis."""
-        router = Router(_id(name), Port(_id(f"{name} gateway"), network, self._mac(), ips))
+        router = Router(_id(name), Port(_id(f"{name} gateway"), network, self._mac(), ips), pinned)
         routes = [
             insert(
                 "Logical_Router_Static_Route",
@@ -239,9 +267,20 @@ class Cloud:
                 options={"always_learn_from_arp_request": "false", "dynamic_neigh_routers": "true"},
                 external_ids=_neutron(router_name=name),
             ),
-            *self._connect(router, router.gateway, ha_chassis_group=Ref("group")),
+            *self._connect(router, router.gateway, ha_chassis_group=[] if pinned else Ref("group")),
         )
         return router
+
+    def delete_router(self, router: Router) -> None:
+        """Delete it with its gateway port. Its interfaces go with their networks."""
+        self.delete_port(router.gateway)
+        for table in "Logical_Router", "HA_Chassis_Group":
+            self.nb.transact(
+                {"op": "delete", "table": table, "where": [["name", "==", router.name]]}
+            )
+
+    def set_enabled(self, router: Router, enabled: bool) -> None:
+        self.nb.transact(update("Logical_Router", router.name, enabled=enabled))
 
     def _connect(self, router: Router, port: Port, **columns: object) -> list[Row]:
         external = port == router.gateway
@@ -275,6 +314,13 @@ class Cloud:
             port = Port(_id(f"{router.id} {address}"), network, mac, (address,))
             self.nb.transact(*self._connect(router, port))
 
+    def detach(self, router: Router, network: Network) -> None:
+        """Delete the router's ends of its interfaces. The others go with the network."""
+        for address in network.gateways:
+            name = "lrp-" + _id(f"{router.id} {address}")
+            row = self.nb.get("Logical_Router_Port", "_uuid", name=name)
+            self.nb.transact(mutate("Logical_Router", router.name, "ports", ("delete", row)))
+
     def schedule(self, router: Router, *nodes: Node) -> None:
         """Name the gateway's chassis, the preferred one first."""
         members = [
@@ -283,9 +329,13 @@ class Cloud:
         ]
         refs = [Ref(member["uuid-name"]) for member in members]
         self.nb.transact(*members, update("HA_Chassis_Group", router.name, ha_chassis=refs))
+        if router.pinned:
+            pin = {"chassis": nodes[0].name}
+            self.nb.transact(set_keys("Logical_Router", router.name, "options", pin))
 
     def floating_ip(self, router: Router, address: str, port: Port, *, distributed: bool) -> None:
         mac = self._mac()
+        gateway = self.nb.get("Logical_Router_Port", "_uuid", name=f"lrp-{router.gateway.id}")
         self.nb.transact(
             insert(
                 "NAT",
@@ -295,9 +345,7 @@ class Cloud:
                 external_mac=[mac] if distributed else [],
                 logical_ip=port.ips[0],
                 logical_port=port.id,
-                gateway_port=self.nb.get(
-                    "Logical_Router_Port", "_uuid", name=f"lrp-{router.gateway.id}"
-                ),
+                gateway_port=[] if router.pinned else gateway,
                 external_ids=_neutron(
                     fip_id=_id(address),
                     fip_external_mac=mac,

@@ -48,3 +48,26 @@ class Vm:
     def destroy(self) -> None:
         self.unplug()
         self.node.host.ip(f"link del {self.tap}")
+
+
+class Subport(Vm):
+    """A VLAN device on a VM's interface. A namespace of its own gives it its own routes."""
+
+    def __init__(self, host: Host, port: Port, parent: Vm, tag: int) -> None:
+        self.host, self.port, self.node = host, port, parent.node
+        device = f"eth0.{tag}"
+        parent.host.ip(
+            f"link add {device} link eth0 address {port.mac} type vlan id {tag}",
+            f"link set {device} netns {host.netns} name eth0",
+        )
+
+
+class Machine(Vm):
+    """A bare-metal server: it is on a VLAN of a node's provider bridge, outside br-int."""
+
+    def __init__(self, host: Host, port: Port, node: Node, tag: int) -> None:
+        self.tag = tag
+        super().__init__(host, port, node)
+
+    def plug(self) -> None:
+        self.node.switch.add_port("br-ex", self.tap, {"tag": self.tag})

@@ -1,5 +1,7 @@
 """One rig serves the whole package. Each test leaves the cloud as it found it."""
 
+import contextlib
+
 import pytest
 
 from rig.lab import Lab
@@ -18,3 +20,19 @@ def lab():
 @pytest.fixture(scope="package")
 def site(lab):
     return Site(lab)
+
+
+@pytest.fixture(scope="package")
+def other(site):
+    """A second node, which stays once a test has asked for it."""
+    other = site.lab.add_node("node-2")
+    # OVN 23.03 leaves a tunnel's source to the route, and the far end takes only the endpoint.
+    for number, (here, there) in enumerate([(site.node, other), (other, site.node)], 1):
+        here.host.ip(f"route add {there.loopback} via 100.64.{number}.1 src {here.loopback}")
+    return other
+
+
+@pytest.fixture
+def undo():
+    with contextlib.ExitStack() as stack:
+        yield stack.callback

@@ -1,7 +1,5 @@
 """Addresses move between two nodes with real ovn-controllers, and the leaf follows."""
 
-import contextlib
-
 import pytest
 
 from rig import state
@@ -10,26 +8,11 @@ from rig.wait import until
 from .site import BEHIND_NAT, DRIVERS, GATEWAY_KINDS, KINDS
 
 
-@pytest.fixture(scope="module")
-def other(site):
-    other = site.lab.add_node("node-2")
-    # OVN 23.03 leaves a tunnel's source to the route, and the far end takes only the endpoint.
-    for number, (here, there) in enumerate([(site.node, other), (other, site.node)], 1):
-        here.host.ip(f"route add {there.loopback} via 100.64.{number}.1 src {here.loopback}")
-    return other
-
-
 @pytest.fixture(scope="module", params=DRIVERS)
 def driver(site, other, request):
     with site.agent(request.param), site.agent(request.param, node=other):
         site.leaf.expect(site.routes())
         yield request.param
-
-
-@pytest.fixture
-def undo():
-    with contextlib.ExitStack() as stack:
-        yield stack.callback
 
 
 def migrate(site, vm, destination, during=lambda: None):
@@ -67,7 +50,15 @@ def test_a_vm_migrates(site, other, driver):
 
 def test_a_distributed_floating_ip_migrates_with_its_vm(site, other, driver):
     address = KINDS["distributed-floating-ip"]
-    site.vms["distributed"] = migrate(site, site.vms["distributed"], other)
+
+    def during():
+        # OVN takes it in on the source alone, until the destination becomes the port's chassis.
+        wanted = site.agent(driver, node=other).command("desired", "--format", "prefixes").stdout
+        assert f"{address}/32" not in wanted.split()
+        site.leaf.expect(site.routes())
+        site.reach(address)
+
+    site.vms["distributed"] = migrate(site, site.vms["distributed"], other, during)
     try:
         site.leaf.expect(site.routes({address: other}))
         site.reach(address)
