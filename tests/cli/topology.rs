@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::central::Central;
 use crate::ovsdb::{Server, run};
-use crate::world::{Cloud, HERE, THERE, hostname, id};
+use crate::world::{Cloud, HERE, THERE, hostname, id, mac};
 use crate::{run_in, stdout};
 
 const SB: &str = "driver = ovn_bgp_driver";
@@ -267,6 +267,7 @@ fn what_an_inner_router_has_on_an_exposed_network_is_announced_by_the_outer_one(
         cloud.forward("10.0.0.104", "inner", "tcp");
         let site = Site::of(&cloud);
         site.assert_announced(["10.0.0.101 10.0.0.104 10.0.0.11 10.0.0.2 203.0.113.2", ""]);
+        site.assert_cause(&[SB, NB], THERE, "10.0.0.101", "gateway port r-gw is bound on node-1");
         site.assert_cause(&[SB, NB], HERE, "10.1.0.11", "gateway is not on a provider network");
         assert_eq!(site.in_router_vrfs(), "10.0.0.2 10.0.0.11 10.0.0.101");
         assert_eq!(site.announced(STRETCHED, HERE), "10.0.0.0/24 203.0.113.0/24");
@@ -290,6 +291,35 @@ fn an_external_ports_floating_ip_is_announced_by_its_claimer_or_is_reported() {
         site.assert_cause(&[NB], chassis, "203.0.113.101", "does not say which gateway node");
         site.assert_cause(&[SB, NB], chassis, "203.0.113.13", "external port (SR-IOV or bare metal)");
     }
+}
+
+#[test]
+fn packets_for_an_external_port_leave_by_the_bridges_nic_and_not_through_the_kernel() {
+    let mut cloud = cloud();
+    cloud.vm("metal", "vlan", &["198.51.100.12"], THERE).is_external = true;
+    let site = Site::of(&cloud);
+    let flows = |driver| {
+        let desired = site.ask(driver, HERE, "desired", 0);
+        Vec::from_iter(
+            desired.lines().filter_map(|line| Some(line.split_once("priority=910,")?.1.to_owned())),
+        )
+    };
+    assert_eq!([SB, NB].map(flows).concat(), [""; 0]);
+    let switch = &site.switches[0];
+    run(
+        switch.dir(),
+        "ovs-vsctl",
+        &[&format!("--db={}", switch.remote()), "--no-wait", "add-port", "br-ex", "eth1"],
+    );
+    let bypass = format!("in_port=2,dl_dst={} actions=NORMAL", mac("metal"));
+    assert_eq!([SB, NB].map(flows).concat(), [&*bypass; 2]);
+}
+
+#[test]
+fn a_vip_of_a_load_balancer_that_is_on_no_router_is_explained_as_such() {
+    let mut cloud = cloud();
+    cloud.balancer("lb", "r", "vlan", &["198.51.100.110"]).routers.clear();
+    Site::of(&cloud).assert_cause(&[SB, NB], HERE, "198.51.100.110", "no router with an active gateway");
 }
 
 #[test]

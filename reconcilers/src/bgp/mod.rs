@@ -277,6 +277,7 @@ fn exposures(
     let Ovn::Northbound(view) = &node.snapshot.ovn else {
         return southbound(node, desired, |db, chassis| {
             let mut found = read(&mut sb::reader(db, chassis, node.mappings, tenants));
+            found.clauses.extend(underlay::external_port_rows(node));
             let conditions = sb::conditions_of(chassis, &mut found);
             (Some(found), conditions)
         });

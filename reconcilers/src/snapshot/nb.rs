@@ -32,7 +32,8 @@ database! {
         ports_by_parent: Index<Arc<str>>,
         ports_by_router_port: Index<Arc<str>>,
         /// Its keys have a type of their own, so that a look-up here is not traced as one of any port's name.
-        external_ports: Index<(Arc<str>,)>,
+        externals_by_name: Index<(Arc<str>,)>,
+        externals: Index<()>,
         localnets: Index<()>,
         routers: Rows<Router>,
         routers_by_port: Index<Uuid>,
@@ -75,7 +76,8 @@ impl Replica for Northbound {
                 swap.index(&mut self.ports_by_host, |port| port.hosts.iter().cloned());
                 swap.index(&mut self.ports_by_parent, |port| port.parent.clone());
                 swap.index(&mut self.ports_by_router_port, |port| port.router_port.clone());
-                swap.index(&mut self.external_ports, |port| {
+                swap.index(&mut self.externals, |port| (port.kind == PortKind::External).then_some(()));
+                swap.index(&mut self.externals_by_name, |port| {
                     (port.kind == PortKind::External).then(|| (port.name.clone(),))
                 });
                 swap.index(&mut self.localnets, |port| (port.kind == PortKind::Localnet).then_some(()));
@@ -148,8 +150,12 @@ impl Northbound {
         self.ports.find(&self.ports_by_name, name.into()).next()
     }
 
+    pub fn external_ports(&self) -> impl Iterator<Item = &SwitchPort> {
+        self.ports.find(&self.externals, ())
+    }
+
     pub fn is_external(&self, port: &Arc<str>) -> bool {
-        self.external_ports.get((port.clone(),)).next().is_some()
+        self.externals_by_name.get((port.clone(),)).next().is_some()
     }
 
     /// The subports of a trunk. OVN binds none under a port of another type, or under another subport.
@@ -174,9 +180,13 @@ impl Northbound {
         self.ports.find(&self.ports_by_host, host.clone())
     }
 
-    /// This and [`Self::all_routers`] cost what the cloud holds, so no pass uses them.
+    /// This and the next two cost what the cloud holds, so no pass uses them.
     pub fn all_ports(&self) -> impl Iterator<Item = &SwitchPort> {
         self.ports.iter()
+    }
+
+    pub fn all_balancers(&self) -> impl Iterator<Item = &Balancer> {
+        self.balancers.iter()
     }
 
     pub fn all_routers(&self) -> impl Iterator<Item = &Router> {

@@ -208,6 +208,7 @@ database! {
         /// The ports that only reserve an address, by their switch and that address.
         reservations: Index<(Uuid, IpAddr)>,
         localnets: Index<()>,
+        externals: Index<()>,
         /// The ports that say where a gateway is active, among others of their types.
         anchors: Index<()>,
         nat_carriers: Index<Uuid>,
@@ -251,6 +252,7 @@ impl Replica for Southbound {
                     b.details.ips().filter(move |_| is_idle).map(|ip| (b.datapath, ip))
                 });
                 swap.index(&mut self.localnets, |b| (b.kind == PortKind::Localnet).then_some(()));
+                swap.index(&mut self.externals, |b| (b.kind == PortKind::External).then_some(()));
                 swap.index(&mut self.anchors, |b| b.may_anchor_gateway().then_some(()));
                 swap.index(&mut self.nat_carriers, |b| (!b.nat.is_empty()).then_some(b.datapath));
             }
@@ -306,6 +308,10 @@ impl Southbound {
 
     pub fn localnets(&self) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.localnets, ())
+    }
+
+    pub fn external_ports(&self) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.externals, ())
     }
 
     /// The ports of a switch that have NAT addresses.

@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use self::holder::{Holder, Search};
 use super::context::HostContext;
-use super::{Desired, MAPPINGS, Reason, Status};
+use super::{Desired, Exclusion, MAPPINGS, Reason, Role, Status};
 use crate::net::is_host;
 use crate::plan::{Change, Object, Plan, Subject};
 use crate::settings::{Driver, Settings};
@@ -109,6 +109,13 @@ impl Evidence<'_> {
                 reasons.push(format!("it is inside {through}: {reason}"))
             }
             (Some((_, reason)), _) => reasons.push(format!("{}: {reason}", holder::rule(reason.origin.role))),
+            // An inner router's address may well be announced by the node of the router that leads to it.
+            (None, Some((_, reason)))
+                if reason.status == Status::LeftOut(Exclusion::GatewayNotOnProvider)
+                    && reason.origin.role != Role::TenantSubnet =>
+            {
+                reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet))
+            }
             (None, Some((_, reason))) => reasons.push(reason.to_string()),
             (None, None) => reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet)),
         }
@@ -116,7 +123,9 @@ impl Evidence<'_> {
         reasons.extend(elsewhere.map(|(_, reason)| format!("and in another VRF: {reason}")));
         let lingering = self.lingering(prefix).filter(|_| announced.is_none());
         reasons.extend(lingering.map(|(_, why)| format!("it is not withdrawn yet: {why}")));
-        let wired = announced.or(own).map(|(prefix, _)| *prefix);
+        let is_wired =
+            |reason: &Reason| reason.provider.is_some() || !matches!(reason.status, Status::LeftOut(_));
+        let wired = announced.or(own).filter(|(_, reason)| is_wired(reason)).map(|(prefix, _)| *prefix);
         let needs = wired.map_or_else(Vec::new, |prefix| self.needs(prefix));
         Explanation {
             prefix,
@@ -158,7 +167,7 @@ impl Evidence<'_> {
             subnet.and_then(|subnet| self.desired.addresses.get_key_value(&subnet))
         {
             let cause = match &reason.status {
-                Status::LeftOut(super::Exclusion::AnnouncedByHost) | Status::Announced => None,
+                Status::LeftOut(Exclusion::AnnouncedByHost) | Status::Announced => None,
                 Status::LeftOut(exclusion) => Some(exclusion.to_string()),
                 Status::Waiting(wait) => Some(wait.to_string()),
             };

@@ -120,6 +120,9 @@ pub(super) fn search(db: &Northbound, search: &mut Search) {
     let mut cloud = Cloud { db, host: search.host, chassis: search.chassis, by_switch: BTreeMap::new() };
     // For the port that reserves each VIP, its load balancer and the gateways of that one's routers.
     let mut by_vip = BTreeMap::<_, (_, Vec<_>)>::new();
+    for balancer in db.all_balancers() {
+        by_vip.extend(balancer.vips.iter().map(|(_, port)| (port, (&balancer.name, Vec::new()))));
+    }
     for router in db.all_routers() {
         let (links, interfaces): (Vec<_>, Vec<_>) = db.links_of(router).partition(|link| link.is_gateway);
         let gateways: Vec<_> = links.iter().map(|link| cloud.gateway(*link)).collect();
@@ -128,7 +131,7 @@ pub(super) fn search(db: &Northbound, search: &mut Search) {
         }
         for balancer in db.balancers_of(router) {
             for (_, port) in &balancer.vips {
-                by_vip.entry(port).or_insert((&balancer.name, Vec::new())).1.extend(&links);
+                by_vip.entry(port).and_modify(|(_, gateways)| gateways.extend(&links));
             }
         }
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
+use super::external_ports::{bypass, has_physical_port, macs_by_switch};
 use super::marker::markers;
 use super::territory::{Territory, bridge_subject};
 use crate::bgp::Node;
@@ -44,7 +45,7 @@ pub(super) fn want_all(
     let Node { snapshot, settings, host, mappings } = *node;
     let ovs = &snapshot.ovs.rows;
     let Desired { objects, territory, mode, notices, .. } = desired;
-    let mut entrances = BTreeMap::new();
+    let (mut entrances, machines) = (BTreeMap::new(), macs_by_switch(node));
     for (&bridge, &table) in &territory.tables.in_use {
         let subject = bridge_subject(bridge);
         let link = [objects.add(Link::up(bridge, LinkKind::Provided), &subject, &[])];
@@ -88,11 +89,15 @@ pub(super) fn want_all(
             }
         }
 
+        let is_physical = has_physical_port(ovs, bridge);
         let served = providers.all.iter().filter(|provider| !declined.contains(&provider.localnet_uuid));
         for provider in served.filter(|provider| provider.bridge == bridge) {
             let (device, mut needs) = want_device(objects, territory, provider);
             let needs = patch_port(&patches, provider).map(|ofport| {
                 needs.iter_mut().zip(want_flows(objects, ofport)).for_each(|(needs, flow)| needs.push(flow));
+                for &machine in machines.get(&provider.switch).filter(|_| is_physical).into_iter().flatten() {
+                    objects.add(bypass(bridge, ofport, machine), &subject, &link);
+                }
                 needs
             });
             entrances.insert(

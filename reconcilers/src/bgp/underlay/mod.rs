@@ -2,6 +2,7 @@
 //! from the kernel into each provider bridge.
 
 mod bridge;
+mod external_ports;
 mod marker;
 mod node;
 mod tables;
@@ -9,6 +10,7 @@ mod territory;
 mod wiring;
 
 pub(super) use bridge::{Entrances, redirect};
+pub(super) use external_ports::external_port_rows;
 pub(super) use marker::{is_marker, is_marker_address, marker_network};
 pub(super) use node::sources;
 pub(super) use territory::{Territory, bridge_subject, our_bridges};

@@ -106,6 +106,8 @@ pub struct Balancer {
 #[derive(Clone, Debug, Default)]
 pub struct Cloud {
     pub mappings: String,
+    /// `br-ex` has a port on a physical segment.
+    pub has_nic: bool,
     pub networks: Vec<Network>,
     pub ports: Vec<Port>,
     pub routers: Vec<Router>,
@@ -331,6 +333,7 @@ impl Cloud {
                 };
                 ports.push((format!("patch-provnet-{}-to-br-int", network.name), ofport));
             }
+            ports.extend((self.has_nic && bridge == "br-ex").then(|| ("eth1".into(), 31)));
             let insert = |(name, ofport): (String, i64)| {
                 rows::insert(&mut db, "Interface", &name, rows::named(&name).with("ofport", ofport));
                 rows::insert(&mut db, "Port", &name, rows::named(&name))

@@ -17,6 +17,7 @@ const OTHER_OWNERS: [&str; 5] = [
 impl Cloud {
     pub(super) fn add_random_topologies(&mut self, rng: &mut Rng) {
         self.networks.iter_mut().for_each(|network| network.by_segment = rng.u8(..6) == 0);
+        self.has_nic = rng.bool();
         for port in self.ports.iter_mut().filter(|port| !port.is_virtual) {
             match rng.u8(..8) {
                 0 => port.is_external = true,
