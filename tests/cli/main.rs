@@ -23,6 +23,7 @@ mod node;
 mod once;
 #[path = "../support/ovsdb.rs"]
 mod ovsdb;
+mod protected_hosts;
 mod reload;
 mod saved_inputs;
 mod situations;
