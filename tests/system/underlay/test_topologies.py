@@ -18,6 +18,18 @@ SUBPORT_IPV6, SUBPORT_TENANT = "2001:db8:2::41", "192.0.2.42"
 PINNED_GATEWAY, PINNED_FLOATING, BEHIND_PINNED = "203.0.113.4", "203.0.113.144", "192.0.2.75"
 
 
+def boot_behind(site, router, subnet, address, undo):
+    """Give a new router a network with a VM on node-1. `undo` deletes all three."""
+    cloud = site.cloud
+    network = cloud.network(subnet, subnet)
+    undo(cloud.delete_network, network)
+    undo(cloud.delete_router, router)
+    cloud.attach(router, network)
+    vm = site.lab.boot(cloud.port(address, network, address), site.node)
+    undo(vm.destroy)
+    return vm
+
+
 @pytest.fixture(scope="module")
 def parts(site, other):
     """A trunk on node-2, whose router is on node-1; and the reverse, with a pinned router."""
@@ -38,14 +50,9 @@ def parts(site, other):
         cloud.floating_ip(site.router, SUBPORT_FLOATING, port, distributed=True)
         undo(cloud.delete_floating_ip, site.router, SUBPORT_FLOATING)
 
-        inside = cloud.network("behind pinned", "192.0.2.64/26")
-        undo(cloud.delete_network, inside)
         pinned = cloud.router("pinned", site.public, PINNED_GATEWAY, pinned=True)
-        undo(cloud.delete_router, pinned)
-        cloud.attach(pinned, inside)
         cloud.schedule(pinned, other)
-        vm = lab.boot(cloud.port("behind pinned", inside, BEHIND_PINNED), site.node)
-        undo(vm.destroy)
+        vm = boot_behind(site, pinned, "192.0.2.64/26", BEHIND_PINNED, undo)
         # Neutron writes such a row as if it were distributed, and OVN ignores that.
         cloud.floating_ip(pinned, PINNED_FLOATING, vm.port, distributed=True)
 
@@ -114,14 +121,9 @@ def test_a_router_on_an_exposed_tenant_network_is_reached_with_its_floating_ip(
     # The outer router remembers the MAC that an address last had, so each case has its own.
     first = 50 + 2 * pinned + 4 * (driver == "nb")
     cloud, gateway, floating = site.cloud, f"192.0.2.{first}", f"192.0.2.{first + 1}"
-    inside = cloud.network("nested", "192.0.2.128/26")
-    undo(cloud.delete_network, inside)
     router = cloud.router("inner", site.private, gateway, pinned=pinned)
-    undo(cloud.delete_router, router)
-    cloud.attach(router, inside)
     cloud.schedule(router, other)
-    vm = site.lab.boot(cloud.port("nested", inside, "192.0.2.140"), other)
-    undo(vm.destroy)
+    vm = boot_behind(site, router, "192.0.2.128/26", "192.0.2.140", undo)
     cloud.floating_ip(router, floating, vm.port, distributed=False)
     site.leaf.expect(site.routes(parts.places | {gateway: site.node, floating: site.node}))
     site.reach(gateway, floating)
