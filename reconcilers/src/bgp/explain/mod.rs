@@ -109,11 +109,7 @@ impl Evidence<'_> {
                 reasons.push(format!("it is inside {through}: {reason}"))
             }
             (Some((_, reason)), _) => reasons.push(format!("{}: {reason}", holder::rule(reason.origin.role))),
-            // An inner router's address may well be announced by the node of the router that leads to it.
-            (None, Some((_, reason)))
-                if reason.status == Status::LeftOut(Exclusion::GatewayNotOnProvider)
-                    && reason.origin.role != Role::TenantSubnet =>
-            {
+            (None, Some((_, reason))) if may_be_served_elsewhere(reason) && !holders.is_empty() => {
                 reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet))
             }
             (None, Some((_, reason))) => reasons.push(reason.to_string()),
@@ -222,6 +218,13 @@ impl Evidence<'_> {
         };
         found.into_iter().map(need).collect()
     }
+}
+
+/// Tells whether an address that one gateway cannot take in may yet come in at another: at that of the router
+/// around an inner one, or at another of the same router's. Only the search of the whole database shows that.
+fn may_be_served_elsewhere(reason: &Reason) -> bool {
+    matches!(reason.status, Status::LeftOut(Exclusion::GatewayNotOnProvider | Exclusion::VipOffGateway))
+        && reason.origin.role != Role::TenantSubnet
 }
 
 const UNKNOWN: &str = "it is unknown to OVN: no port, router, NAT row or load balancer has it \
