@@ -216,7 +216,7 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn reason(&self, subject: &Subject) -> String {
-        self.desired.reason(subject)
+        self.harmful.reason(subject).unwrap_or_else(|| self.desired.reason(subject))
     }
 
     fn order(&self, actions: &[Action<HostObject>]) -> Vec<(usize, usize)> {

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use ipnet::IpNet;
 use reconcilers::bgp::{self, Cache};
 use reconcilers::db::{Dump, Row, View};
+use reconcilers::plan::Subject;
 use reconcilers::settings::{Advertisement, Driver, Mode, TenantNetworks, Tenants};
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::HostObject;
@@ -341,5 +342,7 @@ fn without_ovn_a_provider_address_inside_a_harmful_subnet_stays() {
         "- rule 32000 to 192.0.0.0/4 lookup 200",
         "- route 192.0.0.0/4 via 198.51.100.9 dev br-ex.101 table 200",
     ];
-    assert_eq!(lines(&node.plan(&cut_off(snapshot))), expected);
+    let plan = node.plan(&cut_off(snapshot));
+    assert_eq!(lines(&plan), expected);
+    assert!(plan.reasons[&Subject::Prefix(net("192.0.0.0/4"))].ends_with("which is an OVN database server"));
 }

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use crate::bgp::desired::Desired;
 use crate::bgp::reason::{Exclusion, Status};
 use crate::net::is_host;
+use crate::plan::Subject;
 use crate::settings::Mode;
 use crate::state::{HostObject, Key, Observed, Route};
 
@@ -36,6 +37,19 @@ impl<'a> Harmful<'a> {
             }
             _ => self.refused_subnet(object).is_some(),
         }
+    }
+
+    /// Says why the objects of a prefix are harmful, where OVN has given no reason for that prefix.
+    pub fn reason(&self, subject: &Subject) -> Option<String> {
+        let (&Subject::Prefix(prefix), protected) = (subject, &self.desired.protected) else { return None };
+        if self.desired.addresses.contains_key(&prefix) {
+            return None;
+        }
+        let exclusion = match is_host(prefix) {
+            true => protected.refuses_address(prefix.addr()),
+            false => protected.refuses_subnet(prefix, None).filter(|_| self.subnets().contains(&prefix)),
+        };
+        exclusion.map(|exclusion| format!("it must not be routed to OVN: {exclusion}"))
     }
 
     /// Gives the destination that an object steers or announces in the node's own address space.
