@@ -120,6 +120,11 @@ def test_tree_with_an_l7_policy_is_refused_and_its_ports_go(network):
     assert network.held == {}
 
 
+def test_every_new_port_is_marked_as_unclaimed(network):
+    Driver().create_vip_port("lb", "project", VIP, MORE)
+    assert [port.description for port in network.held.values()] == ["ovn-reconciler:unclaimed"] * 2
+
+
 def test_port_whose_creation_was_repeated_is_reused(network):
     network.faults["ovn-lb-vip-lb"] = sdk.ConflictException()
     vip, more = Driver().create_vip_port("lb", "project", VIP, MORE)

@@ -64,7 +64,7 @@ impl Draft<'_> {
             needs.extend(rows);
             self.centralise(tree, &needs);
         }
-        if whole.is_pending() || self.prune {
+        if whole.is_pending() || self.prune && served.is_some() {
             self.redistribute(extended, served, &needs);
         }
         if let Some(why) = served.and_then(|tree| inputs.reason_not_to_report(tree)) {

@@ -26,9 +26,17 @@ impl Draft<'_> {
         // A switch balances packets that are sent to the VIP, but only a router answers ARP for it.
         if enabled.is_empty() {
             self.unreachable.insert((tree.id(), protocol));
+            let is_segmented =
+                tree.balancer.vip_network_id.is_some_and(|network| nb.switch(network).is_none());
+            let advice = match is_segmented {
+                true => {
+                    "Neutron routes no network that has a switch for each segment, so put the VIP on a \
+                         network that has a router"
+                }
+                false => "give the subnet of the VIP or of a member an interface on an enabled router",
+            };
             return self.notice(format_args!(
-                "no client can reach it over {protocol}, because only a router answers for a VIP; give the \
-                 subnet of the VIP or of a member an interface on an enabled router"
+                "no client can reach it over {protocol}, because only a router answers for a VIP; {advice}"
             ));
         }
         enabled.iter().for_each(|router| self.split_gateways(router));

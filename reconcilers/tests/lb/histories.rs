@@ -1,6 +1,7 @@
 //! Generated histories of requests, topology changes and damage, on a cloud with every kind of network.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -131,7 +132,7 @@ pub fn is_foreign(world: &World, row: Uuid) -> bool {
 
 /// A monitored service, beside rows and ports that are easily taken for ours. There are also a nested
 /// router, a VLAN network without a router, and one whose switch is named after its segment.
-pub fn start() -> World {
+fn first_world() -> World {
     let (mut world, service, _) = World::monitoring();
     world.router("inner");
     world.router_port("inner", "10.0.1.9", true);
@@ -157,6 +158,11 @@ pub fn start() -> World {
     world.port("10.0.3.60", "given", "", "");
     world.service("10.0.3.60");
     world
+}
+
+pub fn start() -> World {
+    static FIRST: LazyLock<World> = LazyLock::new(first_world);
+    FIRST.clone()
 }
 
 pub fn after(events: &[Event]) -> World {

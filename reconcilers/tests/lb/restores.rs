@@ -4,7 +4,7 @@ use reconcilers::lb::{Draft, Intent, explain, plan_all};
 use reconcilers::plan::Style;
 use serde_json::json;
 
-use crate::world::{Service, World};
+use crate::world::{Edit, Service, World};
 
 const BOTH: &str = "10.0.1.50:80=10.0.1.11:8080,10.0.1.12:8080";
 
@@ -132,7 +132,7 @@ fn a_forgotten_balancer_gives_up_only_a_floating_ip_that_someone_else_has_got() 
 
 #[test]
 fn forgotten_children_go_on_serving_and_are_named_until_they_are_pruned() {
-    let changes: [(fn(&mut World, Service), &[&str]); 5] = [
+    let changes: [(Edit, &[&str]); 5] = [
         (|world, it| _ = world.member(it.pool, "10.0.3.11"), &["member"]),
         (|world, it| _ = world.listener(it.lb, "TCP", 443, Some(it.pool)), &["listener"]),
         (|world, it| _ = world.monitor(it.pool), &["healthmonitor"]),

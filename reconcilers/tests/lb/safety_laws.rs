@@ -56,6 +56,9 @@ fn vip_ports(world: &World) -> BTreeSet<(Uuid, Uuid)> {
 
 #[test]
 fn no_old_empty_or_foreign_source_costs_a_vip_port() {
+    let mut other = World::another_cloud();
+    other.service("10.0.1.50");
+    other.settle();
     holds((events(), events_of(CREATIONS, 0..4), 0..3u8, 0..4u8), |(earlier, later, octavia, northbound)| {
         let mut world = after(&earlier);
         let backup = world.clone();
@@ -64,9 +67,6 @@ fn no_old_empty_or_foreign_source_costs_a_vip_port() {
         later.into_iter().for_each(|event| _ = happen(&mut world, event));
         world.settle();
 
-        let mut other = World::another_cloud();
-        other.service("10.0.1.50");
-        other.settle();
         world.restore_octavia([&backup, &World::default(), &other][usize::from(octavia)]);
         match northbound {
             0 => world.restore_northbound(&other),

@@ -3,7 +3,7 @@
 use reconcilers::lb::{self, explain};
 use serde_json::json;
 
-use crate::world::{Service, World};
+use crate::world::{Edit, World};
 
 fn says(world: &World, text: &str) -> bool {
     world.plan().notices.iter().any(|notice| notice.contains(text))
@@ -33,6 +33,18 @@ fn a_balancer_without_a_router_is_in_error_until_its_subnet_gets_one() {
 }
 
 #[test]
+fn a_network_that_cannot_have_a_router_is_not_advised_to_get_one() {
+    let mut world = World::example();
+    world.segmented_vlan("split", "10.0.7.0/24");
+    world.machine("10.0.7.11");
+    let lb = world.balancer("10.0.7.50");
+    let pool = world.pool(lb, "TCP");
+    world.listener(lb, "TCP", 80, Some(pool));
+    world.member(pool, "10.0.7.11");
+    assert!(says(&world, "put the VIP on a network that has a router"));
+}
+
+#[test]
 fn leaving_a_provider_network_that_has_no_router_is_announced() {
     let mut world = World::example();
     world.vlan("lone", "10.0.8.0/24");
@@ -58,7 +70,7 @@ fn a_disabled_router_keeps_its_row_and_is_reported() {
 
 #[test]
 fn each_fault_of_the_topology_or_ignored_setting_is_the_only_warning() {
-    let faults: [(fn(&mut World, Service), &str); 14] = [
+    let faults: [(Edit, &str); 14] = [
         (|world, it| _ = world.member(it.pool, "10.0.3.11"), "no enabled router joins its subnet"),
         (
             |world, _| {

@@ -343,6 +343,9 @@ impl World {
     }
 }
 
+/// Something that is done to a service or around it.
+pub type Edit = fn(&mut World, Service);
+
 #[derive(Clone, Copy)]
 pub struct Service {
     pub lb: Uuid,

@@ -7,17 +7,18 @@ mod facts;
 mod ovsdb;
 mod topology;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use reconcilers::db::{Dump, Replica, Uuid, View};
+use reconcilers::db::{Dump, Replica, Row, Table, Uuid, View};
 use reconcilers::lb::{self, Backend, Cloud, Inputs, Intent, Kind, LbObject, Port, Subnet, Tree};
 use reconcilers::plan::{Change, Plan};
 use serde_json::{Value, from_value, json};
 
 #[allow(unused_imports, reason = "as above")]
-pub use build::Service;
+pub use build::{Edit, Service};
 pub use ovsdb::{pairs, set, uuids};
 
 pub const OCTAVIA: [&str; 5] = ["members", "healthmonitors", "pools", "listeners", "loadbalancers"];
@@ -87,10 +88,21 @@ impl World {
         }
     }
 
+    /// The laws parse nearly the same rows thousands of times, so each row's last parsing is remembered.
     pub fn dump<R: Replica>(&self) -> Dump {
-        let tables: BTreeMap<_, _> =
-            R::LAYOUT.tables.iter().filter_map(|t| self.tables.get_key_value(t.name)).collect();
-        Dump::from_json(R::LAYOUT, &json!({"tables": tables})).unwrap()
+        thread_local!(static PARSED: RefCell<BTreeMap<Uuid, (Value, Row)>> = RefCell::default());
+        let parse = |table: &Table, (uuid, json): (Uuid, &Value)| {
+            PARSED.with_borrow_mut(|parsed| {
+                if parsed.get(&uuid).is_none_or(|(last, _)| last != json) {
+                    parsed.insert(uuid, (json.clone(), Row::from_json(table, json).unwrap()));
+                }
+                (uuid, parsed[&uuid].1.clone())
+            })
+        };
+        let rows = |table: &'static Table| {
+            (table.name, self.rows(table.name).map(|row| parse(table, row)).collect())
+        };
+        Dump { tables: R::LAYOUT.tables.iter().map(rows).collect(), ..Dump::default() }
     }
 
     fn view<R: Replica>(&self) -> View<R> {
