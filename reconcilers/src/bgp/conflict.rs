@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::exposure::{Exposure, Findings, Origin, Path, Role};
-use super::protected::Protected;
+use super::protected::{Protected, Purpose};
 use super::reason::Exclusion;
 
 /// Leaves one exposure per prefix, in prefix order, and none that would take `protected` packets. It reports each
@@ -79,8 +79,15 @@ pub(super) fn settle_among<'a>(
 
 /// Leaves out a claim to a protected range, with a warning: its owner expects it to be reachable.
 pub(super) fn refuse(found: &mut Findings, prefix: IpNet, origin: Origin, exclusion: Exclusion) {
+    let or_gateway = match exclusion {
+        Exclusion::Overlaps(_, Purpose::ProviderSubnet) => {
+            " or, if that VLAN network is its own, its router at the subnet's first address"
+        }
+        _ => "",
+    };
     found.problems.insert(format!(
-        "{prefix}, the {origin}, is neither wired nor announced: {exclusion}; its network needs another range"
+        "{prefix}, the {origin}, is neither wired nor announced: {exclusion}; \
+         its network needs another range{or_gateway}"
     ));
     found.excluded.push((prefix, origin, exclusion));
 }

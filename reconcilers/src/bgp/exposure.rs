@@ -91,6 +91,11 @@ impl Providers {
         Some(Exclusion::NoBridgeMapping(Vec::from_iter(physnets).join(" or ").into()))
     }
 
+    /// Tells whether a switch has a localnet port, mapped on this node or not.
+    pub(super) fn has_localnet(&self, switch: Uuid) -> bool {
+        self.of(switch).is_some() || self.physnets.contains_key(&switch)
+    }
+
     /// The provider network through which packets reach a router's gateway on this switch.
     pub(super) fn of_gateway(&self, switch: Uuid) -> Result<Arc<Provider>, Exclusion> {
         self.of(switch)

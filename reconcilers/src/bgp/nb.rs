@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::exposure::{self, Findings, Localnet, Origin, Placement, Providers, Role};
 use super::gateway::{Gateway, GatewayAddresses, Interface, Subnets, faces, without_link_local};
+use super::protected::taken_in_northbound;
 use super::reason::Exclusion;
 use crate::net::Family;
 use crate::settings::{Advertisement, Tenants};
@@ -123,6 +124,8 @@ impl Reader<'_> {
             let origin = Origin { role, name: port.name.clone(), gateway: None };
             let down = (!self.db.is_in_use(port)).then_some(Exclusion::PortDown);
             let obstacle = is_external.then_some(Exclusion::ExternalPort).or(down);
+            let obstacle = obstacle
+                .or_else(|| taken_in_northbound(self.db, &self.found.providers, switch, &port.details));
             self.found.expose_port(&origin, &port.details, switch.uuid, obstacle);
         }
         for nat in self.db.distributed_to(port) {

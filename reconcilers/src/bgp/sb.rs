@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::exposure::{self, Findings, Localnet, Origin, Placement, Providers, Role};
 use super::gateway::{Gateway, GatewayAddresses, Interface, faces, without_link_local};
+use super::protected::taken_in_southbound;
 use super::reason::Exclusion;
 use crate::db::{Clause, Conditions};
 use crate::settings::Tenants;
@@ -165,6 +166,8 @@ impl Reader<'_> {
         // No interface is plugged in for an external port: OVN serves it once a chassis has claimed it.
         let down = (!port.up && !is_external).then_some(Exclusion::PortDown);
         let obstacle = is_external.then_some(Exclusion::ExternalPort).or(down.clone());
+        let obstacle = obstacle
+            .or_else(|| taken_in_southbound(self.db, &self.found.providers, port.datapath, &port.details));
         self.found.expose_port(&origin, &port.details, port.datapath, obstacle);
         for carrier in self.db.carrying_nat_of(&port.name) {
             self.found.report("port", &carrier.name, &carrier.details.problems);

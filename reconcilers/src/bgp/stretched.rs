@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use super::desired::Desired;
 use super::exposure::{Findings, Origin, Role, is_routable};
 use super::gateway::without_link_local;
-use super::protected::{Purpose, provider_subnets};
+use super::protected::Purpose;
 use super::reason::{Exclusion, Reason, Status, Wait};
 use super::teardown::ByPrefix;
 use super::{Node, conflict, sb, underlay};
@@ -109,7 +109,7 @@ pub(super) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Findings, des
     }
     let segments = pairs.iter().map(|pair| pair.gateway.trunc());
     let protected = (desired.protected.clone().with(segments, Purpose::ProviderSubnet))
-        .with_provider_subnets(provider_subnets(&node.snapshot.ovn, |_| true).into());
+        .with_provider_subnets(desired.protected.read_provider_subnets(&node.snapshot.ovn, |_| true).into());
     let status = if node.snapshot.expired { Status::Waiting(Wait::Expired) } else { Status::Announced };
     let mut hops = BTreeMap::<IpNet, IpAddr>::new();
     pairs.sort_by(|a, b| (a.gateway.addr(), &a.origin).cmp(&(b.gateway.addr(), &b.origin)));

@@ -4,7 +4,7 @@ mod routers;
 
 pub use routers::RouterLink;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use uuid::Uuid;
@@ -121,6 +121,10 @@ pub struct Binding {
     pub vpn: Option<Box<Result<(Vni, Asn), String>>>,
 }
 
+fn ipv4(ip: IpAddr) -> Option<Ipv4Addr> {
+    if let IpAddr::V4(ip) = ip { Some(ip) } else { None }
+}
+
 impl Binding {
     fn parse(uuid: Uuid, row: &Row) -> Self {
         let mut problems = Vec::new();
@@ -153,6 +157,13 @@ impl Binding {
             balancer: balancer.filter(|_| is_vip).map(Arc::from),
             vpn: annotation::of_port(row).map(Box::new),
         }
+    }
+
+    /// Lists a gateway port's NAT addresses but for its own. Neutron's floating IPs are all IPv4.
+    fn floating_ips(&self) -> impl Iterator<Item = Ipv4Addr> {
+        let ips =
+            self.nat.iter().filter(|_| self.owned_as_gateway == Some(true)).flat_map(|entry| &entry.ips);
+        ips.filter(|ip| self.details.ips().all(|own| own != **ip)).filter_map(|ip| ipv4(*ip))
     }
 
     pub fn nat_of(&self, resident: &str) -> &[NatEntry] {
@@ -212,6 +223,7 @@ database! {
         /// The ports that say where a gateway is active, among others of their types.
         anchors: Index<()>,
         nat_carriers: Index<Uuid>,
+        by_floating_ip: Index<Ipv4Addr>,
         balancers: Rows<Balancer>,
         by_router_group: Index<Uuid>,
         /// Only the balancers that name no routers.
@@ -255,6 +267,7 @@ impl Replica for Southbound {
                 swap.index(&mut self.externals, |b| (b.kind == PortKind::External).then_some(()));
                 swap.index(&mut self.anchors, |b| b.may_anchor_gateway().then_some(()));
                 swap.index(&mut self.nat_carriers, |b| (!b.nat.is_empty()).then_some(b.datapath));
+                swap.index(&mut self.by_floating_ip, Binding::floating_ips);
             }
             "Load_Balancer" => {
                 let swap = self.balancers.set(uuid, row.map(Balancer::parse));
@@ -279,6 +292,11 @@ impl Southbound {
 
     pub fn chassis_name(&self, uuid: Uuid) -> Option<&Arc<str>> {
         self.chassis.get(uuid)
+    }
+
+    /// Finds the switch's end of each gateway that has this floating IP.
+    pub fn gateways_with_floating_ip(&self, ip: IpAddr) -> impl Iterator<Item = &Binding> {
+        ipv4(ip).into_iter().flat_map(|ip| self.bindings.find(&self.by_floating_ip, ip))
     }
 
     pub fn tunnel_endpoints(&self) -> TunnelEndpoints {

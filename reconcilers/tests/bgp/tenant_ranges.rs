@@ -281,6 +281,43 @@ fn a_tenant_network_of_type_vlan_is_exposed_by_its_own_router_alone() {
 }
 
 #[test]
+fn against_a_scoped_subnet_a_network_that_may_be_a_tenants_counts_only_where_it_has_ports() {
+    let mut cloud = with_intruder("10.9.0.7", 24);
+    cloud.networks.last_mut().unwrap().scope = Some("routed".into());
+    cloud.provider("tenant-vlan", &["10.0.0.1/8"], "physnet1", Some(500));
+    cloud.vm("elsewhere", "tenant-vlan", &["10.200.0.11"], THERE);
+    let (mut inside, mut external) = (cloud.clone(), cloud.clone());
+    inside.vm("inside", "tenant-vlan", &["10.9.0.11"], THERE);
+    external.router("r", "tenant-vlan", &["10.200.0.2"], THERE);
+    for driver in DRIVERS {
+        let mut node = gateway(driver);
+        assert_eq!(announced(&node, &cloud.snapshot(driver)), only_the_gateway());
+        node.settings.tenants.address_scopes = vec!["routed".into()];
+        assert!(announced(&node, &cloud.snapshot(driver)).contains("10.9.0.7"));
+        assert_eq!(announced(&node, &inside.snapshot(driver)), only_the_gateway());
+        assert_eq!(announced(&node, &external.snapshot(driver)), only_the_gateway());
+    }
+}
+
+#[test]
+fn a_port_on_a_vlan_network_cannot_take_another_networks_floating_ip() {
+    for (driver, distributed) in DRIVERS.into_iter().flat_map(|driver| [(driver, false), (driver, true)]) {
+        let mut cloud = Cloud::small();
+        cloud.router("r", "public", &["203.0.113.2"], THERE).networks.push("private".into());
+        cloud.vm("victim", "private", &["10.0.0.11"], THERE);
+        cloud.provider("tenant-vlan", &["203.0.113.97/28"], "physnet1", Some(500));
+        cloud.vm("intruder", "tenant-vlan", &["203.0.113.101"], HERE);
+        let node = Node::new(driver);
+        assert_eq!(announces(&node, &cloud.snapshot(driver)), "203.0.113.101");
+        cloud.floating_ip("203.0.113.101", "r", "victim", distributed);
+        let desired = node.desire(&cloud.snapshot(driver));
+        assert_eq!(desired.announced().count(), 0, "{driver:?}");
+        let reason = desired.addresses[&net("203.0.113.101/32")].to_string();
+        assert!(reason.ends_with("a floating IP on another network"), "{reason}");
+    }
+}
+
+#[test]
 fn a_router_with_an_interface_on_an_external_network_does_not_get_that_networks_packets() {
     let mut cloud = Cloud::small();
     cloud.router("victim", "public", &["203.0.113.2"], THERE);

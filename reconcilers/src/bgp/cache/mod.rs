@@ -57,7 +57,8 @@ impl Memo {
         let entrances = underlay::build_base(node, &found.providers, &Default::default(), desired);
         let mut protected = desired.protected.clone();
         if self.prefixes.has_subnets() {
-            protected = protected.with_provider_subnets(self.providers.of(&node.snapshot.ovn));
+            protected =
+                protected.with_provider_subnets(self.providers.of(&node.snapshot.ovn, &desired.protected));
         }
         self.prefixes.update(node, entrances, protected, desired);
         self.prefixes.add_to(found, desired);

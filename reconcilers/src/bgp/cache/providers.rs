@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::bgp::protected::{Ranges, provider_subnets};
+use crate::bgp::protected::{Protected, Ranges};
 use crate::snapshot::Ovn;
 use crate::snapshot::trace::{Place, traced};
 
@@ -16,10 +16,11 @@ pub(super) struct ProviderSubnets {
 }
 
 impl ProviderSubnets {
-    pub fn of(&mut self, ovn: &Ovn) -> Arc<Ranges> {
+    /// The cache is emptied when the settings change, so `protected` reads as it did before.
+    pub fn of(&mut self, ovn: &Ovn, protected: &Protected) -> Arc<Ranges> {
         let changes = self.source.as_ref().and_then(|old| ovn.changes_since(old));
         if changes.is_none_or(|changes| changes.places.iter().any(|place| self.places.contains(place))) {
-            let (subnets, places) = traced(|| provider_subnets(ovn, |_| true));
+            let (subnets, places) = traced(|| protected.read_provider_subnets(ovn, |_| true));
             (self.subnets, self.places) = (subnets.into(), places.into_iter().collect());
         }
         self.source = Some(ovn.clone());

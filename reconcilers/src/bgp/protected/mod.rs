@@ -5,13 +5,15 @@
 //! node or a provider network needs. `node` and `providers` find those ranges, and `harmful` finds the objects
 //! of ours that already cover one.
 
+mod floating_ips;
 mod harmful;
 mod node;
 mod providers;
 mod ranges;
 
+pub(super) use floating_ips::{taken_in_northbound, taken_in_southbound};
 pub(super) use harmful::Harmful;
-pub(super) use providers::{provider_rows, provider_subnets};
+pub(super) use providers::provider_rows;
 pub use ranges::Purpose;
 pub(super) use ranges::Ranges;
 
@@ -35,12 +37,15 @@ pub(super) struct Protected {
     remote_hosts: BTreeMap<IpAddr, Purpose>,
     tunnels: Vec<TunnelEndpoints>,
     providers: Arc<Ranges>,
+    /// Only the subnets of `address_scopes` are exposed, so the operator has had a say in their ranges.
+    scoped: bool,
 }
 
 impl Protected {
     /// Protects only what the operator has listed. That is the start for a VRF, which the node does not use.
     pub fn configured(settings: &Settings) -> Self {
-        Self::default().with(settings.protected_prefixes.iter().copied(), Purpose::Configured)
+        let empty = Self { scoped: !settings.tenants.address_scopes.is_empty(), ..Self::default() };
+        empty.with(settings.protected_prefixes.iter().copied(), Purpose::Configured)
     }
 
     pub fn with(mut self, prefixes: impl IntoIterator<Item = IpNet>, purpose: Purpose) -> Self {
@@ -57,7 +62,8 @@ impl Protected {
         if !found.exposures.iter().any(|exposure| matches!(exposure.path, Path::Subnet { .. })) {
             return self;
         }
-        self.with_provider_subnets(provider_subnets(ovn, shares_table).into())
+        let subnets = self.read_provider_subnets(ovn, shares_table);
+        self.with_provider_subnets(subnets.into())
     }
 
     /// Says why a tenant subnet behind this router interface may not be routed, if it may not.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::{Purpose, Ranges};
+use super::{Protected, Purpose, Ranges};
 use crate::bgp::nb;
 use crate::db::Clause;
 use crate::snapshot::{Northbound, Ovn, PortDetails, PortKind, Southbound};
@@ -20,6 +20,8 @@ struct Network {
     subnets: BTreeSet<IpNet>,
     /// Floating IPs and ports without a noted subnet. A subnet that holds only these shows in no other way.
     addresses: Vec<IpAddr>,
+    /// The address of each other port, with its subnet.
+    ports: Vec<IpNet>,
     /// For each subnet, the router interface that has its first address.
     first_routers: BTreeMap<IpNet, Arc<str>>,
     has_gateway_ports: bool,
@@ -28,6 +30,7 @@ struct Network {
 impl Network {
     fn add_port(&mut self, name: &Arc<str>, kind: PortKind, port: &PortDetails) {
         self.subnets.extend(port.cidrs.iter().map(IpNet::trunc));
+        self.ports.extend(&port.cidrs);
         if port.cidrs.is_empty() {
             self.addresses.extend(port.ips());
         }
@@ -40,12 +43,18 @@ impl Network {
         }
     }
 
-    /// A tenant network of type VLAN has a localnet port too, and its own router may expose it. That router is
-    /// the one at Neutron's default gateway address, on a network that is no router's external one.
-    fn add_to(self, ranges: &mut Ranges) {
-        for subnet in &self.subnets {
-            let own_router = self.first_routers.get(subnet).filter(|_| !self.has_gateway_ports);
-            ranges.insert(*subnet, Purpose::ProviderSubnet, own_router.cloned());
+    /// A network that is no router's external one may be a tenant network of type VLAN, which has a localnet
+    /// port too. So the router at Neutron's default gateway address may expose it. And against subnets that the
+    /// operator has `scoped`, only its addresses in use count: its range is perhaps just another tenant's choice.
+    fn add_to(self, ranges: &mut Ranges, scoped: bool) {
+        let own_router =
+            |subnet| self.first_routers.get(&subnet).filter(|_| !self.has_gateway_ports).cloned();
+        if scoped && !self.has_gateway_ports {
+            for port in &self.ports {
+                ranges.insert(port.addr().into(), Purpose::ProviderSubnet, own_router(port.trunc()));
+            }
+        } else {
+            self.subnets.iter().for_each(|it| ranges.insert(*it, Purpose::ProviderSubnet, own_router(*it)));
         }
         for ip in self.addresses.iter().filter(|ip| !self.subnets.iter().any(|subnet| subnet.contains(*ip))) {
             ranges.insert((*ip).into(), Purpose::ProviderSubnet, None);
@@ -53,26 +62,28 @@ impl Network {
     }
 }
 
-/// Reads the provider switches that `chosen` accepts.
-pub(in crate::bgp) fn provider_subnets(ovn: &Ovn, chosen: impl Fn(Uuid) -> bool) -> Ranges {
-    let switches: BTreeSet<_> = match ovn {
-        Ovn::Southbound(view) => view.rows.localnets().map(|port| port.datapath).collect(),
-        Ovn::Northbound(view) => {
-            view.rows.localnets().filter_map(|port| Some(view.rows.switch_of(port)?.uuid)).collect()
-        }
-    };
-    let mut ranges = Ranges::default();
-    for switch in switches.into_iter().filter(|switch| chosen(*switch)) {
-        let network = match ovn {
-            Ovn::Southbound(view) => southbound(&view.rows, switch),
-            Ovn::Northbound(view) => northbound(&view.rows, switch),
+impl Protected {
+    /// Reads the provider switches that `chosen` accepts.
+    pub(in crate::bgp) fn read_provider_subnets(&self, ovn: &Ovn, chosen: impl Fn(Uuid) -> bool) -> Ranges {
+        let switches: BTreeSet<_> = match ovn {
+            Ovn::Southbound(view) => view.rows.localnets().map(|port| port.datapath).collect(),
+            Ovn::Northbound(view) => {
+                view.rows.localnets().filter_map(|port| Some(view.rows.switch_of(port)?.uuid)).collect()
+            }
         };
-        network.add_to(&mut ranges);
+        let mut ranges = Ranges::default();
+        for switch in switches.into_iter().filter(|switch| chosen(*switch)) {
+            let network = match ovn {
+                Ovn::Southbound(view) => southbound(&view.rows, switch),
+                Ovn::Northbound(view) => northbound(&view.rows, switch),
+            };
+            network.add_to(&mut ranges, self.scoped);
+        }
+        ranges
     }
-    ranges
 }
 
-/// The `Port_Binding` rows that [`provider_subnets`] reads, beside the routers' ports.
+/// The `Port_Binding` rows that [`Protected::read_provider_subnets`] reads, beside the routers' ports.
 pub(in crate::bgp) fn provider_rows(db: &Southbound) -> impl Iterator<Item = Clause> {
     let switches = db.localnets().map(|port| Clause::equals("datapath", port.datapath));
     switches.chain([Clause::equals("type", "localnet")])

@@ -16,6 +16,7 @@ pub enum Purpose {
     NextHop,
     NodeNetwork,
     ProviderSubnet,
+    FloatingIp,
     Configured,
 }
 
@@ -29,6 +30,7 @@ impl fmt::Display for Purpose {
             Self::NextHop => "a next hop of this node",
             Self::NodeNetwork => "an address or connected network of this node",
             Self::ProviderSubnet => "on a provider network",
+            Self::FloatingIp => "a floating IP on another network",
             Self::Configured => "in protected_prefixes",
         })
     }
