@@ -112,6 +112,8 @@ def test_adopting_operating_and_rolling_back(world, bare_tenant, finish, tmp_pat
         assert operator.types("ovn-reconciler plan --check") == "No changes.\n"
         assert operator.types("ovn-reconciler status").startswith("Ready: leading")
         assert "see every project" in operator.types("ovn-reconciler check")
+        shown = operator.written("ovn-reconciler config").replace("FILE", "octavia.conf")
+        assert "ovn_nb_connection" in operator.runs(shown)
         assert f"{lb.id} is in service" in operator.types("ovn-reconciler explain")
         assert f"{FIP}:80 to {WEB_1}:8080" in operator.types("ovn-reconciler desired")
         destroy(world, lb)

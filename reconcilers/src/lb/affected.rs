@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::index::changes;
 use super::northbound::pick;
 use super::stored::Datapath;
-use super::{DatapathKind, Inputs, Northbound, Subnet};
+use super::{DatapathKind, Inputs, Northbound, Subnet, layout};
 use crate::persistent::changed_keys;
 
 /// `new` says which load balancers there are; of `old`, only the databases count.
@@ -55,11 +55,16 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
         balancers
             .extend(pick(&nb.rows, rows.iter().copied().chain(checked)).map(|stored| stored.row.balancer));
 
-        let fips = pick(&nb.floating_ips, changed_keys(&before.floating_ips, &after.floating_ips).copied());
+        let fips =
+            || pick(&nb.floating_ips, changed_keys(&before.floating_ips, &after.floating_ips).copied());
+        // Only its rows say where a load balancer is that Octavia does not know.
+        let fronted =
+            fips().filter_map(|fip| layout::id(&fip.port)).flat_map(|port| nb.rows_by_vip_port.get(port));
+        balancers.extend(pick(&nb.rows, fronted).map(|stored| stored.row.balancer));
         let probed =
             changes(&old.sb.rows.failing.0, &new.sb.rows.failing.0).map(|((to, _), _)| &to.switch_port);
         let peers = pick(&nb.switch_ports, ports.iter().copied()).filter_map(|port| port.peer.as_ref());
-        let names = fips.map(|fip| &fip.port).chain(probed).chain(peers.map(|peer| &peer.name));
+        let names = fips().map(|fip| &fip.port).chain(probed).chain(peers.map(|peer| &peer.name));
         let by_name = names.flat_map(|name| nb.owners_of(name.clone()));
         let by_port = ports.iter().flat_map(|port| nb.datapaths_by_port.get(*port));
         let changed = pick(&nb.datapaths, datapaths.iter().copied().chain(by_port)).chain(by_name);

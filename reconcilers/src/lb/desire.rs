@@ -52,7 +52,15 @@ impl Draft<'_> {
         }
         // Rows are not made for an address that may be someone else's by now, nor for what may be the
         // remains of a failed deletion. Those that exist are kept right.
-        let sound = has_port && balancer.common.provisioning_status != Provisioning::Error;
+        let holder = self.holder_of_vip(whole).filter(|_| remaining.is_some() && !nb.rows.has_rows(id));
+        if let Some(other) = holder {
+            self.notice(format_args!(
+                "it gets no rows, because its VIP port serves load balancer {other}, which Octavia does not know; \
+                 delete this one, or prune that one"
+            ));
+        }
+        let sound =
+            has_port && holder.is_none() && balancer.common.provisioning_status != Provisioning::Error;
         let served = remaining.as_ref().filter(|_| sound || nb.rows.has_rows(id));
 
         let health = served.map(|tree| Health::of(inputs, tree)).unwrap_or_default();

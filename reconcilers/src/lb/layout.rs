@@ -24,6 +24,8 @@ pub const ROUTERS: &str = "lr_ref";
 pub const LISTENER: &str = "listener_";
 pub const POOL: &str = "pool_";
 pub const DISABLED: &str = ":D";
+/// Ours alone. For a listener that stays on a pool which Octavia does not know: the pool that Octavia names.
+pub const OVERRIDDEN: &str = "ovn-reconciler-overridden-";
 
 pub const CHECK_MONITOR: &str = "octavia:healthmonitor";
 pub const CHECK_POOL: &str = "octavia:pool_id";
@@ -73,6 +75,18 @@ pub fn members<'a>(ids: &'a Map, pool_key: &str) -> impl Iterator<Item = Listed<
     })
 }
 
+/// The keys that a pool has when it is enabled and when it is disabled.
+pub fn pool_keys(pool: Uuid) -> [String; 2] {
+    ["", DISABLED].map(|suffix| format!("{POOL}{pool}{suffix}"))
+}
+
+/// Each VIP with its port, the primary one first.
+pub fn vips_and_ports(ids: &Map) -> impl Iterator<Item = (IpAddr, Uuid)> {
+    let keys = [(VIP, VIP_PORT), (ADDITIONAL_VIPS, ADDITIONAL_PORTS)];
+    let pairs = keys.into_iter().flat_map(|(vips, ports)| list(ids, vips).zip(list(ids, ports)));
+    pairs.filter_map(|(vip, port)| address(vip).zip(id(port)))
+}
+
 pub fn all_members(ids: &Map) -> impl Iterator<Item = Listed<'_>> {
     ids.keys().filter(|key| key.starts_with(POOL)).flat_map(|key| members(ids, key))
 }
@@ -101,7 +115,7 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(old: &'a Map) -> Self {
         let mut new = old.clone();
-        new.retain(|key, _| !key.starts_with(LISTENER) && !key.starts_with(POOL));
+        new.retain(|key, _| ![LISTENER, POOL, OVERRIDDEN].iter().any(|prefix| key.starts_with(prefix)));
         Self { old, new }
     }
 

@@ -30,6 +30,7 @@ pub struct Northbound {
     pub(super) floating_ips: OrdMap<Uuid, Arc<FloatingIp>>,
     rows_by_balancer: Index<Uuid>,
     pub(super) rows_by_check: Index<Uuid>,
+    pub(super) rows_by_vip_port: Index<Uuid>,
     /// By subnet and address.
     pub(super) rows_by_member: Index<(Uuid, IpAddr)>,
     pub(super) rows_by_probe_source: Index<IpAddr>,
@@ -49,7 +50,6 @@ pub struct Northbound {
     pub(super) interfaces_by_switch: Index<Uuid>,
     pub(super) localnets_by_switch: Index<Uuid>,
     floating_ips_by_port: Index<Arc<str>>,
-    pub(super) floating_ips_by_address: Index<Arc<str>>,
 }
 
 impl Replica for Northbound {
@@ -184,7 +184,6 @@ impl Replica for Northbound {
                 let parsed = row.and_then(|row| FloatingIp::parse(uuid, row));
                 for (fip, present) in swap(&mut self.floating_ips, uuid, parsed) {
                     self.floating_ips_by_port.set(fip.port.clone(), uuid, present);
-                    self.floating_ips_by_address.set(fip.address.clone(), uuid, present);
                 }
             }
             _ => {}
@@ -210,6 +209,9 @@ impl Northbound {
     fn index_row(&mut self, Stored { uuid, row, checks }: &Stored, present: bool) {
         self.rows_by_balancer.set(row.balancer, *uuid, present);
         checks.iter().for_each(|check| self.rows_by_check.set(*check, *uuid, present));
+        for (_, port) in layout::vips_and_ports(&row.external_ids) {
+            self.rows_by_vip_port.set(port, *uuid, present);
+        }
         for member in layout::all_members(&row.external_ids) {
             if let (Ok(subnet), Ok(address)) = (member.subnet.parse(), member.address.parse()) {
                 self.rows_by_member.set((subnet, address), *uuid, present);
@@ -292,10 +294,9 @@ impl Northbound {
 
     /// The VIP ports that the rows of this load balancer name.
     pub fn vip_ports_of(&self, balancer: Uuid) -> impl Iterator<Item = Uuid> {
-        let keys = [layout::VIP_PORT, layout::ADDITIONAL_PORTS];
-        let ids = self.rows_of(balancer).map(|stored| &stored.row.external_ids);
-        ids.flat_map(move |ids| keys.into_iter().flat_map(|key| layout::list(ids, key)))
-            .filter_map(layout::id)
+        self.rows_of(balancer)
+            .flat_map(|stored| layout::vips_and_ports(&stored.row.external_ids))
+            .map(|(_, port)| port)
     }
 
     pub(super) fn port(&self, id: Uuid) -> Option<&SwitchPort> {

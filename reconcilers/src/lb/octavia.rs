@@ -146,6 +146,9 @@ pub struct Listener {
     /// Octavia shows -1 for no limit.
     pub connection_limit: Option<i64>,
     pub allowed_cidrs: Option<Vec<String>>,
+    /// Octavia's default pool, where `default_pool_id` has been set to one that only the rows know.
+    #[serde(skip)]
+    pub overridden_pool_id: Option<Uuid>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

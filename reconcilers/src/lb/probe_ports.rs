@@ -58,7 +58,7 @@ fn is_monitored(tree: &Tree, subnet: Uuid) -> bool {
 
 impl Draft<'_> {
     /// Whether this plan removes all that the load balancer's rows have and Octavia lacks.
-    fn prunes(&self, id: Uuid) -> bool {
+    pub(super) fn prunes(&self, id: Uuid) -> bool {
         self.prune && (self.inputs.cloud.tree(id).is_some() || self.inputs.reason_not_to_prune(id).is_none())
     }
 

@@ -8,8 +8,10 @@ use super::attachments::{Reach, reach};
 use super::health::{Health, checks};
 use super::layout::{self, Writer};
 use super::octavia::Branch;
-use super::stored::{Datapath, FloatingIp, INVITATION, Stored};
-use super::{Attachment, Check, Draft, Inputs, Key, LbObject, Map, Protocol, Row, Slot, Tree, vips};
+use super::stored::{Datapath, INVITATION, Stored};
+use super::{
+    Attachment, Check, Draft, Inputs, Key, LbObject, Map, Northbound, Protocol, Row, Slot, Tree, vips,
+};
 
 pub(super) const AFFINITY: &str = "affinity_timeout";
 const DEFAULT_AFFINITY: i64 = 360;
@@ -182,13 +184,16 @@ fn write_fronts(ids: &mut Writer, inputs: &Inputs, tree: &Tree) {
     ids.list(layout::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
     ids.list(layout::ADDITIONAL_PORTS, additional.iter().map(|(_, port)| port));
 
+    write_floating_ips(ids, &inputs.nb.rows);
+}
+
+/// Writes the floating IPs that lead to the VIPs which `ids` already has.
+pub(super) fn write_floating_ips(ids: &mut Writer, nb: &Northbound) {
+    let of_vip = |(vip, port)| nb.floating_ips_at(port, vip).filter_map(|fip| layout::address(&fip.address));
     // The primary VIP's key holds one address, and a router with several gateways can give it more.
-    let nb = &inputs.nb.rows;
-    let address = |fip: &FloatingIp| layout::address(&fip.address);
-    let primary = balancer.vip_port_id.zip(balancer.vip_address).into_iter();
-    let primary = primary.flat_map(|(port, vip)| nb.floating_ips_at(port, vip)).filter_map(address).min();
+    let primary = layout::vips_and_ports(&ids.new).take(1).flat_map(of_vip).min();
     let others: BTreeSet<_> =
-        nb.vip_floating_ips(tree).filter_map(address).filter(|it| Some(*it) != primary).collect();
+        layout::vips_and_ports(&ids.new).flat_map(of_vip).filter(|it| Some(*it) != primary).collect();
     ids.list(layout::VIP_FIP, primary);
     ids.set(layout::ADDITIONAL_FIPS, others);
 }
@@ -206,9 +211,10 @@ fn write_children(
             &layout::key(layout::LISTENER, &listener.common),
             format_args!("{}:{pool}", listener.protocol_port),
         );
+        ids.list(&format!("{}{}", layout::OVERRIDDEN, listener.common.id), listener.overridden_pool_id);
     }
     for Branch { pool, members, .. } in pools {
-        let keys = ["", layout::DISABLED].map(|suffix| format!("{}{}{suffix}", layout::POOL, pool.common.id));
+        let keys = layout::pool_keys(pool.common.id);
         let before = keys.iter().flat_map(|key| layout::members(ids.old, key)).map(|member| member.id);
         let mut members: Vec<_> = members.iter().collect();
         layout::keep_order(&mut members, before, |member| member.common.id.to_string());

@@ -6,9 +6,12 @@ use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
+use super::layout::Writer;
 use super::northbound::pick;
 use super::ports::{UNCLAIMED, leftover_vip_ports};
-use super::{Backend, Draft, Inputs, Kind, LbObject, Port, Row, Tree, layout, vips};
+use super::rows::write_floating_ips;
+use super::stored::Stored;
+use super::{Backend, Draft, Inputs, Kind, LbObject, Port, Row, Tree, vips};
 use crate::plan::Change;
 
 const ADVICE: &str = "it is kept; restore Octavia's record, or remove it with apply --prune";
@@ -45,7 +48,7 @@ impl Draft<'_> {
             let why = "Octavia does not know it; its port is removed if the next audit finds the same";
             self.wait(id, "everything", why.to_owned());
         } else {
-            self.give_up_reassigned_floating_ips(id);
+            self.follow_floating_ips(id);
             let fronts = inputs.nb.rows.rows_of(id).flat_map(|stored| vips::fronts(&stored.row.external_ids));
             let held = ports.iter().flat_map(|port| &port.fixed_ips).filter_map(|ip| ip.ip_address);
             let addresses: BTreeSet<_> = fronts.chain(held).collect();
@@ -69,34 +72,30 @@ impl Draft<'_> {
         }
     }
 
-    /// A router answers for each address in its load balancers, so a kept row would take the traffic of
-    /// a floating IP's next owner.
-    fn give_up_reassigned_floating_ips(&mut self, id: Uuid) {
+    /// Floating IPs are Neutron's, and their owners can still move them. A router answers for each address
+    /// in its load balancers, so a row that kept one would take the traffic of its next owner.
+    fn follow_floating_ips(&mut self, id: Uuid) {
         let nb = &self.inputs.nb.rows;
-        let own: Vec<_> = nb.vip_ports_of(id).map(|port| port.to_string()).collect();
-        let is_reassigned = |address: &&str| {
-            pick(&nb.floating_ips, nb.floating_ips_by_address.get((*address).into()))
-                .any(|fip| own.iter().all(|port| **port != *fip.port))
-        };
-        for stored in nb.rows_of(id) {
-            let (mut ids, mut vips) = (stored.row.external_ids.clone(), stored.row.vips.clone());
-            for key in [layout::VIP_FIP, layout::ADDITIONAL_FIPS] {
-                let (lost, kept): (Vec<_>, Vec<_>) =
-                    layout::list(&stored.row.external_ids, key).partition(is_reassigned);
-                vips.retain(|front, _| {
-                    front.rsplit_once(':').is_none_or(|(address, _)| !lost.contains(&address))
-                });
-                match (lost.is_empty(), kept.is_empty()) {
-                    (true, _) => {}
-                    (false, true) => drop(ids.remove(key)),
-                    (false, false) => drop(ids.insert(key.to_owned(), kept.join(","))),
-                }
-            }
-            if ids != stored.row.external_ids {
-                self.observe(LbObject::Row(stored.row.clone()));
-                self.want(LbObject::Row(Row { external_ids: ids, vips, ..stored.row.clone() }), &[]);
+        for Stored { row, .. } in nb.rows_of(id) {
+            let mut ids = Writer { old: &row.external_ids, new: row.external_ids.clone() };
+            write_floating_ips(&mut ids, nb);
+            if BTreeSet::from_iter(vips::fronts(&ids.new)) != BTreeSet::from_iter(vips::fronts(ids.old)) {
+                self.observe(LbObject::Row(row.clone()));
+                self.want(
+                    LbObject::Row(Row { vips: vips(&ids.new), external_ids: ids.new, ..row.clone() }),
+                    &[],
+                );
             }
         }
+    }
+
+    /// A load balancer that Octavia does not know and whose rows have a VIP port of this one. A user can
+    /// give their own port to one load balancer after another, and a backup brings back the earlier one.
+    pub(super) fn holder_of_vip(&self, tree: &Tree) -> Option<Uuid> {
+        let Inputs { nb, cloud, .. } = self.inputs;
+        let rows = pick(&nb.rows.rows, tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port)));
+        let is_unknown = |id: &Uuid| cloud.balancers.contains_key(id) && cloud.tree(*id).is_none();
+        rows.map(|stored| stored.row.balancer).find(|id| is_unknown(id) && !self.prunes(*id))
     }
 }
 

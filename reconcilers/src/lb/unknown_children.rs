@@ -51,33 +51,60 @@ fn common(id: Uuid) -> Common {
     }
 }
 
-/// The id, port and pool of each listener of the row that is enabled and leads to an enabled pool.
-fn serving_listeners(row: &Row) -> impl Iterator<Item = (Uuid, u16, Uuid)> {
-    row.external_ids.iter().filter_map(|(key, value)| {
-        let id = layout::id(key.strip_prefix(layout::LISTENER)?)?;
-        let (port, pool) = value.split_once(':').filter(|(_, pool)| row.external_ids.contains_key(*pool))?;
-        Some((id, port.parse().ok()?, layout::id(pool.strip_prefix(layout::POOL)?)?))
-    })
+/// The id, port and pool of each listener of the row that leads to a pool. A disabled listener or pool
+/// counts only if Octavia has it, for no other can be enabled again.
+fn listeners(row: &Row, known: &Tree) -> Vec<(Uuid, u16, Uuid)> {
+    let parse = |(key, value): (&String, &String)| {
+        let name = key.strip_prefix(layout::LISTENER)?;
+        let id = layout::id(name.trim_end_matches(layout::DISABLED))?;
+        let (port, key_of_pool) = value.split_once(':')?;
+        let pool = layout::id(key_of_pool.strip_prefix(layout::POOL)?)?;
+        let can_listen =
+            !name.ends_with(layout::DISABLED) || known.listeners.iter().any(|it| it.common.id == id);
+        let can_forward = row.external_ids.contains_key(key_of_pool) || known.pool(pool).is_some();
+        (can_listen && can_forward).then_some((id, port.parse().ok()?, pool))
+    };
+    row.external_ids.iter().filter_map(parse).collect()
+}
+
+/// Whether a request gives the listener this pool. Octavia also locks a listener for any other change to
+/// it or under its pool, so the row notes which pool Octavia named before.
+fn is_redirected(row: &Row, listener: &Listener, to: &Branch) -> bool {
+    let status = to.pool.common.provisioning_status;
+    let noted = row.external_ids.get(&format!("{}{}", layout::OVERRIDDEN, listener.common.id));
+    let is_new = match noted {
+        Some(before) => layout::id(before) != Some(to.pool.common.id),
+        // A change to a member or a monitor locks its pool too.
+        None => status != Provisioning::PendingUpdate,
+    };
+    is_new && listener.common.provisioning_status.is_pending()
 }
 
 impl Extension<'_, '_> {
     fn add_listeners(&mut self, row: &Row, protocol: Protocol) {
-        for (id, port, pool) in serving_listeners(row) {
-            if let Some(at) = self.tree.listeners.iter().position(|listener| listener.common.id == id) {
-                let Listener { common, default_pool_id, .. } = &self.tree.listeners[at];
-                let is_redirected = common.provisioning_status.is_pending() && default_pool_id.is_some();
-                if self.known.pool(pool).is_none() && !is_redirected && !common.is_leaving() {
+        let known = self.known;
+        for (id, port, pool) in listeners(row, known) {
+            if let Some(listener) = known.listeners.iter().find(|listener| listener.common.id == id) {
+                let named = listener.default_pool_id.and_then(|named| known.pool(named));
+                let named = named.filter(|branch| !branch.pool.common.is_leaving());
+                if known.pool(pool).is_none()
+                    && !listener.common.is_leaving()
+                    && named.is_none_or(|to| !is_redirected(row, listener, to))
+                {
                     self.add_pool(row, protocol, pool);
-                    self.tree.to_mut().listeners[at].default_pool_id = Some(pool);
+                    for listener in self.tree.to_mut().listeners.iter_mut().filter(|it| it.common.id == id) {
+                        listener.default_pool_id = Some(pool);
+                        listener.overridden_pool_id = named.map(|branch| branch.pool.common.id);
+                    }
                 }
                 continue;
             }
-            // Octavia can have an older listener on this port. It takes the port only with a request.
+            // Octavia can have an older listener on this port. Only a new one takes the port.
             let is_rival = |other: &Listener| {
                 (other.protocol, other.protocol_port) == (protocol, port) && !other.common.is_leaving()
             };
             let is_in_force = |other: &Listener| {
-                other.common.provisioning_status.is_pending()
+                other.common.provisioning_status == Provisioning::PendingCreate
                     || row.external_ids.contains_key(&layout::key(layout::LISTENER, &other.common))
             };
             if self.tree.listeners.iter().any(|other| is_rival(other) && is_in_force(other))
@@ -96,6 +123,7 @@ impl Extension<'_, '_> {
                 default_pool_id: Some(pool),
                 connection_limit: None,
                 allowed_cidrs: None,
+                overridden_pool_id: None,
             });
         }
     }
@@ -122,8 +150,8 @@ impl Extension<'_, '_> {
 
     fn add_members(&mut self, row: &Row) {
         for at in 0..self.tree.pools.len() {
-            let key = format!("{}{}", layout::POOL, self.tree.pools[at].pool.common.id);
-            for listed in layout::members(&row.external_ids, &key) {
+            let keys = layout::pool_keys(self.tree.pools[at].pool.common.id);
+            for listed in keys.iter().flat_map(|key| layout::members(&row.external_ids, key)) {
                 let Some(member) = self.unknown_member(row, &listed) else { continue };
                 let backend = |it: &Member| (it.address, it.protocol_port);
                 if self.tree.pools[at].members.iter().all(|other| backend(other) != backend(&member)) {
@@ -150,20 +178,9 @@ impl Extension<'_, '_> {
             monitor_address: None,
             monitor_port: None,
         };
-        (operating_status != Operating::Offline && !self.has_vanished(&member)).then_some(member)
-    }
-
-    /// Whether the member's subnet or machine is gone, as with one that an old northbound database
-    /// has brought back. On a provider network a machine needs no port.
-    fn has_vanished(&self, member: &Member) -> bool {
-        let Inputs { nb, cloud, .. } = self.inputs;
-        let subnet = self.tree.subnet_of(member).and_then(|id| cloud.subnets.get(&id));
-        subnet.is_some_and(|found| {
-            found.as_ref().is_none_or(|subnet| {
-                nb.rows.switch(subnet.network_id).is_some_and(|switch| !nb.rows.is_provider(switch))
-                    && nb.rows.port_at(subnet.network_id, member.address).is_none()
-            })
-        })
+        let has_no_subnet =
+            self.tree.subnet_of(&member).is_some_and(|id| self.inputs.cloud.subnets.get(&id) == Some(&None));
+        (operating_status != Operating::Offline && !has_no_subnet).then_some(member)
     }
 
     fn add_monitors(&mut self, stored: &Stored) {

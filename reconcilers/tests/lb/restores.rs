@@ -1,6 +1,6 @@
 //! Octavia or the northbound database is restored from a backup, is empty, or is another cloud's.
 
-use reconcilers::lb::{Draft, Intent, explain, plan_all};
+use reconcilers::lb::{Draft, Intent, affected, explain, plan_all};
 use reconcilers::plan::Style;
 use serde_json::json;
 
@@ -10,7 +10,11 @@ const BOTH: &str = "10.0.1.50:80=10.0.1.11:8080,10.0.1.12:8080";
 
 /// The rows, attachments, NAT rows and ports: all but Octavia's statuses.
 fn wiring(world: &World) -> Vec<(String, String)> {
-    world.facts().into_iter().filter(|(key, _)| !key.starts_with("status")).collect()
+    world
+        .facts()
+        .into_iter()
+        .filter(|(key, _)| !key.starts_with("status") && !key.contains("overridden"))
+        .collect()
 }
 
 fn pruning_plan(world: &World) -> Vec<String> {
@@ -118,16 +122,75 @@ fn an_empty_octavia_can_be_pruned_but_another_clouds_octavia_or_neutron_cannot()
 }
 
 #[test]
-fn a_forgotten_balancer_gives_up_only_a_floating_ip_that_someone_else_has_got() {
+fn a_forgotten_balancer_follows_its_floating_ip() {
     let (mut world, _, _) = forgotten(|world, _| {
         world.service("10.0.1.60");
         world.floating_ip("203.0.113.60", "10.0.1.60");
     });
     let lb = world.unknown().pop_first().unwrap();
+    let (before, vips) = (world.inputs(), world.vips(lb, "tcp"));
     world.remove_floating_ip("203.0.113.60");
-    world.floating_ip("203.0.113.60", "10.0.2.11");
+    assert!(affected(&before, &world.inputs()).contains(&lb));
     assert_eq!(world.settle().len(), 1);
-    assert_eq!(world.vips(lb, "tcp"), ["10.0.1.60:80=10.0.1.11:8080,10.0.1.12:8080"]);
+    assert_eq!(world.vips(lb, "tcp"), vips[..1]);
+    world.floating_ip("203.0.113.60", "10.0.1.60");
+    world.settle();
+    assert_eq!(world.vips(lb, "tcp"), vips);
+}
+
+#[test]
+fn a_deleted_balancer_that_a_backup_brings_back_does_not_take_its_successors_vip() {
+    let mut world = World::example();
+    world.port("10.0.1.50", "mine", "", "");
+    let first = world.service("10.0.1.50");
+    world.settle();
+    let backup = world.clone();
+    world.delete(first.lb);
+    world.settle();
+    let second = world.service("10.0.1.50");
+    world.settle();
+    world.restore_octavia(&backup);
+    world.settle();
+    assert_eq!([first, second].map(|it| world.rows_of(it.lb).len()), [0, 1]);
+    assert_eq!(world.status(first.lb), "ACTIVE ERROR");
+    assert!(world.plan().notices[0].contains(&format!("serves load balancer {}", second.lb)));
+    world.prune();
+    assert_eq!(world.facts(), backup.facts());
+}
+
+#[test]
+fn a_forgotten_pool_keeps_its_listener_until_a_request_names_another_pool() {
+    let (world, _, service) = forgotten(|world, it| {
+        let pool = world.pool(it.lb, "TCP");
+        world.member(pool, "10.0.2.11");
+        world.update(it.listener, json!({"default_pool_id": pool}));
+    });
+    let others: [Edit; 4] = [
+        |world, it| world.update(it.listener, json!({})),
+        |world, it| world.delete(it.members[0]),
+        |world, it| world.delete(it.pool),
+        |world, it| {
+            world.enable(it.listener, false);
+            world.settle();
+            world.enable(it.listener, true);
+        },
+    ];
+    for request in others {
+        let mut world = world.clone();
+        request(&mut world, service);
+        // Octavia locks the listener for each of these.
+        world.update(service.listener, json!({}));
+        world.settle();
+        assert_eq!(world.vips(service.lb, "tcp"), ["10.0.1.50:80=10.0.2.11:8080"]);
+    }
+    let mut world = world;
+    let pool = world.pool(service.lb, "TCP");
+    world.member(pool, "10.0.2.12");
+    world.settle();
+    world.update(service.listener, json!({"default_pool_id": pool}));
+    world.settle();
+    assert_eq!(world.vips(service.lb, "tcp"), ["10.0.1.50:80=10.0.2.12:8080"]);
+    assert!(world.plan().is_converged());
 }
 
 #[test]
@@ -169,7 +232,7 @@ fn forgotten_children_go_on_serving_and_are_named_until_they_are_pruned() {
 }
 
 #[test]
-fn a_listener_that_was_replaced_since_the_backup_gets_its_port_back_only_with_a_request() {
+fn a_listener_that_was_replaced_since_the_backup_does_not_take_its_port_back() {
     let (mut world, service) = World::serving();
     let backup = world.clone();
     world.delete(service.listener);
@@ -179,11 +242,14 @@ fn a_listener_that_was_replaced_since_the_backup_gets_its_port_back_only_with_a_
     world.listener(service.lb, "TCP", 80, Some(pool));
     world.settle();
     world.restore_octavia(&backup);
-    world.settle();
-    assert_eq!(world.vips(service.lb, "tcp"), ["10.0.1.50:80=10.0.2.11:8080"]);
     world.update(service.listener, json!({}));
     world.settle();
-    assert_eq!(world.facts(), backup.facts());
+    assert_eq!(world.vips(service.lb, "tcp"), ["10.0.1.50:80=10.0.2.11:8080"]);
+    world.delete(service.listener);
+    world.settle();
+    world.listener(service.lb, "TCP", 80, Some(service.pool));
+    world.settle();
+    assert_eq!(world.vips(service.lb, "tcp"), [BOTH]);
 }
 
 #[test]
@@ -205,15 +271,15 @@ fn requests_work_beside_forgotten_children_and_replace_them() {
 }
 
 #[test]
-fn a_forgotten_member_goes_with_its_machine_and_with_its_balancer() {
-    let (mut world, backup, service) = forgotten(|world, it| _ = world.member(it.pool, "10.0.2.11"));
+fn a_forgotten_member_needs_no_port_and_goes_with_its_subnet_and_with_its_balancer() {
+    let (mut world, backup, service) = forgotten(|world, it| _ = world.member(it.pool, "10.0.2.99"));
     let mut deleted = world.clone();
     deleted.delete(service.lb);
     deleted.settle();
     assert!(deleted.facts().is_empty());
-    world.delete_port(world.port_at("10.0.2.11").unwrap());
+    world.delete_network("near");
     world.settle();
-    assert_eq!(world.facts(), backup.facts());
+    assert_eq!(world.vips(service.lb, "tcp"), backup.vips(service.lb, "tcp"));
 }
 
 #[test]

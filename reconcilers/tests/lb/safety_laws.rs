@@ -11,7 +11,7 @@ use reconcilers::db::Uuid;
 use reconcilers::lb::{Member, Tree};
 use serde_json::{Value, json};
 
-use crate::histories::{CREATIONS, after, events, events_of, happen, is_foreign};
+use crate::histories::{CREATIONS, after, choose, events, events_of, happen, is_foreign};
 use crate::world::{World, id, pairs, uuids};
 
 /// `test` gives how often it met each situation that matters, and each must come up three times in all.
@@ -100,35 +100,69 @@ fn no_old_empty_or_foreign_source_costs_a_vip_port() {
     });
 }
 
+/// Gives a listener a new pool (`how` is 0) or replaces the listener (1), and deletes and gives the old object.
+fn replace(world: &mut World, how: u8, number: usize) -> Option<Uuid> {
+    let listener = world.get(choose(world, "listeners", number).filter(|_| how < 2)?)?.clone();
+    let (lb, protocol) = (id(&listener["parent"]), listener["protocol"].as_str()?);
+    let old = listener[["default_pool_id", "id"][usize::from(how)]].as_str()?.parse().ok()?;
+    world.delete(old);
+    world.settle();
+    let pool = world.pool(lb, protocol);
+    world.member(pool, "10.0.2.12");
+    match how {
+        0 => world.update(id(&listener["id"]), json!({"default_pool_id": pool})),
+        _ => _ = world.listener(lb, protocol, listener["protocol_port"].as_u64()? as u16, Some(pool)),
+    }
+    Some(old)
+}
+
 #[test]
 fn whatever_was_made_after_octavias_backup_goes_on_serving() {
-    holds((events(), events_of(CREATIONS, 3..9)), |(earlier, later)| {
-        let mut world = after(&earlier);
-        world.settle();
-        let backup = world.clone();
-        later.into_iter().for_each(|event| _ = happen(&mut world, event));
-        // Octavia refuses a second member with the same address and port in a pool.
-        let place = |member: &Value| (member["parent"].to_string(), member["address"].to_string());
-        let taken: BTreeSet<_> = backup.rows("members").map(|(_, member)| place(member)).collect();
-        let twins =
-            world.rows("members").filter(|(id, it)| backup.get(*id).is_none() && taken.contains(&place(it)));
-        Vec::from_iter(twins.map(|(id, _)| id)).into_iter().for_each(|twin| world.delete(twin));
-        world.settle();
+    holds(
+        (events(), events_of(CREATIONS, 3..9), 0..3u8, 0..720usize),
+        |(earlier, later, replaced, number)| {
+            let mut world = after(&earlier);
+            world.settle();
+            let backup = world.clone();
+            let obsolete = replace(&mut world, replaced, number);
+            later.into_iter().for_each(|event| _ = happen(&mut world, event));
+            // Octavia refuses a second member with the same address and port in a pool.
+            let place = |member: &Value| (member["parent"].to_string(), member["address"].to_string());
+            let taken: BTreeSet<_> = backup.rows("members").map(|(_, member)| place(member)).collect();
+            let twins = world
+                .rows("members")
+                .filter(|(id, it)| backup.get(*id).is_none() && taken.contains(&place(it)));
+            Vec::from_iter(twins.map(|(id, _)| id)).into_iter().for_each(|twin| world.delete(twin));
+            world.settle();
 
-        let mut serving = paths(&world);
-        serving
-            .retain(|(.., to)| world.port_at(&to.parse::<SocketAddr>().unwrap().ip().to_string()).is_some());
-        world.restore_octavia(&backup);
-        world.settle();
-        prop_assert_eq!(Vec::from_iter(serving.difference(&paths(&world)).cloned()), []);
-        let (new, named) = (Vec::from_iter(serving.difference(&paths(&backup)).cloned()), world.unknown());
-        prop_assert!(new.iter().all(|(lb, ..)| named.contains(&lb.parse().unwrap())));
+            let serving = paths(&world);
+            world.restore_octavia(&backup);
+            world.settle();
+            prop_assert_eq!(Vec::from_iter(serving.difference(&paths(&world)).cloned()), []);
 
-        world.prune();
-        prop_assert_eq!(paths(&world), paths(&backup));
-        let of_known = new.iter().filter(|(lb, ..)| backup.get(lb.parse().unwrap()).is_some()).count();
-        Ok([of_known.min(1), (new.len() - of_known).min(1)])
-    });
+            // Nor is it lost to requests that are about something else.
+            let mut busy = world.clone();
+            let parents = backup.rows("pools").chain(backup.rows("listeners"));
+            let enabled =
+                Vec::from_iter(parents.filter(|(_, it)| it["admin_state_up"] == true).map(|(id, _)| id));
+            for state in [false, true] {
+                enabled.iter().for_each(|object| busy.enable(*object, state));
+                busy.settle();
+            }
+            obsolete.iter().for_each(|object| busy.delete(*object));
+            busy.settle();
+            prop_assert_eq!(Vec::from_iter(serving.difference(&paths(&busy)).cloned()), []);
+
+            let (new, named) =
+                (Vec::from_iter(serving.difference(&paths(&backup)).cloned()), world.unknown());
+            prop_assert!(new.iter().all(|(lb, ..)| named.contains(&lb.parse().unwrap())));
+
+            world.prune();
+            prop_assert_eq!(paths(&world), paths(&backup));
+            let of_known = new.iter().filter(|(lb, ..)| backup.get(lb.parse().unwrap()).is_some()).count();
+            Ok([of_known.min(1), (new.len() - of_known).min(1), usize::from(obsolete.is_some())])
+        },
+    );
 }
 
 /// The enabled routers that have a port for which `is_wanted` holds, from Neutron's ports alone.
