@@ -182,27 +182,18 @@ fn the_northbound_driver_catches_up_as_soon_as_it_reconnects() {
 fn the_log_names_a_problem_each_time_that_it_returns() {
     on_node(|mut node| {
         let daemon = node.daemon();
-        let last_word = || {
-            let output = daemon.output();
-            let is_news =
-                |line: &&str| line.contains("removals are held") && !line.contains("repeated earlier");
-            output.lines().rfind(is_news).unwrap_or_default().to_owned()
+        // The first cause is the lost connection. This one lasts, and is the same each time.
+        let count = |news: &str| {
+            let is_it = |line: &&str| {
+                [news, "removals are held", "Connection refused"].iter().all(|it| line.contains(it))
+            };
+            daemon.output().lines().filter(is_it).count()
         };
-        for _ in 0..2 {
+        for outages in 1..=2 {
             node.sb.kill();
-            // The first cause is the lost connection. This one lasts, and is the same each time.
-            eventually("the problem is logged", || {
-                let output = daemon.output();
-                let count = |news| {
-                    output
-                        .lines()
-                        .filter(|line| line.contains(news) && line.contains("cannot connect"))
-                        .count()
-                };
-                count("needs attention") == count("no longer holds") + 1
-            });
+            eventually("the problem is logged", || count("needs attention") == outages);
             node.sb.start();
-            eventually("its end is logged", || last_word().contains("no longer holds"));
+            eventually("its end is logged", || count("no longer holds") == outages);
         }
     });
 }
