@@ -127,8 +127,9 @@ impl Journal {
             .chain(obstacles.into_iter().map(|why| format!("waiting: {why}")))
             .chain(plan.remarks())
             .collect();
-        problems.difference(&self.warned).for_each(|problem| warn!(problem, "needs attention"));
+        // Ends come first, so that a problem whose cause has changed is the last word.
         self.warned.difference(&problems).for_each(|problem| info!(problem, "no longer holds"));
+        problems.difference(&self.warned).for_each(|problem| warn!(problem, "needs attention"));
         self.warned = problems;
     }
 }

@@ -190,8 +190,9 @@ impl Watcher {
         if bgp.not_advertised.is_empty() && self.troubled_since.is_some_and(|time| time.elapsed() < LASTING) {
             return;
         }
-        problems.difference(&self.logged).for_each(|problem| warn!(problem, "needs attention"));
+        // Ends come first, so that a problem whose cause has changed is the last word.
         self.logged.difference(&problems).for_each(|problem| info!(problem, "no longer holds"));
+        problems.difference(&self.logged).for_each(|problem| warn!(problem, "needs attention"));
         self.logged = problems;
     }
 }

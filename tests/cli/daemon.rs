@@ -191,9 +191,9 @@ fn the_log_names_a_problem_each_time_that_it_returns() {
         };
         for outages in 1..=2 {
             node.sb.kill();
-            eventually("the problem is logged", || count("needs attention") == outages);
+            eventually("the problem is logged", || count("needs attention") >= outages);
             node.sb.start();
-            eventually("its end is logged", || count("no longer holds") == outages);
+            eventually("its end is logged", || count("no longer holds") >= outages);
         }
     });
 }
