@@ -35,6 +35,13 @@ fn neutron_without_credentials_of_its_own_takes_those_of_service_auth() {
 }
 
 #[test]
+fn a_password_may_refer_to_another() {
+    let site = site("[neutron]\npassword = ${service_auth.password}");
+    site.command(&["plan", "--check"], 0);
+    assert_eq!(logins(&site)[1]["identity"]["password"]["user"]["password"], SECRET);
+}
+
+#[test]
 fn an_application_credential_and_an_endpoint_override_serve_neutron_alone() {
     let site = site("");
     let base = site.services().base.clone();

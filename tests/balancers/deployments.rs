@@ -189,7 +189,7 @@ fn a_typing_error_is_pointed_out() {
     ] {
         assert_eq!(warnings(lines), format!("warning: more.conf:{warning}\n"));
     }
-    let octavias_own = "[nova]\nregion_name = a\n[driver_agent]\nstats_socket_path = /a\nget_socket_path = /b\n\
+    let octavias_own = "[ovs]\n[nova]\nregion_name = a\n[driver_agent]\nstats_socket_path = /a\nget_socket_path = /b\n\
         [service_auth]\nauth_uri = a\npassword = #it's\nmemcached_servers = b\n[ovn]\novsdb_connection_timeout =\n[neutron]\nservice_name =";
     assert_eq!(warnings(octavias_own), "");
 

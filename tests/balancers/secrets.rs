@@ -43,6 +43,8 @@ fn a_secret_in_the_wrong_place_is_not_repeated() {
         (format!("[driver_agent]\nstatus_socket_path = /a\n  password = {MARK}"), indented),
         (format!("region_name = northpassword = {MARK}"), "a line of its own"),
         (format!("auth_url = {base}/identitypassword={MARK}"), "a line of its own"),
+        (format!("region_name = north password: {MARK}"), "a line of its own"),
+        (format!("password = {MARK}\nservice_name = $password"), "refers to a secret"),
         (format!("password {MARK}"), "expected 'name = value'"),
         (format!("password = top${MARK}"), "write '$$'"),
         (format!("keyfile = -----BEGIN PRIVATE KEY-----\n  {MARK}\n  -----END PRIVATE KEY-----"), "a key or"),

@@ -1,6 +1,7 @@
 //! `$name`, `${name}` and `${section.name}` in values.
 
 use super::files::LARGEST;
+use super::screen::names_secret;
 use super::{DEFAULT, Entry, Ini, Raw, name};
 
 /// Bounds both the depth and the breadth of references, so that a loop ends.
@@ -9,15 +10,17 @@ const MOST_REFERENCES: usize = 100;
 // What follows the '$' is not quoted: it may be the rest of a password.
 const UNKNOWN: &str = "a '$' in the value refers to no known option; write '$$' for a dollar sign";
 const ENDLESS: &str = "the '$' references in the value form a loop, or are too many";
+const SECRET: &str = "a '$' in the value refers to a secret, and this option is not kept secret";
 const TOO_LONG: &str = "the '$' references make the value longer than a configuration file may be";
 
 pub(super) fn entry(ini: &Ini, section: &str, entry: &Entry) -> Result<String, &'static str> {
-    Expansion { ini, references: 0 }.raw(section, &entry.raw)
+    Expansion { ini, references: 0, is_secret: names_secret(&entry.key) }.raw(section, &entry.raw)
 }
 
 struct Expansion<'a> {
     ini: &'a Ini,
     references: usize,
+    is_secret: bool,
 }
 
 impl Expansion<'_> {
@@ -51,6 +54,9 @@ impl Expansion<'_> {
         self.references += 1;
         if self.references > MOST_REFERENCES {
             return Err(ENDLESS);
+        }
+        if names_secret(reference) && !self.is_secret {
+            return Err(SECRET);
         }
         let nearest = reference.split_once('.').unwrap_or((section, reference));
         for (section, key) in [nearest, (DEFAULT, reference)] {

@@ -88,7 +88,7 @@ impl Entry {
     /// Why the value may hold more than was meant. A password may well have quotation marks.
     pub fn doubt(&self) -> Option<&'static str> {
         let Raw::Template(text) = &self.raw else { return None };
-        let is_secret = self.key == "password" || self.key.ends_with("_secret");
+        let is_secret = screen::names_secret(&self.key);
         if text.split(char::is_whitespace).skip(is_secret.into()).any(|word| word.starts_with(['#', ';'])) {
             Some("the comment is part of the value; give it a line of its own, with no indentation")
         } else if !is_secret && text.contains(['"', '\'', '“', '”', '‘', '’']) {

@@ -51,10 +51,6 @@ pub fn contents(text: &str) -> Result<(), &'static str> {
     let is_base64 = |c: char| c.is_ascii_alphanumeric() || c == '+' || c == '/';
     let is_key =
         |run: &str| run.len() >= SHORTEST_KEY && BASE64_STARTS.iter().any(|start| run.starts_with(start));
-    let sets_secret = |line: &str| {
-        let mut names = line.split('=').rev().skip(1).map(|name| name.trim_end().to_lowercase());
-        names.any(|name| SECRET_NAMES.iter().any(|secret| name.ends_with(secret)))
-    };
     if text.contains("-----BEGIN") || text.split(|c| !is_base64(c)).any(is_key) {
         Err(KEY)
     } else if text.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?'])) {
@@ -64,6 +60,18 @@ pub fn contents(text: &str) -> Result<(), &'static str> {
     } else {
         Ok(())
     }
+}
+
+pub(super) fn names_secret(name: &str) -> bool {
+    let end = |length| name.get(name.len().checked_sub(length)?..);
+    SECRET_NAMES.iter().any(|secret| end(secret.len()).is_some_and(|end| end.eq_ignore_ascii_case(secret)))
+}
+
+/// A colon counts only in a line with a space, as a host in a remote may have any name.
+fn sets_secret(line: &str) -> bool {
+    let has_space = line.contains(char::is_whitespace);
+    let mut signs = line.match_indices(['=', ':']).filter_map(|(at, _)| line.split_at_checked(at));
+    signs.any(|(name, rest)| names_secret(name.trim_end()) && (rest.starts_with('=') || has_space))
 }
 
 /// A colon also assigns, but remotes, URLs and IPv6 addresses have one too.

@@ -27,8 +27,8 @@ const SECTIONS: [(&str, &[&str]); 5] = [
     ("neutron", ACCOUNT_OPTIONS),
     ("driver_agent", &["status_socket_path"]),
 ];
-/// Octavia's own options that are spelt nearly like one of ours.
-const LOOKALIKES: [&str; 2] = ["stats_socket_path", "auth_uri"];
+/// OpenStack's own options and sections that are spelt nearly like one of ours.
+const LOOKALIKES: [&str; 3] = ["ovs", "stats_socket_path", "auth_uri"];
 
 pub(super) fn warnings(ini: &Ini) -> Vec<String> {
     let of_files = ini.layers().iter().flat_map(|layer| {
@@ -47,7 +47,7 @@ fn options_of(section: &str) -> &'static [&'static str] {
 
 fn about_section(written: &str, origin: &Origin) -> Option<Error> {
     let (meant, _) = SECTIONS.iter().find(|(name, _)| is_slip(written.trim(), name))?;
-    (*meant != written)
+    (*meant != written && !LOOKALIKES.contains(&written))
         .then(|| origin.error(format!("unknown section [{written}] is ignored; did you mean [{meant}]?")))
 }
 
