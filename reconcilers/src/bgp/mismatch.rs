@@ -1,8 +1,10 @@
 //! Finds out whether the databases describe this node at all, and holds the removals that rest on one that does not.
 //!
-//! ovn-controller notes in Open vSwitch what it serves: a patch port for each provider network, `ovn-installed` on
-//! each VM's interface, and a conntrack zone for each active gateway. It takes these away when it follows a real
-//! deletion. So a database that lacks what they name is not the one that the node's traffic runs by.
+//! ovn-controller notes in Open vSwitch what it serves: a patch port for each provider network, and `ovn-installed`
+//! on each VM's interface. It takes these away when it follows a real deletion. So a database that lacks what they
+//! name is not the one that the node's traffic runs by.
+//!
+//! Nothing shows its gateways. Their conntrack zones on the integration bridge do not follow each change.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -112,11 +114,7 @@ pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
         return desired.distrust(why);
     }
     let missing = match &snapshot.ovn {
-        Ovn::Northbound(view) => {
-            let is_known =
-                |port: &str| view.rows.port(port.strip_prefix("cr-lrp-").unwrap_or(port)).is_some();
-            served_ports(snapshot, SEVERAL, |port| !is_known(port))
-        }
+        Ovn::Northbound(view) => served_ports(snapshot, SEVERAL, |port| view.rows.port(port).is_none()),
         Ovn::Southbound(view) => {
             let mut elsewhere = ask_for_ports(snapshot, view, desired);
             if desired.mode == Mode::Underlay {
@@ -176,11 +174,8 @@ fn ask_for_ports(snapshot: &Snapshot, view: &View<Southbound>, desired: &mut Des
     let chassis = snapshot.ovs.rows.chassis().and_then(|name| db.chassis_named(name));
     let is_here =
         |port: &str| chassis.is_some() && db.binding(port).is_some_and(|row| row.chassis == chassis);
-    // A gateway's other end is among the rows already, so a failover waits for nothing.
-    let is_known_gateway =
-        |port: &str| port.strip_prefix("cr-lrp-").is_some_and(|id| db.binding(id).is_some());
     let at_least = if chassis.is_some_and(|uuid| db.bound_to(uuid).next().is_some()) { SEVERAL } else { 1 };
-    let ports = served_ports(snapshot, at_least, |port| !is_here(port) && !is_known_gateway(port));
+    let ports = served_ports(snapshot, at_least, |port| !is_here(port));
     if let Some(conditions) = desired.conditions.as_mut().filter(|_| !ports.is_empty()) {
         let clauses = ports.iter().map(|port| Clause::equals("logical_port", &**port));
         conditions.0.entry("Port_Binding").or_default().extend(clauses);

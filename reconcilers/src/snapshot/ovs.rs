@@ -31,14 +31,7 @@ const LAYOUT: Layout = Layout {
                 ],
             )],
         },
-        Table {
-            name: "Bridge",
-            columns: &[
-                Column::whole("name"),
-                Column::whole("ports"),
-                Column::keys("external_ids", &["ct-zone-cr-lrp-*"]),
-            ],
-        },
+        Table { name: "Bridge", columns: &[Column::whole("name"), Column::whole("ports")] },
         Table { name: "Port", columns: &[Column::whole("name")] },
         Table {
             name: "Interface",
@@ -57,8 +50,6 @@ const LAYOUT: Layout = Layout {
 struct Bridge {
     name: Arc<str>,
     ports: im::OrdSet<Uuid>,
-    /// The gateway ports that ovn-controller has a conntrack zone for, which it does while they are active here.
-    gateways: Box<[Arc<str>]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -103,11 +94,7 @@ impl Replica for Ovs {
         match table {
             "Open_vSwitch" => drop(self.root.set(uuid, row.cloned())),
             "Bridge" => {
-                let bridge = row.map(|row| Bridge {
-                    name: name(row, "name"),
-                    ports: row.uuids("ports"),
-                    gateways: gateways(row),
-                });
+                let bridge = row.map(|row| Bridge { name: name(row, "name"), ports: row.uuids("ports") });
                 self.bridges.set(uuid, bridge);
             }
             "Port" => drop(self.ports.set(uuid, row.map(|row| name(row, "name")))),
@@ -128,14 +115,6 @@ impl Replica for Ovs {
             _ => {}
         }
     }
-}
-
-fn gateways(bridge: &Row) -> Box<[Arc<str>]> {
-    bridge
-        .entries("external_ids")
-        .filter_map(|(key, _)| key.strip_prefix("ct-zone-"))
-        .map(Arc::from)
-        .collect()
 }
 
 fn installed_port(interface: &Row) -> Option<Arc<str>> {
@@ -239,17 +218,14 @@ impl Ovs {
         self.interfaces.find(&self.localnet_patches, ()).filter_map(Interface::patched_localnet)
     }
 
-    /// Lists the VMs' ports and the gateway ports that ovn-controller serves, by their Southbound names.
+    /// Lists the logical ports that are plugged in, and that ovn-controller serves.
     pub fn served_ports(&self) -> impl Iterator<Item = &Arc<str>> {
-        let plugged = self.interfaces.find(&self.installed, ()).filter_map(|it| it.installed.as_ref());
-        plugged.chain(self.bridges.iter().flat_map(|bridge| &bridge.gateways))
+        self.interfaces.find(&self.installed, ()).filter_map(|it| it.installed.as_ref())
     }
 
     /// As [`Self::served_ports`], for one integration bridge. This walks through all its ports.
     pub fn served_ports_of(&self, bridge: IfName) -> impl Iterator<Item = &Arc<str>> {
-        let named = self.bridges.iter().filter(move |it| *it.name == *bridge.as_str());
-        let plugged = self.interfaces_of(bridge).filter_map(|it| it.ofport.and(it.installed.as_ref()));
-        plugged.chain(named.flat_map(|bridge| &bridge.gateways))
+        self.interfaces_of(bridge).filter_map(|it| it.ofport.and(it.installed.as_ref()))
     }
 
     /// The interfaces of a bridge's ports, bonds aside.

@@ -92,7 +92,7 @@ def test_installing_watching_and_recovering(lab, node, user):
     user.types(trouble, "ovn-reconciler status")
     assert "advertise" in user.types(trouble, "ovn-reconciler explain")
     user.types(trouble, "ovn-reconciler check")
-    assert "Established" in user.types(trouble, "vtysh")
+    assert "Established" in user.types(trouble, "vtysh -c")
     assert "203.0.113.11/32" in user.types(trouble, "journalctl")
     assert '"ovn-reconciler"' in user.types(trouble, "ss -xlp")
     user.types(trouble, "ovn-reconciler snapshot")

@@ -51,31 +51,25 @@ def test_an_unneeded_vlan_device_stays_while_something_of_the_operators_uses_it(
 
 @pytest.mark.full
 @pytest.mark.parametrize("driver", DRIVERS)
-def test_an_old_backup_costs_a_newer_vm_and_a_newer_router_no_ping(site, driver):
+def test_an_old_backup_costs_newer_vms_no_ping(site, driver):
     lab, cloud, agent = site.lab, site.cloud, site.agent(driver)
     live, server = getattr(lab.central, driver), lab.add_host(f"old-{driver}")
     backup = Database(server, live.name, live.file, server.directory / "db.sock")
     newer = ("203.0.113.41", "203.0.113.42")
-    vm = lab.boot(cloud.port("newer", site.public, newer[0]), site.node)
-    router = cloud.router("newer router", site.public, newer[1])
+    vms = [lab.boot(cloud.port(f"newer {ip}", site.public, ip), site.node) for ip in newer]
     try:
-        cloud.schedule(router, site.node)
         lab.central.settle()
         with agent:
             site.reach(*newer)
         result = agent.command("apply", f"--{driver}", backup.remote, check=False)
         assert result.returncode == 1, result
         assert "No changes." in result.stdout
-        assert vm.port.id in result.stdout
-        assert router.redirect_port in result.stdout
+        assert all(vm.port.id in result.stdout for vm in vms)
         site.reach(*newer)
     finally:
-        vm.destroy()
-        for port in (vm.port, router.gateway):
-            cloud.delete_port(port)
-        for table in ("Logical_Router", "HA_Chassis_Group"):
-            where = [["name", "==", router.name]]
-            cloud.nb.transact({"op": "delete", "table": table, "where": where})
+        for vm in vms:
+            vm.destroy()
+            cloud.delete_port(vm.port)
         lab.central.settle()
     agent.command("apply")
     site.expect_service()
