@@ -151,9 +151,12 @@ def test_the_floating_ip_of_a_bare_metal_machine_is_reached_or_reported(
 
     is_placed = driver == "sb" or not distributed
     places = {fixed: site.node, floating: claimer if is_placed else None}
+    agent, warning = site.agent(driver), f"{floating}, the distributed floating IP"
+    until(
+        "a warning, only if no node can announce it",
+        lambda: (warning in agent.command("status", check=False).stdout) != is_placed,
+    )
     site.leaf.expect(site.routes(parts.places | places))
-    status = site.agent(driver).command("status", check=False).stdout
-    assert (f"{floating}, the distributed floating IP" in status) != is_placed, status
     if is_placed:
         site.reach(floating)
 
