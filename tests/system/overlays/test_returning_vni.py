@@ -43,7 +43,7 @@ def come_back(mode):
 def expect_whole(mode):
     until_equal("the VNI to be whole", mode.read, mode.good)
     mode.expect_service()
-    assert "a change failed" not in mode.agent.log()
+    mode.expect_ready()
 
 
 @MGMTD
