@@ -211,7 +211,9 @@ async fn what_the_operator_wrote_is_read_for_what_it_is_and_kept() {
         Statement::Router { instance: OURS },
         redistribute(Family::Ipv4, RouteSource::Connected, true),
     ];
-    assert_eq!(router.frr.config(), Reading::Known(Arc::new(Running { statements, ..Running::default() })));
+    let expected =
+        Running { statements, peers: ["2001:db8::1".parse().unwrap()].into(), ..Running::default() };
+    assert_eq!(router.frr.config(), Reading::Known(Arc::new(expected)));
 }
 
 #[tokio::test]
@@ -265,7 +267,7 @@ async fn reading_the_same_again_wakes_nobody() {
     let router = Router::start(OPERATOR).await;
     router.each(Change::Add, &leak()).await;
     assert!(was_woken(&router.wake));
-    router.configure("router bgp 65546; neighbor 192.0.2.9 remote-as 1");
+    router.configure("router bgp 65546; bgp always-compare-med");
     router.frr.audit();
     router.each(Change::Add, &leak()).await;
     assert!(!was_woken(&router.wake));
