@@ -146,7 +146,7 @@ impl Console {
         self.socket.parent() == Some(dir)
     }
 
-    async fn run(&mut self, command: &str) -> Result<String, String> {
+    pub(super) async fn run(&mut self, command: &str) -> Result<String, String> {
         self.vty.run(command).await.map_err(|error| explain(&self.socket, &error))?
     }
 

@@ -30,7 +30,7 @@ impl Console {
 
     /// The next hops of learnt routes that zebra has no route to.
     pub async fn unresolved_next_hops(&mut self) -> Result<BTreeSet<IpAddr>, String> {
-        Ok(unresolved_next_hops(&self.show("show bgp nexthop json").await?))
+        Ok(unresolved_next_hops(&self.run("show bgp nexthop").await?))
     }
 }
 
@@ -60,8 +60,12 @@ pub(super) fn relayed_endpoints(table: &Value) -> BTreeSet<IpAddr> {
     relayed.filter_map(|path| path["nexthops"][0]["ip"].as_str()?.parse().ok()).collect()
 }
 
-pub(super) fn unresolved_next_hops(cache: &Value) -> BTreeSet<IpAddr> {
-    let hops = members(cache).flat_map(|(_, family)| members(family));
-    let unresolved = hops.filter(|(_, hop)| hop["valid"] == false && hop["pathCount"].as_u64() > Some(0));
-    unresolved.filter_map(|(address, _)| address.parse().ok()).collect()
+/// Reads the text of `show bgp nexthop`, since FRR 8 has no JSON for it.
+pub(super) fn unresolved_next_hops(cache: &str) -> BTreeSet<IpAddr> {
+    let unresolved =
+        |line: &str| match line.split([' ', ',']).filter(|word| !word.is_empty()).collect::<Vec<_>>()[..] {
+            [address, "invalid", "#paths", paths, ..] if paths != "0" => address.parse().ok(),
+            _ => None,
+        };
+    cache.lines().filter_map(unresolved).collect()
 }

@@ -54,10 +54,9 @@ route-map only permit 1
 exit
 ";
 
-const DOCUMENTS: [&str; 7] = [
+const DOCUMENTS: [&str; 6] = [
     r#"{"192.0.2.9":{"bgpState":"Established","remoteAs":1,"localAs":2,"addressFamilyInfo":{"l2VpnEvpn":{}}}}"#,
     r#"{"[3]":{"paths":[[{"path":"1 2","nexthops":[{"ip":"192.0.2.2"}]}]]}}"#,
-    r#"{"ipv4":{"192.0.2.2":{"valid":false,"pathCount":3}}}"#,
     r#"{"vrfs":{"a":{"type":"VRF","routerId":"10.0.0.1"},"default":{"type":"DFLT","routerId":"192.0.2.1"}}}"#,
     r#"{"default":{"ipv4Unicast":{"peers":{"192.0.2.9":{"state":"Established","peerState":"Policy","pfxSnt":3}}}}}"#,
     r#"{"advertisedTo":{"192.0.2.1":{}},"paths":[{"sourced":true,"valid":true},
@@ -99,7 +98,10 @@ fn text(input: &[u8]) -> bool {
     let Some(Ok(text)) = vty::outcome("show", input) else { return false };
     let found = statements(&text);
     found.iter().for_each(assert_reads_back);
-    major_version(&text).is_some() | Lock::parse(&text, &text).is_some() | !found.is_empty()
+    major_version(&text).is_some()
+        | !evpn::unresolved_next_hops(&text).is_empty()
+        | Lock::parse(&text, &text).is_some()
+        | !found.is_empty()
 }
 
 /// The commands that make a statement are read as that statement, and as nothing but its blocks beside.
@@ -132,6 +134,5 @@ fn json(input: &[u8]) -> bool {
         | !advertised::type_5(&json).is_empty()
         | !evpn::loop_checking_peers(&json).is_empty()
         | !evpn::relayed_endpoints(&json).is_empty()
-        | !evpn::unresolved_next_hops(&json).is_empty()
         | !yang::statements(&[json]).is_empty()
 }

@@ -41,12 +41,16 @@ class Mode:
                 yield self
         finally:
             self.clear()
-            self.site.lab.central.settle()
-            self.agent.command("apply")
+            until("the node to be cleared", self.apply_what_ovn_has_done)
             # The next mode may have no use for the leak, and would not restore it after a restart.
             if any(item[:2] == ("frr", "bgp-vrf") for item in state.read(self.node)):
                 self.node.frr.stop()
                 self.node.frr.start()
+
+    def apply_what_ovn_has_done(self):
+        """A young ovn-controller keeps old patch ports for a while, and they hold our removals."""
+        self.site.lab.central.settle()
+        return self.agent.command("apply", check=False).returncode == 0
 
     def boot(self, name, network, *ips):
         self.vms.append(self.site.lab.boot(self.cloud.port(name, network, *ips), self.node))
