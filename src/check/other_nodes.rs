@@ -28,7 +28,8 @@ pub(super) async fn faults(
     if !unresolved.is_empty() {
         let text = format!("FRR has no route to {}, so it uses no route from there", some_of(&unresolved));
         let fix = "have each node announce its tunnel endpoint with \"network\", and the others accept it with \
-                   \"neighbor PEER allowas-in 1\" in \"address-family ipv4 unicast\"; a default route does not count";
+                   \"neighbor PEER allowas-in 1\" in \"address-family ipv4 unicast\"; a default route counts only \
+                   with \"ip nht resolve-via-default\"";
         return Ok(vec![Finding::problem(CHECK, text).fix(fix)]);
     }
     Ok(Vec::from_iter(as_loop(pass, vnis, console).await?))

@@ -8,7 +8,7 @@ import pytest
 
 from rig import ping
 from rig.lab import Lab
-from rig.leaf import LEAF_AS, NODE_AS
+from rig.leaf import LEAF_AS, LEAF_V4, NODE_AS
 from versions import NORTHBOUND_GATEWAYS
 
 from .laws import Mode
@@ -31,11 +31,14 @@ def manuals_lines(number):
 
 @pytest.fixture(scope="module")
 def site():
-    with Lab(leaf_frr=LEAF_FRR) as lab:
+    own_endpoint = f"router bgp {LEAF_AS}\n address-family ipv4 unicast\n  network {LEAF_V4}/32\n"
+    with Lab(leaf_frr=f"{LEAF_FRR}{own_endpoint} exit-address-family\nexit\n") as lab:
         site = Site(lab)
         lab.add_node("node-2", "physnet1:br-ex")
         for number, node in enumerate(lab.nodes, 1):
             node.host.path("/etc/frr/frr.conf").write_text(manuals_lines(number))
+            # The way to the other node must come from those lines too.
+            node.host.ip("route del default")
             node.frr.stop()
             node.frr.start()
         yield site
