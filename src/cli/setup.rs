@@ -57,7 +57,7 @@ impl Roles {
     pub fn new(loaded: Loaded, options: &Options, sources: &Sources, is_apply: bool) -> Result<Self> {
         let Loaded { mut config, mut warnings, lost_limits } = loaded;
         let file = options.from.as_deref().map(SnapshotFile::read).transpose()?;
-        if let Some(file) = file.as_ref().filter(|_| is_apply) {
+        if let Some(file) = file.as_ref().filter(|file| is_apply && file.node.is_some()) {
             let time = file.time.as_deref().unwrap_or("a time that it does not record");
             warn!("the snapshot was taken at {time}; an address that has moved since will draw traffic here");
         }

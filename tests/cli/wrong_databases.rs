@@ -56,7 +56,8 @@ impl Ovn {
     fn forget(&self, port: &str) {
         let empty = json!(["set", []]);
         let mut row = json!({self.names()[2]: format!("other-{port}"), "options": ["map", []], "external_ids": ["map", []]});
-        row[if self.is_northbound { "addresses" } else { "chassis" }] = empty;
+        let columns = if self.is_northbound { &["addresses"][..] } else { &["chassis", "mac"] };
+        columns.iter().for_each(|column| row[column] = empty.clone());
         self.update_port(port, row);
     }
 }
@@ -75,6 +76,11 @@ fn assert_held(node: &Node, cause: &str) {
         "{said}"
     );
     assert_eq!(watch.writes(), [""; 0]);
+}
+
+fn chassis_id(sb: &Server, name: &str) -> Value {
+    let select = json!({"op": "select", "table": "Chassis", "where": [["name", "==", name]]});
+    sb.transact(json!(["OVN_Southbound", select]))[0]["rows"][0]["_uuid"].clone()
 }
 
 fn unplug(node: &Node, port: &str) {
@@ -152,9 +158,20 @@ fn with_an_old_copy(is_northbound: bool) {
             Vec::from_iter(ANNOUNCED.into_iter().filter(|it| *it != "203.0.113.15/32"))
         );
 
+        // This VM has moved to another node, and left this one.
+        let moved = "e27dff85-814b-4bea-9e7f-907af9bfe22c";
+        unplug(&node, moved);
+        let place = json!({"options": ["map", [["requested-chassis", "cmp-2.example.org"]]]});
+        ovn.update_port(
+            moved,
+            if is_northbound { place } else { json!({"chassis": chassis_id(&ovn.server, "cmp-2")}) },
+        );
+        stdout(node.run(&["apply"]), 1);
+        assert_eq!(node.announced(), ANNOUNCED[..4]);
+
         VMS.iter().for_each(|port| unplug(&node, port));
         stdout(node.run(&["apply"]), 0);
-        assert_eq!(node.announced(), ["203.0.113.101/32", "203.0.113.16/32"]);
+        assert_eq!(node.announced(), ["203.0.113.101/32"]);
     });
 }
 
@@ -163,8 +180,7 @@ fn vms_that_have_moved_are_withdrawn_while_their_interfaces_linger() {
     on_node(|node| {
         let ovn = Ovn::copy_for(&node, false);
         let _daemon = node.daemon();
-        let select = json!({"op": "select", "table": "Chassis", "where": [["name", "==", "cmp-2"]]});
-        let other = ovn.server.transact(json!(["OVN_Southbound", select]))[0]["rows"][0]["_uuid"].clone();
+        let other = chassis_id(&ovn.server, "cmp-2");
         ovn.update(json!([["type", "==", ""]]), json!({"chassis": other}));
         ovn.update(json!([["type", "==", "virtual"]]), json!({"chassis": other}));
         eventually("all are withdrawn", || node.announced().is_empty());

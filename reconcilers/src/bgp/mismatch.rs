@@ -7,6 +7,7 @@
 //! Nothing shows its gateways. Their conntrack zones on the integration bridge do not follow each change.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -17,9 +18,10 @@ use super::exposure::Providers;
 use super::underlay::is_marker;
 use super::{MAPPINGS, Node};
 use crate::db::{Clause, View};
+use crate::net::is_host;
 use crate::plan::{Plan, Subject};
 use crate::settings::{Mode, Settings};
-use crate::snapshot::{Ovn, Ovs, Provenance, Snapshot, Southbound};
+use crate::snapshot::{Ovn, Ovs, PortDetails, Provenance, Snapshot, Southbound};
 use crate::state::{HostObject, Link, LinkKind, Route};
 use crate::text::some_of;
 
@@ -38,8 +40,8 @@ pub(super) struct Mismatch {
 #[derive(Clone, Debug, PartialEq)]
 enum Holds {
     Everything,
-    /// All but the addresses that the database itself leaves out, such as those of a port that is down.
-    Unmentioned,
+    /// These addresses, and all that is not for one address.
+    SharedAnd(BTreeSet<IpNet>),
     Only(BTreeSet<IpNet>),
 }
 
@@ -58,9 +60,10 @@ impl Desired {
         let is_held = match (holds, subject) {
             // That is a doubt, which the differ knows of already.
             (Holds::Everything, _) => false,
-            (Holds::Unmentioned, Subject::Prefix(prefix)) => !self.addresses.contains_key(prefix),
-            (Holds::Unmentioned, _) => true,
-            (Holds::Only(prefixes), Subject::Prefix(prefix)) => prefixes.contains(prefix),
+            (Holds::SharedAnd(prefixes) | Holds::Only(prefixes), Subject::Prefix(prefix)) => {
+                prefixes.contains(prefix)
+            }
+            (Holds::SharedAnd(_), _) => true,
             (Holds::Only(_), _) => false,
         };
         is_held.then_some(why)
@@ -131,7 +134,8 @@ pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
             name(&snapshot.ovn),
             some_of(missing)
         );
-        desired.mismatch = Some(Mismatch { why, holds: Holds::Unmentioned });
+        let holds = Holds::SharedAnd(unknown_addresses(node, providers, desired));
+        desired.mismatch = Some(Mismatch { why, holds });
     }
     if desired.doubt.is_some() {
         // Rows that are stale or still on their way prove nothing, and hold every removal anyway.
@@ -176,14 +180,54 @@ fn ask_for_ports(snapshot: &Snapshot, view: &View<Southbound>, desired: &mut Des
         |port: &str| chassis.is_some() && db.binding(port).is_some_and(|row| row.chassis == chassis);
     let at_least = if chassis.is_some_and(|uuid| db.bound_to(uuid).next().is_some()) { SEVERAL } else { 1 };
     let ports = served_ports(snapshot, at_least, |port| !is_here(port));
-    if let Some(conditions) = desired.conditions.as_mut().filter(|_| !ports.is_empty()) {
-        let clauses = ports.iter().map(|port| Clause::equals("logical_port", &**port));
-        conditions.0.entry("Port_Binding").or_default().extend(clauses);
-        if !view.conditions.covers(conditions) {
-            desired.doubt.get_or_insert_with(|| super::FETCHING.to_owned());
+    ask_for(ports.iter().map(|port| Clause::equals("logical_port", &**port)), view, desired);
+    ports
+}
+
+fn ask_for(bindings: impl Iterator<Item = Clause>, view: &View<Southbound>, desired: &mut Desired) {
+    let Some(conditions) = &mut desired.conditions else { return };
+    conditions.0.entry("Port_Binding").or_default().extend(bindings);
+    if !view.conditions.covers(conditions) {
+        desired.doubt.get_or_insert_with(|| super::FETCHING.to_owned());
+    }
+}
+
+/// Finds the provider addresses that are wired here and that the database has never heard of. Only those can be a
+/// missing VM's. One that it has on another chassis, or on a port that is down, must go.
+fn unknown_addresses(node: &Node, providers: &Providers, desired: &mut Desired) -> BTreeSet<IpNet> {
+    let wired = node.host.objects.iter().filter_map(|object| match object {
+        HostObject::Route(route) if route.via.is_none() && is_host(route.to) => Some(route.to.addr()),
+        HostObject::NdpProxy(proxy) => Some(proxy.ip),
+        _ => None,
+    });
+    let mut unknown: BTreeSet<_> = wired.collect();
+    let switches = providers.all.iter().map(|provider| provider.switch);
+    let mut known = Vec::new();
+    match &node.snapshot.ovn {
+        Ovn::Northbound(View { rows: db, .. }) => {
+            let ports =
+                switches.filter_map(|switch| db.switch(switch)).flat_map(|switch| db.ports_of(switch));
+            known.extend(ports.flat_map(|port| addresses(&port.details)));
+            unknown.retain(|ip| db.floating_ip(*ip).is_none());
+        }
+        Ovn::Southbound(view) => {
+            // These can be many rows, so they are asked for only once the ports are sure to be missing.
+            if desired.conditions.as_ref().is_some_and(|wanted| view.conditions.covers(wanted)) {
+                ask_for(switches.clone().map(|switch| Clause::equals("datapath", switch)), view, desired);
+            }
+            for port in switches.flat_map(|switch| view.rows.on_datapath(switch)) {
+                known.extend(
+                    addresses(&port.details).chain(port.nat.iter().flat_map(|it| it.ips.iter().copied())),
+                );
+            }
         }
     }
-    ports
+    unknown.difference(&BTreeSet::from_iter(known)).copied().map(IpNet::from).collect()
+}
+
+/// A router's port has its addresses only in Neutron's note.
+fn addresses(port: &PortDetails) -> impl Iterator<Item = IpAddr> {
+    port.ips().chain(port.cidrs.iter().map(IpNet::addr))
 }
 
 /// A database that ovn-northd has just rebuilt has every port, and none of them bound. The addresses of the VMs
@@ -254,11 +298,15 @@ fn lacks_all_segments(node: &Node, desired: &Desired) -> Option<String> {
     let routes = node.host.routes_from(table, IpNet::default()).take_while(|route| route.table == table);
     let is_segment = |route: &&Route| route.is_plain() && route.device == Some(nic) && route.via.is_none();
     let segments: Vec<_> = routes.filter(is_segment).map(|route| route.to).collect();
-    let is_known = |segment: &IpNet| desired.addresses.contains_key(segment);
+    let ports = || view.rows.localnets().flat_map(|localnet| view.rows.on_datapath(localnet.datapath));
+    let is_known = |segment: &IpNet| {
+        desired.addresses.contains_key(segment)
+            || ports().any(|port| addresses(&port.details).any(|ip| segment.contains(&ip)))
+    };
     let is_foreign = view.rows.chassis_named(chassis).is_none() && !segments.iter().any(is_known);
     (is_foreign && !segments.is_empty()).then(|| {
         format!(
-            "the Southbound database has neither the chassis {chassis} nor a router on a provider subnet that is \
+            "the Southbound database has neither the chassis {chassis} nor a port on a provider subnet that is \
              announced here ({}), so it is empty or another cloud's; if it is right, stop the daemon and run \
              apply with --allow-removals",
             some_of(segments)

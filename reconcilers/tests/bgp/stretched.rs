@@ -82,3 +82,13 @@ fn the_device_has_a_link_local_address_before_its_first_route_and_keeps_it() {
     node.converge(&Cloud::small());
     assert_eq!((node.show("route ").len(), node.show("address 169.254.255.1/32").len()), (0, 1));
 }
+
+#[test]
+fn a_node_that_is_no_chassis_withdraws_the_last_subnet_when_it_is_detached() {
+    let (node, mut cloud) = (serving(&cloud()), cloud());
+    cloud.routers[0].networks.clear();
+    let mut rows = cloud.ovn(node.settings.driver);
+    rows.tables.remove("Chassis");
+    let plan = node.plan(&cloud.snapshot_of(node.settings.driver, &rows));
+    assert_eq!(lines(&plan), ROUTES.map(|route| format!("- {route}")));
+}
