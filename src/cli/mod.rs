@@ -159,7 +159,10 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
             match output {
                 Some(path) => crate::whole::replace_privately(&path, text.as_bytes())
                     .with_context(|| format!("cannot write {}", path.display()))?,
-                None => output::print(&text)?,
+                None => {
+                    snapshot_file::make_stdout_private();
+                    output::print(&text)?;
+                }
             }
             Ok(Exit::Done)
         }

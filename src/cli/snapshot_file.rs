@@ -1,7 +1,9 @@
 //! The file that `snapshot` writes and `--from` reads.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::Read;
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -49,6 +51,17 @@ impl SnapshotFile {
         let Header { format } = serde_json::from_slice(bytes).context(ADVICE)?;
         ensure!(format == FORMAT, "it has format {format}, and this release reads format {FORMAT}; upgrade");
         serde_json::from_slice(bytes).context(ADVICE)
+    }
+}
+
+/// Keeps other users out of a file that the shell has opened for a snapshot. A pipe or a terminal is left as it is.
+pub fn make_stdout_private() {
+    let restrict = |file: File| match file.metadata()?.is_file() {
+        true => file.set_permissions(Permissions::from_mode(0o600)),
+        false => Ok(()),
+    };
+    if let Err(error) = std::io::stdout().as_fd().try_clone_to_owned().map(File::from).and_then(restrict) {
+        tracing::warn!("cannot give the snapshot mode 0600: {error}; keep it from other users yourself");
     }
 }
 

@@ -97,4 +97,10 @@ fn a_snapshot_has_its_time_and_chassis_and_only_its_owner_can_read_it() {
         assert_eq!(file["node"]["chassis"], "gw-2");
         assert!(humantime::parse_rfc3339(file["time"].as_str().unwrap()).unwrap() >= before);
     }
+    let (program, cloud) = (crate::node::PROGRAM, alpha(""));
+    let command = format!("{program} snapshot --blank-host --sb sb.db --ovs ovs/gw-2.db >{at}/redirected");
+    assert_eq!(
+        sh(&format!("cd {}; umask 022; {command}; stat -c %a {at}/redirected", cloud.display())),
+        "600"
+    );
 }
