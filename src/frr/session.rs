@@ -10,6 +10,7 @@ use std::time::Duration;
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::Statement;
+use reconcilers::vpn::RouteTag;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -138,6 +139,34 @@ impl Connection {
         Ok(Ok(()))
     }
 
+    /// bgpd accepts and ignores an `rd` line whose value it uses already: the one that it has derived, or the
+    /// one that a `no rd` has left in use. The line takes effect after another value has.
+    async fn insist_on_distinguishers(
+        &mut self,
+        changes: &[Change<Statement>],
+        outcomes: &mut Outcomes,
+    ) -> io::Result<()> {
+        let mut present = None;
+        for (change, outcome) in changes.iter().zip(outcomes) {
+            let &Statement::Distinguisher { instance, vni, value } = change.object() else { continue };
+            if change.is_removal() || outcome.is_err() {
+                continue;
+            }
+            if present.is_none() {
+                present = Some(self.statements().await?);
+            }
+            if present.as_deref().is_some_and(|present| !has(present, change.object())) {
+                // AS 65535 is reserved, so no other VNI has this value.
+                let reserved = |number| RouteTag::ShortAs(u16::MAX, number);
+                let value = reserved(u32::from(value == reserved(0)));
+                let detour =
+                    self.configure(&Change::Add(Statement::Distinguisher { instance, vni, value })).await?;
+                *outcome = detour.and(self.configure(change).await?);
+            }
+        }
+        Ok(())
+    }
+
     /// Stops at the first refusal, because the commands after it would run in the wrong block.
     async fn configure(&mut self, change: &Change<Statement>) -> io::Result<Result<(), String>> {
         let mut outcome = Ok(());
@@ -254,6 +283,7 @@ impl Session for Connection {
             }
             outcomes.push(outcome);
         }
+        self.insist_on_distinguishers(changes, &mut outcomes).await?;
         Ok(outcomes)
     }
 

@@ -358,6 +358,20 @@ async fn the_evpn_statements_of_a_vrf_and_of_a_bridged_vni_are_written_and_taken
 }
 
 #[tokio::test]
+async fn a_distinguisher_that_was_taken_back_can_be_given_again() {
+    let router = Router::start(OPERATOR).await;
+    router.each(Change::Add, &[Statement::Router { instance: OURS }]).await;
+    for value in ["192.0.2.1:1003", "65535:0"] {
+        let line = [Statement::Distinguisher { instance: OURS, vni: None, value: value.parse().unwrap() }];
+        for _ in 0..2 {
+            router.each(Change::Add, &line).await;
+            assert!(router.shown().contains(&line[0].line()));
+            router.each(Change::Remove, &line).await;
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_vni_and_router_advertisements_are_written_to_zebra_and_taken_back() {
     let mut router = Router::stopped();
     let is_managed = std::path::Path::new("/usr/lib/frr/mgmtd").exists();
