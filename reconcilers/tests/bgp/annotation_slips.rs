@@ -260,6 +260,15 @@ fn targets_that_frr_has_lost_before_they_were_recorded_are_not_guessed() {
 }
 
 #[test]
+fn targets_that_a_network_takes_from_its_vrf_are_recorded_in_the_same_pass() {
+    let mut node = serving(Mode::Vrf, &both_in_use(L3, L3));
+    restart_frr(&mut node);
+    node.converge(&both_in_use(L3, "type=l3 vni=many"));
+    assert_eq!(node.show(" served as ").len(), 1);
+    assert!(node.announced().contains(&net("198.51.100.11/32")));
+}
+
+#[test]
 fn a_network_stays_in_the_underlay_until_its_annotations_can_be_followed() {
     let node = serving(Mode::Dynamic, &both_in_use(L3, ""));
     for slip in ["type=l3", "type=l3 vni=10", "type=l2 vni=1001"] {

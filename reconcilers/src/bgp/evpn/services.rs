@@ -106,7 +106,7 @@ pub(super) fn decide<'a>(
     for claim in &mut claims {
         let member = claim.admit(node, db, &rivals, &admitted);
         let service = match (&member, &claim.served, &claim.asked) {
-            (Some(member), ..) => Service::Vni(network(claim, member.annotation.clone())),
+            (Some(member), ..) => Service::Vni(network(node, claim, member.annotation.clone())),
             (None, None | Some(Served::Vni { .. }), Err(why)) => Service::None(why.as_str().into()),
             (None, ..) => Service::Underlay,
         };
@@ -123,9 +123,11 @@ pub(super) fn decide<'a>(
     services
 }
 
-fn network<'a>(claim: &Claim<'a>, annotation: Annotation) -> Network<'a> {
+fn network<'a>(node: &Node, claim: &Claim<'a>, annotation: Annotation) -> Network<'a> {
     let provider = Arc::new(Provider { vni: Some(annotation.vni), ..Provider::clone(&claim.provider) });
-    let record = (claim.asked.is_err() && claim.knows_policy()).then(|| annotation.to_record());
+    // Once the host is read, a network that has lost its policy is admitted only with that of its VRF.
+    let is_settled = claim.knows_policy() || !served::is_unread(node.host);
+    let record = (claim.asked.is_err() && is_settled).then(|| annotation.to_record());
     Network { provider, switch: claim.switch, annotation, record }
 }
 
