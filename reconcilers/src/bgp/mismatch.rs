@@ -95,9 +95,12 @@ pub(super) fn without_foreign_rows(snapshot: &Snapshot, settings: &Settings) -> 
         name(&snapshot.ovn),
         some_of(served)
     );
-    let ovn = match snapshot.ovn {
+    let ovn = match &snapshot.ovn {
         Ovn::Southbound(_) => Ovn::Southbound(View::unknown(&why)),
-        Ovn::Northbound(_) => Ovn::Northbound(View::unknown(&why)),
+        // A schema that is too old for the driver is still worth a word.
+        Ovn::Northbound(view) => {
+            Ovn::Northbound(View { missing: view.missing.clone(), ..View::unknown(&why) })
+        }
     };
     Some((Snapshot { ovn, ..snapshot.clone() }, why))
 }

@@ -152,7 +152,10 @@ def test_a_northbound_database_that_is_too_old_for_the_driver_is_named(lab, agen
     northbound = Agent(agent.node, "nb")
     expect(northbound, "databases", "no NB_Global row", arguments=("--nb", old.remote))
     old.transact(insert("NB_Global", "top"))
-    expect(northbound, "ovn-version", "23.09", arguments=("--nb", old.remote))
+    found = problems(northbound, "--nb", old.remote)
+    assert found.keys() == {"databases", "ovn-version"}
+    assert "empty or another cloud's" in found["databases"]
+    assert "23.09" in found["ovn-version"]
 
 
 @pytest.mark.full

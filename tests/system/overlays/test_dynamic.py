@@ -78,6 +78,8 @@ def test_a_network_moves_with_its_annotations_and_the_others_lose_no_packet(mode
 
 def test_a_vni_that_comes_and_goes_while_zebra_lags_does_it_no_harm(mode, site):
     host = mode.node.host
+    # A VRF is not made while its earlier block is still being removed, which takes zebra.
+    mode.expect_nothing_to_do()
     host.send("zebra", signal.SIGSTOP)
     try:
         mode.cloud.annotate(mode.moving, type="l3", vni=GREEN.vni)

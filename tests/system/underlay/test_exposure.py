@@ -100,7 +100,7 @@ def test_a_vlan_device_stays_while_the_operator_routes_through_it(site, agent):
     finally:
         site.cloud.delete_network(network)
     for route in routes:
-        refusal = f"route to {route.split()[0]} would go with br-ex.300"
+        refusal = f"route {route} would go with it"
         until(
             "the refusal",
             lambda refusal=refusal: refusal in agent.command("status", check=False).stdout,
