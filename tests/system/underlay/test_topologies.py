@@ -36,6 +36,10 @@ def parts(site, other):
     cloud, lab = site.cloud, site.lab
     with contextlib.ExitStack() as stack:
         undo = stack.callback
+        # The daemons are killed before the cloud is put back, so the nodes must catch up.
+        for node in site.node, other:
+            undo(site.agent("sb", node=node).command, "apply", check=False)
+        undo(lab.central.settle)
         trunk = cloud.port("trunk", site.public, PARENT)
         undo(cloud.delete_port, trunk)
         parent = lab.boot(trunk, other)
