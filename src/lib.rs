@@ -1,5 +1,7 @@
 //! Everything of `ovn-reconciler` that touches the world. The decisions are in the `reconcilers` crate.
 
+mod atomic_write;
+mod backend_task;
 pub mod backoff;
 pub mod check;
 pub mod cli;
@@ -10,7 +12,6 @@ pub mod fuzz;
 pub mod kernel;
 pub mod lb;
 pub mod logging;
-mod mirror;
 pub mod node;
 pub mod openflow;
 pub mod openstack;
@@ -18,4 +19,3 @@ pub mod ovsdb;
 pub mod reading;
 pub mod status;
 mod tls;
-mod whole;

@@ -9,11 +9,11 @@ use reconcilers::text::some_of;
 
 use super::{Finding, overlays};
 use crate::config::Config;
-use crate::frr::{Advertisement, Console, Session, Via};
+use crate::frr::{Advertisement, BgpdQuery, Session, Via};
 use crate::node::Pass;
 
 pub(super) async fn all(config: &Config, pass: Option<&Pass>) -> Result<Vec<Finding>, String> {
-    let mut console = Console::open(&config.frr_socket_dir).await?;
+    let mut console = BgpdQuery::open(&config.frr_socket_dir).await?;
     let sessions = console.sessions().await?;
     let (statements, mode) = (console.statements().await?, config.settings().mode());
     let mut findings = vec![instance(config, &statements)];
@@ -68,7 +68,7 @@ fn peers(sessions: &[Session]) -> Vec<Finding> {
 async fn advertisements(
     config: &Config,
     pass: Option<&Pass>,
-    console: &mut Console,
+    console: &mut BgpdQuery,
     sessions: &[Session],
 ) -> Result<Vec<Finding>, String> {
     const CHECK: &str = "advertised";

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use reconcilers::settings::Mode;
-use reconcilers::state::{HostObject, Knob, Link, Sysctl};
+use reconcilers::state::{HostObject, Link, Sysctl, SysctlKey};
 
 use super::{Finding, Verdict};
 use crate::config::Config;
@@ -14,7 +14,7 @@ use crate::node::Pass;
 pub(super) fn all(config: &Config, pass: Option<&Pass>) -> Vec<Finding> {
     let wanted = pass.iter().flat_map(|pass| pass.desired.objects.objects());
     let entrances = wanted.filter_map(|object| match object {
-        HostObject::Sysctl(Sysctl { knob: Knob::ProxyArp(device), value: 1 }) => Some(device.to_string()),
+        HostObject::Sysctl(Sysctl { key: SysctlKey::ProxyArp(device), value: 1 }) => Some(device.to_string()),
         _ => None,
     });
     let entrances: Vec<_> = entrances.collect();

@@ -66,9 +66,9 @@ impl Finding {
 }
 
 #[derive(Debug, Default)]
-pub struct Findings(pub Vec<Finding>);
+pub struct Selection(pub Vec<Finding>);
 
-impl Findings {
+impl Selection {
     pub fn count(&self, verdict: Verdict) -> usize {
         self.0.iter().filter(|finding| finding.verdict == verdict).count()
     }

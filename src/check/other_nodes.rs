@@ -10,7 +10,7 @@ use reconcilers::text::some_of;
 use reconcilers::vpn::Vni;
 
 use super::Finding;
-use crate::frr::Console;
+use crate::frr::BgpdQuery;
 use crate::node::Pass;
 
 const CHECK: &str = "evpn";
@@ -19,7 +19,7 @@ const CHECK: &str = "evpn";
 pub(super) async fn faults(
     pass: &Pass,
     vnis: &BTreeSet<Vni>,
-    console: &mut Console,
+    console: &mut BgpdQuery,
 ) -> Result<Vec<Finding>, String> {
     if vnis.is_empty() {
         return Ok(Vec::new());
@@ -39,7 +39,7 @@ pub(super) async fn faults(
 async fn as_loop(
     pass: &Pass,
     vnis: &BTreeSet<Vni>,
-    console: &mut Console,
+    console: &mut BgpdQuery,
 ) -> Result<Option<Finding>, String> {
     let peers = console.loop_checking_peers().await?;
     let Some(peer) = peers.first() else { return Ok(None) };

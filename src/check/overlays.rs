@@ -12,7 +12,7 @@ use reconcilers::vpn::Vni;
 
 use super::{Finding, Verdict, other_nodes};
 use crate::config::Config;
-use crate::frr::{self, Console, Inspection, Lock, Session};
+use crate::frr::{self, BgpdQuery, Inspection, Lock, Session};
 use crate::node::Pass;
 use crate::status;
 
@@ -29,7 +29,7 @@ fn tunnels(pass: &Pass) -> impl Iterator<Item = (Vni, IfName, IpAddr)> {
 pub(super) async fn evpn(
     mode: Mode,
     pass: Option<&Pass>,
-    console: &mut Console,
+    console: &mut BgpdQuery,
     statements: &[Statement],
     sessions: &[Session],
 ) -> Result<Vec<Finding>, String> {

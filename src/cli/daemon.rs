@@ -12,8 +12,8 @@ use super::balancers::BalancerRole;
 use super::setup::{self, Roles};
 use super::{Exit, if_any};
 use crate::config::{self, Config, Logging, Sources};
-use crate::node::{self, Prepared, WriterLock};
-use crate::status::{self, Board, Endpoints, systemd};
+use crate::node::{self, ConnectedNode, WriterLock};
+use crate::status::{self, Endpoints, StatusStore, systemd};
 use crate::{kernel, lb, logging};
 
 struct Daemon<'a> {
@@ -21,9 +21,9 @@ struct Daemon<'a> {
     sources: &'a Sources,
     /// What is in force.
     roles: Roles,
-    board: Board,
+    store: StatusStore,
     endpoints: watch::Sender<Endpoints>,
-    replacements: mpsc::Sender<Prepared>,
+    replacements: mpsc::Sender<ConnectedNode>,
     balancers: Option<watch::Receiver<lb::State>>,
 }
 
@@ -38,19 +38,19 @@ pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
     let lock =
         roles.node().map(|_| kernel::check_privileges().and_then(|()| WriterLock::take())).transpose()?;
     let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::start)).await?;
-    let board = Board::new(roles.has_node, balancers.is_some());
+    let store = StatusStore::new(roles.has_node, balancers.is_some());
     let endpoints = watch::Sender::new(endpoints(&roles.node.config));
     status::watch_this_thread("the main thread");
-    status::serve(board.clone(), endpoints.subscribe()).context("cannot start a thread for the status")?;
+    status::serve(store.clone(), endpoints.subscribe()).context("cannot start a thread for the status")?;
 
     let (replacements, replaced) = mpsc::channel(1);
     let first = roles.node().map(|node| (node.config.clone(), node.places.clone()));
     let node = first
         .as_ref()
         .zip(lock.as_ref())
-        .map(|((config, places), lock)| node::run(config, places, &board, lock, replaced));
+        .map(|((config, places), lock)| node::run(config, places, &store, lock, replaced));
     let mut daemon =
-        Daemon { options, sources, roles, board: board.clone(), endpoints, replacements, balancers };
+        Daemon { options, sources, roles, store: store.clone(), endpoints, replacements, balancers };
     tokio::select! {
         Err(error) = if_any(node) => return Err(error),
         Err(error) = daemon.supervise(hangups) => return Err(error),
@@ -81,7 +81,7 @@ impl Daemon<'_> {
     async fn supervise(&mut self, mut hangups: Signal) -> Result<Infallible> {
         loop {
             if let Some(states) = &mut self.balancers {
-                self.board.set_balancers(&states.borrow_and_update());
+                self.store.set_balancers(&states.borrow_and_update());
             }
             let changed = self.balancers.as_mut().map(async |states| Ok(states.changed().await?));
             tokio::select! {
@@ -94,7 +94,7 @@ impl Daemon<'_> {
                     if let Some(error) = &refusal {
                         error!(error, "reload refused; the old configuration stays in force");
                     }
-                    self.board.record_reload(refusal);
+                    self.store.record_reload(refusal);
                     systemd::reloaded();
                 }
             }
@@ -112,7 +112,7 @@ impl Daemon<'_> {
         let access =
             |config: &Config| (config.ovs().ok(), config.southbound(None).ok(), config.northbound(None).ok());
         ensure!(
-            self.board.databases_are_current() || access(old) != access(new),
+            self.store.databases_are_current() || access(old) != access(new),
             "a database is out of reach, and its last known rows would be lost; reload when it is back"
         );
         Ok(())
@@ -127,7 +127,7 @@ impl Daemon<'_> {
         }
         let changed = new.node().filter(|node| of_node(&node.config) != of_node(&self.roles.node.config));
         changed.map(|node| self.may_replace(&node.config)).transpose()?;
-        let node = changed.map(|node| Prepared::to_replace(&node.config, &node.places, &self.board));
+        let node = changed.map(|node| ConnectedNode::to_replace(&node.config, &node.places, &self.store));
         let node = if_any(node).await?;
         let options = |roles: &Roles| roles.balancers.as_ref().map(BalancerRole::live).transpose();
         let changed = options(&new)? != options(&self.roles)?;

@@ -11,7 +11,7 @@ use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::output::Report;
 use super::{if_any, setup::Roles};
-use crate::frr::{Console, Via};
+use crate::frr::{BgpdQuery, Via};
 use crate::node::{Node, Pass};
 
 /// Work is left unless all that `what` names is announced, or in service.
@@ -62,7 +62,7 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
         let lingering = explanation.lingers_as.filter(|_| !settings.mode().has_vnis());
         let Some(prefix) = explanation.announced_as.or(lingering) else { continue };
         let asked = async {
-            let mut console = Console::open(&role.config.frr_socket_dir).await?;
+            let mut console = BgpdQuery::open(&role.config.frr_socket_dir).await?;
             let sessions = console.sessions().await?;
             let via =
                 desired.addresses.get(&prefix).map_or(settings.vrf.into(), |it| Via::of(it, settings.vrf));

@@ -32,7 +32,7 @@ use self::node::NodeRole;
 use self::output::Report;
 use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
-use crate::check::{self, Findings};
+use crate::check::{self, Selection};
 use crate::config::{self, Sources};
 use crate::logging;
 
@@ -127,7 +127,7 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
             if let Some(balancers) = &roles.balancers {
                 findings.extend(check::balancers(&balancers.live()?).await);
             }
-            Report::of_findings(&Findings(findings), format).print()
+            Report::of_findings(&Selection(findings), format).print()
         }
         Command::Completions { shell } => manual::completions(shell).map(|()| Exit::Done),
         Command::Manual { directory } => manual::pages(&directory).map(|()| Exit::Done),
@@ -157,7 +157,7 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
             let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::snapshot)).await?;
             let text = output::json(&SnapshotFile::new(node, balancers))?;
             match output {
-                Some(path) => crate::whole::replace_privately(&path, text.as_bytes())
+                Some(path) => crate::atomic_write::replace_privately(&path, text.as_bytes())
                     .with_context(|| format!("cannot write {}", path.display()))?,
                 None => {
                     snapshot_file::make_stdout_private();

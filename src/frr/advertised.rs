@@ -127,14 +127,14 @@ impl fmt::Display for Advertisement {
 }
 
 /// A connection for questions, apart from the one that changes the configuration.
-pub struct Console {
+pub struct BgpdQuery {
     vty: Vty,
     socket: Arc<Path>,
     /// The type 5 routes of each VRF, as read since the sessions last were.
     exported: BTreeMap<IfName, BTreeMap<IpNet, Entry>>,
 }
 
-impl Console {
+impl BgpdQuery {
     /// `dir` holds the vty sockets.
     pub async fn open(dir: &Path) -> Result<Self, String> {
         let socket: Arc<Path> = dir.join("bgpd.vty").into();

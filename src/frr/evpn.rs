@@ -7,9 +7,9 @@ use reconcilers::net::IfName;
 use reconcilers::vpn::Vni;
 use serde_json::Value;
 
-use super::advertised::{Console, EVPN, members};
+use super::advertised::{BgpdQuery, EVPN, members};
 
-impl Console {
+impl BgpdQuery {
     /// The eBGP peers whose EVPN routes are dropped if they have this node's AS in their path.
     pub async fn loop_checking_peers(&mut self) -> Result<Vec<String>, String> {
         Ok(loop_checking_peers(&self.show("show bgp neighbors json").await?))

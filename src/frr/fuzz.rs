@@ -1,6 +1,6 @@
 //! Fuzzing of what FRR's daemons print.
 
-use reconcilers::state::{Advert, Statement};
+use reconcilers::state::{RouterAdvertisement, Statement};
 
 use super::mgmtd::Lock;
 use super::running::{major_version, router_id, statements};
@@ -111,7 +111,7 @@ pub fn assert_reads_back(statement: &Statement) {
         statement,
         Statement::Other { .. }
             | Statement::KnownVrf { .. }
-            | Statement::Advert { advert: Advert::Suppress, .. }
+            | Statement::RouterAdvertisement { advert: RouterAdvertisement::Suppress, .. }
     ) {
         return;
     }

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::running;
 use super::vty::Vty;
-use crate::mirror::{self, in_time};
+use crate::backend_task::{self, with_timeout};
 
 const PERMIT: &str = "ovn-reconciler.mgmtd";
 const POLL_PERMIT: Duration = Duration::from_millis(20);
@@ -48,7 +48,7 @@ impl Permit {
                 }
             }
         };
-        in_time(attempts).await.map_err(|error| match error.kind() {
+        with_timeout(attempts).await.map_err(|error| match error.kind() {
             ErrorKind::TimedOut => io::Error::other(format!(
                 "another ovn-reconciler has a session with mgmtd: end the process that \"ss -xlp src @{PERMIT}\" shows"
             )),
@@ -118,7 +118,7 @@ pub async fn configures(zebra: &mut Vty) -> io::Result<bool> {
 }
 
 pub fn explain(socket: &Path, error: &io::Error) -> String {
-    mirror::explain("mgmtd", socket, error, "check that FRR runs")
+    backend_task::explain("mgmtd", socket, error, "check that FRR runs")
 }
 
 /// What a command that does not write can find out about mgmtd.

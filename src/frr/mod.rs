@@ -17,12 +17,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reconcilers::plan::Change;
-use reconcilers::state::{Advert, Statement};
+use reconcilers::state::{RouterAdvertisement, Statement};
 use tokio::sync::{Notify, OnceCell};
 
-use crate::mirror::Mirror;
+use crate::backend_task::BackendTask;
 use crate::reading::Reading;
-pub use advertised::{Advertisement, Console, Session, Via};
+pub use advertised::{Advertisement, BgpdQuery, Session, Via};
 pub use mgmtd::{Inspection, Lock, inspect as inspect_mgmtd};
 pub use running::Running;
 use session::{Connection, Daemon, Target};
@@ -30,7 +30,7 @@ use session::{Connection, Daemon, Target};
 /// A handle on a task that stays connected to FRR. The task ends with the last handle.
 #[derive(Clone)]
 pub struct Frr {
-    mirror: Arc<Mirror<Connection>>,
+    task: Arc<BackendTask<Connection>>,
 }
 
 impl Frr {
@@ -54,26 +54,27 @@ impl Frr {
     fn follow(daemon: Daemon, writes: bool, dir: &Path, poll: Duration, wake: Arc<Notify>) -> Self {
         let socket = dir.join(format!("{}.vty", daemon.name())).into();
         let target = Target { daemon, socket, poll, writes, permit: OnceCell::new() };
-        Self { mirror: Arc::new(Mirror::spawn(target, wake)) }
+        Self { task: Arc::new(BackendTask::spawn(target, wake)) }
     }
 
     pub fn config(&self) -> Reading<Arc<Running>> {
-        self.mirror.reading()
+        self.task.reading()
     }
 
     /// Makes the changes in order, and returns an outcome for each once [`Self::config`] reflects them.
     pub async fn apply(&self, changes: Vec<Change<Statement>>) -> Vec<Result<(), String>> {
         let plain = |change| match change {
-            Change::Update { from, to: Statement::Advert { advert: Advert::Suppress, .. } } => {
-                Change::Remove(from)
-            }
+            Change::Update {
+                from,
+                to: Statement::RouterAdvertisement { advert: RouterAdvertisement::Suppress, .. },
+            } => Change::Remove(from),
             other => other,
         };
-        self.mirror.apply(changes.into_iter().map(plain).collect()).await
+        self.task.apply(changes.into_iter().map(plain).collect()).await
     }
 
     /// Has the configuration read again soon.
     pub fn audit(&self) {
-        self.mirror.audit();
+        self.task.audit();
     }
 }

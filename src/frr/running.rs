@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::{Advert, Block, Direction, Instance, RouteSource, Statement};
+use reconcilers::state::{Block, Direction, Instance, RouteSource, RouterAdvertisement, Statement};
 use reconcilers::vpn::Vni;
 
 use super::mgmtd::Lock;
@@ -57,12 +57,14 @@ fn statement(path: &[&[&str]]) -> Option<Statement> {
     match path {
         [["router", "bgp", router @ ..], inner @ ..] => bgp(instance(router)?, inner),
         [["vrf", name]] => Some(Statement::Vrf { vrf: IfName::observed(name)? }),
-        [["vrf", name], ["vni", vni, ..]] => {
-            Some(Statement::RoutedVni { vrf: IfName::observed(name)?, vni: vni.parse().ok()?, anew: false })
-        }
+        [["vrf", name], ["vni", vni, ..]] => Some(Statement::RoutedVni {
+            vrf: IfName::observed(name)?,
+            vni: vni.parse().ok()?,
+            recreate: false,
+        }),
         [["interface", name, ..]] => Some(Statement::Interface { device: IfName::observed(name)? }),
         [["interface", name, ..], line] => {
-            Some(Statement::Advert { device: IfName::observed(name)?, advert: advert(line)? })
+            Some(Statement::RouterAdvertisement { device: IfName::observed(name)?, advert: advert(line)? })
         }
         _ => None,
     }
@@ -102,13 +104,13 @@ fn is_frrs_own(line: &[&str]) -> bool {
     }
 }
 
-fn advert(line: &[&str]) -> Option<Advert> {
+fn advert(line: &[&str]) -> Option<RouterAdvertisement> {
     match line {
-        ["no", "ipv6", "nd", "suppress-ra"] => Some(Advert::Send),
-        ["ipv6", "nd", "managed-config-flag"] => Some(Advert::ManagedFlag),
-        ["ipv6", "nd", "other-config-flag"] => Some(Advert::OtherFlag),
-        ["ipv6", "nd", "rdnss", address, ..] => address.parse().ok().map(Advert::Resolver),
-        ["ipv6", "nd", "prefix", prefix, options @ ..] => Some(Advert::Prefix {
+        ["no", "ipv6", "nd", "suppress-ra"] => Some(RouterAdvertisement::Send),
+        ["ipv6", "nd", "managed-config-flag"] => Some(RouterAdvertisement::ManagedFlag),
+        ["ipv6", "nd", "other-config-flag"] => Some(RouterAdvertisement::OtherFlag),
+        ["ipv6", "nd", "rdnss", address, ..] => address.parse().ok().map(RouterAdvertisement::Resolver),
+        ["ipv6", "nd", "prefix", prefix, options @ ..] => Some(RouterAdvertisement::Prefix {
             prefix: prefix.parse().ok()?,
             autoconfig: !options.contains(&"no-autoconfig"),
         }),

@@ -18,7 +18,7 @@ use super::mgmtd::{self, LockWatch, Permit};
 use super::running::{self, Running};
 use super::vty::{self, Vty};
 use super::yang;
-use crate::mirror::{self, Outcomes, Session};
+use crate::backend_task::{self, Outcomes, Session};
 
 /// A daemon starts empty, and `vtysh -b` loads its configuration a moment later.
 const STARTING: Duration = Duration::from_secs(10);
@@ -204,7 +204,7 @@ fn has(statements: &[Statement], statement: &Statement) -> bool {
 }
 
 pub fn explain(socket: &Path, error: &io::Error) -> String {
-    mirror::explain("bgpd", socket, error, "check that FRR runs, with bgpd=yes in /etc/frr/daemons")
+    backend_task::explain("bgpd", socket, error, "check that FRR runs, with bgpd=yes in /etc/frr/daemons")
 }
 
 impl Session for Connection {
@@ -321,7 +321,7 @@ impl Session for Connection {
     fn explain(target: &Target, error: &io::Error) -> String {
         match target.daemon {
             Daemon::Bgpd => explain(&target.socket, error),
-            Daemon::Zebra => mirror::explain("zebra", &target.socket, error, "check that FRR runs"),
+            Daemon::Zebra => backend_task::explain("zebra", &target.socket, error, "check that FRR runs"),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use crate::mirror::in_time;
+use crate::backend_task::with_timeout;
 
 /// The size of the daemon's input buffer.
 const COMMAND_LIMIT: usize = 4096;
@@ -18,7 +18,7 @@ pub struct Vty(UnixStream);
 
 impl Vty {
     pub async fn connect(socket: &Path) -> io::Result<Self> {
-        let mut vty = Self(in_time(UnixStream::connect(socket)).await?);
+        let mut vty = Self(with_timeout(UnixStream::connect(socket)).await?);
         vty.require("enable").await?;
         Ok(vty)
     }
@@ -29,11 +29,11 @@ impl Vty {
         if command.len() >= COMMAND_LIMIT || command.contains(char::is_control) {
             return Ok(Err(format!("{command:?} is not one line of less than {COMMAND_LIMIT} bytes")));
         }
-        in_time(self.0.write_all(&[command.as_bytes(), b"\0"].concat())).await?;
+        with_timeout(self.0.write_all(&[command.as_bytes(), b"\0"].concat())).await?;
         let mut answer = Vec::new();
         loop {
             answer.try_reserve(4096)?;
-            if in_time(self.0.read_buf(&mut answer)).await? == 0 {
+            if with_timeout(self.0.read_buf(&mut answer)).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             if let Some(outcome) = outcome(command, &answer) {

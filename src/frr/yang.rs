@@ -3,7 +3,7 @@
 //! From FRR 10 on they can print it only as YANG data, which leaves out every value that is the default.
 
 use reconcilers::net::IfName;
-use reconcilers::state::{Advert, Block, Statement};
+use reconcilers::state::{Block, RouterAdvertisement, Statement};
 use reconcilers::vpn::Vni;
 use serde_json::Value;
 
@@ -34,8 +34,8 @@ pub fn statements(documents: &[Value]) -> Vec<Statement> {
         }
         for (device, settings) in blocks(&document["frr-interface:lib"]["interface"]) {
             let other = Statement::Other { block: Block::Interface(device) };
-            let statement = |advert: Option<Advert>| {
-                advert.map_or(other.clone(), |advert| Statement::Advert { device, advert })
+            let statement = |advert: Option<RouterAdvertisement>| {
+                advert.map_or(other.clone(), |advert| Statement::RouterAdvertisement { device, advert })
             };
             found.push(Statement::Interface { device });
             for (key, value) in settings {
@@ -64,7 +64,7 @@ fn vrf_setting(vrf: IfName, key: &str, value: &Value) -> Option<Statement> {
     match key {
         "l3vni-id" => {
             let vni = Vni::try_from(u32::try_from(value.as_u64()?).ok()?).ok()?;
-            Some(Statement::RoutedVni { vrf, vni, anew: false })
+            Some(Statement::RoutedVni { vrf, vni, recreate: false })
         }
         // This is an option of the `vni` line.
         "prefix-only" => None,
@@ -73,16 +73,16 @@ fn vrf_setting(vrf: IfName, key: &str, value: &Value) -> Option<Statement> {
 }
 
 /// `None` stands for a line of another kind.
-fn adverts((key, value): (&String, &Value)) -> Vec<Option<Advert>> {
+fn adverts((key, value): (&String, &Value)) -> Vec<Option<RouterAdvertisement>> {
     let prefix = |entry: &Value| {
         let prefix = entry["prefix-spec"].as_str()?.parse().ok()?;
-        Some(Advert::Prefix { prefix, autoconfig: entry["autonomous-flag"] != false })
+        Some(RouterAdvertisement::Prefix { prefix, autoconfig: entry["autonomous-flag"] != false })
     };
-    let resolver = |entry: &Value| entry["address"].as_str()?.parse().ok().map(Advert::Resolver);
+    let resolver = |entry: &Value| entry["address"].as_str()?.parse().ok().map(RouterAdvertisement::Resolver);
     match key.as_str() {
-        "send-advertisements" => vec![Some(Advert::Send)],
-        "managed-flag" => vec![Some(Advert::ManagedFlag)],
-        "other-config-flag" => vec![Some(Advert::OtherFlag)],
+        "send-advertisements" => vec![Some(RouterAdvertisement::Send)],
+        "managed-flag" => vec![Some(RouterAdvertisement::ManagedFlag)],
+        "other-config-flag" => vec![Some(RouterAdvertisement::OtherFlag)],
         "prefix-list" => items(&value["prefix"]).map(prefix).collect(),
         "rdnss" => items(&value["rdnss-address"]).map(resolver).collect(),
         _ => vec![None],

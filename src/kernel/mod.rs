@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::{Backend, HostObject, Knob, Observed, Sysctl};
+use reconcilers::state::{Backend, HostObject, Observed, Sysctl, SysctlKey};
 use rtnetlink::sys::Socket;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -123,9 +123,9 @@ impl Kernel {
         self.shared.published().vrfs.get(&vrf).copied()
     }
 
-    /// The values of those knobs that exist. From now on, a change to any of them wakes.
-    pub fn sysctls(&self, knobs: impl Iterator<Item = Knob>) -> Vec<Sysctl> {
-        knobs.filter_map(|knob| self.shared.published().sysctls.get(knob)).collect()
+    /// The values of those sysctl_keys that exist. From now on, a change to any of them wakes.
+    pub fn sysctls(&self, sysctl_keys: impl Iterator<Item = SysctlKey>) -> Vec<Sysctl> {
+        sysctl_keys.filter_map(|key| self.shared.published().sysctls.get(key)).collect()
     }
 
     /// Makes changes that are independent of each other, and returns once they are observed. A change that is

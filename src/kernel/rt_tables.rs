@@ -13,7 +13,7 @@ use nix::unistd::{AccessFlags, faccessat};
 use reconcilers::net::IfName;
 use reconcilers::state::TableName;
 
-use crate::whole;
+use crate::atomic_write;
 
 const FILE: &str = "/etc/iproute2/rt_tables";
 /// A file hides those of the same name in later folders.
@@ -89,11 +89,11 @@ fn write(old: &[u8], line: &[u8]) -> io::Result<()> {
     // In place, because a container often has the file bind-mounted.
     match OpenOptions::new().append(true).open(FILE) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        file => return whole::append(&file?, line),
+        file => return atomic_write::append(&file?, line),
     }
     // All at once, because half a copy would hide the distribution's names for good.
     fs::create_dir_all(FOLDERS[0])?;
-    whole::replace(Path::new(FILE), &[old, line].concat())?;
+    atomic_write::replace(Path::new(FILE), &[old, line].concat())?;
     fs::set_permissions(FILE, Permissions::from_mode(0o644))
 }
 

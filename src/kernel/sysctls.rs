@@ -6,35 +6,35 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use reconcilers::net::IfName;
-use reconcilers::state::{Knob, Sysctl};
+use reconcilers::state::{Sysctl, SysctlKey};
 
-fn path(knob: Knob) -> PathBuf {
-    Path::new("/proc/sys").join(knob.path())
+fn path(key: SysctlKey) -> PathBuf {
+    Path::new("/proc/sys").join(key.path())
 }
 
-fn read(knob: Knob) -> Option<i64> {
-    fs::read_to_string(path(knob)).ok()?.trim().parse().ok()
+fn read(key: SysctlKey) -> Option<i64> {
+    fs::read_to_string(path(key)).ok()?.trim().parse().ok()
 }
 
 pub fn write(sysctl: &Sysctl) -> Result<()> {
-    let path = path(sysctl.knob);
+    let path = path(sysctl.key);
     fs::write(&path, sysctl.value.to_string()).with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The knobs that have been asked for. `None` is one that does not exist.
+/// The sysctl_keys that have been asked for. `None` is one that does not exist.
 #[derive(Default)]
-pub struct Cache(BTreeMap<Knob, Option<i64>>);
+pub struct Cache(BTreeMap<SysctlKey, Option<i64>>);
 
 impl Cache {
-    pub fn get(&mut self, knob: Knob) -> Option<Sysctl> {
-        self.0.entry(knob).or_insert_with(|| read(knob)).map(|value| Sysctl { knob, value })
+    pub fn get(&mut self, key: SysctlKey) -> Option<Sysctl> {
+        self.0.entry(key).or_insert_with(|| read(key)).map(|value| Sysctl { key, value })
     }
 
-    /// Reads the knobs of these devices again, and says whether any has changed.
+    /// Reads the sysctl_keys of these devices again, and says whether any has changed.
     pub fn refresh(&mut self, devices: &BTreeSet<IfName>) -> bool {
         let mut changed = false;
-        for (knob, value) in self.0.iter_mut().filter(|(knob, _)| devices.contains(&knob.device())) {
-            changed |= std::mem::replace(value, read(*knob)) != *value;
+        for (key, value) in self.0.iter_mut().filter(|(key, _)| devices.contains(&key.device())) {
+            changed |= std::mem::replace(value, read(*key)) != *value;
         }
         changed
     }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use nix::libc;
 use reconcilers::net::{Family, IfName};
 use reconcilers::plan::{Inventory, Object};
-use reconcilers::state::{Address, Dependent, HostObject, Key, Knob, Route, Rule};
+use reconcilers::state::{Address, Dependent, HostObject, Key, Route, Rule, SysctlKey};
 use rtnetlink::packet_core::NLM_F_REPLACE;
 
 use super::dependents::{Dependents, RTM_DELNEXTHOP, RTM_NEWNEXTHOP};
@@ -107,7 +107,7 @@ pub struct View {
 impl View {
     pub fn distrust(&mut self) {
         self.stale.extend(Part::ALL);
-        self.reconfigured.insert(Knob::ALL);
+        self.reconfigured.insert(SysctlKey::ALL);
     }
 
     /// Like `distrust`, but spares the walk through `main`, which holds up writes for as long as a full BGP
@@ -202,7 +202,7 @@ impl View {
             }
             RTM_NEWNETCONF | RTM_DELNETCONF => {
                 let index = message.split::<4>()?.1.number(NETCONFA_IFINDEX);
-                let all = (index == Some(NETCONFA_IFINDEX_ALL)).then_some(Knob::ALL);
+                let all = (index == Some(NETCONFA_IFINDEX_ALL)).then_some(SysctlKey::ALL);
                 self.reconfigured.extend(index.and_then(|index| self.devices.name(index)).or(all));
             }
             _ => {}

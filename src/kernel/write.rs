@@ -50,7 +50,7 @@ impl Mirror {
             let crowded = slot.iter().any(|object| Some(object) != slot.first());
             let request = match (change, change.object()) {
                 (Change::Add(_) | Change::Update { .. }, HostObject::Sysctl(sysctl)) => {
-                    self.view.reconfigured.insert(sysctl.knob.device());
+                    self.view.reconfigured.insert(sysctl.key.device());
                     sysctls::write(sysctl).map(|()| None)
                 }
                 (Change::Add(_), HostObject::TableName(name)) => {
@@ -102,7 +102,7 @@ impl Mirror {
         let done = if change.is_removal() {
             !slot.contains(object)
         } else {
-            slot.iter().any(|found| object.fit(found) == reconcilers::plan::Fit::Satisfied)
+            slot.iter().any(|found| object.compare(found) == reconcilers::plan::Comparison::Satisfied)
         };
         match (refusal.code, object) {
             (code, _) if done && PERHAPS_DONE.contains(&code) => Ok(()),

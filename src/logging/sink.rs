@@ -25,7 +25,7 @@ pub(super) enum Destination {
     Stream(File),
     File { path: PathBuf, file: File },
     Syslog(Datagrams),
-    Journal(Datagrams),
+    PassLog(Datagrams),
 }
 
 /// Not connected, so that it outlives a restart of the receiver.
@@ -62,7 +62,7 @@ impl Destination {
     }
 
     pub fn journal(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
-        Datagrams::new(path, facility, program).map(Self::Journal)
+        Datagrams::new(path, facility, program).map(Self::PassLog)
     }
 
     fn write(&mut self, record: &Record, json: bool) -> io::Result<()> {
@@ -83,7 +83,7 @@ impl Destination {
                 let priority = to.facility.number * 8 + record.severity();
                 to.send(&format!("<{priority}>{}[{}]: {}", to.program, process::id(), message()))
             }
-            Self::Journal(to) => to.send(&format!(
+            Self::PassLog(to) => to.send(&format!(
                 "MESSAGE={}\nPRIORITY={}\nSYSLOG_FACILITY={}\nSYSLOG_IDENTIFIER={}\n{}",
                 message(),
                 record.severity(),

@@ -9,7 +9,7 @@ use reconcilers::plan::Change;
 use reconcilers::state::HostObject;
 use tokio::sync::Notify;
 
-use crate::mirror::Outcomes;
+use crate::backend_task::Outcomes;
 use crate::ovsdb::{self, Client, Op, Options};
 use crate::reading::Reading;
 

@@ -16,7 +16,7 @@ use reconcilers::state::{Backend, HostObject};
 use tracing::{info, warn};
 
 use super::host::Host;
-use super::setbacks::Setbacks;
+use super::retries::Retries;
 
 /// One attempt at one change.
 pub(super) struct Outcome {
@@ -46,7 +46,7 @@ impl Outcome {
 
 #[derive(Default)]
 pub(super) struct Executor {
-    pub setbacks: Setbacks,
+    pub retries: Retries,
     in_flight: BTreeMap<Backend, Vec<Action<HostObject>>>,
     batches: FuturesUnordered<BoxFuture<'static, (Backend, Vec<Outcome>)>>,
 }
@@ -54,13 +54,13 @@ pub(super) struct Executor {
 impl Executor {
     /// Does what can be done now, and returns the outcomes of the kernel's actions.
     pub async fn run(&mut self, plan: &Plan<HostObject>, host: &Host, now: Instant) -> Vec<Outcome> {
-        self.setbacks.keep_planned(plan, now);
+        self.retries.keep_planned(plan, now);
         let mut succeeded = vec![false; plan.actions.len()];
         let mut left: Vec<_> = plan.actions.iter().enumerate().collect();
         let teardowns = plan.interrupted_teardowns(self.in_flight());
         left.retain(|(_, action)| {
             let is_early = !action.change.is_removal() && teardowns.contains(&action.subject);
-            !is_early && self.setbacks.is_due(&action.change, now)
+            !is_early && self.retries.is_due(&action.change, now)
         });
         let mut attempted = Vec::new();
         loop {
@@ -129,7 +129,7 @@ impl Executor {
     fn record(&mut self, mut outcomes: Vec<Outcome>) -> Vec<Outcome> {
         let now = Instant::now();
         for outcome in &mut outcomes {
-            outcome.result = self.setbacks.record(&outcome.change, outcome.result.clone(), now);
+            outcome.result = self.retries.record(&outcome.change, outcome.result.clone(), now);
         }
         outcomes
     }

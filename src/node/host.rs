@@ -160,7 +160,9 @@ impl Host {
     }
 
     pub fn observe_sysctls(&self, desired: &Desired, observed: &mut Observed) {
-        observed.objects.extend(self.kernel.sysctls(desired.knobs()).into_iter().map(HostObject::Sysctl));
+        observed
+            .objects
+            .extend(self.kernel.sysctls(desired.sysctl_keys()).into_iter().map(HostObject::Sysctl));
     }
 
     /// The work of making changes through a backend that is another process, and so may be slow.

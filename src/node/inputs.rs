@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use super::{Record, system_id};
 use crate::config::Config;
 use crate::ovsdb::{self, Cause, Client, Options, Probe, Remotes};
-use crate::status::Board;
+use crate::status::StatusStore;
 
 /// The value of `--ovs`, `--sb` or `--nb`.
 #[derive(Clone, Debug)]
@@ -135,18 +135,18 @@ pub struct Inputs {
 }
 
 /// Whether waiting could help: a server may yet start or be filled, but a wrong address stays wrong.
-pub(super) fn is_mistake(error: &ovsdb::Error) -> bool {
+pub(super) fn is_permanent(error: &ovsdb::Error) -> bool {
     matches!(error.cause, Cause::WrongDatabase { .. } | Cause::PermissionDenied)
 }
 
 impl Inputs {
     /// Reads the files, and starts to follow the servers. A database that `places` does not name comes
-    /// from `record`, if there is one. With a daemon's `board`, waits for Open vSwitch for as long as it takes.
+    /// from `record`, if there is one. With a daemon's `store`, waits for Open vSwitch for as long as it takes.
     pub async fn open(
         config: &Config,
         places: &Places,
         record: Option<&Record>,
-        board: Option<&Board>,
+        store: Option<&StatusStore>,
     ) -> Result<Self> {
         let northbound = config.driver == Driver::Northbound;
         let (used, unused) = if northbound { (&places.nb, &places.sb) } else { (&places.sb, &places.nb) };
@@ -167,9 +167,9 @@ impl Inputs {
 
         let wake = Arc::new(Notify::new());
         let ovs = Source::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), &wake)?;
-        board.inspect(|board| board.follow_databases(ovs.probe("openvswitch").into_iter().collect()));
+        store.inspect(|store| store.follow_databases(ovs.probe("openvswitch").into_iter().collect()));
         while let Err(error) = ovs.ready().await {
-            if board.is_none() || is_mistake(&error) {
+            if store.is_none() || is_permanent(&error) {
                 return Err(error).context("cannot read the Open vSwitch database");
             }
             wake.notified().await;

@@ -6,26 +6,26 @@
 //! host ─────────────────────────► Observed ┘
 //! ```
 
+mod apply;
 mod daemon;
 mod database;
 mod executor;
 mod host;
 mod inputs;
-mod journal;
 mod local_ovn;
 mod lock;
-mod once;
 mod ovs_ports;
+mod pass_log;
 mod reannounce;
 mod record;
+mod retries;
 mod server_names;
-mod setbacks;
 mod system_id;
 
-pub use daemon::{Prepared, run};
+pub use apply::Applied;
+pub use daemon::{ConnectedNode, run};
 pub use inputs::{Inputs, Place, Places};
 pub use lock::WriterLock;
-pub use once::Applied;
 pub use record::{Record, stored_database};
 
 use std::sync::Arc;

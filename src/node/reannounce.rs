@@ -11,9 +11,9 @@ use reconcilers::state::{HostObject, Key};
 use tracing::warn;
 
 use super::{Node, Pass};
-use crate::status::Board;
+use crate::status::StatusStore;
 
-pub(super) async fn missed(subjects: Vec<Subject>, pass: &Pass, node: &Node, board: &Board) {
+pub(super) async fn missed(subjects: Vec<Subject>, pass: &Pass, node: &Node, store: &StatusStore) {
     if subjects.is_empty() {
         return;
     }
@@ -38,6 +38,6 @@ pub(super) async fn missed(subjects: Vec<Subject>, pass: &Pass, node: &Node, boa
         results.extend(node.host.kernel.apply(&[&Change::Add(want.object.clone())]).await);
         let error = results.into_iter().find_map(Result::err).map(|failure| failure.to_string());
         warn!(object = %want.object, error, "FRR has missed an announcement; made it again");
-        board.record_reannouncement();
+        store.record_reannouncement();
     }
 }

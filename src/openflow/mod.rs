@@ -18,19 +18,19 @@ use reconcilers::plan::Change;
 use reconcilers::state::Flow;
 use tokio::sync::Notify;
 
-use crate::mirror::Mirror;
+use crate::backend_task::BackendTask;
 use crate::reading::Reading;
 use session::{Switch, Target};
 
 /// A handle on a task that stays connected to one bridge. The task ends with the last handle.
 #[derive(Clone)]
-pub struct Bridge(Arc<Mirror<Switch>>);
+pub struct Bridge(Arc<BackendTask<Switch>>);
 
 impl Bridge {
     /// `socket` is `NAME.mgmt` in Open vSwitch's run directory. `wake` is notified when [`Self::flows`]
     /// changes.
     pub fn spawn(name: IfName, socket: PathBuf, wake: Arc<Notify>) -> Self {
-        Self(Arc::new(Mirror::spawn(Target { name, socket }, wake)))
+        Self(Arc::new(BackendTask::spawn(Target { name, socket }, wake)))
     }
 
     /// Every flow of table 0, and those with cookie 998 or 999 in other tables, in the order of their keys.

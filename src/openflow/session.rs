@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::message::{self, ALL_TABLES, Frame, Incoming, Message};
 use super::wire::Version;
-use crate::mirror::{self, Outcomes, Session, in_time};
+use crate::backend_task::{self, Outcomes, Session, with_timeout};
 
 /// Changes sent before waiting. The switch stops reading when 100 of its answers are unread.
 const WINDOW: usize = 32;
@@ -92,7 +92,7 @@ impl Switch {
     async fn settle(&mut self) -> io::Result<Vec<(u32, String)>> {
         let barrier = self.send(&message::barrier(self.version));
         let mut refusals = Vec::new();
-        in_time(async {
+        with_timeout(async {
             loop {
                 let frame = self.receive().await?;
                 match frame.meaning(self.version)? {
@@ -145,8 +145,9 @@ impl Session for Switch {
     type Object = Flow;
 
     async fn open(&Target { name, ref socket }: &Target) -> io::Result<Self> {
-        let mut inbox = Inbox { stream: in_time(UnixStream::connect(socket)).await?, buffer: Vec::new() };
-        let version = in_time(inbox.next()).await?.choose_version()?.ok_or_else(|| {
+        let mut inbox =
+            Inbox { stream: with_timeout(UnixStream::connect(socket)).await?, buffer: Vec::new() };
+        let version = with_timeout(inbox.next()).await?.choose_version()?.ok_or_else(|| {
             io::Error::other(format!(
                 "the bridge allows none of OpenFlow 1.0 and 1.2 to 1.5: \
                  run \"ovs-vsctl add Bridge {name} protocols OpenFlow13\""
@@ -179,9 +180,9 @@ impl Session for Switch {
     async fn read(&mut self) -> io::Result<Self::State> {
         self.changed = false;
         let began = Instant::now();
-        let mut flows = in_time(self.dump(0, 0, 0)).await?;
+        let mut flows = with_timeout(self.dump(0, 0, 0)).await?;
         // Cookies 998 and 999 differ only in the last bit.
-        let marked = in_time(self.dump(ALL_TABLES, Flow::COOKIE & !1, !1)).await?;
+        let marked = with_timeout(self.dump(ALL_TABLES, Flow::COOKIE & !1, !1)).await?;
         flows.extend(marked.into_iter().filter(|flow| flow.key.table != 0));
         flows.sort_by(|a, b| a.key.cmp(&b.key));
         self.rest_until = Instant::now() + POLL.min(began.elapsed() * 10);
@@ -231,6 +232,6 @@ impl Session for Switch {
 
     fn explain(Target { name, socket }: &Target, error: &io::Error) -> String {
         let advice = format!("check that ovs-vswitchd runs and has the bridge {name}");
-        mirror::explain("ovs-vswitchd", socket, error, &advice)
+        backend_task::explain("ovs-vswitchd", socket, error, &advice)
     }
 }

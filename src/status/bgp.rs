@@ -15,10 +15,10 @@ use reconcilers::state::HostObject;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::board::{Board, FrrAccess, Outlook};
 use super::document::{Bgp, Gap, now};
 use super::node::Standing;
-use crate::frr::{Advertisement, Console, Session};
+use super::store::{FrrAccess, LastPlan, StatusStore};
+use crate::frr::{Advertisement, BgpdQuery, Session};
 
 const ROUND: Duration = Duration::from_secs(2);
 const FIRST_ROUND: Duration = Duration::from_millis(200);
@@ -71,7 +71,7 @@ impl Finding {
 
 #[derive(Default)]
 struct Watcher {
-    console: Option<Console>,
+    console: Option<BgpdQuery>,
     findings: BTreeMap<(Subject, IpNet), Finding>,
     /// When every address was last looked up, and the sessions then.
     surveyed: Option<(Instant, Vec<Session>)>,
@@ -82,10 +82,10 @@ struct Watcher {
     troubled_since: Option<Instant>,
 }
 
-pub(super) async fn watch(board: &Board) -> Infallible {
+pub(super) async fn watch(store: &StatusStore) -> Infallible {
     let mut watcher = Watcher::default();
     loop {
-        let Some(facts) = board.with_node(|node| node.outlook.clone().zip(node.frr.clone())) else {
+        let Some(facts) = store.with_node(|node| node.outlook.clone().zip(node.frr.clone())) else {
             return std::future::pending().await;
         };
         let Some((outlook, frr)) = facts else {
@@ -98,7 +98,7 @@ pub(super) async fn watch(board: &Board) -> Infallible {
             Ok(bgp) => watcher.log(bgp),
             Err(_) => watcher = Watcher { logged: watcher.logged, ..Watcher::default() },
         }
-        board.with_node(|node| {
+        store.with_node(|node| {
             node.bgp = Some(bgp.map(Arc::new));
             node.sources();
         });
@@ -107,10 +107,10 @@ pub(super) async fn watch(board: &Board) -> Infallible {
 }
 
 impl Watcher {
-    async fn round(&mut self, outlook: &Outlook, frr: &FrrAccess) -> Result<Bgp, String> {
+    async fn round(&mut self, outlook: &LastPlan, frr: &FrrAccess) -> Result<Bgp, String> {
         let mut console = match self.console.take() {
             Some(console) if console.is_in(&frr.dir) => console,
-            _ => Console::open(&frr.dir).await?,
+            _ => BgpdQuery::open(&frr.dir).await?,
         };
         let sessions = console.sessions().await?;
         let in_place = outlook.standings().filter_map(|(subject, standing)| match standing {

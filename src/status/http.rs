@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use super::{Board, liveness, metrics};
+use super::{StatusStore, liveness, metrics};
 
 /// Together, these bound what idle or endless requests can take from the daemon.
 const CONNECTIONS: usize = 64;
@@ -27,7 +27,7 @@ const UNAVAILABLE: &str = "503 Service Unavailable";
 
 pub(super) async fn serve(
     address: Option<SocketAddr>,
-    board: &Board,
+    store: &StatusStore,
     listening: &dyn Fn(),
 ) -> Result<Infallible> {
     let Some(address) = address else {
@@ -41,7 +41,7 @@ pub(super) async fn serve(
     loop {
         tokio::select! {
             accepted = listener.accept(), if exchanges.len() < CONNECTIONS => match accepted {
-                Ok((stream, _)) => exchanges.push(timeout(PATIENCE, exchange(stream, board))),
+                Ok((stream, _)) => exchanges.push(timeout(PATIENCE, exchange(stream, store))),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => return Err(error).with_context(advice),
             },
@@ -50,10 +50,10 @@ pub(super) async fn serve(
     }
 }
 
-async fn exchange(mut stream: TcpStream, board: &Board) -> io::Result<()> {
+async fn exchange(mut stream: TcpStream, store: &StatusStore) -> io::Result<()> {
     let request = read_request(&mut stream).await?;
     let (status, kind, body) = match request.as_ref().map(|(method, path)| (method.as_str(), path.as_str())) {
-        Some(("GET" | "HEAD", path)) => answer(path, board).await,
+        Some(("GET" | "HEAD", path)) => answer(path, store).await,
         Some(_) => ("405 Method Not Allowed", TEXT, "use GET\n".to_owned()),
         None => ("400 Bad Request", TEXT, "this is plain HTTP/1\n".to_owned()),
     };
@@ -86,15 +86,15 @@ pub(super) async fn read_request(
     Ok(None)
 }
 
-async fn answer(path: &str, board: &Board) -> (&'static str, &'static str, String) {
+async fn answer(path: &str, store: &StatusStore) -> (&'static str, &'static str, String) {
     match path {
-        "/metrics" => (OK, EXPOSITION, metrics::render(&board.status())),
-        "/healthz" => match liveness::stuck(board).await {
+        "/metrics" => (OK, EXPOSITION, metrics::render(&store.status())),
+        "/healthz" => match liveness::stuck(store).await {
             None => (OK, TEXT, "ok\n".to_owned()),
             Some(what) => (UNAVAILABLE, TEXT, format!("{what} is stuck\n")),
         },
         "/readyz" => {
-            let kinds: BTreeSet<_> = board.status().problems.iter().map(|problem| problem.kind).collect();
+            let kinds: BTreeSet<_> = store.status().problems.iter().map(|problem| problem.kind).collect();
             let lines: String = kinds.iter().flat_map(|kind| [kind.summary(), "\n"]).collect();
             if lines.is_empty() { (OK, TEXT, "ok\n".to_owned()) } else { (UNAVAILABLE, TEXT, lines) }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::Board;
+use super::StatusStore;
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 const LONGEST_PASS: Duration = Duration::from_secs(60);
@@ -28,7 +28,7 @@ pub(super) fn tasks() -> usize {
     handles.map(|handle| handle.metrics().num_alive_tasks()).sum()
 }
 
-pub(super) async fn stuck(board: &Board) -> Option<&'static str> {
+pub(super) async fn stuck(store: &StatusStore) -> Option<&'static str> {
     let threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner).clone();
     for (name, thread) in threads {
         // A thread that has ended answers at once, with an error.
@@ -36,20 +36,20 @@ pub(super) async fn stuck(board: &Board) -> Option<&'static str> {
             return Some(name);
         }
     }
-    board.pass_time().filter(|time| *time > LONGEST_PASS).map(|_| "a pass")
+    store.pass_time().filter(|time| *time > LONGEST_PASS).map(|_| "a pass")
 }
 
 #[tokio::test]
 async fn a_blocked_thread_and_an_endless_pass_are_noticed() {
-    let board = Board::new(true, false);
+    let store = StatusStore::new(true, false);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let entered = runtime.enter();
     watch_this_thread("the idle thread");
     drop(entered);
-    assert_eq!(stuck(&board).await, Some("the idle thread"));
+    assert_eq!(stuck(&store).await, Some("the idle thread"));
     runtime.shutdown_background();
-    assert_eq!(stuck(&board).await, None);
+    assert_eq!(stuck(&store).await, None);
 
-    board.begin_pass(std::time::Instant::now() - LONGEST_PASS * 2);
-    assert_eq!(stuck(&board).await, Some("a pass"));
+    store.begin_pass(std::time::Instant::now() - LONGEST_PASS * 2);
+    assert_eq!(stuck(&store).await, Some("a pass"));
 }

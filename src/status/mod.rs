@@ -2,15 +2,14 @@
 //!
 //! ```text
 //! node loop ──────┐              ┌─► socket ─► the status command
-//! load balancers ─┼─► Board ─► Status ─► http: /metrics, /readyz
+//! load balancers ─┼─► StatusStore ─► Status ─► http: /metrics, /readyz
 //! bgp (asks FRR) ─┘              └─► systemd
 //! ```
 //!
-//! The loops only move values onto the board. All that reads it runs on a thread of its own, so
+//! The loops only move values onto the store. All that reads it runs on a thread of its own, so
 //! that no question delays a route.
 
 mod bgp;
-mod board;
 mod document;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) mod fuzz;
@@ -19,13 +18,14 @@ mod liveness;
 mod metrics;
 mod node;
 mod socket;
+mod store;
 pub mod systemd;
 mod text;
 
-pub use board::{Board, Outlook};
 pub use document::{Event, Failure, Status, now};
 pub use liveness::watch_this_thread;
 pub use socket::ask;
+pub use store::{LastPlan, StatusStore};
 
 use std::convert::Infallible;
 use std::io;
@@ -46,15 +46,15 @@ pub struct Endpoints {
 }
 
 /// Serves until the sender of `endpoints` is dropped.
-pub fn serve(board: Board, endpoints: watch::Receiver<Endpoints>) -> io::Result<()> {
+pub fn serve(store: StatusStore, endpoints: watch::Receiver<Endpoints>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let work = async move || {
         let state_dir = |endpoints: &Endpoints| endpoints.state_dir.clone();
         tokio::select! {
-            () = keep_serving(&board, "status socket", endpoints.clone(), state_dir, socket::serve) => {}
-            () = keep_serving(&board, "metrics", endpoints, |e| e.metrics_listen, http::serve) => {}
-            never = bgp::watch(&board) => match never {},
-            never = systemd::keep_informed(&board) => match never {},
+            () = keep_serving(&store, "status socket", endpoints.clone(), state_dir, socket::serve) => {}
+            () = keep_serving(&store, "metrics", endpoints, |e| e.metrics_listen, http::serve) => {}
+            never = bgp::watch(&store) => match never {},
+            never = systemd::keep_informed(&store) => match never {},
         }
     };
     std::thread::Builder::new().name("status".into()).spawn(move || runtime.block_on(work())).map(drop)
@@ -62,19 +62,19 @@ pub fn serve(board: Board, endpoints: watch::Receiver<Endpoints>) -> io::Result<
 
 /// Serves at the place that is configured, through reloads. A failure is reported and never ends the daemon.
 async fn keep_serving<P: Clone + PartialEq>(
-    board: &Board,
+    store: &StatusStore,
     name: &'static str,
     mut endpoints: watch::Receiver<Endpoints>,
     place: impl Fn(&Endpoints) -> P,
-    serve: impl AsyncFn(P, &Board, &dyn Fn()) -> anyhow::Result<Infallible>,
+    serve: impl AsyncFn(P, &StatusStore, &dyn Fn()) -> anyhow::Result<Infallible>,
 ) {
     loop {
         let current = place(&endpoints.borrow_and_update());
         let attempts = async {
             loop {
-                let Err(error) = serve(current.clone(), board, &|| _ = board.set_fault(name, None)).await;
+                let Err(error) = serve(current.clone(), store, &|| _ = store.set_fault(name, None)).await;
                 let error = format!("{error:#}");
-                if board.set_fault(name, Some(error.clone())) {
+                if store.set_fault(name, Some(error.clone())) {
                     warn!(error, "going on without the {name}");
                 }
                 tokio::time::sleep(RETRY).await;

@@ -9,8 +9,8 @@ use reconcilers::settings::Mode;
 use reconcilers::state::{Backend, HostObject};
 use reconcilers::text::some_of;
 
-use super::board::{NodeFacts, Outlook};
 use super::document::{Bgp, Delayed, Kind, Node, Problem, Source, Status, now};
+use super::store::{LastPlan, NodeFacts};
 use crate::frr::{Lock, Via};
 
 pub(super) enum Standing {
@@ -23,7 +23,7 @@ pub(super) enum Standing {
     LeftOut,
 }
 
-impl Outlook {
+impl LastPlan {
     pub(super) fn standings(&self) -> impl Iterator<Item = (Subject, Standing)> {
         let additions = self.plan.actions.iter().filter(|action| !action.change.is_removal());
         let changes = additions
@@ -147,7 +147,7 @@ impl NodeFacts {
     }
 }
 
-fn count(outlook: &Outlook, node: &mut Node) {
+fn count(outlook: &LastPlan, node: &mut Node) {
     let others = outlook.plan.waiting.iter().filter(|waiting| !matches!(waiting.subject, Subject::Prefix(_)));
     let others = others.map(|it| Delayed { subject: it.subject.to_string(), why: it.why.clone() });
     node.waiting.extend(others.collect::<BTreeSet<_>>());

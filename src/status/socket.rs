@@ -15,13 +15,13 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
 use super::document::FORMAT;
-use super::{Board, Status};
+use super::{Status, StatusStore};
 
 const NAME: &str = "status.sock";
 const PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_ANSWER: u64 = 512 << 20;
 
-pub(super) async fn serve(dir: PathBuf, board: &Board, listening: &dyn Fn()) -> Result<Infallible> {
+pub(super) async fn serve(dir: PathBuf, store: &StatusStore, listening: &dyn Fn()) -> Result<Infallible> {
     let path = dir.join(NAME);
     let advice = || format!("cannot listen at {}; set state_dir to a directory of this user", path.display());
     loop {
@@ -31,7 +31,7 @@ pub(super) async fn serve(dir: PathBuf, board: &Board, listening: &dyn Fn()) -> 
         while path.exists() {
             let Ok(accepted) = timeout(PATIENCE, listener.accept()).await else { continue };
             let (mut stream, _) = accepted.with_context(advice)?;
-            let document = serde_json::to_vec(&board.status())?;
+            let document = serde_json::to_vec(&store.status())?;
             tokio::spawn(async move { timeout(PATIENCE, stream.write_all(&document)).await });
         }
     }

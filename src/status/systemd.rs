@@ -7,7 +7,7 @@ use sd_notify::NotifyState;
 use tokio::time::sleep;
 use tracing::{debug, warn};
 
-use super::{Board, liveness};
+use super::{StatusStore, liveness};
 
 /// A start that takes longer waits for a database, which is no reason to fail the unit.
 const LONGEST_START: Duration = Duration::from_secs(5);
@@ -33,13 +33,13 @@ pub fn stopping() {
     notify(&[NotifyState::Stopping]);
 }
 
-pub(super) async fn keep_informed(board: &Board) -> Infallible {
+pub(super) async fn keep_informed(store: &StatusStore) -> Infallible {
     if std::env::var_os("NOTIFY_SOCKET").is_none() {
         return std::future::pending().await;
     }
     // The faults that end the daemon all come before its first pass, and so fail "systemctl start".
     let started = Instant::now();
-    while board.with_node(|node| node.outlook.is_none()) == Some(true) && started.elapsed() < LONGEST_START {
+    while store.with_node(|node| node.outlook.is_none()) == Some(true) && started.elapsed() < LONGEST_START {
         sleep(Duration::from_millis(20)).await;
     }
     notify(&[NotifyState::Ready]);
@@ -47,11 +47,11 @@ pub(super) async fn keep_informed(board: &Board) -> Infallible {
     let pause = sd_notify::watchdog_enabled().map_or(LONGEST_PAUSE, |limit| LONGEST_PAUSE.min(limit / 3));
     let mut told = String::new();
     loop {
-        match liveness::stuck(board).await {
+        match liveness::stuck(store).await {
             None => notify(&[NotifyState::Watchdog]),
             Some(what) => warn!(what, "stuck; the watchdog is not fed"),
         }
-        let headline = board.status().headline();
+        let headline = store.status().headline();
         if headline != told {
             notify(&[NotifyState::Status(&headline)]);
             told = headline;

@@ -4,11 +4,11 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ovn_reconciler::frr::{Console, Frr, Running};
+use ovn_reconciler::frr::{BgpdQuery, Frr, Running};
 use ovn_reconciler::reading::Reading;
 use reconcilers::net::{Asn, Family, IfName};
 use reconcilers::plan::Change;
-use reconcilers::state::{Advert, Direction, Instance, RouteSource, Statement};
+use reconcilers::state::{Direction, Instance, RouteSource, RouterAdvertisement, Statement};
 use reconcilers::vpn::Vni;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -47,7 +47,7 @@ struct Router {
 
 impl Router {
     async fn show(&self, command: &str) -> Result<serde_json::Value, String> {
-        Console::open(self.dir.path()).await?.show(command).await
+        BgpdQuery::open(self.dir.path()).await?.show(command).await
     }
 
     /// The poll is so rare that no test can rest on it.
@@ -380,17 +380,19 @@ async fn a_vni_and_router_advertisements_are_written_to_zebra_and_taken_back() {
     router.frr = Frr::spawn_zebra(router.dir.path().into(), Duration::from_secs(3600), router.wake.clone());
     router.sees(|_| true).await;
 
-    let prefix = Advert::Prefix { prefix: "2001:db8::/64".parse().unwrap(), autoconfig: false };
+    let prefix = RouterAdvertisement::Prefix { prefix: "2001:db8::/64".parse().unwrap(), autoconfig: false };
     let adverts = [
-        Advert::ManagedFlag,
-        Advert::OtherFlag,
+        RouterAdvertisement::ManagedFlag,
+        RouterAdvertisement::OtherFlag,
         prefix,
-        Advert::Resolver("2001:db8::53".parse().unwrap()),
-        Advert::Send,
+        RouterAdvertisement::Resolver("2001:db8::53".parse().unwrap()),
+        RouterAdvertisement::Send,
     ];
     let mut statements =
-        vec![Statement::RoutedVni { vrf: VRF, vni: Vni::try_from(77).unwrap(), anew: false }];
-    statements.extend(adverts.map(|advert| Statement::Advert { device: IfName::literal("inside"), advert }));
+        vec![Statement::RoutedVni { vrf: VRF, vni: Vni::try_from(77).unwrap(), recreate: false }];
+    statements.extend(
+        adverts.map(|advert| Statement::RouterAdvertisement { device: IfName::literal("inside"), advert }),
+    );
     let lines = || Vec::from_iter(router.statements().into_iter().filter(|found| !found.blocks().is_empty()));
     router.each(Change::Add, &statements).await;
     assert_eq!(lines(), statements);

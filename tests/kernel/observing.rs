@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use reconcilers::state::{Knob, Sysctl};
+use reconcilers::state::{Sysctl, SysctlKey};
 
 use crate::host::{DEVICE, Host, on_private_host, parse, sh};
 
@@ -159,10 +159,12 @@ fn audits_during_churn_never_count_a_rule_twice() {
 #[test]
 fn sysctls_are_followed_as_they_change_and_as_devices_come_and_go() {
     on_private_host(async |host| {
-        let knobs = [Knob::ProxyArp(DEVICE), Knob::ProxyNdp(DEVICE), Knob::ProxyArp(parse("br0.1"))];
-        let values = || host.kernel.sysctls(knobs.into_iter()).iter().map(|s| s.value).collect::<Vec<_>>();
+        let sysctl_keys =
+            [SysctlKey::ProxyArp(DEVICE), SysctlKey::ProxyNdp(DEVICE), SysctlKey::ProxyArp(parse("br0.1"))];
+        let values =
+            || host.kernel.sysctls(sysctl_keys.into_iter()).iter().map(|s| s.value).collect::<Vec<_>>();
         assert_eq!(values(), [0, 0]);
-        host.add(Sysctl { knob: knobs[0], value: 1 }).await.unwrap();
+        host.add(Sysctl { key: sysctl_keys[0], value: 1 }).await.unwrap();
         assert_eq!(values(), [1, 0]);
         for (step, expected) in [
             ("echo 1 >/proc/sys/net/ipv6/conf/eth0/proxy_ndp", &[1, 1][..]),

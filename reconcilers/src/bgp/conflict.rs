@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::exposure::{Exposure, Findings, Origin, Path, Role};
+use super::exposure::{Exposure, Origin, Path, Role, Selection};
 use super::protected::{Protected, Purpose};
 use super::reason::Exclusion;
 
 /// Leaves one exposure per prefix, in prefix order, and none that would take `protected` packets. It reports each
 /// claim that really lost something.
-pub(super) fn settle(found: &mut Findings, protected: &Protected) {
+pub(super) fn settle(found: &mut Selection, protected: &Protected) {
     let mut subnets = BTreeMap::<_, Vec<_>>::new();
     for claim in found.exposures.iter().filter(|claim| is_subnet(claim)) {
         subnets.entry(claim.prefix).or_default().push(claim.clone());
@@ -33,7 +33,7 @@ fn is_subnet(claim: &Exposure) -> bool {
 
 /// [`settle`] for some prefixes. `router` answers for all, as [`router_of`] does.
 pub(super) fn settle_among<'a>(
-    found: &mut Findings,
+    found: &mut Selection,
     protected: &Protected,
     router: impl Fn(IpNet) -> Option<&'a Arc<str>>,
 ) {
@@ -78,7 +78,7 @@ pub(super) fn settle_among<'a>(
 }
 
 /// Leaves out a claim to a protected range, with a warning: its owner expects it to be reachable.
-pub(super) fn refuse(found: &mut Findings, prefix: IpNet, origin: Origin, exclusion: Exclusion) {
+pub(super) fn refuse(found: &mut Selection, prefix: IpNet, origin: Origin, exclusion: Exclusion) {
     let or_gateway = match exclusion {
         Exclusion::Overlaps(_, Purpose::ProviderSubnet) => {
             " or, if that VLAN network is its own, its router at the subnet's first address"

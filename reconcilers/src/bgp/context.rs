@@ -5,13 +5,13 @@ use ipnet::IpNet;
 use super::desired::Desired;
 use super::ownership::{Evpn, Ownership};
 use super::protected::Harmful;
-use super::underlay::{Territory, bridge_subject};
+use super::underlay::{ManagedDevices, bridge_subject};
 use super::{evpn, local_ovn, stretched, teardown};
 use crate::net::IfName;
 use crate::plan::{Action, Change, Context, Owner, Subject};
 use crate::settings::Mode;
 use crate::snapshot::Snapshot;
-use crate::state::{Backend, HostObject, Key, Knob, LocalTable, Observed, Route, Statement, Sysctl};
+use crate::state::{Backend, HostObject, Key, LocalTable, Observed, Route, Statement, Sysctl, SysctlKey};
 
 pub(super) struct HostContext<'a> {
     desired: &'a Desired,
@@ -58,9 +58,9 @@ impl<'a> HostContext<'a> {
             HostObject::Neighbour(neighbour) => (None, Some(neighbour.ip.into())),
             HostObject::Link(link) => (Some(link.name), None),
             HostObject::OvsPort(port) => (Some(port.name), None),
-            HostObject::Statement(Statement::Advert { device, .. } | Statement::Interface { device }) => {
-                (Some(*device), None)
-            }
+            HostObject::Statement(
+                Statement::RouterAdvertisement { device, .. } | Statement::Interface { device },
+            ) => (Some(*device), None),
             other => (other.device(), claims.announces(other)),
         };
         let network = device.and_then(evpn::Veth::named).map(evpn::network_subject);
@@ -149,7 +149,7 @@ impl Context<HostObject> for HostContext<'_> {
                         || old.master == new.master)
             }
             // With `dynamic` the value depends on the flat network's annotation, which may not be known.
-            (_, HostObject::Sysctl(Sysctl { knob: Knob::ProxyArp(device), value: 1 })) => {
+            (_, HostObject::Sysctl(Sysctl { key: SysctlKey::ProxyArp(device), value: 1 })) => {
                 self.desired.mode != Mode::Dynamic || !self.desired.territory.bridges.contains(device)
             }
             (_, HostObject::LocalRow(row)) => row.table != LocalTable::MacBinding,
@@ -170,7 +170,7 @@ impl Context<HostObject> for HostContext<'_> {
             }
             _ => return Vec::new(),
         };
-        let Territory { nic, vrf_table: table, .. } = self.desired.territory;
+        let ManagedDevices { nic, vrf_table: table, .. } = self.desired.territory;
         let inside =
             self.desired.addresses.range(to..).map(|(prefix, _)| *prefix).take_while(|p| to.contains(p));
         let announcements = inside.flat_map(|to| {
@@ -187,7 +187,7 @@ impl Context<HostObject> for HostContext<'_> {
         self.desired.expired
     }
 
-    fn lives_on(&self, object: &HostObject) -> Option<Key> {
+    fn parent(&self, object: &HostObject) -> Option<Key> {
         object.device().map(Key::Link)
     }
 

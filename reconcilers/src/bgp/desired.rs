@@ -8,12 +8,12 @@ use super::exposure::{Excluded, Exposure};
 use super::mismatch::Mismatch;
 use super::protected::Protected;
 use super::reason::{Reason, Status};
-use super::underlay::Territory;
+use super::underlay::ManagedDevices;
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
 use crate::settings::{Mode, Settings};
-use crate::state::{HostObject, Key, Knob};
+use crate::state::{HostObject, Key, SysctlKey};
 use crate::vpn::Vni;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +32,7 @@ pub struct Desired {
     /// The Southbound rows that this state was read from.
     pub conditions: Option<Conditions>,
     pub(super) mismatch: Option<Mismatch>,
-    pub(super) territory: Territory,
+    pub(super) territory: ManagedDevices,
     /// What the node itself must go on reaching. This is known without OVN.
     pub(super) protected: Protected,
     /// The provider ranges of `exposing_method = ovn`, which has no route for each address in them.
@@ -80,7 +80,7 @@ impl Desired {
             doubt: None,
             conditions: None,
             mismatch: None,
-            territory: Territory::new(settings),
+            territory: ManagedDevices::new(settings),
             protected: Protected::default(),
             provider_pool: Vec::new(),
             frr_obstacle: None,
@@ -150,9 +150,9 @@ impl Desired {
     }
 
     /// The sysctls that must be observed.
-    pub fn knobs(&self) -> impl Iterator<Item = Knob> {
+    pub fn sysctl_keys(&self) -> impl Iterator<Item = SysctlKey> {
         let early = self.objects.iter().take_while(|(key, _)| !matches!(key, Key::Route { .. }));
-        early.filter_map(|(key, _)| if let Key::Sysctl(knob) = key { Some(*knob) } else { None })
+        early.filter_map(|(key, _)| if let Key::Sysctl(key) = key { Some(*key) } else { None })
     }
 
     pub fn reason(&self, subject: &Subject) -> String {

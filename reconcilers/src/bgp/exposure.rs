@@ -160,7 +160,7 @@ pub type Excluded = (IpNet, Origin, Exclusion);
 
 /// All that a reader returns. Several exposures may claim one prefix.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Findings {
+pub struct Selection {
     pub providers: Providers,
     pub exposures: Vec<Exposure>,
     pub excluded: Vec<Excluded>,
@@ -188,9 +188,9 @@ pub(super) trait Reader {
     fn read(&mut self, row: Uuid) -> bool;
 
     /// At first it has the providers, and no addresses.
-    fn found(&mut self) -> &mut Findings;
+    fn found(&mut self) -> &mut Selection;
 
-    fn read_all(&mut self) -> Findings {
+    fn read_all(&mut self) -> Selection {
         for row in self.rows() {
             self.read(row);
         }
@@ -198,7 +198,7 @@ pub(super) trait Reader {
     }
 }
 
-impl Findings {
+impl Selection {
     pub(super) fn expose(&mut self, prefix: IpNet, origin: Origin, provider: &Arc<Provider>, path: Path) {
         if is_routable(prefix) {
             self.exposures.push(Exposure { prefix, origin, provider: provider.clone(), path });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ipnet::{IpNet, Ipv6Net};
 
-use super::exposure::{Findings, Origin, Path, Provider, Role};
+use super::exposure::{Origin, Path, Provider, Role, Selection};
 use super::reason::Exclusion;
 use crate::net::{Family, Mac};
 use crate::settings::{TenantNetworks, Tenants};
@@ -57,7 +57,7 @@ impl GatewayAddresses {
     }
 
     /// Leaves out those that the gateway's node would announce.
-    pub fn exclude(&self, cause: &Exclusion, found: &mut Findings) {
+    pub fn exclude(&self, cause: &Exclusion, found: &mut Selection) {
         let origin = |role| Origin { role, name: self.id.clone(), gateway: Some(self.id.clone()) };
         found.exclude(self.own.iter().map(IpNet::addr), &origin(Role::Gateway), cause);
         let floating = self.centralised.iter().chain(&self.forwarded).copied();
@@ -70,14 +70,14 @@ impl Gateway {
         Origin { role, name: name.clone(), gateway: Some(self.id.clone()) }
     }
 
-    pub fn expose_own_addresses(&self, found: &mut Findings) {
+    pub fn expose_own_addresses(&self, found: &mut Selection) {
         for network in &self.networks {
             let path = Path::Direct { mac: self.mac, subnet: Some(network.trunc()) };
             found.expose(network.addr().into(), self.origin(Role::Gateway, &self.id), &self.provider, path);
         }
     }
 
-    pub fn expose_forwarding(&self, ip: IpAddr, row: &Arc<str>, found: &mut Findings) {
+    pub fn expose_forwarding(&self, ip: IpAddr, row: &Arc<str>, found: &mut Selection) {
         if faces(ip, &self.networks, &self.siblings) {
             found.expose_ip(ip, self.origin(Role::PortForwarding, row), &self.provider, None);
         }
@@ -85,7 +85,7 @@ impl Gateway {
 
     /// Warns of a floating IP that OVN serves here although it is on another gateway's subnet. Neutron names a
     /// router's first gateway in all its distributed NAT rows.
-    pub fn warn_if_misplaced(&self, ip: IpAddr, found: &mut Findings) {
+    pub fn warn_if_misplaced(&self, ip: IpAddr, found: &mut Selection) {
         if !faces(ip, &self.networks, &self.siblings) {
             found.problems.insert(format!(
                 "floating IP {ip} is on the subnet of another gateway of its router, but OVN translates it only \
@@ -111,7 +111,7 @@ impl Gateway {
         Subnets(admitted)
     }
 
-    pub fn expose_subnets(&self, interface: &Interface, tenants: &Tenants, found: &mut Findings) -> Subnets {
+    pub fn expose_subnets(&self, interface: &Interface, tenants: &Tenants, found: &mut Selection) -> Subnets {
         self.admit(interface, tenants, |subnet, verdict| {
             let origin = self.origin(Role::TenantSubnet, interface.id);
             match verdict {
@@ -122,14 +122,14 @@ impl Gateway {
     }
 
     /// Exposes a tenant address, if it is in one of `subnets`.
-    pub fn expose_inside(&self, ip: IpAddr, origin: Origin, subnets: &Subnets, found: &mut Findings) {
+    pub fn expose_inside(&self, ip: IpAddr, origin: Origin, subnets: &Subnets, found: &mut Selection) {
         if let Some(&(subnet, via)) = subnets.0.iter().find(|(subnet, _)| subnet.contains(&ip)) {
             found.expose(ip.into(), origin, &self.provider, Path::Inside { subnet, via });
         }
     }
 
     /// Exposes what another router has on a tenant network, where its own gateway is.
-    pub fn expose_nested(&self, inner: &GatewayAddresses, subnets: &Subnets, found: &mut Findings) {
+    pub fn expose_nested(&self, inner: &GatewayAddresses, subnets: &Subnets, found: &mut Selection) {
         for ip in inner.all() {
             self.expose_inside(ip, self.origin(Role::TenantHost, &inner.id), subnets, found);
         }

@@ -35,7 +35,7 @@ use std::sync::Arc;
 
 use self::cache::Memo;
 use self::context::HostContext;
-use self::exposure::{Findings, Reader};
+use self::exposure::{Reader, Selection};
 use self::protected::Protected;
 use crate::db::Conditions;
 use crate::net::IfName;
@@ -198,7 +198,7 @@ pub fn prepared_host(snapshot: &Snapshot, settings: &Settings) -> Observed {
 }
 
 /// Runs the mode's reader, and wants the objects for its findings.
-fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Findings {
+fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Selection {
     let Node { snapshot, settings, host, mappings } = *node;
     let unknown = |what: &str, why: &str| format!("the {what} database is not current: {why}");
     desired.doubt = (snapshot.ovs.stale.as_deref().map(|why| unknown("Open vSwitch", why)))
@@ -271,8 +271,8 @@ fn southbound<T: Default>(
 fn exposures(
     node: &Node,
     desired: &mut Desired,
-    read: impl FnOnce(&mut dyn Reader) -> Findings,
-) -> Option<Findings> {
+    read: impl FnOnce(&mut dyn Reader) -> Selection,
+) -> Option<Selection> {
     let (ovs, tenants) = (&node.snapshot.ovs.rows, &node.settings.tenants);
     let Ovn::Northbound(view) = &node.snapshot.ovn else {
         return southbound(node, desired, |db, chassis| {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::exposure::{self, Findings, Localnet, Origin, Placement, Providers, Role};
+use super::exposure::{self, Localnet, Origin, Placement, Providers, Role, Selection};
 use super::gateway::{Gateway, GatewayAddresses, Interface, Subnets, faces, without_link_local};
 use super::protected::taken_in_northbound;
 use super::reason::Exclusion;
@@ -36,7 +36,7 @@ pub(super) fn reader<'a>(
             tag: port.tag,
         })
     });
-    let mut found = Findings { providers: Providers::new(localnets, mappings), ..Findings::default() };
+    let mut found = Selection { providers: Providers::new(localnets, mappings), ..Selection::default() };
     if let Some(alias) =
         db.ports_on(host).chain(db.ports_on(chassis)).next().is_none().then(|| db.host_like(host)).flatten()
     {
@@ -79,7 +79,7 @@ pub(super) struct Reader<'a> {
     chassis: &'a Arc<str>,
     host: &'a Arc<str>,
     tenants: &'a Tenants,
-    found: Findings,
+    found: Selection,
 }
 
 impl exposure::Reader for Reader<'_> {
@@ -106,7 +106,7 @@ impl exposure::Reader for Reader<'_> {
         true
     }
 
-    fn found(&mut self) -> &mut Findings {
+    fn found(&mut self) -> &mut Selection {
         &mut self.found
     }
 }

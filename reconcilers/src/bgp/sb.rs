@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::exposure::{self, Findings, Localnet, Origin, Placement, Providers, Role};
+use super::exposure::{self, Localnet, Origin, Placement, Providers, Role, Selection};
 use super::gateway::{Gateway, GatewayAddresses, Interface, faces, without_link_local};
 use super::protected::taken_in_southbound;
 use super::reason::Exclusion;
@@ -23,7 +23,7 @@ pub(super) fn reader<'a>(
     mappings: &[Mapping],
     tenants: &'a Tenants,
 ) -> Reader<'a> {
-    let mut found = Findings { providers: providers(db, mappings), ..Findings::default() };
+    let mut found = Selection { providers: providers(db, mappings), ..Selection::default() };
     let chassis = self::chassis(db, chassis, &mut found);
     found.clauses.extend([Clause::equals("type", "localnet"), Clause::not_empty("nat_addresses")]);
     found.clauses.extend(chassis.map(|uuid| Clause::equals("chassis", uuid)));
@@ -35,7 +35,7 @@ pub(super) fn reader<'a>(
 /// Each row that arrives can call for more: the chassis for its ports, a gateway for its router, the
 /// router for its tenant networks. Until the server has answered these conditions, the exposures may be
 /// too few.
-pub(super) fn conditions_of(chassis: &str, found: &mut Findings) -> Conditions {
+pub(super) fn conditions_of(chassis: &str, found: &mut Selection) -> Conditions {
     let is_gateway = asks_for_router_ports(&found.clauses);
     conditions(chassis, std::mem::take(&mut found.clauses), is_gateway)
 }
@@ -60,7 +60,7 @@ pub(super) fn providers(db: &Southbound, mappings: &[Mapping]) -> Providers {
     Providers::new(localnets, mappings)
 }
 
-pub(super) fn chassis(db: &Southbound, name: &Arc<str>, found: &mut Findings) -> Option<Uuid> {
+pub(super) fn chassis(db: &Southbound, name: &Arc<str>, found: &mut Selection) -> Option<Uuid> {
     let uuid = db.chassis_named(name);
     if uuid.is_none() {
         found.problems.insert(format!(
@@ -128,7 +128,7 @@ pub(super) struct Reader<'a> {
     db: &'a Southbound,
     chassis: Option<Uuid>,
     tenants: &'a Tenants,
-    found: Findings,
+    found: Selection,
 }
 
 impl exposure::Reader for Reader<'_> {
@@ -153,7 +153,7 @@ impl exposure::Reader for Reader<'_> {
         true
     }
 
-    fn found(&mut self) -> &mut Findings {
+    fn found(&mut self) -> &mut Selection {
         &mut self.found
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::desired::Desired;
-use super::exposure::{Findings, Origin, Role, is_routable};
+use super::exposure::{Origin, Role, Selection, is_routable};
 use super::gateway::without_link_local;
 use super::protected::Purpose;
 use super::reason::{Exclusion, Reason, Status, Wait};
@@ -38,8 +38,8 @@ pub(super) fn read(
     db: &Southbound,
     chassis: &Arc<str>,
     scopes: &[String],
-) -> ((Findings, Vec<Pair>), Conditions) {
-    let (mut found, mut pairs) = (Findings::default(), Vec::new());
+) -> ((Selection, Vec<Pair>), Conditions) {
+    let (mut found, mut pairs) = (Selection::default(), Vec::new());
     let providers: BTreeSet<_> = db.localnets().map(|port| port.datapath).collect();
     for (_, RouterLink { inner: port, outer: outside }) in db.gateways() {
         found.report("port", &port.name, &port.details.problems);
@@ -97,7 +97,7 @@ fn next_hop(
     usable.min().copied().ok_or(Exclusion::NoGatewayAddress)
 }
 
-pub(super) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Findings, desired: &mut Desired) {
+pub(super) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Selection, desired: &mut Desired) {
     underlay::build_leak(node, &[RouteSource::Kernel], desired);
     let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
     let link_local =

@@ -8,7 +8,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::{DatapathKind, Kind, Operating, Port, Protocol, Provisioning, UNCLAIMED, layout};
-use crate::plan::{Fit, Object};
+use crate::plan::{Comparison, Object};
 
 pub type Map = BTreeMap<String, String>;
 
@@ -147,10 +147,10 @@ impl Object for LbObject {
         }
     }
 
-    fn fit(&self, observed: &Self) -> Fit {
+    fn compare(&self, observed: &Self) -> Comparison {
         let within =
             |wanted: &Map, found: &Map| wanted.iter().all(|(key, value)| found.get(key) == Some(value));
-        Fit::update_unless(match (self, observed) {
+        Comparison::update_unless(match (self, observed) {
             (Self::Check(wanted), Self::Check(found)) => {
                 wanted.vip == found.vip
                     && within(&wanted.options, &found.options)

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Change, Context, Fit, Inventory, Object, Owner, Plan, Skipped, Want, Wanted, order};
+use super::{
+    Action, Change, Comparison, Context, Inventory, Object, Owner, Plan, Skipped, Want, Wanted, order,
+};
 
 pub fn diff<O: Object>(wanted: &Wanted<O>, observed: &Inventory<O>, context: &impl Context<O>) -> Plan<O> {
     let (mut wants, mut slots) = (wanted.iter().peekable(), observed.slots().peekable());
@@ -57,13 +59,13 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
     fn undesired(&mut self, object: &'a O) {
         match self.context.owner(object) {
             Owner::Ours => self.surplus.push(object),
-            Owner::Notable(remark) => self.plan.foreign.push(self.skipped(object, remark)),
+            Owner::ForeignReported(remark) => self.plan.foreign.push(self.skipped(object, remark)),
             Owner::Shared | Owner::Foreign => {}
         }
     }
 
     fn compare(&mut self, key: &'a O::Key, want: &'a Want<O>, slot: &'a [O]) {
-        let mut taken = slot.iter().position(|object| want.object.fit(object) == Fit::Satisfied);
+        let mut taken = slot.iter().position(|object| want.object.compare(object) == Comparison::Satisfied);
         if taken.is_none() {
             let step = self.step(key, want, slot);
             let waits = matches!(step, Step::Wait(_));
@@ -82,19 +84,20 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         if let Some(why) = self.context.unreadable(key) {
             return Step::Wait(why);
         }
-        let Some(from) = slot.first().filter(|first| want.object.fit(first) != Fit::Unrelated) else {
+        let Some(from) = slot.first().filter(|first| want.object.compare(first) != Comparison::Unrelated)
+        else {
             return want.object.awaited().map_or(Step::Add, Step::Wait);
         };
         let in_the_way = |other: &O| Step::Wait(format!("{other} is in the way and is not ours to replace"));
         let foreign = slot.iter().find(|o| !matches!(self.context.owner(o), Owner::Ours | Owner::Shared));
         let doubt = self.context.doubt().filter(|_| !self.context.is_repair(from, &want.object));
-        match (want.object.fit(from), foreign, doubt) {
-            (Fit::Conflict(why), ..) => Step::Wait(why),
+        match (want.object.compare(from), foreign, doubt) {
+            (Comparison::Conflict(why), ..) => Step::Wait(why),
             (_, Some(other), _) => in_the_way(other),
             (.., Some(doubt)) => Step::Wait(doubt.to_owned()),
-            (Fit::Recreate, ..) if self.context.owner(from) == Owner::Ours => Step::Recreate(from),
-            (Fit::Recreate, ..) => in_the_way(from),
-            (fit, ..) => Step::Update { from, resets: fit == Fit::Reset },
+            (Comparison::Recreate, ..) if self.context.owner(from) == Owner::Ours => Step::Recreate(from),
+            (Comparison::Recreate, ..) => in_the_way(from),
+            (fit, ..) => Step::Update { from, resets: fit == Comparison::Reset },
         }
     }
 
@@ -107,7 +110,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
             return;
         }
         for (key, want) in wanted.iter() {
-            if self.context.lives_on(&want.object).is_some_and(|base| wiped.contains(&base)) {
+            if self.context.parent(&want.object).is_some_and(|base| wiped.contains(&base)) {
                 self.steps.entry(key).or_insert((want, Step::Add));
             }
         }
@@ -201,9 +204,9 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
                 self.unmet(want, wanted).into_iter().filter_map(|need| Some((written.get(need)?.0, *at))),
             );
         }
-        let (ordered, tangled) = order::sort(actions, edges);
+        let (ordered, cyclic) = order::sort(actions, edges);
         self.plan.actions = ordered;
-        self.plan.waiting.extend(tangled);
+        self.plan.waiting.extend(cyclic);
 
         let subjects: BTreeSet<_> = self.plan.actions.iter().map(|a| &a.subject).chain(&unfinished).collect();
         self.plan.reasons = subjects.into_iter().map(|s| (s.clone(), self.context.reason(s))).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Change, Fit, Inventory, Object, Plan, Subject, Wanted};
+use super::{Action, Change, Comparison, Inventory, Object, Plan, Subject, Wanted};
 
 impl<O: Object> Inventory<O> {
     /// Records as made those changes in flight that the desired state has turned against since they were sent.
@@ -15,8 +15,9 @@ impl<O: Object> Inventory<O> {
     {
         for Action { change, .. } in in_flight {
             let object = change.object();
-            let is_wanted = (wanted.get(&object.key()))
-                .is_some_and(|want| want.object == *object || want.object.fit(object) == Fit::Satisfied);
+            let is_wanted = (wanted.get(&object.key())).is_some_and(|want| {
+                want.object == *object || want.object.compare(object) == Comparison::Satisfied
+            });
             if is_wanted != change.is_removal() {
                 continue;
             }

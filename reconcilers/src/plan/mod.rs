@@ -3,19 +3,19 @@
 mod diff;
 mod dot;
 mod in_flight;
+mod incremental;
 mod inventory;
 mod json;
 mod object;
 mod order;
 mod text;
-mod unsettled;
 mod wanted;
 
 pub use diff::diff;
+pub use incremental::IncrementalDiff;
 pub use inventory::Inventory;
-pub use object::{Context, Fit, Object, Owner, Subject};
+pub use object::{Comparison, Context, Object, Owner, Subject};
 pub use text::Style;
-pub use unsettled::Unsettled;
 pub use wanted::{Want, Wanted};
 
 use std::collections::BTreeMap;

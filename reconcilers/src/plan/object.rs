@@ -17,7 +17,7 @@ pub trait Object: Clone + PartialEq + fmt::Debug + fmt::Display + Serialize {
     fn key(&self) -> Self::Key;
 
     /// How `observed`, which has the same key, compares with this desired object.
-    fn fit(&self, observed: &Self) -> Fit;
+    fn compare(&self, observed: &Self) -> Comparison;
 
     /// For an object that someone else must create, what to say while it is absent.
     fn awaited(&self) -> Option<String> {
@@ -31,11 +31,11 @@ pub trait Object: Clone + PartialEq + fmt::Debug + fmt::Display + Serialize {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Fit {
+pub enum Comparison {
     Satisfied,
     /// Can be changed in place.
     Update,
-    /// Can be changed in place, which loses the objects that [live on](Context::lives_on) it.
+    /// Can be changed in place, which loses the objects that [live on](Context::parent) it.
     Reset,
     /// Must be removed and added again, which loses the objects that live on it.
     Recreate,
@@ -45,7 +45,7 @@ pub enum Fit {
     Conflict(String),
 }
 
-impl Fit {
+impl Comparison {
     pub fn update_unless(satisfied: bool) -> Self {
         if satisfied { Self::Satisfied } else { Self::Update }
     }
@@ -60,7 +60,7 @@ pub enum Owner {
     /// Never changed.
     Foreign,
     /// Never changed, and listed in the plan with this remark.
-    Notable(&'static str),
+    ForeignReported(&'static str),
 }
 
 /// What a group of objects is for: the heading that they get in a plan.
@@ -136,7 +136,7 @@ pub trait Context<O: Object> {
     }
 
     /// The object whose reset or removal takes this one with it.
-    fn lives_on(&self, _object: &O) -> Option<O::Key> {
+    fn parent(&self, _object: &O) -> Option<O::Key> {
         None
     }
 

@@ -46,10 +46,10 @@ pub(super) fn sort<O: Clone>(
         }
     }
 
-    let tangled = graph.node_weights().flatten().map(|action| Skipped {
+    let cyclic = graph.node_weights().flatten().map(|action| Skipped {
         object: action.change.object().clone(),
         subject: action.subject.clone(),
         why: "its dependencies form a cycle; please report this, with a snapshot".to_owned(),
     });
-    (ordered, tangled.collect())
+    (ordered, cyclic.collect())
 }

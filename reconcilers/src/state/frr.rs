@@ -7,7 +7,7 @@ use ipnet::Ipv6Net;
 use serde::{Deserialize, Serialize};
 
 use crate::net::{Asn, Family, IfName};
-use crate::plan::Fit;
+use crate::plan::Comparison;
 use crate::vpn::{RouteTag, Vni};
 
 /// One `router bgp` block.
@@ -35,7 +35,7 @@ pub enum Direction {
 /// A part of an interface's router advertisements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Advert {
+pub enum RouterAdvertisement {
     ManagedFlag,
     OtherFlag,
     Prefix {
@@ -115,8 +115,8 @@ pub enum Statement {
         vrf: IfName,
         vni: Vni,
         /// Desired only: if FRR has the line, it is taken back first.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        anew: bool,
+        #[serde(rename = "anew", default, skip_serializing_if = "std::ops::Not::not")]
+        recreate: bool,
     },
     /// No line of the configuration: zebra has heard of the VRF's present device. To add it is to wait for that.
     KnownVrf {
@@ -125,9 +125,10 @@ pub enum Statement {
     Interface {
         device: IfName,
     },
-    Advert {
+    #[serde(rename = "advert")]
+    RouterAdvertisement {
         device: IfName,
-        advert: Advert,
+        advert: RouterAdvertisement,
     },
     /// Observed only: the block has lines of other kinds.
     Other {
@@ -152,7 +153,7 @@ pub enum StatementKey {
     RoutedVni(IfName),
     Interface(IfName),
     /// A prefix is keyed with `autoconfig` on.
-    Advert(IfName, Advert),
+    RouterAdvertisement(IfName, RouterAdvertisement),
     Other(Block),
 }
 
@@ -163,7 +164,11 @@ impl StatementKey {
             Self::Other(block) => matches!(block, Block::Vrf(_) | Block::Interface(_)),
             _ => matches!(
                 self,
-                Self::Vrf(_) | Self::KnownVrf(_) | Self::RoutedVni(_) | Self::Interface(_) | Self::Advert(..)
+                Self::Vrf(_)
+                    | Self::KnownVrf(_)
+                    | Self::RoutedVni(_)
+                    | Self::Interface(_)
+                    | Self::RouterAdvertisement(..)
             ),
         }
     }
@@ -189,11 +194,16 @@ impl Statement {
             Self::KnownVrf { vrf } => StatementKey::KnownVrf(vrf),
             Self::RoutedVni { vrf, .. } => StatementKey::RoutedVni(vrf),
             Self::Interface { device } => StatementKey::Interface(device),
-            Self::Advert { device, advert: Advert::Prefix { prefix, .. } } => {
-                StatementKey::Advert(device, Advert::Prefix { prefix, autoconfig: true })
+            Self::RouterAdvertisement { device, advert: RouterAdvertisement::Prefix { prefix, .. } } => {
+                StatementKey::RouterAdvertisement(
+                    device,
+                    RouterAdvertisement::Prefix { prefix, autoconfig: true },
+                )
             }
-            Self::Advert { device, advert: Advert::Suppress } => StatementKey::Advert(device, Advert::Send),
-            Self::Advert { device, advert } => StatementKey::Advert(device, advert),
+            Self::RouterAdvertisement { device, advert: RouterAdvertisement::Suppress } => {
+                StatementKey::RouterAdvertisement(device, RouterAdvertisement::Send)
+            }
+            Self::RouterAdvertisement { device, advert } => StatementKey::RouterAdvertisement(device, advert),
             Self::Other { block } => StatementKey::Other(block),
         }
     }
@@ -213,27 +223,31 @@ impl Statement {
             | Self::Target { instance, .. }
             | Self::Advertise { instance, .. } => instance.vrf.map(Block::Router),
             Self::Vrf { vrf } | Self::KnownVrf { vrf } | Self::RoutedVni { vrf, .. } => Some(Block::Vrf(vrf)),
-            Self::Interface { device } | Self::Advert { device, .. } => Some(Block::Interface(device)),
+            Self::Interface { device } | Self::RouterAdvertisement { device, .. } => {
+                Some(Block::Interface(device))
+            }
             Self::Other { block } => Some(block),
         }
     }
 
-    pub(super) fn fit(&self, found: &Self) -> Fit {
+    pub(super) fn compare(&self, found: &Self) -> Comparison {
         match (self, found) {
             (Self::Router { instance: wanted }, Self::Router { instance }) if wanted != instance => {
-                Fit::Conflict(format!("FRR has \"{instance}\", whose AS cannot change: make the two agree"))
+                Comparison::Conflict(format!(
+                    "FRR has \"{instance}\", whose AS cannot change: make the two agree"
+                ))
             }
             (Self::RouterId { id: wanted, .. }, Self::RouterId { id, .. }) => {
-                Fit::update_unless(wanted == id)
+                Comparison::update_unless(wanted == id)
             }
-            (Self::Distinguisher { .. } | Self::Advert { .. }, _) => {
-                Fit::update_unless(self.line() == found.line())
+            (Self::Distinguisher { .. } | Self::RouterAdvertisement { .. }, _) => {
+                Comparison::update_unless(self.line() == found.line())
             }
             (Self::RoutedVni { vrf, vni: wanted, .. }, Self::RoutedVni { vni, .. }) if wanted != vni => {
-                Fit::Conflict(format!("FRR gives {vrf} VNI {vni}: remove that line"))
+                Comparison::Conflict(format!("FRR gives {vrf} VNI {vni}: remove that line"))
             }
-            (Self::RoutedVni { anew: true, .. }, _) => Fit::Recreate,
-            _ => Fit::Satisfied,
+            (Self::RoutedVni { recreate: true, .. }, _) => Comparison::Recreate,
+            _ => Comparison::Satisfied,
         }
     }
 
@@ -260,7 +274,7 @@ impl Statement {
                 evpn(instance, *vni)
             }
             Self::RoutedVni { vrf, .. } => vec![(format!("vrf {vrf}"), "exit-vrf")],
-            Self::Advert { device, .. } => vec![(format!("interface {device}"), "exit")],
+            Self::RouterAdvertisement { device, .. } => vec![(format!("interface {device}"), "exit")],
             Self::RouterId { instance, .. } => vec![router(instance)],
             Self::Redistribute { instance, family, .. } | Self::ImportVrf { instance, family, .. } => {
                 vec![router(instance), (format!("address-family {family} unicast"), "exit-address-family")]
@@ -288,7 +302,7 @@ impl Statement {
             Self::Vrf { vrf } => format!("vrf {vrf}"),
             Self::KnownVrf { vrf } => format!("(zebra has seen {vrf})"),
             Self::Interface { device } => format!("interface {device}"),
-            Self::Advert { advert, .. } => advert.to_string(),
+            Self::RouterAdvertisement { advert, .. } => advert.to_string(),
             Self::Other { .. } => "(other lines)".to_owned(),
         }
     }
@@ -296,8 +310,10 @@ impl Statement {
     /// The line that takes it back.
     pub fn negation(&self) -> String {
         match self {
-            Self::Advert { advert: Advert::Send, .. } => Advert::Suppress.to_string(),
-            Self::Advert { advert: Advert::Prefix { prefix, .. }, .. } => {
+            Self::RouterAdvertisement { advert: RouterAdvertisement::Send, .. } => {
+                RouterAdvertisement::Suppress.to_string()
+            }
+            Self::RouterAdvertisement { advert: RouterAdvertisement::Prefix { prefix, .. }, .. } => {
                 format!("no ipv6 nd prefix {prefix}")
             }
             _ => format!("no {}", self.line()),
@@ -315,7 +331,7 @@ impl Statement {
     }
 }
 
-impl fmt::Display for Advert {
+impl fmt::Display for RouterAdvertisement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::ManagedFlag => f.write_str("ipv6 nd managed-config-flag"),

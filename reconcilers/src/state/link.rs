@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use crate::net::{IfName, Mac};
-use crate::plan::Fit;
+use crate::plan::Comparison;
 use crate::vpn::Vni;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,27 +87,27 @@ impl Link {
         Self { name, device, up: true, master: None, mac: None, group: None, mtu: None }
     }
 
-    pub(super) fn fit(&self, found: &Self) -> Fit {
+    pub(super) fn compare(&self, found: &Self) -> Comparison {
         if !self.device.admits(&found.device) {
             if matches!((&self.device, &found.device), (LinkKind::Vxlan { .. }, LinkKind::Vxlan { .. })) {
-                return Fit::Recreate;
+                return Comparison::Recreate;
             }
-            return Fit::Conflict(format!(
+            return Comparison::Conflict(format!(
                 "{} is a {} and should be a {}: remove or rename it, or configure another name",
                 self.name, found.device, self.device
             ));
         }
         if (self.master.is_some() || self.stands_alone()) && self.master != found.master {
             // The kernel takes a device down and up again as it joins a VRF.
-            return Fit::Reset;
+            return Comparison::Reset;
         }
         if self.mac.is_some() && self.mac != found.mac && self.device.is_veth() {
             // A new MAC costs a device its neighbours.
-            return Fit::Reset;
+            return Comparison::Reset;
         }
         let kept = |wanted: Option<u32>, found| wanted.is_none() || wanted == found;
         let same_mac = self.mac.is_none() || self.mac == found.mac;
-        Fit::update_unless(
+        Comparison::update_unless(
             self.up == found.up && same_mac && kept(self.group, found.group) && kept(self.mtu, found.mtu),
         )
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Fit;
+use crate::plan::Comparison;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -118,8 +118,10 @@ impl LocalRow {
         LocalRowKey { table: self.table, parent: self.parent.clone(), id: self.id() }
     }
 
-    pub(super) fn fit(&self, found: &Self) -> Fit {
-        Fit::update_unless(self.columns.keys().all(|column| self.values(column).eq(found.values(column))))
+    pub(super) fn compare(&self, found: &Self) -> Comparison {
+        Comparison::update_unless(
+            self.columns.keys().all(|column| self.values(column).eq(found.values(column))),
+        )
     }
 }
 

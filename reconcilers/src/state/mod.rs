@@ -19,7 +19,7 @@ pub use address::Address;
 pub use bridge_port::BridgePort;
 pub use dependent::{Dependent, DependentKind};
 pub use flow::{Flow, FlowAction, FlowKey, FlowMatch};
-pub use frr::{Advert, Block, Direction, Instance, RouteSource, Statement, StatementKey};
+pub use frr::{Block, Direction, Instance, RouteSource, RouterAdvertisement, Statement, StatementKey};
 pub use link::{Link, LinkKind};
 pub use local_row::{LocalRow, LocalRowKey, LocalTable};
 pub use neighbour::{NdpProxy, Neighbour};
@@ -27,7 +27,7 @@ pub use observed::{Backend, Observed};
 pub use ovs_port::OvsPort;
 pub use route::{Route, RouteKind};
 pub use rule::Rule;
-pub use sysctl::{Knob, Sysctl};
+pub use sysctl::{Sysctl, SysctlKey};
 pub use table_name::TableName;
 
 use std::fmt;
@@ -37,7 +37,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::net::IfName;
-use crate::plan::{Fit, Object};
+use crate::plan::{Comparison, Object};
 
 /// Declares [`HostObject`] with the conversions and the `Display` that each kind gets alike.
 macro_rules! host_objects {
@@ -75,7 +75,7 @@ pub enum Key {
     Link(IfName),
     BridgePort(IfName),
     TableName(u32),
-    Sysctl(Knob),
+    Sysctl(SysctlKey),
     OvsPort(IfName),
     LocalRow(Box<LocalRowKey>),
     Flow(Box<FlowKey>),
@@ -118,7 +118,7 @@ impl Object for HostObject {
             Self::OvsPort(port) => Key::OvsPort(port.name),
             Self::LocalRow(row) => Key::LocalRow(row.key().into()),
             Self::TableName(name) => Key::TableName(name.table),
-            Self::Sysctl(sysctl) => Key::Sysctl(sysctl.knob),
+            Self::Sysctl(sysctl) => Key::Sysctl(sysctl.key),
             Self::Flow(flow) => Key::Flow(flow.key.clone()),
             Self::Route(route) => Key::Route { table: route.table, to: route.to, metric: route.metric },
             Self::Rule(rule) => Key::Rule { table: rule.table, to: rule.to.trunc(), priority: rule.priority },
@@ -129,16 +129,18 @@ impl Object for HostObject {
         }
     }
 
-    fn fit(&self, observed: &Self) -> Fit {
+    fn compare(&self, observed: &Self) -> Comparison {
         match (self, observed) {
-            (Self::Link(wanted), Self::Link(found)) => wanted.fit(found),
-            (Self::OvsPort(wanted), Self::OvsPort(found)) => wanted.fit(found),
-            (Self::LocalRow(wanted), Self::LocalRow(found)) => wanted.fit(found),
-            (Self::Flow(wanted), Self::Flow(found)) => Fit::update_unless(wanted.actions == found.actions),
-            (Self::Route(wanted), Self::Route(found)) => wanted.fit(found),
-            (Self::Rule(wanted), Self::Rule(found)) => wanted.fit(found),
-            (Self::Statement(wanted), Self::Statement(found)) => wanted.fit(found),
-            _ => Fit::update_unless(self == observed),
+            (Self::Link(wanted), Self::Link(found)) => wanted.compare(found),
+            (Self::OvsPort(wanted), Self::OvsPort(found)) => wanted.compare(found),
+            (Self::LocalRow(wanted), Self::LocalRow(found)) => wanted.compare(found),
+            (Self::Flow(wanted), Self::Flow(found)) => {
+                Comparison::update_unless(wanted.actions == found.actions)
+            }
+            (Self::Route(wanted), Self::Route(found)) => wanted.compare(found),
+            (Self::Rule(wanted), Self::Rule(found)) => wanted.compare(found),
+            (Self::Statement(wanted), Self::Statement(found)) => wanted.compare(found),
+            _ => Comparison::update_unless(self == observed),
         }
     }
 
@@ -156,7 +158,7 @@ impl HostObject {
     /// The device that the object is attached to.
     pub fn device(&self) -> Option<IfName> {
         match self {
-            Self::Sysctl(sysctl) => Some(sysctl.knob.device()),
+            Self::Sysctl(sysctl) => Some(sysctl.key.device()),
             Self::Route(route) => route.device,
             Self::Neighbour(Neighbour { device, .. })
             | Self::BridgePort(BridgePort { device, .. })

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::net::IfName;
-use crate::plan::Fit;
+use crate::plan::Comparison;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OvsPort {
@@ -34,11 +34,11 @@ impl OvsPort {
         }
     }
 
-    pub(super) fn fit(&self, found: &Self) -> Fit {
+    pub(super) fn compare(&self, found: &Self) -> Comparison {
         if self.bridge != found.bridge {
-            return Fit::Recreate;
+            return Comparison::Recreate;
         }
-        Fit::update_unless(
+        Comparison::update_unless(
             (self.tag, &self.trunks, &self.served) == (found.tag, &found.trunks, &found.served),
         )
     }

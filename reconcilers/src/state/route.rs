@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::net::{Family, IfName};
-use crate::plan::Fit;
+use crate::plan::Comparison;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -42,7 +42,7 @@ impl Route {
 
     /// Keeps a VRF's misses from falling through to the main table. FRR would announce it as a default
     /// route under any protocol but `redirect`, whose routes zebra does not read.
-    pub fn backstop(table: u32, family: Family) -> Self {
+    pub fn unreachable_default(table: u32, family: Family) -> Self {
         let (to, kind) = (family.everything(), RouteKind::Unreachable);
         Self { table, to, metric: 0xff00_2000, kind, device: None, via: None, protocol: 1 }
     }
@@ -72,8 +72,8 @@ impl Route {
             == (RouteKind::Unicast, Self::BOOT, Self::usual_metric(self.to))
     }
 
-    pub(super) fn fit(&self, found: &Self) -> Fit {
-        Fit::update_unless((self.kind, self.device, self.via) == (found.kind, found.device, found.via))
+    pub(super) fn compare(&self, found: &Self) -> Comparison {
+        Comparison::update_unless((self.kind, self.device, self.via) == (found.kind, found.device, found.via))
     }
 }
 

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::net::Family;
-use crate::plan::Fit;
+use crate::plan::Comparison;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rule {
@@ -39,8 +39,12 @@ impl Rule {
     }
 
     /// Host bits make no difference.
-    pub(super) fn fit(&self, found: &Self) -> Fit {
-        if found.special || found.whole_table != self.whole_table { Fit::Unrelated } else { Fit::Satisfied }
+    pub(super) fn compare(&self, found: &Self) -> Comparison {
+        if found.special || found.whole_table != self.whole_table {
+            Comparison::Unrelated
+        } else {
+            Comparison::Satisfied
+        }
     }
 
     /// Whether it is made as ours are.

@@ -8,7 +8,7 @@ use crate::net::{Family, IfName};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Knob {
+pub enum SysctlKey {
     ProxyArp(IfName),
     ProxyNdp(IfName),
     Forwarding(IfName, Family),
@@ -17,7 +17,7 @@ pub enum Knob {
     AddrGenMode(IfName),
 }
 
-impl Knob {
+impl SysctlKey {
     /// In place of a device, for the setting of the whole node.
     pub const ALL: IfName = IfName::literal("all");
 
@@ -47,12 +47,13 @@ impl Knob {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sysctl {
-    pub knob: Knob,
+    #[serde(rename = "knob")]
+    pub key: SysctlKey,
     pub value: i64,
 }
 
 impl fmt::Display for Sysctl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "sysctl {} = {}", self.knob.path(), self.value)
+        write!(f, "sysctl {} = {}", self.key.path(), self.value)
     }
 }

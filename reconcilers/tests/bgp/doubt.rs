@@ -6,7 +6,7 @@ use reconcilers::plan::Object;
 use reconcilers::settings::Driver::Northbound;
 use reconcilers::settings::Mode;
 use reconcilers::snapshot::{Ovn, Provenance, Snapshot};
-use reconcilers::state::{HostObject, Knob, Link, LinkKind, LocalTable, Sysctl};
+use reconcilers::state::{HostObject, Link, LinkKind, LocalTable, Sysctl, SysctlKey};
 
 use crate::ownership::{Site, neighbour};
 use crate::simulator::{Node, lines, name, route};
@@ -31,7 +31,7 @@ fn a_sysctl_is_mended_and_a_route_or_neighbour_is_not_pointed_elsewhere() {
     let mut cloud = Cloud::small();
     cloud.vm("vm", "public", &["203.0.113.11"], HERE);
     let site = Site::new(Node::new(Northbound), cloud);
-    assert!(is_mended(&site, Sysctl { knob: Knob::ProxyArp(name("br-ex")), value: 0 }));
+    assert!(is_mended(&site, Sysctl { key: SysctlKey::ProxyArp(name("br-ex")), value: 0 }));
     assert!(!is_mended(&site, route(200, "203.0.113.11/32", "br-ex.101")));
     assert!(!is_mended(&site, neighbour("br-ex", "203.0.113.11")));
 }

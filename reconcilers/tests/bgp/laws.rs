@@ -6,7 +6,7 @@ use fastrand::Rng;
 use reconcilers::bgp;
 use reconcilers::db::{Conditions, Dump, Replica, View};
 use reconcilers::net::Mac;
-use reconcilers::plan::{Change, Fit, Object, Plan};
+use reconcilers::plan::{Change, Comparison, Object, Plan};
 use reconcilers::settings::{Driver, Mode, Steering};
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{
@@ -243,12 +243,12 @@ fn an_object_that_is_right_is_not_touched() {
         let (before, desired) = (node.clone(), node.desire(&snapshot));
         let plan = node.apply(&snapshot);
         let is_reset = |device| {
-            plan.actions.iter().any(|action| matches!(&action.change, Change::Update { from: HostObject::Link(from), to } if from.name == device && to.fit(&from.clone().into()) == Fit::Reset))
+            plan.actions.iter().any(|action| matches!(&action.change, Change::Update { from: HostObject::Link(from), to } if from.name == device && to.compare(&from.clone().into()) == Comparison::Reset))
         };
         for change in plan.actions.iter().map(|action| &action.change) {
             let (object, key) = (change.object(), change.object().key());
             let fits = |found: &HostObject| {
-                desired.objects.get(&key).is_some_and(|w| w.object.fit(found) == Fit::Satisfied)
+                desired.objects.get(&key).is_some_and(|w| w.object.compare(found) == Comparison::Satisfied)
             };
             if change.is_removal() {
                 assert!(!fits(object) || node.host.objects.get(&key).iter().any(fits), "{change}");

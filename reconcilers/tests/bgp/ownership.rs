@@ -5,8 +5,8 @@ use reconcilers::plan::{Change, Object, Subject};
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::{Mode, Steering};
 use reconcilers::state::{
-    Backend, Flow, FlowAction, FlowMatch, HostObject, Instance, Knob, Link, LinkKind, LocalRow, LocalTable,
-    NdpProxy, Neighbour, Route, RouteSource, Rule, Statement, Sysctl,
+    Backend, Flow, FlowAction, FlowMatch, HostObject, Instance, Link, LinkKind, LocalRow, LocalTable,
+    NdpProxy, Neighbour, Route, RouteSource, Rule, Statement, Sysctl, SysctlKey,
 };
 
 use self::Fate::{Kept, Listed, Removed};
@@ -104,7 +104,7 @@ fn a_vlan_device_is_ours_by_its_marker_and_stays_for_anything_of_the_operators()
     let others: [(HostObject, _); 8] = [
         (vlan("eth0", 7).into(), Removed),
         (address("br-ex.102", "fe80::1/64").into(), Removed),
-        (Sysctl { knob: Knob::ProxyArp(name("br-ex.102")), value: 1 }.into(), Removed),
+        (Sysctl { key: SysctlKey::ProxyArp(name("br-ex.102")), value: 1 }.into(), Removed),
         (route(200, "198.18.0.1/32", "br-ex.102").into(), Removed),
         (vlan("br-ex.102", 7).into(), Listed),
         (address("br-ex.102", "2001:db8:9::1/64").into(), Listed),

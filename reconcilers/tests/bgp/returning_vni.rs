@@ -28,7 +28,9 @@ enum Knowledge {
 fn add_blocks(node: &mut Node) {
     let block = |object: &HostObject| match *object {
         HostObject::Statement(Statement::RoutedVni { vrf, .. }) => Some(Statement::Vrf { vrf }),
-        HostObject::Statement(Statement::Advert { device, .. }) => Some(Statement::Interface { device }),
+        HostObject::Statement(Statement::RouterAdvertisement { device, .. }) => {
+            Some(Statement::Interface { device })
+        }
         _ => None,
     };
     for block in Vec::from_iter(node.host.objects.iter().filter_map(block)) {

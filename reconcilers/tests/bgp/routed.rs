@@ -421,7 +421,7 @@ fn a_kept_vrf_without_a_tunnel_keeps_the_vni_that_frr_conf_gives_it() {
     let mut node = serving(&cloud());
     node.settings.evpn.delete_vrf_on_disconnect = false;
     node.converge(&Cloud::small());
-    node.add(Statement::RoutedVni { vrf: name("vrf-1001"), vni: 1001.try_into().unwrap(), anew: false });
+    node.add(Statement::RoutedVni { vrf: name("vrf-1001"), vni: 1001.try_into().unwrap(), recreate: false });
     assert_eq!(lines(&node.converge(&Cloud::small())), [""; 0]);
 }
 

@@ -9,8 +9,8 @@ use reconcilers::plan::{Change, Object, Plan};
 use reconcilers::settings::{Driver, Method, Mode, Settings};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{
-    Address, Advert, Flow, FlowAction, HostObject, Instance, Key, Knob, Link, LinkKind, LocalRow, LocalTable,
-    Observed, Route, Statement, StatementKey,
+    Address, Flow, FlowAction, HostObject, Instance, Key, Link, LinkKind, LocalRow, LocalTable, Observed,
+    Route, RouterAdvertisement, Statement, StatementKey, SysctlKey,
 };
 
 use crate::world::{BRIDGES, Cloud, UPLINKS, mac};
@@ -178,12 +178,16 @@ impl Node {
             }
             Change::Update {
                 from,
-                to: HostObject::Statement(Statement::Advert { advert: Advert::Suppress, .. }),
+                to:
+                    HostObject::Statement(Statement::RouterAdvertisement {
+                        advert: RouterAdvertisement::Suppress,
+                        ..
+                    }),
             } => {
                 self.host.objects.remove(from);
                 return;
             }
-            Change::Add(HostObject::Statement(Statement::RoutedVni { anew, .. })) => *anew = false,
+            Change::Add(HostObject::Statement(Statement::RoutedVni { recreate, .. })) => *recreate = false,
             Change::Add(HostObject::OvsPort(port)) | Change::Update { to: HostObject::OvsPort(port), .. } => {
                 port.ofport = Some(100 + u32::from(mac(port.name.as_str()).0[5]));
             }
@@ -215,7 +219,11 @@ impl Node {
                 });
                 let is_seen = |vrf| self.has(Statement::KnownVrf { vrf });
                 joined.is_none_or(is_seen)
-                    && !(is_new && self.has(Statement::Advert { device: link.name, advert: Advert::Send }))
+                    && !(is_new
+                        && self.has(Statement::RouterAdvertisement {
+                            device: link.name,
+                            advert: RouterAdvertisement::Send,
+                        }))
                     && is_new != exists(link.name)
                     && parent.into_iter().chain(link.master).all(exists)
             }
@@ -231,7 +239,7 @@ impl Node {
                     route.device.is_none_or(|device| self.host.link(device).is_some_and(|link| link.up));
                 is_free && is_up && route.via.is_none_or(reachable)
             }
-            HostObject::Sysctl(sysctl) if sysctl.knob.device() == Knob::ALL => true,
+            HostObject::Sysctl(sysctl) if sysctl.key.device() == SysctlKey::ALL => true,
             HostObject::OvsPort(port) => exists(port.name),
             HostObject::LocalRow(row) => row
                 .table

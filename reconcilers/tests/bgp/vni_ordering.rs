@@ -1,7 +1,7 @@
 //! The order in which VNIs are changed and taken down.
 
 use reconcilers::settings::Mode;
-use reconcilers::state::{HostObject, Knob, Link, Route, Statement, Sysctl};
+use reconcilers::state::{HostObject, Link, Route, Statement, Sysctl, SysctlKey};
 
 use crate::ordering::Order;
 use crate::ownership::Site;
@@ -131,7 +131,10 @@ fn only_the_underlays_flows_wait_for_their_successors() {
 #[test]
 fn a_repair_does_not_wait_for_a_withdrawal() {
     let mut site = serving(Mode::Vrf);
-    site.node.host.objects.replace(Sysctl { knob: Knob::ProxyArp(name(&inside("public"))), value: 0 }.into());
+    site.node
+        .host
+        .objects
+        .replace(Sysctl { key: SysctlKey::ProxyArp(name(&inside("public"))), value: 0 }.into());
     site.after(|cloud| drop(cloud.ports.remove(0))).apart("- route 203.0.113.11", "sysctl");
 }
 

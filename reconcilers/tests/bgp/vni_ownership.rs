@@ -202,7 +202,7 @@ fn a_vrf_stays_for_what_the_operator_has_put_in_it_and_not_for_what_the_kernel_o
 fn a_vrf_that_is_to_be_kept_keeps_its_backstop_and_instance_and_loses_its_tunnel() {
     let mut site = leaving(Mode::Vrf);
     site.node.settings.evpn.delete_vrf_on_disconnect = false;
-    site.expect(Route::backstop(1001, Family::Ipv4), Kept);
+    site.expect(Route::unreachable_default(1001, Family::Ipv4), Kept);
     site.expect(Statement::Router { instance: instance("vrf-1001") }, Kept);
     site.expect(link(&site, "vxlan-1001"), Removed);
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use reconcilers::plan::{
-    self, Action, Context, Fit, Inventory, Object, Owner, Plan, Skipped, Subject, Wanted,
+    self, Action, Comparison, Context, Inventory, Object, Owner, Plan, Skipped, Subject, Wanted,
 };
 use serde::{Deserialize, Serialize};
 
@@ -43,15 +43,15 @@ impl Object for Thing {
         self.0.split(' ').next().unwrap().to_owned()
     }
 
-    fn fit(&self, observed: &Self) -> Fit {
+    fn compare(&self, observed: &Self) -> Comparison {
         let fits = [
-            ("update", Fit::Update),
-            ("reset", Fit::Reset),
-            ("recreate", Fit::Recreate),
-            ("unrelated", Fit::Unrelated),
-            ("conflict", Fit::Conflict("it conflicts".into())),
+            ("update", Comparison::Update),
+            ("reset", Comparison::Reset),
+            ("recreate", Comparison::Recreate),
+            ("unrelated", Comparison::Unrelated),
+            ("conflict", Comparison::Conflict("it conflicts".into())),
         ];
-        fits.into_iter().find(|(word, _)| observed.is(word)).map_or(Fit::Satisfied, |(_, fit)| fit)
+        fits.into_iter().find(|(word, _)| observed.is(word)).map_or(Comparison::Satisfied, |(_, fit)| fit)
     }
 
     fn awaited(&self) -> Option<String> {
@@ -110,8 +110,11 @@ pub fn expect(wanted: &str, observed: &str, expected: &[&str]) {
 
 impl Context<Thing> for World {
     fn owner(&self, observed: &Thing) -> Owner {
-        let owners =
-            [("shared", Owner::Shared), ("foreign", Owner::Foreign), ("notable", Owner::Notable("odd"))];
+        let owners = [
+            ("shared", Owner::Shared),
+            ("foreign", Owner::Foreign),
+            ("notable", Owner::ForeignReported("odd")),
+        ];
         owners.into_iter().find(|(word, _)| observed.is(word)).map_or(Owner::Ours, |(_, owner)| owner)
     }
 
@@ -139,7 +142,7 @@ impl Context<Thing> for World {
         self.withdraws_in_doubt
     }
 
-    fn lives_on(&self, object: &Thing) -> Option<String> {
+    fn parent(&self, object: &Thing) -> Option<String> {
         object.names("on:")
     }
 

@@ -10,9 +10,9 @@ mod readings;
 use self::prefixes::Prefixes;
 use self::providers::ProviderSubnets;
 use self::readings::Readings;
-use super::exposure::{Findings, Reader};
+use super::exposure::{Reader, Selection};
 use super::{Desired, Node, underlay};
-use crate::plan::{Plan, Unsettled};
+use crate::plan::{IncrementalDiff, Plan};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::state::{HostObject, Observed};
@@ -21,7 +21,7 @@ use crate::state::{HostObject, Observed};
 #[derive(Default)]
 pub struct Cache {
     memo: Memo,
-    unsettled: Unsettled<HostObject>,
+    incremental: IncrementalDiff<HostObject>,
 }
 
 impl Cache {
@@ -31,7 +31,7 @@ impl Cache {
 
     pub fn plan(&mut self, snapshot: &Snapshot, desired: &Desired, observed: &Observed) -> Plan<HostObject> {
         super::plan_with(snapshot, desired, observed, |context| {
-            self.unsettled.diff(&desired.objects, &observed.objects, context)
+            self.incremental.diff(&desired.objects, &observed.objects, context)
         })
     }
 }
@@ -45,7 +45,7 @@ pub(super) struct Memo {
 
 impl Memo {
     /// [`Reader::read_all`], but the addresses stay here, for [`Self::build`].
-    pub fn read(&mut self, node: &Node, reader: &mut dyn Reader) -> Findings {
+    pub fn read(&mut self, node: &Node, reader: &mut dyn Reader) -> Selection {
         if !self.readings.suit(node, reader) {
             *self = Self::default();
         }
@@ -53,7 +53,7 @@ impl Memo {
     }
 
     /// Settles and wires the addresses that were last read.
-    pub fn build(&mut self, node: &Node, found: &mut Findings, desired: &mut Desired) {
+    pub fn build(&mut self, node: &Node, found: &mut Selection, desired: &mut Desired) {
         let entrances = underlay::build_base(node, &found.providers, &Default::default(), desired);
         let mut protected = desired.protected.clone();
         if self.prefixes.has_subnets() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use crate::bgp::exposure::{Excluded, Exposure, Findings, Path};
+use crate::bgp::exposure::{Excluded, Exposure, Path, Selection};
 use crate::bgp::protected::Protected;
 use crate::bgp::underlay::{self, Entrances};
 use crate::bgp::{Desired, Node, Reason, conflict};
@@ -91,7 +91,7 @@ impl Prefixes {
         self.basis = Some(basis);
     }
 
-    pub fn add_to(&self, found: &mut Findings, desired: &mut Desired) {
+    pub fn add_to(&self, found: &mut Selection, desired: &mut Desired) {
         let base = std::mem::replace(&mut desired.objects, self.objects.clone());
         base.shared().for_each(|want| desired.objects.set(want.object.key(), Some(want.clone())));
         desired.addresses = self.addresses.clone();
@@ -112,7 +112,7 @@ impl Prefixes {
         if exposures.is_empty() && excluded.is_empty() {
             self.claims.remove(&prefix);
         }
-        let mut found = Findings { exposures, excluded, ..Findings::default() };
+        let mut found = Selection { exposures, excluded, ..Selection::default() };
         conflict::settle_among(&mut found, protected, |subnet| {
             conflict::router_of(&self.claims.get(&subnet)?.exposures, protected)
         });

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::prefixes::Prefixes;
 use crate::bgp::Node;
-use crate::bgp::exposure::{Excluded, Exposure, Findings, Placement, Providers, Reader};
+use crate::bgp::exposure::{Excluded, Exposure, Placement, Providers, Reader, Selection};
 use crate::db::Clause;
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
@@ -64,9 +64,9 @@ impl Readings {
     }
 
     /// Reads again what has changed, tells `prefixes` of the addresses, and returns the other findings.
-    pub fn update(&mut self, node: &Node, reader: &mut dyn Reader, prefixes: &mut Prefixes) -> Findings {
+    pub fn update(&mut self, node: &Node, reader: &mut dyn Reader, prefixes: &mut Prefixes) -> Selection {
         let found = reader.found();
-        let mut outline = Findings { providers: found.providers.clone(), ..Findings::default() };
+        let mut outline = Selection { providers: found.providers.clone(), ..Selection::default() };
         (outline.problems, outline.clauses) = (take(&mut found.problems), take(&mut found.clauses));
 
         let changes = self.basis.as_ref().and_then(|basis| node.snapshot.ovn.changes_since(&basis.ovn));

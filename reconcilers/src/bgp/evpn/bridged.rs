@@ -6,7 +6,7 @@ use super::network_subject;
 use super::services::Network;
 use crate::bgp::desired::Desired;
 use crate::bgp::exposure::Provider;
-use crate::state::{Knob, LinkKind, Observed, OvsPort};
+use crate::state::{LinkKind, Observed, OvsPort, SysctlKey};
 
 /// Why bridging the network would make a loop: the fabric may carry its segment already.
 pub(super) fn obstacle(provider: &Provider, host: &Observed) -> Option<String> {
@@ -40,5 +40,5 @@ pub(super) fn want(fabric: &Fabric, network: &Network, desired: &mut Desired) {
     // A port without a tag would carry every VLAN of the bridge.
     let trunks = if provider.tag.is_none() { vec![0] } else { Vec::new() };
     fabric.plug(&mut draft, pair, inside, OvsPort { trunks, ..port_on(provider, pair, record) }, &ready);
-    draft.sysctl(Knob::DisableIpv6(pair.inside), 1);
+    draft.sysctl(SysctlKey::DisableIpv6(pair.inside), 1);
 }

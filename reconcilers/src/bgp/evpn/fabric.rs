@@ -13,8 +13,8 @@ use crate::net::{Asn, Family, IfName, is_host, is_link_local};
 use crate::plan::Subject;
 use crate::settings::Settings;
 use crate::state::{
-    Advert, Backend, BridgePort, Direction, HostObject, Instance, Key, Knob, Link, LinkKind, Observed,
-    OvsPort, Route, RouteSource, Statement, StatementKey, Sysctl,
+    Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, Observed, OvsPort, Route,
+    RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
 };
 use crate::vpn::{Policy, RouteTag, Vni};
 
@@ -38,9 +38,9 @@ impl<'a> Draft<'a> {
         self.desired.objects.add(object, &self.subject, needs)
     }
 
-    pub fn sysctl(&mut self, knob: Knob, value: i64) -> Key {
-        let link = (knob.device() != Knob::ALL).then(|| Key::Link(knob.device()));
-        self.add(Sysctl { knob, value }, link.as_slice())
+    pub fn sysctl(&mut self, key: SysctlKey, value: i64) -> Key {
+        let link = (key.device() != SysctlKey::ALL).then(|| Key::Link(key.device()));
+        self.add(Sysctl { key, value }, link.as_slice())
     }
 
     /// Returns the keys of the statements.
@@ -116,7 +116,10 @@ impl<'a> Fabric<'a> {
     pub fn sends_early(&self, device: IfName) -> bool {
         is_entrance(device)
             && self.host.link(device).is_none()
-            && self.host.statement(StatementKey::Advert(device, Advert::Send)).is_some()
+            && self
+                .host
+                .statement(StatementKey::RouterAdvertisement(device, RouterAdvertisement::Send))
+                .is_some()
     }
 
     /// The default instance is the operator's: it is checked, never written.
@@ -167,15 +170,17 @@ impl<'a> Fabric<'a> {
         let router = self.instance(draft, vni, asn, policy, sources);
         // Given the VNI before its instance, bgpd would make one by itself, with the default one's AS. And zebra
         // does not notice that a bridge loses the fabric's routes as it joins the VRF, so never puts them back.
-        let anew = self.host.link(bridge).is_some_and(|found| found.master != Some(vrf))
+        let recreate = self.host.link(bridge).is_some_and(|found| found.master != Some(vrf))
             && self.host.statement(StatementKey::RoutedVni(vrf)).is_some();
-        let ready = [&devices[..], &[router, draft.sysctl(Knob::DisableIpv6(bridge), 0)]].concat();
-        draft.add(Statement::RoutedVni { vrf, vni, anew }, &ready);
+        let ready = [&devices[..], &[router, draft.sysctl(SysctlKey::DisableIpv6(bridge), 0)]].concat();
+        draft.add(Statement::RoutedVni { vrf, vni, recreate }, &ready);
         devices.push(known);
         Family::BOTH.map(|family| {
             let mut needs = devices.clone();
-            needs.push(draft.add(Route::backstop(table, family), &link));
-            needs.extend([Knob::ALL, bridge].map(|device| draft.sysctl(Knob::Forwarding(device, family), 1)));
+            needs.push(draft.add(Route::unreachable_default(table, family), &link));
+            needs.extend(
+                [SysctlKey::ALL, bridge].map(|device| draft.sysctl(SysctlKey::Forwarding(device, family), 1)),
+            );
             needs
         })
     }
@@ -233,10 +238,11 @@ impl<'a> Fabric<'a> {
         }
         // The segment's hosts must not find the node itself on it, or use it as a router.
         let bridge = Device::Bridge.of(vni);
-        needs
-            .extend([bridge, Device::Vxlan.of(vni)].map(|device| draft.sysctl(Knob::DisableIpv6(device), 1)));
-        needs.push(draft.sysctl(Knob::ArpIgnore(bridge), 8));
-        needs.push(draft.sysctl(Knob::Forwarding(bridge, Family::Ipv4), 0));
+        needs.extend(
+            [bridge, Device::Vxlan.of(vni)].map(|device| draft.sysctl(SysctlKey::DisableIpv6(device), 1)),
+        );
+        needs.push(draft.sysctl(SysctlKey::ArpIgnore(bridge), 8));
+        needs.push(draft.sysctl(SysctlKey::Forwarding(bridge, Family::Ipv4), 0));
         needs
     }
 
@@ -253,13 +259,16 @@ impl<'a> Fabric<'a> {
         let outside = self.link(pair.outside, LinkKind::Veth { peer: pair.inside }, None, inside.mtu);
         let mut needs = self.to_join(pair.inside, inside.master);
         if self.sends_early(pair.inside) {
-            needs.push(draft.add(Statement::Advert { device: pair.inside, advert: Advert::Suppress }, &[]));
+            needs.push(draft.add(
+                Statement::RouterAdvertisement { device: pair.inside, advert: RouterAdvertisement::Suppress },
+                &[],
+            ));
         }
         let inside = draft.add(inside, &needs);
         // With its peer comes a carrier, and with that the kernel would make up a link-local address.
-        let quiet = draft.sysctl(Knob::AddrGenMode(pair.inside), 1);
+        let quiet = draft.sysctl(SysctlKey::AddrGenMode(pair.inside), 1);
         let outside = draft.add(outside, &[inside.clone(), quiet]);
-        draft.sysctl(Knob::DisableIpv6(pair.outside), 1);
+        draft.sysctl(SysctlKey::DisableIpv6(pair.outside), 1);
         let port = draft.add(port, &[first, std::slice::from_ref(&outside)].concat());
         [inside, outside, port]
     }

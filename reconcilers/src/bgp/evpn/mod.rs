@@ -27,7 +27,7 @@ use ipnet::IpNet;
 use self::fabric::{Fabric, Needs};
 use self::services::{Network, Service};
 use super::desired::Desired;
-use super::exposure::{Exposure, Findings, Path};
+use super::exposure::{Exposure, Path, Selection};
 use super::protected::{Protected, Purpose};
 use super::reason::{Exclusion, Status, Wait};
 use super::{Node, conflict, underlay};
@@ -35,7 +35,7 @@ use crate::net::IfName;
 use crate::plan::Subject;
 use crate::settings::{Advertisement, Mode};
 use crate::snapshot::Northbound;
-use crate::state::{Key, Knob, Neighbour, Observed, Route, Sysctl};
+use crate::state::{Key, Neighbour, Observed, Route, Sysctl, SysctlKey};
 use crate::text::some_of;
 use crate::vpn::{Layer, Vni};
 
@@ -87,7 +87,7 @@ impl Entrance {
 }
 
 /// The methods `vrf`, `l2vni` and `dynamic`.
-pub(super) fn build(node: &Node, db: &Northbound, found: &mut Findings, desired: &mut Desired) {
+pub(super) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired: &mut Desired) {
     let Node { snapshot, settings, host, .. } = *node;
     let mut services = services::decide(node, db, found, &mut desired.refusals);
     for service in services.values_mut() {
@@ -156,8 +156,8 @@ pub(super) fn build(node: &Node, db: &Northbound, found: &mut Findings, desired:
 }
 
 /// Takes the exposures of routed VNIs out of `found`, and leaves it those of the underlay.
-fn divide(services: &BTreeMap<uuid::Uuid, Service>, found: &mut Findings) -> BTreeMap<Vni, Findings> {
-    let mut by_vni = BTreeMap::<Vni, Findings>::new();
+fn divide(services: &BTreeMap<uuid::Uuid, Service>, found: &mut Selection) -> BTreeMap<Vni, Selection> {
+    let mut by_vni = BTreeMap::<Vni, Selection>::new();
     for exposure in std::mem::take(&mut found.exposures) {
         let exclusion = match services.get(&exposure.provider.localnet_uuid) {
             Some(Service::Underlay) => {
@@ -185,7 +185,7 @@ fn serve_underlay(
     node: &Node,
     db: &Northbound,
     services: &BTreeMap<uuid::Uuid, Service>,
-    found: &mut Findings,
+    found: &mut Selection,
     desired: &mut Desired,
 ) {
     let is_dynamic = node.settings.mode() == Mode::Dynamic;
@@ -204,7 +204,7 @@ fn serve_underlay(
         // The bridge's own device is on the flat network, and would draw its traffic into the default VRF.
         let is_ours = is_dynamic || matches!(service, Some(Service::Vni(_)));
         if provider.tag.is_none() && is_ours && node.host.link(provider.bridge).is_some() {
-            let proxy = Sysctl { knob: Knob::ProxyArp(provider.bridge), value: 0 };
+            let proxy = Sysctl { key: SysctlKey::ProxyArp(provider.bridge), value: 0 };
             desired.objects.add(proxy, &underlay::bridge_subject(provider.bridge), &[]);
         }
     }

@@ -52,7 +52,7 @@ fn stage(object: &HostObject) -> Option<Stage> {
             _ => Stage::UnmarkedVeth,
         },
         HostObject::Statement(statement) => match statement {
-            Statement::Advert { .. } => Stage::RouterAdvertisement,
+            Statement::RouterAdvertisement { .. } => Stage::RouterAdvertisement,
             Statement::Advertise { .. } => Stage::Advertisement,
             Statement::BridgedVni { .. } => Stage::BridgedBlock,
             Statement::RoutedVni { .. } => Stage::RoutedVni,

@@ -10,18 +10,20 @@ use super::names::{Device, Veth};
 use super::services::Network;
 use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
-use crate::bgp::exposure::{Exposure, Findings, Origin, Path, Role};
+use crate::bgp::exposure::{Exposure, Origin, Path, Role, Selection};
 use crate::bgp::reason::{Exclusion, Status, Wait};
 use crate::bgp::underlay::{marker_network, redirect};
 use crate::net::{Family, IfName, Mac};
 use crate::settings::{Advertisement, Settings};
 use crate::snapshot::nb::Subnet;
 use crate::snapshot::{Northbound, Snapshot};
-use crate::state::{Address, Advert, Key, Knob, Link, LinkKind, NdpProxy, RouteSource, Statement};
+use crate::state::{
+    Address, Key, Link, LinkKind, NdpProxy, RouteSource, RouterAdvertisement, Statement, SysctlKey,
+};
 use crate::vpn::Vni;
 
 /// A router's own address on a tenant network, which this method announces beside the hosts'.
-pub(super) fn add_interfaces(db: &Northbound, found: &mut Findings) {
+pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
     let mut own = Vec::new();
     for exposure in &found.exposures {
         let Path::Subnet { via } = exposure.path else { continue };
@@ -123,7 +125,7 @@ impl Vrf<'_> {
         );
 
         let link = Key::Link(device);
-        let enabled = [link.clone(), draft.sysctl(Knob::DisableIpv6(device), 0)];
+        let enabled = [link.clone(), draft.sysctl(SysctlKey::DisableIpv6(device), 0)];
         let ofport = ovs.patch_port(provider.bridge, &provider.localnet);
         let needs = Family::BOTH.map(|family| {
             let ipv6 = family == Family::Ipv6;
@@ -140,8 +142,10 @@ impl Vrf<'_> {
             {
                 needs.push(draft.add(Address { device, address }, &addresses));
             }
-            needs.push(draft.sysctl(Knob::Forwarding(device, family), 1));
-            needs.push(draft.sysctl(if ipv6 { Knob::ProxyNdp(device) } else { Knob::ProxyArp(device) }, 1));
+            needs.push(draft.sysctl(SysctlKey::Forwarding(device, family), 1));
+            needs.push(
+                draft.sysctl(if ipv6 { SysctlKey::ProxyNdp(device) } else { SysctlKey::ProxyArp(device) }, 1),
+            );
             needs.extend(
                 ofport
                     .map(|ofport| draft.add(redirect(provider.bridge, ofport, family, Some(mac)), &plugged)),
@@ -180,14 +184,20 @@ fn advertise(draft: &mut Draft, fabric: &Fabric, device: IfName, subnets: &[&Sub
     let mut parts = Vec::new();
     for subnet in subnets {
         let Some(IpNet::V6(prefix)) = subnet.cidr else { continue };
-        let flag = if subnet.stateless { Advert::OtherFlag } else { Advert::ManagedFlag };
-        let adverts = [flag, Advert::Prefix { prefix, autoconfig: subnet.stateless }];
-        for advert in adverts.into_iter().chain(subnet.resolvers.iter().copied().map(Advert::Resolver)) {
-            parts.push(draft.add(Statement::Advert { device, advert }, &[Key::Link(device)]));
+        let flag =
+            if subnet.stateless { RouterAdvertisement::OtherFlag } else { RouterAdvertisement::ManagedFlag };
+        let adverts = [flag, RouterAdvertisement::Prefix { prefix, autoconfig: subnet.stateless }];
+        for advert in
+            adverts.into_iter().chain(subnet.resolvers.iter().copied().map(RouterAdvertisement::Resolver))
+        {
+            parts.push(draft.add(Statement::RouterAdvertisement { device, advert }, &[Key::Link(device)]));
         }
     }
     if !parts.is_empty() && !fabric.sends_early(device) {
-        draft.add(Statement::Advert { device, advert: Advert::Send }, &[&parts, wiring].concat());
+        draft.add(
+            Statement::RouterAdvertisement { device, advert: RouterAdvertisement::Send },
+            &[&parts, wiring].concat(),
+        );
     }
 }
 

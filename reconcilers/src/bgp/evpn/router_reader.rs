@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::fabric::Fabric;
 use super::names::Veth;
 use super::served;
-use crate::bgp::exposure::{Findings, Provider, Role};
+use crate::bgp::exposure::{Provider, Role, Selection};
 use crate::bgp::gateway::{Gateway, Interface, without_link_local};
 use crate::bgp::sb;
 use crate::db::{Clause, Conditions};
@@ -29,7 +29,7 @@ pub(in crate::bgp) struct Routers {
     pub record: Option<String>,
     /// The flat network and the VLAN network that they are on: device names allow one of each.
     pub providers: [Option<Arc<Provider>>; 2],
-    pub found: Findings,
+    pub found: Selection,
 }
 
 #[derive(Default)]
@@ -44,11 +44,11 @@ pub(in crate::bgp) fn read(
     chassis: &Arc<str>,
     mappings: &[Mapping],
     host: &Observed,
-) -> ((Findings, Reading), Conditions) {
+) -> ((Selection, Reading), Conditions) {
     let mut reader = Reader {
         db,
         host,
-        found: Findings { providers: sb::providers(db, mappings), ..Findings::default() },
+        found: Selection { providers: sb::providers(db, mappings), ..Selection::default() },
         by_vni: BTreeMap::new(),
         refusals: BTreeSet::new(),
         bindings: BTreeSet::from([Clause::equals("type", "localnet")]),
@@ -71,7 +71,7 @@ pub(in crate::bgp) fn read(
 struct Reader<'a> {
     db: &'a Southbound,
     host: &'a Observed,
-    found: Findings,
+    found: Selection,
     by_vni: BTreeMap<Vni, Routers>,
     refusals: BTreeSet<String>,
     bindings: BTreeSet<Clause>,
@@ -184,7 +184,7 @@ impl Reader<'_> {
             siblings: Vec::new(),
             provider,
         };
-        let mut found = Findings::default();
+        let mut found = Selection::default();
         gateway.expose_own_addresses(&mut found);
         for interface in sb::interfaces(self.db, port.datapath) {
             if self.admits(port, interface, vni, asn) {
@@ -201,7 +201,7 @@ impl Reader<'_> {
         self.found.absorb_remarks(&mut found);
     }
 
-    fn tenant_network(&mut self, gateway: &Gateway, port: &Binding, peer: &Binding, found: &mut Findings) {
+    fn tenant_network(&mut self, gateway: &Gateway, port: &Binding, peer: &Binding, found: &mut Selection) {
         found.report("port", &port.name, &port.details.problems);
         let cidrs = without_link_local(&port.details.addresses);
         let interface =

@@ -12,20 +12,20 @@ use super::names::{Device, Veth};
 use super::router_reader::{Reading, Routers};
 use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
-use crate::bgp::exposure::{Exposure, Findings, Path, Provider};
+use crate::bgp::exposure::{Exposure, Path, Provider, Selection};
 use crate::bgp::protected::Protected;
 use crate::bgp::reason::{Exclusion, Status, Wait};
 use crate::bgp::{Node, conflict, underlay};
 use crate::net::{Family, IfName, Mac};
 use crate::state::{
-    Address, Backend, Flow, FlowAction, FlowMatch, Key, Knob, Link, LinkKind, NdpProxy, RouteSource,
+    Address, Backend, Flow, FlowAction, FlowMatch, Key, Link, LinkKind, NdpProxy, RouteSource, SysctlKey,
 };
 use crate::vpn::{Policy, Vni};
 
 pub(in crate::bgp) fn build(
     node: &Node,
     Reading { mut by_vni, refusals }: Reading,
-    found: &mut Findings,
+    found: &mut Selection,
     desired: &mut Desired,
 ) {
     desired.refusals.extend(refusals);
@@ -140,7 +140,7 @@ impl Vrf<'_> {
             &[],
         );
         let needs = Family::BOTH.map(|family| {
-            let forwarding = draft.sysctl(Knob::Forwarding(device, family), 1);
+            let forwarding = draft.sysctl(SysctlKey::Forwarding(device, family), 1);
             [&shared[usize::from(family == Family::Ipv6)], &plugged[..], &[forwarding]].concat()
         });
 

@@ -13,7 +13,7 @@ use super::claims::{Claim, Member, Rivals, is_empty};
 use super::fabric::Fabric;
 use super::served::{self, Served};
 use crate::bgp::Node;
-use crate::bgp::exposure::{Findings, Provider};
+use crate::bgp::exposure::{Provider, Selection};
 use crate::settings::Mode;
 use crate::snapshot::Northbound;
 use crate::snapshot::nb::Switch;
@@ -41,7 +41,7 @@ pub(super) enum Service<'a> {
 pub(super) fn decide<'a>(
     node: &Node,
     db: &'a Northbound,
-    found: &Findings,
+    found: &Selection,
     refusals: &mut Vec<String>,
 ) -> BTreeMap<Uuid, Service<'a>> {
     let providers = &found.providers;

@@ -16,7 +16,7 @@ use ipnet::IpNet;
 use self::flows::Ports;
 use self::site::Site;
 use super::desired::Desired;
-use super::exposure::{Exposure, Findings, Path, Role};
+use super::exposure::{Exposure, Path, Role, Selection};
 use super::reason::{Exclusion, Status, Wait};
 use super::teardown::ByPrefix;
 use super::{Node, Purpose, conflict, underlay};
@@ -25,7 +25,7 @@ use crate::plan::{Action, Change, Subject};
 use crate::settings::Advertisement;
 use crate::state::{Flow, HostObject, Key, LocalRow, LocalTable};
 
-pub(super) fn build(node: &Node, found: &mut Findings, desired: &mut Desired) {
+pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
     underlay::retire(node, found, desired);
     underlay::build_leak(node, underlay::sources(node.settings), desired);
     let site = Site::survey(node, &mut desired.notices);

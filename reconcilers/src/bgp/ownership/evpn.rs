@@ -17,8 +17,8 @@ use crate::net::{Family, IfName, is_host, is_link_local};
 use crate::plan::Owner;
 use crate::settings::Mode;
 use crate::state::{
-    Address, Advert, Backend, Block, HostObject, Key, Link, LinkKind, Observed, Route, Statement,
-    StatementKey,
+    Address, Backend, Block, HostObject, Key, Link, LinkKind, Observed, Route, RouterAdvertisement,
+    Statement, StatementKey,
 };
 use crate::vpn::Vni;
 
@@ -146,7 +146,7 @@ impl<'a> Evpn<'a> {
                 Veth::named(port.name).filter(|pair| pair.outside == port.name).map(|_| Owner::Ours)
             }
             HostObject::Route(route)
-                if *route == Route::backstop(route.table, Family::of(route.to.addr())) =>
+                if *route == Route::unreachable_default(route.table, Family::of(route.to.addr())) =>
             {
                 let vrf = Device::Vrf.of(route.table.try_into().ok()?);
                 Some(ours_if(!self.keeps(vrf), Owner::Shared))
@@ -165,7 +165,7 @@ impl<'a> Evpn<'a> {
         } else if is_vrf && self.keeps(link.name) {
             Owner::Shared
         } else if self.occupied().devices.contains(&link.name) {
-            Owner::Notable("no network needs it, but it is in other use")
+            Owner::ForeignReported("no network needs it, but it is in other use")
         } else if Veth::named(link.name).is_some_and(|pair| is_entrance(pair.inside)) {
             // zebra must stop a pair's router advertisements before the pair goes.
             ours_if(self.host.why_unreadable(Backend::Zebra).is_none(), Owner::Shared)
@@ -272,9 +272,12 @@ impl<'a> Evpn<'a> {
                 .into_iter()
                 .all(|key| self.host.statement(key).is_none()),
             Block::Interface(device) => {
-                let first = Key::Statement(StatementKey::Advert(device, Advert::ManagedFlag));
+                let first = Key::Statement(StatementKey::RouterAdvertisement(
+                    device,
+                    RouterAdvertisement::ManagedFlag,
+                ));
                 let next = self.host.objects.starting_at(first).next();
-                !matches!(next, Some(HostObject::Statement(line @ Statement::Advert { .. })) if line.block() == Some(block))
+                !matches!(next, Some(HostObject::Statement(line @ Statement::RouterAdvertisement { .. })) if line.block() == Some(block))
             }
             Block::Router(_) | Block::BridgedVni(_) => false,
         }

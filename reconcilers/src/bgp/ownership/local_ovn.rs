@@ -25,6 +25,6 @@ pub(super) fn of(row: &LocalRow, desired: &Desired, host: &Observed) -> Owner {
     let is_holder = matches!(row.table, LocalTable::Router | LocalTable::Switch | LocalTable::RouterPort);
     super::ours_if(
         !is_holder || !host.objects.iter().any(is_lost),
-        Owner::Notable("it is not needed, but holds rows that are not ours"),
+        Owner::ForeignReported("it is not needed, but holds rows that are not ours"),
     )
 }

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use super::ours_if;
 use crate::bgp::desired::Desired;
 use crate::bgp::evpn::Veth;
-use crate::bgp::underlay::{Territory, is_marker};
+use crate::bgp::underlay::{ManagedDevices, is_marker};
 use crate::bgp::{nb, sb};
 use crate::net::{IfName, is_host, is_ipv6_link_local};
 use crate::plan::{Object, Owner};
@@ -23,7 +23,7 @@ use crate::state::{
 pub(super) struct Underlay<'a> {
     snapshot: &'a Snapshot,
     desired: &'a Desired,
-    territory: &'a Territory,
+    territory: &'a ManagedDevices,
     host: &'a Observed,
     /// The network addresses of known IPv6 provider subnets.
     provider_networks: OnceCell<BTreeSet<IpAddr>>,
@@ -71,7 +71,7 @@ impl<'a> Underlay<'a> {
             {
                 ours_if(
                     !self.is_in_foreign_use(link, *tag),
-                    Owner::Notable("no network needs it, but it is in other use"),
+                    Owner::ForeignReported("no network needs it, but it is in other use"),
                 )
             }
             _ => Owner::Foreign,
@@ -126,13 +126,13 @@ impl<'a> Underlay<'a> {
             return Owner::Foreign;
         }
         if !rule.is_plain() {
-            return Owner::Notable("it points at a provider bridge's table");
+            return Owner::ForeignReported("it points at a provider bridge's table");
         }
         // The kernel deletes the first rule that has the given selectors, whatever others it has.
         let twins = self.host.objects.get(&HostObject::Rule(*rule).key());
         let shadowed = twins.iter().any(|twin| matches!(twin, HostObject::Rule(twin) if twin.special));
         let remark = "removing it could hit the operator's rule for the same address";
-        ours_if(!shadowed, Owner::Notable(remark))
+        ours_if(!shadowed, Owner::ForeignReported(remark))
     }
 
     fn route(&self, route: &Route) -> Owner {
@@ -145,7 +145,7 @@ impl<'a> Underlay<'a> {
         let Some(bridge) = self.territory.tables.ours.get(&route.table) else { return Owner::Foreign };
         ours_if(
             self.territory.is_plain_through(route, *bridge),
-            Owner::Notable("it is in a provider bridge's table"),
+            Owner::ForeignReported("it is in a provider bridge's table"),
         )
     }
 
@@ -162,7 +162,7 @@ impl<'a> Underlay<'a> {
             wired(Key::Route { table, to, metric: Route::usual_metric(to) })
                 || wired(HostObject::from(Rule::new(to, table)).key())
         });
-        ours_if(is_wired, Owner::Notable("no exposed address has or had this entry"))
+        ours_if(is_wired, Owner::ForeignReported("no exposed address has or had this entry"))
     }
 
     /// Ours are for the network address of a provider subnet. When a subnet's last port has left the node,
@@ -202,7 +202,7 @@ impl<'a> Underlay<'a> {
         let may_be_network = IpNet::new(proxy.ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip);
         let is_ours =
             self.provider_networks().contains(&proxy.ip) || may_be_network && routes.any(is_witness);
-        ours_if(is_ours, Owner::Notable("it is not for a provider subnet"))
+        ours_if(is_ours, Owner::ForeignReported("it is not for a provider subnet"))
     }
 
     fn provider_networks(&self) -> &BTreeSet<IpAddr> {

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::exposure::{Exposure, Findings, Path};
+use super::exposure::{Exposure, Path, Selection};
 use super::reason::Exclusion;
 use crate::settings::Settings;
 use crate::snapshot::{Ovn, TunnelEndpoints};
@@ -58,7 +58,7 @@ impl Protected {
     }
 
     /// Adds the subnets of the provider switches that share this table, if `found` has a tenant subnet to test.
-    pub fn with_providers(self, found: &Findings, ovn: &Ovn, shares_table: impl Fn(Uuid) -> bool) -> Self {
+    pub fn with_providers(self, found: &Selection, ovn: &Ovn, shares_table: impl Fn(Uuid) -> bool) -> Self {
         if !found.exposures.iter().any(|exposure| matches!(exposure.path, Path::Subnet { .. })) {
             return self;
         }

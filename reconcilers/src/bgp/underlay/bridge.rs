@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::external_ports::{bypass, has_physical_port, macs_by_switch};
 use super::marker::markers;
-use super::territory::{Territory, bridge_subject};
+use super::territory::{ManagedDevices, bridge_subject};
 use crate::bgp::Node;
 use crate::bgp::desired::Desired;
 use crate::bgp::exposure::{Provider, Providers};
@@ -14,8 +14,8 @@ use crate::net::{Family, IfName, Mac};
 use crate::plan::{Object, Subject, Wanted};
 use crate::settings::{Mode, Steering};
 use crate::state::{
-    Address, Flow, FlowAction, FlowMatch, HostObject, Key, Knob, Link, LinkKind, Observed, Route, RouteKind,
-    Rule, Sysctl, TableName,
+    Address, Flow, FlowAction, FlowMatch, HostObject, Key, Link, LinkKind, Observed, Route, RouteKind, Rule,
+    Sysctl, SysctlKey, TableName,
 };
 
 /// How packets get from the kernel into one provider network, and back.
@@ -121,7 +121,7 @@ fn rejecting_default(host: &Observed, table: u32, family: Family) -> Option<&Rou
 /// The kernel's device on a provider network, with what makes it answer there.
 pub(super) fn want_device(
     objects: &mut Wanted<HostObject>,
-    territory: &Territory,
+    territory: &ManagedDevices,
     provider: &Provider,
 ) -> (IfName, [Vec<Key>; 2]) {
     let (bridge, subject) = (provider.bridge, bridge_subject(provider.bridge));
@@ -152,9 +152,9 @@ pub(super) fn want_proxying(
 ) -> [Vec<Key>; 2] {
     let link = [Key::Link(device)];
     let [ipv4, ipv6] = markers(position, tag);
-    [(ipv4, Knob::ProxyArp(device)), (ipv6, Knob::ProxyNdp(device))].map(|(address, knob)| {
+    [(ipv4, SysctlKey::ProxyArp(device)), (ipv6, SysctlKey::ProxyNdp(device))].map(|(address, key)| {
         let marker = objects.add(Address { device, address }, subject, &link);
-        vec![marker, objects.add(Sysctl { knob, value: 1 }, subject, &link)]
+        vec![marker, objects.add(Sysctl { key, value: 1 }, subject, &link)]
     })
 }
 

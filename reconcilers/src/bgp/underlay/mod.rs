@@ -13,7 +13,7 @@ pub(super) use bridge::{Entrances, redirect};
 pub(super) use external_ports::external_port_rows;
 pub(super) use marker::{is_marker, is_marker_address, marker_network};
 pub(super) use node::sources;
-pub(super) use territory::{Territory, bridge_subject, our_bridges};
+pub(super) use territory::{ManagedDevices, bridge_subject, our_bridges};
 pub(super) use wiring::announce;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,12 +23,12 @@ use uuid::Uuid;
 
 use super::Node;
 use super::desired::Desired;
-use super::exposure::{Exposure, Findings, Provider, Providers};
+use super::exposure::{Exposure, Provider, Providers, Selection};
 use crate::net::IfName;
 use crate::state::{Link, LinkKind, RouteSource};
 
 /// Serves every provider network but the `declined`, which are given by localnet port.
-pub(super) fn build(node: &Node, found: &Findings, declined: &BTreeSet<Uuid>, desired: &mut Desired) {
+pub(super) fn build(node: &Node, found: &Selection, declined: &BTreeSet<Uuid>, desired: &mut Desired) {
     let entrances = build_base(node, &found.providers, declined, desired);
     build_exposures(node, &found.exposures, &entrances, desired);
 }
@@ -59,7 +59,7 @@ pub(super) fn build_exposures(
 }
 
 /// Wants nothing, but finds what this method has left on the node, so that it is removed.
-pub(super) fn retire(node: &Node, found: &Findings, desired: &mut Desired) {
+pub(super) fn retire(node: &Node, found: &Selection, desired: &mut Desired) {
     desired.territory.survey(&node.snapshot.ovs.rows, &[], &found.providers, node.host, &mut desired.notices);
 }
 
@@ -73,7 +73,7 @@ pub(super) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Des
 /// Only the answers to ARP and NDP: on each mapped bridge, and on these networks. Returns each one's device.
 pub(super) fn build_proxies<'a>(
     node: &Node,
-    found: &Findings,
+    found: &Selection,
     providers: impl Iterator<Item = &'a Arc<Provider>>,
     desired: &mut Desired,
 ) -> BTreeMap<Uuid, IfName> {

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 
-use super::territory::Territory;
+use super::territory::ManagedDevices;
 use crate::net::{Family, IfName};
 use crate::state::{HostObject, Key, LinkKind, Observed, Route, Rule};
 
@@ -28,7 +28,7 @@ struct Usage<'a> {
     table: u32,
     names: Vec<&'a str>,
     is_vrf: bool,
-    territory: &'a Territory,
+    territory: &'a ManagedDevices,
     host: &'a Observed,
 }
 
@@ -86,7 +86,7 @@ impl Usage<'_> {
 }
 
 impl Tables {
-    pub(super) fn survey(territory: &Territory, host: &Observed, notices: &mut Vec<String>) -> Self {
+    pub(super) fn survey(territory: &ManagedDevices, host: &Observed, notices: &mut Vec<String>) -> Self {
         let usage = usage(territory, host);
         let usable = |table: u32| !matches!(table, 0 | 253..=255) && table != territory.vrf_table;
         let named = |bridge: IfName| usage.iter().find(|(_, used)| used.names.contains(&bridge.as_str()));
@@ -135,7 +135,7 @@ impl Tables {
 }
 
 /// Each table number that has a name, a VRF, a route or a rule.
-fn usage<'a>(territory: &'a Territory, host: &'a Observed) -> BTreeMap<u32, Usage<'a>> {
+fn usage<'a>(territory: &'a ManagedDevices, host: &'a Observed) -> BTreeMap<u32, Usage<'a>> {
     let blank = |table| Usage { table, names: Vec::new(), is_vrf: false, territory, host };
     let next = |from: u32| {
         let routed = host.routes_from(from, FIRST).next().map(|route| route.table);

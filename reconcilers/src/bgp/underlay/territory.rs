@@ -13,7 +13,7 @@ use crate::snapshot::ovs::Mapping;
 use crate::state::{LinkKind, Observed, Route};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::bgp) struct Territory {
+pub(in crate::bgp) struct ManagedDevices {
     pub nic: IfName,
     pub vrf: IfName,
     pub vrf_table: u32,
@@ -35,7 +35,7 @@ pub(in crate::bgp) fn our_bridges(ovs: &Ovs, mappings: &[Mapping], host: &Observ
         .collect()
 }
 
-impl Territory {
+impl ManagedDevices {
     pub fn new(settings: &Settings) -> Self {
         Self {
             nic: settings.nic,

@@ -58,8 +58,8 @@ impl Node {
             changes += made;
 
             let worth_retrying =
-                executor.setbacks.fewest_failures().is_some_and(|failures| failures < ATTEMPTS);
-            match executor.setbacks.next_retry(now).filter(|_| worth_retrying) {
+                executor.retries.fewest_failures().is_some_and(|failures| failures < ATTEMPTS);
+            match executor.retries.next_retry(now).filter(|_| worth_retrying) {
                 _ if made > 0 => {}
                 Some(time) => tokio::time::sleep_until(time.into()).await,
                 None if read_back => break,

@@ -23,7 +23,7 @@ use crate::lb;
 use crate::ovsdb::Probe;
 
 /// What is left of a pass.
-pub struct Outlook {
+pub struct LastPlan {
     pub addresses: im::OrdMap<IpNet, Reason>,
     pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
     /// The VRF in which those without a VNI enter BGP.
@@ -41,7 +41,7 @@ pub struct Outlook {
 #[derive(Clone, Default)]
 pub(super) struct NodeFacts {
     pub databases: Vec<(&'static str, Probe)>,
-    pub outlook: Option<Arc<Outlook>>,
+    pub outlook: Option<Arc<LastPlan>>,
     pub frr: Option<FrrAccess>,
     /// `None` until FRR has been asked.
     pub bgp: Option<Result<Arc<Bgp>, String>>,
@@ -90,9 +90,9 @@ struct Facts {
 }
 
 #[derive(Clone)]
-pub struct Board(Arc<Mutex<Facts>>);
+pub struct StatusStore(Arc<Mutex<Facts>>);
 
-impl Board {
+impl StatusStore {
     /// How many changes are remembered.
     pub const RECENT: usize = 50;
 
@@ -131,7 +131,7 @@ impl Board {
         self.facts().pass_started = Some(started);
     }
 
-    pub fn end_pass(&self, outlook: Outlook) {
+    pub fn end_pass(&self, outlook: LastPlan) {
         let mut facts = self.facts();
         let seconds = facts.pass_started.take().map_or(0.0, |started| started.elapsed().as_secs_f64());
         let Some(node) = &mut facts.node else { return };

@@ -42,7 +42,7 @@ impl Attempts {
 }
 
 #[derive(Default)]
-pub(super) struct Setbacks {
+pub(super) struct Retries {
     /// By key, and by whether the change is a removal.
     attempts: BTreeMap<(Key, bool), Attempts>,
     newly_watched: usize,
@@ -52,7 +52,7 @@ fn slot(change: &Change<HostObject>) -> (Key, bool) {
     (change.object().key(), change.is_removal())
 }
 
-impl Setbacks {
+impl Retries {
     /// Forgets the changes that have stuck, and those that are no longer called for.
     pub fn keep_planned(&mut self, plan: &Plan<HostObject>, now: Instant) {
         self.newly_watched = 0;
@@ -150,28 +150,26 @@ mod tests {
 
     #[test]
     fn a_failed_change_waits_longer_each_time_and_holds_up_no_other() {
-        let (mut setbacks, now, failing) = (Setbacks::default(), Instant::now(), add("192.0.2.1/32"));
+        let (mut retries, now, failing) = (Retries::default(), Instant::now(), add("192.0.2.1/32"));
         let mut fail = || {
-            assert!(setbacks.record(&failing, Err("refused".into()), now).is_err());
-            assert!(!setbacks.is_due(&failing, now) && setbacks.is_due(&add("192.0.2.2/32"), now));
-            setbacks.next_retry(now).unwrap() - now
+            assert!(retries.record(&failing, Err("refused".into()), now).is_err());
+            assert!(!retries.is_due(&failing, now) && retries.is_due(&add("192.0.2.2/32"), now));
+            retries.next_retry(now).unwrap() - now
         };
         let delays: Vec<_> = (0..20).map(|_| fail()).collect();
         assert!(delays[0] <= FIRST_DELAY && delays[2] > FIRST_DELAY && delays[19] <= LONGEST_DELAY);
-        assert!(setbacks.is_due(&failing, now + LONGEST_DELAY));
-        setbacks.keep_planned(&Plan::default(), now);
-        assert!(setbacks.is_due(&failing, now));
+        assert!(retries.is_due(&failing, now + LONGEST_DELAY));
+        retries.keep_planned(&Plan::default(), now);
+        assert!(retries.is_due(&failing, now));
     }
 
     /// Plans the changes, makes those that are due, and returns how many count as made.
-    fn pass(setbacks: &mut Setbacks, changes: &[Change<HostObject>], now: Instant) -> usize {
+    fn pass(retries: &mut Retries, changes: &[Change<HostObject>], now: Instant) -> usize {
         let action =
             |change: &Change<_>| Action { change: change.clone(), subject: Subject::Node, after: vec![] };
-        setbacks
-            .keep_planned(&Plan { actions: changes.iter().map(action).collect(), ..Plan::default() }, now);
-        let made = |change: &&Change<_>| {
-            setbacks.is_due(change, now) && setbacks.record(change, Ok(()), now).is_ok()
-        };
+        retries.keep_planned(&Plan { actions: changes.iter().map(action).collect(), ..Plan::default() }, now);
+        let made =
+            |change: &&Change<_>| retries.is_due(change, now) && retries.record(change, Ok(()), now).is_ok();
         changes.iter().filter(made).count()
     }
 
@@ -182,31 +180,31 @@ mod tests {
     #[test]
     fn a_change_that_never_sticks_is_slowed_and_reported_even_with_clean_passes_between() {
         for clean_passes in 0..3 {
-            let (mut setbacks, now, changes) = (Setbacks::default(), Instant::now(), [add("192.0.2.1/32")]);
+            let (mut retries, now, changes) = (Retries::default(), Instant::now(), [add("192.0.2.1/32")]);
             let made = [(); 4].map(|()| {
-                (0..clean_passes).for_each(|_| assert_eq!(pass(&mut setbacks, &[], now), 0));
-                pass(&mut setbacks, &changes, now)
+                (0..clean_passes).for_each(|_| assert_eq!(pass(&mut retries, &[], now), 0));
+                pass(&mut retries, &changes, now)
             });
             assert_eq!(made, [1, 1, 1, 0]);
-            assert!(!setbacks.is_due(&changes[0], now) && setbacks.error(&changes[0]).is_some());
+            assert!(!retries.is_due(&changes[0], now) && retries.error(&changes[0]).is_some());
         }
     }
 
     #[test]
     fn an_object_that_is_made_anew_in_each_pass_is_slowed_too() {
-        let (mut setbacks, now) = (Setbacks::default(), Instant::now());
+        let (mut retries, now) = (Retries::default(), Instant::now());
         let changes = [removal("192.0.2.1/32"), add("192.0.2.1/32")];
-        assert_eq!([(); 4].map(|()| pass(&mut setbacks, &changes, now)), [2, 2, 2, 0]);
+        assert_eq!([(); 4].map(|()| pass(&mut retries, &changes, now)), [2, 2, 2, 0]);
     }
 
     #[test]
     fn a_long_fight_stays_slow_but_delays_the_last_repair_little() {
-        let (mut setbacks, mut now, changes) = (Setbacks::default(), Instant::now(), [add("192.0.2.1/32")]);
+        let (mut retries, mut now, changes) = (Retries::default(), Instant::now(), [add("192.0.2.1/32")]);
         let (start, mut made) = (now, 0);
         for _ in 0..50 {
-            made += pass(&mut setbacks, &changes, now);
-            pass(&mut setbacks, &changes, now);
-            let next = setbacks.next_retry(now).unwrap_or(now);
+            made += pass(&mut retries, &changes, now);
+            pass(&mut retries, &changes, now);
+            let next = retries.next_retry(now).unwrap_or(now);
             assert!(next - now <= STICKS_AFTER);
             now = next;
         }
@@ -215,24 +213,24 @@ mod tests {
 
     #[test]
     fn neither_a_flapping_port_nor_damage_now_and_then_is_a_fight() {
-        let (mut setbacks, mut now, to) = (Setbacks::default(), Instant::now(), "192.0.2.1/32");
+        let (mut retries, mut now, to) = (Retries::default(), Instant::now(), "192.0.2.1/32");
         for _ in 0..10 {
-            assert_eq!(pass(&mut setbacks, &[add(to)], now) + pass(&mut setbacks, &[removal(to)], now), 2);
+            assert_eq!(pass(&mut retries, &[add(to)], now) + pass(&mut retries, &[removal(to)], now), 2);
         }
         for _ in 0..10 {
-            assert_eq!(pass(&mut setbacks, &[add(to)], now), 1);
+            assert_eq!(pass(&mut retries, &[add(to)], now), 1);
             now += STICKS_AFTER;
         }
     }
 
     #[test]
     fn a_large_plan_leaves_little_behind_and_a_fight_over_all_of_it_still_ends() {
-        let (mut setbacks, now) = (Setbacks::default(), Instant::now());
+        let (mut retries, now) = (Retries::default(), Instant::now());
         let changes: Vec<_> = (0..250).map(|n| add(&format!("192.0.2.{n}/32"))).collect();
-        assert_eq!(pass(&mut setbacks, &changes, now), 250);
-        assert_eq!(setbacks.attempts.len(), NEWLY_WATCHED);
-        assert_eq!([(); 7].map(|()| pass(&mut setbacks, &changes, now)).last(), Some(&0));
-        pass(&mut setbacks, &[], now + STICKS_AFTER);
-        assert!(setbacks.attempts.is_empty());
+        assert_eq!(pass(&mut retries, &changes, now), 250);
+        assert_eq!(retries.attempts.len(), NEWLY_WATCHED);
+        assert_eq!([(); 7].map(|()| pass(&mut retries, &changes, now)).last(), Some(&0));
+        pass(&mut retries, &[], now + STICKS_AFTER);
+        assert!(retries.attempts.is_empty());
     }
 }

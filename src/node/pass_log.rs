@@ -1,4 +1,4 @@
-//! Tells the log and the status board what each pass found and did. It runs after the pass's writes,
+//! Tells the log and the status store what each pass found and did. It runs after the pass's writes,
 //! and nothing that it remembers affects a plan.
 
 use std::collections::BTreeSet;
@@ -11,10 +11,10 @@ use tracing::{info, warn};
 use super::Pass;
 use super::executor::{Executor, Outcome};
 use super::host::LOADING;
-use crate::status::{Board, Event, Failure, Outlook, now};
+use crate::status::{Event, Failure, LastPlan, StatusStore, now};
 
-pub(super) struct Journal {
-    pub board: Board,
+pub(super) struct PassLog {
+    pub store: StatusStore,
     warned: BTreeSet<String>,
     previous: Previous,
     /// The places that someone else has changed, and that are not repaired yet.
@@ -38,9 +38,9 @@ impl Previous {
     }
 }
 
-impl Journal {
-    pub fn new(board: Board) -> Self {
-        Self { board, warned: BTreeSet::new(), previous: Previous::default(), drifted: BTreeSet::new() }
+impl PassLog {
+    pub fn new(store: StatusStore) -> Self {
+        Self { store, warned: BTreeSet::new(), previous: Previous::default(), drifted: BTreeSet::new() }
     }
 
     pub fn end_pass(&mut self, pass: Pass, outcomes: Vec<Outcome>, executor: &Executor, settings: &Settings) {
@@ -52,7 +52,7 @@ impl Journal {
         let mismatch = desired.mismatch(&plan).map(str::to_owned);
         let failures = plan.actions.iter().filter_map(|action| {
             Some(Failure {
-                error: executor.setbacks.error(&action.change)?.to_owned(),
+                error: executor.retries.error(&action.change)?.to_owned(),
                 subject: action.subject.to_string(),
                 action: action.change.verb().to_owned(),
                 object: action.change.object().to_string(),
@@ -60,7 +60,7 @@ impl Journal {
         });
         let unreadable = observed.unreadable.iter().map(|(backend, _)| *backend).collect();
         self.previous = Previous { objects: Some(observed.objects), unreadable, planned };
-        self.board.end_pass(Outlook {
+        self.store.end_pass(LastPlan {
             failures: failures.collect(),
             mismatch,
             addresses: desired.addresses,
@@ -103,16 +103,17 @@ impl Journal {
         let (attempts, count) =
             (outcomes.len(), |is: fn(&&Outcome) -> bool| outcomes.iter().filter(is).count());
         let (failures, repairs) = (count(|outcome| outcome.result.is_err()), count(|outcome| outcome.drift));
-        let latest = outcomes.into_iter().skip(attempts.saturating_sub(Board::RECENT)).map(|outcome| Event {
-            time: now(),
-            action: outcome.change.verb().to_owned(),
-            object: outcome.change.object().to_string(),
-            subject: outcome.subject.to_string(),
-            reason: outcome.reason,
-            drift: outcome.drift,
-            error: outcome.result.err(),
-        });
-        self.board.record(latest.collect(), attempts - failures, failures, repairs);
+        let latest =
+            outcomes.into_iter().skip(attempts.saturating_sub(StatusStore::RECENT)).map(|outcome| Event {
+                time: now(),
+                action: outcome.change.verb().to_owned(),
+                object: outcome.change.object().to_string(),
+                subject: outcome.subject.to_string(),
+                reason: outcome.reason,
+                drift: outcome.drift,
+                error: outcome.result.err(),
+            });
+        self.store.record(latest.collect(), attempts - failures, failures, repairs);
     }
 
     /// Logs each problem when it appears and when it goes.

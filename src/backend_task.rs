@@ -51,13 +51,13 @@ struct Request<O> {
 }
 
 /// The task ends when this is dropped.
-pub struct Mirror<S: Session> {
+pub struct BackendTask<S: Session> {
     reading: watch::Receiver<Reading<S::State>>,
     requests: mpsc::Sender<Request<S::Object>>,
     audit: Arc<Notify>,
 }
 
-impl<S: Session> Mirror<S> {
+impl<S: Session> BackendTask<S> {
     pub fn spawn(target: S::Target, wake: Arc<Notify>) -> Self {
         let (published, reading) = watch::channel(Reading::Loading);
         let (requests, queue) = mpsc::channel(16);
@@ -157,7 +157,7 @@ impl<S: Session> Task<S> {
 }
 
 /// Gives up on a step of I/O when the daemon hangs.
-pub async fn in_time<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+pub async fn with_timeout<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
     tokio::time::timeout(PATIENCE, step).await.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
 }
 

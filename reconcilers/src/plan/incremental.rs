@@ -3,22 +3,22 @@
 use std::collections::BTreeSet;
 
 use super::diff::diff_at;
-use super::{Context, Fit, Inventory, Object, Plan, Wanted};
+use super::{Comparison, Context, Inventory, Object, Plan, Wanted};
 
 /// The keys at which `observed` holds anything but exactly what is `wanted`.
-pub struct Unsettled<O: Object> {
+pub struct IncrementalDiff<O: Object> {
     wanted: Wanted<O>,
     observed: Inventory<O>,
     keys: BTreeSet<O::Key>,
 }
 
-impl<O: Object> Default for Unsettled<O> {
+impl<O: Object> Default for IncrementalDiff<O> {
     fn default() -> Self {
         Self { wanted: Wanted::default(), observed: Inventory::default(), keys: BTreeSet::new() }
     }
 }
 
-impl<O: Object> Unsettled<O> {
+impl<O: Object> IncrementalDiff<O> {
     /// The plan of [`diff`](super::diff()). What the arguments share with those of the last call costs nothing.
     pub fn diff(
         &mut self,
@@ -29,7 +29,7 @@ impl<O: Object> Unsettled<O> {
         for key in wanted.changes_since(&self.wanted).chain(observed.changes_since(&self.observed)) {
             let is_settled = match (wanted.get(key), observed.get(key)) {
                 (None, []) => true,
-                (Some(want), [only]) => want.object.fit(only) == Fit::Satisfied,
+                (Some(want), [only]) => want.object.compare(only) == Comparison::Satisfied,
                 _ => false,
             };
             if is_settled {
