@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::exposure::{Excluded, Exposure};
+use super::methods::underlay::ManagedDevices;
 use super::mismatch::Mismatch;
-use super::protected::Protected;
-use super::reason::{Reason, Status};
-use super::underlay::ManagedDevices;
+use super::select::exposure::{Excluded, Exposure};
+use super::select::protected::Protected;
+use super::select::reason::{Reason, Status};
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
@@ -66,7 +66,7 @@ pub fn with_subjects<'a>(
 impl Reason {
     /// The subject of the FRR statements through which the address is announced.
     pub fn announcer(&self) -> Subject {
-        self.vni().map_or(Subject::Node, super::evpn::vni_subject)
+        self.vni().map_or(Subject::Node, super::methods::evpn::vni_subject)
     }
 }
 

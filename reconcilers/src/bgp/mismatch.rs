@@ -13,9 +13,9 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::desired::Desired;
-use super::evpn::Veth;
-use super::exposure::Providers;
-use super::underlay::is_marker;
+use super::methods::evpn::Veth;
+use super::methods::underlay::is_marker;
+use super::select::exposure::Providers;
 use super::{MAPPINGS, Node};
 use crate::db::{Clause, View};
 use crate::net::is_host;

@@ -5,38 +5,28 @@
 //! joins reader and method, and [`plan`] hands the result to the differ.
 
 mod cache;
-mod conflict;
-mod context;
 mod desired;
-mod evpn;
 pub mod explain;
-mod exposure;
-mod gateway;
-mod local_ovn;
+mod methods;
 mod mismatch;
-mod nb;
-mod ownership;
 mod print;
-mod protected;
-mod reason;
-mod sb;
-mod stretched;
-mod teardown;
-mod underlay;
+mod select;
 
+pub use self::select::exposure::{Origin, Provider, Role};
+pub use self::select::protected::Purpose;
+pub use self::select::reason::{Exclusion, Reason, Status, WAITING, Wait};
 pub use cache::Cache;
 pub use desired::{Desired, with_subjects};
-pub use exposure::{Origin, Provider, Role};
-pub use protected::Purpose;
-pub use reason::{Exclusion, Reason, Status, WAITING, Wait};
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use self::cache::Memo;
-use self::context::HostContext;
-use self::exposure::{Reader, Selection};
-use self::protected::Protected;
+use self::methods::context::HostContext;
+use self::methods::{evpn, local_ovn, stretched, underlay};
+use self::select::exposure::{Reader, Selection};
+use self::select::protected::Protected;
+use self::select::{conflict, nb, protected, sb};
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{self, Plan};

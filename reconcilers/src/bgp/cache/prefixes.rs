@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use crate::bgp::exposure::{Excluded, Exposure, Path, Selection};
-use crate::bgp::protected::Protected;
-use crate::bgp::underlay::{self, Entrances};
-use crate::bgp::{Desired, Node, Reason, conflict};
+use crate::bgp::methods::underlay::{self, Entrances};
+use crate::bgp::select::conflict;
+use crate::bgp::select::exposure::{Excluded, Exposure, Path, Selection};
+use crate::bgp::select::protected::Protected;
+use crate::bgp::{Desired, Node, Reason};
 use crate::net::Family;
 use crate::plan::{Object, Want, Wanted};
 use crate::state::{HostObject, Key};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::bgp::protected::{Protected, Ranges};
+use crate::bgp::select::protected::{Protected, Ranges};
 use crate::snapshot::Ovn;
 use crate::snapshot::trace::{Place, traced};
 

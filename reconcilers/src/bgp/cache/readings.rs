@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::prefixes::Prefixes;
 use crate::bgp::Node;
-use crate::bgp::exposure::{Excluded, Exposure, Placement, Providers, Reader, Selection};
+use crate::bgp::select::exposure::{Excluded, Exposure, Placement, Providers, Reader, Selection};
 use crate::db::Clause;
 use crate::settings::Settings;
 use crate::snapshot::Ovn;

@@ -15,7 +15,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use self::holder::{Holder, Search};
-use super::context::HostContext;
+use super::methods::context::HostContext;
 use super::{Desired, Exclusion, MAPPINGS, Reason, Role, Status};
 use crate::net::is_host;
 use crate::plan::{Change, Object, Plan, Subject};
@@ -186,7 +186,7 @@ impl Evidence<'_> {
             .addresses
             .get(&prefix)
             .and_then(Reason::vni)
-            .map_or(Subject::Node, super::evpn::vni_subject);
+            .map_or(Subject::Node, super::methods::evpn::vni_subject);
         let is_root = |key: &Key, subject: &Subject| {
             *subject == Subject::Prefix(prefix) || matches!(key, Key::Statement(_)) && *subject == announcer
         };

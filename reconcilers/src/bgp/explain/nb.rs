@@ -9,8 +9,9 @@ use super::holder::{
     self, CENTRALISED, DISTRIBUTED, FORWARDED, GATEWAY_ADDRESS, Gateway, OTHER_TYPE, Physnets,
     ROUTER_INTERFACE, Rule, Search, Seat,
 };
-use crate::bgp::gateway::without_link_local;
-use crate::bgp::{Exclusion, nb};
+use crate::bgp::Exclusion;
+use crate::bgp::select::gateway::without_link_local;
+use crate::bgp::select::nb;
 use crate::snapshot::nb::{Nat, Router, RouterLink, SwitchPort};
 use crate::snapshot::{Northbound, PortKind};
 

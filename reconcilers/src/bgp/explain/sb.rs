@@ -10,7 +10,8 @@ use super::holder::{
     self, CENTRALISED, DISTRIBUTED, FORWARDED, GATEWAY_ADDRESS, Gateway, OTHER_TYPE, Physnets,
     ROUTER_INTERFACE, Rule, Search, Seat,
 };
-use crate::bgp::{Exclusion, sb};
+use crate::bgp::Exclusion;
+use crate::bgp::select::sb;
 use crate::snapshot::sb::{Binding, RouterLink};
 use crate::snapshot::{PortKind, Southbound};
 

@@ -1,0 +1,44 @@
+//! A provider network of type `l2`: its segment is joined to the VNI, and no address is handled on its own.
+
+use super::fabric::{Draft, Fabric, port_on, vni_subject};
+use super::names::{Device, Veth};
+use super::network_subject;
+use super::services::Network;
+use crate::bgp::desired::Desired;
+use crate::bgp::select::exposure::Provider;
+use crate::state::{LinkKind, Observed, OvsPort, SysctlKey};
+
+/// Why bridging the network would make a loop: the fabric may carry its segment already.
+pub(super) fn obstacle(provider: &Provider, host: &Observed) -> Option<String> {
+    // A bond has no device of its own name.
+    let is_live = |port: &OvsPort| port.ofport.is_some() && host.link(port.name).is_none_or(|link| link.up);
+    let is_uplink = |port: &&OvsPort| {
+        port.bridge == provider.bridge
+            && port.carries(provider.tag)
+            && Veth::named(port.name).is_none()
+            && is_live(port)
+    };
+    let OvsPort { name, bridge, .. } = host.ovs_ports().find(is_uplink)?;
+    Some(format!("{name} on {bridge} carries its segment too, so frames could loop"))
+}
+
+pub(super) fn want(fabric: &Fabric, network: &Network, desired: &mut Desired) {
+    let Network { provider, switch, annotation, record } = network;
+    let vni = annotation.vni;
+    let mut draft = Draft::new(desired, vni_subject(vni), format!("bridged, for {}", switch.name));
+    let ready = fabric.bridged(&mut draft, vni, &annotation.policy, switch.mtu);
+
+    let pair = Veth::of_network(provider.localnet_uuid);
+    let mut draft =
+        Draft::new(desired, network_subject(pair), format!("the segment of {}, on {provider}", switch.name));
+    let inside = fabric.link(
+        pair.inside,
+        LinkKind::Veth { peer: pair.outside },
+        Some(Device::Bridge.of(vni)),
+        switch.mtu,
+    );
+    // A port without a tag would carry every VLAN of the bridge.
+    let trunks = if provider.tag.is_none() { vec![0] } else { Vec::new() };
+    fabric.plug(&mut draft, pair, inside, OvsPort { trunks, ..port_on(provider, pair, record) }, &ready);
+    draft.sysctl(SysctlKey::DisableIpv6(pair.inside), 1);
+}

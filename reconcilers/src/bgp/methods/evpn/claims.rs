@@ -1,0 +1,138 @@
+//! The rules between provider networks that ask for one VNI.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::served::{self, Served};
+use crate::bgp::Node;
+use crate::bgp::select::exposure::Provider;
+use crate::snapshot::nb::Switch;
+use crate::snapshot::{Northbound, PortKind};
+use crate::vpn::{Annotation, Layer, Vni};
+
+/// A network whose annotations concern this mode.
+pub(super) struct Claim<'a> {
+    pub provider: Arc<Provider>,
+    pub switch: &'a Switch,
+    /// Or why they are refused.
+    pub asked: Result<&'a Annotation, String>,
+    pub served: Option<Served>,
+}
+
+impl<'a> Claim<'a> {
+    fn place(&self) -> Option<(Layer, Vni)> {
+        if let Some(Served::Vni { layer, vni, .. }) = self.served { Some((layer, vni)) } else { None }
+    }
+
+    pub fn knows_policy(&self) -> bool {
+        self.asked.is_ok() || matches!(self.served, Some(Served::Vni { policy: Some(_), .. }))
+    }
+
+    /// What it asks for or, if that is refused, what it has.
+    fn wish(&self) -> Option<Member<'a>> {
+        let annotation = match (&self.asked, self.served.clone()) {
+            (Ok(asked), _) => Annotation::clone(asked),
+            (Err(_), Some(Served::Vni { layer, vni, policy })) => {
+                Annotation { layer, vni, policy: policy.unwrap_or_default() }
+            }
+            (Err(_), _) => return None,
+        };
+        Some(Member { switch: self.switch, tag: self.provider.tag, annotation })
+    }
+
+    /// Why a network that is served cannot have the other VNI, type or policy that it asks for.
+    pub fn obstacle_to_change(&self, claims: &[Self], rivals: &Rivals) -> Option<String> {
+        let (asked, served) = (self.asked.as_ref().ok()?, self.served.as_ref()?);
+        let stays = self.place() == Some((asked.layer, asked.vni));
+        if stays && !matches!(served, Served::Vni { policy: Some(policy), .. } if *policy != asked.policy) {
+            return None;
+        }
+        let own = self.wish()?;
+        let present = claims.iter().filter(|other| other.place().is_some_and(|(_, vni)| vni == asked.vni));
+        let present = present.filter(|other| other.switch.uuid != self.switch.uuid);
+        // A newcomer cannot keep a network from changing its own VNI's policy.
+        present.filter_map(Self::wish).find_map(|other| own.clash(&other)).or_else(|| {
+            rivals.of(self.switch, asked.vni).filter(|_| !stays).find_map(|other| own.clash(other))
+        })
+    }
+
+    /// Its part in a VNI, beside the networks that are `admitted` already. Refuses what it asks for if that does not fit.
+    pub fn admit(
+        &mut self,
+        node: &Node,
+        db: &Northbound,
+        rivals: &Rivals,
+        admitted: &BTreeMap<Vni, Vec<Member>>,
+    ) -> Option<Member<'a>> {
+        let mut own = self.wish()?;
+        let Annotation { layer, vni, .. } = own.annotation;
+        let earlier = admitted.get(&vni).map_or(&[][..], Vec::as_slice);
+        let clash = |own: &Member| earlier.iter().find_map(|other| own.clash(other));
+        // Two segments must never be bridged together, so no order of names may pick one: another node serves the other.
+        let is_contested = self.served.is_none() && layer == Layer::Bridged;
+        let equal = (rivals.of(self.switch, vni).filter(|_| is_contested))
+            .find(|other| !is_empty(db, other.switch) || is_empty(db, self.switch));
+        match (clash(&own).or_else(|| own.clash(equal?)), &self.asked) {
+            (None, Ok(_)) => return Some(own),
+            (Some(why), Ok(_)) => self.asked = Err(why),
+            (_, Err(_)) => {}
+        }
+        if self.place() != Some((layer, vni)) {
+            return None;
+        }
+        match earlier.first() {
+            // The networks of a VRF have one policy.
+            Some(first) => own.annotation.policy = first.annotation.policy.clone(),
+            // Routes that are sent with guessed targets could land in another tenant's VRF.
+            None if !self.knows_policy() && !served::is_unread(node.host) => return None,
+            None => {}
+        }
+        clash(&own).is_none().then_some(own)
+    }
+}
+
+/// A network that has a VNI, or asks for it.
+pub(super) struct Member<'a> {
+    pub switch: &'a Switch,
+    pub tag: Option<u16>,
+    pub annotation: Annotation,
+}
+
+impl Member<'_> {
+    /// Why the two cannot both have what they ask for.
+    fn clash(&self, other: &Member) -> Option<String> {
+        let (own, theirs) = (&self.annotation, &other.annotation);
+        let how = if own.vni != theirs.vni {
+            return None;
+        } else if [own.layer, theirs.layer].contains(&Layer::Bridged) {
+            ""
+        } else if self.tag == other.tag {
+            ", and the same VLAN tag"
+        } else if own.policy != theirs.policy {
+            ", with other targets or another distinguisher"
+        } else {
+            return None;
+        };
+        Some(format!("{} has VNI {} too{how}", other.switch.name, own.vni))
+    }
+}
+
+/// Every valid annotation of a provider network, whichever method it is for.
+#[derive(Default)]
+pub(super) struct Rivals<'a>(BTreeMap<Vni, Vec<Member<'a>>>);
+
+impl<'a> Rivals<'a> {
+    pub fn add(&mut self, member: Member<'a>) {
+        self.0.entry(member.annotation.vni).or_default().push(member);
+    }
+
+    /// The other networks that ask for this VNI.
+    pub fn of(&self, switch: &Switch, vni: Vni) -> impl Iterator<Item = &Member<'a>> {
+        self.0.get(&vni).into_iter().flatten().filter(move |other| other.switch.uuid != switch.uuid)
+    }
+}
+
+/// Whether no node has a VM or a router on the network.
+pub(super) fn is_empty(db: &Northbound, switch: &Switch) -> bool {
+    !db.ports_of(switch).any(|port| port.kind == PortKind::Patch || !db.hosts_of(port).is_empty())
+}

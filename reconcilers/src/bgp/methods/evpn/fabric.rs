@@ -1,0 +1,325 @@
+//! What a VNI needs whoever uses it: its devices, its FRR statements, and a way into a provider bridge.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::names::{Device, Veth};
+use crate::bgp::NO_VNI;
+use crate::bgp::desired::Desired;
+use crate::bgp::is_entrance;
+use crate::bgp::select::exposure::Provider;
+use crate::net::{Asn, Family, IfName, is_host, is_link_local};
+use crate::plan::Subject;
+use crate::settings::Settings;
+use crate::state::{
+    Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, Observed, OvsPort, Route,
+    RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
+};
+use crate::vpn::{Policy, RouteTag, Vni};
+
+pub(crate) fn vni_subject(vni: Vni) -> Subject {
+    Subject::named("VNI", vni)
+}
+
+/// Adds objects under one subject.
+pub(super) struct Draft<'a> {
+    pub desired: &'a mut Desired,
+    pub subject: Subject,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(desired: &'a mut Desired, subject: Subject, reason: String) -> Self {
+        desired.headings.entry(subject.clone()).or_insert(reason);
+        Self { desired, subject }
+    }
+
+    pub fn add(&mut self, object: impl Into<HostObject>, needs: &[Key]) -> Key {
+        self.desired.objects.add(object, &self.subject, needs)
+    }
+
+    pub fn sysctl(&mut self, key: SysctlKey, value: i64) -> Key {
+        let link = (key.device() != SysctlKey::ALL).then(|| Key::Link(key.device()));
+        self.add(Sysctl { key, value }, link.as_slice())
+    }
+
+    /// Returns the keys of the statements.
+    fn policy(&mut self, instance: Instance, vni: Option<Vni>, policy: &Policy, block: &[Key]) -> Vec<Key> {
+        let distinguisher =
+            policy.distinguisher.map(|value| Statement::Distinguisher { instance, vni, value });
+        let targets = [(Direction::Import, &policy.import), (Direction::Export, &policy.export)];
+        let targets = targets.into_iter().flat_map(|(direction, values)| {
+            values.iter().map(move |&value| Statement::Target { instance, vni, direction, value })
+        });
+        distinguisher.into_iter().chain(targets).map(|statement| self.add(statement, block)).collect()
+    }
+}
+
+/// For IPv4 and IPv6, the objects that an announcement needs.
+pub(super) type Needs = [Vec<Key>; 2];
+
+/// This node's side of the EVPN fabric.
+pub(super) struct Fabric<'a> {
+    settings: &'a Settings,
+    host: &'a Observed,
+    endpoint: IpAddr,
+}
+
+impl<'a> Fabric<'a> {
+    /// `None`, with a notice, if the node has no address for its tunnels.
+    pub fn find(settings: &'a Settings, host: &'a Observed, desired: &mut Desired) -> Option<Self> {
+        let endpoint = settings.evpn.local_ip.or_else(|| endpoint(settings, host, &mut desired.notices))?;
+        Some(Self { settings, host, endpoint })
+    }
+
+    /// Why a VNI cannot be a VRF's table number on this node.
+    pub fn table_obstacle(host: &Observed, vni: Vni) -> Option<String> {
+        let (table, vrf) = (u32::from(vni), Device::Vrf.of(vni));
+        let first = Key::Rule { table, to: Family::Ipv4.everything(), priority: 0 };
+        let user = if (253..=255).contains(&table) {
+            "the kernel".to_owned()
+        } else if host.link(vrf).is_some() {
+            return None;
+        } else if let Some(other) = host.links().find(|link| link.device == LinkKind::Vrf { table }) {
+            other.name.to_string()
+        } else {
+            let rule = host.objects.starting_at(first).next();
+            rule.filter(|rule| matches!(rule, HostObject::Rule(rule) if rule.table == table))?.to_string()
+        };
+        Some(format!("VNI {vni} needs routing table {table}, which is in use by {user}"))
+    }
+
+    /// A device of ours. One that the operator has put in a group of their own stays there.
+    pub fn link(&self, name: IfName, kind: LinkKind, master: Option<IfName>, mtu: Option<u32>) -> Link {
+        let marks = self.host.link(name).is_none_or(|found| found.group.is_none() || found.is_marked());
+        Link {
+            master,
+            group: marks.then_some(Link::GROUP),
+            mtu: mtu.filter(|_| marks),
+            ..Link::up(name, kind)
+        }
+    }
+
+    /// What a device needs before it joins `master`.
+    ///
+    /// A member brings routes into a VRF's table. zebra 10 reads routes and devices on different threads, and
+    /// gives a table whose route it sees first to the default VRF for good: it then misses routes, and can crash
+    /// once the VRF is deleted. So zebra must have seen the VRF before it has any member.
+    pub fn to_join(&self, device: IfName, master: Option<IfName>) -> Vec<Key> {
+        let joins = self.host.link(device).is_none_or(|found| found.master != master);
+        let vrf = master.filter(|master| joins && Device::Vrf.vni_in(*master).is_some());
+        master.map(Key::Link).into_iter().chain(vrf.map(known_to_zebra)).collect()
+    }
+
+    /// Whether router advertisements are on for a device that is yet to be made, as after a boot with a saved
+    /// frr.conf. They must be off as it comes, for the same reason as when it goes.
+    pub fn sends_early(&self, device: IfName) -> bool {
+        is_entrance(device)
+            && self.host.link(device).is_none()
+            && self
+                .host
+                .statement(StatementKey::RouterAdvertisement(device, RouterAdvertisement::Send))
+                .is_some()
+    }
+
+    /// The default instance is the operator's: it is checked, never written.
+    fn default_instance(&self, desired: &mut Desired) -> Instance {
+        if !desired.refusals.is_empty() && self.host.why_unreadable(Backend::OvsPorts).is_some() {
+            desired.frr_obstacle = Some("FRR is left as it is until Open vSwitch's ports say what is served");
+        }
+        let Some(Statement::Router { instance }) = self.host.statement(StatementKey::Router(None)) else {
+            desired.frr_obstacle =
+                Some("FRR has no default BGP instance: configure one, with advertise-all-vni");
+            return Instance { asn: self.settings.asn, vrf: None };
+        };
+        let notice =
+            format!("{NO_VNI}: add advertise-all-vni to address-family l2vpn evpn of \"{instance}\"");
+        if self.host.statement(StatementKey::AllVnis(None)).is_none() && !desired.notices.contains(&notice) {
+            desired.notices.push(notice);
+        }
+        *instance
+    }
+
+    /// Returns the key of the last of its objects.
+    fn tunnel(&self, draft: &mut Draft, vni: Vni, vrf: Option<IfName>, mtu: Option<u32>) -> Vec<Key> {
+        let (bridge, device) = (Device::Bridge.of(vni), Device::Vxlan.of(vni));
+        let bridge_key = draft.add(self.link(bridge, LinkKind::Bridge, vrf, mtu), &self.to_join(bridge, vrf));
+        let kind = LinkKind::Vxlan { vni, local: self.endpoint, port: self.settings.evpn.udp_port };
+        let vxlan = draft.add(self.link(device, kind, Some(bridge), mtu), std::slice::from_ref(&bridge_key));
+        // On a bridged VNI, suppression would eat the gratuitous ARPs that move an address.
+        let port = BridgePort { device, learning: false, neigh_suppress: vrf.is_some() };
+        let port = draft.add(port, std::slice::from_ref(&vxlan));
+        vec![bridge_key, vxlan, port]
+    }
+
+    /// A VRF that announces the routes of `sources` as EVPN type 5.
+    pub fn routed(
+        &self,
+        draft: &mut Draft,
+        vni: Vni,
+        asn: Asn,
+        policy: &Policy,
+        sources: &[RouteSource],
+        mtu: Option<u32>,
+    ) -> Needs {
+        let (vrf, table) = (Device::Vrf.of(vni), vni.into());
+        let link = [draft.add(self.link(vrf, LinkKind::Vrf { table }, None, None), &[])];
+        let known = draft.add(Statement::KnownVrf { vrf }, &link);
+        let mut devices = self.tunnel(draft, vni, Some(vrf), mtu);
+        let bridge = Device::Bridge.of(vni);
+        let router = self.instance(draft, vni, asn, policy, sources);
+        // Given the VNI before its instance, bgpd would make one by itself, with the default one's AS. And zebra
+        // does not notice that a bridge loses the fabric's routes as it joins the VRF, so never puts them back.
+        let recreate = self.host.link(bridge).is_some_and(|found| found.master != Some(vrf))
+            && self.host.statement(StatementKey::RoutedVni(vrf)).is_some();
+        let ready = [&devices[..], &[router, draft.sysctl(SysctlKey::DisableIpv6(bridge), 0)]].concat();
+        draft.add(Statement::RoutedVni { vrf, vni, recreate }, &ready);
+        devices.push(known);
+        Family::BOTH.map(|family| {
+            let mut needs = devices.clone();
+            needs.push(draft.add(Route::unreachable_default(table, family), &link));
+            needs.extend(
+                [SysctlKey::ALL, bridge].map(|device| draft.sysctl(SysctlKey::Forwarding(device, family), 1)),
+            );
+            needs
+        })
+    }
+
+    /// Returns the key of its `router bgp`.
+    fn instance(
+        &self,
+        draft: &mut Draft,
+        vni: Vni,
+        asn: Asn,
+        policy: &Policy,
+        sources: &[RouteSource],
+    ) -> Key {
+        self.default_instance(draft.desired);
+        let vrf = Device::Vrf.of(vni);
+        let instance = Instance { asn, vrf: Some(vrf) };
+        let router = [draft.add(Statement::Router { instance }, &[Key::Link(vrf)])];
+
+        let own = match (self.endpoint, u16::try_from(u32::from(vni))) {
+            (IpAddr::V4(endpoint), Ok(number)) => Some(RouteTag::Address(endpoint, number)),
+            _ => None,
+        };
+        let policy = Policy { distinguisher: policy.distinguisher.or(own), ..policy.clone() };
+        let mut ready = draft.policy(instance, None, &policy, &router);
+
+        // Without an id the instance would take one of the VRF's addresses, and withdraw all its routes for a
+        // moment whenever that changed. Giving it one does the same, so one that is at work is left as it is.
+        let found = |key| self.host.statement(key);
+        let id = match found(StatementKey::RouterId(instance.vrf)) {
+            Some(Statement::RouterId { id, .. }) => Some(*id),
+            _ if found(StatementKey::Advertise(instance.vrf, Family::Ipv4)).is_some() => None,
+            _ => self.settings.router_id.or(self.host.router_id),
+        };
+        ready.extend(id.map(|id| draft.add(Statement::RouterId { instance, id }, &router)));
+        ready.extend_from_slice(&router);
+        for family in Family::BOTH {
+            // A route sent before its targets are set could land in another tenant's VRF.
+            draft.add(Statement::Advertise { instance, family }, &ready);
+            for &source in sources {
+                draft.add(Statement::Redistribute { instance, family, source, customised: false }, &router);
+            }
+        }
+        let [router] = router;
+        router
+    }
+
+    /// A Linux bridge whose MACs FRR announces as EVPN type 2. Returns what must precede any traffic.
+    pub fn bridged(&self, draft: &mut Draft, vni: Vni, policy: &Policy, mtu: Option<u32>) -> Vec<Key> {
+        let mut needs = self.tunnel(draft, vni, None, mtu);
+        let instance = self.default_instance(draft.desired);
+        if *policy != Policy::default() {
+            let block =
+                [draft.add(Statement::BridgedVni { instance, vni }, &[Key::Link(Device::Vxlan.of(vni))])];
+            needs.extend(draft.policy(instance, Some(vni), policy, &block));
+        }
+        // The segment's hosts must not find the node itself on it, or use it as a router.
+        let bridge = Device::Bridge.of(vni);
+        needs.extend(
+            [bridge, Device::Vxlan.of(vni)].map(|device| draft.sysctl(SysctlKey::DisableIpv6(device), 1)),
+        );
+        needs.push(draft.sysctl(SysctlKey::ArpIgnore(bridge), 8));
+        needs.push(draft.sysctl(SysctlKey::Forwarding(bridge, Family::Ipv4), 0));
+        needs
+    }
+
+    /// Makes the pair, whose inside end is given, and plugs it into the provider's bridge after `first`.
+    /// Returns the keys of all three.
+    pub fn plug(
+        &self,
+        draft: &mut Draft,
+        pair: Veth,
+        inside: Link,
+        port: OvsPort,
+        first: &[Key],
+    ) -> [Key; 3] {
+        let outside = self.link(pair.outside, LinkKind::Veth { peer: pair.inside }, None, inside.mtu);
+        let mut needs = self.to_join(pair.inside, inside.master);
+        if self.sends_early(pair.inside) {
+            needs.push(draft.add(
+                Statement::RouterAdvertisement { device: pair.inside, advert: RouterAdvertisement::Suppress },
+                &[],
+            ));
+        }
+        let inside = draft.add(inside, &needs);
+        // With its peer comes a carrier, and with that the kernel would make up a link-local address.
+        let quiet = draft.sysctl(SysctlKey::AddrGenMode(pair.inside), 1);
+        let outside = draft.add(outside, &[inside.clone(), quiet]);
+        draft.sysctl(SysctlKey::DisableIpv6(pair.outside), 1);
+        let port = draft.add(port, &[first, std::slice::from_ref(&outside)].concat());
+        [inside, outside, port]
+    }
+}
+
+fn known_to_zebra(vrf: IfName) -> Key {
+    Key::Statement(StatementKey::KnownVrf(vrf))
+}
+
+/// An address of `evpn_nic`, else a /32 on `lo`. Another address means making every tunnel again, so the one in
+/// use is kept where it can be.
+fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<String>) -> Option<IpAddr> {
+    let in_use = host.links().find_map(|link| match link.device {
+        LinkKind::Vxlan { local, .. } if link.is_marked() => Some(local),
+        _ => None,
+    });
+    let usable = |net: IpNet| Some(net.addr()).filter(|ip| !ip.is_loopback() && !is_link_local(*ip));
+    let on_loopback =
+        host.addresses_on(IfName::literal("lo")).filter(|net| is_host(*net) && net.addr().is_ipv4());
+    let on_nic = settings.evpn.nic.into_iter().flat_map(|nic| host.addresses_on(nic));
+    let mut found: Vec<_> = on_nic.filter_map(usable).collect();
+    let mut devices = [IfName::literal("lo")]
+        .into_iter()
+        .chain(settings.evpn.nic)
+        .chain(host.links().map(|link| link.name));
+    let lost =
+        in_use.filter(|ip| !devices.any(|device| host.addresses_on(device).any(|net| net.addr() == *ip)));
+    if found.is_empty() && (lost.is_none() || settings.evpn.nic.is_none()) {
+        found.extend(on_loopback.filter_map(usable));
+    }
+    // An address that is gone may be back in a moment. Only a successor of its own kind replaces it.
+    found.retain(|ip| lost.is_none_or(|lost| lost.is_ipv4() == ip.is_ipv4()));
+    if found.is_empty() {
+        notices.push(match lost {
+            Some(ip) => format!(
+                "the VXLAN endpoint {ip} is no longer on this node: put it back, or set evpn_local_ip"
+            ),
+            None => "no address can be the VXLAN endpoint: set evpn_local_ip or evpn_nic, or put a /32 on lo"
+                .to_owned(),
+        });
+    }
+    in_use.filter(|ip| found.contains(ip)).or(found.first().copied()).or(in_use)
+}
+
+pub(super) fn port_on(provider: &Provider, pair: Veth, record: &Option<String>) -> OvsPort {
+    OvsPort {
+        name: pair.outside,
+        bridge: provider.bridge,
+        tag: provider.tag,
+        trunks: Vec::new(),
+        ofport: None,
+        served: record.clone(),
+    }
+}

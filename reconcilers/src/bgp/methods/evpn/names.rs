@@ -1,0 +1,105 @@
+//! The names of a VNI's devices. They are ovn-bgp-agent's, so that its devices can be taken over.
+
+use uuid::Uuid;
+
+use crate::net::IfName;
+use crate::vpn::Vni;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Device {
+    Vrf,
+    Bridge,
+    Vxlan,
+    /// The dummy device whose addresses `ovn_evpn_driver` announces.
+    Announcer,
+}
+
+impl Device {
+    /// A master comes before its members.
+    pub const ALL: [Self; 4] = [Self::Vrf, Self::Bridge, Self::Vxlan, Self::Announcer];
+
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Vrf => "vrf-",
+            Self::Bridge => "br-",
+            Self::Vxlan => "vxlan-",
+            Self::Announcer => "lo-",
+        }
+    }
+
+    pub fn of(self, vni: Vni) -> IfName {
+        // The longest has 14 bytes.
+        numbered(self.prefix(), vni).unwrap_or(IfName::literal(""))
+    }
+
+    pub fn vni_in(self, name: IfName) -> Option<Vni> {
+        number_in(self.prefix(), name)
+    }
+}
+
+fn numbered(prefix: &str, vni: Vni) -> Option<IfName> {
+    IfName::observed(&format!("{prefix}{vni}"))
+}
+
+fn number_in(prefix: &str, name: IfName) -> Option<Vni> {
+    name.as_str().strip_prefix(prefix).filter(|digits| !digits.starts_with('0'))?.parse().ok()
+}
+
+/// The pair that joins a provider bridge to a VNI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Veth {
+    /// The end in the VRF or the Linux bridge.
+    pub inside: IfName,
+    /// The end in Open vSwitch.
+    pub outside: IfName,
+}
+
+/// The prefixes of `ovn_evpn_driver`'s pairs, for a flat and for a VLAN network.
+const ROUTER_PAIRS: [[&str; 2]; 2] = [["veth-vrf-", "veth-ovs-"], ["vlan-", "vlan-ovs-"]];
+
+impl Veth {
+    pub fn of_network(localnet: Uuid) -> Self {
+        let name = |prefix| {
+            IfName::observed(&format!("{prefix}{:.11}", localnet.to_string())).unwrap_or(IfName::literal(""))
+        };
+        Self { inside: name("vrf"), outside: name("ovs") }
+    }
+
+    /// `None` if the names would be too long.
+    pub fn of_routers(vni: Vni, tagged: bool) -> Option<Self> {
+        let [inside, outside] = ROUTER_PAIRS[usize::from(tagged)];
+        Some(Self { inside: numbered(inside, vni)?, outside: numbered(outside, vni)? })
+    }
+
+    /// The pair that has an end of this name.
+    pub fn named(name: IfName) -> Option<Self> {
+        let text = name.as_str();
+        if let Some(start) =
+            text.strip_prefix("vrf").or(text.strip_prefix("ovs")).filter(|start| start.len() == 11)
+        {
+            let pair = Self::of_network(format!("{start}00-0000-0000-000000000000").parse().ok()?);
+            return [pair.inside, pair.outside].contains(&name).then_some(pair);
+        }
+        [false, true].into_iter().find_map(|tagged| {
+            let vni = ROUTER_PAIRS[usize::from(tagged)].iter().find_map(|prefix| number_in(prefix, name))?;
+            Self::of_routers(vni, tagged)
+        })
+    }
+}
+
+#[test]
+fn only_the_very_names_that_are_made_are_recognised() {
+    let name = |text| IfName::observed(text).unwrap();
+    let pair = Veth::of_network("0a1b2c3d-4e5f-4000-8000-000000000000".parse().unwrap());
+    assert_eq!((pair.inside, pair.outside), (name("vrf0a1b2c3d-4e"), name("ovs0a1b2c3d-4e")));
+    assert_eq!(Veth::named(pair.outside), Some(pair));
+    assert_eq!(Veth::named(name("vlan-ovs-7")).map(|pair| pair.inside), Some(name("vlan-7")));
+    for other in ["vrf0A1B2C3D-4E", "vrf-0a1b2c3d4e", "ovs-system", "veth-vrf-07", "vlan-ex", "vlan-1000000"]
+    {
+        assert_eq!(Veth::named(name(other)), None, "{other}");
+    }
+    assert_eq!(
+        ["br-7", "br-07", "br-ex"].map(|text| Device::Bridge.vni_in(name(text)).is_some()),
+        [true, false, false]
+    );
+}

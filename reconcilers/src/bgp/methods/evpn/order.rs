@@ -1,0 +1,184 @@
+//! The order in which a VNI is taken down: withdrawals, then the way in, and last what proves the rest ours.
+
+use std::collections::BTreeMap;
+
+use super::names::{Device, Veth};
+use crate::bgp::methods::teardown::ByPrefix;
+use crate::net::IfName;
+use crate::plan::{Action, Change};
+use crate::state::{Block, HostObject, LinkKind, Route, Statement};
+use crate::vpn::Vni;
+
+/// Within a VNI, each removal follows those of the stages before its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    /// Addresses, routes and neighbours, which are ordered among themselves by prefix.
+    Exposure,
+    Flow,
+    Port,
+    /// zebra 10.3 files a device that sends router advertisements under its index, and fails to take it out if
+    /// the device has come or gone since. It then crashes on the removal of the `interface` block.
+    /// The last advertisement denies the anycast gateway, so must not reach the segment.
+    RouterAdvertisement,
+    Veth,
+    Advertisement,
+    Line,
+    BridgedBlock,
+    /// zebra keeps a pointer to a routed VNI's bridge after the bridge is deleted, and can crash on it.
+    RoutedVni,
+    /// Should the VRF's device be lost, the tunnel is what shows that its instance is ours.
+    Router,
+    Vxlan,
+    Bridge,
+    /// Such a pair is what shows that ovn-bgp-agent made an unmarked VRF.
+    UnmarkedVeth,
+    Vrf,
+    /// FRR keeps a block for as long as its device exists.
+    EmptyBlock,
+}
+
+fn stage(object: &HostObject) -> Option<Stage> {
+    Some(match object {
+        HostObject::Route(route) if route.device.is_none() => Stage::Vrf,
+        HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::NdpProxy(_) => Stage::Exposure,
+        HostObject::Address(address) => Device::Announcer.vni_in(address.device).map(|_| Stage::Exposure)?,
+        HostObject::Flow(_) => Stage::Flow,
+        HostObject::OvsPort(_) => Stage::Port,
+        HostObject::Link(link) => match link.device {
+            LinkKind::Vxlan { .. } => Stage::Vxlan,
+            LinkKind::Bridge | LinkKind::Dummy => Stage::Bridge,
+            LinkKind::Vrf { .. } => Stage::Vrf,
+            _ if link.is_marked() => Stage::Veth,
+            _ => Stage::UnmarkedVeth,
+        },
+        HostObject::Statement(statement) => match statement {
+            Statement::RouterAdvertisement { .. } => Stage::RouterAdvertisement,
+            Statement::Advertise { .. } => Stage::Advertisement,
+            Statement::BridgedVni { .. } => Stage::BridgedBlock,
+            Statement::RoutedVni { .. } => Stage::RoutedVni,
+            Statement::Router { .. } => Stage::Router,
+            Statement::Vrf { .. } | Statement::Interface { .. } => Stage::EmptyBlock,
+            _ => Stage::Line,
+        },
+        _ => return None,
+    })
+}
+
+/// Pairs `(first, then)` among the `chosen` actions. `vni_of` tells the VNI that an observed object is part of.
+pub(crate) fn order(
+    actions: &[Action<HostObject>],
+    chosen: &[usize],
+    vni_of: impl Fn(&HostObject) -> Option<Vni>,
+) -> Vec<(usize, usize)> {
+    let changes = || chosen.iter().map(|&at| (at, &actions[at].change));
+    let (mut edges, mut exposures) = (Vec::new(), Vec::new());
+    let mut later = BTreeMap::<Option<Vni>, Vec<(Stage, usize)>>::new();
+    let mut repurposed = BTreeMap::<Option<Vni>, Vec<usize>>::new();
+    let (mut subnets, mut hosts, mut neighbours) = <(ByPrefix, ByPrefix, ByPrefix)>::default();
+    let mut repointed = Vec::new();
+    for (at, change) in changes() {
+        if let Change::Update { from: HostObject::Route(Route { to, via: Some(via), .. }), .. } = change {
+            repointed.push((*to, *via));
+        }
+        match (change, stage(change.object())) {
+            (Change::Remove(old), Some(Stage::Exposure)) => {
+                exposures.push((at, old));
+                match old {
+                    HostObject::Route(Route { to, via: Some(_), .. }) => subnets.insert(*to, at),
+                    HostObject::Route(route) if route.protocol != Route::KERNEL => hosts.insert(route.to, at),
+                    HostObject::Neighbour(entry) => neighbours.insert(entry.ip.into(), at),
+                    _ => {}
+                }
+            }
+            (Change::Remove(old), Some(stage)) => later.entry(vni_of(old)).or_default().push((stage, at)),
+            (
+                Change::Update { from, .. },
+                Some(Stage::Flow | Stage::Port | Stage::Veth | Stage::UnmarkedVeth),
+            ) => repurposed.entry(vni_of(from)).or_default().push(at),
+            _ => {}
+        }
+    }
+
+    for (at, old) in exposures {
+        let mut then: Vec<_> = match old {
+            // A subnet that moves to another gateway may still be on the old one.
+            HostObject::Address(address) => {
+                let old = repointed.iter().filter(|(to, _)| to.contains(&address.address));
+                let gateways = old.flat_map(|(_, via)| hosts.exactly((*via).into()));
+                subnets.covering(address.address).chain(gateways).collect()
+            }
+            // A route outlives the route to its next hop.
+            HostObject::Route(Route { via: Some(via), .. }) => hosts.exactly((*via).into()).collect(),
+            HostObject::Route(route) => neighbours.exactly(route.to).collect(),
+            // The route to a gateway is what shows that the proxy for its subnet is ours.
+            HostObject::NdpProxy(_) => hosts.ipv6().collect(),
+            _ => Vec::new(),
+        };
+        // Flows are of no one VNI.
+        for group in [vni_of(old), None] {
+            then.extend(later.get(&group).into_iter().flatten().map(|(_, then)| then));
+            then.extend(repurposed.get(&group).into_iter().flatten());
+        }
+        edges.extend(then.into_iter().map(|then| (at, then)));
+    }
+    for (group, members) in &later {
+        for &(stage, at) in members {
+            // Flows go before every port, which shows that their bridge is in our use.
+            let others = later
+                .iter()
+                .filter(|(other, _)| *other == group || stage == Stage::Flow)
+                .flat_map(|(_, others)| others);
+            edges.extend(others.filter(|(other, _)| *other > stage).map(|(_, then)| (at, *then)));
+        }
+    }
+    edges.extend(replacements(changes()));
+    edges
+}
+
+/// What is replaced by another object rather than changed in place.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    /// With a device's last IPv4 address the kernel drops its routes.
+    Addresses(IfName),
+    /// Without any, FRR would fall back on the targets that it derives.
+    Targets(Option<Block>),
+    /// A VNI cannot be routed and bridged at once, or be either while its bridge changes masters.
+    Layer(Vni),
+    /// A `no vrf` or `no interface` that meets a new device of that name is refused, or makes zebra forget it.
+    Name(IfName),
+}
+
+fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>) -> Vec<(usize, usize)> {
+    let mut places = BTreeMap::<Place, [Vec<usize>; 2]>::new();
+    for (at, change) in changes {
+        let place = match change.object() {
+            HostObject::Address(address)
+                if address.address.addr().is_ipv4() && Veth::named(address.device).is_some() =>
+            {
+                Place::Addresses(address.device)
+            }
+            HostObject::Statement(target @ Statement::Target { .. }) => Place::Targets(target.block()),
+            HostObject::Statement(Statement::RoutedVni { vni, .. } | Statement::BridgedVni { vni, .. }) => {
+                Place::Layer(*vni)
+            }
+            HostObject::Link(link) if matches!(change, Change::Update { from: HostObject::Link(old), .. } if old.master != link.master) =>
+            {
+                let Some(vni) = Device::Bridge.vni_in(link.name) else { continue };
+                Place::Layer(vni)
+            }
+            HostObject::Link(link) if matches!(change, Change::Add(_)) => Place::Name(link.name),
+            HostObject::Statement(Statement::Vrf { vrf: name } | Statement::Interface { device: name }) => {
+                Place::Name(*name)
+            }
+            _ => continue,
+        };
+        let is_second = change.is_removal() != matches!(place, Place::Layer(_) | Place::Name(_));
+        places.entry(place).or_default()[usize::from(is_second)].push(at);
+    }
+    places
+        .values()
+        .flat_map(|[first, second]| {
+            first.iter().flat_map(|&first| second.iter().map(move |&then| (first, then)))
+        })
+        .collect()
+}

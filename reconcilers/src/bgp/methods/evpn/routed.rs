@@ -1,0 +1,210 @@
+//! A provider network of type `l3`: an anycast gateway in its VNI's VRF, and a route for each exposure.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use ipnet::{IpNet, Ipv6Net};
+
+use super::fabric::{Draft, Fabric, Needs, port_on, vni_subject};
+use super::names::{Device, Veth};
+use super::services::Network;
+use super::{Entrance, network_subject};
+use crate::bgp::desired::Desired;
+use crate::bgp::methods::underlay::{marker_network, redirect};
+use crate::bgp::select::exposure::{Exposure, Origin, Path, Role, Selection};
+use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::net::{Family, IfName, Mac};
+use crate::settings::{Advertisement, Settings};
+use crate::snapshot::nb::Subnet;
+use crate::snapshot::{Northbound, Snapshot};
+use crate::state::{
+    Address, Key, Link, LinkKind, NdpProxy, RouteSource, RouterAdvertisement, Statement, SysctlKey,
+};
+use crate::vpn::Vni;
+
+/// A router's own address on a tenant network, which this method announces beside the hosts'.
+pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
+    let mut own = Vec::new();
+    for exposure in &found.exposures {
+        let Path::Subnet { via } = exposure.path else { continue };
+        let link = db.port(&exposure.origin.name).and_then(|port| db.link_at(port));
+        let cidrs = link.into_iter().flat_map(|link| &link.inner.networks);
+        own.extend(cidrs.filter(|cidr| cidr.trunc() == exposure.prefix).map(|cidr| Exposure {
+            prefix: cidr.addr().into(),
+            origin: Origin { role: Role::TenantHost, ..exposure.origin.clone() },
+            provider: exposure.provider.clone(),
+            path: Path::Inside { subnet: exposure.prefix, via },
+        }));
+    }
+    found.exposures.extend(own);
+}
+
+/// One VNI, with those of its networks that have exposures here.
+pub(super) struct Vrf<'a> {
+    pub vni: Vni,
+    pub networks: Vec<(&'a Network<'a>, Vec<&'a Subnet>)>,
+    pub exposures: &'a [Exposure],
+}
+
+impl Vrf<'_> {
+    pub fn want(&self, fabric: &Fabric, snapshot: &Snapshot, settings: &Settings, desired: &mut Desired) {
+        let Some((first, _)) = self.networks.first() else { return };
+        let mtu = self.networks.iter().filter_map(|(network, _)| network.switch.mtu).max();
+        let mut draft =
+            Draft::new(desired, vni_subject(self.vni), "routed, with addresses on this node".to_owned());
+        let sources = [RouteSource::Connected, RouteSource::Kernel];
+        let shared =
+            fabric.routed(&mut draft, self.vni, settings.asn, &first.annotation.policy, &sources, mtu);
+
+        let mut entrances = BTreeMap::new();
+        for (network, subnets) in &self.networks {
+            let entrance = self.network(fabric, snapshot, network, subnets, &shared, desired);
+            entrances.insert(network.provider.localnet_uuid, entrance);
+        }
+        // A gateway's route is wanted with its neighbour before any route that goes through it.
+        let (direct, behind): (Vec<_>, Vec<_>) =
+            self.exposures.iter().partition(|exposure| matches!(exposure.path, Path::Direct { .. }));
+        for exposure in direct.into_iter().chain(behind) {
+            let subject = desired.subject_of(exposure.prefix, Some(self.vni));
+            let by_host = settings.tenants.advertisement == Advertisement::Host;
+            let status = match entrances.get(&exposure.provider.localnet_uuid) {
+                _ if by_host && matches!(exposure.path, Path::Subnet { .. }) => {
+                    Status::LeftOut(Exclusion::AnnouncedByHost)
+                }
+                _ if snapshot.expired => Status::Waiting(Wait::Expired),
+                None => Status::Waiting(Wait::Bridge(exposure.provider.bridge)),
+                Some(Err(wait)) => Status::Waiting(wait.clone()),
+                Some(Ok(entrance)) => {
+                    // A router asks for its next hop, which by Neutron's default is its subnet's first address.
+                    if let (Role::Gateway, Path::Direct { subnet: Some(IpNet::V6(subnet)), .. }) =
+                        (exposure.origin.role, exposure.path)
+                    {
+                        let proxy = NdpProxy { device: entrance.device, ip: subnet.network().into() };
+                        desired.objects.add(proxy, &subject, &[Key::Link(entrance.device)]);
+                    }
+                    entrance.route(exposure.prefix, exposure.path, &subject, desired);
+                    Status::Announced
+                }
+            };
+            desired.note(exposure, status);
+        }
+    }
+
+    fn network(
+        &self,
+        fabric: &Fabric,
+        snapshot: &Snapshot,
+        network: &Network,
+        subnets: &[&Subnet],
+        shared: &Needs,
+        desired: &mut Desired,
+    ) -> Result<Entrance, Wait> {
+        let (provider, ovs) = (&network.provider, &snapshot.ovs.rows);
+        if !ovs.bridge_names().any(|bridge| bridge == provider.bridge) {
+            return Err(Wait::Bridge(provider.bridge));
+        }
+        let (pair, tag) = (Veth::of_network(provider.localnet_uuid), provider.tag.unwrap_or(0));
+        let (device, mac) = (pair.inside, anycast_mac(self.vni, tag));
+        let mut draft = Draft::new(
+            desired,
+            network_subject(pair),
+            format!("the gateway of {}, on {provider}", network.switch.name),
+        );
+        let inside = fabric.link(
+            device,
+            LinkKind::Veth { peer: pair.outside },
+            Some(Device::Vrf.of(self.vni)),
+            network.switch.mtu,
+        );
+        let plugged = fabric.plug(
+            &mut draft,
+            pair,
+            Link { mac: Some(mac), ..inside },
+            port_on(provider, pair, &network.record),
+            &[],
+        );
+
+        let link = Key::Link(device);
+        let enabled = [link.clone(), draft.sysctl(SysctlKey::DisableIpv6(device), 0)];
+        let ofport = ovs.patch_port(provider.bridge, &provider.localnet);
+        let needs = Family::BOTH.map(|family| {
+            let ipv6 = family == Family::Ipv6;
+            let ready = &enabled[..=usize::from(ipv6)];
+            let mut needs = [&shared[usize::from(ipv6)], &plugged[..]].concat();
+            // The first address is the source of ICMP errors.
+            let routers =
+                subnets.iter().filter_map(|subnet| subnet.router).filter(|ip| Family::of(*ip) == family);
+            let mut addresses: Vec<_> =
+                routers.map(|ip| draft.add(Address { device, address: ip.into() }, ready)).collect();
+            addresses.extend_from_slice(ready);
+            for address in
+                fillers(mac, tag).into_iter().filter(|address| Family::of(address.addr()) == family)
+            {
+                needs.push(draft.add(Address { device, address }, &addresses));
+            }
+            needs.push(draft.sysctl(SysctlKey::Forwarding(device, family), 1));
+            needs.push(
+                draft.sysctl(if ipv6 { SysctlKey::ProxyNdp(device) } else { SysctlKey::ProxyArp(device) }, 1),
+            );
+            needs.extend(
+                ofport
+                    .map(|ofport| draft.add(redirect(provider.bridge, ofport, family, Some(mac)), &plugged)),
+            );
+            needs
+        });
+        advertise(&mut draft, fabric, device, subnets, &needs[1]);
+        ofport.ok_or_else(|| Wait::PatchPort {
+            bridge: provider.bridge,
+            localnet: provider.localnet.clone(),
+        })?;
+        Ok(Entrance { vni: self.vni, device, needs })
+    }
+}
+
+/// The same on every node, so that a VM keeps its gateway as it moves.
+fn anycast_mac(vni: Vni, tag: u16) -> Mac {
+    let ([_, a, b, c], [d, e]) = (u32::from(vni).to_be_bytes(), tag.to_be_bytes());
+    Mac([2, a, b, c, d, e])
+}
+
+/// Sources for ARP and NDP where a subnet names no router, and the link-local address that VMs route to.
+fn fillers(mac: Mac, tag: u16) -> [IpNet; 3] {
+    let (low, [a, b, c, d, e, f]) = (tag.to_le_bytes()[0], mac.0);
+    let [a, b, c] = [[a, b], [c, d], [e, f]].map(u16::from_be_bytes);
+    let link_local = Ipv6Net::new_assert(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, a, b, c), 64);
+    [
+        IpAddr::from(Ipv4Addr::new(169, 254, low, low)).into(),
+        IpAddr::from(marker_network(tag, tag)).into(),
+        link_local.into(),
+    ]
+}
+
+/// Router advertisements, which start once they are complete and the way out works.
+fn advertise(draft: &mut Draft, fabric: &Fabric, device: IfName, subnets: &[&Subnet], wiring: &[Key]) {
+    let mut parts = Vec::new();
+    for subnet in subnets {
+        let Some(IpNet::V6(prefix)) = subnet.cidr else { continue };
+        let flag =
+            if subnet.stateless { RouterAdvertisement::OtherFlag } else { RouterAdvertisement::ManagedFlag };
+        let adverts = [flag, RouterAdvertisement::Prefix { prefix, autoconfig: subnet.stateless }];
+        for advert in
+            adverts.into_iter().chain(subnet.resolvers.iter().copied().map(RouterAdvertisement::Resolver))
+        {
+            parts.push(draft.add(Statement::RouterAdvertisement { device, advert }, &[Key::Link(device)]));
+        }
+    }
+    if !parts.is_empty() && !fabric.sends_early(device) {
+        draft.add(
+            Statement::RouterAdvertisement { device, advert: RouterAdvertisement::Send },
+            &[&parts, wiring].concat(),
+        );
+    }
+}
+
+#[test]
+fn the_anycast_gateway_has_the_addresses_that_running_vms_know() {
+    let mac = anycast_mac(Vni::try_from(1001).unwrap(), 123);
+    assert_eq!(mac.to_string(), "02:00:03:e9:00:7b");
+    let expected = ["169.254.123.123/32", "fd53:d91e:400:7f17::7b:7b/128", "fe80::200:3e9:7b/64"];
+    assert_eq!(fillers(mac, 123).map(|address| address.to_string()), expected);
+}

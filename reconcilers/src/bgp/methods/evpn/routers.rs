@@ -1,0 +1,235 @@
+//! The objects of `ovn_evpn_driver`: a VRF per VNI, routes to its routers' subnets, and an address for each
+//! tenant host, which is all that is announced.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use uuid::Uuid;
+
+use super::fabric::{Draft, Fabric, Needs, port_on, vni_subject};
+use super::names::{Device, Veth};
+use super::router_reader::{Reading, Routers};
+use super::{Entrance, network_subject};
+use crate::bgp::Node;
+use crate::bgp::desired::Desired;
+use crate::bgp::methods::underlay;
+use crate::bgp::select::conflict;
+use crate::bgp::select::exposure::{Exposure, Path, Provider, Selection};
+use crate::bgp::select::protected::Protected;
+use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::net::{Family, IfName, Mac};
+use crate::state::{
+    Address, Backend, Flow, FlowAction, FlowMatch, Key, Link, LinkKind, NdpProxy, RouteSource, SysctlKey,
+};
+use crate::vpn::{Policy, Vni};
+
+pub(crate) fn build(
+    node: &Node,
+    Reading { mut by_vni, refusals }: Reading,
+    found: &mut Selection,
+    desired: &mut Desired,
+) {
+    desired.refusals.extend(refusals);
+    // A host is announced only once its port has a number, and an unknown number is not a missing one.
+    if let Some(why) = node.host.why_unreadable(Backend::OvsPorts).filter(|_| !by_vni.is_empty()) {
+        desired.doubt.get_or_insert_with(|| format!("{} cannot be read: {why}", Backend::OvsPorts));
+    }
+    let used = by_vni.values().flat_map(|routers| routers.providers.iter().flatten());
+    let proxies = underlay::build_proxies(node, found, used, desired);
+    let fabric = if by_vni.is_empty() { None } else { Fabric::find(node.settings, node.host, desired) };
+    for (&vni, routers) in &mut by_vni {
+        let is_in_vrf = |switch| routers.providers.iter().flatten().any(|it| it.switch == switch);
+        let protected = Protected::configured(node.settings).with_providers(
+            &routers.found,
+            &node.snapshot.ovn,
+            is_in_vrf,
+        );
+        conflict::settle(&mut routers.found, &protected);
+        match &fabric {
+            Some(fabric) => Vrf { node, fabric, vni, proxies: &proxies }.want(routers, desired),
+            None => routers
+                .found
+                .exposures
+                .iter()
+                .for_each(|exposure| desired.note(exposure, Status::Waiting(Wait::Endpoint))),
+        }
+        found.absorb_remarks(&mut routers.found);
+    }
+}
+
+struct Vrf<'a> {
+    node: &'a Node<'a>,
+    fabric: &'a Fabric<'a>,
+    vni: Vni,
+    /// By localnet port, the device that answers a router's ARP and NDP for its own next hop.
+    proxies: &'a BTreeMap<Uuid, IfName>,
+}
+
+/// One provider network of the VNI.
+struct Side {
+    entrance: Entrance,
+    proxy: IfName,
+    /// The patch port that packets come from, and how they are handed to the VRF.
+    egress: Result<(u32, Vec<FlowAction>), Wait>,
+}
+
+impl Vrf<'_> {
+    fn want(&self, routers: &Routers, desired: &mut Desired) {
+        let (vni, announcer) = (self.vni, Device::Announcer.of(self.vni));
+        let mut draft =
+            Draft::new(desired, vni_subject(vni), "routed, with a router's gateway on this node".to_owned());
+        let shared = self.fabric.routed(
+            &mut draft,
+            vni,
+            routers.asn.unwrap_or(self.node.settings.asn),
+            &Policy::default(),
+            &[RouteSource::Connected],
+            None,
+        );
+        let vrf = Some(Device::Vrf.of(vni));
+        draft.add(
+            self.fabric.link(announcer, LinkKind::Dummy, vrf, None),
+            &self.fabric.to_join(announcer, vrf),
+        );
+        let sides = routers
+            .providers
+            .each_ref()
+            .map(|provider| self.side(provider.as_ref()?, &routers.record, &shared, desired));
+
+        let mut exposures: Vec<_> = routers.found.exposures.iter().collect();
+        exposures.sort_by_key(|exposure| {
+            (!matches!(exposure.path, Path::Direct { .. }), matches!(exposure.path, Path::Inside { .. }))
+        });
+        let mut wired = Wired::default();
+        for exposure in exposures {
+            let status = match &sides[usize::from(exposure.provider.tag.is_some())] {
+                Some(side) => self.expose(exposure, side, &mut wired, desired),
+                None => Status::Waiting(Wait::Bridge(exposure.provider.bridge)),
+            };
+            desired.note(exposure, status);
+        }
+    }
+
+    fn side(
+        &self,
+        provider: &Provider,
+        record: &Option<String>,
+        shared: &Needs,
+        desired: &mut Desired,
+    ) -> Option<Side> {
+        let (ovs, host) = (&self.node.snapshot.ovs.rows, self.node.host);
+        let proxy = *self.proxies.get(&provider.localnet_uuid)?;
+        let pair = Veth::of_routers(self.vni, provider.tag.is_some())?;
+        let device = pair.inside;
+        let mac = host
+            .link(device)
+            .and_then(|link| link.mac)
+            .unwrap_or_else(|| own_mac(ovs.chassis().map_or("", |name| name), device));
+        let mut draft =
+            Draft::new(desired, network_subject(pair), format!("the way to the routers on {provider}"));
+        let inside = self.fabric.link(
+            device,
+            LinkKind::Veth { peer: pair.outside },
+            Some(Device::Vrf.of(self.vni)),
+            None,
+        );
+        let plugged = self.fabric.plug(
+            &mut draft,
+            pair,
+            Link { mac: Some(mac), ..inside },
+            port_on(provider, pair, record),
+            &[],
+        );
+        let needs = Family::BOTH.map(|family| {
+            let forwarding = draft.sysctl(SysctlKey::Forwarding(device, family), 1);
+            [&shared[usize::from(family == Family::Ipv6)], &plugged[..], &[forwarding]].concat()
+        });
+
+        let patch = ovs.patch_port(provider.bridge, &provider.localnet);
+        let patch = patch
+            .ok_or_else(|| Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() });
+        let own = host.ovs_ports().find(|port| (port.name, port.bridge) == (pair.outside, provider.bridge));
+        let egress = patch.and_then(|patch| {
+            let output = FlowAction::Output(
+                own.and_then(|port| port.ofport).ok_or(Wait::Port(pair.outside.as_str().into()))?,
+            );
+            let untag = provider.tag.map(|_| FlowAction::StripVlan);
+            Ok((
+                patch,
+                [Some(FlowAction::SetEthDst(mac)), untag, Some(output)].into_iter().flatten().collect(),
+            ))
+        });
+        Some(Side { entrance: Entrance { vni: self.vni, device, needs }, proxy, egress })
+    }
+
+    fn expose(&self, exposure: &Exposure, side: &Side, wired: &mut Wired, desired: &mut Desired) -> Status {
+        let (prefix, subject) = (exposure.prefix, desired.subject_of(exposure.prefix, Some(self.vni)));
+        match exposure.path {
+            Path::Direct { mac, subnet } => {
+                let route = [side.entrance.route(prefix, exposure.path, &subject, desired)];
+                wired.gateways.insert(prefix.addr(), mac);
+                if let Some(subnet) = subnet.filter(|subnet| subnet.addr().is_ipv6()) {
+                    let needs = [Key::Link(side.proxy), route[0].clone()];
+                    desired.objects.add(
+                        NdpProxy { device: side.proxy, ip: subnet.network() },
+                        &subject,
+                        &needs,
+                    );
+                }
+                Status::LeftOut(Exclusion::OnlyTenantHosts)
+            }
+            Path::Subnet { via } => {
+                let route = side.entrance.route(prefix, exposure.path, &subject, desired);
+                if let (Ok((patch, actions)), Some(Some(mac))) = (&side.egress, wired.gateways.get(&via)) {
+                    let family = Family::of(via);
+                    let matches = FlowMatch {
+                        family: Some(family),
+                        in_port: Some(*patch),
+                        eth_src: Some(*mac),
+                        ip_src: Some(prefix),
+                        ..FlowMatch::default()
+                    };
+                    let flow = Flow {
+                        cookie: Flow::EVPN_COOKIE,
+                        ..Flow::new(exposure.provider.bridge, 1000, matches, actions.clone())
+                    };
+                    let flow =
+                        desired.objects.add(flow, &subject, &side.entrance.needs[usize::from(via.is_ipv6())]);
+                    wired.subnets.insert(prefix, [route, flow, Key::Link(Device::Announcer.of(self.vni))]);
+                }
+                Status::LeftOut(Exclusion::OnlyTenantHosts)
+            }
+            Path::Inside { subnet, .. } => match (&side.egress, wired.subnets.get(&subnet)) {
+                _ if self.node.snapshot.expired => Status::Waiting(Wait::Expired),
+                (Err(wait), _) => Status::Waiting(wait.clone()),
+                (_, None) => Status::LeftOut(Exclusion::NoGatewayAddress),
+                (_, Some(needs)) => {
+                    // The routes that the kernel derives from it are not wanted, so the next pass removes them.
+                    desired.objects.add(
+                        Address { device: Device::Announcer.of(self.vni), address: prefix },
+                        &subject,
+                        needs,
+                    );
+                    Status::Announced
+                }
+            },
+        }
+    }
+}
+
+#[derive(Default)]
+struct Wired {
+    gateways: BTreeMap<IpAddr, Option<Mac>>,
+    /// What each subnet's hosts need.
+    subnets: BTreeMap<IpNet, [Key; 3]>,
+}
+
+/// A MAC that is known before the device exists, and that no other node on the segment has. FNV-1a.
+fn own_mac(chassis: &str, device: IfName) -> Mac {
+    let bytes = chassis.bytes().chain(device.as_str().bytes());
+    let hash = bytes
+        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let [a, b, c, d, e, ..] = hash.to_le_bytes();
+    Mac([6, a, b, c, d, e])
+}

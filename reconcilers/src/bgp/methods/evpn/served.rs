@@ -1,0 +1,147 @@
+//! How the node serves a provider network or a router now, as far as its devices and FRR show.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::names::{Device, Veth};
+use crate::bgp::select::exposure::{Exposure, Provider};
+use crate::net::{Asn, Family};
+use crate::snapshot::PortDetails;
+use crate::state::{Backend, Direction, HostObject, Key, LinkKind, Observed, Route, Statement, StatementKey};
+use crate::vpn::{Annotation, Layer, Policy, RouteTag, Vni};
+
+#[derive(Clone)]
+pub(super) enum Served {
+    Underlay,
+    Vni {
+        layer: Layer,
+        vni: Vni,
+        /// `None` if FRR cannot be read, or has lost it.
+        policy: Option<Policy>,
+    },
+}
+
+/// What the port of a pair has recorded: see [`crate::state::OvsPort::served`].
+pub(super) fn record(host: &Observed, pair: Veth) -> Option<&str> {
+    let [HostObject::OvsPort(port), ..] = host.objects.get(&Key::OvsPort(pair.outside)) else { return None };
+    port.served.as_deref()
+}
+
+/// Whether a part of the host that could tell a VNI's policy or AS has yet to answer.
+pub(super) fn is_unread(host: &Observed) -> bool {
+    !has_frr(host) || host.why_unreadable(Backend::OvsPorts).is_some()
+}
+
+/// Whether bgpd answers, and has loaded its configuration.
+fn has_frr(host: &Observed) -> bool {
+    host.statement(StatementKey::Router(None)).is_some()
+}
+
+pub(super) fn on_vni(host: &Observed, provider: &Provider) -> Option<Served> {
+    let pair = Veth::of_network(provider.localnet_uuid);
+    if let Some(Annotation { layer, vni, policy }) = record(host, pair).and_then(Annotation::from_record) {
+        return Some(Served::Vni { layer, vni, policy: Some(policy) });
+    }
+    let master = host.link(pair.inside)?.master?;
+    let routed = Device::Vrf.vni_in(master).map(|vni| (Layer::Routed, vni));
+    let (layer, vni) = routed.or(Device::Bridge.vni_in(master).map(|vni| (Layer::Bridged, vni)))?;
+    Some(Served::Vni { layer, vni, policy: policy(host, layer, vni) })
+}
+
+fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<Policy> {
+    let (vrf, block) =
+        if layer == Layer::Routed { (Some(Device::Vrf.of(vni)), None) } else { (None, Some(vni)) };
+    // A VRF's routes are advertised only once its policy is complete.
+    let is_incomplete = vrf.is_some() && host.statement(StatementKey::Advertise(vrf, Family::Ipv4)).is_none();
+    if is_incomplete || !has_frr(host) {
+        return None;
+    }
+    let mut policy = Policy::default();
+    if let Some(Statement::Distinguisher { value, .. }) =
+        host.statement(StatementKey::Distinguisher(vrf, block))
+    {
+        policy.distinguisher = Some(*value).filter(|value| vrf.is_none() || !is_default(host, vni, *value));
+    }
+    let first = StatementKey::Target(vrf, block, Direction::Import, RouteTag::ShortAs(0, 0));
+    for object in host.objects.starting_at(Key::Statement(first)) {
+        let HostObject::Statement(Statement::Target { instance, vni, direction, value }) = object else {
+            break;
+        };
+        if (instance.vrf, *vni) != (vrf, block) {
+            break;
+        }
+        if *direction == Direction::Import { &mut policy.import } else { &mut policy.export }.insert(*value);
+    }
+    Some(policy)
+}
+
+/// Whether it is the distinguisher that a VRF gets when no annotation names one.
+fn is_default(host: &Observed, vni: Vni, distinguisher: RouteTag) -> bool {
+    let RouteTag::Address(address, number) = distinguisher else { return false };
+    let is_endpoint =
+        |device: &LinkKind| matches!(device, LinkKind::Vxlan { local, .. } if *local == IpAddr::V4(address));
+    u32::from(number) == u32::from(vni) && host.links().any(|link| is_endpoint(&link.device))
+}
+
+/// Whether the underlay has a route into this network for one of its own addresses.
+pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, exposures: &[Exposure]) -> bool {
+    let device = match provider.tag {
+        None => Some(provider.bridge),
+        Some(tag) => host
+            .links()
+            .find(|link| link.device == LinkKind::Vlan { parent: provider.bridge, tag })
+            .map(|it| it.name),
+    };
+    let own = exposures.iter().filter(|exposure| exposure.provider.localnet_uuid == provider.localnet_uuid);
+    let own: BTreeSet<_> = own.map(|exposure| exposure.prefix).collect();
+    let leads_in =
+        |route: &Route| route.device == device && route.protocol == Route::BOOT && own.contains(&route.to);
+    device.is_some() && host.routes_from(0, Family::Ipv4.everything()).any(leads_in)
+}
+
+fn route(host: &Observed, vni: Vni, to: IpNet) -> Option<&Route> {
+    host.routes_from(vni.into(), to).next().filter(|route| (route.table, route.to) == (vni.into(), to))
+}
+
+/// For `ovn_evpn_driver`, the VNI whose VRF has a route to a router's gateway port. `likely` is tried first.
+pub(super) fn gateway_vni(
+    host: &Observed,
+    provider: &Provider,
+    gateway: &PortDetails,
+    likely: Option<Vni>,
+) -> Option<Vni> {
+    let leads_there = |vni: Vni, ip: IpAddr| {
+        let device = Veth::of_routers(vni, provider.tag.is_some())?.inside;
+        // A router on another provider network can have the same address.
+        let is_another =
+            |it: &HostObject| matches!(it, HostObject::Neighbour(entry) if Some(entry.mac) != gateway.mac);
+        let is_own = !host.objects.get(&Key::Neighbour(device, ip)).iter().any(is_another);
+        route(host, vni, ip.into())
+            .filter(|route| is_own && route.device == Some(device) && route.via.is_none())
+    };
+    let mut vnis = likely.into_iter().chain(host.links().filter_map(|link| Device::Vrf.vni_in(link.name)));
+    vnis.find(|vni| gateway.ips().any(|ip| leads_there(*vni, ip).is_some()))
+}
+
+/// Whether a VNI's VRF routes a subnet of a router's interface to its gateway port.
+pub(super) fn has_subnet(host: &Observed, vni: Vni, gateway: &PortDetails, interface: &PortDetails) -> bool {
+    let mut hops = interface.addresses.iter().filter_map(|subnet| route(host, vni, subnet.trunc())?.via);
+    hops.any(|via| gateway.ips().any(|ip| ip == via))
+}
+
+/// The AS of a VNI of `ovn_evpn_driver`.
+pub(super) fn asn(host: &Observed, vni: Vni) -> Option<Asn> {
+    if let Some(Statement::Router { instance }) =
+        host.statement(StatementKey::Router(Some(Device::Vrf.of(vni))))
+    {
+        return Some(instance.asn);
+    }
+    let mut pairs = [false, true].into_iter().filter_map(|tagged| Veth::of_routers(vni, tagged));
+    pairs.find_map(|pair| record(host, pair)?.strip_prefix("as=")?.parse().ok())
+}
+
+pub(super) fn asn_record(asn: Asn) -> String {
+    format!("as={asn}")
+}

@@ -1,0 +1,171 @@
+//! Decides how each provider network is served, from its switch's annotations.
+//!
+//! An annotation that cannot be followed changes nothing: a network that the node serves goes on as it is, and one
+//! that it does not serve is left out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::bridged;
+use super::claims::{Claim, Member, Rivals, is_empty};
+use super::fabric::Fabric;
+use super::served::{self, Served};
+use crate::bgp::Node;
+use crate::bgp::select::exposure::{Provider, Selection};
+use crate::settings::Mode;
+use crate::snapshot::Northbound;
+use crate::snapshot::nb::Switch;
+use crate::vpn::{Annotation, Layer, Vni};
+
+/// A provider network that is on a VNI.
+#[derive(Clone)]
+pub(super) struct Network<'a> {
+    /// With its VNI.
+    pub provider: Arc<Provider>,
+    pub switch: &'a Switch,
+    pub annotation: Annotation,
+    /// For its port, while `annotation` is not the switch's own.
+    pub record: Option<String>,
+}
+
+pub(super) enum Service<'a> {
+    Underlay,
+    Vni(Network<'a>),
+    /// Holds why not.
+    None(Arc<str>),
+}
+
+/// By localnet port. What is wrong with an annotation is added to `refusals`.
+pub(super) fn decide<'a>(
+    node: &Node,
+    db: &'a Northbound,
+    found: &Selection,
+    refusals: &mut Vec<String>,
+) -> BTreeMap<Uuid, Service<'a>> {
+    let providers = &found.providers;
+    let mut switches: Vec<_> =
+        providers.all.iter().filter_map(|provider| Some((db.switch(provider.switch)?, provider))).collect();
+    switches.sort_by_key(|(switch, provider)| (&switch.name, *provider));
+    let mut rivals = Rivals::default();
+    let exposed: BTreeSet<_> =
+        found.exposures.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
+    let (mut services, mut claims) = (BTreeMap::new(), Vec::new());
+    for (switch, provider) in switches {
+        let annotation = switch.annotation.as_deref().map(Result::as_ref);
+        if let Some(Ok(annotation)) = annotation {
+            rivals.add(Member { switch, tag: provider.tag, annotation: annotation.clone() });
+        }
+        let service = match annotation {
+            None if has_underlay(node) => Service::Underlay,
+            None => Service::None("its switch has no neutron_bgpvpn annotations".into()),
+            Some(_) if providers.of(switch.uuid) != Some(provider) => {
+                Service::None("its switch is served through another localnet port".into())
+            }
+            Some(asked) => match asked.ok().and_then(|asked| other_method(node, asked.layer)) {
+                Some(why) => Service::None(why.into()),
+                None => {
+                    let asked = asked.map_err(String::clone).and_then(|asked| {
+                        table_obstacle(node, asked.layer, asked.vni).map_or(Ok(asked), Err)
+                    });
+                    let served = served::on_vni(node.host, provider)
+                        .filter(|served| can_go_on(node, provider, served, &exposed));
+                    claims.push(Claim { provider: provider.clone(), switch, asked, served });
+                    continue;
+                }
+            },
+        };
+        services.insert(provider.localnet_uuid, service);
+    }
+
+    for claim in claims.iter_mut().filter(|claim| claim.served.is_none() && has_underlay(node)) {
+        let is_doubtful =
+            claim.asked.as_ref().map_or(true, |asked| rivals.of(claim.switch, asked.vni).next().is_some());
+        if is_doubtful && served::is_in_underlay(node.host, &claim.provider, &found.exposures) {
+            claim.served = Some(Served::Underlay);
+        }
+    }
+    while let Some((at, why)) = claims
+        .iter()
+        .enumerate()
+        .find_map(|(at, claim)| Some((at, claim.obstacle_to_change(&claims, &rivals)?)))
+    {
+        claims[at].asked = Err(why);
+    }
+
+    // Those that are served come first. A newcomer that has ports anywhere in the cloud precedes an empty one.
+    claims.sort_by_cached_key(|claim| match (&claim.served, &claim.asked) {
+        (Some(_), _) => (0, !claim.knows_policy()),
+        (None, Ok(asked)) if rivals.of(claim.switch, asked.vni).next().is_some() => {
+            (1, is_empty(db, claim.switch))
+        }
+        (None, _) => (1, false),
+    });
+    let mut admitted = BTreeMap::<Vni, Vec<Member>>::new();
+    for claim in &mut claims {
+        let member = claim.admit(node, db, &rivals, &admitted);
+        let service = match (&member, &claim.served, &claim.asked) {
+            (Some(member), ..) => Service::Vni(network(node, claim, member.annotation.clone())),
+            (None, None | Some(Served::Vni { .. }), Err(why)) => Service::None(why.as_str().into()),
+            (None, ..) => Service::Underlay,
+        };
+        if let Err(why) = &claim.asked {
+            let outcome =
+                if matches!(service, Service::None(_)) { "is not exposed" } else { "is served as before" };
+            refusals.push(format!("{} {outcome}: {why}; correct its external_ids", claim.switch.name));
+        }
+        if let Some(member) = member {
+            admitted.entry(member.annotation.vni).or_default().push(member);
+        }
+        services.insert(claim.provider.localnet_uuid, service);
+    }
+    services
+}
+
+fn network<'a>(node: &Node, claim: &Claim<'a>, annotation: Annotation) -> Network<'a> {
+    let provider = Arc::new(Provider { vni: Some(annotation.vni), ..Provider::clone(&claim.provider) });
+    // Once the host is read, a network that has lost its policy is admitted only with that of its VRF.
+    let is_settled = claim.knows_policy() || !served::is_unread(node.host);
+    let record = (claim.asked.is_err() && is_settled).then(|| annotation.to_record());
+    Network { provider, switch: claim.switch, annotation, record }
+}
+
+fn has_underlay(node: &Node) -> bool {
+    node.settings.mode() == Mode::Dynamic && node.settings.evpn.expose_unannotated
+}
+
+/// Why this node leaves networks of a type to other nodes.
+fn other_method(node: &Node, layer: Layer) -> Option<&'static str> {
+    match (layer, node.settings.mode()) {
+        (Layer::Bridged, Mode::Vrf) => Some("it is of type l2, and exposing_method is vrf"),
+        (Layer::Routed, Mode::L2vni) => Some("it is of type l3, and exposing_method is l2vni"),
+        _ => None,
+    }
+}
+
+fn table_obstacle(node: &Node, layer: Layer, vni: Vni) -> Option<String> {
+    let table = u32::from(vni);
+    if layer == Layer::Bridged {
+        None
+    } else if node.settings.mode() == Mode::Dynamic && (table <= 252 || table == node.settings.vrf_table) {
+        Some(format!("VNI {vni} needs routing table {table}, which is kept for the underlay"))
+    } else {
+        Fabric::table_obstacle(node.host, vni)
+    }
+}
+
+/// Whether the node would keep the network's devices if it asked for what it has. `exposed` has the localnet
+/// ports of the networks with addresses here.
+fn can_go_on(node: &Node, provider: &Provider, served: &Served, exposed: &BTreeSet<Uuid>) -> bool {
+    let Served::Vni { layer, vni, .. } = *served else { return true };
+    let ovs = &node.snapshot.ovs.rows;
+    let is_needed = match layer {
+        Layer::Routed => exposed.contains(&provider.localnet_uuid),
+        Layer::Bridged => {
+            ovs.patch_port(provider.bridge, &provider.localnet).is_some()
+                && bridged::obstacle(provider, node.host).is_none()
+        }
+    };
+    is_needed && other_method(node, layer).is_none() && table_obstacle(node, layer, vni).is_none()
+}

@@ -1,0 +1,84 @@
+//! The flows of an uplink's bridge. The kernel and the router share one MAC there, so learning it would give
+//! all traffic to whichever spoke last: each frame for that MAC is steered instead.
+
+use ipnet::IpNet;
+
+use super::site::Uplink;
+use crate::bgp::Node;
+use crate::bgp::select::reason::Wait;
+use crate::net::Family;
+use crate::state::{Flow, FlowAction, FlowMatch};
+
+const BFD_PORT: u16 = 3784;
+const NEIGHBOUR_ADVERTISEMENT: u8 = 136;
+
+pub(super) struct Ports<'a> {
+    uplink: &'a Uplink,
+    nic: u32,
+    patch: u32,
+}
+
+impl<'a> Ports<'a> {
+    pub fn find(node: &Node, uplink: &'a Uplink) -> Result<Self, Wait> {
+        let (ovs, bridge) = (&node.snapshot.ovs.rows, uplink.bridge);
+        let is_nic =
+            |name: &str| node.settings.local_ovn.external_nics.iter().any(|nic| nic.as_str() == name);
+        let nic = ovs.interfaces_of(bridge).filter(|port| is_nic(&port.name)).find_map(|port| port.ofport);
+        let nic = nic.ok_or_else(|| Wait::Port(format!("one of external_nics on {bridge}").into()))?;
+        let localnet = format!("{}-localnet", uplink.network);
+        let patch = ovs
+            .patch_port(bridge, &localnet)
+            .ok_or_else(|| Wait::PatchPort { bridge, localnet: localnet.into() })?;
+        Ok(Self { uplink, nic, patch })
+    }
+
+    fn arriving(&self, family: Option<Family>) -> FlowMatch {
+        FlowMatch { family, in_port: Some(self.nic), ..FlowMatch::default() }
+    }
+
+    /// Hands the router what the fabric sends to a prefix of the cloud.
+    pub fn ingress(&self, prefix: IpNet) -> Flow {
+        let matches =
+            FlowMatch { ip_dst: Some(prefix.trunc()), ..self.arriving(Some(Family::of(prefix.addr()))) };
+        Flow::new(
+            self.uplink.bridge,
+            1000,
+            matches,
+            vec![FlowAction::SetEthDst(self.uplink.mac), FlowAction::Output(self.patch)],
+        )
+    }
+
+    /// Keeps the link working for both: the kernel gets its own traffic, and the router its peers' MACs and BFD.
+    pub fn sharing(&self, bfd: bool) -> Vec<Flow> {
+        let Uplink { bridge, mac, addresses, peers, .. } = self.uplink;
+        let flow = |priority, matches, ports: &[u32]| {
+            Flow::new(*bridge, priority, matches, ports.iter().copied().map(FlowAction::Output).collect())
+        };
+        let unicast = |family| FlowMatch { eth_dst: Some(*mac), ..self.arriving(family) };
+        let both = [Flow::LOCAL, self.patch];
+        let mut flows = vec![
+            flow(1000, FlowMatch { in_port: Some(self.patch), ..FlowMatch::default() }, &[self.nic]),
+            flow(998, unicast(None), &both),
+            flow(
+                1001,
+                FlowMatch { icmp6_type: Some(NEIGHBOUR_ADVERTISEMENT), ..unicast(Some(Family::Ipv6)) },
+                &both,
+            ),
+        ];
+        flows.extend(Family::BOTH.map(|family| flow(999, unicast(Some(family)), &[Flow::LOCAL])));
+        for address in addresses {
+            let own = FlowMatch {
+                ip_dst: Some(address.addr().into()),
+                ..self.arriving(Some(Family::of(address.addr())))
+            };
+            for &peer in peers.iter().filter(|peer| bfd && address.contains(*peer)) {
+                flows.push(flow(
+                    1001,
+                    FlowMatch { ip_src: Some(peer.into()), udp_dst: Some(BFD_PORT), ..own.clone() },
+                    &[self.patch],
+                ));
+            }
+        }
+        flows
+    }
+}

@@ -1,0 +1,223 @@
+//! `exposing_method = ovn`: a second OVN on the node routes between the provider bridge and the fabric, so
+//! that no packet passes through the kernel's routing. Addresses are announced as in `underlay`.
+
+mod flows;
+mod rows;
+mod site;
+
+pub(crate) use rows::INNER_PORT;
+pub(crate) use site::mappings_key;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use self::flows::Ports;
+use self::site::Site;
+use super::teardown::ByPrefix;
+use super::underlay;
+use crate::bgp::desired::Desired;
+use crate::bgp::select::conflict;
+use crate::bgp::select::exposure::{Exposure, Path, Role, Selection};
+use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::{Node, Purpose};
+use crate::net::{Family, Mac};
+use crate::plan::{Action, Change, Subject};
+use crate::settings::Advertisement;
+use crate::state::{Flow, HostObject, Key, LocalRow, LocalTable};
+
+pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
+    underlay::retire(node, found, desired);
+    underlay::build_leak(node, underlay::sources(node.settings), desired);
+    let site = Site::survey(node, &mut desired.notices);
+    let settings = &node.settings.local_ovn;
+
+    let unserved = |exposure: &Exposure| obstacle(exposure, &site, &settings.pool);
+    for exposure in found.exposures.extract_if(.., |exposure| unserved(exposure).is_some()) {
+        found
+            .excluded
+            .extend(unserved(&exposure).map(|exclusion| (exposure.prefix, exposure.origin, exclusion)));
+    }
+    desired.provider_pool.clone_from(&settings.pool);
+    let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
+    conflict::settle(found, &protected.with_providers(found, &node.snapshot.ovn, |_| true));
+
+    desired
+        .headings
+        .insert(rows::subject(), "the node's own OVN, between the provider bridge and the fabric".to_owned());
+    let mut shared = rows::want(node, &site, &mut desired.objects);
+    let (mut uplinks, mut wait) = (Vec::new(), None);
+    for uplink in &site.uplinks {
+        let subject = underlay::bridge_subject(uplink.bridge);
+        desired.headings.insert(subject.clone(), "an uplink of the node's own OVN".to_owned());
+        match Ports::find(node, uplink) {
+            Ok(ports) => {
+                let flows = ports
+                    .sharing(settings.bfd)
+                    .into_iter()
+                    .chain(settings.pool.iter().map(|prefix| ports.ingress(*prefix)));
+                let keys: Vec<_> = flows.map(|flow| desired.objects.add(flow, &subject, &[])).collect();
+                shared.iter_mut().for_each(|needs| needs.extend_from_slice(&keys));
+                uplinks.push(ports);
+            }
+            Err(why) => {
+                desired.notices.push(format!("the uplink {} is not used: {why}", uplink.bridge));
+                wait = Some(why);
+            }
+        }
+    }
+
+    let gateways = found.exposures.iter().filter(|exposure| exposure.origin.role == Role::Gateway);
+    let gateways: Vec<_> = gateways
+        .filter_map(|own| if let Path::Direct { mac, .. } = own.path { Some((own, mac?)) } else { None })
+        .collect();
+    let wiring = Wiring {
+        node,
+        shared,
+        wait: wait.filter(|_| uplinks.is_empty()),
+        uplinks,
+        site: &site,
+        by_address: gateways.iter().map(|(own, mac)| (own.prefix.addr(), *mac)).collect(),
+        by_port: gateways.iter().map(|(own, mac)| (&*own.origin.name, *mac)).collect(),
+    };
+    for exposure in &found.exposures {
+        let status = wiring.want(exposure, desired).unwrap_or_else(Status::Waiting);
+        desired.note(exposure, status);
+    }
+}
+
+/// Why an announcement would have no path in, or none back.
+fn obstacle(exposure: &Exposure, site: &Site, pool: &[IpNet]) -> Option<Exclusion> {
+    let on_link = match exposure.path {
+        Path::Direct { .. } => exposure.prefix.addr(),
+        Path::Subnet { via } | Path::Inside { via, .. } => via,
+    };
+    let why = if site.inner.as_ref().is_none_or(|inner| inner.bridge != exposure.provider.bridge) {
+        "the node's own OVN is not on its bridge"
+    } else if exposure.provider.tag.is_some() {
+        "exposing_method = ovn serves no VLAN network"
+    } else if !pool.iter().any(|prefix| prefix.contains(&on_link)) {
+        "its subnet is outside provider_networks_pool_prefixes"
+    } else if site.peers(Family::of(on_link)).next().is_none() {
+        "no uplink has a peer of this address family"
+    } else {
+        return None;
+    };
+    Some(Exclusion::NetworkNotServed(why.into()))
+}
+
+struct Wiring<'a> {
+    node: &'a Node<'a>,
+    site: &'a Site,
+    shared: [Vec<Key>; 2],
+    uplinks: Vec<Ports<'a>>,
+    /// Why no uplink works.
+    wait: Option<Wait>,
+    /// The MACs of the gateway ports.
+    by_address: BTreeMap<IpAddr, Mac>,
+    by_port: BTreeMap<&'a str, Mac>,
+}
+
+impl Wiring<'_> {
+    fn want(&self, exposure: &Exposure, desired: &mut Desired) -> Result<Status, Wait> {
+        let Exposure { prefix, origin, provider, path } = exposure;
+        let (ovs, bridge, family) =
+            (&self.node.snapshot.ovs.rows, provider.bridge, Family::of(prefix.addr()));
+        let (objects, port) = (&mut desired.objects, [rows::inner_port()]);
+        let mut needs = self.shared[usize::from(family == Family::Ipv6)].clone();
+        let (neighbour, mac) = match *path {
+            Path::Direct { mac, .. } => {
+                (prefix.addr(), mac.or_else(|| self.by_port.get(origin.gateway.as_deref()?).copied()))
+            }
+            Path::Subnet { via } | Path::Inside { via, .. } => {
+                let subnet = if let Path::Inside { subnet, .. } = *path { subnet } else { *prefix };
+                let subject = Subject::Prefix(subnet);
+                needs.push(objects.add(rows::tenant_route(subnet, via), &subject, &port));
+                needs.extend(
+                    self.uplinks.iter().map(|ports| objects.add(ports.ingress(subnet), &subject, &[])),
+                );
+                (via, self.by_address.get(&via).copied())
+            }
+        };
+        needs.extend(mac.map(|mac| {
+            objects.add(rows::binding(neighbour, mac), &Subject::Prefix(neighbour.into()), &port)
+        }));
+
+        let patch = |localnet: &str| {
+            ovs.patch_port(bridge, localnet)
+                .ok_or_else(|| Wait::PatchPort { bridge, localnet: localnet.into() })
+        };
+        let subject = underlay::bridge_subject(bridge);
+        desired.headings.entry(subject.clone()).or_insert_with(|| "the provider bridge".to_owned());
+        let egress = underlay::redirect(bridge, patch(&provider.localnet)?, family, Some(rows::INNER_MAC));
+        needs.push(objects.add(Flow::new(bridge, 1000, egress.key.matches, egress.actions), &subject, &[]));
+        self.site
+            .inner
+            .iter()
+            .try_for_each(|inner| patch(&format!("{}-localnet", inner.physnet)).map(drop))?;
+        if matches!(path, Path::Subnet { .. })
+            && self.node.settings.tenants.advertisement == Advertisement::Host
+        {
+            return Ok(Status::LeftOut(Exclusion::AnnouncedByHost));
+        }
+        if let Some(wait) = self.wait.clone().or(self.node.snapshot.expired.then_some(Wait::Expired)) {
+            return Err(wait);
+        }
+        underlay::announce(exposure, needs, desired);
+        Ok(Status::Announced)
+    }
+}
+
+/// Pairs `(first, then)`: a withdrawal before the rows that served it, and a row before the one that holds it.
+pub(crate) fn order(
+    actions: &[Action<HostObject>],
+    announces: impl Fn(&HostObject) -> Option<IpNet>,
+) -> Vec<(usize, usize)> {
+    let (mut by_prefix, mut shared) = (ByPrefix::default(), Vec::new());
+    for (at, action) in actions.iter().enumerate() {
+        let Change::Remove(HostObject::LocalRow(row)) = &action.change else { continue };
+        match prefix_of(row) {
+            Some(prefix) => by_prefix.insert(prefix, at),
+            None => shared.push((row.table, at)),
+        }
+    }
+    let mut edges = Vec::new();
+    for (at, action) in actions.iter().enumerate() {
+        if let Change::Add(HostObject::LocalRow(new)) = &action.change {
+            // A port that moves to another switch cannot have its name twice.
+            let is_namesake = |first: &usize| matches!(actions[*first].change.object(), HostObject::LocalRow(old) if (old.table, old.id()) == (new.table, new.id()));
+            edges.extend(shared.iter().map(|(_, first)| *first).filter(is_namesake).map(|first| (first, at)));
+        }
+        let Change::Remove(old) = &action.change else { continue };
+        let mut then: Vec<_> = match (announces(old), old) {
+            (Some(prefix), _) => by_prefix.covering(prefix).collect(),
+            (None, HostObject::LocalRow(row)) if row.table == LocalTable::StaticRoute => row
+                .values("nexthop")
+                .flat_map(str::parse::<IpAddr>)
+                .flat_map(|via| by_prefix.exactly(via.into()))
+                .collect(),
+            (None, HostObject::LocalRow(_)) => Vec::new(),
+            _ => continue,
+        };
+        let holds = |table: &LocalTable| !matches!(old, HostObject::LocalRow(row) if row.table <= *table);
+        then.extend(shared.iter().filter(|(table, _)| holds(table)).map(|(_, then)| then));
+        edges.extend(then.into_iter().map(|then| (at, then)));
+    }
+    edges
+}
+
+pub(crate) fn subject_of(row: &LocalRow) -> Subject {
+    prefix_of(row).map_or_else(rows::subject, Subject::Prefix)
+}
+
+/// The address or tenant subnet that a row is for.
+fn prefix_of(row: &LocalRow) -> Option<IpNet> {
+    match row.table {
+        LocalTable::MacBinding => row.values("ip").next()?.parse::<IpAddr>().ok().map(IpNet::from),
+        LocalTable::StaticRoute => {
+            row.values("ip_prefix").next()?.parse().ok().filter(|prefix: &IpNet| prefix.prefix_len() > 0)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,140 @@
+//! The router of the node's own OVN, between the provider bridge and the uplinks.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::site::{Site, Uplink};
+use crate::bgp::Node;
+use crate::net::{Family, Mac};
+use crate::plan::{Object, Subject, Wanted};
+use crate::state::{HostObject, Key, LocalRow, LocalTable};
+
+const ROUTER: &str = "bgp-router";
+pub(crate) const INNER_PORT: &str = "bgp-router-openstack";
+pub(super) const INNER_MAC: Mac = Mac([0x40, 0x44, 0, 0, 0, 6]);
+
+pub(super) fn subject() -> Subject {
+    Subject::named("router", ROUTER)
+}
+
+fn row(table: LocalTable, parent: Option<&str>) -> LocalRow {
+    LocalRow::new(table, parent).with(LocalRow::MARK, "true")
+}
+
+fn key(row: LocalRow) -> Key {
+    HostObject::from(row).key()
+}
+
+pub(super) fn binding(ip: IpAddr, mac: Mac) -> LocalRow {
+    let row = LocalRow::new(LocalTable::MacBinding, None).with("logical_port", INNER_PORT);
+    row.with("ip", ip).with("mac", mac).with("override_dynamic_mac", true)
+}
+
+fn route(prefix: IpNet, via: IpAddr) -> LocalRow {
+    row(LocalTable::StaticRoute, Some(ROUTER))
+        .with("ip_prefix", prefix)
+        .with("nexthop", via)
+        .with("policy", "dst-ip")
+}
+
+pub(super) fn tenant_route(subnet: IpNet, via: IpAddr) -> LocalRow {
+    route(subnet, via).with("output_port", INNER_PORT)
+}
+
+pub(super) fn inner_port() -> Key {
+    key(row(LocalTable::RouterPort, Some(ROUTER)).with("name", INNER_PORT))
+}
+
+/// Returns, for IPv4 and IPv6, the keys of the rows that all traffic needs.
+pub(super) fn want(node: &Node, site: &Site, objects: &mut Wanted<HostObject>) -> [Vec<Key>; 2] {
+    let settings = &node.settings.local_ovn;
+    let router = objects.add(row(LocalTable::Router, None).with("name", ROUTER), &subject(), &[]);
+    let mut rows = Rows { node, objects, router, shared: Vec::new() };
+    if let Some(inner) = &site.inner {
+        let pool: Vec<_> = settings.pool.iter().map(IpNet::to_string).collect();
+        let proxied = if pool.is_empty() { "0.0.0.0/0".to_owned() } else { pool.join(" ") };
+        let port = switch_port(&inner.physnet, "openstack", INNER_PORT).with("options:arp_proxy", proxied);
+        rows.network(&inner.physnet, INNER_PORT, INNER_MAC, &settings.pool, port);
+    }
+    for uplink @ Uplink { network, mac, addresses, .. } in &site.uplinks {
+        rows.network(network, &uplink.port(), *mac, addresses, switch_port(network, network, &uplink.port()));
+    }
+    Family::BOTH.map(|family| [rows.egress(site, family), rows.shared.clone()].concat())
+}
+
+fn switch_port(switch: &str, stem: &str, router_port: &str) -> LocalRow {
+    let port = row(LocalTable::SwitchPort, Some(switch)).with("name", format!("{stem}-{ROUTER}"));
+    port.with("type", "router").with("addresses", "router").with("options:router-port", router_port)
+}
+
+struct Rows<'a> {
+    node: &'a Node<'a>,
+    objects: &'a mut Wanted<HostObject>,
+    router: Key,
+    shared: Vec<Key>,
+}
+
+impl Rows<'_> {
+    fn add(&mut self, row: LocalRow, needs: &[&Key]) -> Key {
+        self.objects.add(row, &subject(), &needs.iter().copied().cloned().collect::<Vec<_>>())
+    }
+
+    fn network(&mut self, name: &str, port: &str, mac: Mac, networks: &[IpNet], link: LocalRow) {
+        let (chassis, router) = (&self.node.settings.local_ovn.chassis_id, self.router.clone());
+        let switch = self.add(row(LocalTable::Switch, None).with("name", name), &[]);
+        let localnet = row(LocalTable::SwitchPort, Some(name)).with("name", format!("{name}-localnet"));
+        let localnet =
+            localnet.with("type", "localnet").with("addresses", "unknown").with("options:network_name", name);
+        let localnet = self.add(localnet, &[&switch]);
+        let own = row(LocalTable::RouterPort, Some(ROUTER))
+            .with("name", port)
+            .with("mac", mac)
+            .with_all("networks", networks);
+        let own = self.add(own, &[&router]);
+        let pin = row(LocalTable::GatewayChassis, Some(port)).with("name", format!("{port}_{chassis}"));
+        let pin = self.add(pin.with("chassis_name", chassis).with("priority", 1), &[&own]);
+        let link = self.add(link, &[&switch, &own, &pin]);
+        self.shared.extend([localnet, own, pin, link]);
+    }
+
+    /// What leaves the cloud goes to the peers, even if it is for another address of the pool.
+    fn egress(&mut self, site: &Site, family: Family) -> Vec<Key> {
+        let (host, router) = (self.node.host, self.router.clone());
+        let (mut keys, mut sessions, mut peers, mut alive) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for (uplink, peer) in site.peers(family) {
+            let port = key(row(LocalTable::RouterPort, Some(ROUTER)).with("name", uplink.port()));
+            let session = row(LocalTable::Bfd, None).with("logical_port", uplink.port()).with("dst_ip", peer);
+            let session = Some(session).filter(|_| self.node.settings.local_ovn.bfd);
+            let id = session.as_ref().map(LocalRow::id);
+            let session = session.map(|session| self.add(session, &[&port]));
+            let needs: Vec<_> = [&router, &port].into_iter().chain(&session).collect();
+            keys.push(self.add(route(family.everything(), peer).with_all("bfd", &id), &needs));
+            let is_up = |found: &HostObject| matches!(found, HostObject::LocalRow(row) if row.values("status").eq(["up"]));
+            alive.extend(session.iter().any(|key| host.objects.get(key).iter().any(is_up)).then_some(peer));
+            keys.extend(session);
+            sessions.extend(id);
+            peers.push(peer);
+        }
+        if peers.is_empty() {
+            return keys;
+        }
+        let only = match family {
+            Family::Ipv4 if site.peers(Family::Ipv6).next().is_none() => "",
+            Family::Ipv4 => " && ip4",
+            Family::Ipv6 => " && ip6",
+        };
+        let policy = row(LocalTable::Policy, Some(ROUTER))
+            .with("priority", 10)
+            .with("match", format!("inport==\"{INNER_PORT}\"{only}"));
+        let policy = policy.with("action", "reroute");
+        let policy = if host.policies_lack_bfd {
+            policy.with_all("nexthops", if alive.is_empty() { peers } else { alive })
+        } else {
+            policy.with_all("nexthops", peers).with_all("bfd_sessions", sessions)
+        };
+        let policy = self.add(policy, &keys.iter().collect::<Vec<_>>());
+        keys.push(policy);
+        keys
+    }
+}

@@ -1,0 +1,104 @@
+//! What the operator has set up for the node's own OVN: its bridges, their addresses and their peers.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+
+use crate::bgp::Node;
+use crate::bgp::select::gateway::without_link_local;
+use crate::net::{Family, IfName, Mac, is_host};
+use crate::settings::Settings;
+use crate::snapshot::ovs::Mapping;
+
+/// The key of Open vSwitch's `external_ids` that the second ovn-controller takes its mappings from.
+pub(crate) fn mappings_key(settings: &Settings) -> String {
+    format!("ovn-bridge-mappings-{}", settings.local_ovn.chassis_id)
+}
+
+/// A bridge with a NIC towards the fabric. The router port on it shares the bridge's MAC and addresses.
+pub(super) struct Uplink {
+    pub network: Arc<str>,
+    pub bridge: IfName,
+    pub mac: Mac,
+    /// At most one of each family.
+    pub addresses: Vec<IpNet>,
+    pub peers: Vec<IpAddr>,
+}
+
+impl Uplink {
+    pub fn port(&self) -> String {
+        format!("bgp-router-{}", self.network)
+    }
+}
+
+pub(super) struct Site {
+    /// The provider bridge, which both OVNs have mapped.
+    pub inner: Option<Mapping>,
+    pub uplinks: Vec<Uplink>,
+}
+
+impl Site {
+    pub fn survey(node: &Node, notices: &mut Vec<String>) -> Self {
+        let key = mappings_key(node.settings);
+        let (mappings, complaints) = node.snapshot.ovs.rows.mappings(&key);
+        notices.extend(complaints);
+        let mut site = Self { inner: None, uplinks: Vec::new() };
+        for mapping in mappings {
+            let Mapping { physnet, bridge, .. } = &mapping;
+            // The name goes into rows and match expressions.
+            let plain = !physnet.is_empty()
+                && physnet.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b));
+            let is_inner = node.mappings.iter().any(|central| central.bridge == *bridge);
+            let problem = if !plain || &**physnet == "openstack" {
+                "name the network with letters, digits, '_', '.' and '-', and not \"openstack\""
+            } else if is_inner && site.inner.is_some() {
+                "only one bridge can be in ovn-bridge-mappings too"
+            } else if is_inner {
+                site.inner = Some(mapping);
+                continue;
+            } else if let Some(uplink) = uplink(node, &mapping) {
+                site.uplinks.push(uplink);
+                continue;
+            } else {
+                "give the bridge an address in the subnet of one of peer_ips"
+            };
+            notices.push(format!("{key}: {physnet:?} on {bridge} is skipped; {problem}"));
+        }
+        if site.inner.is_none() {
+            notices
+                .push(format!("{key} names no bridge of ovn-bridge-mappings; add the provider bridge to it"));
+        }
+        for peer in &node.settings.local_ovn.peer_ips {
+            if !site.uplinks.iter().any(|uplink| uplink.peers.contains(peer)) {
+                notices.push(format!(
+                    "the peer {peer} is not used: no bridge of {key} has an address in its subnet"
+                ));
+            }
+        }
+        site
+    }
+
+    pub fn peers(&self, family: Family) -> impl Iterator<Item = (&Uplink, IpAddr)> {
+        let all = self.uplinks.iter().flat_map(|uplink| uplink.peers.iter().map(move |peer| (uplink, *peer)));
+        all.filter(move |(_, peer)| Family::of(*peer) == family)
+    }
+}
+
+fn uplink(node: &Node, mapping: &Mapping) -> Option<Uplink> {
+    let wanted = &node.settings.local_ovn.peer_ips;
+    let own = without_link_local(&node.host.addresses_on(mapping.bridge).collect::<Vec<_>>());
+    let leads_to_peer =
+        |address: &&IpNet| !is_host(**address) && wanted.iter().any(|peer| address.contains(peer));
+    let first = |family| {
+        own.iter().filter(leads_to_peer).find(|address| Family::of(address.addr()) == family).copied()
+    };
+    let addresses: Vec<_> = Family::BOTH.into_iter().filter_map(first).collect();
+    let peers: Vec<_> = wanted
+        .iter()
+        .copied()
+        .filter(|peer| addresses.iter().any(|address| address.contains(peer)))
+        .collect();
+    let mac = node.host.link(mapping.bridge)?.mac.filter(|_| !peers.is_empty())?;
+    Some(Uplink { network: mapping.physnet.clone(), bridge: mapping.bridge, mac, addresses, peers })
+}

@@ -1,0 +1,330 @@
+//! Which objects belong to a VNI of ours.
+//!
+//! A name such as `br-7` or `vrf-7` proves nothing: operators choose those too. A device is ours if it has our
+//! mark, or if it has the very name and kind that ours would have and is wanted now or joined to a pair that
+//! only ovn-bgp-agent or this program would make. All else follows from the devices.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use super::ours_if;
+use crate::bgp::desired::Desired;
+use crate::bgp::is_entrance;
+use crate::bgp::methods::evpn::{Device, Veth};
+use crate::net::{Family, IfName, is_host, is_link_local};
+use crate::plan::Owner;
+use crate::settings::Mode;
+use crate::state::{
+    Address, Backend, Block, HostObject, Key, Link, LinkKind, Observed, Route, RouterAdvertisement,
+    Statement, StatementKey,
+};
+use crate::vpn::Vni;
+
+pub(crate) struct Evpn<'a> {
+    desired: &'a Desired,
+    host: &'a Observed,
+    /// Our devices, each with its VNI. A pair that has lost its master has none.
+    devices: BTreeMap<IfName, Option<Vni>>,
+    occupied: OnceCell<Occupied>,
+}
+
+/// What cannot be removed without taking something of the operator's with it.
+#[derive(Default)]
+struct Occupied {
+    devices: BTreeSet<IfName>,
+    blocks: BTreeSet<Block>,
+}
+
+impl<'a> Evpn<'a> {
+    pub(super) fn new(desired: &'a Desired, host: &'a Observed) -> Self {
+        let mut evpn = Self { desired, host, devices: BTreeMap::new(), occupied: OnceCell::new() };
+        let mut served = BTreeSet::new();
+        for link in host.links().filter(|link| link.device.is_veth()) {
+            let Some(pair) = Veth::named(link.name) else { continue };
+            if link.is_marked() || !link.name.as_str().starts_with("vlan-") {
+                let master = host.link(pair.inside).and_then(|inside| inside.master);
+                let vni =
+                    master.and_then(|master| Device::Vrf.vni_in(master).or(Device::Bridge.vni_in(master)));
+                evpn.devices.insert(link.name, vni);
+                served.extend(master);
+            }
+        }
+        for device in Device::ALL {
+            for link in host.links() {
+                let Some(vni) = device.vni_in(link.name) else { continue };
+                let is_in = |master: Device| {
+                    link.master == Some(master.of(vni)) && evpn.devices.contains_key(&master.of(vni))
+                };
+                let (marked, wanted) = (link.is_marked(), evpn.wants(link.name));
+                let is_ours = match (device, &link.device) {
+                    (Device::Vrf, LinkKind::Vrf { table }) => {
+                        *table == u32::from(vni) && (marked || wanted || served.contains(&link.name))
+                    }
+                    (Device::Bridge, LinkKind::Bridge) => {
+                        marked || is_in(Device::Vrf) || wanted && evpn.is_only_a_tunnel(link, vni)
+                    }
+                    (Device::Vxlan, LinkKind::Vxlan { vni: own, .. }) => {
+                        *own == vni && (marked || is_in(Device::Bridge) || wanted && link.master.is_none())
+                    }
+                    (Device::Announcer, LinkKind::Dummy) => marked || is_in(Device::Vrf),
+                    _ => false,
+                };
+                if is_ours {
+                    evpn.devices.insert(link.name, Some(vni));
+                }
+            }
+        }
+        evpn
+    }
+
+    /// Whether a bridge has its VNI's tunnel and serves nothing else: no master, other member, VLAN or address.
+    fn is_only_a_tunnel(&self, bridge: &Link, vni: Vni) -> bool {
+        let uses_it = |link: &&Link| {
+            link.master == Some(bridge.name)
+                || matches!(link.device, LinkKind::Vlan { parent, .. } if parent == bridge.name)
+        };
+        let users = self.host.links().filter(uses_it).map(|link| link.name);
+        bridge.master.is_none()
+            && users.filter(|name| Veth::named(*name).is_none()).eq([Device::Vxlan.of(vni)])
+            && self
+                .host
+                .addresses_on(bridge.name)
+                .all(|net| net.addr().is_ipv6() && is_link_local(net.addr()))
+    }
+
+    fn wants(&self, device: IfName) -> bool {
+        self.desired.objects.get(&Key::Link(device)).is_some()
+    }
+
+    /// Whether a VRF that is not wanted is to stay, by `delete_vrf_on_disconnect`.
+    fn keeps(&self, vrf: IfName) -> bool {
+        self.desired.keeps_vrfs && !self.wants(vrf)
+    }
+
+    /// The VNI that an object is part of.
+    pub fn vni_of(&self, object: &HostObject) -> Option<Vni> {
+        let of_device = |device| *self.devices.get(&device)?;
+        match object {
+            HostObject::Link(link) => of_device(link.name),
+            HostObject::OvsPort(port) => of_device(port.name),
+            HostObject::Route(route) => route.table.try_into().ok(),
+            HostObject::Statement(statement) => match statement.block()? {
+                Block::Router(vrf) | Block::Vrf(vrf) => Device::Vrf.vni_in(vrf),
+                Block::BridgedVni(vni) => Some(vni),
+                Block::Interface(device) => of_device(device),
+            },
+            _ => of_device(object.device()?),
+        }
+    }
+
+    /// The prefix that an object makes a VRF announce.
+    pub fn announces(&self, object: &HostObject) -> Option<IpNet> {
+        let device = object.device()?;
+        match (self.desired.mode, object) {
+            (Mode::RouterVrfs, HostObject::Address(address)) => {
+                Device::Announcer.vni_in(device).map(|_| address.address)
+            }
+            (Mode::RouterVrfs, _) => None,
+            (_, HostObject::Route(route)) => Veth::named(device).map(|_| route.to),
+            _ => None,
+        }
+    }
+
+    /// `None` for an object that has nothing to do with a VNI.
+    pub fn of(&self, object: &HostObject) -> Option<Owner> {
+        match object {
+            HostObject::Link(link) if self.devices.contains_key(&link.name) => Some(self.link(link)),
+            // A provider bridge may be called `br-7` too.
+            HostObject::Link(link) if self.desired.territory.bridges.contains(&link.name) => None,
+            HostObject::Link(link) => {
+                let is_namesake = Device::ALL.iter().any(|device| device.vni_in(link.name).is_some());
+                (is_namesake || Veth::named(link.name).is_some()).then_some(Owner::Foreign)
+            }
+            HostObject::OvsPort(port) => {
+                Veth::named(port.name).filter(|pair| pair.outside == port.name).map(|_| Owner::Ours)
+            }
+            HostObject::Route(route)
+                if *route == Route::unreachable_default(route.table, Family::of(route.to.addr())) =>
+            {
+                let vrf = Device::Vrf.of(route.table.try_into().ok()?);
+                Some(ours_if(!self.keeps(vrf), Owner::Shared))
+            }
+            HostObject::Statement(statement) => self.statement(statement),
+            _ => Some(
+                self.on_device(object, object.device().filter(|device| self.devices.contains_key(device))?),
+            ),
+        }
+    }
+
+    fn link(&self, link: &Link) -> Owner {
+        let is_vrf = matches!(link.device, LinkKind::Vrf { .. });
+        if self.wants(link.name) {
+            Owner::Ours
+        } else if is_vrf && self.keeps(link.name) {
+            Owner::Shared
+        } else if self.occupied().devices.contains(&link.name) {
+            Owner::ForeignReported("no network needs it, but it is in other use")
+        } else if Veth::named(link.name).is_some_and(|pair| is_entrance(pair.inside)) {
+            // zebra must stop a pair's router advertisements before the pair goes.
+            ours_if(self.host.why_unreadable(Backend::Zebra).is_none(), Owner::Shared)
+        } else {
+            // These are what shows that FRR's blocks are ours, and FRR may have the operator's lines for them.
+            // And zebra must give up a routed VNI before its tunnel goes.
+            let concerns_frr = is_vrf || matches!(link.device, LinkKind::Bridge | LinkKind::Vxlan { .. });
+            ours_if(!concerns_frr || self.frr_is_known(), Owner::Shared)
+        }
+    }
+
+    fn frr_is_known(&self) -> bool {
+        [Backend::Frr, Backend::Zebra].iter().all(|backend| self.host.why_unreadable(*backend).is_none())
+            && self.host.statement(StatementKey::Router(None)).is_some()
+    }
+
+    fn on_device(&self, object: &HostObject, device: IfName) -> Owner {
+        let is_announcer = Device::Announcer.vni_in(device).is_some();
+        let is_inside = Veth::named(device).is_some_and(|pair| pair.inside == device);
+        match object {
+            HostObject::Route(route) if route.protocol == Route::KERNEL => {
+                ours_if(is_announcer && is_host(route.to), Owner::Shared)
+            }
+            HostObject::Route(route) if route.is_frrs() => Owner::Shared,
+            HostObject::Route(route) => ours_if(
+                is_inside && route.is_plain() && Some(&self.vni_of(object)) == self.devices.get(&device),
+                Owner::Foreign,
+            ),
+            HostObject::Neighbour(_) | HostObject::NdpProxy(_) => ours_if(is_inside, Owner::Foreign),
+            HostObject::Address(Address { address, .. }) => {
+                let is_gateway = is_inside && self.desired.mode != Mode::RouterVrfs;
+                match (is_link_local(address.addr()) && address.addr().is_ipv6(), is_host(*address)) {
+                    (false, true) if is_announcer => Owner::Ours,
+                    // Those of a pair go with it.
+                    (true, _) | (_, true) if is_gateway => ours_if(self.wants(device), Owner::Shared),
+                    (true, _) => Owner::Shared,
+                    _ => Owner::Foreign,
+                }
+            }
+            _ => Owner::Shared,
+        }
+    }
+
+    /// Whether a line is of a kind that we never write.
+    fn is_operators(&self, statement: &Statement) -> bool {
+        match statement {
+            Statement::Redistribute { customised, .. } => *customised,
+            Statement::Target { .. } => self.desired.mode == Mode::RouterVrfs,
+            _ => matches!(
+                statement,
+                Statement::Other { .. } | Statement::ImportVrf { .. } | Statement::AllVnis { .. }
+            ),
+        }
+    }
+
+    fn statement(&self, statement: &Statement) -> Option<Owner> {
+        let block = statement.block()?;
+        // Where a block's own device has been deleted, what is left of the VNI's tunnel speaks for it.
+        let claim = |own: Device, vni: Vni| {
+            let has = |device: Device| self.devices.contains_key(&device.of(vni));
+            let is_lost = self.host.link(own.of(vni)).is_none();
+            (own.of(vni), has(own) || is_lost && (has(Device::Bridge) || has(Device::Vxlan)))
+        };
+        let (device, is_ours) = match block {
+            Block::Router(vrf) | Block::Vrf(vrf) => claim(Device::Vrf, Device::Vrf.vni_in(vrf)?),
+            Block::BridgedVni(vni) => claim(Device::Bridge, vni),
+            Block::Interface(device) => (Veth::named(device)?.inside, device.as_str().starts_with("vrf")),
+        };
+        let is_gone = self.host.link(device).is_none();
+        let is_free = || !self.occupied().blocks.contains(&block);
+        let has_bridge =
+            |vni| self.wants(Device::Bridge.of(vni)) || self.devices.contains_key(&Device::Bridge.of(vni));
+        Some(match statement {
+            _ if self.is_operators(statement) => Owner::Foreign,
+            Statement::KnownVrf { .. } => Owner::Shared,
+            // The block outlives its device for a moment, so it can only be known by being empty.
+            // It goes even if the device is wanted again, since its removal may be on its way already.
+            Statement::Vrf { .. } if is_gone && is_free() && self.is_empty(block) => Owner::Ours,
+            Statement::Interface { .. } if is_gone && is_ours && is_free() && self.is_empty(block) => {
+                Owner::Ours
+            }
+            Statement::Vrf { .. } if is_gone && !self.wants(device) => Owner::Foreign,
+            _ if !(is_ours || is_gone && self.wants(device)) => Owner::Foreign,
+            // Even a VRF that is kept gives up its VNI with the bridge, or zebra could crash.
+            Statement::RoutedVni { vni, .. } if has_bridge(*vni) => Owner::Ours,
+            _ if matches!(block, Block::Router(_) | Block::Vrf(_)) && self.keeps(device) => Owner::Shared,
+            Statement::RouterId { .. } => Owner::Shared,
+            Statement::Vrf { .. } | Statement::Interface { .. } => {
+                let goes = |link: &Link| self.link(link) == Owner::Ours;
+                ours_if(
+                    !self.wants(device) && is_free() && self.host.link(device).is_none_or(goes),
+                    Owner::Shared,
+                )
+            }
+            Statement::Router { .. } | Statement::BridgedVni { .. } => ours_if(is_free(), Owner::Shared),
+            _ => Owner::Ours,
+        })
+    }
+
+    /// Whether a VRF's or an interface's block has none of the lines that we write.
+    fn is_empty(&self, block: Block) -> bool {
+        match block {
+            Block::Vrf(vrf) => [StatementKey::RoutedVni(vrf), StatementKey::Router(Some(vrf))]
+                .into_iter()
+                .all(|key| self.host.statement(key).is_none()),
+            Block::Interface(device) => {
+                let first = Key::Statement(StatementKey::RouterAdvertisement(
+                    device,
+                    RouterAdvertisement::ManagedFlag,
+                ));
+                let next = self.host.objects.starting_at(first).next();
+                !matches!(next, Some(HostObject::Statement(line @ Statement::RouterAdvertisement { .. })) if line.block() == Some(block))
+            }
+            Block::Router(_) | Block::BridgedVni(_) => false,
+        }
+    }
+
+    fn occupied(&self) -> &Occupied {
+        self.occupied.get_or_init(|| {
+            let (mut devices, mut blocks) = (BTreeSet::new(), BTreeSet::new());
+            for object in self.host.objects.iter() {
+                match object {
+                    HostObject::Link(link) if !self.devices.contains_key(&link.name) => {
+                        devices.extend(link.master);
+                        devices.extend(if let LinkKind::Vlan { parent, .. } = link.device {
+                            Some(parent)
+                        } else {
+                            None
+                        });
+                    }
+                    HostObject::Statement(statement) if self.is_operators(statement) => {
+                        blocks.extend(statement.block());
+                        blocks.extend(if let Statement::ImportVrf { vrf, .. } = statement {
+                            Some(Block::Router(*vrf))
+                        } else {
+                            None
+                        });
+                    }
+                    _ => {
+                        let ours = object.device().filter(|device| self.devices.contains_key(device));
+                        devices
+                            .extend(ours.filter(|device| self.on_device(object, *device) == Owner::Foreign));
+                    }
+                }
+            }
+            devices.extend(self.host.dependents.iter().map(|dependent| dependent.device));
+            devices.extend(blocks.iter().filter_map(|block| {
+                if let Block::Router(vrf) | Block::Vrf(vrf) = block { Some(*vrf) } else { None }
+            }));
+            // A device that stays needs its peer and its masters.
+            let mut queue: Vec<_> =
+                devices.iter().copied().filter(|device| self.devices.contains_key(device)).collect();
+            while let Some(device) = queue.pop() {
+                let master =
+                    self.host.link(device).and_then(|link| link.master).filter(|_| !self.wants(device));
+                let pair = Veth::named(device).into_iter().flat_map(|pair| [pair.inside, pair.outside]);
+                queue.extend(master.into_iter().chain(pair).filter(|other| devices.insert(*other)));
+            }
+            Occupied { devices, blocks }
+        })
+    }
+}

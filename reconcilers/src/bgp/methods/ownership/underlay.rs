@@ -1,0 +1,235 @@
+//! Which objects of the underlay are ours.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::ours_if;
+use crate::bgp::desired::Desired;
+use crate::bgp::methods::evpn::Veth;
+use crate::bgp::methods::underlay::{ManagedDevices, is_marker};
+use crate::bgp::select::{nb, sb};
+use crate::net::{IfName, is_host, is_ipv6_link_local};
+use crate::plan::{Object, Owner};
+use crate::settings::Mode;
+use crate::snapshot::{Ovn, Snapshot};
+use crate::state::{
+    Address, Backend, Flow, HostObject, Key, Link, LinkKind, NdpProxy, Neighbour, Observed, Route,
+    RouteSource, Rule, Statement,
+};
+
+pub(super) struct Underlay<'a> {
+    snapshot: &'a Snapshot,
+    desired: &'a Desired,
+    territory: &'a ManagedDevices,
+    host: &'a Observed,
+    /// The network addresses of known IPv6 provider subnets.
+    provider_networks: OnceCell<BTreeSet<IpAddr>>,
+}
+
+impl<'a> Underlay<'a> {
+    pub fn new(snapshot: &'a Snapshot, desired: &'a Desired, host: &'a Observed) -> Self {
+        Self { snapshot, desired, territory: &desired.territory, host, provider_networks: OnceCell::new() }
+    }
+
+    pub fn of(&self, object: &HostObject) -> Owner {
+        match object {
+            HostObject::Link(link) => self.link(link),
+            HostObject::Address(address) => self.address(address),
+            HostObject::Rule(rule) => self.rule(rule),
+            HostObject::Route(route) => self.route(route),
+            HostObject::Neighbour(neighbour) => self.neighbour(neighbour),
+            HostObject::NdpProxy(proxy) => self.proxy(proxy),
+            HostObject::Flow(flow) => ours_if(
+                flow.cookie == Flow::COOKIE && self.territory.bridges.contains(&flow.key.bridge),
+                Owner::Foreign,
+            ),
+            HostObject::Statement(statement) => self.statement(statement),
+            HostObject::Sysctl(_) => Owner::Shared,
+            HostObject::TableName(_)
+            | HostObject::BridgePort(_)
+            | HostObject::OvsPort(_)
+            | HostObject::LocalRow(_) => Owner::Foreign,
+        }
+    }
+
+    /// Whether `bgp_nic` is safe to treat as ours. A mistyped name must not cost an uplink its addresses.
+    fn has_nic(&self) -> bool {
+        let free_dummy = |nic: &Link| nic.device == LinkKind::Dummy && nic.master.is_none();
+        self.territory.nic_is_in_vrf(self.host) || self.host.link(self.territory.nic).is_some_and(free_dummy)
+    }
+
+    fn link(&self, link: &Link) -> Owner {
+        let is_desired = self.desired.objects.get(&Key::Link(link.name)).is_some();
+        match self.territory.vlans.get(&link.name) {
+            _ if link.name == self.territory.nic && !self.has_nic() => Owner::Foreign,
+            _ if is_desired => Owner::Shared,
+            Some((_, tag))
+                if self.host.addresses_on(link.name).any(|address| is_marker(address, Some(*tag))) =>
+            {
+                ours_if(
+                    !self.is_in_foreign_use(link, *tag),
+                    Owner::ForeignReported("no network needs it, but it is in other use"),
+                )
+            }
+            _ => Owner::Foreign,
+        }
+    }
+
+    /// Whether removing a VLAN device would take something of the operator's with it.
+    fn is_in_foreign_use(&self, link: &Link, tag: u16) -> bool {
+        let lost = |object: &HostObject| match object {
+            HostObject::Link(other) => {
+                matches!(other.device, LinkKind::Vlan { parent, .. } if parent == link.name)
+            }
+            _ if object.device() != Some(link.name) => false,
+            HostObject::Address(Address { address, .. }) => {
+                !is_marker(*address, Some(tag)) && !is_ipv6_link_local(*address)
+            }
+            _ => !matches!(self.of(object), Owner::Ours | Owner::Shared),
+        };
+        link.master.is_some()
+            || self.host.dependent_on(link.name).is_some()
+            || self.host.objects.iter().any(lost)
+    }
+
+    fn address(&self, &Address { device, address }: &Address) -> Owner {
+        if device == self.territory.nic {
+            return ours_if(
+                is_host(address) && !is_ipv6_link_local(address) && self.has_nic(),
+                Owner::Foreign,
+            );
+        }
+        let tag = self.territory.vlans.get(&device).map(|(_, tag)| *tag);
+        if self.territory.bridge_of(device).is_none() || !is_marker(address, tag) {
+            return Owner::Foreign;
+        }
+        if self.desired.objects.get(&Key::Link(device)).is_some() {
+            return Owner::Ours;
+        }
+        // The markers of a VLAN device go with it. Those of a bridge that is no longer mapped are the proof
+        // that its flows are ours, and with a device's last IPv4 address the kernel drops all its routes.
+        let has_other_ipv4 =
+            || self.host.addresses_on(device).any(|a| a.addr().is_ipv4() && !is_marker(a, None));
+        let flows_known = self.host.why_unreadable(Backend::Flows(device)).is_none();
+        ours_if(tag.is_none() && flows_known && (address.addr().is_ipv6() || has_other_ipv4()), Owner::Shared)
+    }
+
+    fn rule(&self, rule: &Rule) -> Owner {
+        // Its protocol shows whose it is, whatever has become of its table.
+        if rule.whole_table && rule.is_plain() {
+            return Owner::Ours;
+        }
+        if !self.territory.tables.ours.contains_key(&rule.table) {
+            return Owner::Foreign;
+        }
+        if !rule.is_plain() {
+            return Owner::ForeignReported("it points at a provider bridge's table");
+        }
+        // The kernel deletes the first rule that has the given selectors, whatever others it has.
+        let twins = self.host.objects.get(&HostObject::Rule(*rule).key());
+        let shadowed = twins.iter().any(|twin| matches!(twin, HostObject::Rule(twin) if twin.special));
+        let remark = "removing it could hit the operator's rule for the same address";
+        ours_if(!shadowed, Owner::ForeignReported(remark))
+    }
+
+    fn route(&self, route: &Route) -> Owner {
+        if route.table == self.territory.vrf_table {
+            return ours_if(
+                route.is_plain() && route.device == Some(self.territory.nic) && self.has_nic(),
+                Owner::Foreign,
+            );
+        }
+        let Some(bridge) = self.territory.tables.ours.get(&route.table) else { return Owner::Foreign };
+        ours_if(
+            self.territory.is_plain_through(route, *bridge),
+            Owner::ForeignReported("it is in a provider bridge's table"),
+        )
+    }
+
+    fn neighbour(&self, neighbour: &Neighbour) -> Owner {
+        if self.territory.bridge_of(neighbour.device).is_none() {
+            return Owner::Foreign;
+        }
+        let to = IpNet::from(neighbour.ip);
+        let wired = |key: Key| {
+            self.desired.objects.get(&key).is_some()
+                || self.host.objects.get(&key).iter().any(|o| self.of(o) == Owner::Ours)
+        };
+        let is_wired = self.territory.tables.ours.keys().any(|&table| {
+            wired(Key::Route { table, to, metric: Route::usual_metric(to) })
+                || wired(HostObject::from(Rule::new(to, table)).key())
+        });
+        ours_if(is_wired, Owner::ForeignReported("no exposed address has or had this entry"))
+    }
+
+    /// Ours are for the network address of a provider subnet. When a subnet's last port has left the node,
+    /// OVN no longer tells us of it, but for a /64 the route to that port still does.
+    fn proxy(&self, proxy: &NdpProxy) -> Owner {
+        if self.territory.bridge_of(proxy.device).is_none() {
+            return Owner::Foreign;
+        }
+        let is_network_of = |ip: IpAddr| {
+            ip != proxy.ip && IpNet::new(ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip)
+        };
+        // `ovn_evpn_driver` has its proxies here, but its routes in VRFs.
+        let in_vrf = |route: &Route| {
+            self.desired.mode == Mode::RouterVrfs
+                && route.is_plain()
+                && route.device.and_then(Veth::named).is_some()
+        };
+        let is_witness = |route: &Route| {
+            (route.device == Some(proxy.device) || in_vrf(route))
+                && is_host(route.to)
+                && route.to.addr().is_ipv6()
+                && is_network_of(route.to.addr())
+        };
+        let desired = self
+            .desired
+            .objects
+            .objects()
+            .filter_map(|o| if let HostObject::Route(r) = o { Some(r) } else { None });
+        let observed = self
+            .host
+            .objects
+            .iter()
+            .filter_map(|o| if let HostObject::Route(r) = o { Some(r) } else { None });
+        let mut routes =
+            desired.chain(observed.filter(|route| self.route(route) == Owner::Ours || in_vrf(route)));
+        // The search costs every route, and an operator's proxy is usually for a host.
+        let may_be_network = IpNet::new(proxy.ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip);
+        let is_ours =
+            self.provider_networks().contains(&proxy.ip) || may_be_network && routes.any(is_witness);
+        ours_if(is_ours, Owner::ForeignReported("it is not for a provider subnet"))
+    }
+
+    fn provider_networks(&self) -> &BTreeSet<IpAddr> {
+        self.provider_networks.get_or_init(|| {
+            let mut subnets = Vec::new();
+            for provider in &self.territory.providers.all {
+                match &self.snapshot.ovn {
+                    Ovn::Southbound(view) => {
+                        subnets.extend(sb::provider_subnets(&view.rows, provider.switch))
+                    }
+                    Ovn::Northbound(view) => {
+                        subnets.extend(nb::provider_subnets(&view.rows, &provider.localnet))
+                    }
+                }
+            }
+            subnets.iter().filter(|subnet| !is_host(**subnet)).map(IpNet::network).collect()
+        })
+    }
+
+    fn statement(&self, statement: &Statement) -> Owner {
+        let in_our_vrf = |vrf: Option<IfName>| vrf == Some(self.territory.vrf);
+        match statement {
+            Statement::Redistribute { instance, source: RouteSource::Kernel, customised: false, .. } => {
+                ours_if(in_our_vrf(instance.vrf), Owner::Foreign)
+            }
+            Statement::RouterId { instance, .. } if in_our_vrf(instance.vrf) => Owner::Shared,
+            _ => Owner::Foreign,
+        }
+    }
+}

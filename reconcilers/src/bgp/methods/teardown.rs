@@ -1,0 +1,168 @@
+//! The order of removals: a withdrawal before its unwiring, and last of all whatever
+//! proves that the rest is ours.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ipnet::IpNet;
+
+use crate::net::{Family, IfName};
+use crate::plan::{Action, Change};
+use crate::state::{Flow, HostObject, Route};
+
+/// Positions of actions, found by any prefix that theirs covers.
+#[derive(Default)]
+pub(crate) struct ByPrefix {
+    positions: BTreeMap<IpNet, Vec<usize>>,
+    lengths: BTreeSet<u8>,
+}
+
+impl ByPrefix {
+    pub fn insert(&mut self, prefix: IpNet, at: usize) {
+        self.lengths.insert(prefix.prefix_len());
+        self.positions.entry(prefix.trunc()).or_default().push(at);
+    }
+
+    pub fn exactly(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
+        self.positions.get(&prefix.trunc()).into_iter().flatten().copied()
+    }
+
+    pub fn ipv6(&self) -> impl Iterator<Item = usize> {
+        self.positions.range(Family::Ipv6.everything()..).flat_map(|(_, positions)| positions).copied()
+    }
+
+    pub fn covering(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
+        let wider =
+            self.lengths.range(..=prefix.prefix_len()).flat_map(move |&n| IpNet::new(prefix.addr(), n));
+        wider.flat_map(|wider| self.exactly(wider))
+    }
+}
+
+/// The actions of a plan, by the part that each object plays.
+#[derive(Default)]
+struct Parts {
+    withdrawals: ByPrefix,
+    neighbours: ByPrefix,
+    rules: ByPrefix,
+    routes: ByPrefix,
+    /// Routes that are changed in place.
+    moved: ByPrefix,
+    /// Flows and NDP proxies, which serve any number of addresses.
+    shared: Vec<usize>,
+    /// VLAN devices and marker addresses.
+    proofs: Vec<usize>,
+}
+
+/// Pairs `(first, then)`. `announces` tells the objects that are announcements.
+pub(crate) fn order(
+    actions: &[Action<HostObject>],
+    announces: impl Fn(&HostObject) -> Option<IpNet>,
+) -> Vec<(usize, usize)> {
+    if !actions.iter().any(|action| action.change.is_removal()) {
+        return Vec::new();
+    }
+    let mut parts = Parts::default();
+    for (at, Action { change, .. }) in actions.iter().enumerate() {
+        match (change, announces(change.object())) {
+            (Change::Remove(_), Some(prefix)) => parts.withdrawals.insert(prefix, at),
+            (Change::Remove(HostObject::Neighbour(entry)), _) => parts.neighbours.insert(entry.ip.into(), at),
+            (Change::Remove(HostObject::Rule(rule)), _) => parts.rules.insert(rule.to, at),
+            (Change::Remove(HostObject::Route(route)), _) => parts.routes.insert(route.to, at),
+            (Change::Update { from: HostObject::Route(route), .. }, None) => parts.moved.insert(route.to, at),
+            (Change::Remove(HostObject::Flow(_) | HostObject::NdpProxy(_)), _) => parts.shared.push(at),
+            (Change::Remove(HostObject::Link(_) | HostObject::Address(_)), _) => parts.proofs.push(at),
+            _ => {}
+        }
+    }
+
+    let mut edges = Vec::new();
+    for (at, Action { change, .. }) in actions.iter().enumerate() {
+        let mut then = Vec::new();
+        if let Change::Remove(old) | Change::Update { from: old, .. } = change
+            && let HostObject::Route(Route { to, via: Some(via), .. }) = old
+            && (1..to.max_prefix_len()).contains(&to.prefix_len())
+        {
+            // A route outlives the route to its next hop, and a subnet's announcement needs that address.
+            then.extend(parts.routes.exactly((*via).into()).chain(parts.rules.exactly((*via).into())));
+            if announces(old).is_some() {
+                then.extend(parts.withdrawals.exactly((*via).into()));
+            }
+        }
+        match (change, announces(change.object())) {
+            (Change::Remove(_), Some(prefix)) => {
+                for part in [&parts.neighbours, &parts.rules, &parts.routes] {
+                    then.extend(part.covering(prefix));
+                }
+                then.extend(&parts.shared);
+            }
+            (Change::Remove(HostObject::Neighbour(entry)), _) => {
+                then.extend(
+                    parts.rules.exactly(entry.ip.into()).chain(parts.routes.exactly(entry.ip.into())),
+                );
+            }
+            (Change::Remove(HostObject::NdpProxy(proxy)), _) => {
+                // The IPv6 routes on its device are what shows that it is ours.
+                let leaves_it = |&at: &usize| matches!(&actions[at].change, Change::Update { from, .. } if from.device() == Some(proxy.device));
+                then.extend(parts.routes.ipv6().chain(parts.moved.ipv6().filter(leaves_it)));
+            }
+            (Change::Remove(HostObject::Rule(rule)), _) => {
+                then.extend(parts.routes.exactly(rule.to));
+                then.extend(defaults(&parts, actions, rule.table).chain(flows(&parts, actions, None)));
+            }
+            (Change::Remove(HostObject::Route(route)), _) if route.to.prefix_len() > 0 => {
+                then.extend(defaults(&parts, actions, route.table));
+            }
+            (Change::Add(HostObject::Flow(flow)), _) => {
+                then.extend(flows(&parts, actions, Some(flow.key.bridge)))
+            }
+            _ => {}
+        }
+        let is_proof = parts.proofs.binary_search(&at).is_ok();
+        then.extend(
+            parts.proofs.iter().filter(|&&proof| precedes(change, is_proof, actions[proof].change.object())),
+        );
+        edges.extend(then.into_iter().map(|then| (at, then)));
+    }
+    edges
+}
+
+/// The removals of a table's default routes, which show that a table without a name is ours.
+fn defaults(parts: &Parts, actions: &[Action<HostObject>], table: u32) -> impl Iterator<Item = usize> {
+    let all = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
+    all.filter(
+        move |&at| matches!(actions[at].change.object(), HostObject::Route(route) if route.table == table),
+    )
+}
+
+/// The removals of flows, on one bridge or on all.
+fn flows(
+    parts: &Parts,
+    actions: &[Action<HostObject>],
+    bridge: Option<IfName>,
+) -> impl Iterator<Item = usize> {
+    let is_there = move |flow: &Flow| bridge.is_none_or(|bridge| bridge == flow.key.bridge);
+    parts
+        .shared
+        .iter()
+        .copied()
+        .filter(move |&at| matches!(actions[at].change.object(), HostObject::Flow(flow) if is_there(flow)))
+}
+
+/// Whether `change` must come before the removal of a VLAN device or a marker address.
+fn precedes(change: &Change<HostObject>, is_proof: bool, proof: &HostObject) -> bool {
+    match (change, proof) {
+        // The new marker first: with a device's last IPv4 address the kernel drops its routes.
+        (Change::Add(HostObject::Address(new)), HostObject::Address(old)) => {
+            new.device == old.device && new.address.addr().is_ipv4() == old.address.addr().is_ipv4()
+        }
+        (Change::Update { from, .. }, HostObject::Link(link)) => from.device() == Some(link.name),
+        (Change::Remove(HostObject::Link(_)), HostObject::Address(_)) => true,
+        (Change::Remove(HostObject::Address(first)), HostObject::Address(then))
+            if first.device == then.device =>
+        {
+            // An old-style marker is no proof, so it goes before the others.
+            first.address < then.address
+        }
+        (Change::Remove(HostObject::Statement(_)), _) => false,
+        (change, _) => change.is_removal() && !is_proof,
+    }
+}

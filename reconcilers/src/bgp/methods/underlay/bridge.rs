@@ -1,0 +1,170 @@
+//! What each mapped bridge needs, with or without exposures: its table, VLAN devices, proxies and flows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use uuid::Uuid;
+
+use super::external_ports::{bypass, has_physical_port, macs_by_switch};
+use super::marker::markers;
+use super::territory::{ManagedDevices, bridge_subject};
+use crate::bgp::Node;
+use crate::bgp::desired::Desired;
+use crate::bgp::select::exposure::{Provider, Providers};
+use crate::net::{Family, IfName, Mac};
+use crate::plan::{Object, Subject, Wanted};
+use crate::settings::{Mode, Steering};
+use crate::state::{
+    Address, Flow, FlowAction, FlowMatch, HostObject, Key, Link, LinkKind, Observed, Route, RouteKind, Rule,
+    Sysctl, SysctlKey, TableName,
+};
+
+/// How packets get from the kernel into one provider network, and back.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Entrance {
+    pub device: IfName,
+    pub table: u32,
+    /// The table's default routes, but for one whose place the operator has taken. They precede its other
+    /// routes, since they are what shows whose it is.
+    pub defaults: [Option<Key>; 2],
+    /// For each family that is steered by table, its rule.
+    pub rules: [Option<Key>; 2],
+    /// For IPv4 and IPv6, the shared objects that an announcement needs. `None` without a patch port.
+    pub needs: Option<[Vec<Key>; 2]>,
+}
+
+/// By localnet port.
+pub(crate) type Entrances = BTreeMap<Uuid, Entrance>;
+
+/// Returns the entrances of all providers but the `declined`.
+pub(super) fn want_all(
+    node: &Node,
+    providers: &Providers,
+    declined: &BTreeSet<Uuid>,
+    desired: &mut Desired,
+) -> Entrances {
+    let Node { snapshot, settings, host, mappings } = *node;
+    let ovs = &snapshot.ovs.rows;
+    let Desired { objects, territory, mode, notices, .. } = desired;
+    let (mut entrances, machines) = (BTreeMap::new(), macs_by_switch(node));
+    for (&bridge, &table) in &territory.tables.in_use {
+        let subject = bridge_subject(bridge);
+        let link = [objects.add(Link::up(bridge, LinkKind::Provided), &subject, &[])];
+        if territory.tables.unnamed.contains(&bridge) {
+            objects.add(TableName { table, name: bridge.to_string() }, &subject, &[]);
+        }
+        let defaults = Family::BOTH.map(|family| {
+            let default = HostObject::from(Route::new(table, family.everything(), bridge, None));
+            let is_ours = |found: &HostObject| matches!(found, HostObject::Route(route) if territory.is_plain_through(route, bridge));
+            host.objects.get(&default.key()).iter().all(is_ours).then(|| objects.add(default, &subject, &link))
+        });
+        let rules = [0, 1].map(|at| {
+            let family = Some(Family::BOTH[at]).filter(|_| settings.steering == Steering::Table)?;
+            if let Some(route) = rejecting_default(host, table, family) {
+                notices.push(format!(
+                    "{bridge} keeps a rule for each address: a rule for its whole table would apply \
+                     \"{route}\" to all of this node's traffic; remove that route to steer by table"
+                ));
+                return None;
+            }
+            Some(objects.add(Rule::for_table(family, table), &subject, defaults[at].as_slice()))
+        });
+        for mapping in mappings.iter().filter(|mapping| mapping.bridge == bridge) {
+            want_proxying(objects, &subject, bridge, mapping.position, None);
+        }
+
+        // While the device is missing its MAC is unknown, and the flows wait for it.
+        let mac = host.link(bridge).and_then(|link| link.mac).or_else(|| ovs.interface(bridge.as_str())?.mac);
+        let want_flows = |objects: &mut Wanted<HostObject>, ofport| {
+            Family::BOTH.map(|family| objects.add(redirect(bridge, ofport, family, mac), &subject, &link))
+        };
+        let mut patches = BTreeMap::new();
+        for interface in ovs.interfaces_of(bridge) {
+            let (Some(rest), Some(ofport)) = (interface.name.strip_prefix("patch-"), interface.ofport) else {
+                continue;
+            };
+            patches.insert(rest, ofport);
+            // Where networks have a choice, one that OVN has yet to tell us of may not be the underlay's.
+            if rest.starts_with("provnet-") && *mode == Mode::Underlay {
+                want_flows(objects, ofport);
+            }
+        }
+
+        let is_physical = has_physical_port(ovs, bridge);
+        let served = providers.all.iter().filter(|provider| !declined.contains(&provider.localnet_uuid));
+        for provider in served.filter(|provider| provider.bridge == bridge) {
+            let (device, mut needs) = want_device(objects, territory, provider);
+            let needs = patch_port(&patches, provider).map(|ofport| {
+                needs.iter_mut().zip(want_flows(objects, ofport)).for_each(|(needs, flow)| needs.push(flow));
+                for &machine in machines.get(&provider.switch).filter(|_| is_physical).into_iter().flatten() {
+                    objects.add(bypass(bridge, ofport, machine), &subject, &link);
+                }
+                needs
+            });
+            entrances.insert(
+                provider.localnet_uuid,
+                Entrance { device, table, defaults: defaults.clone(), rules: rules.clone(), needs },
+            );
+        }
+    }
+    entrances
+}
+
+/// A rule passes over a default route only if that leads somewhere. One with a high metric counts too, as it
+/// takes effect when the bridge goes down.
+fn rejecting_default(host: &Observed, table: u32, family: Family) -> Option<&Route> {
+    let everything = family.everything();
+    let mut defaults =
+        host.routes_from(table, everything).take_while(|r| (r.table, r.to) == (table, everything));
+    defaults.find(|route| route.kind != RouteKind::Unicast)
+}
+
+/// The kernel's device on a provider network, with what makes it answer there.
+pub(super) fn want_device(
+    objects: &mut Wanted<HostObject>,
+    territory: &ManagedDevices,
+    provider: &Provider,
+) -> (IfName, [Vec<Key>; 2]) {
+    let (bridge, subject) = (provider.bridge, bridge_subject(provider.bridge));
+    let device = provider.tag.map_or(bridge, |tag| territory.vlan_name(bridge, tag));
+    if let Some(tag) = provider.tag {
+        objects.add(Link::up(device, LinkKind::Vlan { parent: bridge, tag }), &subject, &[Key::Link(bridge)]);
+    }
+    (device, want_proxying(objects, &subject, device, provider.mapping, provider.tag))
+}
+
+/// ovn-controller names it `patch-LOCALNET-to-INTEGRATION_BRIDGE`; `patches` has the names without `patch-`.
+fn patch_port(patches: &BTreeMap<&str, u32>, provider: &Provider) -> Option<u32> {
+    let start = format!("{}-to-", provider.localnet);
+    patches
+        .range(start.as_str()..)
+        .next()
+        .filter(|(name, _)| name.starts_with(&start))
+        .map(|(_, ofport)| *ofport)
+}
+
+/// Makes the kernel answer ARP and NDP on a device, so that VMs can reach beyond their network.
+pub(super) fn want_proxying(
+    objects: &mut Wanted<HostObject>,
+    subject: &Subject,
+    device: IfName,
+    position: u8,
+    tag: Option<u16>,
+) -> [Vec<Key>; 2] {
+    let link = [Key::Link(device)];
+    let [ipv4, ipv6] = markers(position, tag);
+    [(ipv4, SysctlKey::ProxyArp(device)), (ipv6, SysctlKey::ProxyNdp(device))].map(|(address, key)| {
+        let marker = objects.add(Address { device, address }, subject, &link);
+        vec![marker, objects.add(Sysctl { key, value: 1 }, subject, &link)]
+    })
+}
+
+/// Hands what leaves OVN to the kernel, whatever MAC it was sent to.
+pub(crate) fn redirect(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
+    let matches = FlowMatch { family: Some(family), in_port: Some(ofport), ..FlowMatch::default() };
+    Flow::new(
+        bridge,
+        900,
+        matches,
+        vec![FlowAction::SetEthDst(mac.unwrap_or(Mac::UNKNOWN)), FlowAction::Normal],
+    )
+}

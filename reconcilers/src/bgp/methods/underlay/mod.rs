@@ -1,0 +1,91 @@
+//! `exposing_method = underlay`: addresses on a dummy device in a VRF that FRR leaks, and policy routing
+//! from the kernel into each provider bridge.
+
+mod bridge;
+mod external_ports;
+mod marker;
+mod node;
+mod tables;
+mod territory;
+mod wiring;
+
+pub(crate) use bridge::{Entrances, redirect};
+pub(crate) use external_ports::external_port_rows;
+pub(crate) use marker::{is_marker, is_marker_address, marker_network};
+pub(crate) use node::sources;
+pub(crate) use territory::{ManagedDevices, bridge_subject, our_bridges};
+pub(crate) use wiring::announce;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use crate::bgp::Node;
+use crate::bgp::desired::Desired;
+use crate::bgp::select::exposure::{Exposure, Provider, Providers, Selection};
+use crate::net::IfName;
+use crate::state::{Link, LinkKind, RouteSource};
+
+/// Serves every provider network but the `declined`, which are given by localnet port.
+pub(crate) fn build(node: &Node, found: &Selection, declined: &BTreeSet<Uuid>, desired: &mut Desired) {
+    let entrances = build_base(node, &found.providers, declined, desired);
+    build_exposures(node, &found.exposures, &entrances, desired);
+}
+
+/// All that does not depend on the addresses.
+pub(crate) fn build_base(
+    node: &Node,
+    providers: &Providers,
+    declined: &BTreeSet<Uuid>,
+    desired: &mut Desired,
+) -> Entrances {
+    let Node { snapshot, settings, host, mappings } = *node;
+    desired.territory.survey(&snapshot.ovs.rows, mappings, providers, host, &mut desired.notices);
+    build_leak(node, sources(settings), desired);
+    bridge::want_all(node, providers, declined, desired)
+}
+
+pub(crate) fn build_exposures(
+    node: &Node,
+    exposures: &[Exposure],
+    entrances: &Entrances,
+    desired: &mut Desired,
+) {
+    for exposure in exposures {
+        let entrance = entrances.get(&exposure.provider.localnet_uuid);
+        wiring::want(exposure, entrance, node.settings, node.snapshot.expired, desired);
+    }
+}
+
+/// Wants nothing, but finds what this method has left on the node, so that it is removed.
+pub(crate) fn retire(node: &Node, found: &Selection, desired: &mut Desired) {
+    desired.territory.survey(&node.snapshot.ovs.rows, &[], &found.providers, node.host, &mut desired.notices);
+}
+
+/// Only the means of announcing.
+pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
+    desired.territory.adopt_table(node.host);
+    node::want_devices(node.host, desired);
+    node::want_leak(node.settings, sources, node.host, desired);
+}
+
+/// Only the answers to ARP and NDP: on each mapped bridge, and on these networks. Returns each one's device.
+pub(crate) fn build_proxies<'a>(
+    node: &Node,
+    found: &Selection,
+    providers: impl Iterator<Item = &'a Arc<Provider>>,
+    desired: &mut Desired,
+) -> BTreeMap<Uuid, IfName> {
+    let Desired { objects, territory, notices, .. } = desired;
+    territory.survey(&node.snapshot.ovs.rows, node.mappings, &found.providers, node.host, notices);
+    for mapping in node.mappings.iter().filter(|mapping| territory.mapped.contains(&mapping.bridge)) {
+        let subject = bridge_subject(mapping.bridge);
+        objects.add(Link::up(mapping.bridge, LinkKind::Provided), &subject, &[]);
+        bridge::want_proxying(objects, &subject, mapping.bridge, mapping.position, None);
+    }
+    let usable = providers.filter(|provider| territory.mapped.contains(&provider.bridge));
+    usable
+        .map(|provider| (provider.localnet_uuid, bridge::want_device(objects, territory, provider).0))
+        .collect()
+}

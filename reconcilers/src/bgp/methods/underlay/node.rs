@@ -1,0 +1,75 @@
+//! What a node needs once: the VRF, the dummy device in it, and FRR's leak into the default VRF.
+
+use crate::bgp::desired::Desired;
+use crate::net::Family;
+use crate::plan::Subject;
+use crate::settings::{Advertisement, Settings};
+use crate::state::{Instance, Key, Link, LinkKind, Observed, RouteSource, Statement, StatementKey};
+
+pub(super) fn want_devices(host: &Observed, desired: &mut Desired) {
+    let territory = &desired.territory;
+    let (vrf, nic) = (territory.vrf, territory.nic);
+    let mut kinds = [(vrf, LinkKind::Vrf { table: territory.vrf_table }), (nic, LinkKind::Dummy)];
+    // Recreating either would withdraw every address, so a pair that is in place is used as it is.
+    if territory.nic_is_in_vrf(host) {
+        for (name, kind) in &mut kinds {
+            if let Some(link) = host.link(*name).filter(|link| link.device != *kind) {
+                desired
+                    .notices
+                    .push(format!("{name} is a {}, not a {kind}; it is used as it is", link.device));
+                *kind = LinkKind::Provided;
+            }
+        }
+    }
+    let [(_, vrf_kind), (_, nic_kind)] = kinds;
+    let vrf_key = desired.objects.add(Link::up(vrf, vrf_kind), &Subject::Node, &[]);
+    desired.objects.add(Link { master: Some(vrf), ..Link::up(nic, nic_kind) }, &Subject::Node, &[vrf_key]);
+}
+
+/// FRR picks up an address on the dummy device as a connected route, and a subnet as a kernel route.
+pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
+    match settings.tenants.advertisement {
+        Advertisement::Host => &[RouteSource::Connected],
+        Advertisement::Subnet => &[RouteSource::Connected, RouteSource::Kernel],
+    }
+}
+
+pub(super) fn want_leak(
+    settings: &Settings,
+    sources: &[RouteSource],
+    host: &Observed,
+    desired: &mut Desired,
+) {
+    if desired.territory.vrf_table != settings.vrf_table {
+        desired.notices.push(format!(
+            "{} has table {}, not bgp_vrf_table_id {}; it is used as it is",
+            settings.vrf, desired.territory.vrf_table, settings.vrf_table
+        ));
+    }
+    let mut want =
+        |statement: Statement, needs: &[Key]| desired.objects.add(statement, &Subject::Node, needs);
+    let default = Instance { asn: settings.asn, vrf: None };
+    let instance = Instance { asn: settings.asn, vrf: Some(settings.vrf) };
+    let default_key = want(Statement::Router { instance: default }, &[]);
+    let mut ready = want(Statement::Router { instance }, &[default_key, Key::Link(settings.nic)]);
+
+    // Without an id of its own the instance would take one of the announced addresses, and reset
+    // whenever that address left.
+    let has_id = !host.objects.get(&Key::Statement(StatementKey::RouterId(instance.vrf))).is_empty();
+    let id = settings.router_id.or(host.router_id);
+    if let Some(id) = id {
+        ready = want(Statement::RouterId { instance, id }, &[ready]);
+    }
+
+    let needs = [ready];
+    for family in Family::BOTH {
+        want(Statement::ImportVrf { instance: default, family, vrf: settings.vrf }, &needs);
+        for &source in sources {
+            want(Statement::Redistribute { instance, family, source, customised: false }, &needs);
+        }
+    }
+    if id.is_none() && !has_id {
+        desired.frr_obstacle =
+            Some("FRR has no default BGP instance with a router id: configure one, or set bgp_router_id");
+    }
+}

@@ -1,0 +1,156 @@
+//! Finds or allocates the routing table of each provider bridge.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::IpNet;
+
+use super::territory::ManagedDevices;
+use crate::net::{Family, IfName};
+use crate::state::{HostObject, Key, LinkKind, Observed, Route, Rule};
+
+/// The prefix that sorts before all others.
+const FIRST: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Tables {
+    /// The table in use for each mapped bridge.
+    pub in_use: BTreeMap<IfName, u32>,
+    /// Those, and the tables that are left from earlier runs or mappings and are to be drained.
+    pub ours: BTreeMap<u32, IfName>,
+    /// The mapped bridges whose tables should get a line in `rt_tables`.
+    pub unnamed: BTreeSet<IfName>,
+}
+
+/// What the kernel and `rt_tables` hold for one table number. A table in use can have a route and a rule for
+/// each of thousands of addresses, so every question stops at the first object that answers it.
+struct Usage<'a> {
+    table: u32,
+    names: Vec<&'a str>,
+    is_vrf: bool,
+    territory: &'a ManagedDevices,
+    host: &'a Observed,
+}
+
+impl Usage<'_> {
+    fn routes_from(&self, family: Family) -> impl Iterator<Item = &Route> {
+        self.host.routes_from(self.table, family.everything()).take_while(|route| route.table == self.table)
+    }
+
+    fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.host.rules_from(self.table, FIRST).take_while(|rule| rule.table == self.table)
+    }
+
+    /// The bridge that a route goes to, if it is made as we make them.
+    fn bridge_of(&self, route: &Route) -> Option<IfName> {
+        self.territory.bridge_of(route.device.filter(|_| route.is_plain())?)
+    }
+
+    /// The bridges that its default routes, made as we make them, go to.
+    fn defaults(&self) -> impl Iterator<Item = IfName> {
+        let of = |family: Family| self.routes_from(family).take_while(move |r| r.to == family.everything());
+        let direct = Family::BOTH.into_iter().flat_map(of).filter(|route| route.via.is_none());
+        direct.filter_map(|route| self.bridge_of(route).filter(|bridge| route.device == Some(*bridge)))
+    }
+
+    /// Whether it has routes or rules that are not made as ours are.
+    fn is_shared(&self) -> bool {
+        self.routes_from(Family::Ipv4).any(|route| self.bridge_of(route).is_none())
+            || !self.rules().all(Rule::is_plain)
+    }
+
+    /// How much of the node's traffic it gets, to compare it with another of the same bridge.
+    fn weight(&self) -> (bool, usize) {
+        let ours = || self.rules().filter(|rule| rule.is_plain());
+        (ours().any(|rule| rule.whole_table), ours().count())
+    }
+
+    /// The bridge whose table this evidently is, though `rt_tables` does not say so: a container may
+    /// have lost the file, or the daemon may not be allowed to write it.
+    fn evident_bridge(&self) -> Option<IfName> {
+        let nameless = self.names.iter().all(|name| name.is_empty());
+        let has_only_our_base = || self.defaults().count() == 2 && !self.is_shared();
+        let is_evident = || self.rules().any(Rule::is_plain) || has_only_our_base();
+        self.defaults().next().filter(|_| nameless && !self.is_vrf && is_evident())
+    }
+
+    /// Whether it could be what we had begun, or what is left after the bridge went down and lost its
+    /// routes. That is too little to drain it on, but enough for a bridge without a table to use it.
+    fn may_serve(&self, bridge: IfName) -> bool {
+        let is_orphan = self.host.rt_tables_read_only && self.routes_from(Family::Ipv4).next().is_none();
+        self.names.is_empty()
+            && !self.is_vrf
+            && (is_orphan || self.defaults().next() == Some(bridge))
+            && !self.is_shared()
+    }
+}
+
+impl Tables {
+    pub(super) fn survey(territory: &ManagedDevices, host: &Observed, notices: &mut Vec<String>) -> Self {
+        let usage = usage(territory, host);
+        let usable = |table: u32| !matches!(table, 0 | 253..=255) && table != territory.vrf_table;
+        let named = |bridge: IfName| usage.iter().find(|(_, used)| used.names.contains(&bridge.as_str()));
+
+        let mut tables = Self::default();
+        let evident = usage.iter().filter(|(table, _)| usable(**table));
+        tables.ours.extend(evident.filter_map(|(table, used)| Some((*table, used.evident_bridge()?))));
+        for &bridge in &territory.bridges {
+            match named(bridge) {
+                Some((&table, used))
+                    if usable(table) && !used.is_vrf && !tables.ours.contains_key(&table) =>
+                {
+                    tables.ours.insert(table, bridge);
+                }
+                Some((table, _)) => notices.push(format!(
+                    "rt_tables gives {bridge} table {table}, which has another use; remove that line"
+                )),
+                None => {}
+            }
+        }
+
+        for &bridge in &territory.mapped {
+            let own = |table: &u32| tables.ours.get(table) == Some(&bridge);
+            let adopted =
+                || usage.iter().filter(|(t, _)| own(t)).min_by(|a, b| b.1.weight().cmp(&a.1.weight()));
+            let serves = |used: &Usage| used.may_serve(bridge);
+            let free =
+                |t: &u32| usable(*t) && !tables.ours.contains_key(t) && usage.get(t).is_none_or(serves);
+            let found =
+                named(bridge).filter(|(table, _)| own(table)).or_else(adopted).map(|(table, _)| *table);
+            let Some(table) = found.or_else(|| (200..=252).chain(1..200).find(free)) else {
+                notices
+                    .push(format!("no routing table below 253 is free for {bridge}; name one in rt_tables"));
+                continue;
+            };
+            tables.in_use.insert(bridge, table);
+            tables.ours.insert(table, bridge);
+            let has_line =
+                named(bridge).is_some() || usage.get(&table).is_some_and(|used| !used.names.is_empty());
+            if !has_line && !host.rt_tables_read_only {
+                tables.unnamed.insert(bridge);
+            }
+        }
+        tables
+    }
+}
+
+/// Each table number that has a name, a VRF, a route or a rule.
+fn usage<'a>(territory: &'a ManagedDevices, host: &'a Observed) -> BTreeMap<u32, Usage<'a>> {
+    let blank = |table| Usage { table, names: Vec::new(), is_vrf: false, territory, host };
+    let next = |from: u32| {
+        let routed = host.routes_from(from, FIRST).next().map(|route| route.table);
+        routed.into_iter().chain(host.rules_from(from, FIRST).next().map(|rule| rule.table)).min()
+    };
+    let filled = std::iter::successors(next(0), |table| next(table.checked_add(1)?));
+    let mut usage: BTreeMap<_, _> = filled.map(|table| (table, blank(table))).collect();
+    for link in host.links() {
+        if let LinkKind::Vrf { table } = link.device {
+            usage.entry(table).or_insert_with(|| blank(table)).is_vrf = true;
+        }
+    }
+    for object in host.objects.starting_at(Key::TableName(0)) {
+        let HostObject::TableName(line) = object else { break };
+        usage.entry(line.table).or_insert_with(|| blank(line.table)).names.push(&line.name);
+    }
+    usage
+}

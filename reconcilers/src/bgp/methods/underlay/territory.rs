@@ -1,0 +1,142 @@
+//! The devices and routing tables that the underlay method uses on this node, or once used.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::marker;
+use super::tables::Tables;
+use crate::bgp::select::exposure::Providers;
+use crate::net::IfName;
+use crate::plan::Subject;
+use crate::settings::Settings;
+use crate::snapshot::Ovs;
+use crate::snapshot::ovs::Mapping;
+use crate::state::{LinkKind, Observed, Route};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ManagedDevices {
+    pub nic: IfName,
+    pub vrf: IfName,
+    pub vrf_table: u32,
+    /// Mapped bridges that exist in Open vSwitch, in the order of the mappings.
+    pub mapped: Vec<IfName>,
+    /// Those, and the bridges that still carry our markers.
+    pub bridges: BTreeSet<IfName>,
+    /// The VLAN devices that exist under our names, with their bridges and tags.
+    pub vlans: BTreeMap<IfName, (IfName, u16)>,
+    pub tables: Tables,
+    pub providers: Providers,
+}
+
+/// The bridges that are mapped or carry our markers.
+pub(crate) fn our_bridges(ovs: &Ovs, mappings: &[Mapping], host: &Observed) -> BTreeSet<IfName> {
+    let marked = |bridge| host.addresses_on(bridge).any(|address| marker::is_current(address, None));
+    ovs.bridge_names()
+        .filter(|&bridge| mappings.iter().any(|m| m.bridge == bridge) || marked(bridge))
+        .collect()
+}
+
+impl ManagedDevices {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            nic: settings.nic,
+            vrf: settings.vrf,
+            vrf_table: settings.vrf_table,
+            mapped: Vec::new(),
+            bridges: BTreeSet::new(),
+            vlans: BTreeMap::new(),
+            tables: Tables::default(),
+            providers: Providers::default(),
+        }
+    }
+
+    pub(super) fn survey(
+        &mut self,
+        ovs: &Ovs,
+        mappings: &[Mapping],
+        providers: &Providers,
+        host: &Observed,
+        notices: &mut Vec<String>,
+    ) {
+        self.adopt_table(host);
+        self.providers = providers.clone();
+        self.bridges = our_bridges(ovs, mappings, host);
+        for Mapping { bridge, physnet, .. } in mappings {
+            let is_linux_bridge = host.link(*bridge).is_some_and(|link| link.device == LinkKind::Bridge);
+            if !self.bridges.contains(bridge) {
+                let remedy =
+                    if is_linux_bridge { "a Linux bridge has its name: remove that, and " } else { "" };
+                notices.push(format!(
+                    "{physnet} is mapped to {bridge}, which is not in Open vSwitch; {remedy}create it with \
+                     \"ovs-vsctl add-br {bridge}\""
+                ));
+            } else if !self.mapped.contains(bridge) {
+                self.mapped.push(*bridge);
+            }
+        }
+        for link in host.links() {
+            if let LinkKind::Vlan { parent, tag } = link.device
+                && self.bridges.contains(&parent)
+                && vlan_names(parent, tag).contains(&link.name)
+            {
+                self.vlans.insert(link.name, (parent, tag));
+            }
+        }
+        self.tables = Tables::survey(self, host, notices);
+    }
+
+    /// A VRF that is in use keeps its table.
+    pub(super) fn adopt_table(&mut self, host: &Observed) {
+        if let Some(LinkKind::Vrf { table }) = host.link(self.vrf).map(|link| &link.device)
+            && self.nic_is_in_vrf(host)
+        {
+            self.vrf_table = *table;
+        }
+    }
+
+    pub fn nic_is_in_vrf(&self, host: &Observed) -> bool {
+        host.link(self.nic).is_some_and(|nic| nic.master == Some(self.vrf))
+    }
+
+    /// The bridge that a device is, or is a VLAN device of.
+    pub fn bridge_of(&self, device: IfName) -> Option<IfName> {
+        self.bridges.get(&device).copied().or_else(|| self.vlans.get(&device).map(|(bridge, _)| *bridge))
+    }
+
+    /// Whether a route is made as ours are, through this bridge or one of its VLAN devices.
+    pub fn is_plain_through(&self, route: &Route, bridge: IfName) -> bool {
+        route.is_plain() && route.device.and_then(|device| self.bridge_of(device)) == Some(bridge)
+    }
+
+    /// The name for a bridge's VLAN device. One that exists keeps its name. Otherwise the short name goes
+    /// to the first of the bridges that would share it.
+    pub(super) fn vlan_name(&self, bridge: IfName, tag: u16) -> IfName {
+        let names @ [short, distinct] = vlan_names(bridge, tag);
+        if let Some(name) = names.iter().find(|name| self.vlans.get(name) == Some(&(bridge, tag))) {
+            return *name;
+        }
+        let first = self.mapped.iter().find(|other| vlan_names(**other, tag)[0] == short);
+        if first == Some(&bridge) && !self.vlans.contains_key(&short) { short } else { distinct }
+    }
+
+    pub fn describe(&self, subject: &Subject) -> String {
+        let in_use = self.mapped.iter().any(|bridge| bridge_subject(*bridge) == *subject);
+        if in_use { "named in ovn-bridge-mappings" } else { "no longer in ovn-bridge-mappings" }.to_owned()
+    }
+
+    pub fn subject_of(&self, device: IfName) -> Subject {
+        self.bridge_of(device).map_or(Subject::Node, bridge_subject)
+    }
+}
+
+pub(crate) fn bridge_subject(bridge: IfName) -> Subject {
+    Subject::named("bridge", bridge)
+}
+
+/// `BRIDGE.TAG` with the bridge's name cut to ten characters, and a form with a hash of the whole name.
+fn vlan_names(bridge: IfName, tag: u16) -> [IfName; 2] {
+    let name = bridge.as_str();
+    let hash = name.bytes().fold(0u16, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+    let tag = tag.min(4095);
+    [format!("{name:.10}.{tag}"), format!("{name:.6}{hash:04x}.{tag}")]
+        .map(|n| IfName::observed(&n).unwrap_or(bridge))
+}

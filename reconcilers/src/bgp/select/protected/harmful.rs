@@ -1,0 +1,108 @@
+//! Finds the objects of ours that steer a protected range. They go even while removals are held, because they may
+//! be the very reason why OVN is out of reach. So this needs nothing from OVN: it reads the objects themselves.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+
+use crate::bgp::desired::Desired;
+use crate::bgp::select::reason::{Exclusion, Status};
+use crate::net::is_host;
+use crate::plan::Subject;
+use crate::settings::Mode;
+use crate::state::{HostObject, Key, Observed, Route};
+
+pub(crate) struct Harmful<'a> {
+    desired: &'a Desired,
+    host: &'a Observed,
+    /// The tenant subnets that are wired on the host and must not be.
+    subnets: OnceCell<BTreeSet<IpNet>>,
+}
+
+impl<'a> Harmful<'a> {
+    pub fn new(desired: &'a Desired, host: &'a Observed) -> Self {
+        Self { desired, host, subnets: OnceCell::new() }
+    }
+
+    /// Judges an object that is ours and not desired.
+    pub fn includes(&self, object: &HostObject) -> bool {
+        let Some(prefix) = self.steered_by(object) else { return false };
+        if is_host(prefix) && self.desired.protected.refuses_address(prefix.addr()).is_some() {
+            return true;
+        }
+        match object {
+            HostObject::Address(_) => {
+                self.subnets().iter().any(|subnet| subnet.contains(&prefix)) && !self.is_providers(prefix)
+            }
+            _ => self.refused_subnet(object).is_some(),
+        }
+    }
+
+    /// Says why the objects of a prefix are harmful, where OVN has given no reason for that prefix.
+    pub fn reason(&self, subject: &Subject) -> Option<String> {
+        let (&Subject::Prefix(prefix), protected) = (subject, &self.desired.protected) else { return None };
+        if self.desired.addresses.contains_key(&prefix) {
+            return None;
+        }
+        let exclusion = match is_host(prefix) {
+            true => protected.refuses_address(prefix.addr()),
+            false => protected.refuses_subnet(prefix, None).filter(|_| self.subnets().contains(&prefix)),
+        };
+        exclusion.map(|exclusion| format!("it must not be routed to OVN: {exclusion}"))
+    }
+
+    /// Gives the destination that an object steers or announces in the node's own address space.
+    fn steered_by(&self, object: &HostObject) -> Option<IpNet> {
+        let territory = &self.desired.territory;
+        let is_nodes = |table| table == territory.vrf_table || territory.tables.ours.contains_key(&table);
+        let prefix = match object {
+            HostObject::Rule(rule) if is_nodes(rule.table) => rule.to.trunc(),
+            HostObject::Route(route) if is_nodes(route.table) && route.is_plain() => route.to,
+            HostObject::Address(address) if address.device == territory.nic => address.address,
+            HostObject::Flow(flow) if self.desired.mode == Mode::LocalOvn => flow.key.matches.ip_dst?,
+            _ => return None,
+        };
+        (prefix.prefix_len() > 0).then_some(prefix)
+    }
+
+    /// Gives the tenant subnet that an object wires, if that subnet is refused.
+    fn refused_subnet(&self, object: &HostObject) -> Option<IpNet> {
+        let subnet = self.steered_by(object)?;
+        let is_tenants = match object {
+            HostObject::Rule(rule) => {
+                rule.is_plain()
+                    && (!is_host(subnet) || self.route(rule.table, subnet).is_some_and(|it| it.via.is_some()))
+            }
+            // The stretched driver's routes without a next hop are those of the provider subnets.
+            HostObject::Route(route) => {
+                route.via.is_some() || !is_host(subnet) && self.desired.mode != Mode::StretchedL2
+            }
+            HostObject::Flow(_) => !self.is_providers(subnet),
+            _ => false,
+        };
+        let status = self.desired.addresses.get(&subnet).map(|reason| &reason.status);
+        let is_refused = || {
+            matches!(status, Some(Status::LeftOut(Exclusion::Overlaps(..))))
+                || self.desired.protected.refuses_subnet(subnet, None).is_some()
+        };
+        (is_tenants && is_refused()).then_some(subnet)
+    }
+
+    fn subnets(&self) -> &BTreeSet<IpNet> {
+        self.subnets
+            .get_or_init(|| self.host.objects.iter().filter_map(|it| self.refused_subnet(it)).collect())
+    }
+
+    /// Tells whether the host's wiring shows a prefix to be on a provider network, and so not a tenant's.
+    fn is_providers(&self, prefix: IpNet) -> bool {
+        let has_own_route = |table: &u32| self.route(*table, prefix).is_some_and(|route| route.via.is_none());
+        self.desired.territory.tables.ours.keys().any(has_own_route)
+            || self.desired.provider_pool.iter().any(|pool| pool.contains(&prefix))
+    }
+
+    fn route(&self, table: u32, to: IpNet) -> Option<&Route> {
+        let slot = self.host.objects.get(&Key::Route { table, to, metric: Route::usual_metric(to) });
+        slot.iter().find_map(|object| if let HostObject::Route(route) = object { Some(route) } else { None })
+    }
+}
