@@ -3,8 +3,8 @@
 //! Each parser's entry is in a `fuzz.rs` beside it. None opens a socket, or a file that its input names.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a panic is a finding")]
 
-#[allow(unused_imports, reason = "only its recordings are read here")]
-#[path = "../../reconcilers/tests/lb/world/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "only its recordings are read here")]
+#[path = "../../tests/kit/src/lb/mod.rs"]
 mod balancer_world;
 pub(crate) mod balancers;
 mod fields;

@@ -7,15 +7,16 @@ use ovn_reconciler::ovsdb::Bell;
 use reconcilers::db::Replica;
 use reconcilers::lb::Northbound;
 use serde_json::{Value, json};
+use testkit::fixtures::alpha;
+use testkit::http::Reply;
+use testkit::lb::World;
+use testkit::ovsdb::Server;
 
-use crate::http::Reply;
 use crate::site::Site;
-use crate::support::{Server, alpha};
-use crate::world::World;
 
 /// Asks the leader for an audit, as `apply` does.
 pub fn ring(site: &Site) -> bool {
-    let options = site.services().nb.options();
+    let options = ovn_reconciler::ovsdb::Options::new(site.services().nb.remote().parse().unwrap());
     let bell = Bell { options, layout: Northbound::LAYOUT, name: "ovn_reconciler_octavia_audit" };
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(bell.ring()).unwrap()
 }

@@ -1,12 +1,13 @@
 //! `octavia.conf`: logging in, finding the services, and the databases' TLS files.
 
 use serde_json::{Value, json};
+use testkit::http::Reply;
+use testkit::lb::World;
+use testkit::pki::Pki;
+use testkit::wait::eventually;
 
-use crate::http::Reply;
 use crate::services::SECRET;
-use crate::site::{Site, eventually};
-use crate::support::Pki;
-use crate::world::World;
+use crate::site::Site;
 
 fn site(config: &str) -> Site {
     let site = Site::new(World::serving().0);

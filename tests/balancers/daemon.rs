@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde_json::json;
+use testkit::lb::World;
+use testkit::wait::eventually;
 
-use crate::site::{Site, eventually};
-use crate::world::World;
+use crate::site::Site;
 
 #[test]
 fn a_real_database_ends_as_the_model_does_after_each_request() {

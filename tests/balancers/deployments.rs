@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use ovn_reconciler::lb::{self, Config, State};
+use testkit::lb::World;
+use testkit::wait::eventually;
 use tokio::sync::watch;
 
 use crate::services::SECRET;
-use crate::site::{Site, eventually};
-use crate::world::World;
+use crate::site::Site;
 
 fn site() -> Site {
     Site::new(World::serving().0)
@@ -63,7 +64,7 @@ fn the_region_and_the_interface_hold_for_both_services_wherever_a_tool_writes_th
         rewrite(&site, accounts);
         site.services().requests.clear();
         assert_eq!(site.command(&["plan", "--check"], 0).1, "", "{tool}");
-        let asked = |request: &crate::http::Request| request.path.split('/').nth(1).unwrap().to_owned();
+        let asked = |request: &testkit::http::Request| request.path.split('/').nth(1).unwrap().to_owned();
         let asked: BTreeSet<_> = site.services().requests.iter().map(asked).collect();
         assert_eq!(Vec::from_iter(asked), ["identity", "neutron", "octavia"], "{tool}");
     }
@@ -129,7 +130,7 @@ fn a_refused_password_is_sent_once_and_the_file_is_read_until_it_has_another() {
     site.configure(&format!("auth_url = {base}/identity\npassword = {SECRET}"));
     site.change(|world| world.delete(service.lb));
     site.await_status(service.lb, "gone");
-    let is_stale = |request: &&crate::http::Request| request.body.to_string().contains("stale");
+    let is_stale = |request: &&testkit::http::Request| request.body.to_string().contains("stale");
     assert_eq!(site.services().requests.iter().filter(is_stale).count(), 2);
 }
 

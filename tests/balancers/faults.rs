@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use reconcilers::db::Uuid;
 use serde_json::{Value, json};
+use testkit::http::{Length, Reply, Request};
+use testkit::lb::World;
+use testkit::wait::eventually;
 
-use crate::http::{Length, Reply, Request};
 use crate::services::{Agent, Fault};
-use crate::site::{Site, eventually};
-use crate::world::World;
+use crate::site::Site;
 
 /// Runs a new leader through several audits under the fault, with a deletion pending. Then lifts it.
 pub fn endure(reason: &str, fault: impl FnMut(&Request, &Reply) -> Option<Reply> + Send + 'static) {

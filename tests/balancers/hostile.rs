@@ -1,10 +1,11 @@
 //! What a tenant writes stays text: in rows, in requests, in the log and on a terminal.
 
 use serde_json::json;
+use testkit::http::Reply;
+use testkit::lb::{OCTAVIA, World};
+use testkit::wait::eventually;
 
-use crate::http::Reply;
-use crate::site::{Site, eventually};
-use crate::world::{OCTAVIA, World};
+use crate::site::Site;
 
 const HOSTILE: &str = "evil\nforged\r\u{1b}[2J\u{9b}31m\u{202e}\"',:=\\/../ports?id=1&x=%0a#";
 

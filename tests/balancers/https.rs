@@ -11,11 +11,11 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig, SupportedProtocolVersion};
 use tempfile::TempDir;
+use testkit::lb::World;
+use testkit::process::run;
 
-use crate::node::PROGRAM;
+use crate::PROGRAM;
 use crate::site::Site;
-use crate::support::run;
-use crate::world::World;
 
 const HOST: &str = "-addext subjectAltName=IP:127.0.0.1";
 const SIGNED: &str = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";

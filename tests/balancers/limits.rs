@@ -4,10 +4,11 @@ use std::io::{Read, Write};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::time::Instant;
 
+use testkit::http::{Length, Reply};
+use testkit::lb::World;
+
 use crate::faults::{endure, on};
-use crate::http::{Length, Reply};
 use crate::site::Site;
-use crate::world::World;
 
 const MOST_BYTES: usize = 256 << 20;
 const TOO_LARGE: &str = "the answer is over the limit of 256 MiB";

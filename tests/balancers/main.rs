@@ -8,20 +8,11 @@ mod daemon;
 mod deployments;
 mod faults;
 mod hostile;
-mod http;
 mod https;
 mod limits;
-#[path = "../support/namespace.rs"]
-mod namespace;
-#[path = "../support/node.rs"]
-mod node;
 mod restores;
 mod secrets;
 mod services;
 mod site;
-#[path = "../support/ovsdb.rs"]
-mod support;
-#[path = "../../reconcilers/tests/lb/world/mod.rs"]
-mod world;
 
-use support as ovsdb;
+const PROGRAM: &str = env!("CARGO_BIN_EXE_ovn-reconciler");

@@ -2,11 +2,12 @@
 
 use reconcilers::db::Uuid;
 use serde_json::{Value, json};
+use testkit::http::Reply;
+use testkit::lb::World;
+use testkit::wait::eventually;
 
 use crate::commands::{document, ring};
-use crate::http::Reply;
-use crate::site::{Site, eventually};
-use crate::world::World;
+use crate::site::Site;
 
 /// Octavia knows one load balancer, less one member, and has forgotten three. Gives the ids of all four.
 fn restored() -> (World, Vec<Uuid>) {

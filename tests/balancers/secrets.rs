@@ -4,11 +4,11 @@ use std::fs;
 use std::process::Command;
 
 use serde_json::json;
+use testkit::http::{Reply, Request};
+use testkit::lb::World;
 
-use crate::http::{Reply, Request};
-use crate::node::PROGRAM;
+use crate::PROGRAM;
 use crate::site::Site;
-use crate::world::World;
 
 /// Is part of each secret here.
 const MARK: &str = "hunter2hunter2";

@@ -6,10 +6,9 @@ use std::sync::Mutex;
 
 use reconcilers::db::Uuid;
 use serde_json::{Value, json};
-
-use crate::http::{Reply, Request};
-use crate::support::Server;
-use crate::world::{OCTAVIA, World, id, pairs};
+use testkit::http::{Reply, Request};
+use testkit::lb::{OCTAVIA, World, id, pairs};
+use testkit::ovsdb::Server;
 
 pub const SECRET: &str = "correct horse";
 

@@ -10,14 +10,16 @@ use ovn_reconciler::lb::{self, Config, State};
 use reconcilers::db::Uuid;
 use serde_json::json;
 use tempfile::TempDir;
+use testkit::fixtures::alpha;
+use testkit::http;
+use testkit::lb::World;
+use testkit::ovsdb::Server;
+use testkit::process::{Process, run};
+use testkit::wait::eventually;
 use tokio::sync::watch;
 
-use crate::http;
-pub use crate::node::eventually;
-use crate::node::{PROGRAM, Process};
+use crate::PROGRAM;
 use crate::services::{Agent, SECRET, Services, take_report};
-use crate::support::{Server, alpha, run};
-use crate::world::World;
 
 pub struct Site {
     services: Arc<Mutex<Services>>,
@@ -55,10 +57,17 @@ impl Site {
             token_seconds: 3000,
         }));
         let (scheme, weak) = (if tls.is_some() { "https" } else { "http" }, Arc::downgrade(&services));
-        let address = http::serve(tls, move |request| {
+        let answer = move |request| {
             weak.upgrade()
                 .map_or(http::Reply::new(503, ""), |services| services.lock().unwrap().answer(request))
-        });
+        };
+        let address = match tls {
+            Some(tls) => {
+                let session = move || rustls::ServerConnection::new(tls.clone()).unwrap();
+                http::serve_through(move |stream| rustls::StreamOwned::new(session(), stream), answer)
+            }
+            None => http::serve(answer),
+        };
         let site = Self { services, dir: TempDir::new().unwrap() };
         site.services().base = format!("{scheme}://{address}");
         site.services()

@@ -1,10 +1,10 @@
 //! `plan --check`, `apply`, `status`, `explain` and `check` tell one story of a node that is not serving.
 
 use serde_json::json;
+use testkit::process::{Process, sh};
 
 use crate::fabric::status_when;
-use crate::namespace::sh;
-use crate::node::{Process, on_node};
+use crate::node::on_node;
 use crate::stdout;
 
 #[test]

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::ovsdb::{Server, alpha};
+use testkit::fixtures::alpha;
+use testkit::ovsdb::Server;
+
 use crate::{assert_refused, run_in, stdout};
 
 const FILES: &str = "--sb sb.db --ovs ovs/cmp-1.db";

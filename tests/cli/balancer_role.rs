@@ -1,40 +1,30 @@
 //! `check`, `status` and reloads for load balancers, with real databases and an API that can refuse.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
+use testkit::fixtures::alpha;
+use testkit::http::{self, Reply};
+use testkit::ovsdb::Server;
+use testkit::process::Process;
+use testkit::wait::eventually;
 
-use crate::node::{PROGRAM, Process, eventually};
-use crate::ovsdb::{Server, alpha};
+use crate::node::PROGRAM;
 use crate::stdout;
 
 const PASSWORD: &str = "never-to-be-shown";
 
 /// Keystone, and an Octavia and Neutron that have nothing. Under `/member`, they refuse other projects.
 fn serve_apis() -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            std::thread::spawn(move || {
-                let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let request = lines.next().unwrap_or_default();
-                let is_foreign = request.contains("project_id=") || request.contains("/quotas");
-                let status =
-                    if request.contains("/member/") && is_foreign { "403 Forbidden" } else { "200 OK" };
-                let body = r#"{"token": {}, "loadbalancers": [], "ports": [], "quotas": []}"#;
-                let head =
-                    format!("X-Subject-Token: t\r\nConnection: close\r\nContent-Length: {}", body.len());
-                let _ = write!(&stream, "HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}");
-                lines.for_each(drop);
-            });
-        }
+    let address = http::serve(|request| {
+        let is_foreign = request.parameter("project_id").is_some() || request.path.contains("/quotas");
+        let status = if request.path.contains("/member/") && is_foreign { 403 } else { 200 };
+        let body = r#"{"token": {}, "loadbalancers": [], "ports": [], "quotas": []}"#;
+        Reply { headers: "x-subject-token: t\r\n".into(), ..Reply::new(status, body) }
     });
-    url
+    format!("http://{address}")
 }
 
 struct Controller {

@@ -5,9 +5,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use testkit::fixtures::alpha;
+use testkit::ovsdb::Server;
 
 use crate::node::PROGRAM;
-use crate::ovsdb::{Server, alpha};
 use crate::{assert_refused, run_in, stdout};
 
 #[test]

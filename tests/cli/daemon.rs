@@ -3,10 +3,12 @@
 use std::process::Command;
 
 use serde_json::json;
+use testkit::ovsdb::Server;
+use testkit::pki::Pki;
+use testkit::process::{Process, sh};
+use testkit::wait::eventually;
 
-use crate::namespace::sh;
-use crate::node::{ANNOUNCED, Node, PROGRAM, Process, eventually, on_node, set_up};
-use crate::ovsdb::{Pki, Server};
+use crate::node::{ANNOUNCED, Node, PROGRAM, on_node, set_up};
 
 const VM: &str = "203.0.113.11";
 
@@ -159,7 +161,7 @@ fn under_the_old_name_it_finds_the_old_files_and_remotes_and_obeys_the_old_flags
 #[test]
 fn the_northbound_driver_catches_up_as_soon_as_it_reconnects() {
     on_node(|node| {
-        let mut nb = Server::copy_of(crate::ovsdb::alpha("nb.db"));
+        let mut nb = Server::copy_of(testkit::fixtures::alpha("nb.db"));
         let port = |row| json!({"op": "update", "table": "Logical_Switch_Port", "where": row, "row": {"type": "localport"}});
         nb.transact(json!(["OVN_Northbound", port(json!([["tag", "==", 101]]))]));
         node.configure("driver = nb_ovn_bgp_driver", &format!("ovn_nb_connection = {}", nb.remote()));

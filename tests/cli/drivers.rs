@@ -8,9 +8,8 @@ use reconcilers::bgp::{self, Desired};
 use reconcilers::db::{Dump, Replica};
 use reconcilers::settings::{Driver, Settings, Tenants};
 use reconcilers::snapshot::{Northbound, Southbound};
-
-use crate::central::Central;
-use crate::world::Cloud;
+use testkit::cloud::Cloud;
+use testkit::northd::Central;
 
 fn desire(cloud: &Cloud, driver: Driver, rows: &Dump, tenants: &Tenants) -> Desired {
     let snapshot = cloud.snapshot_of(driver, rows);

@@ -3,10 +3,11 @@
 use std::fs;
 
 use serde_json::Value;
+use testkit::fixtures::alpha;
+use testkit::ovsdb::Server;
+use testkit::process::sh;
 
-use crate::namespace::sh;
 use crate::node::on_node;
-use crate::ovsdb::{Server, alpha};
 use crate::{assert_refused, run_in, stdout};
 
 fn inputs(run: &str, chassis: &str) -> String {

@@ -2,13 +2,14 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::unix::net::UnixStream;
-use std::process::Command;
+use std::path::Path;
 
 use serde_json::Value;
+use testkit::frr::{self, Netns};
+use testkit::process::{Process, sh};
+use testkit::wait::eventually;
 
-use crate::namespace::sh;
-use crate::node::{Node, Process, eventually};
+use crate::node::{FRR_DIR, Node};
 
 pub const PEER: &str = "100.64.0.1";
 pub const METRICS: &str = "127.0.0.1:9476";
@@ -27,29 +28,21 @@ impl Fabric {
             nsenter --net=/run/leaf/net sh -c 'ip link set downlink up; ip address add {PEER}/30 dev downlink'
             sysctl -qw net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 net.ipv4.conf.all.rp_filter=2"
         ));
-        let start = |command: &str, socket: &str| {
-            let mut words = command.split(' ');
-            let mut command = Command::new(words.next().unwrap());
-            let daemon = Process::start(command.args(words).args(["-u", "root", "-g", "root", "-P", "0"]));
-            eventually(socket, || UnixStream::connect(socket).is_ok());
-            daemon
-        };
         node.bgpd.signal("KILL");
         node.bgpd.exit_code();
-        let zebra = start("/usr/lib/frr/zebra", "/run/frr/zebra.vty");
-        node.bgpd = start("/usr/lib/frr/bgpd", "/run/frr/bgpd.vty");
-        let [leaf_zebra, leaf_bgpd] = ["zebra", "bgpd"].map(|name| {
-            let places = format!("-z /run/leaf/zserv --vty_socket /run/leaf -i /run/leaf/{name}.pid");
-            let command = format!("nsenter --net=/run/leaf/net /usr/lib/frr/{name} {places}");
-            start(&command, &format!("/run/leaf/{name}.vty"))
-        });
+        let start = |daemon| frr::start(daemon, FRR_DIR.as_ref(), Netns::Current, &[]);
+        let zebra = start("zebra");
+        node.bgpd = start("bgpd");
+        let leaf = Path::new("/run/leaf");
+        let [leaf_zebra, leaf_bgpd] =
+            ["zebra", "bgpd"].map(|daemon| frr::start(daemon, leaf, Netns::At(&leaf.join("net")), &[]));
         let peering = |id: u8, peer: &str, remote: u32| {
             format!(
                 "bgp router-id 192.0.2.{id}; no bgp ebgp-requires-policy; neighbor {peer} remote-as {remote}; \
                  neighbor {peer} timers connect 1; address-family ipv6; neighbor {peer} activate"
             )
         };
-        configure_in("/run/leaf", &format!("router bgp 65000; {}", peering(2, "100.64.0.2", 64999)));
+        frr::configure(leaf, &format!("router bgp 65000; {}", peering(2, "100.64.0.2", 64999)));
         configure(&format!(
             "bgp route-map delay-timer 1; router bgp 64999; {}; redistribute connected; exit; \
              address-family ipv4; redistribute connected",
@@ -62,12 +55,7 @@ impl Fabric {
 
 /// Sends commands, which are separated by semicolons, to the node's bgpd.
 pub fn configure(commands: &str) {
-    configure_in("/run/frr", commands);
-}
-
-fn configure_in(dir: &str, commands: &str) {
-    let commands: String = commands.split(';').map(|command| format!(" -c '{}'", command.trim())).collect();
-    sh(&format!("vtysh --vty_socket {dir} -d bgpd -c configure{commands}"));
+    frr::configure(FRR_DIR.as_ref(), commands);
 }
 
 /// `Null` while no daemon answers.

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::ovsdb::alpha;
+use testkit::fixtures::alpha;
+
 use crate::{run_in, stdout};
 
 /// The files that a case may hold, and the command that must print each.

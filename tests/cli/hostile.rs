@@ -3,11 +3,11 @@
 use std::os::unix::net::UnixDatagram;
 
 use serde_json::{Value, json};
+use testkit::process::sh;
+use testkit::wait::{TIMEOUT, eventually};
 
 use crate::fabric::status_when;
-use crate::namespace::sh;
-use crate::node::{ANNOUNCED, Node, eventually, on_node, set_up};
-use crate::ovsdb::PATIENCE;
+use crate::node::{ANNOUNCED, Node, on_node, set_up};
 
 const VM: &str = "203.0.113.11";
 const HOSTILE: &str =
@@ -88,9 +88,9 @@ fn a_tenants_text_forges_no_line_or_field_of_any_log() {
         for use_json in [false, true] {
             sh("rm -f /run/systemd/journal/socket");
             let journal = UnixDatagram::bind("/run/systemd/journal/socket").unwrap();
-            journal.set_read_timeout(Some(PATIENCE)).unwrap();
+            journal.set_read_timeout(Some(TIMEOUT)).unwrap();
             node.configure(&format!("use_stderr = true\nuse_journal = true\nuse_json = {use_json}"), "");
-            let mut daemon = crate::node::Process::start(&mut node.command(&["run"]));
+            let mut daemon = testkit::process::Process::start(&mut node.command(&["run"]));
             eventually("the journal is told", || {
                 let mut entry = vec![0; 1 << 16];
                 let length = journal.recv(&mut entry).unwrap();

@@ -1,9 +1,10 @@
 //! The desired state turns round while ovs-vswitchd has yet to answer a batch.
 
 use serde_json::Value;
+use testkit::wait::eventually;
 
 use crate::fabric::status_when;
-use crate::node::{ANNOUNCED, eventually, on_node};
+use crate::node::{ANNOUNCED, on_node};
 
 #[test]
 fn no_address_is_announced_over_flows_that_are_being_removed() {

@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::Arc;
 
+use testkit::fixtures::alpha;
+use testkit::process::Process;
+use testkit::wait::eventually;
+
 use crate::fabric::status_when;
-use crate::node::{ANNOUNCED, Node, PROGRAM, Process, eventually, on_node, set_up};
-use crate::ovsdb::alpha;
+use crate::node::{ANNOUNCED, Node, PROGRAM, on_node, set_up};
 use crate::{assert_refused, stdout};
 
 fn capped(mebibytes: u64, seconds: u32) -> Command {

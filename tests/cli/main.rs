@@ -5,7 +5,6 @@
 mod agreement;
 mod bad_input;
 mod balancer_role;
-mod central;
 mod cloud_beta;
 mod configuration;
 mod daemon;
@@ -16,13 +15,8 @@ mod golden;
 mod hostile;
 mod in_flight;
 mod limits;
-#[path = "../support/namespace.rs"]
-mod namespace;
-#[path = "../support/node.rs"]
 mod node;
 mod once;
-#[path = "../support/ovsdb.rs"]
-mod ovsdb;
 mod protected_hosts;
 mod reload;
 mod saved_inputs;
@@ -30,9 +24,6 @@ mod situations;
 mod soak;
 mod status;
 mod topology;
-#[allow(dead_code, unused_imports, reason = "only some of the model is used here")]
-#[path = "../../reconcilers/tests/bgp/world/mod.rs"]
-mod world;
 mod wrong_databases;
 
 use std::path::Path;

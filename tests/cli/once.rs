@@ -1,8 +1,10 @@
 //! `plan`, `apply` and `snapshot` on a real host.
 
-use crate::namespace::sh;
+use testkit::fixtures::alpha;
+use testkit::ovsdb::Server;
+use testkit::process::sh;
+
 use crate::node::{ANNOUNCED, on_node};
-use crate::ovsdb::{Server, alpha};
 use crate::{assert_refused, run_in, stdout};
 
 const WIPE: &str = "ip address flush dev bgp-nic; ip route flush table 200; while ip rule del pref 32000 2>/dev/null; do :; done";

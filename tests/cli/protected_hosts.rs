@@ -1,8 +1,8 @@
 //! What a running node learns of itself: its name as ovn-controller has it, and the hosts that it must reach.
 
 use serde_json::Value;
+use testkit::process::sh;
 
-use crate::namespace::sh;
 use crate::node::{ANNOUNCED, Node, on_node};
 use crate::stdout;
 

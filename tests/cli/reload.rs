@@ -1,10 +1,12 @@
 //! SIGHUP.
 
 use serde_json::Value;
+use testkit::process::Process;
+use testkit::wait::eventually;
 
 use crate::assert_refused;
 use crate::fabric::{METRICS, http, metric, status, status_when};
-use crate::node::{ANNOUNCED, Node, Process, eventually, on_node, set_up};
+use crate::node::{ANNOUNCED, Node, on_node, set_up};
 
 /// Returns the daemon's verdict: `None` if it took the configuration.
 fn reload(node: &Node, daemon: &Process) -> Option<String> {

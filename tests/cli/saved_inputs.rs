@@ -1,10 +1,10 @@
 //! `apply` from a snapshot or from database files.
 
 use serde_json::Value;
+use testkit::fixtures::alpha;
+use testkit::process::sh;
 
-use crate::namespace::sh;
 use crate::node::{ANNOUNCED, on_node, set_up};
-use crate::ovsdb::alpha;
 use crate::{assert_refused, run_in, stdout};
 
 /// Release 0.1.0 took it on the converged test node. Only the paths of two sockets were edited since.

@@ -1,10 +1,11 @@
 //! Events around a running daemon that have cost other agents traffic.
 
 use serde_json::json;
+use testkit::process::{Process, sh};
+use testkit::wait::eventually;
 
 use crate::fabric::{status, status_when};
-use crate::namespace::sh;
-use crate::node::{ANNOUNCED, Node, Process, eventually, on_node, set_up};
+use crate::node::{ANNOUNCED, Node, on_node, set_up};
 
 fn patch_port(node: &Node) -> String {
     let query = json!({"op": "select", "table": "Port_Binding", "where": [["type", "==", "localnet"]]});

@@ -1,20 +1,20 @@
 //! A long run of updates and reconnections leaves the daemon as large as it was. `tests/soak` runs it.
 
 use std::fs;
-use std::io::{self, BufReader, Read, Write};
-use std::net::{Ipv6Addr, Shutdown};
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::io::{BufReader, Write};
+use std::net::Ipv6Addr;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use testkit::ovsdb::Server;
+use testkit::process::{Process, sh};
+use testkit::relay::Relay;
+use testkit::wait::eventually;
 
 use crate::fabric::{METRICS, metric};
-use crate::namespace::sh;
-use crate::node::{ANNOUNCED, Process, eventually, on_node};
-use crate::ovsdb::Server;
+use crate::node::{ANNOUNCED, on_node};
 
 const UPDATES_PER_ROUND: usize = 100;
 const SAMPLES: usize = 20;
@@ -24,52 +24,18 @@ const ALLOWED_KIB: u64 = 512;
 const CLOCK: &str = "+0 x10";
 const SETTLED: Duration = Duration::from_millis(250);
 
-#[derive(Default)]
-struct Traffic {
-    updates: usize,
-    connections: usize,
-    open: Vec<UnixStream>,
+/// Starts a relay on a thread of its own.
+fn relay_at(socket: &str, server: &Server) -> Relay {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let relay = runtime.block_on(async { Relay::unix(socket.as_ref(), server) });
+    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+    relay
 }
 
-/// Stands between the daemon and a server, to count and to cut.
-struct Relay(Arc<Mutex<Traffic>>);
-
-impl Relay {
-    fn start(socket: &str, server: PathBuf) -> Self {
-        let (listener, traffic) = (UnixListener::bind(socket).unwrap(), Arc::<Mutex<Traffic>>::default());
-        let relay = Self(traffic.clone());
-        std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let (server, traffic) = (UnixStream::connect(&server).unwrap(), traffic.clone());
-                let [mut from, mut to, ends @ ..] =
-                    [&client, &server, &client, &server].map(|stream| stream.try_clone().unwrap());
-                traffic.lock().unwrap().open.extend(ends);
-                traffic.lock().unwrap().connections += 1;
-                std::thread::spawn(move || io::copy(&mut from, &mut to));
-                std::thread::spawn(move || count_updates(server, client, &traffic));
-            }
-        });
-        relay
-    }
-
-    fn traffic(&self) -> MutexGuard<'_, Traffic> {
-        self.0.lock().unwrap()
-    }
-
-    fn cut(&self) {
-        self.traffic().open.drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
-    }
-}
-
-/// A server merges the updates for a client that lags, so the transactions do not tell their number.
-fn count_updates(mut server: UnixStream, mut client: UnixStream, traffic: &Mutex<Traffic>) -> io::Result<()> {
-    let mut buffer = vec![0; 1 << 16];
-    while let length @ 1.. = server.read(&mut buffer)? {
-        client.write_all(&buffer[..length])?;
-        traffic.lock().unwrap().updates +=
-            String::from_utf8_lossy(&buffer[..length]).matches("update3").count();
-    }
-    Ok(())
+/// Counts the updates that have passed since the last call. A server merges the updates for a client that
+/// lags, so the transactions do not tell their number.
+fn take_updates(relay: &Relay) -> usize {
+    std::mem::take(&mut relay.traffic().to_client).matches("update3").count()
 }
 
 /// Each transaction binds a port to the node, with a name and an address that were never seen before, and
@@ -134,10 +100,7 @@ fn memory_descriptors_and_tasks_stay_flat() {
     on_node(|node| {
         let rounds: usize = std::env::var("ROUNDS").map_or(1000, |rounds| rounds.parse().unwrap());
         assert!(rounds > 0 && rounds.is_multiple_of(SAMPLES), "ROUNDS must be a multiple of {SAMPLES}");
-        let (sb, ovs) = (
-            Relay::start("/run/test/sb", node.sb.socket()),
-            Relay::start("/run/test/ovs", node.ovs.socket()),
-        );
+        let (sb, ovs) = (relay_at("/run/test/sb", &node.sb), relay_at("/run/test/ovs", &node.ovs));
         let options = format!(
             "ovsdb_connection = unix:/run/test/ovs\novs_run_dir = {}\nmetrics_listen = {METRICS}\n\
              reconcile_interval = 300\nfrr_reconcile_interval = 15\nlog_file = /dev/null",
@@ -152,11 +115,13 @@ fn memory_descriptors_and_tasks_stay_flat() {
         eventually("the addresses are there", || node.announced() == ANNOUNCED);
 
         let (mut churn, mut samples, start) = (Churn::new(&node.sb), Vec::new(), Instant::now());
+        let mut updates = 0;
         println!("seconds, updates, reconnections, passes, changes, {}", MEASURES.join(", "));
         for round in 1..=rounds {
             let connected = Instant::now();
-            while sb.traffic().updates < round * UPDATES_PER_ROUND {
+            while updates < round * UPDATES_PER_ROUND {
                 churn.step();
+                updates += take_updates(&sb);
             }
             std::thread::sleep(SETTLED.saturating_sub(connected.elapsed()));
             sb.cut();
@@ -168,14 +133,15 @@ fn memory_descriptors_and_tasks_stay_flat() {
             if round % (rounds / SAMPLES) == 0 {
                 let expected = ANNOUNCED.len() + Churn::ALIVE as usize;
                 eventually("the old ports are withdrawn", || node.announced().len() == expected);
-                let (updates, sample) = (sb.traffic().updates, measure(&daemon));
-                let (seconds, reconnections) = (start.elapsed().as_secs(), sb.traffic().connections - 1);
+                let sample = measure(&daemon);
+                let (seconds, reconnections) =
+                    (start.elapsed().as_secs(), sb.traffic().connections.len() - 1);
                 let [passes, changes] = ["pass_duration_seconds_count", "changes_total"].map(metric);
                 println!("{seconds}, {updates}, {reconnections}, {passes}, {changes}, {sample:?}");
                 samples.push(sample);
             }
         }
-        assert!(sb.traffic().connections > rounds && node.run(&["plan", "--check"]).status.success());
+        assert!(sb.traffic().connections.len() > rounds && node.run(&["plan", "--check"]).status.success());
 
         // The first tenth warms up. A sample may catch a connection that is about to close.
         let (early, late) = (&samples[1..4], &samples[SAMPLES - 3..]);

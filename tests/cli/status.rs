@@ -5,11 +5,11 @@ use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use testkit::process::{Process, sh};
+use testkit::wait::{TIMEOUT, eventually};
 
 use crate::fabric::*;
-use crate::namespace::sh;
-use crate::node::{ANNOUNCED, PROGRAM, Process, eventually, on_node, set_up};
-use crate::ovsdb::PATIENCE;
+use crate::node::{ANNOUNCED, PROGRAM, on_node, set_up};
 use crate::{assert_refused, stdout};
 
 fn source<'a>(status: &'a Value, name: &str) -> &'a Value {
@@ -187,7 +187,7 @@ fn sockets_that_cannot_be_made_stop_nothing_and_are_tried_again() {
 fn systemd_hears_of_the_start_the_watchdog_a_reload_and_the_stop() {
     on_node(|node| {
         let systemd = UnixDatagram::bind("/run/notify").unwrap();
-        systemd.set_read_timeout(Some(PATIENCE)).unwrap();
+        systemd.set_read_timeout(Some(TIMEOUT)).unwrap();
         let hear = |text: &str| {
             eventually(text, || {
                 let mut message = [0; 512];

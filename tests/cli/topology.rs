@@ -3,10 +3,11 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use testkit::cloud::{Cloud, HERE, THERE, hostname, id, mac};
+use testkit::northd::Central;
+use testkit::ovsdb::Server;
+use testkit::process::run;
 
-use crate::central::Central;
-use crate::ovsdb::{Server, run};
-use crate::world::{Cloud, HERE, THERE, hostname, id, mac};
 use crate::{run_in, stdout};
 
 const SB: &str = "driver = ovn_bgp_driver";

@@ -3,11 +3,13 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
+use testkit::fixtures::alpha;
+use testkit::ovsdb::Server;
+use testkit::process::{Process, sh};
+use testkit::wait::eventually;
 
 use crate::fabric::{kinds, status_when};
-use crate::namespace::sh;
-use crate::node::{ANNOUNCED, Node, Process, eventually, on_node, set_up};
-use crate::ovsdb::{Server, alpha};
+use crate::node::{ANNOUNCED, Node, on_node, set_up};
 use crate::stdout;
 
 /// The ports of 203.0.113.11 and 203.0.113.13, of which the second has an IPv6 address too.

@@ -1,6 +1,5 @@
 //! `Frr` against bgpd, with `vtysh` as the operator and as the reference for what is configured.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,35 +10,22 @@ use reconcilers::plan::Change;
 use reconcilers::state::{Direction, Instance, RouteSource, RouterAdvertisement, Statement};
 use reconcilers::vpn::Vni;
 use tempfile::TempDir;
+use testkit::frr::{self, Netns};
+use testkit::process::Process;
+use testkit::wait::was_woken;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixListener;
 use tokio::sync::Notify;
 
-use crate::support::{Daemon, assert_all_ok, failed, known, run, was_woken};
+use crate::support::{assert_all_ok, failed, known};
 
 const VRF: IfName = IfName::literal("bgp-vrf");
 const DEFAULT: Instance = Instance { asn: Asn(65546), vrf: None };
 const OURS: Instance = Instance { vrf: Some(VRF), ..DEFAULT };
 const OPERATOR: &str = "router bgp 65546; bgp router-id 192.0.2.1";
 
-/// Starts daemon `$1` in directory `$0`. It is root only in its user namespace, and sees neither the
-/// machine's network nor the places where FRR keeps its files.
-const LAUNCH: &str = r#"
-    set -e
-    PATH=$PATH:/usr/sbin:/sbin
-    [ -x /usr/lib/frr/$1 ] || { echo "/usr/lib/frr/$1 is missing: install frr" >&2; exit 1; }
-    printf 'root:x:0:\nfrrvty:x:0:root\n' >"$0/group"
-    mount --bind "$0/group" /etc/group
-    for dir in /run /var/lib /var/tmp /etc/frr; do
-        case $0 in "$dir"/*) ;; *) mount -t tmpfs none $dir ;; esac
-    done
-    ip link set lo up
-    ip address add 198.51.100.7/32 dev lo
-    exec /usr/lib/frr/$1 -u root -g root -P 0 --vty_socket "$0" -i "$0/$1.pid" -z "$0/zserv" 2>"$0/$1.log"
-"#;
-
 struct Router {
-    bgpd: Option<Daemon>,
+    bgpd: Option<Process>,
     frr: Frr,
     wake: Arc<Notify>,
     dir: TempDir,
@@ -53,14 +39,13 @@ impl Router {
     /// The poll is so rare that no test can rest on it.
     fn stopped() -> Self {
         let (dir, wake) = (TempDir::new().unwrap(), Arc::new(Notify::new()));
-        std::fs::write(dir.path().join("vtysh.conf"), "").unwrap();
         let frr = Frr::spawn(dir.path().into(), Duration::from_secs(3600), wake.clone());
         Self { bgpd: None, frr, wake, dir }
     }
 
     async fn start(configuration: &str) -> Self {
         let mut router = Self::stopped();
-        router.bgpd = Some(router.launch("bgpd").await);
+        router.bgpd = Some(router.launch("bgpd"));
         router.configure(configuration);
         router.sees(|running| !running.statements.is_empty()).await;
         // That reading may be of half the commands. This one is not.
@@ -68,26 +53,16 @@ impl Router {
         router
     }
 
-    async fn launch(&self, name: &str) -> Daemon {
-        let mut unshare = Command::new("unshare");
-        unshare
-            .args(["--map-root-user", "--net", "--mount", "sh", "-c", LAUNCH])
-            .arg(self.dir.path())
-            .arg(name);
-        let mut daemon = Daemon::start(&mut unshare, "util-linux");
-        daemon.wait_until_it_listens(&self.dir.path().join(format!("{name}.vty"))).await;
-        daemon
+    fn launch(&self, daemon: &str) -> Process {
+        frr::start(daemon, self.dir.path(), Netns::New, &[])
     }
 
     fn vtysh(&self, commands: &str) -> String {
-        let mut vtysh = Command::new("vtysh");
-        vtysh.arg("--vty_socket").arg(self.dir.path()).arg("--config_dir").arg(self.dir.path());
-        vtysh.env("VTYSH_HISTFILE", "/dev/null").args(["-d", "bgpd"]);
-        run(vtysh.args(commands.split(';').flat_map(|command| ["-c", command.trim()])), "frr")
+        frr::vtysh(self.dir.path(), commands)
     }
 
     fn configure(&self, commands: &str) {
-        self.vtysh(&format!("configure terminal; {commands}"));
+        frr::configure(self.dir.path(), commands);
     }
 
     /// The lines of the `router bgp` blocks.
@@ -230,7 +205,7 @@ async fn an_as_number_in_the_newest_notation_that_frr_knows_is_the_same_number()
 #[tokio::test]
 async fn the_router_id_that_zebra_chose_is_known_without_any_peer() {
     let router = Router::stopped();
-    let _daemons = (router.launch("zebra").await, router.launch("bgpd").await);
+    let _daemons = (router.launch("zebra"), router.launch("bgpd"));
     router.configure("router bgp 65546");
     let running = router.sees(|running| running.router_id == "198.51.100.7".parse().ok()).await;
     assert_eq!(running.statements, [Statement::Router { instance: DEFAULT }]);
@@ -279,7 +254,7 @@ async fn a_restart_and_the_configuration_loaded_after_it_are_seen_without_the_po
     let why = router.fails("no such socket").await;
     assert!(why.contains("/bgpd.vty") && why.contains("bgpd=yes"), "{why}");
     for _ in 0..2 {
-        router.bgpd = Some(router.launch("bgpd").await);
+        router.bgpd = Some(router.launch("bgpd"));
         router.sees(|running| *running == Running::default()).await;
         router.configure(OPERATOR);
         router.sees(|running| running.router_id.is_some()).await;
@@ -375,8 +350,8 @@ async fn a_distinguisher_that_was_taken_back_can_be_given_again() {
 async fn a_vni_and_router_advertisements_are_written_to_zebra_and_taken_back() {
     let mut router = Router::stopped();
     let is_managed = std::path::Path::new("/usr/lib/frr/mgmtd").exists();
-    let _mgmtd = if is_managed { Some(router.launch("mgmtd").await) } else { None };
-    let _zebra = router.launch("zebra").await;
+    let _mgmtd = if is_managed { Some(router.launch("mgmtd")) } else { None };
+    let _zebra = router.launch("zebra");
     router.frr = Frr::spawn_zebra(router.dir.path().into(), Duration::from_secs(3600), router.wake.clone());
     router.sees(|_| true).await;
 

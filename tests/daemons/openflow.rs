@@ -1,7 +1,6 @@
 //! `Bridge` against ovs-vswitchd, with `ovs-ofctl` as the reference for what a flow means.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Arc;
 
 use ovn_reconciler::openflow::Bridge;
@@ -9,59 +8,45 @@ use ovn_reconciler::reading::Reading;
 use reconcilers::net::{Family, IfName, Mac};
 use reconcilers::plan::Change;
 use reconcilers::state::{Flow, FlowAction, FlowKey, FlowMatch};
-use tempfile::TempDir;
+use testkit::ovsdb::Server;
+use testkit::process::{Process, output_of};
+use testkit::vswitchd;
+use testkit::wait::{TIMEOUT, was_woken};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Notify;
 
-use crate::support::{Daemon, PATIENCE, assert_all_ok, failed, known, run, was_woken};
+use crate::support::{assert_all_ok, failed, known};
 
-const PACKAGE: &str = "openvswitch-switch";
 const NAME: IfName = IfName::literal("br-ex");
 const MAC: Mac = Mac([2, 0, 0, 0, 0, 0xaa]);
 const PROTOCOLS: [&str; 5] = ["OpenFlow10", "OpenFlow12", "OpenFlow13", "OpenFlow14", "OpenFlow15"];
 
 struct Ovs {
-    vswitchd: Option<Daemon>,
-    _database: Daemon,
-    dir: TempDir,
+    vswitchd: Option<Process>,
+    database: Server,
     protocols: &'static str,
 }
 
-fn command(dir: &TempDir, program: &str) -> Command {
-    let mut command = Command::new(program);
-    command.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
-    command.envs(["OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR"].map(|name| (name, dir.path())));
-    command
-}
-
 impl Ovs {
-    async fn start(protocols: &'static str) -> Self {
-        let dir = TempDir::new().unwrap();
-        run(command(&dir, "ovsdb-tool").arg("create"), PACKAGE);
-        let mut server = command(&dir, "ovsdb-server");
-        let mut database = Daemon::start(server.args(["--remote=punix:db.sock", "-vany:off"]), PACKAGE);
-        database.wait_until_it_listens(&dir.path().join("db.sock")).await;
-        let mut ovs = Self { vswitchd: None, _database: database, dir, protocols };
+    fn start(protocols: &'static str) -> Self {
+        let mut ovs = Self { vswitchd: None, database: vswitchd::empty_database(), protocols };
         ovs.start_vswitchd();
         ovs.vsctl(&format!("add-br br-ex -- set Bridge br-ex fail_mode=secure protocols={protocols}"));
         ovs
     }
 
     fn start_vswitchd(&mut self) {
-        let options = ["--enable-dummy=override", "--disable-system", "--pidfile"];
-        let mut vswitchd = command(&self.dir, "ovs-vswitchd");
-        vswitchd.args(options).args(["-vany:off", "-vfile:info", "--log-file"]);
-        self.vswitchd = Some(Daemon::start(&mut vswitchd, PACKAGE));
+        self.vswitchd = Some(vswitchd::start(&self.database));
     }
 
     fn vsctl(&self, arguments: &str) {
-        run(command(&self.dir, "ovs-vsctl").arg("--timeout=60").args(arguments.split(' ')), PACKAGE);
+        vswitchd::vsctl(&self.database, arguments);
     }
 
     fn ofctl(&self, verb: &str, arguments: &[&str]) -> String {
-        let mut ofctl = command(&self.dir, "ovs-ofctl");
-        run(ofctl.args(["-O", self.protocols, verb, "br-ex"]).args(arguments), PACKAGE)
+        let mut ofctl = vswitchd::tool(&self.database, "ovs-ofctl");
+        output_of(ofctl.args(["-O", self.protocols, verb, "br-ex"]).args(arguments))
     }
 
     fn dump(&self) -> Vec<String> {
@@ -72,7 +57,7 @@ impl Ovs {
     }
 
     fn socket(&self) -> PathBuf {
-        self.dir.path().join("br-ex.mgmt")
+        self.database.dir().join("br-ex.mgmt")
     }
 }
 
@@ -145,7 +130,7 @@ fn ofctl_syntax(flow: &Flow) -> String {
 #[tokio::test]
 async fn our_flows_are_those_that_ofctl_writes_in_every_version() {
     for protocol in PROTOCOLS {
-        let (ovs, flows) = (Ovs::start(protocol).await, samples());
+        let (ovs, flows) = (Ovs::start(protocol), samples());
         let client = Client::new(ovs.socket());
         client.each(Change::Add, &flows).await;
         assert_eq!(client.bridge.flows(), Reading::Known(flows.clone().into()), "{protocol}");
@@ -162,7 +147,7 @@ async fn our_flows_are_those_that_ofctl_writes_in_every_version() {
 
 #[tokio::test]
 async fn each_spelling_of_an_action_reads_the_same_in_every_version() {
-    let mut ovs = Ovs::start("OpenFlow10").await;
+    let mut ovs = Ovs::start("OpenFlow10");
     let client = Client::new(ovs.socket());
     let strip = flow(900, from_port(Family::Ipv4, 3), &[FlowAction::StripVlan, FlowAction::Output(1)]);
     let flows = [rewrite(1), rewrite(2), strip];
@@ -182,14 +167,17 @@ async fn each_spelling_of_an_action_reads_the_same_in_every_version() {
 #[tokio::test]
 async fn strip_vlan_untags_a_packet_in_every_version() {
     for protocol in PROTOCOLS {
-        let ovs = Ovs::start(protocol).await;
+        let ovs = Ovs::start(protocol);
         ovs.vsctl("add-port br-ex one -- set Interface one ofport_request=1");
         let strip =
             flow(900, from_port(Family::Ipv4, 1), &[FlowAction::StripVlan, FlowAction::Output(65534)]);
         Client::new(ovs.socket()).each(Change::Add, &[strip]).await;
         for (packet, popped) in [("in_port=1,ip,dl_vlan=5", true), ("in_port=1,ip", false)] {
-            let trace =
-                run(command(&ovs.dir, "ovs-appctl").args(["ofproto/trace", "br-ex", packet]), PACKAGE);
+            let trace = output_of(vswitchd::tool(&ovs.database, "ovs-appctl").args([
+                "ofproto/trace",
+                "br-ex",
+                packet,
+            ]));
             let verdict = trace.lines().find_map(|line| line.strip_prefix("Datapath actions: ")).unwrap();
             assert!(verdict.starts_with("pop_vlan,") == popped && verdict != "drop", "{protocol}: {trace}");
         }
@@ -214,7 +202,7 @@ async fn flows_with_unknown_parts_are_told_apart_and_removed_one_by_one() {
         "ip,in_port=5,actions=controller:64",
     ];
     for protocol in PROTOCOLS {
-        let ovs = Ovs::start(protocol).await;
+        let ovs = Ovs::start(protocol);
         let client = Client::new(ovs.socket());
         client.each(Change::Add, &[rewrite(1)]).await;
         for text in foreign {
@@ -234,7 +222,7 @@ async fn flows_with_unknown_parts_are_told_apart_and_removed_one_by_one() {
 #[tokio::test]
 async fn a_removal_spares_a_flow_that_someone_else_has_taken_over() {
     for protocol in PROTOCOLS {
-        let ovs = Ovs::start(protocol).await;
+        let ovs = Ovs::start(protocol);
         let client = Client::new(ovs.socket());
         ovs.ofctl("add-flow", &["cookie=5,priority=900,ip,in_port=1,actions=drop"]);
         ovs.ofctl("add-flow", &["cookie=0,priority=900,ip,in_port=2,actions=drop"]);
@@ -252,7 +240,7 @@ async fn a_removal_spares_a_flow_that_someone_else_has_taken_over() {
 #[tokio::test]
 async fn foreign_changes_wake_the_loop_and_nothing_else_does() {
     for protocol in PROTOCOLS {
-        let ovs = Ovs::start(protocol).await;
+        let ovs = Ovs::start(protocol);
         let client = Client::new(ovs.socket());
         client.each(Change::Add, &[rewrite(1), rewrite(2)]).await;
         assert!(was_woken(&client.wake));
@@ -271,14 +259,14 @@ async fn foreign_changes_wake_the_loop_and_nothing_else_does() {
         ovs.ofctl("add-flow", &[&ofctl_syntax(&taken)]);
         client.sees(&[taken]).await;
         // With no refusal in the log, it was the monitor that told, and not the polling that replaces it.
-        let log = std::fs::read_to_string(ovs.dir.path().join("ovs-vswitchd.log")).unwrap();
+        let log = std::fs::read_to_string(ovs.database.dir().join("ovs-vswitchd.log")).unwrap();
         assert!(log.contains("added interface br-ex") && !log.contains("error reply"), "{protocol}: {log}");
     }
 }
 
 #[tokio::test]
 async fn a_refused_flow_fails_alone_among_thousands() {
-    let ovs = Ovs::start("OpenFlow10,OpenFlow13").await;
+    let ovs = Ovs::start("OpenFlow10,OpenFlow13");
     let client = Client::new(ovs.socket());
     let no_family = FlowMatch { udp_dst: Some(67), ..FlowMatch::default() };
     let mut flows: Vec<_> = (1..=3000).map(rewrite).collect();
@@ -296,7 +284,7 @@ async fn a_refused_flow_fails_alone_among_thousands() {
 
 #[tokio::test]
 async fn a_restart_of_vswitchd_is_a_failure_and_then_an_empty_table() {
-    let mut ovs = Ovs::start("OpenFlow13").await;
+    let mut ovs = Ovs::start("OpenFlow13");
     let client = Client::new(ovs.socket());
     client.each(Change::Add, &[rewrite(1)]).await;
     ovs.vswitchd = None;
@@ -312,7 +300,7 @@ async fn a_restart_of_vswitchd_is_a_failure_and_then_an_empty_table() {
 
 #[tokio::test]
 async fn a_bridge_without_a_usable_version_or_a_socket_says_what_to_do() {
-    let ovs = Ovs::start("OpenFlow11").await;
+    let ovs = Ovs::start("OpenFlow11");
     let client = Client::new(ovs.socket());
     let why = client.fails("allows none of").await;
     ovs.vsctl(why.split('"').nth(1).unwrap().strip_prefix("ovs-vsctl ").unwrap());
@@ -323,7 +311,7 @@ async fn a_bridge_without_a_usable_version_or_a_socket_says_what_to_do() {
 
 #[tokio::test]
 async fn a_hung_vswitchd_fails_the_change_and_is_read_again_when_it_recovers() {
-    let ovs = Ovs::start("OpenFlow10").await;
+    let ovs = Ovs::start("OpenFlow10");
     let client = Client::new(ovs.socket());
     client.each(Change::Add, &[rewrite(1)]).await;
     ovs.vswitchd.as_ref().unwrap().signal("STOP");
@@ -352,8 +340,8 @@ async fn relay_without_monitor(listener: UnixListener, switch: PathBuf) -> std::
 
 #[tokio::test]
 async fn a_switch_without_a_monitor_is_polled_until_the_last_handle_is_dropped() {
-    let ovs = Ovs::start("OpenFlow13").await;
-    let socket = ovs.dir.path().join("old.mgmt");
+    let ovs = Ovs::start("OpenFlow13");
+    let socket = ovs.database.dir().join("old.mgmt");
     let relay = tokio::spawn(relay_without_monitor(UnixListener::bind(&socket).unwrap(), ovs.socket()));
     let client = Client::new(socket);
     drop(client.bridge.clone());
@@ -361,5 +349,5 @@ async fn a_switch_without_a_monitor_is_polled_until_the_last_handle_is_dropped()
     ovs.ofctl("del-flows", &[]);
     client.sees(&[]).await;
     drop(client);
-    tokio::time::timeout(PATIENCE, relay).await.unwrap().unwrap().unwrap_err();
+    tokio::time::timeout(TIMEOUT, relay).await.unwrap().unwrap().unwrap_err();
 }

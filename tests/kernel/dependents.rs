@@ -1,8 +1,9 @@
 //! What the kernel would delete along with a device.
 
 use reconcilers::state::{Link, LinkKind};
+use testkit::process::sh;
 
-use crate::host::{DEVICE, Host, on_private_host, sh};
+use crate::host::{DEVICE, Host, on_private_host};
 
 const ADDRESSES: &str = "ip address add 10.0.0.1/24 dev eth0; ip address add 10.0.1.1/24 dev peer0
     ip address add fd00::1/64 dev eth0 nodad; ip address add fd01::1/64 dev peer0 nodad";

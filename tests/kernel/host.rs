@@ -2,17 +2,15 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use ovn_reconciler::kernel::Kernel;
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::HostObject;
+use testkit::namespace::enter_namespaces;
+use testkit::process::sh;
+use testkit::wait::{was_woken, when_woken};
 use tokio::sync::Notify;
-use tokio::time::timeout;
-
-use crate::namespace::enter_namespaces;
-pub use crate::namespace::sh;
 
 pub const DEVICE: IfName = IfName::literal("eth0");
 
@@ -54,13 +52,7 @@ impl Host {
 
     /// Looks only when woken.
     pub async fn until(&self, condition: impl Fn() -> bool) {
-        let wait = async {
-            while !condition() {
-                self.wake.notified().await;
-            }
-        };
-        let result = timeout(Duration::from_secs(60), wait).await;
-        assert!(result.is_ok(), "still observed: {:#?}", self.seen(""));
+        when_woken(&self.wake, || condition().then_some(()), || format!("{:#?}", self.seen(""))).await;
     }
 
     pub async fn until_seen(&self, start: &str, expected: &[&str]) {
@@ -70,7 +62,7 @@ impl Host {
     /// Whether there was a wake-up since the last call, counting all notifications sent so far.
     pub async fn was_woken(&self) -> bool {
         self.kernel.apply(&[]).await;
-        timeout(Duration::ZERO, self.wake.notified()).await.is_ok()
+        was_woken(&self.wake)
     }
 
     pub async fn attempt(&self, change: Change<HostObject>) -> Result<(), String> {

@@ -2,8 +2,6 @@
 
 mod dependents;
 mod host;
-#[path = "../support/namespace.rs"]
-mod namespace;
 mod observing;
 mod table_names;
 mod writing;

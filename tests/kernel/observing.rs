@@ -3,8 +3,9 @@
 use std::process::Command;
 
 use reconcilers::state::{Sysctl, SysctlKey};
+use testkit::process::sh;
 
-use crate::host::{DEVICE, Host, on_private_host, parse, sh};
+use crate::host::{DEVICE, Host, on_private_host, parse};
 
 #[test]
 fn notifications_and_dumps_show_the_same_objects() {

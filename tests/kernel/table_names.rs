@@ -1,8 +1,9 @@
 //! `rt_tables` in the forms that distributions and containers give it.
 
 use reconcilers::state::TableName;
+use testkit::process::sh;
 
-use crate::host::{on_private_host, sh};
+use crate::host::on_private_host;
 
 fn line(table: u32, name: &str) -> TableName {
     TableName { table, name: name.to_owned() }

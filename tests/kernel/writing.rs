@@ -7,8 +7,9 @@ use ovn_reconciler::kernel::check_privileges;
 use reconcilers::net::Family;
 use reconcilers::plan::{Change, Object};
 use reconcilers::state::{Address, HostObject, Link, LinkKind, NdpProxy, Neighbour, Route, Rule};
+use testkit::process::sh;
 
-use crate::host::{DEVICE, Host, on_private_host, parse, sh};
+use crate::host::{DEVICE, Host, on_private_host, parse};
 
 fn exposure(ip: IpAddr) -> [HostObject; 4] {
     [

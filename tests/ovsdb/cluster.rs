@@ -1,8 +1,9 @@
 //! Raft clusters: members that die, are cut off, lag, lose the lead or are rebuilt.
 
 use ovn_reconciler::ovsdb::{Cause, Options, fetch, read_file};
+use testkit::ovsdb::Server;
+use testkit::pki::Pki;
 
-use crate::support::{Pki, Server};
 use crate::zoo::*;
 
 fn in_use(watched: &Watched, remotes: &[String]) -> usize {
@@ -45,7 +46,7 @@ async fn over_tls_the_death_of_the_member_in_use_changes_no_row_and_the_next_cha
     let identity = pki.issue("server");
     let mut members = cluster(3);
     let remotes: Vec<String> = members.iter_mut().map(|member| member.listen(Some(&identity))).collect();
-    let options = Options { tls: Some(pki.issue("client")), ..options(&remotes.join(",")) };
+    let options = Options { tls: Some(tls(&pki.issue("client"))), ..options(&remotes.join(",")) };
     members.iter().for_each(|member| member.wait_connected("Zoo"));
     let watched = Watched::loaded(options.clone()).await;
 
@@ -71,7 +72,7 @@ async fn a_member_that_is_cut_off_is_left_and_is_never_current() {
 
     members[victim].control(&["cluster/failure-test", "stop-raft-rpc"]);
     assert_eq!(names(&pinned.fails(|cause| *cause == Cause::CutOff).await), "ant");
-    assert_eq!(fetch(&members[victim].options(), ZOO).await.unwrap_err().cause, Cause::CutOff);
+    assert_eq!(fetch(&options_for(&members[victim]), ZOO).await.unwrap_err().cause, Cause::CutOff);
     rename_ant(&options, "bee").await;
     watched.shows("bee").await;
     assert_ne!(in_use(&watched, &remotes), victim);
@@ -126,7 +127,7 @@ async fn a_client_with_a_lock_follows_the_leader() {
     let watched = Watched::loaded(options).await;
     let old = in_use(&watched, &remotes);
     assert!(leads(&members[old]) && watched.client.status().lock_held);
-    let follower = Options { leader_only: true, ..members[(old + 1) % 3].options() };
+    let follower = Options { leader_only: true, ..options_for(&members[(old + 1) % 3]) };
     assert_eq!(fetch(&follower, ZOO).await.unwrap_err().cause, Cause::NotLeader);
 
     members[old].control(&["cluster/failure-test", "transfer-leadership"]);
@@ -141,13 +142,13 @@ async fn a_client_with_a_lock_follows_the_leader() {
 #[tokio::test]
 async fn a_relay_serves_readers_and_is_no_leader() {
     let source = standalone();
-    let mut relay = Server::copy_of(crate::support::alpha("nb.db"));
+    let mut relay = Server::copy_of(testkit::fixtures::alpha("nb.db"));
     relay.kill();
     relay.add_args([format!("relay:Zoo:{}", source.remote())]);
     relay.start();
     let watched = Watched::loaded(options(&relay.remote())).await;
     add(&source, "bee");
     watched.shows("ant bee").await;
-    let writer = Options { leader_only: true, ..relay.options() };
+    let writer = Options { leader_only: true, ..options_for(&relay) };
     assert_eq!(fetch(&writer, ZOO).await.unwrap_err().cause, Cause::NotLeader);
 }

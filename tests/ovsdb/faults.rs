@@ -7,9 +7,10 @@ use nix::unistd::setfsuid;
 use ovn_reconciler::ovsdb::{Cause, Op, Options, fetch, read_file};
 use reconcilers::db::{Conditions, Row, Uuid};
 use serde_json::json;
+use testkit::ovsdb::Server;
+use testkit::relay::Relay;
+use testkit::wait::eventually_async;
 
-use crate::proxy::Proxy;
-use crate::support::Server;
 use crate::zoo::*;
 
 fn unreachable(cause: &Cause) -> bool {
@@ -37,12 +38,12 @@ async fn a_restarted_server_holds_the_view_and_then_sets_only_the_rows_that_diff
 
 #[tokio::test]
 async fn attempts_that_fail_alike_do_not_wake() {
-    let server = Server::copy_of(crate::support::alpha("nb.db"));
-    let proxy = Proxy::before(&server).await;
-    let watched = Watched::new(options(&proxy.remote), Conditions::default());
+    let server = Server::copy_of(testkit::fixtures::alpha("nb.db"));
+    let relay = Relay::tcp(&server).await;
+    let watched = Watched::new(options(&relay.remote), Conditions::default());
     watched.client.ready().await.unwrap_err();
     assert!(watched.woke());
-    eventually("more attempts", || proxy.traffic().connections.len() > 4).await;
+    eventually_async("more attempts", || relay.traffic().connections.len() > 4).await;
     assert!(!watched.woke());
 }
 
@@ -71,7 +72,7 @@ async fn a_socket_or_file_without_access_is_told_from_an_absent_one() {
     }
     // Root gives up its privilege over files, on this thread only. For other users this does nothing.
     let user = setfsuid(65534.into());
-    let errors = [fetch(&server.options(), ZOO).await, read_file(server.file(), ZOO)];
+    let errors = [fetch(&options_for(&server), ZOO).await, read_file(server.file(), ZOO)];
     setfsuid(user);
     assert_eq!(errors.map(|result| result.unwrap_err().cause), [const { Cause::PermissionDenied }; 2]);
 }
@@ -79,9 +80,9 @@ async fn a_socket_or_file_without_access_is_told_from_an_absent_one() {
 #[tokio::test]
 async fn a_server_that_accepts_and_never_answers_is_given_up() {
     let server = standalone();
-    let proxy = Proxy::before(&server).await;
-    proxy.traffic().silent = usize::MAX;
-    let options = Options { timeout: Duration::from_millis(50), ..options(&proxy.remote) };
+    let relay = Relay::tcp(&server).await;
+    relay.traffic().silent = usize::MAX;
+    let options = Options { timeout: Duration::from_millis(50), ..options(&relay.remote) };
     let error = fetch(&options, ZOO).await.unwrap_err();
     assert!(unreachable(&error.cause) && error.to_string().contains("no answer within 50ms"), "{error}");
 }
@@ -89,33 +90,33 @@ async fn a_server_that_accepts_and_never_answers_is_given_up() {
 #[tokio::test]
 async fn a_cut_connection_resumes_and_is_not_sent_old_rows_again() {
     let server = cluster(1).remove(0);
-    let proxy = Proxy::before(&server).await;
-    let watched = Watched::new(options(&proxy.remote), named(&["ant", "bee"]));
+    let relay = Relay::tcp(&server).await;
+    let watched = Watched::new(options(&relay.remote), named(&["ant", "bee"]));
     watched.shows("ant").await;
-    proxy.down();
+    relay.down();
     watched.fails(unreachable).await;
     add(&server, "bee");
     add(&server, "cat");
     watched.client.set_conditions(named(&["ant", "bee", "cat"]));
-    proxy.up();
+    relay.up();
     watched.shows("ant bee cat").await;
-    let sent = proxy.traffic().to_client.clone();
+    let sent = relay.traffic().to_client.clone();
     assert!(sent.contains("\"bee\"") && !sent.contains("\"ant\""), "{sent}");
 }
 
 #[tokio::test]
 async fn an_update_that_cannot_be_read_is_fetched_again_and_not_passed_over() {
     let server = standalone();
-    let proxy = Proxy::before(&server).await;
-    let watched = Watched::new(options(&proxy.remote), Conditions::default());
+    let relay = Relay::tcp(&server).await;
+    let watched = Watched::new(options(&relay.remote), Conditions::default());
     watched.shows("ant").await;
     let mut expected = "ant".to_owned();
     for (name, garbled) in [("bee", r#""method" "update3""#), ("cat", r#""method":3"#), ("dog", r#""":"""#)] {
-        proxy.traffic().garble = Some((r#""method":"update3""#, garbled));
+        relay.traffic().garble = Some((r#""method":"update3""#, garbled));
         add(&server, name);
         expected = format!("{expected} {name}");
         watched.shows(&expected).await;
-        assert_eq!(proxy.traffic().garble, None);
+        assert_eq!(relay.traffic().garble, None);
     }
 }
 
@@ -125,17 +126,17 @@ async fn a_cut_during_a_change_of_conditions_never_shows_rows_under_the_wrong_on
     for place in ["update3", r#""result":{}"#] {
         let server = cluster(1).remove(0);
         add(&server, "bee");
-        let proxy = Proxy::before(&server).await;
-        let watched = Watched::new(options(&proxy.remote), named(&["ant"]));
+        let relay = Relay::tcp(&server).await;
+        let watched = Watched::new(options(&relay.remote), named(&["ant"]));
         watched.shows("ant").await;
-        proxy.traffic().cut_at = Some(place);
-        proxy.traffic().refuse = true;
+        relay.traffic().cut_at = Some(place);
+        relay.traffic().refuse = true;
         watched.client.set_conditions(named(&["bee"]));
         let view = watched.fails(unreachable).await;
         assert_eq!((&*names(&view), view.conditions), ("ant", named(&["ant"])), "{place}");
 
         watched.client.set_conditions(named(&["ant"]));
-        proxy.up();
+        relay.up();
         assert_eq!(names(&watched.until(|view, _| view.stale.is_none()).await), "ant", "{place}");
         watched.client.set_conditions(named(&["bee"]));
         watched.shows("bee").await;
@@ -145,15 +146,16 @@ async fn a_cut_during_a_change_of_conditions_never_shows_rows_under_the_wrong_on
 #[tokio::test]
 async fn probes_keep_an_idle_connection_and_end_a_half_open_one() {
     let server = standalone();
-    let proxy = Proxy::before(&server).await;
+    let relay = Relay::tcp(&server).await;
     let probe = Some(Duration::from_millis(300));
-    let watched = Watched::loaded(Options { probe, ..options(&proxy.remote) }).await;
+    let watched = Watched::loaded(Options { probe, ..options(&relay.remote) }).await;
     let since = watched.client.status().last_message;
-    eventually("probes are answered", || proxy.traffic().to_client.matches("\"probe\"").count() >= 2).await;
+    eventually_async("probes are answered", || relay.traffic().to_client.matches("\"probe\"").count() >= 2)
+        .await;
     assert!(watched.client.status().last_message > since);
 
     watched.until(|view, _| view.stale.is_none()).await;
-    proxy.silence();
+    relay.silence();
     add(&server, "bee");
     watched.fails(|cause| matches!(cause, Cause::Lost(why) if why.contains("probe"))).await;
     watched.shows("ant bee").await;
@@ -161,8 +163,8 @@ async fn probes_keep_an_idle_connection_and_end_a_half_open_one() {
 
 #[tokio::test]
 async fn the_probes_of_a_server_are_answered() {
-    let address = crate::support::free_address();
-    let server = Server::copy_of(crate::support::alpha("nb.db"));
+    let address = testkit::ovsdb::free_address();
+    let server = Server::copy_of(testkit::fixtures::alpha("nb.db"));
     let listener =
         json!({"target": format!("ptcp:{}:{}", address.port(), address.ip()), "inactivity_probe": 1000});
     server.transact(json!([
@@ -178,7 +180,7 @@ async fn the_probes_of_a_server_are_answered() {
     let watched = Watched::loaded(Options { probe: None, ..options(&format!("tcp:{address}")) }).await;
     // A server sends a second probe only if the first was answered.
     let mut heard = std::collections::BTreeMap::<_, std::collections::BTreeSet<_>>::new();
-    eventually("three probes on one connection", || {
+    eventually_async("three probes on one connection", || {
         let status = watched.client.status();
         let times = heard.entry(status.connected_since).or_default();
         times.insert(status.last_message);
@@ -190,11 +192,11 @@ async fn the_probes_of_a_server_are_answered() {
 #[tokio::test]
 async fn a_transaction_whose_reply_is_lost_is_reported_as_unknown_and_not_repeated() {
     let server = standalone();
-    let proxy = Proxy::before(&server).await;
-    let watched = Watched::loaded(options(&proxy.remote)).await;
-    proxy.traffic().cut_after = Some(0);
+    let relay = Relay::tcp(&server).await;
+    let watched = Watched::loaded(options(&relay.remote)).await;
+    relay.traffic().cut_after = Some(0);
     let insert = Op::insert("Animal", Uuid::from_u128(1), &Row::default().with("name", "bee"));
     assert_eq!(watched.client.transact(vec![insert]).await.unwrap_err().cause, Cause::Unanswered);
     watched.shows("ant bee").await;
-    assert_eq!(proxy.traffic().to_server.matches("transact").count(), 1);
+    assert_eq!(relay.traffic().to_server.matches("transact").count(), 1);
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 use ovn_reconciler::ovsdb::{Cause, MAX_FILE_BYTES, fetch, read_file};
 use reconcilers::db::{Column, Dump, Layout, Table};
 use serde_json::{Value, json};
+use testkit::fixtures::alpha;
+use testkit::ovsdb::Server;
 
-use crate::support::{Server, alpha};
 use crate::zoo::*;
 
 /// Every column of a server's schema that is kept in its file.
@@ -34,7 +35,7 @@ async fn a_real_cloud_reads_the_same_from_its_file_its_server_and_its_json() {
         let dump = read_file(alpha(file), layout).unwrap();
         assert!(dump.tables[ports].len() > 2 && dump.missing.is_empty(), "{file}");
         assert_eq!(dump, selected(&server, layout), "{file}");
-        assert_eq!(dump, fetch(&server.options(), layout).await.unwrap(), "{file}");
+        assert_eq!(dump, fetch(&options_for(&server), layout).await.unwrap(), "{file}");
         assert_eq!(dump, Dump::from_json(layout, &dump.to_json()).unwrap(), "{file}");
     }
 }

@@ -6,11 +6,8 @@ mod faults;
 mod files;
 mod monitor;
 mod mutated;
-mod proxy;
 mod random;
 mod remotes;
-#[path = "../support/ovsdb.rs"]
-mod support;
 mod tls;
 mod transact;
 mod zoo;

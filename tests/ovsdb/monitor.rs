@@ -5,9 +5,11 @@ use std::sync::Arc;
 use ovn_reconciler::ovsdb::{Cause, fetch};
 use reconcilers::db::{Clause, Conditions, Datum, Row};
 use serde_json::json;
+use testkit::fixtures::alpha;
+use testkit::ovsdb::Server;
+use testkit::relay::Relay;
+use testkit::wait::eventually_async;
 
-use crate::proxy::Proxy;
-use crate::support::{Server, alpha};
 use crate::zoo::*;
 
 #[tokio::test]
@@ -30,7 +32,7 @@ async fn a_view_is_unknown_until_loaded_and_then_has_defaults_and_names_what_the
 #[tokio::test]
 async fn a_change_to_unread_columns_and_keys_neither_sets_a_row_nor_wakes() {
     let server = cluster(1).remove(0);
-    let watched = Watched::loaded(server.options()).await;
+    let watched = Watched::loaded(options_for(&server)).await;
     watched.woke();
     update(&server, "ant", json!({"notes": "small", "tags": ["map", [["keptx", "1"], ["zoo", "2"]]]}));
     server.transact(json!(["Zoo", {"op": "update", "table": "Global", "where": [], "row": {"serial": 2}}]));
@@ -51,7 +53,7 @@ async fn rows_share_the_strings_that_they_repeat() {
     for name in ["ant", "bee"] {
         update(&server, name, json!({"tags": ["map", [["kept", "yes"]]]}));
     }
-    let dump = fetch(&server.options(), ZOO).await.unwrap();
+    let dump = fetch(&options_for(&server), ZOO).await.unwrap();
     let tags: Vec<_> = dump.tables["Animal"].values().flat_map(|row| row.entries("tags")).collect();
     assert!(Arc::ptr_eq(tags[0].0, tags[1].0) && Arc::ptr_eq(tags[0].1, tags[1].1));
 }
@@ -61,7 +63,7 @@ async fn conditions_select_rows_and_appear_together_with_them() {
     let server = standalone();
     add(&server, "bee");
     update(&server, "bee", json!({"nickname": "b", "tags": ["map", [["kept", "1"]]]}));
-    let watched = Watched::new(server.options(), named(&[]));
+    let watched = Watched::new(options_for(&server), named(&[]));
     assert_eq!(names(&watched.client.ready().await.unwrap()), "");
     let cases = [
         (named(&["ant"]), "ant"),
@@ -95,7 +97,7 @@ async fn a_condition_of_the_wrong_type_is_reported_until_it_is_replaced() {
     let view = watched.fails(|cause| matches!(cause, Cause::Refused(why) if why.contains("integer"))).await;
     assert_eq!((&*names(&view), view.conditions), ("ant", Conditions::default()));
     let error =
-        tokio::time::timeout(crate::support::PATIENCE, watched.client.ready()).await.unwrap().unwrap_err();
+        tokio::time::timeout(testkit::wait::TIMEOUT, watched.client.ready()).await.unwrap().unwrap_err();
     assert!(matches!(error.cause, Cause::Refused(_)), "{error}");
     watched.client.set_conditions(named(&[]));
     watched.shows("").await;
@@ -118,10 +120,10 @@ async fn an_online_schema_change_is_followed() {
 async fn a_database_without_its_global_row_is_unknown_and_a_wiped_one_keeps_its_last_rows() {
     let server = Server::empty(SCHEMA);
     add(&server, "ant");
-    let watched = Watched::new(server.options(), Conditions::default());
+    let watched = Watched::new(options_for(&server), Conditions::default());
     let no_row = Cause::NoGlobalRow { table: "Global" };
     assert_eq!(watched.client.ready().await.unwrap_err().cause, no_row);
-    assert_eq!(fetch(&server.options(), ZOO).await.unwrap_err().cause, no_row);
+    assert_eq!(fetch(&options_for(&server), ZOO).await.unwrap_err().cause, no_row);
     assert_eq!(names(&watched.client.view()), "");
     initialise(&server);
     watched.shows("ant").await;
@@ -141,15 +143,15 @@ async fn a_server_of_another_database_is_named_as_such() {
         "{}: holds OVN_Northbound, not Zoo; give the address or file of the Zoo database",
         server.remote()
     );
-    assert_eq!(fetch(&server.options(), ZOO).await.unwrap_err().to_string(), expected);
-    let watched = Watched::new(server.options(), Conditions::default());
+    assert_eq!(fetch(&options_for(&server), ZOO).await.unwrap_err().to_string(), expected);
+    let watched = Watched::new(options_for(&server), Conditions::default());
     assert_eq!(watched.client.ready().await.unwrap_err().to_string(), expected);
 }
 
 #[tokio::test]
 async fn dropping_a_client_closes_its_connection() {
     let server = standalone();
-    let proxy = Proxy::before(&server).await;
-    drop(Watched::loaded(options(&proxy.remote)).await);
-    eventually("the connection closes", || proxy.traffic().connections[0].is_finished()).await;
+    let relay = Relay::tcp(&server).await;
+    drop(Watched::loaded(options(&relay.remote)).await);
+    eventually_async("the connection closes", || relay.traffic().connections[0].is_finished()).await;
 }

@@ -5,11 +5,11 @@ use ovn_reconciler::ovsdb::{Cause, Remotes, read_file};
 use reconcilers::db::{Conditions, Dump};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use serde_json::Value;
+use testkit::ovsdb::Server;
+use testkit::relay::Relay;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixListener;
 
-use crate::proxy::Proxy;
-use crate::support::Server;
 use crate::zoo::*;
 
 fn damage_bytes(rng: &mut Rng, bytes: &[u8]) -> Vec<u8> {
@@ -131,12 +131,12 @@ async fn replay(listener: &UnixListener, bytes: &[u8]) {
 async fn damaged_traffic_ends_in_an_error_and_the_client_recovers() {
     let rng = &mut Rng::with_seed(4);
     let server = cluster(1).remove(0);
-    let proxy = Proxy::before(&server).await;
-    let recorder = Watched::loaded(options(&proxy.remote)).await;
+    let relay = Relay::tcp(&server).await;
+    let recorder = Watched::loaded(options(&relay.remote)).await;
     fill(&server, rng);
     let expected = selected(&server, ZOO).view();
     recorder.until(|view, _| *view == expected).await;
-    let text = proxy.traffic().to_client.clone();
+    let text = relay.traffic().to_client.clone();
     let messages: Vec<Value> =
         serde_json::Deserializer::from_str(&text).into_iter().map_while(Result::ok).collect();
 

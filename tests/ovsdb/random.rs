@@ -6,10 +6,11 @@ use fastrand::Rng;
 use ovn_reconciler::ovsdb::{Client, Op, fetch, read_file};
 use reconcilers::db::{Clause, Conditions, Datum, Dump, Uuid, View};
 use serde_json::{Value, json};
+use testkit::ovsdb::Server;
+use testkit::relay::Relay;
+use testkit::wait::eventually_async;
 use tokio::sync::Notify;
 
-use crate::proxy::Proxy;
-use crate::support::Server;
 use crate::zoo::*;
 
 const WORDS: [&str; 6] = ["", "ant", "bee", "q\"}\\", "ü\n\u{1f41c}", "kept"];
@@ -107,17 +108,17 @@ fn colourless(mut dump: Dump) -> Dump {
 
 async fn replica_follows(server: Server, seed: u64) {
     let rng = &mut Rng::with_seed(seed);
-    let proxy = Proxy::before(&server).await;
-    let writer = Watched::loaded(server.options()).await;
-    let (client, views) = recorded(&proxy.remote);
+    let relay = Relay::tcp(&server).await;
+    let writer = Watched::loaded(options_for(&server)).await;
+    let (client, views) = recorded(&relay.remote);
     client.ready().await.unwrap();
-    let mut history = vec![fetch(&server.options(), ZOO).await.unwrap()];
+    let mut history = vec![fetch(&options_for(&server), ZOO).await.unwrap()];
     let mut wanted = Conditions::default();
     for round in 0..25 {
         for _ in 0..rng.u8(1..8) {
             match rng.u8(..10) {
-                0 => proxy.cut(),
-                1 => proxy.traffic().cut_after = Some(rng.usize(..1500)),
+                0 => relay.cut(),
+                1 => relay.traffic().cut_after = Some(rng.usize(..1500)),
                 2..5 => {
                     wanted = conditions(rng);
                     client.set_conditions(wanted.clone());
@@ -129,12 +130,13 @@ async fn replica_follows(server: Server, seed: u64) {
                         ops.push(Op::insert("Pen", new, &Default::default()));
                     }
                     writer.client.transact(ops).await.unwrap();
-                    history.push(fetch(&server.options(), ZOO).await.unwrap());
+                    history.push(fetch(&options_for(&server), ZOO).await.unwrap());
                 }
             }
         }
         let expected = history.last().unwrap().view_where(wanted.clone());
-        eventually(&format!("seed {seed} settles in round {round}"), || client.view() == expected).await;
+        eventually_async(&format!("seed {seed} settles in round {round}"), || client.view() == expected)
+            .await;
     }
 
     let last = history.last().unwrap();

@@ -19,7 +19,7 @@ fn tags(pairs: &[(&str, &str)]) -> Datum {
 #[tokio::test]
 async fn each_operation_has_its_effect_in_the_view_when_the_call_returns() {
     let members = cluster(3);
-    let watched = Watched::loaded(members[2].options()).await;
+    let watched = Watched::loaded(options_for(&members[2])).await;
     let commit = async |ops| watched.client.transact(ops).await.unwrap();
     let plain =
         Row::default().with("name", "bee").with("legs", 0).with("tame", false).with("colours", "gold");
@@ -59,7 +59,7 @@ async fn each_operation_has_its_effect_in_the_view_when_the_call_returns() {
 #[tokio::test]
 async fn a_wait_that_does_not_hold_is_a_conflict_and_commits_nothing() {
     let server = standalone();
-    let watched = Watched::loaded(server.options()).await;
+    let watched = Watched::loaded(options_for(&server)).await;
     let bee = add(&server, "bee");
     watched.client.transact(vec![Op::wait_absent("Animal", "name", "cat")]).await.unwrap();
     let failing = vec![Op::delete("Animal", bee), Op::wait_absent("Animal", "name", "ant")];
@@ -71,7 +71,7 @@ async fn a_wait_that_does_not_hold_is_a_conflict_and_commits_nothing() {
 #[tokio::test]
 async fn a_broken_constraint_an_unknown_column_or_a_nul_is_an_error_and_no_conflict() {
     let server = standalone();
-    let watched = Watched::loaded(server.options()).await;
+    let watched = Watched::loaded(options_for(&server)).await;
     let cases = [
         (Op::insert("Global", PEN, &Row::default()), "constraint violation"),
         (Op::insert("Animal", BEE, &Row::default().with("wings", 2)), "wings"),
@@ -87,7 +87,7 @@ async fn a_broken_constraint_an_unknown_column_or_a_nul_is_an_error_and_no_confl
 #[tokio::test]
 async fn transactions_and_updates_larger_than_the_socket_buffers_cross_without_deadlock() {
     let server = standalone();
-    let watched = Watched::loaded(server.options()).await;
+    let watched = Watched::loaded(options_for(&server)).await;
     let row = Row::default().with("nickname", &*"x".repeat(1 << 20));
     let insert = |id| watched.client.transact(vec![Op::insert("Animal", Uuid::from_u128(id), &row)]);
     futures_util::future::try_join_all((1..=4).map(insert)).await.unwrap();

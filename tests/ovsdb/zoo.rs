@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
-use ovn_reconciler::ovsdb::{Cause, Client, Options, Status};
+use ovn_reconciler::ovsdb::{Cause, Client, Options, Status, Tls};
 use reconcilers::db::{Clause, Column, Conditions, Dump, Layout, Replica, Row, Table, Uuid, View};
 use serde_json::{Value, json};
+use testkit::ovsdb::Server;
+use testkit::pki::Identity;
+use testkit::wait::{TIMEOUT, was_woken, when_woken};
 use tokio::sync::Notify;
-
-use crate::support::{PATIENCE, Server};
 
 pub const SCHEMA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ovsdb/zoo.ovsschema");
 
@@ -154,19 +154,20 @@ pub fn selected(server: &Server, layout: &Layout) -> Dump {
 pub fn options(remotes: &str) -> Options {
     Options {
         max_backoff: Duration::from_millis(40),
-        timeout: PATIENCE,
+        timeout: TIMEOUT,
         ..Options::new(remotes.parse().unwrap())
     }
 }
 
-/// Polls, for a condition that no notification announces.
-pub async fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let poll = async {
-        while !holds() {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-    };
-    tokio::time::timeout(PATIENCE, poll).await.unwrap_or_else(|_| panic!("never: {what}"));
+/// Returns the default options of a client of this server.
+pub fn options_for(server: &Server) -> Options {
+    Options::new(server.remote().parse().unwrap())
+}
+
+/// Returns the files of an identity as the client takes them.
+pub fn tls(identity: &Identity) -> Tls {
+    let Identity { private_key, certificate, ca_cert } = identity.clone();
+    Tls { private_key, certificate, ca_cert }
 }
 
 /// Waits only on the client's notifications, so one that is missing fails the test.
@@ -189,11 +190,9 @@ impl Watched {
     }
 
     pub async fn until(&self, mut holds: impl FnMut(&View<Zoo>, &Status) -> bool) -> View<Zoo> {
-        while !holds(&self.client.view(), &self.client.status()) {
-            let woken = tokio::time::timeout(PATIENCE, self.wake.notified()).await;
-            assert!(woken.is_ok(), "stuck at {:#?} {:#?}", self.client.view(), self.client.status());
-        }
-        self.client.view()
+        let look = || holds(&self.client.view(), &self.client.status()).then(|| self.client.view());
+        when_woken(&self.wake, look, || format!("{:#?} {:#?}", self.client.view(), self.client.status()))
+            .await
     }
 
     pub async fn shows(&self, expected: &str) -> View<Zoo> {
@@ -209,6 +208,6 @@ impl Watched {
 
     /// Whether there was a notification since the last wait.
     pub fn woke(&self) -> bool {
-        self.wake.notified().now_or_never().is_some()
+        was_woken(&self.wake)
     }
 }

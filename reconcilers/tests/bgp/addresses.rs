@@ -4,9 +4,8 @@ use reconcilers::db::Datum;
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::TenantNetworks;
 use reconcilers::state::Neighbour;
-
-use crate::simulator::{DRIVERS, Node, announces, both_announce, name};
-use crate::world::{Cloud, HERE, THERE, edit, hostname, id, ip, mac, map, set};
+use testkit::cloud::{Cloud, HERE, THERE, edit, hostname, id, ip, mac, map, set};
+use testkit::simulator::{DRIVERS, Node, announces, both_announce, name};
 
 /// A router `r` on `public`, with `private` behind it.
 fn routed(gateway: &'static str) -> Cloud {
@@ -302,7 +301,7 @@ fn a_node_cut_off_for_too_long_withdraws_and_keeps_its_wiring() {
     snapshot.ovn = reconcilers::snapshot::Ovn::Southbound(reconcilers::db::View::unknown("unreachable"));
     assert_eq!(node.plan(&snapshot).actions, []);
     snapshot.expired = true;
-    assert_eq!(crate::simulator::lines(&node.apply(&snapshot)), ["- address 198.51.100.11/32 dev bgp-nic"]);
+    assert_eq!(testkit::simulator::lines(&node.apply(&snapshot)), ["- address 198.51.100.11/32 dev bgp-nic"]);
 }
 
 #[test]

@@ -2,9 +2,8 @@
 
 use reconcilers::settings::Mode;
 use reconcilers::state::{HostObject, Link, LinkKind, OvsPort};
-
-use crate::simulator::{Node, address, lines, name, net};
-use crate::world::{Cloud, HERE};
+use testkit::cloud::{Cloud, HERE};
+use testkit::simulator::{Node, address, lines, name, net};
 
 fn cloud(public: &str, vlan: &str) -> Cloud {
     let mut cloud = Cloud::small();

@@ -5,10 +5,9 @@ use reconcilers::bgp::{self, Cache};
 use reconcilers::db::{Dump, Replica, Row, Uuid, View};
 use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Northbound, Ovn, Snapshot, Southbound};
-
-use crate::laws::{damage, for_seeds, random_node, random_steering};
-use crate::simulator::{DRIVERS, Node};
-use crate::world::Cloud;
+use testkit::cases::{damage, for_seeds, random_node, random_steering};
+use testkit::cloud::Cloud;
+use testkit::simulator::{DRIVERS, Node};
 
 /// A database that changes row by row, through states that no transaction would leave.
 struct Drifting<R> {

@@ -7,11 +7,11 @@ use reconcilers::settings::Driver::Northbound;
 use reconcilers::settings::Mode;
 use reconcilers::snapshot::{Ovn, Provenance, Snapshot};
 use reconcilers::state::{HostObject, Link, LinkKind, LocalTable, Sysctl, SysctlKey};
+use testkit::cloud::{Cloud, HERE};
+use testkit::simulator::{Node, lines, name, route};
 
 use crate::ownership::{Site, neighbour};
-use crate::simulator::{Node, lines, name, route};
 use crate::vni_ownership::serving;
-use crate::world::{Cloud, HERE};
 
 /// Whether `damaged`, put in the place of the right object, is changed back under doubt.
 #[track_caller]

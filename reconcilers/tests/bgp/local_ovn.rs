@@ -3,9 +3,8 @@
 use reconcilers::net::Mac;
 use reconcilers::settings::{Mode, TenantNetworks};
 use reconcilers::state::{HostObject, Link, LocalRow, LocalTable};
-
-use crate::simulator::{Node, lines, name, net};
-use crate::world::{Cloud, HERE, edit, mac, map};
+use testkit::cloud::{Cloud, HERE, edit, mac, map};
+use testkit::simulator::{Node, lines, name, net};
 
 fn cloud() -> Cloud {
     let mut cloud = Cloud::small();

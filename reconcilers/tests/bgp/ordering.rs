@@ -6,10 +6,10 @@ use reconcilers::plan::{Change, Plan};
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::{Advertisement, Mode, TenantNetworks};
 use reconcilers::state::{HostObject, Route, Rule};
+use testkit::cloud::{Cloud, HERE, THERE};
+use testkit::simulator::{Node, address, lines, net, route};
 
 use crate::ownership::Site;
-use crate::simulator::{Node, address, lines, net, route};
-use crate::world::{Cloud, HERE, THERE};
 
 /// Finds actions by a pattern: the pieces of their line, with `*` between.
 pub struct Order(pub Plan<HostObject>);

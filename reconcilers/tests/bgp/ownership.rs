@@ -10,8 +10,8 @@ use reconcilers::state::{
 };
 
 use self::Fate::{Kept, Listed, Removed};
-use crate::simulator::{DRIVERS, Node, address, lines, name, net, route};
-use crate::world::{Cloud, HERE, THERE, ip};
+use testkit::cloud::{Cloud, HERE, THERE, ip};
+use testkit::simulator::{DRIVERS, Node, address, lines, name, net, route};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {

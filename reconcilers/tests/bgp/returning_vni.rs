@@ -8,11 +8,11 @@ use reconcilers::plan::{Action, Change, Object};
 use reconcilers::settings::Mode;
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, HostObject, Statement};
+use testkit::cloud::Cloud;
+use testkit::simulator::{Node, lines};
 
 use crate::ownership::Site;
-use crate::simulator::{Node, lines};
 use crate::vni_ownership::serving;
-use crate::world::Cloud;
 
 /// What the daemon knows of a change that FRR or Open vSwitch has yet to carry out.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,9 +5,8 @@ use reconcilers::plan::{Change, Object, Plan};
 use reconcilers::settings::Driver::Northbound;
 use reconcilers::settings::{Advertisement, Mode, TenantNetworks};
 use reconcilers::state::{Backend, Block, HostObject, Link, LinkKind, Statement};
-
-use crate::simulator::{Node, address, lines, name, route};
-use crate::world::{Cloud, HERE, edit, id, insert, ip, mac, map};
+use testkit::cloud::{Cloud, HERE, edit, id, insert, ip, mac, map};
+use testkit::simulator::{Node, address, lines, name, route};
 
 /// A VM on `public` and one on `vlan`, both in VNI 1001.
 fn cloud() -> Cloud {

@@ -3,9 +3,8 @@
 use reconcilers::settings::Driver::Evpn;
 use reconcilers::settings::Mode;
 use reconcilers::state::{HostObject, Link, LinkKind, OvsPort, Route, RouteKind};
-
-use crate::simulator::{Node, lines, name, net, route};
-use crate::world::{Cloud, HERE, THERE, edit, map, set};
+use testkit::cloud::{Cloud, HERE, THERE, edit, map, set};
+use testkit::simulator::{Node, lines, name, net, route};
 
 /// A router on the flat network in VNI 1001, with a VM on another node.
 fn cloud() -> Cloud {

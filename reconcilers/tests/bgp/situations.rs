@@ -4,9 +4,8 @@ use reconcilers::db::{Datum, View};
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::snapshot::Ovn;
 use reconcilers::state::Link;
-
-use crate::simulator::{DRIVERS, Node, announces, both_announce, lines, name};
-use crate::world::{Cloud, HERE, THERE, edit, hostname, id, mac, map, set};
+use testkit::cloud::{Cloud, HERE, THERE, edit, hostname, id, mac, map, set};
+use testkit::simulator::{DRIVERS, Node, announces, both_announce, lines, name};
 
 /// With either driver, a node that has served each cloud in turn is as one that has served only the last.
 #[track_caller]

@@ -3,9 +3,8 @@
 use reconcilers::net::Family;
 use reconcilers::settings::{Steering, TenantNetworks};
 use reconcilers::state::{HostObject, Route, RouteKind, Rule};
-
-use crate::simulator::{DRIVERS, Node, lines, net, route};
-use crate::world::{Cloud, HERE};
+use testkit::cloud::{Cloud, HERE};
+use testkit::simulator::{DRIVERS, Node, lines, net, route};
 
 const RULES: [&str; 2] = [
     "rule 32000 to 0.0.0.0/0 lookup 200 suppress_prefixlength 0 proto 209",

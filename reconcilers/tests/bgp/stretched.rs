@@ -2,9 +2,8 @@
 
 use reconcilers::settings::{Advertisement, Method, Mode};
 use reconcilers::state::Route;
-
-use crate::simulator::{Node, lines, route};
-use crate::world::{Cloud, HERE, THERE};
+use testkit::cloud::{Cloud, HERE, THERE};
+use testkit::simulator::{Node, lines, route};
 
 const ROUTES: [&str; 2] =
     ["route 10.0.0.0/24 via 203.0.113.5 dev bgp-nic table 10", "route 203.0.113.0/24 dev bgp-nic table 10"];

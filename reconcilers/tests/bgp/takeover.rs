@@ -4,9 +4,8 @@ use reconcilers::plan::{Change, Object};
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::TenantNetworks;
 use reconcilers::state::{Flow, HostObject, Link, LinkKind, Rule, TableName};
-
-use crate::simulator::{Node, address, lines, name, net, route};
-use crate::world::{Cloud, HERE};
+use testkit::cloud::{Cloud, HERE};
+use testkit::simulator::{Node, address, lines, name, net, route};
 
 fn running() -> (Node, Cloud) {
     let (mut node, mut cloud) = (Node::new(Southbound), Cloud::small());

@@ -12,10 +12,9 @@ use reconcilers::plan::Subject;
 use reconcilers::settings::{Advertisement, Driver, Mode, TenantNetworks, Tenants};
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::HostObject;
-
-use crate::laws::{for_seeds, random_node};
-use crate::simulator::{DRIVERS, Node, address, announces, lines, net};
-use crate::world::{Cloud, HERE, THERE, id, insert, ip, map};
+use testkit::cases::{for_seeds, random_node};
+use testkit::cloud::{Cloud, HERE, THERE, id, insert, ip, map};
+use testkit::simulator::{DRIVERS, Node, address, announces, lines, net};
 
 /// The ways in which a node can depend on an address.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,9 +3,8 @@
 use reconcilers::db::Datum;
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::{Advertisement, Settings, TenantNetworks};
-
-use crate::simulator::{DRIVERS, Node, announces, both_announce, lines};
-use crate::world::{Cloud, HERE, THERE, edit, mac, set};
+use testkit::cloud::{Cloud, HERE, THERE, edit, mac, set};
+use testkit::simulator::{DRIVERS, Node, announces, both_announce, lines};
 
 const GATEWAY: &str = "2001:db8:1::2 203.0.113.2";
 

@@ -8,10 +8,9 @@ use fastrand::Rng;
 use ipnet::IpNet;
 use reconcilers::bgp::explain::{Evidence, explain};
 use reconcilers::settings::{Driver, Mode, TenantNetworks, Tenants};
-
-use crate::laws::for_seeds;
-use crate::simulator::{DRIVERS, Node};
-use crate::world::{Cloud, HERE, Port, Router};
+use testkit::cases::for_seeds;
+use testkit::cloud::{Cloud, HERE, Port, Router};
+use testkit::simulator::{DRIVERS, Node};
 
 #[test]
 fn the_drivers_announce_the_same_but_for_the_listed_differences() {
@@ -247,7 +246,7 @@ fn a_floating_ip_that_only_the_southbound_driver_can_place_is_a_warning_at_its_g
     for_seeds(|rng| {
         let cloud = settled_cloud(rng);
         let oracle = Oracle { cloud: &cloud, driver: Driver::Northbound, tenants: &Tenants::default() };
-        let is_unplaced = |floating: &&crate::world::Floating| {
+        let is_unplaced = |floating: &&testkit::cloud::Floating| {
             let router = cloud.find_router(&floating.router);
             let is_external = cloud.find_port(&floating.port).is_some_and(|port| port.is_external);
             let is_gateway_here =

@@ -2,13 +2,13 @@
 
 use reconcilers::settings::Mode;
 use reconcilers::state::{HostObject, Link, Route, Statement, Sysctl, SysctlKey};
+use testkit::cloud::{Cloud, HERE};
+use testkit::simulator::{name, net, route};
 
 use crate::ordering::Order;
 use crate::ownership::Site;
 use crate::routed::inside;
-use crate::simulator::{name, net, route};
 use crate::vni_ownership::serving;
-use crate::world::{Cloud, HERE};
 
 fn emptied(site: Site) -> Order {
     site.after(|cloud| *cloud = Cloud::small())
@@ -113,7 +113,7 @@ fn a_new_gateway_or_target_comes_before_the_old_goes_and_a_vni_is_unrouted_befor
     order.chain(&["+ frr*import 1:3", "- frr*import 1:2"]);
     order.chain(&["+ address 203.0.113.254", "- address 203.0.113.1/"]);
 
-    let order = site.with(crate::simulator::address(&inside("public"), "2001:db8:9::9/128"));
+    let order = site.with(testkit::simulator::address(&inside("public"), "2001:db8:9::9/128"));
     let order = order.after(|cloud| cloud.networks[0].subnets[0] = net("203.0.113.254/24"));
     order.apart("+ address 203.0.113.254", "- address 2001:db8:9::9");
 

@@ -7,12 +7,12 @@ use reconcilers::state::{
     Backend, Block, Direction, HostObject, Instance, Key, Link, LinkKind, OvsPort, Route, RouteSource,
     Statement,
 };
+use testkit::cloud::{Cloud, HERE, THERE};
+use testkit::simulator::{Node, address, lines, name, route};
 
 use crate::ownership::Fate::{Kept, Listed, Removed};
 use crate::ownership::{Site, neighbour, proxy, vlan};
 use crate::routed::inside;
-use crate::simulator::{Node, address, lines, name, route};
-use crate::world::{Cloud, HERE, THERE};
 
 /// `public` has a VM and a router in VNI 1001, in the terms of every mode.
 pub fn serving(mode: Mode) -> Site {
@@ -116,7 +116,7 @@ fn a_provider_bridge_may_have_the_name_of_a_vnis_bridge() {
     let mut cloud = Cloud { mappings: "physnet1:br-7".into(), ..Cloud::small() };
     cloud.networks.clear();
     let (mut ovs, mut node) = (cloud.ovs(), Node::in_mode(Mode::Dynamic));
-    crate::world::edit(&mut ovs, "Bridge", "br-ex", "name", "br-7");
+    testkit::cloud::edit(&mut ovs, "Bridge", "br-ex", "name", "br-7");
     let mut snapshot = cloud.snapshot(node.settings.driver);
     snapshot.ovs = ovs.view();
     node.add(Link { up: false, ..Link::up(name("br-7"), LinkKind::Other { name: "openvswitch".into() }) });

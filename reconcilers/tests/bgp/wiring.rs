@@ -6,9 +6,8 @@ use reconcilers::plan::Change;
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::TenantNetworks;
 use reconcilers::state::{Backend, HostObject, Instance, Route, Statement};
-
-use crate::simulator::{DRIVERS, Node, address, lines, name, net, route};
-use crate::world::{Cloud, HERE, THERE, edit, mac};
+use testkit::cloud::{Cloud, HERE, THERE, edit, mac};
+use testkit::simulator::{DRIVERS, Node, address, lines, name, net, route};
 
 fn with_vm(network: &str, ips: &[&str]) -> Cloud {
     let mut cloud = Cloud::small();

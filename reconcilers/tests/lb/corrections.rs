@@ -2,8 +2,7 @@
 
 use reconcilers::lb::{self, Backend, LbObject};
 use serde_json::json;
-
-use crate::world::{World, pairs, set};
+use testkit::lb::{World, pairs, set};
 
 const BOTH: &str = "10.0.1.50:80=10.0.1.11:8080,10.0.1.12:8080";
 const SECOND: &str = "10.0.1.50:80=10.0.1.12:8080";

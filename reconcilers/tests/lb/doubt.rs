@@ -2,8 +2,7 @@
 
 use reconcilers::lb::{Inputs, Intent, plan_all};
 use serde_json::json;
-
-use crate::world::World;
+use testkit::lb::World;
 
 /// Why the plan does nothing.
 fn why_idle(inputs: &Inputs) -> String {

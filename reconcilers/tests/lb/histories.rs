@@ -7,8 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use reconcilers::db::Uuid;
 use serde_json::json;
-
-use crate::world::{OCTAVIA, World, id, pairs};
+use testkit::lb::{OCTAVIA, World, id, pairs};
 
 const MACHINES: [&str; 9] = [
     "10.0.1.11",

@@ -7,9 +7,9 @@ use proptest::test_runner::{Config, RngSeed};
 use reconcilers::db::{Dump, Replica, Uuid, View};
 use reconcilers::lb::{Backend, Intent, LbObject, Northbound, affected, plan_all, plan_one};
 use serde_json::json;
+use testkit::lb::{OCTAVIA, World, id, pairs, uuids};
 
 use crate::histories::{OVN_CHANGES, after, choose, events, events_of, happen, is_foreign, start};
-use crate::world::{OCTAVIA, World, id, pairs, uuids};
 
 fn foreign(world: &World) -> Vec<String> {
     let rows = world.rows("Load_Balancer").filter(|(row, _)| is_foreign(world, *row));

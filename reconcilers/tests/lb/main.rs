@@ -14,4 +14,3 @@ mod situations;
 mod topology;
 mod unserved;
 mod vips;
-mod world;

@@ -2,8 +2,7 @@
 
 use reconcilers::lb::{Inputs, Kind, LbObject, plan_all};
 use serde_json::json;
-
-use crate::world::World;
+use testkit::lb::World;
 
 #[test]
 fn a_report_follows_the_release_of_ports_a_health_change_does_not_and_the_balancer_comes_last() {

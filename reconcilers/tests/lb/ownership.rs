@@ -3,8 +3,7 @@
 use reconcilers::db::Uuid;
 use reconcilers::lb::{Inputs, Intent, LbObject, Port, plan_all};
 use serde_json::json;
-
-use crate::world::World;
+use testkit::lb::World;
 
 fn removes(inputs: &Inputs, port: Uuid) -> bool {
     let is_port = |object: &LbObject| matches!(object, LbObject::Port(it) if it.id == Some(port));

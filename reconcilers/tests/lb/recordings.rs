@@ -8,8 +8,8 @@ use std::path::Path;
 use reconcilers::lb::LbObject;
 use reconcilers::plan::{Change, Style};
 use serde_json::Value;
-
-use crate::world::{OCTAVIA, World, fixtures, uuids};
+use testkit::fixtures::{files_in, fixture};
+use testkit::lb::{OCTAVIA, World, uuids};
 
 /// Names that stay the same when a scenario is recorded again.
 #[derive(Default)]
@@ -177,7 +177,7 @@ fn check_adoption(recorded: &World, is_same: bool, place: &str) {
 
 #[test]
 fn every_recording_is_matched_but_for_the_stated_corrections() {
-    let recordings = fixtures("lb");
+    let recordings = files_in(fixture("lb"), "jsonl");
     assert!(recordings.len() >= 25);
     let mut wrong = String::new();
     for path in &recordings {

@@ -3,8 +3,7 @@
 use reconcilers::lb::{Draft, Intent, affected, explain, plan_all};
 use reconcilers::plan::Style;
 use serde_json::json;
-
-use crate::world::{Edit, Service, World};
+use testkit::lb::{Edit, Service, World};
 
 const BOTH: &str = "10.0.1.50:80=10.0.1.11:8080,10.0.1.12:8080";
 

@@ -10,9 +10,9 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use reconcilers::db::Uuid;
 use reconcilers::lb::{Member, Tree};
 use serde_json::{Value, json};
+use testkit::lb::{World, id, pairs, uuids};
 
 use crate::histories::{CREATIONS, after, choose, events, events_of, happen, is_foreign};
-use crate::world::{World, id, pairs, uuids};
 
 /// `test` gives how often it met each situation that matters, and each must come up three times in all.
 fn holds<S: Strategy, const N: usize>(

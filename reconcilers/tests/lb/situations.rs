@@ -3,8 +3,7 @@
 use reconcilers::lb::{self, Backend, explain};
 use reconcilers::plan::Style;
 use serde_json::json;
-
-use crate::world::World;
+use testkit::lb::World;
 
 #[test]
 fn a_new_balancer_reads_as_one_group_in_the_order_of_the_work() {

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use reconcilers::lb::{self, Draft, Intent, LbObject, Tree};
 use serde_json::json;
-
-use crate::world::{World, pairs, set};
+use testkit::lb::{World, pairs, set};
 
 fn fronts(world: &World, lb: reconcilers::db::Uuid) -> Vec<String> {
     world.column(lb, "tcp", "vips").into_keys().collect()

@@ -2,8 +2,7 @@
 
 use reconcilers::lb::{self, explain};
 use serde_json::json;
-
-use crate::world::{Edit, World};
+use testkit::lb::{Edit, World};
 
 fn says(world: &World, text: &str) -> bool {
     world.plan().notices.iter().any(|notice| notice.contains(text))

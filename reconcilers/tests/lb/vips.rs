@@ -4,8 +4,7 @@ use std::fs;
 
 use reconcilers::lb::{Map, vips};
 use serde::Deserialize;
-
-use crate::world::fixtures;
+use testkit::fixtures::{files_in, fixture};
 
 #[derive(Deserialize)]
 struct Vector {
@@ -16,7 +15,7 @@ struct Vector {
 
 #[test]
 fn vips_match_every_vector() {
-    for path in fixtures("vips") {
+    for path in files_in(fixture("vips"), "jsonl") {
         let text = fs::read_to_string(&path).unwrap();
         let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
         assert!(!lines.is_empty(), "{} is empty", path.display());

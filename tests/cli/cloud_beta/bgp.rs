@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use testkit::ovsdb::Server;
+
 use super::{CENTRALISED, DISTRIBUTED, ask, beta, items, objects, text};
-use crate::ovsdb::Server;
 use crate::{run_in, stdout};
 
 const CHASSIS: [&str; 4] = ["cmp-1", "cmp-2", "gw-1", "gw-2"];

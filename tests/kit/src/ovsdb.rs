@@ -1,48 +1,14 @@
-//! Real `ovsdb-server` processes in temporary directories, for any test that needs one.
-#![allow(
-    dead_code,
-    clippy::unwrap_used,
-    clippy::panic,
-    reason = "test code, of which each binary uses a part"
-)]
+//! Starts real `ovsdb-server` processes in temporary directories.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
 
-use ovn_reconciler::ovsdb::{Options, Remotes, Tls};
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
-
-/// A file of the bundled cloud, such as `sb.db` or `ovs/cmp-1.db`.
-pub fn alpha(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/clouds/alpha").join(name)
-}
-
-fn command(program: &str) -> Command {
-    let mut command = Command::new(program);
-    command
-        .env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap_or_default()))
-        .stdin(Stdio::null());
-    command
-}
-
-fn missing(program: &str, error: std::io::Error) -> ! {
-    panic!("cannot run {program} ({error}): install openvswitch-common, openvswitch-switch and openssl")
-}
-
-/// Runs a program in `dir`, which must succeed, and returns its output.
-pub fn run(dir: &Path, program: &str, args: &[&str]) -> String {
-    let output =
-        command(program).args(args).current_dir(dir).output().unwrap_or_else(|error| missing(program, error));
-    assert!(output.status.success(), "{program} {args:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
+use crate::pki::Identity;
+use crate::process::{Process, command, run};
 
 /// A free port on a loopback address of its own, so that it stays free while its server is down.
 pub fn free_address() -> SocketAddr {
@@ -55,13 +21,13 @@ pub fn free_address() -> SocketAddr {
 pub struct Server {
     dir: TempDir,
     args: Vec<String>,
-    child: Option<Child>,
+    process: Option<Process>,
 }
 
 impl Server {
     /// Not started, and without a database file.
     pub fn unstarted() -> Self {
-        Self { dir: TempDir::new().unwrap(), args: Vec::new(), child: None }
+        Self { dir: TempDir::new().unwrap(), args: Vec::new(), process: None }
     }
 
     /// Serves a copy of a database file.
@@ -117,31 +83,22 @@ impl Server {
             format!("--unixctl={dir}/ctl"),
             format!("--remote=p{}", self.remote()),
         ]);
-        let child = server.env("OVS_RUNDIR", self.dir()).spawn();
-        self.child = Some(child.unwrap_or_else(|error| missing("ovsdb-server", error)));
-        let deadline = Instant::now() + PATIENCE;
-        while UnixStream::connect(self.dir().join("ctl")).is_err() {
-            let running = self.child.as_mut().unwrap().try_wait().unwrap().is_none();
-            assert!(running && Instant::now() < deadline, "ovsdb-server did not start: {}", self.log());
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        self.process =
+            Some(Process::start_listening(server.env("OVS_RUNDIR", self.dir()), &self.dir().join("ctl")));
         // It answers once all its listeners are open.
         self.control(&["version"]);
     }
 
     pub fn kill(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        self.process = None;
     }
 
     /// Listens on TCP too, or with `tls` on TLS, and returns that remote. Restarts the server for TLS.
-    pub fn listen(&mut self, tls: Option<&Tls>) -> String {
+    pub fn listen(&mut self, tls: Option<&Identity>) -> String {
         let (method, address) = (if tls.is_some() { "ssl" } else { "tcp" }, free_address());
         let listener = format!("p{method}:{}:{}", address.port(), address.ip());
         self.add_args([format!("--remote={listener}")]);
-        if let Some(Tls { private_key, certificate, ca_cert }) = tls {
+        if let Some(Identity { private_key, certificate, ca_cert }) = tls {
             let files = [("private-key", private_key), ("certificate", certificate), ("ca-cert", ca_cert)];
             self.add_args(files.map(|(option, path)| format!("--{option}={}", path.display())));
             self.kill();
@@ -168,10 +125,6 @@ impl Server {
     /// `unix:PATH`
     pub fn remote(&self) -> String {
         format!("unix:{}", self.socket().display())
-    }
-
-    pub fn options(&self) -> Options {
-        Options::new(self.remote().parse::<Remotes>().unwrap())
     }
 
     pub fn log(&self) -> String {
@@ -215,38 +168,8 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let exit = self.child.as_mut().map(Child::try_wait);
-            eprintln!("log of {} (exit: {exit:?}):\n{}", self.remote(), self.log());
+            println!("log of {}:\n{}", self.remote(), self.log());
         }
         self.kill();
-    }
-}
-
-/// A certificate authority made by `ovs-pki`.
-pub struct Pki(TempDir);
-
-impl Pki {
-    pub fn create() -> Self {
-        let pki = Self(TempDir::new().unwrap());
-        pki.run(&["init"]);
-        pki
-    }
-
-    pub fn dir(&self) -> &Path {
-        self.0.path()
-    }
-
-    fn run(&self, args: &[&str]) {
-        let dir = format!("--dir={}/pki", self.dir().display());
-        run(self.dir(), "ovs-pki", &[&[&dir, "--log=log", "--batch"], args].concat());
-    }
-
-    pub fn issue(&self, name: &str) -> Tls {
-        self.run(&["req+sign", name, "switch"]);
-        Tls {
-            private_key: self.dir().join(format!("{name}-privkey.pem")),
-            certificate: self.dir().join(format!("{name}-cert.pem")),
-            ca_cert: self.dir().join("pki/switchca/cacert.pem"),
-        }
     }
 }

@@ -1,6 +1,5 @@
 //! A cloud in memory: Octavia's and Neutron's objects as their APIs give them, and OVN's rows in OVSDB
 //! notation. It has the shape of the recordings in `fixtures/lb`.
-#![allow(dead_code, reason = "two test binaries use a part each")]
 
 mod build;
 mod facts;
@@ -9,7 +8,6 @@ mod topology;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reconcilers::db::{Dump, Replica, Row, Table, Uuid, View};
@@ -17,7 +15,6 @@ use reconcilers::lb::{self, Backend, Cloud, Inputs, Intent, Kind, LbObject, Port
 use reconcilers::plan::{Change, Plan};
 use serde_json::{Value, from_value, json};
 
-#[allow(unused_imports, reason = "as above")]
 pub use build::{Edit, Service};
 pub use ovsdb::{pairs, set, uuids};
 
@@ -31,16 +28,6 @@ pub struct World {
     /// Subnets on which Neutron makes no more ports.
     pub exhausted: Vec<Uuid>,
     count: u64,
-}
-
-/// The `.jsonl` files of a folder of `fixtures`.
-pub fn fixtures(folder: &str) -> Vec<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures").join(folder);
-    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<_> = paths.filter(|path| path.extension().is_some_and(|e| e == "jsonl")).collect();
-    assert!(!paths.is_empty(), "{} has no .jsonl file", folder.display());
-    paths.sort();
-    paths
 }
 
 pub fn id(value: &Value) -> Uuid {

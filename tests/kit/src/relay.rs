@@ -1,14 +1,16 @@
-//! A TCP proxy in front of a server, which records the traffic and breaks it on demand.
+//! A relay between a client and a server, which records the traffic and breaks it on demand.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, UnixListener, UnixStream};
 use tokio::task::JoinHandle;
 
-use crate::support::{Server, free_address};
+use crate::ovsdb::{Server, free_address};
 
+/// What has passed through a relay, and the faults that are still to come.
 #[derive(Default)]
 pub struct Traffic {
     pub to_server: String,
@@ -26,39 +28,68 @@ pub struct Traffic {
     pub connections: Vec<JoinHandle<()>>,
 }
 
-pub struct Proxy {
+/// A relay runs on the tokio runtime in which it was made, until that runtime ends.
+#[derive(Clone)]
+pub struct Relay {
+    /// The client connects here, in place of the server's own remote.
     pub remote: String,
+    server: PathBuf,
     traffic: Arc<Mutex<Traffic>>,
 }
 
-impl Proxy {
-    /// Runs until the test's runtime ends.
-    pub async fn before(server: &Server) -> Self {
-        let (address, socket) = (free_address(), server.socket());
+impl Relay {
+    /// Starts a relay that listens on a loopback TCP port.
+    pub async fn tcp(server: &Server) -> Self {
+        let address = free_address();
         let listener = TcpListener::bind(address).await.unwrap();
-        let traffic = Arc::new(Mutex::new(Traffic::default()));
-        let shared = traffic.clone();
+        let relay = Self::new(format!("tcp:{address}"), server);
+        let task = relay.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                let mut traffic = shared.lock().unwrap();
-                if !traffic.refuse {
-                    let relay = relay(client, socket.clone(), shared.clone(), traffic.connections.len() + 1);
-                    traffic.connections.push(tokio::spawn(async { drop(relay.await) }));
-                }
+                // A client that has already left makes this fail, and is noticed at the first read.
+                let _ = client.set_nodelay(true);
+                task.admit(client);
             }
         });
-        Self { remote: format!("tcp:{address}"), traffic }
+        relay
+    }
+
+    /// Starts a relay that listens on a unix socket.
+    pub fn unix(socket: &Path, server: &Server) -> Self {
+        let listener = UnixListener::bind(socket).unwrap();
+        let relay = Self::new(format!("unix:{}", socket.display()), server);
+        let task = relay.clone();
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                task.admit(client);
+            }
+        });
+        relay
+    }
+
+    fn new(remote: String, server: &Server) -> Self {
+        Self { remote, server: server.socket(), traffic: Arc::default() }
+    }
+
+    fn admit(&self, client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let mut traffic = self.traffic();
+        if !traffic.refuse {
+            let number = traffic.connections.len() + 1;
+            let connection = forward(client, self.server.clone(), self.traffic.clone(), number);
+            traffic.connections.push(tokio::spawn(async { drop(connection.await) }));
+        }
     }
 
     pub fn traffic(&self) -> MutexGuard<'_, Traffic> {
         self.traffic.lock().unwrap()
     }
 
+    /// Closes the open connections.
     pub fn cut(&self) {
         self.traffic().connections.iter().for_each(JoinHandle::abort);
     }
 
-    /// Cuts the connections and refuses others, until [`Proxy::up`].
+    /// Cuts the connections and refuses others, until [`Relay::up`].
     pub fn down(&self) {
         self.traffic().refuse = true;
         self.cut();
@@ -70,19 +101,20 @@ impl Proxy {
         (traffic.refuse, traffic.to_client, traffic.to_server) = Default::default();
     }
 
+    /// Lets the open connections stay open and pass nothing.
     pub fn silence(&self) {
         let mut traffic = self.traffic();
         traffic.silent = traffic.connections.len();
     }
 }
 
-async fn relay(
-    mut client: TcpStream,
+/// Copies both ways until either side closes, or a fault cuts the connection.
+async fn forward(
+    mut client: impl AsyncRead + AsyncWrite + Unpin,
     socket: PathBuf,
     traffic: Arc<Mutex<Traffic>>,
     number: usize,
-) -> std::io::Result<()> {
-    client.set_nodelay(true)?;
+) -> io::Result<()> {
     let mut server = UnixStream::connect(socket).await?;
     loop {
         let (mut up, mut down) = (Vec::with_capacity(1 << 16), Vec::with_capacity(1 << 16));

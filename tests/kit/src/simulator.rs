@@ -13,7 +13,7 @@ use reconcilers::state::{
     Route, RouterAdvertisement, Statement, StatementKey, SysctlKey,
 };
 
-use crate::world::{BRIDGES, Cloud, UPLINKS, mac};
+use crate::cloud::{BRIDGES, Cloud, UPLINKS, mac};
 
 pub const DRIVERS: [Driver; 2] = [Driver::Southbound, Driver::Northbound];
 
@@ -71,7 +71,7 @@ impl Node {
         node.add(address("br-up2", "3fff::2/64"));
         let own = &mut node.settings.local_ovn;
         own.external_nics = vec![name("nic1"), name("nic2")];
-        own.peer_ips = ["198.18.2.1", "198.18.1.1", "3fff::1"].map(crate::world::ip).into();
+        own.peer_ips = ["198.18.2.1", "198.18.1.1", "3fff::1"].map(crate::cloud::ip).into();
         own.pool = ["100.64.0.0/16", "203.0.113.0/24", "2001:db8::/32"].map(net).into();
         node
     }

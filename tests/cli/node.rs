@@ -2,22 +2,21 @@
 //!
 //! It runs on any kernel, so stand-ins replace the VRF, the dummy and the bridge's device, and the cloud
 //! loses its VLAN network. No packet flows: that is for the guest.
-#![allow(
-    dead_code,
-    clippy::unwrap_used,
-    clippy::panic,
-    reason = "test code, of which each binary uses a part"
-)]
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Output};
 
 use serde_json::json;
+use testkit::fixtures::alpha;
+use testkit::frr::{self, Netns};
+use testkit::namespace::enter_namespaces;
+use testkit::ovsdb::Server;
+use testkit::process::{Process, sh};
+use testkit::vswitchd;
+use testkit::wait::eventually;
 
-use crate::namespace::{enter_namespaces, sh};
-use crate::ovsdb::{PATIENCE, Server, alpha};
+/// The node's FRR has its sockets here, where the program looks by default.
+pub const FRR_DIR: &str = "/run/frr";
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_ovn-reconciler");
 
@@ -31,64 +30,6 @@ pub const ANNOUNCED: [&str; 6] = [
     "203.0.113.16/32",
 ];
 
-/// Killed when dropped. Its stdout and stderr go to one file.
-pub struct Process {
-    child: Child,
-    log: tempfile::NamedTempFile,
-}
-
-impl Process {
-    pub fn start(command: &mut Command) -> Self {
-        let log = tempfile::NamedTempFile::new().unwrap();
-        let sink = || File::options().append(true).open(log.path()).unwrap();
-        let child = command.stdin(Stdio::null()).stdout(sink()).stderr(sink()).spawn();
-        Self {
-            child: child.unwrap_or_else(|error| panic!("{command:?}: {error}: tests/run installs it")),
-            log,
-        }
-    }
-
-    pub fn id(&self) -> u32 {
-        self.child.id()
-    }
-
-    pub fn output(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()
-    }
-
-    pub fn signal(&self, name: &str) {
-        sh(&format!("kill -{name} {}", self.child.id()));
-    }
-
-    pub fn exit_code(&mut self) -> Option<i32> {
-        eventually("the process ends", || self.child.try_wait().unwrap().is_some());
-        self.child.wait().unwrap().code()
-    }
-
-    pub fn until_it_says(&self, text: &str) {
-        eventually(text, || self.output().contains(text));
-    }
-}
-
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        if std::thread::panicking() {
-            println!("{}", self.output());
-        }
-    }
-}
-
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !holds() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 pub struct Node {
     pub bgpd: Process,
     pub vswitchd: Process,
@@ -101,16 +42,8 @@ pub fn on_node(test: impl FnOnce(Node)) {
     if !enter_namespaces() {
         return;
     }
-    // FRR writes in these too. One that holds the checkout or the temporary directory must stay visible.
-    let temporary = std::env::temp_dir();
-    for dir in ["/var/lib", "/var/tmp"] {
-        if [Path::new(PROGRAM), &alpha(""), &temporary].iter().all(|path| !path.starts_with(dir)) {
-            sh(&format!("mount -t tmpfs none {dir}"));
-        }
-    }
-    sh("for dir in /run /etc/frr; do mount -t tmpfs none $dir; done
-        mkdir /run/frr /run/etc /run/test; touch /etc/frr/vtysh.conf
-        printf 'root:x:0:\\nfrrvty:x:0:root\\n' >/run/group; mount --bind /run/group /etc/group
+    sh(&frr::hide_host_files(&[Path::new(PROGRAM), &alpha(""), &std::env::temp_dir()]));
+    sh("mkdir /run/frr /run/etc /run/test
         [ ! -d /etc/iproute2 ] || mount -t tmpfs none /etc/iproute2
         ip link set lo up
         sysctl -qw net.ipv6.conf.default.accept_dad=0
@@ -121,21 +54,9 @@ pub fn on_node(test: impl FnOnce(Node)) {
     sb.transact(
         json!(["OVN_Southbound", {"op": "delete", "table": "Port_Binding", "where": [["tag", "==", 101]]}]),
     );
-    sh(&format!(
-        "ovs-vsctl --db={} --no-wait del-br br-phys -- set Open_vSwitch . external_ids:ovn-remote={}",
-        ovs.remote(),
-        sb.remote()
-    ));
-    let mut vswitchd = Command::new("ovs-vswitchd");
-    vswitchd.args([
-        &ovs.remote(),
-        "--enable-dummy=override",
-        "--disable-system",
-        "--disable-system-route",
-        "-vconsole:off",
-    ]);
-    let vswitchd = Process::start(vswitchd.env("OVS_RUNDIR", ovs.dir()));
-    let node = Node { bgpd: start_bgpd(), vswitchd, ovs, sb };
+    let remote = format!("external_ids:ovn-remote={}", sb.remote());
+    vswitchd::vsctl(&ovs, &format!("--no-wait del-br br-phys -- set Open_vSwitch . {remote}"));
+    let node = Node { vswitchd: vswitchd::start(&ovs), bgpd: start_bgpd(), ovs, sb };
     node.vsctl("set Bridge br-ex external_ids:ready=true");
     node.configure("", "");
     test(node);
@@ -143,11 +64,8 @@ pub fn on_node(test: impl FnOnce(Node)) {
 
 /// With a default instance and no peers.
 pub fn start_bgpd() -> Process {
-    let bgpd = Process::start(
-        Command::new("/usr/lib/frr/bgpd").args(["-u", "root", "-g", "root", "-P", "0", "-Z", "-p", "0"]),
-    );
-    eventually("bgpd listens", || std::os::unix::net::UnixStream::connect("/run/frr/bgpd.vty").is_ok());
-    sh("vtysh -d bgpd -c configure -c 'router bgp 64999' -c 'bgp router-id 192.0.2.1'");
+    let bgpd = frr::start("bgpd", FRR_DIR.as_ref(), Netns::Current, &["--no_zebra", "--bgp_port=0"]);
+    frr::configure(FRR_DIR.as_ref(), "router bgp 64999; bgp router-id 192.0.2.1");
     bgpd
 }
 
@@ -183,7 +101,7 @@ impl Node {
     }
 
     pub fn vsctl(&self, arguments: &str) -> String {
-        sh(&format!("ovs-vsctl --db={} --timeout=60 {arguments}", self.ovs.remote()))
+        vswitchd::vsctl(&self.ovs, arguments)
     }
 
     /// The addresses on `bgp-nic`, in byte order.

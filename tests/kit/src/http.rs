@@ -1,11 +1,10 @@
 //! A small HTTP server: one request per connection, on a loopback port of its own.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::Url;
 use serde_json::Value;
 
 #[derive(Clone, Debug)]
@@ -50,22 +49,22 @@ impl Request {
     }
 }
 
-pub fn serve(
-    tls: Option<Arc<rustls::ServerConfig>>,
+/// Answers requests until the test program ends, and returns the server's address.
+pub fn serve(answer: impl Fn(Request) -> Reply + Send + Sync + 'static) -> SocketAddr {
+    serve_through(|stream| stream, answer)
+}
+
+/// Serves as [`serve`] does, through a layer such as TLS that `wrap` puts around each connection.
+pub fn serve_through<S: Read + Write + Send + 'static>(
+    wrap: impl Fn(TcpStream) -> S + Send + 'static,
     answer: impl Fn(Request) -> Reply + Send + Sync + 'static,
 ) -> SocketAddr {
     let (listener, answer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(answer));
     let address = listener.local_addr().unwrap();
     std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let (tls, answer) = (tls.clone(), answer.clone());
-            std::thread::spawn(move || match tls {
-                Some(tls) => exchange(
-                    rustls::StreamOwned::new(rustls::ServerConnection::new(tls).unwrap(), stream),
-                    &*answer,
-                ),
-                None => exchange(stream, &*answer),
-            });
+        for stream in listener.incoming().flatten().map(wrap) {
+            let answer = answer.clone();
+            std::thread::spawn(move || exchange(stream, &*answer));
         }
     });
     address
@@ -81,11 +80,11 @@ fn exchange(mut stream: impl Read + Write, answer: &dyn Fn(Request) -> Reply) ->
     let [method, target, _] = Vec::from_iter(head.iter().take(1).flat_map(|line| line.split(' ')))[..] else {
         return Ok(());
     };
-    let url = Url::parse(&format!("http://localhost{target}")).unwrap();
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let Reply { status, headers, body, length, delay } = answer(Request {
         method: method.to_owned(),
-        path: url.path().to_owned(),
-        query: url.query_pairs().into_owned().collect(),
+        path: path.to_owned(),
+        query: form_urlencoded::parse(query.as_bytes()).into_owned().collect(),
         token: header("x-auth-token: ").to_owned(),
         body: serde_json::from_slice(&body).unwrap_or_default(),
     });

@@ -9,9 +9,9 @@ use std::process::Command;
 use reconcilers::db::Datum;
 use serde_json::{Value, json};
 
-use crate::node::Process;
-use crate::ovsdb::{Server, run};
-use crate::world::{Cloud, HERE, Router, THERE, id};
+use crate::cloud::{Cloud, HERE, Router, THERE, hostname, id};
+use crate::ovsdb::Server;
+use crate::process::{Process, run};
 
 /// Starts a Northbound server, and says whether northd fills `Logical_Router_Port.status`. Before OVN 23.09 there
 /// is no such column, and the Northbound driver would rightly announce no gateway, so it is added.
@@ -102,7 +102,8 @@ impl Central {
             let encap =
                 json!({"type": "geneve", "ip": format!("192.0.2.{}", n + 1), "chassis_name": chassis});
             ops.push(json!({"op": "insert", "table": "Encap", "uuid": id(chassis), "row": encap}));
-            let row = json!({"name": chassis, "hostname": crate::world::hostname(chassis), "encaps": ["uuid", id(chassis)]});
+            let row =
+                json!({"name": chassis, "hostname": hostname(chassis), "encaps": ["uuid", id(chassis)]});
             ops.push(json!({"op": "insert", "table": "Chassis", "uuid": id(chassis), "row": row}));
         }
         let mut claims: Vec<_> = cloud.ports.iter().map(|port| (port.name.clone(), port.chassis)).collect();

@@ -1,0 +1,158 @@
+//! Random nodes and clouds for property tests. Each case is a function of its seed.
+
+use fastrand::Rng;
+use reconcilers::net::Mac;
+use reconcilers::plan::{Change, Object};
+use reconcilers::settings::{Driver, Mode, Steering};
+use reconcilers::snapshot::Snapshot;
+use reconcilers::state::{
+    Block, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Key, Link, LinkKind, NdpProxy, Neighbour, Route,
+    Rule, Statement, StatementKey, TableName,
+};
+
+use crate::cloud::{Cloud, ip};
+use crate::simulator::{DRIVERS, Node, OVERLAYS, address, name, net, route};
+
+/// Runs `check` for each seed. `SEEDS` in the environment asks for more of them, and `FIRST_SEED` skips some.
+pub fn for_seeds(check: impl Fn(&mut Rng)) {
+    let seeds = std::env::var("SEEDS").map_or(200, |count| count.parse().unwrap());
+    for seed in std::env::var("FIRST_SEED").map_or(0, |first| first.parse().unwrap())..seeds {
+        let run = std::panic::AssertUnwindSafe(|| check(&mut Rng::with_seed(seed)));
+        assert!(std::panic::catch_unwind(run).is_ok(), "with seed {seed}");
+    }
+}
+
+pub fn random_node(rng: &mut Rng) -> Node {
+    let mut node = if rng.u8(..5) < 2 {
+        Node::new(rng.choice(DRIVERS).unwrap())
+    } else {
+        Node::in_mode(rng.choice(OVERLAYS).unwrap())
+    };
+    node.settings.tenants = Cloud::random_tenants(rng);
+    node.settings.steering = random_steering(rng);
+    node.host.rt_tables_read_only = rng.u8(..5) == 0;
+    node
+}
+
+pub fn random_steering(rng: &mut Rng) -> Steering {
+    if rng.u8(..3) == 0 { Steering::Table } else { Steering::Address }
+}
+
+/// A node that served another cloud, perhaps under other settings, and has since been tampered with.
+pub struct Case {
+    pub node: Node,
+    pub cloud: Cloud,
+    pub snapshot: Snapshot,
+    pub foreign: Vec<HostObject>,
+}
+
+impl Case {
+    pub fn random(rng: &mut Rng) -> Self {
+        let mut node = random_node(rng);
+        let mut cloud = Cloud::random(rng, true);
+        if rng.u8(..10) > 0 {
+            node.converge(&cloud);
+            (0..rng.u8(..6)).for_each(|_| damage(&mut node, &cloud, rng));
+        }
+        if rng.u8(..4) > 0 {
+            cloud = Cloud::random(rng, true);
+        }
+        if rng.u8(..3) == 0 {
+            node.settings.tenants = Cloud::random_tenants(rng);
+            match node.settings.mode() {
+                Mode::Underlay => node.settings.driver = rng.choice(DRIVERS).unwrap(),
+                Mode::Vrf | Mode::L2vni | Mode::Dynamic => {
+                    node.set_mode(rng.choice(&OVERLAYS[..3]).copied().unwrap())
+                }
+                _ => {}
+            }
+        }
+        if rng.u8(..3) == 0 {
+            node.settings.steering = random_steering(rng);
+        }
+        let usable = |object: &HostObject| {
+            object.device().is_none_or(|d| node.host.link(d).is_some_and(|link| link.up))
+        };
+        let foreign: Vec<_> =
+            foreign_objects(&node).into_iter().filter(|object| usable(object) && rng.bool()).collect();
+        node.host.objects.extend(foreign.clone());
+        Self { snapshot: cloud.snapshot(node.settings.driver), node, cloud, foreign }
+    }
+}
+
+/// Deletes or alters one object.
+pub fn damage(node: &mut Node, cloud: &Cloud, rng: &mut Rng) {
+    let desired = node.desire(&cloud.snapshot(node.settings.driver));
+    // An overlay mode cannot mend what its operator must set up.
+    let mendable = |object: &&HostObject| {
+        node.settings.mode() == Mode::Underlay
+            || desired.objects.get(&object.key()).is_some()
+                && object.key() != Key::Statement(StatementKey::Router(None))
+    };
+    let Some(from) = rng.choice(node.host.objects.iter().filter(mendable).cloned().collect::<Vec<_>>())
+    else {
+        return;
+    };
+    let to = match from.clone() {
+        HostObject::Link(link) if rng.bool() || matches!(link.device, LinkKind::Other { .. }) => {
+            Link { up: false, ..link }.into()
+        }
+        HostObject::Neighbour(entry) => Neighbour { mac: Mac([2; 6]), ..entry }.into(),
+        HostObject::Flow(flow) if rng.bool() => Flow { actions: vec![FlowAction::Normal], ..flow }.into(),
+        HostObject::Rule(rule) if rng.bool() => return drop(node.add(rule)),
+        _ => return node.make(&Change::Remove(from)),
+    };
+    node.make(&Change::Update { from, to });
+}
+
+/// An operator's objects, each as close to one of ours as it can be.
+fn foreign_objects(node: &Node) -> Vec<HostObject> {
+    let flow = |cookie, in_port| Flow {
+        key: FlowKey {
+            bridge: name("br-ex"),
+            table: 0,
+            priority: 900,
+            matches: FlowMatch { in_port: Some(in_port), ..FlowMatch::default() },
+        }
+        .into(),
+        cookie,
+        actions: vec![FlowAction::Normal],
+    };
+    let mut objects: Vec<HostObject> = vec![
+        Link::up(name("br-ex.999"), LinkKind::Vlan { parent: name("br-ex"), tag: 999 }).into(),
+        Link::up(name("br-7"), LinkKind::Bridge).into(),
+        TableName { table: 77, name: "backup".into() }.into(),
+        address("br-ex", "169.254.169.254/32").into(),
+        address("br-provider-a", "192.0.2.9/24").into(),
+        address("eth0", "169.254.1.1/32").into(),
+        address("bgp-nic", "192.0.2.10/31").into(),
+        route(77, "100.64.0.21/32", "br-ex").into(),
+        Route { protocol: 4, ..route(10, "192.0.2.128/25", "eth0") }.into(),
+        Rule::new(net("100.64.0.21/32"), 77).into(),
+        Neighbour { device: name("br-ex"), ip: ip("100.64.0.254"), mac: Mac([2; 6]) }.into(),
+        NdpProxy { device: name("br-ex"), ip: ip("2001:db8::10") }.into(),
+        flow(0, 40).into(),
+        flow(if node.settings.driver == Driver::Evpn { 999 } else { 998 }, 41).into(),
+        Link::up(name("vrf-8"), LinkKind::Vrf { table: 8 }).into(),
+        Route { protocol: 4, ..route(1001, "192.0.2.128/25", "eth0") }.into(),
+    ];
+    if let Some(vrf) = node.host.link(name("vrf-1001")).map(|link| link.name) {
+        objects.push(Link { master: Some(vrf), ..Link::up(name("probe"), LinkKind::Dummy) }.into());
+        objects.push(Statement::Other { block: Block::Router(vrf) }.into());
+    }
+    let named = node
+        .host
+        .objects
+        .iter()
+        .filter_map(|o| if let HostObject::TableName(line) = o { Some(line.table) } else { None });
+    for table in named {
+        objects.extend::<[HostObject; 5]>([
+            Rule { special: true, ..Rule::new(net("0.0.0.0/0"), table) }.into(),
+            Route { protocol: 4, ..route(table, "192.0.2.0/26", "br-ex") }.into(),
+            route(table, "192.0.2.64/26", "eth0").into(),
+            Rule { priority: 100, ..Rule::new(net("100.64.0.22/32"), table) }.into(),
+            Rule { special: true, ..Rule::new(net("100.64.0.23/32"), table) }.into(),
+        ]);
+    }
+    objects
+}
