@@ -4,13 +4,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Context;
-use reconcilers::db::{Conditions, Replica};
+use reconcilers::db::{Conditions, Op, Replica};
 use reconcilers::lb::{Cloud, Inputs, Northbound, Southbound};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
 use super::{Apis, Config, Source, State, term};
 use crate::openstack::DriverAgent;
-use crate::ovsdb::{self, Bell, Client, Op, Options};
+use crate::ovsdb::{self, Bell, Client, Options};
 
 /// The lock of ovn-octavia-provider's agent, so that we stand by while one is running.
 pub(super) const LOCK: &str = "neutron_ovn_octavia_event_lock";
@@ -126,7 +126,7 @@ impl Daemon {
 
     /// Fails unless we lead. With no operations, that is all that it does.
     pub(super) async fn transact(&self, ops: Vec<Op>) -> ovsdb::Result<()> {
-        self.nb.transact([Op::assert(LOCK)].into_iter().chain(ops).collect()).await.map(drop)
+        self.nb.transact([Op::Assert(LOCK)].into_iter().chain(ops).collect()).await.map(drop)
     }
 
     pub(super) fn publish(&self, change: impl FnOnce(&mut State)) {

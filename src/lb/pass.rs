@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
+use reconcilers::db::Op;
 use reconcilers::lb::{self, Backend, Draft, Inputs, Intent, LbObject, Port};
 use reconcilers::plan::{Change, Plan};
 use reconcilers::text::printable;
@@ -10,7 +11,6 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::facts::Facts;
-use crate::ovsdb::Op;
 
 /// Enough for ports, rows, releases and a report, several times over. More means that something else
 /// undoes our writes, or that requests never stop; either way the pass goes to the back of the queue.
@@ -152,8 +152,8 @@ impl<'a> Pass<'a> {
 
     async fn write_rows(&mut self, inputs: &Inputs, batch: &[&Change<LbObject>]) -> Result<()> {
         let id = self.job.id();
-        let mut ops = vec![Op::comment(&format!("ovn-reconciler: load balancer {id}"))];
-        ops.extend(lb::transaction(inputs, id, batch).into_iter().map(Op::Raw));
+        let mut ops = vec![Op::Comment(format!("ovn-reconciler: load balancer {id}"))];
+        ops.extend(lb::transaction(inputs, id, batch));
         match self.facts.daemon.transact(ops).await {
             Ok(()) => self.record(batch),
             Err(error) if error.is_conflict() => {}

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
+use reconcilers::db::Op;
 use reconcilers::lb::{self, Backend, Inputs, LbObject};
 use reconcilers::plan::Change;
 use uuid::Uuid;
 
 use super::{Daemon, Progress};
-use crate::ovsdb::Op;
 
 /// Gives the number of changes. The rows of `inputs` must have been read before Octavia was, or a child
 /// that was made in between would seem unknown. A load balancer that fails does not stop the others.
@@ -36,8 +36,8 @@ async fn prune_one(
     let changes = lb::removals(inputs, id);
     let (rows, others): (Vec<_>, Vec<_>) =
         changes.iter().partition(|change| Backend::of(change.object()) == Backend::Northbound);
-    let mut ops = vec![Op::comment(&format!("ovn-reconciler: prune load balancer {id}"))];
-    ops.extend(lb::transaction(inputs, id, &rows).into_iter().map(Op::Raw));
+    let mut ops = vec![Op::Comment(format!("ovn-reconciler: prune load balancer {id}"))];
+    ops.extend(lb::transaction(inputs, id, &rows));
     daemon.nb.transact(ops).await.context("its rows were not written, and may have changed; try again")?;
     rows.into_iter().for_each(&mut *record);
     let neutron = &daemon.apis.neutron;

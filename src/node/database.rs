@@ -4,13 +4,13 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use reconcilers::db::{Conditions, Layout, Replica, Row, Uuid, View};
+use reconcilers::db::{Conditions, Layout, Op, Replica, Row, Uuid, View};
 use reconcilers::plan::Change;
 use reconcilers::state::HostObject;
 use tokio::sync::Notify;
 
 use crate::backend_task::Outcomes;
-use crate::ovsdb::{self, Client, Op, Options};
+use crate::ovsdb::{self, Client, Options};
 use crate::reading::Reading;
 
 /// How one database's rows are written.

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use reconcilers::db::{Atom, Column, Datum, Layout, Row, Table, Uuid};
+use reconcilers::db::{Atom, Column, Datum, Layout, Mutation, Op, Row, Table, Uuid};
 use reconcilers::plan::Change;
 use reconcilers::state::{HostObject, LocalRow, LocalTable};
 
 use super::database::{Schema, Tables, fresh_uuid};
-use crate::ovsdb::{Mutation, Op};
 
 /// A table with these whole columns, and then these others.
 macro_rules! table {

@@ -1,12 +1,11 @@
 //! The ports of Open vSwitch's bridges, as rows of its database.
 
-use reconcilers::db::{Atom, Column, Datum, Layout, Row, Table};
+use reconcilers::db::{Atom, Column, Datum, Layout, Mutation, Op, Row, Table};
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::{HostObject, OvsPort};
 
 use super::database::{Schema, Tables, fresh_uuid};
-use crate::ovsdb::{Mutation, Op};
 
 #[derive(Clone, Default)]
 pub(super) struct OvsPorts;

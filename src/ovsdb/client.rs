@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reconcilers::db::{Conditions, Replica, View};
+use reconcilers::db::{Conditions, Op, Replica, View};
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
 use super::follow::{Channels, Follower};
-use super::{Cause, Error, Member, Op, Options, Remotes, Result};
+use super::{Cause, Error, Member, Options, Remotes, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Status {

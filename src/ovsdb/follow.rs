@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reconcilers::db::{Conditions, Replica, Row, Uuid};
+use reconcilers::db::{Conditions, Op, Replica, Row, Uuid};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, watch};
 
@@ -16,7 +16,7 @@ use super::frame::Message;
 use super::schema::Shape;
 use super::session::{Session, receive};
 use super::store::Store;
-use super::{Cause, Error, Member, Op, Options, Result, Status, op};
+use super::{Cause, Error, Member, Options, Result, Status, op};
 use crate::backoff::Backoff;
 
 const FIRST_RETRY: Duration = Duration::from_millis(20);

@@ -33,6 +33,5 @@ pub use client::{Client, Probe, Status};
 pub use error::{Cause, Error, Result};
 pub use fetch::fetch;
 pub use file::{MAX_FILE_BYTES, read_file};
-pub use op::{Mutation, Op};
 pub use options::{Member, Options, Remotes};
 pub use tls::Tls;

@@ -1,136 +1,11 @@
-//! What a client sends: the operations of a transaction, and monitor requests.
+//! What a client sends: transactions and monitor requests.
 
-use reconcilers::db::{Clause, Conditions, Datum, Row, Test, Uuid};
-use serde_json::{Map, Value, json};
+use reconcilers::db::{Clause, Conditions, Datum, Op};
+use serde_json::{Value, json};
 
 use super::Cause;
 use super::frame::for_tree;
 use super::schema::{Schema, Shape};
-
-type Columns = Vec<(&'static str, Datum)>;
-
-/// One operation of a transaction. It is encoded when sent, because the notation of an empty value
-/// depends on the server's schema.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Op {
-    Insert {
-        table: &'static str,
-        uuid: Uuid,
-        columns: Columns,
-    },
-    Update {
-        table: &'static str,
-        uuid: Uuid,
-        columns: Columns,
-    },
-    Mutate {
-        table: &'static str,
-        uuid: Uuid,
-        mutations: Vec<Mutation>,
-    },
-    Delete {
-        table: &'static str,
-        uuid: Uuid,
-    },
-    WaitAbsent {
-        table: &'static str,
-        column: &'static str,
-        value: Datum,
-    },
-    /// Any other operation, in the notation of RFC 7047.
-    Raw(Value),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Mutation {
-    /// Adds elements to a set, or pairs to a map. A key that the map has keeps its old value.
-    Insert(&'static str, Datum),
-    /// Removes elements from a set. From a map, removes the given pairs or set of keys.
-    Delete(&'static str, Datum),
-}
-
-impl Op {
-    /// Other operations of the same transaction may refer to `uuid`.
-    ///
-    /// Use a new UUID each time: reusing that of a weakly referenced row can crash ovsdb-server 3.1.
-    pub fn insert(table: &'static str, uuid: Uuid, row: &Row) -> Self {
-        Self::Insert {
-            table,
-            uuid,
-            columns: row.columns().map(|(name, datum)| (name, datum.clone())).collect(),
-        }
-    }
-
-    /// Replaces whole columns. Like `mutate` and `delete`, it succeeds if the row is gone.
-    pub fn update(
-        table: &'static str,
-        uuid: Uuid,
-        columns: impl IntoIterator<Item = (&'static str, Datum)>,
-    ) -> Self {
-        Self::Update { table, uuid, columns: Vec::from_iter(columns) }
-    }
-
-    pub fn mutate(table: &'static str, uuid: Uuid, mutations: impl IntoIterator<Item = Mutation>) -> Self {
-        Self::Mutate { table, uuid, mutations: Vec::from_iter(mutations) }
-    }
-
-    pub fn delete(table: &'static str, uuid: Uuid) -> Self {
-        Self::Delete { table, uuid }
-    }
-
-    /// Fails the transaction if any row has this value.
-    pub fn wait_absent(table: &'static str, column: &'static str, value: impl Into<Datum>) -> Self {
-        Self::WaitAbsent { table, column, value: value.into() }
-    }
-
-    /// Fails the transaction unless this client holds the lock.
-    pub fn assert(lock: &str) -> Self {
-        Self::Raw(json!({ "op": "assert", "lock": lock }))
-    }
-
-    /// A note for the database's log.
-    pub fn comment(text: &str) -> Self {
-        Self::Raw(json!({ "op": "comment", "comment": text }))
-    }
-
-    fn encode(&self, schema: &Schema) -> Value {
-        let only = |uuid: &Uuid| json!([["_uuid", "==", ["uuid", uuid]]]);
-        let whole = |table: &str, column: &str, datum: &Datum| match schema.column(table, column) {
-            Some(kind) if *datum == Datum::Empty => value(schema, table, column, &kind.default),
-            _ => json!(datum),
-        };
-        let row = |table: &str, columns: &Columns| -> Map<_, _> {
-            columns.iter().map(|(name, datum)| (name.to_string(), whole(table, name, datum))).collect()
-        };
-        match self {
-            Self::Insert { table, uuid, columns } => {
-                json!({ "op": "insert", "table": table, "uuid": uuid, "row": row(table, columns) })
-            }
-            Self::Update { table, uuid, columns } => {
-                json!({ "op": "update", "table": table, "where": only(uuid), "row": row(table, columns) })
-            }
-            Self::Mutate { table, uuid, mutations } => {
-                let encode = |mutation: &Mutation| {
-                    let (column, verb, datum) = match mutation {
-                        Mutation::Insert(column, datum) => (column, "insert", datum),
-                        Mutation::Delete(column, datum) => (column, "delete", datum),
-                    };
-                    json!([column, verb, value(schema, table, column, datum)])
-                };
-                let mutations: Vec<_> = mutations.iter().map(encode).collect();
-                json!({ "op": "mutate", "table": table, "where": only(uuid), "mutations": mutations })
-            }
-            Self::Delete { table, uuid } => json!({ "op": "delete", "table": table, "where": only(uuid) }),
-            Self::WaitAbsent { table, column, value } => {
-                json!({
-                    "op": "wait", "timeout": 0, "table": table, "columns": [], "until": "==", "rows": [],
-                    "where": [[column, "==", whole(table, column, value)]],
-                })
-            }
-            Self::Raw(json) => json.clone(),
-        }
-    }
-}
 
 fn value(schema: &Schema, table: &str, column: &str, datum: &Datum) -> Value {
     let is_map = || schema.column(table, column).is_some_and(|kind| kind.value.is_some());
@@ -139,7 +14,10 @@ fn value(schema: &Schema, table: &str, column: &str, datum: &Datum) -> Value {
 
 /// The parameters of a `transact` request.
 pub(super) fn transaction(schema: &Schema, database: &str, ops: &[Op]) -> Result<Value, Cause> {
-    let ops: Vec<Value> = ops.iter().map(|op| op.encode(schema)).collect();
+    let empty = |table: &str, column: &str| {
+        value(schema, table, column, schema.column(table, column).map_or(&Datum::Empty, |kind| &kind.default))
+    };
+    let ops: Vec<Value> = ops.iter().map(|op| op.to_json(&empty)).collect();
     // A server answers a NUL by closing the connection, which would hold up every other object.
     if let Some(op) = ops.iter().position(has_nul) {
         let details = "OVSDB cannot store a NUL character; remove it from the name or value".into();
@@ -208,8 +86,7 @@ fn clauses(schema: &Schema, table: &str, conditions: &Conditions) -> Value {
             None => &Datum::Empty,
             Some(kind) if *datum == Datum::Empty && kind.default != Datum::Empty => &kind.default,
             Some(_) => {
-                let function = if *test == Test::Equals { "==" } else { "!=" };
-                encoded.push(json!([column, function, value(schema, table, column, datum)]));
+                encoded.push(json!([column, test, value(schema, table, column, datum)]));
                 continue;
             }
         };

@@ -2,7 +2,7 @@
 //!
 //! A server closes the connection when a schema changes, so a session has one schema throughout.
 
-use reconcilers::db::{Conditions, Layout, Uuid};
+use reconcilers::db::{Conditions, Layout, Op, Uuid};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -57,7 +57,7 @@ impl Session {
         self.connection.request("monitor_cond_change", json!([MONITOR, MONITOR, tables]))
     }
 
-    pub fn transact(&mut self, ops: &[op::Op]) -> Result<u64, Cause> {
+    pub fn transact(&mut self, ops: &[Op]) -> Result<u64, Cause> {
         let params = op::transaction(&self.schema, self.layout.database, ops)?;
         Ok(self.connection.request("transact", params))
     }

@@ -21,7 +21,7 @@ async fn rename_ant(options: &Options, name: &str) {
     loop {
         let view = writer.until(|view, _| view.stale.is_none()).await;
         let ant = view.rows.rows.keys().next().unwrap().1;
-        let rename = ovn_reconciler::ovsdb::Op::update("Animal", ant, [("name", name.into())]);
+        let rename = reconcilers::db::Op::update("Animal", ant, [("name", name.into())]);
         match writer.client.transact(vec![rename]).await {
             Ok(_) => return,
             Err(error) => assert!(matches!(error.cause, Cause::NotSent | Cause::Unanswered), "{error}"),

@@ -4,8 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use nix::unistd::setfsuid;
-use ovn_reconciler::ovsdb::{Cause, Op, Options, fetch, read_file};
-use reconcilers::db::{Conditions, Row, Uuid};
+use ovn_reconciler::ovsdb::{Cause, Options, fetch, read_file};
+use reconcilers::db::{Conditions, Op, Row, Uuid};
 use serde_json::json;
 use testkit::ovsdb::Server;
 use testkit::relay::Relay;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use ovn_reconciler::ovsdb::{Client, Op, fetch, read_file};
+use ovn_reconciler::ovsdb::{Client, fetch, read_file};
 use reconcilers::db::{Clause, Conditions, Datum, Dump, Uuid, View};
 use serde_json::{Value, json};
 use testkit::ovsdb::Server;
@@ -124,10 +124,11 @@ async fn replica_follows(server: Server, seed: u64) {
                     client.set_conditions(wanted.clone());
                 }
                 _ => {
-                    let mut ops: Vec<Op> = (0..rng.u8(1..4)).map(|_| Op::Raw(operation(rng))).collect();
+                    let mut ops = vec![json!(ZOO.database)];
+                    ops.extend((0..rng.u8(1..4)).map(|_| operation(rng)));
                     let new = pen(rng.u128(..5));
                     if !history.last().unwrap().tables["Pen"].contains_key(&new) {
-                        ops.push(Op::insert("Pen", new, &Default::default()));
+                        ops.push(json!({"op": "insert", "table": "Pen", "uuid": new, "row": {}}));
                     }
                     writer.client.transact(ops).await.unwrap();
                     history.push(fetch(&options_for(&server), ZOO).await.unwrap());

@@ -1,7 +1,7 @@
 //! Transactions and locks.
 
-use ovn_reconciler::ovsdb::{Cause, Mutation, Op, Options};
-use reconcilers::db::{Datum, Row, Uuid};
+use ovn_reconciler::ovsdb::{Cause, Options};
+use reconcilers::db::{Datum, Mutation, Op, Row, Uuid};
 
 use crate::zoo::*;
 
@@ -26,8 +26,11 @@ async fn each_operation_has_its_effect_in_the_view_when_the_call_returns() {
     let full =
         plain.clone().with("legs", 6).with("home", PEN).with("tags", tags(&[("kept", "1"), ("zoo:a", "2")]));
 
-    let inserts =
-        vec![Op::insert("Animal", BEE, &full), Op::insert("Pen", PEN, &Row::default()), Op::comment("new")];
+    let inserts = vec![
+        Op::insert("Animal", BEE, &full),
+        Op::insert("Pen", PEN, &Row::default()),
+        Op::Comment("new".into()),
+    ];
     assert_eq!(commit(inserts).await.len(), 3);
     assert_eq!(bee(&watched), Some(full.clone()));
 
@@ -102,8 +105,8 @@ async fn a_lock_has_one_holder_passes_on_and_is_lost_with_the_connection() {
     let first = Watched::loaded(options.clone()).await;
     let second = Watched::loaded(options).await;
     assert_eq!((first.client.status().lock_held, second.client.status().lock_held), (true, false));
-    first.client.transact(vec![Op::assert("keeper")]).await.unwrap();
-    let error = second.client.transact(vec![Op::assert("keeper")]).await.unwrap_err();
+    first.client.transact(vec![Op::Assert("keeper")]).await.unwrap();
+    let error = second.client.transact(vec![Op::Assert("keeper")]).await.unwrap_err();
     assert!(error.to_string().contains("not owner"), "{error}");
 
     drop(first);

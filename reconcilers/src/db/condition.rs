@@ -2,12 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Serialize;
+
 use super::{Datum, Row};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Test {
+    #[serde(rename = "==")]
     Equals,
+    #[serde(rename = "!=")]
     Differs,
+    /// The column is a map that has all the given pairs.
+    #[serde(rename = "includes")]
+    Includes,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +39,11 @@ impl Clause {
     }
 
     pub fn holds(&self, value: &Datum) -> bool {
-        (*value == self.value) == (self.test == Test::Equals)
+        match self.test {
+            Test::Equals => *value == self.value,
+            Test::Differs => *value != self.value,
+            Test::Includes => self.value.pairs().iter().all(|pair| value.pairs().contains(pair)),
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod condition;
 mod datum;
+mod op;
 mod replica;
 mod row;
 mod wire;
 
 pub use condition::{Clause, Conditions, Test};
 pub use datum::{Atom, Datum};
+pub use op::{Mutation, Op, RowRef};
 pub use replica::{Column, Dump, Layout, Listed, Replica, Table, View};
 pub use row::Row;
 pub use uuid::Uuid;

@@ -39,7 +39,7 @@ fn paths(world: &World) -> BTreeSet<(String, String, String, String)> {
     let mut paths = BTreeSet::new();
     for (_, row) in world.rows("Load_Balancer").filter(|(row, _)| !is_foreign(world, *row)) {
         for (front, backends) in pairs(&row["vips"]) {
-            let (name, protocol) = (row["name"].as_str().unwrap(), row["protocol"][1][0].to_string());
+            let (name, protocol) = (row["name"].as_str().unwrap(), row["protocol"].to_string());
             paths.extend(
                 backends.split(',').map(|to| (name.into(), protocol.clone(), front.clone(), to.into())),
             );
@@ -222,8 +222,7 @@ fn each_member_is_served_at_each_address_or_a_warning_says_why_not() {
                     };
                     let mut rows =
                         world.rows_of(tree.id()).into_iter().filter(|row| !is_foreign(&world, *row));
-                    let row =
-                        rows.find(|row| world.get(*row).unwrap()["protocol"][1][0] == protocol).unwrap();
+                    let row = rows.find(|row| world.get(*row).unwrap()["protocol"] == protocol).unwrap();
                     let has_row =
                         |router: &Uuid| uuids(&world.get(*router).unwrap()["load_balancer"]).contains(&row);
                     let ways = ways(&world, tree, member);

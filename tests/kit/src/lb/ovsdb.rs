@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconcilers::db::{Datum, Uuid};
+use reconcilers::db::{Datum, Op, Uuid};
 use serde_json::{Value, json};
 
 use super::{World, id};
@@ -45,7 +45,13 @@ impl World {
     }
 
     /// Says whether the guards held. They all come before the first write.
-    pub fn transact(&mut self, ops: &[Value]) -> bool {
+    pub fn transact(&mut self, ops: &[Op]) -> bool {
+        let empty = |_: &str, column: &str| match column {
+            "vip" => json!(""),
+            "vips" | "options" | "external_ids" | "ip_port_mappings" => json!(["map", []]),
+            _ => json!(["set", []]),
+        };
+        let ops: Vec<_> = ops.iter().map(|op| op.to_json(&empty)).collect();
         let mut text = json!(ops).to_string();
         for name in ops.iter().filter_map(|op| op["uuid-name"].as_str()) {
             let uuid = self.fresh_id();
