@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use im::OrdMap;
 use im::ordmap::DiffItem;
+use im::{OrdMap, OrdSet, ordset};
 
 /// The keys at which two maps differ. What they share is skipped unread.
 pub(crate) fn changed_keys<'a, K: Ord, V: PartialEq>(
@@ -13,6 +13,17 @@ pub(crate) fn changed_keys<'a, K: Ord, V: PartialEq>(
     old.diff(new).map(
         |(DiffItem::Add(key, _) | DiffItem::Update { new: (key, _), .. } | DiffItem::Remove(key, _))| key,
     )
+}
+
+/// Returns the members that only one set has, and for each whether that is the new set.
+pub(crate) fn changed_members<'a, T: Ord + Clone>(
+    old: &'a OrdSet<T>,
+    new: &'a OrdSet<T>,
+) -> impl Iterator<Item = (&'a T, bool)> {
+    old.diff(new).map(|item| match item {
+        ordset::DiffItem::Add(added) => (added, true),
+        ordset::DiffItem::Remove(removed) => (removed, false),
+    })
 }
 
 /// A value of a persistent map. A change copies the values beside it and a comparison reads them, so both

@@ -2,13 +2,16 @@
 
 mod condition;
 mod datum;
+mod index;
 mod op;
 mod replica;
 mod row;
+pub(crate) mod trace;
 mod wire;
 
 pub use condition::{Clause, Conditions, Test};
 pub use datum::{Atom, Datum};
+pub(crate) use index::{Index, Rows};
 pub use op::{Mutation, Op, RowRef};
 pub use replica::{Column, Dump, Layout, Listed, Replica, Table, View};
 pub use row::Row;

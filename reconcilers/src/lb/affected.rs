@@ -2,14 +2,13 @@
 //! would find what its last pass found.
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 
 use uuid::Uuid;
 
-use super::index::changes;
-use super::northbound::pick;
 use super::stored::Datapath;
 use super::{DatapathKind, Inputs, Northbound, Subnet, layout};
-use crate::persistent::changed_keys;
+use crate::persistent::changed_members;
 
 /// `new` says which load balancers there are; of `old`, only the databases count.
 pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
@@ -21,21 +20,19 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
         return new.balancers().into_iter().collect();
     }
 
-    let mut rows: BTreeSet<_> = changed_keys(&before.rows, &after.rows).copied().collect();
-    rows.extend(changes(&before.datapaths_by_row.0, &after.datapaths_by_row.0).map(|((row, _), _)| *row));
-    let mut ports: BTreeSet<_> = changed_keys(&before.switch_ports, &after.switch_ports).copied().collect();
-    ports.extend(changed_keys(&before.router_ports, &after.router_ports));
+    let mut rows: BTreeSet<_> = after.rows.changed_since(&before.rows).collect();
+    rows.extend(after.datapaths_by_row.changed_since(&before.datapaths_by_row));
+    let mut ports: BTreeSet<_> = after.switch_ports.changed_since(&before.switch_ports).collect();
+    ports.extend(after.router_ports.changed_since(&before.router_ports));
     let mut datapaths = BTreeSet::new();
-    let rewired = changes(&before.localnets_by_switch.0, &after.localnets_by_switch.0);
+    let rewired = after.localnets_by_switch.changed_since(&before.localnets_by_switch);
     let nature = |nb: &Northbound, of: &Datapath| {
         (of.name.clone(), nb.is_provider(of), of.invites_rows, of.enabled, of.is_pinned)
     };
-    for uuid in
-        changed_keys(&before.datapaths, &after.datapaths).chain(rewired.map(|((switch, _), _)| switch))
-    {
+    for uuid in after.datapaths.changed_since(&before.datapaths).chain(rewired.copied()) {
         match (before.datapaths.get(uuid), after.datapaths.get(uuid)) {
             (Some(a), Some(b)) if nature(before, a) == nature(after, b) => {
-                ports.extend(changes(&a.ports, &b.ports).map(|(port, _)| *port));
+                ports.extend(changed_members(&a.ports, &b.ports).map(|(port, _)| *port));
             }
             // A switch that comes, goes or changes its nature is attached or detached for its routers' other networks.
             _ => {
@@ -43,7 +40,7 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
                     let interfaces = nb.datapaths.get(uuid).into_iter().flat_map(|it| nb.interfaces_on(it));
                     datapaths.extend(interfaces.map(|link| link.router.uuid));
                 }
-                datapaths.insert(*uuid);
+                datapaths.insert(uuid);
             }
         }
     }
@@ -51,23 +48,20 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
     let (mut balancers, mut networks) = (BTreeSet::new(), BTreeSet::new());
     for nb in [before, after] {
         let checked =
-            changed_keys(&before.checks, &after.checks).flat_map(|check| nb.rows_by_check.get(*check));
-        balancers
-            .extend(pick(&nb.rows, rows.iter().copied().chain(checked)).map(|stored| stored.row.balancer));
+            after.checks.changed_since(&before.checks).flat_map(|check| nb.rows_by_check.get(check));
+        balancers.extend(nb.rows.pick(rows.iter().copied().chain(checked)).map(|stored| stored.row.balancer));
 
-        let fips =
-            || pick(&nb.floating_ips, changed_keys(&before.floating_ips, &after.floating_ips).copied());
+        let fips = || nb.floating_ips.pick(after.floating_ips.changed_since(&before.floating_ips));
         // Only its rows say where a load balancer is that Octavia does not know.
         let fronted =
             fips().filter_map(|fip| layout::id(&fip.port)).flat_map(|port| nb.rows_by_vip_port.get(port));
-        balancers.extend(pick(&nb.rows, fronted).map(|stored| stored.row.balancer));
-        let probed =
-            changes(&old.sb.rows.failing.0, &new.sb.rows.failing.0).map(|((to, _), _)| &to.switch_port);
-        let peers = pick(&nb.switch_ports, ports.iter().copied()).filter_map(|port| port.peer.as_ref());
+        balancers.extend(nb.rows.pick(fronted).map(|stored| stored.row.balancer));
+        let probed = new.sb.rows.failing.changed_since(&old.sb.rows.failing).map(|to| &to.switch_port);
+        let peers = nb.switch_ports.pick(ports.iter().copied()).filter_map(|port| port.peer.as_ref());
         let names = fips().map(|fip| &fip.port).chain(probed).chain(peers.map(|peer| &peer.name));
         let by_name = names.flat_map(|name| nb.owners_of(name.clone()));
         let by_port = ports.iter().flat_map(|port| nb.datapaths_by_port.get(*port));
-        let changed = pick(&nb.datapaths, datapaths.iter().copied().chain(by_port)).chain(by_name);
+        let changed = nb.datapaths.pick(datapaths.iter().copied().chain(by_port)).chain(by_name);
         networks.extend(changed.flat_map(|datapath| networks_of(nb, datapath)));
     }
 
@@ -84,8 +78,11 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
         });
         balancers.extend(near.map(|tree| tree.id()));
         // Rows can list members that Octavia does not know.
-        let listing = subnets.iter().flat_map(|subnet| after.rows_by_member.at_any_address(*subnet));
-        balancers.extend(pick(&after.rows, listing).map(|stored| stored.row.balancer));
+        for subnet in subnets {
+            let entries = after.rows_by_member.entries_from((subnet, Ipv4Addr::UNSPECIFIED.into()));
+            let listing = entries.take_while(|((on, _), _)| *on == subnet).map(|(_, row)| *row);
+            balancers.extend(after.rows.pick(listing).map(|stored| stored.row.balancer));
+        }
     }
     balancers
 }

@@ -5,7 +5,6 @@ use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
-use super::northbound::pick;
 use super::octavia::Branch;
 use super::southbound::Target;
 use super::stored::SwitchPort;
@@ -88,7 +87,7 @@ impl Health {
             }
         }
         let id = monitor.common.id.to_string();
-        let checks = nb.rows_of(tree.id()).flat_map(|stored| pick(&nb.checks, stored.checks.iter().copied()));
+        let checks = nb.rows_of(tree.id()).flat_map(|stored| nb.checks.pick(stored.checks.iter().copied()));
         let in_force = { checks }.any(|check| check.external_ids.get(layout::CHECK_MONITOR) == Some(&id));
         match unmapped.first() {
             // A new monitor must not take members out of service for want of a port.

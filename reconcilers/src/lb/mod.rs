@@ -11,7 +11,6 @@ mod desire;
 mod draft;
 mod explain;
 mod health;
-mod index;
 mod layout;
 mod nat;
 mod northbound;

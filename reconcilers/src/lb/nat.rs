@@ -5,7 +5,6 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::northbound::pick;
 use super::stored::FloatingIp;
 use super::{Draft, Key, LbObject, Nat, Tree};
 
@@ -61,7 +60,7 @@ impl Draft<'_> {
             return;
         }
         let is_last = |place: &(Uuid, IpAddr)| {
-            pick(&nb.rows, nb.rows_by_member.get(*place)).all(|stored| stored.row.balancer == balancer)
+            nb.rows.pick(nb.rows_by_member.get(*place)).all(|stored| stored.row.balancer == balancer)
         };
         let ports = leaving.filter(is_last).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
         for fip in ports.flat_map(|port| nb.floating_ips_of(port)).filter(|fip| !fip.has_port) {

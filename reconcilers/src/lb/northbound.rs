@@ -3,15 +3,15 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use im::{OrdMap, OrdSet};
+use im::OrdSet;
 use uuid::Uuid;
 
-use super::index::{Index, changes};
 use super::stored::{
     Datapath, DatapathKind, FloatingIp, INVITATION, PROVIDER, RouterPort, Stored, StoredCheck, SwitchPort,
 };
 use super::{Tree, layout};
-use crate::db::{self, Column, Layout, Replica, Table};
+use crate::db::{self, Column, Index, Layout, Replica, Rows, Table};
+use crate::persistent::changed_members;
 
 /// The last release of OVN in which a backend gets traffic before its first probe.
 const LAST_TO_START_ONLINE: [u32; 3] = [26, 3, 89];
@@ -22,12 +22,12 @@ pub struct Northbound {
     pub(super) distributes_fips: Option<bool>,
     /// Whether ovn-northd marks a backend `offline` until its first probes succeed.
     pub(super) checks_start_offline: bool,
-    pub(super) rows: OrdMap<Uuid, Arc<Stored>>,
-    pub(super) checks: OrdMap<Uuid, Arc<StoredCheck>>,
-    pub(super) datapaths: OrdMap<Uuid, Arc<Datapath>>,
-    pub(super) switch_ports: OrdMap<Uuid, Arc<SwitchPort>>,
-    pub(super) router_ports: OrdMap<Uuid, Arc<RouterPort>>,
-    pub(super) floating_ips: OrdMap<Uuid, Arc<FloatingIp>>,
+    pub(super) rows: Rows<Stored>,
+    pub(super) checks: Rows<StoredCheck>,
+    pub(super) datapaths: Rows<Datapath>,
+    pub(super) switch_ports: Rows<SwitchPort>,
+    pub(super) router_ports: Rows<RouterPort>,
+    pub(super) floating_ips: Rows<FloatingIp>,
     rows_by_balancer: Index<Uuid>,
     pub(super) rows_by_check: Index<Uuid>,
     pub(super) rows_by_vip_port: Index<Uuid>,
@@ -155,70 +155,42 @@ impl Replica for Northbound {
                 self.checks_start_offline =
                     numbers.map_while(|number| number.parse::<u32>().ok()).gt(LAST_TO_START_ONLINE);
             }
-            "Load_Balancer" => {
-                for (stored, present) in swap(&mut self.rows, uuid, row.and_then(|r| Stored::parse(uuid, r)))
-                {
-                    self.index_row(&stored, present);
-                }
-            }
-            "Load_Balancer_Health_Check" => drop(swap(&mut self.checks, uuid, row.map(StoredCheck::parse))),
+            "Load_Balancer" => self.set_row(uuid, row.and_then(|row| Stored::parse(uuid, row))),
+            "Load_Balancer_Health_Check" => drop(self.checks.set(uuid, row.map(StoredCheck::parse))),
             "Logical_Switch" => self.set_datapath(uuid, DatapathKind::Switch, row),
             "Logical_Router" => self.set_datapath(uuid, DatapathKind::Router, row),
-            "Logical_Switch_Port" => {
-                let holders = self.datapaths_by_port.get(uuid);
-                let switches: Vec<_> = holders.filter_map(|at| self.datapaths.get(&at).cloned()).collect();
-                for (port, present) in swap(&mut self.switch_ports, uuid, row.map(SwitchPort::parse)) {
-                    self.ports_by_name.set(port.name.clone(), uuid, present);
-                    port.peer
-                        .iter()
-                        .for_each(|peer| self.ports_by_peer.set(peer.name.clone(), uuid, present));
-                    switches.iter().for_each(|switch| self.index_port(switch, uuid, &port, present));
-                }
-            }
+            "Logical_Switch_Port" => self.set_switch_port(uuid, row.map(SwitchPort::parse)),
             "Logical_Router_Port" => {
-                for (port, present) in swap(&mut self.router_ports, uuid, row.map(RouterPort::parse)) {
-                    self.ports_by_name.set(port.name.clone(), uuid, present);
-                }
+                let swap = self.router_ports.set(uuid, row.map(RouterPort::parse));
+                swap.index(&mut self.ports_by_name, |port| [port.name.clone()]);
             }
             "NAT" => {
-                let parsed = row.and_then(|row| FloatingIp::parse(uuid, row));
-                for (fip, present) in swap(&mut self.floating_ips, uuid, parsed) {
-                    self.floating_ips_by_port.set(fip.port.clone(), uuid, present);
-                }
+                let swap = self.floating_ips.set(uuid, row.and_then(|row| FloatingIp::parse(uuid, row)));
+                swap.index(&mut self.floating_ips_by_port, |fip| [fip.port.clone()]);
             }
             _ => {}
         }
     }
 }
 
-/// Stores `new`, and gives the value that left (`false`) and then the one that came (`true`).
-fn swap<T>(
-    table: &mut OrdMap<Uuid, Arc<T>>,
-    uuid: Uuid,
-    new: Option<T>,
-) -> impl Iterator<Item = (Arc<T>, bool)> + use<T> {
-    let new = new.map(Arc::new);
-    let old = match &new {
-        Some(new) => table.insert(uuid, new.clone()),
-        None => table.remove(&uuid),
-    };
-    old.map(|old| (old, false)).into_iter().chain(new.map(|new| (new, true)))
-}
-
 impl Northbound {
-    fn index_row(&mut self, Stored { uuid, row, checks }: &Stored, present: bool) {
-        self.rows_by_balancer.set(row.balancer, *uuid, present);
-        checks.iter().for_each(|check| self.rows_by_check.set(*check, *uuid, present));
-        for (_, port) in layout::vips_and_ports(&row.external_ids) {
-            self.rows_by_vip_port.set(port, *uuid, present);
-        }
-        for member in layout::all_members(&row.external_ids) {
-            if let (Ok(subnet), Ok(address)) = (member.subnet.parse(), member.address.parse()) {
-                self.rows_by_member.set((subnet, address), *uuid, present);
-            }
-        }
-        for (_, source) in row.ip_port_mappings.values().filter_map(|value| layout::mapping(value)) {
-            self.rows_by_probe_source.set(source, *uuid, present);
+    fn set_row(&mut self, uuid: Uuid, row: Option<Stored>) {
+        let swap = self.rows.set(uuid, row);
+        swap.index(&mut self.rows_by_balancer, |it| [it.row.balancer]);
+        swap.index_members(&mut self.rows_by_check, |it| &it.checks);
+        swap.index(&mut self.rows_by_vip_port, Stored::vip_ports);
+        swap.index(&mut self.rows_by_member, Stored::members);
+        swap.index(&mut self.rows_by_probe_source, |it| {
+            it.row.ip_port_mappings.values().filter_map(|value| Some(layout::mapping(value)?.1))
+        });
+    }
+
+    fn set_switch_port(&mut self, uuid: Uuid, port: Option<SwitchPort>) {
+        let swap = self.switch_ports.set(uuid, port);
+        swap.index(&mut self.ports_by_name, |port| [port.name.clone()]);
+        swap.index(&mut self.ports_by_peer, |port| port.peer.iter().map(|peer| peer.name.clone()));
+        for switch in Vec::from_iter(self.datapaths.find(&self.datapaths_by_port, uuid).cloned()) {
+            swap.versions().for_each(|(port, present)| self.index_port(&switch, uuid, port, present));
         }
     }
 
@@ -241,25 +213,18 @@ impl Northbound {
     fn set_datapath(&mut self, uuid: Uuid, kind: DatapathKind, row: Option<&db::Row>) {
         let new = row.map(|row| Datapath::parse(uuid, kind, row));
         // The name decides how its ports are indexed.
-        if self.datapaths.get(&uuid).zip(new.as_ref()).is_some_and(|(old, new)| old.name != new.name) {
+        if self.datapaths.get(uuid).zip(new.as_ref()).is_some_and(|(old, new)| old.name != new.name) {
             self.set_datapath(uuid, kind, None);
         }
-        let (mut ports, mut rows) = <([OrdSet<Uuid>; 2], [OrdSet<Uuid>; 2])>::default();
-        let mut holder = None;
-        for (datapath, present) in swap(&mut self.datapaths, uuid, new) {
-            if let Some(network) = datapath.network() {
-                self.switches_by_network.set(network, uuid, present);
-            }
-            ports[usize::from(present)] = datapath.ports.clone();
-            rows[usize::from(present)] = datapath.rows.clone();
-            holder = Some(datapath);
-        }
-        for (row, present) in changes(&rows[0], &rows[1]) {
-            self.datapaths_by_row.set(*row, uuid, present);
-        }
-        for (port, present) in changes(&ports[0], &ports[1]) {
-            self.datapaths_by_port.set(*port, uuid, present);
-            if let Some((found, holder)) = self.switch_ports.get(port).cloned().zip(holder.as_ref()) {
+        let swap = self.datapaths.set(uuid, new);
+        swap.index(&mut self.switches_by_network, Datapath::network);
+        swap.index_members(&mut self.datapaths_by_row, |datapath| &datapath.rows);
+        swap.index_members(&mut self.datapaths_by_port, |datapath| &datapath.ports);
+        let Some(holder) = swap.new.as_ref().or(swap.old.as_ref()) else { return };
+        let none = OrdSet::new();
+        let [old, new] = [&swap.old, &swap.new].map(|it| it.as_ref().map_or(&none, |it| &it.ports));
+        for (port, present) in changed_members(old, new) {
+            if let Some(found) = self.switch_ports.get(*port).cloned() {
                 self.index_port(holder, *port, &found, present);
             }
         }
@@ -267,7 +232,7 @@ impl Northbound {
 
     /// The load balancers that have rows.
     pub fn balancers(&self) -> impl Iterator<Item = Uuid> {
-        self.rows_by_balancer.0.iter().map(|(balancer, _)| *balancer)
+        self.rows.iter().map(|stored| stored.row.balancer)
     }
 
     pub fn has_rows(&self, balancer: Uuid) -> bool {
@@ -279,53 +244,44 @@ impl Northbound {
     }
 
     pub(super) fn rows_of(&self, balancer: Uuid) -> impl Iterator<Item = &Stored> {
-        pick(&self.rows, self.rows_by_balancer.get(balancer))
+        self.rows.pick(self.rows_by_balancer.get(balancer))
     }
 
     pub(super) fn attached(&self, row: Uuid) -> impl Iterator<Item = &Datapath> {
-        pick(&self.datapaths, self.datapaths_by_row.get(row))
+        self.datapaths.pick(self.datapaths_by_row.get(row))
     }
 
     /// The subnet and address of each member that the rows of this load balancer list.
     pub fn members_of(&self, balancer: Uuid) -> impl Iterator<Item = (Uuid, IpAddr)> {
-        let listed = self.rows_of(balancer).flat_map(|stored| layout::all_members(&stored.row.external_ids));
-        listed.filter_map(|member| member.subnet.parse().ok().zip(member.address.parse().ok()))
+        self.rows_of(balancer).flat_map(Stored::members)
     }
 
     /// The VIP ports that the rows of this load balancer name.
     pub fn vip_ports_of(&self, balancer: Uuid) -> impl Iterator<Item = Uuid> {
-        self.rows_of(balancer)
-            .flat_map(|stored| layout::vips_and_ports(&stored.row.external_ids))
-            .map(|(_, port)| port)
+        self.rows_of(balancer).flat_map(Stored::vip_ports)
     }
 
     pub(super) fn port(&self, id: Uuid) -> Option<&SwitchPort> {
-        pick(&self.switch_ports, self.ports_by_name.get(id.to_string().into())).next()
+        self.switch_ports.pick(self.ports_by_name.get(id.to_string().into())).next()
     }
 
     pub(super) fn owners_of(&self, port_name: Arc<str>) -> impl Iterator<Item = &Datapath> {
         let ports = self.ports_by_name.get(port_name);
-        pick(&self.datapaths, ports.flat_map(|port| self.datapaths_by_port.get(port)))
+        self.datapaths.pick(ports.flat_map(|port| self.datapaths_by_port.get(port)))
     }
 
     pub(super) fn floating_ips_of(&self, port: &SwitchPort) -> impl Iterator<Item = &FloatingIp> {
-        pick(&self.floating_ips, self.floating_ips_by_port.get(port.name.clone()))
+        self.floating_ips.pick(self.floating_ips_by_port.get(port.name.clone()))
     }
 
     /// The floating IPs that lead to this address of a port, which may have other addresses too.
     pub(super) fn floating_ips_at(&self, port: Uuid, address: IpAddr) -> impl Iterator<Item = &FloatingIp> {
-        pick(&self.floating_ips, self.floating_ips_by_port.get(port.to_string().into()))
+        self.floating_ips
+            .pick(self.floating_ips_by_port.get(port.to_string().into()))
             .filter(move |fip| fip.logical_ip.is_none_or(|inside| inside == address))
     }
 
     pub(super) fn vip_floating_ips<'a>(&'a self, tree: &'a Tree) -> impl Iterator<Item = &'a FloatingIp> {
         tree.vips().flat_map(|(address, port)| self.floating_ips_at(port, address))
     }
-}
-
-pub(super) fn pick<T>(
-    table: &OrdMap<Uuid, Arc<T>>,
-    uuids: impl Iterator<Item = Uuid>,
-) -> impl Iterator<Item = &T> {
-    uuids.filter_map(|uuid| table.get(&uuid).map(|row| &**row))
 }

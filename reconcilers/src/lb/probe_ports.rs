@@ -6,7 +6,6 @@ use std::net::IpAddr;
 use uuid::Uuid;
 
 use super::health::Health;
-use super::northbound::pick;
 use super::ports::leftover_vip_ports;
 use super::{Draft, Inputs, Intent, Key, LbObject, Port, Row, Tree, layout};
 use crate::plan::Subject;
@@ -37,7 +36,7 @@ fn users<'a>(inputs: &'a Inputs, port: &'a Port, subnet: Uuid) -> impl Iterator<
                 .is_some_and(|(to, from)| Some(from) == source && is_on_subnet(row, backend, to))
         })
     };
-    let rows = pick(&nb.rows, source.into_iter().flat_map(|source| nb.rows_by_probe_source.get(source)));
+    let rows = nb.rows.pick(source.into_iter().flat_map(|source| nb.rows_by_probe_source.get(source)));
     rows.map(|stored| &stored.row).filter(probes).map(|row| row.balancer)
 }
 

@@ -100,7 +100,7 @@ impl Draft<'_> {
             }
         }
         for (uuid, found) in
-            old.iter().flat_map(|old| &old.checks).filter_map(|u| Some((*u, nb.checks.get(u)?)))
+            old.iter().flat_map(|old| &old.checks).filter_map(|u| Some((*u, nb.checks.get(*u)?)))
         {
             let (vip, options, external_ids) =
                 (found.vip.clone(), found.options.clone(), found.external_ids.clone());

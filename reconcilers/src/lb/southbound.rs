@@ -3,15 +3,13 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use im::OrdMap;
 use uuid::Uuid;
 
-use super::index::Index;
 use super::{Protocol, layout};
-use crate::db::{Column, Layout, Replica, Row, Table};
+use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
 
 /// A backend as OVN probes it. Load balancers that share one share its result.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Target {
     pub switch_port: Arc<str>,
     pub address: IpAddr,
@@ -22,7 +20,7 @@ pub(super) struct Target {
 /// Only the backends that get no traffic are kept. One without a status gets it, like one that answers.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Southbound {
-    targets: OrdMap<Uuid, Target>,
+    targets: Rows<Target>,
     pub(super) failing: Index<Target>,
 }
 
@@ -47,13 +45,8 @@ impl Replica for Southbound {
     };
 
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
-        if let Some(old) = self.targets.remove(&uuid) {
-            self.failing.set(old, uuid, false);
-        }
-        if let Some(new) = row.filter(|_| table == "Service_Monitor").and_then(failure) {
-            self.targets.insert(uuid, new.clone());
-            self.failing.set(new, uuid, true);
-        }
+        let failing = row.filter(|_| table == "Service_Monitor").and_then(failure);
+        self.targets.set(uuid, failing).index(&mut self.failing, |target| [target.clone()]);
     }
 }
 

@@ -23,14 +23,14 @@ pub(super) const PROVIDER: &str = "neutron:provnet-physical-network";
 pub(super) const INVITATION: &str = "ovn-reconciler-load-balancers";
 
 /// A `Load_Balancer` row of ours. No other is kept, so no other can be changed.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Stored {
     pub uuid: Uuid,
     pub row: Row,
     pub checks: OrdSet<Uuid>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct StoredCheck {
     pub vip: String,
     pub options: Map,
@@ -44,7 +44,7 @@ pub enum DatapathKind {
     Switch,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Datapath {
     pub uuid: Uuid,
     pub kind: DatapathKind,
@@ -61,7 +61,7 @@ pub(super) struct Datapath {
     pub rows: OrdSet<Uuid>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct SwitchPort {
     pub name: Arc<str>,
     pub addresses: Vec<IpAddr>,
@@ -74,14 +74,14 @@ pub(super) struct SwitchPort {
 }
 
 /// What a switch port of type `router` says of the router port that it leads to.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Peer {
     pub name: Arc<str>,
     /// `None` if only the router port can tell.
     pub is_gateway: Option<bool>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct RouterPort {
     pub name: Arc<str>,
     pub subnets: Vec<IpNet>,
@@ -91,7 +91,7 @@ pub(super) struct RouterPort {
 }
 
 /// A NAT row of type `dnat_and_snat`.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct FloatingIp {
     pub uuid: Uuid,
     pub id: Option<Uuid>,
@@ -131,6 +131,16 @@ impl Stored {
             ip_port_mappings: map(row, "ip_port_mappings"),
         };
         Some(Self { uuid, row: parsed, checks: row.uuids("health_check") })
+    }
+
+    pub fn vip_ports(&self) -> impl Iterator<Item = Uuid> {
+        layout::vips_and_ports(&self.row.external_ids).map(|(_, port)| port)
+    }
+
+    /// Returns the subnet and address of each member that the row lists.
+    pub fn members(&self) -> impl Iterator<Item = (Uuid, IpAddr)> {
+        let listed = layout::all_members(&self.row.external_ids);
+        listed.filter_map(|member| member.subnet.parse().ok().zip(member.address.parse().ok()))
     }
 }
 

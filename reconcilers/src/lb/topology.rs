@@ -4,7 +4,6 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::northbound::pick;
 use super::stored::{Datapath, RouterPort, SwitchPort};
 use super::{Northbound, Subnet};
 
@@ -24,12 +23,12 @@ impl Northbound {
 
     /// The switch that is named after the network. One with a switch for each VLAN segment has none.
     pub(super) fn switch(&self, network: Uuid) -> Option<&Datapath> {
-        pick(&self.datapaths, self.switches_by_network.get(network)).next()
+        self.datapaths.pick(self.switches_by_network.get(network)).next()
     }
 
     /// The network's own switch, and those of its segments.
     pub(super) fn switches(&self, network: Uuid) -> impl Iterator<Item = &Datapath> {
-        let segments = pick(&self.datapaths, self.segments_by_network.paired_with(network));
+        let segments = self.datapaths.pick(self.segments_by_network.paired_with(network));
         self.switch(network).into_iter().chain(segments)
     }
 
@@ -46,21 +45,20 @@ impl Northbound {
     pub(super) fn port_at(&self, network: Uuid, address: IpAddr) -> Option<&SwitchPort> {
         let ports =
             self.switches(network).flat_map(|switch| self.ports_by_address.get((switch.uuid, address)));
-        pick(&self.switch_ports, ports).min_by_key(|port| &port.name)
+        self.switch_ports.pick(ports).min_by_key(|port| &port.name)
     }
 
     fn link(&self, switch_port: Uuid) -> Option<Link<'_>> {
-        let holder =
-            |port| pick(&self.datapaths, self.datapaths_by_port.get(port)).find(|it| it.is_neutrons());
-        let peer = self.switch_ports.get(&switch_port)?.peer.as_ref()?;
+        let holder = |port| self.datapaths.pick(self.datapaths_by_port.get(port)).find(|it| it.is_neutrons());
+        let peer = self.switch_ports.get(switch_port)?.peer.as_ref()?;
         let mut named = self.ports_by_name.get(peer.name.clone());
-        let (uuid, port) = named.find_map(|uuid| Some((uuid, self.router_ports.get(&uuid)?)))?;
+        let (uuid, port) = named.find_map(|uuid| Some((uuid, self.router_ports.get(uuid)?)))?;
         let is_gateway = port.is_labelled_gateway || peer.is_gateway.unwrap_or(!port.chassis.is_empty());
         Some(Link { router: holder(uuid)?, port, switch: holder(switch_port)?, is_gateway })
     }
 
     pub(super) fn links_of<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = Link<'a>> {
-        let ports = pick(&self.router_ports, router.ports.iter().copied());
+        let ports = self.router_ports.pick(router.ports.iter().copied());
         ports.flat_map(|port| self.ports_by_peer.get(port.name.clone())).filter_map(|port| self.link(port))
     }
 

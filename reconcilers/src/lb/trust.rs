@@ -95,7 +95,8 @@ impl Inputs {
         let (nb, cloud, balancer) = (&self.nb.rows, &self.cloud, &tree.balancer);
         let is_leaving = balancer.common.is_leaving();
         if cloud.vip_ports.get(&tree.id()).is_some_and(Vec::is_empty)
-            && (nb.datapaths.is_empty() && !is_leaving || !nb.has_rows(tree.id()) && self.is_another_cloud())
+            && (nb.datapaths.iter().next().is_none() && !is_leaving
+                || !nb.has_rows(tree.id()) && self.is_another_cloud())
         {
             return Some(
                 "Neutron does not show its VIP port, and OVN has no network of any load balancer to confirm \

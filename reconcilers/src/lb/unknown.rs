@@ -7,7 +7,6 @@ use std::net::{IpAddr, SocketAddr};
 use uuid::Uuid;
 
 use super::layout::Writer;
-use super::northbound::pick;
 use super::ports::{UNCLAIMED, leftover_vip_ports};
 use super::rows::write_floating_ips;
 use super::stored::Stored;
@@ -93,7 +92,7 @@ impl Draft<'_> {
     /// give their own port to one load balancer after another, and a backup brings back the earlier one.
     pub(super) fn holder_of_vip(&self, tree: &Tree) -> Option<Uuid> {
         let Inputs { nb, cloud, .. } = self.inputs;
-        let rows = pick(&nb.rows.rows, tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port)));
+        let rows = nb.rows.rows.pick(tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port)));
         let is_unknown = |id: &Uuid| cloud.balancers.contains_key(id) && cloud.tree(*id).is_none();
         rows.map(|stored| stored.row.balancer).find(|id| is_unknown(id) && !self.prunes(*id))
     }

@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use super::northbound::pick;
 use super::octavia::{Branch, Common, Persistence};
 use super::rows::AFFINITY;
 use super::stored::Stored;
@@ -184,7 +183,7 @@ impl Extension<'_, '_> {
     }
 
     fn add_monitors(&mut self, stored: &Stored) {
-        for check in pick(&self.inputs.nb.rows.checks, stored.checks.iter().copied()) {
+        for check in self.inputs.nb.rows.checks.pick(stored.checks.iter().copied()) {
             let id = |key| layout::id(check.external_ids.get(key)?);
             let Some((monitor, pool)) = id(layout::CHECK_MONITOR).zip(id(layout::CHECK_POOL)) else {
                 continue;

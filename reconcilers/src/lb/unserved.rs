@@ -90,7 +90,7 @@ impl Draft<'_> {
     fn dead_floating_ips(&mut self, tree: &Tree, reach: &Reach) {
         let nb = &self.inputs.nb.rows;
         for fip in nb.vip_floating_ips(tree) {
-            let mut all = reach.datapaths.values().copied().chain(nb.datapaths.values().map(|it| &**it));
+            let mut all = reach.datapaths.values().copied().chain(nb.datapaths.iter());
             let Some(router) = all.find(|router| router.nat.contains(&fip.uuid)) else { continue };
             let fault = if !reach.datapaths.contains_key(&router.uuid) {
                 "has no interface on the subnet of the VIP or of a member"
@@ -174,6 +174,6 @@ fn is_on_other_gateway(nb: &Northbound, fip: &FloatingIp, router: &Datapath) -> 
     let address = layout::address(&fip.address);
     let holds =
         |port: &RouterPort| address.is_some_and(|it| port.subnets.iter().any(|cidr| cidr.contains(&it)));
-    fip.gateway_port.and_then(|port| nb.router_ports.get(&port)).is_some_and(|named| !holds(named))
+    fip.gateway_port.and_then(|port| nb.router_ports.get(port)).is_some_and(|named| !holds(named))
         && nb.links_of(router).any(|link| link.is_gateway && holds(link.port))
 }

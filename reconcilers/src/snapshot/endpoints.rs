@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::index::Index;
+use crate::db::Index;
 
 /// The tunnel endpoints that one database knows. A copy is free, however many chassis the cloud has.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,12 +2,10 @@
 
 mod annotation;
 mod endpoints;
-mod index;
 pub mod nb;
 pub mod ovs;
 mod port;
 pub mod sb;
-pub(crate) mod trace;
 
 pub use endpoints::TunnelEndpoints;
 pub use nb::Northbound;
@@ -15,7 +13,7 @@ pub use ovs::Ovs;
 pub use port::{PortDetails, PortKind, Scopes};
 pub use sb::Southbound;
 
-use crate::db::View;
+use crate::db::{View, trace};
 
 /// The OVN database that the driver reads.
 #[derive(Clone, Debug, PartialEq)]

@@ -15,10 +15,9 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::index::{Index, Rows};
 use super::port::PortKind;
-use super::trace::database;
-use crate::db::{Layout, Listed, Replica, Row};
+use crate::db::trace::database;
+use crate::db::{Index, Layout, Listed, Replica, Row, Rows};
 
 database! {
     pub struct Northbound {

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::TunnelEndpoints;
-use super::index::{Index, Rows};
 use super::port::name;
-use crate::db::{Column, Layout, Replica, Row, Table};
+use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
 use crate::net::{IfName, Mac};
 
 const LAYOUT: Layout = Layout {

@@ -9,11 +9,10 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::index::{Index, Rows};
 use super::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
-use super::trace::database;
 use super::{TunnelEndpoints, annotation};
-use crate::db::{Column, Layout, Listed, Replica, Row, Table};
+use crate::db::trace::database;
+use crate::db::{Column, Index, Layout, Listed, Replica, Row, Rows, Table};
 use crate::lb::{VIP_OWNER, balancer_of};
 use crate::net::{Asn, Invalid, Mac};
 use crate::vpn::Vni;

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::bgp::select::protected::{Protected, Ranges};
+use crate::db::trace::{ReadKey, traced};
 use crate::snapshot::Ovn;
-use crate::snapshot::trace::{Place, traced};
 
 #[derive(Default)]
 pub(super) struct ProviderSubnets {
     /// The database that was last looked at, and the places in it that `subnets` rests on.
     source: Option<Ovn>,
-    places: BTreeSet<Place>,
+    places: BTreeSet<ReadKey>,
     subnets: Arc<Ranges>,
 }
 

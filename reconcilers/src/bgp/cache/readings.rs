@@ -9,15 +9,15 @@ use super::prefixes::Prefixes;
 use crate::bgp::Node;
 use crate::bgp::select::exposure::{Excluded, Exposure, Placement, Providers, Reader, Selection};
 use crate::db::Clause;
+use crate::db::trace::{Changes, ReadKey, traced};
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
-use crate::snapshot::trace::{Changes, Place, traced};
 
 #[derive(Default)]
 pub(super) struct Readings {
     basis: Option<Basis>,
     by_row: BTreeMap<Uuid, Reading>,
-    rows_by_place: BTreeSet<(Place, Uuid)>,
+    rows_by_place: BTreeSet<(ReadKey, Uuid)>,
     problems: Tally<String>,
     clauses: Tally<Clause>,
 }
@@ -33,7 +33,7 @@ struct Basis {
 /// Each list is sorted.
 #[derive(Default)]
 struct Reading {
-    places: Vec<Place>,
+    places: Vec<ReadKey>,
     exposures: Vec<Exposure>,
     excluded: Vec<Excluded>,
     problems: Vec<String>,

@@ -3,11 +3,10 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use im::ordset::DiffItem;
 use uuid::Uuid;
 
 use super::trace::{Changes, WHOLE, note};
-use crate::persistent::{Shared, changed_keys};
+use crate::persistent::{Shared, changed_keys, changed_members};
 
 /// While a whole database is loaded, what a tree is yet to be given. Filling a large tree in the
 /// order of its keys spares a cache miss at each of its lower levels.
@@ -41,11 +40,11 @@ impl<T: PartialEq + 'static> Rows<T> {
         Swap { uuid, old: old.map(|row| row.0), new }
     }
 
-    pub(super) fn begin_load(&mut self) {
+    pub(crate) fn begin_load(&mut self) {
         self.backlog = Some(Vec::new());
     }
 
-    pub(super) fn end_load(&mut self) {
+    pub(crate) fn end_load(&mut self) {
         let mut backlog = self.backlog.take().unwrap_or_default();
         backlog.sort_unstable_by_key(|(uuid, _)| uuid.as_u128());
         self.tree.extend(backlog);
@@ -63,12 +62,22 @@ impl<T: PartialEq + 'static> Rows<T> {
 
     /// The rows that `index` lists under `key`, in UUID order.
     pub fn find<'a, K: IndexKey>(&'a self, index: &'a Index<K>, key: K) -> impl Iterator<Item = &'a T> {
-        index.get(key).filter_map(|uuid| self.get(uuid))
+        self.pick(index.get(key))
     }
 
-    pub(super) fn changes_since(&self, old: &Self, changes: &mut Changes) {
-        for uuid in changed_keys(&old.tree, &self.tree) {
-            changes.rows.push(*uuid);
+    /// Returns those of the given rows that exist.
+    pub fn pick(&self, uuids: impl IntoIterator<Item = Uuid>) -> impl Iterator<Item = &T> {
+        uuids.into_iter().filter_map(|uuid| self.get(uuid))
+    }
+
+    /// Returns the rows that were added, changed or deleted since `old`.
+    pub fn changed_since<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = Uuid> {
+        changed_keys(&old.tree, &self.tree).copied()
+    }
+
+    pub(crate) fn changes_since(&self, old: &Self, changes: &mut Changes) {
+        for uuid in self.changed_since(old) {
+            changes.rows.push(uuid);
             changes.at::<Self>(uuid);
         }
     }
@@ -77,11 +86,17 @@ impl<T: PartialEq + 'static> Rows<T> {
 /// One row's change, from which each index of its table is brought up to date.
 pub struct Swap<T> {
     uuid: Uuid,
-    old: Option<Arc<T>>,
-    new: Option<Arc<T>>,
+    pub old: Option<Arc<T>>,
+    pub new: Option<Arc<T>>,
 }
 
 impl<T> Swap<T> {
+    /// Returns the version that left, with `false`, and then the one that came, with `true`.
+    pub fn versions(&self) -> impl Iterator<Item = (&T, bool)> {
+        let (old, new) = (self.old.as_deref(), self.new.as_deref());
+        old.map(|old| (old, false)).into_iter().chain(new.map(|new| (new, true)))
+    }
+
     pub fn index<'a, K, I>(&'a self, index: &mut Index<K>, keys: impl Fn(&'a T) -> I)
     where
         K: IndexKey,
@@ -94,10 +109,10 @@ impl<T> Swap<T> {
         };
         let (old, new) = (sorted(&self.old), sorted(&self.new));
         for key in old.iter().filter(|key| new.binary_search(key).is_err()) {
-            index.tree.remove(&(key.clone(), self.uuid));
+            index.set(key.clone(), self.uuid, false);
         }
         for key in new.iter().filter(|key| old.binary_search(key).is_err()) {
-            index.insert(key.clone(), self.uuid);
+            index.set(key.clone(), self.uuid, true);
         }
     }
 
@@ -105,11 +120,8 @@ impl<T> Swap<T> {
     pub fn index_members(&self, index: &mut Index<Uuid>, members: impl Fn(&T) -> &im::OrdSet<Uuid>) {
         let none = im::OrdSet::new();
         let old = self.old.as_deref().map_or(&none, &members);
-        for change in old.diff(self.new.as_deref().map_or(&none, &members)) {
-            match change {
-                DiffItem::Add(member) => index.insert(*member, self.uuid),
-                DiffItem::Remove(member) => drop(index.tree.remove(&(*member, self.uuid))),
-            }
+        for (member, present) in changed_members(old, self.new.as_deref().map_or(&none, &members)) {
+            index.set(*member, self.uuid, present);
         }
     }
 }
@@ -132,18 +144,20 @@ impl<K: Ord> Default for Index<K> {
 }
 
 impl<K: IndexKey> Index<K> {
-    fn insert(&mut self, key: K, uuid: Uuid) {
+    /// Lists the row under `key`, or takes it off that list.
+    pub fn set(&mut self, key: K, uuid: Uuid, present: bool) {
         match &mut self.backlog {
+            _ if !present => drop(self.tree.remove(&(key, uuid))),
             Some(backlog) => backlog.push((key, uuid)),
             None => drop(self.tree.insert((key, uuid))),
         }
     }
 
-    pub(super) fn begin_load(&mut self) {
+    pub(crate) fn begin_load(&mut self) {
         self.backlog = Some(Vec::new());
     }
 
-    pub(super) fn end_load(&mut self) {
+    pub(crate) fn end_load(&mut self) {
         let mut backlog = self.backlog.take().unwrap_or_default();
         backlog.sort_unstable();
         self.tree.extend(backlog);
@@ -154,15 +168,34 @@ impl<K: IndexKey> Index<K> {
         self.tree.range((key.clone(), Uuid::nil())..=(key, Uuid::max())).map(|(_, uuid)| *uuid)
     }
 
-    /// The lowest key that is not below `key`.
-    pub fn first_from(&self, key: K) -> Option<&K> {
+    /// Returns each key that is not below `key`, in order, once for each of its rows.
+    pub fn entries_from(&self, key: K) -> impl Iterator<Item = &(K, Uuid)> {
         note::<Self>(WHOLE);
-        self.tree.range((key, Uuid::nil())..).next().map(|(key, _)| key)
+        self.tree.range((key, Uuid::nil())..)
     }
 
-    pub(super) fn changes_since(&self, old: &Self, changes: &mut Changes) {
-        for DiffItem::Add((key, _)) | DiffItem::Remove((key, _)) in old.tree.diff(&self.tree) {
-            changes.at::<Self>(key);
-        }
+    /// Returns the lowest key that is not below `key`.
+    pub fn first_from(&self, key: K) -> Option<&K> {
+        self.entries_from(key).next().map(|(key, _)| key)
+    }
+
+    /// Returns the keys that have gained or lost a row since `old`.
+    pub fn changed_since<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = &'a K> {
+        changed_members(&old.tree, &self.tree).map(|((key, _), _)| key)
+    }
+
+    pub(crate) fn changes_since(&self, old: &Self, changes: &mut Changes) {
+        self.changed_since(old).for_each(|key| changes.at::<Self>(key));
+    }
+}
+
+impl Index<(Uuid, Uuid)> {
+    /// Returns each value that follows `first` in some key, once. Rows that repeat a key cost nothing.
+    pub fn paired_with(&self, first: Uuid) -> impl Iterator<Item = Uuid> {
+        let next = move |from: u128| {
+            let (found, second) = self.first_from((first, Uuid::from_u128(from)))?;
+            (*found == first).then_some(*second)
+        };
+        std::iter::successors(next(0), move |last| next(last.as_u128().checked_add(1)?))
     }
 }

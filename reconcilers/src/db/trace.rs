@@ -9,9 +9,9 @@ use uuid::Uuid;
 
 /// One key of one type of table or index. Two that share a value only cause needless work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Place(u64);
+pub(crate) struct ReadKey(u64);
 
-impl Place {
+impl ReadKey {
     pub(super) fn of<T: 'static>(key: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         (TypeId::of::<T>(), key).hash(&mut hasher);
@@ -24,15 +24,15 @@ pub(super) const WHOLE: () = ();
 
 thread_local! {
     /// Look-ups note themselves here, so that no reader can forget to declare one.
-    static READS: RefCell<Option<Vec<Place>>> = const { RefCell::new(None) };
+    static READS: RefCell<Option<Vec<ReadKey>>> = const { RefCell::new(None) };
 }
 
 pub(super) fn note<T: 'static>(key: impl Hash) {
-    READS.with_borrow_mut(|reads| reads.iter_mut().for_each(|reads| reads.push(Place::of::<T>(&key))));
+    READS.with_borrow_mut(|reads| reads.iter_mut().for_each(|reads| reads.push(ReadKey::of::<T>(&key))));
 }
 
 /// The result of `work`, and the places that it looked at. Calls do not nest.
-pub(crate) fn traced<T>(work: impl FnOnce() -> T) -> (T, Vec<Place>) {
+pub(crate) fn traced<T>(work: impl FnOnce() -> T) -> (T, Vec<ReadKey>) {
     READS.set(Some(Vec::new()));
     (work(), READS.take().unwrap_or_default())
 }
@@ -41,12 +41,12 @@ pub(crate) fn traced<T>(work: impl FnOnce() -> T) -> (T, Vec<Place>) {
 pub(crate) struct Changes {
     /// Those that were added, changed or deleted.
     pub rows: Vec<Uuid>,
-    pub places: Vec<Place>,
+    pub places: Vec<ReadKey>,
 }
 
 impl Changes {
     pub(super) fn at<T: 'static>(&mut self, key: impl Hash) {
-        self.places.extend([Place::of::<T>(key), Place::of::<T>(WHOLE)]);
+        self.places.extend([ReadKey::of::<T>(key), ReadKey::of::<T>(WHOLE)]);
     }
 }
 
@@ -68,7 +68,7 @@ macro_rules! database {
             }
 
             /// Costs the difference alone, if this one was made from `old`.
-            pub(crate) fn changes_since(&self, old: &Self) -> $crate::snapshot::trace::Changes {
+            pub(crate) fn changes_since(&self, old: &Self) -> $crate::db::trace::Changes {
                 let mut changes = Default::default();
                 $(self.$field.changes_since(&old.$field, &mut changes);)*
                 changes
@@ -77,4 +77,4 @@ macro_rules! database {
     };
 }
 
-pub(super) use database;
+pub(crate) use database;
