@@ -7,6 +7,7 @@ pub mod bgp;
 pub mod db;
 pub mod lb;
 pub mod net;
+pub mod neutron;
 mod persistent;
 pub mod plan;
 pub mod settings;

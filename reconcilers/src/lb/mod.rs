@@ -39,7 +39,6 @@ pub use northbound::Northbound;
 pub use object::{Attachment, Check, Key, LbObject, Map, Nat, Row, Slot, Status};
 pub use octavia::{Balancer, Kind, Listener, Member, Monitor, Operating, Pool, Protocol, Provisioning, Tree};
 pub use ports::{MONITOR_OWNER, OWNERS, UNCLAIMED, monitor_port_name, vip_device};
-pub(crate) use ports::{VIP_OWNER, balancer_of};
 pub use southbound::Southbound;
 pub use stored::DatapathKind;
 pub use transaction::transaction;

@@ -2,12 +2,11 @@
 
 use std::str::FromStr;
 
-use super::port::neutron;
+use super::port::external_id;
 use crate::db::Row;
 use crate::net::{Asn, Invalid};
+use crate::neutron::key::BGPVPN_PREFIX as PREFIX;
 use crate::vpn::{Annotation, Layer, Policy, RouteTag, Vni};
-
-const PREFIX: &str = "neutron_bgpvpn:";
 
 fn is_annotated(row: &Row) -> bool {
     row.entries("external_ids").any(|(key, _)| key.starts_with(PREFIX))
@@ -18,7 +17,7 @@ fn optional<T>(
     key: &str,
     parse: impl Fn(&str) -> Result<T, Invalid>,
 ) -> Result<Option<T>, String> {
-    let text = neutron(row, &format!("{PREFIX}{key}"));
+    let text = external_id(row, &format!("{PREFIX}{key}"));
     text.map(|text| parse(text).map_err(|problem| format!("in {PREFIX}{key}, {problem}"))).transpose()
 }
 

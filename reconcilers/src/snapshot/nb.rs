@@ -18,6 +18,7 @@ use uuid::Uuid;
 use super::port::PortKind;
 use crate::db::trace::database;
 use crate::db::{Index, Layout, Listed, Replica, Row, Rows};
+use crate::neutron;
 
 database! {
     pub struct Northbound {
@@ -127,7 +128,7 @@ impl Northbound {
         let used: BTreeSet<_> = self.ports_of(switch).flat_map(|port| port.dhcp.iter().copied()).collect();
         let ids: BTreeSet<_> =
             used.iter().filter_map(|uuid| self.dhcp.get(*uuid)?.subnet_id.clone()).collect();
-        let network = switch.name.strip_prefix("neutron-").unwrap_or(&switch.name);
+        let network = neutron::id_in_row_name(&switch.name).unwrap_or(&switch.name);
         let named = ids.into_iter().flat_map(|id| self.dhcp_by_subnet.get(id));
         let rows: BTreeSet<_> = named.chain(self.dhcp_by_network.get(network.into())).chain(used).collect();
         rows.into_iter().filter_map(|uuid| self.dhcp.get(uuid)?.subnet.as_ref()).collect()

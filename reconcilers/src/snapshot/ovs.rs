@@ -9,6 +9,7 @@ use super::TunnelEndpoints;
 use super::port::name;
 use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
 use crate::net::{IfName, Mac};
+use crate::neutron::LOCALNET_PREFIX;
 
 const LAYOUT: Layout = Layout {
     database: "Open_vSwitch",
@@ -124,7 +125,7 @@ fn installed_port(interface: &Row) -> Option<Arc<str>> {
 impl Interface {
     /// For the patch port of one of Neutron's provider networks, gives the localnet port and the integration bridge.
     fn patched_localnet(&self) -> Option<(&str, IfName)> {
-        let rest = self.name.strip_prefix("patch-").filter(|rest| rest.starts_with("provnet-"))?;
+        let rest = self.name.strip_prefix("patch-").filter(|rest| rest.starts_with(LOCALNET_PREFIX))?;
         let (localnet, bridge) = rest.split_once("-to-")?;
         Some((localnet, bridge.parse().ok()?))
     }

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 
 use crate::db::Row;
 use crate::net::{Family, Invalid, Mac};
+use crate::neutron::{key, owner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PortKind {
@@ -92,18 +93,15 @@ impl PortDetails {
                 .extend(words.filter(|w| *w != "dynamic").filter_map(|w| keep(prefix(w), &mut problems)));
             if addresses.len() > before { macs.push(own) } else { bare.push(own) }
         }
-        let cidrs = neutron(row, "neutron:cidrs").map_or("", |text| text).split_whitespace();
-        let scope = |key| neutron(row, key).cloned();
+        let cidrs = external_id(row, key::CIDRS).map_or("", |text| text).split_whitespace();
+        let scope = |key| external_id(row, key).cloned();
         // Of several bare MACs, any may be an allowed address pair's.
         let macs = if macs.is_empty() { bare } else { macs };
         Self {
             mac: macs.first().copied().filter(|first| macs.iter().all(|mac| mac == first)),
             addresses: addresses.into(),
             cidrs: cidrs.filter_map(|word| keep(prefix(word), &mut problems)).collect(),
-            scopes: Scopes([
-                scope("neutron:subnet_pool_addr_scope4"),
-                scope("neutron:subnet_pool_addr_scope6"),
-            ]),
+            scopes: Scopes([scope(key::ADDRESS_SCOPE_IPV4), scope(key::ADDRESS_SCOPE_IPV6)]),
             problems: problems.into(),
         }
     }
@@ -114,7 +112,7 @@ impl PortDetails {
     }
 }
 
-pub(super) fn neutron<'a>(row: &'a Row, key: &str) -> Option<&'a Arc<str>> {
+pub(super) fn external_id<'a>(row: &'a Row, key: &str) -> Option<&'a Arc<str>> {
     row.entry("external_ids", key)
 }
 
@@ -123,7 +121,7 @@ pub(super) fn neutron<'a>(row: &'a Row, key: &str) -> Option<&'a Arc<str>> {
 /// OVN has no mark for the gateway of a router that is pinned to a chassis, or for one that no chassis was chosen
 /// for. Neutron has one owner for gateways, and several for a router's other ports.
 pub(super) fn owned_as_gateway(row: &Row) -> Option<bool> {
-    neutron(row, "neutron:device_owner").map(|owner| &**owner == "network:router_gateway")
+    external_id(row, key::DEVICE_OWNER).map(|value| &**value == owner::ROUTER_GATEWAY)
 }
 
 pub(super) fn name(row: &Row, column: &str) -> Arc<str> {
@@ -166,6 +164,3 @@ pub(super) fn front_addresses(row: &Row, problems: &mut Vec<Invalid>) -> Vec<IpA
     found.dedup();
     found
 }
-
-/// Neutron's name for the load balancer rows that carry port forwarding.
-pub(super) const PORT_FORWARDING: &str = "pf-floatingip-";

@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
+use super::port::{self, PortDetails, PortKind, external_id, keep, name};
 use super::{TunnelEndpoints, annotation};
 use crate::db::trace::database;
 use crate::db::{Column, Index, Layout, Listed, Replica, Row, Rows, Table};
-use crate::lb::{VIP_OWNER, balancer_of};
 use crate::net::{Asn, Invalid, Mac};
+use crate::neutron::{self, key, owner};
 use crate::vpn::Vni;
 
 const LAYOUT: Layout = Layout {
@@ -39,12 +39,13 @@ const LAYOUT: Layout = Layout {
                 Column::keys(
                     "external_ids",
                     &[
-                        "neutron_bgpvpn:*",
-                        "neutron:cidrs",
-                        "neutron:port_name",
-                        "neutron:port_fip",
-                        "neutron:device_owner",
-                        "neutron:subnet_pool_addr_scope*",
+                        key::ANY_BGPVPN,
+                        key::CIDRS,
+                        key::PORT_NAME,
+                        key::PORT_FIP,
+                        key::DEVICE_OWNER,
+                        key::ADDRESS_SCOPE_IPV4,
+                        key::ADDRESS_SCOPE_IPV6,
                     ],
                 ),
             ],
@@ -131,8 +132,8 @@ impl Binding {
             row.texts("nat_addresses").filter_map(|e| NatEntry::parse(e, &mut problems)).collect();
         nat.sort();
         let (kind, chassis, up) = (PortKind::of(row), row.uuid("chassis"), row.boolean("up") == Some(true));
-        let balancer = neutron(row, "neutron:port_name").and_then(|name| balancer_of(name));
-        let owned = neutron(row, "neutron:device_owner").is_some_and(|owner| &**owner == VIP_OWNER);
+        let balancer = external_id(row, key::PORT_NAME).and_then(|name| neutron::balancer_in_port_name(name));
+        let owned = external_id(row, key::DEVICE_OWNER).is_some_and(|value| &**value == owner::VIP);
         let looks_like_vip = owned || balancer.is_some() || row.text("mac").is_none();
         let is_vip = kind.is_workload() && chassis.is_none() && !up && looks_like_vip;
         Self {
@@ -150,7 +151,7 @@ impl Binding {
             on_router: (kind.is_router_link() || kind == PortKind::ChassisRedirect)
                 && row.texts("mac").any(|addresses| addresses.contains('/')),
             owned_as_gateway: port::owned_as_gateway(row),
-            noted_floating_ip: neutron(row, "neutron:port_fip").and_then(|ip| port::ip(ip).ok()),
+            noted_floating_ip: external_id(row, key::PORT_FIP).and_then(|ip| port::ip(ip).ok()),
             nat: nat.into(),
             is_vip,
             balancer: balancer.filter(|_| is_vip).map(Arc::from),
@@ -189,8 +190,11 @@ impl Balancer {
     fn parse(row: &Row) -> Self {
         let (name, mut problems) = (name(row, "name"), Vec::new());
         let addresses = port::front_addresses(row, &mut problems);
-        let (forwarded, fronts) =
-            if name.starts_with(PORT_FORWARDING) { (addresses, Vec::new()) } else { (Vec::new(), addresses) };
+        let (forwarded, fronts) = if name.starts_with(neutron::PORT_FORWARDING_PREFIX) {
+            (addresses, Vec::new())
+        } else {
+            (Vec::new(), addresses)
+        };
         let group = row.uuid("ls_datapath_group").or(row.uuid("datapath_group"));
         Self {
             forwarded,

@@ -8,8 +8,9 @@ use uuid::Uuid;
 
 use crate::db::{Column, Layout, Row, Table};
 use crate::net::{Invalid, Mac};
+use crate::neutron::{self, key};
 use crate::snapshot::annotation;
-use crate::snapshot::port::{self, PORT_FORWARDING, PortDetails, PortKind, keep, name, neutron};
+use crate::snapshot::port::{self, PortDetails, PortKind, external_id, keep, name};
 use crate::vpn::Annotation;
 
 pub(super) const LAYOUT: Layout = Layout {
@@ -22,7 +23,7 @@ pub(super) const LAYOUT: Layout = Layout {
             columns: &[
                 Column::whole("name"),
                 Column::whole("ports"),
-                Column::keys("external_ids", &["neutron_bgpvpn:*", "neutron:mtu"]),
+                Column::keys("external_ids", &[key::ANY_BGPVPN, key::MTU]),
             ],
         },
         super::subnet::TABLE,
@@ -41,11 +42,12 @@ pub(super) const LAYOUT: Layout = Layout {
                 Column::keys(
                     "external_ids",
                     &[
-                        "neutron:cidrs",
-                        "neutron:host_id",
-                        "neutron:parent_hostname",
-                        "neutron:device_owner",
-                        "neutron:subnet_pool_addr_scope*",
+                        key::CIDRS,
+                        key::HOST_ID,
+                        key::PARENT_HOSTNAME,
+                        key::DEVICE_OWNER,
+                        key::ADDRESS_SCOPE_IPV4,
+                        key::ADDRESS_SCOPE_IPV6,
                     ],
                 ),
             ],
@@ -90,7 +92,16 @@ pub(super) const LAYOUT: Layout = Layout {
                 Column::whole("vips"),
                 Column::keys(
                     "external_ids",
-                    &["lr_ref", "neutron:router_name", "neutron:vip*", "neutron:additional_vip*"],
+                    &[
+                        key::ROUTERS,
+                        key::ROUTER_NAME,
+                        key::VIP,
+                        key::VIP_PORT,
+                        key::VIP_FIP,
+                        key::ADDITIONAL_VIPS,
+                        key::ADDITIONAL_VIP_PORTS,
+                        key::ADDITIONAL_VIP_FIPS,
+                    ],
                 ),
             ],
         },
@@ -99,7 +110,7 @@ pub(super) const LAYOUT: Layout = Layout {
 
 /// Neutron gives a router's id with or without the prefix of its row name.
 fn bare(id: &str) -> Arc<str> {
-    id.strip_prefix("neutron-").unwrap_or(id).into()
+    neutron::id_in_row_name(id).unwrap_or(id).into()
 }
 
 fn items(list: Option<&Arc<str>>) -> impl Iterator<Item = &str> {
@@ -117,7 +128,7 @@ pub struct Switch {
 
 impl Switch {
     pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
-        let mtu = neutron(row, "neutron:mtu")
+        let mtu = external_id(row, key::MTU)
             .and_then(|mtu| mtu.parse().ok())
             .filter(|mtu| (68..=65_000).contains(mtu));
         Self { uuid, name: name(row, "name"), annotation: annotation::of_switch(row).map(Box::new), mtu }
@@ -150,15 +161,18 @@ impl SwitchPort {
         let parent = row.text("parent_name").filter(|_| kind == PortKind::Plain).cloned();
         let placement = match kind {
             PortKind::Plain if parent.is_some() => None,
-            PortKind::Plain => row.entry("options", "requested-chassis").or(neutron(row, "neutron:host_id")),
-            PortKind::Virtual => neutron(row, "neutron:parent_hostname").or(neutron(row, "neutron:host_id")),
-            PortKind::External => neutron(row, "neutron:host_id"),
+            PortKind::Plain => row.entry("options", "requested-chassis").or(external_id(row, key::HOST_ID)),
+            PortKind::Virtual => external_id(row, key::PARENT_HOSTNAME).or(external_id(row, key::HOST_ID)),
+            PortKind::External => external_id(row, key::HOST_ID),
             _ => None,
         };
         let name = name(row, "name");
         // Older snapshot files lack the option, so there Neutron's way of naming the two ends must do.
-        let router_port =
-            || row.entry("options", "router-port").cloned().unwrap_or(format!("lrp-{name}").into());
+        let router_port = || {
+            row.entry("options", "router-port")
+                .cloned()
+                .unwrap_or(format!("{}{name}", neutron::ROUTER_PORT_PREFIX).into())
+        };
         Self {
             uuid,
             router_port: (kind == PortKind::Patch).then(router_port),
@@ -299,25 +313,24 @@ pub struct Balancer {
 
 impl Balancer {
     pub(super) fn parse(row: &Row) -> Self {
-        let list = |key| items(neutron(row, key));
+        let list = |key| items(external_id(row, key));
         let mut balancer = Self { name: name(row, "name"), ..Self::default() };
         let problems = &mut balancer.problems;
-        if balancer.name.starts_with(PORT_FORWARDING) {
-            balancer.routers = list("neutron:router_name").map(bare).collect();
+        if balancer.name.starts_with(neutron::PORT_FORWARDING_PREFIX) {
+            balancer.routers = list(key::ROUTER_NAME).map(bare).collect();
             balancer.forwarded = port::front_addresses(row, problems);
         } else if row.entries("vips").next().is_some() {
-            balancer.routers = list("lr_ref").map(bare).collect();
-            for (vips, ports) in [
-                ("neutron:vip", "neutron:vip_port_id"),
-                ("neutron:additional_vips", "neutron:additional_vip_port_ids"),
-            ] {
+            balancer.routers = list(key::ROUTERS).map(bare).collect();
+            for (vips, ports) in
+                [(key::VIP, key::VIP_PORT), (key::ADDITIONAL_VIPS, key::ADDITIONAL_VIP_PORTS)]
+            {
                 let mut ports = list(ports);
                 for vip in list(vips) {
                     let port = ports.next().unwrap_or_default();
                     balancer.vips.extend(keep(port::ip(vip), problems).map(|vip| (vip, port.into())));
                 }
             }
-            let floating = list("neutron:vip_fip").chain(list("neutron:additional_vip_fips"));
+            let floating = list(key::VIP_FIP).chain(list(key::ADDITIONAL_VIP_FIPS));
             balancer.floating_ips = floating.filter_map(|ip| keep(port::ip(ip), problems)).collect();
         }
         balancer

@@ -7,14 +7,15 @@ use ipnet::IpNet;
 
 use crate::db::{Column, Row, Table};
 use crate::net::Invalid;
-use crate::snapshot::port::{self, keep, name, neutron};
+use crate::neutron::key;
+use crate::snapshot::port::{self, external_id, keep, name};
 
 pub(super) const TABLE: Table = Table {
     name: "DHCP_Options",
     columns: &[
         Column::whole("cidr"),
         Column::keys("options", &["router", "dns_server", "dhcpv6_stateless", "server_id"]),
-        Column::keys("external_ids", &["port_id", "subnet_id", "neutron:network_id"]),
+        Column::keys("external_ids", &["port_id", "subnet_id", key::NETWORK_ID]),
     ],
 };
 
@@ -38,10 +39,10 @@ pub struct Subnet {
 
 impl DhcpRow {
     pub fn parse(row: &Row) -> Self {
-        let trusted = neutron(row, "port_id").is_none() && row.entries("options").next().is_some();
+        let trusted = external_id(row, "port_id").is_none() && row.entries("options").next().is_some();
         Self {
-            subnet_id: neutron(row, "subnet_id").cloned(),
-            network_id: neutron(row, "neutron:network_id").cloned(),
+            subnet_id: external_id(row, "subnet_id").cloned(),
+            network_id: external_id(row, key::NETWORK_ID).cloned(),
             subnet: trusted.then(|| Subnet::parse(row)),
         }
     }
