@@ -130,7 +130,9 @@ async fn replica_follows(server: Server, seed: u64) {
                     if !history.last().unwrap().tables["Pen"].contains_key(&new) {
                         ops.push(json!({"op": "insert", "table": "Pen", "uuid": new, "row": {}}));
                     }
-                    writer.client.transact(ops).await.unwrap();
+                    server.transact(ops.into());
+                    // The server sends a client every earlier change before its reply.
+                    writer.client.transact(Vec::new()).await.unwrap();
                     history.push(fetch(&options_for(&server), ZOO).await.unwrap());
                 }
             }
