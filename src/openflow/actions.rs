@@ -1,14 +1,12 @@
-//! What a flow does: a list of actions in OpenFlow 1.0, instructions that hold them later.
+//! Encodes and decodes a flow's actions, and the instructions that hold them.
 
 use reconcilers::net::Mac;
 use reconcilers::state::FlowAction;
 
-use super::matches::{Entry, Field};
-use super::wire::{Malformed, Reader, Version, element};
+use super::matches::{Field, RawField};
+use super::wire::{Malformed, Reader, decode_port, encode_port, tlv};
 
 const OUTPUT: u16 = 0;
-const STRIP_VLAN_10: u16 = 3;
-const SET_DL_DST_10: u16 = 5;
 const POP_VLAN: u16 = 18;
 const SET_FIELD: u16 = 25;
 const APPLY_ACTIONS: u16 = 4;
@@ -16,74 +14,60 @@ const APPLY_ACTIONS: u16 = 4;
 const PORT_NORMAL: u32 = 0xfffa;
 const PORT_CONTROLLER: u32 = 0xfffd;
 
-pub fn encode(version: Version, actions: &[FlowAction]) -> Result<Vec<u8>, String> {
+pub fn encode(actions: &[FlowAction]) -> Result<Vec<u8>, String> {
     // The length of an action counts its padding.
     let action = |kind, body: &[u8]| {
         let mut body = body.to_vec();
         body.resize((body.len() + 4).next_multiple_of(8) - 4, 0);
-        element(kind, &body)
+        tlv(kind, &body)
     };
-    let output = |port| version.encode_port(port).map(|port| action(OUTPUT, &[&port[..], &[0; 2]].concat()));
-    let set = |field: Field, value: &[u8]| action(SET_FIELD, &field.encode(version, value, &[]));
+    let output = |port| encode_port(port).map(|port| action(OUTPUT, &[&port[..], &[0; 2]].concat()));
+    let set = |field: Field, value: &[u8]| action(SET_FIELD, &field.encode(value, &[]));
     let mut list = Vec::new();
     for step in actions {
-        list.extend(match (step, version) {
-            (FlowAction::Output(port), _) => output(*port)?,
-            (FlowAction::Normal, _) => output(PORT_NORMAL)?,
-            (FlowAction::SetEthDst(mac), Version::V10) => action(SET_DL_DST_10, &mac.0),
-            (FlowAction::SetEthDst(mac), _) => set(Field::EthDst, &mac.0),
-            (FlowAction::StripVlan, Version::V10) => action(STRIP_VLAN_10, &[]),
-            // The switch refuses pop_vlan in a flow that does not match on a VLAN. This does the same.
-            (FlowAction::StripVlan, _) => set(Field::VlanTci, &[0; 2]),
-            (FlowAction::Other(_), _) => return Err("an unknown action cannot be written".to_owned()),
+        list.extend(match step {
+            FlowAction::Output(port) => output(*port)?,
+            FlowAction::Normal => output(PORT_NORMAL)?,
+            FlowAction::SetEthDst(mac) => set(Field::EthDst, &mac.0),
+            // The switch refuses pop_vlan in a flow that does not match on a VLAN. This has the same effect.
+            FlowAction::StripVlan => set(Field::VlanTci, &[0; 2]),
+            FlowAction::Other(_) => return Err("an unknown action cannot be written".to_owned()),
         });
     }
-    if version == Version::V10 || list.is_empty() {
-        return Ok(list);
-    }
-    Ok(element(APPLY_ACTIONS, &[&[0; 4], &list[..]].concat()))
+    Ok(if list.is_empty() { list } else { tlv(APPLY_ACTIONS, &[&[0; 4], &list[..]].concat()) })
 }
 
-pub fn decode(version: Version, mut bytes: Reader) -> Result<Vec<FlowAction>, Malformed> {
-    if version == Version::V10 {
-        return decode_list(version, bytes);
-    }
+pub fn decode(mut instructions: Reader) -> Result<Vec<FlowAction>, Malformed> {
     let mut actions = Vec::new();
-    while !bytes.0.is_empty() {
-        match bytes.element()? {
-            (APPLY_ACTIONS, body) => {
-                actions.extend(decode_list(version, Reader(body.get(4..).ok_or(Malformed)?))?);
-            }
-            (kind, body) => actions.push(FlowAction::Other(element(kind, body))),
+    while !instructions.0.is_empty() {
+        let (kind, body) = instructions.tlv()?;
+        if kind != APPLY_ACTIONS {
+            actions.push(FlowAction::Other(tlv(kind, body)));
+            continue;
+        }
+        let mut list = Reader(body.get(4..).ok_or(Malformed)?);
+        while !list.0.is_empty() {
+            let (kind, body) = list.tlv()?;
+            let known = decode_known(kind, Reader(body))?;
+            actions.push(known.unwrap_or_else(|| FlowAction::Other(tlv(kind, body))));
         }
     }
     Ok(actions)
 }
 
-fn decode_list(version: Version, mut bytes: Reader) -> Result<Vec<FlowAction>, Malformed> {
-    let mut actions = Vec::new();
-    while !bytes.0.is_empty() {
-        let (kind, body) = bytes.element()?;
-        let known = decode_known(version, kind, Reader(body))?;
-        actions.push(known.unwrap_or_else(|| FlowAction::Other(element(kind, body))));
-    }
-    Ok(actions)
-}
-
-fn decode_known(version: Version, kind: u16, mut body: Reader) -> Result<Option<FlowAction>, Malformed> {
-    Ok(match (kind, version == Version::V10) {
-        (OUTPUT, _) => match version.decode_port(&mut body)? {
+fn decode_known(kind: u16, mut body: Reader) -> Result<Option<FlowAction>, Malformed> {
+    Ok(match kind {
+        OUTPUT => match decode_port(body.array()?) {
             PORT_NORMAL => Some(FlowAction::Normal),
-            // It also says how much of the packet to send.
+            // This action also says how much of the packet to send, which `FlowAction` cannot hold.
             PORT_CONTROLLER => None,
             port => Some(FlowAction::Output(port)),
         },
-        (SET_DL_DST_10, true) => Some(FlowAction::SetEthDst(Mac(body.array()?))),
-        (STRIP_VLAN_10, true) | (POP_VLAN, false) => Some(FlowAction::StripVlan),
-        (SET_FIELD, false) => {
-            let entry = Entry::decode(&mut body)?;
-            let untags = entry.exact(Field::VlanTci, version) == Some([0; 2]);
-            let mac = entry.exact(Field::EthDst, version);
+        POP_VLAN => Some(FlowAction::StripVlan),
+        SET_FIELD => {
+            let field = RawField::decode(&mut body)?;
+            let untags = field.exact(Field::VlanTci) == Some([0; 2]);
+            let mac = field.exact(Field::EthDst);
             mac.map(|mac| FlowAction::SetEthDst(Mac(mac))).or(untags.then_some(FlowAction::StripVlan))
         }
         _ => None,

@@ -1,4 +1,4 @@
-//! The match of a flow as a list of fields: NXM in OpenFlow 1.0, OXM later.
+//! Encodes and decodes a flow's match, which is a list of OXM fields.
 
 use std::net::IpAddr;
 
@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use reconcilers::net::{Family, Mac};
 use reconcilers::state::FlowMatch;
 
-use super::wire::{Malformed, Reader, Version};
+use super::wire::{Malformed, Reader, decode_port, encode_port};
 
 const IPV4: [u8; 2] = [0x08, 0x00];
 const IPV6: [u8; 2] = [0x86, 0xdd];
@@ -25,47 +25,45 @@ pub enum Field {
     IpDst(Family),
     UdpDst,
     Icmp6Type,
-    /// Restricts an OpenFlow 1.0 request to some cookies. Later versions have a place for that.
-    Cookie,
 }
 
 impl Field {
-    /// The field's class and number, as in its header.
-    fn id(self, version: Version) -> u32 {
-        let (nxm, oxm): ((u32, u32), _) = match self {
-            Self::InPort => ((0, 0), Some(0)),
-            Self::EthDst => ((0, 1), Some(3)),
-            Self::EthSrc => ((0, 2), Some(4)),
-            Self::EthType => ((0, 3), Some(5)),
-            Self::VlanTci => ((0, 4), None),
-            Self::IpProto => ((0, 6), Some(10)),
-            Self::IpSrc(Family::Ipv4) => ((0, 7), Some(11)),
-            Self::IpDst(Family::Ipv4) => ((0, 8), Some(12)),
-            Self::IpSrc(Family::Ipv6) => ((1, 19), Some(26)),
-            Self::IpDst(Family::Ipv6) => ((1, 20), Some(27)),
-            Self::UdpDst => ((0, 12), Some(16)),
-            Self::Icmp6Type => ((1, 21), Some(29)),
-            Self::Cookie => ((1, 30), None),
+    /// Returns the field's class and number, placed as they are in its header.
+    fn id(self) -> u32 {
+        const OPENFLOW_BASIC: u32 = 0x8000;
+        const NXM_0: u32 = 0;
+        let (class, number) = match self {
+            Self::InPort => (OPENFLOW_BASIC, 0),
+            Self::EthDst => (OPENFLOW_BASIC, 3),
+            Self::EthSrc => (OPENFLOW_BASIC, 4),
+            Self::EthType => (OPENFLOW_BASIC, 5),
+            Self::VlanTci => (NXM_0, 4),
+            Self::IpProto => (OPENFLOW_BASIC, 10),
+            Self::IpSrc(Family::Ipv4) => (OPENFLOW_BASIC, 11),
+            Self::IpDst(Family::Ipv4) => (OPENFLOW_BASIC, 12),
+            Self::IpSrc(Family::Ipv6) => (OPENFLOW_BASIC, 26),
+            Self::IpDst(Family::Ipv6) => (OPENFLOW_BASIC, 27),
+            Self::UdpDst => (OPENFLOW_BASIC, 16),
+            Self::Icmp6Type => (OPENFLOW_BASIC, 29),
         };
-        let (class, number) = oxm.filter(|_| version != Version::V10).map_or(nxm, |number| (0x8000, number));
         class << 16 | number << 9
     }
 
-    /// An empty mask means all bits.
-    pub fn encode(self, version: Version, value: &[u8], mask: &[u8]) -> Vec<u8> {
-        let header = self.id(version) | u32::from(!mask.is_empty()) << 8 | (value.len() + mask.len()) as u32;
+    /// Encodes the field with a value. An empty mask stands for all bits.
+    pub fn encode(self, value: &[u8], mask: &[u8]) -> Vec<u8> {
+        let header = self.id() | u32::from(!mask.is_empty()) << 8 | (value.len() + mask.len()) as u32;
         [&header.to_be_bytes(), value, mask].concat()
     }
 }
 
-/// One field as it is on the wire.
-pub struct Entry<'a> {
+/// One field, as it is on the wire.
+pub struct RawField<'a> {
     id: u32,
     value: &'a [u8],
     mask: &'a [u8],
 }
 
-impl<'a> Entry<'a> {
+impl<'a> RawField<'a> {
     pub fn decode(bytes: &mut Reader<'a>) -> Result<Self, Malformed> {
         let header = bytes.u32()?;
         let payload = bytes.take((header & 0xff) as usize)?;
@@ -73,18 +71,13 @@ impl<'a> Entry<'a> {
         Ok(Self { id: header & !0x1ff, value, mask })
     }
 
-    /// The value, if this is `field` and has no mask.
-    pub fn exact<const N: usize>(&self, field: Field, version: Version) -> Option<[u8; N]> {
-        self.value.try_into().ok().filter(|_| self.id == field.id(version) && self.mask.is_empty())
+    /// Returns the value, if this is `field` and has no mask.
+    pub fn exact<const N: usize>(&self, field: Field) -> Option<[u8; N]> {
+        self.value.try_into().ok().filter(|_| self.id == field.id() && self.mask.is_empty())
     }
 
-    fn port(&self, version: Version) -> Option<u32> {
-        let exact = self.id == Field::InPort.id(version) && self.mask.is_empty();
-        version.decode_port(&mut Reader(self.value)).ok().filter(|_| exact)
-    }
-
-    fn prefix(&self, field: fn(Family) -> Field, version: Version) -> Option<IpNet> {
-        let family = Family::BOTH.into_iter().find(|&family| self.id == field(family).id(version))?;
+    fn prefix(&self, field: fn(Family) -> Field) -> Option<IpNet> {
+        let family = Family::BOTH.into_iter().find(|&family| self.id == field(family).id())?;
         let address = |bytes: &[u8]| match family {
             Family::Ipv4 => <[u8; 4]>::try_from(bytes).ok().map(IpAddr::from),
             Family::Ipv6 => <[u8; 16]>::try_from(bytes).ok().map(IpAddr::from),
@@ -96,23 +89,23 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Each field comes after those that it presupposes, as the switch demands.
-pub fn encode(version: Version, matches: &FlowMatch) -> Result<Vec<u8>, String> {
+/// Encodes a match. Each field comes after its prerequisites, as the switch demands.
+pub fn encode(matches: &FlowMatch) -> Result<Vec<u8>, String> {
     let FlowMatch { family, in_port, eth_src, eth_dst, ip_src, ip_dst, udp_dst, icmp6_type, other } = matches;
     if !other.is_empty() {
         return Ok(other.clone());
     }
-    let exact = |field: Field, value: &[u8]| field.encode(version, value, &[]);
+    let exact = |field: Field, value: &[u8]| field.encode(value, &[]);
     let prefix = |field: fn(Family) -> Field, prefix: IpNet| {
         let octets = |address| match address {
             IpAddr::V4(address) => address.octets().to_vec(),
             IpAddr::V6(address) => address.octets().to_vec(),
         };
         let field = field(Family::of(prefix.addr()));
-        field.encode(version, &octets(prefix.network()), &octets(prefix.netmask()))
+        field.encode(&octets(prefix.network()), &octets(prefix.netmask()))
     };
     let fields = [
-        in_port.map(|port| version.encode_port(port)).transpose()?.map(|port| exact(Field::InPort, &port)),
+        in_port.map(encode_port).transpose()?.map(|port| exact(Field::InPort, &port)),
         eth_src.map(|mac| exact(Field::EthSrc, &mac.0)),
         eth_dst.map(|mac| exact(Field::EthDst, &mac.0)),
         family.map(|family| exact(Field::EthType, if family == Family::Ipv4 { &IPV4 } else { &IPV6 })),
@@ -126,30 +119,31 @@ pub fn encode(version: Version, matches: &FlowMatch) -> Result<Vec<u8>, String> 
     Ok(fields.into_iter().flatten().flatten().collect())
 }
 
-/// A match that says more than [`FlowMatch`] can is also kept whole: the order of its fields matters.
-pub fn decode(version: Version, fields: &[u8]) -> Result<FlowMatch, Malformed> {
+/// Decodes a match. If [`FlowMatch`] cannot express all of it, its bytes are kept too, in their order, so that
+/// the flow can be removed.
+pub fn decode(fields: &[u8]) -> Result<FlowMatch, Malformed> {
     let mut matches = FlowMatch::default();
     let (mut protocol, mut understood) = (None, true);
     let mut bytes = Reader(fields);
     while !bytes.0.is_empty() {
-        let entry = Entry::decode(&mut bytes)?;
-        if let Some(port) = entry.port(version) {
-            matches.in_port = Some(port);
-        } else if let Some(mac) = entry.exact(Field::EthSrc, version) {
+        let field = RawField::decode(&mut bytes)?;
+        if let Some(port) = field.exact(Field::InPort) {
+            matches.in_port = Some(decode_port(port));
+        } else if let Some(mac) = field.exact(Field::EthSrc) {
             matches.eth_src = Some(Mac(mac));
-        } else if let Some(mac) = entry.exact(Field::EthDst, version) {
+        } else if let Some(mac) = field.exact(Field::EthDst) {
             matches.eth_dst = Some(Mac(mac));
-        } else if let Some(kind @ (IPV4 | IPV6)) = entry.exact(Field::EthType, version) {
+        } else if let Some(kind @ (IPV4 | IPV6)) = field.exact(Field::EthType) {
             matches.family = Some(if kind == IPV4 { Family::Ipv4 } else { Family::Ipv6 });
-        } else if let Some(source) = entry.prefix(Field::IpSrc, version) {
+        } else if let Some(source) = field.prefix(Field::IpSrc) {
             matches.ip_src = Some(source);
-        } else if let Some(destination) = entry.prefix(Field::IpDst, version) {
+        } else if let Some(destination) = field.prefix(Field::IpDst) {
             matches.ip_dst = Some(destination);
-        } else if let Some([number]) = entry.exact(Field::IpProto, version) {
+        } else if let Some([number]) = field.exact(Field::IpProto) {
             protocol = Some(number);
-        } else if let Some([kind]) = entry.exact(Field::Icmp6Type, version) {
+        } else if let Some([kind]) = field.exact(Field::Icmp6Type) {
             matches.icmp6_type = Some(kind);
-        } else if let Some(port) = entry.exact(Field::UdpDst, version) {
+        } else if let Some(port) = field.exact(Field::UdpDst) {
             matches.udp_dst = Some(u16::from_be_bytes(port));
         } else {
             understood = false;

@@ -13,12 +13,11 @@ use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::message::{self, ALL_TABLES, Frame, Incoming, Message};
-use super::wire::Version;
 use crate::backend_task::{self, Outcomes, Session, with_timeout};
 
 /// Changes sent before waiting. The switch stops reading when 100 of its answers are unread.
 const WINDOW: usize = 32;
-/// Between readings of a switch that has no flow monitor in this version of the protocol.
+/// Open vSwitch 2.17 has no flow monitor in OpenFlow 1.3, so its flows are read this often.
 const POLL: Duration = Duration::from_millis(500);
 /// Over a million flows. A provider bridge has a few for each network.
 const LONGEST_DUMP: usize = 128 << 20;
@@ -33,7 +32,6 @@ pub struct Target {
 pub struct Switch {
     name: IfName,
     inbox: Inbox,
-    version: Version,
     /// Bytes not yet sent. They are kept here so that a cancelled wait cannot cut a message short.
     outbox: Vec<u8>,
     last_xid: u32,
@@ -69,7 +67,7 @@ impl Switch {
     /// Queues a message and returns its transaction id, which is never the 0 of unrequested messages.
     fn send(&mut self, message: &Message) -> u32 {
         self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
-        self.outbox.extend(message.encode(self.version, self.last_xid));
+        self.outbox.extend(message.encode(self.last_xid));
         self.last_xid
     }
 
@@ -80,8 +78,8 @@ impl Switch {
             self.outbox.drain(..sent);
         }
         let frame = self.inbox.next().await?;
-        match frame.meaning(self.version)? {
-            Incoming::Echo(reply) => self.outbox.extend(reply.encode(self.version, frame.xid)),
+        match frame.parse()? {
+            Incoming::Echo(reply) => self.outbox.extend(reply.encode(frame.xid)),
             Incoming::Part { .. } | Incoming::Extension if frame.xid == 0 => self.changed = true,
             _ => {}
         }
@@ -90,12 +88,12 @@ impl Switch {
 
     /// Waits until the switch has dealt with all that was sent, and returns what it refused.
     async fn settle(&mut self) -> io::Result<Vec<(u32, String)>> {
-        let barrier = self.send(&message::barrier(self.version));
+        let barrier = self.send(&message::barrier());
         let mut refusals = Vec::new();
         with_timeout(async {
             loop {
                 let frame = self.receive().await?;
-                match frame.meaning(self.version)? {
+                match frame.parse()? {
                     Incoming::Error(_) if refusals.len() == MOST_REFUSALS => {
                         return Err(io::Error::other(format!(
                             "it sent more than {MOST_REFUSALS} errors in a row: see ovs-vswitchd's log"
@@ -111,11 +109,11 @@ impl Switch {
     }
 
     async fn dump(&mut self, table: u8, cookie: u64, mask: u64) -> io::Result<Vec<Flow>> {
-        let request = self.send(&message::dump(self.version, table, cookie, mask));
+        let request = self.send(&message::dump(table, cookie, mask));
         let (mut flows, mut size) = (Vec::new(), 0);
         loop {
             let frame = self.receive().await?;
-            match frame.meaning(self.version)? {
+            match frame.parse()? {
                 Incoming::Part { more, body } if frame.xid == request => {
                     size += body.len();
                     if size > LONGEST_DUMP {
@@ -125,7 +123,7 @@ impl Switch {
                             self.name
                         )));
                     }
-                    flows.extend(message::decode_flows(self.version, self.name, body)?);
+                    flows.extend(message::decode_flows(self.name, body)?);
                     if !more {
                         return Ok(flows);
                     }
@@ -147,31 +145,27 @@ impl Session for Switch {
     async fn open(&Target { name, ref socket }: &Target) -> io::Result<Self> {
         let mut inbox =
             Inbox { stream: with_timeout(UnixStream::connect(socket)).await?, buffer: Vec::new() };
-        let version = with_timeout(inbox.next()).await?.choose_version()?.ok_or_else(|| {
-            io::Error::other(format!(
-                "the bridge allows none of OpenFlow 1.0 and 1.2 to 1.5: \
-                 run \"ovs-vsctl add Bridge {name} protocols OpenFlow13\""
-            ))
-        })?;
+        if !with_timeout(inbox.next()).await?.offers_our_version()? {
+            return Err(io::Error::other(format!(
+                "the bridge does not allow OpenFlow 1.3: run \"ovs-vsctl add Bridge {name} protocols OpenFlow13\""
+            )));
+        }
         let mut switch = Self {
             name,
             inbox,
-            version,
             outbox: Vec::new(),
             last_xid: 0,
             monitored: true,
             changed: false,
             rest_until: Instant::now(),
         };
-        for message in message::greeting(version) {
-            switch.send(&message);
-        }
-        let monitor = switch.send(&message::monitor(version));
+        switch.send(&message::hello());
+        let monitor = switch.send(&message::monitor());
         for (xid, why) in switch.settle().await? {
             if xid != monitor {
                 return Err(io::Error::other(format!("it refused the connection: {why}")));
             }
-            tracing::info!(bridge = %name, ?version, why, "no flow monitor: polling the flows instead");
+            tracing::info!(bridge = %name, why, "no flow monitor: polling the flows instead");
             switch.monitored = false;
         }
         Ok(switch)
@@ -192,7 +186,7 @@ impl Session for Switch {
     async fn write(&mut self, changes: &[Change<Flow>]) -> io::Result<Outcomes> {
         let mut outcomes = Vec::new();
         for window in changes.chunks(WINDOW) {
-            let send = |change| message::flow_mod(self.version, change).map(|message| self.send(&message));
+            let send = |change| message::flow_mod(change).map(|message| self.send(&message));
             let sent: Vec<_> = window.iter().map(send).collect();
             let refusals = self.settle().await?;
             outcomes.extend(sent.into_iter().map(|sent| {

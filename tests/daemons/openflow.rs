@@ -20,6 +20,7 @@ use crate::support::{assert_all_ok, failed, known};
 
 const NAME: IfName = IfName::literal("br-ex");
 const MAC: Mac = Mac([2, 0, 0, 0, 0, 0xaa]);
+/// The version in which `ovs-ofctl` reads and writes the flows that ours are compared with.
 const PROTOCOLS: [&str; 5] = ["OpenFlow10", "OpenFlow12", "OpenFlow13", "OpenFlow14", "OpenFlow15"];
 
 struct Ovs {
@@ -29,10 +30,12 @@ struct Ovs {
 }
 
 impl Ovs {
+    /// The bridge allows OpenFlow 1.3 too, but `ovs-ofctl` speaks only `protocols`.
     fn start(protocols: &'static str) -> Self {
         let mut ovs = Self { vswitchd: None, database: vswitchd::empty_database(), protocols };
         ovs.start_vswitchd();
         ovs.vsctl(&format!("add-br br-ex -- set Bridge br-ex fail_mode=secure protocols={protocols}"));
+        ovs.vsctl("add Bridge br-ex protocols OpenFlow13");
         ovs
     }
 
@@ -158,7 +161,8 @@ async fn each_spelling_of_an_action_reads_the_same_in_every_version() {
     let set_field = "cookie=999,priority=900,ip,in_port=2,actions=set_field:2:0:0:0:0:aa->eth_dst,NORMAL";
     ovs.ofctl("add-flow", &[set_field]);
     client.sees(&flows).await;
-    for protocol in PROTOCOLS {
+    // These are Open vSwitch's default, Neutron's and DevStack's.
+    for protocol in ["[]", "OpenFlow10,OpenFlow13,OpenFlow14", "OpenFlow13,OpenFlow15"] {
         ovs.vsctl(&format!("set Bridge br-ex protocols={protocol}"));
         Client::new(ovs.socket()).sees(&flows).await;
     }
@@ -300,9 +304,10 @@ async fn a_restart_of_vswitchd_is_a_failure_and_then_an_empty_table() {
 
 #[tokio::test]
 async fn a_bridge_without_a_usable_version_or_a_socket_says_what_to_do() {
-    let ovs = Ovs::start("OpenFlow11");
+    let ovs = Ovs::start("OpenFlow10");
+    ovs.vsctl("set Bridge br-ex protocols=OpenFlow10,OpenFlow15");
     let client = Client::new(ovs.socket());
-    let why = client.fails("allows none of").await;
+    let why = client.fails("does not allow OpenFlow 1.3").await;
     ovs.vsctl(why.split('"').nth(1).unwrap().strip_prefix("ovs-vsctl ").unwrap());
     client.sees(&[]).await;
     ovs.vsctl("del-br br-ex");
