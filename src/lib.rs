@@ -6,6 +6,7 @@ pub mod backoff;
 pub mod check;
 pub mod cli;
 pub mod config;
+pub mod db_source;
 pub mod frr;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgMatches, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::Source;
-use crate::node::{Place, Places};
+use crate::db_source::{DbSource, DbSources};
 
 /// Makes the addresses of an OVN node reachable over BGP, and runs Octavia's load balancers on OVN.
 ///
@@ -154,13 +154,13 @@ pub struct Options {
     pub octavia_config: Vec<PathBuf>,
     /// The Northbound database: a remote such as tcp:HOST:6641, or a database file
     #[arg(long, global = true, value_name = "REMOTE|FILE")]
-    nb: Option<Place>,
+    nb: Option<DbSource>,
     /// The Southbound database: a remote, or a database file
     #[arg(long, global = true, value_name = "REMOTE|FILE")]
-    sb: Option<Place>,
+    sb: Option<DbSource>,
     /// The node's Open vSwitch database: a remote, or a database file
     #[arg(long, global = true, value_name = "REMOTE|FILE")]
-    ovs: Option<Place>,
+    ovs: Option<DbSource>,
     /// Take the inputs and the observed state from a snapshot file. apply observes the real host; run and check refuse it
     #[arg(long, global = true, value_name = "FILE")]
     pub from: Option<PathBuf>,
@@ -176,8 +176,8 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn places(&self) -> Places {
-        Places { ovs: self.ovs.clone(), sb: self.sb.clone(), nb: self.nb.clone() }
+    pub fn places(&self) -> DbSources {
+        DbSources { ovs: self.ovs.clone(), sb: self.sb.clone(), nb: self.nb.clone() }
     }
 
     /// Files and directories, in the order in which they were given.

@@ -1,30 +1,28 @@
 //! The commands, as they concern Octavia's load balancers.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use reconcilers::db::{Dump, Layout, Replica};
 use reconcilers::lb::{Cloud, Draft, Inputs, LbObject, Northbound, Southbound};
 use reconcilers::plan::Plan;
 use reconcilers::text::printable;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::sync::watch;
 
 use super::args::{DesiredFormat, Format, PlanFormat};
 use super::output::Report;
+use crate::db_source::{DbSources, SavedDatabases};
 use crate::lb::{self, Apis, Config, State};
-use crate::node::{Place, Places, stored_database};
-use crate::ovsdb::{self, Options};
+use crate::ovsdb::Options;
 
 /// What the command line says about load balancers.
 pub struct BalancerRole {
     pub config: Option<Config>,
     /// About `octavia.conf`.
     pub warnings: Vec<String>,
-    places: Places,
+    places: DbSources,
     /// From `--from`.
     record: Option<Record>,
     /// From `--prune`.
@@ -34,20 +32,20 @@ pub struct BalancerRole {
 /// The load balancers' part of a snapshot file. Planning needs no option, so it holds none.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
-    databases: BTreeMap<String, Value>,
+    databases: SavedDatabases,
     cloud: Cloud,
 }
 
 impl BalancerRole {
     /// `None` if nothing asks for load balancers.
-    pub fn new(paths: &[PathBuf], places: &Places, record: Option<Record>) -> Result<Option<Self>> {
+    pub fn new(paths: &[PathBuf], places: &DbSources, record: Option<Record>) -> Result<Option<Self>> {
         let loaded = (!paths.is_empty()).then(|| Config::load(paths)).transpose();
         let (mut config, warnings) = loaded.context("--octavia-config")?.unzip();
         if let Some(config) = &mut config {
-            for (place, options) in [(&places.nb, &mut config.nb), (&places.sb, &mut config.sb)] {
-                if let Some(Place::Server(remotes)) = place {
-                    options.remotes = remotes.clone();
-                }
+            for (layout, options) in
+                [(Northbound::LAYOUT, &mut config.nb), (Southbound::LAYOUT, &mut config.sb)]
+            {
+                options.remotes = places.remotes(layout).unwrap_or_else(|| options.remotes.clone());
             }
         }
         Ok((config.is_some() || record.is_some()).then(|| Self {
@@ -61,37 +59,25 @@ impl BalancerRole {
 
     /// The configuration, if load balancers may be changed.
     pub fn live(&self) -> Result<Config> {
-        let is_file = |place: &Option<Place>| matches!(place, Some(Place::File(_)));
+        let has_file = self.places.is_file(Northbound::LAYOUT) || self.places.is_file(Southbound::LAYOUT);
         ensure!(
-            self.record.is_none() && !is_file(&self.places.nb) && !is_file(&self.places.sb),
+            self.record.is_none() && !has_file,
             "load balancers are changed only from live sources; use plan with a snapshot or a database file"
         );
         self.config.clone().context("give --octavia-config")
     }
 
-    async fn dump(
-        &self,
-        place: Option<&Place>,
-        options: Option<&Options>,
-        layout: &'static Layout,
-    ) -> Result<Dump> {
-        let recorded = self.record.as_ref().and_then(|record| record.databases.get(layout.database));
-        Ok(match (place, recorded, options) {
-            (Some(Place::File(path)), ..) => ovsdb::read_file(path, layout)?,
-            (None, Some(json), _) => stored_database(layout, json)?,
-            (.., Some(options)) => ovsdb::fetch(options, layout).await?,
-            (Some(Place::Server(remotes)), ..) => {
-                ovsdb::fetch(&Options::new(remotes.clone()), layout).await?
-            }
-            (None, None, None) => bail!("the snapshot lacks it, so it is incomplete; take another"),
-        })
+    async fn dump(&self, layout: &'static Layout, configured: Option<&Options>) -> Result<Dump> {
+        let snapshot = self.record.as_ref().map(|record| &record.databases);
+        let server = || configured.cloned().or(self.places.remotes(layout).map(Options::new));
+        self.places.read_once(layout, snapshot, || server().context("give --octavia-config")).await
     }
 
     async fn read(&self) -> Result<(Inputs, [Dump; 2])> {
         let config = self.config.as_ref();
-        let nb = self.dump(self.places.nb.as_ref(), config.map(|config| &config.nb), Northbound::LAYOUT);
+        let nb = self.dump(Northbound::LAYOUT, config.map(|config| &config.nb));
         let nb = nb.await.context("cannot read the northbound database")?;
-        let sb = self.dump(self.places.sb.as_ref(), config.map(|config| &config.sb), Southbound::LAYOUT);
+        let sb = self.dump(Southbound::LAYOUT, config.map(|config| &config.sb));
         let sb = sb.await.context("cannot read the southbound database")?;
         let inputs = Inputs { nb: nb.view(), sb: sb.view(), cloud: Cloud::default() };
         let inputs = match &self.record {
@@ -141,12 +127,9 @@ impl BalancerRole {
     }
 
     pub async fn snapshot(&self) -> Result<Record> {
-        let (inputs, dumps) = self.read().await?;
-        let names = [Northbound::LAYOUT.database, Southbound::LAYOUT.database].map(str::to_owned);
-        Ok(Record {
-            databases: names.into_iter().zip(dumps.map(|dump| dump.to_json())).collect(),
-            cloud: inputs.cloud,
-        })
+        let (inputs, [nb, sb]) = self.read().await?;
+        let databases = SavedDatabases::new([(Northbound::LAYOUT, nb), (Southbound::LAYOUT, sb)]);
+        Ok(Record { databases, cloud: inputs.cloud })
     }
 
     /// Starts the daemon. The channel closes only if it has died.

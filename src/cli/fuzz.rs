@@ -10,8 +10,8 @@ use serde_json::json;
 use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::snapshot_file::SnapshotFile;
+use crate::db_source::DbSources;
 use crate::fuzz::{Parser, balancers, nodes};
-use crate::node::Places;
 
 /// There is no runtime, so any use of a socket would be a panic.
 pub const SNAPSHOT: Parser = Parser {
@@ -50,7 +50,7 @@ async fn plan(input: &[u8]) -> Result<()> {
     if let Some(record) = file.node {
         let role = NodeRole {
             config: record.config.clone(),
-            places: Places::default(),
+            places: DbSources::default(),
             record: Some(record),
             allow_removals: false,
         };
@@ -58,7 +58,7 @@ async fn plan(input: &[u8]) -> Result<()> {
         nodes::check(&pass, &role.config.settings(), &["203.0.113.2"]);
         pass.plan.to_json();
     }
-    if let Some(role) = BalancerRole::new(&[], &Places::default(), file.load_balancers)? {
+    if let Some(role) = BalancerRole::new(&[], &DbSources::default(), file.load_balancers)? {
         balancers::check(&role.inputs().await?);
     }
     Ok(())

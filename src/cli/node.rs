@@ -12,7 +12,8 @@ use super::args::{DesiredFormat, Format, PlanFormat};
 use super::output::{self, Report};
 use crate::check::{self, Finding};
 use crate::config::Config;
-use crate::node::{Applied, Inputs, Node, Pass, Places, Record, WriterLock};
+use crate::db_source::{DbSources, SavedDatabases};
+use crate::node::{Applied, Inputs, Node, Pass, Record, WriterLock};
 use crate::status::{self, Status};
 
 const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
@@ -20,7 +21,7 @@ const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
 /// What the command line and the configuration say about the node.
 pub struct NodeRole {
     pub config: Config,
-    pub places: Places,
+    pub places: DbSources,
     /// From `--from`.
     pub record: Option<Record>,
     /// From `--allow-removals`.
@@ -29,7 +30,11 @@ pub struct NodeRole {
 
 impl NodeRole {
     pub async fn inputs(&self) -> Result<Inputs> {
-        Inputs::open(&self.config, &self.places, self.record.as_ref(), None).await
+        Inputs::open(&self.config, &self.places, self.saved_databases(), None).await
+    }
+
+    pub fn saved_databases(&self) -> Option<&SavedDatabases> {
+        self.record.as_ref().map(|record| &record.databases)
     }
 
     /// Connects for a command that only looks, which is worth running on a broken node too.

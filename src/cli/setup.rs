@@ -79,7 +79,7 @@ impl Roles {
             config = record.config.clone();
         }
         let places = options.places();
-        places.apply_to(&mut config);
+        config.use_servers_of(&places);
         let balancers = BalancerRole::new(&options.octavia_config, &places, balancer_record)?;
         warnings.extend(balancers.iter().flat_map(|role| role.warnings.clone()));
         Ok(Self {

@@ -5,11 +5,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::Config;
+use crate::db_source::{DbSource, DbSources};
 use crate::ovsdb::{Member, Options, Remotes, Tls, run_dir};
 
 const LOCAL_NORTHBOUND: &str = "unix:/var/run/ovn/ovnnb_db.sock";
 
 impl Config {
+    /// Puts the servers that the command line names in place of the configured ones.
+    pub fn use_servers_of(&mut self, given: &DbSources) {
+        for (source, option) in [
+            (&given.ovs, &mut self.ovsdb_connection),
+            (&given.sb, &mut self.ovn_sb_connection),
+            (&given.nb, &mut self.ovn_nb_connection),
+        ] {
+            if let Some(DbSource::Server(remotes)) = source {
+                *option = Some(remotes.clone());
+            }
+        }
+    }
+
     /// The node's Open vSwitch database. Over TLS, it uses the Southbound key and certificates.
     pub fn ovs(&self) -> Result<Options> {
         let remotes = match &self.ovsdb_connection {

@@ -11,8 +11,9 @@ use tracing::{debug, info};
 use super::executor::Executor;
 use super::inputs::is_permanent;
 use super::pass_log::PassLog;
-use super::{Inputs, Node, Places, WriterLock, reannounce};
+use super::{Inputs, Node, WriterLock, reannounce};
 use crate::config::Config;
+use crate::db_source::DbSources;
 use crate::status::StatusStore;
 
 /// A node that is connected as one configuration says, and has written nothing yet.
@@ -23,7 +24,7 @@ pub struct ConnectedNode {
 
 impl ConnectedNode {
     /// Waits for Open vSwitch for as long as it takes. Fails only for what waiting cannot mend.
-    async fn at_start(config: &Config, places: &Places, store: &StatusStore) -> Result<Self> {
+    async fn at_start(config: &Config, places: &DbSources, store: &StatusStore) -> Result<Self> {
         let inputs =
             Inputs::open(config, places, None, Some(store)).await?.for_writing(config, false).await?;
         store.follow_databases(inputs.probes());
@@ -35,7 +36,7 @@ impl ConnectedNode {
     }
 
     /// For a reload. A configuration must not lose the databases that the running one reaches.
-    pub async fn to_replace(config: &Config, places: &Places, store: &StatusStore) -> Result<Self> {
+    pub async fn to_replace(config: &Config, places: &DbSources, store: &StatusStore) -> Result<Self> {
         let inputs = Inputs::open(config, places, None, None).await?.for_writing(config, false).await?;
         let node = Node::connect(config, inputs).await?;
         match node.inputs.ready().await {
@@ -51,7 +52,7 @@ impl ConnectedNode {
 /// Each of `replacements` takes the node's place between two passes, under the same lock.
 pub async fn run(
     config: &Config,
-    places: &Places,
+    places: &DbSources,
     store: &StatusStore,
     lock: &WriterLock,
     mut replacements: mpsc::Receiver<ConnectedNode>,

@@ -1,7 +1,5 @@
 //! The databases that a node reads, each from a server or from a file.
 
-use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,56 +10,11 @@ use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Provenance, Snapshot, Southbound};
 use tokio::sync::Notify;
 
-use super::{Record, system_id};
+use super::system_id;
 use crate::config::Config;
-use crate::ovsdb::{self, Cause, Client, Options, Probe, Remotes};
+use crate::db_source::{DbSources, SavedDatabases};
+use crate::ovsdb::{self, Cause, Client, Options, Probe};
 use crate::status::StatusStore;
-
-/// The value of `--ovs`, `--sb` or `--nb`.
-#[derive(Clone, Debug)]
-pub enum Place {
-    Server(Remotes),
-    File(PathBuf),
-}
-
-impl FromStr for Place {
-    type Err = ovsdb::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_remote = text.split_once(':').is_some_and(|(method, _)| {
-            matches!(method, "unix" | "tcp" | "ssl" | "punix" | "ptcp" | "pssl" | "cid")
-        });
-        if is_remote { text.parse().map(Self::Server) } else { Ok(Self::File(text.into())) }
-    }
-}
-
-/// What the command line says of the databases.
-#[derive(Clone, Debug, Default)]
-pub struct Places {
-    pub ovs: Option<Place>,
-    pub sb: Option<Place>,
-    pub nb: Option<Place>,
-}
-
-impl Places {
-    /// Puts the servers that are named in place of the configured ones.
-    pub fn apply_to(&self, config: &mut Config) {
-        for (place, option) in [
-            (&self.ovs, &mut config.ovsdb_connection),
-            (&self.sb, &mut config.ovn_sb_connection),
-            (&self.nb, &mut config.ovn_nb_connection),
-        ] {
-            if let Some(Place::Server(remotes)) = place {
-                *option = Some(remotes.clone());
-            }
-        }
-    }
-}
-
-fn read(place: Option<&Place>, flag: &str, layout: &'static Layout) -> Result<Option<Dump>> {
-    let Some(Place::File(path)) = place else { return Ok(None) };
-    Ok(Some(ovsdb::read_file(path, layout).context(flag.to_owned())?))
-}
 
 enum Source<R> {
     Server(Client<R>, Box<Options>),
@@ -139,31 +92,44 @@ pub(super) fn is_permanent(error: &ovsdb::Error) -> bool {
     matches!(error.cause, Cause::WrongDatabase { .. } | Cause::PermissionDenied)
 }
 
+/// Returns the layout of the OVN database that the configuration reads. Fails if only the other one is given as a
+/// file, since that file would be ignored.
+fn ovn_layout(config: &Config, places: &DbSources) -> Result<&'static Layout> {
+    let (used, unused, other_driver) = match config.driver == Driver::Northbound {
+        true => (Northbound::LAYOUT, Southbound::LAYOUT, "ovn_bgp_driver"),
+        false => (Southbound::LAYOUT, Northbound::LAYOUT, "nb_ovn_bgp_driver"),
+    };
+    let (flag, given) = places.flag(used);
+    ensure!(
+        given.is_some() || !places.is_file(unused),
+        "the configured driver reads {}: give that database with {flag}, or set driver = {other_driver}",
+        used.database
+    );
+    Ok(used)
+}
+
+/// Reads every row of the configured driver's OVN database once, without asking Open vSwitch anything.
+pub async fn read_ovn(config: &Config, places: &DbSources, snapshot: Option<&SavedDatabases>) -> Result<Ovn> {
+    let layout = ovn_layout(config, places)?;
+    Ok(if layout.database == Northbound::LAYOUT.database {
+        Ovn::Northbound(places.read_once(layout, snapshot, || config.northbound(None)).await?.view())
+    } else {
+        Ovn::Southbound(places.read_once(layout, snapshot, || config.southbound(None)).await?.view())
+    })
+}
+
 impl Inputs {
     /// Reads the files, and starts to follow the servers. A database that `places` does not name comes
-    /// from `record`, if there is one. With a daemon's `store`, waits for Open vSwitch for as long as it takes.
+    /// from `snapshot`, if there is one. With a daemon's `store`, waits for Open vSwitch for as long as it takes.
     pub async fn open(
         config: &Config,
-        places: &Places,
-        record: Option<&Record>,
+        places: &DbSources,
+        snapshot: Option<&SavedDatabases>,
         store: Option<&StatusStore>,
     ) -> Result<Self> {
-        let northbound = config.driver == Driver::Northbound;
-        let (used, unused) = if northbound { (&places.nb, &places.sb) } else { (&places.sb, &places.nb) };
-        let (flag, other) =
-            if northbound { ("--nb", "ovn_bgp_driver") } else { ("--sb", "nb_ovn_bgp_driver") };
-        let layout = if northbound { Northbound::LAYOUT } else { Southbound::LAYOUT };
-        ensure!(
-            used.is_some() || !matches!(unused, Some(Place::File(_))),
-            "the configured driver reads {}: give that database with {flag}, or set driver = {other}",
-            layout.database
-        );
-        let recorded =
-            |place: &Option<Place>, layout| record.filter(|_| place.is_none()).map(|r| r.database(layout));
-        let ovn_dump = read(used.as_ref(), flag, layout)?.or(recorded(used, layout).transpose()?);
-        let ovs_dump =
-            read(places.ovs.as_ref(), "--ovs", Ovs::LAYOUT)?
-                .or(recorded(&places.ovs, Ovs::LAYOUT).transpose()?);
+        let layout = ovn_layout(config, places)?;
+        let ovn_dump = places.saved_copy(layout, snapshot)?;
+        let ovs_dump = places.saved_copy(Ovs::LAYOUT, snapshot)?;
 
         let wake = Arc::new(Notify::new());
         let ovs = Source::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), &wake)?;
@@ -183,7 +149,7 @@ impl Inputs {
             );
         };
         let remote = |key| local.setting(key).map(|remote| &**remote);
-        let ovn = if northbound {
+        let ovn = if layout.database == Northbound::LAYOUT.database {
             let omitted =
                 if config.settings().mode().reads_subnets() { &[] } else { Northbound::SUBNET_PARTS };
             let options = || Ok(Options { omitted, ..config.northbound(remote("ovn-nb-remote"))? });
@@ -324,14 +290,14 @@ impl Inputs {
         }
     }
 
-    /// Every row of each database, by the database's name.
-    pub async fn dumps(&self) -> Result<[(&'static str, Dump); 2]> {
+    /// Reads every row of each database, for a snapshot file.
+    pub async fn save(&self) -> Result<SavedDatabases> {
         let ovn = match &self.ovn {
-            OvnSource::Southbound(source) => (Southbound::LAYOUT.database, source.dump().await?),
-            OvnSource::Northbound(source) => (Northbound::LAYOUT.database, source.dump().await?),
+            OvnSource::Southbound(source) => (Southbound::LAYOUT, source.dump().await?),
+            OvnSource::Northbound(source) => (Northbound::LAYOUT, source.dump().await?),
         };
         let mut ovs = self.ovs.dump().await?;
         self.chassis_override.iter().for_each(|name| system_id::store_override(&mut ovs, name));
-        Ok([(Ovs::LAYOUT.database, ovs), ovn])
+        Ok(SavedDatabases::new([(Ovs::LAYOUT, ovs), ovn]))
     }
 }

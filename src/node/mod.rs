@@ -24,9 +24,9 @@ mod system_id;
 
 pub use apply::Applied;
 pub use daemon::{ConnectedNode, run};
-pub use inputs::{Inputs, Place, Places};
+pub use inputs::{Inputs, read_ovn};
 pub use lock::WriterLock;
-pub use record::{Record, stored_database};
+pub use record::Record;
 
 use std::sync::Arc;
 
