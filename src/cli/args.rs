@@ -176,7 +176,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn places(&self) -> DbSources {
+    pub fn db_sources(&self) -> DbSources {
         DbSources { ovs: self.ovs.clone(), sb: self.sb.clone(), nb: self.nb.clone() }
     }
 

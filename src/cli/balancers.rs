@@ -22,36 +22,40 @@ pub struct BalancerRole {
     pub config: Option<Config>,
     /// About `octavia.conf`.
     pub warnings: Vec<String>,
-    places: DbSources,
+    db_sources: DbSources,
     /// From `--from`.
-    record: Option<Record>,
+    record: Option<BalancerSnapshot>,
     /// From `--prune`.
     pub prune: bool,
 }
 
 /// The load balancers' part of a snapshot file. Planning needs no option, so it holds none.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Record {
+pub struct BalancerSnapshot {
     databases: SavedDatabases,
     cloud: Cloud,
 }
 
 impl BalancerRole {
     /// `None` if nothing asks for load balancers.
-    pub fn new(paths: &[PathBuf], places: &DbSources, record: Option<Record>) -> Result<Option<Self>> {
+    pub fn new(
+        paths: &[PathBuf],
+        db_sources: &DbSources,
+        record: Option<BalancerSnapshot>,
+    ) -> Result<Option<Self>> {
         let loaded = (!paths.is_empty()).then(|| Config::load(paths)).transpose();
         let (mut config, warnings) = loaded.context("--octavia-config")?.unzip();
         if let Some(config) = &mut config {
             for (layout, options) in
                 [(Northbound::LAYOUT, &mut config.nb), (Southbound::LAYOUT, &mut config.sb)]
             {
-                options.remotes = places.remotes(layout).unwrap_or_else(|| options.remotes.clone());
+                options.remotes = db_sources.remotes(layout).unwrap_or_else(|| options.remotes.clone());
             }
         }
         Ok((config.is_some() || record.is_some()).then(|| Self {
             config,
             warnings: warnings.unwrap_or_default(),
-            places: places.clone(),
+            db_sources: db_sources.clone(),
             record,
             prune: false,
         }))
@@ -59,7 +63,8 @@ impl BalancerRole {
 
     /// The configuration, if load balancers may be changed.
     pub fn live(&self) -> Result<Config> {
-        let has_file = self.places.is_file(Northbound::LAYOUT) || self.places.is_file(Southbound::LAYOUT);
+        let has_file =
+            self.db_sources.is_file(Northbound::LAYOUT) || self.db_sources.is_file(Southbound::LAYOUT);
         ensure!(
             self.record.is_none() && !has_file,
             "load balancers are changed only from live sources; use plan with a snapshot or a database file"
@@ -69,8 +74,8 @@ impl BalancerRole {
 
     async fn dump(&self, layout: &'static Layout, configured: Option<&Options>) -> Result<Dump> {
         let snapshot = self.record.as_ref().map(|record| &record.databases);
-        let server = || configured.cloned().or(self.places.remotes(layout).map(Options::new));
-        self.places.read_once(layout, snapshot, || server().context("give --octavia-config")).await
+        let server = || configured.cloned().or(self.db_sources.remotes(layout).map(Options::new));
+        self.db_sources.read_once(layout, snapshot, || server().context("give --octavia-config")).await
     }
 
     async fn read(&self) -> Result<(Inputs, [Dump; 2])> {
@@ -126,10 +131,10 @@ impl BalancerRole {
         })
     }
 
-    pub async fn snapshot(&self) -> Result<Record> {
+    pub async fn snapshot(&self) -> Result<BalancerSnapshot> {
         let (inputs, [nb, sb]) = self.read().await?;
         let databases = SavedDatabases::new([(Northbound::LAYOUT, nb), (Southbound::LAYOUT, sb)]);
-        Ok(Record { databases, cloud: inputs.cloud })
+        Ok(BalancerSnapshot { databases, cloud: inputs.cloud })
     }
 
     /// Starts the daemon. The channel closes only if it has died.

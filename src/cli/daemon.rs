@@ -44,11 +44,11 @@ pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
     status::serve(store.clone(), endpoints.subscribe()).context("cannot start a thread for the status")?;
 
     let (replacements, replaced) = mpsc::channel(1);
-    let first = roles.node().map(|node| (node.config.clone(), node.places.clone()));
+    let first = roles.node().map(|node| (node.config.clone(), node.db_sources.clone()));
     let node = first
         .as_ref()
         .zip(lock.as_ref())
-        .map(|((config, places), lock)| node::run(config, places, &store, lock, replaced));
+        .map(|((config, db_sources), lock)| node::run(config, db_sources, &store, lock, replaced));
     let mut daemon =
         Daemon { options, sources, roles, store: store.clone(), endpoints, replacements, balancers };
     tokio::select! {
@@ -127,7 +127,7 @@ impl Daemon<'_> {
         }
         let changed = new.node().filter(|node| of_node(&node.config) != of_node(&self.roles.node.config));
         changed.map(|node| self.may_replace(&node.config)).transpose()?;
-        let node = changed.map(|node| ConnectedNode::to_replace(&node.config, &node.places, &self.store));
+        let node = changed.map(|node| ConnectedNode::to_replace(&node.config, &node.db_sources, &self.store));
         let node = if_any(node).await?;
         let options = |roles: &Roles| roles.balancers.as_ref().map(BalancerRole::live).transpose();
         let changed = options(&new)? != options(&self.roles)?;

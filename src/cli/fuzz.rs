@@ -50,7 +50,7 @@ async fn plan(input: &[u8]) -> Result<()> {
     if let Some(record) = file.node {
         let role = NodeRole {
             config: record.config.clone(),
-            places: DbSources::default(),
+            db_sources: DbSources::default(),
             record: Some(record),
             allow_removals: false,
         };

@@ -13,7 +13,7 @@ use super::output::{self, Report};
 use crate::check::{self, Finding};
 use crate::config::Config;
 use crate::db_source::{DbSources, SavedDatabases};
-use crate::node::{Applied, Inputs, Node, Pass, Record, WriterLock};
+use crate::node::{Applied, Inputs, Node, NodeSnapshot, Pass, WriterLock};
 use crate::status::{self, Status};
 
 const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
@@ -21,16 +21,16 @@ const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
 /// What the command line and the configuration say about the node.
 pub struct NodeRole {
     pub config: Config,
-    pub places: DbSources,
+    pub db_sources: DbSources,
     /// From `--from`.
-    pub record: Option<Record>,
+    pub record: Option<NodeSnapshot>,
     /// From `--allow-removals`.
     pub allow_removals: bool,
 }
 
 impl NodeRole {
     pub async fn inputs(&self) -> Result<Inputs> {
-        Inputs::open(&self.config, &self.places, self.saved_databases(), None).await
+        Inputs::open(&self.config, &self.db_sources, self.saved_databases(), None).await
     }
 
     pub fn saved_databases(&self) -> Option<&SavedDatabases> {
@@ -136,13 +136,13 @@ impl NodeRole {
     }
 
     /// A backend that cannot be read is recorded as such: a snapshot of a broken node is the useful one.
-    pub async fn snapshot(&self, blank: bool) -> Result<Record> {
+    pub async fn snapshot(&self, blank: bool) -> Result<NodeSnapshot> {
         let inputs = self.inputs().await?;
         if let Some(pass) = self.described(&inputs, blank).await? {
-            return Record::take(self.config.clone(), &inputs, pass.observed).await;
+            return NodeSnapshot::take(self.config.clone(), &inputs, pass.observed).await;
         }
         let mut node = self.connect(inputs).await?;
         let pass = node.settled_pass().await?;
-        Record::take(self.config.clone(), &node.inputs, pass.observed).await
+        NodeSnapshot::take(self.config.clone(), &node.inputs, pass.observed).await
     }
 }

@@ -78,12 +78,12 @@ impl Roles {
         if let Some(record) = record.as_ref().filter(|_| !for_node) {
             config = record.config.clone();
         }
-        let places = options.places();
-        config.use_servers_of(&places);
-        let balancers = BalancerRole::new(&options.octavia_config, &places, balancer_record)?;
+        let db_sources = options.db_sources();
+        config.use_servers_of(&db_sources);
+        let balancers = BalancerRole::new(&options.octavia_config, &db_sources, balancer_record)?;
         warnings.extend(balancers.iter().flat_map(|role| role.warnings.clone()));
         Ok(Self {
-            node: NodeRole { config, places, record, allow_removals: false },
+            node: NodeRole { config, db_sources, record, allow_removals: false },
             has_node,
             balancers,
             warnings,

@@ -10,8 +10,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::balancers;
-use crate::node::Record;
+use super::balancers::BalancerSnapshot;
+use crate::node::NodeSnapshot;
 
 const FORMAT: u32 = 1;
 /// The whole file is held in memory.
@@ -25,13 +25,13 @@ pub struct SnapshotFile {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<Record>,
+    pub node: Option<NodeSnapshot>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub load_balancers: Option<balancers::Record>,
+    pub load_balancers: Option<BalancerSnapshot>,
 }
 
 impl SnapshotFile {
-    pub fn new(node: Option<Record>, load_balancers: Option<balancers::Record>) -> Self {
+    pub fn new(node: Option<NodeSnapshot>, load_balancers: Option<BalancerSnapshot>) -> Self {
         let time = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         Self { format: FORMAT, time, node, load_balancers }
     }

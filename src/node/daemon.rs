@@ -24,9 +24,9 @@ pub struct ConnectedNode {
 
 impl ConnectedNode {
     /// Waits for Open vSwitch for as long as it takes. Fails only for what waiting cannot mend.
-    async fn at_start(config: &Config, places: &DbSources, store: &StatusStore) -> Result<Self> {
+    async fn at_start(config: &Config, db_sources: &DbSources, store: &StatusStore) -> Result<Self> {
         let inputs =
-            Inputs::open(config, places, None, Some(store)).await?.for_writing(config, false).await?;
+            Inputs::open(config, db_sources, None, Some(store)).await?.for_writing(config, false).await?;
         store.follow_databases(inputs.probes());
         let node = Node::connect(config, inputs).await?;
         match node.inputs.ready().await.err().filter(is_permanent) {
@@ -36,8 +36,8 @@ impl ConnectedNode {
     }
 
     /// For a reload. A configuration must not lose the databases that the running one reaches.
-    pub async fn to_replace(config: &Config, places: &DbSources, store: &StatusStore) -> Result<Self> {
-        let inputs = Inputs::open(config, places, None, None).await?.for_writing(config, false).await?;
+    pub async fn to_replace(config: &Config, db_sources: &DbSources, store: &StatusStore) -> Result<Self> {
+        let inputs = Inputs::open(config, db_sources, None, None).await?.for_writing(config, false).await?;
         let node = Node::connect(config, inputs).await?;
         match node.inputs.ready().await {
             Err(error) if is_permanent(&error) || store.databases_are_current() => {
@@ -52,13 +52,13 @@ impl ConnectedNode {
 /// Each of `replacements` takes the node's place between two passes, under the same lock.
 pub async fn run(
     config: &Config,
-    places: &DbSources,
+    db_sources: &DbSources,
     store: &StatusStore,
     lock: &WriterLock,
     mut replacements: mpsc::Receiver<ConnectedNode>,
 ) -> Result<Infallible> {
     let mut prepared = tokio::select! {
-        first = ConnectedNode::at_start(config, places, store) => first?,
+        first = ConnectedNode::at_start(config, db_sources, store) => first?,
         Some(replacement) = replacements.recv() => replacement,
     };
     info!(version = env!("CARGO_PKG_VERSION"), "reconciling this node");

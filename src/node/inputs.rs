@@ -16,14 +16,14 @@ use crate::db_source::{DbSources, SavedDatabases};
 use crate::ovsdb::{self, Cause, Client, Options, Probe};
 use crate::status::StatusStore;
 
-enum Source<R> {
+enum Input<R> {
     Server(Client<R>, Box<Options>),
-    Fixed(View<R>, Dump),
+    Saved(View<R>, Dump),
 }
 
-impl<R: Replica> Source<R> {
-    fn fixed(dump: Dump) -> Self {
-        Self::Fixed(dump.view(), dump)
+impl<R: Replica> Input<R> {
+    fn saved(dump: Dump) -> Self {
+        Self::Saved(dump.view(), dump)
     }
 
     fn open(
@@ -33,7 +33,7 @@ impl<R: Replica> Source<R> {
         wake: &Arc<Notify>,
     ) -> Result<Self> {
         if let Some(dump) = dump {
-            return Ok(Self::fixed(dump));
+            return Ok(Self::saved(dump));
         }
         let options = options()?;
         Ok(Self::Server(Client::spawn(options.clone(), conditions, wake.clone())?, options.into()))
@@ -42,14 +42,14 @@ impl<R: Replica> Source<R> {
     fn view(&self) -> View<R> {
         match self {
             Self::Server(client, _) => client.view(),
-            Self::Fixed(view, _) => view.clone(),
+            Self::Saved(view, _) => view.clone(),
         }
     }
 
     async fn ready(&self) -> ovsdb::Result<()> {
         match self {
             Self::Server(client, _) => client.ready().await.map(drop),
-            Self::Fixed(..) => Ok(()),
+            Self::Saved(..) => Ok(()),
         }
     }
 
@@ -58,29 +58,29 @@ impl<R: Replica> Source<R> {
     }
 
     async fn whole_view(&self) -> Result<View<R>> {
-        if let Self::Fixed(view, _) = self { Ok(view.clone()) } else { Ok(self.dump().await?.view()) }
+        if let Self::Saved(view, _) = self { Ok(view.clone()) } else { Ok(self.dump().await?.view()) }
     }
 
     /// Every row, whatever the monitor's conditions.
     async fn dump(&self) -> Result<Dump> {
         match self {
             Self::Server(_, options) => Ok(ovsdb::fetch(options, R::LAYOUT).await?),
-            Self::Fixed(_, dump) => Ok(dump.clone()),
+            Self::Saved(_, dump) => Ok(dump.clone()),
         }
     }
 }
 
 #[allow(clippy::large_enum_variant, reason = "a node has one, so a box would save nothing")]
-enum OvnSource {
-    Southbound(Source<Southbound>),
-    Northbound(Source<Northbound>),
+enum OvnInput {
+    Southbound(Input<Southbound>),
+    Northbound(Input<Northbound>),
 }
 
 pub struct Inputs {
-    ovs: Source<Ovs>,
+    ovs: Input<Ovs>,
     /// From ovn-controller's file, if Open vSwitch is this host's running one.
     chassis_override: Option<Arc<str>>,
-    ovn: OvnSource,
+    ovn: OvnInput,
     provenance: Provenance,
     max_stale_age: Option<Duration>,
     stale_since: Option<Instant>,
@@ -94,14 +94,14 @@ pub(super) fn is_permanent(error: &ovsdb::Error) -> bool {
 
 /// Returns the layout of the OVN database that the configuration reads. Fails if only the other one is given as a
 /// file, since that file would be ignored.
-fn ovn_layout(config: &Config, places: &DbSources) -> Result<&'static Layout> {
+fn ovn_layout(config: &Config, db_sources: &DbSources) -> Result<&'static Layout> {
     let (used, unused, other_driver) = match config.driver == Driver::Northbound {
         true => (Northbound::LAYOUT, Southbound::LAYOUT, "ovn_bgp_driver"),
         false => (Southbound::LAYOUT, Northbound::LAYOUT, "nb_ovn_bgp_driver"),
     };
-    let (flag, given) = places.flag(used);
+    let (flag, given) = db_sources.flag(used);
     ensure!(
-        given.is_some() || !places.is_file(unused),
+        given.is_some() || !db_sources.is_file(unused),
         "the configured driver reads {}: give that database with {flag}, or set driver = {other_driver}",
         used.database
     );
@@ -109,30 +109,34 @@ fn ovn_layout(config: &Config, places: &DbSources) -> Result<&'static Layout> {
 }
 
 /// Reads every row of the configured driver's OVN database once, without asking Open vSwitch anything.
-pub async fn read_ovn(config: &Config, places: &DbSources, snapshot: Option<&SavedDatabases>) -> Result<Ovn> {
-    let layout = ovn_layout(config, places)?;
+pub async fn read_ovn(
+    config: &Config,
+    db_sources: &DbSources,
+    snapshot: Option<&SavedDatabases>,
+) -> Result<Ovn> {
+    let layout = ovn_layout(config, db_sources)?;
     Ok(if layout.database == Northbound::LAYOUT.database {
-        Ovn::Northbound(places.read_once(layout, snapshot, || config.northbound(None)).await?.view())
+        Ovn::Northbound(db_sources.read_once(layout, snapshot, || config.northbound(None)).await?.view())
     } else {
-        Ovn::Southbound(places.read_once(layout, snapshot, || config.southbound(None)).await?.view())
+        Ovn::Southbound(db_sources.read_once(layout, snapshot, || config.southbound(None)).await?.view())
     })
 }
 
 impl Inputs {
-    /// Reads the files, and starts to follow the servers. A database that `places` does not name comes
+    /// Reads the files, and starts to follow the servers. A database that `db_sources` does not name comes
     /// from `snapshot`, if there is one. With a daemon's `store`, waits for Open vSwitch for as long as it takes.
     pub async fn open(
         config: &Config,
-        places: &DbSources,
+        db_sources: &DbSources,
         snapshot: Option<&SavedDatabases>,
         store: Option<&StatusStore>,
     ) -> Result<Self> {
-        let layout = ovn_layout(config, places)?;
-        let ovn_dump = places.saved_copy(layout, snapshot)?;
-        let ovs_dump = places.saved_copy(Ovs::LAYOUT, snapshot)?;
+        let layout = ovn_layout(config, db_sources)?;
+        let ovn_dump = db_sources.saved_copy(layout, snapshot)?;
+        let ovs_dump = db_sources.saved_copy(Ovs::LAYOUT, snapshot)?;
 
         let wake = Arc::new(Notify::new());
-        let ovs = Source::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), &wake)?;
+        let ovs = Input::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), &wake)?;
         store.inspect(|store| store.follow_databases(ovs.probe("openvswitch").into_iter().collect()));
         while let Err(error) = ovs.ready().await {
             if store.is_none() || is_permanent(&error) {
@@ -140,7 +144,7 @@ impl Inputs {
             }
             wake.notified().await;
         }
-        let chassis_override = matches!(ovs, Source::Server(..)).then(system_id::read_override).flatten();
+        let chassis_override = matches!(ovs, Input::Server(..)).then(system_id::read_override).flatten();
         let local = ovs.view().rows.with_chassis_override(chassis_override.clone());
         let Some(chassis) = local.chassis() else {
             bail!(
@@ -153,10 +157,10 @@ impl Inputs {
             let omitted =
                 if config.settings().mode().reads_subnets() { &[] } else { Northbound::SUBNET_PARTS };
             let options = || Ok(Options { omitted, ..config.northbound(remote("ovn-nb-remote"))? });
-            OvnSource::Northbound(Source::open(ovn_dump, options, Conditions::default(), &wake)?)
+            OvnInput::Northbound(Input::open(ovn_dump, options, Conditions::default(), &wake)?)
         } else {
             let options = || config.southbound(remote("ovn-remote"));
-            OvnSource::Southbound(Source::open(
+            OvnInput::Southbound(Input::open(
                 ovn_dump,
                 options,
                 bgp::first_conditions(chassis, &config.settings()),
@@ -177,37 +181,37 @@ impl Inputs {
     /// The servers, by the names that the status gives them.
     pub(super) fn probes(&self) -> Vec<(&'static str, Probe)> {
         let ovn = match &self.ovn {
-            OvnSource::Southbound(source) => source.probe("southbound"),
-            OvnSource::Northbound(source) => source.probe("northbound"),
+            OvnInput::Southbound(input) => input.probe("southbound"),
+            OvnInput::Northbound(input) => input.probe("northbound"),
         };
         [self.ovs.probe("openvswitch"), ovn].into_iter().flatten().collect()
     }
 
     /// Whether no server is involved.
     pub fn are_files(&self) -> bool {
-        !self.fixed_sources().contains(&false)
+        !self.saved_inputs().contains(&false)
     }
 
     /// Says for OVN and for Open vSwitch whether it comes from a file.
-    fn fixed_sources(&self) -> [bool; 2] {
+    fn saved_inputs(&self) -> [bool; 2] {
         let ovn = matches!(
             self.ovn,
-            OvnSource::Southbound(Source::Fixed(..)) | OvnSource::Northbound(Source::Fixed(..))
+            OvnInput::Southbound(Input::Saved(..)) | OvnInput::Northbound(Input::Saved(..))
         );
-        [ovn, matches!(self.ovs, Source::Fixed(..))]
+        [ovn, matches!(self.ovs, Input::Saved(..))]
     }
 
     /// Port numbers change when bridges are rebuilt, so those of a backup must not reach a real switch.
     /// If Open vSwitch came from a file, takes its bridges and ports from this host's server. Returns that
     /// server's rows.
     pub async fn use_live_ports(&mut self, config: &Config) -> Result<Option<Ovs>> {
-        let Source::Fixed(_, saved) = &self.ovs else { return Ok(None) };
+        let Input::Saved(_, saved) = &self.ovs else { return Ok(None) };
         let mut live = async { anyhow::Ok(ovsdb::fetch(&config.ovs()?, Ovs::LAYOUT).await?) }.await.context(
             "cannot read this host's Open vSwitch database, and a saved copy's port numbers may be out of date",
         )?;
         let (rows, root) = (live.view().rows, Ovs::LAYOUT.global);
         live.tables.insert(root, saved.tables.get(root).cloned().unwrap_or_default());
-        self.ovs = Source::fixed(live);
+        self.ovs = Input::saved(live);
         Ok(Some(rows))
     }
 
@@ -231,7 +235,7 @@ impl Inputs {
         }
         if allow_removals {
             self.provenance = Provenance::Vouched;
-        } else if self.fixed_sources().contains(&true) {
+        } else if self.saved_inputs().contains(&true) {
             self.provenance = Provenance::Saved;
         }
         Ok(self)
@@ -245,8 +249,8 @@ impl Inputs {
     pub(super) async fn ready(&self) -> ovsdb::Result<()> {
         self.ovs.ready().await?;
         match &self.ovn {
-            OvnSource::Southbound(source) => source.ready().await,
-            OvnSource::Northbound(source) => source.ready().await,
+            OvnInput::Southbound(input) => input.ready().await,
+            OvnInput::Northbound(input) => input.ready().await,
         }
     }
 
@@ -257,8 +261,8 @@ impl Inputs {
 
     pub(super) fn snapshot(&mut self) -> Snapshot {
         let ovn = match &self.ovn {
-            OvnSource::Southbound(source) => Ovn::Southbound(source.view()),
-            OvnSource::Northbound(source) => Ovn::Northbound(source.view()),
+            OvnInput::Southbound(input) => Ovn::Southbound(input.view()),
+            OvnInput::Northbound(input) => Ovn::Northbound(input.view()),
         };
         let mut snapshot = Snapshot::new(self.ovs_view(), ovn);
         snapshot.provenance = self.provenance;
@@ -270,8 +274,8 @@ impl Inputs {
     /// A snapshot with every row of the cloud, read once.
     pub async fn whole_snapshot(&self) -> Result<Snapshot> {
         let ovn = match &self.ovn {
-            OvnSource::Southbound(source) => Ovn::Southbound(source.whole_view().await?),
-            OvnSource::Northbound(source) => Ovn::Northbound(source.whole_view().await?),
+            OvnInput::Southbound(input) => Ovn::Southbound(input.whole_view().await?),
+            OvnInput::Northbound(input) => Ovn::Northbound(input.whole_view().await?),
         };
         Ok(Snapshot::new(self.ovs_view(), ovn))
     }
@@ -283,7 +287,7 @@ impl Inputs {
 
     /// Asks the server for the rows that this state depends on, and no others.
     pub(super) fn ask_for(&self, desired: &Desired) {
-        if let (OvnSource::Southbound(Source::Server(client, _)), Some(conditions)) =
+        if let (OvnInput::Southbound(Input::Server(client, _)), Some(conditions)) =
             (&self.ovn, &desired.conditions)
         {
             client.set_conditions(conditions.clone());
@@ -293,8 +297,8 @@ impl Inputs {
     /// Reads every row of each database, for a snapshot file.
     pub async fn save(&self) -> Result<SavedDatabases> {
         let ovn = match &self.ovn {
-            OvnSource::Southbound(source) => (Southbound::LAYOUT, source.dump().await?),
-            OvnSource::Northbound(source) => (Northbound::LAYOUT, source.dump().await?),
+            OvnInput::Southbound(input) => (Southbound::LAYOUT, input.dump().await?),
+            OvnInput::Northbound(input) => (Northbound::LAYOUT, input.dump().await?),
         };
         let mut ovs = self.ovs.dump().await?;
         self.chassis_override.iter().for_each(|name| system_id::store_override(&mut ovs, name));

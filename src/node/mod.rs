@@ -17,16 +17,16 @@ mod lock;
 mod ovs_ports;
 mod pass_log;
 mod reannounce;
-mod record;
 mod retries;
 mod server_names;
+mod snapshot;
 mod system_id;
 
 pub use apply::Applied;
 pub use daemon::{ConnectedNode, run};
 pub use inputs::{Inputs, read_ovn};
 pub use lock::WriterLock;
-pub use record::Record;
+pub use snapshot::NodeSnapshot;
 
 use std::sync::Arc;
 

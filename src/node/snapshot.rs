@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::db_source::SavedDatabases;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Record {
+pub struct NodeSnapshot {
     /// For whoever reads the file. The first release did not record it, so the program goes by the databases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     chassis: Option<Arc<str>>,
@@ -21,7 +21,7 @@ pub struct Record {
     pub observed: Observed,
 }
 
-impl Record {
+impl NodeSnapshot {
     pub async fn take(config: Config, inputs: &Inputs, observed: Observed) -> Result<Self> {
         Ok(Self { chassis: inputs.chassis(), config, databases: inputs.save().await?, observed })
     }
