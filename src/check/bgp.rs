@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reconcilers::bgp::{Status, with_subjects};
 use reconcilers::settings::Mode;
-use reconcilers::state::{HostObject, Statement};
+use reconcilers::state::{Advertisement, BgpSession, HostObject, Statement, Via};
 use reconcilers::text::some_of;
 
 use super::{Finding, overlays};
 use crate::config::Config;
-use crate::frr::{Advertisement, BgpdQuery, Session, Via};
+use crate::frr::BgpdQuery;
 use crate::node::Pass;
 
 pub(super) async fn all(config: &Config, pass: Option<&Pass>) -> Result<Vec<Finding>, String> {
@@ -21,7 +21,7 @@ pub(super) async fn all(config: &Config, pass: Option<&Pass>) -> Result<Vec<Find
     if mode.has_vnis() {
         findings.extend(overlays::evpn(mode, pass, &mut console, &statements, &sessions).await?);
     }
-    if sessions.iter().any(Session::is_established) {
+    if sessions.iter().any(BgpSession::is_established) {
         findings.extend(advertisements(config, pass, &mut console, &sessions).await?);
     }
     Ok(findings)
@@ -46,7 +46,7 @@ fn instance(config: &Config, statements: &[Statement]) -> Finding {
     }
 }
 
-fn peers(sessions: &[Session]) -> Vec<Finding> {
+fn peers(sessions: &[BgpSession]) -> Vec<Finding> {
     const CHECK: &str = "bgp-peers";
     let (up, down): (Vec<_>, Vec<_>) = sessions.iter().partition(|session| session.is_established());
     let down: BTreeSet<_> =
@@ -69,7 +69,7 @@ async fn advertisements(
     config: &Config,
     pass: Option<&Pass>,
     console: &mut BgpdQuery,
-    sessions: &[Session],
+    sessions: &[BgpSession],
 ) -> Result<Vec<Finding>, String> {
     const CHECK: &str = "advertised";
     let mut faults = Vec::new();
@@ -100,7 +100,7 @@ async fn advertisements(
     }
     let (mut stopped, mut partial) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for (subject, prefix, reason) in &in_place {
-        let (prefix, via) = (*prefix, Via::of(reason, config.bgp_vrf));
+        let (prefix, via) = (*prefix, reason.via(config.bgp_vrf));
         match console.advertisement(prefix, via, sessions).await? {
             Advertisement::To(reached) => {
                 for session in sessions.iter().filter(|it| it.vrf == "default" && it.can_carry(prefix, via)) {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use reconcilers::bgp::{NO_VNI, OLD_NORTHBOUND};
+use reconcilers::bgp::Notice;
+use reconcilers::plan::SkipCause;
 use reconcilers::settings::Mode;
-use reconcilers::state::Backend;
+use reconcilers::state::{Backend, HostObject};
 
 use super::{Finding, bgp, host, overlays, ovn_bgp};
 use crate::config::Config;
@@ -33,7 +34,7 @@ pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
 fn of_pass(pass: &Pass) -> Vec<Finding> {
     let mismatch = pass.desired.mismatch(&pass.plan).map(|why| Finding::problem("databases", why));
     let mut findings = Finding::ok("databases", "Open vSwitch and OVN answer").unless(mismatch);
-    let too_old = pass.desired.notices.iter().any(|notice| notice == OLD_NORTHBOUND);
+    let too_old = pass.desired.notices.contains(&Notice::OldNorthbound);
     findings.push(if too_old {
         let text = "OVN is older than 23.09, so nb_ovn_bgp_driver cannot tell where a gateway is active";
         Finding::problem("ovn-version", text).fix("upgrade OVN, or set driver = ovn_bgp_driver")
@@ -47,19 +48,20 @@ fn of_pass(pass: &Pass) -> Vec<Finding> {
     findings.extend(Finding::ok("host", "the kernel and the bridges' flows can be read").unless(unreadable));
 
     // The checks above and those of FRR have named the rest.
-    let waiting = pass
-        .plan
-        .waiting
-        .iter()
-        .filter(|it| !it.why.starts_with("cannot read") && !it.why.starts_with("FRR"));
-    let is_named = |notice: &&String| *notice == OLD_NORTHBOUND || notice.starts_with(NO_VNI);
-    let notices = pass
-        .plan
-        .notices
-        .iter()
-        .filter(|notice| !is_named(notice) && !pass.desired.refusals.contains(notice));
-    let remarks: BTreeSet<_> =
-        waiting.map(|it| it.why.clone()).chain(notices.cloned()).chain(pass.plan.remarks()).collect();
+    let Pass { desired, plan, .. } = pass;
+    let waiting = plan.waiting.iter().filter(|it| match &it.why {
+        SkipCause::Unavailable(_) => false,
+        SkipCause::Conflict { found, .. } => !matches!(**found, HostObject::Statement(_)),
+        _ => true,
+    });
+    let held = desired.mismatch(plan).filter(|_| desired.doubt.is_none());
+    let remarks: BTreeSet<_> = (waiting.map(|it| it.why.to_string()))
+        .chain(held.map(|why| format!("some removals are held while {why}")))
+        .chain(desired.doubt.iter().map(|doubt| format!("removals are held while {doubt}")))
+        .chain(desired.notices.iter().filter(|it| matches!(it, Notice::Input(_))).map(ToString::to_string))
+        .chain(desired.waiting().map(|(prefix, reason)| format!("{prefix}: {reason}")))
+        .chain(plan.remarks())
+        .collect();
     let remarks = remarks.into_iter().map(|remark| Finding::warning("plan", remark));
     findings.extend(Finding::ok("plan", "nothing is in the way").unless(remarks));
     findings

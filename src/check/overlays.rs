@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use reconcilers::bgp::{NO_VNI, Status, Wait};
+use reconcilers::bgp::{Status, Wait};
 use reconcilers::net::IfName;
 use reconcilers::settings::Mode;
-use reconcilers::state::{HostObject, Link, LinkKind, LocalTable, Statement};
+use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, MgmtdLock, Statement};
 use reconcilers::text::some_of;
 use reconcilers::vpn::Vni;
 
 use super::{Finding, Verdict, other_nodes};
 use crate::config::Config;
-use crate::frr::{self, BgpdQuery, Inspection, Lock, Session};
+use crate::frr::{self, BgpdQuery, Inspection};
 use crate::node::Pass;
 use crate::status;
 
@@ -31,7 +31,7 @@ pub(super) async fn evpn(
     pass: Option<&Pass>,
     console: &mut BgpdQuery,
     statements: &[Statement],
-    sessions: &[Session],
+    sessions: &[BgpSession],
 ) -> Result<Vec<Finding>, String> {
     const CHECK: &str = "evpn";
     let tunnels: Vec<_> = pass.into_iter().flat_map(tunnels).collect();
@@ -47,7 +47,7 @@ pub(super) async fn evpn(
         .iter()
         .any(|line| matches!(line, Statement::AllVnis { instance } if instance.vrf.is_none()))
     {
-        faults.push(lack(NO_VNI, "advertise-all-vni"));
+        faults.push(lack("FRR announces no VNI", "advertise-all-vni"));
     } else {
         let known = console.vnis().await?;
         let exists = |device| pass.is_some_and(|pass| pass.observed.link(device).is_some());
@@ -58,7 +58,7 @@ pub(super) async fn evpn(
                 .fix("check that zebra runs, and see \"show evpn vni\" in vtysh")
         }));
     }
-    if !sessions.iter().any(Session::carries_evpn) {
+    if !sessions.iter().any(BgpSession::carries_evpn) {
         faults.push(lack("no EVPN session is established", "neighbor PEER activate"));
     } else if let Some(pass) = pass.filter(|_| faults.is_empty()) {
         let vnis = tunnels.iter().filter(|(_, device, _)| pass.observed.link(*device).is_some());
@@ -110,7 +110,7 @@ pub(super) async fn mgmtd(config: &Config) -> Option<Finding> {
         }
     };
     Some(match lock {
-        Some(lock) => Finding::problem(CHECK, Lock::TEXT).fix(lock.advice()),
+        Some(lock) => Finding::problem(CHECK, MgmtdLock::TEXT).fix(lock.advice()),
         None => Finding::ok(CHECK, "it is not locked"),
     })
 }

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use reconcilers::bgp::explain::{Evidence, Explanation, explain};
 use reconcilers::db::Uuid;
 use reconcilers::lb;
+use reconcilers::state::Via;
 use serde_json::json;
 
 use super::args::Format;
@@ -11,7 +12,7 @@ use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::output::Report;
 use super::{if_any, setup::Roles};
-use crate::frr::{BgpdQuery, Via};
+use crate::frr::BgpdQuery;
 use crate::node::{Node, Pass};
 
 /// Work is left unless all that `what` names is announced, or in service.
@@ -64,8 +65,7 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
         let asked = async {
             let mut console = BgpdQuery::open(&role.config.frr_socket_dir).await?;
             let sessions = console.sessions().await?;
-            let via =
-                desired.addresses.get(&prefix).map_or(settings.vrf.into(), |it| Via::of(it, settings.vrf));
+            let via = desired.addresses.get(&prefix).map_or(settings.vrf.into(), |it| it.via(settings.vrf));
             console.advertisement(prefix, via, &sessions).await
         };
         explanation.advertisement =

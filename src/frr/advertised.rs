@@ -1,130 +1,18 @@
 //! What bgpd does with a prefix: whether it has it, and to which peers it sends it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use reconcilers::bgp::Reason;
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::Statement;
+use reconcilers::state::{Advertisement, BgpSession, Statement, Via};
 use reconcilers::vpn::Vni;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::running;
 use super::session::explain;
 use super::vty::{self, Vty};
-
-pub(super) const EVPN: &str = "l2VpnEvpn";
-
-/// One address family of one neighbour.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Session {
-    pub vrf: String,
-    pub peer: String,
-    /// In FRR's spelling: `ipv4Unicast`, `ipv6Unicast`, `l2VpnEvpn`.
-    pub family: String,
-    pub state: String,
-    pub prefixes_sent: u64,
-    /// `bgp ebgp-requires-policy` is on, and the session is up without an outbound policy.
-    pub lacks_policy: bool,
-}
-
-impl Session {
-    pub fn is_established(&self) -> bool {
-        self.state == "Established"
-    }
-
-    pub fn carries_evpn(&self) -> bool {
-        self.is_established() && self.family == EVPN
-    }
-
-    /// Whether it is up, and of the kind that such a prefix leaves by.
-    pub fn can_carry(&self, prefix: IpNet, via: Via) -> bool {
-        self.is_established() && self.family == via.address_family(prefix).0
-    }
-}
-
-/// The VRF in which a prefix enters BGP, and how it gets from there to the peers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Via {
-    /// The default VRF imports it.
-    Leak(IfName),
-    /// As an EVPN route of type 5.
-    Evpn(IfName),
-}
-
-impl Via {
-    /// `bgp_vrf` is the option of that name.
-    pub fn of(reason: &Reason, bgp_vrf: IfName) -> Self {
-        reason.own_vrf().map_or(Self::Leak(bgp_vrf), Self::Evpn)
-    }
-
-    /// In the words of FRR's JSON, and in an operator's.
-    fn address_family(self, prefix: IpNet) -> (&'static str, &'static str) {
-        match (self, prefix) {
-            (Self::Evpn(_), _) => (EVPN, "EVPN"),
-            (Self::Leak(_), IpNet::V4(_)) => ("ipv4Unicast", "IPv4"),
-            (Self::Leak(_), IpNet::V6(_)) => ("ipv6Unicast", "IPv6"),
-        }
-    }
-
-    pub fn without_peer(self, prefix: IpNet) -> Advertisement {
-        Advertisement::NoPeer(self.address_family(prefix).1)
-    }
-}
-
-impl From<IfName> for Via {
-    fn from(vrf: IfName) -> Self {
-        Self::Leak(vrf)
-    }
-}
-
-/// How far a prefix of this node gets.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Advertisement {
-    /// Sent to these peers, of which there is at least one.
-    To(Vec<String>),
-    /// bgpd has no route of this node's own for it.
-    Missing,
-    /// It is in this VRF's table, and does not leave it.
-    Confined(IfName),
-    /// bgpd prefers a route from this peer.
-    Outranked(String),
-    /// Holds the kind of session that is lacking.
-    NoPeer(&'static str),
-    PolicyRequired,
-    Filtered,
-}
-
-impl fmt::Display for Advertisement {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::To(peers) => write!(f, "FRR advertises it to {}", peers.join(", ")),
-            Self::Missing => f.write_str(
-                "FRR has not learnt it from the kernel; check that zebra runs, and any route map on \"redistribute\"",
-            ),
-            Self::Confined(vrf) => {
-                write!(f, "FRR has it in {vrf}, but it does not leave that VRF; check the VRF's route maps, and for EVPN \"advertise-all-vni\"")
-            }
-            Self::Outranked(peer) => {
-                write!(f, "FRR prefers the route from {peer}; give that peer's routes a lower weight")
-            }
-            Self::NoPeer(family) => {
-                write!(f, "FRR has no established {family} session; see \"show bgp summary\" in vtysh")
-            }
-            Self::PolicyRequired => f.write_str(
-                "FRR sends nothing to an eBGP peer without a policy; \
-                 give it an outbound route map, or set \"no bgp ebgp-requires-policy\"",
-            ),
-            Self::Filtered => f.write_str(
-                "FRR has it, but a policy keeps it from every peer; check the outbound route maps and prefix lists",
-            ),
-        }
-    }
-}
 
 /// A connection for questions, apart from the one that changes the configuration.
 pub struct BgpdQuery {
@@ -155,7 +43,7 @@ impl BgpdQuery {
         vty::json(command, &self.run(command).await?)
     }
 
-    pub async fn sessions(&mut self) -> Result<Vec<Session>, String> {
+    pub async fn sessions(&mut self) -> Result<Vec<BgpSession>, String> {
         self.exported.clear();
         let mut sessions = sessions(&self.show("show bgp vrf all summary json").await?);
         // The summary does not say in which direction a policy is lacking.
@@ -200,7 +88,7 @@ impl BgpdQuery {
         &mut self,
         prefix: IpNet,
         via: impl Into<Via>,
-        sessions: &[Session],
+        sessions: &[BgpSession],
     ) -> Result<Advertisement, String> {
         let (prefix, family, via) = (prefix.trunc(), Family::of(prefix.addr()), via.into());
         let (vrf, leaked) = match via {
@@ -217,8 +105,8 @@ impl BgpdQuery {
         Ok(match (leaked, inside) {
             (_, Some(Entry::Best(peers))) if !peers.is_empty() => Advertisement::To(peers),
             (None, None) => Advertisement::Missing,
-            (None, Some(_)) => Advertisement::Confined(vrf),
-            (Some(Entry::Outranked(peer)), _) => Advertisement::Outranked(peer),
+            (None, Some(_)) => Advertisement::NotLeaked(vrf),
+            (Some(Entry::Outranked(peer)), _) => Advertisement::NotBestPath(peer),
             _ if usable.peek().is_none() => via.without_peer(prefix),
             _ if usable.all(|session| session.lacks_policy) => Advertisement::PolicyRequired,
             _ => Advertisement::Filtered,
@@ -230,11 +118,11 @@ pub(super) fn members(object: &Value) -> impl Iterator<Item = (&String, &Value)>
     object.as_object().into_iter().flatten()
 }
 
-pub(super) fn sessions(summary: &Value) -> Vec<Session> {
+pub(super) fn sessions(summary: &Value) -> Vec<BgpSession> {
     let mut sessions = Vec::new();
     for (vrf, families) in members(summary) {
         for (family, table) in members(families) {
-            sessions.extend(members(&table["peers"]).map(|(peer, about)| Session {
+            sessions.extend(members(&table["peers"]).map(|(peer, about)| BgpSession {
                 vrf: vrf.clone(),
                 peer: peer.clone(),
                 family: family.clone(),

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use reconcilers::net::IfName;
+use reconcilers::state::BgpSession;
 use reconcilers::vpn::Vni;
 use serde_json::Value;
 
-use super::advertised::{BgpdQuery, EVPN, members};
+use super::advertised::{BgpdQuery, members};
 
 impl BgpdQuery {
     /// The eBGP peers whose EVPN routes are dropped if they have this node's AS in their path.
@@ -36,7 +37,7 @@ impl BgpdQuery {
 
 pub(super) fn loop_checking_peers(neighbours: &Value) -> Vec<String> {
     let checks = |about: &Value| {
-        let family = &about["addressFamilyInfo"][EVPN];
+        let family = &about["addressFamilyInfo"][BgpSession::EVPN];
         let allows = family["allowAsInOrigin"] == true || family["allowAsInCount"].is_number();
         // FRR 8 does not count the loops.
         let has_dropped = about["prefixStats"]["aspathLoop"] != 0;

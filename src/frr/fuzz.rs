@@ -2,7 +2,7 @@
 
 use reconcilers::state::{RouterAdvertisement, Statement};
 
-use super::mgmtd::Lock;
+use super::mgmtd::parse_lock;
 use super::running::{major_version, router_id, statements};
 use super::{advertised, evpn, vty, yang};
 use crate::fuzz::{Parser, nodes};
@@ -100,7 +100,7 @@ fn text(input: &[u8]) -> bool {
     found.iter().for_each(assert_reads_back);
     major_version(&text).is_some()
         | !evpn::unresolved_next_hops(&text).is_empty()
-        | Lock::parse(&text, &text).is_some()
+        | parse_lock(&text, &text).is_some()
         | !found.is_empty()
 }
 

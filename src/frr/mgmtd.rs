@@ -10,6 +10,7 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::Path;
 use std::time::Duration;
 
+use reconcilers::state::MgmtdLock;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -57,35 +58,13 @@ impl Permit {
     }
 }
 
-/// Who keeps mgmtd from accepting changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Lock {
-    /// Its own transaction, which sends a daemon that has connected its configuration.
-    Itself,
-    Session,
-}
-
-impl Lock {
-    pub const TEXT: &str = "mgmtd is locked, so no VNI can be built or taken down";
-
-    pub fn advice(self) -> &'static str {
-        match self {
-            Self::Itself => "it is stuck in a transaction of its own: restart FRR",
-            Self::Session => {
-                "a session holds the lock: end the vtysh or frr-reload that is configuring, or restart FRR if there is none"
-            }
-        }
+/// Reads `show mgmt transaction all` and `show mgmt frontend-adapter all`, which have no JSON form.
+pub(super) fn parse_lock(transactions: &str, sessions: &str) -> Option<MgmtdLock> {
+    let words: Vec<_> = transactions.split_ascii_whitespace().collect();
+    if words.windows(4).any(|words| words == ["Session-Id:", "0", "Type:", "CONFIG"]) {
+        return Some(MgmtdLock::Itself);
     }
-
-    /// Reads `show mgmt transaction all` and `show mgmt frontend-adapter all`, which have no JSON form.
-    pub(super) fn parse(transactions: &str, sessions: &str) -> Option<Self> {
-        let words: Vec<_> = transactions.split_ascii_whitespace().collect();
-        if words.windows(4).any(|words| words == ["Session-Id:", "0", "Type:", "CONFIG"]) {
-            return Some(Self::Itself);
-        }
-        sessions.lines().any(|line| matches!(line.trim(), "running" | "candidate")).then_some(Self::Session)
-    }
+    sessions.lines().any(|line| matches!(line.trim(), "running" | "candidate")).then_some(MgmtdLock::Session)
 }
 
 /// Tells a lasting lock from that of a commit. It only looks: to try the lock would make another's commit fail.
@@ -95,10 +74,10 @@ pub struct LockWatch {
 }
 
 impl LockWatch {
-    pub async fn look(&mut self, mgmtd: &mut Vty) -> io::Result<Option<Lock>> {
+    pub async fn look(&mut self, mgmtd: &mut Vty) -> io::Result<Option<MgmtdLock>> {
         let transactions = mgmtd.run("show mgmt transaction all").await?.unwrap_or_default();
         let sessions = mgmtd.run("show mgmt frontend-adapter all").await?.unwrap_or_default();
-        let lock = Lock::parse(&transactions, &sessions);
+        let lock = parse_lock(&transactions, &sessions);
         self.locked_since = lock.map(|_| self.locked_since.unwrap_or_else(Instant::now));
         Ok(lock.filter(|_| self.locked_since.is_some_and(|since| since.elapsed() >= LASTING)))
     }
@@ -128,7 +107,7 @@ pub enum Inspection {
     /// A writer has the session, and only it can tell.
     InUse,
     Unlocked,
-    Locked(Lock),
+    Locked(MgmtdLock),
 }
 
 /// `dir` holds the vty sockets.

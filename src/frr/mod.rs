@@ -22,8 +22,8 @@ use tokio::sync::{Notify, OnceCell};
 
 use crate::backend_task::BackendTask;
 use crate::reading::Reading;
-pub use advertised::{Advertisement, BgpdQuery, Session, Via};
-pub use mgmtd::{Inspection, Lock, inspect as inspect_mgmtd};
+pub use advertised::BgpdQuery;
+pub use mgmtd::{Inspection, inspect as inspect_mgmtd};
 pub use running::Running;
 use session::{Connection, Daemon, Target};
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::{Block, Direction, Instance, RouteSource, RouterAdvertisement, Statement};
+use reconcilers::state::{
+    Block, Direction, Instance, MgmtdLock, RouteSource, RouterAdvertisement, Statement,
+};
 use reconcilers::vpn::Vni;
-
-use super::mgmtd::Lock;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Running {
@@ -20,7 +20,7 @@ pub struct Running {
     /// The neighbours of the default BGP instance that are given by address.
     pub peers: BTreeSet<IpAddr>,
     /// Only the writer's connection to mgmtd can tell.
-    pub lock: Option<Lock>,
+    pub lock: Option<MgmtdLock>,
 }
 
 impl Running {

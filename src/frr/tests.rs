@@ -1,10 +1,10 @@
 //! The parser on what FRR prints.
 
-use reconcilers::state::Statement;
+use reconcilers::state::{MgmtdLock, Statement};
 use serde_json::json;
 
 use super::fuzz::{CONFIGURATION, COPIES};
-use super::mgmtd::Lock;
+use super::mgmtd::parse_lock;
 use super::running::{Running, router_id, statements, vrfs};
 use super::yang;
 
@@ -105,8 +105,8 @@ fn mgmtd_is_locked_by_a_session_or_by_its_own_transaction() {
         format!("  Txn-Id: \t\t\t749\n    Session-Id: \t\t{session}\n    Type: \t\t\t{kind}\n  Total: 1\n")
     };
     let sessions = |locks| format!("        Session-Id: \t\t\t2\n        DS-Locks:\n          {locks}\n");
-    assert_eq!(Lock::parse(&transactions(0, "CONFIG"), &sessions("None")), Some(Lock::Itself));
-    assert_eq!(Lock::parse(&transactions(2, "CONFIG"), &sessions("running")), Some(Lock::Session));
-    assert_eq!(Lock::parse("  Total: 0\n", &sessions("candidate")), Some(Lock::Session));
-    assert_eq!(Lock::parse(&transactions(0, "SHOW"), &sessions("None")), None);
+    assert_eq!(parse_lock(&transactions(0, "CONFIG"), &sessions("None")), Some(MgmtdLock::Itself));
+    assert_eq!(parse_lock(&transactions(2, "CONFIG"), &sessions("running")), Some(MgmtdLock::Session));
+    assert_eq!(parse_lock("  Total: 0\n", &sessions("candidate")), Some(MgmtdLock::Session));
+    assert_eq!(parse_lock(&transactions(0, "SHOW"), &sessions("None")), None);
 }

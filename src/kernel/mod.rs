@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::{Backend, HostObject, Observed, Sysctl, SysctlKey};
+use reconcilers::state::{Backend, HostObject, Observed, ReadFault, Sysctl, SysctlKey};
 use rtnetlink::sys::Socket;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -175,7 +175,11 @@ impl Shared {
     }
 
     async fn publish(&self, mirror: &mut Mirror) {
-        let trouble = mirror.settle().await.err().map(|error| (Backend::Kernel, format!("{error:#}")));
+        let trouble = mirror
+            .settle()
+            .await
+            .err()
+            .map(|error| (Backend::Kernel, ReadFault::Failed(format!("{error:#}"))));
         let Published { observed, sysctls, vrfs } = &mut *self.published();
         vrfs.clone_from(&mirror.view.devices.vrfs);
         let dependents = mirror.view.all_dependents().collect();

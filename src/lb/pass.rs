@@ -110,7 +110,7 @@ impl<'a> Pass<'a> {
 
     fn finish(mut self, inputs: &Inputs, plan: Plan<LbObject>) -> Outcome {
         let id = self.job.id();
-        let waits: BTreeSet<_> = plan.waiting.iter().map(|waiting| waiting.why.clone()).collect();
+        let waits: BTreeSet<_> = plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect();
         self.outcome.problems.extend(waits);
         match inputs.cloud.balancers.get(&id) {
             Some(Intent::Known(tree)) => self.outcome.retry |= tree.is_pending(),

@@ -5,7 +5,6 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 
 use super::executor::{Executor, Outcome};
-use super::host::LOADING;
 use super::{Node, Pass, WriterLock};
 
 /// How often `apply` tries a change before it gives up on it.
@@ -26,7 +25,7 @@ impl Node {
         loop {
             self.inputs.ready().await?;
             let pass = self.pass([]);
-            if pass.observed.unreadable.iter().any(|(_, why)| why == LOADING) {
+            if pass.observed.is_loading() {
                 self.wake.notified().await;
             } else if !pass.is_fetching() {
                 return Ok(pass);

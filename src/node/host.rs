@@ -14,7 +14,7 @@ use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::settings::{Mode, Settings};
 use reconcilers::snapshot::{Ovs, Snapshot};
-use reconcilers::state::{Backend, HostObject, Observed};
+use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -23,13 +23,10 @@ use super::local_ovn::LocalOvn;
 use super::ovs_ports::OvsPorts;
 use super::server_names::ServerNames;
 use crate::config::Config;
-use crate::frr::{Frr, Lock, Running};
+use crate::frr::{Frr, Running};
 use crate::kernel::Kernel;
 use crate::openflow::Bridge;
 use crate::reading::Reading;
-
-/// What a backend is said to be unreadable for until its first attempt ends.
-pub(super) const LOADING: &str = "still connecting";
 
 /// How long FRR gets to load its own configuration.
 const FRR_START: Duration = Duration::from_secs(3);
@@ -93,7 +90,7 @@ impl Host {
         self.zebra = self.zebra.take().map(|_| Frr::spawn_zebra(dir, config.frr_reconcile_interval, wake));
     }
 
-    pub fn mgmtd_lock(&self) -> Option<Lock> {
+    pub fn mgmtd_lock(&self) -> Option<MgmtdLock> {
         if let Reading::Known(running) = self.zebra.as_ref()?.config() { running.lock } else { None }
     }
 
@@ -209,8 +206,8 @@ impl Host {
 fn known<T>(reading: Reading<T>, backend: Backend, observed: &mut Observed) -> Option<T> {
     let why = match reading {
         Reading::Known(value) => return Some(value),
-        Reading::Loading => LOADING.to_owned(),
-        Reading::Failed(why) => why,
+        Reading::Loading => ReadFault::Loading,
+        Reading::Failed(why) => ReadFault::Failed(why),
     };
     observed.unreadable.push((backend, why));
     None

@@ -10,7 +10,6 @@ use tracing::{info, warn};
 
 use super::Pass;
 use super::executor::{Executor, Outcome};
-use super::host::LOADING;
 use crate::status::{Event, Failure, LastPlan, StatusStore, now};
 
 pub(super) struct PassLog {
@@ -50,6 +49,12 @@ impl PassLog {
 
         let Pass { desired, observed, plan, .. } = pass;
         let mismatch = desired.mismatch(&plan).map(str::to_owned);
+        let held = mismatch
+            .iter()
+            .filter(|_| desired.doubt.is_none())
+            .map(|why| format!("some removals are held while {why}"));
+        let doubt = desired.doubt.iter().map(|doubt| format!("removals are held while {doubt}"));
+        let warnings = held.chain(doubt).chain(desired.notices.iter().map(ToString::to_string)).collect();
         let failures = plan.actions.iter().filter_map(|action| {
             Some(Failure {
                 error: executor.retries.error(&action.change)?.to_owned(),
@@ -63,6 +68,7 @@ impl PassLog {
         self.store.end_pass(LastPlan {
             failures: failures.collect(),
             mismatch,
+            warnings,
             addresses: desired.addresses,
             overlapping: desired.overlapping,
             refusals: desired.refusals,
@@ -118,12 +124,12 @@ impl PassLog {
 
     /// Logs each problem when it appears and when it goes.
     fn warn_once(&mut self, pass: &Pass) {
-        let settling = pass.is_fetching() || pass.observed.unreadable.iter().any(|(_, why)| why == LOADING);
+        let settling = pass.is_fetching() || pass.observed.is_loading();
         if settling {
             return;
         }
         let plan = &pass.plan;
-        let obstacles: BTreeSet<_> = plan.waiting.iter().map(|waiting| &waiting.why).collect();
+        let obstacles: BTreeSet<_> = plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect();
         let problems: BTreeSet<String> = (plan.notices.iter().cloned())
             .chain(obstacles.into_iter().map(|why| format!("waiting: {why}")))
             .chain(plan.remarks())

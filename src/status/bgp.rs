@@ -11,14 +11,14 @@ use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 use reconcilers::plan::Subject;
-use reconcilers::state::HostObject;
+use reconcilers::state::{Advertisement, BgpSession, HostObject};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::document::{Bgp, Gap, now};
 use super::node::Standing;
 use super::store::{FrrAccess, LastPlan, StatusStore};
-use crate::frr::{Advertisement, BgpdQuery, Session};
+use crate::frr::BgpdQuery;
 
 const ROUND: Duration = Duration::from_secs(2);
 const FIRST_ROUND: Duration = Duration::from_millis(200);
@@ -74,7 +74,7 @@ struct Watcher {
     console: Option<BgpdQuery>,
     findings: BTreeMap<(Subject, IpNet), Finding>,
     /// When every address was last looked up, and the sessions then.
-    surveyed: Option<(Instant, Vec<Session>)>,
+    surveyed: Option<(Instant, Vec<BgpSession>)>,
     /// No look-up comes before this, unless a session has come or gone.
     rest_until: Option<Instant>,
     /// The problems that have been logged, and since when there have been any.
@@ -123,7 +123,7 @@ impl Watcher {
         self.findings.retain(|address, _| in_place.contains_key(address));
 
         let started = Instant::now();
-        let established = |sessions: &[Session]| -> Vec<_> {
+        let established = |sessions: &[BgpSession]| -> Vec<_> {
             let up = sessions.iter().filter(|session| session.is_established());
             up.map(|session| (session.peer.clone(), session.family.clone())).collect()
         };
@@ -165,7 +165,7 @@ impl Watcher {
         Ok(self.summary(sessions, started))
     }
 
-    fn summary(&self, sessions: Vec<Session>, checked: Instant) -> Bgp {
+    fn summary(&self, sessions: Vec<BgpSession>, checked: Instant) -> Bgp {
         let gaps = self.findings.iter().filter(|(_, finding)| !finding.is_advertised());
         let lasting = gaps.filter(|(_, finding)| finding.seen.duration_since(finding.since) >= LASTING);
         let gap = |((subject, prefix), finding): (&(Subject, IpNet), &Finding)| Gap {

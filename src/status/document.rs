@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use ipnet::IpNet;
+use reconcilers::state::{BgpSession, MgmtdLock};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-
-use crate::frr::{Lock, Session};
 
 pub(super) const FORMAT: u32 = 1;
 
@@ -98,7 +97,7 @@ pub struct Node {
     /// `None` until FRR has answered, and while it does not.
     pub bgp: Option<Bgp>,
     /// Who has held the lock of FRR's mgmtd for some seconds.
-    pub mgmtd_lock: Option<Lock>,
+    pub mgmtd_lock: Option<MgmtdLock>,
     #[serde(default)]
     pub refused_annotations: usize,
     pub last_pass: Option<LastPass>,
@@ -133,7 +132,7 @@ pub struct Failure {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Bgp {
     pub checked: u64,
-    pub sessions: Vec<Session>,
+    pub sessions: Vec<BgpSession>,
     /// How many announced addresses reach at least one peer.
     pub advertised: usize,
     /// Those that have reached none for a while.

@@ -6,12 +6,11 @@ use ipnet::IpNet;
 use reconcilers::bgp::{Status as Wish, with_subjects};
 use reconcilers::plan::Subject;
 use reconcilers::settings::Mode;
-use reconcilers::state::{Backend, HostObject};
+use reconcilers::state::{Backend, HostObject, MgmtdLock, Via};
 use reconcilers::text::some_of;
 
 use super::document::{Bgp, Delayed, Kind, Node, Problem, Source, Status, now};
 use super::store::{LastPlan, NodeFacts};
-use crate::frr::{Lock, Via};
 
 pub(super) enum Standing {
     /// All that it needs is on the host.
@@ -28,9 +27,13 @@ impl LastPlan {
         let additions = self.plan.actions.iter().filter(|action| !action.change.is_removal());
         let changes = additions
             .map(|it| {
-                (it.change.object(), &it.subject, "its changes, or those that they follow, are not made yet")
+                (
+                    it.change.object(),
+                    &it.subject,
+                    &"its changes, or those that they follow, are not made yet" as &dyn std::fmt::Display,
+                )
             })
-            .chain(self.plan.waiting.iter().map(|it| (&it.object, &it.subject, it.why.as_str())));
+            .chain(self.plan.waiting.iter().map(|it| (&it.object, &it.subject, &it.why as _)));
         let (mut unfinished, mut unconfigured) = (BTreeMap::new(), BTreeMap::new());
         for (object, subject, why) in changes {
             unfinished.insert(subject, why);
@@ -42,7 +45,7 @@ impl LastPlan {
                 (Wish::LeftOut(_), _) => Standing::LeftOut,
                 (Wish::Waiting(wait), _) => Standing::Waiting(wait.to_string()),
                 (Wish::Announced, None) => {
-                    let via = Via::of(reason, self.vrf);
+                    let via = reason.via(self.vrf);
                     match (!unconfigured.is_empty()).then(|| unconfigured.get(&reason.announcer())).flatten()
                     {
                         Some(why) => Standing::Unconfigured(
@@ -54,7 +57,7 @@ impl LastPlan {
                     }
                 }
                 (Wish::Announced, Some(_)) if failed.contains(&subject.to_string()) => Standing::Failed,
-                (Wish::Announced, Some(why)) => Standing::Waiting((*why).to_owned()),
+                (Wish::Announced, Some(why)) => Standing::Waiting(why.to_string()),
             };
             (subject, standing)
         })
@@ -73,7 +76,7 @@ impl LastPlan {
         let optional = optional.into_iter().filter_map(|(part, is_read)| is_read.then_some(part));
         ["kernel", "openflow", "frr"].into_iter().chain(optional).map(move |part| {
             let failure = self.unreadable.iter().find(|(backend, _)| name(backend) == part);
-            (part, failure.map(|(_, why)| why.clone()))
+            (part, failure.map(|(_, why)| why.to_string()))
         })
     }
 }
@@ -124,20 +127,17 @@ impl NodeFacts {
         }
         node.bgp.iter().flat_map(Bgp::problems).for_each(|it| problem(it.kind, it.text));
         if let Some(lock) = self.mgmtd_lock {
-            problem(Kind::MgmtdLocked, format!("{}; {}", Lock::TEXT, lock.advice()));
+            problem(Kind::MgmtdLocked, format!("{}; {}", MgmtdLock::TEXT, lock.advice()));
         }
         if let Some(outlook) = &self.outlook {
-            outlook.refusals.iter().for_each(|refusal| problem(Kind::Annotation, refusal.clone()));
+            outlook.refusals.iter().for_each(|refusal| problem(Kind::Annotation, refusal.to_string()));
             outlook.mismatch.iter().for_each(|why| problem(Kind::Mismatch, why.clone()));
             for failure in &outlook.failures {
                 let text = format!("cannot {} {}: {}", failure.action, failure.object, failure.error);
                 problem(Kind::FailedChange, text);
             }
             count(outlook, &mut node);
-            // Those about a waiting address say what `waiting` says.
-            let notices =
-                outlook.plan.notices.iter().filter(|notice| !notice.contains(reconcilers::bgp::WAITING));
-            status.warnings.extend(notices.filter(|notice| !outlook.refusals.contains(notice)).cloned());
+            status.warnings.extend(outlook.warnings.iter().cloned());
             status.warnings.extend(outlook.plan.remarks());
         }
         let down = node.bgp.iter().flat_map(|bgp| &bgp.sessions).filter(|session| !session.is_established());
@@ -149,7 +149,7 @@ impl NodeFacts {
 
 fn count(outlook: &LastPlan, node: &mut Node) {
     let others = outlook.plan.waiting.iter().filter(|waiting| !matches!(waiting.subject, Subject::Prefix(_)));
-    let others = others.map(|it| Delayed { subject: it.subject.to_string(), why: it.why.clone() });
+    let others = others.map(|it| Delayed { subject: it.subject.to_string(), why: it.why.to_string() });
     node.waiting.extend(others.collect::<BTreeSet<_>>());
     for (subject, standing) in outlook.standings() {
         let counts = &mut node.addresses;

@@ -10,7 +10,7 @@ use reconcilers::bgp::Reason;
 use reconcilers::net::IfName;
 use reconcilers::plan::{Plan, Subject};
 use reconcilers::settings::Mode;
-use reconcilers::state::{Backend, HostObject};
+use reconcilers::state::{Backend, HostObject, MgmtdLock};
 use reconcilers::vpn::Vni;
 use tokio::sync::mpsc;
 
@@ -18,7 +18,6 @@ use super::document::{
     Balancers, Bgp, Counters, Event, FORMAT, Failure, Kind, LastPass, PASS_BOUNDS, Problem, Reload, Source,
     Status, now,
 };
-use crate::frr::Lock;
 use crate::lb;
 use crate::ovsdb::Probe;
 
@@ -33,8 +32,9 @@ pub struct LastPlan {
     pub failures: Vec<Failure>,
     /// Why a database is not believed.
     pub mismatch: Option<String>,
-    pub refusals: Vec<String>,
-    pub unreadable: Vec<(Backend, String)>,
+    pub refusals: Vec<reconcilers::bgp::Refusal>,
+    pub warnings: Vec<String>,
+    pub unreadable: Vec<(Backend, reconcilers::state::ReadFault)>,
     pub rt_tables_read_only: bool,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct NodeFacts {
     pub frr: Option<FrrAccess>,
     /// `None` until FRR has been asked.
     pub bgp: Option<Result<Arc<Bgp>, String>>,
-    pub mgmtd_lock: Option<Lock>,
+    pub mgmtd_lock: Option<MgmtdLock>,
     pub last_pass: Option<LastPass>,
     pub recent: VecDeque<Arc<Event>>,
     pub counters: Counters,
@@ -123,7 +123,7 @@ impl StatusStore {
         self.with_node(|node| node.frr = Some(FrrAccess { dir, audit, repairs }));
     }
 
-    pub fn set_mgmtd_lock(&self, lock: Option<Lock>) {
+    pub fn set_mgmtd_lock(&self, lock: Option<MgmtdLock>) {
         self.with_node(|node| node.mgmtd_lock = lock);
     }
 

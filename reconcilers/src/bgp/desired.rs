@@ -6,6 +6,7 @@ use ipnet::IpNet;
 
 use super::methods::underlay::ManagedDevices;
 use super::mismatch::Mismatch;
+use super::notice::{Doubt, Notice, Refusal};
 use super::select::exposure::{Excluded, Exposure};
 use super::select::protected::Protected;
 use super::select::reason::{Reason, Status};
@@ -13,7 +14,7 @@ use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
 use crate::settings::{Mode, Settings};
-use crate::state::{HostObject, Key, SysctlKey};
+use crate::state::{HostObject, Key, SysctlKey, Via};
 use crate::vpn::Vni;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,11 +25,11 @@ pub struct Desired {
     /// Those that `addresses` has for another VNI or for the underlay: each VRF has its own address space.
     pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
     /// Problems of the inputs.
-    pub notices: Vec<String>,
+    pub notices: Vec<Notice>,
     /// The EVPN annotations that are not followed, each with its cause. The node is not ready while there are any.
-    pub refusals: Vec<String>,
+    pub refusals: Vec<Refusal>,
     /// Why this state may be incomplete or out of date.
-    pub doubt: Option<String>,
+    pub doubt: Option<Doubt>,
     /// The Southbound rows that this state was read from.
     pub conditions: Option<Conditions>,
     pub(super) mismatch: Option<Mismatch>,
@@ -64,6 +65,11 @@ pub fn with_subjects<'a>(
 }
 
 impl Reason {
+    /// Returns the way by which the address leaves FRR. `bgp_vrf` is the option of that name.
+    pub fn via(&self, bgp_vrf: IfName) -> Via {
+        self.own_vrf().map_or(Via::Leak(bgp_vrf), Via::Evpn)
+    }
+
     /// The subject of the FRR statements through which the address is announced.
     pub fn announcer(&self) -> Subject {
         self.vni().map_or(Subject::Node, super::methods::evpn::vni_subject)
@@ -139,7 +145,8 @@ impl Desired {
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let doubt = self.doubt.iter().map(|doubt| format!("removals are held while {doubt}"));
         doubt
-            .chain(self.refusals.iter().chain(&self.notices).cloned())
+            .chain(self.refusals.iter().map(Refusal::to_string))
+            .chain(self.notices.iter().map(Notice::to_string))
             .chain(self.waiting().map(|(prefix, reason)| format!("{prefix}: {reason}")))
     }
 

@@ -15,6 +15,7 @@ use ipnet::IpNet;
 use super::desired::Desired;
 use super::methods::evpn::Veth;
 use super::methods::underlay::is_marker;
+use super::notice::Doubt;
 use super::select::exposure::Providers;
 use super::{MAPPINGS, Node};
 use crate::db::{Clause, View};
@@ -27,9 +28,6 @@ use crate::text::some_of;
 
 /// A single port that the database lacks is what any deletion leaves until its interface is unplugged.
 const SEVERAL: usize = 2;
-
-const SAVED: &str = "the databases are saved copies, which may be out of date; \
-    to remove on their word, run apply with --allow-removals";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Mismatch {
@@ -70,7 +68,7 @@ impl Desired {
     }
 
     pub(super) fn distrust(&mut self, why: String) {
-        self.doubt = Some(why.clone());
+        self.doubt = Some(Doubt::Mismatch(why.clone()));
         self.mismatch = Some(Mismatch { why, holds: Holds::Everything });
     }
 }
@@ -110,7 +108,7 @@ pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
     let snapshot = node.snapshot;
     match snapshot.provenance {
         Provenance::Vouched => return,
-        Provenance::Saved => return desired.doubt = Some(SAVED.to_owned()),
+        Provenance::Saved => return desired.doubt = Some(Doubt::Saved),
         Provenance::Current => {}
     }
     if desired.mode == Mode::StretchedL2 {
@@ -191,7 +189,7 @@ fn ask_for(bindings: impl Iterator<Item = Clause>, view: &View<Southbound>, desi
     let Some(conditions) = &mut desired.conditions else { return };
     conditions.0.entry("Port_Binding").or_default().extend(bindings);
     if !view.conditions.covers(conditions) {
-        desired.doubt.get_or_insert_with(|| super::FETCHING.to_owned());
+        desired.doubt.get_or_insert(Doubt::Fetching);
     }
 }
 

@@ -9,14 +9,16 @@ mod desired;
 pub mod explain;
 mod methods;
 mod mismatch;
+mod notice;
 mod print;
 mod select;
 
 pub use self::select::exposure::{Origin, Provider, Role};
 pub use self::select::protected::Purpose;
-pub use self::select::reason::{Exclusion, Reason, Status, WAITING, Wait};
+pub use self::select::reason::{Exclusion, Reason, Status, Wait};
 pub use cache::Cache;
 pub use desired::{Desired, with_subjects};
+pub use notice::{Doubt, Notice, Refusal};
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -29,14 +31,13 @@ use self::select::protected::Protected;
 use self::select::{conflict, nb, protected, sb};
 use crate::db::Conditions;
 use crate::net::IfName;
-use crate::plan::{self, Plan};
+use crate::plan::{self, Plan, SkipCause};
 use crate::settings::{Mode, Settings};
 use crate::snapshot::ovs::Mapping;
 use crate::snapshot::{Ovn, Ovs, Snapshot, Southbound};
 use crate::state::{HostObject, Instance, Link, LinkKind, Observed, Statement};
 
 const MAPPINGS: &str = "ovn-bridge-mappings";
-const FETCHING: &str = "more rows are being fetched from the Southbound database";
 
 /// All that a mode decides from.
 #[derive(Clone, Copy)]
@@ -65,7 +66,7 @@ fn desire_with(
     let snapshot = foreign.as_ref().map_or(snapshot, |(without, _)| without);
     let mut desired = Desired::new(settings);
     let (mappings, complaints) = snapshot.ovs.rows.mappings(MAPPINGS);
-    desired.notices.extend(complaints);
+    desired.notices.extend(complaints.into_iter().map(Notice::Input));
     desired.bridges = overlay_bridges(&snapshot.ovs.rows, &mappings, settings);
     let node = Node { snapshot, settings, host, mappings: &mappings };
     desired.protected = Protected::of_node(&node);
@@ -74,12 +75,12 @@ fn desire_with(
     match &foreign {
         Some((_, why)) => desired.distrust(why.clone()),
         None => {
-            desired.notices.extend(found.problems);
+            desired.notices.extend(found.problems.into_iter().map(Notice::Input));
             mismatch::weigh(&node, &found.providers, &mut desired);
         }
     }
     if !desired.mode.has_vnis() {
-        desired.notices.extend(evpn::leftovers(host));
+        desired.notices.extend(evpn::leftovers(host).into_iter().map(Notice::Input));
     }
     desired.expired = snapshot.expired;
     desired
@@ -98,8 +99,8 @@ fn plan_with(
 ) -> Plan<HostObject> {
     let mut plan = diff(&HostContext::new(snapshot, desired, observed));
     for kept in &mut plan.foreign {
-        if let HostObject::Link(link) = &kept.object {
-            kept.why.extend(observed.dependent_on(link.name).map(|it| format!(": {it} would go with it")));
+        if let (HostObject::Link(link), SkipCause::Kept(remark)) = (&kept.object, &mut kept.why) {
+            remark.extend(observed.dependent_on(link.name).map(|it| format!(": {it} would go with it")));
         }
     }
     let mismatch = desired.mismatch(&plan).filter(|_| desired.doubt.is_none());
@@ -190,11 +191,11 @@ pub fn prepared_host(snapshot: &Snapshot, settings: &Settings) -> Observed {
 /// Runs the mode's reader, and wants the objects for its findings.
 fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Selection {
     let Node { snapshot, settings, host, mappings } = *node;
-    let unknown = |what: &str, why: &str| format!("the {what} database is not current: {why}");
+    let unknown = |database, cause: &str| Doubt::Stale { database, cause: cause.to_owned() };
     desired.doubt = (snapshot.ovs.stale.as_deref().map(|why| unknown("Open vSwitch", why)))
         .or_else(|| snapshot.ovn_staleness().map(|why| unknown("OVN", why)));
     if snapshot.ovs.rows.chassis().is_none() {
-        desired.doubt.get_or_insert_with(|| "Open vSwitch has no external_ids:system-id".to_owned());
+        desired.doubt.get_or_insert(Doubt::NoSystemId);
     }
 
     let mut found;
@@ -245,13 +246,13 @@ fn southbound<T: Default>(
 ) -> T {
     let snapshot = node.snapshot;
     let (Ovn::Southbound(view), Some(chassis)) = (&snapshot.ovn, snapshot.ovs.rows.chassis()) else {
-        desired.doubt.get_or_insert_with(|| "the Southbound database is not read".to_owned());
+        desired.doubt.get_or_insert(Doubt::SouthboundNotRead);
         return T::default();
     };
     let (found, conditions) = read(&view.rows, chassis);
     let conditions = with_protected_rows(conditions, &view.rows, node.settings);
     if !view.conditions.covers(&conditions) {
-        desired.doubt.get_or_insert_with(|| FETCHING.to_owned());
+        desired.doubt.get_or_insert(Doubt::Fetching);
     }
     desired.conditions = Some(conditions);
     found
@@ -274,19 +275,11 @@ fn exposures(
     };
     let chassis = ovs.chassis()?;
     let Some(name) = ovs.setting("hostname").cloned().or(node.host.hostname.as_deref().map(Arc::from)) else {
-        let why = "Open vSwitch has no external_ids:hostname, and the host's name is not known";
-        desired.doubt.get_or_insert_with(|| why.to_owned());
+        desired.doubt.get_or_insert(Doubt::NoHostName);
         return None;
     };
     if view.missing.contains("Logical_Router_Port.status") {
-        desired.notices.push(OLD_NORTHBOUND.to_owned());
+        desired.notices.push(Notice::OldNorthbound);
     }
     Some(read(&mut nb::reader(&view.rows, chassis, &name, node.mappings, tenants)))
 }
-
-/// The notice that FRR lacks `advertise-all-vni` starts so.
-pub const NO_VNI: &str = "FRR announces no VNI";
-
-pub const OLD_NORTHBOUND: &str = "before OVN 23.09 the Northbound database does not say where a gateway is \
-    active, so gateway addresses, centralised floating IPs, port forwarding, load balancers and tenant \
-    networks cannot be announced; upgrade OVN, or set driver = ovn_bgp_driver";

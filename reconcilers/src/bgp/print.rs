@@ -57,7 +57,7 @@ impl Desired {
             "format": FORMAT,
             "addresses": self.reasons().map(address).collect::<Vec<_>>(),
             "objects": objects.collect::<Vec<_>>(),
-            "warnings": self.notices,
+            "warnings": self.notices.iter().map(ToString::to_string).collect::<Vec<_>>(),
         })
     }
 

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Backend, Inputs, Key, Kind, LbObject, Protocol};
-use crate::plan::{self, Action, Context, Inventory, Object, Owner, Plan, Skipped, Subject, Wanted};
+use crate::plan::{
+    self, Action, Context, Inventory, Object, Owner, Plan, SkipCause, Skipped, Subject, Wanted,
+};
 use crate::text::printable;
 
 const FORMAT: u32 = 1;
@@ -149,7 +151,7 @@ impl<'a> Draft<'a> {
             LbObject::Unknown { balancer, of, id, place },
             format!("Octavia does not know it, and {advice}"),
         );
-        self.kept.push(Skipped { object, subject: self.subject.clone(), why });
+        self.kept.push(Skipped { object, subject: self.subject.clone(), why: SkipCause::Kept(why) });
     }
 
     pub(super) fn freeze(&mut self) {
@@ -192,7 +194,7 @@ impl Context<LbObject> for Draft<'_> {
         None
     }
 
-    fn doubt(&self) -> Option<&str> {
+    fn doubt(&self) -> Option<&dyn std::fmt::Display> {
         None
     }
 

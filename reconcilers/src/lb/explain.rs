@@ -62,7 +62,7 @@ pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
         desired: draft.wanted.objects().filter(is_part).map(ToString::to_string).collect(),
         children: inputs.cloud.tree(id).map(|tree| children(&draft, tree)).unwrap_or_default(),
         changes: plan.actions.iter().map(|action| action.change.to_string()).collect(),
-        waiting: plan.waiting.iter().map(|waiting| waiting.why.clone()).collect(),
+        waiting: plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect(),
         warnings: plan.notices.iter().cloned().chain(super::unknown(&plan).map(|(_, text)| text)).collect(),
     }
 }

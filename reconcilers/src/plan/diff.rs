@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    Action, Change, Comparison, Context, Inventory, Object, Owner, Plan, Skipped, Want, Wanted, order,
+    Action, Change, Comparison, Context, Inventory, Object, Owner, Plan, SkipCause, Skipped, Want, Wanted,
+    order,
 };
 
 pub fn diff<O: Object>(wanted: &Wanted<O>, observed: &Inventory<O>, context: &impl Context<O>) -> Plan<O> {
@@ -40,7 +41,7 @@ enum Step<'a, O> {
     Add,
     Update { from: &'a O, resets: bool },
     Recreate(&'a O),
-    Wait(String),
+    Wait(SkipCause<O>),
 }
 
 struct Differ<'a, O: Object, C> {
@@ -52,14 +53,16 @@ struct Differ<'a, O: Object, C> {
 }
 
 impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
-    fn skipped(&self, object: &O, why: &str) -> Skipped<O> {
-        Skipped { object: object.clone(), subject: self.context.subject(object), why: why.to_owned() }
+    fn skipped(&self, object: &O, why: SkipCause<O>) -> Skipped<O> {
+        Skipped { object: object.clone(), subject: self.context.subject(object), why }
     }
 
     fn undesired(&mut self, object: &'a O) {
         match self.context.owner(object) {
             Owner::Ours => self.surplus.push(object),
-            Owner::ForeignReported(remark) => self.plan.foreign.push(self.skipped(object, remark)),
+            Owner::ForeignReported(remark) => {
+                self.plan.foreign.push(self.skipped(object, SkipCause::Kept(remark.to_owned())))
+            }
             Owner::Shared | Owner::Foreign => {}
         }
     }
@@ -82,19 +85,21 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
     /// The step for a wanted object that nothing in its slot satisfies.
     fn step(&self, key: &O::Key, want: &Want<O>, slot: &'a [O]) -> Step<'a, O> {
         if let Some(why) = self.context.unreadable(key) {
-            return Step::Wait(why);
+            return Step::Wait(SkipCause::Unavailable(why));
         }
         let Some(from) = slot.first().filter(|first| want.object.compare(first) != Comparison::Unrelated)
         else {
-            return want.object.awaited().map_or(Step::Add, Step::Wait);
+            return want.object.awaited().map(SkipCause::Awaited).map_or(Step::Add, Step::Wait);
         };
-        let in_the_way = |other: &O| Step::Wait(format!("{other} is in the way and is not ours to replace"));
+        let in_the_way = |other: &O| Step::Wait(SkipCause::InTheWay(other.clone().into()));
         let foreign = slot.iter().find(|o| !matches!(self.context.owner(o), Owner::Ours | Owner::Shared));
         let doubt = self.context.doubt().filter(|_| !self.context.is_repair(from, &want.object));
         match (want.object.compare(from), foreign, doubt) {
-            (Comparison::Conflict(why), ..) => Step::Wait(why),
+            (Comparison::Conflict(advice), ..) => {
+                Step::Wait(SkipCause::Conflict { found: from.clone().into(), advice })
+            }
             (_, Some(other), _) => in_the_way(other),
-            (.., Some(doubt)) => Step::Wait(doubt.to_owned()),
+            (.., Some(doubt)) => Step::Wait(SkipCause::Doubt(doubt.to_string())),
             (Comparison::Recreate, ..) if self.context.owner(from) == Owner::Ours => Step::Recreate(from),
             (Comparison::Recreate, ..) => in_the_way(from),
             (fit, ..) => Step::Update { from, resets: fit == Comparison::Reset },
@@ -136,7 +141,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
             let obstacle = |need: &O::Key| match self.steps.get(need) {
                 Some((_, Step::Wait(why))) => Some(why.clone()),
                 Some(_) => None,
-                None => Some(format!("it needs {need:?}, which is not desired")),
+                None => Some(SkipCause::NeedsUndesired(format!("{need:?}"))),
             };
             let blocked: Vec<_> = (self.steps.iter())
                 .filter(|(_, (_, step))| !matches!(step, Step::Wait(_)))
@@ -189,8 +194,9 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
             let irreplaceable = first.is_none() || unfinished.contains(&subject) && !is_withdrawal;
             let doubt =
                 self.context.doubt().filter(|_| !(is_withdrawal && self.context.withdraws_in_doubt()));
-            let doubt = doubt.or_else(|| self.context.hold(&subject));
-            let hold = doubt.or(irreplaceable.then_some("what replaces it is still waiting"));
+            let doubt =
+                doubt.map(ToString::to_string).or_else(|| self.context.hold(&subject).map(str::to_owned));
+            let hold = doubt.map(SkipCause::Doubt).or(irreplaceable.then_some(SkipCause::ReplacementWaits));
             match hold.filter(|_| !self.context.is_harmful(object)) {
                 Some(why) => self.plan.held.push(self.skipped(object, why)),
                 None => drop(push(Change::Remove((*object).clone()), subject, first.unwrap_or_default())),

@@ -8,6 +8,7 @@ mod inventory;
 mod json;
 mod object;
 mod order;
+mod skipped;
 mod text;
 mod wanted;
 
@@ -15,13 +16,12 @@ pub use diff::diff;
 pub use incremental::IncrementalDiff;
 pub use inventory::Inventory;
 pub use object::{Comparison, Context, Object, Owner, Subject};
+pub use skipped::{SkipCause, Skipped};
 pub use text::Style;
 pub use wanted::{Want, Wanted};
 
 use std::collections::BTreeMap;
 use std::fmt;
-
-use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change<O> {
@@ -72,14 +72,6 @@ pub struct Action<O> {
     pub after: Vec<usize>,
 }
 
-/// An object that the plan does not act on, and why.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Skipped<O> {
-    pub object: O,
-    pub subject: Subject,
-    pub why: String,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan<O> {
     /// In an order that is safe to stop at any point.
@@ -92,7 +84,7 @@ pub struct Plan<O> {
     pub foreign: Vec<Skipped<O>>,
     /// Why each subject of `actions` and `waiting` is wanted, or no longer wanted.
     pub reasons: BTreeMap<Subject, String>,
-    /// Problems of the inputs, which no action can mend.
+    /// The warnings that are printed under the plan. They are finished sentences, which nothing else reads.
     pub notices: Vec<String>,
 }
 

@@ -103,7 +103,7 @@ pub trait Context<O: Object> {
 
     /// Why the desired state may be incomplete or out of date. While it is, objects are only added
     /// or repaired: none is removed or given another purpose.
-    fn doubt(&self) -> Option<&str>;
+    fn doubt(&self) -> Option<&dyn fmt::Display>;
 
     /// Why the undesired objects of this subject must stay, even though there is no general doubt.
     fn hold(&self, _subject: &Subject) -> Option<&str> {

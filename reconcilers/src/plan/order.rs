@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::{Action, Skipped};
+use super::{Action, SkipCause, Skipped};
 
 /// Orders `actions` so that each follows its own `after` and the `(first, then)` pairs of `edges`. Among
 /// those that are ready, the one given first goes first. Actions caught in a cycle cannot be run
@@ -49,7 +49,7 @@ pub(super) fn sort<O: Clone>(
     let cyclic = graph.node_weights().flatten().map(|action| Skipped {
         object: action.change.object().clone(),
         subject: action.subject.clone(),
-        why: "its dependencies form a cycle; please report this, with a snapshot".to_owned(),
+        why: SkipCause::Cycle,
     });
     (ordered, cyclic.collect())
 }

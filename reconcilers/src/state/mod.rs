@@ -1,6 +1,7 @@
 //! The objects of a node's network state: a file per kind, with its key and what satisfies it.
 
 mod address;
+mod advertisement;
 mod bridge_port;
 mod dependent;
 mod flow;
@@ -16,6 +17,7 @@ mod sysctl;
 mod table_name;
 
 pub use address::Address;
+pub use advertisement::{Advertisement, BgpSession, MgmtdLock, Via};
 pub use bridge_port::BridgePort;
 pub use dependent::{Dependent, DependentKind};
 pub use flow::{Flow, FlowAction, FlowKey, FlowMatch};
@@ -23,7 +25,7 @@ pub use frr::{Block, Direction, Instance, RouteSource, RouterAdvertisement, Stat
 pub use link::{Link, LinkKind};
 pub use local_row::{LocalRow, LocalRowKey, LocalTable};
 pub use neighbour::{NdpProxy, Neighbour};
-pub use observed::{Backend, Observed};
+pub use observed::{Backend, Observed, ReadFault};
 pub use ovs_port::OvsPort;
 pub use route::{Route, RouteKind};
 pub use rule::Rule;

@@ -38,6 +38,25 @@ impl fmt::Display for Backend {
     }
 }
 
+/// The reason why a backend cannot be read. A snapshot stores it as its sentence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ReadFault {
+    /// The first attempt has not ended yet.
+    #[serde(rename = "still connecting")]
+    Loading,
+    #[serde(untagged)]
+    Failed(String),
+}
+
+impl fmt::Display for ReadFault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Loading => "still connecting",
+            Self::Failed(cause) => cause,
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Observed {
@@ -45,7 +64,7 @@ pub struct Observed {
     #[serde(skip_serializing_if = "im::OrdSet::is_empty")]
     pub dependents: im::OrdSet<Dependent>,
     /// The parts that are missing from `objects`, and why.
-    pub unreadable: Vec<(Backend, String)>,
+    pub unreadable: Vec<(Backend, ReadFault)>,
     /// The router id that FRR's default BGP instance uses, configured or not.
     pub router_id: Option<Ipv4Addr>,
     /// The kernel's host name.
@@ -134,7 +153,25 @@ impl Observed {
         })
     }
 
-    pub fn why_unreadable(&self, backend: Backend) -> Option<&str> {
-        self.unreadable.iter().find(|(part, _)| *part == backend).map(|(_, why)| why.as_str())
+    /// Tells whether some backend has yet to answer, or fail, for the first time.
+    pub fn is_loading(&self) -> bool {
+        self.unreadable.iter().any(|(_, fault)| *fault == ReadFault::Loading)
+    }
+
+    pub fn why_unreadable(&self, backend: Backend) -> Option<&ReadFault> {
+        self.unreadable.iter().find(|(part, _)| *part == backend).map(|(_, why)| why)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_fault_is_stored_as_its_sentence() {
+        let (faults, stored) =
+            ([ReadFault::Loading, ReadFault::Failed("down".into())], r#"["still connecting","down"]"#);
+        assert_eq!(serde_json::to_string(&faults).unwrap(), stored);
+        assert_eq!(serde_json::from_str::<[ReadFault; 2]>(stored).unwrap(), faults);
     }
 }

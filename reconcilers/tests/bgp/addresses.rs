@@ -255,7 +255,8 @@ fn bad_nat_rows_and_a_missing_vip_port_are_reported_while_the_rest_converges() {
     rows.tables.get_mut("Logical_Switch_Port").unwrap().remove(&id("lb-vip0"));
     let (node, snapshot) = (Node::new(Northbound), cloud.snapshot_of(Northbound, &rows));
     assert_eq!(announces(&node, &snapshot), "203.0.113.103 203.0.113.2");
-    let notices = node.desire(&snapshot).notices.join("\n");
+    let notices =
+        node.desire(&snapshot).notices.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
     for cause in
         ["\"203.0.113.\" is not an IP address", "OVN ignores its NAT row", "VIP 203.0.113.110 is skipped"]
     {
@@ -272,7 +273,7 @@ fn an_ovn_that_cannot_name_a_gateways_chassis_is_told_plainly() {
     let desired = Node::new(Northbound).desire(&cloud.snapshot_of(Northbound, &rows));
     assert_eq!(desired.to_prefixes(), "");
     assert!(
-        matches!(&*desired.notices, [notice] if notice.contains("23.09") && notice.contains("ovn_bgp_driver"))
+        matches!(&*desired.notices, [notice] if ["23.09", "ovn_bgp_driver"].iter().all(|part| notice.to_string().contains(part)))
     );
 }
 
@@ -377,7 +378,12 @@ fn a_host_name_that_differs_from_neutrons_by_its_domain_is_pointed_out() {
         edit(&mut rows, "Logical_Switch_Port", "vm", "options", map([("requested-chassis", neutrons)]));
         let mut snapshot = cloud.snapshot_of(Northbound, &rows);
         snapshot.ovs = ovs.view();
-        let notices = Node::new(Northbound).desire(&snapshot).notices;
+        let notices = Node::new(Northbound)
+            .desire(&snapshot)
+            .notices
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>();
         assert_eq!(notices.iter().any(|notice| notice.contains(&format!("some are on {neutrons};"))), warns);
     }
 }

@@ -5,7 +5,7 @@ use reconcilers::plan::Object;
 use reconcilers::settings::Driver::Evpn;
 use reconcilers::settings::{Mode, TenantNetworks};
 use reconcilers::snapshot::Snapshot;
-use reconcilers::state::{Backend, HostObject, Link, LinkKind};
+use reconcilers::state::{Backend, HostObject, Link, LinkKind, ReadFault};
 use testkit::cases::for_seeds;
 use testkit::cloud::{Cloud, HERE, THERE, edit, map};
 use testkit::simulator::{Node, lines, name, net};
@@ -61,7 +61,7 @@ fn expect_no_change(node: &Node, slip: &Snapshot, refusal: &str) {
         let mut starting = node.clone();
         starting.host.objects =
             node.host.objects.iter().filter(|it| it.key().backend() != backend).cloned().collect();
-        starting.host.unreadable.push((backend, "still connecting".into()));
+        starting.host.unreadable.push((backend, ReadFault::Loading));
         assert_eq!(
             lines(&starting.plan(slip)).iter().find(|line| !line.contains(" served as ")),
             None,
@@ -71,7 +71,7 @@ fn expect_no_change(node: &Node, slip: &Snapshot, refusal: &str) {
     let plan = lines(&node.apply(slip));
     assert!(plan.iter().all(|line| line.starts_with("~ ovs port")), "{plan:#?}");
     let refusals = node.desire(slip).refusals;
-    assert!(refusals.iter().any(|it| it.starts_with(refusal)), "{refusals:?}");
+    assert!(refusals.iter().any(|it| it.to_string().starts_with(refusal)), "{refusals:?}");
     restart_frr(&mut node);
     node.apply(slip);
     assert_eq!(service(&node), good);
@@ -146,7 +146,8 @@ fn in_any_cloud_mistyped_values_withdraw_nothing_and_announce_nothing_new() {
         let mut cloud = Cloud::random(rng, false);
         node.converge(&cloud);
         let (announced, tunnels) = (node.announced(), node.show("link vxlan-"));
-        let is_sound = node.desire(&snapshot(&node, &cloud)).refusals.iter().all(|it| it.contains("many"));
+        let is_sound =
+            node.desire(&snapshot(&node, &cloud)).refusals.iter().all(|it| it.to_string().contains("many"));
         let keys = cloud.networks.iter_mut().map(|it| &mut it.vpn);
         for keys in keys.chain(cloud.routers.iter_mut().map(|it| &mut it.vpn)).filter(|_| rng.bool()) {
             *keys = keys.replace("vni=", "vni=x");

@@ -8,7 +8,7 @@ use reconcilers::db::{Conditions, Dump, Replica, View};
 use reconcilers::plan::{Change, Comparison, Object, Plan};
 use reconcilers::settings::{Driver, Mode};
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
-use reconcilers::state::{Backend, HostObject, Key, Statement};
+use reconcilers::state::{Backend, HostObject, Key, ReadFault, Statement};
 use testkit::cases::{Case, for_seeds, random_node};
 use testkit::cloud::{Cloud, HERE, edit, map, set};
 use testkit::simulator::{Node, lines, name};
@@ -278,7 +278,7 @@ fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
         let backend = rng.choice([Backend::Frr, Backend::Zebra, Backend::Flows(name("br-ex"))]).unwrap();
         node.host.objects =
             node.host.objects.iter().filter(|object| object.key().backend() != backend).cloned().collect();
-        node.host.unreadable.push((backend, "it is restarting".into()));
+        node.host.unreadable.push((backend, ReadFault::Failed("it is restarting".into())));
         let valid = must_stay(&node, &snapshot, &node.plan(&snapshot));
         let plan = node.apply(&snapshot);
         assert!(plan.actions.iter().all(|action| action.change.object().key().backend() != backend));

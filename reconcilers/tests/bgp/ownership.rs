@@ -6,7 +6,7 @@ use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::{Mode, Steering};
 use reconcilers::state::{
     Backend, Flow, FlowAction, FlowMatch, HostObject, Instance, Link, LinkKind, LocalRow, LocalTable,
-    NdpProxy, Neighbour, Route, RouteSource, Rule, Statement, Sysctl, SysctlKey,
+    NdpProxy, Neighbour, ReadFault, Route, RouteSource, Rule, Statement, Sysctl, SysctlKey,
 };
 
 use self::Fate::{Kept, Listed, Removed};
@@ -158,7 +158,10 @@ fn an_unmapped_bridge_keeps_its_last_ipv4_address_and_its_markers_while_its_flow
     site.with(address("br-ex", "2001:db8:9::1/64")).expect(ipv4, Kept);
     site.with(address("br-ex", "192.0.2.9/24")).expect(ipv4, Removed);
     site.expect(address("br-ex.101", "fd53:d91e:400:7f17::1:65/128"), Kept);
-    site.node.host.unreadable.push((Backend::Flows(name("br-ex")), "it is restarting".into()));
+    site.node
+        .host
+        .unreadable
+        .push((Backend::Flows(name("br-ex")), ReadFault::Failed("it is restarting".into())));
     site.expect(ipv6, Kept);
 }
 
@@ -222,7 +225,7 @@ fn an_ndp_proxy_does_not_outlast_its_route_while_a_backend_is_unreadable() {
         let mut loading = node.clone();
         loading.host.objects =
             node.host.objects.iter().filter(|it| it.key().backend() != backend).cloned().collect();
-        loading.host.unreadable.push((backend, "still connecting".to_owned()));
+        loading.host.unreadable.push((backend, ReadFault::Loading));
         let plan = loading.plan(&cloud.snapshot(Southbound));
         assert!(!plan.waiting.is_empty());
         for action in &plan.actions {

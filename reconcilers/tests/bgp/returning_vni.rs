@@ -7,7 +7,7 @@ use reconcilers::net::IfName;
 use reconcilers::plan::{Action, Change, Object};
 use reconcilers::settings::Mode;
 use reconcilers::snapshot::Snapshot;
-use reconcilers::state::{Backend, HostObject, Statement};
+use reconcilers::state::{Backend, HostObject, ReadFault, Statement};
 use testkit::cloud::Cloud;
 use testkit::simulator::{Node, lines};
 
@@ -55,7 +55,7 @@ fn work_around(node: &mut Node, snapshot: &Snapshot, late: &Action<HostObject>, 
         let mut seen = node.host.clone();
         if knowledge == Knowledge::TimedOut {
             seen.objects = seen.objects.iter().filter(|it| it.key().backend() != stalled).cloned().collect();
-            seen.unreadable.push((stalled, "no answer".into()));
+            seen.unreadable.push((stalled, ReadFault::Failed("no answer".into())));
         }
         let desired = bgp::desire(snapshot, &node.settings, &seen);
         seen.objects.anticipate(in_flight, &desired.objects);

@@ -4,7 +4,7 @@ use reconcilers::db::Row;
 use reconcilers::plan::{Change, Object, Plan};
 use reconcilers::settings::Driver::Northbound;
 use reconcilers::settings::{Advertisement, Mode, TenantNetworks};
-use reconcilers::state::{Backend, Block, HostObject, Link, LinkKind, Statement};
+use reconcilers::state::{Backend, Block, HostObject, Link, LinkKind, ReadFault, Statement};
 use testkit::cloud::{Cloud, HERE, edit, id, insert, ip, mac, map};
 use testkit::simulator::{Node, address, lines, name, route};
 
@@ -278,7 +278,10 @@ fn router_advertisements_are_off_while_their_device_comes_or_goes() {
     let mut waiting = node.clone();
     waiting.host.objects =
         node.host.objects.iter().filter(|o| !matches!(o, HostObject::Flow(_))).cloned().collect();
-    waiting.host.unreadable.push((Backend::Flows(name("br-ex")), "it is restarting".into()));
+    waiting
+        .host
+        .unreadable
+        .push((Backend::Flows(name("br-ex")), ReadFault::Failed("it is restarting".into())));
     for node in [&mut waiting, &mut node] {
         assert!(follows(&node.converge(&cloud()), &format!("+ link {device}")));
     }
@@ -302,7 +305,7 @@ fn a_networks_advertisements_go_with_it_while_the_rest_of_its_vni_waits_for_bgpd
     let (mut node, mut cloud) = (serving(&cloud()), cloud());
     node.host.objects =
         node.host.objects.iter().filter(|object| object.key().backend() != Backend::Frr).cloned().collect();
-    node.host.unreadable.push((Backend::Frr, "it is restarting".into()));
+    node.host.unreadable.push((Backend::Frr, ReadFault::Failed("it is restarting".into())));
     cloud.ports.pop();
     node.converge(&cloud);
     assert_eq!(node.show(&inside("vlan")), [""; 0]);
@@ -429,7 +432,7 @@ fn while_zebra_cannot_be_read_a_vni_is_withdrawn_and_keeps_its_devices() {
     let mut node = serving(&cloud());
     node.host.objects =
         node.host.objects.iter().filter(|object| object.key().backend() != Backend::Zebra).cloned().collect();
-    node.host.unreadable.push((Backend::Zebra, "it is restarting".into()));
+    node.host.unreadable.push((Backend::Zebra, ReadFault::Failed("it is restarting".into())));
     node.converge(&Cloud::small());
     assert_eq!(
         (node.show("group 999").len(), node.host.ovs_ports().count(), node.announced().len()),
@@ -451,7 +454,7 @@ fn the_operators_bridge_is_not_drawn_into_a_vni_that_would_have_its_name() {
     let bridge = node.add(Link::up(name("br-1001"), LinkKind::Bridge));
     let plan = node.converge(&cloud());
     assert!(
-        plan.waiting.iter().any(|waiting| waiting.why.contains("is in the way"))
+        plan.waiting.iter().any(|waiting| waiting.why.to_string().contains("is in the way"))
             && node.announced().is_empty()
     );
     node.converge(&Cloud::small());
@@ -489,10 +492,7 @@ fn a_bridge_and_tunnel_in_the_operators_own_vrf_are_not_taken_for_their_names() 
         node.add(Link { master: Some(name("br-1001")), ..Link::up(name("vxlan-1001"), tunnel) }),
     ];
     let plan = node.converge(&cloud());
-    assert!(
-        plan.waiting
-            .iter()
-            .any(|waiting| waiting.why.contains("br-1001") && waiting.why.contains("in the way"))
-    );
+    assert!(plan.waiting.iter().any(|waiting| waiting.why.to_string().contains("br-1001")
+        && waiting.why.to_string().contains("in the way")));
     assert!(theirs.into_iter().all(|object| node.has(object)));
 }

@@ -211,7 +211,8 @@ fn one_bad_nat_address_in_the_southbound_database_holds_back_no_other() {
     edit(&mut rows, "Port_Binding", "r-gw", "nat_addresses", set(entries));
     let (node, snapshot) = (Node::new(Southbound), cloud.snapshot_of(Southbound, &rows));
     assert_eq!(announces(&node, &snapshot), "203.0.113.101 203.0.113.102 203.0.113.2");
-    let notices = node.desire(&snapshot).notices.join("\n");
+    let notices =
+        node.desire(&snapshot).notices.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
     assert!(notices.contains("\"203.0.113.\"") && notices.contains("\"no-mac\""), "{notices}");
 
     edit(&mut rows, "Port_Binding", "r-gw", "nat_addresses", Datum::Empty);

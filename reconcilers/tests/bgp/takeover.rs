@@ -120,7 +120,11 @@ fn a_vrf_with_another_table_is_reported_and_not_replaced() {
     let mut node = Node::new(Southbound);
     let theirs = node.add(Link::up(name("bgp-vrf"), LinkKind::Vrf { table: 99 }));
     let plan = node.converge(&cloud);
-    assert!(node.has(theirs) && node.announced().is_empty() && plan.waiting[0].why.contains("table 99"));
+    assert!(
+        node.has(theirs)
+            && node.announced().is_empty()
+            && plan.waiting[0].why.to_string().contains("table 99")
+    );
 }
 
 #[test]
@@ -158,7 +162,7 @@ fn a_mistyped_nic_never_touches_the_uplink() {
         .waiting
         .iter()
         .find(|waiting| waiting.object.key() == reconcilers::state::Key::Link(name("eth0")));
-    assert!(link.unwrap().why.contains("physical device"));
+    assert!(link.unwrap().why.to_string().contains("physical device"));
 }
 
 #[test]

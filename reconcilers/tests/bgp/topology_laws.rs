@@ -254,7 +254,12 @@ fn a_floating_ip_that_only_the_southbound_driver_can_place_is_a_warning_at_its_g
             floating.distributed && !router.pinned && is_external && is_gateway_here
         };
         for floating in cloud.floating.iter().filter(is_unplaced) {
-            let warnings = Node::new(Driver::Northbound).desire(&cloud.snapshot(Driver::Northbound)).notices;
+            let warnings = Node::new(Driver::Northbound)
+                .desire(&cloud.snapshot(Driver::Northbound))
+                .notices
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>();
             let start = format!("{},", floating.ip);
             assert!(
                 warnings.iter().any(|it| it.starts_with(&start) && it.contains(EXTERNAL)),

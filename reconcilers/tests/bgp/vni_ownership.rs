@@ -4,8 +4,8 @@ use reconcilers::net::{Asn, Family};
 use reconcilers::plan::{Change, Object};
 use reconcilers::settings::{Mode, TenantNetworks};
 use reconcilers::state::{
-    Backend, Block, Direction, HostObject, Instance, Key, Link, LinkKind, OvsPort, Route, RouteSource,
-    Statement,
+    Backend, Block, Direction, HostObject, Instance, Key, Link, LinkKind, OvsPort, ReadFault, Route,
+    RouteSource, Statement,
 };
 use testkit::cloud::{Cloud, HERE, THERE};
 use testkit::simulator::{Node, address, lines, name, route};
@@ -214,7 +214,7 @@ fn a_vrf_that_is_to_be_kept_keeps_its_backstop_and_instance_and_loses_its_tunnel
 #[test]
 fn devices_that_show_frrs_blocks_to_be_ours_stay_while_frr_cannot_be_read_or_is_not_loaded() {
     let reasons: [fn(&mut Node); 2] = [
-        |node| node.host.unreadable.push((Backend::Frr, "it is restarting".into())),
+        |node| node.host.unreadable.push((Backend::Frr, ReadFault::Failed("it is restarting".into()))),
         |node| {
             node.make(&Change::Remove(
                 Statement::Router { instance: Instance { asn: Asn(64999), vrf: None } }.into(),

@@ -5,7 +5,7 @@ use reconcilers::net::Asn;
 use reconcilers::plan::Change;
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::TenantNetworks;
-use reconcilers::state::{Backend, HostObject, Instance, Route, Statement};
+use reconcilers::state::{Backend, HostObject, Instance, ReadFault, Route, Statement};
 use testkit::cloud::{Cloud, HERE, THERE, edit, mac};
 use testkit::simulator::{DRIVERS, Node, address, lines, name, net, route};
 
@@ -105,13 +105,15 @@ fn an_announced_address_stays_while_its_wiring_cannot_be_read_or_repaired() {
     let flows: Vec<_> =
         node.host.objects.iter().filter(|o| matches!(o, HostObject::Flow(_))).cloned().collect();
     flows.into_iter().for_each(|flow| node.make(&Change::Remove(flow)));
-    node.host.unreadable.push((Backend::Flows(name("br-ex")), "connection refused".into()));
+    node.host
+        .unreadable
+        .push((Backend::Flows(name("br-ex")), ReadFault::Failed("connection refused".into())));
     let plan = node.converge(&cloud);
     assert_eq!(node.announced(), [net("203.0.113.11/32")].into());
     assert!(
         plan.waiting
             .iter()
-            .all(|waiting| waiting.why == "cannot read the flows of br-ex: connection refused")
+            .all(|waiting| waiting.why.to_string() == "cannot read the flows of br-ex: connection refused")
     );
 }
 
@@ -125,7 +127,8 @@ fn an_operators_route_in_the_way_holds_back_one_address_and_is_named() {
     let plan = node.converge(&cloud);
     assert_eq!(node.announced(), [net("203.0.113.12/32")].into());
     assert!(
-        plan.waiting.iter().all(|waiting| waiting.why.starts_with(&theirs.to_string())) && node.has(theirs)
+        plan.waiting.iter().all(|waiting| waiting.why.to_string().starts_with(&theirs.to_string()))
+            && node.has(theirs)
     );
 }
 
@@ -193,7 +196,7 @@ fn the_leak_takes_the_default_instances_router_id_and_waits_without_one() {
     let id = node.host.router_id.take();
     let plan = node.converge(&cloud);
     assert!(node.show("frr ").is_empty() && node.announced().len() == 1);
-    assert!(plan.waiting[0].why.contains("set bgp_router_id"));
+    assert!(plan.waiting[0].why.to_string().contains("set bgp_router_id"));
     node.host.router_id = id;
     node.converge(&cloud);
     assert_eq!(node.show("router-id"), ["frr router bgp 64999 vrf bgp-vrf > bgp router-id 192.0.2.1"]);
@@ -205,5 +208,5 @@ fn a_default_instance_with_another_as_is_reported_and_left_alone() {
     node.add(Statement::Router { instance: Instance { asn: Asn(65001), vrf: None } });
     let plan = node.converge(&Cloud::small());
     assert_eq!(node.show("frr "), ["frr router bgp 65001"]);
-    assert!(plan.waiting[0].why.contains("\"router bgp 65001\""));
+    assert!(plan.waiting[0].why.to_string().contains("\"router bgp 65001\""));
 }

@@ -8,7 +8,7 @@ use testkit::lb::World;
 fn why_idle(inputs: &Inputs) -> String {
     let plan = plan_all(inputs);
     assert_eq!(plan.actions, []);
-    plan.waiting[0].why.clone()
+    plan.waiting[0].why.to_string()
 }
 
 #[test]
@@ -54,7 +54,11 @@ fn without_the_southbound_database_health_stays_as_reported_and_new_members_wait
     world.machine("10.0.1.13");
     let plan = plan_all(&blind(&world));
     assert!(matches!(&plan.actions[..], [only] if only.change.to_string().starts_with("~ row for TCP")));
-    assert!(plan.waiting.iter().all(|waiting| waiting.why == "the southbound database is not known: down"));
+    assert!(
+        plan.waiting
+            .iter()
+            .all(|waiting| waiting.why.to_string() == "the southbound database is not known: down")
+    );
 }
 
 #[test]

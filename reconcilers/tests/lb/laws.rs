@@ -188,7 +188,7 @@ proptest! {
         }
         let inputs = world.inputs();
         let held = plan_one(&inputs, lb);
-        prop_assert!(held.actions.is_empty() && held.waiting[0].why.contains(&member.to_string()));
+        prop_assert!(held.actions.is_empty() && held.waiting[0].why.to_string().contains(&member.to_string()));
         let rows = |inputs, lb| {
             let actions = plan_one(inputs, lb).actions.into_iter().map(|action| action.change);
             Vec::from_iter(actions.filter(|change| Backend::of(change.object()) != Backend::Neutron && !matches!(change.object(), LbObject::Status(_))))

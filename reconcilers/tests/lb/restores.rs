@@ -116,7 +116,7 @@ fn an_empty_octavia_can_be_pruned_but_another_clouds_octavia_or_neutron_cannot()
     ] {
         world.prune();
         assert_eq!(world.vips(service.lb, "tcp"), [BOTH]);
-        assert!(world.plan().held[0].why.contains(cause), "{:?}", world.plan().held);
+        assert!(world.plan().held[0].why.to_string().contains(cause), "{:?}", world.plan().held);
     }
 }
 
@@ -298,7 +298,9 @@ fn a_northbound_database_without_the_networks_causes_no_write_no_status_and_no_d
         }
         let plan = world.plan();
         assert_eq!((plan.actions, plan.waiting.len()), (vec![], 3));
-        assert!(plan.waiting.iter().all(|waiting| waiting.why.contains("[ovn] ovn_nb_connection")));
+        assert!(
+            plan.waiting.iter().all(|waiting| waiting.why.to_string().contains("[ovn] ovn_nb_connection"))
+        );
     }
 }
 

@@ -26,5 +26,5 @@ fn a_cycle_holds_back_its_members_and_what_follows_them() {
     let plan = World::default().diff("a < b, b < a, c < b, d", "");
     assert_eq!(Vec::from_iter(plan.actions.iter().map(|action| action.change.to_string())), ["+ d"]);
     assert_eq!(Vec::from_iter(plan.waiting.iter().map(|it| it.object.to_string())), ["a", "b", "c"]);
-    assert!(plan.waiting.iter().all(|waiting| waiting.why.contains("form a cycle")));
+    assert!(plan.waiting.iter().all(|waiting| waiting.why.to_string().contains("form a cycle")));
 }

@@ -122,8 +122,8 @@ impl Context<Thing> for World {
         self.unreadable.contains(&key.as_str()).then(|| "it cannot be read".into())
     }
 
-    fn doubt(&self) -> Option<&str> {
-        self.doubt
+    fn doubt(&self) -> Option<&dyn std::fmt::Display> {
+        self.doubt.as_ref().map(|doubt| doubt as _)
     }
 
     fn is_repair(&self, observed: &Thing, _: &Thing) -> bool {

@@ -136,12 +136,13 @@ impl Evidence<'_> {
     }
 
     /// An announcement of this prefix, or of one around it, that should go; and why it is still there.
-    fn lingering(&self, prefix: IpNet) -> Option<(IpNet, &str)> {
+    fn lingering(&self, prefix: IpNet) -> Option<(IpNet, &dyn fmt::Display)> {
         let (plan, context) = (self.plan?, HostContext::new(self.snapshot, self.desired, self.host));
         let removals = plan.actions.iter().filter(|action| action.change.is_removal());
-        let removals =
-            removals.map(|action| (action.change.object(), "the plan to do so has not been carried out"));
-        let mut surplus = removals.chain(plan.held.iter().map(|held| (&held.object, held.why.as_str())));
+        let removals = removals
+            .map(|action| (action.change.object(), &"the plan to do so has not been carried out" as _));
+        let mut surplus =
+            removals.chain(plan.held.iter().map(|held| (&held.object, &held.why as &dyn fmt::Display)));
         surplus.find_map(|(object, why)| {
             Some((context.announces(object).filter(|it| it.contains(&prefix))?, why))
         })

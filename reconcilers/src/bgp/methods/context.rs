@@ -1,5 +1,7 @@
 //! Answers the differ's questions about a node.
 
+use std::fmt::Display;
+
 use ipnet::IpNet;
 
 use super::ownership::{Evpn, Ownership};
@@ -132,8 +134,9 @@ impl Context<HostObject> for HostContext<'_> {
         })
     }
 
-    fn doubt(&self) -> Option<&str> {
-        self.desired.doubt.as_deref().or(self.observed.why_unreadable(Backend::Kernel))
+    fn doubt(&self) -> Option<&dyn Display> {
+        let kernel = || self.observed.why_unreadable(Backend::Kernel).map(|fault| fault as _);
+        self.desired.doubt.as_ref().map(|doubt| doubt as _).or_else(kernel)
     }
 
     fn hold(&self, subject: &Subject) -> Option<&str> {

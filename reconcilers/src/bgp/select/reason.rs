@@ -10,9 +10,6 @@ use super::protected::Purpose;
 use crate::net::IfName;
 use crate::vpn::Vni;
 
-/// In the text of a reason, this stands before what the address waits for.
-pub const WAITING: &str = "; waiting: ";
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exclusion {
     PortDown,
@@ -108,7 +105,7 @@ impl fmt::Display for Reason {
         }
         match &self.status {
             Status::Announced => Ok(()),
-            Status::Waiting(wait) => write!(f, "{WAITING}{wait}"),
+            Status::Waiting(wait) => write!(f, "; waiting: {wait}"),
             Status::LeftOut(exclusion) => write!(f, "; not announced: {exclusion}"),
         }
     }

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::names::{Device, Veth};
-use crate::bgp::NO_VNI;
 use crate::bgp::desired::Desired;
 use crate::bgp::is_entrance;
+use crate::bgp::notice::Notice;
 use crate::bgp::select::exposure::Provider;
 use crate::net::{Asn, Family, IfName, is_host, is_link_local};
 use crate::plan::Subject;
@@ -132,8 +132,7 @@ impl<'a> Fabric<'a> {
                 Some("FRR has no default BGP instance: configure one, with advertise-all-vni");
             return Instance { asn: self.settings.asn, vrf: None };
         };
-        let notice =
-            format!("{NO_VNI}: add advertise-all-vni to address-family l2vpn evpn of \"{instance}\"");
+        let notice = Notice::NoVnis(*instance);
         if self.host.statement(StatementKey::AllVnis(None)).is_none() && !desired.notices.contains(&notice) {
             desired.notices.push(notice);
         }
@@ -280,7 +279,7 @@ fn known_to_zebra(vrf: IfName) -> Key {
 
 /// An address of `evpn_nic`, else a /32 on `lo`. Another address means making every tunnel again, so the one in
 /// use is kept where it can be.
-fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<String>) -> Option<IpAddr> {
+fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<Notice>) -> Option<IpAddr> {
     let in_use = host.links().find_map(|link| match link.device {
         LinkKind::Vxlan { local, .. } if link.is_marked() => Some(local),
         _ => None,
@@ -302,13 +301,13 @@ fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<String>) -> 
     // An address that is gone may be back in a moment. Only a successor of its own kind replaces it.
     found.retain(|ip| lost.is_none_or(|lost| lost.is_ipv4() == ip.is_ipv4()));
     if found.is_empty() {
-        notices.push(match lost {
+        notices.push(Notice::Input(match lost {
             Some(ip) => format!(
                 "the VXLAN endpoint {ip} is no longer on this node: put it back, or set evpn_local_ip"
             ),
             None => "no address can be the VXLAN endpoint: set evpn_local_ip or evpn_nic, or put a /32 on lo"
                 .to_owned(),
-        });
+        }));
     }
     in_use.filter(|ip| found.contains(ip)).or(found.first().copied()).or(in_use)
 }

@@ -97,9 +97,9 @@ pub(crate) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired
             && network.annotation.layer == Layer::Bridged
             && let Some(why) = bridged::obstacle(&network.provider, host)
         {
-            desired
-                .notices
-                .push(format!("{} is not bridged: {why}; remove that port or its VLAN", network.switch.name));
+            desired.notices.push(
+                format!("{} is not bridged: {why}; remove that port or its VLAN", network.switch.name).into(),
+            );
             *service = Service::None(why.into());
         }
     }

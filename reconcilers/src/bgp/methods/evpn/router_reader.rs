@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::fabric::Fabric;
 use super::names::Veth;
 use super::served;
+use crate::bgp::notice::Refusal;
 use crate::bgp::select::exposure::{Provider, Role, Selection};
 use crate::bgp::select::gateway::{Gateway, Interface, without_link_local};
 use crate::bgp::select::sb;
@@ -35,7 +36,7 @@ pub(crate) struct Routers {
 #[derive(Default)]
 pub(crate) struct Reading {
     pub by_vni: BTreeMap<Vni, Routers>,
-    pub refusals: BTreeSet<String>,
+    pub refusals: BTreeSet<Refusal>,
 }
 
 /// The findings that belong to no VNI, those of each VNI, and the rows that this takes.
@@ -73,7 +74,7 @@ struct Reader<'a> {
     host: &'a Observed,
     found: Selection,
     by_vni: BTreeMap<Vni, Routers>,
-    refusals: BTreeSet<String>,
+    refusals: BTreeSet<Refusal>,
     bindings: BTreeSet<Clause>,
 }
 
@@ -94,7 +95,8 @@ impl Reader<'_> {
 
     fn refuse(&mut self, port: &Binding, why: &str, goes_on: bool) {
         let outcome = if goes_on { "is served as before" } else { "is not exposed" };
-        self.refusals.insert(format!("router port {} {outcome}: {why}; correct its external_ids", port.name));
+        let owner = format!("router port {}", port.name);
+        self.refusals.insert(Refusal { owner, outcome: outcome.to_string(), cause: why.to_string() });
     }
 
     fn obstacle(&self, vni: Vni, asn: Option<Asn>, provider: &Provider) -> Option<String> {

@@ -14,6 +14,7 @@ use super::{Entrance, network_subject};
 use crate::bgp::Node;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay;
+use crate::bgp::notice::Doubt;
 use crate::bgp::select::conflict;
 use crate::bgp::select::exposure::{Exposure, Path, Provider, Selection};
 use crate::bgp::select::protected::Protected;
@@ -33,7 +34,7 @@ pub(crate) fn build(
     desired.refusals.extend(refusals);
     // A host is announced only once its port has a number, and an unknown number is not a missing one.
     if let Some(why) = node.host.why_unreadable(Backend::OvsPorts).filter(|_| !by_vni.is_empty()) {
-        desired.doubt.get_or_insert_with(|| format!("{} cannot be read: {why}", Backend::OvsPorts));
+        desired.doubt.get_or_insert(Doubt::Unreadable { backend: Backend::OvsPorts, cause: why.to_string() });
     }
     let used = by_vni.values().flat_map(|routers| routers.providers.iter().flatten());
     let proxies = underlay::build_proxies(node, found, used, desired);

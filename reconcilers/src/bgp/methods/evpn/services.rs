@@ -13,6 +13,7 @@ use super::claims::{Claim, Member, Rivals, is_empty};
 use super::fabric::Fabric;
 use super::served::{self, Served};
 use crate::bgp::Node;
+use crate::bgp::notice::Refusal;
 use crate::bgp::select::exposure::{Provider, Selection};
 use crate::settings::Mode;
 use crate::snapshot::Northbound;
@@ -42,7 +43,7 @@ pub(super) fn decide<'a>(
     node: &Node,
     db: &'a Northbound,
     found: &Selection,
-    refusals: &mut Vec<String>,
+    refusals: &mut Vec<Refusal>,
 ) -> BTreeMap<Uuid, Service<'a>> {
     let providers = &found.providers;
     let mut switches: Vec<_> =
@@ -113,7 +114,8 @@ pub(super) fn decide<'a>(
         if let Err(why) = &claim.asked {
             let outcome =
                 if matches!(service, Service::None(_)) { "is not exposed" } else { "is served as before" };
-            refusals.push(format!("{} {outcome}: {why}; correct its external_ids", claim.switch.name));
+            let owner = claim.switch.name.to_string();
+            refusals.push(Refusal { owner, outcome: outcome.to_string(), cause: why.to_string() });
         }
         if let Some(member) = member {
             admitted.entry(member.annotation.vni).or_default().push(member);

@@ -62,7 +62,7 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
                 uplinks.push(ports);
             }
             Err(why) => {
-                desired.notices.push(format!("the uplink {} is not used: {why}", uplink.bridge));
+                desired.notices.push(format!("the uplink {} is not used: {why}", uplink.bridge).into());
                 wait = Some(why);
             }
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use crate::bgp::Node;
+use crate::bgp::notice::Notice;
 use crate::bgp::select::gateway::without_link_local;
 use crate::net::{Family, IfName, Mac, is_host};
 use crate::settings::Settings;
@@ -39,10 +40,10 @@ pub(super) struct Site {
 }
 
 impl Site {
-    pub fn survey(node: &Node, notices: &mut Vec<String>) -> Self {
+    pub fn survey(node: &Node, notices: &mut Vec<Notice>) -> Self {
         let key = mappings_key(node.settings);
         let (mappings, complaints) = node.snapshot.ovs.rows.mappings(&key);
-        notices.extend(complaints);
+        notices.extend(complaints.into_iter().map(Notice::Input));
         let mut site = Self { inner: None, uplinks: Vec::new() };
         for mapping in mappings {
             let Mapping { physnet, bridge, .. } = &mapping;
@@ -63,17 +64,19 @@ impl Site {
             } else {
                 "give the bridge an address in the subnet of one of peer_ips"
             };
-            notices.push(format!("{key}: {physnet:?} on {bridge} is skipped; {problem}"));
+            notices.push(format!("{key}: {physnet:?} on {bridge} is skipped; {problem}").into());
         }
         if site.inner.is_none() {
-            notices
-                .push(format!("{key} names no bridge of ovn-bridge-mappings; add the provider bridge to it"));
+            notices.push(
+                format!("{key} names no bridge of ovn-bridge-mappings; add the provider bridge to it").into(),
+            );
         }
         for peer in &node.settings.local_ovn.peer_ips {
             if !site.uplinks.iter().any(|uplink| uplink.peers.contains(peer)) {
-                notices.push(format!(
-                    "the peer {peer} is not used: no bridge of {key} has an address in its subnet"
-                ));
+                notices.push(
+                    format!("the peer {peer} is not used: no bridge of {key} has an address in its subnet")
+                        .into(),
+                );
             }
         }
         site

@@ -60,10 +60,13 @@ pub(super) fn want_all(
         let rules = [0, 1].map(|at| {
             let family = Some(Family::BOTH[at]).filter(|_| settings.steering == Steering::Table)?;
             if let Some(route) = rejecting_default(host, table, family) {
-                notices.push(format!(
-                    "{bridge} keeps a rule for each address: a rule for its whole table would apply \
+                notices.push(
+                    format!(
+                        "{bridge} keeps a rule for each address: a rule for its whole table would apply \
                      \"{route}\" to all of this node's traffic; remove that route to steer by table"
-                ));
+                    )
+                    .into(),
+                );
                 return None;
             }
             Some(objects.add(Rule::for_table(family, table), &subject, defaults[at].as_slice()))

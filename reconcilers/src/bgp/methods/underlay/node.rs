@@ -16,7 +16,7 @@ pub(super) fn want_devices(host: &Observed, desired: &mut Desired) {
             if let Some(link) = host.link(*name).filter(|link| link.device != *kind) {
                 desired
                     .notices
-                    .push(format!("{name} is a {}, not a {kind}; it is used as it is", link.device));
+                    .push(format!("{name} is a {}, not a {kind}; it is used as it is", link.device).into());
                 *kind = LinkKind::Provided;
             }
         }
@@ -41,10 +41,13 @@ pub(super) fn want_leak(
     desired: &mut Desired,
 ) {
     if desired.territory.vrf_table != settings.vrf_table {
-        desired.notices.push(format!(
-            "{} has table {}, not bgp_vrf_table_id {}; it is used as it is",
-            settings.vrf, desired.territory.vrf_table, settings.vrf_table
-        ));
+        desired.notices.push(
+            format!(
+                "{} has table {}, not bgp_vrf_table_id {}; it is used as it is",
+                settings.vrf, desired.territory.vrf_table, settings.vrf_table
+            )
+            .into(),
+        );
     }
     let mut want =
         |statement: Statement, needs: &[Key]| desired.objects.add(statement, &Subject::Node, needs);

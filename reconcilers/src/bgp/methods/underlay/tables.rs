@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::IpNet;
 
 use super::territory::ManagedDevices;
+use crate::bgp::notice::Notice;
 use crate::net::{Family, IfName};
 use crate::state::{HostObject, Key, LinkKind, Observed, Route, Rule};
 
@@ -86,7 +87,7 @@ impl Usage<'_> {
 }
 
 impl Tables {
-    pub(super) fn survey(territory: &ManagedDevices, host: &Observed, notices: &mut Vec<String>) -> Self {
+    pub(super) fn survey(territory: &ManagedDevices, host: &Observed, notices: &mut Vec<Notice>) -> Self {
         let usage = usage(territory, host);
         let usable = |table: u32| !matches!(table, 0 | 253..=255) && table != territory.vrf_table;
         let named = |bridge: IfName| usage.iter().find(|(_, used)| used.names.contains(&bridge.as_str()));
@@ -101,9 +102,12 @@ impl Tables {
                 {
                     tables.ours.insert(table, bridge);
                 }
-                Some((table, _)) => notices.push(format!(
-                    "rt_tables gives {bridge} table {table}, which has another use; remove that line"
-                )),
+                Some((table, _)) => notices.push(
+                    format!(
+                        "rt_tables gives {bridge} table {table}, which has another use; remove that line"
+                    )
+                    .into(),
+                ),
                 None => {}
             }
         }
@@ -118,8 +122,9 @@ impl Tables {
             let found =
                 named(bridge).filter(|(table, _)| own(table)).or_else(adopted).map(|(table, _)| *table);
             let Some(table) = found.or_else(|| (200..=252).chain(1..200).find(free)) else {
-                notices
-                    .push(format!("no routing table below 253 is free for {bridge}; name one in rt_tables"));
+                notices.push(
+                    format!("no routing table below 253 is free for {bridge}; name one in rt_tables").into(),
+                );
                 continue;
             };
             tables.in_use.insert(bridge, table);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::marker;
 use super::tables::Tables;
+use crate::bgp::notice::Notice;
 use crate::bgp::select::exposure::Providers;
 use crate::net::IfName;
 use crate::plan::Subject;
@@ -55,7 +56,7 @@ impl ManagedDevices {
         mappings: &[Mapping],
         providers: &Providers,
         host: &Observed,
-        notices: &mut Vec<String>,
+        notices: &mut Vec<Notice>,
     ) {
         self.adopt_table(host);
         self.providers = providers.clone();
@@ -68,7 +69,7 @@ impl ManagedDevices {
                 notices.push(format!(
                     "{physnet} is mapped to {bridge}, which is not in Open vSwitch; {remedy}create it with \
                      \"ovs-vsctl add-br {bridge}\""
-                ));
+                ).into());
             } else if !self.mapped.contains(bridge) {
                 self.mapped.push(*bridge);
             }

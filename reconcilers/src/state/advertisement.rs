@@ -1,0 +1,135 @@
+//! What FRR says of its sessions and of a prefix. These facts are reported, and are no objects of a plan.
+
+use std::fmt;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::net::IfName;
+
+/// One address family of one neighbour.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BgpSession {
+    pub vrf: String,
+    pub peer: String,
+    /// In FRR's spelling: `ipv4Unicast`, `ipv6Unicast`, `l2VpnEvpn`.
+    pub family: String,
+    pub state: String,
+    pub prefixes_sent: u64,
+    /// `bgp ebgp-requires-policy` is on, and the session is up without an outbound policy.
+    pub lacks_policy: bool,
+}
+
+impl BgpSession {
+    /// FRR's name for the EVPN address family.
+    pub const EVPN: &str = "l2VpnEvpn";
+
+    pub fn is_established(&self) -> bool {
+        self.state == "Established"
+    }
+
+    pub fn carries_evpn(&self) -> bool {
+        self.is_established() && self.family == Self::EVPN
+    }
+
+    /// Whether it is up, and of the kind that such a prefix leaves by.
+    pub fn can_carry(&self, prefix: IpNet, via: Via) -> bool {
+        self.is_established() && self.family == via.address_family(prefix).0
+    }
+}
+
+/// The VRF in which a prefix enters BGP, and how it gets from there to the peers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    /// The default VRF imports it.
+    Leak(IfName),
+    /// As an EVPN route of type 5.
+    Evpn(IfName),
+}
+
+impl Via {
+    /// In the words of FRR's JSON, and in an operator's.
+    fn address_family(self, prefix: IpNet) -> (&'static str, &'static str) {
+        match (self, prefix) {
+            (Self::Evpn(_), _) => (BgpSession::EVPN, "EVPN"),
+            (Self::Leak(_), IpNet::V4(_)) => ("ipv4Unicast", "IPv4"),
+            (Self::Leak(_), IpNet::V6(_)) => ("ipv6Unicast", "IPv6"),
+        }
+    }
+
+    pub fn without_peer(self, prefix: IpNet) -> Advertisement {
+        Advertisement::NoPeer(self.address_family(prefix).1)
+    }
+}
+
+impl From<IfName> for Via {
+    fn from(vrf: IfName) -> Self {
+        Self::Leak(vrf)
+    }
+}
+
+/// How far a prefix of this node gets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Advertisement {
+    /// Sent to these peers, of which there is at least one.
+    To(Vec<String>),
+    /// bgpd has no route of this node's own for it.
+    Missing,
+    /// It is in this VRF's table, and does not leave it.
+    NotLeaked(IfName),
+    /// bgpd prefers a route from this peer.
+    NotBestPath(String),
+    /// Holds the kind of session that is lacking.
+    NoPeer(&'static str),
+    PolicyRequired,
+    Filtered,
+}
+
+impl fmt::Display for Advertisement {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::To(peers) => write!(f, "FRR advertises it to {}", peers.join(", ")),
+            Self::Missing => f.write_str(
+                "FRR has not learnt it from the kernel; check that zebra runs, and any route map on \"redistribute\"",
+            ),
+            Self::NotLeaked(vrf) => {
+                write!(f, "FRR has it in {vrf}, but it does not leave that VRF; check the VRF's route maps, and for EVPN \"advertise-all-vni\"")
+            }
+            Self::NotBestPath(peer) => {
+                write!(f, "FRR prefers the route from {peer}; give that peer's routes a lower weight")
+            }
+            Self::NoPeer(family) => {
+                write!(f, "FRR has no established {family} session; see \"show bgp summary\" in vtysh")
+            }
+            Self::PolicyRequired => f.write_str(
+                "FRR sends nothing to an eBGP peer without a policy; \
+                 give it an outbound route map, or set \"no bgp ebgp-requires-policy\"",
+            ),
+            Self::Filtered => f.write_str(
+                "FRR has it, but a policy keeps it from every peer; check the outbound route maps and prefix lists",
+            ),
+        }
+    }
+}
+
+/// Who keeps mgmtd from accepting changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MgmtdLock {
+    /// Its own transaction, which sends a daemon that has connected its configuration.
+    Itself,
+    Session,
+}
+
+impl MgmtdLock {
+    pub const TEXT: &str = "mgmtd is locked, so no VNI can be built or taken down";
+
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Itself => "it is stuck in a transaction of its own: restart FRR",
+            Self::Session => {
+                "a session holds the lock: end the vtysh or frr-reload that is configuring, or restart FRR if there is none"
+            }
+        }
+    }
+}
