@@ -17,6 +17,7 @@ pub mod node;
 pub mod openflow;
 pub mod openstack;
 pub mod ovsdb;
+mod problem_log;
 pub mod reading;
 pub mod status;
 mod tls;

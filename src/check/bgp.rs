@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reconcilers::bgp::{Status, with_subjects};
 use reconcilers::settings::Mode;
-use reconcilers::state::{Advertisement, BgpSession, HostObject, Statement, Via};
+use reconcilers::state::{Advertisement, BgpSession, HostObject, Statement};
 use reconcilers::text::some_of;
 
 use super::{Finding, overlays};

@@ -14,8 +14,9 @@ use tokio::sync::watch;
 use super::args::{DesiredFormat, Format, PlanFormat};
 use super::output::Report;
 use crate::db_source::{DbSources, SavedDatabases};
-use crate::lb::{self, Apis, Config, State};
+use crate::lb::{self, Apis, Config};
 use crate::ovsdb::Options;
+use crate::status::BalancerStatus;
 
 /// What the command line says about load balancers.
 pub struct BalancerRole {
@@ -138,7 +139,7 @@ impl BalancerRole {
     }
 
     /// Starts the daemon. The channel closes only if it has died.
-    pub async fn start(&self) -> Result<watch::Receiver<State>> {
+    pub async fn start(&self) -> Result<watch::Receiver<BalancerStatus>> {
         lb::spawn(self.live()?).await
     }
 }

@@ -14,7 +14,7 @@ use super::{Exit, if_any};
 use crate::config::{self, Config, Logging, Sources};
 use crate::node::{self, ConnectedNode, WriterLock};
 use crate::status::{self, Endpoints, StatusStore, systemd};
-use crate::{kernel, lb, logging};
+use crate::{kernel, logging};
 
 struct Daemon<'a> {
     options: &'a Options,
@@ -24,7 +24,7 @@ struct Daemon<'a> {
     store: StatusStore,
     endpoints: watch::Sender<Endpoints>,
     replacements: mpsc::Sender<ConnectedNode>,
-    balancers: Option<watch::Receiver<lb::State>>,
+    balancers: Option<watch::Receiver<status::BalancerStatus>>,
 }
 
 pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {

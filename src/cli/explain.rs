@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use reconcilers::bgp::explain::{Evidence, Explanation, explain};
 use reconcilers::db::Uuid;
 use reconcilers::lb;
-use reconcilers::state::Via;
 use serde_json::json;
 
 use super::args::Format;

@@ -11,7 +11,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use reconcilers::state::MgmtdLock;
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
 use super::running;

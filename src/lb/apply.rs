@@ -9,7 +9,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::daemon::LOCK;
-use super::{Config, Daemon, State};
+use super::{Config, Daemon};
+use crate::status::BalancerStatus;
 
 /// How many audits in a row may leave no less to do. Removing the port of a failed create takes two.
 const PATIENCE: u32 = 4;
@@ -21,7 +22,7 @@ pub type Progress<'a> = &'a dyn Fn(&str);
 /// Gives the number of changes that this process made, and the plan that is left, as read back. With
 /// `prune`, it also removes what Octavia does not know.
 pub async fn apply(config: Config, prune: bool, progress: Progress<'_>) -> Result<(usize, Plan<LbObject>)> {
-    let daemon = Daemon::new(config, watch::Sender::new(State::default()))?;
+    let daemon = Daemon::new(config, watch::Sender::new(BalancerStatus::default()))?;
     daemon.nb.ready().await.context("cannot read the northbound database")?;
     daemon.sb.ready().await.context("cannot read the southbound database")?;
     tokio::select! {
@@ -96,7 +97,7 @@ async fn own_pass(daemon: &Daemon, audits: u64, progress: Progress<'_>) -> Resul
             if let Some(problem) = state.audit_problem {
                 bail!("{problem}");
             }
-            let (all, done) = (state.balancers, state.balancers.saturating_sub(state.running));
+            let (all, done) = (state.count, state.count.saturating_sub(state.running));
             if state.running == 0 || told.elapsed() >= PROGRESS_INTERVAL {
                 progress(&format!("{done} of {all} load balancers checked, {} changes made.", state.changes));
                 told = Instant::now();

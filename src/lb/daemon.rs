@@ -1,5 +1,6 @@
 //! The connections of the load balancer daemon, and its turns as leader and standby.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -8,9 +9,11 @@ use reconcilers::db::{Conditions, Op, Replica};
 use reconcilers::lb::{Cloud, Inputs, Northbound, Southbound};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
-use super::{Apis, Config, Source, State, term};
+use super::{Apis, Config, term};
 use crate::openstack::DriverAgent;
 use crate::ovsdb::{self, Bell, Client, Options};
+use crate::problem_log::log_problems;
+use crate::status::{BalancerStatus, SourceStatus};
 
 /// The lock of ovn-octavia-provider's agent, so that we stand by while one is running.
 pub(super) const LOCK: &str = "neutron_ovn_octavia_event_lock";
@@ -19,8 +22,8 @@ const CONCURRENT_REPORTS: usize = 4;
 
 /// Runs the daemon on a thread of its own, so that it never delays the node's routes, until the last
 /// receiver of its state is dropped.
-pub async fn spawn(config: Config) -> anyhow::Result<watch::Receiver<State>> {
-    let (state, states) = watch::channel(State::default());
+pub async fn spawn(config: Config) -> anyhow::Result<watch::Receiver<BalancerStatus>> {
+    let (state, states) = watch::channel(BalancerStatus::default());
     let (started, outcome) = oneshot::channel();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let serve = move || {
@@ -56,12 +59,14 @@ pub(super) struct Daemon {
     pub(super) wake: Arc<Notify>,
     /// Asks the leader, on whichever host it is, for an audit.
     pub(super) bell: Bell,
-    pub(super) state: watch::Sender<State>,
+    pub(super) state: watch::Sender<BalancerStatus>,
+    /// The error that was last logged for each database that has one.
+    database_errors: RefCell<Vec<(&'static str, String)>>,
 }
 
 impl Daemon {
     /// Starts to connect. Fails only for files that cannot be used.
-    pub fn new(config: Config, state: watch::Sender<State>) -> anyhow::Result<Self> {
+    pub fn new(config: Config, state: watch::Sender<BalancerStatus>) -> anyhow::Result<Self> {
         let wake = Arc::new(Notify::new());
         let leader = Options { leader_only: true, ..config.nb.clone() };
         let locking = Options { lock: Some(LOCK.to_owned()), ..leader.clone() };
@@ -76,6 +81,7 @@ impl Daemon {
             bell: Bell { options: leader, layout: Northbound::LAYOUT, name: AUDIT_BELL },
             wake,
             state,
+            database_errors: RefCell::default(),
             config,
         })
     }
@@ -96,8 +102,14 @@ impl Daemon {
                 standing_by = true;
             }
             self.publish(|state| {
-                let State { passes, unfinished_passes, changes, audits, .. } = *state;
-                *state = State { passes, unfinished_passes, changes, audits, ..State::default() };
+                let BalancerStatus { passes, unfinished_passes, changes, audits, .. } = *state;
+                *state = BalancerStatus {
+                    passes,
+                    unfinished_passes,
+                    changes,
+                    audits,
+                    ..BalancerStatus::default()
+                };
             });
             if !nb.lock_held {
                 self.wake.notified().await;
@@ -129,9 +141,8 @@ impl Daemon {
         self.nb.transact([Op::Assert(LOCK)].into_iter().chain(ops).collect()).await.map(drop)
     }
 
-    pub(super) fn publish(&self, change: impl FnOnce(&mut State)) {
+    pub(super) fn publish(&self, change: impl FnOnce(&mut BalancerStatus)) {
         self.state.send_modify(|state| {
-            let before = std::mem::take(&mut state.sources);
             change(state);
             let mut sources =
                 vec![("northbound", self.nb.view().stale), ("southbound", self.sb.view().stale)];
@@ -146,14 +157,17 @@ impl Daemon {
             }
             state.sources = sources
                 .into_iter()
-                .map(|(name, problem)| Source { name: name.to_owned(), problem })
+                .map(|(name, problem)| SourceStatus {
+                    name: name.to_owned(),
+                    problem,
+                    ..SourceStatus::default()
+                })
                 .collect();
-            for (source, error) in state.sources.iter().zip([self.nb.status().error, self.sb.status().error])
-            {
-                if let Some(error) = error.filter(|_| !before.contains(source)) {
-                    tracing::warn!(database = source.name, %error, "load balancers wait for a database");
-                }
-            }
         });
+        let errors = [("northbound", self.nb.status().error), ("southbound", self.sb.status().error)];
+        let now: Vec<_> =
+            errors.into_iter().filter_map(|(name, error)| Some((name, error?.to_string()))).collect();
+        let before = self.database_errors.replace(now.clone());
+        log_problems!(before, now, "load balancers wait for a database", |(database, error)| database, %error);
     }
 }

@@ -18,7 +18,6 @@ mod nudge;
 mod pass;
 mod prune;
 mod schedule;
-mod state;
 mod survey;
 mod term;
 
@@ -26,5 +25,4 @@ pub use apply::{Progress, apply};
 pub use config::Config;
 use daemon::Daemon;
 pub use daemon::spawn;
-pub use state::{Pending, Source, State};
 pub use survey::Apis;

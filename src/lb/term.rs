@@ -18,9 +18,10 @@ use super::facts::Facts;
 use super::nudge::Nudges;
 use super::pass::{Job, Outcome, Pass};
 use super::schedule::Schedule;
-use super::{Apis, Daemon, Pending, State};
+use super::{Apis, Daemon};
 use crate::backoff::Backoff;
-use crate::status;
+use crate::problem_log::log_problems;
+use crate::status::{self, BalancerStatus, PendingBalancer};
 
 /// How long a report that the previous leader sent just before it ended is given to land.
 const HANDOVER: Duration = Duration::from_secs(2);
@@ -129,8 +130,8 @@ impl Term<'_> {
                 if problem.is_none() {
                     state.last_audit = Some(status::now());
                     // Their passes are due, and count as under way from now.
-                    state.balancers = self.facts.cloud.borrow().balancers.len();
-                    state.running = state.balancers.max(1);
+                    state.count = self.facts.cloud.borrow().balancers.len();
+                    state.running = state.count.max(1);
                 }
                 state.audit_problem = problem;
             });
@@ -164,7 +165,7 @@ impl Term<'_> {
             }
             daemon.publish(|state| {
                 ended.take().into_iter().for_each(|(job, outcome)| note(state, job, outcome));
-                (state.running, state.balancers) = (passes.len(), self.facts.inputs().cloud.balancers.len());
+                (state.running, state.count) = (passes.len(), self.facts.inputs().cloud.balancers.len());
             });
             let due = self.schedule.borrow().next_due();
             tokio::select! {
@@ -183,31 +184,29 @@ impl Term<'_> {
     }
 }
 
-fn note(state: &mut State, job: Job, outcome: Outcome) {
+fn note(state: &mut BalancerStatus, job: Job, outcome: Outcome) {
     let id = job.id();
     state.passes += 1;
     state.changes += outcome.changes;
-    if outcome.problems.is_empty() {
-        state.pending.remove(&id);
-    } else {
+    let why = (!outcome.problems.is_empty()).then(|| outcome.problems.join("; "));
+    let old = state.pending.remove(&id);
+    let (before, now) = (old.iter().map(|old| (id, &old.why)), why.iter().map(|why| (id, why)));
+    log_problems!(before, now, "load balancer is not converged", |(id, why)| %id, why);
+    if let Some(why) = why {
         state.unfinished_passes += 1;
-        let (old, why) = (state.pending.get(&id), outcome.problems.join("; "));
-        if old.is_none_or(|old| old.why != why) {
-            tracing::warn!(%id, why, "load balancer is not converged");
-        }
-        let since = old.map_or_else(status::now, |old| old.since);
-        state.pending.insert(id, Pending { since, why });
+        state
+            .pending
+            .insert(id, PendingBalancer { since: old.map_or_else(status::now, |old| old.since), why });
     }
     replace_warnings(&mut state.warnings, id, outcome.warnings);
     replace_warnings(&mut state.unknown, id, outcome.unknown);
 }
 
-/// Logs the warnings that are new.
+/// Logs the warnings that are new, and those that have ended.
 fn replace_warnings(all: &mut OrdMap<Uuid, Vec<String>>, id: Uuid, warnings: Vec<String>) {
     let known = all.remove(&id).unwrap_or_default();
-    for warning in warnings.iter().filter(|warning| !known.contains(warning)) {
-        tracing::warn!(warning, "load balancer needs attention");
-    }
+    let (before, now) = (known.iter().map(|text| (text, ())), warnings.iter().map(|text| (text, ())));
+    log_problems!(before, now, "load balancer needs attention", |(warning, ())| warning);
     if !warnings.is_empty() {
         all.insert(id, warnings);
     }

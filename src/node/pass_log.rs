@@ -6,15 +6,15 @@ use std::collections::BTreeSet;
 use reconcilers::plan::{Inventory, Object};
 use reconcilers::settings::Settings;
 use reconcilers::state::{Backend, HostObject, Key};
-use tracing::{info, warn};
 
 use super::Pass;
 use super::executor::{Executor, Outcome};
+use crate::problem_log::ProblemLog;
 use crate::status::{Event, Failure, LastPlan, StatusStore, now};
 
 pub(super) struct PassLog {
     pub store: StatusStore,
-    warned: BTreeSet<String>,
+    warned: ProblemLog,
     previous: Previous,
     /// The places that someone else has changed, and that are not repaired yet.
     drifted: BTreeSet<Key>,
@@ -39,7 +39,7 @@ impl Previous {
 
 impl PassLog {
     pub fn new(store: StatusStore) -> Self {
-        Self { store, warned: BTreeSet::new(), previous: Previous::default(), drifted: BTreeSet::new() }
+        Self { store, warned: ProblemLog::default(), previous: Previous::default(), drifted: BTreeSet::new() }
     }
 
     pub fn end_pass(&mut self, pass: Pass, outcomes: Vec<Outcome>, executor: &Executor, settings: &Settings) {
@@ -129,14 +129,7 @@ impl PassLog {
             return;
         }
         let plan = &pass.plan;
-        let obstacles: BTreeSet<_> = plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect();
-        let problems: BTreeSet<String> = (plan.notices.iter().cloned())
-            .chain(obstacles.into_iter().map(|why| format!("waiting: {why}")))
-            .chain(plan.remarks())
-            .collect();
-        // Ends come first, so that a problem whose cause has changed is the last word.
-        self.warned.difference(&problems).for_each(|problem| info!(problem, "no longer holds"));
-        problems.difference(&self.warned).for_each(|problem| warn!(problem, "needs attention"));
-        self.warned = problems;
+        let obstacles = plan.waiting.iter().map(|waiting| format!("waiting: {}", waiting.why));
+        self.warned.update(plan.notices.iter().cloned().chain(obstacles).chain(plan.remarks()));
     }
 }

@@ -13,12 +13,12 @@ use ipnet::IpNet;
 use reconcilers::plan::Subject;
 use reconcilers::state::{Advertisement, BgpSession, HostObject};
 use tokio::time::sleep;
-use tracing::{info, warn};
 
 use super::document::{Bgp, Gap, now};
 use super::node::Standing;
 use super::store::{FrrAccess, LastPlan, StatusStore};
 use crate::frr::BgpdQuery;
+use crate::problem_log::ProblemLog;
 
 const ROUND: Duration = Duration::from_secs(2);
 const FIRST_ROUND: Duration = Duration::from_millis(200);
@@ -78,7 +78,7 @@ struct Watcher {
     /// No look-up comes before this, unless a session has come or gone.
     rest_until: Option<Instant>,
     /// The problems that have been logged, and since when there have been any.
-    logged: BTreeSet<String>,
+    logged: ProblemLog,
     troubled_since: Option<Instant>,
 }
 
@@ -190,10 +190,7 @@ impl Watcher {
         if bgp.not_advertised.is_empty() && self.troubled_since.is_some_and(|time| time.elapsed() < LASTING) {
             return;
         }
-        // Ends come first, so that a problem whose cause has changed is the last word.
-        self.logged.difference(&problems).for_each(|problem| info!(problem, "no longer holds"));
-        problems.difference(&self.logged).for_each(|problem| warn!(problem, "needs attention"));
-        self.logged = problems;
+        self.logged.update(problems.iter());
     }
 }
 

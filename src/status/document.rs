@@ -1,8 +1,8 @@
 //! The daemon's state at one moment, as `status --format json` prints it. Times are seconds since 1970.
 
-use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use im::OrdMap;
 use ipnet::IpNet;
 use reconcilers::state::{BgpSession, MgmtdLock};
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub struct Status {
     pub warnings: Vec<String>,
     pub last_reload: Option<Reload>,
     pub node: Option<Node>,
-    pub load_balancers: Option<Balancers>,
+    pub load_balancers: Option<BalancerStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +74,7 @@ pub struct Reload {
 
 /// A database, daemon or service that is read.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Source {
+pub struct SourceStatus {
     pub name: String,
     /// `None` while it is connected and current.
     pub problem: Option<String>,
@@ -86,7 +86,7 @@ pub struct Source {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Node {
-    pub sources: Vec<Source>,
+    pub sources: Vec<SourceStatus>,
     pub addresses: Addresses,
     pub waiting: Vec<Delayed>,
     pub failed: Vec<Failure>,
@@ -184,26 +184,44 @@ pub struct Counters {
 
 pub(super) const PASS_BOUNDS: [f64; 9] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
 
+/// What the load balancer role says of itself. It is cheap to clone.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Balancers {
+pub struct BalancerStatus {
     pub leader: bool,
-    pub sources: Vec<Source>,
-    /// How many the leader has read.
+    /// A standby reads only the databases.
+    pub sources: Vec<SourceStatus>,
+    /// How many load balancers the leader has read.
     pub count: usize,
-    pub pending: BTreeMap<Uuid, crate::lb::Pending>,
-    /// By load balancer: what is kept although Octavia does not know it. An older daemon does not say.
+    /// The load balancers, and the subnets with a port to remove, that a pass could not finish.
+    pub pending: OrdMap<Uuid, PendingBalancer>,
+    /// What is kept although Octavia does not know it, by load balancer. An older daemon does not say.
     #[serde(default)]
-    pub unknown: BTreeMap<Uuid, Vec<String>>,
+    pub unknown: OrdMap<Uuid, Vec<String>>,
+    /// The warnings of each load balancer. The document lists them with the daemon's other warnings.
+    #[serde(skip)]
+    pub warnings: OrdMap<Uuid, Vec<String>>,
+    /// How many passes are under way.
+    #[serde(skip)]
+    pub running: usize,
     pub passes: u64,
     pub unfinished_passes: u64,
     pub changes: usize,
+    /// How many audits have ended, failed ones included.
+    #[serde(skip)]
+    pub audits: u64,
     pub last_audit: Option<u64>,
     pub audit_problem: Option<String>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingBalancer {
+    pub since: u64,
+    pub why: String,
+}
+
 impl Status {
     /// Each with the name of its role.
-    pub(super) fn sources(&self) -> impl Iterator<Item = (&'static str, &Source)> {
+    pub(super) fn sources(&self) -> impl Iterator<Item = (&'static str, &SourceStatus)> {
         let node = self.node.iter().flat_map(|node| &node.sources).map(|source| ("node", source));
         let balancers = self.load_balancers.iter().flat_map(|balancers| &balancers.sources);
         node.chain(balancers.map(|source| ("load_balancers", source)))

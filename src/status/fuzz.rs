@@ -4,7 +4,7 @@
 use futures_util::FutureExt;
 use serde_json::json;
 
-use super::document::{Balancers, FORMAT, Node, Status};
+use super::document::{BalancerStatus, FORMAT, Node, Status};
 use super::{http, socket};
 use crate::fuzz::{Parser, assert_inert};
 
@@ -23,7 +23,7 @@ pub const ANSWER: Parser = Parser {
 
 /// Each text has an escape in it.
 fn seeds() -> Vec<Vec<u8>> {
-    let (node, load_balancers) = (Some(Node::default()), Some(Balancers::default()));
+    let (node, load_balancers) = (Some(Node::default()), Some(BalancerStatus::default()));
     let mut status = json!(Status { format: FORMAT, time: 9000, node, load_balancers, ..Status::default() });
     let text = "a\u{1b}";
     status["version"] = json!(text);

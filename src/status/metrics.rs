@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::document::{Balancers, Node, PASS_BOUNDS, Status};
+use super::document::{BalancerStatus, Node, PASS_BOUNDS, Status};
 
 #[derive(Default)]
 struct Page {
@@ -101,7 +101,7 @@ fn of_node(node: &Node, page: &mut Page) {
     page.counter("reannouncements_total", "Addresses added again because FRR had missed them.", again);
 }
 
-fn of_balancers(balancers: &Balancers, now: u64, page: &mut Page) {
+fn of_balancers(balancers: &BalancerStatus, now: u64, page: &mut Page) {
     page.gauge("lb_leader", "Whether this daemon reconciles the load balancers.", u8::from(balancers.leader));
     page.gauge("lb_balancers", "Load balancers that the leader has read.", balancers.count);
     page.gauge("lb_pending", "Load balancers that a pass could not finish.", balancers.pending.len());
@@ -124,7 +124,7 @@ fn the_manual_lists_every_metric_and_the_alerts_use_no_other() {
 
     let last_pass = Some(LastPass { time: 0, seconds: 0.0, actions: 0 });
     let node = Some(Node { bgp: Some(Bgp::default()), last_pass, ..Node::default() });
-    let page = render(&Status { node, load_balancers: Some(Balancers::default()), ..Status::default() });
+    let page = render(&Status { node, load_balancers: Some(BalancerStatus::default()), ..Status::default() });
     let names = |text: &str| -> BTreeSet<String> {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         words.filter_map(|word| word.strip_prefix("ovn_reconciler_")).map(str::to_owned).collect()

@@ -22,7 +22,7 @@ mod store;
 pub mod systemd;
 mod text;
 
-pub use document::{Event, Failure, Status, now};
+pub use document::{BalancerStatus, Event, Failure, PendingBalancer, SourceStatus, Status, now};
 pub use liveness::watch_this_thread;
 pub use socket::ask;
 pub use store::{LastPlan, StatusStore};
@@ -34,7 +34,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tracing::warn;
 
 /// How soon a socket that could not be made is tried again.
 const RETRY: Duration = Duration::from_secs(2);
@@ -72,11 +71,8 @@ async fn keep_serving<P: Clone + PartialEq>(
         let current = place(&endpoints.borrow_and_update());
         let attempts = async {
             loop {
-                let Err(error) = serve(current.clone(), store, &|| _ = store.set_fault(name, None)).await;
-                let error = format!("{error:#}");
-                if store.set_fault(name, Some(error.clone())) {
-                    warn!(error, "going on without the {name}");
-                }
+                let Err(error) = serve(current.clone(), store, &|| store.set_fault(name, None)).await;
+                store.set_fault(name, Some(format!("{error:#}")));
                 tokio::time::sleep(RETRY).await;
             }
         };

@@ -9,7 +9,7 @@ use reconcilers::settings::Mode;
 use reconcilers::state::{Backend, HostObject, MgmtdLock, Via};
 use reconcilers::text::some_of;
 
-use super::document::{Bgp, Delayed, Kind, Node, Problem, Source, Status, now};
+use super::document::{Bgp, Delayed, Kind, Node, Problem, SourceStatus, Status, now};
 use super::store::{LastPlan, NodeFacts};
 
 pub(super) enum Standing {
@@ -83,10 +83,10 @@ impl LastPlan {
 
 impl NodeFacts {
     /// Also notes which have gone up or down.
-    pub fn sources(&mut self) -> Vec<Source> {
+    pub fn sources(&mut self) -> Vec<SourceStatus> {
         let databases = self.databases.iter().map(|(name, probe)| {
             let (status, problem) = probe();
-            Source {
+            SourceStatus {
                 name: (*name).to_owned(),
                 problem,
                 since: 0,
@@ -97,12 +97,12 @@ impl NodeFacts {
         let backends = self.outlook.iter().flat_map(|outlook| outlook.backends());
         // The loop may not need FRR for a while, and so not notice that it hangs.
         let silence = self.bgp.as_ref().and_then(|bgp| bgp.as_ref().err());
-        let backends = backends.map(|(name, problem)| Source {
+        let backends = backends.map(|(name, problem)| SourceStatus {
             name: name.to_owned(),
             problem: problem.or_else(|| silence.filter(|_| name == "frr").cloned()),
-            ..Source::default()
+            ..SourceStatus::default()
         });
-        let age = |source: Source| Source {
+        let age = |source: SourceStatus| SourceStatus {
             since: self.ages.note(&source.name, source.problem.is_none()),
             ..source
         };

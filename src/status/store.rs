@@ -15,11 +15,11 @@ use reconcilers::vpn::Vni;
 use tokio::sync::mpsc;
 
 use super::document::{
-    Balancers, Bgp, Counters, Event, FORMAT, Failure, Kind, LastPass, PASS_BOUNDS, Problem, Reload, Source,
+    BalancerStatus, Bgp, Counters, Event, FORMAT, Failure, Kind, LastPass, PASS_BOUNDS, Problem, Reload,
     Status, now,
 };
-use crate::lb;
 use crate::ovsdb::Probe;
+use crate::problem_log::log_problems;
 
 /// What is left of a pass.
 pub struct LastPlan {
@@ -83,7 +83,7 @@ struct Facts {
     started: u64,
     node: Option<NodeFacts>,
     pass_started: Option<Instant>,
-    balancers: Option<lb::State>,
+    balancers: Option<BalancerStatus>,
     balancer_ages: Ages,
     last_reload: Option<Reload>,
     faults: BTreeMap<&'static str, String>,
@@ -97,7 +97,8 @@ impl StatusStore {
     pub const RECENT: usize = 50;
 
     pub fn new(has_node: bool, has_balancers: bool) -> Self {
-        let (node, balancers) = (has_node.then(NodeFacts::default), has_balancers.then(lb::State::default));
+        let (node, balancers) =
+            (has_node.then(NodeFacts::default), has_balancers.then(BalancerStatus::default));
         Self(Arc::new(Mutex::new(Facts { started: now(), node, balancers, ..Facts::default() })))
     }
 
@@ -167,7 +168,7 @@ impl StatusStore {
         self.with_node(|node| node.counters.reannouncements += 1);
     }
 
-    pub fn set_balancers(&self, state: &lb::State) {
+    pub fn set_balancers(&self, state: &BalancerStatus) {
         let mut facts = self.facts();
         for source in &state.sources {
             facts.balancer_ages.note(&source.name, source.problem.is_none());
@@ -179,12 +180,13 @@ impl StatusStore {
         self.facts().last_reload = Some(Reload { time: now(), error });
     }
 
-    /// Says whether this is news.
-    pub(super) fn set_fault(&self, endpoint: &'static str, fault: Option<String>) -> bool {
+    /// Notes why an endpoint cannot be served, or that it can, and logs a change.
+    pub(super) fn set_fault(&self, endpoint: &'static str, fault: Option<String>) {
         let faults = &mut self.facts().faults;
-        let before = faults.remove(endpoint);
-        faults.extend(fault.clone().map(|fault| (endpoint, fault)));
-        before != fault
+        let before = faults.remove(endpoint).map(|error| ((), error));
+        let now = fault.clone().map(|error| ((), error));
+        log_problems!(before, now, "going on without the {endpoint}", |((), error)| error);
+        faults.extend(fault.map(|fault| (endpoint, fault)));
     }
 
     pub fn status(&self) -> Status {
@@ -219,7 +221,7 @@ impl StatusStore {
     }
 }
 
-fn describe_balancers(state: lb::State, ages: &mut Ages, status: &mut Status) {
+fn describe_balancers(mut state: BalancerStatus, ages: &mut Ages, status: &mut Status) {
     if state.sources.is_empty() {
         let text = "the load balancer role is connecting".to_owned();
         status.problems.push(Problem { kind: Kind::Starting, text });
@@ -232,22 +234,9 @@ fn describe_balancers(state: lb::State, ages: &mut Ages, status: &mut Status) {
         status.warnings.push(format!("Octavia does not know {count} load balancers, or parts of them"));
     }
     status.warnings.extend(state.audit_problem.iter().map(|why| format!("the last audit failed: {why}")));
-    let source = |lb::Source { name, problem }| Source {
-        since: ages.note(&name, problem.is_none()),
-        name,
-        problem,
-        ..Source::default()
-    };
-    status.load_balancers = Some(Balancers {
-        leader: state.leader,
-        sources: state.sources.into_iter().map(source).collect(),
-        count: state.balancers,
-        pending: state.pending.into_iter().collect(),
-        unknown: state.unknown.into_iter().collect(),
-        passes: state.passes,
-        unfinished_passes: state.unfinished_passes,
-        changes: state.changes,
-        last_audit: state.last_audit,
-        audit_problem: state.audit_problem,
-    });
+    state
+        .sources
+        .iter_mut()
+        .for_each(|source| source.since = ages.note(&source.name, source.problem.is_none()));
+    status.load_balancers = Some(state);
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use reconcilers::text::printable;
 
-use super::document::{Balancers, Event, Node, Source, Status};
+use super::document::{BalancerStatus, Event, Node, SourceStatus, Status};
 
 /// How many entries of a list are shown. JSON has them all.
 const SHOWN: usize = 10;
@@ -39,7 +39,7 @@ impl Page {
         age(self.now, time)
     }
 
-    fn source(&mut self, source: &Source) {
+    fn source(&mut self, source: &SourceStatus) {
         let state = if source.problem.is_none() { "up" } else { "DOWN" };
         let server = source.server.iter().map(|server| format!(", {server}"));
         let message = source.last_message.iter().map(|time| format!(", last heard {} ago", self.age(*time)));
@@ -78,7 +78,7 @@ impl Page {
         self.list("Recent changes", node.recent.iter().rev().take(SHOWN).map(|event| describe(event, now)));
     }
 
-    fn balancers(&mut self, balancers: &Balancers) {
+    fn balancers(&mut self, balancers: &BalancerStatus) {
         self.line("");
         self.line(if balancers.leader { "Load balancers (leader)" } else { "Load balancers (standing by)" });
         balancers.sources.iter().for_each(|source| self.source(source));

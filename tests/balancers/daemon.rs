@@ -68,7 +68,7 @@ fn a_restart_writes_nothing() {
     let site = Site::new(World::monitoring().0);
     let before = std::fs::read(site.services().nb.file()).unwrap();
     let state = site.leader().state();
-    assert_eq!((state.balancers, state.changes, state.pending.len()), (1, 0, 0));
+    assert_eq!((state.count, state.changes, state.pending.len()), (1, 0, 0));
     assert_eq!(std::fs::read(site.services().nb.file()).unwrap(), before);
 }
 

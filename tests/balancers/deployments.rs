@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use ovn_reconciler::lb::{self, Config, State};
+use ovn_reconciler::lb::{self, Config};
+use ovn_reconciler::status::BalancerStatus;
 use testkit::lb::World;
 use testkit::wait::eventually;
 use tokio::sync::watch;
@@ -16,7 +17,7 @@ fn site() -> Site {
 }
 
 /// Unlike `Site::daemon`, this one knows which file it came from.
-fn start(config: Config) -> watch::Receiver<State> {
+fn start(config: Config) -> watch::Receiver<BalancerStatus> {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(lb::spawn(config)).unwrap()
 }
 

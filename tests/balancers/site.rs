@@ -6,7 +6,8 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ovn_reconciler::config::ini::Ini;
-use ovn_reconciler::lb::{self, Config, State};
+use ovn_reconciler::lb::{self, Config};
+use ovn_reconciler::status::BalancerStatus;
 use reconcilers::db::Uuid;
 use serde_json::json;
 use tempfile::TempDir;
@@ -27,7 +28,7 @@ pub struct Site {
 }
 
 /// Stops when dropped.
-pub struct Daemon(watch::Receiver<State>);
+pub struct Daemon(watch::Receiver<BalancerStatus>);
 
 /// A database with the schema that Neutron's has in the bundled cloud, and no rows.
 fn empty(file: &str) -> Server {
@@ -170,7 +171,7 @@ impl Site {
     /// A daemon that has finished its first audit.
     pub fn leader(&self) -> Daemon {
         let daemon = self.daemon();
-        eventually("an audit", || matches!(daemon.state(), State { audits: 1.., running: 0, .. }));
+        eventually("an audit", || matches!(daemon.state(), BalancerStatus { audits: 1.., running: 0, .. }));
         daemon
     }
 
@@ -204,14 +205,17 @@ impl Drop for Site {
 }
 
 impl Daemon {
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> BalancerStatus {
         self.0.borrow().clone()
     }
 
     /// Waits for this many more audits, failed or not, and for the passes that they start.
     pub fn await_audits(&self, count: u64) {
         let goal = self.state().audits + count;
-        eventually("audits", || matches!(self.state(), State { audits, running: 0, .. } if audits >= goal));
+        eventually(
+            "audits",
+            || matches!(self.state(), BalancerStatus { audits, running: 0, .. } if audits >= goal),
+        );
     }
 
     /// Waits until the load balancer is pending for a reason that contains `text`.

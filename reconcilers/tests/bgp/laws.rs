@@ -316,7 +316,10 @@ fn a_malformed_row_holds_back_only_its_own_addresses() {
         assert_eq!(after.announced().collect::<Vec<_>>(), others);
         assert!(
             own.is_empty()
-                || after.notices.iter().any(|notice| notice.starts_with(&format!("port {}:", victim.name)))
+                || after
+                    .notices
+                    .iter()
+                    .any(|notice| notice.to_string().starts_with(&format!("port {}:", victim.name)))
         );
     });
 }
