@@ -3,9 +3,15 @@
 import pytest
 
 import versions
+from rig import NATIVE
 from rig.lab import Lab
 
 EXCLUDED = {}
+
+
+def pytest_configure():
+    if NATIVE:
+        raise pytest.UsageError("these tests rewire their machine: run them with tests/run guest")
 
 
 @pytest.hookimpl(hookwrapper=True)

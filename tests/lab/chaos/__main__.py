@@ -8,13 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rig import NATIVE
-from rig.host import libc
+from rig.host import ISOLATED, hide_scratch_directories
 
 from .faults import FAULTS
 from .run import run
-
-# Whatever ends this process also ends all that a seed has started.
-ISOLATED = "setpriv --pdeathsig KILL unshare --mount --net --pid --kill-child --mount-proc"
 
 
 def parse() -> argparse.Namespace:
@@ -45,10 +42,7 @@ def main() -> int:
         print(*FAULTS, sep="\n")
         return 0
     if options.isolated:
-        # Nothing of a run may stay on this machine, and FRR writes in /var/tmp.
-        for folder in ("/dev/shm", "/var/tmp/frr"):
-            Path(folder).mkdir(exist_ok=True)
-            libc("mount", b"chaos", folder.encode(), b"tmpfs", 0, b"size=1g")
+        hide_scratch_directories()
         return run(options.seed, options.faults, options.kind or sorted(FAULTS), options.evidence)
 
     def isolate(seed: int) -> int:
@@ -56,7 +50,7 @@ def main() -> int:
         # Sets of strings are then in the same order each time.
         environment = os.environ | {"PYTHONHASHSEED": "0"}
         status = subprocess.run(
-            [*ISOLATED.split(), *again], env=environment, check=False
+            [*ISOLATED, *again], env=environment, check=False
         ).returncode
         return status if status in (0, 1) else 2
 

@@ -7,21 +7,21 @@ from pathlib import Path
 
 from rig import NATIVE
 from rig.agent import DRIVERS, Agent
-from rig.host import Host, libc
+from rig.host import Host, mount_tmpfs
 from rig.lab import Lab
 from rig.node import Node
+from rig.relay import Relay
 from rig.wait import until
 
 from . import standins
 from .cluster import Cluster, Clustered
-from .switchboard import Switchboard
 
 NODES = ("node-1", "node-2")
 BRIDGES = ("br-ex", "br-two")
 
 
 class Daemon(Agent):
-    """Reaches OVN through a switchboard. Audits are an hour apart, so they hide nothing."""
+    """Reaches OVN through a relay. Audits are an hour apart, so they hide nothing."""
 
     def __init__(self, node: Node, central: Clustered, driver: str) -> None:
         self._central = central
@@ -37,7 +37,8 @@ class Daemon(Agent):
             log_file=self.disk / "daemon.log",
         )
         self.driver = driver
-        self.lines = Switchboard(node.host.directory, len(self.cluster.members))
+        count = len(self.cluster.members)
+        self.relay = Relay([node.host.directory / f"relay-{n}.sock" for n in range(count)], [])
         self.reconnect()
 
     @property
@@ -45,7 +46,8 @@ class Daemon(Agent):
         return self._central.nb if self.driver == "nb" else self._central.sb
 
     def arguments(self, *arguments: str) -> list[str]:
-        return super().arguments(*arguments, f"--{self.driver}", self.lines.remote)
+        remote = ",".join(f"unix:{path}" for path in self.relay.paths)
+        return super().arguments(*arguments, f"--{self.driver}", remote)
 
     def use_driver(self, driver: str) -> None:
         old, new = (f"driver = {DRIVERS[name]}" for name in (self.driver, driver))
@@ -54,7 +56,7 @@ class Daemon(Agent):
         self.reconnect()
 
     def reconnect(self) -> None:
-        self.lines.targets = [member.path for member in self.cluster.members]
+        self.relay.targets = [member.path for member in self.cluster.members]
 
     def reports(self, text: str) -> bool:
         """Whether its status has this now. Unlike the log, that holds back no repeats."""
@@ -83,12 +85,12 @@ class Daemon(Agent):
 
     @contextlib.contextmanager
     def diverted(self, *targets: Path | None) -> Iterator[None]:
-        """Lead its lines elsewhere, for the block and until it has tried each twice."""
-        enough = self.lines.ended + 2 * len(targets) + 1
-        self.lines.targets = targets
-        self.lines.hang_up()
+        """Divert its connections, for the block and until it has tried each twice."""
+        enough = self.relay.ended + 2 * len(targets) + 1
+        self.relay.targets = targets
+        self.relay.disconnect_clients()
         yield
-        until(f"{self.node.name} to try each server twice", lambda: self.lines.ended >= enough)
+        until(f"{self.node.name} to try each server twice", lambda: self.relay.ended >= enough)
         self.reconnect()
 
     def cut_off(self) -> contextlib.AbstractContextManager[None]:
@@ -112,9 +114,7 @@ class Site(Lab):
     def build(self, drivers: dict[str, str]) -> None:
         mappings = ",".join(f"physnet{n}:{bridge}" for n, bridge in enumerate(BRIDGES, 1))
         for name in NODES:
-            disk = self.directory / name / "etc"
-            disk.mkdir(parents=True)
-            libc("mount", b"disk", bytes(disk), b"tmpfs", 0, b"size=4m")
+            mount_tmpfs(self.directory / name / "etc", "4m")
             node = self.add_node(name, mappings, standins.FRR if NATIVE else "")
             for device in ("all", "default", "uplink", *BRIDGES):
                 node.host.sysctl(f"net/ipv4/conf/{device}/rp_filter", "0")

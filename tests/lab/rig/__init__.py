@@ -1,10 +1,10 @@
-"""Real OVN, Open vSwitch and FRR in namespaces, for tests that run in the guest.
+"""Runs real OVN, Open vSwitch and FRR in namespaces, for the tests and the benchmark.
 
-The guest is usually emulated, and there a new process is the dearest thing a test can ask for.
+The guest is usually emulated, and there starting a process costs more than anything else.
 So the rig speaks to daemons over their sockets and batches the commands that remain.
 """
 
-import os
+from pathlib import Path
 
-#: Whether the rig runs on this machine's kernel, inside namespaces that tests/chaos has made.
-NATIVE = bool(os.environ.get("RIG_NATIVE"))
+#: True on this machine's own kernel, and false in the guest, which has every kind of device.
+NATIVE = not Path("/.job/init").exists()

@@ -8,8 +8,7 @@ import socket
 from pathlib import Path
 from typing import Any
 
-from .host import Host
-from .wait import TIMEOUT
+from .host import Host, connect
 
 PROGRAMS = Path("/usr/lib/frr")
 # Since FRR 9, zebra takes its configuration through mgmtd.
@@ -46,16 +45,6 @@ class Frr:
     def _socket(self, daemon: str) -> Path:
         return self.host.path(f"/run/frr/{daemon}.vty")
 
-    def _connect(self, daemon: str) -> socket.socket:
-        vty = socket.socket(socket.AF_UNIX)
-        try:
-            vty.settimeout(TIMEOUT)
-            vty.connect(str(self._socket(daemon)))
-        except OSError:
-            vty.close()
-            raise
-        return vty
-
     def _ask(self, daemon: str, vty: socket.socket, *lines: str) -> str:
         output = b""
         for line in lines:
@@ -72,13 +61,13 @@ class Frr:
 
     def command(self, *lines: str, daemon: str = "bgpd") -> str:
         """Send commands over a daemon's vty socket, and return the output of the last."""
-        with self._connect(daemon) as vty:
+        with connect(self._socket(daemon)) as vty:
             return self._ask(daemon, vty, "enable", *lines)
 
     def ask_mgmtd(self, *lines: str) -> str:
         """Uses one lasting session: the end of one would spoil another's commit in mgmtd 10.3."""
         if not self._observer:
-            self._observer = self._connect(DAEMONS[0])
+            self._observer = connect(self._socket(DAEMONS[0]))
             self._ask(DAEMONS[0], self._observer, "enable")
         return self._ask(DAEMONS[0], self._observer, *lines)
 

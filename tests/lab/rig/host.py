@@ -17,8 +17,10 @@ from .wait import TIMEOUT, until
 T = TypeVar("T")
 
 CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWNET = 0x20000, 0x4000000, 0x40000000
-MS_BIND = 0x1000
+MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 PRIVATE_DIRECTORIES = ("/run", "/etc/iproute2", "/etc/frr")
+#: Runs a command so that all that it starts or mounts ends with it, and it ends with its parent.
+ISOLATED = "setpriv --pdeathsig KILL unshare --mount --net --pid --kill-child --mount-proc".split()
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -31,40 +33,44 @@ def libc(function: str, *arguments: object) -> int:
     return result
 
 
-class Host:
-    """One thread lives in the namespaces, so sockets and children that it makes belong there."""
+def connect(path: Path, timeout: float | None = TIMEOUT) -> socket.socket:
+    """Return a connection to a unix socket."""
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.settimeout(timeout)
+        connection.connect(str(path))
+    except OSError:
+        connection.close()
+        raise
+    return connection
 
-    def __init__(self, name: str, parent: Path) -> None:
-        self.name = name
-        self.directory = parent / name
-        self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+
+def mount_tmpfs(directory: Path, size: str) -> None:
+    directory.mkdir(parents=True, exist_ok=True)
+    libc("mount", b"rig", bytes(directory), b"tmpfs", 0, f"size={size}".encode())
+
+
+def hide_scratch_directories() -> None:
+    """Keep the files of a native run off this machine. Call it in a process of `ISOLATED`."""
+    for directory in "/dev/shm", "/var/tmp/frr", "/var/lib/frr":
+        mount_tmpfs(Path(directory), "50%")
+
+
+class Namespace:
+    """A network namespace. One thread lives in it, so its sockets and children belong there."""
+
+    def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1)
-        #: What `ip link ... netns` takes to name this host.
-        self.netns = self.call(self._enter)
-
-    def _enter(self) -> str:
-        libc("unshare", CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWNET)
-        socket.sethostname(self.name)
-        libc("mount", b"sysfs", b"/sys", b"sysfs", 0, None)
-        for directory in PRIVATE_DIRECTORIES:
-            Path(directory).mkdir(exist_ok=True)
-            self.path(directory).mkdir(parents=True)
-            libc("mount", bytes(self.path(directory)), directory.encode(), None, MS_BIND, None)
-        Path("/proc/sys/net/ipv4/ping_group_range").write_text("0 0")
-        for device in ("all", "default"):
-            Path(f"/proc/sys/net/ipv6/conf/{device}/accept_dad").write_text("0")
-        return f"/proc/{os.getpid()}/task/{threading.get_native_id()}/ns/net"
+        self._thread_id = self._thread.submit(threading.get_native_id).result()
+        #: `ip link ... netns` takes this path to name the namespace.
+        self.netns = f"/proc/{os.getpid()}/task/{self._thread_id}/ns/net"
+        self.call(lambda: libc("unshare", CLONE_NEWNET))
 
     def call(self, function: Callable[[], T]) -> T:
-        """Run `function` inside the namespaces."""
+        """Run `function` inside the namespace."""
+        if threading.get_native_id() == self._thread_id:
+            return function()
         return self._thread.submit(function).result()
-
-    def path(self, inside: str) -> Path:
-        """Where a file in one of the private directories is, seen from outside."""
-        return self.directory / inside.lstrip("/")
-
-    def log(self, daemon: str) -> Path:
-        return self.directory / f"{daemon}.log"
 
     def run(
         self, *command: str, stdin: str = "", check: bool = True
@@ -76,7 +82,7 @@ class Host:
         )
         if check and result.returncode:
             raise RuntimeError(
-                f"{self.name}: {' '.join(command)} ended with {result.returncode}\n"
+                f"{self}: {' '.join(command)} ended with {result.returncode}\n"
                 f"{stdin}\n{result.stdout}{result.stderr}"
             )
         return result
@@ -88,6 +94,40 @@ class Host:
     def sysctl(self, key: str, value: str) -> None:
         """Set a sysctl, named by its path under /proc/sys."""
         self.call(lambda: Path("/proc/sys", key).write_text(value))
+
+
+class Host(Namespace):
+    """A namespace that also has its own name, `PRIVATE_DIRECTORIES` and daemons."""
+
+    def __init__(self, name: str, parent: Path) -> None:
+        super().__init__()
+        self.name = name
+        self.directory = parent / name
+        self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+        self.call(self._set_up)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def _set_up(self) -> None:
+        libc("unshare", CLONE_NEWNS | CLONE_NEWUTS)
+        libc("mount", None, b"/", None, MS_REC | MS_PRIVATE, None)
+        socket.sethostname(self.name)
+        libc("mount", b"sysfs", b"/sys", b"sysfs", 0, None)
+        for directory in PRIVATE_DIRECTORIES:
+            Path(directory).mkdir(exist_ok=True)
+            self.path(directory).mkdir(parents=True)
+            libc("mount", bytes(self.path(directory)), directory.encode(), None, MS_BIND, None)
+        Path("/proc/sys/net/ipv4/ping_group_range").write_text("0 0")
+        for device in ("all", "default"):
+            Path(f"/proc/sys/net/ipv6/conf/{device}/accept_dad").write_text("0")
+
+    def path(self, inside: str) -> Path:
+        """Where a file in one of the private directories is, seen from outside."""
+        return self.directory / inside.lstrip("/")
+
+    def log(self, daemon: str) -> Path:
+        return self.directory / f"{daemon}.log"
 
     def forward(self) -> None:
         self.sysctl("net/ipv4/ip_forward", "1")

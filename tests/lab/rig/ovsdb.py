@@ -1,14 +1,14 @@
 """An ovsdb-server, and enough JSON-RPC to read and write it in Python values."""
 
+import contextlib
 import json
 import shutil
-import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .host import Host
+from .host import Host, connect
 from .wait import TIMEOUT
 
 Row = dict[str, Any]
@@ -21,23 +21,45 @@ class Ref:
     id: str
 
 
-def request(path: Path, method: str, *params: object) -> Any:
-    """One JSON-RPC call, to a database or to a daemon's control socket."""
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(TIMEOUT)
-        connection.connect(str(path))
-        connection.sendall(json.dumps({"id": 0, "method": method, "params": params}).encode())
+def message(method: str, *params: object) -> bytes:
+    return json.dumps({"id": 0, "method": method, "params": params}).encode()
+
+
+class Connection:
+    """Speaks JSON-RPC to a database, or to a daemon's control socket.
+
+    Sending and receiving are separate, so that the benchmark can time what happens in between.
+    """
+
+    def __init__(self, path: Path, timeout: float | None = TIMEOUT) -> None:
+        self._path, self._socket = path, connect(path, timeout)
+
+    def send(self, message: bytes) -> None:
+        self._socket.sendall(message)
+
+    def receive(self) -> Any:
+        """Return the result of the call that was sent last."""
         received = b""
-        while chunk := connection.recv(1 << 20):
+        while chunk := self._socket.recv(1 << 20):
             received += chunk
             try:
                 reply = json.loads(received)
             except ValueError:
                 continue
             if reply.get("error"):
-                raise RuntimeError(f"{path}: {method}: {reply['error']}")
+                raise RuntimeError(f"{self._path}: {reply['error']}")
             return reply["result"]
-    raise ConnectionError(f"{path} closed before it answered {method}")
+        raise ConnectionError(f"{self._path} closed before it answered")
+
+    def close(self) -> None:
+        self._socket.close()
+
+
+def request(path: Path, method: str, *params: object) -> Any:
+    """Make one call on a connection of its own."""
+    with contextlib.closing(Connection(path)) as connection:
+        connection.send(message(method, *params))
+        return connection.receive()
 
 
 def encode(value: object) -> object:

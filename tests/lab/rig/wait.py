@@ -1,4 +1,4 @@
-"""Waiting for a condition."""
+"""Waits for a condition."""
 
 import os
 import time
@@ -9,19 +9,24 @@ from . import NATIVE
 
 T = TypeVar("T")
 
-# Generous, because an emulated guest on a busy machine can stall for many seconds.
+# This is generous, because an emulated guest on a busy machine can stall for many seconds.
 TIMEOUT = float(os.environ.get("RIG_TIMEOUT") or 90)
-PAUSE = 0.01 if NATIVE else 0.1
+SHORTEST_PAUSE = 0.01 if NATIVE else 0.03
 
 
-def until(what: str, probe: Callable[[], T | None], timeout: float = TIMEOUT) -> T:
-    """Return the first true result of `probe`."""
+def until(
+    what: str, probe: Callable[[], T | None], timeout: float = TIMEOUT, pause: float | None = None
+) -> T:
+    """Return the first true result of `probe`, or raise TimeoutError.
+
+    Unless `pause` fixes the time between two probes, that grows as the wait goes on.
+    """
     start = time.monotonic()
     while not (result := probe()):
         waited = time.monotonic() - start
         if waited > timeout:
             raise TimeoutError(f"waited {timeout:.0f} s for {what}")
-        time.sleep(min(PAUSE + waited / 10, 1.0))
+        time.sleep(min(SHORTEST_PAUSE + waited / 10, 1.0) if pause is None else pause)
     return result
 
 

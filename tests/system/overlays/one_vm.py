@@ -4,11 +4,12 @@ import contextlib
 from typing import ClassVar
 
 from rig.agent import Agent
+from rig.frr import DAEMONS
 from rig.ovsdb import set_keys, update
+from rig.relay import Relay
 from rig.wait import until_equal
 
 from .laws import Mode
-from .relay import Relay
 from .site import BLUE
 
 ADDRESSES = ["203.0.113.11", "2001:db8:1::11"]
@@ -18,8 +19,14 @@ class OneVm(Mode):
     options: ClassVar = {"exposing_method": "vrf"}
 
     def make_agent(self):
-        self.relay = Relay(self.node)
-        return Agent(self.node, self.driver, frr_socket_dir=self.relay.directory, **self.options)
+        """The agent reaches FRR through a relay, so that a test can delay one command."""
+        host, sockets = self.node.host, [f"{daemon}.vty" for daemon in (*DAEMONS, "staticd")]
+        directory = host.directory / "relay"
+        directory.mkdir(exist_ok=True)
+        self.relay = Relay(
+            [directory / name for name in sockets], [host.path(f"/run/frr/{n}") for n in sockets]
+        )
+        return Agent(self.node, self.driver, frr_socket_dir=directory, **self.options)
 
     @contextlib.contextmanager
     def serving(self):

@@ -4,10 +4,10 @@ import socket
 import threading
 
 from rig import state
+from rig.relay import Forwarder, unchanged
 from rig.wait import until
 
 from ..scene import Scene, fault
-from ..switchboard import Tamper, faithful
 
 
 @fault()
@@ -49,18 +49,18 @@ def cut_off_for_too_long(scene: Scene) -> None:
         daemon.config.write_text(text)
 
 
-def _spoil_update(scene: Scene, spoil: Tamper) -> None:
+def _spoil_update(scene: Scene, spoil: Forwarder) -> None:
     """Tamper with the next update, while the cloud changes."""
-    lines, spoilt = scene.daemon.lines, threading.Event()
+    relay, spoilt = scene.daemon.relay, threading.Event()
 
     def tamper(data: bytes, daemon: socket.socket) -> bool:
         if b'"update3"' not in data:
-            return faithful(data, daemon)
-        lines.tamper = faithful
+            return unchanged(data, daemon)
+        relay.to_client = unchanged
         spoilt.set()
         return spoil(data, daemon)
 
-    lines.tamper = tamper
+    relay.to_client = tamper
     scene.churn()
     # A daemon that happens to be reconnecting gets its news in the reply instead.
     while not spoilt.is_set():
@@ -72,7 +72,7 @@ def cut_in_mid_message(scene: Scene) -> None:
     share = scene.random.random()
 
     def cut(data: bytes, daemon: socket.socket) -> bool:
-        return not faithful(data[: 1 + int(share * (len(data) - 2))], daemon)
+        return not unchanged(data[: 1 + int(share * (len(data) - 2))], daemon)
 
     _spoil_update(scene, cut)
 
@@ -80,7 +80,7 @@ def cut_in_mid_message(scene: Scene) -> None:
 @fault()
 def message_garbled(scene: Scene) -> None:
     """Not by damage that leaves valid JSON, as no client could tell."""
-    _spoil_update(scene, lambda data, daemon: faithful(data.replace(b'":', b'"\0', 3), daemon))
+    _spoil_update(scene, lambda data, daemon: unchanged(data.replace(b'":', b'"\0', 3), daemon))
 
 
 @fault()
@@ -88,7 +88,7 @@ def message_in_crumbs(scene: Scene) -> None:
     size = scene.random.randint(1, 7)
 
     def crumble(data: bytes, daemon: socket.socket) -> bool:
-        return all(faithful(data[at : at + size], daemon) for at in range(0, len(data), size))
+        return all(unchanged(data[at : at + size], daemon) for at in range(0, len(data), size))
 
     _spoil_update(scene, crumble)
 
@@ -96,22 +96,22 @@ def message_in_crumbs(scene: Scene) -> None:
 @fault()
 def cut_while_loading(scene: Scene) -> None:
     """A new daemon loses several connections, each after a few messages."""
-    lines = scene.daemon.lines
+    relay = scene.daemon.relay
     verdicts = [n > 0 for _ in range(4) for n in range(scene.random.randint(0, 5), -1, -1)]
 
     def tamper(data: bytes, daemon: socket.socket) -> bool:
         whole = verdicts.pop(0) if verdicts else True
-        return faithful(data if whole else data[: len(data) // 2], daemon) and whole
+        return unchanged(data if whole else data[: len(data) // 2], daemon) and whole
 
     with scene.daemon.dead():
-        lines.tamper = tamper
+        relay.to_client = tamper
         scene.churn()
     scene.expect_addresses()
-    lines.tamper = faithful
+    relay.to_client = unchanged
 
 
 @fault()
 def half_open(scene: Scene) -> None:
-    for call in until("a connection", lambda: scene.daemon.lines.calls[:]):
-        call.mute = True
+    for client in until("a connection", lambda: scene.daemon.relay.clients[:]):
+        client.muted = True
     scene.churn()

@@ -15,8 +15,8 @@ from ..site import frozen
 
 
 def _member_in_use(scene: Scene) -> Member:
-    [call, *_] = until("a connection", lambda: scene.daemon.lines.calls[:])
-    return scene.daemon.cluster.members[call.line]
+    [client, *_] = until("a connection", lambda: scene.daemon.relay.clients[:])
+    return scene.daemon.cluster.members[client.index]
 
 
 @contextlib.contextmanager
@@ -85,11 +85,11 @@ def member_partitioned(scene: Scene) -> None:
 @fault()
 def member_frozen(scene: Scene) -> None:
     """OVN's own clients would take long to leave it, so it thaws once the daemon has."""
-    member, lines = _member_in_use(scene), scene.daemon.lines
-    ended = lines.ended
+    member, relay = _member_in_use(scene), scene.daemon.relay
+    ended = relay.ended
     scene.churn()
     with _impaired(scene, member), frozen(member.host, member.name):
-        until("the daemon to give up on the member", lambda: lines.ended > ended)
+        until("the daemon to give up on the member", lambda: relay.ended > ended)
 
 
 @fault()
@@ -112,9 +112,9 @@ def members_from_old_backup(scene: Scene) -> None:
     scene.churn()
     scene.checker.settle()
     with _impostor(scene, backup) as old:
-        member, lines = _member_in_use(scene), daemon.lines
-        lines.targets = [m.path if m is member else old for m in daemon.cluster.members]
-        lines.hang_up()
+        member, relay = _member_in_use(scene), daemon.relay
+        relay.targets = [m.path if m is member else old for m in daemon.cluster.members]
+        relay.disconnect_clients()
         scene.expect_addresses()
         daemon.reconnect()
 
@@ -149,7 +149,7 @@ def compaction(scene: Scene) -> None:
         # It refuses if it has nothing new, or must hand over the lead first.
         with contextlib.suppress(RuntimeError):
             member.control("ovsdb-server/compact")
-    scene.daemon.lines.hang_up()
+    scene.daemon.relay.disconnect_clients()
     scene.churn()
 
 
