@@ -5,7 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .program import DRIVERS
+from rig.agent import DRIVERS
+
 from .scenarios import ONCE, PER_DRIVER, Benchmark
 
 SCENARIOS = PER_DRIVER + ONCE

@@ -16,6 +16,7 @@ from typing import Any
 import pymysql
 
 from cloud_api import NEUTRON, OCTAVIA, Json, Lab, Refused
+from rig.wait import until
 
 from .netlink import Failed
 from .program import cpu_seconds
@@ -84,11 +85,10 @@ class Octavia(Lab):
         return count
 
     def await_settled(self) -> None:
-        deadline = time.monotonic() + self.timeout
-        while any(self.count(table, "like 'PENDING%'") for table in TABLES):
-            if time.monotonic() > deadline:
-                raise Failed(f"something was still pending after {self.timeout:g} s")
-            time.sleep(0.02)
+        def is_settled() -> bool:
+            return not any(self.count(table, "like 'PENDING%'") for table in TABLES)
+
+        until("nothing to be pending", is_settled, self.timeout, pause=0.02)
         if any(self.count(table, "= 'ERROR'") for table in TABLES):
             raise Failed("something ended in ERROR")
 
@@ -191,7 +191,7 @@ def attempt(measure: Callable[..., Samples], *arguments: Any) -> Samples | str:
     print(measure.__name__, arguments[1], file=sys.stderr)
     try:
         return measure(*arguments)
-    except (Failed, Refused, subprocess.SubprocessError) as failure:
+    except (Failed, TimeoutError, Refused, subprocess.SubprocessError) as failure:
         return str(failure)
 
 

@@ -5,49 +5,48 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from . import node
+from rig.ovsdb import message
+
 from .cloud import update
 from .netlink import Stopwatch
-from .ovsdb import Connection
+from .node import TCP_PORT, Node, Writer
 from .program import Agent, cpu_seconds
 from .trials import PAUSE, Samples, Trial, start
 
 SECONDS, COMMITS_PER_SECOND, PORTS_PER_COMMIT = 10, 100, 10
 
 
-def server_totals() -> tuple[float, int]:
-    """Its processor time, and the bytes that it has sent to the program."""
-    process = Path("/proc", Path(node.PIDFILE).read_text().strip())
-    sockets = node.output(f"ss --no-header --tcp --info sport = :{node.TCP_PORT}")
+def server_totals(node: Node) -> tuple[float, int]:
+    """Return the server's processor time, and the bytes that it has sent to the program."""
+    process = Path(f"/proc/{node.host.pid(node.ovn.name)}")
+    sockets = node.host.run("ss", "--no-header", "--tcp", "--info", f"sport = :{TCP_PORT}").stdout
     return cpu_seconds(process), sum(map(int, re.findall(r"bytes_sent:(\d+)", sockets)))
 
 
 def change_ports(trial: Trial) -> None:
     """Takes ports of other nodes down and up, in turn."""
-    database, (name, table, ports) = (
-        Connection(node.REMOTE),
-        trial.cloud.remote[trial.program.driver],
-    )
+    database = Writer()
+    name, table, ports = trial.cloud.remote[trial.program.driver]
     started = time.monotonic()
     for commit in range(SECONDS * COMMITS_PER_SECOND):
         numbers = range(commit * PORTS_PER_COMMIT, (commit + 1) * PORTS_PER_COMMIT)
         turns = (divmod(number, len(ports)) for number in numbers)
         updates = [update(table, ports[at], up=lap % 2 == 1) for lap, at in turns]
         time.sleep(max(0, started + commit / COMMITS_PER_SECOND - time.monotonic()))
-        database.send(database.encode([name, *updates]))
+        database.send(message("transact", name, *updates))
         database.confirm()
 
 
 def with_program(trial: Trial, stopwatch: Stopwatch) -> Samples:
     # Unlike a unix socket, a TCP connection counts its bytes.
-    agent = Agent(replace(trial.program, remote=f"tcp:127.0.0.1:{node.TCP_PORT}"))
-    idle = server_totals()
+    agent = Agent(replace(trial.program, remote=f"tcp:127.0.0.1:{TCP_PORT}"))
+    idle = server_totals(trial.node)
     start(trial, stopwatch, agent)
-    loaded, before = server_totals(), agent.cpu_seconds()
+    loaded, before = server_totals(trial.node), agent.cpu_seconds()
     change_ports(trial)
     agent.settle(trial.timeout, PAUSE)
-    cpu, end = agent.cpu_seconds() - before, server_totals()
-    node.check_wiring(trial.cloud.local)
+    cpu, end = agent.cpu_seconds() - before, server_totals(trial.node)
+    trial.node.check_wiring(trial.cloud.local)
     return {
         "cpu": [cpu],
         "server_cpu": [end[0] - loaded[0]],
@@ -58,6 +57,6 @@ def with_program(trial: Trial, stopwatch: Stopwatch) -> Samples:
 
 
 def alone(trial: Trial, _: Stopwatch) -> Samples:
-    before = server_totals()[0]
+    before = server_totals(trial.node)[0]
     change_ports(trial)
-    return {"server_cpu": [server_totals()[0] - before]}
+    return {"server_cpu": [server_totals(trial.node)[0] - before]}

@@ -9,7 +9,9 @@ from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Any
 
-from .ovsdb import Database, Row, references
+from rig.ovsdb import Row
+
+from .database_file import DatabaseFile, references
 
 ALPHA = Path(__file__).resolve().parents[2] / "fixtures/clouds/alpha"
 CHASSIS = "node-0"
@@ -80,7 +82,7 @@ class Builder:
     def __init__(self, centralized: bool) -> None:
         self.centralized = centralized
         self.random = random.Random(0)
-        self.sb, self.nb = Database(ALPHA / "sb.db"), Database(ALPHA / "nb.db")
+        self.sb, self.nb = DatabaseFile(ALPHA / "sb.db"), DatabaseFile(ALPHA / "nb.db")
         self.serial = 0
         self.public_addresses = 0
         self.chassis: list[str] = []
@@ -107,7 +109,7 @@ class Builder:
         self.public_addresses += 1
         return str(IPv4Address("100.64.0.0") + self.public_addresses), 100 + self.public_addresses
 
-    def insert(self, database: Database, table: str, row: Row, row_id: str = "") -> str:
+    def insert(self, database: DatabaseFile, table: str, row: Row, row_id: str = "") -> str:
         row_id = row_id or self.new_id()
         database.tables[table][row_id] = row
         return row_id

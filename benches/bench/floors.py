@@ -1,12 +1,13 @@
 """What the kernel and the database take by themselves, for the same changes as the agents make."""
 
-import json
 import os
 import socket
 import struct
 import subprocess
 from functools import partial
 from pathlib import Path
+
+from rig.ovsdb import message
 
 from . import node
 from .cloud import PORTS
@@ -37,7 +38,7 @@ def failover(trial: Trial, stopwatch: Stopwatch) -> Samples:
     addresses = trial.cloud.failover.addresses
     command = partial(os.posix_spawnp, "ip", batch(addresses, trial.program.driver), os.environ)
     seconds = stopwatch.time(command, RTM_NEWADDR, addresses)
-    node.check_wiring(addresses)
+    trial.node.check_wiring(addresses)
     return {"failover": [seconds]}
 
 
@@ -79,7 +80,7 @@ def announce(trial: Trial, stopwatch: Stopwatch) -> Samples:
     # Before it starts, as it would take any port for its own. It loads no table.
     warm_up(trial)
     agent = Agent(trial.program)
-    agent.launch(node.REMOTE, json.dumps({"id": 0, "method": "monitor", "params": monitor}), "/run")
+    agent.launch(str(node.OVN_SOCKET), message("monitor", *monitor).decode(), "/run")
     stopwatch.check_alive = agent.check_alive
     agent.settle(trial.timeout, PAUSE)
     return come_and_go(trial, stopwatch, agent, trial.cloud.local)

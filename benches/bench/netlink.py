@@ -5,8 +5,9 @@ import struct
 import time
 from collections.abc import Callable, Iterable
 
+from rig.recorder import SO_RCVBUFFORCE
+
 RTM_NEWADDR, RTM_DELADDR = 20, 21
-SO_RCVBUFFORCE = 33
 
 
 class Failed(Exception):

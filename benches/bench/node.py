@@ -1,112 +1,105 @@
-"""One node with real servers, in network, mount and PID namespaces that end with the trial."""
+"""One node with real servers, and the checks of what a program has left on it."""
 
 import json
 import os
-import shlex
-import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
-from .cloud import CHASSIS, Cloud, host_name
+from rig.frr import Frr
+from rig.host import Host, hide_scratch_directories
+from rig.leaf import NODE_AS
+from rig.ovsdb import Connection, Database
+from rig.switch import Switch
+
+from .cloud import CHASSIS, PORTS, Cloud, host_name
 from .netlink import Failed
 
 NIC = "bgp-nic"
 TABLE = 200
-REMOTE = "/run/ovn/db.sock"
+HOSTS = Path("/dev/shm")
+OVN_SOCKET = HOSTS / "ovn.sock"
 TCP_PORT = 6641
-PIDFILE = "/run/ovn/db.pid"
-
-SETUP = """
-mount -t tmpfs none /run
-cp -a /etc /run/etc
-mount --bind /run/etc /etc
-for folder in /var/tmp /var/lib/frr; do [ ! -d $folder ] || mount -t tmpfs none $folder; done
-mkdir -p /run/ovn /run/openvswitch /etc/iproute2
-echo '{table} br-ex' >/etc/iproute2/rt_tables
-
-# Stand-ins for a VRF and a dummy device, whose kernel modules a host may lack.
-ip link set lo up
-ip link add bgp-vrf up type bridge
-ip link add {nic} up master bgp-vrf type veth peer name bgp-peer
-ip link set bgp-peer up
-
-quiet='-vconsole:off -vsyslog:off --detach'
-cp {database} /run/ovn/ovn.db
-ovsdb-server /run/ovn/ovn.db --remote=punix:{remote} --remote=ptcp:{port}:127.0.0.1 \
-    --pidfile={pidfile} $quiet
-ovsdb-tool create /run/openvswitch/conf.db /usr/share/openvswitch/vswitch.ovsschema
-ovsdb-server /run/openvswitch/conf.db --remote=punix:/run/openvswitch/db.sock $quiet
-ovs-vsctl --no-wait init -- set Open_vSwitch . external_ids:system-id={chassis} \
-    external_ids:hostname={host} external_ids:ovn-bridge-mappings=physnet1:br-ex \
-    external_ids:ovn-remote=unix:{remote} external_ids:ovn-nb-remote=unix:{remote}
-ovs-vswitchd --disable-system $quiet
-outer=patch-{localnet}-to-br-int inner=patch-br-int-to-{localnet}
-ovs-vsctl add-br br-int -- set Bridge br-int datapath_type=netdev fail_mode=secure \
-    -- add-br br-ex -- set Bridge br-ex datapath_type=netdev \
-    -- add-port br-ex $outer external_ids:ovn-localnet-port={localnet} \
-    -- add-port br-int $inner external_ids:ovn-localnet-port={localnet} \
-    -- set Interface $outer type=patch options:peer=$inner \
-    -- set Interface $inner type=patch options:peer=$outer
-ip link set br-ex up
-
-install -d -o frr -g frr /run/frr
-for daemon in mgmtd zebra bgpd; do
-    [ ! -x /usr/lib/frr/$daemon ] || /usr/lib/frr/$daemon -d -P 0
-done
-vtysh -c 'configure terminal' -c 'router bgp 64999' -c 'bgp router-id 198.19.0.1'
-"""
 
 
-def build(cloud: Cloud, driver: str) -> None:
-    if os.getpid() != 1:
-        raise RuntimeError("a trial rewires its network: start it through benches/run")
-    script = SETUP.format(
-        table=TABLE,
-        nic=NIC,
-        database=shlex.quote(str(cloud.folder / f"{driver}.db")),
-        remote=REMOTE,
-        port=TCP_PORT,
-        pidfile=PIDFILE,
-        chassis=CHASSIS,
-        host=host_name(CHASSIS),
-        localnet=cloud.localnet,
-    )
-    with (log := cloud.folder / "setup.log").open("w") as file:
-        if subprocess.run(["sh", "-ec", script], stdout=file, stderr=file, check=False).returncode:
-            raise RuntimeError(f"the node could not be built:\n{log.read_text()}")
+class Node:
+    """Serves the driver's database itself. The trial's end takes all of its daemons down."""
+
+    def __init__(self, cloud: Cloud, driver: str) -> None:
+        if os.getpid() != 1:
+            raise RuntimeError("a trial needs namespaces of its own: start it through benches/run")
+        hide_scratch_directories()
+        self.host = host = Host(CHASSIS, HOSTS)
+        host.path("/etc/iproute2/rt_tables").write_text(f"{TABLE} br-ex\n")
+        # These stand in for a VRF and a dummy device, whose kernel modules a host may lack.
+        host.ip(
+            "link set lo up",
+            "link add bgp-vrf up type bridge",
+            f"link add {NIC} up master bgp-vrf type veth peer name bgp-peer",
+            "link set bgp-peer up",
+        )
+        self.ovn = Database(host, PORTS[driver][0], cloud.folder / f"{driver}.db", OVN_SOCKET)
+        self.ovn.control("ovsdb-server/add-remote", f"ptcp:{TCP_PORT}:127.0.0.1")
+        self.switch = Switch(
+            host,
+            {
+                "system-id": CHASSIS,
+                "hostname": host_name(CHASSIS),
+                "ovn-bridge-mappings": "physnet1:br-ex",
+                "ovn-remote": self.ovn.remote,
+                "ovn-nb-remote": self.ovn.remote,
+            },
+        )
+        self._add_bridges(cloud.localnet)
+        config = f"router bgp {NODE_AS}\n bgp router-id 198.19.0.1\nexit\n"
+        self.frr = Frr(host, config, log_commands=False)
+
+    def _add_bridges(self, localnet: str) -> None:
+        """Add both bridges, and the patch ports that ovn-controller would put between them."""
+        self.switch.add_bridge("br-int", "02:00:00:00:00:ff", fail_mode="secure")
+        self.switch.add_bridge("br-ex", "02:00:00:00:00:01")
+        outer, inner = f"patch-{localnet}-to-br-int", f"patch-br-int-to-{localnet}"
+        port = {"external_ids": {"ovn-localnet-port": localnet}}
+        for bridge, name, peer in ("br-ex", outer, inner), ("br-int", inner, outer):
+            self.switch.add_port(bridge, name, port, type="patch", options={"peer": peer})
+        self.host.ip("link set br-ex up")
+
+    def check_wiring(
+        self, expected: list[str], steering: str = "address", stale_routes: Sequence[str] = ()
+    ) -> None:
+        """Fail unless exactly these addresses are announced, each with its rule and its route."""
+        lines = self.host.ip(f"address show {NIC}", options=("-4", "-oneline")).splitlines()
+        shown = self.host.ip(
+            f"rule show table {TABLE}", f"route show table {TABLE}", options=("-4", "-json")
+        )
+        rules, routes = map(json.loads, shown.splitlines())
+        ignored = {"default", *stale_routes}
+        found = {
+            "addresses": [line.split()[3].removesuffix("/32") for line in lines],
+            "rules": [rule.get("dst", "all") for rule in rules],
+            "routes": [route["dst"] for route in routes if route["dst"] not in ignored],
+        }
+        for kind, addresses in found.items():
+            wanted = ["all"] if (kind, steering) == ("rules", "table") else expected
+            if sorted(addresses) != sorted(wanted):
+                wrong = sorted(set(addresses) ^ set(wanted))[:3]
+                raise Failed(f"it left {len(addresses)} {kind}, not {len(wanted)}; wrong: {wrong}")
+
+    def has_bridge_flows(self) -> bool:
+        flows = self.switch.flows("br-ex")
+        return sum(flow.startswith("cookie=0x3e7,priority=900,") for flow in flows) == 2
+
+    def imports_vrf(self) -> bool:
+        return self.frr.command("show running-config").count("import vrf bgp-vrf") == 2
 
 
-def output(command: str) -> str:
-    return subprocess.check_output(shlex.split(command), text=True)
+class Writer(Connection):
+    """Updates rows of the node's OVN database."""
 
+    def __init__(self) -> None:
+        super().__init__(OVN_SOCKET, timeout=None)
 
-def listed(what: str) -> list[dict[str, str]]:
-    rows: list[dict[str, str]] = json.loads(output(f"ip -4 -json {what}"))
-    return rows
-
-
-def check_wiring(
-    expected: list[str], steering: str = "address", stale_routes: Sequence[str] = ()
-) -> None:
-    """Exactly these addresses are announced, each with its rule and its route."""
-    lines = output(f"ip -4 -oneline address show {NIC}").splitlines()
-    ignored = {"default", *stale_routes}
-    found = {
-        "addresses": [line.split()[3].removesuffix("/32") for line in lines],
-        "rules": [rule.get("dst", "all") for rule in listed(f"rule show table {TABLE}")],
-        "routes": [
-            r["dst"] for r in listed(f"route show table {TABLE}") if r["dst"] not in ignored
-        ],
-    }
-    for kind, addresses in found.items():
-        wanted = ["all"] if (kind, steering) == ("rules", "table") else expected
-        if sorted(addresses) != sorted(wanted):
-            wrong = sorted(set(addresses) ^ set(wanted))[:3]
-            raise Failed(f"it left {len(addresses)} {kind}, not {len(wanted)}; wrong: {wrong}")
-
-
-def missing_base() -> str | None:
-    if output("ovs-ofctl dump-flows br-ex cookie=999/-1").count("priority=900") != 2:
-        return "br-ex lacks its two flows"
-    if output("vtysh -c 'show running-config bgpd'").count("import vrf bgp-vrf") != 2:
-        return "FRR does not import bgp-vrf"
-    return None
+    def confirm(self) -> None:
+        """Wait for the last transaction, in which each operation must have changed one row."""
+        results = self.receive()
+        if not results or any(result != {"count": 1} for result in results):
+            raise RuntimeError(f"a transaction failed: {str(results)[:500]}")

@@ -7,10 +7,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from .netlink import Failed
-from .node import REMOTE
+from rig.agent import DRIVERS
+from rig.wait import until
 
-DRIVERS = {"sb": "ovn_bgp_driver", "nb": "nb_ovn_bgp_driver"}
+from .netlink import Failed
+from .node import OVN_SOCKET
+
 # Both programs read the same file. No periodic work falls into a measurement.
 CONFIGURATION = """
 [DEFAULT]
@@ -41,7 +43,7 @@ class Program:
     # ovn-bgp-agent fails halfway through a withdrawal, after the address and the rule are gone.
     leaves_routes: bool = False
     steering: str = "address"
-    remote: str = f"unix:{REMOTE}"
+    remote: str = f"unix:{OVN_SOCKET}"
 
 
 def processes() -> set[Path]:
@@ -100,19 +102,18 @@ class Agent:
         return abs(self.cpu_seconds() - before) > IDLE * seconds
 
     def settle(self, timeout: float, quiet: float = 0) -> None:
-        deadline = time.monotonic() + timeout
-        while self.is_busy(quiet or self.program.quiet):
-            if time.monotonic() > deadline:
-                raise Failed(f"it was still busy after {timeout:g} s")
+        seconds = quiet or self.program.quiet
+        until("the program to be idle", lambda: not self.is_busy(seconds), timeout, pause=0)
 
     def await_quiet_servers(self, timeout: float) -> None:
         """zebra takes far longer over thousands of new addresses than the agent does."""
-        deadline, before = time.monotonic() + timeout, 0.0
-        while (now := sum(map(cpu_seconds, self.others))) - before > 5 * IDLE:
-            if time.monotonic() > deadline:
-                raise Failed(f"the servers were still busy after {timeout:g} s")
-            before = now
-            time.sleep(1)
+        totals = [0.0]
+
+        def are_quiet() -> bool:
+            totals.append(sum(map(cpu_seconds, self.others)))
+            return totals[-1] - totals[-2] <= 5 * IDLE
+
+        until("the servers to be idle", are_quiet, timeout, pause=1)
 
     def peak_memory(self) -> float:
         """In bytes: each process's proportional set size, plus what it has freed since its peak."""

@@ -6,13 +6,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
-from . import node
+from rig.host import ISOLATED
+from rig.ovsdb import message
+from rig.wait import until
+
 from .cloud import Cloud, update
 from .netlink import RTM_DELADDR, RTM_NEWADDR, Failed, Stopwatch
-from .ovsdb import Connection
+from .node import NIC, Node, Writer
 from .program import LOG, Agent, Program
 
 # Values by the name of what was measured, in seconds, bytes or requests.
@@ -30,11 +33,12 @@ class Trial:
     timeout: float
     # Announcements to time, or the seconds between audits.
     count: int = 0
+    # Only the trial's own process has this.
+    node: Node = field(init=False)
 
     def run(self) -> Samples | str:
-        """The samples, or how the program failed."""
-        namespaces = ["unshare", "--net", "--mount-proc", "--pid", "--kill-child"]
-        command = [*namespaces, sys.executable, "-c", "from bench.trials import serve; serve()"]
+        """Return the samples, or a sentence that says how the program failed."""
+        command = [*ISOLATED, sys.executable, "-c", "from bench.trials import serve; serve()"]
         outcome: Samples | str = pickle.loads(
             subprocess.check_output(command, input=pickle.dumps(self))
         )
@@ -42,26 +46,31 @@ class Trial:
 
 
 def serve() -> None:
+    """Build the node for the trial on standard input, and write its outcome to standard output."""
     trial: Trial = pickle.load(sys.stdin.buffer)
-    node.build(trial.cloud, trial.program.driver)
-    outcome: Samples | str
+    trial.node = Node(trial.cloud, trial.program.driver)
+    pickle.dump(trial.node.host.call(partial(measure_on_node, trial)), sys.stdout.buffer)
+
+
+def measure_on_node(trial: Trial) -> Samples | str:
     try:
-        outcome = trial.measure(trial, Stopwatch(node.NIC, trial.timeout))
-    except Failed as failure:
-        outcome = str(failure)
+        return trial.measure(trial, Stopwatch(NIC, trial.timeout))
+    except (Failed, TimeoutError) as failure:
         if LOG.exists():
             print(f"{failure}; its log ends:", LOG.read_text()[-4000:], sep="\n", file=sys.stderr)
-    pickle.dump(outcome, sys.stdout.buffer)
+        return str(failure)
 
 
 def start(trial: Trial, stopwatch: Stopwatch, agent: Agent) -> float:
+    """Start the program, wait until it is idle, and return the seconds to its last address."""
+
+    def is_set_up() -> bool:
+        agent.check_alive()
+        return trial.node.has_bridge_flows() and trial.node.imports_vrf()
+
     stopwatch.check_alive = agent.check_alive
     seconds = stopwatch.time(agent.start, RTM_NEWADDR, trial.cloud.local)
-    deadline = time.monotonic() + trial.timeout
-    while missing := node.missing_base():
-        agent.check_alive()
-        if time.monotonic() > deadline:
-            raise Failed(missing)
+    until("the two flows of br-ex, and FRR's import of bgp-vrf", is_set_up, trial.timeout)
     agent.settle(trial.timeout, PAUSE)
     return seconds
 
@@ -71,30 +80,32 @@ def warm_up(trial: Trial) -> None:
 
     Once it has sent a large table, ovsdb-server is slow over its next hundred updates, in malloc.
     """
-    database = Connection(node.REMOTE)
+    database = Writer()
     name, table, ports = trial.cloud.remote[trial.program.driver]
     for port, up in itertools.product(ports[:250], (False, True)):
-        database.send(database.encode([name, update(table, port, up=up)]))
+        database.send(message("transact", name, update(table, port, up=up)))
         database.confirm()
 
 
 def come_and_go(trial: Trial, stopwatch: Stopwatch, agent: Agent, others: list[str]) -> Samples:
     """One VM starts and stops again and again, on a node that has these other addresses."""
-    database, move, program = Connection(node.REMOTE), trial.cloud.new_port, trial.program
-    node.check_wiring(others, program.steering)
+    database, move, program = Writer(), trial.cloud.new_port, trial.program
+    trial.node.check_wiring(others, program.steering)
     agent.settle(trial.timeout, PAUSE)
     samples: Samples = {}
     steps = ("announce", move.come, RTM_NEWADDR), ("withdraw", move.go, RTM_DELADDR)
     for number in range(trial.count):
         for name, transactions, kind in steps:
-            commit = partial(database.send, database.encode(transactions[program.driver]))
+            commit = partial(database.send, message("transact", *transactions[program.driver]))
             samples.setdefault(name, []).append(stopwatch.time(commit, kind, move.addresses))
             database.confirm()
             agent.settle(trial.timeout)
             if number == 0 and kind == RTM_NEWADDR:
-                node.check_wiring(others + move.addresses, program.steering)
+                trial.node.check_wiring(others + move.addresses, program.steering)
     agent.settle(trial.timeout, PAUSE)
-    node.check_wiring(others, program.steering, move.addresses if program.leaves_routes else [])
+    trial.node.check_wiring(
+        others, program.steering, move.addresses if program.leaves_routes else []
+    )
     return samples
 
 
@@ -119,19 +130,19 @@ def audit(trial: Trial, stopwatch: Stopwatch) -> Samples:
     time.sleep(cold_start)
     agent.settle(trial.timeout, PAUSE)
     seconds = agent.cpu_seconds() - before
-    node.check_wiring(trial.cloud.local)
+    trial.node.check_wiring(trial.cloud.local)
     return {"audit": [seconds]}
 
 
 def fail_over(trial: Trial, stopwatch: Stopwatch, agent: Agent) -> float:
     """Every router of the cloud comes to the node in one commit."""
-    database, move = Connection(node.REMOTE), trial.cloud.failover
+    database, move = Writer(), trial.cloud.failover
     start(trial, stopwatch, agent)
-    commit = partial(database.send, database.encode(move.come[trial.program.driver]))
+    commit = partial(database.send, message("transact", *move.come[trial.program.driver]))
     seconds = stopwatch.time(commit, RTM_NEWADDR, move.addresses)
     database.confirm()
     agent.settle(trial.timeout, PAUSE)
-    node.check_wiring(move.addresses, trial.program.steering)
+    trial.node.check_wiring(move.addresses, trial.program.steering)
     return seconds
 
 

@@ -49,9 +49,7 @@ def main() -> int:
         again = [sys.executable, "-u", "-m", "chaos", *sys.argv[1:], f"--seed={seed}", "--isolated"]
         # Sets of strings are then in the same order each time.
         environment = os.environ | {"PYTHONHASHSEED": "0"}
-        status = subprocess.run(
-            [*ISOLATED, *again], env=environment, check=False
-        ).returncode
+        status = subprocess.run([*ISOLATED, *again], env=environment, check=False).returncode
         return status if status in (0, 1) else 2
 
     with ThreadPoolExecutor(options.jobs if NATIVE else 1) as pool:

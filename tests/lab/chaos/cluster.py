@@ -26,9 +26,6 @@ class Member(Database):
     def kill(self) -> None:
         self.host.stop(self.name)
 
-    def control(self, *command: str) -> None:
-        request(Path(f"{self.path}.ctl"), *command)
-
     def says(self, column: str) -> bool:
         """Whether it is `leader`, or `connected`."""
         if self.impaired:

@@ -18,8 +18,9 @@ DAEMONS = [name for name in ("mgmtd", "zebra", "bgpd") if (PROGRAMS / name).exis
 class Frr:
     """Starts as the FRR service does: the daemons first, then `vtysh -b` loads frr.conf."""
 
-    def __init__(self, host: Host, config: str) -> None:
+    def __init__(self, host: Host, config: str, *, log_commands: bool = True) -> None:
         self.host = host
+        self._options = ["--vty_port=0", "--log=stdout", *["--command-log-always"] * log_commands]
         self._observer: socket.socket | None = None
         host.path("/run/frr").mkdir()
         shutil.chown(host.path("/run/frr"), "frr", "frr")
@@ -33,8 +34,7 @@ class Frr:
             self._observer.close()
             self._observer = None
         for daemon in itertools.filterfalse(self.host.running, DAEMONS):
-            options = ("--vty_port=0", "--log=stdout", "--command-log-always")
-            self.host.spawn(daemon, str(PROGRAMS / daemon), *options)
+            self.host.spawn(daemon, str(PROGRAMS / daemon), *self._options)
             self.host.wait_for_socket(daemon, self._socket(daemon))
         self.host.run("vtysh", "-b")
 

@@ -20,7 +20,10 @@ CLONE_NEWNS, CLONE_NEWUTS, CLONE_NEWNET = 0x20000, 0x4000000, 0x40000000
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 PRIVATE_DIRECTORIES = ("/run", "/etc/iproute2", "/etc/frr")
 #: Runs a command so that all that it starts or mounts ends with it, and it ends with its parent.
-ISOLATED = "setpriv --pdeathsig KILL unshare --mount --net --pid --kill-child --mount-proc".split()
+ISOLATED = (
+    *("setpriv", "--pdeathsig", "KILL"),
+    *("unshare", "--mount", "--net", "--pid", "--kill-child", "--mount-proc"),
+)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 

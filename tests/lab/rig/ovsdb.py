@@ -137,6 +137,10 @@ class Database:
     def remote(self) -> str:
         return f"unix:{self.path}"
 
+    def control(self, command: str, *arguments: str) -> None:
+        """Send the server a command of `ovs-appctl`."""
+        request(Path(f"{self.path}.ctl"), command, *arguments)
+
     def transact(self, *operations: Row) -> list[Row]:
         results: list[Row] = request(self.path, "transact", self.name, *operations)
         if any(result and "error" in result for result in results):
