@@ -123,10 +123,7 @@ class Octavia(Lab):
             )
 
     def lose_rows(self) -> None:
-        deletion = ["OVN_Northbound", {"op": "delete", "table": "Load_Balancer", "where": []}]
-        subprocess.check_output(
-            ["ovsdb-client", "transact", self.remote("nb"), json.dumps(deletion)]
-        )
+        self.transact("nb", {"op": "delete", "table": "Load_Balancer", "where": []})
         self.settle()
 
 

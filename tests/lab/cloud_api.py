@@ -16,6 +16,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rig import ovsdb
+from rig.wait import until
+
 Json = dict[str, Any]
 
 NEUTRON = "http://127.0.0.1:9696/v2.0"
@@ -25,23 +28,13 @@ SCHEMAS = {"nb": "OVN_Northbound", "sb": "OVN_Southbound"}
 
 
 def wait_for(what: str, done: Callable[[], object], pause: float = 0.2) -> None:
-    deadline = time.monotonic() + 180
-    while not done():
-        if time.monotonic() > deadline:
-            raise TimeoutError(what)
-        time.sleep(pause)
+    """Wait at the pace of OpenStack's services, which polling slows down."""
+    until(what, done, timeout=180, pause=pause)
 
 
 def plain(value: Any) -> Any:
-    """An OVSDB value without its type tags."""
-    match value:
-        case ["map", pairs]:
-            return {plain(k): plain(v) for k, v in pairs}
-        case ["set", items]:
-            return [plain(item) for item in items]
-        case ["uuid", text]:
-            return text
-    return value
+    """Decode an OVSDB value, with each UUID as text."""
+    return ovsdb.decode(value, reference=str)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -96,16 +89,19 @@ class Lab:
         created: Json = self.call("POST", url, {kind: fields})[kind]
         return created
 
+    def transact(self, db: str, *operations: Json) -> list[Json]:
+        return ovsdb.transact(self.database_socket(db), SCHEMAS[db], *operations)
+
     def rows(self, db: str, table: str) -> list[Json]:
-        query = [SCHEMAS[db], {"op": "select", "table": table, "where": []}]
-        argv = ["ovsdb-client", "query", self.remote(db), json.dumps(query)]
-        rows = json.loads(subprocess.check_output(argv))[0]["rows"]
-        return [{k: plain(v) for k, v in r.items() if k != "_version"} for r in rows]
+        [result] = self.transact(db, {"op": "select", "table": table, "where": []})
+        return [{k: plain(v) for k, v in r.items() if k != "_version"} for r in result["rows"]]
+
+    def database_socket(self, db: str) -> Path:
+        """Return the socket of "nb", "sb" or a chassis's Open_vSwitch database."""
+        return self.state / (f"central/{db}.sock" if db in SCHEMAS else f"{db}/db.sock")
 
     def remote(self, db: str) -> str:
-        """The socket of "nb", "sb" or a chassis's Open_vSwitch database."""
-        path = f"central/{db}.sock" if db in SCHEMAS else f"{db}/db.sock"
-        return f"unix:{self.state}/{path}"
+        return f"unix:{self.database_socket(db)}"
 
     def await_maintenance(self) -> None:
         """Neutron's maintenance worker starts last, and says how floating IPs are placed."""
@@ -124,7 +120,7 @@ class Lab:
         """Wait until neither OVN database has been written for a while."""
         files = [self.state / "central" / f"{db}.db" for db in SCHEMAS]
         wait_for(
-            "OVN keeps changing",
+            "OVN to stop changing",
             lambda: time.time() - max(f.stat().st_mtime for f in files) > quiet,
         )
 

@@ -2,10 +2,8 @@
 
 import collections
 import contextlib
-import json
 import random
 import signal
-import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +16,8 @@ from observe import destroy, rows
 from world import eventually
 
 from cloud_api import OCTAVIA
+from rig.ovsdb import Connection, message
+from rig.wait import until
 
 LOCK = "neutron_ovn_octavia_event_lock"
 SPOILERS = {
@@ -68,9 +68,8 @@ def dead_status_socket(run):
     run.status_socket.unlink()
     try:
         yield
-        deadline = time.monotonic() + 20
-        while not report_is_due() and time.monotonic() < deadline:
-            time.sleep(0.5)
+        with contextlib.suppress(TimeoutError):
+            until("a report to be due", report_is_due, timeout=20, pause=0.5)
         time.sleep(3)
     finally:
         run.status_socket.symlink_to("status.sock")
@@ -124,10 +123,9 @@ def leader_frozen(run):
 
 @kind
 def lock_stolen(run):
-    with socket.socket(socket.AF_UNIX) as thief:
-        thief.connect(run.world.remote("nb").removeprefix("unix:"))
-        thief.sendall(json.dumps({"id": 1, "method": "steal", "params": [LOCK]}).encode())
-        assert json.loads(thief.recv(1000))["result"]["locked"]
+    with contextlib.closing(Connection(run.world.database_socket("nb"))) as thief:
+        thief.send(message("steal", LOCK))
+        assert thief.receive()["locked"]
         yield
 
 

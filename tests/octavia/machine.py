@@ -1,28 +1,18 @@
 """A stand-in for a VM: a kernel network stack of its own, wired to a chassis's port."""
 
 import contextlib
-import ctypes
 import fcntl
 import ipaddress
 import os
 import socket
 import struct
-import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
-CLONE_NEWNET = 0x40000000
+from rig.host import Namespace, connect
+from rig.relay import background
+
 TUNSETIFF = 0x400454CA
 IFF_TAP_NO_PI = 0x1002
 SERVICE_PORT = 8080
-
-
-def background(work, *args):
-    def until_closed():
-        with contextlib.suppress(OSError):
-            work(*args)
-
-    threading.Thread(target=until_closed, daemon=True).start()
 
 
 class Machine:
@@ -30,18 +20,14 @@ class Machine:
 
     def __init__(self, name, port, wire_path):
         self.name, self.port, self.servers = name, port, []
-        # A namespace belongs to a thread, and to the sockets and children made there.
-        self.thread = ThreadPoolExecutor(1)
-        self.tap = self.thread.submit(self._boot).result()
-        self.wire = socket.socket(socket.AF_UNIX)
-        self.wire.connect(str(wire_path))
+        self.namespace = Namespace()
+        self.tap = self.namespace.call(self._boot)
+        self.wire = connect(wire_path, timeout=None)
         background(self._send_frames)
         background(self._receive_frames)
         self.start()
 
     def _boot(self):
-        if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNET):
-            raise OSError(ctypes.get_errno(), "unshare")
         tap = os.open("/dev/net/tun", os.O_RDWR)
         fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", b"eth0", IFF_TAP_NO_PI))
         lines = [f"link set eth0 address {self.port['mac_address']} mtu 1400 up"]
@@ -55,8 +41,7 @@ class Machine:
             lines.append(
                 f"ntable change name {table} dev eth0 base_reachable 2000 delay_probe 1000"
             )
-        for line in lines:
-            subprocess.check_call(["ip", *line.split()])
+        self.namespace.ip(*lines)
         return tap
 
     # Open vSwitch's dummy ports carry each frame behind a two-byte length.
@@ -70,7 +55,7 @@ class Machine:
             os.write(self.tap, stream.read(int.from_bytes(header, "big")))
 
     def _socket(self, family, kind):
-        return self.thread.submit(socket.socket, family, kind).result()
+        return self.namespace.call(lambda: socket.socket(family, kind))
 
     def start(self):
         if self.servers:

@@ -9,12 +9,13 @@ import time
 import traceback
 from pathlib import Path
 
-from machine import background
 from scenarios import SCENARIOS
 from tenant import Tenant
 from world import World, exchange, read_frame
 
 from cloud_api import NEUTRON, SCHEMAS
+from rig.relay import background
+from rig.wait import until
 
 COLUMNS = {
     "nb": {
@@ -127,7 +128,7 @@ class Recorder(Tenant):
     def settled(self, quiet, *neutron):
         """Everything at one quiet moment, with each machine probed if it is going to be."""
         machines = {self.world.web_1.port["id"], self.world.web_2.port["id"]}
-        patience = time.time() + 15
+        deadline = time.time() + 15
         while True:
             time.sleep(0.1)
             before = self.last_activity()
@@ -135,12 +136,12 @@ class Recorder(Tenant):
                 continue
             tables = self.ovn()
             monitors = tables["Service_Monitor"].values()
-            if time.time() < patience and any(
+            if time.time() < deadline and any(
                 m["logical_port"] in machines and m["status"] == ["set", []] for m in monitors
             ):
                 continue
             tables |= self.octavia()
-            if time.time() < patience and any_pending(tables):
+            if time.time() < deadline and any_pending(tables):
                 continue
             if neutron or tables["Logical_Switch_Port"] != self.state["Logical_Switch_Port"]:
                 tables |= self.neutron("ports", *neutron)
@@ -153,9 +154,8 @@ class Recorder(Tenant):
             reply = self.submit(method, path, body)
             ports = {} if balancer_id else self.neutron("ports")
             pending = self.patch(self.octavia() | ports)
-        patience = time.time() + 15
-        while not self.tap.messages and time.time() < patience:
-            time.sleep(0.05)
+        with contextlib.suppress(TimeoutError):
+            until("a report", lambda: self.tap.messages, timeout=15, pause=0.05)
         text = f"{method} {path} {json.dumps(body) if body else ''}".strip()
         self.steps.append({"step": text, "pending": pending, **self.settled(0.2)})
         if any_pending(self.state):

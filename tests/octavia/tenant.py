@@ -1,11 +1,12 @@
 """A tenant's calls to Octavia. Each returns when the load balancer has settled."""
 
-import time
+import contextlib
 
 from machine import SERVICE_PORT
 from world import eventually
 
 from cloud_api import OCTAVIA
+from rig.wait import until
 
 TIMERS = {"delay": 3, "timeout": 1, "max_retries": 1, "max_retries_down": 2}
 
@@ -47,9 +48,8 @@ class Tenant:
         # The replaced provider reports ACTIVE with each change of health, even in mid-request.
         # It can also leave a child pending for good, so this wait is short.
         if (self.world.state / "provider-name").read_text().strip() == "replaced":
-            deadline = time.monotonic() + 10
-            while self.has_pending_child(balancer_id) and time.monotonic() < deadline:
-                time.sleep(0.3)
+            with contextlib.suppress(TimeoutError):
+                until("its children", lambda: not self.has_pending_child(balancer_id), 10, 0.3)
 
     def has_pending_child(self, balancer_id):
         urls = (

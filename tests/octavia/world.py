@@ -4,14 +4,14 @@ import contextlib
 import ipaddress
 import json
 import os
-import socket
 import subprocess
-import time
 from pathlib import Path
 
 from machine import Machine
 
-from cloud_api import NEUTRON, OCTAVIA, SCHEMAS, Lab, Refused
+from cloud_api import NEUTRON, OCTAVIA, Lab, Refused
+from rig.host import connect
+from rig.wait import until
 
 KEYSTONE = "http://127.0.0.1:5000/v3"
 NETWORKS = {
@@ -22,20 +22,24 @@ NETWORKS = {
 }
 WEB_1, WEB_2, WEB6_1, WEB6_2 = "10.0.2.11", "10.0.2.12", "fd00:2::11", "fd00:2::12"
 NEAR = "10.0.1.11"
-PATIENCE = int(os.environ.get("PATIENCE", "120"))
 
 
 def eventually(check):
     """Call `check` until its assertions hold, and return its result."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
+
+    def attempt():
         try:
-            return check()
+            return [check()]
         except (AssertionError, Refused) as error:
             # An object can be deleted between two requests of one check.
-            if time.monotonic() > deadline or getattr(error, "status", 404) != 404:
+            if getattr(error, "status", 404) != 404:
                 raise
-        time.sleep(0.3)
+            return None
+
+    with contextlib.suppress(TimeoutError):
+        return until("the assertions to hold", attempt, pause=0.3)[0]
+    # This last call shows which assertion fails.
+    return check()
 
 
 def read_frame(stream):
@@ -44,8 +48,7 @@ def read_frame(stream):
 
 
 def exchange(path, frame):
-    with socket.socket(socket.AF_UNIX) as server:
-        server.connect(str(path))
+    with connect(path) as server:
         server.sendall(frame)
         return read_frame(server.makefile("rb"))
 
@@ -182,13 +185,6 @@ class World(Lab):
 
         eventually(noticed)
 
-    def transact(self, db, *operations):
-        request = json.dumps([SCHEMAS[db], *operations])
-        argv = ["ovsdb-client", "transact", self.remote(db), request]
-        results = json.loads(subprocess.check_output(argv))
-        assert not any("error" in result for result in results), results
-        return results
-
     def provider_ports(self):
         """The VIP and health monitor ports."""
         fields = "&".join(f"fields={f}" for f in ("id", "name", "device_owner", "device_id"))
@@ -243,7 +239,7 @@ class World(Lab):
         def serves():
             try:
                 probes[process]()
-            except (OSError, subprocess.CalledProcessError) as error:
+            except OSError as error:
                 raise AssertionError(f"{process} is not back") from error
 
         self.control("stop", process)

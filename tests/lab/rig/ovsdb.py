@@ -3,7 +3,7 @@
 import contextlib
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,14 @@ def request(path: Path, method: str, *params: object) -> Any:
         return connection.receive()
 
 
+def transact(path: Path, database: str, *operations: Row) -> list[Row]:
+    """Return the result of each operation, or raise RuntimeError if one fails."""
+    results: list[Row] = request(path, "transact", database, *operations)
+    if any(result and "error" in result for result in results):
+        raise RuntimeError(f"{database}: {operations}: {results}")
+    return results
+
+
 def encode(value: object) -> object:
     if isinstance(value, Ref):
         return ["uuid" if "-" in value.id else "named-uuid", value.id]
@@ -72,15 +80,15 @@ def encode(value: object) -> object:
     return value
 
 
-def decode(value: Any) -> Any:
-    """A set of one comes back as its element, as it does on the wire."""
+def decode(value: Any, reference: Callable[[str], object] = Ref) -> Any:
+    """Take the type tags off a value. A set of one comes back as its element, as on the wire."""
     match value:
         case ["uuid", uuid]:
-            return Ref(uuid)
+            return reference(uuid)
         case ["map", pairs]:
-            return {key: decode(item) for key, item in pairs}
+            return {decode(key, reference): decode(item, reference) for key, item in pairs}
         case ["set", items]:
-            return [decode(item) for item in items]
+            return [decode(item, reference) for item in items]
     return value
 
 
@@ -142,10 +150,7 @@ class Database:
         request(Path(f"{self.path}.ctl"), command, *arguments)
 
     def transact(self, *operations: Row) -> list[Row]:
-        results: list[Row] = request(self.path, "transact", self.name, *operations)
-        if any(result and "error" in result for result in results):
-            raise RuntimeError(f"{self.name}: {operations}: {results}")
-        return results
+        return transact(self.path, self.name, *operations)
 
     def select(self, table: str, *columns: str, **equal: object) -> list[Row]:
         where = [[column, "==", encode(value)] for column, value in equal.items()]
