@@ -1,5 +1,6 @@
 """The commands that the manual gives for a node, read from its pages and run as they stand."""
 
+import os
 import re
 import shutil
 import signal
@@ -65,13 +66,8 @@ def lab():
 @pytest.fixture(scope="module")
 def user(lab):
     host = lab.nodes[0].host
-    host.run(
-        "env",
-        "OVN_RECONCILER=/usr/local/bin/ovn-reconciler",
-        "DPKG_DEB_COMPRESSOR_TYPE=none",
-        f"{ROOT}/packaging/build-deb",
-        f"{HOME}/target/packages",
-    )
+    (HOME / "target/packages").mkdir(parents=True)
+    shutil.copy(os.environ["DEBIAN_PACKAGE"], HOME / "target/packages")
     with Systemd(host, journal=True) as systemd:
         user = User(systemd)
         user.types("docs/operations.md", "dpkg --install")

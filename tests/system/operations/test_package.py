@@ -12,30 +12,21 @@ from rig.wait import until
 from .conftest import ADDRESSES
 from .systemd import INSTALLED, Systemd
 
-ROOT = Path(__file__).parents[3]
 PROGRAM = "/usr/bin/ovn-reconciler"
 CONFIG = Path("/etc/ovn-reconciler/ovn-reconciler.toml")
 NODE, BALANCERS = "ovn-reconciler", "ovn-reconciler-octavia"
 CAP_NET_ADMIN = 1 << 12
 
 
-def run(*command, **variables):
-    result = subprocess.run(
-        command, env=os.environ | variables, capture_output=True, text=True, check=False
-    )
+def run(*command):
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     return result
 
 
 @pytest.fixture(scope="module")
 def package():
-    built = run(
-        ROOT / "packaging/build-deb",
-        "/dev/shm",
-        OVN_RECONCILER="/usr/local/bin/ovn-reconciler",
-        DPKG_DEB_COMPRESSOR_TYPE="none",
-    )
-    path = built.stdout.strip()
+    path = os.environ["DEBIAN_PACKAGE"]
     run("dpkg", "--install", path)
     yield path
     run("dpkg", "--purge", "ovn-reconciler")
