@@ -13,9 +13,9 @@ from rig.state import Item
 from rig.wait import TIMEOUT, until
 
 from .churn import World
+from .kernel_monitor import Event, KernelMonitor
 from .model import flows
 from .site import BRIDGES, NODES
-from .witness import Event, Witness
 
 #: The operator's objects, each like one of the daemon's but for the detail that makes it foreign.
 FOREIGN = """
@@ -69,7 +69,7 @@ class NodeChecker:
         self.damage = Damage()
         self.announced: set[str] = set()
         self.foreign: set[Item] = set()
-        self._witness = Witness(node.host, state.DERIVED_PROTOCOLS)
+        self._monitor = KernelMonitor(node.host, state.DERIVED_PROTOCOLS)
         self._wiring: set[Event] = set()
         # A fault may take wiring away just as the daemon announces.
         self._recent_wiring: set[Event] = set()
@@ -78,13 +78,13 @@ class NodeChecker:
     def begin(self) -> None:
         self.damage, self._recent_wiring = Damage(), set(self._wiring)
 
-    def plant(self) -> None:
+    def add_foreign_objects(self) -> None:
         self.foreign = state.items(FOREIGN.format(number=NODES.index(self.node.name)))
         state.add(self.node, self.foreign)
 
     def review(self) -> None:
         tables = {segment.table for segment in self._world.model.segments.values()}
-        for event in self._witness.news():
+        for event in self._monitor.events():
             if event.kind == "address" and ANNOUNCEMENT.fullmatch(event.prefix):
                 (self.announced.add if event.added else self.announced.discard)(event.prefix)
                 if event.prefix not in self.damage.addresses:
@@ -161,7 +161,7 @@ class Checker:
     def __init__(self, world: World) -> None:
         self._world, self._site = world, world.site
         self.nodes = {node.name: NodeChecker(node, world) for node in self._site.nodes}
-        self._leaf = Witness(self._site.leaf.host, {"2"})
+        self._leaf = KernelMonitor(self._site.leaf.host, {"2"})
         self._heard_before: set[str] = set()
 
     def _steadily_heard(self) -> set[str]:
@@ -175,7 +175,7 @@ class Checker:
         """Judge what has happened since the last call."""
         for node in self.nodes.values():
             node.review()
-        lost = {to for kind, to, added, _ in self._leaf.news() if kind == "route" and not added}
+        lost = {to for kind, to, added, _ in self._leaf.events() if kind == "route" and not added}
         # The leaf may hear of one fault's doing after the next has begun.
         if lost := lost & self._heard_before & self._steadily_heard():
             raise Violation(f"the leaf lost its route to {min(lost)}, which stayed valid")

@@ -49,12 +49,12 @@ class World:
         home = next(network for network, router in model.routers.items() if router == fixed)
 
         self.anchors: dict[str, Port] = {}
-        self._perches: dict[str, Port] = {}
+        self._canary_ports: dict[str, Port] = {}
         for number, name in enumerate(NODES, 5):
-            for ports, network in ((self.anchors, public), (self._perches, home)):
+            for ports, network in ((self.anchors, public), (self._canary_ports, home)):
                 ports[name] = port = self._port(network, number)
-                self._start(site.add_host(f"vm-{len(model.places)}"), port, name)
-            self._associate(f"203.0.113.{number + 200}", self._perches[name], distributed=True)
+                self._start(site.add_host(f"vm-{len(model.node_of)}"), port, name)
+            self._associate(f"203.0.113.{number + 200}", self._canary_ports[name], distributed=True)
         #: What the present fault and the churn have done, in words.
         self.done: list[str] = []
         self.begin()
@@ -93,7 +93,7 @@ class World:
         self.cloud.bind(port, self.site.node(node))
         vm = Vm(host, port, self.site.node(node))
         vm.resume()
-        self.model.places[port] = node
+        self.model.node_of[port] = node
         return vm
 
     def _associate(self, address: str, port: Port, *, distributed: bool) -> None:
@@ -113,7 +113,7 @@ class World:
     def swap_canaries(self) -> None:
         """Give a VM of each node another floating IP. A daemon that has it has all before it."""
         turn, changes = next(self._canaries) % 10, []
-        for number, port in enumerate(self._perches.values()):
+        for number, port in enumerate(self._canary_ports.values()):
             old, new = str(self._floating_ip(port)), f"203.0.113.{220 + 10 * number + turn}"
             where = [["external_ip", "==", old]]
             changes.append(update("NAT", None, external_ip=new) | {"where": where})
@@ -137,15 +137,17 @@ class World:
             yield self._roaming, self._move_gateway
         for slot in (slot for slot in self._slots if slot not in self._touched):
             if slot.vm and slot.vm.port.network in self.model.routers:
-                yield from [(slot, functools.partial(self._float, slot.vm.port, random))] * 2
+                yield from [
+                    (slot, functools.partial(self._toggle_floating_ip, slot.vm.port, random))
+                ] * 2
             if only_rows:
                 continue
             if not slot.vm:
                 yield from [(slot, functools.partial(self._boot, slot, random))] * 3
                 continue
-            yield slot, functools.partial(self._power, slot.vm)
+            yield slot, functools.partial(self._toggle_power, slot.vm)
             yield slot, functools.partial(self._delete, slot, slot.vm)
-            if slot.vm.port in self.model.places:
+            if slot.vm.port in self.model.node_of:
                 yield slot, functools.partial(self._migrate, slot, slot.vm)
 
     def _move_gateway(self) -> str:
@@ -159,16 +161,16 @@ class World:
         slot.vm = self._start(slot.host, port, random.choice(NODES))
         return f"boot {port.ips[0]} on {slot.vm.node.name}"
 
-    def _power(self, vm: Vm) -> str:
-        if self.model.places.pop(vm.port, None):
+    def _toggle_power(self, vm: Vm) -> str:
+        if self.model.node_of.pop(vm.port, None):
             vm.unplug()
             return f"stop {vm.port.ips[0]}"
         vm.plug()
-        self.model.places[vm.port] = vm.node.name
+        self.model.node_of[vm.port] = vm.node.name
         return f"start {vm.port.ips[0]}"
 
     def _destroy(self, vm: Vm) -> None:
-        if self.model.places.pop(vm.port, None):
+        if self.model.node_of.pop(vm.port, None):
             vm.unplug()
         vm.node.host.ip(f"link del {vm.tap}")
         self.history.note()
@@ -190,7 +192,7 @@ class World:
         port = self.model.floating.pop(address).port
         self.cloud.delete_floating_ip(self.model.routers[port.network], address)
 
-    def _float(self, port: Port, random: Random) -> str:
+    def _toggle_floating_ip(self, port: Port, random: Random) -> str:
         if address := self._floating_ip(port):
             self._release(address)
             return f"release {address}"
@@ -207,7 +209,7 @@ class World:
         bound = {
             r["logical_port"]: (names.get(r["chassis"]), r["up"]) for r in rows if r["chassis"]
         }
-        ports = {port.id: (node, True) for port, node in self.model.places.items()}
+        ports = {port.id: (node, True) for port, node in self.model.node_of.items()}
         gateways = {each.redirect_port: (node, True) for each, node in self.model.gateways.items()}
         if bound != ports | gateways:
             return False

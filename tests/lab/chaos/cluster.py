@@ -26,7 +26,7 @@ class Member(Database):
     def kill(self) -> None:
         self.host.stop(self.name)
 
-    def says(self, column: str) -> bool:
+    def has_flag(self, column: str) -> bool:
         """Whether it is `leader`, or `connected`."""
         if self.impaired:
             return False
@@ -58,7 +58,7 @@ class Cluster(Database):
                 arguments = ["join-cluster", file, self.name, member.address, first.address]
             self.host.run("ovsdb-tool", *arguments)
             member.start()
-            until(f"{member.name} to join", lambda new=member: new.says("connected"))  # type: ignore[misc]
+            until(f"{member.name} to join", lambda new=member: new.has_flag("connected"))  # type: ignore[misc]
 
     @property
     def remote(self) -> str:
@@ -66,13 +66,13 @@ class Cluster(Database):
 
     def leader(self) -> Member:
         def find() -> Member | None:
-            return next((m for m in [self._leader, *self.members] if m.says("leader")), None)
+            return next((m for m in [self._leader, *self.members] if m.has_flag("leader")), None)
 
         self._leader = until(f"a leader of {self.name}", find)
         return self._leader
 
     def wait_until_whole(self) -> None:
-        until(f"all of {self.name}", lambda: all(m.says("connected") for m in self.members))
+        until(f"all of {self.name}", lambda: all(m.has_flag("connected") for m in self.members))
 
     def back_up(self) -> Path:
         backup = self.host.directory / f"{self.name}.backup"

@@ -74,7 +74,7 @@ class Model:
     routers: dict[Network, Router] = field(default_factory=dict)
     gateways: dict[Router, str] = field(default_factory=dict)
     #: The node of each VM that runs.
-    places: dict[Port, str] = field(default_factory=dict)
+    node_of: dict[Port, str] = field(default_factory=dict)
     floating: dict[str, Floating] = field(default_factory=dict)
     #: The nodes that OVN has no chassis for.
     absent: set[str] = field(default_factory=set)
@@ -91,7 +91,7 @@ class Model:
         holds = node in self.stopped and not northbound
         if node in self.absent and not holds:
             return
-        running = {port: at for port, at in self.places.items() if holds or at not in self.absent}
+        running = {port: at for port, at in self.node_of.items() if holds or at not in self.absent}
         knows_gateways = (self.northbound_has_gateways or not northbound) and not holds
         active = [router for router, at in self.gateways.items() if at == node and knows_gateways]
         for router in active:
@@ -119,7 +119,7 @@ class Model:
 
     def objects(self, node: str, router_id: str) -> set[Item]:
         """All that the daemon makes, but for its flows, which depend on Open vSwitch."""
-        items = {*self._fixtures(router_id)}
+        items = {*self._base_objects(router_id)}
 
         def steer(to: str, segment: Segment, via: str | None = None) -> None:
             items.add(_route(to, segment, via))
@@ -149,7 +149,7 @@ class Model:
                     steer(subnet, self.segments[router.gateway.network], via)
         return items
 
-    def _fixtures(self, router_id: str) -> Iterator[Item]:
+    def _base_objects(self, router_id: str) -> Iterator[Item]:
         yield Item("link", "bgp-vrf", "up")
         yield Item("link", "bgp-nic", "up master bgp-vrf")
         yield Item("frr", "bgp-vrf", f"router bgp {NODE_AS} vrf bgp-vrf")

@@ -32,7 +32,7 @@ def _prepare(site: Site, seed: int) -> tuple[World, Checker]:
     world.churn(Random(seed), 3)
     checker.expect_objects()
     for node in checker.nodes.values():
-        node.plant()
+        node.add_foreign_objects()
     checker.settle()
     return world, checker
 

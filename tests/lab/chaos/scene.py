@@ -17,7 +17,7 @@ class Scene:
     def __init__(self, world: World, checker: Checker, node: str, seed: str) -> None:
         self.world, self.checker, self.site = world, checker, world.site
         self.daemon = world.site.daemons[node]
-        self.node, self.judge = self.daemon.node, checker.nodes[node]
+        self.node, self.node_checker = self.daemon.node, checker.nodes[node]
         self.random = Random(f"{seed} fault")
         # Apart, so that the cloud's course never depends on what a fault finds.
         self._churn = Random(f"{seed} churn")
@@ -31,11 +31,11 @@ class Scene:
     def expect_addresses(self) -> None:
         """The victim's daemon must follow OVN although the fault lasts."""
         self.world.swap_canaries()
-        self.checker.expect(self.judge.wrong_addresses)
+        self.checker.expect(self.node_checker.wrong_addresses)
 
     def lose_addresses(self) -> None:
         """The fault itself ends each announcement of the victim."""
-        self.judge.damage.addresses |= self.world.model.announced(self.node.name)
+        self.node_checker.damage.addresses |= self.world.model.announced(self.node.name)
 
 
 Inject = Callable[[Scene], None]
@@ -63,16 +63,16 @@ def fault(outage: Outage = "none", *, when: bool = True) -> Callable[[Inject], I
     return register
 
 
-def mishap(outage: Outage = "victim", *, when: bool = True) -> Callable[[Inject], Inject]:
+def unattended_fault(outage: Outage = "victim", *, when: bool = True) -> Callable[[Inject], Inject]:
     """As `fault`. Half of the time, the daemon is dead, frozen or cut off meanwhile."""
 
     def register(harm: Inject) -> Inject:
         @functools.wraps(harm)
         def inject(scene: Scene) -> None:
-            plight = scene.random.choice(["dead", "frozen", "cut_off", "", "", ""])
-            if plight:
-                scene.note(f"while {plight.replace('_', ' ')}")
-            with getattr(scene.daemon, plight, contextlib.nullcontext)():
+            absence = scene.random.choice(["dead", "frozen", "cut_off", "", "", ""])
+            if absence:
+                scene.note(f"while {absence.replace('_', ' ')}")
+            with getattr(scene.daemon, absence, contextlib.nullcontext)():
                 harm(scene)
                 scene.churn(0)
 

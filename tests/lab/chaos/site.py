@@ -66,7 +66,7 @@ class Daemon(Agent):
         self.node.host.send(self.daemon, number)
 
     @contextlib.contextmanager
-    def saying(self, text: str) -> Iterator[None]:
+    def expect_log(self, text: str) -> Iterator[None]:
         """Wait after the block until the daemon has logged this since the block began."""
         known = len(self.log())
         yield

@@ -16,11 +16,11 @@ class Mode:
 
     driver, options = "nb", {}
     #: A flow or route of ours that nothing calls for.
-    litter = "flow br-ex cookie=0x3e7,priority=900,ip,in_port=999 actions=NORMAL"
+    stale_object = "flow br-ex cookie=0x3e7,priority=900,ip,in_port=999 actions=NORMAL"
     #: The VNI whose VRF the operator makes use of.
     vni = None
     #: What `check` rightly says of the sound node.
-    remarks = ()
+    usual_findings = ()
 
     def __init__(self, site, node=None):
         self.site, self.cloud, self.node = site, site.cloud, node or site.node
@@ -104,7 +104,7 @@ class Mode:
             rows = ((row["verdict"], row["check"], row["text"]) for row in checks["checks"])
             return {" ".join(row) for row in rows if row[0] != "ok"}
 
-        until_equal("the findings", findings, {*expected, *self.remarks})
+        until_equal("the findings", findings, {*expected, *self.usual_findings})
 
     def status(self):
         return json.loads(self.agent.command("status", "--format=json", check=False).stdout)
@@ -154,13 +154,13 @@ class Laws:
         mode.agent.stop(signal.SIGKILL)
         good, versions = mode.read(), mode.versions()
         # Its removal shows that the new daemon has read its sources.
-        [litter] = state.items(mode.litter)
-        state.add(mode.node, [litter])
+        [stale] = state.items(mode.stale_object)
+        state.add(mode.node, [stale])
         with recorder.writes(mode.node) as writes:
             mode.agent.start()
-            until_equal("the litter to go", mode.read, good)
+            until_equal("the stale object to go", mode.read, good)
             mode.expect_service()
-        assert [write.kind for write in writes] == [litter.kind], writes
+        assert [write.kind for write in writes] == [stale.kind], writes
         assert mode.versions() == versions
 
     @pytest.mark.parametrize("service", ["frr", "switch"])

@@ -13,10 +13,10 @@ HOSTS = {RED: ["10.0.0.11", "3fff:1000::11"], GREEN: ["10.0.0.11", "3fff:1000::1
 
 class RouterVrfs(Mode):
     driver = "ovn_evpn_driver"
-    litter = "flow br-ex cookie=0x3e6,priority=1000,ip,in_port=999 actions=NORMAL"
+    stale_object = "flow br-ex cookie=0x3e6,priority=1000,ip,in_port=999 actions=NORMAL"
     vni = RED.vni
     # This node lacks `allowas-in`, and this driver cannot tell that it has no other node to hear.
-    remarks = (
+    usual_findings = (
         "warning evpn no VNI has a route of another node:"
         " FRR drops as a loop the routes from 100.64.1.1 that have its own AS",
     )

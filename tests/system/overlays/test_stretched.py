@@ -33,7 +33,7 @@ def peering(own_as, other_as, neighbours, extra):
 
 class Stretched(Mode):
     driver, options = "ovn_stretched_l2_bgp_driver", {"address_scopes": SCOPE}
-    litter = "route 10.9.0.0/24 dev bgp-nic table 10"
+    stale_object = "route 10.9.0.0/24 dev bgp-nic table 10"
 
     def build(self):
         cloud = self.cloud

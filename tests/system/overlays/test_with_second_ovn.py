@@ -39,7 +39,7 @@ class LocalOvn(Mode):
         "protected_prefixes": "198.18.0.0/15",
     }
 
-    remarks = tuple(
+    usual_findings = tuple(
         f"warning bgp-peers {peer} is Idle (Admin)" for peer in ("100.64.2.1", "2001:db8:ffff:2::1")
     )
 

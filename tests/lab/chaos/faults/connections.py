@@ -18,19 +18,23 @@ def cut_off(scene: Scene) -> None:
 
 @fault()
 def started_while_cut_off(scene: Scene) -> None:
-    with scene.daemon.cut_off(), scene.daemon.saying("reconciling this node"), scene.daemon.dead():
+    with (
+        scene.daemon.cut_off(),
+        scene.daemon.expect_log("reconciling this node"),
+        scene.daemon.dead(),
+    ):
         scene.churn()
 
 
 @fault("victim")
 def damaged_while_cut_off(scene: Scene) -> None:
     """The repair must not wait for the database."""
-    rules = sorted(item for item in scene.judge.ours() if item.kind == "rule")
-    scene.judge.damage.wiring = True
-    scene.checker.expect(scene.judge.wrong_objects)
+    rules = sorted(item for item in scene.node_checker.ours() if item.kind == "rule")
+    scene.node_checker.damage.wiring = True
+    scene.checker.expect(scene.node_checker.wrong_objects)
     with scene.daemon.cut_off():
         state.remove(scene.node, scene.random.sample(rules, 2))
-        scene.checker.expect(scene.judge.wrong_objects)
+        scene.checker.expect(scene.node_checker.wrong_objects)
 
 
 @fault("victim")
@@ -38,13 +42,15 @@ def cut_off_for_too_long(scene: Scene) -> None:
     """With `max_stale_age`, the announcements must go, and come back with the database."""
     daemon, text = scene.daemon, scene.daemon.config.read_text()
     scene.lose_addresses()
-    with daemon.saying("reconciling this node"), daemon.dead():
+    with daemon.expect_log("reconciling this node"), daemon.dead():
         daemon.config.write_text(text.replace("[ovn]", "max_stale_age = 1\n[ovn]"))
     scene.expect_addresses()
     with daemon.cut_off():
         scene.lose_addresses()
-        scene.checker.expect(lambda: [f"{each} has not expired" for each in scene.judge.announced])
-    scene.checker.expect(scene.judge.wrong_addresses)
+        scene.checker.expect(
+            lambda: [f"{each} has not expired" for each in scene.node_checker.announced]
+        )
+    scene.checker.expect(scene.node_checker.wrong_addresses)
     with daemon.dead():
         daemon.config.write_text(text)
 

@@ -14,13 +14,14 @@ from pathlib import Path
 
 from rig import NATIVE, state
 from rig.host import libc
+from rig.recorder import SO_RCVBUFFORCE
 from rig.wait import until
 
 from ..checker import Violation
+from ..kernel_monitor import GROUPS, subscribe
 from ..scene import Scene, fault
-from ..witness import GROUPS, subscribe
 
-SYS_PIDFD_GETFD, SO_RCVBUFFORCE, SO_MEMINFO = 438, 33, 55
+SYS_PIDFD_GETFD, SO_MEMINFO = 438, 55
 YEAR = 366 * 86400
 
 
@@ -115,7 +116,7 @@ def configuration_spoilt(scene: Scene) -> None:
     config = scene.daemon.config
     text = config.read_text()
     config.write_text(text.replace("bgp_AS = ", f"bgp_AS = {scene.random.random()}-"))
-    with scene.daemon.saying("reload refused"):
+    with scene.daemon.expect_log("reload refused"):
         scene.daemon.signal(signal.SIGHUP)
     config.write_text(text)
     scene.churn()
@@ -141,17 +142,17 @@ def clock_jump(scene: Scene) -> None:
         variables = [f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={offset}"]
         variables += ["FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"]
         daemon.stop()
-        with daemon.saying("reconciling this node"):
+        with daemon.expect_log("reconciling this node"):
             scene.node.host.spawn(daemon.daemon, "env", *variables, *daemon.arguments("run"))
 
     def shift(seconds: int, total: int) -> None:
         if NATIVE:
             offset.with_suffix(".new").write_text(f"{total:+}\n")
             offset.with_suffix(".new").rename(offset)
-        elif Path("/.job/init").exists():
+        else:
             time.clock_settime(time.CLOCK_REALTIME, time.time() + seconds)
 
-    with daemon.saying(then):
+    with daemon.expect_log(then):
         shift(jump, jump)
         scene.churn()
         scene.expect_addresses()
@@ -162,7 +163,7 @@ def clock_jump(scene: Scene) -> None:
 def disk_full(scene: Scene) -> None:
     """The daemon starts with no room for its log, or for the names of its tables."""
     daemon = scene.daemon
-    with daemon.saying("No space left"), daemon.dead():
+    with daemon.expect_log("No space left"), daemon.dead():
         (daemon.disk / "daemon.log").write_text("")
         tables = scene.node.host.path("/etc/iproute2/rt_tables")
         tables.unlink()
@@ -201,8 +202,8 @@ def _notification_socket(pid: int) -> socket.socket:
 @fault("victim")
 def netlink_overrun(scene: Scene) -> None:
     """Its queue is shrunk and filled, so that the kernel drops the news of real damage."""
-    rules = sorted(item for item in scene.judge.ours() if item.kind == "rule")
-    scene.judge.damage.wiring = True
+    rules = sorted(item for item in scene.node_checker.ours() if item.kind == "rule")
+    scene.node_checker.damage.wiring = True
     pid = scene.node.host.pid(scene.daemon.daemon)
     with _notification_socket(pid) as queue, scene.daemon.frozen():
 

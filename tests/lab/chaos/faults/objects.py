@@ -9,7 +9,7 @@ from rig.ovsdb import set_keys
 from rig.state import Item
 
 from ..checker import ANNOUNCEMENT
-from ..scene import Scene, fault, mishap
+from ..scene import Scene, fault, unattended_fault
 
 #: Objects that pass for the daemon's own, and that nothing calls for.
 STRAYS = state.items("""
@@ -26,7 +26,7 @@ STRAYS = state.items("""
 
 def _some(scene: Scene, kind: str, fits: Callable[[Item], object] = bool) -> list[Item]:
     """Up to three of the daemon's objects."""
-    ours = sorted(item for item in scene.judge.ours() if item.kind == kind and fits(item))
+    ours = sorted(item for item in scene.node_checker.ours() if item.kind == kind and fits(item))
     return scene.random.sample(ours, min(len(ours), scene.random.randint(1, 3)))
 
 
@@ -34,131 +34,131 @@ def _is_announcement(item: Item) -> bool:
     return bool(ANNOUNCEMENT.fullmatch(item.subject))
 
 
-@mishap()
+@unattended_fault()
 def addresses_deleted(scene: Scene) -> None:
     items = _some(scene, "address", _is_announcement)
-    scene.judge.damage.addresses |= {item.subject for item in items}
+    scene.node_checker.damage.addresses |= {item.subject for item in items}
     state.remove(scene.node, items)
 
 
-@mishap()
+@unattended_fault()
 def markers_deleted(scene: Scene) -> None:
     """With a device's last IPv4 address go its routes, and the kernel does not say so."""
-    scene.judge.damage.foreign = {"route", "neighbour"}
+    scene.node_checker.damage.foreign = {"route", "neighbour"}
     state.remove(scene.node, _some(scene, "address", lambda item: not _is_announcement(item)))
 
 
-@mishap()
+@unattended_fault()
 def rules_deleted(scene: Scene) -> None:
-    scene.judge.damage.wiring = True
+    scene.node_checker.damage.wiring = True
     state.remove(scene.node, _some(scene, "rule"))
 
 
-@mishap()
+@unattended_fault()
 def routes_deleted(scene: Scene) -> None:
-    scene.judge.damage.wiring = True
+    scene.node_checker.damage.wiring = True
     state.remove(scene.node, _some(scene, "route"))
 
 
-@mishap()
+@unattended_fault()
 def route_altered(scene: Scene) -> None:
     address = scene.world.anchors[scene.node.name].ips[0]
     scene.node.host.ip(f"route replace {address} via 203.0.113.253 dev br-ex table 200")
 
 
-@mishap()
+@unattended_fault()
 def neighbours_deleted(scene: Scene) -> None:
     """Permanent entries and NDP proxies."""
     state.remove(scene.node, _some(scene, "neighbour"))
 
 
-@mishap()
+@unattended_fault()
 def neighbour_altered(scene: Scene) -> None:
     """Where the driver makes no entry for the anchor, one for its address is the daemon's too."""
     address = scene.random.choice(scene.world.anchors[scene.node.name].ips)
     scene.node.host.ip(f"neighbour replace {address} dev br-ex lladdr 02:00:00:00:66:66")
 
 
-@mishap()
+@unattended_fault()
 def flows_deleted(scene: Scene) -> None:
     state.remove(scene.node, _some(scene, "flow", lambda item: item.subject == "br-ex"))
 
 
-@mishap()
+@unattended_fault()
 def flows_altered(scene: Scene) -> None:
     flows = _some(scene, "flow", lambda item: item.subject == "br-ex")
     matches = (flow.detail.partition(" ")[0] for flow in flows)
     state.add(scene.node, [Item("flow", "br-ex", f"{match} actions=drop") for match in matches])
 
 
-@mishap()
+@unattended_fault()
 def sysctls_altered(scene: Scene) -> None:
     state.remove(scene.node, _some(scene, "sysctl"))
 
 
-@mishap("none")
+@unattended_fault("none")
 def table_names_deleted(scene: Scene) -> None:
     scene.node.host.path("/etc/iproute2/rt_tables").unlink()
 
 
-@mishap()
+@unattended_fault()
 def statements_deleted(scene: Scene) -> None:
-    scene.judge.damage.session = True
+    scene.node_checker.damage.session = True
     state.remove(scene.node, _some(scene, "frr", lambda item: " / " in item.detail))
 
 
-@mishap()
+@unattended_fault()
 def router_id_altered(scene: Scene) -> None:
-    scene.judge.damage.session = True
+    scene.node_checker.damage.session = True
     scene.node.frr.configure(f"router bgp {NODE_AS} vrf bgp-vrf", "bgp router-id 192.0.2.99")
 
 
-@mishap("none")
+@unattended_fault("none")
 def strays_added(scene: Scene) -> None:
     strays = scene.random.sample(sorted(STRAYS), 3)
-    scene.judge.damage.addresses |= {item.subject for item in strays}
+    scene.node_checker.damage.addresses |= {item.subject for item in strays}
     state.add(scene.node, strays)
 
 
-@mishap()
+@unattended_fault()
 def bridge_flap(scene: Scene) -> None:
     """Sometimes the daemon must bring it up itself."""
-    scene.judge.damage.wiring = True
-    scene.judge.damage.foreign = {"route", "neighbour"}
+    scene.node_checker.damage.wiring = True
+    scene.node_checker.damage.foreign = {"route", "neighbour"}
     steps = ["link set br-ex down", "link set br-ex up"]
     scene.node.host.ip(*steps[: scene.random.randint(1, 2)])
 
 
-@mishap()
+@unattended_fault()
 def bridge_mac_changed(scene: Scene) -> None:
     """The userspace datapath takes the device down for this."""
-    scene.judge.damage.wiring = NATIVE
-    scene.judge.damage.foreign = {"neighbour", "route"} if NATIVE else {"neighbour"}
+    scene.node_checker.damage.wiring = NATIVE
+    scene.node_checker.damage.foreign = {"neighbour", "route"} if NATIVE else {"neighbour"}
     mac = f"02:00:{scene.random.randbytes(4).hex(':')}"
     scene.node.switch.change(set_keys("Bridge", "br-ex", "other_config", {"hwaddr": mac}))
 
 
-@mishap()
+@unattended_fault()
 def announcer_taken_down(scene: Scene) -> None:
     scene.lose_addresses()
     scene.node.host.ip("link set bgp-nic down")
 
 
-@mishap(when=not NATIVE)
+@unattended_fault(when=not NATIVE)
 def announcer_taken_from_vrf(scene: Scene) -> None:
     scene.lose_addresses()
     scene.node.host.ip("link set bgp-nic nomaster")
 
 
-@mishap(when=not NATIVE)
+@unattended_fault(when=not NATIVE)
 def device_deleted(scene: Scene) -> None:
     device = scene.random.choice(["bgp-vrf", "bgp-nic", "br-ex.101"])
     scene.note(device)
     if device.startswith("bgp"):
         scene.lose_addresses()
-        scene.judge.damage.foreign = {"address"}
+        scene.node_checker.damage.foreign = {"address"}
     else:
-        scene.judge.damage.wiring = True
+        scene.node_checker.damage.wiring = True
     scene.node.host.ip(f"link del {device}")
 
 
@@ -166,7 +166,7 @@ def device_deleted(scene: Scene) -> None:
 def rival_writer(scene: Scene) -> None:
     """It deletes a rule each time that it is back, until the daemon reports the fight."""
     rule = _some(scene, "rule")[:1]
-    scene.judge.damage.wiring = True
+    scene.node_checker.damage.wiring = True
 
     def unreported() -> list[str]:
         with contextlib.suppress(RuntimeError):
@@ -177,11 +177,11 @@ def rival_writer(scene: Scene) -> None:
     scene.checker.expect(unreported)
 
 
-@mishap()
+@unattended_fault()
 def node_wiped(scene: Scene) -> None:
     """As much as a reboot would take from the kernel and the bridges."""
     scene.lose_addresses()
-    scene.judge.damage.wiring = True
+    scene.node_checker.damage.wiring = True
     kinds = ("address", "rule", "route", "neighbour", "flow", "sysctl")
-    ours = (item for item in scene.judge.ours() if item.kind in kinds)
+    ours = (item for item in scene.node_checker.ours() if item.kind in kinds)
     state.remove(scene.node, [i for i in ours if i.kind != "address" or _is_announcement(i)])

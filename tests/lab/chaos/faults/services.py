@@ -6,7 +6,7 @@ from rig.ovsdb import set_keys, update
 from rig.wait import until
 
 from ..model import prefix
-from ..scene import Scene, fault, mishap
+from ..scene import Scene, fault, unattended_fault
 from ..site import frozen
 
 
@@ -20,19 +20,19 @@ def local_ovsdb_restarted(scene: Scene) -> None:
     scene.node.switch.change()
 
 
-@mishap()
+@unattended_fault()
 def vswitchd_restarted(scene: Scene) -> None:
-    scene.judge.damage.foreign = {"flow", "neighbour"}
+    scene.node_checker.damage.foreign = {"flow", "neighbour"}
     scene.node.switch.stop()
     scene.churn(only_rows=True)
     scene.node.switch.start()
 
 
-@mishap()
+@unattended_fault()
 def bridges_made_anew(scene: Scene) -> None:
     """The bridge's device comes back with another index, and with nothing on it."""
-    scene.judge.damage.wiring = True
-    scene.judge.damage.foreign = {"flow", "neighbour", "route"}
+    scene.node_checker.damage.wiring = True
+    scene.node_checker.damage.foreign = {"flow", "neighbour", "route"}
     node = scene.node
     node.switch.stop()
     if NATIVE:
@@ -49,7 +49,7 @@ def mapping_removed(scene: Scene) -> None:
     mappings = node.switch.db.get("Open_vSwitch", "external_ids")[key]
     exposures = model.exposures(node.name)
     unmapped = (each for each in exposures if model.segments[each.network].bridge == "br-two")
-    scene.judge.damage.addresses |= {prefix(each.address) for each in unmapped}
+    scene.node_checker.damage.addresses |= {prefix(each.address) for each in unmapped}
 
     def routes() -> list[str]:
         lines = node.host.ip("route show table 201").splitlines()
@@ -71,7 +71,7 @@ def _patch_port(scene: Scene) -> str:
     return scene.world.anchors[scene.node.name].network.patch_port
 
 
-@mishap()
+@unattended_fault()
 def patch_port_renumbered(scene: Scene) -> None:
     switch, patch = scene.node.switch, _patch_port(scene)
     switch.change(update("Interface", patch, ofport_request=9000 + (switch.ofport(patch) == 9000)))
@@ -107,7 +107,7 @@ def chassis_registers_again(scene: Scene) -> None:
     history.note()
     scene.node.stop_controller(unregister=True)
     model.stopped.add(scene.node.name)
-    scene.checker.expect(scene.judge.wrong_addresses)
+    scene.checker.expect(scene.node_checker.wrong_addresses)
     model.absent.clear()
     model.stopped.clear()
     scene.node.start_controller()
@@ -124,7 +124,7 @@ def chassis_deleted(scene: Scene) -> None:
 
 
 def _crash(scene: Scene, daemon: str) -> None:
-    scene.judge.damage.session = True
+    scene.node_checker.damage.session = True
     scene.node.host.stop(daemon)
     scene.churn()
     scene.expect_addresses()
@@ -150,9 +150,9 @@ def mgmtd_killed(scene: Scene) -> None:
     _crash(scene, "mgmtd")
 
 
-@mishap()
+@unattended_fault()
 def frr_restarted(scene: Scene) -> None:
-    scene.judge.damage.session = True
+    scene.node_checker.damage.session = True
     scene.node.frr.stop()
     scene.node.frr.start()
 
@@ -168,7 +168,7 @@ def frr_hung(scene: Scene) -> None:
 
 @fault("victim")
 def uplink_flap(scene: Scene) -> None:
-    scene.judge.damage.session = True
+    scene.node_checker.damage.session = True
     leaf, name = scene.site.leaf.host, scene.node.name
     route = leaf.ip(f"route show {scene.node.loopback}").strip()
     leaf.ip(f"link set {name} down")

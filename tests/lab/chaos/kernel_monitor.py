@@ -29,14 +29,14 @@ def subscribe(host: Host, *groups: int) -> socket.socket:
     return listener
 
 
-class Witness:
+class KernelMonitor:
     """Routes of the `ignored` protocols are left out. An overrun is an error, never a gap."""
 
     def __init__(self, host: Host, ignored: set[str]) -> None:
         self._socket = subscribe(host, *(group for pair in GROUPS.values() for group in pair))
         self._ignored = ignored
 
-    def news(self) -> Iterator[Event]:
+    def events(self) -> Iterator[Event]:
         """Each change since the last call."""
         with contextlib.suppress(BlockingIOError):
             while message := self._socket.recv(1 << 16):
