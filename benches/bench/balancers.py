@@ -63,7 +63,7 @@ class Octavia(Lab):
 
     @contextlib.contextmanager
     def serving(self, who: str) -> Iterator[Path | None]:
-        """Yields our daemon's place in /proc, if it is our turn."""
+        """Yield our daemon's place in /proc, if it is our turn."""
         self.token = self.control("token").strip()
         self.use_provider(PROVIDERS[who])
         if who == "peer":
@@ -78,7 +78,7 @@ class Octavia(Lab):
             daemon.wait()
 
     def count(self, table: str, condition: str) -> int:
-        """Asks Octavia's database, as polling its API would slow the provider down."""
+        """Ask Octavia's database, as polling its API would slow the provider down."""
         with self.database.cursor() as cursor:
             cursor.execute(f"select count(*) from {table} where provisioning_status {condition}")
             count: int = cursor.fetchone()[0]
@@ -108,7 +108,7 @@ class Octavia(Lab):
         return self.post(f"{OCTAVIA}/loadbalancers", "loadbalancer", **fields)
 
     def check_rows(self, balancers: list[Json], members: int) -> None:
-        """Each has one row, which sends its VIP to exactly its members and is on the router."""
+        """Fail unless each has one row, on the router, that sends its VIP to just its members."""
         backends = sorted(f"{address}:8080" for address in self.members[:members])
         expected = {it["id"]: {f"{it['vip_address']}:80": backends} for it in balancers}
         rows = self.rows("nb", "Load_Balancer")
@@ -128,7 +128,7 @@ class Octavia(Lab):
 
 
 def create(octavia: Octavia, who: str, repeats: int) -> Samples:
-    """From the API's reply until nothing of the tree is pending. The first round only warms up."""
+    """Time from the API's reply until nothing of the tree is pending. Round one only warms up."""
     samples: Samples = {}
     with octavia.serving(who) as daemon:
         for repeat in range(repeats + 1):

@@ -24,7 +24,7 @@ def server_totals(node: Node) -> tuple[float, int]:
 
 
 def change_ports(trial: Trial) -> None:
-    """Takes ports of other nodes down and up, in turn."""
+    """Take ports of other nodes down and up, in turn."""
     database = Writer()
     name, table, ports = trial.cloud.remote[trial.program.driver]
     started = time.monotonic()

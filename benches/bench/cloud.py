@@ -71,7 +71,7 @@ def update(table: str, row_id: str, **columns: Any) -> dict[str, Any]:
 
 
 def copy(row: Row, words: dict[str, str], **columns: Any) -> Row:
-    """The row with other words and columns. A column of None is left out."""
+    """Return the row with other words and columns. A column of None is left out."""
     text = re.sub("|".join(map(re.escape, words)), lambda word: words[word[0]], json.dumps(row))
     return {
         name: value for name, value in (json.loads(text) | columns).items() if value is not None
@@ -105,7 +105,7 @@ class Builder:
         return "fa:16:3f:" + self.serial.to_bytes(3).hex(":")
 
     def new_public_address(self) -> tuple[str, int]:
-        """An address on the provider network, and a tunnel key to go with it."""
+        """Return an address on the provider network, and a tunnel key to go with it."""
         self.public_addresses += 1
         return str(IPv4Address("100.64.0.0") + self.public_addresses), 100 + self.public_addresses
 
@@ -158,7 +158,7 @@ class Builder:
     def add_vm(
         self, model: str, chassis: int, cidr: str, key: int, network: dict[str, str]
     ) -> tuple[str, str]:
-        """Returns the ids of its rows in SB and NB."""
+        """Add a VM, and return the ids of its rows in SB and NB."""
         binding, port = self.vms[model]
         mac, ip = binding["mac"].split()
         words = network | {
@@ -181,7 +181,7 @@ class Builder:
         return address, binding, port
 
     def add_unbound_vm(self) -> Move:
-        """A VM that is scheduled to the node and has not started."""
+        """Add a VM that is scheduled to the node and has not started."""
         address, binding, port = self.add_provider_vm(0)
         self.sb.tables["Port_Binding"][binding] |= {"chassis": references(), "up": False}
         self.nb.tables["Logical_Switch_Port"][port]["up"] = False
@@ -194,7 +194,7 @@ class Builder:
         return Move([address], transactions(self.chassis[0]), transactions())
 
     def add_project(self, ports: int) -> None:
-        """A router with a gateway, a tenant network, and VMs on it."""
+        """Add a router with a gateway, a tenant network, and VMs on it."""
         address, key = self.new_public_address()
         mac = self.new_mac()
         words = {name: self.new_id() for name in (GATEWAY, INTERFACE, ROUTER, TENANT_NETWORK)}

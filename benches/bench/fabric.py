@@ -57,7 +57,7 @@ def forwarded() -> int:
 
 
 def forwarding(trial: Trial, stopwatch: Stopwatch) -> Samples:
-    """The time for one packet from the leaf into the provider bridge, over all addresses.
+    """Time one packet from the leaf into the provider bridge, over all addresses.
 
     A veth hands the packet over within the call that sends it.
     """

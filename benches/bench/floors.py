@@ -21,7 +21,7 @@ REQUEST_WITH_ACK, CREATE = 0x5, 0x600
 
 
 def batch(addresses: list[str], driver: str) -> list[str]:
-    """The `ip` command that makes what this driver makes for them."""
+    """Return the `ip` command that makes what this driver makes for the addresses."""
     lines = [
         f"route add {{}} dev br-ex table {node.TABLE}\n",
         f"rule add pref 32000 to {{}} lookup {node.TABLE}\n",
@@ -34,7 +34,7 @@ def batch(addresses: list[str], driver: str) -> list[str]:
 
 
 def failover(trial: Trial, stopwatch: Stopwatch) -> Samples:
-    """The objects of a failover, from a file through `ip -batch`."""
+    """Time `ip -batch` as it makes the objects of a failover."""
     addresses = trial.cloud.failover.addresses
     command = partial(os.posix_spawnp, "ip", batch(addresses, trial.program.driver), os.environ)
     seconds = stopwatch.time(command, RTM_NEWADDR, addresses)
@@ -43,7 +43,7 @@ def failover(trial: Trial, stopwatch: Stopwatch) -> Samples:
 
 
 def bodies(address: str, driver: str) -> dict[tuple[int, int], bytes]:
-    """Netlink messages for one address, without their headers, in the order of adding."""
+    """Return netlink messages for one address, without their headers, in the order of adding."""
 
     def attributes(*pairs: tuple[int, bytes]) -> bytes:
         return b"".join(

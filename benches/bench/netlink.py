@@ -32,7 +32,7 @@ class Stopwatch:
         return kind, self.index, socket.inet_aton(address)
 
     def time(self, action: Callable[[], object], kind: int, addresses: Iterable[str]) -> float:
-        """Seconds from the start of the action to the last of the addresses coming or going."""
+        """Return the seconds from the action's start until the last address comes or goes."""
         awaited = {self.notification(kind, address) for address in addresses}
         start = now = time.perf_counter()
         action()

@@ -13,7 +13,7 @@ PLANS = 5
 
 
 def files(trial: Trial) -> tuple[Path, Path]:
-    """The OVN database, and the node's own."""
+    """Return the files of the OVN database and of the node's own."""
     ovs = Path("/run/ovs-backup.db")
     ovs.write_bytes(subprocess.check_output(["ovsdb-client", "backup"]))
     return trial.cloud.folder / f"{trial.program.driver}.db", ovs

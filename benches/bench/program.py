@@ -51,7 +51,7 @@ def processes() -> set[Path]:
 
 
 def cpu_seconds(process: Path) -> float:
-    """Of its living threads, and of the children that it has waited for."""
+    """Return the processor time of its living threads, and of the children it has waited for."""
     total = 0.0
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
         for thread in process.glob("task/*/schedstat"):
@@ -116,7 +116,7 @@ class Agent:
         until("the servers to be idle", are_quiet, timeout, pause=1)
 
     def peak_memory(self) -> float:
-        """In bytes: each process's proportional set size, plus what it has freed since its peak."""
+        """Sum each process's proportional set size and what it freed since its peak, in bytes."""
         total = 0
         for process in processes() - self.others:
             if status := kibibytes(process / "status"):

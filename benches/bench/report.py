@@ -70,7 +70,7 @@ class Report:
             self.lower_is_worse.add(key)
 
     def worst(self, key: str) -> float | None:
-        """Over the drivers. There is none if a run that it needs has failed."""
+        """Return the worse driver's ratio, or None if a run that it needs has failed."""
         values = [value for value in self.ratios[key].values() if value is not None]
         if len(values) < len(self.ratios[key]):
             return None

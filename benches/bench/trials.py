@@ -118,7 +118,7 @@ def compute_node(trial: Trial, stopwatch: Stopwatch) -> Samples:
 
 
 def audit(trial: Trial, stopwatch: Stopwatch) -> Samples:
-    """The processor time of the first periodic pass."""
+    """Measure the processor time of the first periodic pass."""
     agent = Agent(trial.program, audit_interval=trial.count)
     due = time.monotonic() + trial.count
     cold_start = start(trial, stopwatch, agent)
@@ -151,7 +151,7 @@ def failover(trial: Trial, stopwatch: Stopwatch) -> Samples:
 
 
 def gateway(trial: Trial, stopwatch: Stopwatch) -> Samples:
-    """A failover, then one VM that starts and stops again and again."""
+    """Time a failover, then one VM that starts and stops again and again."""
     agent = Agent(trial.program)
     seconds = fail_over(trial, stopwatch, agent)
     agent.await_quiet_servers(trial.timeout)

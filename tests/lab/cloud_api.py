@@ -81,7 +81,7 @@ class Lab:
             raise Refused(error.code, f"{method} {url}: {error.code} {detail}") from None
 
     def get(self, url: str) -> Any:
-        """The object or list inside the reply's envelope."""
+        """Return the object or list inside the reply's envelope."""
         reply = self.call("GET", url)
         return next(v for k, v in reply.items() if not k.endswith("_links"))
 
@@ -111,7 +111,7 @@ class Lab:
         )
 
     def bindings(self) -> dict[str, str]:
-        """The chassis of each claimed logical port."""
+        """Return the chassis of each claimed logical port."""
         names = {c["_uuid"]: c["name"] for c in self.rows("sb", "Chassis")}
         ports = self.rows("sb", "Port_Binding")
         return {p["logical_port"]: names[p["chassis"]] for p in ports if p["chassis"]}
@@ -383,7 +383,7 @@ class Balancer:
         return self.add("healthmonitors", "healthmonitor", pool_id=pool["id"], type=kind, **timers)
 
     def serve(self, protocol: str, front: int, back: int, *members: str, **fields: Any) -> Json:
-        """A listener, its pool (which gets `fields`) and members. Returns the pool."""
+        """Add a listener, its pool (which gets `fields`) and members, and return the pool."""
         pool = self.pool(self.listener(protocol, front), **fields)
         for address in members:
             self.member(pool, address, back)

@@ -45,7 +45,7 @@ def prepare_chassis(lab: Lab) -> None:
 
 
 def routed_network(cloud: Cloud, name: str, vlan: int, *cidrs: str, external: bool) -> None:
-    """A routed provider network, with a VLAN segment and a subnet in each rack."""
+    """Add a routed provider network, with a VLAN segment and a subnet in each rack."""
     network = cloud.provider(name, vlan=vlan, physnet="rack1", external=external)
     (first,) = cloud.lab.get(f"{NEUTRON}/segments?network_id={network['id']}")
     second = cloud.create(

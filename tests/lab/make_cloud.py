@@ -89,7 +89,7 @@ def table(*rows: tuple[str, ...]) -> str:
 
 
 class Inventory:
-    """What the APIs and OVN say exists, for the README."""
+    """Return what the APIs and OVN say exists, for the README."""
 
     def __init__(self, lab: Lab) -> None:
         def by_id(url: str) -> dict[str, Json]:

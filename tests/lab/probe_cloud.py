@@ -92,7 +92,7 @@ class Probe:
             lab.control("on", chassis, *command)
 
     def wires(self, address: str) -> Iterator[Wire]:
-        """Each place where the address's network meets a bridge, tagged as OVN tags it."""
+        """List each place where the address's network meets a bridge, tagged as OVN tags it."""
         network = self.addresses[address][1]["network_id"]
         for segment in (s for s in self.segments if s["network_id"] == network):
             for chassis, bridges in self.bridges.items():
@@ -126,7 +126,7 @@ class Probe:
                     yield wire, frame
 
     def arp_answers(self) -> dict[str, dict[Wire, bytes]]:
-        """For each address, the wires on which OVN answers for it, with the MAC that it gives."""
+        """Map each address to the wires on which OVN answers for it, with the MAC that it gives."""
         self.send(
             [
                 (wire, b"\xff" * 6, arp_request(address, subnet["cidr"]))
@@ -146,7 +146,7 @@ class Probe:
                 yield address
 
     def ways_in(self, address: str, macs: set[bytes]) -> Iterator[tuple[Wire, bytes, str]]:
-        """Each wire and MAC that a node could send the address's packets to, and a name for it."""
+        """Name each wire and MAC that a node could send the address's packets to."""
         # A floating IP is tried on each of its router's networks, as a node may pick any.
         for neighbour in (address, *self.gateways(self.floating.get(address))):
             yield from ((wire, mac, f"{wire}") for wire in self.wires(neighbour) for mac in macs)
@@ -157,7 +157,7 @@ class Probe:
                     yield from ((wire, mac, f"{wire} via {hop}") for wire in self.wires(hop))
 
     def deliveries(self, answers: dict[str, dict[Wire, bytes]]) -> dict[str, set[str]]:
-        """For each address, the ways on which a SYN to port 80 got through, and where it ended."""
+        """Map each address to the ways on which a SYN to port 80 got through, and to its end."""
         ways: list[tuple[str, str]] = []
         frames = []
         for address, (port, _) in self.addresses.items():

@@ -115,7 +115,7 @@ class NodeChecker:
             raise Violation(f"{self.node.name} removed the {kind} to {to} before withdrawing")
 
     def _read(self) -> set[Item]:
-        """Links are compared without their types, as some are stand-ins."""
+        """Read the node. Links are compared without their types, as some are stand-ins."""
         return {
             item._replace(detail=re.sub(r" link \S+| type .*", "", item.detail))
             if item.kind == "link"

@@ -60,7 +60,7 @@ class World:
         self.begin()
 
     def begin(self) -> None:
-        """Call when all is settled."""
+        """Start a new history. Call it when all is settled."""
         self.history = History(self.model)
         self._touched: set[Slot | Router] = set()
 
@@ -106,12 +106,15 @@ class World:
         return next((ip for ip, of in self.model.floating.items() if of.port == port), None)
 
     def _fresh(self, numbers: range, taken: set[int]) -> int:
-        """Going round the range leaves the caches of an address's last holder time to expire."""
+        """Return the next free number. Going round gives old neighbour entries time to expire."""
         candidates = (numbers[serial % len(numbers)] for serial in self._serial)
         return next(number for number in candidates if number not in taken)
 
     def swap_canaries(self) -> None:
-        """Give a VM of each node another floating IP. A daemon that has it has all before it."""
+        """Give one VM of each node a new floating IP, called its canary.
+
+        A daemon that announces the canary has also seen every earlier change.
+        """
         turn, changes = next(self._canaries) % 10, []
         for number, port in enumerate(self._canary_ports.values()):
             old, new = str(self._floating_ip(port)), f"203.0.113.{220 + 10 * number + turn}"
@@ -122,7 +125,7 @@ class World:
         self.history.note()
 
     def churn(self, random: Random, count: int, *, only_rows: bool = False) -> None:
-        """Nothing changes twice before all has settled, so each change has a visible end."""
+        """Make random changes. Nothing changes twice before all has settled, so each one shows."""
         for _ in range(count):
             if choices := list(self._choices(random, only_rows)):
                 subject, change = random.choice(choices)
@@ -202,7 +205,7 @@ class World:
         return f"give {port.ips[0]} the {'distributed' if distributed else 'central'} {address}"
 
     def is_bound(self) -> bool:
-        """Whether OVN has each port and gateway where the model has it, and no other."""
+        """Return true if OVN has each port and gateway where the model has it, and no other."""
         nb, sb = self.site.central.nb, self.site.central.sb
         names = {row["_uuid"]: row["name"] for row in sb.select("Chassis", "_uuid", "name")}
         rows = sb.select("Port_Binding", "logical_port", "chassis", "up")

@@ -20,14 +20,14 @@ class Member(Database):
         self.host, self.database, self.path, self.name = host, database, path, path.stem
         self.file = path.with_suffix(".db")
         self.address = f"unix:{path.with_suffix('.raft')}"
-        #: Whether a fault has made it unfit to ask.
+        #: A fault sets this while the server cannot be asked.
         self.impaired = False
 
     def kill(self) -> None:
         self.host.stop(self.name)
 
     def has_flag(self, column: str) -> bool:
-        """Whether it is `leader`, or `connected`."""
+        """Return true if it reports that it is the `leader`, or `connected`."""
         if self.impaired:
             return False
         where = [["name", "==", self.database], ["connected", "==", True], [column, "==", True]]

@@ -1,4 +1,4 @@
-"""The kernel's own account of a host's addresses, routes and rules, in the order of events."""
+"""Follows the changes of a host's addresses, routes and rules, as the kernel reports them."""
 
 import contextlib
 import socket
@@ -17,7 +17,7 @@ class Event(NamedTuple):
     kind: str
     prefix: str
     added: bool
-    #: Of a route or rule.
+    #: Only a route or a rule has a table.
     table: int
 
 
@@ -37,7 +37,7 @@ class KernelMonitor:
         self._ignored = ignored
 
     def events(self) -> Iterator[Event]:
-        """Each change since the last call."""
+        """Yield each change since the last call."""
         with contextlib.suppress(BlockingIOError):
             while message := self._socket.recv(1 << 16):
                 length, number = struct.unpack_from("IH", message)

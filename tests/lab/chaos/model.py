@@ -118,7 +118,7 @@ class Model:
         return {prefix(exposure.address) for exposure in self.exposures(node)}
 
     def objects(self, node: str, router_id: str) -> set[Item]:
-        """All that the daemon makes, but for its flows, which depend on Open vSwitch."""
+        """Return all that the daemon makes, but for its flows, which depend on Open vSwitch."""
         items = {*self._base_objects(router_id)}
 
         def steer(to: str, segment: Segment, via: str | None = None) -> None:
@@ -189,12 +189,12 @@ class History:
         self.ever = copy.deepcopy(self.always)
 
     def confirm(self, node: str) -> None:
-        """The node has caught up, so it may not go back to an earlier state."""
+        """Note that the node has caught up, so that it may not go back to an earlier state."""
         self.always[node] = self._model.announced(node)
         self.ever[node] = self._model.announced(node)
 
     def note(self) -> None:
-        """OVN may show a gateway's move and the other changes in either order."""
+        """Record the model's state. OVN may show a gateway's move before or after the rest."""
         late, early = self._model.copy(), self._start.copy()
         late.gateways, early.gateways = self._start.gateways, self._model.gateways
         for node in self.always:

@@ -16,7 +16,7 @@ from .site import NODES, Site
 
 
 def schedule(seed: int, kinds: list[str]) -> Iterator[tuple[str, str]]:
-    """Each fault and its victim. Every kind comes once before any comes again."""
+    """Yield each fault and its victim. Every kind comes once before any comes again."""
     random = Random(seed)
     while True:
         for kind in random.sample(kinds, len(kinds)):
@@ -61,7 +61,7 @@ def _keep_evidence(site: Site, folder: Path) -> None:
 
 
 def run(seed: int, count: int, kinds: list[str], evidence: Path) -> int:
-    """Returns 0 if all went well, 1 for a violation and 2 if the rig failed."""
+    """Return 0 if all went well, 1 for a violation and 2 if the rig failed."""
     with Site() as site:
         title, done = f"seed {seed}, start", []
         try:

@@ -29,12 +29,12 @@ class Scene:
         self.world.done.append(words)
 
     def expect_addresses(self) -> None:
-        """The victim's daemon must follow OVN although the fault lasts."""
+        """Require that the victim's daemon follows OVN although the fault lasts."""
         self.world.swap_canaries()
         self.checker.expect(self.node_checker.wrong_addresses)
 
     def lose_addresses(self) -> None:
-        """The fault itself ends each announcement of the victim."""
+        """Note that the fault itself ends each announcement of the victim."""
         self.node_checker.damage.addresses |= self.world.model.announced(self.node.name)
 
 
@@ -53,7 +53,7 @@ FAULTS: dict[str, Fault] = {}
 
 
 def fault(outage: Outage = "none", *, when: bool = True) -> Callable[[Inject], Inject]:
-    """Makes a kind of fault of a function, under its name. It must undo what no daemon can."""
+    """Register a function as a kind of fault, under its name. It undoes what no daemon can."""
 
     def register(inject: Inject) -> Inject:
         if when:
@@ -64,7 +64,7 @@ def fault(outage: Outage = "none", *, when: bool = True) -> Callable[[Inject], I
 
 
 def unattended_fault(outage: Outage = "victim", *, when: bool = True) -> Callable[[Inject], Inject]:
-    """As `fault`. Half of the time, the daemon is dead, frozen or cut off meanwhile."""
+    """Register a fault during which, half of the time, the daemon is dead, frozen or cut off."""
 
     def register(harm: Inject) -> Inject:
         @functools.wraps(harm)

@@ -59,7 +59,7 @@ class Daemon(Agent):
         self.relay.targets = [member.path for member in self.cluster.members]
 
     def reports(self, text: str) -> bool:
-        """Whether its status has this now. Unlike the log, that holds back no repeats."""
+        """Return true if its status has this text. Unlike the log, that hides no repeats."""
         return text in self.command("status", "--format", "json", check=False).stdout
 
     def signal(self, number: int) -> None:

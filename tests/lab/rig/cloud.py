@@ -45,12 +45,12 @@ class Network:
 
     @property
     def patch_port(self) -> str:
-        """The provider bridge's end."""
+        """Return the name of the patch port's end on the provider bridge."""
         return f"patch-{self.localnet}-to-br-int"
 
     @property
     def gateways(self) -> list[str]:
-        """Neutron's defaults: the first host of an IPv4 subnet, and address zero of an IPv6 one."""
+        """Return Neutron's defaults: host one of an IPv4 subnet, and host zero of an IPv6 one."""
         subnets = map(ipaddress.ip_network, self.cidrs)
         return [str(subnet[1 if subnet.version == 4 else 0]) for subnet in subnets]
 
@@ -99,7 +99,7 @@ class Cloud:
     def network(
         self, name: str, *cidrs: str, physnet: str | None = None, tag: int | None = None
     ) -> Network:
-        """A tenant network or, with `physnet`, a flat or VLAN provider network."""
+        """Add a tenant network or, with `physnet`, a flat or VLAN provider network."""
         network = Network(_id(name), cidrs, self._mac())
         localnet = insert(
             PORT,
@@ -171,7 +171,7 @@ class Cloud:
         ]
 
     def port(self, name: str, network: Network, *ips: str, pairs: tuple[str, ...] = ()) -> Port:
-        """A VM's port, not yet bound. `pairs` are its allowed address pairs."""
+        """Add a VM's port, not yet bound. `pairs` are its allowed address pairs."""
         port = Port(_id(name), network, self._mac(), ips)
         keys = _neutron(port_name=name, device_owner="compute:nova", device_id=_id(f"vm {name}"))
         self.nb.transact(
@@ -185,7 +185,7 @@ class Cloud:
         return port
 
     def subport(self, name: str, network: Network, *ips: str, parent: Port, tag: int) -> Port:
-        """A trunk's subport. Neutron gives it no host."""
+        """Add a trunk's subport. Neutron gives it no host."""
         port = self.port(name, network, *ips)
         self.nb.transact(
             update(PORT, port.id, parent_name=parent.id, tag_request=tag),
@@ -194,7 +194,7 @@ class Cloud:
         return port
 
     def external_port(self, name: str, network: Network, *ips: str, claimer: Node) -> Port:
-        """An SR-IOV or bare-metal port, in a chassis group of its network's."""
+        """Add an SR-IOV or bare-metal port, in a chassis group of its network's."""
         port = self.port(name, network, *ips)
         self.nb.transact(
             insert("HA_Chassis", "member", chassis_name=claimer.name, priority=100),
@@ -235,14 +235,14 @@ class Cloud:
         return port
 
     def note_holder(self, virtual: Port, node: Node) -> None:
-        """What Neutron writes once OVN has bound a virtual port."""
+        """Write what Neutron writes once OVN has bound a virtual port."""
         keys = _neutron(parent_hostname=node.hostname)
         self.nb.transact(set_keys(PORT, virtual.id, "external_ids", keys))
 
     def router(
         self, name: str, network: Network, *ips: str, snat: bool = False, pinned: bool = False
     ) -> Router:
-        """A router with these gateway addresses. `schedule` gives it a chassis."""
+        """Add a router with these gateway addresses. `schedule` gives it a chassis."""
         router = Router(_id(name), Port(_id(f"{name} gateway"), network, self._mac(), ips), pinned)
         routes = [
             insert(

@@ -65,7 +65,7 @@ class Frr:
             return self._ask(daemon, vty, "enable", *lines)
 
     def ask_mgmtd(self, *lines: str) -> str:
-        """Uses one lasting session: the end of one would spoil another's commit in mgmtd 10.3."""
+        """Ask over one lasting session, as a session's end spoils other commits in mgmtd 10.3."""
         if not self._observer:
             self._observer = connect(self._socket(DAEMONS[0]))
             self._ask(DAEMONS[0], self._observer, "enable")
@@ -81,7 +81,7 @@ class Frr:
         return json.loads(self.command(f"show {what} json", daemon=daemon))
 
     def paths(self, vrf: str = "default") -> dict[str, list[dict[str, Any]]]:
-        """The valid paths of each prefix in a BGP table, for both families."""
+        """Return the valid paths of each prefix in a BGP table, for both families."""
         found = {}
         for family in ("ipv4", "ipv6"):
             table = self.show(f"bgp vrf {vrf} {family} unicast").get("routes", {})

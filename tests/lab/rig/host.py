@@ -126,7 +126,7 @@ class Host(Namespace):
             Path(f"/proc/sys/net/ipv6/conf/{device}/accept_dad").write_text("0")
 
     def path(self, inside: str) -> Path:
-        """Where a file in one of the private directories is, seen from outside."""
+        """Return the outside path of a file in one of the private directories."""
         return self.directory / inside.lstrip("/")
 
     def log(self, daemon: str) -> Path:
@@ -179,7 +179,7 @@ class Host(Namespace):
         until(f"{daemon} on {self.name} to listen", accepts)
 
     def logs(self) -> dict[str, list[str]]:
-        """The lines of each daemon's log."""
+        """Return the lines of each daemon's log."""
         return {
             log.stem: log.read_text(errors="replace").splitlines()
             for log in sorted(self.directory.glob("*.log"))

@@ -22,7 +22,7 @@ from .wait import until
 
 MODULES = ("openvswitch", "geneve", "vrf", "dummy", "8021q", "veth", "nlmon", "vxlan", "bridge")
 AGENTS = (Agent.daemon, Peer.daemon)
-# Leaves out what Open vSwitch, OVN and FRR log in the normal course of things.
+# This leaves out what Open vSwitch, OVN and FRR log in the normal course of things.
 NOTABLE = re.compile(r"(?!.*(\|INFO\||\|DBG\||OFPT_|vty\[|libyang|MGMTD|Read in Took))\S")
 
 
@@ -84,7 +84,7 @@ class Lab:
         return vm
 
     def report(self) -> Iterator[tuple[str, str]]:
-        """Titled sections that say what state everything is in."""
+        """Yield titled sections that say what state everything is in."""
 
         def attempt(read: Callable[[], object]) -> str:
             try:

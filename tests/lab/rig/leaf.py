@@ -68,14 +68,14 @@ class Leaf:
         )
 
     def learnt(self) -> dict[str, set[str]]:
-        """Each prefix in the BGP table, with every node that announces it."""
+        """Return each prefix in the BGP table, with every node that announces it."""
         return {
             prefix: {self._peers.get(path["peerId"], path["peerId"]) for path in paths}
             for prefix, paths in self.frr.paths().items()
         }
 
     def next_hops(self) -> dict[str, set[str]]:
-        """Each prefix that BGP put in the kernel, with the nodes that it is forwarded to."""
+        """Return each prefix that BGP put in the kernel, with the nodes that it is forwarded to."""
         hops = {}
         for family, length in (("-4", 32), ("-6", 128)):
             for route in json.loads(self.host.ip("route show proto bgp", options=(family, "-j"))):

@@ -74,7 +74,7 @@ class Node:
             stale.unlink()
 
     def control_controller(self, command: str, *arguments: str) -> str:
-        """What `ovn-appctl` does."""
+        """Send ovn-controller a command of `ovn-appctl`."""
         [control] = self.host.path("/run/ovn").glob("ovn-controller.*.ctl")
         return str(request(control, command, *arguments))
 
@@ -83,7 +83,7 @@ class Node:
         return found
 
     def holds(self, port: str) -> bool:
-        """Whether a logical port is bound here, and up."""
+        """Return true if a logical port is bound here, and up."""
         rows = self.central.sb.select("Port_Binding", "chassis", "up", logical_port=port)
         return rows == [{"chassis": self.chassis(), "up": True}]
 

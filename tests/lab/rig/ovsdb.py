@@ -160,6 +160,6 @@ class Database:
         return [{key: decode(value) for key, value in row.items()} for row in result["rows"]]
 
     def get(self, table: str, column: str, **equal: object) -> Any:
-        """A column of the first row that matches, or None."""
+        """Return a column of the first row that matches, or None."""
         rows = self.select(table, column, **equal)
         return rows[0][column] if rows else None

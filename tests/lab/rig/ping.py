@@ -43,7 +43,7 @@ class Ping:
         return len(self.answered)
 
     def lost(self) -> list[int]:
-        """The sequence numbers that have no reply."""
+        """Return the sequence numbers that have no reply."""
         self.collect()
         return [number for number in range(1, self.sent + 1) if number not in self.answered]
 

@@ -32,7 +32,7 @@ BGP_UPDATE = re.compile(r"rcvd (?:UPDATE about )?(\S+/\d+) IPv[46] unicast(.*)")
 
 
 class _Tail:
-    """The text that a file gains from now on."""
+    """Reads the text that a file gains from now on."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._start = path, path.stat().st_size
@@ -89,7 +89,7 @@ def _sessions(leaf: Leaf) -> set[tuple[str, int]]:
 
 
 def _tap_netlink() -> socket.socket:
-    """The node's nlmon device carries a copy of each netlink message."""
+    """Open a socket on the node's nlmon device, which carries a copy of each netlink message."""
     tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
     tap.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 256 << 20)
     tap.bind(("nlmon", ETH_P_ALL))
@@ -114,7 +114,7 @@ def _netlink_writes(tap: socket.socket, devices: dict[int, str]) -> Iterator[Ite
 def netlink_write(
     number: int, body: bytes, devices: dict[int, str], ignored: set[str] = DERIVED_PROTOCOLS
 ) -> Item | None:
-    """What a request or a notification says. Routes of the `ignored` protocols give None."""
+    """Decode a request or a notification. Routes of the `ignored` protocols give None."""
     if number & ~3 not in KINDS or number & 3 not in VERBS:
         return None
     (kind, header), verb = KINDS[number & ~3], VERBS[number & 3]

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from .leaf import NODE_AS
 from .node import Node
 
-# Routes that the kernel and FRR make for themselves.
+# The kernel and FRR make the routes of these protocols for themselves.
 DERIVED_PROTOCOLS = {"2", "186"}
 ROUTE_TYPES = {"1": "", "6": " type blackhole", "7": " type unreachable"}
-# In the order in which they can be added.
+# Objects can be added in this order.
 IP_KINDS = ("link", "address", "neighbour", "route", "rule")
 PROXY_SYSCTLS = ("ipv4/conf/*/proxy_arp", "ipv6/conf/*/proxy_ndp")
 
@@ -47,7 +47,7 @@ def read(node: Node) -> set[Item]:
 
 
 def _words(row: dict[str, Any], **names: str) -> str:
-    """`word value` for each of the JSON keys that the row has."""
+    """Return `word value` for each of the JSON keys that the row has."""
     return " ".join(f"{word} {row[key]}" for word, key in names.items() if key in row)
 
 
@@ -101,7 +101,7 @@ def _link(link: dict[str, Any]) -> Item:
 
 
 def proxy_sysctls() -> list[Path]:
-    """Call this inside a host."""
+    """Return the proxy ARP and NDP sysctls of each device. Call it inside a host."""
     return [path for pattern in PROXY_SYSCTLS for path in Path("/proc/sys/net").glob(pattern)]
 
 

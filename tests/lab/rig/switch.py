@@ -32,7 +32,7 @@ class Switch:
         self.host.stop("ovs-vswitchd")
 
     def control(self, command: str, *arguments: str) -> str:
-        """What `ovs-appctl` does."""
+        """Send ovs-vswitchd a command of `ovs-appctl`."""
         return str(request(self.host.path("/run/openvswitch/vswitchd.ctl"), command, *arguments))
 
     def change(self, *operations: Row) -> None:

@@ -31,7 +31,7 @@ class Vm:
             if ":" not in gateway:
                 lines.append(f"route add default via {gateway}")
             elif any(":" in ip for ip in self.port.ips):
-                # What a router advertisement would teach it.
+                # A router advertisement would teach it these.
                 mac = self.port.network.router_mac
                 lines.append(f"neighbour add fe80::1 lladdr {mac} dev eth0")
                 lines.append("route add default via fe80::1 dev eth0")

@@ -19,7 +19,7 @@ RUNS = ["sb-default", "sb-tenant"]
 
 @pytest.fixture(scope="module", params=["cmp-1", "gw-2"])
 def chassis(request):
-    """The node, and its state before any agent."""
+    """Yield the node, and its state before any agent."""
     with Lab(frozen=ALPHA) as lab:
         node = lab.add_node(request.param)
         node.copy_patch_ports(ALPHA / "ovs" / f"{node.name}.db")
@@ -36,14 +36,14 @@ def options(run):
 
 
 def changes(node, pristine):
-    """What an agent added, and what FRR would announce as a result."""
+    """Return what an agent added, and what FRR would announce as a result."""
     found = state.read(node)
     announced = {state.Item("announced", prefix, "-") for prefix in node.frr.paths()}
     return (found - pristine) | announced
 
 
 def differences(run, node):
-    """The lines under `= RUN CHASSIS` headings that name this case: `+` ours, `-` the peer's."""
+    """Return our (`+`) and the peer's (`-`) lines under this case's `= RUN CHASSIS` headings."""
     lines, applies = {"+": [], "-": []}, False
     for line in (RECORDINGS / "differences.txt").read_text().splitlines():
         if line.startswith("="):

@@ -64,7 +64,7 @@ class Systemd:
         return self.control("show", "--value", f"--property={name}", unit).stdout.strip()
 
     def privileges(self, unit):
-        """The user of a service's process, and its capabilities."""
+        """Return the user of a service's process, and its capabilities."""
         process = f"/proc/{self.pid}/root/proc/{self.show(unit, 'MainPID')}"
         lines = Path(process, "status").read_text().splitlines()
         sets = {int(line.split()[1], 16) for line in lines if line.startswith("Cap")}

@@ -24,7 +24,7 @@ AGENTS_FILE = Path("/etc/ovn-bgp-agent/bgp-agent.conf")
 
 
 def written(page, start):
-    """The one command on a page, in a block or in running text, that starts with these words."""
+    """Return the command on a page, in a block or in running text, that starts with `start`."""
     text = (ROOT / page).read_text()
     blocks = "".join(re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
     lines = blocks.replace("\\\n", "").splitlines()
@@ -55,7 +55,7 @@ class User:
 
 @pytest.fixture(scope="module")
 def lab():
-    """One that no other module has run a daemon in."""
+    """Yield a rig in which no other module has run a daemon."""
     with Lab() as lab:
         add_node_with_vm(lab)
         for database in (lab.central.nb, lab.central.sb):

@@ -42,7 +42,7 @@ def until_advertised(agent):
 
 
 def alert_case(node, *firing):
-    """For promtool: if the metrics stay as they are now, exactly these alerts fire."""
+    """Return a promtool case: if the metrics stay as they are now, exactly these alerts fire."""
     lines = [line for line in get(node, "/metrics")[1].splitlines() if not line.startswith("#")]
     samples = [line.rsplit(" ", 1) for line in lines]
     expected = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in firing]

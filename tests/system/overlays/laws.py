@@ -68,7 +68,7 @@ class Mode:
         self.cloud.clear()
 
     def read(self):
-        """All that a mode can write, but sysctls: they are never set back."""
+        """Return all that a mode can write except sysctls, which are never set back."""
         found = {item for item in state.read(self.node) if item.kind != "sysctl"}
         ports = (row["name"] for row in self.node.switch.db.select("Port", "name"))
         found |= {state.Item("port", name, "") for name in ports if not name.startswith("patch-")}
@@ -87,7 +87,7 @@ class Mode:
         return found
 
     def versions(self):
-        """Changes with each write to a database of the node."""
+        """Return a value that changes with each write to a database of the node."""
         return self.node.switch.db.select("Port", "_version")
 
     def expect_nothing_to_do(self):

@@ -35,7 +35,7 @@ def _peering():
 
 
 def add_node(lab):
-    """Returns the node, and the databases of its own OVN."""
+    """Return the node, and the databases of its own OVN."""
     node, leaf = lab.add_node("node-2", "physnet9:br-ex", _peering()), lab.leaf
     own = Central(lab.add_host("own-ovn"))
     node.host.sysctl("net/ipv4/ip_forward", "0")

@@ -113,7 +113,7 @@ class Site:
         self.node.host.ip(f"route add {LEAF_V4} via 100.64.1.1")
 
     def learnt(self, vrf):
-        """What a VRF of the leaf sends to the node, but for the gateway's filler addresses."""
+        """Return what a VRF of the leaf sends to the node, less the gateway's filler addresses."""
         found = set()
         for family in "-4", "-6":
             shown = self.leaf.host.ip(

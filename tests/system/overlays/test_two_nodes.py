@@ -21,7 +21,7 @@ PEER, ENDPOINT = "100.64.1.1", "198.19.255.1"
 
 
 def manuals_lines(number):
-    """What the manual gives for plain BGP and adds for EVPN, with the addresses of one node."""
+    """Return the manual's lines for plain BGP and for EVPN, with the addresses of one node."""
     text = MANUAL.read_text()
     sections = (text.split(f"\n## {title}\n")[1] for title in ("`underlay`", "The EVPN modes"))
     lines = "".join(re.search(r"```text\n(.*?)```", part, re.DOTALL)[1] for part in sections)

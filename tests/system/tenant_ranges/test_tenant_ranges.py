@@ -126,7 +126,7 @@ def site():
 
 
 def refusals(agent):
-    """The daemon's warnings about the tenant's subnets, by subnet."""
+    """Return the daemon's warnings about the tenant's subnets, by subnet."""
     output = agent.command("status", "--format", "json", check=False).stdout
     warnings = json.loads(output)["warnings"] if output else []
     return {text.split(",")[0]: text for text in warnings if "neither wired nor announced" in text}

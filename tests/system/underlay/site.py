@@ -72,7 +72,7 @@ class Site:
         return kind(node or self.node, driver, **{"expose_tenant_networks": True} | options)
 
     def routes(self, moved=None):
-        """What the leaf should know. `moved` maps addresses to another node, or to None."""
+        """Return what the leaf should know. `moved` maps addresses to another node, or to None."""
         places = dict.fromkeys([*KINDS.values(), *BEHIND_NAT], self.node) | (moved or {})
         return {host_prefix(address): {node.name} for address, node in places.items() if node}
 

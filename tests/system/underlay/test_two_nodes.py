@@ -16,7 +16,7 @@ def driver(site, other, request):
 
 
 def migrate(site, vm, destination, during=lambda: None):
-    """The steps that Nova and Neutron take."""
+    """Move a VM by the steps that Nova and Neutron take."""
     site.cloud.bind(vm.port, vm.node, migrating_to=destination)
     moved = site.lab.paused_vm(vm.port, destination)
     site.lab.central.settle()

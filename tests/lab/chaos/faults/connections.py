@@ -85,7 +85,7 @@ def cut_in_mid_message(scene: Scene) -> None:
 
 @fault()
 def message_garbled(scene: Scene) -> None:
-    """Not by damage that leaves valid JSON, as no client could tell."""
+    """The damage never leaves valid JSON, as no client could notice that."""
     _spoil_update(scene, lambda data, daemon: unchanged(data.replace(b'":', b'"\0', 3), daemon))
 
 

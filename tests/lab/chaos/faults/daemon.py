@@ -93,7 +93,7 @@ def driver_changed(scene: Scene) -> None:
 
 @fault()
 def configuration_reloaded(scene: Scene) -> None:
-    """With the other kind of steering."""
+    """Reload the daemon with the other kind of steering."""
     config, by_table = scene.daemon.config, scene.world.model.by_table
     by_table ^= {scene.node.name}
     line = "steering = table\n" if scene.node.name in by_table else ""
@@ -183,7 +183,7 @@ def disk_full(scene: Scene) -> None:
 
 
 def _notification_socket(pid: int) -> socket.socket:
-    """A copy of the netlink socket on which a daemon listens."""
+    """Return a copy of the netlink socket on which a daemon listens."""
     process = os.pidfd_open(pid)
     try:
         for file in Path(f"/proc/{pid}/fd").iterdir():

@@ -38,7 +38,7 @@ def _partitioned(scene: Scene, member: Member) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _impostor(scene: Scene, source: Path) -> Iterator[Path]:
-    """The socket of a server that is no member of the cluster."""
+    """Yield the socket of a server that is no member of the cluster."""
     host = scene.site.central.host
     server = Database(host, "impostor", source, host.directory / "impostor.sock")
     yield server.path

@@ -179,7 +179,7 @@ def rival_writer(scene: Scene) -> None:
 
 @unattended_fault()
 def node_wiped(scene: Scene) -> None:
-    """As much as a reboot would take from the kernel and the bridges."""
+    """Remove as much as a reboot would take from the kernel and the bridges."""
     scene.lose_addresses()
     scene.node_checker.damage.wiring = True
     kinds = ("address", "rule", "route", "neighbour", "flow", "sysctl")

@@ -115,7 +115,7 @@ def chassis_registers_again(scene: Scene) -> None:
 
 @fault("victim")
 def chassis_deleted(scene: Scene) -> None:
-    """Under a running ovn-controller, which registers again at once."""
+    """The row goes under a running ovn-controller, which registers again at once."""
     scene.world.model.absent.add(scene.node.name)
     scene.world.history.note()
     scene.world.model.absent.clear()
