@@ -114,8 +114,7 @@ END
     local app
     for app in keystone neutron octavia; do
         cat >"$STATE/etc/${app}_app.py" <<END
-import gc, sys
-gc.set_threshold(100_000)  # These programs load far faster with fewer collections.
+import sys
 sys.argv[1:] = ["--config-file", "$STATE/etc/$app.conf"]
 END
     done

@@ -43,6 +43,8 @@ install_python() {
     "$VENV/bin/pip" install -q uv
     pip_install -r "$PARTS/requirements.txt"
     pip_install --no-deps --target "$CACHE/replaced" "$REPLACED"
+    # OpenStack's programs load far faster with fewer garbage collections.
+    echo 'import gc; gc.set_threshold(100_000)' >"$(echo "$VENV"/lib/python*/site-packages)/collect-rarely.pth"
     cp "$PARTS/requirements.txt" "$VENV/"
 }
 
