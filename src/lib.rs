@@ -8,8 +8,6 @@ pub mod cli;
 pub mod config;
 pub mod db_source;
 pub mod frr;
-#[cfg(any(test, feature = "fuzzing"))]
-pub mod fuzz;
 pub mod kernel;
 pub mod lb;
 pub mod logging;

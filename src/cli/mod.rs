@@ -5,7 +5,7 @@ mod balancers;
 mod daemon;
 mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 pub mod legacy;
 mod manual;
 mod node;

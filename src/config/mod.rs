@@ -4,7 +4,7 @@ mod advice;
 mod checks;
 mod connections;
 #[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 pub mod ini;
 mod options;
 mod sources;

@@ -1,14 +1,12 @@
-//! Fuzzing of what FRR's daemons print.
+//! Reads what FRR's daemons print, from memory.
+//!
+//! The fuzz targets in `tests/kit/fuzz` call these functions, since the parsers are private to this folder.
 
 use reconcilers::state::{RouterAdvertisement, Statement};
 
 use super::mgmtd::parse_lock;
 use super::running::{major_version, router_id, statements};
 use super::{advertised, evpn, vty, yang};
-use crate::fuzz::{Parser, nodes};
-
-pub const TEXT: Parser = Parser { name: "FRR's configuration", rounds: 1000, seeds: texts, accepts: text };
-pub const JSON: Parser = Parser { name: "FRR's JSON", rounds: 1000, seeds: documents, accepts: json };
 
 pub(super) const CONFIGURATION: &str = "\
 frr version 10.3
@@ -78,7 +76,8 @@ pub(super) const COPIES: [&str; 2] = [
         "frr-vrf:lib":{"vrf":[{"name":"vrf-7"},{"name":"vrf-8"}]}}"#,
 ];
 
-fn documents() -> Vec<Vec<u8>> {
+/// Returns valid answers in JSON, as a vty socket sends them.
+pub fn documents() -> Vec<Vec<u8>> {
     DOCUMENTS.into_iter().chain(COPIES).map(answer).collect()
 }
 
@@ -86,15 +85,15 @@ fn answer(text: &str) -> Vec<u8> {
     [text.as_bytes(), &[0; 4]].concat()
 }
 
-fn texts() -> Vec<Vec<u8>> {
+/// Returns valid configurations, among them those given, as a vty socket sends them.
+pub fn texts(desired: impl Iterator<Item = String>) -> Vec<Vec<u8>> {
     let adverts = "interface a\n ipv6 nd managed-config-flag\n ipv6 nd other-config-flag\n \
                    ipv6 nd rdnss 2001:db8::53\n ipv6 nd prefix 2001:db8::/64 no-autoconfig\n";
-    let desired =
-        nodes::all().iter().map(|node| node.pass().desired.to_frr()).filter(|text| !text.is_empty());
     desired.chain([CONFIGURATION, adverts].map(str::to_owned)).map(|text| answer(&text)).collect()
 }
 
-fn text(input: &[u8]) -> bool {
+/// Gives the input to each parser of text, and returns true if any found something.
+pub fn text(input: &[u8]) -> bool {
     let Some(Ok(text)) = vty::outcome("show", input) else { return false };
     let found = statements(&text);
     found.iter().for_each(assert_reads_back);
@@ -122,7 +121,8 @@ pub fn assert_reads_back(statement: &Statement) {
     assert!(is_there && again.len() <= own.len(), "{own:?} is read as {again:?}");
 }
 
-fn json(input: &[u8]) -> bool {
+/// Gives the input to each parser of JSON, and returns true if any found something.
+pub fn json(input: &[u8]) -> bool {
     let Some(Ok(Ok(json))) =
         vty::outcome("show", input).map(|text| text.map(|text| vty::json("show", &text)))
     else {

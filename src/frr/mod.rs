@@ -3,7 +3,7 @@
 mod advertised;
 mod evpn;
 #[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 mod mgmtd;
 mod running;
 mod session;

@@ -1,27 +1,25 @@
-//! Fuzzing of netlink messages and of `rt_tables`.
+//! Reads netlink messages and `rt_tables` from memory.
+//!
+//! The fuzz targets in `tests/kit/fuzz` call these functions, since the parsers are private to this folder.
 
 use anyhow::Result;
 use nix::libc::RTM_NEWLINK;
 use reconcilers::net::IfName;
-use reconcilers::plan::Change;
-use reconcilers::state::{HostObject, Link, LinkKind};
+use reconcilers::plan::{Change, Plan};
+use reconcilers::state::{HostObject, Link, LinkKind, Observed};
 
 use super::view::View;
 use super::{kinds, rt_tables, wire};
-use crate::fuzz::{Parser, nodes};
 
-pub const NETLINK: Parser = Parser {
-    name: "netlink",
-    rounds: 200,
-    seeds: || nodes::all().iter().map(notifications).collect(),
-    accepts: |input| notice(&mut View::default(), input).is_ok(),
-};
-pub const TABLE_NAMES: Parser = Parser {
-    name: "rt_tables",
-    rounds: 1000,
-    seeds: || vec!["# old\n254\tmain\n 200 br-ex # ours\n0x10 hex\n201 br-ex\n".into()],
-    accepts: |input| !rt_tables::parse(&String::from_utf8_lossy(input)).is_empty(),
-};
+/// Gives a datagram of notifications to an empty view, and returns true if it was well formed.
+pub fn netlink(datagram: &[u8]) -> bool {
+    notice(&mut View::default(), datagram).is_ok()
+}
+
+/// Returns true if the input, as an `rt_tables` file, names any table.
+pub fn table_names(input: &[u8]) -> bool {
+    !rt_tables::parse(&String::from_utf8_lossy(input)).is_empty()
+}
 
 fn notice(view: &mut View, datagram: &[u8]) -> Result<()> {
     for message in wire::messages(datagram) {
@@ -33,15 +31,15 @@ fn notice(view: &mut View, datagram: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// A node's objects appear, and then go. A request for an object has the form of the news of it.
-fn notifications(node: &nodes::Node) -> Vec<u8> {
-    let mut links: Vec<_> = node.observed.links().cloned().collect();
+/// Returns a datagram in which a plan's objects appear and then go. A request to add an object has the
+/// same form as the notification of it.
+pub fn notifications(observed: &Observed, plan: Plan<HostObject>) -> Vec<u8> {
+    let mut links: Vec<_> = observed.links().cloned().collect();
     links.push(Link { name: IfName::literal("lo"), ..links[0].clone() });
     let links =
         links.into_iter().map(|link| Change::Add(HostObject::from(Link { device: LinkKind::Dummy, ..link })));
     let (mut view, mut messages) = (View::default(), Vec::new());
-    for (change, index) in links.chain(node.pass().plan.actions.into_iter().map(|it| it.change)).zip(1_u32..)
-    {
+    for (change, index) in links.chain(plan.actions.into_iter().map(|it| it.change)).zip(1_u32..) {
         let Ok(Some(request)) = kinds::request(&change, &[], &view.devices) else { continue };
         let mut message = Vec::new();
         request.append_to(&mut message, index);

@@ -3,7 +3,7 @@
 mod dependents;
 mod devices;
 #[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 mod kinds;
 mod mirror;
 mod rt_tables;

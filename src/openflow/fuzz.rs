@@ -1,4 +1,6 @@
-//! Fuzzing of what a switch sends.
+//! Reads what a switch sends, from memory.
+//!
+//! The fuzz targets in `tests/kit/fuzz` call these functions, since the parsers are private to this folder.
 #![allow(clippy::unwrap_used, reason = "a panic is a finding")]
 
 use reconcilers::net::IfName;
@@ -8,10 +10,6 @@ use reconcilers::state::Flow;
 use super::matches;
 use super::message::{Frame, Incoming, decode_flows, flow_mod, hello};
 use super::wire::Malformed;
-use crate::fuzz::{Parser, assert_inert};
-
-pub const STREAM: Parser =
-    Parser { name: "OpenFlow", rounds: 10_000, seeds, accepts: |input| read(input).is_ok() };
 
 /// Open vSwitch 3.1's dump of one flow.
 pub(super) const DUMP: &str = "041300c800000001000100000000000000b800000000000009f437c003840000000000040000000000000000000003e7\
@@ -25,11 +23,16 @@ pub(super) fn bytes(hex: &str) -> Vec<u8> {
 }
 
 /// A hello, a dump, an echo and an error.
-fn seeds() -> Vec<Vec<u8>> {
+pub fn seeds() -> Vec<Vec<u8>> {
     vec![[hello().encode(1), bytes(DUMP), bytes("0402000a00000000abcd0401000c0000000200050001")].concat()]
 }
 
-fn read(mut input: &[u8]) -> Result<(), Malformed> {
+/// Returns true if the input is a well-formed session. Each text in it goes to `check_text`.
+pub fn accepts(input: &[u8], check_text: fn(&str)) -> bool {
+    read(input, check_text).is_ok()
+}
+
+fn read(mut input: &[u8], check_text: fn(&str)) -> Result<(), Malformed> {
     let (hello, length) = Frame::decode(input)?.ok_or(Malformed)?;
     hello.offers_our_version()?.then_some(()).ok_or(Malformed)?;
     input = &input[length..];
@@ -37,9 +40,10 @@ fn read(mut input: &[u8]) -> Result<(), Malformed> {
         let (frame, length) = Frame::decode(input)?.ok_or(Malformed)?;
         match frame.parse()? {
             Incoming::Echo(reply) => assert_eq!(reply.encode(frame.xid)[2..], input[2..length]),
-            Incoming::Error(why) => assert_inert(&why),
+            Incoming::Error(why) => check_text(&why),
             Incoming::Part { body, .. } => {
                 for flow in decode_flows(IfName::literal("br-ex"), body)? {
+                    check_text(&flow.to_string());
                     check(flow);
                 }
             }
@@ -52,7 +56,6 @@ fn read(mut input: &[u8]) -> Result<(), Malformed> {
 
 /// A removal must name the very flow that was read.
 fn check(flow: Flow) {
-    assert_inert(&flow.to_string());
     let found = &flow.key.matches;
     match matches::encode(found) {
         Ok(fields) => assert_eq!(matches::decode(&fields).as_ref(), Ok(found)),

@@ -2,7 +2,7 @@
 
 mod actions;
 #[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 mod matches;
 mod message;
 mod session;

@@ -1,4 +1,6 @@
-//! Fuzzing of what a server sends, and of database files.
+//! Reads what a server sends, and database files, from memory.
+//!
+//! The fuzz targets in `tests/kit/fuzz` call these functions, since the parsers are private to this folder.
 #![allow(clippy::unwrap_used, reason = "a panic is a finding")]
 
 use std::collections::BTreeMap;
@@ -14,27 +16,16 @@ use super::frame::{Framer, Message};
 use super::schema::Schema;
 use super::store::Store;
 use super::{Cause, Options, file, op};
-use crate::fuzz::Parser;
 
-pub const MESSAGES: Parser = Parser {
-    name: "OVSDB messages",
-    rounds: 1000,
-    seeds: || vec![conversation().into()],
-    accepts: |input| follow(input).map(check).is_ok(),
-};
-/// A line is the body of a record, and gets a true header: damage would never get past the checksum.
-pub const RECORDS: Parser = Parser {
-    name: "OVSDB records",
-    rounds: 1000,
-    seeds: || logs().map(Vec::from).into(),
-    accepts: |input| (FILE.accepts)(&signed(input)),
-};
-pub const FILE: Parser = Parser {
-    name: "OVSDB file",
-    rounds: 300,
-    seeds: || logs().map(|log| signed(log.as_bytes())).into(),
-    accepts: |input| file::read(input, &LAYOUT).map(check).is_ok(),
-};
+/// Returns true if the input is what a server may send to a client that monitors it.
+pub fn messages(input: &[u8]) -> bool {
+    follow(input).map(check).is_ok()
+}
+
+/// Returns true if the input is a valid database file.
+pub fn database_file(input: &[u8]) -> bool {
+    file::read(input, &LAYOUT).map(check).is_ok()
+}
 
 static LAYOUT: Layout = Layout {
     database: "D",
@@ -69,7 +60,8 @@ fn rows() -> (String, String) {
     )
 }
 
-fn conversation() -> String {
+/// Returns the messages of a server to a client that monitors it.
+pub fn conversation() -> String {
     let (row, difference) = rows();
     let report = format!(
         r#"{{"Database":{{"1":{{"new":{{"name":"D","model":"clustered","connected":true,"leader":true,"cid":["uuid",{ONE}],"index":7}}}}}}}}"#
@@ -84,8 +76,8 @@ fn conversation() -> String {
     )
 }
 
-/// A standalone log and a clustered one.
-fn logs() -> [String; 2] {
+/// Returns the records of a standalone file and of a clustered one, a line each.
+pub fn logs() -> [String; 2] {
     let (schema, (row, difference)) = (SCHEMA.replace("\n    ", ""), rows());
     let first = format!(r#"{{"G":{{{ONE}:{{}}}},"T":{{{ONE}:{row},{TWO}:{{}}}}}}"#);
     let second = format!(r#"{{"_is_diff":true,"T":{{{ONE}:{difference},{TWO}:null}}}}"#);
@@ -99,7 +91,8 @@ fn logs() -> [String; 2] {
     [[schema, first, second].join("\n"), entries.join("\n")]
 }
 
-fn signed(lines: &[u8]) -> Vec<u8> {
+/// Makes a database file of lines, by giving each a header with its true length and checksum.
+pub fn signed(lines: &[u8]) -> Vec<u8> {
     let kind = if lines.starts_with(br#"{"prev"#) { "CLUSTER" } else { "JSON" };
     let record = |body: &[u8]| {
         let sum = digest(&SHA1_FOR_LEGACY_USE_ONLY, body);

@@ -19,7 +19,7 @@ mod file;
 mod follow;
 mod frame;
 #[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 mod op;
 mod options;
 pub mod run_dir;

@@ -1,28 +1,19 @@
-//! Fuzzing of HTTP requests, and of the daemon's answer to `status`.
-#![allow(clippy::unwrap_used, reason = "a panic is a finding")]
+//! Reads the daemon's answer to `status` from memory.
+//!
+//! The fuzz targets in `tests/kit/fuzz` call these functions, since the parsers are private to this folder.
 
-use futures_util::FutureExt;
 use serde_json::json;
 
 use super::document::{BalancerStatus, FORMAT, Node, Status};
-use super::{http, socket};
-use crate::fuzz::{Parser, assert_inert};
+use super::socket;
 
-pub const REQUEST: Parser = Parser {
-    name: "HTTP request",
-    rounds: 1000,
-    seeds: || vec!["GET /metrics?a=b HTTP/1.1\r\nHost: a\r\n\r\n".into()],
-    accepts: |mut input| http::read_request(&mut input).now_or_never().unwrap().unwrap().is_some(),
-};
-pub const ANSWER: Parser = Parser {
-    name: "status",
-    rounds: 500,
-    seeds,
-    accepts: |input| socket::parse(input).map(|status| assert_inert(&status.to_text())).is_ok(),
-};
+/// Returns what `status` prints for an answer, or `None` if it refuses the answer.
+pub fn printed(answer: &[u8]) -> Option<String> {
+    socket::parse(answer).ok().map(|status| status.to_text())
+}
 
-/// Each text has an escape in it.
-fn seeds() -> Vec<Vec<u8>> {
+/// Returns a valid answer, in which each text has an escape character.
+pub fn seeds() -> Vec<Vec<u8>> {
     let (node, load_balancers) = (Some(Node::default()), Some(BalancerStatus::default()));
     let mut status = json!(Status { format: FORMAT, time: 9000, node, load_balancers, ..Status::default() });
     let text = "a\u{1b}";

@@ -12,7 +12,7 @@
 mod bgp;
 mod document;
 #[cfg(any(test, feature = "fuzzing"))]
-pub(crate) mod fuzz;
+pub mod fuzz;
 mod http;
 mod liveness;
 mod metrics;

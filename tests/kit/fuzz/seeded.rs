@@ -1,12 +1,14 @@
 //! The quick, seeded run of each target, and hostile text in each field of a node's rows.
 
+mod targets;
+
 use std::collections::BTreeMap;
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
 
-use super::fields::{NODES, node_pass};
-use super::{INTRUDER, TARGETS, assert_inert, nodes};
+use targets::fields::{NODES, node_pass};
+use targets::{INTRUDER, TARGETS, assert_inert, nodes};
 
 /// A few bytes changed, lost or added.
 fn damaged(seed: &[u8], random: &mut Rng) -> Vec<u8> {

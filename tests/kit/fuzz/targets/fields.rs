@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use ovn_reconciler::node::Pass;
 use reconcilers::db::{Atom, Datum, Dump, Replica, Row, Uuid};
 use reconcilers::snapshot::Ovn;
 
 use super::{Parser, balancers, nodes};
-use crate::node::Pass;
 
 pub const OF_NODES: Parser = Parser {
     name: "a node's rows",
@@ -40,12 +40,12 @@ const ADDED: [(&str, &str, &str); 7] = [
     ("Load_Balancer", "external_ids", "neutron:additional_vip_fips=203.0.113.106"),
 ];
 
-pub(super) static NODES: LazyLock<Vec<Vec<Field>>> =
+pub static NODES: LazyLock<Vec<Vec<Field>>> =
     LazyLock::new(|| nodes::all().iter().map(|node| fields(&[&node.ovn, &node.ovs])).collect());
 static BALANCERS: LazyLock<Vec<Vec<Field>>> =
     LazyLock::new(|| balancers::all().iter().map(|cloud| fields(&[&cloud.nb, &cloud.sb])).collect());
 
-pub(super) struct Field {
+pub struct Field {
     pub table: &'static str,
     uuid: Uuid,
     pub column: &'static str,
@@ -119,7 +119,7 @@ fn apply(edits: &[u8], fields: &[Field], dump: &Dump, replica: &mut impl Replica
     }
 }
 
-pub(super) fn node_pass(input: &[u8]) -> Option<(&'static nodes::Node, Pass)> {
+pub fn node_pass(input: &[u8]) -> Option<(&'static nodes::Node, Pass)> {
     let (cloud, edits) = input.split_first()?;
     let cloud = usize::from(*cloud) % NODES.len();
     let (node, fields) = (&nodes::all()[cloud], &NODES[cloud]);

@@ -2,13 +2,29 @@
 
 #![no_main]
 
+#[allow(dead_code, reason = "only the seeded runs use the names and rounds of parsers")]
+mod targets;
+
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::{env, fs, io, process};
 
-use ovn_reconciler::fuzz::{TARGETS, Target};
+use targets::{TARGETS, Target};
 
 static TARGET: OnceLock<&Target> = OnceLock::new();
+
+impl Target {
+    fn seeds(&self) -> impl Iterator<Item = Vec<u8>> {
+        let seeds = self.parsers.iter().zip(0..).map(|(parser, choice)| (choice, (parser.seeds)()));
+        seeds.flat_map(|(choice, seeds)| seeds.into_iter().map(move |seed| [vec![choice], seed].concat()))
+    }
+
+    fn run(&self, input: &[u8]) {
+        if let [choice, input @ ..] = input {
+            (self.parsers[usize::from(*choice) % self.parsers.len()].accepts)(input);
+        }
+    }
+}
 
 /// Writes the target's seeds to `FUZZ_CORPUS`, before libFuzzer reads it.
 fn prepare() -> io::Result<()> {

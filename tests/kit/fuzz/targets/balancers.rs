@@ -7,9 +7,9 @@ use reconcilers::lb::{
     Backend, Draft, Inputs, Northbound, Southbound, batch, explain, plan_one, transaction,
 };
 use serde_json::Value;
+use testkit::lb::World;
 
 use super::assert_inert;
-use super::balancer_world::World;
 use super::nodes::check_plan;
 
 pub struct Cloud {
@@ -21,8 +21,8 @@ pub struct Cloud {
 pub fn all() -> &'static [Cloud] {
     static ALL: LazyLock<[Cloud; 2]> = LazyLock::new(|| {
         [
-            include_str!("../../fixtures/lb/dual-stack-with-a-monitor.jsonl"),
-            include_str!("../../fixtures/lb/monitor-after-the-floating-ip.jsonl"),
+            include_str!("../../../../fixtures/lb/dual-stack-with-a-monitor.jsonl"),
+            include_str!("../../../../fixtures/lb/monitor-after-the-floating-ip.jsonl"),
         ]
         .map(with_a_monitor)
     });

@@ -2,6 +2,9 @@
 
 use std::sync::LazyLock;
 
+use ovn_reconciler::config::Config;
+use ovn_reconciler::frr::fuzz::assert_reads_back;
+use ovn_reconciler::node::Pass;
 use reconcilers::bgp::explain::{Evidence, explain};
 use reconcilers::db::{Dump, Layout, Replica};
 use reconcilers::plan::{Object, Plan, Style};
@@ -11,9 +14,6 @@ use reconcilers::state::{HostObject, Observed};
 use serde_json::{Value, from_value, json};
 
 use super::assert_inert;
-use crate::config::Config;
-use crate::frr::fuzz::assert_reads_back;
-use crate::node::Pass;
 
 pub struct Node {
     /// As a snapshot file.
@@ -47,9 +47,9 @@ pub fn all() -> &'static [Node] {
 impl Node {
     fn new(driver: &str, method: &str, advertisement: &str) -> Self {
         let mut file: Value = serde_json::from_str(if driver.starts_with("nb") {
-            include_str!("../../fixtures/clouds/alpha/annotated/nb.json")
+            include_str!("../../../../fixtures/clouds/alpha/annotated/nb.json")
         } else {
-            include_str!("../../fixtures/clouds/alpha/annotated/sb.json")
+            include_str!("../../../../fixtures/clouds/alpha/annotated/sb.json")
         })
         .unwrap();
         file["node"]["config"] = json!({
