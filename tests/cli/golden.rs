@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use testkit::fixtures::alpha;
+use testkit::fixtures::{alpha, files_in, fixture};
 
 use crate::{run_in, stdout};
 
@@ -28,7 +28,7 @@ fn folders(parent: &Path) -> Vec<PathBuf> {
 #[test]
 fn each_case_prints_what_its_folder_holds() {
     let mut differences = Vec::new();
-    for case in folders(&Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/cases")) {
+    for case in folders(&fixture("cases")) {
         let mut inputs = fs::read_to_string(case.join("inputs")).unwrap_or_default();
         for (file, flag) in [("snapshot.json", "--from"), ("agent.conf", "--config-file")] {
             inputs.extend(case.join(file).exists().then(|| format!(" {flag} {file}")));
@@ -85,5 +85,16 @@ fn a_snapshot_gives_the_plan_of_the_files_that_it_was_taken_from() {
         .unwrap();
         let direct = stdout(run_in(&alpha(""), &format!("plan {inputs}")), 0);
         assert_eq!(stdout(run_in(dir.path(), "plan --check --from taken.json"), 1), direct);
+    }
+}
+
+#[test]
+fn each_snapshot_of_an_earlier_version_gives_the_plan_that_it_gave_then() {
+    let plans = files_in(fixture("snapshots"), "txt");
+    assert_eq!(plans.len(), 8, "one for each of the seven modes, and one of load balancers");
+    for plan in plans {
+        let name = plan.file_stem().unwrap().display();
+        let actual = stdout(run_in(&fixture("snapshots"), &format!("plan --from {name}.json")), 0);
+        assert_eq!(actual, fs::read_to_string(&plan).unwrap(), "{name}");
     }
 }
