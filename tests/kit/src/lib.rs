@@ -15,6 +15,7 @@ pub mod frr;
 pub mod http;
 pub mod lb;
 pub mod namespace;
+mod neutron;
 pub mod northd;
 pub mod ovsdb;
 pub mod pki;

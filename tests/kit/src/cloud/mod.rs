@@ -7,7 +7,7 @@ mod rows;
 mod sb;
 mod topologies;
 
-pub use rows::{edit, id, insert, map, set};
+pub use rows::{edit, id, insert};
 
 use std::net::IpAddr;
 
@@ -16,6 +16,9 @@ use reconcilers::db::{Datum, Dump, Row};
 use reconcilers::net::Mac;
 use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Ovn, Snapshot};
+
+use crate::neutron;
+pub use crate::neutron::{map, set};
 
 /// The node that is reconciled, and another.
 pub const HERE: &str = "node-1";
@@ -266,8 +269,8 @@ impl Cloud {
 
     fn router_port_notes(&self, router: &Router, port: &Port) -> Datum {
         let is_gateway = router.gateways().any(|gateway| gateway.name == port.name);
-        let interface = router.interface_owner.unwrap_or("network:router_interface");
-        let owner = if is_gateway { "network:router_gateway" } else { interface };
+        let owner =
+            router.interface_owner.filter(|_| !is_gateway).unwrap_or(neutron::router_port_owner(is_gateway));
         self.notes(
             port,
             &[("neutron:device_owner", owner.to_owned()), ("neutron:device_id", router.name.clone())],
@@ -302,11 +305,10 @@ impl Cloud {
         if balancer.has_users_ports {
             return self.notes(&balancer.vips[n], &[("neutron:port_name", "front".into())]);
         }
-        let additional = if n == 0 { String::new() } else { format!("additional-{n}-") };
-        let name = format!("ovn-lb-vip-{additional}{}", balancer.name);
+        let name = neutron::vip_port_name(&balancer.name, n);
         self.notes(
             &balancer.vips[n],
-            &[("neutron:port_name", name), ("neutron:device_owner", "ovn-lb:vip".into())],
+            &[("neutron:port_name", name), ("neutron:device_owner", neutron::VIP_OWNER.into())],
         )
     }
 
@@ -385,9 +387,9 @@ impl Port {
     }
 
     /// `MAC IP...`
-    fn addresses(&self) -> Datum {
+    fn addresses(&self) -> String {
         let ips: Vec<_> = self.ips.iter().map(IpAddr::to_string).collect();
-        set([format!("{} {}", mac(&self.name), ips.join(" "))])
+        format!("{} {}", mac(&self.name), ips.join(" "))
     }
 }
 

@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use reconcilers::db::{Datum, Dump, Row, Uuid};
 
-use super::rows::{id, insert, map, named, refs, set};
+use super::rows::{id, insert, named, refs};
 use super::{Balancer, Cloud, Port, Router, hostname, mac, vpn_keys};
+use crate::neutron::{self, map, set};
 
 /// The switch ports, by network.
 type Members = BTreeMap<String, Vec<Uuid>>;
 
-fn add_port(db: &mut Dump, members: &mut Members, network: &str, name: &str, row: Row) {
-    let uuid = insert(db, "Logical_Switch_Port", name, row.with("name", name));
+fn add_port(db: &mut Dump, members: &mut Members, network: &str, row: Row) {
+    let name = row.text("name").unwrap().clone();
+    let uuid = insert(db, "Logical_Switch_Port", &name, row);
     members.entry(network.to_owned()).or_default().push(uuid);
 }
 
@@ -22,39 +24,28 @@ impl Cloud {
             let hosts: Vec<_> = port.chassis.into_iter().chain(port.migrating_to).map(hostname).collect();
             let is_requested = !hosts.is_empty() && port.kind().is_empty() && port.parent.is_none();
             let requested = is_requested.then(|| ("requested-chassis", hosts.join(",")));
-            let row = Row::default()
+            let row = neutron::switch_port(&port.name, &port.addresses(), self.notes(port, &[]))
                 .with("type", port.kind())
                 .with("parent_name", set(&port.parent))
                 .with(
                     "tag",
                     port.parent.as_ref().map_or(Datum::Empty, |_| i64::from(port.ips.len() as u8).into()),
                 )
-                .with("addresses", port.addresses())
                 .with("up", port.up)
-                .with("options", map(requested))
-                .with("external_ids", self.notes(port, &[]));
-            add_port(&mut db, &mut members, &port.network, &port.name, row);
+                .with("options", map(requested));
+            add_port(&mut db, &mut members, &port.network, row);
         }
         self.routers.iter().for_each(|router| self.nb_router(router, &mut db, &mut members));
         self.balancers.iter().for_each(|balancer| self.nb_balancer(balancer, &mut db, &mut members));
         for network in &self.networks {
             if let Some(physnet) = &network.physnet {
-                let row = Row::default()
-                    .with("type", "localnet")
-                    .with("addresses", "unknown")
-                    .with("tag", network.tag.map_or(Datum::Empty, |tag| i64::from(tag).into()))
-                    .with("options", map([("network_name", physnet)]));
-                add_port(&mut db, &mut members, &network.name, &format!("provnet-{}", network.name), row);
+                let row = neutron::localnet_port(&network.name, physnet, network.tag);
+                add_port(&mut db, &mut members, &network.name, row);
             }
             let segment = if network.by_segment { "segment-of-" } else { "" };
             let ports = refs(members.remove(&network.name).unwrap_or_default());
-            let row = named(&format!("neutron-{segment}{}", network.name)).with("ports", ports);
-            insert(
-                &mut db,
-                "Logical_Switch",
-                &network.name,
-                row.with("external_ids", map(vpn_keys(&network.vpn))),
-            );
+            let row = neutron::datapath(format!("{segment}{}", network.name), map(vpn_keys(&network.vpn)));
+            insert(&mut db, "Logical_Switch", &network.name, row.with("ports", ports));
             for subnet in network.subnets.iter().filter(|_| network.dhcp) {
                 let (name, router) =
                     (format!("{} {}", network.name, subnet.trunc()), subnet.addr().to_string());
@@ -74,27 +65,21 @@ impl Cloud {
 
     fn nb_router(&self, router: &Router, db: &mut Dump, members: &mut Members) {
         let mut join = |port: &Port, is_gateway: bool| {
-            let name = format!("lrp-{}", port.name);
-            let mut options = vec![("router-port", &*name)];
-            if is_gateway {
-                options.extend([("nat-addresses", "router"), ("exclude-lb-vips-from-garp", "true")]);
-            }
-            let row = Row::default()
-                .with("type", "router")
-                .with("addresses", "router")
-                .with("up", true)
-                .with("options", map(options))
-                .with("external_ids", self.router_port_notes(router, port));
-            add_port(db, members, &port.network, &port.name, row);
-            let notes = [("neutron:network_name", &port.network), ("neutron:router_name", &router.name)];
+            let peer = neutron::router_peer(&port.name, is_gateway);
+            add_port(
+                db,
+                members,
+                &port.network,
+                peer.with("external_ids", self.router_port_notes(router, port)),
+            );
+            let name = neutron::router_port_name(&port.name);
+            let owner = [("neutron:router_name", &*neutron::row_name(&router.name))];
             let is_distributed = is_gateway && !router.pinned;
             let hosting = port.chassis.filter(|_| is_distributed).map(|chassis| ("hosting-chassis", chassis));
-            let row = named(&name)
+            let row = neutron::router_port(&port.name, &port.network, &self.cidrs(port), &owner)
                 .with("mac", &*mac(&port.name).to_string())
-                .with("networks", set(self.cidrs(port)))
                 .with("status", map(hosting))
-                .with("gateway_chassis", refs(is_distributed.then(|| id(&format!("{name} chassis")))))
-                .with("external_ids", map(notes.map(|(key, name)| (key, format!("neutron-{name}")))));
+                .with("gateway_chassis", refs(is_distributed.then(|| id(&format!("{name} chassis")))));
             insert(db, "Logical_Router_Port", &name, row)
         };
         let mut ports: Vec<_> = router.gateways().map(|port| join(port, true)).collect();
@@ -103,33 +88,24 @@ impl Cloud {
         let mut nat = Vec::new();
         for gateway in router.gateways().filter(|_| router.snat) {
             let Some(own) = gateway.ips.iter().find(|ip| ip.is_ipv4()) else { continue };
-            let row = Row::default().with("type", "snat").with("external_ip", &*own.to_string());
-            nat.push(insert(
-                db,
-                "NAT",
-                &format!("snat-{}", gateway.name),
-                row.with("logical_ip", "0.0.0.0/0"),
-            ));
+            nat.push(insert(db, "NAT", &format!("snat-{}", gateway.name), neutron::snat(own)));
         }
         for floating in self.floating.iter().filter(|floating| floating.router == router.name) {
             let name = floating.ip.to_string();
             let gateway = self.gateways_for(router, floating.ip)[0];
             let fixed =
                 self.ports.iter().find(|port| port.name == floating.port).and_then(|port| port.ips.first());
-            let mut row = Row::default()
-                .with("type", "dnat_and_snat")
-                .with("external_ip", &*name)
-                .with("logical_ip", &*fixed.map_or("10.0.0.250".to_owned(), ToString::to_string))
-                .with("logical_port", &*floating.port)
-                .with("external_ids", map([("neutron:fip_network_id", &gateway.network)]));
-            if floating.distributed {
-                let named = (!router.pinned).then(|| id(&format!("lrp-{}", gateway.name)));
-                row = row.with("external_mac", &*mac(&name).to_string()).with("gateway_port", refs(named));
-            }
+            let fixed = fixed.map_or("10.0.0.250".to_owned(), ToString::to_string);
+            let own_mac = floating.distributed.then(|| mac(&name).to_string());
+            let notes = map([("neutron:fip_network_id", &gateway.network)]);
+            let gateway_port = (floating.distributed && !router.pinned)
+                .then(|| id(&neutron::router_port_name(&gateway.name)));
+            let row = neutron::floating_ip(&name, &fixed, &floating.port, own_mac.as_deref(), notes)
+                .with("gateway_port", refs(gateway_port));
             nat.push(insert(db, "NAT", &name, row));
         }
         let balancers = self.balancers.iter().filter(|balancer| balancer.routers.contains(&router.name));
-        let row = named(&format!("neutron-{}", router.name))
+        let row = neutron::datapath(&router.name, Datum::Empty)
             .with("enabled", !router.disabled)
             .with("options", map(router.gateway.chassis.filter(|_| router.pinned).map(|it| ("chassis", it))))
             .with("ports", refs(ports))
@@ -140,12 +116,10 @@ impl Cloud {
 
     fn nb_balancer(&self, balancer: &Balancer, db: &mut Dump, members: &mut Members) {
         for (n, port) in balancer.vips.iter().enumerate() {
-            let row = Row::default()
-                .with("addresses", port.addresses())
-                .with("external_ids", self.vip_notes(balancer, n));
-            add_port(db, members, &port.network, &port.name, row);
+            let row = neutron::switch_port(&port.name, &port.addresses(), self.vip_notes(balancer, n));
+            add_port(db, members, &port.network, row);
         }
-        let routers: Vec<_> = balancer.routers.iter().map(|router| format!("neutron-{router}")).collect();
+        let routers: Vec<_> = balancer.routers.iter().map(neutron::row_name).collect();
         let notes = match balancer.vips.split_first() {
             None => vec![("neutron:router_name", routers.join(","))],
             Some((first, more)) => {

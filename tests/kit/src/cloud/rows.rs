@@ -8,14 +8,6 @@ pub fn id(name: &str) -> Uuid {
     Uuid::from_u128(fastrand::Rng::with_seed(seed).u128(..))
 }
 
-pub fn map(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Datum {
-    Datum::map(pairs.into_iter().map(|(key, value)| (key.as_ref().into(), value.as_ref().into())))
-}
-
-pub fn set(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Datum {
-    Datum::set(texts.into_iter().map(|text| text.as_ref().into()))
-}
-
 pub fn refs(uuids: impl IntoIterator<Item = Uuid>) -> Datum {
     Datum::set(uuids.into_iter().map(Atom::Uuid))
 }

@@ -2,8 +2,8 @@
 
 use reconcilers::db::{Datum, Dump, Row};
 
-use super::rows::{id, insert, map, named, refs, set};
-use super::{Cloud, HERE, Port, Router, THERE, mac};
+use super::rows::{id, insert, named, refs};
+use super::{Cloud, HERE, Port, Router, THERE, mac, map, set};
 
 fn binding(name: &str, kind: &str, datapath: &str) -> Row {
     Row::default().with("logical_port", name).with("type", kind).with("datapath", id(datapath))
@@ -35,13 +35,13 @@ impl Cloud {
             let row = binding(&port.name, port.kind(), &port.network);
             add(
                 &mut db,
-                bound(row, port).with("mac", port.addresses()).with("external_ids", self.notes(port, &[])),
+                bound(row, port).with("mac", &*port.addresses()).with("external_ids", self.notes(port, &[])),
             );
         }
         self.routers.iter().for_each(|router| self.sb_router(router, &mut db));
         for balancer in &self.balancers {
             for (n, port) in balancer.vips.iter().enumerate() {
-                let row = binding(&port.name, "", &port.network).with("mac", port.addresses());
+                let row = binding(&port.name, "", &port.network).with("mac", &*port.addresses());
                 add(&mut db, row.with("external_ids", self.vip_notes(balancer, n)));
             }
             let routers = balancer.routers.iter().filter(|router| !self.find_router(router).disabled);

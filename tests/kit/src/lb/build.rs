@@ -8,6 +8,7 @@ use reconcilers::lb::UNCLAIMED;
 use serde_json::{Value, json};
 
 use super::{World, id, pairs, uuids};
+use crate::neutron;
 
 pub(super) fn map(pairs: &[(&str, &str)]) -> Value {
     json!(["map", pairs])
@@ -72,8 +73,8 @@ impl World {
 
     pub fn network(&mut self, name: &str, cidrs: &[&str]) -> Vec<Uuid> {
         let network = self.insert("networks", json!({}));
-        let ids = map(&[("neutron:network_name", name)]);
-        self.insert("Logical_Switch", json!({"name": format!("neutron-{network}"), "external_ids": ids}));
+        let row = neutron::datapath(network, neutron::map([("neutron:network_name", name)]));
+        self.insert("Logical_Switch", json!(row));
         cidrs
             .iter()
             .map(|cidr| self.insert("subnets", json!({"network_id": network, "cidr": cidr})))
@@ -102,9 +103,9 @@ impl World {
         let address = port["fixed_ips"][0]["ip_address"].as_str().unwrap().to_owned();
         let cidr = format!("{address}/{}", self.cidr(subnet).prefix_len());
         let owner = port["device_owner"].as_str().unwrap();
-        let network = format!("neutron-{}", id(&port["network_id"]));
-        let ids = map(&[
-            ("neutron:network_name", &network),
+        let network = neutron::row_name(id(&port["network_id"]));
+        let ids = neutron::map([
+            ("neutron:network_name", &*network),
             ("neutron:cidrs", &cidr),
             ("neutron:device_owner", owner),
             ("neutron:project_id", "tenant"),
@@ -112,11 +113,10 @@ impl World {
         // A switch of one segment holds only the ports that are bound.
         let segment =
             self.find("segments", "network_id", &port["network_id"]).filter(|_| owner == "compute:nova");
-        let switch =
-            self.find("Logical_Switch", "name", segment.map_or(network, |it| format!("neutron-{it}")));
+        let switch = self.find("Logical_Switch", "name", segment.map_or(network, neutron::row_name));
         let port = self.insert("ports", port);
         if let Some(switch) = switch {
-            let row = json!({"name": port, "addresses": format!("fa:16:3e:00:00:01 {address}"), "external_ids": ids});
+            let row = json!(neutron::switch_port(port, &format!("fa:16:3e:00:00:01 {address}"), ids));
             let row = self.insert("Logical_Switch_Port", row);
             self.link(switch, "ports", row, true);
         }
@@ -138,7 +138,10 @@ impl World {
 
     pub fn delete_port(&mut self, port: Uuid) {
         self.remove(port);
-        let rows = [self.switch_port(port), self.find("Logical_Router_Port", "name", format!("lrp-{port}"))];
+        let rows = [
+            self.switch_port(port),
+            self.find("Logical_Router_Port", "name", neutron::router_port_name(port)),
+        ];
         for row in rows.into_iter().flatten() {
             self.remove(row);
             let owner =
@@ -157,21 +160,13 @@ impl World {
     }
 
     pub fn router_port(&mut self, router: &str, address: &str, is_gateway: bool) -> Uuid {
-        let owner = if is_gateway { "network:router_gateway" } else { "network:router_interface" };
-        let port = self.port(address, "", owner, router);
-        let (name, network) =
-            (format!("lrp-{port}"), format!("neutron-{}", id(&self.at(port)["network_id"])));
-        let peer = self.switch_port(port).unwrap();
-        let options =
-            map(&[("router-port", &*name), ("nat-addresses", "router")][..1 + usize::from(is_gateway)]);
-        extend(self.at(peer), json!({"type": "router", "addresses": "router", "options": options}));
-        let cidr = &pairs(&self.at(peer)["external_ids"])["neutron:cidrs"];
-        let ids = map(&[
-            ("neutron:network_name", &network),
-            ("neutron:is_ext_gw", if is_gateway { "True" } else { "False" }),
-        ]);
-        let row = json!({"name": name, "networks": cidr, "external_ids": ids});
-        let row = self.insert("Logical_Router_Port", row);
+        let port = self.port(address, "", neutron::router_port_owner(is_gateway), router);
+        let (network, peer) = (id(&self.at(port)["network_id"]), self.switch_port(port).unwrap());
+        extend(self.at(peer), json!(neutron::router_peer(port, is_gateway)));
+        let cidr = pairs(&self.at(peer)["external_ids"])["neutron:cidrs"].clone();
+        let ids = [("neutron:is_ext_gw", if is_gateway { "True" } else { "False" })];
+        let row =
+            self.insert("Logical_Router_Port", json!(neutron::router_port(port, network, &[cidr], &ids)));
         self.link(self.named(router), "ports", row, true);
         row
     }
@@ -181,12 +176,11 @@ impl World {
         let port = self.port_at(inside).unwrap();
         self.set_entry(self.switch_port(port).unwrap(), "neutron:port_fip", Some(address));
         let fip = self.insert("floatingips", json!({"description": "mine"}));
-        let ids = map(&[("neutron:fip_id", &fip.to_string()), ("neutron:fip_port_id", &port.to_string())]);
+        let ids =
+            neutron::map([("neutron:fip_id", fip.to_string()), ("neutron:fip_port_id", port.to_string())]);
         // Neutron gives the row a MAC only while its port is up, which a VIP port never is.
-        let is_bound = self.at(port)["device_owner"] == "compute:nova";
-        let mac = json!(["set", Vec::from_iter(is_bound.then_some("fa:16:3e:00:00:02"))]);
-        let row = json!({"type": "dnat_and_snat", "external_ip": address, "logical_ip": inside, "external_mac": mac, "logical_port": port, "external_ids": ids});
-        let row = self.insert("NAT", row);
+        let mac = (self.at(port)["device_owner"] == "compute:nova").then_some("fa:16:3e:00:00:02");
+        let row = self.insert("NAT", json!(neutron::floating_ip(address, inside, port, mac, ids)));
         self.link(self.named("main"), "nat", row, true);
         row
     }
@@ -254,7 +248,7 @@ impl World {
         );
         let port = self.port_at(vip);
         let port = port.unwrap_or_else(|| {
-            self.port(vip, &format!("ovn-lb-vip-{lb}"), "ovn-lb:vip", &format!("lb-{lb}"))
+            self.port(vip, &neutron::vip_port_name(lb, 0), neutron::VIP_OWNER, &format!("lb-{lb}"))
         });
         let (subnet, network) = (self.subnet_of(vip), self.at(port)["network_id"].clone());
         self.update(lb, json!({"vip_address": vip, "vip_port_id": port, "vip_subnet_id": subnet, "vip_network_id": network}));
@@ -277,12 +271,8 @@ impl World {
 
     pub fn additional_vip(&mut self, lb: Uuid, vip: &str) {
         let number = self.at(lb)["additional_vips"].as_array().unwrap().len() + 1;
-        let port = self.port(
-            vip,
-            &format!("ovn-lb-vip-additional-{number}-{lb}"),
-            "ovn-lb:vip",
-            &format!("lb-{lb}"),
-        );
+        let port =
+            self.port(vip, &neutron::vip_port_name(lb, number), neutron::VIP_OWNER, &format!("lb-{lb}"));
         let entry = json!({"subnet_id": self.subnet_of(vip), "ip_address": vip, "port_id": port});
         self.at(lb)["additional_vips"].as_array_mut().unwrap().push(entry);
     }

@@ -5,10 +5,11 @@ use serde_json::json;
 
 use super::build::map;
 use super::{OCTAVIA, World, id, uuids};
+use crate::neutron;
 
 impl World {
     pub fn router(&mut self, name: &str) -> Uuid {
-        let row = json!({"name": format!("neutron-{}", self.fresh_id()), "external_ids": map(&[("neutron:router_name", name)])});
+        let row = json!(neutron::datapath(self.fresh_id(), neutron::map([("neutron:router_name", name)])));
         self.insert("Logical_Router", row)
     }
 
@@ -40,8 +41,8 @@ impl World {
     /// Gives the subnet.
     pub fn vlan(&mut self, name: &str, cidr: &str) -> Uuid {
         let subnet = self.network(name, &[cidr])[0];
-        let port = self
-            .insert("Logical_Switch_Port", json!({"name": format!("provnet-{subnet}"), "type": "localnet"}));
+        let port =
+            self.insert("Logical_Switch_Port", json!(neutron::localnet_port(subnet, "physnet1", Some(101))));
         self.link(self.named(name), "ports", port, true);
         subnet
     }
@@ -51,7 +52,7 @@ impl World {
         let subnet = self.vlan(name, cidr);
         let network = self.at(subnet)["network_id"].clone();
         let segment = self.insert("segments", json!({"network_id": network}));
-        self.at(self.named(name))["name"] = json!(format!("neutron-{segment}"));
+        self.at(self.named(name))["name"] = json!(neutron::row_name(segment));
     }
 
     /// Deletes a network in Neutron and in OVN.
