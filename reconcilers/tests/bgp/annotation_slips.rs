@@ -6,7 +6,7 @@ use reconcilers::settings::Driver::Evpn;
 use reconcilers::settings::{Mode, TenantNetworks};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, HostObject, Link, LinkKind, ReadFault};
-use testkit::cases::for_seeds;
+use testkit::cases::{Reached, for_seeds};
 use testkit::cloud::{Cloud, HERE, THERE, edit, map};
 use testkit::simulator::{Node, lines, name, net};
 
@@ -139,6 +139,7 @@ fn a_newcomer_that_is_refused_does_not_displace_the_tenant_subnet_that_it_overla
 
 #[test]
 fn in_any_cloud_mistyped_values_withdraw_nothing_and_announce_nothing_new() {
+    let serving = Reached::new("announce something and are sound before the slip", 1);
     for_seeds(|rng| {
         let mut node =
             Node::in_mode(rng.choice([Mode::Vrf, Mode::L2vni, Mode::Dynamic, Mode::RouterVrfs]).unwrap());
@@ -156,6 +157,7 @@ fn in_any_cloud_mistyped_values_withdraw_nothing_and_announce_nothing_new() {
         assert!(node.announced().is_superset(&announced));
         // A network that had lost its VNI to an empty one gets it when that one's claim goes.
         if is_sound {
+            serving.count_if(!announced.is_empty());
             assert_eq!((node.announced(), node.show("link vxlan-")), (announced, tunnels));
         }
     });

@@ -1,4 +1,4 @@
-//! The seven laws of `docs/architecture.md`, over random clouds and random host states.
+//! The first seven laws of `docs/architecture.md`, over random clouds and random host states.
 
 use std::collections::BTreeSet;
 
@@ -9,15 +9,18 @@ use reconcilers::plan::{Change, Comparison, Object, Plan};
 use reconcilers::settings::{Driver, Mode};
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{Backend, HostObject, Key, ReadFault, Statement};
-use testkit::cases::{Case, for_seeds, random_node};
+use testkit::cases::{Case, Reached, for_seeds, random_node};
 use testkit::cloud::{Cloud, HERE, edit, map, set};
 use testkit::simulator::{Node, lines, name};
 
 #[test]
 fn after_a_plan_the_next_is_empty() {
+    let had_work = Reached::new("have something to do", 1);
+    let announcing = Reached::new("announce something", 1);
     for_seeds(|rng| {
         let Case { mut node, snapshot, .. } = Case::random(rng);
-        node.apply(&snapshot);
+        had_work.count_if(!node.apply(&snapshot).actions.is_empty());
+        announcing.count_if(!node.announced().is_empty());
         let next = node.plan(&snapshot);
         assert!(next.is_converged(), "{next:#?}");
         assert_eq!(node.announced(), node.desire(&snapshot).announced().collect());
@@ -44,6 +47,7 @@ fn replay<R: Replica + PartialEq + std::fmt::Debug>(rng: &mut Rng, versions: [Du
 
 #[test]
 fn the_desired_state_does_not_depend_on_how_the_rows_arrived() {
+    let announcing = Reached::new("announce something", 1);
     for_seeds(|rng| {
         let node = random_node(rng);
         let clouds = [(); 3].map(|()| Cloud::random(rng, true));
@@ -54,7 +58,9 @@ fn the_desired_state_does_not_depend_on_how_the_rows_arrived() {
             _ => Ovn::Southbound(replay::<Southbound>(rng, clouds.each_ref().map(Cloud::southbound))),
         };
         let replayed = Snapshot::new(replay::<Ovs>(rng, clouds.each_ref().map(Cloud::ovs)), ovn);
-        assert_eq!(node.desire(&replayed), node.desire(&clouds[2].snapshot(node.settings.driver)));
+        let desired = node.desire(&replayed);
+        announcing.count_if(desired.announced().next().is_some());
+        assert_eq!(desired, node.desire(&clouds[2].snapshot(node.settings.driver)));
     });
 }
 
@@ -77,12 +83,15 @@ fn widening(node: &Node, cloud: &Cloud) -> Vec<Snapshot> {
 
 #[test]
 fn the_rows_that_are_asked_for_give_the_same_plan_as_all_rows() {
+    let widened = Reached::new("ask for more rows than at first", 1);
     for_seeds(|rng| {
         let Case { mut node, cloud, .. } = Case::random(rng);
         if node.settings.driver == Driver::Northbound {
             node.settings.driver = Driver::Southbound;
         }
-        let (narrow, whole) = (widening(&node, &cloud).pop().unwrap(), cloud.snapshot(Driver::Southbound));
+        let mut snapshots = widening(&node, &cloud);
+        widened.count_if(snapshots.len() > 1);
+        let (narrow, whole) = (snapshots.pop().unwrap(), cloud.snapshot(Driver::Southbound));
         assert_eq!(node.desire(&narrow), node.desire(&whole));
         assert_eq!(node.plan(&narrow), node.plan(&whole));
     });
@@ -90,10 +99,14 @@ fn the_rows_that_are_asked_for_give_the_same_plan_as_all_rows() {
 
 #[test]
 fn an_object_that_is_right_is_not_touched() {
+    let partly_right = Reached::new("have both work to do and objects that are right", 1);
+    let repaired = Reached::new("lose one rule or flow, and get only that back", 1);
     for_seeds(|rng| {
         let Case { mut node, snapshot, .. } = Case::random(rng);
         let (before, desired) = (node.clone(), node.desire(&snapshot));
         let plan = node.apply(&snapshot);
+        let has_right_objects = desired.objects.objects().any(|object| before.has(object.clone()));
+        partly_right.count_if(has_right_objects && !plan.actions.is_empty());
         let is_reset = |device| {
             plan.actions.iter().any(|action| matches!(&action.change, Change::Update { from: HostObject::Link(from), to } if from.name == device && to.compare(&from.clone().into()) == Comparison::Reset))
         };
@@ -114,8 +127,10 @@ fn an_object_that_is_right_is_not_touched() {
             .objects()
             .filter(|o| matches!(o, HostObject::Rule(_) | HostObject::Flow(_)))
             .collect();
-        let Some(lost) = rng.choice(ours) else { return };
-        if node.host.objects.remove(lost) {
+        if let Some(lost) = rng.choice(ours)
+            && node.host.objects.remove(lost)
+        {
+            repaired.count();
             assert!(matches!(&*lines(&node.plan(&snapshot)), [only] if *only == format!("+ {lost}")));
         }
     });
@@ -123,10 +138,12 @@ fn an_object_that_is_right_is_not_touched() {
 
 #[test]
 fn foreign_objects_are_never_changed() {
+    let at_risk = Reached::new("remove our objects from beside foreign ones", 1);
     for_seeds(|rng| {
         let Case { mut node, snapshot, foreign, .. } = Case::random(rng);
         node.apply(&snapshot);
-        node.converge(&Cloud::default());
+        let teardown = node.converge(&Cloud::default());
+        at_risk.count_if(!foreign.is_empty() && teardown.actions.iter().any(|it| it.change.is_removal()));
         for object in foreign {
             assert!(node.has(object.clone()), "{object} is gone");
         }
@@ -135,6 +152,7 @@ fn foreign_objects_are_never_changed() {
 
 #[test]
 fn the_last_network_takes_every_vni_with_it() {
+    let had_vnis = Reached::new("have a VNI to remove", 1);
     for_seeds(|rng| {
         let Case { mut node, snapshot, foreign, .. } = Case::random(rng);
         for object in &foreign {
@@ -145,6 +163,7 @@ fn the_last_network_takes_every_vni_with_it() {
             ["1001", "1002", "2001"].map(|vni| node.show(&format!("-{vni} (")).is_empty().then_some(vni));
         let orphans: Vec<_> = lost.into_iter().flatten().flat_map(|vni| node.show(vni)).collect();
         node.apply(&snapshot);
+        had_vnis.count_if(!node.show("link vxlan-").is_empty());
         node.converge(&Cloud::default());
         for part in ["group 999", "vrf vrf-", "> vni ", "frr interface ", "ovs port ", "table 100"] {
             let left = node.show(part);
@@ -174,6 +193,8 @@ fn must_stay(node: &Node, snapshot: &Snapshot, plan: &Plan<HostObject>) -> BTree
 
 #[test]
 fn a_plan_can_stop_after_any_action() {
+    let interrupted = Reached::new("stop in the middle of a plan", 1);
+    let guarded = Reached::new("change things while an address must stay announced", 1);
     for_seeds(|rng| {
         let Case { mut node, snapshot, .. } = Case::random(rng);
         let mut finished = node.clone();
@@ -198,6 +219,8 @@ fn a_plan_can_stop_after_any_action() {
         // Any order that respects `after` may happen, as backends run side by side and actions fail.
         let mut done = vec![false; plan.actions.len()];
         let stop = rng.usize(..=done.len());
+        interrupted.count_if(0 < stop && stop < done.len());
+        guarded.count_if(!valid.is_empty() && !done.is_empty());
         for step in 0..done.len() {
             if step == stop {
                 let mut resumed = node.clone();
@@ -235,8 +258,11 @@ fn a_plan_can_stop_after_any_action() {
 
 #[test]
 fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
+    let tempted = Reached::new("would remove something if the sources were complete", 1);
+    let guarded = Reached::new("must keep an address while a backend is unreadable", 1);
     for_seeds(|rng| {
         let Case { mut node, cloud, snapshot, .. } = Case::random(rng);
+        tempted.count_if(node.plan(&snapshot).actions.iter().any(|action| action.change.is_removal()));
         let mut doubtful = vec![snapshot.clone(); 4];
         doubtful[0].ovs = View::unknown("loading");
         doubtful[1].ovs.stale = Some("disconnected".into());
@@ -280,6 +306,7 @@ fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
             node.host.objects.iter().filter(|object| object.key().backend() != backend).cloned().collect();
         node.host.unreadable.push((backend, ReadFault::Failed("it is restarting".into())));
         let valid = must_stay(&node, &snapshot, &node.plan(&snapshot));
+        guarded.count_if(!valid.is_empty());
         let plan = node.apply(&snapshot);
         assert!(plan.actions.iter().all(|action| action.change.object().key().backend() != backend));
         assert_eq!(&valid - &node.announced(), BTreeSet::new(), "{:#?}", lines(&plan));
@@ -288,6 +315,8 @@ fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
 
 #[test]
 fn a_malformed_row_holds_back_only_its_own_addresses() {
+    let held_back = Reached::new("spoil a port that was announced", 1);
+    let spared = Reached::new("announce other addresses", 1);
     for_seeds(|rng| {
         let (mut node, cloud) = (random_node(rng), Cloud::random(rng, false));
         node.converge(&cloud);
@@ -313,6 +342,8 @@ fn a_malformed_row_holds_back_only_its_own_addresses() {
         let after = node.desire(&cloud.snapshot_of(driver, &rows));
         let is_own = |prefix: &ipnet::IpNet| victim.ips.iter().any(|ip| *prefix == (*ip).into());
         let (own, others): (Vec<_>, Vec<_>) = before.announced().partition(is_own);
+        held_back.count_if(!own.is_empty());
+        spared.count_if(!others.is_empty());
         assert_eq!(after.announced().collect::<Vec<_>>(), others);
         assert!(
             own.is_empty()

@@ -1,6 +1,5 @@
 //! Law 8: no tenant's choice of range changes the way of the node's own packets or of a provider network's.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
@@ -12,7 +11,7 @@ use reconcilers::plan::Subject;
 use reconcilers::settings::{Advertisement, Driver, Mode, TenantNetworks, Tenants};
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::HostObject;
-use testkit::cases::{for_seeds, random_node};
+use testkit::cases::{Reached, for_seeds, random_node};
 use testkit::cloud::{Cloud, HERE, THERE, id, insert, ip, map};
 use testkit::simulator::{DRIVERS, Node, address, announces, lines, net};
 
@@ -132,7 +131,7 @@ fn pass(node: &mut Node, cache: &mut Cache, snapshot: &Snapshot) {
 
 #[test]
 fn no_tenant_range_takes_the_nodes_own_packets() {
-    let captured = Cell::new(0);
+    let captured = Reached::new("have anything to protect", 11);
     for_seeds(|rng| {
         let (mut node, mut cloud) = (exposing(random_node(rng), rng), Cloud::random(rng, true));
         let (needed, length) = match rng.bool() {
@@ -145,7 +144,7 @@ fn no_tenant_range_takes_the_nodes_own_packets() {
         let mut cache = Cache::default();
         node.converge(&cloud);
         pass(&mut node.clone(), &mut cache, &cloud.snapshot(node.settings.driver));
-        captured.set(captured.get() + usize::from(!captors(&node, needed).is_empty()));
+        captured.count_if(!captors(&node, needed).is_empty());
         let is_tenants = |prefix: &IpNet| IpNet::new(needed, length).unwrap().contains(prefix);
         let others = |node: &Node| Vec::from_iter(node.announced().into_iter().filter(|it| !is_tenants(it)));
         let before = others(&node);
@@ -163,7 +162,6 @@ fn no_tenant_range_takes_the_nodes_own_packets() {
             assert_eq!(others(&node), before);
         }
     });
-    assert!(captured.get() > 20, "only {} cases had anything to protect", captured.get());
 }
 
 /// The objects that lead to the intruder's gateway, in whichever table.
@@ -174,7 +172,7 @@ fn leading_to_intruder(node: &Node, subnet: IpNet) -> BTreeSet<String> {
 
 #[test]
 fn no_tenant_range_takes_a_provider_networks_packets() {
-    let exposed = Cell::new(0);
+    let exposed = Reached::new("have anything to protect", 11);
     for_seeds(|rng| {
         let (mut node, mut cloud) = (exposing(random_node(rng), rng), Cloud::random(rng, true));
         let (coveted, own, length) = match rng.bool() {
@@ -189,7 +187,7 @@ fn no_tenant_range_takes_a_provider_networks_packets() {
             let desired = node.desire(&cloud.snapshot(node.settings.driver));
             desired.announced().any(|prefix| subnet.contains(&prefix))
         };
-        exposed.set(exposed.get() + usize::from(announces_tenant(&node)));
+        exposed.count_if(announces_tenant(&node));
 
         // A VRF holds only its own provider networks, so there the range goes to that of the intruder's gateway.
         let shares_all = matches!(node.settings.mode(), Mode::Underlay | Mode::LocalOvn | Mode::StretchedL2);
@@ -203,7 +201,6 @@ fn no_tenant_range_takes_a_provider_networks_packets() {
         assert_eq!(leading_to_intruder(&node, subnet), BTreeSet::new());
         assert_eq!(node.announced().iter().find(|prefix| subnet.contains(*prefix)), None);
     });
-    assert!(exposed.get() > 20, "only {} cases had anything to protect", exposed.get());
 }
 
 const GATEWAY: &str = "2001:db8:2::9 198.51.100.9";

@@ -1,5 +1,8 @@
 //! Random nodes and clouds for property tests. Each case is a function of its seed.
 
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use fastrand::Rng;
 use reconcilers::net::Mac;
 use reconcilers::plan::{Change, Object};
@@ -13,12 +16,68 @@ use reconcilers::state::{
 use crate::cloud::{Cloud, ip};
 use crate::simulator::{DRIVERS, Node, OVERLAYS, address, name, net, route};
 
-/// Runs `check` for each seed. `SEEDS` in the environment asks for more of them, and `FIRST_SEED` skips some.
+/// Runs `check` for each of 200 seeds, or for those that `SEEDS` and `FIRST_SEED` name.
 pub fn for_seeds(check: impl Fn(&mut Rng)) {
-    let seeds = std::env::var("SEEDS").map_or(200, |count| count.parse().unwrap());
-    for seed in std::env::var("FIRST_SEED").map_or(0, |first| first.parse().unwrap())..seeds {
-        let run = std::panic::AssertUnwindSafe(|| check(&mut Rng::with_seed(seed)));
-        assert!(std::panic::catch_unwind(run).is_ok(), "with seed {seed}");
+    for_some_seeds(200, check);
+}
+
+/// Runs `check` for each seed below `count`. In the environment, `SEEDS` replaces the count and `FIRST_SEED`
+/// skips the seeds below it.
+pub fn for_some_seeds(count: u64, check: impl Fn(&mut Rng)) {
+    let variable = |name| std::env::var(name).ok().map(|number: String| number.parse().unwrap());
+    let seeds = variable("FIRST_SEED").unwrap_or(0)..variable("SEEDS").unwrap_or(count);
+    assert!(!seeds.is_empty(), "FIRST_SEED must be below the number of seeds, {}", seeds.end);
+    let cases = seeds.end - seeds.start;
+    for seed in seeds {
+        let run = AssertUnwindSafe(|| check(&mut Rng::with_seed(seed)));
+        assert!(catch_unwind(run).is_ok(), "with seed {seed}");
+    }
+    LAST_RUN.set(Some(Run { cases, is_shortened: cases < count }));
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    cases: u64,
+    is_shortened: bool,
+}
+
+thread_local!(static LAST_RUN: Cell<Option<Run>> = const { Cell::new(None) });
+
+/// Counts the cases in which a law has something to check, so that it cannot pass on empty cases.
+///
+/// Make one before the call of [`for_seeds`]. When it is dropped, it fails the test if too few cases were
+/// counted. A run that `SEEDS` or `FIRST_SEED` has shortened, as to repeat one seed, only prints the count.
+pub struct Reached {
+    what: &'static str,
+    min_percent: u64,
+    count: Cell<u64>,
+}
+
+impl Reached {
+    /// `what` completes the words "10 of 200 cases".
+    pub fn new(what: &'static str, min_percent: u64) -> Self {
+        Self { what, min_percent, count: Cell::new(0) }
+    }
+
+    /// Counts the present case. Call it at most once for each.
+    pub fn count(&self) {
+        self.count_if(true);
+    }
+
+    pub fn count_if(&self, is_reached: bool) {
+        self.count.set(self.count.get() + u64::from(is_reached));
+    }
+}
+
+impl Drop for Reached {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return;
+        }
+        let Run { cases, is_shortened } = LAST_RUN.get().expect("no seeds have run");
+        let (count, floor) = (self.count.get(), self.min_percent);
+        println!("{count} of {cases} cases {}", self.what);
+        assert!(is_shortened || 100 * count >= floor * cases, "under {floor}% of the cases {}", self.what);
     }
 }
 
