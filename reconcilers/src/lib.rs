@@ -8,6 +8,7 @@ pub mod db;
 pub mod lb;
 pub mod net;
 pub mod neutron;
+pub mod openstack;
 mod persistent;
 pub mod plan;
 pub mod settings;

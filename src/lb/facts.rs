@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use reconcilers::lb::{Cloud, Inputs, Intent, Port, Subnet, Tree};
+use reconcilers::lb::{Cloud, Inputs, Intent};
+use reconcilers::openstack::{Port, Subnet, Tree};
 use tokio::sync::{Mutex, MutexGuard};
 use uuid::Uuid;
 

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 use reconcilers::db::Op;
-use reconcilers::lb::{self, Backend, Draft, Inputs, Intent, LbObject, Port};
+use reconcilers::lb::{self, Backend, Draft, Inputs, Intent, LbObject};
+use reconcilers::openstack::Port;
 use reconcilers::plan::{Change, Plan};
 use reconcilers::text::printable;
 use tokio::time::Instant;

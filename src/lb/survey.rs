@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use reconcilers::lb::{Cloud, Inputs, Intent, Port, Tree};
+use reconcilers::lb::{Cloud, Inputs, Intent};
+use reconcilers::openstack::{Port, Tree};
 use uuid::Uuid;
 
 use super::Config;

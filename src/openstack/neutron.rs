@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use reconcilers::lb::{Northbound, OWNERS, Port, Subnet, monitor_port_name, vip_device};
+use reconcilers::lb::{Northbound, OWNERS, monitor_port_name, vip_device};
+use reconcilers::openstack::{Port, Subnet};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};

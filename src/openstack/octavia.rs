@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use reconcilers::lb::{Balancer, Intent, Kind, Provisioning, Tree};
+use reconcilers::lb::Intent;
+use reconcilers::openstack::{Balancer, Kind, Provisioning, Tree};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;

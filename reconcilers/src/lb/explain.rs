@@ -7,7 +7,9 @@ use std::net::{IpAddr, SocketAddr};
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Draft, Inputs, Intent, LbObject, Tree};
+use super::desired::{Draft, LbObject, unknown};
+use super::read::{Inputs, Intent, external_ids};
+use crate::openstack::Tree;
 use crate::text::printable;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -30,7 +32,7 @@ impl Inputs {
     /// The load balancers that have `address` as a VIP or as a VIP's floating IP.
     pub fn balancers_at(&self, address: IpAddr) -> Vec<Uuid> {
         let has_row = |id| {
-            self.nb.rows.rows_of(id).any(|s| super::vips::fronts(&s.row.external_ids).contains(&address))
+            self.nb.rows.rows_of(id).any(|s| external_ids::fronts(&s.row.external_ids).contains(&address))
         };
         let has_vip = |id| self.cloud.tree(id).is_some_and(|tree| tree.balancer.vip_address == Some(address));
         self.balancers().into_iter().filter(|id| has_row(*id) || has_vip(*id)).collect()
@@ -63,7 +65,7 @@ pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
         children: inputs.cloud.tree(id).map(|tree| children(&draft, tree)).unwrap_or_default(),
         changes: plan.actions.iter().map(|action| action.change.to_string()).collect(),
         waiting: plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect(),
-        warnings: plan.notices.iter().cloned().chain(super::unknown(&plan).map(|(_, text)| text)).collect(),
+        warnings: plan.notices.iter().cloned().chain(unknown(&plan).map(|(_, text)| text)).collect(),
     }
 }
 

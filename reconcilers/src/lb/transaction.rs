@@ -2,9 +2,10 @@
 
 use uuid::Uuid;
 
-use super::stored::Stored;
-use super::{Check, DatapathKind, Inputs, LbObject, Protocol, Row, Slot, layout};
+use super::desired::{Check, LbObject};
+use super::read::{DatapathKind, Inputs, Row, Slot, Stored, external_ids};
 use crate::db::{Atom, Clause, Datum, Mutation, Op, RowRef, Test};
+use crate::openstack::Protocol;
 use crate::plan::Change;
 
 const ROWS: &str = "Load_Balancer";
@@ -81,7 +82,7 @@ fn require_unchanged(Stored { uuid, row, checks }: &Stored) -> Op {
 
 /// Keeps a repeated insertion from making a second row. The server would allow one, as names are not unique.
 fn require_absent(row: &Row) -> Op {
-    let vip = map(row.external_ids.get_key_value(layout::VIP));
+    let vip = map(row.external_ids.get_key_value(external_ids::VIP));
     let has_vip = Clause { column: "external_ids", test: Test::Includes, value: vip };
     let clauses = [Clause::equals("name", name(row)), Clause::equals("protocol", protocol(row)), has_vip];
     Op::WaitAbsent(ROWS, clauses.into())

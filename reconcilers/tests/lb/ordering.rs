@@ -1,6 +1,7 @@
 //! What each action waits for, and what it does not.
 
-use reconcilers::lb::{Inputs, Kind, LbObject, plan_all};
+use reconcilers::lb::{Inputs, LbObject, plan_all};
+use reconcilers::openstack::Kind;
 use serde_json::json;
 use testkit::lb::World;
 

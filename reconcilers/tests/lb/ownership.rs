@@ -1,7 +1,8 @@
 //! Which Neutron ports are ours, and when they may go.
 
 use reconcilers::db::Uuid;
-use reconcilers::lb::{Inputs, Intent, LbObject, Port, plan_all};
+use reconcilers::lb::{Inputs, Intent, LbObject, plan_all};
+use reconcilers::openstack::Port;
 use serde_json::json;
 use testkit::lb::World;
 

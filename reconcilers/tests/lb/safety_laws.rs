@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use reconcilers::db::Uuid;
-use reconcilers::lb::{Member, Tree};
+use reconcilers::openstack::{Member, Tree};
 use serde_json::{Value, json};
 use testkit::lb::{World, id, pairs, uuids};
 

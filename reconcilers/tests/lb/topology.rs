@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use reconcilers::lb::{self, Draft, Intent, LbObject, Tree};
+use reconcilers::lb::{self, Draft, Intent, LbObject};
+use reconcilers::openstack::Tree;
 use serde_json::json;
 use testkit::lb::{World, pairs, set};
 

@@ -11,7 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use reconcilers::db::{Dump, Replica, Row, Table, Uuid, View};
-use reconcilers::lb::{self, Backend, Cloud, Inputs, Intent, Kind, LbObject, Port, Subnet, Tree};
+use reconcilers::lb::{self, Backend, Cloud, Inputs, Intent, LbObject};
+use reconcilers::openstack::{Kind, Port, Subnet, Tree};
 use reconcilers::plan::{Change, Plan};
 use serde_json::{Value, from_value, json};
 

@@ -1,16 +1,15 @@
 //! The objects that make up a load balancer, with their keys and what satisfies each.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{DatapathKind, Kind, Operating, Port, Protocol, Provisioning, UNCLAIMED, layout};
+use crate::lb::read::{DatapathKind, Map, Row, Slot, UNCLAIMED, external_ids};
+use crate::openstack::{Kind, Port, Protocol, Status};
 use crate::plan::{Comparison, Object};
-
-pub type Map = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -39,26 +38,6 @@ pub enum LbObject {
         id: Uuid,
         place: String,
     },
-}
-
-/// Which `Load_Balancer` row. A row keeps its UUID when its protocol changes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Slot {
-    Existing(Uuid),
-    New(Option<Protocol>),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Row {
-    pub balancer: Uuid,
-    pub slot: Slot,
-    pub protocol: Option<Protocol>,
-    pub vips: Map,
-    pub selection_fields: BTreeSet<String>,
-    pub options: Map,
-    pub external_ids: Map,
-    pub ip_port_mappings: Map,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -91,16 +70,6 @@ pub struct Nat {
     pub centralised: bool,
 }
 
-/// A desired status leaves alone what is `None`.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Status {
-    pub balancer: Uuid,
-    pub of: Kind,
-    pub id: Uuid,
-    pub provisioning: Option<Provisioning>,
-    pub operating: Option<Operating>,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Input(Uuid, &'static str),
@@ -121,7 +90,7 @@ impl Check {
 
     /// The address and port that it guards, or only the address while the pool has no listener.
     fn front(&self) -> &str {
-        if self.vip.is_empty() { self.id(layout::CHECK_VIP) } else { &self.vip }
+        if self.vip.is_empty() { self.id(external_ids::CHECK_VIP) } else { &self.vip }
     }
 }
 
@@ -136,7 +105,7 @@ impl Object for LbObject {
             Self::Check(check) => Key::Check {
                 balancer: check.balancer,
                 slot: check.slot,
-                monitor: check.id(layout::CHECK_MONITOR).to_owned(),
+                monitor: check.id(external_ids::CHECK_MONITOR).to_owned(),
                 vip: check.front().to_owned(),
             },
             Self::Attachment(a) => Key::Attachment(a.balancer, a.slot, a.to, a.name.clone(), a.datapath),

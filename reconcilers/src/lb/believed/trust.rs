@@ -3,7 +3,8 @@
 
 use uuid::Uuid;
 
-use super::{Inputs, Port, Provisioning, Tree};
+use crate::lb::read::Inputs;
+use crate::openstack::{Port, Provisioning, Tree};
 
 const REPAIR_NB: &str =
     "check [ovn] ovn_nb_connection, or run neutron-ovn-db-sync-util if that database was lost or restored";
@@ -14,7 +15,7 @@ impl Inputs {
     }
 
     /// Whether some load balancer of this Octavia is on a network of this OVN.
-    pub(super) fn is_one_cloud(&self) -> bool {
+    pub(crate) fn is_one_cloud(&self) -> bool {
         self.cloud.trees().any(|tree| self.has_vip_network(tree))
     }
 
@@ -25,7 +26,7 @@ impl Inputs {
     }
 
     /// Whether the northbound database has heard of this port, as far as that can be told.
-    pub(super) fn ovn_knows(&self, port: &Port) -> bool {
+    pub(crate) fn ovn_knows(&self, port: &Port) -> bool {
         let nb = &self.nb.rows;
         // With a switch for each VLAN segment, Neutron writes a port to OVN only when it is bound.
         let is_segmented = || nb.switch(port.network_id).is_none() && nb.has_network(port.network_id);
@@ -51,12 +52,12 @@ impl Inputs {
     }
 
     /// Why nothing may be done about a load balancer that Octavia knows.
-    pub(super) fn reason_to_wait(&self, tree: &Tree) -> Option<String> {
+    pub(crate) fn reason_to_wait(&self, tree: &Tree) -> Option<String> {
         self.unread(tree).or_else(|| self.doubt_of_neutron(tree)).or_else(|| self.missing_network(tree))
     }
 
     /// Why no status may rest on the northbound database. Rows are still written, as they may serve.
-    pub(super) fn reason_not_to_report(&self, tree: &Tree) -> Option<String> {
+    pub(crate) fn reason_not_to_report(&self, tree: &Tree) -> Option<String> {
         let mut ports = tree.vip_ports().filter_map(|port| self.cloud.vip_port(tree.id(), port));
         let is_lost = |port: &&Port| self.nb.rows.has_network(port.network_id) && !self.ovn_knows(port);
         let port = ports.find(is_lost)?.id?;
@@ -64,7 +65,7 @@ impl Inputs {
     }
 
     /// Why a load balancer that Octavia does not know stays even when an operator asks for its removal.
-    pub(super) fn reason_not_to_prune(&self, balancer: Uuid) -> Option<String> {
+    pub(crate) fn reason_not_to_prune(&self, balancer: Uuid) -> Option<String> {
         if self.is_another_cloud() {
             return Some(
                 "none of Octavia's load balancers is on a network of this OVN; check the endpoint and region \

@@ -6,8 +6,8 @@ use std::net::Ipv4Addr;
 
 use uuid::Uuid;
 
-use super::stored::Datapath;
-use super::{DatapathKind, Inputs, Northbound, Subnet, layout};
+use super::{Datapath, DatapathKind, Inputs, Northbound, external_ids};
+use crate::openstack::Subnet;
 use crate::persistent::changed_members;
 
 /// `new` says which load balancers there are; of `old`, only the databases count.
@@ -53,8 +53,9 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
 
         let fips = || nb.floating_ips.pick(after.floating_ips.changed_since(&before.floating_ips));
         // Only its rows say where a load balancer is that Octavia does not know.
-        let fronted =
-            fips().filter_map(|fip| layout::id(&fip.port)).flat_map(|port| nb.rows_by_vip_port.get(port));
+        let fronted = fips()
+            .filter_map(|fip| external_ids::id(&fip.port))
+            .flat_map(|port| nb.rows_by_vip_port.get(port));
         balancers.extend(nb.rows.pick(fronted).map(|stored| stored.row.balancer));
         let probed = new.sb.rows.failing.changed_since(&old.sb.rows.failing).map(|to| &to.switch_port);
         let peers = nb.switch_ports.pick(ports.iter().copied()).filter_map(|port| port.peer.as_ref());

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use super::Operating::{Degraded, Error, Offline, Online};
-use super::health::Health;
-use super::octavia::Common;
-use super::{Draft, Key, Kind, LbObject, Operating, Protocol, Provisioning, Status, Tree};
+use super::{Draft, Health, Key, LbObject};
+use crate::openstack::Operating::{self, Degraded, Error, Offline, Online};
+use crate::openstack::{Common, Kind, Protocol, Provisioning, Status, Tree};
 
 impl Draft<'_> {
     /// `served` is the part of `whole` that has rows.
-    pub(super) fn statuses(
+    pub(crate) fn statuses(
         &mut self,
         whole: &Tree,
         served: Option<&Tree>,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::Map;
-use super::octavia::Common;
+use crate::openstack::Common;
 
 pub const ENABLED: &str = "enabled";
 pub const VIP: &str = "neutron:vip";
@@ -85,6 +85,13 @@ pub fn vips_and_ports(ids: &Map) -> impl Iterator<Item = (IpAddr, Uuid)> {
     let keys = [(VIP, VIP_PORT), (ADDITIONAL_VIPS, ADDITIONAL_PORTS)];
     let pairs = keys.into_iter().flat_map(|(vips, ports)| list(ids, vips).zip(list(ids, ports)));
     pairs.filter_map(|(vip, port)| address(vip).zip(id(port)))
+}
+
+/// The addresses that clients use: the VIPs and their floating IPs.
+pub fn fronts(ids: &Map) -> Vec<IpAddr> {
+    let addresses = |keys: [_; 2]| keys.into_iter().flat_map(|key| list(ids, key)).filter_map(address);
+    let floating = addresses([VIP_FIP, ADDITIONAL_FIPS]).filter(IpAddr::is_ipv4);
+    addresses([VIP, ADDITIONAL_VIPS]).chain(floating).collect()
 }
 
 pub fn all_members(ids: &Map) -> impl Iterator<Item = Listed<'_>> {

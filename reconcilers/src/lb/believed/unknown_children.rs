@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use super::octavia::{Branch, Common, Persistence};
-use super::rows::AFFINITY;
-use super::stored::Stored;
-use super::{Inputs, Listener, Member, Monitor, Operating, Pool, Protocol, Provisioning, Row, Tree, layout};
+use crate::lb::read::{AFFINITY, Inputs, Row, Stored, external_ids};
+use crate::openstack::{
+    Branch, Common, Listener, Member, Monitor, Operating, Persistence, Pool, Protocol, Provisioning, Tree,
+};
 
 impl Inputs {
     /// The tree, with the children that only its rows know. A request that takes one's place removes it.
@@ -54,12 +54,12 @@ fn common(id: Uuid) -> Common {
 /// counts only if Octavia has it, for no other can be enabled again.
 fn listeners(row: &Row, known: &Tree) -> Vec<(Uuid, u16, Uuid)> {
     let parse = |(key, value): (&String, &String)| {
-        let name = key.strip_prefix(layout::LISTENER)?;
-        let id = layout::id(name.trim_end_matches(layout::DISABLED))?;
+        let name = key.strip_prefix(external_ids::LISTENER)?;
+        let id = external_ids::id(name.trim_end_matches(external_ids::DISABLED))?;
         let (port, key_of_pool) = value.split_once(':')?;
-        let pool = layout::id(key_of_pool.strip_prefix(layout::POOL)?)?;
+        let pool = external_ids::id(key_of_pool.strip_prefix(external_ids::POOL)?)?;
         let can_listen =
-            !name.ends_with(layout::DISABLED) || known.listeners.iter().any(|it| it.common.id == id);
+            !name.ends_with(external_ids::DISABLED) || known.listeners.iter().any(|it| it.common.id == id);
         let can_forward = row.external_ids.contains_key(key_of_pool) || known.pool(pool).is_some();
         (can_listen && can_forward).then_some((id, port.parse().ok()?, pool))
     };
@@ -70,9 +70,9 @@ fn listeners(row: &Row, known: &Tree) -> Vec<(Uuid, u16, Uuid)> {
 /// it or under its pool, so the row notes which pool Octavia named before.
 fn is_redirected(row: &Row, listener: &Listener, to: &Branch) -> bool {
     let status = to.pool.common.provisioning_status;
-    let noted = row.external_ids.get(&format!("{}{}", layout::OVERRIDDEN, listener.common.id));
+    let noted = row.external_ids.get(&format!("{}{}", external_ids::OVERRIDDEN, listener.common.id));
     let is_new = match noted {
-        Some(before) => layout::id(before) != Some(to.pool.common.id),
+        Some(before) => external_ids::id(before) != Some(to.pool.common.id),
         // A change to a member or a monitor locks its pool too.
         None => status != Provisioning::PendingUpdate,
     };
@@ -104,7 +104,9 @@ impl Extension<'_, '_> {
             };
             let is_in_force = |other: &Listener| {
                 other.common.provisioning_status == Provisioning::PendingCreate
-                    || row.external_ids.contains_key(&layout::key(layout::LISTENER, &other.common))
+                    || row
+                        .external_ids
+                        .contains_key(&external_ids::key(external_ids::LISTENER, &other.common))
             };
             if self.tree.listeners.iter().any(|other| is_rival(other) && is_in_force(other))
                 || self.tree.pool(pool).is_some_and(|branch| branch.pool.common.is_leaving())
@@ -149,8 +151,8 @@ impl Extension<'_, '_> {
 
     fn add_members(&mut self, row: &Row) {
         for at in 0..self.tree.pools.len() {
-            let keys = layout::pool_keys(self.tree.pools[at].pool.common.id);
-            for listed in keys.iter().flat_map(|key| layout::members(&row.external_ids, key)) {
+            let keys = external_ids::pool_keys(self.tree.pools[at].pool.common.id);
+            for listed in keys.iter().flat_map(|key| external_ids::members(&row.external_ids, key)) {
                 let Some(member) = self.unknown_member(row, &listed) else { continue };
                 let backend = |it: &Member| (it.address, it.protocol_port);
                 if self.tree.pools[at].members.iter().all(|other| backend(other) != backend(&member)) {
@@ -162,16 +164,16 @@ impl Extension<'_, '_> {
     }
 
     /// The member of this entry, if Octavia does not have it and it can get traffic.
-    fn unknown_member(&self, row: &Row, listed: &layout::Listed) -> Option<Member> {
-        let id = layout::id(listed.id).filter(|id| !self.ids.contains(id))?;
-        let statuses = layout::json(&row.external_ids, layout::MEMBER_STATUS).unwrap_or_default();
+    fn unknown_member(&self, row: &Row, listed: &external_ids::Listed) -> Option<Member> {
+        let id = external_ids::id(listed.id).filter(|id| !self.ids.contains(id))?;
+        let statuses = external_ids::json(&row.external_ids, external_ids::MEMBER_STATUS).unwrap_or_default();
         let operating_status =
             serde_json::from_value(statuses[listed.id].clone()).unwrap_or(Operating::Online);
         let member = Member {
             common: Common { operating_status, ..common(id) },
             address: listed.address.parse().ok()?,
             protocol_port: listed.port.parse().ok()?,
-            subnet_id: layout::id(listed.subnet),
+            subnet_id: external_ids::id(listed.subnet),
             weight: None,
             backup: None,
             monitor_address: None,
@@ -184,8 +186,9 @@ impl Extension<'_, '_> {
 
     fn add_monitors(&mut self, stored: &Stored) {
         for check in self.inputs.nb.rows.checks.pick(stored.checks.iter().copied()) {
-            let id = |key| layout::id(check.external_ids.get(key)?);
-            let Some((monitor, pool)) = id(layout::CHECK_MONITOR).zip(id(layout::CHECK_POOL)) else {
+            let id = |key| external_ids::id(check.external_ids.get(key)?);
+            let Some((monitor, pool)) = id(external_ids::CHECK_MONITOR).zip(id(external_ids::CHECK_POOL))
+            else {
                 continue;
             };
             let is_unmonitored = |branch: &Branch| branch.pool.common.id == pool && branch.monitor.is_none();

@@ -4,11 +4,11 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::stored::{Datapath, RouterPort, SwitchPort};
-use super::{Northbound, Subnet};
+use super::{Datapath, Northbound, RouterPort, SwitchPort};
+use crate::openstack::Subnet;
 
 /// A router port together with the switch that it is on.
-pub(super) struct Link<'a> {
+pub(crate) struct Link<'a> {
     pub router: &'a Datapath,
     pub port: &'a RouterPort,
     pub switch: &'a Datapath,
@@ -22,27 +22,27 @@ impl Northbound {
     }
 
     /// The switch that is named after the network. One with a switch for each VLAN segment has none.
-    pub(super) fn switch(&self, network: Uuid) -> Option<&Datapath> {
+    pub(crate) fn switch(&self, network: Uuid) -> Option<&Datapath> {
         self.datapaths.pick(self.switches_by_network.get(network)).next()
     }
 
     /// The network's own switch, and those of its segments.
-    pub(super) fn switches(&self, network: Uuid) -> impl Iterator<Item = &Datapath> {
+    pub(crate) fn switches(&self, network: Uuid) -> impl Iterator<Item = &Datapath> {
         let segments = self.datapaths.pick(self.segments_by_network.paired_with(network));
         self.switch(network).into_iter().chain(segments)
     }
 
     /// The reverse of [`Self::switches`].
-    pub(super) fn networks_on(&self, switch: &Datapath) -> impl Iterator<Item = Uuid> {
+    pub(crate) fn networks_on(&self, switch: &Datapath) -> impl Iterator<Item = Uuid> {
         switch.network().into_iter().chain(self.networks_by_segment.paired_with(switch.uuid))
     }
 
     /// Whether it is a flat or VLAN network.
-    pub(super) fn is_provider(&self, switch: &Datapath) -> bool {
+    pub(crate) fn is_provider(&self, switch: &Datapath) -> bool {
         switch.names_physical_network || self.localnets_by_switch.get(switch.uuid).next().is_some()
     }
 
-    pub(super) fn port_at(&self, network: Uuid, address: IpAddr) -> Option<&SwitchPort> {
+    pub(crate) fn port_at(&self, network: Uuid, address: IpAddr) -> Option<&SwitchPort> {
         let ports =
             self.switches(network).flat_map(|switch| self.ports_by_address.get((switch.uuid, address)));
         self.switch_ports.pick(ports).min_by_key(|port| &port.name)
@@ -57,19 +57,19 @@ impl Northbound {
         Some(Link { router: holder(uuid)?, port, switch: holder(switch_port)?, is_gateway })
     }
 
-    pub(super) fn links_of<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = Link<'a>> {
+    pub(crate) fn links_of<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = Link<'a>> {
         let ports = self.router_ports.pick(router.ports.iter().copied());
         ports.flat_map(|port| self.ports_by_peer.get(port.name.clone())).filter_map(|port| self.link(port))
     }
 
     /// The links of the routers that have this switch among their own networks.
-    pub(super) fn interfaces_on(&self, switch: &Datapath) -> impl Iterator<Item = Link<'_>> {
+    pub(crate) fn interfaces_on(&self, switch: &Datapath) -> impl Iterator<Item = Link<'_>> {
         let links = self.interfaces_by_switch.get(switch.uuid).filter_map(|port| self.link(port));
         links.filter(|link| !link.is_gateway)
     }
 
     /// The routers that have an interface on this subnet.
-    pub(super) fn routers_on(&self, subnet: &Subnet) -> impl Iterator<Item = &Datapath> {
+    pub(crate) fn routers_on(&self, subnet: &Subnet) -> impl Iterator<Item = &Datapath> {
         let (links, cidr) =
             (self.switches(subnet.network_id).flat_map(|it| self.interfaces_on(it)), subnet.cidr.trunc());
         links.filter(move |link| link.port.subnets.contains(&cidr)).map(|link| link.router)

@@ -209,6 +209,16 @@ pub struct Branch {
     pub monitor: Option<Monitor>,
 }
 
+/// A desired status leaves alone what is `None`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Status {
+    pub balancer: Uuid,
+    pub of: Kind,
+    pub id: Uuid,
+    pub provisioning: Option<Provisioning>,
+    pub operating: Option<Operating>,
+}
+
 impl Tree {
     /// Follows the references of `balancer` through `find`, which gives an object as the API does.
     /// A child that is named and not found is an error: a list that was cut short must not read as

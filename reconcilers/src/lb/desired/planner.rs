@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Backend, Inputs, Key, Kind, LbObject, Protocol};
+use super::{Backend, Key, LbObject};
+use crate::lb::read::Inputs;
+use crate::openstack::{Kind, Protocol};
 use crate::plan::{
     self, Action, Context, Inventory, Object, Owner, Plan, SkipCause, Skipped, Subject, Wanted,
 };
@@ -37,22 +39,22 @@ fn sentence(held: &Skipped<LbObject>) -> String {
 }
 
 pub struct Draft<'a> {
-    pub(super) inputs: &'a Inputs,
+    pub(crate) inputs: &'a Inputs,
     pub wanted: Wanted<LbObject>,
     pub observed: Inventory<LbObject>,
     pub notices: Vec<String>,
     /// Where the notices of the present subject start.
     first_notice: usize,
     /// Whether an operator has asked for the removal of what Octavia does not know.
-    pub(super) prune: bool,
+    pub(crate) prune: bool,
     /// What Octavia does not know, and stays.
     kept: Vec<Skipped<LbObject>>,
     /// The rows that no client can reach, by load balancer and protocol.
-    pub(super) unreachable: BTreeSet<(Uuid, Protocol)>,
+    pub(crate) unreachable: BTreeSet<(Uuid, Protocol)>,
     /// Whether the plan changes with time alone, because a member has yet to pass its first probes.
     pub awaits_probes: bool,
     /// Why each member has its operating status.
-    pub(super) member_reasons: BTreeMap<Uuid, &'static str>,
+    pub(crate) member_reasons: BTreeMap<Uuid, &'static str>,
     /// The subject that objects are being added to.
     subject: Subject,
     subjects: BTreeMap<Key, Subject>,
@@ -131,22 +133,22 @@ impl<'a> Draft<'a> {
         json!({"format": FORMAT, "objects": Vec::from_iter(objects), "warnings": Vec::from_iter(self.warnings())})
     }
 
-    pub(super) fn begin(&mut self, subject: Subject, reason: String) {
+    pub(crate) fn begin(&mut self, subject: Subject, reason: String) {
         self.reasons.insert(subject.clone(), reason);
         self.subject = subject;
         self.first_notice = self.notices.len();
     }
 
-    pub(super) fn want(&mut self, object: LbObject, needs: &[Key]) -> Key {
+    pub(crate) fn want(&mut self, object: LbObject, needs: &[Key]) -> Key {
         self.wanted.add(object, &self.subject, needs)
     }
 
-    pub(super) fn wait(&mut self, balancer: Uuid, name: &'static str, why: String) -> Key {
+    pub(crate) fn wait(&mut self, balancer: Uuid, name: &'static str, why: String) -> Key {
         self.want(LbObject::Input { balancer, name, why }, &[])
     }
 
     /// Lists an object that Octavia does not know as held.
-    pub(super) fn keep(&mut self, balancer: Uuid, of: Kind, id: Uuid, place: String, advice: &str) {
+    pub(crate) fn keep(&mut self, balancer: Uuid, of: Kind, id: Uuid, place: String, advice: &str) {
         let (object, why) = (
             LbObject::Unknown { balancer, of, id, place },
             format!("Octavia does not know it, and {advice}"),
@@ -154,19 +156,19 @@ impl<'a> Draft<'a> {
         self.kept.push(Skipped { object, subject: self.subject.clone(), why: SkipCause::Kept(why) });
     }
 
-    pub(super) fn freeze(&mut self) {
+    pub(crate) fn freeze(&mut self) {
         self.frozen.insert(self.subject.clone());
     }
 
     /// Ports and NAT rows are shared among load balancers, and count once.
-    pub(super) fn observe(&mut self, object: LbObject) {
+    pub(crate) fn observe(&mut self, object: LbObject) {
         self.subjects.entry(object.key()).or_insert_with(|| self.subject.clone());
         if !self.observed.get(&object.key()).contains(&object) {
             self.observed.insert(object);
         }
     }
 
-    pub(super) fn notice(&mut self, text: impl std::fmt::Display) {
+    pub(crate) fn notice(&mut self, text: impl std::fmt::Display) {
         let notice = format!("{}: {text}", self.subject);
         // The rows of one load balancer can have a fault in common.
         if !self.notices[self.first_notice..].contains(&notice) {

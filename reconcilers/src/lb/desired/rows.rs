@@ -4,22 +4,18 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::attachments::{Reach, reach};
-use super::health::{Health, checks};
-use super::layout::{self, Writer};
-use super::octavia::Branch;
-use super::stored::{Datapath, INVITATION, Stored};
-use super::{
-    Attachment, Check, Draft, Inputs, Key, LbObject, Map, Northbound, Protocol, Row, Slot, Tree, vips,
+use super::{Attachment, Check, Draft, Health, Key, LbObject, Reach, checks, reach, vips};
+use crate::lb::read::{
+    AFFINITY, Datapath, INVITATION, Inputs, Map, Northbound, Row, Slot, Stored, external_ids,
 };
+use crate::openstack::{Branch, Protocol, Tree};
 
-pub(super) const AFFINITY: &str = "affinity_timeout";
 const DEFAULT_AFFINITY: i64 = 360;
 const LONGEST_AFFINITY: i64 = 65535;
 
 impl Draft<'_> {
     /// Gives the keys of the rows.
-    pub(super) fn rows(&mut self, tree: &Tree, health: &Health, needs: &[Key]) -> Vec<Key> {
+    pub(crate) fn rows(&mut self, tree: &Tree, health: &Health, needs: &[Key]) -> Vec<Key> {
         let slots = slots(self.inputs, tree);
         slots.into_iter().map(|(protocol, old)| self.row(tree, health, protocol, old, needs)).collect()
     }
@@ -40,7 +36,7 @@ impl Draft<'_> {
         let reach = reach(inputs, tree, &members);
 
         let none = Map::new();
-        let mut ids = Writer::new(old.map_or(&none, |old| &old.row.external_ids));
+        let mut ids = external_ids::Writer::new(old.map_or(&none, |old| &old.row.external_ids));
         write_fronts(&mut ids, inputs, tree);
         write_children(&mut ids, tree, health, protocol, &pools);
         write_reach(&mut ids, &reach);
@@ -50,7 +46,7 @@ impl Draft<'_> {
         options.extend(self.affinity(&pools).map(|seconds| (AFFINITY.to_owned(), seconds.to_string())));
         // Reversed, so that the oldest of the members that share an address decides.
         let mappings = members.iter().rev().filter_map(|member| {
-            Some((layout::bracketed(member.address), health.mappings.get(&member.common.id)?.clone()))
+            Some((external_ids::bracketed(member.address), health.mappings.get(&member.common.id)?.clone()))
         });
         let row = Row {
             balancer,
@@ -167,78 +163,82 @@ fn slots<'a>(inputs: &'a Inputs, tree: &Tree) -> Vec<(Option<Protocol>, Option<&
     slots
 }
 
-fn write_fronts(ids: &mut Writer, inputs: &Inputs, tree: &Tree) {
+fn write_fronts(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &Tree) {
     let balancer = &tree.balancer;
-    ids.text(layout::ENABLED, if balancer.common.admin_state_up { "True" } else { "False" });
+    ids.text(external_ids::ENABLED, if balancer.common.admin_state_up { "True" } else { "False" });
     if let (Some(address), Some(port)) = (balancer.vip_address, balancer.vip_port_id) {
-        ids.text(layout::VIP, address);
-        ids.text(layout::VIP_PORT, port);
+        ids.text(external_ids::VIP, address);
+        ids.text(external_ids::VIP_PORT, port);
     }
     let mut additional: Vec<_> =
         balancer.additional_vips.iter().filter_map(|v| v.ip_address.zip(v.port_id)).collect();
     // The ports are numbered in the order of the request, which Octavia does not keep.
     additional.sort_by_key(|(_, port)| inputs.cloud.vip_port(tree.id(), *port).map(|port| &port.name));
-    layout::keep_order(&mut additional, layout::list(ids.old, layout::ADDITIONAL_VIPS), |(ip, _)| {
-        ip.to_string()
-    });
-    ids.list(layout::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
-    ids.list(layout::ADDITIONAL_PORTS, additional.iter().map(|(_, port)| port));
+    external_ids::keep_order(
+        &mut additional,
+        external_ids::list(ids.old, external_ids::ADDITIONAL_VIPS),
+        |(ip, _)| ip.to_string(),
+    );
+    ids.list(external_ids::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
+    ids.list(external_ids::ADDITIONAL_PORTS, additional.iter().map(|(_, port)| port));
 
     write_floating_ips(ids, &inputs.nb.rows);
 }
 
 /// Writes the floating IPs that lead to the VIPs which `ids` already has.
-pub(super) fn write_floating_ips(ids: &mut Writer, nb: &Northbound) {
-    let of_vip = |(vip, port)| nb.floating_ips_at(port, vip).filter_map(|fip| layout::address(&fip.address));
+pub(crate) fn write_floating_ips(ids: &mut external_ids::Writer, nb: &Northbound) {
+    let of_vip =
+        |(vip, port)| nb.floating_ips_at(port, vip).filter_map(|fip| external_ids::address(&fip.address));
     // The primary VIP's key holds one address, and a router with several gateways can give it more.
-    let primary = layout::vips_and_ports(&ids.new).take(1).flat_map(of_vip).min();
+    let primary = external_ids::vips_and_ports(&ids.new).take(1).flat_map(of_vip).min();
     let others: BTreeSet<_> =
-        layout::vips_and_ports(&ids.new).flat_map(of_vip).filter(|it| Some(*it) != primary).collect();
-    ids.list(layout::VIP_FIP, primary);
-    ids.set(layout::ADDITIONAL_FIPS, others);
+        external_ids::vips_and_ports(&ids.new).flat_map(of_vip).filter(|it| Some(*it) != primary).collect();
+    ids.list(external_ids::VIP_FIP, primary);
+    ids.set(external_ids::ADDITIONAL_FIPS, others);
 }
 
 fn write_children(
-    ids: &mut Writer,
+    ids: &mut external_ids::Writer,
     tree: &Tree,
     health: &Health,
     protocol: Option<Protocol>,
     pools: &[&Branch],
 ) {
     for listener in tree.listeners.iter().filter(|listener| Some(listener.protocol) == protocol) {
-        let pool = listener.default_pool_id.map(|id| format!("{}{id}", layout::POOL)).unwrap_or_default();
+        let pool =
+            listener.default_pool_id.map(|id| format!("{}{id}", external_ids::POOL)).unwrap_or_default();
         ids.text(
-            &layout::key(layout::LISTENER, &listener.common),
+            &external_ids::key(external_ids::LISTENER, &listener.common),
             format_args!("{}:{pool}", listener.protocol_port),
         );
-        ids.list(&format!("{}{}", layout::OVERRIDDEN, listener.common.id), listener.overridden_pool_id);
+        ids.list(&format!("{}{}", external_ids::OVERRIDDEN, listener.common.id), listener.overridden_pool_id);
     }
     for Branch { pool, members, .. } in pools {
-        let keys = layout::pool_keys(pool.common.id);
-        let before = keys.iter().flat_map(|key| layout::members(ids.old, key)).map(|member| member.id);
+        let keys = external_ids::pool_keys(pool.common.id);
+        let before = keys.iter().flat_map(|key| external_ids::members(ids.old, key)).map(|member| member.id);
         let mut members: Vec<_> = members.iter().collect();
-        layout::keep_order(&mut members, before, |member| member.common.id.to_string());
+        external_ids::keep_order(&mut members, before, |member| member.common.id.to_string());
         let entries = members.iter().map(|member| {
             let subnet = tree.subnet_of(member).unwrap_or_default();
             format!("member_{}_{}:{}_{subnet}", member.common.id, member.address, member.protocol_port)
         });
-        ids.text(&layout::key(layout::POOL, &pool.common), entries.collect::<Vec<_>>().join(","));
+        ids.text(&external_ids::key(external_ids::POOL, &pool.common), entries.collect::<Vec<_>>().join(","));
     }
 
     let members = pools.iter().flat_map(|branch| &branch.members).map(|member| member.common.id);
     let statuses = members.filter_map(|id| Some((id.to_string(), json!(health.status_in_row(id)?))));
-    ids.json(layout::MEMBER_STATUS, Value::Object(statuses.collect()));
+    ids.json(external_ids::MEMBER_STATUS, Value::Object(statuses.collect()));
 
     let mut monitors: Vec<_> =
         pools.iter().filter_map(|branch| Some(&branch.monitor.as_ref()?.common)).collect();
     monitors.sort_by_key(|monitor| monitor.seniority());
-    let before = layout::json(ids.old, layout::MONITORS).unwrap_or_default();
+    let before = external_ids::json(ids.old, external_ids::MONITORS).unwrap_or_default();
     let before = before.as_array().into_iter().flatten().filter_map(Value::as_str);
-    layout::keep_order(&mut monitors, before, |monitor| monitor.id.to_string());
-    ids.json(layout::MONITORS, monitors.iter().map(|monitor| monitor.id.to_string()).collect());
+    external_ids::keep_order(&mut monitors, before, |monitor| monitor.id.to_string());
+    ids.json(external_ids::MONITORS, monitors.iter().map(|monitor| monitor.id.to_string()).collect());
 }
 
-fn write_reach(ids: &mut Writer, reach: &Reach) {
-    ids.json(layout::SWITCHES, json!(reach.switch_counts));
-    ids.set(layout::ROUTERS, &reach.routers);
+fn write_reach(ids: &mut external_ids::Writer, reach: &Reach) {
+    ids.json(external_ids::SWITCHES, json!(reach.switch_counts));
+    ids.set(external_ids::ROUTERS, &reach.routers);
 }

@@ -5,15 +5,16 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::stored::FloatingIp;
-use super::{Draft, Key, LbObject, Nat, Tree};
+use super::{Draft, Key, LbObject, Nat};
+use crate::lb::read::FloatingIp;
+use crate::openstack::Tree;
 
 fn places(tree: &Tree) -> impl Iterator<Item = (Uuid, IpAddr)> {
     tree.members().filter_map(|member| Some((tree.subnet_of(member)?, member.address)))
 }
 
 impl Draft<'_> {
-    pub(super) fn centralise(&mut self, tree: &Tree, needs: &[Key]) {
+    pub(crate) fn centralise(&mut self, tree: &Tree, needs: &[Key]) {
         let inputs = self.inputs;
         let nb = &inputs.nb.rows;
         if nb.vip_floating_ips(tree).next().is_none() {
@@ -41,14 +42,14 @@ impl Draft<'_> {
     }
 
     /// Releases the floating IPs of the members of `whole` that are not in `served`.
-    pub(super) fn redistribute(&mut self, whole: &Tree, served: Option<&Tree>, needs: &[Key]) {
+    pub(crate) fn redistribute(&mut self, whole: &Tree, served: Option<&Tree>, needs: &[Key]) {
         let staying: BTreeSet<_> = served.into_iter().flat_map(places).collect();
         self.release_floating_ips(whole.id(), places(whole).filter(|place| !staying.contains(place)), needs);
     }
 
     /// Only Neutron knows whether a floating IP can be distributed, so it is asked, once, when a member's
     /// subnet and address leave their last pool.
-    pub(super) fn release_floating_ips(
+    pub(crate) fn release_floating_ips(
         &mut self,
         balancer: Uuid,
         leaving: impl Iterator<Item = (Uuid, IpAddr)>,

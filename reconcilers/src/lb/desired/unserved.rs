@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::attachments::Reach;
-use super::octavia::Branch;
-use super::stored::{Datapath, FloatingIp, RouterPort};
-use super::{DatapathKind, Draft, Member, Northbound, Protocol, Tree, layout};
+use super::{Draft, Reach};
+use crate::lb::read::{Datapath, DatapathKind, FloatingIp, Northbound, RouterPort, external_ids};
+use crate::openstack::{Branch, Member, Protocol, Tree};
 
 impl Draft<'_> {
     /// Reports the clients and members that the topology cuts off from a row that has backends.
-    pub(super) fn unreachable_parts(
+    pub(crate) fn unreachable_parts(
         &mut self,
         tree: &Tree,
         protocol: Protocol,
@@ -109,7 +108,7 @@ impl Draft<'_> {
     }
 
     /// Reports the settings that Octavia has accepted and that have no effect.
-    pub(super) fn ignored_settings(&mut self, tree: &Tree) {
+    pub(crate) fn ignored_settings(&mut self, tree: &Tree) {
         let balancer = &tree.balancer;
         let is_set = |list: &Option<Vec<String>>| list.as_ref().is_some_and(|list| !list.is_empty());
         let mut ignored = Vec::new();
@@ -171,7 +170,7 @@ impl Draft<'_> {
 
 /// Neutron names a router's first gateway in every NAT row, also in those of another gateway's network.
 fn is_on_other_gateway(nb: &Northbound, fip: &FloatingIp, router: &Datapath) -> bool {
-    let address = layout::address(&fip.address);
+    let address = external_ids::address(&fip.address);
     let holds =
         |port: &RouterPort| address.is_some_and(|it| port.subnets.iter().any(|cidr| cidr.contains(&it)));
     fip.gateway_port.and_then(|port| nb.router_ports.get(port)).is_some_and(|named| !holds(named))

@@ -2,8 +2,9 @@
 
 use uuid::Uuid;
 
-use super::health::Health;
-use super::{Draft, Inputs, Intent, LbObject, Provisioning, Tree};
+use super::{Draft, Health, LbObject};
+use crate::lb::read::{Inputs, Intent};
+use crate::openstack::{Provisioning, Tree};
 use crate::plan::Subject;
 
 impl Draft<'_> {
@@ -32,7 +33,7 @@ impl Draft<'_> {
         self.wait(id, "everything", why);
     }
 
-    pub(super) fn observe_rows(&mut self, id: Uuid) {
+    pub(crate) fn observe_rows(&mut self, id: Uuid) {
         self.inputs.nb.rows.rows_of(id).for_each(|stored| self.observe(LbObject::Row(stored.row.clone())));
     }
 

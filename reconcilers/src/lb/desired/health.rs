@@ -5,17 +5,16 @@ use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
-use super::octavia::Branch;
-use super::southbound::Target;
-use super::stored::SwitchPort;
-use super::{Check, FixedIp, Inputs, Map, Member, Monitor, Operating, Port, Protocol, Row, Tree};
-use super::{MONITOR_OWNER, layout, monitor_port_name, probe_ports, vips};
+use super::Check;
+use crate::lb::believed::{address_on, chosen};
+use crate::lb::read::{Inputs, MONITOR_OWNER, Map, Row, SwitchPort, Target, external_ids, monitor_port_name};
+use crate::openstack::{Branch, FixedIp, Member, Monitor, Operating, Port, Protocol, Tree};
 
 /// How long a new check may take to get through ovn-northd to the member's chassis.
 const FIRST_PROBE_SECONDS: i64 = 5;
 
 #[derive(Default)]
-pub(super) struct Health {
+pub(crate) struct Health {
     /// By subnet: the source port that is to be there.
     pub ports: BTreeMap<Uuid, Port>,
     /// By member: its value in `ip_port_mappings`.
@@ -73,12 +72,12 @@ impl Health {
         for (member, subnet, switch_port) in probed(inputs, tree, branch) {
             let source = sources.entry(subnet).or_insert_with(|| source(inputs, subnet, switch_port));
             match source {
-                Ok(port) => mappings.extend(probe_ports::address_on(port, subnet).map(|address| {
-                    (member.common.id, format!("{}:{}", switch_port.name, layout::bracketed(address)))
+                Ok(port) => mappings.extend(address_on(port, subnet).map(|address| {
+                    (member.common.id, format!("{}:{}", switch_port.name, external_ids::bracketed(address)))
                 })),
                 // An old mapping still lets OVN probe, and without one the member gets no traffic.
                 Err(why) => {
-                    let key = layout::bracketed(member.address);
+                    let key = external_ids::bracketed(member.address);
                     match nb.rows_of(tree.id()).find_map(|stored| stored.row.ip_port_mappings.get(&key)) {
                         Some(old) => mappings.push((member.common.id, old.clone())),
                         None => unmapped.push((member.common.id, why.clone())),
@@ -88,7 +87,8 @@ impl Health {
         }
         let id = monitor.common.id.to_string();
         let checks = nb.rows_of(tree.id()).flat_map(|stored| nb.checks.pick(stored.checks.iter().copied()));
-        let in_force = { checks }.any(|check| check.external_ids.get(layout::CHECK_MONITOR) == Some(&id));
+        let in_force =
+            { checks }.any(|check| check.external_ids.get(external_ids::CHECK_MONITOR) == Some(&id));
         match unmapped.first() {
             // A new monitor must not take members out of service for want of a port.
             Some((_, why)) if !in_force => drop(self.failed.insert(monitor.common.id, why.clone())),
@@ -156,7 +156,7 @@ fn may_be_unprobed(inputs: &Inputs, tree: &Tree, branch: &Branch, member: &Membe
 fn source(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Port, String> {
     let name = monitor_port_name(subnet);
     let (device_owner, device_id) = (MONITOR_OWNER.to_owned(), name.clone());
-    if let Some(port) = probe_ports::chosen(inputs, subnet) {
+    if let Some(port) = chosen(inputs, subnet) {
         return Ok(Port { device_owner, device_id, ..port.clone() });
     }
     match (inputs.cloud.refused.get(&subnet), inputs.cloud.subnet(subnet)) {
@@ -178,7 +178,7 @@ fn source(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Por
 }
 
 /// One check for each front address and each listener of the pool.
-pub(super) fn checks(tree: &Tree, branch: &Branch, monitor: &Monitor, row: &Row) -> Vec<Check> {
+pub(crate) fn checks(tree: &Tree, branch: &Branch, monitor: &Monitor, row: &Row) -> Vec<Check> {
     let pool = branch.pool.common.id;
     let listeners = tree.listeners.iter().filter(|listener| listener.default_pool_id == Some(pool));
     let mut ports: BTreeSet<_> = listeners.map(|listener| Some(listener.protocol_port)).collect();
@@ -198,11 +198,11 @@ pub(super) fn checks(tree: &Tree, branch: &Branch, monitor: &Monitor, row: &Row)
         vip: port.map(|port| SocketAddr::new(front, port).to_string()).unwrap_or_default(),
         options: options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
         external_ids: Map::from([
-            (layout::CHECK_MONITOR.to_owned(), monitor.common.id.to_string()),
-            (layout::CHECK_POOL.to_owned(), pool.to_string()),
-            (layout::CHECK_VIP.to_owned(), front.to_string()),
+            (external_ids::CHECK_MONITOR.to_owned(), monitor.common.id.to_string()),
+            (external_ids::CHECK_POOL.to_owned(), pool.to_string()),
+            (external_ids::CHECK_VIP.to_owned(), front.to_string()),
         ]),
     };
-    let fronts = vips::fronts(&row.external_ids);
+    let fronts = external_ids::fronts(&row.external_ids);
     fronts.into_iter().flat_map(|front| ports.iter().map(move |port| check(front, *port))).collect()
 }

@@ -1,5 +1,6 @@
 //! Northbound rows, parsed into what load balancers read of them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -8,8 +9,9 @@ use ipnet::IpNet;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Map, Protocol, Row, Slot, layout};
+use super::external_ids;
 use crate::db;
+use crate::openstack::Protocol;
 
 /// The device owners of a router's ports on its own networks. All but the first come from ML2/OVS.
 const INTERFACE_OWNERS: [&str; 4] = [
@@ -18,20 +20,43 @@ const INTERFACE_OWNERS: [&str; 4] = [
     "network:ha_router_replicated_interface",
     "network:router_centralized_snat",
 ];
-pub(super) const PROVIDER: &str = "neutron:provnet-physical-network";
+pub(crate) const PROVIDER: &str = "neutron:provnet-physical-network";
 /// The key with which an operator asks for load balancers on the switch of a provider network.
-pub(super) const INVITATION: &str = "ovn-reconciler-load-balancers";
+pub(crate) const INVITATION: &str = "ovn-reconciler-load-balancers";
+pub(crate) const AFFINITY: &str = "affinity_timeout";
+
+pub type Map = BTreeMap<String, String>;
+
+/// Which `Load_Balancer` row. A row keeps its UUID when its protocol changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Slot {
+    Existing(Uuid),
+    New(Option<Protocol>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub balancer: Uuid,
+    pub slot: Slot,
+    pub protocol: Option<Protocol>,
+    pub vips: Map,
+    pub selection_fields: BTreeSet<String>,
+    pub options: Map,
+    pub external_ids: Map,
+    pub ip_port_mappings: Map,
+}
 
 /// A `Load_Balancer` row of ours. No other is kept, so no other can be changed.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Stored {
+pub(crate) struct Stored {
     pub uuid: Uuid,
     pub row: Row,
     pub checks: OrdSet<Uuid>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct StoredCheck {
+pub(crate) struct StoredCheck {
     pub vip: String,
     pub options: Map,
     pub external_ids: Map,
@@ -45,7 +70,7 @@ pub enum DatapathKind {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Datapath {
+pub(crate) struct Datapath {
     pub uuid: Uuid,
     pub kind: DatapathKind,
     pub name: Arc<str>,
@@ -62,7 +87,7 @@ pub(super) struct Datapath {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct SwitchPort {
+pub(crate) struct SwitchPort {
     pub name: Arc<str>,
     pub addresses: Vec<IpAddr>,
     pub enabled: bool,
@@ -75,14 +100,14 @@ pub(super) struct SwitchPort {
 
 /// What a switch port of type `router` says of the router port that it leads to.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Peer {
+pub(crate) struct Peer {
     pub name: Arc<str>,
     /// `None` if only the router port can tell.
     pub is_gateway: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct RouterPort {
+pub(crate) struct RouterPort {
     pub name: Arc<str>,
     pub subnets: Vec<IpNet>,
     /// The `HA_Chassis_Group` or `Gateway_Chassis` rows that make it a distributed gateway port.
@@ -92,7 +117,7 @@ pub(super) struct RouterPort {
 
 /// A NAT row of type `dnat_and_snat`.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct FloatingIp {
+pub(crate) struct FloatingIp {
     pub uuid: Uuid,
     pub id: Option<Uuid>,
     pub address: Arc<str>,
@@ -113,13 +138,13 @@ fn is_true(flag: Option<&Arc<str>>) -> bool {
 }
 
 fn neutron_id(name: &str) -> Option<Uuid> {
-    layout::id(name.strip_prefix("neutron-")?)
+    external_ids::id(name.strip_prefix("neutron-")?)
 }
 
 impl Stored {
     pub fn parse(uuid: Uuid, row: &db::Row) -> Option<Self> {
-        let balancer = layout::id(row.text("name")?)?;
-        row.entry("external_ids", layout::VIP)?;
+        let balancer = external_ids::id(row.text("name")?)?;
+        row.entry("external_ids", external_ids::VIP)?;
         let parsed = Row {
             balancer,
             slot: Slot::Existing(uuid),
@@ -134,12 +159,12 @@ impl Stored {
     }
 
     pub fn vip_ports(&self) -> impl Iterator<Item = Uuid> {
-        layout::vips_and_ports(&self.row.external_ids).map(|(_, port)| port)
+        external_ids::vips_and_ports(&self.row.external_ids).map(|(_, port)| port)
     }
 
     /// Returns the subnet and address of each member that the row lists.
     pub fn members(&self) -> impl Iterator<Item = (Uuid, IpAddr)> {
-        let listed = layout::all_members(&self.row.external_ids);
+        let listed = external_ids::all_members(&self.row.external_ids);
         listed.filter_map(|member| member.subnet.parse().ok().zip(member.address.parse().ok()))
     }
 }
@@ -223,7 +248,7 @@ impl FloatingIp {
         }
         Some(Self {
             uuid,
-            id: row.entry("external_ids", "neutron:fip_id").and_then(|id| layout::id(id)),
+            id: row.entry("external_ids", "neutron:fip_id").and_then(|id| external_ids::id(id)),
             address: row.text("external_ip")?.clone(),
             logical_ip: row.text("logical_ip").and_then(|address| address.parse().ok()),
             // A centralised row has no `logical_port`.

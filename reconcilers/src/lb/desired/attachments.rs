@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use super::stored::Datapath;
-use super::{Inputs, Member, Tree};
+use crate::lb::read::{Datapath, Inputs};
+use crate::openstack::{Member, Tree};
 
 #[derive(Default)]
-pub(super) struct Reach<'a> {
+pub(crate) struct Reach<'a> {
     /// By name: how many VIPs and members are on each tenant switch.
     pub switch_counts: BTreeMap<&'a str, u32>,
     pub routers: BTreeSet<&'a str>,
@@ -18,7 +18,7 @@ pub(super) struct Reach<'a> {
 }
 
 /// A disabled router is included, so that it serves as soon as it is enabled.
-pub(super) fn reach<'a>(inputs: &'a Inputs, tree: &Tree, members: &[&Member]) -> Reach<'a> {
+pub(crate) fn reach<'a>(inputs: &'a Inputs, tree: &Tree, members: &[&Member]) -> Reach<'a> {
     let (nb, balancer) = (&inputs.nb.rows, &tree.balancer);
     let mut reach = Reach::default();
 

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use im::OrdSet;
 use uuid::Uuid;
 
-use super::stored::{
+use super::{
     Datapath, DatapathKind, FloatingIp, INVITATION, PROVIDER, RouterPort, Stored, StoredCheck, SwitchPort,
+    external_ids,
 };
-use super::{Tree, layout};
 use crate::db::{self, Column, Index, Layout, Replica, Rows, Table};
+use crate::openstack::Tree;
 use crate::persistent::changed_members;
 
 /// The last release of OVN in which a backend gets traffic before its first probe.
@@ -19,36 +20,36 @@ const LAST_TO_START_ONLINE: [u32; 3] = [26, 3, 89];
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Northbound {
     /// `None` with Neutron before 26, which does not say.
-    pub(super) distributes_fips: Option<bool>,
+    pub(crate) distributes_fips: Option<bool>,
     /// Whether ovn-northd marks a backend `offline` until its first probes succeed.
-    pub(super) checks_start_offline: bool,
-    pub(super) rows: Rows<Stored>,
-    pub(super) checks: Rows<StoredCheck>,
-    pub(super) datapaths: Rows<Datapath>,
-    pub(super) switch_ports: Rows<SwitchPort>,
-    pub(super) router_ports: Rows<RouterPort>,
-    pub(super) floating_ips: Rows<FloatingIp>,
+    pub(crate) checks_start_offline: bool,
+    pub(crate) rows: Rows<Stored>,
+    pub(crate) checks: Rows<StoredCheck>,
+    pub(crate) datapaths: Rows<Datapath>,
+    pub(crate) switch_ports: Rows<SwitchPort>,
+    pub(crate) router_ports: Rows<RouterPort>,
+    pub(crate) floating_ips: Rows<FloatingIp>,
     rows_by_balancer: Index<Uuid>,
-    pub(super) rows_by_check: Index<Uuid>,
-    pub(super) rows_by_vip_port: Index<Uuid>,
+    pub(crate) rows_by_check: Index<Uuid>,
+    pub(crate) rows_by_vip_port: Index<Uuid>,
     /// By subnet and address.
-    pub(super) rows_by_member: Index<(Uuid, IpAddr)>,
-    pub(super) rows_by_probe_source: Index<IpAddr>,
-    pub(super) datapaths_by_row: Index<Uuid>,
-    pub(super) datapaths_by_port: Index<Uuid>,
-    pub(super) switches_by_network: Index<Uuid>,
+    pub(crate) rows_by_member: Index<(Uuid, IpAddr)>,
+    pub(crate) rows_by_probe_source: Index<IpAddr>,
+    pub(crate) datapaths_by_row: Index<Uuid>,
+    pub(crate) datapaths_by_port: Index<Uuid>,
+    pub(crate) switches_by_network: Index<Uuid>,
     /// The ports on switches that are not named after their network, by network and switch.
-    pub(super) segments_by_network: Index<(Uuid, Uuid)>,
+    pub(crate) segments_by_network: Index<(Uuid, Uuid)>,
     /// The same ports, by switch and network.
-    pub(super) networks_by_segment: Index<(Uuid, Uuid)>,
-    pub(super) ports_by_name: Index<Arc<str>>,
+    pub(crate) networks_by_segment: Index<(Uuid, Uuid)>,
+    pub(crate) ports_by_name: Index<Arc<str>>,
     /// By switch and address.
-    pub(super) ports_by_address: Index<(Uuid, IpAddr)>,
+    pub(crate) ports_by_address: Index<(Uuid, IpAddr)>,
     /// Switch ports, by the name of the router port that they lead to.
-    pub(super) ports_by_peer: Index<Arc<str>>,
+    pub(crate) ports_by_peer: Index<Arc<str>>,
     /// The ports of type `router`, less the known gateways, of which an external network has thousands.
-    pub(super) interfaces_by_switch: Index<Uuid>,
-    pub(super) localnets_by_switch: Index<Uuid>,
+    pub(crate) interfaces_by_switch: Index<Uuid>,
+    pub(crate) localnets_by_switch: Index<Uuid>,
     floating_ips_by_port: Index<Arc<str>>,
 }
 
@@ -181,7 +182,7 @@ impl Northbound {
         swap.index(&mut self.rows_by_vip_port, Stored::vip_ports);
         swap.index(&mut self.rows_by_member, Stored::members);
         swap.index(&mut self.rows_by_probe_source, |it| {
-            it.row.ip_port_mappings.values().filter_map(|value| Some(layout::mapping(value)?.1))
+            it.row.ip_port_mappings.values().filter_map(|value| Some(external_ids::mapping(value)?.1))
         });
     }
 
@@ -243,11 +244,11 @@ impl Northbound {
         self.port(id).is_some()
     }
 
-    pub(super) fn rows_of(&self, balancer: Uuid) -> impl Iterator<Item = &Stored> {
+    pub(crate) fn rows_of(&self, balancer: Uuid) -> impl Iterator<Item = &Stored> {
         self.rows.pick(self.rows_by_balancer.get(balancer))
     }
 
-    pub(super) fn attached(&self, row: Uuid) -> impl Iterator<Item = &Datapath> {
+    pub(crate) fn attached(&self, row: Uuid) -> impl Iterator<Item = &Datapath> {
         self.datapaths.pick(self.datapaths_by_row.get(row))
     }
 
@@ -261,27 +262,27 @@ impl Northbound {
         self.rows_of(balancer).flat_map(Stored::vip_ports)
     }
 
-    pub(super) fn port(&self, id: Uuid) -> Option<&SwitchPort> {
+    pub(crate) fn port(&self, id: Uuid) -> Option<&SwitchPort> {
         self.switch_ports.pick(self.ports_by_name.get(id.to_string().into())).next()
     }
 
-    pub(super) fn owners_of(&self, port_name: Arc<str>) -> impl Iterator<Item = &Datapath> {
+    pub(crate) fn owners_of(&self, port_name: Arc<str>) -> impl Iterator<Item = &Datapath> {
         let ports = self.ports_by_name.get(port_name);
         self.datapaths.pick(ports.flat_map(|port| self.datapaths_by_port.get(port)))
     }
 
-    pub(super) fn floating_ips_of(&self, port: &SwitchPort) -> impl Iterator<Item = &FloatingIp> {
+    pub(crate) fn floating_ips_of(&self, port: &SwitchPort) -> impl Iterator<Item = &FloatingIp> {
         self.floating_ips.pick(self.floating_ips_by_port.get(port.name.clone()))
     }
 
     /// The floating IPs that lead to this address of a port, which may have other addresses too.
-    pub(super) fn floating_ips_at(&self, port: Uuid, address: IpAddr) -> impl Iterator<Item = &FloatingIp> {
+    pub(crate) fn floating_ips_at(&self, port: Uuid, address: IpAddr) -> impl Iterator<Item = &FloatingIp> {
         self.floating_ips
             .pick(self.floating_ips_by_port.get(port.to_string().into()))
             .filter(move |fip| fip.logical_ip.is_none_or(|inside| inside == address))
     }
 
-    pub(super) fn vip_floating_ips<'a>(&'a self, tree: &'a Tree) -> impl Iterator<Item = &'a FloatingIp> {
+    pub(crate) fn vip_floating_ips<'a>(&'a self, tree: &'a Tree) -> impl Iterator<Item = &'a FloatingIp> {
         tree.vips().flat_map(|(address, port)| self.floating_ips_at(port, address))
     }
 }

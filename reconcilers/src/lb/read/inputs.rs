@@ -4,13 +4,12 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use im::{OrdMap, OrdSet};
-use ipnet::IpNet;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::stored::SwitchPort;
-use super::{Member, Northbound, Southbound, Tree};
+use super::{Northbound, Southbound, SwitchPort};
 use crate::db::View;
+use crate::openstack::{Member, Port, Subnet, Tree};
 
 #[derive(Clone, Debug)]
 pub struct Inputs {
@@ -49,54 +48,15 @@ pub enum Intent {
     Unknown(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Subnet {
-    pub network_id: Uuid,
-    pub cidr: IpNet,
-    /// The segments of its network. They are read only if OVN seems to lack that network.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub segment_ids: Vec<Uuid>,
-}
-
 impl Subnet {
     /// The ids that Neutron can name this subnet's switches after.
-    pub(super) fn switch_ids(&self) -> impl Iterator<Item = Uuid> {
+    pub(crate) fn switch_ids(&self) -> impl Iterator<Item = Uuid> {
         self.segment_ids.iter().copied().chain([self.network_id])
     }
 
     pub fn is_in(&self, nb: &Northbound) -> bool {
         self.switch_ids().any(|id| nb.has_network(id))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Port {
-    /// `None` until Neutron has made it.
-    pub id: Option<Uuid>,
-    #[serde(deserialize_with = "null_as_empty")]
-    pub name: String,
-    pub network_id: Uuid,
-    #[serde(deserialize_with = "null_as_empty")]
-    pub project_id: String,
-    pub device_owner: String,
-    pub device_id: String,
-    pub fixed_ips: Vec<FixedIp>,
-    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "String::is_empty")]
-    pub description: String,
-    /// Made so lately that the request which made it may still be running.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub recent: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FixedIp {
-    pub subnet_id: Uuid,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ip_address: Option<IpAddr>,
-}
-
-fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 impl Cloud {
@@ -133,11 +93,11 @@ impl Inputs {
         named.chain(self.nb.rows.balancers()).collect()
     }
 
-    pub(super) fn port_of(&self, tree: &Tree, member: &Member) -> Option<&SwitchPort> {
+    pub(crate) fn port_of(&self, tree: &Tree, member: &Member) -> Option<&SwitchPort> {
         self.port_at(tree.subnet_of(member)?, member.address)
     }
 
-    pub(super) fn port_at(&self, subnet: Uuid, address: IpAddr) -> Option<&SwitchPort> {
+    pub(crate) fn port_at(&self, subnet: Uuid, address: IpAddr) -> Option<&SwitchPort> {
         self.nb.rows.port_at(self.cloud.subnet(subnet)?.network_id, address)
     }
 }

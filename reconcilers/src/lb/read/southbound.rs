@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{Protocol, layout};
+use super::external_ids;
 use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
+use crate::openstack::Protocol;
 
 /// A backend as OVN probes it. Load balancers that share one share its result.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Target {
+pub(crate) struct Target {
     pub switch_port: Arc<str>,
     pub address: IpAddr,
     pub port: u16,
@@ -21,7 +22,7 @@ pub(super) struct Target {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Southbound {
     targets: Rows<Target>,
-    pub(super) failing: Index<Target>,
+    pub(crate) failing: Index<Target>,
 }
 
 impl Replica for Southbound {
@@ -57,7 +58,7 @@ fn failure(row: &Row) -> Option<Target> {
     }
     Some(Target {
         switch_port: row.text("logical_port")?.clone(),
-        address: layout::address(row.text("ip")?)?,
+        address: external_ids::address(row.text("ip")?)?,
         port: row.integer("port")?.try_into().ok()?,
         protocol: row.text("protocol").map_or(Protocol::Tcp, |text| Protocol::from_column(text)),
     })

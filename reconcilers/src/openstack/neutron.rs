@@ -1,0 +1,46 @@
+//! Subnets and ports, as Neutron's API shows them.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, Serialize};
+use uuid::Uuid;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subnet {
+    pub network_id: Uuid,
+    pub cidr: IpNet,
+    /// The segments of its network. They are read only if OVN seems to lack that network.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub segment_ids: Vec<Uuid>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Port {
+    /// `None` until Neutron has made it.
+    pub id: Option<Uuid>,
+    #[serde(deserialize_with = "null_as_empty")]
+    pub name: String,
+    pub network_id: Uuid,
+    #[serde(deserialize_with = "null_as_empty")]
+    pub project_id: String,
+    pub device_owner: String,
+    pub device_id: String,
+    pub fixed_ips: Vec<FixedIp>,
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// Made so lately that the request which made it may still be running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FixedIp {
+    pub subnet_id: Uuid,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ip_address: Option<IpAddr>,
+}
+
+fn null_as_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
