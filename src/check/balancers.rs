@@ -6,7 +6,7 @@ use std::os::unix::fs::FileTypeExt;
 
 use nix::unistd::{AccessFlags, access};
 use reconcilers::db::{Dump, Replica};
-use reconcilers::lb::{Cloud, Inputs, Intent, Northbound, Southbound, plan_all, unknown};
+use reconcilers::lb::{ApiState, Inputs, Northbound, OctaviaState, Southbound, plan_all, unknown_to_octavia};
 
 use super::{Finding, Verdict};
 use crate::lb::{Apis, Config};
@@ -31,7 +31,7 @@ pub async fn balancers(config: &Config) -> Vec<Finding> {
     if let (Ok(nb), Ok(sb)) = (nb, sb)
         && findings.iter().all(|finding| finding.verdict == Verdict::Ok)
     {
-        let inputs = Inputs { nb: nb.view(), sb: sb.view(), cloud: Cloud::default() };
+        let inputs = Inputs { nb: nb.view(), sb: sb.view(), api: ApiState::default() };
         match Apis::new(config) {
             Ok(apis) => {
                 findings.push(same_cloud(&apis, &inputs.nb.rows).await);
@@ -73,7 +73,7 @@ async fn same_cloud(apis: &Apis, nb: &Northbound) -> Finding {
 }
 
 async fn each_balancer(apis: &Apis, config: &Config, inputs: Inputs) -> Vec<Finding> {
-    let inputs = match apis.look(inputs).await {
+    let inputs = match apis.read_once(inputs).await {
         Ok(inputs) => inputs,
         Err(error) => return vec![Finding::problem(BALANCERS, error)],
     };
@@ -92,15 +92,22 @@ async fn each_balancer(apis: &Apis, config: &Config, inputs: Inputs) -> Vec<Find
 fn faults(inputs: &Inputs) -> Vec<Finding> {
     let plan = plan_all(inputs);
     let problem = |text| Finding::problem(BALANCERS, text);
-    let lost = inputs.cloud.trees().filter_map(|tree| {
+    let lost = inputs.api.trees().filter_map(|tree| {
         Some(problem(format!("load balancer {}: {}", tree.id(), inputs.missing_from_ovn(tree)?)))
     });
-    let unread = inputs.cloud.balancers.iter().filter_map(|(id, intent)| match intent {
-        Intent::Unknown(why) => Some(Finding::warning(BALANCERS, format!("load balancer {id}: {why}"))),
-        Intent::Known(_) | Intent::Gone { .. } => None,
+    let unread = inputs.api.balancers.iter().filter_map(|(id, intent)| match intent {
+        OctaviaState::Unreadable(why) => {
+            Some(Finding::warning(BALANCERS, format!("load balancer {id}: {why}")))
+        }
+        OctaviaState::Found(_) | OctaviaState::NotFound { .. } => None,
     });
     let unserved = plan.notices.iter().map(|text| Finding::warning(BALANCERS, text));
-    unknown(&plan).map(|(_, text)| problem(text)).chain(lost).chain(unread).chain(unserved).collect()
+    unknown_to_octavia(&plan)
+        .map(|(_, text)| problem(text))
+        .chain(lost)
+        .chain(unread)
+        .chain(unserved)
+        .collect()
 }
 
 async fn credentials(check: &'static str, service: Service, account: &Account) -> Finding {

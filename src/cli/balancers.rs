@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use reconcilers::db::{Dump, Layout, Replica};
-use reconcilers::lb::{Cloud, Draft, Inputs, LbObject, Northbound, Southbound};
+use reconcilers::lb::{ApiState, Inputs, LbObject, Northbound, Planner, Southbound};
 use reconcilers::plan::Plan;
 use reconcilers::text::printable;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub struct BalancerRole {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct BalancerSnapshot {
     databases: SavedDatabases,
-    cloud: Cloud,
+    cloud: ApiState,
 }
 
 impl BalancerRole {
@@ -85,10 +85,10 @@ impl BalancerRole {
         let nb = nb.await.context("cannot read the northbound database")?;
         let sb = self.dump(Southbound::LAYOUT, config.map(|config| &config.sb));
         let sb = sb.await.context("cannot read the southbound database")?;
-        let inputs = Inputs { nb: nb.view(), sb: sb.view(), cloud: Cloud::default() };
+        let inputs = Inputs { nb: nb.view(), sb: sb.view(), api: ApiState::default() };
         let inputs = match &self.record {
-            Some(record) => Inputs { cloud: record.cloud.clone(), ..inputs },
-            None => Apis::new(config.context("give --octavia-config")?)?.look(inputs).await?,
+            Some(record) => Inputs { api: record.cloud.clone(), ..inputs },
+            None => Apis::new(config.context("give --octavia-config")?)?.read_once(inputs).await?,
         };
         Ok((inputs, [nb, sb]))
     }
@@ -99,7 +99,7 @@ impl BalancerRole {
     }
 
     async fn present_plan(&self) -> Result<Plan<LbObject>> {
-        Ok(Draft::new(&self.inputs().await?).pruning(self.prune).with_all().plan())
+        Ok(Planner::new(&self.inputs().await?).pruning(self.prune).with_all().plan())
     }
 
     /// A load balancer that waits may hide any number of actions, so it fails the check too.
@@ -125,17 +125,17 @@ impl BalancerRole {
             return Ok(Report::text(String::new()));
         }
         let inputs = self.inputs().await?;
-        let draft = Draft::of_all(&inputs);
+        let planner = Planner::of_all(&inputs);
         Ok(match format {
-            DesiredFormat::Json => Report::json(draft.to_json()),
-            _ => Report::text(draft.to_text()),
+            DesiredFormat::Json => Report::json(planner.to_json()),
+            _ => Report::text(planner.to_text()),
         })
     }
 
     pub async fn snapshot(&self) -> Result<BalancerSnapshot> {
         let (inputs, [nb, sb]) = self.read().await?;
         let databases = SavedDatabases::new([(Northbound::LAYOUT, nb), (Southbound::LAYOUT, sb)]);
-        Ok(BalancerSnapshot { databases, cloud: inputs.cloud })
+        Ok(BalancerSnapshot { databases, cloud: inputs.api })
     }
 
     /// Starts the daemon. The channel closes only if it has died.

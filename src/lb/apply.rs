@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reconcilers::lb::{Cloud, Inputs, LbObject, plan_all, unknown};
+use reconcilers::lb::{ApiState, Inputs, LbObject, plan_all, unknown_to_octavia};
 use reconcilers::plan::Plan;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -13,7 +13,7 @@ use super::{Config, Daemon};
 use crate::status::BalancerStatus;
 
 /// How many audits in a row may leave no less to do. Removing the port of a failed create takes two.
-const PATIENCE: u32 = 4;
+const MAX_STALLED_AUDITS: u32 = 4;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Receives a line of text whenever there is something to tell.
@@ -35,15 +35,17 @@ pub async fn apply(config: Config, prune: bool, progress: Progress<'_>) -> Resul
 }
 
 async fn converge(daemon: &Daemon, prune: bool, progress: Progress<'_>) -> Result<(usize, Plan<LbObject>)> {
-    let (inputs, left) = supervise(daemon, progress).await?;
-    if !prune || unknown(&left).next().is_none() {
+    let (inputs, left) = audit_until_done(daemon, progress).await?;
+    if !prune || unknown_to_octavia(&left).next().is_none() {
         return Ok((0, left));
     }
-    if !daemon.nb.status().lock_held && !daemon.bell.ring().await.context("cannot reach the leader")? {
+    if !daemon.nb.status().lock_held
+        && !daemon.audit_signal.ring().await.context("cannot reach the leader")?
+    {
         return Err(silent_leader());
     }
     let pruned = super::prune::prune(daemon, &inputs, progress).await;
-    Ok((pruned, supervise(daemon, progress).await?.1))
+    Ok((pruned, audit_until_done(daemon, progress).await?.1))
 }
 
 fn silent_leader() -> anyhow::Error {
@@ -53,15 +55,16 @@ fn silent_leader() -> anyhow::Error {
 }
 
 /// Has audits made until they leave no less to do. Gives what was read last, and its plan.
-async fn supervise(daemon: &Daemon, progress: Progress<'_>) -> Result<(Inputs, Plan<LbObject>)> {
+async fn audit_until_done(daemon: &Daemon, progress: Progress<'_>) -> Result<(Inputs, Plan<LbObject>)> {
     let (mut least, mut stalled, mut audits) = (usize::MAX, 0, daemon.state.borrow().audits);
     loop {
         let leads = daemon.nb.status().lock_held;
         // A term begins with an audit of its own.
-        let heard = leads && audits == 0 || daemon.bell.ring().await.context("cannot reach the leader")?;
+        let heard =
+            leads && audits == 0 || daemon.audit_signal.ring().await.context("cannot reach the leader")?;
         if leads && heard {
             progress("Reading load balancers from Octavia and Neutron.");
-            audits = own_pass(daemon, audits, progress).await?;
+            audits = await_own_audit(daemon, audits, progress).await?;
         } else if heard {
             progress("Another process leads; it was asked to audit every load balancer.");
         }
@@ -71,14 +74,15 @@ async fn supervise(daemon: &Daemon, progress: Progress<'_>) -> Result<(Inputs, P
 
         progress("Reading back.");
         daemon.nb.ready().await.context("cannot read the northbound database")?;
-        let read = daemon.apis.look(daemon.inputs(Cloud::default())).await?;
-        let plan = plan_all(&daemon.inputs(read.cloud.clone()));
+        let read = daemon.apis.read_once(daemon.inputs(ApiState::default())).await?;
+        let plan = plan_all(&daemon.inputs(read.api.clone()));
         // No audit removes what Octavia does not know.
-        let left = plan.actions.len() + plan.waiting.len() + plan.held.len() - unknown(&plan).count();
+        let left =
+            plan.actions.len() + plan.waiting.len() + plan.held.len() - unknown_to_octavia(&plan).count();
         (least, stalled) = if left < least { (left, 0) } else { (least, stalled + 1) };
-        if left > 0 && stalled == PATIENCE && !heard {
+        if left > 0 && stalled == MAX_STALLED_AUDITS && !heard {
             return Err(silent_leader());
-        } else if left == 0 || stalled == PATIENCE {
+        } else if left == 0 || stalled == MAX_STALLED_AUDITS {
             return Ok((read, plan));
         }
         progress(&format!("{left} changes are still to be made."));
@@ -86,7 +90,7 @@ async fn supervise(daemon: &Daemon, progress: Progress<'_>) -> Result<(Inputs, P
 }
 
 /// Waits for an audit after the first `audits`, and for the passes that it starts. Gives the new count.
-async fn own_pass(daemon: &Daemon, audits: u64, progress: Progress<'_>) -> Result<u64> {
+async fn await_own_audit(daemon: &Daemon, audits: u64, progress: Progress<'_>) -> Result<u64> {
     let (mut states, mut told) = (daemon.state.subscribe(), Instant::now());
     loop {
         let state = states.borrow_and_update().clone();

@@ -2,23 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use reconcilers::lb::{Cloud, Inputs, Intent};
+use reconcilers::lb::{ApiState, Inputs, OctaviaState};
 use uuid::Uuid;
 
-use super::facts::Facts;
+use super::api_cache::ApiCache;
 use crate::openstack::Result;
 
-/// `suspects` are those that the previous audit did not find in Octavia. Gives this audit's.
+/// `missing_last_audit` are those that the previous audit did not find in Octavia. Gives this audit's.
 pub(super) async fn audit(
-    facts: &Facts<'_>,
-    suspects: &BTreeSet<Uuid>,
-    width: usize,
+    cache: &ApiCache<'_>,
+    missing_last_audit: &BTreeSet<Uuid>,
+    concurrency: usize,
 ) -> Result<BTreeSet<Uuid>> {
-    facts.touched.take();
-    let mut found = facts.daemon.apis.survey(&facts.inputs(), width).await?;
+    cache.touched.take();
+    let mut found = cache.daemon.apis.read_all(&cache.inputs(), concurrency).await?;
     // Neutron can leave a port out of a list. One that OVN still has stays until a pass asks for it by id.
-    let known = facts.inputs();
-    for (subnet, ports) in &known.cloud.monitor_ports {
+    let known = cache.inputs();
+    for (subnet, ports) in &known.api.monitor_ports {
         for port in ports.iter().filter(|port| port.id.is_some_and(|id| known.nb.rows.has_port(id))) {
             let listed = found.monitor_ports.entry(*subnet).or_default();
             if listed.iter().all(|other| other.id != port.id) {
@@ -26,18 +26,20 @@ pub(super) async fn audit(
             }
         }
     }
-    keep_newer(&mut found, &known, &facts.touched.borrow());
+    keep_newer(&mut found, &known, &cache.touched.borrow());
 
-    let gone = found.balancers.iter().filter(|(_, intent)| matches!(intent, Intent::Gone { .. }));
+    let gone = found.balancers.iter().filter(|(_, intent)| matches!(intent, OctaviaState::NotFound { .. }));
     let gone: BTreeSet<_> = gone.map(|(id, _)| *id).collect();
-    found.balancers.extend(gone.intersection(suspects).map(|id| (*id, Intent::Gone { confirmed: true })));
-    facts.cloud.replace(found);
+    found.balancers.extend(
+        gone.intersection(missing_last_audit).map(|id| (*id, OctaviaState::NotFound { confirmed: true })),
+    );
+    cache.api.replace(found);
     Ok(gone)
 }
 
 /// Puts back what passes have learned meanwhile, and what the audit could not read.
-fn keep_newer(found: &mut Cloud, inputs: &Inputs, touched: &BTreeSet<Uuid>) {
-    let (known, nb) = (&inputs.cloud, &inputs.nb.rows);
+fn keep_newer(found: &mut ApiState, inputs: &Inputs, touched: &BTreeSet<Uuid>) {
+    let (known, nb) = (&inputs.api, &inputs.nb.rows);
     fn copy<T: Clone>(to: &mut im::OrdMap<Uuid, T>, from: &im::OrdMap<Uuid, T>, id: &Uuid) {
         match from.get(id) {
             Some(value) => to.insert(*id, value.clone()),
@@ -47,7 +49,7 @@ fn keep_newer(found: &mut Cloud, inputs: &Inputs, touched: &BTreeSet<Uuid>) {
     let unread = found
         .balancers
         .iter()
-        .filter(|(id, new)| matches!(new, Intent::Unknown(_)) && known.tree(**id).is_some());
+        .filter(|(id, new)| matches!(new, OctaviaState::Unreadable(_)) && known.tree(**id).is_some());
     let kept: Vec<_> = unread.map(|(id, _)| id).chain(touched).copied().collect();
     for id in &kept {
         copy(&mut found.balancers, &known.balancers, id);

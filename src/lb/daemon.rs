@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use reconcilers::db::{Conditions, Op, Replica};
-use reconcilers::lb::{Cloud, Inputs, Northbound, Southbound};
+use reconcilers::lb::{ApiState, Inputs, Northbound, Southbound};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
-use super::{Apis, Config, term};
+use super::{Apis, Config, leader};
 use crate::openstack::DriverAgent;
 use crate::ovsdb::{self, Bell, Client, Options};
 use crate::problem_log::log_problems;
@@ -17,7 +17,7 @@ use crate::status::{BalancerStatus, SourceStatus};
 
 /// The lock of ovn-octavia-provider's agent, so that we stand by while one is running.
 pub(super) const LOCK: &str = "neutron_ovn_octavia_event_lock";
-const AUDIT_BELL: &str = "ovn_reconciler_octavia_audit";
+const AUDIT_SIGNAL: &str = "ovn_reconciler_octavia_audit";
 const CONCURRENT_REPORTS: usize = 4;
 
 /// Runs the daemon on a thread of its own, so that it never delays the node's routes, until the last
@@ -58,7 +58,7 @@ pub(super) struct Daemon {
     /// Notified when either database, or the lock, changes.
     pub(super) wake: Arc<Notify>,
     /// Asks the leader, on whichever host it is, for an audit.
-    pub(super) bell: Bell,
+    pub(super) audit_signal: Bell,
     pub(super) state: watch::Sender<BalancerStatus>,
     /// The error that was last logged for each database that has one.
     database_errors: RefCell<Vec<(&'static str, String)>>,
@@ -78,7 +78,7 @@ impl Daemon {
                 .context("cannot use [ovn] ovn_nb_connection")?,
             sb: Client::spawn(config.sb.clone(), Conditions::default(), wake.clone())
                 .context("cannot use [ovn] ovn_sb_connection")?,
-            bell: Bell { options: leader, layout: Northbound::LAYOUT, name: AUDIT_BELL },
+            audit_signal: Bell { options: leader, layout: Northbound::LAYOUT, name: AUDIT_SIGNAL },
             wake,
             state,
             database_errors: RefCell::default(),
@@ -93,7 +93,7 @@ impl Daemon {
             if self.nb.status().lock_held {
                 tracing::info!("now the leader for load balancers");
                 // Nothing is carried from one term to the next: another leader may have come between.
-                term::lead(self).await;
+                leader::lead(self).await;
                 standing_by = false;
             }
             let nb = self.nb.status();
@@ -132,8 +132,8 @@ impl Daemon {
         }
     }
 
-    pub(super) fn inputs(&self, cloud: Cloud) -> Inputs {
-        Inputs { nb: self.nb.view(), sb: self.sb.view(), cloud }
+    pub(super) fn inputs(&self, api: ApiState) -> Inputs {
+        Inputs { nb: self.nb.view(), sb: self.sb.view(), api }
     }
 
     /// Fails unless we lead. With no operations, that is all that it does.

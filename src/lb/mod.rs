@@ -9,20 +9,20 @@
 //! Only the holder of a lock in the northbound database does any of this. Everything runs on one
 //! thread, so a plan and the start of its first write see the same facts.
 
+mod api_cache;
+mod apis;
 mod apply;
 mod audit;
 mod config;
 mod daemon;
-mod facts;
-mod nudge;
+mod leader;
 mod pass;
 mod prune;
 mod schedule;
-mod survey;
-mod term;
+mod wakeup_socket;
 
+pub use apis::Apis;
 pub use apply::{Progress, apply};
 pub use config::Config;
 use daemon::Daemon;
 pub use daemon::spawn;
-pub use survey::Apis;

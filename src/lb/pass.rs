@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 use reconcilers::db::Op;
-use reconcilers::lb::{self, Backend, Draft, Inputs, Intent, LbObject};
+use reconcilers::lb::{self, Backend, Inputs, LbObject, OctaviaState, Planner};
 use reconcilers::openstack::Port;
 use reconcilers::plan::{Change, Plan};
 use reconcilers::text::printable;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::facts::Facts;
+use super::api_cache::ApiCache;
 
 /// Enough for ports, rows, releases and a report, several times over. More means that something else
 /// undoes our writes, or that requests never stop; either way the pass goes to the back of the queue.
-const ROUNDS: usize = 24;
+const MAX_ROUNDS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Job {
@@ -42,45 +42,45 @@ impl Job {
         id
     }
 
-    fn draft(self, inputs: &Inputs) -> Draft<'_> {
-        let mut draft = Draft::new(inputs);
+    fn planner(self, inputs: &Inputs) -> Planner<'_> {
+        let mut planner = Planner::new(inputs);
         match self {
-            Self::Balancer(id) => draft.balancer(id),
-            Self::Subnet(id) => draft.spare_monitor_ports(id),
+            Self::Balancer(id) => planner.balancer(id),
+            Self::Subnet(id) => planner.unused_monitor_ports(id),
         }
-        draft
+        planner
     }
 }
 
 pub(super) struct Pass<'a> {
-    facts: &'a Facts<'a>,
+    cache: &'a ApiCache<'a>,
     job: Job,
     /// Until then, a report of the previous leader may still be on its way.
-    settled: Instant,
+    handover_end: Instant,
     failed: Vec<Backend>,
     outcome: Outcome,
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(facts: &'a Facts<'a>, job: Job, settled: Instant) -> Self {
-        Self { facts, job, settled, failed: Vec::new(), outcome: Outcome::default() }
+    pub fn new(cache: &'a ApiCache<'a>, job: Job, handover_end: Instant) -> Self {
+        Self { cache, job, handover_end, failed: Vec::new(), outcome: Outcome::default() }
     }
 
     /// `asked` if Octavia was seen to wait for this load balancer.
     pub async fn run(mut self, asked: bool) -> Outcome {
         let id = self.job.id();
-        let is_current = match self.facts.cloud.borrow().balancers.get(&id) {
-            Some(Intent::Known(tree)) => !tree.is_pending(),
-            Some(Intent::Gone { .. }) => true,
-            Some(Intent::Unknown(_)) | None => false,
+        let is_current = match self.cache.api.borrow().balancers.get(&id) {
+            Some(OctaviaState::Found(tree)) => !tree.is_pending(),
+            Some(OctaviaState::NotFound { .. }) => true,
+            Some(OctaviaState::Unreadable(_)) | None => false,
         };
         self.read(asked || !is_current).await;
-        for _ in 0..ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             tokio::task::yield_now().await;
-            let inputs = self.facts.inputs();
-            let draft = self.job.draft(&inputs);
-            let (plan, awaits_probes) = (draft.plan(), draft.awaits_probes);
-            drop(draft);
+            let inputs = self.cache.inputs();
+            let planner = self.job.planner(&inputs);
+            let (plan, awaits_probes) = (planner.plan(), planner.awaits_probes);
+            drop(planner);
             let usable = Backend::ALL.into_iter().filter(|backend| !self.failed.contains(backend));
             let mut batches = usable.map(|backend| (backend, lb::batch(&plan, backend)));
             let Some((backend, batch)) = batches.find(|(_, batch)| !batch.is_empty()) else {
@@ -113,28 +113,30 @@ impl<'a> Pass<'a> {
         let id = self.job.id();
         let waits: BTreeSet<_> = plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect();
         self.outcome.problems.extend(waits);
-        match inputs.cloud.balancers.get(&id) {
-            Some(Intent::Known(tree)) => self.outcome.retry |= tree.is_pending(),
-            Some(Intent::Gone { .. }) if plan.is_converged() => self.facts.cloud.borrow_mut().forget(id),
+        match inputs.api.balancers.get(&id) {
+            Some(OctaviaState::Found(tree)) => self.outcome.retry |= tree.is_pending(),
+            Some(OctaviaState::NotFound { .. }) if plan.is_converged() => {
+                self.cache.api.borrow_mut().forget(id)
+            }
             _ => {}
         }
-        let unknown = lb::unknown(&plan).map(|(_, text)| text).collect();
+        let unknown = lb::unknown_to_octavia(&plan).map(|(_, text)| text).collect();
         Outcome { warnings: plan.notices, unknown, ..self.outcome }
     }
 
     async fn read(&mut self, intent_too: bool) {
         let Job::Balancer(id) = self.job else { return };
         if intent_too {
-            tokio::time::sleep_until(self.settled).await;
-            self.facts.daemon.agent.await_unanswered(id).await;
+            tokio::time::sleep_until(self.handover_end).await;
+            self.cache.daemon.agent.await_unanswered(id).await;
             // Rows may follow OVN from what was read before, but no status may rest on it.
-            if let Err(error) = self.facts.read_intent(id).await {
+            if let Err(error) = self.cache.read_intent(id).await {
                 self.fail(Backend::Octavia, error.into());
             }
         }
-        if let Some(tree) = self.facts.tree(id)
+        if let Some(tree) = self.cache.tree(id)
             && !self.failed.contains(&Backend::Neutron)
-            && let Err(error) = self.facts.read_neutron(&tree).await
+            && let Err(error) = self.cache.read_neutron(&tree).await
         {
             self.fail(Backend::Neutron, error.into());
             // A request is not answered from what Neutron said before it.
@@ -155,7 +157,7 @@ impl<'a> Pass<'a> {
         let id = self.job.id();
         let mut ops = vec![Op::Comment(format!("ovn-reconciler: load balancer {id}"))];
         ops.extend(lb::transaction(inputs, id, batch));
-        match self.facts.daemon.transact(ops).await {
+        match self.cache.daemon.transact(ops).await {
             Ok(()) => self.record(batch),
             Err(error) if error.is_conflict() => {}
             Err(error) => return Err(error.into()),
@@ -182,38 +184,38 @@ impl<'a> Pass<'a> {
     }
 
     async fn refresh(&self, floating_ip: Uuid) -> Result<bool> {
-        let done = match self.facts.daemon.apis.neutron.refresh_floating_ip(floating_ip).await {
+        let done = match self.cache.daemon.apis.neutron.refresh_floating_ip(floating_ip).await {
             Err(error) if error.is_outage() => return Err(error.into()),
             other => other.is_ok(),
         };
-        self.facts.cloud.borrow_mut().refreshed.entry(self.job.id()).or_default().insert(floating_ip);
+        self.cache.api.borrow_mut().refreshed.entry(self.job.id()).or_default().insert(floating_ip);
         Ok(done)
     }
 
     /// Says whether the change was made.
     async fn write_port(&self, change: &Change<LbObject>, port: &Port) -> Result<bool> {
-        let facts = self.facts;
-        let subnet = port.probes();
-        let _turn = match subnet {
-            Some(subnet) => Some(facts.read_monitor_ports(subnet).await?),
+        let cache = self.cache;
+        let subnet = port.monitored_subnet();
+        let _guard = match subnet {
+            Some(subnet) => Some(cache.read_monitor_ports(subnet).await?),
             None => None,
         };
-        facts.daemon.transact(Vec::new()).await?;
-        if !lb::batch(&self.job.draft(&facts.inputs()).plan(), Backend::Neutron).contains(&change) {
+        cache.daemon.transact(Vec::new()).await?;
+        if !lb::batch(&self.job.planner(&cache.inputs()).plan(), Backend::Neutron).contains(&change) {
             return Ok(false);
         }
 
         let owner = subnet.unwrap_or(self.job.id());
         let store = |now: Option<Port>| {
-            facts.edit(owner, |cloud| {
-                let table = if subnet.is_some() { &mut cloud.monitor_ports } else { &mut cloud.vip_ports };
+            cache.edit(owner, |api| {
+                let table = if subnet.is_some() { &mut api.monitor_ports } else { &mut api.vip_ports };
                 if let Some(ports) = table.get_mut(&owner) {
                     ports.retain(|other| other.id != port.id);
                     ports.extend(now);
                 }
             });
         };
-        let neutron = &facts.daemon.apis.neutron;
+        let neutron = &cache.daemon.apis.neutron;
         if let Some(id) = port.id.filter(|_| change.is_removal()) {
             // First, so that no other pass starts to use it.
             store(None);
@@ -231,7 +233,7 @@ impl<'a> Pass<'a> {
             Err(error) if port.id.is_some() && error.is_not_found() => store(None),
             Err(error) => {
                 let why = error.refusal().filter(|_| port.id.is_none()).ok_or_else(|| error.clone())?;
-                facts.edit(owner, |cloud| drop(cloud.refused.insert(owner, why.to_owned())));
+                cache.edit(owner, |api| drop(api.refused.insert(owner, why.to_owned())));
                 return Ok(false);
             }
         }
@@ -239,7 +241,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn report(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
-        let (daemon, id) = (self.facts.daemon, self.job.id());
+        let (daemon, id) = (self.cache.daemon, self.job.id());
         let statuses = batch.iter().filter_map(|change| match change.object() {
             LbObject::Status(status) => Some(status),
             _ => None,
@@ -248,7 +250,7 @@ impl<'a> Pass<'a> {
         daemon.transact(Vec::new()).await?;
         daemon.agent.report(id, &Vec::from_iter(statuses)).await?;
         drop(slot);
-        self.facts.edit(id, |cloud| drop(cloud.refreshed.remove(&id)));
+        self.cache.edit(id, |api| drop(api.refreshed.remove(&id)));
         self.record(batch);
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use reconcilers::db::Op;
 use reconcilers::lb::{self, Backend, Inputs, LbObject};
+use reconcilers::openstack::Port;
 use reconcilers::plan::Change;
 use uuid::Uuid;
 
@@ -18,7 +19,7 @@ pub(super) async fn prune(daemon: &Daemon, inputs: &Inputs, progress: Progress<'
         changes += 1;
         progress(&format!("  {change}"));
     };
-    for id in BTreeSet::from_iter(lb::unknown(&lb::plan_all(inputs)).map(|(id, _)| id)) {
+    for id in BTreeSet::from_iter(lb::unknown_to_octavia(&lb::plan_all(inputs)).map(|(id, _)| id)) {
         progress(&format!("Pruning load balancer {id}."));
         if let Err(error) = prune_one(daemon, inputs, id, &mut record).await {
             progress(&format!("{id}: {error:#}"));
@@ -33,7 +34,7 @@ async fn prune_one(
     id: Uuid,
     record: &mut impl FnMut(&Change<LbObject>),
 ) -> Result<()> {
-    let changes = lb::removals(inputs, id);
+    let changes = lb::prune_changes(inputs, id);
     let (rows, others): (Vec<_>, Vec<_>) =
         changes.iter().partition(|change| Backend::of(change.object()) == Backend::Northbound);
     let mut ops = vec![Op::Comment(format!("ovn-reconciler: prune load balancer {id}"))];
@@ -43,7 +44,7 @@ async fn prune_one(
     let neutron = &daemon.apis.neutron;
     for change in others {
         match change.object() {
-            LbObject::Port(lb::Port { id: Some(port), .. }) => neutron.delete_port(*port).await?,
+            LbObject::Port(Port { id: Some(port), .. }) => neutron.delete_port(*port).await?,
             LbObject::Refresh { floating_ip, .. } => neutron.refresh_floating_ip(*floating_ip).await?,
             _ => continue,
         }

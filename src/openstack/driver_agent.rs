@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use reconcilers::openstack::Status;
+use reconcilers::openstack::StatusUpdate;
 use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::error::brief;
 use super::{Cause, Error, Result};
 
-const LONGEST_REPLY: u64 = 1 << 20;
+const MAX_REPLY_BYTES: u64 = 1 << 20;
 
 pub struct DriverAgent {
     path: PathBuf,
@@ -58,7 +58,7 @@ impl DriverAgent {
     }
 
     /// Octavia applies the records one by one, so after an error any number of them may be in force.
-    pub async fn report(&self, balancer: Uuid, statuses: &[&Status]) -> Result<()> {
+    pub async fn report(&self, balancer: Uuid, statuses: &[&StatusUpdate]) -> Result<()> {
         self.unanswered.borrow_mut().insert(balancer, Instant::now() + 2 * self.timeout);
         // The agent spins for ever on half a frame, so the exchange goes on even if the caller gives up.
         let exchange = tokio::spawn(exchange(self.path.clone(), frame(statuses), self.timeout));
@@ -82,7 +82,7 @@ impl DriverAgent {
     }
 }
 
-fn frame(statuses: &[&Status]) -> Vec<u8> {
+fn frame(statuses: &[&StatusUpdate]) -> Vec<u8> {
     let mut message = Map::new();
     for status in statuses {
         let mut record = json!({"id": status.id});
@@ -106,13 +106,13 @@ async fn exchange(path: PathBuf, frame: Vec<u8>, timeout: Duration) -> Result<Va
         UnixStream::connect(path).await.map_err(|error| Cause::Unusable(format!("{error}; {advice}")))?;
     let talk = async {
         stream.write_all(&frame).await?;
-        let (mut reply, mut header) = (BufReader::new(stream.take(LONGEST_REPLY)), String::new());
+        let (mut reply, mut header) = (BufReader::new(stream.take(MAX_REPLY_BYTES)), String::new());
         reply.read_line(&mut header).await?;
         let length = header.trim().parse().map_err(|_| io::Error::other("closed without a proper reply"))?;
-        if length > LONGEST_REPLY {
+        if length > MAX_REPLY_BYTES {
             return Err(io::Error::other(format!(
                 "the reply is over the limit of {} MiB",
-                LONGEST_REPLY >> 20
+                MAX_REPLY_BYTES >> 20
             )));
         }
         let mut body = Vec::new();

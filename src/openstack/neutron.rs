@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use reconcilers::lb::{Northbound, OWNERS, monitor_port_name, vip_device};
+use reconcilers::lb::{Northbound, OUR_PORT_OWNERS, monitor_port_name, vip_device_id};
 use reconcilers::openstack::{Port, Subnet};
 use reqwest::Method;
 use serde::Deserialize;
@@ -104,18 +104,18 @@ impl Neutron {
 
     /// Every port with an owner that ours can have.
     pub async fn marked_ports(&self) -> Result<Vec<Port>> {
-        self.ports(&OWNERS.map(|owner| ("device_owner", owner.to_owned()))).await
+        self.ports(&OUR_PORT_OWNERS.map(|owner| ("device_owner", owner.to_owned()))).await
     }
 
     pub async fn ports_made_for(&self, balancer: Uuid) -> Result<Vec<Port>> {
-        let mut ports = self.ports(&[("device_id", vip_device(balancer))]).await?;
+        let mut ports = self.ports(&[("device_id", vip_device_id(balancer))]).await?;
         ports.retain(|port| port.made_for() == Some(balancer));
         Ok(ports)
     }
 
     pub async fn monitor_ports(&self, subnet: Uuid) -> Result<Vec<Port>> {
         let mut ports = self.ports(&[("name", monitor_port_name(subnet))]).await?;
-        ports.retain(|port| port.probes() == Some(subnet));
+        ports.retain(|port| port.monitored_subnet() == Some(subnet));
         Ok(ports)
     }
 

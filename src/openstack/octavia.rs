@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use reconcilers::lb::Intent;
-use reconcilers::openstack::{Balancer, Kind, Provisioning, Tree};
+use reconcilers::lb::OctaviaState;
+use reconcilers::openstack::{Balancer, BalancerTree, ObjectKind, Provisioning};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
@@ -17,35 +17,35 @@ use super::{Account, Cause, Result};
 
 const PROVIDER: &str = "ovn";
 const ATTEMPTS: usize = 3;
-/// The reason in the `Intent::Unknown` of a load balancer that Octavia has, but not for us.
+/// The reason in the `OctaviaState::Unknown` of a load balancer that Octavia has, but not for us.
 pub const OTHER_PROVIDER: &str = "it belongs to another provider";
 
 pub struct Octavia(Rest);
 
 /// Children by kind and id, as the API gave them.
 #[derive(Default)]
-struct Children(BTreeMap<(Kind, Uuid), Value>);
+struct Children(BTreeMap<(ObjectKind, Uuid), Value>);
 
 impl Children {
-    fn add(&mut self, kind: Kind, objects: impl IntoIterator<Item = Value>) {
+    fn add(&mut self, kind: ObjectKind, objects: impl IntoIterator<Item = Value>) {
         self.0.extend(objects.into_iter().filter_map(|object| Some(((kind, id(&object["id"])?), object))));
     }
 
     fn pools_of<'a>(&'a self, balancer: &'a Value) -> impl Iterator<Item = (Uuid, &'a Value)> {
         let ids = balancer["pools"].as_array().into_iter().flatten().filter_map(|pool| id(&pool["id"]));
-        ids.filter_map(|id| Some((id, self.0.get(&(Kind::Pool, id))?)))
+        ids.filter_map(|id| Some((id, self.0.get(&(ObjectKind::Pool, id))?)))
     }
 
-    fn assemble(&self, balancer: &Value) -> Result<Intent, String> {
+    fn assemble(&self, balancer: &Value) -> Result<OctaviaState, String> {
         let balancer =
             Balancer::deserialize(balancer).map_err(|error| format!("it is malformed: {error}"))?;
         let changed = balancer.updated_at.as_ref().or(balancer.common.created_at.as_ref());
         let changed = changed.and_then(|time| humantime::parse_rfc3339_weak(time).ok());
         // Octavia's clock can be ahead of ours.
         let age = changed.map(|time| time.elapsed().unwrap_or_default().as_secs());
-        Ok(Intent::Known(Arc::new(Tree {
+        Ok(OctaviaState::Found(Arc::new(BalancerTree {
             age,
-            ..Tree::assemble(balancer, |kind, id| self.0.get(&(kind, id)))?
+            ..BalancerTree::assemble(balancer, |kind, id| self.0.get(&(kind, id)))?
         })))
     }
 }
@@ -114,14 +114,14 @@ impl Octavia {
         }
     }
 
-    pub async fn intent(&self, id: Uuid) -> Result<Intent> {
+    pub async fn intent(&self, id: Uuid) -> Result<OctaviaState> {
         let path = format!("loadbalancers/{id}");
         let mut fault = "it kept changing while it was read".to_owned();
         let mut latest = self.balancer(id).await?;
         for _ in 0..ATTEMPTS {
-            let Some(before) = latest else { return Ok(Intent::Gone { confirmed: false }) };
+            let Some(before) = latest else { return Ok(OctaviaState::NotFound { confirmed: false }) };
             if before["provider"] != PROVIDER {
-                return Ok(Intent::Unknown(OTHER_PROVIDER.to_owned()));
+                return Ok(OctaviaState::Unreadable(OTHER_PROVIDER.to_owned()));
             }
             let children = match self.children(id, &before).await {
                 Err(error) if error.is_not_found() => Children::default(),
@@ -146,8 +146,8 @@ impl Octavia {
         };
         let mut children = Children::default();
         let (listeners, pools) = tokio::try_join!(list("listeners"), list("pools"))?;
-        children.add(Kind::Listener, listeners);
-        children.add(Kind::Pool, pools);
+        children.add(ObjectKind::Listener, listeners);
+        children.add(ObjectKind::Pool, pools);
 
         let filled = children.pools_of(balancer).filter(|(_, pool)| has_any(&pool["members"]));
         let members = try_join_all(filled.map(|(pool, _)| self.members(pool)));
@@ -155,13 +155,13 @@ impl Octavia {
         let monitors =
             monitors.map(async |id| self.0.get(&format!("healthmonitors/{id}"), "healthmonitor").await);
         let (members, monitors) = tokio::try_join!(members, try_join_all(monitors))?;
-        children.add(Kind::Member, members.into_iter().flatten());
-        children.add(Kind::Monitor, monitors.into_iter().flatten());
+        children.add(ObjectKind::Member, members.into_iter().flatten());
+        children.add(ObjectKind::Monitor, monitors.into_iter().flatten());
         Ok(children)
     }
 
     /// Every listed load balancer, from six lists and one more for each pool that has members.
-    pub async fn survey(&self, width: usize) -> Result<BTreeMap<Uuid, Intent>> {
+    pub async fn read_all(&self, concurrency: usize) -> Result<BTreeMap<Uuid, OctaviaState>> {
         self.ask_as_administrator().await?;
         let before = self.balancers(None).await?;
         if before.is_empty() {
@@ -171,9 +171,9 @@ impl Octavia {
         let list = |name| self.0.list(name, &[]);
         let (listeners, pools, monitors) =
             tokio::try_join!(list("listeners"), list("pools"), list("healthmonitors"))?;
-        children.add(Kind::Listener, listeners);
-        children.add(Kind::Pool, pools);
-        children.add(Kind::Monitor, monitors);
+        children.add(ObjectKind::Listener, listeners);
+        children.add(ObjectKind::Pool, pools);
+        children.add(ObjectKind::Monitor, monitors);
 
         let pools = before.values().flat_map(|balancer| children.pools_of(balancer));
         let filled = pools.filter(|(_, pool)| has_any(&pool["members"]));
@@ -182,8 +182,8 @@ impl Octavia {
             Err(error) if !error.is_outage() => Ok(Vec::new()),
             other => other,
         });
-        let members: Vec<_> = members.buffer_unordered(width).try_concat().await?;
-        children.add(Kind::Member, members);
+        let members: Vec<_> = members.buffer_unordered(concurrency).try_concat().await?;
+        children.add(ObjectKind::Member, members);
 
         let (mut intents, mut unsettled) = (BTreeMap::new(), Vec::new());
         for (id, after) in self.balancers(None).await? {
@@ -193,16 +193,16 @@ impl Octavia {
                 None => unsettled.push(id),
             }
         }
-        intents.extend(self.each(unsettled, width).await?);
+        intents.extend(self.read_each(unsettled, concurrency).await?);
         Ok(intents)
     }
 
     /// Reads by id. One that cannot be read is unknown, and does not stop the others.
-    pub async fn each(&self, ids: Vec<Uuid>, width: usize) -> Result<Vec<(Uuid, Intent)>> {
+    pub async fn read_each(&self, ids: Vec<Uuid>, concurrency: usize) -> Result<Vec<(Uuid, OctaviaState)>> {
         let read = stream::iter(ids).map(async |id| match self.intent(id).await {
-            Err(error) if !error.is_outage() => Ok((id, Intent::Unknown(error.to_string()))),
+            Err(error) if !error.is_outage() => Ok((id, OctaviaState::Unreadable(error.to_string()))),
             other => other.map(|intent| (id, intent)),
         });
-        read.buffer_unordered(width).try_collect().await
+        read.buffer_unordered(concurrency).try_collect().await
     }
 }

@@ -7,9 +7,9 @@ use std::net::{IpAddr, SocketAddr};
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::desired::{Draft, LbObject, unknown};
-use super::read::{Inputs, Intent, external_ids};
-use crate::openstack::Tree;
+use super::desired::{LbObject, Planner, unknown_to_octavia};
+use super::read::{Inputs, OctaviaState, external_ids};
+use crate::openstack::BalancerTree;
 use crate::text::printable;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,44 +32,52 @@ impl Inputs {
     /// The load balancers that have `address` as a VIP or as a VIP's floating IP.
     pub fn balancers_at(&self, address: IpAddr) -> Vec<Uuid> {
         let has_row = |id| {
-            self.nb.rows.rows_of(id).any(|s| external_ids::fronts(&s.row.external_ids).contains(&address))
+            self.nb
+                .rows
+                .rows_of(id)
+                .any(|s| external_ids::frontend_addresses(&s.row.external_ids).contains(&address))
         };
-        let has_vip = |id| self.cloud.tree(id).is_some_and(|tree| tree.balancer.vip_address == Some(address));
+        let has_vip = |id| self.api.tree(id).is_some_and(|tree| tree.balancer.vip_address == Some(address));
         self.balancers().into_iter().filter(|id| has_row(*id) || has_vip(*id)).collect()
     }
 }
 
 pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
-    let mut draft = Draft::new(inputs);
-    draft.balancer(id);
-    let plan = draft.plan();
+    let mut planner = Planner::new(inputs);
+    planner.balancer(id);
+    let plan = planner.plan();
     let nb = &inputs.nb.rows;
     let in_service = nb.rows_of(id).any(|s| !s.row.vips.is_empty() && nb.attached(s.uuid).next().is_some())
-        && draft.unreachable.len() < nb.rows_of(id).count();
-    let summary = match inputs.cloud.balancers.get(&id) {
-        Some(Intent::Known(tree)) => {
+        && planner.unreachable.len() < nb.rows_of(id).count();
+    let summary = match inputs.api.balancers.get(&id) {
+        Some(OctaviaState::Found(tree)) => {
             let common = &tree.balancer.common;
             let disabled = if common.admin_state_up { "" } else { ", and it is disabled" };
             format!("Octavia shows {} and {}{disabled}", common.provisioning_status, common.operating_status)
         }
-        Some(Intent::Gone { .. }) => "Octavia does not have it".to_owned(),
-        None if inputs.cloud.listed => "Octavia does not list it for this provider".to_owned(),
-        Some(Intent::Unknown(_)) | None => "it could not be read from Octavia".to_owned(),
+        Some(OctaviaState::NotFound { .. }) => "Octavia does not have it".to_owned(),
+        None if inputs.api.listed => "Octavia does not list it for this provider".to_owned(),
+        Some(OctaviaState::Unreadable(_)) | None => "it could not be read from Octavia".to_owned(),
     };
-    let is_part = |object: &&LbObject| !matches!(object, LbObject::Status(_) | LbObject::Input { .. });
+    let is_part = |object: &&LbObject| !matches!(object, LbObject::Status(_) | LbObject::Prerequisite { .. });
     Explanation {
         id,
         in_service,
         summary,
-        desired: draft.wanted.objects().filter(is_part).map(ToString::to_string).collect(),
-        children: inputs.cloud.tree(id).map(|tree| children(&draft, tree)).unwrap_or_default(),
+        desired: planner.wanted.objects().filter(is_part).map(ToString::to_string).collect(),
+        children: inputs.api.tree(id).map(|tree| children(&planner, tree)).unwrap_or_default(),
         changes: plan.actions.iter().map(|action| action.change.to_string()).collect(),
         waiting: plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect(),
-        warnings: plan.notices.iter().cloned().chain(unknown(&plan).map(|(_, text)| text)).collect(),
+        warnings: plan
+            .notices
+            .iter()
+            .cloned()
+            .chain(unknown_to_octavia(&plan).map(|(_, text)| text))
+            .collect(),
     }
 }
 
-fn children(draft: &Draft, tree: &Tree) -> Vec<String> {
+fn children(planner: &Planner, tree: &BalancerTree) -> Vec<String> {
     let listeners = tree.listeners.iter().map(|listener| {
         let branch = listener.default_pool_id.and_then(|id| tree.pool(id));
         let state = match branch {
@@ -88,7 +96,7 @@ fn children(draft: &Draft, tree: &Tree) -> Vec<String> {
     });
     let members = tree.members().filter_map(|member| {
         let (id, at) = (member.common.id, SocketAddr::new(member.address, member.protocol_port));
-        Some(format!("member {id} at {at}: {}", draft.member_reasons.get(&id)?))
+        Some(format!("member {id} at {at}: {}", planner.member_reasons.get(&id)?))
     });
     listeners.chain(members).collect()
 }

@@ -1,6 +1,6 @@
 //! Octavia load balancers: from Octavia's intent and OVN's topology to rows, Neutron ports and statuses.
 //!
-//! [`Inputs`] holds all that is known. [`Draft`] lists, for the load balancers that it is asked about,
+//! [`Inputs`] holds all that is known. [`Planner`] lists, for the load balancers that it is asked about,
 //! what is desired and what is observed, and hands both to the common differ.
 
 mod believed;
@@ -11,12 +11,13 @@ mod read;
 mod transaction;
 
 pub use desired::{
-    Attachment, Backend, Check, Draft, Key, LbObject, Nat, batch, plan_all, plan_one, unknown, vips,
+    Attachment, Backend, HealthCheck, LbKey, LbObject, Nat, Planner, batch, plan_all, plan_one,
+    unknown_to_octavia, vips,
 };
 pub use explain::{Explanation, explain};
-pub use prune::removals;
+pub use prune::prune_changes;
 pub use read::{
-    Cloud, DatapathKind, Inputs, Intent, MONITOR_OWNER, Map, Northbound, OWNERS, Row, Slot, Southbound,
-    UNCLAIMED, affected, monitor_port_name, vip_device,
+    ApiState, BalancerRow, DatapathKind, Inputs, MONITOR_OWNER, Northbound, OUR_PORT_OWNERS, OctaviaState,
+    RowId, Southbound, StringMap, UNCLAIMED, affected, monitor_port_name, vip_device_id,
 };
 pub use transaction::transaction;

@@ -2,8 +2,8 @@
 
 use uuid::Uuid;
 
-use super::desired::{Check, LbObject};
-use super::read::{DatapathKind, Inputs, Row, Slot, Stored, external_ids};
+use super::desired::{HealthCheck, LbObject};
+use super::read::{BalancerRow, DatapathKind, Inputs, OvnRow, RowId, external_ids};
 use crate::db::{Atom, Clause, Datum, Mutation, Op, RowRef, Test};
 use crate::openstack::Protocol;
 use crate::plan::Change;
@@ -27,7 +27,7 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
             }
             (Change::Remove(_), LbObject::Row(row)) => writes.push(Op::delete(ROWS, row.slot)),
             (Change::Update { from: LbObject::Check(old), .. }, LbObject::Check(new)) => {
-                let mut merged = Check { vip: new.vip.clone(), ..old.clone() };
+                let mut merged = HealthCheck { vip: new.vip.clone(), ..old.clone() };
                 merged.options.extend(new.options.clone());
                 merged.external_ids.extend(new.external_ids.clone());
                 writes.extend(old.uuid.map(|uuid| Op::update(CHECKS, uuid, check_columns(&merged))));
@@ -52,13 +52,12 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
                 writes.push(Op::update("NAT", nat.uuid, cleared));
             }
             (_, LbObject::Port(_) | LbObject::Refresh { .. } | LbObject::Status(_)) => {}
-            (_, LbObject::Input { .. } | LbObject::Unknown { .. }) => {}
+            (_, LbObject::Prerequisite { .. } | LbObject::Unknown { .. }) => {}
         }
     }
     // Neutron distributes the members' floating IPs again when it takes the VIP's away.
     if changes.iter().any(|change| matches!(change.object(), LbObject::Nat(_))) {
-        for fip in inputs.cloud.tree(balancer).into_iter().flat_map(|it| inputs.nb.rows.vip_floating_ips(it))
-        {
+        for fip in inputs.api.tree(balancer).into_iter().flat_map(|it| inputs.nb.rows.vip_floating_ips(it)) {
             guards.push(Op::WaitUnchanged(
                 "NAT",
                 fip.uuid,
@@ -70,7 +69,7 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
     guards
 }
 
-fn require_unchanged(Stored { uuid, row, checks }: &Stored) -> Op {
+fn require_unchanged(OvnRow { uuid, row, checks }: &OvnRow) -> Op {
     let expected = vec![
         ("name", name(row)),
         ("external_ids", map(&row.external_ids)),
@@ -81,18 +80,18 @@ fn require_unchanged(Stored { uuid, row, checks }: &Stored) -> Op {
 }
 
 /// Keeps a repeated insertion from making a second row. The server would allow one, as names are not unique.
-fn require_absent(row: &Row) -> Op {
+fn require_absent(row: &BalancerRow) -> Op {
     let vip = map(row.external_ids.get_key_value(external_ids::VIP));
     let has_vip = Clause { column: "external_ids", test: Test::Includes, value: vip };
     let clauses = [Clause::equals("name", name(row)), Clause::equals("protocol", protocol(row)), has_vip];
     Op::WaitAbsent(ROWS, clauses.into())
 }
 
-impl From<Slot> for RowRef {
-    fn from(slot: Slot) -> Self {
+impl From<RowId> for RowRef {
+    fn from(slot: RowId) -> Self {
         match slot {
-            Slot::Existing(uuid) => Self::Uuid(uuid),
-            Slot::New(of) => Self::Named(format!("row_{}", of.map(Protocol::column).unwrap_or_default())),
+            RowId::Existing(uuid) => Self::Uuid(uuid),
+            RowId::New(of) => Self::Named(format!("row_{}", of.map(Protocol::column).unwrap_or_default())),
         }
     }
 }
@@ -101,15 +100,15 @@ fn map<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Datum {
     Datum::map(pairs.into_iter().map(|(key, value)| (key.as_str().into(), value.as_str().into())))
 }
 
-fn name(row: &Row) -> Datum {
+fn name(row: &BalancerRow) -> Datum {
     row.balancer.to_string().as_str().into()
 }
 
-fn protocol(row: &Row) -> Datum {
+fn protocol(row: &BalancerRow) -> Datum {
     Datum::set(row.protocol.map(|protocol| protocol.column().as_str().into()))
 }
 
-fn columns(row: &Row) -> Vec<(&'static str, Datum)> {
+fn columns(row: &BalancerRow) -> Vec<(&'static str, Datum)> {
     vec![
         ("name", name(row)),
         ("protocol", protocol(row)),
@@ -121,6 +120,6 @@ fn columns(row: &Row) -> Vec<(&'static str, Datum)> {
     ]
 }
 
-fn check_columns(Check { vip, options, external_ids, .. }: &Check) -> Vec<(&'static str, Datum)> {
+fn check_columns(HealthCheck { vip, options, external_ids, .. }: &HealthCheck) -> Vec<(&'static str, Datum)> {
     vec![("vip", vip.as_str().into()), ("options", map(options)), ("external_ids", map(external_ids))]
 }

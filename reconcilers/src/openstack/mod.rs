@@ -5,6 +5,6 @@ mod octavia;
 
 pub use neutron::{FixedIp, Port, Subnet};
 pub use octavia::{
-    AdditionalVip, Balancer, Branch, Common, Kind, Listener, Member, Monitor, Operating, Persistence, Pool,
-    Protocol, Provisioning, Reference, Status, Tree,
+    AdditionalVip, Balancer, BalancerTree, CommonFields, Listener, Member, Monitor, ObjectKind, Operating,
+    Persistence, Pool, PoolTree, Protocol, Provisioning, Reference, StatusUpdate,
 };

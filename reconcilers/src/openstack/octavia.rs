@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 /// Declares an enum whose variants Octavia spells as the given words.
-macro_rules! words {
+macro_rules! octavia_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $word:literal),* $(,)? }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ macro_rules! words {
     };
 }
 
-words!(Provisioning {
+octavia_enum!(Provisioning {
     Active = "ACTIVE",
     PendingCreate = "PENDING_CREATE",
     PendingUpdate = "PENDING_UPDATE",
@@ -33,7 +33,7 @@ words!(Provisioning {
     Error = "ERROR",
 });
 
-words!(Operating {
+octavia_enum!(Operating {
     Online = "ONLINE",
     Offline = "OFFLINE",
     Degraded = "DEGRADED",
@@ -42,7 +42,7 @@ words!(Operating {
     Error = "ERROR",
 });
 
-words!(Protocol {
+octavia_enum!(Protocol {
     Tcp = "TCP",
     Udp = "UDP",
     Sctp = "SCTP",
@@ -50,9 +50,9 @@ words!(Protocol {
     Unsupported = "UNSUPPORTED",
 });
 
-words!(
+octavia_enum!(
     /// In the order in which Octavia applies a report.
-    Kind {
+    ObjectKind {
         Member = "member",
         Monitor = "healthmonitor",
         Pool = "pool",
@@ -87,7 +87,7 @@ impl Protocol {
 
 /// What every Octavia object has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Common {
+pub struct CommonFields {
     pub id: Uuid,
     pub admin_state_up: bool,
     pub provisioning_status: Provisioning,
@@ -96,12 +96,12 @@ pub struct Common {
     pub created_at: Option<String>,
 }
 
-impl Common {
-    pub fn is_leaving(&self) -> bool {
+impl CommonFields {
+    pub fn is_being_deleted(&self) -> bool {
         matches!(self.provisioning_status, Provisioning::PendingDelete | Provisioning::Deleted)
     }
 
-    pub fn seniority(&self) -> (Option<&str>, Uuid) {
+    pub fn creation_order(&self) -> (Option<&str>, Uuid) {
         (self.created_at.as_deref(), self.id)
     }
 }
@@ -114,7 +114,7 @@ pub struct Reference {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Balancer {
     #[serde(flatten)]
-    pub common: Common,
+    pub common: CommonFields,
     pub provider: String,
     pub updated_at: Option<String>,
     pub vip_address: Option<IpAddr>,
@@ -139,7 +139,7 @@ pub struct AdditionalVip {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listener {
     #[serde(flatten)]
-    pub common: Common,
+    pub common: CommonFields,
     pub protocol: Protocol,
     pub protocol_port: u16,
     pub default_pool_id: Option<Uuid>,
@@ -154,7 +154,7 @@ pub struct Listener {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pool {
     #[serde(flatten)]
-    pub common: Common,
+    pub common: CommonFields,
     pub protocol: Protocol,
     pub lb_algorithm: String,
     pub session_persistence: Option<Persistence>,
@@ -172,7 +172,7 @@ pub struct Persistence {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     #[serde(flatten)]
-    pub common: Common,
+    pub common: CommonFields,
     pub address: IpAddr,
     pub protocol_port: u16,
     pub subnet_id: Option<Uuid>,
@@ -185,7 +185,7 @@ pub struct Member {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Monitor {
     #[serde(flatten)]
-    pub common: Common,
+    pub common: CommonFields,
     pub delay: i64,
     pub timeout: i64,
     pub max_retries: i64,
@@ -194,16 +194,16 @@ pub struct Monitor {
 
 /// One load balancer with every child that it names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tree {
+pub struct BalancerTree {
     pub balancer: Balancer,
     pub listeners: Vec<Listener>,
-    pub pools: Vec<Branch>,
+    pub pools: Vec<PoolTree>,
     /// For how many seconds the load balancer had been unchanged when it was read.
     pub age: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Branch {
+pub struct PoolTree {
     pub pool: Pool,
     pub members: Vec<Member>,
     pub monitor: Option<Monitor>,
@@ -211,25 +211,25 @@ pub struct Branch {
 
 /// A desired status leaves alone what is `None`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Status {
+pub struct StatusUpdate {
     pub balancer: Uuid,
-    pub of: Kind,
+    pub of: ObjectKind,
     pub id: Uuid,
     pub provisioning: Option<Provisioning>,
     pub operating: Option<Operating>,
 }
 
-impl Tree {
+impl BalancerTree {
     /// Follows the references of `balancer` through `find`, which gives an object as the API does.
     /// A child that is named and not found is an error: a list that was cut short must not read as
     /// a deletion.
     pub fn assemble<'a>(
         balancer: Balancer,
-        find: impl Fn(Kind, Uuid) -> Option<&'a serde_json::Value>,
+        find: impl Fn(ObjectKind, Uuid) -> Option<&'a serde_json::Value>,
     ) -> Result<Self, String> {
         fn parse<T: serde::de::DeserializeOwned>(
-            find: &dyn Fn(Kind, Uuid) -> Option<serde_json::Value>,
-            kind: Kind,
+            find: &dyn Fn(ObjectKind, Uuid) -> Option<serde_json::Value>,
+            kind: ObjectKind,
             id: Uuid,
         ) -> Result<T, String> {
             let found =
@@ -238,18 +238,19 @@ impl Tree {
         }
         let find = &|kind, id| find(kind, id).cloned();
         let branch = |reference: &Reference| {
-            let pool: Pool = parse(find, Kind::Pool, reference.id)?;
-            let members = pool.members.iter().map(|member| parse(find, Kind::Member, member.id));
+            let pool: Pool = parse(find, ObjectKind::Pool, reference.id)?;
+            let members = pool.members.iter().map(|member| parse(find, ObjectKind::Member, member.id));
             let mut members = members.collect::<Result<Vec<Member>, _>>()?;
-            members.sort_by(|a, b| a.common.seniority().cmp(&b.common.seniority()));
-            let monitor = pool.healthmonitor_id.map(|id| parse(find, Kind::Monitor, id)).transpose()?;
-            Ok(Branch { pool, members, monitor })
+            members.sort_by(|a, b| a.common.creation_order().cmp(&b.common.creation_order()));
+            let monitor = pool.healthmonitor_id.map(|id| parse(find, ObjectKind::Monitor, id)).transpose()?;
+            Ok(PoolTree { pool, members, monitor })
         };
         let mut pools = balancer.pools.iter().map(branch).collect::<Result<Vec<_>, String>>()?;
-        pools.sort_by(|a, b| a.pool.common.seniority().cmp(&b.pool.common.seniority()));
-        let listeners = balancer.listeners.iter().map(|listener| parse(find, Kind::Listener, listener.id));
+        pools.sort_by(|a, b| a.pool.common.creation_order().cmp(&b.pool.common.creation_order()));
+        let listeners =
+            balancer.listeners.iter().map(|listener| parse(find, ObjectKind::Listener, listener.id));
         let mut listeners = listeners.collect::<Result<Vec<Listener>, _>>()?;
-        listeners.sort_by(|a, b| a.common.seniority().cmp(&b.common.seniority()));
+        listeners.sort_by(|a, b| a.common.creation_order().cmp(&b.common.creation_order()));
         Ok(Self { balancer, listeners, pools, age: None })
     }
 
@@ -257,14 +258,14 @@ impl Tree {
         self.balancer.common.id
     }
 
-    pub fn objects(&self) -> impl Iterator<Item = (Kind, &Common)> {
+    pub fn objects(&self) -> impl Iterator<Item = (ObjectKind, &CommonFields)> {
         let branches = self.pools.iter().flat_map(|branch| {
-            (branch.members.iter().map(|member| (Kind::Member, &member.common)))
-                .chain(branch.monitor.iter().map(|monitor| (Kind::Monitor, &monitor.common)))
-                .chain([(Kind::Pool, &branch.pool.common)])
+            (branch.members.iter().map(|member| (ObjectKind::Member, &member.common)))
+                .chain(branch.monitor.iter().map(|monitor| (ObjectKind::Monitor, &monitor.common)))
+                .chain([(ObjectKind::Pool, &branch.pool.common)])
         });
-        let listeners = self.listeners.iter().map(|listener| (Kind::Listener, &listener.common));
-        branches.chain(listeners).chain([(Kind::Balancer, &self.balancer.common)])
+        let listeners = self.listeners.iter().map(|listener| (ObjectKind::Listener, &listener.common));
+        branches.chain(listeners).chain([(ObjectKind::Balancer, &self.balancer.common)])
     }
 
     /// Whether Octavia waits for a report on any object.
@@ -274,15 +275,15 @@ impl Tree {
 
     /// What is to remain: the tree less whatever is being deleted, or is under something that is.
     pub fn remaining(&self) -> Option<Self> {
-        if self.balancer.common.is_leaving() {
+        if self.balancer.common.is_being_deleted() {
             return None;
         }
         let mut tree = self.clone();
-        tree.listeners.retain(|listener| !listener.common.is_leaving());
-        tree.pools.retain(|branch| !branch.pool.common.is_leaving());
+        tree.listeners.retain(|listener| !listener.common.is_being_deleted());
+        tree.pools.retain(|branch| !branch.pool.common.is_being_deleted());
         for branch in &mut tree.pools {
-            branch.members.retain(|member| !member.common.is_leaving());
-            branch.monitor.take_if(|monitor| monitor.common.is_leaving());
+            branch.members.retain(|member| !member.common.is_being_deleted());
+            branch.monitor.take_if(|monitor| monitor.common.is_being_deleted());
         }
         for listener in &mut tree.listeners {
             listener.default_pool_id.take_if(|id| !tree.pools.iter().any(|b| b.pool.common.id == *id));
@@ -315,7 +316,7 @@ impl Tree {
         self.balancer.vip_address.zip(self.balancer.vip_port_id).into_iter().chain(additional)
     }
 
-    pub fn pool(&self, id: Uuid) -> Option<&Branch> {
+    pub fn pool(&self, id: Uuid) -> Option<&PoolTree> {
         self.pools.iter().find(|branch| branch.pool.common.id == id)
     }
 
@@ -330,7 +331,7 @@ impl Tree {
     }
 }
 
-impl Branch {
+impl PoolTree {
     pub fn enabled_monitor(&self) -> Option<&Monitor> {
         self.monitor.as_ref().filter(|monitor| monitor.common.admin_state_up)
     }

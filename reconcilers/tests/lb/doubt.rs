@@ -1,6 +1,6 @@
 //! What happens when a source is silent, says "not found", or belongs to another cloud.
 
-use reconcilers::lb::{Inputs, Intent, plan_all};
+use reconcilers::lb::{Inputs, OctaviaState, plan_all};
 use serde_json::json;
 use testkit::lb::World;
 
@@ -35,8 +35,8 @@ fn a_vip_port_whose_request_may_still_be_running_is_left_alone() {
     assert!(world.plan().is_converged());
     world.at(port)["recent"] = json!(false);
     let mut inputs = world.inputs();
-    let lb = *inputs.cloud.vip_ports.keys().find(|lb| world.get(**lb).is_none()).unwrap();
-    inputs.cloud.balancers.insert(lb, Intent::Gone { confirmed: false });
+    let lb = *inputs.api.vip_ports.keys().find(|lb| world.get(**lb).is_none()).unwrap();
+    inputs.api.balancers.insert(lb, OctaviaState::NotFound { confirmed: false });
     assert!(why_idle(&inputs).contains("the next audit"));
     world.settle();
     assert_eq!(world.get(port), None);
@@ -80,7 +80,7 @@ fn an_unused_source_port_stays_while_any_balancer_is_unread() {
     let port = world.port("10.0.2.5", &name, "ovn-lb-hm:distributed", &name);
     let lookalike = world.port("10.0.2.6", &name, "compute:nova", "server");
     let mut inputs = world.inputs();
-    inputs.cloud.balancers.insert(service.lb, Intent::Unknown("HTTP 403".into()));
+    inputs.api.balancers.insert(service.lb, OctaviaState::Unreadable("HTTP 403".into()));
     assert_eq!(why_idle(&inputs), "HTTP 403");
     world.settle();
     assert_eq!([port, lookalike].map(|port| world.get(port).is_some()), [false, true]);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use reconcilers::db::{Dump, Replica, Uuid, View};
-use reconcilers::lb::{Backend, Intent, LbObject, Northbound, affected, plan_all, plan_one};
+use reconcilers::lb::{Backend, LbObject, Northbound, OctaviaState, affected, plan_all, plan_one};
 use serde_json::json;
 use testkit::lb::{OCTAVIA, World, id, pairs, uuids};
 
@@ -67,7 +67,7 @@ proptest! {
         let mut world = after(&events);
         world.settle();
         prop_assert!(world.plan().is_converged());
-        prop_assert!(world.inputs().cloud.trees().all(|tree| !tree.is_pending()));
+        prop_assert!(world.inputs().api.trees().all(|tree| !tree.is_pending()));
     }
 
     #[test]
@@ -105,7 +105,7 @@ proptest! {
             let old = world.inputs();
             happen(&mut world, change);
             let mut new = world.inputs();
-            new.cloud = old.cloud.clone();
+            new.api = old.api.clone();
             let woken = affected(&old, &new);
             prop_assert!(new.balancers().iter().all(|lb| woken.contains(lb) || plan_one(&new, *lb).is_converged()));
         }
@@ -165,9 +165,9 @@ proptest! {
             match source {
                 0 => inputs.nb.stale = Some("lost".into()),
                 1 => inputs.nb = View::unknown("not loaded"),
-                2 => inputs.cloud.balancers = known.balancers().into_iter().map(|lb| (lb, Intent::Unknown("503".into()))).collect(),
-                3 => (inputs.cloud.listed, inputs.cloud.balancers) = Default::default(),
-                _ => (inputs.cloud.listed, inputs.cloud.vip_ports, inputs.cloud.subnets) = Default::default(),
+                2 => inputs.api.balancers = known.balancers().into_iter().map(|lb| (lb, OctaviaState::Unreadable("503".into()))).collect(),
+                3 => (inputs.api.listed, inputs.api.balancers) = Default::default(),
+                _ => (inputs.api.listed, inputs.api.vip_ports, inputs.api.subnets) = Default::default(),
             }
             let plan = plan_all(&inputs);
             prop_assert_eq!(plan.actions, []);

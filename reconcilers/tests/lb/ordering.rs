@@ -1,7 +1,7 @@
 //! What each action waits for, and what it does not.
 
 use reconcilers::lb::{Inputs, LbObject, plan_all};
-use reconcilers::openstack::Kind;
+use reconcilers::openstack::ObjectKind;
 use serde_json::json;
 use testkit::lb::World;
 
@@ -15,10 +15,17 @@ fn a_report_follows_the_release_of_ports_a_health_change_does_not_and_the_balanc
     for action in &actions {
         let LbObject::Status(status) = action.change.object() else { continue };
         assert_eq!(action.after.iter().any(is_port), status.provisioning.is_some(), "{}", action.change);
-        assert_eq!(action.after.len() == actions.len() - 1, status.of == Kind::Balancer, "{}", action.change);
+        assert_eq!(
+            action.after.len() == actions.len() - 1,
+            status.of == ObjectKind::Balancer,
+            "{}",
+            action.change
+        );
         kinds.push(status.of);
     }
-    assert!([Kind::Member, Kind::Pool, Kind::Balancer].iter().all(|kind| kinds.contains(kind)));
+    assert!(
+        [ObjectKind::Member, ObjectKind::Pool, ObjectKind::Balancer].iter().all(|kind| kinds.contains(kind))
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Which Neutron ports are ours, and when they may go.
 
 use reconcilers::db::Uuid;
-use reconcilers::lb::{Inputs, Intent, LbObject, plan_all};
+use reconcilers::lb::{Inputs, LbObject, OctaviaState, plan_all};
 use reconcilers::openstack::Port;
 use serde_json::json;
 use testkit::lb::World;
@@ -35,7 +35,7 @@ fn a_port_is_ours_by_its_name_or_by_its_owner_and_device_together() {
     ] {
         let id = world.port("10.0.1.5", name, owner, device);
         let port: Port = serde_json::from_value(world.at(id).clone()).unwrap();
-        assert_eq!((port.made_for(), port.probes()), expected, "{name} of {owner}");
+        assert_eq!((port.made_for(), port.monitored_subnet()), expected, "{name} of {owner}");
     }
 }
 
@@ -66,9 +66,9 @@ fn an_unused_source_port_stays_while_anything_is_in_doubt() {
     let port = source_port(&mut world, "10.0.2.5");
     assert!(removes(&world.inputs(), port));
     let mut doubts = [(); 3].map(|()| world.inputs());
-    doubts[0].cloud.listed = false;
+    doubts[0].api.listed = false;
     doubts[1].nb.stale = Some("disconnected".into());
-    doubts[2].cloud.balancers.insert(service.lb, Intent::Unknown("HTTP 403".into()));
+    doubts[2].api.balancers.insert(service.lb, OctaviaState::Unreadable("HTTP 403".into()));
     assert_eq!(doubts.map(|inputs| removes(&inputs, port)), [false; 3]);
     hide_from_ovn(&mut world, port);
     assert!(!removes(&world.inputs(), port));
@@ -86,7 +86,7 @@ fn a_source_port_that_ovn_lacks_stays_even_during_a_request() {
 
 #[test]
 fn a_source_port_outlives_its_user_for_a_balancer_that_is_about_to_probe_its_subnet() {
-    for (member, is_leaving, stays) in
+    for (member, is_being_deleted, stays) in
         [("10.0.1.11", false, true), ("10.0.1.11", true, false), ("10.0.2.11", false, false)]
     {
         let (mut world, first, _) = World::monitoring();
@@ -96,7 +96,7 @@ fn a_source_port_outlives_its_user_for_a_balancer_that_is_about_to_probe_its_sub
         world.listener(second, "TCP", 80, Some(pool));
         world.member(pool, member);
         let monitor = world.monitor(pool);
-        if is_leaving {
+        if is_being_deleted {
             world.delete(monitor);
         }
         world.delete(first.lb);
@@ -105,7 +105,7 @@ fn a_source_port_outlives_its_user_for_a_balancer_that_is_about_to_probe_its_sub
         assert_eq!(
             !plan.actions.iter().any(|action| goes(action.change.object())),
             stays,
-            "{member} {is_leaving}"
+            "{member} {is_being_deleted}"
         );
     }
 }

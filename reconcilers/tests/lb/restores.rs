@@ -1,6 +1,6 @@
 //! Octavia or the northbound database is restored from a backup, is empty, or is another cloud's.
 
-use reconcilers::lb::{Draft, Intent, affected, explain, plan_all};
+use reconcilers::lb::{OctaviaState, Planner, affected, explain, plan_all};
 use reconcilers::plan::Style;
 use serde_json::json;
 use testkit::lb::{Edit, Service, World};
@@ -17,7 +17,7 @@ fn wiring(world: &World) -> Vec<(String, String)> {
 }
 
 fn pruning_plan(world: &World) -> Vec<String> {
-    let plan = Draft::new(&world.inputs()).pruning(true).with_all().plan();
+    let plan = Planner::new(&world.inputs()).pruning(true).with_all().plan();
     plan.actions.iter().map(|action| action.change.to_string()).collect()
 }
 
@@ -47,7 +47,7 @@ fn a_forgotten_balancer_is_kept_and_named_and_pruning_removes_what_its_plan_show
     let lb = world.unknown().pop_first().unwrap();
     let named = format!("load balancer {lb} at 10.0.1.60, 203.0.113.60, fd00:1::60");
     assert!(world.plan().to_text(Style::Plain).contains(&named) && !world.plan().is_converged());
-    assert!(Draft::of_all(&world.inputs()).to_text().contains(&named));
+    assert!(Planner::of_all(&world.inputs()).to_text().contains(&named));
     let explanation = explain(&world.inputs(), lb);
     assert!(explanation.in_service && explanation.warnings[0].ends_with("remove it with apply --prune"));
 
@@ -356,9 +356,9 @@ fn a_shared_source_port_outlives_a_deletion_unless_both_sources_are_complete_and
     world.remove(world.rows_of(second.lb)[0]);
     assert!(!goes(without_machines(world.clone()).inputs()));
     let mut partial = [(); 2].map(|()| world.inputs());
-    partial[0].cloud.balancers.insert(second.lb, Intent::Unknown("HTTP 500".into()));
-    partial[1].cloud.forget(second.lb);
-    partial[1].cloud.listed = false;
+    partial[0].api.balancers.insert(second.lb, OctaviaState::Unreadable("HTTP 500".into()));
+    partial[1].api.forget(second.lb);
+    partial[1].api.listed = false;
     assert_eq!(partial.map(goes), [false; 2]);
 
     world.delete(second.lb);

@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use reconcilers::db::Uuid;
-use reconcilers::openstack::{Member, Tree};
+use reconcilers::openstack::{BalancerTree, Member};
 use serde_json::{Value, json};
 use testkit::lb::{World, id, pairs, uuids};
 
@@ -174,7 +174,7 @@ fn routers(world: &World, is_wanted: impl Fn(&Value) -> bool) -> BTreeSet<Uuid> 
 }
 
 /// The routers through which a client on the VIP's network can reach the member.
-fn ways(world: &World, tree: &Tree, member: &Member) -> BTreeSet<Uuid> {
+fn ways(world: &World, tree: &BalancerTree, member: &Member) -> BTreeSet<Uuid> {
     let is_on = |port: &Value, subnet: Option<Uuid>| Some(id(&port["fixed_ips"][0]["subnet_id"])) == subnet;
     let has_interface = |subnet| {
         routers(world, |port| is_on(port, subnet) && port["device_owner"] != "network:router_gateway")
@@ -202,7 +202,7 @@ fn each_member_is_served_at_each_address_or_a_warning_says_why_not() {
         world.settle();
         let (inputs, notices, paths) = (world.inputs(), world.plan().notices, paths(&world));
         let (mut served, mut explained, mut floating) = (0, 0, 0);
-        for tree in inputs.cloud.trees().filter(|tree| tree.balancer.common.admin_state_up) {
+        for tree in inputs.api.trees().filter(|tree| tree.balancer.common.admin_state_up) {
             let (lb, vip) = (tree.id().to_string(), tree.balancer.vip_address.unwrap());
             let nats = world.rows("NAT").filter(|(_, nat)| nat["logical_ip"] == json!(vip));
             let nats = nats.filter(|(_, nat)| nat["logical_port"] == json!(tree.balancer.vip_port_id));

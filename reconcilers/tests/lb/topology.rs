@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use reconcilers::lb::{self, Draft, Intent, LbObject};
-use reconcilers::openstack::Tree;
+use reconcilers::lb::{self, LbObject, OctaviaState, Planner};
+use reconcilers::openstack::BalancerTree;
 use serde_json::json;
 use testkit::lb::{World, pairs, set};
 
@@ -201,13 +201,14 @@ fn a_check_that_starts_offline_is_no_failure_until_its_probes_have_had_their_tim
         world.at(global)["options"] = json!(["map", [["northd_internal_version", version]]]);
         world.probe("10.0.1.11", "offline");
         let mut inputs = world.inputs();
-        let tree = Tree { age: Some(age), ..Tree::clone(inputs.cloud.tree(service.lb).unwrap()) };
-        inputs.cloud.balancers.insert(service.lb, Intent::Known(Arc::new(tree)));
+        let tree =
+            BalancerTree { age: Some(age), ..BalancerTree::clone(inputs.api.tree(service.lb).unwrap()) };
+        inputs.api.balancers.insert(service.lb, OctaviaState::Found(Arc::new(tree)));
 
-        let draft = Draft::of_all(&inputs);
-        let (text, row) = (draft.to_text(), world.row(service.lb, "tcp"));
+        let planner = Planner::of_all(&inputs);
+        let (text, row) = (planner.to_text(), world.row(service.lb, "tcp"));
         assert!(text.contains(&format!("member {}: {member}", service.members[0])), "{version}: {text}");
-        assert_eq!((text.contains("DEGRADED"), draft.awaits_probes), (!is_due_again, is_due_again));
+        assert_eq!((text.contains("DEGRADED"), planner.awaits_probes), (!is_due_again, is_due_again));
         // It must stay a backend, or it would never be probed.
         assert!(text.contains(&pairs(&row["vips"])["10.0.1.50:80"]));
     }

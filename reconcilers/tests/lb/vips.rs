@@ -2,15 +2,15 @@
 
 use std::fs;
 
-use reconcilers::lb::{Map, vips};
+use reconcilers::lb::{StringMap, vips};
 use serde::Deserialize;
 use testkit::fixtures::{files_in, fixture};
 
 #[derive(Deserialize)]
 struct Vector {
     name: String,
-    external_ids: Map,
-    vips: Map,
+    external_ids: StringMap,
+    vips: StringMap,
 }
 
 #[test]
@@ -38,5 +38,5 @@ fn vips_skip_malformed_entries_and_keep_the_rest() {
         ("pool_p", "member,member_x,member_y_10.0.0.300:80_s,,member_z_10.0.0.7:8080_s"),
     ];
     let ids = ids.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-    assert_eq!(vips(&ids), Map::from([("10.0.0.5:80".into(), "10.0.0.7:8080".into())]));
+    assert_eq!(vips(&ids), StringMap::from([("10.0.0.5:80".into(), "10.0.0.7:8080".into())]));
 }

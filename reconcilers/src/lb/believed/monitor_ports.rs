@@ -4,30 +4,40 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use crate::lb::read::{Inputs, Row, external_ids};
-use crate::openstack::{Port, Tree};
+use crate::lb::read::{BalancerRow, Inputs, external_ids};
+use crate::openstack::{BalancerTree, Port};
 
 pub(crate) fn address_on(port: &Port, subnet: Uuid) -> Option<IpAddr> {
     port.fixed_ips.iter().find(|ip| ip.subnet_id == subnet)?.ip_address
 }
 
 pub(crate) fn monitor_ports(inputs: &Inputs, subnet: Uuid) -> impl Iterator<Item = &Port> {
-    inputs.cloud.monitor_ports.get(&subnet).into_iter().flatten().filter(move |p| p.probes() == Some(subnet))
+    inputs
+        .api
+        .monitor_ports
+        .get(&subnet)
+        .into_iter()
+        .flatten()
+        .filter(move |p| p.monitored_subnet() == Some(subnet))
 }
 
 /// The load balancers whose rows probe from this port. Tenants reuse addresses, so the subnet counts too.
-pub(crate) fn users<'a>(inputs: &'a Inputs, port: &'a Port, subnet: Uuid) -> impl Iterator<Item = Uuid> {
+pub(crate) fn monitor_port_users<'a>(
+    inputs: &'a Inputs,
+    port: &'a Port,
+    subnet: Uuid,
+) -> impl Iterator<Item = Uuid> {
     let nb = &inputs.nb.rows;
     let source = address_on(port, subnet);
-    let is_on_subnet = move |row: &Row, backend: &str, member_port: &str| {
-        let mut switches = nb.owners_of(member_port.into());
+    let is_on_subnet = move |row: &BalancerRow, backend: &str, member_port: &str| {
+        let mut switches = nb.datapaths_with_port(member_port.into());
         switches.any(|switch| nb.networks_on(switch).any(|network| network == port.network_id))
             || external_ids::all_members(&row.external_ids).any(|member| {
                 external_ids::id(member.subnet) == Some(subnet)
                     && external_ids::address(member.address) == external_ids::address(backend)
             })
     };
-    let probes = move |row: &&Row| {
+    let probes = move |row: &&BalancerRow| {
         row.ip_port_mappings.iter().any(|(backend, value)| {
             external_ids::mapping(value)
                 .is_some_and(|(to, from)| Some(from) == source && is_on_subnet(row, backend, to))
@@ -38,13 +48,14 @@ pub(crate) fn users<'a>(inputs: &'a Inputs, port: &'a Port, subnet: Uuid) -> imp
 }
 
 /// Among duplicates, the one in use.
-pub(crate) fn chosen(inputs: &Inputs, subnet: Uuid) -> Option<&Port> {
-    monitor_ports(inputs, subnet).min_by_key(|port| (users(inputs, port, subnet).next().is_none(), port.id))
+pub(crate) fn preferred_monitor_port(inputs: &Inputs, subnet: Uuid) -> Option<&Port> {
+    monitor_ports(inputs, subnet)
+        .min_by_key(|port| (monitor_port_users(inputs, port, subnet).next().is_none(), port.id))
 }
 
 /// Whether Octavia has a member on this subnet that is to be probed, be its port in OVN or not.
-pub(crate) fn is_monitored(tree: &Tree, subnet: Uuid) -> bool {
-    let probes = |tree: &Tree| {
+pub(crate) fn is_monitored(tree: &BalancerTree, subnet: Uuid) -> bool {
+    let probes = |tree: &BalancerTree| {
         let monitored = tree.pools.iter().filter(|branch| branch.enabled_monitor().is_some());
         let mut members = monitored.flat_map(|branch| &branch.members);
         members.any(|member| member.common.admin_state_up && tree.subnet_of(member) == Some(subnet))

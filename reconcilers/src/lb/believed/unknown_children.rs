@@ -7,15 +7,16 @@ use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use crate::lb::read::{AFFINITY, Inputs, Row, Stored, external_ids};
+use crate::lb::read::{AFFINITY_OPTION, BalancerRow, Inputs, OvnRow, external_ids};
 use crate::openstack::{
-    Branch, Common, Listener, Member, Monitor, Operating, Persistence, Pool, Protocol, Provisioning, Tree,
+    BalancerTree, CommonFields, Listener, Member, Monitor, Operating, Persistence, Pool, PoolTree, Protocol,
+    Provisioning,
 };
 
 impl Inputs {
     /// The tree, with the children that only its rows know. A request that takes one's place removes it.
-    pub fn with_unknown_children<'a>(&self, known: &'a Tree) -> Cow<'a, Tree> {
-        let mut extended = Extension {
+    pub fn with_unknown_children<'a>(&self, known: &'a BalancerTree) -> Cow<'a, BalancerTree> {
+        let mut extended = TreeExtender {
             inputs: self,
             known,
             ids: known.objects().map(|(_, object)| object.id).collect(),
@@ -32,16 +33,16 @@ impl Inputs {
     }
 }
 
-struct Extension<'a, 'b> {
+struct TreeExtender<'a, 'b> {
     inputs: &'b Inputs,
-    known: &'a Tree,
+    known: &'a BalancerTree,
     /// Every object that Octavia has, or that has been added.
     ids: BTreeSet<Uuid>,
-    tree: Cow<'a, Tree>,
+    tree: Cow<'a, BalancerTree>,
 }
 
-fn common(id: Uuid) -> Common {
-    Common {
+fn common(id: Uuid) -> CommonFields {
+    CommonFields {
         id,
         admin_state_up: true,
         provisioning_status: Provisioning::Active,
@@ -52,7 +53,7 @@ fn common(id: Uuid) -> Common {
 
 /// The id, port and pool of each listener of the row that leads to a pool. A disabled listener or pool
 /// counts only if Octavia has it, for no other can be enabled again.
-fn listeners(row: &Row, known: &Tree) -> Vec<(Uuid, u16, Uuid)> {
+fn listeners(row: &BalancerRow, known: &BalancerTree) -> Vec<(Uuid, u16, Uuid)> {
     let parse = |(key, value): (&String, &String)| {
         let name = key.strip_prefix(external_ids::LISTENER)?;
         let id = external_ids::id(name.trim_end_matches(external_ids::DISABLED))?;
@@ -68,7 +69,7 @@ fn listeners(row: &Row, known: &Tree) -> Vec<(Uuid, u16, Uuid)> {
 
 /// Whether a request gives the listener this pool. Octavia also locks a listener for any other change to
 /// it or under its pool, so the row notes which pool Octavia named before.
-fn is_redirected(row: &Row, listener: &Listener, to: &Branch) -> bool {
+fn is_redirected(row: &BalancerRow, listener: &Listener, to: &PoolTree) -> bool {
     let status = to.pool.common.provisioning_status;
     let noted = row.external_ids.get(&format!("{}{}", external_ids::OVERRIDDEN, listener.common.id));
     let is_new = match noted {
@@ -79,15 +80,15 @@ fn is_redirected(row: &Row, listener: &Listener, to: &Branch) -> bool {
     is_new && listener.common.provisioning_status.is_pending()
 }
 
-impl Extension<'_, '_> {
-    fn add_listeners(&mut self, row: &Row, protocol: Protocol) {
+impl TreeExtender<'_, '_> {
+    fn add_listeners(&mut self, row: &BalancerRow, protocol: Protocol) {
         let known = self.known;
         for (id, port, pool) in listeners(row, known) {
             if let Some(listener) = known.listeners.iter().find(|listener| listener.common.id == id) {
                 let named = listener.default_pool_id.and_then(|named| known.pool(named));
-                let named = named.filter(|branch| !branch.pool.common.is_leaving());
+                let named = named.filter(|branch| !branch.pool.common.is_being_deleted());
                 if known.pool(pool).is_none()
-                    && !listener.common.is_leaving()
+                    && !listener.common.is_being_deleted()
                     && named.is_none_or(|to| !is_redirected(row, listener, to))
                 {
                     self.add_pool(row, protocol, pool);
@@ -100,7 +101,7 @@ impl Extension<'_, '_> {
             }
             // Octavia can have an older listener on this port. Only a new one takes the port.
             let is_rival = |other: &Listener| {
-                (other.protocol, other.protocol_port) == (protocol, port) && !other.common.is_leaving()
+                (other.protocol, other.protocol_port) == (protocol, port) && !other.common.is_being_deleted()
             };
             let is_in_force = |other: &Listener| {
                 other.common.provisioning_status == Provisioning::PendingCreate
@@ -109,7 +110,7 @@ impl Extension<'_, '_> {
                         .contains_key(&external_ids::key(external_ids::LISTENER, &other.common))
             };
             if self.tree.listeners.iter().any(|other| is_rival(other) && is_in_force(other))
-                || self.tree.pool(pool).is_some_and(|branch| branch.pool.common.is_leaving())
+                || self.tree.pool(pool).is_some_and(|branch| branch.pool.common.is_being_deleted())
                 || !self.ids.insert(id)
             {
                 continue;
@@ -129,7 +130,7 @@ impl Extension<'_, '_> {
         }
     }
 
-    fn add_pool(&mut self, row: &Row, protocol: Protocol, id: Uuid) {
+    fn add_pool(&mut self, row: &BalancerRow, protocol: Protocol, id: Uuid) {
         if !self.ids.insert(id) {
             return;
         }
@@ -142,14 +143,14 @@ impl Extension<'_, '_> {
             common: common(id),
             protocol,
             lb_algorithm: if by_port { "SOURCE_IP_PORT" } else { "SOURCE_IP" }.to_owned(),
-            session_persistence: row.options.get(AFFINITY).map(persistence),
+            session_persistence: row.options.get(AFFINITY_OPTION).map(persistence),
             healthmonitor_id: None,
             members: Vec::new(),
         };
-        self.tree.to_mut().pools.push(Branch { pool, members: Vec::new(), monitor: None });
+        self.tree.to_mut().pools.push(PoolTree { pool, members: Vec::new(), monitor: None });
     }
 
-    fn add_members(&mut self, row: &Row) {
+    fn add_members(&mut self, row: &BalancerRow) {
         for at in 0..self.tree.pools.len() {
             let keys = external_ids::pool_keys(self.tree.pools[at].pool.common.id);
             for listed in keys.iter().flat_map(|key| external_ids::members(&row.external_ids, key)) {
@@ -164,13 +165,13 @@ impl Extension<'_, '_> {
     }
 
     /// The member of this entry, if Octavia does not have it and it can get traffic.
-    fn unknown_member(&self, row: &Row, listed: &external_ids::Listed) -> Option<Member> {
+    fn unknown_member(&self, row: &BalancerRow, listed: &external_ids::MemberEntry) -> Option<Member> {
         let id = external_ids::id(listed.id).filter(|id| !self.ids.contains(id))?;
         let statuses = external_ids::json(&row.external_ids, external_ids::MEMBER_STATUS).unwrap_or_default();
         let operating_status =
             serde_json::from_value(statuses[listed.id].clone()).unwrap_or(Operating::Online);
         let member = Member {
-            common: Common { operating_status, ..common(id) },
+            common: CommonFields { operating_status, ..common(id) },
             address: listed.address.parse().ok()?,
             protocol_port: listed.port.parse().ok()?,
             subnet_id: external_ids::id(listed.subnet),
@@ -180,18 +181,19 @@ impl Extension<'_, '_> {
             monitor_port: None,
         };
         let has_no_subnet =
-            self.tree.subnet_of(&member).is_some_and(|id| self.inputs.cloud.subnets.get(&id) == Some(&None));
+            self.tree.subnet_of(&member).is_some_and(|id| self.inputs.api.subnets.get(&id) == Some(&None));
         (operating_status != Operating::Offline && !has_no_subnet).then_some(member)
     }
 
-    fn add_monitors(&mut self, stored: &Stored) {
+    fn add_monitors(&mut self, stored: &OvnRow) {
         for check in self.inputs.nb.rows.checks.pick(stored.checks.iter().copied()) {
             let id = |key| external_ids::id(check.external_ids.get(key)?);
             let Some((monitor, pool)) = id(external_ids::CHECK_MONITOR).zip(id(external_ids::CHECK_POOL))
             else {
                 continue;
             };
-            let is_unmonitored = |branch: &Branch| branch.pool.common.id == pool && branch.monitor.is_none();
+            let is_unmonitored =
+                |branch: &PoolTree| branch.pool.common.id == pool && branch.monitor.is_none();
             let Some(at) = self.tree.pools.iter().position(is_unmonitored) else { continue };
             // The defaults are OVN's.
             let option =

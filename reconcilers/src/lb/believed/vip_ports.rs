@@ -2,11 +2,11 @@
 
 use uuid::Uuid;
 
-use crate::lb::read::{Inputs, UNCLAIMED, VIP_OWNER, vip_device};
+use crate::lb::read::{Inputs, UNCLAIMED, VIP_OWNER, vip_device_id};
 use crate::openstack::Port;
 
 pub(crate) fn is_vip_of_another(inputs: &Inputs, port: &Port, balancer: Uuid) -> bool {
-    let mut others = inputs.cloud.trees().filter(|tree| tree.id() != balancer);
+    let mut others = inputs.api.trees().filter(|tree| tree.id() != balancer);
     others.any(|tree| tree.vip_ports().any(|id| port.id == Some(id)))
 }
 
@@ -14,7 +14,7 @@ pub(crate) fn is_vip_of_another(inputs: &Inputs, port: &Port, balancer: Uuid) ->
 pub(crate) fn leftover_vip_ports(inputs: &Inputs, balancer: Uuid) -> impl Iterator<Item = &Port> {
     let nb = &inputs.nb.rows;
     let is_leftover = move |port: &&Port| {
-        let is_marked = port.device_owner == VIP_OWNER && port.device_id == vip_device(balancer);
+        let is_marked = port.device_owner == VIP_OWNER && port.device_id == vip_device_id(balancer);
         if nb.vip_ports_of(balancer).any(|id| port.id == Some(id)) {
             // Older releases of ovn-octavia-provider set no owner.
             is_marked || port.device_owner.is_empty() && port.device_id.is_empty()
@@ -23,7 +23,7 @@ pub(crate) fn leftover_vip_ports(inputs: &Inputs, balancer: Uuid) -> impl Iterat
             is_marked && !port.recent && inputs.ovn_knows(port)
         }
     };
-    let ports = inputs.cloud.vip_ports.get(&balancer).into_iter().flatten();
+    let ports = inputs.api.vip_ports.get(&balancer).into_iter().flatten();
     ports
         .filter(move |port| port.made_for() == Some(balancer) && !is_vip_of_another(inputs, port, balancer))
         .filter(is_leftover)

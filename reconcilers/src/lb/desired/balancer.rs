@@ -2,27 +2,31 @@
 
 use uuid::Uuid;
 
-use super::{Draft, Health, LbObject};
-use crate::lb::read::{Inputs, Intent};
-use crate::openstack::{Provisioning, Tree};
+use super::{Health, LbObject, Planner};
+use crate::lb::read::{Inputs, OctaviaState};
+use crate::openstack::{BalancerTree, Provisioning};
 use crate::plan::Subject;
 
-impl Draft<'_> {
+impl Planner<'_> {
     pub fn balancer(&mut self, id: Uuid) {
         let inputs = self.inputs;
-        let intent = inputs.cloud.balancers.get(&id);
+        let intent = inputs.api.balancers.get(&id);
         let reason = match intent {
-            Some(Intent::Known(tree)) => format!("{} in Octavia", tree.balancer.common.provisioning_status),
-            Some(Intent::Gone { .. }) => "not in Octavia".to_owned(),
-            Some(Intent::Unknown(_)) | None => "left as it is".to_owned(),
+            Some(OctaviaState::Found(tree)) => {
+                format!("{} in Octavia", tree.balancer.common.provisioning_status)
+            }
+            Some(OctaviaState::NotFound { .. }) => "not in Octavia".to_owned(),
+            Some(OctaviaState::Unreadable(_)) | None => "left as it is".to_owned(),
         };
-        self.begin(Subject::named("load balancer", id), reason);
+        self.begin_subject(Subject::named("load balancer", id), reason);
         let why = match (unusable_database(inputs), intent) {
             (Some(why), _) => why,
             (None, None) => "it has not been read from Octavia".to_owned(),
-            (None, Some(Intent::Unknown(why))) => why.clone(),
-            (None, Some(Intent::Gone { confirmed })) => return self.unknown_balancer(id, *confirmed),
-            (None, Some(Intent::Known(tree))) => {
+            (None, Some(OctaviaState::Unreadable(why))) => why.clone(),
+            (None, Some(OctaviaState::NotFound { confirmed })) => {
+                return self.unknown_balancer(id, *confirmed);
+            }
+            (None, Some(OctaviaState::Found(tree))) => {
                 let extended = inputs.with_unknown_children(tree);
                 match inputs.reason_to_wait(&extended) {
                     Some(why) => why,
@@ -38,24 +42,25 @@ impl Draft<'_> {
     }
 
     /// `extended` is `whole` with the children that only its rows know.
-    fn converge(&mut self, whole: &Tree, extended: &Tree) {
+    fn converge(&mut self, whole: &BalancerTree, extended: &BalancerTree) {
         let inputs = self.inputs;
-        let Inputs { nb, cloud, .. } = inputs;
+        let Inputs { nb, api, .. } = inputs;
         let (id, balancer) = (whole.id(), &whole.balancer);
         self.observe_rows(id);
         let claims = self.vip_ports(whole);
 
         let has_port = balancer.vip_address.is_some()
-            && balancer.vip_port_id.is_some_and(|port| cloud.vip_port(id, port).is_some());
+            && balancer.vip_port_id.is_some_and(|port| api.vip_port(id, port).is_some());
         let remaining = if self.prune { whole } else { extended }.remaining();
         if remaining.is_some() && !has_port {
-            self.notice("its VIP port no longer exists; delete the load balancer and make a new one");
+            self.warn("its VIP port no longer exists; delete the load balancer and make a new one");
         }
         // Rows are not made for an address that may be someone else's by now, nor for what may be the
         // remains of a failed deletion. Those that exist are kept right.
-        let holder = self.holder_of_vip(whole).filter(|_| remaining.is_some() && !nb.rows.has_rows(id));
+        let holder =
+            self.unknown_holder_of_vip(whole).filter(|_| remaining.is_some() && !nb.rows.has_rows(id));
         if let Some(other) = holder {
-            self.notice(format_args!(
+            self.warn(format_args!(
                 "it gets no rows, because its VIP port serves load balancer {other}, which Octavia does not know; \
                  delete this one, or prune that one"
             ));
@@ -76,7 +81,7 @@ impl Draft<'_> {
         if whole.is_pending() || self.prune && served.is_some() {
             self.redistribute(extended, served, &needs);
         }
-        if let Some(why) = served.and_then(|tree| inputs.reason_not_to_report(tree)) {
+        if let Some(why) = served.and_then(|tree| inputs.reason_to_withhold_status(tree)) {
             needs.push(self.wait(id, "VIP port in OVN", why));
         }
         needs.extend(claims);

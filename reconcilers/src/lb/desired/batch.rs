@@ -19,7 +19,7 @@ impl Backend {
                 Self::Northbound
             }
             LbObject::Port(_) | LbObject::Refresh { .. } => Self::Neutron,
-            LbObject::Status(_) | LbObject::Input { .. } | LbObject::Unknown { .. } => Self::Octavia,
+            LbObject::Status(_) | LbObject::Prerequisite { .. } | LbObject::Unknown { .. } => Self::Octavia,
         }
     }
 }

@@ -5,10 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
-use super::Check;
-use crate::lb::believed::{address_on, chosen};
-use crate::lb::read::{Inputs, MONITOR_OWNER, Map, Row, SwitchPort, Target, external_ids, monitor_port_name};
-use crate::openstack::{Branch, FixedIp, Member, Monitor, Operating, Port, Protocol, Tree};
+use super::HealthCheck;
+use crate::lb::believed::{address_on, preferred_monitor_port};
+use crate::lb::read::{
+    BalancerRow, Inputs, MONITOR_OWNER, ProbeTarget, StringMap, SwitchPort, external_ids, monitor_port_name,
+};
+use crate::openstack::{BalancerTree, FixedIp, Member, Monitor, Operating, PoolTree, Port, Protocol};
 
 /// How long a new check may take to get through ovn-northd to the member's chassis.
 const FIRST_PROBE_SECONDS: i64 = 5;
@@ -28,10 +30,10 @@ pub(crate) struct Health {
 }
 
 /// The members of a pool that OVN can probe, with their subnet and switch port.
-fn probed<'a>(
+fn probed_members<'a>(
     inputs: &'a Inputs,
-    tree: &'a Tree,
-    branch: &'a Branch,
+    tree: &'a BalancerTree,
+    branch: &'a PoolTree,
 ) -> impl Iterator<Item = (&'a Member, Uuid, &'a SwitchPort)> {
     let enabled = |member: &&Member| member.common.admin_state_up && branch.enabled_monitor().is_some();
     let members = branch.members.iter().filter(enabled);
@@ -39,12 +41,12 @@ fn probed<'a>(
 }
 
 impl Health {
-    pub fn of(inputs: &Inputs, tree: &Tree) -> Self {
+    pub fn of(inputs: &Inputs, tree: &BalancerTree) -> Self {
         let mut health = Self::default();
         for branch in &tree.pools {
-            health.map(inputs, tree, branch);
+            health.map_members(inputs, tree, branch);
             for member in &branch.members {
-                let status = health.judge(inputs, tree, branch, member);
+                let status = health.member_status(inputs, tree, branch, member);
                 if member.common.admin_state_up && status.0 == Some(Operating::Offline) {
                     health.starting.insert(member.common.id);
                 }
@@ -60,17 +62,18 @@ impl Health {
     }
 
     /// The monitor that is in force on this pool.
-    pub fn monitor<'a>(&self, branch: &'a Branch) -> Option<&'a Monitor> {
+    pub fn monitor<'a>(&self, branch: &'a PoolTree) -> Option<&'a Monitor> {
         branch.enabled_monitor().filter(|monitor| !self.failed.contains_key(&monitor.common.id))
     }
 
-    fn map(&mut self, inputs: &Inputs, tree: &Tree, branch: &Branch) {
+    fn map_members(&mut self, inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree) {
         let Some(monitor) = branch.enabled_monitor() else { return };
         let nb = &inputs.nb.rows;
         let (mut mappings, mut unmapped) = (Vec::new(), Vec::new());
         let mut sources = BTreeMap::new();
-        for (member, subnet, switch_port) in probed(inputs, tree, branch) {
-            let source = sources.entry(subnet).or_insert_with(|| source(inputs, subnet, switch_port));
+        for (member, subnet, switch_port) in probed_members(inputs, tree, branch) {
+            let source =
+                sources.entry(subnet).or_insert_with(|| wanted_monitor_port(inputs, subnet, switch_port));
             match source {
                 Ok(port) => mappings.extend(address_on(port, subnet).map(|address| {
                     (member.common.id, format!("{}:{}", switch_port.name, external_ids::bracketed(address)))
@@ -100,11 +103,11 @@ impl Health {
         self.ports.extend(sources.into_iter().filter_map(|(subnet, port)| Some((subnet, port.ok()?))));
     }
 
-    fn judge(
+    fn member_status(
         &self,
         inputs: &Inputs,
-        tree: &Tree,
-        branch: &Branch,
+        tree: &BalancerTree,
+        branch: &PoolTree,
         member: &Member,
     ) -> (Option<Operating>, &'static str) {
         let protocol = branch.pool.protocol;
@@ -120,7 +123,7 @@ impl Health {
             return (error, "no port on its subnet has its address, so OVN cannot probe it");
         };
         let (address, port) = (member.address, member.protocol_port);
-        let target = Target { switch_port: switch_port.name.clone(), address, port, protocol };
+        let target = ProbeTarget { switch_port: switch_port.name.clone(), address, port, protocol };
         if !switch_port.enabled {
             (error, "its port is disabled")
         } else if self.failed.contains_key(&member.common.id) {
@@ -141,7 +144,7 @@ impl Health {
 
 /// OVN after 26.03 shows a backend that it has not probed yet like one that fails. Only the time since
 /// the load balancer's last change tells them apart.
-fn may_be_unprobed(inputs: &Inputs, tree: &Tree, branch: &Branch, member: &Member) -> bool {
+fn may_be_unprobed(inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree, member: &Member) -> bool {
     let is_early = |monitor: &Monitor| {
         let round = monitor.delay.saturating_add(monitor.timeout);
         let needed = round.saturating_mul(monitor.max_retries).saturating_add(FIRST_PROBE_SECONDS);
@@ -153,13 +156,13 @@ fn may_be_unprobed(inputs: &Inputs, tree: &Tree, branch: &Branch, member: &Membe
 }
 
 /// The port that probes on `subnet` come from, as it should be.
-fn source(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Port, String> {
+fn wanted_monitor_port(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Port, String> {
     let name = monitor_port_name(subnet);
     let (device_owner, device_id) = (MONITOR_OWNER.to_owned(), name.clone());
-    if let Some(port) = chosen(inputs, subnet) {
+    if let Some(port) = preferred_monitor_port(inputs, subnet) {
         return Ok(Port { device_owner, device_id, ..port.clone() });
     }
-    match (inputs.cloud.refused.get(&subnet), inputs.cloud.subnet(subnet)) {
+    match (inputs.api.refused.get(&subnet), inputs.api.subnet(subnet)) {
         (None, Some(found)) => Ok(Port {
             id: None,
             name,
@@ -178,7 +181,12 @@ fn source(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Por
 }
 
 /// One check for each front address and each listener of the pool.
-pub(crate) fn checks(tree: &Tree, branch: &Branch, monitor: &Monitor, row: &Row) -> Vec<Check> {
+pub(crate) fn health_checks(
+    tree: &BalancerTree,
+    branch: &PoolTree,
+    monitor: &Monitor,
+    row: &BalancerRow,
+) -> Vec<HealthCheck> {
     let pool = branch.pool.common.id;
     let listeners = tree.listeners.iter().filter(|listener| listener.default_pool_id == Some(pool));
     let mut ports: BTreeSet<_> = listeners.map(|listener| Some(listener.protocol_port)).collect();
@@ -191,18 +199,21 @@ pub(crate) fn checks(tree: &Tree, branch: &Branch, monitor: &Monitor, row: &Row)
         ("success_count", monitor.max_retries),
         ("failure_count", monitor.max_retries_down),
     ];
-    let check = |front: IpAddr, port: Option<u16>| Check {
+    let check = |frontend: IpAddr, port: Option<u16>| HealthCheck {
         balancer: row.balancer,
         slot: row.slot,
         uuid: None,
-        vip: port.map(|port| SocketAddr::new(front, port).to_string()).unwrap_or_default(),
+        vip: port.map(|port| SocketAddr::new(frontend, port).to_string()).unwrap_or_default(),
         options: options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
-        external_ids: Map::from([
+        external_ids: StringMap::from([
             (external_ids::CHECK_MONITOR.to_owned(), monitor.common.id.to_string()),
             (external_ids::CHECK_POOL.to_owned(), pool.to_string()),
-            (external_ids::CHECK_VIP.to_owned(), front.to_string()),
+            (external_ids::CHECK_VIP.to_owned(), frontend.to_string()),
         ]),
     };
-    let fronts = external_ids::fronts(&row.external_ids);
-    fronts.into_iter().flat_map(|front| ports.iter().map(move |port| check(front, *port))).collect()
+    let frontend_addresses = external_ids::frontend_addresses(&row.external_ids);
+    frontend_addresses
+        .into_iter()
+        .flat_map(|frontend| ports.iter().map(move |port| check(frontend, *port)))
+        .collect()
 }

@@ -15,10 +15,10 @@ mod unserved;
 mod vip_ports;
 mod vips;
 
-pub(super) use attachments::{Reach, reach};
+pub(super) use attachments::{Placement, placement};
 pub use batch::{Backend, batch};
-pub(super) use health::{Health, checks};
-pub use object::{Attachment, Check, Key, LbObject, Nat};
-pub use planner::{Draft, plan_all, plan_one, unknown};
+pub(super) use health::{Health, health_checks};
+pub use object::{Attachment, HealthCheck, LbKey, LbObject, Nat};
+pub use planner::{Planner, plan_all, plan_one, unknown_to_octavia};
 pub(super) use rows::write_floating_ips;
 pub use vips::vips;

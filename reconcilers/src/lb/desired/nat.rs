@@ -5,16 +5,16 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::{Draft, Key, LbObject, Nat};
+use super::{LbKey, LbObject, Nat, Planner};
 use crate::lb::read::FloatingIp;
-use crate::openstack::Tree;
+use crate::openstack::BalancerTree;
 
-fn places(tree: &Tree) -> impl Iterator<Item = (Uuid, IpAddr)> {
+fn member_addresses(tree: &BalancerTree) -> impl Iterator<Item = (Uuid, IpAddr)> {
     tree.members().filter_map(|member| Some((tree.subnet_of(member)?, member.address)))
 }
 
-impl Draft<'_> {
-    pub(crate) fn centralise(&mut self, tree: &Tree, needs: &[Key]) {
+impl Planner<'_> {
+    pub(crate) fn centralise(&mut self, tree: &BalancerTree, needs: &[LbKey]) {
         let inputs = self.inputs;
         let nb = &inputs.nb.rows;
         if nb.vip_floating_ips(tree).next().is_none() {
@@ -25,7 +25,7 @@ impl Draft<'_> {
             self.want_centralised(fip, true, needs);
         }
         // A member's would answer under its own address, and so break connections to the VIP's.
-        let ports = places(tree).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
+        let ports = member_addresses(tree).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
         // Without a MAC, a row is centralised until Neutron gives it one, which not every cloud does.
         let may_be_distributed = |fip: &&FloatingIp| fip.has_mac || nb.distributes_fips != Some(false);
         for fip in ports.flat_map(|port| nb.floating_ips_of(port)).filter(may_be_distributed) {
@@ -33,7 +33,7 @@ impl Draft<'_> {
         }
     }
 
-    fn want_centralised(&mut self, fip: &FloatingIp, of_vip: bool, needs: &[Key]) {
+    fn want_centralised(&mut self, fip: &FloatingIp, of_vip: bool, needs: &[LbKey]) {
         let nat = |centralised| {
             LbObject::Nat(Nat { uuid: fip.uuid, address: fip.address.clone(), of_vip, centralised })
         };
@@ -42,9 +42,18 @@ impl Draft<'_> {
     }
 
     /// Releases the floating IPs of the members of `whole` that are not in `served`.
-    pub(crate) fn redistribute(&mut self, whole: &Tree, served: Option<&Tree>, needs: &[Key]) {
-        let staying: BTreeSet<_> = served.into_iter().flat_map(places).collect();
-        self.release_floating_ips(whole.id(), places(whole).filter(|place| !staying.contains(place)), needs);
+    pub(crate) fn redistribute(
+        &mut self,
+        whole: &BalancerTree,
+        served: Option<&BalancerTree>,
+        needs: &[LbKey],
+    ) {
+        let staying: BTreeSet<_> = served.into_iter().flat_map(member_addresses).collect();
+        self.release_floating_ips(
+            whole.id(),
+            member_addresses(whole).filter(|place| !staying.contains(place)),
+            needs,
+        );
     }
 
     /// Only Neutron knows whether a floating IP can be distributed, so it is asked, once, when a member's
@@ -53,7 +62,7 @@ impl Draft<'_> {
         &mut self,
         balancer: Uuid,
         leaving: impl Iterator<Item = (Uuid, IpAddr)>,
-        needs: &[Key],
+        needs: &[LbKey],
     ) {
         let inputs = self.inputs;
         let nb = &inputs.nb.rows;
@@ -67,7 +76,7 @@ impl Draft<'_> {
         for fip in ports.flat_map(|port| nb.floating_ips_of(port)).filter(|fip| !fip.has_port) {
             let Some(floating_ip) = fip.id else { continue };
             let request = LbObject::Refresh { floating_ip, address: fip.address.clone() };
-            if inputs.cloud.refreshed.get(&balancer).is_some_and(|done| done.contains(&floating_ip)) {
+            if inputs.api.refreshed.get(&balancer).is_some_and(|done| done.contains(&floating_ip)) {
                 self.observe(request.clone());
             }
             self.want(request, needs);

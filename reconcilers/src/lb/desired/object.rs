@@ -7,22 +7,23 @@ use std::sync::Arc;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::lb::read::{DatapathKind, Map, Row, Slot, UNCLAIMED, external_ids};
-use crate::openstack::{Kind, Port, Protocol, Status};
+use crate::lb::read::{BalancerRow, DatapathKind, RowId, StringMap, UNCLAIMED, external_ids};
+use crate::openstack::{ObjectKind, Port, Protocol, StatusUpdate};
 use crate::plan::{Comparison, Object};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum LbObject {
     /// Something that must be known first. It is never observed, so whatever needs it waits.
-    Input {
+    #[serde(rename = "input")]
+    Prerequisite {
         balancer: Uuid,
         name: &'static str,
         why: String,
     },
     Port(Port),
-    Row(Row),
-    Check(Check),
+    Row(BalancerRow),
+    Check(HealthCheck),
     Attachment(Attachment),
     Nat(Nat),
     /// A request that Neutron work out a floating IP's NAT row again.
@@ -30,31 +31,31 @@ pub enum LbObject {
         floating_ip: Uuid,
         address: Arc<str>,
     },
-    Status(Status),
+    Status(StatusUpdate),
     /// A load balancer, or a child of one, that Octavia does not know. It is only ever listed as held.
     Unknown {
         balancer: Uuid,
-        of: Kind,
+        of: ObjectKind,
         id: Uuid,
         place: String,
     },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Check {
+pub struct HealthCheck {
     pub balancer: Uuid,
-    pub slot: Slot,
+    pub slot: RowId,
     /// Known only of one that is observed.
     pub uuid: Option<Uuid>,
     pub vip: String,
-    pub options: Map,
-    pub external_ids: Map,
+    pub options: StringMap,
+    pub external_ids: StringMap,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Attachment {
     pub balancer: Uuid,
-    pub slot: Slot,
+    pub slot: RowId,
     pub protocol: Option<Protocol>,
     pub to: DatapathKind,
     pub datapath: Uuid,
@@ -71,54 +72,55 @@ pub struct Nat {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
-    Input(Uuid, &'static str),
+pub enum LbKey {
+    Prerequisite(Uuid, &'static str),
     Port(Result<Uuid, String>),
-    Row(Uuid, Slot),
-    Check { balancer: Uuid, slot: Slot, monitor: String, vip: String },
-    Attachment(Uuid, Slot, DatapathKind, Arc<str>, Uuid),
+    Row(Uuid, RowId),
+    Check { balancer: Uuid, slot: RowId, monitor: String, vip: String },
+    Attachment(Uuid, RowId, DatapathKind, Arc<str>, Uuid),
     Nat(Uuid),
     Refresh(Uuid),
-    Status(Uuid, Kind, Uuid),
+    Status(Uuid, ObjectKind, Uuid),
     Unknown(Uuid, Uuid),
 }
 
-impl Check {
+impl HealthCheck {
     fn id(&self, key: &str) -> &str {
         self.external_ids.get(key).map_or("", String::as_str)
     }
 
     /// The address and port that it guards, or only the address while the pool has no listener.
-    fn front(&self) -> &str {
+    fn frontend(&self) -> &str {
         if self.vip.is_empty() { self.id(external_ids::CHECK_VIP) } else { &self.vip }
     }
 }
 
 impl Object for LbObject {
-    type Key = Key;
+    type Key = LbKey;
 
-    fn key(&self) -> Key {
+    fn key(&self) -> LbKey {
         match self {
-            Self::Input { balancer, name, .. } => Key::Input(*balancer, name),
-            Self::Port(port) => Key::Port(port.id.ok_or_else(|| port.name.clone())),
-            Self::Row(row) => Key::Row(row.balancer, row.slot),
-            Self::Check(check) => Key::Check {
+            Self::Prerequisite { balancer, name, .. } => LbKey::Prerequisite(*balancer, name),
+            Self::Port(port) => LbKey::Port(port.id.ok_or_else(|| port.name.clone())),
+            Self::Row(row) => LbKey::Row(row.balancer, row.slot),
+            Self::Check(check) => LbKey::Check {
                 balancer: check.balancer,
                 slot: check.slot,
                 monitor: check.id(external_ids::CHECK_MONITOR).to_owned(),
-                vip: check.front().to_owned(),
+                vip: check.frontend().to_owned(),
             },
-            Self::Attachment(a) => Key::Attachment(a.balancer, a.slot, a.to, a.name.clone(), a.datapath),
-            Self::Nat(nat) => Key::Nat(nat.uuid),
-            Self::Refresh { floating_ip, .. } => Key::Refresh(*floating_ip),
-            Self::Status(status) => Key::Status(status.balancer, status.of, status.id),
-            Self::Unknown { balancer, id, .. } => Key::Unknown(*balancer, *id),
+            Self::Attachment(a) => LbKey::Attachment(a.balancer, a.slot, a.to, a.name.clone(), a.datapath),
+            Self::Nat(nat) => LbKey::Nat(nat.uuid),
+            Self::Refresh { floating_ip, .. } => LbKey::Refresh(*floating_ip),
+            Self::Status(status) => LbKey::Status(status.balancer, status.of, status.id),
+            Self::Unknown { balancer, id, .. } => LbKey::Unknown(*balancer, *id),
         }
     }
 
     fn compare(&self, observed: &Self) -> Comparison {
-        let within =
-            |wanted: &Map, found: &Map| wanted.iter().all(|(key, value)| found.get(key) == Some(value));
+        let within = |wanted: &StringMap, found: &StringMap| {
+            wanted.iter().all(|(key, value)| found.get(key) == Some(value))
+        };
         Comparison::update_unless(match (self, observed) {
             (Self::Check(wanted), Self::Check(found)) => {
                 wanted.vip == found.vip
@@ -134,7 +136,7 @@ impl Object for LbObject {
     }
 
     fn awaited(&self) -> Option<String> {
-        if let Self::Input { why, .. } = self { Some(why.clone()) } else { None }
+        if let Self::Prerequisite { why, .. } = self { Some(why.clone()) } else { None }
     }
 
     fn difference(&self, observed: &Self) -> Option<String> {
@@ -142,15 +144,15 @@ impl Object for LbObject {
             (Self::Row(new), Self::Row(old)) => {
                 Some(format!("{}: {}", RowName(new.protocol), differences(&old.cells(), &new.cells())))
             }
-            (Self::Status(_), Self::Status(old)) => Some(format!("{self}  (was: {})", old.words())),
+            (Self::Status(_), Self::Status(old)) => Some(format!("{self}  (was: {})", old.summary())),
             _ => None,
         }
     }
 }
 
-impl Row {
+impl BalancerRow {
     /// Every value of the row, under the name that `ovn-nbctl get` takes.
-    pub fn cells(&self) -> Map {
+    pub fn cells(&self) -> StringMap {
         let maps = [
             ("vips", &self.vips),
             ("options", &self.options),
@@ -166,7 +168,7 @@ impl Row {
     }
 }
 
-fn differences(old: &Map, new: &Map) -> String {
+fn differences(old: &StringMap, new: &StringMap) -> String {
     let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
     let changed = names.into_iter().filter_map(|name| match (old.get(name), new.get(name)) {
         (Some(old), Some(new)) if old != new => Some(format!("set {name}={new} (was {old})")),
@@ -177,10 +179,10 @@ fn differences(old: &Map, new: &Map) -> String {
     changed.collect::<Vec<_>>().join("; ")
 }
 
-impl Status {
-    fn words(&self) -> String {
-        let words = [self.provisioning.map(|s| s.to_string()), self.operating.map(|s| s.to_string())];
-        words.into_iter().flatten().collect::<Vec<_>>().join(", ")
+impl StatusUpdate {
+    fn summary(&self) -> String {
+        let parts = [self.provisioning.map(|s| s.to_string()), self.operating.map(|s| s.to_string())];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -198,7 +200,7 @@ impl fmt::Display for RowName {
 impl fmt::Display for LbObject {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Input { name, .. } => f.write_str(name),
+            Self::Prerequisite { name, .. } => f.write_str(name),
             Self::Port(port) => {
                 write!(f, "port {}", port.name)?;
                 port.fixed_ips.iter().filter_map(|ip| ip.ip_address).try_for_each(|ip| write!(f, " {ip}"))?;
@@ -210,10 +212,10 @@ impl fmt::Display for LbObject {
                 if row.vips.is_empty() {
                     return f.write_str(", serving nothing");
                 }
-                row.vips.iter().try_for_each(|(front, backends)| write!(f, ", {front} to {backends}"))
+                row.vips.iter().try_for_each(|(frontend, backends)| write!(f, ", {frontend} to {backends}"))
             }
             Self::Check(check) => {
-                write!(f, "health check of {}", check.front())?;
+                write!(f, "health check of {}", check.frontend())?;
                 check.options.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
             }
             Self::Attachment(Attachment { protocol, to, name, .. }) => {
@@ -227,8 +229,10 @@ impl fmt::Display for LbObject {
             Self::Refresh { address, .. } => {
                 write!(f, "request that Neutron distribute floating IP {address}")
             }
-            Self::Status(status) => write!(f, "status of {} {}: {}", status.of, status.id, status.words()),
-            Self::Unknown { of: Kind::Balancer, id, place, .. } => write!(f, "load balancer {id} {place}"),
+            Self::Status(status) => write!(f, "status of {} {}: {}", status.of, status.id, status.summary()),
+            Self::Unknown { of: ObjectKind::Balancer, id, place, .. } => {
+                write!(f, "load balancer {id} {place}")
+            }
             Self::Unknown { of, id, place, .. } => write!(f, "{of} {id} {place}"),
         }
     }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Backend, Key, LbObject};
+use super::{Backend, LbKey, LbObject};
 use crate::lb::read::Inputs;
-use crate::openstack::{Kind, Protocol};
+use crate::openstack::{ObjectKind, Protocol};
 use crate::plan::{
     self, Action, Context, Inventory, Object, Owner, Plan, SkipCause, Skipped, Subject, Wanted,
 };
@@ -17,17 +17,17 @@ const FORMAT: u32 = 1;
 
 /// The plan for one load balancer. It costs what that one holds.
 pub fn plan_one(inputs: &Inputs, balancer: Uuid) -> Plan<LbObject> {
-    let mut draft = Draft::new(inputs);
-    draft.balancer(balancer);
-    draft.plan()
+    let mut planner = Planner::new(inputs);
+    planner.balancer(balancer);
+    planner.plan()
 }
 
 pub fn plan_all(inputs: &Inputs) -> Plan<LbObject> {
-    Draft::of_all(inputs).plan()
+    Planner::of_all(inputs).plan()
 }
 
 /// What the plan keeps although Octavia does not know it: a sentence for each object, with its load balancer.
-pub fn unknown(plan: &Plan<LbObject>) -> impl Iterator<Item = (Uuid, String)> {
+pub fn unknown_to_octavia(plan: &Plan<LbObject>) -> impl Iterator<Item = (Uuid, String)> {
     plan.held.iter().filter_map(|held| match held.object {
         LbObject::Unknown { balancer, .. } => Some((balancer, sentence(held))),
         _ => None,
@@ -38,17 +38,17 @@ fn sentence(held: &Skipped<LbObject>) -> String {
     format!("{}: {}", held.object, held.why)
 }
 
-pub struct Draft<'a> {
+pub struct Planner<'a> {
     pub(crate) inputs: &'a Inputs,
     pub wanted: Wanted<LbObject>,
     pub observed: Inventory<LbObject>,
-    pub notices: Vec<String>,
+    pub warnings: Vec<String>,
     /// Where the notices of the present subject start.
-    first_notice: usize,
+    first_warning: usize,
     /// Whether an operator has asked for the removal of what Octavia does not know.
     pub(crate) prune: bool,
     /// What Octavia does not know, and stays.
-    kept: Vec<Skipped<LbObject>>,
+    unknown: Vec<Skipped<LbObject>>,
     /// The rows that no client can reach, by load balancer and protocol.
     pub(crate) unreachable: BTreeSet<(Uuid, Protocol)>,
     /// Whether the plan changes with time alone, because a member has yet to pass its first probes.
@@ -57,29 +57,29 @@ pub struct Draft<'a> {
     pub(crate) member_reasons: BTreeMap<Uuid, &'static str>,
     /// The subject that objects are being added to.
     subject: Subject,
-    subjects: BTreeMap<Key, Subject>,
+    subjects: BTreeMap<LbKey, Subject>,
     reasons: BTreeMap<Subject, String>,
     /// Subjects whose rows wait, so that nothing which the old rows use may go.
-    frozen: BTreeSet<Subject>,
+    held_subjects: BTreeSet<Subject>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Planner<'a> {
     pub fn new(inputs: &'a Inputs) -> Self {
         Self {
             inputs,
             wanted: Wanted::default(),
             observed: Inventory::default(),
-            notices: Vec::new(),
-            first_notice: 0,
+            warnings: Vec::new(),
+            first_warning: 0,
             prune: false,
-            kept: Vec::new(),
+            unknown: Vec::new(),
             unreachable: BTreeSet::new(),
             awaits_probes: false,
             member_reasons: BTreeMap::new(),
             subject: Subject::Node,
             subjects: BTreeMap::new(),
             reasons: BTreeMap::new(),
-            frozen: BTreeSet::new(),
+            held_subjects: BTreeSet::new(),
         }
     }
 
@@ -96,19 +96,19 @@ impl<'a> Draft<'a> {
     pub fn with_all(mut self) -> Self {
         let inputs = self.inputs;
         inputs.balancers().into_iter().for_each(|id| self.balancer(id));
-        inputs.cloud.monitor_ports.keys().for_each(|subnet| self.spare_monitor_ports(*subnet));
+        inputs.api.monitor_ports.keys().for_each(|subnet| self.unused_monitor_ports(*subnet));
         self
     }
 
     pub fn plan(&self) -> Plan<LbObject> {
         let mut plan =
-            Plan { notices: self.notices.clone(), ..plan::diff(&self.wanted, &self.observed, self) };
-        plan.held.extend(self.kept.iter().cloned());
+            Plan { notices: self.warnings.clone(), ..plan::diff(&self.wanted, &self.observed, self) };
+        plan.held.extend(self.unknown.iter().cloned());
         plan
     }
 
-    fn warnings(&self) -> impl Iterator<Item = String> {
-        self.notices.iter().cloned().chain(self.kept.iter().map(sentence))
+    fn all_warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().cloned().chain(self.unknown.iter().map(sentence))
     }
 
     /// The desired state, grouped by load balancer.
@@ -124,40 +124,47 @@ impl<'a> Draft<'a> {
         let groups = groups
             .into_iter()
             .map(|(subject, lines)| format!("{subject}: {}\n{lines}\n", self.reason(subject)));
-        groups.chain(self.warnings().map(|notice| format!("Warning: {}\n", printable(&notice)))).collect()
+        groups.chain(self.all_warnings().map(|notice| format!("Warning: {}\n", printable(&notice)))).collect()
     }
 
     pub fn to_json(&self) -> Value {
         let objects =
             self.wanted.iter().map(|(_, want)| json!({"subject": want.subject, "object": want.object}));
-        json!({"format": FORMAT, "objects": Vec::from_iter(objects), "warnings": Vec::from_iter(self.warnings())})
+        json!({"format": FORMAT, "objects": Vec::from_iter(objects), "warnings": Vec::from_iter(self.all_warnings())})
     }
 
-    pub(crate) fn begin(&mut self, subject: Subject, reason: String) {
+    pub(crate) fn begin_subject(&mut self, subject: Subject, reason: String) {
         self.reasons.insert(subject.clone(), reason);
         self.subject = subject;
-        self.first_notice = self.notices.len();
+        self.first_warning = self.warnings.len();
     }
 
-    pub(crate) fn want(&mut self, object: LbObject, needs: &[Key]) -> Key {
+    pub(crate) fn want(&mut self, object: LbObject, needs: &[LbKey]) -> LbKey {
         self.wanted.add(object, &self.subject, needs)
     }
 
-    pub(crate) fn wait(&mut self, balancer: Uuid, name: &'static str, why: String) -> Key {
-        self.want(LbObject::Input { balancer, name, why }, &[])
+    pub(crate) fn wait(&mut self, balancer: Uuid, name: &'static str, why: String) -> LbKey {
+        self.want(LbObject::Prerequisite { balancer, name, why }, &[])
     }
 
     /// Lists an object that Octavia does not know as held.
-    pub(crate) fn keep(&mut self, balancer: Uuid, of: Kind, id: Uuid, place: String, advice: &str) {
+    pub(crate) fn hold_unknown(
+        &mut self,
+        balancer: Uuid,
+        of: ObjectKind,
+        id: Uuid,
+        place: String,
+        advice: &str,
+    ) {
         let (object, why) = (
             LbObject::Unknown { balancer, of, id, place },
             format!("Octavia does not know it, and {advice}"),
         );
-        self.kept.push(Skipped { object, subject: self.subject.clone(), why: SkipCause::Kept(why) });
+        self.unknown.push(Skipped { object, subject: self.subject.clone(), why: SkipCause::Kept(why) });
     }
 
-    pub(crate) fn freeze(&mut self) {
-        self.frozen.insert(self.subject.clone());
+    pub(crate) fn hold_removals(&mut self) {
+        self.held_subjects.insert(self.subject.clone());
     }
 
     /// Ports and NAT rows are shared among load balancers, and count once.
@@ -168,23 +175,23 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(crate) fn notice(&mut self, text: impl std::fmt::Display) {
+    pub(crate) fn warn(&mut self, text: impl std::fmt::Display) {
         let notice = format!("{}: {text}", self.subject);
         // The rows of one load balancer can have a fault in common.
-        if !self.notices[self.first_notice..].contains(&notice) {
-            self.notices.push(notice);
+        if !self.warnings[self.first_warning..].contains(&notice) {
+            self.warnings.push(notice);
         }
     }
 }
 
 /// Only what is ours, and surely known, is ever observed: the rest never reaches the differ.
-impl Context<LbObject> for Draft<'_> {
+impl Context<LbObject> for Planner<'_> {
     fn owner(&self, observed: &LbObject) -> Owner {
         match observed {
             LbObject::Port(_) | LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) => {
                 Owner::Ours
             }
-            LbObject::Input { .. }
+            LbObject::Prerequisite { .. }
             | LbObject::Nat(_)
             | LbObject::Refresh { .. }
             | LbObject::Status(_)
@@ -192,7 +199,7 @@ impl Context<LbObject> for Draft<'_> {
         }
     }
 
-    fn unreadable(&self, _: &Key) -> Option<String> {
+    fn unreadable(&self, _: &LbKey) -> Option<String> {
         None
     }
 
@@ -201,7 +208,7 @@ impl Context<LbObject> for Draft<'_> {
     }
 
     fn is_withdrawal(&self, observed: &LbObject) -> bool {
-        !self.frozen.contains(&self.subject(observed))
+        !self.held_subjects.contains(&self.subject(observed))
     }
 
     fn subject(&self, observed: &LbObject) -> Subject {
@@ -218,7 +225,11 @@ impl Context<LbObject> for Draft<'_> {
         for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
             let stage = match change.object() {
                 LbObject::Port(_) if !change.is_removal() => continue,
-                LbObject::Status(status) if status.of == Kind::Balancer && status.provisioning.is_some() => 3,
+                LbObject::Status(status)
+                    if status.of == ObjectKind::Balancer && status.provisioning.is_some() =>
+                {
+                    3
+                }
                 LbObject::Status(status) if status.provisioning.is_some() => 2,
                 LbObject::Status(_) => 4,
                 other => usize::from(Backend::of(other) == Backend::Neutron),

@@ -4,51 +4,55 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Attachment, Check, Draft, Health, Key, LbObject, Reach, checks, reach, vips};
-use crate::lb::read::{
-    AFFINITY, Datapath, INVITATION, Inputs, Map, Northbound, Row, Slot, Stored, external_ids,
+use super::{
+    Attachment, Health, HealthCheck, LbKey, LbObject, Placement, Planner, health_checks, placement, vips,
 };
-use crate::openstack::{Branch, Protocol, Tree};
+use crate::lb::read::{
+    AFFINITY_OPTION, BalancerRow, Datapath, Inputs, Northbound, OPT_IN_KEY, OvnRow, RowId, StringMap,
+    external_ids,
+};
+use crate::openstack::{BalancerTree, PoolTree, Protocol};
 
 const DEFAULT_AFFINITY: i64 = 360;
-const LONGEST_AFFINITY: i64 = 65535;
+const MAX_AFFINITY: i64 = 65535;
 
-impl Draft<'_> {
+impl Planner<'_> {
     /// Gives the keys of the rows.
-    pub(crate) fn rows(&mut self, tree: &Tree, health: &Health, needs: &[Key]) -> Vec<Key> {
-        let slots = slots(self.inputs, tree);
-        slots.into_iter().map(|(protocol, old)| self.row(tree, health, protocol, old, needs)).collect()
+    pub(crate) fn rows(&mut self, tree: &BalancerTree, health: &Health, needs: &[LbKey]) -> Vec<LbKey> {
+        let matched = match_rows(self.inputs, tree);
+        matched.into_iter().map(|(protocol, old)| self.row(tree, health, protocol, old, needs)).collect()
     }
 
     fn row(
         &mut self,
-        tree: &Tree,
+        tree: &BalancerTree,
         health: &Health,
         protocol: Option<Protocol>,
-        old: Option<&Stored>,
-        needs: &[Key],
-    ) -> Key {
+        old: Option<&OvnRow>,
+        needs: &[LbKey],
+    ) -> LbKey {
         let inputs = self.inputs;
-        let (balancer, slot) = (tree.id(), old.map_or(Slot::New(protocol), |old| old.row.slot));
+        let (balancer, slot) = (tree.id(), old.map_or(RowId::New(protocol), |old| old.row.slot));
         let pools: Vec<_> =
             tree.pools.iter().filter(|branch| Some(branch.pool.protocol) == protocol).collect();
         let members: Vec<_> = pools.iter().flat_map(|branch| &branch.members).collect();
-        let reach = reach(inputs, tree, &members);
+        let placement = placement(inputs, tree, &members);
 
-        let none = Map::new();
+        let none = StringMap::new();
         let mut ids = external_ids::Writer::new(old.map_or(&none, |old| &old.row.external_ids));
-        write_fronts(&mut ids, inputs, tree);
+        write_frontends(&mut ids, inputs, tree);
         write_children(&mut ids, tree, health, protocol, &pools);
-        write_reach(&mut ids, &reach);
+        write_placement(&mut ids, &placement);
 
         let mut options = old.map(|old| old.row.options.clone()).unwrap_or_default();
-        options.remove(AFFINITY);
-        options.extend(self.affinity(&pools).map(|seconds| (AFFINITY.to_owned(), seconds.to_string())));
+        options.remove(AFFINITY_OPTION);
+        options
+            .extend(self.affinity(&pools).map(|seconds| (AFFINITY_OPTION.to_owned(), seconds.to_string())));
         // Reversed, so that the oldest of the members that share an address decides.
         let mappings = members.iter().rev().filter_map(|member| {
             Some((external_ids::bracketed(member.address), health.mappings.get(&member.common.id)?.clone()))
         });
-        let row = Row {
+        let row = BalancerRow {
             balancer,
             slot,
             protocol,
@@ -61,19 +65,19 @@ impl Draft<'_> {
 
         let monitored = pools.iter().filter_map(|branch| Some((branch, health.monitor(branch)?)));
         let checks: Vec<_> =
-            monitored.flat_map(|(branch, monitor)| checks(tree, branch, monitor, &row)).collect();
+            monitored.flat_map(|(branch, monitor)| health_checks(tree, branch, monitor, &row)).collect();
         if let Some(protocol) = protocol.filter(|_| !row.vips.is_empty()) {
-            self.unreachable_parts(tree, protocol, &members, &reach);
+            self.unreachable_parts(tree, protocol, &members, &placement);
         }
         let key = self.want(LbObject::Row(row), needs);
         let needs = [needs, std::slice::from_ref(&key)].concat();
-        let stays: BTreeSet<_> = reach.datapaths.keys().copied().collect();
+        let stays: BTreeSet<_> = placement.datapaths.keys().copied().collect();
         let attachment = |to: &Datapath| {
             let (datapath, name) = (to.uuid, to.name.clone());
             LbObject::Attachment(Attachment { balancer, slot, protocol, to: to.kind, datapath, name })
         };
         for part in
-            checks.into_iter().map(LbObject::Check).chain(reach.datapaths.into_values().map(attachment))
+            checks.into_iter().map(LbObject::Check).chain(placement.datapaths.into_values().map(attachment))
         {
             self.want(part, &needs);
         }
@@ -82,14 +86,14 @@ impl Draft<'_> {
         let nb = &inputs.nb.rows;
         for to in old.iter().flat_map(|old| nb.attached(old.uuid)) {
             self.observe(attachment(to));
-            if reach.spared.contains(&to.uuid) {
-                self.notice(format_args!(
+            if placement.skipped_providers.contains(&to.uuid) {
+                self.warn(format_args!(
                     "clients on provider network {} will no longer reach it; to keep it there, set \
-                     external_ids:{INVITATION}=true on that switch",
+                     external_ids:{OPT_IN_KEY}=true on that switch",
                     to.name
                 ));
             } else if nb.is_provider(to) && !stays.contains(&to.uuid) {
-                self.notice(format_args!(
+                self.warn(format_args!(
                     "it is taken off provider network {}, where none of its routers has an interface",
                     to.name
                 ));
@@ -100,7 +104,7 @@ impl Draft<'_> {
         {
             let (vip, options, external_ids) =
                 (found.vip.clone(), found.options.clone(), found.external_ids.clone());
-            self.observe(LbObject::Check(Check {
+            self.observe(LbObject::Check(HealthCheck {
                 balancer,
                 slot,
                 uuid: Some(uuid),
@@ -112,10 +116,10 @@ impl Draft<'_> {
         key
     }
 
-    fn selection_fields(&mut self, pools: &[&Branch]) -> BTreeSet<String> {
+    fn selection_fields(&mut self, pools: &[&PoolTree]) -> BTreeSet<String> {
         let newest = pools.last().map(|branch| &branch.pool);
         if let Some(newest) = newest.filter(|n| pools.iter().any(|b| b.pool.lb_algorithm != n.lb_algorithm)) {
-            self.notice(format_args!(
+            self.warn(format_args!(
                 "its {} pools differ in algorithm, and OVN has one for all: {}, of the newest pool {}",
                 newest.protocol, newest.lb_algorithm, newest.common.id
             ));
@@ -125,14 +129,14 @@ impl Draft<'_> {
         fields.take(if by_address { 2 } else { 4 }).map(str::to_owned).collect()
     }
 
-    fn affinity(&mut self, pools: &[&Branch]) -> Option<i64> {
-        let timeout = |branch: &&Branch| {
+    fn affinity(&mut self, pools: &[&PoolTree]) -> Option<i64> {
+        let timeout = |branch: &&PoolTree| {
             let persistence = branch.pool.session_persistence.as_ref().filter(|p| p.kind == "SOURCE_IP")?;
-            Some(persistence.persistence_timeout.unwrap_or(DEFAULT_AFFINITY).clamp(0, LONGEST_AFFINITY))
+            Some(persistence.persistence_timeout.unwrap_or(DEFAULT_AFFINITY).clamp(0, MAX_AFFINITY))
         };
         let longest = pools.iter().filter_map(timeout).max()?;
         if let Some(other) = pools.iter().find(|branch| timeout(branch) != Some(longest)) {
-            self.notice(format_args!(
+            self.warn(format_args!(
                 "its {} pools differ in session persistence, and OVN has one for all: {longest} seconds",
                 other.pool.protocol
             ));
@@ -143,7 +147,7 @@ impl Draft<'_> {
 
 /// The protocols in use, each with the row that serves it. A row whose protocol is not in use is
 /// taken over before a new one is made, so the first row lives as long as its load balancer.
-fn slots<'a>(inputs: &'a Inputs, tree: &Tree) -> Vec<(Option<Protocol>, Option<&'a Stored>)> {
+fn match_rows<'a>(inputs: &'a Inputs, tree: &BalancerTree) -> Vec<(Option<Protocol>, Option<&'a OvnRow>)> {
     let used = tree.listeners.iter().map(|l| l.protocol).chain(tree.pools.iter().map(|b| b.pool.protocol));
     let mut protocols: BTreeSet<_> = used.filter(|used| *used != Protocol::Unsupported).map(Some).collect();
     if protocols.is_empty() {
@@ -151,19 +155,19 @@ fn slots<'a>(inputs: &'a Inputs, tree: &Tree) -> Vec<(Option<Protocol>, Option<&
     }
     let mut spare: Vec<_> = inputs.nb.rows.rows_of(tree.id()).collect();
     spare.sort_by_key(|stored| std::cmp::Reverse(stored.row.vips.len()));
-    let mut slots: Vec<_> = (protocols.into_iter())
+    let mut matched: Vec<_> = (protocols.into_iter())
         .map(|protocol| {
             let at = spare.iter().position(|stored| stored.row.protocol == protocol);
             (protocol, at.map(|at| spare.remove(at)))
         })
         .collect();
-    for ((_, slot), stored) in slots.iter_mut().filter(|(_, slot)| slot.is_none()).zip(spare) {
+    for ((_, slot), stored) in matched.iter_mut().filter(|(_, slot)| slot.is_none()).zip(spare) {
         *slot = Some(stored);
     }
-    slots
+    matched
 }
 
-fn write_fronts(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &Tree) {
+fn write_frontends(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &BalancerTree) {
     let balancer = &tree.balancer;
     ids.text(external_ids::ENABLED, if balancer.common.admin_state_up { "True" } else { "False" });
     if let (Some(address), Some(port)) = (balancer.vip_address, balancer.vip_port_id) {
@@ -173,7 +177,7 @@ fn write_fronts(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &Tree) {
     let mut additional: Vec<_> =
         balancer.additional_vips.iter().filter_map(|v| v.ip_address.zip(v.port_id)).collect();
     // The ports are numbered in the order of the request, which Octavia does not keep.
-    additional.sort_by_key(|(_, port)| inputs.cloud.vip_port(tree.id(), *port).map(|port| &port.name));
+    additional.sort_by_key(|(_, port)| inputs.api.vip_port(tree.id(), *port).map(|port| &port.name));
     external_ids::keep_order(
         &mut additional,
         external_ids::list(ids.old, external_ids::ADDITIONAL_VIPS),
@@ -199,10 +203,10 @@ pub(crate) fn write_floating_ips(ids: &mut external_ids::Writer, nb: &Northbound
 
 fn write_children(
     ids: &mut external_ids::Writer,
-    tree: &Tree,
+    tree: &BalancerTree,
     health: &Health,
     protocol: Option<Protocol>,
-    pools: &[&Branch],
+    pools: &[&PoolTree],
 ) {
     for listener in tree.listeners.iter().filter(|listener| Some(listener.protocol) == protocol) {
         let pool =
@@ -213,7 +217,7 @@ fn write_children(
         );
         ids.list(&format!("{}{}", external_ids::OVERRIDDEN, listener.common.id), listener.overridden_pool_id);
     }
-    for Branch { pool, members, .. } in pools {
+    for PoolTree { pool, members, .. } in pools {
         let keys = external_ids::pool_keys(pool.common.id);
         let before = keys.iter().flat_map(|key| external_ids::members(ids.old, key)).map(|member| member.id);
         let mut members: Vec<_> = members.iter().collect();
@@ -231,14 +235,14 @@ fn write_children(
 
     let mut monitors: Vec<_> =
         pools.iter().filter_map(|branch| Some(&branch.monitor.as_ref()?.common)).collect();
-    monitors.sort_by_key(|monitor| monitor.seniority());
+    monitors.sort_by_key(|monitor| monitor.creation_order());
     let before = external_ids::json(ids.old, external_ids::MONITORS).unwrap_or_default();
     let before = before.as_array().into_iter().flatten().filter_map(Value::as_str);
     external_ids::keep_order(&mut monitors, before, |monitor| monitor.id.to_string());
     ids.json(external_ids::MONITORS, monitors.iter().map(|monitor| monitor.id.to_string()).collect());
 }
 
-fn write_reach(ids: &mut external_ids::Writer, reach: &Reach) {
-    ids.json(external_ids::SWITCHES, json!(reach.switch_counts));
-    ids.set(external_ids::ROUTERS, &reach.routers);
+fn write_placement(ids: &mut external_ids::Writer, placement: &Placement) {
+    ids.json(external_ids::SWITCHES, json!(placement.switch_counts));
+    ids.set(external_ids::ROUTERS, &placement.routers);
 }

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use super::{Draft, Health, Key, LbObject};
+use super::{Health, LbKey, LbObject, Planner};
 use crate::openstack::Operating::{self, Degraded, Error, Offline, Online};
-use crate::openstack::{Common, Kind, Protocol, Provisioning, Status, Tree};
+use crate::openstack::{BalancerTree, CommonFields, ObjectKind, Protocol, Provisioning, StatusUpdate};
 
-impl Draft<'_> {
+impl Planner<'_> {
     /// `served` is the part of `whole` that has rows.
     pub(crate) fn statuses(
         &mut self,
-        whole: &Tree,
-        served: Option<&Tree>,
+        whole: &BalancerTree,
+        served: Option<&BalancerTree>,
         health: &Health,
         has_port: bool,
-        mut needs: Vec<Key>,
+        mut needs: Vec<LbKey>,
     ) {
         let balancer = whole.id();
         self.awaits_probes |= !health.starting.is_empty();
@@ -32,25 +32,26 @@ impl Draft<'_> {
         let operating = served.map(|tree| operating(tree, health, &self.unreachable)).unwrap_or_default();
         let remaining = whole.remaining();
         let staying: BTreeSet<_> =
-            remaining.iter().flat_map(Tree::objects).map(|(_, object)| object.id).collect();
+            remaining.iter().flat_map(BalancerTree::objects).map(|(_, object)| object.id).collect();
         let is_locked = whole.balancer.common.provisioning_status.is_pending();
 
         for (of, object) in whole.objects() {
             let (id, now) = (object.id, object.provisioning_status);
             let status = |provisioning, operating| {
-                LbObject::Status(Status { balancer, of, id, provisioning, operating })
+                LbObject::Status(StatusUpdate { balancer, of, id, provisioning, operating })
             };
             self.observe(status(Some(now), Some(object.operating_status)));
-            let fails = served.is_none() || failed.contains_key(&id) || of == Kind::Balancer && !has_port;
+            let fails =
+                served.is_none() || failed.contains_key(&id) || of == ObjectKind::Balancer && !has_port;
             // A provisioning status that is not asked for could unlock a request that has just begun.
             let is_asked = now.is_pending() || now == Provisioning::Error && is_locked;
             let wanted = match (is_asked, fails) {
                 _ if !staying.contains(&id) => status(Some(Provisioning::Deleted), None),
                 (true, true) => status(Some(Provisioning::Error), Some(Error)),
                 (true, false) => status(Some(Provisioning::Active), operating.get(&id).copied()),
-                (false, _) if now == Provisioning::Error && (fails || of == Kind::Balancer) => continue,
+                (false, _) if now == Provisioning::Error && (fails || of == ObjectKind::Balancer) => continue,
                 (false, _) if served.is_some() => status(None, operating.get(&id).copied()),
-                (false, _) if of == Kind::Balancer => status(None, Some(Error)),
+                (false, _) if of == ObjectKind::Balancer => status(None, Some(Error)),
                 (false, _) => continue,
             };
             self.want(wanted, &needs);
@@ -58,7 +59,7 @@ impl Draft<'_> {
     }
 
     /// The children that cannot work, whatever is tried.
-    fn failures(&mut self, tree: &Tree, health: &Health) -> BTreeMap<Uuid, String> {
+    fn failures(&mut self, tree: &BalancerTree, health: &Health) -> BTreeMap<Uuid, String> {
         let mut failed = health.failed.clone();
         let listeners = tree.listeners.iter().map(|listener| (listener.common.id, listener.protocol));
         let pools = tree.pools.iter().map(|branch| (branch.pool.common.id, branch.pool.protocol));
@@ -66,8 +67,7 @@ impl Draft<'_> {
             failed.insert(id, "OVN balances only TCP, UDP and SCTP".to_owned());
         }
         for member in tree.members() {
-            if let Some(subnet) = tree.subnet_of(member).filter(|id| self.inputs.cloud.subnet(*id).is_none())
-            {
+            if let Some(subnet) = tree.subnet_of(member).filter(|id| self.inputs.api.subnet(*id).is_none()) {
                 failed.insert(member.common.id, format!("its subnet {subnet} no longer exists"));
             }
         }
@@ -75,21 +75,21 @@ impl Draft<'_> {
             failed
                 .get(&object.id)
                 .into_iter()
-                .for_each(|why| self.notice(format_args!("{kind} {}: {why}", object.id)));
+                .for_each(|why| self.warn(format_args!("{kind} {}: {why}", object.id)));
         }
         failed
     }
 }
 
 fn operating(
-    tree: &Tree,
+    tree: &BalancerTree,
     health: &Health,
     unreachable: &BTreeSet<(Uuid, Protocol)>,
 ) -> BTreeMap<Uuid, Operating> {
     let mut all: BTreeMap<_, _> =
         health.members.iter().filter_map(|(id, (status, _))| Some((*id, (*status)?))).collect();
     let unless_disabled =
-        |object: &Common, status| (object.id, if object.admin_state_up { status } else { Offline });
+        |object: &CommonFields, status| (object.id, if object.admin_state_up { status } else { Offline });
     for branch in &tree.pools {
         let id = branch.pool.common.id;
         let enabled = || branch.members.iter().filter(|member| member.common.admin_state_up);

@@ -6,14 +6,14 @@ use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
-use super::{Draft, LbObject, vips, write_floating_ips};
+use super::{LbObject, Planner, vips, write_floating_ips};
 use crate::lb::believed::{is_failed_create, leftover_vip_ports};
-use crate::lb::read::{Inputs, Row, Stored, external_ids};
-use crate::openstack::{Kind, Tree};
+use crate::lb::read::{BalancerRow, Inputs, OvnRow, external_ids};
+use crate::openstack::{BalancerTree, ObjectKind};
 
 const ADVICE: &str = "it is kept; restore Octavia's record, or remove it with apply --prune";
 
-impl Draft<'_> {
+impl Planner<'_> {
     /// `confirmed` is whether two audits in a row have not found it.
     pub(crate) fn unknown_balancer(&mut self, id: Uuid, confirmed: bool) {
         let inputs = self.inputs;
@@ -32,19 +32,22 @@ impl Draft<'_> {
             self.wait(id, "everything", why.to_owned());
         } else {
             self.follow_floating_ips(id);
-            let fronts =
-                inputs.nb.rows.rows_of(id).flat_map(|stored| external_ids::fronts(&stored.row.external_ids));
+            let frontend_addresses = inputs
+                .nb
+                .rows
+                .rows_of(id)
+                .flat_map(|stored| external_ids::frontend_addresses(&stored.row.external_ids));
             let held = ports.iter().flat_map(|port| &port.fixed_ips).filter_map(|ip| ip.ip_address);
-            let addresses: BTreeSet<_> = fronts.chain(held).collect();
+            let addresses: BTreeSet<_> = frontend_addresses.chain(held).collect();
             let place = format!("at {}", Vec::from_iter(addresses.iter().map(IpAddr::to_string)).join(", "));
             let advice =
                 obstacle.map_or(ADVICE.to_owned(), |why| format!("it cannot be pruned, because {why}"));
-            self.keep(id, Kind::Balancer, id, place, &advice);
+            self.hold_unknown(id, ObjectKind::Balancer, id, place, &advice);
         }
     }
 
     /// Lists the children of `served` that are not in `known`, which is the tree as Octavia has it.
-    pub(crate) fn unknown_children(&mut self, known: &Tree, served: &Tree) {
+    pub(crate) fn unknown_children(&mut self, known: &BalancerTree, served: &BalancerTree) {
         let ids: BTreeSet<_> = known.objects().map(|(_, object)| object.id).collect();
         for (kind, object) in served.objects().filter(|(_, object)| !ids.contains(&object.id)) {
             let listener = served.listeners.iter().find(|listener| listener.common.id == object.id);
@@ -52,7 +55,7 @@ impl Draft<'_> {
             let at = (listener.map(|it| format!("on {} port {} ", it.protocol, it.protocol_port)))
                 .or(member.map(|it| format!("at {} ", SocketAddr::new(it.address, it.protocol_port))));
             let place = format!("{}of load balancer {}", at.unwrap_or_default(), known.id());
-            self.keep(known.id(), kind, object.id, place, ADVICE);
+            self.hold_unknown(known.id(), kind, object.id, place, ADVICE);
         }
     }
 
@@ -60,15 +63,15 @@ impl Draft<'_> {
     /// in its load balancers, so a row that kept one would take the traffic of its next owner.
     fn follow_floating_ips(&mut self, id: Uuid) {
         let nb = &self.inputs.nb.rows;
-        for Stored { row, .. } in nb.rows_of(id) {
+        for OvnRow { row, .. } in nb.rows_of(id) {
             let mut ids = external_ids::Writer { old: &row.external_ids, new: row.external_ids.clone() };
             write_floating_ips(&mut ids, nb);
-            if BTreeSet::from_iter(external_ids::fronts(&ids.new))
-                != BTreeSet::from_iter(external_ids::fronts(ids.old))
+            if BTreeSet::from_iter(external_ids::frontend_addresses(&ids.new))
+                != BTreeSet::from_iter(external_ids::frontend_addresses(ids.old))
             {
                 self.observe(LbObject::Row(row.clone()));
                 self.want(
-                    LbObject::Row(Row { vips: vips(&ids.new), external_ids: ids.new, ..row.clone() }),
+                    LbObject::Row(BalancerRow { vips: vips(&ids.new), external_ids: ids.new, ..row.clone() }),
                     &[],
                 );
             }
@@ -77,10 +80,10 @@ impl Draft<'_> {
 
     /// A load balancer that Octavia does not know and whose rows have a VIP port of this one. A user can
     /// give their own port to one load balancer after another, and a backup brings back the earlier one.
-    pub(crate) fn holder_of_vip(&self, tree: &Tree) -> Option<Uuid> {
-        let Inputs { nb, cloud, .. } = self.inputs;
+    pub(crate) fn unknown_holder_of_vip(&self, tree: &BalancerTree) -> Option<Uuid> {
+        let Inputs { nb, api, .. } = self.inputs;
         let rows = nb.rows.rows.pick(tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port)));
-        let is_unknown = |id: &Uuid| cloud.balancers.contains_key(id) && cloud.tree(*id).is_none();
+        let is_unknown = |id: &Uuid| api.balancers.contains_key(id) && api.tree(*id).is_none();
         rows.map(|stored| stored.row.balancer).find(|id| is_unknown(id) && !self.prunes(*id))
     }
 }

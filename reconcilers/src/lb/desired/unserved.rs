@@ -2,25 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use super::{Draft, Reach};
+use super::{Placement, Planner};
 use crate::lb::read::{Datapath, DatapathKind, FloatingIp, Northbound, RouterPort, external_ids};
-use crate::openstack::{Branch, Member, Protocol, Tree};
+use crate::openstack::{BalancerTree, Member, PoolTree, Protocol};
 
-impl Draft<'_> {
+impl Planner<'_> {
     /// Reports the clients and members that the topology cuts off from a row that has backends.
     pub(crate) fn unreachable_parts(
         &mut self,
-        tree: &Tree,
+        tree: &BalancerTree,
         protocol: Protocol,
         members: &[&Member],
-        reach: &Reach,
+        placement: &Placement,
     ) {
         let inputs = self.inputs;
         let nb = &inputs.nb.rows;
-        let routers = reach.datapaths.values().copied().filter(|it| it.kind == DatapathKind::Router);
+        let routers = placement.datapaths.values().copied().filter(|it| it.kind == DatapathKind::Router);
         let (enabled, disabled): (Vec<_>, Vec<_>) = routers.partition(|router| router.enabled);
         for router in &disabled {
-            self.notice(format_args!("router {} is disabled, so nothing is served through it", router.name));
+            self.warn(format_args!("router {} is disabled, so nothing is served through it", router.name));
         }
         // A switch balances packets that are sent to the VIP, but only a router answers ARP for it.
         if enabled.is_empty() {
@@ -34,27 +34,27 @@ impl Draft<'_> {
                 }
                 false => "give the subnet of the VIP or of a member an interface on an enabled router",
             };
-            return self.notice(format_args!(
+            return self.warn(format_args!(
                 "no client can reach it over {protocol}, because only a router answers for a VIP; {advice}"
             ));
         }
         enabled.iter().for_each(|router| self.split_gateways(router));
-        self.dead_floating_ips(tree, reach);
+        self.dead_floating_ips(tree, placement);
 
         let Some(network) = tree.balancer.vip_network_id else { return };
-        let faces_vip = |router: &&Datapath| {
+        let is_on_vip_network = |router: &&Datapath| {
             nb.links_of(router).any(|link| nb.networks_on(link.switch).any(|on| on == network))
         };
         let facing: Vec<_> =
-            enabled.into_iter().filter(faces_vip).flat_map(|router| nb.links_of(router)).collect();
+            enabled.into_iter().filter(is_on_vip_network).flat_map(|router| nb.links_of(router)).collect();
         if facing.is_empty() {
-            return self.notice(format_args!(
+            return self.warn(format_args!(
                 "clients on the VIP's network {network} cannot reach it over {protocol}, because none of its \
                  enabled routers has a port there"
             ));
         }
         for member in members.iter().filter(|member| member.common.admin_state_up) {
-            let Some(subnet) = tree.subnet_of(member).and_then(|id| inputs.cloud.subnet(id)) else {
+            let Some(subnet) = tree.subnet_of(member).and_then(|id| inputs.api.subnet(id)) else {
                 continue;
             };
             // Routers outside OVN can lead to a provider network.
@@ -64,7 +64,7 @@ impl Draft<'_> {
                     && nb.networks_on(link.switch).any(|on| on == subnet.network_id)
             });
             if !is_outside && !is_joined {
-                self.notice(format_args!(
+                self.warn(format_args!(
                     "member {}: no enabled router joins its subnet to the VIP's network, so it gets that \
                      network's clients only if static routes lead to it",
                     member.common.id
@@ -78,7 +78,7 @@ impl Draft<'_> {
         let links = self.inputs.nb.rows.links_of(router);
         let groups: BTreeSet<_> = links.map(|link| &link.port.chassis).filter(|it| !it.is_empty()).collect();
         if groups.len() > 1 && !router.is_pinned {
-            self.notice(format_args!(
+            self.warn(format_args!(
                 "the gateways of router {} are scheduled separately, and OVN balances connections through \
                  them only while all are active on one chassis",
                 router.name
@@ -86,12 +86,12 @@ impl Draft<'_> {
         }
     }
 
-    fn dead_floating_ips(&mut self, tree: &Tree, reach: &Reach) {
+    fn dead_floating_ips(&mut self, tree: &BalancerTree, placement: &Placement) {
         let nb = &self.inputs.nb.rows;
         for fip in nb.vip_floating_ips(tree) {
-            let mut all = reach.datapaths.values().copied().chain(nb.datapaths.iter());
+            let mut all = placement.datapaths.values().copied().chain(nb.datapaths.iter());
             let Some(router) = all.find(|router| router.nat.contains(&fip.uuid)) else { continue };
-            let fault = if !reach.datapaths.contains_key(&router.uuid) {
+            let fault = if !placement.datapaths.contains_key(&router.uuid) {
                 "has no interface on the subnet of the VIP or of a member"
             } else if !router.is_pinned && nb.links_of(router).all(|link| link.port.chassis.is_empty()) {
                 "has no gateway chassis"
@@ -100,7 +100,7 @@ impl Draft<'_> {
             } else {
                 continue;
             };
-            self.notice(format_args!(
+            self.warn(format_args!(
                 "floating IP {} is on router {}, which {fault}",
                 fip.address, router.name
             ));
@@ -108,7 +108,7 @@ impl Draft<'_> {
     }
 
     /// Reports the settings that Octavia has accepted and that have no effect.
-    pub(crate) fn ignored_settings(&mut self, tree: &Tree) {
+    pub(crate) fn ignored_settings(&mut self, tree: &BalancerTree) {
         let balancer = &tree.balancer;
         let is_set = |list: &Option<Vec<String>>| list.as_ref().is_some_and(|list| !list.is_empty());
         let mut ignored = Vec::new();
@@ -132,7 +132,7 @@ impl Draft<'_> {
             );
         }
         let families: BTreeSet<_> = tree.vips().map(|(address, _)| address.is_ipv4()).collect();
-        for Branch { pool, members, monitor } in &tree.pools {
+        for PoolTree { pool, members, monitor } in &tree.pools {
             let id = pool.common.id;
             let is_other_algorithm = !["SOURCE_IP_PORT", "SOURCE_IP"].contains(&pool.lb_algorithm.as_str());
             ignore(is_other_algorithm, format_args!("pool {id}: lb_algorithm"), "SOURCE_IP_PORT is used");
@@ -164,7 +164,7 @@ impl Draft<'_> {
                 ignore(is_alone, format_args!("member {id}"), "no VIP has the family of its address");
             }
         }
-        ignored.into_iter().for_each(|text| self.notice(text));
+        ignored.into_iter().for_each(|text| self.warn(text));
     }
 }
 

@@ -1,23 +1,22 @@
 //! Which Neutron ports are ours, and when a VIP port may go.
 
-use super::{Draft, Key, LbObject};
+use super::{LbKey, LbObject, Planner};
 use crate::lb::believed::is_vip_of_another;
-use crate::lb::read::{UNCLAIMED, VIP_OWNER, vip_device};
-use crate::openstack::{Port, Tree};
+use crate::lb::read::{UNCLAIMED, VIP_OWNER, vip_device_id};
+use crate::openstack::{BalancerTree, Port};
 
-impl Draft<'_> {
+impl Planner<'_> {
     /// Gives the keys of the ports that must be claimed before the load balancer is reported.
-    pub(crate) fn vip_ports(&mut self, tree: &Tree) -> Vec<Key> {
+    pub(crate) fn vip_ports(&mut self, tree: &BalancerTree) -> Vec<LbKey> {
         let (inputs, id) = (self.inputs, tree.id());
-        let (device_id, mut claims) = (vip_device(id), Vec::new());
-        for port in inputs.cloud.vip_ports.get(&id).into_iter().flatten().filter(|p| p.made_for() == Some(id))
-        {
+        let (device_id, mut claims) = (vip_device_id(id), Vec::new());
+        for port in inputs.api.vip_ports.get(&id).into_iter().flatten().filter(|p| p.made_for() == Some(id)) {
             if !port.device_id.is_empty() && port.device_id != device_id {
-                self.notice(format_args!(
+                self.warn(format_args!(
                     "port {} is in use by {} and is left alone",
                     port.name, port.device_id
                 ));
-            } else if !tree.balancer.common.is_leaving() {
+            } else if !tree.balancer.common.is_being_deleted() {
                 self.observe(LbObject::Port(port.clone()));
                 let (device_owner, device_id) = (VIP_OWNER.to_owned(), device_id.clone());
                 let is_unclaimed = port.description == UNCLAIMED;

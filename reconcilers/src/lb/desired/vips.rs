@@ -2,17 +2,17 @@
 
 use std::net::SocketAddr;
 
-use crate::lb::read::{Map, external_ids};
+use crate::lb::read::{StringMap, external_ids};
 
 /// Members in ERROR stay: OVN itself keeps traffic from a backend that fails its check, and probes
 /// only those that are listed.
-pub fn vips(ids: &Map) -> Map {
-    let mut vips = Map::new();
+pub fn vips(ids: &StringMap) -> StringMap {
+    let mut vips = StringMap::new();
     if ids.get(external_ids::ENABLED).is_some_and(|enabled| enabled == "False") {
         return vips;
     }
     let statuses = external_ids::json(ids, external_ids::MEMBER_STATUS).unwrap_or_default();
-    let fronts = external_ids::fronts(ids);
+    let frontend_addresses = external_ids::frontend_addresses(ids);
     for (key, value) in ids {
         if !key.starts_with(external_ids::LISTENER) || key.ends_with(external_ids::DISABLED) {
             continue;
@@ -27,11 +27,11 @@ pub fn vips(ids: &Map) -> Map {
                 Some(SocketAddr::new(member.address.parse().ok()?, member.port.parse().ok()?))
             })
             .collect();
-        for front in &fronts {
-            let same_family = backends.iter().filter(|backend| backend.is_ipv4() == front.is_ipv4());
+        for frontend in &frontend_addresses {
+            let same_family = backends.iter().filter(|backend| backend.is_ipv4() == frontend.is_ipv4());
             let listed: Vec<_> = same_family.map(ToString::to_string).collect();
             if !listed.is_empty() {
-                vips.insert(SocketAddr::new(*front, port).to_string(), listed.join(","));
+                vips.insert(SocketAddr::new(*frontend, port).to_string(), listed.join(","));
             }
         }
     }

@@ -26,12 +26,12 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
     ports.extend(after.router_ports.changed_since(&before.router_ports));
     let mut datapaths = BTreeSet::new();
     let rewired = after.localnets_by_switch.changed_since(&before.localnets_by_switch);
-    let nature = |nb: &Northbound, of: &Datapath| {
-        (of.name.clone(), nb.is_provider(of), of.invites_rows, of.enabled, of.is_pinned)
+    let traits = |nb: &Northbound, of: &Datapath| {
+        (of.name.clone(), nb.is_provider(of), of.is_opted_in, of.enabled, of.is_pinned)
     };
     for uuid in after.datapaths.changed_since(&before.datapaths).chain(rewired.copied()) {
         match (before.datapaths.get(uuid), after.datapaths.get(uuid)) {
-            (Some(a), Some(b)) if nature(before, a) == nature(after, b) => {
+            (Some(a), Some(b)) if traits(before, a) == traits(after, b) => {
                 ports.extend(changed_members(&a.ports, &b.ports).map(|(port, _)| *port));
             }
             // A switch that comes, goes or changes its nature is attached or detached for its routers' other networks.
@@ -60,7 +60,7 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
         let probed = new.sb.rows.failing.changed_since(&old.sb.rows.failing).map(|to| &to.switch_port);
         let peers = nb.switch_ports.pick(ports.iter().copied()).filter_map(|port| port.peer.as_ref());
         let names = fips().map(|fip| &fip.port).chain(probed).chain(peers.map(|peer| &peer.name));
-        let by_name = names.flat_map(|name| nb.owners_of(name.clone()));
+        let by_name = names.flat_map(|name| nb.datapaths_with_port(name.clone()));
         let by_port = ports.iter().flat_map(|port| nb.datapaths_by_port.get(*port));
         let changed = nb.datapaths.pick(datapaths.iter().copied().chain(by_port)).chain(by_name);
         networks.extend(changed.flat_map(|datapath| networks_of(nb, datapath)));
@@ -68,11 +68,11 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
 
     if !networks.is_empty() {
         let is_changed = |subnet: &Uuid| {
-            let mut named = new.cloud.subnet(*subnet).into_iter().flat_map(Subnet::switch_ids);
+            let mut named = new.api.subnet(*subnet).into_iter().flat_map(Subnet::switch_ids);
             named.any(|id| networks.contains(&id))
         };
-        let subnets: BTreeSet<_> = new.cloud.subnets.keys().copied().filter(is_changed).collect();
-        let near = new.cloud.trees().filter(|tree| {
+        let subnets: BTreeSet<_> = new.api.subnets.keys().copied().filter(is_changed).collect();
+        let near = new.api.trees().filter(|tree| {
             let mut used = tree.vip_subnets().chain(tree.members().filter_map(|member| member.subnet_id));
             tree.balancer.vip_network_id.is_some_and(|network| networks.contains(&network))
                 || used.any(|subnet| subnets.contains(&subnet))

@@ -7,8 +7,8 @@ use std::net::IpAddr;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::Map;
-use crate::openstack::Common;
+use super::StringMap;
+use crate::openstack::CommonFields;
 
 pub const ENABLED: &str = "enabled";
 pub const VIP: &str = "neutron:vip";
@@ -32,7 +32,7 @@ pub const CHECK_POOL: &str = "octavia:pool_id";
 pub const CHECK_VIP: &str = "octavia:vip";
 
 /// One entry of a pool's value.
-pub struct Listed<'a> {
+pub struct MemberEntry<'a> {
     pub id: &'a str,
     pub address: &'a str,
     pub port: &'a str,
@@ -58,20 +58,20 @@ pub fn mapping(value: &str) -> Option<(&str, IpAddr)> {
     Some((port, address(source)?))
 }
 
-pub fn key(prefix: &str, object: &Common) -> String {
+pub fn key(prefix: &str, object: &CommonFields) -> String {
     format!("{prefix}{}{}", object.id, if object.admin_state_up { "" } else { DISABLED })
 }
 
-pub fn list<'a>(ids: &'a Map, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+pub fn list<'a>(ids: &'a StringMap, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     ids.get(key).into_iter().flat_map(|value| value.split(',')).filter(|entry| !entry.is_empty())
 }
 
-pub fn members<'a>(ids: &'a Map, pool_key: &str) -> impl Iterator<Item = Listed<'a>> + use<'a> {
+pub fn members<'a>(ids: &'a StringMap, pool_key: &str) -> impl Iterator<Item = MemberEntry<'a>> + use<'a> {
     list(ids, pool_key).filter_map(|entry| {
         let mut parts = entry.split('_').skip(1);
         let id = parts.next()?;
         let (address, port) = parts.next()?.rsplit_once(':')?;
-        Some(Listed { id, address, port, subnet: parts.next().unwrap_or_default() })
+        Some(MemberEntry { id, address, port, subnet: parts.next().unwrap_or_default() })
     })
 }
 
@@ -81,24 +81,24 @@ pub fn pool_keys(pool: Uuid) -> [String; 2] {
 }
 
 /// Each VIP with its port, the primary one first.
-pub fn vips_and_ports(ids: &Map) -> impl Iterator<Item = (IpAddr, Uuid)> {
+pub fn vips_and_ports(ids: &StringMap) -> impl Iterator<Item = (IpAddr, Uuid)> {
     let keys = [(VIP, VIP_PORT), (ADDITIONAL_VIPS, ADDITIONAL_PORTS)];
     let pairs = keys.into_iter().flat_map(|(vips, ports)| list(ids, vips).zip(list(ids, ports)));
     pairs.filter_map(|(vip, port)| address(vip).zip(id(port)))
 }
 
 /// The addresses that clients use: the VIPs and their floating IPs.
-pub fn fronts(ids: &Map) -> Vec<IpAddr> {
+pub fn frontend_addresses(ids: &StringMap) -> Vec<IpAddr> {
     let addresses = |keys: [_; 2]| keys.into_iter().flat_map(|key| list(ids, key)).filter_map(address);
     let floating = addresses([VIP_FIP, ADDITIONAL_FIPS]).filter(IpAddr::is_ipv4);
     addresses([VIP, ADDITIONAL_VIPS]).chain(floating).collect()
 }
 
-pub fn all_members(ids: &Map) -> impl Iterator<Item = Listed<'_>> {
+pub fn all_members(ids: &StringMap) -> impl Iterator<Item = MemberEntry<'_>> {
     ids.keys().filter(|key| key.starts_with(POOL)).flat_map(|key| members(ids, key))
 }
 
-pub fn json(ids: &Map, key: &str) -> Option<Value> {
+pub fn json(ids: &StringMap, key: &str) -> Option<Value> {
     serde_json::from_str(ids.get(key)?).ok()
 }
 
@@ -115,12 +115,12 @@ pub fn keep_order<'a, T>(
 /// Builds `external_ids` on top of the old ones: a value that means the same keeps its text, and keys
 /// of other software stay.
 pub struct Writer<'a> {
-    pub old: &'a Map,
-    pub new: Map,
+    pub old: &'a StringMap,
+    pub new: StringMap,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(old: &'a Map) -> Self {
+    pub fn new(old: &'a StringMap) -> Self {
         let mut new = old.clone();
         new.retain(|key, _| ![LISTENER, POOL, OVERRIDDEN].iter().any(|prefix| key.starts_with(prefix)));
         Self { old, new }

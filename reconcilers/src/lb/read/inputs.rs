@@ -9,22 +9,22 @@ use uuid::Uuid;
 
 use super::{Northbound, Southbound, SwitchPort};
 use crate::db::View;
-use crate::openstack::{Member, Port, Subnet, Tree};
+use crate::openstack::{BalancerTree, Member, Port, Subnet};
 
 #[derive(Clone, Debug)]
 pub struct Inputs {
     pub nb: View<Northbound>,
     pub sb: View<Southbound>,
-    pub cloud: Cloud,
+    pub api: ApiState,
 }
 
 /// What Octavia and Neutron have answered. Cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Cloud {
+pub struct ApiState {
     /// Whether Octavia's and Neutron's full lists have been read.
     pub listed: bool,
-    pub balancers: OrdMap<Uuid, Intent>,
+    pub balancers: OrdMap<Uuid, OctaviaState>,
     /// By load balancer: the ports that it names and those made for it.
     pub vip_ports: OrdMap<Uuid, Vec<Port>>,
     /// `None` for a subnet that Neutron says does not exist.
@@ -38,14 +38,14 @@ pub struct Cloud {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Intent {
-    Known(Arc<Tree>),
+pub enum OctaviaState {
+    #[serde(rename = "known")]
+    Found(Arc<BalancerTree>),
     /// Octavia answered "not found" for this id; `confirmed` if it did so in two audits.
-    Gone {
-        confirmed: bool,
-    },
-    Unknown(String),
+    #[serde(rename = "gone")]
+    NotFound { confirmed: bool },
+    #[serde(rename = "unknown")]
+    Unreadable(String),
 }
 
 impl Subnet {
@@ -59,15 +59,15 @@ impl Subnet {
     }
 }
 
-impl Cloud {
-    pub fn tree(&self, id: Uuid) -> Option<&Arc<Tree>> {
-        if let Intent::Known(tree) = self.balancers.get(&id)? { Some(tree) } else { None }
+impl ApiState {
+    pub fn tree(&self, id: Uuid) -> Option<&Arc<BalancerTree>> {
+        if let OctaviaState::Found(tree) = self.balancers.get(&id)? { Some(tree) } else { None }
     }
 
-    pub fn trees(&self) -> impl Iterator<Item = &Arc<Tree>> {
+    pub fn trees(&self) -> impl Iterator<Item = &Arc<BalancerTree>> {
         self.balancers.values().filter_map(|intent| match intent {
-            Intent::Known(tree) => Some(tree),
-            Intent::Gone { .. } | Intent::Unknown(_) => None,
+            OctaviaState::Found(tree) => Some(tree),
+            OctaviaState::NotFound { .. } | OctaviaState::Unreadable(_) => None,
         })
     }
 
@@ -89,15 +89,15 @@ impl Cloud {
 impl Inputs {
     /// Every load balancer that Octavia, Neutron or the northbound database knows of.
     pub fn balancers(&self) -> OrdSet<Uuid> {
-        let named = self.cloud.balancers.keys().chain(self.cloud.vip_ports.keys()).copied();
+        let named = self.api.balancers.keys().chain(self.api.vip_ports.keys()).copied();
         named.chain(self.nb.rows.balancers()).collect()
     }
 
-    pub(crate) fn port_of(&self, tree: &Tree, member: &Member) -> Option<&SwitchPort> {
+    pub(crate) fn port_of(&self, tree: &BalancerTree, member: &Member) -> Option<&SwitchPort> {
         self.port_at(tree.subnet_of(member)?, member.address)
     }
 
     pub(crate) fn port_at(&self, subnet: Uuid, address: IpAddr) -> Option<&SwitchPort> {
-        self.nb.rows.port_at(self.cloud.subnet(subnet)?.network_id, address)
+        self.nb.rows.port_at(self.api.subnet(subnet)?.network_id, address)
     }
 }

@@ -7,11 +7,11 @@ use im::OrdSet;
 use uuid::Uuid;
 
 use super::{
-    Datapath, DatapathKind, FloatingIp, INVITATION, PROVIDER, RouterPort, Stored, StoredCheck, SwitchPort,
+    Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, PROVIDER, RouterPort, SwitchPort,
     external_ids,
 };
 use crate::db::{self, Column, Index, Layout, Replica, Rows, Table};
-use crate::openstack::Tree;
+use crate::openstack::BalancerTree;
 use crate::persistent::changed_members;
 
 /// The last release of OVN in which a backend gets traffic before its first probe.
@@ -23,8 +23,8 @@ pub struct Northbound {
     pub(crate) distributes_fips: Option<bool>,
     /// Whether ovn-northd marks a backend `offline` until its first probes succeed.
     pub(crate) checks_start_offline: bool,
-    pub(crate) rows: Rows<Stored>,
-    pub(crate) checks: Rows<StoredCheck>,
+    pub(crate) rows: Rows<OvnRow>,
+    pub(crate) checks: Rows<OvnCheck>,
     pub(crate) datapaths: Rows<Datapath>,
     pub(crate) switch_ports: Rows<SwitchPort>,
     pub(crate) router_ports: Rows<RouterPort>,
@@ -88,7 +88,7 @@ impl Replica for Northbound {
                     Column::whole("name"),
                     Column::whole("ports"),
                     Column::whole("load_balancer"),
-                    Column::keys("external_ids", &[PROVIDER, INVITATION]),
+                    Column::keys("external_ids", &[PROVIDER, OPT_IN_KEY]),
                 ],
             },
             Table {
@@ -156,8 +156,8 @@ impl Replica for Northbound {
                 self.checks_start_offline =
                     numbers.map_while(|number| number.parse::<u32>().ok()).gt(LAST_TO_START_ONLINE);
             }
-            "Load_Balancer" => self.set_row(uuid, row.and_then(|row| Stored::parse(uuid, row))),
-            "Load_Balancer_Health_Check" => drop(self.checks.set(uuid, row.map(StoredCheck::parse))),
+            "Load_Balancer" => self.set_row(uuid, row.and_then(|row| OvnRow::parse(uuid, row))),
+            "Load_Balancer_Health_Check" => drop(self.checks.set(uuid, row.map(OvnCheck::parse))),
             "Logical_Switch" => self.set_datapath(uuid, DatapathKind::Switch, row),
             "Logical_Router" => self.set_datapath(uuid, DatapathKind::Router, row),
             "Logical_Switch_Port" => self.set_switch_port(uuid, row.map(SwitchPort::parse)),
@@ -175,12 +175,12 @@ impl Replica for Northbound {
 }
 
 impl Northbound {
-    fn set_row(&mut self, uuid: Uuid, row: Option<Stored>) {
+    fn set_row(&mut self, uuid: Uuid, row: Option<OvnRow>) {
         let swap = self.rows.set(uuid, row);
         swap.index(&mut self.rows_by_balancer, |it| [it.row.balancer]);
         swap.index_members(&mut self.rows_by_check, |it| &it.checks);
-        swap.index(&mut self.rows_by_vip_port, Stored::vip_ports);
-        swap.index(&mut self.rows_by_member, Stored::members);
+        swap.index(&mut self.rows_by_vip_port, OvnRow::vip_ports);
+        swap.index(&mut self.rows_by_member, OvnRow::members);
         swap.index(&mut self.rows_by_probe_source, |it| {
             it.row.ip_port_mappings.values().filter_map(|value| Some(external_ids::mapping(value)?.1))
         });
@@ -244,7 +244,7 @@ impl Northbound {
         self.port(id).is_some()
     }
 
-    pub(crate) fn rows_of(&self, balancer: Uuid) -> impl Iterator<Item = &Stored> {
+    pub(crate) fn rows_of(&self, balancer: Uuid) -> impl Iterator<Item = &OvnRow> {
         self.rows.pick(self.rows_by_balancer.get(balancer))
     }
 
@@ -254,19 +254,19 @@ impl Northbound {
 
     /// The subnet and address of each member that the rows of this load balancer list.
     pub fn members_of(&self, balancer: Uuid) -> impl Iterator<Item = (Uuid, IpAddr)> {
-        self.rows_of(balancer).flat_map(Stored::members)
+        self.rows_of(balancer).flat_map(OvnRow::members)
     }
 
     /// The VIP ports that the rows of this load balancer name.
     pub fn vip_ports_of(&self, balancer: Uuid) -> impl Iterator<Item = Uuid> {
-        self.rows_of(balancer).flat_map(Stored::vip_ports)
+        self.rows_of(balancer).flat_map(OvnRow::vip_ports)
     }
 
     pub(crate) fn port(&self, id: Uuid) -> Option<&SwitchPort> {
         self.switch_ports.pick(self.ports_by_name.get(id.to_string().into())).next()
     }
 
-    pub(crate) fn owners_of(&self, port_name: Arc<str>) -> impl Iterator<Item = &Datapath> {
+    pub(crate) fn datapaths_with_port(&self, port_name: Arc<str>) -> impl Iterator<Item = &Datapath> {
         let ports = self.ports_by_name.get(port_name);
         self.datapaths.pick(ports.flat_map(|port| self.datapaths_by_port.get(port)))
     }
@@ -282,7 +282,10 @@ impl Northbound {
             .filter(move |fip| fip.logical_ip.is_none_or(|inside| inside == address))
     }
 
-    pub(crate) fn vip_floating_ips<'a>(&'a self, tree: &'a Tree) -> impl Iterator<Item = &'a FloatingIp> {
+    pub(crate) fn vip_floating_ips<'a>(
+        &'a self,
+        tree: &'a BalancerTree,
+    ) -> impl Iterator<Item = &'a FloatingIp> {
         tree.vips().flat_map(|(address, port)| self.floating_ips_at(port, address))
     }
 }

@@ -22,44 +22,44 @@ const INTERFACE_OWNERS: [&str; 4] = [
 ];
 pub(crate) const PROVIDER: &str = "neutron:provnet-physical-network";
 /// The key with which an operator asks for load balancers on the switch of a provider network.
-pub(crate) const INVITATION: &str = "ovn-reconciler-load-balancers";
-pub(crate) const AFFINITY: &str = "affinity_timeout";
+pub(crate) const OPT_IN_KEY: &str = "ovn-reconciler-load-balancers";
+pub(crate) const AFFINITY_OPTION: &str = "affinity_timeout";
 
-pub type Map = BTreeMap<String, String>;
+pub type StringMap = BTreeMap<String, String>;
 
 /// Which `Load_Balancer` row. A row keeps its UUID when its protocol changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Slot {
+pub enum RowId {
     Existing(Uuid),
     New(Option<Protocol>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Row {
+pub struct BalancerRow {
     pub balancer: Uuid,
-    pub slot: Slot,
+    pub slot: RowId,
     pub protocol: Option<Protocol>,
-    pub vips: Map,
+    pub vips: StringMap,
     pub selection_fields: BTreeSet<String>,
-    pub options: Map,
-    pub external_ids: Map,
-    pub ip_port_mappings: Map,
+    pub options: StringMap,
+    pub external_ids: StringMap,
+    pub ip_port_mappings: StringMap,
 }
 
 /// A `Load_Balancer` row of ours. No other is kept, so no other can be changed.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Stored {
+pub(crate) struct OvnRow {
     pub uuid: Uuid,
-    pub row: Row,
+    pub row: BalancerRow,
     pub checks: OrdSet<Uuid>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct StoredCheck {
+pub(crate) struct OvnCheck {
     pub vip: String,
-    pub options: Map,
-    pub external_ids: Map,
+    pub options: StringMap,
+    pub external_ids: StringMap,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -75,8 +75,8 @@ pub(crate) struct Datapath {
     pub kind: DatapathKind,
     pub name: Arc<str>,
     /// Older releases of Neutron do not say, and then only a localnet port tells.
-    pub names_physical_network: bool,
-    pub invites_rows: bool,
+    pub has_physical_network: bool,
+    pub is_opted_in: bool,
     /// Only a router can be disabled.
     pub enabled: bool,
     /// Whether `options:chassis` binds the whole router to one chassis.
@@ -95,12 +95,12 @@ pub(crate) struct SwitchPort {
     pub project: Option<Arc<str>>,
     /// The Neutron network, which a switch of one VLAN segment is not named after.
     pub network: Option<Uuid>,
-    pub peer: Option<Peer>,
+    pub peer: Option<RouterPeer>,
 }
 
 /// What a switch port of type `router` says of the router port that it leads to.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Peer {
+pub(crate) struct RouterPeer {
     pub name: Arc<str>,
     /// `None` if only the router port can tell.
     pub is_gateway: Option<bool>,
@@ -129,7 +129,7 @@ pub(crate) struct FloatingIp {
     pub has_port: bool,
 }
 
-fn map(row: &db::Row, column: &str) -> Map {
+fn map(row: &db::Row, column: &str) -> StringMap {
     row.entries(column).map(|(key, value)| (key.to_string(), value.to_string())).collect()
 }
 
@@ -141,13 +141,13 @@ fn neutron_id(name: &str) -> Option<Uuid> {
     external_ids::id(name.strip_prefix("neutron-")?)
 }
 
-impl Stored {
+impl OvnRow {
     pub fn parse(uuid: Uuid, row: &db::Row) -> Option<Self> {
         let balancer = external_ids::id(row.text("name")?)?;
         row.entry("external_ids", external_ids::VIP)?;
-        let parsed = Row {
+        let parsed = BalancerRow {
             balancer,
-            slot: Slot::Existing(uuid),
+            slot: RowId::Existing(uuid),
             protocol: row.text("protocol").map(|text| Protocol::from_column(text)),
             vips: map(row, "vips"),
             selection_fields: row.texts("selection_fields").map(ToString::to_string).collect(),
@@ -169,7 +169,7 @@ impl Stored {
     }
 }
 
-impl StoredCheck {
+impl OvnCheck {
     pub fn parse(row: &db::Row) -> Self {
         let vip = row.text("vip").map(ToString::to_string).unwrap_or_default();
         Self { vip, options: map(row, "options"), external_ids: map(row, "external_ids") }
@@ -182,8 +182,8 @@ impl Datapath {
             uuid,
             kind,
             name: row.text("name").cloned().unwrap_or_default(),
-            names_physical_network: row.entry("external_ids", PROVIDER).is_some(),
-            invites_rows: is_true(row.entry("external_ids", INVITATION)),
+            has_physical_network: row.entry("external_ids", PROVIDER).is_some(),
+            is_opted_in: is_true(row.entry("external_ids", OPT_IN_KEY)),
             enabled: row.boolean("enabled") != Some(false),
             is_pinned: row.entry("options", "chassis").is_some(),
             nat: row.uuids("nat"),
@@ -198,7 +198,7 @@ impl Datapath {
     }
 
     /// Other software has switches and routers too, and they get no load balancer.
-    pub fn is_neutrons(&self) -> bool {
+    pub fn belongs_to_neutron(&self) -> bool {
         neutron_id(&self.name).is_some()
     }
 }
@@ -209,7 +209,7 @@ impl SwitchPort {
         let is_type = |name| row.text("type").is_some_and(|kind| &**kind == name);
         let cidrs = id("neutron:cidrs").into_iter().flat_map(|text| text.split_whitespace());
         // With neither port security nor DHCP, `addresses` is only "unknown".
-        let words = row.texts("addresses").flat_map(|text| text.split_whitespace()).chain(cidrs);
+        let parts = row.texts("addresses").flat_map(|text| text.split_whitespace()).chain(cidrs);
         // OVN has no type for a gateway, but only a gateway's port is asked to announce NAT addresses.
         let is_gateway = match id("neutron:device_owner").map(|owner| &**owner) {
             _ if row.entry("options", "nat-addresses").is_some() => Some(true),
@@ -219,12 +219,12 @@ impl SwitchPort {
         let peer = row.entry("options", "router-port").filter(|_| is_type("router"));
         Self {
             name: row.text("name").cloned().unwrap_or_default(),
-            addresses: words.filter_map(|word| word.split('/').next()?.parse().ok()).collect(),
+            addresses: parts.filter_map(|word| word.split('/').next()?.parse().ok()).collect(),
             enabled: row.boolean("enabled") != Some(false),
             is_localnet: is_type("localnet"),
             project: id("neutron:project_id").cloned(),
             network: id("neutron:network_name").and_then(|name| neutron_id(name)),
-            peer: peer.map(|name| Peer { name: name.clone(), is_gateway }),
+            peer: peer.map(|name| RouterPeer { name: name.clone(), is_gateway }),
         }
     }
 }

@@ -13,13 +13,13 @@ pub const MONITOR_OWNER: &str = "ovn-lb-hm:distributed";
 /// What source ports were before they had an owner of their own. Neutron's metadata ports have it too.
 const OLD_MONITOR_OWNER: &str = "network:distributed";
 /// Every `device_owner` that marks a port of ours.
-pub const OWNERS: [&str; 3] = [VIP_OWNER, MONITOR_OWNER, OLD_MONITOR_OWNER];
+pub const OUR_PORT_OWNERS: [&str; 3] = [VIP_OWNER, MONITOR_OWNER, OLD_MONITOR_OWNER];
 
 pub fn monitor_port_name(subnet: Uuid) -> String {
     format!("ovn-lb-hm-{subnet}")
 }
 
-pub fn vip_device(balancer: Uuid) -> String {
+pub fn vip_device_id(balancer: Uuid) -> String {
     format!("lb-{balancer}")
 }
 
@@ -40,7 +40,7 @@ impl Port {
     }
 
     /// The subnet whose members this port probes.
-    pub fn probes(&self) -> Option<Uuid> {
+    pub fn monitored_subnet(&self) -> Option<Uuid> {
         let subnet = external_ids::id(self.name.strip_prefix("ovn-lb-hm-")?)?;
         let ours = [MONITOR_OWNER, OLD_MONITOR_OWNER].contains(&self.device_owner.as_str());
         (ours && self.fixed_ips.iter().any(|ip| ip.subnet_id == subnet)).then_some(subnet)

@@ -11,7 +11,7 @@ use crate::openstack::Protocol;
 
 /// A backend as OVN probes it. Load balancers that share one share its result.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Target {
+pub(crate) struct ProbeTarget {
     pub switch_port: Arc<str>,
     pub address: IpAddr,
     pub port: u16,
@@ -21,8 +21,8 @@ pub(crate) struct Target {
 /// Only the backends that get no traffic are kept. One without a status gets it, like one that answers.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Southbound {
-    targets: Rows<Target>,
-    pub(crate) failing: Index<Target>,
+    targets: Rows<ProbeTarget>,
+    pub(crate) failing: Index<ProbeTarget>,
 }
 
 impl Replica for Southbound {
@@ -51,12 +51,12 @@ impl Replica for Southbound {
     }
 }
 
-fn failure(row: &Row) -> Option<Target> {
+fn failure(row: &Row) -> Option<ProbeTarget> {
     row.text("status").filter(|status| &***status != "online")?;
     if row.text("type").is_some_and(|kind| &**kind != "load-balancer") {
         return None;
     }
-    Some(Target {
+    Some(ProbeTarget {
         switch_port: row.text("logical_port")?.clone(),
         address: external_ids::address(row.text("ip")?)?,
         port: row.integer("port")?.try_into().ok()?,

@@ -8,7 +8,7 @@ use super::{Datapath, Northbound, RouterPort, SwitchPort};
 use crate::openstack::Subnet;
 
 /// A router port together with the switch that it is on.
-pub(crate) struct Link<'a> {
+pub(crate) struct RouterLink<'a> {
     pub router: &'a Datapath,
     pub port: &'a RouterPort,
     pub switch: &'a Datapath,
@@ -39,7 +39,7 @@ impl Northbound {
 
     /// Whether it is a flat or VLAN network.
     pub(crate) fn is_provider(&self, switch: &Datapath) -> bool {
-        switch.names_physical_network || self.localnets_by_switch.get(switch.uuid).next().is_some()
+        switch.has_physical_network || self.localnets_by_switch.get(switch.uuid).next().is_some()
     }
 
     pub(crate) fn port_at(&self, network: Uuid, address: IpAddr) -> Option<&SwitchPort> {
@@ -48,22 +48,23 @@ impl Northbound {
         self.switch_ports.pick(ports).min_by_key(|port| &port.name)
     }
 
-    fn link(&self, switch_port: Uuid) -> Option<Link<'_>> {
-        let holder = |port| self.datapaths.pick(self.datapaths_by_port.get(port)).find(|it| it.is_neutrons());
+    fn link(&self, switch_port: Uuid) -> Option<RouterLink<'_>> {
+        let holder =
+            |port| self.datapaths.pick(self.datapaths_by_port.get(port)).find(|it| it.belongs_to_neutron());
         let peer = self.switch_ports.get(switch_port)?.peer.as_ref()?;
         let mut named = self.ports_by_name.get(peer.name.clone());
         let (uuid, port) = named.find_map(|uuid| Some((uuid, self.router_ports.get(uuid)?)))?;
         let is_gateway = port.is_labelled_gateway || peer.is_gateway.unwrap_or(!port.chassis.is_empty());
-        Some(Link { router: holder(uuid)?, port, switch: holder(switch_port)?, is_gateway })
+        Some(RouterLink { router: holder(uuid)?, port, switch: holder(switch_port)?, is_gateway })
     }
 
-    pub(crate) fn links_of<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = Link<'a>> {
+    pub(crate) fn links_of<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = RouterLink<'a>> {
         let ports = self.router_ports.pick(router.ports.iter().copied());
         ports.flat_map(|port| self.ports_by_peer.get(port.name.clone())).filter_map(|port| self.link(port))
     }
 
     /// The links of the routers that have this switch among their own networks.
-    pub(crate) fn interfaces_on(&self, switch: &Datapath) -> impl Iterator<Item = Link<'_>> {
+    pub(crate) fn interfaces_on(&self, switch: &Datapath) -> impl Iterator<Item = RouterLink<'_>> {
         let links = self.interfaces_by_switch.get(switch.uuid).filter_map(|port| self.link(port));
         links.filter(|link| !link.is_gateway)
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use reconcilers::db::Dump;
 use reconcilers::lb::{
-    Backend, Draft, Inputs, Northbound, Southbound, batch, explain, plan_one, transaction,
+    Backend, Inputs, Northbound, Planner, Southbound, batch, explain, plan_one, transaction,
 };
 use serde_json::Value;
 use testkit::lb::World;
@@ -44,7 +44,7 @@ fn with_a_monitor(recording: &str) -> Cloud {
 
 /// Plans each load balancer, and prints it in each form for a terminal.
 pub fn check(inputs: &Inputs) {
-    assert_inert(&Draft::of_all(inputs).to_text());
+    assert_inert(&Planner::of_all(inputs).to_text());
     for id in inputs.balancers() {
         let plan = plan_one(inputs, id);
         check_plan(&plan);

@@ -42,7 +42,7 @@ fn seeds() -> Vec<Vec<u8>> {
         // The recordings leave it out.
         sb["tables"]["SB_Global"] = json!({Uuid::max().to_string(): {}});
         let databases = json!({Northbound::LAYOUT.database: nb, Southbound::LAYOUT.database: sb});
-        json!({"format": 1, "load_balancers": {"databases": databases, "cloud": cloud.inputs.cloud}})
+        json!({"format": 1, "load_balancers": {"databases": databases, "cloud": cloud.inputs.api}})
     }));
     files.iter().map(|file| file.to_string().into_bytes()).collect()
 }

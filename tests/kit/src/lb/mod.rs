@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use reconcilers::db::{Dump, Replica, Row, Table, Uuid, View};
-use reconcilers::lb::{self, Backend, Cloud, Inputs, Intent, LbObject};
-use reconcilers::openstack::{Kind, Port, Subnet, Tree};
+use reconcilers::lb::{self, ApiState, Backend, Inputs, LbObject, OctaviaState};
+use reconcilers::openstack::{BalancerTree, ObjectKind, Port, Subnet};
 use reconcilers::plan::{Change, Plan};
 use serde_json::{Value, from_value, json};
 
@@ -25,7 +25,7 @@ pub const OCTAVIA: [&str; 5] = ["members", "healthmonitors", "pools", "listeners
 pub struct World {
     pub tables: BTreeMap<String, BTreeMap<Uuid, Value>>,
     /// What the daemon remembers: refusals, and floating IPs that it had refreshed.
-    pub memory: Cloud,
+    pub memory: ApiState,
     /// Subnets on which Neutron makes no more ports.
     pub exhausted: Vec<Uuid>,
     count: u64,
@@ -99,42 +99,45 @@ impl World {
 
     /// What an audit would find, after a second one has confirmed it.
     pub fn inputs(&self) -> Inputs {
-        let mut inputs =
-            Inputs { nb: self.view(), sb: self.view(), cloud: Cloud { listed: true, ..self.memory.clone() } };
-        let (cloud, mut subnets) = (&mut inputs.cloud, BTreeSet::new());
+        let mut inputs = Inputs {
+            nb: self.view(),
+            sb: self.view(),
+            api: ApiState { listed: true, ..self.memory.clone() },
+        };
+        let (api, mut subnets) = (&mut inputs.api, BTreeSet::new());
         let ports: Vec<Port> =
             self.rows("ports").map(|(_, port)| from_value(port.clone()).unwrap()).collect();
         for port in &ports {
             port.made_for()
                 .into_iter()
-                .for_each(|lb| cloud.vip_ports.entry(lb).or_default().push(port.clone()));
-            port.probes()
+                .for_each(|lb| api.vip_ports.entry(lb).or_default().push(port.clone()));
+            port.monitored_subnet()
                 .into_iter()
-                .for_each(|on| cloud.monitor_ports.entry(on).or_default().push(port.clone()));
+                .for_each(|on| api.monitor_ports.entry(on).or_default().push(port.clone()));
         }
         for (id, balancer) in self.rows("loadbalancers") {
-            let find = |kind: Kind, id| self.tables.get(&format!("{kind}s"))?.get(&id);
-            let tree = match Tree::assemble(from_value(balancer.clone()).unwrap(), find) {
+            let find = |kind: ObjectKind, id| self.tables.get(&format!("{kind}s"))?.get(&id);
+            let tree = match BalancerTree::assemble(from_value(balancer.clone()).unwrap(), find) {
                 Ok(tree) => tree,
                 Err(why) => {
-                    cloud.balancers.insert(id, Intent::Unknown(why));
+                    api.balancers.insert(id, OctaviaState::Unreadable(why));
                     continue;
                 }
             };
             let given = ports
                 .iter()
                 .filter(|p| p.made_for() != Some(id) && tree.vip_ports().any(|v| p.id == Some(v)));
-            cloud.vip_ports.entry(id).or_default().extend(given.cloned());
+            api.vip_ports.entry(id).or_default().extend(given.cloned());
             subnets.extend(tree.subnets());
-            cloud.balancers.insert(id, Intent::Known(Arc::new(tree)));
+            api.balancers.insert(id, OctaviaState::Found(Arc::new(tree)));
         }
         for id in inputs.balancers() {
-            inputs.cloud.balancers.entry(id).or_insert(Intent::Gone { confirmed: true });
+            inputs.api.balancers.entry(id).or_insert(OctaviaState::NotFound { confirmed: true });
             subnets.extend(inputs.nb.rows.members_of(id).map(|(subnet, _)| subnet));
-            if inputs.cloud.tree(id).is_none() && inputs.nb.rows.has_rows(id) {
+            if inputs.api.tree(id).is_none() && inputs.nb.rows.has_rows(id) {
                 let is_named = |port: &&Port| inputs.nb.rows.vip_ports_of(id).any(|it| port.id == Some(it));
                 let given = ports.iter().filter(is_named).filter(|port| port.made_for() != Some(id));
-                inputs.cloud.vip_ports.entry(id).or_default().extend(given.cloned());
+                inputs.api.vip_ports.entry(id).or_default().extend(given.cloned());
             }
         }
         for id in subnets {
@@ -142,8 +145,8 @@ impl World {
                 let segment_ids = Vec::from_iter(self.find("segments", "network_id", &found["network_id"]));
                 Subnet { segment_ids, ..from_value(found.clone()).unwrap() }
             });
-            inputs.cloud.subnets.insert(id, subnet);
-            inputs.cloud.monitor_ports.entry(id).or_default();
+            inputs.api.subnets.insert(id, subnet);
+            inputs.api.monitor_ports.entry(id).or_default();
         }
         inputs
     }
@@ -189,7 +192,7 @@ impl World {
 
     /// The load balancers of which something is kept although Octavia does not know it.
     pub fn unknown(&self) -> BTreeSet<Uuid> {
-        lb::unknown(&self.plan()).map(|(id, _)| id).collect()
+        lb::unknown_to_octavia(&self.plan()).map(|(id, _)| id).collect()
     }
 
     /// Does what `apply --prune` does.
@@ -197,7 +200,7 @@ impl World {
         self.settle();
         let inputs = self.inputs();
         for balancer in self.unknown() {
-            let changes = lb::removals(&inputs, balancer);
+            let changes = lb::prune_changes(&inputs, balancer);
             let (rows, others): (Vec<_>, Vec<_>) =
                 changes.iter().partition(|change| Backend::of(change.object()) == Backend::Northbound);
             assert!(self.transact(&lb::transaction(&inputs, balancer, &rows)), "a guard failed");

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use tokio::net::UnixDatagram;
 
-pub(super) struct Nudges {
+pub(super) struct WakeupSocket {
     path: PathBuf,
     socket: Option<UnixDatagram>,
 }
 
-impl Nudges {
+impl WakeupSocket {
     pub fn beside(status_socket: &Path) -> Self {
         Self { path: status_socket.with_file_name("ovn-reconciler.sock"), socket: None }
     }

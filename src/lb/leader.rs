@@ -13,11 +13,11 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use uuid::Uuid;
 
+use super::api_cache::ApiCache;
 use super::audit::audit;
-use super::facts::Facts;
-use super::nudge::Nudges;
 use super::pass::{Job, Outcome, Pass};
 use super::schedule::Schedule;
+use super::wakeup_socket::WakeupSocket;
 use super::{Apis, Daemon};
 use crate::backoff::Backoff;
 use crate::problem_log::log_problems;
@@ -26,10 +26,10 @@ use crate::status::{self, BalancerStatus, PendingBalancer};
 /// How long a report that the previous leader sent just before it ended is given to land.
 const HANDOVER: Duration = Duration::from_secs(2);
 /// The first poll after a nudge. The request commits once the plug-in has returned.
-const QUICKEST_POLL: Duration = Duration::from_millis(50);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-struct Term<'a> {
-    facts: Facts<'a>,
+struct Leader<'a> {
+    cache: ApiCache<'a>,
     schedule: RefCell<Schedule>,
     scheduled: Notify,
     audit_wanted: Notify,
@@ -37,8 +37,8 @@ struct Term<'a> {
 
 /// Returns when the lock is lost, which ends every pass.
 pub(super) async fn lead(daemon: &Daemon) {
-    let term = Term {
-        facts: Facts::new(daemon),
+    let leader = Leader {
+        cache: ApiCache::new(daemon),
         schedule: RefCell::default(),
         scheduled: Notify::new(),
         audit_wanted: Notify::new(),
@@ -46,32 +46,32 @@ pub(super) async fn lead(daemon: &Daemon) {
     daemon.publish(|state| state.leader = true);
     tokio::select! {
         biased;
-        () = term.follow_ovn() => {}
-        never = term.run_passes() => match never {},
-        never = term.poll() => match never {},
-        never = term.audits() => match never {},
-        never = term.answer_bell() => match never {},
+        () = leader.follow_ovn() => {}
+        never = leader.run_passes() => match never {},
+        never = leader.poll() => match never {},
+        never = leader.audits() => match never {},
+        never = leader.listen_for_audit_requests() => match never {},
     }
 }
 
-impl Term<'_> {
+impl Leader<'_> {
     fn mark(&self, jobs: impl IntoIterator<Item = Job>, how: fn(&mut Schedule, Job)) {
         jobs.into_iter().for_each(|job| how(&mut self.schedule.borrow_mut(), job));
         self.scheduled.notify_one();
     }
 
     async fn follow_ovn(&self) {
-        let daemon = self.facts.daemon;
-        let (began, mut seen) = (daemon.nb.status().connected_since, self.facts.inputs());
+        let daemon = self.cache.daemon;
+        let (began, mut seen) = (daemon.nb.status().connected_since, self.cache.inputs());
         loop {
             daemon.wake.notified().await;
             let status = daemon.nb.status();
             if !status.lock_held || status.connected_since != began {
                 return;
             }
-            let now = self.facts.inputs();
+            let now = self.cache.inputs();
             // Until the first audit has ended, it is the cheaper way to read what is not known yet.
-            let is_known = |id: &_| now.cloud.listed || now.cloud.balancers.contains_key(id);
+            let is_known = |id: &_| now.api.listed || now.api.balancers.contains_key(id);
             self.mark(
                 affected(&seen, &now).into_iter().filter(is_known).map(Job::Balancer),
                 Schedule::changed,
@@ -81,11 +81,11 @@ impl Term<'_> {
     }
 
     async fn poll(&self) -> Infallible {
-        let daemon = self.facts.daemon;
+        let daemon = self.cache.daemon;
         let idle = daemon.config.poll_interval;
-        let (mut nudges, mut delay) = (Nudges::beside(&daemon.config.status_socket), idle);
+        let (mut wakeups, mut delay) = (WakeupSocket::beside(&daemon.config.status_socket), idle);
         loop {
-            nudges.ensure();
+            wakeups.ensure();
             match daemon.apis.octavia.pending().await {
                 Ok(pending) => self.mark(pending.into_iter().map(Job::Balancer), Schedule::asked),
                 Err(error) => {
@@ -95,33 +95,33 @@ impl Term<'_> {
                 }
             }
             delay = (delay * 3).min(idle);
-            if timeout(delay, nudges.next()).await.is_ok() {
-                delay = QUICKEST_POLL;
+            if timeout(delay, wakeups.next()).await.is_ok() {
+                delay = MIN_POLL_INTERVAL;
                 sleep(delay).await;
             }
         }
     }
 
     async fn audits(&self) -> Infallible {
-        let daemon = self.facts.daemon;
+        let daemon = self.cache.daemon;
         let interval = daemon.config.audit_interval;
         let mut backoff = Backoff::new(Duration::from_secs(1), interval.min(Duration::from_secs(30)));
-        let (mut suspects, mut width) = (BTreeSet::new(), Apis::HURRIED);
+        let (mut missing_last_audit, mut concurrency) = (BTreeSet::new(), Apis::FAST_CONCURRENCY);
         loop {
-            let found = audit(&self.facts, &suspects, width).await;
+            let found = audit(&self.cache, &missing_last_audit, concurrency).await;
             let problem = found.as_ref().err().map(ToString::to_string);
             let delay = if problem.is_some() { backoff.delay() } else { interval };
             match found {
                 Ok(gone) => {
-                    suspects = gone;
+                    missing_last_audit = gone;
                     backoff.reset();
-                    let inputs = self.facts.inputs();
-                    let subnets = inputs.cloud.monitor_ports.keys().map(|subnet| Job::Subnet(*subnet));
+                    let inputs = self.cache.inputs();
+                    let subnets = inputs.api.monitor_ports.keys().map(|subnet| Job::Subnet(*subnet));
                     self.mark(
                         inputs.balancers().into_iter().map(Job::Balancer).chain(subnets),
                         Schedule::changed,
                     );
-                    width = 1;
+                    concurrency = 1;
                 }
                 Err(error) => tracing::warn!(%error, retry_in = ?delay, "cannot audit the load balancers"),
             }
@@ -130,20 +130,20 @@ impl Term<'_> {
                 if problem.is_none() {
                     state.last_audit = Some(status::now());
                     // Their passes are due, and count as under way from now.
-                    state.count = self.facts.cloud.borrow().balancers.len();
+                    state.count = self.cache.api.borrow().balancers.len();
                     state.running = state.count.max(1);
                 }
                 state.audit_problem = problem;
             });
             if timeout(delay, self.audit_wanted.notified()).await.is_ok() {
-                width = Apis::HURRIED;
+                concurrency = Apis::FAST_CONCURRENCY;
             }
         }
     }
 
-    async fn answer_bell(&self) -> Infallible {
+    async fn listen_for_audit_requests(&self) -> Infallible {
         loop {
-            match self.facts.daemon.bell.listen().await {
+            match self.cache.daemon.audit_signal.listen().await {
                 Ok(()) => self.audit_wanted.notify_one(),
                 Err(error) => {
                     tracing::debug!(%error, "cannot listen for requests to audit");
@@ -156,16 +156,16 @@ impl Term<'_> {
     /// Passes are cheap and all start at once. What is bounded is the requests that each service gets,
     /// so a slow one holds up only the passes that need it.
     async fn run_passes(&self) -> Infallible {
-        let (daemon, settled) = (self.facts.daemon, Instant::now() + HANDOVER);
+        let (daemon, handover_end) = (self.cache.daemon, Instant::now() + HANDOVER);
         let mut passes = FuturesUnordered::new();
         let mut ended = None;
         loop {
             while let Some((job, asked)) = self.start() {
-                passes.push(async move { (job, Pass::new(&self.facts, job, settled).run(asked).await) });
+                passes.push(async move { (job, Pass::new(&self.cache, job, handover_end).run(asked).await) });
             }
             daemon.publish(|state| {
-                ended.take().into_iter().for_each(|(job, outcome)| note(state, job, outcome));
-                (state.running, state.count) = (passes.len(), self.facts.inputs().cloud.balancers.len());
+                ended.take().into_iter().for_each(|(job, outcome)| record_outcome(state, job, outcome));
+                (state.running, state.count) = (passes.len(), self.cache.inputs().api.balancers.len());
             });
             let due = self.schedule.borrow().next_due();
             tokio::select! {
@@ -174,7 +174,7 @@ impl Term<'_> {
                     ended = Some((job, outcome));
                 }
                 () = self.scheduled.notified() => {}
-                () = sleep_until(due.unwrap_or(settled)), if due.is_some() => {}
+                () = sleep_until(due.unwrap_or(handover_end)), if due.is_some() => {}
             }
         }
     }
@@ -184,7 +184,7 @@ impl Term<'_> {
     }
 }
 
-fn note(state: &mut BalancerStatus, job: Job, outcome: Outcome) {
+fn record_outcome(state: &mut BalancerStatus, job: Job, outcome: Outcome) {
     let id = job.id();
     state.passes += 1;
     state.changes += outcome.changes;
