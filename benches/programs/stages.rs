@@ -47,10 +47,10 @@ fn main() -> Result<()> {
     let mut host = bgp::blank_host(&snapshot);
     let desired = samples.time("desire", || bgp::desire(&snapshot, &settings, &host));
     // On a blank host, the work is in ordering the actions. On a converged one, it is all in comparing.
-    let plan = samples.time("order", || bgp::plan(&snapshot, &desired, &host));
+    let plan = samples.time("order", || bgp::plan(&snapshot, &settings, &desired, &host));
     ensure!(plan.actions.len() > desired.addresses.len(), "the first plan does too little");
     plan.actions.iter().for_each(|action| host.objects.record(&action.change));
-    let plan = samples.time("diff", || bgp::plan(&snapshot, &desired, &host));
+    let plan = samples.time("diff", || bgp::plan(&snapshot, &settings, &desired, &host));
     ensure!(plan.is_converged(), "the second plan is not empty");
 
     println!("{}", serde_json::to_string(&samples.0)?);

@@ -123,20 +123,9 @@ impl Mode {
     pub fn has_vnis(self) -> bool {
         matches!(self, Self::Vrf | Self::L2vni | Self::Dynamic | Self::RouterVrfs)
     }
-
-    /// Whether it reads the subnets of provider networks.
-    pub fn reads_subnets(self) -> bool {
-        matches!(self, Self::Vrf | Self::Dynamic)
-    }
 }
 
 impl Settings {
-    /// Tells whether any tenant subnet can be exposed.
-    pub fn exposes_tenants(&self) -> bool {
-        matches!(self.mode(), Mode::RouterVrfs | Mode::StretchedL2)
-            || self.tenants.expose != TenantNetworks::None
-    }
-
     pub fn mode(&self) -> Mode {
         match (self.driver, self.method) {
             (Driver::Evpn, _) => Mode::RouterVrfs,

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconcilers::bgp::{Status, with_subjects};
-use reconcilers::settings::Mode;
+use reconcilers::bgp::{Prerequisite, Status, profile, with_subjects};
 use reconcilers::state::{Advertisement, BgpSession, HostObject, Statement};
 use reconcilers::text::some_of;
 
@@ -15,11 +14,15 @@ use crate::node::Pass;
 pub(super) async fn all(config: &Config, pass: Option<&Pass>) -> Result<Vec<Finding>, String> {
     let mut console = BgpdQuery::open(&config.frr_socket_dir).await?;
     let sessions = console.sessions().await?;
-    let (statements, mode) = (console.statements().await?, config.settings().mode());
+    let statements = console.statements().await?;
     let mut findings = vec![instance(config, &statements)];
     findings.extend(peers(&sessions));
-    if mode.has_vnis() {
-        findings.extend(overlays::evpn(mode, pass, &mut console, &statements, &sessions).await?);
+    for prerequisite in profile(&config.settings()).prerequisites {
+        if let Prerequisite::Evpn { even_without_tunnels } = prerequisite {
+            findings.extend(
+                overlays::evpn(even_without_tunnels, pass, &mut console, &statements, &sessions).await?,
+            );
+        }
     }
     if sessions.iter().any(BgpSession::is_established) {
         findings.extend(advertisements(config, pass, &mut console, &sessions).await?);
@@ -34,7 +37,7 @@ fn instance(config: &Config, statements: &[Statement]) -> Finding {
         _ => None,
     });
     let wanted = config.bgp_as;
-    let uses_bgp_as = !matches!(config.settings().mode(), Mode::RouterVrfs | Mode::L2vni);
+    let uses_bgp_as = profile(&config.settings()).needs(Prerequisite::MatchingAs);
     match default {
         None => Finding::problem(CHECK, "FRR has no default BGP instance")
             .fix(format!("put \"router bgp {wanted}\" in frr.conf, with a router id and neighbours")),

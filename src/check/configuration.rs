@@ -1,6 +1,7 @@
 //! What the configuration files say of themselves: mistakes, and how far tenants are exposed.
 
-use reconcilers::settings::{Driver, Mode, Settings, TenantNetworks};
+use reconcilers::bgp::{self, ReaderKind, TenantExposure};
+use reconcilers::settings::Settings;
 
 use super::Finding;
 
@@ -20,16 +21,11 @@ pub fn configuration(warnings: &[String], lost_limits: &[String]) -> Vec<Finding
 
 pub fn tenant_exposure(settings: &Settings) -> Option<Finding> {
     let tenants = &settings.tenants;
-    let is_exposed = match settings.mode() {
-        Mode::StretchedL2 => true,
-        // The operator chooses each router, and its networks stay in a VRF of their own.
-        Mode::RouterVrfs | Mode::L2vni => false,
-        Mode::Underlay | Mode::Vrf | Mode::Dynamic | Mode::LocalOvn => tenants.expose != TenantNetworks::None,
-    };
-    if !is_exposed {
+    let profile = bgp::profile(settings);
+    if profile.tenant_exposure != TenantExposure::AnyRange {
         return None;
     }
-    let reads_snat = settings.driver == Driver::Northbound;
+    let reads_snat = profile.reader == ReaderKind::Northbound;
     if tenants.require_snat_disabled && !reads_snat {
         let text = "require_snat_disabled_for_tenant_networks has no effect with this driver";
         let fix = "set driver = nb_ovn_bgp_driver, or remove it and use address_scopes";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use reconcilers::settings::Mode;
+use reconcilers::bgp::{self, Forwarding};
 use reconcilers::state::{HostObject, Link, Sysctl, SysctlKey};
 
 use super::{Finding, Verdict};
@@ -18,12 +18,10 @@ pub(super) fn all(config: &Config, pass: Option<&Pass>) -> Vec<Finding> {
         _ => None,
     });
     let entrances: Vec<_> = entrances.collect();
-    let mut findings = match config.settings().mode() {
-        // The kernel routes nothing.
-        Mode::LocalOvn | Mode::L2vni | Mode::StretchedL2 => Vec::new(),
-        // Forwarding is turned on with the first VRF.
-        Mode::Vrf | Mode::RouterVrfs => reverse_path(&entrances),
-        Mode::Underlay | Mode::Dynamic => {
+    let mut findings = match bgp::profile(&config.settings()).forwarding {
+        Forwarding::Bypassed => Vec::new(),
+        Forwarding::InVrfs => reverse_path(&entrances),
+        Forwarding::InDefaultVrf => {
             forwarding(&entrances, pass).into_iter().chain(reverse_path(&entrances)).collect()
         }
     };

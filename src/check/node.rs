@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use reconcilers::bgp::Notice;
+use reconcilers::bgp::{Notice, Prerequisite, profile};
 use reconcilers::plan::SkipCause;
-use reconcilers::settings::Mode;
 use reconcilers::state::{Backend, HostObject};
 
 use super::{Finding, bgp, host, overlays, ovn_bgp};
@@ -20,11 +19,14 @@ pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
     let pass = pass.as_ref().ok();
     findings.extend(host::all(config, pass));
     findings.extend(pass.into_iter().flat_map(ovn_bgp::all));
-    if config.settings().mode() == Mode::LocalOvn && config.settings().local_ovn.bfd {
+    let profile = profile(&config.settings());
+    if profile.needs(Prerequisite::Bfd) {
         findings.extend(pass.into_iter().flat_map(overlays::bfd));
     }
-    if config.settings().mode().has_vnis() {
+    if profile.needs(Prerequisite::Annotations) {
         findings.extend(pass.into_iter().flat_map(overlays::annotations));
+    }
+    if profile.uses(Backend::Zebra) {
         findings.extend(overlays::mgmtd(config).await);
     }
     findings.extend(bgp::all(config, pass).await.unwrap_or_else(|why| vec![Finding::problem("frr", why)]));

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 
 use reconcilers::bgp::{Status, Wait};
 use reconcilers::net::IfName;
-use reconcilers::settings::Mode;
 use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, MgmtdLock, Statement};
 use reconcilers::text::some_of;
 use reconcilers::vpn::Vni;
@@ -27,7 +26,7 @@ fn tunnels(pass: &Pass) -> impl Iterator<Item = (Vni, IfName, IpAddr)> {
 }
 
 pub(super) async fn evpn(
-    mode: Mode,
+    even_without_tunnels: bool,
     pass: Option<&Pass>,
     console: &mut BgpdQuery,
     statements: &[Statement],
@@ -35,9 +34,8 @@ pub(super) async fn evpn(
 ) -> Result<Vec<Finding>, String> {
     const CHECK: &str = "evpn";
     let tunnels: Vec<_> = pass.into_iter().flat_map(tunnels).collect();
-    // With `dynamic`, a node may never see an annotated network.
     let verdict =
-        if mode == Mode::Dynamic && tunnels.is_empty() { Verdict::Warning } else { Verdict::Problem };
+        if even_without_tunnels || !tunnels.is_empty() { Verdict::Problem } else { Verdict::Warning };
     let lack = |text, line| {
         let fix = format!("add \"{line}\" to \"address-family l2vpn evpn\" of the default BGP instance");
         Finding::new(CHECK, verdict, text).fix(fix)

@@ -103,7 +103,9 @@ impl Daemon<'_> {
 
     fn may_replace(&self, new: &Config) -> Result<()> {
         let old = &self.roles.node.config;
-        let territory = |config: &Config| (config.settings().mode(), config.bgp_nic, config.bgp_vrf);
+        let territory = |config: &Config| {
+            (reconcilers::bgp::profile(&config.settings()).name, config.bgp_nic, config.bgp_vrf)
+        };
         ensure!(
             territory(old) == territory(new),
             "another mode, bgp_nic or bgp_vrf would leave the old devices announcing for good; \

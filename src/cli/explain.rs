@@ -59,7 +59,8 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
     for explanation in &mut explanations {
         explanation.announced |= explanation.lingers_as.is_some();
         // With VNIs, only the desired state says in which VRF to look.
-        let lingering = explanation.lingers_as.filter(|_| !settings.mode().has_vnis());
+        let lingering =
+            explanation.lingers_as.filter(|_| reconcilers::bgp::profile(&settings).announces_only_on_nic);
         let Some(prefix) = explanation.announced_as.or(lingering) else { continue };
         let asked = async {
             let mut console = BgpdQuery::open(&role.config.frr_socket_dir).await?;

@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use reconcilers::bgp::{self, Desired};
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::settings::{Mode, Settings};
+use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovs, Snapshot};
 use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault};
 use tokio::sync::Notify;
@@ -52,15 +52,20 @@ pub(super) struct Host {
 
 impl Host {
     pub async fn connect(config: &Config, wake: Arc<Notify>) -> Result<Self> {
-        let mode = config.settings().mode();
+        let profile = bgp::profile(&config.settings());
         let zebra =
             || Frr::watch_zebra(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone());
         Ok(Self {
-            zebra: mode.has_vnis().then(zebra),
-            ports: if mode.has_vnis() { Some(Database::spawn(config.ovs()?, wake.clone())?) } else { None },
-            local_ovn: match mode {
-                Mode::LocalOvn => Some(Database::spawn(config.local_northbound()?, wake.clone())?),
-                _ => None,
+            zebra: profile.uses(Backend::Zebra).then(zebra),
+            ports: if profile.uses(Backend::OvsPorts) {
+                Some(Database::spawn(config.ovs()?, wake.clone())?)
+            } else {
+                None
+            },
+            local_ovn: if profile.uses(Backend::LocalOvn) {
+                Some(Database::spawn(config.local_northbound()?, wake.clone())?)
+            } else {
+                None
             },
             frr: Frr::spawn(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone()),
             kernel: Kernel::connect(wake.clone()).await?,

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use reconcilers::bgp::{self, Desired};
+use reconcilers::bgp::{self, Desired, OvnDatabase};
 use reconcilers::db::{Conditions, Dump, Layout, Replica, View};
-use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Provenance, Snapshot, Southbound};
 use tokio::sync::Notify;
 
@@ -95,9 +94,9 @@ pub(super) fn is_permanent(error: &ovsdb::Error) -> bool {
 /// Returns the layout of the OVN database that the configuration reads. Fails if only the other one is given as a
 /// file, since that file would be ignored.
 fn ovn_layout(config: &Config, db_sources: &DbSources) -> Result<&'static Layout> {
-    let (used, unused, other_driver) = match config.driver == Driver::Northbound {
-        true => (Northbound::LAYOUT, Southbound::LAYOUT, "ovn_bgp_driver"),
-        false => (Southbound::LAYOUT, Northbound::LAYOUT, "nb_ovn_bgp_driver"),
+    let (used, unused, other_driver) = match bgp::profile(&config.settings()).database() {
+        OvnDatabase::Northbound => (Northbound::LAYOUT, Southbound::LAYOUT, "ovn_bgp_driver"),
+        OvnDatabase::Southbound => (Southbound::LAYOUT, Northbound::LAYOUT, "nb_ovn_bgp_driver"),
     };
     let (flag, given) = db_sources.flag(used);
     ensure!(
@@ -155,7 +154,7 @@ impl Inputs {
         let remote = |key| local.setting(key).map(|remote| &**remote);
         let ovn = if layout.database == Northbound::LAYOUT.database {
             let omitted =
-                if config.settings().mode().reads_subnets() { &[] } else { Northbound::SUBNET_PARTS };
+                if bgp::profile(&config.settings()).reads_subnets { &[] } else { Northbound::SUBNET_PARTS };
             let options = || Ok(Options { omitted, ..config.northbound(remote("ovn-nb-remote"))? });
             OvnInput::Northbound(Input::open(ovn_dump, options, Conditions::default(), &wake)?)
         } else {

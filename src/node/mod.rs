@@ -53,7 +53,7 @@ impl Pass {
     /// A pass over a host that is only described.
     pub fn offline(snapshot: Snapshot, settings: &Settings, observed: Observed) -> Self {
         let desired = bgp::desire(&snapshot, settings, &observed);
-        let plan = bgp::plan(&snapshot, &desired, &observed);
+        let plan = bgp::plan(&snapshot, settings, &desired, &observed);
         Self { snapshot, desired, observed, plan }
     }
 
@@ -87,7 +87,7 @@ impl Node {
     pub async fn connect(config: &Config, inputs: Inputs) -> Result<Self> {
         let wake = inputs.wake.clone();
         let mut host = Host::connect(config, wake.clone()).await?;
-        if config.settings().exposes_tenants() {
+        if bgp::profile(&config.settings()).exposes_tenants() {
             host.await_protected_hosts(&inputs.ovs_view().rows).await;
         }
         Ok(Self {
@@ -116,8 +116,8 @@ impl Node {
         self.inputs.ask_for(&desired);
         self.host.observe_sysctls(&desired, &mut observed);
         observed.objects.anticipate(in_flight, &desired.objects);
-        let plan = self.cache.plan(&snapshot, &desired, &observed);
-        debug_assert_eq!(plan, bgp::plan(&snapshot, &desired, &observed));
+        let plan = self.cache.plan(&snapshot, &self.settings, &desired, &observed);
+        debug_assert_eq!(plan, bgp::plan(&snapshot, &self.settings, &desired, &observed));
         Pass { snapshot, desired, observed, plan }
     }
 

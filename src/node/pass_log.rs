@@ -73,7 +73,7 @@ impl PassLog {
             overlapping: desired.overlapping,
             refusals: desired.refusals,
             vrf: settings.vrf,
-            mode: settings.mode(),
+            extra_backends: reconcilers::bgp::profile(settings).extra_backends,
             unreadable: observed.unreadable,
             rt_tables_read_only: observed.rt_tables_read_only,
             plan,

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 use reconcilers::bgp::{Status as Wish, with_subjects};
 use reconcilers::plan::Subject;
-use reconcilers::settings::Mode;
 use reconcilers::state::{Backend, HostObject, MgmtdLock, Via};
 use reconcilers::text::some_of;
 
@@ -72,7 +71,8 @@ impl LastPlan {
             Backend::OvsPorts => "ovs-ports",
             Backend::LocalOvn => "local-ovn",
         };
-        let optional = [("ovs-ports", self.mode.has_vnis()), ("local-ovn", self.mode == Mode::LocalOvn)];
+        let optional = [("ovs-ports", Backend::OvsPorts), ("local-ovn", Backend::LocalOvn)]
+            .map(|(name, backend)| (name, self.extra_backends.contains(&backend)));
         let optional = optional.into_iter().filter_map(|(part, is_read)| is_read.then_some(part));
         ["kernel", "openflow", "frr"].into_iter().chain(optional).map(move |part| {
             let failure = self.unreadable.iter().find(|(backend, _)| name(backend) == part);

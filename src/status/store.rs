@@ -9,7 +9,6 @@ use ipnet::IpNet;
 use reconcilers::bgp::Reason;
 use reconcilers::net::IfName;
 use reconcilers::plan::{Plan, Subject};
-use reconcilers::settings::Mode;
 use reconcilers::state::{Backend, HostObject, MgmtdLock};
 use reconcilers::vpn::Vni;
 use tokio::sync::mpsc;
@@ -27,7 +26,7 @@ pub struct LastPlan {
     pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
     /// The VRF in which those without a VNI enter BGP.
     pub vrf: IfName,
-    pub mode: Mode,
+    pub extra_backends: &'static [Backend],
     pub plan: Plan<HostObject>,
     pub failures: Vec<Failure>,
     /// Why a database is not believed.

@@ -12,16 +12,15 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::desired::Desired;
-use super::methods::evpn::Veth;
-use super::methods::underlay::is_marker;
+use super::desired::{Desired, Holds, Mismatch};
+use super::markers::is_marker;
+use super::node::{MAPPINGS, Node};
 use super::notice::Doubt;
+use super::profile::{CloudCheck, Profile};
 use super::select::exposure::Providers;
-use super::{MAPPINGS, Node};
+use super::vni_names::Veth;
 use crate::db::{Clause, View};
 use crate::net::is_host;
-use crate::plan::{Plan, Subject};
-use crate::settings::{Mode, Settings};
 use crate::snapshot::{Ovn, Ovs, PortDetails, Provenance, Snapshot, Southbound};
 use crate::state::{HostObject, Link, LinkKind, Route};
 use crate::text::some_of;
@@ -29,59 +28,15 @@ use crate::text::some_of;
 /// A single port that the database lacks is what any deletion leaves until its interface is unplugged.
 const SEVERAL: usize = 2;
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Mismatch {
-    why: String,
-    holds: Holds,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Holds {
-    Everything,
-    /// These addresses, and all that is not for one address.
-    SharedAnd(BTreeSet<IpNet>),
-    Only(BTreeSet<IpNet>),
-}
-
-impl Desired {
-    /// Says why a database is not believed, if that keeps the node from following it.
-    pub fn mismatch(&self, plan: &Plan<HostObject>) -> Option<&str> {
-        let Mismatch { why, holds } = self.mismatch.as_ref()?;
-        let matters =
-            *holds == Holds::Everything || plan.held.iter().any(|it| self.hold(&it.subject).is_some());
-        matters.then_some(why)
-    }
-
-    /// Says why the undesired objects of this subject must stay.
-    pub(super) fn hold(&self, subject: &Subject) -> Option<&str> {
-        let Mismatch { why, holds } = self.mismatch.as_ref()?;
-        let is_held = match (holds, subject) {
-            // That is a doubt, which the differ knows of already.
-            (Holds::Everything, _) => false,
-            (Holds::SharedAnd(prefixes) | Holds::Only(prefixes), Subject::Prefix(prefix)) => {
-                prefixes.contains(prefix)
-            }
-            (Holds::SharedAnd(_), _) => true,
-            (Holds::Only(_), _) => false,
-        };
-        is_held.then_some(why)
-    }
-
-    pub(super) fn distrust(&mut self, why: String) {
-        self.doubt = Some(Doubt::Mismatch(why.clone()));
-        self.mismatch = Some(Mismatch { why, holds: Holds::Everything });
-    }
-}
-
 /// If the OVN database is empty or another cloud's, returns the snapshot without its rows, and why. Nothing is
 /// then built from it either.
-pub(super) fn without_foreign_rows(snapshot: &Snapshot, settings: &Settings) -> Option<(Snapshot, String)> {
+pub(super) fn without_foreign_rows(snapshot: &Snapshot, profile: &Profile) -> Option<(Snapshot, String)> {
     let known = localnets(&snapshot.ovn);
     let is_loading = known.is_empty() && snapshot.ovn_staleness().is_some();
     let served: BTreeSet<_> = snapshot.ovs.rows.patched_localnets().map(|(localnet, _)| localnet).collect();
     if is_loading
         || snapshot.provenance == Provenance::Vouched
-        || settings.mode() == Mode::StretchedL2
+        || profile.cloud_check != CloudCheck::ServedPorts
         || served.is_empty()
         || !served.is_disjoint(&known)
     {
@@ -111,7 +66,7 @@ pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
         Provenance::Saved => return desired.doubt = Some(Doubt::Saved),
         Provenance::Current => {}
     }
-    if desired.mode == Mode::StretchedL2 {
+    if node.profile.cloud_check == CloudCheck::AnnouncedSubnets {
         return lacks_all_segments(node, desired).into_iter().for_each(|why| desired.distrust(why));
     }
     if let Some(why) = incomplete_switch(node).filter(|_| snapshot.ovs.stale.is_none()) {
@@ -121,7 +76,7 @@ pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
         Ovn::Northbound(view) => served_ports(snapshot, SEVERAL, |port| view.rows.port(port).is_none()),
         Ovn::Southbound(view) => {
             let mut elsewhere = ask_for_ports(snapshot, view, desired);
-            if desired.mode == Mode::Underlay {
+            if node.profile.holds_unbound_ports {
                 desired.mismatch = unbound_ports(&view.rows, &snapshot.ovs.rows, providers, &elsewhere);
             }
             elsewhere.retain(|port| view.rows.binding(port).is_none());

@@ -7,11 +7,14 @@
 mod cache;
 mod desired;
 pub mod explain;
+mod markers;
 mod methods;
 mod mismatch;
+mod node;
 mod notice;
-mod print;
+mod profile;
 mod select;
+mod vni_names;
 
 pub use self::select::exposure::{Origin, Provider, Role};
 pub use self::select::protected::Purpose;
@@ -19,6 +22,7 @@ pub use self::select::reason::{Exclusion, Reason, Status, Wait};
 pub use cache::Cache;
 pub use desired::{Desired, with_subjects};
 pub use notice::{Doubt, Notice, Refusal};
+pub use profile::{Forwarding, OvnDatabase, Prerequisite, Profile, ReaderKind, TenantExposure};
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,26 +30,20 @@ use std::sync::Arc;
 use self::cache::Memo;
 use self::methods::context::HostContext;
 use self::methods::{evpn, local_ovn, stretched, underlay};
+use self::node::{MAPPINGS, Node};
 use self::select::exposure::{Reader, Selection};
 use self::select::protected::Protected;
 use self::select::{conflict, nb, protected, sb};
 use crate::db::Conditions;
 use crate::net::IfName;
-use crate::plan::{self, Plan, SkipCause};
+use crate::plan::{self, Plan};
 use crate::settings::{Mode, Settings};
-use crate::snapshot::ovs::Mapping;
-use crate::snapshot::{Ovn, Ovs, Snapshot, Southbound};
-use crate::state::{HostObject, Instance, Link, LinkKind, Observed, Statement};
+use crate::snapshot::{Ovn, Snapshot, Southbound};
+use crate::state::{Backend, HostObject, Instance, Link, LinkKind, Observed, Statement};
 
-const MAPPINGS: &str = "ovn-bridge-mappings";
-
-/// All that a mode decides from.
-#[derive(Clone, Copy)]
-struct Node<'a> {
-    snapshot: &'a Snapshot,
-    settings: &'a Settings,
-    host: &'a Observed,
-    mappings: &'a [Mapping],
+/// Returns what the rest of the program needs to know about the configured method.
+pub fn profile(settings: &Settings) -> Profile {
+    methods::choose(settings).profile(settings)
 }
 
 /// The state that this node should have.
@@ -62,13 +60,13 @@ fn desire_with(
     host: &Observed,
     memo: Option<&mut Memo>,
 ) -> Desired {
-    let foreign = mismatch::without_foreign_rows(snapshot, settings);
+    let profile = profile(settings);
+    let foreign = mismatch::without_foreign_rows(snapshot, &profile);
     let snapshot = foreign.as_ref().map_or(snapshot, |(without, _)| without);
     let mut desired = Desired::new(settings);
     let (mappings, complaints) = snapshot.ovs.rows.mappings(MAPPINGS);
     desired.notices.extend(complaints.into_iter().map(Notice::Input));
-    desired.bridges = overlay_bridges(&snapshot.ovs.rows, &mappings, settings);
-    let node = Node { snapshot, settings, host, mappings: &mappings };
+    let node = Node { snapshot, settings, profile: &profile, host, mappings: &mappings };
     desired.protected = Protected::of_node(&node);
     let found = serve(&node, memo, &mut desired);
     desired.leave_out(found.excluded);
@@ -79,71 +77,53 @@ fn desire_with(
             mismatch::weigh(&node, &found.providers, &mut desired);
         }
     }
-    if !desired.mode.has_vnis() {
-        desired.notices.extend(evpn::leftovers(host).into_iter().map(Notice::Input));
+    if !profile.uses(Backend::Zebra) {
+        desired.notices.extend(evpn::leftovers(host).map(Notice::Input));
     }
-    desired.expired = snapshot.expired;
     desired
 }
 
-/// The actions that take the node from `observed` to `desired`.
-pub fn plan(snapshot: &Snapshot, desired: &Desired, observed: &Observed) -> Plan<HostObject> {
-    plan_with(snapshot, desired, observed, |context| plan::diff(&desired.objects, &observed.objects, context))
+/// Returns the actions that take the node from `observed` to `desired`.
+pub fn plan(
+    snapshot: &Snapshot,
+    settings: &Settings,
+    desired: &Desired,
+    observed: &Observed,
+) -> Plan<HostObject> {
+    plan_with(snapshot, settings, desired, observed, |context| {
+        plan::diff(&desired.objects, &observed.objects, context)
+    })
 }
 
 fn plan_with(
     snapshot: &Snapshot,
+    settings: &Settings,
     desired: &Desired,
-    observed: &Observed,
+    host: &Observed,
     diff: impl FnOnce(&HostContext) -> Plan<HostObject>,
 ) -> Plan<HostObject> {
-    let mut plan = diff(&HostContext::new(snapshot, desired, observed));
-    for kept in &mut plan.foreign {
-        if let (HostObject::Link(link), SkipCause::Kept(remark)) = (&kept.object, &mut kept.why) {
-            remark.extend(observed.dependent_on(link.name).map(|it| format!(": {it} would go with it")));
-        }
-    }
+    let mut plan = methods::with_method(snapshot, settings, host, |method, node| {
+        diff(&HostContext::new(node, desired, &*method.rules(node, desired)))
+    });
     let mismatch = desired.mismatch(&plan).filter(|_| desired.doubt.is_none());
     plan.notices.extend(mismatch.map(|why| format!("some removals are held while {why}")));
     plan.notices.extend(desired.warnings());
     plan
 }
 
-/// The bridges whose flows must be observed: those that are mapped, and those that once were.
+/// Returns the bridges whose flows must be observed: those that the method uses, and those that it once did.
 pub fn bridges_to_watch(snapshot: &Snapshot, settings: &Settings, host: &Observed) -> BTreeSet<IfName> {
-    if settings.mode() == Mode::StretchedL2 {
-        return BTreeSet::new();
-    }
-    let ovs = &snapshot.ovs.rows;
-    let mappings = ovs.mappings(MAPPINGS).0;
-    let mut bridges = underlay::our_bridges(ovs, &mappings, host);
-    bridges.append(&mut overlay_bridges(ovs, &mappings, settings));
-    bridges
-}
-
-/// The bridges that an overlay mode has flows on, or may have left some on.
-fn overlay_bridges(ovs: &Ovs, mappings: &[Mapping], settings: &Settings) -> BTreeSet<IfName> {
-    let (mode, nics) = (settings.mode(), &settings.local_ovn.external_nics);
-    let second = match mode {
-        Mode::Underlay | Mode::StretchedL2 => return BTreeSet::new(),
-        Mode::LocalOvn => ovs.mappings(&local_ovn::mappings_key(settings)).0,
-        _ => Vec::new(),
-    };
-    let is_ours =
-        |port: IfName| if mode.has_vnis() { evpn::Veth::named(port).is_some() } else { nics.contains(&port) };
-    let is_mapped = |bridge| mappings.iter().chain(&second).any(|mapping| mapping.bridge == bridge);
-    let has_port = |bridge| ovs.port_names(bridge).filter_map(|name| IfName::observed(name)).any(is_ours);
-    ovs.bridge_names().filter(|&bridge| is_mapped(bridge) || has_port(bridge)).collect()
+    methods::with_method(snapshot, settings, host, |method, node| method.flow_bridges(node))
 }
 
 /// Whether the method `vrf` would give a device this name to hold the routes that it announces.
 pub fn is_entrance(device: IfName) -> bool {
-    evpn::Veth::named(device).is_some_and(|pair| pair.inside == device) && device.as_str().starts_with("vrf")
+    vni_names::is_anycast_gateway(device)
 }
 
 /// Whether `ovn_evpn_driver` would give a device this name to hold the addresses that it announces.
 pub fn is_announcer(device: IfName) -> bool {
-    evpn::Device::Announcer.vni_in(device).is_some()
+    vni_names::Device::Announcer.vni_in(device).is_some()
 }
 
 /// The Southbound rows to ask for before any has arrived.
@@ -159,7 +139,7 @@ pub fn first_conditions(chassis: &Arc<str>, settings: &Settings) -> Conditions {
 
 /// Adds the rows that show what tenant subnets must not overlap, if this node may expose any.
 fn with_protected_rows(mut conditions: Conditions, db: &Southbound, settings: &Settings) -> Conditions {
-    let may_expose = settings.exposes_tenants();
+    let may_expose = profile(settings).exposes_tenants();
     match conditions.0.get_mut("Port_Binding").filter(|rows| may_expose && sb::asks_for_router_ports(rows)) {
         Some(rows) => rows.extend(protected::provider_rows(db)),
         None => drop(conditions.0.insert("Encap", BTreeSet::new())),
@@ -181,7 +161,7 @@ pub fn blank_host(snapshot: &Snapshot) -> Observed {
 /// A [`blank_host`] whose FRR has what the operator must give it for the mode.
 pub fn prepared_host(snapshot: &Snapshot, settings: &Settings) -> Observed {
     let (mut host, instance) = (blank_host(snapshot), Instance { asn: settings.asn, vrf: None });
-    if settings.mode().has_vnis() {
+    if profile(settings).uses(Backend::Zebra) {
         host.objects
             .extend([Statement::Router { instance }, Statement::AllVnis { instance }].map(HostObject::from));
     }
@@ -190,7 +170,7 @@ pub fn prepared_host(snapshot: &Snapshot, settings: &Settings) -> Observed {
 
 /// Runs the mode's reader, and wants the objects for its findings.
 fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Selection {
-    let Node { snapshot, settings, host, mappings } = *node;
+    let Node { snapshot, settings, host, mappings, .. } = *node;
     let unknown = |database, cause: &str| Doubt::Stale { database, cause: cause.to_owned() };
     desired.doubt = (snapshot.ovs.stale.as_deref().map(|why| unknown("Open vSwitch", why)))
         .or_else(|| snapshot.ovn_staleness().map(|why| unknown("OVN", why)));
@@ -199,7 +179,7 @@ fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Selecti
     }
 
     let mut found;
-    match (desired.mode, &snapshot.ovn) {
+    match (settings.mode(), &snapshot.ovn) {
         (Mode::StretchedL2, _) => {
             let pairs;
             (found, pairs) = southbound(node, desired, |db, chassis| {

@@ -61,7 +61,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         match self.context.owner(object) {
             Owner::Ours => self.surplus.push(object),
             Owner::ForeignReported(remark) => {
-                self.plan.foreign.push(self.skipped(object, SkipCause::Kept(remark.to_owned())))
+                self.plan.foreign.push(self.skipped(object, SkipCause::Kept(remark.into_owned())))
             }
             Owner::Shared | Owner::Foreign => {}
         }

@@ -1,5 +1,6 @@
 //! What the differ needs to know about objects and the world that they live in.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -51,7 +52,7 @@ impl Comparison {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
     /// Changed to match, and removed when not desired.
     Ours,
@@ -60,7 +61,7 @@ pub enum Owner {
     /// Never changed.
     Foreign,
     /// Never changed, and listed in the plan with this remark.
-    ForeignReported(&'static str),
+    ForeignReported(Cow<'static, str>),
 }
 
 /// What a group of objects is for: the heading that they get in a plan.

@@ -85,8 +85,8 @@ fn cached_passes_equal_uncached_ones() {
             }
             let desired = cache.desire(&snapshot, &node.settings, &node.host);
             assert_eq!(desired, node.desire(&snapshot), "at step {step}");
-            let plan = cache.plan(&snapshot, &desired, &node.host);
-            assert_eq!(plan, bgp::plan(&snapshot, &desired, &node.host), "at step {step}");
+            let plan = cache.plan(&snapshot, &node.settings, &desired, &node.host);
+            assert_eq!(plan, bgp::plan(&snapshot, &node.settings, &desired, &node.host), "at step {step}");
             let done = if rng.bool() { plan.actions.len() } else { rng.usize(..=plan.actions.len()) };
             plan.actions[..done].iter().for_each(|action| node.host.objects.record(&action.change));
         }

@@ -59,7 +59,7 @@ fn work_around(node: &mut Node, snapshot: &Snapshot, late: &Action<HostObject>, 
         }
         let desired = bgp::desire(snapshot, &node.settings, &seen);
         seen.objects.anticipate(in_flight, &desired.objects);
-        let plan = bgp::plan(snapshot, &desired, &seen);
+        let plan = bgp::plan(snapshot, &node.settings, &desired, &seen);
         let interrupted = plan.interrupted_teardowns(in_flight);
         let mut done = BTreeSet::new();
         for (at, Action { change, subject, after }) in plan.actions.iter().enumerate() {

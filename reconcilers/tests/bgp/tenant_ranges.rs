@@ -126,7 +126,10 @@ fn cut_off(mut snapshot: Snapshot) -> Snapshot {
 fn pass(node: &mut Node, cache: &mut Cache, snapshot: &Snapshot) {
     let desired = cache.desire(snapshot, &node.settings, &node.host);
     assert_eq!(desired, node.desire(snapshot));
-    bgp::plan(snapshot, &desired, &node.host).actions.iter().for_each(|action| node.make(&action.change));
+    bgp::plan(snapshot, &node.settings, &desired, &node.host)
+        .actions
+        .iter()
+        .for_each(|action| node.make(&action.change));
 }
 
 #[test]

@@ -113,7 +113,7 @@ impl Context<Thing> for World {
         let owners = [
             ("shared", Owner::Shared),
             ("foreign", Owner::Foreign),
-            ("notable", Owner::ForeignReported("odd")),
+            ("notable", Owner::ForeignReported("odd".into())),
         ];
         owners.into_iter().find(|(word, _)| observed.is(word)).map_or(Owner::Ours, |(_, owner)| owner)
     }

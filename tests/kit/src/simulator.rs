@@ -118,7 +118,7 @@ impl Node {
     }
 
     pub fn plan(&self, snapshot: &Snapshot) -> Plan<HostObject> {
-        bgp::plan(snapshot, &self.desire(snapshot), &self.host)
+        bgp::plan(snapshot, &self.settings, &self.desire(snapshot), &self.host)
     }
 
     /// Applies one plan, which must be enough, and returns it.

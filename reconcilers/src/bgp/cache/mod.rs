@@ -10,9 +10,10 @@ mod readings;
 use self::prefixes::Prefixes;
 use self::providers::ProviderSubnets;
 use self::readings::Readings;
+use super::desired::Desired;
 use super::methods::underlay;
+use super::node::Node;
 use super::select::exposure::{Reader, Selection};
-use super::{Desired, Node};
 use crate::plan::{IncrementalDiff, Plan};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -30,8 +31,14 @@ impl Cache {
         super::desire_with(snapshot, settings, host, Some(&mut self.memo))
     }
 
-    pub fn plan(&mut self, snapshot: &Snapshot, desired: &Desired, observed: &Observed) -> Plan<HostObject> {
-        super::plan_with(snapshot, desired, observed, |context| {
+    pub fn plan(
+        &mut self,
+        snapshot: &Snapshot,
+        settings: &Settings,
+        desired: &Desired,
+        observed: &Observed,
+    ) -> Plan<HostObject> {
+        super::plan_with(snapshot, settings, desired, observed, |context| {
             self.incremental.diff(&desired.objects, &observed.objects, context)
         })
     }

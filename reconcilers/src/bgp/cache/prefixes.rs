@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
+use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay::{self, Entrances};
+use crate::bgp::node::Node;
 use crate::bgp::select::conflict;
 use crate::bgp::select::exposure::{Excluded, Exposure, Path, Selection};
 use crate::bgp::select::protected::Protected;
-use crate::bgp::{Desired, Node, Reason};
+use crate::bgp::select::reason::Reason;
 use crate::net::Family;
 use crate::plan::{Object, Want, Wanted};
 use crate::state::{HostObject, Key};

@@ -6,7 +6,7 @@ use std::mem::take;
 use uuid::Uuid;
 
 use super::prefixes::Prefixes;
-use crate::bgp::Node;
+use crate::bgp::node::Node;
 use crate::bgp::select::exposure::{Excluded, Exposure, Placement, Providers, Reader, Selection};
 use crate::db::Clause;
 use crate::db::trace::{Changes, ReadKey, traced};

@@ -15,11 +15,12 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use self::holder::{Holder, Search};
-use super::methods::context::HostContext;
 use super::{Desired, Exclusion, MAPPINGS, Reason, Role, Status};
+use crate::bgp::methods;
+use crate::bgp::profile::ReaderKind;
 use crate::net::is_host;
 use crate::plan::{Change, Object, Plan, Subject};
-use crate::settings::{Driver, Settings};
+use crate::settings::Settings;
 use crate::snapshot::{Ovn, Snapshot};
 use crate::state::{HostObject, Key, Observed};
 use crate::text::printable;
@@ -137,14 +138,17 @@ impl Evidence<'_> {
 
     /// An announcement of this prefix, or of one around it, that should go; and why it is still there.
     fn lingering(&self, prefix: IpNet) -> Option<(IpNet, &dyn fmt::Display)> {
-        let (plan, context) = (self.plan?, HostContext::new(self.snapshot, self.desired, self.host));
+        let plan = self.plan?;
         let removals = plan.actions.iter().filter(|action| action.change.is_removal());
         let removals = removals
             .map(|action| (action.change.object(), &"the plan to do so has not been carried out" as _));
         let mut surplus =
             removals.chain(plan.held.iter().map(|held| (&held.object, &held.why as &dyn fmt::Display)));
-        surplus.find_map(|(object, why)| {
-            Some((context.announces(object).filter(|it| it.contains(&prefix))?, why))
+        methods::with_method(self.snapshot, self.settings, self.host, |method, node| {
+            let rules = method.rules(node, self.desired);
+            surplus.find_map(|(object, why)| {
+                Some((rules.announces(object).filter(|it| it.contains(&prefix))?, why))
+            })
         })
     }
 
@@ -153,7 +157,10 @@ impl Evidence<'_> {
         let mut obstacles = Vec::new();
         if holders.is_empty() {
             obstacles.push(UNKNOWN.to_owned());
-        } else if matches!(self.settings.driver, Driver::Southbound | Driver::Northbound) {
+        } else if matches!(
+            methods::choose(self.settings).profile(self.settings).reader,
+            ReaderKind::Southbound | ReaderKind::Northbound
+        ) {
             for obstacle in holders.iter().flat_map(|holder| holder.obstacles(&self.settings.tenants)) {
                 if !obstacles.contains(&obstacle) {
                     obstacles.push(obstacle);
@@ -187,7 +194,7 @@ impl Evidence<'_> {
             .addresses
             .get(&prefix)
             .and_then(Reason::vni)
-            .map_or(Subject::Node, super::methods::evpn::vni_subject);
+            .map_or(Subject::Node, crate::bgp::vni_names::vni_subject);
         let is_root = |key: &Key, subject: &Subject| {
             *subject == Subject::Prefix(prefix) || matches!(key, Key::Statement(_)) && *subject == announcer
         };

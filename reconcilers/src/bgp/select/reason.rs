@@ -83,7 +83,7 @@ impl Reason {
 
     /// The VRF of its VNI. `None` is the underlay.
     pub fn own_vrf(&self) -> Option<IfName> {
-        self.vni().map(|vni| crate::bgp::methods::evpn::Device::Vrf.of(vni))
+        self.vni().map(|vni| crate::bgp::vni_names::Device::Vrf.of(vni))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::served::{self, Served};
-use crate::bgp::Node;
+use crate::bgp::node::Node;
 use crate::bgp::select::exposure::Provider;
 use crate::snapshot::nb::Switch;
 use crate::snapshot::{Northbound, PortKind};

@@ -4,11 +4,10 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::names::{Device, Veth};
 use crate::bgp::desired::Desired;
-use crate::bgp::is_entrance;
 use crate::bgp::notice::Notice;
 use crate::bgp::select::exposure::Provider;
+use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
 use crate::net::{Asn, Family, IfName, is_host, is_link_local};
 use crate::plan::Subject;
 use crate::settings::Settings;
@@ -17,10 +16,6 @@ use crate::state::{
     RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
 };
 use crate::vpn::{Policy, RouteTag, Vni};
-
-pub(crate) fn vni_subject(vni: Vni) -> Subject {
-    Subject::named("VNI", vni)
-}
 
 /// Adds objects under one subject.
 pub(super) struct Draft<'a> {
@@ -114,7 +109,7 @@ impl<'a> Fabric<'a> {
     /// Whether router advertisements are on for a device that is yet to be made, as after a boot with a saved
     /// frr.conf. They must be off as it comes, for the same reason as when it goes.
     pub fn sends_early(&self, device: IfName) -> bool {
-        is_entrance(device)
+        is_anycast_gateway(device)
             && self.host.link(device).is_none()
             && self
                 .host

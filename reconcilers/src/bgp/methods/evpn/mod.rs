@@ -6,17 +6,17 @@
 mod bridged;
 mod claims;
 mod fabric;
-mod names;
+mod method;
 mod order;
+mod owner;
 mod routed;
 mod router_reader;
 mod routers;
+mod rules;
 mod served;
 mod services;
 
-pub(crate) use fabric::vni_subject;
-pub(crate) use names::{Device, Veth};
-pub(crate) use order::order;
+pub(super) use method::{NetworkVnis, RouterVrfs};
 pub(crate) use router_reader::read as read_routers;
 pub(crate) use routers::build as build_routers;
 
@@ -27,12 +27,13 @@ use ipnet::IpNet;
 use self::fabric::{Fabric, Needs};
 use self::services::{Network, Service};
 use super::underlay;
-use crate::bgp::Node;
-use crate::bgp::desired::Desired;
+use crate::bgp::desired::{Desired, bridge_subject};
+use crate::bgp::node::Node;
 use crate::bgp::select::conflict;
 use crate::bgp::select::exposure::{Exposure, Path, Selection};
 use crate::bgp::select::protected::{Protected, Purpose};
 use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::vni_names::{Device, Veth};
 use crate::net::IfName;
 use crate::plan::Subject;
 use crate::settings::{Advertisement, Mode};
@@ -192,9 +193,7 @@ fn serve_underlay(
 ) {
     let is_dynamic = node.settings.mode() == Mode::Dynamic;
     for mapping in node.mappings {
-        desired
-            .headings
-            .insert(underlay::bridge_subject(mapping.bridge), "named in ovn-bridge-mappings".to_owned());
+        desired.headings.insert(bridge_subject(mapping.bridge), "named in ovn-bridge-mappings".to_owned());
     }
     let mut declined = BTreeSet::new();
     for provider in &found.providers.all {
@@ -207,7 +206,7 @@ fn serve_underlay(
         let is_ours = is_dynamic || matches!(service, Some(Service::Vni(_)));
         if provider.tag.is_none() && is_ours && node.host.link(provider.bridge).is_some() {
             let proxy = Sysctl { key: SysctlKey::ProxyArp(provider.bridge), value: 0 };
-            desired.objects.add(proxy, &underlay::bridge_subject(provider.bridge), &[]);
+            desired.objects.add(proxy, &bridge_subject(provider.bridge), &[]);
         }
     }
     if is_dynamic {

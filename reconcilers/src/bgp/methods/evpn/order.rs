@@ -2,8 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::names::{Device, Veth};
-use crate::bgp::methods::teardown::ByPrefix;
+use ipnet::IpNet;
+
+use super::owner::{VniFor, VniOwner};
+use crate::bgp::desired::is_bridge_subject;
+use crate::bgp::methods::by_prefix::ByPrefix;
+use crate::bgp::methods::method::Edges;
+use crate::bgp::methods::underlay;
+use crate::bgp::vni_names::{Device, Veth};
 use crate::net::IfName;
 use crate::plan::{Action, Change};
 use crate::state::{Block, HostObject, LinkKind, Route, Statement};
@@ -64,8 +70,44 @@ fn stage(object: &HostObject) -> Option<Stage> {
     })
 }
 
+/// Orders the objects of the VNIs and those of the underlay each by their own rules. They meet in the flows,
+/// and where an address moves from one to the other.
+pub(super) fn order(
+    actions: &[Action<HostObject>],
+    vnis: &VniOwner,
+    announces: impl Fn(&HostObject) -> Option<IpNet>,
+) -> Edges {
+    let (mut of_vnis, mut rest) = (Vec::new(), Vec::new());
+    let (mut withdrawals, mut changed_flows) = (ByPrefix::default(), Vec::new());
+    for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
+        let (Change::Add(old) | Change::Update { from: old, .. } | Change::Remove(old)) = change;
+        let is_flow = matches!(old, HostObject::Flow(_));
+        let is_of_vni = old.device().and_then(Veth::named).is_some() || vnis.of(old).is_some();
+        let is_routers_proxy = vnis.vni_for == VniFor::Routers && matches!(old, HostObject::NdpProxy(_));
+        of_vnis.extend((is_of_vni || is_flow || is_routers_proxy).then_some(at));
+        // A VNI's new flow may be waiting for a port that must first leave another bridge.
+        let is_vnis_flow = is_flow && !change.is_removal() && !is_bridge_subject(subject);
+        rest.extend((!is_of_vni && !is_vnis_flow).then_some(at));
+        changed_flows.extend((is_flow && matches!(change, Change::Update { .. })).then_some(at));
+        if let Some(prefix) = announces(old).filter(|_| change.is_removal()) {
+            withdrawals.insert(prefix, at);
+        }
+    }
+    let mut edges = order_within_vnis(actions, &of_vnis, |object| vnis.vni_of(object));
+    let of_underlay: Vec<_> = rest.iter().map(|&at| actions[at].clone()).collect();
+    edges.extend(underlay::order(&of_underlay, &announces).into_iter().map(|(a, b)| (rest[a], rest[b])));
+    for (at, Action { change, .. }) in actions.iter().enumerate() {
+        match announces(change.object()) {
+            Some(_) if change.is_removal() => edges.extend(changed_flows.iter().map(|&flow| (at, flow))),
+            Some(prefix) => edges.extend(withdrawals.exactly(prefix).map(|first| (first, at))),
+            None => {}
+        }
+    }
+    edges
+}
+
 /// Pairs `(first, then)` among the `chosen` actions. `vni_of` tells the VNI that an observed object is part of.
-pub(crate) fn order(
+fn order_within_vnis(
     actions: &[Action<HostObject>],
     chosen: &[usize],
     vni_of: impl Fn(&HostObject) -> Option<Vni>,

@@ -5,14 +5,16 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv6Net};
 
-use super::fabric::{Draft, Fabric, Needs, port_on, vni_subject};
-use super::names::{Device, Veth};
+use super::fabric::{Draft, Fabric, Needs, port_on};
 use super::services::Network;
 use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
-use crate::bgp::methods::underlay::{marker_network, redirect};
+use crate::bgp::markers::marker_network;
+use crate::bgp::methods::underlay::redirect;
 use crate::bgp::select::exposure::{Exposure, Origin, Path, Role, Selection};
 use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::vni_names::vni_subject;
+use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::settings::{Advertisement, Settings};
 use crate::snapshot::nb::Subnet;

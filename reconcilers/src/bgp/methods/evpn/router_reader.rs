@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::fabric::Fabric;
-use super::names::Veth;
 use super::served;
 use crate::bgp::notice::Refusal;
 use crate::bgp::select::exposure::{Provider, Role, Selection};
 use crate::bgp::select::gateway::{Gateway, Interface, without_link_local};
 use crate::bgp::select::sb;
+use crate::bgp::vni_names::Veth;
 use crate::db::{Clause, Conditions};
 use crate::net::Asn;
 use crate::settings::{TenantNetworks, Tenants};

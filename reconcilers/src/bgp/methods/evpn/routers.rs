@@ -7,18 +7,19 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::fabric::{Draft, Fabric, Needs, port_on, vni_subject};
-use super::names::{Device, Veth};
+use super::fabric::{Draft, Fabric, Needs, port_on};
 use super::router_reader::{Reading, Routers};
 use super::{Entrance, network_subject};
-use crate::bgp::Node;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay;
+use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
 use crate::bgp::select::conflict;
 use crate::bgp::select::exposure::{Exposure, Path, Provider, Selection};
 use crate::bgp::select::protected::Protected;
 use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::vni_names::vni_subject;
+use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::state::{
     Address, Backend, Flow, FlowAction, FlowMatch, Key, Link, LinkKind, NdpProxy, RouteSource, SysctlKey,

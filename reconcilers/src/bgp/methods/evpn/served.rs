@@ -5,8 +5,8 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::names::{Device, Veth};
 use crate::bgp::select::exposure::{Exposure, Provider};
+use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Asn, Family};
 use crate::snapshot::PortDetails;
 use crate::state::{Backend, Direction, HostObject, Key, LinkKind, Observed, Route, Statement, StatementKey};

@@ -12,7 +12,7 @@ use super::bridged;
 use super::claims::{Claim, Member, Rivals, is_empty};
 use super::fabric::Fabric;
 use super::served::{self, Served};
-use crate::bgp::Node;
+use crate::bgp::node::Node;
 use crate::bgp::notice::Refusal;
 use crate::bgp::select::exposure::{Provider, Selection};
 use crate::settings::Mode;

@@ -4,7 +4,7 @@
 use ipnet::IpNet;
 
 use super::site::Uplink;
-use crate::bgp::Node;
+use crate::bgp::node::Node;
 use crate::bgp::select::reason::Wait;
 use crate::net::Family;
 use crate::state::{Flow, FlowAction, FlowMatch};

@@ -2,11 +2,13 @@
 //! that no packet passes through the kernel's routing. Addresses are announced as in `underlay`.
 
 mod flows;
+mod method;
+mod order;
+mod owner;
 mod rows;
 mod site;
 
-pub(crate) use rows::INNER_PORT;
-pub(crate) use site::mappings_key;
+pub(super) use method::LocalOvn;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -15,17 +17,17 @@ use ipnet::IpNet;
 
 use self::flows::Ports;
 use self::site::Site;
-use super::teardown::ByPrefix;
 use super::underlay;
-use crate::bgp::desired::Desired;
+use crate::bgp::desired::{Desired, bridge_subject};
+use crate::bgp::node::Node;
 use crate::bgp::select::conflict;
 use crate::bgp::select::exposure::{Exposure, Path, Role, Selection};
+use crate::bgp::select::protected::Purpose;
 use crate::bgp::select::reason::{Exclusion, Status, Wait};
-use crate::bgp::{Node, Purpose};
 use crate::net::{Family, Mac};
-use crate::plan::{Action, Change, Subject};
+use crate::plan::Subject;
 use crate::settings::Advertisement;
-use crate::state::{Flow, HostObject, Key, LocalRow, LocalTable};
+use crate::state::{Flow, Key};
 
 pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
     underlay::retire(node, found, desired);
@@ -39,7 +41,6 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
             .excluded
             .extend(unserved(&exposure).map(|exclusion| (exposure.prefix, exposure.origin, exclusion)));
     }
-    desired.provider_pool.clone_from(&settings.pool);
     let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
     conflict::settle(found, &protected.with_providers(found, &node.snapshot.ovn, |_| true));
 
@@ -49,7 +50,7 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
     let mut shared = rows::want(node, &site, &mut desired.objects);
     let (mut uplinks, mut wait) = (Vec::new(), None);
     for uplink in &site.uplinks {
-        let subject = underlay::bridge_subject(uplink.bridge);
+        let subject = bridge_subject(uplink.bridge);
         desired.headings.insert(subject.clone(), "an uplink of the node's own OVN".to_owned());
         match Ports::find(node, uplink) {
             Ok(ports) => {
@@ -148,7 +149,7 @@ impl Wiring<'_> {
             ovs.patch_port(bridge, localnet)
                 .ok_or_else(|| Wait::PatchPort { bridge, localnet: localnet.into() })
         };
-        let subject = underlay::bridge_subject(bridge);
+        let subject = bridge_subject(bridge);
         desired.headings.entry(subject.clone()).or_insert_with(|| "the provider bridge".to_owned());
         let egress = underlay::redirect(bridge, patch(&provider.localnet)?, family, Some(rows::INNER_MAC));
         needs.push(objects.add(Flow::new(bridge, 1000, egress.key.matches, egress.actions), &subject, &[]));
@@ -166,58 +167,5 @@ impl Wiring<'_> {
         }
         underlay::announce(exposure, needs, desired);
         Ok(Status::Announced)
-    }
-}
-
-/// Pairs `(first, then)`: a withdrawal before the rows that served it, and a row before the one that holds it.
-pub(crate) fn order(
-    actions: &[Action<HostObject>],
-    announces: impl Fn(&HostObject) -> Option<IpNet>,
-) -> Vec<(usize, usize)> {
-    let (mut by_prefix, mut shared) = (ByPrefix::default(), Vec::new());
-    for (at, action) in actions.iter().enumerate() {
-        let Change::Remove(HostObject::LocalRow(row)) = &action.change else { continue };
-        match prefix_of(row) {
-            Some(prefix) => by_prefix.insert(prefix, at),
-            None => shared.push((row.table, at)),
-        }
-    }
-    let mut edges = Vec::new();
-    for (at, action) in actions.iter().enumerate() {
-        if let Change::Add(HostObject::LocalRow(new)) = &action.change {
-            // A port that moves to another switch cannot have its name twice.
-            let is_namesake = |first: &usize| matches!(actions[*first].change.object(), HostObject::LocalRow(old) if (old.table, old.id()) == (new.table, new.id()));
-            edges.extend(shared.iter().map(|(_, first)| *first).filter(is_namesake).map(|first| (first, at)));
-        }
-        let Change::Remove(old) = &action.change else { continue };
-        let mut then: Vec<_> = match (announces(old), old) {
-            (Some(prefix), _) => by_prefix.covering(prefix).collect(),
-            (None, HostObject::LocalRow(row)) if row.table == LocalTable::StaticRoute => row
-                .values("nexthop")
-                .flat_map(str::parse::<IpAddr>)
-                .flat_map(|via| by_prefix.exactly(via.into()))
-                .collect(),
-            (None, HostObject::LocalRow(_)) => Vec::new(),
-            _ => continue,
-        };
-        let holds = |table: &LocalTable| !matches!(old, HostObject::LocalRow(row) if row.table <= *table);
-        then.extend(shared.iter().filter(|(table, _)| holds(table)).map(|(_, then)| then));
-        edges.extend(then.into_iter().map(|then| (at, then)));
-    }
-    edges
-}
-
-pub(crate) fn subject_of(row: &LocalRow) -> Subject {
-    prefix_of(row).map_or_else(rows::subject, Subject::Prefix)
-}
-
-/// The address or tenant subnet that a row is for.
-fn prefix_of(row: &LocalRow) -> Option<IpNet> {
-    match row.table {
-        LocalTable::MacBinding => row.values("ip").next()?.parse::<IpAddr>().ok().map(IpNet::from),
-        LocalTable::StaticRoute => {
-            row.values("ip_prefix").next()?.parse().ok().filter(|prefix: &IpNet| prefix.prefix_len() > 0)
-        }
-        _ => None,
     }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::site::{Site, Uplink};
-use crate::bgp::Node;
+use crate::bgp::node::Node;
 use crate::net::{Family, Mac};
 use crate::plan::{Object, Subject, Wanted};
 use crate::state::{HostObject, Key, LocalRow, LocalTable};
@@ -40,6 +40,17 @@ fn route(prefix: IpNet, via: IpAddr) -> LocalRow {
 
 pub(super) fn tenant_route(subnet: IpNet, via: IpAddr) -> LocalRow {
     route(subnet, via).with("output_port", INNER_PORT)
+}
+
+/// The address or tenant subnet that a row is for.
+pub(super) fn prefix_of(row: &LocalRow) -> Option<IpNet> {
+    match row.table {
+        LocalTable::MacBinding => row.values("ip").next()?.parse::<IpAddr>().ok().map(IpNet::from),
+        LocalTable::StaticRoute => {
+            row.values("ip_prefix").next()?.parse().ok().filter(|prefix: &IpNet| prefix.prefix_len() > 0)
+        }
+        _ => None,
+    }
 }
 
 pub(super) fn inner_port() -> Key {

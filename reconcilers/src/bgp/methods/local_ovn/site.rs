@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use crate::bgp::Node;
+use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
 use crate::bgp::select::gateway::without_link_local;
 use crate::net::{Family, IfName, Mac, is_host};

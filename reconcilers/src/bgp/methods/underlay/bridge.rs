@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use uuid::Uuid;
 
 use super::external_ports::{bypass, has_physical_port, macs_by_switch};
-use super::marker::markers;
-use super::territory::{ManagedDevices, bridge_subject};
-use crate::bgp::Node;
-use crate::bgp::desired::Desired;
+use crate::bgp::desired::{Desired, ManagedDevices, bridge_subject};
+use crate::bgp::markers::markers;
+use crate::bgp::node::Node;
 use crate::bgp::select::exposure::{Provider, Providers};
 use crate::net::{Family, IfName, Mac};
 use crate::plan::{Object, Subject, Wanted};
@@ -42,9 +41,9 @@ pub(super) fn want_all(
     declined: &BTreeSet<Uuid>,
     desired: &mut Desired,
 ) -> Entrances {
-    let Node { snapshot, settings, host, mappings } = *node;
+    let Node { snapshot, settings, host, mappings, .. } = *node;
     let ovs = &snapshot.ovs.rows;
-    let Desired { objects, territory, mode, notices, .. } = desired;
+    let Desired { objects, territory, notices, .. } = desired;
     let (mut entrances, machines) = (BTreeMap::new(), macs_by_switch(node));
     for (&bridge, &table) in &territory.tables.in_use {
         let subject = bridge_subject(bridge);
@@ -87,7 +86,7 @@ pub(super) fn want_all(
             };
             patches.insert(rest, ofport);
             // Where networks have a choice, one that OVN has yet to tell us of may not be the underlay's.
-            if rest.starts_with("provnet-") && *mode == Mode::Underlay {
+            if rest.starts_with("provnet-") && settings.mode() == Mode::Underlay {
                 want_flows(objects, ofport);
             }
         }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use crate::bgp::Node;
+use crate::bgp::node::Node;
 use crate::db::Clause;
 use crate::net::{IfName, Mac};
 use crate::snapshot::{Ovn, Ovs};

@@ -3,17 +3,18 @@
 
 mod bridge;
 mod external_ports;
-mod marker;
+mod method;
 mod node;
-mod tables;
-mod territory;
+mod order;
+mod owner;
 mod wiring;
 
 pub(crate) use bridge::{Entrances, redirect};
 pub(crate) use external_ports::external_port_rows;
-pub(crate) use marker::{is_marker, is_marker_address, marker_network};
+pub(super) use method::Underlay;
 pub(crate) use node::sources;
-pub(crate) use territory::{ManagedDevices, bridge_subject, our_bridges};
+pub(super) use order::order;
+pub(super) use owner::UnderlayRules;
 pub(crate) use wiring::announce;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,8 +22,8 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::bgp::Node;
-use crate::bgp::desired::Desired;
+use crate::bgp::desired::{Desired, bridge_subject};
+use crate::bgp::node::Node;
 use crate::bgp::select::exposure::{Exposure, Provider, Providers, Selection};
 use crate::net::IfName;
 use crate::state::{Link, LinkKind, RouteSource};
@@ -40,9 +41,8 @@ pub(crate) fn build_base(
     declined: &BTreeSet<Uuid>,
     desired: &mut Desired,
 ) -> Entrances {
-    let Node { snapshot, settings, host, mappings } = *node;
-    desired.territory.survey(&snapshot.ovs.rows, mappings, providers, host, &mut desired.notices);
-    build_leak(node, sources(settings), desired);
+    desired.territory.survey(node, providers, &mut desired.notices);
+    build_leak(node, sources(node.settings), desired);
     bridge::want_all(node, providers, declined, desired)
 }
 
@@ -60,7 +60,7 @@ pub(crate) fn build_exposures(
 
 /// Wants nothing, but finds what this method has left on the node, so that it is removed.
 pub(crate) fn retire(node: &Node, found: &Selection, desired: &mut Desired) {
-    desired.territory.survey(&node.snapshot.ovs.rows, &[], &found.providers, node.host, &mut desired.notices);
+    desired.territory.survey(&Node { mappings: &[], ..*node }, &found.providers, &mut desired.notices);
 }
 
 /// Only the means of announcing.
@@ -78,7 +78,7 @@ pub(crate) fn build_proxies<'a>(
     desired: &mut Desired,
 ) -> BTreeMap<Uuid, IfName> {
     let Desired { objects, territory, notices, .. } = desired;
-    territory.survey(&node.snapshot.ovs.rows, node.mappings, &found.providers, node.host, notices);
+    territory.survey(node, &found.providers, notices);
     for mapping in node.mappings.iter().filter(|mapping| territory.mapped.contains(&mapping.bridge)) {
         let subject = bridge_subject(mapping.bridge);
         objects.add(Link::up(mapping.bridge, LinkKind::Provided), &subject, &[]);

@@ -2,17 +2,14 @@
 //!
 //! The rule and route for a tenant subnet catch every packet for that range, the node's own included, and its
 //! announcement draws the range from the whole fabric. So a subnet is refused if it overlaps anything that the
-//! node or a provider network needs. `node` and `providers` find those ranges, and `harmful` finds the objects
-//! of ours that already cover one.
+//! node or a provider network needs. `node` and `providers` find those ranges.
 
 mod floating_ips;
-mod harmful;
 mod node;
 mod providers;
 mod ranges;
 
 pub(crate) use floating_ips::{taken_in_northbound, taken_in_southbound};
-pub(crate) use harmful::Harmful;
 pub(crate) use providers::provider_rows;
 pub use ranges::Purpose;
 pub(crate) use ranges::Ranges;

@@ -5,11 +5,10 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{Protected, Purpose};
-use crate::bgp::Node;
-use crate::bgp::methods::evpn::{Device, Veth};
-use crate::bgp::methods::underlay::is_marker_address;
+use crate::bgp::markers::is_marker_address;
+use crate::bgp::node::Node;
+use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{IfName, is_link_local};
-use crate::settings::Mode;
 use crate::snapshot::Ovn;
 use crate::state::{Address, LinkKind};
 
@@ -39,9 +38,9 @@ impl Protected {
             host.addresses_except_on(settings.nic).filter(|it| is_nodes_own(it, node)).collect();
         own.iter().for_each(|it| protected.ranges.insert(it.address, Purpose::NodeNetwork, None));
 
-        let uplink_peers = settings.local_ovn.peer_ips.iter().filter(|_| settings.mode() == Mode::LocalOvn);
         let peers = host.bgp_peers.iter().map(|ip| (*ip, Purpose::BgpPeer));
-        let hops = host.next_hops().chain(uplink_peers.copied()).map(|ip| (ip, Purpose::NextHop));
+        let hops =
+            host.next_hops().chain(node.profile.next_hops.iter().copied()).map(|ip| (ip, Purpose::NextHop));
         for (ip, purpose) in peers.chain(hops) {
             protected.ranges.insert(IpNet::from(ip), purpose, None);
             // A peer or a next hop may be a VM or a router on a provider network, but not one on another link.

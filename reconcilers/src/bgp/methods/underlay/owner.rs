@@ -6,35 +6,32 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::ours_if;
-use crate::bgp::desired::Desired;
-use crate::bgp::methods::evpn::Veth;
-use crate::bgp::methods::underlay::{ManagedDevices, is_marker};
+use super::order::order;
+use crate::bgp::desired::{Desired, ManagedDevices};
+use crate::bgp::markers::{NIC_LINK_LOCAL, is_marker};
+use crate::bgp::methods::method::{Edges, Rules, in_other_use, ours_if};
+use crate::bgp::node::Node;
 use crate::bgp::select::{nb, sb};
 use crate::net::{IfName, is_host, is_ipv6_link_local};
-use crate::plan::{Object, Owner};
-use crate::settings::Mode;
-use crate::snapshot::{Ovn, Snapshot};
+use crate::plan::{Action, Object, Owner};
+use crate::snapshot::Ovn;
 use crate::state::{
-    Address, Backend, Flow, HostObject, Key, Link, LinkKind, NdpProxy, Neighbour, Observed, Route,
-    RouteSource, Rule, Statement,
+    Address, Backend, Flow, HostObject, Key, Link, LinkKind, NdpProxy, Neighbour, Route, RouteSource, Rule,
+    Statement,
 };
 
-pub(super) struct Underlay<'a> {
-    snapshot: &'a Snapshot,
+pub(in crate::bgp::methods) struct UnderlayRules<'a> {
+    node: Node<'a>,
     desired: &'a Desired,
     territory: &'a ManagedDevices,
-    host: &'a Observed,
+    /// Finds the routes on other devices than a proxy's own that can show the proxy to be ours.
+    is_proxy_witness: fn(&Route) -> bool,
     /// The network addresses of known IPv6 provider subnets.
     provider_networks: OnceCell<BTreeSet<IpAddr>>,
 }
 
-impl<'a> Underlay<'a> {
-    pub fn new(snapshot: &'a Snapshot, desired: &'a Desired, host: &'a Observed) -> Self {
-        Self { snapshot, desired, territory: &desired.territory, host, provider_networks: OnceCell::new() }
-    }
-
-    pub fn of(&self, object: &HostObject) -> Owner {
+impl Rules for UnderlayRules<'_> {
+    fn owner(&self, object: &HostObject) -> Owner {
         match object {
             HostObject::Link(link) => self.link(link),
             HostObject::Address(address) => self.address(address),
@@ -55,10 +52,42 @@ impl<'a> Underlay<'a> {
         }
     }
 
+    fn announces(&self, object: &HostObject) -> Option<IpNet> {
+        match object {
+            _ if object.device() != Some(self.territory.nic) => None,
+            HostObject::Address(address) => Some(address.address).filter(|it| *it != NIC_LINK_LOCAL),
+            HostObject::Route(route) => Some(route.to),
+            _ => None,
+        }
+    }
+
+    fn order(&self, actions: &[Action<HostObject>]) -> Edges {
+        order(actions, |object| self.announces(object))
+    }
+}
+
+impl<'a> UnderlayRules<'a> {
+    pub fn new(node: &Node<'a>, desired: &'a Desired) -> Self {
+        let territory = &desired.territory;
+        Self {
+            node: *node,
+            desired,
+            territory,
+            is_proxy_witness: |_| false,
+            provider_networks: OnceCell::new(),
+        }
+    }
+
+    /// Adapts the rules to a method that has its NDP proxies on the provider bridges, but its routes elsewhere.
+    pub fn with_proxy_witness(self, is_proxy_witness: fn(&Route) -> bool) -> Self {
+        Self { is_proxy_witness, ..self }
+    }
+
     /// Whether `bgp_nic` is safe to treat as ours. A mistyped name must not cost an uplink its addresses.
     fn has_nic(&self) -> bool {
         let free_dummy = |nic: &Link| nic.device == LinkKind::Dummy && nic.master.is_none();
-        self.territory.nic_is_in_vrf(self.host) || self.host.link(self.territory.nic).is_some_and(free_dummy)
+        self.territory.nic_is_in_vrf(self.node.host)
+            || self.node.host.link(self.territory.nic).is_some_and(free_dummy)
     }
 
     fn link(&self, link: &Link) -> Owner {
@@ -67,12 +96,9 @@ impl<'a> Underlay<'a> {
             _ if link.name == self.territory.nic && !self.has_nic() => Owner::Foreign,
             _ if is_desired => Owner::Shared,
             Some((_, tag))
-                if self.host.addresses_on(link.name).any(|address| is_marker(address, Some(*tag))) =>
+                if self.node.host.addresses_on(link.name).any(|address| is_marker(address, Some(*tag))) =>
             {
-                ours_if(
-                    !self.is_in_foreign_use(link, *tag),
-                    Owner::ForeignReported("no network needs it, but it is in other use"),
-                )
+                ours_if(!self.is_in_foreign_use(link, *tag), in_other_use(&self.node, link.name))
             }
             _ => Owner::Foreign,
         }
@@ -88,11 +114,11 @@ impl<'a> Underlay<'a> {
             HostObject::Address(Address { address, .. }) => {
                 !is_marker(*address, Some(tag)) && !is_ipv6_link_local(*address)
             }
-            _ => !matches!(self.of(object), Owner::Ours | Owner::Shared),
+            _ => !matches!(self.owner(object), Owner::Ours | Owner::Shared),
         };
         link.master.is_some()
-            || self.host.dependent_on(link.name).is_some()
-            || self.host.objects.iter().any(lost)
+            || self.node.host.dependent_on(link.name).is_some()
+            || self.node.host.objects.iter().any(lost)
     }
 
     fn address(&self, &Address { device, address }: &Address) -> Owner {
@@ -112,8 +138,8 @@ impl<'a> Underlay<'a> {
         // The markers of a VLAN device go with it. Those of a bridge that is no longer mapped are the proof
         // that its flows are ours, and with a device's last IPv4 address the kernel drops all its routes.
         let has_other_ipv4 =
-            || self.host.addresses_on(device).any(|a| a.addr().is_ipv4() && !is_marker(a, None));
-        let flows_known = self.host.why_unreadable(Backend::Flows(device)).is_none();
+            || self.node.host.addresses_on(device).any(|a| a.addr().is_ipv4() && !is_marker(a, None));
+        let flows_known = self.node.host.why_unreadable(Backend::Flows(device)).is_none();
         ours_if(tag.is_none() && flows_known && (address.addr().is_ipv6() || has_other_ipv4()), Owner::Shared)
     }
 
@@ -126,13 +152,13 @@ impl<'a> Underlay<'a> {
             return Owner::Foreign;
         }
         if !rule.is_plain() {
-            return Owner::ForeignReported("it points at a provider bridge's table");
+            return Owner::ForeignReported("it points at a provider bridge's table".into());
         }
         // The kernel deletes the first rule that has the given selectors, whatever others it has.
-        let twins = self.host.objects.get(&HostObject::Rule(*rule).key());
+        let twins = self.node.host.objects.get(&HostObject::Rule(*rule).key());
         let shadowed = twins.iter().any(|twin| matches!(twin, HostObject::Rule(twin) if twin.special));
         let remark = "removing it could hit the operator's rule for the same address";
-        ours_if(!shadowed, Owner::ForeignReported(remark))
+        ours_if(!shadowed, Owner::ForeignReported(remark.into()))
     }
 
     fn route(&self, route: &Route) -> Owner {
@@ -145,7 +171,7 @@ impl<'a> Underlay<'a> {
         let Some(bridge) = self.territory.tables.ours.get(&route.table) else { return Owner::Foreign };
         ours_if(
             self.territory.is_plain_through(route, *bridge),
-            Owner::ForeignReported("it is in a provider bridge's table"),
+            Owner::ForeignReported("it is in a provider bridge's table".into()),
         )
     }
 
@@ -156,13 +182,13 @@ impl<'a> Underlay<'a> {
         let to = IpNet::from(neighbour.ip);
         let wired = |key: Key| {
             self.desired.objects.get(&key).is_some()
-                || self.host.objects.get(&key).iter().any(|o| self.of(o) == Owner::Ours)
+                || self.node.host.objects.get(&key).iter().any(|o| self.owner(o) == Owner::Ours)
         };
         let is_wired = self.territory.tables.ours.keys().any(|&table| {
             wired(Key::Route { table, to, metric: Route::usual_metric(to) })
                 || wired(HostObject::from(Rule::new(to, table)).key())
         });
-        ours_if(is_wired, Owner::ForeignReported("no exposed address has or had this entry"))
+        ours_if(is_wired, Owner::ForeignReported("no exposed address has or had this entry".into()))
     }
 
     /// Ours are for the network address of a provider subnet. When a subnet's last port has left the node,
@@ -174,14 +200,8 @@ impl<'a> Underlay<'a> {
         let is_network_of = |ip: IpAddr| {
             ip != proxy.ip && IpNet::new(ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip)
         };
-        // `ovn_evpn_driver` has its proxies here, but its routes in VRFs.
-        let in_vrf = |route: &Route| {
-            self.desired.mode == Mode::RouterVrfs
-                && route.is_plain()
-                && route.device.and_then(Veth::named).is_some()
-        };
         let is_witness = |route: &Route| {
-            (route.device == Some(proxy.device) || in_vrf(route))
+            (route.device == Some(proxy.device) || (self.is_proxy_witness)(route))
                 && is_host(route.to)
                 && route.to.addr().is_ipv6()
                 && is_network_of(route.to.addr())
@@ -192,24 +212,26 @@ impl<'a> Underlay<'a> {
             .objects()
             .filter_map(|o| if let HostObject::Route(r) = o { Some(r) } else { None });
         let observed = self
+            .node
             .host
             .objects
             .iter()
             .filter_map(|o| if let HostObject::Route(r) = o { Some(r) } else { None });
-        let mut routes =
-            desired.chain(observed.filter(|route| self.route(route) == Owner::Ours || in_vrf(route)));
+        let mut routes = desired.chain(
+            observed.filter(|route| self.route(route) == Owner::Ours || (self.is_proxy_witness)(route)),
+        );
         // The search costs every route, and an operator's proxy is usually for a host.
         let may_be_network = IpNet::new(proxy.ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip);
         let is_ours =
             self.provider_networks().contains(&proxy.ip) || may_be_network && routes.any(is_witness);
-        ours_if(is_ours, Owner::ForeignReported("it is not for a provider subnet"))
+        ours_if(is_ours, Owner::ForeignReported("it is not for a provider subnet".into()))
     }
 
     fn provider_networks(&self) -> &BTreeSet<IpAddr> {
         self.provider_networks.get_or_init(|| {
             let mut subnets = Vec::new();
             for provider in &self.territory.providers.all {
-                match &self.snapshot.ovn {
+                match &self.node.snapshot.ovn {
                     Ovn::Southbound(view) => {
                         subnets.extend(sb::provider_subnets(&view.rows, provider.switch))
                     }

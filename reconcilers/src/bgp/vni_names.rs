@@ -3,6 +3,7 @@
 use uuid::Uuid;
 
 use crate::net::IfName;
+use crate::plan::Subject;
 use crate::vpn::Vni;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,16 @@ fn numbered(prefix: &str, vni: Vni) -> Option<IfName> {
 
 fn number_in(prefix: &str, name: IfName) -> Option<Vni> {
     name.as_str().strip_prefix(prefix).filter(|digits| !digits.starts_with('0'))?.parse().ok()
+}
+
+/// Returns the heading of the objects that a VNI needs whoever uses it.
+pub(super) fn vni_subject(vni: Vni) -> Subject {
+    Subject::named("VNI", vni)
+}
+
+/// Tells whether the method `vrf` would give a provider network's anycast gateway this name.
+pub(super) fn is_anycast_gateway(device: IfName) -> bool {
+    Veth::named(device).is_some_and(|pair| pair.inside == device) && device.as_str().starts_with("vrf")
 }
 
 /// The pair that joins a provider bridge to a VNI.

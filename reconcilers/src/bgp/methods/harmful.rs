@@ -6,23 +6,27 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
+use super::method::Rules;
 use crate::bgp::desired::Desired;
+use crate::bgp::node::Node;
 use crate::bgp::select::reason::{Exclusion, Status};
 use crate::net::is_host;
 use crate::plan::Subject;
-use crate::settings::Mode;
 use crate::state::{HostObject, Key, Observed, Route};
 
-pub(crate) struct Harmful<'a> {
+pub(super) struct Harmful<'a> {
     desired: &'a Desired,
     host: &'a Observed,
+    rules: &'a dyn Rules,
+    provider_ranges: &'a [IpNet],
     /// The tenant subnets that are wired on the host and must not be.
     subnets: OnceCell<BTreeSet<IpNet>>,
 }
 
 impl<'a> Harmful<'a> {
-    pub fn new(desired: &'a Desired, host: &'a Observed) -> Self {
-        Self { desired, host, subnets: OnceCell::new() }
+    pub fn new(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
+        let provider_ranges = &node.profile.provider_ranges;
+        Self { desired, host: node.host, rules, provider_ranges, subnets: OnceCell::new() }
     }
 
     /// Judges an object that is ours and not desired.
@@ -60,7 +64,7 @@ impl<'a> Harmful<'a> {
             HostObject::Rule(rule) if is_nodes(rule.table) => rule.to.trunc(),
             HostObject::Route(route) if is_nodes(route.table) && route.is_plain() => route.to,
             HostObject::Address(address) if address.device == territory.nic => address.address,
-            HostObject::Flow(flow) if self.desired.mode == Mode::LocalOvn => flow.key.matches.ip_dst?,
+            HostObject::Flow(flow) => self.rules.steered_by(flow)?,
             _ => return None,
         };
         (prefix.prefix_len() > 0).then_some(prefix)
@@ -74,9 +78,8 @@ impl<'a> Harmful<'a> {
                 rule.is_plain()
                     && (!is_host(subnet) || self.route(rule.table, subnet).is_some_and(|it| it.via.is_some()))
             }
-            // The stretched driver's routes without a next hop are those of the provider subnets.
             HostObject::Route(route) => {
-                route.via.is_some() || !is_host(subnet) && self.desired.mode != Mode::StretchedL2
+                route.via.is_some() || !is_host(subnet) && !self.rules.routes_provider_subnets()
             }
             HostObject::Flow(_) => !self.is_providers(subnet),
             _ => false,
@@ -98,7 +101,7 @@ impl<'a> Harmful<'a> {
     fn is_providers(&self, prefix: IpNet) -> bool {
         let has_own_route = |table: &u32| self.route(*table, prefix).is_some_and(|route| route.via.is_none());
         self.desired.territory.tables.ours.keys().any(has_own_route)
-            || self.desired.provider_pool.iter().any(|pool| pool.contains(&prefix))
+            || self.provider_ranges.iter().any(|pool| pool.contains(&prefix))
     }
 
     fn route(&self, table: u32, to: IpNet) -> Option<&Route> {

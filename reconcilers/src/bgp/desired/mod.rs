@@ -1,11 +1,17 @@
 //! The desired state of a node.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod devices;
+mod holds;
+mod print;
+mod tables;
+
+pub(super) use devices::{ManagedDevices, bridge_subject, is_bridge_subject, our_bridges};
+pub(super) use holds::{Holds, Mismatch};
+
+use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
-use super::methods::underlay::ManagedDevices;
-use super::mismatch::Mismatch;
 use super::notice::{Doubt, Notice, Refusal};
 use super::select::exposure::{Excluded, Exposure};
 use super::select::protected::Protected;
@@ -13,7 +19,7 @@ use super::select::reason::{Reason, Status};
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
-use crate::settings::{Mode, Settings};
+use crate::settings::Settings;
 use crate::state::{HostObject, Key, SysctlKey, Via};
 use crate::vpn::Vni;
 
@@ -36,17 +42,10 @@ pub struct Desired {
     pub(super) territory: ManagedDevices,
     /// What the node itself must go on reaching. This is known without OVN.
     pub(super) protected: Protected,
-    /// The provider ranges of `exposing_method = ovn`, which has no route for each address in them.
-    pub(super) provider_pool: Vec<IpNet>,
     /// Why FRR cannot be configured yet.
     pub(super) frr_obstacle: Option<&'static str>,
-    pub(super) expired: bool,
     /// None of `addresses` but these is waiting.
     pub(super) may_wait: im::OrdSet<IpNet>,
-    pub(super) mode: Mode,
-    pub(super) keeps_vrfs: bool,
-    /// The bridges that an overlay mode has flows on, or may have left some on.
-    pub(super) bridges: BTreeSet<IfName>,
     /// The reasons for the subjects that an overlay mode names.
     pub(super) headings: BTreeMap<Subject, String>,
 }
@@ -72,7 +71,7 @@ impl Reason {
 
     /// The subject of the FRR statements through which the address is announced.
     pub fn announcer(&self) -> Subject {
-        self.vni().map_or(Subject::Node, super::methods::evpn::vni_subject)
+        self.vni().map_or(Subject::Node, crate::bgp::vni_names::vni_subject)
     }
 }
 
@@ -88,14 +87,9 @@ impl Desired {
             mismatch: None,
             territory: ManagedDevices::new(settings),
             protected: Protected::default(),
-            provider_pool: Vec::new(),
             frr_obstacle: None,
-            expired: false,
             may_wait: im::OrdSet::new(),
             overlapping: BTreeMap::new(),
-            mode: settings.mode(),
-            keeps_vrfs: !settings.evpn.delete_vrf_on_disconnect,
-            bridges: BTreeSet::new(),
             headings: BTreeMap::new(),
         }
     }
@@ -171,9 +165,9 @@ impl Desired {
                 .addresses
                 .get(prefix)
                 .map_or("no longer hosted on this node".to_owned(), Reason::to_string),
-            Subject::Named(kind, _) => match self.headings.get(subject) {
+            Subject::Named(..) => match self.headings.get(subject) {
                 Some(heading) => heading.clone(),
-                None if *kind == "bridge" => self.territory.describe(subject),
+                None if is_bridge_subject(subject) => self.territory.describe(subject),
                 None => "no longer needed on this node".to_owned(),
             },
         }

@@ -9,22 +9,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
-use super::ours_if;
 use crate::bgp::desired::Desired;
-use crate::bgp::is_entrance;
-use crate::bgp::methods::evpn::{Device, Veth};
+use crate::bgp::methods::method::{in_other_use, ours_if};
+use crate::bgp::node::Node;
+use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
 use crate::net::{Family, IfName, is_host, is_link_local};
 use crate::plan::Owner;
-use crate::settings::Mode;
 use crate::state::{
-    Address, Backend, Block, HostObject, Key, Link, LinkKind, Observed, Route, RouterAdvertisement,
-    Statement, StatementKey,
+    Address, Backend, Block, HostObject, Key, Link, LinkKind, Route, RouterAdvertisement, Statement,
+    StatementKey,
 };
 use crate::vpn::Vni;
 
-pub(crate) struct Evpn<'a> {
+/// What a method gives a VNI to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum VniFor {
+    /// A VRF announces its routes, and has the anycast gateway of each network.
+    Networks,
+    /// A VRF announces the addresses of its dummy device.
+    Routers,
+}
+
+pub(super) struct VniOwner<'a> {
+    pub vni_for: VniFor,
+    node: Node<'a>,
     desired: &'a Desired,
-    host: &'a Observed,
     /// Our devices, each with its VNI. A pair that has lost its master has none.
     devices: BTreeMap<IfName, Option<Vni>>,
     occupied: OnceCell<Occupied>,
@@ -37,9 +46,11 @@ struct Occupied {
     blocks: BTreeSet<Block>,
 }
 
-impl<'a> Evpn<'a> {
-    pub(super) fn new(desired: &'a Desired, host: &'a Observed) -> Self {
-        let mut evpn = Self { desired, host, devices: BTreeMap::new(), occupied: OnceCell::new() };
+impl<'a> VniOwner<'a> {
+    pub fn new(node: &Node<'a>, desired: &'a Desired, vni_for: VniFor) -> Self {
+        let host = node.host;
+        let mut evpn =
+            Self { vni_for, node: *node, desired, devices: BTreeMap::new(), occupied: OnceCell::new() };
         let mut served = BTreeSet::new();
         for link in host.links().filter(|link| link.device.is_veth()) {
             let Some(pair) = Veth::named(link.name) else { continue };
@@ -85,10 +96,11 @@ impl<'a> Evpn<'a> {
             link.master == Some(bridge.name)
                 || matches!(link.device, LinkKind::Vlan { parent, .. } if parent == bridge.name)
         };
-        let users = self.host.links().filter(uses_it).map(|link| link.name);
+        let users = self.node.host.links().filter(uses_it).map(|link| link.name);
         bridge.master.is_none()
             && users.filter(|name| Veth::named(*name).is_none()).eq([Device::Vxlan.of(vni)])
             && self
+                .node
                 .host
                 .addresses_on(bridge.name)
                 .all(|net| net.addr().is_ipv6() && is_link_local(net.addr()))
@@ -100,7 +112,7 @@ impl<'a> Evpn<'a> {
 
     /// Whether a VRF that is not wanted is to stay, by `delete_vrf_on_disconnect`.
     fn keeps(&self, vrf: IfName) -> bool {
-        self.desired.keeps_vrfs && !self.wants(vrf)
+        !self.node.settings.evpn.delete_vrf_on_disconnect && !self.wants(vrf)
     }
 
     /// The VNI that an object is part of.
@@ -122,11 +134,11 @@ impl<'a> Evpn<'a> {
     /// The prefix that an object makes a VRF announce.
     pub fn announces(&self, object: &HostObject) -> Option<IpNet> {
         let device = object.device()?;
-        match (self.desired.mode, object) {
-            (Mode::RouterVrfs, HostObject::Address(address)) => {
+        match (self.vni_for, object) {
+            (VniFor::Routers, HostObject::Address(address)) => {
                 Device::Announcer.vni_in(device).map(|_| address.address)
             }
-            (Mode::RouterVrfs, _) => None,
+            (VniFor::Routers, _) => None,
             (_, HostObject::Route(route)) => Veth::named(device).map(|_| route.to),
             _ => None,
         }
@@ -165,10 +177,10 @@ impl<'a> Evpn<'a> {
         } else if is_vrf && self.keeps(link.name) {
             Owner::Shared
         } else if self.occupied().devices.contains(&link.name) {
-            Owner::ForeignReported("no network needs it, but it is in other use")
-        } else if Veth::named(link.name).is_some_and(|pair| is_entrance(pair.inside)) {
+            in_other_use(&self.node, link.name)
+        } else if Veth::named(link.name).is_some_and(|pair| is_anycast_gateway(pair.inside)) {
             // zebra must stop a pair's router advertisements before the pair goes.
-            ours_if(self.host.why_unreadable(Backend::Zebra).is_none(), Owner::Shared)
+            ours_if(self.node.host.why_unreadable(Backend::Zebra).is_none(), Owner::Shared)
         } else {
             // These are what shows that FRR's blocks are ours, and FRR may have the operator's lines for them.
             // And zebra must give up a routed VNI before its tunnel goes.
@@ -178,8 +190,8 @@ impl<'a> Evpn<'a> {
     }
 
     fn frr_is_known(&self) -> bool {
-        [Backend::Frr, Backend::Zebra].iter().all(|backend| self.host.why_unreadable(*backend).is_none())
-            && self.host.statement(StatementKey::Router(None)).is_some()
+        [Backend::Frr, Backend::Zebra].iter().all(|backend| self.node.host.why_unreadable(*backend).is_none())
+            && self.node.host.statement(StatementKey::Router(None)).is_some()
     }
 
     fn on_device(&self, object: &HostObject, device: IfName) -> Owner {
@@ -196,7 +208,7 @@ impl<'a> Evpn<'a> {
             ),
             HostObject::Neighbour(_) | HostObject::NdpProxy(_) => ours_if(is_inside, Owner::Foreign),
             HostObject::Address(Address { address, .. }) => {
-                let is_gateway = is_inside && self.desired.mode != Mode::RouterVrfs;
+                let is_gateway = is_inside && self.vni_for == VniFor::Networks;
                 match (is_link_local(address.addr()) && address.addr().is_ipv6(), is_host(*address)) {
                     (false, true) if is_announcer => Owner::Ours,
                     // Those of a pair go with it.
@@ -213,7 +225,7 @@ impl<'a> Evpn<'a> {
     fn is_operators(&self, statement: &Statement) -> bool {
         match statement {
             Statement::Redistribute { customised, .. } => *customised,
-            Statement::Target { .. } => self.desired.mode == Mode::RouterVrfs,
+            Statement::Target { .. } => self.vni_for == VniFor::Routers,
             _ => matches!(
                 statement,
                 Statement::Other { .. } | Statement::ImportVrf { .. } | Statement::AllVnis { .. }
@@ -226,7 +238,7 @@ impl<'a> Evpn<'a> {
         // Where a block's own device has been deleted, what is left of the VNI's tunnel speaks for it.
         let claim = |own: Device, vni: Vni| {
             let has = |device: Device| self.devices.contains_key(&device.of(vni));
-            let is_lost = self.host.link(own.of(vni)).is_none();
+            let is_lost = self.node.host.link(own.of(vni)).is_none();
             (own.of(vni), has(own) || is_lost && (has(Device::Bridge) || has(Device::Vxlan)))
         };
         let (device, is_ours) = match block {
@@ -234,7 +246,7 @@ impl<'a> Evpn<'a> {
             Block::BridgedVni(vni) => claim(Device::Bridge, vni),
             Block::Interface(device) => (Veth::named(device)?.inside, device.as_str().starts_with("vrf")),
         };
-        let is_gone = self.host.link(device).is_none();
+        let is_gone = self.node.host.link(device).is_none();
         let is_free = || !self.occupied().blocks.contains(&block);
         let has_bridge =
             |vni| self.wants(Device::Bridge.of(vni)) || self.devices.contains_key(&Device::Bridge.of(vni));
@@ -256,7 +268,7 @@ impl<'a> Evpn<'a> {
             Statement::Vrf { .. } | Statement::Interface { .. } => {
                 let goes = |link: &Link| self.link(link) == Owner::Ours;
                 ours_if(
-                    !self.wants(device) && is_free() && self.host.link(device).is_none_or(goes),
+                    !self.wants(device) && is_free() && self.node.host.link(device).is_none_or(goes),
                     Owner::Shared,
                 )
             }
@@ -270,13 +282,13 @@ impl<'a> Evpn<'a> {
         match block {
             Block::Vrf(vrf) => [StatementKey::RoutedVni(vrf), StatementKey::Router(Some(vrf))]
                 .into_iter()
-                .all(|key| self.host.statement(key).is_none()),
+                .all(|key| self.node.host.statement(key).is_none()),
             Block::Interface(device) => {
                 let first = Key::Statement(StatementKey::RouterAdvertisement(
                     device,
                     RouterAdvertisement::ManagedFlag,
                 ));
-                let next = self.host.objects.starting_at(first).next();
+                let next = self.node.host.objects.starting_at(first).next();
                 !matches!(next, Some(HostObject::Statement(line @ Statement::RouterAdvertisement { .. })) if line.block() == Some(block))
             }
             Block::Router(_) | Block::BridgedVni(_) => false,
@@ -286,7 +298,7 @@ impl<'a> Evpn<'a> {
     fn occupied(&self) -> &Occupied {
         self.occupied.get_or_init(|| {
             let (mut devices, mut blocks) = (BTreeSet::new(), BTreeSet::new());
-            for object in self.host.objects.iter() {
+            for object in self.node.host.objects.iter() {
                 match object {
                     HostObject::Link(link) if !self.devices.contains_key(&link.name) => {
                         devices.extend(link.master);
@@ -311,7 +323,7 @@ impl<'a> Evpn<'a> {
                     }
                 }
             }
-            devices.extend(self.host.dependents.iter().map(|dependent| dependent.device));
+            devices.extend(self.node.host.dependents.iter().map(|dependent| dependent.device));
             devices.extend(blocks.iter().filter_map(|block| {
                 if let Block::Router(vrf) | Block::Vrf(vrf) = block { Some(*vrf) } else { None }
             }));
@@ -320,7 +332,7 @@ impl<'a> Evpn<'a> {
                 devices.iter().copied().filter(|device| self.devices.contains_key(device)).collect();
             while let Some(device) = queue.pop() {
                 let master =
-                    self.host.link(device).and_then(|link| link.master).filter(|_| !self.wants(device));
+                    self.node.host.link(device).and_then(|link| link.master).filter(|_| !self.wants(device));
                 let pair = Veth::named(device).into_iter().flat_map(|pair| [pair.inside, pair.outside]);
                 queue.extend(master.into_iter().chain(pair).filter(|other| devices.insert(*other)));
             }

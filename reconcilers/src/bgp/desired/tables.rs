@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 
-use super::territory::ManagedDevices;
+use super::devices::ManagedDevices;
 use crate::bgp::notice::Notice;
 use crate::net::{Family, IfName};
 use crate::state::{HostObject, Key, LinkKind, Observed, Route, Rule};

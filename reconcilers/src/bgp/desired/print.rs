@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::{Desired, Reason};
+use super::Desired;
+use crate::bgp::select::reason::Reason;
 use crate::plan::Subject;
 use crate::state::{HostObject, Statement};
 use crate::text::printable;

@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::marker;
 use super::tables::Tables;
+use crate::bgp::markers;
+use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
 use crate::bgp::select::exposure::Providers;
 use crate::net::IfName;
 use crate::plan::Subject;
 use crate::settings::Settings;
-use crate::snapshot::Ovs;
 use crate::snapshot::ovs::Mapping;
 use crate::state::{LinkKind, Observed, Route};
+
+/// The kind of a bridge's heading in a plan.
+const BRIDGE: &str = "bridge";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ManagedDevices {
@@ -29,8 +32,9 @@ pub(crate) struct ManagedDevices {
 }
 
 /// The bridges that are mapped or carry our markers.
-pub(crate) fn our_bridges(ovs: &Ovs, mappings: &[Mapping], host: &Observed) -> BTreeSet<IfName> {
-    let marked = |bridge| host.addresses_on(bridge).any(|address| marker::is_current(address, None));
+pub(crate) fn our_bridges(&Node { snapshot, host, mappings, .. }: &Node) -> BTreeSet<IfName> {
+    let ovs = &snapshot.ovs.rows;
+    let marked = |bridge| host.addresses_on(bridge).any(|address| markers::is_current(address, None));
     ovs.bridge_names()
         .filter(|&bridge| mappings.iter().any(|m| m.bridge == bridge) || marked(bridge))
         .collect()
@@ -50,17 +54,11 @@ impl ManagedDevices {
         }
     }
 
-    pub(super) fn survey(
-        &mut self,
-        ovs: &Ovs,
-        mappings: &[Mapping],
-        providers: &Providers,
-        host: &Observed,
-        notices: &mut Vec<Notice>,
-    ) {
+    pub fn survey(&mut self, node: &Node, providers: &Providers, notices: &mut Vec<Notice>) {
+        let Node { host, mappings, .. } = *node;
         self.adopt_table(host);
         self.providers = providers.clone();
-        self.bridges = our_bridges(ovs, mappings, host);
+        self.bridges = our_bridges(node);
         for Mapping { bridge, physnet, .. } in mappings {
             let is_linux_bridge = host.link(*bridge).is_some_and(|link| link.device == LinkKind::Bridge);
             if !self.bridges.contains(bridge) {
@@ -86,7 +84,7 @@ impl ManagedDevices {
     }
 
     /// A VRF that is in use keeps its table.
-    pub(super) fn adopt_table(&mut self, host: &Observed) {
+    pub fn adopt_table(&mut self, host: &Observed) {
         if let Some(LinkKind::Vrf { table }) = host.link(self.vrf).map(|link| &link.device)
             && self.nic_is_in_vrf(host)
         {
@@ -110,7 +108,7 @@ impl ManagedDevices {
 
     /// The name for a bridge's VLAN device. One that exists keeps its name. Otherwise the short name goes
     /// to the first of the bridges that would share it.
-    pub(super) fn vlan_name(&self, bridge: IfName, tag: u16) -> IfName {
+    pub fn vlan_name(&self, bridge: IfName, tag: u16) -> IfName {
         let names @ [short, distinct] = vlan_names(bridge, tag);
         if let Some(name) = names.iter().find(|name| self.vlans.get(name) == Some(&(bridge, tag))) {
             return *name;
@@ -130,7 +128,11 @@ impl ManagedDevices {
 }
 
 pub(crate) fn bridge_subject(bridge: IfName) -> Subject {
-    Subject::named("bridge", bridge)
+    Subject::named(BRIDGE, bridge)
+}
+
+pub(crate) fn is_bridge_subject(subject: &Subject) -> bool {
+    matches!(subject, Subject::Named(BRIDGE, _))
 }
 
 /// `BRIDGE.TAG` with the bridge's name cut to ten characters, and a form with a hash of the whole name.

@@ -1,16 +1,22 @@
 //! `ovn_stretched_l2_bgp_driver`: every routed tenant subnet of the cloud, with its router's gateway address as
 //! the next hop. It only announces: the peers are on the provider network, and reach the routers themselves.
 
+mod method;
+mod order;
+mod owner;
+
+pub(super) use method::Stretched;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::teardown::ByPrefix;
 use super::underlay;
-use crate::bgp::Node;
 use crate::bgp::desired::Desired;
+use crate::bgp::markers::NIC_LINK_LOCAL;
+use crate::bgp::node::Node;
 use crate::bgp::select::exposure::{Origin, Role, Selection, is_routable};
 use crate::bgp::select::gateway::without_link_local;
 use crate::bgp::select::protected::Purpose;
@@ -18,14 +24,10 @@ use crate::bgp::select::reason::{Exclusion, Reason, Status, Wait};
 use crate::bgp::select::{conflict, sb};
 use crate::db::{Clause, Conditions};
 use crate::net::Family;
-use crate::plan::{Action, Change, Subject};
+use crate::plan::Subject;
 use crate::snapshot::sb::{Binding, RouterLink};
 use crate::snapshot::{Ovn, Scopes, Southbound};
-use crate::state::{Address, HostObject, Key, Route, RouteSource};
-
-/// When any interface goes down, FRR 10.7 forgets the IPv4 kernel routes of each device that has no IPv4 address.
-/// zebra never redistributes a link-local one.
-pub(crate) const LINK_LOCAL: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(169, 254, 255, 1)), 32);
+use crate::state::{Address, Key, Route, RouteSource};
 
 /// A tenant subnet behind one gateway address.
 pub(crate) struct Pair {
@@ -102,8 +104,11 @@ fn next_hop(
 pub(crate) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Selection, desired: &mut Desired) {
     underlay::build_leak(node, &[RouteSource::Kernel], desired);
     let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
-    let link_local =
-        desired.objects.add(Address { device: nic, address: LINK_LOCAL }, &Subject::Node, &[Key::Link(nic)]);
+    let link_local = desired.objects.add(
+        Address { device: nic, address: NIC_LINK_LOCAL },
+        &Subject::Node,
+        &[Key::Link(nic)],
+    );
     // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.
     if matches!((&node.snapshot.ovn, &desired.conditions), (Ovn::Southbound(view), Some(wanted)) if !view.conditions.covers(wanted))
     {
@@ -159,20 +164,4 @@ pub(crate) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Selection, de
             });
         }
     }
-}
-
-/// Pairs `(first, then)`: a subnet is withdrawn before the route to its next hop, which it would outlive.
-pub(crate) fn order(actions: &[Action<HostObject>]) -> Vec<(usize, usize)> {
-    let (mut segments, mut subnets) = (ByPrefix::default(), Vec::new());
-    for (at, action) in actions.iter().enumerate() {
-        match action.change {
-            Change::Remove(HostObject::Route(Route { via: Some(via), .. })) => subnets.push((at, via)),
-            Change::Remove(HostObject::Route(route)) => segments.insert(route.to, at),
-            _ => {}
-        }
-    }
-    subnets
-        .into_iter()
-        .flat_map(|(at, via)| segments.covering(via.into()).map(move |then| (at, then)))
-        .collect()
 }

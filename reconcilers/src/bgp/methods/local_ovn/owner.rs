@@ -1,0 +1,104 @@
+//! Which objects are this method's: its rows and flows, and whatever the underlay has left on the node.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+
+use super::order::order;
+use super::rows::{self, INNER_PORT};
+use super::site::mappings_key;
+use crate::bgp::desired::Desired;
+use crate::bgp::methods::method::{Edges, Rules, ours_if};
+use crate::bgp::methods::underlay::UnderlayRules;
+use crate::bgp::node::Node;
+use crate::net::IfName;
+use crate::plan::{Action, Owner, Subject};
+use crate::state::{Flow, HostObject, Key, LocalRow, LocalTable, Observed};
+
+/// Returns the bridges that either OVN has mapped, or that have one of `external_nics`.
+pub(super) fn own_bridges(node: &Node) -> BTreeSet<IfName> {
+    let local = node.snapshot.ovs.rows.mappings(&mappings_key(node.settings)).0;
+    let node = Node { mappings: &[node.mappings, &local].concat(), ..*node };
+    node.bridges_mapped_or_with(|port| node.settings.local_ovn.external_nics.contains(&port))
+}
+
+pub(super) struct LocalOvnRules<'a> {
+    underlay: UnderlayRules<'a>,
+    desired: &'a Desired,
+    host: &'a Observed,
+    bridges: BTreeSet<IfName>,
+}
+
+impl<'a> LocalOvnRules<'a> {
+    pub fn new(node: &Node<'a>, desired: &'a Desired) -> Self {
+        Self {
+            underlay: UnderlayRules::new(node, desired),
+            desired,
+            host: node.host,
+            bridges: own_bridges(node),
+        }
+    }
+}
+
+impl Rules for LocalOvnRules<'_> {
+    fn owner(&self, object: &HostObject) -> Owner {
+        match object {
+            HostObject::LocalRow(row) => row_owner(row, self.desired, self.host),
+            HostObject::Flow(flow)
+                if flow.cookie == Flow::COOKIE && self.bridges.contains(&flow.key.bridge) =>
+            {
+                Owner::Ours
+            }
+            _ => self.underlay.owner(object),
+        }
+    }
+
+    fn announces(&self, object: &HostObject) -> Option<IpNet> {
+        self.underlay.announces(object)
+    }
+
+    fn order(&self, actions: &[Action<HostObject>]) -> Edges {
+        [self.underlay.order(actions), order(actions, |object| self.announces(object))].concat()
+    }
+
+    fn subject(&self, object: &HostObject) -> Option<Subject> {
+        let HostObject::LocalRow(row) = object else { return None };
+        Some(rows::prefix_of(row).map_or_else(rows::subject, Subject::Prefix))
+    }
+
+    fn is_repair(&self, observed: &HostObject, desired: &HostObject) -> bool {
+        match desired {
+            HostObject::LocalRow(row) => row.table != LocalTable::MacBinding,
+            _ => self.underlay.is_repair(observed, desired),
+        }
+    }
+
+    fn steered_by(&self, flow: &Flow) -> Option<IpNet> {
+        flow.key.matches.ip_dst
+    }
+}
+
+/// Decides whose a row is. One that has our mark is ours, and one that has a name which we want is shared.
+fn row_owner(row: &LocalRow, desired: &Desired, host: &Observed) -> Owner {
+    if row.table == LocalTable::MacBinding {
+        // The table has no place for a mark.
+        return ours_if(row.values("logical_port").eq([INNER_PORT]), Owner::Foreign);
+    }
+    if desired.objects.get(&Key::LocalRow(row.key().into())).is_some() {
+        return Owner::Shared;
+    }
+    if row.values(LocalRow::MARK).next().is_none() {
+        return Owner::Foreign;
+    }
+    let id = row.id();
+    let is_held = |other: &LocalRow| {
+        other.table.parent().is_some_and(|(table, _)| table == row.table)
+            && other.parent.as_ref() == Some(&id)
+    };
+    let is_lost = |object: &HostObject| matches!(object, HostObject::LocalRow(other) if is_held(other) && row_owner(other, desired, host) != Owner::Ours);
+    let is_holder = matches!(row.table, LocalTable::Router | LocalTable::Switch | LocalTable::RouterPort);
+    ours_if(
+        !is_holder || !host.objects.iter().any(is_lost),
+        Owner::ForeignReported("it is not needed, but holds rows that are not ours".into()),
+    )
+}

@@ -1,0 +1,83 @@
+//! What every method provides.
+
+use std::collections::BTreeSet;
+
+use ipnet::IpNet;
+
+use crate::bgp::desired::Desired;
+use crate::bgp::node::Node;
+use crate::bgp::profile::Profile;
+use crate::net::IfName;
+use crate::plan::{Action, Owner, Subject};
+use crate::settings::Settings;
+use crate::state::{Backend, Flow, HostObject, Key};
+
+/// One way of getting packets to the announced addresses.
+pub(in crate::bgp) trait Method {
+    fn profile(&self, settings: &Settings) -> Profile;
+
+    /// Returns the bridges on which this method has flows, or may have left some.
+    fn flow_bridges(&self, node: &Node) -> BTreeSet<IfName>;
+
+    /// Returns the rules by which one plan treats the objects that the node has.
+    fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a>;
+}
+
+/// Pairs `(first, then)` of positions in a plan's actions.
+pub(in crate::bgp) type Edges = Vec<(usize, usize)>;
+
+/// Says which observed objects are a method's own, and in which order they go.
+///
+/// ovn-bgp-agent marks almost nothing, and its objects must be taken over as they are, so ownership rests on
+/// shape and place. In doubt an object is foreign: leaking ours is better than deleting another's.
+pub(in crate::bgp) trait Rules {
+    fn owner(&self, object: &HostObject) -> Owner;
+
+    /// Returns the prefix that an object makes FRR announce, if it is an announcement.
+    fn announces(&self, object: &HostObject) -> Option<IpNet>;
+
+    /// Returns the order that the needs of the desired objects do not give, above all that of removals.
+    fn order(&self, actions: &[Action<HostObject>]) -> Edges;
+
+    /// Returns the heading of an object that only this method makes.
+    fn subject(&self, _object: &HostObject) -> Option<Subject> {
+        None
+    }
+
+    /// Tells whether an update restores what any desired state would ask for, and so is safe while OVN is in doubt.
+    fn is_repair(&self, _observed: &HostObject, desired: &HostObject) -> bool {
+        !depends_on_ovn(desired)
+    }
+
+    /// Returns another backend than the key's own that must be readable before the key is written.
+    fn required_backend(&self, _key: &Key) -> Option<Backend> {
+        None
+    }
+
+    /// Returns the destination whose packets a flow steers to OVN, if this method steers with flows.
+    fn steered_by(&self, _flow: &Flow) -> Option<IpNet> {
+        None
+    }
+
+    /// Tells whether this method's subnet routes without a next hop lead to provider subnets, and not to tenants'.
+    fn routes_provider_subnets(&self) -> bool {
+        false
+    }
+}
+
+/// Tells whether the content of this kind of object comes from OVN's rows, which may be out of date.
+pub(super) fn depends_on_ovn(object: &HostObject) -> bool {
+    matches!(object, HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::OvsPort(_))
+}
+
+pub(super) fn ours_if(condition: bool, otherwise: Owner) -> Owner {
+    if condition { Owner::Ours } else { otherwise }
+}
+
+/// Returns the owner of a device that no network needs, but whose removal would take more with it.
+pub(super) fn in_other_use(node: &Node, device: IfName) -> Owner {
+    let cause = node.host.dependent_on(device).map(|it| format!(": {it} would go with it"));
+    Owner::ForeignReported(
+        format!("no network needs it, but it is in other use{}", cause.unwrap_or_default()).into(),
+    )
+}
