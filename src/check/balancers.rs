@@ -17,9 +17,10 @@ const SAME_CLOUD: &str = "same-cloud";
 const BALANCERS: &str = "load-balancers";
 
 pub async fn balancers(config: &Config) -> Vec<Finding> {
+    let (northbound, southbound) = (config.options.northbound(), config.options.southbound());
     let (nb, sb, octavia, neutron) = tokio::join!(
-        ovsdb::fetch(&config.nb, Northbound::LAYOUT),
-        ovsdb::fetch(&config.sb, Southbound::LAYOUT),
+        ovsdb::fetch(&northbound, Northbound::LAYOUT),
+        ovsdb::fetch(&southbound, Southbound::LAYOUT),
         credentials("octavia", Service::Octavia, &config.octavia),
         credentials("neutron", Service::Neutron, &config.neutron),
     );
@@ -80,7 +81,7 @@ async fn each_balancer(apis: &Apis, config: &Config, inputs: Inputs) -> Vec<Find
     let mut found = faults(&inputs);
     // A request that ran while the APIs were read shows as a fault only before or only after it.
     if !found.is_empty()
-        && let Ok(nb) = ovsdb::fetch(&config.nb, Northbound::LAYOUT).await
+        && let Ok(nb) = ovsdb::fetch(&config.options.northbound(), Northbound::LAYOUT).await
     {
         let after = faults(&Inputs { nb: nb.view(), ..inputs });
         let lasting: BTreeSet<_> = after.iter().map(|finding| &finding.text).collect();
@@ -126,7 +127,7 @@ async fn credentials(check: &'static str, service: Service, account: &Account) -
 /// Does not connect: a connection that brings no report ties up one of the agent's processes.
 fn driver_agent(config: &Config) -> Finding {
     const CHECK: &str = "driver-agent";
-    let (path, shown) = (&config.status_socket, config.status_socket.display());
+    let (path, shown) = (&config.options.status_socket_path, config.options.status_socket_path.display());
     match (access(path, AccessFlags::W_OK), path.metadata()) {
         (Ok(()), Ok(file)) if file.file_type().is_socket() => Finding::ok(CHECK, format!("{shown} is there")),
         (Err(nix::Error::EACCES), _) => {

@@ -4,17 +4,18 @@ use reconcilers::bgp::{self, ReaderKind, TenantExposure};
 use reconcilers::settings::Settings;
 
 use super::Finding;
+use crate::config::{Warning, WarningKind};
 
 const FILES: &str = "configuration";
 const EXPOSURE: &str = "tenant-exposure";
 
-/// `lost_limits` are those of the warnings that leave tenants more exposed than was meant.
-pub fn configuration(warnings: &[String], lost_limits: &[String]) -> Vec<Finding> {
-    let findings = warnings.iter().map(|warning| match lost_limits.contains(warning) {
-        true => {
-            Finding::problem(FILES, warning).fix("correct it: until then it does not limit tenant exposure")
+/// Lists the warnings. One is a problem if it leaves tenants more exposed than was meant.
+pub fn configuration(warnings: &[Warning]) -> Vec<Finding> {
+    let findings = warnings.iter().map(|Warning { text, kind }| match kind {
+        WarningKind::LostLimit => {
+            Finding::problem(FILES, text).fix("correct it: until then it does not limit tenant exposure")
         }
-        false => Finding::warning(FILES, warning),
+        WarningKind::EmptyFile | WarningKind::Other => Finding::warning(FILES, text),
     });
     Finding::ok(FILES, "every option is understood").unless(findings)
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, Parser, Subcommand, ValueEnum};
 
-use crate::config::Source;
+use crate::config::ConfigSource;
 use crate::db_source::{DbSource, DbSources};
 
 /// Makes the addresses of an OVN node reachable over BGP, and runs Octavia's load balancers on OVN.
@@ -181,10 +181,10 @@ impl Options {
     }
 
     /// Files and directories, in the order in which they were given.
-    pub fn config_paths(&self, matches: &ArgMatches) -> Vec<Source> {
+    pub fn config_paths(&self, matches: &ArgMatches) -> Vec<ConfigSource> {
         let positions = |flag| matches.indices_of(flag).into_iter().flatten();
-        let files = positions("config_file").zip(self.config_file.iter().cloned().map(Source::File));
-        let dirs = positions("config_dir").zip(self.config_dir.iter().cloned().map(Source::Dir));
+        let files = positions("config_file").zip(self.config_file.iter().cloned().map(ConfigSource::File));
+        let dirs = positions("config_dir").zip(self.config_dir.iter().cloned().map(ConfigSource::Dir));
         let mut paths: Vec<_> = files.chain(dirs).collect();
         paths.sort_by_key(|(position, _)| *position);
         paths.into_iter().map(|(_, path)| path).collect()

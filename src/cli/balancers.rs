@@ -13,6 +13,7 @@ use tokio::sync::watch;
 
 use super::args::{DesiredFormat, Format, PlanFormat};
 use super::output::Report;
+use crate::config::Warning;
 use crate::db_source::{DbSources, SavedDatabases};
 use crate::lb::{self, Apis, Config};
 use crate::ovsdb::Options;
@@ -21,8 +22,6 @@ use crate::status::BalancerStatus;
 /// What the command line says about load balancers.
 pub struct BalancerRole {
     pub config: Option<Config>,
-    /// About `octavia.conf`.
-    pub warnings: Vec<String>,
     db_sources: DbSources,
     /// From `--from`.
     record: Option<BalancerSnapshot>,
@@ -43,19 +42,16 @@ impl BalancerRole {
         paths: &[PathBuf],
         db_sources: &DbSources,
         record: Option<BalancerSnapshot>,
+        warnings: &mut Vec<Warning>,
     ) -> Result<Option<Self>> {
         let loaded = (!paths.is_empty()).then(|| Config::load(paths)).transpose();
-        let (mut config, warnings) = loaded.context("--octavia-config")?.unzip();
-        if let Some(config) = &mut config {
-            for (layout, options) in
-                [(Northbound::LAYOUT, &mut config.nb), (Southbound::LAYOUT, &mut config.sb)]
-            {
-                options.remotes = db_sources.remotes(layout).unwrap_or_else(|| options.remotes.clone());
-            }
-        }
+        let config = loaded.context("--octavia-config")?.map(|(mut config, found)| {
+            config.options.use_servers_of(db_sources);
+            warnings.extend(found);
+            config
+        });
         Ok((config.is_some() || record.is_some()).then(|| Self {
             config,
-            warnings: warnings.unwrap_or_default(),
             db_sources: db_sources.clone(),
             record,
             prune: false,
@@ -73,17 +69,17 @@ impl BalancerRole {
         self.config.clone().context("give --octavia-config")
     }
 
-    async fn dump(&self, layout: &'static Layout, configured: Option<&Options>) -> Result<Dump> {
+    async fn dump(&self, layout: &'static Layout, configured: Option<Options>) -> Result<Dump> {
         let snapshot = self.record.as_ref().map(|record| &record.databases);
-        let server = || configured.cloned().or(self.db_sources.remotes(layout).map(Options::new));
+        let server = || configured.clone().or(self.db_sources.remotes(layout).map(Options::new));
         self.db_sources.read_once(layout, snapshot, || server().context("give --octavia-config")).await
     }
 
     async fn read(&self) -> Result<(Inputs, [Dump; 2])> {
         let config = self.config.as_ref();
-        let nb = self.dump(Northbound::LAYOUT, config.map(|config| &config.nb));
+        let nb = self.dump(Northbound::LAYOUT, config.map(|config| config.options.northbound()));
         let nb = nb.await.context("cannot read the northbound database")?;
-        let sb = self.dump(Southbound::LAYOUT, config.map(|config| &config.sb));
+        let sb = self.dump(Southbound::LAYOUT, config.map(|config| config.options.southbound()));
         let sb = sb.await.context("cannot read the southbound database")?;
         let inputs = Inputs { nb: nb.view(), sb: sb.view(), api: ApiState::default() };
         let inputs = match &self.record {

@@ -9,16 +9,16 @@ use tracing::{error, info, warn};
 
 use super::args::Options;
 use super::balancers::BalancerRole;
-use super::setup::{self, Roles};
+use super::setup::Roles;
 use super::{Exit, if_any};
-use crate::config::{self, Config, Logging, Sources};
+use crate::config::{Config, ConfigSources, Logging, WarningKind};
 use crate::node::{self, ConnectedNode, WriterLock};
 use crate::status::{self, Endpoints, StatusStore, systemd};
 use crate::{kernel, logging};
 
 struct Daemon<'a> {
     options: &'a Options,
-    sources: &'a Sources,
+    sources: &'a ConfigSources,
     /// What is in force.
     roles: Roles,
     store: StatusStore,
@@ -27,7 +27,7 @@ struct Daemon<'a> {
     balancers: Option<watch::Receiver<status::BalancerStatus>>,
 }
 
-pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
+pub async fn run(options: &Options, sources: &ConfigSources) -> Result<Exit> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangups = signal(SignalKind::hangup())?;
     let roles = load(options, sources)?;
@@ -62,10 +62,10 @@ pub async fn run(options: &Options, sources: &Sources) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn load(options: &Options, sources: &Sources) -> Result<Roles> {
-    let mut loaded = setup::load(options, sources)?;
-    loaded.config.logging.debug |= options.debug;
-    Roles::new(loaded, options, sources, false)
+fn load(options: &Options, sources: &ConfigSources) -> Result<Roles> {
+    let mut roles = Roles::load(options, sources, false)?;
+    roles.node.config.logging.debug |= options.debug;
+    Ok(roles)
 }
 
 fn endpoints(config: &Config) -> Endpoints {
@@ -124,7 +124,7 @@ impl Daemon<'_> {
     async fn reload(&mut self) -> Result<()> {
         let new = load(self.options, self.sources)?;
         // More likely a file that is being written than a wish for the defaults.
-        if let Some(warning) = new.warnings.iter().find(|warning| warning.contains(config::EMPTY_FILE)) {
+        if let Some(warning) = new.warnings.iter().find(|warning| warning.kind == WarningKind::EmptyFile) {
             bail!("{warning}; if that is meant, put a comment in it");
         }
         let changed = new.node().filter(|node| of_node(&node.config) != of_node(&self.roles.node.config));

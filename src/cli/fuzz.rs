@@ -29,7 +29,7 @@ pub async fn plan(
         let pass = role.described(&role.inputs().await?, false).await?.context("no host is described")?;
         check_node(&pass, &role.config.settings());
     }
-    if let Some(role) = BalancerRole::new(&[], &DbSources::default(), file.load_balancers)? {
+    if let Some(role) = BalancerRole::new(&[], &DbSources::default(), file.load_balancers, &mut Vec::new())? {
         check_balancers(&role.inputs().await?);
     }
     Ok(())

@@ -7,11 +7,11 @@ use anyhow::{Result, anyhow};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-use crate::config::{self, Source, Sources};
+use crate::config::{self, ConfigSource, ConfigSources};
 
 pub enum Legacy {
     /// Run the daemon with this configuration.
-    Run(Sources),
+    Run(ConfigSources),
     /// Print this text on stdout, and exit with status 0.
     Help(String),
 }
@@ -41,23 +41,23 @@ pub fn parse(args: Vec<OsString>) -> Result<Legacy> {
         Err(error) => return Err(anyhow!(error.to_string().trim_start_matches("error: ").trim().to_owned())),
     };
     let mut paths = Vec::new();
-    paths.extend(occurrences(&matches, "config-file", Source::File));
-    paths.extend(occurrences(&matches, "config-dir", Source::Dir));
+    paths.extend(occurrences(&matches, "config-file", ConfigSource::File));
+    paths.extend(occurrences(&matches, "config-dir", ConfigSource::Dir));
     let switches = SWITCHES.iter().flat_map(|&(on, off, option, _)| [(on, option), (off, option)]);
     for (flag, option) in switches.chain(SETTINGS.iter().map(|&(flag, option, ..)| (flag, option))) {
-        paths.extend(occurrences(&matches, flag, |value| Source::Flag { option, value }));
+        paths.extend(occurrences(&matches, flag, |value| ConfigSource::Flag { option, value }));
     }
     paths.sort_by_key(|(position, _)| *position);
     let paths = paths.into_iter().map(|(_, source)| source).collect();
-    Ok(Legacy::Run(Sources { paths, legacy: true, env: config::environment() }))
+    Ok(Legacy::Run(ConfigSources { paths, legacy: true, env: config::environment() }))
 }
 
 /// Each use of a flag, with its position on the command line.
 fn occurrences<T: Clone + Send + Sync + 'static>(
     matches: &ArgMatches,
     flag: &str,
-    source: impl Fn(T) -> Source,
-) -> Vec<(usize, Source)> {
+    source: impl Fn(T) -> ConfigSource,
+) -> Vec<(usize, ConfigSource)> {
     let values = matches.get_many::<T>(flag).into_iter().flatten().cloned();
     matches.indices_of(flag).into_iter().flatten().zip(values.map(source)).collect()
 }
@@ -92,14 +92,14 @@ mod tests {
         parse(["ovn-bgp-agent"].into_iter().chain(line.split_whitespace()).map(Into::into).collect())
     }
 
-    fn paths(line: &str) -> Vec<Source> {
+    fn paths(line: &str) -> Vec<ConfigSource> {
         let Legacy::Run(sources) = parse_line(line).unwrap() else { panic!("{line} asked for help") };
         assert!(sources.legacy);
         sources.paths
     }
 
-    fn flag(option: &'static str, value: &str) -> Source {
-        Source::Flag { option, value: value.into() }
+    fn flag(option: &'static str, value: &str) -> ConfigSource {
+        ConfigSource::Flag { option, value: value.into() }
     }
 
     #[test]
@@ -109,11 +109,11 @@ mod tests {
             paths("-d --config-dir=d --config-file a --nodebug --log-file x --config-file=b --debug"),
             [
                 flag("debug", "true"),
-                Source::Dir("d".into()),
-                Source::File("a".into()),
+                ConfigSource::Dir("d".into()),
+                ConfigSource::File("a".into()),
                 flag("debug", "false"),
                 flag("log_file", "x"),
-                Source::File("b".into()),
+                ConfigSource::File("b".into()),
                 flag("debug", "true"),
             ]
         );

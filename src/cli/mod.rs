@@ -33,7 +33,7 @@ use self::output::Report;
 use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
 use crate::check::{self, Selection};
-use crate::config::{self, Sources};
+use crate::config::{self, ConfigSources};
 use crate::logging;
 
 /// How a command ended, if not with an error.
@@ -71,7 +71,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
 fn refuse_secrets(args: &[OsString]) -> Result<()> {
     for (position, arg) in args.iter().enumerate().skip(1) {
         ensure!(
-            arg.to_string_lossy().lines().all(|line| config::ini::screen::contents(line).is_ok()),
+            arg.to_string_lossy().lines().all(|line| config::refuse_secret(line).is_ok()),
             "argument {position} seems to hold a key or a password; give a file's name, or a remote"
         );
     }
@@ -91,7 +91,7 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
         let matches = Cli::command().get_matches_from(args);
         let Cli { command, options } = Cli::from_arg_matches(&matches)?;
         let paths = setup::or_installed(options.config_paths(&matches), &options);
-        let sources = Sources { paths, legacy: false, env: config::environment() };
+        let sources = ConfigSources { paths, legacy: false, env: config::environment() };
         (command, options, sources)
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -101,11 +101,11 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     outcome
 }
 
-async fn execute(command: Command, options: &Options, sources: &Sources) -> Result<Exit> {
+async fn execute(command: Command, options: &Options, sources: &ConfigSources) -> Result<Exit> {
     logging::init_stderr(options.debug);
     let is_apply = matches!(command, Command::Apply { .. });
     let load = || -> Result<Roles> {
-        let roles = Roles::new(setup::load(options, sources)?, options, sources, is_apply)?;
+        let roles = Roles::load(options, sources, is_apply)?;
         roles.warnings.iter().for_each(|warning| warn!("{warning}"));
         Ok(roles)
     };
@@ -118,8 +118,8 @@ async fn execute(command: Command, options: &Options, sources: &Sources) -> Resu
         Command::Status { format } => status::ask(format, options, sources).await?.print(),
         Command::Check { format } => {
             ensure!(options.from.is_none(), "check looks at this host; use plan or explain with --from");
-            let roles = Roles::new(setup::load(options, sources)?, options, sources, false)?;
-            let mut findings = check::configuration(&roles.warnings, &roles.lost_limits);
+            let roles = Roles::load(options, sources, false)?;
+            let mut findings = check::configuration(&roles.warnings);
             if let Some(node) = roles.node() {
                 findings.extend(check::tenant_exposure(&node.config.settings()));
                 findings.extend(node.inspect().await);

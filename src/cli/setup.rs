@@ -9,8 +9,7 @@ use super::args::Options;
 use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::snapshot_file::SnapshotFile;
-use crate::config::{self, Config, Loaded, Source, Sources};
-use crate::lb;
+use crate::config::{self, Config, ConfigSource, ConfigSources, Warning};
 
 /// Where the package puts the configuration, so that a command sees what the service sees.
 const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
@@ -18,19 +17,18 @@ const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
 pub const BALANCERS_STATE_DIR: &str = "/run/ovn-reconciler-octavia";
 
 /// Adds the installed configuration file, if the command line names no other source of options.
-pub fn or_installed(mut paths: Vec<Source>, options: &Options) -> Vec<Source> {
+pub fn or_installed(mut paths: Vec<ConfigSource>, options: &Options) -> Vec<ConfigSource> {
     let names_none = paths.is_empty() && options.octavia_config.is_empty() && options.from.is_none();
     // A file that may be there and cannot be seen is an error, not a reason to use the defaults.
     if names_none && Path::new(INSTALLED_CONFIG).try_exists().unwrap_or(true) {
-        paths.push(Source::File(INSTALLED_CONFIG.into()));
+        paths.push(ConfigSource::File(INSTALLED_CONFIG.into()));
     }
     paths
 }
 
-/// The configuration with the flags that override it.
-pub fn load(options: &Options, sources: &Sources) -> Result<Loaded> {
-    let mut loaded = config::load(sources)?;
-    let config = &mut loaded.config;
+/// Loads the node's configuration, and applies the flags that override it.
+pub fn load_config(options: &Options, sources: &ConfigSources) -> Result<(Config, Vec<Warning>)> {
+    let (mut config, warnings) = config::load(sources)?;
     let only_balancers = sources.paths.is_empty() && !options.octavia_config.is_empty();
     if only_balancers && config.state_dir == Config::default().state_dir {
         config.state_dir = PathBuf::from(BALANCERS_STATE_DIR);
@@ -38,7 +36,7 @@ pub fn load(options: &Options, sources: &Sources) -> Result<Loaded> {
     config.state_dir = options.state_dir.clone().unwrap_or_else(|| config.state_dir.clone());
     config.metrics_listen = options.metrics_listen.or(config.metrics_listen);
     config.logging.use_stderr |= only_balancers;
-    Ok(loaded)
+    Ok((config, warnings))
 }
 
 /// What a command is to act on: the node, load balancers, or both.
@@ -47,15 +45,13 @@ pub struct Roles {
     pub node: NodeRole,
     pub has_node: bool,
     pub balancers: Option<BalancerRole>,
-    /// About the configuration of either role.
-    pub warnings: Vec<String>,
-    /// As in [`Loaded`].
-    pub lost_limits: Vec<String>,
+    /// The warnings about the configuration of both roles.
+    pub warnings: Vec<Warning>,
 }
 
 impl Roles {
-    pub fn new(loaded: Loaded, options: &Options, sources: &Sources, is_apply: bool) -> Result<Self> {
-        let Loaded { mut config, mut warnings, lost_limits } = loaded;
+    pub fn load(options: &Options, sources: &ConfigSources, is_apply: bool) -> Result<Self> {
+        let (mut config, mut warnings) = load_config(options, sources)?;
         let file = options.from.as_deref().map(SnapshotFile::read).transpose()?;
         if let Some(file) = file.as_ref().filter(|file| is_apply && file.node.is_some()) {
             let time = file.time.as_deref().unwrap_or("a time that it does not record");
@@ -80,14 +76,13 @@ impl Roles {
         }
         let db_sources = options.db_sources();
         config.use_servers_of(&db_sources);
-        let balancers = BalancerRole::new(&options.octavia_config, &db_sources, balancer_record)?;
-        warnings.extend(balancers.iter().flat_map(|role| role.warnings.clone()));
+        let balancers =
+            BalancerRole::new(&options.octavia_config, &db_sources, balancer_record, &mut warnings)?;
         Ok(Self {
             node: NodeRole { config, db_sources, record, allow_removals: false },
             has_node,
             balancers,
             warnings,
-            lost_limits,
         })
     }
 
@@ -95,7 +90,12 @@ impl Roles {
     /// text stays a file that can be read back.
     pub fn to_toml(&self) -> String {
         let general = &self.node.config;
-        match self.balancers.as_ref().and_then(|role| role.config.as_ref()).map(lb::Config::to_toml) {
+        match self
+            .balancers
+            .as_ref()
+            .and_then(|role| role.config.as_ref())
+            .map(|config| config.options.to_toml())
+        {
             None => general.to_toml(),
             Some(octavia) if self.has_node => {
                 let comments: String =

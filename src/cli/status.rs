@@ -6,12 +6,12 @@ use tracing::warn;
 use super::args::{Format, Options};
 use super::output::Report;
 use super::setup::{self, BALANCERS_STATE_DIR};
-use crate::config::{Config, Sources};
+use crate::config::{Config, ConfigSources};
 
-pub async fn ask(format: Format, options: &Options, sources: &Sources) -> Result<Report> {
+pub async fn ask(format: Format, options: &Options, sources: &ConfigSources) -> Result<Report> {
     let usual = Config::default().state_dir;
     // A daemon that has refused a bad file is the very one to ask.
-    let configured = setup::load(options, sources).map(|loaded| loaded.config.state_dir);
+    let configured = setup::load_config(options, sources).map(|(config, _)| config.state_dir);
     let configured = configured.inspect_err(|error| warn!("{error:#}"));
     let mut dirs = vec![options.state_dir.clone().or(configured.ok()).unwrap_or_else(|| usual.clone())];
     // Where the node's service is not even installed or started, the question is about the other.

@@ -6,7 +6,8 @@
 use std::path::Path;
 
 use super::ini::{self, Ini, Layer, files};
-use super::{Config, Loaded, interpret, toml_file};
+use super::node::interpret;
+use super::{BalancerOptions, Config, Warning, toml_file};
 
 /// Returns true if the input is a valid INI file. Each error and warning goes to `check_message`.
 pub fn ini(input: &[u8], check_message: fn(&str)) -> bool {
@@ -20,30 +21,29 @@ pub fn toml(input: &[u8], check_message: fn(&str)) -> bool {
 
 /// Converts a valid INI file to TOML.
 pub fn to_toml(ini: &str) -> String {
-    load(ini::parse, ini.as_bytes()).unwrap().config.to_toml()
+    load(ini::parse, ini.as_bytes()).unwrap().0.to_toml()
 }
 
 type Syntax = fn(&Path, &str) -> Result<Layer, ini::Error>;
 
-fn load(syntax: Syntax, input: &[u8]) -> anyhow::Result<Loaded> {
+fn load(syntax: Syntax, input: &[u8]) -> anyhow::Result<(Config, Vec<Warning>)> {
     interpret(vec![syntax(Path::new("file"), &files::decode(input))?], &[], Vec::new())
 }
 
 /// What `config` prints, and what a snapshot holds, is read back as the same configuration.
 fn accepts(syntax: Syntax, input: &[u8], check_message: fn(&str)) -> bool {
     let loaded = load(syntax, input).inspect_err(|error| check_message(&error.to_string()));
-    let Ok(Loaded { config, warnings, .. }) = loaded else { return false };
-    warnings.iter().for_each(|warning| check_message(warning));
-    assert_eq!(load(toml_file::parse, config.to_toml().as_bytes()).unwrap().config, config);
+    let Ok((config, warnings)) = loaded else { return false };
+    warnings.iter().for_each(|warning| check_message(&warning.text));
+    assert_eq!(load(toml_file::parse, config.to_toml().as_bytes()).unwrap().0, config);
     assert_eq!(serde_json::from_value::<Config>(serde_json::json!(config)).unwrap(), config);
     true
 }
 
 /// Returns true if the input is a valid `octavia.conf`. What `config` prints of it must be valid TOML.
 pub fn octavia(input: &[u8]) -> bool {
-    let mut ini = Ini::default();
-    ini.add_text(Path::new("file"), &files::decode(input)).is_ok()
-        && crate::lb::Config::from_ini(&ini)
-            .inspect(|config| drop(config.to_toml().parse::<toml::Table>().unwrap()))
-            .is_ok()
+    let Ok(layer) = ini::parse(Path::new("file"), &files::decode(input)) else { return false };
+    let Ok((options, _)) = BalancerOptions::interpret(&Ini::new(vec![layer], &[])) else { return false };
+    options.to_toml().parse::<toml::Table>().unwrap();
+    crate::openstack::Account::both(&options).is_ok()
 }

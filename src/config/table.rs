@@ -1,101 +1,136 @@
-//! Turns the table of options into structs, defaults and one `Spec` for each option.
+//! Turns a table of options into a struct, its defaults and a `Spec` for each option, and fills that struct.
 
-use reconcilers::settings::{Driver, Method};
+use super::ini::{DEFAULT, Entry, Ini, Raw, Shape};
+use super::warnings::{Warning, suspicious_value};
 
-use super::Config;
-use super::ini::{Raw, Shape};
-use super::value::{Blank, Value};
+/// A struct whose fields are options.
+pub(super) trait Table: Default + 'static {
+    /// Says in which section an option is looked for.
+    type Section;
+    /// Names a condition under which an option has an effect.
+    type UsedBy: Copy;
 
-/// The configurations in which an option has an effect. In the others, a bad value is only a warning.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Users {
-    All,
-    Nobody,
-    /// Every driver but the EVPN one.
-    Bgp,
-    /// The Southbound and Northbound BGP drivers.
-    Providers,
-    Northbound,
-    /// Every driver but the Northbound one.
-    Southbound,
-    /// Whatever makes VXLAN devices.
-    Vxlan,
-    LocalOvn,
-    Syslog,
+    fn meets(&self, condition: Self::UsedBy) -> bool;
 }
 
-impl Users {
-    pub fn include(self, config: &Config) -> bool {
-        let northbound = config.driver == Driver::Northbound;
-        let overlay = matches!(config.exposing_method, Method::Vrf | Method::L2vni | Method::Dynamic);
-        match self {
-            Self::All => true,
-            Self::Nobody => false,
-            Self::Bgp => config.driver != Driver::Evpn,
-            Self::Providers => northbound || config.driver == Driver::Southbound,
-            Self::Northbound => northbound,
-            Self::Southbound => !northbound,
-            Self::Vxlan => config.driver == Driver::Evpn || northbound && overlay,
-            Self::LocalOvn => northbound && config.exposing_method == Method::Ovn,
-            Self::Syslog => config.logging.use_syslog || config.logging.use_journal,
+/// Describes one option of the table `T`.
+pub(super) struct Spec<T: Table> {
+    pub section: T::Section,
+    pub key: &'static str,
+    pub former_keys: &'static [&'static str],
+    /// It is `None` if every configuration uses the option.
+    pub used_by: Option<T::UsedBy>,
+    pub shape: Shape,
+    /// Parses and stores a value whose references are already expanded.
+    pub set: fn(&mut T, &Raw) -> Result<(), String>,
+    pub get: fn(&T) -> Option<toml::Value>,
+    pub reset: fn(&mut T),
+}
+
+impl<T: Table> Spec<T> {
+    pub fn keys(&self) -> impl Iterator<Item = &'static str> + Clone {
+        [self.key].into_iter().chain(self.former_keys.iter().copied())
+    }
+
+    pub fn is_used_in(&self, options: &T) -> bool {
+        self.used_by.is_none_or(|condition| options.meets(condition))
+    }
+
+    /// Returns the line that the `config` command prints for this option.
+    pub fn to_toml(&self, options: &T) -> String {
+        match (self.get)(options) {
+            None => format!("# {} is not set\n", self.key),
+            Some(_) if self.shape == Shape::Secret => format!("# {} is set, and is not shown\n", self.key),
+            Some(value) => format!("{} = {value}\n", self.key),
         }
     }
 }
 
-pub(super) struct Spec {
-    pub section: &'static str,
-    pub key: &'static str,
-    pub users: Users,
-    pub shape: Shape,
-    /// Takes a value whose references are already expanded.
-    pub set: fn(&mut Config, &Raw) -> Result<(), String>,
-    pub get: fn(&Config) -> Option<toml::Value>,
-    pub reset: fn(&mut Config),
+/// Prints the options as TOML, with one table for each section. `specs` must start with those of `[DEFAULT]`.
+pub(super) fn to_toml<T: Table<Section = &'static str>>(
+    options: &T,
+    specs: impl Iterator<Item = &'static Spec<T>>,
+) -> String {
+    let mut sections = vec![(DEFAULT, String::new())];
+    for spec in specs {
+        let line = spec.to_toml(options);
+        match sections.iter_mut().find(|(section, _)| *section == spec.section) {
+            Some((_, text)) => *text += &line,
+            None => sections.push((spec.section, format!("\n[{}]\n{line}", spec.section))),
+        }
+    }
+    sections.into_iter().map(|(_, text)| text).collect()
 }
 
-impl Spec {
-    /// Whether setting it can keep a tenant's network from being announced.
-    pub fn limits_tenants(&self) -> bool {
-        self.is_tenant_switch()
-            || matches!(
-                self.key,
-                "address_scopes" | "protected_prefixes" | "require_snat_disabled_for_tenant_networks"
-            )
+/// Fills a table's struct, and keeps the message about each bad value.
+#[derive(Default)]
+pub(super) struct Reader<T: Table> {
+    pub options: T,
+    pub faults: Vec<(&'static Spec<T>, String)>,
+}
+
+impl<T: Table> Reader<T> {
+    /// Sets an option from `entry`, whose references are looked up in `section`. Returns a warning if the value
+    /// is valid but suspicious.
+    pub fn set(
+        &mut self,
+        spec: &'static Spec<T>,
+        ini: &Ini,
+        section: &str,
+        entry: &Entry,
+    ) -> Option<Warning> {
+        let outcome = ini.text(section, entry, spec.shape).and_then(|text| {
+            let raw = if let Raw::Template(_) = entry.raw { Raw::Literal(text) } else { entry.raw.clone() };
+            (spec.set)(&mut self.options, &raw).map_err(|cause| entry.error(cause))
+        });
+        match (outcome, suspicious_value(entry)) {
+            (Ok(()), doubt) => return doubt.map(|doubt| entry.error(doubt).into()),
+            (Err(error), Some(doubt)) => self.faults.push((spec, format!("{error} ({doubt})"))),
+            (Err(error), None) => self.faults.push((spec, error.to_string())),
+        }
+        None
     }
 
-    /// Whether more tenant networks may be announced than was meant, if a line for it has no effect.
-    /// A switch that is off anyway exposes nothing.
-    pub fn is_missed_in(&self, config: &Config) -> bool {
-        self.limits_tenants() && (!self.is_tenant_switch() || (self.get)(config) == Some(true.into()))
-    }
-
-    fn is_tenant_switch(&self) -> bool {
-        matches!(self.key, "expose_tenant_networks" | "expose_ipv6_gua_tenant_networks")
+    /// Returns the options. A bad value is an error if its option is in use. Otherwise it is a warning, and the
+    /// default applies.
+    pub fn finish(mut self, errors: &mut Vec<String>, warnings: &mut Vec<Warning>) -> T {
+        let (used, unused): (Vec<_>, Vec<_>) =
+            self.faults.into_iter().partition(|(spec, _)| spec.is_used_in(&self.options));
+        errors.extend(used.into_iter().map(|(_, fault)| fault));
+        for (spec, fault) in unused.into_iter().filter(|_| errors.is_empty()) {
+            (spec.reset)(&mut self.options);
+            warnings.push(Warning::new(format!("{fault} (ignored, as this configuration does not use it)")));
+        }
+        self.options
     }
 }
 
-pub(super) fn assign<T: Value>(field: &mut T, raw: &Raw) -> Result<(), String> {
-    match raw {
-        Raw::List(items) => *field = T::parse_list(items)?,
-        Raw::Template(text) | Raw::Literal(text) if text.is_empty() && T::BLANK == Blank::Default => {}
-        Raw::Template(text) | Raw::Literal(text) => *field = T::parse(text)?,
-    }
-    Ok(())
-}
-
-/// An entry reads `field: Type = default, section, users;`. The option is named like the field, unless
-/// `as "name"` follows it.
+/// Defines a struct of options and the list of their `Spec`s. The fields in braces are not options.
+///
+/// An entry reads `field: Type = default, section;`. These parts may be added:
+///
+/// | Part | After | Means |
+/// |---|---|---|
+/// | `as "name"` | the field | The option's name differs from the field's. |
+/// | `or "name"` | that | The option is also read under this former name. |
+/// | `as Form` | the type | The text is parsed by `Value<Form>`. |
+/// | `, Condition` | the section | The option has an effect only under this `UsedBy`. |
 macro_rules! options {
     (
-        $(#[$about:meta])*
-        $Struct:ident, $SPECS:ident, |$config:ident| $place:expr, { $($part:ident: $Part:ty),* }
-        $($(#[$doc:meta])* $field:ident $(as $key:literal)?: $Type:ty = $default:expr, $section:expr, $users:ident;)*
+        $(#[$attribute:meta])*
+        pub struct $Struct:ident { $($(#[$part_doc:meta])* $visibility:vis $part:ident: $Part:ty,)* }
+        const $SPECS:ident: Spec<$Root:ty> = |$root:ident| $place:expr;
+        $(
+            $(#[$doc:meta])*
+            $field:ident $(as $key:literal)? $(or $former:literal)*: $Type:ty $(as $Form:ty)? = $default:expr,
+            $section:expr $(, $used_by:ident)?;
+        )*
     ) => {
-        $(#[$about])*
-        #[derive(Clone, Debug, PartialEq)]
+        $(#[$attribute])*
+        #[derive(Clone, PartialEq)]
         pub struct $Struct {
             $($(#[$doc])* pub $field: $Type,)*
-            $(pub $part: $Part,)*
+            $($(#[$part_doc])* $visibility $part: $Part,)*
         }
 
         impl Default for $Struct {
@@ -104,14 +139,15 @@ macro_rules! options {
             }
         }
 
-        const $SPECS: &[Spec] = &[$(Spec {
+        pub(in crate::config) const $SPECS: &[Spec<$Root>] = &[$(Spec {
             section: $section,
             key: [$($key,)? stringify!($field)][0],
-            users: Users::$users,
-            shape: <$Type as Value>::SHAPE,
-            set: |$config, raw| assign(&mut $place.$field, raw),
-            get: |$config| $place.$field.write(),
-            reset: |$config| $place.$field = $default,
+            former_keys: &[$($former),*],
+            used_by: [$(Some(UsedBy::$used_by),)? None][0],
+            shape: <$Type as Value<$($Form)?>>::SHAPE,
+            set: |$root, raw| <$Type as Value<$($Form)?>>::assign(&mut $place.$field, raw),
+            get: |$root| <$Type as Value<$($Form)?>>::to_toml(&$place.$field),
+            reset: |$root| $place.$field = $default,
         }),*];
     };
 }

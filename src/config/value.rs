@@ -10,21 +10,22 @@ use reconcilers::settings::{Advertisement, Driver, Method, Steering};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-use super::ini::{Shape, types};
-use crate::logging::Facility;
+use super::ini::{Raw, Shape, types};
 use crate::ovsdb::Remotes;
 
-/// What it means to set an option to nothing.
+/// Says what it means to set an option to nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Blank {
     /// The empty text is parsed like any other.
     Parsed,
-    /// `None`, where the option may be unset.
+    /// The option becomes `None`, if its type allows that.
     Unset,
+    /// The option keeps its default.
     Default,
 }
 
-pub(super) trait Value: Sized {
+/// A type that an option can have. `Form` tells apart several spellings of one type.
+pub(super) trait Value<Form = ()>: Sized {
     const BLANK: Blank = Blank::Unset;
     const SHAPE: Shape = Shape::One;
 
@@ -34,11 +35,20 @@ pub(super) trait Value: Sized {
         Err("takes one value, not a list".to_owned())
     }
 
-    /// `None` if unset.
-    fn write(&self) -> Option<toml::Value>;
+    /// Returns `None` if the option is not set.
+    fn to_toml(&self) -> Option<toml::Value>;
+
+    fn assign(&mut self, raw: &Raw) -> Result<(), String> {
+        match raw {
+            Raw::List(items) => *self = Self::parse_list(items)?,
+            Raw::Template(text) | Raw::Literal(text) if text.is_empty() && Self::BLANK == Blank::Default => {}
+            Raw::Template(text) | Raw::Literal(text) => *self = Self::parse(text)?,
+        }
+        Ok(())
+    }
 }
 
-impl<T: Value> Value for Option<T> {
+impl<Form, T: Value<Form>> Value<Form> for Option<T> {
     const BLANK: Blank = T::BLANK;
     const SHAPE: Shape = T::SHAPE;
 
@@ -54,8 +64,8 @@ impl<T: Value> Value for Option<T> {
         T::parse_list(items).map(Some)
     }
 
-    fn write(&self) -> Option<toml::Value> {
-        self.as_ref()?.write()
+    fn to_toml(&self) -> Option<toml::Value> {
+        self.as_ref()?.to_toml()
     }
 }
 
@@ -70,8 +80,8 @@ impl<T: Value> Value for Vec<T> {
         items.iter().map(|item| T::parse(item)).collect()
     }
 
-    fn write(&self) -> Option<toml::Value> {
-        Some(toml::Value::Array(self.iter().filter_map(T::write).collect()))
+    fn to_toml(&self) -> Option<toml::Value> {
+        Some(toml::Value::Array(self.iter().filter_map(T::to_toml).collect()))
     }
 }
 
@@ -80,7 +90,7 @@ impl Value for bool {
         types::boolean(text)
     }
 
-    fn write(&self) -> Option<toml::Value> {
+    fn to_toml(&self) -> Option<toml::Value> {
         Some((*self).into())
     }
 }
@@ -94,7 +104,7 @@ macro_rules! integers {
                 types::integer(text).map_err(|cause| format!("{cause} (at most {})", Self::MAX))
             }
 
-            fn write(&self) -> Option<toml::Value> {
+            fn to_toml(&self) -> Option<toml::Value> {
                 Some(i64::from(*self).into())
             }
         }
@@ -103,7 +113,7 @@ macro_rules! integers {
 
 integers!(u16, u32);
 
-/// Whole seconds. Never zero, which as an interval would spin and as a limit would always be over.
+/// Reads whole seconds. Zero is refused: as an interval it would spin, and as a limit it would always be over.
 impl Value for Duration {
     const BLANK: Blank = Blank::Default;
 
@@ -113,12 +123,12 @@ impl Value for Duration {
         seconds.map(|seconds| Self::from_secs(seconds.into())).ok_or_else(refusal)
     }
 
-    fn write(&self) -> Option<toml::Value> {
+    fn to_toml(&self) -> Option<toml::Value> {
         i64::try_from(self.as_secs()).ok().map(Into::into)
     }
 }
 
-/// Types with `FromStr` and `Display`, each with the cause to give for bad text.
+/// Implements `Value` through `FromStr` and `Display`. Each type comes with the cause to give for bad text.
 macro_rules! texts {
     ($($type:ty, $blank:ident, $cause:expr;)*) => {$(
         impl Value for $type {
@@ -128,14 +138,14 @@ macro_rules! texts {
                 text.parse().map_err(|error| $cause(text, error))
             }
 
-            fn write(&self) -> Option<toml::Value> {
+            fn to_toml(&self) -> Option<toml::Value> {
                 Some(self.to_string().into())
             }
         }
     )*};
 }
 
-fn own_words(_text: &str, error: impl ToString) -> String {
+fn parser_error(_text: &str, error: impl ToString) -> String {
     error.to_string()
 }
 
@@ -144,10 +154,9 @@ fn not<E>(expected: &'static str) -> impl Fn(&str, E) -> String {
 }
 
 texts! {
-    String, Unset, own_words;
-    IfName, Unset, own_words;
-    Asn, Parsed, own_words;
-    Facility, Parsed, own_words;
+    String, Unset, parser_error;
+    IfName, Unset, parser_error;
+    Asn, Parsed, parser_error;
     IpAddr, Parsed, not("an IP address");
     Ipv4Addr, Unset, not("an IPv4 address");
     SocketAddr, Unset, not("an address and a port, such as 127.0.0.1:9476 or [::]:9476");
@@ -160,8 +169,8 @@ impl Value for IpNet {
         prefix.map_err(|_| format!("{text:?} is not a prefix, such as 192.0.2.0/24"))
     }
 
-    fn write(&self) -> Option<toml::Value> {
-        self.to_string().write()
+    fn to_toml(&self) -> Option<toml::Value> {
+        Some(self.to_string().into())
     }
 }
 
@@ -170,15 +179,15 @@ impl Value for Remotes {
     const SHAPE: Shape = Shape::List;
 
     fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|error| own_words(text, error))
+        text.parse().map_err(|error| parser_error(text, error))
     }
 
     fn parse_list(items: &[String]) -> Result<Self, String> {
         <Self as Value>::parse(&items.join(","))
     }
 
-    fn write(&self) -> Option<toml::Value> {
-        self.to_string().write()
+    fn to_toml(&self) -> Option<toml::Value> {
+        Some(self.to_string().into())
     }
 }
 
@@ -189,13 +198,41 @@ impl Value for PathBuf {
         Ok(text.into())
     }
 
-    fn write(&self) -> Option<toml::Value> {
+    fn to_toml(&self) -> Option<toml::Value> {
         Some(self.to_string_lossy().as_ref().into())
     }
 }
 
-/// Enums, spelled as serde spells them.
-trait Choice: Serialize + DeserializeOwned {}
+/// A facility of syslog, which is named in any case and with or without `LOG_`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Facility(pub syslog::Facility);
+
+impl Facility {
+    /// Returns the facility's number. The library keeps it shifted, as it stands in a priority.
+    pub fn number(self) -> u8 {
+        self.0 as u8 >> 3
+    }
+}
+
+impl PartialEq for Facility {
+    fn eq(&self, other: &Self) -> bool {
+        self.number() == other.number()
+    }
+}
+
+impl Value for Facility {
+    fn parse(text: &str) -> Result<Self, String> {
+        let expected = not("a syslog facility, such as LOG_USER, LOG_DAEMON or LOG_LOCAL0");
+        text.parse().map(Self).map_err(|error| expected(text, error))
+    }
+
+    fn to_toml(&self) -> Option<toml::Value> {
+        Some(format!("{:?}", self.0).into())
+    }
+}
+
+/// Marks the enums whose values are spelt as serde spells them.
+pub(super) trait Choice: Serialize + DeserializeOwned {}
 
 impl Choice for Driver {}
 impl Choice for Method {}
@@ -208,7 +245,7 @@ impl<T: Choice> Value for T {
             .map_err(|error: value::Error| error.to_string().replacen("variant", "value", 1))
     }
 
-    fn write(&self) -> Option<toml::Value> {
+    fn to_toml(&self) -> Option<toml::Value> {
         toml::Value::try_from(self).ok()
     }
 }

@@ -68,15 +68,15 @@ impl Daemon {
     /// Starts to connect. Fails only for files that cannot be used.
     pub fn new(config: Config, state: watch::Sender<BalancerStatus>) -> anyhow::Result<Self> {
         let wake = Arc::new(Notify::new());
-        let leader = Options { leader_only: true, ..config.nb.clone() };
+        let leader = Options { leader_only: true, ..config.options.northbound() };
         let locking = Options { lock: Some(LOCK.to_owned()), ..leader.clone() };
         Ok(Self {
             apis: Apis::new(&config)?,
-            agent: DriverAgent::new(config.status_socket.clone(), config.report_timeout),
+            agent: DriverAgent::new(config.options.status_socket_path.clone(), config.options.report_timeout),
             reports: Semaphore::new(CONCURRENT_REPORTS),
             nb: Client::spawn(locking, Conditions::default(), wake.clone())
                 .context("cannot use [ovn] ovn_nb_connection")?,
-            sb: Client::spawn(config.sb.clone(), Conditions::default(), wake.clone())
+            sb: Client::spawn(config.options.southbound(), Conditions::default(), wake.clone())
                 .context("cannot use [ovn] ovn_sb_connection")?,
             audit_signal: Bell { options: leader, layout: Northbound::LAYOUT, name: AUDIT_SIGNAL },
             wake,
@@ -121,7 +121,7 @@ impl Daemon {
     /// daemon that queues for the lock anew, behind those of other nodes.
     async fn step_down(&self) -> Self {
         loop {
-            tokio::time::sleep(self.config.report_timeout / 4).await;
+            tokio::time::sleep(self.config.options.report_timeout / 4).await;
             if self.agent.has_been_unreachable()
                 && !self.state.borrow().pending.is_empty()
                 && let Ok(successor) = Self::new(self.config.clone(), self.state.clone())

@@ -82,8 +82,9 @@ impl Leader<'_> {
 
     async fn poll(&self) -> Infallible {
         let daemon = self.cache.daemon;
-        let idle = daemon.config.poll_interval;
-        let (mut wakeups, mut delay) = (WakeupSocket::beside(&daemon.config.status_socket), idle);
+        let idle = daemon.config.options.poll_interval;
+        let (mut wakeups, mut delay) =
+            (WakeupSocket::beside(&daemon.config.options.status_socket_path), idle);
         loop {
             wakeups.ensure();
             match daemon.apis.octavia.pending().await {
@@ -104,7 +105,7 @@ impl Leader<'_> {
 
     async fn audits(&self) -> Infallible {
         let daemon = self.cache.daemon;
-        let interval = daemon.config.audit_interval;
+        let interval = daemon.config.options.audit_interval;
         let mut backoff = Backoff::new(Duration::from_secs(1), interval.min(Duration::from_secs(30)));
         let (mut missing_last_audit, mut concurrency) = (BTreeSet::new(), Apis::FAST_CONCURRENCY);
         loop {

@@ -3,7 +3,6 @@
 //! Under the daemon, each destination has its own thread and a bounded queue, so one that is stuck costs
 //! lines (which are counted) and never time.
 
-mod facility;
 mod record;
 mod repeats;
 mod sink;
@@ -23,7 +22,6 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::config::Logging;
-pub use facility::Facility;
 use record::Record;
 use repeats::Repeats;
 use sink::{Destination, Sink};

@@ -15,8 +15,8 @@ use std::{process, thread};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tracing::Level;
 
-use super::Facility;
 use super::record::Record;
+use crate::config::Facility;
 
 /// Room for the burst of a cold start on a full node.
 pub(super) const QUEUE: usize = 16384;
@@ -25,7 +25,7 @@ pub(super) enum Destination {
     Stream(File),
     File { path: PathBuf, file: File },
     Syslog(Datagrams),
-    PassLog(Datagrams),
+    Journal(Datagrams),
 }
 
 /// Not connected, so that it outlives a restart of the receiver.
@@ -62,7 +62,7 @@ impl Destination {
     }
 
     pub fn journal(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
-        Datagrams::new(path, facility, program).map(Self::PassLog)
+        Datagrams::new(path, facility, program).map(Self::Journal)
     }
 
     fn write(&mut self, record: &Record, json: bool) -> io::Result<()> {
@@ -80,14 +80,14 @@ impl Destination {
                 file.write_all(line().as_bytes())
             }
             Self::Syslog(to) => {
-                let priority = to.facility.number * 8 + record.severity();
+                let priority = to.facility.number() * 8 + record.severity();
                 to.send(&format!("<{priority}>{}[{}]: {}", to.program, process::id(), message()))
             }
-            Self::PassLog(to) => to.send(&format!(
+            Self::Journal(to) => to.send(&format!(
                 "MESSAGE={}\nPRIORITY={}\nSYSLOG_FACILITY={}\nSYSLOG_IDENTIFIER={}\n{}",
                 message(),
                 record.severity(),
-                to.facility.number,
+                to.facility.number(),
                 to.program,
                 record.journal_fields(),
             )),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
+use crate::config::Facility;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -89,7 +90,8 @@ fn syslog_gets_the_facility_and_is_found_again_after_a_restart() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("syslog");
     let sink =
-        Sink::start(Destination::syslog(&path, "local3".parse().unwrap(), "p").unwrap(), false).unwrap();
+        Sink::start(Destination::syslog(&path, Facility("local3".parse().unwrap()), "p").unwrap(), false)
+            .unwrap();
     for _ in 0..2 {
         let server = UnixDatagram::bind(&path).unwrap();
         deliver(&sink, record("a\nb"));

@@ -9,9 +9,10 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::login::Login;
-use super::secrets::{Secrets, shown};
-use super::{Account, Cause, Error, Result, sections};
+use super::secrets::Secrets;
+use super::{Account, Cause, Error, Result};
 use crate::backoff::Backoff;
+use crate::config::{AccountOptions, parse_http_url, without_credentials};
 
 /// Used when Keystone's times cannot be read. A token that has expired is replaced in any case.
 const ASSUMED_LIFE: Duration = Duration::from_secs(600);
@@ -106,7 +107,7 @@ impl Keystone {
     /// After a refusal, takes the credentials that the files hold by now, and does not repeat the old ones soon.
     async fn log_in(&self, http: &Client, login: Option<&mut Login>) -> Result<(Session, Duration)> {
         let Some(login) = login else {
-            let endpoint = self.account.endpoint.clone().ok_or_else(no_token)?;
+            let endpoint = self.account.options.endpoint_override.clone().ok_or_else(no_token)?;
             let secrets = Secrets::default().and_those_of(&endpoint);
             return Ok((Session { token: None, endpoint, secrets }, ASSUMED_LIFE));
         };
@@ -115,7 +116,10 @@ impl Keystone {
             if refusals.include(login)
                 && let Some(newer) = self.account.read_login_again().filter(|newer| newer != login)
             {
-                tracing::info!(section = self.account.section, "the file has other credentials; using those");
+                tracing::info!(
+                    section = self.account.options.login_section,
+                    "the file has other credentials; using those"
+                );
                 *login = newer;
             }
             if let Some(error) = refusals.in_force(login, Instant::now()) {
@@ -136,7 +140,7 @@ impl Keystone {
             let (status, token) = (reply.status(), reply.headers().get("x-subject-token").cloned());
             let body = super::answer::body(reply, 0).await?;
             if !status.is_success() {
-                return Err(match Cause::from_reply(status, &body, self.account.section) {
+                return Err(match Cause::from_reply(status, &body, self.account.options.login_section) {
                     // Keystone's "not found" says nothing of the object that the caller is after.
                     Cause::Status { status, message, .. } => Cause::Status { status, message, own: false },
                     other => other,
@@ -150,23 +154,34 @@ impl Keystone {
                 .map_err(|_| Cause::malformed("it is not a token of Keystone's version 3; check auth_url"))?;
             // A service does not refuse such a caller: it lists the caller's own project only.
             if !body.roles.iter().any(|role| role.name == "admin") {
-                let section = self.account.section;
+                let section = self.account.options.login_section;
                 tracing::warn!(
                     section,
                     "these credentials lack the admin role, and may not see other projects"
                 );
             }
-            let endpoint = self.account.endpoint.clone().map_or_else(|| self.look_up(&body.catalog), Ok)?;
+            let endpoint = self
+                .account
+                .options
+                .endpoint_override
+                .clone()
+                .map_or_else(|| self.look_up(&body.catalog), Ok)?;
             let secrets = secrets.and(&String::from_utf8_lossy(token.as_bytes())).and_those_of(&endpoint);
             Ok((Session { token: Some(token), endpoint, secrets }, body.life().unwrap_or(ASSUMED_LIFE)))
         };
-        exchange
-            .await
-            .map_err(|cause| secrets.screen_strictly(cause).at(format_args!("Keystone at {}", shown(url))))
+        exchange.await.map_err(|cause| {
+            secrets.screen_strictly(cause).at(format_args!("Keystone at {}", without_credentials(url)))
+        })
     }
 
     fn look_up(&self, catalog: &[Service]) -> Result<Url, Cause> {
-        let Account { service_type, service_name, region, interfaces, .. } = &self.account;
+        let AccountOptions {
+            service_type,
+            service_name,
+            region_name: region,
+            valid_interfaces: interfaces,
+            ..
+        } = &self.account.options;
         let services = catalog
             .iter()
             .filter(|s| s.kind == *service_type && (service_name.is_none() || s.name == *service_name));
@@ -192,7 +207,7 @@ impl Keystone {
                     "several regions have a {service_type} endpoint; set region_name"
                 )))
             }
-            [first, ..] => sections::url(&first.url).map_err(|why| {
+            [first, ..] => parse_http_url(&first.url).map_err(|why| {
                 Cause::Unusable(format!("the catalogue's {service_type} endpoint is not usable: {why}"))
             }),
         }

@@ -15,10 +15,9 @@ mod reach;
 mod refusals;
 mod rest;
 mod secrets;
-mod sections;
 mod transport;
 
-pub use account::{ACCOUNT_OPTIONS, Account};
+pub use account::Account;
 pub use driver_agent::DriverAgent;
 pub use error::{Cause, Error, Result};
 pub use neutron::Neutron;

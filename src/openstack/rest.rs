@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use super::answer::{self, Pages};
 use super::keystone::{Keystone, Session};
-use super::secrets::shown;
-use super::{Account, Cause, Error, Result};
+use super::{Account, Cause, Error, Result, transport};
+use crate::config::without_credentials;
 
 const CONCURRENT_REQUESTS: usize = 8;
 const LONGEST_PAUSE: u64 = 60;
@@ -45,8 +45,8 @@ impl Rest {
         Ok(Self {
             name,
             root,
-            section: account.section,
-            http: account.client()?,
+            section: account.options.login_section,
+            http: transport::client(account)?,
             keystone: Keystone::new(account.clone()),
             slots: Semaphore::new(CONCURRENT_REQUESTS),
             paused_until: Cell::new(Instant::now()),
@@ -109,7 +109,7 @@ impl Rest {
         taken: &mut usize,
     ) -> Result<Value> {
         let mut url = join(&session.endpoint, &format!("{}/{path}", self.root));
-        let place = format!("{}, {method} {}", self.name, shown(&url));
+        let place = format!("{}, {method} {}", self.name, without_credentials(&url));
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }

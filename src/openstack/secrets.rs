@@ -12,11 +12,6 @@ const FRAGMENT: usize = 8;
 const SHORT: usize = 4;
 const WITHHELD: &str = "the server's message is not shown, as it may repeat a credential";
 
-/// The URL without its user, query and fragment.
-pub(super) fn shown(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
 /// What has been sent to a server in confidence. Has no `Debug`.
 #[derive(Clone, Default)]
 pub(super) struct Secrets(Arc<[String]>);

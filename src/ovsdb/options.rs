@@ -86,6 +86,12 @@ impl Remotes {
     }
 }
 
+impl From<Member> for Remotes {
+    fn from(member: Member) -> Self {
+        Self { members: vec![member], cluster: None }
+    }
+}
+
 impl FromStr for Remotes {
     type Err = Error;
 

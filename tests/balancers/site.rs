@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use ovn_reconciler::config::ini::Ini;
 use ovn_reconciler::lb::{self, Config};
 use ovn_reconciler::status::BalancerStatus;
 use reconcilers::db::Uuid;
@@ -105,9 +104,7 @@ impl Site {
     }
 
     pub fn config(&self) -> anyhow::Result<Config> {
-        let mut ini = Ini::default();
-        ini.add_file(&self.path("octavia.conf"))?;
-        Config::from_ini(&ini)
+        Ok(Config::load(&[self.path("octavia.conf")])?.0)
     }
 
     pub fn start_agent(&self) {

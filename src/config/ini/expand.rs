@@ -1,11 +1,11 @@
-//! `$name`, `${name}` and `${section.name}` in values.
+//! Expands `$name`, `${name}` and `${section.name}` in values.
 
-use super::files::LARGEST;
+use super::files::MAX_FILE_BYTES;
 use super::screen::names_secret;
 use super::{DEFAULT, Entry, Ini, Raw, name};
 
 /// Bounds both the depth and the breadth of references, so that a loop ends.
-const MOST_REFERENCES: usize = 100;
+const MAX_REFERENCES: usize = 100;
 
 // What follows the '$' is not quoted: it may be the rest of a password.
 const UNKNOWN: &str = "a '$' in the value refers to no known option; write '$$' for a dollar sign";
@@ -38,7 +38,7 @@ impl Expansion<'_> {
             expanded.push_str(before);
             if let Some((reference, rest)) = reference(after) {
                 expanded.push_str(&self.resolve(section, reference)?);
-                if expanded.len() > LARGEST {
+                if expanded.len() > MAX_FILE_BYTES {
                     return Err(TOO_LONG);
                 }
                 text = rest;
@@ -52,7 +52,7 @@ impl Expansion<'_> {
 
     fn resolve(&mut self, section: &str, reference: &str) -> Result<String, &'static str> {
         self.references += 1;
-        if self.references > MOST_REFERENCES {
+        if self.references > MAX_REFERENCES {
             return Err(ENDLESS);
         }
         if names_secret(reference) && !self.is_secret {
@@ -62,7 +62,7 @@ impl Expansion<'_> {
         for (section, key) in [nearest, (DEFAULT, reference)] {
             // A former name has the option's default, but only the value that was written under it.
             let written = name(section, key);
-            let renamed = self.ini.old_names.iter().find(|(_, old)| *old == written);
+            let renamed = self.ini.aliases.iter().find(|(_, old)| *old == written);
             let default = self.ini.declared.get(renamed.map_or(&written, |(current, _)| current));
             let entry = self.ini.entry(section, key).filter(|_| default.is_some() || !self.ini.only_declared);
             match (entry, default) {

@@ -4,14 +4,16 @@
 
 use super::Raw;
 
-/// What an option holds.
+/// Says what kind of text an option holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
     One,
-    /// Its items may be spread over several lines.
+    /// The items may be spread over several lines.
     List,
-    /// A password, or a URL, which may hold a token. Its reader never prints it as it is.
-    Confidential,
+    /// A URL may hold a token, so it is never printed as it is.
+    Url,
+    /// A secret is never printed.
+    Secret,
 }
 
 const INDENTED: &str = "the next line is indented, so it is part of the value; remove the indentation";
@@ -23,15 +25,15 @@ const JOINED: &str = "the value runs into an option that sets a secret; give eac
 
 const REMOTE_METHODS: [&str; 7] = ["unix", "tcp", "ssl", "cid", "punix", "ptcp", "pssl"];
 const SECRET_NAMES: [&str; 5] = ["password", "passphrase", "secret", "secret_key", "token"];
-/// How a key or a certificate starts in base64: as DER, and as PEM that was encoded once more.
+/// A key or a certificate starts with one of these in base64: as DER, or as PEM that was encoded once more.
 const BASE64_STARTS: [&str; 7] = ["MII", "MIG", "MHc", "MHQ", "MC4", "MEE", "LS0tLS1"];
 /// An Ed25519 key, which is the shortest, is one line of 64 characters.
-const SHORTEST_KEY: usize = 60;
+const MIN_KEY_LENGTH: usize = 60;
 
-/// `text` is the value of `raw` with its references expanded.
-pub(super) fn value<'a>(raw: &Raw, text: &'a str, shape: Shape) -> Result<&'a str, &'static str> {
-    if shape != Shape::Confidential {
-        contents(text)?;
+/// Checks `text`, which is `raw` with its references expanded, and returns it without leading empty lines.
+pub(super) fn check_value<'a>(raw: &Raw, text: &'a str, shape: Shape) -> Result<&'a str, &'static str> {
+    if matches!(shape, Shape::One | Shape::List) {
+        refuse_secret(text)?;
     }
     if !matches!(raw, Raw::Template(_)) {
         return Ok(text);
@@ -47,10 +49,10 @@ pub(super) fn value<'a>(raw: &Raw, text: &'a str, shape: Shape) -> Result<&'a st
 }
 
 /// Fails if the text shows signs of holding a secret.
-pub fn contents(text: &str) -> Result<(), &'static str> {
+pub fn refuse_secret(text: &str) -> Result<(), &'static str> {
     let is_base64 = |c: char| c.is_ascii_alphanumeric() || c == '+' || c == '/';
     let is_key =
-        |run: &str| run.len() >= SHORTEST_KEY && BASE64_STARTS.iter().any(|start| run.starts_with(start));
+        |run: &str| run.len() >= MIN_KEY_LENGTH && BASE64_STARTS.iter().any(|start| run.starts_with(start));
     if text.contains("-----BEGIN") || text.split(|c| !is_base64(c)).any(is_key) {
         Err(KEY)
     } else if text.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?'])) {
@@ -62,19 +64,21 @@ pub fn contents(text: &str) -> Result<(), &'static str> {
     }
 }
 
-pub(super) fn names_secret(name: &str) -> bool {
+/// Tells whether an option of this name holds a secret.
+pub fn names_secret(name: &str) -> bool {
     let end = |length| name.get(name.len().checked_sub(length)?..);
     SECRET_NAMES.iter().any(|secret| end(secret.len()).is_some_and(|end| end.eq_ignore_ascii_case(secret)))
 }
 
-/// A colon counts only in a line with a space, as a host in a remote may have any name.
+/// Tells whether the line assigns to a secret's name. A colon counts only in a line with a space, because a host
+/// in a remote may have any name.
 fn sets_secret(line: &str) -> bool {
     let has_space = line.contains(char::is_whitespace);
     let mut signs = line.match_indices(['=', ':']).filter_map(|(at, _)| line.split_at_checked(at));
     signs.any(|(name, rest)| names_secret(name.trim_end()) && (rest.starts_with('=') || has_space))
 }
 
-/// A colon also assigns, but remotes, URLs and IPv6 addresses have one too.
+/// Tells whether the line sets an option. A colon also assigns, but remotes, URLs and IPv6 addresses have one too.
 fn is_assignment(line: &str) -> bool {
     let by_colon = line.split_once(':').is_some_and(|(name, rest)| {
         let name = name.trim_end();

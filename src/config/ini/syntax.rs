@@ -1,4 +1,4 @@
-//! The lines of an INI file.
+//! Parses the lines of an INI file.
 
 use std::path::Path;
 

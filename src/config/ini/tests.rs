@@ -1,18 +1,18 @@
 //! The INI reader, against answers recorded from oslo.config and against damaged files.
 
+use std::path::Path;
+
 use serde_json::{Map, Value, json};
 
 use super::*;
 
 fn ini(text: &str) -> Ini {
-    let mut ini = Ini::default();
-    ini.add_text(Path::new("octavia.conf"), text).unwrap();
-    ini
+    Ini::new(vec![parse(Path::new("octavia.conf"), text).unwrap()], &[])
 }
 
 impl Ini {
     fn string(&self, section: &str, key: &str) -> Result<Option<String>, Error> {
-        self.get(section, key, Shape::Confidential, str::parse)
+        self.entry(section, key).map(|entry| self.text(section, &entry, Shape::Secret)).transpose()
     }
 }
 
@@ -29,18 +29,17 @@ fn read(
 /// What `tests/config/record_oslo.py` records, from our reader.
 fn answers(case: &Value) -> Value {
     let env: BTreeMap<String, String> = serde_json::from_value(case["env"].clone()).unwrap();
-    let mut ini = Ini::new(env);
+    let parse_file = |file: &Value| parse(Path::new("f"), &files::decode(file.as_str().unwrap().as_bytes()));
+    let Ok(layers) = case["files"].as_array().unwrap().iter().map(parse_file).collect() else {
+        return Value::Null;
+    };
+    let mut ini = Ini::new(layers, &Vec::from_iter(env));
     for (section, key) in [(DEFAULT, "text"), ("ovn", "text"), ("ovn", "moved")] {
         ini.declare(section, key, "");
     }
     ini.declare(DEFAULT, "other", "default");
     ini.alias(("ovn", "moved"), (DEFAULT, "moved"));
     ini.refer_only_to_declared();
-    for file in case["files"].as_array().unwrap() {
-        if ini.add_text(Path::new("f"), &files::decode(file.as_str().unwrap().as_bytes())).is_err() {
-            return Value::Null;
-        }
-    }
     let text = |section, key| read(&ini, section, key, |text| Ok(json!(text)));
     let count = |text: &str| (!text.trim().is_empty()).then(|| types::integer::<i64>(text)).transpose();
     let read = [

@@ -13,7 +13,7 @@ pub fn boolean(text: &str) -> Result<bool, String> {
     }
 }
 
-/// Decimal, with an optional sign, and single underscores between digits.
+/// Parses a decimal number, with an optional sign, and single underscores between digits.
 pub fn integer<T: TryFrom<i64>>(text: &str) -> Result<T, String> {
     let number = text.trim();
     let digits = number.strip_prefix(['+', '-']).unwrap_or(number);
@@ -24,7 +24,7 @@ pub fn integer<T: TryFrom<i64>>(text: &str) -> Result<T, String> {
     value.ok_or_else(|| format!("{number} is out of range"))
 }
 
-/// Trailing commas are dropped; other empty items are kept.
+/// Splits a list at its commas. Trailing commas are dropped, and other empty items are kept.
 pub fn list(text: &str) -> Vec<String> {
     match trim(text).trim_end_matches(',') {
         "" => Vec::new(),

@@ -10,6 +10,8 @@ use reconcilers::settings::{
 };
 
 use super::*;
+use crate::config::balancers::options::{ACCOUNT, GENERAL};
+use crate::config::table::Table;
 
 #[test]
 fn no_file_gives_the_defaults() {
@@ -77,12 +79,14 @@ fn the_printed_toml_reads_back_the_same() {
 }
 
 #[test]
-fn a_snapshot_keeps_the_configuration_across_versions() {
+fn a_snapshot_keeps_the_configuration() {
     let read = |json: &str| serde_json::from_str::<Config>(json);
     assert_eq!(read(&serde_json::to_string(&everything()).unwrap()).unwrap(), everything());
     assert_eq!(read("{}").unwrap(), Config::default());
-    let other_version = r#"{"DEFAULT": {"bgp_AS": "7", "evpn_nic": null, "later": 1}, "later": {}}"#;
-    assert_eq!(read(other_version).unwrap(), Config { bgp_as: Asn(7), ..Config::default() });
+    let one_option = r#"{"DEFAULT": {"bgp_AS": "7"}}"#;
+    assert_eq!(read(one_option).unwrap(), Config { bgp_as: Asn(7), ..Config::default() });
+    let error = read(r#"{"DEFAULT": {"bgp_as": "7"}}"#).unwrap_err();
+    assert!(error.to_string().starts_with("bgp_as: unknown option"), "{error}");
 }
 
 #[test]
@@ -143,46 +147,68 @@ fn open_vswitch_is_found_where_it_runs() {
     assert_eq!(find("ovsdb_connection = unix:/a/db.sock\novs_run_dir = /b", None).unwrap(), Path::new("/b"));
 }
 
-fn users_in_words(users: Users) -> &'static str {
-    match users {
-        Users::All => "all",
-        Users::Nobody => "none",
-        Users::Bgp => "SB, NB, L2",
-        Users::Providers => "SB, NB",
-        Users::Northbound => "NB",
-        Users::Southbound => "SB, EVPN, L2",
-        Users::Vxlan => "VXLAN",
-        Users::LocalOvn => "NB with `ovn`",
-        Users::Syslog => "syslog, journal",
+fn users_in_words(used_by: Option<UsedBy>) -> &'static str {
+    let Some(used_by) = used_by else { return "all" };
+    match used_by {
+        UsedBy::Nobody => "none",
+        UsedBy::Bgp => "SB, NB, L2",
+        UsedBy::Providers => "SB, NB",
+        UsedBy::Northbound => "NB",
+        UsedBy::Southbound => "SB, EVPN, L2",
+        UsedBy::Vxlan => "VXLAN",
+        UsedBy::LocalOvn => "NB with `ovn`",
+        UsedBy::Syslog => "syslog, journal",
     }
+}
+
+const MANUAL: &str = include_str!("../../../docs/configuration.md");
+
+/// Returns the rows of options in one chapter of the manual, each after the section that its heading names.
+fn rows_of(chapter: &str) -> Vec<String> {
+    let text = MANUAL.split("\n## ").find(|part| part.starts_with(chapter)).unwrap();
+    let mut section = DEFAULT;
+    let mut rows = Vec::new();
+    for line in text.lines() {
+        if let Some(heading) = line.strip_prefix("### ") {
+            section = heading.split(['[', ']']).nth(1).unwrap_or(DEFAULT);
+        } else if line.starts_with("| `") && !line.starts_with("| `[") {
+            rows.push(format!("[{section}] {line}"));
+        }
+    }
+    rows
+}
+
+/// Removes the option's row, which must give its default, then `more` columns, and every former name.
+fn take_row<T: Table>(rows: &mut Vec<String>, section: &str, spec: &Spec<T>, more: &str) {
+    let default = (spec.get)(&T::default()).as_ref().map(toml_file::to_text).filter(|text| !text.is_empty());
+    let default = default.map_or("unset".to_owned(), |text| format!("`{text}`"));
+    let start = format!("[{section}] | `{}` | {default} |{more}", spec.key);
+    let found = rows.iter().position(|row| row.starts_with(&start));
+    let row = rows.remove(found.unwrap_or_else(|| panic!("docs/configuration.md lacks the row {start}")));
+    assert!(
+        spec.former_keys.iter().all(|key| row.contains(&format!("`{key}`"))),
+        "a former name is missing: {row}"
+    );
+}
+
+#[test]
+fn the_manual_lists_every_option_of_load_balancers_with_its_default() {
+    let mut rows = rows_of("`octavia.conf`");
+    GENERAL.iter().for_each(|spec| take_row(&mut rows, spec.section, spec, ""));
+    ACCOUNT.iter().for_each(|spec| take_row(&mut rows, "service_auth", spec, ""));
+    assert_eq!(rows, [""; 0], "these rows name no option");
 }
 
 #[test]
 fn the_manual_lists_every_option_with_its_default_and_users() {
-    let manual = include_str!("../../../docs/configuration.md");
-    let reference = manual.split("\n## ").find(|part| part.starts_with("Options")).unwrap();
-    let mut section = DEFAULT;
-    let mut rows = Vec::new();
-    for line in reference.lines() {
-        if let Some(heading) = line.strip_prefix("### ") {
-            section = heading.split(['[', ']']).nth(1).unwrap_or(DEFAULT);
-        } else if line.starts_with("| `") {
-            rows.push(format!("[{section}] {}", line.split_inclusive('|').take(4).collect::<String>()));
-        }
-    }
+    let mut rows = rows_of("Options");
     for spec in specs() {
-        let default =
-            (spec.get)(&Config::default()).as_ref().map(toml_file::plain).filter(|text| !text.is_empty());
-        let default = default.map_or("unset".to_owned(), |text| format!("`{text}`"));
-        let row =
-            format!("[{}] | `{}` | {default} | {} |", spec.section, spec.key, users_in_words(spec.users));
-        let found = rows.iter().position(|written| *written == row);
-        rows.remove(found.unwrap_or_else(|| panic!("docs/configuration.md lacks the row {row}")));
+        take_row(&mut rows, spec.section, spec, &format!(" {} |", users_in_words(spec.used_by)));
     }
     assert_eq!(rows, [""; 0], "these rows name no option");
     let retired = options::RETIRED_OPTIONS.iter().map(|(_, key)| key);
     for name in options::IGNORED_OPTIONS.iter().chain(options::IGNORED_SECTIONS).chain(retired) {
-        assert!(manual.contains(name), "docs/configuration.md does not say that {name} is ignored");
+        assert!(MANUAL.contains(name), "docs/configuration.md does not say that {name} is ignored");
     }
 }
 

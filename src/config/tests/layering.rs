@@ -27,7 +27,8 @@ fn a_directory_is_read_in_byte_order_without_hidden_or_other_files() {
     write(dir.path(), "5.toml", "bgp_vrf = 'five'");
     write(dir.path(), ".#9.conf", "not a configuration");
     write(dir.path(), "9.conf.rpmnew", "not a configuration");
-    let sources = Sources { paths: vec![Source::Dir(dir.path().into())], ..Sources::default() };
+    let sources =
+        ConfigSources { paths: vec![ConfigSource::Dir(dir.path().into())], ..ConfigSources::default() };
     let config = load(&sources).unwrap().config;
     assert_eq!((config.bgp_as.0, config.bgp_nic.as_str(), config.bgp_vrf.as_str()), (9, "ten", "five"));
 }
@@ -35,14 +36,16 @@ fn a_directory_is_read_in_byte_order_without_hidden_or_other_files() {
 #[test]
 fn a_missing_path_is_fatal_and_a_file_given_as_directory_is_pointed_out() {
     let dir = TempDir::new().unwrap();
-    let load_one = |source| load(&Sources { paths: vec![source], ..Sources::default() });
+    let load_one = |source| load(&ConfigSources { paths: vec![source], ..ConfigSources::default() });
     let missing = dir.path().join("missing");
-    for source in [Source::File(missing.clone()), Source::Dir(missing.clone())] {
+    for source in [ConfigSource::File(missing.clone()), ConfigSource::Dir(missing.clone())] {
         let error = load_one(source).unwrap_err().to_string();
         assert!(error.starts_with(&format!("{}: cannot read", missing.display())), "{error}");
     }
-    assert!(load_one(Source::File(dir.path().into())).unwrap_err().to_string().contains("is a directory"));
-    let loaded = load_one(Source::Dir(write(dir.path(), "a.conf", "[DEFAULT]\nbgp_AS = 1"))).unwrap();
+    assert!(
+        load_one(ConfigSource::File(dir.path().into())).unwrap_err().to_string().contains("is a directory")
+    );
+    let loaded = load_one(ConfigSource::Dir(write(dir.path(), "a.conf", "[DEFAULT]\nbgp_AS = 1"))).unwrap();
     assert_eq!(loaded.config, Config::default());
     assert!(loaded.warnings[0].ends_with("nothing is read from it; use --config-file"));
 }
@@ -51,34 +54,35 @@ fn a_missing_path_is_fatal_and_a_file_given_as_directory_is_pointed_out() {
 fn a_file_overrides_only_the_flags_before_it() {
     let dir = TempDir::new().unwrap();
     write(dir.path(), "a.conf", "[DEFAULT]\ndebug = false");
-    let file = Source::File("~/a.conf".into());
-    let flag = Source::Flag { option: "debug", value: "true".into() };
+    let file = ConfigSource::File("~/a.conf".into());
+    let flag = ConfigSource::Flag { option: "debug", value: "true".into() };
     let env = vec![("HOME".to_owned(), dir.path().display().to_string())];
     let debug =
-        |paths| load(&Sources { paths, legacy: false, env: env.clone() }).unwrap().config.logging.debug;
+        |paths| load(&ConfigSources { paths, legacy: false, env: env.clone() }).unwrap().config.logging.debug;
     assert!(debug(vec![file.clone(), flag.clone()]));
     assert!(!debug(vec![flag.clone(), file]));
     let env = vec![("OS_DEFAULT__DEBUG".into(), "false".into())];
-    assert!(load(&Sources { paths: vec![flag], legacy: false, env }).unwrap().config.logging.debug);
+    assert!(load(&ConfigSources { paths: vec![flag], legacy: false, env }).unwrap().config.logging.debug);
 }
 
 #[test]
 fn the_old_search_path_gives_the_first_file_of_each_name() {
     let root = TempDir::new().unwrap();
     let add = |name| write(root.path(), name, "");
-    let project = Source::File(add("etc/bgp-agent/bgp-agent.conf"));
-    let program = Source::File(add("home/.bgp-agent/ovn-bgp-agent.conf"));
-    let dir = Source::Dir(add("etc/ovn-bgp-agent.conf.d/a.conf").parent().unwrap().into());
+    let project = ConfigSource::File(add("etc/bgp-agent/bgp-agent.conf"));
+    let program = ConfigSource::File(add("home/.bgp-agent/ovn-bgp-agent.conf"));
+    let dir = ConfigSource::Dir(add("etc/ovn-bgp-agent.conf.d/a.conf").parent().unwrap().into());
     for passed_over in
         ["etc/bgp-agent.conf", "home/ovn-bgp-agent.conf", "etc/ovn-bgp-agent/bgp-agent.conf.d/a"]
     {
         add(passed_over);
     }
     let env = vec![("HOME".to_owned(), root.path().join("home").display().to_string())];
-    let search = |paths| Sources { paths, legacy: true, env: env.clone() }.search(&root.path().join("etc"));
+    let search =
+        |paths| ConfigSources { paths, legacy: true, env: env.clone() }.search(&root.path().join("etc"));
     assert_eq!(search(vec![]), [project.clone(), program.clone(), dir.clone()]);
-    assert_eq!(search(vec![Source::File("x".into())]), [dir]);
-    assert_eq!(search(vec![Source::Dir("x".into())]), [project, program]);
+    assert_eq!(search(vec![ConfigSource::File("x".into())]), [dir]);
+    assert_eq!(search(vec![ConfigSource::Dir("x".into())]), [project, program]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The configuration, from the files of an operator to the typed model.
 
+mod balancers;
 mod documents;
 mod layering;
 mod mistakes;
@@ -10,18 +11,37 @@ use std::fs;
 
 use tempfile::TempDir;
 
+use super::ini::{self, DEFAULT};
+use super::node::options::{self, UsedBy, specs};
+use super::table::Spec;
 use super::*;
+
+/// Holds a node's configuration with the texts of its warnings.
+#[derive(Debug)]
+struct Loaded {
+    config: Config,
+    warnings: Vec<String>,
+    /// The warnings of the kind `LostLimit`.
+    lost_limits: Vec<String>,
+}
+
+fn load(sources: &ConfigSources) -> anyhow::Result<Loaded> {
+    let (config, warnings) = super::load(sources)?;
+    let lost = warnings.iter().filter(|warning| warning.kind == WarningKind::LostLimit);
+    let lost_limits = lost.map(Warning::to_string).collect();
+    Ok(Loaded { config, warnings: warnings.iter().map(Warning::to_string).collect(), lost_limits })
+}
 
 /// Loads the named files in order. Messages come back without the directory's name.
 fn load_files(files: &[(&str, &[u8])], env: &[(&str, &str)]) -> Result<Loaded, String> {
     let dir = TempDir::new().unwrap();
     let write = |(name, bytes): &(&str, &[u8])| {
         fs::write(dir.path().join(name), bytes).unwrap();
-        Source::File(dir.path().join(name))
+        ConfigSource::File(dir.path().join(name))
     };
     let env = env.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let shorten = |text: String| text.replace(&format!("{}/", dir.path().display()), "");
-    let loaded = load(&Sources { paths: files.iter().map(write).collect(), legacy: false, env });
+    let loaded = load(&ConfigSources { paths: files.iter().map(write).collect(), legacy: false, env });
     let Loaded { config, warnings, lost_limits } = loaded.map_err(|error| shorten(error.to_string()))?;
     let [warnings, lost_limits] =
         [warnings, lost_limits].map(|lines| lines.into_iter().map(shorten).collect());

@@ -62,19 +62,17 @@ fn toml_is_known_by_its_name_in_any_case() {
 }
 
 #[test]
-fn characters_pasted_from_a_web_page_are_named() {
-    for (text, code) in
-        [("bgp_nic\u{a0}= 'a'", "U+00A0"), ("bgp_nic =\u{a0}'a'", "U+00A0"), ("bgp_nic = “a”", "U+201C")]
-    {
+fn what_was_pasted_from_a_web_page_is_refused_by_line_and_column() {
+    for (text, column) in [
+        ("bgp_nic\u{a0}= 'a'", 8),
+        ("bgp_nic =\u{a0}'a'", 10),
+        ("bgp_nic = “a”", 11),
+        ("```toml\nbgp_AS = 7\n```\n", 8),
+    ] {
         let error = load_toml(text).unwrap_err();
-        assert!(error.starts_with("a.toml:1: ") && error.contains(code), "{error}");
+        assert!(error.starts_with("a.toml:1: not valid TOML: "), "{error}");
+        assert!(error.ends_with(&format!("(column {column})")), "{error}");
     }
-}
-
-#[test]
-fn a_fence_pasted_with_an_example_is_named() {
-    let error = load_toml("```toml\nbgp_AS = 7\n```\n").unwrap_err();
-    assert!(error.starts_with("a.toml:1: ") && error.ends_with("which are Markdown"), "{error}");
 }
 
 fn damage(rng: &mut fastrand::Rng, bytes: &mut Vec<u8>) {

@@ -1,10 +1,10 @@
-//! From options to the way each database is reached.
+//! Works out from the options how each database is reached.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::Config;
+use super::options::Config;
 use crate::db_source::{DbSource, DbSources};
 use crate::ovsdb::{Member, Options, Remotes, Tls, run_dir};
 
@@ -24,21 +24,25 @@ impl Config {
         }
     }
 
-    /// The node's Open vSwitch database. Over TLS, it uses the Southbound key and certificates.
+    /// Returns how to reach the node's Open vSwitch database. Over TLS, it uses the Southbound key and certificates.
     pub fn ovs(&self) -> Result<Options> {
         let remotes = match &self.ovsdb_connection {
             Some(remotes) => remotes.clone(),
             None => format!("unix:{}", self.ovs_dir()?.join(run_dir::DATABASE_SOCKET).display()).parse()?,
         };
-        Ok(self.options(remotes, self.southbound_tls()))
+        Ok(self.connection(remotes, self.southbound_tls()))
     }
 
-    /// The directory of the bridges' OpenFlow sockets.
+    /// Finds the directory of the bridges' OpenFlow sockets.
     pub fn ovs_dir(&self) -> Result<PathBuf> {
         self.find_ovs_dir(run_dir::from_environment(), &run_dir::USUAL.map(Path::new))
     }
 
-    pub(super) fn find_ovs_dir(&self, from_environment: Option<PathBuf>, usual: &[&Path]) -> Result<PathBuf> {
+    pub(in crate::config) fn find_ovs_dir(
+        &self,
+        from_environment: Option<PathBuf>,
+        usual: &[&Path],
+    ) -> Result<PathBuf> {
         let beside_socket =
             self.ovsdb_connection.iter().flat_map(Remotes::members).find_map(|member| match member {
                 Member::Unix(socket) if run_dir::is_complete(socket) => socket.parent().map(Path::to_owned),
@@ -55,23 +59,24 @@ impl Config {
         Ok(dir)
     }
 
-    /// `fallback` is Open vSwitch's `external_ids:ovn-remote`.
+    /// Returns how to reach the Southbound database. `fallback` is Open vSwitch's `external_ids:ovn-remote`.
     pub fn southbound(&self, fallback: Option<&str>) -> Result<Options> {
-        let remotes = central(self.ovn_sb_connection.as_ref(), "ovn_sb_connection", fallback, "ovn-remote");
-        Ok(self.options(remotes.context("cannot find the Southbound database")?, self.southbound_tls()))
+        let remotes =
+            central_remotes(self.ovn_sb_connection.as_ref(), "ovn_sb_connection", fallback, "ovn-remote");
+        Ok(self.connection(remotes.context("cannot find the Southbound database")?, self.southbound_tls()))
     }
 
-    /// `fallback` is Open vSwitch's `external_ids:ovn-nb-remote`.
+    /// Returns how to reach the Northbound database. `fallback` is Open vSwitch's `external_ids:ovn-nb-remote`.
     pub fn northbound(&self, fallback: Option<&str>) -> Result<Options> {
         let remotes =
-            central(self.ovn_nb_connection.as_ref(), "ovn_nb_connection", fallback, "ovn-nb-remote");
-        Ok(self.options(remotes.context("cannot find the Northbound database")?, self.northbound_tls()))
+            central_remotes(self.ovn_nb_connection.as_ref(), "ovn_nb_connection", fallback, "ovn-nb-remote");
+        Ok(self.connection(remotes.context("cannot find the Northbound database")?, self.northbound_tls()))
     }
 
-    /// The Northbound database of the node's own OVN, for `exposing_method = ovn`.
+    /// Returns how to reach the Northbound database of the node's own OVN, for `exposing_method = ovn`.
     pub fn local_northbound(&self) -> Result<Options> {
         let remotes = self.local_nb_connection.clone().map_or_else(|| LOCAL_NORTHBOUND.parse(), Ok)?;
-        Ok(Options { leader_only: true, ..self.options(remotes, self.northbound_tls()) })
+        Ok(Options { leader_only: true, ..self.connection(remotes, self.northbound_tls()) })
     }
 
     /// Lists the hosts of the configured database servers, each as a name or an address.
@@ -88,7 +93,7 @@ impl Config {
         })
     }
 
-    fn options(&self, remotes: Remotes, tls: Tls) -> Options {
+    fn connection(&self, remotes: Remotes, tls: Tls) -> Options {
         let (timeout, usual) = (self.ovsdb_connection_timeout, Options::new(remotes));
         // A server that dies while it owes nothing is noticed only by a probe.
         let probe = usual.probe.map(|probe| probe.min(timeout));
@@ -112,7 +117,12 @@ impl Config {
     }
 }
 
-fn central(configured: Option<&Remotes>, option: &str, fallback: Option<&str>, key: &str) -> Result<Remotes> {
+fn central_remotes(
+    configured: Option<&Remotes>,
+    option: &str,
+    fallback: Option<&str>,
+    key: &str,
+) -> Result<Remotes> {
     match (configured, fallback.filter(|text| !text.trim().is_empty())) {
         (Some(remotes), _) => Ok(remotes.clone()),
         (None, Some(text)) => text.parse().with_context(|| {

@@ -1,19 +1,18 @@
-//! Values that are well formed, but would hurt the host or cannot work together.
+//! Finds the values that are well formed, but would hurt the host or cannot work together.
 
 use std::net::IpAddr;
 
 use reconcilers::settings::{Driver, Method};
 
-use super::Config;
-use super::ini::DEFAULT;
-use super::options::{LOCAL_OVN, spec};
-use super::table::Spec;
+use super::options::{Config, LOCAL_OVN, spec};
+use crate::config::ini::DEFAULT;
+use crate::config::table::Spec;
 
-/// Unspecified, compat, default, main and local.
+/// The kernel's tables unspec, compat, default, main and local.
 const RESERVED_TABLES: [u32; 5] = [0, 252, 253, 254, 255];
 
-/// Each option that must not be used as it is, with the cause.
-pub(super) fn refusals(config: &Config) -> Vec<(&'static Spec, String)> {
+/// Returns each option that must not be used as it is, with the cause.
+pub(super) fn validate(config: &Config) -> Vec<(&'static Spec<Config>, String)> {
     let mut found = Vec::new();
     let mut refuse = |wrong: bool, section, key, cause: &str| {
         found.extend(spec(section, key).filter(|_| wrong).map(|spec| (spec, cause.to_owned())));

@@ -1,4 +1,4 @@
-//! The table of options. To add one, add its entry here and its row in `docs/configuration.md`.
+//! The table of options. To add one, add its entry here and describe it in `docs/configuration.md`.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -10,10 +10,9 @@ use reconcilers::settings::{
     Advertisement, Driver, Evpn, LocalOvn, Method, Settings, Steering, TenantNetworks, Tenants,
 };
 
-use super::ini::DEFAULT;
-use super::table::{Spec, Users, assign, options};
-use super::value::Value;
-use crate::logging::Facility;
+use crate::config::ini::DEFAULT;
+use crate::config::table::{Spec, Table, options};
+use crate::config::value::{Facility, Value};
 use crate::ovsdb::Remotes;
 
 pub(super) const OVN: &str = "ovn";
@@ -24,22 +23,26 @@ const CERTIFICATE: &str = "/etc/pki/tls/certs/ovn_bgp_agent.crt";
 const CA_CERT: &str = "/etc/ipa/ca.crt";
 
 options! {
-    /// Every option. `docs/configuration.md` says what each one does.
-    Config, GENERAL, |config| config, { logging: Logging }
+    /// Holds every option of a node. `docs/configuration.md` says what each one does.
+    #[derive(Debug)]
+    pub struct Config {
+        pub logging: Logging,
+    }
+    const GENERAL: Spec<Config> = |config| config;
 
-    driver: Driver = Driver::default(), DEFAULT, All;
+    driver: Driver = Driver::default(), DEFAULT;
     exposing_method: Method = Method::default(), DEFAULT, Providers;
-    reconcile_interval: Duration = Duration::from_secs(300), DEFAULT, All;
-    frr_reconcile_interval: Duration = Duration::from_secs(15), DEFAULT, All;
+    reconcile_interval: Duration = Duration::from_secs(300), DEFAULT;
+    frr_reconcile_interval: Duration = Duration::from_secs(15), DEFAULT;
     expose_tenant_networks: bool = false, DEFAULT, Providers;
     expose_ipv6_gua_tenant_networks: bool = false, DEFAULT, Providers;
     advertisement_method_tenant_networks: Advertisement = Advertisement::default(), DEFAULT, Providers;
     require_snat_disabled_for_tenant_networks: bool = false, DEFAULT, Northbound;
     address_scopes: Vec<String> = Vec::new(), DEFAULT, Bgp;
-    ovsdb_connection: Option<Remotes> = None, DEFAULT, All;
-    ovsdb_connection_timeout: Duration = Duration::from_secs(180), DEFAULT, All;
+    ovsdb_connection: Option<Remotes> = None, DEFAULT;
+    ovsdb_connection_timeout: Duration = Duration::from_secs(180), DEFAULT;
     bgp_as as "bgp_AS": Asn = Settings::default().asn, DEFAULT, Bgp;
-    bgp_router_id: Option<Ipv4Addr> = None, DEFAULT, All;
+    bgp_router_id: Option<Ipv4Addr> = None, DEFAULT;
     bgp_nic: IfName = Settings::default().nic, DEFAULT, Bgp;
     bgp_vrf: IfName = Settings::default().vrf, DEFAULT, Bgp;
     bgp_vrf_table_id: u32 = Settings::default().vrf_table, DEFAULT, Bgp;
@@ -50,14 +53,14 @@ options! {
     evpn_nic: Option<IfName> = None, DEFAULT, Vxlan;
     evpn_udp_dstport: u16 = Settings::default().evpn.udp_port, DEFAULT, Vxlan;
 
-    metrics_listen: Option<SocketAddr> = None, DEFAULT, All;
-    protected_prefixes: Vec<IpNet> = Vec::new(), DEFAULT, All;
+    metrics_listen: Option<SocketAddr> = None, DEFAULT;
+    protected_prefixes: Vec<IpNet> = Vec::new(), DEFAULT;
     steering: Steering = Steering::default(), DEFAULT, Providers;
-    max_stale_age: Option<Duration> = None, DEFAULT, All;
-    frr_socket_dir: PathBuf = "/run/frr".into(), DEFAULT, All;
-    /// As configured; [`Config::ovs_dir`] also looks for it.
-    ovs_run_dir: Option<PathBuf> = None, DEFAULT, All;
-    state_dir: PathBuf = "/run/ovn-reconciler".into(), DEFAULT, All;
+    max_stale_age: Option<Duration> = None, DEFAULT;
+    frr_socket_dir: PathBuf = "/run/frr".into(), DEFAULT;
+    /// Use [`Config::ovs_dir`], which also finds the directory when this is not set.
+    ovs_run_dir: Option<PathBuf> = None, DEFAULT;
+    state_dir: PathBuf = "/run/ovn-reconciler".into(), DEFAULT;
 
     ovn_sb_connection: Option<Remotes> = None, OVN, Southbound;
     ovn_sb_private_key: PathBuf = PRIVATE_KEY.into(), OVN, Southbound;
@@ -79,21 +82,60 @@ options! {
 }
 
 options! {
-    /// Where the daemon's logs go.
-    Logging, LOGGING, |config| config.logging, {}
+    /// Holds the options that say where the daemon's logs go.
+    #[derive(Debug)]
+    pub struct Logging {}
+    const LOGGING: Spec<Config> = |config| config.logging;
 
-    debug: bool = false, DEFAULT, All;
-    log_file: Option<PathBuf> = None, DEFAULT, All;
-    log_dir: Option<PathBuf> = None, DEFAULT, All;
-    use_stderr: bool = false, DEFAULT, All;
-    use_journal: bool = false, DEFAULT, All;
-    use_syslog: bool = false, DEFAULT, All;
-    use_json: bool = false, DEFAULT, All;
+    debug: bool = false, DEFAULT;
+    log_file: Option<PathBuf> = None, DEFAULT;
+    log_dir: Option<PathBuf> = None, DEFAULT;
+    use_stderr: bool = false, DEFAULT;
+    use_journal: bool = false, DEFAULT;
+    use_syslog: bool = false, DEFAULT;
+    use_json: bool = false, DEFAULT;
     syslog_log_facility: Facility = Facility::default(), DEFAULT, Syslog;
 }
 
+/// Names the configurations in which an option has an effect. In the others, a bad value is only a warning.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::config) enum UsedBy {
+    Nobody,
+    /// Every driver but the EVPN one.
+    Bgp,
+    /// The Southbound and Northbound BGP drivers.
+    Providers,
+    Northbound,
+    /// Every driver but the Northbound one.
+    Southbound,
+    /// Every mode that makes VXLAN devices.
+    Vxlan,
+    LocalOvn,
+    Syslog,
+}
+
+impl Table for Config {
+    type Section = &'static str;
+    type UsedBy = UsedBy;
+
+    fn meets(&self, condition: UsedBy) -> bool {
+        let northbound = self.driver == Driver::Northbound;
+        let overlay = matches!(self.exposing_method, Method::Vrf | Method::L2vni | Method::Dynamic);
+        match condition {
+            UsedBy::Nobody => false,
+            UsedBy::Bgp => self.driver != Driver::Evpn,
+            UsedBy::Providers => northbound || self.driver == Driver::Southbound,
+            UsedBy::Northbound => northbound,
+            UsedBy::Southbound => !northbound,
+            UsedBy::Vxlan => self.driver == Driver::Evpn || northbound && overlay,
+            UsedBy::LocalOvn => northbound && self.exposing_method == Method::Ovn,
+            UsedBy::Syslog => self.logging.use_syslog || self.logging.use_journal,
+        }
+    }
+}
+
 /// Options of ovn-bgp-agent's libraries that mean nothing here. A `*` stands for any text.
-pub(super) const IGNORED_OPTIONS: &[&str] = &[
+pub(in crate::config) const IGNORED_OPTIONS: &[&str] = &[
     "config_source",
     "default_log_levels",
     "graceful_shutdown_timeout",
@@ -112,35 +154,30 @@ pub(super) const IGNORED_OPTIONS: &[&str] = &[
 ];
 
 /// Options that ovn-bgp-agent once had or that deployment tools write for it, with their sections.
-pub(super) const RETIRED_OPTIONS: &[(&str, &str)] =
+pub(in crate::config) const RETIRED_OPTIONS: &[(&str, &str)] =
     &[("agent", "root_helper_daemon"), ("agent", "use_helper_for_ns_read"), (LOCAL_OVN, "ovn_sb_connection")];
 
-pub(super) const IGNORED_SECTIONS: &[&str] = &["privsep", "privsep_ovs_vsctl", "privsep_vtysh"];
+pub(in crate::config) const IGNORED_SECTIONS: &[&str] = &["privsep", "privsep_ovs_vsctl", "privsep_vtysh"];
 
-pub(super) fn specs() -> impl Iterator<Item = &'static Spec> + Clone {
+/// Tells whether the name is one of those that are accepted in silence and have no effect.
+pub(super) fn is_ignored(section: &str, key: &str) -> bool {
+    let matches = |pattern: &&str| match pattern.split_once('*') {
+        Some((start, end)) => key.starts_with(start) && key.ends_with(end),
+        None => key == *pattern,
+    };
+    RETIRED_OPTIONS.contains(&(section, key)) || section == DEFAULT && IGNORED_OPTIONS.iter().any(matches)
+}
+
+pub(in crate::config) fn specs() -> impl Iterator<Item = &'static Spec<Config>> {
     GENERAL.iter().chain(LOGGING)
 }
 
-pub(super) fn logging_specs() -> &'static [Spec] {
-    LOGGING
-}
-
-pub(super) fn spec(section: &str, key: &str) -> Option<&'static Spec> {
+pub(super) fn spec(section: &str, key: &str) -> Option<&'static Spec<Config>> {
     specs().find(|spec| spec.section == section && spec.key == key)
 }
 
-/// `DEFAULT` first, then the others in the table's order.
-pub(super) fn sections() -> Vec<&'static str> {
-    specs().fold(Vec::new(), |mut sections, spec| {
-        if !sections.contains(&spec.section) {
-            sections.push(spec.section);
-        }
-        sections
-    })
-}
-
 impl Config {
-    /// The part that decides what is desired.
+    /// Returns the options that decide what is desired.
     pub fn settings(&self) -> Settings {
         let expose = match (self.expose_tenant_networks, self.expose_ipv6_gua_tenant_networks) {
             (true, _) => TenantNetworks::All,
@@ -149,7 +186,7 @@ impl Config {
         };
         Settings {
             driver: self.driver,
-            method: if Users::Providers.include(self) { self.exposing_method } else { Method::default() },
+            method: if self.meets(UsedBy::Providers) { self.exposing_method } else { Method::default() },
             asn: self.bgp_as,
             router_id: self.bgp_router_id,
             nic: self.bgp_nic,
