@@ -1,62 +1,32 @@
 //! Writes to a file that happen whole or not at all, even when the disk fills up half way.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-/// `file` must be open for appending.
+/// Appends to a file that is open for appending, and takes back a partial write.
 pub fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
     let length = file.metadata()?.len();
     file.write_all(bytes).inspect_err(|_| drop(file.set_len(length)))
 }
 
-/// Keeps the old file's owner and permissions. What cannot be renamed over, such as a device, a symbolic
-/// link or a bind-mounted file, is written in place.
-pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace_with(path, bytes, None)
-}
-
-/// As [`replace`], but only the file's owner can read it, whatever the old file allowed.
-pub fn replace_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace_with(path, bytes, Some(0o600))
-}
-
-fn write_in_place(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
-    let mut file =
-        File::options().write(true).create(true).truncate(false).mode(mode.unwrap_or(0o666)).open(path)?;
-    // A device or a pipe has no length, and its permissions are not about these bytes.
-    if file.metadata()?.is_file() {
-        mode.map(|mode| file.set_permissions(Permissions::from_mode(mode))).transpose()?;
-        file.set_len(0)?;
+/// Puts a new file with these permissions in the place of `path`. A symbolic link, a device or a pipe, such as
+/// `/dev/stdout`, must not be replaced, so it is written through.
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    if fs::symlink_metadata(path).is_ok_and(|old| !old.is_file()) {
+        let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(path)?;
+        set_mode(&file, mode)?;
+        return file.write_all(bytes);
     }
-    file.write_all(bytes)
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.as_file_mut().write_all(bytes)?;
+    set_mode(draft.as_file(), mode)?;
+    draft.as_file().sync_all()?;
+    Ok(draft.persist(path).map(drop)?)
 }
 
-fn replace_with(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
-    let old = fs::symlink_metadata(path).ok();
-    let draft = path.with_file_name(format!(".ovn-reconciler-{:016x}", fastrand::u64(..)));
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return write_in_place(path, bytes, mode);
-    }
-    let created = File::options().write(true).create_new(true).mode(mode.unwrap_or(0o666)).open(&draft);
-    let written = created.and_then(|mut file| {
-        if let Some(old) = old {
-            file.set_permissions(mode.map_or(old.permissions(), Permissions::from_mode))?;
-            fchown(&file, Some(old.uid()), Some(old.gid()))?;
-        }
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    });
-    written.or_else(|error| {
-        let _ = fs::remove_file(&draft);
-        match error.kind() {
-            ErrorKind::PermissionDenied
-            | ErrorKind::InvalidInput
-            | ErrorKind::ReadOnlyFilesystem
-            | ErrorKind::ResourceBusy => write_in_place(path, bytes, mode),
-            _ => Err(error),
-        }
-    })
+/// Sets the permissions of a regular file. Those of a device or a pipe are not about what is written to it.
+pub fn set_mode(file: &File, mode: u32) -> io::Result<()> {
+    if file.metadata()?.is_file() { file.set_permissions(Permissions::from_mode(mode)) } else { Ok(()) }
 }

@@ -2,28 +2,30 @@
 
 use std::time::Duration;
 
-#[derive(Clone, Debug)]
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+/// Gives delays between half and all of a bound that doubles each time, so that nodes which failed together do
+/// not try again together.
+#[derive(Debug)]
 pub struct Backoff {
-    first: Duration,
-    limit: Duration,
-    next: Duration,
+    builder: ExponentialBuilder,
+    delays: ExponentialBackoff,
 }
 
 impl Backoff {
     pub fn new(first: Duration, limit: Duration) -> Self {
-        Self { first, limit, next: first }
+        // The library's jitter can double a delay, so it is given half of each bound.
+        let builder = ExponentialBuilder::new().with_min_delay(first / 2).with_max_delay(limit / 2);
+        let builder = builder.with_jitter().without_max_times();
+        Self { builder, delays: builder.build() }
     }
 
-    /// Between half and all of a bound that doubles each time, so that nodes which failed together do
-    /// not try again together.
     pub fn delay(&mut self) -> Duration {
-        let bound = self.next.min(self.limit);
-        self.next = bound.saturating_mul(2);
-        bound.mul_f64(0.5 + fastrand::f64() / 2.0)
+        self.delays.next().unwrap_or_default()
     }
 
     pub fn reset(&mut self) {
-        self.next = self.first;
+        self.delays = self.builder.build();
     }
 }
 

@@ -102,7 +102,7 @@ fn unusable(what: &str, path: &Path, why: &str) -> String {
 fn read(what: &str, path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_PEM_BYTES).read_to_end(&mut bytes)) {
-        Ok(_) => Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec()),
+        Ok(_) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into_bytes()),
         Err(error) => Err(unusable(what, path, &error.to_string())),
     }
 }

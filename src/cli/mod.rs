@@ -19,7 +19,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{CommandFactory, FromArgMatches};
 use futures_util::future::OptionFuture;
 use reconcilers::text::printable;
@@ -155,15 +155,7 @@ async fn execute(command: Command, options: &Options, sources: &ConfigSources) -
             let roles = load()?;
             let node = if_any(roles.node().map(|node| node.snapshot(blank_host))).await?;
             let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::snapshot)).await?;
-            let text = output::json(&SnapshotFile::new(node, balancers))?;
-            match output {
-                Some(path) => crate::atomic_write::replace_privately(&path, text.as_bytes())
-                    .with_context(|| format!("cannot write {}", path.display()))?,
-                None => {
-                    snapshot_file::make_stdout_private();
-                    output::print(&text)?;
-                }
-            }
+            SnapshotFile::new(node, balancers).write(output.as_deref())?;
             Ok(Exit::Done)
         }
         Command::Explain { what, format } => explain::run(&load()?, &what, format).await?.print(),

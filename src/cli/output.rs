@@ -1,7 +1,8 @@
 //! Results go to stdout.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, Write};
 
+use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use reconcilers::plan::{Object, Plan, Style};
 use reconcilers::text::printable_json;
@@ -128,11 +129,9 @@ pub fn json(document: &impl Serialize) -> Result<String> {
     Ok(printable_json(serde_json::to_string_pretty(document)?) + "\n")
 }
 
-/// Colour on a terminal, unless `NO_COLOR` or `TERM` says otherwise.
+/// Chooses colour on a terminal, unless the environment says otherwise, as with `NO_COLOR` or `TERM=dumb`.
 pub fn style() -> Style {
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    let refused = !variable("NO_COLOR").is_empty() || variable("TERM") == "dumb";
-    if std::io::stdout().is_terminal() && !refused { Style::Colour } else { Style::Plain }
+    if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never { Style::Plain } else { Style::Colour }
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! The file that `snapshot` writes and `--from` reads.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::Read;
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -11,17 +10,21 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::balancers::BalancerSnapshot;
+use super::output;
+use crate::atomic_write;
 use crate::node::NodeSnapshot;
 
 const FORMAT: u32 = 1;
-/// The whole file is held in memory.
-const LARGEST: u64 = 8 << 30;
+/// Limits the size of a file, all of which is held in memory.
+const MAX_BYTES: u64 = 8 << 30;
+/// A snapshot holds the names and addresses of the whole cloud, so only its owner may read it.
+const MODE: u32 = 0o600;
 const ADVICE: &str = "not a snapshot file, or a damaged one; make one with \"ovn-reconciler snapshot\"";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SnapshotFile {
     format: u32,
-    /// When it was taken, in RFC 3339's form. The first release did not record that.
+    /// Says when the snapshot was taken, in RFC 3339's form. A file may lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -36,8 +39,23 @@ impl SnapshotFile {
         Self { format: FORMAT, time, node, load_balancers }
     }
 
+    /// Writes the snapshot to `path`, or else to stdout.
+    pub fn write(&self, path: Option<&Path>) -> Result<()> {
+        let text = output::json(self)?;
+        if let Some(path) = path {
+            return atomic_write::replace(path, text.as_bytes(), MODE)
+                .with_context(|| format!("cannot write {}", path.display()));
+        }
+        // The shell may have opened a file for it.
+        let stdout = std::io::stdout().as_fd().try_clone_to_owned().map(File::from);
+        if let Err(error) = stdout.and_then(|file| atomic_write::set_mode(&file, MODE)) {
+            tracing::warn!("cannot give the snapshot mode 0600: {error}; keep it from other users yourself");
+        }
+        output::print(&text)
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
-        contents(path)
+        read_limited(path)
             .and_then(|bytes| Self::parse(&bytes))
             .with_context(|| format!("--from: {}", path.display()))
     }
@@ -47,32 +65,25 @@ impl SnapshotFile {
         struct Header {
             format: u32,
         }
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let Header { format } = serde_json::from_slice(bytes).context(ADVICE)?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        ensure!(!is_malformed, "it is not valid UTF-8, so it is {ADVICE}");
+        let Header { format } = serde_json::from_str(&text).context(ADVICE)?;
         ensure!(format == FORMAT, "it has format {format}, and this release reads format {FORMAT}; upgrade");
-        serde_json::from_slice(bytes).context(ADVICE)
+        serde_json::from_str(&text).context(ADVICE)
     }
 }
 
-/// Keeps other users out of a file that the shell has opened for a snapshot. A pipe or a terminal is left as it is.
-pub fn make_stdout_private() {
-    let restrict = |file: File| match file.metadata()?.is_file() {
-        true => file.set_permissions(Permissions::from_mode(0o600)),
-        false => Ok(()),
-    };
-    if let Err(error) = std::io::stdout().as_fd().try_clone_to_owned().map(File::from).and_then(restrict) {
-        tracing::warn!("cannot give the snapshot mode 0600: {error}; keep it from other users yourself");
-    }
-}
-
-fn contents(path: &Path) -> Result<Vec<u8>> {
+fn read_limited(path: &Path) -> Result<Vec<u8>> {
     let too_large = || {
-        anyhow!("the file is larger than {} GiB; give the databases with --sb or --nb instead", LARGEST >> 30)
+        anyhow!(
+            "the file is larger than {} GiB; give the databases with --sb or --nb instead",
+            MAX_BYTES >> 30
+        )
     };
     let file = File::open(path)?;
-    ensure!(file.metadata()?.len() <= LARGEST, too_large());
+    ensure!(file.metadata()?.len() <= MAX_BYTES, too_large());
     // A pipe or a device does not tell its length, so its start must show that it is worth reading.
-    let (mut input, mut bytes) = (file.take(LARGEST + 1), Vec::new());
+    let (mut input, mut bytes) = (file.take(MAX_BYTES + 1), Vec::new());
     (&mut input).take(4096).read_to_end(&mut bytes)?;
     ensure!(bytes.contains(&b'{'), ADVICE);
     input.read_to_end(&mut bytes)?;

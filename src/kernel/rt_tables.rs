@@ -1,9 +1,8 @@
 //! iproute2's names of routing tables.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, OpenOptions, Permissions};
+use std::fs::{self, OpenOptions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -93,8 +92,7 @@ fn write(old: &[u8], line: &[u8]) -> io::Result<()> {
     }
     // All at once, because half a copy would hide the distribution's names for good.
     fs::create_dir_all(FOLDERS[0])?;
-    atomic_write::replace(Path::new(FILE), &[old, line].concat())?;
-    fs::set_permissions(FILE, Permissions::from_mode(0o644))
+    atomic_write::replace(Path::new(FILE), &[old, line].concat(), 0o644)
 }
 
 /// A process that may not write the network either only plans, and its plan should be the daemon's. So its

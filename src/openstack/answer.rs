@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reqwest::Response;
+use reqwest::{Response, Url};
 use serde_json::Value;
 
 use super::Cause;
@@ -50,9 +50,11 @@ impl Pages {
         let Some(next) = links.into_iter().flatten().find(|link| link["rel"] == "next") else {
             return Ok(None);
         };
-        let parameters = next["href"].as_str().and_then(|href| href.split_once('?')).unwrap_or_default().1;
-        let marker = parameters.split('&').find_map(|parameter| parameter.strip_prefix("marker="));
-        let Some(marker) = marker.filter(|marker| self.markers.insert(marker.to_string())) else {
+        // The base only makes a relative link parse.
+        let href = next["href"].as_str().and_then(|href| Url::parse("http://base").ok()?.join(href).ok());
+        let marker = href.iter().flat_map(Url::query_pairs).find(|(name, _)| name == "marker");
+        let marker = marker.map(|(_, value)| value.into_owned());
+        let Some(marker) = marker.filter(|marker| self.markers.insert(marker.clone())) else {
             return Err(Cause::malformed("the link to the next page leads nowhere new"));
         };
         if self.markers.len() >= MOST_PAGES {
@@ -60,7 +62,7 @@ impl Pages {
                 "the list is over the limit of {MOST_PAGES} pages; raise the service's pagination_max_limit"
             )));
         }
-        Ok(Some(marker.to_owned()))
+        Ok(Some(marker))
     }
 }
 

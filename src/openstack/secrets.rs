@@ -1,5 +1,6 @@
 //! Keeps credentials out of messages: those in a URL, and those that a server's error repeats.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use reqwest::Url;
@@ -22,10 +23,11 @@ impl Secrets {
     }
 
     pub fn and_those_of(&self, url: &Url) -> Self {
-        let parameters = url.query().unwrap_or_default().split('&');
-        let values = parameters.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-        let parts = values.chain([url.username()]).filter(|part| part.len() >= SHORT);
-        parts.fold(self.clone(), |secrets, part| secrets.and(part))
+        // A token may be a parameter's value, or stand alone. A server may repeat it decoded or as it was sent.
+        let decoded = url.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value });
+        let sent = [url.query().unwrap_or_default(), url.username()].map(Cow::from);
+        let parts = decoded.chain(sent).filter(|part| part.len() >= SHORT);
+        parts.fold(self.clone(), |secrets, part| secrets.and(&part))
     }
 
     /// The same cause, without the server's words if a secret is among them.
