@@ -1,7 +1,12 @@
-//! Logs: where `tracing` events go.
+//! Sends `tracing` events to the configured destinations.
 //!
-//! Under the daemon, each destination has its own thread and a bounded queue, so one that is stuck costs
-//! lines (which are counted) and never time.
+//! Under the daemon, each destination has its own thread and a bounded queue. One that is stuck loses lines,
+//! which are counted, and never holds up a pass.
+//!
+//! The usual layers cannot keep what the manual promises. `tracing-journald` sends from the caller's thread, so a
+//! stuck journal would stop the daemon. `tracing-appender` does not count failed writes, and prints to stdout
+//! when it is shut down with a full queue. The formats of `tracing-subscriber` have other JSON keys, and cannot
+//! add the count of repeats to an event.
 
 mod record;
 mod repeats;
@@ -11,14 +16,14 @@ mod tests;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
-use tracing::level_filters::LevelFilter;
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::{Registry, reload};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::config::Logging;
@@ -29,9 +34,8 @@ use sink::{Destination, Sink};
 const SYSLOG_SOCKET: &str = "/dev/log";
 const JOURNAL_SOCKET: &str = "/run/systemd/journal/socket";
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(15);
-const FLUSH_LIMIT: Duration = Duration::from_secs(2);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
-static DEBUG: AtomicBool = AtomicBool::new(false);
 /// With no sinks, lines go straight to stderr.
 static OUTPUT: Mutex<Output> = Mutex::new(Output { sinks: Vec::new(), repeats: Repeats::new() });
 
@@ -55,27 +59,27 @@ impl Output {
     }
 }
 
-/// For the daemon. Call it again on reload: the level and the destinations are replaced, or on an error
-/// stay as they were.
+/// Starts the daemon's log. On a reload, it replaces the level and the destinations, or on an error leaves them
+/// as they were.
 pub fn init(options: &Logging) -> Result<()> {
     static SUMMARIES: Once = Once::new();
     let start = |destination| Sink::start(destination, options.use_json);
     let sinks = destinations(options)?.into_iter().map(start).collect::<io::Result<_>>();
     let sinks = sinks.context("cannot start a thread for the log")?;
     let mut started = Ok(());
-    SUMMARIES.call_once(|| started = thread::Builder::new().name("log".into()).spawn(summarise).map(drop));
+    SUMMARIES.call_once(|| started = thread::Builder::new().name("log".into()).spawn(write_summaries).map(drop));
     started.context("cannot start a thread for the log")?;
     Output::lock().sinks = sinks;
-    install(options.debug);
+    set_level(options.debug);
     Ok(())
 }
 
-/// For commands that run once: short lines on stderr.
+/// Starts the log of a command that runs once, which writes short lines to stderr.
 pub fn init_stderr(verbose: bool) {
-    install(verbose);
+    set_level(verbose);
 }
 
-/// Call before exiting: writes what is queued, and the counts of repeats. Gives up on a stuck destination.
+/// Writes what is queued and the counts of repeats, before the program exits. It gives up on a stuck destination.
 pub fn flush() {
     let sinks = {
         let mut output = Output::lock();
@@ -84,21 +88,29 @@ pub fn flush() {
         }
         output.sinks.clone()
     };
-    let deadline = Instant::now() + FLUSH_LIMIT;
+    let deadline = Instant::now() + FLUSH_TIMEOUT;
     let pending: Vec<_> = sinks.iter().filter_map(|sink| sink.mark(deadline)).collect();
     for written in pending {
         let _ = written.recv_timeout(deadline.saturating_duration_since(Instant::now()));
     }
 }
 
-fn install(debug: bool) {
-    DEBUG.store(debug, Ordering::Relaxed);
-    // Fails only if it is installed already, as on a reload.
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Forward));
-    tracing::callsite::rebuild_interest_cache();
+/// Installs the subscriber on the first call, and sets how much detail it takes.
+fn set_level(debug: bool) {
+    static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
+    let ours = if debug { Level::DEBUG } else { Level::INFO };
+    // Libraries are heard only when they warn, because their detail may hold tokens.
+    let targets = Targets::new().with_default(Level::WARN).with_target(env!("CARGO_CRATE_NAME"), ours);
+    let filter = FILTER.get_or_init(|| {
+        let (layer, handle) = reload::Layer::new(Targets::new());
+        let _ = tracing::subscriber::set_global_default(Registry::default().with(layer).with(ToSinks));
+        handle
+    });
+    // Both calls fail only if the process has another subscriber, which then has the last word.
+    let _ = filter.reload(targets);
 }
 
-fn summarise() {
+fn write_summaries() {
     loop {
         thread::sleep(SUMMARY_INTERVAL);
         let mut output = Output::lock();
@@ -145,29 +157,15 @@ fn log_path(options: &Logging, program: &str) -> Option<PathBuf> {
     }
 }
 
-/// Under the old agent's name, its log file and its syslog tag stay the same.
+/// Returns the name for the log file and the syslog tag. They keep ovn-bgp-agent's if the program is started so.
 fn program_name() -> String {
     let started_as = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
     if started_as.ends_with("ovn-bgp-agent") { "ovn-bgp-agent" } else { "ovn-reconciler" }.to_owned()
 }
 
-fn most_detail() -> Level {
-    if DEBUG.load(Ordering::Relaxed) { Level::DEBUG } else { Level::INFO }
-}
+struct ToSinks;
 
-struct Forward;
-
-impl<S: Subscriber> Layer<S> for Forward {
-    /// Libraries are heard only when they warn: their detail may hold tokens.
-    fn enabled(&self, metadata: &Metadata, _: Context<S>) -> bool {
-        let ours = metadata.target().starts_with(env!("CARGO_CRATE_NAME"));
-        metadata.is_event() && *metadata.level() <= if ours { most_detail() } else { Level::WARN }
-    }
-
-    fn max_level_hint(&self) -> Option<LevelFilter> {
-        Some(most_detail().into())
-    }
-
+impl<S: Subscriber> Layer<S> for ToSinks {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let record = Record::of(event);
         let mut output = Output::lock();

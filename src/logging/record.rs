@@ -1,16 +1,15 @@
 //! One log event, and the forms in which it is written.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use reconcilers::text::{printable, printable_json};
 use serde_json::Value;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level};
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
 
-/// Bytes of one message or field; escaped, a line still fits in a datagram.
-const LONGEST: usize = 4096;
+/// A longer message or field is cut, so that a line fits in a datagram even when it is escaped.
+const MAX_FIELD_BYTES: usize = 4096;
 const JSON_FORMAT: u32 = 1;
 /// The keys of a JSON line that are not the event's fields.
 const JSON_KEYS: [&str; 5] = ["format", "time", "level", "target", "message"];
@@ -25,10 +24,7 @@ pub(super) struct Record {
 }
 
 pub(super) fn now() -> String {
-    let mut time = String::new();
-    // Writing to a string cannot fail.
-    let _ = SystemTime.format_time(&mut Writer::new(&mut time));
-    time
+    humantime::format_rfc3339_micros(SystemTime::now()).to_string()
 }
 
 impl Record {
@@ -48,7 +44,7 @@ impl Record {
         self
     }
 
-    /// The message and its fields, on one line.
+    /// Returns the message and its fields on one line.
     pub fn body(&self) -> String {
         let mut line = self.message.clone();
         for (name, value) in &self.fields {
@@ -65,7 +61,7 @@ impl Record {
         format!("{} {:<5} {}", self.time, self.level, self.body())
     }
 
-    /// For a person at a terminal; with its newline.
+    /// Returns the line for a person at a terminal, with its newline.
     pub fn brief(&self) -> String {
         let prefix = match self.level {
             Level::ERROR => "error: ",
@@ -92,7 +88,7 @@ impl Record {
         printable_json(format!("{{{}}}", fixed.chain(fields).collect::<Vec<_>>().join(",")))
     }
 
-    /// As in syslog.
+    /// Returns syslog's number for the level.
     pub fn severity(&self) -> u8 {
         match self.level {
             Level::ERROR => 3,
@@ -102,7 +98,7 @@ impl Record {
         }
     }
 
-    /// The fields as lines of the journal's native protocol. The prefix keeps them apart from its own.
+    /// Returns the fields as lines of the journal's native protocol. The prefix keeps them apart from its own.
     pub fn journal_fields(&self) -> String {
         let line = |(name, value): &(&str, Value)| {
             let name = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
@@ -118,7 +114,7 @@ fn unquoted(value: &Value) -> String {
 
 impl Visit for Record {
     fn record_str(&mut self, field: &Field, text: &str) {
-        let text = match (0..=text.len().min(LONGEST)).rev().find_map(|end| text.get(..end)) {
+        let text = match (0..=text.len().min(MAX_FIELD_BYTES)).rev().find_map(|end| text.get(..end)) {
             Some(start) if start.len() < text.len() => format!("{start}..."),
             _ => text.to_owned(),
         };

@@ -18,8 +18,8 @@ use tracing::Level;
 use super::record::Record;
 use crate::config::Facility;
 
-/// Room for the burst of a cold start on a full node.
-pub(super) const QUEUE: usize = 16384;
+/// A queue has room for the burst of a cold start on a full node.
+pub(super) const QUEUE_LINES: usize = 16384;
 
 pub(super) enum Destination {
     Stream(File),
@@ -28,7 +28,7 @@ pub(super) enum Destination {
     Journal(Datagrams),
 }
 
-/// Not connected, so that it outlives a restart of the receiver.
+/// Sends to syslog or the journal. The socket is not connected, so it outlives a restart of the receiver.
 pub(super) struct Datagrams {
     socket: UnixDatagram,
     path: PathBuf,
@@ -95,7 +95,7 @@ impl Destination {
     }
 }
 
-/// Does not wait for a named pipe to get a reader. Writes do wait, on the sink's own thread.
+/// Opens a log file without waiting for a named pipe to get a reader. Writes do wait, on the sink's own thread.
 fn append_to(path: &Path) -> io::Result<File> {
     let file =
         OpenOptions::new().append(true).create(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
@@ -110,11 +110,11 @@ fn is_same_file(path: &Path, file: &File) -> bool {
 
 enum Job {
     Write(Arc<Record>),
-    /// Dropped when reached, which tells its receiver that everything before it is written.
+    /// The thread drops this when it gets there, which tells its receiver that everything before it is written.
     Mark(#[expect(dead_code, reason = "only its drop matters")] SyncSender<()>),
 }
 
-/// The thread ends, after its queue, when the last clone is dropped.
+/// Queues lines for one destination's thread, which empties the queue and ends when the last clone is dropped.
 #[derive(Clone)]
 pub(super) struct Sink {
     queue: SyncSender<Job>,
@@ -123,21 +123,21 @@ pub(super) struct Sink {
 
 impl Sink {
     pub fn start(destination: Destination, json: bool) -> io::Result<Self> {
-        let (queue, jobs) = mpsc::sync_channel(QUEUE);
+        let (queue, jobs) = mpsc::sync_channel(QUEUE_LINES);
         let sink = Self { queue, lost: Arc::default() };
         let lost = Arc::clone(&sink.lost);
-        thread::Builder::new().name("log".into()).spawn(move || serve(destination, json, &jobs, &lost))?;
+        thread::Builder::new().name("log".into()).spawn(move || write_queue(destination, json, &jobs, &lost))?;
         Ok(sink)
     }
 
-    /// Never waits.
+    /// Queues the line, or counts it as lost. It never waits.
     pub fn send(&self, record: &Arc<Record>) {
         if self.queue.try_send(Job::Write(Arc::clone(record))).is_err() {
             self.lost.fetch_add(1, Ordering::Relaxed);
         }
     }
 
-    /// A channel that closes once all that was sent so far is written. `None` if the queue stays full.
+    /// Returns a channel that closes once all that was sent so far is written, or `None` if the queue stays full.
     pub fn mark(&self, deadline: Instant) -> Option<Receiver<()>> {
         let (mark, reached) = mpsc::sync_channel(0);
         let mut job = Job::Mark(mark);
@@ -152,7 +152,7 @@ impl Sink {
     }
 }
 
-fn serve(mut destination: Destination, json: bool, jobs: &Receiver<Job>, lost: &AtomicU64) {
+fn write_queue(mut destination: Destination, json: bool, jobs: &Receiver<Job>, lost: &AtomicU64) {
     for job in jobs {
         let count = lost.swap(0, Ordering::Relaxed);
         if count > 0 {

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::config::Facility;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn record(message: &str) -> Record {
     Record { time: "T".into(), target: "t", ..Record::new(Level::WARN, message) }
@@ -18,13 +18,13 @@ fn record(message: &str) -> Record {
 
 fn deliver(sink: &Sink, record: Record) {
     sink.send(&Arc::new(record));
-    let written = sink.mark(Instant::now() + PATIENCE).unwrap();
-    assert_eq!(written.recv_timeout(PATIENCE), Err(std::sync::mpsc::RecvTimeoutError::Disconnected));
+    let written = sink.mark(Instant::now() + TIMEOUT).unwrap();
+    assert_eq!(written.recv_timeout(TIMEOUT), Err(std::sync::mpsc::RecvTimeoutError::Disconnected));
 }
 
 fn receive(socket: &UnixDatagram) -> String {
     let mut buffer = [0; 1024];
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
     let length = socket.recv(&mut buffer).unwrap();
     String::from_utf8_lossy(&buffer[..length]).into_owned()
 }
@@ -78,8 +78,8 @@ fn a_pipe_that_is_not_read_or_is_closed_holds_nobody_up() {
     let (reader, writer) = io::pipe().unwrap();
     let sink = Sink::start(Destination::stream(writer).unwrap(), false).unwrap();
     let line = Arc::new(record(&"x".repeat(1000)));
-    (0..2 * sink::QUEUE).for_each(|_| sink.send(&line));
-    let mut lines = BufReader::new(reader).lines().take(sink::QUEUE);
+    (0..2 * sink::QUEUE_LINES).for_each(|_| sink.send(&line));
+    let mut lines = BufReader::new(reader).lines().take(sink::QUEUE_LINES);
     assert!(lines.any(|line| line.unwrap().contains("log lines were lost")));
     drop(lines);
     deliver(&sink, record("to a closed pipe"));
@@ -202,7 +202,7 @@ fn a_reload_changes_level_and_destination_and_a_bad_one_changes_nothing() {
             .filter_map(|line| Some(line.unwrap().split_once("reload test: ")?.1.to_owned()))
             .collect::<Vec<_>>()
     };
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while ["ovn-reconciler.log", "second"].iter().any(|name| ours(name).len() < 2)
         && Instant::now() < deadline
     {
