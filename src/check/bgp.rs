@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconcilers::bgp::{Prerequisite, Status, profile, with_subjects};
+use reconcilers::bgp::{Outcome, Prerequisite, profile, with_subjects};
 use reconcilers::state::{Advertisement, BgpSession, HostObject, Statement};
 use reconcilers::text::some_of;
 
@@ -87,7 +87,7 @@ async fn advertisements(
         plan.actions.iter().map(|it| &it.subject).chain(plan.waiting.iter().map(|it| &it.subject));
     let unfinished: BTreeSet<_> = unfinished.collect();
     let announced = with_subjects(&desired.addresses, &desired.overlapping);
-    let announced = announced.filter(|(.., reason)| reason.status == Status::Announced);
+    let announced = announced.filter(|(.., reason)| reason.status == Outcome::Announced);
     let unconfigured = plan
         .actions
         .iter()

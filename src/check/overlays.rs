@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use reconcilers::bgp::{Status, Wait};
+use reconcilers::bgp::{Outcome, Wait};
 use reconcilers::net::IfName;
 use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, MgmtdLock, Statement};
 use reconcilers::text::some_of;
@@ -69,7 +69,7 @@ pub(super) async fn evpn(
 }
 
 fn endpoint(pass: &Pass, tunnels: &[(Vni, IfName, IpAddr)]) -> Option<String> {
-    if pass.desired.reasons().any(|(_, reason)| reason.status == Status::Waiting(Wait::Endpoint)) {
+    if pass.desired.reasons().any(|(_, reason)| reason.status == Outcome::Waiting(Wait::Endpoint)) {
         return Some("no address can be the VXLAN endpoint".to_owned());
     }
     let (.., local) = tunnels.first()?;

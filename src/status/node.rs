@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
-use reconcilers::bgp::{Status as Wish, with_subjects};
+use reconcilers::bgp::{Outcome, with_subjects};
 use reconcilers::plan::Subject;
 use reconcilers::state::{Backend, HostObject, MgmtdLock, Via};
 use reconcilers::text::some_of;
@@ -41,9 +41,9 @@ impl LastPlan {
         let failed: BTreeSet<_> = self.failures.iter().map(|failure| &failure.subject).collect();
         with_subjects(&self.addresses, &self.overlapping).map(move |(subject, prefix, reason)| {
             let standing = match (&reason.status, unfinished.get(&subject)) {
-                (Wish::LeftOut(_), _) => Standing::LeftOut,
-                (Wish::Waiting(wait), _) => Standing::Waiting(wait.to_string()),
-                (Wish::Announced, None) => {
+                (Outcome::LeftOut(_), _) => Standing::LeftOut,
+                (Outcome::Waiting(wait), _) => Standing::Waiting(wait.to_string()),
+                (Outcome::Announced, None) => {
                     let via = reason.via(self.vrf);
                     match (!unconfigured.is_empty()).then(|| unconfigured.get(&reason.announcer())).flatten()
                     {
@@ -55,8 +55,8 @@ impl LastPlan {
                         None => Standing::Announced(prefix, via),
                     }
                 }
-                (Wish::Announced, Some(_)) if failed.contains(&subject.to_string()) => Standing::Failed,
-                (Wish::Announced, Some(why)) => Standing::Waiting(why.to_string()),
+                (Outcome::Announced, Some(_)) if failed.contains(&subject.to_string()) => Standing::Failed,
+                (Outcome::Announced, Some(why)) => Standing::Waiting(why.to_string()),
             };
             (subject, standing)
         })

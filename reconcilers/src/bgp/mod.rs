@@ -18,7 +18,7 @@ mod vni_names;
 
 pub use self::select::exposure::{Origin, Provider, Role};
 pub use self::select::protected::Purpose;
-pub use self::select::reason::{Exclusion, Reason, Status, Wait};
+pub use self::select::reason::{Exclusion, Outcome, Reason, Wait};
 pub use cache::Cache;
 pub use desired::{Desired, with_subjects};
 pub use notice::{Doubt, Notice, Refusal};
@@ -69,7 +69,7 @@ fn desire_with(
     let node = Node { snapshot, settings, profile: &profile, host, mappings: &mappings };
     desired.protected = Protected::of_node(&node);
     let found = serve(&node, memo, &mut desired);
-    desired.leave_out(found.excluded);
+    desired.leave_out(found.left_out);
     match &foreign {
         Some((_, why)) => desired.distrust(why.clone()),
         None => {

@@ -157,7 +157,7 @@ pub(super) fn prefix(word: &str) -> Result<IpNet, Invalid> {
 }
 
 /// The addresses in the keys of a load balancer's `vips`: `IP`, `IP:port` or `[IP]:port`.
-pub(super) fn front_addresses(row: &Row, problems: &mut Vec<Invalid>) -> Vec<IpAddr> {
+pub(super) fn frontend_addresses(row: &Row, problems: &mut Vec<Invalid>) -> Vec<IpAddr> {
     let parse = |key: &str| key.parse().map(|socket: std::net::SocketAddr| socket.ip()).or_else(|_| ip(key));
     let mut found: Vec<_> = row.entries("vips").filter_map(|(key, _)| keep(parse(key), problems)).collect();
     found.sort();

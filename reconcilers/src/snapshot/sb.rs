@@ -179,7 +179,7 @@ pub struct Balancer {
     /// The floating addresses, if the row carries port forwarding.
     pub forwarded: Vec<IpAddr>,
     /// Otherwise its VIPs and their floating IPs.
-    pub fronts: Vec<IpAddr>,
+    pub frontends: Vec<IpAddr>,
     pub problems: Vec<Invalid>,
     router_group: Option<Uuid>,
     /// A group of switches, or the switches themselves on the oldest schemas.
@@ -189,8 +189,8 @@ pub struct Balancer {
 impl Balancer {
     fn parse(row: &Row) -> Self {
         let (name, mut problems) = (name(row, "name"), Vec::new());
-        let addresses = port::front_addresses(row, &mut problems);
-        let (forwarded, fronts) = if name.starts_with(neutron::PORT_FORWARDING_PREFIX) {
+        let addresses = port::frontend_addresses(row, &mut problems);
+        let (forwarded, frontends) = if name.starts_with(neutron::PORT_FORWARDING_PREFIX) {
             (addresses, Vec::new())
         } else {
             (Vec::new(), addresses)
@@ -198,7 +198,7 @@ impl Balancer {
         let group = row.uuid("ls_datapath_group").or(row.uuid("datapath_group"));
         Self {
             forwarded,
-            fronts,
+            frontends,
             name,
             problems,
             router_group: row.uuid("lr_datapath_group"),

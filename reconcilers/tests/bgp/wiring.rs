@@ -1,6 +1,6 @@
 //! What is built for an address, when, and how it is taken down again.
 
-use reconcilers::bgp::{Status, Wait};
+use reconcilers::bgp::{Outcome, Wait};
 use reconcilers::net::Asn;
 use reconcilers::plan::Change;
 use reconcilers::settings::Driver::{Northbound, Southbound};
@@ -68,7 +68,7 @@ fn an_address_waits_for_its_patch_port_and_holds_up_no_other() {
             node.converge(&cloud);
             assert_eq!(node.announced(), [net("198.51.100.11/32")].into());
             let status = &node.desire(&cloud.snapshot(driver)).addresses[&net("203.0.113.11/32")].status;
-            assert!(matches!(status, Status::Waiting(Wait::PatchPort { .. })));
+            assert!(matches!(status, Outcome::Waiting(Wait::PatchPort { .. })));
         }
         cloud.networks[0].ofport = Some(7);
         node.converge(&cloud);

@@ -11,7 +11,7 @@ use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay::{self, Entrances};
 use crate::bgp::node::Node;
 use crate::bgp::select::conflict;
-use crate::bgp::select::exposure::{Excluded, Exposure, Path, Selection};
+use crate::bgp::select::exposure::{Candidate, Excluded, Path, Selection};
 use crate::bgp::select::protected::Protected;
 use crate::bgp::select::reason::Reason;
 use crate::net::Family;
@@ -40,8 +40,8 @@ pub(super) struct Prefixes {
 
 #[derive(Clone, Default)]
 struct Claims {
-    exposures: Vec<Exposure>,
-    excluded: Vec<Excluded>,
+    candidates: Vec<Candidate>,
+    left_out: Vec<Excluded>,
 }
 
 fn add_or_remove<T: Clone + PartialEq>(list: &mut Vec<T>, value: &T, is_new: bool) {
@@ -54,8 +54,8 @@ fn add_or_remove<T: Clone + PartialEq>(list: &mut Vec<T>, value: &T, is_new: boo
 }
 
 impl Prefixes {
-    pub fn claim(&mut self, exposure: &Exposure, is_new: bool) {
-        add_or_remove(&mut self.touch(exposure.prefix).exposures, exposure, is_new);
+    pub fn claim(&mut self, exposure: &Candidate, is_new: bool) {
+        add_or_remove(&mut self.touch(exposure.prefix).candidates, exposure, is_new);
         if matches!(exposure.path, Path::Subnet { .. }) {
             self.stale_subnets.insert(exposure.prefix);
             self.subnets = if is_new { self.subnets + 1 } else { self.subnets.saturating_sub(1) };
@@ -66,8 +66,8 @@ impl Prefixes {
         self.subnets > 0
     }
 
-    pub fn exclude(&mut self, excluded: &Excluded, is_new: bool) {
-        add_or_remove(&mut self.touch(excluded.0).excluded, excluded, is_new);
+    pub fn exclude(&mut self, left_out: &Excluded, is_new: bool) {
+        add_or_remove(&mut self.touch(left_out.0).left_out, left_out, is_new);
     }
 
     fn touch(&mut self, prefix: IpNet) -> &mut Claims {
@@ -111,16 +111,16 @@ impl Prefixes {
         protected: &Protected,
         scratch: &mut Desired,
     ) {
-        let Claims { exposures, excluded } = self.claims.get(&prefix).cloned().unwrap_or_default();
-        if exposures.is_empty() && excluded.is_empty() {
+        let Claims { candidates, left_out } = self.claims.get(&prefix).cloned().unwrap_or_default();
+        if candidates.is_empty() && left_out.is_empty() {
             self.claims.remove(&prefix);
         }
-        let mut found = Selection { exposures, excluded, ..Selection::default() };
+        let mut found = Selection { candidates, left_out, ..Selection::default() };
         conflict::settle_among(&mut found, protected, |subnet| {
-            conflict::router_of(&self.claims.get(&subnet)?.exposures, protected)
+            conflict::router_of(&self.claims.get(&subnet)?.candidates, protected)
         });
-        underlay::build_exposures(node, &found.exposures, entrances, scratch);
-        scratch.leave_out(found.excluded);
+        underlay::build_exposures(node, &found.candidates, entrances, scratch);
+        scratch.leave_out(found.left_out);
 
         match scratch.addresses.remove(&prefix) {
             Some(reason) => self.addresses.insert(prefix, reason),

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::prefixes::Prefixes;
 use crate::bgp::node::Node;
-use crate::bgp::select::exposure::{Excluded, Exposure, Placement, Providers, Reader, Selection};
+use crate::bgp::select::exposure::{Candidate, Excluded, Placement, Providers, Reader, Selection};
 use crate::db::Clause;
 use crate::db::trace::{Changes, ReadKey, traced};
 use crate::settings::Settings;
@@ -34,8 +34,8 @@ struct Basis {
 #[derive(Default)]
 struct Reading {
     places: Vec<ReadKey>,
-    exposures: Vec<Exposure>,
-    excluded: Vec<Excluded>,
+    candidates: Vec<Candidate>,
+    left_out: Vec<Excluded>,
     problems: Vec<String>,
     clauses: Vec<Clause>,
 }
@@ -46,8 +46,8 @@ impl Reading {
         let found = reader.found();
         is_here.then(|| Self {
             places: sorted(places),
-            exposures: sorted(take(&mut found.exposures)),
-            excluded: sorted(take(&mut found.excluded)),
+            candidates: sorted(take(&mut found.candidates)),
+            left_out: sorted(take(&mut found.left_out)),
             problems: Vec::from_iter(take(&mut found.problems)),
             clauses: Vec::from_iter(take(&mut found.clauses)),
         })
@@ -99,8 +99,8 @@ impl Readings {
                 self.rows_by_place.remove(&entry);
             }
         }
-        differences(&old.exposures, &new.exposures).for_each(|(it, is_new)| prefixes.claim(it, is_new));
-        differences(&old.excluded, &new.excluded).for_each(|(it, is_new)| prefixes.exclude(it, is_new));
+        differences(&old.candidates, &new.candidates).for_each(|(it, is_new)| prefixes.claim(it, is_new));
+        differences(&old.left_out, &new.left_out).for_each(|(it, is_new)| prefixes.exclude(it, is_new));
         differences(&old.problems, &new.problems).for_each(|(it, is_new)| self.problems.count(it, is_new));
         differences(&old.clauses, &new.clauses).for_each(|(it, is_new)| self.clauses.count(it, is_new));
         self.by_row.extend(reading.map(|reading| (row, reading)));

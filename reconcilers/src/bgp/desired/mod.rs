@@ -13,9 +13,9 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 
 use super::notice::{Doubt, Notice, Refusal};
-use super::select::exposure::{Excluded, Exposure};
+use super::select::exposure::{Candidate, Excluded};
 use super::select::protected::Protected;
-use super::select::reason::{Reason, Status};
+use super::select::reason::{Outcome, Reason};
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
@@ -104,9 +104,9 @@ impl Desired {
     }
 
     /// Records what became of an exposure.
-    pub(super) fn note(&mut self, exposure: &Exposure, status: Status) {
-        let Exposure { prefix, origin, provider, .. } = exposure;
-        self.may_wait.extend(matches!(status, Status::Waiting(_)).then_some(*prefix));
+    pub(super) fn note(&mut self, exposure: &Candidate, status: Outcome) {
+        let Candidate { prefix, origin, provider, .. } = exposure;
+        self.may_wait.extend(matches!(status, Outcome::Waiting(_)).then_some(*prefix));
         let reason = Reason { origin: origin.clone(), provider: Some(provider.clone()), status };
         match (self.subject_of(*prefix, provider.vni), provider.vni) {
             (subject @ Subject::Named(..), Some(vni)) => {
@@ -121,7 +121,7 @@ impl Desired {
     pub(super) fn leave_out(&mut self, mut excluded: Vec<Excluded>) {
         excluded.sort();
         for (prefix, origin, exclusion) in excluded {
-            let reason = Reason { origin, provider: None, status: Status::LeftOut(exclusion) };
+            let reason = Reason { origin, provider: None, status: Outcome::LeftOut(exclusion) };
             self.addresses.entry(prefix).or_insert(reason);
         }
     }
@@ -132,7 +132,7 @@ impl Desired {
     }
 
     pub fn announced(&self) -> impl Iterator<Item = IpNet> {
-        self.reasons().filter(|(_, reason)| reason.status == Status::Announced).map(|(prefix, _)| *prefix)
+        self.reasons().filter(|(_, reason)| reason.status == Outcome::Announced).map(|(prefix, _)| *prefix)
     }
 
     /// All that keeps this state from being what the operator would expect.
@@ -147,7 +147,7 @@ impl Desired {
     pub fn waiting(&self) -> impl Iterator<Item = (&IpNet, &Reason)> {
         let first = self.may_wait.iter().filter_map(|prefix| self.addresses.get_key_value(prefix));
         let reasons = first.chain(self.overlapping.iter().map(|((prefix, _), reason)| (prefix, reason)));
-        reasons.filter(|(_, reason)| matches!(reason.status, Status::Waiting(_)))
+        reasons.filter(|(_, reason)| matches!(reason.status, Outcome::Waiting(_)))
     }
 
     /// The sysctls that must be observed.

@@ -15,7 +15,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use self::holder::{Holder, Search};
-use super::{Desired, Exclusion, MAPPINGS, Reason, Role, Status};
+use super::{Desired, Exclusion, MAPPINGS, Outcome, Reason, Role};
 use crate::bgp::methods;
 use crate::bgp::profile::ReaderKind;
 use crate::net::is_host;
@@ -102,7 +102,7 @@ impl Evidence<'_> {
         let addresses = &self.desired.addresses;
         let own = addresses.get_key_value(&prefix);
         let subnet = addresses.iter().rev().find(|(other, _)| **other != prefix && other.contains(&prefix));
-        let announced = own.into_iter().chain(subnet).find(|(_, reason)| reason.status == Status::Announced);
+        let announced = own.into_iter().chain(subnet).find(|(_, reason)| reason.status == Outcome::Announced);
 
         let mut reasons = Vec::new();
         match (announced, own) {
@@ -121,7 +121,7 @@ impl Evidence<'_> {
         let lingering = self.lingering(prefix).filter(|_| announced.is_none());
         reasons.extend(lingering.map(|(_, why)| format!("it is not withdrawn yet: {why}")));
         let is_wired =
-            |reason: &Reason| reason.provider.is_some() || !matches!(reason.status, Status::LeftOut(_));
+            |reason: &Reason| reason.provider.is_some() || !matches!(reason.status, Outcome::LeftOut(_));
         let wired = announced.or(own).filter(|(_, reason)| is_wired(reason)).map(|(prefix, _)| *prefix);
         let needs = wired.map_or_else(Vec::new, |prefix| self.needs(prefix));
         Explanation {
@@ -171,9 +171,9 @@ impl Evidence<'_> {
             subnet.and_then(|subnet| self.desired.addresses.get_key_value(&subnet))
         {
             let cause = match &reason.status {
-                Status::LeftOut(Exclusion::AnnouncedByHost) | Status::Announced => None,
-                Status::LeftOut(exclusion) => Some(exclusion.to_string()),
-                Status::Waiting(wait) => Some(wait.to_string()),
+                Outcome::LeftOut(Exclusion::AnnouncedByHost) | Outcome::Announced => None,
+                Outcome::LeftOut(exclusion) => Some(exclusion.to_string()),
+                Outcome::Waiting(wait) => Some(wait.to_string()),
             };
             let cause = cause.filter(|cause| !obstacles.contains(cause));
             obstacles.extend(cause.map(|cause| format!("its subnet {subnet} is not exposed: {cause}")));
@@ -231,7 +231,7 @@ impl Evidence<'_> {
 /// Tells whether an address that one gateway cannot take in may yet come in at another: at that of the router
 /// around an inner one, or at another of the same router's. Only the search of the whole database shows that.
 fn may_be_served_elsewhere(reason: &Reason) -> bool {
-    matches!(reason.status, Status::LeftOut(Exclusion::GatewayNotOnProvider | Exclusion::VipOffGateway))
+    matches!(reason.status, Outcome::LeftOut(Exclusion::GatewayNotOnProvider | Exclusion::VipOffGateway))
         && reason.origin.role != Role::TenantSubnet
 }
 

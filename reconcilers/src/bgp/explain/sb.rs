@@ -155,7 +155,7 @@ pub(super) fn search(db: &Southbound, search: &mut Search) {
                 .or_default()
                 .push((link.switch(), gateway.clone()));
             for switch in db.links_of(link.router()).map(|link| link.switch()) {
-                let ports = balancer.fronts.iter().filter_map(|ip| db.reserving(switch, *ip));
+                let ports = balancer.frontends.iter().filter_map(|ip| db.reserving(switch, *ip));
                 cloud.by_vip_port.extend(ports.map(|port| (port.uuid, balancer.name.clone())));
             }
         }

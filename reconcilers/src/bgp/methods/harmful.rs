@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use super::method::Rules;
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
-use crate::bgp::select::reason::{Exclusion, Status};
+use crate::bgp::select::reason::{Exclusion, Outcome};
 use crate::net::is_host;
 use crate::plan::Subject;
 use crate::state::{HostObject, Key, Observed, Route};
@@ -86,7 +86,7 @@ impl<'a> Harmful<'a> {
         };
         let status = self.desired.addresses.get(&subnet).map(|reason| &reason.status);
         let is_refused = || {
-            matches!(status, Some(Status::LeftOut(Exclusion::Overlaps(..))))
+            matches!(status, Some(Outcome::LeftOut(Exclusion::Overlaps(..))))
                 || self.desired.protected.refuses_subnet(subnet, None).is_some()
         };
         (is_tenants && is_refused()).then_some(subnet)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::exposure::{Exposure, Origin, Path, Role, Selection};
+use super::exposure::{Candidate, Origin, Path, Role, Selection};
 use super::protected::{Protected, Purpose};
 use super::reason::Exclusion;
 
@@ -14,7 +14,7 @@ use super::reason::Exclusion;
 /// claim that really lost something.
 pub(crate) fn settle(found: &mut Selection, protected: &Protected) {
     let mut subnets = BTreeMap::<_, Vec<_>>::new();
-    for claim in found.exposures.iter().filter(|claim| is_subnet(claim)) {
+    for claim in found.candidates.iter().filter(|claim| is_subnet(claim)) {
         subnets.entry(claim.prefix).or_default().push(claim.clone());
     }
     let routers: BTreeMap<_, _> =
@@ -23,11 +23,11 @@ pub(crate) fn settle(found: &mut Selection, protected: &Protected) {
 }
 
 /// Given all claims to one prefix, the gateway port that it is routed to as a tenant subnet.
-pub(crate) fn router_of<'a>(claims: &'a [Exposure], protected: &Protected) -> Option<&'a Arc<str>> {
+pub(crate) fn router_of<'a>(claims: &'a [Candidate], protected: &Protected) -> Option<&'a Arc<str>> {
     claims.iter().filter(|claim| is_subnet(claim) && protected.refuses(claim).is_none()).map(placer).min()
 }
 
-fn is_subnet(claim: &Exposure) -> bool {
+fn is_subnet(claim: &Candidate) -> bool {
     matches!(claim.path, Path::Subnet { .. })
 }
 
@@ -37,7 +37,7 @@ pub(crate) fn settle_among<'a>(
     protected: &Protected,
     router: impl Fn(IpNet) -> Option<&'a Arc<str>>,
 ) {
-    let mut claims = std::mem::take(&mut found.exposures);
+    let mut claims = std::mem::take(&mut found.candidates);
     claims.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.cmp(b)));
     for claim in claims {
         if let Some(exclusion) = protected.refuses(&claim) {
@@ -54,12 +54,12 @@ pub(crate) fn settle_among<'a>(
                     .or(Some(Exclusion::Unroutable)),
             };
             if let Some(exclusion) = exclusion {
-                found.excluded.push((claim.prefix, claim.origin, exclusion));
+                found.left_out.push((claim.prefix, claim.origin, exclusion));
                 continue;
             }
         }
-        match found.exposures.last_mut().filter(|winner| winner.prefix == claim.prefix) {
-            None => found.exposures.push(claim),
+        match found.candidates.last_mut().filter(|winner| winner.prefix == claim.prefix) {
+            None => found.candidates.push(claim),
             Some(winner) if agree(winner, &claim) => {
                 if let (Path::Direct { mac, .. }, Path::Direct { mac: known, .. }) =
                     (&mut winner.path, claim.path)
@@ -89,22 +89,22 @@ pub(crate) fn refuse(found: &mut Selection, prefix: IpNet, origin: Origin, exclu
         "{prefix}, the {origin}, is neither wired nor announced: {exclusion}; \
          its network needs another range{or_gateway}"
     ));
-    found.excluded.push((prefix, origin, exclusion));
+    found.left_out.push((prefix, origin, exclusion));
 }
 
 /// The port whose place brings the address to this node.
-fn placer(claim: &Exposure) -> &Arc<str> {
+fn placer(claim: &Candidate) -> &Arc<str> {
     claim.origin.gateway.as_ref().unwrap_or(&claim.origin.name)
 }
 
 /// The lowest port name wins, except that an address on the provider network beats a tenant's, and a
 /// floating IP's own NAT row beats a load balancer's note of it.
-fn rank(claim: &Exposure) -> impl Ord {
+fn rank(claim: &Candidate) -> impl Ord {
     let tenant = !matches!(claim.path, Path::Direct { .. });
     (claim.prefix, tenant, claim.origin.role == Role::BalancerFloatingIp, placer(claim))
 }
 
-fn agree(winner: &Exposure, other: &Exposure) -> bool {
+fn agree(winner: &Candidate, other: &Candidate) -> bool {
     let same_way = match (winner.path, other.path) {
         (Path::Direct { mac: a, .. }, Path::Direct { mac: b, .. }) => {
             a.zip(b).is_none_or(|(a, b)| a == b) || other.origin.role == Role::BalancerFloatingIp

@@ -148,7 +148,7 @@ pub enum Path {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Exposure {
+pub struct Candidate {
     pub prefix: IpNet,
     pub origin: Origin,
     pub provider: Arc<Provider>,
@@ -162,8 +162,8 @@ pub type Excluded = (IpNet, Origin, Exclusion);
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     pub providers: Providers,
-    pub exposures: Vec<Exposure>,
-    pub excluded: Vec<Excluded>,
+    pub candidates: Vec<Candidate>,
+    pub left_out: Vec<Excluded>,
     pub problems: BTreeSet<String>,
     /// For the Southbound driver, the `Port_Binding` rows that all this was read from.
     pub clauses: BTreeSet<Clause>,
@@ -201,9 +201,9 @@ pub(crate) trait Reader {
 impl Selection {
     pub(crate) fn expose(&mut self, prefix: IpNet, origin: Origin, provider: &Arc<Provider>, path: Path) {
         if is_routable(prefix) {
-            self.exposures.push(Exposure { prefix, origin, provider: provider.clone(), path });
+            self.candidates.push(Candidate { prefix, origin, provider: provider.clone(), path });
         } else {
-            self.excluded.push((prefix, origin, Exclusion::Unroutable));
+            self.left_out.push((prefix, origin, Exclusion::Unroutable));
         }
     }
 
@@ -224,7 +224,7 @@ impl Selection {
         origin: &Origin,
         cause: &Exclusion,
     ) {
-        self.excluded.extend(ips.into_iter().map(|ip| (ip.into(), origin.clone(), cause.clone())));
+        self.left_out.extend(ips.into_iter().map(|ip| (ip.into(), origin.clone(), cause.clone())));
     }
 
     /// Leaves out an address that its owner expects to work, with a warning.
@@ -277,7 +277,7 @@ impl Selection {
 
     /// Takes over what another part of the findings has left out or found wrong.
     pub(crate) fn absorb_remarks(&mut self, part: &mut Self) {
-        self.excluded.append(&mut part.excluded);
+        self.left_out.append(&mut part.left_out);
         self.problems.append(&mut part.problems);
     }
 

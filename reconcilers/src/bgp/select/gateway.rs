@@ -116,7 +116,7 @@ impl Gateway {
             let origin = self.origin(Role::TenantSubnet, interface.id);
             match verdict {
                 Ok(via) => found.expose(subnet, origin, &self.provider, Path::Subnet { via }),
-                Err(exclusion) => found.excluded.push((subnet, origin, exclusion)),
+                Err(exclusion) => found.left_out.push((subnet, origin, exclusion)),
             }
         })
     }

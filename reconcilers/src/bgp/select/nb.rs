@@ -178,7 +178,7 @@ impl Reader<'_> {
             siblings: siblings(link, &gateways),
             provider,
         };
-        let before = self.found.exposures.len();
+        let before = self.found.candidates.len();
         gateway.expose_own_addresses(&mut self.found);
         for nat in self.db.nats_of(router).filter(|nat| nat.kind == NatKind::Floating) {
             self.floating_ip(&gateway, link, &gateways, nat);
@@ -205,8 +205,8 @@ impl Reader<'_> {
             }
         }
         if !router.enabled {
-            let withheld = self.found.exposures.drain(before..);
-            self.found.excluded.extend(withheld.map(|it| (it.prefix, it.origin, Exclusion::RouterDisabled)));
+            let withheld = self.found.candidates.drain(before..);
+            self.found.left_out.extend(withheld.map(|it| (it.prefix, it.origin, Exclusion::RouterDisabled)));
         }
     }
 

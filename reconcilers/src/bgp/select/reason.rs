@@ -63,7 +63,7 @@ pub enum Wait {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Status {
+pub enum Outcome {
     Announced,
     Waiting(Wait),
     LeftOut(Exclusion),
@@ -73,7 +73,7 @@ pub enum Status {
 pub struct Reason {
     pub origin: Origin,
     pub provider: Option<Arc<Provider>>,
-    pub status: Status,
+    pub status: Outcome,
 }
 
 impl Reason {
@@ -87,7 +87,7 @@ impl Reason {
     }
 }
 
-impl Status {
+impl Outcome {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Announced => "announced",
@@ -104,9 +104,9 @@ impl fmt::Display for Reason {
             write!(f, ", on {provider}")?;
         }
         match &self.status {
-            Status::Announced => Ok(()),
-            Status::Waiting(wait) => write!(f, "; waiting: {wait}"),
-            Status::LeftOut(exclusion) => write!(f, "; not announced: {exclusion}"),
+            Outcome::Announced => Ok(()),
+            Outcome::Waiting(wait) => write!(f, "; waiting: {wait}"),
+            Outcome::LeftOut(exclusion) => write!(f, "; not announced: {exclusion}"),
         }
     }
 }

@@ -225,7 +225,7 @@ impl Reader<'_> {
             };
             let origin = gateway.origin(Role::ProviderVip, &balancer.name);
             self.found.exclude(
-                balancer.fronts.iter().filter(is_outside).copied(),
+                balancer.frontends.iter().filter(is_outside).copied(),
                 &origin,
                 &Exclusion::VipOffGateway,
             );
@@ -244,7 +244,8 @@ impl Reader<'_> {
         }
         self.found.clauses.insert(Clause::equals("datapath", link.switch()));
         for balancer in own {
-            for &ip in balancer.fronts.iter().filter(|ip| self.db.reserving(link.switch(), **ip).is_some()) {
+            for &ip in balancer.frontends.iter().filter(|ip| self.db.reserving(link.switch(), **ip).is_some())
+            {
                 gateway.expose_inside(
                     ip,
                     gateway.origin(Role::TenantVip, &balancer.name),
@@ -282,7 +283,8 @@ impl Reader<'_> {
         let named: Vec<_> =
             self.db.vip_ports(&balancer.name).filter(|port| port.datapath == network).collect();
         named.iter().for_each(|port| self.found.report("port", &port.name, &port.details.problems));
-        let reserved = balancer.fronts.iter().copied().filter(|ip| self.db.reserving(network, *ip).is_some());
+        let reserved =
+            balancer.frontends.iter().copied().filter(|ip| self.db.reserving(network, *ip).is_some());
         for ip in BTreeSet::from_iter(named.iter().flat_map(|port| port.details.ips()).chain(reserved)) {
             let origin = gateway.origin(Role::ProviderVip, &balancer.name);
             self.found.expose_ip(ip, origin, &gateway.provider, None);

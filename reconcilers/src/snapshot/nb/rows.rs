@@ -318,7 +318,7 @@ impl Balancer {
         let problems = &mut balancer.problems;
         if balancer.name.starts_with(neutron::PORT_FORWARDING_PREFIX) {
             balancer.routers = list(key::ROUTER_NAME).map(bare).collect();
-            balancer.forwarded = port::front_addresses(row, problems);
+            balancer.forwarded = port::frontend_addresses(row, problems);
         } else if row.entries("vips").next().is_some() {
             balancer.routers = list(key::ROUTERS).map(bare).collect();
             for (vips, ports) in

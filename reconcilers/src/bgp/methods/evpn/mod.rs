@@ -30,9 +30,9 @@ use super::underlay;
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
 use crate::bgp::select::conflict;
-use crate::bgp::select::exposure::{Exposure, Path, Selection};
+use crate::bgp::select::exposure::{Candidate, Path, Selection};
 use crate::bgp::select::protected::{Protected, Purpose};
-use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::IfName;
 use crate::plan::Subject;
@@ -121,7 +121,7 @@ pub(crate) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired
     let fabric = Fabric::find(settings, host, desired);
     for (&vni, part) in &mut by_vni {
         let used: BTreeSet<_> =
-            part.exposures.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
+            part.candidates.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
         let active = routed.iter().filter(|network| used.contains(&network.provider.localnet_uuid));
         let networks: Vec<_> = active.map(|network| (*network, db.subnets_of(network.switch))).collect();
         for (Network { switch, .. }, subnets) in &networks {
@@ -144,12 +144,12 @@ pub(crate) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired
         let protected = Protected::configured(settings).with(subnets, Purpose::ProviderSubnet);
         conflict::settle(part, &protected.with_providers(part, &snapshot.ovn, is_in_vrf));
         match &fabric {
-            Some(fabric) => routed::Vrf { vni, networks, exposures: &part.exposures }
+            Some(fabric) => routed::Vrf { vni, networks, candidates: &part.candidates }
                 .want(fabric, snapshot, settings, desired),
             None => part
-                .exposures
+                .candidates
                 .iter()
-                .for_each(|exposure| desired.note(exposure, Status::Waiting(Wait::Endpoint))),
+                .for_each(|exposure| desired.note(exposure, Outcome::Waiting(Wait::Endpoint))),
         }
         found.absorb_remarks(part);
     }
@@ -161,25 +161,25 @@ pub(crate) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired
 /// Takes the exposures of routed VNIs out of `found`, and leaves it those of the underlay.
 fn divide(services: &BTreeMap<uuid::Uuid, Service>, found: &mut Selection) -> BTreeMap<Vni, Selection> {
     let mut by_vni = BTreeMap::<Vni, Selection>::new();
-    for exposure in std::mem::take(&mut found.exposures) {
+    for exposure in std::mem::take(&mut found.candidates) {
         let exclusion = match services.get(&exposure.provider.localnet_uuid) {
             Some(Service::Underlay) => {
-                found.exposures.push(exposure);
+                found.candidates.push(exposure);
                 continue;
             }
             Some(Service::Vni(Network { provider, annotation, .. })) if annotation.layer == Layer::Routed => {
                 by_vni
                     .entry(annotation.vni)
                     .or_default()
-                    .exposures
-                    .push(Exposure { provider: provider.clone(), ..exposure });
+                    .candidates
+                    .push(Candidate { provider: provider.clone(), ..exposure });
                 continue;
             }
             Some(Service::Vni(network)) => Exclusion::Bridged(network.annotation.vni),
             Some(Service::None(why)) => Exclusion::NetworkNotServed(why.clone()),
             None => continue,
         };
-        found.excluded.push((exposure.prefix, exposure.origin, exclusion));
+        found.left_out.push((exposure.prefix, exposure.origin, exclusion));
     }
     by_vni
 }

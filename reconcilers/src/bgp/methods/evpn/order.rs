@@ -19,7 +19,7 @@ use crate::vpn::Vni;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     /// Addresses, routes and neighbours, which are ordered among themselves by prefix.
-    Exposure,
+    Candidate,
     Flow,
     Port,
     /// zebra 10.3 files a device that sends router advertisements under its index, and fails to take it out if
@@ -46,8 +46,8 @@ enum Stage {
 fn stage(object: &HostObject) -> Option<Stage> {
     Some(match object {
         HostObject::Route(route) if route.device.is_none() => Stage::Vrf,
-        HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::NdpProxy(_) => Stage::Exposure,
-        HostObject::Address(address) => Device::Announcer.vni_in(address.device).map(|_| Stage::Exposure)?,
+        HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::NdpProxy(_) => Stage::Candidate,
+        HostObject::Address(address) => Device::Announcer.vni_in(address.device).map(|_| Stage::Candidate)?,
         HostObject::Flow(_) => Stage::Flow,
         HostObject::OvsPort(_) => Stage::Port,
         HostObject::Link(link) => match link.device {
@@ -123,7 +123,7 @@ fn order_within_vnis(
             repointed.push((*to, *via));
         }
         match (change, stage(change.object())) {
-            (Change::Remove(old), Some(Stage::Exposure)) => {
+            (Change::Remove(old), Some(Stage::Candidate)) => {
                 exposures.push((at, old));
                 match old {
                     HostObject::Route(Route { to, via: Some(_), .. }) => subnets.insert(*to, at),

@@ -11,8 +11,8 @@ use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::marker_network;
 use crate::bgp::methods::underlay::redirect;
-use crate::bgp::select::exposure::{Exposure, Origin, Path, Role, Selection};
-use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::select::exposure::{Candidate, Origin, Path, Role, Selection};
+use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
 use crate::bgp::vni_names::vni_subject;
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
@@ -27,25 +27,25 @@ use crate::vpn::Vni;
 /// A router's own address on a tenant network, which this method announces beside the hosts'.
 pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
     let mut own = Vec::new();
-    for exposure in &found.exposures {
+    for exposure in &found.candidates {
         let Path::Subnet { via } = exposure.path else { continue };
         let link = db.port(&exposure.origin.name).and_then(|port| db.link_at(port));
         let cidrs = link.into_iter().flat_map(|link| &link.inner.networks);
-        own.extend(cidrs.filter(|cidr| cidr.trunc() == exposure.prefix).map(|cidr| Exposure {
+        own.extend(cidrs.filter(|cidr| cidr.trunc() == exposure.prefix).map(|cidr| Candidate {
             prefix: cidr.addr().into(),
             origin: Origin { role: Role::TenantHost, ..exposure.origin.clone() },
             provider: exposure.provider.clone(),
             path: Path::Inside { subnet: exposure.prefix, via },
         }));
     }
-    found.exposures.extend(own);
+    found.candidates.extend(own);
 }
 
 /// One VNI, with those of its networks that have exposures here.
 pub(super) struct Vrf<'a> {
     pub vni: Vni,
     pub networks: Vec<(&'a Network<'a>, Vec<&'a Subnet>)>,
-    pub exposures: &'a [Exposure],
+    pub candidates: &'a [Candidate],
 }
 
 impl Vrf<'_> {
@@ -65,17 +65,17 @@ impl Vrf<'_> {
         }
         // A gateway's route is wanted with its neighbour before any route that goes through it.
         let (direct, behind): (Vec<_>, Vec<_>) =
-            self.exposures.iter().partition(|exposure| matches!(exposure.path, Path::Direct { .. }));
+            self.candidates.iter().partition(|exposure| matches!(exposure.path, Path::Direct { .. }));
         for exposure in direct.into_iter().chain(behind) {
             let subject = desired.subject_of(exposure.prefix, Some(self.vni));
             let by_host = settings.tenants.advertisement == Advertisement::Host;
             let status = match entrances.get(&exposure.provider.localnet_uuid) {
                 _ if by_host && matches!(exposure.path, Path::Subnet { .. }) => {
-                    Status::LeftOut(Exclusion::AnnouncedByHost)
+                    Outcome::LeftOut(Exclusion::AnnouncedByHost)
                 }
-                _ if snapshot.expired => Status::Waiting(Wait::Expired),
-                None => Status::Waiting(Wait::Bridge(exposure.provider.bridge)),
-                Some(Err(wait)) => Status::Waiting(wait.clone()),
+                _ if snapshot.expired => Outcome::Waiting(Wait::Expired),
+                None => Outcome::Waiting(Wait::Bridge(exposure.provider.bridge)),
+                Some(Err(wait)) => Outcome::Waiting(wait.clone()),
                 Some(Ok(entrance)) => {
                     // A router asks for its next hop, which by Neutron's default is its subnet's first address.
                     if let (Role::Gateway, Path::Direct { subnet: Some(IpNet::V6(subnet)), .. }) =
@@ -85,7 +85,7 @@ impl Vrf<'_> {
                         desired.objects.add(proxy, &subject, &[Key::Link(entrance.device)]);
                     }
                     entrance.route(exposure.prefix, exposure.path, &subject, desired);
-                    Status::Announced
+                    Outcome::Announced
                 }
             };
             desired.note(exposure, status);

@@ -199,7 +199,7 @@ impl Reader<'_> {
             routers.record = asn.map(served::asn_record);
         }
         routers.providers[usize::from(gateway.provider.tag.is_some())] = Some(gateway.provider.clone());
-        routers.found.exposures.append(&mut found.exposures);
+        routers.found.candidates.append(&mut found.candidates);
         self.found.absorb_remarks(&mut found);
     }
 

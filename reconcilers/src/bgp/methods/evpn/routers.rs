@@ -15,9 +15,9 @@ use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
 use crate::bgp::select::conflict;
-use crate::bgp::select::exposure::{Exposure, Path, Provider, Selection};
+use crate::bgp::select::exposure::{Candidate, Path, Provider, Selection};
 use crate::bgp::select::protected::Protected;
-use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
 use crate::bgp::vni_names::vni_subject;
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
@@ -52,9 +52,9 @@ pub(crate) fn build(
             Some(fabric) => Vrf { node, fabric, vni, proxies: &proxies }.want(routers, desired),
             None => routers
                 .found
-                .exposures
+                .candidates
                 .iter()
-                .for_each(|exposure| desired.note(exposure, Status::Waiting(Wait::Endpoint))),
+                .for_each(|exposure| desired.note(exposure, Outcome::Waiting(Wait::Endpoint))),
         }
         found.absorb_remarks(&mut routers.found);
     }
@@ -99,7 +99,7 @@ impl Vrf<'_> {
             .each_ref()
             .map(|provider| self.side(provider.as_ref()?, &routers.record, &shared, desired));
 
-        let mut exposures: Vec<_> = routers.found.exposures.iter().collect();
+        let mut exposures: Vec<_> = routers.found.candidates.iter().collect();
         exposures.sort_by_key(|exposure| {
             (!matches!(exposure.path, Path::Direct { .. }), matches!(exposure.path, Path::Inside { .. }))
         });
@@ -107,7 +107,7 @@ impl Vrf<'_> {
         for exposure in exposures {
             let status = match &sides[usize::from(exposure.provider.tag.is_some())] {
                 Some(side) => self.expose(exposure, side, &mut wired, desired),
-                None => Status::Waiting(Wait::Bridge(exposure.provider.bridge)),
+                None => Outcome::Waiting(Wait::Bridge(exposure.provider.bridge)),
             };
             desired.note(exposure, status);
         }
@@ -165,7 +165,7 @@ impl Vrf<'_> {
         Some(Side { entrance: Entrance { vni: self.vni, device, needs }, proxy, egress })
     }
 
-    fn expose(&self, exposure: &Exposure, side: &Side, wired: &mut Wired, desired: &mut Desired) -> Status {
+    fn expose(&self, exposure: &Candidate, side: &Side, wired: &mut Wired, desired: &mut Desired) -> Outcome {
         let (prefix, subject) = (exposure.prefix, desired.subject_of(exposure.prefix, Some(self.vni)));
         match exposure.path {
             Path::Direct { mac, subnet } => {
@@ -179,7 +179,7 @@ impl Vrf<'_> {
                         &needs,
                     );
                 }
-                Status::LeftOut(Exclusion::OnlyTenantHosts)
+                Outcome::LeftOut(Exclusion::OnlyTenantHosts)
             }
             Path::Subnet { via } => {
                 let route = side.entrance.route(prefix, exposure.path, &subject, desired);
@@ -200,12 +200,12 @@ impl Vrf<'_> {
                         desired.objects.add(flow, &subject, &side.entrance.needs[usize::from(via.is_ipv6())]);
                     wired.subnets.insert(prefix, [route, flow, Key::Link(Device::Announcer.of(self.vni))]);
                 }
-                Status::LeftOut(Exclusion::OnlyTenantHosts)
+                Outcome::LeftOut(Exclusion::OnlyTenantHosts)
             }
             Path::Inside { subnet, .. } => match (&side.egress, wired.subnets.get(&subnet)) {
-                _ if self.node.snapshot.expired => Status::Waiting(Wait::Expired),
-                (Err(wait), _) => Status::Waiting(wait.clone()),
-                (_, None) => Status::LeftOut(Exclusion::NoGatewayAddress),
+                _ if self.node.snapshot.expired => Outcome::Waiting(Wait::Expired),
+                (Err(wait), _) => Outcome::Waiting(wait.clone()),
+                (_, None) => Outcome::LeftOut(Exclusion::NoGatewayAddress),
                 (_, Some(needs)) => {
                     // The routes that the kernel derives from it are not wanted, so the next pass removes them.
                     desired.objects.add(
@@ -213,7 +213,7 @@ impl Vrf<'_> {
                         &subject,
                         needs,
                     );
-                    Status::Announced
+                    Outcome::Announced
                 }
             },
         }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::bgp::select::exposure::{Exposure, Provider};
+use crate::bgp::select::exposure::{Candidate, Provider};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Asn, Family};
 use crate::snapshot::PortDetails;
@@ -86,7 +86,7 @@ fn is_default(host: &Observed, vni: Vni, distinguisher: RouteTag) -> bool {
 }
 
 /// Whether the underlay has a route into this network for one of its own addresses.
-pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, exposures: &[Exposure]) -> bool {
+pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, exposures: &[Candidate]) -> bool {
     let device = match provider.tag {
         None => Some(provider.bridge),
         Some(tag) => host

@@ -51,7 +51,7 @@ pub(super) fn decide<'a>(
     switches.sort_by_key(|(switch, provider)| (&switch.name, *provider));
     let mut rivals = Rivals::default();
     let exposed: BTreeSet<_> =
-        found.exposures.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
+        found.candidates.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
     let (mut services, mut claims) = (BTreeMap::new(), Vec::new());
     for (switch, provider) in switches {
         let annotation = switch.annotation.as_deref().map(Result::as_ref);
@@ -83,7 +83,7 @@ pub(super) fn decide<'a>(
     for claim in claims.iter_mut().filter(|claim| claim.served.is_none() && has_underlay(node)) {
         let is_doubtful =
             claim.asked.as_ref().map_or(true, |asked| rivals.of(claim.switch, asked.vni).next().is_some());
-        if is_doubtful && served::is_in_underlay(node.host, &claim.provider, &found.exposures) {
+        if is_doubtful && served::is_in_underlay(node.host, &claim.provider, &found.candidates) {
             claim.served = Some(Served::Underlay);
         }
     }

@@ -21,9 +21,9 @@ use super::underlay;
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
 use crate::bgp::select::conflict;
-use crate::bgp::select::exposure::{Exposure, Path, Role, Selection};
+use crate::bgp::select::exposure::{Candidate, Path, Role, Selection};
 use crate::bgp::select::protected::Purpose;
-use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
 use crate::net::{Family, Mac};
 use crate::plan::Subject;
 use crate::settings::Advertisement;
@@ -35,10 +35,10 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
     let site = Site::survey(node, &mut desired.notices);
     let settings = &node.settings.local_ovn;
 
-    let unserved = |exposure: &Exposure| obstacle(exposure, &site, &settings.pool);
-    for exposure in found.exposures.extract_if(.., |exposure| unserved(exposure).is_some()) {
+    let unserved = |exposure: &Candidate| obstacle(exposure, &site, &settings.pool);
+    for exposure in found.candidates.extract_if(.., |exposure| unserved(exposure).is_some()) {
         found
-            .excluded
+            .left_out
             .extend(unserved(&exposure).map(|exclusion| (exposure.prefix, exposure.origin, exclusion)));
     }
     let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
@@ -69,7 +69,7 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
         }
     }
 
-    let gateways = found.exposures.iter().filter(|exposure| exposure.origin.role == Role::Gateway);
+    let gateways = found.candidates.iter().filter(|exposure| exposure.origin.role == Role::Gateway);
     let gateways: Vec<_> = gateways
         .filter_map(|own| if let Path::Direct { mac, .. } = own.path { Some((own, mac?)) } else { None })
         .collect();
@@ -82,14 +82,14 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
         by_address: gateways.iter().map(|(own, mac)| (own.prefix.addr(), *mac)).collect(),
         by_port: gateways.iter().map(|(own, mac)| (&*own.origin.name, *mac)).collect(),
     };
-    for exposure in &found.exposures {
-        let status = wiring.want(exposure, desired).unwrap_or_else(Status::Waiting);
+    for exposure in &found.candidates {
+        let status = wiring.want(exposure, desired).unwrap_or_else(Outcome::Waiting);
         desired.note(exposure, status);
     }
 }
 
 /// Why an announcement would have no path in, or none back.
-fn obstacle(exposure: &Exposure, site: &Site, pool: &[IpNet]) -> Option<Exclusion> {
+fn obstacle(exposure: &Candidate, site: &Site, pool: &[IpNet]) -> Option<Exclusion> {
     let on_link = match exposure.path {
         Path::Direct { .. } => exposure.prefix.addr(),
         Path::Subnet { via } | Path::Inside { via, .. } => via,
@@ -121,8 +121,8 @@ struct Wiring<'a> {
 }
 
 impl Wiring<'_> {
-    fn want(&self, exposure: &Exposure, desired: &mut Desired) -> Result<Status, Wait> {
-        let Exposure { prefix, origin, provider, path } = exposure;
+    fn want(&self, exposure: &Candidate, desired: &mut Desired) -> Result<Outcome, Wait> {
+        let Candidate { prefix, origin, provider, path } = exposure;
         let (ovs, bridge, family) =
             (&self.node.snapshot.ovs.rows, provider.bridge, Family::of(prefix.addr()));
         let (objects, port) = (&mut desired.objects, [rows::inner_port()]);
@@ -160,12 +160,12 @@ impl Wiring<'_> {
         if matches!(path, Path::Subnet { .. })
             && self.node.settings.tenants.advertisement == Advertisement::Host
         {
-            return Ok(Status::LeftOut(Exclusion::AnnouncedByHost));
+            return Ok(Outcome::LeftOut(Exclusion::AnnouncedByHost));
         }
         if let Some(wait) = self.wait.clone().or(self.node.snapshot.expired.then_some(Wait::Expired)) {
             return Err(wait);
         }
         underlay::announce(exposure, needs, desired);
-        Ok(Status::Announced)
+        Ok(Outcome::Announced)
     }
 }

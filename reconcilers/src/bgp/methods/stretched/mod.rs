@@ -20,7 +20,7 @@ use crate::bgp::node::Node;
 use crate::bgp::select::exposure::{Origin, Role, Selection, is_routable};
 use crate::bgp::select::gateway::without_link_local;
 use crate::bgp::select::protected::Purpose;
-use crate::bgp::select::reason::{Exclusion, Reason, Status, Wait};
+use crate::bgp::select::reason::{Exclusion, Outcome, Reason, Wait};
 use crate::bgp::select::{conflict, sb};
 use crate::db::{Clause, Conditions};
 use crate::net::Family;
@@ -63,10 +63,10 @@ pub(crate) fn read(
                 match next_hop(subnet, &peer.details.scopes, outside, &gateways, scopes) {
                     // The peers cannot reach a gateway that is on another router's tenant network.
                     Ok(_) if !providers.contains(&outside.datapath) => {
-                        found.excluded.push((subnet, origin, Exclusion::GatewayNotOnProvider))
+                        found.left_out.push((subnet, origin, Exclusion::GatewayNotOnProvider))
                     }
                     Ok(gateway) => pairs.push(Pair { subnet, gateway, origin }),
-                    Err(exclusion) => found.excluded.push((subnet, origin, exclusion)),
+                    Err(exclusion) => found.left_out.push((subnet, origin, exclusion)),
                 }
             }
         }
@@ -117,7 +117,7 @@ pub(crate) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Selection, de
     let segments = pairs.iter().map(|pair| pair.gateway.trunc());
     let protected = (desired.protected.clone().with(segments, Purpose::ProviderSubnet))
         .with_provider_subnets(desired.protected.read_provider_subnets(&node.snapshot.ovn, |_| true).into());
-    let status = if node.snapshot.expired { Status::Waiting(Wait::Expired) } else { Status::Announced };
+    let status = if node.snapshot.expired { Outcome::Waiting(Wait::Expired) } else { Outcome::Announced };
     let mut hops = BTreeMap::<IpNet, IpAddr>::new();
     pairs.sort_by(|a, b| (a.gateway.addr(), &a.origin).cmp(&(b.gateway.addr(), &b.origin)));
     for Pair { subnet, gateway, origin } in pairs {
@@ -137,7 +137,7 @@ pub(crate) fn build(node: &Node, mut pairs: Vec<Pair>, found: &mut Selection, de
             ));
             continue;
         }
-        if status == Status::Announced {
+        if status == Outcome::Announced {
             // The kernel refuses a next hop that the same table has no route to.
             let on_link = desired.objects.add(
                 Route::new(table, segment, nic, None),

@@ -24,14 +24,14 @@ use uuid::Uuid;
 
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
-use crate::bgp::select::exposure::{Exposure, Provider, Providers, Selection};
+use crate::bgp::select::exposure::{Candidate, Provider, Providers, Selection};
 use crate::net::IfName;
 use crate::state::{Link, LinkKind, RouteSource};
 
 /// Serves every provider network but the `declined`, which are given by localnet port.
 pub(crate) fn build(node: &Node, found: &Selection, declined: &BTreeSet<Uuid>, desired: &mut Desired) {
     let entrances = build_base(node, &found.providers, declined, desired);
-    build_exposures(node, &found.exposures, &entrances, desired);
+    build_exposures(node, &found.candidates, &entrances, desired);
 }
 
 /// All that does not depend on the addresses.
@@ -48,7 +48,7 @@ pub(crate) fn build_base(
 
 pub(crate) fn build_exposures(
     node: &Node,
-    exposures: &[Exposure],
+    exposures: &[Candidate],
     entrances: &Entrances,
     desired: &mut Desired,
 ) {

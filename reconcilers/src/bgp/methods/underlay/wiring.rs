@@ -6,38 +6,38 @@ use ipnet::IpNet;
 
 use super::bridge::Entrance;
 use crate::bgp::desired::Desired;
-use crate::bgp::select::exposure::{Exposure, Path, Role};
-use crate::bgp::select::reason::{Exclusion, Status, Wait};
+use crate::bgp::select::exposure::{Candidate, Path, Role};
+use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
 use crate::plan::{Object, Subject, Wanted};
 use crate::settings::{Advertisement, Driver, Settings};
 use crate::state::{Address, HostObject, Key, NdpProxy, Neighbour, Route, Rule};
 
 pub(super) fn want(
-    exposure: &Exposure,
+    exposure: &Candidate,
     entrance: Option<&Entrance>,
     settings: &Settings,
     expired: bool,
     desired: &mut Desired,
 ) {
-    let Exposure { prefix, provider, .. } = exposure;
+    let Candidate { prefix, provider, .. } = exposure;
     let status = match entrance {
-        None => Status::Waiting(Wait::Bridge(provider.bridge)),
+        None => Outcome::Waiting(Wait::Bridge(provider.bridge)),
         Some(entrance) => {
             let mut needs = wire(exposure, entrance, settings.driver, &mut desired.objects);
             let is_subnet = matches!(exposure.path, Path::Subnet { .. });
             match &entrance.needs {
                 _ if is_subnet && settings.tenants.advertisement == Advertisement::Host => {
-                    Status::LeftOut(Exclusion::AnnouncedByHost)
+                    Outcome::LeftOut(Exclusion::AnnouncedByHost)
                 }
-                _ if expired => Status::Waiting(Wait::Expired),
-                None => Status::Waiting(Wait::PatchPort {
+                _ if expired => Outcome::Waiting(Wait::Expired),
+                None => Outcome::Waiting(Wait::PatchPort {
                     bridge: provider.bridge,
                     localnet: provider.localnet.clone(),
                 }),
                 Some(shared) => {
                     needs.extend_from_slice(&shared[usize::from(prefix.addr().is_ipv6())]);
                     announce(exposure, needs, desired);
-                    Status::Announced
+                    Outcome::Announced
                 }
             }
         }
@@ -47,7 +47,7 @@ pub(super) fn want(
 
 /// Returns the keys of all that packets to this exposure pass through.
 fn wire(
-    exposure: &Exposure,
+    exposure: &Candidate,
     entrance: &Entrance,
     driver: Driver,
     objects: &mut Wanted<HostObject>,
@@ -99,7 +99,7 @@ fn wire(
 }
 
 /// FRR picks up an address on the device as a connected route, and a subnet as a kernel route.
-pub(crate) fn announce(exposure: &Exposure, mut needs: Vec<Key>, desired: &mut Desired) {
+pub(crate) fn announce(exposure: &Candidate, mut needs: Vec<Key>, desired: &mut Desired) {
     let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
     needs.push(Key::Link(nic));
     let announcement: HostObject = match exposure.path {

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::exposure::{Exposure, Path, Selection};
+use super::exposure::{Candidate, Path, Selection};
 use super::reason::Exclusion;
 use crate::settings::Settings;
 use crate::snapshot::{Ovn, TunnelEndpoints};
@@ -56,7 +56,7 @@ impl Protected {
 
     /// Adds the subnets of the provider switches that share this table, if `found` has a tenant subnet to test.
     pub fn with_providers(self, found: &Selection, ovn: &Ovn, shares_table: impl Fn(Uuid) -> bool) -> Self {
-        if !found.exposures.iter().any(|exposure| matches!(exposure.path, Path::Subnet { .. })) {
+        if !found.candidates.iter().any(|exposure| matches!(exposure.path, Path::Subnet { .. })) {
             return self;
         }
         let subnets = self.read_provider_subnets(ovn, shares_table);
@@ -81,7 +81,7 @@ impl Protected {
     }
 
     /// Judges a subnet or an address on a provider network. A tenant host shares the fate of its subnet.
-    pub fn refuses(&self, claim: &Exposure) -> Option<Exclusion> {
+    pub fn refuses(&self, claim: &Candidate) -> Option<Exclusion> {
         match claim.path {
             Path::Direct { .. } => self.refuses_address(claim.prefix.addr()),
             Path::Subnet { .. } => self.refuses_subnet(claim.prefix, Some(&claim.origin.name)),
