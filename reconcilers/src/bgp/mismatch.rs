@@ -14,13 +14,14 @@ use ipnet::IpNet;
 
 use super::desired::{Desired, Holds, Mismatch};
 use super::markers::is_marker;
-use super::node::{MAPPINGS, Node};
+use super::node::Node;
 use super::notice::Doubt;
 use super::profile::{CloudCheck, Profile};
-use super::select::exposure::Providers;
+use super::select::Providers;
 use super::vni_names::Veth;
 use crate::db::{Clause, View};
 use crate::net::is_host;
+use crate::snapshot::ovs::BRIDGE_MAPPINGS;
 use crate::snapshot::{Ovn, Ovs, PortDetails, Provenance, Snapshot, Southbound};
 use crate::state::{HostObject, Link, LinkKind, Route};
 use crate::text::some_of;
@@ -212,9 +213,9 @@ fn unbound_ports(db: &Southbound, ovs: &Ovs, providers: &Providers, ports: &[Arc
 /// Says why the Open vSwitch database cannot be the whole truth about this host.
 fn incomplete_switch(node: &Node) -> Option<String> {
     let (ovs, host) = (&node.snapshot.ovs.rows, node.host);
-    if ovs.setting(MAPPINGS).is_none() && ovs.patched_localnets().next().is_some() {
+    if ovs.setting(BRIDGE_MAPPINGS).is_none() && ovs.patched_localnets().next().is_some() {
         return Some(format!(
-            "Open vSwitch has no {MAPPINGS}, but ovn-controller still serves provider networks; \
+            "Open vSwitch has no {BRIDGE_MAPPINGS}, but ovn-controller still serves provider networks; \
              set the mappings, or start ovn-controller if there are to be none"
         ));
     }

@@ -1,8 +1,7 @@
-//! Who is exposed and why, and the host objects that this takes.
+//! Decides what a node announces, and which host objects that takes.
 //!
-//! A reader (`sb`, `nb`) turns the snapshot into exposures; a method (`underlay`, `evpn`, `local_ovn`) turns
-//! exposures into objects. `ovn_evpn_driver` (in `evpn`) and `stretched` have readers of their own. [`desire`]
-//! joins reader and method, and [`plan`] hands the result to the differ.
+//! `select` finds the node's addresses in OVN and gives each a verdict. One of the `methods` turns them into
+//! objects. [`desire`] joins the two, and [`plan`] hands the result to the differ.
 
 mod cache;
 mod desired;
@@ -12,32 +11,31 @@ mod methods;
 mod mismatch;
 mod node;
 mod notice;
+mod own_ranges;
 mod profile;
+mod read;
 mod select;
 mod vni_names;
 
-pub use self::select::exposure::{Origin, Provider, Role};
-pub use self::select::protected::Purpose;
-pub use self::select::reason::{Exclusion, Outcome, Reason, Wait};
 pub use cache::Cache;
 pub use desired::{Desired, with_subjects};
 pub use notice::{Doubt, Notice, Refusal};
 pub use profile::{Forwarding, OvnDatabase, Prerequisite, Profile, ReaderKind, TenantExposure};
+pub use select::{Chassis, Exclusion, Origin, Outcome, Provider, Purpose, Reason, Role, Wait};
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use self::cache::Memo;
 use self::methods::context::HostContext;
 use self::methods::{evpn, local_ovn, stretched, underlay};
-use self::node::{MAPPINGS, Node};
-use self::select::exposure::{Reader, Selection};
-use self::select::protected::Protected;
-use self::select::{conflict, nb, protected, sb};
+use self::node::Node;
+use self::own_ranges::{own_ranges, with_tunnels};
+use self::select::{Selection, routed_subnets, routers};
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{self, Plan};
 use crate::settings::{Mode, Settings};
+use crate::snapshot::ovs::BRIDGE_MAPPINGS;
 use crate::snapshot::{Ovn, Snapshot, Southbound};
 use crate::state::{Backend, HostObject, Instance, Link, LinkKind, Observed, Statement};
 
@@ -58,16 +56,17 @@ fn desire_with(
     snapshot: &Snapshot,
     settings: &Settings,
     host: &Observed,
-    memo: Option<&mut Memo>,
+    mut memo: Option<&mut Memo>,
 ) -> Desired {
     let profile = profile(settings);
     let foreign = mismatch::without_foreign_rows(snapshot, &profile);
     let snapshot = foreign.as_ref().map_or(snapshot, |(without, _)| without);
-    let mut desired = Desired::new(settings);
-    let (mappings, complaints) = snapshot.ovs.rows.mappings(MAPPINGS);
-    desired.notices.extend(complaints.into_iter().map(Notice::Input));
-    let node = Node { snapshot, settings, profile: &profile, host, mappings: &mappings };
-    desired.protected = Protected::of_node(&node);
+    let chassis = &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref());
+    let mut desired = Desired { chassis: chassis.clone(), ..Desired::new(settings) };
+    desired.notices.extend(snapshot.ovs.rows.mappings(BRIDGE_MAPPINGS).1.into_iter().map(Notice::Input));
+    let node = Node { snapshot, settings, profile: &profile, host, chassis, mappings: &chassis.mappings };
+    let own = memo.as_mut().map_or_else(|| own_ranges(&node), |memo| memo.own_ranges(&node));
+    desired.protected = with_tunnels(own, &node);
     let found = serve(&node, memo, &mut desired);
     desired.leave_out(found.left_out);
     match &foreign {
@@ -81,6 +80,23 @@ fn desire_with(
         desired.notices.extend(evpn::leftovers(host).map(Notice::Input));
     }
     desired
+}
+
+/// Returns the addresses of any chassis, each with its verdict, from OVN alone. `snapshot` needs no Open vSwitch.
+///
+/// Nothing is known of that chassis's host, so the result has no objects, and no address waits for its wiring.
+pub fn desire_elsewhere(snapshot: &Snapshot, settings: &Settings, chassis: &Chassis) -> Desired {
+    let (profile, host) = (&profile(settings), &Observed::default());
+    let node = Node { snapshot, settings, profile, host, chassis, mappings: &chassis.mappings };
+    let blank = Desired { chassis: chassis.clone(), is_elsewhere: true, ..Desired::new(settings) };
+    let mut desired = Desired { protected: with_tunnels(own_ranges(&node), &node), ..blank.clone() };
+    let found = serve(&node, None, &mut desired);
+    desired.leave_out(found.left_out);
+    // The method's other notices are about the host, which it has found empty.
+    let Desired { addresses, overlapping, refusals, mut notices, .. } = desired;
+    notices.retain(|notice| *notice == Notice::OldNorthbound);
+    notices.extend(found.problems.into_iter().map(Notice::Input));
+    Desired { addresses, overlapping, refusals, notices, ..blank }
 }
 
 /// Returns the actions that take the node from `observed` to `desired`.
@@ -126,25 +142,9 @@ pub fn is_announcer(device: IfName) -> bool {
     vni_names::Device::Announcer.vni_in(device).is_some()
 }
 
-/// The Southbound rows to ask for before any has arrived.
-pub fn first_conditions(chassis: &Arc<str>, settings: &Settings) -> Conditions {
-    let db = Southbound::default();
-    let conditions = match settings.mode() {
-        Mode::RouterVrfs => evpn::read_routers(&db, chassis, &[], &Observed::default()).1,
-        Mode::StretchedL2 => stretched::read(&db, chassis, &[]).1,
-        _ => sb::conditions_of(chassis, sb::reader(&db, chassis, &[], &settings.tenants).found()),
-    };
-    with_protected_rows(conditions, &db, settings)
-}
-
-/// Adds the rows that show what tenant subnets must not overlap, if this node may expose any.
-fn with_protected_rows(mut conditions: Conditions, db: &Southbound, settings: &Settings) -> Conditions {
-    let may_expose = profile(settings).exposes_tenants();
-    match conditions.0.get_mut("Port_Binding").filter(|rows| may_expose && sb::asks_for_router_ports(rows)) {
-        Some(rows) => rows.extend(protected::provider_rows(db)),
-        None => drop(conditions.0.insert("Encap", BTreeSet::new())),
-    }
-    conditions
+/// Returns the Southbound rows to ask for before any has arrived.
+pub fn first_conditions(chassis: &str, settings: &Settings) -> Conditions {
+    select::conditions(&Southbound::default(), chassis, &profile(settings), BTreeSet::new())
 }
 
 /// A host that has its Open vSwitch bridges, an FRR with nothing in it, and nothing else.
@@ -170,34 +170,35 @@ pub fn prepared_host(snapshot: &Snapshot, settings: &Settings) -> Observed {
 
 /// Runs the mode's reader, and wants the objects for its findings.
 fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Selection {
-    let Node { snapshot, settings, host, mappings, .. } = *node;
+    let Node { snapshot, settings, host, chassis, .. } = *node;
     let unknown = |database, cause: &str| Doubt::Stale { database, cause: cause.to_owned() };
     desired.doubt = (snapshot.ovs.stale.as_deref().map(|why| unknown("Open vSwitch", why)))
         .or_else(|| snapshot.ovn_staleness().map(|why| unknown("OVN", why)));
-    if snapshot.ovs.rows.chassis().is_none() {
+    if chassis.name.is_empty() {
         desired.doubt.get_or_insert(Doubt::NoSystemId);
     }
 
     let mut found;
     match (settings.mode(), &snapshot.ovn) {
         (Mode::StretchedL2, _) => {
-            let pairs;
-            (found, pairs) = southbound(node, desired, |db, chassis| {
-                stretched::read(db, chassis, &settings.tenants.address_scopes)
-            });
-            stretched::build(node, pairs, &mut found, desired);
+            let subnets;
+            (found, subnets) =
+                read::southbound(node, desired, |db| routed_subnets::read(db, &settings.tenants));
+            stretched::build(node, subnets, &mut found, desired);
         }
         (Mode::RouterVrfs, _) => {
             let routers;
-            (found, routers) =
-                southbound(node, desired, |db, chassis| evpn::read_routers(db, chassis, mappings, host));
+            (found, routers) = read::southbound(node, desired, |db| routers::read(db, chassis, host));
             evpn::build_routers(node, routers, &mut found, desired);
         }
         (mode, ovn) => {
             let mut memo = memo.filter(|_| mode == Mode::Underlay);
-            let read = exposures(node, desired, |reader| match &mut memo {
-                Some(memo) => memo.read(node, reader),
-                None => reader.read_all(),
+            let read = read::ports_and_gateways(node, desired, |reader| {
+                reader.found().clauses.extend(underlay::external_port_rows(node));
+                match &mut memo {
+                    Some(memo) => memo.read(node, reader),
+                    None => reader.read_all(),
+                }
             });
             let memo = memo.filter(|_| read.is_some());
             found = read.unwrap_or_default();
@@ -208,58 +209,11 @@ fn serve(node: &Node, memo: Option<&mut Memo>, desired: &mut Desired) -> Selecti
                 }
                 _ if mode == Mode::LocalOvn => local_ovn::build(node, &mut found, desired),
                 _ => {
-                    let protected = desired.protected.clone().with_providers(&found, ovn, |_| true);
-                    conflict::settle(&mut found, &protected);
-                    underlay::build(node, &found, &BTreeSet::new(), desired);
+                    let announcements = node.decide(&mut found, desired.protected.clone(), |_| true);
+                    underlay::build(node, &found.providers, &BTreeSet::new(), &announcements, desired);
                 }
             }
         }
     }
     found
-}
-
-/// Runs a Southbound reader, and notes in `desired` the rows that it takes and whether they are all there.
-fn southbound<T: Default>(
-    node: &Node,
-    desired: &mut Desired,
-    read: impl FnOnce(&Southbound, &Arc<str>) -> (T, Conditions),
-) -> T {
-    let snapshot = node.snapshot;
-    let (Ovn::Southbound(view), Some(chassis)) = (&snapshot.ovn, snapshot.ovs.rows.chassis()) else {
-        desired.doubt.get_or_insert(Doubt::SouthboundNotRead);
-        return T::default();
-    };
-    let (found, conditions) = read(&view.rows, chassis);
-    let conditions = with_protected_rows(conditions, &view.rows, node.settings);
-    if !view.conditions.covers(&conditions) {
-        desired.doubt.get_or_insert(Doubt::Fetching);
-    }
-    desired.conditions = Some(conditions);
-    found
-}
-
-/// Hands the reader of either database to `read`, unless the node does not know its own name.
-fn exposures(
-    node: &Node,
-    desired: &mut Desired,
-    read: impl FnOnce(&mut dyn Reader) -> Selection,
-) -> Option<Selection> {
-    let (ovs, tenants) = (&node.snapshot.ovs.rows, &node.settings.tenants);
-    let Ovn::Northbound(view) = &node.snapshot.ovn else {
-        return southbound(node, desired, |db, chassis| {
-            let mut found = read(&mut sb::reader(db, chassis, node.mappings, tenants));
-            found.clauses.extend(underlay::external_port_rows(node));
-            let conditions = sb::conditions_of(chassis, &mut found);
-            (Some(found), conditions)
-        });
-    };
-    let chassis = ovs.chassis()?;
-    let Some(name) = ovs.setting("hostname").cloned().or(node.host.hostname.as_deref().map(Arc::from)) else {
-        desired.doubt.get_or_insert(Doubt::NoHostName);
-        return None;
-    };
-    if view.missing.contains("Logical_Router_Port.status") {
-        desired.notices.push(Notice::OldNorthbound);
-    }
-    Some(read(&mut nb::reader(&view.rows, chassis, &name, node.mappings, tenants)))
 }

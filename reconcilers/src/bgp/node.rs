@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use uuid::Uuid;
+
 use super::profile::Profile;
+use super::select::{Announcement, Candidate, Chassis, Policy, Protected, Selection, provider_subnets};
 use crate::net::IfName;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::snapshot::ovs::Mapping;
 use crate::state::Observed;
-
-/// The key of Open vSwitch's `external_ids` that maps physical networks to bridges.
-pub(super) const MAPPINGS: &str = "ovn-bridge-mappings";
 
 /// Everything that a method may decide from.
 #[derive(Clone, Copy)]
@@ -19,11 +19,34 @@ pub(super) struct Node<'a> {
     pub settings: &'a Settings,
     pub profile: &'a Profile,
     pub host: &'a Observed,
-    /// The valid entries of [`MAPPINGS`].
+    pub chassis: &'a Chassis,
+    /// The valid entries of `ovn-bridge-mappings`. A method may narrow or widen those of `chassis`.
     pub mappings: &'a [Mapping],
 }
 
 impl Node<'_> {
+    /// Returns the policy for an address space in which these ranges are protected.
+    pub fn policy(&self, protected: Protected) -> Policy {
+        let advertisement = self.settings.tenants.advertisement;
+        Policy { protected, reader: self.profile.reader, advertisement, expired: self.snapshot.expired }
+    }
+
+    /// Has the policy decide on the candidates of one address space, the underlay or a VRF. The subnets of the
+    /// provider switches that are `in_space` are protected too.
+    pub fn decide(
+        &self,
+        found: &mut Selection,
+        mut protected: Protected,
+        in_space: impl Fn(Uuid) -> bool,
+    ) -> Vec<Announcement> {
+        // Only a tenant subnet can overlap them, and reading them costs what the provider networks hold.
+        if found.candidates.iter().any(Candidate::is_subnet) {
+            protected.provider_subnets =
+                provider_subnets(&self.snapshot.ovn, &self.settings.tenants, in_space).into();
+        }
+        self.policy(protected).decide(found)
+    }
+
     /// Returns the bridges of Open vSwitch that are mapped, or that have a port which passes the test.
     pub fn bridges_mapped_or_with(&self, is_port: impl Fn(IfName) -> bool) -> BTreeSet<IfName> {
         let ovs = &self.snapshot.ovs.rows;

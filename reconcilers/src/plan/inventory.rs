@@ -68,7 +68,7 @@ impl<O: Object> Inventory<O> {
         self.0.values().flat_map(|slot| &*slot.0)
     }
 
-    pub(super) fn changes_since<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = &'a O::Key> {
+    pub(crate) fn changes_since<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = &'a O::Key> {
         changed_keys(&old.0, &self.0)
     }
 

@@ -1,17 +1,23 @@
 //! The inputs of one pass as an immutable value: typed rows, parsed on arrival, and their indexes.
 
 mod annotation;
+mod chassis;
 mod endpoints;
 pub mod nb;
 pub mod ovs;
 mod port;
 pub mod sb;
 
+pub use chassis::ChassisRegistry;
 pub use endpoints::TunnelEndpoints;
 pub use nb::Northbound;
 pub use ovs::Ovs;
 pub use port::{PortDetails, PortKind, Scopes};
 pub use sb::Southbound;
+
+use std::collections::BTreeSet;
+
+use uuid::Uuid;
 
 use crate::db::{View, trace};
 
@@ -24,6 +30,16 @@ pub enum Ovn {
 }
 
 impl Ovn {
+    /// Lists the switches that have a localnet port.
+    pub(crate) fn provider_switches(&self) -> BTreeSet<Uuid> {
+        match self {
+            Self::Southbound(view) => view.rows.localnets().map(|port| port.datapath).collect(),
+            Self::Northbound(View { rows: db, .. }) => {
+                db.localnets().filter_map(|port| Some(db.switch_of(port)?.uuid)).collect()
+            }
+        }
+    }
+
     /// Lists what differs from `old`, unless that is the other database.
     pub(crate) fn changes_since(&self, old: &Self) -> Option<trace::Changes> {
         match (old, self) {

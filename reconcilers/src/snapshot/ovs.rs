@@ -11,6 +11,9 @@ use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
 use crate::net::{IfName, Mac};
 use crate::neutron::LOCALNET_PREFIX;
 
+/// The setting that maps physical networks to bridges.
+pub(crate) const BRIDGE_MAPPINGS: &str = "ovn-bridge-mappings";
+
 const LAYOUT: Layout = Layout {
     database: "Open_vSwitch",
     global: "Open_vSwitch",
@@ -71,6 +74,24 @@ pub struct Mapping {
     pub position: u8,
     pub physnet: Arc<str>,
     pub bridge: IfName,
+}
+
+impl Mapping {
+    /// Returns the valid items of the setting `key`, and a warning about each of the others.
+    pub(super) fn parse_list(key: &str, list: Option<&Arc<str>>) -> (Vec<Self>, Vec<String>) {
+        let (mut mappings, mut warnings) = (Vec::new(), Vec::new());
+        let items = list.map_or("", |text| text).split(',').map(str::trim);
+        for (position, item) in (1..=u8::MAX).zip(items).filter(|(_, item)| !item.is_empty()) {
+            let parsed = item.split_once(':').and_then(|(physnet, bridge)| {
+                Some(Self { position, physnet: physnet.into(), bridge: bridge.parse().ok()? })
+            });
+            match parsed {
+                Some(mapping) => mappings.push(mapping),
+                None => warnings.push(format!("{key}: {item:?} is skipped; write it as PHYSNET:BRIDGE")),
+            }
+        }
+        (mappings, warnings)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -179,19 +200,14 @@ impl Ovs {
         TunnelEndpoints(self.tunnels_by_remote.clone())
     }
 
-    /// The usable items of the mapping list at `key`, and a complaint about each of the others.
+    /// Parses the list of bridge mappings at `key`, as [`Mapping::parse_list`] does.
     pub fn mappings(&self, key: &str) -> (Vec<Mapping>, Vec<String>) {
-        let (mut mappings, mut complaints) = (Vec::new(), Vec::new());
-        for (position, item) in (1..=u8::MAX).zip(self.items(key)).filter(|(_, item)| !item.is_empty()) {
-            let parsed = item.split_once(':').and_then(|(physnet, bridge)| {
-                Some(Mapping { position, physnet: physnet.into(), bridge: bridge.parse().ok()? })
-            });
-            match parsed {
-                Some(mapping) => mappings.push(mapping),
-                None => complaints.push(format!("{key}: {item:?} is skipped; write it as PHYSNET:BRIDGE")),
-            }
-        }
-        (mappings, complaints)
+        Mapping::parse_list(key, self.setting(key))
+    }
+
+    /// Tells whether every [`Self::setting`] is the same in both.
+    pub(crate) fn has_settings_of(&self, other: &Self) -> bool {
+        (&self.root, &self.chassis_override) == (&other.root, &other.chassis_override)
     }
 
     pub fn bridge_names(&self) -> impl Iterator<Item = IfName> {

@@ -7,6 +7,7 @@ pub use routers::RouterLink;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
+use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::port::{self, PortDetails, PortKind, external_id, keep, name};
@@ -335,9 +336,10 @@ impl Southbound {
         self.bindings.find(&self.externals, ())
     }
 
-    /// The ports of a switch that have NAT addresses.
-    pub fn nat_carriers(&self, datapath: Uuid) -> impl Iterator<Item = &Binding> {
-        self.bindings.find(&self.nat_carriers, datapath)
+    /// Lists the subnets of a switch that routers have a gateway on.
+    pub fn gateway_subnets(&self, switch: Uuid) -> impl Iterator<Item = IpNet> {
+        let gateways = self.bindings.find(&self.nat_carriers, switch);
+        gateways.flat_map(|port| port.details.cidrs.iter().map(IpNet::trunc))
     }
 
     /// The ports whose NAT addresses name `resident`.
@@ -356,7 +358,8 @@ impl Southbound {
 
     /// The load balancers on a router. Before OVN 23.09 a row names only switches, and counts as being
     /// on every router that has an interface on one of them.
-    pub fn balancers_of(&self, router: Uuid, switches: impl Iterator<Item = Uuid>) -> Vec<&Balancer> {
+    pub fn balancers_of(&self, router: Uuid) -> Vec<&Balancer> {
+        let switches = self.interfaces_of(router).map(|link| link.switch());
         let named = self.groups_by_member.get(router).flat_map(|group| self.by_router_group.get(group));
         let places = switches.flat_map(|switch| self.groups_by_member.get(switch).chain([switch]));
         let mut found: Vec<_> = named.chain(places.flat_map(|place| self.by_switches.get(place))).collect();

@@ -3,17 +3,20 @@
 //! It decides nothing and knows nothing of what was done: the functions of the uncached pass run here too,
 //! only on less. Desired states are cached for the underlay, the one mode that wires every address alike.
 
+mod own_ranges;
 mod prefixes;
 mod providers;
 mod readings;
 
+use self::own_ranges::OwnRanges;
 use self::prefixes::Prefixes;
 use self::providers::ProviderSubnets;
 use self::readings::Readings;
 use super::desired::Desired;
 use super::methods::underlay;
 use super::node::Node;
-use super::select::exposure::{Reader, Selection};
+use super::select::{Protected, Reader, Selection};
+use crate::db::trace::Changes;
 use crate::plan::{IncrementalDiff, Plan};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -44,31 +47,38 @@ impl Cache {
     }
 }
 
+/// Holds what the last pass found, for [`desire`](super::desire) to reuse.
 #[derive(Default)]
 pub(super) struct Memo {
+    own_ranges: OwnRanges,
     readings: Readings,
     prefixes: Prefixes,
     providers: ProviderSubnets,
 }
 
 impl Memo {
-    /// [`Reader::read_all`], but the addresses stay here, for [`Self::build`].
-    pub fn read(&mut self, node: &Node, reader: &mut dyn Reader) -> Selection {
-        if !self.readings.suit(node, reader) {
-            *self = Self::default();
-        }
-        self.readings.update(node, reader, &mut self.prefixes)
+    pub fn own_ranges(&mut self, node: &Node) -> Protected {
+        self.own_ranges.get(node)
     }
 
-    /// Settles and wires the addresses that were last read.
+    /// Does what [`Reader::read_all`] does, but keeps the addresses here for [`Self::build`].
+    pub fn read(&mut self, node: &Node, reader: &mut dyn Reader) -> Selection {
+        let changes = self.readings.changes(node, reader).unwrap_or_else(|| {
+            (self.readings, self.prefixes, self.providers) = Default::default();
+            Changes { rows: reader.rows(), places: Vec::new() }
+        });
+        self.providers.apply(&changes);
+        self.readings.update(node, reader, changes, &mut self.prefixes)
+    }
+
+    /// Decides on the addresses that were last read, and wires them.
     pub fn build(&mut self, node: &Node, found: &mut Selection, desired: &mut Desired) {
         let entrances = underlay::build_base(node, &found.providers, &Default::default(), desired);
         let mut protected = desired.protected.clone();
         if self.prefixes.has_subnets() {
-            protected =
-                protected.with_provider_subnets(self.providers.of(&node.snapshot.ovn, &desired.protected));
+            protected.provider_subnets = self.providers.get(node);
         }
-        self.prefixes.update(node, entrances, protected, desired);
+        self.prefixes.update(node, entrances, node.policy(protected), desired);
         self.prefixes.add_to(found, desired);
     }
 }

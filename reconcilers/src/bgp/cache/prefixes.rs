@@ -10,10 +10,7 @@ use ipnet::IpNet;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay::{self, Entrances};
 use crate::bgp::node::Node;
-use crate::bgp::select::conflict;
-use crate::bgp::select::exposure::{Candidate, Excluded, Path, Selection};
-use crate::bgp::select::protected::Protected;
-use crate::bgp::select::reason::Reason;
+use crate::bgp::select::{Candidate, LeftOut, Policy, Reason, Selection};
 use crate::net::Family;
 use crate::plan::{Object, Want, Wanted};
 use crate::state::{HostObject, Key};
@@ -27,8 +24,8 @@ pub(super) struct Prefixes {
     stale_subnets: BTreeSet<IpNet>,
     /// How many of the claims are to tenant subnets.
     subnets: usize,
-    /// The entrances, the protected ranges, the VRF's table, and whether the snapshot has expired.
-    basis: Option<(Entrances, Protected, u32, bool)>,
+    /// The entrances, the policy and the VRF's table, with which every prefix was decided.
+    basis: Option<(Entrances, Policy, u32)>,
     wants: BTreeMap<IpNet, Vec<Arc<Want<HostObject>>>>,
     /// Prefixes share some objects, such as the route to a next hop. The request of the lowest stands.
     askers: BTreeSet<(Key, IpNet)>,
@@ -41,7 +38,7 @@ pub(super) struct Prefixes {
 #[derive(Clone, Default)]
 struct Claims {
     candidates: Vec<Candidate>,
-    left_out: Vec<Excluded>,
+    left_out: Vec<LeftOut>,
 }
 
 fn add_or_remove<T: Clone + PartialEq>(list: &mut Vec<T>, value: &T, is_new: bool) {
@@ -54,10 +51,10 @@ fn add_or_remove<T: Clone + PartialEq>(list: &mut Vec<T>, value: &T, is_new: boo
 }
 
 impl Prefixes {
-    pub fn claim(&mut self, exposure: &Candidate, is_new: bool) {
-        add_or_remove(&mut self.touch(exposure.prefix).candidates, exposure, is_new);
-        if matches!(exposure.path, Path::Subnet { .. }) {
-            self.stale_subnets.insert(exposure.prefix);
+    pub fn claim(&mut self, candidate: &Candidate, is_new: bool) {
+        add_or_remove(&mut self.touch(candidate.prefix).candidates, candidate, is_new);
+        if candidate.is_subnet() {
+            self.stale_subnets.insert(candidate.prefix);
             self.subnets = if is_new { self.subnets + 1 } else { self.subnets.saturating_sub(1) };
         }
     }
@@ -66,8 +63,8 @@ impl Prefixes {
         self.subnets > 0
     }
 
-    pub fn exclude(&mut self, left_out: &Excluded, is_new: bool) {
-        add_or_remove(&mut self.touch(left_out.0).left_out, left_out, is_new);
+    pub fn exclude(&mut self, left_out: &LeftOut, is_new: bool) {
+        add_or_remove(&mut self.touch(left_out.prefix).left_out, left_out, is_new);
     }
 
     fn touch(&mut self, prefix: IpNet) -> &mut Claims {
@@ -76,8 +73,8 @@ impl Prefixes {
     }
 
     /// `base` is the desired state without any address.
-    pub fn update(&mut self, node: &Node, entrances: Entrances, protected: Protected, base: &Desired) {
-        let basis = (entrances, protected, base.territory.vrf_table, node.snapshot.expired);
+    pub fn update(&mut self, node: &Node, entrances: Entrances, policy: Policy, base: &Desired) {
+        let basis = (entrances, policy, base.territory.vrf_table);
         if self.basis.as_ref() != Some(&basis) {
             self.stale.extend(self.claims.keys());
         }
@@ -108,7 +105,7 @@ impl Prefixes {
         prefix: IpNet,
         node: &Node,
         entrances: &Entrances,
-        protected: &Protected,
+        policy: &Policy,
         scratch: &mut Desired,
     ) {
         let Claims { candidates, left_out } = self.claims.get(&prefix).cloned().unwrap_or_default();
@@ -116,10 +113,9 @@ impl Prefixes {
             self.claims.remove(&prefix);
         }
         let mut found = Selection { candidates, left_out, ..Selection::default() };
-        conflict::settle_among(&mut found, protected, |subnet| {
-            conflict::router_of(&self.claims.get(&subnet)?.candidates, protected)
-        });
-        underlay::build_exposures(node, &found.candidates, entrances, scratch);
+        let announcements =
+            policy.decide_part(&mut found, |subnet| policy.gateway_of(&self.claims.get(&subnet)?.candidates));
+        underlay::build_announcements(node, &announcements, entrances, scratch);
         scratch.leave_out(found.left_out);
 
         match scratch.addresses.remove(&prefix) {

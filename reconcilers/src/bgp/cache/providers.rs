@@ -1,29 +1,28 @@
-//! The provider subnets, which are read again only when a row that they came from has changed.
+//! Keeps the provider subnets until a row that they come from has changed.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::bgp::select::protected::{Protected, Ranges};
-use crate::db::trace::{ReadKey, traced};
-use crate::snapshot::Ovn;
+use crate::bgp::node::Node;
+use crate::bgp::select::{Ranges, provider_subnets};
+use crate::db::trace::{Changes, ReadKey, traced};
 
+/// The subnets, and the keys of the database that were read to find them.
 #[derive(Default)]
-pub(super) struct ProviderSubnets {
-    /// The database that was last looked at, and the places in it that `subnets` rests on.
-    source: Option<Ovn>,
-    places: BTreeSet<ReadKey>,
-    subnets: Arc<Ranges>,
-}
+pub(super) struct ProviderSubnets(Option<(Arc<Ranges>, BTreeSet<ReadKey>)>);
 
 impl ProviderSubnets {
-    /// The cache is emptied when the settings change, so `protected` reads as it did before.
-    pub fn of(&mut self, ovn: &Ovn, protected: &Protected) -> Arc<Ranges> {
-        let changes = self.source.as_ref().and_then(|old| ovn.changes_since(old));
-        if changes.is_none_or(|changes| changes.places.iter().any(|place| self.places.contains(place))) {
-            let (subnets, places) = traced(|| protected.read_provider_subnets(ovn, |_| true));
-            (self.subnets, self.places) = (subnets.into(), places.into_iter().collect());
-        }
-        self.source = Some(ovn.clone());
-        self.subnets.clone()
+    /// Forgets the subnets if they may have changed.
+    pub fn apply(&mut self, changes: &Changes) {
+        self.0.take_if(|(_, read)| changes.places.iter().any(|key| read.contains(key)));
+    }
+
+    pub fn get(&mut self, node: &Node) -> Arc<Ranges> {
+        let read = || {
+            let (subnets, keys) =
+                traced(|| provider_subnets(&node.snapshot.ovn, &node.settings.tenants, |_| true));
+            (subnets.into(), keys.into_iter().collect())
+        };
+        self.0.get_or_insert_with(read).0.clone()
     }
 }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::prefixes::Prefixes;
 use crate::bgp::node::Node;
-use crate::bgp::select::exposure::{Candidate, Excluded, Placement, Providers, Reader, Selection};
+use crate::bgp::select::{Candidate, ChassisKey, LeftOut, Providers, Reader, Selection};
 use crate::db::Clause;
 use crate::db::trace::{Changes, ReadKey, traced};
 use crate::settings::Settings;
@@ -25,7 +25,7 @@ pub(super) struct Readings {
 /// All that the readings were made from.
 struct Basis {
     settings: Settings,
-    placement: Placement,
+    chassis: ChassisKey,
     providers: Providers,
     ovn: Ovn,
 }
@@ -35,7 +35,7 @@ struct Basis {
 struct Reading {
     places: Vec<ReadKey>,
     candidates: Vec<Candidate>,
-    left_out: Vec<Excluded>,
+    left_out: Vec<LeftOut>,
     problems: Vec<String>,
     clauses: Vec<Clause>,
 }
@@ -55,22 +55,26 @@ impl Reading {
 }
 
 impl Readings {
-    /// Whether this reader differs from the last in nothing but the rows.
-    pub fn suit(&self, node: &Node, reader: &mut dyn Reader) -> bool {
-        self.basis.as_ref().is_some_and(|basis| {
-            (&basis.settings, &basis.placement) == (node.settings, &reader.placement())
-                && basis.providers == reader.found().providers
-        })
+    /// Returns what has changed in the database since the last update, or `None` if nothing can be reused.
+    pub fn changes(&self, node: &Node, reader: &mut dyn Reader) -> Option<Changes> {
+        let basis = self.basis.as_ref()?;
+        let is_same_reader = (&basis.settings, &basis.chassis) == (node.settings, &reader.chassis_key())
+            && basis.providers == reader.found().providers;
+        if is_same_reader { node.snapshot.ovn.changes_since(&basis.ovn) } else { None }
     }
 
-    /// Reads again what has changed, tells `prefixes` of the addresses, and returns the other findings.
-    pub fn update(&mut self, node: &Node, reader: &mut dyn Reader, prefixes: &mut Prefixes) -> Selection {
+    /// Reads again what has changed, tells `prefixes` of the addresses, and returns the rest of the selection.
+    pub fn update(
+        &mut self,
+        node: &Node,
+        reader: &mut dyn Reader,
+        changes: Changes,
+        prefixes: &mut Prefixes,
+    ) -> Selection {
         let found = reader.found();
         let mut outline = Selection { providers: found.providers.clone(), ..Selection::default() };
         (outline.problems, outline.clauses) = (take(&mut found.problems), take(&mut found.clauses));
 
-        let changes = self.basis.as_ref().and_then(|basis| node.snapshot.ovn.changes_since(&basis.ovn));
-        let changes = changes.unwrap_or_else(|| Changes { rows: reader.rows(), places: Vec::new() });
         let readers = |place| self.rows_by_place.range((place, Uuid::nil())..=(place, Uuid::max()));
         let affected = sorted(changes.places).into_iter().flat_map(readers).map(|(_, row)| *row);
         for row in sorted(affected.chain(changes.rows).collect()) {
@@ -78,7 +82,7 @@ impl Readings {
         }
         self.basis = Some(Basis {
             settings: node.settings.clone(),
-            placement: reader.placement(),
+            chassis: reader.chassis_key(),
             providers: outline.providers.clone(),
             ovn: node.snapshot.ovn.clone(),
         });

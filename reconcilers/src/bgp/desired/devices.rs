@@ -6,7 +6,7 @@ use super::tables::Tables;
 use crate::bgp::markers;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
-use crate::bgp::select::exposure::Providers;
+use crate::bgp::select::Providers;
 use crate::net::IfName;
 use crate::plan::Subject;
 use crate::settings::Settings;

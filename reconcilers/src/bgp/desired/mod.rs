@@ -13,9 +13,7 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 
 use super::notice::{Doubt, Notice, Refusal};
-use super::select::exposure::{Candidate, Excluded};
-use super::select::protected::Protected;
-use super::select::reason::{Outcome, Reason};
+use super::select::{Announcement, Chassis, LeftOut, Outcome, Protected, Reason, Wait};
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
@@ -38,6 +36,10 @@ pub struct Desired {
     pub doubt: Option<Doubt>,
     /// The Southbound rows that this state was read from.
     pub conditions: Option<Conditions>,
+    /// The chassis that this state is for.
+    pub(super) chassis: Chassis,
+    /// The chassis is not this node. Nothing is known of its host, so no address waits for its wiring.
+    pub(super) is_elsewhere: bool,
     pub(super) mismatch: Option<Mismatch>,
     pub(super) territory: ManagedDevices,
     /// What the node itself must go on reaching. This is known without OVN.
@@ -84,6 +86,8 @@ impl Desired {
             refusals: Vec::new(),
             doubt: None,
             conditions: None,
+            chassis: Chassis::default(),
+            is_elsewhere: false,
             mismatch: None,
             territory: ManagedDevices::new(settings),
             protected: Protected::default(),
@@ -103,9 +107,10 @@ impl Desired {
         }
     }
 
-    /// Records what became of an exposure.
-    pub(super) fn note(&mut self, exposure: &Candidate, status: Outcome) {
-        let Candidate { prefix, origin, provider, .. } = exposure;
+    /// Records an announcement's verdict, or else what the method waits for before it can wire the address.
+    pub(super) fn note(&mut self, announcement: &Announcement, wait: Option<Wait>) {
+        let Announcement { prefix, origin, provider, verdict, .. } = announcement;
+        let status = wait.filter(|_| !self.is_elsewhere).map_or_else(|| verdict.outcome(), Outcome::Waiting);
         self.may_wait.extend(matches!(status, Outcome::Waiting(_)).then_some(*prefix));
         let reason = Reason { origin: origin.clone(), provider: Some(provider.clone()), status };
         match (self.subject_of(*prefix, provider.vni), provider.vni) {
@@ -118,10 +123,10 @@ impl Desired {
     }
 
     /// Gives their reasons to those addresses that have none yet.
-    pub(super) fn leave_out(&mut self, mut excluded: Vec<Excluded>) {
-        excluded.sort();
-        for (prefix, origin, exclusion) in excluded {
-            let reason = Reason { origin, provider: None, status: Outcome::LeftOut(exclusion) };
+    pub(super) fn leave_out(&mut self, mut left_out: Vec<LeftOut>) {
+        left_out.sort();
+        for LeftOut { prefix, origin, cause } in left_out {
+            let reason = Reason { origin, provider: None, status: Outcome::LeftOut(cause) };
             self.addresses.entry(prefix).or_insert(reason);
         }
     }

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::Desired;
-use crate::bgp::select::reason::Reason;
+use crate::bgp::select::Reason;
 use crate::plan::Subject;
 use crate::state::{HostObject, Statement};
 use crate::text::printable;

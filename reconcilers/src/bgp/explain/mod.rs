@@ -1,11 +1,10 @@
-//! Why an address is, or is not, announced by this node.
+//! Says why an address is, or is not, announced by a chassis.
 //!
-//! Whether it is comes from the desired state alone. That knows only what is tied to this node, so the
-//! rest of the story comes from a search of the whole database for whatever holds the address.
+//! The desired state knows only the addresses that concern its chassis. For any other, `search` finds what holds
+//! it, and the readers go through the rest of the cloud to find the port that it goes with.
 
-mod holder;
-mod nb;
-mod sb;
+mod causes;
+mod search;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,14 +13,16 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::Serialize;
 
-use self::holder::{Holder, Search};
-use super::{Desired, Exclusion, MAPPINGS, Outcome, Reason, Role};
+use self::causes::{Traced, without_repeats};
+use self::search::holders;
+use crate::bgp::desired::Desired;
 use crate::bgp::methods;
 use crate::bgp::profile::ReaderKind;
+use crate::bgp::select::{Exclusion, Outcome, Reason, Role, survey};
 use crate::net::is_host;
 use crate::plan::{Change, Object, Plan, Subject};
 use crate::settings::Settings;
-use crate::snapshot::{Ovn, Snapshot};
+use crate::snapshot::Snapshot;
 use crate::state::{HostObject, Key, Observed};
 use crate::text::printable;
 
@@ -67,38 +68,29 @@ pub struct Evidence<'a> {
 /// `what` is none of these.
 pub fn explain(what: &str, evidence: Evidence) -> Vec<Explanation> {
     let address = what.parse::<IpAddr>().map(IpNet::from).or(what.parse::<IpNet>().map(|net| net.trunc()));
+    let ovn = &evidence.snapshot.ovn;
     let prefixes: BTreeSet<_> = match address {
         Ok(prefix) => [prefix].into(),
-        Err(_) => evidence.search(&|_, id| id == what).iter().map(|holder| holder.prefix).collect(),
+        Err(_) => {
+            // A router interface's id stands for its address, and not for its whole subnet.
+            let own = holders(ovn, &|holder| *holder.id == *what && is_host(holder.prefix));
+            own.iter().map(|holder| holder.prefix).collect()
+        }
     };
-    let holders = evidence.search(&|prefix, _| prefixes.contains(&prefix));
-    let of = |prefix| holders.iter().filter(|holder| holder.prefix == prefix).collect::<Vec<_>>();
-    prefixes.iter().map(|&prefix| evidence.explain(prefix, &of(prefix))).collect()
+    let holders = holders(ovn, &|holder| prefixes.contains(&holder.prefix));
+    let leads =
+        survey(ovn, &evidence.desired.chassis, &evidence.settings.tenants, |it| prefixes.contains(&it));
+    let explain = |&prefix: &IpNet| {
+        let own = holders.iter().filter(|holder| holder.prefix == prefix);
+        let mut traced: Vec<_> = own.map(|holder| Traced::new(holder, &leads)).collect();
+        traced.sort_by_cached_key(Traced::description);
+        evidence.explain(prefix, &traced)
+    };
+    prefixes.iter().map(explain).collect()
 }
 
 impl Evidence<'_> {
-    fn search(&self, matches: &dyn Fn(IpNet, &str) -> bool) -> Vec<Holder> {
-        let ovs = &self.snapshot.ovs.rows;
-        let mut search = Search {
-            chassis: ovs.chassis().map_or("", |name| name),
-            host: ovs
-                .setting("hostname")
-                .map(|name| &**name)
-                .or(self.host.hostname.as_deref())
-                .unwrap_or_default(),
-            mappings: ovs.mappings(MAPPINGS).0,
-            matches,
-            found: Vec::new(),
-        };
-        match &self.snapshot.ovn {
-            Ovn::Southbound(view) => sb::search(&view.rows, &mut search),
-            Ovn::Northbound(view) => nb::search(&view.rows, &mut search),
-        }
-        search.found.sort_by(|a, b| a.description.cmp(&b.description));
-        search.found
-    }
-
-    fn explain(&self, prefix: IpNet, holders: &[&Holder]) -> Explanation {
+    fn explain(&self, prefix: IpNet, holders: &[Traced]) -> Explanation {
         let addresses = &self.desired.addresses;
         let own = addresses.get_key_value(&prefix);
         let subnet = addresses.iter().rev().find(|(other, _)| **other != prefix && other.contains(&prefix));
@@ -109,7 +101,7 @@ impl Evidence<'_> {
             (Some((through, reason)), _) if *through != prefix => {
                 reasons.push(format!("it is inside {through}: {reason}"))
             }
-            (Some((_, reason)), _) => reasons.push(format!("{}: {reason}", holder::rule(reason.origin.role))),
+            (Some((_, reason)), _) => reasons.push(format!("{}: {reason}", why_admitted(reason.origin.role))),
             (None, Some((_, reason))) if may_be_served_elsewhere(reason) && !holders.is_empty() => {
                 reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet))
             }
@@ -129,7 +121,7 @@ impl Evidence<'_> {
             announced_as: announced.map(|(prefix, _)| *prefix),
             announced: announced.is_some() && needs.iter().all(|need| need.present != Some(false)),
             lingers_as: lingering.map(|(through, _)| through),
-            holders: holders.iter().map(|holder| holder.description.clone()).collect(),
+            holders: holders.iter().map(Traced::description).collect(),
             reasons,
             needs,
             advertisement: None,
@@ -153,7 +145,7 @@ impl Evidence<'_> {
     }
 
     /// All that keeps out an address that the desired state does not list. `subnet` is one around it that it does.
-    fn obstacles(&self, holders: &[&Holder], subnet: Option<IpNet>) -> Vec<String> {
+    fn obstacles(&self, holders: &[Traced], subnet: Option<IpNet>) -> Vec<String> {
         let mut obstacles = Vec::new();
         if holders.is_empty() {
             obstacles.push(UNKNOWN.to_owned());
@@ -161,11 +153,8 @@ impl Evidence<'_> {
             methods::choose(self.settings).profile(self.settings).reader,
             ReaderKind::Southbound | ReaderKind::Northbound
         ) {
-            for obstacle in holders.iter().flat_map(|holder| holder.obstacles(&self.settings.tenants)) {
-                if !obstacles.contains(&obstacle) {
-                    obstacles.push(obstacle);
-                }
-            }
+            obstacles =
+                without_repeats(holders.iter().flat_map(|holder| holder.obstacles(&self.desired.chassis)));
         }
         if let Some((subnet, reason)) =
             subnet.and_then(|subnet| self.desired.addresses.get_key_value(&subnet))
@@ -225,6 +214,19 @@ impl Evidence<'_> {
             Need { object: object.to_string(), present: self.plan.map(|_| problem.is_none()), problem }
         };
         found.into_iter().map(need).collect()
+    }
+}
+
+/// Says what has brought an announced address of this role to the chassis.
+fn why_admitted(role: Role) -> &'static str {
+    match role {
+        Role::Vm | Role::VirtualPort | Role::DistributedFloatingIp => {
+            "its port is up here, and its provider network is mapped"
+        }
+        Role::TenantSubnet | Role::TenantHost | Role::TenantVip => {
+            "the tenant options admit its subnet, and its router's gateway serves this node"
+        }
+        _ => "its router's gateway serves this node",
     }
 }
 

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use super::method::Rules;
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
-use crate::bgp::select::reason::{Exclusion, Outcome};
+use crate::bgp::select::{Exclusion, Outcome};
 use crate::net::is_host;
 use crate::plan::Subject;
 use crate::state::{HostObject, Key, Observed, Route};

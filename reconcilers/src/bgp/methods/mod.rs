@@ -11,7 +11,8 @@ pub(crate) mod underlay;
 
 use self::evpn::{NetworkVnis, RouterVrfs};
 use self::method::Method;
-use super::node::{MAPPINGS, Node};
+use super::node::Node;
+use super::select::Chassis;
 use crate::settings::{Mode, Settings};
 use crate::snapshot::Snapshot;
 use crate::state::Observed;
@@ -36,6 +37,16 @@ pub(super) fn with_method<T>(
     host: &Observed,
     ask: impl FnOnce(&dyn Method, &Node) -> T,
 ) -> T {
-    let (method, mappings) = (choose(settings), snapshot.ovs.rows.mappings(MAPPINGS).0);
-    ask(method, &Node { snapshot, settings, profile: &method.profile(settings), host, mappings: &mappings })
+    let (method, chassis) = (choose(settings), &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref()));
+    ask(
+        method,
+        &Node {
+            snapshot,
+            settings,
+            profile: &method.profile(settings),
+            host,
+            chassis,
+            mappings: &chassis.mappings,
+        },
+    )
 }

@@ -1,9 +1,32 @@
 //! Finds the addresses that concern a chassis, and decides which of them are announced.
+//!
+//! ```text
+//! OVN, Chassis ─readers─► Selection ─policy─► Announcements, and what is left out
+//! ```
+//!
+//! The `readers` report what OVN says: who has an address, how packets reach it, and what is in their way. The
+//! `policy` gives every verdict. Nothing here looks at the host. What a node knows of itself is an argument, so
+//! the same code answers for any chassis.
 
-pub(crate) mod conflict;
-pub(crate) mod exposure;
-pub(crate) mod gateway;
-pub(crate) mod nb;
-pub(crate) mod protected;
-pub(crate) mod reason;
-pub(crate) mod sb;
+mod announcement;
+mod chassis;
+mod exclusion;
+mod policy;
+mod provider;
+mod readers;
+mod reason;
+mod selection;
+
+pub(super) use announcement::{Announcement, Candidate, LeftOut, Path, RoutedSubnet, Verdict};
+pub use announcement::{Origin, Role};
+pub use chassis::Chassis;
+pub use exclusion::{Exclusion, Purpose};
+pub(super) use policy::{Policy, Protected, Ranges};
+pub use provider::Provider;
+pub(super) use provider::Providers;
+pub(super) use readers::{
+    ChassisKey, Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb,
+    survey, without_link_local,
+};
+pub use reason::{Outcome, Reason, Wait};
+pub(super) use selection::Selection;

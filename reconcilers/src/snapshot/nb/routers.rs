@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::{Balancer, Nat, Northbound, Router, RouterPort, Switch, SwitchPort};
@@ -78,6 +79,15 @@ impl Northbound {
     /// The link of which `port` is the switch's end.
     pub fn link_at<'a>(&'a self, port: &'a SwitchPort) -> Option<RouterLink<'a>> {
         self.link(self.router_ports.find(&self.router_ports_by_name, port.router_port.clone()?).next()?, port)
+    }
+
+    /// Lists the subnets that routers have a port on, in the network of a localnet port.
+    pub fn router_subnets(&self, localnet: &str) -> impl Iterator<Item = IpNet> {
+        let switch = self.port(localnet).and_then(|port| self.switch_of(port));
+        let ports = switch.into_iter().flat_map(|switch| self.ports_of(switch));
+        ports
+            .filter_map(|port| self.link_at(port))
+            .flat_map(|link| link.inner.networks.iter().map(IpNet::trunc))
     }
 
     pub fn links_of<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = RouterLink<'a>> {

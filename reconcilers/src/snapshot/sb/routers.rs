@@ -65,6 +65,11 @@ impl Southbound {
         self.on_datapath(router).filter_map(|port| self.link_at(port))
     }
 
+    /// Lists a router's links to tenant networks.
+    pub fn interfaces_of(&self, router: Uuid) -> impl Iterator<Item = RouterLink<'_>> {
+        self.links_of(router).filter(|link| !link.is_gateway())
+    }
+
     /// The gateway that is active wherever `anchor` is bound. That is the `cr-` twin of a distributed gateway port,
     /// or a pinned router's own end of the link.
     pub fn gateway_at<'a>(&'a self, anchor: &'a Binding) -> Option<RouterLink<'a>> {
@@ -78,5 +83,13 @@ impl Southbound {
     /// The gateways of the whole cloud, each after its anchor.
     pub fn gateways(&self) -> impl Iterator<Item = (&Binding, RouterLink<'_>)> {
         self.bindings.find(&self.anchors, ()).filter_map(|anchor| Some((anchor, self.gateway_at(anchor)?)))
+    }
+
+    /// Adds to [`Self::gateways`] those that have no chassis to choose from. Such a gateway's anchor is its own
+    /// port, which is never bound. This walks through every binding, so no pass uses it.
+    pub fn all_gateways(&self) -> impl Iterator<Item = (&Binding, RouterLink<'_>)> {
+        let links = self.all_bindings().filter(|port| port.on_router).filter_map(|port| self.link_at(port));
+        let unscheduled = links.filter(|link| link.is_gateway() && !link.is_scheduled());
+        self.gateways().chain(unscheduled.map(|link| (link.inner, link)))
     }
 }

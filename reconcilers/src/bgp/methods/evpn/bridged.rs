@@ -4,7 +4,7 @@ use super::fabric::{Draft, Fabric, port_on};
 use super::network_subject;
 use super::services::Network;
 use crate::bgp::desired::Desired;
-use crate::bgp::select::exposure::Provider;
+use crate::bgp::select::Provider;
 use crate::bgp::vni_names::vni_subject;
 use crate::bgp::vni_names::{Device, Veth};
 use crate::state::{LinkKind, Observed, OvsPort, SysctlKey};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::served::{self, Served};
 use crate::bgp::node::Node;
-use crate::bgp::select::exposure::Provider;
+use crate::bgp::select::Provider;
 use crate::snapshot::nb::Switch;
 use crate::snapshot::{Northbound, PortKind};
 use crate::vpn::{Annotation, Layer, Vni};

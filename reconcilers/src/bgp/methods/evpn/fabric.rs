@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use crate::bgp::desired::Desired;
 use crate::bgp::notice::Notice;
-use crate::bgp::select::exposure::Provider;
+use crate::bgp::select::Provider;
 use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
 use crate::net::{Asn, Family, IfName, is_host, is_link_local};
 use crate::plan::Subject;

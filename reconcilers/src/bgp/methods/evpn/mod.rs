@@ -10,14 +10,12 @@ mod method;
 mod order;
 mod owner;
 mod routed;
-mod router_reader;
 mod routers;
 mod rules;
 mod served;
 mod services;
 
 pub(super) use method::{NetworkVnis, RouterVrfs};
-pub(crate) use router_reader::read as read_routers;
 pub(crate) use routers::build as build_routers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,10 +27,7 @@ use self::services::{Network, Service};
 use super::underlay;
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
-use crate::bgp::select::conflict;
-use crate::bgp::select::exposure::{Candidate, Path, Selection};
-use crate::bgp::select::protected::{Protected, Purpose};
-use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
+use crate::bgp::select::{Candidate, Exclusion, Path, Protected, Purpose, Selection, Wait};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::IfName;
 use crate::plan::Subject;
@@ -121,11 +116,15 @@ pub(crate) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired
     let fabric = Fabric::find(settings, host, desired);
     for (&vni, part) in &mut by_vni {
         let used: BTreeSet<_> =
-            part.candidates.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
+            part.candidates.iter().map(|candidate| candidate.provider.localnet_uuid).collect();
         let active = routed.iter().filter(|network| used.contains(&network.provider.localnet_uuid));
         let networks: Vec<_> = active.map(|network| (*network, db.subnets_of(network.switch))).collect();
         for (Network { switch, .. }, subnets) in &networks {
-            found.report("DHCP options of", &switch.name, subnets.iter().flat_map(|subnet| &subnet.problems));
+            found.warn_of_invalid(
+                "DHCP options of",
+                &switch.name,
+                subnets.iter().flat_map(|subnet| &subnet.problems),
+            );
         }
         if settings.tenants.advertisement == Advertisement::Host {
             routed::add_interfaces(db, part);
@@ -142,14 +141,12 @@ pub(crate) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired
             }
         };
         let protected = Protected::configured(settings).with(subnets, Purpose::ProviderSubnet);
-        conflict::settle(part, &protected.with_providers(part, &snapshot.ovn, is_in_vrf));
+        let announcements = &node.decide(part, protected, is_in_vrf);
         match &fabric {
-            Some(fabric) => routed::Vrf { vni, networks, candidates: &part.candidates }
-                .want(fabric, snapshot, settings, desired),
-            None => part
-                .candidates
-                .iter()
-                .for_each(|exposure| desired.note(exposure, Outcome::Waiting(Wait::Endpoint))),
+            Some(fabric) => {
+                routed::Vrf { vni, networks, announcements }.want(fabric, snapshot, settings, desired)
+            }
+            None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
         }
         found.absorb_remarks(part);
     }
@@ -158,28 +155,25 @@ pub(crate) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired
     }
 }
 
-/// Takes the exposures of routed VNIs out of `found`, and leaves it those of the underlay.
+/// Takes the candidates of routed VNIs out of `found`, and leaves it those of the underlay.
 fn divide(services: &BTreeMap<uuid::Uuid, Service>, found: &mut Selection) -> BTreeMap<Vni, Selection> {
+    found.decline(|candidate| match services.get(&candidate.provider.localnet_uuid)? {
+        Service::Vni(Network { annotation, .. }) if annotation.layer == Layer::Bridged => {
+            Some(Exclusion::Bridged(annotation.vni))
+        }
+        Service::None(why) => Some(Exclusion::NetworkNotServed(why.clone())),
+        Service::Vni(_) | Service::Underlay => None,
+    });
     let mut by_vni = BTreeMap::<Vni, Selection>::new();
-    for exposure in std::mem::take(&mut found.candidates) {
-        let exclusion = match services.get(&exposure.provider.localnet_uuid) {
-            Some(Service::Underlay) => {
-                found.candidates.push(exposure);
-                continue;
+    for candidate in std::mem::take(&mut found.candidates) {
+        match services.get(&candidate.provider.localnet_uuid) {
+            Some(Service::Underlay) => found.candidates.push(candidate),
+            Some(Service::Vni(Network { provider, annotation, .. })) => {
+                let candidate = Candidate { provider: provider.clone(), ..candidate };
+                by_vni.entry(annotation.vni).or_default().candidates.push(candidate);
             }
-            Some(Service::Vni(Network { provider, annotation, .. })) if annotation.layer == Layer::Routed => {
-                by_vni
-                    .entry(annotation.vni)
-                    .or_default()
-                    .candidates
-                    .push(Candidate { provider: provider.clone(), ..exposure });
-                continue;
-            }
-            Some(Service::Vni(network)) => Exclusion::Bridged(network.annotation.vni),
-            Some(Service::None(why)) => Exclusion::NetworkNotServed(why.clone()),
-            None => continue,
-        };
-        found.left_out.push((exposure.prefix, exposure.origin, exclusion));
+            Some(Service::None(_)) | None => {}
+        }
     }
     by_vni
 }
@@ -211,11 +205,8 @@ fn serve_underlay(
     }
     if is_dynamic {
         let is_underlay = |switch| db.switch(switch).is_some_and(|switch| switch.annotation.is_none());
-        conflict::settle(
-            found,
-            &desired.protected.clone().with_providers(found, &node.snapshot.ovn, is_underlay),
-        );
-        underlay::build(node, found, &declined, desired);
+        let announcements = node.decide(found, desired.protected.clone(), is_underlay);
+        underlay::build(node, &found.providers, &declined, &announcements, desired);
     } else {
         underlay::retire(node, found, desired);
     }

@@ -1,4 +1,4 @@
-//! A provider network of type `l3`: an anycast gateway in its VNI's VRF, and a route for each exposure.
+//! A provider network of type `l3`: an anycast gateway in its VNI's VRF, and a route for each announcement.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -11,12 +11,11 @@ use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::marker_network;
 use crate::bgp::methods::underlay::redirect;
-use crate::bgp::select::exposure::{Candidate, Origin, Path, Role, Selection};
-use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
+use crate::bgp::select::{Announcement, Candidate, Origin, Path, Role, Selection, Verdict, Wait};
 use crate::bgp::vni_names::vni_subject;
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
-use crate::settings::{Advertisement, Settings};
+use crate::settings::Settings;
 use crate::snapshot::nb::Subnet;
 use crate::snapshot::{Northbound, Snapshot};
 use crate::state::{
@@ -27,25 +26,25 @@ use crate::vpn::Vni;
 /// A router's own address on a tenant network, which this method announces beside the hosts'.
 pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
     let mut own = Vec::new();
-    for exposure in &found.candidates {
-        let Path::Subnet { via } = exposure.path else { continue };
-        let link = db.port(&exposure.origin.name).and_then(|port| db.link_at(port));
+    for candidate in &found.candidates {
+        let Path::Subnet { via } = candidate.path else { continue };
+        let link = db.port(&candidate.origin.name).and_then(|port| db.link_at(port));
         let cidrs = link.into_iter().flat_map(|link| &link.inner.networks);
-        own.extend(cidrs.filter(|cidr| cidr.trunc() == exposure.prefix).map(|cidr| Candidate {
+        own.extend(cidrs.filter(|cidr| cidr.trunc() == candidate.prefix).map(|cidr| Candidate {
             prefix: cidr.addr().into(),
-            origin: Origin { role: Role::TenantHost, ..exposure.origin.clone() },
-            provider: exposure.provider.clone(),
-            path: Path::Inside { subnet: exposure.prefix, via },
+            origin: Origin { role: Role::TenantHost, ..candidate.origin.clone() },
+            provider: candidate.provider.clone(),
+            path: Path::Inside { subnet: candidate.prefix, via },
         }));
     }
     found.candidates.extend(own);
 }
 
-/// One VNI, with those of its networks that have exposures here.
+/// One VNI, with those of its networks that have addresses here.
 pub(super) struct Vrf<'a> {
     pub vni: Vni,
     pub networks: Vec<(&'a Network<'a>, Vec<&'a Subnet>)>,
-    pub candidates: &'a [Candidate],
+    pub announcements: &'a [Announcement],
 }
 
 impl Vrf<'_> {
@@ -64,31 +63,30 @@ impl Vrf<'_> {
             entrances.insert(network.provider.localnet_uuid, entrance);
         }
         // A gateway's route is wanted with its neighbour before any route that goes through it.
-        let (direct, behind): (Vec<_>, Vec<_>) =
-            self.candidates.iter().partition(|exposure| matches!(exposure.path, Path::Direct { .. }));
-        for exposure in direct.into_iter().chain(behind) {
-            let subject = desired.subject_of(exposure.prefix, Some(self.vni));
-            let by_host = settings.tenants.advertisement == Advertisement::Host;
-            let status = match entrances.get(&exposure.provider.localnet_uuid) {
-                _ if by_host && matches!(exposure.path, Path::Subnet { .. }) => {
-                    Outcome::LeftOut(Exclusion::AnnouncedByHost)
-                }
-                _ if snapshot.expired => Outcome::Waiting(Wait::Expired),
-                None => Outcome::Waiting(Wait::Bridge(exposure.provider.bridge)),
-                Some(Err(wait)) => Outcome::Waiting(wait.clone()),
+        let (direct, behind): (Vec<_>, Vec<_>) = self
+            .announcements
+            .iter()
+            .partition(|announcement| matches!(announcement.path, Path::Direct { .. }));
+        for announcement in direct.into_iter().chain(behind) {
+            let subject = desired.subject_of(announcement.prefix, Some(self.vni));
+            let wait = match entrances.get(&announcement.provider.localnet_uuid) {
+                // An address's route is also what announces it, so there is no wiring to keep.
+                _ if announcement.verdict != Verdict::Announce => None,
+                None => Some(Wait::Bridge(announcement.provider.bridge)),
+                Some(Err(wait)) => Some(wait.clone()),
                 Some(Ok(entrance)) => {
                     // A router asks for its next hop, which by Neutron's default is its subnet's first address.
                     if let (Role::Gateway, Path::Direct { subnet: Some(IpNet::V6(subnet)), .. }) =
-                        (exposure.origin.role, exposure.path)
+                        (announcement.origin.role, announcement.path)
                     {
                         let proxy = NdpProxy { device: entrance.device, ip: subnet.network().into() };
                         desired.objects.add(proxy, &subject, &[Key::Link(entrance.device)]);
                     }
-                    entrance.route(exposure.prefix, exposure.path, &subject, desired);
-                    Outcome::Announced
+                    entrance.route(announcement.prefix, announcement.path, &subject, desired);
+                    None
                 }
             };
-            desired.note(exposure, status);
+            desired.note(announcement, wait);
         }
     }
 

@@ -8,16 +8,14 @@ use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::fabric::{Draft, Fabric, Needs, port_on};
-use super::router_reader::{Reading, Routers};
+use super::served::asn_record;
 use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
-use crate::bgp::select::conflict;
-use crate::bgp::select::exposure::{Candidate, Path, Provider, Selection};
-use crate::bgp::select::protected::Protected;
-use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
+use crate::bgp::select::routers::{AnnotatedRouters, VniRouters};
+use crate::bgp::select::{Announcement, Exclusion, Path, Protected, Provider, Selection, Verdict, Wait};
 use crate::bgp::vni_names::vni_subject;
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
@@ -28,7 +26,7 @@ use crate::vpn::{Policy, Vni};
 
 pub(crate) fn build(
     node: &Node,
-    Reading { mut by_vni, refusals }: Reading,
+    AnnotatedRouters { mut by_vni, refusals }: AnnotatedRouters,
     found: &mut Selection,
     desired: &mut Desired,
 ) {
@@ -42,19 +40,12 @@ pub(crate) fn build(
     let fabric = if by_vni.is_empty() { None } else { Fabric::find(node.settings, node.host, desired) };
     for (&vni, routers) in &mut by_vni {
         let is_in_vrf = |switch| routers.providers.iter().flatten().any(|it| it.switch == switch);
-        let protected = Protected::configured(node.settings).with_providers(
-            &routers.found,
-            &node.snapshot.ovn,
-            is_in_vrf,
-        );
-        conflict::settle(&mut routers.found, &protected);
+        let announcements = node.decide(&mut routers.found, Protected::configured(node.settings), is_in_vrf);
         match &fabric {
-            Some(fabric) => Vrf { node, fabric, vni, proxies: &proxies }.want(routers, desired),
-            None => routers
-                .found
-                .candidates
-                .iter()
-                .for_each(|exposure| desired.note(exposure, Outcome::Waiting(Wait::Endpoint))),
+            Some(fabric) => {
+                Vrf { node, fabric, vni, proxies: &proxies }.want(routers, announcements, desired)
+            }
+            None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
         }
         found.absorb_remarks(&mut routers.found);
     }
@@ -77,7 +68,7 @@ struct Side {
 }
 
 impl Vrf<'_> {
-    fn want(&self, routers: &Routers, desired: &mut Desired) {
+    fn want(&self, routers: &VniRouters, mut announcements: Vec<Announcement>, desired: &mut Desired) {
         let (vni, announcer) = (self.vni, Device::Announcer.of(self.vni));
         let mut draft =
             Draft::new(desired, vni_subject(vni), "routed, with a router's gateway on this node".to_owned());
@@ -94,22 +85,25 @@ impl Vrf<'_> {
             self.fabric.link(announcer, LinkKind::Dummy, vrf, None),
             &self.fabric.to_join(announcer, vrf),
         );
+        let record = routers.kept_asn.map(asn_record);
         let sides = routers
             .providers
             .each_ref()
-            .map(|provider| self.side(provider.as_ref()?, &routers.record, &shared, desired));
+            .map(|provider| self.side(provider.as_ref()?, &record, &shared, desired));
 
-        let mut exposures: Vec<_> = routers.found.candidates.iter().collect();
-        exposures.sort_by_key(|exposure| {
-            (!matches!(exposure.path, Path::Direct { .. }), matches!(exposure.path, Path::Inside { .. }))
+        announcements.sort_by_key(|announcement| {
+            (
+                !matches!(announcement.path, Path::Direct { .. }),
+                matches!(announcement.path, Path::Inside { .. }),
+            )
         });
         let mut wired = Wired::default();
-        for exposure in exposures {
-            let status = match &sides[usize::from(exposure.provider.tag.is_some())] {
-                Some(side) => self.expose(exposure, side, &mut wired, desired),
-                None => Outcome::Waiting(Wait::Bridge(exposure.provider.bridge)),
+        for announcement in &mut announcements {
+            let wait = match &sides[usize::from(announcement.provider.tag.is_some())] {
+                Some(side) => self.expose(announcement, side, &mut wired, desired),
+                None => Some(Wait::Bridge(announcement.provider.bridge)),
             };
-            desired.note(exposure, status);
+            desired.note(announcement, wait);
         }
     }
 
@@ -165,11 +159,19 @@ impl Vrf<'_> {
         Some(Side { entrance: Entrance { vni: self.vni, device, needs }, proxy, egress })
     }
 
-    fn expose(&self, exposure: &Candidate, side: &Side, wired: &mut Wired, desired: &mut Desired) -> Outcome {
-        let (prefix, subject) = (exposure.prefix, desired.subject_of(exposure.prefix, Some(self.vni)));
-        match exposure.path {
+    /// Wants the objects of one address, and returns what it waits for.
+    fn expose(
+        &self,
+        announcement: &mut Announcement,
+        side: &Side,
+        wired: &mut Wired,
+        desired: &mut Desired,
+    ) -> Option<Wait> {
+        let (prefix, subject) =
+            (announcement.prefix, desired.subject_of(announcement.prefix, Some(self.vni)));
+        match announcement.path {
             Path::Direct { mac, subnet } => {
-                let route = [side.entrance.route(prefix, exposure.path, &subject, desired)];
+                let route = [side.entrance.route(prefix, announcement.path, &subject, desired)];
                 wired.gateways.insert(prefix.addr(), mac);
                 if let Some(subnet) = subnet.filter(|subnet| subnet.addr().is_ipv6()) {
                     let needs = [Key::Link(side.proxy), route[0].clone()];
@@ -179,10 +181,10 @@ impl Vrf<'_> {
                         &needs,
                     );
                 }
-                Outcome::LeftOut(Exclusion::OnlyTenantHosts)
+                None
             }
             Path::Subnet { via } => {
-                let route = side.entrance.route(prefix, exposure.path, &subject, desired);
+                let route = side.entrance.route(prefix, announcement.path, &subject, desired);
                 if let (Ok((patch, actions)), Some(Some(mac))) = (&side.egress, wired.gateways.get(&via)) {
                     let family = Family::of(via);
                     let matches = FlowMatch {
@@ -194,18 +196,22 @@ impl Vrf<'_> {
                     };
                     let flow = Flow {
                         cookie: Flow::EVPN_COOKIE,
-                        ..Flow::new(exposure.provider.bridge, 1000, matches, actions.clone())
+                        ..Flow::new(announcement.provider.bridge, 1000, matches, actions.clone())
                     };
                     let flow =
                         desired.objects.add(flow, &subject, &side.entrance.needs[usize::from(via.is_ipv6())]);
                     wired.subnets.insert(prefix, [route, flow, Key::Link(Device::Announcer.of(self.vni))]);
                 }
-                Outcome::LeftOut(Exclusion::OnlyTenantHosts)
+                None
             }
             Path::Inside { subnet, .. } => match (&side.egress, wired.subnets.get(&subnet)) {
-                _ if self.node.snapshot.expired => Outcome::Waiting(Wait::Expired),
-                (Err(wait), _) => Outcome::Waiting(wait.clone()),
-                (_, None) => Outcome::LeftOut(Exclusion::NoGatewayAddress),
+                _ if announcement.verdict != Verdict::Announce => None,
+                (Err(wait), _) => Some(wait.clone()),
+                // The subnet has no flow, because its gateway's address or MAC is not usable.
+                (_, None) => {
+                    announcement.verdict = Verdict::WireOnly(Exclusion::NoGatewayAddress);
+                    None
+                }
                 (_, Some(needs)) => {
                     // The routes that the kernel derives from it are not wanted, so the next pass removes them.
                     desired.objects.add(
@@ -213,7 +219,7 @@ impl Vrf<'_> {
                         &subject,
                         needs,
                     );
-                    Outcome::Announced
+                    None
                 }
             },
         }

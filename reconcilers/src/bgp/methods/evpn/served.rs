@@ -5,7 +5,9 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::bgp::select::exposure::{Candidate, Provider};
+use super::fabric::Fabric;
+use crate::bgp::select::routers::ServedRouters;
+use crate::bgp::select::{Candidate, Provider};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Asn, Family};
 use crate::snapshot::PortDetails;
@@ -86,7 +88,7 @@ fn is_default(host: &Observed, vni: Vni, distinguisher: RouteTag) -> bool {
 }
 
 /// Whether the underlay has a route into this network for one of its own addresses.
-pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, exposures: &[Candidate]) -> bool {
+pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, candidates: &[Candidate]) -> bool {
     let device = match provider.tag {
         None => Some(provider.bridge),
         Some(tag) => host
@@ -94,8 +96,9 @@ pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, exposures: &[
             .find(|link| link.device == LinkKind::Vlan { parent: provider.bridge, tag })
             .map(|it| it.name),
     };
-    let own = exposures.iter().filter(|exposure| exposure.provider.localnet_uuid == provider.localnet_uuid);
-    let own: BTreeSet<_> = own.map(|exposure| exposure.prefix).collect();
+    let own =
+        candidates.iter().filter(|candidate| candidate.provider.localnet_uuid == provider.localnet_uuid);
+    let own: BTreeSet<_> = own.map(|candidate| candidate.prefix).collect();
     let leads_in =
         |route: &Route| route.device == device && route.protocol == Route::BOOT && own.contains(&route.to);
     device.is_some() && host.routes_from(0, Family::Ipv4.everything()).any(leads_in)
@@ -105,41 +108,43 @@ fn route(host: &Observed, vni: Vni, to: IpNet) -> Option<&Route> {
     host.routes_from(vni.into(), to).next().filter(|route| (route.table, route.to) == (vni.into(), to))
 }
 
-/// For `ovn_evpn_driver`, the VNI whose VRF has a route to a router's gateway port. `likely` is tried first.
-pub(super) fn gateway_vni(
-    host: &Observed,
-    provider: &Provider,
-    gateway: &PortDetails,
-    likely: Option<Vni>,
-) -> Option<Vni> {
-    let leads_there = |vni: Vni, ip: IpAddr| {
-        let device = Veth::of_routers(vni, provider.tag.is_some())?.inside;
-        // A router on another provider network can have the same address.
-        let is_another =
-            |it: &HostObject| matches!(it, HostObject::Neighbour(entry) if Some(entry.mac) != gateway.mac);
-        let is_own = !host.objects.get(&Key::Neighbour(device, ip)).iter().any(is_another);
-        route(host, vni, ip.into())
-            .filter(|route| is_own && route.device == Some(device) && route.via.is_none())
-    };
-    let mut vnis = likely.into_iter().chain(host.links().filter_map(|link| Device::Vrf.vni_in(link.name)));
-    vnis.find(|vni| gateway.ips().any(|ip| leads_there(*vni, ip).is_some()))
-}
-
-/// Whether a VNI's VRF routes a subnet of a router's interface to its gateway port.
-pub(super) fn has_subnet(host: &Observed, vni: Vni, gateway: &PortDetails, interface: &PortDetails) -> bool {
-    let mut hops = interface.addresses.iter().filter_map(|subnet| route(host, vni, subnet.trunc())?.via);
-    hops.any(|via| gateway.ips().any(|ip| ip == via))
-}
-
-/// The AS of a VNI of `ovn_evpn_driver`.
-pub(super) fn asn(host: &Observed, vni: Vni) -> Option<Asn> {
-    if let Some(Statement::Router { instance }) =
-        host.statement(StatementKey::Router(Some(Device::Vrf.of(vni))))
-    {
-        return Some(instance.asn);
+impl ServedRouters for Observed {
+    fn gateway_vni(&self, provider: &Provider, gateway: &PortDetails, likely: Option<Vni>) -> Option<Vni> {
+        let leads_there = |vni: Vni, ip: IpAddr| {
+            let device = Veth::of_routers(vni, provider.tag.is_some())?.inside;
+            // A router on another provider network can have the same address.
+            let is_another = |it: &HostObject| matches!(it, HostObject::Neighbour(entry) if Some(entry.mac) != gateway.mac);
+            let is_own = !self.objects.get(&Key::Neighbour(device, ip)).iter().any(is_another);
+            route(self, vni, ip.into())
+                .filter(|route| is_own && route.device == Some(device) && route.via.is_none())
+        };
+        let mut vnis =
+            likely.into_iter().chain(self.links().filter_map(|link| Device::Vrf.vni_in(link.name)));
+        vnis.find(|vni| gateway.ips().any(|ip| leads_there(*vni, ip).is_some()))
     }
-    let mut pairs = [false, true].into_iter().filter_map(|tagged| Veth::of_routers(vni, tagged));
-    pairs.find_map(|pair| record(host, pair)?.strip_prefix("as=")?.parse().ok())
+
+    fn has_subnet(&self, vni: Vni, gateway: &PortDetails, interface: &PortDetails) -> bool {
+        let mut hops = interface.addresses.iter().filter_map(|subnet| route(self, vni, subnet.trunc())?.via);
+        hops.any(|via| gateway.ips().any(|ip| ip == via))
+    }
+
+    fn asn(&self, vni: Vni) -> Option<Asn> {
+        if let Some(Statement::Router { instance }) =
+            self.statement(StatementKey::Router(Some(Device::Vrf.of(vni))))
+        {
+            return Some(instance.asn);
+        }
+        let mut pairs = [false, true].into_iter().filter_map(|tagged| Veth::of_routers(vni, tagged));
+        pairs.find_map(|pair| record(self, pair)?.strip_prefix("as=")?.parse().ok())
+    }
+
+    fn is_unread(&self) -> bool {
+        is_unread(self)
+    }
+
+    fn table_obstacle(&self, vni: Vni) -> Option<String> {
+        Fabric::table_obstacle(self, vni)
+    }
 }
 
 pub(super) fn asn_record(asn: Asn) -> String {

@@ -14,7 +14,7 @@ use super::fabric::Fabric;
 use super::served::{self, Served};
 use crate::bgp::node::Node;
 use crate::bgp::notice::Refusal;
-use crate::bgp::select::exposure::{Provider, Selection};
+use crate::bgp::select::{Provider, Selection};
 use crate::settings::Mode;
 use crate::snapshot::Northbound;
 use crate::snapshot::nb::Switch;

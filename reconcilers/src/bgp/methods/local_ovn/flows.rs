@@ -5,7 +5,7 @@ use ipnet::IpNet;
 
 use super::site::Uplink;
 use crate::bgp::node::Node;
-use crate::bgp::select::reason::Wait;
+use crate::bgp::select::Wait;
 use crate::net::Family;
 use crate::state::{Flow, FlowAction, FlowMatch};
 

@@ -20,13 +20,10 @@ use self::site::Site;
 use super::underlay;
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
-use crate::bgp::select::conflict;
-use crate::bgp::select::exposure::{Candidate, Path, Role, Selection};
-use crate::bgp::select::protected::Purpose;
-use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
+use crate::bgp::select::{Announcement, Candidate, Exclusion, Path, Purpose, Role, Selection, Verdict, Wait};
 use crate::net::{Family, Mac};
 use crate::plan::Subject;
-use crate::settings::Advertisement;
+
 use crate::state::{Flow, Key};
 
 pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
@@ -35,14 +32,9 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
     let site = Site::survey(node, &mut desired.notices);
     let settings = &node.settings.local_ovn;
 
-    let unserved = |exposure: &Candidate| obstacle(exposure, &site, &settings.pool);
-    for exposure in found.candidates.extract_if(.., |exposure| unserved(exposure).is_some()) {
-        found
-            .left_out
-            .extend(unserved(&exposure).map(|exclusion| (exposure.prefix, exposure.origin, exclusion)));
-    }
+    found.decline(|candidate| obstacle(candidate, &site, &settings.pool));
     let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
-    conflict::settle(found, &protected.with_providers(found, &node.snapshot.ovn, |_| true));
+    let announcements = node.decide(found, protected, |_| true);
 
     desired
         .headings
@@ -69,7 +61,7 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
         }
     }
 
-    let gateways = found.candidates.iter().filter(|exposure| exposure.origin.role == Role::Gateway);
+    let gateways = announcements.iter().filter(|announcement| announcement.origin.role == Role::Gateway);
     let gateways: Vec<_> = gateways
         .filter_map(|own| if let Path::Direct { mac, .. } = own.path { Some((own, mac?)) } else { None })
         .collect();
@@ -82,21 +74,21 @@ pub(crate) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
         by_address: gateways.iter().map(|(own, mac)| (own.prefix.addr(), *mac)).collect(),
         by_port: gateways.iter().map(|(own, mac)| (&*own.origin.name, *mac)).collect(),
     };
-    for exposure in &found.candidates {
-        let status = wiring.want(exposure, desired).unwrap_or_else(Outcome::Waiting);
-        desired.note(exposure, status);
+    for announcement in &announcements {
+        let wait = wiring.want(announcement, desired).err();
+        desired.note(announcement, wait);
     }
 }
 
 /// Why an announcement would have no path in, or none back.
-fn obstacle(exposure: &Candidate, site: &Site, pool: &[IpNet]) -> Option<Exclusion> {
-    let on_link = match exposure.path {
-        Path::Direct { .. } => exposure.prefix.addr(),
+fn obstacle(candidate: &Candidate, site: &Site, pool: &[IpNet]) -> Option<Exclusion> {
+    let on_link = match candidate.path {
+        Path::Direct { .. } => candidate.prefix.addr(),
         Path::Subnet { via } | Path::Inside { via, .. } => via,
     };
-    let why = if site.inner.as_ref().is_none_or(|inner| inner.bridge != exposure.provider.bridge) {
+    let why = if site.inner.as_ref().is_none_or(|inner| inner.bridge != candidate.provider.bridge) {
         "the node's own OVN is not on its bridge"
-    } else if exposure.provider.tag.is_some() {
+    } else if candidate.provider.tag.is_some() {
         "exposing_method = ovn serves no VLAN network"
     } else if !pool.iter().any(|prefix| prefix.contains(&on_link)) {
         "its subnet is outside provider_networks_pool_prefixes"
@@ -121,8 +113,8 @@ struct Wiring<'a> {
 }
 
 impl Wiring<'_> {
-    fn want(&self, exposure: &Candidate, desired: &mut Desired) -> Result<Outcome, Wait> {
-        let Candidate { prefix, origin, provider, path } = exposure;
+    fn want(&self, announcement: &Announcement, desired: &mut Desired) -> Result<(), Wait> {
+        let Announcement { prefix, origin, provider, path, verdict } = announcement;
         let (ovs, bridge, family) =
             (&self.node.snapshot.ovs.rows, provider.bridge, Family::of(prefix.addr()));
         let (objects, port) = (&mut desired.objects, [rows::inner_port()]);
@@ -157,15 +149,11 @@ impl Wiring<'_> {
             .inner
             .iter()
             .try_for_each(|inner| patch(&format!("{}-localnet", inner.physnet)).map(drop))?;
-        if matches!(path, Path::Subnet { .. })
-            && self.node.settings.tenants.advertisement == Advertisement::Host
-        {
-            return Ok(Outcome::LeftOut(Exclusion::AnnouncedByHost));
+        match (verdict, &self.wait) {
+            (Verdict::WireOnly(_), _) | (Verdict::Expired, None) => {}
+            (_, Some(wait)) => return Err(wait.clone()),
+            (Verdict::Announce, None) => underlay::announce(announcement, needs, desired),
         }
-        if let Some(wait) = self.wait.clone().or(self.node.snapshot.expired.then_some(Wait::Expired)) {
-            return Err(wait);
-        }
-        underlay::announce(exposure, needs, desired);
-        Ok(Outcome::Announced)
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
-use crate::bgp::select::gateway::without_link_local;
+use crate::bgp::select::without_link_local;
 use crate::net::{Family, IfName, Mac, is_host};
 use crate::settings::Settings;
 use crate::snapshot::ovs::Mapping;

@@ -8,7 +8,7 @@ use super::external_ports::{bypass, has_physical_port, macs_by_switch};
 use crate::bgp::desired::{Desired, ManagedDevices, bridge_subject};
 use crate::bgp::markers::markers;
 use crate::bgp::node::Node;
-use crate::bgp::select::exposure::{Provider, Providers};
+use crate::bgp::select::{Provider, Providers};
 use crate::net::{Family, IfName, Mac};
 use crate::plan::{Object, Subject, Wanted};
 use crate::settings::{Mode, Steering};

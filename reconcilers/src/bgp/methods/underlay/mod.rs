@@ -24,14 +24,20 @@ use uuid::Uuid;
 
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
-use crate::bgp::select::exposure::{Candidate, Provider, Providers, Selection};
+use crate::bgp::select::{Announcement, Provider, Providers, Selection};
 use crate::net::IfName;
 use crate::state::{Link, LinkKind, RouteSource};
 
 /// Serves every provider network but the `declined`, which are given by localnet port.
-pub(crate) fn build(node: &Node, found: &Selection, declined: &BTreeSet<Uuid>, desired: &mut Desired) {
-    let entrances = build_base(node, &found.providers, declined, desired);
-    build_exposures(node, &found.candidates, &entrances, desired);
+pub(crate) fn build(
+    node: &Node,
+    providers: &Providers,
+    declined: &BTreeSet<Uuid>,
+    announcements: &[Announcement],
+    desired: &mut Desired,
+) {
+    let entrances = build_base(node, providers, declined, desired);
+    build_announcements(node, announcements, &entrances, desired);
 }
 
 /// All that does not depend on the addresses.
@@ -46,15 +52,16 @@ pub(crate) fn build_base(
     bridge::want_all(node, providers, declined, desired)
 }
 
-pub(crate) fn build_exposures(
+pub(crate) fn build_announcements(
     node: &Node,
-    exposures: &[Candidate],
+    announcements: &[Announcement],
     entrances: &Entrances,
     desired: &mut Desired,
 ) {
-    for exposure in exposures {
-        let entrance = entrances.get(&exposure.provider.localnet_uuid);
-        wiring::want(exposure, entrance, node.settings, node.snapshot.expired, desired);
+    for announcement in announcements {
+        let entrance = entrances.get(&announcement.provider.localnet_uuid);
+        let wait = wiring::want(announcement, entrance, node.settings, desired).err();
+        desired.note(announcement, wait);
     }
 }
 

@@ -11,7 +11,6 @@ use crate::bgp::desired::{Desired, ManagedDevices};
 use crate::bgp::markers::{NIC_LINK_LOCAL, is_marker};
 use crate::bgp::methods::method::{Edges, Rules, in_other_use, ours_if};
 use crate::bgp::node::Node;
-use crate::bgp::select::{nb, sb};
 use crate::net::{IfName, is_host, is_ipv6_link_local};
 use crate::plan::{Action, Object, Owner};
 use crate::snapshot::Ovn;
@@ -232,12 +231,8 @@ impl<'a> UnderlayRules<'a> {
             let mut subnets = Vec::new();
             for provider in &self.territory.providers.all {
                 match &self.node.snapshot.ovn {
-                    Ovn::Southbound(view) => {
-                        subnets.extend(sb::provider_subnets(&view.rows, provider.switch))
-                    }
-                    Ovn::Northbound(view) => {
-                        subnets.extend(nb::provider_subnets(&view.rows, &provider.localnet))
-                    }
+                    Ovn::Southbound(view) => subnets.extend(view.rows.gateway_subnets(provider.switch)),
+                    Ovn::Northbound(view) => subnets.extend(view.rows.router_subnets(&provider.localnet)),
                 }
             }
             subnets.iter().filter(|subnet| !is_host(**subnet)).map(IpNet::network).collect()

@@ -1,4 +1,4 @@
-//! The objects for one exposure: the way in, and the announcement that needs it.
+//! The objects for one announcement: the way in, and the object that makes FRR announce it.
 
 use std::net::IpAddr;
 
@@ -6,54 +6,40 @@ use ipnet::IpNet;
 
 use super::bridge::Entrance;
 use crate::bgp::desired::Desired;
-use crate::bgp::select::exposure::{Candidate, Path, Role};
-use crate::bgp::select::reason::{Exclusion, Outcome, Wait};
+use crate::bgp::select::{Announcement, Path, Role, Verdict, Wait};
 use crate::plan::{Object, Subject, Wanted};
-use crate::settings::{Advertisement, Driver, Settings};
+use crate::settings::{Driver, Settings};
 use crate::state::{Address, HostObject, Key, NdpProxy, Neighbour, Route, Rule};
 
+/// Wants the wiring, and announces the address if the verdict says so. Returns what holds that up.
 pub(super) fn want(
-    exposure: &Candidate,
+    announcement: &Announcement,
     entrance: Option<&Entrance>,
     settings: &Settings,
-    expired: bool,
     desired: &mut Desired,
-) {
-    let Candidate { prefix, provider, .. } = exposure;
-    let status = match entrance {
-        None => Outcome::Waiting(Wait::Bridge(provider.bridge)),
-        Some(entrance) => {
-            let mut needs = wire(exposure, entrance, settings.driver, &mut desired.objects);
-            let is_subnet = matches!(exposure.path, Path::Subnet { .. });
-            match &entrance.needs {
-                _ if is_subnet && settings.tenants.advertisement == Advertisement::Host => {
-                    Outcome::LeftOut(Exclusion::AnnouncedByHost)
-                }
-                _ if expired => Outcome::Waiting(Wait::Expired),
-                None => Outcome::Waiting(Wait::PatchPort {
-                    bridge: provider.bridge,
-                    localnet: provider.localnet.clone(),
-                }),
-                Some(shared) => {
-                    needs.extend_from_slice(&shared[usize::from(prefix.addr().is_ipv6())]);
-                    announce(exposure, needs, desired);
-                    Outcome::Announced
-                }
-            }
-        }
-    };
-    desired.note(exposure, status);
+) -> Result<(), Wait> {
+    let Announcement { prefix, provider, verdict, .. } = announcement;
+    let entrance = entrance.ok_or(Wait::Bridge(provider.bridge))?;
+    let mut needs = wire(announcement, entrance, settings.driver, &mut desired.objects);
+    if *verdict == Verdict::Announce {
+        let no_patch_port =
+            || Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() };
+        let shared = entrance.needs.as_ref().ok_or_else(no_patch_port)?;
+        needs.extend_from_slice(&shared[usize::from(prefix.addr().is_ipv6())]);
+        announce(announcement, needs, desired);
+    }
+    Ok(())
 }
 
-/// Returns the keys of all that packets to this exposure pass through.
+/// Returns the keys of all that packets to this address pass through.
 fn wire(
-    exposure: &Candidate,
+    announcement: &Announcement,
     entrance: &Entrance,
     driver: Driver,
     objects: &mut Wanted<HostObject>,
 ) -> Vec<Key> {
     let Entrance { device, table, .. } = *entrance;
-    let family = usize::from(exposure.prefix.addr().is_ipv6());
+    let family = usize::from(announcement.prefix.addr().is_ipv6());
     let default = &entrance.defaults[family];
     let link: Vec<_> = [Key::Link(device)].into_iter().chain(default.clone()).collect();
     let mut steer = |to: IpNet, via: Option<IpAddr>| {
@@ -75,13 +61,13 @@ fn wire(
         keys.extend([route, rule].into_iter().chain(hop));
         keys
     };
-    match exposure.path {
-        Path::Subnet { via } => steer(exposure.prefix, Some(via)),
+    match announcement.path {
+        Path::Subnet { via } => steer(announcement.prefix, Some(via)),
         Path::Inside { subnet, via } => steer(subnet, Some(via)),
         Path::Direct { mac, subnet } => {
-            let mut keys = steer(exposure.prefix, None);
+            let mut keys = steer(announcement.prefix, None);
             let (subject, ip, role) =
-                (Subject::Prefix(exposure.prefix), exposure.prefix.addr(), exposure.origin.role);
+                (Subject::Prefix(announcement.prefix), announcement.prefix.addr(), announcement.origin.role);
             // This follows ovn-bgp-agent's drivers, so that either program can take over from the other.
             let pins = driver == Driver::Northbound || role == Role::Gateway;
             // The route comes first, as it is what shows that these entries are ours.
@@ -99,17 +85,19 @@ fn wire(
 }
 
 /// FRR picks up an address on the device as a connected route, and a subnet as a kernel route.
-pub(crate) fn announce(exposure: &Candidate, mut needs: Vec<Key>, desired: &mut Desired) {
+pub(crate) fn announce(announcement: &Announcement, mut needs: Vec<Key>, desired: &mut Desired) {
     let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
     needs.push(Key::Link(nic));
-    let announcement: HostObject = match exposure.path {
-        Path::Direct { .. } | Path::Inside { .. } => Address { device: nic, address: exposure.prefix }.into(),
+    let object: HostObject = match announcement.path {
+        Path::Direct { .. } | Path::Inside { .. } => {
+            Address { device: nic, address: announcement.prefix }.into()
+        }
         // IPv6 refuses one of the node's own addresses as a next hop.
-        Path::Subnet { via: IpAddr::V6(_) } => Route::new(table, exposure.prefix, nic, None).into(),
+        Path::Subnet { via: IpAddr::V6(_) } => Route::new(table, announcement.prefix, nic, None).into(),
         Path::Subnet { via } => {
             needs.push(HostObject::from(Address { device: nic, address: via.into() }).key());
-            Route::new(table, exposure.prefix, nic, Some(via)).into()
+            Route::new(table, announcement.prefix, nic, Some(via)).into()
         }
     };
-    desired.objects.add(announcement, &Subject::Prefix(exposure.prefix), &needs);
+    desired.objects.add(object, &Subject::Prefix(announcement.prefix), &needs);
 }

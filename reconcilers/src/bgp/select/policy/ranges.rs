@@ -1,40 +1,11 @@
 //! A set of protected prefixes that can be searched for overlaps.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
-/// Why a prefix is protected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Purpose {
-    OvnServer,
-    DnsServer,
-    TunnelEndpoint,
-    BgpPeer,
-    NextHop,
-    NodeNetwork,
-    ProviderSubnet,
-    FloatingIp,
-    Configured,
-}
-
-impl fmt::Display for Purpose {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::OvnServer => "an OVN database server",
-            Self::DnsServer => "the DNS server that names the OVN database servers",
-            Self::TunnelEndpoint => "a tunnel endpoint",
-            Self::BgpPeer => "a BGP peer of this node",
-            Self::NextHop => "a next hop of this node",
-            Self::NodeNetwork => "an address or connected network of this node",
-            Self::ProviderSubnet => "on a provider network",
-            Self::FloatingIp => "a floating IP on another network",
-            Self::Configured => "in protected_prefixes",
-        })
-    }
-}
+use crate::bgp::select::exclusion::Purpose;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Entry {
@@ -44,14 +15,14 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Ranges {
+pub(in crate::bgp) struct Ranges {
     entries: BTreeMap<IpNet, BTreeSet<Entry>>,
     /// The prefix lengths in use, which spare a search most of its look-ups.
     lengths: BTreeSet<u8>,
 }
 
 impl Ranges {
-    pub(super) fn insert(&mut self, prefix: IpNet, purpose: Purpose, own_router: Option<Arc<str>>) {
+    pub fn insert(&mut self, prefix: IpNet, purpose: Purpose, own_router: Option<Arc<str>>) {
         self.lengths.insert(prefix.prefix_len());
         self.entries.entry(prefix.trunc()).or_default().insert(Entry { purpose, own_router });
     }

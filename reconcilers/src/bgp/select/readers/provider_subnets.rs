@@ -9,9 +9,10 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::{Protected, Purpose, Ranges};
-use crate::bgp::select::nb;
-use crate::db::Clause;
+use super::nb;
+use crate::bgp::select::exclusion::Purpose;
+use crate::bgp::select::policy::Ranges;
+use crate::settings::Tenants;
 use crate::snapshot::{Northbound, Ovn, PortDetails, PortKind, Southbound};
 
 /// What the ports of one provider switch show.
@@ -43,9 +44,12 @@ impl Network {
         }
     }
 
-    /// A network that is no router's external one may be a tenant network of type VLAN, which has a localnet
-    /// port too. So the router at Neutron's default gateway address may expose it. And against subnets that the
-    /// operator has `scoped`, only its addresses in use count: its range is perhaps just another tenant's choice.
+    /// Adds the ranges to protect.
+    ///
+    /// A network that is no router's external one may be a tenant network of type VLAN, which has a localnet port
+    /// too. The router at Neutron's default gateway address may therefore expose it. If only `scoped` subnets are
+    /// exposed, the operator has had a say in those, while this network's range may be just another tenant's
+    /// choice. Then only its addresses in use are protected.
     fn add_to(self, ranges: &mut Ranges, scoped: bool) {
         let own_router =
             |subnet| self.first_routers.get(&subnet).filter(|_| !self.has_gateway_ports).cloned();
@@ -62,31 +66,21 @@ impl Network {
     }
 }
 
-impl Protected {
-    /// Reads the provider switches that `chosen` accepts.
-    pub(crate) fn read_provider_subnets(&self, ovn: &Ovn, chosen: impl Fn(Uuid) -> bool) -> Ranges {
-        let switches: BTreeSet<_> = match ovn {
-            Ovn::Southbound(view) => view.rows.localnets().map(|port| port.datapath).collect(),
-            Ovn::Northbound(view) => {
-                view.rows.localnets().filter_map(|port| Some(view.rows.switch_of(port)?.uuid)).collect()
-            }
+/// Reads the subnets of the provider switches that `chosen` accepts.
+pub(in crate::bgp) fn provider_subnets(
+    ovn: &Ovn,
+    tenants: &Tenants,
+    chosen: impl Fn(Uuid) -> bool,
+) -> Ranges {
+    let mut ranges = Ranges::default();
+    for switch in ovn.provider_switches().into_iter().filter(|switch| chosen(*switch)) {
+        let network = match ovn {
+            Ovn::Southbound(view) => southbound(&view.rows, switch),
+            Ovn::Northbound(view) => northbound(&view.rows, switch),
         };
-        let mut ranges = Ranges::default();
-        for switch in switches.into_iter().filter(|switch| chosen(*switch)) {
-            let network = match ovn {
-                Ovn::Southbound(view) => southbound(&view.rows, switch),
-                Ovn::Northbound(view) => northbound(&view.rows, switch),
-            };
-            network.add_to(&mut ranges, self.scoped);
-        }
-        ranges
+        network.add_to(&mut ranges, !tenants.address_scopes.is_empty());
     }
-}
-
-/// The `Port_Binding` rows that [`Protected::read_provider_subnets`] reads, beside the routers' ports.
-pub(crate) fn provider_rows(db: &Southbound) -> impl Iterator<Item = Clause> {
-    let switches = db.localnets().map(|port| Clause::equals("datapath", port.datapath));
-    switches.chain([Clause::equals("type", "localnet")])
+    ranges
 }
 
 fn southbound(db: &Southbound, switch: Uuid) -> Network {

@@ -1,0 +1,76 @@
+//! Finds the ranges that the node's own packets go to.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::markers::is_marker_address;
+use super::node::Node;
+use super::select::{Protected, Purpose};
+use super::vni_names::{Device, Veth};
+use crate::net::{IfName, is_link_local};
+use crate::snapshot::Ovn;
+use crate::state::{Address, LinkKind};
+
+/// Adds the tunnel endpoints to the node's other ranges. They cost nothing to copy, so they are never cached.
+pub(super) fn with_tunnels(mut protected: Protected, node: &Node) -> Protected {
+    protected.tunnels.push(node.chassis.tunnels.clone());
+    if let Ovn::Southbound(view) = &node.snapshot.ovn {
+        protected.tunnels.push(view.rows.tunnel_endpoints());
+    }
+    protected
+}
+
+/// Protects all that the node reaches through its main routing table, but for tunnels and provider subnets.
+///
+/// The cache compares the inputs of this function, so a new one must be added there too.
+pub(super) fn own_ranges(node: &Node) -> Protected {
+    let Node { snapshot, settings, host, .. } = *node;
+    let (ovs, mut protected) = (&snapshot.ovs.rows, Protected::configured(settings));
+    let named = settings.ovn_servers.iter().chain(&host.ovn_servers).copied();
+    let servers = named.chain(ovs.ovn_hosts().flat_map(str::parse)).map(|ip| (ip, Purpose::OvnServer));
+    let resolvers = host.dns_servers.iter().map(|ip| (*ip, Purpose::DnsServer));
+    let own_ends = ovs.encap_ips().chain(settings.evpn.local_ip).map(|ip| (ip, Purpose::TunnelEndpoint));
+    for (ip, purpose) in servers.chain(own_ends).chain(resolvers) {
+        protected.add_range(ip.into(), purpose);
+        // A DNS server may well be a VM on a provider network.
+        if purpose != Purpose::DnsServer {
+            protected.add_remote_host(ip, purpose);
+        }
+    }
+
+    let own: Vec<_> = host.addresses_except_on(settings.nic).filter(|it| is_nodes_own(it, node)).collect();
+    own.iter().for_each(|it| protected.add_range(it.address, Purpose::NodeNetwork));
+
+    let peers = host.bgp_peers.iter().map(|ip| (*ip, Purpose::BgpPeer));
+    let hops =
+        host.next_hops().chain(node.profile.next_hops.iter().copied()).map(|ip| (ip, Purpose::NextHop));
+    for (ip, purpose) in peers.chain(hops) {
+        protected.add_range(IpNet::from(ip), purpose);
+        // A peer or a next hop may be a VM or a router on a provider network, but not one on another link.
+        if own.iter().any(|it| it.address.contains(&ip) && !is_provider_device(it.device, node)) {
+            protected.add_remote_host(ip, purpose);
+        }
+    }
+    protected
+}
+
+/// Tells the node's addresses from those that we put on devices for OVN's sake.
+fn is_nodes_own(&Address { device, address }: &Address, node: &Node) -> bool {
+    let ip: IpAddr = address.addr();
+    let is_vnis = || {
+        let master = node.host.link(device).and_then(|link| link.master);
+        let is_in_vrf = master.is_some_and(|master| Device::Vrf.vni_in(master).is_some());
+        is_in_vrf || Veth::named(device).is_some() || Device::Announcer.vni_in(device).is_some()
+    };
+    !is_link_local(ip) && !ip.is_loopback() && !is_marker_address(ip) && !is_vnis()
+}
+
+/// Tells whether a device is a mapped bridge, or a VLAN device on one.
+fn is_provider_device(device: IfName, node: &Node) -> bool {
+    let bridge = match node.host.link(device).map(|link| &link.device) {
+        Some(LinkKind::Vlan { parent, .. }) => *parent,
+        _ => device,
+    };
+    node.mappings.iter().any(|mapping| mapping.bridge == bridge)
+}

@@ -1,0 +1,139 @@
+//! An address on its way from a reader to a method: first a [`Candidate`], then an [`Announcement`] or [`LeftOut`].
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use serde::Serialize;
+
+use super::exclusion::Exclusion;
+use super::provider::Provider;
+use crate::net::Mac;
+
+/// The kind of an address. An address of several kinds is described by the first of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Vm,
+    VirtualPort,
+    Gateway,
+    DistributedFloatingIp,
+    CentralisedFloatingIp,
+    BalancerFloatingIp,
+    PortForwarding,
+    ProviderVip,
+    TenantSubnet,
+    TenantHost,
+    TenantVip,
+    /// The subnet of a gateway port, which `ovn_stretched_l2_bgp_driver` announces for its next hops.
+    ProviderSubnet,
+}
+
+/// Says who has an address, and in which role.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub role: Role,
+    /// The port or load balancer that has the address.
+    pub name: Arc<str>,
+    /// The Neutron id of the gateway port that brings the address to this chassis.
+    pub gateway: Option<Arc<str>>,
+}
+
+impl Origin {
+    /// Describes an address that is served wherever its own port is bound.
+    pub(in crate::bgp) fn of_port(role: Role, port: &Arc<str>) -> Self {
+        Self { role, name: port.clone(), gateway: None }
+    }
+}
+
+/// Says how packets get from the provider network to an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::bgp) enum Path {
+    /// The address is on the provider network itself.
+    Direct {
+        /// The MAC that answers for it, if OVN says which.
+        mac: Option<Mac>,
+        /// The port's subnet, if this is a port's or a gateway's own address.
+        subnet: Option<IpNet>,
+    },
+    /// The prefix is a tenant subnet, behind its router's gateway address.
+    Subnet { via: IpAddr },
+    /// The address is inside such a subnet.
+    Inside { subnet: IpNet, via: IpAddr },
+}
+
+/// An address that OVN serves on a chassis, and that awaits its verdict. Several can claim one prefix.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::bgp) struct Candidate {
+    pub prefix: IpNet,
+    pub origin: Origin,
+    pub provider: Arc<Provider>,
+    pub path: Path,
+}
+
+impl Candidate {
+    pub fn is_subnet(&self) -> bool {
+        matches!(self.path, Path::Subnet { .. })
+    }
+}
+
+/// A tenant subnet that the peers reach through its router's gateway, and not through the node that announces it.
+pub(in crate::bgp) struct RoutedSubnet {
+    pub prefix: IpNet,
+    pub origin: Origin,
+    /// The gateway's address, with the prefix length of the provider subnet.
+    pub next_hop: IpNet,
+}
+
+/// An address that a chassis routes. A method wires it, and announces it if the verdict says so.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::bgp) struct Announcement {
+    pub prefix: IpNet,
+    pub origin: Origin,
+    pub provider: Arc<Provider>,
+    pub path: Path,
+    pub verdict: Verdict,
+}
+
+/// The policy's decision on an address that keeps its wiring. One that gets none is [`LeftOut`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(in crate::bgp) enum Verdict {
+    Announce,
+    /// The prefix is wired only for the sake of other addresses, which are announced in its place.
+    WireOnly(Exclusion),
+    /// OVN has been out of reach for longer than `max_stale_age`, so the announcement is withdrawn.
+    Expired,
+}
+
+/// An address that concerns a chassis, but that is neither wired nor announced there.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::bgp) struct LeftOut {
+    pub prefix: IpNet,
+    pub origin: Origin,
+    pub cause: Exclusion,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let what = match self.role {
+            Role::Vm => "VM port",
+            Role::VirtualPort => "virtual port",
+            Role::Gateway => "router gateway port",
+            Role::DistributedFloatingIp => "distributed floating IP of port",
+            Role::CentralisedFloatingIp => "centralised floating IP at gateway port",
+            Role::BalancerFloatingIp => "floating IP of load balancer",
+            Role::PortForwarding => "port forwarding",
+            Role::ProviderVip => "VIP of load balancer",
+            Role::TenantSubnet => "tenant subnet of router interface",
+            Role::TenantHost => "tenant port",
+            Role::TenantVip => "tenant VIP of load balancer",
+            Role::ProviderSubnet => "provider subnet of gateway port",
+        };
+        write!(f, "{what} {}", self.name)?;
+        match &self.gateway {
+            Some(gateway) if *gateway != self.name => write!(f, " behind gateway port {gateway}"),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Decides, for one address at a time, whether it becomes a candidate.
+
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+
+use ipnet::{IpNet, Ipv6Net};
+use uuid::Uuid;
+
+use crate::bgp::select::announcement::{Candidate, Origin, Path, Role};
+use crate::bgp::select::exclusion::{Exclusion, Purpose};
+use crate::bgp::select::provider::Provider;
+use crate::bgp::select::selection::Selection;
+use crate::net::{Family, Mac};
+use crate::settings::{TenantNetworks, Tenants};
+use crate::snapshot::{PortDetails, Scopes};
+
+/// Says how packets get from a chassis to a port or a gateway, and what OVN has in their way.
+#[derive(Clone)]
+pub(in crate::bgp::select) struct Access {
+    pub provider: Result<Arc<Provider>, Exclusion>,
+    obstacles: Vec<Exclusion>,
+}
+
+impl Access {
+    pub fn new(provider: Result<Arc<Provider>, Exclusion>) -> Self {
+        Self { provider, obstacles: Vec::new() }
+    }
+
+    /// Adds an obstacle if `holds` is true.
+    pub fn blocked_if(mut self, holds: bool, obstacle: Exclusion) -> Self {
+        self.obstacles.extend(holds.then_some(obstacle));
+        self
+    }
+
+    /// Lists all that is in the way, the weightiest first.
+    pub fn causes(&self) -> impl Iterator<Item = &Exclusion> {
+        self.provider.as_ref().err().into_iter().chain(&self.obstacles)
+    }
+}
+
+impl Selection {
+    /// Makes an address a candidate, or leaves it out. `path` is an error if a filter has refused its subnet.
+    pub(in crate::bgp::select) fn offer(
+        &mut self,
+        prefix: IpNet,
+        origin: Origin,
+        access: &Access,
+        path: Result<Path, Exclusion>,
+    ) {
+        match (&access.provider, &access.obstacles[..], path) {
+            (Ok(_), [], Ok(_)) if !is_routable(prefix) => {
+                self.leave_out(prefix, origin, Exclusion::Unroutable)
+            }
+            (Ok(provider), [], Ok(path)) => {
+                self.candidates.push(Candidate { prefix, origin, provider: provider.clone(), path })
+            }
+            (.., path) => {
+                let causes = path.as_ref().err().into_iter().chain(access.causes());
+                for cause in causes.take(if self.is_survey { usize::MAX } else { 1 }) {
+                    self.leave_out(prefix, origin.clone(), cause.clone());
+                }
+            }
+        }
+    }
+
+    /// Offers a floating IP or a VIP, which is on the provider network but is not a port's own address.
+    pub(in crate::bgp::select) fn offer_ip(
+        &mut self,
+        ip: IpAddr,
+        origin: Origin,
+        access: &Access,
+        mac: Option<Mac>,
+    ) {
+        self.offer(ip.into(), origin, access, Ok(Path::Direct { mac, subnet: None }));
+    }
+
+    /// Offers a port's own addresses, unless its switch is a tenant network that only a router leads to.
+    ///
+    /// `floating_ip_switches` are the switches on which any of these addresses is a floating IP. A tenant network
+    /// of type VLAN has a localnet port, so its ports are announced like a provider's, from a range that the tenant
+    /// has chosen. They must not take another provider network's floating IP.
+    pub(in crate::bgp::select) fn offer_port(
+        &mut self,
+        origin: &Origin,
+        port: &PortDetails,
+        switch: Uuid,
+        access: impl FnOnce(Access) -> Access,
+        mut floating_ip_switches: impl Iterator<Item = Uuid>,
+    ) {
+        self.warn_of_invalid("port", &origin.name, &port.problems);
+        if !self.providers.has_localnet(switch) {
+            return;
+        }
+        let access = access(Access::new(self.providers.leading_to(switch)));
+        let is_taken = access.causes().next().is_none()
+            && floating_ip_switches.any(|other| other != switch && self.providers.has_localnet(other));
+        let access = access.blocked_if(is_taken, Exclusion::AddressInUse(Purpose::FloatingIp));
+        // No VM has a virtual port's MAC: the parent that holds the address answers with its own.
+        let mac = port.mac.filter(|_| origin.role != Role::VirtualPort);
+        for ip in port.ips() {
+            let subnet = port.cidrs.iter().find(|cidr| cidr.contains(&ip)).map(IpNet::trunc);
+            self.offer(ip.into(), origin.clone(), &access, Ok(Path::Direct { mac, subnet }));
+        }
+    }
+}
+
+/// Applies the tenant options to the subnet in which a router has `address`, and returns its next hop.
+///
+/// `snat_ranges` are the ranges that the router translates, and `gateway` has the addresses of its gateway port.
+pub(in crate::bgp::select) fn admit_subnet(
+    tenants: &Tenants,
+    address: IpAddr,
+    scopes: &Scopes,
+    snat_ranges: &[IpNet],
+    gateway: &[IpNet],
+) -> Result<IpAddr, Exclusion> {
+    match (tenants.expose, address) {
+        (TenantNetworks::All, _) => {}
+        (TenantNetworks::GlobalIpv6, IpAddr::V6(address)) if is_global(address) => {}
+        (TenantNetworks::GlobalIpv6, _) => return Err(Exclusion::NotGlobalIpv6),
+        (TenantNetworks::None, _) => return Err(Exclusion::TenantNetworksOff),
+    }
+    let family = Family::of(address);
+    check_scope(tenants, scopes.of(family))?;
+    if snat_ranges.iter().any(|range| range.contains(&address)) {
+        return Err(Exclusion::SnatEnabled);
+    }
+    gateway.iter().map(IpNet::addr).find(|own| Family::of(*own) == family).ok_or(Exclusion::NoGatewayAddress)
+}
+
+/// Does the same for `ovn_stretched_l2_bgp_driver`, to which only `address_scopes` applies. The next hop keeps the
+/// prefix length of its provider subnet.
+pub(in crate::bgp::select) fn admit_routed_subnet(
+    tenants: &Tenants,
+    subnet: IpNet,
+    scopes: &Scopes,
+    gateway_scopes: &Scopes,
+    gateway: &[IpNet],
+) -> Result<IpNet, Exclusion> {
+    if !is_routable(subnet) {
+        return Err(Exclusion::Unroutable);
+    }
+    let family = Family::of(subnet.addr());
+    check_scope(tenants, scopes.of(family))?;
+    if !tenants.address_scopes.is_empty() && scopes.of(family) != gateway_scopes.of(family) {
+        return Err(Exclusion::OtherScopeThanGateway);
+    }
+    let usable = gateway.iter().filter(|own| Family::of(own.addr()) == family && is_routable(own.trunc()));
+    usable.min().copied().ok_or(Exclusion::NoGatewayAddress)
+}
+
+fn check_scope(tenants: &Tenants, scope: Option<&Arc<str>>) -> Result<(), Exclusion> {
+    let listed = &tenants.address_scopes;
+    if listed.is_empty() || scope.is_some_and(|scope| listed.iter().any(|listed| **listed == **scope)) {
+        Ok(())
+    } else {
+        Err(Exclusion::OutsideAddressScopes(scope.cloned()))
+    }
+}
+
+/// Tells whether a node can attract this prefix without harm to itself.
+fn is_routable(prefix: IpNet) -> bool {
+    let special = |ip: IpAddr| {
+        let link_local = match ip {
+            IpAddr::V4(ip) => ip.is_link_local() || ip.is_broadcast(),
+            IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.to_ipv4_mapped().is_some(),
+        };
+        link_local || ip.is_unspecified() || ip.is_loopback() || ip.is_multicast()
+    };
+    !special(prefix.network()) && !special(prefix.broadcast())
+}
+
+/// Tells whether an address is global, as all are unless IANA's special-purpose registry says otherwise. That is
+/// wider than `2000::/3`.
+fn is_global(address: Ipv6Addr) -> bool {
+    let within = |ranges: &[(u128, u8)]| {
+        let range = |&(high, length): &(u128, u8)| Ipv6Net::new(Ipv6Addr::from_bits(high), length);
+        ranges.iter().flat_map(range).any(|range| range.contains(&address))
+    };
+    let special = [
+        (0, 127),
+        (0xffff << 32, 96),
+        (0x0064_ff9b_0001 << 80, 48),
+        (0x0100 << 112, 64),
+        (0x2001 << 112, 23),
+        (0x2001_0db8 << 96, 32),
+        (0x2002 << 112, 16),
+        (0x3fff << 112, 20),
+        (0xfc00 << 112, 7),
+        (0xfe80 << 112, 10),
+    ];
+    let global_all_the_same = [
+        (0x2001_0001 << 96 | 1, 128),
+        (0x2001_0001 << 96 | 2, 128),
+        (0x2001_0003 << 96, 32),
+        (0x2001_0004_0112 << 80, 48),
+        (0x2001_0020 << 96, 27),
+    ];
+    !within(&special) || within(&global_all_the_same)
+}
+
+#[test]
+fn global_ipv6_follows_the_special_purpose_registry() {
+    for global in ["2a00::1", "64:ff9b::1", "fec0::1", "4000::1", "3fff:1000::", "2001:3::1", "2001:200::"] {
+        assert!(is_global(global.parse().unwrap()), "{global}");
+    }
+    for special in ["2001:db8::1", "fd00::1", "fe80::1", "::1", "2001::1", "3fff:fff::", "64:ff9b:1::1"] {
+        assert!(!is_global(special.parse().unwrap()), "{special}");
+    }
+}

@@ -1,0 +1,326 @@
+//! The reader of `nb_ovn_bgp_driver`, which finds the addresses of a chassis in the Northbound database.
+
+use std::collections::BTreeSet;
+use std::iter::once;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use uuid::Uuid;
+
+use super::gateway::{Gateway, GatewayAddresses, Interface, TenantSubnet, faces, without_link_local};
+use super::reader::{ChassisKey, Reader};
+use crate::bgp::select::announcement::{Origin, Role};
+use crate::bgp::select::chassis::Chassis;
+use crate::bgp::select::exclusion::Exclusion;
+use crate::bgp::select::policy::Access;
+use crate::bgp::select::provider::{Localnet, Providers};
+use crate::bgp::select::selection::Selection;
+use crate::net::Family;
+use crate::settings::{Advertisement, Tenants};
+use crate::snapshot::nb::{Balancer, Nat, NatKind, Router, RouterLink, Switch, SwitchPort};
+use crate::snapshot::{Northbound, PortKind};
+
+/// Returns the networks of those of a router's `gateways` that are not `gateway`.
+fn siblings(gateway: RouterLink, gateways: &[RouterLink]) -> Vec<IpNet> {
+    let others = gateways.iter().filter(|other| other.inner.uuid != gateway.inner.uuid);
+    others.flat_map(|other| other.inner.networks.iter().copied()).collect()
+}
+
+/// Lists what a gateway answers for.
+pub(in crate::bgp) fn addresses(db: &Northbound, gateway: RouterLink) -> GatewayAddresses {
+    let (router, gateways) = (gateway.router, db.gateways_of(gateway.router));
+    let (own, siblings) = (without_link_local(&gateway.inner.networks), siblings(gateway, &gateways));
+    let (mut centralised, mut distributed) = (Vec::new(), Vec::new());
+    for nat in db.nats_of(router).filter(|nat| gateway.serves(nat, &gateways)) {
+        let list = if router.distributes(nat).is_some() { &mut distributed } else { &mut centralised };
+        list.extend(nat.floating_ip());
+    }
+    let forwarded = db.balancers_of(router).into_iter().flat_map(|balancer| &balancer.forwarded).copied();
+    let forwarded = forwarded.filter(|ip| faces(*ip, &own, &siblings)).collect();
+    GatewayAddresses { id: gateway.outer.name.clone(), own, centralised, distributed, forwarded }
+}
+
+/// Lists the switches on which an address of the port is a floating IP. Networks of other VNIs than that of the
+/// port's `switch` do not count, since they may share its addresses.
+fn floating_ip_switches(db: &Northbound, port: &SwitchPort, switch: &Switch) -> impl Iterator<Item = Uuid> {
+    let vni = |switch: &Switch| Some(switch.annotation.as_deref()?.as_ref().ok()?.vni);
+    let nats = port.details.ips().filter(|ip| ip.is_ipv4()).filter_map(|ip| db.floating_ip(ip));
+    let served = nats.filter_map(|nat| Some((db.router_of(nat).filter(|router| router.enabled)?, nat)));
+    let gateways = served.flat_map(|(router, nat)| db.gateways_serving(router, nat));
+    gateways.filter(move |gateway| vni(gateway.switch) == vni(switch)).map(|gateway| gateway.switch.uuid)
+}
+
+/// Gateways are placed by chassis name, and ports by host name or, as OVN also allows, by chassis name.
+pub(in crate::bgp) struct NorthboundReader<'a> {
+    db: &'a Northbound,
+    chassis: &'a Chassis,
+    tenants: &'a Tenants,
+    found: Selection,
+}
+
+impl Reader for NorthboundReader<'_> {
+    fn chassis_key(&self) -> ChassisKey {
+        ChassisKey::Northbound { name: self.chassis.name.clone(), host: self.chassis.host.clone() }
+    }
+
+    fn rows(&self) -> Vec<Uuid> {
+        let Chassis { name, host, .. } = self.chassis;
+        let ports = self.db.ports_on(host).chain(self.db.ports_on(name)).map(|port| port.uuid);
+        BTreeSet::from_iter(ports.chain(self.db.anchors_on(name))).into_iter().collect()
+    }
+
+    fn read(&mut self, row: Uuid) -> bool {
+        if let Some(port) = self.db.port_at(row) {
+            if !port.hosts.iter().any(|name| self.chassis.is_called(name)) {
+                return false;
+            }
+            // A subport's own row does not change when its parent moves, so it is read with the parent's.
+            once(port).chain(self.db.subports_of(port)).for_each(|each| self.read_port(each, &port.hosts));
+            return true;
+        }
+        let Some(gateways) = self.db.gateways_at(row, &self.chassis.name) else { return false };
+        gateways.into_iter().for_each(|link| self.read_gateway(link));
+        true
+    }
+
+    fn found(&mut self) -> &mut Selection {
+        &mut self.found
+    }
+}
+
+impl<'a> NorthboundReader<'a> {
+    pub fn new(db: &'a Northbound, chassis: &'a Chassis, tenants: &'a Tenants) -> Self {
+        let localnets = db.localnets().filter_map(|port| {
+            let (switch, physnet) = (db.switch_of(port)?.uuid, port.physnet.as_ref());
+            Some(Localnet { name: &port.name, uuid: port.uuid, switch, physnet, tag: port.tag })
+        });
+        let Chassis { name, host, mappings, .. } = chassis;
+        let mut found = Selection { providers: Providers::new(localnets, mappings), ..Selection::default() };
+        if db.ports_on(host).chain(db.ports_on(name)).next().is_none()
+            && let Some(alias) = db.host_like(host)
+        {
+            found.problems.insert(format!(
+                "no port is on host {host}, but some are on {alias}; if that is this node, \
+                 set external_ids:hostname in Open vSwitch to Neutron's name for it"
+            ));
+        }
+        Self { db, chassis, tenants, found }
+    }
+
+    /// Offers a port's own addresses and its distributed floating IPs. `hosts` says where the port is.
+    pub(super) fn read_port(&mut self, port: &SwitchPort, hosts: &[Arc<str>]) {
+        let db = self.db;
+        let is_external = port.kind == PortKind::External;
+        if let Some(switch) = db.switch_of(port) {
+            let role = if port.kind == PortKind::Virtual { Role::VirtualPort } else { Role::Vm };
+            let is_down = !db.is_in_use(port);
+            self.found.offer_port(
+                &Origin::of_port(role, &port.name),
+                &port.details,
+                switch.uuid,
+                |access| {
+                    access
+                        .blocked_if(is_external, Exclusion::ExternalPort)
+                        .blocked_if(is_down, Exclusion::PortDown)
+                },
+                floating_ip_switches(db, port, switch),
+            );
+        }
+        // A port that migrates has first its source, and then its destination.
+        let is_arriving = hosts.iter().position(|host| self.chassis.is_called(host)).is_some_and(|at| at > 0);
+        for nat in db.distributed_to(port) {
+            let Some(router) = db.router_of(nat).filter(|router| router.distributes(nat).is_some()) else {
+                continue;
+            };
+            let Some(ip) = self.floating_ip_of(nat) else { continue };
+            let origin = Origin::of_port(Role::DistributedFloatingIp, &port.name);
+            let gateways = db.gateways_serving(router, nat);
+            if gateways.is_empty() {
+                self.leave_out_and_warn(ip, origin.clone(), Exclusion::NoGatewayForNat);
+            }
+            for gateway in gateways {
+                let access = Access::new(self.found.providers.leading_to(gateway.switch.uuid))
+                    .blocked_if(!router.enabled, Exclusion::RouterDisabled)
+                    .blocked_if(is_external, Exclusion::ExternalPortUnplaced)
+                    .blocked_if(is_arriving, Exclusion::Migrating(hosts.first().cloned().unwrap_or_default()))
+                    .blocked_if(!port.up, Exclusion::PortDown);
+                self.found.offer_ip(
+                    ip,
+                    origin.clone(),
+                    &access,
+                    nat.external_mac.clone().and_then(Result::ok),
+                );
+            }
+        }
+    }
+
+    /// Returns the floating IP of a NAT row. If the row is malformed, it warns of that instead.
+    fn floating_ip_of(&mut self, nat: &Nat) -> Option<IpAddr> {
+        let bad_mac = nat.external_mac.as_ref().and_then(|mac| mac.as_ref().err());
+        if let Some(problem) = nat.external_ip.as_ref().err().or(bad_mac) {
+            self.found.warn_of_invalid("NAT row", &nat.uuid.to_string(), [problem]);
+            return None;
+        }
+        nat.floating_ip()
+    }
+
+    /// Records a floating IP that no chassis can announce, and warns of it, since its owner expects it to work.
+    fn leave_out_and_warn(&mut self, ip: IpAddr, origin: Origin, cause: Exclusion) {
+        self.found.problems.insert(format!("{ip}, the {origin}, is not announced: {cause}"));
+        self.found.leave_out(ip, origin, cause);
+    }
+
+    /// Offers all that comes in at a gateway.
+    pub(super) fn read_gateway(&mut self, link: RouterLink) {
+        let (db, RouterLink { router, inner, .. }) = (self.db, link);
+        self.found.warn_of_invalid("router port", &inner.name, &inner.problems);
+        let gateways = db.gateways_of(router);
+        let gateway = Gateway {
+            id: link.outer.name.clone(),
+            mac: inner.mac,
+            switch: link.switch.uuid,
+            networks: without_link_local(&inner.networks),
+            siblings: siblings(link, &gateways),
+            access: Access::new(self.found.providers.leading_to(link.switch.uuid))
+                .blocked_if(!router.enabled, Exclusion::RouterDisabled),
+        };
+        if gateway.access.provider.is_err() && !self.found.is_survey {
+            return gateway.offer_outside(&addresses(db, link), &mut self.found);
+        }
+        if inner.networks.is_empty() {
+            return;
+        }
+        gateway.offer_own_addresses(&mut self.found);
+        for nat in db.nats_of(router).filter(|nat| nat.kind == NatKind::Floating) {
+            self.read_nat(&gateway, link, &gateways, nat);
+        }
+
+        let networks = self.read_tenant_networks(&gateway, router);
+        for balancer in db.balancers_of(router) {
+            self.read_vips(&gateway, &gateways, balancer, &networks);
+            balancer
+                .forwarded
+                .iter()
+                .for_each(|ip| gateway.offer_forwarding(*ip, &balancer.name, &mut self.found));
+            for &ip in &balancer.floating_ips {
+                let nat = db.floating_ip(ip);
+                // Of a load balancer's routers and their gateways, only one has the floating IP.
+                let is_here = |nat: &Nat| db.router_of(nat) == Some(router) && link.serves(nat, &gateways);
+                if nat.map_or_else(|| gateway.faces(ip), is_here) {
+                    let own_mac = nat
+                        .filter(|_| router.pinned_to.is_none())
+                        .and_then(|nat| nat.external_mac.clone()?.ok());
+                    let origin = gateway.origin(Role::BalancerFloatingIp, &balancer.name);
+                    self.found.offer_ip(ip, origin, &gateway.access, own_mac.or(gateway.mac));
+                }
+            }
+        }
+    }
+
+    /// Offers a floating IP of the router if it is served at this gateway, and warns of one that no node can announce.
+    fn read_nat(&mut self, gateway: &Gateway, link: RouterLink, gateways: &[RouterLink], nat: &Nat) {
+        if let Some(ip) = nat.floating_ip().filter(|_| nat.gateway_port == Some(link.inner.uuid)) {
+            gateway.warn_if_misplaced(ip, &mut self.found);
+        }
+        if let Some(port) = link.router.distributes(nat) {
+            if link.router.enabled && self.db.is_external(port) && link.serves(nat, gateways) {
+                let origin = gateway.origin(Role::DistributedFloatingIp, port);
+                let Some(ip) = self.floating_ip_of(nat) else { return };
+                self.leave_out_and_warn(ip, origin, Exclusion::ExternalPortUnplaced);
+            }
+            return;
+        }
+        let Some(ip) = self.floating_ip_of(nat) else { return };
+        let serving = RouterLink::serving(gateways, nat);
+        if serving.is_empty() {
+            let origin = gateway.origin(Role::CentralisedFloatingIp, &gateway.id);
+            self.leave_out_and_warn(ip, origin, Exclusion::NoGatewayForNat);
+        } else if serving.iter().any(|other| other.inner.uuid == link.inner.uuid) {
+            gateway.offer_floating_ip(ip, &mut self.found);
+            if serving.iter().any(|other| other.chassis() != link.chassis()) {
+                self.found.problems.insert(format!(
+                    "floating IP {ip} is announced at several gateways of router {}, but OVN serves it at only \
+                     one, and does not say which; set gateway_port in its NAT row {}",
+                    link.router.id, nat.uuid
+                ));
+            }
+        }
+    }
+
+    /// Offers the router's subnets and their hosts. Returns, with their switches, the subnets whose hosts were read.
+    fn read_tenant_networks(&mut self, gateway: &Gateway, router: &Router) -> Vec<(Uuid, Vec<TenantSubnet>)> {
+        let snat_ranges = &self.snat_ranges(router);
+        let reads_hosts = self.tenants.advertisement == Advertisement::Host || self.found.is_survey;
+        let mut networks = Vec::new();
+        for link in self.db.links_of(router).filter(|link| !link.is_gateway) {
+            let RouterLink { inner, outer, switch, .. } = link;
+            self.found.warn_of_invalid("router port", &inner.name, &inner.problems);
+            let scopes = &outer.details.scopes;
+            let interface = Interface { id: &outer.name, addresses: &inner.networks, scopes, snat_ranges };
+            let subnets = gateway.offer_subnets(&interface, self.tenants, &mut self.found);
+            if reads_hosts && !subnets.is_empty() {
+                self.db.ports_of(switch).for_each(|port| self.read_tenant_port(gateway, port, &subnets));
+                networks.push((switch.uuid, subnets));
+            }
+        }
+        networks
+    }
+
+    fn read_tenant_port(&mut self, gateway: &Gateway, port: &SwitchPort, subnets: &[TenantSubnet]) {
+        let (db, found) = (self.db, &mut self.found);
+        let is_in_use = db.is_in_use(port);
+        if port.kind.is_host() && (is_in_use || found.is_survey) {
+            found.warn_of_invalid("port", &port.name, &port.details.problems);
+            let origin = gateway.origin(Role::TenantHost, &port.name);
+            gateway.offer_inside(port.details.ips(), origin, is_in_use, subnets, found);
+        } else if let Some(nested) = db.link_at(port).filter(|link| link.is_gateway && link.router.enabled) {
+            gateway.offer_nested(&addresses(db, nested), subnets, found);
+        }
+    }
+
+    /// Returns the ranges that the router translates, if an option asks for them. A malformed one could be any.
+    fn snat_ranges(&mut self, router: &Router) -> Vec<IpNet> {
+        let mut ranges = Vec::new();
+        if self.tenants.require_snat_disabled {
+            for nat in self.db.nats_of(router).filter(|nat| nat.kind == NatKind::Source) {
+                self.found.warn_of_invalid("NAT row", &nat.uuid.to_string(), nat.logical_ip.as_ref().err());
+                match nat.logical_ip {
+                    Ok(range) => ranges.push(range),
+                    Err(_) => ranges.extend(Family::BOTH.map(Family::everything)),
+                }
+            }
+        }
+        ranges
+    }
+
+    fn read_vips(
+        &mut self,
+        gateway: &Gateway,
+        gateways: &[RouterLink],
+        balancer: &Balancer,
+        networks: &[(Uuid, Vec<TenantSubnet>)],
+    ) {
+        let (db, found, name) = (self.db, &mut self.found, &balancer.name);
+        found.warn_of_invalid("load balancer", name, &balancer.problems);
+        for (vip, port) in &balancer.vips {
+            let Some(switch) = db.port(port).and_then(|port| db.switch_of(port)).map(|it| it.uuid) else {
+                let problem =
+                    format!("load balancer {name}: VIP {vip} is skipped, as its port {port:?} is gone");
+                found.problems.insert(problem);
+                continue;
+            };
+            // OVN answers for a VIP on a gateway's network only where that gateway is active.
+            let is_siblings = switch != gateway.switch && gateways.iter().any(|it| it.switch.uuid == switch);
+            let is_listed = found.providers.of(switch).is_some() || found.is_survey;
+            if found.providers.has_localnet(switch) && is_listed && !is_siblings {
+                let mut access = gateway.access.clone();
+                access.provider = access.provider.and(found.providers.leading_to(switch));
+                found.offer_ip(*vip, gateway.origin(Role::ProviderVip, name), &access, None);
+            }
+            for (_, subnets) in networks.iter().filter(|(network, _)| *network == switch) {
+                gateway.offer_inside([*vip], gateway.origin(Role::TenantVip, name), true, subnets, found);
+            }
+        }
+    }
+}

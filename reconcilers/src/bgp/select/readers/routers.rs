@@ -1,0 +1,222 @@
+//! The reader of `ovn_evpn_driver`, which finds the annotated routers whose gateway is on a chassis.
+//!
+//! A port whose annotations cannot be followed goes on as it is served, if it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::conditions::router_ports;
+use super::gateway::{Gateway, without_link_local};
+use super::sb;
+use crate::bgp::notice::Refusal;
+use crate::bgp::select::announcement::Role;
+use crate::bgp::select::chassis::Chassis;
+use crate::bgp::select::policy::Access;
+use crate::bgp::select::provider::Provider;
+use crate::bgp::select::selection::Selection;
+use crate::bgp::vni_names::Veth;
+use crate::db::Clause;
+use crate::net::Asn;
+use crate::settings::{TenantNetworks, Tenants};
+use crate::snapshot::sb::{Binding, RouterLink};
+use crate::snapshot::{PortDetails, PortKind, Southbound};
+use crate::vpn::Vni;
+
+/// Tells the reader how a node serves routers now. The method finds that out from the host.
+pub(in crate::bgp) trait ServedRouters {
+    /// Returns the VNI whose VRF has a route to a router's gateway port. `likely` is tried first.
+    fn gateway_vni(&self, provider: &Provider, gateway: &PortDetails, likely: Option<Vni>) -> Option<Vni>;
+    /// Tells whether a VNI's VRF routes a subnet of a router's interface to its gateway port.
+    fn has_subnet(&self, vni: Vni, gateway: &PortDetails, interface: &PortDetails) -> bool;
+    fn asn(&self, vni: Vni) -> Option<Asn>;
+    /// Tells whether a part of the host that could know a VNI's AS has yet to answer.
+    fn is_unread(&self) -> bool;
+    /// Says why a new VNI cannot have its routing table.
+    fn table_obstacle(&self, vni: Vni) -> Option<String>;
+}
+
+/// The routers of one VNI, and their addresses.
+#[derive(Default)]
+pub(in crate::bgp) struct VniRouters {
+    /// If no valid annotation names the AS, it is unknown until FRR can be read.
+    pub asn: Option<Asn>,
+    /// The AS for the method to record, while a router goes on in spite of its gateway's annotations.
+    pub kept_asn: Option<Asn>,
+    /// The flat network and the VLAN network that the routers are on. Device names allow one of each.
+    pub providers: [Option<Arc<Provider>>; 2],
+    pub found: Selection,
+}
+
+#[derive(Default)]
+pub(in crate::bgp) struct AnnotatedRouters {
+    pub by_vni: BTreeMap<Vni, VniRouters>,
+    pub refusals: BTreeSet<Refusal>,
+}
+
+/// Returns what belongs to no VNI, and the routers of each VNI.
+pub(in crate::bgp) fn read(
+    db: &Southbound,
+    chassis: &Chassis,
+    served: &dyn ServedRouters,
+) -> (Selection, AnnotatedRouters) {
+    let (found, row) = sb::begin(db, chassis);
+    let mut reader = RouterReader { db, served, found, routers: AnnotatedRouters::default() };
+    let anchors: Vec<_> =
+        row.into_iter().flat_map(|row| db.bound_to(row)).filter(|port| port.may_anchor_gateway()).collect();
+    if !anchors.is_empty() {
+        reader.found.clauses.extend(router_ports());
+    }
+    let mut gateways: Vec<_> = anchors.into_iter().filter_map(|port| db.gateway_at(port)).collect();
+    gateways.sort_by_cached_key(|link| (reader.rank(*link), link.outer.name.clone()));
+    gateways.into_iter().for_each(|link| reader.read_gateway(link));
+    (reader.found, reader.routers)
+}
+
+struct RouterReader<'a> {
+    db: &'a Southbound,
+    served: &'a dyn ServedRouters,
+    found: Selection,
+    routers: AnnotatedRouters,
+}
+
+impl RouterReader<'_> {
+    /// Returns the VNI in which the node serves a router now.
+    fn served_vni(&self, link: RouterLink) -> Option<Vni> {
+        let asked = link.outer.vpn.as_deref()?.as_ref().ok().map(|(vni, _)| *vni);
+        let provider = self.found.providers.of(link.outer.datapath)?;
+        self.served.gateway_vni(provider, &link.inner.details, asked)
+    }
+
+    /// Orders the routers. Of two that cannot share a VNI the first has it, so one that is served is not displaced.
+    fn rank(&self, link: RouterLink) -> (bool, bool, bool) {
+        let served = self.served_vni(link);
+        let Some(&Ok((vni, asn))) = link.outer.vpn.as_deref() else { return (served.is_none(), false, true) };
+        (served.is_none(), served != Some(vni), self.served.asn(vni).is_some_and(|other| other != asn))
+    }
+
+    fn refuse(&mut self, port: &Binding, why: &str, goes_on: bool) {
+        let outcome = if goes_on { "is served as before" } else { "is not exposed" };
+        let owner = format!("router port {}", port.name);
+        self.routers.refusals.insert(Refusal { owner, outcome: outcome.to_string(), cause: why.to_string() });
+    }
+
+    /// Says why a router on this provider network cannot have this VNI and AS.
+    fn obstacle(&self, vni: Vni, asn: Option<Asn>, provider: &Provider) -> Option<String> {
+        let tagged = provider.tag.is_some();
+        if Veth::of_routers(vni, tagged).is_none() {
+            return Some(format!("VNI {vni} is too long for this driver's device names, which allow 999999"));
+        }
+        let Some(earlier) = self.routers.by_vni.get(&vni) else { return self.served.table_obstacle(vni) };
+        if let Some((other, _)) = earlier.asn.zip(asn).filter(|(other, asn)| other != asn) {
+            return Some(format!("another router has VNI {vni} with AS {other}"));
+        }
+        let other = earlier.providers[usize::from(tagged)]
+            .as_ref()
+            .filter(|other| other.localnet_uuid != provider.localnet_uuid)?;
+        Some(format!("another router is on {other}, and a VNI can have one flat and one VLAN network"))
+    }
+
+    /// Says why a router that is served cannot have the other VNI or AS that its gateway asks for.
+    fn obstacle_to_change(&self, link: RouterLink, asked @ (vni, asn): (Vni, Asn)) -> Option<String> {
+        let served = self.served_vni(link)?;
+        if served == vni {
+            let present = self.served.asn(vni).filter(|present| *present != asn)?;
+            return Some(format!("VNI {vni} has AS {present}, which cannot change while it is served"));
+        }
+        let disagrees = |interface: &RouterLink| {
+            interface.outer.vpn.as_deref().is_some_and(|own| *own != Ok(asked))
+                && self.served.has_subnet(served, &link.inner.details, &interface.inner.details)
+        };
+        let interface = self.db.interfaces_of(link.inner.datapath).find(disagrees)?;
+        Some(format!("its router's port {} does not have VNI {vni} and AS {asn} too", interface.outer.name))
+    }
+
+    /// Returns the VNI and AS that a router is served with, and whether they are its gateway's own.
+    fn choose_vni(&mut self, link: RouterLink, provider: &Provider) -> Option<(Vni, Option<Asn>, bool)> {
+        let why = match link.outer.vpn.as_deref()? {
+            Err(why) => why.clone(),
+            &Ok((vni, asn)) => {
+                let obstacle = self.obstacle(vni, Some(asn), provider);
+                match obstacle.or_else(|| self.obstacle_to_change(link, (vni, asn))) {
+                    Some(why) => why,
+                    None => return Some((vni, Some(asn), true)),
+                }
+            }
+        };
+        let present = self.served_vni(link).map(|vni| {
+            (
+                vni,
+                self.routers.by_vni.get(&vni).and_then(|earlier| earlier.asn).or(self.served.asn(vni)),
+                false,
+            )
+        });
+        let present = present.filter(|&(vni, asn, _)| {
+            (asn.is_some() || self.served.is_unread()) && self.obstacle(vni, asn, provider).is_none()
+        });
+        self.refuse(link.outer, &why, present.is_some());
+        present
+    }
+
+    /// Tells whether an interface is served, behind a gateway with this VNI and AS.
+    fn admits(&mut self, gateway: &Binding, interface: RouterLink, vni: Vni, asn: Option<Asn>) -> bool {
+        let why = match (interface.outer.vpn.as_deref(), asn) {
+            (None, _) => return false,
+            (Some(Ok(own)), _) if own.0 == vni && asn.is_none_or(|asn| asn == own.1) => return true,
+            (Some(Ok(_)), Some(asn)) => format!("its router's gateway has VNI {vni} and AS {asn}"),
+            (Some(Ok(_)), None) => format!("its router's gateway has VNI {vni}"),
+            (Some(Err(why)), _) => why.clone(),
+        };
+        let goes_on = self.served.has_subnet(vni, &gateway.details, &interface.inner.details);
+        self.refuse(interface.outer, &why, goes_on);
+        goes_on
+    }
+
+    fn read_gateway(&mut self, link: RouterLink) {
+        let RouterLink { inner, outer } = link;
+        let Some(provider) = self.found.providers.of(link.switch()).cloned() else { return };
+        let Some((vni, asn, is_own)) = self.choose_vni(link, &provider) else { return };
+        self.found.warn_of_invalid("port", &inner.name, &inner.details.problems);
+        let provider = Arc::new(Provider { vni: Some(vni), ..Provider::clone(&provider) });
+        let gateway = Gateway {
+            id: outer.name.clone(),
+            mac: inner.details.mac,
+            switch: link.switch(),
+            networks: without_link_local(&inner.details.addresses),
+            siblings: Vec::new(),
+            access: Access::new(Ok(provider.clone())),
+        };
+        if gateway.networks.is_empty() {
+            return;
+        }
+        gateway.offer_own_addresses(&mut self.found);
+        for interface in self.db.interfaces_of(link.router()) {
+            if self.admits(inner, interface, vni, asn) {
+                self.read_tenant_network(&gateway, interface);
+            }
+        }
+        let routers = self.routers.by_vni.entry(vni).or_default();
+        routers.asn = routers.asn.or(asn);
+        if !is_own {
+            routers.kept_asn = asn;
+        }
+        routers.found.candidates.append(&mut self.found.candidates);
+        routers.providers[usize::from(provider.tag.is_some())] = Some(provider.clone());
+    }
+
+    /// Offers an interface's subnets and hosts. Its annotation exposes them, so the tenant options do not apply.
+    fn read_tenant_network(&mut self, gateway: &Gateway, link: RouterLink) {
+        let (db, found) = (self.db, &mut self.found);
+        let everything = Tenants { expose: TenantNetworks::All, ..Tenants::default() };
+        let subnets = gateway.offer_subnets(&sb::interface(link, found), &everything, found);
+        found.clauses.insert(Clause::equals("datapath", link.switch()));
+        for port in db.on_datapath(link.switch()) {
+            if port.kind == PortKind::Virtual || port.kind.is_host() && port.chassis.is_some() {
+                found.warn_of_invalid("port", &port.name, &port.details.problems);
+                let origin = gateway.origin(Role::TenantHost, &port.name);
+                gateway.offer_inside(port.details.ips(), origin, true, &subnets, found);
+            } else if let Some(nested) = db.link_at(port).filter(RouterLink::is_gateway) {
+                gateway.offer_nested(&sb::addresses(db, nested, &[]), &subnets, found);
+            }
+        }
+    }
+}

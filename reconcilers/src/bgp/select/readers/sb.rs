@@ -1,0 +1,252 @@
+//! The reader of `ovn_bgp_driver`, which finds the addresses of a chassis in the Southbound database.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use uuid::Uuid;
+
+use super::conditions::router_ports;
+use super::gateway::{Gateway, GatewayAddresses, Interface, faces, without_link_local};
+use super::reader::{ChassisKey, Reader};
+use crate::bgp::select::announcement::{Origin, Role};
+use crate::bgp::select::chassis::Chassis;
+use crate::bgp::select::exclusion::Exclusion;
+use crate::bgp::select::policy::Access;
+use crate::bgp::select::provider::{Localnet, Providers};
+use crate::bgp::select::selection::Selection;
+use crate::db::Clause;
+use crate::settings::Tenants;
+use crate::snapshot::sb::{Balancer, Binding, RouterLink};
+use crate::snapshot::{PortKind, Southbound};
+
+/// Finds the provider networks of a chassis, and its row. It warns if there is none.
+pub(super) fn begin(db: &Southbound, chassis: &Chassis) -> (Selection, Option<Uuid>) {
+    let localnets = db.localnets().map(|port| Localnet {
+        name: &port.name,
+        uuid: port.uuid,
+        switch: port.datapath,
+        physnet: port.physnet.as_ref(),
+        tag: port.tag,
+    });
+    let mut found =
+        Selection { providers: Providers::new(localnets, &chassis.mappings), ..Selection::default() };
+    let row = db.chassis_named(&chassis.name);
+    found.clauses.extend(row.map(|row| Clause::equals("chassis", row)));
+    if row.is_none() {
+        found.problems.insert(format!(
+            "the Southbound database has no chassis {}, so nothing is bound here; \
+             check that ovn-controller runs and uses this database",
+            chassis.name
+        ));
+    }
+    (found, row)
+}
+
+/// Returns the networks of the router's other gateways.
+fn siblings(db: &Southbound, gateway: RouterLink) -> Vec<IpNet> {
+    let others = db.links_of(gateway.router()).filter(|other| other.inner.uuid != gateway.inner.uuid);
+    others
+        .filter(RouterLink::is_gateway)
+        .flat_map(|other| other.inner.details.addresses.iter().copied())
+        .collect()
+}
+
+/// Lists what a gateway answers for. `balancers` are those of its router, or none if the reader does not fetch them.
+pub(in crate::bgp) fn addresses(
+    db: &Southbound,
+    gateway: RouterLink,
+    balancers: &[&Balancer],
+) -> GatewayAddresses {
+    let (own, siblings) = (without_link_local(&gateway.inner.details.addresses), siblings(db, gateway));
+    let is_faced = |ip: &IpAddr| faces(*ip, &own, &siblings);
+    // northd lists the router's SNAT addresses too, and for a pinned router the addresses of all its gateways.
+    let is_floating = |ip: &IpAddr| {
+        own.iter().chain(&siblings).all(|network| network.addr() != *ip)
+            && (!gateway.is_pinned() || is_faced(ip))
+    };
+    let (mut centralised, mut distributed) = (Vec::new(), Vec::new());
+    for entry in &gateway.outer.nat {
+        let list = if gateway.serves(entry) { &mut centralised } else { &mut distributed };
+        list.extend(entry.ips.iter().copied().filter(is_floating));
+    }
+    let forwarded = balancers.iter().flat_map(|balancer| &balancer.forwarded).copied();
+    let forwarded = forwarded.filter(|ip| gateway.is_scheduled() && is_faced(ip)).collect();
+    GatewayAddresses { id: gateway.outer.name.clone(), own, centralised, distributed, forwarded }
+}
+
+pub(in crate::bgp) struct SouthboundReader<'a> {
+    db: &'a Southbound,
+    chassis: Option<Uuid>,
+    tenants: &'a Tenants,
+    found: Selection,
+}
+
+impl Reader for SouthboundReader<'_> {
+    fn chassis_key(&self) -> ChassisKey {
+        ChassisKey::Southbound { row: self.chassis }
+    }
+
+    fn rows(&self) -> Vec<Uuid> {
+        self.chassis.iter().flat_map(|uuid| self.db.bound_to(*uuid)).map(|port| port.uuid).collect()
+    }
+
+    fn read(&mut self, row: Uuid) -> bool {
+        let is_here = |port: &&Binding| port.chassis.is_some() && port.chassis == self.chassis;
+        let Some(port) = self.db.binding_at(row).filter(is_here) else { return false };
+        if port.kind.is_host() {
+            self.read_port(port);
+        } else if port.may_anchor_gateway() {
+            self.found.clauses.extend(router_ports());
+            self.found.warn_of_invalid("port", &port.name, &port.details.problems);
+            self.db.gateway_at(port).into_iter().for_each(|link| self.read_gateway(port, link));
+        }
+        true
+    }
+
+    fn found(&mut self) -> &mut Selection {
+        &mut self.found
+    }
+}
+
+impl<'a> SouthboundReader<'a> {
+    pub fn new(db: &'a Southbound, chassis: &Chassis, tenants: &'a Tenants) -> Self {
+        let (found, chassis) = begin(db, chassis);
+        Self { db, chassis, tenants, found }
+    }
+
+    /// Offers a port's own addresses and its distributed floating IPs.
+    pub(super) fn read_port(&mut self, port: &Binding) {
+        let db = self.db;
+        let role = if port.kind == PortKind::Virtual { Role::VirtualPort } else { Role::Vm };
+        let is_external = port.kind == PortKind::External;
+        // No interface is plugged in for an external port: OVN serves it once a chassis has claimed it.
+        let is_down = !port.up && !is_external;
+        let gateways = port.details.ips().flat_map(|ip| db.gateways_with_floating_ip(ip));
+        self.found.offer_port(
+            &Origin::of_port(role, &port.name),
+            &port.details,
+            port.datapath,
+            |access| {
+                access
+                    .blocked_if(is_external, Exclusion::ExternalPort)
+                    .blocked_if(is_down, Exclusion::PortDown)
+            },
+            gateways.map(|gateway| gateway.datapath),
+        );
+        for carrier in db.carrying_nat_of(&port.name) {
+            self.found.warn_of_invalid("port", &carrier.name, &carrier.details.problems);
+            let provider = self.found.providers.leading_to(carrier.datapath);
+            let access = Access::new(provider).blocked_if(is_down, Exclusion::PortDown);
+            for entry in carrier.nat_of(&port.name) {
+                for &ip in &entry.ips {
+                    let origin = Origin::of_port(Role::DistributedFloatingIp, &port.name);
+                    self.found.offer_ip(ip, origin, &access, Some(entry.mac));
+                }
+            }
+        }
+    }
+
+    /// Offers all that comes in at a gateway. `anchor` is the port whose binding says where the gateway is active.
+    pub(super) fn read_gateway(&mut self, anchor: &Binding, link: RouterLink) {
+        self.found.warn_of_invalid("port", &link.outer.name, &link.outer.details.problems);
+        let balancers = self.db.balancers_of(link.router());
+        let addresses = addresses(self.db, link, &balancers);
+        let gateway = Gateway {
+            id: addresses.id.clone(),
+            mac: link.inner.details.mac,
+            switch: link.switch(),
+            networks: addresses.own.clone(),
+            siblings: siblings(self.db, link),
+            access: Access::new(self.found.providers.leading_to(link.switch()))
+                .blocked_if(!anchor.up && !link.is_pinned(), Exclusion::PortDown),
+        };
+        if gateway.access.causes().next().is_some() && !self.found.is_survey {
+            return gateway.offer_outside(&addresses, &mut self.found);
+        }
+        gateway.offer_own_addresses(&mut self.found);
+        addresses.centralised.iter().for_each(|ip| gateway.offer_floating_ip(*ip, &mut self.found));
+        for &ip in addresses.centralised.iter().chain(&addresses.distributed) {
+            gateway.warn_if_misplaced(ip, &mut self.found);
+        }
+        let interfaces: Vec<_> = self.db.interfaces_of(link.router()).collect();
+        interfaces.iter().for_each(|interface| self.read_tenant_network(&gateway, *interface, &balancers));
+
+        let tenant_subnets: Vec<_> =
+            interfaces.iter().flat_map(|link| link.inner.details.addresses.iter().copied()).collect();
+        balancers.iter().for_each(|balancer| self.read_balancer(&gateway, balancer, &tenant_subnets));
+    }
+
+    fn read_tenant_network(&mut self, gateway: &Gateway, link: RouterLink, balancers: &[&Balancer]) {
+        let (db, found) = (self.db, &mut self.found);
+        let subnets = gateway.offer_subnets(&interface(link, found), self.tenants, found);
+        if subnets.is_empty() {
+            return;
+        }
+        found.clauses.insert(Clause::equals("datapath", link.switch()));
+        for balancer in balancers {
+            let vips =
+                balancer.frontends.iter().copied().filter(|ip| db.reserving(link.switch(), *ip).is_some());
+            gateway.offer_inside(
+                vips,
+                gateway.origin(Role::TenantVip, &balancer.name),
+                true,
+                &subnets,
+                found,
+            );
+        }
+        for port in db.on_datapath(link.switch()) {
+            let is_in_use = port.is_vip || port.chassis.is_some();
+            if port.kind.is_host() && (is_in_use || found.is_survey) {
+                let role = if port.is_vip { Role::TenantVip } else { Role::TenantHost };
+                let origin = gateway.origin(role, port.balancer.as_ref().unwrap_or(&port.name));
+                found.warn_of_invalid("port", &port.name, &port.details.problems);
+                gateway.offer_inside(port.details.ips(), origin, is_in_use, &subnets, found);
+            } else if let Some(nested) = db.link_at(port).filter(RouterLink::is_gateway) {
+                gateway.offer_nested(
+                    &addresses(db, nested, &db.balancers_of(nested.router())),
+                    &subnets,
+                    found,
+                );
+            }
+        }
+    }
+
+    /// Offers a load balancer's VIPs on the gateway's network, or the floating IPs of a row for port forwarding.
+    fn read_balancer(&mut self, gateway: &Gateway, balancer: &Balancer, tenant_subnets: &[IpNet]) {
+        let (db, found) = (self.db, &mut self.found);
+        found.warn_of_invalid("load balancer", &balancer.name, &balancer.problems);
+        balancer.forwarded.iter().for_each(|ip| gateway.offer_forwarding(*ip, &balancer.name, found));
+
+        found.clauses.insert(Clause::equals("datapath", gateway.switch));
+        let origin = gateway.origin(Role::ProviderVip, &balancer.name);
+        let frontends = balancer.frontends.iter().copied();
+        let mut vips: BTreeSet<_> =
+            frontends.clone().filter(|ip| db.reserving(gateway.switch, *ip).is_some()).collect();
+        for port in db.vip_ports(&balancer.name).filter(|port| port.datapath == gateway.switch) {
+            found.warn_of_invalid("port", &port.name, &port.details.problems);
+            vips.extend(port.details.ips());
+        }
+        vips.iter().for_each(|ip| found.offer_ip(*ip, origin.clone(), &gateway.access, None));
+
+        // This cause counts only if nothing offers the address. One on a tenant network has its subnet's cause.
+        let is_outside = |ip: &IpAddr| !tenant_subnets.iter().any(|subnet| subnet.contains(ip));
+        for ip in frontends.filter(|ip| is_outside(ip) && gateway.faces(*ip)) {
+            found.leave_out(ip, origin.clone(), Exclusion::VipOffGateway);
+        }
+    }
+}
+
+/// Describes a router's link to a tenant network, and warns if its row is malformed.
+pub(super) fn interface<'a>(
+    RouterLink { inner, outer }: RouterLink<'a>,
+    found: &mut Selection,
+) -> Interface<'a> {
+    found.warn_of_invalid("port", &inner.name, &inner.details.problems);
+    Interface {
+        id: &outer.name,
+        addresses: &inner.details.addresses,
+        scopes: &outer.details.scopes,
+        snat_ranges: &[],
+    }
+}
