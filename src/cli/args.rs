@@ -63,6 +63,9 @@ pub enum Command {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: DesiredFormat,
+        /// Answer for this chassis, from OVN's databases alone. Needs --format prefixes
+        #[arg(long, value_name = "NAME")]
+        chassis: Option<String>,
     },
     /// Write the inputs, the configuration and the observed state as one JSON document
     Snapshot {
@@ -81,6 +84,9 @@ pub enum Command {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: Format,
+        /// Answer for this chassis, from OVN's databases alone
+        #[arg(long, value_name = "NAME")]
+        chassis: Option<String>,
     },
     /// Ask the running daemon how it is doing. Exits with status 1 if it is not ready
     Status {

@@ -9,14 +9,18 @@ use serde_json::json;
 use super::args::Format;
 use super::balancers::BalancerRole;
 use super::node::NodeRole;
+use super::other_chassis::OtherChassis;
 use super::output::Report;
 use super::{if_any, setup::Roles};
 use crate::frr::BgpdQuery;
 use crate::node::{Node, Pass};
 
 /// Work is left unless all that `what` names is announced, or in service.
-pub async fn run(roles: &Roles, what: &str, format: Format) -> Result<Report> {
-    let addresses = if_any(roles.node().map(|node| addresses(node, what))).await?.unwrap_or_default();
+pub async fn run(roles: &Roles, what: &str, chassis: Option<&str>, format: Format) -> Result<Report> {
+    let addresses = match chassis {
+        Some(name) => OtherChassis::read(roles, name).await?.explain(what),
+        None => if_any(roles.node().map(|node| addresses(node, what))).await?.unwrap_or_default(),
+    };
     let balancers = roles.balancers.as_ref().map(|role| balancers(role, what, !addresses.is_empty()));
     let balancers = if_any(balancers).await?.unwrap_or_default();
     let is_id = what.parse::<Uuid>().is_ok() || what.parse::<std::net::IpAddr>().is_ok();

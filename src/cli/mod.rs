@@ -9,6 +9,7 @@ pub mod fuzz;
 pub mod legacy;
 mod manual;
 mod node;
+mod other_chassis;
 mod output;
 mod setup;
 mod snapshot_file;
@@ -25,10 +26,11 @@ use futures_util::future::OptionFuture;
 use reconcilers::text::printable;
 use tracing::warn;
 
-use self::args::{Cli, Command, Options, PlanFormat};
+use self::args::{Cli, Command, DesiredFormat, Options, PlanFormat};
 use self::balancers::BalancerRole;
 use self::legacy::Legacy;
 use self::node::NodeRole;
+use self::other_chassis::OtherChassis;
 use self::output::Report;
 use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
@@ -148,7 +150,14 @@ async fn execute(command: Command, options: &Options, sources: &ConfigSources) -
             roles.balancers.as_ref().map(BalancerRole::live).transpose()?;
             roles.report(|node| node.apply(format), |lb| lb.apply(format)).await
         }
-        Command::Desired { format } => {
+        Command::Desired { format, chassis: Some(name) } => {
+            ensure!(
+                format == DesiredFormat::Prefixes,
+                "only a node's own host says which objects it needs; use --chassis with --format prefixes"
+            );
+            Report::text(OtherChassis::read(&load()?, &name).await?.prefixes()).print()
+        }
+        Command::Desired { format, chassis: None } => {
             load()?.report(|node| node.desired(format), |lb| lb.desired(format)).await
         }
         Command::Snapshot { output, blank_host } => {
@@ -158,7 +167,9 @@ async fn execute(command: Command, options: &Options, sources: &ConfigSources) -
             SnapshotFile::new(node, balancers).write(output.as_deref())?;
             Ok(Exit::Done)
         }
-        Command::Explain { what, format } => explain::run(&load()?, &what, format).await?.print(),
+        Command::Explain { what, format, chassis } => {
+            explain::run(&load()?, &what, chassis.as_deref(), format).await?.print()
+        }
         Command::Config => output::print(&load()?.to_toml()).map(|()| Exit::Done),
     }
 }

@@ -17,6 +17,7 @@ mod in_flight;
 mod limits;
 mod node;
 mod once;
+mod other_chassis;
 mod protected_hosts;
 mod reload;
 mod saved_inputs;

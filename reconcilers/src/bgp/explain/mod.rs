@@ -9,6 +9,7 @@ mod search;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use serde::Serialize;
@@ -29,6 +30,9 @@ use crate::text::printable;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Explanation {
     pub prefix: IpNet,
+    /// The chassis that was asked about, unless it is this node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chassis: Option<Arc<str>>,
     /// The prefix through which this node should announce it: itself, or its subnet.
     pub announced_as: Option<IpNet>,
     /// It should be announced, and all that it needs is there, as far as the host is known. Whoever has a live
@@ -118,6 +122,7 @@ impl Evidence<'_> {
         let needs = wired.map_or_else(Vec::new, |prefix| self.needs(prefix));
         Explanation {
             prefix,
+            chassis: self.desired.is_elsewhere.then(|| self.desired.chassis.name.clone()),
             announced_as: announced.map(|(prefix, _)| *prefix),
             announced: announced.is_some() && needs.iter().all(|need| need.present != Some(false)),
             lingers_as: lingering.map(|(through, _)| through),
@@ -243,11 +248,17 @@ const UNKNOWN: &str = "it is unknown to OVN: no port, router, NAT row or load ba
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let node = self
+            .chassis
+            .as_ref()
+            .map_or("this node".to_owned(), |name| format!("chassis {}", printable(name)));
         let verdict = match (self.announced, self.announced_as) {
-            _ if self.lingers_as.is_some() => "is still announced by this node, but should not be",
-            (true, _) => "is announced by this node",
-            (false, Some(_)) => "should be announced by this node, but something that it needs is not there",
-            (false, None) => "is not announced by this node",
+            _ if self.lingers_as.is_some() => format!("is still announced by {node}, but should not be"),
+            (true, _) => format!("is announced by {node}"),
+            (false, Some(_)) => {
+                format!("should be announced by {node}, but something that it needs is not there")
+            }
+            (false, None) => format!("is not announced by {node}"),
         };
         if is_host(self.prefix) {
             write!(f, "{}", self.prefix.addr())
