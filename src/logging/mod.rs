@@ -23,8 +23,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::{Registry, reload};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::{Registry, reload};
 
 use crate::config::Logging;
 use record::Record;
@@ -67,7 +67,8 @@ pub fn init(options: &Logging) -> Result<()> {
     let sinks = destinations(options)?.into_iter().map(start).collect::<io::Result<_>>();
     let sinks = sinks.context("cannot start a thread for the log")?;
     let mut started = Ok(());
-    SUMMARIES.call_once(|| started = thread::Builder::new().name("log".into()).spawn(write_summaries).map(drop));
+    SUMMARIES
+        .call_once(|| started = thread::Builder::new().name("log".into()).spawn(write_summaries).map(drop));
     started.context("cannot start a thread for the log")?;
     Output::lock().sinks = sinks;
     set_level(options.debug);

@@ -126,7 +126,9 @@ impl Sink {
         let (queue, jobs) = mpsc::sync_channel(QUEUE_LINES);
         let sink = Self { queue, lost: Arc::default() };
         let lost = Arc::clone(&sink.lost);
-        thread::Builder::new().name("log".into()).spawn(move || write_queue(destination, json, &jobs, &lost))?;
+        thread::Builder::new()
+            .name("log".into())
+            .spawn(move || write_queue(destination, json, &jobs, &lost))?;
         Ok(sink)
     }
 

@@ -139,7 +139,7 @@ fn a_newcomer_that_is_refused_does_not_displace_the_tenant_subnet_that_it_overla
 
 #[test]
 fn in_any_cloud_mistyped_values_withdraw_nothing_and_announce_nothing_new() {
-    let serving = Reached::new("announce something and are sound before the slip", 1);
+    let serving = Reached::new("announce something and are sound before the slip", 30);
     for_seeds(|rng| {
         let mut node =
             Node::in_mode(rng.choice([Mode::Vrf, Mode::L2vni, Mode::Dynamic, Mode::RouterVrfs]).unwrap());

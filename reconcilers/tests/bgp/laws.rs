@@ -15,8 +15,8 @@ use testkit::simulator::{Node, lines, name};
 
 #[test]
 fn after_a_plan_the_next_is_empty() {
-    let had_work = Reached::new("have something to do", 1);
-    let announcing = Reached::new("announce something", 1);
+    let had_work = Reached::new("have something to do", 85);
+    let announcing = Reached::new("announce something", 55);
     for_seeds(|rng| {
         let Case { mut node, snapshot, .. } = Case::random(rng);
         had_work.count_if(!node.apply(&snapshot).actions.is_empty());
@@ -47,7 +47,7 @@ fn replay<R: Replica + PartialEq + std::fmt::Debug>(rng: &mut Rng, versions: [Du
 
 #[test]
 fn the_desired_state_does_not_depend_on_how_the_rows_arrived() {
-    let announcing = Reached::new("announce something", 1);
+    let announcing = Reached::new("announce something", 55);
     for_seeds(|rng| {
         let node = random_node(rng);
         let clouds = [(); 3].map(|()| Cloud::random(rng, true));
@@ -83,7 +83,7 @@ fn widening(node: &Node, cloud: &Cloud) -> Vec<Snapshot> {
 
 #[test]
 fn the_rows_that_are_asked_for_give_the_same_plan_as_all_rows() {
-    let widened = Reached::new("ask for more rows than at first", 1);
+    let widened = Reached::new("ask for more rows than at first", 90);
     for_seeds(|rng| {
         let Case { mut node, cloud, .. } = Case::random(rng);
         if node.settings.driver == Driver::Northbound {
@@ -99,8 +99,8 @@ fn the_rows_that_are_asked_for_give_the_same_plan_as_all_rows() {
 
 #[test]
 fn an_object_that_is_right_is_not_touched() {
-    let partly_right = Reached::new("have both work to do and objects that are right", 1);
-    let repaired = Reached::new("lose one rule or flow, and get only that back", 1);
+    let partly_right = Reached::new("have both work to do and objects that are right", 65);
+    let repaired = Reached::new("lose one rule or flow, and get only that back", 60);
     for_seeds(|rng| {
         let Case { mut node, snapshot, .. } = Case::random(rng);
         let (before, desired) = (node.clone(), node.desire(&snapshot));
@@ -138,7 +138,7 @@ fn an_object_that_is_right_is_not_touched() {
 
 #[test]
 fn foreign_objects_are_never_changed() {
-    let at_risk = Reached::new("remove our objects from beside foreign ones", 1);
+    let at_risk = Reached::new("remove our objects from beside foreign ones", 80);
     for_seeds(|rng| {
         let Case { mut node, snapshot, foreign, .. } = Case::random(rng);
         node.apply(&snapshot);
@@ -152,7 +152,7 @@ fn foreign_objects_are_never_changed() {
 
 #[test]
 fn the_last_network_takes_every_vni_with_it() {
-    let had_vnis = Reached::new("have a VNI to remove", 1);
+    let had_vnis = Reached::new("have a VNI to remove", 15);
     for_seeds(|rng| {
         let Case { mut node, snapshot, foreign, .. } = Case::random(rng);
         for object in &foreign {
@@ -193,8 +193,8 @@ fn must_stay(node: &Node, snapshot: &Snapshot, plan: &Plan<HostObject>) -> BTree
 
 #[test]
 fn a_plan_can_stop_after_any_action() {
-    let interrupted = Reached::new("stop in the middle of a plan", 1);
-    let guarded = Reached::new("change things while an address must stay announced", 1);
+    let interrupted = Reached::new("stop in the middle of a plan", 65);
+    let guarded = Reached::new("change things while an address must stay announced", 15);
     for_seeds(|rng| {
         let Case { mut node, snapshot, .. } = Case::random(rng);
         let mut finished = node.clone();
@@ -258,8 +258,8 @@ fn a_plan_can_stop_after_any_action() {
 
 #[test]
 fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
-    let tempted = Reached::new("would remove something if the sources were complete", 1);
-    let guarded = Reached::new("must keep an address while a backend is unreadable", 1);
+    let tempted = Reached::new("would remove something if the sources were complete", 50);
+    let guarded = Reached::new("must keep an address while a backend is unreadable", 15);
     for_seeds(|rng| {
         let Case { mut node, cloud, snapshot, .. } = Case::random(rng);
         tempted.count_if(node.plan(&snapshot).actions.iter().any(|action| action.change.is_removal()));
@@ -315,8 +315,8 @@ fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
 
 #[test]
 fn a_malformed_row_holds_back_only_its_own_addresses() {
-    let held_back = Reached::new("spoil a port that was announced", 1);
-    let spared = Reached::new("announce other addresses", 1);
+    let held_back = Reached::new("spoil a port that was announced", 10);
+    let spared = Reached::new("announce other addresses", 55);
     for_seeds(|rng| {
         let (mut node, cloud) = (random_node(rng), Cloud::random(rng, false));
         node.converge(&cloud);

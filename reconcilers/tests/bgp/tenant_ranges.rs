@@ -134,7 +134,7 @@ fn pass(node: &mut Node, cache: &mut Cache, snapshot: &Snapshot) {
 
 #[test]
 fn no_tenant_range_takes_the_nodes_own_packets() {
-    let captured = Reached::new("have anything to protect", 11);
+    let captured = Reached::new("have anything to protect", 50);
     for_seeds(|rng| {
         let (mut node, mut cloud) = (exposing(random_node(rng), rng), Cloud::random(rng, true));
         let (needed, length) = match rng.bool() {
@@ -175,7 +175,7 @@ fn leading_to_intruder(node: &Node, subnet: IpNet) -> BTreeSet<String> {
 
 #[test]
 fn no_tenant_range_takes_a_provider_networks_packets() {
-    let exposed = Reached::new("have anything to protect", 11);
+    let exposed = Reached::new("have anything to protect", 50);
     for_seeds(|rng| {
         let (mut node, mut cloud) = (exposing(random_node(rng), rng), Cloud::random(rng, true));
         let (coveted, own, length) = match rng.bool() {
