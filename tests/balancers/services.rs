@@ -12,7 +12,7 @@ use testkit::ovsdb::Server;
 
 pub const SECRET: &str = "correct horse";
 
-/// Sees each request with the reply that it would get if it is a reading, and may give another.
+/// A hook that may replace the reply to any request. For a GET, it also sees the reply that would be sent.
 pub type Fault = Box<dyn FnMut(&Request, &Reply) -> Option<Reply> + Send>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +38,7 @@ pub struct Services {
     pub agent: Agent,
     pub requests: Vec<Request>,
     pub reports: Vec<Value>,
-    /// Those that are still accepted.
+    /// The tokens that are still accepted.
     pub tokens: Vec<String>,
     pub token_seconds: u32,
 }
@@ -75,7 +75,7 @@ impl Services {
         self.written = self.world.clone();
     }
 
-    /// The world with the rows that the real database holds.
+    /// Returns the world with the rows that the real database holds.
     pub fn observed(&self) -> World {
         let mut world = self.world.clone();
         let tables =
@@ -152,7 +152,8 @@ impl Services {
         Reply::new(200, json!({kind: self.world.get(object)}))
     }
 
-    /// As with Octavia, the link to the next page has lost the filters, and has the path behind the proxy.
+    /// Returns one page of a list. As with Octavia, the link to the next page has lost the filters, and has
+    /// the path behind the proxy.
     fn list(&self, table: &str, parent: Option<Uuid>, request: &Request) -> Reply {
         let marker: Option<Uuid> = request.parameter("marker").map(|id| id.parse().unwrap());
         let admits = |object: &Value| {
@@ -198,7 +199,7 @@ impl Services {
         Reply { headers: format!("x-subject-token: {token}\r\n"), ..Reply::new(201, body) }
     }
 
-    /// Whether the load balancer has a row whose `external_ids` mention `text`.
+    /// Returns true if the load balancer has a row whose `external_ids` mention `text`.
     pub fn rows_mention(&self, lb: Uuid, text: impl ToString) -> bool {
         let world = self.observed();
         let ids =

@@ -26,10 +26,10 @@ pub struct Site {
     pub dir: TempDir,
 }
 
-/// Stops when dropped.
+/// A daemon inside the test's process. It stops when this is dropped.
 pub struct Daemon(watch::Receiver<BalancerStatus>);
 
-/// A database with the schema that Neutron's has in the bundled cloud, and no rows.
+/// Starts a database that has no rows, and the schema of this file of the bundled cloud.
 fn empty(file: &str) -> Server {
     let (dir, source) = (TempDir::new().unwrap(), std::fs::read_to_string(alpha(file)).unwrap());
     std::fs::write(dir.path().join("schema"), source.lines().nth(1).unwrap()).unwrap();
@@ -123,6 +123,7 @@ impl Site {
         self.services.lock().unwrap()
     }
 
+    /// Changes the world, and writes what Neutron and OVN would write for the change.
     pub fn change<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
         let mut services = self.services();
         let result = change(&mut services.world);
@@ -153,7 +154,7 @@ impl Site {
         Daemon(runtime.block_on(lb::spawn(self.config().unwrap())).unwrap())
     }
 
-    /// A daemon in a process of its own.
+    /// Starts a daemon in a process of its own.
     pub fn process(&self) -> Process {
         let args = ["run", "--octavia-config", "octavia.conf", "--state-dir", "state"];
         Process::start(&mut self.program(&args))
@@ -165,14 +166,14 @@ impl Site {
         command
     }
 
-    /// A daemon that has finished its first audit.
+    /// Starts a daemon, and waits until it has finished its first audit.
     pub fn leader(&self) -> Daemon {
         let daemon = self.daemon();
         eventually("an audit", || matches!(daemon.state(), BalancerStatus { audits: 1.., running: 0, .. }));
         daemon
     }
 
-    /// Runs the program without the configuration, expects this exit status, and gives stdout and stderr.
+    /// Runs the program without the configuration, expects this exit status, and returns stdout and stderr.
     pub fn bare(&self, args: &[&str], status: i32) -> (String, String) {
         let output = self.program(args).output().unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());

@@ -19,7 +19,8 @@ pub struct Fabric {
 }
 
 impl Fabric {
-    /// The stand-in for the VRF is no VRF, so the default instance redistributes the addresses itself.
+    /// Starts zebra and a leaf that peers with the node. The stand-in for the VRF is no VRF, so the default
+    /// instance redistributes the addresses itself.
     pub fn join(node: &mut Node) -> Self {
         sh(&format!(
             "mkdir /run/leaf; touch /run/leaf/net; unshare --net=/run/leaf/net ip link set lo up
@@ -58,11 +59,12 @@ pub fn configure(commands: &str) {
     frr::configure(FRR_DIR.as_ref(), commands);
 }
 
-/// `Null` while no daemon answers.
+/// Returns the daemon's status, or `Null` while no daemon answers.
 pub fn status(node: &Node) -> Value {
     serde_json::from_slice(&node.run(&["status", "--format", "json"]).stdout).unwrap_or_default()
 }
 
+/// Waits until the daemon's status meets the condition, and returns that status.
 #[track_caller]
 pub fn status_when(node: &Node, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
     let mut last = Shown(Value::Null);
@@ -73,7 +75,7 @@ pub fn status_when(node: &Node, what: &str, holds: impl Fn(&Value) -> bool) -> V
     last.0.take()
 }
 
-/// Printed if the test fails.
+/// A value that is printed if the test fails.
 struct Shown(Value);
 
 impl Drop for Shown {
@@ -91,6 +93,7 @@ pub fn until_all_is_advertised(node: &Node) -> Value {
     })
 }
 
+/// Returns the kind of each problem in a status.
 pub fn kinds(status: &Value) -> Vec<&str> {
     status["problems"]
         .as_array()
@@ -100,7 +103,7 @@ pub fn kinds(status: &Value) -> Vec<&str> {
         .collect()
 }
 
-/// The status code and the body.
+/// Sends a request such as `GET /metrics`, and returns the status code and the body.
 pub fn http(address: &str, request: &str) -> (u16, String) {
     let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
     stream.write_all(format!("{request} HTTP/1.1\r\nHost: node\r\n\r\n").as_bytes()).unwrap();
@@ -108,7 +111,7 @@ pub fn http(address: &str, request: &str) -> (u16, String) {
     (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.to_owned())
 }
 
-/// The value of one series, named without the common prefix.
+/// Returns the value of one series, which is named without the common prefix.
 pub fn metric(series: &str) -> f64 {
     let (page, start) = (http(METRICS, "GET /metrics").1, format!("ovn_reconciler_{series} "));
     let value = page.lines().find_map(|line| line.strip_prefix(&start));

@@ -35,7 +35,7 @@ fn run_in(dir: &Path, args: &str) -> Output {
     Command::new(node::PROGRAM).args(args.split_whitespace()).current_dir(dir).output().unwrap()
 }
 
-/// The stdout of a run that must end with this status.
+/// Asserts that a run ended with this status, and returns its stdout.
 #[track_caller]
 fn stdout(output: Output, status: i32) -> String {
     let text = String::from_utf8(output.stdout).unwrap();
@@ -43,7 +43,7 @@ fn stdout(output: Output, status: i32) -> String {
     text
 }
 
-/// The run ended with status 2, printed no result, and said all these things.
+/// Asserts that a run ended with status 2, printed no result, and said all these things.
 #[track_caller]
 fn assert_refused(output: Output, words: &[&str]) {
     let said = String::from_utf8_lossy(&output.stderr).into_owned();

@@ -62,7 +62,7 @@ pub fn on_node(test: impl FnOnce(Node)) {
     test(node);
 }
 
-/// With a default instance and no peers.
+/// Starts a bgpd that has a default instance and no peers.
 pub fn start_bgpd() -> Process {
     let bgpd = frr::start("bgpd", FRR_DIR.as_ref(), Netns::Current, &["--no_zebra", "--bgp_port=0"]);
     frr::configure(FRR_DIR.as_ref(), "router bgp 64999; bgp router-id 192.0.2.1");
@@ -104,7 +104,7 @@ impl Node {
         vswitchd::vsctl(&self.ovs, arguments)
     }
 
-    /// The addresses on `bgp-nic`, in byte order.
+    /// Returns the addresses on `bgp-nic`, in byte order.
     pub fn announced(&self) -> Vec<String> {
         let lines = sh("ip -o address show dev bgp-nic scope global");
         let mut addresses: Vec<_> =
@@ -122,6 +122,7 @@ impl Node {
     }
 }
 
+/// A running `ip monitor`.
 pub struct Watch(Process);
 
 impl Watch {
@@ -134,7 +135,8 @@ impl Watch {
         });
     }
 
-    /// What was written, leaving out the kernel's own link-local and multicast entries and learnt neighbours.
+    /// Returns what was written, without the kernel's own link-local and multicast entries and learnt
+    /// neighbours.
     pub fn writes(&self) -> Vec<String> {
         self.flush();
         let is_noise = |line: &&str| {

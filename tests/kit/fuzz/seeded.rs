@@ -10,7 +10,7 @@ use fastrand::Rng;
 use targets::fields::{NODES, node_pass};
 use targets::{INTRUDER, TARGETS, assert_inert, nodes};
 
-/// A few bytes changed, lost or added.
+/// Returns the seed with a few bytes changed, lost or added.
 fn damaged(seed: &[u8], random: &mut Rng) -> Vec<u8> {
     let mut bytes = seed.to_vec();
     for _ in 0..random.usize(1..4) {
@@ -62,7 +62,8 @@ macro_rules! quick {
 
 quick!(ovsdb, openflow, frr, config, external_ids, snapshot, host);
 
-/// Ends a string of OVN, Graphviz or a shell, then a line, then gives commands to FRR and to a terminal.
+/// Returns a text that ends a string of OVN, Graphviz or a shell, then a line, and then gives commands to FRR
+/// and to a terminal.
 fn hostile() -> String {
     format!("\" || 1 '];\\\n{INTRUDER}\nexit\nno router bgp\r\u{1b}[2J\u{9b}31m\u{202e}\u{2028},actions=drop")
 }

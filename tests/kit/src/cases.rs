@@ -81,6 +81,7 @@ impl Drop for Reached {
     }
 }
 
+/// Generates a fresh node in any mode, with random settings.
 pub fn random_node(rng: &mut Rng) -> Node {
     let mut node = if rng.u8(..5) < 2 {
         Node::new(rng.choice(DRIVERS).unwrap())
@@ -102,6 +103,7 @@ pub struct Case {
     pub node: Node,
     pub cloud: Cloud,
     pub snapshot: Snapshot,
+    /// The operator's own objects on the node, which no plan may touch.
     pub foreign: Vec<HostObject>,
 }
 
@@ -164,7 +166,7 @@ pub fn damage(node: &mut Node, cloud: &Cloud, rng: &mut Rng) {
     node.make(&Change::Update { from, to });
 }
 
-/// An operator's objects, each as close to one of ours as it can be.
+/// Returns objects that an operator might have made, each as close to one of ours as it can be.
 fn foreign_objects(node: &Node) -> Vec<HostObject> {
     let flow = |cookie, in_port| Flow {
         key: FlowKey {

@@ -12,6 +12,7 @@ pub struct Request {
     pub method: String,
     pub path: String,
     pub query: Vec<(String, String)>,
+    /// The value of the `X-Auth-Token` header.
     pub token: String,
     pub body: Value,
 }
@@ -26,14 +27,16 @@ pub struct Reply {
     pub delay: Duration,
 }
 
+/// How a reply's `Content-Length` relates to its body.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Length {
     #[default]
     True,
     /// The connection closes half way through the body.
     Cut,
+    /// The header claims this many bytes, whatever the body has.
     Claimed(usize),
-    /// None is given, and blanks follow the body until the client hangs up.
+    /// There is no such header, and blanks follow the body until the client hangs up.
     Endless,
 }
 

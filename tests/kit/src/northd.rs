@@ -1,4 +1,4 @@
-//! A modelled cloud in real database servers, whose Southbound rows a real northd has written.
+//! Puts a modelled cloud into real database servers, and has a real northd write its Southbound rows.
 //!
 //! `OVN_ROOT` names a root directory to take northd and the schemas from, in place of this machine's.
 
@@ -25,6 +25,7 @@ fn northbound(schema: &Path) -> (Server, bool) {
     (Server::empty(&file), is_filled)
 }
 
+/// OVN's central services: both databases and northd.
 pub struct Central {
     _northd: Process,
     pub nb: Server,
@@ -33,6 +34,7 @@ pub struct Central {
 }
 
 impl Central {
+    /// Starts the services, and returns once northd has caught up with the cloud.
     pub fn serving(cloud: &Cloud) -> Self {
         let central = Self::start();
         central.create(cloud);

@@ -10,14 +10,15 @@ use tempfile::TempDir;
 use crate::pki::Identity;
 use crate::process::{Process, command, run};
 
-/// A free port on a loopback address of its own, so that it stays free while its server is down.
+/// Returns a free port on a loopback address of its own, so that it stays free while its server is down.
 pub fn free_address() -> SocketAddr {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     let host = (std::process::id() % 0xfe00 + 0x100) << 8 | (COUNT.fetch_add(1, Ordering::Relaxed) % 254 + 1);
     TcpListener::bind((Ipv4Addr::from(127 << 24 | host), 0)).unwrap().local_addr().unwrap()
 }
 
-/// Serves the file `db` of its directory on a unix socket. Killed when dropped.
+/// An `ovsdb-server` that serves the file `db` of its directory on a unix socket. It is killed when this is
+/// dropped.
 pub struct Server {
     dir: TempDir,
     args: Vec<String>,
@@ -25,7 +26,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Not started, and without a database file.
+    /// Prepares a server that is not started and has no database file yet.
     pub fn unstarted() -> Self {
         Self { dir: TempDir::new().unwrap(), args: Vec::new(), process: None }
     }
@@ -44,7 +45,7 @@ impl Server {
         server.started()
     }
 
-    /// The members of a new Raft cluster, made from a schema or a standalone database file.
+    /// Starts the members of a new Raft cluster, from a schema or a standalone database file.
     pub fn cluster(source: impl AsRef<Path>, database: &str, size: usize) -> Vec<Self> {
         let members: Vec<Self> = (0..size).map(|_| Self::unstarted()).collect();
         let raft: Vec<String> =
@@ -122,7 +123,7 @@ impl Server {
         self.dir().join("db.sock")
     }
 
-    /// `unix:PATH`
+    /// Returns the server's remote, in the form `unix:PATH`.
     pub fn remote(&self) -> String {
         format!("unix:{}", self.socket().display())
     }

@@ -15,15 +15,15 @@ use crate::ovsdb::{Server, free_address};
 pub struct Traffic {
     pub to_server: String,
     pub to_client: String,
-    /// Closes new connections at once.
+    /// While this is set, new connections are closed at once.
     pub refuse: bool,
     /// Connections up to this number stay open, and pass nothing.
     pub silent: usize,
-    /// Once, closes the connection just before the server's text would show this.
+    /// The connection is closed once, just before the server would send this text.
     pub cut_at: Option<&'static str>,
-    /// Once, closes the connection after this many more bytes from the server.
+    /// The connection is closed once, after this many more bytes from the server.
     pub cut_after: Option<usize>,
-    /// Once, puts the second text in place of the first in what the server sends.
+    /// The first text is replaced once by the second, in what the server sends.
     pub garble: Option<(&'static str, &'static str)>,
     pub connections: Vec<JoinHandle<()>>,
 }
@@ -135,7 +135,7 @@ async fn forward(
 }
 
 impl Traffic {
-    /// Records the bytes, and shortens `down` if the connection is to be cut.
+    /// Records the bytes. If the connection is to be cut, it shortens `down` and returns true.
     fn pass(&mut self, up: &[u8], down: &mut Vec<u8>) -> bool {
         let text = String::from_utf8_lossy(down).into_owned();
         if let Some((old, new)) = self.garble.take_if(|(old, _)| text.contains(*old)) {

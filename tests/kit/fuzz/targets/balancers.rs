@@ -29,7 +29,7 @@ pub fn all() -> &'static [Cloud] {
     &*ALL
 }
 
-/// The recording up to the step that makes a health monitor.
+/// Replays a recording up to the step that makes a health monitor.
 fn with_a_monitor(recording: &str) -> Cloud {
     let mut world = World::default();
     for step in recording.lines().map(|line| line.parse::<Value>().unwrap()) {

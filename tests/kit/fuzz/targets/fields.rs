@@ -49,13 +49,13 @@ pub struct Field {
     pub table: &'static str,
     uuid: Uuid,
     pub column: &'static str,
-    /// `None` unless the column is a map.
+    /// The key, if the column is a map.
     pub key: Option<String>,
     pub value: String,
 }
 
 impl Field {
-    /// The edit that gives the field at this position a value.
+    /// Returns the edit that gives the field at this position a value.
     pub fn edit(&self, at: usize, value: &str) -> Vec<u8> {
         let key = self.key.as_ref().map_or(String::new(), |key| format!("{key}="));
         [&[(at / 255) as u8, (at % 255) as u8], key.as_bytes(), value.as_bytes()].concat()
@@ -93,7 +93,7 @@ fn fields(dumps: &[&Dump]) -> Vec<Field> {
     fields
 }
 
-/// One for each column and key of each cloud.
+/// Returns one seed for each column and key of each cloud.
 fn seeds(clouds: &[Vec<Field>]) -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
     for (fields, cloud) in clouds.iter().zip(0..) {

@@ -12,17 +12,18 @@ mod snapshot;
 
 use reconcilers::text::printable;
 
+/// One parser under test.
 pub struct Parser {
     pub name: &'static str,
     /// How many damaged seeds `cargo test` tries.
     pub rounds: usize,
-    /// Inputs that it accepts.
+    /// Returns inputs that the parser accepts.
     pub seeds: fn() -> Vec<Vec<u8>>,
-    /// Panics if what was read breaks a rule.
+    /// Returns true if the parser accepts the input. It panics if what was read breaks a rule.
     pub accepts: fn(&[u8]) -> bool,
 }
 
-/// The first byte of an input chooses one of the parsers.
+/// Parsers that are fuzzed together. The first byte of an input chooses one of them.
 pub struct Target {
     pub name: &'static str,
     pub parsers: &'static [Parser],
@@ -38,10 +39,10 @@ pub static TARGETS: [Target; 7] = [
     Target { name: "host", parsers: &protocols::HOST },
 ];
 
-/// Follows each line break of the hostile texts.
+/// This word follows each line break of the hostile texts.
 pub const INTRUDER: &str = "INTRUDER";
 
-/// Nothing in the text acts on a terminal, and no line of it is a tenant's.
+/// Asserts that nothing in the text acts on a terminal, and that a tenant has not started a line of it.
 #[track_caller]
 pub fn assert_inert(text: &str) {
     for line in text.split('\n') {

@@ -16,7 +16,7 @@ use serde_json::{Value, from_value, json};
 use super::assert_inert;
 
 pub struct Node {
-    /// As a snapshot file.
+    /// The node in the form of a snapshot file.
     pub file: Value,
     pub settings: Settings,
     pub ovs: Dump,

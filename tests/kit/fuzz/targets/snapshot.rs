@@ -23,7 +23,8 @@ fn check_node(pass: &Pass, settings: &Settings) {
     pass.plan.to_json();
 }
 
-/// Each node has all that it desires: once with its cloud, and once with the ports gone.
+/// Returns files in which each node has all that it desires: once with its cloud, and once with the ports
+/// gone.
 fn seeds() -> Vec<Vec<u8>> {
     let mut files = Vec::new();
     for node in nodes::all() {

@@ -20,8 +20,9 @@ use reconcilers::snapshot::{Ovn, Snapshot};
 use crate::neutron;
 pub use crate::neutron::{map, set};
 
-/// The node that is reconciled, and another.
+/// The chassis that the tests reconcile.
 pub const HERE: &str = "node-1";
+/// Another chassis of the same cloud.
 pub const THERE: &str = "node-2";
 
 pub fn hostname(chassis: &str) -> String {
@@ -32,6 +33,7 @@ pub fn ip(text: &str) -> IpAddr {
     text.parse().unwrap()
 }
 
+/// Returns a MAC address that depends only on the name.
 pub fn mac(name: &str) -> Mac {
     let [a, b, c, ..] = *id(name).as_bytes();
     Mac([0xfa, 0x16, 0x3e, a, b, c])
@@ -40,17 +42,17 @@ pub fn mac(name: &str) -> Mac {
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     pub name: String,
-    /// Each as its router interface's address.
+    /// Each subnet is written with the address of its router interface, such as 10.0.0.1/24.
     pub subnets: Vec<IpNet>,
     pub physnet: Option<String>,
     pub tag: Option<u16>,
     pub scope: Option<String>,
-    /// ovn-controller has made its patch port, with this number.
+    /// The OpenFlow number of the network's patch port, once ovn-controller has made that port.
     pub ofport: Option<i64>,
     /// Its `neutron_bgpvpn:` keys, as `type=l3 vni=1001`.
     pub vpn: String,
     pub dhcp: bool,
-    /// Its switch is named after a segment, while Neutron's notes go on naming the network.
+    /// Its switch is named after a segment, while its `external_ids` go on naming the network.
     pub by_segment: bool,
 }
 
@@ -87,6 +89,7 @@ pub struct Router {
     pub networks: Vec<String>,
 }
 
+/// A floating IP.
 #[derive(Clone, Debug)]
 pub struct Floating {
     pub ip: IpAddr,
@@ -106,8 +109,10 @@ pub struct Balancer {
     pub has_users_ports: bool,
 }
 
+/// A cloud with the chassis [`HERE`] and [`THERE`].
 #[derive(Clone, Debug, Default)]
 pub struct Cloud {
+    /// The `ovn-bridge-mappings` of [`HERE`].
     pub mappings: String,
     /// `br-ex` has a port on a physical segment.
     pub has_nic: bool,
@@ -142,7 +147,8 @@ fn port(name: &str, network: &str, ips: &[&str], chassis: Option<&'static str>) 
 }
 
 impl Cloud {
-    /// `public` (flat), `vlan` (tag 101) and the tenant network `private`, with no ports.
+    /// Returns a cloud with the provider networks `public` (flat) and `vlan` (tag 101), the tenant network
+    /// `private`, and no ports.
     pub fn small() -> Self {
         let mut cloud = Self { mappings: "physnet1:br-ex".into(), ..Self::default() };
         cloud.provider("public", &["203.0.113.1/24", "2001:db8:1::1/64"], "physnet1", None);
@@ -173,13 +179,13 @@ impl Cloud {
         pushed(&mut self.ports, port(name, network, ips, Some(chassis)))
     }
 
-    /// Its gateway port is called `NAME-gw`.
+    /// Adds a router with a gateway port called `NAME-gw`.
     pub fn router(&mut self, name: &str, network: &str, ips: &[&str], chassis: &'static str) -> &mut Router {
         let gateway = port(&format!("{name}-gw"), network, ips, Some(chassis));
         pushed(&mut self.routers, Router { name: name.into(), gateway, snat: true, ..Router::default() })
     }
 
-    /// The port is called `ROUTER-gw2`.
+    /// Gives a router another gateway port, called `ROUTER-gw2`.
     pub fn second_gateway(&mut self, router: &str, network: &str, ips: &[&str], chassis: &'static str) {
         let gateway = port(&format!("{router}-gw2"), network, ips, Some(chassis));
         self.routers.iter_mut().find(|other| other.name == router).unwrap().more_gateways.push(gateway);
@@ -212,6 +218,7 @@ impl Cloud {
         pushed(&mut self.balancers, balancer)
     }
 
+    /// Adds port forwarding on a floating IP.
     pub fn forward(&mut self, address: &str, router: &str, protocol: &str) {
         let name = format!("pf-floatingip-{address}-{protocol}");
         self.balancers.push(Balancer {
@@ -222,6 +229,7 @@ impl Cloud {
         });
     }
 
+    /// Sets a network's `neutron_bgpvpn:` keys, which are written as `type=l3 vni=1001`.
     pub fn annotate(&mut self, network: &str, keys: &str) {
         self.networks.iter_mut().find(|other| other.name == network).unwrap().vpn = keys.into();
     }
@@ -234,7 +242,7 @@ impl Cloud {
         self.routers.iter().find(|router| router.name == name).unwrap()
     }
 
-    /// The gateways of a router that have `ip` in their subnets, or else its first.
+    /// Returns the gateway ports of a router that have `ip` in their subnets, or else its first one.
     pub fn gateways_for<'a>(&self, router: &'a Router, ip: IpAddr) -> Vec<&'a Port> {
         let has_it =
             |port: &&Port| self.cidrs(port).iter().any(|cidr| cidr.parse::<IpNet>().unwrap().contains(&ip));
@@ -246,14 +254,14 @@ impl Cloud {
         self.networks.iter().find(|network| network.name == name).unwrap()
     }
 
-    /// A port's addresses with the lengths of their subnets.
+    /// Returns a port's addresses, each with the prefix length of its subnet.
     fn cidrs(&self, port: &Port) -> Vec<String> {
         let subnets = &self.find_network(&port.network).subnets;
         let length = |ip| subnets.iter().find(|subnet| subnet.contains(ip)).map_or(32, IpNet::prefix_len);
         port.ips.iter().map(|ip| format!("{ip}/{}", length(ip))).collect()
     }
 
-    /// A router has one interface port per subnet, unless it shares them.
+    /// Returns a router's interface ports: one for each subnet, or for each network if it shares them.
     pub fn interfaces(&self, router: &Router) -> Vec<Port> {
         let mut ports = Vec::new();
         for network in &router.networks {
@@ -277,7 +285,7 @@ impl Cloud {
         )
     }
 
-    /// The `external_ids` that Neutron gives a port, and northd copies.
+    /// Returns the `external_ids` that Neutron gives a port, and that northd copies.
     fn notes(&self, port: &Port, more: &[(&str, String)]) -> Datum {
         let scope = self.find_network(&port.network).scope.clone().unwrap_or_default();
         let host_key = if port.is_virtual { "neutron:parent_hostname" } else { "neutron:host_id" };
@@ -312,6 +320,7 @@ impl Cloud {
         )
     }
 
+    /// Returns the Open vSwitch database of [`HERE`].
     pub fn ovs(&self) -> Dump {
         let mut db = Dump::default();
         let settings = [
@@ -346,7 +355,7 @@ impl Cloud {
         db
     }
 
-    /// The OVN database that a driver reads.
+    /// Returns the OVN database that a driver reads.
     pub fn ovn(&self, driver: Driver) -> Dump {
         if driver == Driver::Northbound { self.northbound() } else { self.southbound() }
     }
@@ -355,7 +364,7 @@ impl Cloud {
         self.snapshot_of(driver, &self.ovn(driver))
     }
 
-    /// A snapshot with OVN rows that a test has edited.
+    /// Returns a snapshot with OVN rows that a test has edited.
     pub fn snapshot_of(&self, driver: Driver, ovn: &Dump) -> Snapshot {
         let ovn = if driver == Driver::Northbound {
             Ovn::Northbound(ovn.view())
@@ -371,7 +380,7 @@ impl Router {
         std::iter::once(&self.gateway).chain(&self.more_gateways)
     }
 
-    /// Where one of its gateways is active.
+    /// Returns the chassis on which one of the router's gateways is active.
     pub fn chassis_of(&self, gateway: &Port) -> Option<&'static str> {
         if self.pinned { self.gateway.chassis } else { gateway.chassis }
     }
@@ -386,7 +395,7 @@ impl Port {
         }
     }
 
-    /// `MAC IP...`
+    /// Returns the port's addresses in OVN's form, `MAC IP...`.
     fn addresses(&self) -> String {
         let ips: Vec<_> = self.ips.iter().map(IpAddr::to_string).collect();
         format!("{} {}", mac(&self.name), ips.join(" "))
@@ -401,6 +410,7 @@ impl Balancer {
     }
 }
 
+/// Appends an item, and returns it for further changes.
 fn pushed<T>(list: &mut Vec<T>, item: T) -> &mut T {
     list.push(item);
     list.last_mut().unwrap()

@@ -25,11 +25,12 @@ const ANNOTATIONS: [&str; 9] = [
     "type=l3 vni=many",
 ];
 
+/// Picks a chassis, which is [`HERE`] two times in three.
 pub(super) fn chassis(rng: &mut Rng) -> &'static str {
     if rng.u8(..3) > 0 { HERE } else { THERE }
 }
 
-/// IPv4, or IPv4 and IPv6, at this host number of a network.
+/// Returns the IPv4 address with this host number on a network, and half the time the IPv6 one too.
 pub(super) fn addresses(rng: &mut Rng, cloud: &Cloud, network: &str, host: usize) -> Vec<String> {
     let subnets = &cloud.find_network(network).subnets;
     let address = |subnet: &ipnet::IpNet| subnet.hosts().nth(host).unwrap().to_string();
@@ -41,7 +42,7 @@ pub(super) fn texts(addresses: &[String]) -> Vec<&str> {
 }
 
 impl Cloud {
-    /// With `overlapping`, routers may have equal tenant subnets.
+    /// Generates a cloud. With `overlapping`, several routers may have the same tenant subnet.
     pub fn random(rng: &mut Rng, overlapping: bool) -> Self {
         let mut cloud = Self { mappings: rng.choice(MAPPINGS).unwrap().into(), ..Self::default() };
         for n in 0..4 {

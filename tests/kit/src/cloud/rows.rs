@@ -2,7 +2,7 @@
 
 use reconcilers::db::{Atom, Datum, Dump, Row, Uuid};
 
-/// The UUID of the row with this name, in any table.
+/// Returns the UUID of the row with this name, in any table.
 pub fn id(name: &str) -> Uuid {
     let seed = name.bytes().fold(0u64, |hash, byte| hash.wrapping_mul(1_000_003).wrapping_add(byte.into()));
     Uuid::from_u128(fastrand::Rng::with_seed(seed).u128(..))

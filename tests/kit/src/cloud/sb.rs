@@ -54,7 +54,7 @@ impl Cloud {
         db
     }
 
-    /// What northd lists on the switch's end of a gateway.
+    /// Returns the `nat_addresses` that northd puts on the switch's end of a gateway port.
     fn nat_addresses(&self, router: &Router, gateway: &Port) -> Vec<String> {
         let entry = |owner: &str, ip, resident: &str| match router.pinned {
             true => format!("{} {ip}", mac(&gateway.name)),

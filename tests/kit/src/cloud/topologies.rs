@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::random::{addresses, chassis, texts};
 use super::{Cloud, HERE, THERE};
 
-/// What routers that came from ML2/OVS call their interfaces, and no owner at all.
+/// The device owners of the interfaces of routers that came from ML2/OVS, and the empty owner.
 const OTHER_OWNERS: [&str; 5] = [
     "network:router_interface_distributed",
     "network:ha_router_replicated_interface",
@@ -48,7 +48,8 @@ impl Cloud {
         self.add_vm_behind(rng, &name, (&inside, 40 + n), (&outside, 120 + n));
     }
 
-    /// Its gateway is on a tenant network. Neutron pins such a router, and its older releases did not.
+    /// Adds a router whose gateway is on a tenant network. Neutron pins such a router, which its older
+    /// releases did not do.
     fn add_nested_router(&mut self, rng: &mut Rng) {
         let outside = format!("tenant{}", rng.u8(..3));
         self.network("nested", &["10.1.0.1/24", "2a00:9::1/64"]);

@@ -19,9 +19,9 @@ fn extend(object: &mut Value, fields: Value) {
 }
 
 impl World {
-    /// `web` (10.0.1.0/24 and fd00:1::/64) and `near` (10.0.2.0/24) are on router `main`, whose gateway is on
-    /// the provider network `public`. `far` (10.0.3.0/24) is on router `other`. Machines have the addresses
-    /// 11 and 12 of each tenant subnet.
+    /// Returns a small cloud. `web` (10.0.1.0/24 and fd00:1::/64) and `near` (10.0.2.0/24) are on router
+    /// `main`, whose gateway is on the provider network `public`. `far` (10.0.3.0/24) is on router `other`.
+    /// Machines have the addresses 11 and 12 of each tenant subnet.
     pub fn example() -> Self {
         Self::default().with_example()
     }
@@ -66,7 +66,7 @@ impl World {
         self.at(row)["external_ids"] = json!(["map", Vec::from_iter(ids)]);
     }
 
-    /// The switch or router that users know by this name.
+    /// Returns the switch or router that users know by this name.
     pub fn named(&self, name: &str) -> Uuid {
         self.datapaths().find(|(_, row)| pairs(&row["external_ids"]).values().any(|v| v == name)).unwrap().0
     }
@@ -85,7 +85,7 @@ impl World {
         self.get(subnet).unwrap()["cidr"].as_str().unwrap().parse().unwrap()
     }
 
-    /// The newest, where subnets overlap.
+    /// Returns the subnet that holds an address. Where subnets overlap, it is the newest.
     pub fn subnet_of(&self, address: &str) -> Uuid {
         let holds = |subnet: &Uuid| self.cidr(*subnet).contains(&address.parse::<IpAddr>().unwrap());
         self.rows("subnets").map(|(id, _)| id).filter(holds).max_by_key(|id| id.as_u64_pair().1).unwrap()
@@ -154,7 +154,7 @@ impl World {
         self.port(address, "", "compute:nova", "server")
     }
 
-    /// Gives the router's port row.
+    /// Gives a router a port with this address, and returns its row. On `public`, the port is a gateway.
     pub fn interface(&mut self, router: &str, address: &str) -> Uuid {
         self.router_port(router, address, address.starts_with("203."))
     }
@@ -171,7 +171,7 @@ impl World {
         row
     }
 
-    /// Gives the NAT row of a floating IP on the port that has `inside`.
+    /// Adds a floating IP to the port that has the address `inside`, and returns its NAT row.
     pub fn floating_ip(&mut self, address: &str, inside: &str) -> Uuid {
         let port = self.port_at(inside).unwrap();
         self.set_entry(self.switch_port(port).unwrap(), "neutron:port_fip", Some(address));
@@ -193,7 +193,7 @@ impl World {
         self.remove(row);
     }
 
-    /// What OVN's check of TCP port 8080 at this address says.
+    /// Sets the result of OVN's health check of TCP port 8080 at this address.
     pub fn probe(&mut self, address: &str, status: &str) {
         self.table("Service_Monitor").retain(|_, row| row["ip"] != address);
         let port = self.port_at(address).unwrap();
@@ -239,7 +239,7 @@ impl World {
         self.update(object, json!({"provisioning_status": "PENDING_DELETE"}));
     }
 
-    /// Uses the port that has the address, as if the user had given it, or else makes one.
+    /// Creates a load balancer. If a port has its address, it uses that port as if the user had given it.
     pub fn balancer(&mut self, vip: &str) -> Uuid {
         let lb = self.create(
             "loadbalancers",
@@ -255,14 +255,14 @@ impl World {
         lb
     }
 
-    /// Gives the VIP port at this address the mark that it has from the plug-in.
+    /// Marks the VIP port at this address as the plug-in does, and returns the port.
     pub fn mark_unclaimed(&mut self, vip: &str) -> Uuid {
         let port = self.port_at(vip).unwrap();
         self.at(port)["description"] = json!(UNCLAIMED);
         port
     }
 
-    /// Gives the port that is left when Octavia rolls a create back.
+    /// Leaves a VIP port behind, as when Octavia rolls a create back, and returns that port.
     pub fn failed_create(&mut self, vip: &str) -> Uuid {
         let lb = self.balancer(vip);
         self.remove(lb);
@@ -303,7 +303,8 @@ impl World {
         )
     }
 
-    /// A load balancer with TCP port 80 in front of 10.0.1.11 and 10.0.1.12, not yet reconciled.
+    /// Creates a load balancer with TCP port 80 in front of 10.0.1.11 and 10.0.1.12, and does not reconcile
+    /// it.
     pub fn service(&mut self, vip: &str) -> Service {
         let lb = self.balancer(vip);
         let pool = self.pool(lb, "TCP");
@@ -316,7 +317,7 @@ impl World {
         }
     }
 
-    /// The example with one service at 10.0.1.50, reconciled.
+    /// Returns the example cloud with one reconciled service at 10.0.1.50.
     pub fn serving() -> (Self, Service) {
         let mut world = Self::example();
         let service = world.service("10.0.1.50");
@@ -324,7 +325,7 @@ impl World {
         (world, service)
     }
 
-    /// The same with a health monitor.
+    /// Returns what [`Self::serving`] does, with a health monitor on the pool.
     pub fn monitoring() -> (Self, Service, Uuid) {
         let (mut world, service) = Self::serving();
         let monitor = world.monitor(service.pool);

@@ -23,7 +23,7 @@ impl World {
             .collect()
     }
 
-    /// A map column of the only row of this load balancer and protocol.
+    /// Returns a map column of the only row of this load balancer and protocol.
     pub fn column(&self, lb: Uuid, protocol: &str, column: &str) -> Facts {
         pairs(&self.row(lb, protocol)[column])
     }
@@ -35,7 +35,7 @@ impl World {
         rows[0]
     }
 
-    /// Each as `FRONT=BACKENDS`.
+    /// Returns the row's `vips`, each as `FRONT=BACKENDS`.
     pub fn vips(&self, lb: Uuid, protocol: &str) -> Vec<String> {
         self.column(lb, protocol, "vips")
             .iter()
@@ -43,7 +43,7 @@ impl World {
             .collect()
     }
 
-    /// The `vip` of each health check of the TCP row.
+    /// Returns the `vip` of each health check of the TCP row.
     pub fn checks(&self, lb: Uuid) -> Vec<String> {
         let checks = uuids(&self.row(lb, "tcp")["health_check"]).into_iter();
         let mut vips: Vec<_> = checks.map(|check| text(&self.get(check).unwrap()["vip"])).collect();
@@ -51,7 +51,7 @@ impl World {
         vips
     }
 
-    /// The switches and routers that have this row, by the names that users gave them.
+    /// Returns the switches and routers that have this row, by the names that users gave them.
     pub fn attachments(&self, row: Uuid) -> Vec<String> {
         let attached = self.datapaths().filter(|(_, at)| uuids(&at["load_balancer"]).contains(&row));
         let mut names: Vec<_> = attached.map(|(_, at)| Self::name_of(at)).collect();
@@ -71,7 +71,8 @@ impl World {
         names
     }
 
-    /// Everything, without the UUIDs of rows, the order of lists, and keys that hold an empty list.
+    /// Describes the whole world. It leaves out the UUIDs of rows, the order of lists, and keys that hold an
+    /// empty list.
     pub fn facts(&self) -> Facts {
         let mut facts = Facts::new();
         let mut add = |key: String, value: String| {

@@ -44,7 +44,8 @@ impl World {
             .collect()
     }
 
-    /// Says whether the guards held. They all come before the first write.
+    /// Runs a transaction, and returns false if one of its guards fails. The guards all come before the first
+    /// write.
     pub fn transact(&mut self, ops: &[Op]) -> bool {
         let empty = |_: &str, column: &str| match column {
             "vip" => json!(""),

@@ -38,7 +38,7 @@ impl World {
         self.set_entry(row, "neutron:device_owner", owner);
     }
 
-    /// Gives the subnet.
+    /// Adds a VLAN network, and returns its subnet.
     pub fn vlan(&mut self, name: &str, cidr: &str) -> Uuid {
         let subnet = self.network(name, &[cidr])[0];
         let port =
@@ -47,7 +47,7 @@ impl World {
         subnet
     }
 
-    /// A VLAN network whose switch is named after its segment.
+    /// Adds a VLAN network whose switch is named after its segment.
     pub fn segmented_vlan(&mut self, name: &str, cidr: &str) {
         let subnet = self.vlan(name, cidr);
         let network = self.at(subnet)["network_id"].clone();
@@ -80,7 +80,7 @@ impl World {
         self.restore(backup, |table| table.starts_with(char::is_uppercase) && table != "Service_Monitor");
     }
 
-    /// The example, with other ids.
+    /// Returns the example cloud with other ids.
     pub fn another_cloud() -> Self {
         Self { count: 1 << 32, ..Self::default() }.with_example()
     }
