@@ -16,7 +16,7 @@ fn site() -> Site {
     Site::new(World::serving().0)
 }
 
-/// Unlike `Site::daemon`, this one knows which file it came from.
+/// Starts a daemon that, unlike that of `Site::daemon`, knows which file its configuration came from.
 fn start(config: Config) -> watch::Receiver<BalancerStatus> {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(lb::spawn(config)).unwrap()
 }
@@ -71,7 +71,7 @@ fn the_region_and_the_interface_hold_for_both_services_wherever_a_tool_writes_th
     }
 }
 
-/// The region and the interfaces of Octavia and of Neutron.
+/// Returns the region and the interfaces of Octavia and of Neutron.
 fn places(site: &Site, accounts: &str) -> [String; 2] {
     rewrite(site, accounts);
     let printed: toml::Table = site.command(&["config"], 0).0.parse().unwrap();

@@ -143,7 +143,8 @@ fn neutron_shows_only_one_project() {
     });
 }
 
-/// Neutron as an account of one project sees it: without these objects, and without the list of quotas.
+/// Makes Neutron answer as it would to an account of one project: without these objects, and without the list
+/// of quotas.
 fn hiding(hidden: Uuid) -> Fault {
     Box::new(move |request, reply| {
         let refusal = |status| Reply::new(status, json!({"NeutronError": {"type": "No", "message": "no"}}));

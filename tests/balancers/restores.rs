@@ -9,7 +9,8 @@ use testkit::wait::eventually;
 use crate::commands::{document, ring};
 use crate::site::Site;
 
-/// Octavia knows one load balancer, less one member, and has forgotten three. Gives the ids of all four.
+/// Returns a world in which Octavia knows one load balancer, less one member, and has forgotten three. It
+/// also returns the ids of all four.
 fn restored() -> (World, Vec<Uuid>) {
     let (mut world, known) = World::serving();
     let backup = world.clone();

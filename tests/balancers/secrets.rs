@@ -13,7 +13,7 @@ use crate::site::Site;
 /// Is part of each secret here.
 const MARK: &str = "hunter2hunter2";
 
-/// All that the commands print, which must not hold the mark.
+/// Returns all that the commands print, which must not hold the mark.
 fn printed(site: &Site, commands: &[&str]) -> String {
     let run = |args: &&str| {
         let mut command = Command::new(PROGRAM);

@@ -16,7 +16,8 @@ use crate::stdout;
 
 const PASSWORD: &str = "never-to-be-shown";
 
-/// Keystone, and an Octavia and Neutron that have nothing. Under `/member`, they refuse other projects.
+/// Serves Keystone, and an Octavia and a Neutron that have nothing. Under `/member`, they refuse other
+/// projects.
 fn serve_apis() -> String {
     let address = http::serve(|request| {
         let is_foreign = request.parameter("project_id").is_some() || request.path.contains("/quotas");

@@ -40,7 +40,7 @@ fn an_ipv6_remote_needs_no_brackets() {
     assert_eq!(plan(&format!("tcp:::ffff:{address}:{port}")), plan("sb.db"));
 }
 
-/// The verdicts on the files and on tenant exposure. The databases and FRR are absent.
+/// Returns the verdicts on the files and on tenant exposure. The databases and FRR are absent.
 fn verdicts(options: &str) -> String {
     let dir = TempDir::new().unwrap();
     let absent = "ovsdb_connection = unix:absent\novs_run_dir = .\nfrr_socket_dir = .\nstate_dir = .";

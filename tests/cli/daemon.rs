@@ -18,7 +18,7 @@ fn until_vm_is_announced(node: &Node, announced: bool) {
     });
 }
 
-/// The number of writes to the kernel, Open vSwitch and FRR that the daemon has logged.
+/// Returns the number of writes to the kernel, Open vSwitch and FRR that the daemon has logged.
 fn changes(daemon: &Process) -> usize {
     daemon.output().matches("action=").count()
 }

@@ -14,7 +14,7 @@ fn inputs(run: &str, chassis: &str) -> String {
     format!("--config-file runs/{run}/agent.conf --sb sb.db --nb nb.db --ovs ovs/{chassis}.db")
 }
 
-/// What the inventory's line for an address says must keep it from `chassis`.
+/// Returns what the inventory's line for an address says must keep it from `chassis`.
 fn obstacle(network: &str, what: &str, bound: &str, tenants: bool) -> String {
     let is_tenant = !matches!(network, "public" | "vlan-101");
     let gateway = if network == "scoped" { "gw-1" } else { "gw-2" };

@@ -13,7 +13,7 @@ const VM: &str = "203.0.113.11";
 const HOSTILE: &str =
     "x\"\\\nINTRUDER=1\nno router bgp 64999\r\u{1b}[2J\u{7}\u{7f}\u{9b}31m\u{202e}\u{200f}\u{2028}";
 
-/// The text is shown, but in ASCII, and starts no line.
+/// Asserts that the hostile text is shown, but in ASCII, and that it starts no line.
 #[track_caller]
 fn assert_shown_as_text(what: &str, output: &str) {
     assert!(output.contains("INTRUDER"), "{what} does not show the text: {output}");

@@ -99,7 +99,7 @@ fn a_database_server_past_a_limit_is_refused_and_its_last_rows_stay_in_force() {
     });
 }
 
-/// An OpenFlow 1.3 message.
+/// Returns an OpenFlow 1.3 message.
 fn openflow(kind: u8, xid: u8, body: &[u8]) -> Vec<u8> {
     [&[4, kind][..], &(body.len() as u16 + 8).to_be_bytes(), &[0, 0, 0, xid], body].concat()
 }

@@ -12,7 +12,7 @@ fn as_gateway(node: &Node, ovn: &str) {
     node.configure("expose_tenant_networks = true", ovn);
 }
 
-/// The cause that `plan` gives for refusing the gateway's IPv4 tenant subnet.
+/// Returns the cause that `plan` gives for refusing the gateway's IPv4 tenant subnet.
 fn refusal(node: &Node) -> Option<String> {
     let plan = stdout(node.run(&["plan"]), 0);
     let cause = plan.lines().find_map(|line| line.split_once("is neither wired nor announced: "));

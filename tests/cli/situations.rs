@@ -15,7 +15,7 @@ fn patch_port(node: &Node) -> String {
     format!("patch-{}-to-br-int", flat["logical_port"].as_str().unwrap())
 }
 
-/// The numbers of the ports that our flows match.
+/// Returns the numbers of the ports that our flows match.
 fn flow_ports(node: &Node) -> Vec<String> {
     let flows =
         sh(&format!("ovs-ofctl dump-flows unix:{}/br-ex.mgmt cookie=999/-1", node.ovs.dir().display()));

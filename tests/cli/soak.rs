@@ -86,7 +86,8 @@ impl Churn {
 
 const MEASURES: [&str; 4] = ["memory KiB", "descriptors", "threads", "tasks"];
 
-/// The memory is what no file backs: the program's own pages come and go with the page cache.
+/// Measures the daemon. It counts only the memory that no file backs, since the program's own pages come and
+/// go with the page cache.
 fn measure(daemon: &Process) -> [u64; 4] {
     let status = fs::read_to_string(format!("/proc/{}/status", daemon.id())).unwrap();
     let field = |name| status.split_once(name).unwrap().1.split_whitespace().next().unwrap().parse().unwrap();

@@ -46,7 +46,7 @@ impl Site {
         Self { central: Central::serving(cloud), switches: [HERE, THERE].map(switch) }
     }
 
-    /// The output of a command on a node, with tenant networks exposed.
+    /// Returns the output of a command on a node, with tenant networks exposed.
     fn ask(&self, options: &str, chassis: &str, command: &str, status: i32) -> String {
         let switch = &self.switches[usize::from(chassis == THERE)];
         let config = format!("[DEFAULT]\n{options}\nexpose_tenant_networks = True\n");
@@ -57,14 +57,14 @@ impl Site {
         stdout(run_in(switch.dir(), &format!("{command} {inputs}")), status)
     }
 
-    /// In byte order, and without the lengths of host prefixes.
+    /// Returns what a chassis announces, in byte order and without the lengths of host prefixes.
     fn announced(&self, options: &str, chassis: &str) -> String {
         let prefixes = self.ask(options, chassis, "desired --format prefixes", 0);
         let short = prefixes.lines().map(|line| line.trim_end_matches("/32").trim_end_matches("/128"));
         Vec::from_iter(short).join(" ")
     }
 
-    /// What `ovn_evpn_driver` announces on `HERE`, as soon as Open vSwitch has made its port.
+    /// Returns what `ovn_evpn_driver` announces on `HERE`, as soon as Open vSwitch has made its port.
     fn in_router_vrfs(&self) -> String {
         let desired: Value = serde_json::from_str(&self.ask(EVPN, HERE, "desired --format json", 0)).unwrap();
         let wanted = desired["addresses"].as_array().unwrap().iter().filter(|it| it["status"] == "waiting");
@@ -94,8 +94,8 @@ impl Site {
     }
 }
 
-/// A router `r` on `HERE`, from `public` to `private`, where the port `vm` is on `THERE`. It is annotated for every
-/// EVPN mode.
+/// Returns a cloud with a router `r` on `HERE`, from `public` to `private`, where the port `vm` is on
+/// `THERE`. It is annotated for every EVPN mode.
 fn cloud() -> Cloud {
     let mut cloud = Cloud::small();
     cloud.annotate("public", "type=l3 vni=1001");
@@ -184,7 +184,7 @@ fn nothing_of_a_disabled_router_is_announced() {
     }
 }
 
-/// The router also has a gateway on `vlan`.
+/// Returns that cloud with a second gateway, on `vlan`.
 fn with_second_gateway(chassis: &'static str) -> Cloud {
     let mut cloud = cloud();
     cloud.second_gateway("r", "vlan", &["198.51.100.2"], chassis);

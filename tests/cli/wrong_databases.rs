@@ -35,7 +35,7 @@ impl Ovn {
         ovn
     }
 
-    /// Gives the names of the database, of its table of ports, and of the column that names a port.
+    /// Returns the names of the database, of its table of ports, and of the column that names a port.
     fn names(&self) -> [&'static str; 3] {
         if self.is_northbound {
             ["OVN_Northbound", "Logical_Switch_Port", "name"]
@@ -64,7 +64,7 @@ impl Ovn {
     }
 }
 
-/// Nothing is written, and each command names the cause.
+/// Asserts that nothing is written, and that each command names the cause.
 #[track_caller]
 fn assert_held(node: &Node, cause: &str) {
     let watch = node.watch_kernel();

@@ -10,7 +10,7 @@ use testkit::ovsdb::Server;
 
 use crate::zoo::*;
 
-/// Every column of a server's schema that is kept in its file.
+/// Returns every column of a server's schema that is kept in its file.
 fn whole_layout(server: &Server, database: &'static str, global: &'static str) -> &'static Layout {
     let schema: Value = serde_json::from_str(&server.client("get-schema", &[database])).unwrap();
     let table = |(name, table): (&String, &Value)| {

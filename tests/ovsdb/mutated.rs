@@ -47,7 +47,7 @@ fn damage_tree(rng: &mut Rng, json: &mut Value) {
     }
 }
 
-/// The JSON texts, with one of them damaged.
+/// Returns the JSON texts, with one of them damaged.
 fn damage_one(rng: &mut Rng, texts: &[Value]) -> Vec<Vec<u8>> {
     let mut bytes: Vec<Vec<u8>> = texts.iter().map(|json| json.to_string().into_bytes()).collect();
     let at = rng.usize(..texts.len());

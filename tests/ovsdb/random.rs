@@ -81,7 +81,7 @@ fn conditions(rng: &mut Rng) -> Conditions {
 
 type Views = Arc<Mutex<Vec<View<Zoo>>>>;
 
-/// A client, and every view that it woke for.
+/// Returns a client, and every view that it woke for.
 fn recorded(remote: &str) -> (Arc<Client<Zoo>>, Views) {
     let wake = Arc::new(Notify::new());
     let client = Arc::new(Client::spawn(options(remote), Conditions::default(), wake.clone()).unwrap());
@@ -96,8 +96,8 @@ fn recorded(remote: &str) -> (Arc<Client<Zoo>>, Views) {
     result
 }
 
-/// When ovsdb-server 3.1 reads its own log, it keeps the default member of a required set that a
-/// transaction replaced. So for such a column, a cluster and its file disagree.
+/// Drops the column on which a cluster and its file can disagree. When ovsdb-server 3.1 reads its own log, it
+/// keeps the default member of a required set that a transaction replaced.
 fn colourless(mut dump: Dump) -> Dump {
     dump.tables
         .values_mut()

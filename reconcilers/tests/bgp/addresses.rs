@@ -7,7 +7,7 @@ use reconcilers::state::Neighbour;
 use testkit::cloud::{Cloud, HERE, THERE, edit, hostname, id, ip, mac, map, set};
 use testkit::simulator::{DRIVERS, Node, announces, both_announce, name};
 
-/// A router `r` on `public`, with `private` behind it.
+/// Returns a cloud with a router `r` on `public`, and `private` behind it.
 fn routed(gateway: &'static str) -> Cloud {
     let mut cloud = Cloud::small();
     cloud.router("r", "public", &["203.0.113.2"], gateway).networks.push("private".into());

@@ -21,7 +21,7 @@ const SERVED: [(Mode, &str); 6] = [
     (Mode::Dynamic, "type=l2 vni=1001"),
 ];
 
-/// `vlan` has a VM here. `public`, whose name comes first, is empty.
+/// Returns a cloud in which `vlan` has a VM here, and `public`, whose name comes first, is empty.
 fn cloud(public: &str, vlan: &str) -> Cloud {
     let mut cloud = Cloud::small();
     cloud.annotate("public", public);
@@ -42,7 +42,7 @@ fn serving(mode: Mode, cloud: &Cloud) -> Node {
     node
 }
 
-/// The node's objects, without what its ports record.
+/// Returns the node's objects, without what its ports record.
 fn service(node: &Node) -> Vec<String> {
     let plain = |line: String| line.split(" served as ").next().unwrap().to_owned();
     node.show("").into_iter().filter(|line| !line.starts_with("sysctl")).map(plain).collect()
@@ -53,7 +53,8 @@ fn restart_frr(node: &mut Node) {
     node.host.objects = node.host.objects.iter().filter(stays).cloned().collect();
 }
 
-/// Nothing changes for the slip: not at once, not in a daemon that is starting, and not after FRR has restarted.
+/// Asserts that a mistyped annotation changes nothing: not at once, not in a daemon that is starting, and not
+/// after FRR has restarted.
 #[track_caller]
 fn expect_no_change(node: &Node, slip: &Snapshot, refusal: &str) {
     let (good, mut node) = (service(node), node.clone());

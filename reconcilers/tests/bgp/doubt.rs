@@ -13,7 +13,7 @@ use testkit::simulator::{Node, lines, name, route};
 use crate::ownership::{Site, neighbour};
 use crate::vni_ownership::serving;
 
-/// Whether `damaged`, put in the place of the right object, is changed back under doubt.
+/// Returns true if `damaged`, put in the place of the right object, is changed back under doubt.
 #[track_caller]
 fn is_mended(site: &Site, damaged: impl Into<HostObject>) -> bool {
     let (mut node, damaged) = (site.node.clone(), damaged.into());
@@ -82,7 +82,7 @@ const MODES: [Mode; 7] = [
     Mode::StretchedL2,
 ];
 
-/// The node's own Open vSwitch, with another cloud's OVN database.
+/// Returns the node's own Open vSwitch, with another cloud's OVN database.
 fn with_database_of(site: &Site, other: &Cloud) -> Snapshot {
     let driver = site.node.settings.driver;
     let mut rows = other.ovn(driver);

@@ -64,7 +64,7 @@ fn the_desired_state_does_not_depend_on_how_the_rows_arrived() {
     });
 }
 
-/// The snapshots of a cold start, each under the conditions that the one before it called for.
+/// Returns the snapshots of a cold start, each under the conditions that the one before it called for.
 fn widening(node: &Node, cloud: &Cloud) -> Vec<Snapshot> {
     let (rows, mut snapshots) = (cloud.southbound(), Vec::new());
     let mut conditions: Conditions = bgp::first_conditions(HERE, &node.settings);
@@ -172,8 +172,9 @@ fn the_last_network_takes_every_vni_with_it() {
     });
 }
 
-/// The prefixes that are announced and should be, but for those whose announcement must move to another device
-/// or VRF, is on a device that the plan must reset, or has a former gateway as next hop and must wait for the new.
+/// Returns the prefixes that are announced and should be, but for those whose announcement must move to
+/// another device or VRF, is on a device that the plan must reset, or has a former gateway as next hop and
+/// must wait for the new.
 fn must_stay(node: &Node, snapshot: &Snapshot, plan: &Plan<HostObject>) -> BTreeSet<ipnet::IpNet> {
     let desired = node.desire(snapshot);
     let place = |it: &HostObject| Some((node.announces(it)?, it.device(), it.key()));

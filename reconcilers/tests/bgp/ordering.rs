@@ -47,7 +47,7 @@ impl Order {
         }
     }
 
-    /// All the actions of each pattern wait for all those of the one before.
+    /// Asserts that all the actions of each pattern wait for all those of the one before.
     #[track_caller]
     pub fn chain(&self, patterns: &[&str]) {
         patterns.windows(2).for_each(|pair| self.check(pair[0], pair[1], true));
@@ -61,7 +61,7 @@ impl Order {
 }
 
 impl Site {
-    /// The plan that follows a change of the cloud.
+    /// Returns the plan that follows a change of the cloud.
     pub fn after(mut self, change: impl FnOnce(&mut Cloud)) -> Order {
         change(&mut self.cloud);
         Order(self.node.converge(&self.cloud))

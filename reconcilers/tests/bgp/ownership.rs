@@ -44,7 +44,7 @@ impl Site {
         self
     }
 
-    /// What the next plan does about `object`, which is added unless it is there.
+    /// Asserts what the next plan does about `object`, which is added unless it is there.
     #[track_caller]
     pub fn expect(&self, object: impl Into<HostObject>, expected: Fate) {
         let (mut node, object) = (self.node.clone(), object.into());

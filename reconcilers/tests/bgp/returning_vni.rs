@@ -24,7 +24,8 @@ enum Knowledge {
     TimedOut,
 }
 
-/// FRR shows a block once a line has been written in it, and until the block itself is removed.
+/// Adds the blocks that FRR would show: each appears once a line is written in it, and stays until it is
+/// removed.
 fn add_blocks(node: &mut Node) {
     let block = |object: &HostObject| match *object {
         HostObject::Statement(Statement::RoutedVni { vrf, .. }) => Some(Statement::Vrf { vrf }),

@@ -8,7 +8,7 @@ use reconcilers::state::{Backend, Block, HostObject, Link, LinkKind, ReadFault, 
 use testkit::cloud::{Cloud, HERE, edit, id, insert, ip, mac, map};
 use testkit::simulator::{Node, address, lines, name, route};
 
-/// A VM on `public` and one on `vlan`, both in VNI 1001.
+/// Returns a cloud with a VM on `public` and one on `vlan`, both in VNI 1001.
 fn cloud() -> Cloud {
     let mut cloud = Cloud::small();
     for network in &mut cloud.networks[..2] {

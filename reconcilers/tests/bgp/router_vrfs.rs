@@ -6,7 +6,7 @@ use reconcilers::state::{HostObject, Link, LinkKind, OvsPort, Route, RouteKind};
 use testkit::cloud::{Cloud, HERE, THERE, edit, map, set};
 use testkit::simulator::{Node, lines, name, net, route};
 
-/// A router on the flat network in VNI 1001, with a VM on another node.
+/// Returns a cloud with a router on the flat network in VNI 1001, and a VM on another node.
 fn cloud() -> Cloud {
     let mut cloud = Cloud::small();
     let router = cloud.router("router", "public", &["203.0.113.2", "2001:db8:1::2"], HERE);
@@ -15,7 +15,7 @@ fn cloud() -> Cloud {
     cloud
 }
 
-/// And one on the VLAN network.
+/// Returns that cloud with a second router, on the VLAN network.
 fn with_second(keys: &str) -> Cloud {
     let mut cloud = cloud();
     cloud.network("second", &["10.0.2.1/24"]);

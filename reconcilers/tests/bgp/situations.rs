@@ -7,7 +7,8 @@ use reconcilers::state::Link;
 use testkit::cloud::{Cloud, HERE, THERE, edit, hostname, id, mac, map, set};
 use testkit::simulator::{DRIVERS, Node, announces, both_announce, lines, name};
 
-/// With either driver, a node that has served each cloud in turn is as one that has served only the last.
+/// Asserts that, with either driver, a node that has served each cloud in turn equals one that has served
+/// only the last.
 #[track_caller]
 fn assert_no_trace(clouds: &[&Cloud]) {
     for driver in DRIVERS {

@@ -80,7 +80,8 @@ fn depend(node: &mut Node, cloud: &Cloud, need: Need, ip: IpAddr) -> Snapshot {
     Snapshot { ovs: ovs.view(), ..cloud.snapshot(node.settings.driver) }
 }
 
-/// The objects of the node's own address space that would take a packet for `ip` to a tenant's router.
+/// Returns the objects of the node's own address space that would take a packet for `ip` to a tenant's
+/// router.
 fn captors(node: &Node, ip: IpAddr) -> Vec<String> {
     let is_in_vni = |object: &HostObject| {
         object.device().and_then(|device| node.host.link(device)).is_some_and(|link| link.is_marked())
@@ -167,7 +168,7 @@ fn no_tenant_range_takes_the_nodes_own_packets() {
     });
 }
 
-/// The objects that lead to the intruder's gateway, in whichever table.
+/// Returns the objects that lead to the intruder's gateway, in whichever table.
 fn leading_to_intruder(node: &Node, subnet: IpNet) -> BTreeSet<String> {
     let lines = node.show(&format!("{subnet}")).into_iter();
     lines.filter(|line| line.contains("100.64.0.9") || line.contains("2001:db8::9")).collect()

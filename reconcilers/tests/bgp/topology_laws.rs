@@ -46,7 +46,7 @@ fn causes<const N: usize>(conditions: [(bool, &'static str); N]) -> Causes {
     conditions.into_iter().filter(|(holds, _)| *holds).map(|(_, cause)| cause).collect()
 }
 
-/// An address that can come in several ways is announced if any is open.
+/// Joins the causes for an address that can come in several ways. It is announced if any way is open.
 fn any_of(ways: impl Iterator<Item = Causes>) -> Causes {
     let ways: Vec<_> = ways.collect();
     if ways.iter().any(Causes::is_empty) { Causes::new() } else { ways.into_iter().flatten().collect() }
@@ -97,7 +97,7 @@ impl Oracle<'_> {
         &filters | &any_of(router.gateways().map(way))
     }
 
-    /// For an address that a gateway itself answers for.
+    /// Returns the causes for an address that a gateway itself answers for.
     fn at_gateway(&self, router: &Router, gateway: &Port, ip: IpAddr) -> Causes {
         if self.is_provider(&gateway.network) {
             return self.gateway(router, gateway);
@@ -132,8 +132,8 @@ impl Oracle<'_> {
         &own | &self.network(network)
     }
 
-    /// Every address of the cloud, but for routers' interfaces. A load balancer of a disabled router is left out
-    /// under the Southbound driver, where nothing ties the two together.
+    /// Returns every address of the cloud, but for routers' interfaces. A load balancer of a disabled router
+    /// is left out under the Southbound driver, where nothing ties the two together.
     fn addresses(&self) -> Vec<(IpAddr, Causes)> {
         let (cloud, mut all) = (self.cloud, Vec::new());
         for port in &cloud.ports {
@@ -171,7 +171,7 @@ impl Oracle<'_> {
     }
 }
 
-/// A cloud in which no address waits for a patch port, or loses to another router's subnet.
+/// Returns a cloud in which no address waits for a patch port, or loses to another router's subnet.
 fn settled_cloud(rng: &mut Rng) -> Cloud {
     let mut cloud = Cloud::random(rng, false);
     (1..).zip(&mut cloud.networks).for_each(|(n, network)| network.ofport = Some(n));

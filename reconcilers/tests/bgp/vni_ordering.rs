@@ -14,7 +14,7 @@ fn emptied(site: Site) -> Order {
     site.after(|cloud| *cloud = Cloud::small())
 }
 
-/// With `vlan` and a VM on it too.
+/// Returns a serving site that also has `vlan`, with a VM on it.
 fn with_second(mode: Mode, keys: &str) -> Site {
     let Site { node, mut cloud } = serving(mode);
     cloud.annotate("vlan", keys);

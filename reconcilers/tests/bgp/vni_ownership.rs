@@ -14,7 +14,7 @@ use crate::ownership::Fate::{Kept, Listed, Removed};
 use crate::ownership::{Site, neighbour, proxy, vlan};
 use crate::routed::inside;
 
-/// `public` has a VM and a router in VNI 1001, in the terms of every mode.
+/// Returns a site on which `public` has a VM and a router in VNI 1001, annotated for every mode.
 pub fn serving(mode: Mode) -> Site {
     let (mut node, mut cloud) = (Node::in_mode(mode), Cloud::small());
     node.settings.tenants.expose = TenantNetworks::All;
@@ -27,7 +27,7 @@ pub fn serving(mode: Mode) -> Site {
     Site::new(node, cloud)
 }
 
-/// The same once the cloud no longer has the VNI.
+/// Returns that site once the cloud no longer has the VNI.
 fn leaving(mode: Mode) -> Site {
     Site { cloud: Cloud::small(), ..serving(mode) }
 }

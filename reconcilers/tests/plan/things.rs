@@ -19,7 +19,7 @@ impl Thing {
         self.0.split(' ').skip(1).any(|other| other == word)
     }
 
-    /// The key in a word such as `on:KEY`.
+    /// Returns the key in a word such as `on:KEY`.
     fn names(&self, relation: &str) -> Option<String> {
         self.0.split(' ').find_map(|word| word.strip_prefix(relation)).map(str::to_owned)
     }
@@ -69,12 +69,13 @@ pub struct World {
 }
 
 impl World {
-    /// The wanted things are `THING`, or `THING < KEY...` with what it needs. Commas part both lists.
+    /// Plans for two lists, in which commas separate the things. A wanted thing is `THING`, or `THING <
+    /// KEY...` with what it needs.
     pub fn diff(self, wanted: &str, observed: &str) -> Plan<Thing> {
         self.diff_during(&[], wanted, observed)
     }
 
-    /// As [`Self::diff`], while earlier actions are in flight.
+    /// Plans as [`Self::diff`] does, while earlier actions are in flight.
     pub fn diff_during(self, in_flight: &[Action<Thing>], wanted: &str, observed: &str) -> Plan<Thing> {
         let mut all = Wanted::default();
         for entry in wanted.split_terminator(", ") {
@@ -87,7 +88,7 @@ impl World {
         plan::diff(&all, &observed, &self)
     }
 
-    /// The plan is these lines. An action ends with the positions of those that it follows.
+    /// Asserts that the plan is these lines. An action ends with the positions of those that it follows.
     #[track_caller]
     pub fn expect(self, wanted: &str, observed: &str, expected: &[&str]) {
         let plan = self.diff(wanted, observed);

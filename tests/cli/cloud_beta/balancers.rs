@@ -18,7 +18,7 @@ fn row<'a>(desired: &'a Value, vip: &str) -> &'a Value {
     objects(desired, "row").find(|row| row["external_ids"]["neutron:vip"] == vip).unwrap()
 }
 
-/// The names that Neutron's users see for the switches and routers that these attachments lead to.
+/// Returns the names that Neutron's users see for the switches and routers that these attachments lead to.
 fn names<'a>(attachments: impl Iterator<Item = &'a Value>) -> BTreeSet<String> {
     let file = fs::read_to_string(beta("nb.db")).unwrap();
     let tables: Value = serde_json::from_str(file.lines().last().unwrap()).unwrap();

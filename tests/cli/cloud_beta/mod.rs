@@ -3,9 +3,10 @@
 mod balancers;
 mod bgp;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
+use testkit::fixtures::fixture;
 
 use crate::{run_in, stdout};
 
@@ -14,10 +15,10 @@ const CENTRALISED: &str = ".";
 const DISTRIBUTED: &str = "distributed";
 
 fn beta(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/clouds/beta").join(name)
+    fixture("clouds/beta").join(name)
 }
 
-/// The JSON that a command prints about the databases in the folder `cloud`.
+/// Returns the JSON that a command prints about the databases in the folder `cloud`.
 #[track_caller]
 fn ask(cloud: &str, command: &str, status: i32) -> Value {
     let args = format!("{command} --format json --nb {cloud}/nb.db --sb {cloud}/sb.db");
@@ -32,7 +33,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap()
 }
 
-/// The objects of one kind in the output of `desired`.
+/// Returns the objects of one kind in the output of `desired`.
 fn objects<'a>(desired: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value> {
     items(&desired["objects"]).map(|entry| &entry["object"]).filter(move |object| object["kind"] == kind)
 }

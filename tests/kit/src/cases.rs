@@ -54,7 +54,7 @@ pub struct Reached {
 }
 
 impl Reached {
-    /// `what` completes the words "10 of 200 cases".
+    /// Starts a count. `what` completes the words "10 of 200 cases".
     pub fn new(what: &'static str, min_percent: u64) -> Self {
         Self { what, min_percent, count: Cell::new(0) }
     }

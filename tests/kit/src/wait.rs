@@ -24,7 +24,7 @@ pub async fn eventually_async(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// Many conditions run a program, so the pause grows with the wait to keep a long one cheap.
+/// Returns the pause before the next poll. Many conditions run a program, so it grows with the wait.
 #[track_caller]
 fn next_pause(what: &str, start: Instant) -> Duration {
     let waited = start.elapsed();
