@@ -119,12 +119,6 @@ pub enum Mode {
     StretchedL2,
 }
 
-impl Mode {
-    pub fn has_vnis(self) -> bool {
-        matches!(self, Self::Vrf | Self::L2vni | Self::Dynamic | Self::RouterVrfs)
-    }
-}
-
 impl Settings {
     pub fn mode(&self) -> Mode {
         match (self.driver, self.method) {

@@ -31,6 +31,8 @@ pub struct Profile {
     pub(super) cloud_check: CloudCheck,
     /// A VM that is plugged in here keeps its addresses while the Southbound database binds it to no chassis.
     pub(super) holds_unbound_ports: bool,
+    /// The cache can stand in for the method's `build`.
+    pub(super) is_cached: bool,
 }
 
 /// Which reader finds the addresses in OVN.
@@ -117,6 +119,7 @@ impl Profile {
             provider_ranges: Vec::new(),
             cloud_check: CloudCheck::ServedPorts,
             holds_unbound_ports: false,
+            is_cached: false,
         }
     }
 

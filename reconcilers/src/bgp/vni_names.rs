@@ -51,6 +51,11 @@ pub(super) fn vni_subject(vni: Vni) -> Subject {
     Subject::named("VNI", vni)
 }
 
+/// Returns the heading of the objects that join one provider network to a VNI.
+pub(super) fn network_subject(pair: Veth) -> Subject {
+    Subject::named("network on", pair.inside)
+}
+
 /// Tells whether the method `vrf` would give a provider network's anycast gateway this name.
 pub(super) fn is_anycast_gateway(device: IfName) -> bool {
     Veth::named(device).is_some_and(|pair| pair.inside == device) && device.as_str().starts_with("vrf")

@@ -167,7 +167,7 @@ impl Node {
                 }
             }
             Change::Remove(HostObject::Statement(Statement::Router { instance }))
-                if self.settings.mode().has_vnis() =>
+                if bgp::profile(&self.settings).uses(reconcilers::state::Backend::Zebra) =>
             {
                 self.host.objects.set(Key::Statement(StatementKey::RouterId(instance.vrf)), Vec::new());
             }

@@ -13,9 +13,11 @@ use self::prefixes::Prefixes;
 use self::providers::ProviderSubnets;
 use self::readings::Readings;
 use super::desired::Desired;
-use super::methods::underlay;
+use super::methods::{self, underlay};
 use super::node::Node;
-use super::select::{Protected, Reader, Selection};
+use super::own_ranges::with_tunnels;
+use super::pass;
+use super::select::{Reader, Selection};
 use crate::db::trace::Changes;
 use crate::plan::{IncrementalDiff, Plan};
 use crate::settings::Settings;
@@ -31,7 +33,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn desire(&mut self, snapshot: &Snapshot, settings: &Settings, host: &Observed) -> Desired {
-        super::desire_with(snapshot, settings, host, Some(&mut self.memo))
+        pass::desire_with(snapshot, settings, host, |node, desired| self.memo.build(node, desired))
     }
 
     pub fn plan(
@@ -41,7 +43,7 @@ impl Cache {
         desired: &Desired,
         observed: &Observed,
     ) -> Plan<HostObject> {
-        super::plan_with(snapshot, settings, desired, observed, |context| {
+        pass::plan_with(snapshot, settings, desired, observed, |context| {
             self.incremental.diff(&desired.objects, &observed.objects, context)
         })
     }
@@ -49,7 +51,7 @@ impl Cache {
 
 /// Holds what the last pass found, for [`desire`](super::desire) to reuse.
 #[derive(Default)]
-pub(super) struct Memo {
+struct Memo {
     own_ranges: OwnRanges,
     readings: Readings,
     prefixes: Prefixes,
@@ -57,12 +59,19 @@ pub(super) struct Memo {
 }
 
 impl Memo {
-    pub fn own_ranges(&mut self, node: &Node) -> Protected {
-        self.own_ranges.get(node)
+    fn build(&mut self, node: &Node, desired: &mut Desired) -> Selection {
+        desired.protected = with_tunnels(self.own_ranges.get(node), node);
+        if node.profile.is_cached
+            && let Some(mut found) = underlay::read(node, desired, |reader| self.read(node, reader))
+        {
+            self.wire(node, &mut found, desired);
+            return found;
+        }
+        methods::choose(node.settings).build(node, desired)
     }
 
-    /// Does what [`Reader::read_all`] does, but keeps the addresses here for [`Self::build`].
-    pub fn read(&mut self, node: &Node, reader: &mut dyn Reader) -> Selection {
+    /// Does what [`Reader::read_all`] does, but keeps the addresses here for [`Self::wire`].
+    fn read(&mut self, node: &Node, reader: &mut dyn Reader) -> Selection {
         let changes = self.readings.changes(node, reader).unwrap_or_else(|| {
             (self.readings, self.prefixes, self.providers) = Default::default();
             Changes { rows: reader.rows(), places: Vec::new() }
@@ -72,8 +81,8 @@ impl Memo {
     }
 
     /// Decides on the addresses that were last read, and wires them.
-    pub fn build(&mut self, node: &Node, found: &mut Selection, desired: &mut Desired) {
-        let entrances = underlay::build_base(node, &found.providers, &Default::default(), desired);
+    fn wire(&mut self, node: &Node, found: &mut Selection, desired: &mut Desired) {
+        let entrances = underlay::build_base(node, &found.providers, None, desired);
         let mut protected = desired.protected.clone();
         if self.prefixes.has_subnets() {
             protected.provider_subnets = self.providers.get(node);

@@ -10,13 +10,13 @@ use crate::plan::{Plan, Subject};
 use crate::state::HostObject;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::bgp) struct Mismatch {
+pub(crate) struct Mismatch {
     pub why: String,
     pub holds: Holds,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::bgp) enum Holds {
+pub(crate) enum Holds {
     Everything,
     /// These addresses, and all that is not for one address.
     SharedAnd(BTreeSet<IpNet>),
@@ -33,7 +33,7 @@ impl Desired {
     }
 
     /// Says why the undesired objects of this subject must stay.
-    pub(in crate::bgp) fn hold(&self, subject: &Subject) -> Option<&str> {
+    pub(crate) fn hold(&self, subject: &Subject) -> Option<&str> {
         let Mismatch { why, holds } = self.mismatch.as_ref()?;
         let is_held = match (holds, subject) {
             // That is a doubt, which the differ knows of already.
@@ -47,7 +47,7 @@ impl Desired {
         is_held.then_some(why)
     }
 
-    pub(in crate::bgp) fn distrust(&mut self, why: String) {
+    pub(crate) fn distrust(&mut self, why: String) {
         self.doubt = Some(Doubt::Mismatch(why.clone()));
         self.mismatch = Some(Mismatch { why, holds: Holds::Everything });
     }

@@ -9,7 +9,7 @@ use crate::bgp::node::Node;
 use crate::plan::{Action, Context, Owner, Subject};
 use crate::state::{Backend, HostObject, Key, Observed, Route};
 
-pub(in crate::bgp) struct HostContext<'a> {
+pub(crate) struct HostContext<'a> {
     desired: &'a Desired,
     observed: &'a Observed,
     rules: &'a dyn Rules,

@@ -7,14 +7,19 @@ use ipnet::IpNet;
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::bgp::profile::Profile;
+use crate::bgp::select::Selection;
 use crate::net::IfName;
 use crate::plan::{Action, Owner, Subject};
 use crate::settings::Settings;
 use crate::state::{Backend, Flow, HostObject, Key};
 
 /// One way of getting packets to the announced addresses.
-pub(in crate::bgp) trait Method {
+pub(crate) trait Method {
     fn profile(&self, settings: &Settings) -> Profile;
+
+    /// Runs the method's reader and the policy, and adds the objects for the announcements to `desired`.
+    /// Returns the rest of what was read: the provider networks, the addresses that are left out, and the problems.
+    fn build(&self, node: &Node, desired: &mut Desired) -> Selection;
 
     /// Returns the bridges on which this method has flows, or may have left some.
     fn flow_bridges(&self, node: &Node) -> BTreeSet<IfName>;
@@ -24,13 +29,13 @@ pub(in crate::bgp) trait Method {
 }
 
 /// Pairs `(first, then)` of positions in a plan's actions.
-pub(in crate::bgp) type Edges = Vec<(usize, usize)>;
+pub(crate) type Edges = Vec<(usize, usize)>;
 
 /// Says which observed objects are a method's own, and in which order they go.
 ///
 /// ovn-bgp-agent marks almost nothing, and its objects must be taken over as they are, so ownership rests on
 /// shape and place. In doubt an object is foreign: leaking ours is better than deleting another's.
-pub(in crate::bgp) trait Rules {
+pub(crate) trait Rules {
     fn owner(&self, object: &HostObject) -> Owner;
 
     /// Returns the prefix that an object makes FRR announce, if it is an announcement.

@@ -1,15 +1,21 @@
 //! Turns announcements into host objects, in the way that the configuration asks for.
+//!
+//! Each method has a folder, with its [`Method`] in `mod.rs`, its objects in `build`, and its rules for the objects
+//! that are there in `owner` and `order`. The others may use `underlay`, which uses none of them.
 
 mod by_prefix;
-pub(crate) mod context;
-pub(crate) mod evpn;
+mod context;
+mod evpn;
 mod harmful;
-pub(crate) mod local_ovn;
+mod local_ovn;
 mod method;
-pub(crate) mod stretched;
-pub(crate) mod underlay;
+mod stretched;
+pub(super) mod underlay;
 
-use self::evpn::{NetworkVnis, RouterVrfs};
+pub(super) use context::HostContext;
+pub(super) use evpn::leftover_vnis;
+
+use self::evpn::Evpn;
 use self::method::Method;
 use super::node::Node;
 use super::select::Chassis;
@@ -21,10 +27,10 @@ use crate::state::Observed;
 pub(super) fn choose(settings: &Settings) -> &'static dyn Method {
     match settings.mode() {
         Mode::Underlay => &underlay::Underlay,
-        Mode::Vrf => &NetworkVnis::Routed,
-        Mode::L2vni => &NetworkVnis::Bridged,
-        Mode::Dynamic => &NetworkVnis::Dynamic,
-        Mode::RouterVrfs => &RouterVrfs,
+        Mode::Vrf => &Evpn::Vrf,
+        Mode::L2vni => &Evpn::L2vni,
+        Mode::Dynamic => &Evpn::Dynamic,
+        Mode::RouterVrfs => &Evpn::RouterVrfs,
         Mode::LocalOvn => &local_ovn::LocalOvn,
         Mode::StretchedL2 => &stretched::Stretched,
     }
@@ -38,15 +44,5 @@ pub(super) fn with_method<T>(
     ask: impl FnOnce(&dyn Method, &Node) -> T,
 ) -> T {
     let (method, chassis) = (choose(settings), &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref()));
-    ask(
-        method,
-        &Node {
-            snapshot,
-            settings,
-            profile: &method.profile(settings),
-            host,
-            chassis,
-            mappings: &chassis.mappings,
-        },
-    )
+    ask(method, &Node::new(snapshot, settings, &method.profile(settings), host, chassis))
 }

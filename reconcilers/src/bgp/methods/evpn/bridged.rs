@@ -1,12 +1,10 @@
 //! A provider network of type `l2`: its segment is joined to the VNI, and no address is handled on its own.
 
 use super::fabric::{Draft, Fabric, port_on};
-use super::network_subject;
 use super::services::Network;
 use crate::bgp::desired::Desired;
 use crate::bgp::select::Provider;
-use crate::bgp::vni_names::vni_subject;
-use crate::bgp::vni_names::{Device, Veth};
+use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::state::{LinkKind, Observed, OvsPort, SysctlKey};
 
 /// Why bridging the network would make a loop: the fabric may carry its segment already.

@@ -4,9 +4,10 @@
 //! of each use, and `fabric` those that all share.
 
 mod bridged;
+mod build;
 mod claims;
+mod entrance;
 mod fabric;
-mod method;
 mod order;
 mod owner;
 mod routed;
@@ -15,35 +16,92 @@ mod rules;
 mod served;
 mod services;
 
-pub(super) use method::{NetworkVnis, RouterVrfs};
-pub(crate) use routers::build as build_routers;
+use std::collections::BTreeSet;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use ipnet::IpNet;
-
-use self::fabric::{Fabric, Needs};
-use self::services::{Network, Service};
-use super::underlay;
-use crate::bgp::desired::{Desired, bridge_subject};
+use self::owner::VniFor;
+use self::rules::{EvpnRules, vni_bridges};
+use super::method::{Method, Rules};
+use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
-use crate::bgp::select::{Candidate, Exclusion, Path, Protected, Purpose, Selection, Wait};
-use crate::bgp::vni_names::{Device, Veth};
+use crate::bgp::profile::{Forwarding, Prerequisite, Profile, ReaderKind, TenantExposure};
+use crate::bgp::read;
+use crate::bgp::select::{self, Selection};
+use crate::bgp::vni_names::Device;
 use crate::net::IfName;
-use crate::plan::Subject;
-use crate::settings::{Advertisement, Mode};
-use crate::snapshot::Northbound;
-use crate::state::{Key, Neighbour, Observed, Route, Sysctl, SysctlKey};
+use crate::settings::Settings;
+use crate::snapshot::Ovn;
+use crate::state::Backend;
 use crate::text::some_of;
-use crate::vpn::{Layer, Vni};
 
-pub(crate) fn network_subject(pair: Veth) -> Subject {
-    Subject::named("network on", pair.inside)
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Evpn {
+    /// Serves the provider networks of type `l3`.
+    Vrf,
+    /// Serves the provider networks of type `l2`.
+    L2vni,
+    /// Serves both types, and puts networks without annotations in the underlay.
+    Dynamic,
+    /// `ovn_evpn_driver` serves annotated routers.
+    RouterVrfs,
 }
 
-/// For a mode without VNIs, which neither reads nor removes their objects: a warning if the node has some.
-pub(crate) fn leftovers(host: &Observed) -> Option<String> {
-    let marked = host.links().filter(|link| link.is_marked());
+impl Method for Evpn {
+    fn profile(&self, settings: &Settings) -> Profile {
+        let (name, reader, forwarding) = match self {
+            Self::Vrf => ("vrf", ReaderKind::Northbound, Forwarding::InVrfs),
+            Self::L2vni => ("l2vni", ReaderKind::Northbound, Forwarding::Bypassed),
+            Self::Dynamic => ("dynamic", ReaderKind::Northbound, Forwarding::InDefaultVrf),
+            Self::RouterVrfs => ("ovn_evpn_driver", ReaderKind::AnnotatedRouters, Forwarding::InVrfs),
+        };
+        // With `dynamic`, a node may never see an annotated network.
+        let evpn = Prerequisite::Evpn { even_without_tunnels: *self != Self::Dynamic };
+        let mut profile = Profile {
+            extra_backends: &[Backend::Zebra, Backend::OvsPorts],
+            forwarding,
+            prerequisites: vec![Prerequisite::Annotations, evpn],
+            announces_only_on_nic: false,
+            ..Profile::new(name, reader, settings)
+        };
+        match self {
+            Self::Vrf | Self::Dynamic => {
+                profile.reads_subnets = true;
+                profile.prerequisites.push(Prerequisite::MatchingAs);
+            }
+            Self::L2vni => profile.tenant_exposure = TenantExposure::Off,
+            Self::RouterVrfs => profile.tenant_exposure = TenantExposure::PerRouter,
+        }
+        profile
+    }
+
+    fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
+        if *self == Self::RouterVrfs {
+            let (mut found, by_vni) =
+                read::southbound(node, desired, |db| select::routers::read(db, node.chassis, node.host));
+            routers::build(node, by_vni, &mut found, desired);
+            return found;
+        }
+        let mut found =
+            read::ports_and_gateways(node, desired, |reader| reader.read_all()).unwrap_or_default();
+
+        if let Ovn::Northbound(view) = &node.snapshot.ovn {
+            build::build(*self, node, &view.rows, &mut found, desired);
+        }
+        found
+    }
+
+    fn flow_bridges(&self, node: &Node) -> BTreeSet<IfName> {
+        &our_bridges(node) | &vni_bridges(node)
+    }
+
+    fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
+        let vni_for = if *self == Self::RouterVrfs { VniFor::Routers } else { VniFor::Networks };
+        Box::new(EvpnRules::new(node, desired, vni_for))
+    }
+}
+
+/// Returns a warning if the node has VNIs that the configured method neither reads nor removes.
+pub(crate) fn leftover_vnis(node: &Node) -> Option<String> {
+    let marked = node.host.links().filter(|link| link.is_marked() && !node.profile.uses(Backend::Zebra));
     let vnis: BTreeSet<_> = marked.filter_map(|link| Device::Vxlan.vni_in(link.name)).collect();
     (!vnis.is_empty()).then(|| {
         format!(
@@ -52,162 +110,4 @@ pub(crate) fn leftovers(host: &Observed) -> Option<String> {
             some_of(&vnis)
         )
     })
-}
-
-/// How packets get from a VRF into one provider network.
-struct Entrance {
-    vni: Vni,
-    device: IfName,
-    needs: Needs,
-}
-
-impl Entrance {
-    /// Wants a route to `prefix`, and returns its key.
-    fn route(&self, prefix: IpNet, path: Path, subject: &Subject, desired: &mut Desired) -> Key {
-        let (table, device) = (self.vni.into(), self.device);
-        let mut needs = self.needs[usize::from(prefix.addr().is_ipv6())].clone();
-        let via = match path {
-            Path::Direct { mac, .. } => {
-                let neighbour = mac.map(|mac| Neighbour { device, ip: prefix.addr(), mac });
-                needs
-                    .extend(neighbour.map(|entry| desired.objects.add(entry, subject, &[Key::Link(device)])));
-                None
-            }
-            Path::Subnet { via } | Path::Inside { via, .. } => {
-                // The kernel refuses a next hop that the same table has no route to.
-                let hop = desired.objects.add(Route::new(table, via.into(), device, None), subject, &needs);
-                needs.push(hop);
-                Some(via)
-            }
-        };
-        desired.objects.add(Route::new(table, prefix, device, via), subject, &needs)
-    }
-}
-
-/// The methods `vrf`, `l2vni` and `dynamic`.
-pub(crate) fn build(node: &Node, db: &Northbound, found: &mut Selection, desired: &mut Desired) {
-    let Node { snapshot, settings, host, .. } = *node;
-    let mut services = services::decide(node, db, found, &mut desired.refusals);
-    for service in services.values_mut() {
-        if let Service::Vni(network) = service
-            && network.annotation.layer == Layer::Bridged
-            && let Some(why) = bridged::obstacle(&network.provider, host)
-        {
-            desired.notices.push(
-                format!("{} is not bridged: {why}; remove that port or its VLAN", network.switch.name).into(),
-            );
-            *service = Service::None(why.into());
-        }
-    }
-    let mut by_vni = divide(&services, found);
-    serve_underlay(node, db, &services, found, desired);
-
-    let networks = services
-        .values()
-        .filter_map(|service| if let Service::Vni(network) = service { Some(network) } else { None });
-    let (routed, mut bridged): (Vec<_>, Vec<_>) =
-        networks.partition(|network| network.annotation.layer == Layer::Routed);
-    bridged.retain(|network| {
-        snapshot.ovs.rows.patch_port(network.provider.bridge, &network.provider.localnet).is_some()
-    });
-    if by_vni.is_empty() && bridged.is_empty() {
-        return;
-    }
-    let fabric = Fabric::find(settings, host, desired);
-    for (&vni, part) in &mut by_vni {
-        let used: BTreeSet<_> =
-            part.candidates.iter().map(|candidate| candidate.provider.localnet_uuid).collect();
-        let active = routed.iter().filter(|network| used.contains(&network.provider.localnet_uuid));
-        let networks: Vec<_> = active.map(|network| (*network, db.subnets_of(network.switch))).collect();
-        for (Network { switch, .. }, subnets) in &networks {
-            found.warn_of_invalid(
-                "DHCP options of",
-                &switch.name,
-                subnets.iter().flat_map(|subnet| &subnet.problems),
-            );
-        }
-        if settings.tenants.advertisement == Advertisement::Host {
-            routed::add_interfaces(db, part);
-        }
-        let subnets = networks.iter().flat_map(|(_, subnets)| subnets).filter_map(|subnet| subnet.cidr);
-        let is_in_vrf = |switch| match found.providers.of(switch) {
-            // A newcomer that is refused must not cost the VNI the tenant subnets that it overlaps.
-            Some(provider) => routed.iter().any(|network| {
-                (network.provider.localnet_uuid, network.annotation.vni) == (provider.localnet_uuid, vni)
-            }),
-            None => {
-                let annotation = db.switch(switch).and_then(|switch| switch.annotation.as_deref());
-                matches!(annotation, Some(Ok(annotation)) if (annotation.layer, annotation.vni) == (Layer::Routed, vni))
-            }
-        };
-        let protected = Protected::configured(settings).with(subnets, Purpose::ProviderSubnet);
-        let announcements = &node.decide(part, protected, is_in_vrf);
-        match &fabric {
-            Some(fabric) => {
-                routed::Vrf { vni, networks, announcements }.want(fabric, snapshot, settings, desired)
-            }
-            None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
-        }
-        found.absorb_remarks(part);
-    }
-    if let Some(fabric) = &fabric {
-        bridged.iter().for_each(|network| bridged::want(fabric, network, desired));
-    }
-}
-
-/// Takes the candidates of routed VNIs out of `found`, and leaves it those of the underlay.
-fn divide(services: &BTreeMap<uuid::Uuid, Service>, found: &mut Selection) -> BTreeMap<Vni, Selection> {
-    found.decline(|candidate| match services.get(&candidate.provider.localnet_uuid)? {
-        Service::Vni(Network { annotation, .. }) if annotation.layer == Layer::Bridged => {
-            Some(Exclusion::Bridged(annotation.vni))
-        }
-        Service::None(why) => Some(Exclusion::NetworkNotServed(why.clone())),
-        Service::Vni(_) | Service::Underlay => None,
-    });
-    let mut by_vni = BTreeMap::<Vni, Selection>::new();
-    for candidate in std::mem::take(&mut found.candidates) {
-        match services.get(&candidate.provider.localnet_uuid) {
-            Some(Service::Underlay) => found.candidates.push(candidate),
-            Some(Service::Vni(Network { provider, annotation, .. })) => {
-                let candidate = Candidate { provider: provider.clone(), ..candidate };
-                by_vni.entry(annotation.vni).or_default().candidates.push(candidate);
-            }
-            Some(Service::None(_)) | None => {}
-        }
-    }
-    by_vni
-}
-
-fn serve_underlay(
-    node: &Node,
-    db: &Northbound,
-    services: &BTreeMap<uuid::Uuid, Service>,
-    found: &mut Selection,
-    desired: &mut Desired,
-) {
-    let is_dynamic = node.settings.mode() == Mode::Dynamic;
-    for mapping in node.mappings {
-        desired.headings.insert(bridge_subject(mapping.bridge), "named in ovn-bridge-mappings".to_owned());
-    }
-    let mut declined = BTreeSet::new();
-    for provider in &found.providers.all {
-        let service = services.get(&provider.localnet_uuid);
-        if matches!(service, Some(Service::Underlay)) {
-            continue;
-        }
-        declined.insert(provider.localnet_uuid);
-        // The bridge's own device is on the flat network, and would draw its traffic into the default VRF.
-        let is_ours = is_dynamic || matches!(service, Some(Service::Vni(_)));
-        if provider.tag.is_none() && is_ours && node.host.link(provider.bridge).is_some() {
-            let proxy = Sysctl { key: SysctlKey::ProxyArp(provider.bridge), value: 0 };
-            desired.objects.add(proxy, &bridge_subject(provider.bridge), &[]);
-        }
-    }
-    if is_dynamic {
-        let is_underlay = |switch| db.switch(switch).is_some_and(|switch| switch.annotation.is_none());
-        let announcements = node.decide(found, desired.protected.clone(), is_underlay);
-        underlay::build(node, &found.providers, &declined, &announcements, desired);
-    } else {
-        underlay::retire(node, found, desired);
-    }
 }

@@ -5,15 +5,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv6Net};
 
+use super::entrance::Entrance;
 use super::fabric::{Draft, Fabric, Needs, port_on};
 use super::services::Network;
-use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::marker_network;
 use crate::bgp::methods::underlay::redirect;
 use crate::bgp::select::{Announcement, Candidate, Origin, Path, Role, Selection, Verdict, Wait};
-use crate::bgp::vni_names::vni_subject;
-use crate::bgp::vni_names::{Device, Veth};
+use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::net::{Family, IfName, Mac};
 use crate::settings::Settings;
 use crate::snapshot::nb::Subnet;

@@ -7,24 +7,23 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use uuid::Uuid;
 
+use super::entrance::Entrance;
 use super::fabric::{Draft, Fabric, Needs, port_on};
 use super::served::asn_record;
-use super::{Entrance, network_subject};
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
 use crate::bgp::select::routers::{AnnotatedRouters, VniRouters};
 use crate::bgp::select::{Announcement, Exclusion, Path, Protected, Provider, Selection, Verdict, Wait};
-use crate::bgp::vni_names::vni_subject;
-use crate::bgp::vni_names::{Device, Veth};
+use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::net::{Family, IfName, Mac};
 use crate::state::{
     Address, Backend, Flow, FlowAction, FlowMatch, Key, Link, LinkKind, NdpProxy, RouteSource, SysctlKey,
 };
 use crate::vpn::{Policy, Vni};
 
-pub(crate) fn build(
+pub(super) fn build(
     node: &Node,
     AnnotatedRouters { mut by_vni, refusals }: AnnotatedRouters,
     found: &mut Selection,

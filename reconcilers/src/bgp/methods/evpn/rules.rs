@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
-use super::network_subject;
 use super::order::order;
 use super::owner::{VniFor, VniOwner};
 use crate::bgp::desired::Desired;
@@ -12,7 +11,7 @@ use crate::bgp::methods::method::{Edges, Rules, ours_if};
 use crate::bgp::methods::underlay::UnderlayRules;
 use crate::bgp::node::Node;
 use crate::bgp::profile::Forwarding;
-use crate::bgp::vni_names::{Device, Veth, vni_subject};
+use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::net::IfName;
 use crate::plan::{Action, Owner, Subject};
 use crate::state::{Backend, Flow, HostObject, Key, Statement, Sysctl, SysctlKey};

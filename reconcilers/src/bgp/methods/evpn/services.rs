@@ -8,14 +8,13 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::bridged;
 use super::claims::{Claim, Member, Rivals, is_empty};
 use super::fabric::Fabric;
 use super::served::{self, Served};
+use super::{Evpn, bridged};
 use crate::bgp::node::Node;
 use crate::bgp::notice::Refusal;
 use crate::bgp::select::{Provider, Selection};
-use crate::settings::Mode;
 use crate::snapshot::Northbound;
 use crate::snapshot::nb::Switch;
 use crate::vpn::{Annotation, Layer, Vni};
@@ -40,18 +39,20 @@ pub(super) enum Service<'a> {
 
 /// By localnet port. What is wrong with an annotation is added to `refusals`.
 pub(super) fn decide<'a>(
+    method: Evpn,
     node: &Node,
     db: &'a Northbound,
     found: &Selection,
     refusals: &mut Vec<Refusal>,
 ) -> BTreeMap<Uuid, Service<'a>> {
     let providers = &found.providers;
+    let has_underlay = method == Evpn::Dynamic && node.settings.evpn.expose_unannotated;
     let mut switches: Vec<_> =
         providers.all.iter().filter_map(|provider| Some((db.switch(provider.switch)?, provider))).collect();
     switches.sort_by_key(|(switch, provider)| (&switch.name, *provider));
     let mut rivals = Rivals::default();
     let exposed: BTreeSet<_> =
-        found.candidates.iter().map(|exposure| exposure.provider.localnet_uuid).collect();
+        found.candidates.iter().map(|candidate| candidate.provider.localnet_uuid).collect();
     let (mut services, mut claims) = (BTreeMap::new(), Vec::new());
     for (switch, provider) in switches {
         let annotation = switch.annotation.as_deref().map(Result::as_ref);
@@ -59,19 +60,19 @@ pub(super) fn decide<'a>(
             rivals.add(Member { switch, tag: provider.tag, annotation: annotation.clone() });
         }
         let service = match annotation {
-            None if has_underlay(node) => Service::Underlay,
+            None if has_underlay => Service::Underlay,
             None => Service::None("its switch has no neutron_bgpvpn annotations".into()),
             Some(_) if providers.of(switch.uuid) != Some(provider) => {
                 Service::None("its switch is served through another localnet port".into())
             }
-            Some(asked) => match asked.ok().and_then(|asked| other_method(node, asked.layer)) {
+            Some(asked) => match asked.ok().and_then(|asked| other_method(method, asked.layer)) {
                 Some(why) => Service::None(why.into()),
                 None => {
                     let asked = asked.map_err(String::clone).and_then(|asked| {
-                        table_obstacle(node, asked.layer, asked.vni).map_or(Ok(asked), Err)
+                        table_obstacle(method, node, asked.layer, asked.vni).map_or(Ok(asked), Err)
                     });
                     let served = served::on_vni(node.host, provider)
-                        .filter(|served| can_go_on(node, provider, served, &exposed));
+                        .filter(|served| can_go_on(method, node, provider, served, &exposed));
                     claims.push(Claim { provider: provider.clone(), switch, asked, served });
                     continue;
                 }
@@ -80,7 +81,7 @@ pub(super) fn decide<'a>(
         services.insert(provider.localnet_uuid, service);
     }
 
-    for claim in claims.iter_mut().filter(|claim| claim.served.is_none() && has_underlay(node)) {
+    for claim in claims.iter_mut().filter(|claim| claim.served.is_none() && has_underlay) {
         let is_doubtful =
             claim.asked.as_ref().map_or(true, |asked| rivals.of(claim.switch, asked.vni).next().is_some());
         if is_doubtful && served::is_in_underlay(node.host, &claim.provider, &found.candidates) {
@@ -133,24 +134,20 @@ fn network<'a>(node: &Node, claim: &Claim<'a>, annotation: Annotation) -> Networ
     Network { provider, switch: claim.switch, annotation, record }
 }
 
-fn has_underlay(node: &Node) -> bool {
-    node.settings.mode() == Mode::Dynamic && node.settings.evpn.expose_unannotated
-}
-
 /// Why this node leaves networks of a type to other nodes.
-fn other_method(node: &Node, layer: Layer) -> Option<&'static str> {
-    match (layer, node.settings.mode()) {
-        (Layer::Bridged, Mode::Vrf) => Some("it is of type l2, and exposing_method is vrf"),
-        (Layer::Routed, Mode::L2vni) => Some("it is of type l3, and exposing_method is l2vni"),
+fn other_method(method: Evpn, layer: Layer) -> Option<&'static str> {
+    match (layer, method) {
+        (Layer::Bridged, Evpn::Vrf) => Some("it is of type l2, and exposing_method is vrf"),
+        (Layer::Routed, Evpn::L2vni) => Some("it is of type l3, and exposing_method is l2vni"),
         _ => None,
     }
 }
 
-fn table_obstacle(node: &Node, layer: Layer, vni: Vni) -> Option<String> {
+fn table_obstacle(method: Evpn, node: &Node, layer: Layer, vni: Vni) -> Option<String> {
     let table = u32::from(vni);
     if layer == Layer::Bridged {
         None
-    } else if node.settings.mode() == Mode::Dynamic && (table <= 252 || table == node.settings.vrf_table) {
+    } else if method == Evpn::Dynamic && (table <= 252 || table == node.settings.vrf_table) {
         Some(format!("VNI {vni} needs routing table {table}, which is kept for the underlay"))
     } else {
         Fabric::table_obstacle(node.host, vni)
@@ -159,7 +156,13 @@ fn table_obstacle(node: &Node, layer: Layer, vni: Vni) -> Option<String> {
 
 /// Whether the node would keep the network's devices if it asked for what it has. `exposed` has the localnet
 /// ports of the networks with addresses here.
-fn can_go_on(node: &Node, provider: &Provider, served: &Served, exposed: &BTreeSet<Uuid>) -> bool {
+fn can_go_on(
+    method: Evpn,
+    node: &Node,
+    provider: &Provider,
+    served: &Served,
+    exposed: &BTreeSet<Uuid>,
+) -> bool {
     let Served::Vni { layer, vni, .. } = *served else { return true };
     let ovs = &node.snapshot.ovs.rows;
     let is_needed = match layer {
@@ -169,5 +172,5 @@ fn can_go_on(node: &Node, provider: &Provider, served: &Served, exposed: &BTreeS
                 && bridged::obstacle(provider, node.host).is_none()
         }
     };
-    is_needed && other_method(node, layer).is_none() && table_obstacle(node, layer, vni).is_none()
+    is_needed && other_method(method, layer).is_none() && table_obstacle(method, node, layer, vni).is_none()
 }

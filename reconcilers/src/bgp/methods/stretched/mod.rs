@@ -1,61 +1,46 @@
 //! `ovn_stretched_l2_bgp_driver`: every routed tenant subnet of the cloud, with its router's gateway address as
 //! the next hop. It only announces: the peers are on the provider network, and reach the routers themselves.
 
-mod method;
+mod build;
 mod order;
 mod owner;
 
-pub(super) use method::Stretched;
+use std::collections::BTreeSet;
 
-use super::underlay;
+use self::owner::StretchedRules;
+use super::method::{Method, Rules};
+use super::underlay::UnderlayRules;
 use crate::bgp::desired::Desired;
-use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
-use crate::bgp::select::{
-    Origin, Outcome, Purpose, Reason, Role, RoutedSubnet, Selection, Verdict, provider_subnets,
-};
-use crate::plan::Subject;
-use crate::snapshot::Ovn;
-use crate::state::{Address, Key, Route, RouteSource};
+use crate::bgp::profile::{CloudCheck, Profile, ReaderKind, TenantExposure};
+use crate::bgp::read;
+use crate::bgp::select::{Selection, routed_subnets};
+use crate::net::IfName;
+use crate::settings::Settings;
 
-pub(crate) fn build(node: &Node, subnets: Vec<RoutedSubnet>, found: &mut Selection, desired: &mut Desired) {
-    underlay::build_leak(node, &[RouteSource::Kernel], desired);
-    let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
-    let link_local = desired.objects.add(
-        Address { device: nic, address: NIC_LINK_LOCAL },
-        &Subject::Node,
-        &[Key::Link(nic)],
-    );
-    // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.
-    if matches!((&node.snapshot.ovn, &desired.conditions), (Ovn::Southbound(view), Some(wanted)) if !view.conditions.covers(wanted))
-    {
-        return;
+pub(super) struct Stretched;
+
+impl Method for Stretched {
+    fn profile(&self, settings: &Settings) -> Profile {
+        Profile {
+            tenant_exposure: TenantExposure::AnyRange,
+            cloud_check: CloudCheck::AnnouncedSubnets,
+            ..Profile::new("ovn_stretched_l2_bgp_driver", ReaderKind::RoutedSubnets, settings)
+        }
     }
-    let segments = subnets.iter().map(|subnet| subnet.next_hop.trunc());
-    let mut protected = desired.protected.clone().with(segments, Purpose::ProviderSubnet);
-    protected.provider_subnets =
-        provider_subnets(&node.snapshot.ovn, &node.settings.tenants, |_| true).into();
-    for (routed, verdict) in node.policy(protected).decide_routed(subnets, found) {
-        let (subnet, via, segment) = (routed.prefix, routed.next_hop.addr(), routed.next_hop.trunc());
-        if verdict == Verdict::Announce {
-            // The kernel refuses a next hop that the same table has no route to.
-            let on_link = desired.objects.add(
-                Route::new(table, segment, nic, None),
-                &Subject::Prefix(segment),
-                std::slice::from_ref(&link_local),
-            );
-            desired.objects.add(
-                Route::new(table, subnet, nic, Some(via)),
-                &Subject::Prefix(subnet),
-                &[on_link],
-            );
-        }
-        let gateway =
-            Origin::of_port(Role::ProviderSubnet, &routed.origin.gateway.clone().unwrap_or_default());
-        for (prefix, origin) in [(segment, gateway), (subnet, routed.origin)] {
-            let status = verdict.outcome();
-            desired.may_wait.extend(matches!(status, Outcome::Waiting(_)).then_some(prefix));
-            desired.addresses.entry(prefix).or_insert(Reason { origin, provider: None, status });
-        }
+
+    fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
+        let (mut found, subnets) =
+            read::southbound(node, desired, |db| routed_subnets::read(db, &node.settings.tenants));
+        build::build(node, subnets, &mut found, desired);
+        found
+    }
+
+    fn flow_bridges(&self, _node: &Node) -> BTreeSet<IfName> {
+        BTreeSet::new()
+    }
+
+    fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
+        Box::new(StretchedRules(UnderlayRules::new(node, desired)))
     }
 }

@@ -11,7 +11,7 @@ use crate::bgp::node::Node;
 use crate::bgp::select::{Provider, Providers};
 use crate::net::{Family, IfName, Mac};
 use crate::plan::{Object, Subject, Wanted};
-use crate::settings::{Mode, Steering};
+use crate::settings::Steering;
 use crate::state::{
     Address, Flow, FlowAction, FlowMatch, HostObject, Key, Link, LinkKind, Observed, Route, RouteKind, Rule,
     Sysctl, SysctlKey, TableName,
@@ -38,7 +38,7 @@ pub(crate) type Entrances = BTreeMap<Uuid, Entrance>;
 pub(super) fn want_all(
     node: &Node,
     providers: &Providers,
-    declined: &BTreeSet<Uuid>,
+    declined: Option<&BTreeSet<Uuid>>,
     desired: &mut Desired,
 ) -> Entrances {
     let Node { snapshot, settings, host, mappings, .. } = *node;
@@ -86,13 +86,16 @@ pub(super) fn want_all(
             };
             patches.insert(rest, ofport);
             // Where networks have a choice, one that OVN has yet to tell us of may not be the underlay's.
-            if rest.starts_with("provnet-") && settings.mode() == Mode::Underlay {
+            if rest.starts_with("provnet-") && declined.is_none() {
                 want_flows(objects, ofport);
             }
         }
 
         let is_physical = has_physical_port(ovs, bridge);
-        let served = providers.all.iter().filter(|provider| !declined.contains(&provider.localnet_uuid));
+        let served = providers
+            .all
+            .iter()
+            .filter(|provider| declined.is_none_or(|it| !it.contains(&provider.localnet_uuid)));
         for provider in served.filter(|provider| provider.bridge == bridge) {
             let (device, mut needs) = want_device(objects, territory, provider);
             let needs = patch_port(&patches, provider).map(|ofport| {

@@ -23,7 +23,7 @@ fn is_any_in_reach(node: &Node) -> bool {
 }
 
 /// The `Port_Binding` rows that [`macs_by_switch`] reads.
-pub(crate) fn external_port_rows(node: &Node) -> Option<Clause> {
+pub(super) fn external_port_rows(node: &Node) -> Option<Clause> {
     is_any_in_reach(node).then(|| Clause::equals("type", "external"))
 }
 

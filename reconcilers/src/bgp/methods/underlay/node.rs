@@ -1,12 +1,20 @@
 //! What a node needs once: the VRF, the dummy device in it, and FRR's leak into the default VRF.
 
 use crate::bgp::desired::Desired;
+use crate::bgp::node::Node;
 use crate::net::Family;
 use crate::plan::Subject;
 use crate::settings::{Advertisement, Settings};
 use crate::state::{Instance, Key, Link, LinkKind, Observed, RouteSource, Statement, StatementKey};
 
-pub(super) fn want_devices(host: &Observed, desired: &mut Desired) {
+/// Adds only the means of announcing: the VRF, the dummy device in it, and FRR's leak of these `sources`.
+pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
+    desired.territory.adopt_table(node.host);
+    want_devices(node.host, desired);
+    want_leak(node.settings, sources, node.host, desired);
+}
+
+fn want_devices(host: &Observed, desired: &mut Desired) {
     let territory = &desired.territory;
     let (vrf, nic) = (territory.vrf, territory.nic);
     let mut kinds = [(vrf, LinkKind::Vrf { table: territory.vrf_table }), (nic, LinkKind::Dummy)];
@@ -34,12 +42,7 @@ pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
     }
 }
 
-pub(super) fn want_leak(
-    settings: &Settings,
-    sources: &[RouteSource],
-    host: &Observed,
-    desired: &mut Desired,
-) {
+fn want_leak(settings: &Settings, sources: &[RouteSource], host: &Observed, desired: &mut Desired) {
     if desired.territory.vrf_table != settings.vrf_table {
         desired.notices.push(
             format!(

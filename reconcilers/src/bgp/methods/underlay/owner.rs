@@ -19,7 +19,7 @@ use crate::state::{
     Statement,
 };
 
-pub(in crate::bgp::methods) struct UnderlayRules<'a> {
+pub(crate) struct UnderlayRules<'a> {
     node: Node<'a>,
     desired: &'a Desired,
     territory: &'a ManagedDevices,

@@ -6,21 +6,22 @@ use ipnet::IpNet;
 
 use super::bridge::Entrance;
 use crate::bgp::desired::Desired;
+use crate::bgp::node::Node;
+use crate::bgp::profile::ReaderKind;
 use crate::bgp::select::{Announcement, Path, Role, Verdict, Wait};
 use crate::plan::{Object, Subject, Wanted};
-use crate::settings::{Driver, Settings};
 use crate::state::{Address, HostObject, Key, NdpProxy, Neighbour, Route, Rule};
 
 /// Wants the wiring, and announces the address if the verdict says so. Returns what holds that up.
 pub(super) fn want(
     announcement: &Announcement,
     entrance: Option<&Entrance>,
-    settings: &Settings,
+    node: &Node,
     desired: &mut Desired,
 ) -> Result<(), Wait> {
     let Announcement { prefix, provider, verdict, .. } = announcement;
     let entrance = entrance.ok_or(Wait::Bridge(provider.bridge))?;
-    let mut needs = wire(announcement, entrance, settings.driver, &mut desired.objects);
+    let mut needs = wire(announcement, entrance, node.profile.reader, &mut desired.objects);
     if *verdict == Verdict::Announce {
         let no_patch_port =
             || Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() };
@@ -35,7 +36,7 @@ pub(super) fn want(
 fn wire(
     announcement: &Announcement,
     entrance: &Entrance,
-    driver: Driver,
+    reader: ReaderKind,
     objects: &mut Wanted<HostObject>,
 ) -> Vec<Key> {
     let Entrance { device, table, .. } = *entrance;
@@ -69,7 +70,7 @@ fn wire(
             let (subject, ip, role) =
                 (Subject::Prefix(announcement.prefix), announcement.prefix.addr(), announcement.origin.role);
             // This follows ovn-bgp-agent's drivers, so that either program can take over from the other.
-            let pins = driver == Driver::Northbound || role == Role::Gateway;
+            let pins = reader == ReaderKind::Northbound || role == Role::Gateway;
             // The route comes first, as it is what shows that these entries are ours.
             let route = [keys[0].clone()];
             if let Some(mac) = mac.filter(|_| pins) {

@@ -1,0 +1,149 @@
+//! Builds the rows and flows that carry each address, and announces it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::flows::Ports;
+use super::rows;
+use super::site::Site;
+use crate::bgp::desired::{Desired, bridge_subject};
+use crate::bgp::methods::underlay;
+use crate::bgp::node::Node;
+use crate::bgp::select::{Announcement, Candidate, Exclusion, Path, Purpose, Role, Selection, Verdict, Wait};
+use crate::net::{Family, Mac};
+use crate::plan::Subject;
+use crate::state::{Flow, Key};
+
+pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
+    underlay::retire(node, found, desired);
+    underlay::build_leak(node, underlay::sources(node.settings), desired);
+    let site = Site::survey(node, &mut desired.notices);
+    let settings = &node.settings.local_ovn;
+
+    found.decline(|candidate| obstacle(candidate, &site, &settings.pool));
+    let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
+    let announcements = node.decide(found, protected, |_| true);
+
+    desired
+        .headings
+        .insert(rows::subject(), "the node's own OVN, between the provider bridge and the fabric".to_owned());
+    let mut shared = rows::want(node, &site, &mut desired.objects);
+    let (mut uplinks, mut wait) = (Vec::new(), None);
+    for uplink in &site.uplinks {
+        let subject = bridge_subject(uplink.bridge);
+        desired.headings.insert(subject.clone(), "an uplink of the node's own OVN".to_owned());
+        match Ports::find(node, uplink) {
+            Ok(ports) => {
+                let flows = ports
+                    .sharing(settings.bfd)
+                    .into_iter()
+                    .chain(settings.pool.iter().map(|prefix| ports.ingress(*prefix)));
+                let keys: Vec<_> = flows.map(|flow| desired.objects.add(flow, &subject, &[])).collect();
+                shared.iter_mut().for_each(|needs| needs.extend_from_slice(&keys));
+                uplinks.push(ports);
+            }
+            Err(why) => {
+                desired.notices.push(format!("the uplink {} is not used: {why}", uplink.bridge).into());
+                wait = Some(why);
+            }
+        }
+    }
+
+    let gateways = announcements.iter().filter(|announcement| announcement.origin.role == Role::Gateway);
+    let gateways: Vec<_> = gateways
+        .filter_map(|own| if let Path::Direct { mac, .. } = own.path { Some((own, mac?)) } else { None })
+        .collect();
+    let wiring = Wiring {
+        node,
+        shared,
+        wait: wait.filter(|_| uplinks.is_empty()),
+        uplinks,
+        site: &site,
+        by_address: gateways.iter().map(|(own, mac)| (own.prefix.addr(), *mac)).collect(),
+        by_port: gateways.iter().map(|(own, mac)| (&*own.origin.name, *mac)).collect(),
+    };
+    for announcement in &announcements {
+        let wait = wiring.want(announcement, desired).err();
+        desired.note(announcement, wait);
+    }
+}
+
+/// Why an announcement would have no path in, or none back.
+fn obstacle(candidate: &Candidate, site: &Site, pool: &[IpNet]) -> Option<Exclusion> {
+    let on_link = match candidate.path {
+        Path::Direct { .. } => candidate.prefix.addr(),
+        Path::Subnet { via } | Path::Inside { via, .. } => via,
+    };
+    let why = if site.inner.as_ref().is_none_or(|inner| inner.bridge != candidate.provider.bridge) {
+        "the node's own OVN is not on its bridge"
+    } else if candidate.provider.tag.is_some() {
+        "exposing_method = ovn serves no VLAN network"
+    } else if !pool.iter().any(|prefix| prefix.contains(&on_link)) {
+        "its subnet is outside provider_networks_pool_prefixes"
+    } else if site.peers(Family::of(on_link)).next().is_none() {
+        "no uplink has a peer of this address family"
+    } else {
+        return None;
+    };
+    Some(Exclusion::NetworkNotServed(why.into()))
+}
+
+struct Wiring<'a> {
+    node: &'a Node<'a>,
+    site: &'a Site,
+    shared: [Vec<Key>; 2],
+    uplinks: Vec<Ports<'a>>,
+    /// Why no uplink works.
+    wait: Option<Wait>,
+    /// The MACs of the gateway ports.
+    by_address: BTreeMap<IpAddr, Mac>,
+    by_port: BTreeMap<&'a str, Mac>,
+}
+
+impl Wiring<'_> {
+    fn want(&self, announcement: &Announcement, desired: &mut Desired) -> Result<(), Wait> {
+        let Announcement { prefix, origin, provider, path, verdict } = announcement;
+        let (ovs, bridge, family) =
+            (&self.node.snapshot.ovs.rows, provider.bridge, Family::of(prefix.addr()));
+        let (objects, port) = (&mut desired.objects, [rows::inner_port()]);
+        let mut needs = self.shared[usize::from(family == Family::Ipv6)].clone();
+        let (neighbour, mac) = match *path {
+            Path::Direct { mac, .. } => {
+                (prefix.addr(), mac.or_else(|| self.by_port.get(origin.gateway.as_deref()?).copied()))
+            }
+            Path::Subnet { via } | Path::Inside { via, .. } => {
+                let subnet = if let Path::Inside { subnet, .. } = *path { subnet } else { *prefix };
+                let subject = Subject::Prefix(subnet);
+                needs.push(objects.add(rows::tenant_route(subnet, via), &subject, &port));
+                needs.extend(
+                    self.uplinks.iter().map(|ports| objects.add(ports.ingress(subnet), &subject, &[])),
+                );
+                (via, self.by_address.get(&via).copied())
+            }
+        };
+        needs.extend(mac.map(|mac| {
+            objects.add(rows::binding(neighbour, mac), &Subject::Prefix(neighbour.into()), &port)
+        }));
+
+        let patch = |localnet: &str| {
+            ovs.patch_port(bridge, localnet)
+                .ok_or_else(|| Wait::PatchPort { bridge, localnet: localnet.into() })
+        };
+        let subject = bridge_subject(bridge);
+        desired.headings.entry(subject.clone()).or_insert_with(|| "the provider bridge".to_owned());
+        let egress = underlay::redirect(bridge, patch(&provider.localnet)?, family, Some(rows::INNER_MAC));
+        needs.push(objects.add(Flow::new(bridge, 1000, egress.key.matches, egress.actions), &subject, &[]));
+        self.site
+            .inner
+            .iter()
+            .try_for_each(|inner| patch(&format!("{}-localnet", inner.physnet)).map(drop))?;
+        match (verdict, &self.wait) {
+            (Verdict::WireOnly(_), _) | (Verdict::Expired, None) => {}
+            (_, Some(wait)) => return Err(wait.clone()),
+            (Verdict::Announce, None) => underlay::announce(announcement, needs, desired),
+        }
+        Ok(())
+    }
+}

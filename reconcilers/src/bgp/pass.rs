@@ -1,0 +1,130 @@
+//! The steps of one pass, from a snapshot to a plan.
+
+use std::collections::BTreeSet;
+
+use super::desired::Desired;
+use super::methods::{self, HostContext};
+use super::mismatch;
+use super::node::Node;
+use super::notice::{Doubt, Notice};
+use super::own_ranges::{own_ranges, with_tunnels};
+use super::profile::Profile;
+use super::select::{self, Chassis, Selection};
+use crate::db::Conditions;
+use crate::net::IfName;
+use crate::plan::{self, Plan};
+use crate::settings::Settings;
+use crate::snapshot::ovs::BRIDGE_MAPPINGS;
+use crate::snapshot::{Snapshot, Southbound};
+use crate::state::{HostObject, Observed};
+
+/// Returns what the rest of the program needs to know about the configured method.
+pub fn profile(settings: &Settings) -> Profile {
+    methods::choose(settings).profile(settings)
+}
+
+/// Returns the state that this node should have.
+///
+/// `host` supplies only the facts that the node itself decides: its name, its bridges' MACs and addresses, table
+/// and port numbers, and FRR's router id. Flows and sysctls are not read from it, and it may be empty.
+pub fn desire(snapshot: &Snapshot, settings: &Settings, host: &Observed) -> Desired {
+    desire_with(snapshot, settings, host, build)
+}
+
+/// Finds the ranges to protect, and has the configured method read and build everything.
+fn build(node: &Node, desired: &mut Desired) -> Selection {
+    desired.protected = with_tunnels(own_ranges(node), node);
+    methods::choose(node.settings).build(node, desired)
+}
+
+/// Does what [`desire`] does, with another function in the place of [`build`].
+pub(super) fn desire_with(
+    snapshot: &Snapshot,
+    settings: &Settings,
+    host: &Observed,
+    build: impl FnOnce(&Node, &mut Desired) -> Selection,
+) -> Desired {
+    let profile = profile(settings);
+    let foreign = mismatch::without_foreign_rows(snapshot, &profile);
+    let snapshot = foreign.as_ref().map_or(snapshot, |(without, _)| without);
+    let chassis = &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref());
+    let mut desired =
+        Desired { chassis: chassis.clone(), doubt: first_doubt(snapshot, chassis), ..Desired::new(settings) };
+    desired.notices.extend(snapshot.ovs.rows.mappings(BRIDGE_MAPPINGS).1.into_iter().map(Notice::Input));
+    let node = Node::new(snapshot, settings, &profile, host, chassis);
+    let found = build(&node, &mut desired);
+    desired.leave_out(found.left_out);
+    match &foreign {
+        Some((_, why)) => desired.distrust(why.clone()),
+        None => {
+            desired.notices.extend(found.problems.into_iter().map(Notice::Input));
+            mismatch::weigh(&node, &found.providers, &mut desired);
+        }
+    }
+    desired.notices.extend(methods::leftover_vnis(&node).map(Notice::Input));
+    desired
+}
+
+/// Returns the reason to doubt the databases that is known before any row is read.
+fn first_doubt(snapshot: &Snapshot, chassis: &Chassis) -> Option<Doubt> {
+    let stale = |database, cause: Option<&str>| Some(Doubt::Stale { database, cause: cause?.to_owned() });
+    stale("Open vSwitch", snapshot.ovs.stale.as_deref())
+        .or_else(|| stale("OVN", snapshot.ovn_staleness()))
+        .or(chassis.name.is_empty().then_some(Doubt::NoSystemId))
+}
+
+/// Returns the addresses of any chassis, each with its verdict, from OVN alone. `snapshot` needs no Open vSwitch.
+///
+/// Nothing is known of that chassis's host, so the result has no objects, and no address waits for its wiring.
+pub fn desire_elsewhere(snapshot: &Snapshot, settings: &Settings, chassis: &Chassis) -> Desired {
+    let (profile, host) = (&profile(settings), &Observed::default());
+    let node = Node::new(snapshot, settings, profile, host, chassis);
+    let blank = Desired { chassis: chassis.clone(), is_elsewhere: true, ..Desired::new(settings) };
+    let mut desired = blank.clone();
+    let found = build(&node, &mut desired);
+    desired.leave_out(found.left_out);
+    // The method's other notices are about the host, which it has found empty.
+    let Desired { addresses, overlapping, refusals, mut notices, .. } = desired;
+    notices.retain(|notice| *notice == Notice::OldNorthbound);
+    notices.extend(found.problems.into_iter().map(Notice::Input));
+    Desired { addresses, overlapping, refusals, notices, ..blank }
+}
+
+/// Returns the actions that take the node from `observed` to `desired`.
+pub fn plan(
+    snapshot: &Snapshot,
+    settings: &Settings,
+    desired: &Desired,
+    observed: &Observed,
+) -> Plan<HostObject> {
+    plan_with(snapshot, settings, desired, observed, |context| {
+        plan::diff(&desired.objects, &observed.objects, context)
+    })
+}
+
+/// Does what [`plan`] does, with another differ.
+pub(super) fn plan_with(
+    snapshot: &Snapshot,
+    settings: &Settings,
+    desired: &Desired,
+    host: &Observed,
+    diff: impl FnOnce(&HostContext) -> Plan<HostObject>,
+) -> Plan<HostObject> {
+    let mut plan = methods::with_method(snapshot, settings, host, |method, node| {
+        diff(&HostContext::new(node, desired, &*method.rules(node, desired)))
+    });
+    let mismatch = desired.mismatch(&plan).filter(|_| desired.doubt.is_none());
+    plan.notices.extend(mismatch.map(|why| format!("some removals are held while {why}")));
+    plan.notices.extend(desired.warnings());
+    plan
+}
+
+/// Returns the bridges whose flows must be observed: those that the method uses, and those that it once did.
+pub fn bridges_to_watch(snapshot: &Snapshot, settings: &Settings, host: &Observed) -> BTreeSet<IfName> {
+    methods::with_method(snapshot, settings, host, |method, node| method.flow_bridges(node))
+}
+
+/// Returns the Southbound rows to ask for before any has arrived.
+pub fn first_conditions(chassis: &str, settings: &Settings) -> Conditions {
+    select::conditions(&Southbound::default(), chassis, &profile(settings), BTreeSet::new())
+}
