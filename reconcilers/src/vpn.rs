@@ -134,34 +134,6 @@ pub struct Annotation {
     pub policy: Policy,
 }
 
-impl Annotation {
-    /// One line that [`Self::from_record`] reads, such as `l3 1001 rd= it=1:2,1:3 et=1:2`.
-    pub fn to_record(&self) -> String {
-        fn list<'a>(tags: impl IntoIterator<Item = &'a RouteTag>) -> String {
-            Vec::from_iter(tags.into_iter().map(RouteTag::to_string)).join(",")
-        }
-        let Self { layer, vni, policy: Policy { distinguisher, import, export } } = self;
-        let layer = if *layer == Layer::Routed { "l3" } else { "l2" };
-        format!("{layer} {vni} rd={} it={} et={}", list(distinguisher), list(import), list(export))
-    }
-
-    pub fn from_record(text: &str) -> Option<Self> {
-        let [layer, vni, rd, it, et] = Vec::from_iter(text.split(' '))[..] else { return None };
-        let list = |word: &str, key| RouteTag::list(word.strip_prefix(key)?).ok();
-        let policy = Policy {
-            distinguisher: list(rd, "rd=")?.first().copied(),
-            import: list(it, "it=")?.into_iter().collect(),
-            export: list(et, "et=")?.into_iter().collect(),
-        };
-        let layer = match layer {
-            "l2" => Layer::Bridged,
-            "l3" => Layer::Routed,
-            _ => return None,
-        };
-        Some(Self { layer, vni: vni.parse().ok()?, policy })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

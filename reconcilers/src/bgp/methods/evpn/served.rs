@@ -43,7 +43,7 @@ fn has_frr(host: &Observed) -> bool {
 
 pub(super) fn on_vni(host: &Observed, provider: &Provider) -> Option<Served> {
     let pair = Veth::of_network(provider.localnet_uuid);
-    if let Some(Annotation { layer, vni, policy }) = record(host, pair).and_then(Annotation::from_record) {
+    if let Some(Annotation { layer, vni, policy }) = record(host, pair).and_then(parse_record) {
         return Some(Served::Vni { layer, vni, policy: Some(policy) });
     }
     let master = host.link(pair.inside)?.master?;
@@ -145,6 +145,32 @@ impl ServedRouters for Observed {
     fn table_obstacle(&self, vni: Vni) -> Option<String> {
         Fabric::table_obstacle(self, vni)
     }
+}
+
+/// Returns an annotation as one line that [`parse_record`] reads, such as `l3 1001 rd= it=1:2,1:3 et=1:2`.
+pub(super) fn annotation_record(annotation: &Annotation) -> String {
+    fn list<'a>(tags: impl IntoIterator<Item = &'a RouteTag>) -> String {
+        Vec::from_iter(tags.into_iter().map(RouteTag::to_string)).join(",")
+    }
+    let Annotation { layer, vni, policy: Policy { distinguisher, import, export } } = annotation;
+    let layer = if *layer == Layer::Routed { "l3" } else { "l2" };
+    format!("{layer} {vni} rd={} it={} et={}", list(distinguisher), list(import), list(export))
+}
+
+fn parse_record(text: &str) -> Option<Annotation> {
+    let [layer, vni, rd, it, et] = Vec::from_iter(text.split(' '))[..] else { return None };
+    let list = |word: &str, key| RouteTag::list(word.strip_prefix(key)?).ok();
+    let policy = Policy {
+        distinguisher: list(rd, "rd=")?.first().copied(),
+        import: list(it, "it=")?.into_iter().collect(),
+        export: list(et, "et=")?.into_iter().collect(),
+    };
+    let layer = match layer {
+        "l2" => Layer::Bridged,
+        "l3" => Layer::Routed,
+        _ => return None,
+    };
+    Some(Annotation { layer, vni: vni.parse().ok()?, policy })
 }
 
 pub(super) fn asn_record(asn: Asn) -> String {

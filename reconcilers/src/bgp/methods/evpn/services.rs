@@ -130,7 +130,7 @@ fn network<'a>(node: &Node, claim: &Claim<'a>, annotation: Annotation) -> Networ
     let provider = Arc::new(Provider { vni: Some(annotation.vni), ..Provider::clone(&claim.provider) });
     // Once the host is read, a network that has lost its policy is admitted only with that of its VRF.
     let is_settled = claim.knows_policy() || !served::is_unread(node.host);
-    let record = (claim.asked.is_err() && is_settled).then(|| annotation.to_record());
+    let record = (claim.asked.is_err() && is_settled).then(|| served::annotation_record(&annotation));
     Network { provider, switch: claim.switch, annotation, record }
 }
 
