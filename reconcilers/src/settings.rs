@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::net::{Asn, IfName};
 
+/// The option `driver`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Driver {
     #[default]
@@ -20,6 +21,7 @@ pub enum Driver {
     StretchedL2,
 }
 
+/// The option `exposing_method`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
@@ -40,7 +42,7 @@ pub enum TenantNetworks {
     All,
 }
 
-/// Whether a tenant subnet is announced address by address, or as one prefix.
+/// Says whether a tenant subnet is announced address by address, or as one prefix.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Advertisement {
@@ -63,7 +65,7 @@ pub struct Tenants {
     pub expose: TenantNetworks,
     pub advertisement: Advertisement,
     pub require_snat_disabled: bool,
-    /// Empty means no filter.
+    /// Only the subnets of these address scopes are exposed. If it is empty, any subnet may be.
     pub address_scopes: Vec<String>,
 }
 
@@ -73,7 +75,7 @@ pub struct Evpn {
     pub nic: Option<IfName>,
     pub udp_port: u16,
     pub delete_vrf_on_disconnect: bool,
-    /// Under `dynamic`, whether a network without annotations is served as by `underlay`.
+    /// With `dynamic`, a network without annotations is served as by `underlay`.
     pub expose_unannotated: bool,
 }
 
@@ -82,7 +84,7 @@ pub struct Evpn {
 pub struct LocalOvn {
     pub external_nics: Vec<IfName>,
     pub peer_ips: Vec<IpAddr>,
-    /// As written, host bits included.
+    /// `provider_networks_pool_prefixes` as it is written, host bits included.
     pub pool: Vec<IpNet>,
     pub chassis_id: String,
     pub bfd: bool,
@@ -107,7 +109,8 @@ pub struct Settings {
     pub local_ovn: LocalOvn,
 }
 
-/// What a driver and a method come to together.
+/// The combination of a driver and an exposing method. It chooses the method; all other code asks
+/// [`crate::bgp::profile`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Underlay,

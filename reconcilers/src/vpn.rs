@@ -1,4 +1,4 @@
-//! Checked values of EVPN: what an operator's annotations are parsed into.
+//! The checked values that an operator's EVPN annotations are parsed into.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::net::Invalid;
 
-/// Only digits: Rust's own parser takes a sign too.
+/// Parses a number that has only digits. Rust's own parser takes a sign too.
 fn number<T: FromStr>(text: &str) -> Option<T> {
     text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()))
 }
@@ -112,7 +112,7 @@ impl TryFrom<String> for RouteTag {
     }
 }
 
-/// How a VNI's routes are told apart and shared. FRR derives whatever is left empty.
+/// A VNI's route distinguisher and route targets. FRR derives whatever is left empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Policy {
     pub distinguisher: Option<RouteTag>,
@@ -120,6 +120,7 @@ pub struct Policy {
     pub export: BTreeSet<RouteTag>,
 }
 
+/// A network's `neutron_bgpvpn:type`, which is `l2` or `l3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layer {
     Bridged,

@@ -6,7 +6,7 @@ use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::state::{Backend, HostObject, Instance, Link, LinkKind, Observed, Statement};
 
-/// A host that has its Open vSwitch bridges, an FRR with nothing in it, and nothing else.
+/// Returns a host that has its Open vSwitch bridges, an FRR with nothing in it, and nothing else.
 pub fn blank_host(snapshot: &Snapshot) -> Observed {
     let ovs = &snapshot.ovs.rows;
     let link = |name: IfName| {
@@ -17,7 +17,7 @@ pub fn blank_host(snapshot: &Snapshot) -> Observed {
     Observed { objects: ovs.bridge_names().map(link).collect(), ..Observed::default() }
 }
 
-/// A [`blank_host`] whose FRR has what the operator must give it for the mode.
+/// Returns a [`blank_host`] whose FRR has what the operator must give it for the method.
 pub fn prepared_host(snapshot: &Snapshot, settings: &Settings) -> Observed {
     let (mut host, instance) = (blank_host(snapshot), Instance { asn: settings.asn, vrf: None });
     if profile(settings).uses(Backend::Zebra) {

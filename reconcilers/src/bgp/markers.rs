@@ -16,14 +16,14 @@ pub(super) const NIC_LINK_LOCAL: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::
 /// service's, 169.254.169.254, are never taken for ours.
 const LAST_POSITION: u8 = 100;
 
-/// The IPv4 and IPv6 markers for a mapping's bridge, or for one of its VLAN devices.
+/// Returns the IPv4 and IPv6 markers for a mapping's bridge, or for one of its VLAN devices.
 pub(super) fn markers(position: u8, tag: Option<u16>) -> [IpNet; 2] {
     let last = tag.map_or(position, |tag| tag.to_le_bytes()[0]);
     let ipv6 = marker_network(position.into(), last.into());
     [IpAddr::from(Ipv4Addr::new(169, 254, position, last)).into(), IpAddr::from(ipv6).into()]
 }
 
-/// An address of the IPv6 network that markers are taken from.
+/// Returns an address in the IPv6 network that markers are taken from.
 pub(crate) fn marker_network(high: u16, low: u16) -> Ipv6Addr {
     let [a, b, c, d, e, f] = IPV6_NETWORK;
     Ipv6Addr::new(a, b, c, d, e, f, high, low)
@@ -34,11 +34,12 @@ pub(crate) fn is_marker_address(ip: IpAddr) -> bool {
     matches!(ip, IpAddr::V6(ip) if ip.segments()[..6] == IPV6_NETWORK)
 }
 
-/// Whether any order of the mappings gives this marker to a bridge, or to a VLAN device with this tag.
+/// Tells whether some order of the mappings gives this marker to a bridge, or to a VLAN device with this tag.
 pub(crate) fn is_marker(address: IpNet, tag: Option<u16>) -> bool {
     is_current(address, tag) || tag.is_none() && is_before_release_5(address)
 }
 
+/// Tells the same as [`is_marker`], but only of the markers that are made now.
 pub(super) fn is_current(address: IpNet, tag: Option<u16>) -> bool {
     match address.addr() {
         IpAddr::V4(ip) => {
@@ -49,7 +50,7 @@ pub(super) fn is_current(address: IpNet, tag: Option<u16>) -> bool {
     }
 }
 
-/// ovn-bgp-agent used `169.254.0.POSITION` before 5.0.0.
+/// Recognises `169.254.0.POSITION`, which ovn-bgp-agent used before 5.0.0.
 fn is_before_release_5(address: IpNet) -> bool {
     matches!(address.addr(), IpAddr::V4(ip) if matches!(ip.octets(), [169, 254, 0, 1..=LAST_POSITION]))
         && is_host(address)

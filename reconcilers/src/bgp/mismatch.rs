@@ -4,7 +4,7 @@
 //! on each VM's interface. It takes these away when it follows a real deletion. So a database that lacks what they
 //! name is not the one that the node's traffic runs by.
 //!
-//! Nothing shows its gateways. Their conntrack zones on the integration bridge do not follow each change.
+//! Nothing shows which gateways it serves. Their conntrack zones on the integration bridge do not follow each change.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -26,7 +26,7 @@ use crate::snapshot::{Ovn, Ovs, PortDetails, Provenance, Snapshot, Southbound};
 use crate::state::{HostObject, Link, LinkKind, Route};
 use crate::text::some_of;
 
-/// A single port that the database lacks is what any deletion leaves until its interface is unplugged.
+/// The fewest missing ports that count. Any deletion leaves one, until its interface is unplugged.
 const SEVERAL: usize = 2;
 
 /// If the OVN database is empty or another cloud's, returns the snapshot without its rows, and why. Nothing is
@@ -59,7 +59,7 @@ pub(super) fn without_foreign_rows(snapshot: &Snapshot, profile: &Profile) -> Op
     Some((Snapshot { ovn, ..snapshot.clone() }, why))
 }
 
-/// Notes in `desired` what the node's own state says against it.
+/// Compares the databases with what the node shows, and notes in `desired` which removals must be held.
 pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
     let snapshot = node.snapshot;
     match snapshot.provenance {
@@ -182,14 +182,14 @@ fn unknown_addresses(node: &Node, providers: &Providers, desired: &mut Desired) 
     unknown.difference(&BTreeSet::from_iter(known)).copied().map(IpNet::from).collect()
 }
 
-/// A router's port has its addresses only in Neutron's note.
+/// Lists a port's addresses. A router's port has them only in `neutron:cidrs`.
 fn addresses(port: &PortDetails) -> impl Iterator<Item = IpAddr> {
     port.ips().chain(port.cidrs.iter().map(IpNet::addr))
 }
 
-/// A database that ovn-northd has just rebuilt has every port, and none of them bound. The addresses of the VMs
-/// that are still plugged here stay, each until its port is bound somewhere. A gateway's do not, because its
-/// standby takes over when this chassis leaves.
+/// Holds the addresses of the VMs that are plugged in here, each until its port is bound somewhere. A database that
+/// ovn-northd has just rebuilt has every port, and none of them bound. A gateway's addresses are not held, because
+/// its standby takes over when this chassis leaves.
 fn unbound_ports(db: &Southbound, ovs: &Ovs, providers: &Providers, ports: &[Arc<str>]) -> Option<Mismatch> {
     let chassis = ovs.chassis()?;
     let rows = ports.iter().filter_map(|port| db.binding(port));
@@ -246,8 +246,8 @@ fn incomplete_switch(node: &Node) -> Option<String> {
     })
 }
 
-/// `ovn_stretched_l2_bgp_driver` announces for the whole cloud, and needs no patch port. What ties it to its cloud
-/// is its chassis, or the provider subnets that it announces already.
+/// Says why the database cannot be this cloud's, for a method that announces for the whole cloud and needs no patch
+/// port. The right database has this chassis, or the provider subnets that are announced here already.
 fn lacks_all_segments(node: &Node, desired: &Desired) -> Option<String> {
     let (Ovn::Southbound(view), None) = (&node.snapshot.ovn, &desired.doubt) else { return None };
     let chassis = node.snapshot.ovs.rows.chassis()?;

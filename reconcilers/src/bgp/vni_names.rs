@@ -16,7 +16,7 @@ pub(crate) enum Device {
 }
 
 impl Device {
-    /// A master comes before its members.
+    /// Lists every kind, each master before its members.
     pub const ALL: [Self; 4] = [Self::Vrf, Self::Bridge, Self::Vxlan, Self::Announcer];
 
     fn prefix(self) -> &'static str {
@@ -29,10 +29,11 @@ impl Device {
     }
 
     pub fn of(self, vni: Vni) -> IfName {
-        // The longest has 14 bytes.
+        // The longest such name has 14 bytes, so it always fits.
         numbered(self.prefix(), vni).unwrap_or(IfName::literal(""))
     }
 
+    /// Returns the VNI whose device of this kind would have this name.
     pub fn vni_in(self, name: IfName) -> Option<Vni> {
         number_in(self.prefix(), name)
     }
@@ -74,6 +75,7 @@ pub(crate) struct Veth {
 const ROUTER_PAIRS: [[&str; 2]; 2] = [["veth-vrf-", "veth-ovs-"], ["vlan-", "vlan-ovs-"]];
 
 impl Veth {
+    /// Returns the pair of a provider network, which is named after its localnet port.
     pub fn of_network(localnet: Uuid) -> Self {
         let name = |prefix| {
             IfName::observed(&format!("{prefix}{:.11}", localnet.to_string())).unwrap_or(IfName::literal(""))
@@ -81,13 +83,13 @@ impl Veth {
         Self { inside: name("vrf"), outside: name("ovs") }
     }
 
-    /// `None` if the names would be too long.
+    /// Returns the pair of `ovn_evpn_driver`, or `None` if its names would be too long.
     pub fn of_routers(vni: Vni, tagged: bool) -> Option<Self> {
         let [inside, outside] = ROUTER_PAIRS[usize::from(tagged)];
         Some(Self { inside: numbered(inside, vni)?, outside: numbered(outside, vni)? })
     }
 
-    /// The pair that has an end of this name.
+    /// Returns the pair that has an end of this name.
     pub fn named(name: IfName) -> Option<Self> {
         let text = name.as_str();
         if let Some(start) =

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::net::IfName;
 
-/// A route with several next hops is one of these for each hop.
+/// Something that depends on a device. A route with several next hops has one of these for each hop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Dependent {
     pub device: IfName,

@@ -20,10 +20,10 @@ pub struct FlowMatch {
     pub ip_src: Option<IpNet>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ip_dst: Option<IpNet>,
-    /// Implies UDP.
+    /// Matching on it implies UDP.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub udp_dst: Option<u16>,
-    /// Implies ICMPv6.
+    /// Matching on it implies ICMPv6.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub icmp6_type: Option<u8>,
     /// Observed only: if there are other fields, the whole match as bytes, so that it can be deleted exactly.
@@ -31,7 +31,7 @@ pub struct FlowMatch {
     pub other: Vec<u8>,
 }
 
-/// What the switch tells flows apart by: adding a flow overwrites the one with the same key.
+/// Identifies a flow in the switch. Adding a flow overwrites the one with the same key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FlowKey {
     pub bridge: IfName,
@@ -62,7 +62,7 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// Marks the flows of the underlay and VRF methods.
+    /// Marks a flow as ours. ovn-bgp-agent uses the same cookie.
     pub const COOKIE: u64 = 999;
     /// Marks those of `ovn_evpn_driver`.
     pub const EVPN_COOKIE: u64 = 998;
@@ -74,7 +74,7 @@ impl Flow {
     }
 }
 
-/// The syntax is that of `ovs-ofctl`.
+/// Prints the flow in the syntax of `ovs-ofctl`.
 impl fmt::Display for Flow {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let FlowKey { bridge, table, priority, matches } = &*self.key;
@@ -88,7 +88,7 @@ impl fmt::Display for Flow {
     }
 }
 
-/// Each field with a comma before it.
+/// Prints each field with a comma before it.
 impl fmt::Display for FlowMatch {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         fn field(f: &mut fmt::Formatter, name: &str, value: Option<impl fmt::Display>) -> fmt::Result {

@@ -44,15 +44,15 @@ pub enum RouterAdvertisement {
     },
     Resolver(Ipv6Addr),
     Send,
-    /// Desired only: in the place of `Send`, which it takes back.
+    /// Desired only: it has the key of `Send`, and takes that line back.
     Suppress,
 }
 
-/// A block that the overlay modes make, and remove with all that is in it.
+/// A block of the configuration whose removal takes all its lines with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Block {
-    /// By its VRF.
+    /// The `router bgp` block of this VRF.
     Router(IfName),
     BridgedVni(Vni),
     Vrf(IfName),
@@ -90,12 +90,13 @@ pub enum Statement {
         instance: Instance,
         vni: Vni,
     },
-    /// Of the instance's VRF or, with `vni`, of a bridged VNI.
+    /// The route distinguisher of the instance's VRF or, with `vni`, of a bridged VNI.
     Distinguisher {
         instance: Instance,
         vni: Option<Vni>,
         value: RouteTag,
     },
+    /// A route target of the instance's VRF or, with `vni`, of a bridged VNI.
     Target {
         instance: Instance,
         vni: Option<Vni>,
@@ -118,7 +119,8 @@ pub enum Statement {
         #[serde(rename = "anew", default, skip_serializing_if = "std::ops::Not::not")]
         recreate: bool,
     },
-    /// No line of the configuration: zebra has heard of the VRF's present device. To add it is to wait for that.
+    /// This is no line of the configuration. It says that zebra has heard of the VRF's present device, and adding it
+    /// means waiting for that.
     KnownVrf {
         vrf: IfName,
     },
@@ -136,7 +138,8 @@ pub enum Statement {
     },
 }
 
-/// The variants of a BGP instance start with its VRF.
+/// Identifies a statement. The keys of a BGP instance's statements start with its VRF, which is `None` for the
+/// default one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum StatementKey {
     Router(Option<IfName>),
@@ -158,7 +161,7 @@ pub enum StatementKey {
 }
 
 impl StatementKey {
-    /// Whether zebra has it, rather than bgpd.
+    /// Tells whether the statement is in zebra's configuration, and not in bgpd's.
     pub fn is_zebras(&self) -> bool {
         match self {
             Self::Other(block) => matches!(block, Block::Vrf(_) | Block::Interface(_)),
@@ -208,7 +211,7 @@ impl Statement {
         }
     }
 
-    /// The innermost such block that the statement opens or is in.
+    /// Returns the innermost [`Block`] that the statement opens or is in.
     pub fn block(&self) -> Option<Block> {
         match *self {
             Self::BridgedVni { vni, .. }
@@ -251,7 +254,7 @@ impl Statement {
         }
     }
 
-    /// The blocks that hold the statement, outermost first: the lines that open and close each.
+    /// Returns the lines that open and close each block around the statement, outermost first.
     pub fn blocks(&self) -> Vec<(String, &'static str)> {
         let router = |instance: &Instance| (instance.to_string(), "exit");
         let evpn = |instance, vni: Option<Vni>| {
@@ -282,6 +285,7 @@ impl Statement {
         }
     }
 
+    /// Returns the statement's own line, as FRR prints it.
     pub fn line(&self) -> String {
         match self {
             Self::Router { instance } => instance.to_string(),
@@ -307,7 +311,7 @@ impl Statement {
         }
     }
 
-    /// The line that takes it back.
+    /// Returns the line that removes the statement.
     pub fn negation(&self) -> String {
         match self {
             Self::RouterAdvertisement { advert: RouterAdvertisement::Send, .. } => {
@@ -320,7 +324,7 @@ impl Statement {
         }
     }
 
-    /// If the statement itself opens a block, the line that closes it.
+    /// Returns the line that closes the block, if the statement opens one.
     pub fn closer(&self) -> Option<&'static str> {
         match self {
             Self::Router { .. } | Self::Interface { .. } => Some("exit"),

@@ -18,13 +18,13 @@ pub enum LinkKind {
         table: u32,
     },
     Dummy,
-    /// 802.1Q.
+    /// An 802.1Q device.
     Vlan {
         parent: IfName,
         tag: u16,
     },
     Bridge,
-    /// One VNI, without learning or a remote end of its own.
+    /// A tunnel for one VNI, without learning or a remote end of its own.
     Vxlan {
         vni: Vni,
         local: IpAddr,
@@ -45,40 +45,40 @@ impl LinkKind {
         matches!(self, Self::Veth { .. }) || matches!(self, Self::Other { name } if name == "veth")
     }
 
-    /// Whether an observed device is of this desired kind.
+    /// Tells whether an observed device is of this desired kind.
     pub fn admits(&self, found: &Self) -> bool {
         self == found || *self == Self::Provided || self.is_veth() && found.is_veth()
     }
 }
 
-/// In a desired link, `None` leaves that attribute as it is.
+/// A device and its attributes. In a desired link, `None` leaves an attribute as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Link {
     pub name: IfName,
     pub device: LinkKind,
-    /// Administratively.
+    /// The administrative state, whatever the carrier is.
     pub up: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub master: Option<IfName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mac: Option<Mac>,
-    /// Unless it is the default one.
+    /// The link group, unless it is the default one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<u32>,
-    /// Observed only in [`Self::GROUP`].
+    /// The MTU is observed only on the devices of [`Self::GROUP`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mtu: Option<u32>,
 }
 
 impl Link {
-    /// Marks the devices of a VNI as ours. Unlike an alias, a group is set as the device is made.
+    /// The link group that marks a device as ours. Unlike an alias, a group is set as the device is made.
     pub const GROUP: u32 = 999;
 
     pub fn is_marked(&self) -> bool {
         self.group == Some(Self::GROUP)
     }
 
-    /// Whether this desired link must lose a master that it does not name: a bridge that is no longer routed.
+    /// Tells whether this desired link must leave any master that it has. That holds for a bridge that names none.
     pub fn stands_alone(&self) -> bool {
         self.device == LinkKind::Bridge && self.master.is_none()
     }

@@ -48,7 +48,7 @@ impl LocalTable {
         }
     }
 
-    /// The columns that tell its rows apart.
+    /// Returns the columns that tell the table's rows apart.
     pub fn identity(self) -> &'static [&'static str] {
         match self {
             Self::Bfd => &["logical_port", "dst_ip"],
@@ -59,7 +59,7 @@ impl LocalTable {
         }
     }
 
-    /// The table and column that keep its rows alive, unless they stand alone.
+    /// Returns the table and column that must refer to a row to keep it alive. A root table has none.
     pub fn parent(self) -> Option<(Self, &'static str)> {
         match self {
             Self::RouterPort => Some((Self::Router, "ports")),
@@ -79,7 +79,7 @@ pub struct LocalRowKey {
     pub id: String,
 }
 
-/// Values are text. `COLUMN:KEY` names a key of a map, and a reference to a BFD row is that row's id.
+/// A row whose values are all text. `COLUMN:KEY` names a key of a map, and a reference to a BFD row is that row's id.
 /// A desired row leaves the columns that it does not name as they are.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LocalRow {
@@ -90,7 +90,7 @@ pub struct LocalRow {
 }
 
 impl LocalRow {
-    /// The key that our rows have.
+    /// The key that marks a row as ours.
     pub const MARK: &str = "external_ids:ovn-reconciler";
 
     pub fn new(table: LocalTable, parent: Option<&str>) -> Self {

@@ -1,4 +1,4 @@
-//! The objects of a node's network state: a file per kind, with its key and what satisfies it.
+//! The objects of a node's network state. Each kind has a file, which says how it is printed and compared.
 
 mod address;
 mod advertisement;
@@ -8,6 +8,7 @@ mod flow;
 mod frr;
 mod link;
 mod local_row;
+mod ndp_proxy;
 mod neighbour;
 mod observed;
 mod ovs_port;
@@ -24,7 +25,8 @@ pub use flow::{Flow, FlowAction, FlowKey, FlowMatch};
 pub use frr::{Block, Direction, Instance, RouteSource, RouterAdvertisement, Statement, StatementKey};
 pub use link::{Link, LinkKind};
 pub use local_row::{LocalRow, LocalRowKey, LocalTable};
-pub use neighbour::{NdpProxy, Neighbour};
+pub use ndp_proxy::NdpProxy;
+pub use neighbour::Neighbour;
 pub use observed::{Backend, Observed, ReadFault};
 pub use ovs_port::OvsPort;
 pub use route::{Route, RouteKind};
@@ -71,7 +73,7 @@ host_objects!(
     Statement
 );
 
-/// The variants are in the order in which a node is built.
+/// Identifies the place that an object takes on the host. The variants are in the order in which a node is built.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
     Link(IfName),
@@ -90,6 +92,7 @@ pub enum Key {
 }
 
 impl Key {
+    /// Returns the backend that reads and writes the object at this key.
     pub fn backend(&self) -> Backend {
         match self {
             Self::Link(_)
@@ -157,7 +160,7 @@ impl Object for HostObject {
 }
 
 impl HostObject {
-    /// The device that the object is attached to.
+    /// Returns the device that the object is attached to.
     pub fn device(&self) -> Option<IfName> {
         match self {
             Self::Sysctl(sysctl) => Some(sysctl.key.device()),

@@ -1,4 +1,4 @@
-//! Permanent neighbour entries and NDP proxies. Entries that the kernel or zebra learnt are not observed.
+//! A permanent neighbour entry. Entries that the kernel or zebra learnt are not observed.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -14,20 +14,8 @@ pub struct Neighbour {
     pub mac: Mac,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NdpProxy {
-    pub device: IfName,
-    pub ip: IpAddr,
-}
-
 impl fmt::Display for Neighbour {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "neighbour {} lladdr {} dev {}", self.ip, self.mac, self.device)
-    }
-}
-
-impl fmt::Display for NdpProxy {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "ndp proxy {} dev {}", self.ip, self.device)
     }
 }

@@ -61,16 +61,18 @@ impl fmt::Display for ReadFault {
 #[serde(default, deny_unknown_fields)]
 pub struct Observed {
     pub objects: Inventory<HostObject>,
+    /// What else the kernel would delete along with a device.
     #[serde(skip_serializing_if = "im::OrdSet::is_empty")]
     pub dependents: im::OrdSet<Dependent>,
-    /// The parts that are missing from `objects`, and why.
+    /// The backends whose objects are missing from `objects`, each with the cause.
     pub unreadable: Vec<(Backend, ReadFault)>,
     /// The router id that FRR's default BGP instance uses, configured or not.
     pub router_id: Option<Ipv4Addr>,
     /// The kernel's host name.
     pub hostname: Option<String>,
+    /// This process cannot add a line to `rt_tables`.
     pub rt_tables_read_only: bool,
-    /// The node's own OVN is older than 24.03.
+    /// The node's own OVN is older than 24.03, so its router policies cannot follow BFD sessions.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub policies_lack_bfd: bool,
     /// The neighbours of FRR's default BGP instance, as they were last read.
@@ -79,7 +81,7 @@ pub struct Observed {
     /// The addresses of the database servers that are given by name, as they were last resolved.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub ovn_servers: BTreeSet<IpAddr>,
-    /// The DNS servers, if there are such names.
+    /// The DNS servers. They are read only if a database server is given by name.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub dns_servers: BTreeSet<IpAddr>,
 }
@@ -118,13 +120,13 @@ impl Observed {
         before.chain(from(skipped, last).filter(move |it| it.device != skipped))
     }
 
-    /// The routes in key order, from those of `table` to `to` on.
+    /// Lists the routes in key order, starting at those of `table` to `to`.
     pub fn routes_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Route> {
         let routes = self.objects.starting_at(Key::Route { table, to, metric: 0 });
         routes.map_while(|object| if let HostObject::Route(route) = object { Some(route) } else { None })
     }
 
-    /// The rules in key order, from those for `table` and `to` on.
+    /// Lists the rules in key order, starting at those for `table` and `to`.
     pub fn rules_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Rule> {
         let rules = self.objects.starting_at(Key::Rule { table, to, priority: 0 });
         rules.map_while(|object| if let HostObject::Rule(rule) = object { Some(rule) } else { None })

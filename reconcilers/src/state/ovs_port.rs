@@ -12,12 +12,14 @@ pub struct OvsPort {
     pub name: IfName,
     pub bridge: IfName,
     pub tag: Option<u16>,
-    /// Without a tag, the VLANs that it carries, 0 being untagged frames. None means all.
+    /// The VLANs that a port without a tag carries, where 0 means untagged frames. If it is empty, the port carries
+    /// all.
     pub trunks: Vec<u16>,
     /// Observed only. A port that switches no frames has none: its device is missing, or a mirror writes to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ofport: Option<u32>,
-    /// While a network's annotations are refused, those that it is still served by. FRR would forget them in a restart.
+    /// A note in the port's `external_ids` of how its network is served. It outlasts a restart of FRR or of this
+    /// program.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub served: Option<String>,
 }
@@ -26,7 +28,7 @@ impl OvsPort {
     /// The key of [`Self::served`] in the port's `external_ids`.
     pub const SERVED: &str = "ovn-reconciler:served";
 
-    /// Whether the frames of a VLAN network, or of the flat one, pass through it.
+    /// Tells whether the port carries the frames of a VLAN or, without a tag, of the flat network.
     pub fn carries(&self, tag: Option<u16>) -> bool {
         match self.tag {
             Some(_) => self.tag == tag,

@@ -20,7 +20,7 @@ pub enum RouteKind {
     Other,
 }
 
-/// The scope is not modelled: it follows from `via` when writing, and is a wildcard when deleting.
+/// A route without its scope, which follows from `via` when writing and is a wildcard when deleting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Route {
     pub table: u32,
@@ -40,14 +40,14 @@ impl Route {
     /// `proto kernel`: what the kernel derives from an address.
     pub const KERNEL: u8 = 2;
 
-    /// Keeps a VRF's misses from falling through to the main table. FRR would announce it as a default
-    /// route under any protocol but `redirect`, whose routes zebra does not read.
+    /// Returns the route that keeps a VRF's misses from falling through to the main table. FRR would announce it as a
+    /// default route under any protocol but `redirect`, whose routes zebra does not read.
     pub fn unreachable_default(table: u32, family: Family) -> Self {
         let (to, kind) = (family.everything(), RouteKind::Unreachable);
         Self { table, to, metric: 0xff00_2000, kind, device: None, via: None, protocol: 1 }
     }
 
-    /// Whether zebra installed it.
+    /// Tells whether zebra installed the route.
     pub fn is_frrs(&self) -> bool {
         Self::is_frr_protocol(self.protocol)
     }
@@ -56,17 +56,18 @@ impl Route {
         matches!(protocol, 11 | 42 | 186..=198)
     }
 
-    /// The route that `ip route add TO [via VIA] dev DEVICE table TABLE` makes.
+    /// Returns the route that `ip route add TO [via VIA] dev DEVICE table TABLE` makes.
     pub fn new(table: u32, to: IpNet, device: IfName, via: Option<IpAddr>) -> Self {
         let (to, metric) = (to.trunc(), Self::usual_metric(to));
         Self { table, to, metric, kind: RouteKind::Unicast, device: Some(device), via, protocol: Self::BOOT }
     }
 
+    /// Returns the metric that the kernel gives a route which names none.
     pub fn usual_metric(to: IpNet) -> u32 {
         if to.addr().is_ipv4() { 0 } else { 1024 }
     }
 
-    /// Whether it is made as ours are.
+    /// Tells whether the route has the type, protocol and metric that ours have.
     pub fn is_plain(&self) -> bool {
         (self.kind, self.protocol, self.metric)
             == (RouteKind::Unicast, Self::BOOT, Self::usual_metric(self.to))

@@ -11,13 +11,13 @@ use crate::plan::Comparison;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rule {
     pub priority: u32,
-    /// As the kernel stores it, host bits included. A rule without `to` has its family's /0.
+    /// The destination as the kernel stores it, host bits included. A rule without `to` has its family's /0.
     pub to: IpNet,
     pub table: u32,
     /// Observed only: the rule has a selector besides `to`, or does something other than look up `table`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub special: bool,
-    /// It has no `to`, passes over the table's default route, and carries [`Self::PROTOCOL`].
+    /// The rule sends all packets to `table`, ignores that table's default route, and carries [`Self::PROTOCOL`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub whole_table: bool,
 }
@@ -38,7 +38,7 @@ impl Rule {
         Self { whole_table: true, ..Self::new(family.everything(), table) }
     }
 
-    /// Host bits make no difference.
+    /// Compares two rules that have the same key. Host bits make no difference.
     pub(super) fn compare(&self, found: &Self) -> Comparison {
         if found.special || found.whole_table != self.whole_table {
             Comparison::Unrelated
@@ -47,7 +47,7 @@ impl Rule {
         }
     }
 
-    /// Whether it is made as ours are.
+    /// Tells whether the rule has the priority and the form that ours have.
     pub fn is_plain(&self) -> bool {
         self.priority == Self::PRIORITY && !self.special && (self.whole_table || self.to.prefix_len() > 0)
     }

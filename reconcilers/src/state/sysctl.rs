@@ -18,7 +18,7 @@ pub enum SysctlKey {
 }
 
 impl SysctlKey {
-    /// In place of a device, for the setting of the whole node.
+    /// The name that takes a device's place in a setting of the whole node.
     pub const ALL: IfName = IfName::literal("all");
 
     pub fn device(self) -> IfName {
@@ -32,7 +32,7 @@ impl SysctlKey {
         }
     }
 
-    /// Below `/proc/sys`. Slashes, because a device name can hold a dot.
+    /// Returns the path below `/proc/sys`. It is not written with dots, because a device's name can hold one.
     pub fn path(self) -> String {
         match self {
             Self::ProxyArp(device) => format!("net/ipv4/conf/{device}/proxy_arp"),

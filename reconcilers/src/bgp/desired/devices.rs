@@ -1,4 +1,5 @@
-//! The devices and routing tables that the underlay method uses on this node, or once used.
+//! Finds the bridges, VLAN devices and routing tables that are ours to manage on this node. Every method needs them,
+//! either to build on or to clear away what another has left.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +24,7 @@ pub(crate) struct ManagedDevices {
     pub vrf_table: u32,
     /// Mapped bridges that exist in Open vSwitch, in the order of the mappings.
     pub mapped: Vec<IfName>,
-    /// Those, and the bridges that still carry our markers.
+    /// The mapped bridges, and the bridges that still carry our markers.
     pub bridges: BTreeSet<IfName>,
     /// The VLAN devices that exist under our names, with their bridges and tags.
     pub vlans: BTreeMap<IfName, (IfName, u16)>,
@@ -31,7 +32,7 @@ pub(crate) struct ManagedDevices {
     pub providers: Providers,
 }
 
-/// The bridges that are mapped or carry our markers.
+/// Returns the bridges that are mapped or carry our markers.
 pub(crate) fn our_bridges(&Node { snapshot, host, mappings, .. }: &Node) -> BTreeSet<IfName> {
     let ovs = &snapshot.ovs.rows;
     let marked = |bridge| host.addresses_on(bridge).any(|address| markers::is_current(address, None));
@@ -54,6 +55,7 @@ impl ManagedDevices {
         }
     }
 
+    /// Fills in the bridges, VLAN devices and tables from what the node has.
     pub fn survey(&mut self, node: &Node, providers: &Providers, notices: &mut Vec<Notice>) {
         let Node { host, mappings, .. } = *node;
         self.adopt_table(host);
@@ -83,7 +85,7 @@ impl ManagedDevices {
         self.tables = Tables::survey(self, host, notices);
     }
 
-    /// A VRF that is in use keeps its table.
+    /// Takes the table of a VRF that is in use, even if the configuration names another.
     pub fn adopt_table(&mut self, host: &Observed) {
         if let Some(LinkKind::Vrf { table }) = host.link(self.vrf).map(|link| &link.device)
             && self.nic_is_in_vrf(host)
@@ -96,18 +98,18 @@ impl ManagedDevices {
         host.link(self.nic).is_some_and(|nic| nic.master == Some(self.vrf))
     }
 
-    /// The bridge that a device is, or is a VLAN device of.
+    /// Returns the bridge that a device is, or is a VLAN device of.
     pub fn bridge_of(&self, device: IfName) -> Option<IfName> {
         self.bridges.get(&device).copied().or_else(|| self.vlans.get(&device).map(|(bridge, _)| *bridge))
     }
 
-    /// Whether a route is made as ours are, through this bridge or one of its VLAN devices.
+    /// Tells whether a route is made as ours are, through this bridge or one of its VLAN devices.
     pub fn is_plain_through(&self, route: &Route, bridge: IfName) -> bool {
         route.is_plain() && route.device.and_then(|device| self.bridge_of(device)) == Some(bridge)
     }
 
-    /// The name for a bridge's VLAN device. One that exists keeps its name. Otherwise the short name goes
-    /// to the first of the bridges that would share it.
+    /// Returns the name for a bridge's VLAN device. One that exists keeps its name. Otherwise the short name goes to
+    /// the first of the bridges that would share it.
     pub fn vlan_name(&self, bridge: IfName, tag: u16) -> IfName {
         let names @ [short, distinct] = vlan_names(bridge, tag);
         if let Some(name) = names.iter().find(|name| self.vlans.get(name) == Some(&(bridge, tag))) {
@@ -117,6 +119,7 @@ impl ManagedDevices {
         if first == Some(&bridge) && !self.vlans.contains_key(&short) { short } else { distinct }
     }
 
+    /// Returns the reason that a plan gives under a bridge's heading.
     pub fn describe(&self, subject: &Subject) -> String {
         let in_use = self.mapped.iter().any(|bridge| bridge_subject(*bridge) == *subject);
         if in_use { "named in ovn-bridge-mappings" } else { "no longer in ovn-bridge-mappings" }.to_owned()
@@ -135,7 +138,8 @@ pub(crate) fn is_bridge_subject(subject: &Subject) -> bool {
     matches!(subject, Subject::Named(BRIDGE, _))
 }
 
-/// `BRIDGE.TAG` with the bridge's name cut to ten characters, and a form with a hash of the whole name.
+/// Returns the two names that a VLAN device can have: `BRIDGE.TAG` with the bridge's name cut to ten characters, and
+/// a form with a hash of the whole name.
 fn vlan_names(bridge: IfName, tag: u16) -> [IfName; 2] {
     let name = bridge.as_str();
     let hash = name.bytes().fold(0u16, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));

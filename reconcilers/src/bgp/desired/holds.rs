@@ -18,7 +18,7 @@ pub(crate) struct Mismatch {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Holds {
     Everything,
-    /// These addresses, and all that is not for one address.
+    /// The objects of these addresses, and all objects that are not for one address.
     SharedAnd(BTreeSet<IpNet>),
     Only(BTreeSet<IpNet>),
 }

@@ -26,7 +26,8 @@ pub struct Desired {
     pub objects: Wanted<HostObject>,
     /// Every address that is tied to this node, announced or not.
     pub addresses: im::OrdMap<IpNet, Reason>,
-    /// Those that `addresses` has for another VNI or for the underlay: each VRF has its own address space.
+    /// The addresses of a VNI that `addresses` already has for another VNI or for the underlay. Each VRF has its own
+    /// address space.
     pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
     /// Problems of the inputs.
     pub notices: Vec<Notice>,
@@ -46,9 +47,9 @@ pub struct Desired {
     pub(super) protected: Protected,
     /// Why FRR cannot be configured yet.
     pub(super) frr_obstacle: Option<&'static str>,
-    /// None of `addresses` but these is waiting.
+    /// The only entries of `addresses` that can be waiting, so that finding them does not cost a walk through all.
     pub(super) may_wait: im::OrdSet<IpNet>,
-    /// The reasons for the subjects that an overlay mode names.
+    /// The reason that a plan prints under each heading which a method has named.
     pub(super) headings: BTreeMap<Subject, String>,
 }
 
@@ -56,7 +57,7 @@ fn overlap(prefix: IpNet, vni: Vni) -> Subject {
     Subject::named("prefix", format_args!("{prefix} in VNI {vni}"))
 }
 
-/// [`Desired::addresses`] and [`Desired::overlapping`], each with the subject of its objects.
+/// Lists [`Desired::addresses`] and [`Desired::overlapping`], each with the subject of its objects.
 pub fn with_subjects<'a>(
     addresses: &'a im::OrdMap<IpNet, Reason>,
     overlapping: &'a BTreeMap<(IpNet, Vni), Reason>,
@@ -71,7 +72,7 @@ impl Reason {
         self.own_vrf().map_or(Via::Leak(bgp_vrf), Via::Evpn)
     }
 
-    /// The subject of the FRR statements through which the address is announced.
+    /// Returns the subject of the FRR statements through which the address is announced.
     pub fn announcer(&self) -> Subject {
         self.vni().map_or(Subject::Node, crate::bgp::vni_names::vni_subject)
     }
@@ -98,7 +99,7 @@ impl Desired {
         }
     }
 
-    /// The heading for a prefix of a VNI, or of the underlay.
+    /// Returns the heading for a prefix of a VNI, or of the underlay.
     pub(super) fn subject_of(&self, prefix: IpNet, vni: Option<Vni>) -> Subject {
         let first = || self.addresses.get(&prefix).and_then(|reason| reason.provider.as_ref());
         match vni.filter(|_| first().is_some_and(|provider| provider.vni != vni)) {
@@ -122,7 +123,7 @@ impl Desired {
         };
     }
 
-    /// Gives their reasons to those addresses that have none yet.
+    /// Records why these addresses are left out, unless they have a reason already.
     pub(super) fn leave_out(&mut self, mut left_out: Vec<LeftOut>) {
         left_out.sort();
         for LeftOut { prefix, origin, cause } in left_out {
@@ -131,7 +132,7 @@ impl Desired {
         }
     }
 
-    /// `addresses` and `overlapping`.
+    /// Lists every address with its reason, including those that overlap.
     pub fn reasons(&self) -> impl Iterator<Item = (&IpNet, &Reason)> {
         self.addresses.iter().chain(self.overlapping.iter().map(|((prefix, _), reason)| (prefix, reason)))
     }
@@ -140,7 +141,7 @@ impl Desired {
         self.reasons().filter(|(_, reason)| reason.status == Outcome::Announced).map(|(prefix, _)| *prefix)
     }
 
-    /// All that keeps this state from being what the operator would expect.
+    /// Lists all that keeps this state from being what the operator would expect.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let doubt = self.doubt.iter().map(|doubt| format!("removals are held while {doubt}"));
         doubt
@@ -155,7 +156,7 @@ impl Desired {
         reasons.filter(|(_, reason)| matches!(reason.status, Outcome::Waiting(_)))
     }
 
-    /// The sysctls that must be observed.
+    /// Lists the sysctls that must be observed.
     pub fn sysctl_keys(&self) -> impl Iterator<Item = SysctlKey> {
         let early = self.objects.iter().take_while(|(key, _)| !matches!(key, Key::Route { .. }));
         early.filter_map(|(key, _)| if let Key::Sysctl(key) = key { Some(*key) } else { None })

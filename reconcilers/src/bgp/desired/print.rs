@@ -14,7 +14,7 @@ use crate::text::printable;
 const FORMAT: u32 = 1;
 
 impl Desired {
-    /// One announced prefix per line, in byte order.
+    /// Prints one announced prefix on each line, in byte order.
     pub fn to_prefixes(&self) -> String {
         let mut lines: Vec<_> = self.announced().map(|prefix| format!("{prefix}\n")).collect();
         lines.sort();
@@ -22,7 +22,7 @@ impl Desired {
         lines.concat()
     }
 
-    /// Objects grouped by subject, each under its reason.
+    /// Prints the objects grouped by subject, each group under its reason.
     pub fn to_text(&self) -> String {
         let mut groups: BTreeMap<_, _> =
             self.addresses.keys().map(|p| (Subject::Prefix(*p), Vec::new())).collect();
@@ -62,7 +62,7 @@ impl Desired {
         })
     }
 
-    /// The statements as a fragment of `frr.conf`.
+    /// Prints the FRR statements as a fragment of `frr.conf`.
     pub fn to_frr(&self) -> String {
         let mut root = Section::default();
         for object in self.objects.objects() {

@@ -17,7 +17,7 @@ const FIRST: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
 pub(crate) struct Tables {
     /// The table in use for each mapped bridge.
     pub in_use: BTreeMap<IfName, u32>,
-    /// Those, and the tables that are left from earlier runs or mappings and are to be drained.
+    /// The tables in use, and those that are left from earlier runs or mappings and are to be emptied.
     pub ours: BTreeMap<u32, IfName>,
     /// The mapped bridges whose tables should get a line in `rt_tables`.
     pub unnamed: BTreeSet<IfName>,
@@ -42,32 +42,32 @@ impl Usage<'_> {
         self.host.rules_from(self.table, FIRST).take_while(|rule| rule.table == self.table)
     }
 
-    /// The bridge that a route goes to, if it is made as we make them.
+    /// Returns the bridge that a route goes to, if the route is made as ours are.
     fn bridge_of(&self, route: &Route) -> Option<IfName> {
         self.territory.bridge_of(route.device.filter(|_| route.is_plain())?)
     }
 
-    /// The bridges that its default routes, made as we make them, go to.
+    /// Lists the bridge of each default route in the table that is made as ours are.
     fn defaults(&self) -> impl Iterator<Item = IfName> {
         let of = |family: Family| self.routes_from(family).take_while(move |r| r.to == family.everything());
         let direct = Family::BOTH.into_iter().flat_map(of).filter(|route| route.via.is_none());
         direct.filter_map(|route| self.bridge_of(route).filter(|bridge| route.device == Some(*bridge)))
     }
 
-    /// Whether it has routes or rules that are not made as ours are.
+    /// Tells whether the table has routes or rules that are not made as ours are.
     fn is_shared(&self) -> bool {
         self.routes_from(Family::Ipv4).any(|route| self.bridge_of(route).is_none())
             || !self.rules().all(Rule::is_plain)
     }
 
-    /// How much of the node's traffic it gets, to compare it with another of the same bridge.
+    /// Ranks the table by how much of the node's traffic it gets, to choose between two of one bridge.
     fn weight(&self) -> (bool, usize) {
         let ours = || self.rules().filter(|rule| rule.is_plain());
         (ours().any(|rule| rule.whole_table), ours().count())
     }
 
-    /// The bridge whose table this evidently is, though `rt_tables` does not say so: a container may
-    /// have lost the file, or the daemon may not be allowed to write it.
+    /// Returns the bridge that the table's routes and rules show it to be for, although `rt_tables` does not name it.
+    /// A container may have lost the file, or the daemon may not be allowed to write it.
     fn evident_bridge(&self) -> Option<IfName> {
         let nameless = self.names.iter().all(|name| name.is_empty());
         let has_only_our_base = || self.defaults().count() == 2 && !self.is_shared();
@@ -75,8 +75,9 @@ impl Usage<'_> {
         self.defaults().next().filter(|_| nameless && !self.is_vrf && is_evident())
     }
 
-    /// Whether it could be what we had begun, or what is left after the bridge went down and lost its
-    /// routes. That is too little to drain it on, but enough for a bridge without a table to use it.
+    /// Tells whether a bridge that has no table may take this one. It may if the table looks like one that we had
+    /// begun to fill, or like what is left after the bridge went down and lost its routes. That is too little
+    /// evidence to empty the table.
     fn may_serve(&self, bridge: IfName) -> bool {
         let is_orphan = self.host.rt_tables_read_only && self.routes_from(Family::Ipv4).next().is_none();
         self.names.is_empty()
@@ -139,7 +140,7 @@ impl Tables {
     }
 }
 
-/// Each table number that has a name, a VRF, a route or a rule.
+/// Finds each table number that has a name, a VRF, a route or a rule.
 fn usage<'a>(territory: &'a ManagedDevices, host: &'a Observed) -> BTreeMap<u32, Usage<'a>> {
     let blank = |table| Usage { table, names: Vec::new(), is_vrf: false, territory, host };
     let next = |from: u32| {

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use crate::net::Family;
 
-/// Positions of actions, found by any prefix that theirs covers.
+/// Holds the positions of actions, each under the prefix that it concerns.
 #[derive(Default)]
 pub(super) struct ByPrefix {
     positions: BTreeMap<IpNet, Vec<usize>>,
@@ -27,6 +27,7 @@ impl ByPrefix {
         self.positions.range(Family::Ipv6.everything()..).flat_map(|(_, positions)| positions).copied()
     }
 
+    /// Lists the actions whose prefix is this one or contains it.
     pub fn covering(&self, prefix: IpNet) -> impl Iterator<Item = usize> {
         let wider =
             self.lengths.range(..=prefix.prefix_len()).flat_map(move |&n| IpNet::new(prefix.addr(), n));

@@ -64,7 +64,8 @@ impl Context<HostObject> for HostContext<'_> {
         self.rules.announces(observed).is_some()
     }
 
-    /// An address that stays announced while its wiring moves uses the old rule and route until then.
+    /// Lists the announcements that use this rule or route. An address that stays announced while its wiring moves
+    /// uses the old ones until the new ones are in place.
     fn relying_on(&self, observed: &HostObject) -> Vec<Key> {
         let to = match observed {
             HostObject::Rule(rule) => rule.to.trunc(),

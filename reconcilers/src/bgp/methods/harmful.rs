@@ -29,7 +29,7 @@ impl<'a> Harmful<'a> {
         Self { desired, host: node.host, rules, provider_ranges, subnets: OnceCell::new() }
     }
 
-    /// Judges an object that is ours and not desired.
+    /// Tells whether an object that is ours and not desired steers a protected range.
     pub fn includes(&self, object: &HostObject) -> bool {
         let Some(prefix) = self.steered_by(object) else { return false };
         if is_host(prefix) && self.desired.protected.refuses_address(prefix.addr()).is_some() {
@@ -56,7 +56,7 @@ impl<'a> Harmful<'a> {
         exclusion.map(|exclusion| format!("it must not be routed to OVN: {exclusion}"))
     }
 
-    /// Gives the destination that an object steers or announces in the node's own address space.
+    /// Returns the destination that an object steers or announces in the node's own address space.
     fn steered_by(&self, object: &HostObject) -> Option<IpNet> {
         let territory = &self.desired.territory;
         let is_nodes = |table| table == territory.vrf_table || territory.tables.ours.contains_key(&table);
@@ -70,7 +70,7 @@ impl<'a> Harmful<'a> {
         (prefix.prefix_len() > 0).then_some(prefix)
     }
 
-    /// Gives the tenant subnet that an object wires, if that subnet is refused.
+    /// Returns the tenant subnet that an object wires, if that subnet is refused.
     fn refused_subnet(&self, object: &HostObject) -> Option<IpNet> {
         let subnet = self.steered_by(object)?;
         let is_tenants = match object {

@@ -1,4 +1,4 @@
-//! A provider network of type `l2`: its segment is joined to the VNI, and no address is handled on its own.
+//! Joins the segment of a provider network of type `l2` to its VNI. No address is handled on its own.
 
 use super::fabric::{Draft, Fabric, port_on};
 use super::services::Network;
@@ -7,7 +7,7 @@ use crate::bgp::select::Provider;
 use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::state::{LinkKind, Observed, OvsPort, SysctlKey};
 
-/// Why bridging the network would make a loop: the fabric may carry its segment already.
+/// Says why bridging the network could make a loop, if another port of its bridge carries the segment already.
 pub(super) fn obstacle(provider: &Provider, host: &Observed) -> Option<String> {
     // A bond has no device of its own name.
     let is_live = |port: &OvsPort| port.ofport.is_some() && host.link(port.name).is_none_or(|link| link.up);

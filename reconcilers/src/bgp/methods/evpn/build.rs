@@ -115,6 +115,7 @@ fn divide(services: &BTreeMap<Uuid, Service>, found: &mut Selection) -> BTreeMap
     by_vni
 }
 
+/// Serves the networks that `dynamic` leaves in the underlay, and keeps the underlay away from the others.
 fn serve_underlay(
     is_dynamic: bool,
     node: &Node,

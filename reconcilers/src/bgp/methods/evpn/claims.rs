@@ -1,4 +1,4 @@
-//! The rules between provider networks that ask for one VNI.
+//! Decides between provider networks that ask for the same VNI.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,8 +14,9 @@ use crate::vpn::{Annotation, Layer, Vni};
 pub(super) struct Claim<'a> {
     pub provider: Arc<Provider>,
     pub switch: &'a Switch,
-    /// Or why they are refused.
+    /// What its annotations ask for, or why they are refused.
     pub asked: Result<&'a Annotation, String>,
+    /// How the node serves it now.
     pub served: Option<Served>,
 }
 
@@ -28,7 +29,7 @@ impl<'a> Claim<'a> {
         self.asked.is_ok() || matches!(self.served, Some(Served::Vni { policy: Some(_), .. }))
     }
 
-    /// What it asks for or, if that is refused, what it has.
+    /// Returns what the network asks for or, if that is refused, what it has now.
     fn wish(&self) -> Option<Member<'a>> {
         let annotation = match (&self.asked, self.served.clone()) {
             (Ok(asked), _) => Annotation::clone(asked),
@@ -40,7 +41,7 @@ impl<'a> Claim<'a> {
         Some(Member { switch: self.switch, tag: self.provider.tag, annotation })
     }
 
-    /// Why a network that is served cannot have the other VNI, type or policy that it asks for.
+    /// Says why a network that is served cannot have the other VNI, type or policy that it asks for.
     pub fn obstacle_to_change(&self, claims: &[Self], rivals: &Rivals) -> Option<String> {
         let (asked, served) = (self.asked.as_ref().ok()?, self.served.as_ref()?);
         let stays = self.place() == Some((asked.layer, asked.vni));
@@ -56,7 +57,8 @@ impl<'a> Claim<'a> {
         })
     }
 
-    /// Its part in a VNI, beside the networks that are `admitted` already. Refuses what it asks for if that does not fit.
+    /// Decides what the network gets, beside the networks that are `admitted` already. If what it asks for does not
+    /// fit, the cause is left in `asked`.
     pub fn admit(
         &mut self,
         node: &Node,
@@ -68,7 +70,8 @@ impl<'a> Claim<'a> {
         let Annotation { layer, vni, .. } = own.annotation;
         let earlier = admitted.get(&vni).map_or(&[][..], Vec::as_slice);
         let clash = |own: &Member| earlier.iter().find_map(|other| own.clash(other));
-        // Two segments must never be bridged together, so no order of names may pick one: another node serves the other.
+        // Two segments must never be bridged together. Choosing between them by name is not safe, because another
+        // node may be serving the other one.
         let is_contested = self.served.is_none() && layer == Layer::Bridged;
         let equal = (rivals.of(self.switch, vni).filter(|_| is_contested))
             .find(|other| !is_empty(db, other.switch) || is_empty(db, self.switch));
@@ -99,7 +102,7 @@ pub(super) struct Member<'a> {
 }
 
 impl Member<'_> {
-    /// Why the two cannot both have what they ask for.
+    /// Says why two networks cannot both have what they ask for.
     fn clash(&self, other: &Member) -> Option<String> {
         let (own, theirs) = (&self.annotation, &other.annotation);
         let how = if own.vni != theirs.vni {
@@ -126,13 +129,13 @@ impl<'a> Rivals<'a> {
         self.0.entry(member.annotation.vni).or_default().push(member);
     }
 
-    /// The other networks that ask for this VNI.
+    /// Lists the other networks that ask for this VNI.
     pub fn of(&self, switch: &Switch, vni: Vni) -> impl Iterator<Item = &Member<'a>> {
         self.0.get(&vni).into_iter().flatten().filter(move |other| other.switch.uuid != switch.uuid)
     }
 }
 
-/// Whether no node has a VM or a router on the network.
+/// Tells whether no node has a VM or a router on the network.
 pub(super) fn is_empty(db: &Northbound, switch: &Switch) -> bool {
     !db.ports_of(switch).any(|port| port.kind == PortKind::Patch || !db.hosts_of(port).is_empty())
 }

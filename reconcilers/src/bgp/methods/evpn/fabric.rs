@@ -38,7 +38,7 @@ impl<'a> Draft<'a> {
         self.add(Sysctl { key, value }, link.as_slice())
     }
 
-    /// Returns the keys of the statements.
+    /// Adds the statements for a distinguisher and route targets, and returns their keys.
     fn policy(&mut self, instance: Instance, vni: Option<Vni>, policy: &Policy, block: &[Key]) -> Vec<Key> {
         let distinguisher =
             policy.distinguisher.map(|value| Statement::Distinguisher { instance, vni, value });
@@ -50,7 +50,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// For IPv4 and IPv6, the objects that an announcement needs.
+/// The objects that an IPv4 and an IPv6 announcement need.
 pub(super) type Needs = [Vec<Key>; 2];
 
 /// This node's side of the EVPN fabric.
@@ -61,13 +61,13 @@ pub(super) struct Fabric<'a> {
 }
 
 impl<'a> Fabric<'a> {
-    /// `None`, with a notice, if the node has no address for its tunnels.
+    /// Finds the node's tunnel endpoint. Returns `None`, and adds a notice, if it has none.
     pub fn find(settings: &'a Settings, host: &'a Observed, desired: &mut Desired) -> Option<Self> {
         let endpoint = settings.evpn.local_ip.or_else(|| endpoint(settings, host, &mut desired.notices))?;
         Some(Self { settings, host, endpoint })
     }
 
-    /// Why a VNI cannot be a VRF's table number on this node.
+    /// Says why a VNI cannot be a VRF's table number on this node, if it cannot.
     pub fn table_obstacle(host: &Observed, vni: Vni) -> Option<String> {
         let (table, vrf) = (u32::from(vni), Device::Vrf.of(vni));
         let first = Key::Rule { table, to: Family::Ipv4.everything(), priority: 0 };
@@ -84,7 +84,7 @@ impl<'a> Fabric<'a> {
         Some(format!("VNI {vni} needs routing table {table}, which is in use by {user}"))
     }
 
-    /// A device of ours. One that the operator has put in a group of their own stays there.
+    /// Returns a device with our mark. One that the operator has put in a group of their own stays there.
     pub fn link(&self, name: IfName, kind: LinkKind, master: Option<IfName>, mtu: Option<u32>) -> Link {
         let marks = self.host.link(name).is_none_or(|found| found.group.is_none() || found.is_marked());
         Link {
@@ -95,7 +95,7 @@ impl<'a> Fabric<'a> {
         }
     }
 
-    /// What a device needs before it joins `master`.
+    /// Returns what a device needs before it joins `master`.
     ///
     /// A member brings routes into a VRF's table. zebra 10 reads routes and devices on different threads, and
     /// gives a table whose route it sees first to the default VRF for good: it then misses routes, and can crash
@@ -106,8 +106,8 @@ impl<'a> Fabric<'a> {
         master.map(Key::Link).into_iter().chain(vrf.map(known_to_zebra)).collect()
     }
 
-    /// Whether router advertisements are on for a device that is yet to be made, as after a boot with a saved
-    /// frr.conf. They must be off as it comes, for the same reason as when it goes.
+    /// Tells whether router advertisements are on for a device that is yet to be made, as after a boot with a saved
+    /// frr.conf. They must be off while it is made, or zebra 10.3 may crash when it goes.
     pub fn sends_early(&self, device: IfName) -> bool {
         is_anycast_gateway(device)
             && self.host.link(device).is_none()
@@ -117,7 +117,7 @@ impl<'a> Fabric<'a> {
                 .is_some()
     }
 
-    /// The default instance is the operator's: it is checked, never written.
+    /// Returns FRR's default instance, and notes what it lacks. It is the operator's, so it is never written.
     fn default_instance(&self, desired: &mut Desired) -> Instance {
         if !desired.refusals.is_empty() && self.host.why_unreadable(Backend::OvsPorts).is_some() {
             desired.frr_obstacle = Some("FRR is left as it is until Open vSwitch's ports say what is served");
@@ -134,7 +134,7 @@ impl<'a> Fabric<'a> {
         *instance
     }
 
-    /// Returns the key of the last of its objects.
+    /// Adds a VNI's bridge and VXLAN device, and returns their keys.
     fn tunnel(&self, draft: &mut Draft, vni: Vni, vrf: Option<IfName>, mtu: Option<u32>) -> Vec<Key> {
         let (bridge, device) = (Device::Bridge.of(vni), Device::Vxlan.of(vni));
         let bridge_key = draft.add(self.link(bridge, LinkKind::Bridge, vrf, mtu), &self.to_join(bridge, vrf));
@@ -146,7 +146,7 @@ impl<'a> Fabric<'a> {
         vec![bridge_key, vxlan, port]
     }
 
-    /// A VRF that announces the routes of `sources` as EVPN type 5.
+    /// Adds a VRF that announces the routes of `sources` as EVPN type 5.
     pub fn routed(
         &self,
         draft: &mut Draft,
@@ -179,7 +179,7 @@ impl<'a> Fabric<'a> {
         })
     }
 
-    /// Returns the key of its `router bgp`.
+    /// Adds a VRF's BGP instance, and returns the key of its `router bgp`.
     fn instance(
         &self,
         draft: &mut Draft,
@@ -221,7 +221,7 @@ impl<'a> Fabric<'a> {
         router
     }
 
-    /// A Linux bridge whose MACs FRR announces as EVPN type 2. Returns what must precede any traffic.
+    /// Adds a Linux bridge whose MACs FRR announces as EVPN type 2. Returns what must precede any traffic.
     pub fn bridged(&self, draft: &mut Draft, vni: Vni, policy: &Policy, mtu: Option<u32>) -> Vec<Key> {
         let mut needs = self.tunnel(draft, vni, None, mtu);
         let instance = self.default_instance(draft.desired);
@@ -272,8 +272,8 @@ fn known_to_zebra(vrf: IfName) -> Key {
     Key::Statement(StatementKey::KnownVrf(vrf))
 }
 
-/// An address of `evpn_nic`, else a /32 on `lo`. Another address means making every tunnel again, so the one in
-/// use is kept where it can be.
+/// Chooses the tunnel endpoint: an address of `evpn_nic`, or else a /32 on `lo`. Changing it means making every
+/// tunnel again, so the one in use is kept where it can be.
 fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<Notice>) -> Option<IpAddr> {
     let in_use = host.links().find_map(|link| match link.device {
         LinkKind::Vxlan { local, .. } if link.is_marked() => Some(local),

@@ -1,7 +1,7 @@
 //! The EVPN modes: the methods `vrf`, `l2vni` and `dynamic`, and `ovn_evpn_driver`.
 //!
-//! `services` says which provider network is on which VNI; `routed`, `bridged` and `routers` want the objects
-//! of each use, and `fabric` those that all share.
+//! `services` decides which provider network is on which VNI. `routed`, `bridged` and `routers` add the objects for
+//! each use of a VNI, and `fabric` those that every VNI has.
 
 mod bridged;
 mod build;

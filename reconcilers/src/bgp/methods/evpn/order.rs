@@ -1,4 +1,5 @@
-//! The order in which a VNI is taken down: withdrawals, then the way in, and last what proves the rest ours.
+//! The order in which a VNI is taken down. Its announcements go first, then their wiring, and last the devices which
+//! show that the rest is ours.
 
 use std::collections::BTreeMap;
 
@@ -106,12 +107,12 @@ pub(super) fn order(
     edges
 }
 
-/// Pairs `(first, then)` among the `chosen` actions. `vni_of` tells the VNI that an observed object is part of.
+/// Orders the `chosen` actions. `vni_of` returns the VNI that an observed object is part of.
 fn order_within_vnis(
     actions: &[Action<HostObject>],
     chosen: &[usize],
     vni_of: impl Fn(&HostObject) -> Option<Vni>,
-) -> Vec<(usize, usize)> {
+) -> Edges {
     let changes = || chosen.iter().map(|&at| (at, &actions[at].change));
     let (mut edges, mut exposures) = (Vec::new(), Vec::new());
     let mut later = BTreeMap::<Option<Vni>, Vec<(Stage, usize)>>::new();
@@ -156,7 +157,7 @@ fn order_within_vnis(
             HostObject::NdpProxy(_) => hosts.ipv6().collect(),
             _ => Vec::new(),
         };
-        // Flows are of no one VNI.
+        // Flows belong to no VNI, so they are under `None`.
         for group in [vni_of(old), None] {
             then.extend(later.get(&group).into_iter().flatten().map(|(_, then)| then));
             then.extend(repurposed.get(&group).into_iter().flatten());
@@ -177,12 +178,12 @@ fn order_within_vnis(
     edges
 }
 
-/// What is replaced by another object rather than changed in place.
+/// Something in which one object is replaced by another rather than changed in place, so that their order matters.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Place {
-    /// With a device's last IPv4 address the kernel drops its routes.
+    /// The new address comes first, because the kernel drops a device's routes with its last IPv4 address.
     Addresses(IfName),
-    /// Without any, FRR would fall back on the targets that it derives.
+    /// The new target comes first, because without any FRR would fall back on the targets that it derives.
     Targets(Option<Block>),
     /// A VNI cannot be routed and bridged at once, or be either while its bridge changes masters.
     Layer(Vni),
@@ -190,7 +191,8 @@ enum Place {
     Name(IfName),
 }
 
-fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>) -> Vec<(usize, usize)> {
+/// Orders each removal against the additions that take its place.
+fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>) -> Edges {
     let mut places = BTreeMap::<Place, [Vec<usize>; 2]>::new();
     for (at, change) in changes {
         let place = match change.object() {

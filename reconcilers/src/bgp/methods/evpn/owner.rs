@@ -1,4 +1,4 @@
-//! Which objects belong to a VNI of ours.
+//! Decides which objects belong to a VNI of ours.
 //!
 //! A name such as `br-7` or `vrf-7` proves nothing: operators choose those too. A device is ours if it has our
 //! mark, or if it has the very name and kind that ours would have and is wanted now or joined to a pair that
@@ -90,7 +90,8 @@ impl<'a> VniOwner<'a> {
         evpn
     }
 
-    /// Whether a bridge has its VNI's tunnel and serves nothing else: no master, other member, VLAN or address.
+    /// Tells whether a bridge has its VNI's tunnel and serves nothing else: it has no master, other member, VLAN or
+    /// address.
     fn is_only_a_tunnel(&self, bridge: &Link, vni: Vni) -> bool {
         let uses_it = |link: &&Link| {
             link.master == Some(bridge.name)
@@ -110,12 +111,12 @@ impl<'a> VniOwner<'a> {
         self.desired.objects.get(&Key::Link(device)).is_some()
     }
 
-    /// Whether a VRF that is not wanted is to stay, by `delete_vrf_on_disconnect`.
+    /// Tells whether a VRF is not wanted, but stays because `delete_vrf_on_disconnect` is off.
     fn keeps(&self, vrf: IfName) -> bool {
         !self.node.settings.evpn.delete_vrf_on_disconnect && !self.wants(vrf)
     }
 
-    /// The VNI that an object is part of.
+    /// Returns the VNI that an object is part of.
     pub fn vni_of(&self, object: &HostObject) -> Option<Vni> {
         let of_device = |device| *self.devices.get(&device)?;
         match object {
@@ -131,7 +132,7 @@ impl<'a> VniOwner<'a> {
         }
     }
 
-    /// The prefix that an object makes a VRF announce.
+    /// Returns the prefix that an object makes a VRF announce.
     pub fn announces(&self, object: &HostObject) -> Option<IpNet> {
         let device = object.device()?;
         match (self.vni_for, object) {
@@ -144,7 +145,7 @@ impl<'a> VniOwner<'a> {
         }
     }
 
-    /// `None` for an object that has nothing to do with a VNI.
+    /// Decides whose an object is. Returns `None` if it has nothing to do with a VNI.
     pub fn of(&self, object: &HostObject) -> Option<Owner> {
         match object {
             HostObject::Link(link) if self.devices.contains_key(&link.name) => Some(self.link(link)),
@@ -182,8 +183,8 @@ impl<'a> VniOwner<'a> {
             // zebra must stop a pair's router advertisements before the pair goes.
             ours_if(self.node.host.why_unreadable(Backend::Zebra).is_none(), Owner::Shared)
         } else {
-            // These are what shows that FRR's blocks are ours, and FRR may have the operator's lines for them.
-            // And zebra must give up a routed VNI before its tunnel goes.
+            // These devices stay until FRR can be read. They show that FRR's blocks are ours, FRR may have the
+            // operator's lines for them, and zebra must give up a routed VNI before its tunnel goes.
             let concerns_frr = is_vrf || matches!(link.device, LinkKind::Bridge | LinkKind::Vxlan { .. });
             ours_if(!concerns_frr || self.frr_is_known(), Owner::Shared)
         }
@@ -194,6 +195,7 @@ impl<'a> VniOwner<'a> {
             && self.node.host.statement(StatementKey::Router(None)).is_some()
     }
 
+    /// Decides whose an object is that is attached to one of our devices.
     fn on_device(&self, object: &HostObject, device: IfName) -> Owner {
         let is_announcer = Device::Announcer.vni_in(device).is_some();
         let is_inside = Veth::named(device).is_some_and(|pair| pair.inside == device);
@@ -211,7 +213,7 @@ impl<'a> VniOwner<'a> {
                 let is_gateway = is_inside && self.vni_for == VniFor::Networks;
                 match (is_link_local(address.addr()) && address.addr().is_ipv6(), is_host(*address)) {
                     (false, true) if is_announcer => Owner::Ours,
-                    // Those of a pair go with it.
+                    // A gateway's addresses are not removed one by one if its device is to go anyway.
                     (true, _) | (_, true) if is_gateway => ours_if(self.wants(device), Owner::Shared),
                     (true, _) => Owner::Shared,
                     _ => Owner::Foreign,
@@ -221,7 +223,7 @@ impl<'a> VniOwner<'a> {
         }
     }
 
-    /// Whether a line is of a kind that we never write.
+    /// Tells whether a line is of a kind that we never write.
     fn is_operators(&self, statement: &Statement) -> bool {
         match statement {
             Statement::Redistribute { customised, .. } => *customised,
@@ -235,7 +237,7 @@ impl<'a> VniOwner<'a> {
 
     fn statement(&self, statement: &Statement) -> Option<Owner> {
         let block = statement.block()?;
-        // Where a block's own device has been deleted, what is left of the VNI's tunnel speaks for it.
+        // If a block's own device has been deleted, what is left of the VNI's tunnel shows that the block is ours.
         let claim = |own: Device, vni: Vni| {
             let has = |device: Device| self.devices.contains_key(&device.of(vni));
             let is_lost = self.node.host.link(own.of(vni)).is_none();
@@ -277,7 +279,7 @@ impl<'a> VniOwner<'a> {
         })
     }
 
-    /// Whether a VRF's or an interface's block has none of the lines that we write.
+    /// Tells whether a VRF's or an interface's block has none of the lines that we write.
     fn is_empty(&self, block: Block) -> bool {
         match block {
             Block::Vrf(vrf) => [StatementKey::RoutedVni(vrf), StatementKey::Router(Some(vrf))]

@@ -1,4 +1,4 @@
-//! A provider network of type `l3`: an anycast gateway in its VNI's VRF, and a route for each announcement.
+//! Gives a provider network of type `l3` an anycast gateway in its VNI's VRF, and a route for each announcement.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -22,7 +22,7 @@ use crate::state::{
 };
 use crate::vpn::Vni;
 
-/// A router's own address on a tenant network, which this method announces beside the hosts'.
+/// Adds each router's own address on a tenant network to the candidates. This method announces it beside the hosts'.
 pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
     let mut own = Vec::new();
     for candidate in &found.candidates {
@@ -89,6 +89,7 @@ impl Vrf<'_> {
         }
     }
 
+    /// Adds a network's anycast gateway, and returns the way through it.
     fn network(
         &self,
         fabric: &Fabric,
@@ -160,13 +161,14 @@ impl Vrf<'_> {
     }
 }
 
-/// The same on every node, so that a VM keeps its gateway as it moves.
+/// Returns the gateway's MAC. It is the same on every node, so that a VM keeps its gateway as it moves.
 fn anycast_mac(vni: Vni, tag: u16) -> Mac {
     let ([_, a, b, c], [d, e]) = (u32::from(vni).to_be_bytes(), tag.to_be_bytes());
     Mac([2, a, b, c, d, e])
 }
 
-/// Sources for ARP and NDP where a subnet names no router, and the link-local address that VMs route to.
+/// Returns the addresses that every gateway has: sources for ARP and NDP where a subnet names no router, and the
+/// link-local address that VMs route to.
 fn fillers(mac: Mac, tag: u16) -> [IpNet; 3] {
     let (low, [a, b, c, d, e, f]) = (tag.to_le_bytes()[0], mac.0);
     let [a, b, c] = [[a, b], [c, d], [e, f]].map(u16::from_be_bytes);
@@ -178,7 +180,7 @@ fn fillers(mac: Mac, tag: u16) -> [IpNet; 3] {
     ]
 }
 
-/// Router advertisements, which start once they are complete and the way out works.
+/// Adds the router advertisements. They are turned on only once they are complete and the way out works.
 fn advertise(draft: &mut Draft, fabric: &Fabric, device: IfName, subnets: &[&Subnet], wiring: &[Key]) {
     let mut parts = Vec::new();
     for subnet in subnets {

@@ -1,5 +1,5 @@
-//! The objects of `ovn_evpn_driver`: a VRF per VNI, routes to its routers' subnets, and an address for each
-//! tenant host, which is all that is announced.
+//! Builds the objects of `ovn_evpn_driver`: a VRF for each VNI, routes to its routers' subnets, and an address for
+//! each tenant host. Only those addresses are announced.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -54,7 +54,7 @@ struct Vrf<'a> {
     node: &'a Node<'a>,
     fabric: &'a Fabric<'a>,
     vni: Vni,
-    /// By localnet port, the device that answers a router's ARP and NDP for its own next hop.
+    /// The device that answers a router's ARP and NDP for its own next hop, by localnet port.
     proxies: &'a BTreeMap<Uuid, IfName>,
 }
 
@@ -232,7 +232,8 @@ struct Wired {
     subnets: BTreeMap<IpNet, [Key; 3]>,
 }
 
-/// A MAC that is known before the device exists, and that no other node on the segment has. FNV-1a.
+/// Returns a MAC that is known before the device exists, and that no other node on the segment has. It is an FNV-1a
+/// hash.
 fn own_mac(chassis: &str, device: IfName) -> Mac {
     let bytes = chassis.bytes().chain(device.as_str().bytes());
     let hash = bytes

@@ -1,4 +1,4 @@
-//! How the node serves a provider network or a router now, as far as its devices and FRR show.
+//! Finds out from its devices and from FRR how the node serves a provider network or a router now.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -20,27 +20,29 @@ pub(super) enum Served {
     Vni {
         layer: Layer,
         vni: Vni,
-        /// `None` if FRR cannot be read, or has lost it.
+        /// The policy is `None` if FRR cannot be read, or has lost it.
         policy: Option<Policy>,
     },
 }
 
-/// What the port of a pair has recorded: see [`crate::state::OvsPort::served`].
+/// Returns the note on a pair's port in Open vSwitch. While a network's annotations are refused, it has those that
+/// the network is still served by, which FRR would forget in a restart.
 pub(super) fn record(host: &Observed, pair: Veth) -> Option<&str> {
     let [HostObject::OvsPort(port), ..] = host.objects.get(&Key::OvsPort(pair.outside)) else { return None };
     port.served.as_deref()
 }
 
-/// Whether a part of the host that could tell a VNI's policy or AS has yet to answer.
+/// Tells whether a backend that could know a VNI's policy or AS has yet to answer.
 pub(super) fn is_unread(host: &Observed) -> bool {
     !has_frr(host) || host.why_unreadable(Backend::OvsPorts).is_some()
 }
 
-/// Whether bgpd answers, and has loaded its configuration.
+/// Tells whether bgpd answers and has loaded its configuration.
 fn has_frr(host: &Observed) -> bool {
     host.statement(StatementKey::Router(None)).is_some()
 }
 
+/// Finds the VNI that the node serves a network in.
 pub(super) fn on_vni(host: &Observed, provider: &Provider) -> Option<Served> {
     let pair = Veth::of_network(provider.localnet_uuid);
     if let Some(Annotation { layer, vni, policy }) = record(host, pair).and_then(parse_record) {
@@ -52,6 +54,7 @@ pub(super) fn on_vni(host: &Observed, provider: &Provider) -> Option<Served> {
     Some(Served::Vni { layer, vni, policy: policy(host, layer, vni) })
 }
 
+/// Reads a VNI's distinguisher and route targets from FRR.
 fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<Policy> {
     let (vrf, block) =
         if layer == Layer::Routed { (Some(Device::Vrf.of(vni)), None) } else { (None, Some(vni)) };
@@ -79,7 +82,7 @@ fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<Policy> {
     Some(policy)
 }
 
-/// Whether it is the distinguisher that a VRF gets when no annotation names one.
+/// Tells whether a distinguisher is the one that a VRF gets when no annotation names one.
 fn is_default(host: &Observed, vni: Vni, distinguisher: RouteTag) -> bool {
     let RouteTag::Address(address, number) = distinguisher else { return false };
     let is_endpoint =
@@ -87,7 +90,7 @@ fn is_default(host: &Observed, vni: Vni, distinguisher: RouteTag) -> bool {
     u32::from(number) == u32::from(vni) && host.links().any(|link| is_endpoint(&link.device))
 }
 
-/// Whether the underlay has a route into this network for one of its own addresses.
+/// Tells whether the underlay has a route into this network for one of the network's own addresses.
 pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, candidates: &[Candidate]) -> bool {
     let device = match provider.tag {
         None => Some(provider.bridge),

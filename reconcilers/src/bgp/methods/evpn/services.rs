@@ -22,22 +22,22 @@ use crate::vpn::{Annotation, Layer, Vni};
 /// A provider network that is on a VNI.
 #[derive(Clone)]
 pub(super) struct Network<'a> {
-    /// With its VNI.
+    /// The provider network, with its `vni` set.
     pub provider: Arc<Provider>,
     pub switch: &'a Switch,
     pub annotation: Annotation,
-    /// For its port, while `annotation` is not the switch's own.
+    /// The note to keep on its port while `annotation` is not the switch's own.
     pub record: Option<String>,
 }
 
 pub(super) enum Service<'a> {
     Underlay,
     Vni(Network<'a>),
-    /// Holds why not.
+    /// The network is not served, for this reason.
     None(Arc<str>),
 }
 
-/// By localnet port. What is wrong with an annotation is added to `refusals`.
+/// Returns how each network is served, by localnet port. What is wrong with an annotation is added to `refusals`.
 pub(super) fn decide<'a>(
     method: Evpn,
     node: &Node,
@@ -134,7 +134,7 @@ fn network<'a>(node: &Node, claim: &Claim<'a>, annotation: Annotation) -> Networ
     Network { provider, switch: claim.switch, annotation, record }
 }
 
-/// Why this node leaves networks of a type to other nodes.
+/// Says why this method does not serve networks of a type, if it does not.
 fn other_method(method: Evpn, layer: Layer) -> Option<&'static str> {
     match (layer, method) {
         (Layer::Bridged, Evpn::Vrf) => Some("it is of type l2, and exposing_method is vrf"),
@@ -154,8 +154,8 @@ fn table_obstacle(method: Evpn, node: &Node, layer: Layer, vni: Vni) -> Option<S
     }
 }
 
-/// Whether the node would keep the network's devices if it asked for what it has. `exposed` has the localnet
-/// ports of the networks with addresses here.
+/// Tells whether the node would keep the network's devices if the network asked for what it has. `exposed` has the
+/// localnet ports of the networks with addresses here.
 fn can_go_on(
     method: Evpn,
     node: &Node,

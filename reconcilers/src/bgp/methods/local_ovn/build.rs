@@ -70,7 +70,7 @@ pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
     }
 }
 
-/// Why an announcement would have no path in, or none back.
+/// Says why packets could not reach an address through the node's own OVN, or could not return.
 fn obstacle(candidate: &Candidate, site: &Site, pool: &[IpNet]) -> Option<Exclusion> {
     let on_link = match candidate.path {
         Path::Direct { .. } => candidate.prefix.addr(),
@@ -97,7 +97,7 @@ struct Wiring<'a> {
     uplinks: Vec<Ports<'a>>,
     /// Why no uplink works.
     wait: Option<Wait>,
-    /// The MACs of the gateway ports.
+    /// The MACs of the gateway ports, by address and by port name.
     by_address: BTreeMap<IpAddr, Mac>,
     by_port: BTreeMap<&'a str, Mac>,
 }

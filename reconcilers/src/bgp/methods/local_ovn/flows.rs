@@ -36,7 +36,7 @@ impl<'a> Ports<'a> {
         FlowMatch { family, in_port: Some(self.nic), ..FlowMatch::default() }
     }
 
-    /// Hands the router what the fabric sends to a prefix of the cloud.
+    /// Returns the flow that hands the router what the fabric sends to a prefix of the cloud.
     pub fn ingress(&self, prefix: IpNet) -> Flow {
         let matches =
             FlowMatch { ip_dst: Some(prefix.trunc()), ..self.arriving(Some(Family::of(prefix.addr()))) };
@@ -48,7 +48,8 @@ impl<'a> Ports<'a> {
         )
     }
 
-    /// Keeps the link working for both: the kernel gets its own traffic, and the router its peers' MACs and BFD.
+    /// Returns the flows that let the kernel and the router share the link. The kernel gets its own traffic, and the
+    /// router gets BFD and learns its peers' MACs.
     pub fn sharing(&self, bfd: bool) -> Vec<Flow> {
         let Uplink { bridge, mac, addresses, peers, .. } = self.uplink;
         let flow = |priority, matches, ports: &[u32]| {

@@ -6,14 +6,15 @@ use ipnet::IpNet;
 
 use super::rows::prefix_of;
 use crate::bgp::methods::by_prefix::ByPrefix;
+use crate::bgp::methods::method::Edges;
 use crate::plan::{Action, Change};
 use crate::state::{HostObject, LocalTable};
 
-/// Pairs `(first, then)`: a withdrawal before the rows that served it, and a row before the one that holds it.
+/// Puts a withdrawal before the removal of the rows that served it, and a row before the one that holds it.
 pub(super) fn order(
     actions: &[Action<HostObject>],
     announces: impl Fn(&HostObject) -> Option<IpNet>,
-) -> Vec<(usize, usize)> {
+) -> Edges {
     let (mut by_prefix, mut shared) = (ByPrefix::default(), Vec::new());
     for (at, action) in actions.iter().enumerate() {
         let Change::Remove(HostObject::LocalRow(row)) = &action.change else { continue };

@@ -1,4 +1,4 @@
-//! Which objects are this method's: its rows and flows, and whatever the underlay has left on the node.
+//! Decides which objects are this method's: its rows and flows, and whatever the underlay has left on the node.
 
 use std::collections::BTreeSet;
 

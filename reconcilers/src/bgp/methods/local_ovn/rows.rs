@@ -42,7 +42,7 @@ pub(super) fn tenant_route(subnet: IpNet, via: IpAddr) -> LocalRow {
     route(subnet, via).with("output_port", INNER_PORT)
 }
 
-/// The address or tenant subnet that a row is for.
+/// Returns the address or tenant subnet that a row is for.
 pub(super) fn prefix_of(row: &LocalRow) -> Option<IpNet> {
     match row.table {
         LocalTable::MacBinding => row.values("ip").next()?.parse::<IpAddr>().ok().map(IpNet::from),
@@ -57,7 +57,7 @@ pub(super) fn inner_port() -> Key {
     key(row(LocalTable::RouterPort, Some(ROUTER)).with("name", INNER_PORT))
 }
 
-/// Returns, for IPv4 and IPv6, the keys of the rows that all traffic needs.
+/// Adds the rows that all traffic needs, and returns their keys for IPv4 and for IPv6.
 pub(super) fn want(node: &Node, site: &Site, objects: &mut Wanted<HostObject>) -> [Vec<Key>; 2] {
     let settings = &node.settings.local_ovn;
     let router = objects.add(row(LocalTable::Router, None).with("name", ROUTER), &subject(), &[]);
@@ -109,7 +109,8 @@ impl Rows<'_> {
         self.shared.extend([localnet, own, pin, link]);
     }
 
-    /// What leaves the cloud goes to the peers, even if it is for another address of the pool.
+    /// Adds the routes and the policy that send all that leaves the cloud to the peers, even if it is for another
+    /// address of the pool.
     fn egress(&mut self, site: &Site, family: Family) -> Vec<Key> {
         let (host, router) = (self.node.host, self.router.clone());
         let (mut keys, mut sessions, mut peers, mut alive) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());

@@ -12,7 +12,7 @@ use crate::net::{Family, IfName, Mac, is_host};
 use crate::settings::Settings;
 use crate::snapshot::ovs::Mapping;
 
-/// The key of Open vSwitch's `external_ids` that the second ovn-controller takes its mappings from.
+/// Returns the key of Open vSwitch's `external_ids` that the second ovn-controller takes its mappings from.
 pub(crate) fn mappings_key(settings: &Settings) -> String {
     format!("ovn-bridge-mappings-{}", settings.local_ovn.chassis_id)
 }
@@ -22,7 +22,7 @@ pub(super) struct Uplink {
     pub network: Arc<str>,
     pub bridge: IfName,
     pub mac: Mac,
-    /// At most one of each family.
+    /// The bridge's addresses that lead to a peer, at most one of each family.
     pub addresses: Vec<IpNet>,
     pub peers: Vec<IpAddr>,
 }

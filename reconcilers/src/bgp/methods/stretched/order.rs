@@ -1,11 +1,12 @@
 //! The order of this method's removals.
 
 use crate::bgp::methods::by_prefix::ByPrefix;
+use crate::bgp::methods::method::Edges;
 use crate::plan::{Action, Change};
 use crate::state::{HostObject, Route};
 
-/// Pairs `(first, then)`: a subnet is withdrawn before the route to its next hop, which it would outlive.
-pub(super) fn order(actions: &[Action<HostObject>]) -> Vec<(usize, usize)> {
+/// Withdraws each subnet before the route to its next hop, which it would otherwise outlive.
+pub(super) fn order(actions: &[Action<HostObject>]) -> Edges {
     let (mut segments, mut subnets) = (ByPrefix::default(), Vec::new());
     for (at, action) in actions.iter().enumerate() {
         match action.change {

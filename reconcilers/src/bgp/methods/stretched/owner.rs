@@ -1,4 +1,4 @@
-//! Which objects are this method's. It can serve a node that has an underlay too, so it takes only the kinds
+//! Decides which objects are this method's. It can serve a node that has an underlay too, so it takes only the kinds
 //! of object that it would make itself.
 
 use ipnet::IpNet;

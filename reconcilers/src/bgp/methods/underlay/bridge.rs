@@ -1,4 +1,4 @@
-//! What each mapped bridge needs, with or without exposures: its table, VLAN devices, proxies and flows.
+//! What each mapped bridge needs whether or not it has addresses: its table, VLAN devices, proxies and flows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,19 +22,20 @@ use crate::state::{
 pub(crate) struct Entrance {
     pub device: IfName,
     pub table: u32,
-    /// The table's default routes, but for one whose place the operator has taken. They precede its other
-    /// routes, since they are what shows whose it is.
+    /// The table's IPv4 and IPv6 default routes, unless the operator's route has the place. They are added before its
+    /// other routes, since they show whose the table is.
     pub defaults: [Option<Key>; 2],
-    /// For each family that is steered by table, its rule.
+    /// The rule for the whole table, for each family that is steered by table.
     pub rules: [Option<Key>; 2],
-    /// For IPv4 and IPv6, the shared objects that an announcement needs. `None` without a patch port.
+    /// The shared objects that an IPv4 and an IPv6 announcement need. It is `None` while there is no patch port.
     pub needs: Option<[Vec<Key>; 2]>,
 }
 
-/// By localnet port.
+/// The way into each provider network, by its localnet port.
 pub(crate) type Entrances = BTreeMap<Uuid, Entrance>;
 
-/// Returns the entrances of all providers but the `declined`.
+/// Adds the objects of every mapped bridge. `declined` is `None` if the underlay serves every network. Otherwise it
+/// has the localnet ports of those that are served in another way.
 pub(super) fn want_all(
     node: &Node,
     providers: &Providers,
@@ -114,8 +115,8 @@ pub(super) fn want_all(
     entrances
 }
 
-/// A rule passes over a default route only if that leads somewhere. One with a high metric counts too, as it
-/// takes effect when the bridge goes down.
+/// Finds a default route that rejects packets, which a rule for the whole table would not pass over. One with a high
+/// metric counts too, as it takes effect when the bridge goes down.
 fn rejecting_default(host: &Observed, table: u32, family: Family) -> Option<&Route> {
     let everything = family.everything();
     let mut defaults =
@@ -123,7 +124,8 @@ fn rejecting_default(host: &Observed, table: u32, family: Family) -> Option<&Rou
     defaults.find(|route| route.kind != RouteKind::Unicast)
 }
 
-/// The kernel's device on a provider network, with what makes it answer there.
+/// Adds the kernel's device on a provider network, and what makes it answer ARP and NDP. Returns the device, and the
+/// objects that IPv4 and IPv6 need.
 pub(super) fn want_device(
     objects: &mut Wanted<HostObject>,
     territory: &ManagedDevices,
@@ -137,7 +139,8 @@ pub(super) fn want_device(
     (device, want_proxying(objects, &subject, device, provider.mapping, provider.tag))
 }
 
-/// ovn-controller names it `patch-LOCALNET-to-INTEGRATION_BRIDGE`; `patches` has the names without `patch-`.
+/// Finds the number of a network's patch port. ovn-controller names it `patch-LOCALNET-to-INTEGRATION_BRIDGE`, and
+/// `patches` has the names without `patch-`.
 fn patch_port(patches: &BTreeMap<&str, u32>, provider: &Provider) -> Option<u32> {
     let start = format!("{}-to-", provider.localnet);
     patches
@@ -163,7 +166,7 @@ pub(super) fn want_proxying(
     })
 }
 
-/// Hands what leaves OVN to the kernel, whatever MAC it was sent to.
+/// Returns the flow that hands what leaves OVN to the kernel, whatever MAC it was sent to.
 pub(crate) fn redirect(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
     let matches = FlowMatch { family: Some(family), in_port: Some(ofport), ..FlowMatch::default() };
     Flow::new(

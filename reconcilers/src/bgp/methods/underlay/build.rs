@@ -28,7 +28,7 @@ pub(crate) fn read(
     })
 }
 
-/// All that does not depend on the addresses.
+/// Adds all objects that do not depend on the addresses, and returns the way into each provider network.
 pub(crate) fn build_base(
     node: &Node,
     providers: &Providers,
@@ -53,12 +53,13 @@ pub(crate) fn build_announcements(
     }
 }
 
-/// Wants nothing, but finds what this method has left on the node, so that it is removed.
+/// Adds no object, but finds what this method has left on the node, so that the plan removes it.
 pub(crate) fn retire(node: &Node, found: &Selection, desired: &mut Desired) {
     desired.territory.survey(&Node { mappings: &[], ..*node }, &found.providers, &mut desired.notices);
 }
 
-/// Only the answers to ARP and NDP: on each mapped bridge, and on these networks. Returns each one's device.
+/// Adds only what makes the kernel answer ARP and NDP, on each mapped bridge and on these networks. Returns each
+/// network's device, by localnet port.
 pub(crate) fn build_proxies<'a>(
     node: &Node,
     found: &Selection,

@@ -22,12 +22,12 @@ fn is_any_in_reach(node: &Node) -> bool {
     node.mappings.iter().any(|mapping| has_physical_port(&node.snapshot.ovs.rows, mapping.bridge))
 }
 
-/// The `Port_Binding` rows that [`macs_by_switch`] reads.
+/// Returns the condition for the `Port_Binding` rows that [`macs_by_switch`] reads.
 pub(super) fn external_port_rows(node: &Node) -> Option<Clause> {
     is_any_in_reach(node).then(|| Clause::equals("type", "external"))
 }
 
-/// The MACs of the external ports. A node without a physical port reads none.
+/// Returns the MACs of each switch's external ports. A node without a physical port reads none.
 pub(super) fn macs_by_switch(node: &Node) -> BTreeMap<Uuid, BTreeSet<Mac>> {
     let mut macs = BTreeMap::<_, BTreeSet<_>>::new();
     match &node.snapshot.ovn {
@@ -47,7 +47,7 @@ pub(super) fn macs_by_switch(node: &Node) -> BTreeMap<Uuid, BTreeSet<Mac>> {
     macs
 }
 
-/// Switches what OVN sends to one machine as any bridge would.
+/// Returns the flow that switches what OVN sends to one machine as any bridge would.
 pub(super) fn bypass(bridge: IfName, patch_port: u32, machine: Mac) -> Flow {
     let matches = FlowMatch { in_port: Some(patch_port), eth_dst: Some(machine), ..FlowMatch::default() };
     Flow::new(bridge, 910, matches, vec![FlowAction::Normal])

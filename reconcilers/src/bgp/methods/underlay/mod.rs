@@ -1,5 +1,5 @@
-//! `exposing_method = underlay`: addresses on a dummy device in a VRF that FRR leaks, and policy routing
-//! from the kernel into each provider bridge.
+//! `exposing_method = underlay` puts the addresses on a dummy device in a VRF that FRR leaks. Policy routing leads
+//! their packets from the kernel into each provider bridge.
 
 mod bridge;
 mod build;

@@ -34,7 +34,8 @@ fn want_devices(host: &Observed, desired: &mut Desired) {
     desired.objects.add(Link { master: Some(vrf), ..Link::up(nic, nic_kind) }, &Subject::Node, &[vrf_key]);
 }
 
-/// FRR picks up an address on the dummy device as a connected route, and a subnet as a kernel route.
+/// Returns the kinds of route that FRR must redistribute. It sees an address on the dummy device as a connected
+/// route, and a subnet as a kernel route.
 pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
     match settings.tenants.advertisement {
         Advertisement::Host => &[RouteSource::Connected],

@@ -1,14 +1,15 @@
-//! The order of removals: a withdrawal before its unwiring, and last of all whatever
-//! proves that the rest is ours.
+//! The order of the underlay's removals. An announcement goes before its wiring, and last of all goes whatever shows
+//! that the rest is ours.
 
 use ipnet::IpNet;
 
 use crate::bgp::methods::by_prefix::ByPrefix;
+use crate::bgp::methods::method::Edges;
 use crate::net::{Family, IfName};
 use crate::plan::{Action, Change};
 use crate::state::{Flow, HostObject, Route};
 
-/// The actions of a plan, by the part that each object plays.
+/// The positions of a plan's actions, sorted by the part that each object plays.
 #[derive(Default)]
 struct Parts {
     withdrawals: ByPrefix,
@@ -19,15 +20,15 @@ struct Parts {
     moved: ByPrefix,
     /// Flows and NDP proxies, which serve any number of addresses.
     shared: Vec<usize>,
-    /// VLAN devices and marker addresses.
+    /// VLAN devices and marker addresses, which show that the other objects are ours.
     proofs: Vec<usize>,
 }
 
-/// Pairs `(first, then)`. `announces` tells the objects that are announcements.
+/// Orders the underlay's actions. `announces` returns the prefix of an object that is an announcement.
 pub(crate) fn order(
     actions: &[Action<HostObject>],
     announces: impl Fn(&HostObject) -> Option<IpNet>,
-) -> Vec<(usize, usize)> {
+) -> Edges {
     if !actions.iter().any(|action| action.change.is_removal()) {
         return Vec::new();
     }
@@ -96,7 +97,7 @@ pub(crate) fn order(
     edges
 }
 
-/// The removals of a table's default routes, which show that a table without a name is ours.
+/// Lists the removals of a table's default routes, which show that a table without a name is ours.
 fn defaults(parts: &Parts, actions: &[Action<HostObject>], table: u32) -> impl Iterator<Item = usize> {
     let all = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
     all.filter(
@@ -104,7 +105,7 @@ fn defaults(parts: &Parts, actions: &[Action<HostObject>], table: u32) -> impl I
     )
 }
 
-/// The removals of flows, on one bridge or on all.
+/// Lists the removals of flows, on one bridge or on all.
 fn flows(
     parts: &Parts,
     actions: &[Action<HostObject>],
@@ -118,10 +119,10 @@ fn flows(
         .filter(move |&at| matches!(actions[at].change.object(), HostObject::Flow(flow) if is_there(flow)))
 }
 
-/// Whether `change` must come before the removal of a VLAN device or a marker address.
+/// Tells whether `change` must come before the removal of `marker`, which is a VLAN device or a marker address.
 fn precedes(change: &Change<HostObject>, is_proof: bool, proof: &HostObject) -> bool {
     match (change, proof) {
-        // The new marker first: with a device's last IPv4 address the kernel drops its routes.
+        // The new marker comes first, because the kernel drops a device's routes with its last IPv4 address.
         (Change::Add(HostObject::Address(new)), HostObject::Address(old)) => {
             new.device == old.device && new.address.addr().is_ipv4() == old.address.addr().is_ipv4()
         }
@@ -130,7 +131,7 @@ fn precedes(change: &Change<HostObject>, is_proof: bool, proof: &HostObject) -> 
         (Change::Remove(HostObject::Address(first)), HostObject::Address(then))
             if first.device == then.device =>
         {
-            // An old-style marker is no proof, so it goes before the others.
+            // A marker from before ovn-bgp-agent 5.0.0 does not show ownership, so it goes before the others.
             first.address < then.address
         }
         (Change::Remove(HostObject::Statement(_)), _) => false,

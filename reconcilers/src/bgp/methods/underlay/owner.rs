@@ -1,4 +1,4 @@
-//! Which objects of the underlay are ours.
+//! Decides which objects of the underlay are ours.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -82,7 +82,7 @@ impl<'a> UnderlayRules<'a> {
         Self { is_proxy_witness, ..self }
     }
 
-    /// Whether `bgp_nic` is safe to treat as ours. A mistyped name must not cost an uplink its addresses.
+    /// Tells whether `bgp_nic` is safe to treat as ours. A mistyped name must not cost an uplink its addresses.
     fn has_nic(&self) -> bool {
         let free_dummy = |nic: &Link| nic.device == LinkKind::Dummy && nic.master.is_none();
         self.territory.nic_is_in_vrf(self.node.host)
@@ -103,7 +103,7 @@ impl<'a> UnderlayRules<'a> {
         }
     }
 
-    /// Whether removing a VLAN device would take something of the operator's with it.
+    /// Tells whether removing a VLAN device would take something of the operator's with it.
     fn is_in_foreign_use(&self, link: &Link, tag: u16) -> bool {
         let lost = |object: &HostObject| match object {
             HostObject::Link(other) => {
@@ -190,8 +190,8 @@ impl<'a> UnderlayRules<'a> {
         ours_if(is_wired, Owner::ForeignReported("no exposed address has or had this entry".into()))
     }
 
-    /// Ours are for the network address of a provider subnet. When a subnet's last port has left the node,
-    /// OVN no longer tells us of it, but for a /64 the route to that port still does.
+    /// Decides whose an NDP proxy is. Ours are for the network address of a provider subnet. When a subnet's last
+    /// port has left the node, OVN no longer tells us of the subnet, but for a /64 the route to that port still does.
     fn proxy(&self, proxy: &NdpProxy) -> Owner {
         if self.territory.bridge_of(proxy.device).is_none() {
             return Owner::Foreign;
@@ -219,7 +219,8 @@ impl<'a> UnderlayRules<'a> {
         let mut routes = desired.chain(
             observed.filter(|route| self.route(route) == Owner::Ours || (self.is_proxy_witness)(route)),
         );
-        // The search costs every route, and an operator's proxy is usually for a host.
+        // The search goes through every route, so it is skipped for a host's address, which an operator's proxy
+        // usually has.
         let may_be_network = IpNet::new(proxy.ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip);
         let is_ours =
             self.provider_networks().contains(&proxy.ip) || may_be_network && routes.any(is_witness);

@@ -32,7 +32,7 @@ pub(super) fn want(
     Ok(())
 }
 
-/// Returns the keys of all that packets to this address pass through.
+/// Adds the objects that packets to this address pass through, and returns their keys.
 fn wire(
     announcement: &Announcement,
     entrance: &Entrance,
@@ -85,7 +85,7 @@ fn wire(
     }
 }
 
-/// FRR picks up an address on the device as a connected route, and a subnet as a kernel route.
+/// Adds the object that makes FRR announce the prefix: an address on `bgp_nic` or, for a subnet, a route through it.
 pub(crate) fn announce(announcement: &Announcement, mut needs: Vec<Key>, desired: &mut Desired) {
     let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
     needs.push(Key::Link(nic));
