@@ -114,7 +114,7 @@ impl TryFrom<String> for RouteTag {
 
 /// A VNI's route distinguisher and route targets. FRR derives whatever is left empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Policy {
+pub struct VpnPolicy {
     pub distinguisher: Option<RouteTag>,
     pub import: BTreeSet<RouteTag>,
     pub export: BTreeSet<RouteTag>,
@@ -132,7 +132,7 @@ pub enum Layer {
 pub struct Annotation {
     pub layer: Layer,
     pub vni: Vni,
-    pub policy: Policy,
+    pub policy: VpnPolicy,
 }
 
 #[cfg(test)]

@@ -116,7 +116,7 @@ impl Connection {
         let text = self.configurator().require("show running-config").await?;
         let mut statements = running::statements(&text);
         // Every daemon prints the empty blocks of VRFs and interfaces.
-        statements.retain(|statement| statement.key().is_zebras() == (self.daemon == Daemon::Zebra));
+        statements.retain(|statement| statement.key().belongs_to_zebra() == (self.daemon == Daemon::Zebra));
         Ok((statements, running::peers(&text)))
     }
 

@@ -27,7 +27,7 @@ use crate::state::{HostObject, Link, LinkKind, Route};
 use crate::text::some_of;
 
 /// The fewest missing ports that count. Any deletion leaves one, until its interface is unplugged.
-const SEVERAL: usize = 2;
+const MIN_MISSING_PORTS: usize = 2;
 
 /// If the OVN database is empty or another cloud's, returns the snapshot without its rows, and why. Nothing is
 /// then built from it either.
@@ -60,7 +60,7 @@ pub(super) fn without_foreign_rows(snapshot: &Snapshot, profile: &Profile) -> Op
 }
 
 /// Compares the databases with what the node shows, and notes in `desired` which removals must be held.
-pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
+pub(super) fn compare_with_node(node: &Node, providers: &Providers, desired: &mut Desired) {
     let snapshot = node.snapshot;
     match snapshot.provenance {
         Provenance::Vouched => return,
@@ -68,13 +68,15 @@ pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
         Provenance::Current => {}
     }
     if node.profile.cloud_check == CloudCheck::AnnouncedSubnets {
-        return lacks_all_segments(node, desired).into_iter().for_each(|why| desired.distrust(why));
+        return lacks_announced_subnets(node, desired).into_iter().for_each(|why| desired.distrust(why));
     }
     if let Some(why) = incomplete_switch(node).filter(|_| snapshot.ovs.stale.is_none()) {
         return desired.distrust(why);
     }
     let missing = match &snapshot.ovn {
-        Ovn::Northbound(view) => served_ports(snapshot, SEVERAL, |port| view.rows.port(port).is_none()),
+        Ovn::Northbound(view) => {
+            served_ports(snapshot, MIN_MISSING_PORTS, |port| view.rows.port(port).is_none())
+        }
         Ovn::Southbound(view) => {
             let mut elsewhere = ask_for_ports(snapshot, view, desired);
             if node.profile.holds_unbound_ports {
@@ -84,7 +86,7 @@ pub(super) fn weigh(node: &Node, providers: &Providers, desired: &mut Desired) {
             elsewhere
         }
     };
-    if missing.len() >= SEVERAL {
+    if missing.len() >= MIN_MISSING_PORTS {
         let why = format!(
             "the {} database lacks ports that ovn-controller serves here ({}), so it may be an old copy; \
              restore it, or unplug those ports if they were deleted",
@@ -135,7 +137,8 @@ fn ask_for_ports(snapshot: &Snapshot, view: &View<Southbound>, desired: &mut Des
     let chassis = snapshot.ovs.rows.chassis().and_then(|name| db.chassis_named(name));
     let is_here =
         |port: &str| chassis.is_some() && db.binding(port).is_some_and(|row| row.chassis == chassis);
-    let at_least = if chassis.is_some_and(|uuid| db.bound_to(uuid).next().is_some()) { SEVERAL } else { 1 };
+    let at_least =
+        if chassis.is_some_and(|uuid| db.bound_to(uuid).next().is_some()) { MIN_MISSING_PORTS } else { 1 };
     let ports = served_ports(snapshot, at_least, |port| !is_here(port));
     ask_for(ports.iter().map(|port| Clause::equals("logical_port", &**port)), view, desired);
     ports
@@ -248,10 +251,10 @@ fn incomplete_switch(node: &Node) -> Option<String> {
 
 /// Says why the database cannot be this cloud's, for a method that announces for the whole cloud and needs no patch
 /// port. The right database has this chassis, or the provider subnets that are announced here already.
-fn lacks_all_segments(node: &Node, desired: &Desired) -> Option<String> {
+fn lacks_announced_subnets(node: &Node, desired: &Desired) -> Option<String> {
     let (Ovn::Southbound(view), None) = (&node.snapshot.ovn, &desired.doubt) else { return None };
     let chassis = node.snapshot.ovs.rows.chassis()?;
-    let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
+    let (nic, table) = (desired.devices.nic, desired.devices.vrf_table);
     let routes = node.host.routes_from(table, IpNet::default()).take_while(|route| route.table == table);
     let is_segment = |route: &&Route| route.is_plain() && route.device == Some(nic) && route.via.is_none();
     let segments: Vec<_> = routes.filter(is_segment).map(|route| route.to).collect();

@@ -58,7 +58,7 @@ pub(super) fn desire_with(
         Some((_, why)) => desired.distrust(why.clone()),
         None => {
             desired.notices.extend(found.problems.into_iter().map(Notice::Input));
-            mismatch::weigh(&node, &found.providers, &mut desired);
+            mismatch::compare_with_node(&node, &found.providers, &mut desired);
         }
     }
     desired.notices.extend(methods::leftover_vnis(&node).map(Notice::Input));

@@ -6,7 +6,7 @@ use super::port::external_id;
 use crate::db::Row;
 use crate::net::{Asn, Invalid};
 use crate::neutron::key::BGPVPN_PREFIX as PREFIX;
-use crate::vpn::{Annotation, Layer, Policy, RouteTag, Vni};
+use crate::vpn::{Annotation, Layer, RouteTag, Vni, VpnPolicy};
 
 fn is_annotated(row: &Row) -> bool {
     row.entries("external_ids").any(|(key, _)| key.starts_with(PREFIX))
@@ -35,7 +35,7 @@ pub(super) fn of_switch(row: &Row) -> Option<Result<Annotation, String>> {
     is_annotated(row).then(|| {
         let (layer, vni) = (required(row, "type", layer)?, required(row, "vni", Vni::from_str)?);
         let both = list("rt")?;
-        let policy = Policy {
+        let policy = VpnPolicy {
             distinguisher: list("rd")?.first().copied(),
             import: list("it")?.into_iter().chain(both.iter().copied()).collect(),
             export: list("et")?.into_iter().chain(both).collect(),

@@ -162,7 +162,7 @@ pub enum StatementKey {
 
 impl StatementKey {
     /// Tells whether the statement is in zebra's configuration, and not in bgpd's.
-    pub fn is_zebras(&self) -> bool {
+    pub fn belongs_to_zebra(&self) -> bool {
         match self {
             Self::Other(block) => matches!(block, Block::Vrf(_) | Block::Interface(_)),
             _ => matches!(

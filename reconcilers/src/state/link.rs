@@ -79,7 +79,7 @@ impl Link {
     }
 
     /// Tells whether this desired link must leave any master that it has. That holds for a bridge that names none.
-    pub fn stands_alone(&self) -> bool {
+    pub fn must_have_no_master(&self) -> bool {
         self.device == LinkKind::Bridge && self.master.is_none()
     }
 
@@ -97,7 +97,7 @@ impl Link {
                 self.name, found.device, self.device
             ));
         }
-        if (self.master.is_some() || self.stands_alone()) && self.master != found.master {
+        if (self.master.is_some() || self.must_have_no_master()) && self.master != found.master {
             // The kernel takes a device down and up again as it joins a VRF.
             return Comparison::Reset;
         }

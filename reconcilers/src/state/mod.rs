@@ -107,7 +107,7 @@ impl Key {
             Self::Flow(key) => Backend::Flows(key.bridge),
             Self::OvsPort(_) => Backend::OvsPorts,
             Self::LocalRow(_) => Backend::LocalOvn,
-            Self::Statement(key) if key.is_zebras() => Backend::Zebra,
+            Self::Statement(key) if key.belongs_to_zebra() => Backend::Zebra,
             Self::Statement(_) => Backend::Frr,
         }
     }

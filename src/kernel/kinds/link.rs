@@ -197,7 +197,7 @@ fn set(message: &mut LinkMessage, link: &Link, found: Option<&Link>, devices: &D
     if let Some(master) = link.master.filter(|_| link.master != found.and_then(|found| found.master)) {
         message.attributes.push(LinkAttribute::Controller(devices.index(master)?));
     }
-    if link.stands_alone() && found.is_some_and(|found| found.master.is_some()) {
+    if link.must_have_no_master() && found.is_some_and(|found| found.master.is_some()) {
         message.attributes.push(LinkAttribute::Controller(0));
     }
     let differing =

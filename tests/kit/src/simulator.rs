@@ -157,7 +157,7 @@ impl Node {
         let mut change = change.clone();
         match &mut change {
             Change::Update { from: HostObject::Link(from), to: HostObject::Link(to) } => {
-                let kept = from.master.filter(|_| !to.stands_alone());
+                let kept = from.master.filter(|_| !to.must_have_no_master());
                 (to.device, to.mac, to.master) =
                     (from.device.clone(), to.mac.or(from.mac), to.master.or(kept));
                 // Its old master may have gone since the plan was made.

@@ -82,12 +82,12 @@ impl Memo {
 
     /// Decides on the addresses that were last read, and wires them.
     fn wire(&mut self, node: &Node, found: &mut Selection, desired: &mut Desired) {
-        let entrances = underlay::build_base(node, &found.providers, None, desired);
+        let ingresses = underlay::build_base(node, &found.providers, None, desired);
         let mut protected = desired.protected.clone();
         if self.prefixes.has_subnets() {
             protected.provider_subnets = self.providers.get(node);
         }
-        self.prefixes.update(node, entrances, node.policy(protected), desired);
+        self.prefixes.update(node, ingresses, node.policy(protected), desired);
         self.prefixes.add_to(found, desired);
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use crate::bgp::desired::Desired;
-use crate::bgp::methods::underlay::{self, Entrances};
+use crate::bgp::methods::underlay::{self, Ingresses};
 use crate::bgp::node::Node;
 use crate::bgp::select::{Candidate, LeftOut, Policy, Reason, Selection};
 use crate::net::Family;
@@ -25,7 +25,7 @@ pub(super) struct Prefixes {
     /// How many of the claims are to tenant subnets.
     subnets: usize,
     /// The entrances, the policy and the VRF's table, with which every prefix was decided.
-    basis: Option<(Entrances, Policy, u32)>,
+    basis: Option<(Ingresses, Policy, u32)>,
     wants: BTreeMap<IpNet, Vec<Arc<Want<HostObject>>>>,
     /// Prefixes share some objects, such as the route to a next hop. The request of the lowest stands.
     askers: BTreeSet<(Key, IpNet)>,
@@ -73,8 +73,8 @@ impl Prefixes {
     }
 
     /// `base` is the desired state without any address.
-    pub fn update(&mut self, node: &Node, entrances: Entrances, policy: Policy, base: &Desired) {
-        let basis = (entrances, policy, base.territory.vrf_table);
+    pub fn update(&mut self, node: &Node, ingresses: Ingresses, policy: Policy, base: &Desired) {
+        let basis = (ingresses, policy, base.devices.vrf_table);
         if self.basis.as_ref() != Some(&basis) {
             self.stale.extend(self.claims.keys());
         }
@@ -83,7 +83,7 @@ impl Prefixes {
             self.stale.extend(later.take_while(|prefix| subnet.contains(*prefix)));
         }
         if !self.stale.is_empty() {
-            let mut scratch = Desired { territory: base.territory.clone(), ..Desired::new(node.settings) };
+            let mut scratch = Desired { devices: base.devices.clone(), ..Desired::new(node.settings) };
             for prefix in take(&mut self.stale) {
                 self.decide(prefix, node, &basis.0, &basis.1, &mut scratch);
             }
@@ -104,7 +104,7 @@ impl Prefixes {
         &mut self,
         prefix: IpNet,
         node: &Node,
-        entrances: &Entrances,
+        ingresses: &Ingresses,
         policy: &Policy,
         scratch: &mut Desired,
     ) {
@@ -115,7 +115,7 @@ impl Prefixes {
         let mut found = Selection { candidates, left_out, ..Selection::default() };
         let announcements =
             policy.decide_part(&mut found, |subnet| policy.gateway_of(&self.claims.get(&subnet)?.candidates));
-        underlay::build_announcements(node, &announcements, entrances, scratch);
+        underlay::build_announcements(node, &announcements, ingresses, scratch);
         scratch.leave_out(found.left_out);
 
         match scratch.addresses.remove(&prefix) {

@@ -42,7 +42,7 @@ pub struct Desired {
     /// The chassis is not this node. Nothing is known of its host, so no address waits for its wiring.
     pub(super) is_elsewhere: bool,
     pub(super) mismatch: Option<Mismatch>,
-    pub(super) territory: ManagedDevices,
+    pub(super) devices: ManagedDevices,
     /// What the node itself must go on reaching. This is known without OVN.
     pub(super) protected: Protected,
     /// Why FRR cannot be configured yet.
@@ -90,7 +90,7 @@ impl Desired {
             chassis: Chassis::default(),
             is_elsewhere: false,
             mismatch: None,
-            territory: ManagedDevices::new(settings),
+            devices: ManagedDevices::new(settings),
             protected: Protected::default(),
             frr_obstacle: None,
             may_wait: im::OrdSet::new(),
@@ -173,7 +173,7 @@ impl Desired {
                 .map_or("no longer hosted on this node".to_owned(), Reason::to_string),
             Subject::Named(..) => match self.headings.get(subject) {
                 Some(heading) => heading.clone(),
-                None if is_bridge_subject(subject) => self.territory.describe(subject),
+                None if is_bridge_subject(subject) => self.devices.describe(subject),
                 None => "no longer needed on this node".to_owned(),
             },
         }

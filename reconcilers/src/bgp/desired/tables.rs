@@ -25,15 +25,15 @@ pub(crate) struct Tables {
 
 /// What the kernel and `rt_tables` hold for one table number. A table in use can have a route and a rule for
 /// each of thousands of addresses, so every question stops at the first object that answers it.
-struct Usage<'a> {
+struct TableUsage<'a> {
     table: u32,
     names: Vec<&'a str>,
     is_vrf: bool,
-    territory: &'a ManagedDevices,
+    devices: &'a ManagedDevices,
     host: &'a Observed,
 }
 
-impl Usage<'_> {
+impl TableUsage<'_> {
     fn routes_from(&self, family: Family) -> impl Iterator<Item = &Route> {
         self.host.routes_from(self.table, family.everything()).take_while(|route| route.table == self.table)
     }
@@ -44,7 +44,7 @@ impl Usage<'_> {
 
     /// Returns the bridge that a route goes to, if the route is made as ours are.
     fn bridge_of(&self, route: &Route) -> Option<IfName> {
-        self.territory.bridge_of(route.device.filter(|_| route.is_plain())?)
+        self.devices.bridge_of(route.device.filter(|_| route.is_plain())?)
     }
 
     /// Lists the bridge of each default route in the table that is made as ours are.
@@ -61,7 +61,7 @@ impl Usage<'_> {
     }
 
     /// Ranks the table by how much of the node's traffic it gets, to choose between two of one bridge.
-    fn weight(&self) -> (bool, usize) {
+    fn traffic_rank(&self) -> (bool, usize) {
         let ours = || self.rules().filter(|rule| rule.is_plain());
         (ours().any(|rule| rule.whole_table), ours().count())
     }
@@ -78,7 +78,7 @@ impl Usage<'_> {
     /// Tells whether a bridge that has no table may take this one. It may if the table looks like one that we had
     /// begun to fill, or like what is left after the bridge went down and lost its routes. That is too little
     /// evidence to empty the table.
-    fn may_serve(&self, bridge: IfName) -> bool {
+    fn can_be_taken_by(&self, bridge: IfName) -> bool {
         let is_orphan = self.host.rt_tables_read_only && self.routes_from(Family::Ipv4).next().is_none();
         self.names.is_empty()
             && !self.is_vrf
@@ -88,15 +88,15 @@ impl Usage<'_> {
 }
 
 impl Tables {
-    pub(super) fn survey(territory: &ManagedDevices, host: &Observed, notices: &mut Vec<Notice>) -> Self {
-        let usage = usage(territory, host);
-        let usable = |table: u32| !matches!(table, 0 | 253..=255) && table != territory.vrf_table;
+    pub(super) fn survey(devices: &ManagedDevices, host: &Observed, notices: &mut Vec<Notice>) -> Self {
+        let usage = usage(devices, host);
+        let usable = |table: u32| !matches!(table, 0 | 253..=255) && table != devices.vrf_table;
         let named = |bridge: IfName| usage.iter().find(|(_, used)| used.names.contains(&bridge.as_str()));
 
         let mut tables = Self::default();
         let evident = usage.iter().filter(|(table, _)| usable(**table));
         tables.ours.extend(evident.filter_map(|(table, used)| Some((*table, used.evident_bridge()?))));
-        for &bridge in &territory.bridges {
+        for &bridge in &devices.bridges {
             match named(bridge) {
                 Some((&table, used))
                     if usable(table) && !used.is_vrf && !tables.ours.contains_key(&table) =>
@@ -113,11 +113,15 @@ impl Tables {
             }
         }
 
-        for &bridge in &territory.mapped {
+        for &bridge in &devices.mapped {
             let own = |table: &u32| tables.ours.get(table) == Some(&bridge);
-            let adopted =
-                || usage.iter().filter(|(t, _)| own(t)).min_by(|a, b| b.1.weight().cmp(&a.1.weight()));
-            let serves = |used: &Usage| used.may_serve(bridge);
+            let adopted = || {
+                usage
+                    .iter()
+                    .filter(|(t, _)| own(t))
+                    .min_by(|a, b| b.1.traffic_rank().cmp(&a.1.traffic_rank()))
+            };
+            let serves = |used: &TableUsage| used.can_be_taken_by(bridge);
             let free =
                 |t: &u32| usable(*t) && !tables.ours.contains_key(t) && usage.get(t).is_none_or(serves);
             let found =
@@ -141,8 +145,8 @@ impl Tables {
 }
 
 /// Finds each table number that has a name, a VRF, a route or a rule.
-fn usage<'a>(territory: &'a ManagedDevices, host: &'a Observed) -> BTreeMap<u32, Usage<'a>> {
-    let blank = |table| Usage { table, names: Vec::new(), is_vrf: false, territory, host };
+fn usage<'a>(devices: &'a ManagedDevices, host: &'a Observed) -> BTreeMap<u32, TableUsage<'a>> {
+    let blank = |table| TableUsage { table, names: Vec::new(), is_vrf: false, devices, host };
     let next = |from: u32| {
         let routed = host.routes_from(from, FIRST).next().map(|route| route.table);
         routed.into_iter().chain(host.rules_from(from, FIRST).next().map(|rule| rule.table)).min()

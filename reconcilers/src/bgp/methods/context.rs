@@ -74,7 +74,7 @@ impl Context<HostObject> for HostContext<'_> {
             }
             _ => return Vec::new(),
         };
-        let ManagedDevices { nic, vrf_table: table, .. } = self.desired.territory;
+        let ManagedDevices { nic, vrf_table: table, .. } = self.desired.devices;
         let inside =
             self.desired.addresses.range(to..).map(|(prefix, _)| *prefix).take_while(|p| to.contains(p));
         let announcements = inside.flat_map(|to| {
@@ -99,13 +99,11 @@ impl Context<HostObject> for HostContext<'_> {
         if let Some(subject) = self.rules.subject(observed) {
             return subject;
         }
-        let territory = &self.desired.territory;
+        let devices = &self.desired.devices;
         let of_table =
-            |table| territory.tables.ours.get(table).map_or(Subject::Node, |b| territory.subject_of(*b));
+            |table| devices.tables.ours.get(table).map_or(Subject::Node, |b| devices.subject_of(*b));
         match observed {
-            HostObject::Address(address) if address.device == territory.nic => {
-                Subject::Prefix(address.address)
-            }
+            HostObject::Address(address) if address.device == devices.nic => Subject::Prefix(address.address),
             HostObject::Route(route) if route.to.prefix_len() == 0 => of_table(&route.table),
             HostObject::Route(route) => Subject::Prefix(route.to),
             HostObject::Rule(rule) if rule.whole_table => of_table(&rule.table),
@@ -113,9 +111,9 @@ impl Context<HostObject> for HostContext<'_> {
             HostObject::Neighbour(neighbour) => Subject::Prefix(neighbour.ip.into()),
             // Held along with a bridge that waits, it would outlast the route that shows it to be ours.
             HostObject::NdpProxy(proxy) => Subject::Prefix(proxy.ip.into()),
-            HostObject::Link(link) => territory.subject_of(link.name),
+            HostObject::Link(link) => devices.subject_of(link.name),
             HostObject::Flow(flow) => bridge_subject(flow.key.bridge),
-            other => other.device().map_or(Subject::Node, |device| territory.subject_of(device)),
+            other => other.device().map_or(Subject::Node, |device| devices.subject_of(device)),
         }
     }
 

@@ -58,12 +58,12 @@ impl<'a> Harmful<'a> {
 
     /// Returns the destination that an object steers or announces in the node's own address space.
     fn steered_by(&self, object: &HostObject) -> Option<IpNet> {
-        let territory = &self.desired.territory;
-        let is_nodes = |table| table == territory.vrf_table || territory.tables.ours.contains_key(&table);
+        let devices = &self.desired.devices;
+        let is_nodes = |table| table == devices.vrf_table || devices.tables.ours.contains_key(&table);
         let prefix = match object {
             HostObject::Rule(rule) if is_nodes(rule.table) => rule.to.trunc(),
             HostObject::Route(route) if is_nodes(route.table) && route.is_plain() => route.to,
-            HostObject::Address(address) if address.device == territory.nic => address.address,
+            HostObject::Address(address) if address.device == devices.nic => address.address,
             HostObject::Flow(flow) => self.rules.steered_by(flow)?,
             _ => return None,
         };
@@ -100,7 +100,7 @@ impl<'a> Harmful<'a> {
     /// Tells whether the host's wiring shows a prefix to be on a provider network, and so not a tenant's.
     fn is_providers(&self, prefix: IpNet) -> bool {
         let has_own_route = |table: &u32| self.route(*table, prefix).is_some_and(|route| route.via.is_none());
-        self.desired.territory.tables.ours.keys().any(has_own_route)
+        self.desired.devices.tables.ours.keys().any(has_own_route)
             || self.provider_ranges.iter().any(|pool| pool.contains(&prefix))
     }
 

@@ -1,6 +1,6 @@
 //! Joins the segment of a provider network of type `l2` to its VNI. No address is handled on its own.
 
-use super::fabric::{Draft, Fabric, port_on};
+use super::fabric::{Fabric, ObjectGroup, ovs_port};
 use super::services::Network;
 use crate::bgp::desired::Desired;
 use crate::bgp::select::Provider;
@@ -24,12 +24,15 @@ pub(super) fn obstacle(provider: &Provider, host: &Observed) -> Option<String> {
 pub(super) fn want(fabric: &Fabric, network: &Network, desired: &mut Desired) {
     let Network { provider, switch, annotation, record } = network;
     let vni = annotation.vni;
-    let mut draft = Draft::new(desired, vni_subject(vni), format!("bridged, for {}", switch.name));
-    let ready = fabric.bridged(&mut draft, vni, &annotation.policy, switch.mtu);
+    let mut group = ObjectGroup::new(desired, vni_subject(vni), format!("bridged, for {}", switch.name));
+    let ready = fabric.bridged(&mut group, vni, &annotation.policy, switch.mtu);
 
     let pair = Veth::of_network(provider.localnet_uuid);
-    let mut draft =
-        Draft::new(desired, network_subject(pair), format!("the segment of {}, on {provider}", switch.name));
+    let mut group = ObjectGroup::new(
+        desired,
+        network_subject(pair),
+        format!("the segment of {}, on {provider}", switch.name),
+    );
     let inside = fabric.link(
         pair.inside,
         LinkKind::Veth { peer: pair.outside },
@@ -38,6 +41,6 @@ pub(super) fn want(fabric: &Fabric, network: &Network, desired: &mut Desired) {
     );
     // A port without a tag would carry every VLAN of the bridge.
     let trunks = if provider.tag.is_none() { vec![0] } else { Vec::new() };
-    fabric.plug(&mut draft, pair, inside, OvsPort { trunks, ..port_on(provider, pair, record) }, &ready);
-    draft.sysctl(SysctlKey::DisableIpv6(pair.inside), 1);
+    fabric.plug(&mut group, pair, inside, OvsPort { trunks, ..ovs_port(provider, pair, record) }, &ready);
+    group.sysctl(SysctlKey::DisableIpv6(pair.inside), 1);
 }

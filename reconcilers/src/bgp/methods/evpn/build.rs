@@ -33,10 +33,10 @@ pub(super) fn build(
             desired.notices.push(
                 format!("{} is not bridged: {why}; remove that port or its VLAN", network.switch.name).into(),
             );
-            *service = Service::None(why.into());
+            *service = Service::NotServed(why.into());
         }
     }
-    let mut by_vni = divide(&services, found);
+    let mut by_vni = split_by_vni(&services, found);
     serve_underlay(method == Evpn::Dynamic, node, db, &services, found, desired);
 
     let networks = services
@@ -81,7 +81,7 @@ pub(super) fn build(
         let announcements = &node.decide(part, protected, is_in_vrf);
         match &fabric {
             Some(fabric) => {
-                routed::Vrf { vni, networks, announcements }.want(fabric, snapshot, settings, desired)
+                routed::NetworkVrf { vni, networks, announcements }.want(fabric, snapshot, settings, desired)
             }
             None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
         }
@@ -93,12 +93,12 @@ pub(super) fn build(
 }
 
 /// Takes the candidates of routed VNIs out of `found`, and leaves it those of the underlay.
-fn divide(services: &BTreeMap<Uuid, Service>, found: &mut Selection) -> BTreeMap<Vni, Selection> {
+fn split_by_vni(services: &BTreeMap<Uuid, Service>, found: &mut Selection) -> BTreeMap<Vni, Selection> {
     found.decline(|candidate| match services.get(&candidate.provider.localnet_uuid)? {
         Service::Vni(Network { annotation, .. }) if annotation.layer == Layer::Bridged => {
             Some(Exclusion::Bridged(annotation.vni))
         }
-        Service::None(why) => Some(Exclusion::NetworkNotServed(why.clone())),
+        Service::NotServed(why) => Some(Exclusion::NetworkNotServed(why.clone())),
         Service::Vni(_) | Service::Underlay => None,
     });
     let mut by_vni = BTreeMap::<Vni, Selection>::new();
@@ -109,7 +109,7 @@ fn divide(services: &BTreeMap<Uuid, Service>, found: &mut Selection) -> BTreeMap
                 let candidate = Candidate { provider: provider.clone(), ..candidate };
                 by_vni.entry(annotation.vni).or_default().candidates.push(candidate);
             }
-            Some(Service::None(_)) | None => {}
+            Some(Service::NotServed(_)) | None => {}
         }
     }
     by_vni
@@ -144,9 +144,9 @@ fn serve_underlay(
     if is_dynamic {
         let is_underlay = |switch| db.switch(switch).is_some_and(|switch| switch.annotation.is_none());
         let announcements = node.decide(found, desired.protected.clone(), is_underlay);
-        let entrances = underlay::build_base(node, &found.providers, Some(&declined), desired);
-        underlay::build_announcements(node, &announcements, &entrances, desired);
+        let ingresses = underlay::build_base(node, &found.providers, Some(&declined), desired);
+        underlay::build_announcements(node, &announcements, &ingresses, desired);
     } else {
-        underlay::retire(node, found, desired);
+        underlay::find_leftovers(node, found, desired);
     }
 }

@@ -21,7 +21,7 @@ pub(super) struct Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
-    fn place(&self) -> Option<(Layer, Vni)> {
+    fn served_vni(&self) -> Option<(Layer, Vni)> {
         if let Some(Served::Vni { layer, vni, .. }) = self.served { Some((layer, vni)) } else { None }
     }
 
@@ -30,7 +30,7 @@ impl<'a> Claim<'a> {
     }
 
     /// Returns what the network asks for or, if that is refused, what it has now.
-    fn wish(&self) -> Option<Member<'a>> {
+    fn request(&self) -> Option<VniRequest<'a>> {
         let annotation = match (&self.asked, self.served.clone()) {
             (Ok(asked), _) => Annotation::clone(asked),
             (Err(_), Some(Served::Vni { layer, vni, policy })) => {
@@ -38,22 +38,23 @@ impl<'a> Claim<'a> {
             }
             (Err(_), _) => return None,
         };
-        Some(Member { switch: self.switch, tag: self.provider.tag, annotation })
+        Some(VniRequest { switch: self.switch, tag: self.provider.tag, annotation })
     }
 
     /// Says why a network that is served cannot have the other VNI, type or policy that it asks for.
-    pub fn obstacle_to_change(&self, claims: &[Self], rivals: &Rivals) -> Option<String> {
+    pub fn obstacle_to_change(&self, claims: &[Self], requests: &VniRequests) -> Option<String> {
         let (asked, served) = (self.asked.as_ref().ok()?, self.served.as_ref()?);
-        let stays = self.place() == Some((asked.layer, asked.vni));
+        let stays = self.served_vni() == Some((asked.layer, asked.vni));
         if stays && !matches!(served, Served::Vni { policy: Some(policy), .. } if *policy != asked.policy) {
             return None;
         }
-        let own = self.wish()?;
-        let present = claims.iter().filter(|other| other.place().is_some_and(|(_, vni)| vni == asked.vni));
+        let own = self.request()?;
+        let present =
+            claims.iter().filter(|other| other.served_vni().is_some_and(|(_, vni)| vni == asked.vni));
         let present = present.filter(|other| other.switch.uuid != self.switch.uuid);
         // A newcomer cannot keep a network from changing its own VNI's policy.
-        present.filter_map(Self::wish).find_map(|other| own.clash(&other)).or_else(|| {
-            rivals.of(self.switch, asked.vni).filter(|_| !stays).find_map(|other| own.clash(other))
+        present.filter_map(Self::request).find_map(|other| own.conflict(&other)).or_else(|| {
+            requests.of(self.switch, asked.vni).filter(|_| !stays).find_map(|other| own.conflict(other))
         })
     }
 
@@ -63,24 +64,24 @@ impl<'a> Claim<'a> {
         &mut self,
         node: &Node,
         db: &Northbound,
-        rivals: &Rivals,
-        admitted: &BTreeMap<Vni, Vec<Member>>,
-    ) -> Option<Member<'a>> {
-        let mut own = self.wish()?;
+        requests: &VniRequests,
+        admitted: &BTreeMap<Vni, Vec<VniRequest>>,
+    ) -> Option<VniRequest<'a>> {
+        let mut own = self.request()?;
         let Annotation { layer, vni, .. } = own.annotation;
         let earlier = admitted.get(&vni).map_or(&[][..], Vec::as_slice);
-        let clash = |own: &Member| earlier.iter().find_map(|other| own.clash(other));
+        let conflict = |own: &VniRequest| earlier.iter().find_map(|other| own.conflict(other));
         // Two segments must never be bridged together. Choosing between them by name is not safe, because another
         // node may be serving the other one.
         let is_contested = self.served.is_none() && layer == Layer::Bridged;
-        let equal = (rivals.of(self.switch, vni).filter(|_| is_contested))
-            .find(|other| !is_empty(db, other.switch) || is_empty(db, self.switch));
-        match (clash(&own).or_else(|| own.clash(equal?)), &self.asked) {
+        let equal = (requests.of(self.switch, vni).filter(|_| is_contested))
+            .find(|other| !is_unused(db, other.switch) || is_unused(db, self.switch));
+        match (conflict(&own).or_else(|| own.conflict(equal?)), &self.asked) {
             (None, Ok(_)) => return Some(own),
             (Some(why), Ok(_)) => self.asked = Err(why),
             (_, Err(_)) => {}
         }
-        if self.place() != Some((layer, vni)) {
+        if self.served_vni() != Some((layer, vni)) {
             return None;
         }
         match earlier.first() {
@@ -90,20 +91,20 @@ impl<'a> Claim<'a> {
             None if !self.knows_policy() && !served::is_unread(node.host) => return None,
             None => {}
         }
-        clash(&own).is_none().then_some(own)
+        conflict(&own).is_none().then_some(own)
     }
 }
 
 /// A network that has a VNI, or asks for it.
-pub(super) struct Member<'a> {
+pub(super) struct VniRequest<'a> {
     pub switch: &'a Switch,
     pub tag: Option<u16>,
     pub annotation: Annotation,
 }
 
-impl Member<'_> {
+impl VniRequest<'_> {
     /// Says why two networks cannot both have what they ask for.
-    fn clash(&self, other: &Member) -> Option<String> {
+    fn conflict(&self, other: &VniRequest) -> Option<String> {
         let (own, theirs) = (&self.annotation, &other.annotation);
         let how = if own.vni != theirs.vni {
             return None;
@@ -122,20 +123,20 @@ impl Member<'_> {
 
 /// Every valid annotation of a provider network, whichever method it is for.
 #[derive(Default)]
-pub(super) struct Rivals<'a>(BTreeMap<Vni, Vec<Member<'a>>>);
+pub(super) struct VniRequests<'a>(BTreeMap<Vni, Vec<VniRequest<'a>>>);
 
-impl<'a> Rivals<'a> {
-    pub fn add(&mut self, member: Member<'a>) {
+impl<'a> VniRequests<'a> {
+    pub fn add(&mut self, member: VniRequest<'a>) {
         self.0.entry(member.annotation.vni).or_default().push(member);
     }
 
     /// Lists the other networks that ask for this VNI.
-    pub fn of(&self, switch: &Switch, vni: Vni) -> impl Iterator<Item = &Member<'a>> {
+    pub fn of(&self, switch: &Switch, vni: Vni) -> impl Iterator<Item = &VniRequest<'a>> {
         self.0.get(&vni).into_iter().flatten().filter(move |other| other.switch.uuid != switch.uuid)
     }
 }
 
 /// Tells whether no node has a VM or a router on the network.
-pub(super) fn is_empty(db: &Northbound, switch: &Switch) -> bool {
+pub(super) fn is_unused(db: &Northbound, switch: &Switch) -> bool {
     !db.ports_of(switch).any(|port| port.kind == PortKind::Patch || !db.hosts_of(port).is_empty())
 }

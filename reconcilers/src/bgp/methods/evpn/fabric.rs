@@ -15,15 +15,15 @@ use crate::state::{
     Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, Observed, OvsPort, Route,
     RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
 };
-use crate::vpn::{Policy, RouteTag, Vni};
+use crate::vpn::{RouteTag, Vni, VpnPolicy};
 
 /// Adds objects under one subject.
-pub(super) struct Draft<'a> {
+pub(super) struct ObjectGroup<'a> {
     pub desired: &'a mut Desired,
     pub subject: Subject,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ObjectGroup<'a> {
     pub fn new(desired: &'a mut Desired, subject: Subject, reason: String) -> Self {
         desired.headings.entry(subject.clone()).or_insert(reason);
         Self { desired, subject }
@@ -39,7 +39,13 @@ impl<'a> Draft<'a> {
     }
 
     /// Adds the statements for a distinguisher and route targets, and returns their keys.
-    fn policy(&mut self, instance: Instance, vni: Option<Vni>, policy: &Policy, block: &[Key]) -> Vec<Key> {
+    fn policy(
+        &mut self,
+        instance: Instance,
+        vni: Option<Vni>,
+        policy: &VpnPolicy,
+        block: &[Key],
+    ) -> Vec<Key> {
         let distinguisher =
             policy.distinguisher.map(|value| Statement::Distinguisher { instance, vni, value });
         let targets = [(Direction::Import, &policy.import), (Direction::Export, &policy.export)];
@@ -51,7 +57,7 @@ impl<'a> Draft<'a> {
 }
 
 /// The objects that an IPv4 and an IPv6 announcement need.
-pub(super) type Needs = [Vec<Key>; 2];
+pub(super) type FamilyNeeds = [Vec<Key>; 2];
 
 /// This node's side of the EVPN fabric.
 pub(super) struct Fabric<'a> {
@@ -100,7 +106,7 @@ impl<'a> Fabric<'a> {
     /// A member brings routes into a VRF's table. zebra 10 reads routes and devices on different threads, and
     /// gives a table whose route it sees first to the default VRF for good: it then misses routes, and can crash
     /// once the VRF is deleted. So zebra must have seen the VRF before it has any member.
-    pub fn to_join(&self, device: IfName, master: Option<IfName>) -> Vec<Key> {
+    pub fn needs_to_join(&self, device: IfName, master: Option<IfName>) -> Vec<Key> {
         let joins = self.host.link(device).is_none_or(|found| found.master != master);
         let vrf = master.filter(|master| joins && Device::Vrf.vni_in(*master).is_some());
         master.map(Key::Link).into_iter().chain(vrf.map(known_to_zebra)).collect()
@@ -108,7 +114,7 @@ impl<'a> Fabric<'a> {
 
     /// Tells whether router advertisements are on for a device that is yet to be made, as after a boot with a saved
     /// frr.conf. They must be off while it is made, or zebra 10.3 may crash when it goes.
-    pub fn sends_early(&self, device: IfName) -> bool {
+    pub fn advertises_too_early(&self, device: IfName) -> bool {
         is_anycast_gateway(device)
             && self.host.link(device).is_none()
             && self
@@ -135,45 +141,46 @@ impl<'a> Fabric<'a> {
     }
 
     /// Adds a VNI's bridge and VXLAN device, and returns their keys.
-    fn tunnel(&self, draft: &mut Draft, vni: Vni, vrf: Option<IfName>, mtu: Option<u32>) -> Vec<Key> {
+    fn tunnel(&self, group: &mut ObjectGroup, vni: Vni, vrf: Option<IfName>, mtu: Option<u32>) -> Vec<Key> {
         let (bridge, device) = (Device::Bridge.of(vni), Device::Vxlan.of(vni));
-        let bridge_key = draft.add(self.link(bridge, LinkKind::Bridge, vrf, mtu), &self.to_join(bridge, vrf));
+        let bridge_key =
+            group.add(self.link(bridge, LinkKind::Bridge, vrf, mtu), &self.needs_to_join(bridge, vrf));
         let kind = LinkKind::Vxlan { vni, local: self.endpoint, port: self.settings.evpn.udp_port };
-        let vxlan = draft.add(self.link(device, kind, Some(bridge), mtu), std::slice::from_ref(&bridge_key));
+        let vxlan = group.add(self.link(device, kind, Some(bridge), mtu), std::slice::from_ref(&bridge_key));
         // On a bridged VNI, suppression would eat the gratuitous ARPs that move an address.
         let port = BridgePort { device, learning: false, neigh_suppress: vrf.is_some() };
-        let port = draft.add(port, std::slice::from_ref(&vxlan));
+        let port = group.add(port, std::slice::from_ref(&vxlan));
         vec![bridge_key, vxlan, port]
     }
 
     /// Adds a VRF that announces the routes of `sources` as EVPN type 5.
     pub fn routed(
         &self,
-        draft: &mut Draft,
+        group: &mut ObjectGroup,
         vni: Vni,
         asn: Asn,
-        policy: &Policy,
+        policy: &VpnPolicy,
         sources: &[RouteSource],
         mtu: Option<u32>,
-    ) -> Needs {
+    ) -> FamilyNeeds {
         let (vrf, table) = (Device::Vrf.of(vni), vni.into());
-        let link = [draft.add(self.link(vrf, LinkKind::Vrf { table }, None, None), &[])];
-        let known = draft.add(Statement::KnownVrf { vrf }, &link);
-        let mut devices = self.tunnel(draft, vni, Some(vrf), mtu);
+        let link = [group.add(self.link(vrf, LinkKind::Vrf { table }, None, None), &[])];
+        let known = group.add(Statement::KnownVrf { vrf }, &link);
+        let mut devices = self.tunnel(group, vni, Some(vrf), mtu);
         let bridge = Device::Bridge.of(vni);
-        let router = self.instance(draft, vni, asn, policy, sources);
+        let router = self.instance(group, vni, asn, policy, sources);
         // Given the VNI before its instance, bgpd would make one by itself, with the default one's AS. And zebra
         // does not notice that a bridge loses the fabric's routes as it joins the VRF, so never puts them back.
         let recreate = self.host.link(bridge).is_some_and(|found| found.master != Some(vrf))
             && self.host.statement(StatementKey::RoutedVni(vrf)).is_some();
-        let ready = [&devices[..], &[router, draft.sysctl(SysctlKey::DisableIpv6(bridge), 0)]].concat();
-        draft.add(Statement::RoutedVni { vrf, vni, recreate }, &ready);
+        let ready = [&devices[..], &[router, group.sysctl(SysctlKey::DisableIpv6(bridge), 0)]].concat();
+        group.add(Statement::RoutedVni { vrf, vni, recreate }, &ready);
         devices.push(known);
         Family::BOTH.map(|family| {
             let mut needs = devices.clone();
-            needs.push(draft.add(Route::unreachable_default(table, family), &link));
+            needs.push(group.add(Route::unreachable_default(table, family), &link));
             needs.extend(
-                [SysctlKey::ALL, bridge].map(|device| draft.sysctl(SysctlKey::Forwarding(device, family), 1)),
+                [SysctlKey::ALL, bridge].map(|device| group.sysctl(SysctlKey::Forwarding(device, family), 1)),
             );
             needs
         })
@@ -182,23 +189,23 @@ impl<'a> Fabric<'a> {
     /// Adds a VRF's BGP instance, and returns the key of its `router bgp`.
     fn instance(
         &self,
-        draft: &mut Draft,
+        group: &mut ObjectGroup,
         vni: Vni,
         asn: Asn,
-        policy: &Policy,
+        policy: &VpnPolicy,
         sources: &[RouteSource],
     ) -> Key {
-        self.default_instance(draft.desired);
+        self.default_instance(group.desired);
         let vrf = Device::Vrf.of(vni);
         let instance = Instance { asn, vrf: Some(vrf) };
-        let router = [draft.add(Statement::Router { instance }, &[Key::Link(vrf)])];
+        let router = [group.add(Statement::Router { instance }, &[Key::Link(vrf)])];
 
         let own = match (self.endpoint, u16::try_from(u32::from(vni))) {
             (IpAddr::V4(endpoint), Ok(number)) => Some(RouteTag::Address(endpoint, number)),
             _ => None,
         };
-        let policy = Policy { distinguisher: policy.distinguisher.or(own), ..policy.clone() };
-        let mut ready = draft.policy(instance, None, &policy, &router);
+        let policy = VpnPolicy { distinguisher: policy.distinguisher.or(own), ..policy.clone() };
+        let mut ready = group.policy(instance, None, &policy, &router);
 
         // Without an id the instance would take one of the VRF's addresses, and withdraw all its routes for a
         // moment whenever that changed. Giving it one does the same, so one that is at work is left as it is.
@@ -208,13 +215,13 @@ impl<'a> Fabric<'a> {
             _ if found(StatementKey::Advertise(instance.vrf, Family::Ipv4)).is_some() => None,
             _ => self.settings.router_id.or(self.host.router_id),
         };
-        ready.extend(id.map(|id| draft.add(Statement::RouterId { instance, id }, &router)));
+        ready.extend(id.map(|id| group.add(Statement::RouterId { instance, id }, &router)));
         ready.extend_from_slice(&router);
         for family in Family::BOTH {
             // A route sent before its targets are set could land in another tenant's VRF.
-            draft.add(Statement::Advertise { instance, family }, &ready);
+            group.add(Statement::Advertise { instance, family }, &ready);
             for &source in sources {
-                draft.add(Statement::Redistribute { instance, family, source, customised: false }, &router);
+                group.add(Statement::Redistribute { instance, family, source, customised: false }, &router);
             }
         }
         let [router] = router;
@@ -222,21 +229,27 @@ impl<'a> Fabric<'a> {
     }
 
     /// Adds a Linux bridge whose MACs FRR announces as EVPN type 2. Returns what must precede any traffic.
-    pub fn bridged(&self, draft: &mut Draft, vni: Vni, policy: &Policy, mtu: Option<u32>) -> Vec<Key> {
-        let mut needs = self.tunnel(draft, vni, None, mtu);
-        let instance = self.default_instance(draft.desired);
-        if *policy != Policy::default() {
+    pub fn bridged(
+        &self,
+        group: &mut ObjectGroup,
+        vni: Vni,
+        policy: &VpnPolicy,
+        mtu: Option<u32>,
+    ) -> Vec<Key> {
+        let mut needs = self.tunnel(group, vni, None, mtu);
+        let instance = self.default_instance(group.desired);
+        if *policy != VpnPolicy::default() {
             let block =
-                [draft.add(Statement::BridgedVni { instance, vni }, &[Key::Link(Device::Vxlan.of(vni))])];
-            needs.extend(draft.policy(instance, Some(vni), policy, &block));
+                [group.add(Statement::BridgedVni { instance, vni }, &[Key::Link(Device::Vxlan.of(vni))])];
+            needs.extend(group.policy(instance, Some(vni), policy, &block));
         }
         // The segment's hosts must not find the node itself on it, or use it as a router.
         let bridge = Device::Bridge.of(vni);
         needs.extend(
-            [bridge, Device::Vxlan.of(vni)].map(|device| draft.sysctl(SysctlKey::DisableIpv6(device), 1)),
+            [bridge, Device::Vxlan.of(vni)].map(|device| group.sysctl(SysctlKey::DisableIpv6(device), 1)),
         );
-        needs.push(draft.sysctl(SysctlKey::ArpIgnore(bridge), 8));
-        needs.push(draft.sysctl(SysctlKey::Forwarding(bridge, Family::Ipv4), 0));
+        needs.push(group.sysctl(SysctlKey::ArpIgnore(bridge), 8));
+        needs.push(group.sysctl(SysctlKey::Forwarding(bridge, Family::Ipv4), 0));
         needs
     }
 
@@ -244,26 +257,26 @@ impl<'a> Fabric<'a> {
     /// Returns the keys of all three.
     pub fn plug(
         &self,
-        draft: &mut Draft,
+        group: &mut ObjectGroup,
         pair: Veth,
         inside: Link,
         port: OvsPort,
         first: &[Key],
     ) -> [Key; 3] {
         let outside = self.link(pair.outside, LinkKind::Veth { peer: pair.inside }, None, inside.mtu);
-        let mut needs = self.to_join(pair.inside, inside.master);
-        if self.sends_early(pair.inside) {
-            needs.push(draft.add(
+        let mut needs = self.needs_to_join(pair.inside, inside.master);
+        if self.advertises_too_early(pair.inside) {
+            needs.push(group.add(
                 Statement::RouterAdvertisement { device: pair.inside, advert: RouterAdvertisement::Suppress },
                 &[],
             ));
         }
-        let inside = draft.add(inside, &needs);
+        let inside = group.add(inside, &needs);
         // With its peer comes a carrier, and with that the kernel would make up a link-local address.
-        let quiet = draft.sysctl(SysctlKey::AddrGenMode(pair.inside), 1);
-        let outside = draft.add(outside, &[inside.clone(), quiet]);
-        draft.sysctl(SysctlKey::DisableIpv6(pair.outside), 1);
-        let port = draft.add(port, &[first, std::slice::from_ref(&outside)].concat());
+        let quiet = group.sysctl(SysctlKey::AddrGenMode(pair.inside), 1);
+        let outside = group.add(outside, &[inside.clone(), quiet]);
+        group.sysctl(SysctlKey::DisableIpv6(pair.outside), 1);
+        let port = group.add(port, &[first, std::slice::from_ref(&outside)].concat());
         [inside, outside, port]
     }
 }
@@ -307,7 +320,7 @@ fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<Notice>) -> 
     in_use.filter(|ip| found.contains(ip)).or(found.first().copied()).or(in_use)
 }
 
-pub(super) fn port_on(provider: &Provider, pair: Veth, record: &Option<String>) -> OvsPort {
+pub(super) fn ovs_port(provider: &Provider, pair: Veth, record: &Option<String>) -> OvsPort {
     OvsPort {
         name: pair.outside,
         bridge: provider.bridge,

@@ -6,8 +6,8 @@
 mod bridged;
 mod build;
 mod claims;
-mod entrance;
 mod fabric;
+mod ingress;
 mod order;
 mod owner;
 mod routed;

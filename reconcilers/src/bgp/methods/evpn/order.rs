@@ -180,7 +180,7 @@ fn order_within_vnis(
 
 /// Something in which one object is replaced by another rather than changed in place, so that their order matters.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
+enum Replacement {
     /// The new address comes first, because the kernel drops a device's routes with its last IPv4 address.
     Addresses(IfName),
     /// The new target comes first, because without any FRR would fall back on the targets that it derives.
@@ -193,33 +193,34 @@ enum Place {
 
 /// Orders each removal against the additions that take its place.
 fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>) -> Edges {
-    let mut places = BTreeMap::<Place, [Vec<usize>; 2]>::new();
+    let mut replacements = BTreeMap::<Replacement, [Vec<usize>; 2]>::new();
     for (at, change) in changes {
-        let place = match change.object() {
+        let replacement = match change.object() {
             HostObject::Address(address)
                 if address.address.addr().is_ipv4() && Veth::named(address.device).is_some() =>
             {
-                Place::Addresses(address.device)
+                Replacement::Addresses(address.device)
             }
-            HostObject::Statement(target @ Statement::Target { .. }) => Place::Targets(target.block()),
+            HostObject::Statement(target @ Statement::Target { .. }) => Replacement::Targets(target.block()),
             HostObject::Statement(Statement::RoutedVni { vni, .. } | Statement::BridgedVni { vni, .. }) => {
-                Place::Layer(*vni)
+                Replacement::Layer(*vni)
             }
             HostObject::Link(link) if matches!(change, Change::Update { from: HostObject::Link(old), .. } if old.master != link.master) =>
             {
                 let Some(vni) = Device::Bridge.vni_in(link.name) else { continue };
-                Place::Layer(vni)
+                Replacement::Layer(vni)
             }
-            HostObject::Link(link) if matches!(change, Change::Add(_)) => Place::Name(link.name),
+            HostObject::Link(link) if matches!(change, Change::Add(_)) => Replacement::Name(link.name),
             HostObject::Statement(Statement::Vrf { vrf: name } | Statement::Interface { device: name }) => {
-                Place::Name(*name)
+                Replacement::Name(*name)
             }
             _ => continue,
         };
-        let is_second = change.is_removal() != matches!(place, Place::Layer(_) | Place::Name(_));
-        places.entry(place).or_default()[usize::from(is_second)].push(at);
+        let is_second =
+            change.is_removal() != matches!(replacement, Replacement::Layer(_) | Replacement::Name(_));
+        replacements.entry(replacement).or_default()[usize::from(is_second)].push(at);
     }
-    places
+    replacements
         .values()
         .flat_map(|[first, second]| {
             first.iter().flat_map(|&first| second.iter().map(move |&then| (first, then)))

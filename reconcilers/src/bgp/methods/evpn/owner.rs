@@ -150,7 +150,7 @@ impl<'a> VniOwner<'a> {
         match object {
             HostObject::Link(link) if self.devices.contains_key(&link.name) => Some(self.link(link)),
             // A provider bridge may be called `br-7` too.
-            HostObject::Link(link) if self.desired.territory.bridges.contains(&link.name) => None,
+            HostObject::Link(link) if self.desired.devices.bridges.contains(&link.name) => None,
             HostObject::Link(link) => {
                 let is_namesake = Device::ALL.iter().any(|device| device.vni_in(link.name).is_some());
                 (is_namesake || Veth::named(link.name).is_some()).then_some(Owner::Foreign)

@@ -5,12 +5,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv6Net};
 
-use super::entrance::Entrance;
-use super::fabric::{Draft, Fabric, Needs, port_on};
+use super::fabric::{Fabric, FamilyNeeds, ObjectGroup, ovs_port};
+use super::ingress::VrfIngress;
 use super::services::Network;
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::marker_network;
-use crate::bgp::methods::underlay::redirect;
+use crate::bgp::methods::underlay::redirect_flow;
 use crate::bgp::select::{Announcement, Candidate, Origin, Path, Role, Selection, Verdict, Wait};
 use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::net::{Family, IfName, Mac};
@@ -40,26 +40,29 @@ pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
 }
 
 /// One VNI, with those of its networks that have addresses here.
-pub(super) struct Vrf<'a> {
+pub(super) struct NetworkVrf<'a> {
     pub vni: Vni,
     pub networks: Vec<(&'a Network<'a>, Vec<&'a Subnet>)>,
     pub announcements: &'a [Announcement],
 }
 
-impl Vrf<'_> {
+impl NetworkVrf<'_> {
     pub fn want(&self, fabric: &Fabric, snapshot: &Snapshot, settings: &Settings, desired: &mut Desired) {
         let Some((first, _)) = self.networks.first() else { return };
         let mtu = self.networks.iter().filter_map(|(network, _)| network.switch.mtu).max();
-        let mut draft =
-            Draft::new(desired, vni_subject(self.vni), "routed, with addresses on this node".to_owned());
+        let mut group = ObjectGroup::new(
+            desired,
+            vni_subject(self.vni),
+            "routed, with addresses on this node".to_owned(),
+        );
         let sources = [RouteSource::Connected, RouteSource::Kernel];
         let shared =
-            fabric.routed(&mut draft, self.vni, settings.asn, &first.annotation.policy, &sources, mtu);
+            fabric.routed(&mut group, self.vni, settings.asn, &first.annotation.policy, &sources, mtu);
 
-        let mut entrances = BTreeMap::new();
+        let mut ingresses = BTreeMap::new();
         for (network, subnets) in &self.networks {
-            let entrance = self.network(fabric, snapshot, network, subnets, &shared, desired);
-            entrances.insert(network.provider.localnet_uuid, entrance);
+            let ingress = self.network(fabric, snapshot, network, subnets, &shared, desired);
+            ingresses.insert(network.provider.localnet_uuid, ingress);
         }
         // A gateway's route is wanted with its neighbour before any route that goes through it.
         let (direct, behind): (Vec<_>, Vec<_>) = self
@@ -68,20 +71,20 @@ impl Vrf<'_> {
             .partition(|announcement| matches!(announcement.path, Path::Direct { .. }));
         for announcement in direct.into_iter().chain(behind) {
             let subject = desired.subject_of(announcement.prefix, Some(self.vni));
-            let wait = match entrances.get(&announcement.provider.localnet_uuid) {
+            let wait = match ingresses.get(&announcement.provider.localnet_uuid) {
                 // An address's route is also what announces it, so there is no wiring to keep.
                 _ if announcement.verdict != Verdict::Announce => None,
                 None => Some(Wait::Bridge(announcement.provider.bridge)),
                 Some(Err(wait)) => Some(wait.clone()),
-                Some(Ok(entrance)) => {
+                Some(Ok(ingress)) => {
                     // A router asks for its next hop, which by Neutron's default is its subnet's first address.
                     if let (Role::Gateway, Path::Direct { subnet: Some(IpNet::V6(subnet)), .. }) =
                         (announcement.origin.role, announcement.path)
                     {
-                        let proxy = NdpProxy { device: entrance.device, ip: subnet.network().into() };
-                        desired.objects.add(proxy, &subject, &[Key::Link(entrance.device)]);
+                        let proxy = NdpProxy { device: ingress.device, ip: subnet.network().into() };
+                        desired.objects.add(proxy, &subject, &[Key::Link(ingress.device)]);
                     }
-                    entrance.route(announcement.prefix, announcement.path, &subject, desired);
+                    ingress.route(announcement.prefix, announcement.path, &subject, desired);
                     None
                 }
             };
@@ -96,16 +99,16 @@ impl Vrf<'_> {
         snapshot: &Snapshot,
         network: &Network,
         subnets: &[&Subnet],
-        shared: &Needs,
+        shared: &FamilyNeeds,
         desired: &mut Desired,
-    ) -> Result<Entrance, Wait> {
+    ) -> Result<VrfIngress, Wait> {
         let (provider, ovs) = (&network.provider, &snapshot.ovs.rows);
         if !ovs.bridge_names().any(|bridge| bridge == provider.bridge) {
             return Err(Wait::Bridge(provider.bridge));
         }
         let (pair, tag) = (Veth::of_network(provider.localnet_uuid), provider.tag.unwrap_or(0));
         let (device, mac) = (pair.inside, anycast_mac(self.vni, tag));
-        let mut draft = Draft::new(
+        let mut group = ObjectGroup::new(
             desired,
             network_subject(pair),
             format!("the gateway of {}, on {provider}", network.switch.name),
@@ -117,15 +120,15 @@ impl Vrf<'_> {
             network.switch.mtu,
         );
         let plugged = fabric.plug(
-            &mut draft,
+            &mut group,
             pair,
             Link { mac: Some(mac), ..inside },
-            port_on(provider, pair, &network.record),
+            ovs_port(provider, pair, &network.record),
             &[],
         );
 
         let link = Key::Link(device);
-        let enabled = [link.clone(), draft.sysctl(SysctlKey::DisableIpv6(device), 0)];
+        let enabled = [link.clone(), group.sysctl(SysctlKey::DisableIpv6(device), 0)];
         let ofport = ovs.patch_port(provider.bridge, &provider.localnet);
         let needs = Family::BOTH.map(|family| {
             let ipv6 = family == Family::Ipv6;
@@ -135,29 +138,28 @@ impl Vrf<'_> {
             let routers =
                 subnets.iter().filter_map(|subnet| subnet.router).filter(|ip| Family::of(*ip) == family);
             let mut addresses: Vec<_> =
-                routers.map(|ip| draft.add(Address { device, address: ip.into() }, ready)).collect();
+                routers.map(|ip| group.add(Address { device, address: ip.into() }, ready)).collect();
             addresses.extend_from_slice(ready);
             for address in
-                fillers(mac, tag).into_iter().filter(|address| Family::of(address.addr()) == family)
+                fixed_addresses(mac, tag).into_iter().filter(|address| Family::of(address.addr()) == family)
             {
-                needs.push(draft.add(Address { device, address }, &addresses));
+                needs.push(group.add(Address { device, address }, &addresses));
             }
-            needs.push(draft.sysctl(SysctlKey::Forwarding(device, family), 1));
+            needs.push(group.sysctl(SysctlKey::Forwarding(device, family), 1));
             needs.push(
-                draft.sysctl(if ipv6 { SysctlKey::ProxyNdp(device) } else { SysctlKey::ProxyArp(device) }, 1),
+                group.sysctl(if ipv6 { SysctlKey::ProxyNdp(device) } else { SysctlKey::ProxyArp(device) }, 1),
             );
-            needs.extend(
-                ofport
-                    .map(|ofport| draft.add(redirect(provider.bridge, ofport, family, Some(mac)), &plugged)),
-            );
+            needs.extend(ofport.map(|ofport| {
+                group.add(redirect_flow(provider.bridge, ofport, family, Some(mac)), &plugged)
+            }));
             needs
         });
-        advertise(&mut draft, fabric, device, subnets, &needs[1]);
+        advertise(&mut group, fabric, device, subnets, &needs[1]);
         ofport.ok_or_else(|| Wait::PatchPort {
             bridge: provider.bridge,
             localnet: provider.localnet.clone(),
         })?;
-        Ok(Entrance { vni: self.vni, device, needs })
+        Ok(VrfIngress { vni: self.vni, device, needs })
     }
 }
 
@@ -169,7 +171,7 @@ fn anycast_mac(vni: Vni, tag: u16) -> Mac {
 
 /// Returns the addresses that every gateway has: sources for ARP and NDP where a subnet names no router, and the
 /// link-local address that VMs route to.
-fn fillers(mac: Mac, tag: u16) -> [IpNet; 3] {
+fn fixed_addresses(mac: Mac, tag: u16) -> [IpNet; 3] {
     let (low, [a, b, c, d, e, f]) = (tag.to_le_bytes()[0], mac.0);
     let [a, b, c] = [[a, b], [c, d], [e, f]].map(u16::from_be_bytes);
     let link_local = Ipv6Net::new_assert(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, a, b, c), 64);
@@ -181,7 +183,7 @@ fn fillers(mac: Mac, tag: u16) -> [IpNet; 3] {
 }
 
 /// Adds the router advertisements. They are turned on only once they are complete and the way out works.
-fn advertise(draft: &mut Draft, fabric: &Fabric, device: IfName, subnets: &[&Subnet], wiring: &[Key]) {
+fn advertise(group: &mut ObjectGroup, fabric: &Fabric, device: IfName, subnets: &[&Subnet], wiring: &[Key]) {
     let mut parts = Vec::new();
     for subnet in subnets {
         let Some(IpNet::V6(prefix)) = subnet.cidr else { continue };
@@ -191,11 +193,11 @@ fn advertise(draft: &mut Draft, fabric: &Fabric, device: IfName, subnets: &[&Sub
         for advert in
             adverts.into_iter().chain(subnet.resolvers.iter().copied().map(RouterAdvertisement::Resolver))
         {
-            parts.push(draft.add(Statement::RouterAdvertisement { device, advert }, &[Key::Link(device)]));
+            parts.push(group.add(Statement::RouterAdvertisement { device, advert }, &[Key::Link(device)]));
         }
     }
-    if !parts.is_empty() && !fabric.sends_early(device) {
-        draft.add(
+    if !parts.is_empty() && !fabric.advertises_too_early(device) {
+        group.add(
             Statement::RouterAdvertisement { device, advert: RouterAdvertisement::Send },
             &[&parts, wiring].concat(),
         );
@@ -207,5 +209,5 @@ fn the_anycast_gateway_has_the_addresses_that_running_vms_know() {
     let mac = anycast_mac(Vni::try_from(1001).unwrap(), 123);
     assert_eq!(mac.to_string(), "02:00:03:e9:00:7b");
     let expected = ["169.254.123.123/32", "fd53:d91e:400:7f17::7b:7b/128", "fe80::200:3e9:7b/64"];
-    assert_eq!(fillers(mac, 123).map(|address| address.to_string()), expected);
+    assert_eq!(fixed_addresses(mac, 123).map(|address| address.to_string()), expected);
 }

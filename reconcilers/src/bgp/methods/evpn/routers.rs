@@ -7,8 +7,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::entrance::Entrance;
-use super::fabric::{Draft, Fabric, Needs, port_on};
+use super::fabric::{Fabric, FamilyNeeds, ObjectGroup, ovs_port};
+use super::ingress::VrfIngress;
 use super::served::asn_record;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay;
@@ -21,7 +21,7 @@ use crate::net::{Family, IfName, Mac};
 use crate::state::{
     Address, Backend, Flow, FlowAction, FlowMatch, Key, Link, LinkKind, NdpProxy, RouteSource, SysctlKey,
 };
-use crate::vpn::{Policy, Vni};
+use crate::vpn::{Vni, VpnPolicy};
 
 pub(super) fn build(
     node: &Node,
@@ -42,7 +42,7 @@ pub(super) fn build(
         let announcements = node.decide(&mut routers.found, Protected::configured(node.settings), is_in_vrf);
         match &fabric {
             Some(fabric) => {
-                Vrf { node, fabric, vni, proxies: &proxies }.want(routers, announcements, desired)
+                RouterVrf { node, fabric, vni, proxies: &proxies }.want(routers, announcements, desired)
             }
             None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
         }
@@ -50,7 +50,7 @@ pub(super) fn build(
     }
 }
 
-struct Vrf<'a> {
+struct RouterVrf<'a> {
     node: &'a Node<'a>,
     fabric: &'a Fabric<'a>,
     vni: Vni,
@@ -59,36 +59,39 @@ struct Vrf<'a> {
 }
 
 /// One provider network of the VNI.
-struct Side {
-    entrance: Entrance,
+struct RouterNetwork {
+    ingress: VrfIngress,
     proxy: IfName,
     /// The patch port that packets come from, and how they are handed to the VRF.
     egress: Result<(u32, Vec<FlowAction>), Wait>,
 }
 
-impl Vrf<'_> {
+impl RouterVrf<'_> {
     fn want(&self, routers: &VniRouters, mut announcements: Vec<Announcement>, desired: &mut Desired) {
         let (vni, announcer) = (self.vni, Device::Announcer.of(self.vni));
-        let mut draft =
-            Draft::new(desired, vni_subject(vni), "routed, with a router's gateway on this node".to_owned());
+        let mut group = ObjectGroup::new(
+            desired,
+            vni_subject(vni),
+            "routed, with a router's gateway on this node".to_owned(),
+        );
         let shared = self.fabric.routed(
-            &mut draft,
+            &mut group,
             vni,
             routers.asn.unwrap_or(self.node.settings.asn),
-            &Policy::default(),
+            &VpnPolicy::default(),
             &[RouteSource::Connected],
             None,
         );
         let vrf = Some(Device::Vrf.of(vni));
-        draft.add(
+        group.add(
             self.fabric.link(announcer, LinkKind::Dummy, vrf, None),
-            &self.fabric.to_join(announcer, vrf),
+            &self.fabric.needs_to_join(announcer, vrf),
         );
         let record = routers.kept_asn.map(asn_record);
-        let sides = routers
+        let networks = routers
             .providers
             .each_ref()
-            .map(|provider| self.side(provider.as_ref()?, &record, &shared, desired));
+            .map(|provider| self.network(provider.as_ref()?, &record, &shared, desired));
 
         announcements.sort_by_key(|announcement| {
             (
@@ -98,21 +101,21 @@ impl Vrf<'_> {
         });
         let mut wired = Wired::default();
         for announcement in &mut announcements {
-            let wait = match &sides[usize::from(announcement.provider.tag.is_some())] {
-                Some(side) => self.expose(announcement, side, &mut wired, desired),
+            let wait = match &networks[usize::from(announcement.provider.tag.is_some())] {
+                Some(network) => self.expose(announcement, network, &mut wired, desired),
                 None => Some(Wait::Bridge(announcement.provider.bridge)),
             };
             desired.note(announcement, wait);
         }
     }
 
-    fn side(
+    fn network(
         &self,
         provider: &Provider,
         record: &Option<String>,
-        shared: &Needs,
+        shared: &FamilyNeeds,
         desired: &mut Desired,
-    ) -> Option<Side> {
+    ) -> Option<RouterNetwork> {
         let (ovs, host) = (&self.node.snapshot.ovs.rows, self.node.host);
         let proxy = *self.proxies.get(&provider.localnet_uuid)?;
         let pair = Veth::of_routers(self.vni, provider.tag.is_some())?;
@@ -121,8 +124,8 @@ impl Vrf<'_> {
             .link(device)
             .and_then(|link| link.mac)
             .unwrap_or_else(|| own_mac(ovs.chassis().map_or("", |name| name), device));
-        let mut draft =
-            Draft::new(desired, network_subject(pair), format!("the way to the routers on {provider}"));
+        let mut group =
+            ObjectGroup::new(desired, network_subject(pair), format!("the way to the routers on {provider}"));
         let inside = self.fabric.link(
             device,
             LinkKind::Veth { peer: pair.outside },
@@ -130,14 +133,14 @@ impl Vrf<'_> {
             None,
         );
         let plugged = self.fabric.plug(
-            &mut draft,
+            &mut group,
             pair,
             Link { mac: Some(mac), ..inside },
-            port_on(provider, pair, record),
+            ovs_port(provider, pair, record),
             &[],
         );
         let needs = Family::BOTH.map(|family| {
-            let forwarding = draft.sysctl(SysctlKey::Forwarding(device, family), 1);
+            let forwarding = group.sysctl(SysctlKey::Forwarding(device, family), 1);
             [&shared[usize::from(family == Family::Ipv6)], &plugged[..], &[forwarding]].concat()
         });
 
@@ -155,14 +158,14 @@ impl Vrf<'_> {
                 [Some(FlowAction::SetEthDst(mac)), untag, Some(output)].into_iter().flatten().collect(),
             ))
         });
-        Some(Side { entrance: Entrance { vni: self.vni, device, needs }, proxy, egress })
+        Some(RouterNetwork { ingress: VrfIngress { vni: self.vni, device, needs }, proxy, egress })
     }
 
     /// Wants the objects of one address, and returns what it waits for.
     fn expose(
         &self,
         announcement: &mut Announcement,
-        side: &Side,
+        network: &RouterNetwork,
         wired: &mut Wired,
         desired: &mut Desired,
     ) -> Option<Wait> {
@@ -170,12 +173,12 @@ impl Vrf<'_> {
             (announcement.prefix, desired.subject_of(announcement.prefix, Some(self.vni)));
         match announcement.path {
             Path::Direct { mac, subnet } => {
-                let route = [side.entrance.route(prefix, announcement.path, &subject, desired)];
+                let route = [network.ingress.route(prefix, announcement.path, &subject, desired)];
                 wired.gateways.insert(prefix.addr(), mac);
                 if let Some(subnet) = subnet.filter(|subnet| subnet.addr().is_ipv6()) {
-                    let needs = [Key::Link(side.proxy), route[0].clone()];
+                    let needs = [Key::Link(network.proxy), route[0].clone()];
                     desired.objects.add(
-                        NdpProxy { device: side.proxy, ip: subnet.network() },
+                        NdpProxy { device: network.proxy, ip: subnet.network() },
                         &subject,
                         &needs,
                     );
@@ -183,8 +186,8 @@ impl Vrf<'_> {
                 None
             }
             Path::Subnet { via } => {
-                let route = side.entrance.route(prefix, announcement.path, &subject, desired);
-                if let (Ok((patch, actions)), Some(Some(mac))) = (&side.egress, wired.gateways.get(&via)) {
+                let route = network.ingress.route(prefix, announcement.path, &subject, desired);
+                if let (Ok((patch, actions)), Some(Some(mac))) = (&network.egress, wired.gateways.get(&via)) {
                     let family = Family::of(via);
                     let matches = FlowMatch {
                         family: Some(family),
@@ -197,13 +200,16 @@ impl Vrf<'_> {
                         cookie: Flow::EVPN_COOKIE,
                         ..Flow::new(announcement.provider.bridge, 1000, matches, actions.clone())
                     };
-                    let flow =
-                        desired.objects.add(flow, &subject, &side.entrance.needs[usize::from(via.is_ipv6())]);
+                    let flow = desired.objects.add(
+                        flow,
+                        &subject,
+                        &network.ingress.needs[usize::from(via.is_ipv6())],
+                    );
                     wired.subnets.insert(prefix, [route, flow, Key::Link(Device::Announcer.of(self.vni))]);
                 }
                 None
             }
-            Path::Inside { subnet, .. } => match (&side.egress, wired.subnets.get(&subnet)) {
+            Path::Inside { subnet, .. } => match (&network.egress, wired.subnets.get(&subnet)) {
                 _ if announcement.verdict != Verdict::Announce => None,
                 (Err(wait), _) => Some(wait.clone()),
                 // The subnet has no flow, because its gateway's address or MAC is not usable.

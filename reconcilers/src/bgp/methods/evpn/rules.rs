@@ -64,7 +64,7 @@ impl<'a> EvpnRules<'a> {
                 | HostObject::Address(_)
                 | HostObject::NdpProxy(_)
                 | HostObject::Sysctl(_),
-            ) if object.device() != Some(self.desired.territory.nic) => self.underlay.owner(object),
+            ) if object.device() != Some(self.desired.devices.nic) => self.underlay.owner(object),
             (VniFor::Routers, _) => Owner::Foreign,
         }
     }
@@ -103,13 +103,14 @@ impl Rules for EvpnRules<'_> {
     fn is_repair(&self, observed: &HostObject, desired: &HostObject) -> bool {
         match (observed, desired) {
             (HostObject::Link(old), HostObject::Link(new)) if new.is_marked() => {
-                let keeps_master = old.master == new.master || new.master.is_none() && !new.stands_alone();
+                let keeps_master =
+                    old.master == new.master || new.master.is_none() && !new.must_have_no_master();
                 new.device.admits(&old.device) && (old.master.is_none() || keeps_master)
             }
             // Where a flat network may be in the underlay, the value depends on its annotation, which may not be known.
             (_, HostObject::Sysctl(Sysctl { key: SysctlKey::ProxyArp(device), value: 1 })) => {
                 self.node.profile.forwarding != Forwarding::InDefaultVrf
-                    || !self.desired.territory.bridges.contains(device)
+                    || !self.desired.devices.bridges.contains(device)
             }
             _ => self.underlay.is_repair(observed, desired),
         }

@@ -12,7 +12,7 @@ use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Asn, Family};
 use crate::snapshot::PortDetails;
 use crate::state::{Backend, Direction, HostObject, Key, LinkKind, Observed, Route, Statement, StatementKey};
-use crate::vpn::{Annotation, Layer, Policy, RouteTag, Vni};
+use crate::vpn::{Annotation, Layer, RouteTag, Vni, VpnPolicy};
 
 #[derive(Clone)]
 pub(super) enum Served {
@@ -21,7 +21,7 @@ pub(super) enum Served {
         layer: Layer,
         vni: Vni,
         /// The policy is `None` if FRR cannot be read, or has lost it.
-        policy: Option<Policy>,
+        policy: Option<VpnPolicy>,
     },
 }
 
@@ -55,7 +55,7 @@ pub(super) fn on_vni(host: &Observed, provider: &Provider) -> Option<Served> {
 }
 
 /// Reads a VNI's distinguisher and route targets from FRR.
-fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<Policy> {
+fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<VpnPolicy> {
     let (vrf, block) =
         if layer == Layer::Routed { (Some(Device::Vrf.of(vni)), None) } else { (None, Some(vni)) };
     // A VRF's routes are advertised only once its policy is complete.
@@ -63,7 +63,7 @@ fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<Policy> {
     if is_incomplete || !has_frr(host) {
         return None;
     }
-    let mut policy = Policy::default();
+    let mut policy = VpnPolicy::default();
     if let Some(Statement::Distinguisher { value, .. }) =
         host.statement(StatementKey::Distinguisher(vrf, block))
     {
@@ -155,7 +155,7 @@ pub(super) fn annotation_record(annotation: &Annotation) -> String {
     fn list<'a>(tags: impl IntoIterator<Item = &'a RouteTag>) -> String {
         Vec::from_iter(tags.into_iter().map(RouteTag::to_string)).join(",")
     }
-    let Annotation { layer, vni, policy: Policy { distinguisher, import, export } } = annotation;
+    let Annotation { layer, vni, policy: VpnPolicy { distinguisher, import, export } } = annotation;
     let layer = if *layer == Layer::Routed { "l3" } else { "l2" };
     format!("{layer} {vni} rd={} it={} et={}", list(distinguisher), list(import), list(export))
 }
@@ -163,7 +163,7 @@ pub(super) fn annotation_record(annotation: &Annotation) -> String {
 fn parse_record(text: &str) -> Option<Annotation> {
     let [layer, vni, rd, it, et] = Vec::from_iter(text.split(' '))[..] else { return None };
     let list = |word: &str, key| RouteTag::list(word.strip_prefix(key)?).ok();
-    let policy = Policy {
+    let policy = VpnPolicy {
         distinguisher: list(rd, "rd=")?.first().copied(),
         import: list(it, "it=")?.into_iter().collect(),
         export: list(et, "et=")?.into_iter().collect(),

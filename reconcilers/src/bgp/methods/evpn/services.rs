@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::claims::{Claim, Member, Rivals, is_empty};
+use super::claims::{Claim, VniRequest, VniRequests, is_unused};
 use super::fabric::Fabric;
 use super::served::{self, Served};
 use super::{Evpn, bridged};
@@ -34,7 +34,7 @@ pub(super) enum Service<'a> {
     Underlay,
     Vni(Network<'a>),
     /// The network is not served, for this reason.
-    None(Arc<str>),
+    NotServed(Arc<str>),
 }
 
 /// Returns how each network is served, by localnet port. What is wrong with an annotation is added to `refusals`.
@@ -50,29 +50,29 @@ pub(super) fn decide<'a>(
     let mut switches: Vec<_> =
         providers.all.iter().filter_map(|provider| Some((db.switch(provider.switch)?, provider))).collect();
     switches.sort_by_key(|(switch, provider)| (&switch.name, *provider));
-    let mut rivals = Rivals::default();
+    let mut requests = VniRequests::default();
     let exposed: BTreeSet<_> =
         found.candidates.iter().map(|candidate| candidate.provider.localnet_uuid).collect();
     let (mut services, mut claims) = (BTreeMap::new(), Vec::new());
     for (switch, provider) in switches {
         let annotation = switch.annotation.as_deref().map(Result::as_ref);
         if let Some(Ok(annotation)) = annotation {
-            rivals.add(Member { switch, tag: provider.tag, annotation: annotation.clone() });
+            requests.add(VniRequest { switch, tag: provider.tag, annotation: annotation.clone() });
         }
         let service = match annotation {
             None if has_underlay => Service::Underlay,
-            None => Service::None("its switch has no neutron_bgpvpn annotations".into()),
+            None => Service::NotServed("its switch has no neutron_bgpvpn annotations".into()),
             Some(_) if providers.of(switch.uuid) != Some(provider) => {
-                Service::None("its switch is served through another localnet port".into())
+                Service::NotServed("its switch is served through another localnet port".into())
             }
-            Some(asked) => match asked.ok().and_then(|asked| other_method(method, asked.layer)) {
-                Some(why) => Service::None(why.into()),
+            Some(asked) => match asked.ok().and_then(|asked| unserved_type(method, asked.layer)) {
+                Some(why) => Service::NotServed(why.into()),
                 None => {
                     let asked = asked.map_err(String::clone).and_then(|asked| {
                         table_obstacle(method, node, asked.layer, asked.vni).map_or(Ok(asked), Err)
                     });
                     let served = served::on_vni(node.host, provider)
-                        .filter(|served| can_go_on(method, node, provider, served, &exposed));
+                        .filter(|served| can_stay_served(method, node, provider, served, &exposed));
                     claims.push(Claim { provider: provider.clone(), switch, asked, served });
                     continue;
                 }
@@ -83,7 +83,7 @@ pub(super) fn decide<'a>(
 
     for claim in claims.iter_mut().filter(|claim| claim.served.is_none() && has_underlay) {
         let is_doubtful =
-            claim.asked.as_ref().map_or(true, |asked| rivals.of(claim.switch, asked.vni).next().is_some());
+            claim.asked.as_ref().map_or(true, |asked| requests.of(claim.switch, asked.vni).next().is_some());
         if is_doubtful && served::is_in_underlay(node.host, &claim.provider, &found.candidates) {
             claim.served = Some(Served::Underlay);
         }
@@ -91,7 +91,7 @@ pub(super) fn decide<'a>(
     while let Some((at, why)) = claims
         .iter()
         .enumerate()
-        .find_map(|(at, claim)| Some((at, claim.obstacle_to_change(&claims, &rivals)?)))
+        .find_map(|(at, claim)| Some((at, claim.obstacle_to_change(&claims, &requests)?)))
     {
         claims[at].asked = Err(why);
     }
@@ -99,22 +99,25 @@ pub(super) fn decide<'a>(
     // Those that are served come first. A newcomer that has ports anywhere in the cloud precedes an empty one.
     claims.sort_by_cached_key(|claim| match (&claim.served, &claim.asked) {
         (Some(_), _) => (0, !claim.knows_policy()),
-        (None, Ok(asked)) if rivals.of(claim.switch, asked.vni).next().is_some() => {
-            (1, is_empty(db, claim.switch))
+        (None, Ok(asked)) if requests.of(claim.switch, asked.vni).next().is_some() => {
+            (1, is_unused(db, claim.switch))
         }
         (None, _) => (1, false),
     });
-    let mut admitted = BTreeMap::<Vni, Vec<Member>>::new();
+    let mut admitted = BTreeMap::<Vni, Vec<VniRequest>>::new();
     for claim in &mut claims {
-        let member = claim.admit(node, db, &rivals, &admitted);
+        let member = claim.admit(node, db, &requests, &admitted);
         let service = match (&member, &claim.served, &claim.asked) {
             (Some(member), ..) => Service::Vni(network(node, claim, member.annotation.clone())),
-            (None, None | Some(Served::Vni { .. }), Err(why)) => Service::None(why.as_str().into()),
+            (None, None | Some(Served::Vni { .. }), Err(why)) => Service::NotServed(why.as_str().into()),
             (None, ..) => Service::Underlay,
         };
         if let Err(why) = &claim.asked {
-            let outcome =
-                if matches!(service, Service::None(_)) { "is not exposed" } else { "is served as before" };
+            let outcome = if matches!(service, Service::NotServed(_)) {
+                "is not exposed"
+            } else {
+                "is served as before"
+            };
             let owner = claim.switch.name.to_string();
             refusals.push(Refusal { owner, outcome: outcome.to_string(), cause: why.to_string() });
         }
@@ -135,7 +138,7 @@ fn network<'a>(node: &Node, claim: &Claim<'a>, annotation: Annotation) -> Networ
 }
 
 /// Says why this method does not serve networks of a type, if it does not.
-fn other_method(method: Evpn, layer: Layer) -> Option<&'static str> {
+fn unserved_type(method: Evpn, layer: Layer) -> Option<&'static str> {
     match (layer, method) {
         (Layer::Bridged, Evpn::Vrf) => Some("it is of type l2, and exposing_method is vrf"),
         (Layer::Routed, Evpn::L2vni) => Some("it is of type l3, and exposing_method is l2vni"),
@@ -156,7 +159,7 @@ fn table_obstacle(method: Evpn, node: &Node, layer: Layer, vni: Vni) -> Option<S
 
 /// Tells whether the node would keep the network's devices if the network asked for what it has. `exposed` has the
 /// localnet ports of the networks with addresses here.
-fn can_go_on(
+fn can_stay_served(
     method: Evpn,
     node: &Node,
     provider: &Provider,
@@ -172,5 +175,5 @@ fn can_go_on(
                 && bridged::obstacle(provider, node.host).is_none()
         }
     };
-    is_needed && other_method(method, layer).is_none() && table_obstacle(method, node, layer, vni).is_none()
+    is_needed && unserved_type(method, layer).is_none() && table_obstacle(method, node, layer, vni).is_none()
 }

@@ -5,9 +5,9 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::flows::Ports;
+use super::bridges::LocalBridges;
+use super::flows::UplinkPorts;
 use super::rows;
-use super::site::Site;
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
@@ -17,27 +17,27 @@ use crate::plan::Subject;
 use crate::state::{Flow, Key};
 
 pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
-    underlay::retire(node, found, desired);
+    underlay::find_leftovers(node, found, desired);
     underlay::build_leak(node, underlay::sources(node.settings), desired);
-    let site = Site::survey(node, &mut desired.notices);
+    let bridges = LocalBridges::survey(node, &mut desired.notices);
     let settings = &node.settings.local_ovn;
 
-    found.decline(|candidate| obstacle(candidate, &site, &settings.pool));
+    found.decline(|candidate| obstacle(candidate, &bridges, &settings.pool));
     let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
     let announcements = node.decide(found, protected, |_| true);
 
     desired
         .headings
         .insert(rows::subject(), "the node's own OVN, between the provider bridge and the fabric".to_owned());
-    let mut shared = rows::want(node, &site, &mut desired.objects);
+    let mut shared = rows::want(node, &bridges, &mut desired.objects);
     let (mut uplinks, mut wait) = (Vec::new(), None);
-    for uplink in &site.uplinks {
+    for uplink in &bridges.uplinks {
         let subject = bridge_subject(uplink.bridge);
         desired.headings.insert(subject.clone(), "an uplink of the node's own OVN".to_owned());
-        match Ports::find(node, uplink) {
+        match UplinkPorts::find(node, uplink) {
             Ok(ports) => {
                 let flows = ports
-                    .sharing(settings.bfd)
+                    .shared_link_flows(settings.bfd)
                     .into_iter()
                     .chain(settings.pool.iter().map(|prefix| ports.ingress(*prefix)));
                 let keys: Vec<_> = flows.map(|flow| desired.objects.add(flow, &subject, &[])).collect();
@@ -60,7 +60,7 @@ pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
         shared,
         wait: wait.filter(|_| uplinks.is_empty()),
         uplinks,
-        site: &site,
+        bridges: &bridges,
         by_address: gateways.iter().map(|(own, mac)| (own.prefix.addr(), *mac)).collect(),
         by_port: gateways.iter().map(|(own, mac)| (&*own.origin.name, *mac)).collect(),
     };
@@ -71,18 +71,19 @@ pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
 }
 
 /// Says why packets could not reach an address through the node's own OVN, or could not return.
-fn obstacle(candidate: &Candidate, site: &Site, pool: &[IpNet]) -> Option<Exclusion> {
+fn obstacle(candidate: &Candidate, bridges: &LocalBridges, pool: &[IpNet]) -> Option<Exclusion> {
     let on_link = match candidate.path {
         Path::Direct { .. } => candidate.prefix.addr(),
         Path::Subnet { via } | Path::Inside { via, .. } => via,
     };
-    let why = if site.inner.as_ref().is_none_or(|inner| inner.bridge != candidate.provider.bridge) {
+    let why = if bridges.provider.as_ref().is_none_or(|provider| provider.bridge != candidate.provider.bridge)
+    {
         "the node's own OVN is not on its bridge"
     } else if candidate.provider.tag.is_some() {
         "exposing_method = ovn serves no VLAN network"
     } else if !pool.iter().any(|prefix| prefix.contains(&on_link)) {
         "its subnet is outside provider_networks_pool_prefixes"
-    } else if site.peers(Family::of(on_link)).next().is_none() {
+    } else if bridges.peers(Family::of(on_link)).next().is_none() {
         "no uplink has a peer of this address family"
     } else {
         return None;
@@ -92,9 +93,9 @@ fn obstacle(candidate: &Candidate, site: &Site, pool: &[IpNet]) -> Option<Exclus
 
 struct Wiring<'a> {
     node: &'a Node<'a>,
-    site: &'a Site,
+    bridges: &'a LocalBridges,
     shared: [Vec<Key>; 2],
-    uplinks: Vec<Ports<'a>>,
+    uplinks: Vec<UplinkPorts<'a>>,
     /// Why no uplink works.
     wait: Option<Wait>,
     /// The MACs of the gateway ports, by address and by port name.
@@ -107,7 +108,7 @@ impl Wiring<'_> {
         let Announcement { prefix, origin, provider, path, verdict } = announcement;
         let (ovs, bridge, family) =
             (&self.node.snapshot.ovs.rows, provider.bridge, Family::of(prefix.addr()));
-        let (objects, port) = (&mut desired.objects, [rows::inner_port()]);
+        let (objects, port) = (&mut desired.objects, [rows::provider_port()]);
         let mut needs = self.shared[usize::from(family == Family::Ipv6)].clone();
         let (neighbour, mac) = match *path {
             Path::Direct { mac, .. } => {
@@ -133,12 +134,13 @@ impl Wiring<'_> {
         };
         let subject = bridge_subject(bridge);
         desired.headings.entry(subject.clone()).or_insert_with(|| "the provider bridge".to_owned());
-        let egress = underlay::redirect(bridge, patch(&provider.localnet)?, family, Some(rows::INNER_MAC));
+        let egress =
+            underlay::redirect_flow(bridge, patch(&provider.localnet)?, family, Some(rows::PROVIDER_MAC));
         needs.push(objects.add(Flow::new(bridge, 1000, egress.key.matches, egress.actions), &subject, &[]));
-        self.site
-            .inner
+        self.bridges
+            .provider
             .iter()
-            .try_for_each(|inner| patch(&format!("{}-localnet", inner.physnet)).map(drop))?;
+            .try_for_each(|provider| patch(&format!("{}-localnet", provider.physnet)).map(drop))?;
         match (verdict, &self.wait) {
             (Verdict::WireOnly(_), _) | (Verdict::Expired, None) => {}
             (_, Some(wait)) => return Err(wait.clone()),

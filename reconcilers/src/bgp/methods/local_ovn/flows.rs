@@ -3,7 +3,7 @@
 
 use ipnet::IpNet;
 
-use super::site::Uplink;
+use super::bridges::Uplink;
 use crate::bgp::node::Node;
 use crate::bgp::select::Wait;
 use crate::net::Family;
@@ -12,13 +12,13 @@ use crate::state::{Flow, FlowAction, FlowMatch};
 const BFD_PORT: u16 = 3784;
 const NEIGHBOUR_ADVERTISEMENT: u8 = 136;
 
-pub(super) struct Ports<'a> {
+pub(super) struct UplinkPorts<'a> {
     uplink: &'a Uplink,
     nic: u32,
     patch: u32,
 }
 
-impl<'a> Ports<'a> {
+impl<'a> UplinkPorts<'a> {
     pub fn find(node: &Node, uplink: &'a Uplink) -> Result<Self, Wait> {
         let (ovs, bridge) = (&node.snapshot.ovs.rows, uplink.bridge);
         let is_nic =
@@ -50,7 +50,7 @@ impl<'a> Ports<'a> {
 
     /// Returns the flows that let the kernel and the router share the link. The kernel gets its own traffic, and the
     /// router gets BFD and learns its peers' MACs.
-    pub fn sharing(&self, bfd: bool) -> Vec<Flow> {
+    pub fn shared_link_flows(&self, bfd: bool) -> Vec<Flow> {
         let Uplink { bridge, mac, addresses, peers, .. } = self.uplink;
         let flow = |priority, matches, ports: &[u32]| {
             Flow::new(*bridge, priority, matches, ports.iter().copied().map(FlowAction::Output).collect())

@@ -1,12 +1,12 @@
 //! `exposing_method = ovn`: a second OVN on the node routes between the provider bridge and the fabric, so
 //! that no packet passes through the kernel's routing. Addresses are announced as in `underlay`.
 
+mod bridges;
 mod build;
 mod flows;
 mod order;
 mod owner;
 mod rows;
-mod site;
 
 use std::collections::BTreeSet;
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
+use super::bridges::mappings_key;
 use super::order::order;
-use super::rows::{self, INNER_PORT};
-use super::site::mappings_key;
+use super::rows::{self, PROVIDER_PORT};
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::method::{Edges, Rules, ours_if};
 use crate::bgp::methods::underlay::UnderlayRules;
@@ -82,7 +82,7 @@ impl Rules for LocalOvnRules<'_> {
 fn row_owner(row: &LocalRow, desired: &Desired, host: &Observed) -> Owner {
     if row.table == LocalTable::MacBinding {
         // The table has no place for a mark.
-        return ours_if(row.values("logical_port").eq([INNER_PORT]), Owner::Foreign);
+        return ours_if(row.values("logical_port").eq([PROVIDER_PORT]), Owner::Foreign);
     }
     if desired.objects.get(&Key::LocalRow(row.key().into())).is_some() {
         return Owner::Shared;

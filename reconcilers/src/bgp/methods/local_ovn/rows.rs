@@ -4,15 +4,15 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::site::{Site, Uplink};
+use super::bridges::{LocalBridges, Uplink};
 use crate::bgp::node::Node;
 use crate::net::{Family, Mac};
 use crate::plan::{Object, Subject, Wanted};
 use crate::state::{HostObject, Key, LocalRow, LocalTable};
 
 const ROUTER: &str = "bgp-router";
-pub(crate) const INNER_PORT: &str = "bgp-router-openstack";
-pub(super) const INNER_MAC: Mac = Mac([0x40, 0x44, 0, 0, 0, 6]);
+pub(crate) const PROVIDER_PORT: &str = "bgp-router-openstack";
+pub(super) const PROVIDER_MAC: Mac = Mac([0x40, 0x44, 0, 0, 0, 6]);
 
 pub(super) fn subject() -> Subject {
     Subject::named("router", ROUTER)
@@ -27,7 +27,7 @@ fn key(row: LocalRow) -> Key {
 }
 
 pub(super) fn binding(ip: IpAddr, mac: Mac) -> LocalRow {
-    let row = LocalRow::new(LocalTable::MacBinding, None).with("logical_port", INNER_PORT);
+    let row = LocalRow::new(LocalTable::MacBinding, None).with("logical_port", PROVIDER_PORT);
     row.with("ip", ip).with("mac", mac).with("override_dynamic_mac", true)
 }
 
@@ -39,7 +39,7 @@ fn route(prefix: IpNet, via: IpAddr) -> LocalRow {
 }
 
 pub(super) fn tenant_route(subnet: IpNet, via: IpAddr) -> LocalRow {
-    route(subnet, via).with("output_port", INNER_PORT)
+    route(subnet, via).with("output_port", PROVIDER_PORT)
 }
 
 /// Returns the address or tenant subnet that a row is for.
@@ -53,25 +53,26 @@ pub(super) fn prefix_of(row: &LocalRow) -> Option<IpNet> {
     }
 }
 
-pub(super) fn inner_port() -> Key {
-    key(row(LocalTable::RouterPort, Some(ROUTER)).with("name", INNER_PORT))
+pub(super) fn provider_port() -> Key {
+    key(row(LocalTable::RouterPort, Some(ROUTER)).with("name", PROVIDER_PORT))
 }
 
 /// Adds the rows that all traffic needs, and returns their keys for IPv4 and for IPv6.
-pub(super) fn want(node: &Node, site: &Site, objects: &mut Wanted<HostObject>) -> [Vec<Key>; 2] {
+pub(super) fn want(node: &Node, bridges: &LocalBridges, objects: &mut Wanted<HostObject>) -> [Vec<Key>; 2] {
     let settings = &node.settings.local_ovn;
     let router = objects.add(row(LocalTable::Router, None).with("name", ROUTER), &subject(), &[]);
     let mut rows = Rows { node, objects, router, shared: Vec::new() };
-    if let Some(inner) = &site.inner {
+    if let Some(provider) = &bridges.provider {
         let pool: Vec<_> = settings.pool.iter().map(IpNet::to_string).collect();
         let proxied = if pool.is_empty() { "0.0.0.0/0".to_owned() } else { pool.join(" ") };
-        let port = switch_port(&inner.physnet, "openstack", INNER_PORT).with("options:arp_proxy", proxied);
-        rows.network(&inner.physnet, INNER_PORT, INNER_MAC, &settings.pool, port);
+        let port =
+            switch_port(&provider.physnet, "openstack", PROVIDER_PORT).with("options:arp_proxy", proxied);
+        rows.network(&provider.physnet, PROVIDER_PORT, PROVIDER_MAC, &settings.pool, port);
     }
-    for uplink @ Uplink { network, mac, addresses, .. } in &site.uplinks {
+    for uplink @ Uplink { network, mac, addresses, .. } in &bridges.uplinks {
         rows.network(network, &uplink.port(), *mac, addresses, switch_port(network, network, &uplink.port()));
     }
-    Family::BOTH.map(|family| [rows.egress(site, family), rows.shared.clone()].concat())
+    Family::BOTH.map(|family| [rows.egress(bridges, family), rows.shared.clone()].concat())
 }
 
 fn switch_port(switch: &str, stem: &str, router_port: &str) -> LocalRow {
@@ -111,10 +112,10 @@ impl Rows<'_> {
 
     /// Adds the routes and the policy that send all that leaves the cloud to the peers, even if it is for another
     /// address of the pool.
-    fn egress(&mut self, site: &Site, family: Family) -> Vec<Key> {
+    fn egress(&mut self, bridges: &LocalBridges, family: Family) -> Vec<Key> {
         let (host, router) = (self.node.host, self.router.clone());
         let (mut keys, mut sessions, mut peers, mut alive) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (uplink, peer) in site.peers(family) {
+        for (uplink, peer) in bridges.peers(family) {
             let port = key(row(LocalTable::RouterPort, Some(ROUTER)).with("name", uplink.port()));
             let session = row(LocalTable::Bfd, None).with("logical_port", uplink.port()).with("dst_ip", peer);
             let session = Some(session).filter(|_| self.node.settings.local_ovn.bfd);
@@ -132,13 +133,13 @@ impl Rows<'_> {
             return keys;
         }
         let only = match family {
-            Family::Ipv4 if site.peers(Family::Ipv6).next().is_none() => "",
+            Family::Ipv4 if bridges.peers(Family::Ipv6).next().is_none() => "",
             Family::Ipv4 => " && ip4",
             Family::Ipv6 => " && ip6",
         };
         let policy = row(LocalTable::Policy, Some(ROUTER))
             .with("priority", 10)
-            .with("match", format!("inport==\"{INNER_PORT}\"{only}"));
+            .with("match", format!("inport==\"{PROVIDER_PORT}\"{only}"));
         let policy = policy.with("action", "reroute");
         let policy = if host.policies_lack_bfd {
             policy.with_all("nexthops", if alive.is_empty() { peers } else { alive })

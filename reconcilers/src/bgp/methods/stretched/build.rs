@@ -13,7 +13,7 @@ use crate::state::{Address, Key, Route, RouteSource};
 
 pub(super) fn build(node: &Node, subnets: Vec<RoutedSubnet>, found: &mut Selection, desired: &mut Desired) {
     underlay::build_leak(node, &[RouteSource::Kernel], desired);
-    let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
+    let (nic, table) = (desired.devices.nic, desired.devices.vrf_table);
     let link_local = desired.objects.add(
         Address { device: nic, address: NIC_LINK_LOCAL },
         &Subject::Node,

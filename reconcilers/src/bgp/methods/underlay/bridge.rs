@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use super::external_ports::{bypass, has_physical_port, macs_by_switch};
+use super::external_ports::{bypass_flow, has_physical_port, macs_by_switch};
 use crate::bgp::desired::{Desired, ManagedDevices, bridge_subject};
 use crate::bgp::markers::markers;
 use crate::bgp::node::Node;
@@ -19,7 +19,7 @@ use crate::state::{
 
 /// How packets get from the kernel into one provider network, and back.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Entrance {
+pub(crate) struct ProviderIngress {
     pub device: IfName,
     pub table: u32,
     /// The table's IPv4 and IPv6 default routes, unless the operator's route has the place. They are added before its
@@ -32,7 +32,7 @@ pub(crate) struct Entrance {
 }
 
 /// The way into each provider network, by its localnet port.
-pub(crate) type Entrances = BTreeMap<Uuid, Entrance>;
+pub(crate) type Ingresses = BTreeMap<Uuid, ProviderIngress>;
 
 /// Adds the objects of every mapped bridge. `declined` is `None` if the underlay serves every network. Otherwise it
 /// has the localnet ports of those that are served in another way.
@@ -41,20 +41,20 @@ pub(super) fn want_all(
     providers: &Providers,
     declined: Option<&BTreeSet<Uuid>>,
     desired: &mut Desired,
-) -> Entrances {
+) -> Ingresses {
     let Node { snapshot, settings, host, mappings, .. } = *node;
     let ovs = &snapshot.ovs.rows;
-    let Desired { objects, territory, notices, .. } = desired;
-    let (mut entrances, machines) = (BTreeMap::new(), macs_by_switch(node));
-    for (&bridge, &table) in &territory.tables.in_use {
+    let Desired { objects, devices, notices, .. } = desired;
+    let (mut ingresses, machines) = (BTreeMap::new(), macs_by_switch(node));
+    for (&bridge, &table) in &devices.tables.in_use {
         let subject = bridge_subject(bridge);
         let link = [objects.add(Link::up(bridge, LinkKind::Provided), &subject, &[])];
-        if territory.tables.unnamed.contains(&bridge) {
+        if devices.tables.unnamed.contains(&bridge) {
             objects.add(TableName { table, name: bridge.to_string() }, &subject, &[]);
         }
         let defaults = Family::BOTH.map(|family| {
             let default = HostObject::from(Route::new(table, family.everything(), bridge, None));
-            let is_ours = |found: &HostObject| matches!(found, HostObject::Route(route) if territory.is_plain_through(route, bridge));
+            let is_ours = |found: &HostObject| matches!(found, HostObject::Route(route) if devices.is_plain_through(route, bridge));
             host.objects.get(&default.key()).iter().all(is_ours).then(|| objects.add(default, &subject, &link))
         });
         let rules = [0, 1].map(|at| {
@@ -78,7 +78,8 @@ pub(super) fn want_all(
         // While the device is missing its MAC is unknown, and the flows wait for it.
         let mac = host.link(bridge).and_then(|link| link.mac).or_else(|| ovs.interface(bridge.as_str())?.mac);
         let want_flows = |objects: &mut Wanted<HostObject>, ofport| {
-            Family::BOTH.map(|family| objects.add(redirect(bridge, ofport, family, mac), &subject, &link))
+            Family::BOTH
+                .map(|family| objects.add(redirect_flow(bridge, ofport, family, mac), &subject, &link))
         };
         let mut patches = BTreeMap::new();
         for interface in ovs.interfaces_of(bridge) {
@@ -98,21 +99,21 @@ pub(super) fn want_all(
             .iter()
             .filter(|provider| declined.is_none_or(|it| !it.contains(&provider.localnet_uuid)));
         for provider in served.filter(|provider| provider.bridge == bridge) {
-            let (device, mut needs) = want_device(objects, territory, provider);
+            let (device, mut needs) = want_device(objects, devices, provider);
             let needs = patch_port(&patches, provider).map(|ofport| {
                 needs.iter_mut().zip(want_flows(objects, ofport)).for_each(|(needs, flow)| needs.push(flow));
                 for &machine in machines.get(&provider.switch).filter(|_| is_physical).into_iter().flatten() {
-                    objects.add(bypass(bridge, ofport, machine), &subject, &link);
+                    objects.add(bypass_flow(bridge, ofport, machine), &subject, &link);
                 }
                 needs
             });
-            entrances.insert(
+            ingresses.insert(
                 provider.localnet_uuid,
-                Entrance { device, table, defaults: defaults.clone(), rules: rules.clone(), needs },
+                ProviderIngress { device, table, defaults: defaults.clone(), rules: rules.clone(), needs },
             );
         }
     }
-    entrances
+    ingresses
 }
 
 /// Finds a default route that rejects packets, which a rule for the whole table would not pass over. One with a high
@@ -128,11 +129,11 @@ fn rejecting_default(host: &Observed, table: u32, family: Family) -> Option<&Rou
 /// objects that IPv4 and IPv6 need.
 pub(super) fn want_device(
     objects: &mut Wanted<HostObject>,
-    territory: &ManagedDevices,
+    devices: &ManagedDevices,
     provider: &Provider,
 ) -> (IfName, [Vec<Key>; 2]) {
     let (bridge, subject) = (provider.bridge, bridge_subject(provider.bridge));
-    let device = provider.tag.map_or(bridge, |tag| territory.vlan_name(bridge, tag));
+    let device = provider.tag.map_or(bridge, |tag| devices.vlan_name(bridge, tag));
     if let Some(tag) = provider.tag {
         objects.add(Link::up(device, LinkKind::Vlan { parent: bridge, tag }), &subject, &[Key::Link(bridge)]);
     }
@@ -167,7 +168,7 @@ pub(super) fn want_proxying(
 }
 
 /// Returns the flow that hands what leaves OVN to the kernel, whatever MAC it was sent to.
-pub(crate) fn redirect(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
+pub(crate) fn redirect_flow(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
     let matches = FlowMatch { family: Some(family), in_port: Some(ofport), ..FlowMatch::default() };
     Flow::new(
         bridge,

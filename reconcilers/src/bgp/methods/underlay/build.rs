@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::bridge::{self, Entrances};
+use super::bridge::{self, Ingresses};
 use super::external_ports::external_port_rows;
 use super::node::{build_leak, sources};
 use super::wiring;
@@ -34,8 +34,8 @@ pub(crate) fn build_base(
     providers: &Providers,
     declined: Option<&BTreeSet<Uuid>>,
     desired: &mut Desired,
-) -> Entrances {
-    desired.territory.survey(node, providers, &mut desired.notices);
+) -> Ingresses {
+    desired.devices.survey(node, providers, &mut desired.notices);
     build_leak(node, sources(node.settings), desired);
     bridge::want_all(node, providers, declined, desired)
 }
@@ -43,19 +43,19 @@ pub(crate) fn build_base(
 pub(crate) fn build_announcements(
     node: &Node,
     announcements: &[Announcement],
-    entrances: &Entrances,
+    ingresses: &Ingresses,
     desired: &mut Desired,
 ) {
     for announcement in announcements {
-        let entrance = entrances.get(&announcement.provider.localnet_uuid);
-        let wait = wiring::want(announcement, entrance, node, desired).err();
+        let ingress = ingresses.get(&announcement.provider.localnet_uuid);
+        let wait = wiring::want(announcement, ingress, node, desired).err();
         desired.note(announcement, wait);
     }
 }
 
 /// Adds no object, but finds what this method has left on the node, so that the plan removes it.
-pub(crate) fn retire(node: &Node, found: &Selection, desired: &mut Desired) {
-    desired.territory.survey(&Node { mappings: &[], ..*node }, &found.providers, &mut desired.notices);
+pub(crate) fn find_leftovers(node: &Node, found: &Selection, desired: &mut Desired) {
+    desired.devices.survey(&Node { mappings: &[], ..*node }, &found.providers, &mut desired.notices);
 }
 
 /// Adds only what makes the kernel answer ARP and NDP, on each mapped bridge and on these networks. Returns each
@@ -66,15 +66,15 @@ pub(crate) fn build_proxies<'a>(
     providers: impl Iterator<Item = &'a Arc<Provider>>,
     desired: &mut Desired,
 ) -> BTreeMap<Uuid, IfName> {
-    let Desired { objects, territory, notices, .. } = desired;
-    territory.survey(node, &found.providers, notices);
-    for mapping in node.mappings.iter().filter(|mapping| territory.mapped.contains(&mapping.bridge)) {
+    let Desired { objects, devices, notices, .. } = desired;
+    devices.survey(node, &found.providers, notices);
+    for mapping in node.mappings.iter().filter(|mapping| devices.mapped.contains(&mapping.bridge)) {
         let subject = bridge_subject(mapping.bridge);
         objects.add(Link::up(mapping.bridge, LinkKind::Provided), &subject, &[]);
         bridge::want_proxying(objects, &subject, mapping.bridge, mapping.position, None);
     }
-    let usable = providers.filter(|provider| territory.mapped.contains(&provider.bridge));
+    let usable = providers.filter(|provider| devices.mapped.contains(&provider.bridge));
     usable
-        .map(|provider| (provider.localnet_uuid, bridge::want_device(objects, territory, provider).0))
+        .map(|provider| (provider.localnet_uuid, bridge::want_device(objects, devices, provider).0))
         .collect()
 }

@@ -18,20 +18,20 @@ pub(super) fn has_physical_port(ovs: &Ovs, bridge: IfName) -> bool {
     ovs.port_names(bridge).any(|port| **port != *bridge.as_str() && !port.starts_with("patch-provnet-"))
 }
 
-fn is_any_in_reach(node: &Node) -> bool {
+fn has_any_physical_port(node: &Node) -> bool {
     node.mappings.iter().any(|mapping| has_physical_port(&node.snapshot.ovs.rows, mapping.bridge))
 }
 
 /// Returns the condition for the `Port_Binding` rows that [`macs_by_switch`] reads.
 pub(super) fn external_port_rows(node: &Node) -> Option<Clause> {
-    is_any_in_reach(node).then(|| Clause::equals("type", "external"))
+    has_any_physical_port(node).then(|| Clause::equals("type", "external"))
 }
 
 /// Returns the MACs of each switch's external ports. A node without a physical port reads none.
 pub(super) fn macs_by_switch(node: &Node) -> BTreeMap<Uuid, BTreeSet<Mac>> {
     let mut macs = BTreeMap::<_, BTreeSet<_>>::new();
     match &node.snapshot.ovn {
-        _ if !is_any_in_reach(node) => {}
+        _ if !has_any_physical_port(node) => {}
         Ovn::Southbound(view) => {
             for port in view.rows.external_ports() {
                 macs.entry(port.datapath).or_default().extend(port.details.mac);
@@ -48,7 +48,7 @@ pub(super) fn macs_by_switch(node: &Node) -> BTreeMap<Uuid, BTreeSet<Mac>> {
 }
 
 /// Returns the flow that switches what OVN sends to one machine as any bridge would.
-pub(super) fn bypass(bridge: IfName, patch_port: u32, machine: Mac) -> Flow {
+pub(super) fn bypass_flow(bridge: IfName, patch_port: u32, machine: Mac) -> Flow {
     let matches = FlowMatch { in_port: Some(patch_port), eth_dst: Some(machine), ..FlowMatch::default() };
     Flow::new(bridge, 910, matches, vec![FlowAction::Normal])
 }

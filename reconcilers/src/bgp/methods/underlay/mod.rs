@@ -9,10 +9,10 @@ mod order;
 mod owner;
 mod wiring;
 
-pub(crate) use bridge::Entrances;
-pub(super) use bridge::redirect;
+pub(crate) use bridge::Ingresses;
+pub(super) use bridge::redirect_flow;
 pub(crate) use build::{build_announcements, build_base, read};
-pub(super) use build::{build_proxies, retire};
+pub(super) use build::{build_proxies, find_leftovers};
 pub(super) use node::{build_leak, sources};
 pub(super) use order::order;
 pub(super) use owner::UnderlayRules;
@@ -48,8 +48,8 @@ impl Method for Underlay {
     fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
         let mut found = read(node, desired, |reader| reader.read_all()).unwrap_or_default();
         let announcements = node.decide(&mut found, desired.protected.clone(), |_| true);
-        let entrances = build_base(node, &found.providers, None, desired);
-        build_announcements(node, &announcements, &entrances, desired);
+        let ingresses = build_base(node, &found.providers, None, desired);
+        build_announcements(node, &announcements, &ingresses, desired);
         found
     }
 

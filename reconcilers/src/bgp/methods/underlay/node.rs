@@ -9,17 +9,17 @@ use crate::state::{Instance, Key, Link, LinkKind, Observed, RouteSource, Stateme
 
 /// Adds only the means of announcing: the VRF, the dummy device in it, and FRR's leak of these `sources`.
 pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
-    desired.territory.adopt_table(node.host);
+    desired.devices.adopt_table(node.host);
     want_devices(node.host, desired);
     want_leak(node.settings, sources, node.host, desired);
 }
 
 fn want_devices(host: &Observed, desired: &mut Desired) {
-    let territory = &desired.territory;
-    let (vrf, nic) = (territory.vrf, territory.nic);
-    let mut kinds = [(vrf, LinkKind::Vrf { table: territory.vrf_table }), (nic, LinkKind::Dummy)];
+    let devices = &desired.devices;
+    let (vrf, nic) = (devices.vrf, devices.nic);
+    let mut kinds = [(vrf, LinkKind::Vrf { table: devices.vrf_table }), (nic, LinkKind::Dummy)];
     // Recreating either would withdraw every address, so a pair that is in place is used as it is.
-    if territory.nic_is_in_vrf(host) {
+    if devices.nic_is_in_vrf(host) {
         for (name, kind) in &mut kinds {
             if let Some(link) = host.link(*name).filter(|link| link.device != *kind) {
                 desired
@@ -44,11 +44,11 @@ pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
 }
 
 fn want_leak(settings: &Settings, sources: &[RouteSource], host: &Observed, desired: &mut Desired) {
-    if desired.territory.vrf_table != settings.vrf_table {
+    if desired.devices.vrf_table != settings.vrf_table {
         desired.notices.push(
             format!(
                 "{} has table {}, not bgp_vrf_table_id {}; it is used as it is",
-                settings.vrf, desired.territory.vrf_table, settings.vrf_table
+                settings.vrf, desired.devices.vrf_table, settings.vrf_table
             )
             .into(),
         );

@@ -11,7 +11,7 @@ use crate::state::{Flow, HostObject, Route};
 
 /// The positions of a plan's actions, sorted by the part that each object plays.
 #[derive(Default)]
-struct Parts {
+struct ActionsByPart {
     withdrawals: ByPrefix,
     neighbours: ByPrefix,
     rules: ByPrefix,
@@ -21,7 +21,7 @@ struct Parts {
     /// Flows and NDP proxies, which serve any number of addresses.
     shared: Vec<usize>,
     /// VLAN devices and marker addresses, which show that the other objects are ours.
-    proofs: Vec<usize>,
+    markers: Vec<usize>,
 }
 
 /// Orders the underlay's actions. `announces` returns the prefix of an object that is an announcement.
@@ -32,7 +32,7 @@ pub(crate) fn order(
     if !actions.iter().any(|action| action.change.is_removal()) {
         return Vec::new();
     }
-    let mut parts = Parts::default();
+    let mut parts = ActionsByPart::default();
     for (at, Action { change, .. }) in actions.iter().enumerate() {
         match (change, announces(change.object())) {
             (Change::Remove(_), Some(prefix)) => parts.withdrawals.insert(prefix, at),
@@ -41,7 +41,7 @@ pub(crate) fn order(
             (Change::Remove(HostObject::Route(route)), _) => parts.routes.insert(route.to, at),
             (Change::Update { from: HostObject::Route(route), .. }, None) => parts.moved.insert(route.to, at),
             (Change::Remove(HostObject::Flow(_) | HostObject::NdpProxy(_)), _) => parts.shared.push(at),
-            (Change::Remove(HostObject::Link(_) | HostObject::Address(_)), _) => parts.proofs.push(at),
+            (Change::Remove(HostObject::Link(_) | HostObject::Address(_)), _) => parts.markers.push(at),
             _ => {}
         }
     }
@@ -88,9 +88,12 @@ pub(crate) fn order(
             }
             _ => {}
         }
-        let is_proof = parts.proofs.binary_search(&at).is_ok();
+        let is_marker = parts.markers.binary_search(&at).is_ok();
         then.extend(
-            parts.proofs.iter().filter(|&&proof| precedes(change, is_proof, actions[proof].change.object())),
+            parts
+                .markers
+                .iter()
+                .filter(|&&marker| precedes(change, is_marker, actions[marker].change.object())),
         );
         edges.extend(then.into_iter().map(|then| (at, then)));
     }
@@ -98,7 +101,11 @@ pub(crate) fn order(
 }
 
 /// Lists the removals of a table's default routes, which show that a table without a name is ours.
-fn defaults(parts: &Parts, actions: &[Action<HostObject>], table: u32) -> impl Iterator<Item = usize> {
+fn defaults(
+    parts: &ActionsByPart,
+    actions: &[Action<HostObject>],
+    table: u32,
+) -> impl Iterator<Item = usize> {
     let all = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
     all.filter(
         move |&at| matches!(actions[at].change.object(), HostObject::Route(route) if route.table == table),
@@ -107,7 +114,7 @@ fn defaults(parts: &Parts, actions: &[Action<HostObject>], table: u32) -> impl I
 
 /// Lists the removals of flows, on one bridge or on all.
 fn flows(
-    parts: &Parts,
+    parts: &ActionsByPart,
     actions: &[Action<HostObject>],
     bridge: Option<IfName>,
 ) -> impl Iterator<Item = usize> {
@@ -120,8 +127,8 @@ fn flows(
 }
 
 /// Tells whether `change` must come before the removal of `marker`, which is a VLAN device or a marker address.
-fn precedes(change: &Change<HostObject>, is_proof: bool, proof: &HostObject) -> bool {
-    match (change, proof) {
+fn precedes(change: &Change<HostObject>, is_marker: bool, marker: &HostObject) -> bool {
+    match (change, marker) {
         // The new marker comes first, because the kernel drops a device's routes with its last IPv4 address.
         (Change::Add(HostObject::Address(new)), HostObject::Address(old)) => {
             new.device == old.device && new.address.addr().is_ipv4() == old.address.addr().is_ipv4()
@@ -135,6 +142,6 @@ fn precedes(change: &Change<HostObject>, is_proof: bool, proof: &HostObject) -> 
             first.address < then.address
         }
         (Change::Remove(HostObject::Statement(_)), _) => false,
-        (change, _) => change.is_removal() && !is_proof,
+        (change, _) => change.is_removal() && !is_marker,
     }
 }

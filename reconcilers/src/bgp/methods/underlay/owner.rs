@@ -22,7 +22,7 @@ use crate::state::{
 pub(crate) struct UnderlayRules<'a> {
     node: Node<'a>,
     desired: &'a Desired,
-    territory: &'a ManagedDevices,
+    devices: &'a ManagedDevices,
     /// Finds the routes on other devices than a proxy's own that can show the proxy to be ours.
     is_proxy_witness: fn(&Route) -> bool,
     /// The network addresses of known IPv6 provider subnets.
@@ -39,7 +39,7 @@ impl Rules for UnderlayRules<'_> {
             HostObject::Neighbour(neighbour) => self.neighbour(neighbour),
             HostObject::NdpProxy(proxy) => self.proxy(proxy),
             HostObject::Flow(flow) => ours_if(
-                flow.cookie == Flow::COOKIE && self.territory.bridges.contains(&flow.key.bridge),
+                flow.cookie == Flow::COOKIE && self.devices.bridges.contains(&flow.key.bridge),
                 Owner::Foreign,
             ),
             HostObject::Statement(statement) => self.statement(statement),
@@ -53,7 +53,7 @@ impl Rules for UnderlayRules<'_> {
 
     fn announces(&self, object: &HostObject) -> Option<IpNet> {
         match object {
-            _ if object.device() != Some(self.territory.nic) => None,
+            _ if object.device() != Some(self.devices.nic) => None,
             HostObject::Address(address) => Some(address.address).filter(|it| *it != NIC_LINK_LOCAL),
             HostObject::Route(route) => Some(route.to),
             _ => None,
@@ -67,11 +67,11 @@ impl Rules for UnderlayRules<'_> {
 
 impl<'a> UnderlayRules<'a> {
     pub fn new(node: &Node<'a>, desired: &'a Desired) -> Self {
-        let territory = &desired.territory;
+        let devices = &desired.devices;
         Self {
             node: *node,
             desired,
-            territory,
+            devices,
             is_proxy_witness: |_| false,
             provider_networks: OnceCell::new(),
         }
@@ -85,14 +85,14 @@ impl<'a> UnderlayRules<'a> {
     /// Tells whether `bgp_nic` is safe to treat as ours. A mistyped name must not cost an uplink its addresses.
     fn has_nic(&self) -> bool {
         let free_dummy = |nic: &Link| nic.device == LinkKind::Dummy && nic.master.is_none();
-        self.territory.nic_is_in_vrf(self.node.host)
-            || self.node.host.link(self.territory.nic).is_some_and(free_dummy)
+        self.devices.nic_is_in_vrf(self.node.host)
+            || self.node.host.link(self.devices.nic).is_some_and(free_dummy)
     }
 
     fn link(&self, link: &Link) -> Owner {
         let is_desired = self.desired.objects.get(&Key::Link(link.name)).is_some();
-        match self.territory.vlans.get(&link.name) {
-            _ if link.name == self.territory.nic && !self.has_nic() => Owner::Foreign,
+        match self.devices.vlans.get(&link.name) {
+            _ if link.name == self.devices.nic && !self.has_nic() => Owner::Foreign,
             _ if is_desired => Owner::Shared,
             Some((_, tag))
                 if self.node.host.addresses_on(link.name).any(|address| is_marker(address, Some(*tag))) =>
@@ -121,14 +121,14 @@ impl<'a> UnderlayRules<'a> {
     }
 
     fn address(&self, &Address { device, address }: &Address) -> Owner {
-        if device == self.territory.nic {
+        if device == self.devices.nic {
             return ours_if(
                 is_host(address) && !is_ipv6_link_local(address) && self.has_nic(),
                 Owner::Foreign,
             );
         }
-        let tag = self.territory.vlans.get(&device).map(|(_, tag)| *tag);
-        if self.territory.bridge_of(device).is_none() || !is_marker(address, tag) {
+        let tag = self.devices.vlans.get(&device).map(|(_, tag)| *tag);
+        if self.devices.bridge_of(device).is_none() || !is_marker(address, tag) {
             return Owner::Foreign;
         }
         if self.desired.objects.get(&Key::Link(device)).is_some() {
@@ -147,7 +147,7 @@ impl<'a> UnderlayRules<'a> {
         if rule.whole_table && rule.is_plain() {
             return Owner::Ours;
         }
-        if !self.territory.tables.ours.contains_key(&rule.table) {
+        if !self.devices.tables.ours.contains_key(&rule.table) {
             return Owner::Foreign;
         }
         if !rule.is_plain() {
@@ -161,21 +161,21 @@ impl<'a> UnderlayRules<'a> {
     }
 
     fn route(&self, route: &Route) -> Owner {
-        if route.table == self.territory.vrf_table {
+        if route.table == self.devices.vrf_table {
             return ours_if(
-                route.is_plain() && route.device == Some(self.territory.nic) && self.has_nic(),
+                route.is_plain() && route.device == Some(self.devices.nic) && self.has_nic(),
                 Owner::Foreign,
             );
         }
-        let Some(bridge) = self.territory.tables.ours.get(&route.table) else { return Owner::Foreign };
+        let Some(bridge) = self.devices.tables.ours.get(&route.table) else { return Owner::Foreign };
         ours_if(
-            self.territory.is_plain_through(route, *bridge),
+            self.devices.is_plain_through(route, *bridge),
             Owner::ForeignReported("it is in a provider bridge's table".into()),
         )
     }
 
     fn neighbour(&self, neighbour: &Neighbour) -> Owner {
-        if self.territory.bridge_of(neighbour.device).is_none() {
+        if self.devices.bridge_of(neighbour.device).is_none() {
             return Owner::Foreign;
         }
         let to = IpNet::from(neighbour.ip);
@@ -183,7 +183,7 @@ impl<'a> UnderlayRules<'a> {
             self.desired.objects.get(&key).is_some()
                 || self.node.host.objects.get(&key).iter().any(|o| self.owner(o) == Owner::Ours)
         };
-        let is_wired = self.territory.tables.ours.keys().any(|&table| {
+        let is_wired = self.devices.tables.ours.keys().any(|&table| {
             wired(Key::Route { table, to, metric: Route::usual_metric(to) })
                 || wired(HostObject::from(Rule::new(to, table)).key())
         });
@@ -193,7 +193,7 @@ impl<'a> UnderlayRules<'a> {
     /// Decides whose an NDP proxy is. Ours are for the network address of a provider subnet. When a subnet's last
     /// port has left the node, OVN no longer tells us of the subnet, but for a /64 the route to that port still does.
     fn proxy(&self, proxy: &NdpProxy) -> Owner {
-        if self.territory.bridge_of(proxy.device).is_none() {
+        if self.devices.bridge_of(proxy.device).is_none() {
             return Owner::Foreign;
         }
         let is_network_of = |ip: IpAddr| {
@@ -230,7 +230,7 @@ impl<'a> UnderlayRules<'a> {
     fn provider_networks(&self) -> &BTreeSet<IpAddr> {
         self.provider_networks.get_or_init(|| {
             let mut subnets = Vec::new();
-            for provider in &self.territory.providers.all {
+            for provider in &self.devices.providers.all {
                 match &self.node.snapshot.ovn {
                     Ovn::Southbound(view) => subnets.extend(view.rows.gateway_subnets(provider.switch)),
                     Ovn::Northbound(view) => subnets.extend(view.rows.router_subnets(&provider.localnet)),
@@ -241,7 +241,7 @@ impl<'a> UnderlayRules<'a> {
     }
 
     fn statement(&self, statement: &Statement) -> Owner {
-        let in_our_vrf = |vrf: Option<IfName>| vrf == Some(self.territory.vrf);
+        let in_our_vrf = |vrf: Option<IfName>| vrf == Some(self.devices.vrf);
         match statement {
             Statement::Redistribute { instance, source: RouteSource::Kernel, customised: false, .. } => {
                 ours_if(in_our_vrf(instance.vrf), Owner::Foreign)

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::bridge::Entrance;
+use super::bridge::ProviderIngress;
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::bgp::profile::ReaderKind;
@@ -15,17 +15,17 @@ use crate::state::{Address, HostObject, Key, NdpProxy, Neighbour, Route, Rule};
 /// Wants the wiring, and announces the address if the verdict says so. Returns what holds that up.
 pub(super) fn want(
     announcement: &Announcement,
-    entrance: Option<&Entrance>,
+    ingress: Option<&ProviderIngress>,
     node: &Node,
     desired: &mut Desired,
 ) -> Result<(), Wait> {
     let Announcement { prefix, provider, verdict, .. } = announcement;
-    let entrance = entrance.ok_or(Wait::Bridge(provider.bridge))?;
-    let mut needs = wire(announcement, entrance, node.profile.reader, &mut desired.objects);
+    let ingress = ingress.ok_or(Wait::Bridge(provider.bridge))?;
+    let mut needs = wire(announcement, ingress, node.profile.reader, &mut desired.objects);
     if *verdict == Verdict::Announce {
         let no_patch_port =
             || Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() };
-        let shared = entrance.needs.as_ref().ok_or_else(no_patch_port)?;
+        let shared = ingress.needs.as_ref().ok_or_else(no_patch_port)?;
         needs.extend_from_slice(&shared[usize::from(prefix.addr().is_ipv6())]);
         announce(announcement, needs, desired);
     }
@@ -35,13 +35,13 @@ pub(super) fn want(
 /// Adds the objects that packets to this address pass through, and returns their keys.
 fn wire(
     announcement: &Announcement,
-    entrance: &Entrance,
+    ingress: &ProviderIngress,
     reader: ReaderKind,
     objects: &mut Wanted<HostObject>,
 ) -> Vec<Key> {
-    let Entrance { device, table, .. } = *entrance;
+    let ProviderIngress { device, table, .. } = *ingress;
     let family = usize::from(announcement.prefix.addr().is_ipv6());
-    let default = &entrance.defaults[family];
+    let default = &ingress.defaults[family];
     let link: Vec<_> = [Key::Link(device)].into_iter().chain(default.clone()).collect();
     let mut steer = |to: IpNet, via: Option<IpAddr>| {
         let subject = Subject::Prefix(to);
@@ -54,7 +54,7 @@ fn wire(
             &subject,
             hop.as_ref().map_or(&link[..], std::slice::from_ref),
         );
-        let rule = match &entrance.rules[family] {
+        let rule = match &ingress.rules[family] {
             Some(rule) => rule.clone(),
             None => objects.add(Rule::new(to, table), &subject, std::slice::from_ref(&route)),
         };
@@ -87,7 +87,7 @@ fn wire(
 
 /// Adds the object that makes FRR announce the prefix: an address on `bgp_nic` or, for a subnet, a route through it.
 pub(crate) fn announce(announcement: &Announcement, mut needs: Vec<Key>, desired: &mut Desired) {
-    let (nic, table) = (desired.territory.nic, desired.territory.vrf_table);
+    let (nic, table) = (desired.devices.nic, desired.devices.vrf_table);
     needs.push(Key::Link(nic));
     let object: HostObject = match announcement.path {
         Path::Direct { .. } | Path::Inside { .. } => {

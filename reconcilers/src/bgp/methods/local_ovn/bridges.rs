@@ -33,53 +33,53 @@ impl Uplink {
     }
 }
 
-pub(super) struct Site {
+pub(super) struct LocalBridges {
     /// The provider bridge, which both OVNs have mapped.
-    pub inner: Option<Mapping>,
+    pub provider: Option<Mapping>,
     pub uplinks: Vec<Uplink>,
 }
 
-impl Site {
+impl LocalBridges {
     pub fn survey(node: &Node, notices: &mut Vec<Notice>) -> Self {
         let key = mappings_key(node.settings);
         let (mappings, complaints) = node.snapshot.ovs.rows.mappings(&key);
         notices.extend(complaints.into_iter().map(Notice::Input));
-        let mut site = Self { inner: None, uplinks: Vec::new() };
+        let mut bridges = Self { provider: None, uplinks: Vec::new() };
         for mapping in mappings {
             let Mapping { physnet, bridge, .. } = &mapping;
             // The name goes into rows and match expressions.
             let plain = !physnet.is_empty()
                 && physnet.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b));
-            let is_inner = node.mappings.iter().any(|central| central.bridge == *bridge);
+            let is_provider = node.mappings.iter().any(|central| central.bridge == *bridge);
             let problem = if !plain || &**physnet == "openstack" {
                 "name the network with letters, digits, '_', '.' and '-', and not \"openstack\""
-            } else if is_inner && site.inner.is_some() {
+            } else if is_provider && bridges.provider.is_some() {
                 "only one bridge can be in ovn-bridge-mappings too"
-            } else if is_inner {
-                site.inner = Some(mapping);
+            } else if is_provider {
+                bridges.provider = Some(mapping);
                 continue;
             } else if let Some(uplink) = uplink(node, &mapping) {
-                site.uplinks.push(uplink);
+                bridges.uplinks.push(uplink);
                 continue;
             } else {
                 "give the bridge an address in the subnet of one of peer_ips"
             };
             notices.push(format!("{key}: {physnet:?} on {bridge} is skipped; {problem}").into());
         }
-        if site.inner.is_none() {
+        if bridges.provider.is_none() {
             notices.push(
                 format!("{key} names no bridge of ovn-bridge-mappings; add the provider bridge to it").into(),
             );
         }
         for peer in &node.settings.local_ovn.peer_ips {
-            if !site.uplinks.iter().any(|uplink| uplink.peers.contains(peer)) {
+            if !bridges.uplinks.iter().any(|uplink| uplink.peers.contains(peer)) {
                 notices.push(
                     format!("the peer {peer} is not used: no bridge of {key} has an address in its subnet")
                         .into(),
                 );
             }
         }
-        site
+        bridges
     }
 
     pub fn peers(&self, family: Family) -> impl Iterator<Item = (&Uplink, IpAddr)> {

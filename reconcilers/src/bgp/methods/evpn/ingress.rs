@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use super::fabric::Needs;
+use super::fabric::FamilyNeeds;
 use crate::bgp::desired::Desired;
 use crate::bgp::select::Path;
 use crate::net::IfName;
@@ -11,13 +11,13 @@ use crate::state::{Key, Neighbour, Route};
 use crate::vpn::Vni;
 
 /// How packets get from a VRF into one provider network.
-pub(super) struct Entrance {
+pub(super) struct VrfIngress {
     pub vni: Vni,
     pub device: IfName,
-    pub needs: Needs,
+    pub needs: FamilyNeeds,
 }
 
-impl Entrance {
+impl VrfIngress {
     /// Wants a route to `prefix`, and returns its key.
     pub fn route(&self, prefix: IpNet, path: Path, subject: &Subject, desired: &mut Desired) -> Key {
         let (table, device) = (self.vni.into(), self.device);
