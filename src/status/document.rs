@@ -173,16 +173,11 @@ pub struct Event {
 pub struct Counters {
     pub passes: u64,
     pub pass_seconds: f64,
-    /// How many passes took at most each of [`PASS_BOUNDS`].
-    #[serde(skip)]
-    pub passes_within: [u64; PASS_BOUNDS.len()],
     pub changes: u64,
     pub failures: u64,
     pub drift_repairs: u64,
     pub reannouncements: u64,
 }
-
-pub(super) const PASS_BOUNDS: [f64; 9] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
 
 /// What the load balancer role says of itself. It is cheap to clone.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

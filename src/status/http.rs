@@ -1,6 +1,5 @@
 //! `/metrics`, `/healthz` and `/readyz`. Anyone may ask, so no answer names an address or a server.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
@@ -9,22 +8,25 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use hyper::header::{ALLOW, CONTENT_TYPE};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use prometheus_client::encoding::prometheus_text;
+use tokio::net::TcpListener;
 use tokio::time::timeout;
 
 use super::{StatusStore, liveness, metrics};
 
-/// Together, these bound what idle or endless requests can take from the daemon.
-const CONNECTIONS: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(10);
-const LONGEST_REQUEST: usize = 16 << 10;
+// Together, these bound what idle or endless requests can take from the daemon.
+const MAX_CONNECTIONS: usize = 64;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REQUEST_BYTES: usize = 16 << 10;
 
 const TEXT: &str = "text/plain; charset=utf-8";
-const EXPOSITION: &str = "text/plain; version=0.0.4; charset=utf-8";
-const OK: &str = "200 OK";
-const UNAVAILABLE: &str = "503 Service Unavailable";
 
+/// Answers one request on each connection, until the listener fails. It calls `listening` once it is bound.
 pub(super) async fn serve(
     address: Option<SocketAddr>,
     store: &StatusStore,
@@ -37,67 +39,45 @@ pub(super) async fn serve(
     let advice = || format!("cannot listen on {address}; free it, or change metrics_listen");
     let listener = TcpListener::bind(address).await.with_context(advice)?;
     listening();
-    let mut exchanges = FuturesUnordered::new();
+    let mut server = http1::Builder::new();
+    server.keep_alive(false).half_close(true).max_buf_size(MAX_REQUEST_BYTES);
+    let mut connections = FuturesUnordered::new();
     loop {
         tokio::select! {
-            accepted = listener.accept(), if exchanges.len() < CONNECTIONS => match accepted {
-                Ok((stream, _)) => exchanges.push(timeout(PATIENCE, exchange(stream, store))),
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, _)) => {
+                    let service = service_fn(|request| answer(request, store));
+                    connections.push(timeout(CONNECTION_TIMEOUT, server.serve_connection(TokioIo::new(stream), service)));
+                }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => return Err(error).with_context(advice),
             },
-            Some(_) = exchanges.next() => {}
+            Some(_) = connections.next() => {}
         }
     }
 }
 
-async fn exchange(mut stream: TcpStream, store: &StatusStore) -> io::Result<()> {
-    let request = read_request(&mut stream).await?;
-    let (status, kind, body) = match request.as_ref().map(|(method, path)| (method.as_str(), path.as_str())) {
-        Some(("GET" | "HEAD", path)) => answer(path, store).await,
-        Some(_) => ("405 Method Not Allowed", TEXT, "use GET\n".to_owned()),
-        None => ("400 Bad Request", TEXT, "this is plain HTTP/1\n".to_owned()),
+pub(crate) async fn answer<B>(request: Request<B>, store: &StatusStore) -> Result<Response<String>> {
+    let health = |fault: Option<String>| match fault {
+        None => (StatusCode::OK, TEXT, "ok\n".to_owned()),
+        Some(text) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, text + "\n"),
     };
-    let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nContent-Length: {}\r\nAllow: GET, HEAD\r\n\
-         Connection: close\r\n\r\n",
-        body.len()
-    );
-    let body = if request.is_some_and(|(method, _)| method == "HEAD") { "" } else { &body };
-    stream.write_all((head + body).as_bytes()).await
-}
-
-/// The method and the path. `None` if it is malformed or too long.
-pub(super) async fn read_request(
-    stream: &mut (impl AsyncRead + Unpin),
-) -> io::Result<Option<(String, String)>> {
-    let mut bytes = Vec::with_capacity(1024);
-    while bytes.len() < LONGEST_REQUEST && stream.read_buf(&mut bytes).await? > 0 {
-        let mut headers = [httparse::EMPTY_HEADER; 100];
-        let mut request = httparse::Request::new(&mut headers);
-        match request.parse(&bytes) {
-            Ok(httparse::Status::Partial) => {}
-            Ok(httparse::Status::Complete(_)) => {
-                let path = request.path.and_then(|target| target.split('?').next());
-                return Ok(request.method.map(str::to_owned).zip(path.map(str::to_owned)));
-            }
-            Err(_) => break,
+    let (status, content_type, body) = match request.uri().path() {
+        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
+            (StatusCode::METHOD_NOT_ALLOWED, TEXT, "use GET\n".to_owned())
         }
-    }
-    Ok(None)
-}
-
-async fn answer(path: &str, store: &StatusStore) -> (&'static str, &'static str, String) {
-    match path {
-        "/metrics" => (OK, EXPOSITION, metrics::render(&store.status())),
-        "/healthz" => match liveness::stuck(store).await {
-            None => (OK, TEXT, "ok\n".to_owned()),
-            Some(what) => (UNAVAILABLE, TEXT, format!("{what} is stuck\n")),
-        },
-        "/readyz" => {
-            let kinds: BTreeSet<_> = store.status().problems.iter().map(|problem| problem.kind).collect();
-            let lines: String = kinds.iter().flat_map(|kind| [kind.summary(), "\n"]).collect();
-            if lines.is_empty() { (OK, TEXT, "ok\n".to_owned()) } else { (UNAVAILABLE, TEXT, lines) }
-        }
-        _ => ("404 Not Found", TEXT, "there are /metrics, /healthz and /readyz\n".to_owned()),
-    }
+        "/metrics" => (
+            StatusCode::OK,
+            prometheus_text::CONTENT_TYPE,
+            metrics::render(&store.status(), store.pass_times())?,
+        ),
+        "/healthz" => health(liveness::stuck(store).await.map(|what| format!("{what} is stuck"))),
+        "/readyz" => health(store.status().why_not_ready("\n")),
+        _ => (StatusCode::NOT_FOUND, TEXT, "there are /metrics, /healthz and /readyz\n".to_owned()),
+    };
+    Ok(Response::builder()
+        .status(status)
+        .header(CONTENT_TYPE, content_type)
+        .header(ALLOW, "GET, HEAD")
+        .body(body)?)
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
+use prometheus_client::metrics::histogram::Histogram;
 use reconcilers::bgp::Reason;
 use reconcilers::net::IfName;
 use reconcilers::plan::{Plan, Subject};
@@ -14,8 +15,7 @@ use reconcilers::vpn::Vni;
 use tokio::sync::mpsc;
 
 use super::document::{
-    BalancerStatus, Bgp, Counters, Event, FORMAT, Failure, Kind, LastPass, PASS_BOUNDS, Problem, Reload,
-    Status, now,
+    BalancerStatus, Bgp, Counters, Event, FORMAT, Failure, Kind, LastPass, Problem, Reload, Status, now,
 };
 use crate::ovsdb::Probe;
 use crate::problem_log::log_problems;
@@ -49,6 +49,17 @@ pub(super) struct NodeFacts {
     pub recent: VecDeque<Arc<Event>>,
     pub counters: Counters,
     pub ages: Ages,
+    pass_times: PassTimes,
+}
+
+/// How long the passes took, in seconds. Clones share the counts.
+#[derive(Clone)]
+struct PassTimes(Histogram);
+
+impl Default for PassTimes {
+    fn default() -> Self {
+        Self(Histogram::new([0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0]))
+    }
 }
 
 #[derive(Clone)]
@@ -139,12 +150,14 @@ impl StatusStore {
         let counters = &mut node.counters;
         counters.passes += 1;
         counters.pass_seconds += seconds;
-        for (count, bound) in counters.passes_within.iter_mut().zip(PASS_BOUNDS) {
-            *count += u64::from(seconds <= bound);
-        }
+        node.pass_times.0.observe(seconds);
         node.outlook = Some(Arc::new(outlook));
         // A source that goes up or down brings on a pass, so this is when its age starts.
         node.sources();
+    }
+
+    pub(super) fn pass_times(&self) -> Option<Histogram> {
+        self.with_node(|node| node.pass_times.0.clone())
     }
 
     /// How long the pass that is under way has taken.

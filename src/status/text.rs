@@ -118,14 +118,16 @@ fn describe(event: &Event, now: u64) -> String {
 }
 
 impl Status {
-    /// One line, which names nothing of the cloud.
-    pub fn headline(&self) -> String {
+    /// Sums up the kinds of problem, if there are any, without naming anything of the cloud.
+    pub(super) fn why_not_ready(&self, separator: &str) -> Option<String> {
         let kinds: BTreeSet<_> = self.problems.iter().map(|problem| problem.kind).collect();
-        if !kinds.is_empty() {
-            return format!(
-                "Not ready: {}",
-                Vec::from_iter(kinds.iter().map(|kind| kind.summary())).join("; ")
-            );
+        (!kinds.is_empty()).then(|| Vec::from_iter(kinds.iter().map(|kind| kind.summary())).join(separator))
+    }
+
+    /// Returns one line that names nothing of the cloud.
+    pub(super) fn headline(&self) -> String {
+        if let Some(why) = self.why_not_ready("; ") {
+            return format!("Not ready: {why}");
         }
         let node = self.node.iter().map(|node| format!("{} addresses announced", node.addresses.announced));
         let balancers = self.load_balancers.iter().map(|balancers| match balancers.leader {
