@@ -1,33 +1,52 @@
-//! Whether FRR can advertise this node's addresses, and does.
+//! Asks FRR whether it can advertise this node's addresses, and whether it does.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::time::Duration;
 
-use reconcilers::bgp::{Outcome, Prerequisite, profile, with_subjects};
-use reconcilers::state::{Advertisement, BgpSession, HostObject, Statement};
-use reconcilers::text::some_of;
+use reconcilers::bgp::report::{AddressState, FrrView, PlacedAddress, Report};
+use reconcilers::bgp::{Prerequisite, profile};
+use reconcilers::net::IfName;
+use reconcilers::state::Statement;
 
 use super::{Finding, overlays};
 use crate::config::Config;
 use crate::frr::BgpdQuery;
 use crate::node::Pass;
 
-pub(super) async fn all(config: &Config, pass: Option<&Pass>) -> Result<Vec<Finding>, String> {
-    let mut console = BgpdQuery::open(&config.frr_socket_dir).await?;
-    let sessions = console.sessions().await?;
-    let statements = console.statements().await?;
-    let mut findings = vec![instance(config, &statements)];
-    findings.extend(peers(&sessions));
+/// Returns what FRR sends, for the report. What else it shows of FRR's configuration is added to `findings`.
+pub(super) async fn ask(
+    config: &Config,
+    pass: Option<&Pass>,
+    findings: &mut Vec<Finding>,
+) -> Result<FrrView, String> {
+    let mut query = BgpdQuery::open(&config.frr_socket_dir).await?;
+    let mut frr = FrrView::new(query.sessions().await?, Duration::ZERO);
+    let statements = query.statements().await?;
+    findings.push(instance(config, &statements));
     for prerequisite in profile(&config.settings()).prerequisites {
         if let Prerequisite::Evpn { even_without_tunnels } = prerequisite {
             findings.extend(
-                overlays::evpn(even_without_tunnels, pass, &mut console, &statements, &sessions).await?,
+                overlays::evpn(even_without_tunnels, pass, &mut query, &statements, &frr.sessions).await?,
             );
         }
     }
-    if sessions.iter().any(BgpSession::is_established) {
-        findings.extend(advertisements(config, pass, &mut console, &sessions).await?);
+    let peers =
+        Vec::from_iter(frr.established().map(|session| session.peer.as_str()).collect::<BTreeSet<_>>());
+    if !peers.is_empty() {
+        findings.push(Finding::ok("bgp-peers", format!("established with {}", peers.join(", "))));
+        for address in pass.into_iter().flat_map(|pass| addresses_to_ask(pass.report(), config.bgp_vrf)) {
+            let advertisement = query.advertisement(address.prefix, address.via, &frr.sessions).await?;
+            frr.record(&address, advertisement, true, Duration::ZERO);
+        }
     }
-    Ok(findings)
+    Ok(frr)
+}
+
+/// Lists the announced addresses. What FRR does with one that is still on its way would be a false alarm.
+pub(crate) fn addresses_to_ask(report: Report, bgp_vrf: IfName) -> Vec<PlacedAddress> {
+    let announced = report.addresses().filter(|(_, state)| *state == AddressState::Announced);
+    let announced: BTreeSet<_> = announced.map(|(subject, _)| subject).collect();
+    report.placed_addresses(bgp_vrf).filter(|address| announced.contains(&address.subject)).collect()
 }
 
 fn instance(config: &Config, statements: &[Statement]) -> Finding {
@@ -47,80 +66,4 @@ fn instance(config: &Config, statements: &[Statement]) -> Finding {
         }
         Some(found) => Finding::ok(CHECK, format!("FRR has \"{found}\"")),
     }
-}
-
-fn peers(sessions: &[BgpSession]) -> Vec<Finding> {
-    const CHECK: &str = "bgp-peers";
-    let (up, down): (Vec<_>, Vec<_>) = sessions.iter().partition(|session| session.is_established());
-    let down: BTreeSet<_> =
-        down.iter().map(|session| format!("{} is {}", session.peer, session.state)).collect();
-    let fix = "\"show bgp neighbors\" in vtysh says why; check the link, the address and the AS at both ends";
-    if sessions.is_empty() {
-        let fix = "add a \"neighbor\" to \"router bgp\" in frr.conf, and activate it for each address family";
-        return vec![Finding::problem(CHECK, "FRR has no BGP neighbour").fix(fix)];
-    }
-    if up.is_empty() {
-        let text = format!("no session is established: {}", Vec::from_iter(down).join(", "));
-        return vec![Finding::problem(CHECK, text).fix(fix)];
-    }
-    let up: BTreeSet<_> = up.iter().map(|session| session.peer.as_str()).collect();
-    let established = Finding::ok(CHECK, format!("established with {}", Vec::from_iter(up).join(", ")));
-    [established].into_iter().chain(down.iter().map(|text| Finding::warning(CHECK, text).fix(fix))).collect()
-}
-
-async fn advertisements(
-    config: &Config,
-    pass: Option<&Pass>,
-    console: &mut BgpdQuery,
-    sessions: &[BgpSession],
-) -> Result<Vec<Finding>, String> {
-    const CHECK: &str = "advertised";
-    let mut faults = Vec::new();
-    let silent: BTreeSet<_> = sessions.iter().filter(|it| it.lacks_policy).map(|it| &it.peer).collect();
-    if !silent.is_empty() {
-        let text = format!("{}: {}", some_of(&silent), Advertisement::PolicyRequired);
-        faults.push(Finding::problem(CHECK, text));
-    }
-    let Some(Pass { desired, plan, .. }) = pass else { return Ok(faults) };
-
-    let unfinished =
-        plan.actions.iter().map(|it| &it.subject).chain(plan.waiting.iter().map(|it| &it.subject));
-    let unfinished: BTreeSet<_> = unfinished.collect();
-    let announced = with_subjects(&desired.addresses, &desired.overlapping);
-    let announced = announced.filter(|(.., reason)| reason.status == Outcome::Announced);
-    let unconfigured = plan
-        .actions
-        .iter()
-        .map(|it| it.change.object())
-        .chain(plan.waiting.iter().map(|it| &it.object))
-        .any(|object| matches!(object, HostObject::Statement(_)));
-    let (absent, in_place): (Vec<_>, Vec<_>) =
-        announced.partition(|(subject, ..)| unconfigured || unfinished.contains(subject));
-    if !absent.is_empty() {
-        let text = format!("{} addresses are not in place, so FRR was not asked about them", absent.len());
-        faults
-            .push(Finding::warning(CHECK, text).fix("start the daemon, or see what \"plan\" has left to do"));
-    }
-    let (mut stopped, mut partial) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-    for (subject, prefix, reason) in &in_place {
-        let (prefix, via) = (*prefix, reason.via(config.bgp_vrf));
-        match console.advertisement(prefix, via, sessions).await? {
-            Advertisement::To(reached) => {
-                for session in sessions.iter().filter(|it| it.vrf == "default" && it.can_carry(prefix, via)) {
-                    if !reached.contains(&session.peer) && !silent.contains(&session.peer) {
-                        partial.entry(&session.peer).or_default().push(subject);
-                    }
-                }
-            }
-            other => stopped.entry(other.to_string()).or_default().push(subject),
-        }
-    }
-    faults.extend(
-        stopped.iter().map(|(why, which)| Finding::problem(CHECK, format!("{}: {why}", some_of(which)))),
-    );
-    faults.extend(partial.iter().map(|(peer, which)| {
-        Finding::warning(CHECK, format!("{}: not sent to {peer}", some_of(which)))
-            .fix("unless that is meant, check this neighbour's outbound route map and prefix lists")
-    }));
-    Ok(Finding::ok(CHECK, format!("all {} addresses reach every peer", in_place.len())).unless(faults))
 }

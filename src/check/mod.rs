@@ -1,10 +1,10 @@
 //! The `check` command's tests of what surrounds the daemon. None of them changes anything.
 
 mod balancers;
-mod bgp;
+pub(crate) mod bgp;
 mod configuration;
 mod host;
-mod node;
+pub(crate) mod node;
 mod other_nodes;
 mod overlays;
 mod ovn_bgp;
@@ -28,7 +28,7 @@ pub enum Verdict {
     Problem,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, PartialEq, Serialize)]
 pub struct Finding {
     check: &'static str,
     verdict: Verdict,

@@ -1,70 +1,96 @@
-//! The checks of a node, and those that a pass answers.
+//! The checks of a node. Those about its addresses and its plan only print the report.
 
-use std::collections::BTreeSet;
+use reconcilers::bgp::report::{AddressState, Check, Delay, Description, Problem, Report};
+use reconcilers::bgp::{Prerequisite, profile};
+use reconcilers::state::Backend;
 
-use reconcilers::bgp::{Notice, Prerequisite, profile};
-use reconcilers::plan::SkipCause;
-use reconcilers::state::{Backend, HostObject};
-
-use super::{Finding, bgp, host, overlays, ovn_bgp};
+use super::{Finding, Verdict, bgp, host, overlays, ovn_bgp};
 use crate::config::Config;
 use crate::node::Pass;
 
-/// Without a pass, the checks that need none still run.
+/// The order in which the checks are printed. Any other comes last.
+const ORDER: &str = "databases ovn-version host plan forwarding rp_filter kernel privileges replaced-agent ovn-bgp \
+                     bfd annotations mgmtd frr bgp-instance bgp-peers evpn advertised";
+
+/// Runs every check of a node. Without a pass, those that need none still run.
 pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
-    let mut findings = match &pass {
-        Ok(pass) => of_pass(pass),
-        Err(error) => vec![Finding::problem("databases", format!("{error:#}"))],
-    };
+    let profile = profile(&config.settings());
+    let mut findings =
+        Vec::from_iter(pass.as_ref().err().map(|error| Finding::problem("databases", format!("{error:#}"))));
     let pass = pass.as_ref().ok();
     findings.extend(host::all(config, pass));
-    findings.extend(pass.into_iter().flat_map(ovn_bgp::all));
-    let profile = profile(&config.settings());
-    if profile.needs(Prerequisite::Bfd) {
-        findings.extend(pass.into_iter().flat_map(overlays::bfd));
-    }
-    if profile.needs(Prerequisite::Annotations) {
-        findings.extend(pass.into_iter().flat_map(overlays::annotations));
-    }
     if profile.uses(Backend::Zebra) {
         findings.extend(overlays::mgmtd(config).await);
     }
-    findings.extend(bgp::all(config, pass).await.unwrap_or_else(|why| vec![Finding::problem("frr", why)]));
+    let frr = bgp::ask(config, pass, &mut findings).await;
+    findings.extend(frr.as_ref().err().map(|why| Finding::problem("frr", why)));
+    match pass {
+        Some(pass) => {
+            findings.extend(of_report(Report { frr: frr.as_ref().ok(), ..pass.report() }));
+            findings.extend(backends(pass).into_iter().chain(ovn_bgp::all(pass)));
+            if profile.needs(Prerequisite::Bfd) {
+                findings.extend(overlays::bfd(pass));
+            }
+            if profile.needs(Prerequisite::Annotations) && pass.desired.refusals.is_empty() {
+                findings.push(Finding::ok("annotations", "no neutron_bgpvpn key is refused"));
+            }
+        }
+        None => findings.extend(frr.iter().flat_map(|frr| frr.problems()).filter_map(Finding::of)),
+    }
+    findings.sort_by_key(|finding| {
+        ORDER.split(' ').position(|check| check == finding.check).unwrap_or(usize::MAX)
+    });
     findings
 }
 
-fn of_pass(pass: &Pass) -> Vec<Finding> {
-    let mismatch = pass.desired.mismatch(&pass.plan).map(|why| Finding::problem("databases", why));
-    let mut findings = Finding::ok("databases", "Open vSwitch and OVN answer").unless(mismatch);
-    let too_old = pass.desired.notices.contains(&Notice::OldNorthbound);
-    findings.push(if too_old {
-        let text = "OVN is older than 23.09, so nb_ovn_bgp_driver cannot tell where a gateway is active";
-        Finding::problem("ovn-version", text).fix("upgrade OVN, or set driver = ovn_bgp_driver")
-    } else {
-        Finding::ok("ovn-version", "OVN has what this driver reads")
-    });
+/// Prints the report's problems, and says which checks have found none.
+pub(crate) fn of_report(report: Report) -> Vec<Finding> {
+    let mut findings: Vec<_> = report.problems().filter_map(Finding::of).collect();
+    let mut remarks: Vec<_> = findings.extract_if(.., |finding| finding.check == "plan").collect();
+    remarks.sort_by(|a, b| a.text.cmp(&b.text));
+    remarks.dedup();
+    findings.append(&mut remarks);
+    let mut passed = vec![
+        Finding::ok("databases", "Open vSwitch and OVN answer"),
+        Finding::ok("ovn-version", "OVN has what this driver reads"),
+        Finding::ok("plan", "nothing is in the way"),
+    ];
+    if let Some(frr) = report.frr.filter(|frr| frr.established().next().is_some()) {
+        use AddressState::{Announced, LeftOut, Waiting};
+        // An address whose objects cannot be worked out yet has a warning of its own.
+        let absent = report
+            .addresses()
+            .filter(|(_, state)| !matches!(state, Announced | LeftOut | Waiting(Delay::Input(_))))
+            .count();
+        if absent > 0 {
+            let text = format!("{absent} addresses are not in place, so FRR was not asked about them");
+            let fix = "start the daemon, or see what \"plan\" has left to do";
+            findings.push(Finding::warning("advertised", text).fix(fix));
+        }
+        passed
+            .push(Finding::ok("advertised", format!("all {} addresses reach every peer", frr.advertised())));
+    }
+    passed.retain(|ok| findings.iter().all(|finding| finding.check != ok.check));
+    findings.extend(passed);
+    findings
+}
 
+impl Finding {
+    /// Returns what `check` says of a problem, if anything.
+    pub(super) fn of(problem: Problem) -> Option<Self> {
+        let Description { text, check, check_text, fix, .. } = problem.describe();
+        let (check, verdict) = match check {
+            Check::Fails(check) => (check, Verdict::Problem),
+            Check::Warns(check) => (check, Verdict::Warning),
+            Check::Silent => return None,
+        };
+        Some(Self { check, verdict, text: check_text.unwrap_or(text), fix: fix.map(str::to_owned) })
+    }
+}
+
+fn backends(pass: &Pass) -> Vec<Finding> {
     let unreadable = pass.observed.unreadable.iter().filter(|(backend, _)| *backend != Backend::Frr);
     let unreadable =
         unreadable.map(|(part, why)| Finding::problem("host", format!("cannot read {part}: {why}")));
-    findings.extend(Finding::ok("host", "the kernel and the bridges' flows can be read").unless(unreadable));
-
-    // The checks above and those of FRR have named the rest.
-    let Pass { desired, plan, .. } = pass;
-    let waiting = plan.waiting.iter().filter(|it| match &it.why {
-        SkipCause::Unavailable(_) => false,
-        SkipCause::Conflict { found, .. } => !matches!(**found, HostObject::Statement(_)),
-        _ => true,
-    });
-    let held = desired.mismatch(plan).filter(|_| desired.doubt.is_none());
-    let remarks: BTreeSet<_> = (waiting.map(|it| it.why.to_string()))
-        .chain(held.map(|why| format!("some removals are held while {why}")))
-        .chain(desired.doubt.iter().map(|doubt| format!("removals are held while {doubt}")))
-        .chain(desired.notices.iter().filter(|it| matches!(it, Notice::Input(_))).map(ToString::to_string))
-        .chain(desired.waiting().map(|(prefix, reason)| format!("{prefix}: {reason}")))
-        .chain(plan.remarks())
-        .collect();
-    let remarks = remarks.into_iter().map(|remark| Finding::warning("plan", remark));
-    findings.extend(Finding::ok("plan", "nothing is in the way").unless(remarks));
-    findings
+    Finding::ok("host", "the kernel and the bridges' flows can be read").unless(unreadable)
 }

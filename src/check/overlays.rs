@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use reconcilers::bgp::report::Problem;
 use reconcilers::bgp::{Outcome, Wait};
 use reconcilers::net::IfName;
-use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, MgmtdLock, Statement};
+use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, Statement};
 use reconcilers::text::some_of;
 use reconcilers::vpn::Vni;
 
@@ -79,12 +80,6 @@ fn endpoint(pass: &Pass, tunnels: &[(Vni, IfName, IpAddr)]) -> Option<String> {
         .then(|| format!("the VXLAN endpoint {local} is not on this node"))
 }
 
-pub(super) fn annotations(pass: &Pass) -> Vec<Finding> {
-    const CHECK: &str = "annotations";
-    let refusals = pass.desired.refusals.iter().map(|refusal| Finding::problem(CHECK, refusal));
-    Finding::ok(CHECK, "no neutron_bgpvpn key is refused").unless(refusals)
-}
-
 pub(super) async fn mgmtd(config: &Config) -> Option<Finding> {
     const CHECK: &str = "mgmtd";
     let lock = match frr::inspect_mgmtd(&config.frr_socket_dir).await {
@@ -107,10 +102,7 @@ pub(super) async fn mgmtd(config: &Config) -> Option<Finding> {
             node.mgmtd_lock
         }
     };
-    Some(match lock {
-        Some(lock) => Finding::problem(CHECK, MgmtdLock::TEXT).fix(lock.advice()),
-        None => Finding::ok(CHECK, "it is not locked"),
-    })
+    lock.map_or(Some(Finding::ok(CHECK, "it is not locked")), |lock| Finding::of(Problem::MgmtdLocked(lock)))
 }
 
 /// OVN sends nothing to a peer whose session is not up.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reconcilers::bgp;
+use reconcilers::plan::Plan;
 use reconcilers::state::Observed;
 use tokio::time::timeout;
 use tracing::warn;
@@ -87,7 +88,7 @@ impl NodeRole {
             }
             None => self.connect(inputs).await?.complete_pass().await?,
         };
-        Ok(Report::of_plan(&pass.plan, format).with_work_left(check && !pass.is_converged()))
+        Ok(Report::of_plan(&pass.plan, format).with_work_left(check && !pass.report().is_converged()))
     }
 
     pub async fn dry_run(&self, format: PlanFormat) -> Result<Report> {
@@ -109,7 +110,7 @@ impl NodeRole {
         }
 
         let Applied { changes, last } = node.apply(first, &lock).await?;
-        Ok(Report::of_outcome(document, changes, &last.plan, last.is_converged()))
+        Ok(Report::of_outcome(document, changes, &last.plan, last.report().is_converged()))
     }
 
     pub async fn desired(&self, format: DesiredFormat) -> Result<Report> {
@@ -120,7 +121,9 @@ impl NodeRole {
             None => Node::connect(&self.config, inputs).await?.settled_pass().await?,
         };
         if matches!(format, DesiredFormat::Frr | DesiredFormat::Prefixes) {
-            desired.warnings().for_each(|warning| warn!("{warning}"));
+            let no_plan = Plan::default();
+            let problems = bgp::report::Report::new(&desired, &no_plan).input_problems();
+            problems.for_each(|problem| warn!("{}", problem.describe().text));
         }
         Ok(match format {
             DesiredFormat::Text => Report::text(desired.to_text()),

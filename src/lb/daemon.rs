@@ -155,14 +155,8 @@ impl Daemon {
                 sources
                     .extend(problems.map(|(name, problem)| (name, problem.map(|error| error.to_string()))));
             }
-            state.sources = sources
-                .into_iter()
-                .map(|(name, problem)| SourceStatus {
-                    name: name.to_owned(),
-                    problem,
-                    ..SourceStatus::default()
-                })
-                .collect();
+            state.sources =
+                sources.into_iter().map(|(name, problem)| SourceStatus::new(name, problem)).collect();
         });
         let errors = [("northbound", self.nb.status().error), ("southbound", self.sb.status().error)];
         let now: Vec<_> =

@@ -24,7 +24,7 @@ impl Node {
     pub async fn settled_pass(&mut self) -> Result<Pass> {
         loop {
             self.inputs.ready().await?;
-            let pass = self.pass([]);
+            let pass = self.pass([], &[]);
             if pass.observed.is_loading() {
                 self.wake.notified().await;
             } else if !pass.is_fetching() {

@@ -11,10 +11,10 @@ use tracing::{debug, info};
 use super::executor::Executor;
 use super::inputs::is_permanent;
 use super::pass_log::PassLog;
-use super::{Inputs, Node, WriterLock, reannounce};
+use super::{Inputs, Node, WriterLock};
 use crate::config::Config;
 use crate::db_source::DbSources;
-use crate::status::StatusStore;
+use crate::status::{FrrAccess, StatusStore};
 
 /// A node that is connected as one configuration says, and has written nothing yet.
 pub struct ConnectedNode {
@@ -77,19 +77,18 @@ async fn reconcile(
     replacements: &mut mpsc::Receiver<ConnectedNode>,
 ) -> ConnectedNode {
     let mut audits = every(config.reconcile_interval);
-    let (repairs, mut requests) = mpsc::channel(1);
+    let (sender, mut missed_addresses) = mpsc::channel(1);
     pass_log.store.follow_databases(node.inputs.probes());
-    pass_log.store.follow_frr(config.frr_socket_dir.clone(), audits.period(), repairs);
+    let dir = config.frr_socket_dir.clone();
+    pass_log.store.follow_frr(FrrAccess { dir, audit_interval: audits.period(), missed: sender });
     let mut missed = Vec::new();
     loop {
         let started = Instant::now();
         pass_log.store.begin_pass(started);
-        let pass = node.pass(executor.in_flight());
+        let pass = node.pass(executor.in_flight(), &std::mem::take(&mut missed));
         let outcomes = executor.run(&pass.plan, &node.host, started).await;
-        reannounce::missed(std::mem::take(&mut missed), &pass, &node, &pass_log.store).await;
         let actions = pass.plan.actions.len();
-        pass_log.store.set_mgmtd_lock(node.host.mgmtd_lock());
-        pass_log.end_pass(pass, outcomes, executor, &node.settings);
+        pass_log.end_pass(pass, outcomes, executor, &node);
         debug!(actions, elapsed = ?started.elapsed(), "pass");
 
         let expiry = node.inputs.expiry().filter(|expiry| *expiry > started);
@@ -100,7 +99,7 @@ async fn reconcile(
             biased;
             Some(outcomes) = executor.next_batch() => pass_log.record(outcomes),
             Some(replacement) = replacements.recv() => return replacement,
-            Some(subjects) = requests.recv() => missed = subjects,
+            Some(subjects) = missed_addresses.recv() => missed = subjects,
             _ = audits.tick() => node.audit().await,
             () = node.wake.notified() => {}
             () = sleep_until(alarm.unwrap_or(started).into()), if alarm.is_some() => {}

@@ -24,21 +24,39 @@ pub(super) struct Outcome {
     pub subject: Subject,
     pub reason: String,
     pub result: Result<(), String>,
-    /// It undid what someone else had done.
-    pub drift: bool,
+    pub motive: Motive,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Motive {
+    Converge,
+    /// Someone else had changed the host.
+    RepairDrift,
+    /// The host was right, but FRR had missed the object.
+    Repeat,
 }
 
 impl Outcome {
     fn new(plan: &Plan<HostObject>, action: &Action<HostObject>, result: Result<(), String>) -> Self {
         let reason = plan.reason(&action.subject).to_owned();
-        Self { change: action.change.clone(), subject: action.subject.clone(), reason, result, drift: false }
+        Self {
+            change: action.change.clone(),
+            subject: action.subject.clone(),
+            reason,
+            result,
+            motive: Motive::Converge,
+        }
     }
 
     pub fn log(&self) {
-        let Self { change, subject, reason, result, drift } = self;
+        let Self { change, subject, reason, result, motive } = self;
+        let drift = (*motive == Motive::RepairDrift).then_some(true);
         let (action, object) = (change.verb(), change.object());
         match result {
-            Ok(()) => info!(action, %object, %subject, reason, drift = drift.then_some(true), "changed"),
+            _ if *motive == Motive::Repeat => {
+                warn!(%object, error = result.as_ref().err(), "FRR has missed an announcement; made it again")
+            }
+            Ok(()) => info!(action, %object, %subject, reason, drift, "changed"),
             Err(error) => warn!(action, %object, %subject, error, "a change failed"),
         }
     }
@@ -80,9 +98,18 @@ impl Executor {
                 attempted.push((*action, result.map_err(|failure| failure.to_string())));
             }
         }
-        self.record(
-            attempted.into_iter().map(|(action, result)| Outcome::new(plan, action, result)).collect(),
-        )
+        let outcomes = attempted.into_iter().map(|(action, result)| Outcome::new(plan, action, result));
+        let mut outcomes = self.record(outcomes.collect());
+        // They go one at a time, because a device that loses its last IPv4 address loses its routes too.
+        for object in &plan.repeats {
+            let action =
+                Action { change: Change::Add(object.clone()), subject: Subject::Node, after: vec![] };
+            let mut results = host.kernel.apply(&[&Change::Remove(object.clone())]).await;
+            results.extend(host.kernel.apply(&[&action.change]).await);
+            let result = results.into_iter().try_for_each(|result| result.map_err(|error| error.to_string()));
+            outcomes.push(Outcome { motive: Motive::Repeat, ..Outcome::new(plan, &action, result) });
+        }
+        outcomes
     }
 
     fn start(

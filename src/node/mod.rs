@@ -16,7 +16,6 @@ mod local_ovn;
 mod lock;
 mod ovs_ports;
 mod pass_log;
-mod reannounce;
 mod retries;
 mod server_names;
 mod snapshot;
@@ -31,8 +30,9 @@ pub use snapshot::NodeSnapshot;
 use std::sync::Arc;
 
 use anyhow::Result;
+use reconcilers::bgp::report::Report;
 use reconcilers::bgp::{self, Cache, Desired};
-use reconcilers::plan::{Action, Plan};
+use reconcilers::plan::{Action, Plan, Subject};
 use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::{HostObject, Observed};
@@ -57,11 +57,8 @@ impl Pass {
         Self { snapshot, desired, observed, plan }
     }
 
-    /// Whether the node is as OVN calls for: nothing is to be done, waits, is held or is not believed.
-    pub fn is_converged(&self) -> bool {
-        self.plan.is_converged()
-            && self.desired.waiting().next().is_none()
-            && self.desired.mismatch(&self.plan).is_none()
+    pub fn report(&self) -> Report<'_> {
+        Report::new(&self.desired, &self.plan)
     }
 
     /// Whether the Southbound server has yet to send rows that this pass found it needs.
@@ -105,8 +102,13 @@ impl Node {
         self.host.start_writing(config);
     }
 
-    /// Plans from what is known now, without waiting for anything.
-    fn pass<'a>(&mut self, in_flight: impl IntoIterator<Item = &'a Action<HostObject>>) -> Pass {
+    /// Plans from what is known now, without waiting for anything. `missed` are the addresses that FRR has
+    /// lacked for so long that their announcements are to be repeated.
+    fn pass<'a>(
+        &mut self,
+        in_flight: impl IntoIterator<Item = &'a Action<HostObject>>,
+        missed: &[Subject],
+    ) -> Pass {
         let snapshot = self.inputs.snapshot();
         let mut observed = self.host.observe(&snapshot, &self.settings);
         observed.rt_tables_read_only |= self.rt_tables_read_only;
@@ -116,8 +118,9 @@ impl Node {
         self.inputs.ask_for(&desired);
         self.host.observe_sysctls(&desired, &mut observed);
         observed.objects.anticipate(in_flight, &desired.objects);
-        let plan = self.cache.plan(&snapshot, &self.settings, &desired, &observed);
+        let mut plan = self.cache.plan(&snapshot, &self.settings, &desired, &observed);
         debug_assert_eq!(plan, bgp::plan(&snapshot, &self.settings, &desired, &observed));
+        plan.repeats = bgp::repeats(missed, self.settings.nic, &desired, &observed);
         Pass { snapshot, desired, observed, plan }
     }
 

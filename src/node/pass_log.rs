@@ -3,14 +3,15 @@
 
 use std::collections::BTreeSet;
 
+use reconcilers::bgp;
+use reconcilers::bgp::report::Problem;
 use reconcilers::plan::{Inventory, Object};
-use reconcilers::settings::Settings;
 use reconcilers::state::{Backend, HostObject, Key};
 
-use super::Pass;
-use super::executor::{Executor, Outcome};
+use super::executor::{Executor, Motive, Outcome};
+use super::{Node, Pass};
 use crate::problem_log::ProblemLog;
-use crate::status::{Event, Failure, LastPlan, StatusStore, now};
+use crate::status::{Event, LastPlan, StatusStore, now};
 
 pub(super) struct PassLog {
     pub store: StatusStore,
@@ -42,38 +43,21 @@ impl PassLog {
         Self { store, warned: ProblemLog::default(), previous: Previous::default(), drifted: BTreeSet::new() }
     }
 
-    pub fn end_pass(&mut self, pass: Pass, outcomes: Vec<Outcome>, executor: &Executor, settings: &Settings) {
+    pub fn end_pass(&mut self, pass: Pass, outcomes: Vec<Outcome>, executor: &Executor, node: &Node) {
         let planned = self.find_drift(&pass, executor.is_idle());
         self.record(outcomes);
         self.warn_once(&pass);
 
         let Pass { desired, observed, plan, .. } = pass;
-        let mismatch = desired.mismatch(&plan).map(str::to_owned);
-        let held = mismatch
-            .iter()
-            .filter(|_| desired.doubt.is_none())
-            .map(|why| format!("some removals are held while {why}"));
-        let doubt = desired.doubt.iter().map(|doubt| format!("removals are held while {doubt}"));
-        let warnings = held.chain(doubt).chain(desired.notices.iter().map(ToString::to_string)).collect();
-        let failures = plan.actions.iter().filter_map(|action| {
-            Some(Failure {
-                error: executor.retries.error(&action.change)?.to_owned(),
-                subject: action.subject.to_string(),
-                action: action.change.verb().to_owned(),
-                object: action.change.object().to_string(),
-            })
-        });
+        let errors = plan.actions.iter().map(|action| executor.retries.error(&action.change));
         let unreadable = observed.unreadable.iter().map(|(backend, _)| *backend).collect();
         self.previous = Previous { objects: Some(observed.objects), unreadable, planned };
         self.store.end_pass(LastPlan {
-            failures: failures.collect(),
-            mismatch,
-            warnings,
-            addresses: desired.addresses,
-            overlapping: desired.overlapping,
-            refusals: desired.refusals,
-            vrf: settings.vrf,
-            extra_backends: reconcilers::bgp::profile(settings).extra_backends,
+            errors: errors.enumerate().filter_map(|(at, error)| Some((at, error?.to_owned()))).collect(),
+            desired,
+            bgp_vrf: node.settings.vrf,
+            extra_backends: bgp::profile(&node.settings).extra_backends,
+            mgmtd_lock: node.host.mgmtd_lock(),
             unreadable: observed.unreadable,
             rt_tables_read_only: observed.rt_tables_read_only,
             plan,
@@ -99,27 +83,35 @@ impl PassLog {
         planned
     }
 
+    /// Logs and counts attempts at changes.
     pub fn record(&mut self, mut outcomes: Vec<Outcome>) {
         for outcome in &mut outcomes {
-            outcome.drift = !self.drifted.is_empty()
-                && outcome.result.is_ok()
-                && self.drifted.remove(&outcome.change.object().key());
+            let is_made = outcome.motive == Motive::Converge && outcome.result.is_ok();
+            if is_made && !self.drifted.is_empty() && self.drifted.remove(&outcome.change.object().key()) {
+                outcome.motive = Motive::RepairDrift;
+            }
             outcome.log();
         }
-        let (attempts, count) =
-            (outcomes.len(), |is: fn(&&Outcome) -> bool| outcomes.iter().filter(is).count());
-        let (failures, repairs) = (count(|outcome| outcome.result.is_err()), count(|outcome| outcome.drift));
-        let latest =
-            outcomes.into_iter().skip(attempts.saturating_sub(StatusStore::RECENT)).map(|outcome| Event {
-                time: now(),
-                action: outcome.change.verb().to_owned(),
-                object: outcome.change.object().to_string(),
-                subject: outcome.subject.to_string(),
-                reason: outcome.reason,
-                drift: outcome.drift,
-                error: outcome.result.err(),
-            });
-        self.store.record(latest.collect(), attempts - failures, failures, repairs);
+        let changes = outcomes.iter().filter(|outcome| outcome.motive != Motive::Repeat);
+        let latest = changes.rev().take(StatusStore::MAX_RECENT).map(|outcome| Event {
+            time: now(),
+            action: outcome.change.verb().to_owned(),
+            object: outcome.change.object().to_string(),
+            subject: outcome.subject.to_string(),
+            reason: outcome.reason.clone(),
+            drift: outcome.motive == Motive::RepairDrift,
+            error: outcome.result.clone().err(),
+        });
+        self.store.record_attempts(latest.collect(), |counters| {
+            for Outcome { motive, result, .. } in &outcomes {
+                match (motive, result) {
+                    (Motive::Repeat, _) => counters.reannouncements += 1,
+                    (_, Ok(())) => counters.changes += 1,
+                    (_, Err(_)) => counters.failures += 1,
+                }
+                counters.drift_repairs += u64::from(*motive == Motive::RepairDrift);
+            }
+        });
     }
 
     /// Logs each problem when it appears and when it goes.
@@ -130,6 +122,7 @@ impl PassLog {
         }
         let plan = &pass.plan;
         let obstacles = plan.waiting.iter().map(|waiting| format!("waiting: {}", waiting.why));
-        self.warned.update(plan.notices.iter().cloned().chain(obstacles).chain(plan.remarks()));
+        let foreign = plan.foreign.iter().map(|kept| Problem::Foreign(kept).describe().text);
+        self.warned.update(plan.notices.iter().cloned().chain(obstacles).chain(foreign));
     }
 }

@@ -1,9 +1,11 @@
 //! The daemon's state at one moment, as `status --format json` prints it. Times are seconds since 1970.
 
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use im::OrdMap;
 use ipnet::IpNet;
+use reconcilers::bgp::report::{Listing, Problem, ProblemKind};
 use reconcilers::state::{BgpSession, MgmtdLock};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -22,7 +24,7 @@ pub struct Status {
     pub started: u64,
     /// Whether `problems` is empty.
     pub ready: bool,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<ProblemEntry>,
     /// What deserves a look, but leaves the daemon ready.
     pub warnings: Vec<String>,
     pub last_reload: Option<Reload>,
@@ -31,38 +33,9 @@ pub struct Status {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Problem {
-    pub kind: Kind,
+pub struct ProblemEntry {
+    pub kind: ProblemKind,
     pub text: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Starting,
-    Source,
-    Mismatch,
-    FailedChange,
-    BgpSession,
-    NotAdvertised,
-    MgmtdLocked,
-    Annotation,
-}
-
-impl Kind {
-    /// Names nothing of the cloud, so anyone may read it.
-    pub fn summary(self) -> &'static str {
-        match self {
-            Self::Starting => "still starting",
-            Self::Source => "a source is out of reach",
-            Self::Mismatch => "a database does not match this node",
-            Self::FailedChange => "a change keeps failing",
-            Self::BgpSession => "no BGP session is established",
-            Self::NotAdvertised => "an address is not advertised",
-            Self::MgmtdLocked => "FRR's mgmtd is locked",
-            Self::Annotation => "an EVPN annotation is refused",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,6 +55,28 @@ pub struct SourceStatus {
     pub since: u64,
     pub server: Option<String>,
     pub last_message: Option<u64>,
+}
+
+impl SourceStatus {
+    pub fn new(name: &str, problem: Option<String>) -> Self {
+        Self { name: name.to_owned(), problem, ..Self::default() }
+    }
+}
+
+/// Remembers, by name, whether each source is up and since when.
+#[derive(Clone, Default)]
+pub(super) struct SourceAges(BTreeMap<String, (bool, u64)>);
+
+impl SourceAges {
+    /// Notes which sources have gone up or down, and fills in `since` for all of them.
+    pub fn stamp(&mut self, sources: &mut [SourceStatus]) {
+        for source in sources {
+            let is_up = source.problem.is_none();
+            source.since =
+                self.0.get(&source.name).filter(|old| old.0 == is_up).map_or_else(now, |old| old.1);
+            self.0.insert(source.name.clone(), (is_up, source.since));
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -136,11 +131,11 @@ pub struct Bgp {
     /// How many announced addresses reach at least one peer.
     pub advertised: usize,
     /// Those that have reached none for a while.
-    pub not_advertised: Vec<Gap>,
+    pub not_advertised: Vec<Unadvertised>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Gap {
+pub struct Unadvertised {
     pub prefix: IpNet,
     /// The prefix, with its VNI if several have it.
     pub subject: String,
@@ -215,6 +210,17 @@ pub struct PendingBalancer {
 }
 
 impl Status {
+    /// Lists each problem where its description says.
+    pub(super) fn add<'a>(&mut self, problems: impl IntoIterator<Item = Problem<'a>>) {
+        for description in problems.into_iter().map(|problem| problem.describe()) {
+            match description.status {
+                Listing::NotReady(kind) => self.problems.push(ProblemEntry { kind, text: description.text }),
+                Listing::Warning => self.warnings.push(description.text),
+                Listing::Unlisted => {}
+            }
+        }
+    }
+
     /// Each with the name of its role.
     pub(super) fn sources(&self) -> impl Iterator<Item = (&'static str, &SourceStatus)> {
         let node = self.node.iter().flat_map(|node| &node.sources).map(|source| ("node", source));

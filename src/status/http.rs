@@ -69,7 +69,7 @@ pub(crate) async fn answer<B>(request: Request<B>, store: &StatusStore) -> Resul
         "/metrics" => (
             StatusCode::OK,
             prometheus_text::CONTENT_TYPE,
-            metrics::render(&store.status(), store.pass_times())?,
+            metrics::render(&store.status(), store.pass_times.clone())?,
         ),
         "/healthz" => health(liveness::stuck(store).await.map(|what| format!("{what} is stuck"))),
         "/readyz" => health(store.status().why_not_ready("\n")),

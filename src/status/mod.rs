@@ -13,19 +13,20 @@ mod bgp;
 mod document;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
-mod http;
+pub(crate) mod http;
 mod liveness;
 mod metrics;
-mod node;
+pub(crate) mod node;
 mod socket;
 mod store;
 pub mod systemd;
 mod text;
 
-pub use document::{BalancerStatus, Event, Failure, PendingBalancer, SourceStatus, Status, now};
+pub use document::{BalancerStatus, Event, PendingBalancer, SourceStatus, Status, now};
 pub use liveness::watch_this_thread;
+pub use node::LastPlan;
 pub use socket::ask;
-pub use store::{LastPlan, StatusStore};
+pub use store::{FrrAccess, StatusStore};
 
 use std::convert::Infallible;
 use std::io;
@@ -52,7 +53,7 @@ pub fn serve(store: StatusStore, endpoints: watch::Receiver<Endpoints>) -> io::R
         tokio::select! {
             () = keep_serving(&store, "status socket", endpoints.clone(), state_dir, socket::serve) => {}
             () = keep_serving(&store, "metrics", endpoints, |e| e.metrics_listen, http::serve) => {}
-            never = bgp::watch(&store) => match never {},
+            never = bgp::poll(&store) => match never {},
             never = systemd::keep_informed(&store) => match never {},
         }
     };

@@ -39,7 +39,8 @@ pub(super) async fn keep_informed(store: &StatusStore) -> Infallible {
     }
     // The faults that end the daemon all come before its first pass, and so fail "systemctl start".
     let started = Instant::now();
-    while store.with_node(|node| node.outlook.is_none()) == Some(true) && started.elapsed() < LONGEST_START {
+    while store.with_node(|node| node.last_plan.is_none()) == Some(true) && started.elapsed() < LONGEST_START
+    {
         sleep(Duration::from_millis(20)).await;
     }
     notify(&[NotifyState::Ready]);

@@ -9,6 +9,7 @@ use super::node::Node;
 use super::notice::{Doubt, Notice};
 use super::own_ranges::{own_ranges, with_tunnels};
 use super::profile::Profile;
+use super::report::Report;
 use super::select::{self, Chassis, Selection};
 use crate::db::Conditions;
 use crate::net::IfName;
@@ -113,9 +114,7 @@ pub(super) fn plan_with(
     let mut plan = methods::with_method(snapshot, settings, host, |method, node| {
         diff(&HostContext::new(node, desired, &*method.rules(node, desired)))
     });
-    let mismatch = desired.mismatch(&plan).filter(|_| desired.doubt.is_none());
-    plan.notices.extend(mismatch.map(|why| format!("some removals are held while {why}")));
-    plan.notices.extend(desired.warnings());
+    plan.notices = Report::new(desired, &plan).input_problems().map(|it| it.describe().text).collect();
     plan
 }
 

@@ -21,7 +21,6 @@ pub use text::Style;
 pub use wanted::{Want, Wanted};
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change<O> {
@@ -76,6 +75,8 @@ pub struct Action<O> {
 pub struct Plan<O> {
     /// In an order that is safe to stop at any point.
     pub actions: Vec<Action<O>>,
+    /// Objects that are right, but that FRR has missed. After the actions, each is removed and added again.
+    pub repeats: Vec<O>,
     /// Desired, but not possible yet.
     pub waiting: Vec<Skipped<O>>,
     /// Ours and not as desired, but left alone because the desired state is in doubt.
@@ -92,6 +93,7 @@ impl<O> Default for Plan<O> {
     fn default() -> Self {
         Self {
             actions: Vec::new(),
+            repeats: Vec::new(),
             waiting: Vec::new(),
             held: Vec::new(),
             foreign: Vec::new(),
@@ -102,14 +104,6 @@ impl<O> Default for Plan<O> {
 }
 
 impl<O> Plan<O> {
-    /// A sentence for each foreign object that is worth a remark.
-    pub fn remarks(&self) -> impl Iterator<Item = String>
-    where
-        O: fmt::Display,
-    {
-        self.foreign.iter().map(|it| format!("{} is not ours: {}", it.object, it.why))
-    }
-
     /// Whether nothing is left to do, now or later.
     pub fn is_converged(&self) -> bool {
         self.actions.is_empty() && self.waiting.is_empty() && self.held.is_empty()

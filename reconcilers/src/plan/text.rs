@@ -70,6 +70,7 @@ impl<O: Object> Plan<O> {
 
         let remark = |skipped: &Skipped<O>| format!("{}  ({})", skipped.object, skipped.why);
         let sections = [
+            ("To remove and add again", self.repeats.iter().map(O::to_string).collect()),
             ("Not desired, but held", self.held.iter().map(remark).collect()),
             ("Not ours, left alone", self.foreign.iter().map(remark).collect()),
             ("Warnings", self.notices.clone()),

@@ -69,7 +69,7 @@ impl From<IfName> for Via {
 }
 
 /// How far a prefix of this node gets.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Advertisement {
     /// Sent to these peers, of which there is at least one.
     To(Vec<String>),
@@ -83,6 +83,12 @@ pub enum Advertisement {
     NoPeer(&'static str),
     PolicyRequired,
     Filtered,
+}
+
+impl Advertisement {
+    pub fn is_sent(&self) -> bool {
+        matches!(self, Self::To(_))
+    }
 }
 
 impl fmt::Display for Advertisement {
@@ -119,17 +125,4 @@ pub enum MgmtdLock {
     /// Its own transaction, which sends a daemon that has connected its configuration.
     Itself,
     Session,
-}
-
-impl MgmtdLock {
-    pub const TEXT: &str = "mgmtd is locked, so no VNI can be built or taken down";
-
-    pub fn advice(self) -> &'static str {
-        match self {
-            Self::Itself => "it is stuck in a transaction of its own: restart FRR",
-            Self::Session => {
-                "a session holds the lock: end the vtysh or frr-reload that is configuring, or restart FRR if there is none"
-            }
-        }
-    }
 }

@@ -57,15 +57,6 @@ fn overlap(prefix: IpNet, vni: Vni) -> Subject {
     Subject::named("prefix", format_args!("{prefix} in VNI {vni}"))
 }
 
-/// Lists [`Desired::addresses`] and [`Desired::overlapping`], each with the subject of its objects.
-pub fn with_subjects<'a>(
-    addresses: &'a im::OrdMap<IpNet, Reason>,
-    overlapping: &'a BTreeMap<(IpNet, Vni), Reason>,
-) -> impl Iterator<Item = (Subject, IpNet, &'a Reason)> {
-    let first = addresses.iter().map(|(&prefix, reason)| (Subject::Prefix(prefix), prefix, reason));
-    first.chain(overlapping.iter().map(|(&(prefix, vni), reason)| (overlap(prefix, vni), prefix, reason)))
-}
-
 impl Reason {
     /// Returns the way by which the address leaves FRR. `bgp_vrf` is the option of that name.
     pub fn via(&self, bgp_vrf: IfName) -> Via {
@@ -137,17 +128,14 @@ impl Desired {
         self.addresses.iter().chain(self.overlapping.iter().map(|((prefix, _), reason)| (prefix, reason)))
     }
 
-    pub fn announced(&self) -> impl Iterator<Item = IpNet> {
-        self.reasons().filter(|(_, reason)| reason.status == Outcome::Announced).map(|(prefix, _)| *prefix)
+    /// Lists the same as [`Self::reasons`], each with the subject of its objects.
+    pub(super) fn subjects(&self) -> impl Iterator<Item = (Subject, IpNet, &Reason)> {
+        let first = self.addresses.iter().map(|(&prefix, reason)| (Subject::Prefix(prefix), prefix, reason));
+        first.chain(self.overlapping.iter().map(|(&(prefix, vni), it)| (overlap(prefix, vni), prefix, it)))
     }
 
-    /// Lists all that keeps this state from being what the operator would expect.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let doubt = self.doubt.iter().map(|doubt| format!("removals are held while {doubt}"));
-        doubt
-            .chain(self.refusals.iter().map(Refusal::to_string))
-            .chain(self.notices.iter().map(Notice::to_string))
-            .chain(self.waiting().map(|(prefix, reason)| format!("{prefix}: {reason}")))
+    pub fn announced(&self) -> impl Iterator<Item = IpNet> {
+        self.reasons().filter(|(_, reason)| reason.status == Outcome::Announced).map(|(prefix, _)| *prefix)
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = (&IpNet, &Reason)> {

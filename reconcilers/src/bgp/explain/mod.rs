@@ -19,6 +19,7 @@ use self::search::holders;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods;
 use crate::bgp::profile::ReaderKind;
+use crate::bgp::report::Report;
 use crate::bgp::select::{Exclusion, Outcome, Reason, Role, survey};
 use crate::net::is_host;
 use crate::plan::{Change, Object, Plan, Subject};
@@ -124,7 +125,11 @@ impl Evidence<'_> {
             prefix,
             chassis: self.desired.is_elsewhere.then(|| self.desired.chassis.name.clone()),
             announced_as: announced.map(|(prefix, _)| *prefix),
-            announced: announced.is_some() && needs.iter().all(|need| need.present != Some(false)),
+            announced: announced.is_some_and(|(through, _)| {
+                self.plan.is_none_or(|plan| {
+                    Report::new(self.desired, plan).is_announced(&Subject::Prefix(*through))
+                })
+            }),
             lingers_as: lingering.map(|(through, _)| through),
             holders: holders.iter().map(Traced::description).collect(),
             reasons,

@@ -1,0 +1,105 @@
+//! The one account of how a node is doing: a state for each address, and a list of problems.
+//!
+//! `status`, `check`, `explain`, the metrics, readiness and the exit statuses of `plan --check` and `apply` only
+//! print a [`Report`], so they cannot disagree. A report borrows its facts and works out nothing until it is
+//! asked, so a pass that nobody asks about pays nothing for it.
+
+mod frr_view;
+mod problem;
+mod progress;
+
+pub use frr_view::{FrrView, PlacedAddress, Sighting};
+pub use problem::{Check, Description, Listing, Problem, ProblemKind, Stage};
+pub use progress::{AddressState, Delay};
+
+use self::progress::Progress;
+use super::desired::Desired;
+use crate::net::IfName;
+use crate::plan::{Action, Plan, Subject};
+use crate::state::{HostObject, MgmtdLock};
+
+#[derive(Clone, Copy)]
+pub struct Report<'a> {
+    pub desired: &'a Desired,
+    pub plan: &'a Plan<HostObject>,
+    /// The positions of the plan's actions whose last attempt failed, each with its error.
+    pub errors: &'a [(usize, String)],
+    /// What FRR sends. It is `None` if FRR has not been asked, or does not answer.
+    pub frr: Option<&'a FrrView>,
+    pub mgmtd_lock: Option<MgmtdLock>,
+}
+
+impl<'a> Report<'a> {
+    /// Returns the report of a plan that nobody has tried to carry out, without asking FRR.
+    pub fn new(desired: &'a Desired, plan: &'a Plan<HostObject>) -> Self {
+        Self { desired, plan, errors: &[], frr: None, mgmtd_lock: None }
+    }
+
+    /// Lists the state of every address that is tied to this node.
+    pub fn addresses(self) -> impl Iterator<Item = (Subject, AddressState<'a>)> {
+        let failed = self.failures().map(|(action, _)| &action.subject);
+        let progress = Progress::new(self.plan, failed).with_needs(&self.desired.objects);
+        self.desired.subjects().map(move |(subject, _, reason)| {
+            let state = progress.state(&subject, reason);
+            (subject, state)
+        })
+    }
+
+    pub fn is_announced(self, address: &Subject) -> bool {
+        self.addresses().any(|(subject, state)| subject == *address && state == AddressState::Announced)
+    }
+
+    /// Lists the addresses whose own objects are all on the host, so that FRR can be expected to send them. Some
+    /// may still wait for something that they share with others. `bgp_vrf` is the option of that name.
+    pub fn placed_addresses(self, bgp_vrf: IfName) -> impl Iterator<Item = PlacedAddress> {
+        let progress = Progress::new(self.plan, []);
+        self.desired
+            .subjects()
+            .filter(move |(subject, _, reason)| progress.state(subject, reason).is_placed())
+            .map(move |(subject, prefix, reason)| PlacedAddress { subject, prefix, via: reason.via(bgp_vrf) })
+    }
+
+    /// Lists the actions whose last attempt failed, each with its error.
+    pub fn failures(self) -> impl Iterator<Item = (&'a Action<HostObject>, &'a str)> {
+        self.errors.iter().filter_map(|(at, error)| Some((self.plan.actions.get(*at)?, error.as_str())))
+    }
+
+    /// Tells whether FRR's configuration is as desired.
+    pub fn is_frr_configured(self) -> bool {
+        let changed = self.plan.actions.iter().map(|action| action.change.object());
+        let mut unfinished = changed.chain(self.plan.waiting.iter().map(|waiting| &waiting.object));
+        !unfinished.any(|object| matches!(object, HostObject::Statement(_)))
+    }
+
+    /// Tells whether the node is as OVN calls for: nothing is to be done, waits, is held or is not believed.
+    pub fn is_converged(self) -> bool {
+        self.plan.is_converged()
+            && self.desired.mismatch(self.plan).is_none()
+            && !self.addresses().any(|(_, state)| state.is_unfinished())
+    }
+
+    pub fn problems(self) -> impl Iterator<Item = Problem<'a>> {
+        let Self { desired, plan, .. } = self;
+        let mut obstacles: Vec<_> = plan.waiting.iter().map(|waiting| &waiting.why).collect();
+        obstacles.dedup();
+        (desired.mismatch(plan).map(Problem::Mismatch).into_iter())
+            .chain(self.input_problems())
+            .chain(obstacles.into_iter().map(Problem::ObjectWaits))
+            .chain(plan.foreign.iter().map(Problem::Foreign))
+            .chain(self.failures().map(|(action, error)| Problem::FailedChange { action, error }))
+            .chain(self.mgmtd_lock.map(Problem::MgmtdLocked))
+            .chain(self.frr.into_iter().flat_map(FrrView::problems))
+    }
+
+    /// Lists the problems that are printed under the plan. They keep the desired state from being what the
+    /// operator would expect.
+    pub fn input_problems(self) -> impl Iterator<Item = Problem<'a>> {
+        let Self { desired, plan, .. } = self;
+        let partly_held = desired.mismatch(plan).filter(|_| desired.doubt.is_none());
+        (partly_held.map(Problem::SomeRemovalsHeld).into_iter())
+            .chain(desired.doubt.iter().map(Problem::RemovalsHeld))
+            .chain(desired.refusals.iter().map(Problem::Annotation))
+            .chain(desired.notices.iter().map(Problem::Notice))
+            .chain(desired.waiting().map(|(prefix, reason)| Problem::AddressWaits(*prefix, reason)))
+    }
+}
