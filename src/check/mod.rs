@@ -66,9 +66,9 @@ impl Finding {
 }
 
 #[derive(Debug, Default)]
-pub struct Selection(pub Vec<Finding>);
+pub struct Findings(pub Vec<Finding>);
 
-impl Selection {
+impl Findings {
     pub fn count(&self, verdict: Verdict) -> usize {
         self.0.iter().filter(|finding| finding.verdict == verdict).count()
     }

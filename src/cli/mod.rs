@@ -34,7 +34,7 @@ use self::other_chassis::OtherChassis;
 use self::output::Report;
 use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
-use crate::check::{self, Selection};
+use crate::check::{self, Findings};
 use crate::config::{self, ConfigSources};
 use crate::logging;
 
@@ -129,7 +129,7 @@ async fn execute(command: Command, options: &Options, sources: &ConfigSources) -
             if let Some(balancers) = &roles.balancers {
                 findings.extend(check::balancers(&balancers.live()?).await);
             }
-            Report::of_findings(&Selection(findings), format).print()
+            Report::of_findings(&Findings(findings), format).print()
         }
         Command::Completions { shell } => manual::completions(shell).map(|()| Exit::Done),
         Command::Manual { directory } => manual::pages(&directory).map(|()| Exit::Done),

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Format, PlanFormat};
-use crate::check::{Selection, Verdict};
+use crate::check::{Findings, Verdict};
 
 /// What a command has to say of one role: text, or a JSON document.
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Report {
         }
     }
 
-    pub fn of_findings(findings: &Selection, format: Format) -> Self {
+    pub fn of_findings(findings: &Findings, format: Format) -> Self {
         let report = match format {
             Format::Text => Self::text(findings.to_text()),
             Format::Json => Self::json(findings.to_json()),
