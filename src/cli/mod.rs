@@ -14,6 +14,8 @@ mod output;
 mod setup;
 mod snapshot_file;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::io::Write;

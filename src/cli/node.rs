@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reconcilers::bgp;
-use reconcilers::plan::Plan;
 use reconcilers::state::Observed;
+use serde_json::Value;
 use tokio::time::timeout;
 use tracing::warn;
 
@@ -88,7 +88,7 @@ impl NodeRole {
             }
             None => self.connect(inputs).await?.complete_pass().await?,
         };
-        Ok(Report::of_plan(&pass.plan, format).with_work_left(check && !pass.report().is_converged()))
+        Ok(plan_output(&pass, format, check))
     }
 
     pub async fn dry_run(&self, format: PlanFormat) -> Result<Report> {
@@ -110,7 +110,7 @@ impl NodeRole {
         }
 
         let Applied { changes, last } = node.apply(first, &lock).await?;
-        Ok(Report::of_outcome(document, changes, &last.plan, last.report().is_converged()))
+        Ok(apply_output(document, changes, &last))
     }
 
     pub async fn desired(&self, format: DesiredFormat) -> Result<Report> {
@@ -121,9 +121,7 @@ impl NodeRole {
             None => Node::connect(&self.config, inputs).await?.settled_pass().await?,
         };
         if matches!(format, DesiredFormat::Frr | DesiredFormat::Prefixes) {
-            let no_plan = Plan::default();
-            let problems = bgp::report::Report::new(&desired, &no_plan).input_problems();
-            problems.for_each(|problem| warn!("{}", problem.describe().text));
+            desired.warnings().for_each(|warning| warn!("{warning}"));
         }
         Ok(match format {
             DesiredFormat::Text => Report::text(desired.to_text()),
@@ -148,4 +146,12 @@ impl NodeRole {
         let pass = node.settled_pass().await?;
         NodeSnapshot::take(self.config.clone(), &node.inputs, pass.observed).await
     }
+}
+
+pub(super) fn plan_output(pass: &Pass, format: PlanFormat, check: bool) -> Report {
+    Report::of_plan(&pass.plan, format).with_work_left(check && !pass.report().is_converged())
+}
+
+pub(super) fn apply_output(first: Option<Value>, changes: usize, last: &Pass) -> Report {
+    Report::of_outcome(first, changes, &last.plan, last.report().is_converged())
 }

@@ -18,7 +18,7 @@ use crate::check::{Findings, Verdict};
 pub struct Report {
     text: String,
     document: Value,
-    work_left: bool,
+    pub(super) work_left: bool,
 }
 
 impl Report {

@@ -11,6 +11,7 @@ mod laws;
 mod local_ovn;
 mod ordering;
 mod ownership;
+mod repeats;
 mod returning_vni;
 mod routed;
 mod router_vrfs;

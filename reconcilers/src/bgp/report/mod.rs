@@ -91,15 +91,24 @@ impl<'a> Report<'a> {
             .chain(self.frr.into_iter().flat_map(FrrView::problems))
     }
 
-    /// Lists the problems that are printed under the plan. They keep the desired state from being what the
-    /// operator would expect.
+    /// Lists the problems that are printed under the plan.
     pub fn input_problems(self) -> impl Iterator<Item = Problem<'a>> {
         let Self { desired, plan, .. } = self;
         let partly_held = desired.mismatch(plan).filter(|_| desired.doubt.is_none());
-        (partly_held.map(Problem::SomeRemovalsHeld).into_iter())
-            .chain(desired.doubt.iter().map(Problem::RemovalsHeld))
-            .chain(desired.refusals.iter().map(Problem::Annotation))
-            .chain(desired.notices.iter().map(Problem::Notice))
-            .chain(desired.waiting().map(|(prefix, reason)| Problem::AddressWaits(*prefix, reason)))
+        partly_held.map(Problem::SomeRemovalsHeld).into_iter().chain(desired.problems())
+    }
+}
+
+impl Desired {
+    fn problems(&self) -> impl Iterator<Item = Problem<'_>> {
+        (self.doubt.iter().map(Problem::RemovalsHeld))
+            .chain(self.refusals.iter().map(Problem::Annotation))
+            .chain(self.notices.iter().map(Problem::Notice))
+            .chain(self.waiting().map(|(prefix, reason)| Problem::AddressWaits(*prefix, reason)))
+    }
+
+    /// Lists all that keeps this state from being what the operator would expect.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.problems().map(|problem| problem.describe().text)
     }
 }
