@@ -129,7 +129,7 @@ impl TryFrom<String> for Mac {
 /// The name of a network device: at most 15 bytes, kept inline so that keys are cheap to copy.
 ///
 /// Parsing admits only names that are safe in FRR commands, flows and paths.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct IfName([u8; 15]);
 

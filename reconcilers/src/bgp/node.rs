@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use uuid::Uuid;
 
 use super::profile::Profile;
-use super::select::{Announcement, Candidate, Chassis, Policy, Protected, Selection, provider_subnets};
+use super::select::{Announcement, Candidate, Chassis, Policy, Protected, Selection, Wait, provider_subnets};
 use crate::net::IfName;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -55,6 +55,12 @@ impl<'a> Node<'a> {
                 provider_subnets(&self.snapshot.ovn, &self.settings.tenants, in_space).into();
         }
         self.policy(protected).decide(found)
+    }
+
+    /// Returns the number of a localnet port's patch port, or says that it is awaited.
+    pub fn patch_port(&self, bridge: IfName, localnet: &str) -> Result<u32, Wait> {
+        let number = self.snapshot.ovs.rows.patch_port(bridge, localnet);
+        number.ok_or_else(|| Wait::PatchPort { bridge, localnet: localnet.into() })
     }
 
     /// Returns the bridges of Open vSwitch that are mapped, or that have a port which passes the test.

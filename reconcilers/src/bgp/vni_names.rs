@@ -30,7 +30,7 @@ impl Device {
 
     pub fn of(self, vni: Vni) -> IfName {
         // The longest such name has 14 bytes, so it always fits.
-        numbered(self.prefix(), vni).unwrap_or(IfName::literal(""))
+        numbered(self.prefix(), vni).unwrap_or_default()
     }
 
     /// Returns the VNI whose device of this kind would have this name.
@@ -77,9 +77,8 @@ const ROUTER_PAIRS: [[&str; 2]; 2] = [["veth-vrf-", "veth-ovs-"], ["vlan-", "vla
 impl Veth {
     /// Returns the pair of a provider network, which is named after its localnet port.
     pub fn of_network(localnet: Uuid) -> Self {
-        let name = |prefix| {
-            IfName::observed(&format!("{prefix}{:.11}", localnet.to_string())).unwrap_or(IfName::literal(""))
-        };
+        let name =
+            |prefix| IfName::observed(&format!("{prefix}{:.11}", localnet.to_string())).unwrap_or_default();
         Self { inside: name("vrf"), outside: name("ovs") }
     }
 

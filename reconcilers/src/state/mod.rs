@@ -44,8 +44,9 @@ use crate::net::IfName;
 use crate::plan::{Comparison, Object};
 
 /// Declares [`HostObject`] with the conversions and the `Display` that each kind gets alike.
+/// A name after a kind is that of a method which returns the object if it is of that kind.
 macro_rules! host_objects {
-    ($($kind:ident),* $(,)?) => {
+    ($($kind:ident $($accessor:ident)?),* $(,)?) => {
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         #[serde(tag = "kind", rename_all = "snake_case")]
         pub enum HostObject {
@@ -58,6 +59,12 @@ macro_rules! host_objects {
             }
         })*
 
+        impl HostObject {
+            $($(pub fn $accessor(&self) -> Option<&$kind> {
+                if let Self::$kind(object) = self { Some(object) } else { None }
+            })?)*
+        }
+
         impl fmt::Display for HostObject {
             fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
                 match self {
@@ -69,8 +76,8 @@ macro_rules! host_objects {
 }
 
 host_objects!(
-    Link, BridgePort, TableName, Sysctl, OvsPort, LocalRow, Flow, Route, Rule, Neighbour, NdpProxy, Address,
-    Statement
+    Link as_link, BridgePort, TableName, Sysctl, OvsPort as_ovs_port, LocalRow, Flow, Route as_route, Rule as_rule,
+    Neighbour, NdpProxy, Address as_address, Statement as_statement
 );
 
 /// Identifies the place that an object takes on the host. The variants are in the order in which a node is built.

@@ -88,16 +88,11 @@ pub struct Observed {
 
 impl Observed {
     pub fn link(&self, name: IfName) -> Option<&Link> {
-        self.objects.get(&Key::Link(name)).iter().find_map(|object| match object {
-            HostObject::Link(link) => Some(link),
-            _ => None,
-        })
+        self.objects.get(&Key::Link(name)).iter().find_map(HostObject::as_link)
     }
 
     pub fn links(&self) -> impl Iterator<Item = &Link> {
-        self.objects
-            .iter()
-            .map_while(|object| if let HostObject::Link(link) = object { Some(link) } else { None })
+        self.objects.iter().map_while(HostObject::as_link)
     }
 
     pub fn addresses_on(&self, device: IfName) -> impl Iterator<Item = IpNet> {
@@ -111,25 +106,22 @@ impl Observed {
     /// Lists the addresses of all devices but one, without walking through that one's, which may be thousands.
     pub fn addresses_except_on(&self, skipped: IfName) -> impl Iterator<Item = &Address> {
         let from = |device, address| {
-            let objects = self.objects.starting_at(Key::Address(device, address));
-            objects.map_while(|object| if let HostObject::Address(it) = object { Some(it) } else { None })
+            self.objects.starting_at(Key::Address(device, address)).map_while(HostObject::as_address)
         };
         let before =
-            from(IfName::literal(""), Family::Ipv4.everything()).take_while(move |it| it.device < skipped);
+            from(IfName::default(), Family::Ipv4.everything()).take_while(move |it| it.device < skipped);
         let last = IpAddr::from(Ipv6Addr::from_bits(u128::MAX)).into();
         before.chain(from(skipped, last).filter(move |it| it.device != skipped))
     }
 
     /// Lists the routes in key order, starting at those of `table` to `to`.
     pub fn routes_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Route> {
-        let routes = self.objects.starting_at(Key::Route { table, to, metric: 0 });
-        routes.map_while(|object| if let HostObject::Route(route) = object { Some(route) } else { None })
+        self.objects.starting_at(Key::Route { table, to, metric: 0 }).map_while(HostObject::as_route)
     }
 
     /// Lists the rules in key order, starting at those for `table` and `to`.
     pub fn rules_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Rule> {
-        let rules = self.objects.starting_at(Key::Rule { table, to, priority: 0 });
-        rules.map_while(|object| if let HostObject::Rule(rule) = object { Some(rule) } else { None })
+        self.objects.starting_at(Key::Rule { table, to, priority: 0 }).map_while(HostObject::as_rule)
     }
 
     /// Finds something that is not among `objects`, and that would be deleted along with the device.
@@ -144,15 +136,11 @@ impl Observed {
     }
 
     pub fn ovs_ports(&self) -> impl Iterator<Item = &OvsPort> {
-        let ports = self.objects.starting_at(Key::OvsPort(IfName::literal("")));
-        ports.map_while(|object| if let HostObject::OvsPort(port) = object { Some(port) } else { None })
+        self.objects.starting_at(Key::OvsPort(IfName::default())).map_while(HostObject::as_ovs_port)
     }
 
     pub fn statement(&self, key: StatementKey) -> Option<&Statement> {
-        self.objects.get(&Key::Statement(key)).iter().find_map(|object| match object {
-            HostObject::Statement(statement) => Some(statement),
-            _ => None,
-        })
+        self.objects.get(&Key::Statement(key)).iter().find_map(HostObject::as_statement)
     }
 
     /// Tells whether some backend has yet to answer, or fail, for the first time.

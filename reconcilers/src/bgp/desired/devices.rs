@@ -10,14 +10,13 @@ use crate::bgp::notice::Notice;
 use crate::bgp::select::Providers;
 use crate::net::IfName;
 use crate::plan::Subject;
-use crate::settings::Settings;
 use crate::snapshot::ovs::Mapping;
 use crate::state::{LinkKind, Observed, Route};
 
 /// The kind of a bridge's heading in a plan.
 const BRIDGE: &str = "bridge";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ManagedDevices {
     pub nic: IfName,
     pub vrf: IfName,
@@ -42,19 +41,6 @@ pub(crate) fn our_bridges(&Node { snapshot, host, mappings, .. }: &Node) -> BTre
 }
 
 impl ManagedDevices {
-    pub fn new(settings: &Settings) -> Self {
-        Self {
-            nic: settings.nic,
-            vrf: settings.vrf,
-            vrf_table: settings.vrf_table,
-            mapped: Vec::new(),
-            bridges: BTreeSet::new(),
-            vlans: BTreeMap::new(),
-            tables: Tables::default(),
-            providers: Providers::default(),
-        }
-    }
-
     /// Fills in the bridges, VLAN devices and tables from what the node has.
     pub fn survey(&mut self, node: &Node, providers: &Providers, notices: &mut Vec<Notice>) {
         let Node { host, mappings, .. } = *node;

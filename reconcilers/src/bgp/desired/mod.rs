@@ -21,7 +21,7 @@ use crate::settings::Settings;
 use crate::state::{HostObject, Key, SysctlKey, Via};
 use crate::vpn::Vni;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Desired {
     pub objects: Wanted<HostObject>,
     /// Every address that is tied to this node, announced or not.
@@ -71,23 +71,13 @@ impl Reason {
 
 impl Desired {
     pub(super) fn new(settings: &Settings) -> Self {
-        Self {
-            objects: Wanted::default(),
-            addresses: im::OrdMap::new(),
-            notices: Vec::new(),
-            refusals: Vec::new(),
-            doubt: None,
-            conditions: None,
-            chassis: Chassis::default(),
-            is_elsewhere: false,
-            mismatch: None,
-            devices: ManagedDevices::new(settings),
-            protected: Protected::default(),
-            frr_obstacle: None,
-            may_wait: im::OrdSet::new(),
-            overlapping: BTreeMap::new(),
-            headings: BTreeMap::new(),
-        }
+        let devices = ManagedDevices {
+            nic: settings.nic,
+            vrf: settings.vrf,
+            vrf_table: settings.vrf_table,
+            ..ManagedDevices::default()
+        };
+        Self { devices, ..Self::default() }
     }
 
     /// Returns the heading for a prefix of a VNI, or of the underlay.

@@ -106,6 +106,6 @@ impl<'a> Harmful<'a> {
 
     fn route(&self, table: u32, to: IpNet) -> Option<&Route> {
         let slot = self.host.objects.get(&Key::Route { table, to, metric: Route::usual_metric(to) });
-        slot.iter().find_map(|object| if let HostObject::Route(route) = object { Some(route) } else { None })
+        slot.iter().find_map(HostObject::as_route)
     }
 }

@@ -50,7 +50,7 @@ pub(super) fn build(
     if by_vni.is_empty() && bridged.is_empty() {
         return;
     }
-    let fabric = Fabric::find(settings, host, desired);
+    let fabric = Fabric::find(node, desired);
     for (&vni, part) in &mut by_vni {
         let used: BTreeSet<_> =
             part.candidates.iter().map(|candidate| candidate.provider.localnet_uuid).collect();
@@ -80,9 +80,7 @@ pub(super) fn build(
         let protected = Protected::configured(settings).with(subnets, Purpose::ProviderSubnet);
         let announcements = &node.decide(part, protected, is_in_vrf);
         match &fabric {
-            Some(fabric) => {
-                routed::NetworkVrf { vni, networks, announcements }.want(fabric, snapshot, settings, desired)
-            }
+            Some(fabric) => routed::NetworkVrf { fabric, vni, networks, announcements }.want(desired),
             None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
         }
         found.absorb_remarks(part);

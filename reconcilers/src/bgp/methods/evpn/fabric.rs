@@ -5,10 +5,11 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::bgp::desired::Desired;
+use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
 use crate::bgp::select::Provider;
 use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
-use crate::net::{Asn, Family, IfName, is_host, is_link_local};
+use crate::net::{Asn, Family, IfName, Mac, is_host, is_link_local};
 use crate::plan::Subject;
 use crate::settings::Settings;
 use crate::state::{
@@ -24,8 +25,8 @@ pub(super) struct ObjectGroup<'a> {
 }
 
 impl<'a> ObjectGroup<'a> {
-    pub fn new(desired: &'a mut Desired, subject: Subject, reason: String) -> Self {
-        desired.headings.entry(subject.clone()).or_insert(reason);
+    pub fn new(desired: &'a mut Desired, subject: Subject, reason: &str) -> Self {
+        desired.headings.entry(subject.clone()).or_insert_with(|| reason.to_owned());
         Self { desired, subject }
     }
 
@@ -61,22 +62,21 @@ pub(super) type FamilyNeeds = [Vec<Key>; 2];
 
 /// This node's side of the EVPN fabric.
 pub(super) struct Fabric<'a> {
-    settings: &'a Settings,
-    host: &'a Observed,
+    pub node: Node<'a>,
     endpoint: IpAddr,
 }
 
 impl<'a> Fabric<'a> {
     /// Finds the node's tunnel endpoint. Returns `None`, and adds a notice, if it has none.
-    pub fn find(settings: &'a Settings, host: &'a Observed, desired: &mut Desired) -> Option<Self> {
+    pub fn find(node: &Node<'a>, desired: &mut Desired) -> Option<Self> {
+        let Node { settings, host, .. } = *node;
         let endpoint = settings.evpn.local_ip.or_else(|| endpoint(settings, host, &mut desired.notices))?;
-        Some(Self { settings, host, endpoint })
+        Some(Self { node: *node, endpoint })
     }
 
     /// Says why a VNI cannot be a VRF's table number on this node, if it cannot.
     pub fn table_obstacle(host: &Observed, vni: Vni) -> Option<String> {
         let (table, vrf) = (u32::from(vni), Device::Vrf.of(vni));
-        let first = Key::Rule { table, to: Family::Ipv4.everything(), priority: 0 };
         let user = if (253..=255).contains(&table) {
             "the kernel".to_owned()
         } else if host.link(vrf).is_some() {
@@ -84,15 +84,17 @@ impl<'a> Fabric<'a> {
         } else if let Some(other) = host.links().find(|link| link.device == LinkKind::Vrf { table }) {
             other.name.to_string()
         } else {
-            let rule = host.objects.starting_at(first).next();
-            rule.filter(|rule| matches!(rule, HostObject::Rule(rule) if rule.table == table))?.to_string()
+            host.rules_from(table, Family::Ipv4.everything())
+                .next()
+                .filter(|rule| rule.table == table)?
+                .to_string()
         };
         Some(format!("VNI {vni} needs routing table {table}, which is in use by {user}"))
     }
 
     /// Returns a device with our mark. One that the operator has put in a group of their own stays there.
     pub fn link(&self, name: IfName, kind: LinkKind, master: Option<IfName>, mtu: Option<u32>) -> Link {
-        let marks = self.host.link(name).is_none_or(|found| found.group.is_none() || found.is_marked());
+        let marks = self.node.host.link(name).is_none_or(|found| found.group.is_none() || found.is_marked());
         Link {
             master,
             group: marks.then_some(Link::GROUP),
@@ -107,17 +109,22 @@ impl<'a> Fabric<'a> {
     /// gives a table whose route it sees first to the default VRF for good: it then misses routes, and can crash
     /// once the VRF is deleted. So zebra must have seen the VRF before it has any member.
     pub fn needs_to_join(&self, device: IfName, master: Option<IfName>) -> Vec<Key> {
-        let joins = self.host.link(device).is_none_or(|found| found.master != master);
+        let joins = self.node.host.link(device).is_none_or(|found| found.master != master);
         let vrf = master.filter(|master| joins && Device::Vrf.vni_in(*master).is_some());
-        master.map(Key::Link).into_iter().chain(vrf.map(known_to_zebra)).collect()
+        master
+            .map(Key::Link)
+            .into_iter()
+            .chain(vrf.map(|vrf| Key::Statement(StatementKey::KnownVrf(vrf))))
+            .collect()
     }
 
     /// Tells whether router advertisements are on for a device that is yet to be made, as after a boot with a saved
     /// frr.conf. They must be off while it is made, or zebra 10.3 may crash when it goes.
     pub fn advertises_too_early(&self, device: IfName) -> bool {
         is_anycast_gateway(device)
-            && self.host.link(device).is_none()
+            && self.node.host.link(device).is_none()
             && self
+                .node
                 .host
                 .statement(StatementKey::RouterAdvertisement(device, RouterAdvertisement::Send))
                 .is_some()
@@ -125,16 +132,19 @@ impl<'a> Fabric<'a> {
 
     /// Returns FRR's default instance, and notes what it lacks. It is the operator's, so it is never written.
     fn default_instance(&self, desired: &mut Desired) -> Instance {
-        if !desired.refusals.is_empty() && self.host.why_unreadable(Backend::OvsPorts).is_some() {
+        if !desired.refusals.is_empty() && self.node.host.why_unreadable(Backend::OvsPorts).is_some() {
             desired.frr_obstacle = Some("FRR is left as it is until Open vSwitch's ports say what is served");
         }
-        let Some(Statement::Router { instance }) = self.host.statement(StatementKey::Router(None)) else {
+        let Some(Statement::Router { instance }) = self.node.host.statement(StatementKey::Router(None))
+        else {
             desired.frr_obstacle =
                 Some("FRR has no default BGP instance: configure one, with advertise-all-vni");
-            return Instance { asn: self.settings.asn, vrf: None };
+            return Instance { asn: self.node.settings.asn, vrf: None };
         };
         let notice = Notice::NoVnis(*instance);
-        if self.host.statement(StatementKey::AllVnis(None)).is_none() && !desired.notices.contains(&notice) {
+        if self.node.host.statement(StatementKey::AllVnis(None)).is_none()
+            && !desired.notices.contains(&notice)
+        {
             desired.notices.push(notice);
         }
         *instance
@@ -145,7 +155,7 @@ impl<'a> Fabric<'a> {
         let (bridge, device) = (Device::Bridge.of(vni), Device::Vxlan.of(vni));
         let bridge_key =
             group.add(self.link(bridge, LinkKind::Bridge, vrf, mtu), &self.needs_to_join(bridge, vrf));
-        let kind = LinkKind::Vxlan { vni, local: self.endpoint, port: self.settings.evpn.udp_port };
+        let kind = LinkKind::Vxlan { vni, local: self.endpoint, port: self.node.settings.evpn.udp_port };
         let vxlan = group.add(self.link(device, kind, Some(bridge), mtu), std::slice::from_ref(&bridge_key));
         // On a bridged VNI, suppression would eat the gratuitous ARPs that move an address.
         let port = BridgePort { device, learning: false, neigh_suppress: vrf.is_some() };
@@ -171,8 +181,8 @@ impl<'a> Fabric<'a> {
         let router = self.instance(group, vni, asn, policy, sources);
         // Given the VNI before its instance, bgpd would make one by itself, with the default one's AS. And zebra
         // does not notice that a bridge loses the fabric's routes as it joins the VRF, so never puts them back.
-        let recreate = self.host.link(bridge).is_some_and(|found| found.master != Some(vrf))
-            && self.host.statement(StatementKey::RoutedVni(vrf)).is_some();
+        let recreate = self.node.host.link(bridge).is_some_and(|found| found.master != Some(vrf))
+            && self.node.host.statement(StatementKey::RoutedVni(vrf)).is_some();
         let ready = [&devices[..], &[router, group.sysctl(SysctlKey::DisableIpv6(bridge), 0)]].concat();
         group.add(Statement::RoutedVni { vrf, vni, recreate }, &ready);
         devices.push(known);
@@ -209,11 +219,11 @@ impl<'a> Fabric<'a> {
 
         // Without an id the instance would take one of the VRF's addresses, and withdraw all its routes for a
         // moment whenever that changed. Giving it one does the same, so one that is at work is left as it is.
-        let found = |key| self.host.statement(key);
+        let found = |key| self.node.host.statement(key);
         let id = match found(StatementKey::RouterId(instance.vrf)) {
             Some(Statement::RouterId { id, .. }) => Some(*id),
             _ if found(StatementKey::Advertise(instance.vrf, Family::Ipv4)).is_some() => None,
-            _ => self.settings.router_id.or(self.host.router_id),
+            _ => self.node.settings.router_id.or(self.node.host.router_id),
         };
         ready.extend(id.map(|id| group.add(Statement::RouterId { instance, id }, &router)));
         ready.extend_from_slice(&router);
@@ -253,23 +263,20 @@ impl<'a> Fabric<'a> {
         needs
     }
 
+    /// Returns the end of a pair that is in a VRF or a Linux bridge.
+    pub fn inside(&self, pair: Veth, master: IfName, mac: Option<Mac>, mtu: Option<u32>) -> Link {
+        Link { mac, ..self.link(pair.inside, LinkKind::Veth { peer: pair.outside }, Some(master), mtu) }
+    }
+
     /// Makes the pair, whose inside end is given, and plugs it into the provider's bridge after `first`.
     /// Returns the keys of all three.
-    pub fn plug(
-        &self,
-        group: &mut ObjectGroup,
-        pair: Veth,
-        inside: Link,
-        port: OvsPort,
-        first: &[Key],
-    ) -> [Key; 3] {
+    pub fn plug(&self, group: &mut ObjectGroup, inside: Link, port: OvsPort, first: &[Key]) -> [Key; 3] {
+        let pair = Veth { inside: inside.name, outside: port.name };
         let outside = self.link(pair.outside, LinkKind::Veth { peer: pair.inside }, None, inside.mtu);
         let mut needs = self.needs_to_join(pair.inside, inside.master);
         if self.advertises_too_early(pair.inside) {
-            needs.push(group.add(
-                Statement::RouterAdvertisement { device: pair.inside, advert: RouterAdvertisement::Suppress },
-                &[],
-            ));
+            let (device, advert) = (pair.inside, RouterAdvertisement::Suppress);
+            needs.push(group.add(Statement::RouterAdvertisement { device, advert }, &[]));
         }
         let inside = group.add(inside, &needs);
         // With its peer comes a carrier, and with that the kernel would make up a link-local address.
@@ -279,10 +286,6 @@ impl<'a> Fabric<'a> {
         let port = group.add(port, &[first, std::slice::from_ref(&outside)].concat());
         [inside, outside, port]
     }
-}
-
-fn known_to_zebra(vrf: IfName) -> Key {
-    Key::Statement(StatementKey::KnownVrf(vrf))
 }
 
 /// Chooses the tunnel endpoint: an address of `evpn_nic`, or else a /32 on `lo`. Changing it means making every

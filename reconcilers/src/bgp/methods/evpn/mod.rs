@@ -18,7 +18,6 @@ mod services;
 
 use std::collections::BTreeSet;
 
-use self::owner::VniFor;
 use self::rules::{EvpnRules, vni_bridges};
 use super::method::{Method, Rules};
 use crate::bgp::desired::{Desired, our_bridges};
@@ -94,8 +93,7 @@ impl Method for Evpn {
     }
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
-        let vni_for = if *self == Self::RouterVrfs { VniFor::Routers } else { VniFor::Networks };
-        Box::new(EvpnRules::new(node, desired, vni_for))
+        Box::new(EvpnRules::find(node, desired, *self == Self::RouterVrfs))
     }
 }
 

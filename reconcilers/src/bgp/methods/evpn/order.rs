@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
-use super::owner::{VniFor, VniOwner};
+use super::owner::VniOwner;
 use crate::bgp::desired::is_bridge_subject;
 use crate::bgp::methods::by_prefix::ByPrefix;
 use crate::bgp::methods::method::Edges;
@@ -84,7 +84,7 @@ pub(super) fn order(
         let (Change::Add(old) | Change::Update { from: old, .. } | Change::Remove(old)) = change;
         let is_flow = matches!(old, HostObject::Flow(_));
         let is_of_vni = old.device().and_then(Veth::named).is_some() || vnis.of(old).is_some();
-        let is_routers_proxy = vnis.vni_for == VniFor::Routers && matches!(old, HostObject::NdpProxy(_));
+        let is_routers_proxy = vnis.for_routers && matches!(old, HostObject::NdpProxy(_));
         of_vnis.extend((is_of_vni || is_flow || is_routers_proxy).then_some(at));
         // A VNI's new flow may be waiting for a port that must first leave another bridge.
         let is_vnis_flow = is_flow && !change.is_removal() && !is_bridge_subject(subject);

@@ -21,17 +21,10 @@ use crate::state::{
 };
 use crate::vpn::Vni;
 
-/// What a method gives a VNI to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum VniFor {
-    /// A VRF announces its routes, and has the anycast gateway of each network.
-    Networks,
-    /// A VRF announces the addresses of its dummy device.
-    Routers,
-}
-
 pub(super) struct VniOwner<'a> {
-    pub vni_for: VniFor,
+    /// The VNIs are those of `ovn_evpn_driver`, whose VRFs announce the addresses of a dummy device. The other methods'
+    /// VRFs announce their routes, and have the anycast gateway of each network.
+    pub for_routers: bool,
     node: Node<'a>,
     desired: &'a Desired,
     /// Our devices, each with its VNI. A pair that has lost its master has none.
@@ -47,10 +40,10 @@ struct Occupied {
 }
 
 impl<'a> VniOwner<'a> {
-    pub fn new(node: &Node<'a>, desired: &'a Desired, vni_for: VniFor) -> Self {
+    pub fn find(node: &Node<'a>, desired: &'a Desired, for_routers: bool) -> Self {
         let host = node.host;
         let mut evpn =
-            Self { vni_for, node: *node, desired, devices: BTreeMap::new(), occupied: OnceCell::new() };
+            Self { for_routers, node: *node, desired, devices: BTreeMap::new(), occupied: OnceCell::new() };
         let mut served = BTreeSet::new();
         for link in host.links().filter(|link| link.device.is_veth()) {
             let Some(pair) = Veth::named(link.name) else { continue };
@@ -135,12 +128,11 @@ impl<'a> VniOwner<'a> {
     /// Returns the prefix that an object makes a VRF announce.
     pub fn announces(&self, object: &HostObject) -> Option<IpNet> {
         let device = object.device()?;
-        match (self.vni_for, object) {
-            (VniFor::Routers, HostObject::Address(address)) => {
+        match object {
+            HostObject::Address(address) if self.for_routers => {
                 Device::Announcer.vni_in(device).map(|_| address.address)
             }
-            (VniFor::Routers, _) => None,
-            (_, HostObject::Route(route)) => Veth::named(device).map(|_| route.to),
+            HostObject::Route(route) if !self.for_routers => Veth::named(device).map(|_| route.to),
             _ => None,
         }
     }
@@ -210,7 +202,7 @@ impl<'a> VniOwner<'a> {
             ),
             HostObject::Neighbour(_) | HostObject::NdpProxy(_) => ours_if(is_inside, Owner::Foreign),
             HostObject::Address(Address { address, .. }) => {
-                let is_gateway = is_inside && self.vni_for == VniFor::Networks;
+                let is_gateway = is_inside && !self.for_routers;
                 match (is_link_local(address.addr()) && address.addr().is_ipv6(), is_host(*address)) {
                     (false, true) if is_announcer => Owner::Ours,
                     // A gateway's addresses are not removed one by one if its device is to go anyway.
@@ -227,7 +219,7 @@ impl<'a> VniOwner<'a> {
     fn is_operators(&self, statement: &Statement) -> bool {
         match statement {
             Statement::Redistribute { customised, .. } => *customised,
-            Statement::Target { .. } => self.vni_for == VniFor::Routers,
+            Statement::Target { .. } => self.for_routers,
             _ => matches!(
                 statement,
                 Statement::Other { .. } | Statement::ImportVrf { .. } | Statement::AllVnis { .. }
@@ -304,19 +296,15 @@ impl<'a> VniOwner<'a> {
                 match object {
                     HostObject::Link(link) if !self.devices.contains_key(&link.name) => {
                         devices.extend(link.master);
-                        devices.extend(if let LinkKind::Vlan { parent, .. } = link.device {
-                            Some(parent)
-                        } else {
-                            None
-                        });
+                        if let LinkKind::Vlan { parent, .. } = link.device {
+                            devices.insert(parent);
+                        }
                     }
                     HostObject::Statement(statement) if self.is_operators(statement) => {
                         blocks.extend(statement.block());
-                        blocks.extend(if let Statement::ImportVrf { vrf, .. } = statement {
-                            Some(Block::Router(*vrf))
-                        } else {
-                            None
-                        });
+                        if let Statement::ImportVrf { vrf, .. } = statement {
+                            blocks.insert(Block::Router(*vrf));
+                        }
                     }
                     _ => {
                         let ours = object.device().filter(|device| self.devices.contains_key(device));

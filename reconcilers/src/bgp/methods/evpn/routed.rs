@@ -14,12 +14,9 @@ use crate::bgp::methods::underlay::redirect_flow;
 use crate::bgp::select::{Announcement, Candidate, Origin, Path, Role, Selection, Verdict, Wait};
 use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::net::{Family, IfName, Mac};
-use crate::settings::Settings;
+use crate::snapshot::Northbound;
 use crate::snapshot::nb::Subnet;
-use crate::snapshot::{Northbound, Snapshot};
-use crate::state::{
-    Address, Key, Link, LinkKind, NdpProxy, RouteSource, RouterAdvertisement, Statement, SysctlKey,
-};
+use crate::state::{Address, Key, NdpProxy, RouteSource, RouterAdvertisement, Statement, SysctlKey};
 use crate::vpn::Vni;
 
 /// Adds each router's own address on a tenant network to the candidates. This method announces it beside the hosts'.
@@ -41,34 +38,29 @@ pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
 
 /// One VNI, with those of its networks that have addresses here.
 pub(super) struct NetworkVrf<'a> {
+    pub fabric: &'a Fabric<'a>,
     pub vni: Vni,
     pub networks: Vec<(&'a Network<'a>, Vec<&'a Subnet>)>,
     pub announcements: &'a [Announcement],
 }
 
 impl NetworkVrf<'_> {
-    pub fn want(&self, fabric: &Fabric, snapshot: &Snapshot, settings: &Settings, desired: &mut Desired) {
+    pub fn want(&self, desired: &mut Desired) {
         let Some((first, _)) = self.networks.first() else { return };
         let mtu = self.networks.iter().filter_map(|(network, _)| network.switch.mtu).max();
-        let mut group = ObjectGroup::new(
-            desired,
-            vni_subject(self.vni),
-            "routed, with addresses on this node".to_owned(),
-        );
-        let sources = [RouteSource::Connected, RouteSource::Kernel];
-        let shared =
-            fabric.routed(&mut group, self.vni, settings.asn, &first.annotation.policy, &sources, mtu);
+        let mut group =
+            ObjectGroup::new(desired, vni_subject(self.vni), "routed, with addresses on this node");
+        let (asn, sources) = (self.fabric.node.settings.asn, [RouteSource::Connected, RouteSource::Kernel]);
+        let shared = self.fabric.routed(&mut group, self.vni, asn, &first.annotation.policy, &sources, mtu);
 
         let mut ingresses = BTreeMap::new();
         for (network, subnets) in &self.networks {
-            let ingress = self.network(fabric, snapshot, network, subnets, &shared, desired);
+            let ingress = self.network(network, subnets, &shared, desired);
             ingresses.insert(network.provider.localnet_uuid, ingress);
         }
         // A gateway's route is wanted with its neighbour before any route that goes through it.
-        let (direct, behind): (Vec<_>, Vec<_>) = self
-            .announcements
-            .iter()
-            .partition(|announcement| matches!(announcement.path, Path::Direct { .. }));
+        let (direct, behind): (Vec<_>, Vec<_>) =
+            self.announcements.iter().partition(|it| matches!(it.path, Path::Direct { .. }));
         for announcement in direct.into_iter().chain(behind) {
             let subject = desired.subject_of(announcement.prefix, Some(self.vni));
             let wait = match ingresses.get(&announcement.provider.localnet_uuid) {
@@ -95,41 +87,25 @@ impl NetworkVrf<'_> {
     /// Adds a network's anycast gateway, and returns the way through it.
     fn network(
         &self,
-        fabric: &Fabric,
-        snapshot: &Snapshot,
         network: &Network,
         subnets: &[&Subnet],
         shared: &FamilyNeeds,
         desired: &mut Desired,
     ) -> Result<VrfIngress, Wait> {
-        let (provider, ovs) = (&network.provider, &snapshot.ovs.rows);
-        if !ovs.bridge_names().any(|bridge| bridge == provider.bridge) {
+        let (provider, fabric) = (&network.provider, self.fabric);
+        if !fabric.node.snapshot.ovs.rows.bridge_names().any(|bridge| bridge == provider.bridge) {
             return Err(Wait::Bridge(provider.bridge));
         }
         let (pair, tag) = (Veth::of_network(provider.localnet_uuid), provider.tag.unwrap_or(0));
         let (device, mac) = (pair.inside, anycast_mac(self.vni, tag));
-        let mut group = ObjectGroup::new(
-            desired,
-            network_subject(pair),
-            format!("the gateway of {}, on {provider}", network.switch.name),
-        );
-        let inside = fabric.link(
-            device,
-            LinkKind::Veth { peer: pair.outside },
-            Some(Device::Vrf.of(self.vni)),
-            network.switch.mtu,
-        );
-        let plugged = fabric.plug(
-            &mut group,
-            pair,
-            Link { mac: Some(mac), ..inside },
-            ovs_port(provider, pair, &network.record),
-            &[],
-        );
+        let reason = format!("the gateway of {}, on {provider}", network.switch.name);
+        let mut group = ObjectGroup::new(desired, network_subject(pair), &reason);
+        let inside = fabric.inside(pair, Device::Vrf.of(self.vni), Some(mac), network.switch.mtu);
+        let plugged = fabric.plug(&mut group, inside, ovs_port(provider, pair, &network.record), &[]);
 
         let link = Key::Link(device);
         let enabled = [link.clone(), group.sysctl(SysctlKey::DisableIpv6(device), 0)];
-        let ofport = ovs.patch_port(provider.bridge, &provider.localnet);
+        let patch = fabric.node.patch_port(provider.bridge, &provider.localnet);
         let needs = Family::BOTH.map(|family| {
             let ipv6 = family == Family::Ipv6;
             let ready = &enabled[..=usize::from(ipv6)];
@@ -149,17 +125,13 @@ impl NetworkVrf<'_> {
             needs.push(
                 group.sysctl(if ipv6 { SysctlKey::ProxyNdp(device) } else { SysctlKey::ProxyArp(device) }, 1),
             );
-            needs.extend(ofport.map(|ofport| {
-                group.add(redirect_flow(provider.bridge, ofport, family, Some(mac)), &plugged)
-            }));
+            if let Ok(ofport) = patch {
+                needs.push(group.add(redirect_flow(provider.bridge, ofport, family, Some(mac)), &plugged));
+            }
             needs
         });
         advertise(&mut group, fabric, device, subnets, &needs[1]);
-        ofport.ok_or_else(|| Wait::PatchPort {
-            bridge: provider.bridge,
-            localnet: provider.localnet.clone(),
-        })?;
-        Ok(VrfIngress { vni: self.vni, device, needs })
+        patch.map(|_| VrfIngress { vni: self.vni, device, needs })
     }
 }
 

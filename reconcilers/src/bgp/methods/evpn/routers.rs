@@ -19,7 +19,7 @@ use crate::bgp::select::{Announcement, Exclusion, Path, Protected, Provider, Sel
 use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::net::{Family, IfName, Mac};
 use crate::state::{
-    Address, Backend, Flow, FlowAction, FlowMatch, Key, Link, LinkKind, NdpProxy, RouteSource, SysctlKey,
+    Address, Backend, Flow, FlowAction, FlowMatch, Key, LinkKind, NdpProxy, RouteSource, SysctlKey,
 };
 use crate::vpn::{Vni, VpnPolicy};
 
@@ -36,13 +36,13 @@ pub(super) fn build(
     }
     let used = by_vni.values().flat_map(|routers| routers.providers.iter().flatten());
     let proxies = underlay::build_proxies(node, found, used, desired);
-    let fabric = if by_vni.is_empty() { None } else { Fabric::find(node.settings, node.host, desired) };
+    let fabric = if by_vni.is_empty() { None } else { Fabric::find(node, desired) };
     for (&vni, routers) in &mut by_vni {
         let is_in_vrf = |switch| routers.providers.iter().flatten().any(|it| it.switch == switch);
         let announcements = node.decide(&mut routers.found, Protected::configured(node.settings), is_in_vrf);
         match &fabric {
             Some(fabric) => {
-                RouterVrf { node, fabric, vni, proxies: &proxies }.want(routers, announcements, desired)
+                RouterVrf { fabric, vni, proxies: &proxies }.want(routers, announcements, desired)
             }
             None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
         }
@@ -51,7 +51,6 @@ pub(super) fn build(
 }
 
 struct RouterVrf<'a> {
-    node: &'a Node<'a>,
     fabric: &'a Fabric<'a>,
     vni: Vni,
     /// The device that answers a router's ARP and NDP for its own next hop, by localnet port.
@@ -69,35 +68,22 @@ struct RouterNetwork {
 impl RouterVrf<'_> {
     fn want(&self, routers: &VniRouters, mut announcements: Vec<Announcement>, desired: &mut Desired) {
         let (vni, announcer) = (self.vni, Device::Announcer.of(self.vni));
-        let mut group = ObjectGroup::new(
-            desired,
-            vni_subject(vni),
-            "routed, with a router's gateway on this node".to_owned(),
-        );
-        let shared = self.fabric.routed(
-            &mut group,
-            vni,
-            routers.asn.unwrap_or(self.node.settings.asn),
-            &VpnPolicy::default(),
-            &[RouteSource::Connected],
-            None,
-        );
-        let vrf = Some(Device::Vrf.of(vni));
-        group.add(
-            self.fabric.link(announcer, LinkKind::Dummy, vrf, None),
-            &self.fabric.needs_to_join(announcer, vrf),
-        );
+        let (fabric, vrf) = (self.fabric, Some(Device::Vrf.of(vni)));
+        let asn = routers.asn.unwrap_or(fabric.node.settings.asn);
+        let reason = "routed, with a router's gateway on this node";
+        let mut group = ObjectGroup::new(desired, vni_subject(vni), reason);
+        let shared =
+            fabric.routed(&mut group, vni, asn, &VpnPolicy::default(), &[RouteSource::Connected], None);
+        group.add(fabric.link(announcer, LinkKind::Dummy, vrf, None), &fabric.needs_to_join(announcer, vrf));
         let record = routers.kept_asn.map(asn_record);
         let networks = routers
             .providers
             .each_ref()
             .map(|provider| self.network(provider.as_ref()?, &record, &shared, desired));
 
-        announcements.sort_by_key(|announcement| {
-            (
-                !matches!(announcement.path, Path::Direct { .. }),
-                matches!(announcement.path, Path::Inside { .. }),
-            )
+        // A host needs its subnet's wiring, and a subnet its gateway's.
+        announcements.sort_by_key(|it| {
+            (!matches!(it.path, Path::Direct { .. }), matches!(it.path, Path::Inside { .. }))
         });
         let mut wired = Wired::default();
         for announcement in &mut announcements {
@@ -116,47 +102,28 @@ impl RouterVrf<'_> {
         shared: &FamilyNeeds,
         desired: &mut Desired,
     ) -> Option<RouterNetwork> {
-        let (ovs, host) = (&self.node.snapshot.ovs.rows, self.node.host);
+        let node @ Node { host, chassis, .. } = self.fabric.node;
         let proxy = *self.proxies.get(&provider.localnet_uuid)?;
         let pair = Veth::of_routers(self.vni, provider.tag.is_some())?;
         let device = pair.inside;
-        let mac = host
-            .link(device)
-            .and_then(|link| link.mac)
-            .unwrap_or_else(|| own_mac(ovs.chassis().map_or("", |name| name), device));
-        let mut group =
-            ObjectGroup::new(desired, network_subject(pair), format!("the way to the routers on {provider}"));
-        let inside = self.fabric.link(
-            device,
-            LinkKind::Veth { peer: pair.outside },
-            Some(Device::Vrf.of(self.vni)),
-            None,
-        );
-        let plugged = self.fabric.plug(
-            &mut group,
-            pair,
-            Link { mac: Some(mac), ..inside },
-            ovs_port(provider, pair, record),
-            &[],
-        );
+        let mac =
+            host.link(device).and_then(|link| link.mac).unwrap_or_else(|| own_mac(&chassis.name, device));
+        let reason = format!("the way to the routers on {provider}");
+        let mut group = ObjectGroup::new(desired, network_subject(pair), &reason);
+        let inside = self.fabric.inside(pair, Device::Vrf.of(self.vni), Some(mac), None);
+        let plugged = self.fabric.plug(&mut group, inside, ovs_port(provider, pair, record), &[]);
         let needs = Family::BOTH.map(|family| {
             let forwarding = group.sysctl(SysctlKey::Forwarding(device, family), 1);
             [&shared[usize::from(family == Family::Ipv6)], &plugged[..], &[forwarding]].concat()
         });
 
-        let patch = ovs.patch_port(provider.bridge, &provider.localnet);
-        let patch = patch
-            .ok_or_else(|| Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() });
         let own = host.ovs_ports().find(|port| (port.name, port.bridge) == (pair.outside, provider.bridge));
-        let egress = patch.and_then(|patch| {
-            let output = FlowAction::Output(
-                own.and_then(|port| port.ofport).ok_or(Wait::Port(pair.outside.as_str().into()))?,
-            );
-            let untag = provider.tag.map(|_| FlowAction::StripVlan);
-            Ok((
-                patch,
-                [Some(FlowAction::SetEthDst(mac)), untag, Some(output)].into_iter().flatten().collect(),
-            ))
+        let egress = node.patch_port(provider.bridge, &provider.localnet).and_then(|patch| {
+            let ofport = own.and_then(|port| port.ofport).ok_or(Wait::Port(pair.outside.as_str().into()))?;
+            let mut actions = vec![FlowAction::SetEthDst(mac)];
+            actions.extend(provider.tag.map(|_| FlowAction::StripVlan));
+            actions.push(FlowAction::Output(ofport));
+            Ok((patch, actions))
         });
         Some(RouterNetwork { ingress: VrfIngress { vni: self.vni, device, needs }, proxy, egress })
     }
@@ -173,15 +140,11 @@ impl RouterVrf<'_> {
             (announcement.prefix, desired.subject_of(announcement.prefix, Some(self.vni)));
         match announcement.path {
             Path::Direct { mac, subnet } => {
-                let route = [network.ingress.route(prefix, announcement.path, &subject, desired)];
+                let route = network.ingress.route(prefix, announcement.path, &subject, desired);
                 wired.gateways.insert(prefix.addr(), mac);
                 if let Some(subnet) = subnet.filter(|subnet| subnet.addr().is_ipv6()) {
-                    let needs = [Key::Link(network.proxy), route[0].clone()];
-                    desired.objects.add(
-                        NdpProxy { device: network.proxy, ip: subnet.network() },
-                        &subject,
-                        &needs,
-                    );
+                    let proxy = NdpProxy { device: network.proxy, ip: subnet.network() };
+                    desired.objects.add(proxy, &subject, &[Key::Link(network.proxy), route]);
                 }
                 None
             }

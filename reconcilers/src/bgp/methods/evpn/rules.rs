@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 
 use super::order::order;
-use super::owner::{VniFor, VniOwner};
+use super::owner::VniOwner;
 use crate::bgp::desired::Desired;
-use crate::bgp::methods::method::{Edges, Rules, ours_if};
+use crate::bgp::methods::method::{Edges, Rules};
 use crate::bgp::methods::underlay::UnderlayRules;
 use crate::bgp::node::Node;
 use crate::bgp::profile::Forwarding;
@@ -30,19 +30,14 @@ pub(super) struct EvpnRules<'a> {
 }
 
 impl<'a> EvpnRules<'a> {
-    pub fn new(node: &Node<'a>, desired: &'a Desired, vni_for: VniFor) -> Self {
+    pub fn find(node: &Node<'a>, desired: &'a Desired, for_routers: bool) -> Self {
         let mut underlay = UnderlayRules::new(node, desired);
-        if vni_for == VniFor::Routers {
+        if for_routers {
             underlay = underlay
                 .with_proxy_witness(|route| route.is_plain() && route.device.and_then(Veth::named).is_some());
         }
-        Self {
-            node: *node,
-            desired,
-            vnis: VniOwner::new(node, desired, vni_for),
-            underlay,
-            bridges: vni_bridges(node),
-        }
+        let vnis = VniOwner::find(node, desired, for_routers);
+        Self { node: *node, desired, vnis, underlay, bridges: vni_bridges(node) }
     }
 
     /// Decides whose an object is that belongs to no VNI.
@@ -50,22 +45,17 @@ impl<'a> EvpnRules<'a> {
     /// The methods for networks clear away all that `underlay` has left. `ovn_evpn_driver` can serve a node that
     /// has an underlay too, and takes only the kinds of object that it would make itself.
     fn owner_outside_vnis(&self, object: &HostObject) -> Owner {
-        let has_cookie =
-            |flow: &Flow, cookie| flow.cookie == cookie && self.bridges.contains(&flow.key.bridge);
-        match (self.vnis.vni_for, object) {
-            (VniFor::Networks, HostObject::Flow(flow)) if has_cookie(flow, Flow::COOKIE) => Owner::Ours,
-            (VniFor::Networks, _) => self.underlay.owner(object),
-            (VniFor::Routers, HostObject::Flow(flow)) => {
-                ours_if(has_cookie(flow, Flow::EVPN_COOKIE), Owner::Foreign)
+        let is_proxying = matches!(
+            object,
+            HostObject::Link(_) | HostObject::Address(_) | HostObject::NdpProxy(_) | HostObject::Sysctl(_)
+        ) && object.device() != Some(self.desired.devices.nic);
+        let cookie = if self.vnis.for_routers { Flow::EVPN_COOKIE } else { Flow::COOKIE };
+        match object {
+            HostObject::Flow(flow) if flow.cookie == cookie && self.bridges.contains(&flow.key.bridge) => {
+                Owner::Ours
             }
-            (
-                VniFor::Routers,
-                HostObject::Link(_)
-                | HostObject::Address(_)
-                | HostObject::NdpProxy(_)
-                | HostObject::Sysctl(_),
-            ) if object.device() != Some(self.desired.devices.nic) => self.underlay.owner(object),
-            (VniFor::Routers, _) => Owner::Foreign,
+            _ if self.vnis.for_routers && !is_proxying => Owner::Foreign,
+            _ => self.underlay.owner(object),
         }
     }
 }

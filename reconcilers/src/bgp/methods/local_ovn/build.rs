@@ -106,8 +106,7 @@ struct Wiring<'a> {
 impl Wiring<'_> {
     fn want(&self, announcement: &Announcement, desired: &mut Desired) -> Result<(), Wait> {
         let Announcement { prefix, origin, provider, path, verdict } = announcement;
-        let (ovs, bridge, family) =
-            (&self.node.snapshot.ovs.rows, provider.bridge, Family::of(prefix.addr()));
+        let (bridge, family) = (provider.bridge, Family::of(prefix.addr()));
         let (objects, port) = (&mut desired.objects, [rows::provider_port()]);
         let mut needs = self.shared[usize::from(family == Family::Ipv6)].clone();
         let (neighbour, mac) = match *path {
@@ -128,19 +127,15 @@ impl Wiring<'_> {
             objects.add(rows::binding(neighbour, mac), &Subject::Prefix(neighbour.into()), &port)
         }));
 
-        let patch = |localnet: &str| {
-            ovs.patch_port(bridge, localnet)
-                .ok_or_else(|| Wait::PatchPort { bridge, localnet: localnet.into() })
-        };
+        let patch = |localnet: &str| self.node.patch_port(bridge, localnet);
         let subject = bridge_subject(bridge);
         desired.headings.entry(subject.clone()).or_insert_with(|| "the provider bridge".to_owned());
         let egress =
             underlay::redirect_flow(bridge, patch(&provider.localnet)?, family, Some(rows::PROVIDER_MAC));
         needs.push(objects.add(Flow::new(bridge, 1000, egress.key.matches, egress.actions), &subject, &[]));
-        self.bridges
-            .provider
-            .iter()
-            .try_for_each(|provider| patch(&format!("{}-localnet", provider.physnet)).map(drop))?;
+        if let Some(local) = &self.bridges.provider {
+            patch(&format!("{}-localnet", local.physnet))?;
+        }
         match (verdict, &self.wait) {
             (Verdict::WireOnly(_), _) | (Verdict::Expired, None) => {}
             (_, Some(wait)) => return Err(wait.clone()),

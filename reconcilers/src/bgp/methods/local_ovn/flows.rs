@@ -25,10 +25,7 @@ impl<'a> UplinkPorts<'a> {
             |name: &str| node.settings.local_ovn.external_nics.iter().any(|nic| nic.as_str() == name);
         let nic = ovs.interfaces_of(bridge).filter(|port| is_nic(&port.name)).find_map(|port| port.ofport);
         let nic = nic.ok_or_else(|| Wait::Port(format!("one of external_nics on {bridge}").into()))?;
-        let localnet = format!("{}-localnet", uplink.network);
-        let patch = ovs
-            .patch_port(bridge, &localnet)
-            .ok_or_else(|| Wait::PatchPort { bridge, localnet: localnet.into() })?;
+        let patch = node.patch_port(bridge, &format!("{}-localnet", uplink.network))?;
         Ok(Self { uplink, nic, patch })
     }
 

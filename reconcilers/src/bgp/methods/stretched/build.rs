@@ -14,11 +14,8 @@ use crate::state::{Address, Key, Route, RouteSource};
 pub(super) fn build(node: &Node, subnets: Vec<RoutedSubnet>, found: &mut Selection, desired: &mut Desired) {
     underlay::build_leak(node, &[RouteSource::Kernel], desired);
     let (nic, table) = (desired.devices.nic, desired.devices.vrf_table);
-    let link_local = desired.objects.add(
-        Address { device: nic, address: NIC_LINK_LOCAL },
-        &Subject::Node,
-        &[Key::Link(nic)],
-    );
+    let link_local = Address { device: nic, address: NIC_LINK_LOCAL };
+    let link_local = [desired.objects.add(link_local, &Subject::Node, &[Key::Link(nic)])];
     // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.
     if matches!((&node.snapshot.ovn, &desired.conditions), (Ovn::Southbound(view), Some(wanted)) if !view.conditions.covers(wanted))
     {
@@ -32,16 +29,10 @@ pub(super) fn build(node: &Node, subnets: Vec<RoutedSubnet>, found: &mut Selecti
         let (subnet, via, segment) = (routed.prefix, routed.next_hop.addr(), routed.next_hop.trunc());
         if verdict == Verdict::Announce {
             // The kernel refuses a next hop that the same table has no route to.
-            let on_link = desired.objects.add(
-                Route::new(table, segment, nic, None),
-                &Subject::Prefix(segment),
-                std::slice::from_ref(&link_local),
-            );
-            desired.objects.add(
-                Route::new(table, subnet, nic, Some(via)),
-                &Subject::Prefix(subnet),
-                &[on_link],
-            );
+            let (on_link, route) =
+                (Route::new(table, segment, nic, None), Route::new(table, subnet, nic, Some(via)));
+            let on_link = desired.objects.add(on_link, &Subject::Prefix(segment), &link_local);
+            desired.objects.add(route, &Subject::Prefix(subnet), &[on_link]);
         }
         let gateway =
             Origin::of_port(Role::ProviderSubnet, &routed.origin.gateway.clone().unwrap_or_default());

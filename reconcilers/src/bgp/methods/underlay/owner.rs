@@ -205,17 +205,8 @@ impl<'a> UnderlayRules<'a> {
                 && route.to.addr().is_ipv6()
                 && is_network_of(route.to.addr())
         };
-        let desired = self
-            .desired
-            .objects
-            .objects()
-            .filter_map(|o| if let HostObject::Route(r) = o { Some(r) } else { None });
-        let observed = self
-            .node
-            .host
-            .objects
-            .iter()
-            .filter_map(|o| if let HostObject::Route(r) = o { Some(r) } else { None });
+        let desired = self.desired.objects.objects().filter_map(HostObject::as_route);
+        let observed = self.node.host.objects.iter().filter_map(HostObject::as_route);
         let mut routes = desired.chain(
             observed.filter(|route| self.route(route) == Owner::Ours || (self.is_proxy_witness)(route)),
         );
