@@ -24,7 +24,7 @@ pub enum Driver {
 /// The option `exposing_method`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Method {
+pub enum ExposingMethod {
     #[default]
     Underlay,
     Vrf,
@@ -45,7 +45,7 @@ pub enum TenantNetworks {
 /// Says whether a tenant subnet is announced address by address, or as one prefix.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Advertisement {
+pub enum TenantAdvertisement {
     #[default]
     Host,
     Subnet,
@@ -63,14 +63,14 @@ pub enum Steering {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tenants {
     pub expose: TenantNetworks,
-    pub advertisement: Advertisement,
+    pub advertisement: TenantAdvertisement,
     pub require_snat_disabled: bool,
     /// Only the subnets of these address scopes are exposed. If it is empty, any subnet may be.
     pub address_scopes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Evpn {
+pub struct EvpnSettings {
     pub local_ip: Option<IpAddr>,
     pub nic: Option<IfName>,
     pub udp_port: u16,
@@ -81,7 +81,7 @@ pub struct Evpn {
 
 /// The node-local OVN of `exposing_method = ovn`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LocalOvn {
+pub struct LocalOvnSettings {
     pub external_nics: Vec<IfName>,
     pub peer_ips: Vec<IpAddr>,
     /// `provider_networks_pool_prefixes` as it is written, host bits included.
@@ -93,7 +93,7 @@ pub struct LocalOvn {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     pub driver: Driver,
-    pub method: Method,
+    pub method: ExposingMethod,
     pub asn: Asn,
     pub router_id: Option<Ipv4Addr>,
     pub nic: IfName,
@@ -105,8 +105,8 @@ pub struct Settings {
     pub protected_prefixes: Vec<IpNet>,
     /// The database servers that the configuration gives by address.
     pub ovn_servers: Vec<IpAddr>,
-    pub evpn: Evpn,
-    pub local_ovn: LocalOvn,
+    pub evpn: EvpnSettings,
+    pub local_ovn: LocalOvnSettings,
 }
 
 /// The combination of a driver and an exposing method. It chooses the method; all other code asks
@@ -127,11 +127,11 @@ impl Settings {
         match (self.driver, self.method) {
             (Driver::Evpn, _) => Mode::RouterVrfs,
             (Driver::StretchedL2, _) => Mode::StretchedL2,
-            (Driver::Southbound, _) | (_, Method::Underlay) => Mode::Underlay,
-            (_, Method::Vrf) => Mode::Vrf,
-            (_, Method::L2vni) => Mode::L2vni,
-            (_, Method::Dynamic) => Mode::Dynamic,
-            (_, Method::Ovn) => Mode::LocalOvn,
+            (Driver::Southbound, _) | (_, ExposingMethod::Underlay) => Mode::Underlay,
+            (_, ExposingMethod::Vrf) => Mode::Vrf,
+            (_, ExposingMethod::L2vni) => Mode::L2vni,
+            (_, ExposingMethod::Dynamic) => Mode::Dynamic,
+            (_, ExposingMethod::Ovn) => Mode::LocalOvn,
         }
     }
 }
@@ -140,7 +140,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             driver: Driver::default(),
-            method: Method::default(),
+            method: ExposingMethod::default(),
             asn: Asn(64999),
             router_id: None,
             nic: const { IfName::literal("bgp-nic") },
@@ -150,14 +150,14 @@ impl Default for Settings {
             tenants: Tenants::default(),
             protected_prefixes: Vec::new(),
             ovn_servers: Vec::new(),
-            evpn: Evpn {
+            evpn: EvpnSettings {
                 local_ip: None,
                 nic: None,
                 udp_port: 4789,
                 delete_vrf_on_disconnect: true,
                 expose_unannotated: true,
             },
-            local_ovn: LocalOvn {
+            local_ovn: LocalOvnSettings {
                 external_nics: Vec::new(),
                 peer_ips: Vec::new(),
                 pool: vec![IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(192, 168, 0, 0)), 16)],

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use reconcilers::net::{Asn, IfName};
-use reconcilers::settings::{Advertisement, Driver, Method, Steering};
+use reconcilers::settings::{Driver, ExposingMethod, Steering, TenantAdvertisement};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
@@ -235,8 +235,8 @@ impl Value for Facility {
 pub(super) trait Choice: Serialize + DeserializeOwned {}
 
 impl Choice for Driver {}
-impl Choice for Method {}
-impl Choice for Advertisement {}
+impl Choice for ExposingMethod {}
+impl Choice for TenantAdvertisement {}
 impl Choice for Steering {}
 
 impl<T: Choice> Value for T {

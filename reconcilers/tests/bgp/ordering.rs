@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use reconcilers::plan::{Change, Plan};
 use reconcilers::settings::Driver::{Northbound, Southbound};
-use reconcilers::settings::{Advertisement, Mode, TenantNetworks};
+use reconcilers::settings::{Mode, TenantAdvertisement, TenantNetworks};
 use reconcilers::state::{HostObject, Route, Rule};
 use testkit::cloud::{Cloud, HERE, THERE};
 use testkit::simulator::{Node, address, lines, net, route};
@@ -79,7 +79,7 @@ fn with_vms_on(node: Node) -> Site {
     Site::new(node, cloud)
 }
 
-fn with_tenants(mut node: Node, advertisement: Advertisement) -> Site {
+fn with_tenants(mut node: Node, advertisement: TenantAdvertisement) -> Site {
     let mut cloud = Cloud::small();
     cloud.router("r", "public", &["203.0.113.2", "2001:db8:1::2"], HERE).networks.push("private".into());
     cloud.vm("vm", "private", &["10.0.0.11"], THERE);
@@ -169,15 +169,15 @@ fn a_vlan_device_goes_once_its_routes_have_moved_and_waits_for_no_other_change()
 
 #[test]
 fn a_silent_frr_keeps_no_vlan_device() {
-    let mut site = with_tenants(Node::new(Southbound), Advertisement::Subnet);
-    site.node.settings.tenants.advertisement = Advertisement::Host;
+    let mut site = with_tenants(Node::new(Southbound), TenantAdvertisement::Subnet);
+    site.node.settings.tenants.advertisement = TenantAdvertisement::Host;
     site.after(|cloud| drop(cloud.networks.remove(1))).apart("- frr", "- link br-ex.101");
 }
 
 #[test]
 fn a_subnet_goes_after_its_hosts_and_before_its_next_hop() {
     let order =
-        with_tenants(Node::new(Southbound), Advertisement::Subnet).after(|cloud| cloud.routers.clear());
+        with_tenants(Node::new(Southbound), TenantAdvertisement::Subnet).after(|cloud| cloud.routers.clear());
     order.chain(&[
         "- address 10.0.0.11",
         "- rule*10.0.0.0/24",
@@ -190,7 +190,7 @@ fn a_subnet_goes_after_its_hosts_and_before_its_next_hop() {
 
 #[test]
 fn the_old_wiring_of_an_announced_host_stays_until_the_new_is_there() {
-    let site = with_tenants(Node::new(Southbound), Advertisement::Host);
+    let site = with_tenants(Node::new(Southbound), TenantAdvertisement::Host);
     let narrow = |cloud: &mut Cloud| cloud.networks[2].subnets[0] = net("10.0.0.1/25");
     let order = site.clone().after(narrow);
     order.chain(&["+ rule*10.0.0.0/25", "- rule*10.0.0.0/24"]);
@@ -201,10 +201,10 @@ fn the_old_wiring_of_an_announced_host_stays_until_the_new_is_there() {
 
 #[test]
 fn neither_a_withdrawal_nor_an_idle_tables_default_route_waits_for_a_repair() {
-    let site = with_tenants(Node::new(Southbound), Advertisement::Subnet);
+    let site = with_tenants(Node::new(Southbound), TenantAdvertisement::Subnet);
     let site = site.with(route(9, "0.0.0.0/0", "br-ex")).with(route(9, "::/0", "br-ex"));
     let mut site = site.without(Rule::new(net("10.0.0.0/24"), 200));
-    site.node.settings.tenants.advertisement = Advertisement::Host;
+    site.node.settings.tenants.advertisement = TenantAdvertisement::Host;
     let order = site.after(|_| {});
     order.apart("+ rule", "- route 10.0.0.0/24*bgp-nic");
     order.apart("+ rule", "- route 0.0.0.0/0");
@@ -212,22 +212,23 @@ fn neither_a_withdrawal_nor_an_idle_tables_default_route_waits_for_a_repair() {
 
 #[test]
 fn a_stretched_subnet_goes_before_the_segment_of_its_next_hop() {
-    let order =
-        with_tenants(Node::in_mode(Mode::StretchedL2), Advertisement::Host).after(|c| c.routers.clear());
+    let order = with_tenants(Node::in_mode(Mode::StretchedL2), TenantAdvertisement::Host)
+        .after(|c| c.routers.clear());
     order.chain(&["- route 10.0.0.0/24", "- route 203.0.113.0/24"]);
     order.apart("- route 10.0.0.0/24", "- route 2001:db8:1::/64");
 }
 
 #[test]
 fn in_the_nodes_own_ovn_a_route_goes_after_its_hosts_and_before_its_next_hop() {
-    let order = with_tenants(Node::in_mode(Mode::LocalOvn), Advertisement::Host).after(|c| c.routers.clear());
+    let order =
+        with_tenants(Node::in_mode(Mode::LocalOvn), TenantAdvertisement::Host).after(|c| c.routers.clear());
     order.chain(&["- address 10.0.0.11", "- local*Route 10.0.0.0/24", "- local Static*203.0.113.2"]);
     order.apart("- local*Route 10.0.0.0/24", "- local Static*2001:db8:1::2");
 }
 
 #[test]
 fn in_the_nodes_own_ovn_a_row_goes_before_the_one_that_holds_it() {
-    let mut site = with_tenants(Node::in_mode(Mode::LocalOvn), Advertisement::Host);
+    let mut site = with_tenants(Node::in_mode(Mode::LocalOvn), TenantAdvertisement::Host);
     site.node.settings.local_ovn.peer_ips.truncate(1);
     let order = site.after(|_| {});
     order.chain(&["- local*Route 0.0.0.0/0 198.18.1.1", "- local BFD*up1", "- local Logical_Switch_Port"]);

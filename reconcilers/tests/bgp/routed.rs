@@ -3,7 +3,7 @@
 use reconcilers::db::Row;
 use reconcilers::plan::{Change, Object, Plan};
 use reconcilers::settings::Driver::Northbound;
-use reconcilers::settings::{Advertisement, Mode, TenantNetworks};
+use reconcilers::settings::{Mode, TenantAdvertisement, TenantNetworks};
 use reconcilers::state::{Backend, Block, HostObject, Link, LinkKind, ReadFault, Statement};
 use testkit::cloud::{Cloud, HERE, edit, id, insert, ip, mac, map};
 use testkit::simulator::{Node, address, lines, name, route};
@@ -346,7 +346,7 @@ fn the_floating_ip_of_a_vip_has_its_gateways_mac() {
 #[test]
 fn a_subnet_that_changes_only_its_length_gets_a_new_route() {
     let (mut cloud, mut node) = (with_tenants(), serving(&Cloud::default()));
-    node.settings.tenants.advertisement = Advertisement::Subnet;
+    node.settings.tenants.advertisement = TenantAdvertisement::Subnet;
     node.converge(&cloud);
     cloud.networks[2].subnets[0] = "10.0.0.1/25".parse().unwrap();
     node.converge(&cloud);

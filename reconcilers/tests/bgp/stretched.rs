@@ -1,6 +1,6 @@
 //! `ovn_stretched_l2_bgp_driver`.
 
-use reconcilers::settings::{Advertisement, Method, Mode};
+use reconcilers::settings::{ExposingMethod, Mode, TenantAdvertisement};
 use reconcilers::state::Route;
 use testkit::cloud::{Cloud, HERE, THERE};
 use testkit::simulator::{Node, lines, route};
@@ -52,7 +52,8 @@ fn of_two_routers_with_one_subnet_the_lower_gateway_address_wins() {
 #[test]
 fn the_options_of_the_other_drivers_make_no_difference() {
     let mut node = Node::in_mode(Mode::StretchedL2);
-    (node.settings.method, node.settings.tenants.advertisement) = (Method::Vrf, Advertisement::Subnet);
+    (node.settings.method, node.settings.tenants.advertisement) =
+        (ExposingMethod::Vrf, TenantAdvertisement::Subnet);
     node.converge(&cloud());
     assert_eq!(node.host, serving(&cloud()).host);
     assert_eq!((node.show("redistribute kernel").len(), node.show("redistribute connected").len()), (2, 0));

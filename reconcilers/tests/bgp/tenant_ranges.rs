@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use reconcilers::bgp::{self, Cache};
 use reconcilers::db::{Dump, Row, View};
 use reconcilers::plan::Subject;
-use reconcilers::settings::{Advertisement, Driver, Mode, TenantNetworks, Tenants};
+use reconcilers::settings::{Driver, Mode, TenantAdvertisement, TenantNetworks, Tenants};
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::HostObject;
 use testkit::cases::{Reached, for_seeds, random_node};
@@ -110,7 +110,7 @@ fn intrude(cloud: &mut Cloud, outside: &str, gateway: &[&str], coveted: IpAddr, 
 }
 
 fn exposing(mut node: Node, rng: &mut Rng) -> Node {
-    let advertisement = if rng.bool() { Advertisement::Subnet } else { Advertisement::Host };
+    let advertisement = if rng.bool() { TenantAdvertisement::Subnet } else { TenantAdvertisement::Host };
     node.settings.tenants = Tenants { expose: TenantNetworks::All, advertisement, ..Tenants::default() };
     node
 }

@@ -2,7 +2,7 @@
 
 use reconcilers::db::Datum;
 use reconcilers::settings::Driver::{Northbound, Southbound};
-use reconcilers::settings::{Advertisement, Settings, TenantNetworks};
+use reconcilers::settings::{Settings, TenantAdvertisement, TenantNetworks};
 use testkit::cloud::{Cloud, HERE, THERE, edit, mac, set};
 use testkit::simulator::{DRIVERS, Node, announces, both_announce, lines};
 
@@ -98,7 +98,7 @@ fn every_subnet_of_one_router_interface_is_exposed() {
 fn a_subnet_is_announced_by_a_route_that_goes_when_the_subnet_does() {
     let (mut node, mut cloud) = (Node::new(Northbound), cloud());
     expose(&mut node.settings);
-    node.settings.tenants.advertisement = Advertisement::Subnet;
+    node.settings.tenants.advertisement = TenantAdvertisement::Subnet;
     node.converge(&cloud);
     let announcements =
         ["route 10.0.0.0/24 via 203.0.113.2 dev bgp-nic table 10", "route 2a00:1::/64 dev bgp-nic table 10"];
@@ -110,7 +110,7 @@ fn a_subnet_is_announced_by_a_route_that_goes_when_the_subnet_does() {
     assert_eq!(plan.len(), 6, "{plan:#?}");
     assert_eq!([node.show("10.0.0."), node.show("2a00")].concat(), [""; 0]);
 
-    node.settings.tenants.advertisement = Advertisement::Host;
+    node.settings.tenants.advertisement = TenantAdvertisement::Host;
     node.converge(&cloud);
     assert_eq!(node.show("redistribute kernel"), [""; 0]);
 }

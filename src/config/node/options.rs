@@ -7,7 +7,8 @@ use std::time::Duration;
 use ipnet::IpNet;
 use reconcilers::net::{Asn, IfName};
 use reconcilers::settings::{
-    Advertisement, Driver, Evpn, LocalOvn, Method, Settings, Steering, TenantNetworks, Tenants,
+    Driver, EvpnSettings, ExposingMethod, LocalOvnSettings, Settings, Steering, TenantAdvertisement,
+    TenantNetworks, Tenants,
 };
 
 use crate::config::ini::DEFAULT;
@@ -31,12 +32,12 @@ options! {
     const GENERAL: Spec<Config> = |config| config;
 
     driver: Driver = Driver::default(), DEFAULT;
-    exposing_method: Method = Method::default(), DEFAULT, Providers;
+    exposing_method: ExposingMethod = ExposingMethod::default(), DEFAULT, Providers;
     reconcile_interval: Duration = Duration::from_secs(300), DEFAULT;
     frr_reconcile_interval: Duration = Duration::from_secs(15), DEFAULT;
     expose_tenant_networks: bool = false, DEFAULT, Providers;
     expose_ipv6_gua_tenant_networks: bool = false, DEFAULT, Providers;
-    advertisement_method_tenant_networks: Advertisement = Advertisement::default(), DEFAULT, Providers;
+    advertisement_method_tenant_networks: TenantAdvertisement = TenantAdvertisement::default(), DEFAULT, Providers;
     require_snat_disabled_for_tenant_networks: bool = false, DEFAULT, Northbound;
     address_scopes: Vec<String> = Vec::new(), DEFAULT, Bgp;
     ovsdb_connection: Option<Remotes> = None, DEFAULT;
@@ -120,7 +121,10 @@ impl Table for Config {
 
     fn meets(&self, condition: UsedBy) -> bool {
         let northbound = self.driver == Driver::Northbound;
-        let overlay = matches!(self.exposing_method, Method::Vrf | Method::L2vni | Method::Dynamic);
+        let overlay = matches!(
+            self.exposing_method,
+            ExposingMethod::Vrf | ExposingMethod::L2vni | ExposingMethod::Dynamic
+        );
         match condition {
             UsedBy::Nobody => false,
             UsedBy::Bgp => self.driver != Driver::Evpn,
@@ -128,7 +132,7 @@ impl Table for Config {
             UsedBy::Northbound => northbound,
             UsedBy::Southbound => !northbound,
             UsedBy::Vxlan => self.driver == Driver::Evpn || northbound && overlay,
-            UsedBy::LocalOvn => northbound && self.exposing_method == Method::Ovn,
+            UsedBy::LocalOvn => northbound && self.exposing_method == ExposingMethod::Ovn,
             UsedBy::Syslog => self.logging.use_syslog || self.logging.use_journal,
         }
     }
@@ -186,7 +190,11 @@ impl Config {
         };
         Settings {
             driver: self.driver,
-            method: if self.meets(UsedBy::Providers) { self.exposing_method } else { Method::default() },
+            method: if self.meets(UsedBy::Providers) {
+                self.exposing_method
+            } else {
+                ExposingMethod::default()
+            },
             asn: self.bgp_as,
             router_id: self.bgp_router_id,
             nic: self.bgp_nic,
@@ -201,14 +209,14 @@ impl Config {
             },
             protected_prefixes: self.protected_prefixes.iter().map(IpNet::trunc).collect(),
             ovn_servers: self.database_hosts().flat_map(str::parse).collect(),
-            evpn: Evpn {
+            evpn: EvpnSettings {
                 local_ip: self.evpn_local_ip,
                 nic: self.evpn_nic,
                 udp_port: self.evpn_udp_dstport,
                 delete_vrf_on_disconnect: self.delete_vrf_on_disconnect,
                 expose_unannotated: self.expose_unannotated_networks,
             },
-            local_ovn: LocalOvn {
+            local_ovn: LocalOvnSettings {
                 external_nics: self.external_nics.clone(),
                 peer_ips: self.peer_ips.clone(),
                 pool: self.provider_networks_pool_prefixes.clone(),

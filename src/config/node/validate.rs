@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use reconcilers::settings::{Driver, Method};
+use reconcilers::settings::{Driver, ExposingMethod};
 
 use super::options::{Config, LOCAL_OVN, spec};
 use crate::config::ini::DEFAULT;
@@ -18,7 +18,7 @@ pub(super) fn validate(config: &Config) -> Vec<(&'static Spec<Config>, String)> 
         found.extend(spec(section, key).filter(|_| wrong).map(|spec| (spec, cause.to_owned())));
     };
     refuse(
-        config.driver == Driver::Southbound && config.exposing_method != Method::Underlay,
+        config.driver == Driver::Southbound && config.exposing_method != ExposingMethod::Underlay,
         DEFAULT,
         "exposing_method",
         "driver ovn_bgp_driver works only with underlay; \
@@ -66,7 +66,7 @@ pub(super) fn validate(config: &Config) -> Vec<(&'static Spec<Config>, String)> 
     );
     refuse(
         config.driver == Driver::Northbound
-            && config.exposing_method == Method::Ovn
+            && config.exposing_method == ExposingMethod::Ovn
             && config.peer_ips.is_empty(),
         LOCAL_OVN,
         "peer_ips",

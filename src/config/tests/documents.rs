@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use reconcilers::net::Asn;
 use reconcilers::settings::{
-    Advertisement, Driver, Evpn, LocalOvn, Method, Settings, Steering, TenantNetworks, Tenants,
+    Driver, EvpnSettings, ExposingMethod, LocalOvnSettings, Settings, Steering, TenantAdvertisement,
+    TenantNetworks, Tenants,
 };
 
 use super::*;
@@ -33,18 +34,18 @@ fn every_option_reaches_the_settings() {
     let scopes = [1, 2].map(|n| format!("2237917c-7b12-4e9a-8c0c-5a4a5b1f000{n}"));
     let tenants = Tenants {
         expose: TenantNetworks::All,
-        advertisement: Advertisement::Subnet,
+        advertisement: TenantAdvertisement::Subnet,
         require_snat_disabled: true,
         address_scopes: scopes.into(),
     };
-    let evpn = Evpn {
+    let evpn = EvpnSettings {
         local_ip: "2001:db8::1".parse().ok(),
         nic: "vtep0".parse().ok(),
         udp_port: 8472,
         delete_vrf_on_disconnect: false,
         expose_unannotated: false,
     };
-    let local_ovn = LocalOvn {
+    let local_ovn = LocalOvnSettings {
         external_nics: ["eth1", "eth2"].map(|nic| nic.parse().unwrap()).into(),
         peer_ips: ["100.64.0.1", "100.64.1.1"].map(|ip| ip.parse().unwrap()).into(),
         pool: ["172.24.4.1/24", "2001:db8:4::/48"].map(|net| net.parse().unwrap()).into(),
@@ -53,7 +54,7 @@ fn every_option_reaches_the_settings() {
     };
     assert_eq!(
         (settings.driver, settings.method, settings.asn),
-        (Driver::Northbound, Method::Ovn, Asn(65546))
+        (Driver::Northbound, ExposingMethod::Ovn, Asn(65546))
     );
     assert_eq!(
         (settings.nic.as_str(), settings.vrf.as_str(), settings.vrf_table),

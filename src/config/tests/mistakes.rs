@@ -1,6 +1,6 @@
 //! What an operator is told about a mistake.
 
-use reconcilers::settings::Method;
+use reconcilers::settings::ExposingMethod;
 
 use super::*;
 
@@ -133,9 +133,9 @@ fn only_the_northbound_driver_has_other_methods_and_two_drivers_ignore_them() {
             "a.conf:2: exposing_method: driver ovn_bgp_driver works only with underlay; \
              vrf, ovn, l2vni and dynamic need driver = nb_ovn_bgp_driver"
         );
-        assert_ne!(clean(with("nb_ovn_bgp_driver")).settings().method, Method::Underlay);
+        assert_ne!(clean(with("nb_ovn_bgp_driver")).settings().method, ExposingMethod::Underlay);
         for driver in ["ovn_evpn_driver", "ovn_stretched_l2_bgp_driver"] {
-            assert_eq!(clean(with(driver)).settings().method, Method::Underlay);
+            assert_eq!(clean(with(driver)).settings().method, ExposingMethod::Underlay);
         }
     }
 }

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use reconcilers::bgp::{self, Desired};
 use reconcilers::net::{Family, IfName};
 use reconcilers::plan::{Change, Object, Plan};
-use reconcilers::settings::{Driver, Method, Mode, Settings};
+use reconcilers::settings::{Driver, ExposingMethod, Mode, Settings};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{
     Address, Flow, FlowAction, HostObject, Instance, Key, Link, LinkKind, LocalRow, LocalTable, Observed,
@@ -78,13 +78,13 @@ impl Node {
 
     pub fn set_mode(&mut self, mode: Mode) {
         (self.settings.driver, self.settings.method) = match mode {
-            Mode::Underlay => (Driver::Northbound, Method::Underlay),
-            Mode::Vrf => (Driver::Northbound, Method::Vrf),
-            Mode::L2vni => (Driver::Northbound, Method::L2vni),
-            Mode::Dynamic => (Driver::Northbound, Method::Dynamic),
-            Mode::LocalOvn => (Driver::Northbound, Method::Ovn),
-            Mode::RouterVrfs => (Driver::Evpn, Method::Underlay),
-            Mode::StretchedL2 => (Driver::StretchedL2, Method::Underlay),
+            Mode::Underlay => (Driver::Northbound, ExposingMethod::Underlay),
+            Mode::Vrf => (Driver::Northbound, ExposingMethod::Vrf),
+            Mode::L2vni => (Driver::Northbound, ExposingMethod::L2vni),
+            Mode::Dynamic => (Driver::Northbound, ExposingMethod::Dynamic),
+            Mode::LocalOvn => (Driver::Northbound, ExposingMethod::Ovn),
+            Mode::RouterVrfs => (Driver::Evpn, ExposingMethod::Underlay),
+            Mode::StretchedL2 => (Driver::StretchedL2, ExposingMethod::Underlay),
         };
     }
 

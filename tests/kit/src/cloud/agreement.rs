@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 use reconcilers::bgp::{Desired, Role};
-use reconcilers::settings::{Advertisement, Tenants};
+use reconcilers::settings::{TenantAdvertisement, Tenants};
 
 use super::{Cloud, HERE};
 
@@ -14,7 +14,7 @@ impl Cloud {
         let may_be_southbound_only = |prefix: &IpNet| {
             let origin = &sb.addresses[prefix].origin;
             match origin.role {
-                Role::TenantHost | Role::TenantVip => tenants.advertisement == Advertisement::Subnet,
+                Role::TenantHost | Role::TenantVip => tenants.advertisement == TenantAdvertisement::Subnet,
                 Role::DistributedFloatingIp => {
                     self.find_port(&origin.name).is_some_and(|port| port.is_external)
                 }

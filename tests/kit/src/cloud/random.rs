@@ -1,7 +1,7 @@
 //! Random clouds. All draw on the same few names and addresses, so any two differ as one cloud does over time.
 
 use fastrand::Rng;
-use reconcilers::settings::{Advertisement, TenantNetworks, Tenants};
+use reconcilers::settings::{TenantAdvertisement, TenantNetworks, Tenants};
 
 use super::{Cloud, HERE, THERE, ip};
 
@@ -118,7 +118,11 @@ impl Cloud {
             [TenantNetworks::None, TenantNetworks::GlobalIpv6, TenantNetworks::All, TenantNetworks::All];
         Tenants {
             expose: rng.choice(exposures).unwrap(),
-            advertisement: if rng.u8(..3) == 0 { Advertisement::Subnet } else { Advertisement::Host },
+            advertisement: if rng.u8(..3) == 0 {
+                TenantAdvertisement::Subnet
+            } else {
+                TenantAdvertisement::Host
+            },
             require_snat_disabled: rng.u8(..4) == 0,
             address_scopes: if rng.u8(..4) == 0 { vec!["a".into()] } else { Vec::new() },
         }

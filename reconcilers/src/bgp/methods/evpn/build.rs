@@ -11,7 +11,7 @@ use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::select::{Candidate, Exclusion, Protected, Purpose, Selection, Wait};
-use crate::settings::Advertisement;
+use crate::settings::TenantAdvertisement;
 use crate::snapshot::Northbound;
 use crate::state::{Sysctl, SysctlKey};
 use crate::vpn::{Layer, Vni};
@@ -63,7 +63,7 @@ pub(super) fn build(
                 subnets.iter().flat_map(|subnet| &subnet.problems),
             );
         }
-        if settings.tenants.advertisement == Advertisement::Host {
+        if settings.tenants.advertisement == TenantAdvertisement::Host {
             routed::add_interfaces(db, part);
         }
         let subnets = networks.iter().flat_map(|(_, subnets)| subnets).filter_map(|subnet| subnet.cidr);

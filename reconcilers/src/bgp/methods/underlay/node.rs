@@ -4,7 +4,7 @@ use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::net::Family;
 use crate::plan::Subject;
-use crate::settings::{Advertisement, Settings};
+use crate::settings::{Settings, TenantAdvertisement};
 use crate::state::{Instance, Key, Link, LinkKind, Observed, RouteSource, Statement, StatementKey};
 
 /// Adds only the means of announcing: the VRF, the dummy device in it, and FRR's leak of these `sources`.
@@ -38,8 +38,8 @@ fn want_devices(host: &Observed, desired: &mut Desired) {
 /// route, and a subnet as a kernel route.
 pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
     match settings.tenants.advertisement {
-        Advertisement::Host => &[RouteSource::Connected],
-        Advertisement::Subnet => &[RouteSource::Connected, RouteSource::Kernel],
+        TenantAdvertisement::Host => &[RouteSource::Connected],
+        TenantAdvertisement::Subnet => &[RouteSource::Connected, RouteSource::Kernel],
     }
 }
 

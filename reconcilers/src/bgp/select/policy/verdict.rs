@@ -11,14 +11,14 @@ use crate::bgp::profile::ReaderKind;
 use crate::bgp::select::announcement::{Announcement, Candidate, Role, RoutedSubnet, Verdict};
 use crate::bgp::select::exclusion::Exclusion;
 use crate::bgp::select::selection::Selection;
-use crate::settings::Advertisement;
+use crate::settings::TenantAdvertisement;
 
 /// Holds all that a verdict depends on, apart from the candidates. The cache decides anew when this changes.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::bgp) struct Policy {
     pub protected: Protected,
     pub reader: ReaderKind,
-    pub advertisement: Advertisement,
+    pub advertisement: TenantAdvertisement,
     /// OVN has been out of reach for longer than `max_stale_age`.
     pub expired: bool,
 }
@@ -68,7 +68,7 @@ impl Policy {
 
     /// Decides whether an address that is wired is announced too.
     fn verdict(&self, role: Role) -> Verdict {
-        let by_host = self.advertisement == Advertisement::Host;
+        let by_host = self.advertisement == TenantAdvertisement::Host;
         match (self.reader, role) {
             (ReaderKind::AnnotatedRouters, Role::Gateway | Role::TenantSubnet) => {
                 Verdict::WireOnly(Exclusion::OnlyTenantHosts)

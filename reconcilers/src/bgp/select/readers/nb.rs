@@ -17,7 +17,7 @@ use crate::bgp::select::policy::Access;
 use crate::bgp::select::provider::{Localnet, Providers};
 use crate::bgp::select::selection::Selection;
 use crate::net::Family;
-use crate::settings::{Advertisement, Tenants};
+use crate::settings::{TenantAdvertisement, Tenants};
 use crate::snapshot::nb::{Balancer, Nat, NatKind, Router, RouterLink, Switch, SwitchPort};
 use crate::snapshot::{Northbound, PortKind};
 
@@ -251,7 +251,7 @@ impl<'a> NorthboundReader<'a> {
     /// Offers the router's subnets and their hosts. Returns, with their switches, the subnets whose hosts were read.
     fn read_tenant_networks(&mut self, gateway: &Gateway, router: &Router) -> Vec<(Uuid, Vec<TenantSubnet>)> {
         let snat_ranges = &self.snat_ranges(router);
-        let reads_hosts = self.tenants.advertisement == Advertisement::Host || self.found.is_survey;
+        let reads_hosts = self.tenants.advertisement == TenantAdvertisement::Host || self.found.is_survey;
         let mut networks = Vec::new();
         for link in self.db.links_of(router).filter(|link| !link.is_gateway) {
             let RouterLink { inner, outer, switch, .. } = link;
