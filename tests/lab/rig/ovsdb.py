@@ -139,7 +139,8 @@ class Database:
             f"--unixctl={path}.ctl",
             "-vsyslog:off",
         )
-        host.wait_for_socket(name, path)
+        for socket in path, Path(f"{path}.ctl"):
+            host.wait_for_socket(name, socket)
 
     @property
     def remote(self) -> str:
