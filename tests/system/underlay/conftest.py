@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from rig import state
 from rig.lab import Lab
 
 pytest.register_assert_rewrite("underlay.site")
@@ -24,11 +25,16 @@ def site(lab):
 
 @pytest.fixture(scope="package")
 def other(site):
-    """A second node, which stays once a test has asked for it."""
+    """Add a second node, which stays once a test has asked for it."""
+    before = state.read(site.node)
     other = site.lab.add_node("node-2")
     # OVN 23.03 leaves a tunnel's source to the route, and the far end takes only the endpoint.
     for number, (here, there) in enumerate([(site.node, other), (other, site.node)], 1):
         here.host.ip(f"route add {there.loopback} via 100.64.{number}.1 src {here.loopback}")
+    # The first node's route and tunnel device are no agent's work, so a wipe must leave them.
+    site.lab.central.settle()
+    site.node.switch.change()
+    site.pristine |= state.read(site.node) - before
     return other
 
 
