@@ -15,20 +15,30 @@ PACKAGES=ovn-central,ovn-host,openvswitch-switch,frr,iproute2,iputils-ping,kmod
 PACKAGES+=,procps,sudo,python3,python3-venv,python3-pytest,linux-image-amd64,tiny-initramfs
 PACKAGES+=,busybox-static,tcpdump,jq,hostname,mount,util-linux,netbase,ethtool,strace
 PACKAGES+=,openssl,systemd,dbus,libcap2-bin,adduser,ca-certificates
-BOOT_MODULES="virtio_pci virtio_blk crc32c_generic ext4 9pnet_virtio 9p virtio_console"
+BOOT_MODULES="virtio_pci virtio_blk crc32c_generic ext4 9pnet_virtio 9p virtio_console virtio_rng"
+
+# Print the dpkg options that leave out what the guest has no use for. The last match decides.
+path_filters() {
+    local kernel
+    printf -- '--dpkgopt=path-exclude=%s/*\n' /usr/share/{doc,locale,man}
+    # Indexing the kernel's modules is slow, so most drivers and file systems stay out.
+    for kernel in {,/usr}/lib/modules/\*/kernel; do
+        printf -- '--dpkgopt=path-exclude=%s/*\n' "$kernel"/{sound,drivers,fs}
+        printf -- '--dpkgopt=path-include=%s*\n' "$kernel"/drivers/{virtio/,{block,char,char/hw_random}/virtio} \
+            "$kernel"/drivers/net/{dummy,geneve,macvlan,nlmon,tun,veth,vrf,vxlan} \
+            "$kernel"/fs/{9p,autofs,ext4,fscache,jbd2,mbcache,netfs}
+    done
+}
 
 bootstrap() {
-    local mirror unused path
+    local mirror filters
     # The mirror is the one apt already uses for this host's own release.
     # shellcheck disable=SC2016,SC1091
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' \
         "Codename: $(. /etc/os-release && echo "${VERSION_CODENAME-}")" | sed -n 1p)
-    for path in /usr/share/{doc,locale,man} \
-        {,/usr}/lib/modules/\*/kernel/{sound,drivers/{gpu,media,infiniband,net/{wireless,ethernet}}}; do
-        unused+=("--dpkgopt=path-exclude=$path/*")
-    done
+    mapfile -t filters < <(path_filters)
     unshare --mount mmdebstrap --quiet --variant=apt --include="$PACKAGES" \
-        --dpkgopt=force-unsafe-io "${unused[@]}" "$SUITE" "$root" ${mirror:+"$mirror"}
+        --dpkgopt=force-unsafe-io "${filters[@]}" "$SUITE" "$root" ${mirror:+"$mirror"}
 }
 
 # pip runs inside the image, with this host's view of the package index.
@@ -44,17 +54,30 @@ install_peer() {
     done
     env -i "${settings[@]}" chroot "$root" sh -ec '
         python3 -m venv /opt/peer
-        /opt/peer/bin/pip install --quiet --no-cache-dir --disable-pip-version-check -r /tmp/peer.txt
+        /opt/peer/bin/pip install --quiet --no-cache-dir --disable-pip-version-check --no-compile -r /tmp/peer.txt
+        # This compiles the modules that it loads, which are few of those that are installed.
+        /opt/peer/bin/python -W ignore -c "import oslo_privsep.daemon, ovn_bgp_agent.cmd.agent
+from ovn_bgp_agent.drivers.openstack import ovn_bgp_driver, ovn_evpn_driver"
         rm -rf /tmp/*'
     # The peer starts its helper with sudo, which resets PATH.
     ln -s /opt/peer/bin/privsep-helper "$root/usr/local/bin/"
+}
+
+# QEMU can boot the ELF file inside a bzImage, which spares the guest unpacking it.
+# The offsets are those of setup_sects, payload_offset and payload_length in the x86 boot protocol.
+unpack_kernel() {
+    local packed=("$root"/boot/vmlinuz-*) sectors offset length
+    sectors=$(od -An -tu1 -j497 -N1 "${packed[0]}")
+    read -r offset length < <(od -An -tu4 -j584 -N8 "${packed[0]}")
+    # The payload's last four bytes give its unpacked size. zstd also reads xz.
+    dd if="${packed[0]}" iflag=skip_bytes,count_bytes bs=1M status=none \
+        skip=$(((sectors + 1) * 512 + offset)) count=$((length - 4)) | zstd -dc >"$image/kernel"
 }
 
 # The initramfs only loads the disk and share drivers, in dependency order.
 make_initrd() {
     local rd=$image/rd version module file
     version=$(ls "$root/usr/lib/modules")
-    cp "$root/boot/vmlinuz-$version" "$image/kernel"
     mkdir -p "$rd"/{bin,mod,dev,new}
     cp "$root/usr/bin/busybox" "$rd/bin/"
     for module in $BOOT_MODULES; do
@@ -90,6 +113,7 @@ build() {
     echo guest >"$root/etc/hostname"
     printf '127.0.0.1 localhost guest\n::1 localhost\n' >"$root/etc/hosts"
     : >"$root/etc/resolv.conf"
+    unpack_kernel
     make_initrd
     mke2fs -q -t ext4 -O ^has_journal -d "$root" "$image/disk" 4G
     rm -rf --one-file-system "$root"
@@ -98,7 +122,7 @@ build() {
 }
 
 cache=$(realpath -m "${GUEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ovn-reconciler/guest}")
-recipe=$(echo "$PACKAGES $BOOT_MODULES" && cat "$PEER" && declare -f bootstrap install_peer make_initrd build)
+recipe=$(echo "$PACKAGES $BOOT_MODULES" && cat "$PEER" && declare -f path_filters bootstrap install_peer unpack_kernel make_initrd build)
 image=$cache/$SUITE-$(sha256sum <<<"$recipe" | cut -c1-12)
 if [ ! -e "$image/ready" ]; then
     mkdir -p "$cache"
