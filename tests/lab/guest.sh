@@ -49,6 +49,18 @@ finish() {
 trap finish EXIT
 trap 'exit 125' INT TERM
 
+machine=(qemu-system-x86_64 -nodefaults -no-user-config -display none -nic none -no-reboot
+    -machine pc -cpu Nehalem -smp "${GUEST_CPUS:-2}" -m "${GUEST_MEM:-3072}" -kernel "$image/kernel")
+
+# /dev/kvm can exist and still not run a stock kernel, as under nested
+# paravirtualisation. With no root disk, a kernel that boots says so and exits.
+kvm_boots() {
+    [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo || return 1
+    timeout 20 "${machine[@]}" -accel kvm -append 'console=ttyS0 quiet panic=-1' \
+        -serial "file:$job/probe" </dev/null 2>/dev/null && grep -q 'mount root' "$job/probe"
+}
+accel=${GUEST_ACCEL:-$(if kvm_boots; then echo kvm; else echo tcg; fi)}
+
 share_args=()
 {
     cat <<'INIT'
@@ -63,6 +75,12 @@ ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin; ln -s fd/1 /dev/stdout; ln -s fd/2 /dev/stderr
 ip link set lo up'
 echo guest >/proc/sys/kernel/hostname
+INIT
+    # The emulator empties its caches at each switch between processes, so let each one run on for longer.
+    [ "$accel" != tcg ] || cat <<'INIT'
+busybox mount -t debugfs debug /sys/kernel/debug
+echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
+for file in /sys/kernel/debug/sched/{base_slice,min_granularity}_ns; do [ ! -e $file ] || echo 60000000 >$file; done
 INIT
     for i in "${!shares[@]}"; do
         # Read-only shares are cached by the guest, which makes them much faster.
@@ -95,18 +113,6 @@ busybox reboot -f
 INIT
 } >"$job/init"
 
-machine=(qemu-system-x86_64 -nodefaults -no-user-config -display none -nic none -no-reboot
-    -machine pc -cpu Nehalem -smp "${GUEST_CPUS:-2}" -m "${GUEST_MEM:-3072}" -kernel "$image/kernel")
-
-# /dev/kvm can exist and still not run a stock kernel, as under nested
-# paravirtualisation. With no root disk, a kernel that boots says so and exits.
-kvm_boots() {
-    [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo || return 1
-    timeout 20 "${machine[@]}" -accel kvm -append 'console=ttyS0 quiet panic=-1' \
-        -serial "file:$job/probe" </dev/null 2>/dev/null && grep -q 'mount root' "$job/probe"
-}
-accel=${GUEST_ACCEL:-$(if kvm_boots; then echo kvm; else echo tcg; fi)}
-
 mkfifo "$job/out" "$job/err"
 cat "$job/out" &
 out_pid=$!
@@ -116,7 +122,10 @@ exec 7>"$job/out" 8>"$job/err"
 
 # Without address randomisation the emulator reuses its translations of shared libraries.
 options="console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests tsc=reliable"
-options+=" no_timer_check init_on_alloc=0 norandmaps audit=0 apparmor=0 nowatchdog"
+options+=" no_timer_check init_on_alloc=0 norandmaps audit=0 lsm=capability nowatchdog"
+options+=" psi=0 cgroup_disable=memory randomize_kstack_offset=off hardened_usercopy=off rcupdate.rcu_expedited=1"
+# The emulator spends much of its time in large tables of its own, which huge pages make faster.
+export GLIBC_TUNABLES=glibc.malloc.hugetlb=1
 timeout --foreground -k 5 "${GUEST_TIMEOUT:-1800}" "${machine[@]}" -accel "$accel" \
     -initrd "$image/initrd" -append "$options" -serial "file:$job/console" \
     -device virtio-serial-pci \
