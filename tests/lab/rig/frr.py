@@ -36,7 +36,8 @@ class Frr:
         for daemon in itertools.filterfalse(self.host.running, DAEMONS):
             self.host.spawn(daemon, str(PROGRAMS / daemon), *self._options)
             self.host.wait_for_socket(daemon, self._socket(daemon))
-        self.host.run("vtysh", "-b")
+        # Since FRR 9, vtysh would fork once for every daemon that FRR has, running or not.
+        self.host.run("vtysh", "-b", *["--no-fork"] * ("mgmtd" in DAEMONS))
 
     def stop(self) -> None:
         for daemon in reversed(DAEMONS):

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import signal
 import socket
@@ -10,7 +11,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .wait import TIMEOUT, until
 
@@ -93,6 +94,11 @@ class Namespace:
     def ip(self, *lines: str, options: tuple[str, ...] = ()) -> str:
         """Run any number of `ip` commands in one process."""
         return self.run("ip", *options, "-batch", "-", stdin="\n".join(lines) + "\n").stdout
+
+    def bgp_routes(self, table: int | str = "main") -> list[dict[str, Any]]:
+        """Return the routes of both families that FRR has put in a table of the kernel."""
+        routes = json.loads(self.ip("route show table all proto bgp", options=("-json",)))
+        return [route for route in routes if route.get("table", "main") == str(table)]
 
     def sysctl(self, key: str, value: str) -> None:
         """Set a sysctl, named by its path under /proc/sys."""

@@ -27,8 +27,11 @@ NOTABLE = re.compile(r"(?!.*(\|INFO\||\|DBG\||OFPT_|vty\[|libyang|MGMTD|Read in 
 
 
 @functools.cache
-def _load_modules() -> None:
+def _prepare_guest() -> None:
     subprocess.run(["modprobe", "-a", *MODULES], check=True)
+    # By default, the kernel holds each proxy answer to ARP or NDP back for up to 0.8 s.
+    for family in "ipv4", "ipv6":
+        Path(f"/proc/sys/net/{family}/neigh/default/proxy_delay").write_text("0")
 
 
 class Lab:
@@ -41,7 +44,7 @@ class Lab:
         self, frozen: Path | None = None, leaf_frr: str = "", central: type[Central] = Central
     ) -> None:
         if not NATIVE:
-            _load_modules()
+            _prepare_guest()
         self.directory = Path(tempfile.mkdtemp(dir="/dev/shm"))
         self.directory.chmod(0o755)
         self.nodes: list[Node] = []

@@ -1,7 +1,5 @@
 """The router that the nodes peer with, and from which the outside world pings."""
 
-import json
-
 from .frr import Frr
 from .host import Host
 from .wait import until_equal
@@ -77,10 +75,10 @@ class Leaf:
     def next_hops(self) -> dict[str, set[str]]:
         """Return each prefix that BGP put in the kernel, with the nodes that it is forwarded to."""
         hops = {}
-        for family, length in (("-4", 32), ("-6", 128)):
-            for route in json.loads(self.host.ip("route show proto bgp", options=(family, "-j"))):
-                prefix = route["dst"] if "/" in route["dst"] else f"{route['dst']}/{length}"
-                hops[prefix] = {hop["dev"] for hop in route.get("nexthops", [route])}
+        for route in self.host.bgp_routes():
+            to = route["dst"]
+            prefix = to if "/" in to else f"{to}/{128 if ':' in to else 32}"
+            hops[prefix] = {hop["dev"] for hop in route.get("nexthops", [route])}
         return hops
 
     def expect(self, routes: dict[str, set[str]]) -> None:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from .host import Host
-from .wait import until
+from .wait import until, until_equal
 
 INTERVAL = 0.25
 
@@ -53,14 +53,18 @@ class Ping:
 
 def reach(host: Host, *addresses: str, device: str = "", source: str = "") -> None:
     """Wait until each address answers a ping."""
-    for address in addresses:
-        with contextlib.closing(Ping(host, address, device, source)) as ping:
+    with contextlib.ExitStack() as sockets:
+        pings = [Ping(host, address, device, source) for address in addresses]
+        for ping in pings:
+            sockets.callback(ping.close)
 
-            def answered(ping: Ping = ping) -> int:
-                ping.send()
-                return ping.collect()
+        def unanswered() -> set[str]:
+            for ping in pings:
+                if not ping.collect():
+                    ping.send()
+            return {ping.address for ping in pings if not ping.collect()}
 
-            until(f"{address} to answer a ping from {host.name}", answered)
+        until_equal(f"answers to the pings of {host.name}", unanswered, set[str]())
 
 
 @contextlib.contextmanager

@@ -140,7 +140,7 @@ def netlink_write(
 
 
 def _watch_files() -> tuple[int, dict[int, Item]]:
-    watched = {p: Item("sysctl", str(p.relative_to("/proc/sys")), "set") for p in proxy_sysctls()}
+    watched = {Path("/proc/sys", key): Item("sysctl", key, "set") for key in proxy_sysctls()}
     watched[Path("/etc/iproute2")] = Item("table", "-", "set")
     files = libc("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
     return files, {

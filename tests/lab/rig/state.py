@@ -2,8 +2,8 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from .leaf import NODE_AS
@@ -14,7 +14,9 @@ DERIVED_PROTOCOLS = {"2", "186"}
 ROUTE_TYPES = {"1": "", "6": " type blackhole", "7": " type unreachable"}
 # Objects can be added in this order.
 IP_KINDS = ("link", "address", "neighbour", "route", "rule")
-PROXY_SYSCTLS = ("ipv4/conf/*/proxy_arp", "ipv6/conf/*/proxy_ndp")
+# Each IP version has this default prefix and this length of an address.
+FAMILIES = {4: ("0.0.0.0/0", 32), 6: ("::/0", 128)}
+PROXY_SYSCTLS = {"net/ipv4/conf": "proxy_arp", "net/ipv6/conf": "proxy_ndp"}
 
 
 class Item(NamedTuple):
@@ -43,7 +45,7 @@ def render(state: Iterable[Item]) -> str:
 
 
 def read(node: Node) -> set[Item]:
-    return {*_kernel(node, 4), *_kernel(node, 6), *_files(node), *_flows(node), *_frr(node)}
+    return {*_kernel(node), *_files(node), *_flows(node), *_frr(node)}
 
 
 def _words(row: dict[str, Any], **names: str) -> str:
@@ -51,42 +53,48 @@ def _words(row: dict[str, Any], **names: str) -> str:
     return " ".join(f"{word} {row[key]}" for word, key in names.items() if key in row)
 
 
-def _kernel(node: Node, version: int) -> Iterator[Item]:
-    anywhere, length = ("0.0.0.0/0", 32) if version == 4 else ("::/0", 128)
-    shows = ("link", "address", "rule", "route show table all", "neighbour", "neighbour show proxy")
-    output = node.host.ip(*shows, options=(f"-{version}", "-Numeric", "-details", "-json"))
-    links, devices, rules, routes, neighbours, proxies = map(json.loads, output.splitlines())
-    if version == 4:
-        yield from map(_link, links)
+def _kernel(node: Node) -> Iterator[Item]:
+    # Without a family, `ip` shows both, except that it shows only the rules of IPv4.
+    shows = ("address", "route show table all", "neighbour", "neighbour show proxy", "rule")
+    options = ("-Numeric", "-details", "-json")
+    output = node.host.ip(*shows, options=options) + node.host.ip("rule", options=("-6", *options))
+    devices, routes, neighbours, proxies, *rules = map(json.loads, output.splitlines())
+    yield from map(_link, devices)
     for device in devices:
         for address in device.get("addr_info", []):
             if "local" in address and not address["local"].startswith("fe80:"):
                 prefix = f"{address['local']}/{address['prefixlen']}"
                 yield Item("address", prefix, f"dev {device['ifname']} scope {address['scope']}")
-    for rule in rules:
-        # The kernel adds this one with the first VRF and never removes it.
-        if "l3mdev" not in rule:
-            to = f"{rule['dst']}/{rule.get('dstlen', length)}" if "dst" in rule else anywhere
-            source = (
-                "" if rule["src"] == "all" else f"from {rule['src']}/{rule.get('srclen', length)} "
-            )
-            words = _words(rule, pref="priority", iif="iif", fwmark="fwmark", table="table")
-            yield Item("rule", to, source + words)
-    for route in routes:
-        if route["protocol"] not in DERIVED_PROTOCOLS:
-            to = route["dst"].replace("default", anywhere)
-            words = _words(
-                route, via="gateway", dev="dev", table="table", proto="protocol", metric="metric"
-            )
-            scope = f" scope {route['scope']}" if route["scope"] != "0" else ""
-            kind = ROUTE_TYPES.get(route["type"], f" type {route['type']}")
-            yield Item("route", to if "/" in to else f"{to}/{length}", words + scope + kind)
+    for version, rows in zip((4, 6), rules, strict=True):
+        # The kernel adds the l3mdev rule with the first VRF and never removes it.
+        yield from (_rule(rule, version) for rule in rows if "l3mdev" not in rule)
+    yield from (_route(route) for route in routes if route["protocol"] not in DERIVED_PROTOCOLS)
     for neighbour in neighbours:
         if "PERMANENT" in neighbour["state"]:
             words = _words(neighbour, dev="dev", lladdr="lladdr")
             yield Item("neighbour", neighbour["dst"], f"{words} nud permanent")
     for proxy in proxies:
         yield Item("neighbour", proxy["dst"], f"dev {proxy['dev']} proxy")
+
+
+def _rule(rule: dict[str, Any], version: int) -> Item:
+    anywhere, length = FAMILIES[version]
+    to = f"{rule['dst']}/{rule.get('dstlen', length)}" if "dst" in rule else anywhere
+    source = "" if rule["src"] == "all" else f"from {rule['src']}/{rule.get('srclen', length)} "
+    words = _words(rule, pref="priority", iif="iif", fwmark="fwmark", table="table")
+    return Item("rule", to, source + words)
+
+
+def _route(route: dict[str, Any]) -> Item:
+    # Every IPv6 route has a router preference, and no IPv4 route has one.
+    anywhere, length = FAMILIES[6 if "pref" in route else 4]
+    to = route["dst"].replace("default", anywhere)
+    words = _words(
+        route, via="gateway", dev="dev", table="table", proto="protocol", metric="metric"
+    )
+    scope = f" scope {route['scope']}" if route["scope"] != "0" else ""
+    kind = ROUTE_TYPES.get(route["type"], f" type {route['type']}")
+    return Item("route", to if "/" in to else f"{to}/{length}", words + scope + kind)
 
 
 def _link(link: dict[str, Any]) -> Item:
@@ -100,24 +108,28 @@ def _link(link: dict[str, Any]) -> Item:
     return Item("link", link["ifname"], " ".join(filter(None, words)))
 
 
-def proxy_sysctls() -> list[Path]:
+def proxy_sysctls() -> list[str]:
     """Return the proxy ARP and NDP sysctls of each device. Call it inside a host."""
-    return [path for pattern in PROXY_SYSCTLS for path in Path("/proc/sys/net").glob(pattern)]
+    return [
+        f"{folder}/{device}/{name}"
+        for folder, name in PROXY_SYSCTLS.items()
+        for device in os.listdir(f"/proc/sys/{folder}")
+    ]
 
 
-def _values() -> dict[Path, str]:
+def _proxy_values() -> dict[str, str]:
     values = {}
-    for path in proxy_sysctls():
+    for key in proxy_sysctls():
         # Its device may be going.
-        with contextlib.suppress(FileNotFoundError):
-            values[path] = path.read_text()
+        with contextlib.suppress(FileNotFoundError), open(f"/proc/sys/{key}", "rb", 0) as file:
+            values[key] = file.read(16).decode().strip()
     return values
 
 
 def _files(node: Node) -> Iterator[Item]:
-    for path, value in node.host.call(_values).items():
-        if value.strip() != "0":
-            yield Item("sysctl", str(path.relative_to("/proc/sys")), value.strip())
+    for key, value in node.host.call(_proxy_values).items():
+        if value != "0":
+            yield Item("sysctl", key, value)
     tables = node.host.path("/etc/iproute2/rt_tables")
     for line in tables.read_text().splitlines() if tables.exists() else []:
         match line.split():
@@ -209,11 +221,11 @@ def _flow_deletion(flow: str) -> str:
 
 
 def restore(node: Node, earlier: set[Item]) -> None:
-    """Remove what has been added since `earlier`, as a reboot would."""
+    """Remove what has been added since `earlier`, as a reboot would. bgpd starts afresh."""
     extra = read(node) - earlier
     if not extra:
         return
-    node.frr.stop()
+    node.host.stop("bgpd")
     existed = {item.subject for item in earlier if item.kind == "link"}
     kept = {item for item in extra if item.kind == "link" and item.subject in existed}
     remove(node, {item for item in extra - kept if item.kind != "frr"})

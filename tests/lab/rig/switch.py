@@ -1,24 +1,33 @@
 """Open vSwitch on one host, with the kernel datapath or, natively, the userspace one."""
 
+import struct
 from pathlib import Path
 
 from . import NATIVE
-from .host import Host
+from .host import Host, connect
 from .ovsdb import Database, Ref, Row, insert, mutate, request
 from .wait import until
 
 SCHEMA = Path("/usr/share/openvswitch/vswitch.ovsschema")
 TOP = "Open_vSwitch"
+OFPT_ERROR, OFPT_MULTIPART_REPLY = 1, 19
+HELLO = struct.pack("!BBH4x", 4, 0, 8)
+# This is OFPMP_FLOW for every table, port, group and cookie, with an empty match.
+REQUEST_ALL_FLOWS = struct.pack("!BBH4xH6xB3xii20xHH4x", 4, 18, 56, 1, 0xFF, -1, -1, 1, 4)
 
 
 class Switch:
     def __init__(self, host: Host, external_ids: dict[str, str]) -> None:
         self.host = host
+        self._shown: dict[frozenset[bytes], tuple[str, ...]] = {}
         host.path("/run/openvswitch").mkdir()
         self.db = Database(host, TOP, SCHEMA, host.path("/run/openvswitch/db.sock"))
         # Each thread that waits on the datapath costs time under emulation.
-        threads = {"n-handler-threads": "1", "n-revalidator-threads": "1"}
-        self.db.transact(insert(TOP, "top", external_ids=external_ids, other_config=threads))
+        settings = {"n-handler-threads": "1", "n-revalidator-threads": "1"}
+        if not NATIVE:
+            # So does each periodic look at its counters. Changes are still acted on at once.
+            settings |= {"max-revalidator": "10000", "stats-update-interval": "3600000"}
+        self.db.transact(insert(TOP, "top", external_ids=external_ids, other_config=settings))
         self.start()
 
     def start(self) -> None:
@@ -78,5 +87,32 @@ class Switch:
         return sorted(row["name"] for row in self.db.select("Bridge", "name"))
 
     def flows(self, bridge: str) -> list[str]:
+        """Return what `ovs-ofctl` shows. It starts slowly, so it runs only for a new table."""
+        socket = self.host.path(f"/run/openvswitch/{bridge}.mgmt")
+        table = _raw_flows(socket)
+        if table in self._shown:
+            return list(self._shown[table])
         dump = self.host.run("ovs-ofctl", "--no-stats", "--no-names", "dump-flows", bridge).stdout
-        return [line.strip().replace(", ", ",") for line in dump.splitlines()]
+        lines = [line.strip().replace(", ", ",") for line in dump.splitlines()]
+        if _raw_flows(socket) == table:
+            self._shown[table] = tuple(lines)
+        return lines
+
+
+def _raw_flows(socket: Path) -> frozenset[bytes]:
+    """Return a bridge's flows as OpenFlow 1.3 encodes them, less their ages and counters."""
+    flows, has_more = [], True
+    with connect(socket) as switch, switch.makefile("rb") as replies:
+        switch.sendall(HELLO + REQUEST_ALL_FLOWS)
+        while has_more:
+            kind, length = struct.unpack("!xBH4x", replies.read(8))
+            body = replies.read(length - 8)
+            if kind == OFPT_ERROR:
+                raise RuntimeError(f"{socket} refused to list its flows: {body.hex()}")
+            if kind == OFPT_MULTIPART_REPLY:
+                has_more, rest = bool(body[3] & 1), body[8:]
+                while rest:
+                    size = int.from_bytes(rest[:2])
+                    flows.append(rest[:4] + rest[12:32] + rest[48:size])
+                    rest = rest[size:]
+    return frozenset(flows)

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 # This is generous, because an emulated guest on a busy machine can stall for many seconds.
 TIMEOUT = float(os.environ.get("RIG_TIMEOUT") or 90)
-SHORTEST_PAUSE = 0.01 if NATIVE else 0.03
+SHORTEST_PAUSE = 0.01 if NATIVE else 0.06
 
 
 def until(

@@ -44,7 +44,7 @@ class Mode:
             until("the node to be cleared", self.apply_what_ovn_has_done)
             # The next mode may have no use for the leak, and would not restore it after a restart.
             if any(item[:2] == ("frr", "bgp-vrf") for item in state.read(self.node)):
-                self.node.frr.stop()
+                self.node.host.stop("bgpd")
                 self.node.frr.start()
 
     def apply_what_ovn_has_done(self):
@@ -133,7 +133,6 @@ class Mode:
         until("readiness", lambda: self.agent.command("status", check=False).returncode == 0)
 
 
-@pytest.mark.full
 class Laws:
     def test_check_finds_nothing_wrong(self, mode):
         mode.expect_service()

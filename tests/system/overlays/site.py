@@ -1,8 +1,8 @@
 """A node, and a leaf that is the far end of its VNIs."""
 
-import json
 from dataclasses import dataclass
 
+import versions
 from rig import ping
 from rig.frr import DAEMONS
 from rig.leaf import LEAF_AS, LEAF_V4, NODE_AS
@@ -106,20 +106,16 @@ class Site:
             *(f"address add {ip}/25 dev eth{vni}" for vni, ip in SEGMENTS.items()),
         )
         # Of the VRFs that come after their configuration, FRR 8.4 advertises only the first.
-        self.leaf.frr.stop()
-        self.leaf.frr.start()
+        if not versions.has("FRR", "10.0"):
+            self.leaf.frr.stop()
+            self.leaf.frr.start()
         self.node = lab.add_node("node-1", "physnet1:br-ex,physnet2:br-two", NODE_FRR)
         # FRR does not resolve a tunnel's far end by a default route.
         self.node.host.ip(f"route add {LEAF_V4} via 100.64.1.1")
 
     def learnt(self, vrf):
         """Return what a VRF of the leaf sends to the node, less the gateway's filler addresses."""
-        found = set()
-        for family in "-4", "-6":
-            shown = self.leaf.host.ip(
-                f"route show vrf {vrf.name} proto bgp", options=(family, "-j")
-            )
-            found |= {route["dst"] for route in json.loads(shown)}
+        found = {route["dst"] for route in self.leaf.host.bgp_routes(vrf.vni)}
         return {prefix for prefix in found if not prefix.startswith(("169.254.", "fd53:"))}
 
     def expect(self, vrf, prefixes):

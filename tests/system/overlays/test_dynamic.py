@@ -107,5 +107,6 @@ def test_a_vni_changes_between_routed_and_bridged(mode, site):
     mode.expect_service()
 
 
+@pytest.mark.full
 class TestLaws(Laws):
     pass

@@ -102,5 +102,6 @@ def test_check_names_a_vni_that_bgpd_lacks(mode):
     mode.expect_service()
 
 
+@pytest.mark.full
 class TestLaws(Laws):
     pass

@@ -67,5 +67,6 @@ def test_the_tunnels_move_to_evpn_local_ip_and_back(mode, site):
     mode.expect_service()
 
 
+@pytest.mark.full
 class TestLaws(Laws):
     pass

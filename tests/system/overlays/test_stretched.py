@@ -1,7 +1,5 @@
 """`ovn_stretched_l2_bgp_driver`: tenant subnets, announced to a peer on the provider segment."""
 
-import json
-
 import pytest
 
 from rig import ping
@@ -46,12 +44,7 @@ class Stretched(Mode):
         self.boot("vm", scoped, "10.0.0.11", "3fff:1000::11")
 
     def next_hops(self):
-        shown = (
-            self.peer.ip("route show proto bgp", options=(family, "-j")) for family in ("-4", "-6")
-        )
-        return {
-            route["dst"]: route.get("gateway") for routes in shown for route in json.loads(routes)
-        }
+        return {route["dst"]: route.get("gateway") for route in self.peer.bgp_routes()}
 
     def expect_service(self):
         expected = {"10.0.0.0/24": "203.0.113.2", "3fff:1000::/64": "2001:db8:1::2"}
@@ -116,5 +109,6 @@ def test_the_devices_link_local_address_is_not_announced(mode):
     assert "169.254." not in known
 
 
+@pytest.mark.full
 class TestLaws(Laws):
     pass

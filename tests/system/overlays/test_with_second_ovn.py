@@ -158,5 +158,6 @@ def test_traffic_goes_on_over_one_uplink_when_the_other_is_cut(mode, site):
     mode.expect_service()
 
 
+@pytest.mark.full
 class TestLaws(Laws):
     pass
