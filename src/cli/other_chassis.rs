@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use reconcilers::bgp::explain::{self, Evidence, Explanation};
 use reconcilers::bgp::{self, Chassis, Desired, OvnDatabase};
-use reconcilers::db::{Replica, View};
+use reconcilers::db::View;
 use reconcilers::settings::Settings;
-use reconcilers::snapshot::{ChassisRegistry, Snapshot};
+use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, Observed};
 use tracing::warn;
 
@@ -51,16 +51,12 @@ impl OtherChassis {
             "the configured driver needs the Northbound database too; give it with --nb, or set ovn_nb_connection"
         );
 
-        let registry = db_sources
-            .read_once(ChassisRegistry::LAYOUT, None, || config.southbound(None))
-            .await?
-            .view()
-            .rows;
-        let chassis =
-            Chassis::registered(&registry, name).with_context(|| unknown_chassis(&registry, name))?;
+        let all =
+            Chassis::all_in(&db_sources.read_once(Chassis::LAYOUT, None, || config.southbound(None)).await?);
+        let chassis = all.iter().find(|it| *it.name == *name).with_context(|| unknown_chassis(&all, name))?;
         let snapshot =
             Snapshot::new(View::unknown("it is not read"), read_ovn(config, db_sources, None).await?);
-        let desired = bgp::desire_elsewhere(&snapshot, &settings, &chassis);
+        let desired = bgp::desire_elsewhere(&snapshot, &settings, chassis);
         Ok(Self { snapshot, settings, desired })
     }
 
@@ -80,9 +76,9 @@ impl OtherChassis {
 }
 
 /// Says that no chassis has this name, and lists those whose name or host name is nearest to it.
-fn unknown_chassis(registry: &ChassisRegistry, wanted: &str) -> String {
+fn unknown_chassis(all: &[Chassis], wanted: &str) -> String {
     let distance = |name: &str| strsim::levenshtein(wanted, name);
-    let mut all: Vec<_> = registry.names().collect();
+    let mut all: Vec<_> = all.iter().map(|chassis| (&*chassis.name, &*chassis.host)).collect();
     all.sort_by_cached_key(|&(name, host)| {
         let short_host = host.split('.').next().unwrap_or(host);
         (distance(name).min(distance(host)).min(distance(short_host)), name)

@@ -90,7 +90,7 @@ fn servers_give_the_same_answer_as_files() {
         assert_eq!(ask("desired --format prefixes --chassis gw-2", 0), expected);
         let text = ask("explain 203.0.113.11 --chassis cmp-2", 1);
         assert!(text.starts_with("203.0.113.11 is not announced by chassis cmp-2.\n"), "{text}");
-        assert!(text.contains("is bound on cmp-1, another chassis"), "{text}");
+        assert!(text.contains("is bound on cmp-1") && text.contains(", another chassis"), "{text}");
     }
 }
 

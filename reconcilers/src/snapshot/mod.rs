@@ -1,18 +1,17 @@
 //! The inputs of one pass as an immutable value: typed rows, parsed on arrival, and their indexes.
 
 mod annotation;
-mod chassis;
-mod endpoints;
-pub mod nb;
-pub mod ovs;
-mod port;
-pub mod sb;
 
-pub use chassis::ChassisRegistry;
-pub use endpoints::TunnelEndpoints;
+mod endpoints;
+pub(crate) mod nb;
+pub(crate) mod ovs;
+mod port;
+pub(crate) mod sb;
+
+pub(crate) use endpoints::TunnelEndpoints;
 pub use nb::Northbound;
 pub use ovs::Ovs;
-pub use port::{PortDetails, PortKind, Scopes};
+pub(crate) use port::{PortDetails, PortKind, Scopes};
 pub use sb::Southbound;
 
 use std::collections::BTreeSet;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::TunnelEndpoints;
+use super::endpoints::TunnelEndpoints;
 use super::port::name;
 use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
 use crate::net::{IfName, Mac};
@@ -78,7 +78,7 @@ pub struct Mapping {
 
 impl Mapping {
     /// Returns the valid items of the setting `key`, and a warning about each of the others.
-    pub(super) fn parse_list(key: &str, list: Option<&Arc<str>>) -> (Vec<Self>, Vec<String>) {
+    pub(crate) fn parse_list(key: &str, list: Option<&Arc<str>>) -> (Vec<Self>, Vec<String>) {
         let (mut mappings, mut warnings) = (Vec::new(), Vec::new());
         let items = list.map_or("", |text| text).split(',').map(str::trim);
         for (position, item) in (1..=u8::MAX).zip(items).filter(|(_, item)| !item.is_empty()) {

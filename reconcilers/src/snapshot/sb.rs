@@ -10,8 +10,9 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
+use super::annotation;
+use super::endpoints::TunnelEndpoints;
 use super::port::{self, PortDetails, PortKind, external_id, keep, name};
-use super::{TunnelEndpoints, annotation};
 use crate::db::trace::database;
 use crate::db::{Column, Index, Layout, Listed, Replica, Row, Rows, Table};
 use crate::net::{Asn, Invalid, Mac};

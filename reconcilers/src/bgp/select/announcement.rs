@@ -42,14 +42,14 @@ pub struct Origin {
 
 impl Origin {
     /// Describes an address that is served wherever its own port is bound.
-    pub(in crate::bgp) fn of_port(role: Role, port: &Arc<str>) -> Self {
+    pub(crate) fn of_port(role: Role, port: &Arc<str>) -> Self {
         Self { role, name: port.clone(), gateway: None }
     }
 }
 
 /// Says how packets get from the provider network to an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::bgp) enum Path {
+pub(crate) enum Path {
     /// The address is on the provider network itself.
     Direct {
         /// The MAC that answers for it, if OVN says which.
@@ -65,7 +65,7 @@ pub(in crate::bgp) enum Path {
 
 /// An address that OVN serves on a chassis, and that awaits its verdict. Several can claim one prefix.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::bgp) struct Candidate {
+pub(crate) struct Candidate {
     pub prefix: IpNet,
     pub origin: Origin,
     pub provider: Arc<Provider>,
@@ -79,7 +79,7 @@ impl Candidate {
 }
 
 /// A tenant subnet that the peers reach through its router's gateway, and not through the node that announces it.
-pub(in crate::bgp) struct RoutedSubnet {
+pub(crate) struct RoutedSubnet {
     pub prefix: IpNet,
     pub origin: Origin,
     /// The gateway's address, with the prefix length of the provider subnet.
@@ -88,7 +88,7 @@ pub(in crate::bgp) struct RoutedSubnet {
 
 /// An address that a chassis routes. A method wires it, and announces it if the verdict says so.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::bgp) struct Announcement {
+pub(crate) struct Announcement {
     pub prefix: IpNet,
     pub origin: Origin,
     pub provider: Arc<Provider>,
@@ -98,7 +98,7 @@ pub(in crate::bgp) struct Announcement {
 
 /// The policy's decision on an address that keeps its wiring. One that gets none is [`LeftOut`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(in crate::bgp) enum Verdict {
+pub(crate) enum Verdict {
     Announce,
     /// The prefix is wired only for the sake of other addresses, which are announced in its place.
     WireOnly(Exclusion),
@@ -108,7 +108,7 @@ pub(in crate::bgp) enum Verdict {
 
 /// An address that concerns a chassis, but that is neither wired nor announced there.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::bgp) struct LeftOut {
+pub(crate) struct LeftOut {
     pub prefix: IpNet,
     pub origin: Origin,
     pub cause: Exclusion,

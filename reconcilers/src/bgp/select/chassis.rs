@@ -2,26 +2,44 @@
 
 use std::sync::Arc;
 
-use crate::snapshot::TunnelEndpoints;
+use crate::db::{Column, Dump, Layout, Row, Table};
 use crate::snapshot::ovs::{BRIDGE_MAPPINGS, Mapping};
-use crate::snapshot::{ChassisRegistry, Ovs};
+use crate::snapshot::{Ovs, Southbound, TunnelEndpoints};
 
 /// What has to be known of a chassis to find its addresses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Chassis {
     /// It is empty if Open vSwitch has no `system-id`.
-    pub(in crate::bgp) name: Arc<str>,
+    pub name: Arc<str>,
     /// The host name, by which Neutron binds ports. It is empty if it is not known.
-    pub(in crate::bgp) host: Arc<str>,
+    pub host: Arc<str>,
     /// The valid entries of `ovn-bridge-mappings`.
-    pub(in crate::bgp) mappings: Vec<Mapping>,
+    pub(crate) mappings: Vec<Mapping>,
     /// The endpoints of the cloud's tunnels, which no tenant subnet may cover.
-    pub(in crate::bgp) tunnels: TunnelEndpoints,
+    pub(crate) tunnels: TunnelEndpoints,
 }
 
 impl Chassis {
+    /// The part of the Southbound database that [`Self::all_in`] reads. No pass needs it.
+    pub const LAYOUT: &Layout = &Layout {
+        database: "OVN_Southbound",
+        global: "SB_Global",
+        tables: &[
+            Table { name: "SB_Global", columns: &[] },
+            Table { name: "Encap", columns: &[Column::whole("ip")] },
+            Table {
+                name: "Chassis",
+                columns: &[
+                    Column::whole("name"),
+                    Column::whole("hostname"),
+                    Column::keys("other_config", &[BRIDGE_MAPPINGS]),
+                ],
+            },
+        ],
+    };
+
     /// Describes a node from its own Open vSwitch. The kernel's host name counts if that has none.
-    pub(in crate::bgp) fn local(ovs: &Ovs, kernel_host_name: Option<&str>) -> Self {
+    pub(crate) fn local(ovs: &Ovs, kernel_host_name: Option<&str>) -> Self {
         Self {
             name: ovs.chassis().cloned().unwrap_or_default(),
             host: ovs.setting("hostname").cloned().or(kernel_host_name.map(Arc::from)).unwrap_or_default(),
@@ -30,15 +48,16 @@ impl Chassis {
         }
     }
 
-    /// Describes any chassis from what its ovn-controller has written to the Southbound database.
-    pub fn registered(registry: &ChassisRegistry, name: &str) -> Option<Self> {
-        let row = registry.all().find(|row| *row.name == *name)?;
-        Some(Self {
-            name: row.name.clone(),
-            host: row.host.clone(),
-            mappings: row.mappings.clone(),
-            tunnels: registry.tunnel_endpoints(),
-        })
+    /// Describes every chassis from what its ovn-controller has written to the Southbound database.
+    pub fn all_in(southbound: &Dump) -> Vec<Self> {
+        let tunnels = southbound.view::<Southbound>().rows.tunnel_endpoints();
+        let describe = |row: &Row| Self {
+            name: row.text("name").cloned().unwrap_or_default(),
+            host: row.text("hostname").cloned().unwrap_or_default(),
+            mappings: Mapping::parse_list(BRIDGE_MAPPINGS, row.entry("other_config", BRIDGE_MAPPINGS)).0,
+            tunnels: tunnels.clone(),
+        };
+        southbound.tables.get("Chassis").into_iter().flat_map(|rows| rows.values()).map(describe).collect()
     }
 
     /// Tells whether a port's binding names this chassis, which it may do by either of its names.

@@ -46,7 +46,7 @@ pub(super) struct Localnet<'a> {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::bgp) struct Providers {
+pub(crate) struct Providers {
     /// There is one for each mapped localnet port, in the order of the ports' names.
     pub all: Vec<Arc<Provider>>,
     by_switch: BTreeMap<Uuid, Arc<Provider>>,

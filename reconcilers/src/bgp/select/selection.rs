@@ -11,7 +11,7 @@ use crate::db::Clause;
 use crate::net::Invalid;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::bgp) struct Selection {
+pub(crate) struct Selection {
     pub providers: Providers,
     pub candidates: Vec<Candidate>,
     pub left_out: Vec<LeftOut>,

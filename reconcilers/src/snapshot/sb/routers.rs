@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use super::{Binding, NatEntry, Southbound};
-use crate::snapshot::PortKind;
+use crate::snapshot::port::PortKind;
 
 /// The two ends of a link between a router and a switch.
 #[derive(Clone, Copy)]

@@ -12,11 +12,11 @@ use crate::bgp::select::provider::Provider;
 use crate::bgp::select::selection::Selection;
 use crate::net::{Family, Mac};
 use crate::settings::{TenantNetworks, Tenants};
-use crate::snapshot::{PortDetails, Scopes};
+use crate::snapshot::{PortDetails, PortKind, Scopes};
 
 /// Says how packets get from a chassis to a port or a gateway, and what OVN has in their way.
 #[derive(Clone)]
-pub(in crate::bgp::select) struct Access {
+pub(crate) struct Access {
     pub provider: Result<Arc<Provider>, Exclusion>,
     obstacles: Vec<Exclusion>,
 }
@@ -40,7 +40,7 @@ impl Access {
 
 impl Selection {
     /// Makes an address a candidate, or leaves it out. `path` is an error if a filter has refused its subnet.
-    pub(in crate::bgp::select) fn offer(
+    pub(crate) fn offer(
         &mut self,
         prefix: IpNet,
         origin: Origin,
@@ -64,13 +64,7 @@ impl Selection {
     }
 
     /// Offers a floating IP or a VIP, which is on the provider network but is not a port's own address.
-    pub(in crate::bgp::select) fn offer_ip(
-        &mut self,
-        ip: IpAddr,
-        origin: Origin,
-        access: &Access,
-        mac: Option<Mac>,
-    ) {
+    pub(crate) fn offer_ip(&mut self, ip: IpAddr, origin: Origin, access: &Access, mac: Option<Mac>) {
         self.offer(ip.into(), origin, access, Ok(Path::Direct { mac, subnet: None }));
     }
 
@@ -79,27 +73,29 @@ impl Selection {
     /// `floating_ip_switches` are the switches on which any of these addresses is a floating IP. A tenant network
     /// of type VLAN has a localnet port, so its ports are announced like a provider's, from a range that the tenant
     /// has chosen. They must not take another provider network's floating IP.
-    pub(in crate::bgp::select) fn offer_port(
+    pub(crate) fn offer_port(
         &mut self,
-        origin: &Origin,
-        port: &PortDetails,
+        (name, kind, port): (&Arc<str>, PortKind, &PortDetails),
         switch: Uuid,
-        access: impl FnOnce(Access) -> Access,
+        is_down: bool,
         mut floating_ip_switches: impl Iterator<Item = Uuid>,
     ) {
-        self.warn_of_invalid("port", &origin.name, &port.problems);
+        self.warn_of_invalid("port", name, &port.problems);
         if !self.providers.has_localnet(switch) {
             return;
         }
-        let access = access(Access::new(self.providers.leading_to(switch)));
+        let access = Access::new(self.providers.leading_to(switch))
+            .blocked_if(kind == PortKind::External, Exclusion::ExternalPort)
+            .blocked_if(is_down, Exclusion::PortDown);
         let is_taken = access.causes().next().is_none()
             && floating_ip_switches.any(|other| other != switch && self.providers.has_localnet(other));
         let access = access.blocked_if(is_taken, Exclusion::AddressInUse(Purpose::FloatingIp));
+        let role = if kind == PortKind::Virtual { Role::VirtualPort } else { Role::Vm };
         // No VM has a virtual port's MAC: the parent that holds the address answers with its own.
-        let mac = port.mac.filter(|_| origin.role != Role::VirtualPort);
+        let mac = port.mac.filter(|_| role == Role::Vm);
         for ip in port.ips() {
             let subnet = port.cidrs.iter().find(|cidr| cidr.contains(&ip)).map(IpNet::trunc);
-            self.offer(ip.into(), origin.clone(), &access, Ok(Path::Direct { mac, subnet }));
+            self.offer(ip.into(), Origin::of_port(role, name), &access, Ok(Path::Direct { mac, subnet }));
         }
     }
 }
@@ -107,7 +103,7 @@ impl Selection {
 /// Applies the tenant options to the subnet in which a router has `address`, and returns its next hop.
 ///
 /// `snat_ranges` are the ranges that the router translates, and `gateway` has the addresses of its gateway port.
-pub(in crate::bgp::select) fn admit_subnet(
+pub(crate) fn admit_subnet(
     tenants: &Tenants,
     address: IpAddr,
     scopes: &Scopes,
@@ -130,7 +126,7 @@ pub(in crate::bgp::select) fn admit_subnet(
 
 /// Does the same for `ovn_stretched_l2_bgp_driver`, to which only `address_scopes` applies. The next hop keeps the
 /// prefix length of its provider subnet.
-pub(in crate::bgp::select) fn admit_routed_subnet(
+pub(crate) fn admit_routed_subnet(
     tenants: &Tenants,
     subnet: IpNet,
     scopes: &Scopes,

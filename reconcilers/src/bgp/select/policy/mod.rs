@@ -15,6 +15,6 @@ mod ranges;
 mod verdict;
 
 pub(super) use admission::{Access, admit_routed_subnet, admit_subnet};
-pub(in crate::bgp) use protected::Protected;
-pub(in crate::bgp) use ranges::Ranges;
-pub(in crate::bgp) use verdict::Policy;
+pub(crate) use protected::Protected;
+pub(crate) use ranges::Ranges;
+pub(crate) use verdict::Policy;

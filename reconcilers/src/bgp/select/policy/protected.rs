@@ -18,7 +18,7 @@ use crate::snapshot::TunnelEndpoints;
 
 /// Lists what must not be steered in one address space. Copies share their parts, and compare cheaply.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::bgp) struct Protected {
+pub(crate) struct Protected {
     ranges: Arc<Ranges>,
     /// The hosts that the node talks to outside its provider bridges. No port may take one's address.
     remote_hosts: Arc<BTreeMap<IpAddr, Purpose>>,

@@ -15,7 +15,7 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(in crate::bgp) struct Ranges {
+pub(crate) struct Ranges {
     entries: BTreeMap<IpNet, BTreeSet<Entry>>,
     /// The prefix lengths in use, which spare a search most of its look-ups.
     lengths: BTreeSet<u8>,

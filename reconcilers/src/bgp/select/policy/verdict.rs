@@ -15,7 +15,7 @@ use crate::settings::TenantAdvertisement;
 
 /// Holds all that a verdict depends on, apart from the candidates. The cache decides anew when this changes.
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::bgp) struct Policy {
+pub(crate) struct Policy {
     pub protected: Protected,
     pub reader: ReaderKind,
     pub advertisement: TenantAdvertisement,

@@ -16,7 +16,7 @@ pub(super) fn router_ports() -> [Clause; 2] {
 ///
 /// Each row that arrives can call for more: the chassis for its ports, a gateway for its router, the router for
 /// its tenant networks. Until the server has answered these conditions, the addresses may be too few.
-pub(in crate::bgp) fn conditions(
+pub(crate) fn conditions(
     db: &Southbound,
     chassis: &str,
     profile: &Profile,

@@ -41,7 +41,7 @@ pub(super) struct TenantSubnet {
 }
 
 /// The addresses that a gateway answers for on its own network, whether or not this chassis can lead to it.
-pub(in crate::bgp) struct GatewayAddresses {
+pub(crate) struct GatewayAddresses {
     /// The Neutron port's id.
     pub id: Arc<str>,
     pub own: Vec<IpNet>,
@@ -159,6 +159,6 @@ pub(super) fn faces(ip: IpAddr, networks: &[IpNet], siblings: &[IpNet]) -> bool 
 }
 
 /// Returns the addresses of a router's port that can be announced. northd may list its link-local one too.
-pub(in crate::bgp) fn without_link_local(networks: &[IpNet]) -> Vec<IpNet> {
+pub(crate) fn without_link_local(networks: &[IpNet]) -> Vec<IpNet> {
     networks.iter().filter(|network| !is_ipv6_link_local(**network)).copied().collect()
 }

@@ -2,16 +2,16 @@
 
 mod conditions;
 mod gateway;
-pub(in crate::bgp) mod nb;
+pub(crate) mod nb;
 mod provider_subnets;
 mod reader;
-pub(in crate::bgp) mod routed_subnets;
-pub(in crate::bgp) mod routers;
-pub(in crate::bgp) mod sb;
+pub(crate) mod routed_subnets;
+pub(crate) mod routers;
+pub(crate) mod sb;
 mod survey;
 
-pub(in crate::bgp) use conditions::conditions;
-pub(in crate::bgp) use gateway::without_link_local;
-pub(in crate::bgp) use provider_subnets::provider_subnets;
-pub(in crate::bgp) use reader::{ChassisKey, Reader};
-pub(in crate::bgp) use survey::{Lead, PortLocation, survey};
+pub(crate) use conditions::conditions;
+pub(crate) use gateway::without_link_local;
+pub(crate) use provider_subnets::provider_subnets;
+pub(crate) use reader::{ChassisKey, Reader};
+pub(crate) use survey::{Lead, PortLocation, survey};

@@ -28,7 +28,7 @@ fn siblings(gateway: RouterLink, gateways: &[RouterLink]) -> Vec<IpNet> {
 }
 
 /// Lists what a gateway answers for.
-pub(in crate::bgp) fn addresses(db: &Northbound, gateway: RouterLink) -> GatewayAddresses {
+pub(crate) fn addresses(db: &Northbound, gateway: RouterLink) -> GatewayAddresses {
     let (router, gateways) = (gateway.router, db.gateways_of(gateway.router));
     let (own, siblings) = (without_link_local(&gateway.inner.networks), siblings(gateway, &gateways));
     let (mut centralised, mut distributed) = (Vec::new(), Vec::new());
@@ -52,7 +52,7 @@ fn floating_ip_switches(db: &Northbound, port: &SwitchPort, switch: &Switch) -> 
 }
 
 /// Gateways are placed by chassis name, and ports by host name or, as OVN also allows, by chassis name.
-pub(in crate::bgp) struct NorthboundReader<'a> {
+pub(crate) struct NorthboundReader<'a> {
     db: &'a Northbound,
     chassis: &'a Chassis,
     tenants: &'a Tenants,
@@ -111,21 +111,10 @@ impl<'a> NorthboundReader<'a> {
     /// Offers a port's own addresses and its distributed floating IPs. `hosts` says where the port is.
     pub(super) fn read_port(&mut self, port: &SwitchPort, hosts: &[Arc<str>]) {
         let db = self.db;
-        let is_external = port.kind == PortKind::External;
+
         if let Some(switch) = db.switch_of(port) {
-            let role = if port.kind == PortKind::Virtual { Role::VirtualPort } else { Role::Vm };
-            let is_down = !db.is_in_use(port);
-            self.found.offer_port(
-                &Origin::of_port(role, &port.name),
-                &port.details,
-                switch.uuid,
-                |access| {
-                    access
-                        .blocked_if(is_external, Exclusion::ExternalPort)
-                        .blocked_if(is_down, Exclusion::PortDown)
-                },
-                floating_ip_switches(db, port, switch),
-            );
+            let (is_down, switches) = (!db.is_in_use(port), floating_ip_switches(db, port, switch));
+            self.found.offer_port((&port.name, port.kind, &port.details), switch.uuid, is_down, switches);
         }
         // A port that migrates has first its source, and then its destination.
         let is_arriving = hosts.iter().position(|host| self.chassis.is_called(host)).is_some_and(|at| at > 0);
@@ -142,7 +131,7 @@ impl<'a> NorthboundReader<'a> {
             for gateway in gateways {
                 let access = Access::new(self.found.providers.leading_to(gateway.switch.uuid))
                     .blocked_if(!router.enabled, Exclusion::RouterDisabled)
-                    .blocked_if(is_external, Exclusion::ExternalPortUnplaced)
+                    .blocked_if(port.kind == PortKind::External, Exclusion::ExternalPortUnplaced)
                     .blocked_if(is_arriving, Exclusion::Migrating(hosts.first().cloned().unwrap_or_default()))
                     .blocked_if(!port.up, Exclusion::PortDown);
                 self.found.offer_ip(

@@ -67,11 +67,7 @@ impl Network {
 }
 
 /// Reads the subnets of the provider switches that `chosen` accepts.
-pub(in crate::bgp) fn provider_subnets(
-    ovn: &Ovn,
-    tenants: &Tenants,
-    chosen: impl Fn(Uuid) -> bool,
-) -> Ranges {
+pub(crate) fn provider_subnets(ovn: &Ovn, tenants: &Tenants, chosen: impl Fn(Uuid) -> bool) -> Ranges {
     let mut ranges = Ranges::default();
     for switch in ovn.provider_switches().into_iter().filter(|switch| chosen(*switch)) {
         let network = match ovn {

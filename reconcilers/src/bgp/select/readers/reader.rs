@@ -8,14 +8,14 @@ use crate::bgp::select::selection::Selection;
 
 /// Identifies a chassis in the way that a database does.
 #[derive(Clone, PartialEq)]
-pub(in crate::bgp) enum ChassisKey {
+pub(crate) enum ChassisKey {
     Southbound { row: Option<Uuid> },
     Northbound { name: Arc<str>, host: Arc<str> },
 }
 
 /// Finds the addresses of a chassis, one port or gateway at a time. What a row yields depends only on the
 /// database, the settings, the [`ChassisKey`] and the provider networks, so the cache can keep it.
-pub(in crate::bgp) trait Reader {
+pub(crate) trait Reader {
     fn chassis_key(&self) -> ChassisKey;
 
     /// Lists the ports and gateways that are on the chassis.

@@ -16,7 +16,7 @@ use crate::settings::Tenants;
 use crate::snapshot::Southbound;
 use crate::snapshot::sb::RouterLink;
 
-pub(in crate::bgp) fn read(db: &Southbound, tenants: &Tenants) -> (Selection, Vec<RoutedSubnet>) {
+pub(crate) fn read(db: &Southbound, tenants: &Tenants) -> (Selection, Vec<RoutedSubnet>) {
     let (mut found, mut subnets) = (Selection::default(), Vec::new());
     let providers: BTreeSet<_> = db.localnets().map(|port| port.datapath).collect();
     for (_, RouterLink { inner, outer }) in db.gateways() {

@@ -23,7 +23,7 @@ use crate::snapshot::{PortDetails, PortKind, Southbound};
 use crate::vpn::Vni;
 
 /// Tells the reader how a node serves routers now. The method finds that out from the host.
-pub(in crate::bgp) trait ServedRouters {
+pub(crate) trait ServedRouters {
     /// Returns the VNI whose VRF has a route to a router's gateway port. `likely` is tried first.
     fn gateway_vni(&self, provider: &Provider, gateway: &PortDetails, likely: Option<Vni>) -> Option<Vni>;
     /// Tells whether a VNI's VRF routes a subnet of a router's interface to its gateway port.
@@ -37,7 +37,7 @@ pub(in crate::bgp) trait ServedRouters {
 
 /// The routers of one VNI, and their addresses.
 #[derive(Default)]
-pub(in crate::bgp) struct VniRouters {
+pub(crate) struct VniRouters {
     /// If no valid annotation names the AS, it is unknown until FRR can be read.
     pub asn: Option<Asn>,
     /// The AS for the method to record, while a router goes on in spite of its gateway's annotations.
@@ -48,13 +48,13 @@ pub(in crate::bgp) struct VniRouters {
 }
 
 #[derive(Default)]
-pub(in crate::bgp) struct AnnotatedRouters {
+pub(crate) struct AnnotatedRouters {
     pub by_vni: BTreeMap<Vni, VniRouters>,
     pub refusals: BTreeSet<Refusal>,
 }
 
 /// Returns what belongs to no VNI, and the routers of each VNI.
-pub(in crate::bgp) fn read(
+pub(crate) fn read(
     db: &Southbound,
     chassis: &Chassis,
     served: &dyn ServedRouters,

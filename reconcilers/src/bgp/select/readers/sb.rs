@@ -53,11 +53,7 @@ fn siblings(db: &Southbound, gateway: RouterLink) -> Vec<IpNet> {
 }
 
 /// Lists what a gateway answers for. `balancers` are those of its router, or none if the reader does not fetch them.
-pub(in crate::bgp) fn addresses(
-    db: &Southbound,
-    gateway: RouterLink,
-    balancers: &[&Balancer],
-) -> GatewayAddresses {
+pub(crate) fn addresses(db: &Southbound, gateway: RouterLink, balancers: &[&Balancer]) -> GatewayAddresses {
     let (own, siblings) = (without_link_local(&gateway.inner.details.addresses), siblings(db, gateway));
     let is_faced = |ip: &IpAddr| faces(*ip, &own, &siblings);
     // northd lists the router's SNAT addresses too, and for a pinned router the addresses of all its gateways.
@@ -75,7 +71,7 @@ pub(in crate::bgp) fn addresses(
     GatewayAddresses { id: gateway.outer.name.clone(), own, centralised, distributed, forwarded }
 }
 
-pub(in crate::bgp) struct SouthboundReader<'a> {
+pub(crate) struct SouthboundReader<'a> {
     db: &'a Southbound,
     chassis: Option<Uuid>,
     tenants: &'a Tenants,
@@ -118,22 +114,11 @@ impl<'a> SouthboundReader<'a> {
     /// Offers a port's own addresses and its distributed floating IPs.
     pub(super) fn read_port(&mut self, port: &Binding) {
         let db = self.db;
-        let role = if port.kind == PortKind::Virtual { Role::VirtualPort } else { Role::Vm };
-        let is_external = port.kind == PortKind::External;
         // No interface is plugged in for an external port: OVN serves it once a chassis has claimed it.
-        let is_down = !port.up && !is_external;
+        let is_down = !port.up && port.kind != PortKind::External;
         let gateways = port.details.ips().flat_map(|ip| db.gateways_with_floating_ip(ip));
-        self.found.offer_port(
-            &Origin::of_port(role, &port.name),
-            &port.details,
-            port.datapath,
-            |access| {
-                access
-                    .blocked_if(is_external, Exclusion::ExternalPort)
-                    .blocked_if(is_down, Exclusion::PortDown)
-            },
-            gateways.map(|gateway| gateway.datapath),
-        );
+        let switches = gateways.map(|gateway| gateway.datapath);
+        self.found.offer_port((&port.name, port.kind, &port.details), port.datapath, is_down, switches);
         for carrier in db.carrying_nat_of(&port.name) {
             self.found.warn_of_invalid("port", &carrier.name, &carrier.details.problems);
             let provider = self.found.providers.leading_to(carrier.datapath);

@@ -18,7 +18,7 @@ use crate::snapshot::{Northbound, Ovn, PortKind, Southbound};
 
 /// Says where a port is.
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::bgp) struct PortLocation {
+pub(crate) struct PortLocation {
     /// The words that name the port, such as "gateway port 1234".
     pub label: String,
     /// Its chassis or hosts. There are none if it is not bound, or if the database does not say where.
@@ -47,7 +47,7 @@ impl PortLocation {
 }
 
 /// Says that an address goes with a port: the reader finds it on whichever chassis has that port.
-pub(in crate::bgp) struct Lead {
+pub(crate) struct Lead {
     pub prefix: IpNet,
     pub origin: Origin,
     pub port: PortLocation,
@@ -57,7 +57,7 @@ pub(in crate::bgp) struct Lead {
 
 /// Returns the leads of the `wanted` prefixes. Every port and gateway is read as if it were on `chassis`, with
 /// that one's mappings. This costs what the cloud holds, so no pass does it.
-pub(in crate::bgp) fn survey(
+pub(crate) fn survey(
     ovn: &Ovn,
     chassis: &Chassis,
     tenants: &Tenants,
