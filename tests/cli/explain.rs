@@ -70,7 +70,9 @@ fn a_tenant_address_is_told_the_filter_or_the_subnet_that_decides() {
     for run in ["sb-tenant", "nb-tenant"] {
         let args =
             format!("explain 3fff:1000:0:1::11 {} --config-file {}", inputs(run, "gw-1"), scoped.display());
-        assert!(stdout(run_in(&alpha(""), &args), 1).contains("is not in address_scopes"));
+        let text = stdout(run_in(&alpha(""), &args), 1);
+        assert!(text.contains("its subnet 3fff:1000:0:1::/64 is not exposed: "), "{text}");
+        assert!(text.contains("is not in address_scopes"), "{text}");
     }
     let text = stdout(run_in(&alpha(""), &format!("explain 192.0.2.11 {}", inputs("nb-subnet", "gw-1"))), 0);
     assert!(text.contains("it is inside 192.0.2.0/26"), "{text}");

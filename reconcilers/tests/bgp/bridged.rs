@@ -146,3 +146,15 @@ fn a_node_that_leaves_the_underlay_for_vrfs_withdraws_its_addresses() {
     node.converge(&cloud);
     assert_eq!((node.show("dev bgp-nic").len(), node.show("rule ").len(), node.announced().len()), (0, 0, 1));
 }
+
+/// The bridge learns its MACs from frames, not from OVN. Only unplugging the VMs' segment could withdraw them.
+#[test]
+fn past_the_age_limit_a_routed_network_is_withdrawn_and_a_bridged_one_goes_on() {
+    let cloud = cloud("type=l3 vni=1001", "type=l2 vni=2002");
+    let node = serving(Mode::Dynamic, &cloud);
+    let mut snapshot = cloud.snapshot(node.settings.driver);
+    snapshot.expired = true;
+    let changes = lines(&node.plan(&snapshot));
+    assert!(!node.show("vxlan-2002").is_empty());
+    assert!(!changes.is_empty() && changes.iter().all(|line| line.contains("203.0.113.11")), "{changes:?}");
+}

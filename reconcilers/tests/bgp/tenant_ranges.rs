@@ -383,3 +383,16 @@ fn without_ovn_a_provider_address_inside_a_harmful_subnet_stays() {
     assert_eq!(lines(&plan), expected);
     assert!(plan.reasons[&Subject::Prefix(net("192.0.0.0/4"))].ends_with("which is an OVN database server"));
 }
+
+#[test]
+fn the_cache_follows_each_way_in_which_the_node_comes_to_need_an_address() {
+    let cloud = Cloud::small();
+    for (need, _) in NEEDS {
+        let (mut node, mut cache) = (Node::new(Driver::Southbound), Cache::default());
+        let before = cache.desire(&cloud.snapshot(Driver::Southbound), &node.settings, &node.host);
+        let snapshot = depend(&mut node, &cloud, need, ip("10.9.0.7"));
+        let after = cache.desire(&snapshot, &node.settings, &node.host);
+        assert_ne!(after, before, "{need:?}");
+        assert_eq!(after, node.desire(&snapshot), "{need:?}");
+    }
+}

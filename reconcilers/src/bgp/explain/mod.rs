@@ -108,10 +108,10 @@ impl Evidence<'_> {
             }
             (Some((_, reason)), _) => reasons.push(format!("{}: {reason}", why_admitted(reason.origin.role))),
             (None, Some((_, reason))) if may_be_served_elsewhere(reason) && !holders.is_empty() => {
-                reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet))
+                reasons = self.obstacles(holders, subnet)
             }
             (None, Some((_, reason))) => reasons.push(reason.to_string()),
-            (None, None) => reasons = self.obstacles(holders, subnet.map(|(subnet, _)| *subnet)),
+            (None, None) => reasons = self.obstacles(holders, subnet),
         }
         let elsewhere = self.desired.overlapping.iter().filter(|((other, _), _)| *other == prefix);
         reasons.extend(elsewhere.map(|(_, reason)| format!("and in another VRF: {reason}")));
@@ -155,7 +155,7 @@ impl Evidence<'_> {
     }
 
     /// All that keeps out an address that the desired state does not list. `subnet` is one around it that it does.
-    fn obstacles(&self, holders: &[Traced], subnet: Option<IpNet>) -> Vec<String> {
+    fn obstacles(&self, holders: &[Traced], subnet: Option<(&IpNet, &Reason)>) -> Vec<String> {
         let mut obstacles = Vec::new();
         if holders.is_empty() {
             obstacles.push(UNKNOWN.to_owned());
@@ -166,15 +166,15 @@ impl Evidence<'_> {
             obstacles =
                 without_repeats(holders.iter().flat_map(|holder| holder.obstacles(&self.desired.chassis)));
         }
-        if let Some((subnet, reason)) =
-            subnet.and_then(|subnet| self.desired.addresses.get_key_value(&subnet))
-        {
+        if let Some((subnet, reason)) = subnet {
             let cause = match &reason.status {
                 Outcome::LeftOut(Exclusion::AnnouncedByHost) | Outcome::Announced => None,
+                // This one is about every subnet, and a holder has said it.
+                Outcome::LeftOut(Exclusion::TenantNetworksOff) if !holders.is_empty() => None,
                 Outcome::LeftOut(exclusion) => Some(exclusion.to_string()),
                 Outcome::Waiting(wait) => Some(wait.to_string()),
             };
-            let cause = cause.filter(|cause| !obstacles.contains(cause));
+            obstacles.retain(|obstacle| Some(obstacle) != cause.as_ref());
             obstacles.extend(cause.map(|cause| format!("its subnet {subnet} is not exposed: {cause}")));
         }
         if obstacles.is_empty() {
@@ -188,12 +188,7 @@ impl Evidence<'_> {
     /// The objects of a prefix, those that they need in turn, and FRR's statements.
     fn needs(&self, prefix: IpNet) -> Vec<Need> {
         let wanted = &self.desired.objects;
-        let announcer = self
-            .desired
-            .addresses
-            .get(&prefix)
-            .and_then(Reason::vni)
-            .map_or(Subject::Node, crate::bgp::vni_names::vni_subject);
+        let announcer = self.desired.addresses.get(&prefix).map_or(Subject::Node, Reason::announcer);
         let is_root = |key: &Key, subject: &Subject| {
             *subject == Subject::Prefix(prefix) || matches!(key, Key::Statement(_)) && *subject == announcer
         };
