@@ -25,10 +25,10 @@ pub(super) struct Prefixes {
     /// How many of the claims are to tenant subnets.
     subnets: usize,
     /// The entrances, the policy and the VRF's table, with which every prefix was decided.
-    basis: Option<(Ingresses, Policy, u32)>,
+    cache_key: Option<(Ingresses, Policy, u32)>,
     wants: BTreeMap<IpNet, Vec<Arc<Want<HostObject>>>>,
     /// Prefixes share some objects, such as the route to a next hop. The request of the lowest stands.
-    askers: BTreeSet<(Key, IpNet)>,
+    requests: BTreeSet<(Key, IpNet)>,
     objects: Wanted<HostObject>,
     addresses: im::OrdMap<IpNet, Reason>,
     waiting: im::OrdSet<IpNet>,
@@ -74,8 +74,8 @@ impl Prefixes {
 
     /// `base` is the desired state without any address.
     pub fn update(&mut self, node: &Node, ingresses: Ingresses, policy: Policy, base: &Desired) {
-        let basis = (ingresses, policy, base.devices.vrf_table);
-        if self.basis.as_ref() != Some(&basis) {
+        let cache_key = (ingresses, policy, base.devices.vrf_table);
+        if self.cache_key.as_ref() != Some(&cache_key) {
             self.stale.extend(self.claims.keys());
         }
         for subnet in take(&mut self.stale_subnets) {
@@ -85,10 +85,10 @@ impl Prefixes {
         if !self.stale.is_empty() {
             let mut scratch = Desired { devices: base.devices.clone(), ..Desired::new(node.settings) };
             for prefix in take(&mut self.stale) {
-                self.decide(prefix, node, &basis.0, &basis.1, &mut scratch);
+                self.decide(prefix, node, &cache_key.0, &cache_key.1, &mut scratch);
             }
         }
-        self.basis = Some(basis);
+        self.cache_key = Some(cache_key);
     }
 
     pub fn add_to(&self, found: &mut Selection, desired: &mut Desired) {
@@ -132,17 +132,18 @@ impl Prefixes {
     fn want(&mut self, prefix: IpNet, wants: Vec<Arc<Want<HostObject>>>) {
         let mut keys = Vec::new();
         for old in self.wants.remove(&prefix).unwrap_or_default() {
-            self.askers.remove(&(old.object.key(), prefix));
+            self.requests.remove(&(old.object.key(), prefix));
             keys.push(old.object.key());
         }
         for new in &wants {
-            self.askers.insert((new.object.key(), prefix));
+            self.requests.insert((new.object.key(), prefix));
             keys.push(new.object.key());
         }
         self.wants.extend((!wants.is_empty()).then_some((prefix, wants)));
         for key in keys {
-            let first = self.askers.range((key.clone(), Family::Ipv4.everything())..).next();
-            let wants = first.filter(|(asked, _)| *asked == key).and_then(|(_, asker)| self.wants.get(asker));
+            let first = self.requests.range((key.clone(), Family::Ipv4.everything())..).next();
+            let wants =
+                first.filter(|(asked, _)| *asked == key).and_then(|(_, requester)| self.wants.get(requester));
             let want = wants.into_iter().flatten().find(|want| want.object.key() == key).cloned();
             self.objects.set(key, want);
         }

@@ -15,15 +15,15 @@ use crate::snapshot::Ovn;
 
 #[derive(Default)]
 pub(super) struct Readings {
-    basis: Option<Basis>,
+    cache_key: Option<CacheKey>,
     by_row: BTreeMap<Uuid, Reading>,
-    rows_by_place: BTreeSet<(ReadKey, Uuid)>,
+    rows_by_key: BTreeSet<(ReadKey, Uuid)>,
     problems: Tally<String>,
     clauses: Tally<Clause>,
 }
 
 /// All that the readings were made from.
-struct Basis {
+struct CacheKey {
     settings: Settings,
     chassis: ChassisKey,
     providers: Providers,
@@ -33,7 +33,7 @@ struct Basis {
 /// Each list is sorted.
 #[derive(Default)]
 struct Reading {
-    places: Vec<ReadKey>,
+    keys: Vec<ReadKey>,
     candidates: Vec<Candidate>,
     left_out: Vec<LeftOut>,
     problems: Vec<String>,
@@ -42,10 +42,10 @@ struct Reading {
 
 impl Reading {
     fn of(row: Uuid, reader: &mut dyn Reader) -> Option<Self> {
-        let (is_here, places) = traced(|| reader.read(row));
+        let (is_here, keys) = traced(|| reader.read(row));
         let found = reader.found();
         is_here.then(|| Self {
-            places: sorted(places),
+            keys: sorted(keys),
             candidates: sorted(take(&mut found.candidates)),
             left_out: sorted(take(&mut found.left_out)),
             problems: Vec::from_iter(take(&mut found.problems)),
@@ -57,10 +57,11 @@ impl Reading {
 impl Readings {
     /// Returns what has changed in the database since the last update, or `None` if nothing can be reused.
     pub fn changes(&self, node: &Node, reader: &mut dyn Reader) -> Option<Changes> {
-        let basis = self.basis.as_ref()?;
-        let is_same_reader = (&basis.settings, &basis.chassis) == (node.settings, &reader.chassis_key())
-            && basis.providers == reader.found().providers;
-        if is_same_reader { node.snapshot.ovn.changes_since(&basis.ovn) } else { None }
+        let cache_key = self.cache_key.as_ref()?;
+        let is_same_reader = (&cache_key.settings, &cache_key.chassis)
+            == (node.settings, &reader.chassis_key())
+            && cache_key.providers == reader.found().providers;
+        if is_same_reader { node.snapshot.ovn.changes_since(&cache_key.ovn) } else { None }
     }
 
     /// Reads again what has changed, tells `prefixes` of the addresses, and returns the rest of the selection.
@@ -72,35 +73,35 @@ impl Readings {
         prefixes: &mut Prefixes,
     ) -> Selection {
         let found = reader.found();
-        let mut outline = Selection { providers: found.providers.clone(), ..Selection::default() };
-        (outline.problems, outline.clauses) = (take(&mut found.problems), take(&mut found.clauses));
+        let mut rest = Selection { providers: found.providers.clone(), ..Selection::default() };
+        (rest.problems, rest.clauses) = (take(&mut found.problems), take(&mut found.clauses));
 
-        let readers = |place| self.rows_by_place.range((place, Uuid::nil())..=(place, Uuid::max()));
+        let readers = |key| self.rows_by_key.range((key, Uuid::nil())..=(key, Uuid::max()));
         let affected = sorted(changes.places).into_iter().flat_map(readers).map(|(_, row)| *row);
         for row in sorted(affected.chain(changes.rows).collect()) {
             self.replace(row, Reading::of(row, reader), prefixes);
         }
-        self.basis = Some(Basis {
+        self.cache_key = Some(CacheKey {
             settings: node.settings.clone(),
             chassis: reader.chassis_key(),
-            providers: outline.providers.clone(),
+            providers: rest.providers.clone(),
             ovn: node.snapshot.ovn.clone(),
         });
 
-        outline.problems.extend(self.problems.0.keys().cloned());
-        outline.clauses.extend(self.clauses.0.keys().cloned());
-        outline
+        rest.problems.extend(self.problems.0.keys().cloned());
+        rest.clauses.extend(self.clauses.0.keys().cloned());
+        rest
     }
 
     fn replace(&mut self, row: Uuid, reading: Option<Reading>, prefixes: &mut Prefixes) {
         let (old, none) = (self.by_row.remove(&row).unwrap_or_default(), Reading::default());
         let new = reading.as_ref().unwrap_or(&none);
-        for (&place, is_new) in differences(&old.places, &new.places) {
-            let entry = (place, row);
+        for (&key, is_new) in differences(&old.keys, &new.keys) {
+            let entry = (key, row);
             if is_new {
-                self.rows_by_place.insert(entry);
+                self.rows_by_key.insert(entry);
             } else {
-                self.rows_by_place.remove(&entry);
+                self.rows_by_key.remove(&entry);
             }
         }
         differences(&old.candidates, &new.candidates).for_each(|(it, is_new)| prefixes.claim(it, is_new));

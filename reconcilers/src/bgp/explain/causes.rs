@@ -4,12 +4,12 @@ use super::search::{Holder, HolderKind};
 use crate::bgp::select::{Chassis, Exclusion, Lead, PortLocation, Role};
 
 /// A holder, with the leads that the readers have for it.
-pub(super) struct Traced<'a> {
+pub(super) struct HolderLeads<'a> {
     holder: &'a Holder,
     leads: Vec<&'a Lead>,
 }
 
-impl<'a> Traced<'a> {
+impl<'a> HolderLeads<'a> {
     pub fn new(holder: &'a Holder, leads: &'a [Lead]) -> Self {
         // Tenants can share a range, so only the name tells their ports and subnets apart.
         let is_named = matches!(holder.kind, HolderKind::Port { .. } | HolderKind::Vip | HolderKind::Subnet);

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use serde::Serialize;
 
-use self::causes::{Traced, without_repeats};
+use self::causes::{HolderLeads, without_repeats};
 use self::search::holders;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods;
@@ -87,15 +87,15 @@ pub fn explain(what: &str, evidence: Evidence) -> Vec<Explanation> {
         survey(ovn, &evidence.desired.chassis, &evidence.settings.tenants, |it| prefixes.contains(&it));
     let explain = |&prefix: &IpNet| {
         let own = holders.iter().filter(|holder| holder.prefix == prefix);
-        let mut traced: Vec<_> = own.map(|holder| Traced::new(holder, &leads)).collect();
-        traced.sort_by_cached_key(Traced::description);
-        evidence.explain(prefix, &traced)
+        let mut found: Vec<_> = own.map(|holder| HolderLeads::new(holder, &leads)).collect();
+        found.sort_by_cached_key(HolderLeads::description);
+        evidence.explain(prefix, &found)
     };
     prefixes.iter().map(explain).collect()
 }
 
 impl Evidence<'_> {
-    fn explain(&self, prefix: IpNet, holders: &[Traced]) -> Explanation {
+    fn explain(&self, prefix: IpNet, holders: &[HolderLeads]) -> Explanation {
         let addresses = &self.desired.addresses;
         let own = addresses.get_key_value(&prefix);
         let subnet = addresses.iter().rev().find(|(other, _)| **other != prefix && other.contains(&prefix));
@@ -131,7 +131,7 @@ impl Evidence<'_> {
                 })
             }),
             lingers_as: lingering.map(|(through, _)| through),
-            holders: holders.iter().map(Traced::description).collect(),
+            holders: holders.iter().map(HolderLeads::description).collect(),
             reasons,
             needs,
             advertisement: None,
@@ -155,7 +155,7 @@ impl Evidence<'_> {
     }
 
     /// All that keeps out an address that the desired state does not list. `subnet` is one around it that it does.
-    fn obstacles(&self, holders: &[Traced], subnet: Option<(&IpNet, &Reason)>) -> Vec<String> {
+    fn obstacles(&self, holders: &[HolderLeads], subnet: Option<(&IpNet, &Reason)>) -> Vec<String> {
         let mut obstacles = Vec::new();
         if holders.is_empty() {
             obstacles.push(UNKNOWN.to_owned());

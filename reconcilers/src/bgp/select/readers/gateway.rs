@@ -86,19 +86,19 @@ impl Gateway {
 
     /// Offers a floating IP with port forwarding, which `row` carries.
     pub fn offer_forwarding(&self, ip: IpAddr, row: &Arc<str>, found: &mut Selection) {
-        if self.faces(ip) {
+        if self.owns(ip) {
             found.offer_ip(ip, self.origin(Role::PortForwarding, row), &self.access, None);
         }
     }
 
-    pub fn faces(&self, ip: IpAddr) -> bool {
-        faces(ip, &self.networks, &self.siblings)
+    pub fn owns(&self, ip: IpAddr) -> bool {
+        gateway_owns(ip, &self.networks, &self.siblings)
     }
 
     /// Warns of a floating IP that OVN serves here although it is on another gateway's subnet. Neutron names a
     /// router's first gateway in all its distributed NAT rows.
     pub fn warn_if_misplaced(&self, ip: IpAddr, found: &mut Selection) {
-        if !self.faces(ip) {
+        if !self.owns(ip) {
             found.problems.insert(format!(
                 "floating IP {ip} is on the subnet of another gateway of its router, but OVN translates it only \
                  at gateway port {}, so answers that leave by the other are lost; clear gateway_port in its NAT row",
@@ -153,7 +153,7 @@ impl Gateway {
 
 /// Tells whether an address that the router translates belongs to the gateway with these `networks`. It does
 /// unless it is plainly on one of the `siblings`, the networks of the router's other gateways.
-pub(super) fn faces(ip: IpAddr, networks: &[IpNet], siblings: &[IpNet]) -> bool {
+pub(super) fn gateway_owns(ip: IpAddr, networks: &[IpNet], siblings: &[IpNet]) -> bool {
     let within = |networks: &[IpNet]| networks.iter().any(|network| network.contains(&ip));
     within(networks) || !within(siblings)
 }

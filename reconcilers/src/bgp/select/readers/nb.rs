@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::gateway::{Gateway, GatewayAddresses, Interface, TenantSubnet, faces, without_link_local};
+use super::gateway::{Gateway, GatewayAddresses, Interface, TenantSubnet, gateway_owns, without_link_local};
 use super::reader::{ChassisKey, Reader};
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
@@ -37,7 +37,7 @@ pub(crate) fn addresses(db: &Northbound, gateway: RouterLink) -> GatewayAddresse
         list.extend(nat.floating_ip());
     }
     let forwarded = db.balancers_of(router).into_iter().flat_map(|balancer| &balancer.forwarded).copied();
-    let forwarded = forwarded.filter(|ip| faces(*ip, &own, &siblings)).collect();
+    let forwarded = forwarded.filter(|ip| gateway_owns(*ip, &own, &siblings)).collect();
     GatewayAddresses { id: gateway.outer.name.clone(), own, centralised, distributed, forwarded }
 }
 
@@ -196,7 +196,7 @@ impl<'a> NorthboundReader<'a> {
                 let nat = db.floating_ip(ip);
                 // Of a load balancer's routers and their gateways, only one has the floating IP.
                 let is_here = |nat: &Nat| db.router_of(nat) == Some(router) && link.serves(nat, &gateways);
-                if nat.map_or_else(|| gateway.faces(ip), is_here) {
+                if nat.map_or_else(|| gateway.owns(ip), is_here) {
                     let own_mac = nat
                         .filter(|_| router.pinned_to.is_none())
                         .and_then(|nat| nat.external_mac.clone()?.ok());

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::conditions::router_ports;
-use super::gateway::{Gateway, GatewayAddresses, Interface, faces, without_link_local};
+use super::gateway::{Gateway, GatewayAddresses, Interface, gateway_owns, without_link_local};
 use super::reader::{ChassisKey, Reader};
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
@@ -55,11 +55,11 @@ fn siblings(db: &Southbound, gateway: RouterLink) -> Vec<IpNet> {
 /// Lists what a gateway answers for. `balancers` are those of its router, or none if the reader does not fetch them.
 pub(crate) fn addresses(db: &Southbound, gateway: RouterLink, balancers: &[&Balancer]) -> GatewayAddresses {
     let (own, siblings) = (without_link_local(&gateway.inner.details.addresses), siblings(db, gateway));
-    let is_faced = |ip: &IpAddr| faces(*ip, &own, &siblings);
+    let is_owned = |ip: &IpAddr| gateway_owns(*ip, &own, &siblings);
     // northd lists the router's SNAT addresses too, and for a pinned router the addresses of all its gateways.
     let is_floating = |ip: &IpAddr| {
         own.iter().chain(&siblings).all(|network| network.addr() != *ip)
-            && (!gateway.is_pinned() || is_faced(ip))
+            && (!gateway.is_pinned() || is_owned(ip))
     };
     let (mut centralised, mut distributed) = (Vec::new(), Vec::new());
     for entry in &gateway.outer.nat {
@@ -67,7 +67,7 @@ pub(crate) fn addresses(db: &Southbound, gateway: RouterLink, balancers: &[&Bala
         list.extend(entry.ips.iter().copied().filter(is_floating));
     }
     let forwarded = balancers.iter().flat_map(|balancer| &balancer.forwarded).copied();
-    let forwarded = forwarded.filter(|ip| gateway.is_scheduled() && is_faced(ip)).collect();
+    let forwarded = forwarded.filter(|ip| gateway.is_scheduled() && is_owned(ip)).collect();
     GatewayAddresses { id: gateway.outer.name.clone(), own, centralised, distributed, forwarded }
 }
 
@@ -216,7 +216,7 @@ impl<'a> SouthboundReader<'a> {
 
         // This cause counts only if nothing offers the address. One on a tenant network has its subnet's cause.
         let is_outside = |ip: &IpAddr| !tenant_subnets.iter().any(|subnet| subnet.contains(ip));
-        for ip in frontends.filter(|ip| is_outside(ip) && gateway.faces(*ip)) {
+        for ip in frontends.filter(|ip| is_outside(ip) && gateway.owns(*ip)) {
             found.leave_out(ip, origin.clone(), Exclusion::VipOffGateway);
         }
     }
