@@ -49,15 +49,15 @@ impl Ovn {
     }
 }
 
-/// How far the databases may be believed when they lack something that the node has.
+/// Says how far the databases may be believed when they lack something that the node has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Provenance {
-    /// As far as the node's own state agrees with them.
+    /// They are believed as far as the node's own state agrees with them.
     #[default]
     Current,
-    /// Not at all: one of them is a copy of unknown age.
+    /// They are not believed, because one of them is a copy of unknown age.
     Saved,
-    /// Fully, because the operator says so.
+    /// They are fully believed, because the operator says so.
     Vouched,
 }
 

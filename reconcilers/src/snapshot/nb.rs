@@ -123,7 +123,7 @@ impl Northbound {
         self.switches.get(uuid)
     }
 
-    /// The subnets that have DHCP. Before Neutron noted their network, only the ports led to them.
+    /// Lists a switch's subnets that have DHCP. Before Neutron noted their network, only the ports led to them.
     pub fn subnets_of(&self, switch: &Switch) -> Vec<&Subnet> {
         let used: BTreeSet<_> = self.ports_of(switch).flat_map(|port| port.dhcp.iter().copied()).collect();
         let ids: BTreeSet<_> =
@@ -158,29 +158,29 @@ impl Northbound {
         self.externals_by_name.get((port.clone(),)).next().is_some()
     }
 
-    /// The subports of a trunk. OVN binds none under a port of another type, or under another subport.
+    /// Lists the subports of a trunk. OVN binds none under a port of another type, or under another subport.
     pub fn subports_of(&self, parent: &SwitchPort) -> impl Iterator<Item = &SwitchPort> {
         let is_trunk = parent.kind == PortKind::Plain && parent.parent.is_none();
         self.ports.find(&self.ports_by_parent, parent.name.clone()).filter(move |_| is_trunk)
     }
 
-    /// Where a port is: [`SwitchPort::hosts`], or for a subport those of its parent.
+    /// Returns a port's [`SwitchPort::hosts`], or for a subport those of its parent.
     pub fn hosts_of<'a>(&'a self, port: &'a SwitchPort) -> &'a [Arc<str>] {
         let Some(parent) = &port.parent else { return &port.hosts };
         self.port(parent).filter(|parent| parent.kind == PortKind::Plain).map_or(&[], |parent| &parent.hosts)
     }
 
-    /// Whether a port is up, or is migrating: OVN takes it down for a moment as it changes chassis.
+    /// Tells whether a port is up or migrating. OVN takes it down for a moment as it changes chassis.
     pub fn is_in_use(&self, port: &SwitchPort) -> bool {
         port.up || port.kind == PortKind::Plain && self.hosts_of(port).len() > 1
     }
 
-    /// The ports that are, or are about to be, on a host. Their subports are not among them.
+    /// Lists the ports that are, or are about to be, on a host. Their subports are not among them.
     pub fn ports_on(&self, host: &Arc<str>) -> impl Iterator<Item = &SwitchPort> {
         self.ports.find(&self.ports_by_host, host.clone())
     }
 
-    /// This and the next two cost what the cloud holds, so no pass uses them.
+    /// Lists every port. This and the next two functions cost what the cloud holds, so no pass uses them.
     pub fn all_ports(&self) -> impl Iterator<Item = &SwitchPort> {
         self.ports.iter()
     }
@@ -193,7 +193,7 @@ impl Northbound {
         self.routers.iter()
     }
 
-    /// A host that has ports, and whose name is this one's without its domain, or with one.
+    /// Finds a host that has ports, and whose name differs from this one only in having or lacking a domain.
     pub fn host_like(&self, host: &str) -> Option<&Arc<str>> {
         let (wanted, is_prefix) =
             host.split_once('.').map_or((format!("{host}."), true), |(short, _)| (short.to_owned(), false));
@@ -205,7 +205,7 @@ impl Northbound {
         self.ports.find(&self.localnets, ())
     }
 
-    /// The floating IPs whose rows ask for them to be served wherever this port is.
+    /// Lists the floating IPs whose rows ask for them to be served wherever this port is.
     pub fn distributed_to(&self, port: &SwitchPort) -> impl Iterator<Item = &Nat> {
         self.nats.find(&self.nats_by_port, port.name.clone())
     }

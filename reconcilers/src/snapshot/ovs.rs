@@ -58,12 +58,12 @@ struct Bridge {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Interface {
     pub name: Arc<str>,
-    /// Absent until ovs-vswitchd has made the port, or if it could not.
+    /// The OpenFlow port number. There is none until ovs-vswitchd has made the port, or if it could not.
     pub ofport: Option<u32>,
     pub mac: Option<Mac>,
     /// The logical port that is plugged in here, once ovn-controller has installed its flows.
     installed: Option<Arc<str>>,
-    /// The far end, if it is a tunnel.
+    /// The far end, if the interface is a tunnel.
     remote_ip: Option<IpAddr>,
 }
 
@@ -144,7 +144,7 @@ fn installed_port(interface: &Row) -> Option<Arc<str>> {
 }
 
 impl Interface {
-    /// For the patch port of one of Neutron's provider networks, gives the localnet port and the integration bridge.
+    /// Returns the localnet port and the integration bridge, if this is the patch port of a provider network.
     fn patched_localnet(&self) -> Option<(&str, IfName)> {
         let rest = self.name.strip_prefix("patch-").filter(|rest| rest.starts_with(LOCALNET_PREFIX))?;
         let (localnet, bridge) = rest.split_once("-to-")?;
@@ -223,7 +223,7 @@ impl Ovs {
         ports.filter_map(|port| self.ports.get(*port))
     }
 
-    /// The number of the patch port that ovn-controller makes on a bridge for a localnet port.
+    /// Returns the number of the patch port that ovn-controller makes on a bridge for a localnet port.
     pub fn patch_port(&self, bridge: IfName, localnet: &str) -> Option<u32> {
         let start = format!("patch-{localnet}-to-");
         self.interfaces_of(bridge).filter(|port| port.name.starts_with(&start)).find_map(|port| port.ofport)
@@ -239,12 +239,12 @@ impl Ovs {
         self.interfaces.find(&self.installed, ()).filter_map(|it| it.installed.as_ref())
     }
 
-    /// As [`Self::served_ports`], for one integration bridge. This walks through all its ports.
+    /// Does what [`Self::served_ports`] does for one integration bridge. This walks through all its ports.
     pub fn served_ports_of(&self, bridge: IfName) -> impl Iterator<Item = &Arc<str>> {
         self.interfaces_of(bridge).filter_map(|it| it.ofport.and(it.installed.as_ref()))
     }
 
-    /// The interfaces of a bridge's ports, bonds aside.
+    /// Lists the interfaces of a bridge's ports, except those of bonds.
     pub fn interfaces_of(&self, bridge: IfName) -> impl Iterator<Item = &Interface> {
         self.port_names(bridge).filter_map(|name| self.interface(name))
     }

@@ -40,12 +40,12 @@ impl PortKind {
         }
     }
 
-    /// Whether the port's own addresses can be exposed.
+    /// Tells whether the port's own addresses can be announced.
     pub fn is_workload(self) -> bool {
         matches!(self, Self::Plain | Self::Virtual)
     }
 
-    /// Whether a router can lead to the port's own addresses.
+    /// Tells whether a router can lead to the port's own addresses.
     pub fn is_host(self) -> bool {
         self.is_workload() || self == Self::External
     }
@@ -67,19 +67,19 @@ impl Scopes {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PortDetails {
-    /// The MAC that goes with `addresses`, unless they have several.
+    /// The MAC that goes with `addresses`. There is none if they have different ones.
     pub mac: Option<Mac>,
-    /// From the `MAC IP...` elements. A router's port gives prefix lengths; others are host prefixes.
+    /// The addresses of the `MAC IP...` elements. A router's port gives prefix lengths; others are host prefixes.
     pub addresses: Box<[IpNet]>,
-    /// `neutron:cidrs`: each address with its subnet's length.
+    /// The addresses of `neutron:cidrs`, each with its subnet's prefix length.
     pub cidrs: Box<[IpNet]>,
     pub scopes: Scopes,
-    /// What could not be read, and was skipped.
+    /// The values that could not be parsed, and were skipped.
     pub problems: Box<[Invalid]>,
 }
 
 impl PortDetails {
-    /// `column` is the set of `MAC IP...`, `MAC`, `unknown` or `router` elements.
+    /// Parses a port's row. The elements of `column` are `MAC IP...`, `MAC`, `unknown` or `router`.
     pub(super) fn parse(row: &Row, column: &str, mut problems: Vec<Invalid>) -> Self {
         let (mut macs, mut addresses, mut bare) = (Vec::new(), Vec::new(), Vec::new());
         for element in row.texts(column) {
@@ -106,7 +106,7 @@ impl PortDetails {
         }
     }
 
-    /// The port's own addresses: those that OVN has, or else those that Neutron notes.
+    /// Lists the port's own addresses: those that OVN has, or else those that Neutron notes.
     pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
         if self.addresses.is_empty() { &self.cidrs } else { &self.addresses }.iter().map(IpNet::addr)
     }
@@ -116,7 +116,7 @@ pub(super) fn external_id<'a>(row: &'a Row, key: &str) -> Option<&'a Arc<str>> {
     row.entry("external_ids", key)
 }
 
-/// Whether Neutron calls this port a router's gateway, or `None` if it gives the port no owner.
+/// Tells whether Neutron calls this port a router's gateway. Returns `None` if it gives the port no owner.
 ///
 /// OVN has no mark for the gateway of a router that is pinned to a chassis, or for one that no chassis was chosen
 /// for. Neutron has one owner for gateways, and several for a router's other ports.
@@ -128,7 +128,7 @@ pub(super) fn name(row: &Row, column: &str) -> Arc<str> {
     row.text(column).cloned().unwrap_or_default()
 }
 
-/// The VLAN tag of a localnet port.
+/// Returns the VLAN tag of a localnet port.
 pub(super) fn tag(row: &Row) -> Option<u16> {
     row.integer("tag").and_then(|tag| u16::try_from(tag).ok()).filter(|&tag| tag != 0)
 }
@@ -148,7 +148,7 @@ pub(super) fn ip(word: &str) -> Result<IpAddr, Invalid> {
     word.trim().parse().map_err(|_| Invalid::new(word, "an IP address"))
 }
 
-/// `IP/length`, or a bare address as a host prefix.
+/// Parses `IP/length`, or a bare address as a host prefix.
 pub(super) fn prefix(word: &str) -> Result<IpNet, Invalid> {
     let Some((address, length)) = word.split_once('/') else { return ip(word).map(IpNet::from) };
     let parsed =
@@ -156,7 +156,7 @@ pub(super) fn prefix(word: &str) -> Result<IpNet, Invalid> {
     parsed.ok_or_else(|| Invalid::new(word, "an IP address with a prefix length"))
 }
 
-/// The addresses in the keys of a load balancer's `vips`: `IP`, `IP:port` or `[IP]:port`.
+/// Parses the keys of a load balancer's `vips`, which are `IP`, `IP:port` or `[IP]:port`.
 pub(super) fn frontend_addresses(row: &Row, problems: &mut Vec<Invalid>) -> Vec<IpAddr> {
     let parse = |key: &str| key.parse().map(|socket: std::net::SocketAddr| socket.ip()).or_else(|_| ip(key));
     let mut found: Vec<_> = row.entries("vips").filter_map(|(key, _)| keep(parse(key), problems)).collect();

@@ -70,7 +70,7 @@ const LAYOUT: Layout = Layout {
 /// One element of `nat_addresses`: addresses that are answered for wherever `resident` is bound.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NatEntry {
-    /// `None` on a router that is pinned to a chassis, which answers for them there.
+    /// A router that is pinned to a chassis names no port, and answers for the addresses on that chassis.
     pub resident: Option<Arc<str>>,
     pub mac: Mac,
     pub ips: Box<[IpAddr]>,
@@ -106,20 +106,20 @@ pub struct Binding {
     pub tag: Option<u16>,
     pub physnet: Option<Arc<str>>,
     pub peer: Option<Arc<str>>,
-    /// A router port that has a `cr-` twin: a distributed gateway port.
+    /// This is a distributed gateway port, which has a `cr-` twin.
     redirected: bool,
-    /// The router's end of a link, or its `cr-` twin. Only these give their addresses with prefix lengths.
+    /// This is the router's end of a link, or its `cr-` twin. Only those give prefix lengths with their addresses.
     on_router: bool,
     owned_as_gateway: Option<bool>,
     /// Neutron's note of the port's floating IP. It stays when OVN does not serve the address.
     pub noted_floating_ip: Option<IpAddr>,
-    /// Sorted by resident port.
+    /// The entries of `nat_addresses`, sorted by resident port.
     pub nat: Box<[NatEntry]>,
-    /// Reserves the VIP of an OVN load balancer.
+    /// The port reserves the VIP of an OVN load balancer.
     pub is_vip: bool,
     /// The name of that load balancer, where the port's Neutron name gives it.
     pub balancer: Option<Arc<str>>,
-    /// What a router's port is annotated with.
+    /// The VNI and AS that a router's port is annotated with, or what is wrong with them.
     pub vpn: Option<Box<Result<(Vni, Asn), String>>>,
 }
 
@@ -180,7 +180,7 @@ pub struct Balancer {
     pub name: Arc<str>,
     /// The floating addresses, if the row carries port forwarding.
     pub forwarded: Vec<IpAddr>,
-    /// Otherwise its VIPs and their floating IPs.
+    /// The VIPs and their floating IPs, if the row is a real load balancer.
     pub frontends: Vec<IpAddr>,
     pub problems: Vec<Invalid>,
     router_group: Option<Uuid>,
@@ -231,7 +231,7 @@ database! {
         by_floating_ip: Index<Ipv4Addr>,
         balancers: Rows<Balancer>,
         by_router_group: Index<Uuid>,
-        /// Only the balancers that name no routers.
+        /// This has only the load balancers that name no routers.
         by_switches: Index<Uuid>,
         groups: Rows<im::OrdSet<Uuid>>,
         groups_by_member: Index<Uuid>,
@@ -308,7 +308,7 @@ impl Southbound {
         TunnelEndpoints(self.encaps_by_ip.clone())
     }
 
-    /// Every binding. This costs what the cloud holds, so no pass uses it.
+    /// Lists every binding. This costs what the cloud holds, so no pass uses it.
     pub fn all_bindings(&self) -> impl Iterator<Item = &Binding> {
         self.bindings.iter()
     }
@@ -343,7 +343,7 @@ impl Southbound {
         gateways.flat_map(|port| port.details.cidrs.iter().map(IpNet::trunc))
     }
 
-    /// The ports whose NAT addresses name `resident`.
+    /// Lists the ports whose NAT addresses name `resident`.
     pub fn carrying_nat_of(&self, resident: &Arc<str>) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.by_resident, resident.clone())
     }
@@ -352,12 +352,12 @@ impl Southbound {
         self.bindings.find(&self.by_balancer, balancer.clone())
     }
 
-    /// The unbound port that has this address on a switch. A VIP port that a user made shows in no other way.
+    /// Finds the unbound port that has this address on a switch. A VIP port that a user made shows in no other way.
     pub fn reserving(&self, switch: Uuid, ip: IpAddr) -> Option<&Binding> {
         self.bindings.find(&self.reservations, (switch, ip)).next()
     }
 
-    /// The load balancers on a router. Before OVN 23.09 a row names only switches, and counts as being
+    /// Lists the load balancers on a router. Before OVN 23.09 a row names only switches, and counts as being
     /// on every router that has an interface on one of them.
     pub fn balancers_of(&self, router: Uuid) -> Vec<&Balancer> {
         let switches = self.interfaces_of(router).map(|link| link.switch());

@@ -1,7 +1,7 @@
 //! Makes a pass cost what has changed since the last, by reusing results whose inputs are the same.
 //!
-//! It decides nothing and knows nothing of what was done: the functions of the uncached pass run here too,
-//! only on less. Desired states are cached for the underlay, the one mode that wires every address alike.
+//! The cache decides nothing and knows nothing of what was done. It runs the functions of the uncached pass on
+//! fewer inputs. Desired states are cached only for the underlay, the one method that wires every address alike.
 
 mod own_ranges;
 mod prefixes;
@@ -24,7 +24,7 @@ use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::state::{HostObject, Observed};
 
-/// Gives the results of [`desire`](super::desire) and [`plan`](super::plan), whatever it was asked before.
+/// Returns the same as [`desire`](super::desire) and [`plan`](super::plan), whatever it was asked before.
 #[derive(Default)]
 pub struct Cache {
     memo: Memo,

@@ -1,5 +1,5 @@
-//! What became of each prefix. That rests on the claims to it and to the subnets around it, on the entrances,
-//! and on the protected ranges.
+//! Keeps the verdict and the objects of each prefix. They depend on the claims to it and to the subnets around
+//! it, on the ways into the provider networks, and on the policy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -18,16 +18,16 @@ use crate::state::{HostObject, Key};
 #[derive(Default)]
 pub(super) struct Prefixes {
     claims: BTreeMap<IpNet, Claims>,
-    /// Those whose claims have changed since the last update.
+    /// The prefixes whose claims have changed since the last update.
     stale: BTreeSet<IpNet>,
-    /// Likewise, for all that they contain.
+    /// The subnets whose claims have changed. Every prefix inside them is decided again.
     stale_subnets: BTreeSet<IpNet>,
     /// How many of the claims are to tenant subnets.
     subnets: usize,
-    /// The entrances, the policy and the VRF's table, with which every prefix was decided.
+    /// The ingresses, the policy and the VRF's table, with which every prefix was decided.
     cache_key: Option<(Ingresses, Policy, u32)>,
     wants: BTreeMap<IpNet, Vec<Arc<Want<HostObject>>>>,
-    /// Prefixes share some objects, such as the route to a next hop. The request of the lowest stands.
+    /// Prefixes share some objects, such as the route to a next hop. The lowest prefix's request counts.
     requests: BTreeSet<(Key, IpNet)>,
     objects: Wanted<HostObject>,
     addresses: im::OrdMap<IpNet, Reason>,
@@ -72,7 +72,7 @@ impl Prefixes {
         self.claims.entry(prefix).or_default()
     }
 
-    /// `base` is the desired state without any address.
+    /// Decides again on the prefixes that may have changed. `base` is the desired state without any address.
     pub fn update(&mut self, node: &Node, ingresses: Ingresses, policy: Policy, base: &Desired) {
         let cache_key = (ingresses, policy, base.devices.vrf_table);
         if self.cache_key.as_ref() != Some(&cache_key) {

@@ -1,4 +1,4 @@
-//! What each row of this node yielded, and which places of the database that rests on.
+//! Keeps what the reader found for each of the node's rows, and the keys of the database that it read for that.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
@@ -22,7 +22,7 @@ pub(super) struct Readings {
     clauses: Tally<Clause>,
 }
 
-/// All that the readings were made from.
+/// Holds all that the readings were made from.
 struct CacheKey {
     settings: Settings,
     chassis: ChassisKey,
@@ -30,7 +30,7 @@ struct CacheKey {
     ovn: Ovn,
 }
 
-/// Each list is sorted.
+/// What the reader found for one row. Each list is sorted.
 #[derive(Default)]
 struct Reading {
     keys: Vec<ReadKey>,
@@ -112,7 +112,7 @@ impl Readings {
     }
 }
 
-/// How many rows yield each value.
+/// Counts the rows that yield each value.
 struct Tally<T>(BTreeMap<T, usize>);
 
 impl<T> Default for Tally<T> {
@@ -136,7 +136,7 @@ fn sorted<T: Ord>(mut values: Vec<T>) -> Vec<T> {
     values
 }
 
-/// What only one of two sorted lists has, and whether that is the new one.
+/// Lists the values that only one of two sorted lists has, each with `true` if that is the new list.
 fn differences<'a, T: Ord>(old: &'a [T], new: &'a [T]) -> impl Iterator<Item = (&'a T, bool)> {
     let only = |these: &'a [T], others: &'a [T], is_new| {
         these

@@ -34,43 +34,43 @@ pub struct Explanation {
     /// The chassis that was asked about, unless it is this node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chassis: Option<Arc<str>>,
-    /// The prefix through which this node should announce it: itself, or its subnet.
+    /// The prefix through which the chassis should announce the address: itself, or its subnet.
     pub announced_as: Option<IpNet>,
     /// It should be announced, and all that it needs is there, as far as the host is known. Whoever has a live
     /// host also sets this for an address that lingers.
     pub announced: bool,
-    /// It should not be announced, but the host still announces it through this prefix.
+    /// The prefix through which the host still announces an address that it should have withdrawn.
     pub lingers_as: Option<IpNet>,
-    /// What has the address, and where that is.
+    /// Each line says what has the address, and where that is.
     pub holders: Vec<String>,
     /// The rule that lets it in, or all that keeps it out.
     pub reasons: Vec<String>,
     pub needs: Vec<Need>,
-    /// What FRR does with it. Filled in by whoever can ask FRR.
+    /// What FRR does with the address. A caller that can ask FRR fills it in.
     pub advertisement: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Need {
     pub object: String,
-    /// `None` if the host is not known.
+    /// Says whether the host has the object, unless the host is not known.
     pub present: Option<bool>,
     pub problem: Option<String>,
 }
 
-/// What to explain from. `snapshot` should hold every row, not only those that the daemon asks for.
+/// The inputs of an explanation. `snapshot` should hold every row, not only those that the daemon asks for.
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
     pub snapshot: &'a Snapshot,
     pub settings: &'a Settings,
     pub desired: &'a Desired,
     pub host: &'a Observed,
-    /// `None` if `host` is only assumed.
+    /// There is no plan if `host` is only assumed.
     pub plan: Option<&'a Plan<HostObject>>,
 }
 
-/// Explains an address or prefix, or each address of the port or load balancer with this id. Empty if
-/// `what` is none of these.
+/// Explains an address or prefix, or each address of the port or load balancer with this id. The list is
+/// empty if `what` is none of these.
 pub fn explain(what: &str, evidence: Evidence) -> Vec<Explanation> {
     let address = what.parse::<IpAddr>().map(IpNet::from).or(what.parse::<IpNet>().map(|net| net.trunc()));
     let ovn = &evidence.snapshot.ovn;
@@ -138,7 +138,7 @@ impl Evidence<'_> {
         }
     }
 
-    /// An announcement of this prefix, or of one around it, that should go; and why it is still there.
+    /// Finds an announcement of this prefix, or of one around it, that should go, and says why it is still there.
     fn lingering(&self, prefix: IpNet) -> Option<(IpNet, &dyn fmt::Display)> {
         let plan = self.plan?;
         let removals = plan.actions.iter().filter(|action| action.change.is_removal());
@@ -154,7 +154,7 @@ impl Evidence<'_> {
         })
     }
 
-    /// All that keeps out an address that the desired state does not list. `subnet` is one around it that it does.
+    /// Lists all that keeps out an address that the desired state lacks. `subnet` is the one around it, if it has one.
     fn obstacles(&self, holders: &[HolderLeads], subnet: Option<(&IpNet, &Reason)>) -> Vec<String> {
         let mut obstacles = Vec::new();
         if holders.is_empty() {
@@ -185,7 +185,7 @@ impl Evidence<'_> {
         obstacles
     }
 
-    /// The objects of a prefix, those that they need in turn, and FRR's statements.
+    /// Lists the objects of a prefix, those that they need in turn, and FRR's statements.
     fn needs(&self, prefix: IpNet) -> Vec<Need> {
         let wanted = &self.desired.objects;
         let announcer = self.desired.addresses.get(&prefix).map_or(Subject::Node, Reason::announcer);

@@ -17,12 +17,12 @@ pub struct RouterLink<'a> {
     /// The switch's end, which has Neutron's id and notes.
     pub outer: &'a SwitchPort,
     pub switch: &'a Switch,
-    /// Whether it leads out of the router. Any other link is an interface on a tenant network.
+    /// A gateway leads out of the router. Any other link is an interface on a tenant network.
     pub is_gateway: bool,
 }
 
 impl<'a> RouterLink<'a> {
-    /// Where a gateway is active, or would be if its router were enabled.
+    /// Returns the chassis on which a gateway is active, or would be if its router were enabled.
     pub fn chassis(&self) -> Option<&'a Arc<str>> {
         self.router.pinned_to.as_ref().or(self.inner.chassis.as_ref())
     }
@@ -31,12 +31,12 @@ impl<'a> RouterLink<'a> {
         self.inner.networks.iter().any(|network| network.contains(&ip))
     }
 
-    /// Whether this is among [`Self::serving`].
+    /// Tells whether this gateway is among [`Self::serving`].
     pub fn serves(&self, nat: &Nat, gateways: &[RouterLink]) -> bool {
         RouterLink::serving(gateways, nat).iter().any(|gateway| gateway.inner.uuid == self.inner.uuid)
     }
 
-    /// Those of one router's `gateways` at which OVN serves a NAT row. With none, OVN ignores the row.
+    /// Returns those of a router's `gateways` at which OVN serves a NAT row. If there are none, OVN ignores the row.
     pub fn serving(gateways: &[Self], nat: &Nat) -> Vec<Self> {
         let (Some(first), Ok(ip)) = (gateways.first(), &nat.external_ip) else { return Vec::new() };
         let is_pinned = first.router.pinned_to.is_some();
@@ -70,13 +70,13 @@ impl Northbound {
         Some(RouterLink { router, inner, outer, switch, is_gateway })
     }
 
-    /// The link of the router port with this UUID.
+    /// Returns the link of the router port with this UUID.
     pub fn link_from(&self, router_port: Uuid) -> Option<RouterLink<'_>> {
         let inner = self.router_ports.get(router_port)?;
         self.link(inner, self.ports.find(&self.ports_by_router_port, inner.name.clone()).next()?)
     }
 
-    /// The link of which `port` is the switch's end.
+    /// Returns the link of which `port` is the switch's end.
     pub fn link_at<'a>(&'a self, port: &'a SwitchPort) -> Option<RouterLink<'a>> {
         self.link(self.router_ports.find(&self.router_ports_by_name, port.router_port.clone()?).next()?, port)
     }
@@ -98,12 +98,12 @@ impl Northbound {
         self.links_of(router).filter(|link| link.is_gateway).collect()
     }
 
-    /// The rows that put gateways on a chassis: distributed gateway ports, and pinned routers.
+    /// Lists the rows that put gateways on a chassis: distributed gateway ports, and pinned routers.
     pub fn anchors_on(&self, chassis: &Arc<str>) -> impl Iterator<Item = Uuid> {
         self.router_ports_by_chassis.get(chassis.clone()).chain(self.routers_by_chassis.get(chassis.clone()))
     }
 
-    /// The gateways that `row` puts on a chassis, or `None` if it is not among [`Self::anchors_on`].
+    /// Returns the gateways that `row` puts on a chassis, or `None` if it is not among [`Self::anchors_on`].
     pub fn gateways_at(&self, row: Uuid, chassis: &Arc<str>) -> Option<Vec<RouterLink<'_>>> {
         if let Some(router) = self.routers.get(row) {
             return (router.pinned_to.as_ref() == Some(chassis)).then(|| self.gateways_of(router));
@@ -120,7 +120,7 @@ impl Northbound {
         self.routers.find(&self.routers_by_nat, nat.uuid).next()
     }
 
-    /// [`RouterLink::serving`] for one row of `router`. If the row names its gateway, no other port is read.
+    /// Does what [`RouterLink::serving`] does, but reads no other port if the row names its gateway.
     pub fn gateways_serving<'a>(&'a self, router: &'a Router, nat: &Nat) -> Vec<RouterLink<'a>> {
         let is_own = |link: &RouterLink| link.is_gateway && link.router.uuid == router.uuid;
         let candidates = match nat.gateway_port {
@@ -130,8 +130,8 @@ impl Northbound {
         RouterLink::serving(&candidates, nat)
     }
 
-    /// The load balancers that a router refers to. Older snapshot files lack the references, so a router that has
-    /// none gets the load balancers whose `external_ids` name it.
+    /// Lists the load balancers that a router refers to. Older snapshot files lack the references, so a router that
+    /// has none gets the load balancers whose `external_ids` name it.
     pub fn balancers_of(&self, router: &Router) -> Vec<&Balancer> {
         match self.router_balancers.get(router.uuid).filter(|attached| !attached.is_empty()) {
             Some(attached) => attached.iter().filter_map(|uuid| self.balancers.get(*uuid)).collect(),

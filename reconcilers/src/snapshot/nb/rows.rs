@@ -108,7 +108,7 @@ pub(super) const LAYOUT: Layout = Layout {
     ],
 };
 
-/// Neutron gives a router's id with or without the prefix of its row name.
+/// Returns a router's id, which Neutron gives with or without the prefix of its row name.
 fn bare(id: &str) -> Arc<str> {
     neutron::id_in_row_name(id).unwrap_or(id).into()
 }
@@ -121,7 +121,7 @@ fn items(list: Option<&Arc<str>>) -> impl Iterator<Item = &str> {
 pub struct Switch {
     pub uuid: Uuid,
     pub name: Arc<str>,
-    /// `None` without any `neutron_bgpvpn:` key.
+    /// What the `neutron_bgpvpn:` keys ask for, or what is wrong with them. There is none without such keys.
     pub annotation: Option<Box<Result<Annotation, String>>>,
     pub mtu: Option<u32>,
 }
@@ -193,9 +193,9 @@ impl SwitchPort {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Router {
     pub uuid: Uuid,
-    /// Neutron's id.
+    /// The router's id in Neutron.
     pub id: Arc<str>,
-    /// OVN makes no flows for a router that is not.
+    /// OVN makes no flows for a disabled router.
     pub enabled: bool,
     /// The chassis of `options:chassis`. The whole router is there, whatever its ports and NAT rows say.
     pub pinned_to: Option<Arc<str>>,
@@ -203,7 +203,7 @@ pub struct Router {
 }
 
 impl Router {
-    /// The port beside which OVN serves one of its floating IPs. Without one it is served at the gateway.
+    /// Returns the port on whose chassis OVN serves a floating IP, or `None` if it is served at the gateway.
     pub fn distributes<'a>(&self, nat: &'a Nat) -> Option<&'a Arc<str>> {
         nat.distributed_to().filter(|_| self.pinned_to.is_none())
     }
@@ -227,7 +227,7 @@ pub struct RouterPort {
     pub networks: Vec<IpNet>,
     /// Where a distributed gateway port was last active. northd leaves it when the router is disabled or pinned.
     pub(super) chassis: Option<Arc<str>>,
-    /// It has chassis to choose from, which makes it a distributed gateway port.
+    /// The port has chassis to choose from, which makes it a distributed gateway port.
     pub(super) scheduled: bool,
     pub problems: Vec<Invalid>,
 }
@@ -291,7 +291,7 @@ impl Nat {
         self.external_ip.as_ref().ok().copied().filter(|_| self.kind == NatKind::Floating)
     }
 
-    /// The port that the row asks for the floating IP to be served beside.
+    /// Returns the port on whose chassis the row asks for its floating IP to be served.
     pub(super) fn distributed_to(&self) -> Option<&Arc<str>> {
         self.logical_port.as_ref().filter(|_| self.kind == NatKind::Floating && self.external_mac.is_some())
     }

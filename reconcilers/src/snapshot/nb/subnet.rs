@@ -23,7 +23,7 @@ pub(super) const TABLE: Table = Table {
 pub(super) struct DhcpRow {
     pub subnet_id: Option<Arc<str>>,
     pub network_id: Option<Arc<str>>,
-    /// `None` for a subnet without DHCP, and for a port's own row, which the port's owner can fill at will.
+    /// There is none for a subnet without DHCP, or for a port's own row, which the port's owner can fill at will.
     pub subnet: Option<Subnet>,
 }
 
@@ -33,7 +33,7 @@ pub struct Subnet {
     pub router: Option<IpAddr>,
     pub resolvers: Vec<Ipv6Addr>,
     pub stateless: bool,
-    /// What could not be read, and was skipped.
+    /// The values that could not be parsed, and were skipped.
     pub problems: Vec<Invalid>,
 }
 

@@ -27,33 +27,33 @@ impl RouterLink<'_> {
         self.inner.kind == PortKind::L3Gateway
     }
 
-    /// Whether it leads out of the router. Any other link is an interface on a tenant network.
+    /// A gateway leads out of the router. Any other link is an interface on a tenant network.
     pub fn is_gateway(&self) -> bool {
         // northd gives NAT addresses to those ports of a pinned router that are on a provider network.
         let faces_provider = || self.is_pinned() && !self.outer.nat.is_empty();
         self.inner.redirected || self.outer.owned_as_gateway.unwrap_or_else(faces_provider)
     }
 
-    /// Whether OVN translates addresses here. It does not at a gateway for which no chassis was ever chosen.
+    /// Tells whether OVN translates addresses here. It does not at a gateway for which no chassis was ever chosen.
     pub fn is_scheduled(&self) -> bool {
         self.inner.redirected || self.is_pinned()
     }
 
-    /// Whether these NAT addresses are served at this gateway, and not beside some port.
+    /// Tells whether these NAT addresses are served at this gateway, and not beside some port.
     pub fn serves(&self, entry: &NatEntry) -> bool {
         entry.resident.as_ref().is_none_or(|resident| resident.strip_prefix("cr-") == Some(&self.inner.name))
     }
 }
 
 impl Binding {
-    /// Whether [`Southbound::gateway_at`] may find a gateway here, once it has the routers' links.
+    /// Tells whether [`Southbound::gateway_at`] may find a gateway here, once it has the routers' links.
     pub fn may_anchor_gateway(&self) -> bool {
         self.on_router && matches!(self.kind, PortKind::ChassisRedirect | PortKind::L3Gateway)
     }
 }
 
 impl Southbound {
-    /// The link of which `port` is either end. A disabled router has no bindings, and so no links.
+    /// Returns the link of which `port` is either end. A disabled router has no bindings, and so no links.
     pub fn link_at<'a>(&'a self, port: &'a Binding) -> Option<RouterLink<'a>> {
         let peer = self.binding(port.peer.as_ref().filter(|_| port.kind.is_router_link())?)?;
         let (inner, outer) = if port.on_router { (port, peer) } else { (peer, port) };
@@ -70,8 +70,8 @@ impl Southbound {
         self.links_of(router).filter(|link| !link.is_gateway())
     }
 
-    /// The gateway that is active wherever `anchor` is bound. That is the `cr-` twin of a distributed gateway port,
-    /// or a pinned router's own end of the link.
+    /// Returns the gateway that is active wherever `anchor` is bound. An anchor is the `cr-` twin of a distributed
+    /// gateway port, or a pinned router's own end of the link.
     pub fn gateway_at<'a>(&'a self, anchor: &'a Binding) -> Option<RouterLink<'a>> {
         match anchor.kind {
             _ if !anchor.may_anchor_gateway() => None,
@@ -80,7 +80,7 @@ impl Southbound {
         }
     }
 
-    /// The gateways of the whole cloud, each after its anchor.
+    /// Lists the gateways of the whole cloud, each with its anchor.
     pub fn gateways(&self) -> impl Iterator<Item = (&Binding, RouterLink<'_>)> {
         self.bindings.find(&self.anchors, ()).filter_map(|anchor| Some((anchor, self.gateway_at(anchor)?)))
     }

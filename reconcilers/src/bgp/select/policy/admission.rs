@@ -32,7 +32,7 @@ impl Access {
         self
     }
 
-    /// Lists all that is in the way, the weightiest first.
+    /// Lists all that is in the way. A pass reports only the first.
     pub fn causes(&self) -> impl Iterator<Item = &Exclusion> {
         self.provider.as_ref().err().into_iter().chain(&self.obstacles)
     }
