@@ -15,7 +15,7 @@ use super::{if_any, setup::Roles};
 use crate::frr::BgpdQuery;
 use crate::node::{Node, Pass};
 
-/// Work is left unless all that `what` names is announced, or in service.
+/// Explains `what`. Work is left unless all that `what` names is announced, or in service.
 pub async fn run(roles: &Roles, what: &str, chassis: Option<&str>, format: Format) -> Result<Report> {
     let addresses = match chassis {
         Some(name) => OtherChassis::read(roles, name).await?.explain(what),
@@ -64,7 +64,7 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
         explanation.announced |= explanation.lingers_as.is_some();
         // With VNIs, only the desired state says in which VRF to look.
         let lingering =
-            explanation.lingers_as.filter(|_| reconcilers::bgp::profile(&settings).announces_only_on_nic);
+            explanation.lingers_as.filter(|_| reconcilers::bgp::profile(settings).announces_only_on_nic);
         let Some(prefix) = explanation.announced_as.or(lingering) else { continue };
         let asked = async {
             let mut console = BgpdQuery::open(&role.config.frr_socket_dir).await?;
@@ -78,7 +78,7 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
     Ok(explanations)
 }
 
-/// An id that no load balancer has is explained as a missing one, unless it is known to be a port's.
+/// Explains load balancers. An id that none has is explained as a missing one, unless it is known to be a port's.
 async fn balancers(role: &BalancerRole, what: &str, is_known_to_node: bool) -> Result<Vec<lb::Explanation>> {
     let inputs = role.inputs().await?;
     let id = what.parse().ok().filter(|id| !is_known_to_node || inputs.balancers().contains(id));
