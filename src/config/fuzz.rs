@@ -40,10 +40,10 @@ fn accepts(syntax: Syntax, input: &[u8], check_message: fn(&str)) -> bool {
     true
 }
 
-/// Returns true if the input is a valid `octavia.conf`. What `config` prints of it must be valid TOML.
-pub fn octavia(input: &[u8]) -> bool {
-    let Ok(layer) = ini::parse(Path::new("file"), &files::decode(input)) else { return false };
-    let Ok((options, _)) = BalancerOptions::interpret(&Ini::new(vec![layer], &[])) else { return false };
+/// Returns the options if the input is a valid `octavia.conf`. What `config` prints of them must be valid TOML.
+pub fn octavia(input: &[u8]) -> Option<BalancerOptions> {
+    let layer = ini::parse(Path::new("file"), &files::decode(input)).ok()?;
+    let (options, _) = BalancerOptions::interpret(&Ini::new(vec![layer], &[])).ok()?;
     options.to_toml().parse::<toml::Table>().unwrap();
-    crate::openstack::Account::both(&options).is_ok()
+    Some(options)
 }

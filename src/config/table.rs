@@ -4,7 +4,7 @@ use super::ini::{DEFAULT, Entry, Ini, Raw, Shape};
 use super::warnings::{Warning, suspicious_value};
 
 /// A struct whose fields are options.
-pub(super) trait Table: Default + 'static {
+pub(crate) trait Table: Default + 'static {
     /// Says in which section an option is looked for.
     type Section;
     /// Names a condition under which an option has an effect.
@@ -14,7 +14,7 @@ pub(super) trait Table: Default + 'static {
 }
 
 /// Describes one option of the table `T`.
-pub(super) struct Spec<T: Table> {
+pub(crate) struct Spec<T: Table> {
     pub section: T::Section,
     pub key: &'static str,
     pub former_keys: &'static [&'static str],
@@ -139,7 +139,7 @@ macro_rules! options {
             }
         }
 
-        pub(in crate::config) const $SPECS: &[Spec<$Root>] = &[$(Spec {
+        pub(crate) const $SPECS: &[Spec<$Root>] = &[$(Spec {
             section: $section,
             key: [$($key,)? stringify!($field)][0],
             former_keys: &[$($former),*],

@@ -1,13 +1,15 @@
 //! The types that an option can have: how each is read from text, and written as TOML.
 
+use std::convert::identity;
+use std::fmt::Display;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use ipnet::IpNet;
 use reconcilers::net::{Asn, IfName};
 use reconcilers::settings::{Driver, ExposingMethod, Steering, TenantAdvertisement};
-use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::ini::{Raw, Shape, types};
@@ -27,12 +29,15 @@ pub(super) enum Blank {
 /// A type that an option can have. `Form` tells apart several spellings of one type.
 pub(super) trait Value<Form = ()>: Sized {
     const BLANK: Blank = Blank::Unset;
-    const SHAPE: Shape = Shape::One;
+    const SHAPE: Shape;
 
     fn parse(text: &str) -> Result<Self, String>;
 
-    fn parse_list(_items: &[String]) -> Result<Self, String> {
-        Err("takes one value, not a list".to_owned())
+    fn parse_list(items: &[String]) -> Result<Self, String> {
+        match Self::SHAPE {
+            Shape::List => Self::parse(&items.join(",")),
+            _ => Err("takes one value, not a list".to_owned()),
+        }
     }
 
     /// Returns `None` if the option is not set.
@@ -85,125 +90,79 @@ impl<T: Value> Value for Vec<T> {
     }
 }
 
-impl Value for bool {
-    fn parse(text: &str) -> Result<Self, String> {
-        types::boolean(text)
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        Some((*self).into())
-    }
-}
-
-macro_rules! integers {
-    ($($type:ty),*) => {$(
-        impl Value for $type {
-            const BLANK: Blank = Blank::Default;
-
-            fn parse(text: &str) -> Result<Self, String> {
-                types::integer(text).map_err(|cause| format!("{cause} (at most {})", Self::MAX))
-            }
-
-            fn to_toml(&self) -> Option<toml::Value> {
-                Some(i64::from(*self).into())
-            }
-        }
-    )*};
-}
-
-integers!(u16, u32);
-
-/// Reads whole seconds. Zero is refused: as an interval it would spin, and as a limit it would always be over.
-impl Value for Duration {
-    const BLANK: Blank = Blank::Default;
-
-    fn parse(text: &str) -> Result<Self, String> {
-        let seconds = types::integer::<u32>(text).ok().filter(|&seconds| seconds > 0);
-        let refusal = || format!("{text:?} is not a whole number of seconds (1 to {})", u32::MAX);
-        seconds.map(|seconds| Self::from_secs(seconds.into())).ok_or_else(refusal)
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        i64::try_from(self.as_secs()).ok().map(Into::into)
-    }
-}
-
-/// Implements `Value` through `FromStr` and `Display`. Each type comes with the cause to give for bad text.
-macro_rules! texts {
-    ($($type:ty, $blank:ident, $cause:expr;)*) => {$(
-        impl Value for $type {
+/// Implements `Value` for each row of `type, Shape, Blank, parser, writer;`.
+macro_rules! values {
+    ($($Type:ty $(as $Form:ty)?, $shape:ident, $blank:ident, $parse:expr, $write:expr;)*) => {$(
+        impl Value<$($Form)?> for $Type {
             const BLANK: Blank = Blank::$blank;
+            const SHAPE: Shape = Shape::$shape;
 
             fn parse(text: &str) -> Result<Self, String> {
-                text.parse().map_err(|error| $cause(text, error))
+                $parse(text).map_err(|cause| cause.to_string())
             }
 
             fn to_toml(&self) -> Option<toml::Value> {
-                Some(self.to_string().into())
+                toml::Value::try_from($write(self)).ok()
             }
         }
     )*};
 }
 
-fn parser_error(_text: &str, error: impl ToString) -> String {
-    error.to_string()
+pub(super) use values;
+
+values! {
+    bool, One, Unset, types::boolean, identity;
+    u16, One, Default, |text| integer(text, u16::MAX), identity;
+    u32, One, Default, |text| integer(text, u32::MAX), identity;
+    Duration, One, Default, whole_seconds, Duration::as_secs;
+    String, One, Unset, String::from_str, identity;
+    PathBuf, One, Default, PathBuf::from_str, |path: &PathBuf| path.display().to_string();
+    IfName, One, Unset, IfName::from_str, IfName::to_string;
+    Asn, One, Parsed, Asn::from_str, Asn::to_string;
+    IpAddr, One, Parsed, expect("an IP address"), identity;
+    Ipv4Addr, One, Unset, expect("an IPv4 address"), identity;
+    SocketAddr, One, Unset, expect("an address and a port, such as 127.0.0.1:9476 or [::]:9476"), identity;
+    IpNet, One, Unset, prefix, identity;
+    Remotes, List, Parsed, Remotes::from_str, Remotes::to_string;
+    Facility, One, Parsed, facility, |facility: &Facility| format!("{:?}", facility.0);
+    Driver, One, Unset, choice, identity;
+    ExposingMethod, One, Unset, choice, identity;
+    TenantAdvertisement, One, Unset, choice, identity;
+    Steering, One, Unset, choice, identity;
 }
 
-fn not<E>(expected: &'static str) -> impl Fn(&str, E) -> String {
-    move |text, _| format!("{text:?} is not {expected}")
+/// Returns a parser whose error says what was `expected`, in place of the type's own error.
+fn expect<T: FromStr>(expected: &'static str) -> impl Fn(&str) -> Result<T, String> {
+    move |text| text.parse().map_err(|_| format!("{text:?} is not {expected}"))
 }
 
-texts! {
-    String, Unset, parser_error;
-    IfName, Unset, parser_error;
-    Asn, Parsed, parser_error;
-    IpAddr, Parsed, not("an IP address");
-    Ipv4Addr, Unset, not("an IPv4 address");
-    SocketAddr, Unset, not("an address and a port, such as 127.0.0.1:9476 or [::]:9476");
+fn integer<T: TryFrom<i64> + Display>(text: &str, max: T) -> Result<T, String> {
+    types::integer(text).map_err(|cause| format!("{cause} (at most {max})"))
 }
 
-/// A bare address is a host prefix.
-impl Value for IpNet {
-    fn parse(text: &str) -> Result<Self, String> {
-        let prefix = text.parse().or_else(|_| text.parse::<IpAddr>().map(Self::from));
-        prefix.map_err(|_| format!("{text:?} is not a prefix, such as 192.0.2.0/24"))
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        Some(self.to_string().into())
-    }
+/// Refuses zero: as an interval it would spin, and as a limit it would always be over.
+fn whole_seconds(text: &str) -> Result<Duration, String> {
+    let seconds = types::integer::<u32>(text).ok().filter(|&seconds| seconds > 0);
+    let refusal = || format!("{text:?} is not a whole number of seconds (1 to {})", u32::MAX);
+    seconds.map(|seconds| Duration::from_secs(seconds.into())).ok_or_else(refusal)
 }
 
-impl Value for Remotes {
-    const BLANK: Blank = Blank::Parsed;
-    const SHAPE: Shape = Shape::List;
-
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map_err(|error| parser_error(text, error))
-    }
-
-    fn parse_list(items: &[String]) -> Result<Self, String> {
-        <Self as Value>::parse(&items.join(","))
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        Some(self.to_string().into())
-    }
+/// Parses a prefix. A bare address is a host prefix.
+fn prefix(text: &str) -> Result<IpNet, String> {
+    text.parse::<IpAddr>().map(IpNet::from).or_else(|_| expect("a prefix, such as 192.0.2.0/24")(text))
 }
 
-impl Value for PathBuf {
-    const BLANK: Blank = Blank::Default;
-
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(text.into())
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        Some(self.to_string_lossy().as_ref().into())
-    }
+/// Parses an enum as serde spells it. The error lists the choices.
+pub(super) fn choice<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    T::deserialize(text.into_deserializer())
+        .map_err(|error: value::Error| error.to_string().replacen("variant", "value", 1))
 }
 
-/// A facility of syslog, which is named in any case and with or without `LOG_`.
+fn facility(text: &str) -> Result<Facility, String> {
+    expect("a syslog facility, such as LOG_USER, LOG_DAEMON or LOG_LOCAL0")(text).map(Facility)
+}
+
+/// A facility of syslog. It wraps the library's type, which cannot be compared.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Facility(pub syslog::Facility);
 
@@ -217,35 +176,5 @@ impl Facility {
 impl PartialEq for Facility {
     fn eq(&self, other: &Self) -> bool {
         self.number() == other.number()
-    }
-}
-
-impl Value for Facility {
-    fn parse(text: &str) -> Result<Self, String> {
-        let expected = not("a syslog facility, such as LOG_USER, LOG_DAEMON or LOG_LOCAL0");
-        text.parse().map(Self).map_err(|error| expected(text, error))
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        Some(format!("{:?}", self.0).into())
-    }
-}
-
-/// Marks the enums whose values are spelt as serde spells them.
-pub(super) trait Choice: Serialize + DeserializeOwned {}
-
-impl Choice for Driver {}
-impl Choice for ExposingMethod {}
-impl Choice for TenantAdvertisement {}
-impl Choice for Steering {}
-
-impl<T: Choice> Value for T {
-    fn parse(text: &str) -> Result<Self, String> {
-        Self::deserialize(text.into_deserializer())
-            .map_err(|error: value::Error| error.to_string().replacen("variant", "value", 1))
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        toml::Value::try_from(self).ok()
     }
 }

@@ -28,7 +28,7 @@ impl BalancerOptions {
         Ok((options, warnings))
     }
 
-    pub(in crate::config) fn interpret(ini: &Ini) -> Result<(Self, Vec<Warning>)> {
+    pub(crate) fn interpret(ini: &Ini) -> Result<(Self, Vec<Warning>)> {
         let names = known_names();
         let mut warnings: Vec<_> = ini.layers().iter().flat_map(|layer| names.check_file(layer)).collect();
         warnings.extend(ini.variables().filter_map(|name| names.check_variable(name)));
@@ -155,7 +155,7 @@ fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
 }
 
 /// Tells whether the environment variable sets an option of the load balancers, other than an account's.
-pub(in crate::config) fn reads_variable(name: &str) -> bool {
+pub(crate) fn reads_variable(name: &str) -> bool {
     GENERAL.iter().any(|spec| variable(spec.section, spec.key) == name)
 }
 

@@ -101,7 +101,7 @@ options! {
 
 /// Says in which sections an option of an account is looked for.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::config) enum Lookup {
+pub(crate) enum Lookup {
     /// Only in the service's own section.
     Own,
     /// In the service's own section and then, unless that names a Keystone of its own, in `[service_auth]`.
@@ -114,7 +114,7 @@ pub(in crate::config) enum Lookup {
 
 /// Names the kinds of login that use an option.
 #[derive(Clone, Copy)]
-pub(in crate::config) enum UsedBy {
+pub(crate) enum UsedBy {
     Keystone,
     Password,
     ApplicationCredential,

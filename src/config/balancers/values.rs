@@ -1,78 +1,23 @@
 //! The types of value that only `octavia.conf` has.
 
+use std::convert::identity;
+use std::str::FromStr;
 use std::time::Duration;
 
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 use crate::config::ini::{Shape, types};
-use crate::config::value::{Choice, Value};
+use crate::config::value::{Blank, Value, choice, values};
 
-/// Reads a `Duration` from a number of seconds that may have a fraction.
+/// Marks a `Duration` that is given in seconds and may have a fraction.
 pub(super) struct Seconds;
-
-impl Value<Seconds> for Duration {
-    fn parse(text: &str) -> Result<Self, String> {
-        let seconds = text.trim().replace('_', "").parse().ok().filter(|it| (0.01..=1e7).contains(it));
-        Ok(Self::from_secs_f64(seconds.ok_or("it must be a number of seconds from 0.01 to 10000000")?))
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        let whole = i64::try_from(self.as_secs()).ok().filter(|_| self.subsec_nanos() == 0);
-        Some(whole.map_or_else(|| self.as_secs_f64().into(), Into::into))
-    }
-}
-
-/// Reads a `Duration` as keystoneauth reads `timeout`, which has no upper limit.
+/// Marks keystoneauth's `timeout`, which has no upper limit.
 pub(super) struct Timeout;
-
-impl Value<Timeout> for Duration {
-    fn parse(text: &str) -> Result<Self, String> {
-        let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0);
-        let time = seconds.and_then(|seconds| Self::try_from_secs_f64(seconds).ok());
-        Ok(time.ok_or("it must be a number of seconds above 0")?)
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        Value::<Seconds>::to_toml(self)
-    }
-}
-
-/// Reads a password, and never gives it out again.
+/// Marks a password, which is never written out again.
 pub(super) struct Secret;
-
-impl Value<Secret> for String {
-    const SHAPE: Shape = Shape::Secret;
-
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(text.to_owned())
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        Some("".into())
-    }
-}
-
-/// Reads a list of the catalogue's interfaces, in which `internalURL` means `internal`.
+/// Marks a list of the catalogue's interfaces, in which `internalURL` means `internal`.
 pub(super) struct Interfaces;
-
-impl Value<Interfaces> for Vec<String> {
-    const SHAPE: Shape = Shape::List;
-
-    fn parse(text: &str) -> Result<Self, String> {
-        Value::<Interfaces>::parse_list(&types::list(text))
-    }
-
-    fn parse_list(items: &[String]) -> Result<Self, String> {
-        let names: Self = items.iter().map(|name| name.trim_end_matches("URL").to_owned()).collect();
-        let is_usable = names.iter().any(|name| matches!(name.as_str(), "public" | "internal" | "admin"));
-        Ok(is_usable.then_some(names).ok_or("it must name public, internal or admin")?)
-    }
-
-    fn to_toml(&self) -> Option<toml::Value> {
-        Some(self.join(",").into())
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum TlsVersion {
@@ -82,18 +27,37 @@ pub enum TlsVersion {
     V1_3,
 }
 
-impl Choice for TlsVersion {}
+values! {
+    Duration as Seconds, One, Default, seconds, in_seconds;
+    Duration as Timeout, One, Default, timeout, in_seconds;
+    String as Secret, Secret, Unset, String::from_str, |_| "";
+    Vec<String> as Interfaces, List, Default, interfaces, |names: &[String]| names.join(",");
+    TlsVersion, One, Default, choice, identity;
+    Url, Url, Unset, parse_http_url, without_credentials;
+}
 
-impl Value for Url {
-    const SHAPE: Shape = Shape::Url;
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().replace('_', "").parse().ok().filter(|seconds| (0.01..=1e7).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("it must be a number of seconds from 0.01 to 10000000")
+}
 
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(parse_http_url(text)?)
-    }
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| *seconds > 0.0);
+    seconds
+        .and_then(|it| Duration::try_from_secs_f64(it).ok())
+        .ok_or("it must be a number of seconds above 0")
+}
 
-    fn to_toml(&self) -> Option<toml::Value> {
-        Some(without_credentials(self).into())
-    }
+fn in_seconds(time: &Duration) -> toml::Value {
+    let whole = i64::try_from(time.as_secs()).ok().filter(|_| time.subsec_nanos() == 0);
+    whole.map_or_else(|| time.as_secs_f64().into(), Into::into)
+}
+
+fn interfaces(text: &str) -> Result<Vec<String>, &'static str> {
+    let names: Vec<_> =
+        types::list(text).iter().map(|name| name.trim_end_matches("URL").to_owned()).collect();
+    let is_usable = names.iter().any(|name| matches!(name.as_str(), "public" | "internal" | "admin"));
+    is_usable.then_some(names).ok_or("it must name public, internal or admin")
 }
 
 /// Parses the URL of a service. The error never quotes it.

@@ -38,11 +38,7 @@ impl Config {
         self.find_ovs_dir(run_dir::from_environment(), &run_dir::USUAL.map(Path::new))
     }
 
-    pub(in crate::config) fn find_ovs_dir(
-        &self,
-        from_environment: Option<PathBuf>,
-        usual: &[&Path],
-    ) -> Result<PathBuf> {
+    pub(crate) fn find_ovs_dir(&self, from_environment: Option<PathBuf>, usual: &[&Path]) -> Result<PathBuf> {
         let beside_socket =
             self.ovsdb_connection.iter().flat_map(Remotes::members).find_map(|member| match member {
                 Member::Unix(socket) if run_dir::is_complete(socket) => socket.parent().map(Path::to_owned),

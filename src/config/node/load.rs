@@ -27,7 +27,7 @@ pub fn load(sources: &ConfigSources) -> Result<(Config, Vec<Warning>)> {
     interpret(layers, &sources.env, warnings)
 }
 
-pub(in crate::config) fn interpret(
+pub(crate) fn interpret(
     layers: Vec<Layer>,
     env: &[(String, String)],
     mut warnings: Vec<Warning>,

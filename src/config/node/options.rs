@@ -100,7 +100,7 @@ options! {
 
 /// Names the configurations in which an option has an effect. In the others, a bad value is only a warning.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::config) enum UsedBy {
+pub(crate) enum UsedBy {
     Nobody,
     /// Every driver but the EVPN one.
     Bgp,
@@ -139,7 +139,7 @@ impl Table for Config {
 }
 
 /// Options of ovn-bgp-agent's libraries that mean nothing here. A `*` stands for any text.
-pub(in crate::config) const IGNORED_OPTIONS: &[&str] = &[
+pub(crate) const IGNORED_OPTIONS: &[&str] = &[
     "config_source",
     "default_log_levels",
     "graceful_shutdown_timeout",
@@ -158,10 +158,10 @@ pub(in crate::config) const IGNORED_OPTIONS: &[&str] = &[
 ];
 
 /// Options that ovn-bgp-agent once had or that deployment tools write for it, with their sections.
-pub(in crate::config) const RETIRED_OPTIONS: &[(&str, &str)] =
+pub(crate) const RETIRED_OPTIONS: &[(&str, &str)] =
     &[("agent", "root_helper_daemon"), ("agent", "use_helper_for_ns_read"), (LOCAL_OVN, "ovn_sb_connection")];
 
-pub(in crate::config) const IGNORED_SECTIONS: &[&str] = &["privsep", "privsep_ovs_vsctl", "privsep_vtysh"];
+pub(crate) const IGNORED_SECTIONS: &[&str] = &["privsep", "privsep_ovs_vsctl", "privsep_vtysh"];
 
 /// Tells whether the name is one of those that are accepted in silence and have no effect.
 pub(super) fn is_ignored(section: &str, key: &str) -> bool {
@@ -172,7 +172,7 @@ pub(super) fn is_ignored(section: &str, key: &str) -> bool {
     RETIRED_OPTIONS.contains(&(section, key)) || section == DEFAULT && IGNORED_OPTIONS.iter().any(matches)
 }
 
-pub(in crate::config) fn specs() -> impl Iterator<Item = &'static Spec<Config>> {
+pub(crate) fn specs() -> impl Iterator<Item = &'static Spec<Config>> {
     GENERAL.iter().chain(LOGGING)
 }
 

@@ -1,6 +1,7 @@
 //! Fuzzes configuration files.
 
 use ovn_reconciler::config::fuzz;
+use ovn_reconciler::openstack::Account;
 
 use super::{Parser, assert_inert};
 
@@ -25,8 +26,12 @@ pub const TOML: Parser = Parser {
     },
     accepts: |input| fuzz::toml(input, assert_inert),
 };
-pub const OCTAVIA: Parser =
-    Parser { name: "octavia.conf", rounds: 300, seeds: || vec![OCTAVIA_CONF.into()], accepts: fuzz::octavia };
+pub const OCTAVIA: Parser = Parser {
+    name: "octavia.conf",
+    rounds: 300,
+    seeds: || vec![OCTAVIA_CONF.into()],
+    accepts: |input| fuzz::octavia(input).is_some_and(|options| Account::both(&options).is_ok()),
+};
 
 const EVERYTHING: &str = include_str!("../../../../fixtures/config/everything.conf");
 const REFERENCES: &str = "[DEFAULT]\nlog_dir: '/a$$b\\$c'\nlog_file = ${log_dir}/$bgp_nic\naddress_scopes = a,\n  b\n\
