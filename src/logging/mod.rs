@@ -8,7 +8,7 @@
 //! when it is shut down with a full queue. The formats of `tracing-subscriber` have other JSON keys, and cannot
 //! add the count of repeats to an event.
 
-mod record;
+mod line;
 mod repeats;
 mod sink;
 #[cfg(test)]
@@ -27,7 +27,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::{Registry, reload};
 
 use crate::config::Logging;
-use record::Record;
+use line::LogLine;
 use repeats::Repeats;
 use sink::{Destination, Sink};
 
@@ -37,19 +37,19 @@ const SUMMARY_INTERVAL: Duration = Duration::from_secs(15);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// With no sinks, lines go straight to stderr.
-static OUTPUT: Mutex<Output> = Mutex::new(Output { sinks: Vec::new(), repeats: Repeats::new() });
+static LOGGER: Mutex<Logger> = Mutex::new(Logger { sinks: Vec::new(), repeats: Repeats::new() });
 
-struct Output {
+struct Logger {
     sinks: Vec<Sink>,
     repeats: Repeats,
 }
 
-impl Output {
+impl Logger {
     fn lock() -> MutexGuard<'static, Self> {
-        OUTPUT.lock().unwrap_or_else(PoisonError::into_inner)
+        LOGGER.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn send(&self, record: Record) {
+    fn send(&self, record: LogLine) {
         if self.sinks.is_empty() {
             // There is nowhere left to report a closed stderr.
             let _ = io::stderr().write_all(record.brief().as_bytes());
@@ -70,7 +70,7 @@ pub fn init(options: &Logging) -> Result<()> {
     SUMMARIES
         .call_once(|| started = thread::Builder::new().name("log".into()).spawn(write_summaries).map(drop));
     started.context("cannot start a thread for the log")?;
-    Output::lock().sinks = sinks;
+    Logger::lock().sinks = sinks;
     set_level(options.debug);
     Ok(())
 }
@@ -83,11 +83,11 @@ pub fn init_stderr(verbose: bool) {
 /// Writes what is queued and the counts of repeats, before the program exits. It gives up on a stuck destination.
 pub fn flush() {
     let sinks = {
-        let mut output = Output::lock();
-        for summary in output.repeats.drain() {
-            output.send(summary);
+        let mut logger = Logger::lock();
+        for summary in logger.repeats.drain() {
+            logger.send(summary);
         }
-        output.sinks.clone()
+        logger.sinks.clone()
     };
     let deadline = Instant::now() + FLUSH_TIMEOUT;
     let pending: Vec<_> = sinks.iter().filter_map(|sink| sink.mark(deadline)).collect();
@@ -114,9 +114,9 @@ fn set_level(debug: bool) {
 fn write_summaries() {
     loop {
         thread::sleep(SUMMARY_INTERVAL);
-        let mut output = Output::lock();
-        for summary in output.repeats.due(Instant::now()) {
-            output.send(summary);
+        let mut logger = Logger::lock();
+        for summary in logger.repeats.due(Instant::now()) {
+            logger.send(summary);
         }
     }
 }
@@ -168,10 +168,10 @@ struct ToSinks;
 
 impl<S: Subscriber> Layer<S> for ToSinks {
     fn on_event(&self, event: &Event, _: Context<S>) {
-        let record = Record::of(event);
-        let mut output = Output::lock();
-        for record in output.repeats.filter(record, Instant::now()) {
-            output.send(record);
+        let record = LogLine::of(event);
+        let mut logger = Logger::lock();
+        for record in logger.repeats.filter(record, Instant::now()) {
+            logger.send(record);
         }
     }
 }

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use tracing::Level;
 
-use super::record::{Record, now};
+use super::line::{LogLine, now};
 
 const FIRST_QUIET: Duration = Duration::from_secs(60);
 /// Also how long a message must stay away to count as new.
-const LONGEST_QUIET: Duration = Duration::from_secs(3600);
+const MAX_QUIET: Duration = Duration::from_secs(3600);
 /// Beyond this many different messages, the others pass unfiltered.
-const MOST_TRACKED: usize = 2048;
+const MAX_TRACKED: usize = 2048;
 /// Fields whose names start so differ from one attempt to the next without the fault being another.
 const VARYING: [&str; 4] = ["retry", "attempt", "elapsed", "age"];
 /// Fields that say what a line is about, the most telling first.
@@ -21,7 +21,7 @@ const SUBJECTS: [&str; 4] = ["problem", "object", "id", "database"];
 pub(super) struct Repeats(BTreeMap<(String, String), Repeat>);
 
 /// What the line is about. Without a field for that, it is the module that wrote it.
-fn subject(record: &Record) -> String {
+fn subject(record: &LogLine) -> String {
     let field = SUBJECTS.iter().find_map(|wanted| record.fields.iter().find(|(name, _)| name == wanted));
     match field {
         // Some lines give a database's schema, and others its role.
@@ -32,7 +32,7 @@ fn subject(record: &Record) -> String {
 }
 
 struct Repeat {
-    latest: Record,
+    latest: LogLine,
     last_seen: Instant,
     suppressed: u64,
     quiet: Duration,
@@ -41,10 +41,10 @@ struct Repeat {
 
 impl Repeat {
     /// The latest occurrence, with the number that were not shown; a longer quiet spell begins.
-    fn report(&mut self, at: Instant) -> Record {
-        self.quiet = (self.quiet * 2).min(LONGEST_QUIET);
+    fn report(&mut self, at: Instant) -> LogLine {
+        self.quiet = (self.quiet * 2).min(MAX_QUIET);
         self.quiet_until = at + self.quiet;
-        let record = Record { time: now(), ..self.latest.clone() };
+        let record = LogLine { time: now(), ..self.latest.clone() };
         match std::mem::take(&mut self.suppressed) {
             0 => record,
             count => record.with("suppressed", count),
@@ -58,15 +58,15 @@ impl Repeats {
     }
 
     /// What to write now for this event.
-    pub fn filter(&mut self, record: Record, at: Instant) -> Vec<Record> {
-        let mut lines = self.settle(&record);
+    pub fn filter(&mut self, record: LogLine, at: Instant) -> Vec<LogLine> {
+        let mut lines = self.reset_subject(&record);
         lines.extend(self.admit(record, at));
         lines
     }
 
     /// Good news about a subject makes its next warning new again, or the log would end on a false
     /// all-clear. Gives the counts that are to be written before the news.
-    fn settle(&mut self, news: &Record) -> Vec<Record> {
+    fn reset_subject(&mut self, news: &LogLine) -> Vec<LogLine> {
         if news.level != Level::INFO || self.0.is_empty() {
             return Vec::new();
         }
@@ -77,7 +77,7 @@ impl Repeats {
     }
 
     /// The record, unless it is held back.
-    pub fn admit(&mut self, record: Record, at: Instant) -> Option<Record> {
+    pub fn admit(&mut self, record: LogLine, at: Instant) -> Option<LogLine> {
         if record.level > Level::WARN {
             return Some(record);
         }
@@ -92,7 +92,7 @@ impl Repeats {
             repeat.suppressed += 1;
             return None;
         }
-        if self.0.len() < MOST_TRACKED {
+        if self.0.len() < MAX_TRACKED {
             let (latest, quiet) = (record.clone(), FIRST_QUIET);
             self.0
                 .insert(key, Repeat { latest, last_seen: at, suppressed: 0, quiet, quiet_until: at + quiet });
@@ -101,25 +101,25 @@ impl Repeats {
     }
 
     /// The counts whose quiet spell is over. Forgets messages that have stopped.
-    pub fn due(&mut self, at: Instant) -> Vec<Record> {
+    pub fn due(&mut self, at: Instant) -> Vec<LogLine> {
         let over = self.0.values_mut().filter(|repeat| repeat.suppressed > 0 && at >= repeat.quiet_until);
         let summaries = over.map(|repeat| summary(repeat.report(at))).collect();
-        self.0.retain(|_, repeat| at < repeat.last_seen + LONGEST_QUIET);
+        self.0.retain(|_, repeat| at < repeat.last_seen + MAX_QUIET);
         summaries
     }
 
     /// Every count that has not been reported.
-    pub fn drain(&mut self) -> Vec<Record> {
+    pub fn drain(&mut self) -> Vec<LogLine> {
         unreported(std::mem::take(&mut self.0).into_values())
     }
 }
 
-fn unreported(repeats: impl Iterator<Item = Repeat>) -> Vec<Record> {
+fn unreported(repeats: impl Iterator<Item = Repeat>) -> Vec<LogLine> {
     let counted = repeats.filter(|repeat| repeat.suppressed > 0);
     counted.map(|mut repeat| summary(repeat.report(repeat.last_seen))).collect()
 }
 
 /// Says that the line is a count of earlier occurrences: the fault itself may be over by now.
-fn summary(record: Record) -> Record {
-    Record { message: format!("repeated earlier: {}", record.message), ..record }
+fn summary(record: LogLine) -> LogLine {
+    LogLine { message: format!("repeated earlier: {}", record.message), ..record }
 }

@@ -15,7 +15,7 @@ use std::{process, thread};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tracing::Level;
 
-use super::record::Record;
+use super::line::LogLine;
 use crate::config::Facility;
 
 /// A queue has room for the burst of a cold start on a full node.
@@ -65,7 +65,7 @@ impl Destination {
         Datagrams::new(path, facility, program).map(Self::Journal)
     }
 
-    fn write(&mut self, record: &Record, json: bool) -> io::Result<()> {
+    fn write(&mut self, record: &LogLine, json: bool) -> io::Result<()> {
         let line = || if json { record.json() + "\n" } else { record.text() + "\n" };
         let message = || if json { record.json() } else { record.body() };
         match self {
@@ -108,8 +108,8 @@ fn is_same_file(path: &Path, file: &File) -> bool {
     identity(fs::metadata(path)) == identity(file.metadata())
 }
 
-enum Job {
-    Write(Arc<Record>),
+enum Queued {
+    Write(Arc<LogLine>),
     /// The thread drops this when it gets there, which tells its receiver that everything before it is written.
     Mark(#[expect(dead_code, reason = "only its drop matters")] SyncSender<()>),
 }
@@ -117,24 +117,24 @@ enum Job {
 /// Queues lines for one destination's thread, which empties the queue and ends when the last clone is dropped.
 #[derive(Clone)]
 pub(super) struct Sink {
-    queue: SyncSender<Job>,
+    queue: SyncSender<Queued>,
     lost: Arc<AtomicU64>,
 }
 
 impl Sink {
     pub fn start(destination: Destination, json: bool) -> io::Result<Self> {
-        let (queue, jobs) = mpsc::sync_channel(QUEUE_LINES);
+        let (queue, queued) = mpsc::sync_channel(QUEUE_LINES);
         let sink = Self { queue, lost: Arc::default() };
         let lost = Arc::clone(&sink.lost);
         thread::Builder::new()
             .name("log".into())
-            .spawn(move || write_queue(destination, json, &jobs, &lost))?;
+            .spawn(move || write_queue(destination, json, &queued, &lost))?;
         Ok(sink)
     }
 
     /// Queues the line, or counts it as lost. It never waits.
-    pub fn send(&self, record: &Arc<Record>) {
-        if self.queue.try_send(Job::Write(Arc::clone(record))).is_err() {
+    pub fn send(&self, record: &Arc<LogLine>) {
+        if self.queue.try_send(Queued::Write(Arc::clone(record))).is_err() {
             self.lost.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -142,29 +142,29 @@ impl Sink {
     /// Returns a channel that closes once all that was sent so far is written, or `None` if the queue stays full.
     pub fn mark(&self, deadline: Instant) -> Option<Receiver<()>> {
         let (mark, reached) = mpsc::sync_channel(0);
-        let mut job = Job::Mark(mark);
-        while let Err(TrySendError::Full(refused)) = self.queue.try_send(job) {
+        let mut item = Queued::Mark(mark);
+        while let Err(TrySendError::Full(refused)) = self.queue.try_send(item) {
             if Instant::now() >= deadline {
                 return None;
             }
-            job = refused;
+            item = refused;
             thread::sleep(Duration::from_millis(5));
         }
         Some(reached)
     }
 }
 
-fn write_queue(mut destination: Destination, json: bool, jobs: &Receiver<Job>, lost: &AtomicU64) {
-    for job in jobs {
+fn write_queue(mut destination: Destination, json: bool, queued: &Receiver<Queued>, lost: &AtomicU64) {
+    for item in queued {
         let count = lost.swap(0, Ordering::Relaxed);
         if count > 0 {
             let notice =
-                Record::new(Level::WARN, "log lines were lost: the destination was slow, full or away");
+                LogLine::new(Level::WARN, "log lines were lost: the destination was slow, full or away");
             if destination.write(&notice.with("lost", count), json).is_err() {
                 lost.fetch_add(count, Ordering::Relaxed);
             }
         }
-        if let Job::Write(record) = &job
+        if let Queued::Write(record) = &item
             && destination.write(record, json).is_err()
         {
             lost.fetch_add(1, Ordering::Relaxed);

@@ -12,11 +12,11 @@ use crate::config::Facility;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-fn record(message: &str) -> Record {
-    Record { time: "T".into(), target: "t", ..Record::new(Level::WARN, message) }
+fn record(message: &str) -> LogLine {
+    LogLine { time: "T".into(), target: "t", ..LogLine::new(Level::WARN, message) }
 }
 
-fn deliver(sink: &Sink, record: Record) {
+fn deliver(sink: &Sink, record: LogLine) {
     sink.send(&Arc::new(record));
     let written = sink.mark(Instant::now() + TIMEOUT).unwrap();
     assert_eq!(written.recv_timeout(TIMEOUT), Err(std::sync::mpsc::RecvTimeoutError::Disconnected));
@@ -143,7 +143,7 @@ fn an_error_that_stops_is_counted_and_then_forgotten() {
 
 #[test]
 fn a_problem_that_returns_after_its_end_is_shown_again() {
-    let news = |message| Record { level: Level::INFO, ..record(message) };
+    let news = |message| LogLine { level: Level::INFO, ..record(message) };
     for (problem, end) in [
         (record("needs attention").with("problem", "a"), news("no longer holds").with("problem", "a")),
         (
@@ -174,7 +174,7 @@ fn changes_and_errors_about_other_objects_are_never_held_back() {
     let (mut repeats, at) = (Repeats::new(), Instant::now());
     for port in 0..5000 {
         assert!(repeats.admit(record("failed").with("port", port), at).is_some());
-        assert!(repeats.admit(Record::new(Level::INFO, "added"), at).is_some());
+        assert!(repeats.admit(LogLine::new(Level::INFO, "added"), at).is_some());
     }
 }
 

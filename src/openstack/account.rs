@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::login::Login;
-use super::refusals::SharedRefusals;
+use super::refused_logins::SharedRefusedLogins;
 use crate::config::{AccountOptions, BalancerOptions};
 
 /// It has no `Debug`, because it holds a password.
@@ -12,13 +12,13 @@ pub struct Account {
     pub(super) options: AccountOptions,
     /// It is `None` if the service needs no token.
     pub(super) login: Option<Login>,
-    pub(super) refusals: SharedRefusals,
+    pub(super) refusals: SharedRefusedLogins,
 }
 
 impl Account {
     /// Returns the accounts for Octavia and for Neutron, or says what either one lacks.
     pub fn both(options: &BalancerOptions) -> Result<(Self, Self)> {
-        let refusals = SharedRefusals::default();
+        let refusals = SharedRefusedLogins::default();
         let account = |options: &AccountOptions, service| {
             Self::new(options, &refusals)
                 .with_context(|| format!("cannot use [{}] to reach {service}", options.section))
@@ -26,7 +26,7 @@ impl Account {
         Ok((account(&options.octavia, "Octavia")?, account(&options.neutron, "Neutron")?))
     }
 
-    fn new(options: &AccountOptions, refusals: &SharedRefusals) -> Result<Self> {
+    fn new(options: &AccountOptions, refusals: &SharedRefusedLogins) -> Result<Self> {
         let login = Login::new(options)?;
         ensure!(
             login.is_some() || options.endpoint_override.is_some(),

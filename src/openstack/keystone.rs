@@ -15,12 +15,12 @@ use crate::backoff::Backoff;
 use crate::config::{AccountOptions, parse_http_url, without_credentials};
 
 /// Used when Keystone's times cannot be read. A token that has expired is replaced in any case.
-const ASSUMED_LIFE: Duration = Duration::from_secs(600);
+const ASSUMED_LIFETIME: Duration = Duration::from_secs(600);
 /// How often the files are read again while their credentials stand refused.
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub(super) struct Session {
+pub(super) struct ServiceAccess {
     pub token: Option<HeaderValue>,
     pub endpoint: Url,
     pub secrets: Secrets,
@@ -28,15 +28,15 @@ pub(super) struct Session {
 
 pub(super) struct Keystone {
     account: Account,
-    held: Mutex<Held>,
+    state: Mutex<TokenState>,
 }
 
-struct Held {
-    session: Result<Session>,
+struct TokenState {
+    access: Result<ServiceAccess>,
     /// The account's, or what the files held after that was refused.
     login: Option<Login>,
     /// When to ask again.
-    until: Instant,
+    renew_at: Instant,
     backoff: Backoff,
 }
 
@@ -45,26 +45,26 @@ struct Token {
     issued_at: Option<String>,
     expires_at: Option<String>,
     #[serde(default)]
-    catalog: Vec<Service>,
+    catalog: Vec<CatalogService>,
     #[serde(default)]
-    roles: Vec<Role>,
+    roles: Vec<TokenRole>,
 }
 
 #[derive(Deserialize)]
-struct Role {
+struct TokenRole {
     name: String,
 }
 
 #[derive(Deserialize)]
-struct Service {
+struct CatalogService {
     #[serde(rename = "type")]
     kind: String,
     name: Option<String>,
-    endpoints: Vec<Endpoint>,
+    endpoints: Vec<CatalogEndpoint>,
 }
 
 #[derive(Deserialize)]
-struct Endpoint {
+struct CatalogEndpoint {
     interface: String,
     region_id: Option<String>,
     region: Option<String>,
@@ -74,46 +74,50 @@ struct Endpoint {
 impl Keystone {
     pub fn new(account: Account) -> Self {
         let backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
-        let held =
-            Held { session: Err(no_token()), login: account.login.clone(), until: Instant::now(), backoff };
-        Self { account, held: Mutex::new(held) }
+        let state = TokenState {
+            access: Err(no_token()),
+            login: account.login.clone(),
+            renew_at: Instant::now(),
+            backoff,
+        };
+        Self { account, state: Mutex::new(state) }
     }
 
     /// `rejected` is a session whose token the service has turned down.
-    pub async fn session(&self, http: &Client, rejected: Option<&Session>) -> Result<Session> {
-        let mut held = self.held.lock().await;
-        let is_rejected = held.session.as_ref().ok().zip(rejected).is_some_and(|(a, b)| a.token == b.token);
-        if is_rejected || held.until <= Instant::now() {
-            match self.log_in(http, held.login.as_mut()).await {
-                Ok((session, life)) => {
-                    held.backoff.reset();
-                    (held.session, held.until) = (Ok(session), Instant::now() + life.mul_f32(0.8));
+    pub async fn access(&self, http: &Client, rejected: Option<&ServiceAccess>) -> Result<ServiceAccess> {
+        let mut state = self.state.lock().await;
+        let is_rejected = state.access.as_ref().ok().zip(rejected).is_some_and(|(a, b)| a.token == b.token);
+        if is_rejected || state.renew_at <= Instant::now() {
+            match self.log_in(http, state.login.as_mut()).await {
+                Ok((access, life)) => {
+                    state.backoff.reset();
+                    (state.access, state.renew_at) = (Ok(access), Instant::now() + life.mul_f32(0.8));
                 }
                 Err(error) => {
-                    let pause = if is_refusal(&error) { REREAD_INTERVAL } else { held.backoff.delay() };
-                    held.until = Instant::now() + pause;
+                    let pause = if is_refusal(&error) { REREAD_INTERVAL } else { state.backoff.delay() };
+                    state.renew_at = Instant::now() + pause;
                     // A token that is only due for renewal serves until the service turns it down.
-                    if is_rejected || held.session.is_err() {
-                        held.session = Err(error);
+                    if is_rejected || state.access.is_err() {
+                        state.access = Err(error);
                     } else {
                         tracing::warn!(%error, "cannot renew the token; the present one serves until it expires");
                     }
                 }
             }
         }
-        held.session.clone()
+        state.access.clone()
     }
 
     /// After a refusal, takes the credentials that the files hold by now, and does not repeat the old ones soon.
-    async fn log_in(&self, http: &Client, login: Option<&mut Login>) -> Result<(Session, Duration)> {
+    async fn log_in(&self, http: &Client, login: Option<&mut Login>) -> Result<(ServiceAccess, Duration)> {
         let Some(login) = login else {
             let endpoint = self.account.options.endpoint_override.clone().ok_or_else(no_token)?;
-            let secrets = Secrets::default().and_those_of(&endpoint);
-            return Ok((Session { token: None, endpoint, secrets }, ASSUMED_LIFE));
+            let secrets = Secrets::default().with_those_in(&endpoint);
+            return Ok((ServiceAccess { token: None, endpoint, secrets }, ASSUMED_LIFETIME));
         };
         let mut refusals = self.account.refusals.lock().await;
         loop {
-            if refusals.include(login)
+            if refusals.contains(login)
                 && let Some(newer) = self.account.read_login_again().filter(|newer| newer != login)
             {
                 tracing::info!(
@@ -132,13 +136,13 @@ impl Keystone {
         }
     }
 
-    async fn ask_for_token(&self, http: &Client, login: &Login) -> Result<(Session, Duration)> {
+    async fn ask_for_token(&self, http: &Client, login: &Login) -> Result<(ServiceAccess, Duration)> {
         let Login { url, request, secret } = login;
-        let secrets = Secrets::default().and(secret).and_those_of(url);
+        let secrets = Secrets::default().with(secret).with_those_in(url);
         let exchange = async {
             let reply = http.post(url.clone()).json(request).send().await.map_err(Cause::transport)?;
             let (status, token) = (reply.status(), reply.headers().get("x-subject-token").cloned());
-            let body = super::answer::body(reply, 0).await?;
+            let body = super::response::body(reply, 0).await?;
             if !status.is_success() {
                 return Err(match Cause::from_reply(status, &body, self.account.options.login_section) {
                     // Keystone's "not found" says nothing of the object that the caller is after.
@@ -166,15 +170,18 @@ impl Keystone {
                 .endpoint_override
                 .clone()
                 .map_or_else(|| self.look_up(&body.catalog), Ok)?;
-            let secrets = secrets.and(&String::from_utf8_lossy(token.as_bytes())).and_those_of(&endpoint);
-            Ok((Session { token: Some(token), endpoint, secrets }, body.life().unwrap_or(ASSUMED_LIFE)))
+            let secrets = secrets.with(&String::from_utf8_lossy(token.as_bytes())).with_those_in(&endpoint);
+            Ok((
+                ServiceAccess { token: Some(token), endpoint, secrets },
+                body.lifetime().unwrap_or(ASSUMED_LIFETIME),
+            ))
         };
         exchange.await.map_err(|cause| {
             secrets.screen_strictly(cause).at(format_args!("Keystone at {}", without_credentials(url)))
         })
     }
 
-    fn look_up(&self, catalog: &[Service]) -> Result<Url, Cause> {
+    fn look_up(&self, catalog: &[CatalogService]) -> Result<Url, Cause> {
         let AccountOptions {
             service_type,
             service_name,
@@ -216,7 +223,7 @@ impl Keystone {
 
 impl Token {
     /// By Keystone's clock alone, so that ours may differ.
-    fn life(&self) -> Option<Duration> {
+    fn lifetime(&self) -> Option<Duration> {
         let time = |text: &Option<String>| humantime::parse_rfc3339_weak(text.as_ref()?).ok();
         time(&self.expires_at)?.duration_since(time(&self.issued_at)?).ok()
     }

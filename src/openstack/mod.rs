@@ -4,22 +4,22 @@
 //! service itself said so.
 
 mod account;
-mod answer;
+mod admin_check;
 mod driver_agent;
 mod error;
 mod keystone;
 mod login;
 mod neutron;
 mod octavia;
-mod reach;
-mod refusals;
+mod refused_logins;
+mod response;
 mod rest;
 mod secrets;
 mod transport;
 
 pub use account::Account;
+pub use admin_check::Service;
 pub use driver_agent::DriverAgent;
 pub use error::{Cause, Error, Result};
 pub use neutron::Neutron;
 pub use octavia::{OTHER_PROVIDER, Octavia};
-pub use reach::Service;

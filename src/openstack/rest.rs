@@ -8,13 +8,13 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::answer::{self, Pages};
-use super::keystone::{Keystone, Session};
+use super::keystone::{Keystone, ServiceAccess};
+use super::response::{self, Pages};
 use super::{Account, Cause, Error, Result, transport};
 use crate::config::without_credentials;
 
 const CONCURRENT_REQUESTS: usize = 8;
-const LONGEST_PAUSE: u64 = 60;
+const MAX_PAUSE_SECONDS: u64 = 60;
 
 pub(super) type Query<'a> = &'a [(&'a str, String)];
 
@@ -85,11 +85,11 @@ impl Rest {
         let _slot = self.slots.acquire().await;
         tokio::time::sleep_until(self.paused_until.get()).await;
         let attempts = async {
-            let session = self.keystone.session(&self.http, None).await?;
-            match self.send(&session, &method, path, query, body, taken).await {
+            let access = self.keystone.access(&self.http, None).await?;
+            match self.send(&access, &method, path, query, body, taken).await {
                 Err(Error { cause: Cause::Denied { status: 401, .. }, .. }) => {
-                    let session = self.keystone.session(&self.http, Some(&session)).await?;
-                    self.send(&session, &method, path, query, body, taken).await
+                    let access = self.keystone.access(&self.http, Some(&access)).await?;
+                    self.send(&access, &method, path, query, body, taken).await
                 }
                 other => other,
             }
@@ -101,20 +101,20 @@ impl Rest {
 
     async fn send(
         &self,
-        session: &Session,
+        access: &ServiceAccess,
         method: &Method,
         path: &str,
         query: Query<'_>,
         body: Option<&Value>,
         taken: &mut usize,
     ) -> Result<Value> {
-        let mut url = join(&session.endpoint, &format!("{}/{path}", self.root));
+        let mut url = join(&access.endpoint, &format!("{}/{path}", self.root));
         let place = format!("{}, {method} {}", self.name, without_credentials(&url));
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
         let mut request = self.http.request(method.clone(), url).header("accept", "application/json");
-        if let Some(token) = &session.token {
+        if let Some(token) = &access.token {
             request = request.header("x-auth-token", token);
         }
         if let Some(body) = body {
@@ -133,9 +133,9 @@ impl Rest {
                 reply.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
             if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() && pause.is_some() {
                 self.paused_until
-                    .set(Instant::now() + Duration::from_secs(pause.unwrap_or(1).min(LONGEST_PAUSE)));
+                    .set(Instant::now() + Duration::from_secs(pause.unwrap_or(1).min(MAX_PAUSE_SECONDS)));
             }
-            let body = answer::body(reply, *taken).await?;
+            let body = response::body(reply, *taken).await?;
             *taken += body.len();
             match status {
                 StatusCode::NO_CONTENT => Ok(Value::Null),
@@ -143,7 +143,7 @@ impl Rest {
                 _ => Err(Cause::from_reply(status, &body, self.section)),
             }
         };
-        exchange.await.map_err(|cause| session.secrets.screen(cause).at(place))
+        exchange.await.map_err(|cause| access.secrets.screen(cause).at(place))
     }
 
     /// The object under `key`, or `None` if the service says that there is none.

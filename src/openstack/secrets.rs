@@ -8,9 +8,9 @@ use reqwest::Url;
 use super::Cause;
 
 /// So many characters in a row give a secret away, however the rest of it was escaped or cut.
-const FRAGMENT: usize = 8;
+const TELLING_LENGTH: usize = 8;
 /// A secret that is shorter than this also occurs inside harmless words.
-const SHORT: usize = 4;
+const MIN_DISTINCT_LENGTH: usize = 4;
 const WITHHELD: &str = "the server's message is not shown, as it may repeat a credential";
 
 /// What has been sent to a server in confidence. Has no `Debug`.
@@ -18,21 +18,21 @@ const WITHHELD: &str = "the server's message is not shown, as it may repeat a cr
 pub(super) struct Secrets(Arc<[String]>);
 
 impl Secrets {
-    pub fn and(&self, secret: &str) -> Self {
+    pub fn with(&self, secret: &str) -> Self {
         Self(self.0.iter().cloned().chain([secret.to_owned()]).collect())
     }
 
-    pub fn and_those_of(&self, url: &Url) -> Self {
+    pub fn with_those_in(&self, url: &Url) -> Self {
         // A token may be a parameter's value, or stand alone. A server may repeat it decoded or as it was sent.
         let decoded = url.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value });
         let sent = [url.query().unwrap_or_default(), url.username()].map(Cow::from);
-        let parts = decoded.chain(sent).filter(|part| part.len() >= SHORT);
-        parts.fold(self.clone(), |secrets, part| secrets.and(&part))
+        let parts = decoded.chain(sent).filter(|part| part.len() >= MIN_DISTINCT_LENGTH);
+        parts.fold(self.clone(), |secrets, part| secrets.with(&part))
     }
 
     /// The same cause, without the server's words if a secret is among them.
     pub fn screen(&self, cause: Cause) -> Cause {
-        withhold(cause, |message| self.0.iter().any(|secret| gives_away(message, secret)))
+        withhold(cause, |message| self.0.iter().any(|secret| reveals(message, secret)))
     }
 
     /// For the answer to a login. A password can be escaped beyond recognition, so only prose is shown.
@@ -50,12 +50,14 @@ fn withhold(mut cause: Cause, is_unsafe: impl Fn(&str) -> bool) -> Cause {
     cause
 }
 
-fn gives_away(message: &str, secret: &str) -> bool {
+fn reveals(message: &str, secret: &str) -> bool {
     let characters: Vec<char> = secret.chars().collect();
-    if characters.len() < SHORT {
+    if characters.len() < MIN_DISTINCT_LENGTH {
         return message
             .split(|c: char| !c.is_alphanumeric() && !secret.contains(c))
             .any(|word| word == secret);
     }
-    characters.windows(FRAGMENT.min(characters.len())).any(|run| message.contains(&String::from_iter(run)))
+    characters
+        .windows(TELLING_LENGTH.min(characters.len()))
+        .any(|run| message.contains(&String::from_iter(run)))
 }

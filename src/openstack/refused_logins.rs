@@ -10,42 +10,42 @@ use super::login::Login;
 use super::{Cause, Error};
 
 const FIRST_WAIT: Duration = Duration::from_secs(5 * 60);
-const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
+const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
 
 /// Shared by all the clients that one configuration makes, as they often log in as one user.
 #[derive(Clone, Default)]
-pub(super) struct SharedRefusals(Arc<Mutex<Refusals>>);
+pub(super) struct SharedRefusedLogins(Arc<Mutex<RefusedLogins>>);
 
-impl SharedRefusals {
+impl SharedRefusedLogins {
     /// Hold it during a login, so that the next one knows the outcome.
-    pub async fn lock(&self) -> MutexGuard<'_, Refusals> {
+    pub async fn lock(&self) -> MutexGuard<'_, RefusedLogins> {
         self.0.lock().await
     }
 }
 
 /// This is not an option, so it makes no two configurations differ.
-impl PartialEq for SharedRefusals {
+impl PartialEq for SharedRefusedLogins {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
 #[derive(Default)]
-pub(super) struct Refusals(Vec<Refusal>);
+pub(super) struct RefusedLogins(Vec<RefusedLogin>);
 
-struct Refusal {
+struct RefusedLogin {
     login: Login,
     error: Error,
     at: Instant,
     wait: Duration,
 }
 
-impl Refusals {
-    fn of(&self, login: &Login) -> Option<&Refusal> {
+impl RefusedLogins {
+    fn of(&self, login: &Login) -> Option<&RefusedLogin> {
         self.0.iter().find(|refusal| refusal.login == *login)
     }
 
-    pub fn include(&self, login: &Login) -> bool {
+    pub fn contains(&self, login: &Login) -> bool {
         self.of(login).is_some()
     }
 
@@ -55,7 +55,7 @@ impl Refusals {
     }
 
     pub fn record(&mut self, login: &Login, mut error: Error, at: Instant) {
-        let wait = self.of(login).map_or(FIRST_WAIT, |last| (last.wait * 2).min(LONGEST_WAIT));
+        let wait = self.of(login).map_or(FIRST_WAIT, |last| (last.wait * 2).min(MAX_WAIT));
         if let Cause::Denied { message, .. } = &mut error.cause {
             *message += &format!(
                 " (so as not to lock the account, a daemon waits {} minutes or until the file has other credentials)",
@@ -63,7 +63,7 @@ impl Refusals {
             );
         }
         self.forget(login);
-        self.0.push(Refusal { login: login.clone(), error, at, wait });
+        self.0.push(RefusedLogin { login: login.clone(), error, at, wait });
     }
 
     pub fn forget(&mut self, login: &Login) {
@@ -76,7 +76,7 @@ fn a_stale_password_is_tried_after_minutes_and_at_last_hourly() {
     let url = "http://192.0.2.1".parse().unwrap();
     let login = Login { url, request: serde_json::Value::Null, secret: "old".into() };
     let error = Cause::Denied { status: 401, message: String::new(), section: "" }.at("Keystone");
-    let (mut refusals, start) = (Refusals::default(), Instant::now());
+    let (mut refusals, start) = (RefusedLogins::default(), Instant::now());
     let mut tried = Vec::new();
     for minute in 0..200 {
         let now = start + Duration::from_secs(60 * minute);

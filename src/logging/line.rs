@@ -15,7 +15,7 @@ const JSON_FORMAT: u32 = 1;
 const JSON_KEYS: [&str; 5] = ["format", "time", "level", "target", "message"];
 
 #[derive(Clone, Debug)]
-pub(super) struct Record {
+pub(super) struct LogLine {
     pub time: String,
     pub level: Level,
     pub target: &'static str,
@@ -27,7 +27,7 @@ pub(super) fn now() -> String {
     humantime::format_rfc3339_micros(SystemTime::now()).to_string()
 }
 
-impl Record {
+impl LogLine {
     pub fn new(level: Level, message: &str) -> Self {
         Self { time: now(), level, target: module_path!(), message: message.to_owned(), fields: Vec::new() }
     }
@@ -112,7 +112,7 @@ fn unquoted(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-impl Visit for Record {
+impl Visit for LogLine {
     fn record_str(&mut self, field: &Field, text: &str) {
         let text = match (0..=text.len().min(MAX_FIELD_BYTES)).rev().find_map(|end| text.get(..end)) {
             Some(start) if start.len() < text.len() => format!("{start}..."),

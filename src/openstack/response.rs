@@ -8,17 +8,17 @@ use serde_json::Value;
 use super::Cause;
 
 /// Of one answer, and of all the pages of one list together.
-const MOST_BYTES: usize = 256 << 20;
-const MOST_PAGES: usize = 10_000;
+const MAX_BYTES: usize = 256 << 20;
+const MAX_PAGES: usize = 10_000;
 
 fn too_large() -> Cause {
-    let limit = MOST_BYTES >> 20;
+    let limit = MAX_BYTES >> 20;
     Cause::Unusable(format!("the answer is over the limit of {limit} MiB; check the endpoint and any proxy"))
 }
 
 /// `taken` is what the earlier pages of the same list have used up.
 pub(super) async fn body(mut reply: Response, taken: usize) -> Result<Vec<u8>, Cause> {
-    let room = MOST_BYTES.saturating_sub(taken);
+    let room = MAX_BYTES.saturating_sub(taken);
     if reply.content_length().is_some_and(|length| length > room as u64) {
         return Err(too_large());
     }
@@ -57,9 +57,9 @@ impl Pages {
         let Some(marker) = marker.filter(|marker| self.markers.insert(marker.clone())) else {
             return Err(Cause::malformed("the link to the next page leads nowhere new"));
         };
-        if self.markers.len() >= MOST_PAGES {
+        if self.markers.len() >= MAX_PAGES {
             return Err(Cause::Unusable(format!(
-                "the list is over the limit of {MOST_PAGES} pages; raise the service's pagination_max_limit"
+                "the list is over the limit of {MAX_PAGES} pages; raise the service's pagination_max_limit"
             )));
         }
         Ok(Some(marker))
