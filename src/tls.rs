@@ -24,20 +24,20 @@ use rustls::{
 const MAX_PEM_BYTES: u64 = 16 << 20;
 const CA: &str = "CA certificate";
 
-/// Which servers a client accepts.
+/// Says which servers a client accepts.
 #[derive(Debug)]
 pub enum Trust {
     Anyone,
-    /// Those that one of these certificates has signed, and those that present one of them.
+    /// A server must present one of these certificates, or one that they have signed.
     Certificates(RootCertStore, Vec<CertificateDer<'static>>),
-    /// None, for this reason.
+    /// Every server is refused, for this reason.
     Nobody(String),
 }
 
 impl Trust {
-    /// A PEM file, or a directory with the links that `openssl rehash` makes.
+    /// Reads a PEM file, or a directory with the links that `openssl rehash` makes.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let certificates = if path.is_dir() { hashed(path) } else { certificates(CA, path) }?;
+        let certificates = if path.is_dir() { hashed_certificates(path) } else { certificates(CA, path) }?;
         Self::of(certificates).ok_or_else(|| unusable(CA, path, "it holds no valid X.509 certificate"))
     }
 
@@ -114,8 +114,8 @@ fn certificates(what: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>,
     }
 }
 
-/// Like OpenSSL, trusts only the files that are named after a hash, and passes over a dangling link.
-fn hashed(dir: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+/// Reads a directory as OpenSSL does: only the files that are named after a hash, and no dangling link.
+fn hashed_certificates(dir: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     let is_hash = |name: &str| {
         name.split_once('.').is_some_and(|(hash, serial)| {
             hash.len() == 8 && u32::from_str_radix(hash, 16).is_ok() && serial.parse::<u32>().is_ok()
@@ -139,7 +139,7 @@ fn detail(error: &CertificateError) -> Option<&webpki::Error> {
     other.0.downcast_ref()
 }
 
-/// Why a handshake failed. `plain` is the advice for a server that does not speak TLS.
+/// Says why a handshake failed. `plain` is the advice for a server that does not speak TLS.
 pub fn explain(error: &rustls::Error, plain: &str) -> String {
     use rustls::AlertDescription::{HandshakeFailure, ProtocolVersion};
     use rustls::Error::{AlertReceived, General, InvalidCertificate, InvalidMessage, PeerIncompatible};

@@ -1,29 +1,28 @@
-//! Making outside text safe to show.
+//! Makes outside text safe to show.
 
 use std::borrow::Cow;
 
-/// Whether it could move a terminal's cursor, reorder a line or start a new one.
-fn is_active(c: char) -> bool {
+/// Tells whether the character could move a terminal's cursor, reorder a line or start a new one.
+fn needs_escape(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Escapes whatever could move a terminal's cursor, reorder a line or start a new one.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_active) {
+    if !text.contains(needs_escape) {
         return Cow::Borrowed(text);
     }
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_active(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if needs_escape(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
     }
     Cow::Owned(safe)
 }
 
-/// The same document, with escapes for what JSON itself lets through: DEL, the C1 controls and the
-/// direction marks.
+/// Escapes what JSON itself lets through in a document: DEL, the C1 controls and the direction marks.
 pub fn printable_json(json: String) -> String {
-    let is_let_through = |c: char| c > '~' && is_active(c);
+    let is_let_through = |c: char| c > '~' && needs_escape(c);
     if !json.contains(is_let_through) {
         return json;
     }
@@ -34,7 +33,7 @@ pub fn printable_json(json: String) -> String {
     safe
 }
 
-/// The first few, and how many more there are.
+/// Lists the first five items, and says how many more there are.
 pub fn some_of(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
     let mut items = items.into_iter();
     let named = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");

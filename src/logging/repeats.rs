@@ -8,19 +8,19 @@ use tracing::Level;
 use super::line::{LogLine, now};
 
 const FIRST_QUIET: Duration = Duration::from_secs(60);
-/// Also how long a message must stay away to count as new.
+/// A message that stays away for this long also counts as new again.
 const MAX_QUIET: Duration = Duration::from_secs(3600);
 /// Beyond this many different messages, the others pass unfiltered.
 const MAX_TRACKED: usize = 2048;
-/// Fields whose names start so differ from one attempt to the next without the fault being another.
+/// A field whose name starts with one of these may differ between attempts, although the fault is the same.
 const VARYING: [&str; 4] = ["retry", "attempt", "elapsed", "age"];
-/// Fields that say what a line is about, the most telling first.
+/// These fields say what a line is about, the most telling first.
 const SUBJECTS: [&str; 4] = ["problem", "object", "id", "database"];
 
-/// By subject and text.
+/// Holds the recent warnings and errors by subject and text.
 pub(super) struct Repeats(BTreeMap<(String, String), Repeat>);
 
-/// What the line is about. Without a field for that, it is the module that wrote it.
+/// Returns what the line is about. Without a field for that, it returns the module that wrote the line.
 fn subject(record: &LogLine) -> String {
     let field = SUBJECTS.iter().find_map(|wanted| record.fields.iter().find(|(name, _)| name == wanted));
     match field {
@@ -40,7 +40,7 @@ struct Repeat {
 }
 
 impl Repeat {
-    /// The latest occurrence, with the number that were not shown; a longer quiet spell begins.
+    /// Returns the latest occurrence with the number that were not shown, and starts a longer quiet spell.
     fn report(&mut self, at: Instant) -> LogLine {
         self.quiet = (self.quiet * 2).min(MAX_QUIET);
         self.quiet_until = at + self.quiet;
@@ -57,7 +57,7 @@ impl Repeats {
         Self(BTreeMap::new())
     }
 
-    /// What to write now for this event.
+    /// Returns the lines to write now for this event.
     pub fn filter(&mut self, record: LogLine, at: Instant) -> Vec<LogLine> {
         let mut lines = self.reset_subject(&record);
         lines.extend(self.admit(record, at));
@@ -65,7 +65,7 @@ impl Repeats {
     }
 
     /// Good news about a subject makes its next warning new again, or the log would end on a false
-    /// all-clear. Gives the counts that are to be written before the news.
+    /// all-clear. Returns the counts that are to be written before the news.
     fn reset_subject(&mut self, news: &LogLine) -> Vec<LogLine> {
         if news.level != Level::INFO || self.0.is_empty() {
             return Vec::new();
@@ -76,7 +76,7 @@ impl Repeats {
         unreported(settled.iter().filter_map(|key| self.0.remove(key)))
     }
 
-    /// The record, unless it is held back.
+    /// Returns the line, unless it is held back.
     pub fn admit(&mut self, record: LogLine, at: Instant) -> Option<LogLine> {
         if record.level > Level::WARN {
             return Some(record);
@@ -100,7 +100,7 @@ impl Repeats {
         Some(record)
     }
 
-    /// The counts whose quiet spell is over. Forgets messages that have stopped.
+    /// Returns the counts whose quiet spell is over, and forgets messages that have stopped.
     pub fn due(&mut self, at: Instant) -> Vec<LogLine> {
         let over = self.0.values_mut().filter(|repeat| repeat.suppressed > 0 && at >= repeat.quiet_until);
         let summaries = over.map(|repeat| summary(repeat.report(at))).collect();
@@ -108,7 +108,7 @@ impl Repeats {
         summaries
     }
 
-    /// Every count that has not been reported.
+    /// Returns every count that has not been reported.
     pub fn drain(&mut self) -> Vec<LogLine> {
         unreported(std::mem::take(&mut self.0).into_values())
     }
@@ -119,7 +119,7 @@ fn unreported(repeats: impl Iterator<Item = Repeat>) -> Vec<LogLine> {
     counted.map(|mut repeat| summary(repeat.report(repeat.last_seen))).collect()
 }
 
-/// Says that the line is a count of earlier occurrences: the fault itself may be over by now.
+/// Marks the line as a count of earlier occurrences, because the fault itself may be over by now.
 fn summary(record: LogLine) -> LogLine {
     LogLine { message: format!("repeated earlier: {}", record.message), ..record }
 }

@@ -6,7 +6,7 @@ use super::login::Login;
 use super::refused_logins::SharedRefusedLogins;
 use crate::config::{AccountOptions, BalancerOptions};
 
-/// It has no `Debug`, because it holds a password.
+/// Holds what a client needs to reach one service. It has no `Debug`, because it holds a password.
 #[derive(Clone, PartialEq)]
 pub struct Account {
     pub(super) options: AccountOptions,

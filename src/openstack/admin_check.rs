@@ -1,4 +1,4 @@
-//! Whether credentials see every project. A list cannot tell: it leaves out the others' objects in silence.
+//! Checks that credentials see every project. A list cannot show that: it silently leaves out what they cannot see.
 
 use super::{Account, Neutron, Octavia};
 

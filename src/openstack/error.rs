@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{place}: {cause}")]
 pub struct Error {
-    /// The service and the request.
+    /// Names the service and the request.
     pub place: String,
     pub cause: Cause,
 }
@@ -21,7 +21,7 @@ pub enum Cause {
     Unreachable(String),
     #[error("HTTP {status}: {message}; check the credentials in [{section}], which need the admin role")]
     Denied { status: u16, message: String, section: &'static str },
-    /// `own` if the body is the service's, and not that of a proxy or web server.
+    /// `own` is true if the service itself wrote the body, and not a proxy or a web server.
     #[error("HTTP {status}: {message}")]
     Status { status: u16, message: String, own: bool },
     #[error("unexpected answer: {0}")]
@@ -71,7 +71,7 @@ impl Error {
         matches!(self.cause, Cause::Status { status: 404, own: true, .. })
     }
 
-    /// The service's reason, if it understood the request and will not do it.
+    /// Returns the service's reason, if it understood the request and will not do it.
     pub fn refusal(&self) -> Option<&str> {
         match &self.cause {
             Cause::Status { status: 400 | 404 | 409, own: true, message } => Some(message),
@@ -79,7 +79,7 @@ impl Error {
         }
     }
 
-    /// Whether other requests are bound to fail as well.
+    /// Tells whether other requests are bound to fail as well.
     pub fn is_outage(&self) -> bool {
         matches!(
             self.cause,
@@ -90,11 +90,12 @@ impl Error {
     }
 }
 
-/// An I/O error does not give the error that it wraps as its source.
+/// Finds the TLS error in `error`. An I/O error does not give the error that it wraps as its source.
 fn handshake_failure<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
     error.downcast_ref().or_else(|| handshake_failure(error.downcast_ref::<std::io::Error>()?.get_ref()?))
 }
 
+/// Cuts and escapes a server's text for use inside a message.
 pub(super) fn brief(text: &str) -> String {
     printable(&format!("{:.300}", text.trim().trim_end_matches('.'))).into_owned()
 }

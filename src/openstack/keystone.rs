@@ -1,4 +1,4 @@
-//! Tokens, renewed before they expire, and the service's address from the catalogue.
+//! Gets a token, renews it before it expires, and finds the service's address in the catalogue.
 
 use std::time::{Duration, Instant};
 
@@ -14,9 +14,9 @@ use super::{Account, Cause, Error, Result};
 use crate::backoff::Backoff;
 use crate::config::{AccountOptions, parse_http_url, without_credentials};
 
-/// Used when Keystone's times cannot be read. A token that has expired is replaced in any case.
+/// A token is taken to last this long if Keystone's times cannot be read. A token that has expired is replaced in any case.
 const ASSUMED_LIFETIME: Duration = Duration::from_secs(600);
-/// How often the files are read again while their credentials stand refused.
+/// The files are read again this often while Keystone refuses their credentials.
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -33,9 +33,8 @@ pub(super) struct Keystone {
 
 struct TokenState {
     access: Result<ServiceAccess>,
-    /// The account's, or what the files held after that was refused.
+    /// It starts as the account's login, and is replaced from the files after Keystone has refused it.
     login: Option<Login>,
-    /// When to ask again.
     renew_at: Instant,
     backoff: Backoff,
 }
@@ -83,7 +82,8 @@ impl Keystone {
         Self { account, state: Mutex::new(state) }
     }
 
-    /// `rejected` is a session whose token the service has turned down.
+    /// Returns a token and the endpoint, and logs in if that is due. `rejected` holds a token that the service has
+    /// turned down.
     pub async fn access(&self, http: &Client, rejected: Option<&ServiceAccess>) -> Result<ServiceAccess> {
         let mut state = self.state.lock().await;
         let is_rejected = state.access.as_ref().ok().zip(rejected).is_some_and(|(a, b)| a.token == b.token);
@@ -108,7 +108,8 @@ impl Keystone {
         state.access.clone()
     }
 
-    /// After a refusal, takes the credentials that the files hold by now, and does not repeat the old ones soon.
+    /// Logs in. After a refusal, it takes the credentials that the files hold by now, and does not soon repeat the
+    /// old ones.
     async fn log_in(&self, http: &Client, login: Option<&mut Login>) -> Result<(ServiceAccess, Duration)> {
         let Some(login) = login else {
             let endpoint = self.account.options.endpoint_override.clone().ok_or_else(no_token)?;
@@ -222,7 +223,7 @@ impl Keystone {
 }
 
 impl Token {
-    /// By Keystone's clock alone, so that ours may differ.
+    /// Works out how long the token lasts from Keystone's times alone, so that our clock may differ.
     fn lifetime(&self) -> Option<Duration> {
         let time = |text: &Option<String>| humantime::parse_rfc3339_weak(text.as_ref()?).ok();
         time(&self.expires_at)?.duration_since(time(&self.issued_at)?).ok()

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::config::AccountOptions;
 
-/// It has no `Debug`, because it holds a password.
+/// Holds a request for a token. It has no `Debug`, because it holds a password.
 #[derive(Clone, PartialEq)]
 pub(super) struct Login {
     /// The request is posted to this URL.
@@ -17,7 +17,7 @@ pub(super) struct Login {
 }
 
 impl Login {
-    /// Returns `None` if the service needs no token.
+    /// Builds the request, or returns `None` if the service needs no token.
     pub fn new(options: &AccountOptions) -> Result<Option<Self>> {
         if options.has_no_login() {
             return Ok(None);

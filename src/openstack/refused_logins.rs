@@ -12,12 +12,12 @@ use super::{Cause, Error};
 const FIRST_WAIT: Duration = Duration::from_secs(5 * 60);
 const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
 
-/// Shared by all the clients that one configuration makes, as they often log in as one user.
+/// All the clients of one configuration share this, because they often log in as one user.
 #[derive(Clone, Default)]
 pub(super) struct SharedRefusedLogins(Arc<Mutex<RefusedLogins>>);
 
 impl SharedRefusedLogins {
-    /// Hold it during a login, so that the next one knows the outcome.
+    /// Takes the lock, which is held during a login so that the next one knows the outcome.
     pub async fn lock(&self) -> MutexGuard<'_, RefusedLogins> {
         self.0.lock().await
     }
@@ -49,7 +49,7 @@ impl RefusedLogins {
         self.of(login).is_some()
     }
 
-    /// Keystone's last answer, if it is too early to ask again.
+    /// Returns Keystone's last answer, if it is too early to ask again.
     pub fn in_force(&self, login: &Login, now: Instant) -> Option<Error> {
         self.of(login).filter(|refusal| now < refusal.at + refusal.wait).map(|refusal| refusal.error.clone())
     }

@@ -1,4 +1,4 @@
-//! Takes in a service's answer, or the pages of a list, up to stated limits.
+//! Reads a service's answer, or the pages of a list, up to stated limits.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Cause;
 
-/// Of one answer, and of all the pages of one list together.
+/// Limits the size of one answer, and of all the pages of one list together.
 const MAX_BYTES: usize = 256 << 20;
 const MAX_PAGES: usize = 10_000;
 
@@ -16,7 +16,7 @@ fn too_large() -> Cause {
     Cause::Unusable(format!("the answer is over the limit of {limit} MiB; check the endpoint and any proxy"))
 }
 
-/// `taken` is what the earlier pages of the same list have used up.
+/// Reads the body. `taken` is the number of bytes that earlier pages of the same list have used up.
 pub(super) async fn body(mut reply: Response, taken: usize) -> Result<Vec<u8>, Cause> {
     let room = MAX_BYTES.saturating_sub(taken);
     if reply.content_length().is_some_and(|length| length > room as u64) {
@@ -39,7 +39,7 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    /// Gives the marker of the next page, if there is one. Nothing else of the link is used: Octavia's
+    /// Adds a page, and returns the marker of the next page, if there is one. Nothing else of the link is used: Octavia's
     /// lose the filters, and behind a proxy they can name a host that the token should not go to.
     pub fn add(&mut self, collection: &str, mut page: Value) -> Result<Option<String>, Cause> {
         match page.get_mut(collection).map(Value::take) {

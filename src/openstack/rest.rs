@@ -1,4 +1,4 @@
-//! Authenticated JSON requests to one service, a few at a time, and lists read to their last page.
+//! Sends authenticated JSON requests to one service, a few at a time, and reads lists to their last page.
 
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
@@ -20,18 +20,18 @@ pub(super) type Query<'a> = &'a [(&'a str, String)];
 
 pub(super) struct Rest {
     name: &'static str,
-    /// What follows the endpoint in every path.
+    /// Every path starts with this, after the endpoint.
     root: &'static str,
     section: &'static str,
     http: Client,
     keystone: Keystone,
     slots: Semaphore,
-    /// Set when the service asks to be left alone.
+    /// No request is sent before this time, which moves when the service asks for a pause.
     paused_until: Cell<Instant>,
     problem: RefCell<Option<Error>>,
 }
 
-/// Operators give endpoints with and without the API's version.
+/// Appends a versioned path to an endpoint, which operators give both with and without the API's version.
 pub(super) fn join(endpoint: &Url, path: &str) -> Url {
     let base = endpoint.path().trim_end_matches('/');
     let base = ["/v2", "/v2.0", "/v3"].iter().find_map(|version| base.strip_suffix(version)).unwrap_or(base);
@@ -54,7 +54,7 @@ impl Rest {
         })
     }
 
-    /// Why the latest request failed, unless the service answered it properly.
+    /// Returns why the latest request failed, unless the service answered it properly.
     pub fn problem(&self) -> Option<Error> {
         self.problem.borrow().clone()
     }
@@ -73,7 +73,7 @@ impl Rest {
         self.request(method, path, query, body, &mut 0).await
     }
 
-    /// The size of the answer is added to `taken`.
+    /// Sends one request, and again with a new token after a 401. It adds the size of the answer to `taken`.
     async fn request(
         &self,
         method: Method,
@@ -146,7 +146,7 @@ impl Rest {
         exchange.await.map_err(|cause| access.secrets.screen(cause).at(place))
     }
 
-    /// The object under `key`, or `None` if the service says that there is none.
+    /// Returns the object under `key`, or `None` if the service says that there is none.
     pub async fn get(&self, path: &str, key: &str) -> Result<Option<Value>> {
         match self.call(Method::GET, path, &[], None).await {
             Ok(mut body) => match body.get_mut(key).filter(|object| object.is_object()) {

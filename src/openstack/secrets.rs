@@ -13,7 +13,7 @@ const TELLING_LENGTH: usize = 8;
 const MIN_DISTINCT_LENGTH: usize = 4;
 const WITHHELD: &str = "the server's message is not shown, as it may repeat a credential";
 
-/// What has been sent to a server in confidence. Has no `Debug`.
+/// Holds what has been sent to a server in confidence. It has no `Debug`.
 #[derive(Clone, Default)]
 pub(super) struct Secrets(Arc<[String]>);
 
@@ -30,12 +30,12 @@ impl Secrets {
         parts.fold(self.clone(), |secrets, part| secrets.with(&part))
     }
 
-    /// The same cause, without the server's words if a secret is among them.
+    /// Removes the server's words from the cause if a secret is among them.
     pub fn screen(&self, cause: Cause) -> Cause {
         withhold(cause, |message| self.0.iter().any(|secret| reveals(message, secret)))
     }
 
-    /// For the answer to a login. A password can be escaped beyond recognition, so only prose is shown.
+    /// Screens the answer to a login. A password can be escaped beyond recognition, so only prose is shown.
     pub fn screen_strictly(&self, cause: Cause) -> Cause {
         withhold(self.screen(cause), |message| message.contains(['{', '}', '\\', '%', '&', '"', '=']))
     }

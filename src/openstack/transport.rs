@@ -11,7 +11,7 @@ use crate::tls::{self, Trust};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The client follows no redirects: they would carry the token, or the password, to another host.
+/// Builds a client that follows no redirects, because they would carry the token, or the password, to another host.
 pub(super) fn client(Account { options, login, .. }: &Account) -> Result<Client> {
     let trust = match &options.cafile {
         _ if options.insecure => Ok(Trust::Anyone),
