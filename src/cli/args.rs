@@ -16,7 +16,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub options: Options,
+    pub flags: Flags,
 }
 
 #[derive(Debug, Subcommand)]
@@ -147,7 +147,7 @@ pub enum DesiredFormat {
 
 #[derive(Debug, Default, Args)]
 #[command(next_help_heading = "Inputs")]
-pub struct Options {
+pub struct Flags {
     /// TOML if the name ends in .toml, else ovn-bgp-agent's INI. Repeatable; later ones win
     #[arg(long, global = true, value_name = "FILE")]
     config_file: Vec<PathBuf>,
@@ -181,7 +181,7 @@ pub struct Options {
     pub debug: bool,
 }
 
-impl Options {
+impl Flags {
     pub fn db_sources(&self) -> DbSources {
         DbSources { ovs: self.ovs.clone(), sb: self.sb.clone(), nb: self.nb.clone() }
     }

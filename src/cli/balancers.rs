@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::args::{DesiredFormat, Format, PlanFormat};
-use super::output::Report;
+use super::output::Output;
 use crate::config::Warning;
 use crate::db_source::{DbSources, SavedDatabases};
 use crate::lb::{self, Apis, Config};
@@ -99,12 +99,12 @@ impl BalancerRole {
     }
 
     /// A load balancer that waits may hide any number of actions, so it fails the check too.
-    pub async fn plan(&self, format: PlanFormat, check: bool) -> Result<Report> {
+    pub async fn plan(&self, format: PlanFormat, check: bool) -> Result<Output> {
         let plan = self.present_plan().await?;
-        Ok(Report::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))
+        Ok(Output::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))
     }
 
-    pub async fn apply(&self, format: Format) -> Result<Report> {
+    pub async fn apply(&self, format: Format) -> Result<Output> {
         let config = self.live()?;
         let first = match format {
             Format::Json => Some(self.present_plan().await?.to_json()),
@@ -113,18 +113,18 @@ impl BalancerRole {
         // Progress is a courtesy: the work goes on if nobody reads it.
         let progress = |line: &str| drop(writeln!(std::io::stderr(), "{}", printable(line)));
         let (changes, remaining) = lb::apply(config, self.prune, &progress).await?;
-        Ok(Report::of_apply(first, changes, &remaining))
+        Ok(Output::of_apply(first, changes, &remaining))
     }
 
-    pub async fn desired(&self, format: DesiredFormat) -> Result<Report> {
+    pub async fn desired(&self, format: DesiredFormat) -> Result<Output> {
         if matches!(format, DesiredFormat::Frr | DesiredFormat::Prefixes) {
-            return Ok(Report::text(String::new()));
+            return Ok(Output::text(String::new()));
         }
         let inputs = self.inputs().await?;
         let planner = Planner::of_all(&inputs);
         Ok(match format {
-            DesiredFormat::Json => Report::json(planner.to_json()),
-            _ => Report::text(planner.to_text()),
+            DesiredFormat::Json => Output::json(planner.to_json()),
+            _ => Output::text(planner.to_text()),
         })
     }
 

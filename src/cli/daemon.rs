@@ -7,7 +7,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tracing::{error, info, warn};
 
-use super::args::Options;
+use super::args::Flags;
 use super::balancers::BalancerRole;
 use super::setup::Roles;
 use super::{Exit, if_any};
@@ -17,7 +17,7 @@ use crate::status::{self, Endpoints, StatusStore, systemd};
 use crate::{kernel, logging};
 
 struct Daemon<'a> {
-    options: &'a Options,
+    flags: &'a Flags,
     sources: &'a ConfigSources,
     /// What is in force.
     roles: Roles,
@@ -27,10 +27,10 @@ struct Daemon<'a> {
     balancers: Option<watch::Receiver<status::BalancerStatus>>,
 }
 
-pub async fn run(options: &Options, sources: &ConfigSources) -> Result<Exit> {
+pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<Exit> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangups = signal(SignalKind::hangup())?;
-    let roles = load(options, sources)?;
+    let roles = load(flags, sources)?;
     logging::init(&roles.node.config.logging)?;
     roles.warnings.iter().for_each(|warning| warn!("{warning}"));
 
@@ -50,7 +50,7 @@ pub async fn run(options: &Options, sources: &ConfigSources) -> Result<Exit> {
         .zip(lock.as_ref())
         .map(|((config, db_sources), lock)| node::run(config, db_sources, &store, lock, replaced));
     let mut daemon =
-        Daemon { options, sources, roles, store: store.clone(), endpoints, replacements, balancers };
+        Daemon { flags, sources, roles, store: store.clone(), endpoints, replacements, balancers };
     tokio::select! {
         Err(error) = if_any(node) => return Err(error),
         Err(error) = daemon.supervise(hangups) => return Err(error),
@@ -62,9 +62,9 @@ pub async fn run(options: &Options, sources: &ConfigSources) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn load(options: &Options, sources: &ConfigSources) -> Result<Roles> {
-    let mut roles = Roles::load(options, sources, false)?;
-    roles.node.config.logging.debug |= options.debug;
+fn load(flags: &Flags, sources: &ConfigSources) -> Result<Roles> {
+    let mut roles = Roles::load(flags, sources, false)?;
+    roles.node.config.logging.debug |= flags.debug;
     Ok(roles)
 }
 
@@ -122,7 +122,7 @@ impl Daemon<'_> {
 
     /// Takes all of the new configuration, or none. A role whose options are the same is not touched.
     async fn reload(&mut self) -> Result<()> {
-        let new = load(self.options, self.sources)?;
+        let new = load(self.flags, self.sources)?;
         // More likely a file that is being written than a wish for the defaults.
         if let Some(warning) = new.warnings.iter().find(|warning| warning.kind == WarningKind::EmptyFile) {
             bail!("{warning}; if that is meant, put a comment in it");
@@ -131,8 +131,8 @@ impl Daemon<'_> {
         changed.map(|node| self.may_replace(&node.config)).transpose()?;
         let node = changed.map(|node| ConnectedNode::to_replace(&node.config, &node.db_sources, &self.store));
         let node = if_any(node).await?;
-        let options = |roles: &Roles| roles.balancers.as_ref().map(BalancerRole::live).transpose();
-        let changed = options(&new)? != options(&self.roles)?;
+        let flags = |roles: &Roles| roles.balancers.as_ref().map(BalancerRole::live).transpose();
+        let changed = flags(&new)? != flags(&self.roles)?;
         // The new one stands by until the old one, dropped below, lets go of the lock.
         let balancers = if_any(new.balancers.as_ref().filter(|_| changed).map(BalancerRole::start)).await?;
         logging::init(&new.node.config.logging)?;

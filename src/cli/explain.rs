@@ -10,13 +10,13 @@ use super::args::Format;
 use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::other_chassis::OtherChassis;
-use super::output::Report;
+use super::output::Output;
 use super::{if_any, setup::Roles};
 use crate::frr::BgpdQuery;
 use crate::node::{Node, Pass};
 
 /// Explains `what`. Work is left unless all that `what` names is announced, or in service.
-pub async fn run(roles: &Roles, what: &str, chassis: Option<&str>, format: Format) -> Result<Report> {
+pub async fn run(roles: &Roles, what: &str, chassis: Option<&str>, format: Format) -> Result<Output> {
     let addresses = match chassis {
         Some(name) => OtherChassis::read(roles, name).await?.explain(what),
         None => if_any(roles.node().map(|node| addresses(node, what))).await?.unwrap_or_default(),
@@ -29,21 +29,21 @@ pub async fn run(roles: &Roles, what: &str, chassis: Option<&str>, format: Forma
         is_id || !is_unknown,
         "{what:?} is not an address or a prefix, and no port or load balancer has that id; give ids, not names"
     );
-    let report = match format {
+    let output = match format {
         Format::Json => {
-            Report::json(json!({"format": 1, "addresses": addresses, "load_balancers": balancers}))
+            Output::json(json!({"format": 1, "addresses": addresses, "load_balancers": balancers}))
         }
         Format::Text if is_unknown => {
-            Report::text(format!("{what} is unknown to OVN, or has no address there.\n"))
+            Output::text(format!("{what} is unknown to OVN, or has no address there.\n"))
         }
         Format::Text => {
             let texts =
                 addresses.iter().map(ToString::to_string).chain(balancers.iter().map(ToString::to_string));
-            Report::text(texts.collect::<Vec<_>>().join("\n"))
+            Output::text(texts.collect::<Vec<_>>().join("\n"))
         }
     };
     let is_served = addresses.iter().all(|a| a.announced) && balancers.iter().all(|lb| lb.in_service);
-    Ok(report.with_work_left(is_unknown || !is_served))
+    Ok(output.with_work_left(is_unknown || !is_served))
 }
 
 async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {

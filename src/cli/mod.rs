@@ -28,12 +28,12 @@ use futures_util::future::OptionFuture;
 use reconcilers::text::printable;
 use tracing::warn;
 
-use self::args::{Cli, Command, DesiredFormat, Options, PlanFormat};
+use self::args::{Cli, Command, DesiredFormat, Flags, PlanFormat};
 use self::balancers::BalancerRole;
 use self::legacy::Legacy;
 use self::node::NodeRole;
 use self::other_chassis::OtherChassis;
-use self::output::Report;
+use self::output::Output;
 use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
 use crate::check::{self, Findings};
@@ -86,43 +86,43 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     refuse_secrets(&args)?;
     let is_legacy =
         args.first().and_then(|name| Path::new(name).file_name()).is_some_and(|n| n == "ovn-bgp-agent");
-    let (command, options, sources) = if is_legacy {
+    let (command, flags, sources) = if is_legacy {
         match legacy::parse(args)? {
-            Legacy::Run(sources) => (Command::Run { dry_run: false }, Options::default(), sources),
+            Legacy::Run(sources) => (Command::Run { dry_run: false }, Flags::default(), sources),
             Legacy::Help(text) => return output::print(&text).map(|()| Exit::Done),
         }
     } else {
         let matches = Cli::command().get_matches_from(args);
-        let Cli { command, options } = Cli::from_arg_matches(&matches)?;
-        let paths = setup::or_installed(options.config_paths(&matches), &options);
+        let Cli { command, flags } = Cli::from_arg_matches(&matches)?;
+        let paths = setup::or_installed(flags.config_paths(&matches), &flags);
         let sources = ConfigSources { paths, legacy: false, env: config::environment() };
-        (command, options, sources)
+        (command, flags, sources)
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(execute(command, &options, &sources));
+    let outcome = runtime.block_on(execute(command, &flags, &sources));
     // A name look-up that hangs must not hold up the exit.
     runtime.shutdown_background();
     outcome
 }
 
-async fn execute(command: Command, options: &Options, sources: &ConfigSources) -> Result<Exit> {
-    logging::init_stderr(options.debug);
+async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Result<Exit> {
+    logging::init_stderr(flags.debug);
     let is_apply = matches!(command, Command::Apply { .. });
     let load = || -> Result<Roles> {
-        let roles = Roles::load(options, sources, is_apply)?;
+        let roles = Roles::load(flags, sources, is_apply)?;
         roles.warnings.iter().for_each(|warning| warn!("{warning}"));
         Ok(roles)
     };
     match command {
-        Command::Run { .. } if options.from.is_some() => {
+        Command::Run { .. } if flags.from.is_some() => {
             bail!("run follows the live databases; use apply with --from")
         }
-        Command::Run { dry_run: false } => daemon::run(options, sources).await,
+        Command::Run { dry_run: false } => daemon::run(flags, sources).await,
         Command::Run { dry_run: true } => load()?.dry_run(PlanFormat::Text).await,
-        Command::Status { format } => status::ask(format, options, sources).await?.print(),
+        Command::Status { format } => status::ask(format, flags, sources).await?.print(),
         Command::Check { format } => {
-            ensure!(options.from.is_none(), "check looks at this host; use plan or explain with --from");
-            let roles = Roles::load(options, sources, false)?;
+            ensure!(flags.from.is_none(), "check looks at this host; use plan or explain with --from");
+            let roles = Roles::load(flags, sources, false)?;
             let mut findings = check::configuration(&roles.warnings);
             if let Some(node) = roles.node() {
                 findings.extend(check::tenant_exposure(&node.config.settings()));
@@ -131,13 +131,13 @@ async fn execute(command: Command, options: &Options, sources: &ConfigSources) -
             if let Some(balancers) = &roles.balancers {
                 findings.extend(check::balancers(&balancers.live()?).await);
             }
-            Report::of_findings(&Findings(findings), format).print()
+            Output::of_findings(&Findings(findings), format).print()
         }
         Command::Completions { shell } => manual::completions(shell).map(|()| Exit::Done),
         Command::Manual { directory } => manual::pages(&directory).map(|()| Exit::Done),
         Command::Plan { format, check, blank_host, prune } => {
             let roles = load()?.with_prune(prune)?;
-            roles.report(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check)).await
+            roles.print_both(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check)).await
         }
         Command::Apply { format, dry_run, allow_removals, prune } => {
             let mut roles = load()?.with_prune(prune)?;
@@ -150,17 +150,17 @@ async fn execute(command: Command, options: &Options, sources: &ConfigSources) -
                 return roles.dry_run(format.into()).await;
             }
             roles.balancers.as_ref().map(BalancerRole::live).transpose()?;
-            roles.report(|node| node.apply(format), |lb| lb.apply(format)).await
+            roles.print_both(|node| node.apply(format), |lb| lb.apply(format)).await
         }
         Command::Desired { format, chassis: Some(name) } => {
             ensure!(
                 format == DesiredFormat::Prefixes,
                 "only a node's own host says which objects it needs; use --chassis with --format prefixes"
             );
-            Report::text(OtherChassis::read(&load()?, &name).await?.prefixes()).print()
+            Output::text(OtherChassis::read(&load()?, &name).await?.prefixes()).print()
         }
         Command::Desired { format, chassis: None } => {
-            load()?.report(|node| node.desired(format), |lb| lb.desired(format)).await
+            load()?.print_both(|node| node.desired(format), |lb| lb.desired(format)).await
         }
         Command::Snapshot { output, blank_host } => {
             let roles = load()?;
@@ -188,17 +188,17 @@ impl Roles {
     /// Prints the plan that a command which writes would start with, and refuses what it would refuse.
     async fn dry_run(&self, format: PlanFormat) -> Result<Exit> {
         self.balancers.as_ref().map(BalancerRole::live).transpose()?;
-        self.report(|node| node.dry_run(format), |lb| lb.plan(format, false)).await
+        self.print_both(|node| node.dry_run(format), |lb| lb.plan(format, false)).await
     }
 
-    async fn report<'a, N: Future<Output = Result<Report>>, B: Future<Output = Result<Report>>>(
+    async fn print_both<'a, N: Future<Output = Result<Output>>, B: Future<Output = Result<Output>>>(
         &'a self,
         node: impl FnOnce(&'a NodeRole) -> N,
         balancers: impl FnOnce(&'a BalancerRole) -> B,
     ) -> Result<Exit> {
         let reports =
             [if_any(self.node().map(node)).await?, if_any(self.balancers.as_ref().map(balancers)).await?];
-        reports.into_iter().flatten().fold(Report::default(), Report::and).print()
+        reports.into_iter().flatten().fold(Output::default(), Output::and).print()
     }
 }
 

@@ -10,14 +10,14 @@ use tokio::time::timeout;
 use tracing::warn;
 
 use super::args::{DesiredFormat, Format, PlanFormat};
-use super::output::{self, Report};
+use super::output::{self, Output};
 use crate::check::{self, Finding};
 use crate::config::Config;
 use crate::db_source::{DbSources, SavedDatabases};
 use crate::node::{Applied, Inputs, Node, NodeSnapshot, Pass, WriterLock};
 use crate::status::{self, Status};
 
-const DAEMON_PATIENCE: Duration = Duration::from_secs(3);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What the command line and the configuration say about the node.
 pub struct NodeRole {
@@ -53,8 +53,7 @@ impl NodeRole {
     async fn connect_host(&self, inputs: Inputs) -> Result<Node> {
         let mut node = Node::connect(&self.config, inputs).await?;
         // Or root's plan would never be empty beside an unprivileged daemon.
-        let daemon =
-            timeout(DAEMON_PATIENCE, status::ask(std::slice::from_ref(&self.config.state_dir))).await;
+        let daemon = timeout(DAEMON_TIMEOUT, status::ask(std::slice::from_ref(&self.config.state_dir))).await;
         node.rt_tables_read_only =
             matches!(daemon, Ok(Ok(Status { node: Some(daemon), .. })) if daemon.rt_tables_read_only);
         Ok(node)
@@ -72,7 +71,7 @@ impl NodeRole {
         Ok(Some(Pass::offline(snapshot, &settings, observed)))
     }
 
-    pub async fn plan(&self, format: PlanFormat, check: bool, blank: bool) -> Result<Report> {
+    pub async fn plan(&self, format: PlanFormat, check: bool, blank: bool) -> Result<Output> {
         let inputs = self.inputs().await?;
         let pass = match self.described(&inputs, blank).await? {
             Some(pass) => {
@@ -91,12 +90,12 @@ impl NodeRole {
         Ok(plan_output(&pass, format, check))
     }
 
-    pub async fn dry_run(&self, format: PlanFormat) -> Result<Report> {
+    pub async fn dry_run(&self, format: PlanFormat) -> Result<Output> {
         let pass = self.connect_host(self.inputs_for_writing().await?).await?.complete_pass().await?;
-        Ok(Report::of_plan(&pass.plan, format))
+        Ok(Output::of_plan(&pass.plan, format))
     }
 
-    pub async fn apply(&self, format: Format) -> Result<Report> {
+    pub async fn apply(&self, format: Format) -> Result<Output> {
         let inputs = self.inputs_for_writing().await?;
         crate::kernel::check_privileges()?;
         let lock = WriterLock::take()?;
@@ -113,7 +112,7 @@ impl NodeRole {
         Ok(apply_output(document, changes, &last))
     }
 
-    pub async fn desired(&self, format: DesiredFormat) -> Result<Report> {
+    pub async fn desired(&self, format: DesiredFormat) -> Result<Output> {
         let inputs = self.inputs().await?;
         let blank = inputs.are_files() && self.record.is_none();
         let Pass { desired, .. } = match self.described(&inputs, blank).await? {
@@ -124,10 +123,10 @@ impl NodeRole {
             desired.warnings().for_each(|warning| warn!("{warning}"));
         }
         Ok(match format {
-            DesiredFormat::Text => Report::text(desired.to_text()),
-            DesiredFormat::Json => Report::json(desired.to_json()),
-            DesiredFormat::Frr => Report::text(desired.to_frr()),
-            DesiredFormat::Prefixes => Report::text(desired.to_prefixes()),
+            DesiredFormat::Text => Output::text(desired.to_text()),
+            DesiredFormat::Json => Output::json(desired.to_json()),
+            DesiredFormat::Frr => Output::text(desired.to_frr()),
+            DesiredFormat::Prefixes => Output::text(desired.to_prefixes()),
         })
     }
 
@@ -148,10 +147,10 @@ impl NodeRole {
     }
 }
 
-pub(super) fn plan_output(pass: &Pass, format: PlanFormat, check: bool) -> Report {
-    Report::of_plan(&pass.plan, format).with_work_left(check && !pass.report().is_converged())
+pub(super) fn plan_output(pass: &Pass, format: PlanFormat, check: bool) -> Output {
+    Output::of_plan(&pass.plan, format).with_work_left(check && !pass.report().is_converged())
 }
 
-pub(super) fn apply_output(first: Option<Value>, changes: usize, last: &Pass) -> Report {
-    Report::of_outcome(first, changes, &last.plan, last.report().is_converged())
+pub(super) fn apply_output(first: Option<Value>, changes: usize, last: &Pass) -> Output {
+    Output::of_outcome(first, changes, &last.plan, last.report().is_converged())
 }

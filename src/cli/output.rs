@@ -15,13 +15,13 @@ use crate::check::{Findings, Verdict};
 
 /// What a command has to say of one role: text, or a JSON document.
 #[derive(Default)]
-pub struct Report {
+pub struct Output {
     text: String,
     document: Value,
     pub(super) work_left: bool,
 }
 
-impl Report {
+impl Output {
     pub fn text(text: String) -> Self {
         Self { text, ..Self::default() }
     }
@@ -43,11 +43,11 @@ impl Report {
     }
 
     pub fn of_findings(findings: &Findings, format: Format) -> Self {
-        let report = match format {
+        let output = match format {
             Format::Text => Self::text(findings.to_text()),
             Format::Json => Self::json(findings.to_json()),
         };
-        report.with_work_left(findings.count(Verdict::Problem) > 0)
+        output.with_work_left(findings.count(Verdict::Problem) > 0)
     }
 
     /// `first` is the plan that was applied, if JSON is wanted.
@@ -62,7 +62,7 @@ impl Report {
         remaining: &Plan<O>,
         converged: bool,
     ) -> Self {
-        let report = match first {
+        let output = match first {
             Some(mut document) => {
                 document["applied"] = json!(changes);
                 document["converged"] = json!(converged);
@@ -75,7 +75,7 @@ impl Report {
                 remaining.to_text(style())
             )),
         };
-        report.with_work_left(!converged)
+        output.with_work_left(!converged)
     }
 
     /// One report for two roles.
@@ -138,9 +138,9 @@ pub fn style() -> Style {
 fn two_roles_give_one_list_of_actions_whose_positions_still_hold() {
     let role = |name, converged| {
         let actions = json!([{"text": name, "after": []}, {"text": name, "after": [0]}]);
-        Report::json(json!({"format": 1, "actions": actions, "applied": 2, "converged": converged}))
+        Output::json(json!({"format": 1, "actions": actions, "applied": 2, "converged": converged}))
     };
-    let both = Report::default().and(role("node", true)).and(role("lb", false).with_work_left(true));
+    let both = Output::default().and(role("node", true)).and(role("lb", false).with_work_left(true));
     let actions = json!([
         {"text": "node", "after": []}, {"text": "node", "after": [0]},
         {"text": "lb", "after": []}, {"text": "lb", "after": [2]},

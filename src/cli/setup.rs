@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use tracing::warn;
 
-use super::args::Options;
+use super::args::Flags;
 use super::balancers::BalancerRole;
 use super::node::NodeRole;
 use super::snapshot_file::SnapshotFile;
@@ -17,8 +17,8 @@ const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
 pub const BALANCERS_STATE_DIR: &str = "/run/ovn-reconciler-octavia";
 
 /// Adds the installed configuration file, if the command line names no other source of options.
-pub fn or_installed(mut paths: Vec<ConfigSource>, options: &Options) -> Vec<ConfigSource> {
-    let names_none = paths.is_empty() && options.octavia_config.is_empty() && options.from.is_none();
+pub fn or_installed(mut paths: Vec<ConfigSource>, flags: &Flags) -> Vec<ConfigSource> {
+    let names_none = paths.is_empty() && flags.octavia_config.is_empty() && flags.from.is_none();
     // A file that may be there and cannot be seen is an error, not a reason to use the defaults.
     if names_none && Path::new(INSTALLED_CONFIG).try_exists().unwrap_or(true) {
         paths.push(ConfigSource::File(INSTALLED_CONFIG.into()));
@@ -27,14 +27,14 @@ pub fn or_installed(mut paths: Vec<ConfigSource>, options: &Options) -> Vec<Conf
 }
 
 /// Loads the node's configuration, and applies the flags that override it.
-pub fn load_config(options: &Options, sources: &ConfigSources) -> Result<(Config, Vec<Warning>)> {
+pub fn load_config(flags: &Flags, sources: &ConfigSources) -> Result<(Config, Vec<Warning>)> {
     let (mut config, warnings) = config::load(sources)?;
-    let only_balancers = sources.paths.is_empty() && !options.octavia_config.is_empty();
+    let only_balancers = sources.paths.is_empty() && !flags.octavia_config.is_empty();
     if only_balancers && config.state_dir == Config::default().state_dir {
         config.state_dir = PathBuf::from(BALANCERS_STATE_DIR);
     }
-    config.state_dir = options.state_dir.clone().unwrap_or_else(|| config.state_dir.clone());
-    config.metrics_listen = options.metrics_listen.or(config.metrics_listen);
+    config.state_dir = flags.state_dir.clone().unwrap_or_else(|| config.state_dir.clone());
+    config.metrics_listen = flags.metrics_listen.or(config.metrics_listen);
     config.logging.use_stderr |= only_balancers;
     Ok((config, warnings))
 }
@@ -50,20 +50,20 @@ pub struct Roles {
 }
 
 impl Roles {
-    pub fn load(options: &Options, sources: &ConfigSources, is_apply: bool) -> Result<Self> {
-        let (mut config, mut warnings) = load_config(options, sources)?;
-        let file = options.from.as_deref().map(SnapshotFile::read).transpose()?;
+    pub fn load(flags: &Flags, sources: &ConfigSources, is_apply: bool) -> Result<Self> {
+        let (mut config, mut warnings) = load_config(flags, sources)?;
+        let file = flags.from.as_deref().map(SnapshotFile::read).transpose()?;
         if let Some(file) = file.as_ref().filter(|file| is_apply && file.node.is_some()) {
             let time = file.time.as_deref().unwrap_or("a time that it does not record");
             warn!("the snapshot was taken at {time}; an address that has moved since will draw traffic here");
         }
         let (record, balancer_record) = file.map(|file| (file.node, file.load_balancers)).unwrap_or_default();
         // Each role is asked for by its own configuration. With neither, a snapshot gives the roles it holds.
-        let (for_node, for_balancers) = (!sources.paths.is_empty(), !options.octavia_config.is_empty());
+        let (for_node, for_balancers) = (!sources.paths.is_empty(), !flags.octavia_config.is_empty());
         let has_node = for_node || !for_balancers && (record.is_some() || balancer_record.is_none());
         let balancer_record =
             balancer_record.filter(|_| for_balancers || !has_node || !for_node && !is_apply);
-        if options.from.is_some() {
+        if flags.from.is_some() {
             let advice = "give a file that \"ovn-reconciler snapshot\" wrote";
             ensure!(!has_node || record.is_some(), "the snapshot holds no node; {advice} on one");
             ensure!(
@@ -74,10 +74,10 @@ impl Roles {
         if let Some(record) = record.as_ref().filter(|_| !for_node) {
             config = record.config.clone();
         }
-        let db_sources = options.db_sources();
+        let db_sources = flags.db_sources();
         config.use_servers_of(&db_sources);
         let balancers =
-            BalancerRole::new(&options.octavia_config, &db_sources, balancer_record, &mut warnings)?;
+            BalancerRole::new(&flags.octavia_config, &db_sources, balancer_record, &mut warnings)?;
         Ok(Self {
             node: NodeRole { config, db_sources, record, allow_removals: false },
             has_node,

@@ -3,25 +3,25 @@
 use anyhow::Result;
 use tracing::warn;
 
-use super::args::{Format, Options};
-use super::output::Report;
+use super::args::{Flags, Format};
+use super::output::Output;
 use super::setup::{self, BALANCERS_STATE_DIR};
 use crate::config::{Config, ConfigSources};
 
-pub async fn ask(format: Format, options: &Options, sources: &ConfigSources) -> Result<Report> {
+pub async fn ask(format: Format, flags: &Flags, sources: &ConfigSources) -> Result<Output> {
     let usual = Config::default().state_dir;
     // A daemon that has refused a bad file is the very one to ask.
-    let configured = setup::load_config(options, sources).map(|(config, _)| config.state_dir);
+    let configured = setup::load_config(flags, sources).map(|(config, _)| config.state_dir);
     let configured = configured.inspect_err(|error| warn!("{error:#}"));
-    let mut dirs = vec![options.state_dir.clone().or(configured.ok()).unwrap_or_else(|| usual.clone())];
+    let mut dirs = vec![flags.state_dir.clone().or(configured.ok()).unwrap_or_else(|| usual.clone())];
     // Where the node's service is not even installed or started, the question is about the other.
-    if options.state_dir.is_none() && dirs == [usual.clone()] && !usual.exists() {
+    if flags.state_dir.is_none() && dirs == [usual.clone()] && !usual.exists() {
         dirs.push(BALANCERS_STATE_DIR.into());
     }
     let status = crate::status::ask(&dirs).await?;
-    let report = match format {
-        Format::Text => Report::text(status.to_text()),
-        Format::Json => Report::json(serde_json::to_value(&status)?),
+    let output = match format {
+        Format::Text => Output::text(status.to_text()),
+        Format::Json => Output::json(serde_json::to_value(&status)?),
     };
-    Ok(report.with_work_left(!status.ready))
+    Ok(output.with_work_left(!status.ready))
 }
