@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use reconcilers::db::{Dump, Layout, Replica};
 use reconcilers::lb::{ApiState, Inputs, LbObject, Northbound, Planner, Southbound};
-use reconcilers::plan::Plan;
+use reconcilers::plan::{DesiredDocument, Plan, PlanDocument};
 use reconcilers::text::printable;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::args::{DesiredFormat, Format, PlanFormat};
-use super::output::Output;
+use super::output::{ApplyDocument, Output};
 use crate::config::Warning;
 use crate::db_source::{DbSources, SavedDatabases};
 use crate::lb::{self, Apis, Config};
@@ -99,12 +99,12 @@ impl BalancerRole {
     }
 
     /// A load balancer that waits may hide any number of actions, so it fails the check too.
-    pub async fn plan(&self, format: PlanFormat, check: bool) -> Result<Output> {
+    pub async fn plan(&self, format: PlanFormat, check: bool) -> Result<Output<PlanDocument>> {
         let plan = self.present_plan().await?;
         Ok(Output::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))
     }
 
-    pub async fn apply(&self, format: Format) -> Result<Output> {
+    pub async fn apply(&self, format: Format) -> Result<Output<ApplyDocument>> {
         let config = self.live()?;
         let first = match format {
             Format::Json => Some(self.present_plan().await?.to_json()),
@@ -113,10 +113,10 @@ impl BalancerRole {
         // Progress is a courtesy: the work goes on if nobody reads it.
         let progress = |line: &str| drop(writeln!(std::io::stderr(), "{}", printable(line)));
         let (changes, remaining) = lb::apply(config, self.prune, &progress).await?;
-        Ok(Output::of_apply(first, changes, &remaining))
+        Ok(Output::of_apply(first, changes, &remaining, remaining.is_converged()))
     }
 
-    pub async fn desired(&self, format: DesiredFormat) -> Result<Output> {
+    pub async fn desired(&self, format: DesiredFormat) -> Result<Output<DesiredDocument>> {
         if matches!(format, DesiredFormat::Frr | DesiredFormat::Prefixes) {
             return Ok(Output::text(String::new()));
         }

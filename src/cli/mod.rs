@@ -25,6 +25,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use clap::{CommandFactory, FromArgMatches};
 use futures_util::future::OptionFuture;
+use reconcilers::plan::Document;
 use reconcilers::text::printable;
 use tracing::warn;
 
@@ -157,7 +158,7 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
                 format == DesiredFormat::Prefixes,
                 "only a node's own host says which objects it needs; use --chassis with --format prefixes"
             );
-            Output::text(OtherChassis::read(&load()?, &name).await?.prefixes()).print()
+            output::print(&OtherChassis::read(&load()?, &name).await?.prefixes()).map(|()| Exit::Done)
         }
         Command::Desired { format, chassis: None } => {
             load()?.print_both(|node| node.desired(format), |lb| lb.desired(format)).await
@@ -191,14 +192,20 @@ impl Roles {
         self.print_both(|node| node.dry_run(format), |lb| lb.plan(format, false)).await
     }
 
-    async fn print_both<'a, N: Future<Output = Result<Output>>, B: Future<Output = Result<Output>>>(
+    /// Runs a command for each role that is asked for, and prints their outputs as one.
+    async fn print_both<
+        'a,
+        D: Document,
+        N: Future<Output = Result<Output<D>>>,
+        B: Future<Output = N::Output>,
+    >(
         &'a self,
         node: impl FnOnce(&'a NodeRole) -> N,
         balancers: impl FnOnce(&'a BalancerRole) -> B,
     ) -> Result<Exit> {
-        let reports =
+        let outputs =
             [if_any(self.node().map(node)).await?, if_any(self.balancers.as_ref().map(balancers)).await?];
-        reports.into_iter().flatten().fold(Output::default(), Output::and).print()
+        outputs.into_iter().flatten().fold(Output::text(String::new()), Output::and).print()
     }
 }
 

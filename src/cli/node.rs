@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reconcilers::bgp;
+use reconcilers::plan::{DesiredDocument, PlanDocument};
 use reconcilers::state::Observed;
-use serde_json::Value;
 use tokio::time::timeout;
 use tracing::warn;
 
 use super::args::{DesiredFormat, Format, PlanFormat};
-use super::output::{self, Output};
+use super::output::{self, ApplyDocument, Output};
 use crate::check::{self, Finding};
 use crate::config::Config;
 use crate::db_source::{DbSources, SavedDatabases};
@@ -71,7 +71,7 @@ impl NodeRole {
         Ok(Some(Pass::offline(snapshot, &settings, observed)))
     }
 
-    pub async fn plan(&self, format: PlanFormat, check: bool, blank: bool) -> Result<Output> {
+    pub async fn plan(&self, format: PlanFormat, check: bool, blank: bool) -> Result<Output<PlanDocument>> {
         let inputs = self.inputs().await?;
         let pass = match self.described(&inputs, blank).await? {
             Some(pass) => {
@@ -90,12 +90,12 @@ impl NodeRole {
         Ok(plan_output(&pass, format, check))
     }
 
-    pub async fn dry_run(&self, format: PlanFormat) -> Result<Output> {
+    pub async fn dry_run(&self, format: PlanFormat) -> Result<Output<PlanDocument>> {
         let pass = self.connect_host(self.inputs_for_writing().await?).await?.complete_pass().await?;
         Ok(Output::of_plan(&pass.plan, format))
     }
 
-    pub async fn apply(&self, format: Format) -> Result<Output> {
+    pub async fn apply(&self, format: Format) -> Result<Output<ApplyDocument>> {
         let inputs = self.inputs_for_writing().await?;
         crate::kernel::check_privileges()?;
         let lock = WriterLock::take()?;
@@ -112,7 +112,7 @@ impl NodeRole {
         Ok(apply_output(document, changes, &last))
     }
 
-    pub async fn desired(&self, format: DesiredFormat) -> Result<Output> {
+    pub async fn desired(&self, format: DesiredFormat) -> Result<Output<DesiredDocument>> {
         let inputs = self.inputs().await?;
         let blank = inputs.are_files() && self.record.is_none();
         let Pass { desired, .. } = match self.described(&inputs, blank).await? {
@@ -147,10 +147,14 @@ impl NodeRole {
     }
 }
 
-pub(super) fn plan_output(pass: &Pass, format: PlanFormat, check: bool) -> Output {
+pub(super) fn plan_output(pass: &Pass, format: PlanFormat, check: bool) -> Output<PlanDocument> {
     Output::of_plan(&pass.plan, format).with_work_left(check && !pass.report().is_converged())
 }
 
-pub(super) fn apply_output(first: Option<Value>, changes: usize, last: &Pass) -> Output {
-    Output::of_outcome(first, changes, &last.plan, last.report().is_converged())
+pub(super) fn apply_output(
+    first: Option<PlanDocument>,
+    changes: usize,
+    last: &Pass,
+) -> Output<ApplyDocument> {
+    Output::of_apply(first, changes, &last.plan, last.report().is_converged())
 }

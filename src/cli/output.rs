@@ -1,47 +1,58 @@
-//! Results go to stdout.
+//! Prints a command's result on stdout.
 
 use std::io::{ErrorKind, Write};
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
-use reconcilers::plan::{Object, Plan, Style};
+use reconcilers::plan::{Document, Object, Plan, PlanDocument, Style};
 use reconcilers::text::printable_json;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Exit;
 use super::args::{Format, PlanFormat};
 use crate::check::{Findings, Verdict};
 
-/// What a command has to say of one role: text, or a JSON document.
-#[derive(Default)]
-pub struct Output {
+/// Holds what a command prints, which is text or the JSON document `D`, and decides its exit status.
+pub struct Output<D = Value> {
     text: String,
-    document: Value,
+    document: Option<D>,
     pub(super) work_left: bool,
 }
 
-impl Output {
+impl<D: Serialize> Output<D> {
     pub fn text(text: String) -> Self {
-        Self { text, ..Self::default() }
+        Self { text, document: None, work_left: false }
     }
 
-    pub fn json(document: Value) -> Self {
-        Self { document, ..Self::default() }
+    pub fn json(document: D) -> Self {
+        Self { text: String::new(), document: Some(document), work_left: false }
     }
 
     pub fn with_work_left(self, work_left: bool) -> Self {
         Self { work_left, ..self }
     }
 
-    pub fn of_plan<O: Object>(plan: &Plan<O>, format: PlanFormat) -> Self {
-        match format {
-            PlanFormat::Text => Self::text(plan.to_text(style())),
-            PlanFormat::Json => Self::json(plan.to_json()),
-            PlanFormat::Dot => Self::text(plan.to_dot()),
-        }
+    pub(super) fn print(self) -> Result<Exit> {
+        // As a `Value`, the document has its keys in alphabetical order.
+        let document = self.document.map(serde_json::to_value).transpose()?;
+        print(&document.map_or(Ok(self.text), |document| json(&document))?)?;
+        Ok(Exit::unless(self.work_left))
     }
+}
 
+impl<D: Document> Output<D> {
+    /// Adds the output of the other role.
+    pub fn and(mut self, other: Self) -> Self {
+        match (&mut self.document, other.document) {
+            (Some(first), Some(second)) => first.append(second),
+            (first, second) => *first = first.take().or(second),
+        }
+        Self { text: self.text + &other.text, work_left: self.work_left || other.work_left, ..self }
+    }
+}
+
+impl Output {
     pub fn of_findings(findings: &Findings, format: Format) -> Self {
         let output = match format {
             Format::Text => Self::text(findings.to_text()),
@@ -49,74 +60,59 @@ impl Output {
         };
         output.with_work_left(findings.count(Verdict::Problem) > 0)
     }
+}
 
-    /// `first` is the plan that was applied, if JSON is wanted.
-    pub fn of_apply<O: Object>(first: Option<Value>, changes: usize, remaining: &Plan<O>) -> Self {
-        Self::of_outcome(first, changes, remaining, remaining.is_converged())
+impl Output<PlanDocument> {
+    pub fn of_plan<O: Object>(plan: &Plan<O>, format: PlanFormat) -> Self {
+        match format {
+            PlanFormat::Text => Self::text(plan.to_text(style())),
+            PlanFormat::Json => Self::json(plan.to_json()),
+            PlanFormat::Dot => Self::text(plan.to_dot()),
+        }
     }
+}
 
-    /// As [`Self::of_apply`], where more than the plan decides whether work is left.
-    pub fn of_outcome<O: Object>(
-        first: Option<Value>,
-        changes: usize,
+#[derive(Serialize)]
+pub struct ApplyDocument {
+    #[serde(flatten)]
+    plan: PlanDocument,
+    applied: usize,
+    converged: bool,
+    remaining: PlanDocument,
+}
+
+impl Document for ApplyDocument {
+    fn append(&mut self, other: Self) {
+        self.plan.append(other.plan);
+        self.applied += other.applied;
+        self.converged &= other.converged;
+        self.remaining.append(other.remaining);
+    }
+}
+
+impl Output<ApplyDocument> {
+    /// Describes the end of `apply`. It gives JSON if it is passed the `plan` that was applied, and text otherwise.
+    pub fn of_apply<O: Object>(
+        plan: Option<PlanDocument>,
+        applied: usize,
         remaining: &Plan<O>,
         converged: bool,
     ) -> Self {
-        let output = match first {
-            Some(mut document) => {
-                document["applied"] = json!(changes);
-                document["converged"] = json!(converged);
-                document["remaining"] = remaining.to_json();
-                Self::json(document)
+        let output = match plan {
+            Some(plan) => {
+                Self::json(ApplyDocument { plan, applied, converged, remaining: remaining.to_json() })
             }
-            None if converged => Self::text(format!("Applied {changes} changes. Nothing is left to do.\n")),
+            None if converged => Self::text(format!("Applied {applied} changes. Nothing is left to do.\n")),
             None => Self::text(format!(
-                "Applied {changes} changes. This is left:\n\n{}",
+                "Applied {applied} changes. This is left:\n\n{}",
                 remaining.to_text(style())
             )),
         };
         output.with_work_left(!converged)
     }
-
-    /// One report for two roles.
-    pub fn and(mut self, other: Self) -> Self {
-        merge(&mut self.document, other.document);
-        Self {
-            text: self.text + &other.text,
-            document: self.document,
-            work_left: self.work_left || other.work_left,
-        }
-    }
-
-    pub(super) fn print(self) -> Result<Exit> {
-        print(&if self.document.is_null() { self.text } else { json(&self.document)? })?;
-        Ok(Exit::unless(self.work_left))
-    }
 }
 
-fn merge(first: &mut Value, second: Value) {
-    match (first, second) {
-        (Value::Object(first), Value::Object(second)) => {
-            for (key, value) in second.into_iter().filter(|(key, _)| key != "format") {
-                merge(first.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (Value::Array(first), Value::Array(mut second)) => {
-            // Actions refer to each other by position.
-            let positions =
-                second.iter_mut().filter_map(|entry| entry.get_mut("after")?.as_array_mut()).flatten();
-            positions.for_each(|at| *at = json!(at.as_u64().map(|at| at + first.len() as u64)));
-            first.extend(second);
-        }
-        (Value::Bool(first), Value::Bool(second)) => *first &= second,
-        (Value::Number(first), Value::Number(second)) => {
-            *first = [&*first, &second].into_iter().filter_map(|count| count.as_u64()).sum::<u64>().into();
-        }
-        (first, second) => *first = second,
-    }
-}
-
-/// A reader that stops early, as `head` does, is no error.
+/// Writes to stdout. A reader that stops early, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -134,17 +130,34 @@ pub fn style() -> Style {
     if AutoStream::choice(&std::io::stdout()) == ColorChoice::Never { Style::Plain } else { Style::Colour }
 }
 
-#[test]
-fn two_roles_give_one_list_of_actions_whose_positions_still_hold() {
-    let role = |name, converged| {
-        let actions = json!([{"text": name, "after": []}, {"text": name, "after": [0]}]);
-        Output::json(json!({"format": 1, "actions": actions, "applied": 2, "converged": converged}))
-    };
-    let both = Output::default().and(role("node", true)).and(role("lb", false).with_work_left(true));
-    let actions = json!([
-        {"text": "node", "after": []}, {"text": "node", "after": [0]},
-        {"text": "lb", "after": []}, {"text": "lb", "after": [2]},
-    ]);
-    assert_eq!(both.document, json!({"format": 1, "actions": actions, "applied": 4, "converged": false}));
-    assert!(both.work_left);
+#[cfg(test)]
+mod tests {
+    use reconcilers::plan::{Action, Change, Subject};
+    use reconcilers::state::{HostObject, TableName};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn two_roles_give_one_list_of_actions_whose_positions_still_hold() {
+        let role = |table, converged| {
+            let change = Change::Add(HostObject::from(TableName { table, name: "a".into() }));
+            let subject = Subject::Prefix("192.0.2.1/32".parse().unwrap());
+            let action = |after| Action { change: change.clone(), subject: subject.clone(), after };
+            let plan = Plan { actions: vec![action(vec![]), action(vec![0])], ..Plan::default() };
+            Output::of_apply(Some(plan.to_json()), 2, &plan, converged)
+        };
+        let both = role(1, true).and(role(2, false));
+        let document = json!(both.document);
+        for plan in [&document, &document["remaining"]] {
+            let actions = plan["actions"].as_array().unwrap().iter();
+            let actions: Vec<_> = actions.map(|it| json!([it["object"]["table"], it["after"]])).collect();
+            assert_eq!(json!(actions), json!([[1, []], [1, [0]], [2, []], [2, [2]]]));
+        }
+        assert_eq!(
+            json!([document["format"], document["applied"], document["converged"]]),
+            json!([1, 4, false])
+        );
+        assert!(both.work_left);
+    }
 }

@@ -254,9 +254,9 @@ fn the_reports_cannot_disagree_about_an_address() {
             + number(&node["held"])
             + number(&node["last_pass"]["actions"]);
         let is_done = left == 0 && !kinds.any(|kind| kind == "mismatch");
-        let outputs =
-            [plan_output(&situation.pass, PlanFormat::Text, true), apply_output(None, 0, &situation.pass)];
-        assert_eq!(outputs.map(|output| !output.work_left), [is_done; 2], "{all}");
+        let plan = plan_output(&situation.pass, PlanFormat::Text, true);
+        let apply = apply_output(None, 0, &situation.pass);
+        assert_eq!([!plan.work_left, !apply.work_left], [is_done; 2], "{all}");
 
         let seen = [explained > 0, waiting > 0, failed > 0, !unsent.is_empty(), ready, is_done];
         reached.iter().zip(seen).for_each(|(reached, is_seen)| reached.count_if(is_seen));

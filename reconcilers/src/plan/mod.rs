@@ -15,6 +15,7 @@ mod wanted;
 pub use diff::diff;
 pub use incremental::IncrementalDiff;
 pub use inventory::Inventory;
+pub use json::{DesiredDocument, Document, PlanDocument};
 pub use object::{Comparison, Context, Object, Owner, Subject};
 pub use skipped::{SkipCause, Skipped};
 pub use text::Style;

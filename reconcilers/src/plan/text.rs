@@ -1,9 +1,11 @@
-//! The plan as an operator reads it.
+//! Prints plans and desired objects for an operator.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
-use super::{Change, Object, Plan, Skipped, Subject};
+use anstyle::AnsiColor;
+
+use super::{Change, Object, Plan, Skipped, Subject, Wanted};
 use crate::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,17 +14,17 @@ pub enum Style {
     Colour,
 }
 
-const BOLD: u8 = 1;
-const RED: u8 = 31;
-const GREEN: u8 = 32;
-const YELLOW: u8 = 33;
-const CYAN: u8 = 36;
+const BOLD: anstyle::Style = anstyle::Style::new().bold();
+const RED: anstyle::Style = AnsiColor::Red.on_default();
+const GREEN: anstyle::Style = AnsiColor::Green.on_default();
+const YELLOW: anstyle::Style = AnsiColor::Yellow.on_default();
+const CYAN: anstyle::Style = AnsiColor::Cyan.on_default();
 
 impl Style {
-    fn paint(self, code: u8, text: impl fmt::Display) -> String {
+    fn paint(self, colour: anstyle::Style, text: impl fmt::Display) -> String {
         let text = text.to_string();
         let text = printable(&text);
-        if self == Self::Colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into_owned() }
+        if self == Self::Colour { format!("{colour}{text}{colour:#}") } else { text.into_owned() }
     }
 }
 
@@ -102,5 +104,31 @@ impl<O: Object> Plan<O> {
             }
         }
         line
+    }
+}
+
+impl<O: Object> Wanted<O> {
+    /// Prints the objects under their subjects and reasons, and then the warnings. Each of `listed` is printed
+    /// even if it has no object.
+    pub(crate) fn to_text<R: fmt::Display>(
+        &self,
+        listed: impl IntoIterator<Item = Subject>,
+        reason: impl Fn(&Subject) -> R,
+        describe: impl Fn(&O) -> String,
+        warnings: impl Iterator<Item: fmt::Display>,
+    ) -> String {
+        let mut groups: BTreeMap<_, _> = listed.into_iter().map(|subject| (subject, Vec::new())).collect();
+        for (_, want) in self.iter() {
+            groups.entry(want.subject.clone()).or_default().push(&want.object);
+        }
+        let mut out = String::new();
+        let mut line = |text: String| out.extend([&*printable(&text), "\n"]);
+        for (subject, objects) in groups {
+            line(format!("{subject}: {}", reason(&subject)));
+            objects.iter().for_each(|object| line(format!("  {}", describe(object))));
+            line(String::new());
+        }
+        warnings.for_each(|warning| line(format!("Warning: {warning}")));
+        out
     }
 }

@@ -3,15 +3,12 @@
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Desired;
 use crate::bgp::select::Reason;
-use crate::plan::Subject;
+use crate::plan::{DesiredDocument, Subject};
 use crate::state::{HostObject, Statement};
-use crate::text::printable;
-
-const FORMAT: u32 = 1;
 
 impl Desired {
     /// Prints one announced prefix on each line, in byte order.
@@ -24,24 +21,13 @@ impl Desired {
 
     /// Prints the objects grouped by subject, each group under its reason.
     pub fn to_text(&self) -> String {
-        let mut groups: BTreeMap<_, _> =
-            self.addresses.keys().map(|p| (Subject::Prefix(*p), Vec::new())).collect();
-        for (_, want) in self.objects.iter() {
-            groups.entry(want.subject.clone()).or_default().push(&want.object);
-        }
-        let mut out = String::new();
-        let mut line = |text: String| out.extend([&*printable(&text), "\n"]);
-        for (subject, objects) in groups {
-            line(format!("{subject}: {}", self.reason(&subject)));
-            objects.iter().for_each(|object| line(format!("  {object}")));
-            line(String::new());
-        }
-        self.notices.iter().for_each(|notice| line(format!("Warning: {notice}")));
-        line(format!("{} announced, {} waiting.", self.announced().count(), self.waiting().count()));
-        out
+        let addresses = self.addresses.keys().copied().map(Subject::Prefix);
+        let objects =
+            self.objects.to_text(addresses, |it| self.reason(it), HostObject::to_string, self.notices.iter());
+        format!("{objects}{} announced, {} waiting.\n", self.announced().count(), self.waiting().count())
     }
 
-    pub fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> DesiredDocument {
         let address = |(prefix, reason): (&IpNet, &Reason)| {
             json!({
                 "prefix": prefix,
@@ -52,14 +38,9 @@ impl Desired {
                 "reason": reason.to_string(),
             })
         };
-        let objects =
-            self.objects.iter().map(|(_, want)| json!({"subject": want.subject, "object": want.object}));
-        json!({
-            "format": FORMAT,
-            "addresses": self.reasons().map(address).collect::<Vec<_>>(),
-            "objects": objects.collect::<Vec<_>>(),
-            "warnings": self.notices.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        })
+        let mut document = self.objects.to_json(self.notices.iter());
+        document.addresses = Some(self.reasons().map(address).collect());
+        document
     }
 
     /// Prints the FRR statements as a fragment of `frr.conf`.

@@ -2,18 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Backend, LbKey, LbObject};
 use crate::lb::read::Inputs;
 use crate::openstack::{ObjectKind, Protocol};
 use crate::plan::{
-    self, Action, Context, Inventory, Object, Owner, Plan, SkipCause, Skipped, Subject, Wanted,
+    self, Action, Context, DesiredDocument, Inventory, Object, Owner, Plan, SkipCause, Skipped, Subject,
+    Wanted,
 };
-use crate::text::printable;
-
-const FORMAT: u32 = 1;
 
 /// The plan for one load balancer. It costs what that one holds.
 pub fn plan_one(inputs: &Inputs, balancer: Uuid) -> Plan<LbObject> {
@@ -113,24 +110,13 @@ impl<'a> Planner<'a> {
 
     /// The desired state, grouped by load balancer.
     pub fn to_text(&self) -> String {
-        let mut groups = BTreeMap::<&Subject, String>::new();
-        for (_, want) in self.wanted.iter() {
-            let line = want
-                .object
-                .awaited()
-                .map_or_else(|| want.object.to_string(), |why| format!("waiting: {why}"));
-            *groups.entry(&want.subject).or_default() += &format!("  {}\n", printable(&line));
-        }
-        let groups = groups
-            .into_iter()
-            .map(|(subject, lines)| format!("{subject}: {}\n{lines}\n", self.reason(subject)));
-        groups.chain(self.all_warnings().map(|notice| format!("Warning: {}\n", printable(&notice)))).collect()
+        let describe =
+            |it: &LbObject| it.awaited().map_or_else(|| it.to_string(), |why| format!("waiting: {why}"));
+        self.wanted.to_text([], |subject| self.reason(subject), describe, self.all_warnings())
     }
 
-    pub fn to_json(&self) -> Value {
-        let objects =
-            self.wanted.iter().map(|(_, want)| json!({"subject": want.subject, "object": want.object}));
-        json!({"format": FORMAT, "objects": Vec::from_iter(objects), "warnings": Vec::from_iter(self.all_warnings())})
+    pub fn to_json(&self) -> DesiredDocument {
+        self.wanted.to_json(self.all_warnings())
     }
 
     pub(crate) fn begin_subject(&mut self, subject: Subject, reason: String) {
