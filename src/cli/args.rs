@@ -186,7 +186,7 @@ impl Flags {
         DbSources { ovs: self.ovs.clone(), sb: self.sb.clone(), nb: self.nb.clone() }
     }
 
-    /// Files and directories, in the order in which they were given.
+    /// Returns the files and directories in the order in which they were given.
     pub fn config_paths(&self, matches: &ArgMatches) -> Vec<ConfigSource> {
         let positions = |flag| matches.indices_of(flag).into_iter().flatten();
         let files = positions("config_file").zip(self.config_file.iter().cloned().map(ConfigSource::File));

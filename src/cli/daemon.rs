@@ -19,7 +19,7 @@ use crate::{kernel, logging};
 struct Daemon<'a> {
     flags: &'a Flags,
     sources: &'a ConfigSources,
-    /// What is in force.
+    /// The configuration that is in force.
     roles: Roles,
     store: StatusStore,
     endpoints: watch::Sender<Endpoints>,
@@ -34,7 +34,7 @@ pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<Exit> {
     logging::init(&roles.node.config.logging)?;
     roles.warnings.iter().for_each(|warning| warn!("{warning}"));
 
-    // First, so that a second daemon disturbs nothing of the first.
+    // The lock is taken first, so that a second daemon disturbs nothing of the first.
     let lock =
         roles.node().map(|_| kernel::check_privileges().and_then(|()| WriterLock::take())).transpose()?;
     let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::start)).await?;
@@ -72,8 +72,8 @@ fn endpoints(config: &Config) -> Endpoints {
     Endpoints { state_dir: config.state_dir.clone(), metrics_listen: config.metrics_listen }
 }
 
-/// The options that the node's loop goes by.
-fn of_node(config: &Config) -> Config {
+/// Returns the options that the node's loop goes by, with the others blanked.
+fn loop_options(config: &Config) -> Config {
     Config { logging: Logging::default(), state_dir: "".into(), metrics_listen: None, ..config.clone() }
 }
 
@@ -101,7 +101,8 @@ impl Daemon<'_> {
         }
     }
 
-    fn may_replace(&self, new: &Config) -> Result<()> {
+    /// Fails if the node's loop cannot safely change to the new options.
+    fn check_change(&self, new: &Config) -> Result<()> {
         let old = &self.roles.node.config;
         let territory = |config: &Config| {
             (reconcilers::bgp::profile(&config.settings()).name, config.bgp_nic, config.bgp_vrf)
@@ -123,12 +124,13 @@ impl Daemon<'_> {
     /// Takes all of the new configuration, or none. A role whose options are the same is not touched.
     async fn reload(&mut self) -> Result<()> {
         let new = load(self.flags, self.sources)?;
-        // More likely a file that is being written than a wish for the defaults.
+        // An empty file is more likely being written than meant to restore the defaults.
         if let Some(warning) = new.warnings.iter().find(|warning| warning.kind == WarningKind::EmptyFile) {
             bail!("{warning}; if that is meant, put a comment in it");
         }
-        let changed = new.node().filter(|node| of_node(&node.config) != of_node(&self.roles.node.config));
-        changed.map(|node| self.may_replace(&node.config)).transpose()?;
+        let changed =
+            new.node().filter(|node| loop_options(&node.config) != loop_options(&self.roles.node.config));
+        changed.map(|node| self.check_change(&node.config)).transpose()?;
         let node = changed.map(|node| ConnectedNode::to_replace(&node.config, &node.db_sources, &self.store));
         let node = if_any(node).await?;
         let flags = |roles: &Roles| roles.balancers.as_ref().map(BalancerRole::live).transpose();

@@ -16,7 +16,7 @@ pub enum Legacy {
     Help(String),
 }
 
-/// The flag, its opposite, the option that both set, and the help.
+/// Each row has the flag, its opposite, the option that both set, and the help.
 const SWITCHES: [(&str, &str, &str, &str); 4] = [
     ("debug", "nodebug", "debug", "Log in detail"),
     ("use-journal", "nouse-journal", "use_journal", "Log to the systemd journal"),
@@ -24,7 +24,7 @@ const SWITCHES: [(&str, &str, &str, &str); 4] = [
     ("use-syslog", "nouse-syslog", "use_syslog", "Log to syslog as well"),
 ];
 
-/// The flag, the option that it sets, its value's name, and the help.
+/// Each row has the flag, the option that it sets, its value's name, and the help.
 const SETTINGS: [(&str, &str, &str, &str); 5] = [
     ("log-file", "log_file", "FILE", "Log to this file"),
     ("log-dir", "log_dir", "DIR", "Log to a file in this directory"),
@@ -33,7 +33,7 @@ const SETTINGS: [(&str, &str, &str, &str); 5] = [
     ("log-date-format", "log_date_format", "FORMAT", "Accepted and ignored"),
 ];
 
-/// `args` starts with the program's name. The sources hold this process's environment.
+/// Parses `args`, which starts with the program's name. The sources also hold this process's environment.
 pub fn parse(args: Vec<OsString>) -> Result<Legacy> {
     let matches = match command().try_get_matches_from(args) {
         Ok(matches) => matches,
@@ -52,7 +52,7 @@ pub fn parse(args: Vec<OsString>) -> Result<Legacy> {
     Ok(Legacy::Run(ConfigSources { paths, legacy: true, env: config::environment() }))
 }
 
-/// Each use of a flag, with its position on the command line.
+/// Lists each use of a flag, with its position on the command line.
 fn occurrences<T: Clone + Send + Sync + 'static>(
     matches: &ArgMatches,
     flag: &str,

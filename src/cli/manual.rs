@@ -15,7 +15,7 @@ pub fn completions(shell: Shell) -> Result<()> {
     output::print(&String::from_utf8_lossy(&script))
 }
 
-/// One page for the program, and one for each command.
+/// Writes one page for the program, and one for each command.
 pub fn pages(directory: &Path) -> Result<()> {
     clap_mangen::generate_to(Cli::command(), directory)
         .with_context(|| format!("cannot write the manual pages into {}", directory.display()))

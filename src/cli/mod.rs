@@ -41,7 +41,7 @@ use crate::check::{self, Findings};
 use crate::config::{self, ConfigSources};
 use crate::logging;
 
-/// How a command ended, if not with an error.
+/// Says how a command ended, if not with an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
     Done = 0,
@@ -56,7 +56,7 @@ impl Exit {
 
 const ERROR: u8 = 2;
 
-/// `args` starts with the program's name, which chooses between our command line and ovn-bgp-agent's.
+/// Runs the program. `args` starts with its name, which chooses between our command line and ovn-bgp-agent's.
 pub fn main(args: Vec<OsString>) -> ExitCode {
     let outcome = dispatch(args);
     logging::flush();
@@ -72,7 +72,7 @@ pub fn main(args: Vec<OsString>) -> ExitCode {
     }
 }
 
-/// Errors quote their arguments, and one may be a file's text in place of its name.
+/// Refuses an argument that holds a file's text in place of its name, because errors quote their arguments.
 fn refuse_secrets(args: &[OsString]) -> Result<()> {
     for (position, arg) in args.iter().enumerate().skip(1) {
         ensure!(
@@ -95,7 +95,7 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     } else {
         let matches = Cli::command().get_matches_from(args);
         let Cli { command, flags } = Cli::from_arg_matches(&matches)?;
-        let paths = setup::or_installed(flags.config_paths(&matches), &flags);
+        let paths = setup::with_installed_config(flags.config_paths(&matches), &flags);
         let sources = ConfigSources { paths, legacy: false, env: config::environment() };
         (command, flags, sources)
     };
@@ -209,6 +209,7 @@ impl Roles {
     }
 }
 
+/// Awaits the work, if there is any.
 async fn if_any<T>(work: Option<impl Future<Output = Result<T>>>) -> Result<Option<T>> {
     OptionFuture::from(work).await.transpose()
 }

@@ -19,13 +19,13 @@ use crate::status::{self, Status};
 
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// What the command line and the configuration say about the node.
+/// Holds what the command line and the configuration say about the node.
 pub struct NodeRole {
     pub config: Config,
     pub db_sources: DbSources,
-    /// From `--from`.
+    /// The snapshot that `--from` names.
     pub record: Option<NodeSnapshot>,
-    /// From `--allow-removals`.
+    /// True if `--allow-removals` was given.
     pub allow_removals: bool,
 }
 
@@ -52,14 +52,14 @@ impl NodeRole {
 
     async fn connect_host(&self, inputs: Inputs) -> Result<Node> {
         let mut node = Node::connect(&self.config, inputs).await?;
-        // Or root's plan would never be empty beside an unprivileged daemon.
+        // A daemon that cannot write rt_tables leaves tables unnamed. Root's plan must too, or it would never be empty.
         let daemon = timeout(DAEMON_TIMEOUT, status::ask(std::slice::from_ref(&self.config.state_dir))).await;
         node.rt_tables_read_only =
             matches!(daemon, Ok(Ok(Status { node: Some(daemon), .. })) if daemon.rt_tables_read_only);
         Ok(node)
     }
 
-    /// The pass over a host that is described rather than read: a blank one, or that of `--from`.
+    /// Plans for a blank host, or for the host that `--from` describes. Returns `None` if this host must be read.
     pub async fn described(&self, inputs: &Inputs, blank: bool) -> Result<Option<Pass>> {
         if !blank && self.record.is_none() {
             return Ok(None);
@@ -135,7 +135,7 @@ impl NodeRole {
         check::node(&self.config, pass.await).await
     }
 
-    /// A backend that cannot be read is recorded as such: a snapshot of a broken node is the useful one.
+    /// Takes a snapshot. A backend that cannot be read is recorded as such, because broken nodes need one most.
     pub async fn snapshot(&self, blank: bool) -> Result<NodeSnapshot> {
         let inputs = self.inputs().await?;
         if let Some(pass) = self.described(&inputs, blank).await? {

@@ -17,7 +17,7 @@ const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
 pub const BALANCERS_STATE_DIR: &str = "/run/ovn-reconciler-octavia";
 
 /// Adds the installed configuration file, if the command line names no other source of options.
-pub fn or_installed(mut paths: Vec<ConfigSource>, flags: &Flags) -> Vec<ConfigSource> {
+pub fn with_installed_config(mut paths: Vec<ConfigSource>, flags: &Flags) -> Vec<ConfigSource> {
     let names_none = paths.is_empty() && flags.octavia_config.is_empty() && flags.from.is_none();
     // A file that may be there and cannot be seen is an error, not a reason to use the defaults.
     if names_none && Path::new(INSTALLED_CONFIG).try_exists().unwrap_or(true) {
@@ -39,9 +39,9 @@ pub fn load_config(flags: &Flags, sources: &ConfigSources) -> Result<(Config, Ve
     Ok((config, warnings))
 }
 
-/// What a command is to act on: the node, load balancers, or both.
+/// Says what a command is to act on: the node, load balancers, or both.
 pub struct Roles {
-    /// Holds the general options, even if the role is not asked for.
+    /// It holds the general options, even if the role is not asked for.
     pub node: NodeRole,
     pub has_node: bool,
     pub balancers: Option<BalancerRole>,
@@ -86,7 +86,7 @@ impl Roles {
         })
     }
 
-    /// What `config` prints. Beside the node's options those of `octavia.conf` are comments, so that the
+    /// Returns what `config` prints. Beside the node's options, those of `octavia.conf` are comments, so that the
     /// text stays a file that can be read back.
     pub fn to_toml(&self) -> String {
         let general = &self.node.config;

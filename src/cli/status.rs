@@ -10,11 +10,11 @@ use crate::config::{Config, ConfigSources};
 
 pub async fn ask(format: Format, flags: &Flags, sources: &ConfigSources) -> Result<Output> {
     let usual = Config::default().state_dir;
-    // A daemon that has refused a bad file is the very one to ask.
+    // A bad file must not stop the question, because the daemon may have refused that very file.
     let configured = setup::load_config(flags, sources).map(|(config, _)| config.state_dir);
     let configured = configured.inspect_err(|error| warn!("{error:#}"));
     let mut dirs = vec![flags.state_dir.clone().or(configured.ok()).unwrap_or_else(|| usual.clone())];
-    // Where the node's service is not even installed or started, the question is about the other.
+    // If the node's service has never started here, the question is about the load balancers' service.
     if flags.state_dir.is_none() && dirs == [usual.clone()] && !usual.exists() {
         dirs.push(BALANCERS_STATE_DIR.into());
     }
