@@ -3,18 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
-use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 use crate::config::{self, ConfigSource, ConfigSources};
-
-pub enum Legacy {
-    /// Run the daemon with this configuration.
-    Run(ConfigSources),
-    /// Print this text on stdout, and exit with status 0.
-    Help(String),
-}
 
 /// Each row has the flag, its opposite, the option that both set, and the help.
 const SWITCHES: [(&str, &str, &str, &str); 4] = [
@@ -34,12 +25,8 @@ const SETTINGS: [(&str, &str, &str, &str); 5] = [
 ];
 
 /// Parses `args`, which starts with the program's name. The sources also hold this process's environment.
-pub fn parse(args: Vec<OsString>) -> Result<Legacy> {
-    let matches = match command().try_get_matches_from(args) {
-        Ok(matches) => matches,
-        Err(error) if error.kind() == ErrorKind::DisplayHelp => return Ok(Legacy::Help(error.to_string())),
-        Err(error) => return Err(anyhow!(error.to_string().trim_start_matches("error: ").trim().to_owned())),
-    };
+pub fn parse(args: Vec<OsString>) -> Result<ConfigSources, clap::Error> {
+    let matches = command().try_get_matches_from(args)?;
     let mut paths = Vec::new();
     paths.extend(occurrences(&matches, "config-file", ConfigSource::File));
     paths.extend(occurrences(&matches, "config-dir", ConfigSource::Dir));
@@ -49,7 +36,7 @@ pub fn parse(args: Vec<OsString>) -> Result<Legacy> {
     }
     paths.sort_by_key(|(position, _)| *position);
     let paths = paths.into_iter().map(|(_, source)| source).collect();
-    Ok(Legacy::Run(ConfigSources { paths, legacy: true, env: config::environment() }))
+    Ok(ConfigSources { paths, legacy: true, env: config::environment() })
 }
 
 /// Lists each use of a flag, with its position on the command line.
@@ -88,12 +75,12 @@ fn command() -> Command {
 mod tests {
     use super::*;
 
-    fn parse_line(line: &str) -> Result<Legacy> {
+    fn parse_line(line: &str) -> Result<ConfigSources, clap::Error> {
         parse(["ovn-bgp-agent"].into_iter().chain(line.split_whitespace()).map(Into::into).collect())
     }
 
     fn paths(line: &str) -> Vec<ConfigSource> {
-        let Legacy::Run(sources) = parse_line(line).unwrap() else { panic!("{line} asked for help") };
+        let sources = parse_line(line).unwrap();
         assert!(sources.legacy);
         sources.paths
     }
@@ -144,7 +131,9 @@ mod tests {
     #[test]
     fn help_lists_every_flag() {
         for line in ["-h", "--help", "--he"] {
-            let Ok(Legacy::Help(text)) = parse_line(line) else { panic!("{line} gave no help") };
+            let help = parse_line(line).err().unwrap();
+            assert_eq!(help.exit_code(), 0);
+            let text = help.to_string();
             assert!(text.contains("--config-dir <DIR>") && text.contains("--nouse-json"), "{text}");
         }
     }

@@ -6,7 +6,7 @@ mod daemon;
 mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
-pub mod legacy;
+mod legacy;
 mod manual;
 mod node;
 mod other_chassis;
@@ -31,7 +31,6 @@ use tracing::warn;
 
 use self::args::{Cli, Command, DesiredFormat, Flags, PlanFormat};
 use self::balancers::BalancerRole;
-use self::legacy::Legacy;
 use self::node::NodeRole;
 use self::other_chassis::OtherChassis;
 use self::output::Output;
@@ -88,10 +87,8 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     let is_legacy =
         args.first().and_then(|name| Path::new(name).file_name()).is_some_and(|n| n == "ovn-bgp-agent");
     let (command, flags, sources) = if is_legacy {
-        match legacy::parse(args)? {
-            Legacy::Run(sources) => (Command::Run { dry_run: false }, Flags::default(), sources),
-            Legacy::Help(text) => return output::print(&text).map(|()| Exit::Done),
-        }
+        let sources = legacy::parse(args).unwrap_or_else(|error| error.exit());
+        (Command::Run { dry_run: false }, Flags::default(), sources)
     } else {
         let matches = Cli::command().get_matches_from(args);
         let Cli { command, flags } = Cli::from_arg_matches(&matches)?;
