@@ -8,7 +8,7 @@ use nix::unistd::{AccessFlags, access};
 use reconcilers::db::{Dump, Replica};
 use reconcilers::lb::{ApiState, Inputs, Northbound, OctaviaState, Southbound, plan_all, unknown_to_octavia};
 
-use super::{Finding, Verdict};
+use super::{Finding, Severity};
 use crate::lb::{Apis, Config};
 use crate::openstack::{self, Account, Cause, Service};
 use crate::ovsdb;
@@ -30,7 +30,7 @@ pub async fn balancers(config: &Config) -> Vec<Finding> {
     };
     let mut findings = vec![database("northbound", &nb), database("southbound", &sb), octavia, neutron];
     if let (Ok(nb), Ok(sb)) = (nb, sb)
-        && findings.iter().all(|finding| finding.verdict == Verdict::Ok)
+        && findings.iter().all(|finding| finding.verdict == Severity::Ok)
     {
         let inputs = Inputs { nb: nb.view(), sb: sb.view(), api: ApiState::default() };
         match Apis::new(config) {
@@ -87,7 +87,8 @@ async fn each_balancer(apis: &Apis, config: &Config, inputs: Inputs) -> Vec<Find
         let lasting: BTreeSet<_> = after.iter().map(|finding| &finding.text).collect();
         found.retain(|finding| lasting.contains(&finding.text));
     }
-    Finding::ok(BALANCERS, "Octavia knows every one that OVN has, and OVN has their networks").unless(found)
+    Finding::ok(BALANCERS, "Octavia knows every one that OVN has, and OVN has their networks")
+        .or_faults(found)
 }
 
 fn faults(inputs: &Inputs) -> Vec<Finding> {

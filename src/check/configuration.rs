@@ -17,7 +17,7 @@ pub fn configuration(warnings: &[Warning]) -> Vec<Finding> {
         }
         WarningKind::EmptyFile | WarningKind::Other => Finding::warning(FILES, text),
     });
-    Finding::ok(FILES, "every option is understood").unless(findings)
+    Finding::ok(FILES, "every option is understood").or_faults(findings)
 }
 
 pub fn tenant_exposure(settings: &Settings) -> Option<Finding> {

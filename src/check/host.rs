@@ -7,22 +7,22 @@ use std::path::Path;
 use reconcilers::bgp::{self, Forwarding};
 use reconcilers::state::{HostObject, Link, Sysctl, SysctlKey};
 
-use super::{Finding, Verdict};
+use super::{Finding, Severity};
 use crate::config::Config;
 use crate::node::Pass;
 
 pub(super) fn all(config: &Config, pass: Option<&Pass>) -> Vec<Finding> {
     let wanted = pass.iter().flat_map(|pass| pass.desired.objects.objects());
-    let entrances = wanted.filter_map(|object| match object {
+    let ingresses = wanted.filter_map(|object| match object {
         HostObject::Sysctl(Sysctl { key: SysctlKey::ProxyArp(device), value: 1 }) => Some(device.to_string()),
         _ => None,
     });
-    let entrances: Vec<_> = entrances.collect();
+    let ingresses: Vec<_> = ingresses.collect();
     let mut findings = match bgp::profile(&config.settings()).forwarding {
         Forwarding::Bypassed => Vec::new(),
-        Forwarding::InVrfs => reverse_path(&entrances),
+        Forwarding::InVrfs => reverse_path(&ingresses),
         Forwarding::InDefaultVrf => {
-            forwarding(&entrances, pass).into_iter().chain(reverse_path(&entrances)).collect()
+            forwarding(&ingresses, pass).into_iter().chain(reverse_path(&ingresses)).collect()
         }
     };
     findings.extend(pass.into_iter().flat_map(features));
@@ -30,24 +30,24 @@ pub(super) fn all(config: &Config, pass: Option<&Pass>) -> Vec<Finding> {
         Ok(()) => Finding::ok("privileges", "this process may change the host's network"),
         Err(error) => Finding::warning("privileges", format!("{error:#}")),
     });
-    findings.extend(rivals());
+    findings.extend(running_old_agents());
     findings
 }
 
-fn setting(family: &str, device: &str, name: &str) -> Option<u8> {
+fn read_sysctl(family: &str, device: &str, name: &str) -> Option<u8> {
     fs::read_to_string(format!("/proc/sys/net/{family}/conf/{device}/{name}")).ok()?.trim().parse().ok()
 }
 
 /// A device's name may hold a dot, so the key is written with slashes.
-fn set(family: &str, device: &str, name: &str, value: u8) -> String {
+fn sysctl_fix(family: &str, device: &str, name: &str, value: u8) -> String {
     format!("sysctl -w net/{family}/conf/{device}/{name}={value}, and keep it in /etc/sysctl.d")
 }
 
-fn forwarding(entrances: &[String], pass: Option<&Pass>) -> Vec<Finding> {
+fn forwarding(ingresses: &[String], pass: Option<&Pass>) -> Vec<Finding> {
     const CHECK: &str = "forwarding";
-    let is_off = |family, device: &str| setting(family, device, "forwarding") == Some(0);
+    let is_off = |family, device: &str| read_sysctl(family, device, "forwarding") == Some(0);
     let off_on = |device: &str| {
-        Finding::problem(CHECK, format!("IPv4 forwarding is off on {device}")).fix(set(
+        Finding::problem(CHECK, format!("IPv4 forwarding is off on {device}")).fix(sysctl_fix(
             "ipv4",
             device,
             "forwarding",
@@ -55,41 +55,46 @@ fn forwarding(entrances: &[String], pass: Option<&Pass>) -> Vec<Finding> {
         ))
     };
     let mut faults: Vec<_> = if is_off("ipv4", "all") {
-        vec![Finding::problem(CHECK, "IPv4 forwarding is off").fix(set("ipv4", "all", "forwarding", 1))]
+        vec![Finding::problem(CHECK, "IPv4 forwarding is off").fix(sysctl_fix(
+            "ipv4",
+            "all",
+            "forwarding",
+            1,
+        ))]
     } else {
-        entrances.iter().filter(|device| is_off("ipv4", device)).map(|device| off_on(device)).collect()
+        ingresses.iter().filter(|device| is_off("ipv4", device)).map(|device| off_on(device)).collect()
     };
     if is_off("ipv6", "all") {
         let needed = pass.is_some_and(|pass| pass.desired.announced().any(|prefix| prefix.addr().is_ipv6()));
-        let verdict = if needed { Verdict::Problem } else { Verdict::Warning };
-        faults.push(Finding::new(CHECK, verdict, "IPv6 forwarding is off").fix(set(
+        let verdict = if needed { Severity::Problem } else { Severity::Warning };
+        faults.push(Finding::new(CHECK, verdict, "IPv6 forwarding is off").fix(sysctl_fix(
             "ipv6",
             "all",
             "forwarding",
             1,
         )));
     }
-    Finding::ok(CHECK, "the kernel forwards").unless(faults)
+    Finding::ok(CHECK, "the kernel forwards").or_faults(faults)
 }
 
 /// The kernel goes by the larger of a device's value and that of `all`: 1 is strict, and 2 loose.
-fn reverse_path(entrances: &[String]) -> Vec<Finding> {
+fn reverse_path(ingresses: &[String]) -> Vec<Finding> {
     const CHECK: &str = "rp_filter";
-    let value = |device: &str| setting("ipv4", device, "rp_filter");
+    let value = |device: &str| read_sysctl("ipv4", device, "rp_filter");
     let is_strict = |device: &str| value(device).or(value("default")).max(value("all")) == Some(1);
     let strict = |verdict, devices: Vec<String>| {
         let text = format!("strict on {}, which drops traffic that returns another way", devices.join(", "));
         (!devices.is_empty())
-            .then(|| Finding::new(CHECK, verdict, text).fix(set("ipv4", "all", "rp_filter", 2)))
+            .then(|| Finding::new(CHECK, verdict, text).fix(sysctl_fix("ipv4", "all", "rp_filter", 2)))
     };
-    let ours = entrances.iter().filter(|device| is_strict(device)).cloned();
+    let ours = ingresses.iter().filter(|device| is_strict(device)).cloned();
     let routes = fs::read_to_string("/proc/net/route").unwrap_or_default();
     let routed: BTreeSet<_> =
         routes.lines().skip(1).filter_map(|line| line.split_whitespace().next()).collect();
     let others = routed.into_iter().filter(|device| value(device).is_some() && is_strict(device));
-    let others = others.map(str::to_owned).filter(|device| !entrances.contains(device));
-    let faults = [strict(Verdict::Problem, ours.collect()), strict(Verdict::Warning, others.collect())];
-    Finding::ok(CHECK, "not strict").unless(faults.into_iter().flatten())
+    let others = others.map(str::to_owned).filter(|device| !ingresses.contains(device));
+    let faults = [strict(Severity::Problem, ours.collect()), strict(Severity::Warning, others.collect())];
+    Finding::ok(CHECK, "not strict").or_faults(faults.into_iter().flatten())
 }
 
 /// The kernel module that makes this kind of device, if we ever make one.
@@ -124,11 +129,12 @@ fn features(pass: &Pass) -> Vec<Finding> {
             )))
         };
     let mut faults: Vec<_> = wanted.difference(&in_use).filter_map(fault).collect();
-    if setting("ipv6", "default", "disable_ipv6") != Some(0) {
-        let fix = format!("boot without ipv6.disable=1; {}", set("ipv6", "default", "disable_ipv6", 0));
+    if read_sysctl("ipv6", "default", "disable_ipv6") != Some(0) {
+        let fix =
+            format!("boot without ipv6.disable=1; {}", sysctl_fix("ipv6", "default", "disable_ipv6", 0));
         faults.push(Finding::problem(CHECK, "IPv6 is disabled, so the IPv6 changes will fail").fix(fix));
     }
-    Finding::ok(CHECK, "it has IPv6, and each kind of device that is needed").unless(faults)
+    Finding::ok(CHECK, "it has IPv6, and each kind of device that is needed").or_faults(faults)
 }
 
 /// Loading one to see would be a change. `None` if there is no list of modules, as in a container.
@@ -151,22 +157,22 @@ fn has_module(name: &str) -> Option<bool> {
     )
 }
 
-fn rivals() -> Vec<Finding> {
+fn running_old_agents() -> Vec<Finding> {
     const CHECK: &str = "replaced-agent";
     let network = |process: &Path| fs::read_link(process.join("ns/net")).ok();
     let ours = network(Path::new("/proc/self"));
-    let rival = |process: fs::DirEntry| {
+    let old_agent = |process: fs::DirEntry| {
         let id: u32 = process.file_name().to_str()?.parse().ok()?;
         let is_agent = is_agent(&String::from_utf8_lossy(&fs::read(process.path().join("cmdline")).ok()?));
         let is_here = network(&process.path()).is_none_or(|network| Some(network) == ours);
         (is_agent && is_here).then_some(id.to_string())
     };
-    let ids: Vec<_> = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(rival).collect();
+    let ids: Vec<_> = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(old_agent).collect();
     let running = (!ids.is_empty()).then(|| {
         Finding::problem(CHECK, format!("ovn-bgp-agent is running, as process {}", ids.join(", ")))
             .fix("stop and disable its service or container: each program undoes the other's work")
     });
-    Finding::ok(CHECK, "ovn-bgp-agent is not among the processes in sight").unless(running)
+    Finding::ok(CHECK, "ovn-bgp-agent is not among the processes in sight").or_faults(running)
 }
 
 /// This program may run under the same name, but never through Python, and never sets a title.

@@ -21,7 +21,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Severity {
     Ok,
     /// It may be meant, or could not be told.
     Warning,
@@ -31,27 +31,27 @@ pub enum Verdict {
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Finding {
     check: &'static str,
-    verdict: Verdict,
+    verdict: Severity,
     text: String,
     /// `None` if all is well, or if `text` says what to do.
     fix: Option<String>,
 }
 
 impl Finding {
-    fn new(check: &'static str, verdict: Verdict, text: impl ToString) -> Self {
+    fn new(check: &'static str, verdict: Severity, text: impl ToString) -> Self {
         Self { check, verdict, text: text.to_string(), fix: None }
     }
 
     fn ok(check: &'static str, text: impl ToString) -> Self {
-        Self::new(check, Verdict::Ok, text)
+        Self::new(check, Severity::Ok, text)
     }
 
     fn warning(check: &'static str, text: impl ToString) -> Self {
-        Self::new(check, Verdict::Warning, text)
+        Self::new(check, Severity::Warning, text)
     }
 
     fn problem(check: &'static str, text: impl ToString) -> Self {
-        Self::new(check, Verdict::Problem, text)
+        Self::new(check, Severity::Problem, text)
     }
 
     fn fix(self, fix: impl ToString) -> Self {
@@ -59,7 +59,7 @@ impl Finding {
     }
 
     /// The faults, or this if there are none.
-    fn unless(self, faults: impl IntoIterator<Item = Self>) -> Vec<Self> {
+    fn or_faults(self, faults: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let faults: Vec<_> = faults.into_iter().collect();
         if faults.is_empty() { vec![self] } else { faults }
     }
@@ -69,26 +69,26 @@ impl Finding {
 pub struct Findings(pub Vec<Finding>);
 
 impl Findings {
-    pub fn count(&self, verdict: Verdict) -> usize {
+    pub fn count(&self, verdict: Severity) -> usize {
         self.0.iter().filter(|finding| finding.verdict == verdict).count()
     }
 
     pub fn to_json(&self) -> Value {
-        json!({"format": FORMAT, "ok": self.count(Verdict::Problem) == 0, "checks": self.0})
+        json!({"format": FORMAT, "ok": self.count(Severity::Problem) == 0, "checks": self.0})
     }
 
     pub fn to_text(&self) -> String {
         let mut out = String::new();
         for Finding { check, verdict, text, fix } in &self.0 {
             let verdict = match verdict {
-                Verdict::Ok => "ok",
-                Verdict::Warning => "warning",
-                Verdict::Problem => "PROBLEM",
+                Severity::Ok => "ok",
+                Severity::Warning => "warning",
+                Severity::Problem => "PROBLEM",
             };
             out += &format!("{verdict:<9}{check:<16}{}\n", printable(text));
             out.extend(fix.iter().map(|fix| format!("{:25}fix: {}\n", "", printable(fix))));
         }
-        let (problems, warnings) = (self.count(Verdict::Problem), self.count(Verdict::Warning));
+        let (problems, warnings) = (self.count(Severity::Problem), self.count(Severity::Warning));
         out + &format!("\nProblems: {problems}. Warnings: {warnings}.\n")
     }
 }

@@ -1,10 +1,10 @@
 //! The checks of a node. Those about its addresses and its plan only print the report.
 
-use reconcilers::bgp::report::{AddressState, Check, Delay, Description, Problem, Report};
+use reconcilers::bgp::report::{AddressState, Delay, Description, InCheck, Problem, Report};
 use reconcilers::bgp::{Prerequisite, profile};
 use reconcilers::state::Backend;
 
-use super::{Finding, Verdict, bgp, host, overlays, ovn_bgp};
+use super::{Finding, Severity, bgp, host, overlays, ovn_bgp};
 use crate::config::Config;
 use crate::node::Pass;
 
@@ -80,9 +80,9 @@ impl Finding {
     pub(super) fn of(problem: Problem) -> Option<Self> {
         let Description { text, check, check_text, fix, .. } = problem.describe();
         let (check, verdict) = match check {
-            Check::Fails(check) => (check, Verdict::Problem),
-            Check::Warns(check) => (check, Verdict::Warning),
-            Check::Silent => return None,
+            InCheck::Fails(check) => (check, Severity::Problem),
+            InCheck::Warns(check) => (check, Severity::Warning),
+            InCheck::Silent => return None,
         };
         Some(Self { check, verdict, text: check_text.unwrap_or(text), fix: fix.map(str::to_owned) })
     }
@@ -92,5 +92,5 @@ fn backends(pass: &Pass) -> Vec<Finding> {
     let unreadable = pass.observed.unreadable.iter().filter(|(backend, _)| *backend != Backend::Frr);
     let unreadable =
         unreadable.map(|(part, why)| Finding::problem("host", format!("cannot read {part}: {why}")));
-    Finding::ok("host", "the kernel and the bridges' flows can be read").unless(unreadable)
+    Finding::ok("host", "the kernel and the bridges' flows can be read").or_faults(unreadable)
 }

@@ -19,12 +19,12 @@ const CHECK: &str = "evpn";
 pub(super) async fn faults(
     pass: &Pass,
     vnis: &BTreeSet<Vni>,
-    console: &mut BgpdQuery,
+    query: &mut BgpdQuery,
 ) -> Result<Vec<Finding>, String> {
     if vnis.is_empty() {
         return Ok(Vec::new());
     }
-    let unresolved = console.unresolved_next_hops().await?;
+    let unresolved = query.unresolved_next_hops().await?;
     if !unresolved.is_empty() {
         let text = format!("FRR has no route to {}, so it uses no route from there", some_of(&unresolved));
         let fix = "have each node announce its tunnel endpoint with \"network\", and the others accept it with \
@@ -32,20 +32,20 @@ pub(super) async fn faults(
                    with \"ip nht resolve-via-default\"";
         return Ok(vec![Finding::problem(CHECK, text).fix(fix)]);
     }
-    Ok(Vec::from_iter(as_loop(pass, vnis, console).await?))
+    Ok(Vec::from_iter(as_loop(pass, vnis, query).await?))
 }
 
 /// A node counts loops whenever a peer sends it back its own routes. So they matter only if routes are missing.
 async fn as_loop(
     pass: &Pass,
     vnis: &BTreeSet<Vni>,
-    console: &mut BgpdQuery,
+    query: &mut BgpdQuery,
 ) -> Result<Option<Finding>, String> {
-    let peers = console.loop_checking_peers().await?;
+    let peers = query.loop_checking_peers().await?;
     let Some(peer) = peers.first() else { return Ok(None) };
     let mut heard = BTreeMap::new();
     for &vni in vnis {
-        heard.insert(vni, console.relayed_endpoints(vni, vrf_of(pass, vni)).await?.len());
+        heard.insert(vni, query.relayed_endpoints(vni, vrf_of(pass, vni)).await?.len());
     }
     let cause = format!("FRR drops as a loop the routes from {} that have its own AS", some_of(&peers));
     let finding = match other_hosts(pass) {

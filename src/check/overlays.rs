@@ -10,7 +10,7 @@ use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, Sta
 use reconcilers::text::some_of;
 use reconcilers::vpn::Vni;
 
-use super::{Finding, Verdict, other_nodes};
+use super::{Finding, Severity, other_nodes};
 use crate::config::Config;
 use crate::frr::{self, BgpdQuery, Inspection};
 use crate::node::Pass;
@@ -29,14 +29,14 @@ fn tunnels(pass: &Pass) -> impl Iterator<Item = (Vni, IfName, IpAddr)> {
 pub(super) async fn evpn(
     even_without_tunnels: bool,
     pass: Option<&Pass>,
-    console: &mut BgpdQuery,
+    query: &mut BgpdQuery,
     statements: &[Statement],
     sessions: &[BgpSession],
 ) -> Result<Vec<Finding>, String> {
     const CHECK: &str = "evpn";
     let tunnels: Vec<_> = pass.into_iter().flat_map(tunnels).collect();
     let verdict =
-        if even_without_tunnels || !tunnels.is_empty() { Verdict::Problem } else { Verdict::Warning };
+        if even_without_tunnels || !tunnels.is_empty() { Severity::Problem } else { Severity::Warning };
     let lack = |text, line| {
         let fix = format!("add \"{line}\" to \"address-family l2vpn evpn\" of the default BGP instance");
         Finding::new(CHECK, verdict, text).fix(fix)
@@ -48,7 +48,7 @@ pub(super) async fn evpn(
     {
         faults.push(lack("FRR announces no VNI", "advertise-all-vni"));
     } else {
-        let known = console.vnis().await?;
+        let known = query.vnis().await?;
         let exists = |device| pass.is_some_and(|pass| pass.observed.link(device).is_some());
         let unknown = tunnels.iter().filter(|(vni, device, _)| exists(*device) && !known.contains(vni));
         let unknown: BTreeSet<_> = unknown.map(|(vni, ..)| vni).collect();
@@ -61,12 +61,12 @@ pub(super) async fn evpn(
         faults.push(lack("no EVPN session is established", "neighbor PEER activate"));
     } else if let Some(pass) = pass.filter(|_| faults.is_empty()) {
         let vnis = tunnels.iter().filter(|(_, device, _)| pass.observed.link(*device).is_some());
-        faults.extend(other_nodes::faults(pass, &vnis.map(|(vni, ..)| *vni).collect(), console).await?);
+        faults.extend(other_nodes::faults(pass, &vnis.map(|(vni, ..)| *vni).collect(), query).await?);
     }
     faults.extend(pass.and_then(|pass| endpoint(pass, &tunnels)).map(|text| {
         Finding::problem(CHECK, text).fix("set evpn_local_ip to an address of this node, or put a /32 on lo")
     }));
-    Ok(Finding::ok(CHECK, format!("a session is established, for {} VNIs", tunnels.len())).unless(faults))
+    Ok(Finding::ok(CHECK, format!("a session is established, for {} VNIs", tunnels.len())).or_faults(faults))
 }
 
 fn endpoint(pass: &Pass, tunnels: &[(Vni, IfName, IpAddr)]) -> Option<String> {
@@ -116,10 +116,10 @@ pub(super) fn bfd(pass: &Pass) -> Vec<Finding> {
     let fault = |peer: &str| {
         let same_family = |other: &str| other.contains(':') == peer.contains(':');
         let has_other = up.iter().flat_map(|row| row.values("dst_ip")).any(same_family);
-        let verdict = if has_other { Verdict::Warning } else { Verdict::Problem };
+        let verdict = if has_other { Severity::Warning } else { Severity::Problem };
         Finding::new(CHECK, verdict, format!("the session with {peer} is not up, so OVN does not use it"))
             .fix("check the uplink, and that the peer answers BFD; or set bfd = false")
     };
     Finding::ok(CHECK, format!("{} sessions are up", up.len()))
-        .unless(down.iter().flat_map(|row| row.values("dst_ip")).map(fault))
+        .or_faults(down.iter().flat_map(|row| row.values("dst_ip")).map(fault))
 }

@@ -14,11 +14,11 @@ const CHECK: &str = "ovn-bgp";
 /// `RTPROT_OVN`.
 const OVN_PROTOCOL: u8 = 84;
 
-const NEUTRONS_ROUTER: &str = "bgp-lr-main";
+const NEUTRON_ROUTER: &str = "bgp-lr-main";
 /// The keys in Open vSwitch's `external_ids` by which Neutron's agent, and OVN, set up a node for it.
 const SETTINGS: [&str; 2] = ["neutron-bgp-peer-bridges", "dynamic-routing-port-mapping"];
 /// The defaults of Neutron's `[bgp] chassis_router_vrf_id` and `main_router_vrf_id`.
-const NEUTRONS_TABLES: [u32; 2] = [10, 42];
+const NEUTRON_TABLES: [u32; 2] = [10, 42];
 
 pub(super) fn all(pass: &Pass) -> Vec<Finding> {
     let routes = pass.observed.objects.iter().filter_map(as_route);
@@ -34,7 +34,7 @@ pub(super) fn all(pass: &Pass) -> Vec<Finding> {
     let mut theirs: BTreeSet<_> = vrfs.iter().copied().filter_map(table_of).collect();
     theirs.extend(routes.iter().map(|route| route.table));
     if theirs.is_empty() && configured.is_some() {
-        theirs.extend(NEUTRONS_TABLES);
+        theirs.extend(NEUTRON_TABLES);
     }
     let shared = our_tables(pass).into_iter().filter(|table| theirs.contains(table)).map(|table| {
         Finding::problem(CHECK, format!("{sign}, and OVN's own BGP uses routing table {table}, as this program does"))
@@ -51,16 +51,16 @@ pub(super) fn all(pass: &Pass) -> Vec<Finding> {
     });
     Finding::warning(CHECK, format!("{sign}, so OVN's own BGP is in use"))
         .fix("unless the two are meant for different networks, run only one of them")
-        .unless(shared.chain(twice))
+        .or_faults(shared.chain(twice))
 }
 
 /// Says what shows that it is turned on, even if it has written nothing on this host yet.
 fn configured(pass: &Pass) -> Option<String> {
     let setting = SETTINGS.into_iter().find(|key| pass.snapshot.ovs.rows.setting(key).is_some());
     let has_router = matches!(&pass.snapshot.ovn, Ovn::Northbound(view)
-        if view.rows.all_routers().any(|router| &*router.id == NEUTRONS_ROUTER));
+        if view.rows.all_routers().any(|router| &*router.id == NEUTRON_ROUTER));
     (setting.map(|key| format!("Open vSwitch has external_ids:{key}")))
-        .or_else(|| has_router.then(|| format!("OVN has the router {NEUTRONS_ROUTER}")))
+        .or_else(|| has_router.then(|| format!("OVN has the router {NEUTRON_ROUTER}")))
 }
 
 fn our_tables(pass: &Pass) -> BTreeSet<u32> {

@@ -15,7 +15,7 @@ use crate::check::{self, Finding};
 use crate::config::Config;
 use crate::db_source::{DbSources, SavedDatabases};
 use crate::node::{Applied, Inputs, Node, NodeSnapshot, Pass, WriterLock};
-use crate::status::{self, Status};
+use crate::status::{self, DaemonStatus};
 
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -55,7 +55,7 @@ impl NodeRole {
         // A daemon that cannot write rt_tables leaves tables unnamed. Root's plan must too, or it would never be empty.
         let daemon = timeout(DAEMON_TIMEOUT, status::ask(std::slice::from_ref(&self.config.state_dir))).await;
         node.rt_tables_read_only =
-            matches!(daemon, Ok(Ok(Status { node: Some(daemon), .. })) if daemon.rt_tables_read_only);
+            matches!(daemon, Ok(Ok(DaemonStatus { node: Some(daemon), .. })) if daemon.rt_tables_read_only);
         Ok(node)
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Exit;
 use super::args::{Format, PlanFormat};
-use crate::check::{Findings, Verdict};
+use crate::check::{Findings, Severity};
 
 /// Holds what a command prints, which is text or the JSON document `D`, and decides its exit status.
 pub struct Output<D = Value> {
@@ -58,7 +58,7 @@ impl Output {
             Format::Text => Self::text(findings.to_text()),
             Format::Json => Self::json(findings.to_json()),
         };
-        output.with_work_left(findings.count(Verdict::Problem) > 0)
+        output.with_work_left(findings.count(Severity::Problem) > 0)
     }
 }
 

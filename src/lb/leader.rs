@@ -129,7 +129,7 @@ impl Leader<'_> {
             daemon.publish(|state| {
                 state.audits += 1;
                 if problem.is_none() {
-                    state.last_audit = Some(status::now());
+                    state.last_audit = Some(status::unix_time());
                     // Their passes are due, and count as under way from now.
                     state.count = self.cache.api.borrow().balancers.len();
                     state.running = state.count.max(1);
@@ -197,7 +197,7 @@ fn record_outcome(state: &mut BalancerStatus, job: Job, outcome: Outcome) {
         state.unfinished_passes += 1;
         state
             .pending
-            .insert(id, PendingBalancer { since: old.map_or_else(status::now, |old| old.since), why });
+            .insert(id, PendingBalancer { since: old.map_or_else(status::unix_time, |old| old.since), why });
     }
     replace_warnings(&mut state.warnings, id, outcome.warnings);
     replace_warnings(&mut state.unknown, id, outcome.unknown);

@@ -4,14 +4,14 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 
-use super::executor::{Executor, Outcome};
+use super::executor::{ChangeOutcome, Executor};
 use super::{Node, Pass, WriterLock};
 
 /// How often `apply` tries a change before it gives up on it.
-const ATTEMPTS: u32 = 4;
+const MAX_ATTEMPTS: u32 = 4;
 
 /// Ends `apply` even if the cloud, or another program, never stops changing the node.
-const MOST_PASSES: u32 = 100;
+const MAX_PASSES: u32 = 100;
 
 pub struct Applied {
     pub changes: usize,
@@ -46,18 +46,18 @@ impl Node {
     pub async fn apply(&mut self, first: Pass, _lock: &WriterLock) -> Result<Applied> {
         let (mut executor, mut pass, mut changes) = (Executor::default(), first, 0);
         let mut read_back = false;
-        for _ in 0..MOST_PASSES {
+        for _ in 0..MAX_PASSES {
             let now = Instant::now();
             let mut outcomes = executor.run(&pass.plan, &self.host, now).await;
             while let Some(batch) = executor.next_batch().await {
                 outcomes.extend(batch);
             }
-            outcomes.iter().filter(|outcome| outcome.result.is_err()).for_each(Outcome::log);
+            outcomes.iter().filter(|outcome| outcome.result.is_err()).for_each(ChangeOutcome::log);
             let made = outcomes.iter().filter(|outcome| outcome.result.is_ok()).count();
             changes += made;
 
             let worth_retrying =
-                executor.retries.fewest_failures().is_some_and(|failures| failures < ATTEMPTS);
+                executor.retries.fewest_failures().is_some_and(|failures| failures < MAX_ATTEMPTS);
             match executor.retries.next_retry(now).filter(|_| worth_retrying) {
                 _ if made > 0 => {}
                 Some(time) => tokio::time::sleep_until(time.into()).await,

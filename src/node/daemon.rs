@@ -57,15 +57,15 @@ pub async fn run(
     lock: &WriterLock,
     mut replacements: mpsc::Receiver<ConnectedNode>,
 ) -> Result<Infallible> {
-    let mut prepared = tokio::select! {
+    let mut connected = tokio::select! {
         first = ConnectedNode::at_start(config, db_sources, store) => first?,
         Some(replacement) = replacements.recv() => replacement,
     };
     info!(version = env!("CARGO_PKG_VERSION"), "reconciling this node");
     let (mut executor, mut pass_log) = (Executor::default(), PassLog::new(store.clone()));
     loop {
-        prepared.node.start_writing(&prepared.config, lock);
-        prepared = reconcile(prepared, &mut executor, &mut pass_log, &mut replacements).await;
+        connected.node.start_writing(&connected.config, lock);
+        connected = reconcile(connected, &mut executor, &mut pass_log, &mut replacements).await;
     }
 }
 
@@ -76,7 +76,7 @@ async fn reconcile(
     pass_log: &mut PassLog,
     replacements: &mut mpsc::Receiver<ConnectedNode>,
 ) -> ConnectedNode {
-    let mut audits = every(config.reconcile_interval);
+    let mut audits = audit_timer(config.reconcile_interval);
     let (sender, mut missed_addresses) = mpsc::channel(1);
     pass_log.store.follow_databases(node.inputs.probes());
     let dir = config.frr_socket_dir.clone();
@@ -92,7 +92,7 @@ async fn reconcile(
         debug!(actions, elapsed = ?started.elapsed(), "pass");
 
         let expiry = node.inputs.expiry().filter(|expiry| *expiry > started);
-        let alarm = executor.retries.next_retry(started).into_iter().chain(expiry).min();
+        let deadline = executor.retries.next_retry(started).into_iter().chain(expiry).min();
         // The sources run on this thread too, and must get their turn even if the next wake-up is due.
         tokio::task::yield_now().await;
         tokio::select! {
@@ -102,12 +102,12 @@ async fn reconcile(
             Some(subjects) = missed_addresses.recv() => missed = subjects,
             _ = audits.tick() => node.audit().await,
             () = node.wake.notified() => {}
-            () = sleep_until(alarm.unwrap_or(started).into()), if alarm.is_some() => {}
+            () = sleep_until(deadline.unwrap_or(started).into()), if deadline.is_some() => {}
         }
     }
 }
 
-fn every(period: Duration) -> Interval {
+fn audit_timer(period: Duration) -> Interval {
     let period = period.clamp(Duration::from_secs(1), Duration::from_secs(1 << 30));
     let mut ticks = interval_at((Instant::now() + period).into(), period);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -19,7 +19,7 @@ use super::host::Host;
 use super::retries::Retries;
 
 /// One attempt at one change.
-pub(super) struct Outcome {
+pub(super) struct ChangeOutcome {
     pub change: Change<HostObject>,
     pub subject: Subject,
     pub reason: String,
@@ -36,7 +36,7 @@ pub(super) enum Motive {
     Repeat,
 }
 
-impl Outcome {
+impl ChangeOutcome {
     fn new(plan: &Plan<HostObject>, action: &Action<HostObject>, result: Result<(), String>) -> Self {
         let reason = plan.reason(&action.subject).to_owned();
         Self {
@@ -66,12 +66,12 @@ impl Outcome {
 pub(super) struct Executor {
     pub retries: Retries,
     in_flight: BTreeMap<Backend, Vec<Action<HostObject>>>,
-    batches: FuturesUnordered<BoxFuture<'static, (Backend, Vec<Outcome>)>>,
+    batches: FuturesUnordered<BoxFuture<'static, (Backend, Vec<ChangeOutcome>)>>,
 }
 
 impl Executor {
     /// Does what can be done now, and returns the outcomes of the kernel's actions.
-    pub async fn run(&mut self, plan: &Plan<HostObject>, host: &Host, now: Instant) -> Vec<Outcome> {
+    pub async fn run(&mut self, plan: &Plan<HostObject>, host: &Host, now: Instant) -> Vec<ChangeOutcome> {
         self.retries.keep_planned(plan, now);
         let mut succeeded = vec![false; plan.actions.len()];
         let mut left: Vec<_> = plan.actions.iter().enumerate().collect();
@@ -98,7 +98,7 @@ impl Executor {
                 attempted.push((*action, result.map_err(|failure| failure.to_string())));
             }
         }
-        let outcomes = attempted.into_iter().map(|(action, result)| Outcome::new(plan, action, result));
+        let outcomes = attempted.into_iter().map(|(action, result)| ChangeOutcome::new(plan, action, result));
         let mut outcomes = self.record(outcomes.collect());
         // They go one at a time, because a device that loses its last IPv4 address loses its routes too.
         for object in &plan.repeats {
@@ -107,7 +107,8 @@ impl Executor {
             let mut results = host.kernel.apply(&[&Change::Remove(object.clone())]).await;
             results.extend(host.kernel.apply(&[&action.change]).await);
             let result = results.into_iter().try_for_each(|result| result.map_err(|error| error.to_string()));
-            outcomes.push(Outcome { motive: Motive::Repeat, ..Outcome::new(plan, &action, result) });
+            outcomes
+                .push(ChangeOutcome { motive: Motive::Repeat, ..ChangeOutcome::new(plan, &action, result) });
         }
         outcomes
     }
@@ -126,7 +127,7 @@ impl Executor {
         };
         let unanswered = || Err(format!("{backend} gave no answer"));
         let mut outcomes: Vec<_> =
-            actions.iter().map(|action| Outcome::new(plan, action, unanswered())).collect();
+            actions.iter().map(|action| ChangeOutcome::new(plan, action, unanswered())).collect();
         let task = tokio::spawn(work);
         self.in_flight.insert(backend, actions.into_iter().cloned().collect());
         self.batches.push(Box::pin(async move {
@@ -147,13 +148,13 @@ impl Executor {
     }
 
     /// Waits for a background batch to end. `None` if there is none.
-    pub async fn next_batch(&mut self) -> Option<Vec<Outcome>> {
+    pub async fn next_batch(&mut self) -> Option<Vec<ChangeOutcome>> {
         let (backend, outcomes) = self.batches.next().await?;
         self.in_flight.remove(&backend);
         Some(self.record(outcomes))
     }
 
-    fn record(&mut self, mut outcomes: Vec<Outcome>) -> Vec<Outcome> {
+    fn record(&mut self, mut outcomes: Vec<ChangeOutcome>) -> Vec<ChangeOutcome> {
         let now = Instant::now();
         for outcome in &mut outcomes {
             outcome.result = self.retries.record(&outcome.change, outcome.result.clone(), now);

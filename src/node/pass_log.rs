@@ -8,28 +8,28 @@ use reconcilers::bgp::report::Problem;
 use reconcilers::plan::{Inventory, Object};
 use reconcilers::state::{Backend, HostObject, Key};
 
-use super::executor::{Executor, Motive, Outcome};
+use super::executor::{ChangeOutcome, Executor, Motive};
 use super::{Node, Pass};
 use crate::problem_log::ProblemLog;
-use crate::status::{Event, LastPlan, StatusStore, now};
+use crate::status::{Attempt, LastPlan, StatusStore, unix_time};
 
 pub(super) struct PassLog {
     pub store: StatusStore,
-    warned: ProblemLog,
-    previous: Previous,
+    problems: ProblemLog,
+    previous: PreviousPass,
     /// The places that someone else has changed, and that are not repaired yet.
     drifted: BTreeSet<Key>,
 }
 
 /// What the pass before saw, and what it set out to change.
 #[derive(Default)]
-struct Previous {
+struct PreviousPass {
     objects: Option<Inventory<HostObject>>,
     unreadable: Vec<Backend>,
     planned: BTreeSet<Key>,
 }
 
-impl Previous {
+impl PreviousPass {
     /// Whether what is at `key` has changed since, and not by our doing.
     fn was_disturbed(&self, key: &Key, is_surplus: bool, now: &Inventory<HostObject>) -> bool {
         let Some(before) = self.objects.as_ref().map(|objects| objects.get(key)) else { return false };
@@ -40,18 +40,23 @@ impl Previous {
 
 impl PassLog {
     pub fn new(store: StatusStore) -> Self {
-        Self { store, warned: ProblemLog::default(), previous: Previous::default(), drifted: BTreeSet::new() }
+        Self {
+            store,
+            problems: ProblemLog::default(),
+            previous: PreviousPass::default(),
+            drifted: BTreeSet::new(),
+        }
     }
 
-    pub fn end_pass(&mut self, pass: Pass, outcomes: Vec<Outcome>, executor: &Executor, node: &Node) {
+    pub fn end_pass(&mut self, pass: Pass, outcomes: Vec<ChangeOutcome>, executor: &Executor, node: &Node) {
         let planned = self.find_drift(&pass, executor.is_idle());
         self.record(outcomes);
-        self.warn_once(&pass);
+        self.log_problems(&pass);
 
         let Pass { desired, observed, plan, .. } = pass;
         let errors = plan.actions.iter().map(|action| executor.retries.error(&action.change));
         let unreadable = observed.unreadable.iter().map(|(backend, _)| *backend).collect();
-        self.previous = Previous { objects: Some(observed.objects), unreadable, planned };
+        self.previous = PreviousPass { objects: Some(observed.objects), unreadable, planned };
         self.store.end_pass(LastPlan {
             errors: errors.enumerate().filter_map(|(at, error)| Some((at, error?.to_owned()))).collect(),
             desired,
@@ -84,7 +89,7 @@ impl PassLog {
     }
 
     /// Logs and counts attempts at changes.
-    pub fn record(&mut self, mut outcomes: Vec<Outcome>) {
+    pub fn record(&mut self, mut outcomes: Vec<ChangeOutcome>) {
         for outcome in &mut outcomes {
             let is_made = outcome.motive == Motive::Converge && outcome.result.is_ok();
             if is_made && !self.drifted.is_empty() && self.drifted.remove(&outcome.change.object().key()) {
@@ -93,8 +98,8 @@ impl PassLog {
             outcome.log();
         }
         let changes = outcomes.iter().filter(|outcome| outcome.motive != Motive::Repeat);
-        let latest = changes.rev().take(StatusStore::MAX_RECENT).map(|outcome| Event {
-            time: now(),
+        let latest = changes.rev().take(StatusStore::MAX_RECENT).map(|outcome| Attempt {
+            time: unix_time(),
             action: outcome.change.verb().to_owned(),
             object: outcome.change.object().to_string(),
             subject: outcome.subject.to_string(),
@@ -103,7 +108,7 @@ impl PassLog {
             error: outcome.result.clone().err(),
         });
         self.store.record_attempts(latest.collect(), |counters| {
-            for Outcome { motive, result, .. } in &outcomes {
+            for ChangeOutcome { motive, result, .. } in &outcomes {
                 match (motive, result) {
                     (Motive::Repeat, _) => counters.reannouncements += 1,
                     (_, Ok(())) => counters.changes += 1,
@@ -115,7 +120,7 @@ impl PassLog {
     }
 
     /// Logs each problem when it appears and when it goes.
-    fn warn_once(&mut self, pass: &Pass) {
+    fn log_problems(&mut self, pass: &Pass) {
         let settling = pass.is_fetching() || pass.observed.is_loading();
         if settling {
             return;
@@ -123,6 +128,6 @@ impl PassLog {
         let plan = &pass.plan;
         let obstacles = plan.waiting.iter().map(|waiting| format!("waiting: {}", waiting.why));
         let foreign = plan.foreign.iter().map(|kept| Problem::Foreign(kept).describe().text);
-        self.warned.update(plan.notices.iter().cloned().chain(obstacles).chain(foreign));
+        self.problems.update(plan.notices.iter().cloned().chain(obstacles).chain(foreign));
     }
 }

@@ -10,20 +10,20 @@ use reconcilers::state::{HostObject, Key};
 use crate::backoff::Backoff;
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LONGEST_DELAY: Duration = Duration::from_secs(30);
+const MAX_DELAY: Duration = Duration::from_secs(30);
 
 /// A change that is planned again this soon after it was made has been undone. Its next attempt never waits
 /// longer than this, since the cause may be a link that has now stopped flapping.
-const STICKS_AFTER: Duration = Duration::from_secs(2);
+const UNDO_WINDOW: Duration = Duration::from_secs(2);
 
 /// A change that is undone this many times running is slowed like a failure, so that the daemon does not spin.
-const MOST_REPEATS: u32 = 3;
+const MAX_UNDONE: u32 = 3;
 
 /// How many successes each pass begins to watch. A fight over more objects reaches the rest in later passes,
 /// and a large plan pays for no more than these.
-const NEWLY_WATCHED: usize = 64;
+const MAX_NEWLY_WATCHED: usize = 64;
 
-struct Attempts {
+struct RetryState {
     change: Change<HostObject>,
     successes: u32,
     failures: u32,
@@ -34,9 +34,9 @@ struct Attempts {
     error: Option<String>,
 }
 
-impl Attempts {
+impl RetryState {
     /// What undoes a change may leave something else in its place each time.
-    fn are_at(&self, change: &Change<HostObject>) -> bool {
+    fn concerns(&self, change: &Change<HostObject>) -> bool {
         self.change == *change || self.successes > 0 && self.change.object() == change.object()
     }
 }
@@ -44,11 +44,11 @@ impl Attempts {
 #[derive(Default)]
 pub(super) struct Retries {
     /// By key, and by whether the change is a removal.
-    attempts: BTreeMap<(Key, bool), Attempts>,
+    attempts: BTreeMap<(Key, bool), RetryState>,
     newly_watched: usize,
 }
 
-fn slot(change: &Change<HostObject>) -> (Key, bool) {
+fn retry_key(change: &Change<HostObject>) -> (Key, bool) {
     (change.object().key(), change.is_removal())
 }
 
@@ -57,18 +57,20 @@ impl Retries {
     pub fn keep_planned(&mut self, plan: &Plan<HostObject>, now: Instant) {
         self.newly_watched = 0;
         let mut old = std::mem::take(&mut self.attempts);
-        old.retain(|_, attempts| attempts.made.is_none_or(|made| now < made + STICKS_AFTER));
+        old.retain(|_, attempts| attempts.made.is_none_or(|made| now < made + UNDO_WINDOW));
         for action in &plan.actions {
             if old.is_empty() {
                 break;
             }
-            let slot = slot(&action.change);
+            let retry_key = retry_key(&action.change);
             // It is we who undo this one, as when a port goes up and down.
-            if let Some(reversed) = old.get_mut(&(slot.0.clone(), !slot.1)) {
+            if let Some(reversed) = old.get_mut(&(retry_key.0.clone(), !retry_key.1)) {
                 reversed.made = None;
             }
-            if let Some(attempts) = old.remove(&slot).filter(|attempts| attempts.are_at(&action.change)) {
-                self.attempts.insert(slot, Attempts { made: None, ..attempts });
+            if let Some(attempts) =
+                old.remove(&retry_key).filter(|attempts| attempts.concerns(&action.change))
+            {
+                self.attempts.insert(retry_key, RetryState { made: None, ..attempts });
             }
         }
         self.attempts.extend(old.into_iter().filter(|(_, attempts)| attempts.made.is_some()));
@@ -76,7 +78,7 @@ impl Retries {
 
     pub fn is_due(&self, change: &Change<HostObject>, now: Instant) -> bool {
         self.attempts.is_empty()
-            || self.attempts.get(&slot(change)).and_then(|a| a.not_before).is_none_or(|time| time <= now)
+            || self.attempts.get(&retry_key(change)).and_then(|a| a.not_before).is_none_or(|time| time <= now)
     }
 
     /// Notes an attempt. Returns its result, which is a failure if the change does not stick.
@@ -87,17 +89,17 @@ impl Retries {
         now: Instant,
     ) -> Result<(), String> {
         let is_made = result.is_ok();
-        let attempts = match self.attempts.entry(slot(change)) {
+        let attempts = match self.attempts.entry(retry_key(change)) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(_) if is_made && self.newly_watched == NEWLY_WATCHED => return result,
+            Entry::Vacant(_) if is_made && self.newly_watched == MAX_NEWLY_WATCHED => return result,
             Entry::Vacant(place) => {
                 self.newly_watched += usize::from(is_made);
-                place.insert(Attempts {
+                place.insert(RetryState {
                     change: change.clone(),
                     successes: 0,
                     failures: 0,
                     made: None,
-                    backoff: Backoff::new(FIRST_DELAY, LONGEST_DELAY),
+                    backoff: Backoff::new(FIRST_DELAY, MAX_DELAY),
                     not_before: None,
                     error: None,
                 })
@@ -105,12 +107,12 @@ impl Retries {
         };
         attempts.successes += u32::from(is_made);
         attempts.made = is_made.then_some(now);
-        let result = result.and(if attempts.successes > MOST_REPEATS {
+        let result = result.and(if attempts.successes > MAX_UNDONE {
             Err("it was made, but is undone each time; check that ovn-bgp-agent is stopped".to_owned())
         } else {
             Ok(())
         });
-        let longest = if is_made { STICKS_AFTER } else { LONGEST_DELAY };
+        let longest = if is_made { UNDO_WINDOW } else { MAX_DELAY };
         attempts.failures += u32::from(result.is_err());
         attempts.not_before = result.is_err().then(|| now + attempts.backoff.delay().min(longest));
         attempts.error = result.clone().err();
@@ -119,7 +121,7 @@ impl Retries {
 
     /// Why the last attempt at this change failed, if it did.
     pub fn error(&self, change: &Change<HostObject>) -> Option<&str> {
-        self.attempts.get(&slot(change))?.error.as_deref()
+        self.attempts.get(&retry_key(change))?.error.as_deref()
     }
 
     /// The next time after `now` at which a change is due.
@@ -157,8 +159,8 @@ mod tests {
             retries.next_retry(now).unwrap() - now
         };
         let delays: Vec<_> = (0..20).map(|_| fail()).collect();
-        assert!(delays[0] <= FIRST_DELAY && delays[2] > FIRST_DELAY && delays[19] <= LONGEST_DELAY);
-        assert!(retries.is_due(&failing, now + LONGEST_DELAY));
+        assert!(delays[0] <= FIRST_DELAY && delays[2] > FIRST_DELAY && delays[19] <= MAX_DELAY);
+        assert!(retries.is_due(&failing, now + MAX_DELAY));
         retries.keep_planned(&Plan::default(), now);
         assert!(retries.is_due(&failing, now));
     }
@@ -205,10 +207,10 @@ mod tests {
             made += pass(&mut retries, &changes, now);
             pass(&mut retries, &changes, now);
             let next = retries.next_retry(now).unwrap_or(now);
-            assert!(next - now <= STICKS_AFTER);
+            assert!(next - now <= UNDO_WINDOW);
             now = next;
         }
-        assert!(made <= 3 && now - start > 40 * STICKS_AFTER);
+        assert!(made <= 3 && now - start > 40 * UNDO_WINDOW);
     }
 
     #[test]
@@ -219,7 +221,7 @@ mod tests {
         }
         for _ in 0..10 {
             assert_eq!(pass(&mut retries, &[add(to)], now), 1);
-            now += STICKS_AFTER;
+            now += UNDO_WINDOW;
         }
     }
 
@@ -228,9 +230,9 @@ mod tests {
         let (mut retries, now) = (Retries::default(), Instant::now());
         let changes: Vec<_> = (0..250).map(|n| add(&format!("192.0.2.{n}/32"))).collect();
         assert_eq!(pass(&mut retries, &changes, now), 250);
-        assert_eq!(retries.attempts.len(), NEWLY_WATCHED);
+        assert_eq!(retries.attempts.len(), MAX_NEWLY_WATCHED);
         assert_eq!([(); 7].map(|()| pass(&mut retries, &changes, now)).last(), Some(&0));
-        pass(&mut retries, &[], now + STICKS_AFTER);
+        pass(&mut retries, &[], now + UNDO_WINDOW);
         assert!(retries.attempts.is_empty());
     }
 }

@@ -5,19 +5,19 @@ use std::time::SystemTime;
 
 use im::OrdMap;
 use ipnet::IpNet;
-use reconcilers::bgp::report::{Listing, Problem, ProblemKind};
+use reconcilers::bgp::report::{InStatus, Problem, ProblemKind};
 use reconcilers::state::{BgpSession, MgmtdLock};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub(super) const FORMAT: u32 = 1;
 
-pub fn now() -> u64 {
+pub fn unix_time() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Status {
+pub struct DaemonStatus {
     pub format: u32,
     pub version: String,
     pub time: u64,
@@ -27,8 +27,8 @@ pub struct Status {
     pub problems: Vec<ProblemEntry>,
     /// What deserves a look, but leaves the daemon ready.
     pub warnings: Vec<String>,
-    pub last_reload: Option<Reload>,
-    pub node: Option<Node>,
+    pub last_reload: Option<LastReload>,
+    pub node: Option<NodeStatus>,
     pub load_balancers: Option<BalancerStatus>,
 }
 
@@ -39,7 +39,7 @@ pub struct ProblemEntry {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Reload {
+pub struct LastReload {
     pub time: u64,
     /// Why it was refused.
     pub error: Option<String>,
@@ -73,36 +73,36 @@ impl SourceAges {
         for source in sources {
             let is_up = source.problem.is_none();
             source.since =
-                self.0.get(&source.name).filter(|old| old.0 == is_up).map_or_else(now, |old| old.1);
+                self.0.get(&source.name).filter(|old| old.0 == is_up).map_or_else(unix_time, |old| old.1);
             self.0.insert(source.name.clone(), (is_up, source.since));
         }
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Node {
+pub struct NodeStatus {
     pub sources: Vec<SourceStatus>,
-    pub addresses: Addresses,
-    pub waiting: Vec<Delayed>,
-    pub failed: Vec<Failure>,
+    pub addresses: AddressCounts,
+    pub waiting: Vec<WaitingEntry>,
+    pub failed: Vec<FailedChange>,
     /// Changes that are put off because the desired state is in doubt.
     pub held: usize,
     /// The daemon may not give routing tables their names, and does without.
     pub rt_tables_read_only: bool,
     /// `None` until FRR has answered, and while it does not.
-    pub bgp: Option<Bgp>,
+    pub bgp: Option<BgpStatus>,
     /// Who has held the lock of FRR's mgmtd for some seconds.
     pub mgmtd_lock: Option<MgmtdLock>,
     #[serde(default)]
     pub refused_annotations: usize,
     pub last_pass: Option<LastPass>,
     /// Oldest first.
-    pub recent: Vec<Event>,
+    pub recent: Vec<Attempt>,
     pub counters: Counters,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Addresses {
+pub struct AddressCounts {
     pub announced: usize,
     pub waiting: usize,
     pub failed: usize,
@@ -110,14 +110,14 @@ pub struct Addresses {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Delayed {
+pub struct WaitingEntry {
     pub subject: String,
     pub why: String,
 }
 
 /// A change that is still planned, and whose last attempt failed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Failure {
+pub struct FailedChange {
     pub subject: String,
     pub action: String,
     pub object: String,
@@ -125,7 +125,7 @@ pub struct Failure {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Bgp {
+pub struct BgpStatus {
     pub checked: u64,
     pub sessions: Vec<BgpSession>,
     /// How many announced addresses reach at least one peer.
@@ -152,7 +152,7 @@ pub struct LastPass {
 
 /// One attempt at a change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Event {
+pub struct Attempt {
     pub time: u64,
     pub action: String,
     pub object: String,
@@ -209,14 +209,14 @@ pub struct PendingBalancer {
     pub why: String,
 }
 
-impl Status {
+impl DaemonStatus {
     /// Lists each problem where its description says.
     pub(super) fn add<'a>(&mut self, problems: impl IntoIterator<Item = Problem<'a>>) {
         for description in problems.into_iter().map(|problem| problem.describe()) {
             match description.status {
-                Listing::NotReady(kind) => self.problems.push(ProblemEntry { kind, text: description.text }),
-                Listing::Warning => self.warnings.push(description.text),
-                Listing::Unlisted => {}
+                InStatus::NotReady(kind) => self.problems.push(ProblemEntry { kind, text: description.text }),
+                InStatus::Warning => self.warnings.push(description.text),
+                InStatus::Unlisted => {}
             }
         }
     }

@@ -4,7 +4,7 @@
 
 use serde_json::json;
 
-use super::document::{BalancerStatus, FORMAT, Node, Status};
+use super::document::{BalancerStatus, DaemonStatus, FORMAT, NodeStatus};
 use super::socket;
 
 /// Returns what `status` prints for an answer, or `None` if it refuses the answer.
@@ -14,8 +14,9 @@ pub fn printed(answer: &[u8]) -> Option<String> {
 
 /// Returns a valid answer, in which each text has an escape character.
 pub fn seeds() -> Vec<Vec<u8>> {
-    let (node, load_balancers) = (Some(Node::default()), Some(BalancerStatus::default()));
-    let mut status = json!(Status { format: FORMAT, time: 9000, node, load_balancers, ..Status::default() });
+    let (node, load_balancers) = (Some(NodeStatus::default()), Some(BalancerStatus::default()));
+    let mut status =
+        json!(DaemonStatus { format: FORMAT, time: 9000, node, load_balancers, ..DaemonStatus::default() });
     let text = "a\u{1b}";
     status["version"] = json!(text);
     status["problems"] = json!([{"kind": "source", "text": text}]);

@@ -8,8 +8,8 @@ use tokio::time::timeout;
 
 use super::StatusStore;
 
-const LONGEST_SILENCE: Duration = Duration::from_secs(5);
-const LONGEST_PASS: Duration = Duration::from_secs(60);
+const THREAD_TIMEOUT: Duration = Duration::from_secs(5);
+const PASS_TIMEOUT: Duration = Duration::from_secs(60);
 
 static THREADS: Mutex<Vec<(&'static str, Handle)>> = Mutex::new(Vec::new());
 
@@ -32,11 +32,11 @@ pub(super) async fn stuck(store: &StatusStore) -> Option<&'static str> {
     let threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner).clone();
     for (name, thread) in threads {
         // A thread that has ended answers at once, with an error.
-        if timeout(LONGEST_SILENCE, thread.spawn(async {})).await.is_err() {
+        if timeout(THREAD_TIMEOUT, thread.spawn(async {})).await.is_err() {
             return Some(name);
         }
     }
-    store.pass_time().filter(|time| *time > LONGEST_PASS).map(|_| "a pass")
+    store.pass_time().filter(|time| *time > PASS_TIMEOUT).map(|_| "a pass")
 }
 
 #[tokio::test]
@@ -50,6 +50,6 @@ async fn a_blocked_thread_and_an_endless_pass_are_noticed() {
     runtime.shutdown_background();
     assert_eq!(stuck(&store).await, None);
 
-    store.begin_pass(std::time::Instant::now() - LONGEST_PASS * 2);
+    store.begin_pass(std::time::Instant::now() - PASS_TIMEOUT * 2);
     assert_eq!(stuck(&store).await, Some("a pass"));
 }

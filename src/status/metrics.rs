@@ -9,12 +9,12 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::document::{BalancerStatus, Node, Status};
+use super::document::{BalancerStatus, DaemonStatus, NodeStatus};
 
 /// The metrics of one scrape. The library ends each help text with a full stop, and each counter's name with `_total`.
-struct Page(Registry);
+struct MetricsPage(Registry);
 
-impl Page {
+impl MetricsPage {
     fn gauge(&mut self, name: &str, help: &str, value: impl TryInto<u64>) {
         self.0.register(name, help, ConstGauge::new(value.try_into().unwrap_or(u64::MAX)));
     }
@@ -41,8 +41,8 @@ impl Page {
     }
 }
 
-pub(super) fn render(status: &Status, pass_times: Option<Histogram>) -> Result<String, fmt::Error> {
-    let mut page = Page(Registry::with_prefix("ovn_reconciler"));
+pub(super) fn render(status: &DaemonStatus, pass_times: Option<Histogram>) -> Result<String, fmt::Error> {
+    let mut page = MetricsPage(Registry::with_prefix("ovn_reconciler"));
     page.labelled("build_info", "Always 1", ["version"], [([status.version.as_str()], 1)]);
     page.gauge("start_time_seconds", "When the daemon started", status.started);
     page.gauge("tasks", "Asynchronous tasks that are alive", super::liveness::tasks());
@@ -60,8 +60,8 @@ pub(super) fn render(status: &Status, pass_times: Option<Histogram>) -> Result<S
     prometheus_text::encode(&mut text, &page.0).map(|()| text)
 }
 
-fn of_node(node: &Node, page: &mut Page) {
-    let Node { addresses, counters, .. } = node;
+fn of_node(node: &NodeStatus, page: &mut MetricsPage) {
+    let NodeStatus { addresses, counters, .. } = node;
     let states = [
         (["announced"], addresses.announced),
         (["waiting"], addresses.waiting),
@@ -101,7 +101,7 @@ fn of_node(node: &Node, page: &mut Page) {
     page.counter("reannouncements", "Addresses added again because FRR had missed them", again);
 }
 
-fn of_balancers(balancers: &BalancerStatus, now: u64, page: &mut Page) {
+fn of_balancers(balancers: &BalancerStatus, now: u64, page: &mut MetricsPage) {
     page.gauge("lb_leader", "Whether this daemon reconciles the load balancers", balancers.leader);
     page.gauge("lb_balancers", "Load balancers that the leader has read", balancers.count);
     page.gauge("lb_pending", "Load balancers that a pass could not finish", balancers.pending.len());
@@ -120,16 +120,17 @@ fn of_balancers(balancers: &BalancerStatus, now: u64, page: &mut Page) {
 fn the_manual_lists_every_metric_and_the_alerts_use_no_other() {
     use std::collections::BTreeSet;
 
-    use super::document::{Bgp, LastPass, SourceStatus};
+    use super::document::{BgpStatus, LastPass, SourceStatus};
 
     let last_pass = Some(LastPass { time: 0, seconds: 0.0, actions: 0 });
-    let node = Some(Node {
-        bgp: Some(Bgp::default()),
+    let node = Some(NodeStatus {
+        bgp: Some(BgpStatus::default()),
         last_pass,
         sources: vec![SourceStatus::default()],
-        ..Node::default()
+        ..NodeStatus::default()
     });
-    let status = &Status { node, load_balancers: Some(BalancerStatus::default()), ..Status::default() };
+    let status =
+        &DaemonStatus { node, load_balancers: Some(BalancerStatus::default()), ..DaemonStatus::default() };
     let page = render(status, Some(Histogram::new([1.0]))).unwrap();
     let names = |text: &str| -> BTreeSet<String> {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');

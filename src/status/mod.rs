@@ -9,8 +9,8 @@
 //! The loops only move values onto the store. All that reads it runs on a thread of its own, so
 //! that no question delays a route.
 
-mod bgp;
 mod document;
+mod frr_poller;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 pub(crate) mod http;
@@ -22,7 +22,7 @@ mod store;
 pub mod systemd;
 mod text;
 
-pub use document::{BalancerStatus, Event, PendingBalancer, SourceStatus, Status, now};
+pub use document::{Attempt, BalancerStatus, DaemonStatus, PendingBalancer, SourceStatus, unix_time};
 pub use liveness::watch_this_thread;
 pub use node::LastPlan;
 pub use socket::ask;
@@ -37,7 +37,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 /// How soon a socket that could not be made is tried again.
-const RETRY: Duration = Duration::from_secs(2);
+const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoints {
@@ -53,7 +53,7 @@ pub fn serve(store: StatusStore, endpoints: watch::Receiver<Endpoints>) -> io::R
         tokio::select! {
             () = keep_serving(&store, "status socket", endpoints.clone(), state_dir, socket::serve) => {}
             () = keep_serving(&store, "metrics", endpoints, |e| e.metrics_listen, http::serve) => {}
-            never = bgp::poll(&store) => match never {},
+            never = frr_poller::poll(&store) => match never {},
             never = systemd::keep_informed(&store) => match never {},
         }
     };
@@ -74,7 +74,7 @@ async fn keep_serving<P: Clone + PartialEq>(
             loop {
                 let Err(error) = serve(current.clone(), store, &|| store.set_fault(name, None)).await;
                 store.set_fault(name, Some(format!("{error:#}")));
-                tokio::time::sleep(RETRY).await;
+                tokio::time::sleep(RETRY_INTERVAL).await;
             }
         };
         tokio::select! {

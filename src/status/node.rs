@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reconcilers::bgp::Desired;
-use reconcilers::bgp::report::{AddressState, FrrView, Problem, Report, Stage};
+use reconcilers::bgp::report::{AddressState, FrrView, Problem, Report, StartupStage};
 use reconcilers::net::IfName;
 use reconcilers::plan::{Action, Plan, Subject};
 use reconcilers::state::{Backend, HostObject, MgmtdLock, ReadFault};
 
 use super::document::{
-    Bgp, Counters, Delayed, Event, Failure, LastPass, Node, SourceAges, SourceStatus, Status, Unadvertised,
-    now,
+    Attempt, BgpStatus, Counters, DaemonStatus, FailedChange, LastPass, NodeStatus, SourceAges, SourceStatus,
+    Unadvertised, WaitingEntry, unix_time,
 };
 use crate::ovsdb::Probe;
 
@@ -69,14 +69,14 @@ pub(crate) struct FrrAnswer {
 }
 
 impl FrrAnswer {
-    fn describe(&self) -> Bgp {
+    fn describe(&self) -> BgpStatus {
         let unadvertised = self.view.unadvertised().map(|(subject, sighting)| Unadvertised {
             subject: subject.to_string(),
             prefix: sighting.prefix,
             since: self.checked.saturating_sub(self.asked_at.saturating_sub(sighting.since).as_secs()),
             why: sighting.advertisement.to_string(),
         });
-        Bgp {
+        BgpStatus {
             checked: self.checked,
             sessions: self.view.sessions.clone(),
             advertised: self.view.advertised(),
@@ -93,7 +93,7 @@ pub(super) struct NodeFacts {
     /// It is `None` until FRR has been asked.
     pub frr: Option<Result<FrrAnswer, String>>,
     pub last_pass: Option<LastPass>,
-    pub recent: VecDeque<Arc<Event>>,
+    pub recent: VecDeque<Arc<Attempt>>,
     pub counters: Counters,
     pub ages: SourceAges,
 }
@@ -105,7 +105,9 @@ impl NodeFacts {
             let (status, problem) = probe();
             SourceStatus {
                 server: status.member.map(|member| member.to_string()),
-                last_message: status.last_message.map(|time| now().saturating_sub(time.elapsed().as_secs())),
+                last_message: status
+                    .last_message
+                    .map(|time| unix_time().saturating_sub(time.elapsed().as_secs())),
                 ..SourceStatus::new(name, problem)
             }
         });
@@ -119,22 +121,22 @@ impl NodeFacts {
         sources
     }
 
-    pub fn describe(mut self, status: &mut Status) {
+    pub fn describe(mut self, status: &mut DaemonStatus) {
         let sources = self.sources();
         let frr = self.frr.as_ref().and_then(|answer| answer.as_ref().ok());
-        let mut node = Node {
+        let mut node = NodeStatus {
             sources,
             bgp: frr.map(FrrAnswer::describe),
             last_pass: self.last_pass,
             recent: self.recent.iter().map(|attempt| (**attempt).clone()).collect(),
             counters: self.counters,
-            ..Node::default()
+            ..NodeStatus::default()
         };
         match &self.last_plan {
-            None => status.add([Problem::Starting(Stage::FirstPass)]),
+            None => status.add([Problem::Starting(StartupStage::FirstPass)]),
             Some(last) => {
                 let report = last.report(frr.map(|answer| &answer.view));
-                status.add(self.frr.is_none().then_some(Problem::Starting(Stage::FrrAnswer)));
+                status.add(self.frr.is_none().then_some(Problem::Starting(StartupStage::FrrAnswer)));
                 status.add(report.problems());
                 node.rt_tables_read_only = last.rt_tables_read_only;
                 describe_report(report, &mut node);
@@ -144,9 +146,9 @@ impl NodeFacts {
     }
 }
 
-fn describe_report(report: Report, node: &mut Node) {
+fn describe_report(report: Report, node: &mut NodeStatus) {
     let others = report.plan.waiting.iter().filter(|waiting| !matches!(waiting.subject, Subject::Prefix(_)));
-    let others = others.map(|it| Delayed { subject: it.subject.to_string(), why: it.why.to_string() });
+    let others = others.map(|it| WaitingEntry { subject: it.subject.to_string(), why: it.why.to_string() });
     node.waiting.extend(others.collect::<BTreeSet<_>>());
     for (subject, state) in report.addresses() {
         let counts = &mut node.addresses;
@@ -156,11 +158,11 @@ fn describe_report(report: Report, node: &mut Node) {
             AddressState::LeftOut => counts.left_out += 1,
             AddressState::Waiting(delay) => {
                 counts.waiting += 1;
-                node.waiting.push(Delayed { subject: subject.to_string(), why: delay.to_string() });
+                node.waiting.push(WaitingEntry { subject: subject.to_string(), why: delay.to_string() });
             }
         }
     }
-    let failures = report.failures().map(|(Action { change, subject, .. }, error)| Failure {
+    let failures = report.failures().map(|(Action { change, subject, .. }, error)| FailedChange {
         subject: subject.to_string(),
         action: change.verb().to_owned(),
         object: change.object().to_string(),

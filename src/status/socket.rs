@@ -15,24 +15,24 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
 use super::document::FORMAT;
-use super::{Status, StatusStore};
+use super::{DaemonStatus, StatusStore};
 
-const NAME: &str = "status.sock";
-const PATIENCE: Duration = Duration::from_secs(10);
-const LONGEST_ANSWER: u64 = 512 << 20;
+const FILE_NAME: &str = "status.sock";
+const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: u64 = 512 << 20;
 
 pub(super) async fn serve(dir: PathBuf, store: &StatusStore, listening: &dyn Fn()) -> Result<Infallible> {
-    let path = dir.join(NAME);
+    let path = dir.join(FILE_NAME);
     let advice = || format!("cannot listen at {}; set state_dir to a directory of this user", path.display());
     loop {
         let listener = listen(&dir, &path).await.with_context(advice)?;
         listening();
         // Its directory may be cleared under it.
         while path.exists() {
-            let Ok(accepted) = timeout(PATIENCE, listener.accept()).await else { continue };
+            let Ok(accepted) = timeout(SOCKET_TIMEOUT, listener.accept()).await else { continue };
             let (mut stream, _) = accepted.with_context(advice)?;
             let document = serde_json::to_vec(&store.status())?;
-            tokio::spawn(async move { timeout(PATIENCE, stream.write_all(&document)).await });
+            tokio::spawn(async move { timeout(SOCKET_TIMEOUT, stream.write_all(&document)).await });
         }
     }
 }
@@ -55,8 +55,8 @@ async fn listen(dir: &Path, path: &Path) -> Result<UnixListener> {
 }
 
 /// Asks the daemon of the first of these directories that has one.
-pub async fn ask(dirs: &[PathBuf]) -> Result<Status> {
-    let paths: Vec<_> = dirs.iter().map(|dir| dir.join(NAME)).collect();
+pub async fn ask(dirs: &[PathBuf]) -> Result<DaemonStatus> {
+    let paths: Vec<_> = dirs.iter().map(|dir| dir.join(FILE_NAME)).collect();
     for path in &paths {
         let place = || format!("cannot ask the daemon at {}", path.display());
         match UnixStream::connect(path).await {
@@ -75,21 +75,21 @@ pub async fn ask(dirs: &[PathBuf]) -> Result<Status> {
     )
 }
 
-async fn read(stream: UnixStream) -> Result<Status> {
-    let (mut stream, mut answer) = (stream.take(LONGEST_ANSWER + 1), Vec::new());
-    let reading = timeout(PATIENCE, stream.read_to_end(&mut answer)).await;
+async fn read(stream: UnixStream) -> Result<DaemonStatus> {
+    let (mut stream, mut answer) = (stream.take(MAX_ANSWER_BYTES + 1), Vec::new());
+    let reading = timeout(SOCKET_TIMEOUT, stream.read_to_end(&mut answer)).await;
     reading.ok().context("it does not answer; restart it if it hangs")??;
     ensure!(
         stream.limit() > 0,
         "its answer is longer than {} MiB; check that state_dir is this daemon's",
-        LONGEST_ANSWER >> 20
+        MAX_ANSWER_BYTES >> 20
     );
     parse(&answer)
 }
 
-pub(super) fn parse(answer: &[u8]) -> Result<Status> {
+pub(super) fn parse(answer: &[u8]) -> Result<DaemonStatus> {
     let advice = "its answer is not of this version; restart it if it was upgraded";
-    let status: Status = serde_json::from_slice(answer).context(advice)?;
+    let status: DaemonStatus = serde_json::from_slice(answer).context(advice)?;
     ensure!(status.format == FORMAT, advice);
     Ok(status)
 }

@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::histogram::Histogram;
-use reconcilers::bgp::report::{Problem, Stage};
+use reconcilers::bgp::report::{Problem, StartupStage};
 use reconcilers::plan::Subject;
 use tokio::sync::mpsc;
 
-use super::document::{BalancerStatus, Counters, Event, FORMAT, LastPass, Reload, SourceAges, Status, now};
+use super::document::{
+    Attempt, BalancerStatus, Counters, DaemonStatus, FORMAT, LastPass, LastReload, SourceAges, unix_time,
+};
 use super::node::{FrrAnswer, LastPlan, NodeFacts};
 use crate::ovsdb::Probe;
 use crate::problem_log::log_problems;
@@ -36,7 +38,7 @@ struct Facts {
     pass_started: Option<Instant>,
     balancers: Option<BalancerStatus>,
     balancer_ages: SourceAges,
-    last_reload: Option<Reload>,
+    last_reload: Option<LastReload>,
     /// Why an endpoint cannot be served, by its name.
     endpoint_faults: BTreeMap<&'static str, String>,
 }
@@ -56,7 +58,7 @@ impl StatusStore {
     pub fn new(has_node: bool, has_balancers: bool) -> Self {
         let (node, balancers) =
             (has_node.then(NodeFacts::default), has_balancers.then(BalancerStatus::default));
-        let facts = Arc::new(Mutex::new(Facts { started: now(), node, balancers, ..Facts::default() }));
+        let facts = Arc::new(Mutex::new(Facts { started: unix_time(), node, balancers, ..Facts::default() }));
         Self { facts, pass_times: has_node.then(|| Histogram::new(PASS_TIME_BUCKETS)) }
     }
 
@@ -100,7 +102,7 @@ impl StatusStore {
         let seconds = self.facts().pass_started.take().map_or(0.0, |started| started.elapsed().as_secs_f64());
         self.pass_times.iter().for_each(|histogram| histogram.observe(seconds));
         self.with_node(|node| {
-            node.last_pass = Some(LastPass { time: now(), seconds, actions: last.plan.actions.len() });
+            node.last_pass = Some(LastPass { time: unix_time(), seconds, actions: last.plan.actions.len() });
             node.counters.passes += 1;
             node.counters.pass_seconds += seconds;
             node.last_plan = Some(Arc::new(last));
@@ -115,7 +117,7 @@ impl StatusStore {
     }
 
     /// Remembers the latest attempts at a change, given newest first, and lets `count` update the counters.
-    pub fn record_attempts(&self, latest: Vec<Event>, count: impl FnOnce(&mut Counters)) {
+    pub fn record_attempts(&self, latest: Vec<Attempt>, count: impl FnOnce(&mut Counters)) {
         self.with_node(|node| {
             node.recent.extend(latest.into_iter().rev().map(Arc::new));
             node.recent.drain(..node.recent.len().saturating_sub(Self::MAX_RECENT));
@@ -130,7 +132,7 @@ impl StatusStore {
     }
 
     pub fn record_reload(&self, error: Option<String>) {
-        self.facts().last_reload = Some(Reload { time: now(), error });
+        self.facts().last_reload = Some(LastReload { time: unix_time(), error });
     }
 
     /// Notes why an endpoint cannot be served, or that it can, and logs a change.
@@ -142,19 +144,19 @@ impl StatusStore {
         faults.extend(fault.map(|fault| (endpoint, fault)));
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> DaemonStatus {
         // The loops must never wait for the work below.
         let facts = self.facts().clone();
         let refusal = facts.last_reload.as_ref().and_then(|reload| reload.error.as_ref());
         let refusal = refusal.map(|error| format!("the last reload was refused: {error}"));
-        let mut status = Status {
+        let mut status = DaemonStatus {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            time: now(),
+            time: unix_time(),
             started: facts.started,
             warnings: facts.endpoint_faults.into_values().chain(refusal).collect(),
             last_reload: facts.last_reload,
-            ..Status::default()
+            ..DaemonStatus::default()
         };
         if let Some(node) = facts.node {
             node.describe(&mut status);
@@ -174,8 +176,8 @@ impl StatusStore {
     }
 }
 
-fn describe_balancers(balancers: BalancerStatus, status: &mut Status) {
-    status.add(balancers.sources.is_empty().then_some(Problem::Starting(Stage::Balancers)));
+fn describe_balancers(balancers: BalancerStatus, status: &mut DaemonStatus) {
+    status.add(balancers.sources.is_empty().then_some(Problem::Starting(StartupStage::Balancers)));
     for (id, warnings) in &balancers.warnings {
         status.warnings.extend(warnings.iter().map(|warning| format!("load balancer {id}: {warning}")));
     }

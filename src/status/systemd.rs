@@ -10,8 +10,8 @@ use tracing::{debug, warn};
 use super::{StatusStore, liveness};
 
 /// A start that takes longer waits for a database, which is no reason to fail the unit.
-const LONGEST_START: Duration = Duration::from_secs(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const START_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_NOTIFY_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Does nothing unless systemd has asked to be told.
 fn notify(states: &[NotifyState]) {
@@ -39,13 +39,14 @@ pub(super) async fn keep_informed(store: &StatusStore) -> Infallible {
     }
     // The faults that end the daemon all come before its first pass, and so fail "systemctl start".
     let started = Instant::now();
-    while store.with_node(|node| node.last_plan.is_none()) == Some(true) && started.elapsed() < LONGEST_START
+    while store.with_node(|node| node.last_plan.is_none()) == Some(true) && started.elapsed() < START_TIMEOUT
     {
         sleep(Duration::from_millis(20)).await;
     }
     notify(&[NotifyState::Ready]);
 
-    let pause = sd_notify::watchdog_enabled().map_or(LONGEST_PAUSE, |limit| LONGEST_PAUSE.min(limit / 3));
+    let pause =
+        sd_notify::watchdog_enabled().map_or(MAX_NOTIFY_INTERVAL, |limit| MAX_NOTIFY_INTERVAL.min(limit / 3));
     let mut told = String::new();
     loop {
         match liveness::stuck(store).await {

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use reconcilers::text::printable;
 
-use super::document::{BalancerStatus, Event, Node, SourceStatus, Status};
+use super::document::{Attempt, BalancerStatus, DaemonStatus, NodeStatus, SourceStatus};
 
 /// How many entries of a list are shown. JSON has them all.
-const SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
-struct Page {
+struct TextPage {
     text: String,
     now: u64,
 }
 
-impl Page {
+impl TextPage {
     fn line(&mut self, text: impl AsRef<str>) {
         self.text.extend([printable(text.as_ref()).trim_end(), "\n"]);
     }
@@ -28,10 +28,10 @@ impl Page {
         if count > 0 {
             self.line("");
             self.line(title);
-            entries.take(SHOWN).for_each(|entry| self.line(format!("  {}", entry.replace('\n', "; "))));
+            entries.take(MAX_SHOWN).for_each(|entry| self.line(format!("  {}", entry.replace('\n', "; "))));
         }
-        if count > SHOWN {
-            self.line(format!("  and {} more; --format json has them all", count - SHOWN));
+        if count > MAX_SHOWN {
+            self.line(format!("  and {} more; --format json has them all", count - MAX_SHOWN));
         }
     }
 
@@ -47,7 +47,7 @@ impl Page {
         self.field(&source.name, format!("{state} for {}{details}", self.age(source.since)));
     }
 
-    fn node(&mut self, node: &Node) {
+    fn node(&mut self, node: &NodeStatus) {
         self.line("");
         self.line("Node");
         node.sources.iter().for_each(|source| self.source(source));
@@ -75,7 +75,10 @@ impl Page {
         self.field("changes", format!("{changes}; {} attempts failed", counters.failures));
         self.list("Waiting", node.waiting.iter().map(|it| format!("{}: {}", it.subject, it.why)));
         let now = self.now;
-        self.list("Recent changes", node.recent.iter().rev().take(SHOWN).map(|event| describe(event, now)));
+        self.list(
+            "Recent changes",
+            node.recent.iter().rev().take(MAX_SHOWN).map(|event| describe(event, now)),
+        );
     }
 
     fn balancers(&mut self, balancers: &BalancerStatus) {
@@ -108,7 +111,7 @@ fn age(now: u64, time: u64) -> String {
     }
 }
 
-fn describe(event: &Event, now: u64) -> String {
+fn describe(event: &Attempt, now: u64) -> String {
     let why = match &event.error {
         Some(error) => format!("FAILED: {error}"),
         None if event.drift => "repaired drift".to_owned(),
@@ -117,7 +120,7 @@ fn describe(event: &Event, now: u64) -> String {
     format!("{:>7} ago  {} {} ({why})", age(now, event.time), event.action, event.object)
 }
 
-impl Status {
+impl DaemonStatus {
     /// Sums up the kinds of problem, if there are any, without naming anything of the cloud.
     pub(super) fn why_not_ready(&self, separator: &str) -> Option<String> {
         let kinds: BTreeSet<_> = self.problems.iter().map(|problem| problem.kind).collect();
@@ -138,7 +141,7 @@ impl Status {
     }
 
     pub fn to_text(&self) -> String {
-        let mut page = Page { text: String::new(), now: self.time };
+        let mut page = TextPage { text: String::new(), now: self.time };
         page.line(self.headline());
         page.line(format!("ovn-reconciler {}, running for {}", self.version, page.age(self.started)));
         page.list("Problems", self.problems.iter().map(|problem| problem.text.clone()));

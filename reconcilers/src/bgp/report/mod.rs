@@ -9,10 +9,10 @@ mod problem;
 mod progress;
 
 pub use frr_view::{FrrView, PlacedAddress, Sighting};
-pub use problem::{Check, Description, Listing, Problem, ProblemKind, Stage};
+pub use problem::{Description, InCheck, InStatus, Problem, ProblemKind, StartupStage};
 pub use progress::{AddressState, Delay};
 
-use self::progress::Progress;
+use self::progress::PlanProgress;
 use super::desired::Desired;
 use crate::net::IfName;
 use crate::plan::{Action, Plan, Subject};
@@ -38,7 +38,7 @@ impl<'a> Report<'a> {
     /// Lists the state of every address that is tied to this node.
     pub fn addresses(self) -> impl Iterator<Item = (Subject, AddressState<'a>)> {
         let failed = self.failures().map(|(action, _)| &action.subject);
-        let progress = Progress::new(self.plan, failed).with_needs(&self.desired.objects);
+        let progress = PlanProgress::new(self.plan, failed).with_needs(&self.desired.objects);
         self.desired.subjects().map(move |(subject, _, reason)| {
             let state = progress.state(&subject, reason);
             (subject, state)
@@ -52,7 +52,7 @@ impl<'a> Report<'a> {
     /// Lists the addresses whose own objects are all on the host, so that FRR can be expected to send them. Some
     /// may still wait for something that they share with others. `bgp_vrf` is the option of that name.
     pub fn placed_addresses(self, bgp_vrf: IfName) -> impl Iterator<Item = PlacedAddress> {
-        let progress = Progress::new(self.plan, []);
+        let progress = PlanProgress::new(self.plan, []);
         self.desired
             .subjects()
             .filter(move |(subject, _, reason)| progress.state(subject, reason).is_placed())

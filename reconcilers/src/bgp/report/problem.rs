@@ -16,7 +16,7 @@ use crate::text::some_of;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Problem<'a> {
-    Starting(Stage),
+    Starting(StartupStage),
     /// A database, a daemon or a service cannot be read.
     SourceDown {
         name: &'a str,
@@ -61,7 +61,7 @@ pub enum Problem<'a> {
 
 /// What a starting daemon is still waiting for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum StartupStage {
     FirstPass,
     FrrAnswer,
     Balancers,
@@ -101,8 +101,8 @@ impl ProblemKind {
 #[derive(Clone, Debug)]
 pub struct Description {
     pub text: String,
-    pub status: Listing,
-    pub check: Check,
+    pub status: InStatus,
+    pub check: InCheck,
     /// What `check` says in place of `text`, where its other columns say the rest.
     pub check_text: Option<String>,
     /// It is `None` if the text says what to do.
@@ -111,7 +111,7 @@ pub struct Description {
 
 /// Where `status` lists a problem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Listing {
+pub enum InStatus {
     NotReady(ProblemKind),
     Warning,
     Unlisted,
@@ -119,14 +119,14 @@ pub enum Listing {
 
 /// The name of the check that shows a problem, and whether it fails for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Check {
+pub enum InCheck {
     Fails(&'static str),
     Warns(&'static str),
     /// Only the daemon can know of it, or another finding names it.
     Silent,
 }
 
-fn show(text: impl ToString, status: Listing, check: Check) -> Description {
+fn show(text: impl ToString, status: InStatus, check: InCheck) -> Description {
     Description { text: text.to_string(), status, check, check_text: None, fix: None }
 }
 
@@ -145,16 +145,16 @@ const SESSION_FIX: &str =
 
 impl Problem<'_> {
     pub fn describe(&self) -> Description {
-        use Check::{Fails, Silent, Warns};
-        use Listing::{NotReady, Unlisted, Warning};
+        use InCheck::{Fails, Silent, Warns};
+        use InStatus::{NotReady, Unlisted, Warning};
         use ProblemKind as Kind;
 
         match self {
             Self::Starting(stage) => {
                 let text = match stage {
-                    Stage::FirstPass => "the first pass waits for the databases",
-                    Stage::FrrAnswer => "FRR has not said yet what it advertises",
-                    Stage::Balancers => "the load balancer role is connecting",
+                    StartupStage::FirstPass => "the first pass waits for the databases",
+                    StartupStage::FrrAnswer => "FRR has not said yet what it advertises",
+                    StartupStage::Balancers => "the load balancer role is connecting",
                 };
                 show(text, NotReady(Kind::Starting), Silent)
             }

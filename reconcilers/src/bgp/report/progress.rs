@@ -61,7 +61,7 @@ impl fmt::Display for Delay<'_> {
 }
 
 /// The subjects that a plan has not finished.
-pub(super) struct Progress<'a> {
+pub(super) struct PlanProgress<'a> {
     plan: &'a Plan<HostObject>,
     failed: BTreeSet<&'a Subject>,
     /// The subjects whose objects, or what those need, are not right.
@@ -77,7 +77,7 @@ fn unfinished(plan: &Plan<HostObject>) -> impl Iterator<Item = (&HostObject, &Su
     writes.map(|action| (action.change.object(), &action.subject, None)).chain(waiting)
 }
 
-impl<'a> Progress<'a> {
+impl<'a> PlanProgress<'a> {
     pub fn new(plan: &'a Plan<HostObject>, failed: impl IntoIterator<Item = &'a Subject>) -> Self {
         let (mut objects, mut statements) = (BTreeMap::new(), BTreeMap::new());
         for (object, subject, obstacle) in unfinished(plan) {

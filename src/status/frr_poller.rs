@@ -7,11 +7,11 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use reconcilers::bgp::report::{FrrView, Listing, PlacedAddress};
+use reconcilers::bgp::report::{FrrView, InStatus, PlacedAddress};
 use reconcilers::state::BgpSession;
 use tokio::time::sleep;
 
-use super::document::now;
+use super::document::unix_time;
 use super::node::FrrAnswer;
 use super::store::{FrrAccess, StatusStore};
 use crate::frr::BgpdQuery;
@@ -116,14 +116,14 @@ impl Poller {
             self.pause_until = started + (started.elapsed() * POLL_PAUSE_FACTOR).min(MAX_POLL_PAUSE);
         }
         (self.query, self.view.sessions) = (Some(query), sessions);
-        Ok(FrrAnswer { view: self.view.clone(), asked_at, checked: now() })
+        Ok(FrrAnswer { view: self.view.clone(), asked_at, checked: unix_time() })
     }
 
     /// Logs what keeps the node from being ready. Sessions take a moment to come up, so their absence is logged
     /// only once it lasts.
     fn log(&mut self, log: &mut ProblemLog) {
         let problems = self.view.problems().into_iter().map(|problem| problem.describe());
-        let problems: Vec<_> = problems.filter(|it| matches!(it.status, Listing::NotReady(_))).collect();
+        let problems: Vec<_> = problems.filter(|it| matches!(it.status, InStatus::NotReady(_))).collect();
         self.problems_since =
             (!problems.is_empty()).then(|| self.problems_since.unwrap_or_else(Instant::now));
         let is_recent = self.problems_since.is_some_and(|time| time.elapsed() < FrrView::GRACE_PERIOD);
