@@ -1,4 +1,4 @@
-//! The kernel's settings and features, this process's privileges, and a rival on the host.
+//! Checks the kernel's settings and features and this process's privileges, and looks for ovn-bgp-agent.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -38,7 +38,7 @@ fn read_sysctl(family: &str, device: &str, name: &str) -> Option<u8> {
     fs::read_to_string(format!("/proc/sys/net/{family}/conf/{device}/{name}")).ok()?.trim().parse().ok()
 }
 
-/// A device's name may hold a dot, so the key is written with slashes.
+/// Returns the advice to set a sysctl. A device's name may hold a dot, so the key is written with slashes.
 fn sysctl_fix(family: &str, device: &str, name: &str, value: u8) -> String {
     format!("sysctl -w net/{family}/conf/{device}/{name}={value}, and keep it in /etc/sysctl.d")
 }
@@ -77,7 +77,7 @@ fn forwarding(ingresses: &[String], pass: Option<&Pass>) -> Vec<Finding> {
     Finding::ok(CHECK, "the kernel forwards").or_faults(faults)
 }
 
-/// The kernel goes by the larger of a device's value and that of `all`: 1 is strict, and 2 loose.
+/// Looks for a strict `rp_filter`. The kernel takes the larger of a device's value and `all`; 1 is strict.
 fn reverse_path(ingresses: &[String]) -> Vec<Finding> {
     const CHECK: &str = "rp_filter";
     let value = |device: &str| read_sysctl("ipv4", device, "rp_filter");
@@ -97,7 +97,7 @@ fn reverse_path(ingresses: &[String]) -> Vec<Finding> {
     Finding::ok(CHECK, "not strict").or_faults(faults.into_iter().flatten())
 }
 
-/// The kernel module that makes this kind of device, if we ever make one.
+/// Returns the kernel module that makes this kind of device, if we ever make one.
 fn module(link: &Link) -> Option<&'static str> {
     let kind = serde_json::to_value(&link.device).ok()?;
     match kind["type"].as_str()? {
@@ -137,7 +137,7 @@ fn features(pass: &Pass) -> Vec<Finding> {
     Finding::ok(CHECK, "it has IPv6, and each kind of device that is needed").or_faults(faults)
 }
 
-/// Loading one to see would be a change. `None` if there is no list of modules, as in a container.
+/// Tells whether the kernel has a module, without loading it. A container may lack the lists that would say.
 fn has_module(name: &str) -> Option<bool> {
     if Path::new("/sys/module").join(name).exists() {
         return Some(true);
@@ -175,7 +175,7 @@ fn running_old_agents() -> Vec<Finding> {
     Finding::ok(CHECK, "ovn-bgp-agent is not among the processes in sight").or_faults(running)
 }
 
-/// This program may run under the same name, but never through Python, and never sets a title.
+/// Recognises ovn-bgp-agent. This program may have the same name, but never runs through Python or sets a title.
 fn is_agent(command_line: &str) -> bool {
     let mut words = command_line.split('\0');
     let program = words.next().unwrap_or_default();

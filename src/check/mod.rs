@@ -23,7 +23,7 @@ const FORMAT: u32 = 1;
 #[serde(rename_all = "snake_case")]
 pub enum Severity {
     Ok,
-    /// It may be meant, or could not be told.
+    /// The operator may have meant it, or the check could not decide.
     Warning,
     Problem,
 }
@@ -33,7 +33,7 @@ pub struct Finding {
     check: &'static str,
     verdict: Severity,
     text: String,
-    /// `None` if all is well, or if `text` says what to do.
+    /// It is `None` if all is well, or if `text` says what to do.
     fix: Option<String>,
 }
 
@@ -58,7 +58,7 @@ impl Finding {
         Self { fix: Some(fix.to_string()), ..self }
     }
 
-    /// The faults, or this if there are none.
+    /// Returns the faults, or this finding if there are none.
     fn or_faults(self, faults: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let faults: Vec<_> = faults.into_iter().collect();
         if faults.is_empty() { vec![self] } else { faults }

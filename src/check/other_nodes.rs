@@ -1,4 +1,4 @@
-//! Whether FRR takes in the EVPN routes of the other nodes.
+//! Checks whether FRR takes in the EVPN routes of the other nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::node::Pass;
 
 const CHECK: &str = "evpn";
 
-/// `vnis` are those that this node has.
+/// Looks for what keeps the other nodes' routes out of `vnis`, which are the VNIs of this node.
 pub(super) async fn faults(
     pass: &Pass,
     vnis: &BTreeSet<Vni>,
@@ -35,7 +35,8 @@ pub(super) async fn faults(
     Ok(Vec::from_iter(as_loop(pass, vnis, query).await?))
 }
 
-/// A node counts loops whenever a peer sends it back its own routes. So they matter only if routes are missing.
+/// Looks for routes that FRR drops as an AS loop. It also counts a loop whenever a peer sends it back its own
+/// routes, so loops matter only if routes are missing.
 async fn as_loop(
     pass: &Pass,
     vnis: &BTreeSet<Vni>,
@@ -72,7 +73,7 @@ fn vrf_of(pass: &Pass, wanted: Vni) -> Option<IfName> {
     })
 }
 
-/// For each VNI, the other hosts that have a running VM in it. `None` if the driver does not read their ports.
+/// Returns, for each VNI, the other hosts that have a running VM in it, if the driver reads their ports.
 fn other_hosts(pass: &Pass) -> Option<BTreeMap<Vni, BTreeSet<&Arc<str>>>> {
     let Ovn::Northbound(view) = &pass.snapshot.ovn else { return None };
     let (db, mut hosts) = (&view.rows, BTreeMap::<_, BTreeSet<_>>::new());

@@ -1,4 +1,4 @@
-//! What the EVPN modes and a node's own OVN need beyond plain BGP.
+//! Checks what the EVPN modes and a node's own OVN need beyond plain BGP.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -16,7 +16,7 @@ use crate::frr::{self, BgpdQuery, Inspection};
 use crate::node::Pass;
 use crate::status;
 
-/// The tunnels that the node should have.
+/// Lists the VNI, the device and the local endpoint of each tunnel that the node should have.
 fn tunnels(pass: &Pass) -> impl Iterator<Item = (Vni, IfName, IpAddr)> {
     pass.desired.objects.objects().filter_map(|object| match object {
         HostObject::Link(Link { name, device: LinkKind::Vxlan { vni, local, .. }, .. }) => {
@@ -105,7 +105,7 @@ pub(super) async fn mgmtd(config: &Config) -> Option<Finding> {
     lock.map_or(Some(Finding::ok(CHECK, "it is not locked")), |lock| Finding::of(Problem::MgmtdLocked(lock)))
 }
 
-/// OVN sends nothing to a peer whose session is not up.
+/// Checks the BFD sessions of the node's own OVN, which sends nothing to a peer whose session is not up.
 pub(super) fn bfd(pass: &Pass) -> Vec<Finding> {
     const CHECK: &str = "bfd";
     let rows = pass.observed.objects.iter().filter_map(|object| match object {

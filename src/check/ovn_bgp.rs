@@ -1,4 +1,4 @@
-//! Whether OVN's own BGP support, which Neutron 28 can turn on, collides with this program.
+//! Checks whether OVN's own BGP support, which Neutron 28 can turn on, collides with this program.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,7 @@ use crate::node::Pass;
 
 const CHECK: &str = "ovn-bgp";
 
-/// `RTPROT_OVN`.
+/// The kernel's `RTPROT_OVN`, with which OVN marks its routes.
 const OVN_PROTOCOL: u8 = 84;
 
 const NEUTRON_ROUTER: &str = "bgp-lr-main";
@@ -54,7 +54,7 @@ pub(super) fn all(pass: &Pass) -> Vec<Finding> {
         .or_faults(shared.chain(twice))
 }
 
-/// Says what shows that it is turned on, even if it has written nothing on this host yet.
+/// Returns a sign that OVN's own BGP is turned on, even if it has written nothing on this host yet.
 fn configured(pass: &Pass) -> Option<String> {
     let setting = SETTINGS.into_iter().find(|key| pass.snapshot.ovs.rows.setting(key).is_some());
     let has_router = matches!(&pass.snapshot.ovn, Ovn::Northbound(view)

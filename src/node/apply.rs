@@ -1,4 +1,4 @@
-//! Planning and applying once, from complete inputs.
+//! Plans and applies once, from complete inputs.
 
 use std::time::Instant;
 
@@ -10,7 +10,7 @@ use super::{Node, Pass, WriterLock};
 /// How often `apply` tries a change before it gives up on it.
 const MAX_ATTEMPTS: u32 = 4;
 
-/// Ends `apply` even if the cloud, or another program, never stops changing the node.
+/// This limit ends `apply` even if the cloud, or another program, never stops changing the node.
 const MAX_PASSES: u32 = 100;
 
 pub struct Applied {
@@ -20,7 +20,7 @@ pub struct Applied {
 }
 
 impl Node {
-    /// Waits until the databases are complete and each backend has either answered or failed.
+    /// Plans once the databases are complete and each backend has either answered or failed.
     pub async fn settled_pass(&mut self) -> Result<Pass> {
         loop {
             self.inputs.ready().await?;
@@ -33,7 +33,7 @@ impl Node {
         }
     }
 
-    /// As [`Self::settled_pass`], but a backend that cannot be read is an error.
+    /// Works like [`Self::settled_pass`], but a backend that cannot be read is an error.
     pub async fn complete_pass(&mut self) -> Result<Pass> {
         let pass = self.settled_pass().await?;
         if let Some((backend, why)) = pass.observed.unreadable.first() {

@@ -1,4 +1,4 @@
-//! The loop of `run`: whenever anything changes, plan from scratch and do what the plan says.
+//! The loop of `run`: whenever anything changes, it makes a plan and carries it out.
 
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
@@ -23,7 +23,7 @@ pub struct ConnectedNode {
 }
 
 impl ConnectedNode {
-    /// Waits for Open vSwitch for as long as it takes. Fails only for what waiting cannot mend.
+    /// Connects, and waits for Open vSwitch for as long as it takes. It fails only for what waiting cannot mend.
     async fn at_start(config: &Config, db_sources: &DbSources, store: &StatusStore) -> Result<Self> {
         let inputs =
             Inputs::open(config, db_sources, None, Some(store)).await?.for_writing(config, false).await?;
@@ -35,7 +35,7 @@ impl ConnectedNode {
         }
     }
 
-    /// For a reload. A configuration must not lose the databases that the running one reaches.
+    /// Connects for a reload. It fails if the new configuration loses databases that the running one reaches.
     pub async fn to_replace(config: &Config, db_sources: &DbSources, store: &StatusStore) -> Result<Self> {
         let inputs = Inputs::open(config, db_sources, None, None).await?.for_writing(config, false).await?;
         let node = Node::connect(config, inputs).await?;
@@ -69,7 +69,7 @@ pub async fn run(
     }
 }
 
-/// Returns the replacement that ends it.
+/// Runs passes until a reload brings another node, and returns that one.
 async fn reconcile(
     ConnectedNode { mut node, config }: ConnectedNode,
     executor: &mut Executor,

@@ -142,12 +142,12 @@ impl Executor {
         self.in_flight.is_empty()
     }
 
-    /// The actions of the background batches that have not ended.
+    /// Lists the actions of the background batches that have not ended.
     pub fn in_flight(&self) -> impl Iterator<Item = &Action<HostObject>> {
         self.in_flight.values().flatten()
     }
 
-    /// Waits for a background batch to end. `None` if there is none.
+    /// Waits for a background batch to end. Returns `None` if there is none.
     pub async fn next_batch(&mut self) -> Option<Vec<ChangeOutcome>> {
         let (backend, outcomes) = self.batches.next().await?;
         self.in_flight.remove(&backend);

@@ -17,7 +17,7 @@ pub(super) struct PassLog {
     pub store: StatusStore,
     problems: ProblemLog,
     previous: PreviousPass,
-    /// The places that someone else has changed, and that are not repaired yet.
+    /// The keys of the objects that someone else has changed, and that are not repaired yet.
     drifted: BTreeSet<Key>,
 }
 
@@ -30,7 +30,7 @@ struct PreviousPass {
 }
 
 impl PreviousPass {
-    /// Whether what is at `key` has changed since, and not by our doing.
+    /// Tells whether what is at `key` has changed since, and not by our doing.
     fn was_disturbed(&self, key: &Key, is_surplus: bool, now: &Inventory<HostObject>) -> bool {
         let Some(before) = self.objects.as_ref().map(|objects| objects.get(key)) else { return false };
         let was_known = !self.unreadable.contains(&key.backend()) && (is_surplus || !before.is_empty());
@@ -69,7 +69,7 @@ impl PassLog {
         });
     }
 
-    /// Returns the places that the plan acts on.
+    /// Notes which objects someone else has changed, and returns the keys that the plan acts on.
     fn find_drift(&mut self, Pass { plan, observed, .. }: &Pass, is_idle: bool) -> BTreeSet<Key> {
         let actions = plan.actions.iter().map(|action| (action.change.object(), action.change.is_removal()));
         let planned = actions.clone().map(|(object, _)| object.key()).collect();

@@ -1,4 +1,4 @@
-//! When to try a failed change again. This is all that one pass leaves for the next to act on.
+//! Decides when to try a failed change again. This is all that one pass leaves for the next to act on.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -19,8 +19,8 @@ const UNDO_WINDOW: Duration = Duration::from_secs(2);
 /// A change that is undone this many times running is slowed like a failure, so that the daemon does not spin.
 const MAX_UNDONE: u32 = 3;
 
-/// How many successes each pass begins to watch. A fight over more objects reaches the rest in later passes,
-/// and a large plan pays for no more than these.
+/// How many successes each pass begins to watch. This keeps a large plan cheap. If another program keeps
+/// undoing more objects than these, later passes watch the rest.
 const MAX_NEWLY_WATCHED: usize = 64;
 
 struct RetryState {
@@ -35,7 +35,7 @@ struct RetryState {
 }
 
 impl RetryState {
-    /// What undoes a change may leave something else in its place each time.
+    /// Tells whether this is the same change. What undoes one may leave something else in its place each time.
     fn concerns(&self, change: &Change<HostObject>) -> bool {
         self.change == *change || self.successes > 0 && self.change.object() == change.object()
     }
@@ -43,7 +43,7 @@ impl RetryState {
 
 #[derive(Default)]
 pub(super) struct Retries {
-    /// By key, and by whether the change is a removal.
+    /// They are filed by the object's key, and by whether the change is a removal.
     attempts: BTreeMap<(Key, bool), RetryState>,
     newly_watched: usize,
 }
@@ -119,17 +119,17 @@ impl Retries {
         result
     }
 
-    /// Why the last attempt at this change failed, if it did.
+    /// Returns why the last attempt at this change failed, if it did.
     pub fn error(&self, change: &Change<HostObject>) -> Option<&str> {
         self.attempts.get(&retry_key(change))?.error.as_deref()
     }
 
-    /// The next time after `now` at which a change is due.
+    /// Returns the next time after `now` at which a change is due.
     pub fn next_retry(&self, now: Instant) -> Option<Instant> {
         self.attempts.values().filter_map(|attempts| attempts.not_before).filter(|time| *time > now).min()
     }
 
-    /// The fewest failures that any failing change has had.
+    /// Returns the fewest failures that any failing change has had.
     pub fn fewest_failures(&self) -> Option<u32> {
         self.attempts
             .values()

@@ -22,10 +22,10 @@ pub struct DaemonStatus {
     pub version: String,
     pub time: u64,
     pub started: u64,
-    /// Whether `problems` is empty.
+    /// It is true if `problems` is empty.
     pub ready: bool,
     pub problems: Vec<ProblemEntry>,
-    /// What deserves a look, but leaves the daemon ready.
+    /// These deserve a look, but leave the daemon ready.
     pub warnings: Vec<String>,
     pub last_reload: Option<LastReload>,
     pub node: Option<NodeStatus>,
@@ -41,7 +41,7 @@ pub struct ProblemEntry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LastReload {
     pub time: u64,
-    /// Why it was refused.
+    /// Why the reload was refused, if it was.
     pub error: Option<String>,
 }
 
@@ -49,7 +49,7 @@ pub struct LastReload {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SourceStatus {
     pub name: String,
-    /// `None` while it is connected and current.
+    /// It is `None` while it is connected and current.
     pub problem: Option<String>,
     /// When it last went up or down.
     pub since: u64,
@@ -85,18 +85,18 @@ pub struct NodeStatus {
     pub addresses: AddressCounts,
     pub waiting: Vec<WaitingEntry>,
     pub failed: Vec<FailedChange>,
-    /// Changes that are put off because the desired state is in doubt.
+    /// How many changes are put off because the desired state is in doubt.
     pub held: usize,
     /// The daemon may not give routing tables their names, and does without.
     pub rt_tables_read_only: bool,
-    /// `None` until FRR has answered, and while it does not.
+    /// It is `None` until FRR has answered, and while it does not.
     pub bgp: Option<BgpStatus>,
     /// Who has held the lock of FRR's mgmtd for some seconds.
     pub mgmtd_lock: Option<MgmtdLock>,
     #[serde(default)]
     pub refused_annotations: usize,
     pub last_pass: Option<LastPass>,
-    /// Oldest first.
+    /// The latest attempts at a change, oldest first.
     pub recent: Vec<Attempt>,
     pub counters: Counters,
 }
@@ -128,9 +128,9 @@ pub struct FailedChange {
 pub struct BgpStatus {
     pub checked: u64,
     pub sessions: Vec<BgpSession>,
-    /// How many announced addresses reach at least one peer.
+    /// How many of the addresses that are in place reach at least one peer.
     pub advertised: usize,
-    /// Those that have reached none for a while.
+    /// The addresses that are in place, and have reached no peer for the whole grace period.
     pub not_advertised: Vec<Unadvertised>,
 }
 
@@ -163,7 +163,7 @@ pub struct Attempt {
     pub error: Option<String>,
 }
 
-/// Since the start.
+/// The totals since the daemon started.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Counters {
     pub passes: u64,
@@ -221,7 +221,7 @@ impl DaemonStatus {
         }
     }
 
-    /// Each with the name of its role.
+    /// Lists the sources of both roles, each with the name of its role.
     pub(super) fn sources(&self) -> impl Iterator<Item = (&'static str, &SourceStatus)> {
         let node = self.node.iter().flat_map(|node| &node.sources).map(|source| ("node", source));
         let balancers = self.load_balancers.iter().flat_map(|balancers| &balancers.sources);

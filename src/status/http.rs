@@ -1,4 +1,4 @@
-//! `/metrics`, `/healthz` and `/readyz`. Anyone may ask, so no answer names an address or a server.
+//! Serves `/metrics`, `/healthz` and `/readyz`. Anyone may ask, so no answer names an address or a server.
 
 use std::convert::Infallible;
 use std::io;

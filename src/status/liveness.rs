@@ -1,4 +1,4 @@
-//! Whether the daemon still works. An unreachable source is no reason to restart it; a stuck thread is.
+//! Finds out whether the daemon still works. A stuck thread calls for a restart; an unreachable source does not.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -13,21 +13,22 @@ const PASS_TIMEOUT: Duration = Duration::from_secs(60);
 
 static THREADS: Mutex<Vec<(&'static str, Handle)>> = Mutex::new(Vec::new());
 
-/// From now on, the daemon is healthy only while the calling thread runs its tasks. A later thread of
-/// the same name takes its place.
+/// Makes the daemon's health depend on the calling thread running its tasks. A later thread of the same name
+/// takes its place.
 pub fn watch_this_thread(name: &'static str) {
     let mut threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner);
     threads.retain(|(other, _)| *other != name);
     threads.extend(Handle::try_current().map(|handle| (name, handle)));
 }
 
-/// Of the watched threads and the calling one.
+/// Counts the live tasks of the watched threads and the calling one.
 pub(super) fn tasks() -> usize {
     let threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner);
     let handles = threads.iter().map(|(_, handle)| handle.clone()).chain(Handle::try_current());
     handles.map(|handle| handle.metrics().num_alive_tasks()).sum()
 }
 
+/// Returns the name of a thread or pass that is stuck, if there is one.
 pub(super) async fn stuck(store: &StatusStore) -> Option<&'static str> {
     let threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner).clone();
     for (name, thread) in threads {

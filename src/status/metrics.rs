@@ -1,4 +1,4 @@
-//! The status in Prometheus's text format. Every label value is one of a few fixed words.
+//! Prints the status in Prometheus's text format. Every label value is one of a few fixed words.
 
 use std::fmt;
 

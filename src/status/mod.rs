@@ -1,12 +1,12 @@
-//! What the daemon tells about itself: to `status`, to Prometheus and to systemd.
+//! Tells `status`, Prometheus and systemd how the daemon is doing.
 //!
 //! ```text
-//! node loop ──────┐              ┌─► socket ─► the status command
-//! load balancers ─┼─► StatusStore ─► Status ─► http: /metrics, /readyz
-//! bgp (asks FRR) ─┘              └─► systemd
+//! node loop ──────┐                                ┌─► socket ─► the status command
+//! load balancers ─┼─► StatusStore ─► DaemonStatus ─┼─► http: /metrics, /readyz
+//! frr_poller ─────┘                                └─► systemd
 //! ```
 //!
-//! The loops only move values onto the store. All that reads it runs on a thread of its own, so
+//! The loops only move values into the store. All that reads it runs on a thread of its own, so
 //! that no question delays a route.
 
 mod document;
@@ -45,7 +45,7 @@ pub struct Endpoints {
     pub metrics_listen: Option<SocketAddr>,
 }
 
-/// Serves until the sender of `endpoints` is dropped.
+/// Starts the status thread, which serves until the sender of `endpoints` is dropped.
 pub fn serve(store: StatusStore, endpoints: watch::Receiver<Endpoints>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let work = async move || {
@@ -60,7 +60,7 @@ pub fn serve(store: StatusStore, endpoints: watch::Receiver<Endpoints>) -> io::R
     std::thread::Builder::new().name("status".into()).spawn(move || runtime.block_on(work())).map(drop)
 }
 
-/// Serves at the place that is configured, through reloads. A failure is reported and never ends the daemon.
+/// Serves at the configured place, and moves when a reload changes it. A failure is reported and retried.
 async fn keep_serving<P: Clone + PartialEq>(
     store: &StatusStore,
     name: &'static str,

@@ -13,7 +13,7 @@ use super::{StatusStore, liveness};
 const START_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_NOTIFY_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Does nothing unless systemd has asked to be told.
+/// Tells systemd, if it has asked to be told.
 fn notify(states: &[NotifyState]) {
     if let Err(error) = sd_notify::notify(states) {
         debug!(%error, "cannot notify systemd");

@@ -1,4 +1,4 @@
-//! The status as an operator reads it.
+//! Prints the status as an operator reads it.
 
 use std::collections::BTreeSet;
 

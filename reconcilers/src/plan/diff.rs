@@ -7,6 +7,7 @@ use super::{
     order,
 };
 
+/// Compares every wanted and observed object, and returns the ordered plan.
 pub fn diff<O: Object>(wanted: &Wanted<O>, observed: &Inventory<O>, context: &impl Context<O>) -> Plan<O> {
     let (mut wants, mut slots) = (wanted.iter().peekable(), observed.slots().peekable());
     let places = std::iter::from_fn(|| {
@@ -18,7 +19,7 @@ pub fn diff<O: Object>(wanted: &Wanted<O>, observed: &Inventory<O>, context: &im
     diff_at(places, wanted, context)
 }
 
-/// `places` gives what is wanted and observed, in key order. It may leave out keys at which all is right.
+/// Plans from `places`: what is wanted and observed at each key, in order. Keys that are right may be left out.
 pub(super) fn diff_at<'a, O: Object>(
     places: impl Iterator<Item = (&'a O::Key, Option<&'a Want<O>>, &'a [O])>,
     wanted: &'a Wanted<O>,
@@ -47,7 +48,7 @@ enum Step<'a, O> {
 struct Differ<'a, O: Object, C> {
     context: &'a C,
     steps: BTreeMap<&'a O::Key, (&'a Want<O>, Step<'a, O>)>,
-    /// Ours and not wanted.
+    /// The objects that are ours and not wanted.
     surplus: Vec<&'a O>,
     plan: Plan<O>,
 }
@@ -82,7 +83,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         twins.for_each(|(_, twin)| self.undesired(twin));
     }
 
-    /// The step for a wanted object that nothing in its slot satisfies.
+    /// Chooses the step for a wanted object that nothing at its key satisfies.
     fn step(&self, key: &O::Key, want: &Want<O>, slot: &'a [O]) -> Step<'a, O> {
         if let Some(why) = self.context.unreadable(key) {
             return Step::Wait(SkipCause::Unavailable(why));
@@ -106,7 +107,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         }
     }
 
-    /// What lives on an object that is about to be reset must be added again after it.
+    /// Adds again the objects that will be lost when their parent is reset or recreated.
     fn rewrite_lost(&mut self, wanted: &'a Wanted<O>) {
         let wipes = |step: &Step<O>| matches!(step, Step::Recreate(_) | Step::Update { resets: true, .. });
         let wiped: BTreeSet<_> =
@@ -121,7 +122,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         }
     }
 
-    /// What `want` needs that is not right yet. An object that is right passes on its own needs.
+    /// Lists what `want` needs that is not right yet, including what its satisfied needs need in turn.
     fn unmet(&self, want: &'a Want<O>, wanted: &'a Wanted<O>) -> Vec<&'a O::Key> {
         let (mut unmet, mut passed) = (Vec::new(), BTreeSet::new());
         let mut queue: Vec<_> = want.needs.iter().rev().collect();
@@ -135,7 +136,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
         unmet
     }
 
-    /// Whatever needs a waiting object waits too, for the same reason.
+    /// Makes whatever needs a waiting object wait too, for the same reason.
     fn spread_waiting(&mut self, wanted: &'a Wanted<O>) {
         loop {
             let obstacle = |need: &O::Key| match self.steps.get(need) {

@@ -1,10 +1,10 @@
-//! The plan's dependency graph, for Graphviz.
+//! Prints the plan's dependency graph, for Graphviz.
 
 use super::{Change, Object, Plan};
 use crate::text::printable;
 
 impl<O: Object> Plan<O> {
-    /// An arrow goes from each action to those that must wait for it.
+    /// Returns a graph in which an arrow goes from each action to those that must wait for it.
     pub fn to_dot(&self) -> String {
         let mut out = "digraph plan {\n  rankdir=LR;\n  node [shape=box];\n".to_owned();
         for (at, action) in self.actions.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Planning while the actions of an earlier plan are still being carried out.
+//! Lets a plan allow for the actions of an earlier one that are still being carried out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,7 +31,7 @@ impl<O: Object> Inventory<O> {
 }
 
 impl<O: Object> Plan<O> {
-    /// The subjects with a removal in flight that this plan would not make. They must not be built until it ends.
+    /// Returns the subjects with a removal in flight that this plan would not make. They must wait for its end.
     ///
     /// A late step of a teardown counts on the earlier ones. FRR's `no vrf`, for one, follows the deletion of
     /// the VRF's device, and would spoil a new device of that name.

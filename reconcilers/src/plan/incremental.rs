@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::diff::diff_at;
 use super::{Comparison, Context, Inventory, Object, Plan, Wanted};
 
-/// The keys at which `observed` holds anything but exactly what is `wanted`.
+/// A differ that remembers the keys at which `observed` holds anything but exactly what is `wanted`.
 pub struct IncrementalDiff<O: Object> {
     wanted: Wanted<O>,
     observed: Inventory<O>,
@@ -19,7 +19,7 @@ impl<O: Object> Default for IncrementalDiff<O> {
 }
 
 impl<O: Object> IncrementalDiff<O> {
-    /// The plan of [`diff`](super::diff()). What the arguments share with those of the last call costs nothing.
+    /// Returns the same plan as [`diff`](super::diff()). What has not changed since the last call costs nothing.
     pub fn diff(
         &mut self,
         wanted: &Wanted<O>,

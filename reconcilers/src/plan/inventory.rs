@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Change, Object};
 use crate::persistent::{Shared, changed_keys};
 
-/// Cheap to clone. Several objects can share a key: the kernel allows equal rules, for instance.
+/// The observed objects. Several can share a key, as equal rules do in the kernel. It is cheap to clone.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Inventory<O: Object>(im::OrdMap<O::Key, Shared<[O]>>);
 
@@ -72,7 +72,7 @@ impl<O: Object> Inventory<O> {
         changed_keys(&old.0, &self.0)
     }
 
-    /// The objects at `key` and after it.
+    /// Lists the objects at `key` and after it.
     pub fn starting_at(&self, key: O::Key) -> impl Iterator<Item = &O> {
         self.0.range(key..).flat_map(|(_, slot)| &*slot.0)
     }

@@ -31,7 +31,7 @@ pub enum Change<O> {
         from: O,
         to: O,
     },
-    /// Holds the object as observed.
+    /// It holds the object as observed.
     Remove(O),
 }
 
@@ -54,7 +54,7 @@ impl<O> Change<O> {
         }
     }
 
-    /// The same change to another type of object, if `convert` takes the objects.
+    /// Returns the same change to another type of object, if `convert` takes the objects.
     pub fn narrow<'a, T>(&'a self, convert: impl Fn(&'a O) -> Option<T>) -> Option<Change<T>> {
         Some(match self {
             Self::Add(object) => Change::Add(convert(object)?),
@@ -68,21 +68,21 @@ impl<O> Change<O> {
 pub struct Action<O> {
     pub change: Change<O>,
     pub subject: Subject,
-    /// Positions in the plan of the actions that must have succeeded first. All come before this one.
+    /// The positions in the plan of the actions that must have succeeded first. All come before this one.
     pub after: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan<O> {
-    /// In an order that is safe to stop at any point.
+    /// They are in an order that is safe to stop at any point.
     pub actions: Vec<Action<O>>,
-    /// Objects that are right, but that FRR has missed. After the actions, each is removed and added again.
+    /// These are right, but FRR has missed them. After the actions, each is removed and added again.
     pub repeats: Vec<O>,
-    /// Desired, but not possible yet.
+    /// These are desired, but not possible yet.
     pub waiting: Vec<Skipped<O>>,
-    /// Ours and not as desired, but left alone because the desired state is in doubt.
+    /// These are ours and not as desired, but are left alone because the desired state is in doubt.
     pub held: Vec<Skipped<O>>,
-    /// Someone else's, in a place where the operator may not expect it.
+    /// These are someone else's, in a place where the operator may not expect it.
     pub foreign: Vec<Skipped<O>>,
     /// Why each subject of `actions` and `waiting` is wanted, or no longer wanted.
     pub reasons: BTreeMap<Subject, String>,
@@ -105,7 +105,7 @@ impl<O> Default for Plan<O> {
 }
 
 impl<O> Plan<O> {
-    /// Whether nothing is left to do, now or later.
+    /// Tells whether nothing is left to do, now or later.
     pub fn is_converged(&self) -> bool {
         self.actions.is_empty() && self.waiting.is_empty() && self.held.is_empty()
     }

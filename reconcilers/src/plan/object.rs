@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::Action;
 
-/// `Display` gives one line in the operator's words, starting with the kind of object.
+/// Something that a plan can add, change or remove. `Display` gives one line that starts with its kind.
 pub trait Object: Clone + PartialEq + fmt::Debug + fmt::Display + Serialize {
     /// The place that an object takes. Where nothing else orders them, objects are added in key order
     /// and removed in the reverse.
@@ -17,15 +17,15 @@ pub trait Object: Clone + PartialEq + fmt::Debug + fmt::Display + Serialize {
 
     fn key(&self) -> Self::Key;
 
-    /// How `observed`, which has the same key, compares with this desired object.
+    /// Compares `observed`, which has the same key, with this desired object.
     fn compare(&self, observed: &Self) -> Comparison;
 
-    /// For an object that someone else must create, what to say while it is absent.
+    /// Returns what to say while the object is absent, if someone else must create it.
     fn awaited(&self) -> Option<String> {
         None
     }
 
-    /// For an object too large to show twice, one line on what an update of `observed` changes.
+    /// Returns one line on what an update of `observed` changes, if the object is too large to show twice.
     fn difference(&self, _observed: &Self) -> Option<String> {
         None
     }
@@ -34,15 +34,15 @@ pub trait Object: Clone + PartialEq + fmt::Debug + fmt::Display + Serialize {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Comparison {
     Satisfied,
-    /// Can be changed in place.
+    /// It can be changed in place.
     Update,
-    /// Can be changed in place, which loses the objects that [live on](Context::parent) it.
+    /// It can be changed in place, which loses the objects whose [parent](Context::parent) it is.
     Reset,
-    /// Must be removed and added again, which loses the objects that live on it.
+    /// It must be removed and added again, which loses the objects whose parent it is.
     Recreate,
-    /// Only shares the key, and can stay beside the desired object.
+    /// It only shares the key, and can stay beside the desired object.
     Unrelated,
-    /// Is in the way and must not be touched.
+    /// It is in the way and must not be touched.
     Conflict(String),
 }
 
@@ -54,13 +54,13 @@ impl Comparison {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
-    /// Changed to match, and removed when not desired.
+    /// It is changed to match, and removed when not desired.
     Ours,
-    /// Changed to match, but never removed.
+    /// It is changed to match, but never removed.
     Shared,
-    /// Never changed.
+    /// It is never changed.
     Foreign,
-    /// Never changed, and listed in the plan with this remark.
+    /// It is never changed, and is listed in the plan with this remark.
     ForeignReported(Cow<'static, str>),
 }
 
@@ -99,54 +99,54 @@ impl Serialize for Subject {
 pub trait Context<O: Object> {
     fn owner(&self, observed: &O) -> Owner;
 
-    /// Why it is not known whether there is an object at `key`.
+    /// Returns why it is not known whether there is an object at `key`.
     fn unreadable(&self, key: &O::Key) -> Option<String>;
 
-    /// Why the desired state may be incomplete or out of date. While it is, objects are only added
+    /// Returns why the desired state may be incomplete or out of date. While it is, objects are only added
     /// or repaired: none is removed or given another purpose.
     fn doubt(&self) -> Option<&dyn fmt::Display>;
 
-    /// Why the undesired objects of this subject must stay, even though there is no general doubt.
+    /// Returns why the undesired objects of this subject must stay, even though there is no general doubt.
     fn hold(&self, _subject: &Subject) -> Option<&str> {
         None
     }
 
-    /// Whether this update only restores what any desired state would ask for, so is safe under doubt.
+    /// Tells whether this update only restores what any desired state would ask for, so is safe under doubt.
     fn is_repair(&self, _observed: &O, _desired: &O) -> bool {
         false
     }
 
-    /// Whether this undesired object may go while what should take its place is still waiting.
+    /// Tells whether this undesired object may go while what should take its place is still waiting.
     fn is_withdrawal(&self, _observed: &O) -> bool {
         false
     }
 
-    /// Desired objects that may still rely on this undesired one. It goes only once all their needs are met.
+    /// Lists the desired objects that may rely on this undesired one. It goes only once their needs are met.
     fn relying_on(&self, _observed: &O) -> Vec<O::Key> {
         Vec::new()
     }
 
-    /// Whether this undesired object does harm for as long as it stays. Nothing holds its removal back.
+    /// Tells whether this undesired object does harm for as long as it stays. Nothing holds its removal back.
     fn is_harmful(&self, _observed: &O) -> bool {
         false
     }
 
-    /// Whether withdrawals go ahead in spite of doubt.
+    /// Tells whether withdrawals go ahead in spite of doubt.
     fn withdraws_in_doubt(&self) -> bool {
         false
     }
 
-    /// The object whose reset or removal takes this one with it.
+    /// Returns the object whose reset or removal takes this one with it.
     fn parent(&self, _object: &O) -> Option<O::Key> {
         None
     }
 
-    /// The heading for an observed object that is not desired.
+    /// Returns the heading for an observed object that is not desired.
     fn subject(&self, observed: &O) -> Subject;
 
     fn reason(&self, subject: &Subject) -> String;
 
-    /// Pairs `(first, then)` of positions in `actions`, beyond those that the needs of the desired
+    /// Returns pairs `(first, then)` of positions in `actions`, beyond those that the needs of the desired
     /// objects give. This is where removals get their order.
     fn order(&self, actions: &[Action<O>]) -> Vec<(usize, usize)>;
 }

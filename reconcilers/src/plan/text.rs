@@ -42,7 +42,7 @@ impl<O: Object> fmt::Display for Change<O> {
 }
 
 impl<O: Object> Plan<O> {
-    /// Actions are grouped by subject, and keep the plan's order within a group.
+    /// Returns the actions grouped by subject, in the plan's order within each group.
     pub fn to_text(&self, style: Style) -> String {
         let mut out = String::new();
         // Writing to a string cannot fail.
@@ -85,7 +85,7 @@ impl<O: Object> Plan<O> {
         writeln!(out, "{}", style.paint(BOLD, self.summary()))
     }
 
-    /// The closing count.
+    /// Returns the line that counts the changes.
     pub fn summary(&self) -> String {
         let count = |verb| self.actions.iter().filter(|action| action.change.verb() == verb).count();
         let mut line = if self.actions.is_empty() {

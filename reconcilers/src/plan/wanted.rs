@@ -9,11 +9,11 @@ use crate::persistent::{Shared, changed_keys};
 pub struct Want<O: Object> {
     pub object: O,
     pub subject: Subject,
-    /// Desired objects that must be right before this one is written.
+    /// The desired objects that must be right before this one is written.
     pub needs: Vec<O::Key>,
 }
 
-/// Cheap to clone.
+/// The desired objects, by key. It is cheap to clone.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wanted<O: Object>(im::OrdMap<O::Key, Shared<Want<O>>>);
 

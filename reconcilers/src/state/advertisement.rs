@@ -12,7 +12,7 @@ use crate::net::IfName;
 pub struct BgpSession {
     pub vrf: String,
     pub peer: String,
-    /// In FRR's spelling: `ipv4Unicast`, `ipv6Unicast`, `l2VpnEvpn`.
+    /// It has FRR's spelling: `ipv4Unicast`, `ipv6Unicast`, `l2VpnEvpn`.
     pub family: String,
     pub state: String,
     pub prefixes_sent: u64,
@@ -32,7 +32,7 @@ impl BgpSession {
         self.is_established() && self.family == Self::EVPN
     }
 
-    /// Whether it is up, and of the kind that such a prefix leaves by.
+    /// Tells whether the session is up, and of the kind that such a prefix leaves by.
     pub fn can_carry(&self, prefix: IpNet, via: Via) -> bool {
         self.is_established() && self.family == via.address_family(prefix).0
     }
@@ -43,12 +43,12 @@ impl BgpSession {
 pub enum Via {
     /// The default VRF imports it.
     Leak(IfName),
-    /// As an EVPN route of type 5.
+    /// It leaves as an EVPN route of type 5.
     Evpn(IfName),
 }
 
 impl Via {
-    /// In the words of FRR's JSON, and in an operator's.
+    /// Returns the address family's name in FRR's JSON, and in an operator's words.
     fn address_family(self, prefix: IpNet) -> (&'static str, &'static str) {
         match (self, prefix) {
             (Self::Evpn(_), _) => (BgpSession::EVPN, "EVPN"),
@@ -71,7 +71,7 @@ impl From<IfName> for Via {
 /// How far a prefix of this node gets.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Advertisement {
-    /// Sent to these peers, of which there is at least one.
+    /// It is sent to these peers, of which there is at least one.
     To(Vec<String>),
     /// bgpd has no route of this node's own for it.
     Missing,
@@ -79,7 +79,7 @@ pub enum Advertisement {
     NotLeaked(IfName),
     /// bgpd prefers a route from this peer.
     NotBestPath(String),
-    /// Holds the kind of session that is lacking.
+    /// No session of this address family is established.
     NoPeer(&'static str),
     PolicyRequired,
     Filtered,
@@ -122,7 +122,7 @@ impl fmt::Display for Advertisement {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MgmtdLock {
-    /// Its own transaction, which sends a daemon that has connected its configuration.
+    /// mgmtd's own transaction does, in which it sends the configuration to a daemon that has connected.
     Itself,
     Session,
 }
