@@ -70,16 +70,14 @@ fn statement(path: &[&[&str]]) -> Option<Statement> {
     }
 }
 
-/// Notes a line of no known kind in a block that may be an overlay mode's, which must then not be removed.
+/// Notes that a block has a line of no known kind, which would be lost if the block were removed.
 fn other(path: &[&[&str]]) -> Option<Statement> {
     let block = match path {
         [.., line] if is_frrs_own(line) => return None,
         [["router", "bgp", ..], ["address-family", "l2vpn", "evpn"], ["vni", vni], _] => {
             Block::BridgedVni(vni.parse().ok()?)
         }
-        [["router", "bgp", router @ ..], _, ..] => {
-            Block::Router(instance(router)?.vrf.filter(|vrf| vrf.as_str().starts_with("vrf-"))?)
-        }
+        [["router", "bgp", router @ ..], _, ..] => Block::Router(instance(router)?.vrf?),
         [["vrf", name], _, ..] => Block::Vrf(IfName::observed(name)?),
         [["interface", name, ..], _, ..] => Block::Interface(IfName::observed(name)?),
         _ => return None,

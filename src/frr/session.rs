@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::Statement;
+use reconcilers::state::{Block, RouterAdvertisement, Scope, Statement};
 use reconcilers::vpn::RouteTag;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
@@ -29,14 +29,19 @@ const POLL_INCOMPLETE: Duration = Duration::from_millis(250);
 const POLL_VRF: Duration = Duration::from_millis(20);
 const VRF_PATIENCE: Duration = Duration::from_secs(2);
 
+/// The daemon whose part of the configuration a task follows.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Daemon {
     Bgpd,
-    Zebra,
+    /// zebra has the statements of VRFs and interfaces. Only the task that `writes` connects to mgmtd, with which
+    /// a node may have just one session.
+    Zebra {
+        writes: bool,
+    },
 }
 
 impl Daemon {
-    pub fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         if self == Self::Bgpd { "bgpd" } else { "zebra" }
     }
 }
@@ -45,7 +50,7 @@ pub struct Target {
     pub daemon: Daemon,
     pub socket: Arc<Path>,
     pub poll: Duration,
-    pub writes: bool,
+    pub scope: Scope,
     /// It is kept between connections, since a commit can outlast the one that began it.
     pub permit: OnceCell<Permit>,
 }
@@ -62,6 +67,7 @@ enum Source {
 
 pub struct Connection {
     daemon: Daemon,
+    scope: Scope,
     vty: Vty,
     source: Source,
     opened: Instant,
@@ -75,10 +81,10 @@ pub struct Connection {
 
 impl Source {
     async fn of(target: &Target, vty: &mut Vty) -> io::Result<Self> {
-        if target.daemon != Daemon::Zebra || !mgmtd::configures(vty).await? {
+        if target.daemon == Daemon::Bgpd || !mgmtd::configures(vty).await? {
             return Ok(Self::Daemon);
         }
-        if !target.writes {
+        if target.daemon == (Daemon::Zebra { writes: false }) {
             let staticd = Vty::connect(&target.socket.with_file_name("staticd.vty")).await.ok();
             return Ok(Self::Copies { staticd });
         }
@@ -115,13 +121,16 @@ impl Connection {
         }
         let text = self.configurator().require("show running-config").await?;
         let mut statements = running::statements(&text);
-        // Every daemon prints the empty blocks of VRFs and interfaces.
-        statements.retain(|statement| statement.key().belongs_to_zebra() == (self.daemon == Daemon::Zebra));
+        statements.retain(|statement| match statement {
+            Statement::Other { block: Block::Router(vrf) } if !(self.scope.other_lines_in)(*vrf) => false,
+            // Every daemon prints the empty blocks of VRFs and interfaces.
+            _ => statement.key().belongs_to_zebra() == (self.daemon != Daemon::Bgpd),
+        });
         Ok((statements, running::peers(&text)))
     }
 
     async fn vrfs(&mut self) -> io::Result<BTreeMap<IfName, u32>> {
-        if self.daemon != Daemon::Zebra {
+        if self.daemon == Daemon::Bgpd {
             return Ok(BTreeMap::new());
         }
         Ok(running::vrfs(&self.vty.require("show vrf").await?))
@@ -196,9 +205,13 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
     commands
 }
 
-/// Whether the configuration has the statement, with or without options that an operator added.
+/// Returns whether the configuration has the statement, with or without options that an operator added.
 fn has(statements: &[Statement], statement: &Statement) -> bool {
     let key = statement.key();
+    // FRR does not print this default, so it holds unless its opposite is there.
+    if let Statement::RouterAdvertisement { advert: RouterAdvertisement::Suppress, .. } = statement {
+        return !statements.iter().any(|found| found.key() == key && found != statement);
+    }
     let same = |found: &Statement| found.line() == statement.line() && found.blocks() == statement.blocks();
     statements.iter().any(|found| found.key() == key && same(found))
 }
@@ -216,6 +229,7 @@ impl Session for Connection {
         let mut vty = Vty::connect(&target.socket).await?;
         Ok(Self {
             daemon: target.daemon,
+            scope: target.scope,
             source: Source::of(target, &mut vty).await?,
             vty,
             opened: Instant::now(),
@@ -248,7 +262,7 @@ impl Session for Connection {
             let instances = vty::json(INSTANCES, &self.vty.require(INSTANCES).await?);
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
-        self.complete = router_id.is_some() || self.daemon == Daemon::Zebra;
+        self.complete = router_id.is_some() || self.daemon != Daemon::Bgpd;
         let running = Arc::new(Running { statements, router_id, peers, vrfs: self.vrfs().await?, lock });
         self.last = Some((Instant::now(), running.clone()));
         Ok(running)
@@ -321,7 +335,9 @@ impl Session for Connection {
     fn explain(target: &Target, error: &io::Error) -> String {
         match target.daemon {
             Daemon::Bgpd => explain(&target.socket, error),
-            Daemon::Zebra => backend_task::explain("zebra", &target.socket, error, "check that FRR runs"),
+            Daemon::Zebra { .. } => {
+                backend_task::explain("zebra", &target.socket, error, "check that FRR runs")
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use nix::libc;
 use reconcilers::net::Family;
-use reconcilers::state::{HostObject, Route};
+use reconcilers::state::{HostObject, Route, Scope};
 use rtnetlink::packet_route::RouteNetlinkMessage::{GetAddress, GetNeighbour, GetRule};
 use rtnetlink::sys::Socket;
 
@@ -31,8 +31,9 @@ pub struct Mirror {
 }
 
 impl Mirror {
-    pub fn open() -> io::Result<Self> {
+    pub fn open(scope: Scope) -> io::Result<Self> {
         let mut view = View::default();
+        view.scope = scope;
         view.distrust();
         let (requester, notifications) = (Requester::open()?, Arc::new(socket::subscribe()?));
         Ok(Self { view, requester, notifications, inbox: Inbox::new(), recheck: BTreeSet::new() })
@@ -154,7 +155,7 @@ impl Mirror {
         // Twice over, because a device can come before its master or its parent.
         for payload in payloads.iter().chain(&payloads) {
             let message = Message { kind: libc::RTM_NEWLINK, flags: 0, sequence: 0, payload };
-            if let Some((index, device)) = link::decode(&message, &devices)? {
+            if let Some((index, device)) = link::decode(&message, &devices, &self.view.scope)? {
                 devices.set(index, Some(device));
             }
         }
@@ -165,13 +166,13 @@ impl Mirror {
     }
 
     async fn read_routes(&mut self, table: Option<u32>) -> Result<Vec<HostObject>> {
-        let View { devices, dependents, .. } = &mut self.view;
+        let View { devices, dependents, scope, .. } = &mut self.view;
         let (mut found, mut frr) = (Vec::new(), BTreeMap::<u32, Route>::new());
         let mut each = |message: &Message| {
             if table.is_none() {
                 dependents.notice(message)?;
             }
-            match route::decode(message, devices)? {
+            match route::decode(message, devices, scope)? {
                 Decoded::Object(route) if table.is_some_and(|table| table != route.table) => {}
                 Decoded::Object(route) if route::is_from_frr(&route) => {
                     frr.entry(route.table).or_insert(route);

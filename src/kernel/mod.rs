@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::{Backend, HostObject, Observed, ReadFault, Sysctl, SysctlKey};
+use reconcilers::state::{Backend, HostObject, Observed, ReadFault, Scope, Sysctl, SysctlKey};
 use rtnetlink::sys::Socket;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -82,8 +82,8 @@ struct Published {
 
 impl Kernel {
     /// Reads the kernel, and from then on notifies `wake` whenever what is observed changes.
-    pub async fn connect(wake: Arc<Notify>) -> Result<Self> {
-        let mut mirror = Mirror::open().context("cannot open a netlink socket")?;
+    pub async fn connect(scope: Scope, wake: Arc<Notify>) -> Result<Self> {
+        let mut mirror = Mirror::open(scope).context("cannot open a netlink socket")?;
         let deadline = Instant::now() + PATIENCE;
         while let Err(error) = mirror.settle().await {
             if !error.is::<Interrupted>() || Instant::now() > deadline {

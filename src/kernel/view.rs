@@ -10,7 +10,7 @@ use anyhow::Result;
 use nix::libc;
 use reconcilers::net::{Family, IfName};
 use reconcilers::plan::{Inventory, Object};
-use reconcilers::state::{Address, Dependent, HostObject, Key, Route, Rule, SysctlKey};
+use reconcilers::state::{Address, Dependent, HostObject, Key, Route, Rule, Scope, SysctlKey};
 use rtnetlink::packet_core::NLM_F_REPLACE;
 
 use super::dependents::{Dependents, RTM_DELNEXTHOP, RTM_NEWNEXTHOP};
@@ -88,6 +88,7 @@ impl Part {
 
 #[derive(Default)]
 pub struct View {
+    pub scope: Scope,
     pub objects: Inventory<HostObject>,
     pub devices: Devices,
     pub dependents: Dependents,
@@ -171,7 +172,7 @@ impl View {
         let exists = message.kind.is_multiple_of(4);
         match message.kind {
             libc::RTM_NEWLINK | libc::RTM_DELLINK => {
-                if let Some((index, device)) = link::decode(message, &self.devices)? {
+                if let Some((index, device)) = link::decode(message, &self.devices, &self.scope)? {
                     self.notice_link(index, exists.then_some(device));
                 } else if self.devices.is_port(link::index(message)?) {
                     // `bridge link set` is reported by the bridge alone.
@@ -186,7 +187,7 @@ impl View {
             RTM_NEWNEXTHOP | RTM_DELNEXTHOP => self.notice_dependent(message)?,
             libc::RTM_NEWROUTE | libc::RTM_DELROUTE => {
                 self.notice_dependent(message)?;
-                if let Some(route) = self.known(route::decode(message, &self.devices)?, exists) {
+                if let Some(route) = self.known(route::decode(message, &self.devices, &self.scope)?, exists) {
                     self.notice_route(route, exists, message.flags & NLM_F_REPLACE != 0);
                 }
             }

@@ -23,7 +23,7 @@ use super::local_ovn::LocalOvn;
 use super::ovs_ports::OvsPorts;
 use super::server_names::ServerNames;
 use crate::config::Config;
-use crate::frr::{Frr, Running};
+use crate::frr::{Daemon, Frr, Running};
 use crate::kernel::Kernel;
 use crate::openflow::Bridge;
 use crate::reading::Reading;
@@ -53,10 +53,10 @@ pub(super) struct Host {
 impl Host {
     pub async fn connect(config: &Config, wake: Arc<Notify>) -> Result<Self> {
         let profile = bgp::profile(&config.settings());
-        let zebra =
-            || Frr::watch_zebra(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone());
         Ok(Self {
-            zebra: profile.uses(Backend::Zebra).then(zebra),
+            zebra: profile
+                .uses(Backend::Zebra)
+                .then(|| spawn_frr(Daemon::Zebra { writes: false }, config, &wake)),
             ports: if profile.uses(Backend::OvsPorts) {
                 Some(Database::spawn(config.ovs()?, wake.clone())?)
             } else {
@@ -67,8 +67,8 @@ impl Host {
             } else {
                 None
             },
-            frr: Frr::spawn(config.frr_socket_dir.clone(), config.frr_reconcile_interval, wake.clone()),
-            kernel: Kernel::connect(wake.clone()).await?,
+            frr: spawn_frr(Daemon::Bgpd, config, &wake),
+            kernel: Kernel::connect(bgp::SCOPE, wake.clone()).await?,
             frr_empty_since: None,
             bgp_peers: BTreeSet::new(),
             server_names: ServerNames::spawn(config, wake.clone()),
@@ -91,8 +91,7 @@ impl Host {
     }
 
     pub fn start_writing(&mut self, config: &Config) {
-        let (dir, wake) = (config.frr_socket_dir.clone(), self.wake.clone());
-        self.zebra = self.zebra.take().map(|_| Frr::spawn_zebra(dir, config.frr_reconcile_interval, wake));
+        self.zebra = self.zebra.take().map(|_| spawn_frr(Daemon::Zebra { writes: true }, config, &self.wake));
     }
 
     pub fn mgmtd_lock(&self) -> Option<MgmtdLock> {
@@ -105,7 +104,8 @@ impl Host {
         let watched = bgp::bridges_to_watch(snapshot, settings, &observed);
         self.bridges.retain(|name, _| watched.contains(name));
         for name in watched {
-            let spawn = || Bridge::spawn(name, self.ovs_dir.join(format!("{name}.mgmt")), self.wake.clone());
+            let socket = || self.ovs_dir.join(format!("{name}.mgmt"));
+            let spawn = || Bridge::spawn(name, socket(), bgp::SCOPE, self.wake.clone());
             let flows = self.bridges.entry(name).or_insert_with(spawn).flows();
             if let Some(flows) = known(flows, Backend::Flows(name), &mut observed) {
                 observed.objects.extend(flows.iter().cloned().map(HostObject::Flow));
@@ -208,6 +208,11 @@ impl Host {
     }
 }
 
+fn spawn_frr(daemon: Daemon, config: &Config, wake: &Arc<Notify>) -> Frr {
+    Frr::spawn(daemon, &config.frr_socket_dir, config.frr_reconcile_interval, bgp::SCOPE, wake.clone())
+}
+
+/// Returns what a backend has read, or else notes in `observed` why it could not.
 fn known<T>(reading: Reading<T>, backend: Backend, observed: &mut Observed) -> Option<T> {
     let why = match reading {
         Reading::Known(value) => return Some(value),

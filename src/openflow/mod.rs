@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::Flow;
+use reconcilers::state::{Flow, Scope};
 use tokio::sync::Notify;
 
 use crate::backend_task::BackendTask;
@@ -29,11 +29,11 @@ pub struct Bridge(Arc<BackendTask<Switch>>);
 impl Bridge {
     /// `socket` is `NAME.mgmt` in Open vSwitch's run directory. `wake` is notified when [`Self::flows`]
     /// changes.
-    pub fn spawn(name: IfName, socket: PathBuf, wake: Arc<Notify>) -> Self {
-        Self(Arc::new(BackendTask::spawn(Target { name, socket }, wake)))
+    pub fn spawn(name: IfName, socket: PathBuf, scope: Scope, wake: Arc<Notify>) -> Self {
+        Self(Arc::new(BackendTask::spawn(Target { name, socket, cookies: scope.flow_cookies }, wake)))
     }
 
-    /// Every flow of table 0, and those with cookie 998 or 999 in other tables, in the order of their keys.
+    /// Returns every flow of table 0, and those of other tables that are in scope, in the order of their keys.
     pub fn flows(&self) -> Reading<Arc<[Flow]>> {
         self.0.reading()
     }

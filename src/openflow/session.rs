@@ -27,10 +27,12 @@ const MOST_REFUSALS: usize = 1024;
 pub struct Target {
     pub name: IfName,
     pub socket: PathBuf,
+    pub cookies: Option<(u64, u64)>,
 }
 
 pub struct Switch {
     name: IfName,
+    cookies: Option<(u64, u64)>,
     inbox: Inbox,
     /// Bytes not yet sent. They are kept here so that a cancelled wait cannot cut a message short.
     outbox: Vec<u8>,
@@ -142,7 +144,7 @@ impl Session for Switch {
     type State = Arc<[Flow]>;
     type Object = Flow;
 
-    async fn open(&Target { name, ref socket }: &Target) -> io::Result<Self> {
+    async fn open(&Target { name, ref socket, cookies }: &Target) -> io::Result<Self> {
         let mut inbox =
             Inbox { stream: with_timeout(UnixStream::connect(socket)).await?, buffer: Vec::new() };
         if !with_timeout(inbox.next()).await?.offers_our_version()? {
@@ -152,6 +154,7 @@ impl Session for Switch {
         }
         let mut switch = Self {
             name,
+            cookies,
             inbox,
             outbox: Vec::new(),
             last_xid: 0,
@@ -175,9 +178,10 @@ impl Session for Switch {
         self.changed = false;
         let began = Instant::now();
         let mut flows = with_timeout(self.dump(0, 0, 0)).await?;
-        // Cookies 998 and 999 differ only in the last bit.
-        let marked = with_timeout(self.dump(ALL_TABLES, Flow::COOKIE & !1, !1)).await?;
-        flows.extend(marked.into_iter().filter(|flow| flow.key.table != 0));
+        if let Some((cookie, mask)) = self.cookies {
+            let marked = with_timeout(self.dump(ALL_TABLES, cookie, mask)).await?;
+            flows.extend(marked.into_iter().filter(|flow| flow.key.table != 0));
+        }
         flows.sort_by(|a, b| a.key.cmp(&b.key));
         self.rest_until = Instant::now() + POLL.min(began.elapsed() * 10);
         Ok(flows.into())
@@ -224,7 +228,7 @@ impl Session for Switch {
         }
     }
 
-    fn explain(Target { name, socket }: &Target, error: &io::Error) -> String {
+    fn explain(Target { name, socket, .. }: &Target, error: &io::Error) -> String {
         let advice = format!("check that ovs-vswitchd runs and has the bridge {name}");
         backend_task::explain("ovs-vswitchd", socket, error, &advice)
     }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ovn_reconciler::frr::{BgpdQuery, Frr, Running};
+use ovn_reconciler::frr::{BgpdQuery, Daemon, Frr, Running};
 use ovn_reconciler::reading::Reading;
+use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Asn, Family, IfName};
 use reconcilers::plan::Change;
 use reconcilers::state::{Direction, Instance, RouteSource, RouterAdvertisement, Statement};
@@ -39,7 +40,7 @@ impl Router {
     /// The poll is so rare that no test can rest on it.
     fn stopped() -> Self {
         let (dir, wake) = (TempDir::new().unwrap(), Arc::new(Notify::new()));
-        let frr = Frr::spawn(dir.path().into(), Duration::from_secs(3600), wake.clone());
+        let frr = Frr::spawn(Daemon::Bgpd, dir.path(), Duration::from_secs(3600), SCOPE, wake.clone());
         Self { bgpd: None, frr, wake, dir }
     }
 
@@ -352,7 +353,13 @@ async fn a_vni_and_router_advertisements_are_written_to_zebra_and_taken_back() {
     let is_managed = std::path::Path::new("/usr/lib/frr/mgmtd").exists();
     let _mgmtd = if is_managed { Some(router.launch("mgmtd")) } else { None };
     let _zebra = router.launch("zebra");
-    router.frr = Frr::spawn_zebra(router.dir.path().into(), Duration::from_secs(3600), router.wake.clone());
+    router.frr = Frr::spawn(
+        Daemon::Zebra { writes: true },
+        router.dir.path(),
+        Duration::from_secs(3600),
+        SCOPE,
+        router.wake.clone(),
+    );
     router.sees(|_| true).await;
 
     let prefix = RouterAdvertisement::Prefix { prefix: "2001:db8::/64".parse().unwrap(), autoconfig: false };

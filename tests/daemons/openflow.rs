@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ovn_reconciler::openflow::Bridge;
 use ovn_reconciler::reading::Reading;
+use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Family, IfName, Mac};
 use reconcilers::plan::Change;
 use reconcilers::state::{Flow, FlowAction, FlowKey, FlowMatch};
@@ -72,7 +73,7 @@ struct Client {
 impl Client {
     fn new(socket: PathBuf) -> Self {
         let wake = Arc::new(Notify::new());
-        Self { bridge: Bridge::spawn(NAME, socket, wake.clone()), wake }
+        Self { bridge: Bridge::spawn(NAME, socket, SCOPE, wake.clone()), wake }
     }
 
     async fn sees(&self, flows: &[Flow]) {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use ovn_reconciler::kernel::Kernel;
+use reconcilers::bgp::SCOPE;
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::HostObject;
@@ -40,7 +41,7 @@ pub struct Host {
 impl Host {
     pub async fn connect() -> Self {
         let wake = Arc::new(Notify::new());
-        Self { kernel: Kernel::connect(wake.clone()).await.unwrap(), wake }
+        Self { kernel: Kernel::connect(SCOPE, wake.clone()).await.unwrap(), wake }
     }
 
     /// The observed objects whose text starts so.

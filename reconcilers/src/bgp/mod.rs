@@ -28,15 +28,9 @@ mod vni_names;
 pub use blank_host::{blank_host, prepared_host};
 pub use cache::Cache;
 pub use desired::Desired;
+pub use methods::scope::SCOPE;
 pub use notice::{Doubt, Notice, Refusal};
 pub use pass::{bridges_to_watch, desire, desire_elsewhere, first_conditions, plan, profile};
 pub use profile::{Forwarding, OvnDatabase, Prerequisite, Profile, ReaderKind, TenantExposure};
 pub use repeat::repeats;
 pub use select::{Chassis, Exclusion, Origin, Outcome, Provider, Purpose, Reason, Role, Wait};
-
-use crate::net::IfName;
-
-/// Whether `ovn_evpn_driver` would give a device this name to hold the addresses that it announces.
-pub fn is_announcer(device: IfName) -> bool {
-    vni_names::Device::Announcer.vni_in(device).is_some()
-}

@@ -23,6 +23,7 @@ pub enum LinkKind {
         parent: IfName,
         tag: u16,
     },
+    /// A Linux bridge. It is made without multicast snooping, since no querier may be there to keep groups alive.
     Bridge,
     /// A tunnel for one VNI, without learning or a remote end of its own.
     Vxlan {

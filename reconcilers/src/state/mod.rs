@@ -14,6 +14,7 @@ mod observed;
 mod ovs_port;
 mod route;
 mod rule;
+mod scope;
 mod sysctl;
 mod table_name;
 
@@ -31,6 +32,7 @@ pub use observed::{Backend, Observed, ReadFault};
 pub use ovs_port::OvsPort;
 pub use route::{Route, RouteKind};
 pub use rule::Rule;
+pub use scope::Scope;
 pub use sysctl::{Sysctl, SysctlKey};
 pub use table_name::TableName;
 

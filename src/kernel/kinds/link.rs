@@ -9,7 +9,7 @@ use nix::libc::{
 };
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::{Link, LinkKind};
+use reconcilers::state::{Link, LinkKind, Scope};
 use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
 use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelLink, GetLink, NewLink, SetLink};
 use rtnetlink::packet_route::link::{
@@ -35,7 +35,7 @@ const IFLA_VXLAN_LOCAL6: u16 = 17;
 const DOT1Q: [u8; 2] = [0x81, 0x00];
 
 /// The device and its index. A master or parent is left out unless `devices` knows it.
-pub fn decode(message: &Message, devices: &Devices) -> Result<Option<(u32, Device)>> {
+pub fn decode(message: &Message, devices: &Devices, scope: &Scope) -> Result<Option<(u32, Device)>> {
     let ([family, _, _, _, i0, i1, i2, i3, flags @ .., _, _, _, _], attributes) = message.split::<16>()?;
     // A bridge reports its ports in messages of the same types: a port that leaves it is not deleted.
     if family != 0 {
@@ -53,7 +53,7 @@ pub fn decode(message: &Message, devices: &Devices) -> Result<Option<(u32, Devic
         master: attributes.number(IFLA_MASTER).and_then(|index| devices.name(index)),
         mac: attributes.mac(IFLA_ADDRESS),
         group,
-        mtu: attributes.number(IFLA_MTU).filter(|_| group == Some(Link::GROUP)),
+        mtu: attributes.number(IFLA_MTU).filter(|_| group.is_some() && group == scope.mtu_group),
     };
     let port = bridge_port::decode(&link, attributes.nested(IFLA_LINKINFO)?)?;
     Ok(Some((
@@ -156,7 +156,6 @@ fn creation(link: &Link, devices: &Devices) -> Result<Vec<LinkAttribute>> {
     let mut attributes = vec![LinkAttribute::IfName(link.name.to_string())];
     let (kind, data) = match link.device {
         LinkKind::Dummy => (InfoKind::Dummy, None),
-        // No querier may be there to keep a snooping bridge's groups alive.
         LinkKind::Bridge => {
             (InfoKind::Bridge, Some(InfoData::Bridge(vec![InfoBridge::MulticastSnooping(false)])))
         }

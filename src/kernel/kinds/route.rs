@@ -9,7 +9,7 @@ use nix::libc::{
 };
 use reconcilers::net::{Family, is_host, is_link_local};
 use reconcilers::plan::Change;
-use reconcilers::state::{Route, RouteKind};
+use reconcilers::state::{Route, RouteKind, Scope};
 use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
 use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelRoute, GetRoute, NewRoute};
 use rtnetlink::packet_route::route::{RouteAttribute, RouteMessage, RouteScope, RouteType};
@@ -25,7 +25,7 @@ pub const RTA_VIA: u16 = 18;
 const RTA_ENCAP: u16 = 22;
 const RTA_NH_ID: u16 = 30;
 
-pub fn decode(message: &Message, devices: &Devices) -> Result<Decoded<Route>> {
+pub fn decode(message: &Message, devices: &Devices, scope: &Scope) -> Result<Decoded<Route>> {
     let ([family, to_length, from_length, tos, table, protocol, _scope, kind, flags @ ..], attributes) =
         message.split::<12>()?;
     let table = attributes.number(RTA_TABLE).unwrap_or(table.into());
@@ -35,16 +35,18 @@ pub fn decode(message: &Message, devices: &Devices) -> Result<Decoded<Route>> {
     };
     let to = attributes.prefix(RTA_DST, family, to_length)?;
     let metric = attributes.number(RTA_PRIORITY).unwrap_or(0);
-    // Each address in a VRF brings one or two of these, some of them late. They say nothing new, except on the
-    // devices of ovn_evpn_driver, where they would swallow the address's traffic.
-    let swallows = || {
+    // Each address in a VRF brings one or two routes of the kernel's, some of them late. They say nothing new, so
+    // they are left out unless the scope asks for them.
+    let is_in_scope = || {
         let device = attributes.number(RTA_OIF).and_then(|index| devices.name(index));
         is_host(to)
             && !is_link_local(to.addr())
             && matches!(kind, RTN_LOCAL | RTN_UNICAST)
-            && device.is_some_and(reconcilers::bgp::is_announcer)
+            && device.is_some_and(scope.derived_routes_on)
     };
-    if protocol == RTPROT_KERNEL && (kind != RTN_UNICAST || metric != Route::usual_metric(to)) && !swallows()
+    if protocol == RTPROT_KERNEL
+        && (kind != RTN_UNICAST || metric != Route::usual_metric(to))
+        && !is_in_scope()
     {
         return Ok(Decoded::Irrelevant);
     }

@@ -302,7 +302,7 @@ impl Node {
         let device = object.device()?;
         let in_vrf = matches!(object, HostObject::Route(_)) && device.as_str().starts_with("vrf");
         match object {
-            _ if !(device == self.settings.nic || in_vrf || bgp::is_announcer(device)) => None,
+            _ if !(device == self.settings.nic || in_vrf || (bgp::SCOPE.derived_routes_on)(device)) => None,
             HostObject::Address(address) => Some(address.address)
                 .filter(|a| reconcilers::net::is_host(*a) && !reconcilers::net::is_link_local(a.addr())),
             HostObject::Route(route) => Some(route.to).filter(|_| route.protocol == Route::BOOT),

@@ -9,6 +9,7 @@ mod evpn;
 mod harmful;
 mod local_ovn;
 mod method;
+pub(super) mod scope;
 mod stretched;
 pub(super) mod underlay;
 
