@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::{Backend, HostObject, Observed, ReadFault, Scope, Sysctl, SysctlKey};
+use reconcilers::state::{Backend, Dependent, HostObject, Observed, ReadFault, Scope, Sysctl, SysctlKey};
 use rtnetlink::sys::Socket;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -28,6 +28,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::backend_task::Outcomes;
 use mirror::Mirror;
 use socket::{Interrupted, Requester};
 
@@ -37,17 +38,7 @@ const POLL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(50);
 
-/// Why one change was not made.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Failure(Arc<str>);
-
-impl From<anyhow::Error> for Failure {
-    fn from(error: anyhow::Error) -> Self {
-        Self(format!("{error:#}").into())
-    }
-}
-
+/// Fails unless this process may change the host's network.
 pub fn check_privileges() -> Result<()> {
     let outcomes = Requester::open()
         .context("cannot open a netlink socket")?
@@ -76,6 +67,8 @@ struct Shared {
 #[derive(Default)]
 struct Published {
     observed: Observed,
+    /// These are the dependents that [`Kernel::observed`] last returned.
+    planned_with: im::OrdSet<Dependent>,
     sysctls: sysctls::Cache,
     vrfs: BTreeMap<IfName, u32>,
 }
@@ -112,10 +105,12 @@ impl Kernel {
         Ok(Self { watcher: tokio::spawn(watch(shared.clone(), notifications)), shared })
     }
 
-    /// Everything but sysctls. Its objects leave out the routes of the tables `main`, `local` and `default`, those that
-    /// the kernel derives from addresses, and all but one per table of FRR's.
+    /// Returns all that is known but the sysctls, for a plan to be made from. It leaves out the routes of the tables
+    /// `main`, `local` and `default`, those that the kernel derives from addresses, and all but one per table of FRR's.
     pub fn observed(&self) -> Observed {
-        self.shared.published().observed.clone()
+        let Published { observed, planned_with, .. } = &mut *self.shared.published();
+        planned_with.clone_from(&observed.dependents);
+        observed.clone()
     }
 
     /// A VRF that is deleted and made again has another index.
@@ -130,9 +125,10 @@ impl Kernel {
 
     /// Makes changes that are independent of each other, and returns once they are observed. A change that is
     /// already made is a success.
-    pub async fn apply(&self, changes: &[&Change<HostObject>]) -> Vec<Result<(), Failure>> {
+    pub async fn apply(&self, changes: &[&Change<HostObject>]) -> Outcomes {
         let mut mirror = self.shared.mirror.lock().await;
-        let results = mirror.apply(changes).await;
+        let planned_with = self.shared.published().planned_with.clone();
+        let results = mirror.apply(changes, &planned_with).await;
         self.shared.publish(&mut mirror).await;
         results
     }
@@ -180,7 +176,7 @@ impl Shared {
             .await
             .err()
             .map(|error| (Backend::Kernel, ReadFault::Failed(format!("{error:#}"))));
-        let Published { observed, sysctls, vrfs } = &mut *self.published();
+        let Published { observed, sysctls, vrfs, .. } = &mut *self.published();
         vrfs.clone_from(&mirror.view.devices.vrfs);
         let dependents = mirror.view.all_dependents().collect();
         let changed = sysctls.refresh(&std::mem::take(&mut mirror.view.reconfigured))

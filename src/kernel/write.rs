@@ -1,14 +1,16 @@
 //! Makes changes in batches, and says what became of each.
 
 use anyhow::{Context, Result, anyhow, bail};
+use im::OrdSet;
 use nix::libc;
 use reconcilers::plan::{Change, Object};
-use reconcilers::state::{HostObject, Link, LinkKind};
+use reconcilers::state::{Dependent, HostObject};
 
 use super::mirror::Mirror;
 use super::view::Part;
 use super::wire::Refusal;
-use super::{Failure, kinds, rt_tables, sysctls};
+use super::{kinds, rt_tables, sysctls};
+use crate::backend_task::Outcomes;
 
 /// Requests in one datagram. Their errors and notifications must fit the smallest default socket buffers.
 const WINDOW: usize = 64;
@@ -19,12 +21,14 @@ const PERHAPS_DONE: [i32; 5] = [libc::EEXIST, libc::ENOENT, libc::ESRCH, libc::E
 type HostChange = Change<HostObject>;
 
 impl Mirror {
-    pub async fn apply(&mut self, changes: &[&HostChange]) -> Vec<Result<(), Failure>> {
+    /// Makes the changes of a plan that knew of the dependents in `planned_with`.
+    pub async fn apply(&mut self, changes: &[&HostChange], planned_with: &OrdSet<Dependent>) -> Outcomes {
+        let text = |error: anyhow::Error| format!("{error:#}");
         let mut results = Vec::with_capacity(changes.len());
         while let Some(rest) = changes.get(results.len()..).filter(|rest| !rest.is_empty()) {
-            match self.apply_some(rest).await {
-                Ok(batch) => results.extend(batch.into_iter().map(|result| result.map_err(Failure::from))),
-                Err(error) => results.resize(changes.len(), Err(error.into())),
+            match self.apply_some(rest, planned_with).await {
+                Ok(batch) => results.extend(batch.into_iter().map(|result| result.map_err(text))),
+                Err(error) => results.resize(changes.len(), Err(text(error))),
             }
             if results.len() < changes.len() {
                 tokio::task::yield_now().await;
@@ -34,13 +38,18 @@ impl Mirror {
     }
 
     /// Makes the first few changes, at least one.
-    async fn apply_some(&mut self, changes: &[&HostChange]) -> Result<Vec<Result<()>>> {
+    async fn apply_some(
+        &mut self,
+        changes: &[&HostChange],
+        planned_with: &OrdSet<Dependent>,
+    ) -> Result<Vec<Result<()>>> {
         self.settle().await.context("cannot read the kernel")?;
         let (mut results, mut requests, mut sent) = (Vec::new(), Vec::new(), Vec::new());
         for change in changes.iter().take(WINDOW) {
-            // It may have come since the plan was made.
-            if let Change::Remove(HostObject::Link(Link { name, device: LinkKind::Vlan { .. }, .. })) = change
-                && let Some(dependent) = self.view.all_dependents().find(|it| it.device == *name)
+            // The plan could not allow for a dependent that is newer than it. The next plan sees it, and decides.
+            if let Change::Remove(HostObject::Link(link)) = change
+                && let Some(dependent) =
+                    self.view.all_dependents().find(|it| it.device == link.name && !planned_with.contains(it))
             {
                 results.push(Err(anyhow!("{dependent} would go with it, and is not ours")));
                 continue;

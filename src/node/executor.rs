@@ -95,7 +95,7 @@ impl Executor {
             let changes: Vec<_> = wave.iter().map(|(_, action)| &action.change).collect();
             for ((at, action), result) in wave.iter().zip(host.kernel.apply(&changes).await) {
                 succeeded[*at] = result.is_ok();
-                attempted.push((*action, result.map_err(|failure| failure.to_string())));
+                attempted.push((*action, result));
             }
         }
         let outcomes = attempted.into_iter().map(|(action, result)| ChangeOutcome::new(plan, action, result));

@@ -90,3 +90,16 @@ fn a_vlan_device_is_not_deleted_under_a_route_that_is_newer_than_the_plan() {
         assert!(refusal.starts_with("route 10.9.0.0/16 via 10.0.0.2 dev eth0 would go"), "{refusal}");
     });
 }
+
+#[test]
+fn a_removal_that_is_planned_again_with_the_dependent_in_sight_is_made() {
+    on_private_host(async |host| {
+        sh("ip link add upper link eth0 type macvlan");
+        let planned = Link::up(DEVICE, LinkKind::Provided);
+        let refusal = host.remove(planned.clone()).await.unwrap_err();
+        assert!(refusal.starts_with("link upper dev eth0 would go"), "{refusal}");
+        assert_eq!(on_eth0(&host), ["link upper dev eth0"]);
+        assert_eq!(host.remove(planned).await, Ok(()));
+        assert_eq!(host.seen("link eth0"), [""; 0]);
+    });
+}

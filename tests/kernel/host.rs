@@ -67,7 +67,7 @@ impl Host {
     }
 
     pub async fn attempt(&self, change: Change<HostObject>) -> Result<(), String> {
-        self.kernel.apply(&[&change]).await.remove(0).map_err(|failure| failure.to_string())
+        self.kernel.apply(&[&change]).await.remove(0)
     }
 
     pub async fn add(&self, object: impl Into<HostObject>) -> Result<(), String> {
