@@ -50,14 +50,20 @@ impl Mirror {
         self.drain()?;
         for _ in 0..ROUNDS {
             let shaken = self.view.take_shaken_tables();
-            if !shaken.is_empty() {
-                self.view.stale.extend(&shaken);
-                self.recheck.extend(shaken);
-                // The kernel announces that a device is down before it drops the routes.
-                self.requester.execute(vec![link::barrier()])?;
-            }
+            self.view.stale.extend(&shaken);
+            self.recheck.extend(shaken);
             if self.view.stale.is_empty() {
                 return Ok(());
+            }
+            // The kernel announces that a device is down, or an IPv4 route deleted, before it drops the routes. A
+            // dump of routes does not wait for it to finish.
+            if self
+                .view
+                .stale
+                .iter()
+                .any(|part| matches!(part, Part::Routes | Part::Table(_) | Part::Dependents))
+            {
+                self.requester.execute(vec![link::barrier()])?;
             }
             let rule_changes = self.view.stale.contains(&Part::Rules).then_some(self.view.rule_changes);
             for part in self.view.stale.clone() {

@@ -116,7 +116,7 @@ pub fn dump() -> RouteNetlinkMessage {
     GetLink(message)
 }
 
-/// A read that waits for the lock which the kernel holds while it changes a device.
+/// A read that waits for the lock which the kernel holds while it changes a device or a route.
 pub fn barrier() -> Request {
     let mut loopback = LinkMessage::default();
     loopback.header.index = 1;
