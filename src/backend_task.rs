@@ -15,18 +15,18 @@ use crate::backoff::Backoff;
 use crate::reading::Reading;
 
 /// How long a daemon may stay silent when it owes an answer.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One result for each change, in their order.
 pub type Outcomes = Vec<Result<(), String>>;
 
 /// A connection to the daemon. It is not used again after an error.
-pub trait Session: Sized + Send + 'static {
-    type Target: Send + Sync;
+pub trait DaemonConnection: Sized + Send + 'static {
+    type Endpoint: Send + Sync;
     type State: Clone + PartialEq + Send + Sync;
     type Object: Send + Sync;
 
-    fn open(target: &Self::Target) -> impl Future<Output = io::Result<Self>> + Send;
+    fn open(endpoint: &Self::Endpoint) -> impl Future<Output = io::Result<Self>> + Send;
 
     fn read(&mut self) -> impl Future<Output = io::Result<Self::State>> + Send;
 
@@ -37,32 +37,33 @@ pub trait Session: Sized + Send + 'static {
     ) -> impl Future<Output = io::Result<Outcomes>> + Send;
 
     /// Returns when it is time to read again. Must be safe to cancel.
-    fn outdated(&mut self) -> impl Future<Output = io::Result<()>> + Send;
+    fn wait_until_stale(&mut self) -> impl Future<Output = io::Result<()>> + Send;
 
     /// Whether a change that the daemon accepted shows in what was read afterwards.
     fn confirm(state: &Self::State, change: &Change<Self::Object>) -> Result<(), String>;
 
-    fn explain(target: &Self::Target, error: &io::Error) -> String;
+    fn describe_error(endpoint: &Self::Endpoint, error: &io::Error) -> String;
 }
 
-struct Request<O> {
+struct Batch<O> {
     changes: Vec<Change<O>>,
     reply: oneshot::Sender<Outcomes>,
 }
 
 /// The task ends when this is dropped.
-pub struct BackendTask<S: Session> {
+pub struct BackendTask<S: DaemonConnection> {
     reading: watch::Receiver<Reading<S::State>>,
-    requests: mpsc::Sender<Request<S::Object>>,
+    requests: mpsc::Sender<Batch<S::Object>>,
     audit: Arc<Notify>,
 }
 
-impl<S: Session> BackendTask<S> {
-    pub fn spawn(target: S::Target, wake: Arc<Notify>) -> Self {
+impl<S: DaemonConnection> BackendTask<S> {
+    pub fn spawn(endpoint: S::Endpoint, wake: Arc<Notify>) -> Self {
         let (published, reading) = watch::channel(Reading::Loading);
         let (requests, queue) = mpsc::channel(16);
         let audit = Arc::new(Notify::new());
-        let mut task = Task::<S> { target, published: published.clone(), queue, audit: audit.clone(), wake };
+        let mut task =
+            Task::<S> { endpoint, published: published.clone(), queue, audit: audit.clone(), wake };
         tokio::spawn(async move {
             tokio::select! {
                 () = published.closed() => {}
@@ -80,7 +81,7 @@ impl<S: Session> BackendTask<S> {
         let count = changes.len();
         let (reply, outcomes) = oneshot::channel();
         // A request that cannot be sent is dropped, which fails the wait below.
-        let _ = self.requests.send(Request { changes, reply }).await;
+        let _ = self.requests.send(Batch { changes, reply }).await;
         outcomes.await.unwrap_or_else(|_| vec![Err("the program is stopping".to_owned()); count])
     }
 
@@ -89,26 +90,26 @@ impl<S: Session> BackendTask<S> {
     }
 }
 
-struct Task<S: Session> {
-    target: S::Target,
+struct Task<S: DaemonConnection> {
+    endpoint: S::Endpoint,
     published: watch::Sender<Reading<S::State>>,
-    queue: mpsc::Receiver<Request<S::Object>>,
+    queue: mpsc::Receiver<Batch<S::Object>>,
     audit: Arc<Notify>,
     wake: Arc<Notify>,
 }
 
-impl<S: Session> Task<S> {
+impl<S: DaemonConnection> Task<S> {
     async fn run(&mut self) -> Infallible {
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(500));
         loop {
             let mut current = None;
             let Err(error) = self.serve(&mut backoff, &mut current).await;
-            let why = S::explain(&self.target, &error);
+            let why = S::describe_error(&self.endpoint, &error);
             self.publish(Reading::Failed(why.clone()));
             let retry = tokio::time::sleep(backoff.delay());
             tokio::pin!(retry);
             loop {
-                if let Some(Request { changes, reply }) = current.take() {
+                if let Some(Batch { changes, reply }) = current.take() {
                     let _ = reply.send(vec![Err(why.clone()); changes.len()]);
                 }
                 tokio::select! {
@@ -124,24 +125,24 @@ impl<S: Session> Task<S> {
     async fn serve(
         &mut self,
         backoff: &mut Backoff,
-        current: &mut Option<Request<S::Object>>,
+        current: &mut Option<Batch<S::Object>>,
     ) -> io::Result<Infallible> {
-        let mut session = S::open(&self.target).await?;
+        let mut connection = S::open(&self.endpoint).await?;
         loop {
             let outcomes = match current {
-                Some(request) => session.write(&request.changes).await?,
+                Some(request) => connection.write(&request.changes).await?,
                 None => Vec::new(),
             };
-            let state = session.read().await?;
+            let state = connection.read().await?;
             self.publish(Reading::Known(state.clone()));
             backoff.reset();
-            if let Some(Request { changes, reply }) = current.take() {
+            if let Some(Batch { changes, reply }) = current.take() {
                 let confirmed = outcomes.into_iter().zip(&changes);
                 let confirmed = confirmed.map(|(outcome, change)| outcome.and(S::confirm(&state, change)));
                 let _ = reply.send(confirmed.collect());
             }
             tokio::select! {
-                outdated = session.outdated() => outdated?,
+                waited = connection.wait_until_stale() => waited?,
                 Some(request) = self.queue.recv() => *current = Some(request),
                 () = self.audit.notified() => {}
             }
@@ -158,18 +159,20 @@ impl<S: Session> Task<S> {
 
 /// Gives up on a step of I/O when the daemon hangs.
 pub async fn with_timeout<T>(step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    tokio::time::timeout(PATIENCE, step).await.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
+    tokio::time::timeout(ANSWER_TIMEOUT, step).await.unwrap_or_else(|_| Err(ErrorKind::TimedOut.into()))
 }
 
 /// Names the socket, the cause and the way out. `if_absent` is the advice for when nothing listens.
-pub fn explain(daemon: &str, socket: &Path, error: &io::Error, if_absent: &str) -> String {
+pub fn describe_error(daemon: &str, socket: &Path, error: &io::Error, if_absent: &str) -> String {
     let cause = match error.kind() {
         ErrorKind::NotFound => format!("there is no such socket: {if_absent}"),
         ErrorKind::ConnectionRefused => format!("nothing listens there: {if_absent}"),
-        ErrorKind::PermissionDenied => format!("permission denied: run as root{}", who_else(socket)),
+        ErrorKind::PermissionDenied => {
+            format!("permission denied: run as root{}", other_permitted_users(socket))
+        }
         // Connecting would block once the queue of a daemon that accepts nothing is full.
         ErrorKind::TimedOut | ErrorKind::WouldBlock => {
-            format!("no answer in {} seconds: restart {daemon} if it hangs", PATIENCE.as_secs())
+            format!("no answer in {} seconds: restart {daemon} if it hangs", ANSWER_TIMEOUT.as_secs())
         }
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => {
             format!("it closed the connection: {if_absent}")
@@ -180,7 +183,7 @@ pub fn explain(daemon: &str, socket: &Path, error: &io::Error, if_absent: &str) 
 }
 
 /// Judges by the socket or, if that is out of sight, by the directory that hides it.
-fn who_else(socket: &Path) -> String {
+fn other_permitted_users(socket: &Path) -> String {
     let Some(file) = socket.ancestors().find_map(|path| path.metadata().ok()) else {
         return String::new();
     };
@@ -207,7 +210,7 @@ mod tests {
         let socket = tempfile::NamedTempFile::new().unwrap();
         let advice = |mode| {
             socket.as_file().set_permissions(PermissionsExt::from_mode(mode)).unwrap();
-            explain("bgpd", socket.path(), &ErrorKind::PermissionDenied.into(), "start it")
+            describe_error("bgpd", socket.path(), &ErrorKind::PermissionDenied.into(), "start it")
         };
         let group = Group::from_gid(Gid::effective()).unwrap().unwrap().name;
         let start = format!("cannot use bgpd at {}: permission denied: run as root", socket.path().display());

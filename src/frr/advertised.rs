@@ -10,8 +10,8 @@ use reconcilers::state::{Advertisement, BgpSession, Statement, Via};
 use reconcilers::vpn::Vni;
 use serde_json::Value;
 
+use super::connection::describe_error;
 use super::running;
-use super::session::explain;
 use super::vty::{self, Vty};
 
 /// A connection for questions, apart from the one that changes the configuration.
@@ -19,14 +19,14 @@ pub struct BgpdQuery {
     vty: Vty,
     socket: Arc<Path>,
     /// The type 5 routes of each VRF, as read since the sessions last were.
-    exported: BTreeMap<IfName, BTreeMap<IpNet, Entry>>,
+    exported: BTreeMap<IfName, BTreeMap<IpNet, OwnRoute>>,
 }
 
 impl BgpdQuery {
     /// `dir` holds the vty sockets.
     pub async fn open(dir: &Path) -> Result<Self, String> {
         let socket: Arc<Path> = dir.join("bgpd.vty").into();
-        let vty = Vty::connect(&socket).await.map_err(|error| explain(&socket, &error))?;
+        let vty = Vty::connect(&socket).await.map_err(|error| describe_error(&socket, &error))?;
         Ok(Self { vty, socket, exported: BTreeMap::new() })
     }
 
@@ -35,7 +35,7 @@ impl BgpdQuery {
     }
 
     pub(super) async fn run(&mut self, command: &str) -> Result<String, String> {
-        self.vty.run(command).await.map_err(|error| explain(&self.socket, &error))?
+        self.vty.run(command).await.map_err(|error| describe_error(&self.socket, &error))?
     }
 
     /// Runs a `show … json` command.
@@ -69,7 +69,7 @@ impl BgpdQuery {
     }
 
     /// bgpd looks up one EVPN prefix by walking the whole fabric's table, so this reads the VRF's own part.
-    async fn exported(&mut self, prefix: IpNet, vrf: IfName) -> Result<Option<Entry>, String> {
+    async fn exported(&mut self, prefix: IpNet, vrf: IfName) -> Result<Option<OwnRoute>, String> {
         if !self.exported.contains_key(&vrf) {
             let about = self.show(&format!("show bgp vrf {vrf} vni json")).await?;
             let routes = match about["rd"].as_str().filter(|_| about["l3vni"] != 0) {
@@ -97,16 +97,16 @@ impl BgpdQuery {
             }
             Via::Evpn(vrf) => (vrf, self.exported(prefix, vrf).await?),
         };
-        if let Some(Entry::Best(peers)) = leaked.clone().filter(Entry::is_sent) {
+        if let Some(OwnRoute::Best(peers)) = leaked.clone().filter(OwnRoute::is_sent) {
             return Ok(Advertisement::To(peers));
         }
         let inside = entry(&self.show(&format!("show bgp vrf {vrf} {family} unicast {prefix} json")).await?);
         let mut usable = sessions.iter().filter(|session| session.can_carry(prefix, via)).peekable();
         Ok(match (leaked, inside) {
-            (_, Some(Entry::Best(peers))) if !peers.is_empty() => Advertisement::To(peers),
+            (_, Some(OwnRoute::Best(peers))) if !peers.is_empty() => Advertisement::To(peers),
             (None, None) => Advertisement::Missing,
             (None, Some(_)) => Advertisement::NotLeaked(vrf),
-            (Some(Entry::Outranked(peer)), _) => Advertisement::NotBestPath(peer),
+            (Some(OwnRoute::NotBestPath(peer)), _) => Advertisement::NotBestPath(peer),
             _ if usable.peek().is_none() => via.without_peer(prefix),
             _ if usable.all(|session| session.lacks_policy) => Advertisement::PolicyRequired,
             _ => Advertisement::Filtered,
@@ -137,19 +137,19 @@ pub(super) fn sessions(summary: &Value) -> Vec<BgpSession> {
 
 /// A table's entry for a prefix that has a route of this node's own.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Entry {
+pub(super) enum OwnRoute {
     /// With the peers that it is sent to.
     Best(Vec<String>),
-    Outranked(String),
+    NotBestPath(String),
 }
 
-impl Entry {
+impl OwnRoute {
     fn is_sent(&self) -> bool {
         matches!(self, Self::Best(peers) if !peers.is_empty())
     }
 }
 
-pub(super) fn type_5(table: &Value) -> BTreeMap<IpNet, Entry> {
+pub(super) fn type_5(table: &Value) -> BTreeMap<IpNet, OwnRoute> {
     let route = |(_, route): (_, &Value)| {
         let length = route["ipLen"].as_u64()?.try_into().ok()?;
         Some((IpNet::new(route["ip"].as_str()?.parse().ok()?, length).ok()?, entry(route)?))
@@ -157,20 +157,20 @@ pub(super) fn type_5(table: &Value) -> BTreeMap<IpNet, Entry> {
     members(table).flat_map(|(_, routes)| members(routes)).filter_map(route).collect()
 }
 
-pub(super) fn entry(answer: &Value) -> Option<Entry> {
+pub(super) fn entry(answer: &Value) -> Option<OwnRoute> {
     // An EVPN table wraps each path in a list of its own.
     let paths = answer["paths"].as_array()?.iter().map(|path| path.get(0).unwrap_or(path));
     let is_own = |path: &Value| path["sourced"] == true && path["valid"] == true;
     paths.clone().find(|path| is_own(path))?;
     Some(match paths.clone().find(|path| path["bestpath"]["overall"] == true) {
         Some(best) if !is_own(best) => {
-            Entry::Outranked(best["peer"]["peerId"].as_str().unwrap_or("a peer").to_owned())
+            OwnRoute::NotBestPath(best["peer"]["peerId"].as_str().unwrap_or("a peer").to_owned())
         }
         // Newer versions list the peers with each path, older ones with the prefix.
         best => {
             let lists = best.into_iter().chain([answer]).map(|place| &place["advertisedTo"]);
             let peers = lists.into_iter().find(|list| list.is_object()).into_iter().flat_map(members);
-            Entry::Best(peers.map(|(peer, _)| peer.clone()).collect())
+            OwnRoute::Best(peers.map(|(peer, _)| peer.clone()).collect())
         }
     })
 }
@@ -181,7 +181,7 @@ fn evpn_routes_are_found_by_prefix_among_the_tables_other_members() {
         "ip": "203.0.113.5", "ipLen": 32, "advertisedTo": {"192.0.2.1": {}},
         "paths": [[{"sourced": true, "valid": true, "bestpath": {"overall": true}}]],
     }}});
-    let expected = ("203.0.113.5/32".parse().unwrap(), Entry::Best(vec!["192.0.2.1".into()]));
+    let expected = ("203.0.113.5/32".parse().unwrap(), OwnRoute::Best(vec!["192.0.2.1".into()]));
     assert_eq!(type_5(&table), [expected].into());
 }
 
@@ -191,8 +191,8 @@ fn only_a_route_of_this_node_counts_as_advertised() {
     let own = |best| json!({"sourced": true, "valid": true, "bestpath": {"overall": best}});
     let learnt = json!({"valid": true, "bestpath": {"overall": true}, "peer": {"peerId": "192.0.2.9"}});
     let with = |paths| entry(&json!({"advertisedTo": {"192.0.2.1": {}}, "paths": paths}));
-    assert_eq!(with(json!([own(true)])), Some(Entry::Best(vec!["192.0.2.1".into()])));
+    assert_eq!(with(json!([own(true)])), Some(OwnRoute::Best(vec!["192.0.2.1".into()])));
     assert_eq!(with(json!([learnt])), None);
-    assert_eq!(with(json!([learnt, own(false)])), Some(Entry::Outranked("192.0.2.9".into())));
+    assert_eq!(with(json!([learnt, own(false)])), Some(OwnRoute::NotBestPath("192.0.2.9".into())));
     assert_eq!(entry(&json!({"warning": "View/Vrf is unknown"})), None);
 }

@@ -2,7 +2,7 @@
 //!
 //! Before FRR 10.4, the end of any session discards the shared candidate configuration, even in the middle of
 //! another session's commit. zebra is then sent freed memory, and mgmtd can keep its own lock for good. So of
-//! all the processes of this program on a node, only the one that has the [`Permit`] opens a session.
+//! all the processes of this program on a node, only the one that has the [`SessionPermit`] opens a session.
 
 use std::io::{self, ErrorKind};
 use std::os::linux::net::SocketAddrExt;
@@ -20,16 +20,16 @@ use crate::backend_task::{self, with_timeout};
 const PERMIT: &str = "ovn-reconciler.mgmtd";
 const POLL_PERMIT: Duration = Duration::from_millis(20);
 /// Every commit locks mgmtd for a moment. A lock that is held for this long is a problem.
-const LASTING: Duration = Duration::from_secs(3);
+const LOCK_GRACE_PERIOD: Duration = Duration::from_secs(3);
 const POLL_LOCKED: Duration = Duration::from_millis(250);
 const POLL_UNLOCKED: Duration = Duration::from_secs(2);
 
 /// An abstract socket, which the kernel frees however its holder ends. It must outlive the session.
-pub struct Permit {
+pub struct SessionPermit {
     _socket: UnixListener,
 }
 
-impl Permit {
+impl SessionPermit {
     /// `None` while another holds it.
     fn try_take() -> io::Result<Option<Self>> {
         match UnixListener::bind_addr(&SocketAddr::from_abstract_name(PERMIT)?) {
@@ -73,30 +73,30 @@ pub struct LockWatch {
 }
 
 impl LockWatch {
-    pub async fn look(&mut self, mgmtd: &mut Vty) -> io::Result<Option<MgmtdLock>> {
+    pub async fn poll(&mut self, mgmtd: &mut Vty) -> io::Result<Option<MgmtdLock>> {
         let transactions = mgmtd.run("show mgmt transaction all").await?.unwrap_or_default();
         let sessions = mgmtd.run("show mgmt frontend-adapter all").await?.unwrap_or_default();
         let lock = parse_lock(&transactions, &sessions);
         self.locked_since = lock.map(|_| self.locked_since.unwrap_or_else(Instant::now));
-        Ok(lock.filter(|_| self.locked_since.is_some_and(|since| since.elapsed() >= LASTING)))
+        Ok(lock.filter(|_| self.locked_since.is_some_and(|since| since.elapsed() >= LOCK_GRACE_PERIOD)))
     }
 
     /// How long to wait before the next look.
     pub fn pause(&self) -> Duration {
         match self.locked_since {
-            Some(since) if since.elapsed() < LASTING => POLL_LOCKED,
+            Some(since) if since.elapsed() < LOCK_GRACE_PERIOD => POLL_LOCKED,
             _ => POLL_UNLOCKED,
         }
     }
 }
 
 /// From FRR 10 on, zebra's configuration is kept by mgmtd. FRR 9 has an mgmtd too, but not for that.
-pub async fn configures(zebra: &mut Vty) -> io::Result<bool> {
+pub async fn is_in_use(zebra: &mut Vty) -> io::Result<bool> {
     Ok(running::major_version(&zebra.require("show version").await?).is_none_or(|major| major >= 10))
 }
 
-pub fn explain(socket: &Path, error: &io::Error) -> String {
-    backend_task::explain("mgmtd", socket, error, "check that FRR runs")
+pub fn describe_error(socket: &Path, error: &io::Error) -> String {
+    backend_task::describe_error("mgmtd", socket, error, "check that FRR runs")
 }
 
 /// What a command that does not write can find out about mgmtd.
@@ -111,21 +111,21 @@ pub enum Inspection {
 
 /// `dir` holds the vty sockets.
 pub async fn inspect(dir: &Path) -> Result<Inspection, String> {
-    let is_used = async { configures(&mut Vty::connect(&dir.join("zebra.vty")).await?).await };
+    let is_used = async { is_in_use(&mut Vty::connect(&dir.join("zebra.vty")).await?).await };
     if !is_used.await.unwrap_or(false) {
         return Ok(Inspection::NotUsed);
     }
     let socket = dir.join("mgmtd.vty");
     let inspection = async {
-        let Some(_permit) = Permit::try_take()? else { return Ok(Inspection::InUse) };
+        let Some(_permit) = SessionPermit::try_take()? else { return Ok(Inspection::InUse) };
         let (mut mgmtd, mut watch) = (Vty::connect(&socket).await?, LockWatch::default());
         loop {
-            match watch.look(&mut mgmtd).await? {
+            match watch.poll(&mut mgmtd).await? {
                 Some(lock) => return Ok(Inspection::Locked(lock)),
                 None if watch.locked_since.is_none() => return Ok(Inspection::Unlocked),
                 None => sleep(POLL_LOCKED).await,
             }
         }
     };
-    inspection.await.map_err(|error| explain(&socket, &error))
+    inspection.await.map_err(|error| describe_error(&socket, &error))
 }

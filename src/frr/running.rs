@@ -10,7 +10,7 @@ use reconcilers::state::{
 use reconcilers::vpn::Vni;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Running {
+pub struct RunningConfig {
     /// In the order of their keys.
     pub statements: Vec<Statement>,
     /// The one that the default BGP instance uses, configured or not.
@@ -23,9 +23,9 @@ pub struct Running {
     pub lock: Option<MgmtdLock>,
 }
 
-impl Running {
+impl RunningConfig {
     /// The statements, on a host where `index` tells which device each VRF has now.
-    pub fn beside(&self, index: impl Fn(IfName) -> Option<u32>) -> impl Iterator<Item = Statement> {
+    pub fn with_known_vrfs(&self, index: impl Fn(IfName) -> Option<u32>) -> impl Iterator<Item = Statement> {
         let known = self.vrfs.iter().filter(move |(vrf, known)| index(**vrf) == Some(**known));
         self.statements.iter().cloned().chain(known.map(|(vrf, _)| Statement::KnownVrf { vrf: *vrf }))
     }
@@ -73,7 +73,7 @@ fn statement(path: &[&[&str]]) -> Option<Statement> {
 /// Notes that a block has a line of no known kind, which would be lost if the block were removed.
 fn other(path: &[&[&str]]) -> Option<Statement> {
     let block = match path {
-        [.., line] if is_frrs_own(line) => return None,
+        [.., line] if is_printed_by_default(line) => return None,
         [["router", "bgp", ..], ["address-family", "l2vpn", "evpn"], ["vni", vni], _] => {
             Block::BridgedVni(vni.parse().ok()?)
         }
@@ -86,7 +86,7 @@ fn other(path: &[&[&str]]) -> Option<Statement> {
 }
 
 /// Whether FRR prints a line in a block although nobody has configured it.
-fn is_frrs_own(line: &[&str]) -> bool {
+fn is_printed_by_default(line: &[&str]) -> bool {
     match line {
         ["address-family" | "exit-address-family" | "exit-vni" | "exit-vrf" | "exit", ..] => true,
         // From FRR 10.7 on, each VRF's instance shows this default.

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::fuzz::{CONFIGURATION, COPIES};
 use super::mgmtd::parse_lock;
-use super::running::{Running, router_id, statements, vrfs};
+use super::running::{RunningConfig, router_id, statements, vrfs};
 use super::yang;
 
 #[test]
@@ -61,8 +61,8 @@ fn a_line_of_the_operators_marks_its_block_and_frrs_own_lines_do_not() {
 #[test]
 fn a_vrf_is_known_only_while_zebra_has_the_device_that_the_kernel_has() {
     let shown = "vrf red inactive (configured)\nvrf vrf-7 id 12 table 7 (configured)\n";
-    let running = Running { vrfs: vrfs(shown), ..Running::default() };
-    let known = |index| running.beside(|_| index).map(|found| found.to_string()).collect::<Vec<_>>();
+    let running = RunningConfig { vrfs: vrfs(shown), ..RunningConfig::default() };
+    let known = |index| running.with_known_vrfs(|_| index).map(|found| found.to_string()).collect::<Vec<_>>();
     assert_eq!(known(Some(12)), ["frr (zebra has seen vrf-7)"]);
     assert_eq!([known(Some(13)), known(None)].concat(), [""; 0]);
 }

@@ -11,8 +11,8 @@ use tokio::net::UnixStream;
 use crate::backend_task::with_timeout;
 
 /// The size of the daemon's input buffer.
-const COMMAND_LIMIT: usize = 4096;
-const ANSWER_LIMIT: usize = 256 << 20;
+const MAX_COMMAND_BYTES: usize = 4096;
+const MAX_ANSWER_BYTES: usize = 256 << 20;
 
 pub struct Vty(UnixStream);
 
@@ -26,8 +26,8 @@ impl Vty {
     /// Sends one command and waits for its answer: FRR 10 can lose commands that are sent together. The
     /// inner error is a refusal, after which the connection is still good.
     pub async fn run(&mut self, command: &str) -> io::Result<Result<String, String>> {
-        if command.len() >= COMMAND_LIMIT || command.contains(char::is_control) {
-            return Ok(Err(format!("{command:?} is not one line of less than {COMMAND_LIMIT} bytes")));
+        if command.len() >= MAX_COMMAND_BYTES || command.contains(char::is_control) {
+            return Ok(Err(format!("{command:?} is not one line of less than {MAX_COMMAND_BYTES} bytes")));
         }
         with_timeout(self.0.write_all(&[command.as_bytes(), b"\0"].concat())).await?;
         let mut answer = Vec::new();
@@ -39,10 +39,10 @@ impl Vty {
             if let Some(outcome) = outcome(command, &answer) {
                 return Ok(outcome);
             }
-            if answer.len() > ANSWER_LIMIT {
+            if answer.len() > MAX_ANSWER_BYTES {
                 return Err(io::Error::other(format!(
                     "the answer to {command:?} is longer than {} MiB: check that this is a vty socket of FRR",
-                    ANSWER_LIMIT >> 20
+                    MAX_ANSWER_BYTES >> 20
                 )));
             }
         }

@@ -45,7 +45,7 @@ pub struct Dependents {
 
 impl Dependents {
     /// Takes note of a route or nexthop message, and says whether the dependents must be read again.
-    pub fn notice(&mut self, message: &Message) -> Result<bool> {
+    pub fn update(&mut self, message: &Message) -> Result<bool> {
         if matches!(message.kind, RTM_NEWNEXTHOP | RTM_DELNEXTHOP) {
             return Ok(nexthop(message)?.is_some());
         }

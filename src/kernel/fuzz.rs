@@ -8,12 +8,12 @@ use reconcilers::net::IfName;
 use reconcilers::plan::{Change, Plan};
 use reconcilers::state::{HostObject, Link, LinkKind, Observed};
 
-use super::view::View;
+use super::view::KernelView;
 use super::{kinds, rt_tables, wire};
 
 /// Gives a datagram of notifications to an empty view, and returns true if it was well formed.
 pub fn netlink(datagram: &[u8]) -> bool {
-    notice(&mut View::default(), datagram).is_ok()
+    update(&mut KernelView::default(), datagram).is_ok()
 }
 
 /// Returns true if the input, as an `rt_tables` file, names any table.
@@ -21,13 +21,13 @@ pub fn table_names(input: &[u8]) -> bool {
     !rt_tables::parse(&String::from_utf8_lossy(input)).is_empty()
 }
 
-fn notice(view: &mut View, datagram: &[u8]) -> Result<()> {
+fn update(view: &mut KernelView, datagram: &[u8]) -> Result<()> {
     for message in wire::messages(datagram) {
         let message = message?;
         message.refusal();
-        view.notice(&message)?;
+        view.update(&message)?;
     }
-    view.take_shaken_tables();
+    view.take_parts_to_recheck();
     Ok(())
 }
 
@@ -38,7 +38,7 @@ pub fn notifications(observed: &Observed, plan: Plan<HostObject>) -> Vec<u8> {
     links.push(Link { name: IfName::literal("lo"), ..links[0].clone() });
     let links =
         links.into_iter().map(|link| Change::Add(HostObject::from(Link { device: LinkKind::Dummy, ..link })));
-    let (mut view, mut messages) = (View::default(), Vec::new());
+    let (mut view, mut messages) = (KernelView::default(), Vec::new());
     for (change, index) in links.chain(plan.actions.into_iter().map(|it| it.change)).zip(1_u32..) {
         let Ok(Some(request)) = kinds::request(&change, &[], &view.devices) else { continue };
         let mut message = Vec::new();
@@ -46,7 +46,7 @@ pub fn notifications(observed: &Observed, plan: Plan<HostObject>) -> Vec<u8> {
         if message[4..6] == RTM_NEWLINK.to_ne_bytes() && matches!(change.object(), HostObject::Link(_)) {
             message[wire::HEADER_LENGTH + 4..][..4].copy_from_slice(&index.to_ne_bytes());
         }
-        if notice(&mut view, &message).is_ok() {
+        if update(&mut view, &message).is_ok() {
             messages.push(message);
         }
     }

@@ -5,10 +5,10 @@ mod devices;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod kinds;
-mod mirror;
 mod rt_tables;
 mod socket;
 mod sysctls;
+mod tracker;
 mod view;
 mod wire;
 mod write;
@@ -29,14 +29,14 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::backend_task::Outcomes;
-use mirror::Mirror;
 use socket::{Interrupted, Requester};
+use tracker::Tracker;
 
 /// How often to look at what changes without notification: NDP proxies, `rt_tables` and the host name.
-const POLL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long `connect` keeps trying while others change the kernel too fast for it to be read.
-const PATIENCE: Duration = Duration::from_secs(20);
-const PAUSE: Duration = Duration::from_millis(50);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 /// Fails unless this process may change the host's network.
 pub fn check_privileges() -> Result<()> {
@@ -57,8 +57,8 @@ pub struct Kernel {
 }
 
 struct Shared {
-    mirror: tokio::sync::Mutex<Mirror>,
-    /// Apart from the mirror, so that readers never wait for a dump or a batch.
+    tracker: tokio::sync::Mutex<Tracker>,
+    /// Apart from the tracker, so that readers never wait for a dump or a batch.
     published: Mutex<Published>,
     wake: Arc<Notify>,
     privileged: bool,
@@ -69,38 +69,38 @@ struct Published {
     observed: Observed,
     /// These are the dependents that [`Kernel::observed`] last returned.
     planned_with: im::OrdSet<Dependent>,
-    sysctls: sysctls::Cache,
+    sysctls: sysctls::SysctlCache,
     vrfs: BTreeMap<IfName, u32>,
 }
 
 impl Kernel {
     /// Reads the kernel, and from then on notifies `wake` whenever what is observed changes.
     pub async fn connect(scope: Scope, wake: Arc<Notify>) -> Result<Self> {
-        let mut mirror = Mirror::open(scope).context("cannot open a netlink socket")?;
-        let deadline = Instant::now() + PATIENCE;
-        while let Err(error) = mirror.settle().await {
+        let mut tracker = Tracker::open(scope).context("cannot open a netlink socket")?;
+        let deadline = Instant::now() + CONNECT_TIMEOUT;
+        while let Err(error) = tracker.refresh().await {
             if !error.is::<Interrupted>() || Instant::now() > deadline {
                 return Err(error.context("cannot read the kernel"));
             }
-            sleep(PAUSE).await;
+            sleep(RETRY_DELAY).await;
         }
         #[allow(
             deprecated,
             reason = "its successor is unsafe, and this socket keeps one descriptor for life"
         )]
-        let notifications = AsyncFd::with_interest(mirror.notifications.clone(), Interest::READABLE)?;
+        let notifications = AsyncFd::with_interest(tracker.notifications.clone(), Interest::READABLE)?;
         let observed = Observed {
-            objects: mirror.view.objects.clone(),
-            dependents: mirror.view.all_dependents().collect(),
+            objects: tracker.view.objects.clone(),
+            dependents: tracker.view.all_dependents().collect(),
             ..Observed::default()
         };
         let published = Mutex::new(Published {
             observed,
-            vrfs: mirror.view.devices.vrfs.clone(),
+            vrfs: tracker.view.devices.vrfs.clone(),
             ..Published::default()
         });
         let privileged = check_privileges().is_ok();
-        let shared = Arc::new(Shared { mirror: mirror.into(), published, wake, privileged });
+        let shared = Arc::new(Shared { tracker: tracker.into(), published, wake, privileged });
         shared.read_host();
         Ok(Self { watcher: tokio::spawn(watch(shared.clone(), notifications)), shared })
     }
@@ -126,19 +126,19 @@ impl Kernel {
     /// Makes changes that are independent of each other, and returns once they are observed. A change that is
     /// already made is a success.
     pub async fn apply(&self, changes: &[&Change<HostObject>]) -> Outcomes {
-        let mut mirror = self.shared.mirror.lock().await;
+        let mut tracker = self.shared.tracker.lock().await;
         let planned_with = self.shared.published().planned_with.clone();
-        let results = mirror.apply(changes, &planned_with).await;
-        self.shared.publish(&mut mirror).await;
+        let results = tracker.apply(changes, &planned_with).await;
+        self.shared.publish(&mut tracker).await;
         results
     }
 
     /// Reads everything again.
     pub async fn audit(&self) {
-        let mut mirror = self.shared.mirror.lock().await;
-        mirror.view.review();
-        self.shared.poll(&mut mirror);
-        self.shared.publish(&mut mirror).await;
+        let mut tracker = self.shared.tracker.lock().await;
+        tracker.view.mark_stale_but_main();
+        self.shared.poll(&mut tracker);
+        self.shared.publish(&mut tracker).await;
     }
 }
 
@@ -163,29 +163,29 @@ impl Shared {
         before != (observed.hostname.clone(), observed.rt_tables_read_only)
     }
 
-    fn poll(&self, mirror: &mut Mirror) {
-        mirror.poll();
+    fn poll(&self, tracker: &mut Tracker) {
+        tracker.poll();
         if self.read_host() {
             self.wake.notify_one();
         }
     }
 
-    async fn publish(&self, mirror: &mut Mirror) {
-        let trouble = mirror
-            .settle()
+    async fn publish(&self, tracker: &mut Tracker) {
+        let fault = tracker
+            .refresh()
             .await
             .err()
             .map(|error| (Backend::Kernel, ReadFault::Failed(format!("{error:#}"))));
         let Published { observed, sysctls, vrfs, .. } = &mut *self.published();
-        vrfs.clone_from(&mirror.view.devices.vrfs);
-        let dependents = mirror.view.all_dependents().collect();
-        let changed = sysctls.refresh(&std::mem::take(&mut mirror.view.reconfigured))
-            || observed.unreadable != trouble.as_slice()
-            || observed.objects != mirror.view.objects
+        vrfs.clone_from(&tracker.view.devices.vrfs);
+        let dependents = tracker.view.all_dependents().collect();
+        let changed = sysctls.refresh(&std::mem::take(&mut tracker.view.reconfigured))
+            || observed.unreadable != fault.as_slice()
+            || observed.objects != tracker.view.objects
             || observed.dependents != dependents;
         observed.dependents = dependents;
-        observed.objects = mirror.view.objects.clone();
-        observed.unreadable = trouble.into_iter().collect();
+        observed.objects = tracker.view.objects.clone();
+        observed.unreadable = fault.into_iter().collect();
         if changed {
             self.wake.notify_one();
         }
@@ -193,17 +193,17 @@ impl Shared {
 }
 
 async fn watch(shared: Arc<Shared>, notifications: AsyncFd<Arc<Socket>>) {
-    let mut next_poll = Instant::now() + POLL;
+    let mut next_poll = Instant::now() + POLL_INTERVAL;
     loop {
         tokio::select! {
             Ok(mut ready) = notifications.readable() => ready.clear_ready(),
             () = sleep_until(next_poll) => {}
         }
-        let mut mirror = shared.mirror.lock().await;
+        let mut tracker = shared.tracker.lock().await;
         if Instant::now() >= next_poll {
-            next_poll = Instant::now() + POLL;
-            shared.poll(&mut mirror);
+            next_poll = Instant::now() + POLL_INTERVAL;
+            shared.poll(&mut tracker);
         }
-        shared.publish(&mut mirror).await;
+        shared.publish(&mut tracker).await;
     }
 }

@@ -19,9 +19,9 @@ use super::kinds::route::UNOBSERVED_TABLES;
 use super::wire::{self, Message, Refusal, Request};
 
 /// The kernel fills a datagram up to 32 KiB, unless a single message is larger.
-const DATAGRAM: usize = 256 << 10;
+const MAX_DATAGRAM_BYTES: usize = 256 << 10;
 /// A limit, not an allocation.
-const NOTIFICATION_QUEUE: usize = 32 << 20;
+const MAX_QUEUE_BYTES: usize = 32 << 20;
 
 const GROUPS: [u32; 10] = [
     libc::RTNLGRP_LINK,
@@ -51,8 +51,8 @@ pub fn subscribe() -> io::Result<Socket> {
     let socket = open()?;
     socket.set_non_blocking(true)?;
     // Only a privileged process may go beyond net.core.rmem_max.
-    setsockopt(&socket, sockopt::RcvBufForce, &NOTIFICATION_QUEUE)
-        .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &NOTIFICATION_QUEUE))?;
+    setsockopt(&socket, sockopt::RcvBufForce, &MAX_QUEUE_BYTES)
+        .or_else(|_| setsockopt(&socket, sockopt::RcvBuf, &MAX_QUEUE_BYTES))?;
     SockRef::from(&socket).attach_filter(&without_bgp_feeds())?;
     GROUPS.into_iter().try_for_each(|group| socket.add_membership(group))?;
     // Before Linux 5.3 there are no nexthop objects.
@@ -91,11 +91,11 @@ fn without_bgp_feeds() -> Vec<SockFilter> {
 }
 
 /// Room for one datagram.
-pub struct Inbox(Vec<u8>);
+pub struct ReceiveBuffer(Vec<u8>);
 
-impl Inbox {
+impl ReceiveBuffer {
     pub fn new() -> Self {
-        Self(Vec::with_capacity(DATAGRAM))
+        Self(Vec::with_capacity(MAX_DATAGRAM_BYTES))
     }
 
     pub fn receive(&mut self, socket: &Socket) -> io::Result<impl Iterator<Item = Result<Message<'_>>>> {
@@ -116,14 +116,14 @@ pub struct Interrupted;
 
 pub struct Requester {
     socket: Socket,
-    inbox: Inbox,
+    buffer: ReceiveBuffer,
     /// An exchange was abandoned, so replies to it may still be queued.
     unfinished: bool,
 }
 
 impl Requester {
     pub fn open() -> io::Result<Self> {
-        Ok(Self { socket: open()?, inbox: Inbox::new(), unfinished: false })
+        Ok(Self { socket: open()?, buffer: ReceiveBuffer::new(), unfinished: false })
     }
 
     fn send(&mut self, requests: impl IntoIterator<Item = Request>) -> io::Result<()> {
@@ -147,7 +147,7 @@ impl Requester {
         last.flags |= NLM_F_ACK;
         self.send(requests)?;
         while self.unfinished {
-            for message in self.inbox.receive(&self.socket)? {
+            for message in self.buffer.receive(&self.socket)? {
                 let message = message?;
                 let at = message.sequence as usize;
                 if message.kind == NLMSG_ERROR {
@@ -184,7 +184,7 @@ impl Requester {
 
     async fn receive_dump(&mut self, mut each: impl FnMut(&Message) -> Result<()>) -> Result<()> {
         for datagrams in 1_u64.. {
-            for message in self.inbox.receive(&self.socket)? {
+            for message in self.buffer.receive(&self.socket)? {
                 let message = message?;
                 ensure!(message.flags & NLM_F_DUMP_INTR == 0, Interrupted);
                 if matches!(message.kind, NLMSG_DONE | NLMSG_ERROR) {

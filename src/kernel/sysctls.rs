@@ -23,9 +23,9 @@ pub fn write(sysctl: &Sysctl) -> Result<()> {
 
 /// The sysctl_keys that have been asked for. `None` is one that does not exist.
 #[derive(Default)]
-pub struct Cache(BTreeMap<SysctlKey, Option<i64>>);
+pub struct SysctlCache(BTreeMap<SysctlKey, Option<i64>>);
 
-impl Cache {
+impl SysctlCache {
     pub fn get(&mut self, key: SysctlKey) -> Option<Sysctl> {
         self.0.entry(key).or_insert_with(|| read(key)).map(|value| Sysctl { key, value })
     }

@@ -87,7 +87,7 @@ impl Part {
 }
 
 #[derive(Default)]
-pub struct View {
+pub struct KernelView {
     pub scope: Scope,
     pub objects: Inventory<HostObject>,
     pub devices: Devices,
@@ -95,7 +95,7 @@ pub struct View {
     /// The parts that must be read again.
     pub stale: BTreeSet<Part>,
     /// Devices whose routes the kernel may have dropped without a word.
-    shaken: BTreeSet<IfName>,
+    routes_maybe_lost: BTreeSet<IfName>,
     /// Devices whose sysctls may have changed.
     pub reconfigured: BTreeSet<IfName>,
     /// Tables with routes of FRR. Only one route of each is kept, to show that the table is in use, and it
@@ -105,15 +105,15 @@ pub struct View {
     pub rule_changes: u64,
 }
 
-impl View {
-    pub fn distrust(&mut self) {
+impl KernelView {
+    pub fn mark_stale(&mut self) {
         self.stale.extend(Part::ALL);
         self.reconfigured.insert(SysctlKey::ALL);
     }
 
-    /// Like `distrust`, but spares the walk through `main`, which holds up writes for as long as a full BGP
+    /// Like `mark_stale`, but spares the walk through `main`, which holds up writes for as long as a full BGP
     /// feed takes to pass. A table's first route is always notified.
-    pub fn review(&mut self) {
+    pub fn mark_stale_but_main(&mut self) {
         let tables: BTreeSet<_> = self.routes().map(|route| Part::Table(route.table)).collect();
         self.stale.extend(Part::ALL.into_iter().filter(|part| *part != Part::Routes).chain(tables));
     }
@@ -150,14 +150,14 @@ impl View {
     }
 
     /// The parts that may have lost routes silently since the last call.
-    pub fn take_shaken_tables(&mut self) -> BTreeSet<Part> {
-        let shaken = std::mem::take(&mut self.shaken);
-        if shaken.is_empty() {
+    pub fn take_parts_to_recheck(&mut self) -> BTreeSet<Part> {
+        let routes_maybe_lost = std::mem::take(&mut self.routes_maybe_lost);
+        if routes_maybe_lost.is_empty() {
             return BTreeSet::new();
         }
-        let hit = |route: &&Route| route.device.is_some_and(|device| shaken.contains(&device));
+        let hit = |route: &&Route| route.device.is_some_and(|device| routes_maybe_lost.contains(&device));
         let tables = self.routes().filter(hit).map(|route| Part::Table(route.table));
-        let has_dependents = self.dependents.found.iter().any(|it| shaken.contains(&it.device));
+        let has_dependents = self.dependents.found.iter().any(|it| routes_maybe_lost.contains(&it.device));
         tables.chain(has_dependents.then_some(Part::Dependents)).collect()
     }
 
@@ -167,13 +167,13 @@ impl View {
         }
     }
 
-    pub fn notice(&mut self, message: &Message) -> Result<()> {
+    pub fn update(&mut self, message: &Message) -> Result<()> {
         // Types come in fours: new, delete, get, set.
         let exists = message.kind.is_multiple_of(4);
         match message.kind {
             libc::RTM_NEWLINK | libc::RTM_DELLINK => {
                 if let Some((index, device)) = link::decode(message, &self.devices, &self.scope)? {
-                    self.notice_link(index, exists.then_some(device));
+                    self.update_link(index, exists.then_some(device));
                 } else if self.devices.is_port(link::index(message)?) {
                     // `bridge link set` is reported by the bridge alone.
                     self.stale.insert(Part::Links);
@@ -181,19 +181,19 @@ impl View {
             }
             libc::RTM_NEWADDR | libc::RTM_DELADDR => {
                 if let Some(address) = self.known(address::decode(message, &self.devices)?, exists) {
-                    self.notice_address(address, exists);
+                    self.update_address(address, exists);
                 }
             }
-            RTM_NEWNEXTHOP | RTM_DELNEXTHOP => self.notice_dependent(message)?,
+            RTM_NEWNEXTHOP | RTM_DELNEXTHOP => self.update_dependent(message)?,
             libc::RTM_NEWROUTE | libc::RTM_DELROUTE => {
-                self.notice_dependent(message)?;
+                self.update_dependent(message)?;
                 if let Some(route) = self.known(route::decode(message, &self.devices, &self.scope)?, exists) {
-                    self.notice_route(route, exists, message.flags & NLM_F_REPLACE != 0);
+                    self.update_route(route, exists, message.flags & NLM_F_REPLACE != 0);
                 }
             }
             libc::RTM_NEWRULE | libc::RTM_DELRULE => {
                 if let Some(rule) = rule::decode(message)? {
-                    self.notice_rule(rule, exists);
+                    self.update_rule(rule, exists);
                 }
             }
             libc::RTM_NEWNEIGH | libc::RTM_DELNEIGH => {
@@ -211,8 +211,8 @@ impl View {
         Ok(())
     }
 
-    fn notice_dependent(&mut self, message: &Message) -> Result<()> {
-        self.stale.extend(self.dependents.notice(message)?.then_some(Part::Dependents));
+    fn update_dependent(&mut self, message: &Message) -> Result<()> {
+        self.stale.extend(self.dependents.update(message)?.then_some(Part::Dependents));
         Ok(())
     }
 
@@ -223,19 +223,19 @@ impl View {
     fn known<T>(&mut self, decoded: Decoded<T>, exists: bool) -> Option<T> {
         match decoded {
             Decoded::Object(object) => return Some(object),
-            Decoded::UnknownDevice if exists => self.distrust(),
+            Decoded::UnknownDevice if exists => self.mark_stale(),
             Decoded::UnknownDevice | Decoded::Irrelevant => {}
         }
         None
     }
 
-    fn notice_link(&mut self, index: u32, new: Option<Device>) {
+    fn update_link(&mut self, index: u32, new: Option<Device>) {
         let old = self.devices.set(index, new.clone());
         if let Some(old) = old {
             let name = old.link.name;
-            let standing = |device: &Device| (device.link.up, device.carrier, device.link.master);
-            if new.as_ref().is_none_or(|new| standing(new) != standing(&old)) {
-                self.shaken.insert(name);
+            let link_state = |device: &Device| (device.link.up, device.carrier, device.link.master);
+            if new.as_ref().is_none_or(|new| link_state(new) != link_state(&old)) {
+                self.routes_maybe_lost.insert(name);
                 if self.first_on(name, Key::NdpProxy).is_some() {
                     self.stale.insert(Part::Proxies);
                 }
@@ -244,7 +244,7 @@ impl View {
                 None => self.forget(name),
                 Some(new) if new.link.name != name => {
                     self.stale.extend([Part::Links, Part::Addresses, Part::Neighbours, Part::Proxies]);
-                    self.shaken.insert(name);
+                    self.routes_maybe_lost.insert(name);
                 }
                 Some(_) => {}
             }
@@ -278,7 +278,7 @@ impl View {
         first.map(HostObject::key).filter(|key| Part::of(key) == part)
     }
 
-    fn notice_address(&mut self, address: Address, exists: bool) {
+    fn update_address(&mut self, address: Address, exists: bool) {
         self.set(Key::Address(address.device, address.address), exists.then_some(address.into()));
         if !exists && address.address.addr().is_ipv4() {
             let next =
@@ -286,12 +286,12 @@ impl View {
             let ipv4_left = matches!(next, Some(HostObject::Address(other))
                 if other.device == address.device && other.address.addr().is_ipv4());
             if !ipv4_left {
-                self.shaken.insert(address.device);
+                self.routes_maybe_lost.insert(address.device);
             }
         }
     }
 
-    fn notice_route(&mut self, route: Route, exists: bool, replaces: bool) {
+    fn update_route(&mut self, route: Route, exists: bool, replaces: bool) {
         let object = HostObject::from(route);
         if route::is_from_frr(&route) {
             if exists && self.frr_tables.insert(route.table) {
@@ -312,7 +312,7 @@ impl View {
         }
     }
 
-    fn notice_rule(&mut self, rule: Rule, exists: bool) {
+    fn update_rule(&mut self, rule: Rule, exists: bool) {
         self.rule_changes += 1;
         let object = HostObject::from(rule);
         if !exists {

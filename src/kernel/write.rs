@@ -6,21 +6,22 @@ use nix::libc;
 use reconcilers::plan::{Change, Object};
 use reconcilers::state::{Dependent, HostObject};
 
-use super::mirror::Mirror;
+use super::tracker::Tracker;
 use super::view::Part;
 use super::wire::Refusal;
 use super::{kinds, rt_tables, sysctls};
 use crate::backend_task::Outcomes;
 
 /// Requests in one datagram. Their errors and notifications must fit the smallest default socket buffers.
-const WINDOW: usize = 64;
+const BATCH_SIZE: usize = 64;
 
 /// What the kernel says when an object is already there or already gone, among other occasions.
-const PERHAPS_DONE: [i32; 5] = [libc::EEXIST, libc::ENOENT, libc::ESRCH, libc::EADDRNOTAVAIL, libc::ENODEV];
+const MAYBE_ALREADY_DONE: [i32; 5] =
+    [libc::EEXIST, libc::ENOENT, libc::ESRCH, libc::EADDRNOTAVAIL, libc::ENODEV];
 
 type HostChange = Change<HostObject>;
 
-impl Mirror {
+impl Tracker {
     /// Makes the changes of a plan that knew of the dependents in `planned_with`.
     pub async fn apply(&mut self, changes: &[&HostChange], planned_with: &OrdSet<Dependent>) -> Outcomes {
         let text = |error: anyhow::Error| format!("{error:#}");
@@ -43,9 +44,9 @@ impl Mirror {
         changes: &[&HostChange],
         planned_with: &OrdSet<Dependent>,
     ) -> Result<Vec<Result<()>>> {
-        self.settle().await.context("cannot read the kernel")?;
+        self.refresh().await.context("cannot read the kernel")?;
         let (mut results, mut requests, mut sent) = (Vec::new(), Vec::new(), Vec::new());
-        for change in changes.iter().take(WINDOW) {
+        for change in changes.iter().take(BATCH_SIZE) {
             // The plan could not allow for a dependent that is newer than it. The next plan sees it, and decides.
             if let Change::Remove(HostObject::Link(link)) = change
                 && let Some(dependent) =
@@ -56,7 +57,7 @@ impl Mirror {
             }
             let slot = self.view.objects.get(&change.object().key());
             // What a request would hit among unequal objects at one key depends on the requests before it.
-            let crowded = slot.iter().any(|object| Some(object) != slot.first());
+            let is_ambiguous = slot.iter().any(|object| Some(object) != slot.first());
             let request = match (change, change.object()) {
                 (Change::Add(_) | Change::Update { .. }, HostObject::Sysctl(sysctl)) => {
                     self.view.reconfigured.insert(sysctl.key.device());
@@ -72,40 +73,41 @@ impl Mirror {
                 sent.extend(request.is_some().then_some((results.len(), *change)));
                 requests.extend(request);
             }));
-            if crowded {
+            if is_ambiguous {
                 break;
             }
         }
 
-        let outcomes = self.requester.execute(requests).inspect_err(|_| self.view.distrust())?;
+        let outcomes = self.requester.execute(requests).inspect_err(|_| self.view.mark_stale())?;
         let mut refused = Vec::new();
         for ((at, change), outcome) in sent.into_iter().zip(outcomes) {
             match outcome {
-                None => self.record(change),
+                None => self.note_success(change),
                 Some(refusal) => {
-                    if PERHAPS_DONE.contains(&refusal.code) {
+                    if MAYBE_ALREADY_DONE.contains(&refusal.code) {
                         self.view.stale.extend(Part::of(&change.object().key()));
                     }
                     refused.push((at, change, refusal));
                 }
             }
         }
-        let readable = refused.is_empty() || self.settle().await.is_ok();
+        let readable = refused.is_empty() || self.refresh().await.is_ok();
         for (at, change, refusal) in refused {
-            results[at] = if readable { self.judge(change, refusal) } else { Err(refusal.into()) };
+            results[at] =
+                if readable { self.result_of_refusal(change, refusal) } else { Err(refusal.into()) };
         }
         Ok(results)
     }
 
     /// The notification comes late for an IPv6 address, and never for a proxy.
-    fn record(&mut self, change: &HostChange) {
+    fn note_success(&mut self, change: &HostChange) {
         if let object @ (HostObject::Address(_) | HostObject::NdpProxy(_)) = change.object() {
             self.view.set(object.key(), (!change.is_removal()).then(|| object.clone()));
         }
     }
 
     /// A refusal is a success if someone else has made the same change.
-    fn judge(&self, change: &HostChange, refusal: Refusal) -> Result<()> {
+    fn result_of_refusal(&self, change: &HostChange, refusal: Refusal) -> Result<()> {
         let object = change.object();
         let slot = self.view.objects.get(&object.key());
         let done = if change.is_removal() {
@@ -114,7 +116,7 @@ impl Mirror {
             slot.iter().any(|found| object.compare(found) == reconcilers::plan::Comparison::Satisfied)
         };
         match (refusal.code, object) {
-            (code, _) if done && PERHAPS_DONE.contains(&code) => Ok(()),
+            (code, _) if done && MAYBE_ALREADY_DONE.contains(&code) => Ok(()),
             (libc::EOPNOTSUPP, HostObject::Link(link)) if slot.is_empty() => {
                 bail!("{refusal}: load the kernel module for a {}", link.device)
             }

@@ -40,7 +40,7 @@ async fn converge(daemon: &Daemon, prune: bool, progress: Progress<'_>) -> Resul
         return Ok((0, left));
     }
     if !daemon.nb.status().lock_held
-        && !daemon.audit_signal.ring().await.context("cannot reach the leader")?
+        && !daemon.audit_signal.send().await.context("cannot reach the leader")?
     {
         return Err(silent_leader());
     }
@@ -61,7 +61,7 @@ async fn audit_until_done(daemon: &Daemon, progress: Progress<'_>) -> Result<(In
         let leads = daemon.nb.status().lock_held;
         // A term begins with an audit of its own.
         let heard =
-            leads && audits == 0 || daemon.audit_signal.ring().await.context("cannot reach the leader")?;
+            leads && audits == 0 || daemon.audit_signal.send().await.context("cannot reach the leader")?;
         if leads && heard {
             progress("Reading load balancers from Octavia and Neutron.");
             audits = await_own_audit(daemon, audits, progress).await?;

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
 use super::{Apis, Config, leader};
 use crate::openstack::DriverAgent;
-use crate::ovsdb::{self, Bell, Client, Options};
+use crate::ovsdb::{self, Client, LockSignal, Options};
 use crate::problem_log::log_problems;
 use crate::status::{BalancerStatus, SourceStatus};
 
@@ -58,7 +58,7 @@ pub(super) struct Daemon {
     /// Notified when either database, or the lock, changes.
     pub(super) wake: Arc<Notify>,
     /// Asks the leader, on whichever host it is, for an audit.
-    pub(super) audit_signal: Bell,
+    pub(super) audit_signal: LockSignal,
     pub(super) state: watch::Sender<BalancerStatus>,
     /// The error that was last logged for each database that has one.
     database_errors: RefCell<Vec<(&'static str, String)>>,
@@ -78,7 +78,7 @@ impl Daemon {
                 .context("cannot use [ovn] ovn_nb_connection")?,
             sb: Client::spawn(config.options.southbound(), Conditions::default(), wake.clone())
                 .context("cannot use [ovn] ovn_sb_connection")?,
-            audit_signal: Bell { options: leader, layout: Northbound::LAYOUT, name: AUDIT_SIGNAL },
+            audit_signal: LockSignal { options: leader, layout: Northbound::LAYOUT, name: AUDIT_SIGNAL },
             wake,
             state,
             database_errors: RefCell::default(),

@@ -144,7 +144,7 @@ impl Leader<'_> {
 
     async fn listen_for_audit_requests(&self) -> Infallible {
         loop {
-            match self.cache.daemon.audit_signal.listen().await {
+            match self.cache.daemon.audit_signal.wait().await {
                 Ok(()) => self.audit_wanted.notify_one(),
                 Err(error) => {
                     tracing::debug!(%error, "cannot listen for requests to audit");

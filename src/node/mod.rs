@@ -8,16 +8,12 @@
 
 mod apply;
 mod daemon;
-mod database;
 mod executor;
 mod host;
 mod inputs;
-mod local_ovn;
 mod lock;
-mod ovs_ports;
 mod pass_log;
 mod retries;
-mod server_names;
 mod snapshot;
 mod system_id;
 

@@ -1,11 +1,11 @@
 //! The flows of an Open vSwitch bridge, read and written over its OpenFlow management socket.
 
 mod actions;
+mod connection;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod matches;
 mod message;
-mod session;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -20,17 +20,17 @@ use tokio::sync::Notify;
 
 use crate::backend_task::BackendTask;
 use crate::reading::Reading;
-use session::{Switch, Target};
+use connection::{BridgeConnection, BridgeEndpoint};
 
 /// A handle on a task that stays connected to one bridge. The task ends with the last handle.
 #[derive(Clone)]
-pub struct Bridge(Arc<BackendTask<Switch>>);
+pub struct Bridge(Arc<BackendTask<BridgeConnection>>);
 
 impl Bridge {
     /// `socket` is `NAME.mgmt` in Open vSwitch's run directory. `wake` is notified when [`Self::flows`]
     /// changes.
     pub fn spawn(name: IfName, socket: PathBuf, scope: Scope, wake: Arc<Notify>) -> Self {
-        Self(Arc::new(BackendTask::spawn(Target { name, socket, cookies: scope.flow_cookies }, wake)))
+        Self(Arc::new(BackendTask::spawn(BridgeEndpoint { name, socket, cookies: scope.flow_cookies }, wake)))
     }
 
     /// Returns every flow of table 0, and those of other tables that are in scope, in the order of their keys.

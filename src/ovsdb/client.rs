@@ -12,7 +12,7 @@ use super::follow::{Channels, Follower};
 use super::{Cause, Error, Member, Options, Remotes, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Status {
+pub struct ClientStatus {
     /// The server that the rows come from, while connected.
     pub member: Option<Member>,
     pub connected_since: Option<Instant>,
@@ -26,20 +26,20 @@ pub struct Status {
 }
 
 /// Reads a client's status, and why its rows are stale, from any thread.
-pub type Probe = Arc<dyn Fn() -> (Status, Option<String>) + Send + Sync>;
+pub type Probe = Arc<dyn Fn() -> (ClientStatus, Option<String>) + Send + Sync>;
 
 pub(super) struct Published<R> {
     pub view: View<R>,
-    pub status: Status,
+    pub status: ClientStatus,
 }
 
-pub(super) type Answer = oneshot::Sender<Result<Vec<Value>>>;
+pub(super) type ReplySender = oneshot::Sender<Result<Vec<Value>>>;
 
 /// Dropping it closes the connection, which releases the lock.
 pub struct Client<R> {
     published: watch::Receiver<Published<R>>,
     wanted: watch::Sender<Conditions>,
-    transactions: mpsc::Sender<(Vec<Op>, Answer)>,
+    transactions: mpsc::Sender<(Vec<Op>, ReplySender)>,
     remotes: Remotes,
     timeout: Duration,
     task: JoinHandle<()>,
@@ -52,7 +52,7 @@ impl<R: Replica> Client<R> {
     pub fn spawn(options: Options, conditions: Conditions, wake: Arc<Notify>) -> Result<Self> {
         options.check()?;
         let view = View::unknown(format!("{}: not loaded yet", options.remotes));
-        let (publish, published) = watch::channel(Published { view, status: Status::default() });
+        let (publish, published) = watch::channel(Published { view, status: ClientStatus::default() });
         let (wanted, wanted_receiver) = watch::channel(conditions);
         let (transactions, receiver) = mpsc::channel(64);
         let (remotes, timeout) = (options.remotes.clone(), options.timeout);
@@ -66,7 +66,7 @@ impl<R: Replica> Client<R> {
         self.published.borrow().view.clone()
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> ClientStatus {
         self.published.borrow().status.clone()
     }
 

@@ -24,18 +24,18 @@ pub(super) struct Cluster {
 
 /// The tables of a `monitor` reply or an `update`, where `new` is the whole row.
 #[derive(Deserialize)]
-pub(super) struct Report {
+pub(super) struct ServerReport {
     #[serde(rename = "Database", default)]
     rows: BTreeMap<String, RowUpdate>,
 }
 
 #[derive(Deserialize)]
 struct RowUpdate {
-    new: Option<Database>,
+    new: Option<DatabaseRow>,
 }
 
 #[derive(Deserialize)]
-struct Database {
+struct DatabaseRow {
     name: String,
     model: String,
     connected: bool,
@@ -63,17 +63,17 @@ impl Cluster {
     }
 
     /// Keeps to the cluster of the present server, which has proved to have the rows.
-    pub fn settle(&mut self) {
+    pub fn pin(&mut self) {
         self.id = self.offered.take().or(self.id);
     }
 
     /// Accepts another cluster again, as is needed after one is rebuilt from a backup.
-    pub fn unsettle(&mut self) {
+    pub fn unpin(&mut self) {
         self.id = None;
     }
 
     /// Judges a server's first report, which lists all its databases.
-    pub fn admit(&mut self, report: &Report) -> Result<(), Cause> {
+    pub fn admit(&mut self, report: &ServerReport) -> Result<(), Cause> {
         let mut names: Vec<&str> = report.databases().map(|database| &*database.name).collect();
         if names.contains(&self.database) {
             return self.review(report);
@@ -87,7 +87,7 @@ impl Cluster {
         Err(Cause::WrongDatabase { wanted: self.database, found: format!("{:.200}", names.join(" and ")) })
     }
 
-    pub fn review(&mut self, report: &Report) -> Result<(), Cause> {
+    pub fn review(&mut self, report: &ServerReport) -> Result<(), Cause> {
         let Some(database) = report.databases().find(|database| database.name == self.database) else {
             return Ok(());
         };
@@ -119,8 +119,8 @@ impl Cluster {
     }
 }
 
-impl Report {
-    fn databases(&self) -> impl Iterator<Item = &Database> {
+impl ServerReport {
+    fn databases(&self) -> impl Iterator<Item = &DatabaseRow> {
         self.rows.values().filter_map(|row| row.new.as_ref())
     }
 }
@@ -128,6 +128,6 @@ impl Report {
 #[test]
 fn a_server_that_has_not_listed_its_databases_yet_is_not_the_wrong_one() {
     let options = Options::new("unix:db.sock".parse().unwrap());
-    let refusal = Cluster::new("Open_vSwitch", &options).admit(&Report { rows: BTreeMap::new() });
+    let refusal = Cluster::new("Open_vSwitch", &options).admit(&ServerReport { rows: BTreeMap::new() });
     assert!(matches!(refusal, Err(Cause::Unreachable(_))), "{refusal:?}");
 }

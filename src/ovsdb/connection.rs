@@ -17,7 +17,7 @@ use super::{Cause, Member, Options, run_dir, tls};
 
 /// A host's kernel accepts connections even while its server is busy, so a dead host need not get
 /// the whole timeout.
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A server has one echo under way, of some 40 bytes.
 const MAX_ECHO_BYTES: usize = 1 << 20;
 
@@ -44,7 +44,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub async fn open(member: &Member, options: &Options) -> Result<Self, Cause> {
-        let limit = options.timeout.min(CONNECT_LIMIT);
+        let limit = options.timeout.min(CONNECT_TIMEOUT);
         let tcp = async |host: &str, port: u16| {
             let stream = within(limit, TcpStream::connect((host, port))).await?;
             stream.set_nodelay(true).map_err(|error| Cause::from_io(&error, Cause::Unreachable))?;
@@ -148,15 +148,17 @@ impl Connection {
 
     async fn read(&mut self) -> Result<(), Cause> {
         let probe = self.probe.unwrap_or(Duration::MAX);
-        let patience = if self.owed > 0 { self.timeout } else { Duration::MAX };
-        let left = probe.min(patience).saturating_sub(self.quiet_since.elapsed());
+        let answer_timeout = if self.owed > 0 { self.timeout } else { Duration::MAX };
+        let left = probe.min(answer_timeout).saturating_sub(self.quiet_since.elapsed());
         match timeout(left, poll_fn(|context| self.poll_exchange(context))).await {
             Ok(Ok(1..)) => self.probed = false,
             Ok(Err(error)) if error.kind() != io::ErrorKind::UnexpectedEof => {
                 return Err(Cause::from_io(&error, Cause::Lost));
             }
             Ok(_) => return Err(Cause::Lost("the server closed it".into())),
-            Err(_) if patience <= probe => return Err(Cause::Lost(format!("no answer within {patience:?}"))),
+            Err(_) if answer_timeout <= probe => {
+                return Err(Cause::Lost(format!("no answer within {answer_timeout:?}")));
+            }
             Err(_) if self.probed => {
                 return Err(Cause::Lost(format!("no answer to a probe within {probe:?}")));
             }

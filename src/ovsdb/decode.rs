@@ -1,4 +1,4 @@
-//! Parses the row changes of a monitor or a file record, keeping only what a shape names.
+//! Parses the row changes of a monitor or a file record, keeping only what a monitored names.
 //!
 //! No JSON tree is built, and a string that is not kept is not copied.
 
@@ -10,7 +10,7 @@ use reconcilers::db::{Atom, Datum, Row, Uuid};
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::schema::{Base, Field, Shape, TableShape};
+use super::schema::{AtomType, Field, MonitoredSchema, MonitoredTable};
 
 pub(super) type Columns<'s> = Vec<(&'s Field, Datum)>;
 
@@ -26,7 +26,7 @@ pub(super) enum Edit<'s> {
 
 #[derive(Debug, Default)]
 pub(super) struct Changes<'s> {
-    pub edits: Vec<(&'s TableShape, Uuid, Edit<'s>)>,
+    pub edits: Vec<(&'s MonitoredTable, Uuid, Edit<'s>)>,
     /// Whether a file record gives differences for rows that exist.
     pub is_diff: bool,
     /// Whether a monitor's first reply continues from the transaction that it was asked to.
@@ -36,7 +36,7 @@ pub(super) struct Changes<'s> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Source {
+pub(super) enum ChangeFormat {
     /// `[found, transaction, tables]`
     MonitorReply,
     /// `[monitor, transaction, tables]`
@@ -58,16 +58,16 @@ impl Default for Decoder {
 impl Decoder {
     pub fn decode<'s>(
         &mut self,
-        shape: &'s Shape,
-        source: Source,
+        monitored: &'s MonitoredSchema,
+        format: ChangeFormat,
         json: &[u8],
     ) -> serde_json::Result<Changes<'s>> {
         let mut changes = Changes::default();
         let mut parser = serde_json::Deserializer::from_slice(json);
-        let tables = Tables { decoder: self, shape, source, changes: &mut changes };
-        match source {
-            Source::File => parser.deserialize_map(tables)?,
-            Source::MonitorReply | Source::Update => parser.deserialize_seq(Envelope(tables))?,
+        let tables = Tables { decoder: self, monitored, format, changes: &mut changes };
+        match format {
+            ChangeFormat::File => parser.deserialize_map(tables)?,
+            ChangeFormat::MonitorReply | ChangeFormat::Update => parser.deserialize_seq(Envelope(tables))?,
         }
         parser.end()?;
         Ok(changes)
@@ -88,7 +88,7 @@ impl Decoder {
 }
 
 /// A row of the given columns, with defaults for the others.
-pub(super) fn new_row<'s>(table: &'s TableShape, columns: &mut Columns<'s>) -> Row {
+pub(super) fn new_row<'s>(table: &'s MonitoredTable, columns: &mut Columns<'s>) -> Row {
     let required = table.fields.iter().filter(|field| field.kind.default != Datum::Empty);
     for field in required {
         if !columns.iter().any(|(given, _)| std::ptr::eq(*given, field)) {
@@ -124,8 +124,8 @@ fn needed<T, E: Error>(element: Option<T>) -> Result<T, E> {
 
 struct Tables<'a, 's> {
     decoder: &'a mut Decoder,
-    shape: &'s Shape,
-    source: Source,
+    monitored: &'s MonitoredSchema,
+    format: ChangeFormat,
     changes: &'a mut Changes<'s>,
 }
 
@@ -136,7 +136,7 @@ impl<'de> Visitor<'de> for Envelope<'_, '_> {
     expecting!("a monitor's update");
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<(), A::Error> {
-        if self.0.source == Source::MonitorReply {
+        if self.0.format == ChangeFormat::MonitorReply {
             self.0.changes.resumed = needed(seq.next_element()?)?;
         } else {
             seq.next_element::<IgnoredAny>()?;
@@ -152,7 +152,7 @@ impl<'de> Visitor<'de> for Tables<'_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
         while let Some(name) = map.next_key::<&str>()? {
-            match self.shape.tables.iter().find(|table| table.name == name) {
+            match self.monitored.tables.iter().find(|table| table.name == name) {
                 Some(table) => map.next_value_seed(Any(Rows { tables: &mut self, table }))?,
                 None if name == "_is_diff" => self.changes.is_diff = map.next_value()?,
                 None => drop(map.next_value::<IgnoredAny>()?),
@@ -164,7 +164,7 @@ impl<'de> Visitor<'de> for Tables<'_, '_> {
 
 struct Rows<'b, 'a, 's> {
     tables: &'b mut Tables<'a, 's>,
-    table: &'s TableShape,
+    table: &'s MonitoredTable,
 }
 
 impl<'de> Visitor<'de> for Rows<'_, '_, '_> {
@@ -176,10 +176,14 @@ impl<'de> Visitor<'de> for Rows<'_, '_, '_> {
         let mut columns = Vec::new();
         while let Some(uuid) = map.next_key()? {
             let row = RowBody { decoder: tables.decoder, table, columns: &mut columns };
-            let edit = match tables.source {
-                Source::MonitorReply | Source::Update => map.next_value_seed(Any(RowUpdate(row)))?,
-                Source::File if map.next_value_seed(Any(row))? => Edit::Write(std::mem::take(&mut columns)),
-                Source::File => Edit::Delete,
+            let edit = match tables.format {
+                ChangeFormat::MonitorReply | ChangeFormat::Update => {
+                    map.next_value_seed(Any(RowUpdate(row)))?
+                }
+                ChangeFormat::File if map.next_value_seed(Any(row))? => {
+                    Edit::Write(std::mem::take(&mut columns))
+                }
+                ChangeFormat::File => Edit::Delete,
             };
             tables.changes.edits.push((table, uuid, edit));
         }
@@ -209,7 +213,7 @@ impl<'de, 's> Visitor<'de> for RowUpdate<'_, 's> {
 /// Fills `columns`. Yields false for `null`.
 struct RowBody<'a, 's> {
     decoder: &'a mut Decoder,
-    table: &'s TableShape,
+    table: &'s MonitoredTable,
     columns: &'a mut Columns<'s>,
 }
 
@@ -228,7 +232,7 @@ impl<'de> Visitor<'de> for RowBody<'_, '_> {
                 map.next_value::<IgnoredAny>()?;
                 continue;
             };
-            let value = Value { decoder: self.decoder, field, place: Place::Column };
+            let value = Value { decoder: self.decoder, field, position: Position::Column };
             self.columns.push((field, map.next_value_seed(Any(value))?));
         }
         Ok(true)
@@ -236,7 +240,7 @@ impl<'de> Visitor<'de> for RowBody<'_, '_> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Position {
     Column,
     Member,
     MapKey,
@@ -247,12 +251,12 @@ enum Place {
 struct Value<'a> {
     decoder: &'a mut Decoder,
     field: &'a Field,
-    place: Place,
+    position: Position,
 }
 
 impl Value<'_> {
-    fn at(&mut self, place: Place) -> Any<Value<'_>> {
-        Any(Value { decoder: self.decoder, field: self.field, place })
+    fn at(&mut self, position: Position) -> Any<Value<'_>> {
+        Any(Value { decoder: self.decoder, field: self.field, position })
     }
 
     fn mistyped<E: Error>(&self) -> E {
@@ -261,12 +265,12 @@ impl Value<'_> {
 
     fn atom<E: Error>(&self, atom: Atom) -> Result<Datum, E> {
         let kind = &self.field.kind;
-        let expected = match self.place {
-            Place::Column if kind.value.is_some() => None,
-            Place::Column | Place::Member | Place::MapKey => Some(kind.key),
-            Place::MapValue => kind.value,
+        let expected = match self.position {
+            Position::Column if kind.value.is_some() => None,
+            Position::Column | Position::Member | Position::MapKey => Some(kind.key),
+            Position::MapValue => kind.value,
         };
-        if expected == Some(Base::of(&atom)) { Ok(Datum::One(atom)) } else { Err(self.mistyped()) }
+        if expected == Some(AtomType::of(&atom)) { Ok(Datum::One(atom)) } else { Err(self.mistyped()) }
     }
 }
 
@@ -287,7 +291,7 @@ impl<'de> Visitor<'de> for Value<'_> {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Datum, E> {
-        if self.place == Place::MapKey && !self.field.column.keeps(text) {
+        if self.position == Position::MapKey && !self.field.column.keeps(text) {
             return Ok(Datum::Empty);
         }
         let text = self.decoder.share(text);
@@ -295,9 +299,9 @@ impl<'de> Visitor<'de> for Value<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Datum, A::Error> {
-        match (needed(seq.next_element::<&str>()?)?, self.place, self.field.kind.value) {
+        match (needed(seq.next_element::<&str>()?)?, self.position, self.field.kind.value) {
             ("uuid", ..) => self.atom(Atom::Uuid(needed(seq.next_element()?)?)),
-            ("set", Place::Column, None) | ("map", Place::Column, Some(_)) => {
+            ("set", Position::Column, None) | ("map", Position::Column, Some(_)) => {
                 needed(seq.next_element_seed(Any(Elements(self)))?)
             }
             _ => Err(self.mistyped()),
@@ -321,7 +325,7 @@ impl<'de> Visitor<'de> for Elements<'_> {
             return Ok(Datum::map(pairs));
         }
         let mut atoms = Vec::new();
-        while let Some(Datum::One(atom)) = seq.next_element_seed(self.0.at(Place::Member))? {
+        while let Some(Datum::One(atom)) = seq.next_element_seed(self.0.at(Position::Member))? {
             atoms.push(atom);
         }
         Ok(Datum::set(atoms))
@@ -335,10 +339,10 @@ impl<'de> Visitor<'de> for Pair<'_, '_> {
     expecting!("a key and its value");
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Self::Value, A::Error> {
-        let Datum::One(key) = needed(seq.next_element_seed(self.0.at(Place::MapKey))?)? else {
+        let Datum::One(key) = needed(seq.next_element_seed(self.0.at(Position::MapKey))?)? else {
             return needed(seq.next_element::<IgnoredAny>()?).map(|_| None);
         };
-        match seq.next_element_seed(self.0.at(Place::MapValue))? {
+        match seq.next_element_seed(self.0.at(Position::MapValue))? {
             Some(Datum::One(value)) => Ok(Some((key, value))),
             _ => Err(self.0.mistyped()),
         }

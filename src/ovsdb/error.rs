@@ -5,10 +5,10 @@ use std::{fmt, io};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{place}: {cause}")]
+#[error("{location}: {cause}")]
 pub struct Error {
     /// The remote or the file.
-    pub place: String,
+    pub location: String,
     pub cause: Cause,
 }
 
@@ -66,8 +66,8 @@ pub enum Cause {
 }
 
 impl Cause {
-    pub(super) fn at(self, place: impl fmt::Display) -> Error {
-        Error { place: place.to_string(), cause: self }
+    pub(super) fn at(self, location: impl fmt::Display) -> Error {
+        Error { location: location.to_string(), cause: self }
     }
 
     pub(super) fn protocol(fault: impl fmt::Display) -> Self {

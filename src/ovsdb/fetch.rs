@@ -3,8 +3,8 @@
 use reconcilers::db::{Conditions, Dump, Layout, Uuid};
 
 use super::cluster::Cluster;
-use super::decode::{Decoder, Source};
-use super::session::{Session, reply};
+use super::decode::{ChangeFormat, Decoder};
+use super::session::{DbSession, reply};
 use super::store::Store;
 use super::{Cause, Error, Member, Options, Result};
 
@@ -21,19 +21,19 @@ pub async fn fetch(options: &Options, layout: &'static Layout) -> Result<Dump> {
     let none = || Cause::BadRemote("it names no server".into()).at(&options.remotes);
     Err(failures
         .into_iter()
-        .min_by_key(|error| (error.cause.rank(), error.place.clone()))
+        .min_by_key(|error| (error.cause.rank(), error.location.clone()))
         .unwrap_or_else(none))
 }
 
 async fn fetch_from(member: &Member, options: &Options, layout: &'static Layout) -> Result<Dump, Cause> {
     let mut cluster = Cluster::new(layout.database, options);
-    let mut session = Session::open(member, options, layout, &mut cluster).await?;
-    let shape = session.schema.shape(layout);
-    let id = session.monitor(&shape, &Conditions::default(), Uuid::nil());
+    let mut session = DbSession::open(member, options, layout, &mut cluster).await?;
+    let monitored = session.schema.monitored(layout);
+    let id = session.monitor(&monitored, &Conditions::default(), Uuid::nil());
     let message = reply(&mut session.connection, &mut cluster, id).await?;
-    let changes = Decoder::default().decode(&shape, Source::MonitorReply, message.raw("result"));
+    let changes = Decoder::default().decode(&monitored, ChangeFormat::MonitorReply, message.raw("result"));
     drop(message);
     let mut store = Store::default();
     store.apply(changes.map_err(Cause::protocol)?, |_, _, _| {}).map_err(Cause::Protocol)?;
-    store.into_dump(layout, shape)
+    store.into_dump(layout, monitored)
 }

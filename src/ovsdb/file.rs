@@ -9,9 +9,9 @@ use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::decode::{Decoder, Source};
+use super::decode::{ChangeFormat, Decoder};
 use super::frame::MAX_MESSAGE_BYTES;
-use super::schema::{Schema, Shape};
+use super::schema::{MonitoredSchema, Schema};
 use super::store::Store;
 use super::{Cause, Result};
 
@@ -45,15 +45,16 @@ fn unreadable(error: io::Error) -> Cause {
 }
 
 pub(super) fn read(input: impl BufRead, layout: &'static Layout) -> Result<Dump, Cause> {
-    let mut log = Log { input, count: 0, clustered: false, torn: false };
+    let mut log = Log { input, count: 0, clustered: false, is_truncated: false };
     let Some(first) = log.next()? else {
-        return Err(if log.torn {
+        return Err(if log.is_truncated {
             log.damaged("is cut short")
         } else {
             Cause::NotDatabase("it is empty".into())
         });
     };
-    let mut database = Database { layout, shape: None, decoder: Decoder::default(), store: Store::default() };
+    let mut database =
+        Replay { layout, monitored: None, decoder: Decoder::default(), store: Store::default() };
     if log.clustered {
         replay_raft(&mut log, first, &mut database)?;
     } else {
@@ -62,8 +63,8 @@ pub(super) fn read(input: impl BufRead, layout: &'static Layout) -> Result<Dump,
             database.commit(&record).map_err(|why| log.damaged(&format!("is not valid: {why}")))?;
         }
     }
-    match database.store.into_dump(layout, database.shape.unwrap_or_default()) {
-        Err(_) if log.torn => Err(log.damaged("is cut short")),
+    match database.store.into_dump(layout, database.monitored.unwrap_or_default()) {
+        Err(_) if log.is_truncated => Err(log.damaged("is cut short")),
         dump => dump,
     }
 }
@@ -73,7 +74,7 @@ struct Log<I> {
     input: I,
     count: u64,
     clustered: bool,
-    torn: bool,
+    is_truncated: bool,
 }
 
 impl<I: BufRead> Log<I> {
@@ -91,8 +92,9 @@ impl<I: BufRead> Log<I> {
             if self.count == 1 {
                 return Err(Cause::NotDatabase("it does not start with an OVSDB record".into()));
             }
-            self.torn = !line.ends_with(b"\n") && self.input.fill_buf().map_err(unreadable)?.is_empty();
-            return if self.torn { Ok(None) } else { Err(self.damaged("has no header")) };
+            self.is_truncated =
+                !line.ends_with(b"\n") && self.input.fill_buf().map_err(unreadable)?.is_empty();
+            return if self.is_truncated { Ok(None) } else { Err(self.damaged("has no header")) };
         };
         if length > MAX_MESSAGE_BYTES as u64 {
             return Err(self.damaged(&format!("claims more than {MAX_MESSAGE_BYTES} bytes")));
@@ -101,8 +103,8 @@ impl<I: BufRead> Log<I> {
         let mut body = Vec::new();
         if ((&mut self.input).take(length).read_to_end(&mut body).map_err(unreadable)? as u64) < length {
             // A body is one line. If that line ends, it is the length that is wrong.
-            self.torn = !body.contains(&b'\n');
-            return if self.torn { Ok(None) } else { Err(self.damaged("has a wrong length")) };
+            self.is_truncated = !body.contains(&b'\n');
+            return if self.is_truncated { Ok(None) } else { Err(self.damaged("has a wrong length")) };
         }
         let sum = digest(&SHA1_FOR_LEGACY_USE_ONLY, &body);
         let sum: String = sum.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
@@ -123,9 +125,9 @@ fn header(line: &[u8]) -> Option<(bool, u64, &str)> {
     }
 }
 
-struct Database {
+struct Replay {
     layout: &'static Layout,
-    shape: Option<Shape>,
+    monitored: Option<MonitoredSchema>,
     decoder: Decoder,
     store: Store,
 }
@@ -133,17 +135,18 @@ struct Database {
 /// A new schema, rows, or both.
 type RaftData = (Option<Box<RawValue>>, Option<Box<RawValue>>);
 
-impl Database {
+impl Replay {
     fn set_schema(&mut self, json: &[u8]) -> Result<(), Cause> {
-        let shape = Schema::parse(json, self.layout, Cause::Damaged)?.shape(self.layout);
-        self.store.convert(&shape).map_err(Cause::Damaged)?;
-        self.shape = Some(shape);
+        let monitored = Schema::parse(json, self.layout, Cause::Damaged)?.monitored(self.layout);
+        self.store.convert(&monitored).map_err(Cause::Damaged)?;
+        self.monitored = Some(monitored);
         Ok(())
     }
 
     fn commit(&mut self, json: &[u8]) -> Result<(), String> {
-        let shape = self.shape.as_ref().ok_or("rows come before the schema")?;
-        let changes = self.decoder.decode(shape, Source::File, json).map_err(|error| error.to_string())?;
+        let monitored = self.monitored.as_ref().ok_or("rows come before the schema")?;
+        let changes =
+            self.decoder.decode(monitored, ChangeFormat::File, json).map_err(|error| error.to_string())?;
         self.store.apply(changes, |_, _, _| {})
     }
 
@@ -160,16 +163,16 @@ impl Database {
 }
 
 /// A Raft log is a snapshot and then entries, which count once a `commit_index` covers them.
-fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, database: &mut Database) -> Result<(), Cause> {
+fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, database: &mut Replay) -> Result<(), Cause> {
     #[derive(Deserialize)]
-    struct Record {
+    struct RaftRecord {
         prev_data: Option<RaftData>,
         index: Option<u64>,
         data: Option<RaftData>,
         commit_index: Option<u64>,
     }
     let parse = |json: Vec<u8>, log: &Log<_>| {
-        serde_json::from_slice::<Record>(&json)
+        serde_json::from_slice::<RaftRecord>(&json)
             .map_err(|error| log.damaged(&format!("is not valid: {error}")))
     };
     if let Some(snapshot) = parse(first, log)?.prev_data {
@@ -186,7 +189,7 @@ fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, database: &mut Datab
         let committed = uncommitted.partition_point(|(index, _)| Some(*index) <= record.commit_index);
         uncommitted.drain(..committed).try_for_each(|(_, data)| database.commit_raft(data))?;
     }
-    if database.shape.is_none() {
+    if database.monitored.is_none() {
         return Err(Cause::NotDatabase("it is of a member that has not joined its cluster".into()));
     }
     Ok(())

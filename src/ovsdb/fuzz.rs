@@ -10,12 +10,12 @@ use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::cluster::{Cluster, Report};
-use super::decode::{Decoder, Source};
+use super::cluster::{Cluster, ServerReport};
+use super::decode::{ChangeFormat, Decoder};
 use super::frame::{Framer, Message};
 use super::schema::Schema;
 use super::store::Store;
-use super::{Cause, Options, file, op};
+use super::{Cause, Options, file, requests};
 
 /// Returns true if the input is what a server may send to a client that monitors it.
 pub fn messages(input: &[u8]) -> bool {
@@ -125,31 +125,31 @@ fn follow(input: &[u8]) -> Result<Dump, Cause> {
     let mut cluster = Cluster::new(LAYOUT.database, &Options::new("unix:none".parse().unwrap()));
     let [greeting, schema, rest @ ..] = &messages[..] else { return Err(Cause::Unanswered) };
     cluster.admit(&greeting.get("result")?)?;
-    cluster.settle();
-    let shape = Schema::parse(schema.result()?, &LAYOUT, Cause::Protocol)?.shape(&LAYOUT);
+    cluster.pin();
+    let monitored = Schema::parse(schema.result()?, &LAYOUT, Cause::Protocol)?.monitored(&LAYOUT);
     let (mut decoder, mut store, mut told) = (Decoder::default(), Store::default(), BTreeMap::new());
     for message in rest {
         let (source, json) = match message.method() {
-            "update3" => (Source::Update, message.raw("params")),
-            "" if message.answers(3) => (Source::MonitorReply, message.result()?),
+            "update3" => (ChangeFormat::Update, message.raw("params")),
+            "" if message.answers(3) => (ChangeFormat::MonitorReply, message.result()?),
             method => {
                 match method {
-                    "update" => cluster.review(&message.get::<(IgnoredAny, Report)>("params")?.1)?,
-                    "" => drop(op::outcome(message.result()?)),
+                    "update" => cluster.review(&message.get::<(IgnoredAny, ServerReport)>("params")?.1)?,
+                    "" => drop(requests::outcome(message.result()?)),
                     _ => drop(message.get::<Value>("params")?),
                 }
                 continue;
             }
         };
-        let changes = decoder.decode(&shape, source, json).map_err(Cause::protocol)?;
+        let changes = decoder.decode(&monitored, source, json).map_err(Cause::protocol)?;
         let tell = |table: &str, uuid: Uuid, row: Option<&Row>| {
             drop(told.insert((table.to_owned(), uuid), row.cloned()))
         };
-        let whole = source == Source::MonitorReply && !changes.resumed;
+        let whole = source == ChangeFormat::MonitorReply && !changes.resumed;
         if whole { store.replace(changes, tell) } else { store.apply(changes, tell) }
             .map_err(Cause::Protocol)?;
     }
-    let dump = store.into_dump(&LAYOUT, shape)?;
+    let dump = store.into_dump(&LAYOUT, monitored)?;
     let held =
         dump.tables.iter().flat_map(|(table, rows)| rows.iter().map(move |(uuid, row)| (*table, *uuid, row)));
     let told = told.iter().filter_map(|((table, uuid), row)| Some((table.as_str(), *uuid, row.as_ref()?)));

@@ -6,9 +6,8 @@
 //! socket ─► frame ─► decode ─► store ─► Replica::set ─► Client::view
 //! ```
 //!
-//! `frame`, `schema`, `decode`, `store`, `op` and `cluster` touch no socket.
+//! `frame`, `schema`, `decode`, `store`, `requests` and `cluster` touch no socket.
 
-mod bell;
 mod client;
 mod cluster;
 mod connection;
@@ -20,18 +19,19 @@ mod follow;
 mod frame;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
-mod op;
+mod lock_signal;
 mod options;
+mod requests;
 pub mod run_dir;
 mod schema;
 mod session;
 mod store;
 mod tls;
 
-pub use bell::Bell;
-pub use client::{Client, Probe, Status};
+pub use client::{Client, ClientStatus, Probe};
 pub use error::{Cause, Error, Result};
 pub use fetch::fetch;
 pub use file::{MAX_FILE_BYTES, read_file};
+pub use lock_signal::LockSignal;
 pub use options::{Member, Options, Remotes};
 pub use tls::Tls;

@@ -12,7 +12,7 @@ use super::{Cause, Error, Tls};
 
 /// The port that Open vSwitch's own tools assume.
 const DEFAULT_PORT: u16 = 6640;
-const MOST_MEMBERS: usize = 1000;
+const MAX_MEMBERS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
@@ -104,8 +104,8 @@ impl FromStr for Remotes {
                 _ => pieces.push(piece.into()),
             }
         }
-        if pieces.len() > MOST_MEMBERS {
-            return Err(Cause::BadRemote(format!("it names more than {MOST_MEMBERS} servers")).at("remote"));
+        if pieces.len() > MAX_MEMBERS {
+            return Err(Cause::BadRemote(format!("it names more than {MAX_MEMBERS} servers")).at("remote"));
         }
         // The error of any other fault quotes the text.
         if pieces.iter().any(|piece| !piece.starts_with("unix:") && piece.contains(['@', '?', '='])) {

@@ -10,14 +10,14 @@ use super::Cause;
 use super::frame::for_tree;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Base {
+pub(super) enum AtomType {
     Integer,
     Boolean,
     Text,
     Uuid,
 }
 
-impl Base {
+impl AtomType {
     /// `None` for real numbers, which an [`Atom`] cannot hold.
     fn parse(json: &Value) -> Option<Self> {
         match json.get("type").unwrap_or(json).as_str()? {
@@ -49,21 +49,21 @@ impl Base {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Type {
-    pub key: Base,
+pub(super) struct ColumnType {
+    pub key: AtomType,
     /// Present for a map.
-    pub value: Option<Base>,
+    pub value: Option<AtomType>,
     /// Whether it can hold more than one element. Changes to such a column come as differences.
     pub many: bool,
     /// What the column holds when a new row leaves it out. Empty unless an element is required.
     pub default: Datum,
 }
 
-impl Type {
+impl ColumnType {
     fn parse(json: &Value) -> Option<Self> {
-        let key = Base::parse(json.get("key").unwrap_or(json))?;
+        let key = AtomType::parse(json.get("key").unwrap_or(json))?;
         let value = match json.get("value") {
-            Some(value) => Some(Base::parse(value)?),
+            Some(value) => Some(AtomType::parse(value)?),
             None => None,
         };
         let default = match value {
@@ -76,9 +76,9 @@ impl Type {
 
     pub fn admits(&self, datum: &Datum) -> bool {
         let found = match (datum, datum.atoms(), datum.pairs()) {
-            (Datum::Refs(_), ..) => (Base::Uuid, None),
-            (_, [atom, ..], _) => (Base::of(atom), None),
-            (.., [(key, value), ..]) => (Base::of(key), Some(Base::of(value))),
+            (Datum::Refs(_), ..) => (AtomType::Uuid, None),
+            (_, [atom, ..], _) => (AtomType::of(atom), None),
+            (.., [(key, value), ..]) => (AtomType::of(key), Some(AtomType::of(value))),
             _ => return true,
         };
         found == (self.key, self.value)
@@ -86,7 +86,7 @@ impl Type {
 }
 
 #[derive(Debug)]
-pub(super) struct Schema(HashMap<String, HashMap<String, Type>>);
+pub(super) struct Schema(HashMap<String, HashMap<String, ColumnType>>);
 
 impl Schema {
     /// Reads a schema, which must be that of the layout's database.
@@ -108,55 +108,55 @@ impl Schema {
         if !tables.contains_key(layout.global) {
             return Err(Cause::NoGlobalRow { table: layout.global });
         }
-        let id = Type { key: Base::Uuid, value: None, many: false, default: Uuid::nil().into() };
+        let id = ColumnType { key: AtomType::Uuid, value: None, many: false, default: Uuid::nil().into() };
         let types = |table: Table| {
-            let typed = |(name, column): (String, Value)| Some((name, Type::parse(&column["type"])?));
+            let typed = |(name, column): (String, Value)| Some((name, ColumnType::parse(&column["type"])?));
             let implicit = ["_uuid", "_version"].map(|name| (name.to_owned(), id.clone()));
             table.columns.into_iter().filter_map(typed).chain(implicit).collect()
         };
         Ok(Self(tables.into_iter().map(|(name, table)| (name, types(table))).collect()))
     }
 
-    pub fn column(&self, table: &str, column: &str) -> Option<&Type> {
+    pub fn column(&self, table: &str, column: &str) -> Option<&ColumnType> {
         self.0.get(table)?.get(column)
     }
 
-    pub fn shape(&self, layout: &'static Layout) -> Shape {
-        let mut shape = Shape::default();
+    pub fn monitored(&self, layout: &'static Layout) -> MonitoredSchema {
+        let mut monitored = MonitoredSchema::default();
         for table in layout.tables {
             if !self.0.contains_key(table.name) {
-                shape.missing.insert(table.name.into());
+                monitored.missing.insert(table.name.into());
                 continue;
             }
             let mut fields = Vec::new();
             for column in table.columns {
                 match self.column(table.name, column.name) {
                     Some(kind) => fields.push(Field::new(column, kind)),
-                    None => drop(shape.missing.insert(format!("{}.{}", table.name, column.name))),
+                    None => drop(monitored.missing.insert(format!("{}.{}", table.name, column.name))),
                 }
             }
             fields.sort_by_key(|field| field.column.name);
             fields.dedup_by_key(|field| field.column.name);
-            shape.tables.push(TableShape { name: table.name, fields, read: true });
+            monitored.tables.push(MonitoredTable { name: table.name, fields, read: true });
         }
-        if shape.tables.iter().all(|table| table.name != layout.global) {
-            shape.tables.push(TableShape { name: layout.global, fields: Vec::new(), read: false });
+        if monitored.tables.iter().all(|table| table.name != layout.global) {
+            monitored.tables.push(MonitoredTable { name: layout.global, fields: Vec::new(), read: false });
         }
-        shape
+        monitored
     }
 }
 
 /// A layout, as far as one schema has it.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Shape {
-    pub tables: Vec<TableShape>,
+pub(super) struct MonitoredSchema {
+    pub tables: Vec<MonitoredTable>,
     pub missing: BTreeSet<String>,
 }
 
-impl Shape {
+impl MonitoredSchema {
     pub fn without(mut self, omitted: &[&str]) -> Self {
         self.tables.retain(|table| !omitted.contains(&table.name));
-        for TableShape { name, fields, .. } in &mut self.tables {
+        for MonitoredTable { name, fields, .. } in &mut self.tables {
             fields.retain(|field| !omitted.contains(&&*format!("{name}.{}", field.column.name)));
         }
         self
@@ -164,7 +164,7 @@ impl Shape {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct TableShape {
+pub(super) struct MonitoredTable {
     pub name: &'static str,
     pub fields: Vec<Field>,
     /// False for a global table that is watched only to see that it has its row.
@@ -174,11 +174,11 @@ pub(super) struct TableShape {
 #[derive(Debug)]
 pub(super) struct Field {
     pub column: &'static Column,
-    pub kind: Type,
+    pub kind: ColumnType,
 }
 
 impl Field {
-    fn new(column: &'static Column, kind: &Type) -> Self {
+    fn new(column: &'static Column, kind: &ColumnType) -> Self {
         let mut kind = kind.clone();
         // The default of a required map has a key too, which is read only if the layout keeps it.
         if kind.default.pairs().iter().any(|(key, _)| key.text().is_some_and(|key| !column.keeps(key))) {

@@ -6,21 +6,21 @@ use reconcilers::db::{Conditions, Layout, Op, Uuid};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, Report};
+use super::cluster::{Cluster, ServerReport};
 use super::connection::Connection;
 use super::frame::Message;
-use super::schema::{Schema, Shape};
-use super::{Cause, Member, Options, op};
+use super::schema::{MonitoredSchema, Schema};
+use super::{Cause, Member, Options, requests};
 
 const MONITOR: &str = "rows";
 
-pub(super) struct Session {
+pub(super) struct DbSession {
     pub connection: Connection,
     pub schema: Schema,
     layout: &'static Layout,
 }
 
-impl Session {
+impl DbSession {
     pub async fn open(
         member: &Member,
         options: &Options,
@@ -47,18 +47,23 @@ impl Session {
     }
 
     /// Asks for the rows, or for the changes after transaction `since`. Returns the request's id.
-    pub fn monitor(&mut self, shape: &Shape, conditions: &Conditions, since: Uuid) -> u64 {
-        let tables = op::monitor_requests(&self.schema, shape, self.layout.global, conditions);
+    pub fn monitor(&mut self, monitored: &MonitoredSchema, conditions: &Conditions, since: Uuid) -> u64 {
+        let tables = requests::monitor_requests(&self.schema, monitored, self.layout.global, conditions);
         self.connection.request("monitor_cond_since", json!([self.layout.database, MONITOR, tables, since]))
     }
 
-    pub fn change_conditions(&mut self, shape: &Shape, old: &Conditions, new: &Conditions) -> u64 {
-        let tables = op::condition_changes(&self.schema, shape, self.layout.global, old, new);
+    pub fn change_conditions(
+        &mut self,
+        monitored: &MonitoredSchema,
+        old: &Conditions,
+        new: &Conditions,
+    ) -> u64 {
+        let tables = requests::condition_changes(&self.schema, monitored, self.layout.global, old, new);
         self.connection.request("monitor_cond_change", json!([MONITOR, MONITOR, tables]))
     }
 
     pub fn transact(&mut self, ops: &[Op]) -> Result<u64, Cause> {
-        let params = op::transaction(&self.schema, self.layout.database, ops)?;
+        let params = requests::transaction(&self.schema, self.layout.database, ops)?;
         Ok(self.connection.request("transact", params))
     }
 }
@@ -67,7 +72,7 @@ impl Session {
 pub(super) async fn receive(connection: &mut Connection, cluster: &mut Cluster) -> Result<Message, Cause> {
     let message = connection.receive().await?;
     match message.method() {
-        "update" => cluster.review(&message.get::<(IgnoredAny, Report)>("params")?.1)?,
+        "update" => cluster.review(&message.get::<(IgnoredAny, ServerReport)>("params")?.1)?,
         "monitor_canceled" => return Err(Cause::Lost("the database was removed or converted".into())),
         _ => {}
     }

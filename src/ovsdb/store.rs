@@ -6,7 +6,7 @@ use reconcilers::db::{Atom, Datum, Dump, Layout, Row, Uuid};
 
 use super::Cause;
 use super::decode::{Changes, Columns, Edit, new_row};
-use super::schema::Shape;
+use super::schema::MonitoredSchema;
 
 #[derive(Default)]
 pub(super) struct Store(BTreeMap<&'static str, HashMap<Uuid, Row>>);
@@ -61,9 +61,9 @@ impl Store {
     }
 
     /// Follows a conversion to another schema, which drops some columns and adds others.
-    pub fn convert(&mut self, shape: &Shape) -> Result<(), String> {
+    pub fn convert(&mut self, monitored: &MonitoredSchema) -> Result<(), String> {
         let mut old = std::mem::take(&mut self.0);
-        for table in &shape.tables {
+        for table in &monitored.tables {
             let mut rows = old.remove(table.name).unwrap_or_default();
             for row in rows.values_mut() {
                 let columns = table.fields.iter().map(|field| (field, row.get(field.column.name).clone()));
@@ -87,11 +87,11 @@ impl Store {
         }
     }
 
-    pub fn into_dump(mut self, layout: &Layout, shape: Shape) -> Result<Dump, Cause> {
+    pub fn into_dump(mut self, layout: &Layout, monitored: MonitoredSchema) -> Result<Dump, Cause> {
         self.check_global(layout)?;
-        let names = shape.tables.iter().filter(|table| table.read).map(|table| table.name);
+        let names = monitored.tables.iter().filter(|table| table.read).map(|table| table.name);
         let tables = names.map(|name| (name, self.0.remove(name).into_iter().flatten().collect())).collect();
-        Ok(Dump { tables, missing: shape.missing })
+        Ok(Dump { tables, missing: monitored.missing })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
-use ovn_reconciler::ovsdb::Bell;
+use ovn_reconciler::ovsdb::LockSignal;
 use reconcilers::db::Replica;
 use reconcilers::lb::Northbound;
 use serde_json::{Value, json};
@@ -17,8 +17,13 @@ use crate::site::Site;
 /// Asks the leader for an audit, as `apply` does.
 pub fn ring(site: &Site) -> bool {
     let options = ovn_reconciler::ovsdb::Options::new(site.services().nb.remote().parse().unwrap());
-    let bell = Bell { options, layout: Northbound::LAYOUT, name: "ovn_reconciler_octavia_audit" };
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(bell.ring()).unwrap()
+    let signal = LockSignal { options, layout: Northbound::LAYOUT, name: "ovn_reconciler_octavia_audit" };
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(signal.send())
+        .unwrap()
 }
 
 pub fn document((stdout, _): (String, String)) -> Value {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ovn_reconciler::frr::{BgpdQuery, Daemon, Frr, Running};
+use ovn_reconciler::frr::{BgpdQuery, Frr, FrrDaemon, RunningConfig};
 use ovn_reconciler::reading::Reading;
 use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Asn, Family, IfName};
@@ -40,7 +40,7 @@ impl Router {
     /// The poll is so rare that no test can rest on it.
     fn stopped() -> Self {
         let (dir, wake) = (TempDir::new().unwrap(), Arc::new(Notify::new()));
-        let frr = Frr::spawn(Daemon::Bgpd, dir.path(), Duration::from_secs(3600), SCOPE, wake.clone());
+        let frr = Frr::spawn(FrrDaemon::Bgpd, dir.path(), Duration::from_secs(3600), SCOPE, wake.clone());
         Self { bgpd: None, frr, wake, dir }
     }
 
@@ -73,7 +73,7 @@ impl Router {
         lines.filter(|line| !matches!(*line, "" | "!" | "exit" | "end")).map(str::to_owned).collect()
     }
 
-    async fn sees(&self, holds: impl Fn(&Running) -> bool) -> Arc<Running> {
+    async fn sees(&self, holds: impl Fn(&RunningConfig) -> bool) -> Arc<RunningConfig> {
         known(&self.wake, || self.frr.config(), |running| holds(running)).await
     }
 
@@ -187,8 +187,11 @@ async fn what_the_operator_wrote_is_read_for_what_it_is_and_kept() {
         Statement::Router { instance: OURS },
         redistribute(Family::Ipv4, RouteSource::Connected, true),
     ];
-    let expected =
-        Running { statements, peers: ["2001:db8::1".parse().unwrap()].into(), ..Running::default() };
+    let expected = RunningConfig {
+        statements,
+        peers: ["2001:db8::1".parse().unwrap()].into(),
+        ..RunningConfig::default()
+    };
     assert_eq!(router.frr.config(), Reading::Known(Arc::new(expected)));
 }
 
@@ -256,7 +259,7 @@ async fn a_restart_and_the_configuration_loaded_after_it_are_seen_without_the_po
     assert!(why.contains("/bgpd.vty") && why.contains("bgpd=yes"), "{why}");
     for _ in 0..2 {
         router.bgpd = Some(router.launch("bgpd"));
-        router.sees(|running| *running == Running::default()).await;
+        router.sees(|running| *running == RunningConfig::default()).await;
         router.configure(OPERATOR);
         router.sees(|running| running.router_id.is_some()).await;
         router.each(Change::Add, &leak()).await;
@@ -354,7 +357,7 @@ async fn a_vni_and_router_advertisements_are_written_to_zebra_and_taken_back() {
     let _mgmtd = if is_managed { Some(router.launch("mgmtd")) } else { None };
     let _zebra = router.launch("zebra");
     router.frr = Frr::spawn(
-        Daemon::Zebra { writes: true },
+        FrrDaemon::Zebra { writes: true },
         router.dir.path(),
         Duration::from_secs(3600),
         SCOPE,

@@ -60,7 +60,7 @@ async fn among_several_servers_the_fit_one_is_used_and_otherwise_the_telling_err
     }
     fit.kill();
     let error = fetch(&options, ZOO).await.unwrap_err();
-    assert_eq!((&error.place, &error.cause), (&empty.remote(), &Cause::NoGlobalRow { table: "Global" }));
+    assert_eq!((&error.location, &error.cause), (&empty.remote(), &Cause::NoGlobalRow { table: "Global" }));
     assert_eq!(Watched::new(options, Conditions::default()).client.ready().await.unwrap_err(), error);
 }
 

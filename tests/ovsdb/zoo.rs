@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ovn_reconciler::ovsdb::{Cause, Client, Options, Status, Tls};
+use ovn_reconciler::ovsdb::{Cause, Client, ClientStatus, Options, Tls};
 use reconcilers::db::{Clause, Column, Conditions, Dump, Layout, Replica, Row, Table, Uuid, View};
 use serde_json::{Value, json};
 use testkit::ovsdb::Server;
@@ -189,7 +189,7 @@ impl Watched {
         watched
     }
 
-    pub async fn until(&self, mut holds: impl FnMut(&View<Zoo>, &Status) -> bool) -> View<Zoo> {
+    pub async fn until(&self, mut holds: impl FnMut(&View<Zoo>, &ClientStatus) -> bool) -> View<Zoo> {
         let look = || holds(&self.client.view(), &self.client.status()).then(|| self.client.view());
         when_woken(&self.wake, look, || format!("{:#?} {:#?}", self.client.view(), self.client.status()))
             .await

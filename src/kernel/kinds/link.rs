@@ -17,7 +17,7 @@ use rtnetlink::packet_route::link::{
     LinkFlags, LinkInfo, LinkMessage,
 };
 
-use super::{bridge_port, in_the_way};
+use super::{bridge_port, refuse_overwrite};
 use crate::kernel::devices::{Device, Devices};
 use crate::kernel::wire::{Attributes, Message, Request};
 
@@ -142,8 +142,8 @@ pub fn request(change: Change<&Link>, slot: &[&Link], devices: &Devices) -> Resu
     message.header.index = devices.index(link.name)?;
     match change {
         Change::Remove(_) => Ok(link.device.admits(&found.device).then(|| Request::new(DelLink(message), 0))),
-        Change::Update { from, .. } if found.device != from.device => in_the_way(found),
-        Change::Add(_) if !link.device.admits(&found.device) => in_the_way(found),
+        Change::Update { from, .. } if found.device != from.device => refuse_overwrite(found),
+        Change::Add(_) if !link.device.admits(&found.device) => refuse_overwrite(found),
         Change::Add(_) | Change::Update { .. } => {
             set(&mut message, link, Some(found), devices)?;
             let changes = link.up != found.up || !message.attributes.is_empty();

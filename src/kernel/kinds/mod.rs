@@ -52,10 +52,10 @@ pub enum Decoded<T> {
     UnknownDevice,
 }
 
-fn in_the_way<T>(other: impl std::fmt::Display) -> Result<T> {
+fn refuse_overwrite<T>(other: impl std::fmt::Display) -> Result<T> {
     bail!("{other} has appeared in its place")
 }
 
-fn shadowed<T>(other: impl std::fmt::Display) -> Result<T> {
+fn refuse_ambiguous_removal<T>(other: impl std::fmt::Display) -> Result<T> {
     bail!("the kernel could remove {other} instead: remove one of the two by hand")
 }

@@ -13,7 +13,7 @@ use rtnetlink::packet_route::neighbour::{
     NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
 };
 
-use super::{Decoded, in_the_way};
+use super::{Decoded, refuse_overwrite};
 use crate::kernel::devices::Devices;
 use crate::kernel::wire::{Message, Request, address_family, ip_family};
 
@@ -66,7 +66,7 @@ pub fn request(
             return Ok(Some(Request::new(DelNeighbour(message(device, ip, devices)?), 0)));
         }
         (Change::Update { from, .. }, Some(found)) if from == *found => {}
-        (_, Some(other)) => return in_the_way(other),
+        (_, Some(other)) => return refuse_overwrite(other),
         (_, None) => {}
     }
     let mut message = message(device, ip, devices)?;

@@ -14,7 +14,7 @@ use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
 use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelRoute, GetRoute, NewRoute};
 use rtnetlink::packet_route::route::{RouteAttribute, RouteMessage, RouteScope, RouteType};
 
-use super::{Decoded, in_the_way, shadowed};
+use super::{Decoded, refuse_ambiguous_removal, refuse_overwrite};
 use crate::kernel::devices::Devices;
 use crate::kernel::wire::{Message, Request, address_family, ip_family};
 
@@ -101,7 +101,7 @@ pub fn request(change: Change<&Route>, slot: &[&Route], devices: &Devices) -> Re
         {
             NLM_F_CREATE | NLM_F_REPLACE
         }
-        (_, [.., other]) => return in_the_way(other),
+        (_, [.., other]) => return refuse_overwrite(other),
     };
     Ok(Some(Request::new(NewRoute(message(route, devices)?), flags)))
 }
@@ -113,7 +113,7 @@ fn removal(route: &Route, slot: &[&Route], devices: &Devices) -> Result<Request>
         other.protocol == route.protocol && (same_hop || other.device.is_none() || route.device.is_none())
     };
     if let Some(other) = slot.iter().find(fits).filter(|other| **other != route) {
-        return shadowed(other);
+        return refuse_ambiguous_removal(other);
     }
     let mut message = message(route, devices)?;
     message.header.scope = RouteScope::NoWhere;

@@ -8,7 +8,7 @@ use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
 use rtnetlink::packet_route::RouteNetlinkMessage::{DelRule, NewRule};
 use rtnetlink::packet_route::rule::{RuleAction, RuleAttribute, RuleMessage};
 
-use super::shadowed;
+use super::refuse_ambiguous_removal;
 use crate::kernel::devices::Devices;
 use crate::kernel::wire::{Message, Request, address_family, ip_family};
 
@@ -63,7 +63,7 @@ pub fn request(change: Change<&Rule>, slot: &[&Rule], _: &Devices) -> Result<Opt
             );
             let is_hit = |other: &&&Rule| other.to == rule.to && other.whole_table == rule.whole_table;
             match slot.iter().take(at).find(is_hit) {
-                Some(other) => shadowed(other),
+                Some(other) => refuse_ambiguous_removal(other),
                 None => Ok(Some(Request::new(DelRule(message(rule)?), 0))),
             }
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Cause;
 use super::frame::for_tree;
-use super::schema::{Schema, Shape};
+use super::schema::{MonitoredSchema, Schema};
 
 fn value(schema: &Schema, table: &str, column: &str, datum: &Datum) -> Value {
     let is_map = || schema.column(table, column).is_some_and(|kind| kind.value.is_some());
@@ -50,11 +50,11 @@ pub(super) fn outcome(json: &[u8]) -> Result<Vec<Value>, Cause> {
 /// The tables of a `monitor_cond_since` request.
 pub(super) fn monitor_requests(
     schema: &Schema,
-    shape: &Shape,
+    monitored: &MonitoredSchema,
     global: &str,
     conditions: &Conditions,
 ) -> Value {
-    let requests = shape.tables.iter().map(|table| {
+    let requests = monitored.tables.iter().map(|table| {
         let columns: Vec<_> = table.fields.iter().map(|field| field.column.name).collect();
         let clauses =
             if table.name == global { json!([true]) } else { clauses(schema, table.name, conditions) };
@@ -66,12 +66,12 @@ pub(super) fn monitor_requests(
 /// The tables of a `monitor_cond_change` request: those whose clauses differ.
 pub(super) fn condition_changes(
     schema: &Schema,
-    shape: &Shape,
+    monitored: &MonitoredSchema,
     global: &str,
     old: &Conditions,
     new: &Conditions,
 ) -> Value {
-    let names = shape.tables.iter().map(|table| table.name);
+    let names = monitored.tables.iter().map(|table| table.name);
     let changed = names.filter(|name| *name != global && old.0.get(name) != new.0.get(name));
     changed.map(|name| (name, json!([{ "where": clauses(schema, name, new) }]))).collect()
 }

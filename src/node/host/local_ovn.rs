@@ -6,7 +6,7 @@ use reconcilers::db::{Atom, Column, Datum, Layout, Mutation, Op, Row, Table, Uui
 use reconcilers::plan::Change;
 use reconcilers::state::{HostObject, LocalRow, LocalTable};
 
-use super::database::{Schema, Tables, fresh_uuid};
+use super::database::{HostRows, RowCodec, fresh_uuid};
 
 /// A table with these whole columns, and then these others.
 macro_rules! table {
@@ -23,7 +23,7 @@ const OPTIONS: Column = Column::keys("options", &["network_name", "router-port",
 #[derive(Clone, Default)]
 pub(super) struct LocalOvn;
 
-impl Schema for LocalOvn {
+impl RowCodec for LocalOvn {
     const LAYOUT: &'static Layout = &Layout {
         database: "OVN_Northbound",
         global: "NB_Global",
@@ -40,7 +40,7 @@ impl Schema for LocalOvn {
         ],
     };
 
-    fn operations(tables: &Tables<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String> {
+    fn operations(tables: &HostRows<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String> {
         let (Change::Add(old) | Change::Update { from: old, .. } | Change::Remove(old)) = change;
         let (HostObject::LocalRow(old), HostObject::LocalRow(row)) = (old, change.object()) else {
             return Err("it is not a row".to_owned());
@@ -83,7 +83,7 @@ impl Schema for LocalOvn {
     }
 }
 
-impl Tables<LocalOvn> {
+impl HostRows<LocalOvn> {
     pub fn objects(&self) -> impl Iterator<Item = LocalRow> {
         LocalTable::ALL.into_iter().flat_map(|table| self.decoded(table, |_| true)).map(|(_, row)| row)
     }

@@ -13,27 +13,27 @@ use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::message::{self, ALL_TABLES, Frame, Incoming, Message};
-use crate::backend_task::{self, Outcomes, Session, with_timeout};
+use crate::backend_task::{self, DaemonConnection, Outcomes, with_timeout};
 
 /// Changes sent before waiting. The switch stops reading when 100 of its answers are unread.
-const WINDOW: usize = 32;
+const BATCH_SIZE: usize = 32;
 /// Open vSwitch 2.17 has no flow monitor in OpenFlow 1.3, so its flows are read this often.
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Over a million flows. A provider bridge has a few for each network.
-const LONGEST_DUMP: usize = 128 << 20;
+const MAX_DUMP_BYTES: usize = 128 << 20;
 /// Far more than there are requests between two barriers.
-const MOST_REFUSALS: usize = 1024;
+const MAX_REFUSALS: usize = 1024;
 
-pub struct Target {
+pub struct BridgeEndpoint {
     pub name: IfName,
     pub socket: PathBuf,
     pub cookies: Option<(u64, u64)>,
 }
 
-pub struct Switch {
+pub struct BridgeConnection {
     name: IfName,
     cookies: Option<(u64, u64)>,
-    inbox: Inbox,
+    reader: FrameReader,
     /// Bytes not yet sent. They are kept here so that a cancelled wait cannot cut a message short.
     outbox: Vec<u8>,
     last_xid: u32,
@@ -42,15 +42,15 @@ pub struct Switch {
     /// has few flows, and a dump cannot drift.
     changed: bool,
     /// Flows that change without pause may keep us reading for only a small share of the time.
-    rest_until: Instant,
+    next_read: Instant,
 }
 
-struct Inbox {
+struct FrameReader {
     stream: UnixStream,
     buffer: Vec<u8>,
 }
 
-impl Inbox {
+impl FrameReader {
     async fn next(&mut self) -> io::Result<Frame> {
         loop {
             if let Some((frame, length)) = Frame::decode(&self.buffer)? {
@@ -65,7 +65,7 @@ impl Inbox {
     }
 }
 
-impl Switch {
+impl BridgeConnection {
     /// Queues a message and returns its transaction id, which is never the 0 of unrequested messages.
     fn send(&mut self, message: &Message) -> u32 {
         self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
@@ -76,10 +76,10 @@ impl Switch {
     /// Sends what is queued, takes the next message, and deals with it if it was not asked for.
     async fn receive(&mut self) -> io::Result<Frame> {
         while !self.outbox.is_empty() {
-            let sent = self.inbox.stream.write(&self.outbox).await?;
+            let sent = self.reader.stream.write(&self.outbox).await?;
             self.outbox.drain(..sent);
         }
-        let frame = self.inbox.next().await?;
+        let frame = self.reader.next().await?;
         match frame.parse()? {
             Incoming::Echo(reply) => self.outbox.extend(reply.encode(frame.xid)),
             Incoming::Part { .. } | Incoming::Extension if frame.xid == 0 => self.changed = true,
@@ -89,16 +89,16 @@ impl Switch {
     }
 
     /// Waits until the switch has dealt with all that was sent, and returns what it refused.
-    async fn settle(&mut self) -> io::Result<Vec<(u32, String)>> {
+    async fn await_barrier(&mut self) -> io::Result<Vec<(u32, String)>> {
         let barrier = self.send(&message::barrier());
         let mut refusals = Vec::new();
         with_timeout(async {
             loop {
                 let frame = self.receive().await?;
                 match frame.parse()? {
-                    Incoming::Error(_) if refusals.len() == MOST_REFUSALS => {
+                    Incoming::Error(_) if refusals.len() == MAX_REFUSALS => {
                         return Err(io::Error::other(format!(
-                            "it sent more than {MOST_REFUSALS} errors in a row: see ovs-vswitchd's log"
+                            "it sent more than {MAX_REFUSALS} errors in a row: see ovs-vswitchd's log"
                         )));
                     }
                     Incoming::Error(why) => refusals.push((frame.xid, why)),
@@ -118,10 +118,10 @@ impl Switch {
             match frame.parse()? {
                 Incoming::Part { more, body } if frame.xid == request => {
                     size += body.len();
-                    if size > LONGEST_DUMP {
+                    if size > MAX_DUMP_BYTES {
                         return Err(io::Error::other(format!(
                             "its list of flows is longer than {} MiB: check that {} is a provider bridge",
-                            LONGEST_DUMP >> 20,
+                            MAX_DUMP_BYTES >> 20,
                             self.name
                         )));
                     }
@@ -139,15 +139,15 @@ impl Switch {
     }
 }
 
-impl Session for Switch {
-    type Target = Target;
+impl DaemonConnection for BridgeConnection {
+    type Endpoint = BridgeEndpoint;
     type State = Arc<[Flow]>;
     type Object = Flow;
 
-    async fn open(&Target { name, ref socket, cookies }: &Target) -> io::Result<Self> {
-        let mut inbox =
-            Inbox { stream: with_timeout(UnixStream::connect(socket)).await?, buffer: Vec::new() };
-        if !with_timeout(inbox.next()).await?.offers_our_version()? {
+    async fn open(&BridgeEndpoint { name, ref socket, cookies }: &BridgeEndpoint) -> io::Result<Self> {
+        let mut reader =
+            FrameReader { stream: with_timeout(UnixStream::connect(socket)).await?, buffer: Vec::new() };
+        if !with_timeout(reader.next()).await?.offers_our_version()? {
             return Err(io::Error::other(format!(
                 "the bridge does not allow OpenFlow 1.3: run \"ovs-vsctl add Bridge {name} protocols OpenFlow13\""
             )));
@@ -155,16 +155,16 @@ impl Session for Switch {
         let mut switch = Self {
             name,
             cookies,
-            inbox,
+            reader,
             outbox: Vec::new(),
             last_xid: 0,
             monitored: true,
             changed: false,
-            rest_until: Instant::now(),
+            next_read: Instant::now(),
         };
         switch.send(&message::hello());
         let monitor = switch.send(&message::monitor());
-        for (xid, why) in switch.settle().await? {
+        for (xid, why) in switch.await_barrier().await? {
             if xid != monitor {
                 return Err(io::Error::other(format!("it refused the connection: {why}")));
             }
@@ -183,16 +183,16 @@ impl Session for Switch {
             flows.extend(marked.into_iter().filter(|flow| flow.key.table != 0));
         }
         flows.sort_by(|a, b| a.key.cmp(&b.key));
-        self.rest_until = Instant::now() + POLL.min(began.elapsed() * 10);
+        self.next_read = Instant::now() + POLL_INTERVAL.min(began.elapsed() * 10);
         Ok(flows.into())
     }
 
     async fn write(&mut self, changes: &[Change<Flow>]) -> io::Result<Outcomes> {
         let mut outcomes = Vec::new();
-        for window in changes.chunks(WINDOW) {
+        for window in changes.chunks(BATCH_SIZE) {
             let send = |change| message::flow_mod(change).map(|message| self.send(&message));
             let sent: Vec<_> = window.iter().map(send).collect();
-            let refusals = self.settle().await?;
+            let refusals = self.await_barrier().await?;
             outcomes.extend(sent.into_iter().map(|sent| {
                 let sent = sent?;
                 let refusal = refusals.iter().find(|(xid, _)| *xid == sent);
@@ -202,8 +202,8 @@ impl Session for Switch {
         Ok(outcomes)
     }
 
-    async fn outdated(&mut self) -> io::Result<()> {
-        let poll = Instant::now() + POLL;
+    async fn wait_until_stale(&mut self) -> io::Result<()> {
+        let poll = Instant::now() + POLL_INTERVAL;
         while !self.changed {
             if self.monitored {
                 self.receive().await?;
@@ -211,7 +211,7 @@ impl Session for Switch {
                 break;
             }
         }
-        sleep_until(self.rest_until).await;
+        sleep_until(self.next_read).await;
         Ok(())
     }
 
@@ -228,8 +228,8 @@ impl Session for Switch {
         }
     }
 
-    fn explain(Target { name, socket, .. }: &Target, error: &io::Error) -> String {
+    fn describe_error(BridgeEndpoint { name, socket, .. }: &BridgeEndpoint, error: &io::Error) -> String {
         let advice = format!("check that ovs-vswitchd runs and has the bridge {name}");
-        backend_task::explain("ovs-vswitchd", socket, error, &advice)
+        backend_task::describe_error("ovs-vswitchd", socket, error, &advice)
     }
 }

@@ -1,5 +1,10 @@
 //! The real host: joins what its backends observe, and hands each its changes.
 
+mod database;
+mod local_ovn;
+mod ovs_ports;
+mod server_names;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -18,18 +23,18 @@ use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::database::Database;
-use super::local_ovn::LocalOvn;
-use super::ovs_ports::OvsPorts;
-use super::server_names::ServerNames;
+use self::database::HostDatabase;
+use self::local_ovn::LocalOvn;
+use self::ovs_ports::OvsPorts;
+use self::server_names::ServerNames;
 use crate::config::Config;
-use crate::frr::{Daemon, Frr, Running};
+use crate::frr::{Frr, FrrDaemon, RunningConfig};
 use crate::kernel::Kernel;
 use crate::openflow::Bridge;
 use crate::reading::Reading;
 
 /// How long FRR gets to load its own configuration.
-const FRR_START: Duration = Duration::from_secs(3);
+const FRR_STARTUP_GRACE: Duration = Duration::from_secs(3);
 
 /// How long a start waits to learn which hosts no tenant's range may cover.
 const PROTECTED_HOSTS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -39,8 +44,8 @@ pub(super) struct Host {
     frr: Frr,
     /// These three are there only in the modes that use them.
     zebra: Option<Frr>,
-    ports: Option<Database<OvsPorts>>,
-    local_ovn: Option<Database<LocalOvn>>,
+    ports: Option<HostDatabase<OvsPorts>>,
+    local_ovn: Option<HostDatabase<LocalOvn>>,
     frr_empty_since: Option<Instant>,
     /// These stay protected while FRR cannot be read.
     bgp_peers: BTreeSet<IpAddr>,
@@ -56,18 +61,18 @@ impl Host {
         Ok(Self {
             zebra: profile
                 .uses(Backend::Zebra)
-                .then(|| spawn_frr(Daemon::Zebra { writes: false }, config, &wake)),
+                .then(|| spawn_frr(FrrDaemon::Zebra { writes: false }, config, &wake)),
             ports: if profile.uses(Backend::OvsPorts) {
-                Some(Database::spawn(config.ovs()?, wake.clone())?)
+                Some(HostDatabase::spawn(config.ovs()?, wake.clone())?)
             } else {
                 None
             },
             local_ovn: if profile.uses(Backend::LocalOvn) {
-                Some(Database::spawn(config.local_northbound()?, wake.clone())?)
+                Some(HostDatabase::spawn(config.local_northbound()?, wake.clone())?)
             } else {
                 None
             },
-            frr: spawn_frr(Daemon::Bgpd, config, &wake),
+            frr: spawn_frr(FrrDaemon::Bgpd, config, &wake),
             kernel: Kernel::connect(bgp::SCOPE, wake.clone()).await?,
             frr_empty_since: None,
             bgp_peers: BTreeSet::new(),
@@ -91,7 +96,8 @@ impl Host {
     }
 
     pub fn start_writing(&mut self, config: &Config) {
-        self.zebra = self.zebra.take().map(|_| spawn_frr(Daemon::Zebra { writes: true }, config, &self.wake));
+        self.zebra =
+            self.zebra.take().map(|_| spawn_frr(FrrDaemon::Zebra { writes: true }, config, &self.wake));
     }
 
     pub fn mgmtd_lock(&self) -> Option<MgmtdLock> {
@@ -128,7 +134,7 @@ impl Host {
         {
             observed
                 .objects
-                .extend(running.beside(|vrf| self.kernel.vrf_index(vrf)).map(HostObject::Statement));
+                .extend(running.with_known_vrfs(|vrf| self.kernel.vrf_index(vrf)).map(HostObject::Statement));
         }
         if let Some(view) =
             self.ports.as_ref().and_then(|ports| known(ports.reading(), Backend::OvsPorts, observed))
@@ -147,7 +153,7 @@ impl Host {
 
     /// A bgpd that has just started is empty until `vtysh -b` gives it the operator's configuration. An
     /// instance of ours with another AS would make that fail, so an empty FRR counts as loading for a while.
-    fn frr_config(&mut self) -> Reading<Arc<Running>> {
+    fn frr_config(&mut self) -> Reading<Arc<RunningConfig>> {
         let reading = self.frr.config();
         if !matches!(&reading, Reading::Known(running) if running.statements.is_empty()) {
             self.frr_empty_since = None;
@@ -155,10 +161,10 @@ impl Host {
         }
         let since = self.frr_empty_since.get_or_insert_with(|| {
             let (now, wake) = (Instant::now(), self.wake.clone());
-            tokio::spawn(sleep_until(now + FRR_START).map(move |()| wake.notify_one()));
+            tokio::spawn(sleep_until(now + FRR_STARTUP_GRACE).map(move |()| wake.notify_one()));
             now
         });
-        if since.elapsed() < FRR_START { Reading::Loading } else { reading }
+        if since.elapsed() < FRR_STARTUP_GRACE { Reading::Loading } else { reading }
     }
 
     pub fn observe_sysctls(&self, desired: &Desired, observed: &mut Observed) {
@@ -208,7 +214,7 @@ impl Host {
     }
 }
 
-fn spawn_frr(daemon: Daemon, config: &Config, wake: &Arc<Notify>) -> Frr {
+fn spawn_frr(daemon: FrrDaemon, config: &Config, wake: &Arc<Notify>) -> Frr {
     Frr::spawn(daemon, &config.frr_socket_dir, config.frr_reconcile_interval, bgp::SCOPE, wake.clone())
 }
 

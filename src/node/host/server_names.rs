@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use crate::config::Config;
 
 /// How long an answer is used before the name is looked up again.
-const REFRESH: Duration = Duration::from_secs(30);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
 
 /// With systemd-resolved, the first names only its local stub, and the second the real servers.
 const RESOLVER_FILES: [&str; 2] = ["/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
@@ -101,7 +101,7 @@ async fn resolve(
             };
             answers.addresses = names.iter().zip(&found).map(latest).collect();
         });
-        let refresh = if names.is_empty() { Duration::MAX } else { REFRESH };
+        let refresh = if names.is_empty() { Duration::MAX } else { REFRESH_INTERVAL };
         if let Ok(Err(_closed)) = timeout(refresh, wanted.changed()).await {
             return;
         }

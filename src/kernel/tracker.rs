@@ -14,29 +14,29 @@ use rtnetlink::sys::Socket;
 use super::devices::Devices;
 use super::kinds::{Decoded, address, link, neighbour, route, rule};
 use super::rt_tables;
-use super::socket::{self, Inbox, Interrupted, Requester};
-use super::view::{Part, View};
+use super::socket::{self, Interrupted, ReceiveBuffer, Requester};
+use super::view::{KernelView, Part};
 use super::wire::Message;
 
 /// How often to start over before reporting that the kernel cannot be read for now.
-const ROUNDS: usize = 10;
+const MAX_ROUNDS: usize = 10;
 
-pub struct Mirror {
-    pub view: View,
+pub struct Tracker {
+    pub view: KernelView,
     pub requester: Requester,
     pub notifications: Arc<Socket>,
-    inbox: Inbox,
+    buffer: ReceiveBuffer,
     /// Tables to read once more at the next poll, in case the kernel had not finished with them.
     recheck: BTreeSet<Part>,
 }
 
-impl Mirror {
+impl Tracker {
     pub fn open(scope: Scope) -> io::Result<Self> {
-        let mut view = View::default();
+        let mut view = KernelView::default();
         view.scope = scope;
-        view.distrust();
+        view.mark_stale();
         let (requester, notifications) = (Requester::open()?, Arc::new(socket::subscribe()?));
-        Ok(Self { view, requester, notifications, inbox: Inbox::new(), recheck: BTreeSet::new() })
+        Ok(Self { view, requester, notifications, buffer: ReceiveBuffer::new(), recheck: BTreeSet::new() })
     }
 
     /// Marks as stale what changes without notification.
@@ -46,12 +46,12 @@ impl Mirror {
     }
 
     /// Brings the view up to date. If it fails or is cancelled, what is left stays marked as stale.
-    pub async fn settle(&mut self) -> Result<()> {
+    pub async fn refresh(&mut self) -> Result<()> {
         self.drain()?;
-        for _ in 0..ROUNDS {
-            let shaken = self.view.take_shaken_tables();
-            self.view.stale.extend(&shaken);
-            self.recheck.extend(shaken);
+        for _ in 0..MAX_ROUNDS {
+            let routes_maybe_lost = self.view.take_parts_to_recheck();
+            self.view.stale.extend(&routes_maybe_lost);
+            self.recheck.extend(routes_maybe_lost);
             if self.view.stale.is_empty() {
                 return Ok(());
             }
@@ -86,21 +86,21 @@ impl Mirror {
 
     fn drain(&mut self) -> Result<()> {
         loop {
-            let trouble = match self.inbox.receive(&self.notifications) {
-                Ok(mut messages) => messages.try_for_each(|message| self.view.notice(&message?)).err(),
+            let fault = match self.buffer.receive(&self.notifications) {
+                Ok(mut messages) => messages.try_for_each(|message| self.view.update(&message?)).err(),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
                 Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => Some(error.into()),
                 Err(error) => {
-                    self.view.distrust();
+                    self.view.mark_stale();
                     return Err(error).context("cannot receive netlink notifications");
                 }
             };
-            if let Some(error) = trouble {
+            if let Some(error) = fault {
                 tracing::info!(
                     error = format!("{error:#}"),
                     "missed a kernel notification, reading everything again"
                 );
-                self.view.distrust();
+                self.view.mark_stale();
             }
         }
     }
@@ -172,11 +172,11 @@ impl Mirror {
     }
 
     async fn read_routes(&mut self, table: Option<u32>) -> Result<Vec<HostObject>> {
-        let View { devices, dependents, scope, .. } = &mut self.view;
+        let KernelView { devices, dependents, scope, .. } = &mut self.view;
         let (mut found, mut frr) = (Vec::new(), BTreeMap::<u32, Route>::new());
         let mut each = |message: &Message| {
             if table.is_none() {
-                dependents.notice(message)?;
+                dependents.update(message)?;
             }
             match route::decode(message, devices, scope)? {
                 Decoded::Object(route) if table.is_some_and(|table| table != route.table) => {}

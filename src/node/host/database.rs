@@ -14,17 +14,17 @@ use crate::ovsdb::{self, Client, Options};
 use crate::reading::Reading;
 
 /// How one database's rows are written.
-pub(super) trait Schema: Clone + Default + Send + Sync + 'static {
+pub(super) trait RowCodec: Clone + Default + Send + Sync + 'static {
     const LAYOUT: &'static Layout;
 
     /// None if the change is already made.
-    fn operations(tables: &Tables<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String>;
+    fn operations(tables: &HostRows<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String>;
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Tables<S>(im::OrdMap<(&'static str, Uuid), Arc<Row>>, PhantomData<S>);
+pub(super) struct HostRows<S>(im::OrdMap<(&'static str, Uuid), Arc<Row>>, PhantomData<S>);
 
-impl<S: Schema> Replica for Tables<S> {
+impl<S: RowCodec> Replica for HostRows<S> {
     const LAYOUT: &'static Layout = S::LAYOUT;
 
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
@@ -36,7 +36,7 @@ impl<S: Schema> Replica for Tables<S> {
     }
 }
 
-impl<S> Tables<S> {
+impl<S> HostRows<S> {
     pub fn get(&self, table: &'static str, uuid: Uuid) -> Option<&Row> {
         self.0.get(&(table, uuid)).map(Arc::as_ref)
     }
@@ -54,14 +54,14 @@ pub(super) fn fresh_uuid() -> Uuid {
     uuid::Builder::from_random_bytes(fastrand::u128(..).to_ne_bytes()).into_uuid()
 }
 
-pub(super) struct Database<S>(Arc<Client<Tables<S>>>);
+pub(super) struct HostDatabase<S>(Arc<Client<HostRows<S>>>);
 
-impl<S: Schema> Database<S> {
+impl<S: RowCodec> HostDatabase<S> {
     pub fn spawn(options: Options, wake: Arc<Notify>) -> ovsdb::Result<Self> {
         Ok(Self(Client::spawn(options, Conditions::default(), wake)?.into()))
     }
 
-    pub fn reading(&self) -> Reading<View<Tables<S>>> {
+    pub fn reading(&self) -> Reading<View<HostRows<S>>> {
         let view = self.0.view();
         match (&view.stale, self.0.status().error) {
             (None, _) => Reading::Known(view),
@@ -86,7 +86,10 @@ impl<S: Schema> Database<S> {
     }
 }
 
-async fn commit<S: Schema>(client: &Client<Tables<S>>, changes: &[Change<HostObject>]) -> Result<(), String> {
+async fn commit<S: RowCodec>(
+    client: &Client<HostRows<S>>,
+    changes: &[Change<HostObject>],
+) -> Result<(), String> {
     let tables = client.view().rows;
     let each: Vec<_> =
         changes.iter().map(|change| S::operations(&tables, change)).collect::<Result<_, _>>()?;

@@ -14,24 +14,24 @@ use reconcilers::vpn::RouteTag;
 use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::mgmtd::{self, LockWatch, Permit};
-use super::running::{self, Running};
+use super::mgmtd::{self, LockWatch, SessionPermit};
+use super::running::{self, RunningConfig};
 use super::vty::{self, Vty};
 use super::yang;
-use crate::backend_task::{self, Outcomes, Session};
+use crate::backend_task::{self, DaemonConnection, Outcomes};
 
 /// A daemon starts empty, and `vtysh -b` loads its configuration a moment later.
-const STARTING: Duration = Duration::from_secs(10);
+const STARTUP_PERIOD: Duration = Duration::from_secs(10);
 const POLL_STARTING: Duration = Duration::from_millis(100);
 /// While there is no default instance with a router id, which everything else waits for.
 const POLL_INCOMPLETE: Duration = Duration::from_millis(250);
 /// How often, and for how long, zebra is asked whether it has heard of a new VRF.
 const POLL_VRF: Duration = Duration::from_millis(20);
-const VRF_PATIENCE: Duration = Duration::from_secs(2);
+const VRF_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The daemon whose part of the configuration a task follows.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Daemon {
+pub enum FrrDaemon {
     Bgpd,
     /// zebra has the statements of VRFs and interfaces. Only the task that `writes` connects to mgmtd, with which
     /// a node may have just one session.
@@ -40,68 +40,69 @@ pub enum Daemon {
     },
 }
 
-impl Daemon {
+impl FrrDaemon {
     pub(super) fn name(self) -> &'static str {
         if self == Self::Bgpd { "bgpd" } else { "zebra" }
     }
 }
 
-pub struct Target {
-    pub daemon: Daemon,
+pub struct FrrEndpoint {
+    pub daemon: FrrDaemon,
     pub socket: Arc<Path>,
     pub poll: Duration,
     pub scope: Scope,
     /// It is kept between connections, since a commit can outlast the one that began it.
-    pub permit: OnceCell<Permit>,
+    pub permit: OnceCell<SessionPermit>,
 }
 
 /// Where the configuration is read.
-enum Source {
+enum ConfigSource {
     /// From the daemon itself, which takes the changes too.
-    Daemon,
+    FrrDaemon,
     /// From mgmtd, which takes the changes too.
     Mgmtd { mgmtd: Vty, lock: LockWatch },
     /// From what mgmtd has sent to zebra and to staticd. Nothing can be changed.
     Copies { staticd: Option<Vty> },
 }
 
-pub struct Connection {
-    daemon: Daemon,
+pub struct FrrConnection {
+    daemon: FrrDaemon,
     scope: Scope,
     vty: Vty,
-    source: Source,
+    source: ConfigSource,
     opened: Instant,
     poll: Duration,
     complete: bool,
     /// The last reading and its time.
-    last: Option<(Instant, Arc<Running>)>,
+    last: Option<(Instant, Arc<RunningConfig>)>,
     /// The next reading is due only for mgmtd's lock.
     only_lock: bool,
 }
 
-impl Source {
-    async fn of(target: &Target, vty: &mut Vty) -> io::Result<Self> {
-        if target.daemon == Daemon::Bgpd || !mgmtd::configures(vty).await? {
-            return Ok(Self::Daemon);
+impl ConfigSource {
+    async fn of(endpoint: &FrrEndpoint, vty: &mut Vty) -> io::Result<Self> {
+        if endpoint.daemon == FrrDaemon::Bgpd || !mgmtd::is_in_use(vty).await? {
+            return Ok(Self::FrrDaemon);
         }
-        if target.daemon == (Daemon::Zebra { writes: false }) {
-            let staticd = Vty::connect(&target.socket.with_file_name("staticd.vty")).await.ok();
+        if endpoint.daemon == (FrrDaemon::Zebra { writes: false }) {
+            let staticd = Vty::connect(&endpoint.socket.with_file_name("staticd.vty")).await.ok();
             return Ok(Self::Copies { staticd });
         }
-        target.permit.get_or_try_init(Permit::take).await?;
-        let socket = target.socket.with_file_name("mgmtd.vty");
-        let mgmtd =
-            Vty::connect(&socket).await.map_err(|error| io::Error::other(mgmtd::explain(&socket, &error)))?;
+        endpoint.permit.get_or_try_init(SessionPermit::take).await?;
+        let socket = endpoint.socket.with_file_name("mgmtd.vty");
+        let mgmtd = Vty::connect(&socket)
+            .await
+            .map_err(|error| io::Error::other(mgmtd::describe_error(&socket, &error)))?;
         Ok(Self::Mgmtd { mgmtd, lock: LockWatch::default() })
     }
 }
 
-impl Connection {
+impl FrrConnection {
     /// The connection to the daemon that keeps the configuration.
-    fn configurator(&mut self) -> &mut Vty {
+    fn config_vty(&mut self) -> &mut Vty {
         match &mut self.source {
-            Source::Mgmtd { mgmtd, .. } => mgmtd,
-            Source::Daemon | Source::Copies { .. } => &mut self.vty,
+            ConfigSource::Mgmtd { mgmtd, .. } => mgmtd,
+            ConfigSource::FrrDaemon | ConfigSource::Copies { .. } => &mut self.vty,
         }
     }
 
@@ -111,7 +112,7 @@ impl Connection {
 
     /// The statements and the BGP peers.
     async fn configuration(&mut self) -> io::Result<(Vec<Statement>, BTreeSet<IpAddr>)> {
-        if let Source::Copies { staticd } = &mut self.source {
+        if let ConfigSource::Copies { staticd } = &mut self.source {
             let mut documents = Vec::new();
             for vty in [&mut self.vty].into_iter().chain(staticd) {
                 let answer = vty.require(yang::COMMAND).await?;
@@ -119,18 +120,18 @@ impl Connection {
             }
             return Ok((yang::statements(&documents), BTreeSet::new()));
         }
-        let text = self.configurator().require("show running-config").await?;
+        let text = self.config_vty().require("show running-config").await?;
         let mut statements = running::statements(&text);
         statements.retain(|statement| match statement {
             Statement::Other { block: Block::Router(vrf) } if !(self.scope.other_lines_in)(*vrf) => false,
             // Every daemon prints the empty blocks of VRFs and interfaces.
-            _ => statement.key().belongs_to_zebra() == (self.daemon != Daemon::Bgpd),
+            _ => statement.key().belongs_to_zebra() == (self.daemon != FrrDaemon::Bgpd),
         });
         Ok((statements, running::peers(&text)))
     }
 
     async fn vrfs(&mut self) -> io::Result<BTreeMap<IfName, u32>> {
-        if self.daemon == Daemon::Bgpd {
+        if self.daemon == FrrDaemon::Bgpd {
             return Ok(BTreeMap::new());
         }
         Ok(running::vrfs(&self.vty.require("show vrf").await?))
@@ -150,7 +151,7 @@ impl Connection {
 
     /// bgpd accepts and ignores an `rd` line whose value it uses already: the one that it has derived, or the
     /// one that a `no rd` has left in use. The line takes effect after another value has.
-    async fn insist_on_distinguishers(
+    async fn repeat_ignored_distinguishers(
         &mut self,
         changes: &[Change<Statement>],
         outcomes: &mut Outcomes,
@@ -180,12 +181,12 @@ impl Connection {
     async fn configure(&mut self, change: &Change<Statement>) -> io::Result<Result<(), String>> {
         let mut outcome = Ok(());
         for command in commands(change) {
-            outcome = self.configurator().run(&command).await?.map(drop);
+            outcome = self.config_vty().run(&command).await?.map(drop);
             if outcome.is_err() {
                 break;
             }
         }
-        self.configurator().require("end").await?;
+        self.config_vty().require("end").await?;
         Ok(outcome)
     }
 }
@@ -216,24 +217,29 @@ fn has(statements: &[Statement], statement: &Statement) -> bool {
     statements.iter().any(|found| found.key() == key && same(found))
 }
 
-pub fn explain(socket: &Path, error: &io::Error) -> String {
-    backend_task::explain("bgpd", socket, error, "check that FRR runs, with bgpd=yes in /etc/frr/daemons")
+pub fn describe_error(socket: &Path, error: &io::Error) -> String {
+    backend_task::describe_error(
+        "bgpd",
+        socket,
+        error,
+        "check that FRR runs, with bgpd=yes in /etc/frr/daemons",
+    )
 }
 
-impl Session for Connection {
-    type Target = Target;
-    type State = Arc<Running>;
+impl DaemonConnection for FrrConnection {
+    type Endpoint = FrrEndpoint;
+    type State = Arc<RunningConfig>;
     type Object = Statement;
 
-    async fn open(target: &Target) -> io::Result<Self> {
-        let mut vty = Vty::connect(&target.socket).await?;
+    async fn open(endpoint: &FrrEndpoint) -> io::Result<Self> {
+        let mut vty = Vty::connect(&endpoint.socket).await?;
         Ok(Self {
-            daemon: target.daemon,
-            scope: target.scope,
-            source: Source::of(target, &mut vty).await?,
+            daemon: endpoint.daemon,
+            scope: endpoint.scope,
+            source: ConfigSource::of(endpoint, &mut vty).await?,
             vty,
             opened: Instant::now(),
-            poll: target.poll,
+            poll: endpoint.poll,
             complete: false,
             last: None,
             only_lock: false,
@@ -244,8 +250,8 @@ impl Session for Connection {
         // Unlike the summaries, this has the router id whatever the peers are.
         const INSTANCES: &str = "show bgp vrfs json";
         let lock = match &mut self.source {
-            Source::Mgmtd { mgmtd, lock } => lock.look(mgmtd).await?,
-            Source::Daemon | Source::Copies { .. } => None,
+            ConfigSource::Mgmtd { mgmtd, lock } => lock.poll(mgmtd).await?,
+            ConfigSource::FrrDaemon | ConfigSource::Copies { .. } => None,
         };
         // Whoever held the lock may have changed the configuration.
         if let (true, Some((_, last))) = (std::mem::take(&mut self.only_lock), &self.last)
@@ -262,20 +268,21 @@ impl Session for Connection {
             let instances = vty::json(INSTANCES, &self.vty.require(INSTANCES).await?);
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
-        self.complete = router_id.is_some() || self.daemon != Daemon::Bgpd;
-        let running = Arc::new(Running { statements, router_id, peers, vrfs: self.vrfs().await?, lock });
+        self.complete = router_id.is_some() || self.daemon != FrrDaemon::Bgpd;
+        let running =
+            Arc::new(RunningConfig { statements, router_id, peers, vrfs: self.vrfs().await?, lock });
         self.last = Some((Instant::now(), running.clone()));
         Ok(running)
     }
 
     async fn write(&mut self, changes: &[Change<Statement>]) -> io::Result<Outcomes> {
-        if matches!(self.source, Source::Copies { .. }) {
+        if matches!(self.source, ConfigSource::Copies { .. }) {
             return Ok(vec![Err("this command only reads FRR".to_owned()); changes.len()]);
         }
         // What is already so is not sent. Entering a block to remove a line would create the block, and
         // repeating a line would drop the options that an operator has just given it.
         let mut present = self.statements().await?;
-        let (mut outcomes, deadline) = (Vec::new(), Instant::now() + VRF_PATIENCE);
+        let (mut outcomes, deadline) = (Vec::new(), Instant::now() + VRF_TIMEOUT);
         for change in changes {
             if let Statement::KnownVrf { vrf } = change.object() {
                 outcomes.push(self.await_vrf(*vrf, deadline).await?);
@@ -297,18 +304,18 @@ impl Session for Connection {
             }
             outcomes.push(outcome);
         }
-        self.insist_on_distinguishers(changes, &mut outcomes).await?;
+        self.repeat_ignored_distinguishers(changes, &mut outcomes).await?;
         Ok(outcomes)
     }
 
-    async fn outdated(&mut self) -> io::Result<()> {
-        let wait = match (self.opened.elapsed() < STARTING, self.complete) {
+    async fn wait_until_stale(&mut self) -> io::Result<()> {
+        let wait = match (self.opened.elapsed() < STARTUP_PERIOD, self.complete) {
             (true, _) => self.poll.min(POLL_STARTING),
             (false, false) => self.poll.min(POLL_INCOMPLETE),
             (false, true) => self.poll,
         };
         let wait = wait.saturating_sub(self.last.as_ref().map_or(wait, |(time, _)| time.elapsed()));
-        let Source::Mgmtd { mgmtd, lock } = &mut self.source else {
+        let ConfigSource::Mgmtd { mgmtd, lock } = &mut self.source else {
             return timeout(wait, self.vty.closed()).await.map_or(Ok(()), Err);
         };
         let closed = async {
@@ -332,11 +339,11 @@ impl Session for Connection {
         }
     }
 
-    fn explain(target: &Target, error: &io::Error) -> String {
-        match target.daemon {
-            Daemon::Bgpd => explain(&target.socket, error),
-            Daemon::Zebra { .. } => {
-                backend_task::explain("zebra", &target.socket, error, "check that FRR runs")
+    fn describe_error(endpoint: &FrrEndpoint, error: &io::Error) -> String {
+        match endpoint.daemon {
+            FrrDaemon::Bgpd => describe_error(&endpoint.socket, error),
+            FrrDaemon::Zebra { .. } => {
+                backend_task::describe_error("zebra", &endpoint.socket, error, "check that FRR runs")
             }
         }
     }

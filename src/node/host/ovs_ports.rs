@@ -5,12 +5,12 @@ use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::{HostObject, OvsPort};
 
-use super::database::{Schema, Tables, fresh_uuid};
+use super::database::{HostRows, RowCodec, fresh_uuid};
 
 #[derive(Clone, Default)]
 pub(super) struct OvsPorts;
 
-impl Schema for OvsPorts {
+impl RowCodec for OvsPorts {
     const LAYOUT: &'static Layout = &Layout {
         database: "Open_vSwitch",
         global: "Open_vSwitch",
@@ -31,7 +31,7 @@ impl Schema for OvsPorts {
         ],
     };
 
-    fn operations(tables: &Tables<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String> {
+    fn operations(tables: &HostRows<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String> {
         let HostObject::OvsPort(port) = change.object() else { return Err("it is not a port".to_owned()) };
         let name = port.name.as_str();
         let (bridge, row) = tables
@@ -74,7 +74,7 @@ impl Schema for OvsPorts {
     }
 }
 
-impl Tables<OvsPorts> {
+impl HostRows<OvsPorts> {
     /// The ports of a bridge through which frames can leave the node.
     pub fn ports(&self, bridge: IfName) -> impl Iterator<Item = OvsPort> {
         let members =
