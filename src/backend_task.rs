@@ -14,7 +14,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use crate::backoff::Backoff;
 use crate::reading::Reading;
 
-/// How long a daemon may stay silent when it owes an answer.
+/// A daemon that owes an answer may stay silent for this long.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// One result for each change, in their order.
@@ -30,16 +30,16 @@ pub trait DaemonConnection: Sized + Send + 'static {
 
     fn read(&mut self) -> impl Future<Output = io::Result<Self::State>> + Send;
 
-    /// A change that the daemon refuses is an outcome, not an error.
+    /// Sends the changes. One that the daemon refuses is an outcome, not an error.
     fn write(
         &mut self,
         changes: &[Change<Self::Object>],
     ) -> impl Future<Output = io::Result<Outcomes>> + Send;
 
-    /// Returns when it is time to read again. Must be safe to cancel.
+    /// Waits until it is time to read again. This must be safe to cancel.
     fn wait_until_stale(&mut self) -> impl Future<Output = io::Result<()>> + Send;
 
-    /// Whether a change that the daemon accepted shows in what was read afterwards.
+    /// Checks that a change which the daemon accepted shows in what was read afterwards.
     fn confirm(state: &Self::State, change: &Change<Self::Object>) -> Result<(), String>;
 
     fn describe_error(endpoint: &Self::Endpoint, error: &io::Error) -> String;
@@ -50,7 +50,7 @@ struct Batch<O> {
     reply: oneshot::Sender<Outcomes>,
 }
 
-/// The task ends when this is dropped.
+/// A handle on the task, which ends when this is dropped.
 pub struct BackendTask<S: DaemonConnection> {
     reading: watch::Receiver<Reading<S::State>>,
     requests: mpsc::Sender<Batch<S::Object>>,
@@ -182,7 +182,8 @@ pub fn describe_error(daemon: &str, socket: &Path, error: &io::Error, if_absent:
     format!("cannot use {daemon} at {}: {cause}", socket.display())
 }
 
-/// Judges by the socket or, if that is out of sight, by the directory that hides it.
+/// Names who besides root may use the socket. If the socket is out of sight, it goes by the directory that hides
+/// it.
 fn other_permitted_users(socket: &Path) -> String {
     let Some(file) = socket.ancestors().find_map(|path| path.metadata().ok()) else {
         return String::new();

@@ -5,7 +5,7 @@ pub enum Reading<T> {
     /// The first attempt has not ended yet.
     #[default]
     Loading,
-    /// Names the peer, the cause and the way out.
+    /// The text names the peer, the cause and the way out.
     Failed(String),
     Known(T),
 }

@@ -35,7 +35,7 @@ impl Family {
         if ip.is_ipv4() { Self::Ipv4 } else { Self::Ipv6 }
     }
 
-    /// `0.0.0.0/0` or `::/0`.
+    /// Returns `0.0.0.0/0` or `::/0`.
     pub fn everything(self) -> IpNet {
         match self {
             Self::Ipv4 => Ipv4Net::default().into(),
@@ -50,7 +50,7 @@ impl fmt::Display for Family {
     }
 }
 
-/// Whether the prefix is a /32 or a /128.
+/// Returns whether the prefix is a /32 or a /128.
 pub fn is_host(prefix: IpNet) -> bool {
     prefix.prefix_len() == prefix.max_prefix_len()
 }
@@ -134,14 +134,14 @@ impl TryFrom<String> for Mac {
 pub struct IfName([u8; 15]);
 
 impl IfName {
-    /// For constants: in a `const` block, a name that is too long fails the build.
+    /// Makes a name from a constant. In a `const` block, one that is too long fails the build.
     pub const fn literal(text: &'static str) -> Self {
         let mut bytes = [0; 15];
         bytes.split_at_mut(text.len()).0.copy_from_slice(text.as_bytes());
         Self(bytes)
     }
 
-    /// Any name that the kernel can report, for devices that are not ours.
+    /// Accepts any name that the kernel can report, for devices that are not ours.
     pub fn observed(text: &str) -> Option<Self> {
         let mut bytes = [0; 15];
         bytes.get_mut(..text.len())?.copy_from_slice(text.as_bytes());

@@ -18,12 +18,12 @@ use super::vty::{self, Vty};
 pub struct BgpdQuery {
     vty: Vty,
     socket: Arc<Path>,
-    /// The type 5 routes of each VRF, as read since the sessions last were.
+    /// These are the type 5 routes of each VRF, as read since the sessions last were.
     exported: BTreeMap<IfName, BTreeMap<IpNet, OwnRoute>>,
 }
 
 impl BgpdQuery {
-    /// `dir` holds the vty sockets.
+    /// Connects to bgpd. `dir` holds the vty sockets.
     pub async fn open(dir: &Path) -> Result<Self, String> {
         let socket: Arc<Path> = dir.join("bgpd.vty").into();
         let vty = Vty::connect(&socket).await.map_err(|error| describe_error(&socket, &error))?;
@@ -61,14 +61,15 @@ impl BgpdQuery {
         Ok(running::statements(&self.run("show running-config").await?))
     }
 
-    /// The VNIs, routed and bridged, whose devices zebra has told bgpd of.
+    /// Returns the VNIs, routed and bridged, whose devices zebra has told bgpd of.
     pub async fn vnis(&mut self) -> Result<BTreeSet<Vni>, String> {
         let shown = self.show("show bgp l2vpn evpn vni json").await?;
         let live = members(&shown).filter(|(_, about)| about["inKernel"] == "True");
         Ok(live.filter_map(|(vni, _)| vni.parse().ok()).collect())
     }
 
-    /// bgpd looks up one EVPN prefix by walking the whole fabric's table, so this reads the VRF's own part.
+    /// Looks a prefix up among a VRF's type 5 routes. bgpd would walk the whole fabric's table for one EVPN prefix,
+    /// so this reads the VRF's own part.
     async fn exported(&mut self, prefix: IpNet, vrf: IfName) -> Result<Option<OwnRoute>, String> {
         if !self.exported.contains_key(&vrf) {
             let about = self.show(&format!("show bgp vrf {vrf} vni json")).await?;
@@ -83,7 +84,7 @@ impl BgpdQuery {
         Ok(self.exported.get(&vrf).and_then(|routes| routes.get(&prefix)).cloned())
     }
 
-    /// Asks for this prefix alone, since a table may hold the whole fabric.
+    /// Finds out how far a prefix gets. It asks for this prefix alone, since a table may hold the whole fabric.
     pub async fn advertisement(
         &mut self,
         prefix: IpNet,
@@ -138,7 +139,7 @@ pub(super) fn sessions(summary: &Value) -> Vec<BgpSession> {
 /// A table's entry for a prefix that has a route of this node's own.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum OwnRoute {
-    /// With the peers that it is sent to.
+    /// This node's route is the best, and is sent to these peers.
     Best(Vec<String>),
     NotBestPath(String),
 }

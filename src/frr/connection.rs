@@ -23,9 +23,9 @@ use crate::backend_task::{self, DaemonConnection, Outcomes};
 /// A daemon starts empty, and `vtysh -b` loads its configuration a moment later.
 const STARTUP_PERIOD: Duration = Duration::from_secs(10);
 const POLL_STARTING: Duration = Duration::from_millis(100);
-/// While there is no default instance with a router id, which everything else waits for.
+/// bgpd is read this often until its default instance has a router id, which everything else waits for.
 const POLL_INCOMPLETE: Duration = Duration::from_millis(250);
-/// How often, and for how long, zebra is asked whether it has heard of a new VRF.
+/// zebra is asked this often, and for this long, whether it has heard of a new VRF.
 const POLL_VRF: Duration = Duration::from_millis(20);
 const VRF_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -51,17 +51,17 @@ pub struct FrrEndpoint {
     pub socket: Arc<Path>,
     pub poll: Duration,
     pub scope: Scope,
-    /// It is kept between connections, since a commit can outlast the one that began it.
+    /// The permit is kept between connections, since a commit can outlast the one that began it.
     pub permit: OnceCell<SessionPermit>,
 }
 
 /// Where the configuration is read.
 enum ConfigSource {
-    /// From the daemon itself, which takes the changes too.
+    /// The daemon itself has it, and takes the changes too.
     FrrDaemon,
-    /// From mgmtd, which takes the changes too.
+    /// mgmtd has it, and takes the changes too.
     Mgmtd { mgmtd: Vty, lock: LockWatch },
-    /// From what mgmtd has sent to zebra and to staticd. Nothing can be changed.
+    /// zebra and staticd have copies of what mgmtd has sent them. Nothing can be changed.
     Copies { staticd: Option<Vty> },
 }
 
@@ -73,7 +73,7 @@ pub struct FrrConnection {
     opened: Instant,
     poll: Duration,
     complete: bool,
-    /// The last reading and its time.
+    /// This is the last reading, with its time.
     last: Option<(Instant, Arc<RunningConfig>)>,
     /// The next reading is due only for mgmtd's lock.
     only_lock: bool,
@@ -98,7 +98,7 @@ impl ConfigSource {
 }
 
 impl FrrConnection {
-    /// The connection to the daemon that keeps the configuration.
+    /// Returns the connection to the daemon that keeps the configuration.
     fn config_vty(&mut self) -> &mut Vty {
         match &mut self.source {
             ConfigSource::Mgmtd { mgmtd, .. } => mgmtd,
@@ -110,7 +110,7 @@ impl FrrConnection {
         Ok(self.configuration().await?.0)
     }
 
-    /// The statements and the BGP peers.
+    /// Reads the statements and the BGP peers.
     async fn configuration(&mut self) -> io::Result<(Vec<Statement>, BTreeSet<IpAddr>)> {
         if let ConfigSource::Copies { staticd } = &mut self.source {
             let mut documents = Vec::new();
@@ -149,8 +149,9 @@ impl FrrConnection {
         Ok(Ok(()))
     }
 
-    /// bgpd accepts and ignores an `rd` line whose value it uses already: the one that it has derived, or the
-    /// one that a `no rd` has left in use. The line takes effect after another value has.
+    /// Repeats each `rd` line that bgpd has accepted and ignored. It does so if it uses the value already: the one
+    /// that it has derived, or the one that a `no rd` has left in use. The line takes effect after another value
+    /// has.
     async fn repeat_ignored_distinguishers(
         &mut self,
         changes: &[Change<Statement>],
@@ -177,7 +178,8 @@ impl FrrConnection {
         Ok(())
     }
 
-    /// Stops at the first refusal, because the commands after it would run in the wrong block.
+    /// Sends the commands of one change. It stops at the first refusal, because the commands after it would run in
+    /// the wrong block.
     async fn configure(&mut self, change: &Change<Statement>) -> io::Result<Result<(), String>> {
         let mut outcome = Ok(());
         for command in commands(change) {

@@ -11,12 +11,12 @@ use serde_json::Value;
 use super::advertised::{BgpdQuery, members};
 
 impl BgpdQuery {
-    /// The eBGP peers whose EVPN routes are dropped if they have this node's AS in their path.
+    /// Returns the eBGP peers whose EVPN routes are dropped if they have this node's AS in their path.
     pub async fn loop_checking_peers(&mut self) -> Result<Vec<String>, String> {
         Ok(loop_checking_peers(&self.show("show bgp neighbors json").await?))
     }
 
-    /// The tunnel endpoints behind the peers that have routes in a VNI. `vrf` is that of a routed one.
+    /// Returns the tunnel endpoints behind the peers that have routes in a VNI. `vrf` is that of a routed VNI.
     pub async fn relayed_endpoints(
         &mut self,
         vni: Vni,
@@ -29,7 +29,7 @@ impl BgpdQuery {
         Ok(relayed_endpoints(&self.show(&command).await?))
     }
 
-    /// The next hops of learnt routes that zebra has no route to.
+    /// Returns the next hops of learnt routes that zebra has no route to.
     pub async fn unresolved_next_hops(&mut self) -> Result<BTreeSet<IpAddr>, String> {
         Ok(unresolved_next_hops(&self.run("show bgp nexthop").await?))
     }
@@ -50,7 +50,7 @@ pub(super) fn loop_checking_peers(neighbours: &Value) -> Vec<String> {
     members(neighbours).filter(|(_, about)| checks(about)).map(|(peer, _)| peer.clone()).collect()
 }
 
-/// A peer's own routes have its AS alone in their path.
+/// Picks the next hops of the routes that a peer relays. Its own routes have its AS alone in their path.
 pub(super) fn relayed_endpoints(table: &Value) -> BTreeSet<IpAddr> {
     let unicast = members(&table["routes"]).map(|(_, paths)| paths);
     let evpn = members(table).map(|(_, route)| &route["paths"]);

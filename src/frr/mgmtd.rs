@@ -30,7 +30,7 @@ pub struct SessionPermit {
 }
 
 impl SessionPermit {
-    /// `None` while another holds it.
+    /// Takes the permit, or returns `None` while another process holds it.
     fn try_take() -> io::Result<Option<Self>> {
         match UnixListener::bind_addr(&SocketAddr::from_abstract_name(PERMIT)?) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => Ok(None),
@@ -38,7 +38,8 @@ impl SessionPermit {
         }
     }
 
-    /// Waits for a `check`, or for the last commit of the configuration that a reload has replaced.
+    /// Takes the permit. It may have to wait for a `check`, or for the last commit of the configuration that a
+    /// reload has replaced.
     pub async fn take() -> io::Result<Self> {
         let attempts = async {
             loop {
@@ -81,7 +82,7 @@ impl LockWatch {
         Ok(lock.filter(|_| self.locked_since.is_some_and(|since| since.elapsed() >= LOCK_GRACE_PERIOD)))
     }
 
-    /// How long to wait before the next look.
+    /// Returns how long to wait before the next look.
     pub fn pause(&self) -> Duration {
         match self.locked_since {
             Some(since) if since.elapsed() < LOCK_GRACE_PERIOD => POLL_LOCKED,
@@ -90,7 +91,8 @@ impl LockWatch {
     }
 }
 
-/// From FRR 10 on, zebra's configuration is kept by mgmtd. FRR 9 has an mgmtd too, but not for that.
+/// Returns whether mgmtd keeps zebra's configuration, as it does from FRR 10 on. FRR 9 has an mgmtd too, but not
+/// for that.
 pub async fn is_in_use(zebra: &mut Vty) -> io::Result<bool> {
     Ok(running::major_version(&zebra.require("show version").await?).is_none_or(|major| major >= 10))
 }
@@ -109,7 +111,7 @@ pub enum Inspection {
     Locked(MgmtdLock),
 }
 
-/// `dir` holds the vty sockets.
+/// Finds out whether mgmtd is locked. `dir` holds the vty sockets.
 pub async fn inspect(dir: &Path) -> Result<Inspection, String> {
     let is_used = async { is_in_use(&mut Vty::connect(&dir.join("zebra.vty")).await?).await };
     if !is_used.await.unwrap_or(false) {

@@ -11,20 +11,21 @@ use reconcilers::vpn::Vni;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunningConfig {
-    /// In the order of their keys.
+    /// The statements are in the order of their keys.
     pub statements: Vec<Statement>,
-    /// The one that the default BGP instance uses, configured or not.
+    /// The default BGP instance uses this router id, configured or not.
     pub router_id: Option<Ipv4Addr>,
-    /// The VRFs whose devices zebra has, with their indexes.
+    /// zebra has the devices of these VRFs, with these indexes.
     pub vrfs: BTreeMap<IfName, u32>,
-    /// The neighbours of the default BGP instance that are given by address.
+    /// These are the default BGP instance's neighbours that are given by address.
     pub peers: BTreeSet<IpAddr>,
-    /// Only the writer's connection to mgmtd can tell.
+    /// This says who keeps mgmtd locked. Only the writer's connection to mgmtd can tell.
     pub lock: Option<MgmtdLock>,
 }
 
 impl RunningConfig {
-    /// The statements, on a host where `index` tells which device each VRF has now.
+    /// Returns the statements, and a `KnownVrf` for each VRF whose present device zebra has. `index` gives the
+    /// kernel's index of a VRF's device.
     pub fn with_known_vrfs(&self, index: impl Fn(IfName) -> Option<u32>) -> impl Iterator<Item = Statement> {
         let known = self.vrfs.iter().filter(move |(vrf, known)| index(**vrf) == Some(**known));
         self.statements.iter().cloned().chain(known.map(|(vrf, _)| Statement::KnownVrf { vrf: *vrf }))
@@ -52,7 +53,7 @@ pub fn statements(text: &str) -> Vec<Statement> {
     statements
 }
 
-/// `path` is the words of a line, after those of the lines that open its blocks.
+/// Parses one line. `path` holds the words of the lines that open its blocks, and then its own.
 fn statement(path: &[&[&str]]) -> Option<Statement> {
     match path {
         [["router", "bgp", router @ ..], inner @ ..] => bgp(instance(router)?, inner),
@@ -85,7 +86,7 @@ fn other(path: &[&[&str]]) -> Option<Statement> {
     Some(Statement::Other { block })
 }
 
-/// Whether FRR prints a line in a block although nobody has configured it.
+/// Returns whether FRR prints this line in a block although nobody has configured it.
 fn is_printed_by_default(line: &[&str]) -> bool {
     match line {
         ["address-family" | "exit-address-family" | "exit-vni" | "exit-vrf" | "exit", ..] => true,
@@ -116,7 +117,7 @@ fn advert(line: &[&str]) -> Option<RouterAdvertisement> {
     }
 }
 
-/// A line of the EVPN address family, or of a `vni` block in it.
+/// Parses a line of the EVPN address family, or of a `vni` block in it.
 fn evpn(instance: Instance, vni: Option<Vni>, line: &[&str]) -> Option<Statement> {
     let target = |direction, value: &str| {
         Some(Statement::Target { instance, vni, direction, value: value.parse().ok()? })
@@ -151,7 +152,8 @@ fn bgp(instance: Instance, inner: &[&[&str]]) -> Option<Statement> {
     }
 }
 
-/// A view is not an instance here, and neither is one whose VRF no device can be named after.
+/// Parses the words after `router bgp`. A view is left out, and so is an instance whose VRF no device can be named
+/// after.
 fn instance(words: &[&str]) -> Option<Instance> {
     let (asn, vrf) = match words {
         [asn] | [asn, "as-notation", _] | [asn, "vrf", "default", ..] => (asn, None),

@@ -10,7 +10,7 @@ use tokio::net::UnixStream;
 
 use crate::backend_task::with_timeout;
 
-/// The size of the daemon's input buffer.
+/// This is the size of the daemon's input buffer.
 const MAX_COMMAND_BYTES: usize = 4096;
 const MAX_ANSWER_BYTES: usize = 256 << 20;
 
@@ -48,12 +48,12 @@ impl Vty {
         }
     }
 
-    /// For a command whose refusal makes the connection useless.
+    /// Runs a command whose refusal makes the connection useless.
     pub async fn require(&mut self, command: &str) -> io::Result<String> {
         self.run(command).await?.map_err(io::Error::other)
     }
 
-    /// Waits for the end of an idle connection, which is how a restart shows. Safe to cancel.
+    /// Waits for the end of an idle connection, which is how a restart shows. This is safe to cancel.
     pub async fn closed(&mut self) -> io::Error {
         match self.0.read(&mut [0]).await {
             Ok(0) => io::ErrorKind::UnexpectedEof.into(),
@@ -63,7 +63,7 @@ impl Vty {
     }
 }
 
-/// `None` until the whole answer is there.
+/// Parses an answer. Returns `None` until all of it is there.
 pub fn outcome(command: &str, answer: &[u8]) -> Option<Result<String, String>> {
     let [text @ .., 0, 0, 0, status] = answer else { return None };
     let text = String::from_utf8_lossy(text).into_owned();

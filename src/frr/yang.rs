@@ -16,7 +16,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// Each entry of a list of VRFs or interfaces, with all its settings: zebra's, and those that daemons share.
+/// Lists the VRFs or interfaces of a list, each with all its settings: zebra's, and those that daemons share.
 fn blocks(list: &Value) -> impl Iterator<Item = (IfName, impl Iterator<Item = (&String, &Value)>)> {
     items(list).filter_map(|block| {
         let shared = members(block).filter(|(key, _)| !matches!(key.as_str(), "name" | ZEBRA));
@@ -24,7 +24,7 @@ fn blocks(list: &Value) -> impl Iterator<Item = (IfName, impl Iterator<Item = (&
     })
 }
 
-/// What [`super::running::statements`] finds in mgmtd's own configuration, given each daemon's answer.
+/// Finds in the daemons' answers what [`super::running::statements`] finds in mgmtd's own configuration.
 pub fn statements(documents: &[Value]) -> Vec<Statement> {
     let mut found = Vec::new();
     for document in documents {
@@ -72,7 +72,7 @@ fn vrf_setting(vrf: IfName, key: &str, value: &Value) -> Option<Statement> {
     }
 }
 
-/// `None` stands for a line of another kind.
+/// Parses one setting of router advertisements. `None` stands for a line of another kind.
 fn adverts((key, value): (&String, &Value)) -> Vec<Option<RouterAdvertisement>> {
     let prefix = |entry: &Value| {
         let prefix = entry["prefix-spec"].as_str()?.parse().ok()?;

@@ -27,7 +27,7 @@ const NHA_ID: u16 = 1;
 const NHA_OIF: u16 = 5;
 const NHA_GATEWAY: u16 = 6;
 
-/// The protocols whose routes come back by themselves: the kernel's, router advertisements, and those of zebra,
+/// The routes of these protocols come back by themselves: the kernel's, router advertisements, and those of zebra,
 /// BIRD, Babel, OVN, Open/R and FRR's other daemons.
 pub const AUTOMATIC_PROTOCOLS: [RangeInclusive<u8>; 7] =
     [2..=2, 9..=9, 11..=12, 42..=42, 84..=84, 99..=99, 186..=198];
@@ -39,7 +39,7 @@ fn is_automatic(protocol: u8) -> bool {
 #[derive(Default)]
 pub struct Dependents {
     pub found: BTreeSet<Dependent>,
-    /// The protocols that such routes have been seen with.
+    /// Such routes have been seen with these protocols.
     protocols: BTreeSet<u8>,
 }
 
@@ -57,7 +57,8 @@ impl Dependents {
         Ok(!hops.is_empty() || replaces() || shrinks())
     }
 
-    /// Hops on a device that `devices` does not know yet are left out. That device's arrival is still queued.
+    /// Reads all dependents. Hops on a device that `devices` does not know yet are left out, as that device's
+    /// notification is still queued.
     pub async fn read(&mut self, requester: &mut Requester, devices: &Devices) -> Result<()> {
         let mut found = BTreeSet::new();
         let mut keep = |Hops { kind, hops, .. }| {
@@ -89,7 +90,7 @@ struct Hops {
     hops: Vec<(u32, Option<IpAddr>)>,
 }
 
-/// A route whose one device is observed with it has no hops here.
+/// Decodes a route's next hops. A route that is among the observed objects, with its one device, has none here.
 fn route(message: &Message) -> Result<Option<Hops>> {
     let ([family, to_length, _, _, table, protocol, _, kind, flags @ ..], attributes) =
         message.split::<12>()?;
@@ -118,13 +119,13 @@ fn multipath(mut bytes: &[u8]) -> Result<Vec<(u32, Option<IpAddr>)>> {
     Ok(hops)
 }
 
-/// An IPv4 route names an IPv6 gateway in `RTA_VIA`, after two bytes for the family.
+/// Decodes a gateway. An IPv4 route names an IPv6 one in `RTA_VIA`, after two bytes for the family.
 fn gateway(attributes: Attributes) -> Option<IpAddr> {
     let via = || <[u8; 16]>::try_from(attributes.get(RTA_VIA)?.get(2..)?).ok().map(IpAddr::from);
     attributes.ip(RTA_GATEWAY).or_else(via)
 }
 
-/// A group has no hops of its own, because its members are objects too.
+/// Decodes a nexthop object. A group has no hops of its own, because its members are objects too.
 fn nexthop(message: &Message) -> Result<Option<Hops>> {
     let ([_, _, protocol, ..], attributes) = message.split::<8>()?;
     let hops = attributes.number(NHA_OIF).map(|index| (index, attributes.ip(NHA_GATEWAY)));

@@ -1,4 +1,4 @@
-//! The kernel numbers its devices and the rest of the program names them: this translates.
+//! Translates between the kernel's indexes of devices and the names that the rest of the program uses.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use reconcilers::state::{BridgePort, Dependent, DependentKind, Link, LinkKind};
 pub struct Device {
     pub link: Link,
     pub carrier: bool,
-    /// The index of the device that it is stacked on.
+    /// The device is stacked on the one with this index.
     pub lower: Option<u32>,
     pub port: Option<BridgePort>,
 }
@@ -52,7 +52,7 @@ impl Devices {
         self.by_index.get(&index).is_some_and(|device| device.port.is_some())
     }
 
-    /// Returns what was at the index before.
+    /// Sets or removes the device at an index, and returns the one that was there.
     pub fn set(&mut self, index: u32, device: Option<Device>) -> Option<Device> {
         let old = self.by_index.remove(&index);
         if let Some(old) = old.as_ref().filter(|old| self.by_name.get(&old.link.name) == Some(&index)) {

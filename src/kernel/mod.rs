@@ -32,9 +32,9 @@ use crate::backend_task::Outcomes;
 use socket::{Interrupted, Requester};
 use tracker::Tracker;
 
-/// How often to look at what changes without notification: NDP proxies, `rt_tables` and the host name.
+/// NDP proxies, `rt_tables` and the host name change without notification, so they are read this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// How long `connect` keeps trying while others change the kernel too fast for it to be read.
+/// `connect` keeps trying for this long while others change the kernel too fast for it to be read.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
@@ -58,7 +58,7 @@ pub struct Kernel {
 
 struct Shared {
     tracker: tokio::sync::Mutex<Tracker>,
-    /// Apart from the tracker, so that readers never wait for a dump or a batch.
+    /// This has a lock of its own, so that readers never wait for a dump or a batch.
     published: Mutex<Published>,
     wake: Arc<Notify>,
     privileged: bool,
@@ -113,12 +113,12 @@ impl Kernel {
         observed.clone()
     }
 
-    /// A VRF that is deleted and made again has another index.
+    /// Returns the index of a VRF's device. A VRF that is deleted and made again has another.
     pub fn vrf_index(&self, vrf: IfName) -> Option<u32> {
         self.shared.published().vrfs.get(&vrf).copied()
     }
 
-    /// The values of those sysctl_keys that exist. From now on, a change to any of them wakes.
+    /// Returns the values of those sysctls that exist. From now on, a change to any of them notifies `wake`.
     pub fn sysctls(&self, sysctl_keys: impl Iterator<Item = SysctlKey>) -> Vec<Sysctl> {
         sysctl_keys.filter_map(|key| self.shared.published().sysctls.get(key)).collect()
     }
@@ -153,7 +153,7 @@ impl Shared {
         self.published.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Says whether anything has changed.
+    /// Reads the host name and whether `rt_tables` is writable, and returns whether either has changed.
     fn read_host(&self) -> bool {
         let hostname = nix::unistd::gethostname().ok().and_then(|name| name.into_string().ok());
         let observed = &mut self.published().observed;

@@ -1,4 +1,4 @@
-//! iproute2's names of routing tables.
+//! Reads and adds iproute2's names of routing tables.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, OpenOptions};
@@ -85,18 +85,18 @@ pub fn append(wanted: &TableName) -> Result<()> {
 }
 
 fn write(old: &[u8], line: &[u8]) -> io::Result<()> {
-    // In place, because a container often has the file bind-mounted.
+    // The file is changed in place, because a container often has it bind-mounted.
     match OpenOptions::new().append(true).open(FILE) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
         file => return atomic_write::append(&file?, line),
     }
-    // All at once, because half a copy would hide the distribution's names for good.
+    // A new file appears all at once, because half a copy would hide the distribution's names for good.
     fs::create_dir_all(FOLDERS[0])?;
     atomic_write::replace(Path::new(FILE), &[old, line].concat(), 0o644)
 }
 
-/// A process that may not write the network either only plans, and its plan should be the daemon's. So its
-/// own lack of permission counts only if it is `privileged`.
+/// Returns whether `rt_tables` cannot be written. A process that may not write the network either only plans, and
+/// its plan should be the daemon's. So its own lack of permission counts only if it is `privileged`.
 pub fn is_read_only(privileged: bool) -> bool {
     let access = |path| faccessat(AT_FDCWD, path, AccessFlags::W_OK, AtFlags::AT_EACCESS);
     match Path::new(FILE).ancestors().map(access).find(|result| *result != Err(Errno::ENOENT)) {

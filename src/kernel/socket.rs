@@ -20,7 +20,7 @@ use super::wire::{self, Message, Refusal, Request};
 
 /// The kernel fills a datagram up to 32 KiB, unless a single message is larger.
 const MAX_DATAGRAM_BYTES: usize = 256 << 10;
-/// A limit, not an allocation.
+/// The queue of notifications may grow to this size. The memory is not allocated in advance.
 const MAX_QUEUE_BYTES: usize = 32 << 20;
 
 const GROUPS: [u32; 10] = [
@@ -90,7 +90,7 @@ fn without_bgp_feeds() -> Vec<SockFilter> {
     filter
 }
 
-/// Room for one datagram.
+/// A buffer for one datagram.
 pub struct ReceiveBuffer(Vec<u8>);
 
 impl ReceiveBuffer {
@@ -109,7 +109,7 @@ impl ReceiveBuffer {
     }
 }
 
-/// A dump may have missed entries.
+/// This error says that a dump may have missed entries.
 #[derive(Debug, thiserror::Error)]
 #[error("its state keeps changing while it is being read")]
 pub struct Interrupted;
@@ -160,7 +160,8 @@ impl Requester {
         Ok(outcomes)
     }
 
-    /// Lets other tasks run between datagrams, since a full BGP feed takes seconds to pass.
+    /// Asks for a dump, and calls `each` for its messages. It lets other tasks run between datagrams, since a full
+    /// BGP feed takes seconds to pass.
     pub async fn dump(
         &mut self,
         request: RouteNetlinkMessage,
@@ -170,7 +171,7 @@ impl Requester {
         self.receive_dump(each).await
     }
 
-    /// As [`Self::dump`], for a type of request that rtnetlink lacks and whose header has eight bytes.
+    /// Does as [`Self::dump`] for a type of request that rtnetlink lacks and whose header has eight bytes.
     pub async fn dump_all(&mut self, kind: u16, each: impl FnMut(&Message) -> Result<()>) -> Result<()> {
         let mut datagram = [0; wire::HEADER_LENGTH + 8];
         let length = datagram.len() as u32;

@@ -21,7 +21,7 @@ pub fn write(sysctl: &Sysctl) -> Result<()> {
     fs::write(&path, sysctl.value.to_string()).with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The sysctl_keys that have been asked for. `None` is one that does not exist.
+/// Holds the values of the sysctls that have been asked for. `None` stands for one that does not exist.
 #[derive(Default)]
 pub struct SysctlCache(BTreeMap<SysctlKey, Option<i64>>);
 
@@ -30,7 +30,7 @@ impl SysctlCache {
         self.0.entry(key).or_insert_with(|| read(key)).map(|value| Sysctl { key, value })
     }
 
-    /// Reads the sysctl_keys of these devices again, and says whether any has changed.
+    /// Reads the sysctls of these devices again, and returns whether any has changed.
     pub fn refresh(&mut self, devices: &BTreeSet<IfName>) -> bool {
         let mut changed = false;
         for (key, value) in self.0.iter_mut().filter(|(key, _)| devices.contains(&key.device())) {

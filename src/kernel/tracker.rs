@@ -18,7 +18,7 @@ use super::socket::{self, Interrupted, ReceiveBuffer, Requester};
 use super::view::{KernelView, Part};
 use super::wire::Message;
 
-/// How often to start over before reporting that the kernel cannot be read for now.
+/// A refresh starts over this many times before it reports that the kernel cannot be read for now.
 const MAX_ROUNDS: usize = 10;
 
 pub struct Tracker {
@@ -26,7 +26,7 @@ pub struct Tracker {
     pub requester: Requester,
     pub notifications: Arc<Socket>,
     buffer: ReceiveBuffer,
-    /// Tables to read once more at the next poll, in case the kernel had not finished with them.
+    /// These tables are read once more at the next poll, in case the kernel had not finished with them.
     recheck: BTreeSet<Part>,
 }
 
@@ -105,7 +105,8 @@ impl Tracker {
         }
     }
 
-    /// Objects on a device that is newer than the view are skipped: their notifications are still queued.
+    /// Reads one part. Objects on a device that is newer than the view are skipped, as their notifications are
+    /// still queued.
     async fn read(&mut self, part: Part) -> Result<Vec<HostObject>> {
         let (requester, devices) = (&mut self.requester, &self.view.devices);
         let mut found = Vec::new();
@@ -158,7 +159,7 @@ impl Tracker {
         };
         self.requester.dump(link::dump(), each).await?;
         let mut devices = Devices::default();
-        // Twice over, because a device can come before its master or its parent.
+        // Each device is decoded twice, because it can come before its master or its parent.
         for payload in payloads.iter().chain(&payloads) {
             let message = Message { kind: libc::RTM_NEWLINK, flags: 0, sequence: 0, payload };
             if let Some((index, device)) = link::decode(&message, &devices, &self.view.scope)? {

@@ -1,4 +1,4 @@
-//! What is known of the kernel, and what each notification makes of it. No I/O.
+//! Holds what is known of the kernel, and applies notifications to it. It does no I/O.
 //!
 //! Notifications that a dump already reflects are replayed on top of it, so each must be harmless the second
 //! time. One whose effect is not certain marks its part as stale instead.
@@ -23,7 +23,7 @@ const RTM_DELNETCONF: u16 = 81;
 const NETCONFA_IFINDEX: u16 = 1;
 const NETCONFA_IFINDEX_ALL: u32 = u32::MAX;
 
-/// What is read in one go. Links come first, because the others refer to them.
+/// A part of the kernel's state that one dump reads. Links come first, because the others refer to them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Links,
@@ -66,7 +66,7 @@ impl Part {
         })
     }
 
-    /// No key of the part is before this one.
+    /// Returns the lowest key that the part can have.
     fn start(self) -> Key {
         let (device, to) = (IfName::literal(""), Family::Ipv4.everything());
         match self {
@@ -92,13 +92,13 @@ pub struct KernelView {
     pub objects: Inventory<HostObject>,
     pub devices: Devices,
     pub dependents: Dependents,
-    /// The parts that must be read again.
+    /// These parts must be read again.
     pub stale: BTreeSet<Part>,
-    /// Devices whose routes the kernel may have dropped without a word.
+    /// The kernel may have dropped the routes of these devices without a notification.
     routes_maybe_lost: BTreeSet<IfName>,
-    /// Devices whose sysctls may have changed.
+    /// The sysctls of these devices may have changed.
     pub reconfigured: BTreeSet<IfName>,
-    /// Tables with routes of FRR. Only one route of each is kept, to show that the table is in use, and it
+    /// These tables have routes of FRR. Only one route of each is kept, to show that the table is in use, and it
     /// stays until the table is read again.
     frr_tables: BTreeSet<u32>,
     /// Counts the notifications about rules. A dump of rules does not say when it was disturbed.
@@ -111,8 +111,8 @@ impl KernelView {
         self.reconfigured.insert(SysctlKey::ALL);
     }
 
-    /// Like `mark_stale`, but spares the walk through `main`, which holds up writes for as long as a full BGP
-    /// feed takes to pass. A table's first route is always notified.
+    /// Marks everything as stale but the table `main`, whose dump holds up writes for as long as a full BGP feed
+    /// takes to pass. No other table is missed, because a table's first route is always notified.
     pub fn mark_stale_but_main(&mut self) {
         let tables: BTreeSet<_> = self.routes().map(|route| Part::Table(route.table)).collect();
         self.stale.extend(Part::ALL.into_iter().filter(|part| *part != Part::Routes).chain(tables));
@@ -122,7 +122,8 @@ impl KernelView {
         self.objects.starting_at(part.start()).take_while(move |object| part.holds(&object.key()))
     }
 
-    /// Touches only the keys that differ, so that what is unchanged stays shared with earlier copies.
+    /// Replaces a part with what was read. It touches only the keys that differ, so that the rest stays shared with
+    /// earlier copies.
     pub fn replace(&mut self, part: Part, mut found: Vec<HostObject>) {
         found.sort_by_cached_key(HostObject::key);
         if self.part(part).eq(&found) {
@@ -149,7 +150,7 @@ impl KernelView {
         })
     }
 
-    /// The parts that may have lost routes silently since the last call.
+    /// Returns the parts that may have lost routes without a notification since the last call.
     pub fn take_parts_to_recheck(&mut self) -> BTreeSet<Part> {
         let routes_maybe_lost = std::mem::take(&mut self.routes_maybe_lost);
         if routes_maybe_lost.is_empty() {
@@ -257,7 +258,7 @@ impl KernelView {
         }
     }
 
-    /// Notifications about what was on a deleted device can come after its name is forgotten.
+    /// Drops a deleted device and all that was on it, whose own notifications can come after its name is forgotten.
     fn forget(&mut self, device: IfName) {
         self.set(Key::Link(device), None);
         self.set(Key::BridgePort(device), None);
@@ -270,7 +271,7 @@ impl KernelView {
         }
     }
 
-    /// The first object on the device among those whose keys `key` makes. IPv4 comes first.
+    /// Returns the key of the device's first object among those whose keys `key` makes. IPv4 comes first.
     fn first_on(&self, device: IfName, key: fn(IfName, IpAddr) -> Key) -> Option<Key> {
         let start = key(device, Family::Ipv4.everything().addr());
         let part = Part::of(&start);
@@ -318,8 +319,8 @@ impl KernelView {
         if !exists {
             self.objects.remove(&object);
         } else if self.objects.get(&object.key()).contains(&object) {
-            // A twin, or news that the last dump already had. Counting a twin that is not there would get the
-            // only rule removed.
+            // This is either a duplicate rule or one that the last dump already had. Counting a duplicate that is
+            // not there would get the only rule removed.
             self.stale.insert(Part::Rules);
         } else {
             self.objects.insert(object);

@@ -45,7 +45,7 @@ pub struct Message<'a> {
     pub payload: &'a [u8],
 }
 
-/// The messages of one datagram.
+/// Splits a datagram into its messages.
 pub fn messages(mut datagram: &[u8]) -> impl Iterator<Item = Result<Message<'_>>> {
     std::iter::from_fn(move || {
         let rest = Some(std::mem::take(&mut datagram)).filter(|rest| !rest.is_empty())?;
@@ -66,13 +66,13 @@ pub struct Refusal {
 }
 
 impl<'a> Message<'a> {
-    /// The fixed header of the message's type, and the attributes after it.
+    /// Splits the message into the fixed header of its type and the attributes after it.
     pub fn split<const N: usize>(&self) -> Result<([u8; N], Attributes<'a>)> {
         let (header, rest) = self.payload.split_first_chunk().context("a netlink header is cut short")?;
         Ok((*header, Attributes::new(rest)?))
     }
 
-    /// The error in an acknowledgement, or in the end of a dump.
+    /// Returns the error in an acknowledgement, or in the end of a dump.
     pub fn refusal(&self) -> Option<Refusal> {
         let (code, rest) = self.payload.split_first_chunk()?;
         let code = Some(i32::from_ne_bytes(*code).wrapping_neg()).filter(|code| *code != 0)?;
@@ -121,18 +121,18 @@ impl<'a> Attributes<'a> {
         self.array::<4>(kind).map(IpAddr::from).or_else(|| self.array::<16>(kind).map(IpAddr::from))
     }
 
-    /// Bytes that are not UTF-8 become `?`, so that a device name keeps within its length.
+    /// Reads a string. Bytes that are not UTF-8 become `?`, so that a device name keeps within its length.
     pub fn text(self, kind: u16) -> Option<String> {
         let bytes = self.get(kind)?.split(|byte| *byte == 0).next()?;
         Some(String::from_utf8_lossy(bytes).replace(char::REPLACEMENT_CHARACTER, "?"))
     }
 
-    /// Empty if the attribute is absent.
+    /// Returns the attributes inside one, and none if it is absent.
     pub fn nested(self, kind: u16) -> Result<Self> {
         Self::new(self.get(kind).unwrap_or_default())
     }
 
-    /// The kernel leaves the attribute out for a prefix of length 0.
+    /// Reads a prefix. The kernel leaves the attribute out for one of length 0.
     pub fn prefix(self, kind: u16, family: Family, length: u8) -> Result<IpNet> {
         match self.ip(kind) {
             Some(ip) => Ok(IpNet::new(ip, length)?),
@@ -142,7 +142,7 @@ impl<'a> Attributes<'a> {
     }
 }
 
-/// `None` for bridging, multicast routing, MPLS and so on.
+/// Decodes an address family. Returns `None` for bridging, multicast routing, MPLS and so on.
 pub fn ip_family(code: u8) -> Option<Family> {
     match i32::from(code) {
         libc::AF_INET => Some(Family::Ipv4),

@@ -12,10 +12,11 @@ use super::wire::Refusal;
 use super::{kinds, rt_tables, sysctls};
 use crate::backend_task::Outcomes;
 
-/// Requests in one datagram. Their errors and notifications must fit the smallest default socket buffers.
+/// One datagram has at most this many requests. Their errors and notifications must fit the smallest default socket
+/// buffers.
 const BATCH_SIZE: usize = 64;
 
-/// What the kernel says when an object is already there or already gone, among other occasions.
+/// The kernel gives these errors when an object is already there or already gone, but also on other occasions.
 const MAYBE_ALREADY_DONE: [i32; 5] =
     [libc::EEXIST, libc::ENOENT, libc::ESRCH, libc::EADDRNOTAVAIL, libc::ENODEV];
 
@@ -99,14 +100,15 @@ impl Tracker {
         Ok(results)
     }
 
-    /// The notification comes late for an IPv6 address, and never for a proxy.
+    /// Notes a change that the kernel has accepted, if no notification will do so in time. That of an IPv6 address
+    /// comes late, and a proxy has none.
     fn note_success(&mut self, change: &HostChange) {
         if let object @ (HostObject::Address(_) | HostObject::NdpProxy(_)) = change.object() {
             self.view.set(object.key(), (!change.is_removal()).then(|| object.clone()));
         }
     }
 
-    /// A refusal is a success if someone else has made the same change.
+    /// Turns a refusal into the change's result, which is a success if someone else has made the same change.
     fn result_of_refusal(&self, change: &HostChange, refusal: Refusal) -> Result<()> {
         let object = change.object();
         let slot = self.view.objects.get(&object.key());

@@ -60,7 +60,7 @@ impl<R: Replica> Input<R> {
         if let Self::Saved(view, _) = self { Ok(view.clone()) } else { Ok(self.dump().await?.view()) }
     }
 
-    /// Every row, whatever the monitor's conditions.
+    /// Reads every row, whatever the monitor's conditions.
     async fn dump(&self) -> Result<Dump> {
         match self {
             Self::Server(_, options) => Ok(ovsdb::fetch(options, R::LAYOUT).await?),
@@ -77,7 +77,7 @@ enum OvnInput {
 
 pub struct Inputs {
     ovs: Input<Ovs>,
-    /// From ovn-controller's file, if Open vSwitch is this host's running one.
+    /// This name comes from ovn-controller's file. It is read only if Open vSwitch is this host's running one.
     chassis_override: Option<Arc<str>>,
     ovn: OvnInput,
     provenance: Provenance,
@@ -86,7 +86,8 @@ pub struct Inputs {
     pub(super) wake: Arc<Notify>,
 }
 
-/// Whether waiting could help: a server may yet start or be filled, but a wrong address stays wrong.
+/// Returns whether waiting cannot mend the error. A server may yet start or be filled, but a wrong address stays
+/// wrong.
 pub(super) fn is_permanent(error: &ovsdb::Error) -> bool {
     matches!(error.cause, Cause::WrongDatabase { .. } | Cause::PermissionDenied)
 }
@@ -177,7 +178,7 @@ impl Inputs {
         })
     }
 
-    /// The servers, by the names that the status gives them.
+    /// Returns a reader of each server's status, under the name that `status` shows.
     pub(super) fn probes(&self) -> Vec<(&'static str, Probe)> {
         let ovn = match &self.ovn {
             OvnInput::Southbound(input) => input.probe("southbound"),
@@ -186,12 +187,12 @@ impl Inputs {
         [self.ovs.probe("openvswitch"), ovn].into_iter().flatten().collect()
     }
 
-    /// Whether no server is involved.
+    /// Returns whether every database is a saved copy.
     pub fn are_files(&self) -> bool {
         !self.saved_inputs().contains(&false)
     }
 
-    /// Says for OVN and for Open vSwitch whether it comes from a file.
+    /// Returns, for OVN and for Open vSwitch, whether it is a saved copy.
     fn saved_inputs(&self) -> [bool; 2] {
         let ovn = matches!(
             self.ovn,
@@ -200,9 +201,9 @@ impl Inputs {
         [ovn, matches!(self.ovs, Input::Saved(..))]
     }
 
-    /// Port numbers change when bridges are rebuilt, so those of a backup must not reach a real switch.
-    /// If Open vSwitch came from a file, takes its bridges and ports from this host's server. Returns that
-    /// server's rows.
+    /// Replaces the bridges and ports of a saved Open vSwitch with those of this host's server, and returns that
+    /// server's rows. Port numbers change when bridges are rebuilt, so those of a backup must not reach a real
+    /// switch.
     pub async fn use_live_ports(&mut self, config: &Config) -> Result<Option<Ovs>> {
         let Input::Saved(_, saved) = &self.ovs else { return Ok(None) };
         let mut live = async { anyhow::Ok(ovsdb::fetch(&config.ovs()?, Ovs::LAYOUT).await?) }.await.context(
@@ -270,7 +271,7 @@ impl Inputs {
         snapshot
     }
 
-    /// A snapshot with every row of the cloud, read once.
+    /// Reads every row of the cloud once, whatever the monitor's conditions.
     pub async fn whole_snapshot(&self) -> Result<Snapshot> {
         let ovn = match &self.ovn {
             OvnInput::Southbound(input) => Ovn::Southbound(input.whole_view().await?),
@@ -279,7 +280,7 @@ impl Inputs {
         Ok(Snapshot::new(self.ovs_view(), ovn))
     }
 
-    /// When `max_stale_age` runs out, if OVN is out of reach.
+    /// Returns when `max_stale_age` runs out, if OVN is out of reach.
     pub(super) fn expiry(&self) -> Option<Instant> {
         self.stale_since?.checked_add(self.max_stale_age?)
     }

@@ -46,7 +46,7 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// A pass over a host that is only described.
+    /// Makes a pass over a host that is only described.
     pub fn offline(snapshot: Snapshot, settings: &Settings, observed: Observed) -> Self {
         let desired = bgp::desire(&snapshot, settings, &observed);
         let plan = bgp::plan(&snapshot, settings, &desired, &observed);
@@ -57,7 +57,7 @@ impl Pass {
         Report::new(&self.desired, &self.plan)
     }
 
-    /// Whether the Southbound server has yet to send rows that this pass found it needs.
+    /// Returns whether the Southbound server has yet to send rows that this pass found it needs.
     fn is_fetching(&self) -> bool {
         let Ovn::Southbound(view) = &self.snapshot.ovn else { return false };
         view.stale.is_none()
@@ -72,7 +72,7 @@ pub struct Node {
     host: Host,
     cache: Cache,
     wake: Arc<Notify>,
-    /// Plan as for a writer that may not name routing tables, even if this process may.
+    /// If this is set, plans are those of a writer that may not name routing tables, even if this process may.
     pub rt_tables_read_only: bool,
 }
 
@@ -109,7 +109,7 @@ impl Node {
         let mut observed = self.host.observe(&snapshot, &self.settings);
         observed.rt_tables_read_only |= self.rt_tables_read_only;
         let desired = self.cache.desire(&snapshot, &self.settings, &observed);
-        // So every test of a debug build is also a test of the cache.
+        // This makes every test of a debug build a test of the cache too.
         debug_assert_eq!(desired, bgp::desire(&snapshot, &self.settings, &observed));
         self.inputs.ask_for(&desired);
         self.host.observe_sysctls(&desired, &mut observed);

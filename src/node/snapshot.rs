@@ -12,10 +12,10 @@ use crate::db_source::SavedDatabases;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NodeSnapshot {
-    /// For whoever reads the file. The first release did not record it, so the program goes by the databases.
+    /// This is only for whoever reads the file. It is optional, and the program goes by the databases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     chassis: Option<Arc<str>>,
-    /// Holds the paths of keys, never a key.
+    /// This holds the paths of keys, never a key.
     pub config: Config,
     pub databases: SavedDatabases,
     pub observed: Observed,

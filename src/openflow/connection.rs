@@ -15,13 +15,13 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::message::{self, ALL_TABLES, Frame, Incoming, Message};
 use crate::backend_task::{self, DaemonConnection, Outcomes, with_timeout};
 
-/// Changes sent before waiting. The switch stops reading when 100 of its answers are unread.
+/// This many changes are sent before waiting. The switch stops reading when 100 of its answers are unread.
 const BATCH_SIZE: usize = 32;
 /// Open vSwitch 2.17 has no flow monitor in OpenFlow 1.3, so its flows are read this often.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// Over a million flows. A provider bridge has a few for each network.
+/// This is room for over a million flows. A provider bridge has a few for each network.
 const MAX_DUMP_BYTES: usize = 128 << 20;
-/// Far more than there are requests between two barriers.
+/// This is far more than the requests between two barriers.
 const MAX_REFUSALS: usize = 1024;
 
 pub struct BridgeEndpoint {
@@ -34,14 +34,15 @@ pub struct BridgeConnection {
     name: IfName,
     cookies: Option<(u64, u64)>,
     reader: FrameReader,
-    /// Bytes not yet sent. They are kept here so that a cancelled wait cannot cut a message short.
+    /// These bytes have not been sent yet. They are kept here so that a cancelled wait cannot cut a message short.
     outbox: Vec<u8>,
     last_xid: u32,
     monitored: bool,
-    /// The monitor has spoken since the last reading began. What it said is not decoded: a provider bridge
+    /// The monitor has reported a change since the last reading began. Its report is not decoded: a provider bridge
     /// has few flows, and a dump cannot drift.
     changed: bool,
-    /// Flows that change without pause may keep us reading for only a small share of the time.
+    /// The next reading waits until this time, so that flows which never stop changing take only a small share of
+    /// the processor.
     next_read: Instant,
 }
 

@@ -27,8 +27,8 @@ use connection::{BridgeConnection, BridgeEndpoint};
 pub struct Bridge(Arc<BackendTask<BridgeConnection>>);
 
 impl Bridge {
-    /// `socket` is `NAME.mgmt` in Open vSwitch's run directory. `wake` is notified when [`Self::flows`]
-    /// changes.
+    /// Starts the task. `socket` is `NAME.mgmt` in Open vSwitch's run directory. `wake` is notified when
+    /// [`Self::flows`] changes.
     pub fn spawn(name: IfName, socket: PathBuf, scope: Scope, wake: Arc<Notify>) -> Self {
         Self(Arc::new(BackendTask::spawn(BridgeEndpoint { name, socket, cookies: scope.flow_cookies }, wake)))
     }
@@ -38,8 +38,8 @@ impl Bridge {
         self.0.reading()
     }
 
-    /// Returns an outcome for each change, once [`Self::flows`] reflects them. A removal takes only the
-    /// flow with that very key and cookie, and succeeds if there is none.
+    /// Makes the changes, and returns an outcome for each once [`Self::flows`] reflects them. A removal takes only
+    /// the flow with that very key and cookie, and succeeds if there is none.
     pub async fn apply(&self, changes: Vec<Change<Flow>>) -> Vec<Result<(), String>> {
         self.0.apply(changes).await
     }

@@ -13,12 +13,12 @@ use super::{Cause, Error, Member, Options, Remotes, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClientStatus {
-    /// The server that the rows come from, while connected.
+    /// This is the server that the rows come from. It is `None` while there is no connection.
     pub member: Option<Member>,
     pub connected_since: Option<Instant>,
     pub last_message: Option<Instant>,
-    /// Why the view is stale: of the members' latest failures, the one that says most.
-    /// `None` while it is current, and until the first attempt ends.
+    /// This says why the view is stale, by the most telling of the members' latest failures. It is `None` while the
+    /// view is current, and until the first attempt ends.
     pub error: Option<Error>,
     /// Every member has been tried and has failed since the view was last current.
     pub exhausted: bool,
@@ -35,7 +35,7 @@ pub(super) struct Published<R> {
 
 pub(super) type ReplySender = oneshot::Sender<Result<Vec<Value>>>;
 
-/// Dropping it closes the connection, which releases the lock.
+/// A client keeps a replica of one database current. Dropping it closes the connection, which releases the lock.
 pub struct Client<R> {
     published: watch::Receiver<Published<R>>,
     wanted: watch::Sender<Conditions>,
@@ -61,7 +61,7 @@ impl<R: Replica> Client<R> {
         Ok(Self { published, wanted, transactions, remotes, timeout, task })
     }
 
-    /// The rows as of one transaction. While it is stale, they are the last that were current.
+    /// Returns the rows as of one transaction. A stale view has the last rows that were current.
     pub fn view(&self) -> View<R> {
         self.published.borrow().view.clone()
     }

@@ -1,4 +1,4 @@
-//! Whether a server's copy of a database can be trusted, by what its `_Server` database says.
+//! Judges whether a server's copy of a database can be trusted, by what its `_Server` database says.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -8,21 +8,21 @@ use serde_json::{Value, json};
 
 use super::{Cause, Options};
 
-/// Outlives connections, to recognise a member that would take the client back in time.
+/// This outlives the connections, so that it can recognise a member whose data is older than what was already seen.
 pub(super) struct Cluster {
     database: &'static str,
     leader_only: bool,
-    /// The only cluster that may be used, if the remotes name one.
+    /// If the remotes name a cluster, no other may be used.
     named: Option<Uuid>,
-    /// The cluster whose rows are in use. Nil stands for a standalone server.
+    /// The rows in use come from this cluster. Nil stands for a standalone server.
     id: Option<Uuid>,
-    /// The cluster of the server that reported last.
+    /// The server that reported last belongs to this cluster.
     offered: Option<Uuid>,
-    /// The highest Raft index seen in each cluster.
+    /// This holds the highest Raft index that was seen in each cluster.
     indexes: HashMap<Uuid, u64>,
 }
 
-/// The tables of a `monitor` reply or an `update`, where `new` is the whole row.
+/// The tables of the `_Server` database in a `monitor` reply or an `update`. In both, `new` is the whole row.
 #[derive(Deserialize)]
 pub(super) struct ServerReport {
     #[serde(rename = "Database", default)]
@@ -62,7 +62,7 @@ impl Cluster {
         json!(["_Server", "server", { "Database": { "columns": columns } }])
     }
 
-    /// Keeps to the cluster of the present server, which has proved to have the rows.
+    /// Accepts only the present server's cluster from now on, since it has proved to have the rows.
     pub fn pin(&mut self) {
         self.id = self.offered.take().or(self.id);
     }

@@ -30,12 +30,12 @@ pub(super) struct Connection {
     framer: Framer,
     outgoing: Vec<u8>,
     written: usize,
-    /// The size of the echoes whose answers are in `outgoing`.
+    /// This counts the bytes of the echoes whose answers are still in `outgoing`.
     echoed: usize,
     last_id: u64,
-    /// How many requests await their reply.
+    /// This counts the requests that await their reply.
     owed: usize,
-    /// When the server last sent anything, or began to owe a reply.
+    /// The server last sent something, or began to owe a reply, at this time.
     quiet_since: Instant,
     probed: bool,
     timeout: Duration,
@@ -94,7 +94,8 @@ impl Connection {
         })
     }
 
-    /// Not done from the start, because a server is silent while it prepares a large first reply.
+    /// Starts to send echoes after each `interval` of silence. A new connection sends none, because a server is
+    /// silent while it prepares a large first reply.
     pub fn start_probing(&mut self, interval: Option<Duration>) {
         self.probe = interval.filter(|interval| !interval.is_zero());
         self.quiet_since = Instant::now();
@@ -116,7 +117,7 @@ impl Connection {
         self.outgoing.extend(message.to_string().into_bytes());
     }
 
-    /// The next message. Echoes are returned too, already dealt with. Safe to cancel.
+    /// Waits for the next message. An echo is answered, and then returned like any other. This is safe to cancel.
     pub async fn receive(&mut self) -> Result<Message, Cause> {
         loop {
             let Some(message) = self.framer.next()? else {
@@ -171,7 +172,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Writes and reads at once: a server does not read while its own output is stuck.
+    /// Writes and reads at once, because a server does not read while its own output is stuck.
     fn poll_exchange(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let sent = self.poll_send(context);
         // What a server said before it closed tells more than a failed write.

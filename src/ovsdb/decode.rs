@@ -1,4 +1,4 @@
-//! Parses the row changes of a monitor or a file record, keeping only what a monitored names.
+//! Parses the row changes of a monitor or a file record, keeping only the monitored columns and keys.
 //!
 //! No JSON tree is built, and a string that is not kept is not copied.
 
@@ -17,9 +17,9 @@ pub(super) type Columns<'s> = Vec<(&'s Field, Datum)>;
 #[derive(Debug)]
 pub(super) enum Edit<'s> {
     Insert(Row),
-    /// Differences from the row's present values.
+    /// The columns are differences from the row's present values.
     Modify(Columns<'s>),
-    /// From a file, which does not say whether the row is new.
+    /// The columns come from a file, which does not say whether the row is new.
     Write(Columns<'s>),
     Delete,
 }
@@ -27,11 +27,11 @@ pub(super) enum Edit<'s> {
 #[derive(Debug, Default)]
 pub(super) struct Changes<'s> {
     pub edits: Vec<(&'s MonitoredTable, Uuid, Edit<'s>)>,
-    /// Whether a file record gives differences for rows that exist.
+    /// This is set if a file record gives differences for the rows that exist.
     pub is_diff: bool,
-    /// Whether a monitor's first reply continues from the transaction that it was asked to.
+    /// This is set if a monitor's first reply continues from the transaction that it was asked to.
     pub resumed: bool,
-    /// The transaction that a monitor has reached. Nil if the server keeps no history.
+    /// The monitor has reached this transaction. It is nil if the server keeps no history.
     pub transaction: Uuid,
 }
 
@@ -87,7 +87,7 @@ impl Decoder {
     }
 }
 
-/// A row of the given columns, with defaults for the others.
+/// Builds a row from the given columns, with defaults for the others.
 pub(super) fn new_row<'s>(table: &'s MonitoredTable, columns: &mut Columns<'s>) -> Row {
     let required = table.fields.iter().filter(|field| field.kind.default != Datum::Empty);
     for field in required {

@@ -7,7 +7,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{location}: {cause}")]
 pub struct Error {
-    /// The remote or the file.
+    /// This names the remote or the file.
     pub location: String,
     pub cause: Cause,
 }
@@ -82,7 +82,7 @@ impl Cause {
         }
     }
 
-    /// Of the failures of several members, the lowest says most about what to mend.
+    /// Ranks the failures of several members. The one with the lowest rank says most about what to mend.
     pub(super) fn rank(&self) -> u8 {
         match self {
             Self::Lost(_) => 3,
@@ -94,7 +94,7 @@ impl Cause {
 }
 
 impl Error {
-    /// Whether a `wait` operation found the database changed. Planning again is the remedy.
+    /// Returns whether a `wait` operation found the database changed. Planning again is the remedy.
     pub fn is_conflict(&self) -> bool {
         matches!(&self.cause, Cause::Aborted { error, .. } if error == "timed out")
     }

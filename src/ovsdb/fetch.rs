@@ -8,7 +8,7 @@ use super::session::{DbSession, reply};
 use super::store::Store;
 use super::{Cause, Error, Member, Options, Result};
 
-/// Tries each member once. If all fail, the error is the one that says most.
+/// Reads every row of a layout, trying each member once. If all fail, it returns the most telling error.
 pub async fn fetch(options: &Options, layout: &'static Layout) -> Result<Dump> {
     options.check()?;
     let mut failures: Vec<Error> = Vec::new();

@@ -19,7 +19,7 @@ use super::{Cause, Result};
 pub const MAX_FILE_BYTES: u64 = 64 << 30;
 const MAX_HEADER_BYTES: u64 = 128;
 
-/// The rows as of the file's last committed transaction.
+/// Reads the rows as of the file's last committed transaction.
 ///
 /// A last record that is cut short is left out, as a server does after a crash. If that was the only
 /// record with rows, as in a truncated backup, the file counts as damaged.
@@ -69,7 +69,7 @@ pub(super) fn read(input: impl BufRead, layout: &'static Layout) -> Result<Dump,
     }
 }
 
-/// Records of the form `OVSDB JSON|CLUSTER LENGTH SHA1\nBODY`.
+/// Reads records of the form `OVSDB JSON|CLUSTER LENGTH SHA1\nBODY`.
 struct Log<I> {
     input: I,
     count: u64,
@@ -132,7 +132,7 @@ struct Replay {
     store: Store,
 }
 
-/// A new schema, rows, or both.
+/// A Raft entry holds a new schema, rows, or both.
 type RaftData = (Option<Box<RawValue>>, Option<Box<RawValue>>);
 
 impl Replay {
@@ -162,7 +162,7 @@ impl Replay {
     }
 }
 
-/// A Raft log is a snapshot and then entries, which count once a `commit_index` covers them.
+/// Replays a Raft log: first its snapshot, and then each entry once a `commit_index` covers it.
 fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, database: &mut Replay) -> Result<(), Cause> {
     #[derive(Deserialize)]
     struct RaftRecord {

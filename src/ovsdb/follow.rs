@@ -20,7 +20,7 @@ use super::{Cause, ClientStatus, Error, Member, Options, Result, requests};
 use crate::backoff::Backoff;
 
 const FIRST_RETRY: Duration = Duration::from_millis(20);
-/// A connection must last this long to make the next retry a fast one.
+/// After a connection that has lasted this long, the retries start again from the shortest delay.
 const STABLE_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) struct Channels<R> {
@@ -35,11 +35,11 @@ pub(super) struct Follower<R> {
     channels: Channels<R>,
     cluster: Cluster,
     copy: WorkingCopy<R>,
-    /// How each member that was tried has failed since the view was last current.
+    /// This holds the failure of each member that was tried since the view was last current.
     failures: BTreeMap<String, Error>,
 }
 
-/// It is published only when it is whole and current.
+/// The rows as they are being updated. They are published only when they are whole and current.
 #[derive(Default)]
 struct WorkingCopy<R> {
     monitored: MonitoredSchema,
@@ -47,9 +47,9 @@ struct WorkingCopy<R> {
     store: Store,
     rows: R,
     conditions: Conditions,
-    /// The transaction to resume after, under `conditions`. Nil calls for a full reload.
+    /// A new connection resumes after this transaction, under `conditions`. Nil calls for a full reload.
     transaction: Uuid,
-    /// Whether `rows` has changed since it was published.
+    /// This is set if `rows` has changed since it was published.
     changed: bool,
 }
 
@@ -59,14 +59,14 @@ struct ActiveConnection<'a> {
     session: DbSession,
     since: Instant,
     loaded: bool,
-    /// The request whose reply puts these conditions in force: the monitor, then each change.
+    /// The reply to this request puts these conditions in force. It is first the monitor, and then each change.
     asked: Option<(u64, Conditions)>,
-    /// The transaction that was reached while a change of conditions awaited its reply.
+    /// This transaction was reached while a change of conditions awaited its reply.
     unconfirmed: Uuid,
     lock_request: Option<u64>,
     lock_held: bool,
     sent: HashMap<u64, ReplySender>,
-    /// Outcomes that are held back until the view shows their effect.
+    /// These outcomes are held back until the view shows their effect.
     answered: Vec<(ReplySender, Result<Vec<Value>>)>,
 }
 
@@ -265,7 +265,7 @@ impl<R: Replica> Follower<R> {
         });
     }
 
-    /// `change` says whether to wake the owner.
+    /// Changes what is published, and wakes the owner if `change` returns true.
     fn update(&self, change: impl FnOnce(&mut Published<R>) -> bool) {
         if self.channels.publish.send_if_modified(change) {
             self.channels.wake.notify_one();

@@ -10,16 +10,17 @@ use super::Cause;
 pub const MAX_MESSAGE_BYTES: usize = u32::MAX as usize;
 /// The protocol's own structures nest less than 12 deep.
 pub const MAX_DEPTH: usize = 64;
-/// For all but rows, such as a schema or a transaction's results: as a tree, they take many times their size.
+/// This limits all JSON but rows, such as a schema or a transaction's results. Parsed into a tree, it takes many
+/// times its size.
 const MAX_TREE_BYTES: usize = 64 << 20;
-/// JSON-RPC defines five.
+/// A message may have this many members. JSON-RPC defines five.
 const MAX_MEMBERS: usize = 16;
 /// A message longer than this takes the buffer with it, so that the memory is given back.
 const KEPT_BYTES: usize = 64 << 10;
-/// Free in the buffer before each read.
+/// The buffer has this much room before each read.
 const ROOM: usize = KEPT_BYTES / 2;
 
-/// The JSON text, if it is short enough to be parsed into a tree.
+/// Returns the JSON text, unless it is too long to be parsed into a tree.
 pub(super) fn for_tree(json: &[u8]) -> Result<&[u8], Cause> {
     if json.len() > MAX_TREE_BYTES {
         return Err(Cause::TooLarge(format!(
@@ -30,14 +31,14 @@ pub(super) fn for_tree(json: &[u8]) -> Result<&[u8], Cause> {
     Ok(json)
 }
 
-/// One JSON object, with the places of its members. Their content has not been checked.
+/// One JSON object, with the positions of its members. Their content has not been checked.
 pub(super) struct Message {
     bytes: Vec<u8>,
     members: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl Message {
-    /// The JSON text of a member, or `null`.
+    /// Returns the JSON text of a member, or `null` if there is no such member.
     pub fn raw(&self, name: &str) -> &[u8] {
         let text = |range: &Range<usize>| self.bytes.get(range.clone()).unwrap_or_default().trim_ascii();
         let named = |key: &[u8]| matches!(key, [b'"', inner @ .., b'"'] if inner == name.as_bytes());
@@ -52,7 +53,7 @@ impl Message {
         self.bytes.len()
     }
 
-    /// Empty for a reply.
+    /// Returns the method of a request or notification. That of a reply is empty.
     pub fn method(&self) -> &str {
         self.get("method").unwrap_or_default()
     }
@@ -61,7 +62,7 @@ impl Message {
         self.method().is_empty() && self.get("id") == Ok(id)
     }
 
-    /// The JSON text of a reply's result, unless the reply is an error.
+    /// Returns the JSON text of a reply's result, or the reply's error.
     pub fn result(&self) -> Result<&[u8], Cause> {
         match self.raw("error") {
             b"null" => Ok(self.raw("result")),
@@ -73,18 +74,18 @@ impl Message {
 #[derive(Default)]
 pub(super) struct Framer {
     buffer: Vec<u8>,
-    /// Where the current message starts in `buffer`. The other positions count from here.
+    /// The current message starts here in `buffer`. The other positions count from this one.
     start: usize,
     scanned: usize,
     depth: usize,
     in_string: bool,
-    /// Where the current member starts, and its colon.
+    /// These are the positions of the current member's start and of its colon.
     member: (usize, usize),
     members: Vec<(Range<usize>, Range<usize>)>,
 }
 
 impl Framer {
-    /// The buffer, with room to append to.
+    /// Returns the buffer, with room to append to.
     pub fn space(&mut self) -> &mut Vec<u8> {
         self.buffer.drain(..std::mem::take(&mut self.start));
         self.buffer.reserve(ROOM);

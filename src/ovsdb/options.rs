@@ -10,26 +10,26 @@ use reconcilers::db::Uuid;
 
 use super::{Cause, Error, Tls};
 
-/// The port that Open vSwitch's own tools assume.
+/// Open vSwitch's own tools assume this port.
 const DEFAULT_PORT: u16 = 6640;
 const MAX_MEMBERS: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     pub remotes: Remotes,
-    /// Where a relative `unix:` path lies. Without it, that is Open vSwitch's usual run directory.
+    /// A relative `unix:` path lies in this directory. The default is Open vSwitch's usual run directory.
     pub run_dir: Option<PathBuf>,
-    /// Needed for `ssl:` members only. The files are read at each connection, so they can be renewed.
+    /// Only `ssl:` members need these files. They are read at each connection, so they can be renewed.
     pub tls: Option<Tls>,
-    /// How long a server may stay silent when it owes an answer.
+    /// A server that owes an answer may stay silent for this long.
     pub timeout: Duration,
     /// After this much silence an echo is sent, and after as much again the connection is given up.
     pub probe: Option<Duration>,
     pub max_backoff: Duration,
     pub leader_only: bool,
-    /// A lock to queue for. Each cluster member has its own locks, so this implies `leader_only`.
+    /// The client queues for this lock. Each cluster member has its own locks, so this implies `leader_only`.
     pub lock: Option<String>,
-    /// Parts of the layout that a monitor does not ask for, as `Table` or `Table.column`.
+    /// A monitor does not ask for these parts of the layout. Each is a `Table` or a `Table.column`.
     pub omitted: &'static [&'static str],
 }
 
@@ -69,7 +69,7 @@ pub enum Member {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remotes {
     members: Vec<Member>,
-    /// From `cid:UUID`. A server of any other cluster is not used.
+    /// This comes from `cid:UUID`. A server of any other cluster is not used.
     pub(super) cluster: Option<Uuid>,
 }
 
@@ -78,7 +78,7 @@ impl Remotes {
         &self.members
     }
 
-    /// In random order, so that many clients spread over a cluster.
+    /// Returns the members in random order, so that many clients spread over a cluster.
     pub(super) fn shuffled(&self) -> Vec<Member> {
         let mut members = self.members.clone();
         fastrand::shuffle(&mut members);
@@ -107,7 +107,7 @@ impl FromStr for Remotes {
         if pieces.len() > MAX_MEMBERS {
             return Err(Cause::BadRemote(format!("it names more than {MAX_MEMBERS} servers")).at("remote"));
         }
-        // The error of any other fault quotes the text.
+        // Such a remote may hold a secret, so this error, unlike the others, does not quote it.
         if pieces.iter().any(|piece| !piece.starts_with("unix:") && piece.contains(['@', '?', '='])) {
             return Err(Cause::BadRemote("it takes no user, password or parameter".into()).at("remote"));
         }

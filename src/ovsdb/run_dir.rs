@@ -3,7 +3,8 @@
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-/// The first is the default of Open vSwitch's Python library; the others are where distributions put it.
+/// The run directory is usually one of these. The first is the default of Open vSwitch's Python library, and the
+/// others are where distributions put it.
 pub const USUAL: [&str; 3] = ["/usr/local/var/run/openvswitch", "/run/openvswitch", "/var/run/openvswitch"];
 pub const DATABASE_SOCKET: &str = "db.sock";
 
@@ -11,13 +12,14 @@ pub fn from_environment() -> Option<PathBuf> {
     std::env::var_os("OVS_RUNDIR").filter(|dir| !dir.is_empty()).map(PathBuf::from)
 }
 
-/// A directory without the socket is an Open vSwitch that is stopped, or that we may not look into.
+/// Returns the first candidate that has the database's socket, or else the first that exists: Open vSwitch may be
+/// stopped, or its directory closed to this user.
 pub fn among(candidates: &[&Path]) -> Option<PathBuf> {
     let running = candidates.iter().find(|dir| dir.join(DATABASE_SOCKET).exists());
     running.or_else(|| candidates.iter().find(|dir| dir.is_dir())).map(|dir| dir.to_path_buf())
 }
 
-/// Whether the path leads to the socket without the run directory, as one that a shell completed does.
+/// Returns whether the path leads to the socket without the run directory, as one that a shell completed does.
 pub fn is_complete(socket: &Path) -> bool {
     socket.is_absolute() || socket.metadata().is_ok_and(|file| file.file_type().is_socket())
 }

@@ -18,7 +18,7 @@ pub(super) enum AtomType {
 }
 
 impl AtomType {
-    /// `None` for real numbers, which an [`Atom`] cannot hold.
+    /// Reads an atomic type. Returns `None` for real numbers, which an [`Atom`] cannot hold.
     fn parse(json: &Value) -> Option<Self> {
         match json.get("type").unwrap_or(json).as_str()? {
             "integer" => Some(Self::Integer),
@@ -51,11 +51,11 @@ impl AtomType {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct ColumnType {
     pub key: AtomType,
-    /// Present for a map.
+    /// Only a map has a value type.
     pub value: Option<AtomType>,
-    /// Whether it can hold more than one element. Changes to such a column come as differences.
+    /// This is set if the column can hold more than one element. Changes to such a column come as differences.
     pub many: bool,
-    /// What the column holds when a new row leaves it out. Empty unless an element is required.
+    /// The column holds this when a new row leaves it out. It is empty unless an element is required.
     pub default: Datum,
 }
 
@@ -146,7 +146,7 @@ impl Schema {
     }
 }
 
-/// A layout, as far as one schema has it.
+/// The part of a layout that a server's schema has.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct MonitoredSchema {
     pub tables: Vec<MonitoredTable>,
@@ -167,7 +167,7 @@ impl MonitoredSchema {
 pub(super) struct MonitoredTable {
     pub name: &'static str,
     pub fields: Vec<Field>,
-    /// False for a global table that is watched only to see that it has its row.
+    /// This is false for a global table that is watched only to see that it has its row.
     pub read: bool,
 }
 

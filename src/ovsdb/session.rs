@@ -68,7 +68,7 @@ impl DbSession {
     }
 }
 
-/// The next message, unless it says that the server is no longer fit. Safe to cancel.
+/// Waits for the next message, and fails if it says that the server is no longer fit. This is safe to cancel.
 pub(super) async fn receive(connection: &mut Connection, cluster: &mut Cluster) -> Result<Message, Cause> {
     let message = connection.receive().await?;
     match message.method() {
@@ -79,7 +79,7 @@ pub(super) async fn receive(connection: &mut Connection, cluster: &mut Cluster) 
     Ok(message)
 }
 
-/// The successful reply to request `id`. Other messages are dropped.
+/// Waits for the reply to request `id`, and fails if it is an error. Other messages are dropped.
 pub(super) async fn reply(
     connection: &mut Connection,
     cluster: &mut Cluster,

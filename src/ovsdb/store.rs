@@ -12,7 +12,8 @@ use super::schema::MonitoredSchema;
 pub(super) struct Store(BTreeMap<&'static str, HashMap<Uuid, Row>>);
 
 impl Store {
-    /// Calls `changed` for each row that differs afterwards. After an error, only a part is applied.
+    /// Makes the changes, and calls `changed` for each row that differs afterwards. After an error, only some are
+    /// made.
     pub fn apply(
         &mut self,
         changes: Changes<'_>,
@@ -43,7 +44,7 @@ impl Store {
         Ok(())
     }
 
-    /// Like [`Store::apply`], for changes that list every row there is.
+    /// Does as [`Store::apply`] for changes that list every row there is, and deletes the other rows.
     pub fn replace(
         &mut self,
         changes: Changes<'_>,
@@ -103,8 +104,8 @@ fn edited(old: &Row, columns: Columns<'_>, is_diff: bool) -> Row {
     old.columns().map(|(name, datum)| (name, datum.clone())).chain(new).collect()
 }
 
-/// An element of the difference is removed if the old value has it, and is added otherwise. A pair
-/// with a new value for its key replaces the old pair.
+/// Applies a difference to a set or a map. Each of its elements is removed if the old value has it, and is added
+/// otherwise. A pair with a new value for its key replaces the old pair.
 fn with_difference(old: &Datum, difference: Datum) -> Datum {
     match (old, &difference) {
         (_, Datum::Empty) => old.clone(),

@@ -10,7 +10,7 @@ use tokio_rustls::TlsConnector;
 use super::Cause;
 use crate::tls::{self, Trust};
 
-/// PEM files.
+/// The PEM files that an `ssl:` connection needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tls {
     pub private_key: PathBuf,

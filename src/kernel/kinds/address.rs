@@ -1,4 +1,4 @@
-//! Addresses in netlink.
+//! Decodes and changes addresses.
 
 use anyhow::Result;
 use nix::libc::{IFA_ADDRESS, IFA_LOCAL};

@@ -1,4 +1,4 @@
-//! The attributes of a VXLAN device as a bridge's port, in netlink.
+//! Decodes and changes the attributes that a VXLAN device has as a bridge's port.
 
 use anyhow::Result;
 use nix::libc::{IFLA_INFO_SLAVE_DATA, IFLA_INFO_SLAVE_KIND};
@@ -15,7 +15,7 @@ use crate::kernel::wire::{Attributes, Request};
 const IFLA_BRPORT_LEARNING: u16 = 8;
 const IFLA_BRPORT_NEIGH_SUPPRESS: u16 = 32;
 
-/// `info` is the device's `IFLA_LINKINFO`.
+/// Decodes the port's attributes from `info`, which is the device's `IFLA_LINKINFO`.
 pub fn decode(link: &Link, info: Attributes) -> Result<Option<BridgePort>> {
     if !matches!(link.device, LinkKind::Vxlan { .. })
         || info.text(IFLA_INFO_SLAVE_KIND).as_deref() != Some("bridge")

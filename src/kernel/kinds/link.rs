@@ -1,4 +1,4 @@
-//! Network devices in netlink. A new kind of device needs an arm in `kind` and one in `creation`.
+//! Decodes and changes network devices. A new kind of device needs an arm in `kind` and one in `creation`.
 
 use std::net::IpAddr;
 
@@ -34,7 +34,7 @@ const IFLA_VXLAN_GROUP6: u16 = 16;
 const IFLA_VXLAN_LOCAL6: u16 = 17;
 const DOT1Q: [u8; 2] = [0x81, 0x00];
 
-/// The device and its index. A master or parent is left out unless `devices` knows it.
+/// Decodes a device and its index. A master or parent is left out unless `devices` knows it.
 pub fn decode(message: &Message, devices: &Devices, scope: &Scope) -> Result<Option<(u32, Device)>> {
     let ([family, _, _, _, i0, i1, i2, i3, flags @ .., _, _, _, _], attributes) = message.split::<16>()?;
     // A bridge reports its ports in messages of the same types: a port that leaves it is not deleted.
@@ -67,7 +67,7 @@ pub fn index(message: &Message) -> Result<u32> {
     Ok(u32::from_ne_bytes(index))
 }
 
-/// The index of the device that this one is stacked on. A veth's `IFLA_LINK` is its peer instead.
+/// Returns the index of the device that this one is stacked on. A veth's `IFLA_LINK` is its peer instead.
 fn lower(attributes: Attributes) -> Result<Option<u32>> {
     let info = attributes.nested(IFLA_LINKINFO)?;
     Ok(match info.text(IFLA_INFO_KIND).as_deref() {
@@ -116,14 +116,14 @@ pub fn dump() -> RouteNetlinkMessage {
     GetLink(message)
 }
 
-/// A read that waits for the lock which the kernel holds while it changes a device or a route.
+/// Builds a read that waits for the lock which the kernel holds while it changes a device or a route.
 pub fn barrier() -> Request {
     let mut loopback = LinkMessage::default();
     loopback.header.index = 1;
     Request::new(GetLink(loopback), 0)
 }
 
-/// A write that names no device, so can only be refused: for want of privileges, if they are missing.
+/// Builds a write that names no device, and so is always refused. The error shows whether privileges are missing.
 pub fn empty_write() -> Request {
     Request::new(SetLink(LinkMessage::default()), 0)
 }
@@ -186,7 +186,8 @@ fn creation(link: &Link, devices: &Devices) -> Result<Vec<LinkAttribute>> {
     Ok(attributes)
 }
 
-/// Sends only what differs: setting a MAC flushes the device's neighbours, even if it is the same one.
+/// Adds only the attributes that differ, because setting a MAC flushes the device's neighbours even if it is the
+/// same one.
 fn set(message: &mut LinkMessage, link: &Link, found: Option<&Link>, devices: &Devices) -> Result<()> {
     message.header.change_mask = LinkFlags::Up;
     message.header.flags.set(LinkFlags::Up, link.up);

@@ -1,4 +1,4 @@
-//! A file per kind of netlink object: how to read one, and the request that makes a change to one.
+//! Each kind of netlink object has a file here, which decodes it and builds the request that changes it.
 //!
 //! Each `request` gets the objects that are at the key now, in the kernel's order. It returns `None` if
 //! there is nothing to do, and an error if the request could hit anything but its object.

@@ -1,4 +1,4 @@
-//! Permanent neighbours and NDP proxies in netlink.
+//! Decodes and changes permanent neighbours and NDP proxies.
 
 use std::net::IpAddr;
 
@@ -17,7 +17,7 @@ use super::{Decoded, refuse_overwrite};
 use crate::kernel::devices::Devices;
 use crate::kernel::wire::{Message, Request, address_family, ip_family};
 
-/// The entry's key, and its object unless it is a learnt entry, which can take a permanent one's place.
+/// Decodes an entry's key and its object. A learnt entry has only a key, as it can take a permanent one's place.
 pub fn decode(message: &Message, devices: &Devices) -> Result<Decoded<(Key, Option<HostObject>)>> {
     let ([family, _, _, _, index @ .., state_0, state_1, flags, _], attributes) = message.split::<12>()?;
     let device = devices.name(u32::from_ne_bytes(index));
@@ -75,7 +75,8 @@ pub fn request(
     Ok(Some(Request::new(NewNeighbour(message), NLM_F_CREATE | NLM_F_REPLACE)))
 }
 
-/// Proxies come and go without notification, so the slot may be out of date and is not consulted.
+/// Builds the request for a proxy. Proxies come and go without notification, so what is known of them is not
+/// consulted.
 pub fn proxy_request(
     change: Change<&NdpProxy>,
     _: &[&NdpProxy],

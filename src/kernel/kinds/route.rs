@@ -1,4 +1,4 @@
-//! Routes in netlink.
+//! Decodes and changes routes.
 
 use std::ops::RangeInclusive;
 
@@ -18,7 +18,7 @@ use super::{Decoded, refuse_ambiguous_removal, refuse_overwrite};
 use crate::kernel::devices::Devices;
 use crate::kernel::wire::{Message, Request, address_family, ip_family};
 
-/// `default`, `main` and `local`.
+/// These are the tables `default`, `main` and `local`.
 pub const UNOBSERVED_TABLES: RangeInclusive<u32> = 253..=255;
 
 pub const RTA_VIA: u16 = 18;
@@ -67,7 +67,7 @@ pub fn decode(message: &Message, devices: &Devices, scope: &Scope) -> Result<Dec
     Ok(Decoded::Object(Route { table, to, metric, kind, device, via: attributes.ip(RTA_GATEWAY), protocol }))
 }
 
-/// Whether zebra installed the route, and at a metric where it cannot be in the way of ours.
+/// Returns whether zebra installed the route, and at a metric where it cannot be in the way of ours.
 pub fn is_from_frr(route: &Route) -> bool {
     route.is_frrs() && route.metric != Route::usual_metric(route.to)
 }
@@ -106,7 +106,8 @@ pub fn request(change: Change<&Route>, slot: &[&Route], devices: &Devices) -> Re
     Ok(Some(Request::new(NewRoute(message(route, devices)?), flags)))
 }
 
-/// The kernel removes the first route that fits, and takes a missing gateway for any.
+/// Builds a removal, unless it would hit another route: the kernel removes the first that fits, and takes a missing
+/// gateway for any.
 fn removal(route: &Route, slot: &[&Route], devices: &Devices) -> Result<Request> {
     let fits = |other: &&&Route| {
         let same_hop = other.device == route.device && (route.via.is_none() || other.via == route.via);

@@ -1,4 +1,4 @@
-//! Policy routing rules in netlink.
+//! Decodes and changes policy routing rules.
 
 use anyhow::{Result, bail, ensure};
 use reconcilers::net::Family;

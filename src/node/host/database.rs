@@ -13,11 +13,11 @@ use crate::backend_task::Outcomes;
 use crate::ovsdb::{self, Client, Options};
 use crate::reading::Reading;
 
-/// How one database's rows are written.
+/// Says which rows of a database are read, and how changes to them are written.
 pub(super) trait RowCodec: Clone + Default + Send + Sync + 'static {
     const LAYOUT: &'static Layout;
 
-    /// None if the change is already made.
+    /// Returns the operations that make a change, and none if it is already made.
     fn operations(tables: &HostRows<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String>;
 }
 

@@ -8,7 +8,7 @@ use reconcilers::state::{HostObject, LocalRow, LocalTable};
 
 use super::database::{HostRows, RowCodec, fresh_uuid};
 
-/// A table with these whole columns, and then these others.
+/// Declares a table with these whole columns, and then these others.
 macro_rules! table {
     ($table:ident: $($whole:literal),* $(; $($other:expr),*)?) => {
         Table { name: LocalTable::$table.name(), columns: &[$(Column::whole($whole),)* $($($other),*)?] }
@@ -88,7 +88,7 @@ impl HostRows<LocalOvn> {
         LocalTable::ALL.into_iter().flat_map(|table| self.decoded(table, |_| true)).map(|(_, row)| row)
     }
 
-    /// The rows that have the key of this one.
+    /// Finds the rows that have the same key as `wanted`.
     fn find(&self, wanted: &LocalRow) -> Vec<(Uuid, LocalRow)> {
         let last = wanted.table.identity().last().copied().unwrap_or_default();
         let mut found =
@@ -133,7 +133,7 @@ impl HostRows<LocalOvn> {
         decoded
     }
 
-    /// The whole columns that `row` names, and the mutations that set its keys and leave the others.
+    /// Encodes a row as the whole columns that it names, and the mutations that set its keys and leave the others.
     fn encode(&self, row: &LocalRow) -> Result<(Columns, Vec<Mutation>), String> {
         let table = row.table.name();
         let known = LocalOvn::LAYOUT

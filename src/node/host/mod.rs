@@ -33,10 +33,10 @@ use crate::kernel::Kernel;
 use crate::openflow::Bridge;
 use crate::reading::Reading;
 
-/// How long FRR gets to load its own configuration.
+/// FRR gets this long to load its own configuration.
 const FRR_STARTUP_GRACE: Duration = Duration::from_secs(3);
 
-/// How long a start waits to learn which hosts no tenant's range may cover.
+/// A start waits this long to learn which hosts no tenant's range may cover.
 const PROTECTED_HOSTS_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Host {
@@ -104,7 +104,7 @@ impl Host {
         if let Reading::Known(running) = self.zebra.as_ref()?.config() { running.lock } else { None }
     }
 
-    /// Everything but the sysctls, which are read only where they are desired.
+    /// Returns what is known of the host now, but for the sysctls, which are read only where they are desired.
     pub fn observe(&mut self, snapshot: &Snapshot, settings: &Settings) -> Observed {
         let mut observed = self.kernel.observed();
         let watched = bgp::bridges_to_watch(snapshot, settings, &observed);
@@ -151,8 +151,9 @@ impl Host {
         }
     }
 
-    /// A bgpd that has just started is empty until `vtysh -b` gives it the operator's configuration. An
-    /// instance of ours with another AS would make that fail, so an empty FRR counts as loading for a while.
+    /// Returns bgpd's configuration. A bgpd that has just started is empty until `vtysh -b` gives it the
+    /// operator's. An instance of ours with another AS would make that fail, so an empty FRR counts as loading for
+    /// a while.
     fn frr_config(&mut self) -> Reading<Arc<RunningConfig>> {
         let reading = self.frr.config();
         if !matches!(&reading, Reading::Known(running) if running.statements.is_empty()) {
@@ -173,7 +174,7 @@ impl Host {
             .extend(self.kernel.sysctls(desired.sysctl_keys()).into_iter().map(HostObject::Sysctl));
     }
 
-    /// The work of making changes through a backend that is another process, and so may be slow.
+    /// Returns the work of making changes through a backend that is another process, and so may be slow.
     pub fn send(
         &self,
         backend: Backend,

@@ -75,7 +75,7 @@ impl RowCodec for OvsPorts {
 }
 
 impl HostRows<OvsPorts> {
-    /// The ports of a bridge through which frames can leave the node.
+    /// Lists the ports of a bridge through which frames can leave the node.
     pub fn ports(&self, bridge: IfName) -> impl Iterator<Item = OvsPort> {
         let members =
             self.named("Bridge", bridge.as_str()).into_iter().flat_map(|(_, row)| row.uuids("ports"));

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::config::Config;
 
-/// How long an answer is used before the name is looked up again.
+/// An answer is used for this long before the name is looked up again.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
 
 /// With systemd-resolved, the first names only its local stub, and the second the real servers.
