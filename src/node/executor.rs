@@ -106,7 +106,7 @@ impl Executor {
                 Action { change: Change::Add(object.clone()), subject: Subject::Node, after: vec![] };
             let mut results = host.kernel.apply(&[&Change::Remove(object.clone())]).await;
             results.extend(host.kernel.apply(&[&action.change]).await);
-            let result = results.into_iter().try_for_each(|result| result.map_err(|error| error.to_string()));
+            let result = results.into_iter().collect();
             outcomes
                 .push(ChangeOutcome { motive: Motive::Repeat, ..ChangeOutcome::new(plan, &action, result) });
         }
