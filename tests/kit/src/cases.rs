@@ -1,7 +1,9 @@
 //! Random nodes and clouds for property tests. Each case is a function of its seed.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use fastrand::Rng;
 use reconcilers::net::Mac;
@@ -99,6 +101,7 @@ pub fn random_steering(rng: &mut Rng) -> Steering {
 }
 
 /// A node that served another cloud, perhaps under other settings, and has since been tampered with.
+#[derive(Clone)]
 pub struct Case {
     pub node: Node,
     pub cloud: Cloud,
@@ -108,7 +111,23 @@ pub struct Case {
 }
 
 impl Case {
+    /// Generates a case. Most laws start from the same seeds, and making a case costs more than checking
+    /// it, so the first cases are kept, each with the state in which it left the generator.
     pub fn random(rng: &mut Rng) -> Self {
+        type Made = Arc<OnceLock<(Case, u64)>>;
+        const MAX_KEPT: usize = 1000;
+        static KEPT: Mutex<BTreeMap<u64, Made>> = Mutex::new(BTreeMap::new());
+
+        let made = match KEPT.lock().unwrap() {
+            mut kept if kept.len() < MAX_KEPT => kept.entry(rng.get_seed()).or_default().clone(),
+            kept => kept.get(&rng.get_seed()).cloned().unwrap_or_default(),
+        };
+        let (case, state) = made.get_or_init(|| (Self::generate(rng), rng.get_seed()));
+        rng.seed(*state);
+        case.clone()
+    }
+
+    fn generate(rng: &mut Rng) -> Self {
         let mut node = random_node(rng);
         let mut cloud = Cloud::random(rng, true);
         if rng.u8(..10) > 0 {
