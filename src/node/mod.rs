@@ -116,7 +116,7 @@ impl Node {
         observed.objects.anticipate(in_flight, &desired.objects);
         let mut plan = self.cache.plan(&snapshot, &self.settings, &desired, &observed);
         debug_assert_eq!(plan, bgp::plan(&snapshot, &self.settings, &desired, &observed));
-        plan.repeats = bgp::repeats(missed, self.settings.nic, &desired, &observed);
+        plan.repeats = bgp::repeats(missed, &self.settings, &desired, &observed);
         Pass { snapshot, desired, observed, plan }
     }
 

@@ -6,30 +6,27 @@
 use std::collections::BTreeSet;
 
 use super::desired::Desired;
-use super::vni_names::{Device, is_anycast_gateway};
-use crate::net::IfName;
+use super::methods;
 use crate::plan::Subject;
+use crate::settings::Settings;
 use crate::state::{HostObject, Observed};
 
 /// Lists the objects that announce the `missed` addresses, for [`Plan::repeats`](crate::plan::Plan::repeats).
-pub fn repeats(missed: &[Subject], bgp_nic: IfName, desired: &Desired, host: &Observed) -> Vec<HostObject> {
+pub fn repeats(
+    missed: &[Subject],
+    settings: &Settings,
+    desired: &Desired,
+    host: &Observed,
+) -> Vec<HostObject> {
     if missed.is_empty() {
         return Vec::new();
     }
-    let missed = BTreeSet::from_iter(missed);
+    let (missed, method) = (BTreeSet::from_iter(missed), methods::choose(settings));
     // An announcement that works must not lose its next hop, even for a moment.
     let others = desired.objects.iter().filter(|(_, want)| !missed.contains(&want.subject));
     let relied_on: BTreeSet<_> = others.flat_map(|(_, want)| &want.needs).collect();
     let repeats = desired.objects.iter().filter(|(key, want)| {
-        let can_repeat = match (&want.object, want.object.device()) {
-            // The routes through a gateway outlive the one to it.
-            (HostObject::Route(_), Some(device)) if is_anycast_gateway(device) => true,
-            (HostObject::Address(_) | HostObject::Route(_), Some(device)) => {
-                (device == bgp_nic || Device::Announcer.vni_in(device).is_some()) && !relied_on.contains(key)
-            }
-            _ => false,
-        };
-        can_repeat
+        method.can_repeat(&want.object, settings, relied_on.contains(key))
             && missed.contains(&want.subject)
             && host.objects.get(key) == std::slice::from_ref(&want.object)
     });

@@ -14,7 +14,7 @@ fn a_repeat_touches_only_what_announces_a_missed_address_and_is_there() {
         }
         let desired = node.desire(&snapshot);
         let missed: Vec<_> = desired.announced().filter(|_| rng.bool()).map(Subject::Prefix).collect();
-        let repeats = bgp::repeats(&missed, node.settings.nic, &desired, &node.host);
+        let repeats = bgp::repeats(&missed, &node.settings, &desired, &node.host);
         let text = Plan { repeats: repeats.clone(), ..Plan::default() }.to_text(Style::Plain);
         for object in &repeats {
             let announced = node.announces(object).map(Subject::Prefix);

@@ -26,6 +26,16 @@ pub(crate) trait Method {
 
     /// Returns the rules by which one plan treats the objects that the node has.
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a>;
+
+    /// Tells whether a desired object is an announcement that may be removed and added again, for FRR to notice it.
+    /// `is_relied_on` says that an announcement which works needs the object.
+    fn can_repeat(&self, object: &HostObject, settings: &Settings, is_relied_on: bool) -> bool {
+        is_address_or_route_on(object, |device| device == settings.nic) && !is_relied_on
+    }
+}
+
+pub(super) fn is_address_or_route_on(object: &HostObject, is_device: impl Fn(IfName) -> bool) -> bool {
+    matches!(object, HostObject::Address(_) | HostObject::Route(_)) && object.device().is_some_and(is_device)
 }
 
 /// Pairs `(first, then)` of positions in a plan's actions.

@@ -19,17 +19,17 @@ mod services;
 use std::collections::BTreeSet;
 
 use self::rules::{EvpnRules, vni_bridges};
-use super::method::{Method, Rules};
+use super::method::{Method, Rules, is_address_or_route_on};
 use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Prerequisite, Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
 use crate::bgp::select::{self, Selection};
-use crate::bgp::vni_names::Device;
+use crate::bgp::vni_names::{Device, is_anycast_gateway};
 use crate::net::IfName;
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
-use crate::state::Backend;
+use crate::state::{Backend, HostObject};
 use crate::text::some_of;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,6 +94,13 @@ impl Method for Evpn {
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
         Box::new(EvpnRules::find(node, desired, *self == Self::RouterVrfs))
+    }
+
+    fn can_repeat(&self, object: &HostObject, settings: &Settings, is_relied_on: bool) -> bool {
+        // The routes through a gateway outlive the one to it, so nothing loses its next hop.
+        let is_in_vrf = object.as_route().and_then(|route| route.device).is_some_and(is_anycast_gateway);
+        let announces = |device| device == settings.nic || Device::Announcer.vni_in(device).is_some();
+        is_in_vrf || is_address_or_route_on(object, announces) && !is_relied_on
     }
 }
 
