@@ -119,15 +119,17 @@ impl PassLog {
         });
     }
 
-    /// Logs each problem when it appears and when it goes.
+    /// Logs each problem when it appears and when it goes, unless the inputs are still on their way.
     fn log_problems(&mut self, pass: &Pass) {
-        let settling = pass.is_fetching() || pass.observed.is_loading();
-        if settling {
+        if pass.is_fetching() || pass.observed.is_loading() {
             return;
         }
-        let plan = &pass.plan;
-        let obstacles = plan.waiting.iter().map(|waiting| format!("waiting: {}", waiting.why));
-        let foreign = plan.foreign.iter().map(|kept| Problem::Foreign(kept).describe().text);
-        self.problems.update(plan.notices.iter().cloned().chain(obstacles).chain(foreign));
+        // The plan's own warnings are sentences already.
+        let others = pass.report().problems().filter_map(|problem| match problem {
+            Problem::ObjectWaits(cause) => Some(format!("waiting: {cause}")),
+            Problem::Foreign(_) => Some(problem.describe().text),
+            _ => None,
+        });
+        self.problems.update(pass.plan.notices.iter().cloned().chain(others));
     }
 }
