@@ -17,7 +17,7 @@ pub use desired::{
 pub use explain::{Explanation, explain};
 pub use prune::prune_changes;
 pub use read::{
-    ApiState, BalancerRow, DatapathKind, Inputs, MONITOR_OWNER, Northbound, OUR_PORT_OWNERS, OctaviaState,
-    RowId, Southbound, StringMap, UNCLAIMED, affected, monitor_port_name, vip_device_id,
+    ApiState, BalancerRow, DatapathKind, Inputs, Northbound, OUR_PORT_OWNERS, OctaviaState, RowId,
+    Southbound, StringMap, UNCLAIMED, affected, monitor_port_name, vip_device_id,
 };
 pub use transaction::transaction;

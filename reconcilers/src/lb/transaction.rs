@@ -3,8 +3,9 @@
 use uuid::Uuid;
 
 use super::desired::{HealthCheck, LbObject};
-use super::read::{BalancerRow, DatapathKind, Inputs, OvnRow, RowId, external_ids};
+use super::read::{BalancerRow, DatapathKind, Inputs, OvnRow, RowId};
 use crate::db::{Atom, Clause, Datum, Mutation, Op, RowRef, Test};
+use crate::neutron::key;
 use crate::openstack::Protocol;
 use crate::plan::Change;
 
@@ -81,7 +82,7 @@ fn require_unchanged(OvnRow { uuid, row, checks }: &OvnRow) -> Op {
 
 /// Keeps a repeated insertion from making a second row. The server would allow one, as names are not unique.
 fn require_absent(row: &BalancerRow) -> Op {
-    let vip = map(row.external_ids.get_key_value(external_ids::VIP));
+    let vip = map(row.external_ids.get_key_value(key::VIP));
     let has_vip = Clause { column: "external_ids", test: Test::Includes, value: vip };
     let clauses = [Clause::equals("name", name(row)), Clause::equals("protocol", protocol(row)), has_vip];
     Op::WaitAbsent(ROWS, clauses.into())

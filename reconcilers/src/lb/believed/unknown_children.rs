@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use uuid::Uuid;
 
 use crate::lb::read::{AFFINITY_OPTION, BalancerRow, Inputs, OvnRow, external_ids};
+use crate::neutron::key;
 use crate::openstack::{
     BalancerTree, CommonFields, Listener, Member, Monitor, Operating, Persistence, Pool, PoolTree, Protocol,
     Provisioning,
@@ -107,7 +108,7 @@ impl TreeExtender<'_, '_> {
                 other.common.provisioning_status == Provisioning::PendingCreate
                     || row
                         .external_ids
-                        .contains_key(&external_ids::key(external_ids::LISTENER, &other.common))
+                        .contains_key(&external_ids::child_key(external_ids::LISTENER, &other.common))
             };
             if self.tree.listeners.iter().any(|other| is_rival(other) && is_in_force(other))
                 || self.tree.pool(pool).is_some_and(|branch| branch.pool.common.is_being_deleted())
@@ -167,7 +168,7 @@ impl TreeExtender<'_, '_> {
     /// The member of this entry, if Octavia does not have it and it can get traffic.
     fn unknown_member(&self, row: &BalancerRow, listed: &external_ids::MemberEntry) -> Option<Member> {
         let id = external_ids::id(listed.id).filter(|id| !self.ids.contains(id))?;
-        let statuses = external_ids::json(&row.external_ids, external_ids::MEMBER_STATUS).unwrap_or_default();
+        let statuses = external_ids::json(&row.external_ids, key::MEMBER_STATUS).unwrap_or_default();
         let operating_status =
             serde_json::from_value(statuses[listed.id].clone()).unwrap_or(Operating::Online);
         let member = Member {

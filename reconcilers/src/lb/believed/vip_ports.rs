@@ -2,7 +2,8 @@
 
 use uuid::Uuid;
 
-use crate::lb::read::{Inputs, UNCLAIMED, VIP_OWNER, vip_device_id};
+use crate::lb::read::{Inputs, UNCLAIMED, vip_device_id};
+use crate::neutron::owner;
 use crate::openstack::Port;
 
 pub(crate) fn is_vip_of_another(inputs: &Inputs, port: &Port, balancer: Uuid) -> bool {
@@ -14,7 +15,7 @@ pub(crate) fn is_vip_of_another(inputs: &Inputs, port: &Port, balancer: Uuid) ->
 pub(crate) fn leftover_vip_ports(inputs: &Inputs, balancer: Uuid) -> impl Iterator<Item = &Port> {
     let nb = &inputs.nb.rows;
     let is_leftover = move |port: &&Port| {
-        let is_marked = port.device_owner == VIP_OWNER && port.device_id == vip_device_id(balancer);
+        let is_marked = port.device_owner == owner::VIP && port.device_id == vip_device_id(balancer);
         if nb.vip_ports_of(balancer).any(|id| port.id == Some(id)) {
             // Older releases of ovn-octavia-provider set no owner.
             is_marked || port.device_owner.is_empty() && port.device_id.is_empty()

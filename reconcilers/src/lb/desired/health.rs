@@ -8,8 +8,9 @@ use uuid::Uuid;
 use super::HealthCheck;
 use crate::lb::believed::{address_on, preferred_monitor_port};
 use crate::lb::read::{
-    BalancerRow, Inputs, MONITOR_OWNER, ProbeTarget, StringMap, SwitchPort, external_ids, monitor_port_name,
+    BalancerRow, Inputs, ProbeTarget, StringMap, SwitchPort, external_ids, monitor_port_name,
 };
+use crate::neutron::owner;
 use crate::openstack::{BalancerTree, FixedIp, Member, Monitor, Operating, PoolTree, Port, Protocol};
 
 /// How long a new check may take to get through ovn-northd to the member's chassis.
@@ -158,7 +159,7 @@ fn may_be_unprobed(inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree, memb
 /// The port that probes on `subnet` come from, as it should be.
 fn wanted_monitor_port(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Port, String> {
     let name = monitor_port_name(subnet);
-    let (device_owner, device_id) = (MONITOR_OWNER.to_owned(), name.clone());
+    let (device_owner, device_id) = (owner::MONITOR.to_owned(), name.clone());
     if let Some(port) = preferred_monitor_port(inputs, subnet) {
         return Ok(Port { device_owner, device_id, ..port.clone() });
     }

@@ -11,6 +11,7 @@ use crate::lb::read::{
     AFFINITY_OPTION, BalancerRow, Datapath, Inputs, Northbound, OPT_IN_KEY, OvnRow, RowId, StringMap,
     external_ids,
 };
+use crate::neutron::key;
 use crate::openstack::{BalancerTree, PoolTree, Protocol};
 
 const DEFAULT_AFFINITY: i64 = 360;
@@ -171,8 +172,8 @@ fn write_frontends(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &Balan
     let balancer = &tree.balancer;
     ids.text(external_ids::ENABLED, if balancer.common.admin_state_up { "True" } else { "False" });
     if let (Some(address), Some(port)) = (balancer.vip_address, balancer.vip_port_id) {
-        ids.text(external_ids::VIP, address);
-        ids.text(external_ids::VIP_PORT, port);
+        ids.text(key::VIP, address);
+        ids.text(key::VIP_PORT, port);
     }
     let mut additional: Vec<_> =
         balancer.additional_vips.iter().filter_map(|v| v.ip_address.zip(v.port_id)).collect();
@@ -180,11 +181,11 @@ fn write_frontends(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &Balan
     additional.sort_by_key(|(_, port)| inputs.api.vip_port(tree.id(), *port).map(|port| &port.name));
     external_ids::keep_order(
         &mut additional,
-        external_ids::list(ids.old, external_ids::ADDITIONAL_VIPS),
+        external_ids::list(ids.old, key::ADDITIONAL_VIPS),
         |(ip, _)| ip.to_string(),
     );
-    ids.list(external_ids::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
-    ids.list(external_ids::ADDITIONAL_PORTS, additional.iter().map(|(_, port)| port));
+    ids.list(key::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
+    ids.list(key::ADDITIONAL_VIP_PORTS, additional.iter().map(|(_, port)| port));
 
     write_floating_ips(ids, &inputs.nb.rows);
 }
@@ -197,8 +198,8 @@ pub(crate) fn write_floating_ips(ids: &mut external_ids::Writer, nb: &Northbound
     let primary = external_ids::vips_and_ports(&ids.new).take(1).flat_map(of_vip).min();
     let others: BTreeSet<_> =
         external_ids::vips_and_ports(&ids.new).flat_map(of_vip).filter(|it| Some(*it) != primary).collect();
-    ids.list(external_ids::VIP_FIP, primary);
-    ids.set(external_ids::ADDITIONAL_FIPS, others);
+    ids.list(key::VIP_FIP, primary);
+    ids.set(key::ADDITIONAL_VIP_FIPS, others);
 }
 
 fn write_children(
@@ -212,7 +213,7 @@ fn write_children(
         let pool =
             listener.default_pool_id.map(|id| format!("{}{id}", external_ids::POOL)).unwrap_or_default();
         ids.text(
-            &external_ids::key(external_ids::LISTENER, &listener.common),
+            &external_ids::child_key(external_ids::LISTENER, &listener.common),
             format_args!("{}:{pool}", listener.protocol_port),
         );
         ids.list(&format!("{}{}", external_ids::OVERRIDDEN, listener.common.id), listener.overridden_pool_id);
@@ -226,12 +227,15 @@ fn write_children(
             let subnet = tree.subnet_of(member).unwrap_or_default();
             format!("member_{}_{}:{}_{subnet}", member.common.id, member.address, member.protocol_port)
         });
-        ids.text(&external_ids::key(external_ids::POOL, &pool.common), entries.collect::<Vec<_>>().join(","));
+        ids.text(
+            &external_ids::child_key(external_ids::POOL, &pool.common),
+            entries.collect::<Vec<_>>().join(","),
+        );
     }
 
     let members = pools.iter().flat_map(|branch| &branch.members).map(|member| member.common.id);
     let statuses = members.filter_map(|id| Some((id.to_string(), json!(health.status_in_row(id)?))));
-    ids.json(external_ids::MEMBER_STATUS, Value::Object(statuses.collect()));
+    ids.json(key::MEMBER_STATUS, Value::Object(statuses.collect()));
 
     let mut monitors: Vec<_> =
         pools.iter().filter_map(|branch| Some(&branch.monitor.as_ref()?.common)).collect();
@@ -244,5 +248,5 @@ fn write_children(
 
 fn write_placement(ids: &mut external_ids::Writer, placement: &Placement) {
     ids.json(external_ids::SWITCHES, json!(placement.switch_counts));
-    ids.set(external_ids::ROUTERS, &placement.routers);
+    ids.set(key::ROUTERS, &placement.routers);
 }

@@ -2,7 +2,8 @@
 
 use super::{LbKey, LbObject, Planner};
 use crate::lb::believed::is_vip_of_another;
-use crate::lb::read::{UNCLAIMED, VIP_OWNER, vip_device_id};
+use crate::lb::read::{UNCLAIMED, vip_device_id};
+use crate::neutron::owner;
 use crate::openstack::{BalancerTree, Port};
 
 impl Planner<'_> {
@@ -18,7 +19,7 @@ impl Planner<'_> {
                 ));
             } else if !tree.balancer.common.is_being_deleted() {
                 self.observe(LbObject::Port(port.clone()));
-                let (device_owner, device_id) = (VIP_OWNER.to_owned(), device_id.clone());
+                let (device_owner, device_id) = (owner::VIP.to_owned(), device_id.clone());
                 let is_unclaimed = port.description == UNCLAIMED;
                 let description = if is_unclaimed { String::new() } else { port.description.clone() };
                 let key = self

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use crate::lb::read::{StringMap, external_ids};
+use crate::neutron::key;
 
 /// Members in ERROR stay: OVN itself keeps traffic from a backend that fails its check, and probes
 /// only those that are listed.
@@ -11,7 +12,7 @@ pub fn vips(ids: &StringMap) -> StringMap {
     if ids.get(external_ids::ENABLED).is_some_and(|enabled| enabled == "False") {
         return vips;
     }
-    let statuses = external_ids::json(ids, external_ids::MEMBER_STATUS).unwrap_or_default();
+    let statuses = external_ids::json(ids, key::MEMBER_STATUS).unwrap_or_default();
     let frontend_addresses = external_ids::frontend_addresses(ids);
     for (key, value) in ids {
         if !key.starts_with(external_ids::LISTENER) || key.ends_with(external_ids::DISABLED) {

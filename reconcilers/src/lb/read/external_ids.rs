@@ -8,19 +8,12 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::StringMap;
+use crate::neutron::key;
 use crate::openstack::CommonFields;
 
 pub const ENABLED: &str = "enabled";
-pub const VIP: &str = "neutron:vip";
-pub const VIP_PORT: &str = "neutron:vip_port_id";
-pub const VIP_FIP: &str = "neutron:vip_fip";
-pub const ADDITIONAL_VIPS: &str = "neutron:additional_vips";
-pub const ADDITIONAL_PORTS: &str = "neutron:additional_vip_port_ids";
-pub const ADDITIONAL_FIPS: &str = "neutron:additional_vip_fips";
-pub const MEMBER_STATUS: &str = "neutron:member_status";
 pub const MONITORS: &str = "octavia:healthmonitors";
 pub const SWITCHES: &str = "ls_refs";
-pub const ROUTERS: &str = "lr_ref";
 pub const LISTENER: &str = "listener_";
 pub const POOL: &str = "pool_";
 pub const DISABLED: &str = ":D";
@@ -58,7 +51,7 @@ pub fn mapping(value: &str) -> Option<(&str, IpAddr)> {
     Some((port, address(source)?))
 }
 
-pub fn key(prefix: &str, object: &CommonFields) -> String {
+pub fn child_key(prefix: &str, object: &CommonFields) -> String {
     format!("{prefix}{}{}", object.id, if object.admin_state_up { "" } else { DISABLED })
 }
 
@@ -80,9 +73,9 @@ pub fn pool_keys(pool: Uuid) -> [String; 2] {
     ["", DISABLED].map(|suffix| format!("{POOL}{pool}{suffix}"))
 }
 
-/// Each VIP with its port, the primary one first.
+/// Each key::VIP with its port, the primary one first.
 pub fn vips_and_ports(ids: &StringMap) -> impl Iterator<Item = (IpAddr, Uuid)> {
-    let keys = [(VIP, VIP_PORT), (ADDITIONAL_VIPS, ADDITIONAL_PORTS)];
+    let keys = [(key::VIP, key::VIP_PORT), (key::ADDITIONAL_VIPS, key::ADDITIONAL_VIP_PORTS)];
     let pairs = keys.into_iter().flat_map(|(vips, ports)| list(ids, vips).zip(list(ids, ports)));
     pairs.filter_map(|(vip, port)| address(vip).zip(id(port)))
 }
@@ -90,8 +83,8 @@ pub fn vips_and_ports(ids: &StringMap) -> impl Iterator<Item = (IpAddr, Uuid)> {
 /// The addresses that clients use: the VIPs and their floating IPs.
 pub fn frontend_addresses(ids: &StringMap) -> Vec<IpAddr> {
     let addresses = |keys: [_; 2]| keys.into_iter().flat_map(|key| list(ids, key)).filter_map(address);
-    let floating = addresses([VIP_FIP, ADDITIONAL_FIPS]).filter(IpAddr::is_ipv4);
-    addresses([VIP, ADDITIONAL_VIPS]).chain(floating).collect()
+    let floating = addresses([key::VIP_FIP, key::ADDITIONAL_VIP_FIPS]).filter(IpAddr::is_ipv4);
+    addresses([key::VIP, key::ADDITIONAL_VIPS]).chain(floating).collect()
 }
 
 pub fn all_members(ids: &StringMap) -> impl Iterator<Item = MemberEntry<'_>> {

@@ -13,10 +13,9 @@ pub use affected::affected;
 pub use inputs::{ApiState, Inputs, OctaviaState};
 pub use northbound::Northbound;
 pub(super) use ovn_rows::{
-    AFFINITY_OPTION, Datapath, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, PROVIDER, RouterPort, SwitchPort,
+    AFFINITY_OPTION, Datapath, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort,
 };
 pub use ovn_rows::{BalancerRow, DatapathKind, RowId, StringMap};
-pub(super) use port_marks::VIP_OWNER;
-pub use port_marks::{MONITOR_OWNER, OUR_PORT_OWNERS, UNCLAIMED, monitor_port_name, vip_device_id};
+pub use port_marks::{OUR_PORT_OWNERS, UNCLAIMED, monitor_port_name, vip_device_id};
 pub(super) use southbound::ProbeTarget;
 pub use southbound::Southbound;

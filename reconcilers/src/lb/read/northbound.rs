@@ -7,10 +7,10 @@ use im::OrdSet;
 use uuid::Uuid;
 
 use super::{
-    Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, PROVIDER, RouterPort, SwitchPort,
-    external_ids,
+    Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort, external_ids,
 };
 use crate::db::{self, Column, Index, Layout, Replica, Rows, Table};
+use crate::neutron::key;
 use crate::openstack::BalancerTree;
 use crate::persistent::changed_members;
 
@@ -61,7 +61,7 @@ impl Replica for Northbound {
             Table {
                 name: "NB_Global",
                 columns: &[
-                    Column::keys("external_ids", &["neutron:fip-distributed"]),
+                    Column::keys("external_ids", &[key::FIP_DISTRIBUTED]),
                     Column::keys("options", &["northd_internal_version"]),
                 ],
             },
@@ -88,7 +88,7 @@ impl Replica for Northbound {
                     Column::whole("name"),
                     Column::whole("ports"),
                     Column::whole("load_balancer"),
-                    Column::keys("external_ids", &[PROVIDER, OPT_IN_KEY]),
+                    Column::keys("external_ids", &[key::PHYSICAL_NETWORK, OPT_IN_KEY]),
                 ],
             },
             Table {
@@ -112,12 +112,7 @@ impl Replica for Northbound {
                     Column::keys("options", &["router-port", "nat-addresses"]),
                     Column::keys(
                         "external_ids",
-                        &[
-                            "neutron:cidrs",
-                            "neutron:device_owner",
-                            "neutron:project_id",
-                            "neutron:network_name",
-                        ],
+                        &[key::CIDRS, key::DEVICE_OWNER, key::PROJECT_ID, key::NETWORK_NAME],
                     ),
                 ],
             },
@@ -128,7 +123,7 @@ impl Replica for Northbound {
                     Column::whole("networks"),
                     Column::whole("gateway_chassis"),
                     Column::whole("ha_chassis_group"),
-                    Column::keys("external_ids", &["neutron:is_ext_gw"]),
+                    Column::keys("external_ids", &[key::IS_EXTERNAL_GATEWAY]),
                 ],
             },
             Table {
@@ -140,7 +135,7 @@ impl Replica for Northbound {
                     Column::whole("gateway_port"),
                     Column::whole("external_mac"),
                     Column::whole("logical_port"),
-                    Column::keys("external_ids", &["neutron:fip_id", "neutron:fip_port_id"]),
+                    Column::keys("external_ids", &[key::FIP_ID, key::FIP_PORT_ID]),
                 ],
             },
         ],
@@ -149,7 +144,7 @@ impl Replica for Northbound {
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&db::Row>) {
         match table {
             "NB_Global" => {
-                let flag = row.and_then(|row| row.entry("external_ids", "neutron:fip-distributed"));
+                let flag = row.and_then(|row| row.entry("external_ids", key::FIP_DISTRIBUTED));
                 self.distributes_fips = flag.map(|flag| flag.eq_ignore_ascii_case("true"));
                 let version = row.and_then(|row| row.entry("options", "northd_internal_version"));
                 let numbers = version.into_iter().flat_map(|text| text.split(['.', '-']).take(3));

@@ -11,16 +11,9 @@ use uuid::Uuid;
 
 use super::external_ids;
 use crate::db;
+use crate::neutron::{self, key, owner};
 use crate::openstack::Protocol;
 
-/// The device owners of a router's ports on its own networks. All but the first come from ML2/OVS.
-const INTERFACE_OWNERS: [&str; 4] = [
-    "network:router_interface",
-    "network:router_interface_distributed",
-    "network:ha_router_replicated_interface",
-    "network:router_centralized_snat",
-];
-pub(crate) const PROVIDER: &str = "neutron:provnet-physical-network";
 /// The key with which an operator asks for load balancers on the switch of a provider network.
 pub(crate) const OPT_IN_KEY: &str = "ovn-reconciler-load-balancers";
 pub(crate) const AFFINITY_OPTION: &str = "affinity_timeout";
@@ -138,13 +131,13 @@ fn is_true(flag: Option<&Arc<str>>) -> bool {
 }
 
 fn neutron_id(name: &str) -> Option<Uuid> {
-    external_ids::id(name.strip_prefix("neutron-")?)
+    external_ids::id(neutron::id_in_row_name(name)?)
 }
 
 impl OvnRow {
     pub fn parse(uuid: Uuid, row: &db::Row) -> Option<Self> {
         let balancer = external_ids::id(row.text("name")?)?;
-        row.entry("external_ids", external_ids::VIP)?;
+        row.entry("external_ids", key::VIP)?;
         let parsed = BalancerRow {
             balancer,
             slot: RowId::Existing(uuid),
@@ -182,7 +175,7 @@ impl Datapath {
             uuid,
             kind,
             name: row.text("name").cloned().unwrap_or_default(),
-            has_physical_network: row.entry("external_ids", PROVIDER).is_some(),
+            has_physical_network: row.entry("external_ids", key::PHYSICAL_NETWORK).is_some(),
             is_opted_in: is_true(row.entry("external_ids", OPT_IN_KEY)),
             enabled: row.boolean("enabled") != Some(false),
             is_pinned: row.entry("options", "chassis").is_some(),
@@ -207,14 +200,14 @@ impl SwitchPort {
     pub fn parse(row: &db::Row) -> Self {
         let id = |key| row.entry("external_ids", key);
         let is_type = |name| row.text("type").is_some_and(|kind| &**kind == name);
-        let cidrs = id("neutron:cidrs").into_iter().flat_map(|text| text.split_whitespace());
+        let cidrs = id(key::CIDRS).into_iter().flat_map(|text| text.split_whitespace());
         // With neither port security nor DHCP, `addresses` is only "unknown".
         let parts = row.texts("addresses").flat_map(|text| text.split_whitespace()).chain(cidrs);
         // OVN has no type for a gateway, but only a gateway's port is asked to announce NAT addresses.
-        let is_gateway = match id("neutron:device_owner").map(|owner| &**owner) {
+        let is_gateway = match id(key::DEVICE_OWNER).map(|owner| &**owner) {
             _ if row.entry("options", "nat-addresses").is_some() => Some(true),
-            Some("network:router_gateway") => Some(true),
-            owner => owner.filter(|owner| INTERFACE_OWNERS.contains(owner)).map(|_| false),
+            Some(owner::ROUTER_GATEWAY) => Some(true),
+            owner => owner.filter(|owner| owner::ROUTER_INTERFACES.contains(owner)).map(|_| false),
         };
         let peer = row.entry("options", "router-port").filter(|_| is_type("router"));
         Self {
@@ -222,8 +215,8 @@ impl SwitchPort {
             addresses: parts.filter_map(|word| word.split('/').next()?.parse().ok()).collect(),
             enabled: row.boolean("enabled") != Some(false),
             is_localnet: is_type("localnet"),
-            project: id("neutron:project_id").cloned(),
-            network: id("neutron:network_name").and_then(|name| neutron_id(name)),
+            project: id(key::PROJECT_ID).cloned(),
+            network: id(key::NETWORK_NAME).and_then(|name| neutron_id(name)),
             peer: peer.map(|name| RouterPeer { name: name.clone(), is_gateway }),
         }
     }
@@ -236,7 +229,7 @@ impl RouterPort {
             name: row.text("name").cloned().unwrap_or_default(),
             subnets: networks.map(|cidr| cidr.trunc()).collect(),
             chassis: row.uuid("ha_chassis_group").map_or_else(|| row.uuids("gateway_chassis"), OrdSet::unit),
-            is_labelled_gateway: is_true(row.entry("external_ids", "neutron:is_ext_gw")),
+            is_labelled_gateway: is_true(row.entry("external_ids", key::IS_EXTERNAL_GATEWAY)),
         }
     }
 }
@@ -248,11 +241,11 @@ impl FloatingIp {
         }
         Some(Self {
             uuid,
-            id: row.entry("external_ids", "neutron:fip_id").and_then(|id| external_ids::id(id)),
+            id: row.entry("external_ids", key::FIP_ID).and_then(|id| external_ids::id(id)),
             address: row.text("external_ip")?.clone(),
             logical_ip: row.text("logical_ip").and_then(|address| address.parse().ok()),
             // A centralised row has no `logical_port`.
-            port: row.text("logical_port").or(row.entry("external_ids", "neutron:fip_port_id"))?.clone(),
+            port: row.text("logical_port").or(row.entry("external_ids", key::FIP_PORT_ID))?.clone(),
             gateway_port: row.uuid("gateway_port"),
             has_mac: row.text("external_mac").is_some(),
             has_port: row.text("logical_port").is_some(),
