@@ -6,7 +6,7 @@ use std::os::unix::fs::FileTypeExt;
 
 use nix::unistd::{AccessFlags, access};
 use reconcilers::db::{Dump, Replica};
-use reconcilers::lb::{ApiState, Inputs, Northbound, OctaviaState, Southbound, plan_all, unknown_to_octavia};
+use reconcilers::lb::{self, ApiState, Inputs, LbProblem, Northbound, Southbound};
 
 use super::{Finding, Severity};
 use crate::lb::{Apis, Config};
@@ -47,7 +47,7 @@ pub async fn balancers(config: &Config) -> Vec<Finding> {
 
 /// Compares Neutron's networks with the switches, which works even if there is no load balancer yet.
 async fn same_cloud(apis: &Apis, nb: &Northbound) -> Finding {
-    let (lacking, all) = match apis.neutron.networks_not_in(nb).await {
+    let (lacking, all) = match apis.gather(|answers| lb::networks_not_in(nb, answers)).await {
         Ok(found) => found,
         Err(error) => {
             return Finding::warning(SAME_CLOUD, format!("cannot list Neutron's networks: {error}"));
@@ -78,38 +78,20 @@ async fn each_balancer(apis: &Apis, config: &Config, inputs: Inputs) -> Vec<Find
         Ok(inputs) => inputs,
         Err(error) => return vec![Finding::problem(BALANCERS, error)],
     };
-    let mut found = faults(&inputs);
+    let mut found = lb::all_problems(&inputs);
     // A request that ran while the APIs were read shows as a fault only before or only after it.
     if !found.is_empty()
         && let Ok(nb) = ovsdb::fetch(&config.options.northbound(), Northbound::LAYOUT).await
     {
-        let after = faults(&Inputs { nb: nb.view(), ..inputs });
-        let lasting: BTreeSet<_> = after.iter().map(|finding| &finding.text).collect();
-        found.retain(|finding| lasting.contains(&finding.text));
+        let after = BTreeSet::from_iter(lb::all_problems(&Inputs { nb: nb.view(), ..inputs }));
+        found.retain(|problem| after.contains(problem));
     }
-    Finding::ok(BALANCERS, "Octavia knows every one that OVN has, and OVN has their networks")
-        .or_faults(found)
-}
-
-fn faults(inputs: &Inputs) -> Vec<Finding> {
-    let plan = plan_all(inputs);
-    let problem = |text| Finding::problem(BALANCERS, text);
-    let lost = inputs.api.trees().filter_map(|tree| {
-        Some(problem(format!("load balancer {}: {}", tree.id(), inputs.missing_from_ovn(tree)?)))
-    });
-    let unread = inputs.api.balancers.iter().filter_map(|(id, intent)| match intent {
-        OctaviaState::Unreadable(why) => {
-            Some(Finding::warning(BALANCERS, format!("load balancer {id}: {why}")))
-        }
-        OctaviaState::Found(_) | OctaviaState::NotFound { .. } => None,
-    });
-    let unserved = plan.notices.iter().map(|text| Finding::warning(BALANCERS, text));
-    unknown_to_octavia(&plan)
-        .map(|(_, text)| problem(text))
-        .chain(lost)
-        .chain(unread)
-        .chain(unserved)
-        .collect()
+    let finding = |problem: LbProblem| match problem.is_mismatch() {
+        true => Finding::problem(BALANCERS, problem),
+        false => Finding::warning(BALANCERS, problem),
+    };
+    let good = Finding::ok(BALANCERS, "Octavia knows every one that OVN has, and OVN has their networks");
+    good.or_faults(found.into_iter().map(finding))
 }
 
 async fn credentials(check: &'static str, service: Service, account: &Account) -> Finding {

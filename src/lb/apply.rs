@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reconcilers::lb::{ApiState, Inputs, LbObject, plan_all, unknown_to_octavia};
-use reconcilers::plan::Plan;
+use reconcilers::db::Op;
+use reconcilers::lb::{self, ApiState, Inputs, LbObject, Pruning, plan_all, unknown_to_octavia};
+use reconcilers::openstack::Port;
+use reconcilers::plan::{Change, Plan};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -44,8 +46,42 @@ async fn converge(daemon: &Daemon, prune: bool, progress: Progress<'_>) -> Resul
     {
         return Err(silent_leader());
     }
-    let pruned = super::prune::prune(daemon, &inputs, progress).await;
+    let mut pruned = 0;
+    for pruning in lb::prunings(&inputs) {
+        progress(&format!("Pruning load balancer {}.", pruning.balancer));
+        let record = |change: &Change<LbObject>| {
+            pruned += 1;
+            progress(&format!("  {change}"));
+        };
+        // A load balancer that fails does not stop the others.
+        if let Err(error) = prune_one(daemon, &inputs, &pruning, record).await {
+            progress(&format!("{}: {error:#}", pruning.balancer));
+        }
+    }
     Ok((pruned, audit_until_done(daemon, progress).await?.1))
+}
+
+/// Carries out one pruning. No daemon ever does this, so this process does it even if another leads.
+async fn prune_one(
+    daemon: &Daemon,
+    inputs: &Inputs,
+    Pruning { balancer, northbound, neutron }: &Pruning,
+    mut record: impl FnMut(&Change<LbObject>),
+) -> Result<()> {
+    let mut ops = vec![Op::Comment(format!("ovn-reconciler: prune load balancer {balancer}"))];
+    ops.extend(lb::transaction(inputs, *balancer, &Vec::from_iter(northbound)));
+    daemon.nb.transact(ops).await.context("its rows were not written, and may have changed; try again")?;
+    northbound.iter().for_each(&mut record);
+    let api = &daemon.apis.neutron;
+    for change in neutron {
+        match change.object() {
+            LbObject::Port(Port { id: Some(port), .. }) => api.delete_port(*port).await?,
+            LbObject::Refresh { floating_ip, .. } => api.refresh_floating_ip(*floating_ip).await?,
+            _ => continue,
+        }
+        record(change);
+    }
+    Ok(())
 }
 
 fn silent_leader() -> anyhow::Error {
@@ -76,9 +112,7 @@ async fn audit_until_done(daemon: &Daemon, progress: Progress<'_>) -> Result<(In
         daemon.nb.ready().await.context("cannot read the northbound database")?;
         let read = daemon.apis.read_once(daemon.inputs(ApiState::default())).await?;
         let plan = plan_all(&daemon.inputs(read.api.clone()));
-        // No audit removes what Octavia does not know.
-        let left =
-            plan.actions.len() + plan.waiting.len() + plan.held.len() - unknown_to_octavia(&plan).count();
+        let left = lb::work_left(&plan);
         (least, stalled) = if left < least { (left, 0) } else { (least, stalled + 1) };
         if left > 0 && stalled == MAX_STALLED_AUDITS && !heard {
             return Err(silent_leader());

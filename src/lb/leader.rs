@@ -1,21 +1,19 @@
 //! One term as leader: everything that can make a load balancer due, and the passes that follow.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use im::OrdMap;
-use reconcilers::lb::affected;
+use reconcilers::lb::{Job, PROVIDER};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use uuid::Uuid;
 
-use super::api_cache::ApiCache;
-use super::audit::audit;
-use super::pass::{Job, Outcome, Pass};
+use super::pass::{Outcome, Pass};
+use super::reader::Reader;
 use super::schedule::Schedule;
 use super::wakeup_socket::WakeupSocket;
 use super::{Apis, Daemon};
@@ -29,7 +27,7 @@ const HANDOVER: Duration = Duration::from_secs(2);
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Leader<'a> {
-    cache: ApiCache<'a>,
+    reader: Reader<'a>,
     schedule: RefCell<Schedule>,
     scheduled: Notify,
     audit_wanted: Notify,
@@ -38,7 +36,7 @@ struct Leader<'a> {
 /// Returns when the lock is lost, which ends every pass.
 pub(super) async fn lead(daemon: &Daemon) {
     let leader = Leader {
-        cache: ApiCache::new(daemon),
+        reader: Reader::new(daemon),
         schedule: RefCell::default(),
         scheduled: Notify::new(),
         audit_wanted: Notify::new(),
@@ -61,33 +59,28 @@ impl Leader<'_> {
     }
 
     async fn follow_ovn(&self) {
-        let daemon = self.cache.daemon;
-        let (began, mut seen) = (daemon.nb.status().connected_since, self.cache.inputs());
+        let daemon = self.reader.daemon;
+        let (began, mut seen) = (daemon.nb.status().connected_since, self.reader.inputs());
         loop {
             daemon.wake.notified().await;
             let status = daemon.nb.status();
             if !status.lock_held || status.connected_since != began {
                 return;
             }
-            let now = self.cache.inputs();
-            // Until the first audit has ended, it is the cheaper way to read what is not known yet.
-            let is_known = |id: &_| now.api.listed || now.api.balancers.contains_key(id);
-            self.mark(
-                affected(&seen, &now).into_iter().filter(is_known).map(Job::Balancer),
-                Schedule::changed,
-            );
+            let now = self.reader.inputs();
+            self.mark(Job::after_change(&seen, &now), Schedule::changed);
             seen = now;
         }
     }
 
     async fn poll(&self) -> Infallible {
-        let daemon = self.cache.daemon;
+        let daemon = self.reader.daemon;
         let idle = daemon.config.options.poll_interval;
         let (mut wakeups, mut delay) =
             (WakeupSocket::beside(&daemon.config.options.status_socket_path), idle);
         loop {
             wakeups.ensure();
-            match daemon.apis.octavia.pending().await {
+            match daemon.apis.octavia.pending(PROVIDER).await {
                 Ok(pending) => self.mark(pending.into_iter().map(Job::Balancer), Schedule::asked),
                 Err(error) => {
                     tracing::warn!(%error, "cannot ask Octavia for pending load balancers");
@@ -104,24 +97,18 @@ impl Leader<'_> {
     }
 
     async fn audits(&self) -> Infallible {
-        let daemon = self.cache.daemon;
+        let daemon = self.reader.daemon;
         let interval = daemon.config.options.audit_interval;
         let mut backoff = Backoff::new(Duration::from_secs(1), interval.min(Duration::from_secs(30)));
-        let (mut missing_last_audit, mut concurrency) = (BTreeSet::new(), Apis::FAST_CONCURRENCY);
+        let mut concurrency = Apis::FAST_CONCURRENCY;
         loop {
-            let found = audit(&self.cache, &missing_last_audit, concurrency).await;
+            let found = self.reader.audit(concurrency).await;
             let problem = found.as_ref().err().map(ToString::to_string);
             let delay = if problem.is_some() { backoff.delay() } else { interval };
             match found {
-                Ok(gone) => {
-                    missing_last_audit = gone;
+                Ok(()) => {
                     backoff.reset();
-                    let inputs = self.cache.inputs();
-                    let subnets = inputs.api.monitor_ports.keys().map(|subnet| Job::Subnet(*subnet));
-                    self.mark(
-                        inputs.balancers().into_iter().map(Job::Balancer).chain(subnets),
-                        Schedule::changed,
-                    );
+                    self.mark(Job::all(&self.reader.inputs()), Schedule::changed);
                     concurrency = 1;
                 }
                 Err(error) => tracing::warn!(%error, retry_in = ?delay, "cannot audit the load balancers"),
@@ -131,7 +118,7 @@ impl Leader<'_> {
                 if problem.is_none() {
                     state.last_audit = Some(status::unix_time());
                     // Their passes are due, and count as under way from now.
-                    state.count = self.cache.api.borrow().balancers.len();
+                    state.count = self.reader.inputs().api.balancers.len();
                     state.running = state.count.max(1);
                 }
                 state.audit_problem = problem;
@@ -144,7 +131,7 @@ impl Leader<'_> {
 
     async fn listen_for_audit_requests(&self) -> Infallible {
         loop {
-            match self.cache.daemon.audit_signal.wait().await {
+            match self.reader.daemon.audit_signal.wait().await {
                 Ok(()) => self.audit_wanted.notify_one(),
                 Err(error) => {
                     tracing::debug!(%error, "cannot listen for requests to audit");
@@ -157,16 +144,17 @@ impl Leader<'_> {
     /// Passes are cheap and all start at once. What is bounded is the requests that each service gets,
     /// so a slow one holds up only the passes that need it.
     async fn run_passes(&self) -> Infallible {
-        let (daemon, handover_end) = (self.cache.daemon, Instant::now() + HANDOVER);
+        let (daemon, handover_end) = (self.reader.daemon, Instant::now() + HANDOVER);
         let mut passes = FuturesUnordered::new();
         let mut ended = None;
         loop {
             while let Some((job, asked)) = self.start() {
-                passes.push(async move { (job, Pass::new(&self.cache, job, handover_end).run(asked).await) });
+                passes
+                    .push(async move { (job, Pass::new(&self.reader, job, handover_end).run(asked).await) });
             }
             daemon.publish(|state| {
                 ended.take().into_iter().for_each(|(job, outcome)| record_outcome(state, job, outcome));
-                (state.running, state.count) = (passes.len(), self.cache.inputs().api.balancers.len());
+                (state.running, state.count) = (passes.len(), self.reader.inputs().api.balancers.len());
             });
             let due = self.schedule.borrow().next_due();
             tokio::select! {

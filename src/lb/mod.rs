@@ -9,15 +9,13 @@
 //! Only the holder of a lock in the northbound database does any of this. Everything runs on one
 //! thread, so a plan and the start of its first write see the same facts.
 
-mod api_cache;
 mod apis;
 mod apply;
-mod audit;
 mod config;
 mod daemon;
 mod leader;
 mod pass;
-mod prune;
+mod reader;
 mod schedule;
 mod wakeup_socket;
 

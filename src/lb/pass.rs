@@ -4,25 +4,18 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 use reconcilers::db::Op;
-use reconcilers::lb::{self, Backend, Inputs, LbObject, OctaviaState, Planner};
+use reconcilers::lb::{self, Backend, Inputs, Job, JobPlan, LbObject, UnknownObject};
 use reconcilers::openstack::Port;
-use reconcilers::plan::{Change, Plan};
+use reconcilers::plan::Change;
 use reconcilers::text::printable;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::api_cache::ApiCache;
+use super::reader::Reader;
 
 /// Enough for ports, rows, releases and a report, several times over. More means that something else
 /// undoes our writes, or that requests never stop; either way the pass goes to the back of the queue.
 const MAX_ROUNDS: usize = 24;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Job {
-    Balancer(Uuid),
-    /// The source ports on a subnet that no load balancer claims.
-    Subnet(Uuid),
-}
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -36,24 +29,8 @@ pub(super) struct Outcome {
     pub changes: usize,
 }
 
-impl Job {
-    pub fn id(self) -> Uuid {
-        let (Self::Balancer(id) | Self::Subnet(id)) = self;
-        id
-    }
-
-    fn planner(self, inputs: &Inputs) -> Planner<'_> {
-        let mut planner = Planner::new(inputs);
-        match self {
-            Self::Balancer(id) => planner.balancer(id),
-            Self::Subnet(id) => planner.unused_monitor_ports(id),
-        }
-        planner
-    }
-}
-
 pub(super) struct Pass<'a> {
-    cache: &'a ApiCache<'a>,
+    reader: &'a Reader<'a>,
     job: Job,
     /// Until then, a report of the previous leader may still be on its way.
     handover_end: Instant,
@@ -62,30 +39,20 @@ pub(super) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(cache: &'a ApiCache<'a>, job: Job, handover_end: Instant) -> Self {
-        Self { cache, job, handover_end, failed: Vec::new(), outcome: Outcome::default() }
+    pub fn new(reader: &'a Reader<'a>, job: Job, handover_end: Instant) -> Self {
+        Self { reader, job, handover_end, failed: Vec::new(), outcome: Outcome::default() }
     }
 
     /// `asked` if Octavia was seen to wait for this load balancer.
     pub async fn run(mut self, asked: bool) -> Outcome {
-        let id = self.job.id();
-        let is_current = match self.cache.api.borrow().balancers.get(&id) {
-            Some(OctaviaState::Found(tree)) => !tree.is_pending(),
-            Some(OctaviaState::NotFound { .. }) => true,
-            Some(OctaviaState::Unreadable(_)) | None => false,
-        };
-        self.read(asked || !is_current).await;
+        let must_read = self.job.must_read_octavia(self.reader.cache.borrow().state());
+        self.read(asked || must_read).await;
         for _ in 0..MAX_ROUNDS {
             tokio::task::yield_now().await;
-            let inputs = self.cache.inputs();
-            let planner = self.job.planner(&inputs);
-            let (plan, awaits_probes) = (planner.plan(), planner.awaits_probes);
-            drop(planner);
-            let usable = Backend::ALL.into_iter().filter(|backend| !self.failed.contains(backend));
-            let mut batches = usable.map(|backend| (backend, lb::batch(&plan, backend)));
-            let Some((backend, batch)) = batches.find(|(_, batch)| !batch.is_empty()) else {
-                self.outcome.retry |= awaits_probes;
-                return self.finish(&inputs, plan);
+            let inputs = self.reader.inputs();
+            let planned = self.job.plan(&inputs);
+            let Some((backend, batch)) = planned.next_batch(&self.failed) else {
+                return self.finish(planned);
             };
             let done = match backend {
                 Backend::Northbound => self.write_rows(&inputs, &batch).await,
@@ -93,56 +60,47 @@ impl<'a> Pass<'a> {
                 Backend::Octavia => self.report(&batch).await,
             };
             if let Err(error) = done {
-                self.fail(backend, error);
+                self.fail(&[backend], error);
             }
             if backend == Backend::Octavia {
                 self.read(true).await;
             }
         }
-        self.fail(Backend::Northbound, anyhow!("it changes as fast as it is written"));
+        self.fail(&[Backend::Northbound], anyhow!("it changes as fast as it is written"));
         self.outcome
     }
 
-    fn fail(&mut self, backend: Backend, error: anyhow::Error) {
-        self.failed.push(backend);
+    fn fail(&mut self, blocked: &[Backend], error: anyhow::Error) {
+        self.failed.extend(blocked);
         self.outcome.problems.push(error.to_string());
         self.outcome.retry = true;
     }
 
-    fn finish(mut self, inputs: &Inputs, plan: Plan<LbObject>) -> Outcome {
-        let id = self.job.id();
-        let waits: BTreeSet<_> = plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect();
-        self.outcome.problems.extend(waits);
-        match inputs.api.balancers.get(&id) {
-            Some(OctaviaState::Found(tree)) => self.outcome.retry |= tree.is_pending(),
-            Some(OctaviaState::NotFound { .. }) if plan.is_converged() => {
-                self.cache.api.borrow_mut().forget(id)
-            }
-            _ => {}
+    fn finish(mut self, JobPlan { plan, needs_retry, is_gone }: JobPlan) -> Outcome {
+        if is_gone {
+            self.reader.cache.borrow_mut().forget(self.job.id());
         }
-        let unknown = lb::unknown_to_octavia(&plan).map(|(_, text)| text).collect();
-        Outcome { warnings: plan.notices, unknown, ..self.outcome }
+        self.outcome.problems.extend(BTreeSet::from_iter(plan.waiting.iter().map(|it| it.why.to_string())));
+        let unknown = lb::unknown_to_octavia(&plan).map(UnknownObject::sentence).collect();
+        Outcome { warnings: plan.notices, unknown, retry: self.outcome.retry || needs_retry, ..self.outcome }
     }
 
-    async fn read(&mut self, intent_too: bool) {
+    async fn read(&mut self, octavia_too: bool) {
         let Job::Balancer(id) = self.job else { return };
-        if intent_too {
+        if octavia_too {
             tokio::time::sleep_until(self.handover_end).await;
-            self.cache.daemon.agent.await_unanswered(id).await;
+            self.reader.daemon.agent.await_unanswered(id).await;
             // Rows may follow OVN from what was read before, but no status may rest on it.
-            if let Err(error) = self.cache.read_intent(id).await {
-                self.fail(Backend::Octavia, error.into());
+            if let Err(error) = self.reader.read_octavia(id).await {
+                self.fail(&[Backend::Octavia], error);
             }
         }
-        if let Some(tree) = self.cache.tree(id)
+        let tree = self.reader.cache.borrow().state().tree(id).cloned();
+        if let Some(tree) = tree
             && !self.failed.contains(&Backend::Neutron)
-            && let Err(error) = self.cache.read_neutron(&tree).await
+            && let Err(error) = self.reader.read_neutron(&tree).await
         {
-            self.fail(Backend::Neutron, error.into());
-            // A request is not answered from what Neutron said before it.
-            if tree.is_pending() {
-                self.failed.push(Backend::Octavia);
-            }
+            self.fail(lb::blocked_without_neutron(&tree), error);
         }
     }
 
@@ -157,7 +115,7 @@ impl<'a> Pass<'a> {
         let id = self.job.id();
         let mut ops = vec![Op::Comment(format!("ovn-reconciler: load balancer {id}"))];
         ops.extend(lb::transaction(inputs, id, batch));
-        match self.cache.daemon.transact(ops).await {
+        match self.reader.daemon.transact(ops).await {
             Ok(()) => self.record(batch),
             Err(error) if error.is_conflict() => {}
             Err(error) => return Err(error.into()),
@@ -184,38 +142,29 @@ impl<'a> Pass<'a> {
     }
 
     async fn refresh(&self, floating_ip: Uuid) -> Result<bool> {
-        let done = match self.cache.daemon.apis.neutron.refresh_floating_ip(floating_ip).await {
+        let done = match self.reader.daemon.apis.neutron.refresh_floating_ip(floating_ip).await {
             Err(error) if error.is_outage() => return Err(error.into()),
             other => other.is_ok(),
         };
-        self.cache.api.borrow_mut().refreshed.entry(self.job.id()).or_default().insert(floating_ip);
+        self.reader.cache.borrow_mut().note_refresh(self.job.id(), floating_ip);
         Ok(done)
     }
 
     /// Says whether the change was made.
     async fn write_port(&self, change: &Change<LbObject>, port: &Port) -> Result<bool> {
-        let cache = self.cache;
-        let subnet = port.monitored_subnet();
-        let _guard = match subnet {
-            Some(subnet) => Some(cache.read_monitor_ports(subnet).await?),
+        let reader = self.reader;
+        let _guard = match port.monitored_subnet() {
+            Some(subnet) => Some(reader.read_monitor_ports(subnet).await?),
             None => None,
         };
-        cache.daemon.transact(Vec::new()).await?;
-        if !lb::batch(&self.job.planner(&cache.inputs()).plan(), Backend::Neutron).contains(&change) {
+        reader.daemon.transact(Vec::new()).await?;
+        // The waits above may have changed the plan, and nothing is written that is no longer in it.
+        if !lb::batch(&self.job.plan(&reader.inputs()).plan, Backend::Neutron).contains(&change) {
             return Ok(false);
         }
 
-        let owner = subnet.unwrap_or(self.job.id());
-        let store = |now: Option<Port>| {
-            cache.edit(owner, |api| {
-                let table = if subnet.is_some() { &mut api.monitor_ports } else { &mut api.vip_ports };
-                if let Some(ports) = table.get_mut(&owner) {
-                    ports.retain(|other| other.id != port.id);
-                    ports.extend(now);
-                }
-            });
-        };
-        let neutron = &cache.daemon.apis.neutron;
+        let store = |now| reader.cache.borrow_mut().replace_port(self.job.id(), port, now);
+        let neutron = &reader.daemon.apis.neutron;
         if let Some(id) = port.id.filter(|_| change.is_removal()) {
             // First, so that no other pass starts to use it.
             store(None);
@@ -229,11 +178,11 @@ impl<'a> Pass<'a> {
             };
         }
         match neutron.write_port(port).await {
-            Ok(written) => store(Some(written)),
+            Ok(written) => store(Some(written.marked())),
             Err(error) if port.id.is_some() && error.is_not_found() => store(None),
             Err(error) => {
                 let why = error.refusal().filter(|_| port.id.is_none()).ok_or_else(|| error.clone())?;
-                cache.edit(owner, |api| drop(api.refused.insert(owner, why.to_owned())));
+                reader.cache.borrow_mut().note_refusal(port, why);
                 return Ok(false);
             }
         }
@@ -241,7 +190,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn report(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
-        let (daemon, id) = (self.cache.daemon, self.job.id());
+        let (daemon, id) = (self.reader.daemon, self.job.id());
         let statuses = batch.iter().filter_map(|change| match change.object() {
             LbObject::Status(status) => Some(status),
             _ => None,
@@ -250,7 +199,7 @@ impl<'a> Pass<'a> {
         daemon.transact(Vec::new()).await?;
         daemon.agent.report(id, &Vec::from_iter(statuses)).await?;
         drop(slot);
-        self.cache.edit(id, |api| drop(api.refreshed.remove(&id)));
+        self.reader.cache.borrow_mut().note_report(id);
         self.record(batch);
         Ok(())
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use reconcilers::lb::Job;
 use tokio::time::Instant;
 
-use super::pass::Job;
 use crate::backoff::Backoff;
 
 #[derive(Default)]

@@ -22,4 +22,4 @@ pub use admin_check::Service;
 pub use driver_agent::DriverAgent;
 pub use error::{Cause, Error, Result};
 pub use neutron::Neutron;
-pub use octavia::{OTHER_PROVIDER, Octavia};
+pub use octavia::Octavia;

@@ -1,10 +1,8 @@
 //! The ports, subnets and floating IPs that load balancers need of Neutron.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use reconcilers::lb::{Northbound, OUR_PORT_OWNERS, monitor_port_name, vip_device_id};
-use reconcilers::openstack::{Port, Subnet};
+use reconcilers::openstack::{AgedPort, Port, Subnet};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,8 +25,6 @@ const PORT_FIELDS: &[&str] = &[
 const SUBNET_FIELDS: &[&str] = &["id", "network_id", "cidr"];
 /// So many ids keep a request line under 4 KB.
 const IDS_PER_REQUEST: usize = 80;
-/// No request to Octavia runs for this long.
-const RECENT: Duration = Duration::from_secs(3600);
 
 pub struct Neutron(Rest);
 
@@ -91,69 +87,35 @@ impl Neutron {
         Ok(found)
     }
 
-    fn port(&self, object: &Value) -> Result<Port> {
+    fn port(&self, object: &Value) -> Result<AgedPort> {
         let port = Port::deserialize(object).map_err(|error| self.0.malformed("ports", error))?;
         let created = object["created_at"].as_str().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
-        let age = created.and_then(|created| created.elapsed().ok());
-        Ok(Port { recent: age.is_none_or(|age| age < RECENT), ..port })
+        Ok(AgedPort { port, age: created.and_then(|created| created.elapsed().ok()) })
     }
 
-    async fn ports(&self, filter: Query<'_>) -> Result<Vec<Port>> {
-        self.list("ports", filter, PORT_FIELDS).await?.iter().map(|object| self.port(object)).collect()
+    /// Lists the ports in which `field` has one of the values.
+    pub async fn ports_with(&self, field: &str, values: &[String]) -> Result<Vec<AgedPort>> {
+        let filter = Vec::from_iter(values.iter().map(|value| (field, value.clone())));
+        self.list("ports", &filter, PORT_FIELDS).await?.iter().map(|object| self.port(object)).collect()
     }
 
-    /// Every port with an owner that ours can have.
-    pub async fn marked_ports(&self) -> Result<Vec<Port>> {
-        self.ports(&OUR_PORT_OWNERS.map(|owner| ("device_owner", owner.to_owned()))).await
-    }
-
-    pub async fn ports_made_for(&self, balancer: Uuid) -> Result<Vec<Port>> {
-        let mut ports = self.ports(&[("device_id", vip_device_id(balancer))]).await?;
-        ports.retain(|port| port.made_for() == Some(balancer));
-        Ok(ports)
-    }
-
-    pub async fn monitor_ports(&self, subnet: Uuid) -> Result<Vec<Port>> {
-        let mut ports = self.ports(&[("name", monitor_port_name(subnet))]).await?;
-        ports.retain(|port| port.monitored_subnet() == Some(subnet));
-        Ok(ports)
-    }
-
-    pub async fn ports_by_id(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<Port>> {
+    pub async fn ports(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<AgedPort>> {
         self.by_id("port", ids, PORT_FIELDS).await?.values().map(|object| self.port(object)).collect()
     }
 
-    /// A subnet whose network `nb` seems to lack comes with that network's segments.
-    pub async fn subnets(
-        &self,
-        ids: &BTreeSet<Uuid>,
-        nb: &Northbound,
-    ) -> Result<Vec<(Uuid, Option<Subnet>)>> {
+    pub async fn subnets(&self, ids: &BTreeSet<Uuid>) -> Result<BTreeMap<Uuid, Subnet>> {
+        let parse = |object| Subnet::deserialize(object).map_err(|error| self.0.malformed("subnets", error));
         let found = self.by_id("subnet", ids, SUBNET_FIELDS).await?;
-        let subnets = ids.iter().map(|id| Ok((*id, found.get(id).map(Subnet::deserialize).transpose()?)));
-        let mut subnets: Vec<_> =
-            subnets.collect::<serde_json::Result<_>>().map_err(|error| self.0.malformed("subnets", error))?;
-        let mut lacking: Vec<_> =
-            subnets.iter_mut().filter_map(|(_, subnet)| subnet.as_mut()).filter(|it| !it.is_in(nb)).collect();
-        let segments = self.segments(&lacking.iter().map(|subnet| subnet.network_id).collect()).await?;
-        for subnet in &mut lacking {
-            subnet.segment_ids = segments.get(&subnet.network_id).cloned().unwrap_or_default();
-        }
-        Ok(subnets)
+        found.into_iter().map(|(id, object)| Ok((id, parse(object)?))).collect()
     }
 
-    /// The networks of which `nb` has no switch, and how many networks there are in all.
-    pub async fn networks_not_in(&self, nb: &Northbound) -> Result<(BTreeSet<Uuid>, usize)> {
+    pub async fn network_ids(&self) -> Result<Vec<Uuid>> {
         let networks = self.list("networks", &[], &["id"]).await?;
-        let ids = networks.iter().filter_map(|network| Uuid::deserialize(&network["id"]).ok());
-        let mut lacking: BTreeSet<_> = ids.filter(|id| !nb.has_network(*id)).collect();
-        let segments = self.segments(&lacking).await?;
-        lacking.retain(|id| !segments.get(id).into_iter().flatten().any(|segment| nb.has_network(*segment)));
-        Ok((lacking, networks.len()))
+        Ok(networks.iter().filter_map(|network| Uuid::deserialize(&network["id"]).ok()).collect())
     }
 
-    /// The ids of these networks' segments, by network.
-    async fn segments(&self, networks: &BTreeSet<Uuid>) -> Result<BTreeMap<Uuid, Vec<Uuid>>> {
+    /// Returns the ids of these networks' segments, by network.
+    pub async fn segments(&self, networks: &BTreeSet<Uuid>) -> Result<BTreeMap<Uuid, Vec<Uuid>>> {
         let mut found = BTreeMap::<_, Vec<_>>::new();
         let filters = Vec::from_iter(networks.iter().map(|id| ("network_id", id.to_string())));
         for some in filters.chunks(IDS_PER_REQUEST) {
@@ -171,8 +133,8 @@ impl Neutron {
         Ok(found)
     }
 
-    /// Makes a source port for health checks, or sets the owner, device and description of a port that exists.
-    pub async fn write_port(&self, port: &Port) -> Result<Port> {
+    /// Makes a port without port security or, if it has an id, sets its owner, device and description.
+    pub async fn write_port(&self, port: &Port) -> Result<AgedPort> {
         let mut fields = json!({"device_owner": port.device_owner, "device_id": port.device_id});
         let (method, path) = match port.id {
             Some(id) => {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use reconcilers::lb::OctaviaState;
-use reconcilers::openstack::{Balancer, BalancerTree, ObjectKind, Provisioning};
+use reconcilers::openstack::{Balancer, BalancerTree, Lookup, ObjectKind, Provisioning};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,10 +14,7 @@ use uuid::Uuid;
 use super::rest::Rest;
 use super::{Account, Cause, Result};
 
-const PROVIDER: &str = "ovn";
 const ATTEMPTS: usize = 3;
-/// The reason in the `OctaviaState::Unknown` of a load balancer that Octavia has, but not for us.
-pub const OTHER_PROVIDER: &str = "it belongs to another provider";
 
 pub struct Octavia(Rest);
 
@@ -36,14 +32,14 @@ impl Children {
         ids.filter_map(|id| Some((id, self.0.get(&(ObjectKind::Pool, id))?)))
     }
 
-    fn assemble(&self, balancer: &Value) -> Result<OctaviaState, String> {
+    fn assemble(&self, balancer: &Value) -> Result<Lookup, String> {
         let balancer =
             Balancer::deserialize(balancer).map_err(|error| format!("it is malformed: {error}"))?;
         let changed = balancer.updated_at.as_ref().or(balancer.common.created_at.as_ref());
         let changed = changed.and_then(|time| humantime::parse_rfc3339_weak(time).ok());
         // Octavia's clock can be ahead of ours.
         let age = changed.map(|time| time.elapsed().unwrap_or_default().as_secs());
-        Ok(OctaviaState::Found(Arc::new(BalancerTree {
+        Ok(Lookup::Found(Arc::new(BalancerTree {
             age,
             ..BalancerTree::assemble(balancer, |kind, id| self.0.get(&(kind, id)))?
         })))
@@ -78,8 +74,8 @@ impl Octavia {
     }
 
     /// Filters can be switched off in the API, so they are applied here again.
-    async fn balancers(&self, status: Option<Provisioning>) -> Result<BTreeMap<Uuid, Value>> {
-        let mut query = vec![("provider", PROVIDER.to_owned())];
+    async fn balancers(&self, provider: &str, status: Option<Provisioning>) -> Result<BTreeMap<Uuid, Value>> {
+        let mut query = vec![("provider", provider.to_owned())];
         query.extend(status.map(|status| ("provisioning_status", status.to_string())));
         let listed = self.0.list("loadbalancers", &query).await?.into_iter();
         let matching = listed.filter(|found| query.iter().all(|(field, value)| found[field] == *value));
@@ -87,8 +83,9 @@ impl Octavia {
     }
 
     /// The load balancers that wait for a report.
-    pub async fn pending(&self) -> Result<BTreeSet<Uuid>> {
-        let lists = try_join_all(Provisioning::PENDING.map(|status| self.balancers(Some(status)))).await?;
+    pub async fn pending(&self, provider: &str) -> Result<BTreeSet<Uuid>> {
+        let lists =
+            try_join_all(Provisioning::PENDING.map(|status| self.balancers(provider, Some(status)))).await?;
         Ok(lists.into_iter().flat_map(BTreeMap::into_keys).collect())
     }
 
@@ -114,14 +111,14 @@ impl Octavia {
         }
     }
 
-    pub async fn intent(&self, id: Uuid) -> Result<OctaviaState> {
+    pub async fn read_one(&self, provider: &str, id: Uuid) -> Result<Lookup> {
         let path = format!("loadbalancers/{id}");
         let mut fault = "it kept changing while it was read".to_owned();
         let mut latest = self.balancer(id).await?;
         for _ in 0..ATTEMPTS {
-            let Some(before) = latest else { return Ok(OctaviaState::NotFound { confirmed: false }) };
-            if before["provider"] != PROVIDER {
-                return Ok(OctaviaState::Unreadable(OTHER_PROVIDER.to_owned()));
+            let Some(before) = latest else { return Ok(Lookup::NotFound) };
+            if before["provider"] != provider {
+                return Ok(Lookup::OtherProvider);
             }
             let children = match self.children(id, &before).await {
                 Err(error) if error.is_not_found() => Children::default(),
@@ -131,7 +128,7 @@ impl Octavia {
             latest = if is_bare { Some(before.clone()) } else { self.balancer(id).await? };
             if let Some(after) = latest.as_ref().filter(|after| is_unchanged(&before, after)) {
                 match children.assemble(after) {
-                    Ok(intent) => return Ok(intent),
+                    Ok(found) => return Ok(found),
                     Err(why) => fault = super::error::brief(&why),
                 }
             }
@@ -161,9 +158,9 @@ impl Octavia {
     }
 
     /// Every listed load balancer, from six lists and one more for each pool that has members.
-    pub async fn read_all(&self, concurrency: usize) -> Result<BTreeMap<Uuid, OctaviaState>> {
+    pub async fn read_all(&self, provider: &str, concurrency: usize) -> Result<BTreeMap<Uuid, Lookup>> {
         self.ask_as_administrator().await?;
-        let before = self.balancers(None).await?;
+        let before = self.balancers(provider, None).await?;
         if before.is_empty() {
             return Ok(BTreeMap::new());
         }
@@ -185,24 +182,30 @@ impl Octavia {
         let members: Vec<_> = members.buffer_unordered(concurrency).try_concat().await?;
         children.add(ObjectKind::Member, members);
 
-        let (mut intents, mut unsettled) = (BTreeMap::new(), Vec::new());
-        for (id, after) in self.balancers(None).await? {
+        let (mut all, mut unsettled) = (BTreeMap::new(), BTreeSet::new());
+        for (id, after) in self.balancers(provider, None).await? {
             let unchanged = before.get(&id).filter(|before| is_unchanged(before, &after));
             match unchanged.and_then(|_| children.assemble(&after).ok()) {
-                Some(intent) => drop(intents.insert(id, intent)),
-                None => unsettled.push(id),
+                Some(found) => drop(all.insert(id, found)),
+                None => drop(unsettled.insert(id)),
             }
         }
-        intents.extend(self.read_each(unsettled, concurrency).await?);
-        Ok(intents)
+        all.extend(self.read_each(provider, &unsettled, concurrency).await?);
+        Ok(all)
     }
 
     /// Reads by id. One that cannot be read is unknown, and does not stop the others.
-    pub async fn read_each(&self, ids: Vec<Uuid>, concurrency: usize) -> Result<Vec<(Uuid, OctaviaState)>> {
-        let read = stream::iter(ids).map(async |id| match self.intent(id).await {
-            Err(error) if !error.is_outage() => Ok((id, OctaviaState::Unreadable(error.to_string()))),
-            other => other.map(|intent| (id, intent)),
-        });
+    pub async fn read_each(
+        &self,
+        provider: &str,
+        ids: &BTreeSet<Uuid>,
+        concurrency: usize,
+    ) -> Result<BTreeMap<Uuid, Lookup>> {
+        let read =
+            stream::iter(ids.iter().copied()).map(async |id| match self.read_one(provider, id).await {
+                Err(error) if !error.is_outage() => Ok((id, Lookup::Unreadable(error.to_string()))),
+                other => other.map(|found| (id, found)),
+            });
         read.buffer_unordered(concurrency).try_collect().await
     }
 }

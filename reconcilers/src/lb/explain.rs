@@ -7,7 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::desired::{LbObject, Planner, unknown_to_octavia};
+use super::desired::{LbObject, Planner};
 use super::read::{Inputs, OctaviaState, external_ids};
 use crate::openstack::BalancerTree;
 use crate::text::printable;
@@ -68,12 +68,7 @@ pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
         children: inputs.api.tree(id).map(|tree| children(&planner, tree)).unwrap_or_default(),
         changes: plan.actions.iter().map(|action| action.change.to_string()).collect(),
         waiting: plan.waiting.iter().map(|waiting| waiting.why.to_string()).collect(),
-        warnings: plan
-            .notices
-            .iter()
-            .cloned()
-            .chain(unknown_to_octavia(&plan).map(|(_, text)| text))
-            .collect(),
+        warnings: planner.all_warnings().collect(),
     }
 }
 
@@ -96,7 +91,7 @@ fn children(planner: &Planner, tree: &BalancerTree) -> Vec<String> {
     });
     let members = tree.members().filter_map(|member| {
         let (id, at) = (member.common.id, SocketAddr::new(member.address, member.protocol_port));
-        Some(format!("member {id} at {at}: {}", planner.member_reasons.get(&id)?))
+        Some(format!("member {id} at {at}: {}", planner.member_states.get(&id)?))
     });
     listeners.chain(members).collect()
 }

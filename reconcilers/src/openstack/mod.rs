@@ -3,8 +3,8 @@
 mod neutron;
 mod octavia;
 
-pub use neutron::{FixedIp, Port, Subnet};
+pub use neutron::{AgedPort, FixedIp, Port, Subnet};
 pub use octavia::{
-    AdditionalVip, Balancer, BalancerTree, CommonFields, Listener, Member, Monitor, ObjectKind, Operating,
-    Persistence, Pool, PoolTree, Protocol, Provisioning, Reference, StatusUpdate,
+    AdditionalVip, Balancer, BalancerTree, CommonFields, Listener, Lookup, Member, Monitor, ObjectKind,
+    Operating, Persistence, Pool, PoolTree, Protocol, Provisioning, Reference, StatusUpdate,
 };

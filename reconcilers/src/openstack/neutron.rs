@@ -1,6 +1,7 @@
 //! Subnets and ports, as Neutron's API shows them.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -32,6 +33,13 @@ pub struct Port {
     /// Made so lately that the request which made it may still be running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recent: bool,
+}
+
+/// A port as it was just read.
+pub struct AgedPort {
+    pub port: Port,
+    /// The time since it was made, unless Neutron does not say or its clock is ahead.
+    pub age: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

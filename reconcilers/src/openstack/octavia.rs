@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -207,6 +208,16 @@ pub struct PoolTree {
     pub pool: Pool,
     pub members: Vec<Member>,
     pub monitor: Option<Monitor>,
+}
+
+/// The result of asking Octavia for one load balancer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lookup {
+    Found(Arc<BalancerTree>),
+    /// Octavia itself says that it has no load balancer with this id.
+    NotFound,
+    OtherProvider,
+    Unreadable(String),
 }
 
 /// A desired status leaves alone what is `None`.

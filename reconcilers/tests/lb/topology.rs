@@ -208,7 +208,7 @@ fn a_check_that_starts_offline_is_no_failure_until_its_probes_have_had_their_tim
         let planner = Planner::of_all(&inputs);
         let (text, row) = (planner.to_text(), world.row(service.lb, "tcp"));
         assert!(text.contains(&format!("member {}: {member}", service.members[0])), "{version}: {text}");
-        assert_eq!((text.contains("DEGRADED"), planner.awaits_probes), (!is_due_again, is_due_again));
+        assert_eq!((text.contains("DEGRADED"), planner.awaits_probes()), (!is_due_again, is_due_again));
         // It must stay a backend, or it would never be probed.
         assert!(text.contains(&pairs(&row["vips"])["10.0.1.50:80"]));
     }

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use crate::lb::read::{BalancerRow, Inputs, external_ids};
+use super::leftover_vip_ports;
+use crate::lb::read::{BalancerRow, Inputs, OctaviaState, external_ids};
 use crate::openstack::{BalancerTree, Port};
 
 pub(crate) fn address_on(port: &Port, subnet: Uuid) -> Option<IpAddr> {
@@ -22,11 +23,7 @@ pub(crate) fn monitor_ports(inputs: &Inputs, subnet: Uuid) -> impl Iterator<Item
 }
 
 /// The load balancers whose rows probe from this port. Tenants reuse addresses, so the subnet counts too.
-pub(crate) fn monitor_port_users<'a>(
-    inputs: &'a Inputs,
-    port: &'a Port,
-    subnet: Uuid,
-) -> impl Iterator<Item = Uuid> {
+fn monitor_port_users<'a>(inputs: &'a Inputs, port: &'a Port, subnet: Uuid) -> impl Iterator<Item = Uuid> {
     let nb = &inputs.nb.rows;
     let source = address_on(port, subnet);
     let is_on_subnet = move |row: &BalancerRow, backend: &str, member_port: &str| {
@@ -54,11 +51,37 @@ pub(crate) fn preferred_monitor_port(inputs: &Inputs, subnet: Uuid) -> Option<&P
 }
 
 /// Whether Octavia has a member on this subnet that is to be probed, be its port in OVN or not.
-pub(crate) fn is_monitored(tree: &BalancerTree, subnet: Uuid) -> bool {
+fn is_monitored(tree: &BalancerTree, subnet: Uuid) -> bool {
     let probes = |tree: &BalancerTree| {
         let monitored = tree.pools.iter().filter(|branch| branch.enabled_monitor().is_some());
         let mut members = monitored.flat_map(|branch| &branch.members);
         members.any(|member| member.common.admin_state_up && tree.subnet_of(member) == Some(subnet))
     };
     probes(tree) && tree.remaining().is_some_and(|tree| probes(&tree))
+}
+
+/// Returns whether Octavia and OVN, each read in full, have no use for this port. The plan in question first
+/// brings the rows of `rewritten` up to date and, with `prune`, removes what Octavia does not know.
+pub(crate) fn is_unused(
+    inputs: &Inputs,
+    port: &Port,
+    subnet: Uuid,
+    rewritten: Option<Uuid>,
+    prune: bool,
+) -> bool {
+    let is_preferred = preferred_monitor_port(inputs, subnet) == Some(port);
+    let is_pruned = |id| prune && inputs.may_prune(id);
+    let may_want = |(id, state): (&Uuid, &OctaviaState)| match state {
+        OctaviaState::Found(tree) => is_preferred && is_monitored(tree, subnet),
+        OctaviaState::Unreadable(_) => true,
+        // Only a VIP port is left to say where this one was.
+        OctaviaState::NotFound { .. } if !inputs.nb.rows.has_rows(*id) && !is_pruned(*id) => {
+            leftover_vip_ports(inputs, *id).any(|vip| vip.network_id == port.network_id)
+        }
+        OctaviaState::NotFound { .. } => false,
+    };
+    inputs.api.listed
+        && inputs.ovn_knows(port)
+        && monitor_port_users(inputs, port, subnet).all(|user| Some(user) == rewritten || is_pruned(user))
+        && !inputs.api.balancers.iter().any(may_want)
 }

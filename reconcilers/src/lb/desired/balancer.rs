@@ -2,10 +2,10 @@
 
 use uuid::Uuid;
 
-use super::{Health, LbObject, Planner};
+use super::{Health, LbObject, LbWarning, Planner, balancer_subject};
+use crate::lb::believed::Obstacle;
 use crate::lb::read::{Inputs, OctaviaState};
 use crate::openstack::{BalancerTree, Provisioning};
-use crate::plan::Subject;
 
 impl Planner<'_> {
     pub fn balancer(&mut self, id: Uuid) {
@@ -18,11 +18,11 @@ impl Planner<'_> {
             Some(OctaviaState::NotFound { .. }) => "not in Octavia".to_owned(),
             Some(OctaviaState::Unreadable(_)) | None => "left as it is".to_owned(),
         };
-        self.begin_subject(Subject::named("load balancer", id), reason);
-        let why = match (unusable_database(inputs), intent) {
+        self.begin_subject(balancer_subject(id), reason);
+        let why = match (inputs.unusable_northbound(), intent) {
             (Some(why), _) => why,
-            (None, None) => "it has not been read from Octavia".to_owned(),
-            (None, Some(OctaviaState::Unreadable(why))) => why.clone(),
+            (None, None) => Obstacle::NotRead,
+            (None, Some(OctaviaState::Unreadable(why))) => Obstacle::Unreadable(why.clone()),
             (None, Some(OctaviaState::NotFound { confirmed })) => {
                 return self.unknown_balancer(id, *confirmed);
             }
@@ -53,17 +53,14 @@ impl Planner<'_> {
             && balancer.vip_port_id.is_some_and(|port| api.vip_port(id, port).is_some());
         let remaining = if self.prune { whole } else { extended }.remaining();
         if remaining.is_some() && !has_port {
-            self.warn("its VIP port no longer exists; delete the load balancer and make a new one");
+            self.warn(LbWarning::VipPortGone);
         }
         // Rows are not made for an address that may be someone else's by now, nor for what may be the
         // remains of a failed deletion. Those that exist are kept right.
         let holder =
             self.unknown_holder_of_vip(whole).filter(|_| remaining.is_some() && !nb.rows.has_rows(id));
         if let Some(other) = holder {
-            self.warn(format_args!(
-                "it gets no rows, because its VIP port serves load balancer {other}, which Octavia does not know; \
-                 delete this one, or prune that one"
-            ));
+            self.warn(LbWarning::VipPortServesAnother(other));
         }
         let sound =
             has_port && holder.is_none() && balancer.common.provisioning_status != Provisioning::Error;
@@ -87,12 +84,4 @@ impl Planner<'_> {
         needs.extend(claims);
         self.statuses(whole, served, &health, has_port, needs);
     }
-}
-
-fn unusable_database(Inputs { nb, .. }: &Inputs) -> Option<String> {
-    if let Some(why) = &nb.stale {
-        return Some(format!("the northbound database is not known: {why}"));
-    }
-    let part = nb.missing.iter().find(|part| part.starts_with("Load_Balancer"))?;
-    Some(format!("the northbound database has no {part}; upgrade OVN"))
 }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
-use super::HealthCheck;
+use super::{ChildFailure, HealthCheck};
 use crate::lb::believed::{address_on, preferred_monitor_port};
 use crate::lb::read::{
     BalancerRow, Inputs, ProbeTarget, StringMap, SwitchPort, external_ids, monitor_port_name,
@@ -22,12 +22,48 @@ pub(crate) struct Health {
     pub ports: BTreeMap<Uuid, Port>,
     /// By member: its value in `ip_port_mappings`.
     pub mappings: BTreeMap<Uuid, String>,
-    /// By member: its status, unless that is unknown, and the reason.
-    pub members: BTreeMap<Uuid, (Option<Operating>, &'static str)>,
-    /// Members and monitors that cannot work, and why.
-    pub failed: BTreeMap<Uuid, String>,
-    /// Members that are `OFFLINE` only because OVN has not had the time to probe them.
-    pub starting: BTreeSet<Uuid>,
+    pub members: BTreeMap<Uuid, MemberState>,
+    /// The members and monitors that cannot work.
+    pub failed: BTreeMap<Uuid, ChildFailure>,
+}
+
+/// The reason for a member's operating status.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum MemberState {
+    #[error("it is disabled")]
+    Disabled,
+    #[error("its pool has no monitor in force")]
+    Unmonitored,
+    #[error("OVN does not probe SCTP")]
+    Sctp,
+    #[error("no port on its subnet has its address, so OVN cannot probe it")]
+    NoPort,
+    #[error("its port is disabled")]
+    PortDisabled,
+    #[error("its subnet has no port to probe from")]
+    NoMonitorPort,
+    #[error("as last reported; the southbound database is not known")]
+    LastReported(Operating),
+    #[error("it has not failed its health check")]
+    Passing,
+    #[error("it has yet to pass its first health checks")]
+    Starting,
+    #[error("it fails its health check")]
+    Failing,
+}
+
+impl MemberState {
+    /// Returns the member's operating status, unless that is not known.
+    pub fn operating(self) -> Option<Operating> {
+        Some(match self {
+            Self::Disabled | Self::Starting => Operating::Offline,
+            Self::Unmonitored | Self::Sctp => Operating::NoMonitor,
+            Self::NoPort | Self::PortDisabled | Self::NoMonitorPort | Self::Failing => Operating::Error,
+            Self::Passing => Operating::Online,
+            Self::LastReported(last @ (Operating::Online | Operating::Error)) => last,
+            Self::LastReported(_) => return None,
+        })
+    }
 }
 
 /// The members of a pool that OVN can probe, with their subnet and switch port.
@@ -47,11 +83,8 @@ impl Health {
         for branch in &tree.pools {
             health.map_members(inputs, tree, branch);
             for member in &branch.members {
-                let status = health.member_status(inputs, tree, branch, member);
-                if member.common.admin_state_up && status.0 == Some(Operating::Offline) {
-                    health.starting.insert(member.common.id);
-                }
-                health.members.insert(member.common.id, status);
+                let state = health.member_state(inputs, tree, branch, member);
+                health.members.insert(member.common.id, state);
             }
         }
         health
@@ -59,7 +92,10 @@ impl Health {
 
     /// `OFFLINE` in a row takes the member out of `vips`, where a starting one must be to get its probes.
     pub fn status_in_row(&self, member: Uuid) -> Option<Operating> {
-        if self.starting.contains(&member) { Some(Operating::Online) } else { self.members.get(&member)?.0 }
+        match self.members.get(&member)? {
+            MemberState::Starting => Some(Operating::Online),
+            other => other.operating(),
+        }
     }
 
     /// The monitor that is in force on this pool.
@@ -104,41 +140,38 @@ impl Health {
         self.ports.extend(sources.into_iter().filter_map(|(subnet, port)| Some((subnet, port.ok()?))));
     }
 
-    fn member_status(
+    fn member_state(
         &self,
         inputs: &Inputs,
         tree: &BalancerTree,
         branch: &PoolTree,
         member: &Member,
-    ) -> (Option<Operating>, &'static str) {
+    ) -> MemberState {
         let protocol = branch.pool.protocol;
         if !member.common.admin_state_up {
-            return (Some(Operating::Offline), "it is disabled");
+            return MemberState::Disabled;
         } else if self.monitor(branch).is_none() {
-            return (Some(Operating::NoMonitor), "its pool has no monitor in force");
+            return MemberState::Unmonitored;
         } else if protocol == Protocol::Sctp {
-            return (Some(Operating::NoMonitor), "OVN does not probe SCTP");
+            return MemberState::Sctp;
         }
-        let error = Some(Operating::Error);
         let Some(switch_port) = inputs.port_of(tree, member) else {
-            return (error, "no port on its subnet has its address, so OVN cannot probe it");
+            return MemberState::NoPort;
         };
         let (address, port) = (member.address, member.protocol_port);
         let target = ProbeTarget { switch_port: switch_port.name.clone(), address, port, protocol };
         if !switch_port.enabled {
-            (error, "its port is disabled")
+            MemberState::PortDisabled
         } else if self.failed.contains_key(&member.common.id) {
-            (error, "its subnet has no port to probe from")
+            MemberState::NoMonitorPort
         } else if inputs.sb.stale.is_some() {
-            let last = Some(member.common.operating_status);
-            let last = last.filter(|status| matches!(status, Operating::Online | Operating::Error));
-            (last, "as last reported; the southbound database is not known")
+            MemberState::LastReported(member.common.operating_status)
         } else if inputs.sb.rows.failing.get(target).next().is_none() {
-            (Some(Operating::Online), "it has not failed its health check")
+            MemberState::Passing
         } else if may_be_unprobed(inputs, tree, branch, member) {
-            (Some(Operating::Offline), "it has yet to pass its first health checks")
+            MemberState::Starting
         } else {
-            (error, "it fails its health check")
+            MemberState::Failing
         }
     }
 }
@@ -157,7 +190,11 @@ fn may_be_unprobed(inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree, memb
 }
 
 /// The port that probes on `subnet` come from, as it should be.
-fn wanted_monitor_port(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Port, String> {
+fn wanted_monitor_port(
+    inputs: &Inputs,
+    subnet: Uuid,
+    member_port: &SwitchPort,
+) -> Result<Port, ChildFailure> {
     let name = monitor_port_name(subnet);
     let (device_owner, device_id) = (owner::MONITOR.to_owned(), name.clone());
     if let Some(port) = preferred_monitor_port(inputs, subnet) {
@@ -175,9 +212,10 @@ fn wanted_monitor_port(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) 
             description: String::new(),
             recent: false,
         }),
-        (why, _) => {
-            Err(format!("port {name} cannot be made: {}", why.map_or("no such subnet", String::as_str)))
-        }
+        (why, _) => Err(ChildFailure::NoMonitorPort {
+            name,
+            why: why.map_or("no such subnet", String::as_str).into(),
+        }),
     }
 }
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use serde::Serialize;
 use uuid::Uuid;
 
+use super::UnknownObject;
+use crate::lb::believed::Obstacle;
 use crate::lb::read::{BalancerRow, DatapathKind, RowId, StringMap, UNCLAIMED, external_ids};
 use crate::openstack::{ObjectKind, Port, Protocol, StatusUpdate};
 use crate::plan::{Comparison, Object};
@@ -19,7 +21,7 @@ pub enum LbObject {
     Prerequisite {
         balancer: Uuid,
         name: &'static str,
-        why: String,
+        why: Obstacle,
     },
     Port(Port),
     Row(BalancerRow),
@@ -33,12 +35,7 @@ pub enum LbObject {
     },
     Status(StatusUpdate),
     /// A load balancer, or a child of one, that Octavia does not know. It is only ever listed as held.
-    Unknown {
-        balancer: Uuid,
-        of: ObjectKind,
-        id: Uuid,
-        place: String,
-    },
+    Unknown(UnknownObject),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -113,7 +110,7 @@ impl Object for LbObject {
             Self::Nat(nat) => LbKey::Nat(nat.uuid),
             Self::Refresh { floating_ip, .. } => LbKey::Refresh(*floating_ip),
             Self::Status(status) => LbKey::Status(status.balancer, status.of, status.id),
-            Self::Unknown { balancer, id, .. } => LbKey::Unknown(*balancer, *id),
+            Self::Unknown(unknown) => LbKey::Unknown(unknown.balancer, unknown.id),
         }
     }
 
@@ -136,7 +133,7 @@ impl Object for LbObject {
     }
 
     fn awaited(&self) -> Option<String> {
-        if let Self::Prerequisite { why, .. } = self { Some(why.clone()) } else { None }
+        if let Self::Prerequisite { why, .. } = self { Some(why.to_string()) } else { None }
     }
 
     fn difference(&self, observed: &Self) -> Option<String> {
@@ -230,10 +227,7 @@ impl fmt::Display for LbObject {
                 write!(f, "request that Neutron distribute floating IP {address}")
             }
             Self::Status(status) => write!(f, "status of {} {}: {}", status.of, status.id, status.summary()),
-            Self::Unknown { of: ObjectKind::Balancer, id, place, .. } => {
-                write!(f, "load balancer {id} {place}")
-            }
-            Self::Unknown { of, id, place, .. } => write!(f, "{of} {id} {place}"),
+            Self::Unknown(unknown) => unknown.fmt(f),
         }
     }
 }

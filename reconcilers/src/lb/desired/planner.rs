@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use super::{Backend, LbKey, LbObject};
+use super::{Backend, LbKey, LbObject, LbProblem, LbWarning, MemberState, UnknownObject};
+use crate::lb::believed::Obstacle;
 use crate::lb::read::Inputs;
 use crate::openstack::{ObjectKind, Protocol};
 use crate::plan::{
@@ -23,35 +24,29 @@ pub fn plan_all(inputs: &Inputs) -> Plan<LbObject> {
     Planner::of_all(inputs).plan()
 }
 
-/// What the plan keeps although Octavia does not know it: a sentence for each object, with its load balancer.
-pub fn unknown_to_octavia(plan: &Plan<LbObject>) -> impl Iterator<Item = (Uuid, String)> {
-    plan.held.iter().filter_map(|held| match held.object {
-        LbObject::Unknown { balancer, .. } => Some((balancer, sentence(held))),
-        _ => None,
-    })
+/// Returns what the plan keeps although Octavia does not know it.
+pub fn unknown_to_octavia(plan: &Plan<LbObject>) -> impl Iterator<Item = &UnknownObject> {
+    plan.held.iter().filter_map(|held| if let LbObject::Unknown(it) = &held.object { Some(it) } else { None })
 }
 
-fn sentence(held: &Skipped<LbObject>) -> String {
-    format!("{}: {}", held.object, held.why)
+pub(crate) fn balancer_subject(id: Uuid) -> Subject {
+    Subject::named("load balancer", id)
 }
 
 pub struct Planner<'a> {
     pub(crate) inputs: &'a Inputs,
-    pub wanted: Wanted<LbObject>,
-    pub observed: Inventory<LbObject>,
-    pub warnings: Vec<String>,
+    pub(crate) wanted: Wanted<LbObject>,
+    observed: Inventory<LbObject>,
+    pub(crate) warnings: Vec<LbProblem>,
     /// Where the notices of the present subject start.
     first_warning: usize,
     /// Whether an operator has asked for the removal of what Octavia does not know.
     pub(crate) prune: bool,
     /// What Octavia does not know, and stays.
-    unknown: Vec<Skipped<LbObject>>,
+    pub(crate) unknown: Vec<UnknownObject>,
     /// The rows that no client can reach, by load balancer and protocol.
     pub(crate) unreachable: BTreeSet<(Uuid, Protocol)>,
-    /// Whether the plan changes with time alone, because a member has yet to pass its first probes.
-    pub awaits_probes: bool,
-    /// Why each member has its operating status.
-    pub(crate) member_reasons: BTreeMap<Uuid, &'static str>,
+    pub(crate) member_states: BTreeMap<Uuid, MemberState>,
     /// The subject that objects are being added to.
     subject: Subject,
     subjects: BTreeMap<LbKey, Subject>,
@@ -71,8 +66,7 @@ impl<'a> Planner<'a> {
             prune: false,
             unknown: Vec::new(),
             unreachable: BTreeSet::new(),
-            awaits_probes: false,
-            member_reasons: BTreeMap::new(),
+            member_states: BTreeMap::new(),
             subject: Subject::Node,
             subjects: BTreeMap::new(),
             reasons: BTreeMap::new(),
@@ -98,14 +92,23 @@ impl<'a> Planner<'a> {
     }
 
     pub fn plan(&self) -> Plan<LbObject> {
-        let mut plan =
-            Plan { notices: self.warnings.clone(), ..plan::diff(&self.wanted, &self.observed, self) };
-        plan.held.extend(self.unknown.iter().cloned());
+        let mut plan = plan::diff(&self.wanted, &self.observed, self);
+        plan.notices = self.warnings.iter().map(LbProblem::to_string).collect();
+        plan.held.extend(self.unknown.iter().map(|it| Skipped {
+            object: LbObject::Unknown(it.clone()),
+            subject: balancer_subject(it.balancer),
+            why: SkipCause::Kept(it.cause()),
+        }));
         plan
     }
 
-    fn all_warnings(&self) -> impl Iterator<Item = String> {
-        self.warnings.iter().cloned().chain(self.unknown.iter().map(sentence))
+    /// Returns whether the plan changes with time alone, because a member has yet to pass its first probes.
+    pub fn awaits_probes(&self) -> bool {
+        self.member_states.values().any(|state| *state == MemberState::Starting)
+    }
+
+    pub(crate) fn all_warnings(&self) -> impl Iterator<Item = String> {
+        self.warnings.iter().map(LbProblem::to_string).chain(self.unknown.iter().map(UnknownObject::sentence))
     }
 
     /// The desired state, grouped by load balancer.
@@ -129,24 +132,8 @@ impl<'a> Planner<'a> {
         self.wanted.add(object, &self.subject, needs)
     }
 
-    pub(crate) fn wait(&mut self, balancer: Uuid, name: &'static str, why: String) -> LbKey {
+    pub(crate) fn wait(&mut self, balancer: Uuid, name: &'static str, why: Obstacle) -> LbKey {
         self.want(LbObject::Prerequisite { balancer, name, why }, &[])
-    }
-
-    /// Lists an object that Octavia does not know as held.
-    pub(crate) fn hold_unknown(
-        &mut self,
-        balancer: Uuid,
-        of: ObjectKind,
-        id: Uuid,
-        place: String,
-        advice: &str,
-    ) {
-        let (object, why) = (
-            LbObject::Unknown { balancer, of, id, place },
-            format!("Octavia does not know it, and {advice}"),
-        );
-        self.unknown.push(Skipped { object, subject: self.subject.clone(), why: SkipCause::Kept(why) });
     }
 
     pub(crate) fn hold_removals(&mut self) {
@@ -161,11 +148,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub(crate) fn warn(&mut self, text: impl std::fmt::Display) {
-        let notice = format!("{}: {text}", self.subject);
+    pub(crate) fn warn(&mut self, warning: LbWarning) {
+        let problem = LbProblem::Warning(self.subject.clone(), warning);
         // The rows of one load balancer can have a fault in common.
-        if !self.warnings[self.first_warning..].contains(&notice) {
-            self.warnings.push(notice);
+        if !self.warnings[self.first_warning..].contains(&problem) {
+            self.warnings.push(problem);
         }
     }
 }

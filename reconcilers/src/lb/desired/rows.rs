@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{
-    Attachment, Health, HealthCheck, LbKey, LbObject, Placement, Planner, health_checks, placement, vips,
+    Attachment, Health, HealthCheck, LbKey, LbObject, LbWarning, Placement, Planner, health_checks,
+    placement, vips,
 };
 use crate::lb::read::{
-    AFFINITY_OPTION, BalancerRow, Datapath, Inputs, Northbound, OPT_IN_KEY, OvnRow, RowId, StringMap,
-    external_ids,
+    AFFINITY_OPTION, BalancerRow, Datapath, Inputs, Northbound, OvnRow, RowId, StringMap, external_ids,
 };
 use crate::neutron::key;
 use crate::openstack::{BalancerTree, PoolTree, Protocol};
@@ -88,16 +88,9 @@ impl Planner<'_> {
         for to in old.iter().flat_map(|old| nb.attached(old.uuid)) {
             self.observe(attachment(to));
             if placement.skipped_providers.contains(&to.uuid) {
-                self.warn(format_args!(
-                    "clients on provider network {} will no longer reach it; to keep it there, set \
-                     external_ids:{OPT_IN_KEY}=true on that switch",
-                    to.name
-                ));
+                self.warn(LbWarning::ProviderNotOptedIn(to.name.clone()));
             } else if nb.is_provider(to) && !stays.contains(&to.uuid) {
-                self.warn(format_args!(
-                    "it is taken off provider network {}, where none of its routers has an interface",
-                    to.name
-                ));
+                self.warn(LbWarning::ProviderWithoutRouter(to.name.clone()));
             }
         }
         for (uuid, found) in
@@ -120,9 +113,10 @@ impl Planner<'_> {
     fn selection_fields(&mut self, pools: &[&PoolTree]) -> BTreeSet<String> {
         let newest = pools.last().map(|branch| &branch.pool);
         if let Some(newest) = newest.filter(|n| pools.iter().any(|b| b.pool.lb_algorithm != n.lb_algorithm)) {
-            self.warn(format_args!(
-                "its {} pools differ in algorithm, and OVN has one for all: {}, of the newest pool {}",
-                newest.protocol, newest.lb_algorithm, newest.common.id
+            self.warn(LbWarning::AlgorithmsDiffer(
+                newest.protocol,
+                newest.lb_algorithm.clone(),
+                newest.common.id,
             ));
         }
         let by_address = newest.is_some_and(|pool| pool.lb_algorithm == "SOURCE_IP");
@@ -137,10 +131,7 @@ impl Planner<'_> {
         };
         let longest = pools.iter().filter_map(timeout).max()?;
         if let Some(other) = pools.iter().find(|branch| timeout(branch) != Some(longest)) {
-            self.warn(format_args!(
-                "its {} pools differ in session persistence, and OVN has one for all: {longest} seconds",
-                other.pool.protocol
-            ));
+            self.warn(LbWarning::PersistenceDiffers(other.pool.protocol, longest));
         }
         Some(longest)
     }

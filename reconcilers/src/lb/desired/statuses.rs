@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use super::{Health, LbKey, LbObject, Planner};
+use super::{ChildFailure, Health, LbKey, LbObject, LbWarning, Planner};
+use crate::lb::believed::Obstacle;
 use crate::openstack::Operating::{self, Degraded, Error, Offline, Online};
 use crate::openstack::{BalancerTree, CommonFields, ObjectKind, Protocol, Provisioning, StatusUpdate};
 
@@ -19,13 +20,9 @@ impl Planner<'_> {
         mut needs: Vec<LbKey>,
     ) {
         let balancer = whole.id();
-        self.awaits_probes |= !health.starting.is_empty();
-        self.member_reasons.extend(health.members.iter().map(|(id, (_, why))| (*id, *why)));
-        if health.members.values().any(|(status, _)| status.is_none()) {
-            let why = format!(
-                "the southbound database is not known: {}",
-                self.inputs.sb.stale.as_deref().unwrap_or("")
-            );
+        self.member_states.extend(&health.members);
+        if health.members.values().any(|state| state.operating().is_none()) {
+            let why = Obstacle::SouthboundStale(self.inputs.sb.stale.clone().unwrap_or_default());
             needs.push(self.wait(balancer, "health of the members", why));
         }
         let failed = served.map(|tree| self.failures(tree, health)).unwrap_or_default();
@@ -59,23 +56,22 @@ impl Planner<'_> {
     }
 
     /// The children that cannot work, whatever is tried.
-    fn failures(&mut self, tree: &BalancerTree, health: &Health) -> BTreeMap<Uuid, String> {
+    fn failures(&mut self, tree: &BalancerTree, health: &Health) -> BTreeMap<Uuid, ChildFailure> {
         let mut failed = health.failed.clone();
         let listeners = tree.listeners.iter().map(|listener| (listener.common.id, listener.protocol));
         let pools = tree.pools.iter().map(|branch| (branch.pool.common.id, branch.pool.protocol));
         for (id, _) in listeners.chain(pools).filter(|(_, protocol)| *protocol == Protocol::Unsupported) {
-            failed.insert(id, "OVN balances only TCP, UDP and SCTP".to_owned());
+            failed.insert(id, ChildFailure::UnsupportedProtocol);
         }
         for member in tree.members() {
             if let Some(subnet) = tree.subnet_of(member).filter(|id| self.inputs.api.subnet(*id).is_none()) {
-                failed.insert(member.common.id, format!("its subnet {subnet} no longer exists"));
+                failed.insert(member.common.id, ChildFailure::SubnetGone(subnet));
             }
         }
         for (kind, object) in tree.objects() {
-            failed
-                .get(&object.id)
-                .into_iter()
-                .for_each(|why| self.warn(format_args!("{kind} {}: {why}", object.id)));
+            if let Some(why) = failed.get(&object.id) {
+                self.warn(LbWarning::ChildFails(kind, object.id, why.clone()));
+            }
         }
         failed
     }
@@ -87,17 +83,17 @@ fn operating(
     unreachable: &BTreeSet<(Uuid, Protocol)>,
 ) -> BTreeMap<Uuid, Operating> {
     let mut all: BTreeMap<_, _> =
-        health.members.iter().filter_map(|(id, (status, _))| Some((*id, (*status)?))).collect();
+        health.members.iter().filter_map(|(id, state)| Some((*id, state.operating()?))).collect();
     let unless_disabled =
         |object: &CommonFields, status| (object.id, if object.admin_state_up { status } else { Offline });
     for branch in &tree.pools {
         let id = branch.pool.common.id;
         let enabled = || branch.members.iter().filter(|member| member.common.admin_state_up);
         let failing = enabled().filter(|member| all.get(&member.common.id) == Some(&Error)).count();
-        let is_unused =
+        let is_empty =
             branch.members.is_empty() && !tree.listeners.iter().any(|l| l.default_pool_id == Some(id));
         let status = match failing {
-            0 if is_unused => Offline,
+            0 if is_empty => Offline,
             0 => Online,
             _ if failing == enabled().count() => Error,
             _ => Degraded,

@@ -6,12 +6,10 @@ use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
-use super::{LbObject, Planner, vips, write_floating_ips};
-use crate::lb::believed::{is_failed_create, leftover_vip_ports};
+use super::{LbObject, Planner, UnknownObject, vips, write_floating_ips};
+use crate::lb::believed::{Obstacle, is_failed_create, leftover_vip_ports};
 use crate::lb::read::{BalancerRow, Inputs, OvnRow, external_ids};
 use crate::openstack::{BalancerTree, ObjectKind};
-
-const ADVICE: &str = "it is kept; restore Octavia's record, or remove it with apply --prune";
 
 impl Planner<'_> {
     /// `confirmed` is whether two audits in a row have not found it.
@@ -28,8 +26,7 @@ impl Planner<'_> {
             ports.into_iter().for_each(|port| self.observe(LbObject::Port(port.clone())));
             self.release_floating_ips(id, inputs.nb.rows.members_of(id), &[]);
         } else if is_abandoned {
-            let why = "Octavia does not know it; its port is removed if the next audit finds the same";
-            self.wait(id, "everything", why.to_owned());
+            self.wait(id, "everything", Obstacle::AwaitsSecondAudit);
         } else {
             self.follow_floating_ips(id);
             let frontend_addresses = inputs
@@ -40,22 +37,26 @@ impl Planner<'_> {
             let held = ports.iter().flat_map(|port| &port.fixed_ips).filter_map(|ip| ip.ip_address);
             let addresses: BTreeSet<_> = frontend_addresses.chain(held).collect();
             let place = format!("at {}", Vec::from_iter(addresses.iter().map(IpAddr::to_string)).join(", "));
-            let advice =
-                obstacle.map_or(ADVICE.to_owned(), |why| format!("it cannot be pruned, because {why}"));
-            self.hold_unknown(id, ObjectKind::Balancer, id, place, &advice);
+            self.unknown.push(UnknownObject { balancer: id, of: ObjectKind::Balancer, id, place, obstacle });
         }
     }
 
     /// Lists the children of `served` that are not in `known`, which is the tree as Octavia has it.
     pub(crate) fn unknown_children(&mut self, known: &BalancerTree, served: &BalancerTree) {
         let ids: BTreeSet<_> = known.objects().map(|(_, object)| object.id).collect();
-        for (kind, object) in served.objects().filter(|(_, object)| !ids.contains(&object.id)) {
+        for (of, object) in served.objects().filter(|(_, object)| !ids.contains(&object.id)) {
             let listener = served.listeners.iter().find(|listener| listener.common.id == object.id);
             let member = served.members().find(|member| member.common.id == object.id);
             let at = (listener.map(|it| format!("on {} port {} ", it.protocol, it.protocol_port)))
                 .or(member.map(|it| format!("at {} ", SocketAddr::new(it.address, it.protocol_port))));
             let place = format!("{}of load balancer {}", at.unwrap_or_default(), known.id());
-            self.hold_unknown(known.id(), kind, object.id, place, ADVICE);
+            self.unknown.push(UnknownObject {
+                balancer: known.id(),
+                of,
+                id: object.id,
+                place,
+                obstacle: None,
+            });
         }
     }
 
@@ -84,6 +85,7 @@ impl Planner<'_> {
         let Inputs { nb, api, .. } = self.inputs;
         let rows = nb.rows.rows.pick(tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port)));
         let is_unknown = |id: &Uuid| api.balancers.contains_key(id) && api.tree(*id).is_none();
-        rows.map(|stored| stored.row.balancer).find(|id| is_unknown(id) && !self.prunes(*id))
+        rows.map(|stored| stored.row.balancer)
+            .find(|id| is_unknown(id) && !(self.prune && self.inputs.may_prune(*id)))
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Placement, Planner};
+use super::{LbWarning, Placement, Planner};
 use crate::lb::read::{Datapath, DatapathKind, FloatingIp, Northbound, RouterPort, external_ids};
-use crate::openstack::{BalancerTree, Member, PoolTree, Protocol};
+use crate::openstack::{BalancerTree, Listener, Member, PoolTree, Protocol};
 
 impl Planner<'_> {
     /// Reports the clients and members that the topology cuts off from a row that has backends.
@@ -20,23 +20,15 @@ impl Planner<'_> {
         let routers = placement.datapaths.values().copied().filter(|it| it.kind == DatapathKind::Router);
         let (enabled, disabled): (Vec<_>, Vec<_>) = routers.partition(|router| router.enabled);
         for router in &disabled {
-            self.warn(format_args!("router {} is disabled, so nothing is served through it", router.name));
+            self.warn(LbWarning::RouterDisabled(router.name.clone()));
         }
         // A switch balances packets that are sent to the VIP, but only a router answers ARP for it.
         if enabled.is_empty() {
             self.unreachable.insert((tree.id(), protocol));
             let is_segmented =
                 tree.balancer.vip_network_id.is_some_and(|network| nb.switch(network).is_none());
-            let advice = match is_segmented {
-                true => {
-                    "Neutron routes no network that has a switch for each segment, so put the VIP on a \
-                         network that has a router"
-                }
-                false => "give the subnet of the VIP or of a member an interface on an enabled router",
-            };
-            return self.warn(format_args!(
-                "no client can reach it over {protocol}, because only a router answers for a VIP; {advice}"
-            ));
+            let warning = if is_segmented { LbWarning::NoRouterOnSegments } else { LbWarning::NoRouter };
+            return self.warn(warning(protocol));
         }
         enabled.iter().for_each(|router| self.split_gateways(router));
         self.dead_floating_ips(tree, placement);
@@ -48,10 +40,7 @@ impl Planner<'_> {
         let facing: Vec<_> =
             enabled.into_iter().filter(is_on_vip_network).flat_map(|router| nb.links_of(router)).collect();
         if facing.is_empty() {
-            return self.warn(format_args!(
-                "clients on the VIP's network {network} cannot reach it over {protocol}, because none of its \
-                 enabled routers has a port there"
-            ));
+            return self.warn(LbWarning::NoRouterOnVipNetwork(network, protocol));
         }
         for member in members.iter().filter(|member| member.common.admin_state_up) {
             let Some(subnet) = tree.subnet_of(member).and_then(|id| inputs.api.subnet(id)) else {
@@ -64,11 +53,7 @@ impl Planner<'_> {
                     && nb.networks_on(link.switch).any(|on| on == subnet.network_id)
             });
             if !is_outside && !is_joined {
-                self.warn(format_args!(
-                    "member {}: no enabled router joins its subnet to the VIP's network, so it gets that \
-                     network's clients only if static routes lead to it",
-                    member.common.id
-                ));
+                self.warn(LbWarning::MemberNotRouted(member.common.id));
             }
         }
     }
@@ -78,11 +63,7 @@ impl Planner<'_> {
         let links = self.inputs.nb.rows.links_of(router);
         let groups: BTreeSet<_> = links.map(|link| &link.port.chassis).filter(|it| !it.is_empty()).collect();
         if groups.len() > 1 && !router.is_pinned {
-            self.warn(format_args!(
-                "the gateways of router {} are scheduled separately, and OVN balances connections through \
-                 them only while all are active on one chassis",
-                router.name
-            ));
+            self.warn(LbWarning::SplitGateways(router.name.clone()));
         }
     }
 
@@ -91,19 +72,16 @@ impl Planner<'_> {
         for fip in nb.vip_floating_ips(tree) {
             let mut all = placement.datapaths.values().copied().chain(nb.datapaths.iter());
             let Some(router) = all.find(|router| router.nat.contains(&fip.uuid)) else { continue };
-            let fault = if !placement.datapaths.contains_key(&router.uuid) {
-                "has no interface on the subnet of the VIP or of a member"
+            let warning = if !placement.datapaths.contains_key(&router.uuid) {
+                LbWarning::FloatingIpOnOtherRouter
             } else if !router.is_pinned && nb.links_of(router).all(|link| link.port.chassis.is_empty()) {
-                "has no gateway chassis"
+                LbWarning::FloatingIpWithoutChassis
             } else if is_on_other_gateway(nb, fip, router) {
-                "has it on a gateway port of another network"
+                LbWarning::FloatingIpOnOtherGateway
             } else {
                 continue;
             };
-            self.warn(format_args!(
-                "floating IP {} is on router {}, which {fault}",
-                fip.address, router.name
-            ));
+            self.warn(warning(fip.address.clone(), router.name.clone()));
         }
     }
 
@@ -111,60 +89,32 @@ impl Planner<'_> {
     pub(crate) fn ignored_settings(&mut self, tree: &BalancerTree) {
         let balancer = &tree.balancer;
         let is_set = |list: &Option<Vec<String>>| list.as_ref().is_some_and(|list| !list.is_empty());
-        let mut ignored = Vec::new();
-        let mut ignore = |is_asked: bool, setting: std::fmt::Arguments, effect: &str| {
-            ignored.extend(is_asked.then(|| format!("{setting} is ignored: {effect}")));
-        };
-        ignore(balancer.vip_qos_policy_id.is_some(), format_args!("vip_qos_policy_id"), "no rate is limited");
-        ignore(is_set(&balancer.vip_sg_ids), format_args!("vip_sg_ids"), "every client is served");
-        for listener in &tree.listeners {
-            let (id, is_limited) =
-                (listener.common.id, listener.connection_limit.is_some_and(|limit| limit >= 0));
-            ignore(
-                is_limited,
-                format_args!("listener {id}: connection_limit"),
-                "connections are not counted",
-            );
-            ignore(
-                is_set(&listener.allowed_cidrs),
-                format_args!("listener {id}: allowed_cidrs"),
-                "every client is served",
-            );
+        let mut warn_if = |is_asked: bool, warning| is_asked.then(|| self.warn(warning));
+        warn_if(balancer.vip_qos_policy_id.is_some(), LbWarning::QosIgnored);
+        warn_if(is_set(&balancer.vip_sg_ids), LbWarning::SecurityGroupsIgnored);
+        for Listener { common, connection_limit, allowed_cidrs, .. } in &tree.listeners {
+            let is_limited = connection_limit.is_some_and(|limit| limit >= 0);
+            warn_if(is_limited, LbWarning::ConnectionLimitIgnored(common.id));
+            warn_if(is_set(allowed_cidrs), LbWarning::AllowedCidrsIgnored(common.id));
         }
         let families: BTreeSet<_> = tree.vips().map(|(address, _)| address.is_ipv4()).collect();
         for PoolTree { pool, members, monitor } in &tree.pools {
             let id = pool.common.id;
             let is_other_algorithm = !["SOURCE_IP_PORT", "SOURCE_IP"].contains(&pool.lb_algorithm.as_str());
-            ignore(is_other_algorithm, format_args!("pool {id}: lb_algorithm"), "SOURCE_IP_PORT is used");
-            let is_other_persistence =
-                pool.session_persistence.as_ref().is_some_and(|it| it.kind != "SOURCE_IP");
-            ignore(
-                is_other_persistence,
-                format_args!("pool {id}: session_persistence"),
-                "OVN has only SOURCE_IP",
-            );
+            warn_if(is_other_algorithm, LbWarning::AlgorithmIgnored(id));
+            let persistence = pool.session_persistence.as_ref();
+            warn_if(persistence.is_some_and(|it| it.kind != "SOURCE_IP"), LbWarning::PersistenceIgnored(id));
             let enabled = || members.iter().filter(|member| member.common.admin_state_up);
             let weights: BTreeSet<_> = enabled().filter_map(|member| member.weight).collect();
-            let is_weighted = weights.len() > 1 || weights.contains(&0);
-            ignore(is_weighted, format_args!("pool {id}: the members' weight"), "they get equal shares");
+            warn_if(weights.len() > 1 || weights.contains(&0), LbWarning::WeightsIgnored(id));
             for member in enabled() {
                 let id = member.common.id;
-                ignore(
-                    member.backup == Some(true),
-                    format_args!("member {id}: backup"),
-                    "it gets a full share",
-                );
+                warn_if(member.backup == Some(true), LbWarning::BackupIgnored(id));
                 let is_diverted = member.monitor_address.is_some() || member.monitor_port.is_some();
-                ignore(
-                    is_diverted && monitor.is_some(),
-                    format_args!("member {id}: monitor_address or monitor_port"),
-                    "its own address and port are probed",
-                );
-                let is_alone = !families.contains(&member.address.is_ipv4());
-                ignore(is_alone, format_args!("member {id}"), "no VIP has the family of its address");
+                warn_if(is_diverted && monitor.is_some(), LbWarning::MonitorAddressIgnored(id));
+                warn_if(!families.contains(&member.address.is_ipv4()), LbWarning::MemberOfOtherFamily(id));
             }
         }
-        ignored.into_iter().for_each(|text| self.warn(text));
     }
 }
 

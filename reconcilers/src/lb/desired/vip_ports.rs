@@ -1,6 +1,6 @@
 //! Which Neutron ports are ours, and when a VIP port may go.
 
-use super::{LbKey, LbObject, Planner};
+use super::{LbKey, LbObject, LbWarning, Planner};
 use crate::lb::believed::is_vip_of_another;
 use crate::lb::read::{UNCLAIMED, vip_device_id};
 use crate::neutron::owner;
@@ -13,10 +13,10 @@ impl Planner<'_> {
         let (device_id, mut claims) = (vip_device_id(id), Vec::new());
         for port in inputs.api.vip_ports.get(&id).into_iter().flatten().filter(|p| p.made_for() == Some(id)) {
             if !port.device_id.is_empty() && port.device_id != device_id {
-                self.warn(format_args!(
-                    "port {} is in use by {} and is left alone",
-                    port.name, port.device_id
-                ));
+                self.warn(LbWarning::VipPortInUse {
+                    name: port.name.clone(),
+                    device: port.device_id.clone(),
+                });
             } else if !tree.balancer.common.is_being_deleted() {
                 self.observe(LbObject::Port(port.clone()));
                 let (device_owner, device_id) = (owner::VIP.to_owned(), device_id.clone());

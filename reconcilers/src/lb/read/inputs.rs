@@ -1,5 +1,6 @@
 //! All that is known when load balancers are planned. What is absent here is unknown, not gone.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use uuid::Uuid;
 
 use super::{Northbound, Southbound, SwitchPort};
 use crate::db::View;
-use crate::openstack::{BalancerTree, Member, Port, Subnet};
+use crate::openstack::{BalancerTree, Lookup, Member, Port, Subnet};
 
 #[derive(Clone, Debug)]
 pub struct Inputs {
@@ -17,6 +18,9 @@ pub struct Inputs {
     pub sb: View<Southbound>,
     pub api: ApiState,
 }
+
+/// Subnets by id. `None` stands for one that Neutron says does not exist.
+pub type Subnets = OrdMap<Uuid, Option<Subnet>>;
 
 /// What Octavia and Neutron have answered. Cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,8 +31,7 @@ pub struct ApiState {
     pub balancers: OrdMap<Uuid, OctaviaState>,
     /// By load balancer: the ports that it names and those made for it.
     pub vip_ports: OrdMap<Uuid, Vec<Port>>,
-    /// `None` for a subnet that Neutron says does not exist.
-    pub subnets: OrdMap<Uuid, Option<Subnet>>,
+    pub subnets: Subnets,
     /// By subnet: the source ports of health checks.
     pub monitor_ports: OrdMap<Uuid, Vec<Port>>,
     /// By subnet: why Neutron would not make a source port there.
@@ -48,6 +51,17 @@ pub enum OctaviaState {
     Unreadable(String),
 }
 
+impl From<Lookup> for OctaviaState {
+    fn from(lookup: Lookup) -> Self {
+        match lookup {
+            Lookup::Found(tree) => Self::Found(tree),
+            Lookup::NotFound => Self::NotFound { confirmed: false },
+            Lookup::OtherProvider => Self::Unreadable("it belongs to another provider".to_owned()),
+            Lookup::Unreadable(why) => Self::Unreadable(why),
+        }
+    }
+}
+
 impl Subnet {
     /// The ids that Neutron can name this subnet's switches after.
     pub(crate) fn switch_ids(&self) -> impl Iterator<Item = Uuid> {
@@ -65,9 +79,24 @@ impl ApiState {
     }
 
     pub fn trees(&self) -> impl Iterator<Item = &Arc<BalancerTree>> {
-        self.balancers.values().filter_map(|intent| match intent {
-            OctaviaState::Found(tree) => Some(tree),
-            OctaviaState::NotFound { .. } | OctaviaState::Unreadable(_) => None,
+        self.balancers
+            .values()
+            .filter_map(|it| if let OctaviaState::Found(tree) = it { Some(tree) } else { None })
+    }
+
+    pub(crate) fn not_found(&self) -> impl Iterator<Item = Uuid> {
+        self.balancers.iter().filter(|(_, it)| matches!(it, OctaviaState::NotFound { .. })).map(|(id, _)| *id)
+    }
+
+    pub(crate) fn confirm_not_found(&mut self, ids: &BTreeSet<Uuid>) {
+        self.balancers.extend(ids.iter().map(|id| (*id, OctaviaState::NotFound { confirmed: true })));
+    }
+
+    /// Returns the load balancers that could not be read, each with the error.
+    pub(crate) fn unreadable(&self) -> impl Iterator<Item = (Uuid, &str)> {
+        self.balancers.iter().filter_map(|(id, state)| match state {
+            OctaviaState::Unreadable(why) => Some((*id, why.as_str())),
+            _ => None,
         })
     }
 

@@ -10,7 +10,7 @@ mod southbound;
 mod topology;
 
 pub use affected::affected;
-pub use inputs::{ApiState, Inputs, OctaviaState};
+pub use inputs::{ApiState, Inputs, OctaviaState, Subnets};
 pub use northbound::Northbound;
 pub(super) use ovn_rows::{
     AFFINITY_OPTION, Datapath, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort,

@@ -192,19 +192,17 @@ impl World {
 
     /// The load balancers of which something is kept although Octavia does not know it.
     pub fn unknown(&self) -> BTreeSet<Uuid> {
-        lb::unknown_to_octavia(&self.plan()).map(|(id, _)| id).collect()
+        lb::unknown_to_octavia(&self.plan()).map(|it| it.balancer).collect()
     }
 
     /// Does what `apply --prune` does.
     pub fn prune(&mut self) {
         self.settle();
         let inputs = self.inputs();
-        for balancer in self.unknown() {
-            let changes = lb::prune_changes(&inputs, balancer);
-            let (rows, others): (Vec<_>, Vec<_>) =
-                changes.iter().partition(|change| Backend::of(change.object()) == Backend::Northbound);
-            assert!(self.transact(&lb::transaction(&inputs, balancer, &rows)), "a guard failed");
-            others.into_iter().for_each(|change| self.carry_out(balancer, change));
+        for lb::Pruning { balancer, northbound, neutron } in lb::prunings(&inputs) {
+            let ops = lb::transaction(&inputs, balancer, &Vec::from_iter(&northbound));
+            assert!(self.transact(&ops), "a guard failed");
+            neutron.iter().for_each(|change| self.carry_out(balancer, change));
         }
         self.settle();
     }

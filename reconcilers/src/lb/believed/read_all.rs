@@ -1,0 +1,107 @@
+//! Reads all that Octavia and Neutron know about load balancers, in as few requests as they allow.
+
+use std::collections::BTreeSet;
+
+use uuid::Uuid;
+
+use super::{Answers, Query, Unfinished};
+use crate::lb::read::{ApiState, Inputs, Northbound, OUR_PORT_OWNERS, OctaviaState};
+use crate::openstack::{BalancerTree, Lookup, Port};
+
+/// Reads everything for an audit. Absence from a list proves nothing, so a load balancer that is in `known`,
+/// or that a port was made for, is asked for by id if Octavia does not list it.
+pub fn read_all(known: &Inputs, answers: &Answers) -> Result<ApiState, Unfinished> {
+    let listed = &answers.get(Query::AllBalancers)?.balancers;
+    let marked = answers.ports(Query::PortsWith("device_owner", OUR_PORT_OWNERS.map(String::from).into()))?;
+    let expected = known.balancers();
+    let named = marked.iter().filter_map(Port::made_for).chain(expected.iter().copied());
+    let unlisted = answers.get(Query::Balancers(named.filter(|id| !listed.contains_key(id)).collect()))?;
+    // Any tenant can name a port after another provider's load balancer. Left in doubt, that one would
+    // hold up every sweep.
+    let is_ours = |(id, found): &(&Uuid, &Lookup)| expected.contains(*id) || **found != Lookup::OtherProvider;
+    let found = listed.iter().chain(unlisted.balancers.iter().filter(is_ours));
+    let balancers = found.map(|(id, found)| (*id, OctaviaState::from(found.clone()))).collect();
+    let mut api = ApiState { listed: true, balancers, ..ApiState::default() };
+
+    for port in marked {
+        if let Some(balancer) = port.made_for().filter(|id| api.balancers.contains_key(id)) {
+            api.vip_ports.entry(balancer).or_default().push(port);
+        } else if let Some(subnet) = port.monitored_subnet() {
+            api.monitor_ports.entry(subnet).or_default().push(port);
+        }
+    }
+    read_unmarked_vip_ports(&mut api, &known.nb.rows, answers)?;
+    read_all_subnets(&mut api, known, answers)?;
+    doubt_absences(&mut api, answers)?;
+    Ok(api)
+}
+
+/// Reads everything for a command that only looks. What Octavia does not find counts as confirmed, so that
+/// the plan shows what a daemon will do after two audits.
+pub fn read_once(known: &Inputs, answers: &Answers) -> Result<Inputs, Unfinished> {
+    let mut api = read_all(known, answers)?;
+    api.confirm_not_found(&api.not_found().collect());
+    Ok(Inputs { api, ..known.clone() })
+}
+
+/// Returns the networks of which OVN has no switch, and how many networks Neutron has in all.
+pub fn networks_not_in(nb: &Northbound, answers: &Answers) -> Result<(BTreeSet<Uuid>, usize), Unfinished> {
+    let networks = &answers.get(Query::AllNetworks)?.networks;
+    let mut lacking: BTreeSet<_> = networks.iter().copied().filter(|id| !nb.has_network(*id)).collect();
+    let segments = &answers.get(Query::Segments(lacking.clone()))?.segments;
+    lacking.retain(|id| !segments.get(id).into_iter().flatten().any(|segment| nb.has_network(*segment)));
+    Ok((lacking, networks.len()))
+}
+
+/// Adds the ports that Octavia or the rows name and that have no owner of ours, such as a user's own.
+fn read_unmarked_vip_ports(api: &mut ApiState, nb: &Northbound, answers: &Answers) -> Result<(), Unfinished> {
+    let in_octavia = api.trees().flat_map(|tree| tree.vip_ports().map(|port| (tree.id(), port)));
+    let in_rows = api.not_found().flat_map(|id| nb.vip_ports_of(id).map(move |port| (id, port)));
+    let unmarked: BTreeSet<_> = in_octavia
+        .chain(in_rows)
+        .filter(|(balancer, port)| api.vip_port(*balancer, *port).is_none())
+        .collect();
+    let found = answers.ports(Query::Ports(unmarked.iter().map(|(_, port)| *port).collect()))?;
+    for (balancer, id) in unmarked {
+        api.vip_ports.entry(balancer).or_default().extend(found.iter().find(|it| it.id == Some(id)).cloned());
+    }
+    Ok(())
+}
+
+/// Adds the subnets of every VIP and member, and notes that their lists of ports have been read.
+fn read_all_subnets(api: &mut ApiState, known: &Inputs, answers: &Answers) -> Result<(), Unfinished> {
+    let nb = &known.nb.rows;
+    let mut subnets: BTreeSet<_> =
+        api.not_found().flat_map(|id| nb.members_of(id)).map(|(on, _)| on).collect();
+    // The subnets that were read before must not decide which members count.
+    let rows_only = Inputs { api: ApiState::default(), ..known.clone() };
+    for tree in Vec::from_iter(api.trees().cloned()) {
+        let tree = rows_only.with_unknown_children(&tree);
+        api.vip_ports.entry(tree.id()).or_default();
+        for subnet in tree.monitored_subnets() {
+            api.monitor_ports.entry(subnet).or_default();
+        }
+        subnets.extend(tree.subnets());
+    }
+    api.subnets = answers.subnets(subnets, nb)?;
+    Ok(())
+}
+
+/// Marks each load balancer that lacks a port or a subnet as unreadable, unless Neutron can be believed.
+fn doubt_absences(api: &mut ApiState, answers: &Answers) -> Result<(), Unfinished> {
+    let is_whole = |tree: &BalancerTree| {
+        tree.vip_ports().all(|port| api.vip_port(tree.id(), port).is_some())
+            && tree.subnets().into_iter().all(|subnet| api.subnet(subnet).is_some())
+    };
+    let lacking: Vec<_> = api.trees().filter(|tree| !is_whole(tree)).map(|tree| tree.id()).collect();
+    if !lacking.is_empty()
+        && let Some(why) = &answers.get(Query::ConfirmAbsence("its VIP port or a subnet".into()))?.doubt
+    {
+        api.subnets = api.subnets.clone().into_iter().filter(|(_, found)| found.is_some()).collect();
+        for id in lacking {
+            api.vip_ports.remove(&id);
+            api.balancers.insert(id, OctaviaState::Unreadable(why.clone()));
+        }
+    }
+    Ok(())
+}

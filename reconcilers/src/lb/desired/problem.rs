@@ -1,0 +1,180 @@
+//! The problems that no action can mend, and the sentence for each.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::Planner;
+use crate::lb::believed::Obstacle;
+use crate::lb::read::{Inputs, OPT_IN_KEY};
+use crate::openstack::{ObjectKind, Protocol};
+use crate::plan::Subject;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum LbProblem {
+    #[error("{0}: {cause}", cause = .0.cause())]
+    UnknownToOctavia(UnknownObject),
+    /// Neutron has a network or a VIP port that the northbound database lacks.
+    #[error("load balancer {0}: {1}")]
+    MissingFromOvn(Uuid, Obstacle),
+    #[error("load balancer {0}: {1}")]
+    Unreadable(Uuid, String),
+    #[error("{0}: {1}")]
+    Warning(Subject, LbWarning),
+}
+
+/// A load balancer, or a child of one, that is kept although Octavia does not know it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct UnknownObject {
+    pub balancer: Uuid,
+    pub of: ObjectKind,
+    pub id: Uuid,
+    /// Its addresses or its port, in words that follow the id.
+    pub place: String,
+    /// Why not even `apply --prune` would remove it.
+    #[serde(skip)]
+    pub obstacle: Option<Obstacle>,
+}
+
+/// Something that a load balancer asks for and does not get.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum LbWarning {
+    #[error("its VIP port no longer exists; delete the load balancer and make a new one")]
+    VipPortGone,
+    #[error(
+        "it gets no rows, because its VIP port serves load balancer {0}, which Octavia does not know; \
+         delete this one, or prune that one"
+    )]
+    VipPortServesAnother(Uuid),
+    #[error("port {name} is in use by {device} and is left alone")]
+    VipPortInUse { name: String, device: String },
+    #[error("{0} {1}: {2}")]
+    ChildFails(ObjectKind, Uuid, ChildFailure),
+    #[error(
+        "clients on provider network {0} will no longer reach it; to keep it there, set \
+         external_ids:{OPT_IN_KEY}=true on that switch"
+    )]
+    ProviderNotOptedIn(Arc<str>),
+    #[error("it is taken off provider network {0}, where none of its routers has an interface")]
+    ProviderWithoutRouter(Arc<str>),
+    #[error("its {0} pools differ in algorithm, and OVN has one for all: {1}, of the newest pool {2}")]
+    AlgorithmsDiffer(Protocol, String, Uuid),
+    #[error("its {0} pools differ in session persistence, and OVN has one for all: {1} seconds")]
+    PersistenceDiffers(Protocol, i64),
+    #[error("router {0} is disabled, so nothing is served through it")]
+    RouterDisabled(Arc<str>),
+    #[error(
+        "no client can reach it over {0}, because only a router answers for a VIP; give the subnet of the VIP \
+         or of a member an interface on an enabled router"
+    )]
+    NoRouter(Protocol),
+    #[error(
+        "no client can reach it over {0}, because only a router answers for a VIP; Neutron routes no network \
+         that has a switch for each segment, so put the VIP on a network that has a router"
+    )]
+    NoRouterOnSegments(Protocol),
+    #[error(
+        "clients on the VIP's network {0} cannot reach it over {1}, because none of its enabled routers has a \
+         port there"
+    )]
+    NoRouterOnVipNetwork(Uuid, Protocol),
+    #[error(
+        "member {0}: no enabled router joins its subnet to the VIP's network, so it gets that network's clients \
+         only if static routes lead to it"
+    )]
+    MemberNotRouted(Uuid),
+    #[error(
+        "the gateways of router {0} are scheduled separately, and OVN balances connections through them only \
+         while all are active on one chassis"
+    )]
+    SplitGateways(Arc<str>),
+    #[error(
+        "floating IP {0} is on router {1}, which has no interface on the subnet of the VIP or of a member"
+    )]
+    FloatingIpOnOtherRouter(Arc<str>, Arc<str>),
+    #[error("floating IP {0} is on router {1}, which has no gateway chassis")]
+    FloatingIpWithoutChassis(Arc<str>, Arc<str>),
+    #[error("floating IP {0} is on router {1}, which has it on a gateway port of another network")]
+    FloatingIpOnOtherGateway(Arc<str>, Arc<str>),
+    #[error("vip_qos_policy_id is ignored: no rate is limited")]
+    QosIgnored,
+    #[error("vip_sg_ids is ignored: every client is served")]
+    SecurityGroupsIgnored,
+    #[error("listener {0}: connection_limit is ignored: connections are not counted")]
+    ConnectionLimitIgnored(Uuid),
+    #[error("listener {0}: allowed_cidrs is ignored: every client is served")]
+    AllowedCidrsIgnored(Uuid),
+    #[error("pool {0}: lb_algorithm is ignored: SOURCE_IP_PORT is used")]
+    AlgorithmIgnored(Uuid),
+    #[error("pool {0}: session_persistence is ignored: OVN has only SOURCE_IP")]
+    PersistenceIgnored(Uuid),
+    #[error("pool {0}: the members' weight is ignored: they get equal shares")]
+    WeightsIgnored(Uuid),
+    #[error("member {0}: backup is ignored: it gets a full share")]
+    BackupIgnored(Uuid),
+    #[error("member {0}: monitor_address or monitor_port is ignored: its own address and port are probed")]
+    MonitorAddressIgnored(Uuid),
+    #[error("member {0} is ignored: no VIP has the family of its address")]
+    MemberOfOtherFamily(Uuid),
+}
+
+/// The reason why a listener, pool, member or monitor cannot work, whatever is tried.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum ChildFailure {
+    #[error("OVN balances only TCP, UDP and SCTP")]
+    UnsupportedProtocol,
+    #[error("its subnet {0} no longer exists")]
+    SubnetGone(Uuid),
+    #[error("port {name} cannot be made: {why}")]
+    NoMonitorPort { name: String, why: String },
+}
+
+/// Returns every problem of every load balancer, the gravest kinds first.
+pub fn all_problems(inputs: &Inputs) -> Vec<LbProblem> {
+    let Planner { unknown, warnings, .. } = Planner::of_all(inputs);
+    let missing = inputs.api.trees().filter_map(|tree| {
+        let obstacle = inputs.missing_network(tree).or_else(|| inputs.reason_to_withhold_status(tree))?;
+        Some(LbProblem::MissingFromOvn(tree.id(), obstacle))
+    });
+    let unreadable = inputs.api.unreadable().map(|(id, why)| LbProblem::Unreadable(id, why.to_owned()));
+    unknown
+        .into_iter()
+        .map(LbProblem::UnknownToOctavia)
+        .chain(missing)
+        .chain(unreadable)
+        .chain(warnings)
+        .collect()
+}
+
+impl LbProblem {
+    /// Returns whether this shows that Octavia, Neutron and OVN do not describe the same cloud.
+    pub fn is_mismatch(&self) -> bool {
+        matches!(self, Self::UnknownToOctavia(_) | Self::MissingFromOvn(..))
+    }
+}
+
+impl UnknownObject {
+    pub(crate) fn cause(&self) -> String {
+        let advice = match &self.obstacle {
+            Some(why) => &format!("it cannot be pruned, because {why}"),
+            None => "it is kept; restore Octavia's record, or remove it with apply --prune",
+        };
+        format!("Octavia does not know it, and {advice}")
+    }
+
+    /// Returns the sentence that names the object and the way out.
+    pub fn sentence(&self) -> String {
+        LbProblem::UnknownToOctavia(self.clone()).to_string()
+    }
+}
+
+impl fmt::Display for UnknownObject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self { of: ObjectKind::Balancer, id, place, .. } => write!(f, "load balancer {id} {place}"),
+            Self { of, id, place, .. } => write!(f, "{of} {id} {place}"),
+        }
+    }
+}
