@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use proptest::collection::vec;
-use proptest::prelude::*;
+use fastrand::Rng;
 use reconcilers::db::Uuid;
 use serde_json::json;
+use testkit::cases::for_some_seeds;
 use testkit::lb::{OCTAVIA, World, id, pairs};
 
 const MACHINES: [&str; 9] = [
@@ -28,18 +28,25 @@ const PROTOCOLS: [&str; 4] = ["TCP", "TCP", "UDP", "SCTP"];
 
 /// The kinds of event that make something in Octavia.
 pub const CREATIONS: Range<u8> = 0..8;
+/// The kinds of event that are requests about a load balancer which exists.
+pub const REQUESTS: Range<u8> = 1..13;
 /// The kinds of event that happen outside Octavia.
 pub const OVN_CHANGES: Range<u8> = 13..24;
 
 /// What happens, and two numbers that choose its objects.
 pub type Event = (u8, usize, usize);
 
-pub fn events() -> impl Strategy<Value = Vec<Event>> {
-    events_of(0..29, 1..16)
+/// Runs a law for each seed, as `SEEDS` and `FIRST_SEED` choose them.
+pub fn for_seeds(check: impl Fn(&mut Rng)) {
+    for_some_seeds(32, check);
 }
 
-pub fn events_of(kinds: Range<u8>, count: Range<usize>) -> impl Strategy<Value = Vec<Event>> {
-    vec((kinds, 0..720usize, 0..720usize), count)
+pub fn events(rng: &mut Rng) -> Vec<Event> {
+    events_of(rng, 0..29, 1..16)
+}
+
+pub fn events_of(rng: &mut Rng, kinds: Range<u8>, count: Range<usize>) -> Vec<Event> {
+    (0..rng.usize(count)).map(|_| (rng.u8(kinds.clone()), rng.usize(..720), rng.usize(..720))).collect()
 }
 
 pub fn choose(world: &World, table: &str, number: usize) -> Option<Uuid> {

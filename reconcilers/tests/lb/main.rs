@@ -7,6 +7,7 @@ mod histories;
 mod laws;
 mod ordering;
 mod ownership;
+mod reading_laws;
 mod recordings;
 mod restores;
 mod safety_laws;

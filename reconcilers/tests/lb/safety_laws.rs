@@ -1,38 +1,16 @@
 //! Two laws over generated histories: nothing is dropped in silence, and what cannot be made again is
 //! deleted only on request. Each test also counts its cases, so that it cannot pass for lack of them.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 use reconcilers::db::Uuid;
 use reconcilers::openstack::{BalancerTree, Member};
 use serde_json::{Value, json};
+use testkit::cases::Reached;
 use testkit::lb::{World, id, pairs, uuids};
 
-use crate::histories::{CREATIONS, after, choose, events, events_of, happen, is_foreign};
-
-/// `test` gives how often it met each situation that matters, and each must come up three times in all.
-fn holds<S: Strategy, const N: usize>(
-    strategy: S,
-    test: impl Fn(S::Value) -> Result<[usize; N], TestCaseError>,
-) {
-    let config = Config {
-        cases: 24,
-        rng_seed: RngSeed::Fixed(11),
-        failure_persistence: None,
-        max_shrink_iters: 20,
-        ..Config::default()
-    };
-    let met = Cell::new([0; N]);
-    let count = |new: [usize; N]| met.set(std::array::from_fn(|at| met.get()[at] + new[at]));
-    TestRunner::new(config)
-        .run(&strategy, |value| test(value).map(count))
-        .unwrap_or_else(|why| panic!("{why}"));
-    assert!(met.get().iter().all(|count| *count >= 3), "too few cases: {:?}", met.get());
-}
+use crate::histories::{CREATIONS, after, choose, events, events_of, for_seeds, happen, is_foreign};
 
 /// Each load balancer, protocol, front and backend that OVN's rows have.
 fn paths(world: &World) -> BTreeSet<(String, String, String, String)> {
@@ -59,7 +37,14 @@ fn no_old_empty_or_foreign_source_costs_a_vip_port() {
     let mut other = World::another_cloud();
     other.service("10.0.1.50");
     other.settle();
-    holds((events(), events_of(CREATIONS, 0..4), 0..3u8, 0..4u8), |(earlier, later, octavia, northbound)| {
+    let loses_both = Reached::new("restore Octavia and lose the rows", 12);
+    let restores = Reached::new("restore only Octavia", 12);
+    let empties = Reached::new("empty Octavia", 12);
+    let mixes_clouds = Reached::new("take a source from another cloud", 12);
+    for_seeds(|rng| {
+        let (earlier, later) = (events(rng), events_of(rng, CREATIONS, 0..4));
+        let (octavia, northbound) =
+            (rng.choice([0u8, 0, 0, 1, 2]).unwrap(), rng.choice([0, 1, 1, 2, 2]).unwrap());
         let mut world = after(&earlier);
         let backup = world.clone();
         world.service("10.0.2.50");
@@ -81,22 +66,24 @@ fn no_old_empty_or_foreign_source_costs_a_vip_port() {
             ports.iter().map(|(_, lb)| *lb).filter(|lb| world.get(*lb).is_none()).collect();
         world.settle();
 
-        prop_assert!(unasked.is_subset(&vip_ports(&world)), "a VIP port was deleted without a request");
+        assert!(unasked.is_subset(&vip_ports(&world)), "a VIP port was deleted without a request");
         let of_forgotten = |paths: BTreeSet<(String, _, _, _)>| {
             Vec::from_iter(paths.into_iter().filter(|path| forgotten.contains(&path.0.parse().unwrap())))
         };
-        prop_assert_eq!(of_forgotten(paths(&world)), of_forgotten(before));
+        assert_eq!(of_forgotten(paths(&world)), of_forgotten(before));
         let can_prune = northbound != 0 && octavia != 2;
         if can_prune {
-            prop_assert!(forgotten.is_subset(&world.unknown()), "a forgotten load balancer is not named");
+            assert!(forgotten.is_subset(&world.unknown()), "a forgotten load balancer is not named");
         }
 
         let kept = vip_ports(&world).into_iter().filter(|(_, lb)| !can_prune || !forgotten.contains(lb));
         let kept: BTreeSet<_> = kept.collect();
         world.prune();
-        prop_assert_eq!(vip_ports(&world), kept);
-        Ok([octavia == 0 && northbound == 1, octavia == 0 && northbound > 1, octavia == 1, !can_prune]
-            .map(usize::from))
+        assert_eq!(vip_ports(&world), kept);
+        loses_both.count_if(octavia == 0 && northbound == 1);
+        restores.count_if(octavia == 0 && northbound > 1);
+        empties.count_if(octavia == 1);
+        mixes_clouds.count_if(!can_prune);
     });
 }
 
@@ -118,51 +105,53 @@ fn replace(world: &mut World, how: u8, number: usize) -> Option<Uuid> {
 
 #[test]
 fn whatever_was_made_after_octavias_backup_goes_on_serving() {
-    holds(
-        (events(), events_of(CREATIONS, 3..9), 0..3u8, 0..720usize),
-        |(earlier, later, replaced, number)| {
-            let mut world = after(&earlier);
-            world.settle();
-            let backup = world.clone();
-            let obsolete = replace(&mut world, replaced, number);
-            later.into_iter().for_each(|event| _ = happen(&mut world, event));
-            // Octavia refuses a second member with the same address and port in a pool.
-            let place = |member: &Value| (member["parent"].to_string(), member["address"].to_string());
-            let taken: BTreeSet<_> = backup.rows("members").map(|(_, member)| place(member)).collect();
-            let twins = world
-                .rows("members")
-                .filter(|(id, it)| backup.get(*id).is_none() && taken.contains(&place(it)));
-            Vec::from_iter(twins.map(|(id, _)| id)).into_iter().for_each(|twin| world.delete(twin));
-            world.settle();
+    let forgets_child = Reached::new("forget a child of a known load balancer", 12);
+    let forgets_balancer = Reached::new("forget a whole load balancer", 12);
+    let revives = Reached::new("bring back a replaced listener or pool", 12);
+    for_seeds(|rng| {
+        let (earlier, later) = (events(rng), events_of(rng, CREATIONS, 3..9));
+        let (replaced, number) = (rng.u8(..3), rng.usize(..720));
+        let mut world = after(&earlier);
+        world.settle();
+        let backup = world.clone();
+        let obsolete = replace(&mut world, replaced, number);
+        later.into_iter().for_each(|event| _ = happen(&mut world, event));
+        // Octavia refuses a second member with the same address and port in a pool.
+        let place = |member: &Value| (member["parent"].to_string(), member["address"].to_string());
+        let taken: BTreeSet<_> = backup.rows("members").map(|(_, member)| place(member)).collect();
+        let twins =
+            world.rows("members").filter(|(id, it)| backup.get(*id).is_none() && taken.contains(&place(it)));
+        Vec::from_iter(twins.map(|(id, _)| id)).into_iter().for_each(|twin| world.delete(twin));
+        world.settle();
 
-            let serving = paths(&world);
-            world.restore_octavia(&backup);
-            world.settle();
-            prop_assert_eq!(Vec::from_iter(serving.difference(&paths(&world)).cloned()), []);
+        let serving = paths(&world);
+        world.restore_octavia(&backup);
+        world.settle();
+        assert_eq!(Vec::from_iter(serving.difference(&paths(&world)).cloned()), []);
 
-            // Nor is it lost to requests that are about something else.
-            let mut busy = world.clone();
-            let parents = backup.rows("pools").chain(backup.rows("listeners"));
-            let enabled =
-                Vec::from_iter(parents.filter(|(_, it)| it["admin_state_up"] == true).map(|(id, _)| id));
-            for state in [false, true] {
-                enabled.iter().for_each(|object| busy.enable(*object, state));
-                busy.settle();
-            }
-            obsolete.iter().for_each(|object| busy.delete(*object));
+        // Nor is it lost to requests that are about something else.
+        let mut busy = world.clone();
+        let parents = backup.rows("pools").chain(backup.rows("listeners"));
+        let enabled =
+            Vec::from_iter(parents.filter(|(_, it)| it["admin_state_up"] == true).map(|(id, _)| id));
+        for state in [false, true] {
+            enabled.iter().for_each(|object| busy.enable(*object, state));
             busy.settle();
-            prop_assert_eq!(Vec::from_iter(serving.difference(&paths(&busy)).cloned()), []);
+        }
+        obsolete.iter().for_each(|object| busy.delete(*object));
+        busy.settle();
+        assert_eq!(Vec::from_iter(serving.difference(&paths(&busy)).cloned()), []);
 
-            let (new, named) =
-                (Vec::from_iter(serving.difference(&paths(&backup)).cloned()), world.unknown());
-            prop_assert!(new.iter().all(|(lb, ..)| named.contains(&lb.parse().unwrap())));
+        let (new, named) = (Vec::from_iter(serving.difference(&paths(&backup)).cloned()), world.unknown());
+        assert!(new.iter().all(|(lb, ..)| named.contains(&lb.parse().unwrap())));
 
-            world.prune();
-            prop_assert_eq!(paths(&world), paths(&backup));
-            let of_known = new.iter().filter(|(lb, ..)| backup.get(lb.parse().unwrap()).is_some()).count();
-            Ok([of_known.min(1), (new.len() - of_known).min(1), usize::from(obsolete.is_some())])
-        },
-    );
+        world.prune();
+        assert_eq!(paths(&world), paths(&backup));
+        let of_known = new.iter().filter(|(lb, ..)| backup.get(lb.parse().unwrap()).is_some()).count();
+        forgets_child.count_if(of_known > 0);
+        forgets_balancer.count_if(new.len() > of_known);
+        revives.count_if(obsolete.is_some());
+    });
 }
 
 /// The enabled routers that have a port for which `is_wanted` holds, from Neutron's ports alone.
@@ -187,10 +176,15 @@ fn ways(world: &World, tree: &BalancerTree, member: &Member) -> BTreeSet<Uuid> {
 
 #[test]
 fn each_member_is_served_at_each_address_or_a_warning_says_why_not() {
-    holds((events_of(CREATIONS, 2..7), events(), any::<bool>()), |(creations, events, has_floating_ip)| {
+    let serves = Reached::new("serve a member", 12);
+    let warns = Reached::new("warn of a member that is not served", 12);
+    let floats = Reached::new("serve a member through a floating IP", 12);
+    for_seeds(|rng| {
+        let (creations, events, has_floating_ip) = (events_of(rng, CREATIONS, 2..7), events(rng), rng.bool());
         let mut world = after(&creations);
         world.settle();
         if has_floating_ip {
+            world.floating_ip("203.0.113.50", "10.0.1.50");
             world.floating_ip("203.0.113.60", "10.0.3.60");
             world.set_entry(
                 world.switch_port(world.port_at("10.0.3.60").unwrap()).unwrap(),
@@ -227,8 +221,8 @@ fn each_member_is_served_at_each_address_or_a_warning_says_why_not() {
                         |router: &Uuid| uuids(&world.get(*router).unwrap()["load_balancer"]).contains(&row);
                     let ways = ways(&world, tree, member);
                     if !ways.is_empty() && member.address.is_ipv4() == vip.is_ipv4() {
-                        prop_assert!(ways.iter().all(has_row), "{} is not on every router", member.address);
-                        prop_assert!(
+                        assert!(ways.iter().all(has_row), "{} is not on every router", member.address);
+                        assert!(
                             fronts.iter().all(is_listed),
                             "{} is not behind {:?}",
                             member.address,
@@ -240,16 +234,14 @@ fn each_member_is_served_at_each_address_or_a_warning_says_why_not() {
                             [member.common.id.to_string(), format!("reach it over {}", listener.protocol)];
                         let is_about_it =
                             |text: &String| text.contains(&lb) && causes.iter().any(|it| text.contains(it));
-                        prop_assert!(
-                            notices.iter().any(is_about_it),
-                            "{} is dropped in silence",
-                            member.address
-                        );
+                        assert!(notices.iter().any(is_about_it), "{} is dropped in silence", member.address);
                         explained += 1;
                     }
                 }
             }
         }
-        Ok([served, explained, floating])
+        serves.count_if(served > 0);
+        warns.count_if(explained > 0);
+        floats.count_if(floating > 0);
     });
 }
