@@ -13,7 +13,7 @@ from octavia_lib.api.drivers import provider_base
 from oslo_config import cfg
 
 from . import committed, neutron, refusals, sync
-from .daemon import nudge
+from .daemon import wake_daemon
 from .neutron import Fields
 
 
@@ -48,73 +48,73 @@ class Driver(provider_base.ProviderDriver):
 
     def loadbalancer_create(self, loadbalancer: models.LoadBalancer) -> None:
         try:
-            refusals.check_tree(loadbalancer, vips_of(loadbalancer))
+            refusals.check_balancer(loadbalancer, vips_of(loadbalancer))
         except Exception:
             neutron.remove_vip_ports(loadbalancer.loadbalancer_id)
             raise
-        nudge()
+        wake_daemon()
 
     def loadbalancer_update(
         self, old_loadbalancer: models.LoadBalancer, new_loadbalancer: models.LoadBalancer
     ) -> None:
-        nudge()
+        wake_daemon()
 
     def loadbalancer_delete(self, loadbalancer: models.LoadBalancer, cascade: bool = False) -> None:
-        nudge()
+        wake_daemon()
 
     def loadbalancer_failover(self, loadbalancer_id: str) -> None:
         """Octavia marks it PENDING_UPDATE, so the daemon repairs it: the way out of ERROR."""
-        nudge()
+        wake_daemon()
 
     def listener_create(self, listener: models.Listener) -> None:
         refusals.check_listener(listener)
-        nudge()
+        wake_daemon()
 
     def listener_update(self, old_listener: models.Listener, new_listener: models.Listener) -> None:
         refusals.check_listener_options(new_listener)
-        nudge()
+        wake_daemon()
 
     def listener_delete(self, listener: models.Listener) -> None:
-        nudge()
+        wake_daemon()
 
     def pool_create(self, pool: models.Pool) -> None:
         refusals.check_pool(pool)
-        nudge()
+        wake_daemon()
 
     def pool_update(self, old_pool: models.Pool, new_pool: models.Pool) -> None:
         refusals.check_pool_options(new_pool)
-        nudge()
+        wake_daemon()
 
     def pool_delete(self, pool: models.Pool) -> None:
-        nudge()
+        wake_daemon()
 
     def member_create(self, member: models.Member) -> None:
         check_members(member.pool_id, [member])
-        nudge()
+        wake_daemon()
 
     def member_update(self, old_member: models.Member, new_member: models.Member) -> None:
         refusals.check_member_options(new_member)
-        nudge()
+        wake_daemon()
 
     def member_delete(self, member: models.Member) -> None:
-        nudge()
+        wake_daemon()
 
     def member_batch_update(self, pool_id: str, members: list[models.Member]) -> None:
         check_members(pool_id, members)
-        nudge()
+        wake_daemon()
 
     def health_monitor_create(self, healthmonitor: models.HealthMonitor) -> None:
         refusals.check_monitor(healthmonitor)
-        nudge()
+        wake_daemon()
 
     def health_monitor_update(
         self, old_healthmonitor: models.HealthMonitor, new_healthmonitor: models.HealthMonitor
     ) -> None:
-        nudge()
+        wake_daemon()
 
     def health_monitor_delete(self, healthmonitor: models.HealthMonitor) -> None:
-        nudge()
+        wake_daemon()
 
     def do_sync(self, **filters: Any) -> None:
         """Converge every load balancer of this provider, which covers any filter."""
-        sync.apply_or_raise(sync.files_of(cfg.CONF))
+        sync.apply_or_raise(sync.config_paths(cfg.CONF))

@@ -24,14 +24,14 @@ def client() -> Any:
     return clients.NeutronAuth.get_neutron_client().network
 
 
-def described(error: Exception) -> str:
+def without_secrets(error: Exception) -> str:
     """The SDK's errors name the URL. Its user, password and query are left out."""
     text = re.sub(r"://[^/\s]*@", "://", str(error))
     return re.sub(r"(/[^?\s]*)\?[^\s,]*", r"\1", text)
 
 
 @contextmanager
-def asking(action: str) -> Iterator[None]:
+def as_driver_error(action: str) -> Iterator[None]:
     """Turn failures into Octavia's. A tenant sees Neutron's answer, but never an endpoint."""
     try:
         yield
@@ -40,12 +40,12 @@ def asking(action: str) -> Iterator[None]:
         answer = error.details if isinstance(error, sdk.HttpException) else None
         raise (exceptions.Conflict if conflict else exceptions.DriverError)(
             user_fault_string=f"Cannot {action}: {answer or 'Neutron did not answer. Try again.'}",
-            operator_fault_string=f"Cannot {action}: {described(error)}",
+            operator_fault_string=f"Cannot {action}: {without_secrets(error)}",
         ) from error
 
 
 def subnet_cidr(subnet_id: str) -> str | None:
-    with asking(f"read subnet {subnet_id}"):
+    with as_driver_error(f"read subnet {subnet_id}"):
         try:
             return str(client().get_subnet(subnet_id).cidr)
         except sdk.NotFoundException:
@@ -101,7 +101,7 @@ def create_vip_ports(
         "ip_address": vip.get("vip_address"),
     }
     try:
-        with asking("create the VIP port"):
+        with as_driver_error("create the VIP port"):
             if vip.get("vip_port_id"):
                 port = client().get_port(vip["vip_port_id"])
             else:
@@ -128,5 +128,5 @@ def remove_vip_ports(balancer_id: str) -> None:
             "Cannot remove the VIP ports of refused load balancer %s (%s). "
             "ovn-reconciler removes them once they are an hour old.",
             balancer_id,
-            described(error),
+            without_secrets(error),
         )

@@ -26,7 +26,7 @@ def refuse(reason: str) -> NoReturn:
     raise exceptions.UnsupportedOptionError(user_fault_string=reason, operator_fault_string=reason)
 
 
-def one_of(what: str, value: object, supported: Sequence[str]) -> None:
+def require_supported(what: str, value: object, supported: Sequence[str]) -> None:
     if value not in supported:
         refuse(f"OVN has no {what} {value or '(none given)'}. Use {' or '.join(supported)}.")
 
@@ -40,7 +40,7 @@ def check_listener_options(listener: models.Listener) -> None:
 
 
 def check_listener(listener: models.Listener) -> None:
-    one_of("listener protocol", listener.protocol, PROTOCOLS)
+    require_supported("listener protocol", listener.protocol, PROTOCOLS)
     check_listener_options(listener)
     if listener.l7policies:
         refuse("OVN has no L7 policies. Use a listener and a default pool for each port.")
@@ -49,11 +49,11 @@ def check_listener(listener: models.Listener) -> None:
 def check_pool_options(pool: models.Pool) -> None:
     """Only the fields that are set, so that it serves updates too."""
     if pool.protocol:
-        one_of("pool protocol", pool.protocol, PROTOCOLS)
+        require_supported("pool protocol", pool.protocol, PROTOCOLS)
     if pool.lb_algorithm:
-        one_of("algorithm", pool.lb_algorithm, ALGORITHMS)
+        require_supported("algorithm", pool.lb_algorithm, ALGORITHMS)
     if pool.session_persistence:
-        one_of("session persistence", pool.session_persistence.get("type"), PERSISTENCE)
+        require_supported("session persistence", pool.session_persistence.get("type"), PERSISTENCE)
 
 
 def check_pool(pool: models.Pool) -> None:
@@ -63,7 +63,7 @@ def check_pool(pool: models.Pool) -> None:
 
 
 def check_monitor(monitor: models.HealthMonitor) -> None:
-    one_of("health monitor type", monitor.type, MONITORS)
+    require_supported("health monitor type", monitor.type, MONITORS)
 
 
 def check_member_options(member: models.Member) -> None:
@@ -94,7 +94,7 @@ def check_new_members(members: Iterable[models.Member], vips: Vips) -> None:
             )
 
 
-def check_tree(balancer: models.LoadBalancer, vips: Vips) -> None:
+def check_balancer(balancer: models.LoadBalancer, vips: Vips) -> None:
     listeners = balancer.listeners or []
     for listener in listeners:
         check_listener(listener)

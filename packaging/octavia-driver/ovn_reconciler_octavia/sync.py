@@ -20,7 +20,7 @@ class SyncError(Exception):
     """The load balancers could not be brought in line."""
 
 
-def files_of(conf: cfg.ConfigOpts) -> list[Path]:
+def config_paths(conf: cfg.ConfigOpts) -> list[Path]:
     """The files and directories that oslo.config read; later ones win."""
     files = [Path(name).expanduser() for name in conf.config_file]
     # config_dirs has only those of the command line. Without any, octavia.conf.d is read.
@@ -47,9 +47,9 @@ def apply_or_raise(files: Sequence[Path]) -> None:
 
 def configure(conf: cfg.ConfigOpts) -> None:
     """oslo.config's errors are not shown: they quote lines, which may hold a password."""
-    said = io.StringIO()
+    captured = io.StringIO()
     try:
-        with contextlib.redirect_stderr(said):
+        with contextlib.redirect_stderr(captured):
             conf(sys.argv[1:], project="octavia")
         oslo_log.setup(conf, "octavia_ovn_db_sync_util")
     except cfg.ConfigFileParseError as error:
@@ -63,7 +63,7 @@ def configure(conf: cfg.ConfigOpts) -> None:
         # argparse exits with 0 or 2. oslo.config has another status for a bad value in a file.
         if stop.code not in (0, 2):
             raise SyncError(BAD_VALUE) from None
-        sys.stderr.write(said.getvalue())
+        sys.stderr.write(captured.getvalue())
         raise
 
 
@@ -72,7 +72,7 @@ def main() -> int:
     oslo_log.register_options(conf)
     try:
         configure(conf)
-        return apply(files_of(conf))
+        return apply(config_paths(conf))
     except (cfg.Error, SyncError) as error:
         print(f"octavia-ovn-db-sync-util: {error}", file=sys.stderr)
         return 2

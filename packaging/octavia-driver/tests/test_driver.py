@@ -10,7 +10,7 @@ from octavia_lib.api.drivers import exceptions
 from openstack import exceptions as sdk
 from ovn_reconciler_octavia.daemon import provider_agent
 from ovn_reconciler_octavia.driver import Driver
-from ovn_reconciler_octavia.neutron import asking
+from ovn_reconciler_octavia.neutron import as_driver_error
 
 VIP = {"vip_network_id": "net", "vip_subnet_id": "four"}
 MORE = [{"subnet_id": "six", "ip_address": "fd00::5"}]
@@ -158,7 +158,7 @@ def test_refusal_survives_a_failed_clean_up(network, caplog):
 
 def test_an_operators_fault_has_no_credentials_from_a_url():
     said = "cannot reach https://admin:hunter2@neutron:9696/v2.0/ports?token=hunter2, so it failed"
-    with pytest.raises(exceptions.DriverError) as raised, asking("list ports"):
+    with pytest.raises(exceptions.DriverError) as raised, as_driver_error("list ports"):
         raise OSError(said)
     assert raised.value.operator_fault_string == (
         "Cannot list ports: cannot reach https://neutron:9696/v2.0/ports, so it failed"

@@ -8,7 +8,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::desired::{LbObject, Planner};
-use super::read::{Inputs, OctaviaState, external_ids};
+use super::read::{Inputs, OctaviaState, frontend_addresses};
 use crate::openstack::BalancerTree;
 use crate::text::printable;
 
@@ -31,12 +31,8 @@ pub struct Explanation {
 impl Inputs {
     /// The load balancers that have `address` as a VIP or as a VIP's floating IP.
     pub fn balancers_at(&self, address: IpAddr) -> Vec<Uuid> {
-        let has_row = |id| {
-            self.nb
-                .rows
-                .rows_of(id)
-                .any(|s| external_ids::frontend_addresses(&s.row.external_ids).contains(&address))
-        };
+        let has_row =
+            |id| self.nb.rows.rows_of(id).any(|s| frontend_addresses(&s.row.external_ids).contains(&address));
         let has_vip = |id| self.api.tree(id).is_some_and(|tree| tree.balancer.vip_address == Some(address));
         self.balancers().into_iter().filter(|id| has_row(*id) || has_vip(*id)).collect()
     }

@@ -21,12 +21,12 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
         match (change, change.object()) {
             (Change::Add(_), LbObject::Row(row)) => {
                 guards.push(require_absent(row));
-                writes.push(Op::Insert(ROWS, row.slot.into(), columns(row)));
+                writes.push(Op::Insert(ROWS, row.row_id.into(), columns(row)));
             }
             (Change::Update { .. }, LbObject::Row(row)) => {
-                writes.push(Op::update(ROWS, row.slot, columns(row)))
+                writes.push(Op::update(ROWS, row.row_id, columns(row)))
             }
-            (Change::Remove(_), LbObject::Row(row)) => writes.push(Op::delete(ROWS, row.slot)),
+            (Change::Remove(_), LbObject::Row(row)) => writes.push(Op::delete(ROWS, row.row_id)),
             (Change::Update { from: LbObject::Check(old), .. }, LbObject::Check(new)) => {
                 let mut merged = HealthCheck { vip: new.vip.clone(), ..old.clone() };
                 merged.options.extend(new.options.clone());
@@ -39,14 +39,14 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
                 if check.uuid.is_none() {
                     writes.push(Op::Insert(CHECKS, reference.clone(), check_columns(check)));
                 }
-                writes.push(Op::mutate(ROWS, check.slot, [link("health_check", reference)]));
+                writes.push(Op::mutate(ROWS, check.row_id, [link("health_check", reference)]));
             }
             (_, LbObject::Attachment(it)) => {
                 let table = match it.to {
                     DatapathKind::Router => "Logical_Router",
                     DatapathKind::Switch => "Logical_Switch",
                 };
-                writes.push(Op::mutate(table, it.datapath, [link("load_balancer", it.slot.into())]));
+                writes.push(Op::mutate(table, it.datapath, [link("load_balancer", it.row_id.into())]));
             }
             (_, LbObject::Nat(nat)) => {
                 let cleared = [("external_mac", Datum::Empty), ("logical_port", Datum::Empty)];
@@ -89,8 +89,8 @@ fn require_absent(row: &BalancerRow) -> Op {
 }
 
 impl From<RowId> for RowRef {
-    fn from(slot: RowId) -> Self {
-        match slot {
+    fn from(row_id: RowId) -> Self {
+        match row_id {
             RowId::Existing(uuid) => Self::Uuid(uuid),
             RowId::New(of) => Self::Named(format!("row_{}", of.map(Protocol::column).unwrap_or_default())),
         }

@@ -5,7 +5,9 @@ use std::net::IpAddr;
 use uuid::Uuid;
 
 use super::leftover_vip_ports;
-use crate::lb::read::{BalancerRow, Inputs, OctaviaState, external_ids};
+use crate::lb::read::{
+    BalancerRow, Inputs, OctaviaState, all_members, parse_address, parse_id, parse_mapping,
+};
 use crate::openstack::{BalancerTree, Port};
 
 pub(crate) fn address_on(port: &Port, subnet: Uuid) -> Option<IpAddr> {
@@ -29,19 +31,19 @@ fn monitor_port_users<'a>(inputs: &'a Inputs, port: &'a Port, subnet: Uuid) -> i
     let is_on_subnet = move |row: &BalancerRow, backend: &str, member_port: &str| {
         let mut switches = nb.datapaths_with_port(member_port.into());
         switches.any(|switch| nb.networks_on(switch).any(|network| network == port.network_id))
-            || external_ids::all_members(&row.external_ids).any(|member| {
-                external_ids::id(member.subnet) == Some(subnet)
-                    && external_ids::address(member.address) == external_ids::address(backend)
+            || all_members(&row.external_ids).any(|member| {
+                parse_id(member.subnet) == Some(subnet)
+                    && parse_address(member.address) == parse_address(backend)
             })
     };
     let probes = move |row: &&BalancerRow| {
         row.ip_port_mappings.iter().any(|(backend, value)| {
-            external_ids::mapping(value)
+            parse_mapping(value)
                 .is_some_and(|(to, from)| Some(from) == source && is_on_subnet(row, backend, to))
         })
     };
     let rows = nb.rows.pick(source.into_iter().flat_map(|source| nb.rows_by_probe_source.get(source)));
-    rows.map(|stored| &stored.row).filter(probes).map(|row| row.balancer)
+    rows.map(|ovn_row| &ovn_row.row).filter(probes).map(|row| row.balancer)
 }
 
 /// Among duplicates, the one in use.

@@ -7,7 +7,11 @@ use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use crate::lb::read::{AFFINITY_OPTION, BalancerRow, Inputs, OvnRow, external_ids};
+use crate::lb::read::{
+    AFFINITY_OPTION, BalancerRow, CHECK_MONITOR_KEY, CHECK_POOL_KEY, DISABLED_SUFFIX, Inputs,
+    LISTENER_PREFIX, MemberEntry, OVERRIDDEN_PREFIX, OvnRow, POOL_PREFIX, child_key, json_at, parse_id,
+    pool_keys, pool_members,
+};
 use crate::neutron::key;
 use crate::openstack::{
     BalancerTree, CommonFields, Listener, Member, Monitor, Operating, Persistence, Pool, PoolTree, Protocol,
@@ -23,11 +27,11 @@ impl Inputs {
             ids: known.objects().map(|(_, object)| object.id).collect(),
             tree: Cow::Borrowed(known),
         };
-        for stored in self.nb.rows.rows_of(known.id()) {
-            if let Some(protocol) = stored.row.protocol.filter(|it| *it != Protocol::Unsupported) {
-                extended.add_listeners(&stored.row, protocol);
-                extended.add_members(&stored.row);
-                extended.add_monitors(stored);
+        for ovn_row in self.nb.rows.rows_of(known.id()) {
+            if let Some(protocol) = ovn_row.row.protocol.filter(|it| *it != Protocol::Unsupported) {
+                extended.add_listeners(&ovn_row.row, protocol);
+                extended.add_members(&ovn_row.row);
+                extended.add_monitors(ovn_row);
             }
         }
         extended.tree
@@ -56,12 +60,12 @@ fn common(id: Uuid) -> CommonFields {
 /// counts only if Octavia has it, for no other can be enabled again.
 fn listeners(row: &BalancerRow, known: &BalancerTree) -> Vec<(Uuid, u16, Uuid)> {
     let parse = |(key, value): (&String, &String)| {
-        let name = key.strip_prefix(external_ids::LISTENER)?;
-        let id = external_ids::id(name.trim_end_matches(external_ids::DISABLED))?;
+        let name = key.strip_prefix(LISTENER_PREFIX)?;
+        let id = parse_id(name.trim_end_matches(DISABLED_SUFFIX))?;
         let (port, key_of_pool) = value.split_once(':')?;
-        let pool = external_ids::id(key_of_pool.strip_prefix(external_ids::POOL)?)?;
+        let pool = parse_id(key_of_pool.strip_prefix(POOL_PREFIX)?)?;
         let can_listen =
-            !name.ends_with(external_ids::DISABLED) || known.listeners.iter().any(|it| it.common.id == id);
+            !name.ends_with(DISABLED_SUFFIX) || known.listeners.iter().any(|it| it.common.id == id);
         let can_forward = row.external_ids.contains_key(key_of_pool) || known.pool(pool).is_some();
         (can_listen && can_forward).then_some((id, port.parse().ok()?, pool))
     };
@@ -72,9 +76,9 @@ fn listeners(row: &BalancerRow, known: &BalancerTree) -> Vec<(Uuid, u16, Uuid)> 
 /// it or under its pool, so the row notes which pool Octavia named before.
 fn is_redirected(row: &BalancerRow, listener: &Listener, to: &PoolTree) -> bool {
     let status = to.pool.common.provisioning_status;
-    let noted = row.external_ids.get(&format!("{}{}", external_ids::OVERRIDDEN, listener.common.id));
+    let noted = row.external_ids.get(&format!("{}{}", OVERRIDDEN_PREFIX, listener.common.id));
     let is_new = match noted {
-        Some(before) => external_ids::id(before) != Some(to.pool.common.id),
+        Some(before) => parse_id(before) != Some(to.pool.common.id),
         // A change to a member or a monitor locks its pool too.
         None => status != Provisioning::PendingUpdate,
     };
@@ -106,9 +110,7 @@ impl TreeExtender<'_, '_> {
             };
             let is_in_force = |other: &Listener| {
                 other.common.provisioning_status == Provisioning::PendingCreate
-                    || row
-                        .external_ids
-                        .contains_key(&external_ids::child_key(external_ids::LISTENER, &other.common))
+                    || row.external_ids.contains_key(&child_key(LISTENER_PREFIX, &other.common))
             };
             if self.tree.listeners.iter().any(|other| is_rival(other) && is_in_force(other))
                 || self.tree.pool(pool).is_some_and(|branch| branch.pool.common.is_being_deleted())
@@ -153,8 +155,8 @@ impl TreeExtender<'_, '_> {
 
     fn add_members(&mut self, row: &BalancerRow) {
         for at in 0..self.tree.pools.len() {
-            let keys = external_ids::pool_keys(self.tree.pools[at].pool.common.id);
-            for listed in keys.iter().flat_map(|key| external_ids::members(&row.external_ids, key)) {
+            let keys = pool_keys(self.tree.pools[at].pool.common.id);
+            for listed in keys.iter().flat_map(|key| pool_members(&row.external_ids, key)) {
                 let Some(member) = self.unknown_member(row, &listed) else { continue };
                 let backend = |it: &Member| (it.address, it.protocol_port);
                 if self.tree.pools[at].members.iter().all(|other| backend(other) != backend(&member)) {
@@ -166,16 +168,16 @@ impl TreeExtender<'_, '_> {
     }
 
     /// The member of this entry, if Octavia does not have it and it can get traffic.
-    fn unknown_member(&self, row: &BalancerRow, listed: &external_ids::MemberEntry) -> Option<Member> {
-        let id = external_ids::id(listed.id).filter(|id| !self.ids.contains(id))?;
-        let statuses = external_ids::json(&row.external_ids, key::MEMBER_STATUS).unwrap_or_default();
+    fn unknown_member(&self, row: &BalancerRow, listed: &MemberEntry) -> Option<Member> {
+        let id = parse_id(listed.id).filter(|id| !self.ids.contains(id))?;
+        let statuses = json_at(&row.external_ids, key::MEMBER_STATUS).unwrap_or_default();
         let operating_status =
             serde_json::from_value(statuses[listed.id].clone()).unwrap_or(Operating::Online);
         let member = Member {
             common: CommonFields { operating_status, ..common(id) },
             address: listed.address.parse().ok()?,
             protocol_port: listed.port.parse().ok()?,
-            subnet_id: external_ids::id(listed.subnet),
+            subnet_id: parse_id(listed.subnet),
             weight: None,
             backup: None,
             monitor_address: None,
@@ -186,11 +188,10 @@ impl TreeExtender<'_, '_> {
         (operating_status != Operating::Offline && !has_no_subnet).then_some(member)
     }
 
-    fn add_monitors(&mut self, stored: &OvnRow) {
-        for check in self.inputs.nb.rows.checks.pick(stored.checks.iter().copied()) {
-            let id = |key| external_ids::id(check.external_ids.get(key)?);
-            let Some((monitor, pool)) = id(external_ids::CHECK_MONITOR).zip(id(external_ids::CHECK_POOL))
-            else {
+    fn add_monitors(&mut self, ovn_row: &OvnRow) {
+        for check in self.inputs.nb.rows.checks.pick(ovn_row.checks.iter().copied()) {
+            let id = |key| parse_id(check.external_ids.get(key)?);
+            let Some((monitor, pool)) = id(CHECK_MONITOR_KEY).zip(id(CHECK_POOL_KEY)) else {
                 continue;
             };
             let is_unmonitored =

@@ -10,8 +10,8 @@ use crate::openstack::{BalancerTree, Provisioning};
 impl Planner<'_> {
     pub fn balancer(&mut self, id: Uuid) {
         let inputs = self.inputs;
-        let intent = inputs.api.balancers.get(&id);
-        let reason = match intent {
+        let state = inputs.api.balancers.get(&id);
+        let reason = match state {
             Some(OctaviaState::Found(tree)) => {
                 format!("{} in Octavia", tree.balancer.common.provisioning_status)
             }
@@ -19,7 +19,7 @@ impl Planner<'_> {
             Some(OctaviaState::Unreadable(_)) | None => "left as it is".to_owned(),
         };
         self.begin_subject(balancer_subject(id), reason);
-        let why = match (inputs.unusable_northbound(), intent) {
+        let why = match (inputs.unusable_northbound(), state) {
             (Some(why), _) => why,
             (None, None) => Obstacle::NotRead,
             (None, Some(OctaviaState::Unreadable(why))) => Obstacle::Unreadable(why.clone()),
@@ -38,7 +38,7 @@ impl Planner<'_> {
     }
 
     pub(crate) fn observe_rows(&mut self, id: Uuid) {
-        self.inputs.nb.rows.rows_of(id).for_each(|stored| self.observe(LbObject::Row(stored.row.clone())));
+        self.inputs.nb.rows.rows_of(id).for_each(|ovn_row| self.observe(LbObject::Row(ovn_row.row.clone())));
     }
 
     /// `extended` is `whole` with the children that only its rows know.

@@ -8,7 +8,8 @@ use uuid::Uuid;
 use super::{ChildFailure, HealthCheck};
 use crate::lb::believed::{address_on, preferred_monitor_port};
 use crate::lb::read::{
-    BalancerRow, Inputs, ProbeTarget, StringMap, SwitchPort, external_ids, monitor_port_name,
+    BalancerRow, CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, Inputs, ProbeTarget, StringMap,
+    SwitchPort, bracketed, frontend_addresses, monitor_port_name,
 };
 use crate::neutron::owner;
 use crate::openstack::{BalancerTree, FixedIp, Member, Monitor, Operating, PoolTree, Port, Protocol};
@@ -113,12 +114,12 @@ impl Health {
                 sources.entry(subnet).or_insert_with(|| wanted_monitor_port(inputs, subnet, switch_port));
             match source {
                 Ok(port) => mappings.extend(address_on(port, subnet).map(|address| {
-                    (member.common.id, format!("{}:{}", switch_port.name, external_ids::bracketed(address)))
+                    (member.common.id, format!("{}:{}", switch_port.name, bracketed(address)))
                 })),
                 // An old mapping still lets OVN probe, and without one the member gets no traffic.
                 Err(why) => {
-                    let key = external_ids::bracketed(member.address);
-                    match nb.rows_of(tree.id()).find_map(|stored| stored.row.ip_port_mappings.get(&key)) {
+                    let key = bracketed(member.address);
+                    match nb.rows_of(tree.id()).find_map(|ovn_row| ovn_row.row.ip_port_mappings.get(&key)) {
                         Some(old) => mappings.push((member.common.id, old.clone())),
                         None => unmapped.push((member.common.id, why.clone())),
                     }
@@ -126,9 +127,8 @@ impl Health {
             }
         }
         let id = monitor.common.id.to_string();
-        let checks = nb.rows_of(tree.id()).flat_map(|stored| nb.checks.pick(stored.checks.iter().copied()));
-        let in_force =
-            { checks }.any(|check| check.external_ids.get(external_ids::CHECK_MONITOR) == Some(&id));
+        let checks = nb.rows_of(tree.id()).flat_map(|ovn_row| nb.checks.pick(ovn_row.checks.iter().copied()));
+        let in_force = { checks }.any(|check| check.external_ids.get(CHECK_MONITOR_KEY) == Some(&id));
         match unmapped.first() {
             // A new monitor must not take members out of service for want of a port.
             Some((_, why)) if !in_force => drop(self.failed.insert(monitor.common.id, why.clone())),
@@ -240,19 +240,16 @@ pub(crate) fn health_checks(
     ];
     let check = |frontend: IpAddr, port: Option<u16>| HealthCheck {
         balancer: row.balancer,
-        slot: row.slot,
+        row_id: row.row_id,
         uuid: None,
         vip: port.map(|port| SocketAddr::new(frontend, port).to_string()).unwrap_or_default(),
         options: options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
         external_ids: StringMap::from([
-            (external_ids::CHECK_MONITOR.to_owned(), monitor.common.id.to_string()),
-            (external_ids::CHECK_POOL.to_owned(), pool.to_string()),
-            (external_ids::CHECK_VIP.to_owned(), frontend.to_string()),
+            (CHECK_MONITOR_KEY.to_owned(), monitor.common.id.to_string()),
+            (CHECK_POOL_KEY.to_owned(), pool.to_string()),
+            (CHECK_VIP_KEY.to_owned(), frontend.to_string()),
         ]),
     };
-    let frontend_addresses = external_ids::frontend_addresses(&row.external_ids);
-    frontend_addresses
-        .into_iter()
-        .flat_map(|frontend| ports.iter().map(move |port| check(frontend, *port)))
-        .collect()
+    let frontends = frontend_addresses(&row.external_ids);
+    frontends.into_iter().flat_map(|frontend| ports.iter().map(move |port| check(frontend, *port))).collect()
 }

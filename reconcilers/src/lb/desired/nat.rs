@@ -70,7 +70,7 @@ impl Planner<'_> {
             return;
         }
         let is_last = |place: &(Uuid, IpAddr)| {
-            nb.rows.pick(nb.rows_by_member.get(*place)).all(|stored| stored.row.balancer == balancer)
+            nb.rows.pick(nb.rows_by_member.get(*place)).all(|ovn_row| ovn_row.row.balancer == balancer)
         };
         let ports = leaving.filter(is_last).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
         for fip in ports.flat_map(|port| nb.floating_ips_of(port)).filter(|fip| !fip.has_port) {

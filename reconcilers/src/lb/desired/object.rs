@@ -9,7 +9,9 @@ use uuid::Uuid;
 
 use super::UnknownObject;
 use crate::lb::believed::Obstacle;
-use crate::lb::read::{BalancerRow, DatapathKind, RowId, StringMap, UNCLAIMED, external_ids};
+use crate::lb::read::{
+    BalancerRow, CHECK_MONITOR_KEY, CHECK_VIP_KEY, DatapathKind, RowId, StringMap, UNCLAIMED,
+};
 use crate::openstack::{ObjectKind, Port, Protocol, StatusUpdate};
 use crate::plan::{Comparison, Object};
 
@@ -41,7 +43,8 @@ pub enum LbObject {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HealthCheck {
     pub balancer: Uuid,
-    pub slot: RowId,
+    #[serde(rename = "slot")]
+    pub row_id: RowId,
     /// Known only of one that is observed.
     pub uuid: Option<Uuid>,
     pub vip: String,
@@ -52,7 +55,8 @@ pub struct HealthCheck {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Attachment {
     pub balancer: Uuid,
-    pub slot: RowId,
+    #[serde(rename = "slot")]
+    pub row_id: RowId,
     pub protocol: Option<Protocol>,
     pub to: DatapathKind,
     pub datapath: Uuid,
@@ -73,7 +77,7 @@ pub enum LbKey {
     Prerequisite(Uuid, &'static str),
     Port(Result<Uuid, String>),
     Row(Uuid, RowId),
-    Check { balancer: Uuid, slot: RowId, monitor: String, vip: String },
+    Check { balancer: Uuid, row_id: RowId, monitor: String, vip: String },
     Attachment(Uuid, RowId, DatapathKind, Arc<str>, Uuid),
     Nat(Uuid),
     Refresh(Uuid),
@@ -88,7 +92,7 @@ impl HealthCheck {
 
     /// The address and port that it guards, or only the address while the pool has no listener.
     fn frontend(&self) -> &str {
-        if self.vip.is_empty() { self.id(external_ids::CHECK_VIP) } else { &self.vip }
+        if self.vip.is_empty() { self.id(CHECK_VIP_KEY) } else { &self.vip }
     }
 }
 
@@ -99,14 +103,14 @@ impl Object for LbObject {
         match self {
             Self::Prerequisite { balancer, name, .. } => LbKey::Prerequisite(*balancer, name),
             Self::Port(port) => LbKey::Port(port.id.ok_or_else(|| port.name.clone())),
-            Self::Row(row) => LbKey::Row(row.balancer, row.slot),
+            Self::Row(row) => LbKey::Row(row.balancer, row.row_id),
             Self::Check(check) => LbKey::Check {
                 balancer: check.balancer,
-                slot: check.slot,
-                monitor: check.id(external_ids::CHECK_MONITOR).to_owned(),
+                row_id: check.row_id,
+                monitor: check.id(CHECK_MONITOR_KEY).to_owned(),
                 vip: check.frontend().to_owned(),
             },
-            Self::Attachment(a) => LbKey::Attachment(a.balancer, a.slot, a.to, a.name.clone(), a.datapath),
+            Self::Attachment(a) => LbKey::Attachment(a.balancer, a.row_id, a.to, a.name.clone(), a.datapath),
             Self::Nat(nat) => LbKey::Nat(nat.uuid),
             Self::Refresh { floating_ip, .. } => LbKey::Refresh(*floating_ip),
             Self::Status(status) => LbKey::Status(status.balancer, status.of, status.id),

@@ -9,7 +9,9 @@ use super::{
     placement, vips,
 };
 use crate::lb::read::{
-    AFFINITY_OPTION, BalancerRow, Datapath, Inputs, Northbound, OvnRow, RowId, StringMap, external_ids,
+    AFFINITY_OPTION, BalancerRow, Datapath, ENABLED_KEY, IdsWriter, Inputs, LISTENER_PREFIX, MONITORS_KEY,
+    Northbound, OVERRIDDEN_PREFIX, OvnRow, POOL_PREFIX, RowId, SWITCHES_KEY, StringMap, bracketed, child_key,
+    json_at, keep_order, list_at, parse_address, pool_keys, pool_members, vips_and_ports,
 };
 use crate::neutron::key;
 use crate::openstack::{BalancerTree, PoolTree, Protocol};
@@ -33,14 +35,14 @@ impl Planner<'_> {
         needs: &[LbKey],
     ) -> LbKey {
         let inputs = self.inputs;
-        let (balancer, slot) = (tree.id(), old.map_or(RowId::New(protocol), |old| old.row.slot));
+        let (balancer, row_id) = (tree.id(), old.map_or(RowId::New(protocol), |old| old.row.row_id));
         let pools: Vec<_> =
             tree.pools.iter().filter(|branch| Some(branch.pool.protocol) == protocol).collect();
         let members: Vec<_> = pools.iter().flat_map(|branch| &branch.members).collect();
         let placement = placement(inputs, tree, &members);
 
         let none = StringMap::new();
-        let mut ids = external_ids::Writer::new(old.map_or(&none, |old| &old.row.external_ids));
+        let mut ids = IdsWriter::new(old.map_or(&none, |old| &old.row.external_ids));
         write_frontends(&mut ids, inputs, tree);
         write_children(&mut ids, tree, health, protocol, &pools);
         write_placement(&mut ids, &placement);
@@ -51,11 +53,11 @@ impl Planner<'_> {
             .extend(self.affinity(&pools).map(|seconds| (AFFINITY_OPTION.to_owned(), seconds.to_string())));
         // Reversed, so that the oldest of the members that share an address decides.
         let mappings = members.iter().rev().filter_map(|member| {
-            Some((external_ids::bracketed(member.address), health.mappings.get(&member.common.id)?.clone()))
+            Some((bracketed(member.address), health.mappings.get(&member.common.id)?.clone()))
         });
         let row = BalancerRow {
             balancer,
-            slot,
+            row_id,
             protocol,
             vips: vips(&ids.new),
             selection_fields: self.selection_fields(&pools),
@@ -75,7 +77,7 @@ impl Planner<'_> {
         let stays: BTreeSet<_> = placement.datapaths.keys().copied().collect();
         let attachment = |to: &Datapath| {
             let (datapath, name) = (to.uuid, to.name.clone());
-            LbObject::Attachment(Attachment { balancer, slot, protocol, to: to.kind, datapath, name })
+            LbObject::Attachment(Attachment { balancer, row_id, protocol, to: to.kind, datapath, name })
         };
         for part in
             checks.into_iter().map(LbObject::Check).chain(placement.datapaths.into_values().map(attachment))
@@ -100,7 +102,7 @@ impl Planner<'_> {
                 (found.vip.clone(), found.options.clone(), found.external_ids.clone());
             self.observe(LbObject::Check(HealthCheck {
                 balancer,
-                slot,
+                row_id,
                 uuid: Some(uuid),
                 vip,
                 options,
@@ -146,22 +148,22 @@ fn match_rows<'a>(inputs: &'a Inputs, tree: &BalancerTree) -> Vec<(Option<Protoc
         protocols.insert(None);
     }
     let mut spare: Vec<_> = inputs.nb.rows.rows_of(tree.id()).collect();
-    spare.sort_by_key(|stored| std::cmp::Reverse(stored.row.vips.len()));
+    spare.sort_by_key(|ovn_row| std::cmp::Reverse(ovn_row.row.vips.len()));
     let mut matched: Vec<_> = (protocols.into_iter())
         .map(|protocol| {
-            let at = spare.iter().position(|stored| stored.row.protocol == protocol);
+            let at = spare.iter().position(|ovn_row| ovn_row.row.protocol == protocol);
             (protocol, at.map(|at| spare.remove(at)))
         })
         .collect();
-    for ((_, slot), stored) in matched.iter_mut().filter(|(_, slot)| slot.is_none()).zip(spare) {
-        *slot = Some(stored);
+    for ((_, old), ovn_row) in matched.iter_mut().filter(|(_, old)| old.is_none()).zip(spare) {
+        *old = Some(ovn_row);
     }
     matched
 }
 
-fn write_frontends(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &BalancerTree) {
+fn write_frontends(ids: &mut IdsWriter, inputs: &Inputs, tree: &BalancerTree) {
     let balancer = &tree.balancer;
-    ids.text(external_ids::ENABLED, if balancer.common.admin_state_up { "True" } else { "False" });
+    ids.text(ENABLED_KEY, if balancer.common.admin_state_up { "True" } else { "False" });
     if let (Some(address), Some(port)) = (balancer.vip_address, balancer.vip_port_id) {
         ids.text(key::VIP, address);
         ids.text(key::VIP_PORT, port);
@@ -170,11 +172,7 @@ fn write_frontends(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &Balan
         balancer.additional_vips.iter().filter_map(|v| v.ip_address.zip(v.port_id)).collect();
     // The ports are numbered in the order of the request, which Octavia does not keep.
     additional.sort_by_key(|(_, port)| inputs.api.vip_port(tree.id(), *port).map(|port| &port.name));
-    external_ids::keep_order(
-        &mut additional,
-        external_ids::list(ids.old, key::ADDITIONAL_VIPS),
-        |(ip, _)| ip.to_string(),
-    );
+    keep_order(&mut additional, list_at(ids.old, key::ADDITIONAL_VIPS), |(ip, _)| ip.to_string());
     ids.list(key::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
     ids.list(key::ADDITIONAL_VIP_PORTS, additional.iter().map(|(_, port)| port));
 
@@ -182,46 +180,41 @@ fn write_frontends(ids: &mut external_ids::Writer, inputs: &Inputs, tree: &Balan
 }
 
 /// Writes the floating IPs that lead to the VIPs which `ids` already has.
-pub(crate) fn write_floating_ips(ids: &mut external_ids::Writer, nb: &Northbound) {
-    let of_vip =
-        |(vip, port)| nb.floating_ips_at(port, vip).filter_map(|fip| external_ids::address(&fip.address));
+pub(crate) fn write_floating_ips(ids: &mut IdsWriter, nb: &Northbound) {
+    let of_vip = |(vip, port)| nb.floating_ips_at(port, vip).filter_map(|fip| parse_address(&fip.address));
     // The primary VIP's key holds one address, and a router with several gateways can give it more.
-    let primary = external_ids::vips_and_ports(&ids.new).take(1).flat_map(of_vip).min();
+    let primary = vips_and_ports(&ids.new).take(1).flat_map(of_vip).min();
     let others: BTreeSet<_> =
-        external_ids::vips_and_ports(&ids.new).flat_map(of_vip).filter(|it| Some(*it) != primary).collect();
+        vips_and_ports(&ids.new).flat_map(of_vip).filter(|it| Some(*it) != primary).collect();
     ids.list(key::VIP_FIP, primary);
     ids.set(key::ADDITIONAL_VIP_FIPS, others);
 }
 
 fn write_children(
-    ids: &mut external_ids::Writer,
+    ids: &mut IdsWriter,
     tree: &BalancerTree,
     health: &Health,
     protocol: Option<Protocol>,
     pools: &[&PoolTree],
 ) {
     for listener in tree.listeners.iter().filter(|listener| Some(listener.protocol) == protocol) {
-        let pool =
-            listener.default_pool_id.map(|id| format!("{}{id}", external_ids::POOL)).unwrap_or_default();
+        let pool = listener.default_pool_id.map(|id| format!("{}{id}", POOL_PREFIX)).unwrap_or_default();
         ids.text(
-            &external_ids::child_key(external_ids::LISTENER, &listener.common),
+            &child_key(LISTENER_PREFIX, &listener.common),
             format_args!("{}:{pool}", listener.protocol_port),
         );
-        ids.list(&format!("{}{}", external_ids::OVERRIDDEN, listener.common.id), listener.overridden_pool_id);
+        ids.list(&format!("{}{}", OVERRIDDEN_PREFIX, listener.common.id), listener.overridden_pool_id);
     }
     for PoolTree { pool, members, .. } in pools {
-        let keys = external_ids::pool_keys(pool.common.id);
-        let before = keys.iter().flat_map(|key| external_ids::members(ids.old, key)).map(|member| member.id);
+        let keys = pool_keys(pool.common.id);
+        let before = keys.iter().flat_map(|key| pool_members(ids.old, key)).map(|member| member.id);
         let mut members: Vec<_> = members.iter().collect();
-        external_ids::keep_order(&mut members, before, |member| member.common.id.to_string());
+        keep_order(&mut members, before, |member| member.common.id.to_string());
         let entries = members.iter().map(|member| {
             let subnet = tree.subnet_of(member).unwrap_or_default();
             format!("member_{}_{}:{}_{subnet}", member.common.id, member.address, member.protocol_port)
         });
-        ids.text(
-            &external_ids::child_key(external_ids::POOL, &pool.common),
-            entries.collect::<Vec<_>>().join(","),
-        );
+        ids.text(&child_key(POOL_PREFIX, &pool.common), entries.collect::<Vec<_>>().join(","));
     }
 
     let members = pools.iter().flat_map(|branch| &branch.members).map(|member| member.common.id);
@@ -231,13 +224,13 @@ fn write_children(
     let mut monitors: Vec<_> =
         pools.iter().filter_map(|branch| Some(&branch.monitor.as_ref()?.common)).collect();
     monitors.sort_by_key(|monitor| monitor.creation_order());
-    let before = external_ids::json(ids.old, external_ids::MONITORS).unwrap_or_default();
+    let before = json_at(ids.old, MONITORS_KEY).unwrap_or_default();
     let before = before.as_array().into_iter().flatten().filter_map(Value::as_str);
-    external_ids::keep_order(&mut monitors, before, |monitor| monitor.id.to_string());
-    ids.json(external_ids::MONITORS, monitors.iter().map(|monitor| monitor.id.to_string()).collect());
+    keep_order(&mut monitors, before, |monitor| monitor.id.to_string());
+    ids.json(MONITORS_KEY, monitors.iter().map(|monitor| monitor.id.to_string()).collect());
 }
 
-fn write_placement(ids: &mut external_ids::Writer, placement: &Placement) {
-    ids.json(external_ids::SWITCHES, json!(placement.switch_counts));
+fn write_placement(ids: &mut IdsWriter, placement: &Placement) {
+    ids.json(SWITCHES_KEY, json!(placement.switch_counts));
     ids.set(key::ROUTERS, &placement.routers);
 }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{LbObject, Planner, UnknownObject, vips, write_floating_ips};
 use crate::lb::believed::{Obstacle, is_failed_create, leftover_vip_ports};
-use crate::lb::read::{BalancerRow, Inputs, OvnRow, external_ids};
+use crate::lb::read::{BalancerRow, IdsWriter, Inputs, OvnRow, frontend_addresses};
 use crate::openstack::{BalancerTree, ObjectKind};
 
 impl Planner<'_> {
@@ -29,13 +29,10 @@ impl Planner<'_> {
             self.wait(id, "everything", Obstacle::AwaitsSecondAudit);
         } else {
             self.follow_floating_ips(id);
-            let frontend_addresses = inputs
-                .nb
-                .rows
-                .rows_of(id)
-                .flat_map(|stored| external_ids::frontend_addresses(&stored.row.external_ids));
+            let frontends =
+                inputs.nb.rows.rows_of(id).flat_map(|ovn_row| frontend_addresses(&ovn_row.row.external_ids));
             let held = ports.iter().flat_map(|port| &port.fixed_ips).filter_map(|ip| ip.ip_address);
-            let addresses: BTreeSet<_> = frontend_addresses.chain(held).collect();
+            let addresses: BTreeSet<_> = frontends.chain(held).collect();
             let place = format!("at {}", Vec::from_iter(addresses.iter().map(IpAddr::to_string)).join(", "));
             self.unknown.push(UnknownObject { balancer: id, of: ObjectKind::Balancer, id, place, obstacle });
         }
@@ -65,10 +62,10 @@ impl Planner<'_> {
     fn follow_floating_ips(&mut self, id: Uuid) {
         let nb = &self.inputs.nb.rows;
         for OvnRow { row, .. } in nb.rows_of(id) {
-            let mut ids = external_ids::Writer { old: &row.external_ids, new: row.external_ids.clone() };
+            let mut ids = IdsWriter { old: &row.external_ids, new: row.external_ids.clone() };
             write_floating_ips(&mut ids, nb);
-            if BTreeSet::from_iter(external_ids::frontend_addresses(&ids.new))
-                != BTreeSet::from_iter(external_ids::frontend_addresses(ids.old))
+            if BTreeSet::from_iter(frontend_addresses(&ids.new))
+                != BTreeSet::from_iter(frontend_addresses(ids.old))
             {
                 self.observe(LbObject::Row(row.clone()));
                 self.want(
@@ -85,7 +82,7 @@ impl Planner<'_> {
         let Inputs { nb, api, .. } = self.inputs;
         let rows = nb.rows.rows.pick(tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port)));
         let is_unknown = |id: &Uuid| api.balancers.contains_key(id) && api.tree(*id).is_none();
-        rows.map(|stored| stored.row.balancer)
+        rows.map(|ovn_row| ovn_row.row.balancer)
             .find(|id| is_unknown(id) && !(self.prune && self.inputs.may_prune(*id)))
     }
 }

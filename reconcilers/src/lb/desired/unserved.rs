@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{LbWarning, Placement, Planner};
-use crate::lb::read::{Datapath, DatapathKind, FloatingIp, Northbound, RouterPort, external_ids};
+use crate::lb::read::{Datapath, DatapathKind, FloatingIp, Northbound, RouterPort, parse_address};
 use crate::openstack::{BalancerTree, Listener, Member, PoolTree, Protocol};
 
 impl Planner<'_> {
@@ -120,7 +120,7 @@ impl Planner<'_> {
 
 /// Neutron names a router's first gateway in every NAT row, also in those of another gateway's network.
 fn is_on_other_gateway(nb: &Northbound, fip: &FloatingIp, router: &Datapath) -> bool {
-    let address = external_ids::address(&fip.address);
+    let address = parse_address(&fip.address);
     let holds =
         |port: &RouterPort| address.is_some_and(|it| port.subnets.iter().any(|cidr| cidr.contains(&it)));
     fip.gateway_port.and_then(|port| nb.router_ports.get(port)).is_some_and(|named| !holds(named))

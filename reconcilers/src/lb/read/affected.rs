@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 
 use uuid::Uuid;
 
-use super::{Datapath, DatapathKind, Inputs, Northbound, external_ids};
+use super::{Datapath, DatapathKind, Inputs, Northbound, parse_id};
 use crate::openstack::Subnet;
 use crate::persistent::changed_members;
 
@@ -49,14 +49,14 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
     for nb in [before, after] {
         let checked =
             after.checks.changed_since(&before.checks).flat_map(|check| nb.rows_by_check.get(check));
-        balancers.extend(nb.rows.pick(rows.iter().copied().chain(checked)).map(|stored| stored.row.balancer));
+        balancers
+            .extend(nb.rows.pick(rows.iter().copied().chain(checked)).map(|ovn_row| ovn_row.row.balancer));
 
         let fips = || nb.floating_ips.pick(after.floating_ips.changed_since(&before.floating_ips));
         // Only its rows say where a load balancer is that Octavia does not know.
-        let fronted = fips()
-            .filter_map(|fip| external_ids::id(&fip.port))
-            .flat_map(|port| nb.rows_by_vip_port.get(port));
-        balancers.extend(nb.rows.pick(fronted).map(|stored| stored.row.balancer));
+        let fronted =
+            fips().filter_map(|fip| parse_id(&fip.port)).flat_map(|port| nb.rows_by_vip_port.get(port));
+        balancers.extend(nb.rows.pick(fronted).map(|ovn_row| ovn_row.row.balancer));
         let probed = new.sb.rows.failing.changed_since(&old.sb.rows.failing).map(|to| &to.switch_port);
         let peers = nb.switch_ports.pick(ports.iter().copied()).filter_map(|port| port.peer.as_ref());
         let names = fips().map(|fip| &fip.port).chain(probed).chain(peers.map(|peer| &peer.name));
@@ -82,7 +82,7 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
         for subnet in subnets {
             let entries = after.rows_by_member.entries_from((subnet, Ipv4Addr::UNSPECIFIED.into()));
             let listing = entries.take_while(|((on, _), _)| *on == subnet).map(|(_, row)| *row);
-            balancers.extend(after.rows.pick(listing).map(|stored| stored.row.balancer));
+            balancers.extend(after.rows.pick(listing).map(|ovn_row| ovn_row.row.balancer));
         }
     }
     balancers

@@ -11,21 +11,21 @@ use super::StringMap;
 use crate::neutron::key;
 use crate::openstack::CommonFields;
 
-pub const ENABLED: &str = "enabled";
-pub const MONITORS: &str = "octavia:healthmonitors";
-pub const SWITCHES: &str = "ls_refs";
-pub const LISTENER: &str = "listener_";
-pub const POOL: &str = "pool_";
-pub const DISABLED: &str = ":D";
+pub(crate) const ENABLED_KEY: &str = "enabled";
+pub(crate) const MONITORS_KEY: &str = "octavia:healthmonitors";
+pub(crate) const SWITCHES_KEY: &str = "ls_refs";
+pub(crate) const LISTENER_PREFIX: &str = "listener_";
+pub(crate) const POOL_PREFIX: &str = "pool_";
+pub(crate) const DISABLED_SUFFIX: &str = ":D";
 /// Ours alone. For a listener that stays on a pool which Octavia does not know: the pool that Octavia names.
-pub const OVERRIDDEN: &str = "ovn-reconciler-overridden-";
+pub(crate) const OVERRIDDEN_PREFIX: &str = "ovn-reconciler-overridden-";
 
-pub const CHECK_MONITOR: &str = "octavia:healthmonitor";
-pub const CHECK_POOL: &str = "octavia:pool_id";
-pub const CHECK_VIP: &str = "octavia:vip";
+pub(crate) const CHECK_MONITOR_KEY: &str = "octavia:healthmonitor";
+pub(crate) const CHECK_POOL_KEY: &str = "octavia:pool_id";
+pub(crate) const CHECK_VIP_KEY: &str = "octavia:vip";
 
 /// One entry of a pool's value.
-pub struct MemberEntry<'a> {
+pub(crate) struct MemberEntry<'a> {
     pub id: &'a str,
     pub address: &'a str,
     pub port: &'a str,
@@ -33,34 +33,37 @@ pub struct MemberEntry<'a> {
 }
 
 /// An id as OpenStack writes it, and in no other spelling.
-pub fn id(text: &str) -> Option<Uuid> {
+pub(crate) fn parse_id(text: &str) -> Option<Uuid> {
     text.parse().ok().filter(|id: &Uuid| id.to_string() == text)
 }
 
-pub fn address(text: &str) -> Option<IpAddr> {
+pub(crate) fn parse_address(text: &str) -> Option<IpAddr> {
     text.trim_start_matches('[').trim_end_matches(']').parse().ok()
 }
 
-pub fn bracketed(address: IpAddr) -> String {
+pub(crate) fn bracketed(address: IpAddr) -> String {
     if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
 }
 
 /// The switch port and the probe source of an `ip_port_mappings` value.
-pub fn mapping(value: &str) -> Option<(&str, IpAddr)> {
+pub(crate) fn parse_mapping(value: &str) -> Option<(&str, IpAddr)> {
     let (port, source) = value.split_once(':')?;
-    Some((port, address(source)?))
+    Some((port, parse_address(source)?))
 }
 
-pub fn child_key(prefix: &str, object: &CommonFields) -> String {
-    format!("{prefix}{}{}", object.id, if object.admin_state_up { "" } else { DISABLED })
+pub(crate) fn child_key(prefix: &str, object: &CommonFields) -> String {
+    format!("{prefix}{}{}", object.id, if object.admin_state_up { "" } else { DISABLED_SUFFIX })
 }
 
-pub fn list<'a>(ids: &'a StringMap, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+pub(crate) fn list_at<'a>(ids: &'a StringMap, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
     ids.get(key).into_iter().flat_map(|value| value.split(',')).filter(|entry| !entry.is_empty())
 }
 
-pub fn members<'a>(ids: &'a StringMap, pool_key: &str) -> impl Iterator<Item = MemberEntry<'a>> + use<'a> {
-    list(ids, pool_key).filter_map(|entry| {
+pub(crate) fn pool_members<'a>(
+    ids: &'a StringMap,
+    pool_key: &str,
+) -> impl Iterator<Item = MemberEntry<'a>> + use<'a> {
+    list_at(ids, pool_key).filter_map(|entry| {
         let mut parts = entry.split('_').skip(1);
         let id = parts.next()?;
         let (address, port) = parts.next()?.rsplit_once(':')?;
@@ -69,34 +72,35 @@ pub fn members<'a>(ids: &'a StringMap, pool_key: &str) -> impl Iterator<Item = M
 }
 
 /// The keys that a pool has when it is enabled and when it is disabled.
-pub fn pool_keys(pool: Uuid) -> [String; 2] {
-    ["", DISABLED].map(|suffix| format!("{POOL}{pool}{suffix}"))
+pub(crate) fn pool_keys(pool: Uuid) -> [String; 2] {
+    ["", DISABLED_SUFFIX].map(|suffix| format!("{POOL_PREFIX}{pool}{suffix}"))
 }
 
-/// Each key::VIP with its port, the primary one first.
-pub fn vips_and_ports(ids: &StringMap) -> impl Iterator<Item = (IpAddr, Uuid)> {
+/// Each VIP with its port, the primary one first.
+pub(crate) fn vips_and_ports(ids: &StringMap) -> impl Iterator<Item = (IpAddr, Uuid)> {
     let keys = [(key::VIP, key::VIP_PORT), (key::ADDITIONAL_VIPS, key::ADDITIONAL_VIP_PORTS)];
-    let pairs = keys.into_iter().flat_map(|(vips, ports)| list(ids, vips).zip(list(ids, ports)));
-    pairs.filter_map(|(vip, port)| address(vip).zip(id(port)))
+    let pairs = keys.into_iter().flat_map(|(vips, ports)| list_at(ids, vips).zip(list_at(ids, ports)));
+    pairs.filter_map(|(vip, port)| parse_address(vip).zip(parse_id(port)))
 }
 
 /// The addresses that clients use: the VIPs and their floating IPs.
-pub fn frontend_addresses(ids: &StringMap) -> Vec<IpAddr> {
-    let addresses = |keys: [_; 2]| keys.into_iter().flat_map(|key| list(ids, key)).filter_map(address);
+pub(crate) fn frontend_addresses(ids: &StringMap) -> Vec<IpAddr> {
+    let addresses =
+        |keys: [_; 2]| keys.into_iter().flat_map(|key| list_at(ids, key)).filter_map(parse_address);
     let floating = addresses([key::VIP_FIP, key::ADDITIONAL_VIP_FIPS]).filter(IpAddr::is_ipv4);
     addresses([key::VIP, key::ADDITIONAL_VIPS]).chain(floating).collect()
 }
 
-pub fn all_members(ids: &StringMap) -> impl Iterator<Item = MemberEntry<'_>> {
-    ids.keys().filter(|key| key.starts_with(POOL)).flat_map(|key| members(ids, key))
+pub(crate) fn all_members(ids: &StringMap) -> impl Iterator<Item = MemberEntry<'_>> {
+    ids.keys().filter(|key| key.starts_with(POOL_PREFIX)).flat_map(|key| pool_members(ids, key))
 }
 
-pub fn json(ids: &StringMap, key: &str) -> Option<Value> {
+pub(crate) fn json_at(ids: &StringMap, key: &str) -> Option<Value> {
     serde_json::from_str(ids.get(key)?).ok()
 }
 
 /// Sorts `items` into the order that their names have in `before`. New ones keep their order, at the end.
-pub fn keep_order<'a, T>(
+pub(crate) fn keep_order<'a, T>(
     items: &mut [T],
     before: impl Iterator<Item = &'a str>,
     name: impl Fn(&T) -> String,
@@ -107,15 +111,17 @@ pub fn keep_order<'a, T>(
 
 /// Builds `external_ids` on top of the old ones: a value that means the same keeps its text, and keys
 /// of other software stay.
-pub struct Writer<'a> {
+pub(crate) struct IdsWriter<'a> {
     pub old: &'a StringMap,
     pub new: StringMap,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> IdsWriter<'a> {
     pub fn new(old: &'a StringMap) -> Self {
         let mut new = old.clone();
-        new.retain(|key, _| ![LISTENER, POOL, OVERRIDDEN].iter().any(|prefix| key.starts_with(prefix)));
+        new.retain(|key, _| {
+            ![LISTENER_PREFIX, POOL_PREFIX, OVERRIDDEN_PREFIX].iter().any(|prefix| key.starts_with(prefix))
+        });
         Self { old, new }
     }
 
@@ -128,7 +134,7 @@ impl<'a> Writer<'a> {
         let entries: Vec<_> = entries.into_iter().map(|entry| entry.to_string()).collect();
         if !entries.is_empty() {
             self.text(key, entries.join(","));
-        } else if list(self.old, key).next().is_some() {
+        } else if list_at(self.old, key).next().is_some() {
             self.new.remove(key);
         }
     }
@@ -136,13 +142,13 @@ impl<'a> Writer<'a> {
     /// A comma-joined list whose order has no meaning.
     pub fn set(&mut self, key: &str, entries: impl IntoIterator<Item = impl ToString>) {
         let mut entries: Vec<_> = entries.into_iter().map(|entry| entry.to_string()).collect();
-        keep_order(&mut entries, list(self.old, key), String::clone);
+        keep_order(&mut entries, list_at(self.old, key), String::clone);
         self.list(key, entries);
     }
 
     /// A JSON object or array, or no key if it is empty.
     pub fn json(&mut self, key: &str, value: Value) {
-        if json(self.old, key).as_ref() == Some(&value) {
+        if json_at(self.old, key).as_ref() == Some(&value) {
             return;
         }
         let (open, parts, close): (_, Vec<_>, _) = match &value {

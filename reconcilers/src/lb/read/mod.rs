@@ -1,7 +1,7 @@
 //! What is read: OVN's rows with their indexes, and the answers of Octavia and Neutron.
 
 mod affected;
-pub(super) mod external_ids;
+mod external_ids;
 mod inputs;
 mod northbound;
 mod ovn_rows;
@@ -10,6 +10,12 @@ mod southbound;
 mod topology;
 
 pub use affected::affected;
+pub(super) use external_ids::{
+    CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, DISABLED_SUFFIX, ENABLED_KEY, IdsWriter,
+    LISTENER_PREFIX, MONITORS_KEY, MemberEntry, OVERRIDDEN_PREFIX, POOL_PREFIX, SWITCHES_KEY, all_members,
+    bracketed, child_key, frontend_addresses, json_at, keep_order, list_at, parse_address, parse_id,
+    parse_mapping, pool_keys, pool_members, vips_and_ports,
+};
 pub use inputs::{ApiState, Inputs, OctaviaState, Subnets};
 pub use northbound::Northbound;
 pub(super) use ovn_rows::{

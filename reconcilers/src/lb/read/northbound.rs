@@ -7,7 +7,7 @@ use im::OrdSet;
 use uuid::Uuid;
 
 use super::{
-    Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort, external_ids,
+    Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort, parse_mapping,
 };
 use crate::db::{self, Column, Index, Layout, Replica, Rows, Table};
 use crate::neutron::key;
@@ -177,7 +177,7 @@ impl Northbound {
         swap.index(&mut self.rows_by_vip_port, OvnRow::vip_ports);
         swap.index(&mut self.rows_by_member, OvnRow::members);
         swap.index(&mut self.rows_by_probe_source, |it| {
-            it.row.ip_port_mappings.values().filter_map(|value| Some(external_ids::mapping(value)?.1))
+            it.row.ip_port_mappings.values().filter_map(|value| Some(parse_mapping(value)?.1))
         });
     }
 
@@ -228,7 +228,7 @@ impl Northbound {
 
     /// The load balancers that have rows.
     pub fn balancers(&self) -> impl Iterator<Item = Uuid> {
-        self.rows.iter().map(|stored| stored.row.balancer)
+        self.rows.iter().map(|ovn_row| ovn_row.row.balancer)
     }
 
     pub fn has_rows(&self, balancer: Uuid) -> bool {

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::external_ids;
+use super::{all_members, parse_id, vips_and_ports};
 use crate::db;
 use crate::neutron::{self, key, owner};
 use crate::openstack::Protocol;
@@ -31,7 +31,8 @@ pub enum RowId {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct BalancerRow {
     pub balancer: Uuid,
-    pub slot: RowId,
+    #[serde(rename = "slot")]
+    pub row_id: RowId,
     pub protocol: Option<Protocol>,
     pub vips: StringMap,
     pub selection_fields: BTreeSet<String>,
@@ -131,16 +132,16 @@ fn is_true(flag: Option<&Arc<str>>) -> bool {
 }
 
 fn neutron_id(name: &str) -> Option<Uuid> {
-    external_ids::id(neutron::id_in_row_name(name)?)
+    parse_id(neutron::id_in_row_name(name)?)
 }
 
 impl OvnRow {
     pub fn parse(uuid: Uuid, row: &db::Row) -> Option<Self> {
-        let balancer = external_ids::id(row.text("name")?)?;
+        let balancer = parse_id(row.text("name")?)?;
         row.entry("external_ids", key::VIP)?;
         let parsed = BalancerRow {
             balancer,
-            slot: RowId::Existing(uuid),
+            row_id: RowId::Existing(uuid),
             protocol: row.text("protocol").map(|text| Protocol::from_column(text)),
             vips: map(row, "vips"),
             selection_fields: row.texts("selection_fields").map(ToString::to_string).collect(),
@@ -152,12 +153,12 @@ impl OvnRow {
     }
 
     pub fn vip_ports(&self) -> impl Iterator<Item = Uuid> {
-        external_ids::vips_and_ports(&self.row.external_ids).map(|(_, port)| port)
+        vips_and_ports(&self.row.external_ids).map(|(_, port)| port)
     }
 
     /// Returns the subnet and address of each member that the row lists.
     pub fn members(&self) -> impl Iterator<Item = (Uuid, IpAddr)> {
-        let listed = external_ids::all_members(&self.row.external_ids);
+        let listed = all_members(&self.row.external_ids);
         listed.filter_map(|member| member.subnet.parse().ok().zip(member.address.parse().ok()))
     }
 }
@@ -241,7 +242,7 @@ impl FloatingIp {
         }
         Some(Self {
             uuid,
-            id: row.entry("external_ids", key::FIP_ID).and_then(|id| external_ids::id(id)),
+            id: row.entry("external_ids", key::FIP_ID).and_then(|id| parse_id(id)),
             address: row.text("external_ip")?.clone(),
             logical_ip: row.text("logical_ip").and_then(|address| address.parse().ok()),
             // A centralised row has no `logical_port`.

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::external_ids;
+use super::parse_id;
 use crate::neutron::{self, owner};
 use crate::openstack::Port;
 
@@ -23,14 +23,14 @@ pub fn vip_device_id(balancer: Uuid) -> String {
 impl Port {
     /// The load balancer that this port was made for. A port that a user supplied has none.
     pub fn made_for(&self) -> Option<Uuid> {
-        let by_name = neutron::balancer_in_port_name(&self.name).and_then(external_ids::id);
+        let by_name = neutron::balancer_in_port_name(&self.name).and_then(parse_id);
         let by_device = self.device_id.strip_prefix("lb-").filter(|_| self.device_owner == owner::VIP);
-        by_name.or(by_device.and_then(external_ids::id))
+        by_name.or(by_device.and_then(parse_id))
     }
 
     /// The subnet whose members this port probes.
     pub fn monitored_subnet(&self) -> Option<Uuid> {
-        let subnet = external_ids::id(self.name.strip_prefix(neutron::MONITOR_PORT_PREFIX)?)?;
+        let subnet = parse_id(self.name.strip_prefix(neutron::MONITOR_PORT_PREFIX)?)?;
         let ours = [owner::MONITOR, owner::DISTRIBUTED].contains(&self.device_owner.as_str());
         (ours && self.fixed_ips.iter().any(|ip| ip.subnet_id == subnet)).then_some(subnet)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::external_ids;
+use super::parse_address;
 use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
 use crate::openstack::Protocol;
 
@@ -58,7 +58,7 @@ fn failure(row: &Row) -> Option<ProbeTarget> {
     }
     Some(ProbeTarget {
         switch_port: row.text("logical_port")?.clone(),
-        address: external_ids::address(row.text("ip")?)?,
+        address: parse_address(row.text("ip")?)?,
         port: row.integer("port")?.try_into().ok()?,
         protocol: row.text("protocol").map_or(Protocol::Tcp, |text| Protocol::from_column(text)),
     })
