@@ -13,6 +13,7 @@ pub use condition::{Clause, Conditions, Test};
 pub use datum::{Atom, Datum};
 pub(crate) use index::{Index, Rows};
 pub use op::{Mutation, Op, RowRef};
+pub(crate) use replica::table;
 pub use replica::{Column, Dump, Layout, Listed, Replica, Table, View};
 pub use row::Row;
 pub use uuid::Uuid;

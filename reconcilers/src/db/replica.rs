@@ -30,6 +30,17 @@ pub struct Column {
     pub keys: Option<&'static [&'static str]>,
 }
 
+/// Declares a [`Table`] by its name and its columns. A map may be followed by the keys to keep, in brackets.
+macro_rules! table {
+    (@ $column:literal) => { $crate::db::Column::whole($column) };
+    (@ $column:literal $($key:expr),+) => { $crate::db::Column::keys($column, &[$($key),+]) };
+    ($name:expr => $($column:literal $([$($key:expr),+])?),*) => {
+        $crate::db::Table { name: $name, columns: &[$($crate::db::table!(@ $column $($($key),+)?)),*] }
+    };
+}
+
+pub(crate) use table;
+
 impl Column {
     pub const fn whole(name: &'static str) -> Self {
         Self { name, keys: None }

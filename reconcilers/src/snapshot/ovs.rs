@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::endpoints::TunnelEndpoints;
 use super::port::name;
-use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
+use crate::db::{Index, Layout, Replica, Row, Rows, table};
 use crate::net::{IfName, Mac};
 use crate::neutron::LOCALNET_PREFIX;
 
@@ -18,34 +18,16 @@ const LAYOUT: Layout = Layout {
     database: "Open_vSwitch",
     global: "Open_vSwitch",
     tables: &[
-        Table {
-            name: "Open_vSwitch",
-            columns: &[Column::keys(
-                "external_ids",
-                &[
-                    "system-id",
-                    "hostname*",
-                    "ovn-bridge-mappings*",
-                    "ovn-encap-ip*",
-                    "ovn-remote*",
-                    "ovn-nb-remote*",
-                    "dynamic-routing-port-mapping*",
-                    "neutron-bgp-peer-bridges",
-                ],
-            )],
-        },
-        Table { name: "Bridge", columns: &[Column::whole("name"), Column::whole("ports")] },
-        Table { name: "Port", columns: &[Column::whole("name")] },
-        Table {
-            name: "Interface",
-            columns: &[
-                Column::whole("name"),
-                Column::whole("ofport"),
-                Column::whole("mac_in_use"),
-                Column::keys("options", &["remote_ip"]),
-                Column::keys("external_ids", &["iface-id", "ovn-installed"]),
-            ],
-        },
+        table!("Open_vSwitch" =>
+            "external_ids"["system-id", "hostname*", "ovn-bridge-mappings*", "ovn-encap-ip*", "ovn-remote*",
+            "ovn-nb-remote*", "dynamic-routing-port-mapping*", "neutron-bgp-peer-bridges"]
+        ),
+        table!("Bridge" => "name", "ports"),
+        table!("Port" => "name"),
+        table!("Interface" =>
+            "name", "ofport", "mac_in_use", "options"["remote_ip"],
+            "external_ids"["iface-id", "ovn-installed"]
+        ),
     ],
 };
 

@@ -14,7 +14,7 @@ use super::annotation;
 use super::endpoints::TunnelEndpoints;
 use super::port::{self, PortDetails, PortKind, external_id, keep, name};
 use crate::db::trace::database;
-use crate::db::{Column, Index, Layout, Listed, Replica, Row, Rows, Table};
+use crate::db::{Index, Layout, Listed, Replica, Row, Rows, Table, table};
 use crate::net::{Asn, Invalid, Mac};
 use crate::neutron::{self, key, owner};
 use crate::vpn::Vni;
@@ -24,46 +24,18 @@ const LAYOUT: Layout = Layout {
     global: "SB_Global",
     tables: &[
         Table { name: "SB_Global", columns: &[] },
-        Table { name: "Encap", columns: &[Column::whole("ip")] },
-        Table { name: "Chassis", columns: &[Column::whole("name")] },
-        Table {
-            name: "Port_Binding",
-            columns: &[
-                Column::whole("logical_port"),
-                Column::whole("type"),
-                Column::whole("datapath"),
-                Column::whole("chassis"),
-                Column::whole("up"),
-                Column::whole("mac"),
-                Column::whole("tag"),
-                Column::whole("nat_addresses"),
-                Column::keys("options", &["network_name", "peer", "chassis-redirect-port"]),
-                Column::keys(
-                    "external_ids",
-                    &[
-                        key::ANY_BGPVPN,
-                        key::CIDRS,
-                        key::PORT_NAME,
-                        key::PORT_FIP,
-                        key::DEVICE_OWNER,
-                        key::ADDRESS_SCOPE_IPV4,
-                        key::ADDRESS_SCOPE_IPV6,
-                    ],
-                ),
-            ],
-        },
-        Table {
-            name: "Load_Balancer",
-            columns: &[
-                Column::whole("name"),
-                Column::whole("vips"),
-                Column::whole("datapaths"),
-                Column::whole("datapath_group"),
-                Column::whole("ls_datapath_group"),
-                Column::whole("lr_datapath_group"),
-            ],
-        },
-        Table { name: "Logical_DP_Group", columns: &[Column::whole("datapaths")] },
+        table!("Encap" => "ip"),
+        table!("Chassis" => "name"),
+        table!("Port_Binding" =>
+            "logical_port", "type", "datapath", "chassis", "up", "mac", "tag", "nat_addresses",
+            "options"["network_name", "peer", "chassis-redirect-port"], "external_ids"[key::ANY_BGPVPN,
+            key::CIDRS, key::PORT_NAME, key::PORT_FIP, key::DEVICE_OWNER, key::ADDRESS_SCOPE_IPV4,
+            key::ADDRESS_SCOPE_IPV6]
+        ),
+        table!("Load_Balancer" =>
+            "name", "vips", "datapaths", "datapath_group", "ls_datapath_group", "lr_datapath_group"
+        ),
+        table!("Logical_DP_Group" => "datapaths"),
     ],
 };
 

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::{
     Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort, parse_mapping,
 };
-use crate::db::{self, Column, Index, Layout, Replica, Rows, Table};
+use crate::db::{self, Index, Layout, Replica, Rows, table};
 use crate::neutron::key;
 use crate::openstack::BalancerTree;
 use crate::persistent::changed_members;
@@ -58,86 +58,30 @@ impl Replica for Northbound {
         database: "OVN_Northbound",
         global: "NB_Global",
         tables: &[
-            Table {
-                name: "NB_Global",
-                columns: &[
-                    Column::keys("external_ids", &[key::FIP_DISTRIBUTED]),
-                    Column::keys("options", &["northd_internal_version"]),
-                ],
-            },
-            Table {
-                name: "Load_Balancer",
-                columns: &[
-                    Column::whole("name"),
-                    Column::whole("protocol"),
-                    Column::whole("vips"),
-                    Column::whole("selection_fields"),
-                    Column::whole("options"),
-                    Column::whole("external_ids"),
-                    Column::whole("health_check"),
-                    Column::whole("ip_port_mappings"),
-                ],
-            },
-            Table {
-                name: "Load_Balancer_Health_Check",
-                columns: &[Column::whole("vip"), Column::whole("options"), Column::whole("external_ids")],
-            },
-            Table {
-                name: "Logical_Switch",
-                columns: &[
-                    Column::whole("name"),
-                    Column::whole("ports"),
-                    Column::whole("load_balancer"),
-                    Column::keys("external_ids", &[key::PHYSICAL_NETWORK, OPT_IN_KEY]),
-                ],
-            },
-            Table {
-                name: "Logical_Router",
-                columns: &[
-                    Column::whole("name"),
-                    Column::whole("ports"),
-                    Column::whole("load_balancer"),
-                    Column::whole("nat"),
-                    Column::whole("enabled"),
-                    Column::keys("options", &["chassis"]),
-                ],
-            },
-            Table {
-                name: "Logical_Switch_Port",
-                columns: &[
-                    Column::whole("name"),
-                    Column::whole("type"),
-                    Column::whole("addresses"),
-                    Column::whole("enabled"),
-                    Column::keys("options", &["router-port", "nat-addresses"]),
-                    Column::keys(
-                        "external_ids",
-                        &[key::CIDRS, key::DEVICE_OWNER, key::PROJECT_ID, key::NETWORK_NAME],
-                    ),
-                ],
-            },
-            Table {
-                name: "Logical_Router_Port",
-                columns: &[
-                    Column::whole("name"),
-                    Column::whole("networks"),
-                    Column::whole("gateway_chassis"),
-                    Column::whole("ha_chassis_group"),
-                    Column::keys("external_ids", &[key::IS_EXTERNAL_GATEWAY]),
-                ],
-            },
-            Table {
-                name: "NAT",
-                columns: &[
-                    Column::whole("type"),
-                    Column::whole("external_ip"),
-                    Column::whole("logical_ip"),
-                    Column::whole("gateway_port"),
-                    Column::whole("external_mac"),
-                    Column::whole("logical_port"),
-                    Column::keys("external_ids", &[key::FIP_ID, key::FIP_PORT_ID]),
-                ],
-            },
+            table!("NB_Global" => "external_ids"[key::FIP_DISTRIBUTED], "options"["northd_internal_version"]),
+            table!("Load_Balancer" =>
+                "name", "protocol", "vips", "selection_fields", "options", "external_ids", "health_check",
+                "ip_port_mappings"
+            ),
+            table!("Load_Balancer_Health_Check" => "vip", "options", "external_ids"),
+            table!("Logical_Switch" =>
+                "name", "ports", "load_balancer", "external_ids"[key::PHYSICAL_NETWORK, OPT_IN_KEY]
+            ),
+            table!("Logical_Router" =>
+                "name", "ports", "load_balancer", "nat", "enabled", "options"["chassis"]
+            ),
+            table!("Logical_Switch_Port" =>
+                "name", "type", "addresses", "enabled", "options"["router-port", "nat-addresses"],
+                "external_ids"[key::CIDRS, key::DEVICE_OWNER, key::PROJECT_ID, key::NETWORK_NAME]
+            ),
+            table!("Logical_Router_Port" =>
+                "name", "networks", "gateway_chassis", "ha_chassis_group",
+                "external_ids"[key::IS_EXTERNAL_GATEWAY]
+            ),
+            table!("NAT" =>
+                "type", "external_ip", "logical_ip", "gateway_port", "external_mac", "logical_port",
+                "external_ids"[key::FIP_ID, key::FIP_PORT_ID]
+            ),
         ],
     };
 

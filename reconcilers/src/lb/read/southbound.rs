@@ -6,7 +6,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::parse_address;
-use crate::db::{Column, Index, Layout, Replica, Row, Rows, Table};
+use crate::db::{Index, Layout, Replica, Row, Rows, Table, table};
 use crate::openstack::Protocol;
 
 /// A backend as OVN probes it. Load balancers that share one share its result.
@@ -31,17 +31,7 @@ impl Replica for Southbound {
         global: "SB_Global",
         tables: &[
             Table { name: "SB_Global", columns: &[] },
-            Table {
-                name: "Service_Monitor",
-                columns: &[
-                    Column::whole("type"),
-                    Column::whole("logical_port"),
-                    Column::whole("ip"),
-                    Column::whole("port"),
-                    Column::whole("protocol"),
-                    Column::whole("status"),
-                ],
-            },
+            table!("Service_Monitor" => "type", "logical_port", "ip", "port", "protocol", "status"),
         ],
     };
 

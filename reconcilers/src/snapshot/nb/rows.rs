@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use crate::db::{Column, Layout, Row, Table};
+use crate::db::{Layout, Row, Table, table};
 use crate::net::{Invalid, Mac};
 use crate::neutron::{self, key};
 use crate::snapshot::annotation;
@@ -18,93 +18,23 @@ pub(super) const LAYOUT: Layout = Layout {
     global: "NB_Global",
     tables: &[
         Table { name: "NB_Global", columns: &[] },
-        Table {
-            name: "Logical_Switch",
-            columns: &[
-                Column::whole("name"),
-                Column::whole("ports"),
-                Column::keys("external_ids", &[key::ANY_BGPVPN, key::MTU]),
-            ],
-        },
+        table!("Logical_Switch" => "name", "ports", "external_ids"[key::ANY_BGPVPN, key::MTU]),
         super::subnet::TABLE,
-        Table {
-            name: "Logical_Switch_Port",
-            columns: &[
-                Column::whole("name"),
-                Column::whole("type"),
-                Column::whole("addresses"),
-                Column::whole("up"),
-                Column::whole("tag"),
-                Column::whole("parent_name"),
-                Column::whole("dhcpv4_options"),
-                Column::whole("dhcpv6_options"),
-                Column::keys("options", &["requested-chassis", "network_name", "router-port"]),
-                Column::keys(
-                    "external_ids",
-                    &[
-                        key::CIDRS,
-                        key::HOST_ID,
-                        key::PARENT_HOSTNAME,
-                        key::DEVICE_OWNER,
-                        key::ADDRESS_SCOPE_IPV4,
-                        key::ADDRESS_SCOPE_IPV6,
-                    ],
-                ),
-            ],
-        },
-        Table {
-            name: "Logical_Router",
-            columns: &[
-                Column::whole("name"),
-                Column::whole("enabled"),
-                Column::whole("ports"),
-                Column::whole("nat"),
-                Column::whole("load_balancer"),
-                Column::keys("options", &["chassis"]),
-            ],
-        },
-        Table {
-            name: "Logical_Router_Port",
-            columns: &[
-                Column::whole("name"),
-                Column::whole("mac"),
-                Column::whole("networks"),
-                Column::keys("status", &["hosting-chassis"]),
-                Column::whole("ha_chassis_group"),
-                Column::whole("gateway_chassis"),
-            ],
-        },
-        Table {
-            name: "NAT",
-            columns: &[
-                Column::whole("type"),
-                Column::whole("external_ip"),
-                Column::whole("external_mac"),
-                Column::whole("logical_ip"),
-                Column::whole("logical_port"),
-                Column::whole("gateway_port"),
-            ],
-        },
-        Table {
-            name: "Load_Balancer",
-            columns: &[
-                Column::whole("name"),
-                Column::whole("vips"),
-                Column::keys(
-                    "external_ids",
-                    &[
-                        key::ROUTERS,
-                        key::ROUTER_NAME,
-                        key::VIP,
-                        key::VIP_PORT,
-                        key::VIP_FIP,
-                        key::ADDITIONAL_VIPS,
-                        key::ADDITIONAL_VIP_PORTS,
-                        key::ADDITIONAL_VIP_FIPS,
-                    ],
-                ),
-            ],
-        },
+        table!("Logical_Switch_Port" =>
+            "name", "type", "addresses", "up", "tag", "parent_name", "dhcpv4_options", "dhcpv6_options",
+            "options"["requested-chassis", "network_name", "router-port"], "external_ids"[key::CIDRS,
+            key::HOST_ID, key::PARENT_HOSTNAME, key::DEVICE_OWNER, key::ADDRESS_SCOPE_IPV4,
+            key::ADDRESS_SCOPE_IPV6]
+        ),
+        table!("Logical_Router" => "name", "enabled", "ports", "nat", "load_balancer", "options"["chassis"]),
+        table!("Logical_Router_Port" =>
+            "name", "mac", "networks", "status"["hosting-chassis"], "ha_chassis_group", "gateway_chassis"
+        ),
+        table!("NAT" => "type", "external_ip", "external_mac", "logical_ip", "logical_port", "gateway_port"),
+        table!("Load_Balancer" =>
+            "name", "vips", "external_ids"[key::ROUTERS, key::ROUTER_NAME, key::VIP, key::VIP_PORT,
+            key::VIP_FIP, key::ADDITIONAL_VIPS, key::ADDITIONAL_VIP_PORTS, key::ADDITIONAL_VIP_FIPS]
+        ),
     ],
 };
 
