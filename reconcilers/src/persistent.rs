@@ -1,11 +1,11 @@
-//! Comparing persistent maps.
+//! Compares persistent maps and sets.
 
 use std::sync::Arc;
 
 use im::ordmap::DiffItem;
 use im::{OrdMap, OrdSet, ordset};
 
-/// The keys at which two maps differ. What they share is skipped unread.
+/// Returns the keys at which two maps differ. What they share is skipped unread.
 pub(crate) fn changed_keys<'a, K: Ord, V: PartialEq>(
     old: &'a OrdMap<K, V>,
     new: &'a OrdMap<K, V>,

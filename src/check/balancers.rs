@@ -107,7 +107,8 @@ async fn credentials(check: &'static str, service: Service, account: &Account) -
     }
 }
 
-/// Does not connect: a connection that brings no report ties up one of the agent's processes.
+/// Checks the socket without connecting, because a connection that brings no report ties up one of the agent's
+/// processes.
 fn driver_agent(config: &Config) -> Finding {
     const CHECK: &str = "driver-agent";
     let (path, shown) = (&config.options.status_socket_path, config.options.status_socket_path.display());

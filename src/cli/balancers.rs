@@ -23,9 +23,9 @@ use crate::status::BalancerStatus;
 pub struct BalancerRole {
     pub config: Option<Config>,
     db_sources: DbSources,
-    /// From `--from`.
+    /// The snapshot that `--from` names.
     record: Option<BalancerSnapshot>,
-    /// From `--prune`.
+    /// True if `--prune` was given.
     pub prune: bool,
 }
 
@@ -37,7 +37,7 @@ pub struct BalancerSnapshot {
 }
 
 impl BalancerRole {
-    /// `None` if nothing asks for load balancers.
+    /// Returns `None` if nothing asks for load balancers.
     pub fn new(
         paths: &[PathBuf],
         db_sources: &DbSources,
@@ -58,7 +58,7 @@ impl BalancerRole {
         }))
     }
 
-    /// The configuration, if load balancers may be changed.
+    /// Returns the configuration, if load balancers may be changed.
     pub fn live(&self) -> Result<Config> {
         let has_file =
             self.db_sources.is_file(Northbound::LAYOUT) || self.db_sources.is_file(Southbound::LAYOUT);
@@ -89,7 +89,7 @@ impl BalancerRole {
         Ok((inputs, [nb, sb]))
     }
 
-    /// All that is known now, without the lock.
+    /// Reads all that is known now, without taking the lock.
     pub async fn inputs(&self) -> Result<Inputs> {
         Ok(self.read().await?.0)
     }
@@ -98,7 +98,7 @@ impl BalancerRole {
         Ok(Planner::new(&self.inputs().await?).pruning(self.prune).with_all().plan())
     }
 
-    /// A load balancer that waits may hide any number of actions, so it fails the check too.
+    /// Prints the plan. A load balancer that waits may hide any number of actions, so it fails the check too.
     pub async fn plan(&self, format: PlanFormat, check: bool) -> Result<Output<PlanDocument>> {
         let plan = self.present_plan().await?;
         Ok(Output::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))

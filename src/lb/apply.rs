@@ -14,15 +14,15 @@ use super::daemon::LOCK;
 use super::{Config, Daemon};
 use crate::status::BalancerStatus;
 
-/// How many audits in a row may leave no less to do. Removing the port of a failed create takes two.
+/// How many audits in a row may make no progress. Removing the port of a failed create takes two.
 const MAX_STALLED_AUDITS: u32 = 4;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Receives a line of text whenever there is something to tell.
 pub type Progress<'a> = &'a dyn Fn(&str);
 
-/// Gives the number of changes that this process made, and the plan that is left, as read back. With
-/// `prune`, it also removes what Octavia does not know.
+/// Converges, and returns the number of changes that this process made and the plan that is left, as read back.
+/// With `prune`, it also removes what Octavia does not know.
 pub async fn apply(config: Config, prune: bool, progress: Progress<'_>) -> Result<(usize, Plan<LbObject>)> {
     let daemon = Daemon::new(config, watch::Sender::new(BalancerStatus::default()))?;
     daemon.nb.ready().await.context("cannot read the northbound database")?;
@@ -90,7 +90,7 @@ fn silent_leader() -> anyhow::Error {
     )
 }
 
-/// Has audits made until they leave no less to do. Gives what was read last, and its plan.
+/// Asks for audits until they make no more progress. Returns what was read last, and its plan.
 async fn audit_until_done(daemon: &Daemon, progress: Progress<'_>) -> Result<(Inputs, Plan<LbObject>)> {
     let (mut least, mut stalled, mut audits) = (usize::MAX, 0, daemon.state.borrow().audits);
     loop {
@@ -123,7 +123,7 @@ async fn audit_until_done(daemon: &Daemon, progress: Progress<'_>) -> Result<(In
     }
 }
 
-/// Waits for an audit after the first `audits`, and for the passes that it starts. Gives the new count.
+/// Waits for an audit after the first `audits`, and for the passes that it starts. Returns the new count.
 async fn await_own_audit(daemon: &Daemon, audits: u64, progress: Progress<'_>) -> Result<u64> {
     let (mut states, mut told) = (daemon.state.subscribe(), Instant::now());
     loop {

@@ -55,7 +55,7 @@ pub(super) struct Daemon {
     pub(super) reports: Semaphore,
     pub(super) nb: Client<Northbound>,
     pub(super) sb: Client<Southbound>,
-    /// Notified when either database, or the lock, changes.
+    /// This is notified when either database, or the lock, changes.
     pub(super) wake: Arc<Notify>,
     /// Asks the leader, on whichever host it is, for an audit.
     pub(super) audit_signal: LockSignal,
@@ -65,7 +65,7 @@ pub(super) struct Daemon {
 }
 
 impl Daemon {
-    /// Starts to connect. Fails only for files that cannot be used.
+    /// Starts to connect. It fails only if a file that the configuration names cannot be used.
     pub fn new(config: Config, state: watch::Sender<BalancerStatus>) -> anyhow::Result<Self> {
         let wake = Arc::new(Notify::new());
         let leader = Options { leader_only: true, ..config.options.northbound() };
@@ -86,7 +86,8 @@ impl Daemon {
         })
     }
 
-    /// May be dropped at any point: what is unfinished is still pending in Octavia.
+    /// Leads whenever this daemon holds the lock. The future may be dropped at any point, since what is
+    /// unfinished is still pending in Octavia.
     pub async fn run(&self) -> Infallible {
         let mut standing_by = false;
         loop {
@@ -117,8 +118,8 @@ impl Daemon {
         }
     }
 
-    /// Waits until this node's driver agent has been away for too long while work waits for it. Gives a
-    /// daemon that queues for the lock anew, behind those of other nodes.
+    /// Waits until this node's driver agent has been away for too long while work waits for it. It then returns
+    /// a daemon that queues for the lock anew, behind those of other nodes.
     async fn step_down(&self) -> Self {
         loop {
             tokio::time::sleep(self.config.options.report_timeout / 4).await;
@@ -136,7 +137,7 @@ impl Daemon {
         Inputs { nb: self.nb.view(), sb: self.sb.view(), api }
     }
 
-    /// Fails unless we lead. With no operations, that is all that it does.
+    /// Commits the operations if this daemon holds the lock. With no operations, it only checks that it does.
     pub(super) async fn transact(&self, ops: Vec<Op>) -> ovsdb::Result<()> {
         self.nb.transact([Op::Assert(LOCK)].into_iter().chain(ops).collect()).await.map(drop)
     }

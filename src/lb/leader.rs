@@ -23,7 +23,7 @@ use crate::status::{self, BalancerStatus, PendingBalancer};
 
 /// How long a report that the previous leader sent just before it ended is given to land.
 const HANDOVER: Duration = Duration::from_secs(2);
-/// The first poll after a nudge. The request commits once the plug-in has returned.
+/// The delay of the first poll after a wake-up. The request commits once the plug-in has returned.
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Leader<'a> {
@@ -33,7 +33,7 @@ struct Leader<'a> {
     audit_wanted: Notify,
 }
 
-/// Returns when the lock is lost, which ends every pass.
+/// Does the leader's work until the lock is lost, which ends every pass.
 pub(super) async fn lead(daemon: &Daemon) {
     let leader = Leader {
         reader: Reader::new(daemon),
@@ -141,8 +141,8 @@ impl Leader<'_> {
         }
     }
 
-    /// Passes are cheap and all start at once. What is bounded is the requests that each service gets,
-    /// so a slow one holds up only the passes that need it.
+    /// Starts each pass as soon as it is due. Only the requests to each service are bounded, so a slow service
+    /// holds up only the passes that need it.
     async fn run_passes(&self) -> Infallible {
         let (daemon, handover_end) = (self.reader.daemon, Instant::now() + HANDOVER);
         let mut passes = FuturesUnordered::new();

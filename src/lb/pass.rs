@@ -13,15 +13,16 @@ use uuid::Uuid;
 
 use super::reader::Reader;
 
-/// Enough for ports, rows, releases and a report, several times over. More means that something else
-/// undoes our writes, or that requests never stop; either way the pass goes to the back of the queue.
+/// This many batches cover ports, rows, releases and a report several times over. A need for more means that
+/// something else undoes our writes, or that requests never stop; either way the pass goes to the back of the
+/// queue.
 const MAX_ROUNDS: usize = 24;
 
 #[derive(Default)]
 pub(super) struct Outcome {
     /// What failed, and what the plan still waits for.
     pub problems: Vec<String>,
-    /// Whether trying again may help, even if nothing that is watched changes.
+    /// True if trying again may help, even if nothing that is watched changes.
     pub retry: bool,
     pub warnings: Vec<String>,
     /// What is kept although Octavia does not know it.
@@ -32,7 +33,7 @@ pub(super) struct Outcome {
 pub(super) struct Pass<'a> {
     reader: &'a Reader<'a>,
     job: Job,
-    /// Until then, a report of the previous leader may still be on its way.
+    /// Until this time, a report of the previous leader may still be on its way.
     handover_end: Instant,
     failed: Vec<Backend>,
     outcome: Outcome,
@@ -43,7 +44,7 @@ impl<'a> Pass<'a> {
         Self { reader, job, handover_end, failed: Vec::new(), outcome: Outcome::default() }
     }
 
-    /// `asked` if Octavia was seen to wait for this load balancer.
+    /// Does all that can be done for the job now. `asked` says that a poll has shown a request for it.
     pub async fn run(mut self, asked: bool) -> Outcome {
         let must_read = self.job.must_read_octavia(self.reader.cache.borrow().state());
         self.read(asked || must_read).await;
@@ -123,7 +124,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// A change that fails does not keep the others from being tried.
+    /// Makes the changes one by one. One that fails does not keep the others from being tried.
     async fn write_neutron(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
         let mut outcome = Ok(());
         for change in batch {
@@ -150,7 +151,7 @@ impl<'a> Pass<'a> {
         Ok(done)
     }
 
-    /// Says whether the change was made.
+    /// Makes, changes or deletes a port, and returns whether that was done.
     async fn write_port(&self, change: &Change<LbObject>, port: &Port) -> Result<bool> {
         let reader = self.reader;
         let _guard = match port.monitored_subnet() {
@@ -166,7 +167,7 @@ impl<'a> Pass<'a> {
         let store = |now| reader.cache.borrow_mut().replace_port(self.job.id(), port, now);
         let neutron = &reader.daemon.apis.neutron;
         if let Some(id) = port.id.filter(|_| change.is_removal()) {
-            // First, so that no other pass starts to use it.
+            // The cache drops the port first, so that no other pass starts to use it.
             store(None);
             return match neutron.delete_port(id).await {
                 // Waiting would lock the load balancer for good. The audits find the port and report it.

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::Daemon;
 
-/// If a reading fails, what was known stays.
+/// Reads the APIs into the cache. If a reading fails, what was known stays.
 pub(super) struct Reader<'a> {
     pub daemon: &'a Daemon,
     pub cache: RefCell<ApiCache>,

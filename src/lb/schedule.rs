@@ -1,4 +1,4 @@
-//! Which jobs are due. Each has at most one pass at a time, and its own delay after a failure.
+//! Tracks which jobs are due. Each has at most one pass at a time, and its own delay after a failure.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -16,11 +16,11 @@ pub(super) struct Schedule {
 }
 
 struct Entry {
-    /// `None` while its pass runs.
+    /// This is `None` while the job's pass runs.
     due: Option<Instant>,
-    /// OVN changed under the running pass.
+    /// True if OVN has changed under the running pass.
     again: bool,
-    /// Octavia waits for it, whatever was read before.
+    /// True if Octavia waits for a report, so that it must be read again.
     asked: bool,
     backoff: Backoff,
 }
@@ -35,7 +35,7 @@ impl Schedule {
         })
     }
 
-    /// Something that it depends on has changed: it runs now, even if it has just failed.
+    /// Makes the job due now, even if it has just failed, because something that it depends on has changed.
     pub fn changed(&mut self, job: Job) {
         let (entry, now) = (self.entry(job), Instant::now());
         match entry.due.as_mut().map(|due| std::mem::replace(due, now)) {
@@ -47,7 +47,7 @@ impl Schedule {
         }
     }
 
-    /// Octavia lists it as pending, as it will until the pass succeeds: a delay stands.
+    /// Notes that Octavia lists the job as pending. It does so until a pass succeeds, so a delay stands.
     pub fn asked(&mut self, job: Job) {
         let entry = self.entry(job);
         entry.asked |= entry.due.is_some();

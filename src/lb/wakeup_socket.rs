@@ -1,6 +1,6 @@
 //! The socket on which the Octavia plug-in says that a request is about to be committed.
 //!
-//! A nudge carries no intent and only makes the next poll come sooner, so losing one costs nothing else.
+//! A wake-up carries no data and only makes the next poll come sooner, so losing one costs nothing else.
 
 use std::fs::{self, Permissions};
 use std::io;
@@ -39,7 +39,7 @@ impl WakeupSocket {
         Ok(socket)
     }
 
-    /// Waits for a nudge, and takes those that came with it.
+    /// Waits for a wake-up, and takes those that came with it.
     pub async fn next(&self) {
         match &self.socket {
             Some(socket) if socket.recv(&mut [0]).await.is_ok() => {

@@ -23,7 +23,7 @@ pub struct DriverAgent {
     timeout: Duration,
     problem: RefCell<Option<Error>>,
     unreachable_since: Cell<Option<Instant>>,
-    /// By load balancer: until when a report that has no answer may still be applied.
+    /// The time until which an unanswered report may still be applied, by load balancer.
     unanswered: RefCell<BTreeMap<Uuid, Instant>>,
 }
 
@@ -38,17 +38,17 @@ impl DriverAgent {
         }
     }
 
-    /// Why the latest report failed.
+    /// Returns why the latest report failed.
     pub fn problem(&self) -> Option<Error> {
         self.problem.borrow().clone()
     }
 
-    /// Whether no connection has succeeded for as long as a report may take.
+    /// Returns whether no connection has succeeded for as long as a report may take.
     pub fn has_been_unreachable(&self) -> bool {
         self.unreachable_since.get().is_some_and(|since| since.elapsed() >= self.timeout)
     }
 
-    /// Were an old report to land after a newer one, it could unlock the request that follows.
+    /// Waits until no unanswered report can still be applied. A late one could unlock the request that follows.
     pub async fn await_unanswered(&self, balancer: Uuid) {
         let until = self.unanswered.borrow().get(&balancer).copied();
         if let Some(until) = until {
@@ -57,7 +57,7 @@ impl DriverAgent {
         }
     }
 
-    /// Octavia applies the records one by one, so after an error any number of them may be in force.
+    /// Sends one report. Octavia applies its records one by one, so after an error any of them may be in force.
     pub async fn report(&self, balancer: Uuid, statuses: &[&StatusUpdate]) -> Result<()> {
         self.unanswered.borrow_mut().insert(balancer, Instant::now() + 2 * self.timeout);
         // The agent spins for ever on half a frame, so the exchange goes on even if the caller gives up.

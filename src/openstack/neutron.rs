@@ -23,7 +23,7 @@ const PORT_FIELDS: &[&str] = &[
     "description",
 ];
 const SUBNET_FIELDS: &[&str] = &["id", "network_id", "cidr"];
-/// So many ids keep a request line under 4 KB.
+/// This many ids keep a request line under 4 KB.
 const IDS_PER_REQUEST: usize = 80;
 
 pub struct Neutron(Rest);
@@ -37,12 +37,12 @@ impl Neutron {
         self.0.problem()
     }
 
-    /// Only an account that sees every project may list quotas.
+    /// Fails unless the account sees every project, since only such an account may list quotas.
     pub(super) async fn ask_as_administrator(&self) -> Result<()> {
         self.0.call(Method::GET, "quotas", &[], None).await.map(drop)
     }
 
-    /// Neutron says "not found" of what the caller may not see. This fails if that may be why it did.
+    /// Fails if `missing` may only be hidden: Neutron says "not found" of what the caller may not see.
     pub async fn confirm_absence(&self, missing: impl std::fmt::Display) -> Result<()> {
         match self.ask_as_administrator().await {
             Err(Error { cause: Cause::Denied { status: 403, section, .. }, .. }) => {
@@ -63,7 +63,7 @@ impl Neutron {
         self.0.list(collection, &Vec::from_iter(filter.iter().cloned().chain(fields))).await
     }
 
-    /// The objects that exist. One that a list leaves out is asked for by itself.
+    /// Returns those of the objects that exist. One that a list leaves out is asked for by itself.
     async fn by_id(
         &self,
         kind: &str,
@@ -163,7 +163,7 @@ impl Neutron {
         }
     }
 
-    /// An update that changes nothing, on which Neutron works out the floating IP's NAT row again.
+    /// Sends an update that changes nothing, which makes Neutron work out the floating IP's NAT row again.
     pub async fn refresh_floating_ip(&self, id: Uuid) -> Result<()> {
         let path = format!("floatingips/{id}");
         let Some(found) = self.0.get(&path, "floatingip").await? else { return Ok(()) };

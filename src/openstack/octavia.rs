@@ -54,7 +54,8 @@ fn has_any(list: &Value) -> bool {
     list.as_array().is_some_and(|list| !list.is_empty())
 }
 
-/// A request sets a pending status and only a report clears it, so none fell between two such readings.
+/// Returns whether no request fell between two readings. A request sets a pending status, and only a report
+/// clears it.
 fn is_unchanged(before: &Value, after: &Value) -> bool {
     ["provisioning_status", "updated_at"].iter().all(|field| before[field] == after[field])
 }
@@ -64,7 +65,8 @@ impl Octavia {
         Rest::new("Octavia", "v2/lbaas", account).map(Self)
     }
 
-    /// A caller that may see only its own project gets a short list, but is refused another's.
+    /// Fails unless the account sees every project. One that does not gets short lists without an error, but is
+    /// refused the list of another project.
     pub async fn ask_as_administrator(&self) -> Result<()> {
         self.0.list("loadbalancers", &[("project_id", "0".repeat(32))]).await.map(drop)
     }
@@ -73,7 +75,8 @@ impl Octavia {
         self.0.problem()
     }
 
-    /// Filters can be switched off in the API, so they are applied here again.
+    /// Lists the provider's load balancers. The API's filters can be switched off, so they are applied here
+    /// again.
     async fn balancers(&self, provider: &str, status: Option<Provisioning>) -> Result<BTreeMap<Uuid, Value>> {
         let mut query = vec![("provider", provider.to_owned())];
         query.extend(status.map(|status| ("provisioning_status", status.to_string())));
@@ -82,7 +85,7 @@ impl Octavia {
         Ok(matching.filter_map(|found| Some((id(&found["id"])?, found))).collect())
     }
 
-    /// The load balancers that wait for a report.
+    /// Returns the load balancers that wait for a report.
     pub async fn pending(&self, provider: &str) -> Result<BTreeSet<Uuid>> {
         let lists =
             try_join_all(Provisioning::PENDING.map(|status| self.balancers(provider, Some(status)))).await?;
@@ -93,8 +96,9 @@ impl Octavia {
         self.0.list(&format!("pools/{pool}/members"), &[]).await
     }
 
-    /// `None` only if Octavia itself says that it has no such load balancer, which it does by naming the
-    /// id. A 404 that names nothing, or repeats the path, is about a URL and may be anyone's.
+    /// Reads one load balancer without its children. The result is `None` only if Octavia itself says that it
+    /// has no such load balancer, which it does by naming the id. A 404 that names nothing, or repeats the path,
+    /// is about a URL and may be anyone's.
     async fn balancer(&self, id: Uuid) -> Result<Option<Value>> {
         let path = format!("loadbalancers/{id}");
         match self.0.call(Method::GET, &path, &[], None).await {
@@ -157,7 +161,7 @@ impl Octavia {
         Ok(children)
     }
 
-    /// Every listed load balancer, from six lists and one more for each pool that has members.
+    /// Reads every listed load balancer, with six lists and one more for each pool that has members.
     pub async fn read_all(&self, provider: &str, concurrency: usize) -> Result<BTreeMap<Uuid, Lookup>> {
         self.ask_as_administrator().await?;
         let before = self.balancers(provider, None).await?;
@@ -194,7 +198,7 @@ impl Octavia {
         Ok(all)
     }
 
-    /// Reads by id. One that cannot be read is unknown, and does not stop the others.
+    /// Reads load balancers by id. One that cannot be read does not stop the others.
     pub async fn read_each(
         &self,
         provider: &str,

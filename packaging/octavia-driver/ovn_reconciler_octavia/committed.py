@@ -1,4 +1,4 @@
-"""What Octavia's database held before the current call, read through the driver agent."""
+"""Reads, through the driver agent, what Octavia's database held before the current call."""
 
 from pathlib import Path
 

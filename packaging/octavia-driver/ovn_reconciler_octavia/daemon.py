@@ -1,4 +1,4 @@
-"""Waking this node's daemon, and standing in for it in the driver agent."""
+"""Wakes this node's daemon, and stands in for it in the driver agent."""
 
 import contextlib
 import socket
@@ -16,5 +16,5 @@ def wake_daemon() -> None:
 
 
 def provider_agent(exit_event: Event) -> None:
-    """Keeps `enabled_provider_agents = ovn` valid. The daemon does the work."""
+    """Do nothing, so that `enabled_provider_agents = ovn` stays valid."""
     exit_event.wait()

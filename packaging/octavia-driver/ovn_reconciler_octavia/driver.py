@@ -63,7 +63,7 @@ class Driver(provider_base.ProviderDriver):
         wake_daemon()
 
     def loadbalancer_failover(self, loadbalancer_id: str) -> None:
-        """Octavia marks it PENDING_UPDATE, so the daemon repairs it: the way out of ERROR."""
+        """Ask for a repair, even of one in ERROR: Octavia marks it PENDING_UPDATE."""
         wake_daemon()
 
     def listener_create(self, listener: models.Listener) -> None:

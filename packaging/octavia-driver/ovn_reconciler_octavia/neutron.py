@@ -25,7 +25,7 @@ def client() -> Any:
 
 
 def without_secrets(error: Exception) -> str:
-    """The SDK's errors name the URL. Its user, password and query are left out."""
+    """Return the error's text, without the user, password and query of any URL in it."""
     text = re.sub(r"://[^/\s]*@", "://", str(error))
     return re.sub(r"(/[^?\s]*)\?[^\s,]*", r"\1", text)
 
@@ -76,7 +76,7 @@ def create_port(name: str, balancer_id: str, project_id: str, vip: Fields) -> An
 
 
 def address_on(port: Any, vip: Fields) -> Fields:
-    """The port's address that the request means: a user's own port can have several."""
+    """Return the address that the request means, since a user's own port can have several."""
     for fixed_ip in port.fixed_ips:
         if fixed_ip["subnet_id"] == vip["subnet_id"]:
             return {
@@ -94,7 +94,7 @@ def address_on(port: Any, vip: Fields) -> Fields:
 def create_vip_ports(
     balancer_id: str, project_id: str, vip: Fields, additional: list[Fields]
 ) -> tuple[Fields, list[Fields]]:
-    """All the ports or none."""
+    """Create a port for each VIP. If one fails, remove those that were made."""
     primary = {
         "network_id": vip["vip_network_id"],
         "subnet_id": vip["vip_subnet_id"],
@@ -119,7 +119,7 @@ def create_vip_ports(
 
 
 def remove_vip_ports(balancer_id: str) -> None:
-    """By their marks, which also finds a port whose creation was never acknowledged."""
+    """Delete the ports by their marks, which also finds one whose creation got no answer."""
     try:
         for port in list(client().ports(device_owner=OWNER, device_id=f"lb-{balancer_id}")):
             client().delete_port(port.id)

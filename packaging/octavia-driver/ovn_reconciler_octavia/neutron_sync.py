@@ -14,7 +14,7 @@ CONFIG_FILES = ("/etc/octavia/octavia.conf", "~/octavia.conf", "octavia.conf")
 
 class Synchronizer(db_sync.BaseOvnDbSynchronizer):
     _required_mechanism_drivers = ["ovn-sync"]  # noqa: RUF012
-    # After Neutron's own step: load balancers attach to the switches and routers it restores.
+    # Run after Neutron's own step, which restores the switches and routers that rows attach to.
     _sync_order = 100
 
     def do_sync(self) -> None:

@@ -1,4 +1,4 @@
-"""What OVN cannot do. Each refusal names what does work."""
+"""Refuses what OVN cannot do. Each refusal names what does work."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ def check_listener(listener: models.Listener) -> None:
 
 
 def check_pool_options(pool: models.Pool) -> None:
-    """Only the fields that are set, so that it serves updates too."""
+    """Check only the fields that are set, since an update leaves the others out."""
     if pool.protocol:
         require_supported("pool protocol", pool.protocol, PROTOCOLS)
     if pool.lb_algorithm:

@@ -21,7 +21,7 @@ class SyncError(Exception):
 
 
 def config_paths(conf: cfg.ConfigOpts) -> list[Path]:
-    """The files and directories that oslo.config read; later ones win."""
+    """Return the files and directories that oslo.config read, in the order that it did."""
     files = [Path(name).expanduser() for name in conf.config_file]
     # config_dirs has only those of the command line. Without any, octavia.conf.d is read.
     directories = conf.config_dirs or conf.default_config_dirs
@@ -29,7 +29,7 @@ def config_paths(conf: cfg.ConfigOpts) -> list[Path]:
 
 
 def apply(files: Sequence[Path]) -> int:
-    """The program's exit status. Its progress goes straight to our stderr."""
+    """Run the program and return its exit status. Its progress goes straight to our stderr."""
     if not files:
         raise SyncError("Found no octavia.conf. Put it in /etc/octavia.")
     command = [PROGRAM, "apply", *(f"--octavia-config={file}" for file in files)]
@@ -46,7 +46,7 @@ def apply_or_raise(files: Sequence[Path]) -> None:
 
 
 def configure(conf: cfg.ConfigOpts) -> None:
-    """oslo.config's errors are not shown: they quote lines, which may hold a password."""
+    """Parse the options, and hide oslo.config's errors: they may quote a password."""
     captured = io.StringIO()
     try:
         with contextlib.redirect_stderr(captured):

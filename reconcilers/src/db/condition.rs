@@ -33,7 +33,8 @@ impl Clause {
         Self { column, test: Test::Differs, value: value.into() }
     }
 
-    /// For an optional column, a set or a map. A required string is never empty: it holds `""`.
+    /// Matches an optional column, a set or a map that has a value. A required string is never empty: it holds
+    /// `""`.
     pub fn not_empty(column: &'static str) -> Self {
         Self::differs(column, Datum::Empty)
     }
@@ -53,7 +54,7 @@ impl Clause {
 pub struct Conditions(pub BTreeMap<&'static str, BTreeSet<Clause>>);
 
 impl Conditions {
-    /// Whether every row that `wanted` asks for is asked for here too.
+    /// Returns whether every row that `wanted` asks for is asked for here too.
     pub fn covers(&self, wanted: &Self) -> bool {
         self.0.iter().all(|(table, have)| wanted.0.get(table).is_some_and(|want| want.is_subset(have)))
     }

@@ -69,7 +69,7 @@ impl Datum {
         if pairs.is_empty() { Self::Empty } else { Self::Map(pairs.into()) }
     }
 
-    /// The members of a scalar or of a set that holds no references.
+    /// Returns the members of a scalar or of a set that holds no references.
     pub fn atoms(&self) -> &[Atom] {
         match self {
             Self::One(atom) => std::slice::from_ref(atom),

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::trace::{Changes, WHOLE, note};
 use crate::persistent::{Shared, changed_keys, changed_members};
 
-/// While a whole database is loaded, what a tree is yet to be given. Filling a large tree in the
+/// The entries that a tree is yet to be given, while a whole database is loaded. Filling a large tree in the
 /// order of its keys spares a cache miss at each of its lower levels.
 type Backlog<E> = Option<Vec<E>>;
 
@@ -60,7 +60,7 @@ impl<T: PartialEq + 'static> Rows<T> {
         self.tree.values().map(|row| &*row.0)
     }
 
-    /// The rows that `index` lists under `key`, in UUID order.
+    /// Returns the rows that `index` lists under `key`, in UUID order.
     pub fn find<'a, K: IndexKey>(&'a self, index: &'a Index<K>, key: K) -> impl Iterator<Item = &'a T> {
         self.pick(index.get(key))
     }

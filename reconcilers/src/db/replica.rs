@@ -68,7 +68,7 @@ pub trait Replica: Clone + Default + Send + Sync + 'static {
     /// Inserts, replaces or (with `None`) deletes one row.
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>);
 
-    /// The same as setting each of `rows`, among which no row may come twice.
+    /// Builds a replica as if each of `rows` were set in turn. No row may come twice.
     fn load<'a>(rows: impl Iterator<Item = Listed<'a>>) -> Self {
         let mut new = Self::default();
         rows.for_each(|(table, uuid, row)| new.set(table, uuid, Some(row)));
@@ -107,7 +107,7 @@ impl Dump {
         self.view_where(Conditions::default())
     }
 
-    /// The view that a server would give under these conditions.
+    /// Returns the view that a server would give under these conditions.
     pub fn view_where<R: Replica>(&self, conditions: Conditions) -> View<R> {
         let rows = self.tables.iter().flat_map(|(table, content)| {
             // In the order of their UUIDs, each row of a large table would miss the processor's caches.

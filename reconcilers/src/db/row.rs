@@ -50,7 +50,7 @@ impl Row {
         self.0.as_ptr().addr()
     }
 
-    /// The column's string, unless it is empty.
+    /// Returns the column's string, unless it is empty.
     pub fn text(&self, column: &str) -> Option<&Arc<str>> {
         self.texts(column).find(|text| !text.is_empty())
     }
@@ -75,12 +75,12 @@ impl Row {
         self.get(column).uuids()
     }
 
-    /// The pairs of a map of strings.
+    /// Returns the pairs of a map of strings.
     pub fn entries(&self, column: &str) -> impl Iterator<Item = (&Arc<str>, &Arc<str>)> + use<'_> {
         self.get(column).pairs().iter().filter_map(|(key, value)| key.text().zip(value.text()))
     }
 
-    /// One value of a map of strings. Neutron writes `""` for "none", so that counts as absent.
+    /// Returns one value of a map of strings. Neutron writes `""` for "none", so that counts as absent.
     pub fn entry(&self, column: &str, key: &str) -> Option<&Arc<str>> {
         self.entries(column)
             .find(|(name, value)| &***name == key && !value.is_empty())

@@ -1,5 +1,5 @@
-//! Which places of a snapshot a function has read, and which differ between two snapshots. A result whose
-//! places have not changed still holds.
+//! Traces which keys of a snapshot a function has read, and finds which differ between two snapshots. A result
+//! whose keys have not changed still holds.
 
 use std::any::TypeId;
 use std::cell::RefCell;
@@ -31,7 +31,7 @@ pub(super) fn note<T: 'static>(key: impl Hash) {
     READS.with_borrow_mut(|reads| reads.iter_mut().for_each(|reads| reads.push(ReadKey::of::<T>(&key))));
 }
 
-/// The result of `work`, and the places that it looked at. Calls do not nest.
+/// Runs `work`, and returns its result with the keys that it read. Calls do not nest.
 pub(crate) fn traced<T>(work: impl FnOnce() -> T) -> (T, Vec<ReadKey>) {
     READS.set(Some(Vec::new()));
     (work(), READS.take().unwrap_or_default())
@@ -39,7 +39,7 @@ pub(crate) fn traced<T>(work: impl FnOnce() -> T) -> (T, Vec<ReadKey>) {
 
 #[derive(Default)]
 pub(crate) struct Changes {
-    /// Those that were added, changed or deleted.
+    /// The rows that were added, changed or deleted.
     pub rows: Vec<Uuid>,
     pub places: Vec<ReadKey>,
 }
@@ -67,7 +67,7 @@ macro_rules! database {
                 new
             }
 
-            /// Costs the difference alone, if this one was made from `old`.
+            /// Lists what differs from `old`. If this was made from `old`, it costs the difference alone.
             pub(crate) fn changes_since(&self, old: &Self) -> $crate::db::trace::Changes {
                 let mut changes = Default::default();
                 $(self.$field.changes_since(&old.$field, &mut changes);)*

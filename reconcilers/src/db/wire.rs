@@ -83,7 +83,7 @@ impl Datum {
 }
 
 impl Row {
-    /// Keeps the columns and map keys that `table` names.
+    /// Parses a row, and keeps the columns and map keys that `table` names.
     pub fn from_json(table: &Table, json: &Value) -> Result<Self, WireError> {
         let columns = json.as_object().ok_or_else(|| WireError("a row must be an object".into()))?;
         let mut row = Self::default();
@@ -101,7 +101,7 @@ impl Row {
 }
 
 impl Dump {
-    /// `{"tables": {TABLE: {UUID: ROW}}, "missing": [NAME]}`.
+    /// Encodes the dump as `{"tables": {TABLE: {UUID: ROW}}, "missing": [NAME]}`.
     pub fn to_json(&self) -> Value {
         json!({ "tables": self.tables, "missing": self.missing })
     }

@@ -1,4 +1,4 @@
-//! Why a load balancer is, or is not, in service.
+//! Explains why a load balancer is, or is not, in service.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -15,7 +15,7 @@ use crate::text::printable;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Explanation {
     pub id: Uuid,
-    /// Whether OVN now has a row that is attached and leads to a backend.
+    /// True if OVN now has a row that is attached and leads to a backend.
     pub in_service: bool,
     pub summary: String,
     /// The rows, checks, attachments and ports that are desired.
@@ -29,7 +29,7 @@ pub struct Explanation {
 }
 
 impl Inputs {
-    /// The load balancers that have `address` as a VIP or as a VIP's floating IP.
+    /// Returns the load balancers that have `address` as a VIP or as a VIP's floating IP.
     pub fn balancers_at(&self, address: IpAddr) -> Vec<Uuid> {
         let has_row =
             |id| self.nb.rows.rows_of(id).any(|s| frontend_addresses(&s.row.external_ids).contains(&address));

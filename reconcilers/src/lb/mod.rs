@@ -1,7 +1,8 @@
-//! Octavia load balancers: from Octavia's intent and OVN's topology to rows, Neutron ports and statuses.
+//! Octavia load balancers: from Octavia's objects and OVN's topology to rows, Neutron ports and statuses.
 //!
-//! [`Inputs`] holds all that is known. [`Planner`] lists, for the load balancers that it is asked about,
-//! what is desired and what is observed, and hands both to the common differ.
+//! Imports point one way. `read` holds what the sources have said, as [`Inputs`]. `believed` decides what to ask
+//! next and how far to trust it. `desired` turns that into a plan, through the [`Planner`] and the common differ.
+//! The files beside them cut plans into the daemon's jobs, prunings and transactions, and explain them.
 
 mod believed;
 mod desired;

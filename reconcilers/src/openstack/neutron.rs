@@ -18,7 +18,7 @@ pub struct Subnet {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Port {
-    /// `None` until Neutron has made it.
+    /// This is `None` until Neutron has made the port.
     pub id: Option<Uuid>,
     #[serde(deserialize_with = "null_as_empty")]
     pub name: String,
@@ -30,7 +30,7 @@ pub struct Port {
     pub fixed_ips: Vec<FixedIp>,
     #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// Made so lately that the request which made it may still be running.
+    /// True if the port is so new that the request which made it may still be running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recent: bool,
 }

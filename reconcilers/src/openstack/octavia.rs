@@ -52,7 +52,7 @@ octavia_enum!(Protocol {
 });
 
 octavia_enum!(
-    /// In the order in which Octavia applies a report.
+    /// The kinds of object, in the order in which Octavia applies a report.
     ObjectKind {
         Member = "member",
         Monitor = "healthmonitor",
@@ -71,7 +71,7 @@ impl Provisioning {
 }
 
 impl Protocol {
-    /// OVN's spelling.
+    /// Returns the protocol as OVN spells it.
     pub fn column(self) -> String {
         self.to_string().to_lowercase()
     }
@@ -93,7 +93,7 @@ pub struct CommonFields {
     pub admin_state_up: bool,
     pub provisioning_status: Provisioning,
     pub operating_status: Operating,
-    /// ISO 8601 in UTC, so text order is time order.
+    /// This is ISO 8601 in UTC, so text order is time order.
     pub created_at: Option<String>,
 }
 
@@ -199,7 +199,7 @@ pub struct BalancerTree {
     pub balancer: Balancer,
     pub listeners: Vec<Listener>,
     pub pools: Vec<PoolTree>,
-    /// For how many seconds the load balancer had been unchanged when it was read.
+    /// The seconds for which the load balancer had been unchanged when it was read.
     pub age: Option<u64>,
 }
 
@@ -220,7 +220,7 @@ pub enum Lookup {
     Unreadable(String),
 }
 
-/// A desired status leaves alone what is `None`.
+/// The statuses of one object, for a report to Octavia. A status that is `None` is left as it is.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct StatusUpdate {
     pub balancer: Uuid,
@@ -231,9 +231,9 @@ pub struct StatusUpdate {
 }
 
 impl BalancerTree {
-    /// Follows the references of `balancer` through `find`, which gives an object as the API does.
-    /// A child that is named and not found is an error: a list that was cut short must not read as
-    /// a deletion.
+    /// Builds the tree by following the references of `balancer` through `find`, which returns an object as the
+    /// API does. A child that is named and not found is an error: a list that was cut short must not read as a
+    /// deletion.
     pub fn assemble<'a>(
         balancer: Balancer,
         find: impl Fn(ObjectKind, Uuid) -> Option<&'a serde_json::Value>,
@@ -279,12 +279,12 @@ impl BalancerTree {
         branches.chain(listeners).chain([(ObjectKind::Balancer, &self.balancer.common)])
     }
 
-    /// Whether Octavia waits for a report on any object.
+    /// Returns whether Octavia waits for a report on any object.
     pub fn is_pending(&self) -> bool {
         self.objects().any(|(_, object)| object.provisioning_status.is_pending())
     }
 
-    /// What is to remain: the tree less whatever is being deleted, or is under something that is.
+    /// Returns the tree less whatever is being deleted, or is under something that is.
     pub fn remaining(&self) -> Option<Self> {
         if self.balancer.common.is_being_deleted() {
             return None;
@@ -320,7 +320,7 @@ impl BalancerTree {
         self.balancer.vip_port_id.into_iter().chain(additional)
     }
 
-    /// Each VIP with its port, the primary one first.
+    /// Returns each VIP with its port, the primary one first.
     pub fn vips(&self) -> impl Iterator<Item = (IpAddr, Uuid)> {
         let additional =
             self.balancer.additional_vips.iter().filter_map(|vip| vip.ip_address.zip(vip.port_id));
@@ -335,7 +335,7 @@ impl BalancerTree {
         self.vip_subnets().chain(self.members().filter_map(|member| member.subnet_id)).collect()
     }
 
-    /// The subnets on which a monitor's source port may have to be made or removed.
+    /// Returns the subnets on which a monitor's monitor port may have to be made or removed.
     pub fn monitored_subnets(&self) -> BTreeSet<Uuid> {
         let monitored = self.pools.iter().filter(|branch| branch.monitor.is_some());
         monitored.flat_map(|branch| &branch.members).filter_map(|member| self.subnet_of(member)).collect()

@@ -1,4 +1,5 @@
-//! Which load balancers use a monitor port.
+//! Decides which monitor port of a subnet is used, and which may be removed. A monitor port is the Neutron port
+//! that a subnet's probes come from, and load balancers share it.
 
 use std::net::IpAddr;
 
@@ -24,7 +25,8 @@ pub(crate) fn monitor_ports(inputs: &Inputs, subnet: Uuid) -> impl Iterator<Item
         .filter(move |p| p.monitored_subnet() == Some(subnet))
 }
 
-/// The load balancers whose rows probe from this port. Tenants reuse addresses, so the subnet counts too.
+/// Returns the load balancers whose rows probe from this port. Tenants reuse addresses, so the subnet counts
+/// too.
 fn monitor_port_users<'a>(inputs: &'a Inputs, port: &'a Port, subnet: Uuid) -> impl Iterator<Item = Uuid> {
     let nb = &inputs.nb.rows;
     let source = address_on(port, subnet);
@@ -46,13 +48,13 @@ fn monitor_port_users<'a>(inputs: &'a Inputs, port: &'a Port, subnet: Uuid) -> i
     rows.map(|ovn_row| &ovn_row.row).filter(probes).map(|row| row.balancer)
 }
 
-/// Among duplicates, the one in use.
+/// Returns the subnet's monitor port. Among duplicates, one that is in use comes first.
 pub(crate) fn preferred_monitor_port(inputs: &Inputs, subnet: Uuid) -> Option<&Port> {
     monitor_ports(inputs, subnet)
         .min_by_key(|port| (monitor_port_users(inputs, port, subnet).next().is_none(), port.id))
 }
 
-/// Whether Octavia has a member on this subnet that is to be probed, be its port in OVN or not.
+/// Returns whether Octavia has a member on this subnet that is to be probed, even if OVN lacks its port.
 fn is_monitored(tree: &BalancerTree, subnet: Uuid) -> bool {
     let probes = |tree: &BalancerTree| {
         let monitored = tree.pools.iter().filter(|branch| branch.enabled_monitor().is_some());

@@ -19,7 +19,7 @@ use crate::openstack::{
 };
 
 impl Inputs {
-    /// The tree, with the children that only its rows know. A request that takes one's place removes it.
+    /// Returns the tree with the children that only its rows know, less any whose place a request takes.
     pub fn with_unknown_children<'a>(&self, known: &'a BalancerTree) -> Cow<'a, BalancerTree> {
         let mut extended = TreeExtender {
             inputs: self,
@@ -56,7 +56,7 @@ fn common(id: Uuid) -> CommonFields {
     }
 }
 
-/// The id, port and pool of each listener of the row that leads to a pool. A disabled listener or pool
+/// Returns the id, port and pool of each listener of the row that leads to a pool. A disabled listener or pool
 /// counts only if Octavia has it, for no other can be enabled again.
 fn listeners(row: &BalancerRow, known: &BalancerTree) -> Vec<(Uuid, u16, Uuid)> {
     let parse = |(key, value): (&String, &String)| {
@@ -72,7 +72,7 @@ fn listeners(row: &BalancerRow, known: &BalancerTree) -> Vec<(Uuid, u16, Uuid)> 
     row.external_ids.iter().filter_map(parse).collect()
 }
 
-/// Whether a request gives the listener this pool. Octavia also locks a listener for any other change to
+/// Returns whether a request gives the listener this pool. Octavia also locks a listener for any other change to
 /// it or under its pool, so the row notes which pool Octavia named before.
 fn is_redirected(row: &BalancerRow, listener: &Listener, to: &PoolTree) -> bool {
     let status = to.pool.common.provisioning_status;
@@ -167,7 +167,7 @@ impl TreeExtender<'_, '_> {
         }
     }
 
-    /// The member of this entry, if Octavia does not have it and it can get traffic.
+    /// Returns the member of this entry, if Octavia does not have it and it can get traffic.
     fn unknown_member(&self, row: &BalancerRow, listed: &MemberEntry) -> Option<Member> {
         let id = parse_id(listed.id).filter(|id| !self.ids.contains(id))?;
         let statuses = json_at(&row.external_ids, key::MEMBER_STATUS).unwrap_or_default();

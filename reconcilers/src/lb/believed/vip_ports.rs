@@ -1,4 +1,4 @@
-//! Which VIP ports nobody needs any more.
+//! Finds the VIP ports that nobody needs any more.
 
 use uuid::Uuid;
 
@@ -11,7 +11,8 @@ pub(crate) fn is_vip_of_another(inputs: &Inputs, port: &Port, balancer: Uuid) ->
     others.any(|tree| tree.vip_ports().any(|id| port.id == Some(id)))
 }
 
-/// The VIP ports that were made for a load balancer which Octavia does not know, and that nothing else uses.
+/// Returns the VIP ports that were made for a load balancer which Octavia does not know, and that nothing else
+/// uses.
 pub(crate) fn leftover_vip_ports(inputs: &Inputs, balancer: Uuid) -> impl Iterator<Item = &Port> {
     let nb = &inputs.nb.rows;
     let is_leftover = move |port: &&Port| {
@@ -30,7 +31,7 @@ pub(crate) fn leftover_vip_ports(inputs: &Inputs, balancer: Uuid) -> impl Iterat
         .filter(is_leftover)
 }
 
-/// Whether these ports were made for a request that Octavia never committed. Rows can be lost, so their
+/// Returns whether these ports were made for a request that Octavia never committed. Rows can be lost, so their
 /// absence does not show that; the mark that the plug-in sets, and that no daemon has removed, does.
 pub(crate) fn is_failed_create(inputs: &Inputs, id: Uuid, ports: &[&Port]) -> bool {
     let nb = &inputs.nb.rows;

@@ -41,7 +41,8 @@ impl Planner<'_> {
         self.inputs.nb.rows.rows_of(id).for_each(|ovn_row| self.observe(LbObject::Row(ovn_row.row.clone())));
     }
 
-    /// `extended` is `whole` with the children that only its rows know.
+    /// Plans a load balancer of which enough is known. `extended` is `whole` with the children that only its
+    /// rows know.
     fn converge(&mut self, whole: &BalancerTree, extended: &BalancerTree) {
         let inputs = self.inputs;
         let Inputs { nb, api, .. } = inputs;

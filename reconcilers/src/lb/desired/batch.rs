@@ -24,7 +24,7 @@ impl Backend {
     }
 }
 
-/// The changes for `backend` that depend on no other backend's: one transaction, or one report.
+/// Returns the changes for `backend` that wait for no other backend. They make one transaction, or one report.
 pub fn batch(plan: &Plan<LbObject>, backend: Backend) -> Vec<&Change<LbObject>> {
     let mut taken: Vec<bool> = Vec::with_capacity(plan.actions.len());
     for action in &plan.actions {

@@ -19,9 +19,9 @@ const FIRST_PROBE_SECONDS: i64 = 5;
 
 #[derive(Default)]
 pub(crate) struct Health {
-    /// By subnet: the source port that is to be there.
+    /// The desired monitor port of each subnet.
     pub ports: BTreeMap<Uuid, Port>,
-    /// By member: its value in `ip_port_mappings`.
+    /// Each member's value in `ip_port_mappings`.
     pub mappings: BTreeMap<Uuid, String>,
     pub members: BTreeMap<Uuid, MemberState>,
     /// The members and monitors that cannot work.
@@ -67,7 +67,7 @@ impl MemberState {
     }
 }
 
-/// The members of a pool that OVN can probe, with their subnet and switch port.
+/// Returns the members of a pool that OVN can probe, with their subnet and switch port.
 fn probed_members<'a>(
     inputs: &'a Inputs,
     tree: &'a BalancerTree,
@@ -91,7 +91,8 @@ impl Health {
         health
     }
 
-    /// `OFFLINE` in a row takes the member out of `vips`, where a starting one must be to get its probes.
+    /// Returns the status that the row notes for a member. `OFFLINE` there takes the member out of `vips`, where
+    /// a starting one must be to get its probes.
     pub fn status_in_row(&self, member: Uuid) -> Option<Operating> {
         match self.members.get(&member)? {
             MemberState::Starting => Some(Operating::Online),
@@ -99,7 +100,7 @@ impl Health {
         }
     }
 
-    /// The monitor that is in force on this pool.
+    /// Returns the monitor that is in force on this pool.
     pub fn monitor<'a>(&self, branch: &'a PoolTree) -> Option<&'a Monitor> {
         branch.enabled_monitor().filter(|monitor| !self.failed.contains_key(&monitor.common.id))
     }
@@ -176,8 +177,8 @@ impl Health {
     }
 }
 
-/// OVN after 26.03 shows a backend that it has not probed yet like one that fails. Only the time since
-/// the load balancer's last change tells them apart.
+/// Returns whether it is too early to call the member failed. OVN after 26.03 shows a backend that it has not
+/// probed yet like one that fails. Only the time since the load balancer's last change tells them apart.
 fn may_be_unprobed(inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree, member: &Member) -> bool {
     let is_early = |monitor: &Monitor| {
         let round = monitor.delay.saturating_add(monitor.timeout);
@@ -189,7 +190,7 @@ fn may_be_unprobed(inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree, memb
         && branch.monitor.as_ref().is_some_and(is_early)
 }
 
-/// The port that probes on `subnet` come from, as it should be.
+/// Returns the port that probes on `subnet` come from, as it should be.
 fn wanted_monitor_port(
     inputs: &Inputs,
     subnet: Uuid,
@@ -219,7 +220,7 @@ fn wanted_monitor_port(
     }
 }
 
-/// One check for each front address and each listener of the pool.
+/// Returns one check for each frontend address and each listener of the pool.
 pub(crate) fn health_checks(
     tree: &BalancerTree,
     branch: &PoolTree,

@@ -1,5 +1,5 @@
-//! The Neutron ports that health checks are sent from: one for each subnet, shared by load balancers.
-//! One is removed only if Octavia and OVN, each read in full, have no use for it.
+//! The monitor ports, which probes are sent from: one for each subnet, shared by load balancers. One is removed
+//! only if Octavia and OVN, each read in full, have no use for it.
 
 use uuid::Uuid;
 
@@ -9,7 +9,7 @@ use crate::openstack::BalancerTree;
 use crate::plan::Subject;
 
 impl Planner<'_> {
-    /// Gives what the rows must wait for, if a source port has no address yet.
+    /// Plans the tree's monitor ports. If one has no address yet, returns what the rows must wait for.
     pub(crate) fn monitor_ports(&mut self, tree: &BalancerTree, health: &Health) -> Option<LbKey> {
         for subnet in tree.monitored_subnets() {
             let wanted = health.ports.get(&subnet).and_then(|port| port.id);
@@ -25,7 +25,7 @@ impl Planner<'_> {
         Some(self.wait(tree.id(), "probe address", Obstacle::MonitorPortNotMade(new.name.clone())))
     }
 
-    /// Source ports on a subnet that no monitor in Octavia has to do with.
+    /// Plans the removal of the unused ports of a subnet, unless a monitor in Octavia has members there.
     pub fn unused_monitor_ports(&mut self, subnet: Uuid) {
         let inputs = self.inputs;
         let spare: Vec<_> = monitor_ports(inputs, subnet)

@@ -24,7 +24,7 @@ impl Planner<'_> {
         for fip in nb.vip_floating_ips(tree).filter(|fip| fip.has_mac && fip.has_port) {
             self.want_centralised(fip, true, needs);
         }
-        // A member's would answer under its own address, and so break connections to the VIP's.
+        // A member's floating IP would answer under its own address, and so break connections to the VIP's.
         let ports = member_addresses(tree).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
         // Without a MAC, a row is centralised until Neutron gives it one, which not every cloud does.
         let may_be_distributed = |fip: &&FloatingIp| fip.has_mac || nb.distributes_fips != Some(false);
@@ -41,7 +41,7 @@ impl Planner<'_> {
         self.want(nat(true), needs);
     }
 
-    /// Releases the floating IPs of the members of `whole` that are not in `served`.
+    /// Lets Neutron distribute again the floating IPs of the members of `whole` that are not in `served`.
     pub(crate) fn redistribute(
         &mut self,
         whole: &BalancerTree,
@@ -56,8 +56,8 @@ impl Planner<'_> {
         );
     }
 
-    /// Only Neutron knows whether a floating IP can be distributed, so it is asked, once, when a member's
-    /// subnet and address leave their last pool.
+    /// Asks Neutron, once, to write the floating IPs of the members whose subnet and address leave their last
+    /// pool. Only Neutron knows whether a floating IP can be distributed.
     pub(crate) fn release_floating_ips(
         &mut self,
         balancer: Uuid,

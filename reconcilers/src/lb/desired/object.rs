@@ -45,7 +45,7 @@ pub struct HealthCheck {
     pub balancer: Uuid,
     #[serde(rename = "slot")]
     pub row_id: RowId,
-    /// Known only of one that is observed.
+    /// Only an observed check has a UUID.
     pub uuid: Option<Uuid>,
     pub vip: String,
     pub options: StringMap,
@@ -90,7 +90,7 @@ impl HealthCheck {
         self.external_ids.get(key).map_or("", String::as_str)
     }
 
-    /// The address and port that it guards, or only the address while the pool has no listener.
+    /// Returns the address and port that the check is for, or only the address while the pool has no listener.
     fn frontend(&self) -> &str {
         if self.vip.is_empty() { self.id(CHECK_VIP_KEY) } else { &self.vip }
     }
@@ -152,7 +152,7 @@ impl Object for LbObject {
 }
 
 impl BalancerRow {
-    /// Every value of the row, under the name that `ovn-nbctl get` takes.
+    /// Returns every value of the row, under the name that `ovn-nbctl get` takes.
     pub fn cells(&self) -> StringMap {
         let maps = [
             ("vips", &self.vips),

@@ -9,7 +9,7 @@ use crate::openstack::{BalancerTree, Member};
 
 #[derive(Default)]
 pub(crate) struct Placement<'a> {
-    /// By name: how many VIPs and members are on each tenant switch.
+    /// The number of VIPs and members on each tenant switch, by the switch's name.
     pub switch_counts: BTreeMap<&'a str, u32>,
     pub routers: BTreeSet<&'a str>,
     pub datapaths: BTreeMap<Uuid, &'a Datapath>,
@@ -17,7 +17,7 @@ pub(crate) struct Placement<'a> {
     pub skipped_providers: BTreeSet<Uuid>,
 }
 
-/// A disabled router is included, so that it serves as soon as it is enabled.
+/// Finds where the row for these members must be. A disabled router counts, so that it serves once enabled.
 pub(crate) fn placement<'a>(inputs: &'a Inputs, tree: &BalancerTree, members: &[&Member]) -> Placement<'a> {
     let (nb, balancer) = (&inputs.nb.rows, &tree.balancer);
     let mut placement = Placement::default();

@@ -13,7 +13,7 @@ use crate::plan::{
     Wanted,
 };
 
-/// The plan for one load balancer. It costs what that one holds.
+/// Plans one load balancer, at a cost that does not depend on the others.
 pub fn plan_one(inputs: &Inputs, balancer: Uuid) -> Plan<LbObject> {
     let mut planner = Planner::new(inputs);
     planner.balancer(balancer);
@@ -38,11 +38,11 @@ pub struct Planner<'a> {
     pub(crate) wanted: Wanted<LbObject>,
     observed: Inventory<LbObject>,
     pub(crate) warnings: Vec<LbProblem>,
-    /// Where the notices of the present subject start.
+    /// The position at which the warnings of the present subject start.
     first_warning: usize,
-    /// Whether an operator has asked for the removal of what Octavia does not know.
+    /// True if an operator has asked for the removal of what Octavia does not know.
     pub(crate) prune: bool,
-    /// What Octavia does not know, and stays.
+    /// The objects that stay although Octavia does not know them.
     pub(crate) unknown: Vec<UnknownObject>,
     /// The rows that no client can reach, by load balancer and protocol.
     pub(crate) unreachable: BTreeSet<(Uuid, Protocol)>,
@@ -83,7 +83,7 @@ impl<'a> Planner<'a> {
         Self::new(inputs).with_all()
     }
 
-    /// Adds every load balancer, and the source ports that none uses.
+    /// Adds every load balancer, and the monitor ports that none uses.
     pub fn with_all(mut self) -> Self {
         let inputs = self.inputs;
         inputs.balancers().into_iter().for_each(|id| self.balancer(id));
@@ -111,7 +111,7 @@ impl<'a> Planner<'a> {
         self.warnings.iter().map(LbProblem::to_string).chain(self.unknown.iter().map(UnknownObject::sentence))
     }
 
-    /// The desired state, grouped by load balancer.
+    /// Returns the desired state, grouped by load balancer.
     pub fn to_text(&self) -> String {
         let describe =
             |it: &LbObject| it.awaited().map_or_else(|| it.to_string(), |why| format!("waiting: {why}"));
@@ -140,7 +140,7 @@ impl<'a> Planner<'a> {
         self.held_subjects.insert(self.subject.clone());
     }
 
-    /// Ports and NAT rows are shared among load balancers, and count once.
+    /// Notes that an object exists. Ports and NAT rows are shared among load balancers, and count once.
     pub(crate) fn observe(&mut self, object: LbObject) {
         self.subjects.entry(object.key()).or_insert_with(|| self.subject.clone());
         if !self.observed.get(&object.key()).contains(&object) {
@@ -192,7 +192,8 @@ impl Context<LbObject> for Planner<'_> {
         self.reasons.get(subject).cloned().unwrap_or_default()
     }
 
-    /// Rows first, then what they no longer use, then the report, in which the load balancer comes last.
+    /// Puts the rows first, then the release of what they no longer use, and then the report, which ends with
+    /// the load balancer itself.
     fn order(&self, actions: &[Action<LbObject>]) -> Vec<(usize, usize)> {
         let mut stages = BTreeMap::<&Subject, [Vec<usize>; 5]>::new();
         for (at, Action { change, subject, .. }) in actions.iter().enumerate() {

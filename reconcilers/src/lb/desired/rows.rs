@@ -20,7 +20,7 @@ const DEFAULT_AFFINITY: i64 = 360;
 const MAX_AFFINITY: i64 = 65535;
 
 impl Planner<'_> {
-    /// Gives the keys of the rows.
+    /// Plans one row for each protocol, and returns their keys.
     pub(crate) fn rows(&mut self, tree: &BalancerTree, health: &Health, needs: &[LbKey]) -> Vec<LbKey> {
         let matched = match_rows(self.inputs, tree);
         matched.into_iter().map(|(protocol, old)| self.row(tree, health, protocol, old, needs)).collect()
@@ -139,8 +139,8 @@ impl Planner<'_> {
     }
 }
 
-/// The protocols in use, each with the row that serves it. A row whose protocol is not in use is
-/// taken over before a new one is made, so the first row lives as long as its load balancer.
+/// Returns the protocols in use, each with the row that serves it. A row whose protocol is not in use is taken
+/// over before a new one is made, so the first row lives as long as its load balancer.
 fn match_rows<'a>(inputs: &'a Inputs, tree: &BalancerTree) -> Vec<(Option<Protocol>, Option<&'a OvnRow>)> {
     let used = tree.listeners.iter().map(|l| l.protocol).chain(tree.pools.iter().map(|b| b.pool.protocol));
     let mut protocols: BTreeSet<_> = used.filter(|used| *used != Protocol::Unsupported).map(Some).collect();

@@ -10,7 +10,7 @@ use crate::openstack::Operating::{self, Degraded, Error, Offline, Online};
 use crate::openstack::{BalancerTree, CommonFields, ObjectKind, Protocol, Provisioning, StatusUpdate};
 
 impl Planner<'_> {
-    /// `served` is the part of `whole` that has rows.
+    /// Plans the status of each object of `whole`, of which `served` is the part that has rows.
     pub(crate) fn statuses(
         &mut self,
         whole: &BalancerTree,
@@ -55,7 +55,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The children that cannot work, whatever is tried.
+    /// Returns the children that cannot work whatever is tried, and warns of each.
     fn failures(&mut self, tree: &BalancerTree, health: &Health) -> BTreeMap<Uuid, ChildFailure> {
         let mut failed = health.failed.clone();
         let listeners = tree.listeners.iter().map(|listener| (listener.common.id, listener.protocol));

@@ -12,7 +12,7 @@ use crate::lb::read::{BalancerRow, IdsWriter, Inputs, OvnRow, frontend_addresses
 use crate::openstack::{BalancerTree, ObjectKind};
 
 impl Planner<'_> {
-    /// `confirmed` is whether two audits in a row have not found it.
+    /// Plans a load balancer that Octavia has not found, in two audits in a row if it is `confirmed`.
     pub(crate) fn unknown_balancer(&mut self, id: Uuid, confirmed: bool) {
         let inputs = self.inputs;
         let ports: Vec<_> = leftover_vip_ports(inputs, id).collect();
@@ -57,8 +57,8 @@ impl Planner<'_> {
         }
     }
 
-    /// Floating IPs are Neutron's, and their owners can still move them. A router answers for each address
-    /// in its load balancers, so a row that kept one would take the traffic of its next owner.
+    /// Keeps the rows' floating IPs up to date, since their owners can still move them. A router answers for
+    /// each address in its load balancers, so a row that kept one would take the traffic of its next owner.
     fn follow_floating_ips(&mut self, id: Uuid) {
         let nb = &self.inputs.nb.rows;
         for OvnRow { row, .. } in nb.rows_of(id) {
@@ -76,7 +76,7 @@ impl Planner<'_> {
         }
     }
 
-    /// A load balancer that Octavia does not know and whose rows have a VIP port of this one. A user can
+    /// Finds a load balancer that Octavia does not know and whose rows have a VIP port of this one. A user can
     /// give their own port to one load balancer after another, and a backup brings back the earlier one.
     pub(crate) fn unknown_holder_of_vip(&self, tree: &BalancerTree) -> Option<Uuid> {
         let Inputs { nb, api, .. } = self.inputs;

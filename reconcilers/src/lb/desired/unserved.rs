@@ -1,4 +1,4 @@
-//! What a load balancer asks for and OVN does not do. Each is reported with its cause.
+//! Finds what a load balancer asks for and OVN does not do, and warns of each with its cause.
 
 use std::collections::BTreeSet;
 
@@ -58,7 +58,7 @@ impl Planner<'_> {
         }
     }
 
-    /// Connections are tracked on the chassis of the gateway that they came in by.
+    /// Warns if the router's gateways can be on several chassis: each tracks only its own connections.
     fn split_gateways(&mut self, router: &Datapath) {
         let links = self.inputs.nb.rows.links_of(router);
         let groups: BTreeSet<_> = links.map(|link| &link.port.chassis).filter(|it| !it.is_empty()).collect();
@@ -118,7 +118,8 @@ impl Planner<'_> {
     }
 }
 
-/// Neutron names a router's first gateway in every NAT row, also in those of another gateway's network.
+/// Returns whether the NAT row names the wrong gateway port. Neutron names a router's first gateway in every NAT
+/// row, also in those of another gateway's network.
 fn is_on_other_gateway(nb: &Northbound, fip: &FloatingIp, router: &Datapath) -> bool {
     let address = parse_address(&fip.address);
     let holds =

@@ -1,4 +1,4 @@
-//! Which Neutron ports are ours, and when a VIP port may go.
+//! The VIP ports of a load balancer that Octavia knows: they are claimed, kept, and removed with it.
 
 use super::{LbKey, LbObject, LbWarning, Planner};
 use crate::lb::believed::is_vip_of_another;
@@ -7,7 +7,7 @@ use crate::neutron::owner;
 use crate::openstack::{BalancerTree, Port};
 
 impl Planner<'_> {
-    /// Gives the keys of the ports that must be claimed before the load balancer is reported.
+    /// Plans the VIP ports, and returns those that must be claimed before the load balancer is reported.
     pub(crate) fn vip_ports(&mut self, tree: &BalancerTree) -> Vec<LbKey> {
         let (inputs, id) = (self.inputs, tree.id());
         let (device_id, mut claims) = (vip_device_id(id), Vec::new());

@@ -7,8 +7,8 @@ use crate::lb::read::{
 };
 use crate::neutron::key;
 
-/// Members in ERROR stay: OVN itself keeps traffic from a backend that fails its check, and probes
-/// only those that are listed.
+/// Computes the `vips` column. Members in `ERROR` stay: OVN itself keeps traffic from a backend that fails its
+/// check, and probes only those that are listed.
 pub fn vips(ids: &StringMap) -> StringMap {
     let mut vips = StringMap::new();
     if ids.get(ENABLED_KEY).is_some_and(|enabled| enabled == "False") {

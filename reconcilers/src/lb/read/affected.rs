@@ -1,4 +1,4 @@
-//! Which load balancers a change in OVN can concern. The answer only saves work: a pass over any other
+//! Finds the load balancers that a change in OVN can concern. The answer only saves work: a pass over any other
 //! would find what its last pass found.
 
 use std::collections::BTreeSet;
@@ -10,7 +10,7 @@ use super::{Datapath, DatapathKind, Inputs, Northbound, parse_id};
 use crate::openstack::Subnet;
 use crate::persistent::changed_members;
 
-/// `new` says which load balancers there are; of `old`, only the databases count.
+/// Returns the load balancers of `new` whose plan may differ from that under the databases of `old`.
 pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
     let (before, after) = (&old.nb.rows, &new.nb.rows);
     let general = |Inputs { nb, sb, .. }: &Inputs| {
@@ -34,7 +34,8 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
             (Some(a), Some(b)) if traits(before, a) == traits(after, b) => {
                 ports.extend(changed_members(&a.ports, &b.ports).map(|(port, _)| *port));
             }
-            // A switch that comes, goes or changes its nature is attached or detached for its routers' other networks.
+            // A switch that comes, goes or changes one of these traits is attached or detached for its routers'
+            // other networks.
             _ => {
                 for nb in [before, after] {
                     let interfaces = nb.datapaths.get(uuid).into_iter().flat_map(|it| nb.interfaces_on(it));

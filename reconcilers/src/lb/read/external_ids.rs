@@ -1,5 +1,5 @@
-//! How a row's `external_ids` and `ip_port_mappings` are spelled. Neutron and ovn-octavia-provider read
-//! them too, so this is a fixed format.
+//! Parses and writes a row's `external_ids` and `ip_port_mappings`. Neutron and ovn-octavia-provider read them
+//! too, so this is a fixed format.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -17,7 +17,8 @@ pub(crate) const SWITCHES_KEY: &str = "ls_refs";
 pub(crate) const LISTENER_PREFIX: &str = "listener_";
 pub(crate) const POOL_PREFIX: &str = "pool_";
 pub(crate) const DISABLED_SUFFIX: &str = ":D";
-/// Ours alone. For a listener that stays on a pool which Octavia does not know: the pool that Octavia names.
+/// While a listener stays on a pool that Octavia does not know, this key of ours notes the pool that Octavia
+/// names.
 pub(crate) const OVERRIDDEN_PREFIX: &str = "ovn-reconciler-overridden-";
 
 pub(crate) const CHECK_MONITOR_KEY: &str = "octavia:healthmonitor";
@@ -32,7 +33,7 @@ pub(crate) struct MemberEntry<'a> {
     pub subnet: &'a str,
 }
 
-/// An id as OpenStack writes it, and in no other spelling.
+/// Parses an id as OpenStack writes it, and accepts no other spelling.
 pub(crate) fn parse_id(text: &str) -> Option<Uuid> {
     text.parse().ok().filter(|id: &Uuid| id.to_string() == text)
 }
@@ -45,7 +46,7 @@ pub(crate) fn bracketed(address: IpAddr) -> String {
     if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
 }
 
-/// The switch port and the probe source of an `ip_port_mappings` value.
+/// Returns the switch port and the probe source of an `ip_port_mappings` value.
 pub(crate) fn parse_mapping(value: &str) -> Option<(&str, IpAddr)> {
     let (port, source) = value.split_once(':')?;
     Some((port, parse_address(source)?))
@@ -71,19 +72,19 @@ pub(crate) fn pool_members<'a>(
     })
 }
 
-/// The keys that a pool has when it is enabled and when it is disabled.
+/// Returns the keys that a pool has when it is enabled and when it is disabled.
 pub(crate) fn pool_keys(pool: Uuid) -> [String; 2] {
     ["", DISABLED_SUFFIX].map(|suffix| format!("{POOL_PREFIX}{pool}{suffix}"))
 }
 
-/// Each VIP with its port, the primary one first.
+/// Returns each VIP with its port, the primary one first.
 pub(crate) fn vips_and_ports(ids: &StringMap) -> impl Iterator<Item = (IpAddr, Uuid)> {
     let keys = [(key::VIP, key::VIP_PORT), (key::ADDITIONAL_VIPS, key::ADDITIONAL_VIP_PORTS)];
     let pairs = keys.into_iter().flat_map(|(vips, ports)| list_at(ids, vips).zip(list_at(ids, ports)));
     pairs.filter_map(|(vip, port)| parse_address(vip).zip(parse_id(port)))
 }
 
-/// The addresses that clients use: the VIPs and their floating IPs.
+/// Returns the addresses that clients use: the VIPs and their floating IPs.
 pub(crate) fn frontend_addresses(ids: &StringMap) -> Vec<IpAddr> {
     let addresses =
         |keys: [_; 2]| keys.into_iter().flat_map(|key| list_at(ids, key)).filter_map(parse_address);
@@ -129,7 +130,7 @@ impl<'a> IdsWriter<'a> {
         self.new.insert(key.to_owned(), value.to_string());
     }
 
-    /// A comma-joined list in the order given, or no key if it is empty.
+    /// Writes a comma-separated list in the order given. An empty list removes the key.
     pub fn list(&mut self, key: &str, entries: impl IntoIterator<Item = impl ToString>) {
         let entries: Vec<_> = entries.into_iter().map(|entry| entry.to_string()).collect();
         if !entries.is_empty() {
@@ -139,14 +140,14 @@ impl<'a> IdsWriter<'a> {
         }
     }
 
-    /// A comma-joined list whose order has no meaning.
+    /// Writes a comma-separated list whose order has no meaning, and so keeps the old order.
     pub fn set(&mut self, key: &str, entries: impl IntoIterator<Item = impl ToString>) {
         let mut entries: Vec<_> = entries.into_iter().map(|entry| entry.to_string()).collect();
         keep_order(&mut entries, list_at(self.old, key), String::clone);
         self.list(key, entries);
     }
 
-    /// A JSON object or array, or no key if it is empty.
+    /// Writes a JSON object or array. An empty one removes the key.
     pub fn json(&mut self, key: &str, value: Value) {
         if json_at(self.old, key).as_ref() == Some(&value) {
             return;

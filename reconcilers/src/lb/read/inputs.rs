@@ -22,19 +22,19 @@ pub struct Inputs {
 /// Subnets by id. `None` stands for one that Neutron says does not exist.
 pub type Subnets = OrdMap<Uuid, Option<Subnet>>;
 
-/// What Octavia and Neutron have answered. Cheap to clone.
+/// What Octavia and Neutron have answered. It is cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ApiState {
-    /// Whether Octavia's and Neutron's full lists have been read.
+    /// True once Octavia's and Neutron's full lists have been read.
     pub listed: bool,
     pub balancers: OrdMap<Uuid, OctaviaState>,
-    /// By load balancer: the ports that it names and those made for it.
+    /// The ports that each load balancer names, and those made for it.
     pub vip_ports: OrdMap<Uuid, Vec<Port>>,
     pub subnets: Subnets,
-    /// By subnet: the source ports of health checks.
+    /// The ports that probes come from, by subnet.
     pub monitor_ports: OrdMap<Uuid, Vec<Port>>,
-    /// By subnet: why Neutron would not make a source port there.
+    /// Neutron's reason for not making a monitor port, by subnet.
     pub refused: OrdMap<Uuid, String>,
     /// The floating IPs that Neutron was asked to write again during the present request of a load balancer.
     pub refreshed: OrdMap<Uuid, OrdSet<Uuid>>,
@@ -44,7 +44,7 @@ pub struct ApiState {
 pub enum OctaviaState {
     #[serde(rename = "known")]
     Found(Arc<BalancerTree>),
-    /// Octavia answered "not found" for this id; `confirmed` if it did so in two audits.
+    /// Octavia answered "not found" for this id. That is confirmed once two audits in a row agree.
     #[serde(rename = "gone")]
     NotFound { confirmed: bool },
     #[serde(rename = "unknown")]
@@ -63,7 +63,7 @@ impl From<Lookup> for OctaviaState {
 }
 
 impl Subnet {
-    /// The ids that Neutron can name this subnet's switches after.
+    /// Returns the ids that Neutron can name this subnet's switches after.
     pub(crate) fn switch_ids(&self) -> impl Iterator<Item = Uuid> {
         self.segment_ids.iter().copied().chain([self.network_id])
     }
@@ -116,7 +116,7 @@ impl ApiState {
 }
 
 impl Inputs {
-    /// Every load balancer that Octavia, Neutron or the northbound database knows of.
+    /// Returns every load balancer that Octavia, Neutron or the northbound database knows of.
     pub fn balancers(&self) -> OrdSet<Uuid> {
         let named = self.api.balancers.keys().chain(self.api.vip_ports.keys()).copied();
         named.chain(self.nb.rows.balancers()).collect()

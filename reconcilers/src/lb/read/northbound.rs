@@ -19,9 +19,9 @@ const LAST_TO_START_ONLINE: [u32; 3] = [26, 3, 89];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Northbound {
-    /// `None` with Neutron before 26, which does not say.
+    /// True if Neutron distributes floating IPs. Releases before 26 do not say.
     pub(crate) distributes_fips: Option<bool>,
-    /// Whether ovn-northd marks a backend `offline` until its first probes succeed.
+    /// True if ovn-northd marks a backend `offline` until its first probes succeed.
     pub(crate) checks_start_offline: bool,
     pub(crate) rows: Rows<OvnRow>,
     pub(crate) checks: Rows<OvnCheck>,
@@ -32,7 +32,7 @@ pub struct Northbound {
     rows_by_balancer: Index<Uuid>,
     pub(crate) rows_by_check: Index<Uuid>,
     pub(crate) rows_by_vip_port: Index<Uuid>,
-    /// By subnet and address.
+    /// The key is a member's subnet and address.
     pub(crate) rows_by_member: Index<(Uuid, IpAddr)>,
     pub(crate) rows_by_probe_source: Index<IpAddr>,
     pub(crate) datapaths_by_row: Index<Uuid>,
@@ -43,7 +43,7 @@ pub struct Northbound {
     /// The same ports, by switch and network.
     pub(crate) networks_by_segment: Index<(Uuid, Uuid)>,
     pub(crate) ports_by_name: Index<Arc<str>>,
-    /// By switch and address.
+    /// The key is a switch and an address on it.
     pub(crate) ports_by_address: Index<(Uuid, IpAddr)>,
     /// Switch ports, by the name of the router port that they lead to.
     pub(crate) ports_by_peer: Index<Arc<str>>,
@@ -170,7 +170,7 @@ impl Northbound {
         }
     }
 
-    /// The load balancers that have rows.
+    /// Returns the load balancers that have rows.
     pub fn balancers(&self) -> impl Iterator<Item = Uuid> {
         self.rows.iter().map(|ovn_row| ovn_row.row.balancer)
     }
@@ -191,12 +191,12 @@ impl Northbound {
         self.datapaths.pick(self.datapaths_by_row.get(row))
     }
 
-    /// The subnet and address of each member that the rows of this load balancer list.
+    /// Returns the subnet and address of each member that the rows of this load balancer list.
     pub fn members_of(&self, balancer: Uuid) -> impl Iterator<Item = (Uuid, IpAddr)> {
         self.rows_of(balancer).flat_map(OvnRow::members)
     }
 
-    /// The VIP ports that the rows of this load balancer name.
+    /// Returns the VIP ports that the rows of this load balancer name.
     pub fn vip_ports_of(&self, balancer: Uuid) -> impl Iterator<Item = Uuid> {
         self.rows_of(balancer).flat_map(OvnRow::vip_ports)
     }
@@ -214,7 +214,7 @@ impl Northbound {
         self.floating_ips.pick(self.floating_ips_by_port.get(port.name.clone()))
     }
 
-    /// The floating IPs that lead to this address of a port, which may have other addresses too.
+    /// Returns the floating IPs that lead to this address of a port, which may have other addresses too.
     pub(crate) fn floating_ips_at(&self, port: Uuid, address: IpAddr) -> impl Iterator<Item = &FloatingIp> {
         self.floating_ips
             .pick(self.floating_ips_by_port.get(port.to_string().into()))

@@ -20,7 +20,7 @@ pub(crate) const AFFINITY_OPTION: &str = "affinity_timeout";
 
 pub type StringMap = BTreeMap<String, String>;
 
-/// Which `Load_Balancer` row. A row keeps its UUID when its protocol changes.
+/// Identifies a `Load_Balancer` row. A row keeps its UUID when its protocol changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RowId {
@@ -68,12 +68,12 @@ pub(crate) struct Datapath {
     pub uuid: Uuid,
     pub kind: DatapathKind,
     pub name: Arc<str>,
-    /// Older releases of Neutron do not say, and then only a localnet port tells.
+    /// Older releases of Neutron do not set this, and then only a localnet port shows a provider network.
     pub has_physical_network: bool,
     pub is_opted_in: bool,
     /// Only a router can be disabled.
     pub enabled: bool,
-    /// Whether `options:chassis` binds the whole router to one chassis.
+    /// True if `options:chassis` binds the whole router to one chassis.
     pub is_pinned: bool,
     pub nat: OrdSet<Uuid>,
     pub ports: OrdSet<Uuid>,
@@ -96,7 +96,7 @@ pub(crate) struct SwitchPort {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RouterPeer {
     pub name: Arc<str>,
-    /// `None` if only the router port can tell.
+    /// This is `None` if only the router port can tell.
     pub is_gateway: Option<bool>,
 }
 
@@ -115,7 +115,7 @@ pub(crate) struct FloatingIp {
     pub uuid: Uuid,
     pub id: Option<Uuid>,
     pub address: Arc<str>,
-    /// `None` if a snapshot does not have the column.
+    /// This is `None` if a snapshot does not have the column.
     pub logical_ip: Option<IpAddr>,
     pub port: Arc<str>,
     pub gateway_port: Option<Uuid>,
@@ -186,12 +186,12 @@ impl Datapath {
         }
     }
 
-    /// The network, or the VLAN segment, that this switch is named after.
+    /// Returns the network, or the VLAN segment, that this switch is named after.
     pub fn network(&self) -> Option<Uuid> {
         neutron_id(&self.name).filter(|_| self.kind == DatapathKind::Switch)
     }
 
-    /// Other software has switches and routers too, and they get no load balancer.
+    /// Returns whether Neutron made it. The switches and routers of other software get no load balancer.
     pub fn belongs_to_neutron(&self) -> bool {
         neutron_id(&self.name).is_some()
     }

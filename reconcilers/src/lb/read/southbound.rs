@@ -18,7 +18,7 @@ pub(crate) struct ProbeTarget {
     pub protocol: Protocol,
 }
 
-/// Only the backends that get no traffic are kept. One without a status gets it, like one that answers.
+/// The backends that get no traffic. A backend that has no status yet gets traffic, so it is not among them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Southbound {
     targets: Rows<ProbeTarget>,

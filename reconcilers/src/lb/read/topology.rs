@@ -1,4 +1,4 @@
-//! How OVN's switches and routers are joined, read from its own port types and references.
+//! Finds how OVN's switches and routers are joined, from its own port types and references.
 
 use std::net::IpAddr;
 
@@ -12,7 +12,7 @@ pub(crate) struct RouterLink<'a> {
     pub router: &'a Datapath,
     pub port: &'a RouterPort,
     pub switch: &'a Datapath,
-    /// Whether the switch is the router's way out, and not one of its own networks.
+    /// True if the switch is the router's way out, and not one of its own networks.
     pub is_gateway: bool,
 }
 
@@ -21,23 +21,24 @@ impl Northbound {
         self.switches(network).next().is_some()
     }
 
-    /// The switch that is named after the network. One with a switch for each VLAN segment has none.
+    /// Returns the switch that is named after the network. A network with a switch for each VLAN segment has
+    /// none.
     pub(crate) fn switch(&self, network: Uuid) -> Option<&Datapath> {
         self.datapaths.pick(self.switches_by_network.get(network)).next()
     }
 
-    /// The network's own switch, and those of its segments.
+    /// Returns the network's own switch, and those of its segments.
     pub(crate) fn switches(&self, network: Uuid) -> impl Iterator<Item = &Datapath> {
         let segments = self.datapaths.pick(self.segments_by_network.paired_with(network));
         self.switch(network).into_iter().chain(segments)
     }
 
-    /// The reverse of [`Self::switches`].
+    /// Returns the networks that have this among their [`Self::switches`].
     pub(crate) fn networks_on(&self, switch: &Datapath) -> impl Iterator<Item = Uuid> {
         switch.network().into_iter().chain(self.networks_by_segment.paired_with(switch.uuid))
     }
 
-    /// Whether it is a flat or VLAN network.
+    /// Returns whether the switch is that of a flat or VLAN network.
     pub(crate) fn is_provider(&self, switch: &Datapath) -> bool {
         switch.has_physical_network || self.localnets_by_switch.get(switch.uuid).next().is_some()
     }
@@ -63,13 +64,13 @@ impl Northbound {
         ports.flat_map(|port| self.ports_by_peer.get(port.name.clone())).filter_map(|port| self.link(port))
     }
 
-    /// The links of the routers that have this switch among their own networks.
+    /// Returns the links of the routers that have this switch among their own networks.
     pub(crate) fn interfaces_on(&self, switch: &Datapath) -> impl Iterator<Item = RouterLink<'_>> {
         let links = self.interfaces_by_switch.get(switch.uuid).filter_map(|port| self.link(port));
         links.filter(|link| !link.is_gateway)
     }
 
-    /// The routers that have an interface on this subnet.
+    /// Returns the routers that have an interface on this subnet.
     pub(crate) fn routers_on(&self, subnet: &Subnet) -> impl Iterator<Item = &Datapath> {
         let (links, cidr) =
             (self.switches(subnet.network_id).flat_map(|it| self.interfaces_on(it)), subnet.cidr.trunc());
