@@ -1,6 +1,6 @@
 //! Octavia or the northbound database is restored from a backup, is empty, or is another cloud's.
 
-use reconcilers::lb::{OctaviaState, Planner, affected, explain, plan_all};
+use reconcilers::lb::{Job, OctaviaState, Planner, affected, explain, plan_all};
 use reconcilers::plan::Style;
 use serde_json::json;
 use testkit::lb::{Edit, Service, World};
@@ -363,4 +363,13 @@ fn a_shared_source_port_outlives_a_deletion_unless_both_sources_are_complete_and
 
     world.delete(second.lb);
     assert!(goes(world.inputs()));
+}
+
+#[test]
+fn a_new_monitor_port_for_a_forgotten_member_is_not_swept_before_the_rows_use_it() {
+    let (mut world, _, service) = forgotten(|world, service| _ = world.member(service.pool, "10.0.2.11"));
+    world.monitor(service.pool);
+    let made = world.step(usize::MAX);
+    assert!(made.len() == 2 && made.iter().all(|change| change.to_string().starts_with("+ port ovn-lb-hm-")));
+    assert_eq!(Job::Subnet(world.subnet_of("10.0.2.11")).plan(&world.inputs()).plan.actions, []);
 }

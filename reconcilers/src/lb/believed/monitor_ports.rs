@@ -54,7 +54,7 @@ pub(crate) fn preferred_monitor_port(inputs: &Inputs, subnet: Uuid) -> Option<&P
         .min_by_key(|port| (monitor_port_users(inputs, port, subnet).next().is_none(), port.id))
 }
 
-/// Returns whether Octavia has a member on this subnet that is to be probed, even if OVN lacks its port.
+/// Returns whether the tree has a member on this subnet that is to be probed, even if OVN lacks its port.
 fn is_monitored(tree: &BalancerTree, subnet: Uuid) -> bool {
     let probes = |tree: &BalancerTree| {
         let monitored = tree.pools.iter().filter(|branch| branch.enabled_monitor().is_some());
@@ -76,7 +76,11 @@ pub(crate) fn is_unused(
     let is_preferred = preferred_monitor_port(inputs, subnet) == Some(port);
     let is_pruned = |id| prune && inputs.may_prune(id);
     let may_want = |(id, state): (&Uuid, &OctaviaState)| match state {
-        OctaviaState::Found(tree) => is_preferred && is_monitored(tree, subnet),
+        OctaviaState::Found(tree) if prune => is_preferred && is_monitored(tree, subnet),
+        // A monitor or a member that only the rows know is probed too.
+        OctaviaState::Found(tree) => {
+            is_preferred && is_monitored(&inputs.with_unknown_children(tree), subnet)
+        }
         OctaviaState::Unreadable(_) => true,
         // Only a VIP port is left to say where this one was.
         OctaviaState::NotFound { .. } if !inputs.nb.rows.has_rows(*id) && !is_pruned(*id) => {
