@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -167,6 +167,21 @@ class Host(Namespace):
         """Signal a daemon and its children."""
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.pid(daemon), number)
+
+    @contextlib.contextmanager
+    def preempting(self, daemon: str) -> Iterator[None]:
+        """Have a daemon run as soon as it is woken, even in the middle of another's system call."""
+
+        def schedule(policy: int, priority: int) -> None:
+            for thread in os.listdir(f"/proc/{self.pid(daemon)}/task"):
+                with contextlib.suppress(ProcessLookupError):
+                    os.sched_setscheduler(int(thread), policy, os.sched_param(priority))
+
+        schedule(os.SCHED_FIFO, 1)
+        try:
+            yield
+        finally:
+            schedule(os.SCHED_OTHER, 0)
 
     def stop(self, daemon: str, number: int = signal.SIGKILL) -> int:
         """Signal a daemon, wait for it to end, and return its exit status."""

@@ -105,8 +105,10 @@ def test_a_vlan_device_stays_while_the_operator_routes_through_it(site, agent):
             "the refusal",
             lambda refusal=refusal: refusal in agent.command("status", check=False).stdout,
         )
-        # This fails if it is gone.
-        site.node.host.ip(f"route del {route}")
+        # The kernel announces an IPv4 route's removal just before it removes the route.
+        with site.node.host.preempting(agent.daemon):
+            # This fails if it is gone.
+            site.node.host.ip(f"route del {route}")
     until_equal("the device to go", lambda: state.read(site.node), before)
 
 
