@@ -37,7 +37,7 @@ impl Router {
         BgpdQuery::open(self.dir.path()).await?.show(command).await
     }
 
-    /// The poll is so rare that no test can rest on it.
+    /// Starts the backend without any daemon. Its poll is so rare that no test can rest on it.
     fn stopped() -> Self {
         let (dir, wake) = (TempDir::new().unwrap(), Arc::new(Notify::new()));
         let frr = Frr::spawn(FrrDaemon::Bgpd, dir.path(), Duration::from_secs(3600), SCOPE, wake.clone());
@@ -66,7 +66,7 @@ impl Router {
         frr::configure(self.dir.path(), commands);
     }
 
-    /// The lines of the `router bgp` blocks.
+    /// Returns the lines of the `router bgp` blocks.
     fn shown(&self) -> Vec<String> {
         let text = self.vtysh("show running-config");
         let lines = text.lines().map(str::trim).skip_while(|line| !line.starts_with("router bgp"));
@@ -104,7 +104,7 @@ fn redistribute(family: Family, source: RouteSource, customised: bool) -> Statem
     Statement::Redistribute { instance: OURS, family, source, customised }
 }
 
-/// A statement of each kind, in the order in which they can be added.
+/// Returns a statement of each kind, in the order in which they can be added.
 fn leak() -> Vec<Statement> {
     vec![
         Statement::Router { instance: OURS },

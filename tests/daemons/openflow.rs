@@ -31,7 +31,7 @@ struct Ovs {
 }
 
 impl Ovs {
-    /// The bridge allows OpenFlow 1.3 too, but `ovs-ofctl` speaks only `protocols`.
+    /// Starts a switch whose bridge allows OpenFlow 1.3 and `protocols`. `ovs-ofctl` speaks only the latter.
     fn start(protocols: &'static str) -> Self {
         let mut ovs = Self { vswitchd: None, database: vswitchd::empty_database(), protocols };
         ovs.start_vswitchd();
@@ -106,7 +106,7 @@ fn rewrite(port: u32) -> Flow {
     flow(900, from_port(Family::Ipv4, port), &[FlowAction::SetEthDst(MAC), FlowAction::Normal])
 }
 
-/// Every field and action, in the order of the keys.
+/// Returns flows that use every field and action, in the order of their keys.
 fn samples() -> Vec<Flow> {
     let full = |family, source: &str, destination: &str| FlowMatch {
         eth_src: Some(Mac([0xfa, 0x16, 0x3e, 1, 2, 3])),

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 
 pub const DEVICE: IfName = IfName::literal("eth0");
 
-/// The host starts with the veth pair `eth0` and `peer0`, both up, and without `rt_tables`.
+/// Runs a test on a host that has the veth pair `eth0` and `peer0`, both up, and no `rt_tables`.
 pub fn on_private_host(test: impl AsyncFnOnce(Host)) {
     if !enter_namespaces() {
         return;
@@ -44,7 +44,7 @@ impl Host {
         Self { kernel: Kernel::connect(SCOPE, wake.clone()).await.unwrap(), wake }
     }
 
-    /// The observed objects whose text starts so.
+    /// Returns the text of each observed object that begins with `start`.
     pub fn seen(&self, start: &str) -> Vec<String> {
         let observed = self.kernel.observed();
         assert_eq!(observed.unreadable, []);
@@ -60,7 +60,7 @@ impl Host {
         self.until(|| self.seen(start) == expected).await;
     }
 
-    /// Whether there was a wake-up since the last call, counting all notifications sent so far.
+    /// Returns true if there was a wake-up since the last call, counting all notifications sent so far.
     pub async fn was_woken(&self) -> bool {
         self.kernel.apply(&[]).await;
         was_woken(&self.wake)

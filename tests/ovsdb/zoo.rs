@@ -129,7 +129,7 @@ pub fn convert(server: &Server) {
     server.client("convert", &["new.ovsschema"]);
 }
 
-/// The rows by way of `ovsdb-client` and `select`, which shares no parser with a monitor.
+/// Reads the rows with `ovsdb-client` and `select`, which shares no parser with a monitor.
 pub fn selected(server: &Server, layout: &Layout) -> Dump {
     let schema: Value = serde_json::from_str(&server.client("get-schema", &[layout.database])).unwrap();
     let mut dump = Dump::default();
@@ -182,7 +182,7 @@ impl Watched {
         Self { client: Client::spawn(options, conditions, wake.clone()).unwrap(), wake }
     }
 
-    /// A client of every row, once it has loaded an ant.
+    /// Starts a client of every row, and waits until it has loaded an ant.
     pub async fn loaded(options: Options) -> Self {
         let watched = Self::new(options, Conditions::default());
         watched.shows("ant").await;
@@ -206,7 +206,7 @@ impl Watched {
         view
     }
 
-    /// Whether there was a notification since the last wait.
+    /// Returns true if there was a notification since the last wait.
     pub fn woke(&self) -> bool {
         was_woken(&self.wake)
     }

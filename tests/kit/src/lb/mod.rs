@@ -76,7 +76,8 @@ impl World {
         }
     }
 
-    /// The laws parse nearly the same rows thousands of times, so each row's last parsing is remembered.
+    /// Returns the rows of one database. The laws parse nearly the same rows thousands of times, so each
+    /// row's last parsing is remembered.
     pub fn dump<R: Replica>(&self) -> Dump {
         thread_local!(static PARSED: RefCell<BTreeMap<Uuid, (Value, Row)>> = RefCell::default());
         let parse = |table: &Table, (uuid, json): (Uuid, &Value)| {
@@ -97,7 +98,7 @@ impl World {
         self.dump::<R>().view()
     }
 
-    /// What an audit would find, after a second one has confirmed it.
+    /// Returns what an audit would find, after a second one has confirmed it.
     pub fn inputs(&self) -> Inputs {
         let mut inputs = Inputs {
             nb: self.view(),
@@ -190,7 +191,7 @@ impl World {
         panic!("it never settles: {:#?}", self.plan().actions);
     }
 
-    /// The load balancers of which something is kept although Octavia does not know it.
+    /// Returns the load balancers of which something is kept although Octavia does not know it.
     pub fn unknown(&self) -> BTreeSet<Uuid> {
         lb::unknown_to_octavia(&self.plan()).map(|it| it.balancer).collect()
     }
@@ -229,7 +230,7 @@ impl World {
         }
     }
 
-    /// As the driver agent does: without a look at the present status.
+    /// Takes a status report as Octavia's driver agent does, without a look at the present status.
     pub fn report(&mut self, id: Uuid, record: &Value) {
         if record["provisioning_status"] == "DELETED" {
             self.remove(id);
@@ -251,7 +252,7 @@ impl World {
         }
     }
 
-    /// Such as "ACTIVE ONLINE", or "gone".
+    /// Returns an object's two statuses, such as "ACTIVE ONLINE", or "gone".
     pub fn status(&self, id: Uuid) -> String {
         let words = |object: &Value| {
             ["provisioning_status", "operating_status"].map(|f| object[f].as_str().unwrap()).join(" ")
