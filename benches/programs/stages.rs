@@ -44,7 +44,7 @@ fn main() -> Result<()> {
         _ => read_file(&ovn, Southbound::LAYOUT).map(|dump| Ovn::Southbound(dump.view())),
     })?;
     let snapshot = Snapshot::new(read_file(ovs, Ovs::LAYOUT)?.view(), ovn);
-    let mut host = bgp::blank_host(&snapshot);
+    let mut host = bgp::prepared_host(&snapshot, &settings);
     let desired = samples.time("desire", || bgp::desire(&snapshot, &settings, &host));
     // On a blank host, the work is in ordering the actions. On a converged one, it is all in comparing.
     let plan = samples.time("order", || bgp::plan(&snapshot, &settings, &desired, &host));

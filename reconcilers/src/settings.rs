@@ -109,33 +109,6 @@ pub struct Settings {
     pub local_ovn: LocalOvnSettings,
 }
 
-/// The combination of a driver and an exposing method. It chooses the method; all other code asks
-/// [`crate::bgp::profile`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Underlay,
-    Vrf,
-    L2vni,
-    Dynamic,
-    LocalOvn,
-    RouterVrfs,
-    StretchedL2,
-}
-
-impl Settings {
-    pub fn mode(&self) -> Mode {
-        match (self.driver, self.method) {
-            (Driver::Evpn, _) => Mode::RouterVrfs,
-            (Driver::StretchedL2, _) => Mode::StretchedL2,
-            (Driver::Southbound, _) | (_, ExposingMethod::Underlay) => Mode::Underlay,
-            (_, ExposingMethod::Vrf) => Mode::Vrf,
-            (_, ExposingMethod::L2vni) => Mode::L2vni,
-            (_, ExposingMethod::Dynamic) => Mode::Dynamic,
-            (_, ExposingMethod::Ovn) => Mode::LocalOvn,
-        }
-    }
-}
-
 impl Default for Settings {
     fn default() -> Self {
         Self {

@@ -1,10 +1,10 @@
 //! The checked values that an operator's EVPN annotations are parsed into.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::net::Ipv4Addr;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::net::Invalid;
@@ -15,7 +15,7 @@ fn number<T: FromStr>(text: &str) -> Option<T> {
 }
 
 /// A VXLAN network identifier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "u32", try_from = "u32")]
 pub struct Vni(u32);
 
@@ -47,18 +47,15 @@ impl FromStr for Vni {
     }
 }
 
-impl fmt::Display for Vni {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 /// A route target or a route distinguisher. FRR silently cuts a number that does not fit, so none is admitted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum RouteTag {
+    #[display("{_0}:{_1}")]
     ShortAs(u16, u32),
+    #[display("{_0}:{_1}")]
     LongAs(u32, u16),
+    #[display("{_0}:{_1}")]
     Address(Ipv4Addr, u16),
 }
 
@@ -85,16 +82,6 @@ impl RouteTag {
         let items = within(text.trim(), '[', ']').unwrap_or(text).split(',').map(str::trim);
         let unquoted = |item| within(item, '\'', '\'').or(within(item, '"', '"')).unwrap_or(item);
         items.filter(|item| !item.is_empty()).map(|item| unquoted(item).parse()).collect()
-    }
-}
-
-impl fmt::Display for RouteTag {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::ShortAs(left, right) => write!(f, "{left}:{right}"),
-            Self::LongAs(left, right) => write!(f, "{left}:{right}"),
-            Self::Address(left, right) => write!(f, "{left}:{right}"),
-        }
     }
 }
 

@@ -14,7 +14,7 @@ use testkit::northd::Central;
 fn desire(cloud: &Cloud, driver: Driver, rows: &Dump, tenants: &Tenants) -> Desired {
     let snapshot = cloud.snapshot_of(driver, rows);
     let settings = Settings { driver, tenants: tenants.clone(), ..Settings::default() };
-    bgp::desire(&snapshot, &settings, &bgp::blank_host(&snapshot))
+    bgp::desire(&snapshot, &settings, &bgp::prepared_host(&snapshot, &settings))
 }
 
 #[test]

@@ -16,7 +16,7 @@ use super::desired::{Desired, Holds, Mismatch};
 use super::markers::is_marker;
 use super::node::Node;
 use super::notice::Doubt;
-use super::profile::{CloudCheck, Profile};
+use super::profile::Profile;
 use super::select::Providers;
 use super::vni_names::Veth;
 use crate::db::{Clause, View};
@@ -37,7 +37,7 @@ pub(super) fn without_foreign_rows(snapshot: &Snapshot, profile: &Profile) -> Op
     let served: BTreeSet<_> = snapshot.ovs.rows.patched_localnets().map(|(localnet, _)| localnet).collect();
     if is_loading
         || snapshot.provenance == Provenance::Vouched
-        || profile.cloud_check != CloudCheck::ServedPorts
+        || profile.is_cloud_wide
         || served.is_empty()
         || !served.is_disjoint(&known)
     {
@@ -67,7 +67,7 @@ pub(super) fn compare_with_node(node: &Node, providers: &Providers, desired: &mu
         Provenance::Saved => return desired.doubt = Some(Doubt::Saved),
         Provenance::Current => {}
     }
-    if node.profile.cloud_check == CloudCheck::AnnouncedSubnets {
+    if node.profile.is_cloud_wide {
         return lacks_announced_subnets(node, desired).into_iter().for_each(|why| desired.distrust(why));
     }
     if let Some(why) = incomplete_switch(node).filter(|_| snapshot.ovs.stale.is_none()) {
@@ -254,7 +254,7 @@ fn incomplete_switch(node: &Node) -> Option<String> {
 fn lacks_announced_subnets(node: &Node, desired: &Desired) -> Option<String> {
     let (Ovn::Southbound(view), None) = (&node.snapshot.ovn, &desired.doubt) else { return None };
     let chassis = node.snapshot.ovs.rows.chassis()?;
-    let (nic, table) = (desired.devices.nic, desired.devices.vrf_table);
+    let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
     let routes = node.host.routes_from(table, IpNet::default()).take_while(|route| route.table == table);
     let is_segment = |route: &&Route| route.is_plain() && route.device == Some(nic) && route.via.is_none();
     let segments: Vec<_> = routes.filter(is_segment).map(|route| route.to).collect();

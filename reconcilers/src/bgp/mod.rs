@@ -25,7 +25,7 @@ pub mod report;
 mod select;
 mod vni_names;
 
-pub use blank_host::{blank_host, prepared_host};
+pub use blank_host::prepared_host;
 pub use cache::Cache;
 pub use desired::Desired;
 pub use methods::scope::SCOPE;

@@ -10,7 +10,7 @@ use crate::net::IfName;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::snapshot::ovs::Mapping;
-use crate::state::Observed;
+use crate::state::{LinkKind, Observed};
 
 /// Everything that a method may decide from.
 #[derive(Clone, Copy)]
@@ -55,6 +55,18 @@ impl<'a> Node<'a> {
                 provider_subnets(&self.snapshot.ovn, &self.settings.tenants, in_space).into();
         }
         self.policy(protected).decide(found)
+    }
+
+    pub fn nic_is_in_vrf(&self) -> bool {
+        self.host.link(self.settings.nic).is_some_and(|nic| nic.master == Some(self.settings.vrf))
+    }
+
+    /// Returns the table of `bgp_vrf`. A VRF that is in use keeps its own, even if the configuration names another.
+    pub fn vrf_table(&self) -> u32 {
+        match self.host.link(self.settings.vrf).map(|link| &link.device) {
+            Some(LinkKind::Vrf { table }) if self.nic_is_in_vrf() => *table,
+            _ => self.settings.vrf_table,
+        }
     }
 
     /// Returns the number of a localnet port's patch port, or says that it is awaited.

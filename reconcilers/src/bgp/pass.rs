@@ -50,7 +50,7 @@ pub(super) fn desire_with(
     let snapshot = foreign.as_ref().map_or(snapshot, |(without, _)| without);
     let chassis = &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref());
     let mut desired =
-        Desired { chassis: chassis.clone(), doubt: first_doubt(snapshot, chassis), ..Desired::new(settings) };
+        Desired { chassis: chassis.clone(), doubt: first_doubt(snapshot, chassis), ..Desired::default() };
     desired.notices.extend(snapshot.ovs.rows.mappings(BRIDGE_MAPPINGS).1.into_iter().map(Notice::Input));
     let node = Node::new(snapshot, settings, &profile, host, chassis);
     let found = build(&node, &mut desired);
@@ -80,7 +80,7 @@ fn first_doubt(snapshot: &Snapshot, chassis: &Chassis) -> Option<Doubt> {
 pub fn desire_elsewhere(snapshot: &Snapshot, settings: &Settings, chassis: &Chassis) -> Desired {
     let (profile, host) = (&profile(settings), &Observed::default());
     let node = Node::new(snapshot, settings, profile, host, chassis);
-    let blank = Desired { chassis: chassis.clone(), is_elsewhere: true, ..Desired::new(settings) };
+    let blank = Desired { chassis: chassis.clone(), is_elsewhere: true, ..Desired::default() };
     let mut desired = blank.clone();
     let found = build(&node, &mut desired);
     desired.leave_out(found.left_out);

@@ -28,7 +28,8 @@ pub struct Profile {
     pub(super) next_hops: Vec<IpAddr>,
     /// Ranges of provider networks that are wired as a whole, with no route for each address in them.
     pub(super) provider_ranges: Vec<IpNet>,
-    pub(super) cloud_check: CloudCheck,
+    /// The method announces for the whole cloud, so the ports that this node serves say nothing of its database.
+    pub(super) is_cloud_wide: bool,
     /// A VM that is plugged in here keeps its addresses while the Southbound database binds it to no chassis.
     pub(super) holds_unbound_ports: bool,
     /// The cache can stand in for the method's `build`.
@@ -91,15 +92,6 @@ pub enum TenantExposure {
     AnyRange,
 }
 
-/// What shows that an OVN database is that of this node's cloud.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum CloudCheck {
-    /// It has the provider networks and the ports that ovn-controller serves here.
-    ServedPorts,
-    /// It has this chassis, or a port on a provider subnet that is announced here.
-    AnnouncedSubnets,
-}
-
 impl Profile {
     /// Returns a profile for a method to amend: that of one which announces on `bgp_nic` and needs nothing more.
     pub(super) fn new(name: &'static str, reader: ReaderKind, settings: &Settings) -> Self {
@@ -117,7 +109,7 @@ impl Profile {
             announces_only_on_nic: true,
             next_hops: Vec::new(),
             provider_ranges: Vec::new(),
-            cloud_check: CloudCheck::ServedPorts,
+            is_cloud_wide: false,
             holds_unbound_ports: false,
             is_cached: false,
         }

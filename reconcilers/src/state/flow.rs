@@ -64,8 +64,6 @@ pub struct Flow {
 impl Flow {
     /// Marks a flow as ours. ovn-bgp-agent uses the same cookie.
     pub const COOKIE: u64 = 999;
-    /// Marks those of `ovn_evpn_driver`.
-    pub const EVPN_COOKIE: u64 = 998;
     /// The number of a bridge's own port.
     pub const LOCAL: u32 = 0xfffe;
 

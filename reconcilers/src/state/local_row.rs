@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::EnumIter;
 
 use crate::plan::Comparison;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, EnumIter, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LocalTable {
     Router,
@@ -22,18 +23,6 @@ pub enum LocalTable {
 }
 
 impl LocalTable {
-    pub const ALL: [Self; 9] = [
-        Self::Router,
-        Self::Switch,
-        Self::RouterPort,
-        Self::GatewayChassis,
-        Self::SwitchPort,
-        Self::Bfd,
-        Self::StaticRoute,
-        Self::Policy,
-        Self::MacBinding,
-    ];
-
     pub const fn name(self) -> &'static str {
         match self {
             Self::Router => "Logical_Router",

@@ -36,51 +36,33 @@ pub use scope::Scope;
 pub use sysctl::{Sysctl, SysctlKey};
 pub use table_name::TableName;
 
-use std::fmt;
 use std::net::IpAddr;
 
+use derive_more::{Display, From};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
+use strum::EnumTryAs;
 
 use crate::net::IfName;
 use crate::plan::{Comparison, Object};
 
-/// Declares [`HostObject`] with the conversions and the `Display` that each kind gets alike.
-/// A name after a kind is that of a method which returns the object if it is of that kind.
-macro_rules! host_objects {
-    ($($kind:ident $($accessor:ident)?),* $(,)?) => {
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(tag = "kind", rename_all = "snake_case")]
-        pub enum HostObject {
-            $($kind($kind)),*
-        }
-
-        $(impl From<$kind> for HostObject {
-            fn from(object: $kind) -> Self {
-                Self::$kind(object)
-            }
-        })*
-
-        impl HostObject {
-            $($(pub fn $accessor(&self) -> Option<&$kind> {
-                if let Self::$kind(object) = self { Some(object) } else { None }
-            })?)*
-        }
-
-        impl fmt::Display for HostObject {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                match self {
-                    $(Self::$kind(object) => object.fmt(f)),*
-                }
-            }
-        }
-    };
+#[derive(Clone, Debug, Display, EnumTryAs, From, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum HostObject {
+    Link(Link),
+    BridgePort(BridgePort),
+    TableName(TableName),
+    Sysctl(Sysctl),
+    OvsPort(OvsPort),
+    LocalRow(LocalRow),
+    Flow(Flow),
+    Route(Route),
+    Rule(Rule),
+    Neighbour(Neighbour),
+    NdpProxy(NdpProxy),
+    Address(Address),
+    Statement(Statement),
 }
-
-host_objects!(
-    Link as_link, BridgePort, TableName, Sysctl, OvsPort as_ovs_port, LocalRow, Flow, Route as_route, Rule as_rule,
-    Neighbour, NdpProxy, Address as_address, Statement as_statement
-);
 
 /// Identifies the place that an object takes on the host. The variants are in the order in which a node is built.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

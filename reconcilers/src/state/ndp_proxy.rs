@@ -1,20 +1,15 @@
 //! An IPv6 address for which the kernel answers neighbour solicitations on a device.
 
-use std::fmt;
 use std::net::IpAddr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::net::IfName;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display("ndp proxy {ip} dev {device}")]
 pub struct NdpProxy {
     pub device: IfName,
     pub ip: IpAddr,
-}
-
-impl fmt::Display for NdpProxy {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "ndp proxy {} dev {}", self.ip, self.device)
-    }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use derive_more::Display;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
@@ -12,30 +13,23 @@ use crate::net::{Family, IfName};
 use crate::plan::Inventory;
 
 /// A part of the node that is read and written on its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Backend {
+    #[display("the kernel")]
     Kernel,
+    #[display("the flows of {_0}")]
     Flows(IfName),
     /// FRR's BGP daemon.
+    #[display("FRR")]
     Frr,
     /// FRR's VRFs and interfaces.
+    #[display("FRR's zebra")]
     Zebra,
+    #[display("the ports of Open vSwitch")]
     OvsPorts,
+    #[display("the node's own OVN")]
     LocalOvn,
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Kernel => f.write_str("the kernel"),
-            Self::Flows(bridge) => write!(f, "the flows of {bridge}"),
-            Self::Frr => f.write_str("FRR"),
-            Self::Zebra => f.write_str("FRR's zebra"),
-            Self::OvsPorts => f.write_str("the ports of Open vSwitch"),
-            Self::LocalOvn => f.write_str("the node's own OVN"),
-        }
-    }
 }
 
 /// The reason why a backend cannot be read. A snapshot stores it as its sentence.
@@ -88,11 +82,11 @@ pub struct Observed {
 
 impl Observed {
     pub fn link(&self, name: IfName) -> Option<&Link> {
-        self.objects.get(&Key::Link(name)).iter().find_map(HostObject::as_link)
+        self.objects.get(&Key::Link(name)).iter().find_map(HostObject::try_as_link_ref)
     }
 
     pub fn links(&self) -> impl Iterator<Item = &Link> {
-        self.objects.iter().map_while(HostObject::as_link)
+        self.objects.iter().map_while(HostObject::try_as_link_ref)
     }
 
     pub fn addresses_on(&self, device: IfName) -> impl Iterator<Item = IpNet> {
@@ -106,7 +100,7 @@ impl Observed {
     /// Lists the addresses of all devices but one, without walking through that one's, which may be thousands.
     pub fn addresses_except_on(&self, skipped: IfName) -> impl Iterator<Item = &Address> {
         let from = |device, address| {
-            self.objects.starting_at(Key::Address(device, address)).map_while(HostObject::as_address)
+            self.objects.starting_at(Key::Address(device, address)).map_while(HostObject::try_as_address_ref)
         };
         let before =
             from(IfName::default(), Family::Ipv4.everything()).take_while(move |it| it.device < skipped);
@@ -116,12 +110,12 @@ impl Observed {
 
     /// Lists the routes in key order, starting at those of `table` to `to`.
     pub fn routes_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Route> {
-        self.objects.starting_at(Key::Route { table, to, metric: 0 }).map_while(HostObject::as_route)
+        self.objects.starting_at(Key::Route { table, to, metric: 0 }).map_while(HostObject::try_as_route_ref)
     }
 
     /// Lists the rules in key order, starting at those for `table` and `to`.
     pub fn rules_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Rule> {
-        self.objects.starting_at(Key::Rule { table, to, priority: 0 }).map_while(HostObject::as_rule)
+        self.objects.starting_at(Key::Rule { table, to, priority: 0 }).map_while(HostObject::try_as_rule_ref)
     }
 
     /// Finds something that is not among `objects`, and that would be deleted along with the device.
@@ -136,11 +130,11 @@ impl Observed {
     }
 
     pub fn ovs_ports(&self) -> impl Iterator<Item = &OvsPort> {
-        self.objects.starting_at(Key::OvsPort(IfName::default())).map_while(HostObject::as_ovs_port)
+        self.objects.starting_at(Key::OvsPort(IfName::default())).map_while(HostObject::try_as_ovs_port_ref)
     }
 
     pub fn statement(&self, key: StatementKey) -> Option<&Statement> {
-        self.objects.get(&Key::Statement(key)).iter().find_map(HostObject::as_statement)
+        self.objects.get(&Key::Statement(key)).iter().find_map(HostObject::try_as_statement_ref)
     }
 
     /// Tells whether some backend has yet to answer, or fail, for the first time.

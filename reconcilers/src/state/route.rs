@@ -49,11 +49,7 @@ impl Route {
 
     /// Tells whether zebra installed the route.
     pub fn is_frrs(&self) -> bool {
-        Self::is_frr_protocol(self.protocol)
-    }
-
-    pub fn is_frr_protocol(protocol: u8) -> bool {
-        matches!(protocol, 11 | 42 | 186..=198)
+        matches!(self.protocol, 11 | 42 | 186..=198)
     }
 
     /// Returns the route that `ip route add TO [via VIA] dev DEVICE table TABLE` makes.

@@ -1,7 +1,6 @@
 //! A kernel setting of one device.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::net::{Family, IfName};
@@ -45,15 +44,10 @@ impl SysctlKey {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[display("sysctl {} = {value}", key.path())]
 pub struct Sysctl {
     #[serde(rename = "knob")]
     pub key: SysctlKey,
     pub value: i64,
-}
-
-impl fmt::Display for Sysctl {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "sysctl {} = {}", self.key.path(), self.value)
-    }
 }

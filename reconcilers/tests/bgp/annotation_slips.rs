@@ -3,12 +3,12 @@
 use reconcilers::db::Dump;
 use reconcilers::plan::Object;
 use reconcilers::settings::Driver::Evpn;
-use reconcilers::settings::{Mode, TenantNetworks};
+use reconcilers::settings::TenantNetworks;
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, HostObject, Link, LinkKind, ReadFault};
 use testkit::cases::{Reached, for_seeds};
 use testkit::cloud::{Cloud, HERE, THERE, edit, map};
-use testkit::simulator::{Node, lines, name, net};
+use testkit::simulator::{Mode, Node, lines, name, net};
 
 const L3: &str = "type=l3 vni=1001 it=1:2,1:3 et=1:4 rd=1:5";
 const L2: &str = "type=l2 vni=1001 rt=1:2";

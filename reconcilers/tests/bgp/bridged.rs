@@ -1,9 +1,8 @@
 //! `exposing_method = l2vni` and `dynamic`.
 
-use reconcilers::settings::Mode;
 use reconcilers::state::{HostObject, Link, LinkKind, OvsPort};
 use testkit::cloud::{Cloud, HERE};
-use testkit::simulator::{Node, address, lines, name, net};
+use testkit::simulator::{Mode, Node, address, lines, name, net};
 
 fn cloud(public: &str, vlan: &str) -> Cloud {
     let mut cloud = Cloud::small();

@@ -4,11 +4,10 @@ use reconcilers::db::View;
 use reconcilers::net::Mac;
 use reconcilers::plan::Object;
 use reconcilers::settings::Driver::Northbound;
-use reconcilers::settings::Mode;
 use reconcilers::snapshot::{Ovn, Provenance, Snapshot};
 use reconcilers::state::{HostObject, Link, LinkKind, LocalTable, Sysctl, SysctlKey};
 use testkit::cloud::{Cloud, HERE};
-use testkit::simulator::{Node, lines, name, route};
+use testkit::simulator::{Mode, Node, lines, name, route};
 
 use crate::ownership::{Site, neighbour};
 use crate::vni_ownership::serving;
@@ -99,7 +98,7 @@ fn in_no_mode_does_an_empty_database_or_another_clouds_remove_anything() {
         for cloud in [&Cloud::default(), &other] {
             let mut snapshot = with_database_of(&site, cloud);
             let plan = site.node.plan(&snapshot);
-            assert_eq!(lines(&plan), [""; 0], "{:?}", site.node.settings.mode());
+            assert_eq!(lines(&plan), [""; 0], "{:?}", site.node.mode());
             assert!(plan.notices.iter().any(|notice| notice.contains("empty or another cloud's")));
 
             snapshot.provenance = Provenance::Vouched;

@@ -6,12 +6,12 @@ use fastrand::Rng;
 use reconcilers::bgp;
 use reconcilers::db::{Conditions, Dump, Replica, View};
 use reconcilers::plan::{Change, Comparison, Object, Plan};
-use reconcilers::settings::{Driver, Mode};
+use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{Backend, HostObject, Key, ReadFault, Statement};
 use testkit::cases::{Case, Reached, for_seeds, random_node};
 use testkit::cloud::{Cloud, HERE, edit, map, set};
-use testkit::simulator::{Node, lines, name};
+use testkit::simulator::{Mode, Node, lines, name};
 
 #[test]
 fn after_a_plan_the_next_is_empty() {
@@ -200,7 +200,7 @@ fn a_plan_can_stop_after_any_action() {
         let Case { mut node, snapshot, .. } = Case::random(rng);
         let mut finished = node.clone();
         let plan = finished.apply(&snapshot);
-        let is_overlay = node.settings.mode() != Mode::Underlay;
+        let is_overlay = node.mode() != Mode::Underlay;
         // An overlay's announcement can lose its way in because its network has moved. Those that the plan
         // makes or takes back must not.
         let is_planned =

@@ -1,10 +1,10 @@
 //! `exposing_method = ovn`.
 
 use reconcilers::net::Mac;
-use reconcilers::settings::{Mode, TenantNetworks};
+use reconcilers::settings::TenantNetworks;
 use reconcilers::state::{HostObject, Link, LocalRow, LocalTable};
 use testkit::cloud::{Cloud, HERE, edit, mac, map};
-use testkit::simulator::{Node, lines, name, net};
+use testkit::simulator::{Mode, Node, lines, name, net};
 
 fn cloud() -> Cloud {
     let mut cloud = Cloud::small();

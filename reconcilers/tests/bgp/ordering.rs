@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use reconcilers::plan::{Change, Plan};
 use reconcilers::settings::Driver::{Northbound, Southbound};
-use reconcilers::settings::{Mode, TenantAdvertisement, TenantNetworks};
+use reconcilers::settings::{TenantAdvertisement, TenantNetworks};
 use reconcilers::state::{HostObject, Route, Rule};
 use testkit::cloud::{Cloud, HERE, THERE};
-use testkit::simulator::{Node, address, lines, net, route};
+use testkit::simulator::{Mode, Node, address, lines, net, route};
 
 use crate::ownership::Site;
 

@@ -3,7 +3,7 @@
 use reconcilers::net::{Asn, Family, Mac};
 use reconcilers::plan::{Change, Object, Subject};
 use reconcilers::settings::Driver::{Northbound, Southbound};
-use reconcilers::settings::{Mode, Steering};
+use reconcilers::settings::Steering;
 use reconcilers::state::{
     Backend, Flow, FlowAction, FlowMatch, HostObject, Instance, Link, LinkKind, LocalRow, LocalTable,
     NdpProxy, Neighbour, ReadFault, Route, RouteSource, Rule, Statement, Sysctl, SysctlKey,
@@ -11,7 +11,7 @@ use reconcilers::state::{
 
 use self::Fate::{Kept, Listed, Removed};
 use testkit::cloud::{Cloud, HERE, THERE, ip};
-use testkit::simulator::{DRIVERS, Node, address, lines, name, net, route};
+use testkit::simulator::{DRIVERS, Mode, Node, address, lines, name, net, route};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
@@ -251,9 +251,9 @@ fn an_ndp_proxy_is_ours_for_a_provider_subnet_that_any_router_is_on() {
 #[test]
 fn flows_are_ours_by_the_drivers_cookie_on_a_bridge_of_ours() {
     for (node, ours, other) in [
-        (Node::new(Southbound), Flow::COOKIE, Flow::EVPN_COOKIE),
-        (Node::in_mode(Mode::Vrf), Flow::COOKIE, Flow::EVPN_COOKIE),
-        (Node::in_mode(Mode::RouterVrfs), Flow::EVPN_COOKIE, Flow::COOKIE),
+        (Node::new(Southbound), Flow::COOKIE, 998),
+        (Node::in_mode(Mode::Vrf), Flow::COOKIE, 998),
+        (Node::in_mode(Mode::RouterVrfs), 998, Flow::COOKIE),
     ] {
         let site = Site::new(node, cloud());
         site.expect(flow("br-ex", ours), Removed);

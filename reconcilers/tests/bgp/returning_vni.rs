@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use reconcilers::bgp;
 use reconcilers::net::IfName;
 use reconcilers::plan::{Action, Change, Object};
-use reconcilers::settings::Mode;
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, HostObject, ReadFault, Statement};
 use testkit::cloud::Cloud;
-use testkit::simulator::{Node, lines};
+use testkit::simulator::{Mode, Node, lines};
 
 use crate::ownership::Site;
 use crate::vni_ownership::serving;

@@ -3,10 +3,10 @@
 use reconcilers::db::Row;
 use reconcilers::plan::{Change, Object, Plan};
 use reconcilers::settings::Driver::Northbound;
-use reconcilers::settings::{Mode, TenantAdvertisement, TenantNetworks};
+use reconcilers::settings::{TenantAdvertisement, TenantNetworks};
 use reconcilers::state::{Backend, Block, HostObject, Link, LinkKind, ReadFault, Statement};
 use testkit::cloud::{Cloud, HERE, edit, id, insert, ip, mac, map};
-use testkit::simulator::{Node, address, lines, name, route};
+use testkit::simulator::{Mode, Node, address, lines, name, route};
 
 /// Returns a cloud with a VM on `public` and one on `vlan`, both in VNI 1001.
 fn cloud() -> Cloud {

@@ -1,10 +1,9 @@
 //! `ovn_evpn_driver`.
 
 use reconcilers::settings::Driver::Evpn;
-use reconcilers::settings::Mode;
 use reconcilers::state::{HostObject, Link, LinkKind, OvsPort, Route, RouteKind};
 use testkit::cloud::{Cloud, HERE, THERE, edit, map, set};
-use testkit::simulator::{Node, lines, name, net, route};
+use testkit::simulator::{Mode, Node, lines, name, net, route};
 
 /// Returns a cloud with a router on the flat network in VNI 1001, and a VM on another node.
 fn cloud() -> Cloud {

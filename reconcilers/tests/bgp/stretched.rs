@@ -1,9 +1,9 @@
 //! `ovn_stretched_l2_bgp_driver`.
 
-use reconcilers::settings::{ExposingMethod, Mode, TenantAdvertisement};
+use reconcilers::settings::{ExposingMethod, TenantAdvertisement};
 use reconcilers::state::Route;
 use testkit::cloud::{Cloud, HERE, THERE};
-use testkit::simulator::{Node, lines, route};
+use testkit::simulator::{Mode, Node, lines, route};
 
 const ROUTES: [&str; 2] =
     ["route 10.0.0.0/24 via 203.0.113.5 dev bgp-nic table 10", "route 203.0.113.0/24 dev bgp-nic table 10"];

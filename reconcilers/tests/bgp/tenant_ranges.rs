@@ -8,12 +8,12 @@ use ipnet::IpNet;
 use reconcilers::bgp::{self, Cache};
 use reconcilers::db::{Dump, Row, View};
 use reconcilers::plan::Subject;
-use reconcilers::settings::{Driver, Mode, TenantAdvertisement, TenantNetworks, Tenants};
+use reconcilers::settings::{Driver, TenantAdvertisement, TenantNetworks, Tenants};
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::HostObject;
 use testkit::cases::{Reached, for_seeds, random_node};
 use testkit::cloud::{Cloud, HERE, THERE, id, insert, ip, map};
-use testkit::simulator::{DRIVERS, Node, address, announces, lines, net};
+use testkit::simulator::{DRIVERS, Mode, Node, address, announces, lines, net};
 
 /// The ways in which a node can depend on an address.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -162,7 +162,7 @@ fn no_tenant_range_takes_the_nodes_own_packets() {
         pass(&mut node, &mut cache, &snapshot);
         assert_eq!(captors(&node, needed), [""; 0]);
         // The stretched driver announces a provider subnet only for the sake of the subnets behind it.
-        if node.settings.mode() != Mode::StretchedL2 {
+        if node.mode() != Mode::StretchedL2 {
             assert_eq!(others(&node), before);
         }
     });
@@ -194,7 +194,7 @@ fn no_tenant_range_takes_a_provider_networks_packets() {
         exposed.count_if(announces_tenant(&node));
 
         // A VRF holds only its own provider networks, so there the range goes to that of the intruder's gateway.
-        let shares_all = matches!(node.settings.mode(), Mode::Underlay | Mode::LocalOvn | Mode::StretchedL2);
+        let shares_all = matches!(node.mode(), Mode::Underlay | Mode::LocalOvn | Mode::StretchedL2);
         let network = &mut cloud.networks[if shares_all { rng.usize(..4) } else { 0 }];
         network.subnets.push(net(own));
         let name = network.name.clone();

@@ -7,10 +7,10 @@ use std::net::IpAddr;
 use fastrand::Rng;
 use ipnet::IpNet;
 use reconcilers::bgp::explain::{Evidence, explain};
-use reconcilers::settings::{Driver, Mode, TenantNetworks, Tenants};
+use reconcilers::settings::{Driver, TenantNetworks, Tenants};
 use testkit::cases::for_seeds;
 use testkit::cloud::{Cloud, HERE, Port, Router};
-use testkit::simulator::{DRIVERS, Node};
+use testkit::simulator::{DRIVERS, Mode, Node};
 
 #[test]
 fn the_drivers_announce_the_same_but_for_the_listed_differences() {

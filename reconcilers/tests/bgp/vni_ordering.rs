@@ -1,9 +1,8 @@
 //! The order in which VNIs are changed and taken down.
 
-use reconcilers::settings::Mode;
 use reconcilers::state::{HostObject, Link, Route, Statement, Sysctl, SysctlKey};
 use testkit::cloud::{Cloud, HERE};
-use testkit::simulator::{name, net, route};
+use testkit::simulator::{Mode, name, net, route};
 
 use crate::ordering::Order;
 use crate::ownership::Site;

@@ -2,13 +2,13 @@
 
 use reconcilers::net::{Asn, Family};
 use reconcilers::plan::{Change, Object};
-use reconcilers::settings::{Mode, TenantNetworks};
+use reconcilers::settings::TenantNetworks;
 use reconcilers::state::{
     Backend, Block, Direction, HostObject, Instance, Key, Link, LinkKind, OvsPort, ReadFault, Route,
     RouteSource, Statement,
 };
 use testkit::cloud::{Cloud, HERE, THERE};
-use testkit::simulator::{Node, address, lines, name, route};
+use testkit::simulator::{Mode, Node, address, lines, name, route};
 
 use crate::ownership::Fate::{Kept, Listed, Removed};
 use crate::ownership::{Site, neighbour, proxy, vlan};

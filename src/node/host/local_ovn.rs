@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use reconcilers::db::{Atom, Column, Datum, Layout, Mutation, Op, Row, Table, Uuid};
 use reconcilers::plan::Change;
 use reconcilers::state::{HostObject, LocalRow, LocalTable};
+use strum::IntoEnumIterator;
 
 use super::database::{HostRows, RowCodec, fresh_uuid};
 
@@ -85,7 +86,7 @@ impl RowCodec for LocalOvn {
 
 impl HostRows<LocalOvn> {
     pub fn objects(&self) -> impl Iterator<Item = LocalRow> {
-        LocalTable::ALL.into_iter().flat_map(|table| self.decoded(table, |_| true)).map(|(_, row)| row)
+        LocalTable::iter().flat_map(|table| self.decoded(table, |_| true)).map(|(_, row)| row)
     }
 
     /// Finds the rows that have the same key as `wanted`.

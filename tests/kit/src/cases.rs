@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use fastrand::Rng;
 use reconcilers::net::Mac;
 use reconcilers::plan::{Change, Object};
-use reconcilers::settings::{Driver, Mode, Steering};
+use reconcilers::settings::{Driver, Steering};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{
     Block, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Key, Link, LinkKind, NdpProxy, Neighbour, Route,
@@ -16,7 +16,7 @@ use reconcilers::state::{
 };
 
 use crate::cloud::{Cloud, ip};
-use crate::simulator::{DRIVERS, Node, OVERLAYS, address, name, net, route};
+use crate::simulator::{DRIVERS, Mode, Node, OVERLAYS, address, name, net, route};
 
 /// Runs `check` for each of 200 seeds, or for those that `SEEDS` and `FIRST_SEED` name.
 pub fn for_seeds(check: impl Fn(&mut Rng)) {
@@ -139,7 +139,7 @@ impl Case {
         }
         if rng.u8(..3) == 0 {
             node.settings.tenants = Cloud::random_tenants(rng);
-            match node.settings.mode() {
+            match node.mode() {
                 Mode::Underlay => node.settings.driver = rng.choice(DRIVERS).unwrap(),
                 Mode::Vrf | Mode::L2vni | Mode::Dynamic => {
                     node.set_mode(rng.choice(&OVERLAYS[..3]).copied().unwrap())
@@ -165,7 +165,7 @@ pub fn damage(node: &mut Node, cloud: &Cloud, rng: &mut Rng) {
     let desired = node.desire(&cloud.snapshot(node.settings.driver));
     // An overlay mode cannot mend what its operator must set up.
     let mendable = |object: &&HostObject| {
-        node.settings.mode() == Mode::Underlay
+        node.mode() == Mode::Underlay
             || desired.objects.get(&object.key()).is_some()
                 && object.key() != Key::Statement(StatementKey::Router(None))
     };

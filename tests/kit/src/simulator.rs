@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use reconcilers::bgp::{self, Desired};
 use reconcilers::net::{Family, IfName};
 use reconcilers::plan::{Change, Object, Plan};
-use reconcilers::settings::{Driver, ExposingMethod, Mode, Settings};
+use reconcilers::settings::{Driver, ExposingMethod, Settings};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{
     Address, Flow, FlowAction, HostObject, Instance, Key, Link, LinkKind, LocalRow, LocalTable, Observed,
@@ -16,6 +16,18 @@ use reconcilers::state::{
 use crate::cloud::{BRIDGES, Cloud, UPLINKS, mac};
 
 pub const DRIVERS: [Driver; 2] = [Driver::Southbound, Driver::Northbound];
+
+/// The combinations of a driver and an exposing method that the tests tell apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Underlay,
+    Vrf,
+    L2vni,
+    Dynamic,
+    LocalOvn,
+    RouterVrfs,
+    StretchedL2,
+}
 
 pub const OVERLAYS: [Mode; 6] =
     [Mode::Vrf, Mode::L2vni, Mode::Dynamic, Mode::LocalOvn, Mode::RouterVrfs, Mode::StretchedL2];
@@ -86,6 +98,18 @@ impl Node {
             Mode::RouterVrfs => (Driver::Evpn, ExposingMethod::Underlay),
             Mode::StretchedL2 => (Driver::StretchedL2, ExposingMethod::Underlay),
         };
+    }
+
+    pub fn mode(&self) -> Mode {
+        match (self.settings.driver, self.settings.method) {
+            (Driver::Evpn, _) => Mode::RouterVrfs,
+            (Driver::StretchedL2, _) => Mode::StretchedL2,
+            (Driver::Southbound, _) | (_, ExposingMethod::Underlay) => Mode::Underlay,
+            (_, ExposingMethod::Vrf) => Mode::Vrf,
+            (_, ExposingMethod::L2vni) => Mode::L2vni,
+            (_, ExposingMethod::Dynamic) => Mode::Dynamic,
+            (_, ExposingMethod::Ovn) => Mode::LocalOvn,
+        }
     }
 
     /// The warnings that contain `part`.
@@ -330,7 +354,7 @@ impl Node {
         let covers = |row: &LocalRow, column| {
             row.values(column).map(net).any(|wider| wider.prefix_len() > 0 && wider.contains(&prefix))
         };
-        match (self.settings.mode(), announcement) {
+        match (self.mode(), announcement) {
             (Mode::StretchedL2, HostObject::Route(route)) => {
                 route.via.is_none_or(|via| self.has_route_to(via, route))
             }

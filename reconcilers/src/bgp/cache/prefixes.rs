@@ -83,7 +83,7 @@ impl Prefixes {
             self.stale.extend(later.take_while(|prefix| subnet.contains(*prefix)));
         }
         if !self.stale.is_empty() {
-            let mut scratch = Desired { devices: base.devices.clone(), ..Desired::new(node.settings) };
+            let mut scratch = Desired { devices: base.devices.clone(), ..Desired::default() };
             for prefix in take(&mut self.stale) {
                 self.decide(prefix, node, &cache_key.0, &cache_key.1, &mut scratch);
             }

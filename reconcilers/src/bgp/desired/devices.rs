@@ -11,15 +11,14 @@ use crate::bgp::select::Providers;
 use crate::net::IfName;
 use crate::plan::Subject;
 use crate::snapshot::ovs::Mapping;
-use crate::state::{LinkKind, Observed, Route};
+use crate::state::{LinkKind, Route};
 
 /// The kind of a bridge's heading in a plan.
 const BRIDGE: &str = "bridge";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ManagedDevices {
-    pub nic: IfName,
-    pub vrf: IfName,
+    /// The table of `bgp_vrf`.
     pub vrf_table: u32,
     /// Mapped bridges that exist in Open vSwitch, in the order of the mappings.
     pub mapped: Vec<IfName>,
@@ -44,7 +43,7 @@ impl ManagedDevices {
     /// Fills in the bridges, VLAN devices and tables from what the node has.
     pub fn survey(&mut self, node: &Node, providers: &Providers, notices: &mut Vec<Notice>) {
         let Node { host, mappings, .. } = *node;
-        self.adopt_table(host);
+        self.vrf_table = node.vrf_table();
         self.providers = providers.clone();
         self.bridges = our_bridges(node);
         for Mapping { bridge, physnet, .. } in mappings {
@@ -69,19 +68,6 @@ impl ManagedDevices {
             }
         }
         self.tables = Tables::survey(self, host, notices);
-    }
-
-    /// Takes the table of a VRF that is in use, even if the configuration names another.
-    pub fn adopt_table(&mut self, host: &Observed) {
-        if let Some(LinkKind::Vrf { table }) = host.link(self.vrf).map(|link| &link.device)
-            && self.nic_is_in_vrf(host)
-        {
-            self.vrf_table = *table;
-        }
-    }
-
-    pub fn nic_is_in_vrf(&self, host: &Observed) -> bool {
-        host.link(self.nic).is_some_and(|nic| nic.master == Some(self.vrf))
     }
 
     /// Returns the bridge that a device is, or is a VLAN device of.

@@ -17,7 +17,6 @@ use super::select::{Announcement, Chassis, LeftOut, Outcome, Protected, Reason, 
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
-use crate::settings::Settings;
 use crate::state::{HostObject, Key, SysctlKey, Via};
 use crate::vpn::Vni;
 
@@ -70,16 +69,6 @@ impl Reason {
 }
 
 impl Desired {
-    pub(super) fn new(settings: &Settings) -> Self {
-        let devices = ManagedDevices {
-            nic: settings.nic,
-            vrf: settings.vrf,
-            vrf_table: settings.vrf_table,
-            ..ManagedDevices::default()
-        };
-        Self { devices, ..Self::default() }
-    }
-
     /// Returns the heading for a prefix of a VNI, or of the underlay.
     pub(super) fn subject_of(&self, prefix: IpNet, vni: Option<Vni>) -> Subject {
         let first = || self.addresses.get(&prefix).and_then(|reason| reason.provider.as_ref());

@@ -103,12 +103,9 @@ impl Tables {
                 {
                     tables.ours.insert(table, bridge);
                 }
-                Some((table, _)) => notices.push(
-                    format!(
-                        "rt_tables gives {bridge} table {table}, which has another use; remove that line"
-                    )
-                    .into(),
-                ),
+                Some((table, _)) => notices.push(Notice::Input(format!(
+                    "rt_tables gives {bridge} table {table}, which has another use; remove that line"
+                ))),
                 None => {}
             }
         }
@@ -127,9 +124,9 @@ impl Tables {
             let found =
                 named(bridge).filter(|(table, _)| own(table)).or_else(adopted).map(|(table, _)| *table);
             let Some(table) = found.or_else(|| (200..=252).chain(1..200).find(free)) else {
-                notices.push(
-                    format!("no routing table below 253 is free for {bridge}; name one in rt_tables").into(),
-                );
+                notices.push(Notice::Input(format!(
+                    "no routing table below 253 is free for {bridge}; name one in rt_tables"
+                )));
                 continue;
             };
             tables.in_use.insert(bridge, table);

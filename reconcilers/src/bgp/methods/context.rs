@@ -4,23 +4,22 @@ use std::fmt::Display;
 
 use super::harmful::Harmful;
 use super::method::{Edges, Rules};
-use crate::bgp::desired::{Desired, ManagedDevices, bridge_subject};
+use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
 use crate::plan::{Action, Context, Owner, Subject};
-use crate::state::{Backend, HostObject, Key, Observed, Route};
+use crate::state::{Backend, HostObject, Key, Route};
 
 pub(crate) struct HostContext<'a> {
     desired: &'a Desired,
-    observed: &'a Observed,
+    node: Node<'a>,
     rules: &'a dyn Rules,
     harmful: Harmful<'a>,
-    expired: bool,
 }
 
 impl<'a> HostContext<'a> {
     pub fn new(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
         let harmful = Harmful::new(node, desired, rules);
-        Self { desired, observed: node.host, rules, harmful, expired: node.snapshot.expired }
+        Self { desired, node: *node, rules, harmful }
     }
 }
 
@@ -37,7 +36,7 @@ impl Context<HostObject> for HostContext<'_> {
             _ => self.rules.required_backend(key).unwrap_or(backend),
         };
         let failure =
-            [backend, source].into_iter().find_map(|part| Some((part, self.observed.why_unreadable(part)?)));
+            [backend, source].into_iter().find_map(|part| Some((part, self.node.host.why_unreadable(part)?)));
         let failure = failure.map(|(part, why)| format!("cannot read {part}: {why}"));
         failure.or_else(|| {
             self.desired
@@ -48,7 +47,7 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn doubt(&self) -> Option<&dyn Display> {
-        let kernel = || self.observed.why_unreadable(Backend::Kernel).map(|fault| fault as _);
+        let kernel = || self.node.host.why_unreadable(Backend::Kernel).map(|fault| fault as _);
         self.desired.doubt.as_ref().map(|doubt| doubt as _).or_else(kernel)
     }
 
@@ -74,13 +73,13 @@ impl Context<HostObject> for HostContext<'_> {
             }
             _ => return Vec::new(),
         };
-        let ManagedDevices { nic, vrf_table: table, .. } = self.desired.devices;
+        let (nic, table) = (self.node.settings.nic, self.desired.devices.vrf_table);
         let inside =
             self.desired.addresses.range(to..).map(|(prefix, _)| *prefix).take_while(|p| to.contains(p));
         let announcements = inside.flat_map(|to| {
             [Key::Address(nic, to), Key::Route { table, to, metric: Route::usual_metric(to) }]
         });
-        announcements.filter(|key| !self.observed.objects.get(key).is_empty()).collect()
+        announcements.filter(|key| !self.node.host.objects.get(key).is_empty()).collect()
     }
 
     fn is_harmful(&self, observed: &HostObject) -> bool {
@@ -88,7 +87,7 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn withdraws_in_doubt(&self) -> bool {
-        self.expired
+        self.node.snapshot.expired
     }
 
     fn parent(&self, object: &HostObject) -> Option<Key> {
@@ -103,7 +102,9 @@ impl Context<HostObject> for HostContext<'_> {
         let of_table =
             |table| devices.tables.ours.get(table).map_or(Subject::Node, |b| devices.subject_of(*b));
         match observed {
-            HostObject::Address(address) if address.device == devices.nic => Subject::Prefix(address.address),
+            HostObject::Address(address) if address.device == self.node.settings.nic => {
+                Subject::Prefix(address.address)
+            }
             HostObject::Route(route) if route.to.prefix_len() == 0 => of_table(&route.table),
             HostObject::Route(route) => Subject::Prefix(route.to),
             HostObject::Rule(rule) if rule.whole_table => of_table(&rule.table),

@@ -12,21 +12,19 @@ use crate::bgp::node::Node;
 use crate::bgp::select::{Exclusion, Outcome};
 use crate::net::is_host;
 use crate::plan::Subject;
-use crate::state::{HostObject, Key, Observed, Route};
+use crate::state::{HostObject, Key, Route};
 
 pub(super) struct Harmful<'a> {
     desired: &'a Desired,
-    host: &'a Observed,
+    node: Node<'a>,
     rules: &'a dyn Rules,
-    provider_ranges: &'a [IpNet],
     /// The tenant subnets that are wired on the host and must not be.
     subnets: OnceCell<BTreeSet<IpNet>>,
 }
 
 impl<'a> Harmful<'a> {
     pub fn new(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
-        let provider_ranges = &node.profile.provider_ranges;
-        Self { desired, host: node.host, rules, provider_ranges, subnets: OnceCell::new() }
+        Self { desired, node: *node, rules, subnets: OnceCell::new() }
     }
 
     /// Tells whether an object that is ours and not desired steers a protected range.
@@ -63,7 +61,7 @@ impl<'a> Harmful<'a> {
         let prefix = match object {
             HostObject::Rule(rule) if is_nodes(rule.table) => rule.to.trunc(),
             HostObject::Route(route) if is_nodes(route.table) && route.is_plain() => route.to,
-            HostObject::Address(address) if address.device == devices.nic => address.address,
+            HostObject::Address(address) if address.device == self.node.settings.nic => address.address,
             HostObject::Flow(flow) => self.rules.steered_by(flow)?,
             _ => return None,
         };
@@ -94,18 +92,18 @@ impl<'a> Harmful<'a> {
 
     fn subnets(&self) -> &BTreeSet<IpNet> {
         self.subnets
-            .get_or_init(|| self.host.objects.iter().filter_map(|it| self.refused_subnet(it)).collect())
+            .get_or_init(|| self.node.host.objects.iter().filter_map(|it| self.refused_subnet(it)).collect())
     }
 
     /// Tells whether the host's wiring shows a prefix to be on a provider network, and so not a tenant's.
     fn is_providers(&self, prefix: IpNet) -> bool {
         let has_own_route = |table: &u32| self.route(*table, prefix).is_some_and(|route| route.via.is_none());
         self.desired.devices.tables.ours.keys().any(has_own_route)
-            || self.provider_ranges.iter().any(|pool| pool.contains(&prefix))
+            || self.node.profile.provider_ranges.iter().any(|pool| pool.contains(&prefix))
     }
 
     fn route(&self, table: u32, to: IpNet) -> Option<&Route> {
-        let slot = self.host.objects.get(&Key::Route { table, to, metric: Route::usual_metric(to) });
-        slot.iter().find_map(HostObject::as_route)
+        let slot = self.node.host.objects.get(&Key::Route { table, to, metric: Route::usual_metric(to) });
+        slot.iter().find_map(HostObject::try_as_route_ref)
     }
 }

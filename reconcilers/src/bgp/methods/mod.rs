@@ -18,22 +18,25 @@ pub(super) use evpn::leftover_vnis;
 
 use self::evpn::Evpn;
 use self::method::Method;
+use self::underlay::Underlay;
 use super::node::Node;
+use super::profile::ReaderKind;
 use super::select::Chassis;
-use crate::settings::{Mode, Settings};
+use crate::settings::{Driver, ExposingMethod, Settings};
 use crate::snapshot::Snapshot;
 use crate::state::Observed;
 
 /// Returns the configured method. This is the one place that tests the mode.
 pub(super) fn choose(settings: &Settings) -> &'static dyn Method {
-    match settings.mode() {
-        Mode::Underlay => &underlay::Underlay,
-        Mode::Vrf => &Evpn::Vrf,
-        Mode::L2vni => &Evpn::L2vni,
-        Mode::Dynamic => &Evpn::Dynamic,
-        Mode::RouterVrfs => &Evpn::RouterVrfs,
-        Mode::LocalOvn => &local_ovn::LocalOvn,
-        Mode::StretchedL2 => &stretched::Stretched,
+    match (settings.driver, settings.method) {
+        (Driver::Southbound, _) => &Underlay(ReaderKind::Southbound),
+        (Driver::Northbound, ExposingMethod::Underlay) => &Underlay(ReaderKind::Northbound),
+        (Driver::Northbound, ExposingMethod::Vrf) => &Evpn::Vrf,
+        (Driver::Northbound, ExposingMethod::L2vni) => &Evpn::L2vni,
+        (Driver::Northbound, ExposingMethod::Dynamic) => &Evpn::Dynamic,
+        (Driver::Northbound, ExposingMethod::Ovn) => &local_ovn::LocalOvn,
+        (Driver::Evpn, _) => &Evpn::RouterVrfs,
+        (Driver::StretchedL2, _) => &stretched::Stretched,
     }
 }
 

@@ -1,5 +1,6 @@
 //! Names the details of the host that the methods need the backends to observe.
 
+use super::evpn::ROUTER_COOKIE;
 use crate::bgp::vni_names::Device;
 use crate::state::{Flow, Link, Scope};
 
@@ -10,5 +11,5 @@ pub const SCOPE: Scope = Scope {
     mtu_group: Some(Link::GROUP),
     // An instance that has a line of the operator's must not be removed with its VNI.
     other_lines_in: |vrf| vrf.as_str().starts_with("vrf-"),
-    flow_cookies: Some((Flow::EVPN_COOKIE, !(Flow::COOKIE ^ Flow::EVPN_COOKIE))),
+    flow_cookies: Some((ROUTER_COOKIE, !(Flow::COOKIE ^ ROUTER_COOKIE))),
 };

@@ -10,6 +10,7 @@ use super::{Evpn, bridged, routed};
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
+use crate::bgp::notice::Notice;
 use crate::bgp::select::{Candidate, Exclusion, Protected, Purpose, Selection, Wait};
 use crate::settings::TenantAdvertisement;
 use crate::snapshot::Northbound;
@@ -30,9 +31,10 @@ pub(super) fn build(
             && network.annotation.layer == Layer::Bridged
             && let Some(why) = bridged::obstacle(&network.provider, host)
         {
-            desired.notices.push(
-                format!("{} is not bridged: {why}; remove that port or its VLAN", network.switch.name).into(),
-            );
+            desired.notices.push(Notice::Input(format!(
+                "{} is not bridged: {why}; remove that port or its VLAN",
+                network.switch.name
+            )));
             *service = Service::NotServed(why.into());
         }
     }

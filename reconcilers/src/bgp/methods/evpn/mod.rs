@@ -32,6 +32,9 @@ use crate::snapshot::Ovn;
 use crate::state::{Backend, HostObject};
 use crate::text::some_of;
 
+/// Marks the flows of `ovn_evpn_driver`.
+pub(super) const ROUTER_COOKIE: u64 = 998;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Evpn {
     /// Serves the provider networks of type `l3`.
@@ -98,7 +101,8 @@ impl Method for Evpn {
 
     fn can_repeat(&self, object: &HostObject, settings: &Settings, is_relied_on: bool) -> bool {
         // The routes through a gateway outlive the one to it, so nothing loses its next hop.
-        let is_in_vrf = object.as_route().and_then(|route| route.device).is_some_and(is_anycast_gateway);
+        let is_in_vrf =
+            object.try_as_route_ref().and_then(|route| route.device).is_some_and(is_anycast_gateway);
         let announces = |device| device == settings.nic || Device::Announcer.vni_in(device).is_some();
         is_in_vrf || is_address_or_route_on(object, announces) && !is_relied_on
     }

@@ -25,8 +25,8 @@ pub(super) struct VniOwner<'a> {
     /// The VNIs are those of `ovn_evpn_driver`, whose VRFs announce the addresses of a dummy device. The other methods'
     /// VRFs announce their routes, and have the anycast gateway of each network.
     pub for_routers: bool,
-    node: Node<'a>,
-    desired: &'a Desired,
+    pub node: Node<'a>,
+    pub desired: &'a Desired,
     /// Our devices, each with its VNI. A pair that has lost its master has none.
     devices: BTreeMap<IfName, Option<Vni>>,
     occupied: OnceCell<Occupied>,

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use uuid::Uuid;
 
+use super::ROUTER_COOKIE;
 use super::fabric::{Fabric, FamilyNeeds, ObjectGroup, ovs_port};
 use super::ingress::VrfIngress;
 use super::served::asn_record;
@@ -160,7 +161,7 @@ impl RouterVrf<'_> {
                         ..FlowMatch::default()
                     };
                     let flow = Flow {
-                        cookie: Flow::EVPN_COOKIE,
+                        cookie: ROUTER_COOKIE,
                         ..Flow::new(announcement.provider.bridge, 1000, matches, actions.clone())
                     };
                     let flow = desired.objects.add(

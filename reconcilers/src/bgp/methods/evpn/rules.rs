@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
+use super::ROUTER_COOKIE;
 use super::order::order;
 use super::owner::VniOwner;
 use crate::bgp::desired::Desired;
@@ -22,8 +23,6 @@ pub(super) fn vni_bridges(node: &Node) -> BTreeSet<IfName> {
 }
 
 pub(super) struct EvpnRules<'a> {
-    node: Node<'a>,
-    desired: &'a Desired,
     vnis: VniOwner<'a>,
     underlay: UnderlayRules<'a>,
     bridges: BTreeSet<IfName>,
@@ -37,7 +36,7 @@ impl<'a> EvpnRules<'a> {
                 .with_proxy_witness(|route| route.is_plain() && route.device.and_then(Veth::named).is_some());
         }
         let vnis = VniOwner::find(node, desired, for_routers);
-        Self { node: *node, desired, vnis, underlay, bridges: vni_bridges(node) }
+        Self { vnis, underlay, bridges: vni_bridges(node) }
     }
 
     /// Decides whose an object is that belongs to no VNI.
@@ -48,8 +47,8 @@ impl<'a> EvpnRules<'a> {
         let is_proxying = matches!(
             object,
             HostObject::Link(_) | HostObject::Address(_) | HostObject::NdpProxy(_) | HostObject::Sysctl(_)
-        ) && object.device() != Some(self.desired.devices.nic);
-        let cookie = if self.vnis.for_routers { Flow::EVPN_COOKIE } else { Flow::COOKIE };
+        ) && object.device() != Some(self.vnis.node.settings.nic);
+        let cookie = if self.vnis.for_routers { ROUTER_COOKIE } else { Flow::COOKIE };
         match object {
             HostObject::Flow(flow) if flow.cookie == cookie && self.bridges.contains(&flow.key.bridge) => {
                 Owner::Ours
@@ -87,7 +86,7 @@ impl Rules for EvpnRules<'_> {
             other => (other.device(), self.vnis.announces(other)),
         };
         let network = device.and_then(Veth::named).map(network_subject);
-        prefix.map(|prefix| self.desired.subject_of(prefix, vni)).or(network).or(vni.map(vni_subject))
+        prefix.map(|prefix| self.vnis.desired.subject_of(prefix, vni)).or(network).or(vni.map(vni_subject))
     }
 
     fn is_repair(&self, observed: &HostObject, desired: &HostObject) -> bool {
@@ -99,8 +98,8 @@ impl Rules for EvpnRules<'_> {
             }
             // Where a flat network may be in the underlay, the value depends on its annotation, which may not be known.
             (_, HostObject::Sysctl(Sysctl { key: SysctlKey::ProxyArp(device), value: 1 })) => {
-                self.node.profile.forwarding != Forwarding::InDefaultVrf
-                    || !self.desired.devices.bridges.contains(device)
+                self.vnis.node.profile.forwarding != Forwarding::InDefaultVrf
+                    || !self.vnis.desired.devices.bridges.contains(device)
             }
             _ => self.underlay.is_repair(observed, desired),
         }
@@ -109,6 +108,7 @@ impl Rules for EvpnRules<'_> {
     /// A `no vrf` that got no answer may yet be carried out, and would hit a new device of that name.
     fn required_backend(&self, key: &Key) -> Option<Backend> {
         let Key::Link(name) = *key else { return None };
-        (Device::Vrf.vni_in(name).is_some() && self.node.host.link(name).is_none()).then_some(Backend::Zebra)
+        (Device::Vrf.vni_in(name).is_some() && self.vnis.node.host.link(name).is_none())
+            .then_some(Backend::Zebra)
     }
 }

@@ -28,7 +28,7 @@ pub(super) enum Served {
 /// Returns the note on a pair's port in Open vSwitch. While a network's annotations are refused, it has those that
 /// the network is still served by, which FRR would forget in a restart.
 pub(super) fn record(host: &Observed, pair: Veth) -> Option<&str> {
-    host.objects.get(&Key::OvsPort(pair.outside)).first()?.as_ovs_port()?.served.as_deref()
+    host.objects.get(&Key::OvsPort(pair.outside)).first()?.try_as_ovs_port_ref()?.served.as_deref()
 }
 
 /// Tells whether a backend that could know a VNI's policy or AS has yet to answer.

@@ -67,16 +67,15 @@ impl LocalBridges {
             notices.push(format!("{key}: {physnet:?} on {bridge} is skipped; {problem}").into());
         }
         if bridges.provider.is_none() {
-            notices.push(
-                format!("{key} names no bridge of ovn-bridge-mappings; add the provider bridge to it").into(),
-            );
+            notices.push(Notice::Input(format!(
+                "{key} names no bridge of ovn-bridge-mappings; add the provider bridge to it"
+            )));
         }
         for peer in &node.settings.local_ovn.peer_ips {
             if !bridges.uplinks.iter().any(|uplink| uplink.peers.contains(peer)) {
-                notices.push(
-                    format!("the peer {peer} is not used: no bridge of {key} has an address in its subnet")
-                        .into(),
-                );
+                notices.push(Notice::Input(format!(
+                    "the peer {peer} is not used: no bridge of {key} has an address in its subnet"
+                )));
             }
         }
         bridges

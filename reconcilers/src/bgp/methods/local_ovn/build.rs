@@ -139,7 +139,7 @@ impl Wiring<'_> {
         match (verdict, &self.wait) {
             (Verdict::WireOnly(_), _) | (Verdict::Expired, None) => {}
             (_, Some(wait)) => return Err(wait.clone()),
-            (Verdict::Announce, None) => underlay::announce(announcement, needs, desired),
+            (Verdict::Announce, None) => underlay::announce(self.node, announcement, needs, desired),
         }
         Ok(())
     }

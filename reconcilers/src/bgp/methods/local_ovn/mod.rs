@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 
 use self::owner::{LocalOvnRules, own_bridges};
 use super::method::{Method, Rules};
+use super::underlay::UnderlayRules;
 use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Prerequisite, Profile, ReaderKind};
@@ -47,6 +48,6 @@ impl Method for LocalOvn {
     }
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
-        Box::new(LocalOvnRules::new(node, desired))
+        Box::new(LocalOvnRules { underlay: UnderlayRules::new(node, desired), bridges: own_bridges(node) })
     }
 }

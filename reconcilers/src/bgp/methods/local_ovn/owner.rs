@@ -23,27 +23,15 @@ pub(super) fn own_bridges(node: &Node) -> BTreeSet<IfName> {
 }
 
 pub(super) struct LocalOvnRules<'a> {
-    underlay: UnderlayRules<'a>,
-    desired: &'a Desired,
-    host: &'a Observed,
-    bridges: BTreeSet<IfName>,
-}
-
-impl<'a> LocalOvnRules<'a> {
-    pub fn new(node: &Node<'a>, desired: &'a Desired) -> Self {
-        Self {
-            underlay: UnderlayRules::new(node, desired),
-            desired,
-            host: node.host,
-            bridges: own_bridges(node),
-        }
-    }
+    pub underlay: UnderlayRules<'a>,
+    /// The result of [`own_bridges`].
+    pub bridges: BTreeSet<IfName>,
 }
 
 impl Rules for LocalOvnRules<'_> {
     fn owner(&self, object: &HostObject) -> Owner {
         match object {
-            HostObject::LocalRow(row) => row_owner(row, self.desired, self.host),
+            HostObject::LocalRow(row) => row_owner(row, self.underlay.desired, self.underlay.node.host),
             HostObject::Flow(flow)
                 if flow.cookie == Flow::COOKIE && self.bridges.contains(&flow.key.bridge) =>
             {

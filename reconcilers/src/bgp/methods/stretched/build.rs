@@ -13,7 +13,7 @@ use crate::state::{Address, Key, Route, RouteSource};
 
 pub(super) fn build(node: &Node, subnets: Vec<RoutedSubnet>, found: &mut Selection, desired: &mut Desired) {
     underlay::build_leak(node, &[RouteSource::Kernel], desired);
-    let (nic, table) = (desired.devices.nic, desired.devices.vrf_table);
+    let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
     let link_local = Address { device: nic, address: NIC_LINK_LOCAL };
     let link_local = [desired.objects.add(link_local, &Subject::Node, &[Key::Link(nic)])];
     // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.

@@ -12,7 +12,7 @@ use super::method::{Method, Rules};
 use super::underlay::UnderlayRules;
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
-use crate::bgp::profile::{CloudCheck, Profile, ReaderKind, TenantExposure};
+use crate::bgp::profile::{Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
 use crate::bgp::select::{Selection, routed_subnets};
 use crate::net::IfName;
@@ -24,7 +24,7 @@ impl Method for Stretched {
     fn profile(&self, settings: &Settings) -> Profile {
         Profile {
             tenant_exposure: TenantExposure::AnyRange,
-            cloud_check: CloudCheck::AnnouncedSubnets,
+            is_cloud_wide: true,
             ..Profile::new("ovn_stretched_l2_bgp_driver", ReaderKind::RoutedSubnets, settings)
         }
     }

@@ -8,6 +8,7 @@ use super::external_ports::{bypass_flow, has_physical_port, macs_by_switch};
 use crate::bgp::desired::{Desired, ManagedDevices, bridge_subject};
 use crate::bgp::markers::markers;
 use crate::bgp::node::Node;
+use crate::bgp::notice::Notice;
 use crate::bgp::select::{Provider, Providers};
 use crate::net::{Family, IfName, Mac};
 use crate::plan::{Object, Subject, Wanted};
@@ -60,13 +61,10 @@ pub(super) fn want_all(
         let rules = [0, 1].map(|at| {
             let family = Some(Family::BOTH[at]).filter(|_| settings.steering == Steering::Table)?;
             if let Some(route) = rejecting_default(host, table, family) {
-                notices.push(
-                    format!(
-                        "{bridge} keeps a rule for each address: a rule for its whole table would apply \
+                notices.push(Notice::Input(format!(
+                    "{bridge} keeps a rule for each address: a rule for its whole table would apply \
                      \"{route}\" to all of this node's traffic; remove that route to steer by table"
-                    )
-                    .into(),
-                );
+                )));
                 return None;
             }
             Some(objects.add(Rule::for_table(family, table), &subject, defaults[at].as_slice()))

@@ -26,22 +26,17 @@ use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Profile, ReaderKind};
 use crate::bgp::select::Selection;
 use crate::net::IfName;
-use crate::settings::{Driver, Settings};
+use crate::settings::Settings;
 
-pub(super) struct Underlay;
+pub(super) struct Underlay(pub ReaderKind);
 
 impl Method for Underlay {
     fn profile(&self, settings: &Settings) -> Profile {
-        let reader = if settings.driver == Driver::Northbound {
-            ReaderKind::Northbound
-        } else {
-            ReaderKind::Southbound
-        };
         Profile {
             forwarding: Forwarding::InDefaultVrf,
             holds_unbound_ports: true,
             is_cached: true,
-            ..Profile::new("underlay", reader, settings)
+            ..Profile::new("underlay", self.0, settings)
         }
     }
 

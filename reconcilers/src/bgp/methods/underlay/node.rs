@@ -5,29 +5,33 @@ use crate::bgp::node::Node;
 use crate::net::Family;
 use crate::plan::Subject;
 use crate::settings::{Settings, TenantAdvertisement};
-use crate::state::{Instance, Key, Link, LinkKind, Observed, RouteSource, Statement, StatementKey};
+use crate::state::{Instance, Key, Link, LinkKind, RouteSource, Statement, StatementKey};
 
 /// Adds only the means of announcing: the VRF, the dummy device in it, and FRR's leak of these `sources`.
 pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
-    desired.devices.adopt_table(node.host);
-    want_devices(node.host, desired);
-    want_leak(node.settings, sources, node.host, desired);
+    desired.devices.vrf_table = node.vrf_table();
+    want_devices(node, desired);
+    want_leak(node, sources, desired);
 }
 
-fn want_devices(host: &Observed, desired: &mut Desired) {
-    let devices = &desired.devices;
-    let (vrf, nic) = (devices.vrf, devices.nic);
-    let mut kinds = [(vrf, LinkKind::Vrf { table: devices.vrf_table }), (nic, LinkKind::Dummy)];
+fn want_devices(node: &Node, desired: &mut Desired) {
+    let Settings { vrf, nic, vrf_table, .. } = *node.settings;
+    let table = desired.devices.vrf_table;
+    let mut kinds = [(vrf, LinkKind::Vrf { table }), (nic, LinkKind::Dummy)];
     // Recreating either would withdraw every address, so a pair that is in place is used as it is.
-    if devices.nic_is_in_vrf(host) {
+    if node.nic_is_in_vrf() {
         for (name, kind) in &mut kinds {
-            if let Some(link) = host.link(*name).filter(|link| link.device != *kind) {
-                desired
-                    .notices
-                    .push(format!("{name} is a {}, not a {kind}; it is used as it is", link.device).into());
+            if let Some(link) = node.host.link(*name).filter(|link| link.device != *kind) {
+                let notice = format!("{name} is a {}, not a {kind}; it is used as it is", link.device);
+                desired.notices.push(notice.into());
                 *kind = LinkKind::Provided;
             }
         }
+    }
+    if table != vrf_table {
+        let notice =
+            format!("{vrf} has table {table}, not bgp_vrf_table_id {vrf_table}; it is used as it is");
+        desired.notices.push(notice.into());
     }
     let [(_, vrf_kind), (_, nic_kind)] = kinds;
     let vrf_key = desired.objects.add(Link::up(vrf, vrf_kind), &Subject::Node, &[]);
@@ -43,16 +47,7 @@ pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
     }
 }
 
-fn want_leak(settings: &Settings, sources: &[RouteSource], host: &Observed, desired: &mut Desired) {
-    if desired.devices.vrf_table != settings.vrf_table {
-        desired.notices.push(
-            format!(
-                "{} has table {}, not bgp_vrf_table_id {}; it is used as it is",
-                settings.vrf, desired.devices.vrf_table, settings.vrf_table
-            )
-            .into(),
-        );
-    }
+fn want_leak(&Node { settings, host, .. }: &Node, sources: &[RouteSource], desired: &mut Desired) {
     let mut want =
         |statement: Statement, needs: &[Key]| desired.objects.add(statement, &Subject::Node, needs);
     let default = Instance { asn: settings.asn, vrf: None };
@@ -62,7 +57,7 @@ fn want_leak(settings: &Settings, sources: &[RouteSource], host: &Observed, desi
 
     // Without an id of its own the instance would take one of the announced addresses, and reset
     // whenever that address left.
-    let has_id = !host.objects.get(&Key::Statement(StatementKey::RouterId(instance.vrf))).is_empty();
+    let has_id = host.statement(StatementKey::RouterId(instance.vrf)).is_some();
     let id = settings.router_id.or(host.router_id);
     if let Some(id) = id {
         ready = want(Statement::RouterId { instance, id }, &[ready]);

@@ -7,7 +7,7 @@ use crate::bgp::methods::by_prefix::ByPrefix;
 use crate::bgp::methods::method::Edges;
 use crate::net::{Family, IfName};
 use crate::plan::{Action, Change};
-use crate::state::{Flow, HostObject, Route};
+use crate::state::{HostObject, Route};
 
 /// The positions of a plan's actions, sorted by the part that each object plays.
 #[derive(Default)]
@@ -18,8 +18,9 @@ struct ActionsByPart {
     routes: ByPrefix,
     /// Routes that are changed in place.
     moved: ByPrefix,
-    /// Flows and NDP proxies, which serve any number of addresses.
-    shared: Vec<usize>,
+    /// Flows, each with its bridge, and NDP proxies. Both serve any number of addresses.
+    flows: Vec<(IfName, usize)>,
+    proxies: Vec<usize>,
     /// VLAN devices and marker addresses, which show that the other objects are ours.
     markers: Vec<usize>,
 }
@@ -40,12 +41,21 @@ pub(crate) fn order(
             (Change::Remove(HostObject::Rule(rule)), _) => parts.rules.insert(rule.to, at),
             (Change::Remove(HostObject::Route(route)), _) => parts.routes.insert(route.to, at),
             (Change::Update { from: HostObject::Route(route), .. }, None) => parts.moved.insert(route.to, at),
-            (Change::Remove(HostObject::Flow(_) | HostObject::NdpProxy(_)), _) => parts.shared.push(at),
+            (Change::Remove(HostObject::Flow(flow)), _) => parts.flows.push((flow.key.bridge, at)),
+            (Change::Remove(HostObject::NdpProxy(_)), _) => parts.proxies.push(at),
             (Change::Remove(HostObject::Link(_) | HostObject::Address(_)), _) => parts.markers.push(at),
             _ => {}
         }
     }
 
+    let flows = || parts.flows.iter().map(|&(_, at)| at);
+    // A table's default routes show that a table without a name is ours.
+    let defaults = |table: u32| {
+        let all = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
+        all.filter(
+            move |&at| matches!(actions[at].change.object(), HostObject::Route(it) if it.table == table),
+        )
+    };
     let mut edges = Vec::new();
     for (at, Action { change, .. }) in actions.iter().enumerate() {
         let mut then = Vec::new();
@@ -64,7 +74,7 @@ pub(crate) fn order(
                 for part in [&parts.neighbours, &parts.rules, &parts.routes] {
                     then.extend(part.covering(prefix));
                 }
-                then.extend(&parts.shared);
+                then.extend(flows().chain(parts.proxies.iter().copied()));
             }
             (Change::Remove(HostObject::Neighbour(entry)), _) => {
                 then.extend(
@@ -78,14 +88,14 @@ pub(crate) fn order(
             }
             (Change::Remove(HostObject::Rule(rule)), _) => {
                 then.extend(parts.routes.exactly(rule.to));
-                then.extend(defaults(&parts, actions, rule.table).chain(flows(&parts, actions, None)));
+                then.extend(defaults(rule.table).chain(flows()));
             }
             (Change::Remove(HostObject::Route(route)), _) if route.to.prefix_len() > 0 => {
-                then.extend(defaults(&parts, actions, route.table));
+                then.extend(defaults(route.table));
             }
-            (Change::Add(HostObject::Flow(flow)), _) => {
-                then.extend(flows(&parts, actions, Some(flow.key.bridge)))
-            }
+            (Change::Add(HostObject::Flow(flow)), _) => then.extend(
+                parts.flows.iter().filter(|(bridge, _)| *bridge == flow.key.bridge).map(|&(_, at)| at),
+            ),
             _ => {}
         }
         let is_marker = parts.markers.binary_search(&at).is_ok();
@@ -98,32 +108,6 @@ pub(crate) fn order(
         edges.extend(then.into_iter().map(|then| (at, then)));
     }
     edges
-}
-
-/// Lists the removals of a table's default routes, which show that a table without a name is ours.
-fn defaults(
-    parts: &ActionsByPart,
-    actions: &[Action<HostObject>],
-    table: u32,
-) -> impl Iterator<Item = usize> {
-    let all = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
-    all.filter(
-        move |&at| matches!(actions[at].change.object(), HostObject::Route(route) if route.table == table),
-    )
-}
-
-/// Lists the removals of flows, on one bridge or on all.
-fn flows(
-    parts: &ActionsByPart,
-    actions: &[Action<HostObject>],
-    bridge: Option<IfName>,
-) -> impl Iterator<Item = usize> {
-    let is_there = move |flow: &Flow| bridge.is_none_or(|bridge| bridge == flow.key.bridge);
-    parts
-        .shared
-        .iter()
-        .copied()
-        .filter(move |&at| matches!(actions[at].change.object(), HostObject::Flow(flow) if is_there(flow)))
 }
 
 /// Tells whether `change` must come before the removal of `marker`, which is a VLAN device or a marker address.

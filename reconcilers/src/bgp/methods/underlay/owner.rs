@@ -20,8 +20,8 @@ use crate::state::{
 };
 
 pub(crate) struct UnderlayRules<'a> {
-    node: Node<'a>,
-    desired: &'a Desired,
+    pub node: Node<'a>,
+    pub desired: &'a Desired,
     devices: &'a ManagedDevices,
     /// Finds the routes on other devices than a proxy's own that can show the proxy to be ours.
     is_proxy_witness: fn(&Route) -> bool,
@@ -53,7 +53,7 @@ impl Rules for UnderlayRules<'_> {
 
     fn announces(&self, object: &HostObject) -> Option<IpNet> {
         match object {
-            _ if object.device() != Some(self.devices.nic) => None,
+            _ if object.device() != Some(self.node.settings.nic) => None,
             HostObject::Address(address) => Some(address.address).filter(|it| *it != NIC_LINK_LOCAL),
             HostObject::Route(route) => Some(route.to),
             _ => None,
@@ -85,14 +85,13 @@ impl<'a> UnderlayRules<'a> {
     /// Tells whether `bgp_nic` is safe to treat as ours. A mistyped name must not cost an uplink its addresses.
     fn has_nic(&self) -> bool {
         let free_dummy = |nic: &Link| nic.device == LinkKind::Dummy && nic.master.is_none();
-        self.devices.nic_is_in_vrf(self.node.host)
-            || self.node.host.link(self.devices.nic).is_some_and(free_dummy)
+        self.node.nic_is_in_vrf() || self.node.host.link(self.node.settings.nic).is_some_and(free_dummy)
     }
 
     fn link(&self, link: &Link) -> Owner {
         let is_desired = self.desired.objects.get(&Key::Link(link.name)).is_some();
         match self.devices.vlans.get(&link.name) {
-            _ if link.name == self.devices.nic && !self.has_nic() => Owner::Foreign,
+            _ if link.name == self.node.settings.nic && !self.has_nic() => Owner::Foreign,
             _ if is_desired => Owner::Shared,
             Some((_, tag))
                 if self.node.host.addresses_on(link.name).any(|address| is_marker(address, Some(*tag))) =>
@@ -121,7 +120,7 @@ impl<'a> UnderlayRules<'a> {
     }
 
     fn address(&self, &Address { device, address }: &Address) -> Owner {
-        if device == self.devices.nic {
+        if device == self.node.settings.nic {
             return ours_if(
                 is_host(address) && !is_ipv6_link_local(address) && self.has_nic(),
                 Owner::Foreign,
@@ -163,7 +162,7 @@ impl<'a> UnderlayRules<'a> {
     fn route(&self, route: &Route) -> Owner {
         if route.table == self.devices.vrf_table {
             return ours_if(
-                route.is_plain() && route.device == Some(self.devices.nic) && self.has_nic(),
+                route.is_plain() && route.device == Some(self.node.settings.nic) && self.has_nic(),
                 Owner::Foreign,
             );
         }
@@ -205,8 +204,8 @@ impl<'a> UnderlayRules<'a> {
                 && route.to.addr().is_ipv6()
                 && is_network_of(route.to.addr())
         };
-        let desired = self.desired.objects.objects().filter_map(HostObject::as_route);
-        let observed = self.node.host.objects.iter().filter_map(HostObject::as_route);
+        let desired = self.desired.objects.objects().filter_map(HostObject::try_as_route_ref);
+        let observed = self.node.host.objects.iter().filter_map(HostObject::try_as_route_ref);
         let mut routes = desired.chain(
             observed.filter(|route| self.route(route) == Owner::Ours || (self.is_proxy_witness)(route)),
         );
@@ -232,7 +231,7 @@ impl<'a> UnderlayRules<'a> {
     }
 
     fn statement(&self, statement: &Statement) -> Owner {
-        let in_our_vrf = |vrf: Option<IfName>| vrf == Some(self.devices.vrf);
+        let in_our_vrf = |vrf: Option<IfName>| vrf == Some(self.node.settings.vrf);
         match statement {
             Statement::Redistribute { instance, source: RouteSource::Kernel, customised: false, .. } => {
                 ours_if(in_our_vrf(instance.vrf), Owner::Foreign)

@@ -27,7 +27,7 @@ pub(super) fn want(
             || Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() };
         let shared = ingress.needs.as_ref().ok_or_else(no_patch_port)?;
         needs.extend_from_slice(&shared[usize::from(prefix.addr().is_ipv6())]);
-        announce(announcement, needs, desired);
+        announce(node, announcement, needs, desired);
     }
     Ok(())
 }
@@ -86,8 +86,8 @@ fn wire(
 }
 
 /// Adds the object that makes FRR announce the prefix: an address on `bgp_nic` or, for a subnet, a route through it.
-pub(crate) fn announce(announcement: &Announcement, mut needs: Vec<Key>, desired: &mut Desired) {
-    let (nic, table) = (desired.devices.nic, desired.devices.vrf_table);
+pub(crate) fn announce(node: &Node, announcement: &Announcement, mut needs: Vec<Key>, desired: &mut Desired) {
+    let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
     needs.push(Key::Link(nic));
     let object: HostObject = match announcement.path {
         Path::Direct { .. } | Path::Inside { .. } => {
