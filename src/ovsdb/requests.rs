@@ -1,4 +1,4 @@
-//! What a client sends: transactions and monitor requests.
+//! Encodes what a client sends: transactions and monitor requests.
 
 use reconcilers::db::{Clause, Conditions, Datum, Op};
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ fn value(schema: &Schema, table: &str, column: &str, datum: &Datum) -> Value {
     if *datum == Datum::Empty && is_map() { json!(["map", []]) } else { json!(datum) }
 }
 
-/// The parameters of a `transact` request.
+/// Encodes the parameters of a `transact` request.
 pub(super) fn transaction(schema: &Schema, database: &str, ops: &[Op]) -> Result<Value, Cause> {
     let empty = |table: &str, column: &str| {
         value(schema, table, column, schema.column(table, column).map_or(&Datum::Empty, |kind| &kind.default))
@@ -35,7 +35,7 @@ fn has_nul(json: &Value) -> bool {
     }
 }
 
-/// The results of a transaction, unless one of them says that it failed.
+/// Parses the results of a transaction, and fails if one of them says that it failed.
 pub(super) fn outcome(json: &[u8]) -> Result<Vec<Value>, Cause> {
     let results: Vec<Value> = serde_json::from_slice(for_tree(json)?).map_err(Cause::protocol)?;
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -47,7 +47,7 @@ pub(super) fn outcome(json: &[u8]) -> Result<Vec<Value>, Cause> {
     }
 }
 
-/// The tables of a `monitor_cond_since` request.
+/// Encodes the tables of a `monitor_cond_since` request.
 pub(super) fn monitor_requests(
     schema: &Schema,
     monitored: &MonitoredSchema,
@@ -63,7 +63,7 @@ pub(super) fn monitor_requests(
     requests.collect()
 }
 
-/// The tables of a `monitor_cond_change` request: those whose clauses differ.
+/// Encodes the tables of a `monitor_cond_change` request, which are those whose clauses differ.
 pub(super) fn condition_changes(
     schema: &Schema,
     monitored: &MonitoredSchema,

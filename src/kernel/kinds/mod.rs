@@ -47,7 +47,7 @@ pub fn request(
 /// An object from a message that names its device by number.
 pub enum Decoded<T> {
     Object(T),
-    /// Of a family or a sort that is not observed.
+    /// The object is of a family or a kind that is not observed.
     Irrelevant,
     UnknownDevice,
 }

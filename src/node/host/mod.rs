@@ -42,7 +42,7 @@ const PROTECTED_HOSTS_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) struct Host {
     pub kernel: Kernel,
     frr: Frr,
-    /// These three are there only in the modes that use them.
+    /// This and the next two are there only if the method uses them.
     zebra: Option<Frr>,
     ports: Option<HostDatabase<OvsPorts>>,
     local_ovn: Option<HostDatabase<LocalOvn>>,
