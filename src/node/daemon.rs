@@ -27,7 +27,7 @@ impl ConnectedNode {
     async fn at_start(config: &Config, db_sources: &DbSources, store: &StatusStore) -> Result<Self> {
         let inputs =
             Inputs::open(config, db_sources, None, Some(store)).await?.for_writing(config, false).await?;
-        store.follow_databases(inputs.probes());
+        store.follow_databases(inputs.status_readers());
         let node = Node::connect(config, inputs).await?;
         match node.inputs.ready().await.err().filter(is_permanent) {
             Some(error) => Err(error.into()),
@@ -78,7 +78,7 @@ async fn reconcile(
 ) -> ConnectedNode {
     let mut audits = audit_timer(config.reconcile_interval);
     let (sender, mut missed_addresses) = mpsc::channel(1);
-    pass_log.store.follow_databases(node.inputs.probes());
+    pass_log.store.follow_databases(node.inputs.status_readers());
     let dir = config.frr_socket_dir.clone();
     pass_log.store.follow_frr(FrrAccess { dir, audit_interval: audits.period(), missed: sender });
     let mut missed = Vec::new();

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::system_id;
 use crate::config::Config;
 use crate::db_source::{DbSources, SavedDatabases};
-use crate::ovsdb::{self, Cause, Client, Options, Probe};
+use crate::ovsdb::{self, Cause, Client, Options, StatusReader};
 use crate::status::StatusStore;
 
 enum Input<R> {
@@ -52,8 +52,8 @@ impl<R: Replica> Input<R> {
         }
     }
 
-    fn probe(&self, name: &'static str) -> Option<(&'static str, Probe)> {
-        if let Self::Server(client, _) = self { Some((name, client.probe())) } else { None }
+    fn status_reader(&self, name: &'static str) -> Option<(&'static str, StatusReader)> {
+        if let Self::Server(client, _) = self { Some((name, client.status_reader())) } else { None }
     }
 
     async fn whole_view(&self) -> Result<View<R>> {
@@ -137,7 +137,7 @@ impl Inputs {
 
         let wake = Arc::new(Notify::new());
         let ovs = Input::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), &wake)?;
-        store.inspect(|store| store.follow_databases(ovs.probe("openvswitch").into_iter().collect()));
+        store.inspect(|store| store.follow_databases(ovs.status_reader("openvswitch").into_iter().collect()));
         while let Err(error) = ovs.ready().await {
             if store.is_none() || is_permanent(&error) {
                 return Err(error).context("cannot read the Open vSwitch database");
@@ -179,12 +179,12 @@ impl Inputs {
     }
 
     /// Returns a reader of each server's status, under the name that `status` shows.
-    pub(super) fn probes(&self) -> Vec<(&'static str, Probe)> {
+    pub(super) fn status_readers(&self) -> Vec<(&'static str, StatusReader)> {
         let ovn = match &self.ovn {
-            OvnInput::Southbound(input) => input.probe("southbound"),
-            OvnInput::Northbound(input) => input.probe("northbound"),
+            OvnInput::Southbound(input) => input.status_reader("southbound"),
+            OvnInput::Northbound(input) => input.status_reader("northbound"),
         };
-        [self.ovs.probe("openvswitch"), ovn].into_iter().flatten().collect()
+        [self.ovs.status_reader("openvswitch"), ovn].into_iter().flatten().collect()
     }
 
     /// Returns whether every database is a saved copy.

@@ -26,7 +26,7 @@ pub struct ClientStatus {
 }
 
 /// Reads a client's status, and why its rows are stale, from any thread.
-pub type Probe = Arc<dyn Fn() -> (ClientStatus, Option<String>) + Send + Sync>;
+pub type StatusReader = Arc<dyn Fn() -> (ClientStatus, Option<String>) + Send + Sync>;
 
 pub(super) struct Published<R> {
     pub view: View<R>,
@@ -70,7 +70,7 @@ impl<R: Replica> Client<R> {
         self.published.borrow().status.clone()
     }
 
-    pub fn probe(&self) -> Probe {
+    pub fn status_reader(&self) -> StatusReader {
         let published = self.published.clone();
         Arc::new(move || {
             let Published { view, status } = &*published.borrow();

@@ -28,7 +28,7 @@ mod session;
 mod store;
 mod tls;
 
-pub use client::{Client, ClientStatus, Probe};
+pub use client::{Client, ClientStatus, StatusReader};
 pub use error::{Cause, Error, Result};
 pub use fetch::fetch;
 pub use file::{MAX_FILE_BYTES, read_file};

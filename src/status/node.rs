@@ -14,7 +14,7 @@ use super::document::{
     Attempt, BgpStatus, Counters, DaemonStatus, FailedChange, LastPass, NodeStatus, SourceAges, SourceStatus,
     Unadvertised, WaitingEntry, unix_time,
 };
-use crate::ovsdb::Probe;
+use crate::ovsdb::StatusReader;
 
 /// What a pass leaves behind for the status.
 pub struct LastPlan {
@@ -88,7 +88,7 @@ impl FrrAnswer {
 /// All that is known of the node. It is cheap to clone.
 #[derive(Clone, Default)]
 pub(super) struct NodeFacts {
-    pub databases: Vec<(&'static str, Probe)>,
+    pub databases: Vec<(&'static str, StatusReader)>,
     pub last_plan: Option<Arc<LastPlan>>,
     /// It is `None` until FRR has been asked.
     pub frr: Option<Result<FrrAnswer, String>>,
@@ -101,8 +101,8 @@ pub(super) struct NodeFacts {
 impl NodeFacts {
     /// Lists the sources, and notes which of them have gone up or down.
     pub fn sources(&mut self) -> Vec<SourceStatus> {
-        let databases = self.databases.iter().map(|(name, probe)| {
-            let (status, problem) = probe();
+        let databases = self.databases.iter().map(|(name, read_status)| {
+            let (status, problem) = read_status();
             SourceStatus {
                 server: status.member.map(|member| member.to_string()),
                 last_message: status

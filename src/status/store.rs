@@ -14,7 +14,7 @@ use super::document::{
     Attempt, BalancerStatus, Counters, DaemonStatus, FORMAT, LastPass, LastReload, SourceAges, unix_time,
 };
 use super::node::{FrrAnswer, LastPlan, NodeFacts};
-use crate::ovsdb::Probe;
+use crate::ovsdb::StatusReader;
 use crate::problem_log::log_problems;
 
 /// The upper bounds of the histogram of pass times, in seconds.
@@ -70,12 +70,12 @@ impl StatusStore {
         self.facts().node.as_mut().map(visit)
     }
 
-    pub fn follow_databases(&self, databases: Vec<(&'static str, Probe)>) {
+    pub fn follow_databases(&self, databases: Vec<(&'static str, StatusReader)>) {
         self.with_node(|node| node.databases = databases);
     }
 
     pub fn databases_are_current(&self) -> bool {
-        let is_current = |(_, probe): &(_, Probe)| probe().1.is_none();
+        let is_current = |(_, read_status): &(_, StatusReader)| read_status().1.is_none();
         self.with_node(|node| node.last_plan.is_some() && node.databases.iter().all(is_current)) == Some(true)
     }
 
