@@ -9,13 +9,16 @@ use std::time::Duration;
 
 use nix::unistd::{Gid, Group, Uid, User};
 use reconcilers::plan::Change;
+use reconcilers::state::ReadFault;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use crate::backoff::Backoff;
-use crate::reading::Reading;
 
 /// A daemon that owes an answer may stay silent for this long.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What was last read from a backend, or why nothing could be.
+pub type Reading<T> = Result<T, ReadFault>;
 
 /// One result for each change, in their order.
 pub type Outcomes = Vec<Result<(), String>>;
@@ -50,16 +53,23 @@ struct Batch<O> {
     reply: oneshot::Sender<Outcomes>,
 }
 
-/// A handle on the task, which ends when this is dropped.
+/// A handle on the task, which ends with the last handle.
 pub struct BackendTask<S: DaemonConnection> {
     reading: watch::Receiver<Reading<S::State>>,
     requests: mpsc::Sender<Batch<S::Object>>,
     audit: Arc<Notify>,
 }
 
+impl<S: DaemonConnection> Clone for BackendTask<S> {
+    fn clone(&self) -> Self {
+        Self { reading: self.reading.clone(), requests: self.requests.clone(), audit: self.audit.clone() }
+    }
+}
+
 impl<S: DaemonConnection> BackendTask<S> {
-    pub fn spawn(endpoint: S::Endpoint, wake: Arc<Notify>) -> Self {
-        let (published, reading) = watch::channel(Reading::Loading);
+    /// Starts the task. `wake` is notified when [`Self::reading`] changes.
+    pub(crate) fn start(endpoint: S::Endpoint, wake: Arc<Notify>) -> Self {
+        let (published, reading) = watch::channel(Err(ReadFault::Loading));
         let (requests, queue) = mpsc::channel(16);
         let audit = Arc::new(Notify::new());
         let mut task =
@@ -77,6 +87,7 @@ impl<S: DaemonConnection> BackendTask<S> {
         self.reading.borrow().clone()
     }
 
+    /// Makes the changes in order, and returns an outcome for each once [`Self::reading`] reflects them.
     pub async fn apply(&self, changes: Vec<Change<S::Object>>) -> Outcomes {
         let count = changes.len();
         let (reply, outcomes) = oneshot::channel();
@@ -85,6 +96,7 @@ impl<S: DaemonConnection> BackendTask<S> {
         outcomes.await.unwrap_or_else(|_| vec![Err("the program is stopping".to_owned()); count])
     }
 
+    /// Has the daemon read again soon.
     pub fn audit(&self) {
         self.audit.notify_one();
     }
@@ -105,7 +117,7 @@ impl<S: DaemonConnection> Task<S> {
             let mut current = None;
             let Err(error) = self.serve(&mut backoff, &mut current).await;
             let why = S::describe_error(&self.endpoint, &error);
-            self.publish(Reading::Failed(why.clone()));
+            self.publish(Err(ReadFault::Failed(why.clone())));
             let retry = tokio::time::sleep(backoff.delay());
             tokio::pin!(retry);
             loop {
@@ -134,7 +146,7 @@ impl<S: DaemonConnection> Task<S> {
                 None => Vec::new(),
             };
             let state = connection.read().await?;
-            self.publish(Reading::Known(state.clone()));
+            self.publish(Ok(state.clone()));
             backoff.reset();
             if let Some(Batch { changes, reply }) = current.take() {
                 let confirmed = outcomes.into_iter().zip(&changes);

@@ -16,6 +16,5 @@ pub mod openflow;
 pub mod openstack;
 pub mod ovsdb;
 mod problem_log;
-pub mod reading;
 pub mod status;
 mod tls;

@@ -58,7 +58,7 @@ pub struct FrrEndpoint {
 /// Where the configuration is read.
 enum ConfigSource {
     /// The daemon itself has it, and takes the changes too.
-    FrrDaemon,
+    Daemon,
     /// mgmtd has it, and takes the changes too.
     Mgmtd { mgmtd: Vty, lock: LockWatch },
     /// zebra and staticd have copies of what mgmtd has sent them. Nothing can be changed.
@@ -82,7 +82,7 @@ pub struct FrrConnection {
 impl ConfigSource {
     async fn of(endpoint: &FrrEndpoint, vty: &mut Vty) -> io::Result<Self> {
         if endpoint.daemon == FrrDaemon::Bgpd || !mgmtd::is_in_use(vty).await? {
-            return Ok(Self::FrrDaemon);
+            return Ok(Self::Daemon);
         }
         if endpoint.daemon == (FrrDaemon::Zebra { writes: false }) {
             let staticd = Vty::connect(&endpoint.socket.with_file_name("staticd.vty")).await.ok();
@@ -102,7 +102,7 @@ impl FrrConnection {
     fn config_vty(&mut self) -> &mut Vty {
         match &mut self.source {
             ConfigSource::Mgmtd { mgmtd, .. } => mgmtd,
-            ConfigSource::FrrDaemon | ConfigSource::Copies { .. } => &mut self.vty,
+            ConfigSource::Daemon | ConfigSource::Copies { .. } => &mut self.vty,
         }
     }
 
@@ -253,7 +253,7 @@ impl DaemonConnection for FrrConnection {
         const INSTANCES: &str = "show bgp vrfs json";
         let lock = match &mut self.source {
             ConfigSource::Mgmtd { mgmtd, lock } => lock.poll(mgmtd).await?,
-            ConfigSource::FrrDaemon | ConfigSource::Copies { .. } => None,
+            ConfigSource::Daemon | ConfigSource::Copies { .. } => None,
         };
         // Whoever held the lock may have changed the configuration.
         if let (true, Some((_, last))) = (std::mem::take(&mut self.only_lock), &self.last)

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ovn_reconciler::frr::{BgpdQuery, Frr, FrrDaemon, RunningConfig};
-use ovn_reconciler::reading::Reading;
 use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Asn, Family, IfName};
 use reconcilers::plan::Change;
@@ -74,11 +73,11 @@ impl Router {
     }
 
     async fn sees(&self, holds: impl Fn(&RunningConfig) -> bool) -> Arc<RunningConfig> {
-        known(&self.wake, || self.frr.config(), |running| holds(running)).await
+        known(&self.wake, || self.frr.reading(), |running| holds(running)).await
     }
 
     async fn fails(&self, cause: &str) -> String {
-        failed(&self.wake, || self.frr.config(), cause).await
+        failed(&self.wake, || self.frr.reading(), cause).await
     }
 
     async fn each(&self, change: fn(Statement) -> Change<Statement>, statements: &[Statement]) {
@@ -89,8 +88,8 @@ impl Router {
     }
 
     fn statements(&self) -> Vec<Statement> {
-        match self.frr.config() {
-            Reading::Known(running) => running.statements.clone(),
+        match self.frr.reading() {
+            Ok(running) => running.statements.clone(),
             other => panic!("{other:?}"),
         }
     }
@@ -192,7 +191,7 @@ async fn what_the_operator_wrote_is_read_for_what_it_is_and_kept() {
         peers: ["2001:db8::1".parse().unwrap()].into(),
         ..RunningConfig::default()
     };
-    assert_eq!(router.frr.config(), Reading::Known(Arc::new(expected)));
+    assert_eq!(router.frr.reading(), Ok(Arc::new(expected)));
 }
 
 #[tokio::test]

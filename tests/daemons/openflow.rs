@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use ovn_reconciler::openflow::Bridge;
-use ovn_reconciler::reading::Reading;
 use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Family, IfName, Mac};
 use reconcilers::plan::Change;
@@ -77,15 +76,15 @@ impl Client {
     }
 
     async fn sees(&self, flows: &[Flow]) {
-        known(&self.wake, || self.bridge.flows(), |found| **found == *flows).await;
+        known(&self.wake, || self.bridge.reading(), |found| **found == *flows).await;
     }
 
     async fn sees_count(&self, count: usize) -> Arc<[Flow]> {
-        known(&self.wake, || self.bridge.flows(), |found| found.len() == count).await
+        known(&self.wake, || self.bridge.reading(), |found| found.len() == count).await
     }
 
     async fn fails(&self, cause: &str) -> String {
-        failed(&self.wake, || self.bridge.flows(), cause).await
+        failed(&self.wake, || self.bridge.reading(), cause).await
     }
 
     async fn each(&self, change: fn(Flow) -> Change<Flow>, flows: &[Flow]) {
@@ -137,7 +136,7 @@ async fn our_flows_are_those_that_ofctl_writes_in_every_version() {
         let (ovs, flows) = (Ovs::start(protocol), samples());
         let client = Client::new(ovs.socket());
         client.each(Change::Add, &flows).await;
-        assert_eq!(client.bridge.flows(), Reading::Known(flows.clone().into()), "{protocol}");
+        assert_eq!(client.bridge.reading(), Ok(flows.clone().into()), "{protocol}");
         let ours = ovs.dump();
         client.each(Change::Remove, &flows).await;
         assert_eq!(ovs.dump(), [""; 0], "{protocol}");
@@ -218,7 +217,7 @@ async fn flows_with_unknown_parts_are_told_apart_and_removed_one_by_one() {
             let flow = left.remove(at);
             assert!(flow.to_string().contains("(other"), "{protocol}: {flow}");
             client.each(Change::Remove, &[flow]).await;
-            assert_eq!(client.bridge.flows(), Reading::Known(left.clone().into()), "{protocol}");
+            assert_eq!(client.bridge.reading(), Ok(left.clone().into()), "{protocol}");
         }
         assert_eq!((left.len(), ovs.dump().len()), (1, 1), "{protocol}");
     }
@@ -282,7 +281,7 @@ async fn a_refused_flow_fails_alone_among_thousands() {
     assert_eq!(refused[1], "70000 is not an OpenFlow port number");
     assert_all_ok(outcomes, 2998);
     flows.drain(40..42);
-    assert_eq!(client.bridge.flows(), Reading::Known(flows.into()));
+    assert_eq!(client.bridge.reading(), Ok(flows.into()));
     ovs.ofctl("del-flows", &[]);
     client.sees(&[]).await;
 }

@@ -2,23 +2,27 @@
 
 use std::fmt::Debug;
 
-use ovn_reconciler::reading::Reading;
+use reconcilers::state::ReadFault;
 use testkit::wait::when_woken;
 use tokio::sync::Notify;
 
 /// Waits until the backend has read a value for which the condition holds.
-pub async fn known<T: Debug>(wake: &Notify, read: impl Fn() -> Reading<T>, holds: impl Fn(&T) -> bool) -> T {
+pub async fn known<T: Debug>(
+    wake: &Notify,
+    read: impl Fn() -> Result<T, ReadFault>,
+    holds: impl Fn(&T) -> bool,
+) -> T {
     let look = || match read() {
-        Reading::Known(value) if holds(&value) => Some(value),
+        Ok(value) if holds(&value) => Some(value),
         _ => None,
     };
     when_woken(wake, look, || format!("{:#?}", read())).await
 }
 
 /// Waits until the backend has failed for this cause, and returns its whole message.
-pub async fn failed<T: Debug>(wake: &Notify, read: impl Fn() -> Reading<T>, cause: &str) -> String {
+pub async fn failed<T: Debug>(wake: &Notify, read: impl Fn() -> Result<T, ReadFault>, cause: &str) -> String {
     let look = || match read() {
-        Reading::Failed(why) if why.contains(cause) => Some(why),
+        Err(ReadFault::Failed(why)) if why.contains(cause) => Some(why),
         _ => None,
     };
     when_woken(wake, look, || format!("{:#?}", read())).await

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use reconcilers::db::{Conditions, Layout, Op, Replica, Row, Uuid, View};
 use reconcilers::plan::Change;
-use reconcilers::state::HostObject;
+use reconcilers::state::{HostObject, ReadFault};
 use tokio::sync::Notify;
 
-use crate::backend_task::Outcomes;
+use crate::backend_task::{Outcomes, Reading};
 use crate::ovsdb::{self, Client, Options};
-use crate::reading::Reading;
 
 /// Says which rows of a database are read, and how changes to them are written.
 pub(super) trait RowCodec: Clone + Default + Send + Sync + 'static {
@@ -64,9 +63,9 @@ impl<S: RowCodec> HostDatabase<S> {
     pub fn reading(&self) -> Reading<View<HostRows<S>>> {
         let view = self.0.view();
         match (&view.stale, self.0.status().error) {
-            (None, _) => Reading::Known(view),
-            (Some(_), None) => Reading::Loading,
-            (Some(_), Some(error)) => Reading::Failed(error.to_string()),
+            (None, _) => Ok(view),
+            (Some(_), None) => Err(ReadFault::Loading),
+            (Some(_), Some(error)) => Err(ReadFault::Failed(error.to_string())),
         }
     }
 

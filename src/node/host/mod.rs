@@ -27,11 +27,11 @@ use self::database::HostDatabase;
 use self::local_ovn::LocalOvn;
 use self::ovs_ports::OvsPorts;
 use self::server_names::ServerNames;
+use crate::backend_task::{Outcomes, Reading};
 use crate::config::Config;
 use crate::frr::{Frr, FrrDaemon, RunningConfig};
 use crate::kernel::Kernel;
 use crate::openflow::Bridge;
-use crate::reading::Reading;
 
 /// FRR gets this long to load its own configuration.
 const FRR_STARTUP_GRACE: Duration = Duration::from_secs(3);
@@ -88,7 +88,7 @@ impl Host {
     pub async fn await_protected_hosts(&mut self, ovs: &Ovs) {
         let both = async {
             self.server_names.first_answers(ovs).await;
-            while matches!(self.frr.config(), Reading::Loading) {
+            while matches!(self.frr.reading(), Err(ReadFault::Loading)) {
                 self.wake.notified().await;
             }
         };
@@ -101,7 +101,7 @@ impl Host {
     }
 
     pub fn mgmtd_lock(&self) -> Option<MgmtdLock> {
-        if let Reading::Known(running) = self.zebra.as_ref()?.config() { running.lock } else { None }
+        self.zebra.as_ref()?.reading().ok()?.lock
     }
 
     /// Returns what is known of the host now, but for the sysctls, which are read only where they are desired.
@@ -112,7 +112,7 @@ impl Host {
         for name in watched {
             let socket = || self.ovs_dir.join(format!("{name}.mgmt"));
             let spawn = || Bridge::spawn(name, socket(), bgp::SCOPE, self.wake.clone());
-            let flows = self.bridges.entry(name).or_insert_with(spawn).flows();
+            let flows = self.bridges.entry(name).or_insert_with(spawn).reading();
             if let Some(flows) = known(flows, Backend::Flows(name), &mut observed) {
                 observed.objects.extend(flows.iter().cloned().map(HostObject::Flow));
             }
@@ -130,7 +130,7 @@ impl Host {
 
     fn observe_overlays(&self, observed: &mut Observed) {
         if let Some(running) =
-            self.zebra.as_ref().and_then(|zebra| known(zebra.config(), Backend::Zebra, observed))
+            self.zebra.as_ref().and_then(|zebra| known(zebra.reading(), Backend::Zebra, observed))
         {
             observed
                 .objects
@@ -155,8 +155,8 @@ impl Host {
     /// operator's. An instance of ours with another AS would make that fail, so an empty FRR counts as loading for
     /// a while.
     fn frr_config(&mut self) -> Reading<Arc<RunningConfig>> {
-        let reading = self.frr.config();
-        if !matches!(&reading, Reading::Known(running) if running.statements.is_empty()) {
+        let reading = self.frr.reading();
+        if !matches!(&reading, Ok(running) if running.statements.is_empty()) {
             self.frr_empty_since = None;
             return reading;
         }
@@ -165,7 +165,7 @@ impl Host {
             tokio::spawn(sleep_until(now + FRR_STARTUP_GRACE).map(move |()| wake.notify_one()));
             now
         });
-        if since.elapsed() < FRR_STARTUP_GRACE { Reading::Loading } else { reading }
+        if since.elapsed() < FRR_STARTUP_GRACE { Err(ReadFault::Loading) } else { reading }
     }
 
     pub fn observe_sysctls(&self, desired: &Desired, observed: &mut Observed) {
@@ -179,7 +179,7 @@ impl Host {
         &self,
         backend: Backend,
         changes: &[&Change<HostObject>],
-    ) -> Option<BoxFuture<'static, Vec<Result<(), String>>>> {
+    ) -> Option<BoxFuture<'static, Outcomes>> {
         fn all<T>(
             changes: &[&Change<HostObject>],
             kind: fn(&HostObject) -> Option<T>,
@@ -197,9 +197,7 @@ impl Host {
             Backend::OvsPorts => Some(self.ports.as_ref()?.apply(changes)),
             Backend::LocalOvn => Some(self.local_ovn.as_ref()?.apply(changes)),
             Backend::Frr | Backend::Zebra => {
-                let lines = all(changes, |o| {
-                    if let HostObject::Statement(line) = o { Some(line.clone()) } else { None }
-                })?;
+                let lines = all(changes, |object| object.as_statement().cloned())?;
                 let frr = if backend == Backend::Frr { &self.frr } else { self.zebra.as_ref()? }.clone();
                 Some(Box::pin(async move { frr.apply(lines).await }))
             }
@@ -221,11 +219,5 @@ fn spawn_frr(daemon: FrrDaemon, config: &Config, wake: &Arc<Notify>) -> Frr {
 
 /// Returns what a backend has read, or else notes in `observed` why it could not.
 fn known<T>(reading: Reading<T>, backend: Backend, observed: &mut Observed) -> Option<T> {
-    let why = match reading {
-        Reading::Known(value) => return Some(value),
-        Reading::Loading => ReadFault::Loading,
-        Reading::Failed(why) => ReadFault::Failed(why),
-    };
-    observed.unreadable.push((backend, why));
-    None
+    reading.map_err(|fault| observed.unreadable.push((backend, fault))).ok()
 }
