@@ -163,7 +163,7 @@ impl<S: DaemonConnection> Task<S> {
 
     fn publish(&self, reading: Reading<S::State>) {
         if *self.published.borrow() != reading {
-            self.published.send_replace(reading);
+            drop(self.published.send_replace(reading));
             self.wake.notify_one();
         }
     }

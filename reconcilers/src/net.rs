@@ -21,8 +21,11 @@ impl Invalid {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Family {
     Ipv4,
     Ipv6,
@@ -41,12 +44,6 @@ impl Family {
             Self::Ipv4 => Ipv4Net::default().into(),
             Self::Ipv6 => Ipv6Net::default().into(),
         }
-    }
-}
-
-impl fmt::Display for Family {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if *self == Self::Ipv4 { "ipv4" } else { "ipv6" })
     }
 }
 
@@ -193,7 +190,9 @@ impl TryFrom<String> for IfName {
 }
 
 /// An autonomous system number. Reads the plain and the dotted notation, and writes the plain one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Display,
+)]
 pub struct Asn(pub u32);
 
 impl FromStr for Asn {
@@ -209,12 +208,6 @@ impl FromStr for Asn {
             .filter(|&n| n != 0)
             .map(Self)
             .ok_or_else(|| Invalid::new(text, "an AS number (1 to 4294967295)"))
-    }
-}
-
-impl fmt::Display for Asn {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

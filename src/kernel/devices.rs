@@ -19,7 +19,6 @@ pub struct Device {
 pub struct Devices {
     by_index: BTreeMap<u32, Device>,
     by_name: BTreeMap<IfName, u32>,
-    pub vrfs: BTreeMap<IfName, u32>,
 }
 
 impl Devices {
@@ -33,6 +32,12 @@ impl Devices {
 
     pub fn links(&self) -> impl Iterator<Item = &Link> {
         self.by_index.values().map(|device| &device.link)
+    }
+
+    /// Lists the VRFs with their indexes.
+    pub fn vrfs(&self) -> impl Iterator<Item = (IfName, u32)> {
+        let vrfs = self.by_index.iter().filter(|(_, it)| matches!(it.link.device, LinkKind::Vrf { .. }));
+        vrfs.map(|(index, vrf)| (vrf.link.name, *index))
     }
 
     pub fn ports(&self) -> impl Iterator<Item = BridgePort> {
@@ -57,13 +62,9 @@ impl Devices {
         let old = self.by_index.remove(&index);
         if let Some(old) = old.as_ref().filter(|old| self.by_name.get(&old.link.name) == Some(&index)) {
             self.by_name.remove(&old.link.name);
-            self.vrfs.remove(&old.link.name);
         }
         if let Some(device) = device {
             self.by_name.insert(device.link.name, index);
-            if matches!(device.link.device, LinkKind::Vrf { .. }) {
-                self.vrfs.insert(device.link.name, index);
-            }
             self.by_index.insert(index, device);
         }
         old

@@ -31,6 +31,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::backend_task::Outcomes;
 use socket::{Interrupted, Requester};
 use tracker::Tracker;
+use view::KernelView;
 
 /// NDP proxies, `rt_tables` and the host name change without notification, so they are read this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -89,18 +90,11 @@ impl Kernel {
             reason = "its successor is unsafe, and this socket keeps one descriptor for life"
         )]
         let notifications = AsyncFd::with_interest(tracker.notifications.clone(), Interest::READABLE)?;
-        let observed = Observed {
-            objects: tracker.view.objects.clone(),
-            dependents: tracker.view.all_dependents().collect(),
-            ..Observed::default()
-        };
-        let published = Mutex::new(Published {
-            observed,
-            vrfs: tracker.view.devices.vrfs.clone(),
-            ..Published::default()
-        });
+        let mut published = Published::default();
+        published.update(&mut tracker.view);
         let privileged = check_privileges().is_ok();
-        let shared = Arc::new(Shared { tracker: tracker.into(), published, wake, privileged });
+        let shared =
+            Arc::new(Shared { tracker: tracker.into(), published: published.into(), wake, privileged });
         shared.read_host();
         Ok(Self { watcher: tokio::spawn(watch(shared.clone(), notifications)), shared })
     }
@@ -176,19 +170,26 @@ impl Shared {
             .await
             .err()
             .map(|error| (Backend::Kernel, ReadFault::Failed(format!("{error:#}"))));
-        let Published { observed, sysctls, vrfs, .. } = &mut *self.published();
-        vrfs.clone_from(&tracker.view.devices.vrfs);
-        let dependents = tracker.view.all_dependents().collect();
-        let changed = sysctls.refresh(&std::mem::take(&mut tracker.view.reconfigured))
-            || observed.unreadable != fault.as_slice()
-            || observed.objects != tracker.view.objects
-            || observed.dependents != dependents;
-        observed.dependents = dependents;
-        observed.objects = tracker.view.objects.clone();
-        observed.unreadable = fault.into_iter().collect();
-        if changed {
+        let unreadable = Vec::from_iter(fault);
+        let mut published = self.published();
+        if published.update(&mut tracker.view) || published.observed.unreadable != unreadable {
+            published.observed.unreadable = unreadable;
             self.wake.notify_one();
         }
+    }
+}
+
+impl Published {
+    /// Takes the view's state, and returns whether anything that is observed has changed.
+    fn update(&mut self, view: &mut KernelView) -> bool {
+        let dependents = view.all_dependents().collect();
+        let changed = self.sysctls.refresh(&std::mem::take(&mut view.reconfigured))
+            || self.observed.objects != view.objects
+            || self.observed.dependents != dependents;
+        self.observed.dependents = dependents;
+        self.observed.objects = view.objects.clone();
+        self.vrfs = view.devices.vrfs().collect();
+        changed
     }
 }
 

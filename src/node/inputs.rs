@@ -189,16 +189,7 @@ impl Inputs {
 
     /// Returns whether every database is a saved copy.
     pub fn are_files(&self) -> bool {
-        !self.saved_inputs().contains(&false)
-    }
-
-    /// Returns, for OVN and for Open vSwitch, whether it is a saved copy.
-    fn saved_inputs(&self) -> [bool; 2] {
-        let ovn = matches!(
-            self.ovn,
-            OvnInput::Southbound(Input::Saved(..)) | OvnInput::Northbound(Input::Saved(..))
-        );
-        [ovn, matches!(self.ovs, Input::Saved(..))]
+        self.status_readers().is_empty()
     }
 
     /// Replaces the bridges and ports of a saved Open vSwitch with those of this host's server, and returns that
@@ -235,7 +226,12 @@ impl Inputs {
         }
         if allow_removals {
             self.provenance = Provenance::Vouched;
-        } else if self.saved_inputs().contains(&true) {
+        } else if matches!(self.ovs, Input::Saved(..))
+            || matches!(
+                self.ovn,
+                OvnInput::Southbound(Input::Saved(..)) | OvnInput::Northbound(Input::Saved(..))
+            )
+        {
             self.provenance = Provenance::Saved;
         }
         Ok(self)

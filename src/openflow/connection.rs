@@ -33,7 +33,8 @@ pub struct BridgeEndpoint {
 pub struct BridgeConnection {
     name: IfName,
     cookies: Option<(u64, u64)>,
-    reader: FrameReader,
+    stream: UnixStream,
+    inbox: Vec<u8>,
     /// These bytes have not been sent yet. They are kept here so that a cancelled wait cannot cut a message short.
     outbox: Vec<u8>,
     last_xid: u32,
@@ -46,27 +47,20 @@ pub struct BridgeConnection {
     next_read: Instant,
 }
 
-struct FrameReader {
-    stream: UnixStream,
-    buffer: Vec<u8>,
-}
-
-impl FrameReader {
-    async fn next(&mut self) -> io::Result<Frame> {
+impl BridgeConnection {
+    async fn next_frame(&mut self) -> io::Result<Frame> {
         loop {
-            if let Some((frame, length)) = Frame::decode(&self.buffer)? {
-                self.buffer.drain(..length);
+            if let Some((frame, length)) = Frame::decode(&self.inbox)? {
+                self.inbox.drain(..length);
                 return Ok(frame);
             }
-            self.buffer.reserve(4096);
-            if self.stream.read_buf(&mut self.buffer).await? == 0 {
+            self.inbox.reserve(4096);
+            if self.stream.read_buf(&mut self.inbox).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
     }
-}
 
-impl BridgeConnection {
     /// Queues a message and returns its transaction id, which is never the 0 of unrequested messages.
     fn send(&mut self, message: &Message) -> u32 {
         self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
@@ -77,10 +71,10 @@ impl BridgeConnection {
     /// Sends what is queued, takes the next message, and deals with it if it was not asked for.
     async fn receive(&mut self) -> io::Result<Frame> {
         while !self.outbox.is_empty() {
-            let sent = self.reader.stream.write(&self.outbox).await?;
+            let sent = self.stream.write(&self.outbox).await?;
             self.outbox.drain(..sent);
         }
-        let frame = self.reader.next().await?;
+        let frame = self.next_frame().await?;
         match frame.parse()? {
             Incoming::Echo(reply) => self.outbox.extend(reply.encode(frame.xid)),
             Incoming::Part { .. } | Incoming::Extension if frame.xid == 0 => self.changed = true,
@@ -146,23 +140,22 @@ impl DaemonConnection for BridgeConnection {
     type Object = Flow;
 
     async fn open(&BridgeEndpoint { name, ref socket, cookies }: &BridgeEndpoint) -> io::Result<Self> {
-        let mut reader =
-            FrameReader { stream: with_timeout(UnixStream::connect(socket)).await?, buffer: Vec::new() };
-        if !with_timeout(reader.next()).await?.offers_our_version()? {
-            return Err(io::Error::other(format!(
-                "the bridge does not allow OpenFlow 1.3: run \"ovs-vsctl add Bridge {name} protocols OpenFlow13\""
-            )));
-        }
         let mut switch = Self {
             name,
             cookies,
-            reader,
+            stream: with_timeout(UnixStream::connect(socket)).await?,
+            inbox: Vec::new(),
             outbox: Vec::new(),
             last_xid: 0,
             monitored: true,
             changed: false,
             next_read: Instant::now(),
         };
+        if !with_timeout(switch.next_frame()).await?.offers_our_version()? {
+            return Err(io::Error::other(format!(
+                "the bridge does not allow OpenFlow 1.3: run \"ovs-vsctl add Bridge {name} protocols OpenFlow13\""
+            )));
+        }
         switch.send(&message::hello());
         let monitor = switch.send(&message::monitor());
         for (xid, why) in switch.await_barrier().await? {
