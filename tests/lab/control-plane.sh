@@ -47,7 +47,7 @@ KEYSTONE_URL=http://127.0.0.1:5000
 NEUTRON_URL=http://127.0.0.1:9696
 OCTAVIA_URL=http://127.0.0.1:9876
 SQL=(--no-defaults "--datadir=$STATE/sql" --user=root --innodb-log-file-size=16M
-     --innodb-buffer-pool-size=64M --innodb-flush-log-at-trx-commit=0 --debug-no-sync)
+     --innodb-buffer-pool-size=64M --innodb-flush-log-at-trx-commit=0 --debug-no-sync --optimizer-search-depth=1)
 # Without its bytecode, each OpenStack program spends most of its start on compiling.
 unset PYTHONDONTWRITEBYTECODE
 export PATH=$STATE/bin:$PATH:/usr/sbin:/sbin

@@ -14,7 +14,7 @@ project_domain_name = Default"
 [DEFAULT]
 transport_url = fake:/
 [database]
-connection = mysql+pymysql://root@localhost/keystone?unix_socket=$STATE/sql.sock
+connection = mysql+mysqldb://root@localhost/keystone?unix_socket=$STATE/sql.sock
 [oslo_messaging_notifications]
 driver = noop
 [cache]
@@ -47,7 +47,7 @@ notify_nova_on_port_data_changes = false
 www_authenticate_uri = $KEYSTONE_URL/v3
 $login
 [database]
-connection = mysql+pymysql://root@localhost/neutron?unix_socket=$STATE/sql.sock
+connection = mysql+mysqldb://root@localhost/neutron?unix_socket=$STATE/sql.sock
 [oslo_concurrency]
 lock_path = $STATE/tmp
 [oslo_messaging_notifications]
@@ -87,7 +87,7 @@ default_provider_driver = ovn
 www_authenticate_uri = $KEYSTONE_URL/v3
 $login
 [database]
-connection = mysql+pymysql://root@localhost/octavia?unix_socket=$STATE/sql.sock
+connection = mysql+mysqldb://root@localhost/octavia?unix_socket=$STATE/sql.sock
 [oslo_messaging]
 topic = octavia
 [oslo_messaging_notifications]

@@ -4,7 +4,7 @@
 REPLACED=ovn-octavia-provider==11.0.0
 
 install_packages() {
-    local want=(mariadb-server iproute2 curl jq procps python3-venv python3-dev gcc) missing=() p
+    local want=(mariadb-server libmariadb-dev pkg-config iproute2 curl jq procps python3-venv python3-dev gcc) missing=() p
     if [ "$OVN_ROOT" = / ]; then
         want+=(ovn-central ovn-host openvswitch-switch)
     else
