@@ -1,6 +1,7 @@
 //! `--chassis`: answers for any chassis from OVN's databases, with no Open vSwitch and no host.
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use reconcilers::bgp::explain::{self, Evidence, Explanation};
 use reconcilers::bgp::{self, Chassis, Desired, OvnDatabase};
 use reconcilers::db::View;
@@ -78,16 +79,16 @@ impl OtherChassis {
 /// Says that no chassis has this name, and lists those whose name or host name is nearest to it.
 fn unknown_chassis(all: &[Chassis], wanted: &str) -> String {
     let distance = |name: &str| strsim::levenshtein(wanted, name);
-    let mut all: Vec<_> = all.iter().map(|chassis| (&*chassis.name, &*chassis.host)).collect();
-    all.sort_by_cached_key(|&(name, host)| {
+    let sorted = all.iter().sorted_by_cached_key(|Chassis { name, host, .. }| {
         let short_host = host.split('.').next().unwrap_or(host);
-        (distance(name).min(distance(host)).min(distance(short_host)), name)
+        (distance(name).min(distance(host)).min(distance(short_host)), name.clone())
     });
-    let nearest: Vec<_> =
-        all.iter().take(MAX_SUGGESTIONS).map(|(name, host)| format!("{name:?} on host {host:?}")).collect();
-    let advice = match &nearest[..] {
-        [] => "it has none at all, so check that it is this cloud's".to_owned(),
-        _ => format!("the nearest are {}", nearest.join(", ")),
+    let nearest =
+        sorted.take(MAX_SUGGESTIONS).map(|it| format!("{:?} on host {:?}", it.name, it.host)).join(", ");
+    let advice = if all.is_empty() {
+        "it has none at all, so check that it is this cloud's".to_owned()
+    } else {
+        format!("the nearest are {nearest}")
     };
     format!("the Southbound database has no chassis named {wanted:?}; {advice}")
 }

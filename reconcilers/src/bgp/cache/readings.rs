@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
+use std::sync::Arc;
 
 use uuid::Uuid;
 
 use super::prefixes::Prefixes;
 use crate::bgp::node::Node;
-use crate::bgp::select::{Candidate, ChassisKey, LeftOut, Providers, Reader, Selection};
+use crate::bgp::select::{Candidate, LeftOut, Reader, Selection};
 use crate::db::Clause;
 use crate::db::trace::{Changes, ReadKey, traced};
 use crate::settings::Settings;
@@ -25,8 +26,10 @@ pub(super) struct Readings {
 /// Holds all that the readings were made from.
 struct CacheKey {
     settings: Settings,
-    chassis: ChassisKey,
-    providers: Providers,
+    /// The chassis name and the host name.
+    names: [Arc<str>; 2],
+    /// What the reader had found before it read any row.
+    start: Selection,
     ovn: Ovn,
 }
 
@@ -57,11 +60,10 @@ impl Reading {
 impl Readings {
     /// Returns what has changed in the database since the last update, or `None` if nothing can be reused.
     pub fn changes(&self, node: &Node, reader: &mut dyn Reader) -> Option<Changes> {
-        let cache_key = self.cache_key.as_ref()?;
-        let is_same_reader = (&cache_key.settings, &cache_key.chassis)
-            == (node.settings, &reader.chassis_key())
-            && cache_key.providers == reader.found().providers;
-        if is_same_reader { node.snapshot.ovn.changes_since(&cache_key.ovn) } else { None }
+        let CacheKey { settings, names: [name, host], start, ovn } = self.cache_key.as_ref()?;
+        let is_same_chassis = *name == node.chassis.name && *host == node.chassis.host;
+        let is_same_reader = is_same_chassis && settings == node.settings && start == reader.found();
+        if is_same_reader { node.snapshot.ovn.changes_since(ovn) } else { None }
     }
 
     /// Reads again what has changed, tells `prefixes` of the addresses, and returns the rest of the selection.
@@ -83,8 +85,8 @@ impl Readings {
         }
         self.cache_key = Some(CacheKey {
             settings: node.settings.clone(),
-            chassis: reader.chassis_key(),
-            providers: rest.providers.clone(),
+            names: [node.chassis.name.clone(), node.chassis.host.clone()],
+            start: rest.clone(),
             ovn: node.snapshot.ovn.clone(),
         });
 

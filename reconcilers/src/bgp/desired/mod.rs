@@ -14,6 +14,7 @@ use ipnet::IpNet;
 
 use super::notice::{Doubt, Notice, Refusal};
 use super::select::{Announcement, Chassis, LeftOut, Outcome, Protected, Reason, Wait};
+use super::vni_names::{Device, vni_subject};
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{Subject, Wanted};
@@ -59,12 +60,12 @@ fn overlap(prefix: IpNet, vni: Vni) -> Subject {
 impl Reason {
     /// Returns the way by which the address leaves FRR. `bgp_vrf` is the option of that name.
     pub fn via(&self, bgp_vrf: IfName) -> Via {
-        self.own_vrf().map_or(Via::Leak(bgp_vrf), Via::Evpn)
+        self.vni().map_or(Via::Leak(bgp_vrf), |vni| Via::Evpn(Device::Vrf.of(vni)))
     }
 
     /// Returns the subject of the FRR statements through which the address is announced.
     pub fn announcer(&self) -> Subject {
-        self.vni().map_or(Subject::Node, crate::bgp::vni_names::vni_subject)
+        self.vni().map_or(Subject::Node, vni_subject)
     }
 }
 

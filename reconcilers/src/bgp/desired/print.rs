@@ -31,7 +31,7 @@ impl Desired {
         let address = |(prefix, reason): (&IpNet, &Reason)| {
             json!({
                 "prefix": prefix,
-                "status": reason.status.name(),
+                "status": <&str>::from(&reason.status),
                 "role": reason.origin.role,
                 "name": reason.origin.name,
                 "gateway": reason.origin.gateway,

@@ -1,5 +1,7 @@
 //! Puts into words what the readers have found of one holder of an address.
 
+use itertools::Itertools;
+
 use super::search::{Holder, HolderKind};
 use crate::bgp::select::{Chassis, Exclusion, Lead, PortLocation, Role};
 
@@ -41,7 +43,7 @@ impl<'a> HolderLeads<'a> {
             text += " on another router's tenant network";
         }
         let ports = self.own_port().into_iter().chain(self.leads.iter().map(|lead| &lead.port));
-        without_repeats([text].into_iter().chain(ports.map(whereabouts))).join("; ")
+        [text].into_iter().chain(ports.map(whereabouts)).unique().join("; ")
     }
 
     /// Lists all that keeps the address from a chassis.
@@ -73,18 +75,8 @@ impl<'a> HolderLeads<'a> {
         if !down.is_empty() {
             obstacles.extend(self.own_port().into_iter().chain([port]).filter_map(idleness));
         }
-        without_repeats(obstacles)
+        obstacles.into_iter().unique().collect()
     }
-}
-
-pub(super) fn without_repeats(lines: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut kept = Vec::new();
-    for line in lines {
-        if !kept.contains(&line) {
-            kept.push(line);
-        }
-    }
-    kept
 }
 
 /// Tells whether a cause makes it pointless to ask on the chassis that has the port.

@@ -12,9 +12,10 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use serde::Serialize;
 
-use self::causes::{HolderLeads, without_repeats};
+use self::causes::HolderLeads;
 use self::search::holders;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods;
@@ -164,7 +165,7 @@ impl Evidence<'_> {
             ReaderKind::Southbound | ReaderKind::Northbound
         ) {
             obstacles =
-                without_repeats(holders.iter().flat_map(|holder| holder.obstacles(&self.desired.chassis)));
+                holders.iter().flat_map(|holder| holder.obstacles(&self.desired.chassis)).unique().collect();
         }
         if let Some((subnet, reason)) = subnet {
             let cause = match &reason.status {

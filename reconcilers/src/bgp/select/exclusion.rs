@@ -1,138 +1,104 @@
 //! The causes for which an address is not announced, and the sentences that tell them to an operator.
 
-use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use ipnet::IpNet;
 
 use crate::vpn::Vni;
 
 /// The cause for which an address is not announced.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exclusion {
+    #[display("the port is not up")]
     PortDown,
-    /// None of these physical networks, which are those of its switch's localnet ports, is mapped.
+    #[display("there is no bridge mapping for {_0} in ovn-bridge-mappings")]
     NoBridgeMapping(Arc<str>),
+    #[display("its router is disabled")]
     RouterDisabled,
+    #[display(
+        "its router's gateway is not on a provider network (one with a localnet port), so only what \
+         is on that network can be announced, by another router that exposes it"
+    )]
     GatewayNotOnProvider,
-    /// OVN finds no gateway port for its NAT row.
+    #[display(
+        "OVN ignores its NAT row, for which it finds no gateway port of the router; \
+         correct the row's gateway_port"
+    )]
     NoGatewayForNat,
     /// It is a floating IP whose port is migrating to this chassis from the one named here.
+    #[display("its port is migrating, and OVN takes the floating IP in on {_0} until that ends")]
     Migrating(Arc<str>),
-    /// It is an external port's own address on a provider network.
+    #[display(
+        "it belongs to an external port (SR-IOV or bare metal), which is on the physical network \
+         and not behind any node"
+    )]
     ExternalPort,
-    /// It is the distributed floating IP of an external port, which the Northbound driver cannot place.
+    #[display(
+        "its port is external (SR-IOV or bare metal), and the Northbound database does not say \
+         which gateway node has claimed it; use driver = ovn_bgp_driver, or centralise the floating IP"
+    )]
     ExternalPortUnplaced,
-    /// It is an address of a load balancer, and the Southbound database shows no way in for it.
+    #[display(
+        "ovn_bgp_driver finds neither a NAT row for it at the gateway, nor a VIP port on the \
+         gateway's network or on an exposed tenant network"
+    )]
     VipOffGateway,
+    #[display("it is a default, loopback, link-local or multicast range")]
     Unroutable,
+    #[display("expose_tenant_networks is off")]
     TenantNetworksOff,
+    #[display("it is not global IPv6, and expose_tenant_networks is off")]
     NotGlobalIpv6,
-    /// The subnet's scope, given here if it has one, is not in `address_scopes`.
-    OutsideAddressScopes(Option<Arc<str>>),
+    #[display("address_scopes is set, and it has no scope")]
+    NoAddressScope,
+    #[display("its scope {_0} is not in address_scopes")]
+    OutsideAddressScopes(Arc<str>),
+    #[display("its router has SNAT on, and require_snat_disabled_for_tenant_networks is set")]
     SnatEnabled,
+    #[display("the gateway port has no address of this family")]
     NoGatewayAddress,
     /// The same subnet, or a narrower one around the address, is routed to this other gateway port.
+    #[display("an overlapping subnet is routed to gateway port {_0}")]
     SubnetTaken(Arc<str>),
     /// It is a tenant subnet that is wired, but announced only through its addresses.
+    #[display("advertisement_method_tenant_networks is host, so its addresses are instead")]
     AnnouncedByHost,
-    /// The method cannot serve its provider network, for the reason given here.
+    #[display("its network is not exposed: {_0}")]
     NetworkNotServed(Arc<str>),
+    #[display("its network is of type l2, and is reached through VNI {_0}")]
     Bridged(Vni),
     /// It is a tenant range that would take packets which are not the tenant's.
+    #[display("its subnet overlaps {_0}, which is {_1}")]
     Overlaps(IpNet, Purpose),
     /// It is on a provider network, but belongs to a host that the node must reach.
+    #[display("it is also the address of {_0}")]
     AddressInUse(Purpose),
+    #[display("ovn_evpn_driver announces only the addresses of tenant hosts")]
     OnlyTenantHosts,
+    #[display("its router's gateway is in another address scope")]
     OtherScopeThanGateway,
 }
 
-impl fmt::Display for Exclusion {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::PortDown => f.write_str("the port is not up"),
-            Self::NoBridgeMapping(physnets) => {
-                write!(f, "there is no bridge mapping for {physnets} in ovn-bridge-mappings")
-            }
-            Self::RouterDisabled => f.write_str("its router is disabled"),
-            Self::GatewayNotOnProvider => f.write_str(
-                "its router's gateway is not on a provider network (one with a localnet port), so only what \
-                 is on that network can be announced, by another router that exposes it",
-            ),
-            Self::NoGatewayForNat => f.write_str(
-                "OVN ignores its NAT row, for which it finds no gateway port of the router; \
-                 correct the row's gateway_port",
-            ),
-            Self::Migrating(source) => {
-                write!(f, "its port is migrating, and OVN takes the floating IP in on {source} until that ends")
-            }
-            Self::ExternalPort => f.write_str(
-                "it belongs to an external port (SR-IOV or bare metal), which is on the physical network \
-                 and not behind any node",
-            ),
-            Self::ExternalPortUnplaced => f.write_str(
-                "its port is external (SR-IOV or bare metal), and the Northbound database does not say \
-                 which gateway node has claimed it; use driver = ovn_bgp_driver, or centralise the floating IP",
-            ),
-            Self::VipOffGateway => f.write_str(
-                "ovn_bgp_driver finds neither a NAT row for it at the gateway, nor a VIP port on the \
-                 gateway's network or on an exposed tenant network",
-            ),
-            Self::Unroutable => f.write_str("it is a default, loopback, link-local or multicast range"),
-            Self::TenantNetworksOff => f.write_str("expose_tenant_networks is off"),
-            Self::NotGlobalIpv6 => f.write_str("it is not global IPv6, and expose_tenant_networks is off"),
-            Self::OutsideAddressScopes(None) => f.write_str("address_scopes is set, and it has no scope"),
-            Self::OutsideAddressScopes(Some(scope)) => {
-                write!(f, "its scope {scope} is not in address_scopes")
-            }
-            Self::SnatEnabled => {
-                f.write_str("its router has SNAT on, and require_snat_disabled_for_tenant_networks is set")
-            }
-            Self::NoGatewayAddress => f.write_str("the gateway port has no address of this family"),
-            Self::SubnetTaken(winner) => {
-                write!(f, "an overlapping subnet is routed to gateway port {winner}")
-            }
-            Self::NetworkNotServed(why) => write!(f, "its network is not exposed: {why}"),
-            Self::Bridged(vni) => write!(f, "its network is of type l2, and is reached through VNI {vni}"),
-            Self::Overlaps(range, purpose) => write!(f, "its subnet overlaps {range}, which is {purpose}"),
-            Self::AddressInUse(purpose) => write!(f, "it is also the address of {purpose}"),
-            Self::OnlyTenantHosts => {
-                f.write_str("ovn_evpn_driver announces only the addresses of tenant hosts")
-            }
-            Self::OtherScopeThanGateway => f.write_str("its router's gateway is in another address scope"),
-            Self::AnnouncedByHost => {
-                f.write_str("advertisement_method_tenant_networks is host, so its addresses are instead")
-            }
-        }
-    }
-}
-
 /// The purpose for which a prefix is protected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Purpose {
+    #[display("an OVN database server")]
     OvnServer,
+    #[display("the DNS server that names the OVN database servers")]
     DnsServer,
+    #[display("a tunnel endpoint")]
     TunnelEndpoint,
+    #[display("a BGP peer of this node")]
     BgpPeer,
+    #[display("a next hop of this node")]
     NextHop,
+    #[display("an address or connected network of this node")]
     NodeNetwork,
+    #[display("on a provider network")]
     ProviderSubnet,
+    #[display("a floating IP on another network")]
     FloatingIp,
+    #[display("in protected_prefixes")]
     Configured,
-}
-
-impl fmt::Display for Purpose {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::OvnServer => "an OVN database server",
-            Self::DnsServer => "the DNS server that names the OVN database servers",
-            Self::TunnelEndpoint => "a tunnel endpoint",
-            Self::BgpPeer => "a BGP peer of this node",
-            Self::NextHop => "a next hop of this node",
-            Self::NodeNetwork => "an address or connected network of this node",
-            Self::ProviderSubnet => "on a provider network",
-            Self::FloatingIp => "a floating IP on another network",
-            Self::Configured => "in protected_prefixes",
-        })
-    }
 }

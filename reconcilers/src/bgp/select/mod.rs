@@ -25,8 +25,8 @@ pub(super) use policy::{Policy, Protected, Ranges};
 pub use provider::Provider;
 pub(super) use provider::Providers;
 pub(super) use readers::{
-    ChassisKey, Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb,
-    survey, without_link_local,
+    Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb, survey,
+    without_link_local,
 };
 pub use reason::{Outcome, Reason, Wait};
 pub(super) use selection::Selection;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::exclusion::Exclusion;
@@ -90,10 +91,7 @@ impl Providers {
     /// Returns the provider network through which packets reach a switch, or the cause for which there is none.
     pub(super) fn leading_to(&self, switch: Uuid) -> Result<Arc<Provider>, Exclusion> {
         self.of(switch).cloned().ok_or_else(|| match self.physnets.get(&switch) {
-            Some(physnets) => {
-                let names: Vec<&str> = physnets.iter().map(|physnet| &**physnet).collect();
-                Exclusion::NoBridgeMapping(names.join(" or ").into())
-            }
+            Some(physnets) => Exclusion::NoBridgeMapping(physnets.iter().join(" or ").into()),
             None => Exclusion::GatewayNotOnProvider,
         })
     }

@@ -3,45 +3,38 @@
 use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
+use strum::IntoStaticStr;
+
 use super::announcement::{Origin, Verdict};
 use super::exclusion::Exclusion;
 use super::provider::Provider;
-use crate::bgp::vni_names::Device;
+
 use crate::net::IfName;
 use crate::vpn::Vni;
 
 /// What an address waits for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
 pub enum Wait {
+    #[display("the bridge {_0} is not usable")]
     Bridge(IfName),
-    PatchPort {
-        bridge: IfName,
-        localnet: Arc<str>,
-    },
-    /// OVN has been out of reach for too long, and the address waits for it to come back.
+    #[display("ovn-controller has not made the patch port for {localnet} on {bridge}")]
+    PatchPort { bridge: IfName, localnet: Arc<str> },
+    #[display("OVN has been out of reach for longer than max_stale_age")]
     Expired,
-    /// The Open vSwitch port that is described here does not work yet.
+    #[display("Open vSwitch has no working port for {_0}")]
     Port(Arc<str>),
-    /// The node has no address for its VXLAN endpoint.
+    #[display("the node has no address for its VXLAN endpoint")]
     Endpoint,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The names of the variants are the values of `status` in JSON.
+#[derive(Clone, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Announced,
     Waiting(Wait),
     LeftOut(Exclusion),
-}
-
-impl Outcome {
-    /// Returns the value of `status` in JSON.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Announced => "announced",
-            Self::Waiting(_) => "waiting",
-            Self::LeftOut(_) => "left_out",
-        }
-    }
 }
 
 impl Verdict {
@@ -68,16 +61,11 @@ impl Reason {
     pub fn vni(&self) -> Option<Vni> {
         self.provider.as_ref()?.vni
     }
-
-    /// Returns the VRF of the address's VNI, or `None` for the underlay.
-    pub fn own_vrf(&self) -> Option<IfName> {
-        self.vni().map(|vni| Device::Vrf.of(vni))
-    }
 }
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.origin.fmt(f)?;
+        write!(f, "{}", self.origin)?;
         if let Some(provider) = &self.provider {
             write!(f, ", on {provider}")?;
         }
@@ -85,20 +73,6 @@ impl fmt::Display for Reason {
             Outcome::Announced => Ok(()),
             Outcome::Waiting(wait) => write!(f, "; waiting: {wait}"),
             Outcome::LeftOut(exclusion) => write!(f, "; not announced: {exclusion}"),
-        }
-    }
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Bridge(bridge) => write!(f, "the bridge {bridge} is not usable"),
-            Self::PatchPort { bridge, localnet } => {
-                write!(f, "ovn-controller has not made the patch port for {localnet} on {bridge}")
-            }
-            Self::Port(port) => write!(f, "Open vSwitch has no working port for {port}"),
-            Self::Endpoint => f.write_str("the node has no address for its VXLAN endpoint"),
-            Self::Expired => f.write_str("OVN has been out of reach for longer than max_stale_age"),
         }
     }
 }

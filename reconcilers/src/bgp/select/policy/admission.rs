@@ -150,7 +150,7 @@ fn check_scope(tenants: &Tenants, scope: Option<&Arc<str>>) -> Result<(), Exclus
     if listed.is_empty() || scope.is_some_and(|scope| listed.iter().any(|listed| **listed == **scope)) {
         Ok(())
     } else {
-        Err(Exclusion::OutsideAddressScopes(scope.cloned()))
+        Err(scope.cloned().map_or(Exclusion::NoAddressScope, Exclusion::OutsideAddressScopes))
     }
 }
 

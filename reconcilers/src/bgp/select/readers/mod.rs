@@ -13,5 +13,5 @@ mod survey;
 pub(crate) use conditions::conditions;
 pub(crate) use gateway::without_link_local;
 pub(crate) use provider_subnets::provider_subnets;
-pub(crate) use reader::{ChassisKey, Reader};
+pub(crate) use reader::Reader;
 pub(crate) use survey::{Lead, PortLocation, survey};

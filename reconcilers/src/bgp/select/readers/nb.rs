@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::gateway::{Gateway, GatewayAddresses, Interface, TenantSubnet, gateway_owns, without_link_local};
-use super::reader::{ChassisKey, Reader};
+use super::reader::Reader;
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
@@ -60,10 +60,6 @@ pub(crate) struct NorthboundReader<'a> {
 }
 
 impl Reader for NorthboundReader<'_> {
-    fn chassis_key(&self) -> ChassisKey {
-        ChassisKey::Northbound { name: self.chassis.name.clone(), host: self.chassis.host.clone() }
-    }
-
     fn rows(&self) -> Vec<Uuid> {
         let Chassis { name, host, .. } = self.chassis;
         let ports = self.db.ports_on(host).chain(self.db.ports_on(name)).map(|port| port.uuid);

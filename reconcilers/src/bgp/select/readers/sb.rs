@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::conditions::router_ports;
 use super::gateway::{Gateway, GatewayAddresses, Interface, gateway_owns, without_link_local};
-use super::reader::{ChassisKey, Reader};
+use super::reader::Reader;
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
@@ -79,10 +79,6 @@ pub(crate) struct SouthboundReader<'a> {
 }
 
 impl Reader for SouthboundReader<'_> {
-    fn chassis_key(&self) -> ChassisKey {
-        ChassisKey::Southbound { row: self.chassis }
-    }
-
     fn rows(&self) -> Vec<Uuid> {
         self.chassis.iter().flat_map(|uuid| self.db.bound_to(*uuid)).map(|port| port.uuid).collect()
     }
