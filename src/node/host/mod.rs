@@ -189,15 +189,14 @@ impl Host {
         match backend {
             Backend::Kernel => None,
             Backend::Flows(name) => {
-                let flows =
-                    all(changes, |o| if let HostObject::Flow(flow) = o { Some(flow.clone()) } else { None })?;
+                let flows = all(changes, |object| object.try_as_flow_ref().cloned())?;
                 let bridge = self.bridges.get(&name)?.clone();
                 Some(Box::pin(async move { bridge.apply(flows).await }))
             }
             Backend::OvsPorts => Some(self.ports.as_ref()?.apply(changes)),
             Backend::LocalOvn => Some(self.local_ovn.as_ref()?.apply(changes)),
             Backend::Frr | Backend::Zebra => {
-                let lines = all(changes, |object| object.as_statement().cloned())?;
+                let lines = all(changes, |object| object.try_as_statement_ref().cloned())?;
                 let frr = if backend == Backend::Frr { &self.frr } else { self.zebra.as_ref()? }.clone();
                 Some(Box::pin(async move { frr.apply(lines).await }))
             }
