@@ -50,18 +50,25 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
     let (inputs, settings) = (role.inputs().await?, &role.config.settings());
     let blank = inputs.are_files() && role.record.is_none();
     if let Some(Pass { snapshot, desired, observed, plan, .. }) = &role.described(&inputs, blank).await? {
-        let evidence =
-            Evidence { snapshot, settings, desired, host: observed, plan: (!blank).then_some(plan) };
+        let evidence = Evidence {
+            snapshot,
+            settings,
+            desired,
+            host: observed,
+            plan: (!blank).then_some(plan),
+            is_live: false,
+        };
         return Ok(explain(what, evidence));
     }
 
     let mut node = Node::connect(&role.config, inputs).await?;
     let Pass { desired, observed, plan, .. } = &node.settled_pass().await?;
     let snapshot = &node.inputs.whole_snapshot().await?;
-    let mut explanations =
-        explain(what, Evidence { snapshot, settings, desired, host: observed, plan: Some(plan) });
+    let mut explanations = explain(
+        what,
+        Evidence { snapshot, settings, desired, host: observed, plan: Some(plan), is_live: true },
+    );
     for explanation in &mut explanations {
-        explanation.announced |= explanation.lingers_as.is_some();
         // With VNIs, only the desired state says in which VRF to look.
         let lingering =
             explanation.lingers_as.filter(|_| reconcilers::bgp::profile(settings).announces_only_on_nic);

@@ -71,7 +71,7 @@ impl OtherChassis {
         let Self { snapshot, settings, desired } = self;
         explain::explain(
             what,
-            Evidence { snapshot, settings, desired, host: &Observed::default(), plan: None },
+            Evidence { snapshot, settings, desired, host: &Observed::default(), plan: None, is_live: false },
         )
     }
 }

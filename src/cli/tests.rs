@@ -119,7 +119,8 @@ impl Situation {
     /// Returns the text of `explain` for each address that the node has a reason for, outside overlapping VRFs.
     fn explanations(&self) -> BTreeMap<String, String> {
         let Pass { snapshot, desired, observed: host, plan, .. } = &self.pass;
-        let evidence = Evidence { snapshot, settings: &self.settings, desired, host, plan: Some(plan) };
+        let evidence =
+            Evidence { snapshot, settings: &self.settings, desired, host, plan: Some(plan), is_live: false };
         let prefixes = desired.addresses.keys().map(ToString::to_string);
         prefixes.map(|prefix| (prefix.clone(), explain(&prefix, evidence)[0].to_string())).collect()
     }

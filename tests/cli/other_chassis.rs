@@ -126,6 +126,33 @@ fn the_other_modes_answer_too_but_for_the_one_that_needs_the_uplinks() {
 }
 
 #[test]
+fn the_evpn_driver_gives_what_a_wired_node_announces() {
+    // The snapshot of gw-2 has these annotations, and Open vSwitch's port for their VNI.
+    let own =
+        "desired --format prefixes --config-file agent.conf --from ../../clouds/alpha/annotated/sb.json";
+    let case = alpha("../../cases/evpn-driver");
+    let expected = stdout(run_in(&case, own), 0);
+    assert!(expected.contains("192.0.2.132/32"), "{expected}");
+
+    let sb = Server::copy_of(alpha("sb.db"));
+    let annotate = "external_ids:neutron_bgpvpn\\\\:as=64999 external_ids:neutron_bgpvpn\\\\:vni=1002";
+    for port in [
+        "ab0c75fd-cde4-4382-82db-d895d5ed1a6a",
+        "d500f81a-a2e5-428b-84f4-6125757a595d",
+        "ebdbeb42-52f4-4e70-856e-d9c2b250dc47",
+    ] {
+        let row = format!(
+            "$(ovn-sbctl --db={} --bare --columns=_uuid find Port_Binding logical_port={port})",
+            sb.remote()
+        );
+        sh(&format!("ovn-sbctl --db={} set Port_Binding {row} {annotate}", sb.remote()));
+    }
+    let by_name =
+        format!("desired --format prefixes --config-file agent.conf --chassis gw-2 --sb {}", sb.remote());
+    assert_eq!(stdout(run_in(&case, &by_name), 0), expected);
+}
+
+#[test]
 fn what_cannot_be_answered_is_refused_with_the_way_out() {
     let refused = |args: &str, words: &[&str]| {
         assert_refused(run_in(&alpha(""), &format!("desired --format prefixes {args}")), words);

@@ -214,7 +214,8 @@ fn an_address_is_announced_where_ovn_serves_it_or_is_reported_with_a_true_cause(
             if causes.is_empty() || !is_rare && rng.u8(..4) > 0 {
                 continue;
             }
-            let evidence = Evidence { snapshot, settings, desired, host: &node.host, plan: None };
+            let evidence =
+                Evidence { snapshot, settings, desired, host: &node.host, plan: None, is_live: false };
             let reasons = explain(&ip.to_string(), evidence).remove(0).reasons;
             for reason in &reasons {
                 let named = Vec::from_iter(causes.iter().filter(|cause| reason.contains(**cause)));

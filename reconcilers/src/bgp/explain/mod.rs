@@ -37,8 +37,8 @@ pub struct Explanation {
     pub chassis: Option<Arc<str>>,
     /// The prefix through which the chassis should announce the address: itself, or its subnet.
     pub announced_as: Option<IpNet>,
-    /// It should be announced, and all that it needs is there, as far as the host is known. Whoever has a live
-    /// host also sets this for an address that lingers.
+    /// It should be announced, and all that it needs is there, as far as the host is known. On a live host, an
+    /// address that lingers counts too.
     pub announced: bool,
     /// The prefix through which the host still announces an address that it should have withdrawn.
     pub lingers_as: Option<IpNet>,
@@ -68,6 +68,8 @@ pub struct Evidence<'a> {
     pub host: &'a Observed,
     /// There is no plan if `host` is only assumed.
     pub plan: Option<&'a Plan<HostObject>>,
+    /// `host` was read just now, so an address that lingers there still draws packets.
+    pub is_live: bool,
 }
 
 /// Explains an address or prefix, or each address of the port or load balancer with this id. The list is
@@ -122,15 +124,15 @@ impl Evidence<'_> {
             |reason: &Reason| reason.provider.is_some() || !matches!(reason.status, Outcome::LeftOut(_));
         let wired = announced.or(own).filter(|(_, reason)| is_wired(reason)).map(|(prefix, _)| *prefix);
         let needs = wired.map_or_else(Vec::new, |prefix| self.needs(prefix));
+        let is_in_place = announced.is_some_and(|(through, _)| {
+            self.plan
+                .is_none_or(|plan| Report::new(self.desired, plan).is_announced(&Subject::Prefix(*through)))
+        });
         Explanation {
             prefix,
             chassis: self.desired.is_elsewhere.then(|| self.desired.chassis.name.clone()),
             announced_as: announced.map(|(prefix, _)| *prefix),
-            announced: announced.is_some_and(|(through, _)| {
-                self.plan.is_none_or(|plan| {
-                    Report::new(self.desired, plan).is_announced(&Subject::Prefix(*through))
-                })
-            }),
+            announced: is_in_place || self.is_live && lingering.is_some(),
             lingers_as: lingering.map(|(through, _)| through),
             holders: holders.iter().map(HolderLeads::description).collect(),
             reasons,

@@ -87,7 +87,7 @@ pub fn check(Pass { snapshot, desired, observed, plan }: &Pass, settings: &Setti
             assert_reads_back(statement);
         }
     }
-    let evidence = Evidence { snapshot, settings, desired, host: observed, plan: Some(plan) };
+    let evidence = Evidence { snapshot, settings, desired, host: observed, plan: Some(plan), is_live: false };
     for explanation in what.iter().flat_map(|what| explain(what, evidence)) {
         assert_inert(&explanation.to_string());
     }
