@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, Parser, Subcommand, ValueEnum};
+use itertools::Itertools;
 
 use crate::config::ConfigSource;
 use crate::db_source::{DbSource, DbSources};
@@ -191,8 +192,6 @@ impl Flags {
         let positions = |flag| matches.indices_of(flag).into_iter().flatten();
         let files = positions("config_file").zip(self.config_file.iter().cloned().map(ConfigSource::File));
         let dirs = positions("config_dir").zip(self.config_dir.iter().cloned().map(ConfigSource::Dir));
-        let mut paths: Vec<_> = files.chain(dirs).collect();
-        paths.sort_by_key(|(position, _)| *position);
-        paths.into_iter().map(|(_, path)| path).collect()
+        files.chain(dirs).sorted_by_key(|(position, _)| *position).map(|(_, path)| path).collect()
     }
 }

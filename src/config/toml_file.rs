@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use itertools::Itertools;
 use toml::de::{DeTable, DeValue};
 
 use super::ini::{DEFAULT, Entry, Error, Layer, Origin, Raw, label};
@@ -69,7 +70,7 @@ fn scalar(value: &DeValue) -> Result<String, &'static str> {
 pub(super) fn to_text(value: &toml::Value) -> String {
     match value {
         toml::Value::String(text) => text.clone(),
-        toml::Value::Array(items) => items.iter().map(to_text).collect::<Vec<_>>().join(","),
+        toml::Value::Array(items) => items.iter().map(to_text).join(","),
         other => other.to_string(),
     }
 }

@@ -1,6 +1,7 @@
 //! Warnings about text that is valid, but is unlikely to mean what its writer meant.
 
-use std::fmt;
+use derive_more::Display;
+use itertools::Itertools;
 
 use super::ini::{self, Entry, Layer, Origin, Raw, label, screen, variable};
 use super::spelling::{did_you_mean, is_typo_of, nearest};
@@ -9,14 +10,15 @@ use super::spelling::{did_you_mean, is_typo_of, nearest};
 const MAX_WARNINGS: usize = 100;
 const MAX_NAME_SHOWN: usize = 64;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash)]
+#[display("{text}")]
 pub struct Warning {
     /// One line that is safe to print.
     pub text: String,
     pub kind: WarningKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WarningKind {
     EmptyFile,
     /// A line that would have limited tenant exposure has no effect.
@@ -36,17 +38,11 @@ impl From<ini::Error> for Warning {
     }
 }
 
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
 /// Joins the errors and the warnings, one on each line. A warning often holds the cause of an error, such as a
 /// misspelt name or a line that indentation hid.
 pub fn error_with_warnings(errors: Vec<String>, warnings: &[Warning]) -> anyhow::Error {
     let warnings = warnings.iter().map(|warning| format!("{warning} (a warning)"));
-    anyhow::anyhow!(errors.into_iter().chain(warnings).collect::<Vec<_>>().join("\n"))
+    anyhow::anyhow!(errors.into_iter().chain(warnings).join("\n"))
 }
 
 /// Says why an INI value may hold more than was meant. A password may well have quotation marks.

@@ -29,7 +29,7 @@ use tracing_subscriber::{Registry, reload};
 use crate::config::Logging;
 use line::LogLine;
 use repeats::Repeats;
-use sink::{Destination, Sink};
+use sink::{Datagrams, Destination, Sink};
 
 const SYSLOG_SOCKET: &str = "/dev/log";
 const JOURNAL_SOCKET: &str = "/run/systemd/journal/socket";
@@ -122,10 +122,10 @@ fn write_summaries() {
 }
 
 fn destinations(options: &Logging) -> Result<Vec<Destination>> {
-    let facility = options.syslog_log_facility;
     let program = program_name();
+    let to_socket = |path| Datagrams::new(Path::new(path), options.syslog_log_facility, program);
     let mut all = Vec::new();
-    if let Some(path) = log_path(options, &program) {
+    if let Some(path) = log_path(options, program) {
         all.push(Destination::file(&path).with_context(|| {
             format!("cannot write the log file {}; correct log_file or log_dir", path.display())
         })?);
@@ -139,13 +139,10 @@ fn destinations(options: &Logging) -> Result<Vec<Destination>> {
         all.push(Destination::stream(io::stdout()).context("cannot log to stdout")?);
     }
     if options.use_journal {
-        let journal = Destination::journal(Path::new(JOURNAL_SOCKET), facility, &program);
-        all.push(journal.context("cannot use the journal")?);
+        all.push(Destination::Journal(to_socket(JOURNAL_SOCKET).context("cannot use the journal")?));
     }
     if options.use_syslog {
-        all.push(
-            Destination::syslog(Path::new(SYSLOG_SOCKET), facility, &program).context("cannot use syslog")?,
-        );
+        all.push(Destination::Syslog(to_socket(SYSLOG_SOCKET).context("cannot use syslog")?));
     }
     Ok(all)
 }
@@ -159,9 +156,9 @@ fn log_path(options: &Logging, program: &str) -> Option<PathBuf> {
 }
 
 /// Returns the name for the log file and the syslog tag. They keep ovn-bgp-agent's if the program is started so.
-fn program_name() -> String {
+fn program_name() -> &'static str {
     let started_as = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
-    if started_as.ends_with("ovn-bgp-agent") { "ovn-bgp-agent" } else { "ovn-reconciler" }.to_owned()
+    if started_as.ends_with("ovn-bgp-agent") { "ovn-bgp-agent" } else { "ovn-reconciler" }
 }
 
 struct ToSinks;

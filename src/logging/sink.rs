@@ -37,7 +37,8 @@ pub(super) struct Datagrams {
 }
 
 impl Datagrams {
-    fn new(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
+    /// The receiver may be absent, as it may for syslog(3).
+    pub fn new(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
         Ok(Self { socket: UnixDatagram::unbound()?, path: path.into(), facility, program: program.into() })
     }
 
@@ -54,15 +55,6 @@ impl Destination {
 
     pub fn file(path: &Path) -> io::Result<Self> {
         Ok(Self::File { file: append_to(path)?, path: path.to_owned() })
-    }
-
-    /// The receiver may be absent, as it may for syslog(3).
-    pub fn syslog(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
-        Datagrams::new(path, facility, program).map(Self::Syslog)
-    }
-
-    pub fn journal(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
-        Datagrams::new(path, facility, program).map(Self::Journal)
     }
 
     fn write(&mut self, record: &LogLine, json: bool) -> io::Result<()> {

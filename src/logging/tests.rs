@@ -89,9 +89,11 @@ fn a_pipe_that_is_not_read_or_is_closed_holds_nobody_up() {
 fn syslog_gets_the_facility_and_is_found_again_after_a_restart() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("syslog");
-    let sink =
-        Sink::start(Destination::syslog(&path, Facility("local3".parse().unwrap()), "p").unwrap(), false)
-            .unwrap();
+    let sink = Sink::start(
+        Destination::Syslog(Datagrams::new(&path, Facility("local3".parse().unwrap()), "p").unwrap()),
+        false,
+    )
+    .unwrap();
     for _ in 0..2 {
         let server = UnixDatagram::bind(&path).unwrap();
         deliver(&sink, record("a\nb"));
@@ -105,7 +107,9 @@ fn the_journal_gets_each_field_by_name() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("journal");
     let server = UnixDatagram::bind(&path).unwrap();
-    let sink = Sink::start(Destination::journal(&path, Facility::default(), "p").unwrap(), false).unwrap();
+    let sink =
+        Sink::start(Destination::Journal(Datagrams::new(&path, Facility::default(), "p").unwrap()), false)
+            .unwrap();
     deliver(&sink, record("m").with("port.name", "a\nb"));
     assert_eq!(
         receive(&server),

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::Mutex;
 
 use super::login::Login;
 use super::{Cause, Error};
@@ -13,15 +13,9 @@ const FIRST_WAIT: Duration = Duration::from_secs(5 * 60);
 const MAX_WAIT: Duration = Duration::from_secs(60 * 60);
 
 /// All the clients of one configuration share this, because they often log in as one user.
-#[derive(Clone, Default)]
+/// The lock is held during a login, so that the next one knows the outcome.
+#[derive(Clone, Default, derive_more::Deref)]
 pub(super) struct SharedRefusedLogins(Arc<Mutex<RefusedLogins>>);
-
-impl SharedRefusedLogins {
-    /// Takes the lock, which is held during a login so that the next one knows the outcome.
-    pub async fn lock(&self) -> MutexGuard<'_, RefusedLogins> {
-        self.0.lock().await
-    }
-}
 
 /// This is not an option, so it makes no two configurations differ.
 impl PartialEq for SharedRefusedLogins {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::options::{
     ACCOUNT, AccountOptions, BalancerOptions, DRIVER_AGENT, GENERAL, Lookup, NEUTRON, NO_LOGIN, OVN, OWN,
@@ -44,7 +45,8 @@ impl BalancerOptions {
         options.complete();
 
         // Both accounts may have read the same line.
-        let (errors, warnings) = (distinct(errors), distinct(warnings));
+        let errors = errors.into_iter().unique().collect_vec();
+        let warnings = warnings.into_iter().unique().collect_vec();
         if errors.is_empty() { Ok((options, warnings)) } else { Err(error_with_warnings(errors, &warnings)) }
     }
 
@@ -75,7 +77,7 @@ impl BalancerOptions {
         }
         if octavia.valid_interfaces.is_empty() {
             octavia.valid_interfaces =
-                distinct([&neutron.valid_interfaces[..], &[PUBLIC.to_owned()]].concat());
+                neutron.valid_interfaces.iter().cloned().chain([PUBLIC.to_owned()]).unique().collect();
         }
     }
 }
@@ -142,16 +144,6 @@ fn first_set(
     let mut entries =
         sections.iter().flat_map(|section| keys.clone().filter_map(|key| ini.entry(section, key)));
     entries.find(|entry| !ini.text(&entry.section, entry, Shape::Secret).is_ok_and(|text| text.is_empty()))
-}
-
-fn distinct<T: PartialEq>(items: Vec<T>) -> Vec<T> {
-    let mut kept = Vec::new();
-    for item in items {
-        if !kept.contains(&item) {
-            kept.push(item);
-        }
-    }
-    kept
 }
 
 /// Tells whether the environment variable sets an option of the load balancers, other than an account's.

@@ -26,23 +26,16 @@ const MAX_NAME_BYTES: usize = 1024;
 const MAX_NAMES: usize = 10_000;
 
 /// Says where a value, or a mistake, was found.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, derive_more::Display, PartialEq, Eq)]
 pub enum Origin {
+    #[display("{}", _0.display())]
     File(PathBuf),
+    #[display("{}:{_1}", _0.display())]
     Line(PathBuf, usize),
+    #[display("environment variable {_0}")]
     Variable(String),
+    #[display("command line")]
     CommandLine,
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::File(path) => write!(f, "{}", path.display()),
-            Self::Line(path, line) => write!(f, "{}:{line}", path.display()),
-            Self::Variable(name) => write!(f, "environment variable {name}"),
-            Self::CommandLine => f.write_str("command line"),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
