@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use itertools::Itertools;
 use reconcilers::bgp::report::{AddressState, FrrView, PlacedAddress, Report};
 use reconcilers::bgp::{Prerequisite, profile};
 use reconcilers::net::IfName;
@@ -30,10 +31,9 @@ pub(super) async fn ask(
             );
         }
     }
-    let peers =
-        Vec::from_iter(frr.established().map(|session| session.peer.as_str()).collect::<BTreeSet<_>>());
+    let peers = frr.established().map(|session| &session.peer).sorted().dedup().join(", ");
     if !peers.is_empty() {
-        findings.push(Finding::ok("bgp-peers", format!("established with {}", peers.join(", "))));
+        findings.push(Finding::ok("bgp-peers", format!("established with {peers}")));
         for address in pass.into_iter().flat_map(|pass| addresses_to_ask(pass.report(), config.bgp_vrf)) {
             let advertisement = query.advertisement(address.prefix, address.via, &frr.sessions).await?;
             frr.record(&address, advertisement, true, Duration::ZERO);

@@ -78,13 +78,14 @@ pub(crate) fn of_report(report: Report) -> Vec<Finding> {
 impl Finding {
     /// Returns what `check` says of a problem, if anything.
     pub(super) fn of(problem: Problem) -> Option<Self> {
-        let Description { text, check, check_text, fix, .. } = problem.describe();
+        let Description { check, check_text, fix, .. } = problem.describe();
         let (check, verdict) = match check {
             InCheck::Fails(check) => (check, Severity::Problem),
             InCheck::Warns(check) => (check, Severity::Warning),
             InCheck::Silent => return None,
         };
-        Some(Self { check, verdict, text: check_text.unwrap_or(text), fix: fix.map(str::to_owned) })
+        let text = check_text.unwrap_or_else(|| problem.to_string());
+        Some(Self { check, verdict, text, fix: fix.map(str::to_owned) })
     }
 }
 

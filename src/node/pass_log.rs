@@ -127,7 +127,7 @@ impl PassLog {
         // The plan's own warnings are sentences already.
         let others = pass.report().problems().filter_map(|problem| match problem {
             Problem::ObjectWaits(cause) => Some(format!("waiting: {cause}")),
-            Problem::Foreign(_) => Some(problem.describe().text),
+            Problem::Foreign(_) => Some(problem.to_string()),
             _ => None,
         });
         self.problems.update(pass.plan.notices.iter().cloned().chain(others));

@@ -212,10 +212,12 @@ pub struct PendingBalancer {
 impl DaemonStatus {
     /// Lists each problem where its description says.
     pub(super) fn add<'a>(&mut self, problems: impl IntoIterator<Item = Problem<'a>>) {
-        for description in problems.into_iter().map(|problem| problem.describe()) {
-            match description.status {
-                InStatus::NotReady(kind) => self.problems.push(ProblemEntry { kind, text: description.text }),
-                InStatus::Warning => self.warnings.push(description.text),
+        for problem in problems {
+            match problem.describe().status {
+                InStatus::NotReady(kind) => {
+                    self.problems.push(ProblemEntry { kind, text: problem.to_string() })
+                }
+                InStatus::Warning => self.warnings.push(problem.to_string()),
                 InStatus::Unlisted => {}
             }
         }

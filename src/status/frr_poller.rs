@@ -122,13 +122,13 @@ impl Poller {
     /// Logs what keeps the node from being ready. Sessions take a moment to come up, so their absence is logged
     /// only once it lasts.
     fn log(&mut self, log: &mut ProblemLog) {
-        let problems = self.view.problems().into_iter().map(|problem| problem.describe());
-        let problems: Vec<_> = problems.filter(|it| matches!(it.status, InStatus::NotReady(_))).collect();
+        let mut problems = self.view.problems();
+        problems.retain(|problem| matches!(problem.describe().status, InStatus::NotReady(_)));
         self.problems_since =
             (!problems.is_empty()).then(|| self.problems_since.unwrap_or_else(Instant::now));
         let is_recent = self.problems_since.is_some_and(|time| time.elapsed() < FrrView::GRACE_PERIOD);
         if !is_recent || self.view.unadvertised().next().is_some() {
-            log.update(problems.into_iter().map(|problem| problem.text));
+            log.update(problems.into_iter());
         }
     }
 }

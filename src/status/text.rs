@@ -1,7 +1,6 @@
 //! Prints the status as an operator reads it.
 
-use std::collections::BTreeSet;
-
+use itertools::Itertools;
 use reconcilers::text::printable;
 
 use super::document::{Attempt, BalancerStatus, DaemonStatus, NodeStatus, SourceStatus};
@@ -91,11 +90,9 @@ impl TextPage {
             self.field("last audit", audit.unwrap_or("none yet".to_owned()));
         }
         self.field("changes", format!("{} made in {} passes", balancers.changes, balancers.passes));
-        let mut pending: Vec<_> = balancers.pending.iter().collect();
-        pending.sort_by_key(|(_, pending)| pending.since);
+        let pending = balancers.pending.iter().sorted_by_key(|(_, pending)| pending.since);
         let now = self.now;
-        let lines =
-            pending.into_iter().map(|(id, it)| format!("{id}, for {}: {}", age(now, it.since), it.why));
+        let lines = pending.map(|(id, it)| format!("{id}, for {}: {}", age(now, it.since), it.why));
         self.list("Pending", lines);
         let unknown = Vec::from_iter(balancers.unknown.values().flatten().cloned());
         self.list("Unknown to Octavia", unknown.into_iter());
@@ -123,8 +120,8 @@ fn describe(event: &Attempt, now: u64) -> String {
 impl DaemonStatus {
     /// Sums up the kinds of problem, if there are any, without naming anything of the cloud.
     pub(super) fn why_not_ready(&self, separator: &str) -> Option<String> {
-        let kinds: BTreeSet<_> = self.problems.iter().map(|problem| problem.kind).collect();
-        (!kinds.is_empty()).then(|| Vec::from_iter(kinds.iter().map(|kind| kind.summary())).join(separator))
+        (!self.ready)
+            .then(|| self.problems.iter().map(|problem| problem.kind).sorted().dedup().join(separator))
     }
 
     /// Returns one line that names nothing of the cloud.
@@ -137,7 +134,7 @@ impl DaemonStatus {
             true => format!("leading for {} load balancers", balancers.count),
             false => "standing by for load balancers".to_owned(),
         });
-        format!("Ready: {}", Vec::from_iter(node.chain(balancers)).join("; "))
+        format!("Ready: {}", node.chain(balancers).join("; "))
     }
 
     pub fn to_text(&self) -> String {

@@ -114,7 +114,7 @@ pub(super) fn plan_with(
     let mut plan = methods::with_method(snapshot, settings, host, |method, node| {
         diff(&HostContext::new(node, desired, &*method.rules(node, desired)))
     });
-    plan.notices = Report::new(desired, &plan).input_problems().map(|it| it.describe().text).collect();
+    plan.notices = Report::new(desired, &plan).input_problems().map(|it| it.to_string()).collect();
     plan
 }
 

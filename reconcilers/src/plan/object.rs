@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use ipnet::IpNet;
 use serde::{Serialize, Serializer};
 
@@ -65,10 +66,12 @@ pub enum Owner {
 }
 
 /// What a group of objects is for: the heading that they get in a plan.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
+    #[display("node")]
     Node,
     /// A kind and a name, such as `("bridge", "br-ex")`.
+    #[display("{_0} {_1}")]
     Named(&'static str, Arc<str>),
     Prefix(IpNet),
 }
@@ -76,16 +79,6 @@ pub enum Subject {
 impl Subject {
     pub fn named(kind: &'static str, name: impl fmt::Display) -> Self {
         Self::Named(kind, name.to_string().into())
-    }
-}
-
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Node => f.write_str("node"),
-            Self::Named(kind, name) => write!(f, "{kind} {name}"),
-            Self::Prefix(prefix) => prefix.fmt(f),
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use serde::{Serialize, Serializer};
 
 use super::Subject;
@@ -17,43 +18,27 @@ pub struct Skipped<O> {
 }
 
 /// The reason for skipping an object. Whatever needs a waiting object has the same cause.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Display, PartialEq)]
 pub enum SkipCause<O> {
     /// Its backend cannot be read, or is not ready to be written.
     Unavailable(String),
     /// Someone else must create it.
     Awaited(String),
     /// `found` is in its place, and cannot be turned into it.
-    Conflict {
-        found: Arc<O>,
-        advice: String,
-    },
-    /// Someone else's object is in its place.
+    #[display("{advice}")]
+    Conflict { found: Arc<O>, advice: String },
+    #[display("{_0} is in the way and is not ours to replace")]
     InTheWay(Arc<O>),
     /// The desired state may be incomplete or out of date.
     Doubt(String),
+    #[display("what replaces it is still waiting")]
     ReplacementWaits,
-    /// It needs the object at this key, which is not desired. That is a bug.
+    #[display("it needs {_0}, which is not desired")]
     NeedsUndesired(String),
-    /// The actions depend on each other in a circle. That is a bug.
+    #[display("its dependencies form a cycle; please report this, with a snapshot")]
     Cycle,
     /// It is not desired, but it is not ours to remove.
     Kept(String),
-}
-
-impl<O: fmt::Display> fmt::Display for SkipCause<O> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Unavailable(text) | Self::Awaited(text) | Self::Doubt(text) | Self::Kept(text) => {
-                f.write_str(text)
-            }
-            Self::Conflict { advice, .. } => f.write_str(advice),
-            Self::InTheWay(other) => write!(f, "{other} is in the way and is not ours to replace"),
-            Self::ReplacementWaits => f.write_str("what replaces it is still waiting"),
-            Self::NeedsUndesired(key) => write!(f, "it needs {key}, which is not desired"),
-            Self::Cycle => f.write_str("its dependencies form a cycle; please report this, with a snapshot"),
-        }
-    }
 }
 
 impl<O: fmt::Display> Serialize for SkipCause<O> {

@@ -1,7 +1,6 @@
 //! What FRR says of its sessions and of a prefix. These facts are reported, and are no objects of a plan.
 
-use std::fmt;
-
+use derive_more::{Display, From};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
@@ -39,9 +38,10 @@ impl BgpSession {
 }
 
 /// The VRF in which a prefix enters BGP, and how it gets from there to the peers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, From, PartialEq, Eq)]
 pub enum Via {
     /// The default VRF imports it.
+    #[from]
     Leak(IfName),
     /// It leaves as an EVPN route of type 5.
     Evpn(IfName),
@@ -62,59 +62,39 @@ impl Via {
     }
 }
 
-impl From<IfName> for Via {
-    fn from(vrf: IfName) -> Self {
-        Self::Leak(vrf)
-    }
-}
-
 /// How far a prefix of this node gets.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Advertisement {
     /// It is sent to these peers, of which there is at least one.
+    #[display("FRR advertises it to {}", _0.join(", "))]
     To(Vec<String>),
-    /// bgpd has no route of this node's own for it.
+    #[display(
+        "FRR has not learnt it from the kernel; check that zebra runs, and any route map on \"redistribute\""
+    )]
     Missing,
-    /// It is in this VRF's table, and does not leave it.
+    #[display(
+        "FRR has it in {_0}, but it does not leave that VRF; \
+         check the VRF's route maps, and for EVPN \"advertise-all-vni\""
+    )]
     NotLeaked(IfName),
-    /// bgpd prefers a route from this peer.
+    #[display("FRR prefers the route from {_0}; give that peer's routes a lower weight")]
     NotBestPath(String),
-    /// No session of this address family is established.
+    #[display("FRR has no established {_0} session; see \"show bgp summary\" in vtysh")]
     NoPeer(&'static str),
+    #[display(
+        "FRR sends nothing to an eBGP peer without a policy; \
+         give it an outbound route map, or set \"no bgp ebgp-requires-policy\""
+    )]
     PolicyRequired,
+    #[display(
+        "FRR has it, but a policy keeps it from every peer; check the outbound route maps and prefix lists"
+    )]
     Filtered,
 }
 
 impl Advertisement {
     pub fn is_sent(&self) -> bool {
         matches!(self, Self::To(_))
-    }
-}
-
-impl fmt::Display for Advertisement {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::To(peers) => write!(f, "FRR advertises it to {}", peers.join(", ")),
-            Self::Missing => f.write_str(
-                "FRR has not learnt it from the kernel; check that zebra runs, and any route map on \"redistribute\"",
-            ),
-            Self::NotLeaked(vrf) => {
-                write!(f, "FRR has it in {vrf}, but it does not leave that VRF; check the VRF's route maps, and for EVPN \"advertise-all-vni\"")
-            }
-            Self::NotBestPath(peer) => {
-                write!(f, "FRR prefers the route from {peer}; give that peer's routes a lower weight")
-            }
-            Self::NoPeer(family) => {
-                write!(f, "FRR has no established {family} session; see \"show bgp summary\" in vtysh")
-            }
-            Self::PolicyRequired => f.write_str(
-                "FRR sends nothing to an eBGP peer without a policy; \
-                 give it an outbound route map, or set \"no bgp ebgp-requires-policy\"",
-            ),
-            Self::Filtered => f.write_str(
-                "FRR has it, but a policy keeps it from every peer; check the outbound route maps and prefix lists",
-            ),
-        }
     }
 }
 

@@ -12,6 +12,8 @@ pub use frr_view::{FrrView, PlacedAddress, Sighting};
 pub use problem::{Description, InCheck, InStatus, Problem, ProblemKind, StartupStage};
 pub use progress::{AddressState, Delay};
 
+use itertools::Itertools;
+
 use self::progress::PlanProgress;
 use super::desired::Desired;
 use crate::net::IfName;
@@ -75,16 +77,14 @@ impl<'a> Report<'a> {
     pub fn is_converged(self) -> bool {
         self.plan.is_converged()
             && self.desired.mismatch(self.plan).is_none()
-            && !self.addresses().any(|(_, state)| state.is_unfinished())
+            && self.addresses().all(|(_, it)| matches!(it, AddressState::Announced | AddressState::LeftOut))
     }
 
     pub fn problems(self) -> impl Iterator<Item = Problem<'a>> {
         let Self { desired, plan, .. } = self;
-        let mut obstacles: Vec<_> = plan.waiting.iter().map(|waiting| &waiting.why).collect();
-        obstacles.dedup();
         (desired.mismatch(plan).map(Problem::Mismatch).into_iter())
             .chain(self.input_problems())
-            .chain(obstacles.into_iter().map(Problem::ObjectWaits))
+            .chain(plan.waiting.iter().map(|waiting| &waiting.why).dedup().map(Problem::ObjectWaits))
             .chain(plan.foreign.iter().map(Problem::Foreign))
             .chain(self.failures().map(|(action, error)| Problem::FailedChange { action, error }))
             .chain(self.mgmtd_lock.map(Problem::MgmtdLocked))
@@ -109,6 +109,6 @@ impl Desired {
 
     /// Lists all that keeps this state from being what the operator would expect.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.problems().map(|problem| problem.describe().text)
+        self.problems().map(|problem| problem.to_string())
     }
 }

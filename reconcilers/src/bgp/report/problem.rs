@@ -5,7 +5,9 @@
 
 use std::collections::BTreeSet;
 
+use derive_more::Display;
 use ipnet::IpNet;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::bgp::notice::{Doubt, Notice, Refusal};
@@ -14,45 +16,58 @@ use crate::plan::{Action, SkipCause, Skipped, Subject};
 use crate::state::{Advertisement, HostObject, MgmtdLock};
 use crate::text::some_of;
 
-#[derive(Clone, Debug, PartialEq)]
+/// `Display` gives the sentence for `status` and the log.
+#[derive(Clone, Debug, Display, PartialEq)]
 pub enum Problem<'a> {
     Starting(StartupStage),
     /// A database, a daemon or a service cannot be read.
+    #[display("{name}: {cause}")]
     SourceDown {
         name: &'a str,
         cause: &'a str,
     },
     /// A database does not describe this node. The text says what shows that.
     Mismatch(&'a str),
-    /// A mismatch holds the removals that rest on that database.
+    #[display("some removals are held while {_0}")]
     SomeRemovalsHeld(&'a str),
+    #[display("removals are held while {_0}")]
     RemovalsHeld(&'a Doubt),
     Annotation(&'a Refusal),
     Notice(&'a Notice),
+    #[display("{_0}: {_1}")]
     AddressWaits(IpNet, &'a Reason),
     ObjectWaits(&'a SkipCause<HostObject>),
+    #[display("{} is not ours: {}", _0.object, _0.why)]
     Foreign(&'a Skipped<HostObject>),
+    #[display("cannot {} {}: {error}", action.change.verb(), action.change.object())]
     FailedChange {
         action: &'a Action<HostObject>,
         error: &'a str,
     },
+    #[display("{MGMTD_LOCKED}; {}", mgmtd_fix(*_0))]
     MgmtdLocked(MgmtdLock),
+    #[display("FRR has no BGP neighbour, so nothing is advertised")]
     NoBgpNeighbour,
-    /// Every session is down. Each peer comes with its state.
+    /// Each peer comes with its state.
+    #[display("no BGP session is established, so nothing is advertised")]
     NoBgpSession(BTreeSet<(&'a str, &'a str)>),
     /// `is_last` says that no other session is up either.
+    #[display("BGP peer {peer} is {state}")]
     PeerDown {
         peer: &'a str,
         state: &'a str,
         is_last: bool,
     },
     /// FRR sends nothing to these eBGP peers.
+    #[display("{}: {}", some_of(_0), Advertisement::PolicyRequired)]
     NoOutboundPolicy(BTreeSet<&'a str>),
+    #[display("not advertised: {}: {cause}", some_of(addresses))]
     NotAdvertised {
         addresses: Vec<&'a Subject>,
         cause: &'a Advertisement,
     },
     /// The addresses reach other peers, but not this one.
+    #[display("{}: not sent to {peer}", some_of(addresses))]
     NotSentTo {
         addresses: Vec<&'a Subject>,
         peer: &'a str,
@@ -60,50 +75,44 @@ pub enum Problem<'a> {
 }
 
 /// What a starting daemon is still waiting for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq)]
 pub enum StartupStage {
+    #[display("the first pass waits for the databases")]
     FirstPass,
+    #[display("FRR has not said yet what it advertises")]
     FrrAnswer,
+    #[display("the load balancer role is connecting")]
     Balancers,
 }
 
-/// The ways in which a daemon can be not ready.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The ways in which a daemon can be not ready. `Display` names nothing of the cloud, so anyone may read it.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProblemKind {
+    #[display("still starting")]
     Starting,
+    #[display("a source is out of reach")]
     Source,
+    #[display("a database does not match this node")]
     Mismatch,
+    #[display("a change keeps failing")]
     FailedChange,
+    #[display("no BGP session is established")]
     BgpSession,
+    #[display("an address is not advertised")]
     NotAdvertised,
+    #[display("FRR's mgmtd is locked")]
     MgmtdLocked,
+    #[display("an EVPN annotation is refused")]
     Annotation,
 }
 
-impl ProblemKind {
-    /// Returns a few words that name nothing of the cloud, so that anyone may read them.
-    pub fn summary(self) -> &'static str {
-        match self {
-            Self::Starting => "still starting",
-            Self::Source => "a source is out of reach",
-            Self::Mismatch => "a database does not match this node",
-            Self::FailedChange => "a change keeps failing",
-            Self::BgpSession => "no BGP session is established",
-            Self::NotAdvertised => "an address is not advertised",
-            Self::MgmtdLocked => "FRR's mgmtd is locked",
-            Self::Annotation => "an EVPN annotation is refused",
-        }
-    }
-}
-
-/// How a problem is shown.
+/// Where a problem is shown.
 #[derive(Clone, Debug)]
 pub struct Description {
-    pub text: String,
     pub status: InStatus,
     pub check: InCheck,
-    /// What `check` says in place of `text`, where its other columns say the rest.
+    /// What `check` says in place of the problem's own sentence, where its other columns say the rest.
     pub check_text: Option<String>,
     /// It is `None` if the text says what to do.
     pub fix: Option<&'static str>,
@@ -126,8 +135,8 @@ pub enum InCheck {
     Silent,
 }
 
-fn show(text: impl ToString, status: InStatus, check: InCheck) -> Description {
-    Description { text: text.to_string(), status, check, check_text: None, fix: None }
+fn show(status: InStatus, check: InCheck) -> Description {
+    Description { status, check, check_text: None, fix: None }
 }
 
 impl Description {
@@ -140,6 +149,7 @@ impl Description {
     }
 }
 
+const MGMTD_LOCKED: &str = "mgmtd is locked, so no VNI can be built or taken down";
 const SESSION_FIX: &str =
     "\"show bgp neighbors\" in vtysh says why; check the link, the address and the AS at both ends";
 
@@ -150,102 +160,53 @@ impl Problem<'_> {
         use ProblemKind as Kind;
 
         match self {
-            Self::Starting(stage) => {
-                let text = match stage {
-                    StartupStage::FirstPass => "the first pass waits for the databases",
-                    StartupStage::FrrAnswer => "FRR has not said yet what it advertises",
-                    StartupStage::Balancers => "the load balancer role is connecting",
-                };
-                show(text, NotReady(Kind::Starting), Silent)
-            }
-            Self::SourceDown { name, cause } => {
-                show(format!("{name}: {cause}"), NotReady(Kind::Source), Silent)
-            }
-            Self::Mismatch(why) => show(why, NotReady(Kind::Mismatch), Fails("databases")),
-            Self::SomeRemovalsHeld(why) => {
-                show(format!("some removals are held while {why}"), Warning, Warns("plan"))
-            }
-            Self::RemovalsHeld(doubt) => {
-                show(format!("removals are held while {doubt}"), Warning, Warns("plan"))
-            }
-            Self::Annotation(refusal) => show(refusal, NotReady(Kind::Annotation), Fails("annotations")),
-            Self::Notice(notice @ Notice::OldNorthbound) => show(notice, Warning, Fails("ovn-version"))
-                .in_check(
-                    "OVN is older than 23.09, so nb_ovn_bgp_driver cannot tell where a gateway is active",
-                )
+            Self::Starting(_) => show(NotReady(Kind::Starting), Silent),
+            Self::SourceDown { .. } => show(NotReady(Kind::Source), Silent),
+            Self::Mismatch(_) => show(NotReady(Kind::Mismatch), Fails("databases")),
+            Self::SomeRemovalsHeld(_) | Self::RemovalsHeld(_) | Self::Foreign(_) => show(Warning, Warns("plan")),
+            Self::Annotation(_) => show(NotReady(Kind::Annotation), Fails("annotations")),
+            Self::Notice(Notice::OldNorthbound) => show(Warning, Fails("ovn-version"))
+                .in_check("OVN is older than 23.09, so nb_ovn_bgp_driver cannot tell where a gateway is active")
                 .fix("upgrade OVN, or set driver = ovn_bgp_driver"),
-            Self::Notice(notice @ Notice::NoVnis(_)) => show(notice, Warning, Silent),
-            Self::Notice(notice) => show(notice, Warning, Warns("plan")),
-            Self::AddressWaits(prefix, reason) => {
-                show(format!("{prefix}: {reason}"), Unlisted, Warns("plan"))
+            Self::Notice(Notice::NoVnis(_)) => show(Warning, Silent),
+            Self::Notice(_) => show(Warning, Warns("plan")),
+            // The checks of the host and of FRR name these two causes.
+            Self::ObjectWaits(SkipCause::Unavailable(_)) => show(Unlisted, Silent),
+            Self::ObjectWaits(SkipCause::Conflict { found, .. }) if matches!(**found, HostObject::Statement(_)) => {
+                show(Unlisted, Silent)
             }
-            Self::ObjectWaits(cause) => show(
-                cause,
-                Unlisted,
-                match cause {
-                    // The checks of the host and of FRR name these.
-                    SkipCause::Unavailable(_) => Silent,
-                    SkipCause::Conflict { found, .. } if matches!(**found, HostObject::Statement(_)) => {
-                        Silent
-                    }
-                    _ => Warns("plan"),
-                },
-            ),
-            Self::Foreign(kept) => {
-                show(format!("{} is not ours: {}", kept.object, kept.why), Warning, Warns("plan"))
-            }
-            Self::FailedChange { action: Action { change, .. }, error } => show(
-                format!("cannot {} {}: {error}", change.verb(), change.object()),
-                NotReady(Kind::FailedChange),
-                Silent,
-            ),
+            Self::ObjectWaits(_) | Self::AddressWaits(..) => show(Unlisted, Warns("plan")),
+            Self::FailedChange { .. } => show(NotReady(Kind::FailedChange), Silent),
             Self::MgmtdLocked(lock) => {
-                let text = "mgmtd is locked, so no VNI can be built or taken down";
-                let fix = match lock {
-                    MgmtdLock::Itself => "it is stuck in a transaction of its own: restart FRR",
-                    MgmtdLock::Session => {
-                        "a session holds the lock: end the vtysh or frr-reload that is configuring, or restart FRR \
-                         if there is none"
-                    }
-                };
-                show(format!("{text}; {fix}"), NotReady(Kind::MgmtdLocked), Fails("mgmtd"))
-                    .in_check(text)
-                    .fix(fix)
+                show(NotReady(Kind::MgmtdLocked), Fails("mgmtd")).in_check(MGMTD_LOCKED).fix(mgmtd_fix(*lock))
             }
-            Self::NoBgpNeighbour => show(
-                "FRR has no BGP neighbour, so nothing is advertised",
-                NotReady(Kind::BgpSession),
-                Fails("bgp-peers"),
-            )
-            .in_check("FRR has no BGP neighbour")
-            .fix("add a \"neighbor\" to \"router bgp\" in frr.conf, and activate it for each address family"),
+            Self::NoBgpNeighbour => show(NotReady(Kind::BgpSession), Fails("bgp-peers"))
+                .in_check("FRR has no BGP neighbour")
+                .fix("add a \"neighbor\" to \"router bgp\" in frr.conf, and activate it for each address family"),
             Self::NoBgpSession(peers) => {
-                let peers: Vec<_> = peers.iter().map(|(peer, state)| format!("{peer} is {state}")).collect();
-                let text = "no BGP session is established, so nothing is advertised";
-                show(text, NotReady(Kind::BgpSession), Fails("bgp-peers"))
-                    .in_check(format!("no session is established: {}", peers.join(", ")))
+                let peers = peers.iter().map(|(peer, state)| format!("{peer} is {state}")).join(", ");
+                show(NotReady(Kind::BgpSession), Fails("bgp-peers"))
+                    .in_check(format!("no session is established: {peers}"))
                     .fix(SESSION_FIX)
             }
-            Self::PeerDown { peer, state, is_last } => {
-                let check = if *is_last { Silent } else { Warns("bgp-peers") };
-                show(format!("BGP peer {peer} is {state}"), Warning, check)
-                    .in_check(format!("{peer} is {state}"))
-                    .fix(SESSION_FIX)
+            Self::PeerDown { is_last: true, .. } => show(Warning, Silent),
+            Self::PeerDown { peer, state, .. } => {
+                show(Warning, Warns("bgp-peers")).in_check(format!("{peer} is {state}")).fix(SESSION_FIX)
             }
-            Self::NoOutboundPolicy(peers) => show(
-                format!("{}: {}", some_of(peers), Advertisement::PolicyRequired),
-                Unlisted,
-                Fails("advertised"),
-            ),
-            Self::NotAdvertised { addresses, cause } => {
-                let text = format!("{}: {cause}", some_of(addresses));
-                show(format!("not advertised: {text}"), NotReady(Kind::NotAdvertised), Fails("advertised"))
-                    .in_check(text)
-            }
-            Self::NotSentTo { addresses, peer } => {
-                show(format!("{}: not sent to {peer}", some_of(addresses)), Unlisted, Warns("advertised"))
-                    .fix("unless that is meant, check this neighbour's outbound route map and prefix lists")
-            }
+            Self::NoOutboundPolicy(_) => show(Unlisted, Fails("advertised")),
+            Self::NotAdvertised { addresses, cause } => show(NotReady(Kind::NotAdvertised), Fails("advertised"))
+                .in_check(format!("{}: {cause}", some_of(addresses))),
+            Self::NotSentTo { .. } => show(Unlisted, Warns("advertised"))
+                .fix("unless that is meant, check this neighbour's outbound route map and prefix lists"),
+        }
+    }
+}
+
+fn mgmtd_fix(lock: MgmtdLock) -> &'static str {
+    match lock {
+        MgmtdLock::Itself => "it is stuck in a transaction of its own: restart FRR",
+        MgmtdLock::Session => {
+            "a session holds the lock: end the vtysh or frr-reload that is configuring, or restart FRR if there is none"
         }
     }
 }

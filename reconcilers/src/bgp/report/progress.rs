@@ -34,11 +34,6 @@ pub enum Delay<'a> {
 type Obstacle<'a> = Option<&'a SkipCause<HostObject>>;
 
 impl AddressState<'_> {
-    /// Tells whether the address is meant to be announced, and is not.
-    pub fn is_unfinished(self) -> bool {
-        matches!(self, Self::Waiting(_) | Self::Failed)
-    }
-
     /// Tells whether the address's own objects are on the host.
     pub(super) fn is_placed(self) -> bool {
         matches!(self, Self::Announced | Self::Waiting(Delay::FrrStatement(_) | Delay::SharedObject(_)))
