@@ -178,6 +178,7 @@ fn record_outcome(state: &mut BalancerStatus, job: Job, outcome: Outcome) {
     state.passes += 1;
     state.changes += outcome.changes;
     let why = (!outcome.problems.is_empty()).then(|| outcome.problems.join("; "));
+    let is_finished = why.is_none();
     let old = state.pending.remove(&id);
     let (before, now) = (old.iter().map(|old| (id, &old.why)), why.iter().map(|why| (id, why)));
     log_problems!(before, now, "load balancer is not converged", |(id, why)| %id, why);
@@ -187,13 +188,15 @@ fn record_outcome(state: &mut BalancerStatus, job: Job, outcome: Outcome) {
             .pending
             .insert(id, PendingBalancer { since: old.map_or_else(status::unix_time, |old| old.since), why });
     }
-    replace_warnings(&mut state.warnings, id, outcome.warnings);
-    replace_warnings(&mut state.unknown, id, outcome.unknown);
+    replace_warnings(&mut state.warnings, id, outcome.warnings, is_finished);
+    replace_warnings(&mut state.unknown, id, outcome.unknown, is_finished);
 }
 
-/// Logs the warnings that are new, and those that have ended.
-fn replace_warnings(all: &mut OrdMap<Uuid, Vec<String>>, id: Uuid, warnings: Vec<String>) {
-    let known = all.remove(&id).unwrap_or_default();
+/// Logs the warnings that are new, and those that have ended. A pass that is not finished may not have looked
+/// for a warning, so it shows no end.
+fn replace_warnings(all: &mut OrdMap<Uuid, Vec<String>>, id: Uuid, warnings: Vec<String>, is_finished: bool) {
+    let mut known = all.remove(&id).unwrap_or_default();
+    known.retain(|warning| is_finished || warnings.contains(warning));
     let (before, now) = (known.iter().map(|text| (text, ())), warnings.iter().map(|text| (text, ())));
     log_problems!(before, now, "load balancer needs attention", |(warning, ())| warning);
     if !warnings.is_empty() {
