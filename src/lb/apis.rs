@@ -1,7 +1,9 @@
-//! Fetches from Octavia and Neutron the answers that a pure reader asks for.
+//! Fetches from Octavia and Neutron the answers that a pure reader asks for, and writes changes to Neutron.
 
 use anyhow::{Result, bail};
-use reconcilers::lb::{self, Answer, Answers, Inputs, PROVIDER, Query, Unfinished};
+use reconcilers::lb::{self, Answer, Answers, Inputs, LbObject, PROVIDER, Query, Unfinished};
+use reconcilers::openstack::{AgedPort, Port};
+use reconcilers::plan::Change;
 
 use super::Config;
 use crate::openstack::{self, Neutron, Octavia};
@@ -44,6 +46,20 @@ impl Apis {
                 }
             }
         }
+    }
+
+    /// Makes one change in Neutron. A port that was made or changed is returned as it is now.
+    pub(super) async fn write(&self, change: &Change<LbObject>) -> openstack::Result<Option<AgedPort>> {
+        let neutron = &self.neutron;
+        match change.object() {
+            LbObject::Port(Port { id: Some(id), .. }) if change.is_removal() => {
+                neutron.delete_port(*id).await?
+            }
+            LbObject::Port(port) => return neutron.write_port(port).await.map(Some),
+            LbObject::Refresh { floating_ip, .. } => neutron.refresh_floating_ip(*floating_ip).await?,
+            _ => {}
+        }
+        Ok(None)
     }
 
     async fn ask(&self, query: &Query, concurrency: usize) -> openstack::Result<Answer> {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use reconcilers::db::Op;
 use reconcilers::lb::{self, ApiState, Inputs, LbObject, Pruning, plan_all, unknown_to_octavia};
-use reconcilers::openstack::Port;
 use reconcilers::plan::{Change, Plan};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -72,13 +71,8 @@ async fn prune_one(
     ops.extend(lb::transaction(inputs, *balancer, &Vec::from_iter(northbound)));
     daemon.nb.transact(ops).await.context("its rows were not written, and may have changed; try again")?;
     northbound.iter().for_each(&mut record);
-    let api = &daemon.apis.neutron;
     for change in neutron {
-        match change.object() {
-            LbObject::Port(Port { id: Some(port), .. }) => api.delete_port(*port).await?,
-            LbObject::Refresh { floating_ip, .. } => api.refresh_floating_ip(*floating_ip).await?,
-            _ => continue,
-        }
+        daemon.apis.write(change).await?;
         record(change);
     }
     Ok(())

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 use reconcilers::db::Op;
-use reconcilers::lb::{self, Backend, Inputs, Job, JobPlan, LbObject, UnknownObject};
+use reconcilers::lb::{
+    self, Backend, Inputs, Job, JobPlan, LbObject, UnknownObject, WriteFailure, WriteVerdict,
+};
 use reconcilers::openstack::Port;
 use reconcilers::plan::Change;
 use reconcilers::text::printable;
 use tokio::time::Instant;
-use uuid::Uuid;
 
 use super::reader::Reader;
 
@@ -128,12 +129,7 @@ impl<'a> Pass<'a> {
     async fn write_neutron(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
         let mut outcome = Ok(());
         for change in batch {
-            let done = match change.object() {
-                LbObject::Port(port) => self.write_port(change, port).await,
-                LbObject::Refresh { floating_ip, .. } => self.refresh(*floating_ip).await,
-                _ => Ok(false),
-            };
-            match done {
+            match self.write_one(change).await {
                 Ok(true) => self.record(&[change]),
                 Ok(false) => {}
                 Err(error) => outcome = outcome.and(Err(error)),
@@ -142,52 +138,36 @@ impl<'a> Pass<'a> {
         outcome
     }
 
-    async fn refresh(&self, floating_ip: Uuid) -> Result<bool> {
-        let done = match self.reader.daemon.apis.neutron.refresh_floating_ip(floating_ip).await {
-            Err(error) if error.is_outage() => return Err(error.into()),
-            other => other.is_ok(),
-        };
-        self.reader.cache.borrow_mut().note_refresh(self.job.id(), floating_ip);
-        Ok(done)
-    }
-
-    /// Makes, changes or deletes a port, and returns whether that was done.
-    async fn write_port(&self, change: &Change<LbObject>, port: &Port) -> Result<bool> {
-        let reader = self.reader;
-        let _guard = match port.monitored_subnet() {
-            Some(subnet) => Some(reader.read_monitor_ports(subnet).await?),
-            None => None,
-        };
-        reader.daemon.transact(Vec::new()).await?;
-        // The waits above may have changed the plan, and nothing is written that is no longer in it.
-        if !lb::batch(&self.job.plan(&reader.inputs()).plan, Backend::Neutron).contains(&change) {
-            return Ok(false);
-        }
-
-        let store = |now| reader.cache.borrow_mut().replace_port(self.job.id(), port, now);
-        let neutron = &reader.daemon.apis.neutron;
-        if let Some(id) = port.id.filter(|_| change.is_removal()) {
-            // The cache drops the port first, so that no other pass starts to use it.
-            store(None);
-            return match neutron.delete_port(id).await {
-                // Waiting would lock the load balancer for good. The audits find the port and report it.
-                Err(error) if error.refusal().is_some() => {
-                    tracing::warn!(port = %id, %error, "Neutron will not delete a port; it is left for now");
-                    Ok(false)
-                }
-                other => Ok(other.inspect_err(|_| store(Some(port.clone()))).map(|()| true)?),
-            };
-        }
-        match neutron.write_port(port).await {
-            Ok(written) => store(Some(written.marked())),
-            Err(error) if port.id.is_some() && error.is_not_found() => store(None),
-            Err(error) => {
-                let why = error.refusal().filter(|_| port.id.is_none()).ok_or_else(|| error.clone())?;
-                reader.cache.borrow_mut().note_refusal(port, why);
+    /// Makes one change in Neutron, and returns whether it was made.
+    async fn write_one(&self, change: &Change<LbObject>) -> Result<bool> {
+        let (reader, id) = (self.reader, self.job.id());
+        let mut _subnet_guard = None;
+        if let LbObject::Port(port) = change.object() {
+            if let Some(subnet) = port.monitored_subnet() {
+                _subnet_guard = Some(reader.read_monitor_ports(subnet).await?);
+            }
+            reader.daemon.transact(Vec::new()).await?;
+            // The waits above may have changed the plan, and nothing is written that is no longer in it.
+            if !lb::batch(&self.job.plan(&reader.inputs()).plan, Backend::Neutron).contains(&change) {
                 return Ok(false);
             }
         }
-        Ok(true)
+        reader.cache.borrow_mut().begin_write(id, change);
+        let written = reader.daemon.apis.write(change).await;
+        let result = written.as_ref().map(Option::as_ref).map_err(|error| match error.refusal() {
+            Some(why) => WriteFailure::Refused { why, is_not_found: error.is_not_found() },
+            None if error.is_outage() => WriteFailure::Outage,
+            None => WriteFailure::Other,
+        });
+        let verdict = reader.cache.borrow_mut().end_write(id, change, result);
+        match (written, change) {
+            (Err(error), _) if verdict == WriteVerdict::Retry => return Err(error.into()),
+            (Err(error), Change::Remove(LbObject::Port(Port { id: Some(port), .. }))) => {
+                tracing::warn!(%port, %error, "Neutron will not delete a port; it is left for now");
+            }
+            _ => {}
+        }
+        Ok(verdict == WriteVerdict::Done)
     }
 
     async fn report(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {

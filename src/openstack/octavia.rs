@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use reconcilers::openstack::{Balancer, BalancerTree, Lookup, ObjectKind, Provisioning};
+use reconcilers::openstack::{Balancer, BalancerTree, Lookup, ObjectKind, Provisioning, is_unchanged};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
@@ -52,12 +52,6 @@ fn id(value: &Value) -> Option<Uuid> {
 
 fn has_any(list: &Value) -> bool {
     list.as_array().is_some_and(|list| !list.is_empty())
-}
-
-/// Returns whether no request fell between two readings. A request sets a pending status, and only a report
-/// clears it.
-fn is_unchanged(before: &Value, after: &Value) -> bool {
-    ["provisioning_status", "updated_at"].iter().all(|field| before[field] == after[field])
 }
 
 impl Octavia {

@@ -8,6 +8,7 @@ mod believed;
 mod desired;
 mod explain;
 mod job;
+mod neutron_write;
 mod prune;
 mod read;
 mod transaction;
@@ -22,6 +23,7 @@ pub use desired::{
 };
 pub use explain::{Explanation, explain};
 pub use job::{Job, JobPlan, blocked_without_neutron, work_left};
+pub use neutron_write::{WriteFailure, WriteVerdict};
 pub use prune::{Pruning, prunings};
 pub use read::{
     ApiState, BalancerRow, DatapathKind, Inputs, Northbound, OUR_PORT_OWNERS, OctaviaState, RowId,

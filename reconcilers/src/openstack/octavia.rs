@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use uuid::Uuid;
 
 /// Declares an enum whose variants Octavia spells as the given words.
@@ -230,16 +231,22 @@ pub struct StatusUpdate {
     pub operating: Option<Operating>,
 }
 
+/// Returns whether no request fell between two readings. A request sets a pending status, and only a report
+/// clears it.
+pub fn is_unchanged(before: &Value, after: &Value) -> bool {
+    ["provisioning_status", "updated_at"].iter().all(|field| before[field] == after[field])
+}
+
 impl BalancerTree {
     /// Builds the tree by following the references of `balancer` through `find`, which returns an object as the
     /// API does. A child that is named and not found is an error: a list that was cut short must not read as a
     /// deletion.
     pub fn assemble<'a>(
         balancer: Balancer,
-        find: impl Fn(ObjectKind, Uuid) -> Option<&'a serde_json::Value>,
+        find: impl Fn(ObjectKind, Uuid) -> Option<&'a Value>,
     ) -> Result<Self, String> {
         fn parse<T: serde::de::DeserializeOwned>(
-            find: &dyn Fn(ObjectKind, Uuid) -> Option<serde_json::Value>,
+            find: &dyn Fn(ObjectKind, Uuid) -> Option<Value>,
             kind: ObjectKind,
             id: Uuid,
         ) -> Result<T, String> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use fastrand::Rng;
 use reconcilers::db::Uuid;
 use reconcilers::lb::{
-    self, Answer, Answers, ApiCache, ApiState, Inputs, Job, LbObject, Planner, Query, Unfinished, plan_all,
-    plan_one,
+    self, Answer, Answers, ApiCache, ApiState, Inputs, Job, LbObject, Planner, Query, Unfinished,
+    WriteFailure, WriteVerdict, plan_all, plan_one,
 };
 use reconcilers::openstack::{AgedPort, BalancerTree, Lookup, ObjectKind};
 use reconcilers::plan::{Change, Plan, Style};
@@ -316,4 +316,24 @@ fn the_daemon_and_pruning_write_only_what_the_plan_shows() {
         assert_eq!(pruned.iter().find(|change| !shown.contains(change)), None, "the plan hides a pruning");
         prunes.count_if(!pruned.is_empty());
     });
+}
+
+#[test]
+fn a_port_that_neutron_fails_to_delete_is_tried_again_unless_neutron_has_refused() {
+    let (mut world, service) = World::serving();
+    world.delete(service.lb);
+    let (truth, refused) = (world.inputs(), WriteFailure::Refused { why: "in use", is_not_found: false });
+    for (failure, verdict) in [
+        (refused, WriteVerdict::GivenUp),
+        (WriteFailure::Outage, WriteVerdict::Retry),
+        (WriteFailure::Other, WriteVerdict::Retry),
+    ] {
+        let mut cache = ApiCache::default();
+        let planned = changes(plan_all(&Apis::truthful(&world).audit(&mut cache, &truth)));
+        let deletion = planned.iter().find(|change| matches!(change.object(), LbObject::Port(_))).unwrap();
+        cache.begin_write(service.lb, deletion);
+        assert_eq!(cache.end_write(service.lb, deletion, Err(failure)), verdict);
+        let is_planned = changes(plan_all(&with(&cache, &truth))).contains(deletion);
+        assert_eq!(is_planned, verdict == WriteVerdict::Retry, "{failure:?}");
+    }
 }

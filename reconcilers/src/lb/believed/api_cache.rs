@@ -50,7 +50,7 @@ impl ApiCache {
     }
 
     /// Notes that a monitor port, or a VIP port of `balancer`, is now `new`. `None` means that it is gone.
-    pub fn replace_port(&mut self, balancer: Uuid, old: &Port, new: Option<Port>) {
+    pub(crate) fn replace_port(&mut self, balancer: Uuid, old: &Port, new: Option<Port>) {
         let list = match old.monitored_subnet() {
             Some(subnet) => self.edit(subnet).monitor_ports.get_mut(&subnet),
             None => self.edit(balancer).vip_ports.get_mut(&balancer),
@@ -62,13 +62,13 @@ impl ApiCache {
     }
 
     /// Notes why Neutron would not make this monitor port.
-    pub fn note_refusal(&mut self, port: &Port, why: &str) {
+    pub(crate) fn note_refusal(&mut self, port: &Port, why: &str) {
         if let Some(subnet) = port.monitored_subnet() {
             self.edit(subnet).refused.insert(subnet, why.to_owned());
         }
     }
 
-    pub fn note_refresh(&mut self, balancer: Uuid, floating_ip: Uuid) {
+    pub(crate) fn note_refresh(&mut self, balancer: Uuid, floating_ip: Uuid) {
         self.state.refreshed.entry(balancer).or_default().insert(floating_ip);
     }
 

@@ -61,7 +61,7 @@ pub enum Unfinished {
 
 impl AgedPort {
     /// Returns the port, marked as recent if the request that made it may still be running.
-    pub fn marked(&self) -> Port {
+    pub(crate) fn marked(&self) -> Port {
         Port { recent: self.age.is_none_or(|age| age < MAX_REQUEST_TIME), ..self.port.clone() }
     }
 }
