@@ -15,8 +15,12 @@ pub fn append(mut file: &File, bytes: &[u8]) -> io::Result<()> {
 /// `/dev/stdout`, must not be replaced, so it is written through.
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     if fs::symlink_metadata(path).is_ok_and(|old| !old.is_file()) {
-        let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(path)?;
+        let mut file = File::options().write(true).create(true).truncate(false).mode(mode).open(path)?;
+        // The mode comes first, so that a file whose mode cannot be set keeps its contents.
         set_mode(&file, mode)?;
+        if file.metadata()?.is_file() {
+            file.set_len(0)?;
+        }
         return file.write_all(bytes);
     }
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;

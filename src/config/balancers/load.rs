@@ -143,7 +143,11 @@ fn first_set(
 ) -> Option<Entry> {
     let mut entries =
         sections.iter().flat_map(|section| keys.clone().filter_map(|key| ini.entry(section, key)));
-    entries.find(|entry| !ini.text(&entry.section, entry, Shape::Secret).is_ok_and(|text| text.is_empty()))
+    let is_blank =
+        |key: &str, text: &str| if screen::names_secret(key) { text } else { text.trim() }.is_empty();
+    entries.find(|entry| {
+        !ini.text(&entry.section, entry, Shape::Secret).is_ok_and(|text| is_blank(&entry.key, &text))
+    })
 }
 
 /// Tells whether the environment variable sets an option of the load balancers, other than an account's.

@@ -64,24 +64,24 @@ options! {
     auth_type or "auth_plugin": Option<String> = None, AuthType;
     auth_url: Option<Url> = None, Credential, Keystone;
     user_id: Option<String> = None, Credential, Keystone;
-    username or "user_name" or "user-name": Option<String> = None, Credential, Keystone;
-    user_domain_id: Option<String> = None, Credential, Keystone;
-    user_domain_name: Option<String> = None, Credential, Keystone;
-    default_domain_id: Option<String> = None, Credential, Keystone;
-    default_domain_name: Option<String> = None, Credential, Keystone;
+    username or "user_name" or "user-name": Option<String> = None, Credential, UserName;
+    user_domain_id: Option<String> = None, Credential, UserName;
+    user_domain_name: Option<String> = None, Credential, UserName;
+    default_domain_id: Option<String> = None, Credential, AnyName;
+    default_domain_name: Option<String> = None, Credential, AnyName;
 
     password: Option<String> as Secret = None, Credential, Password;
     project_id or "tenant_id" or "tenant-id": Option<String> = None, Credential, Password;
-    project_name or "tenant_name" or "tenant-name": Option<String> = None, Credential, Password;
-    project_domain_id: Option<String> = None, Credential, Password;
-    project_domain_name: Option<String> = None, Credential, Password;
+    project_name or "tenant_name" or "tenant-name": Option<String> = None, Credential, ProjectName;
+    project_domain_id: Option<String> = None, Credential, ProjectName;
+    project_domain_name: Option<String> = None, Credential, ProjectName;
     system_scope: Option<String> = None, Credential, Password;
     trust_id: Option<String> = None, Credential, Password;
     domain_id: Option<String> = None, Credential, Password;
     domain_name: Option<String> = None, Credential, Password;
 
     application_credential_id: Option<String> = None, Credential, ApplicationCredential;
-    application_credential_name: Option<String> = None, Credential, ApplicationCredential;
+    application_credential_name: Option<String> = None, Credential, CredentialName;
     application_credential_secret: Option<String> as Secret = None, Credential, ApplicationCredential;
 
     region_name: Option<String> = None, Inherited;
@@ -118,6 +118,12 @@ pub(crate) enum UsedBy {
     Keystone,
     Password,
     ApplicationCredential,
+    /// The login has no id for the user. The next two say the same of the project and the application credential.
+    UserName,
+    ProjectName,
+    CredentialName,
+    /// The user or the project is given by name.
+    AnyName,
 }
 
 impl Table for BalancerOptions {
@@ -138,6 +144,14 @@ impl Table for AccountOptions {
             UsedBy::Keystone => !self.has_no_login(),
             UsedBy::Password => self.has_password_login(),
             UsedBy::ApplicationCredential => self.has_application_credential(),
+            UsedBy::UserName => {
+                self.user_id.is_none() && (self.has_password_login() || self.meets(UsedBy::CredentialName))
+            }
+            UsedBy::ProjectName => self.has_password_login() && self.project_id.is_none(),
+            UsedBy::CredentialName => {
+                self.has_application_credential() && self.application_credential_id.is_none()
+            }
+            UsedBy::AnyName => self.meets(UsedBy::UserName) || self.meets(UsedBy::ProjectName),
         }
     }
 }

@@ -34,7 +34,7 @@ pub fn read(path: &Path) -> Result<String, Error> {
 pub fn decode(bytes: &[u8]) -> String {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // Files that were joined with cat have a byte-order mark at the start of each part.
-    text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n")
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n")
 }
 
 /// Lists the directory's files with one of the extensions, in byte order and without hidden ones.

@@ -40,6 +40,16 @@ fn a_bad_value_is_only_a_warning_if_this_kind_of_login_does_not_use_it() {
     assert_eq!(warnings.len(), 1);
     assert!(warnings[0].ends_with("(ignored, as this configuration does not use it)"), "{warnings:?}");
     assert!(with_login("[service_auth]\npassword = a$b").is_err());
+    let domains = "[service_auth]\nuser_domain_name = $none\nproject_domain_name = $none";
+    assert!(with_login(domains).is_err());
+    assert_eq!(with_login(&format!("{domains}\nuser_id = a\nproject_id = b")).unwrap().1.len(), 2);
+}
+
+#[test]
+fn a_value_of_only_spaces_is_unset_unless_it_is_a_password() {
+    let (options, _) =
+        with_login("[ovn_reconciler]\npoll_interval = ' '\n[service_auth]\npassword = ' '").unwrap();
+    assert_eq!((options.poll_interval, options.octavia.password), (Duration::from_secs(2), Some(" ".into())));
 }
 
 #[test]

@@ -12,13 +12,14 @@ fn line_ends_marks_and_encodings_change_nothing() {
     for (name, text) in samples() {
         let utf16 =
             |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect();
-        let forms: [Vec<u8>; 11] = [
+        let forms: [Vec<u8>; 12] = [
             text.replace('\n', "\r\n").into(),
             text.replace('\n', "\r").into(),
             text.replace('\n', " \t\n\n").into(),
             text.replace(" = ", "\t=\t").into(),
             text.trim_end().into(),
             format!("\u{feff}{text}").into(),
+            format!("\u{feff}\u{feff}{text}").into(),
             format!("\u{feff}# Zürich 東京\n{text}").into(),
             format!("# joined\n\u{feff}{text}").into(),
             [b"# Z\xfcrich\n", text.as_bytes()].concat(),
