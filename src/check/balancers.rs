@@ -10,7 +10,7 @@ use reconcilers::lb::{self, ApiState, Inputs, LbProblem, Northbound, Southbound}
 
 use super::{Finding, Severity};
 use crate::lb::{Apis, Config};
-use crate::openstack::{self, Account, Cause, Service};
+use crate::openstack::{self, Cause, Neutron, Octavia};
 use crate::ovsdb;
 
 const SAME_CLOUD: &str = "same-cloud";
@@ -21,8 +21,8 @@ pub async fn balancers(config: &Config) -> Vec<Finding> {
     let (nb, sb, octavia, neutron) = tokio::join!(
         ovsdb::fetch(&northbound, Northbound::LAYOUT),
         ovsdb::fetch(&southbound, Southbound::LAYOUT),
-        credentials("octavia", Service::Octavia, &config.octavia),
-        credentials("neutron", Service::Neutron, &config.neutron),
+        credentials("octavia", async { Ok(Octavia::new(&config.octavia)?.ask_as_administrator().await?) }),
+        credentials("neutron", async { Ok(Neutron::new(&config.neutron)?.ask_as_administrator().await?) }),
     );
     let database = |check, fetched: &ovsdb::Result<Dump>| match fetched {
         Ok(_) => Finding::ok(check, "it answers"),
@@ -94,8 +94,9 @@ async fn each_balancer(apis: &Apis, config: &Config, inputs: Inputs) -> Vec<Find
     good.or_faults(found.into_iter().map(finding))
 }
 
-async fn credentials(check: &'static str, service: Service, account: &Account) -> Finding {
-    let Err(error) = service.reach_every_project(account).await else {
+/// Judges a request that the service refuses to credentials of one project. A list would hide that limit.
+async fn credentials(check: &'static str, request: impl Future<Output = anyhow::Result<()>>) -> Finding {
+    let Err(error) = request.await else {
         return Finding::ok(check, "it answers, and the credentials see every project");
     };
     match error.downcast_ref() {

@@ -4,7 +4,6 @@
 //! service itself said so.
 
 mod account;
-mod admin_check;
 mod driver_agent;
 mod error;
 mod keystone;
@@ -18,7 +17,6 @@ mod secrets;
 mod transport;
 
 pub use account::Account;
-pub use admin_check::Service;
 pub use driver_agent::DriverAgent;
 pub use error::{Cause, Error, Result};
 pub use neutron::Neutron;

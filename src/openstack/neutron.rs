@@ -38,7 +38,7 @@ impl Neutron {
     }
 
     /// Fails unless the account sees every project, since only such an account may list quotas.
-    pub(super) async fn ask_as_administrator(&self) -> Result<()> {
+    pub async fn ask_as_administrator(&self) -> Result<()> {
         self.0.call(Method::GET, "quotas", &[], None).await.map(drop)
     }
 
