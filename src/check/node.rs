@@ -9,8 +9,26 @@ use crate::config::Config;
 use crate::node::Pass;
 
 /// The order in which the checks are printed. Any other comes last.
-const ORDER: &str = "databases ovn-version host plan forwarding rp_filter kernel privileges replaced-agent ovn-bgp \
-                     bfd annotations mgmtd frr bgp-instance bgp-peers evpn advertised";
+const ORDER: &[&str] = &[
+    "databases",
+    "ovn-version",
+    "host",
+    "plan",
+    "forwarding",
+    "rp_filter",
+    "kernel",
+    "privileges",
+    "replaced-agent",
+    "ovn-bgp",
+    "bfd",
+    "annotations",
+    "mgmtd",
+    "frr",
+    "bgp-instance",
+    "bgp-peers",
+    "evpn",
+    "advertised",
+];
 
 /// Runs every check of a node. Without a pass, those that need none still run.
 pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
@@ -37,9 +55,8 @@ pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
         }
         None => findings.extend(frr.iter().flat_map(|frr| frr.problems()).filter_map(Finding::of)),
     }
-    findings.sort_by_key(|finding| {
-        ORDER.split(' ').position(|check| check == finding.check).unwrap_or(usize::MAX)
-    });
+    findings
+        .sort_by_key(|finding| ORDER.iter().position(|check| *check == finding.check).unwrap_or(usize::MAX));
     findings
 }
 
