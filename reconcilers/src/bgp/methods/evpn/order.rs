@@ -20,7 +20,7 @@ use crate::vpn::Vni;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     /// Addresses, routes and neighbours, which are ordered among themselves by prefix.
-    Candidate,
+    PerPrefix,
     Flow,
     Port,
     /// zebra 10.3 files a device that sends router advertisements under its index, and fails to take it out if
@@ -47,8 +47,8 @@ enum Stage {
 fn stage(object: &HostObject) -> Option<Stage> {
     Some(match object {
         HostObject::Route(route) if route.device.is_none() => Stage::Vrf,
-        HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::NdpProxy(_) => Stage::Candidate,
-        HostObject::Address(address) => Device::Announcer.vni_in(address.device).map(|_| Stage::Candidate)?,
+        HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::NdpProxy(_) => Stage::PerPrefix,
+        HostObject::Address(address) => Device::Announcer.vni_in(address.device).map(|_| Stage::PerPrefix)?,
         HostObject::Flow(_) => Stage::Flow,
         HostObject::OvsPort(_) => Stage::Port,
         HostObject::Link(link) => match link.device {
@@ -114,7 +114,7 @@ fn order_within_vnis(
     vni_of: impl Fn(&HostObject) -> Option<Vni>,
 ) -> Edges {
     let changes = || chosen.iter().map(|&at| (at, &actions[at].change));
-    let (mut edges, mut exposures) = (Vec::new(), Vec::new());
+    let (mut edges, mut per_prefix) = (Vec::new(), Vec::new());
     let mut later = BTreeMap::<Option<Vni>, Vec<(Stage, usize)>>::new();
     let mut repurposed = BTreeMap::<Option<Vni>, Vec<usize>>::new();
     let (mut subnets, mut hosts, mut neighbours) = <(ByPrefix, ByPrefix, ByPrefix)>::default();
@@ -124,8 +124,8 @@ fn order_within_vnis(
             repointed.push((*to, *via));
         }
         match (change, stage(change.object())) {
-            (Change::Remove(old), Some(Stage::Candidate)) => {
-                exposures.push((at, old));
+            (Change::Remove(old), Some(Stage::PerPrefix)) => {
+                per_prefix.push((at, old));
                 match old {
                     HostObject::Route(Route { to, via: Some(_), .. }) => subnets.insert(*to, at),
                     HostObject::Route(route) if route.protocol != Route::KERNEL => hosts.insert(route.to, at),
@@ -142,7 +142,7 @@ fn order_within_vnis(
         }
     }
 
-    for (at, old) in exposures {
+    for (at, old) in per_prefix {
         let mut then: Vec<_> = match old {
             // A subnet that moves to another gateway may still be on the old one.
             HostObject::Address(address) => {
