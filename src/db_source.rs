@@ -55,12 +55,12 @@ impl DbSources {
         if let Some(DbSource::Server(remotes)) = self.flag(layout).1 { Some(remotes.clone()) } else { None }
     }
 
-    pub fn is_file(&self, layout: &Layout) -> bool {
+    pub(crate) fn is_file(&self, layout: &Layout) -> bool {
         matches!(self.flag(layout).1, Some(DbSource::File(_)))
     }
 
     /// Reads a database from its file or from the snapshot. Returns `None` if it must come from a server.
-    pub fn saved_copy(
+    pub(crate) fn saved_copy(
         &self,
         layout: &'static Layout,
         snapshot: Option<&SavedDatabases>,

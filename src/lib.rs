@@ -2,15 +2,15 @@
 
 mod atomic_write;
 mod backend_task;
-pub mod backoff;
-pub mod check;
+mod backoff;
+mod check;
 pub mod cli;
 pub mod config;
-pub mod db_source;
+mod db_source;
 pub mod frr;
 pub mod kernel;
 pub mod lb;
-pub mod logging;
+mod logging;
 pub mod node;
 pub mod openflow;
 pub mod openstack;

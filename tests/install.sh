@@ -6,7 +6,9 @@ export PATH=$PATH:/usr/sbin:/sbin
 
 # need PACKAGE...: install Debian packages without starting their services.
 need() {
-    local sudo=() installed
+    local sudo=() installed packages
+    mapfile -t packages < <(printf '%s\n' "$@" | sort -u)
+    set -- "${packages[@]}"
     installed=$(dpkg-query -W -f '${Status}\n' "$@" 2>/dev/null | grep -c 'ok installed') || true
     [ "$installed" -ne $# ] || return 0
     [ "$EUID" -eq 0 ] || sudo=(sudo)

@@ -59,7 +59,7 @@ pub fn is_link_local(ip: IpAddr) -> bool {
     }
 }
 
-pub fn is_ipv6_link_local(address: IpNet) -> bool {
+pub(crate) fn is_ipv6_link_local(address: IpNet) -> bool {
     address.addr().is_ipv6() && is_link_local(address.addr())
 }
 
@@ -72,7 +72,7 @@ impl Mac {
     /// Stands for the MAC of a device that does not exist yet. It is shown, but never written.
     pub const UNKNOWN: Self = Self([0; 6]);
 
-    pub fn is_unicast(self) -> bool {
+    pub(crate) fn is_unicast(self) -> bool {
         self.0[0] & 1 == 0 && self != Self::UNKNOWN
     }
 }

@@ -3,60 +3,60 @@
 /// Keys of `external_ids`.
 pub mod key {
     /// On a port: its addresses, each with its subnet's prefix length.
-    pub const CIDRS: &str = "neutron:cidrs";
+    pub(crate) const CIDRS: &str = "neutron:cidrs";
     /// On a port: one of the values in [`owner`](super::owner), or another.
-    pub const DEVICE_OWNER: &str = "neutron:device_owner";
+    pub(crate) const DEVICE_OWNER: &str = "neutron:device_owner";
     /// On a port: its name in Neutron. The row itself is named after the port's id.
-    pub const PORT_NAME: &str = "neutron:port_name";
+    pub(crate) const PORT_NAME: &str = "neutron:port_name";
     /// On a port: its floating IP.
-    pub const PORT_FIP: &str = "neutron:port_fip";
-    pub const PROJECT_ID: &str = "neutron:project_id";
+    pub(crate) const PORT_FIP: &str = "neutron:port_fip";
+    pub(crate) const PROJECT_ID: &str = "neutron:project_id";
     /// On a port: the name of its network's switch.
-    pub const NETWORK_NAME: &str = "neutron:network_name";
+    pub(crate) const NETWORK_NAME: &str = "neutron:network_name";
     /// On a port: the host that Neutron has bound it to.
-    pub const HOST_ID: &str = "neutron:host_id";
+    pub(crate) const HOST_ID: &str = "neutron:host_id";
     /// On a virtual port: the host of the parent that holds its address.
-    pub const PARENT_HOSTNAME: &str = "neutron:parent_hostname";
-    pub const ADDRESS_SCOPE_IPV4: &str = "neutron:subnet_pool_addr_scope4";
-    pub const ADDRESS_SCOPE_IPV6: &str = "neutron:subnet_pool_addr_scope6";
+    pub(crate) const PARENT_HOSTNAME: &str = "neutron:parent_hostname";
+    pub(crate) const ADDRESS_SCOPE_IPV4: &str = "neutron:subnet_pool_addr_scope4";
+    pub(crate) const ADDRESS_SCOPE_IPV6: &str = "neutron:subnet_pool_addr_scope6";
 
-    pub const MTU: &str = "neutron:mtu";
+    pub(crate) const MTU: &str = "neutron:mtu";
     /// On the switch of a provider network.
-    pub const PHYSICAL_NETWORK: &str = "neutron:provnet-physical-network";
+    pub(crate) const PHYSICAL_NETWORK: &str = "neutron:provnet-physical-network";
     /// On a subnet's DHCP options.
-    pub const NETWORK_ID: &str = "neutron:network_id";
+    pub(crate) const NETWORK_ID: &str = "neutron:network_id";
     /// On a router port.
-    pub const IS_EXTERNAL_GATEWAY: &str = "neutron:is_ext_gw";
+    pub(crate) const IS_EXTERNAL_GATEWAY: &str = "neutron:is_ext_gw";
     /// On a NAT row: the floating IP's id.
-    pub const FIP_ID: &str = "neutron:fip_id";
+    pub(crate) const FIP_ID: &str = "neutron:fip_id";
     /// On a NAT row: the port that the floating IP leads to.
-    pub const FIP_PORT_ID: &str = "neutron:fip_port_id";
+    pub(crate) const FIP_PORT_ID: &str = "neutron:fip_port_id";
     /// On the global row: whether the cloud distributes its floating IPs.
-    pub const FIP_DISTRIBUTED: &str = "neutron:fip-distributed";
+    pub(crate) const FIP_DISTRIBUTED: &str = "neutron:fip-distributed";
 
     pub const VIP: &str = "neutron:vip";
-    pub const VIP_PORT: &str = "neutron:vip_port_id";
-    pub const VIP_FIP: &str = "neutron:vip_fip";
-    pub const ADDITIONAL_VIPS: &str = "neutron:additional_vips";
-    pub const ADDITIONAL_VIP_PORTS: &str = "neutron:additional_vip_port_ids";
-    pub const ADDITIONAL_VIP_FIPS: &str = "neutron:additional_vip_fips";
-    pub const MEMBER_STATUS: &str = "neutron:member_status";
+    pub(crate) const VIP_PORT: &str = "neutron:vip_port_id";
+    pub(crate) const VIP_FIP: &str = "neutron:vip_fip";
+    pub(crate) const ADDITIONAL_VIPS: &str = "neutron:additional_vips";
+    pub(crate) const ADDITIONAL_VIP_PORTS: &str = "neutron:additional_vip_port_ids";
+    pub(crate) const ADDITIONAL_VIP_FIPS: &str = "neutron:additional_vip_fips";
+    pub(crate) const MEMBER_STATUS: &str = "neutron:member_status";
     /// On a load balancer: its routers.
     pub const ROUTERS: &str = "lr_ref";
     /// On a load balancer row that carries port forwarding: its router.
-    pub const ROUTER_NAME: &str = "neutron:router_name";
+    pub(crate) const ROUTER_NAME: &str = "neutron:router_name";
 
     /// Every EVPN annotation starts with this.
-    pub const BGPVPN_PREFIX: &str = "neutron_bgpvpn:";
+    pub(crate) const BGPVPN_PREFIX: &str = "neutron_bgpvpn:";
     /// Selects all of those keys in a [`Column`](crate::db::Column).
-    pub const ANY_BGPVPN: &str = "neutron_bgpvpn:*";
+    pub(crate) const ANY_BGPVPN: &str = "neutron_bgpvpn:*";
 }
 
 /// Values of a port's `device_owner`.
 pub mod owner {
-    pub const ROUTER_GATEWAY: &str = "network:router_gateway";
+    pub(crate) const ROUTER_GATEWAY: &str = "network:router_gateway";
     /// A router's ports on its own networks. All but the first come from ML2/OVS.
-    pub const ROUTER_INTERFACES: [&str; 4] = [
+    pub(crate) const ROUTER_INTERFACES: [&str; 4] = [
         "network:router_interface",
         "network:router_interface_distributed",
         "network:ha_router_replicated_interface",
@@ -70,21 +70,21 @@ pub mod owner {
 }
 
 /// The name of a provider network's localnet port starts with this.
-pub const LOCALNET_PREFIX: &str = "provnet-";
+pub(crate) const LOCALNET_PREFIX: &str = "provnet-";
 /// The name of a router's port is this, and the id of the Neutron port.
-pub const ROUTER_PORT_PREFIX: &str = "lrp-";
+pub(crate) const ROUTER_PORT_PREFIX: &str = "lrp-";
 /// The name of a load balancer row that carries port forwarding starts with this.
-pub const PORT_FORWARDING_PREFIX: &str = "pf-floatingip-";
+pub(crate) const PORT_FORWARDING_PREFIX: &str = "pf-floatingip-";
 /// The name of a health monitor's source port is this, and the id of its subnet.
-pub const MONITOR_PORT_PREFIX: &str = "ovn-lb-hm-";
+pub(crate) const MONITOR_PORT_PREFIX: &str = "ovn-lb-hm-";
 
 /// Returns the id in the name of a switch or a router, which is `neutron-ID`.
-pub fn id_in_row_name(name: &str) -> Option<&str> {
+pub(crate) fn id_in_row_name(name: &str) -> Option<&str> {
     name.strip_prefix("neutron-")
 }
 
 /// Returns the load balancer in the name of a VIP port: `ovn-lb-vip-ID` or `ovn-lb-vip-additional-N-ID`.
-pub fn balancer_in_port_name(name: &str) -> Option<&str> {
+pub(crate) fn balancer_in_port_name(name: &str) -> Option<&str> {
     let rest = name.strip_prefix("ovn-lb-vip-")?;
     let additional = rest.strip_prefix("additional-").and_then(|rest| rest.split_once('-'));
     Some(additional.map_or(rest, |(_, id)| id))

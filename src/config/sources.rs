@@ -27,7 +27,7 @@ pub struct ConfigSources {
 }
 
 /// Returns this process's environment. Unlike `std::env::vars`, it does not panic on bytes that are not UTF-8.
-pub fn environment() -> Vec<(String, String)> {
+pub(crate) fn environment() -> Vec<(String, String)> {
     std::env::vars_os()
         .map(|(name, value)| (name.display().to_string(), value.display().to_string()))
         .collect()

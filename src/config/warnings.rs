@@ -40,7 +40,7 @@ impl From<ini::Error> for Warning {
 
 /// Joins the errors and the warnings, one on each line. A warning often holds the cause of an error, such as a
 /// misspelt name or a line that indentation hid.
-pub fn error_with_warnings(errors: Vec<String>, warnings: &[Warning]) -> anyhow::Error {
+pub(crate) fn error_with_warnings(errors: Vec<String>, warnings: &[Warning]) -> anyhow::Error {
     let warnings = warnings.iter().map(|warning| format!("{warning} (a warning)"));
     anyhow::anyhow!(errors.into_iter().chain(warnings).join("\n"))
 }

@@ -12,12 +12,12 @@ use super::advertised::{BgpdQuery, members};
 
 impl BgpdQuery {
     /// Returns the eBGP peers whose EVPN routes are dropped if they have this node's AS in their path.
-    pub async fn loop_checking_peers(&mut self) -> Result<Vec<String>, String> {
+    pub(crate) async fn loop_checking_peers(&mut self) -> Result<Vec<String>, String> {
         Ok(loop_checking_peers(&self.show("show bgp neighbors json").await?))
     }
 
     /// Returns the tunnel endpoints behind the peers that have routes in a VNI. `vrf` is that of a routed VNI.
-    pub async fn relayed_endpoints(
+    pub(crate) async fn relayed_endpoints(
         &mut self,
         vni: Vni,
         vrf: Option<IfName>,
@@ -30,7 +30,7 @@ impl BgpdQuery {
     }
 
     /// Returns the next hops of learnt routes that zebra has no route to.
-    pub async fn unresolved_next_hops(&mut self) -> Result<BTreeSet<IpAddr>, String> {
+    pub(crate) async fn unresolved_next_hops(&mut self) -> Result<BTreeSet<IpAddr>, String> {
         Ok(unresolved_next_hops(&self.run("show bgp nexthop").await?))
     }
 }

@@ -26,7 +26,10 @@ pub struct RunningConfig {
 impl RunningConfig {
     /// Returns the statements, and a `KnownVrf` for each VRF whose present device zebra has. `index` gives the
     /// kernel's index of a VRF's device.
-    pub fn with_known_vrfs(&self, index: impl Fn(IfName) -> Option<u32>) -> impl Iterator<Item = Statement> {
+    pub(crate) fn with_known_vrfs(
+        &self,
+        index: impl Fn(IfName) -> Option<u32>,
+    ) -> impl Iterator<Item = Statement> {
         let known = self.vrfs.iter().filter(move |(vrf, known)| index(**vrf) == Some(**known));
         self.statements.iter().cloned().chain(known.map(|(vrf, _)| Statement::KnownVrf { vrf: *vrf }))
     }

@@ -108,7 +108,7 @@ impl Kernel {
     }
 
     /// Returns the index of a VRF's device. A VRF that is deleted and made again has another.
-    pub fn vrf_index(&self, vrf: IfName) -> Option<u32> {
+    pub(crate) fn vrf_index(&self, vrf: IfName) -> Option<u32> {
         self.shared.published().vrfs.get(&vrf).copied()
     }
 

@@ -21,7 +21,7 @@ pub struct Applied {
 
 impl Node {
     /// Plans once the databases are complete and each backend has either answered or failed.
-    pub async fn settled_pass(&mut self) -> Result<Pass> {
+    pub(crate) async fn settled_pass(&mut self) -> Result<Pass> {
         loop {
             self.inputs.ready().await?;
             let pass = self.pass([], &[]);
@@ -34,7 +34,7 @@ impl Node {
     }
 
     /// Works like [`Self::settled_pass`], but a backend that cannot be read is an error.
-    pub async fn complete_pass(&mut self) -> Result<Pass> {
+    pub(crate) async fn complete_pass(&mut self) -> Result<Pass> {
         let pass = self.settled_pass().await?;
         if let Some((backend, why)) = pass.observed.unreadable.first() {
             bail!("cannot read {backend}: {why}");

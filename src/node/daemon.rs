@@ -36,7 +36,11 @@ impl ConnectedNode {
     }
 
     /// Connects for a reload. It fails if the new configuration loses databases that the running one reaches.
-    pub async fn to_replace(config: &Config, db_sources: &DbSources, store: &StatusStore) -> Result<Self> {
+    pub(crate) async fn to_replace(
+        config: &Config,
+        db_sources: &DbSources,
+        store: &StatusStore,
+    ) -> Result<Self> {
         let inputs = Inputs::open(config, db_sources, None, None).await?.for_writing(config, false).await?;
         let node = Node::connect(config, inputs).await?;
         match node.inputs.ready().await {

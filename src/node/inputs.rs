@@ -109,7 +109,7 @@ fn ovn_layout(config: &Config, db_sources: &DbSources) -> Result<&'static Layout
 }
 
 /// Reads every row of the configured driver's OVN database once, without asking Open vSwitch anything.
-pub async fn read_ovn(
+pub(crate) async fn read_ovn(
     config: &Config,
     db_sources: &DbSources,
     snapshot: Option<&SavedDatabases>,
@@ -188,14 +188,14 @@ impl Inputs {
     }
 
     /// Returns whether every database is a saved copy.
-    pub fn are_files(&self) -> bool {
+    pub(crate) fn are_files(&self) -> bool {
         self.status_readers().is_empty()
     }
 
     /// Replaces the bridges and ports of a saved Open vSwitch with those of this host's server, and returns that
     /// server's rows. Port numbers change when bridges are rebuilt, so those of a backup must not reach a real
     /// switch.
-    pub async fn use_live_ports(&mut self, config: &Config) -> Result<Option<Ovs>> {
+    pub(crate) async fn use_live_ports(&mut self, config: &Config) -> Result<Option<Ovs>> {
         let Input::Saved(_, saved) = &self.ovs else { return Ok(None) };
         let mut live = async { anyhow::Ok(ovsdb::fetch(&config.ovs()?, Ovs::LAYOUT).await?) }.await.context(
             "cannot read this host's Open vSwitch database, and a saved copy's port numbers may be out of date",
@@ -208,7 +208,7 @@ impl Inputs {
 
     /// Makes these inputs fit to change this host by. Saved copies must be of this chassis, and nothing is removed
     /// on their word unless that is allowed.
-    pub async fn for_writing(mut self, config: &Config, allow_removals: bool) -> Result<Self> {
+    pub(crate) async fn for_writing(mut self, config: &Config, allow_removals: bool) -> Result<Self> {
         if let Some(live) = self.use_live_ports(config).await? {
             let (live, saved) = (live.with_chassis_override(system_id::read_override()), self.chassis());
             let saved = saved.as_deref().unwrap_or_default();
@@ -268,7 +268,7 @@ impl Inputs {
     }
 
     /// Reads every row of the cloud once, whatever the monitor's conditions.
-    pub async fn whole_snapshot(&self) -> Result<Snapshot> {
+    pub(crate) async fn whole_snapshot(&self) -> Result<Snapshot> {
         let ovn = match &self.ovn {
             OvnInput::Southbound(input) => Ovn::Southbound(input.whole_view().await?),
             OvnInput::Northbound(input) => Ovn::Northbound(input.whole_view().await?),

@@ -19,7 +19,8 @@ mod system_id;
 
 pub use apply::Applied;
 pub use daemon::{ConnectedNode, run};
-pub use inputs::{Inputs, read_ovn};
+pub use inputs::Inputs;
+pub(crate) use inputs::read_ovn;
 pub use lock::WriterLock;
 pub use snapshot::NodeSnapshot;
 
@@ -94,7 +95,7 @@ impl Node {
     }
 
     /// Opens the node's one session with FRR's mgmtd, which a command that only reads must not do.
-    pub fn start_writing(&mut self, config: &Config, _lock: &WriterLock) {
+    pub(crate) fn start_writing(&mut self, config: &Config, _lock: &WriterLock) {
         self.host.start_writing(config);
     }
 

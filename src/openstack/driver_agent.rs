@@ -44,12 +44,12 @@ impl DriverAgent {
     }
 
     /// Returns whether no connection has succeeded for as long as a report may take.
-    pub fn has_been_unreachable(&self) -> bool {
+    pub(crate) fn has_been_unreachable(&self) -> bool {
         self.unreachable_since.get().is_some_and(|since| since.elapsed() >= self.timeout)
     }
 
     /// Waits until no unanswered report can still be applied. A late one could unlock the request that follows.
-    pub async fn await_unanswered(&self, balancer: Uuid) {
+    pub(crate) async fn await_unanswered(&self, balancer: Uuid) {
         let until = self.unanswered.borrow().get(&balancer).copied();
         if let Some(until) = until {
             tokio::time::sleep_until(until).await;

@@ -80,7 +80,7 @@ impl Error {
     }
 
     /// Tells whether other requests are bound to fail as well.
-    pub fn is_outage(&self) -> bool {
+    pub(crate) fn is_outage(&self) -> bool {
         matches!(
             self.cause,
             Cause::Unreachable(_)

@@ -38,7 +38,7 @@ impl Neutron {
     }
 
     /// Fails unless the account sees every project, since only such an account may list quotas.
-    pub async fn ask_as_administrator(&self) -> Result<()> {
+    pub(crate) async fn ask_as_administrator(&self) -> Result<()> {
         self.0.call(Method::GET, "quotas", &[], None).await.map(drop)
     }
 
@@ -94,7 +94,7 @@ impl Neutron {
     }
 
     /// Lists the ports in which `field` has one of the values.
-    pub async fn ports_with(&self, field: &str, values: &[String]) -> Result<Vec<AgedPort>> {
+    pub(crate) async fn ports_with(&self, field: &str, values: &[String]) -> Result<Vec<AgedPort>> {
         let filter = Vec::from_iter(values.iter().map(|value| (field, value.clone())));
         self.list("ports", &filter, PORT_FIELDS).await?.iter().map(|object| self.port(object)).collect()
     }
@@ -109,7 +109,7 @@ impl Neutron {
         found.into_iter().map(|(id, object)| Ok((id, parse(object)?))).collect()
     }
 
-    pub async fn network_ids(&self) -> Result<Vec<Uuid>> {
+    pub(crate) async fn network_ids(&self) -> Result<Vec<Uuid>> {
         let networks = self.list("networks", &[], &["id"]).await?;
         Ok(networks.iter().filter_map(|network| Uuid::deserialize(&network["id"]).ok()).collect())
     }
@@ -134,7 +134,7 @@ impl Neutron {
     }
 
     /// Makes a port without port security or, if it has an id, sets its owner, device and description.
-    pub async fn write_port(&self, port: &Port) -> Result<AgedPort> {
+    pub(crate) async fn write_port(&self, port: &Port) -> Result<AgedPort> {
         let mut fields = json!({"device_owner": port.device_owner, "device_id": port.device_id});
         let (method, path) = match port.id {
             Some(id) => {
@@ -164,7 +164,7 @@ impl Neutron {
     }
 
     /// Sends an update that changes nothing, which makes Neutron work out the floating IP's NAT row again.
-    pub async fn refresh_floating_ip(&self, id: Uuid) -> Result<()> {
+    pub(crate) async fn refresh_floating_ip(&self, id: Uuid) -> Result<()> {
         let path = format!("floatingips/{id}");
         let Some(found) = self.0.get(&path, "floatingip").await? else { return Ok(()) };
         let same = json!({"floatingip": {"description": found["description"].as_str().unwrap_or_default()}});

@@ -61,7 +61,7 @@ impl Octavia {
 
     /// Fails unless the account sees every project. One that does not gets short lists without an error, but is
     /// refused the list of another project.
-    pub async fn ask_as_administrator(&self) -> Result<()> {
+    pub(crate) async fn ask_as_administrator(&self) -> Result<()> {
         self.0.list("loadbalancers", &[("project_id", "0".repeat(32))]).await.map(drop)
     }
 
@@ -193,7 +193,7 @@ impl Octavia {
     }
 
     /// Reads load balancers by id. One that cannot be read does not stop the others.
-    pub async fn read_each(
+    pub(crate) async fn read_each(
         &self,
         provider: &str,
         ids: &BTreeSet<Uuid>,

@@ -70,7 +70,7 @@ impl<R: Replica> Client<R> {
         self.published.borrow().status.clone()
     }
 
-    pub fn status_reader(&self) -> StatusReader {
+    pub(crate) fn status_reader(&self) -> StatusReader {
         let published = self.published.clone();
         Arc::new(move || {
             let Published { view, status } = &*published.borrow();

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 pub(super) const FORMAT: u32 = 1;
 
-pub fn unix_time() -> u64 {
+pub(crate) fn unix_time() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 

@@ -15,7 +15,7 @@ static THREADS: Mutex<Vec<(&'static str, Handle)>> = Mutex::new(Vec::new());
 
 /// Makes the daemon's health depend on the calling thread running its tasks. A later thread of the same name
 /// takes its place.
-pub fn watch_this_thread(name: &'static str) {
+pub(crate) fn watch_this_thread(name: &'static str) {
     let mut threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner);
     threads.retain(|(other, _)| *other != name);
     threads.extend(Handle::try_current().map(|handle| (name, handle)));

@@ -22,8 +22,9 @@ mod store;
 pub mod systemd;
 mod text;
 
-pub use document::{Attempt, BalancerStatus, DaemonStatus, PendingBalancer, SourceStatus, unix_time};
-pub use liveness::watch_this_thread;
+pub(crate) use document::unix_time;
+pub use document::{Attempt, BalancerStatus, DaemonStatus, PendingBalancer, SourceStatus};
+pub(crate) use liveness::watch_this_thread;
 pub use node::LastPlan;
 pub use socket::ask;
 pub use store::{FrrAccess, StatusStore};

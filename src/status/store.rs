@@ -53,7 +53,7 @@ pub struct StatusStore {
 
 impl StatusStore {
     /// How many attempts at a change are remembered.
-    pub const MAX_RECENT: usize = 50;
+    pub(crate) const MAX_RECENT: usize = 50;
 
     pub fn new(has_node: bool, has_balancers: bool) -> Self {
         let (node, balancers) =
@@ -70,16 +70,16 @@ impl StatusStore {
         self.facts().node.as_mut().map(visit)
     }
 
-    pub fn follow_databases(&self, databases: Vec<(&'static str, StatusReader)>) {
+    pub(crate) fn follow_databases(&self, databases: Vec<(&'static str, StatusReader)>) {
         self.with_node(|node| node.databases = databases);
     }
 
-    pub fn databases_are_current(&self) -> bool {
+    pub(crate) fn databases_are_current(&self) -> bool {
         let is_current = |(_, read_status): &(_, StatusReader)| read_status().1.is_none();
         self.with_node(|node| node.last_plan.is_some() && node.databases.iter().all(is_current)) == Some(true)
     }
 
-    pub fn follow_frr(&self, access: FrrAccess) {
+    pub(crate) fn follow_frr(&self, access: FrrAccess) {
         self.facts().frr_access = Some(access);
     }
 
@@ -94,11 +94,11 @@ impl StatusStore {
         });
     }
 
-    pub fn begin_pass(&self, started: Instant) {
+    pub(crate) fn begin_pass(&self, started: Instant) {
         self.facts().pass_started = Some(started);
     }
 
-    pub fn end_pass(&self, last: LastPlan) {
+    pub(crate) fn end_pass(&self, last: LastPlan) {
         let seconds = self.facts().pass_started.take().map_or(0.0, |started| started.elapsed().as_secs_f64());
         self.pass_times.iter().for_each(|histogram| histogram.observe(seconds));
         self.with_node(|node| {
@@ -117,7 +117,7 @@ impl StatusStore {
     }
 
     /// Remembers the latest attempts at a change, given newest first, and lets `count` update the counters.
-    pub fn record_attempts(&self, latest: Vec<Attempt>, count: impl FnOnce(&mut Counters)) {
+    pub(crate) fn record_attempts(&self, latest: Vec<Attempt>, count: impl FnOnce(&mut Counters)) {
         self.with_node(|node| {
             node.recent.extend(latest.into_iter().rev().map(Arc::new));
             node.recent.drain(..node.recent.len().saturating_sub(Self::MAX_RECENT));
@@ -125,13 +125,13 @@ impl StatusStore {
         });
     }
 
-    pub fn set_balancers(&self, balancers: &BalancerStatus) {
+    pub(crate) fn set_balancers(&self, balancers: &BalancerStatus) {
         let (mut facts, mut balancers) = (self.facts(), balancers.clone());
         facts.balancer_ages.stamp(&mut balancers.sources);
         facts.balancers = Some(balancers);
     }
 
-    pub fn record_reload(&self, error: Option<String>) {
+    pub(crate) fn record_reload(&self, error: Option<String>) {
         self.facts().last_reload = Some(LastReload { time: unix_time(), error });
     }
 

@@ -20,7 +20,7 @@ fn notify(states: &[NotifyState]) {
     }
 }
 
-pub fn reloading() {
+pub(crate) fn reloading() {
     let time = NotifyState::monotonic_usec_now();
     notify(&[NotifyState::Reloading].into_iter().chain(time).collect::<Vec<_>>());
 }
@@ -29,7 +29,7 @@ pub fn reloaded() {
     notify(&[NotifyState::Ready]);
 }
 
-pub fn stopping() {
+pub(crate) fn stopping() {
     notify(&[NotifyState::Stopping]);
 }
 

@@ -26,7 +26,7 @@ pub use job::{Job, JobPlan, blocked_without_neutron, work_left};
 pub use neutron_write::{WriteFailure, WriteVerdict};
 pub use prune::{Pruning, prunings};
 pub use read::{
-    ApiState, BalancerRow, DatapathKind, Inputs, Northbound, OUR_PORT_OWNERS, OctaviaState, RowId,
-    Southbound, StringMap, Subnets, UNCLAIMED, affected, monitor_port_name, vip_device_id,
+    ApiState, BalancerRow, DatapathKind, Inputs, Northbound, OctaviaState, RowId, Southbound, StringMap,
+    Subnets, UNCLAIMED, affected,
 };
 pub use transaction::transaction;

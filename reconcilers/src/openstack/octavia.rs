@@ -77,7 +77,7 @@ impl Protocol {
         self.to_string().to_lowercase()
     }
 
-    pub fn from_column(text: &str) -> Self {
+    pub(crate) fn from_column(text: &str) -> Self {
         match text {
             "tcp" => Self::Tcp,
             "udp" => Self::Udp,
@@ -103,7 +103,7 @@ impl CommonFields {
         matches!(self.provisioning_status, Provisioning::PendingDelete | Provisioning::Deleted)
     }
 
-    pub fn creation_order(&self) -> (Option<&str>, Uuid) {
+    pub(crate) fn creation_order(&self) -> (Option<&str>, Uuid) {
         (self.created_at.as_deref(), self.id)
     }
 }
@@ -317,7 +317,7 @@ impl BalancerTree {
         member.subnet_id.or(self.balancer.vip_subnet_id)
     }
 
-    pub fn vip_subnets(&self) -> impl Iterator<Item = Uuid> {
+    pub(crate) fn vip_subnets(&self) -> impl Iterator<Item = Uuid> {
         let additional = self.balancer.additional_vips.iter().map(|vip| vip.subnet_id);
         self.balancer.vip_subnet_id.into_iter().chain(additional)
     }
@@ -343,14 +343,14 @@ impl BalancerTree {
     }
 
     /// Returns the subnets on which a monitor's monitor port may have to be made or removed.
-    pub fn monitored_subnets(&self) -> BTreeSet<Uuid> {
+    pub(crate) fn monitored_subnets(&self) -> BTreeSet<Uuid> {
         let monitored = self.pools.iter().filter(|branch| branch.monitor.is_some());
         monitored.flat_map(|branch| &branch.members).filter_map(|member| self.subnet_of(member)).collect()
     }
 }
 
 impl PoolTree {
-    pub fn enabled_monitor(&self) -> Option<&Monitor> {
+    pub(crate) fn enabled_monitor(&self) -> Option<&Monitor> {
         self.monitor.as_ref().filter(|monitor| monitor.common.admin_state_up)
     }
 }

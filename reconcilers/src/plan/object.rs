@@ -48,7 +48,7 @@ pub enum Comparison {
 }
 
 impl Comparison {
-    pub fn update_unless(satisfied: bool) -> Self {
+    pub(crate) fn update_unless(satisfied: bool) -> Self {
         if satisfied { Self::Satisfied } else { Self::Update }
     }
 }

@@ -12,7 +12,7 @@ pub struct TunnelEndpoints(pub(super) Index<IpAddr>);
 
 impl TunnelEndpoints {
     /// Finds the lowest endpoint inside a prefix.
-    pub fn first_within(&self, prefix: IpNet) -> Option<IpAddr> {
+    pub(crate) fn first_within(&self, prefix: IpNet) -> Option<IpAddr> {
         self.0.first_from(prefix.network()).copied().filter(|endpoint| prefix.contains(endpoint))
     }
 }

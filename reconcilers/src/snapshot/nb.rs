@@ -124,7 +124,7 @@ impl Northbound {
     }
 
     /// Lists a switch's subnets that have DHCP. Before Neutron noted their network, only the ports led to them.
-    pub fn subnets_of(&self, switch: &Switch) -> Vec<&Subnet> {
+    pub(crate) fn subnets_of(&self, switch: &Switch) -> Vec<&Subnet> {
         let used: BTreeSet<_> = self.ports_of(switch).flat_map(|port| port.dhcp.iter().copied()).collect();
         let ids: BTreeSet<_> =
             used.iter().filter_map(|uuid| self.dhcp.get(*uuid)?.subnet_id.clone()).collect();
@@ -150,7 +150,7 @@ impl Northbound {
         self.ports.find(&self.ports_by_name, name.into()).next()
     }
 
-    pub fn external_ports(&self) -> impl Iterator<Item = &SwitchPort> {
+    pub(crate) fn external_ports(&self) -> impl Iterator<Item = &SwitchPort> {
         self.ports.find(&self.externals, ())
     }
 
@@ -159,7 +159,7 @@ impl Northbound {
     }
 
     /// Lists the subports of a trunk. OVN binds none under a port of another type, or under another subport.
-    pub fn subports_of(&self, parent: &SwitchPort) -> impl Iterator<Item = &SwitchPort> {
+    pub(crate) fn subports_of(&self, parent: &SwitchPort) -> impl Iterator<Item = &SwitchPort> {
         let is_trunk = parent.kind == PortKind::Plain && parent.parent.is_none();
         self.ports.find(&self.ports_by_parent, parent.name.clone()).filter(move |_| is_trunk)
     }
@@ -176,16 +176,16 @@ impl Northbound {
     }
 
     /// Lists the ports that are, or are about to be, on a host. Their subports are not among them.
-    pub fn ports_on(&self, host: &Arc<str>) -> impl Iterator<Item = &SwitchPort> {
+    pub(crate) fn ports_on(&self, host: &Arc<str>) -> impl Iterator<Item = &SwitchPort> {
         self.ports.find(&self.ports_by_host, host.clone())
     }
 
     /// Lists every port. This and the next two functions cost what the cloud holds, so no pass uses them.
-    pub fn all_ports(&self) -> impl Iterator<Item = &SwitchPort> {
+    pub(crate) fn all_ports(&self) -> impl Iterator<Item = &SwitchPort> {
         self.ports.iter()
     }
 
-    pub fn all_balancers(&self) -> impl Iterator<Item = &Balancer> {
+    pub(crate) fn all_balancers(&self) -> impl Iterator<Item = &Balancer> {
         self.balancers.iter()
     }
 
@@ -194,7 +194,7 @@ impl Northbound {
     }
 
     /// Finds a host that has ports, and whose name differs from this one only in having or lacking a domain.
-    pub fn host_like(&self, host: &str) -> Option<&Arc<str>> {
+    pub(crate) fn host_like(&self, host: &str) -> Option<&Arc<str>> {
         let (wanted, is_prefix) =
             host.split_once('.').map_or((format!("{host}."), true), |(short, _)| (short.to_owned(), false));
         let next = self.ports_by_host.first_from(wanted.as_str().into())?;
@@ -206,7 +206,7 @@ impl Northbound {
     }
 
     /// Lists the floating IPs whose rows ask for them to be served wherever this port is.
-    pub fn distributed_to(&self, port: &SwitchPort) -> impl Iterator<Item = &Nat> {
+    pub(crate) fn distributed_to(&self, port: &SwitchPort) -> impl Iterator<Item = &Nat> {
         self.nats.find(&self.nats_by_port, port.name.clone())
     }
 

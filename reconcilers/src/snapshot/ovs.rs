@@ -173,12 +173,12 @@ impl Ovs {
     }
 
     /// Lists this chassis's own tunnel endpoints.
-    pub fn encap_ips(&self) -> impl Iterator<Item = IpAddr> {
+    pub(crate) fn encap_ips(&self) -> impl Iterator<Item = IpAddr> {
         self.items("ovn-encap-ip").flat_map(str::parse)
     }
 
     /// Gives the far ends of the tunnels. They stay known while OVN is out of reach.
-    pub fn tunnel_endpoints(&self) -> TunnelEndpoints {
+    pub(crate) fn tunnel_endpoints(&self) -> TunnelEndpoints {
         TunnelEndpoints(self.tunnels_by_remote.clone())
     }
 
@@ -192,7 +192,7 @@ impl Ovs {
         (&self.root, &self.chassis_override) == (&other.root, &other.chassis_override)
     }
 
-    pub fn bridge_names(&self) -> impl Iterator<Item = IfName> {
+    pub(crate) fn bridge_names(&self) -> impl Iterator<Item = IfName> {
         self.bridges.iter().filter_map(|bridge| bridge.name.parse().ok())
     }
 
@@ -212,22 +212,22 @@ impl Ovs {
     }
 
     /// Lists the localnet ports that ovn-controller has made a patch port for, each with its integration bridge.
-    pub fn patched_localnets(&self) -> impl Iterator<Item = (&str, IfName)> {
+    pub(crate) fn patched_localnets(&self) -> impl Iterator<Item = (&str, IfName)> {
         self.interfaces.find(&self.localnet_patches, ()).filter_map(Interface::patched_localnet)
     }
 
     /// Lists the logical ports that are plugged in, and that ovn-controller serves.
-    pub fn served_ports(&self) -> impl Iterator<Item = &Arc<str>> {
+    pub(crate) fn served_ports(&self) -> impl Iterator<Item = &Arc<str>> {
         self.interfaces.find(&self.installed, ()).filter_map(|it| it.installed.as_ref())
     }
 
     /// Does what [`Self::served_ports`] does for one integration bridge. This walks through all its ports.
-    pub fn served_ports_of(&self, bridge: IfName) -> impl Iterator<Item = &Arc<str>> {
+    pub(crate) fn served_ports_of(&self, bridge: IfName) -> impl Iterator<Item = &Arc<str>> {
         self.interfaces_of(bridge).filter_map(|it| it.ofport.and(it.installed.as_ref()))
     }
 
     /// Lists the interfaces of a bridge's ports, except those of bonds.
-    pub fn interfaces_of(&self, bridge: IfName) -> impl Iterator<Item = &Interface> {
+    pub(crate) fn interfaces_of(&self, bridge: IfName) -> impl Iterator<Item = &Interface> {
         self.port_names(bridge).filter_map(|name| self.interface(name))
     }
 }

@@ -41,7 +41,7 @@ impl PortKind {
     }
 
     /// Tells whether the port's own addresses can be announced.
-    pub fn is_workload(self) -> bool {
+    pub(crate) fn is_workload(self) -> bool {
         matches!(self, Self::Plain | Self::Virtual)
     }
 
@@ -50,7 +50,7 @@ impl PortKind {
         self.is_workload() || self == Self::External
     }
 
-    pub fn is_router_link(self) -> bool {
+    pub(crate) fn is_router_link(self) -> bool {
         matches!(self, Self::Patch | Self::L3Gateway)
     }
 }

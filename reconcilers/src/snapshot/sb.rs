@@ -140,7 +140,7 @@ impl Binding {
         ips.filter(|ip| self.details.ips().all(|own| own != **ip)).filter_map(|ip| ipv4(*ip))
     }
 
-    pub fn nat_of(&self, resident: &str) -> &[NatEntry] {
+    pub(crate) fn nat_of(&self, resident: &str) -> &[NatEntry] {
         let start = self.nat.partition_point(|entry| entry.resident.as_deref() < Some(resident));
         let end = self.nat.partition_point(|entry| entry.resident.as_deref() <= Some(resident));
         &self.nat[start..end]
@@ -263,7 +263,7 @@ impl Replica for Southbound {
 }
 
 impl Southbound {
-    pub fn chassis_named(&self, name: &Arc<str>) -> Option<Uuid> {
+    pub(crate) fn chassis_named(&self, name: &Arc<str>) -> Option<Uuid> {
         self.chassis_by_name.get(name.clone()).next()
     }
 
@@ -272,20 +272,20 @@ impl Southbound {
     }
 
     /// Finds the switch's end of each gateway that has this floating IP.
-    pub fn gateways_with_floating_ip(&self, ip: IpAddr) -> impl Iterator<Item = &Binding> {
+    pub(crate) fn gateways_with_floating_ip(&self, ip: IpAddr) -> impl Iterator<Item = &Binding> {
         ipv4(ip).into_iter().flat_map(|ip| self.bindings.find(&self.by_floating_ip, ip))
     }
 
-    pub fn tunnel_endpoints(&self) -> TunnelEndpoints {
+    pub(crate) fn tunnel_endpoints(&self) -> TunnelEndpoints {
         TunnelEndpoints(self.encaps_by_ip.clone())
     }
 
     /// Lists every binding. This costs what the cloud holds, so no pass uses it.
-    pub fn all_bindings(&self) -> impl Iterator<Item = &Binding> {
+    pub(crate) fn all_bindings(&self) -> impl Iterator<Item = &Binding> {
         self.bindings.iter()
     }
 
-    pub fn binding_at(&self, uuid: Uuid) -> Option<&Binding> {
+    pub(crate) fn binding_at(&self, uuid: Uuid) -> Option<&Binding> {
         self.bindings.get(uuid)
     }
 
@@ -293,11 +293,11 @@ impl Southbound {
         self.bindings.find(&self.by_name, name.into()).next()
     }
 
-    pub fn bound_to(&self, chassis: Uuid) -> impl Iterator<Item = &Binding> {
+    pub(crate) fn bound_to(&self, chassis: Uuid) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.by_chassis, chassis)
     }
 
-    pub fn on_datapath(&self, datapath: Uuid) -> impl Iterator<Item = &Binding> {
+    pub(crate) fn on_datapath(&self, datapath: Uuid) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.by_datapath, datapath)
     }
 
@@ -305,18 +305,18 @@ impl Southbound {
         self.bindings.find(&self.localnets, ())
     }
 
-    pub fn external_ports(&self) -> impl Iterator<Item = &Binding> {
+    pub(crate) fn external_ports(&self) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.externals, ())
     }
 
     /// Lists the subnets of a switch that routers have a gateway on.
-    pub fn gateway_subnets(&self, switch: Uuid) -> impl Iterator<Item = IpNet> {
+    pub(crate) fn gateway_subnets(&self, switch: Uuid) -> impl Iterator<Item = IpNet> {
         let gateways = self.bindings.find(&self.nat_carriers, switch);
         gateways.flat_map(|port| port.details.cidrs.iter().map(IpNet::trunc))
     }
 
     /// Lists the ports whose NAT addresses name `resident`.
-    pub fn carrying_nat_of(&self, resident: &Arc<str>) -> impl Iterator<Item = &Binding> {
+    pub(crate) fn carrying_nat_of(&self, resident: &Arc<str>) -> impl Iterator<Item = &Binding> {
         self.bindings.find(&self.by_resident, resident.clone())
     }
 
@@ -325,13 +325,13 @@ impl Southbound {
     }
 
     /// Finds the unbound port that has this address on a switch. A VIP port that a user made shows in no other way.
-    pub fn reserving(&self, switch: Uuid, ip: IpAddr) -> Option<&Binding> {
+    pub(crate) fn reserving(&self, switch: Uuid, ip: IpAddr) -> Option<&Binding> {
         self.bindings.find(&self.reservations, (switch, ip)).next()
     }
 
     /// Lists the load balancers on a router. Before OVN 23.09 a row names only switches, and counts as being
     /// on every router that has an interface on one of them.
-    pub fn balancers_of(&self, router: Uuid) -> Vec<&Balancer> {
+    pub(crate) fn balancers_of(&self, router: Uuid) -> Vec<&Balancer> {
         let switches = self.interfaces_of(router).map(|link| link.switch());
         let named = self.groups_by_member.get(router).flat_map(|group| self.by_router_group.get(group));
         let places = switches.flat_map(|switch| self.groups_by_member.get(switch).chain([switch]));

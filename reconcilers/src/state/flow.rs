@@ -65,7 +65,7 @@ impl Flow {
     /// Marks a flow as ours. ovn-bgp-agent uses the same cookie.
     pub const COOKIE: u64 = 999;
     /// The number of a bridge's own port.
-    pub const LOCAL: u32 = 0xfffe;
+    pub(crate) const LOCAL: u32 = 0xfffe;
 
     pub fn new(bridge: IfName, priority: u16, matches: FlowMatch, actions: Vec<FlowAction>) -> Self {
         Self { key: Box::new(FlowKey { bridge, table: 0, priority, matches }), cookie: Self::COOKIE, actions }

@@ -42,7 +42,7 @@ pub enum LinkKind {
 }
 
 impl LinkKind {
-    pub fn is_veth(&self) -> bool {
+    pub(crate) fn is_veth(&self) -> bool {
         matches!(self, Self::Veth { .. }) || matches!(self, Self::Other { name } if name == "veth")
     }
 

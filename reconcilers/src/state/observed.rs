@@ -98,7 +98,7 @@ impl Observed {
     }
 
     /// Lists the addresses of all devices but one, without walking through that one's, which may be thousands.
-    pub fn addresses_except_on(&self, skipped: IfName) -> impl Iterator<Item = &Address> {
+    pub(crate) fn addresses_except_on(&self, skipped: IfName) -> impl Iterator<Item = &Address> {
         let from = |device, address| {
             self.objects.starting_at(Key::Address(device, address)).map_while(HostObject::try_as_address_ref)
         };
@@ -109,17 +109,17 @@ impl Observed {
     }
 
     /// Lists the routes in key order, starting at those of `table` to `to`.
-    pub fn routes_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Route> {
+    pub(crate) fn routes_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Route> {
         self.objects.starting_at(Key::Route { table, to, metric: 0 }).map_while(HostObject::try_as_route_ref)
     }
 
     /// Lists the rules in key order, starting at those for `table` and `to`.
-    pub fn rules_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Rule> {
+    pub(crate) fn rules_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Rule> {
         self.objects.starting_at(Key::Rule { table, to, priority: 0 }).map_while(HostObject::try_as_rule_ref)
     }
 
     /// Finds something that is not among `objects`, and that would be deleted along with the device.
-    pub fn dependent_on(&self, device: IfName) -> Option<&Dependent> {
+    pub(crate) fn dependent_on(&self, device: IfName) -> Option<&Dependent> {
         self.dependents.iter().find(|dependent| dependent.device == device)
     }
 
@@ -142,7 +142,7 @@ impl Observed {
         self.unreadable.iter().any(|(_, fault)| *fault == ReadFault::Loading)
     }
 
-    pub fn why_unreadable(&self, backend: Backend) -> Option<&ReadFault> {
+    pub(crate) fn why_unreadable(&self, backend: Backend) -> Option<&ReadFault> {
         self.unreadable.iter().find(|(part, _)| *part == backend).map(|(_, why)| why)
     }
 }

@@ -24,7 +24,7 @@ pub struct Rule {
 
 impl Rule {
     /// The priority that all our rules have.
-    pub const PRIORITY: u32 = 32000;
+    pub(crate) const PRIORITY: u32 = 32000;
 
     /// Marks our rules for a whole table. Without `to`, nothing else would tell one from an operator's, either to
     /// us or to the kernel when it picks the rule to delete. iproute2 has no name for this number.

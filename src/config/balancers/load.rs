@@ -84,7 +84,7 @@ impl BalancerOptions {
 
 impl AccountOptions {
     /// Reads this account's credentials again from its files. Returns `None` if that is not possible.
-    pub fn read_again(&self) -> Option<Self> {
+    pub(crate) fn read_again(&self) -> Option<Self> {
         // Opening a pipe for the second time would block.
         let are_files = self.files.iter().all(|path| path.is_file() || path.is_dir());
         let layers = are_files.then(|| read_octavia_files(&self.files))?.ok()?;

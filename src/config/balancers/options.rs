@@ -160,15 +160,15 @@ impl Table for AccountOptions {
 pub(super) const NO_LOGIN: [&str; 2] = ["none", "noauth"];
 
 impl AccountOptions {
-    pub fn has_no_login(&self) -> bool {
+    pub(crate) fn has_no_login(&self) -> bool {
         self.auth_type.as_deref().is_some_and(|auth_type| NO_LOGIN.contains(&auth_type))
     }
 
-    pub fn has_password_login(&self) -> bool {
+    pub(crate) fn has_password_login(&self) -> bool {
         matches!(self.auth_type.as_deref(), Some("password" | "v3password"))
     }
 
-    pub fn has_application_credential(&self) -> bool {
+    pub(crate) fn has_application_credential(&self) -> bool {
         self.auth_type.as_deref() == Some("v3applicationcredential")
     }
 
@@ -188,7 +188,7 @@ impl BalancerOptions {
     }
 
     /// Puts the servers that the command line names in place of the configured ones.
-    pub fn use_servers_of(&mut self, given: &DbSources) {
+    pub(crate) fn use_servers_of(&mut self, given: &DbSources) {
         for (source, option) in
             [(&given.nb, &mut self.ovn_nb_connection), (&given.sb, &mut self.ovn_sb_connection)]
         {

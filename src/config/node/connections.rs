@@ -12,7 +12,7 @@ const LOCAL_NORTHBOUND: &str = "unix:/var/run/ovn/ovnnb_db.sock";
 
 impl Config {
     /// Puts the servers that the command line names in place of the configured ones.
-    pub fn use_servers_of(&mut self, given: &DbSources) {
+    pub(crate) fn use_servers_of(&mut self, given: &DbSources) {
         for (source, option) in [
             (&given.ovs, &mut self.ovsdb_connection),
             (&given.sb, &mut self.ovn_sb_connection),
@@ -34,7 +34,7 @@ impl Config {
     }
 
     /// Finds the directory of the bridges' OpenFlow sockets.
-    pub fn ovs_dir(&self) -> Result<PathBuf> {
+    pub(crate) fn ovs_dir(&self) -> Result<PathBuf> {
         self.find_ovs_dir(run_dir::from_environment(), &run_dir::USUAL.map(Path::new))
     }
 
@@ -70,13 +70,13 @@ impl Config {
     }
 
     /// Returns how to reach the Northbound database of the node's own OVN, for `exposing_method = ovn`.
-    pub fn local_northbound(&self) -> Result<Options> {
+    pub(crate) fn local_northbound(&self) -> Result<Options> {
         let remotes = self.local_nb_connection.clone().map_or_else(|| LOCAL_NORTHBOUND.parse(), Ok)?;
         Ok(Options { leader_only: true, ..self.connection(remotes, self.northbound_tls()) })
     }
 
     /// Lists the hosts of the configured database servers, each as a name or an address.
-    pub fn database_hosts(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn database_hosts(&self) -> impl Iterator<Item = &str> {
         let remotes = [
             &self.ovn_sb_connection,
             &self.ovn_nb_connection,

@@ -18,7 +18,7 @@ impl Config {
     }
 
     /// Prints the general options that a daemon uses even if it has only load balancers.
-    pub fn daemon_options_to_toml(&self) -> String {
+    pub(crate) fn daemon_options_to_toml(&self) -> String {
         let endpoints = ["metrics_listen", "state_dir"].into_iter().filter_map(|key| spec(DEFAULT, key));
         table::to_toml(self, endpoints.chain(LOGGING))
     }

@@ -64,7 +64,7 @@ impl Reason {
     }
 
     /// Returns the subject of the FRR statements through which the address is announced.
-    pub fn announcer(&self) -> Subject {
+    pub(crate) fn announcer(&self) -> Subject {
         self.vni().map_or(Subject::Node, vni_subject)
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct HostContext<'a> {
 
 impl<'a> HostContext<'a> {
     pub fn new(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
-        let harmful = Harmful::new(node, desired, rules);
+        let harmful = Harmful::find(node, desired, rules);
         Self { desired, node: *node, rules, harmful }
     }
 }

@@ -23,7 +23,7 @@ pub(super) struct Harmful<'a> {
 }
 
 impl<'a> Harmful<'a> {
-    pub fn new(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
+    pub fn find(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
         Self { desired, node: *node, rules, subnets: OnceCell::new() }
     }
 

@@ -92,7 +92,7 @@ impl<'a> Report<'a> {
     }
 
     /// Lists the problems that are printed under the plan.
-    pub fn input_problems(self) -> impl Iterator<Item = Problem<'a>> {
+    pub(crate) fn input_problems(self) -> impl Iterator<Item = Problem<'a>> {
         let Self { desired, plan, .. } = self;
         let partly_held = desired.mismatch(plan).filter(|_| desired.doubt.is_none());
         partly_held.map(Problem::SomeRemovalsHeld).into_iter().chain(desired.problems())

@@ -20,7 +20,7 @@ use crate::openstack::{
 
 impl Inputs {
     /// Returns the tree with the children that only its rows know, less any whose place a request takes.
-    pub fn with_unknown_children<'a>(&self, known: &'a BalancerTree) -> Cow<'a, BalancerTree> {
+    pub(crate) fn with_unknown_children<'a>(&self, known: &'a BalancerTree) -> Cow<'a, BalancerTree> {
         let mut extended = TreeExtender {
             inputs: self,
             known,

@@ -26,7 +26,7 @@ impl Planner<'_> {
     }
 
     /// Plans the removal of the unused ports of a subnet, unless a monitor in Octavia has members there.
-    pub fn unused_monitor_ports(&mut self, subnet: Uuid) {
+    pub(crate) fn unused_monitor_ports(&mut self, subnet: Uuid) {
         let inputs = self.inputs;
         let spare: Vec<_> = monitor_ports(inputs, subnet)
             .filter(|port| is_unused(inputs, port, subnet, None, self.prune))

@@ -153,7 +153,7 @@ impl Object for LbObject {
 
 impl BalancerRow {
     /// Returns every value of the row, under the name that `ovn-nbctl get` takes.
-    pub fn cells(&self) -> StringMap {
+    pub(crate) fn cells(&self) -> StringMap {
         let maps = [
             ("vips", &self.vips),
             ("options", &self.options),

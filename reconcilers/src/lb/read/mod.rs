@@ -22,6 +22,7 @@ pub(super) use ovn_rows::{
     AFFINITY_OPTION, Datapath, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort,
 };
 pub use ovn_rows::{BalancerRow, DatapathKind, RowId, StringMap};
-pub use port_marks::{OUR_PORT_OWNERS, UNCLAIMED, monitor_port_name, vip_device_id};
+pub use port_marks::UNCLAIMED;
+pub(super) use port_marks::{OUR_PORT_OWNERS, monitor_port_name, vip_device_id};
 pub(super) use southbound::ProbeTarget;
 pub use southbound::Southbound;

@@ -10,13 +10,13 @@ use crate::openstack::Port;
 /// have the load balancer, so a port that still has it never belonged to one that was reported.
 pub const UNCLAIMED: &str = "ovn-reconciler:unclaimed";
 /// Every `device_owner` that a port of ours can have. Neutron's metadata ports have the last one too.
-pub const OUR_PORT_OWNERS: [&str; 3] = [owner::VIP, owner::MONITOR, owner::DISTRIBUTED];
+pub(crate) const OUR_PORT_OWNERS: [&str; 3] = [owner::VIP, owner::MONITOR, owner::DISTRIBUTED];
 
-pub fn monitor_port_name(subnet: Uuid) -> String {
+pub(crate) fn monitor_port_name(subnet: Uuid) -> String {
     format!("{}{subnet}", neutron::MONITOR_PORT_PREFIX)
 }
 
-pub fn vip_device_id(balancer: Uuid) -> String {
+pub(crate) fn vip_device_id(balancer: Uuid) -> String {
     format!("lb-{balancer}")
 }
 

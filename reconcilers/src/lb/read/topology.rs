@@ -17,7 +17,7 @@ pub(crate) struct RouterLink<'a> {
 }
 
 impl Northbound {
-    pub fn has_network(&self, network: Uuid) -> bool {
+    pub(crate) fn has_network(&self, network: Uuid) -> bool {
         self.switches(network).next().is_some()
     }
 

@@ -71,18 +71,18 @@ impl Northbound {
     }
 
     /// Returns the link of the router port with this UUID.
-    pub fn link_from(&self, router_port: Uuid) -> Option<RouterLink<'_>> {
+    pub(crate) fn link_from(&self, router_port: Uuid) -> Option<RouterLink<'_>> {
         let inner = self.router_ports.get(router_port)?;
         self.link(inner, self.ports.find(&self.ports_by_router_port, inner.name.clone()).next()?)
     }
 
     /// Returns the link of which `port` is the switch's end.
-    pub fn link_at<'a>(&'a self, port: &'a SwitchPort) -> Option<RouterLink<'a>> {
+    pub(crate) fn link_at<'a>(&'a self, port: &'a SwitchPort) -> Option<RouterLink<'a>> {
         self.link(self.router_ports.find(&self.router_ports_by_name, port.router_port.clone()?).next()?, port)
     }
 
     /// Lists the subnets that routers have a port on, in the network of a localnet port.
-    pub fn router_subnets(&self, localnet: &str) -> impl Iterator<Item = IpNet> {
+    pub(crate) fn router_subnets(&self, localnet: &str) -> impl Iterator<Item = IpNet> {
         let switch = self.port(localnet).and_then(|port| self.switch_of(port));
         let ports = switch.into_iter().flat_map(|switch| self.ports_of(switch));
         ports
@@ -90,21 +90,21 @@ impl Northbound {
             .flat_map(|link| link.inner.networks.iter().map(IpNet::trunc))
     }
 
-    pub fn links_of<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = RouterLink<'a>> {
+    pub(crate) fn links_of<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = RouterLink<'a>> {
         router.ports.iter().filter_map(|uuid| self.link_from(*uuid))
     }
 
-    pub fn gateways_of<'a>(&'a self, router: &'a Router) -> Vec<RouterLink<'a>> {
+    pub(crate) fn gateways_of<'a>(&'a self, router: &'a Router) -> Vec<RouterLink<'a>> {
         self.links_of(router).filter(|link| link.is_gateway).collect()
     }
 
     /// Lists the rows that put gateways on a chassis: distributed gateway ports, and pinned routers.
-    pub fn anchors_on(&self, chassis: &Arc<str>) -> impl Iterator<Item = Uuid> {
+    pub(crate) fn anchors_on(&self, chassis: &Arc<str>) -> impl Iterator<Item = Uuid> {
         self.router_ports_by_chassis.get(chassis.clone()).chain(self.routers_by_chassis.get(chassis.clone()))
     }
 
     /// Returns the gateways that `row` puts on a chassis, or `None` if it is not among [`Self::anchors_on`].
-    pub fn gateways_at(&self, row: Uuid, chassis: &Arc<str>) -> Option<Vec<RouterLink<'_>>> {
+    pub(crate) fn gateways_at(&self, row: Uuid, chassis: &Arc<str>) -> Option<Vec<RouterLink<'_>>> {
         if let Some(router) = self.routers.get(row) {
             return (router.pinned_to.as_ref() == Some(chassis)).then(|| self.gateways_of(router));
         }
@@ -112,16 +112,16 @@ impl Northbound {
         Some(Vec::from_iter(self.link_from(row).filter(|link| link.router.pinned_to.is_none())))
     }
 
-    pub fn nats_of<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = &'a Nat> {
+    pub(crate) fn nats_of<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = &'a Nat> {
         self.router_nats.get(router.uuid).into_iter().flatten().filter_map(|uuid| self.nats.get(*uuid))
     }
 
-    pub fn router_of(&self, nat: &Nat) -> Option<&Router> {
+    pub(crate) fn router_of(&self, nat: &Nat) -> Option<&Router> {
         self.routers.find(&self.routers_by_nat, nat.uuid).next()
     }
 
     /// Does what [`RouterLink::serving`] does, but reads no other port if the row names its gateway.
-    pub fn gateways_serving<'a>(&'a self, router: &'a Router, nat: &Nat) -> Vec<RouterLink<'a>> {
+    pub(crate) fn gateways_serving<'a>(&'a self, router: &'a Router, nat: &Nat) -> Vec<RouterLink<'a>> {
         let is_own = |link: &RouterLink| link.is_gateway && link.router.uuid == router.uuid;
         let candidates = match nat.gateway_port {
             Some(named) => Vec::from_iter(self.link_from(named).filter(is_own)),
@@ -132,7 +132,7 @@ impl Northbound {
 
     /// Lists the load balancers that a router refers to. Older snapshot files lack the references, so a router that
     /// has none gets the load balancers whose `external_ids` name it.
-    pub fn balancers_of(&self, router: &Router) -> Vec<&Balancer> {
+    pub(crate) fn balancers_of(&self, router: &Router) -> Vec<&Balancer> {
         match self.router_balancers.get(router.uuid).filter(|attached| !attached.is_empty()) {
             Some(attached) => attached.iter().filter_map(|uuid| self.balancers.get(*uuid)).collect(),
             None => self.balancers.find(&self.balancers_by_router, router.id.clone()).collect(),

@@ -134,7 +134,7 @@ pub struct Router {
 
 impl Router {
     /// Returns the port on whose chassis OVN serves a floating IP, or `None` if it is served at the gateway.
-    pub fn distributes<'a>(&self, nat: &'a Nat) -> Option<&'a Arc<str>> {
+    pub(crate) fn distributes<'a>(&self, nat: &'a Nat) -> Option<&'a Arc<str>> {
         nat.distributed_to().filter(|_| self.pinned_to.is_none())
     }
 

@@ -35,7 +35,7 @@ impl RouterLink<'_> {
     }
 
     /// Tells whether OVN translates addresses here. It does not at a gateway for which no chassis was ever chosen.
-    pub fn is_scheduled(&self) -> bool {
+    pub(crate) fn is_scheduled(&self) -> bool {
         self.inner.redirected || self.is_pinned()
     }
 
@@ -47,32 +47,32 @@ impl RouterLink<'_> {
 
 impl Binding {
     /// Tells whether [`Southbound::gateway_at`] may find a gateway here, once it has the routers' links.
-    pub fn may_anchor_gateway(&self) -> bool {
+    pub(crate) fn may_anchor_gateway(&self) -> bool {
         self.on_router && matches!(self.kind, PortKind::ChassisRedirect | PortKind::L3Gateway)
     }
 }
 
 impl Southbound {
     /// Returns the link of which `port` is either end. A disabled router has no bindings, and so no links.
-    pub fn link_at<'a>(&'a self, port: &'a Binding) -> Option<RouterLink<'a>> {
+    pub(crate) fn link_at<'a>(&'a self, port: &'a Binding) -> Option<RouterLink<'a>> {
         let peer = self.binding(port.peer.as_ref().filter(|_| port.kind.is_router_link())?)?;
         let (inner, outer) = if port.on_router { (port, peer) } else { (peer, port) };
         (peer.kind.is_router_link() && inner.on_router && !outer.on_router)
             .then_some(RouterLink { inner, outer })
     }
 
-    pub fn links_of(&self, router: Uuid) -> impl Iterator<Item = RouterLink<'_>> {
+    pub(crate) fn links_of(&self, router: Uuid) -> impl Iterator<Item = RouterLink<'_>> {
         self.on_datapath(router).filter_map(|port| self.link_at(port))
     }
 
     /// Lists a router's links to tenant networks.
-    pub fn interfaces_of(&self, router: Uuid) -> impl Iterator<Item = RouterLink<'_>> {
+    pub(crate) fn interfaces_of(&self, router: Uuid) -> impl Iterator<Item = RouterLink<'_>> {
         self.links_of(router).filter(|link| !link.is_gateway())
     }
 
     /// Returns the gateway that is active wherever `anchor` is bound. An anchor is the `cr-` twin of a distributed
     /// gateway port, or a pinned router's own end of the link.
-    pub fn gateway_at<'a>(&'a self, anchor: &'a Binding) -> Option<RouterLink<'a>> {
+    pub(crate) fn gateway_at<'a>(&'a self, anchor: &'a Binding) -> Option<RouterLink<'a>> {
         match anchor.kind {
             _ if !anchor.may_anchor_gateway() => None,
             PortKind::ChassisRedirect => self.link_at(self.binding(anchor.name.strip_prefix("cr-")?)?),
@@ -87,7 +87,7 @@ impl Southbound {
 
     /// Adds to [`Self::gateways`] those that have no chassis to choose from. Such a gateway's anchor is its own
     /// port, which is never bound. This walks through every binding, so no pass uses it.
-    pub fn all_gateways(&self) -> impl Iterator<Item = (&Binding, RouterLink<'_>)> {
+    pub(crate) fn all_gateways(&self) -> impl Iterator<Item = (&Binding, RouterLink<'_>)> {
         let links = self.all_bindings().filter(|port| port.on_router).filter_map(|port| self.link_at(port));
         let unscheduled = links.filter(|link| link.is_gateway() && !link.is_scheduled());
         self.gateways().chain(unscheduled.map(|link| (link.inner, link)))

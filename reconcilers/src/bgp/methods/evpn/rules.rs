@@ -30,7 +30,7 @@ pub(super) struct EvpnRules<'a> {
 
 impl<'a> EvpnRules<'a> {
     pub fn find(node: &Node<'a>, desired: &'a Desired, for_routers: bool) -> Self {
-        let mut underlay = UnderlayRules::new(node, desired);
+        let mut underlay = UnderlayRules::for_node(node, desired);
         if for_routers {
             underlay = underlay
                 .with_proxy_witness(|route| route.is_plain() && route.device.and_then(Veth::named).is_some());

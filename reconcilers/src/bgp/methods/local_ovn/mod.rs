@@ -48,6 +48,9 @@ impl Method for LocalOvn {
     }
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
-        Box::new(LocalOvnRules { underlay: UnderlayRules::new(node, desired), bridges: own_bridges(node) })
+        Box::new(LocalOvnRules {
+            underlay: UnderlayRules::for_node(node, desired),
+            bridges: own_bridges(node),
+        })
     }
 }

@@ -41,6 +41,6 @@ impl Method for Stretched {
     }
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
-        Box::new(StretchedRules(UnderlayRules::new(node, desired)))
+        Box::new(StretchedRules(UnderlayRules::for_node(node, desired)))
     }
 }

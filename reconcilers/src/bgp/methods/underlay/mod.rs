@@ -53,6 +53,6 @@ impl Method for Underlay {
     }
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
-        Box::new(UnderlayRules::new(node, desired))
+        Box::new(UnderlayRules::for_node(node, desired))
     }
 }

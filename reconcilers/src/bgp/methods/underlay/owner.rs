@@ -66,7 +66,7 @@ impl Rules for UnderlayRules<'_> {
 }
 
 impl<'a> UnderlayRules<'a> {
-    pub fn new(node: &Node<'a>, desired: &'a Desired) -> Self {
+    pub fn for_node(node: &Node<'a>, desired: &'a Desired) -> Self {
         let devices = &desired.devices;
         Self {
             node: *node,
