@@ -157,6 +157,18 @@ fn a_gateway_without_nat_addresses_is_served() {
 }
 
 #[test]
+fn the_hosts_behind_a_gateway_without_one_mac_wait() {
+    let (cloud, mut node) = (cloud(), Node::in_mode(Mode::RouterVrfs));
+    let mut rows = cloud.southbound();
+    let macs = ["fa:16:3e:00:00:01 203.0.113.2/24", "fa:16:3e:00:00:02 2001:db8:1::2/64"];
+    edit(&mut rows, "Port_Binding", "lrp-router-gw", "mac", set(macs));
+    let plan = node.apply(&cloud.snapshot_of(Evpn, &rows));
+    assert_eq!(node.announced().len(), 0);
+    let waiting = plan.notices.iter().filter(|notice| notice.ends_with("has no usable address and MAC"));
+    assert_eq!(waiting.count(), 2, "{:?}", plan.notices);
+}
+
+#[test]
 fn every_address_of_an_interface_counts_if_it_has_the_gateways_vni_and_only_hosts_inside_do() {
     let (mut cloud, mut node) = (cloud(), Node::in_mode(Mode::RouterVrfs));
     cloud.vm("more", "private", &["10.0.9.11", "10.0.8.11"], HERE);

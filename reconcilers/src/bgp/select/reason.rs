@@ -26,6 +26,8 @@ pub enum Wait {
     Port(Arc<str>),
     #[display("the node has no address for its VXLAN endpoint")]
     Endpoint,
+    #[display("its router's gateway port has no usable address and MAC")]
+    Gateway,
 }
 
 /// The names of the variants are the values of `status` in JSON.

@@ -16,7 +16,7 @@ use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
 use crate::bgp::select::routers::{AnnotatedRouters, VniRouters};
-use crate::bgp::select::{Announcement, Exclusion, Path, Protected, Provider, Selection, Verdict, Wait};
+use crate::bgp::select::{Announcement, Path, Protected, Provider, Selection, Verdict, Wait};
 use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
 use crate::net::{Family, IfName, Mac};
 use crate::state::{
@@ -87,7 +87,7 @@ impl RouterVrf<'_> {
             (!matches!(it.path, Path::Direct { .. }), matches!(it.path, Path::Inside { .. }))
         });
         let mut wired = Wired::default();
-        for announcement in &mut announcements {
+        for announcement in &announcements {
             let wait = match &networks[usize::from(announcement.provider.tag.is_some())] {
                 Some(network) => self.expose(announcement, network, &mut wired, desired),
                 None => Some(Wait::Bridge(announcement.provider.bridge)),
@@ -132,7 +132,7 @@ impl RouterVrf<'_> {
     /// Wants the objects of one address, and returns what it waits for.
     fn expose(
         &self,
-        announcement: &mut Announcement,
+        announcement: &Announcement,
         network: &RouterNetwork,
         wired: &mut Wired,
         desired: &mut Desired,
@@ -176,11 +176,7 @@ impl RouterVrf<'_> {
             Path::Inside { subnet, .. } => match (&network.egress, wired.subnets.get(&subnet)) {
                 _ if announcement.verdict != Verdict::Announce => None,
                 (Err(wait), _) => Some(wait.clone()),
-                // The subnet has no flow, because its gateway's address or MAC is not usable.
-                (_, None) => {
-                    announcement.verdict = Verdict::WireOnly(Exclusion::NoGatewayAddress);
-                    None
-                }
+                (_, None) => Some(Wait::Gateway),
                 (_, Some(needs)) => {
                     // The routes that the kernel derives from it are not wanted, so the next pass removes them.
                     desired.objects.add(
