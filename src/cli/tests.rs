@@ -8,7 +8,7 @@ use fastrand::Rng;
 use futures_util::FutureExt;
 use hyper::Request;
 use reconcilers::bgp;
-use reconcilers::bgp::explain::{Evidence, explain};
+use reconcilers::bgp::explain::{Evidence, Explanation, explain};
 use reconcilers::bgp::report::{FrrView, PlacedAddress, Report};
 use reconcilers::plan::{Object, Subject};
 use reconcilers::settings::Settings;
@@ -116,13 +116,13 @@ impl Situation {
         check::Findings(check::node::of_report(Report { frr: Some(&view), ..report })).to_text()
     }
 
-    /// Returns the text of `explain` for each address that the node has a reason for, outside overlapping VRFs.
-    fn explanations(&self) -> BTreeMap<String, String> {
+    /// Returns what `explain` says on a live node of each address that the node has a reason for, outside overlapping VRFs.
+    fn explanations(&self) -> BTreeMap<String, Explanation> {
         let Pass { snapshot, desired, observed: host, plan, .. } = &self.pass;
         let evidence =
-            Evidence { snapshot, settings: &self.settings, desired, host, plan: Some(plan), is_live: false };
+            Evidence { snapshot, settings: &self.settings, desired, host, plan: Some(plan), is_live: true };
         let prefixes = desired.addresses.keys().map(ToString::to_string);
-        prefixes.map(|prefix| (prefix.clone(), explain(&prefix, evidence)[0].to_string())).collect()
+        prefixes.map(|prefix| (prefix.clone(), explain(&prefix, evidence).remove(0))).collect()
     }
 }
 
@@ -193,13 +193,19 @@ fn the_reports_cannot_disagree_about_an_address() {
         // `explain` says of each address what `status` lists, and its own list of needs bears it out.
         let (listed_waiting, listed_failed) = (subjects(&node["waiting"]), subjects(&node["failed"]));
         let (mut explained, mut unfinished, mut unsent) = (0, 0, Vec::new());
-        for (prefix, said) in situation.explanations() {
+        let mut lingers = false;
+        for (prefix, explanation) in situation.explanations() {
+            let said = explanation.to_string();
             let (is_waiting, is_failing) =
                 (listed_waiting.contains(&*prefix), listed_failed.contains(&*prefix));
             let (has_gap, all) = (gaps.contains(&*prefix), format!("{said}\n{all}"));
             let is_announced = said.contains(" is announced by this node.");
             let lacks_something = said.contains(" should be announced by this node, but ");
             assert!(!(is_announced || lacks_something) || said.contains(" NO  ") == lacks_something, "{all}");
+            // The field `announced` also covers an address that is not withdrawn yet, which is work left to do.
+            let is_lingering = said.contains(" is still announced by this node, but ");
+            assert_eq!(json!(explanation)["announced"], is_announced || is_lingering, "{all}");
+            lingers |= is_lingering;
             if said.contains("it is inside ") {
                 // It has the state of its subnet, which gets its own turn.
             } else if is_announced {
@@ -258,6 +264,7 @@ fn the_reports_cannot_disagree_about_an_address() {
         let plan = plan_output(&situation.pass, PlanFormat::Text, true);
         let apply = apply_output(None, 0, &situation.pass);
         assert_eq!([!plan.work_left, !apply.work_left], [is_done; 2], "{all}");
+        assert!(!(lingers && is_done), "{all}");
 
         let seen = [explained > 0, waiting > 0, failed > 0, !unsent.is_empty(), ready, is_done];
         reached.iter().zip(seen).for_each(|(reached, is_seen)| reached.count_if(is_seen));

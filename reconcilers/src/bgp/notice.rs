@@ -22,12 +22,12 @@ pub enum Notice {
 
 /// An EVPN annotation that is not followed.
 #[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
-#[display("{owner} {outcome}: {cause}; correct its external_ids")]
+#[display("{owner} is {}: {cause}; correct its external_ids", if *is_served { "served as before" } else { "not exposed" })]
 pub struct Refusal {
     /// The network or router port that has the annotation.
     pub owner: String,
-    /// What becomes of the owner, such as "is not exposed".
-    pub outcome: String,
+    /// The owner goes on as it is served now.
+    pub is_served: bool,
     pub cause: String,
 }
 

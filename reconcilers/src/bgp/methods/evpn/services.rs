@@ -113,13 +113,9 @@ pub(super) fn decide<'a>(
             (None, ..) => Service::Underlay,
         };
         if let Err(why) = &claim.asked {
-            let outcome = if matches!(service, Service::NotServed(_)) {
-                "is not exposed"
-            } else {
-                "is served as before"
-            };
-            let owner = claim.switch.name.to_string();
-            refusals.push(Refusal { owner, outcome: outcome.to_string(), cause: why.to_string() });
+            let (owner, is_served) =
+                (claim.switch.name.to_string(), !matches!(service, Service::NotServed(_)));
+            refusals.push(Refusal { owner, is_served, cause: why.to_string() });
         }
         if let Some(member) = member {
             admitted.entry(member.annotation.vni).or_default().push(member);

@@ -94,10 +94,9 @@ impl RouterReader<'_> {
         (served.is_none(), served != Some(vni), self.served.asn(vni).is_some_and(|other| other != asn))
     }
 
-    fn refuse(&mut self, port: &Binding, why: &str, goes_on: bool) {
-        let outcome = if goes_on { "is served as before" } else { "is not exposed" };
+    fn refuse(&mut self, port: &Binding, why: &str, is_served: bool) {
         let owner = format!("router port {}", port.name);
-        self.routers.refusals.insert(Refusal { owner, outcome: outcome.to_string(), cause: why.to_string() });
+        self.routers.refusals.insert(Refusal { owner, is_served, cause: why.to_string() });
     }
 
     /// Says why a router on this provider network cannot have this VNI and AS.
