@@ -66,11 +66,9 @@ impl Situation {
         });
         let causes =
             [Advertisement::Missing, Advertisement::Filtered, Advertisement::NotBestPath("leaf".into())];
-        let unsent = pass.desired.announced().filter_map(|prefix| {
-            (has_gaps && rng.u8(..4) == 0)
-                .then(|| (Subject::Prefix(prefix), rng.choice(causes.clone()).unwrap()))
-        });
-        let unsent = unsent.collect();
+        let gaps: Vec<_> = pass.desired.announced().filter(|_| has_gaps && rng.u8(..4) == 0).collect();
+        let with_cause = |prefix| (Subject::Prefix(prefix), rng.choice(causes.clone()).unwrap());
+        let unsent = gaps.into_iter().map(with_cause).collect();
         Self { settings: node.settings, pass, errors, sessions: sessions.into(), unsent }
     }
 

@@ -162,8 +162,10 @@ fn the_hosts_behind_a_gateway_without_one_mac_wait() {
     let mut rows = cloud.southbound();
     let macs = ["fa:16:3e:00:00:01 203.0.113.2/24", "fa:16:3e:00:00:02 2001:db8:1::2/64"];
     edit(&mut rows, "Port_Binding", "lrp-router-gw", "mac", set(macs));
-    let plan = node.apply(&cloud.snapshot_of(Evpn, &rows));
+    let snapshot = cloud.snapshot_of(Evpn, &rows);
+    node.apply(&snapshot);
     assert_eq!(node.announced().len(), 0);
+    let plan = node.plan(&snapshot);
     let waiting = plan.notices.iter().filter(|notice| notice.ends_with("has no usable address and MAC"));
     assert_eq!(waiting.count(), 2, "{:?}", plan.notices);
 }
