@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::str::FromStr;
 
-use derive_more::Display;
+use derive_more::{Display, Into};
 use serde::{Deserialize, Serialize};
+use strum::EnumString;
 
 use crate::net::Invalid;
 
@@ -15,7 +16,7 @@ fn number<T: FromStr>(text: &str) -> Option<T> {
 }
 
 /// A VXLAN network identifier.
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, Into, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "u32", try_from = "u32")]
 pub struct Vni(u32);
 
@@ -25,17 +26,8 @@ impl TryFrom<u32> for Vni {
     type Error = Invalid;
 
     fn try_from(number: u32) -> Result<Self, Invalid> {
-        if (1..1 << 24).contains(&number) {
-            Ok(Self(number))
-        } else {
-            Err(Invalid::new(&number.to_string(), VNI))
-        }
-    }
-}
-
-impl From<Vni> for u32 {
-    fn from(vni: Vni) -> Self {
-        vni.0
+        let fits = (1..1 << 24).contains(&number);
+        if fits { Ok(Self(number)) } else { Err(Invalid::new(&number.to_string(), VNI)) }
     }
 }
 
@@ -50,12 +42,10 @@ impl FromStr for Vni {
 /// A route target or a route distinguisher. FRR silently cuts a number that does not fit, so none is admitted.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
+#[display("{_0}:{_1}")]
 pub enum RouteTag {
-    #[display("{_0}:{_1}")]
     ShortAs(u16, u32),
-    #[display("{_0}:{_1}")]
     LongAs(u32, u16),
-    #[display("{_0}:{_1}")]
     Address(Ipv4Addr, u16),
 }
 
@@ -107,10 +97,12 @@ pub struct VpnPolicy {
     pub export: BTreeSet<RouteTag>,
 }
 
-/// A network's `neutron_bgpvpn:type`, which is `l2` or `l3`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A network's `neutron_bgpvpn:type`.
+#[derive(Clone, Copy, Debug, EnumString, PartialEq, Eq, strum::Display)]
 pub enum Layer {
+    #[strum(serialize = "l2")]
     Bridged,
+    #[strum(serialize = "l3")]
     Routed,
 }
 

@@ -26,11 +26,7 @@ fn required<T>(row: &Row, key: &str, parse: impl Fn(&str) -> Result<T, Invalid>)
 }
 
 pub(super) fn of_switch(row: &Row) -> Option<Result<Annotation, String>> {
-    let layer = |text: &str| match text {
-        "l2" => Ok(Layer::Bridged),
-        "l3" => Ok(Layer::Routed),
-        _ => Err(Invalid::new(text, "l2 or l3")),
-    };
+    let layer = |text: &str| Layer::from_str(text).map_err(|_| Invalid::new(text, "l2 or l3"));
     let list = |key| optional(row, key, RouteTag::list).map(Option::unwrap_or_default);
     is_annotated(row).then(|| {
         let (layer, vni) = (required(row, "type", layer)?, required(row, "vni", Vni::from_str)?);

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::net::{Family, IfName, Mac};
@@ -80,8 +81,7 @@ impl fmt::Display for Flow {
         if *table != 0 {
             write!(f, "table={table},")?;
         }
-        let actions: Vec<_> = self.actions.iter().map(FlowAction::to_string).collect();
-        let actions = if actions.is_empty() { "drop".to_owned() } else { actions.join(",") };
+        let actions = if self.actions.is_empty() { "drop".to_owned() } else { self.actions.iter().join(",") };
         write!(f, "priority={priority}{matches} actions={actions}")
     }
 }

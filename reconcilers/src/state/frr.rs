@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use derive_more::Display;
 use ipnet::Ipv6Net;
 use serde::{Deserialize, Serialize};
 
@@ -18,33 +19,38 @@ pub struct Instance {
     pub vrf: Option<IfName>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "lowercase")]
 pub enum RouteSource {
     Connected,
     Kernel,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "lowercase")]
 pub enum Direction {
     Import,
     Export,
 }
 
 /// A part of an interface's router advertisements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RouterAdvertisement {
+    #[display("ipv6 nd managed-config-flag")]
     ManagedFlag,
+    #[display("ipv6 nd other-config-flag")]
     OtherFlag,
-    Prefix {
-        prefix: Ipv6Net,
-        autoconfig: bool,
-    },
+    #[display("ipv6 nd prefix {prefix}{}", if *autoconfig { "" } else { " no-autoconfig" })]
+    Prefix { prefix: Ipv6Net, autoconfig: bool },
+    #[display("ipv6 nd rdnss {_0}")]
     Resolver(Ipv6Addr),
+    #[display("no ipv6 nd suppress-ra")]
     Send,
     /// Desired only: it has the key of `Send`, and takes that line back.
+    #[display("ipv6 nd suppress-ra")]
     Suppress,
 }
 
@@ -164,15 +170,10 @@ impl StatementKey {
     /// Tells whether the statement is in zebra's configuration, and not in bgpd's.
     pub fn belongs_to_zebra(&self) -> bool {
         match self {
+            Self::Vrf(_) | Self::KnownVrf(_) | Self::RoutedVni(_) => true,
+            Self::Interface(_) | Self::RouterAdvertisement(..) => true,
             Self::Other(block) => matches!(block, Block::Vrf(_) | Block::Interface(_)),
-            _ => matches!(
-                self,
-                Self::Vrf(_)
-                    | Self::KnownVrf(_)
-                    | Self::RoutedVni(_)
-                    | Self::Interface(_)
-                    | Self::RouterAdvertisement(..)
-            ),
+            _ => false,
         }
     }
 }
@@ -197,16 +198,14 @@ impl Statement {
             Self::KnownVrf { vrf } => StatementKey::KnownVrf(vrf),
             Self::RoutedVni { vrf, .. } => StatementKey::RoutedVni(vrf),
             Self::Interface { device } => StatementKey::Interface(device),
-            Self::RouterAdvertisement { device, advert: RouterAdvertisement::Prefix { prefix, .. } } => {
-                StatementKey::RouterAdvertisement(
-                    device,
-                    RouterAdvertisement::Prefix { prefix, autoconfig: true },
-                )
+            Self::RouterAdvertisement { device, mut advert } => {
+                match &mut advert {
+                    RouterAdvertisement::Prefix { autoconfig, .. } => *autoconfig = true,
+                    RouterAdvertisement::Suppress => advert = RouterAdvertisement::Send,
+                    _ => {}
+                }
+                StatementKey::RouterAdvertisement(device, advert)
             }
-            Self::RouterAdvertisement { device, advert: RouterAdvertisement::Suppress } => {
-                StatementKey::RouterAdvertisement(device, RouterAdvertisement::Send)
-            }
-            Self::RouterAdvertisement { device, advert } => StatementKey::RouterAdvertisement(device, advert),
             Self::Other { block } => StatementKey::Other(block),
         }
     }
@@ -236,9 +235,8 @@ impl Statement {
     pub(super) fn compare(&self, found: &Self) -> Comparison {
         match (self, found) {
             (Self::Router { instance: wanted }, Self::Router { instance }) if wanted != instance => {
-                Comparison::Conflict(format!(
-                    "FRR has \"{instance}\", whose AS cannot change: make the two agree"
-                ))
+                let advice = format!("FRR has \"{instance}\", whose AS cannot change: make the two agree");
+                Comparison::Conflict(advice)
             }
             (Self::RouterId { id: wanted, .. }, Self::RouterId { id, .. }) => {
                 Comparison::update_unless(wanted == id)
@@ -257,12 +255,11 @@ impl Statement {
     /// Returns the lines that open and close each block around the statement, outermost first.
     pub fn blocks(&self) -> Vec<(String, &'static str)> {
         let router = |instance: &Instance| (instance.to_string(), "exit");
+        let family_block = |name: &str| (format!("address-family {name}"), "exit-address-family");
         let evpn = |instance, vni: Option<Vni>| {
-            let family = ("address-family l2vpn evpn".to_owned(), "exit-address-family");
-            [router(instance), family]
-                .into_iter()
-                .chain(vni.map(|vni| (format!("vni {vni}"), "exit-vni")))
-                .collect()
+            let mut blocks = vec![router(instance), family_block("l2vpn evpn")];
+            blocks.extend(vni.map(|vni| (format!("vni {vni}"), "exit-vni")));
+            blocks
         };
         match self {
             Self::Router { .. }
@@ -280,7 +277,7 @@ impl Statement {
             Self::RouterAdvertisement { device, .. } => vec![(format!("interface {device}"), "exit")],
             Self::RouterId { instance, .. } => vec![router(instance)],
             Self::Redistribute { instance, family, .. } | Self::ImportVrf { instance, family, .. } => {
-                vec![router(instance), (format!("address-family {family} unicast"), "exit-address-family")]
+                vec![router(instance), family_block(&format!("{family} unicast"))]
             }
         }
     }
@@ -290,18 +287,12 @@ impl Statement {
         match self {
             Self::Router { instance } => instance.to_string(),
             Self::RouterId { id, .. } => format!("bgp router-id {id}"),
-            Self::Redistribute { source: RouteSource::Connected, .. } => "redistribute connected".to_owned(),
-            Self::Redistribute { source: RouteSource::Kernel, .. } => "redistribute kernel".to_owned(),
+            Self::Redistribute { source, .. } => format!("redistribute {source}"),
             Self::ImportVrf { vrf, .. } => format!("import vrf {vrf}"),
             Self::AllVnis { .. } => "advertise-all-vni".to_owned(),
             Self::BridgedVni { vni, .. } | Self::RoutedVni { vni, .. } => format!("vni {vni}"),
             Self::Distinguisher { value, .. } => format!("rd {value}"),
-            Self::Target { direction: Direction::Import, value, .. } => {
-                format!("route-target import {value}")
-            }
-            Self::Target { direction: Direction::Export, value, .. } => {
-                format!("route-target export {value}")
-            }
+            Self::Target { direction, value, .. } => format!("route-target {direction} {value}"),
             Self::Advertise { family, .. } => format!("advertise {family} unicast"),
             Self::Vrf { vrf } => format!("vrf {vrf}"),
             Self::KnownVrf { vrf } => format!("(zebra has seen {vrf})"),
@@ -331,20 +322,6 @@ impl Statement {
             Self::BridgedVni { .. } => Some("exit-vni"),
             Self::Vrf { .. } => Some("exit-vrf"),
             _ => None,
-        }
-    }
-}
-
-impl fmt::Display for RouterAdvertisement {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::ManagedFlag => f.write_str("ipv6 nd managed-config-flag"),
-            Self::OtherFlag => f.write_str("ipv6 nd other-config-flag"),
-            Self::Prefix { prefix, autoconfig: true } => write!(f, "ipv6 nd prefix {prefix}"),
-            Self::Prefix { prefix, autoconfig: false } => write!(f, "ipv6 nd prefix {prefix} no-autoconfig"),
-            Self::Resolver(address) => write!(f, "ipv6 nd rdnss {address}"),
-            Self::Send => f.write_str("no ipv6 nd suppress-ra"),
-            Self::Suppress => f.write_str("ipv6 nd suppress-ra"),
         }
     }
 }

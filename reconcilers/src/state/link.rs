@@ -3,42 +3,38 @@
 use std::fmt;
 use std::net::IpAddr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::net::{IfName, Mac};
 use crate::plan::Comparison;
 use crate::vpn::Vni;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum LinkKind {
     /// Desired only: a device that someone else makes, of whatever kind.
+    #[display("existing device")]
     Provided,
-    Vrf {
-        table: u32,
-    },
+    #[display("vrf with table {table}")]
+    Vrf { table: u32 },
+    #[display("dummy")]
     Dummy,
     /// An 802.1Q device.
-    Vlan {
-        parent: IfName,
-        tag: u16,
-    },
+    #[display("vlan {tag} on {parent}")]
+    Vlan { parent: IfName, tag: u16 },
     /// A Linux bridge. It is made without multicast snooping, since no querier may be there to keep groups alive.
+    #[display("Linux bridge")]
     Bridge,
     /// A tunnel for one VNI, without learning or a remote end of its own.
-    Vxlan {
-        vni: Vni,
-        local: IpAddr,
-        port: u16,
-    },
+    #[display("vxlan {vni} from {local} port {port}")]
+    Vxlan { vni: Vni, local: IpAddr, port: u16 },
     /// Desired only: the kernel does not reliably say who the peer is, so it is observed as `Other`.
-    Veth {
-        peer: IfName,
-    },
+    #[display("veth to {peer}")]
+    Veth { peer: IfName },
     /// Observed only: any other kind, by the kernel's name for it. A physical device has none.
-    Other {
-        name: String,
-    },
+    #[display("{} device", if name.is_empty() { "physical" } else { name })]
+    Other { name: String },
 }
 
 impl LinkKind {
@@ -84,6 +80,11 @@ impl Link {
         self.device == LinkKind::Bridge && self.master.is_none()
     }
 
+    /// Returns the device that this one is a VLAN of.
+    pub(crate) fn vlan_parent(&self) -> Option<IfName> {
+        if let LinkKind::Vlan { parent, .. } = self.device { Some(parent) } else { None }
+    }
+
     pub fn up(name: IfName, device: LinkKind) -> Self {
         Self { name, device, up: true, master: None, mac: None, group: None, mtu: None }
     }
@@ -114,31 +115,11 @@ impl Link {
     }
 }
 
-impl fmt::Display for LinkKind {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Provided => f.write_str("existing device"),
-            Self::Vrf { table } => write!(f, "vrf with table {table}"),
-            Self::Dummy => f.write_str("dummy"),
-            Self::Vlan { parent, tag } => write!(f, "vlan {tag} on {parent}"),
-            Self::Bridge => f.write_str("Linux bridge"),
-            Self::Vxlan { vni, local, port } => write!(f, "vxlan {vni} from {local} port {port}"),
-            Self::Veth { peer } => write!(f, "veth to {peer}"),
-            Self::Other { name } if name.is_empty() => f.write_str("physical device"),
-            Self::Other { name } => write!(f, "{name} device"),
-        }
-    }
-}
-
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "link {} ({})", self.name, self.device)?;
-        if let Some(master) = self.master {
-            write!(f, " master {master}")?;
-        }
-        if let Some(mac) = self.mac {
-            write!(f, " address {mac}")?;
-        }
+        self.master.iter().try_for_each(|master| write!(f, " master {master}"))?;
+        self.mac.iter().try_for_each(|mac| write!(f, " address {mac}"))?;
         self.group.iter().try_for_each(|group| write!(f, " group {group}"))?;
         self.mtu.iter().try_for_each(|mtu| write!(f, " mtu {mtu}"))?;
         f.write_str(if self.up { " up" } else { " down" })

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use strum::EnumIter;
 
@@ -100,7 +101,7 @@ impl LocalRow {
     }
 
     pub fn id(&self) -> String {
-        self.table.identity().iter().flat_map(|column| self.values(column)).collect::<Vec<_>>().join(" ")
+        self.table.identity().iter().flat_map(|column| self.values(column)).join(" ")
     }
 
     pub fn key(&self) -> LocalRowKey {
@@ -108,9 +109,8 @@ impl LocalRow {
     }
 
     pub(super) fn compare(&self, found: &Self) -> Comparison {
-        Comparison::update_unless(
-            self.columns.keys().all(|column| self.values(column).eq(found.values(column))),
-        )
+        let is_same = |column: &String| self.values(column).eq(found.values(column));
+        Comparison::update_unless(self.columns.keys().all(is_same))
     }
 }
 
@@ -118,12 +118,9 @@ impl fmt::Display for LocalRow {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "local {} {}", self.table.name(), self.id())?;
         self.parent.iter().try_for_each(|parent| write!(f, " in {parent}"))?;
-        let shown =
-            |column: &&String| *column != Self::MARK && !self.table.identity().contains(&column.as_str());
-        for column in self.columns.keys().filter(shown) {
-            let values: Vec<_> = self.values(column).collect();
-            if !values.is_empty() {
-                write!(f, " {column}={}", values.join(","))?;
+        for (column, values) in self.columns.iter().filter(|(_, values)| !values.is_empty()) {
+            if column != Self::MARK && !self.table.identity().contains(&column.as_str()) {
+                write!(f, " {column}={}", values.iter().format(","))?;
             }
         }
         Ok(())

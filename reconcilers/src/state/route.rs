@@ -83,12 +83,8 @@ impl fmt::Display for Route {
             RouteKind::Other => "(special) ",
         };
         write!(f, "route {kind}{}", self.to)?;
-        if let Some(via) = self.via {
-            write!(f, " via {via}")?;
-        }
-        if let Some(device) = self.device {
-            write!(f, " dev {device}")?;
-        }
+        self.via.iter().try_for_each(|via| write!(f, " via {via}"))?;
+        self.device.iter().try_for_each(|device| write!(f, " dev {device}"))?;
         write!(f, " table {}", self.table)?;
         if self.metric != Self::usual_metric(self.to) {
             write!(f, " metric {}", self.metric)?;

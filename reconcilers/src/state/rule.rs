@@ -40,11 +40,8 @@ impl Rule {
 
     /// Compares two rules that have the same key. Host bits make no difference.
     pub(super) fn compare(&self, found: &Self) -> Comparison {
-        if found.special || found.whole_table != self.whole_table {
-            Comparison::Unrelated
-        } else {
-            Comparison::Satisfied
-        }
+        let is_same = !found.special && found.whole_table == self.whole_table;
+        if is_same { Comparison::Satisfied } else { Comparison::Unrelated }
     }
 
     /// Tells whether the rule has the priority and the form that ours have.
