@@ -1,8 +1,11 @@
 //! Answers the differ's questions about a node.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use super::harmful::Harmful;
+use ipnet::IpNet;
+
 use super::method::{Edges, Rules};
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
@@ -10,16 +13,16 @@ use crate::plan::{Action, Context, Owner, Subject};
 use crate::state::{Backend, HostObject, Key, Route};
 
 pub(crate) struct HostContext<'a> {
-    desired: &'a Desired,
-    node: Node<'a>,
-    rules: &'a dyn Rules,
-    harmful: Harmful<'a>,
+    pub(super) desired: &'a Desired,
+    pub(super) node: Node<'a>,
+    pub(super) rules: &'a dyn Rules,
+    /// The tenant subnets that are wired on the host and must not be.
+    pub(super) harmful_subnets: OnceCell<BTreeSet<IpNet>>,
 }
 
 impl<'a> HostContext<'a> {
     pub fn new(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
-        let harmful = Harmful::find(node, desired, rules);
-        Self { desired, node: *node, rules, harmful }
+        Self { desired, node: *node, rules, harmful_subnets: OnceCell::new() }
     }
 }
 
@@ -35,15 +38,13 @@ impl Context<HostObject> for HostContext<'_> {
             Backend::Flows(_) => Backend::Kernel,
             _ => self.rules.required_backend(key).unwrap_or(backend),
         };
-        let failure =
-            [backend, source].into_iter().find_map(|part| Some((part, self.node.host.why_unreadable(part)?)));
-        let failure = failure.map(|(part, why)| format!("cannot read {part}: {why}"));
-        failure.or_else(|| {
-            self.desired
-                .frr_obstacle
-                .filter(|_| matches!(backend, Backend::Frr | Backend::Zebra))
-                .map(str::to_owned)
-        })
+        for part in [backend, source] {
+            if let Some(why) = self.node.host.why_unreadable(part) {
+                return Some(format!("cannot read {part}: {why}"));
+            }
+        }
+        let is_frr = matches!(backend, Backend::Frr | Backend::Zebra);
+        self.desired.frr_obstacle.filter(|_| is_frr).map(str::to_owned)
     }
 
     fn doubt(&self) -> Option<&dyn Display> {
@@ -83,7 +84,7 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn is_harmful(&self, observed: &HostObject) -> bool {
-        self.harmful.includes(observed)
+        self.steers_protected_range(observed)
     }
 
     fn withdraws_in_doubt(&self) -> bool {
@@ -119,7 +120,7 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn reason(&self, subject: &Subject) -> String {
-        self.harmful.reason(subject).unwrap_or_else(|| self.desired.reason(subject))
+        self.why_harmful(subject).unwrap_or_else(|| self.desired.reason(subject))
     }
 
     fn order(&self, actions: &[Action<HostObject>]) -> Edges {

@@ -1,55 +1,41 @@
 //! Finds the objects of ours that steer a protected range. They go even while removals are held, because they may
 //! be the very reason why OVN is out of reach. So this needs nothing from OVN: it reads the objects themselves.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
-use super::method::Rules;
-use crate::bgp::desired::Desired;
-use crate::bgp::node::Node;
+use super::context::HostContext;
 use crate::bgp::select::{Exclusion, Outcome};
 use crate::net::is_host;
 use crate::plan::Subject;
 use crate::state::{HostObject, Key, Route};
 
-pub(super) struct Harmful<'a> {
-    desired: &'a Desired,
-    node: Node<'a>,
-    rules: &'a dyn Rules,
-    /// The tenant subnets that are wired on the host and must not be.
-    subnets: OnceCell<BTreeSet<IpNet>>,
-}
-
-impl<'a> Harmful<'a> {
-    pub fn find(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
-        Self { desired, node: *node, rules, subnets: OnceCell::new() }
-    }
-
+impl HostContext<'_> {
     /// Tells whether an object that is ours and not desired steers a protected range.
-    pub fn includes(&self, object: &HostObject) -> bool {
+    pub(super) fn steers_protected_range(&self, object: &HostObject) -> bool {
         let Some(prefix) = self.steered_by(object) else { return false };
         if is_host(prefix) && self.desired.protected.refuses_address(prefix.addr()).is_some() {
             return true;
         }
         match object {
             HostObject::Address(_) => {
-                self.subnets().iter().any(|subnet| subnet.contains(&prefix)) && !self.is_providers(prefix)
+                self.harmful_subnets().iter().any(|it| it.contains(&prefix)) && !self.is_providers(prefix)
             }
             _ => self.refused_subnet(object).is_some(),
         }
     }
 
     /// Says why the objects of a prefix are harmful, where OVN has given no reason for that prefix.
-    pub fn reason(&self, subject: &Subject) -> Option<String> {
+    pub(super) fn why_harmful(&self, subject: &Subject) -> Option<String> {
         let (&Subject::Prefix(prefix), protected) = (subject, &self.desired.protected) else { return None };
         if self.desired.addresses.contains_key(&prefix) {
             return None;
         }
-        let exclusion = match is_host(prefix) {
-            true => protected.refuses_address(prefix.addr()),
-            false => protected.refuses_subnet(prefix, None).filter(|_| self.subnets().contains(&prefix)),
+        let exclusion = if is_host(prefix) {
+            protected.refuses_address(prefix.addr())
+        } else {
+            protected.refuses_subnet(prefix, None).filter(|_| self.harmful_subnets().contains(&prefix))
         };
         exclusion.map(|exclusion| format!("it must not be routed to OVN: {exclusion}"))
     }
@@ -90,9 +76,9 @@ impl<'a> Harmful<'a> {
         (is_tenants && is_refused()).then_some(subnet)
     }
 
-    fn subnets(&self) -> &BTreeSet<IpNet> {
-        self.subnets
-            .get_or_init(|| self.node.host.objects.iter().filter_map(|it| self.refused_subnet(it)).collect())
+    fn harmful_subnets(&self) -> &BTreeSet<IpNet> {
+        let find = || self.node.host.objects.iter().filter_map(|it| self.refused_subnet(it)).collect();
+        self.harmful_subnets.get_or_init(find)
     }
 
     /// Tells whether the host's wiring shows a prefix to be on a provider network, and so not a tenant's.

@@ -60,8 +60,9 @@ pub(crate) trait Rules {
     }
 
     /// Tells whether an update restores what any desired state would ask for, and so is safe while OVN is in doubt.
+    /// The content of a route, a neighbour or a port comes from OVN's rows, which may be out of date.
     fn is_repair(&self, _observed: &HostObject, desired: &HostObject) -> bool {
-        !depends_on_ovn(desired)
+        !matches!(desired, HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::OvsPort(_))
     }
 
     /// Returns another backend than the key's own that must be readable before the key is written.
@@ -80,19 +81,13 @@ pub(crate) trait Rules {
     }
 }
 
-/// Tells whether the content of this kind of object comes from OVN's rows, which may be out of date.
-pub(super) fn depends_on_ovn(object: &HostObject) -> bool {
-    matches!(object, HostObject::Route(_) | HostObject::Neighbour(_) | HostObject::OvsPort(_))
-}
-
 pub(super) fn ours_if(condition: bool, otherwise: Owner) -> Owner {
     if condition { Owner::Ours } else { otherwise }
 }
 
 /// Returns the owner of a device that no network needs, but whose removal would take more with it.
 pub(super) fn in_other_use(node: &Node, device: IfName) -> Owner {
-    let cause = node.host.dependent_on(device).map(|it| format!(": {it} would go with it"));
-    Owner::ForeignReported(
-        format!("no network needs it, but it is in other use{}", cause.unwrap_or_default()).into(),
-    )
+    let dependent = node.host.dependent_on(device);
+    let cause = dependent.map(|it| format!(": {it} would go with it")).unwrap_or_default();
+    Owner::ForeignReported(format!("no network needs it, but it is in other use{cause}").into())
 }
