@@ -28,7 +28,7 @@ mod vni_names;
 pub use blank_host::prepared_host;
 pub use cache::Cache;
 pub use desired::Desired;
-pub use methods::scope::SCOPE;
+pub use methods::SCOPE;
 pub use notice::{Doubt, Notice, Refusal};
 pub use pass::{bridges_to_watch, desire, desire_elsewhere, first_conditions, plan, profile};
 pub use profile::{Forwarding, OvnDatabase, Prerequisite, Profile, ReaderKind, TenantExposure};

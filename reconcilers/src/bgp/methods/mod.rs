@@ -1,7 +1,7 @@
 //! Turns announcements into host objects, in the way that the configuration asks for.
 //!
-//! Each method has a folder, with its [`Method`] in `mod.rs`, its objects in `build`, and its rules for the objects
-//! that are there in `owner` and `order`. The others may use `underlay`, which uses none of them.
+//! Each method has a folder, with its [`Method`] in `mod.rs`, and its rules for the objects that are there in `rules`
+//! or, where they are long, in `owner` and `order`. The others may use `underlay`, which uses none of them.
 
 mod by_prefix;
 mod context;
@@ -9,22 +9,33 @@ mod evpn;
 mod harmful;
 mod local_ovn;
 mod method;
-pub(super) mod scope;
 mod stretched;
 pub(super) mod underlay;
 
 pub(super) use context::HostContext;
 pub(super) use evpn::leftover_vnis;
 
-use self::evpn::Evpn;
+use self::evpn::{Evpn, ROUTER_COOKIE};
 use self::method::Method;
 use self::underlay::Underlay;
 use super::node::Node;
 use super::profile::ReaderKind;
 use super::select::Chassis;
+use super::vni_names::Device;
 use crate::settings::{Driver, ExposingMethod, Settings};
 use crate::snapshot::Snapshot;
-use crate::state::Observed;
+use crate::state::{Flow, Link, Observed, Scope};
+
+/// The details of the host that the methods need the backends to observe. They are the same in every mode, so that a
+/// snapshot of a node can be planned in another.
+pub const SCOPE: Scope = Scope {
+    // On the devices of `ovn_evpn_driver`, such a route would swallow the traffic for its address.
+    derived_routes_on: |device| Device::Announcer.vni_in(device).is_some(),
+    mtu_group: Some(Link::GROUP),
+    // An instance that has a line of the operator's must not be removed with its VNI.
+    other_lines_in: |vrf| vrf.as_str().starts_with("vrf-"),
+    flow_cookies: Some((ROUTER_COOKIE, !(Flow::COOKIE ^ ROUTER_COOKIE))),
+};
 
 /// Returns the configured method. This is the one place that tests the mode.
 pub(super) fn choose(settings: &Settings) -> &'static dyn Method {

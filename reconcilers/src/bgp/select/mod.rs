@@ -17,7 +17,7 @@ mod readers;
 mod reason;
 mod selection;
 
-pub(super) use announcement::{Announcement, Candidate, LeftOut, Path, RoutedSubnet, Verdict};
+pub(super) use announcement::{Announcement, Candidate, LeftOut, Path, Verdict};
 pub use announcement::{Origin, Role};
 pub use chassis::Chassis;
 pub use exclusion::{Exclusion, Purpose};

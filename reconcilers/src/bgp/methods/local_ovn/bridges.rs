@@ -92,15 +92,10 @@ fn uplink(node: &Node, mapping: &Mapping) -> Option<Uplink> {
     let own = without_link_local(&node.host.addresses_on(mapping.bridge).collect::<Vec<_>>());
     let leads_to_peer =
         |address: &&IpNet| !is_host(**address) && wanted.iter().any(|peer| address.contains(peer));
-    let first = |family| {
-        own.iter().filter(leads_to_peer).find(|address| Family::of(address.addr()) == family).copied()
-    };
+    let first = |family| own.iter().filter(leads_to_peer).find(|it| Family::of(it.addr()) == family).copied();
     let addresses: Vec<_> = Family::BOTH.into_iter().filter_map(first).collect();
-    let peers: Vec<_> = wanted
-        .iter()
-        .copied()
-        .filter(|peer| addresses.iter().any(|address| address.contains(peer)))
-        .collect();
+    let is_reached = |peer: &IpAddr| addresses.iter().any(|address| address.contains(peer));
+    let peers: Vec<_> = wanted.iter().copied().filter(is_reached).collect();
     let mac = node.host.link(mapping.bridge)?.mac.filter(|_| !peers.is_empty())?;
     Some(Uplink { network: mapping.physnet.clone(), bridge: mapping.bridge, mac, addresses, peers })
 }

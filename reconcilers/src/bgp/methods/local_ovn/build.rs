@@ -11,24 +11,25 @@ use super::rows;
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
+use crate::bgp::read;
 use crate::bgp::select::{Announcement, Candidate, Exclusion, Path, Purpose, Role, Selection, Verdict, Wait};
 use crate::net::{Family, Mac};
 use crate::plan::Subject;
 use crate::state::{Flow, Key};
 
-pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
-    underlay::find_leftovers(node, found, desired);
+pub(super) fn build(node: &Node, desired: &mut Desired) -> Selection {
+    let mut found = read::ports_and_gateways(node, desired, |reader| reader.read_all()).unwrap_or_default();
+    underlay::find_leftovers(node, &found, desired);
     underlay::build_leak(node, underlay::sources(node.settings), desired);
     let bridges = LocalBridges::survey(node, &mut desired.notices);
     let settings = &node.settings.local_ovn;
 
     found.decline(|candidate| obstacle(candidate, &bridges, &settings.pool));
     let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
-    let announcements = node.decide(found, protected, |_| true);
+    let announcements = node.decide(&mut found, protected, |_| true);
 
-    desired
-        .headings
-        .insert(rows::subject(), "the node's own OVN, between the provider bridge and the fabric".to_owned());
+    let heading = "the node's own OVN, between the provider bridge and the fabric";
+    desired.headings.insert(rows::subject(), heading.to_owned());
     let mut shared = rows::want(node, &bridges, &mut desired.objects);
     let (mut uplinks, mut wait) = (Vec::new(), None);
     for uplink in &bridges.uplinks {
@@ -36,10 +37,7 @@ pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
         desired.headings.insert(subject.clone(), "an uplink of the node's own OVN".to_owned());
         match UplinkPorts::find(node, uplink) {
             Ok(ports) => {
-                let flows = ports
-                    .shared_link_flows(settings.bfd)
-                    .into_iter()
-                    .chain(settings.pool.iter().map(|prefix| ports.ingress(*prefix)));
+                let flows = ports.shared_flows(settings).into_iter();
                 let keys: Vec<_> = flows.map(|flow| desired.objects.add(flow, &subject, &[])).collect();
                 shared.iter_mut().for_each(|needs| needs.extend_from_slice(&keys));
                 uplinks.push(ports);
@@ -51,23 +49,20 @@ pub(super) fn build(node: &Node, found: &mut Selection, desired: &mut Desired) {
         }
     }
 
-    let gateways = announcements.iter().filter(|announcement| announcement.origin.role == Role::Gateway);
-    let gateways: Vec<_> = gateways
-        .filter_map(|own| if let Path::Direct { mac, .. } = own.path { Some((own, mac?)) } else { None })
-        .collect();
-    let wiring = Wiring {
-        node,
-        shared,
-        wait: wait.filter(|_| uplinks.is_empty()),
-        uplinks,
-        bridges: &bridges,
-        by_address: gateways.iter().map(|(own, mac)| (own.prefix.addr(), *mac)).collect(),
-        by_port: gateways.iter().map(|(own, mac)| (&*own.origin.name, *mac)).collect(),
-    };
+    let (mut by_address, mut by_port) = (BTreeMap::new(), BTreeMap::new());
+    for own in announcements.iter().filter(|it| it.origin.role == Role::Gateway) {
+        if let Path::Direct { mac: Some(mac), .. } = own.path {
+            by_address.insert(own.prefix.addr(), mac);
+            by_port.insert(&*own.origin.name, mac);
+        }
+    }
+    let wait = wait.filter(|_| uplinks.is_empty());
+    let wiring = Wiring { node, bridges: &bridges, shared, uplinks, wait, by_address, by_port };
     for announcement in &announcements {
         let wait = wiring.want(announcement, desired).err();
         desired.note(announcement, wait);
     }
+    found
 }
 
 /// Says why packets could not reach an address through the node's own OVN, or could not return.
@@ -76,8 +71,7 @@ fn obstacle(candidate: &Candidate, bridges: &LocalBridges, pool: &[IpNet]) -> Op
         Path::Direct { .. } => candidate.prefix.addr(),
         Path::Subnet { via } | Path::Inside { via, .. } => via,
     };
-    let why = if bridges.provider.as_ref().is_none_or(|provider| provider.bridge != candidate.provider.bridge)
-    {
+    let why = if bridges.provider.as_ref().is_none_or(|own| own.bridge != candidate.provider.bridge) {
         "the node's own OVN is not on its bridge"
     } else if candidate.provider.tag.is_some() {
         "exposing_method = ovn serves no VLAN network"
@@ -107,7 +101,7 @@ impl Wiring<'_> {
     fn want(&self, announcement: &Announcement, desired: &mut Desired) -> Result<(), Wait> {
         let Announcement { prefix, origin, provider, path, verdict } = announcement;
         let (bridge, family) = (provider.bridge, Family::of(prefix.addr()));
-        let (objects, port) = (&mut desired.objects, [rows::provider_port()]);
+        let (objects, port) = (&mut desired.objects, [rows::port_key(rows::PROVIDER_PORT)]);
         let mut needs = self.shared[usize::from(family == Family::Ipv6)].clone();
         let (neighbour, mac) = match *path {
             Path::Direct { mac, .. } => {
@@ -117,15 +111,15 @@ impl Wiring<'_> {
                 let subnet = if let Path::Inside { subnet, .. } = *path { subnet } else { *prefix };
                 let subject = Subject::Prefix(subnet);
                 needs.push(objects.add(rows::tenant_route(subnet, via), &subject, &port));
-                needs.extend(
-                    self.uplinks.iter().map(|ports| objects.add(ports.ingress(subnet), &subject, &[])),
-                );
+                for ports in &self.uplinks {
+                    needs.push(objects.add(ports.ingress(subnet), &subject, &[]));
+                }
                 (via, self.by_address.get(&via).copied())
             }
         };
-        needs.extend(mac.map(|mac| {
-            objects.add(rows::binding(neighbour, mac), &Subject::Prefix(neighbour.into()), &port)
-        }));
+        if let Some(mac) = mac {
+            needs.push(objects.add(rows::binding(neighbour, mac), &Subject::Prefix(neighbour.into()), &port));
+        }
 
         let patch = |localnet: &str| self.node.patch_port(bridge, localnet);
         let subject = bridge_subject(bridge);

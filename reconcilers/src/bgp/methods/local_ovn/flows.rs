@@ -7,6 +7,7 @@ use super::bridges::Uplink;
 use crate::bgp::node::Node;
 use crate::bgp::select::Wait;
 use crate::net::Family;
+use crate::settings::LocalOvnSettings;
 use crate::state::{Flow, FlowAction, FlowMatch};
 
 const BFD_PORT: u16 = 3784;
@@ -35,48 +36,36 @@ impl<'a> UplinkPorts<'a> {
 
     /// Returns the flow that hands the router what the fabric sends to a prefix of the cloud.
     pub fn ingress(&self, prefix: IpNet) -> Flow {
-        let matches =
-            FlowMatch { ip_dst: Some(prefix.trunc()), ..self.arriving(Some(Family::of(prefix.addr()))) };
-        Flow::new(
-            self.uplink.bridge,
-            1000,
-            matches,
-            vec![FlowAction::SetEthDst(self.uplink.mac), FlowAction::Output(self.patch)],
-        )
+        let arriving = self.arriving(Some(Family::of(prefix.addr())));
+        let actions = vec![FlowAction::SetEthDst(self.uplink.mac), FlowAction::Output(self.patch)];
+        Flow::new(self.uplink.bridge, 1000, FlowMatch { ip_dst: Some(prefix.trunc()), ..arriving }, actions)
     }
 
     /// Returns the flows that let the kernel and the router share the link. The kernel gets its own traffic, and the
-    /// router gets BFD and learns its peers' MACs.
-    pub fn shared_link_flows(&self, bfd: bool) -> Vec<Flow> {
+    /// router gets that of the pool and BFD, and learns its peers' MACs.
+    pub fn shared_flows(&self, settings: &LocalOvnSettings) -> Vec<Flow> {
         let Uplink { bridge, mac, addresses, peers, .. } = self.uplink;
         let flow = |priority, matches, ports: &[u32]| {
             Flow::new(*bridge, priority, matches, ports.iter().copied().map(FlowAction::Output).collect())
         };
         let unicast = |family| FlowMatch { eth_dst: Some(*mac), ..self.arriving(family) };
         let both = [Flow::LOCAL, self.patch];
+        let advert = FlowMatch { icmp6_type: Some(NEIGHBOUR_ADVERTISEMENT), ..unicast(Some(Family::Ipv6)) };
         let mut flows = vec![
             flow(1000, FlowMatch { in_port: Some(self.patch), ..FlowMatch::default() }, &[self.nic]),
             flow(998, unicast(None), &both),
-            flow(
-                1001,
-                FlowMatch { icmp6_type: Some(NEIGHBOUR_ADVERTISEMENT), ..unicast(Some(Family::Ipv6)) },
-                &both,
-            ),
+            flow(1001, advert, &both),
         ];
         flows.extend(Family::BOTH.map(|family| flow(999, unicast(Some(family)), &[Flow::LOCAL])));
         for address in addresses {
-            let own = FlowMatch {
-                ip_dst: Some(address.addr().into()),
-                ..self.arriving(Some(Family::of(address.addr())))
-            };
-            for &peer in peers.iter().filter(|peer| bfd && address.contains(*peer)) {
-                flows.push(flow(
-                    1001,
-                    FlowMatch { ip_src: Some(peer.into()), udp_dst: Some(BFD_PORT), ..own.clone() },
-                    &[self.patch],
-                ));
+            for &peer in peers.iter().filter(|peer| settings.bfd && address.contains(*peer)) {
+                let (ip_src, ip_dst) = (Some(peer.into()), Some(address.addr().into()));
+                let arriving = self.arriving(Some(Family::of(peer)));
+                let bfd = FlowMatch { ip_src, ip_dst, udp_dst: Some(BFD_PORT), ..arriving };
+                flows.push(flow(1001, bfd, &[self.patch]));
             }
         }
+        flows.extend(settings.pool.iter().map(|prefix| self.ingress(*prefix)));
         flows
     }
 }

@@ -4,19 +4,17 @@
 mod bridges;
 mod build;
 mod flows;
-mod order;
-mod owner;
 mod rows;
+mod rules;
 
 use std::collections::BTreeSet;
 
-use self::owner::{LocalOvnRules, own_bridges};
+use self::rules::{LocalOvnRules, own_bridges};
 use super::method::{Method, Rules};
 use super::underlay::UnderlayRules;
 use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Prerequisite, Profile, ReaderKind};
-use crate::bgp::read;
 use crate::bgp::select::Selection;
 use crate::net::IfName;
 use crate::settings::Settings;
@@ -37,10 +35,7 @@ impl Method for LocalOvn {
     }
 
     fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
-        let mut found =
-            read::ports_and_gateways(node, desired, |reader| reader.read_all()).unwrap_or_default();
-        build::build(node, &mut found, desired);
-        found
+        build::build(node, desired)
     }
 
     fn flow_bridges(&self, node: &Node) -> BTreeSet<IfName> {
@@ -48,9 +43,7 @@ impl Method for LocalOvn {
     }
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
-        Box::new(LocalOvnRules {
-            underlay: UnderlayRules::for_node(node, desired),
-            bridges: own_bridges(node),
-        })
+        let underlay = UnderlayRules::for_node(node, desired);
+        Box::new(LocalOvnRules { underlay, bridges: own_bridges(node) })
     }
 }

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use super::bridges::{LocalBridges, Uplink};
 use crate::bgp::node::Node;
 use crate::net::{Family, Mac};
-use crate::plan::{Object, Subject, Wanted};
+use crate::plan::{Subject, Wanted};
 use crate::state::{HostObject, Key, LocalRow, LocalTable};
 
 const ROUTER: &str = "bgp-router";
@@ -22,8 +22,8 @@ fn row(table: LocalTable, parent: Option<&str>) -> LocalRow {
     LocalRow::new(table, parent).with(LocalRow::MARK, "true")
 }
 
-fn key(row: LocalRow) -> Key {
-    HostObject::from(row).key()
+fn named(table: LocalTable, parent: Option<&str>, name: &str) -> LocalRow {
+    row(table, parent).with("name", name)
 }
 
 pub(super) fn binding(ip: IpAddr, mac: Mac) -> LocalRow {
@@ -32,10 +32,8 @@ pub(super) fn binding(ip: IpAddr, mac: Mac) -> LocalRow {
 }
 
 fn route(prefix: IpNet, via: IpAddr) -> LocalRow {
-    row(LocalTable::StaticRoute, Some(ROUTER))
-        .with("ip_prefix", prefix)
-        .with("nexthop", via)
-        .with("policy", "dst-ip")
+    let route = row(LocalTable::StaticRoute, Some(ROUTER)).with("policy", "dst-ip");
+    route.with("ip_prefix", prefix).with("nexthop", via)
 }
 
 pub(super) fn tenant_route(subnet: IpNet, via: IpAddr) -> LocalRow {
@@ -53,14 +51,15 @@ pub(super) fn prefix_of(row: &LocalRow) -> Option<IpNet> {
     }
 }
 
-pub(super) fn provider_port() -> Key {
-    key(row(LocalTable::RouterPort, Some(ROUTER)).with("name", PROVIDER_PORT))
+/// Returns the key of one of the router's ports.
+pub(super) fn port_key(name: &str) -> Key {
+    Key::LocalRow(named(LocalTable::RouterPort, Some(ROUTER), name).key().into())
 }
 
 /// Adds the rows that all traffic needs, and returns their keys for IPv4 and for IPv6.
 pub(super) fn want(node: &Node, bridges: &LocalBridges, objects: &mut Wanted<HostObject>) -> [Vec<Key>; 2] {
     let settings = &node.settings.local_ovn;
-    let router = objects.add(row(LocalTable::Router, None).with("name", ROUTER), &subject(), &[]);
+    let router = objects.add(named(LocalTable::Router, None, ROUTER), &subject(), &[]);
     let mut rows = Rows { node, objects, router, shared: Vec::new() };
     if let Some(provider) = &bridges.provider {
         let pool: Vec<_> = settings.pool.iter().map(IpNet::to_string).collect();
@@ -76,7 +75,7 @@ pub(super) fn want(node: &Node, bridges: &LocalBridges, objects: &mut Wanted<Hos
 }
 
 fn switch_port(switch: &str, stem: &str, router_port: &str) -> LocalRow {
-    let port = row(LocalTable::SwitchPort, Some(switch)).with("name", format!("{stem}-{ROUTER}"));
+    let port = named(LocalTable::SwitchPort, Some(switch), &format!("{stem}-{ROUTER}"));
     port.with("type", "router").with("addresses", "router").with("options:router-port", router_port)
 }
 
@@ -94,17 +93,13 @@ impl Rows<'_> {
 
     fn network(&mut self, name: &str, port: &str, mac: Mac, networks: &[IpNet], link: LocalRow) {
         let (chassis, router) = (&self.node.settings.local_ovn.chassis_id, self.router.clone());
-        let switch = self.add(row(LocalTable::Switch, None).with("name", name), &[]);
-        let localnet = row(LocalTable::SwitchPort, Some(name)).with("name", format!("{name}-localnet"));
-        let localnet =
-            localnet.with("type", "localnet").with("addresses", "unknown").with("options:network_name", name);
-        let localnet = self.add(localnet, &[&switch]);
-        let own = row(LocalTable::RouterPort, Some(ROUTER))
-            .with("name", port)
-            .with("mac", mac)
-            .with_all("networks", networks);
-        let own = self.add(own, &[&router]);
-        let pin = row(LocalTable::GatewayChassis, Some(port)).with("name", format!("{port}_{chassis}"));
+        let switch = self.add(named(LocalTable::Switch, None, name), &[]);
+        let localnet = named(LocalTable::SwitchPort, Some(name), &format!("{name}-localnet"));
+        let localnet = localnet.with("type", "localnet").with("addresses", "unknown");
+        let localnet = self.add(localnet.with("options:network_name", name), &[&switch]);
+        let own = named(LocalTable::RouterPort, Some(ROUTER), port);
+        let own = self.add(own.with("mac", mac).with_all("networks", networks), &[&router]);
+        let pin = named(LocalTable::GatewayChassis, Some(port), &format!("{port}_{chassis}"));
         let pin = self.add(pin.with("chassis_name", chassis).with("priority", 1), &[&own]);
         let link = self.add(link, &[&switch, &own, &pin]);
         self.shared.extend([localnet, own, pin, link]);
@@ -116,7 +111,7 @@ impl Rows<'_> {
         let (host, router) = (self.node.host, self.router.clone());
         let (mut keys, mut sessions, mut peers, mut alive) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (uplink, peer) in bridges.peers(family) {
-            let port = key(row(LocalTable::RouterPort, Some(ROUTER)).with("name", uplink.port()));
+            let port = port_key(&uplink.port());
             let session = row(LocalTable::Bfd, None).with("logical_port", uplink.port()).with("dst_ip", peer);
             let session = Some(session).filter(|_| self.node.settings.local_ovn.bfd);
             let id = session.as_ref().map(LocalRow::id);
@@ -137,10 +132,8 @@ impl Rows<'_> {
             Family::Ipv4 => " && ip4",
             Family::Ipv6 => " && ip6",
         };
-        let policy = row(LocalTable::Policy, Some(ROUTER))
-            .with("priority", 10)
-            .with("match", format!("inport==\"{PROVIDER_PORT}\"{only}"));
-        let policy = policy.with("action", "reroute");
+        let policy = row(LocalTable::Policy, Some(ROUTER)).with("priority", 10).with("action", "reroute");
+        let policy = policy.with("match", format!("inport==\"{PROVIDER_PORT}\"{only}"));
         let policy = if host.policies_lack_bfd {
             policy.with_all("nexthops", if alive.is_empty() { peers } else { alive })
         } else {

@@ -1,22 +1,26 @@
 //! `ovn_stretched_l2_bgp_driver`: every routed tenant subnet of the cloud, with its router's gateway address as
 //! the next hop. It only announces: the peers are on the provider network, and reach the routers themselves.
 
-mod build;
-mod order;
-mod owner;
+mod rules;
 
 use std::collections::BTreeSet;
 
-use self::owner::StretchedRules;
+use self::rules::StretchedRules;
 use super::method::{Method, Rules};
-use super::underlay::UnderlayRules;
+use super::underlay::{self, UnderlayRules};
 use crate::bgp::desired::Desired;
+use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
-use crate::bgp::select::{Selection, routed_subnets};
+use crate::bgp::select::{
+    Origin, Outcome, Purpose, Reason, Role, Selection, Verdict, provider_subnets, routed_subnets,
+};
 use crate::net::IfName;
+use crate::plan::Subject;
 use crate::settings::Settings;
+use crate::snapshot::Ovn;
+use crate::state::{Address, Key, Route, RouteSource};
 
 pub(super) struct Stretched;
 
@@ -29,10 +33,41 @@ impl Method for Stretched {
         }
     }
 
+    /// Builds a route on `bgp_nic` for each tenant subnet, and one for the provider subnet of its next hop.
     fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
         let (mut found, subnets) =
             read::southbound(node, desired, |db| routed_subnets::read(db, &node.settings.tenants));
-        build::build(node, subnets, &mut found, desired);
+        underlay::build_leak(node, &[RouteSource::Kernel], desired);
+        let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
+        let link_local = Address { device: nic, address: NIC_LINK_LOCAL };
+        let link_local = [desired.objects.add(link_local, &Subject::Node, &[Key::Link(nic)])];
+        // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.
+        if let (Ovn::Southbound(view), Some(wanted)) = (&node.snapshot.ovn, &desired.conditions)
+            && !view.conditions.covers(wanted)
+        {
+            return found;
+        }
+        let segments = subnets.iter().map(|subnet| subnet.next_hop.trunc());
+        let mut protected = desired.protected.clone().with(segments, Purpose::ProviderSubnet);
+        protected.provider_subnets =
+            provider_subnets(&node.snapshot.ovn, &node.settings.tenants, |_| true).into();
+        for (routed, verdict) in node.policy(protected).decide_routed(subnets, &mut found) {
+            let (subnet, via, segment) = (routed.prefix, routed.next_hop.addr(), routed.next_hop.trunc());
+            if verdict == Verdict::Announce {
+                // The kernel refuses a next hop that the same table has no route to.
+                let on_link = Route::new(table, segment, nic, None);
+                let on_link = [desired.objects.add(on_link, &Subject::Prefix(segment), &link_local)];
+                let route = Route::new(table, subnet, nic, Some(via));
+                desired.objects.add(route, &Subject::Prefix(subnet), &on_link);
+            }
+            let gateway =
+                Origin::of_port(Role::ProviderSubnet, &routed.origin.gateway.clone().unwrap_or_default());
+            for (prefix, origin) in [(segment, gateway), (subnet, routed.origin)] {
+                let status = verdict.outcome();
+                desired.may_wait.extend(matches!(status, Outcome::Waiting(_)).then_some(prefix));
+                desired.addresses.entry(prefix).or_insert(Reason { origin, provider: None, status });
+            }
+        }
         found
     }
 

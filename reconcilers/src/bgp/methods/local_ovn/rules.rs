@@ -1,18 +1,20 @@
-//! Decides which objects are this method's: its rows and flows, and whatever the underlay has left on the node.
+//! Decides which objects are this method's, and in which order they go: its rows and flows, and whatever the underlay
+//! has left on the node.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use super::bridges::mappings_key;
-use super::order::order;
 use super::rows::{self, PROVIDER_PORT};
 use crate::bgp::desired::Desired;
+use crate::bgp::methods::by_prefix::ByPrefix;
 use crate::bgp::methods::method::{Edges, Rules, ours_if};
 use crate::bgp::methods::underlay::UnderlayRules;
 use crate::bgp::node::Node;
 use crate::net::IfName;
-use crate::plan::{Action, Owner, Subject};
+use crate::plan::{Action, Change, Owner, Subject};
 use crate::state::{Flow, HostObject, Key, LocalRow, LocalTable, Observed};
 
 /// Returns the bridges that either OVN has mapped, or that have one of `external_nics`.
@@ -45,8 +47,40 @@ impl Rules for LocalOvnRules<'_> {
         self.underlay.announces(object)
     }
 
+    /// Also puts a withdrawal before the removal of the rows that served it, and a row before the one that holds it.
     fn order(&self, actions: &[Action<HostObject>]) -> Edges {
-        [self.underlay.order(actions), order(actions, |object| self.announces(object))].concat()
+        let (mut by_prefix, mut shared) = (ByPrefix::default(), Vec::new());
+        for (at, action) in actions.iter().enumerate() {
+            let Change::Remove(HostObject::LocalRow(row)) = &action.change else { continue };
+            match rows::prefix_of(row) {
+                Some(prefix) => by_prefix.insert(prefix, at),
+                None => shared.push((row.table, at)),
+            }
+        }
+        let mut edges = self.underlay.order(actions);
+        for (at, action) in actions.iter().enumerate() {
+            if let Change::Add(HostObject::LocalRow(new)) = &action.change {
+                // A port that moves to another switch cannot have its name twice.
+                let is_namesake = |first: &usize| matches!(actions[*first].change.object(), HostObject::LocalRow(old) if (old.table, old.id()) == (new.table, new.id()));
+                let namesakes = shared.iter().map(|(_, first)| *first).filter(is_namesake);
+                edges.extend(namesakes.map(|first| (first, at)));
+            }
+            let Change::Remove(old) = &action.change else { continue };
+            let mut then: Vec<_> = match (self.announces(old), old) {
+                (Some(prefix), _) => by_prefix.covering(prefix).collect(),
+                (None, HostObject::LocalRow(row)) if row.table == LocalTable::StaticRoute => row
+                    .values("nexthop")
+                    .flat_map(str::parse::<IpAddr>)
+                    .flat_map(|via| by_prefix.exactly(via.into()))
+                    .collect(),
+                (None, HostObject::LocalRow(_)) => Vec::new(),
+                _ => continue,
+            };
+            let holds = |table: &LocalTable| !matches!(old, HostObject::LocalRow(row) if row.table <= *table);
+            then.extend(shared.iter().filter(|(table, _)| holds(table)).map(|(_, then)| then));
+            edges.extend(then.into_iter().map(|then| (at, then)));
+        }
+        edges
     }
 
     fn subject(&self, object: &HostObject) -> Option<Subject> {
@@ -85,8 +119,6 @@ fn row_owner(row: &LocalRow, desired: &Desired, host: &Observed) -> Owner {
     };
     let is_lost = |object: &HostObject| matches!(object, HostObject::LocalRow(other) if is_held(other) && row_owner(other, desired, host) != Owner::Ours);
     let is_holder = matches!(row.table, LocalTable::Router | LocalTable::Switch | LocalTable::RouterPort);
-    ours_if(
-        !is_holder || !host.objects.iter().any(is_lost),
-        Owner::ForeignReported("it is not needed, but holds rows that are not ours".into()),
-    )
+    let remark = "it is not needed, but holds rows that are not ours";
+    ours_if(!is_holder || !host.objects.iter().any(is_lost), Owner::ForeignReported(remark.into()))
 }
