@@ -255,7 +255,7 @@ fn lacks_announced_subnets(node: &Node, desired: &Desired) -> Option<String> {
     let (Ovn::Southbound(view), None) = (&node.snapshot.ovn, &desired.doubt) else { return None };
     let chassis = node.snapshot.ovs.rows.chassis()?;
     let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
-    let routes = node.host.routes_from(table, IpNet::default()).take_while(|route| route.table == table);
+    let routes = node.host.routes_from(table).take_while(|route| route.table == table);
     let is_segment = |route: &&Route| route.is_plain() && route.device == Some(nic) && route.via.is_none();
     let segments: Vec<_> = routes.filter(is_segment).map(|route| route.to).collect();
     let ports = || view.rows.localnets().flat_map(|localnet| view.rows.on_datapath(localnet.datapath));

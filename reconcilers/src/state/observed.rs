@@ -1,7 +1,6 @@
 //! What a node has now, and which parts of it could be read.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use derive_more::Display;
@@ -33,22 +32,14 @@ pub enum Backend {
 }
 
 /// The reason why a backend cannot be read. A snapshot stores it as its sentence.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReadFault {
     /// The first attempt has not ended yet.
+    #[display("still connecting")]
     #[serde(rename = "still connecting")]
     Loading,
     #[serde(untagged)]
     Failed(String),
-}
-
-impl fmt::Display for ReadFault {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::Loading => "still connecting",
-            Self::Failed(cause) => cause,
-        })
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -108,14 +99,22 @@ impl Observed {
         before.chain(from(skipped, last).filter(move |it| it.device != skipped))
     }
 
-    /// Lists the routes in key order, starting at those of `table` to `to`.
-    pub(crate) fn routes_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Route> {
-        self.objects.starting_at(Key::Route { table, to, metric: 0 }).map_while(HostObject::try_as_route_ref)
+    /// Lists the routes in key order, starting at those of `table`.
+    pub(crate) fn routes_from(&self, table: u32) -> impl Iterator<Item = &Route> {
+        let first = Key::Route { table, to: Family::Ipv4.everything(), metric: 0 };
+        self.objects.starting_at(first).map_while(HostObject::try_as_route_ref)
     }
 
-    /// Lists the rules in key order, starting at those for `table` and `to`.
-    pub(crate) fn rules_from(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Rule> {
-        self.objects.starting_at(Key::Rule { table, to, priority: 0 }).map_while(HostObject::try_as_rule_ref)
+    /// Lists a table's routes to exactly this prefix, lowest metric first.
+    pub(crate) fn routes_to(&self, table: u32, to: IpNet) -> impl Iterator<Item = &Route> {
+        let rest = self.objects.starting_at(Key::Route { table, to, metric: 0 });
+        rest.map_while(move |it| it.try_as_route_ref().filter(|route| (route.table, route.to) == (table, to)))
+    }
+
+    /// Lists the rules in key order, starting at those for `table`.
+    pub(crate) fn rules_from(&self, table: u32) -> impl Iterator<Item = &Rule> {
+        let first = Key::Rule { table, to: Family::Ipv4.everything(), priority: 0 };
+        self.objects.starting_at(first).map_while(HostObject::try_as_rule_ref)
     }
 
     /// Finds something that is not among `objects`, and that would be deleted along with the device.

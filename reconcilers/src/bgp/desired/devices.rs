@@ -32,11 +32,9 @@ pub(crate) struct ManagedDevices {
 
 /// Returns the bridges that are mapped or carry our markers.
 pub(crate) fn our_bridges(&Node { snapshot, host, mappings, .. }: &Node) -> BTreeSet<IfName> {
-    let ovs = &snapshot.ovs.rows;
     let marked = |bridge| host.addresses_on(bridge).any(|address| markers::is_current(address, None));
-    ovs.bridge_names()
-        .filter(|&bridge| mappings.iter().any(|m| m.bridge == bridge) || marked(bridge))
-        .collect()
+    let is_mapped = |bridge| mappings.iter().any(|mapping| mapping.bridge == bridge);
+    snapshot.ovs.rows.bridge_names().filter(|&bridge| is_mapped(bridge) || marked(bridge)).collect()
 }
 
 impl ManagedDevices {

@@ -135,10 +135,10 @@ impl Desired {
             Subject::Node => {
                 "the VRF, device and FRR statements through which addresses are announced".to_owned()
             }
-            Subject::Prefix(prefix) => self
-                .addresses
-                .get(prefix)
-                .map_or("no longer hosted on this node".to_owned(), Reason::to_string),
+            Subject::Prefix(prefix) => match self.addresses.get(prefix) {
+                Some(reason) => reason.to_string(),
+                None => "no longer hosted on this node".to_owned(),
+            },
             Subject::Named(..) => match self.headings.get(subject) {
                 Some(heading) => heading.clone(),
                 None if is_bridge_subject(subject) => self.devices.describe(subject),

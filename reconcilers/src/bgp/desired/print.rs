@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::Desired;
@@ -13,10 +14,7 @@ use crate::state::{HostObject, Statement};
 impl Desired {
     /// Prints one announced prefix on each line, in byte order.
     pub fn to_prefixes(&self) -> String {
-        let mut lines: Vec<_> = self.announced().map(|prefix| format!("{prefix}\n")).collect();
-        lines.sort();
-        lines.dedup();
-        lines.concat()
+        self.announced().map(|prefix| format!("{prefix}\n")).sorted().dedup().collect()
     }
 
     /// Prints the objects grouped by subject, each group under its reason.
@@ -46,12 +44,9 @@ impl Desired {
     /// Prints the FRR statements as a fragment of `frr.conf`.
     pub fn to_frr(&self) -> String {
         let mut root = Section::default();
-        for object in self.objects.objects() {
-            if let HostObject::Statement(statement) = object
-                && !matches!(statement, Statement::KnownVrf { .. })
-            {
-                root.insert(statement);
-            }
+        let statements = self.objects.objects().filter_map(HostObject::try_as_statement_ref);
+        for statement in statements.filter(|it| !matches!(it, Statement::KnownVrf { .. })) {
+            root.insert(statement);
         }
         let mut out = String::new();
         root.write(0, &mut out);

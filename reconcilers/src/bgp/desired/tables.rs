@@ -1,17 +1,11 @@
 //! Finds or allocates the routing table of each provider bridge.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr};
-
-use ipnet::IpNet;
 
 use super::devices::ManagedDevices;
 use crate::bgp::notice::Notice;
 use crate::net::{Family, IfName};
 use crate::state::{HostObject, Key, LinkKind, Observed, Route, Rule};
-
-/// The prefix that sorts before all others.
-const FIRST: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Tables {
@@ -34,12 +28,12 @@ struct TableUsage<'a> {
 }
 
 impl TableUsage<'_> {
-    fn routes_from(&self, family: Family) -> impl Iterator<Item = &Route> {
-        self.host.routes_from(self.table, family.everything()).take_while(|route| route.table == self.table)
+    fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.host.routes_from(self.table).take_while(|route| route.table == self.table)
     }
 
     fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.host.rules_from(self.table, FIRST).take_while(|rule| rule.table == self.table)
+        self.host.rules_from(self.table).take_while(|rule| rule.table == self.table)
     }
 
     /// Returns the bridge that a route goes to, if the route is made as ours are.
@@ -49,15 +43,14 @@ impl TableUsage<'_> {
 
     /// Lists the bridge of each default route in the table that is made as ours are.
     fn defaults(&self) -> impl Iterator<Item = IfName> {
-        let of = |family: Family| self.routes_from(family).take_while(move |r| r.to == family.everything());
+        let of = |family: Family| self.host.routes_to(self.table, family.everything());
         let direct = Family::BOTH.into_iter().flat_map(of).filter(|route| route.via.is_none());
         direct.filter_map(|route| self.bridge_of(route).filter(|bridge| route.device == Some(*bridge)))
     }
 
     /// Tells whether the table has routes or rules that are not made as ours are.
     fn is_shared(&self) -> bool {
-        self.routes_from(Family::Ipv4).any(|route| self.bridge_of(route).is_none())
-            || !self.rules().all(Rule::is_plain)
+        self.routes().any(|route| self.bridge_of(route).is_none()) || !self.rules().all(Rule::is_plain)
     }
 
     /// Ranks the table by how much of the node's traffic it gets, to choose between two of one bridge.
@@ -79,7 +72,7 @@ impl TableUsage<'_> {
     /// begun to fill, or like what is left after the bridge went down and lost its routes. That is too little
     /// evidence to empty the table.
     fn can_be_taken_by(&self, bridge: IfName) -> bool {
-        let is_orphan = self.host.rt_tables_read_only && self.routes_from(Family::Ipv4).next().is_none();
+        let is_orphan = self.host.rt_tables_read_only && self.routes().next().is_none();
         self.names.is_empty()
             && !self.is_vrf
             && (is_orphan || self.defaults().next() == Some(bridge))
@@ -97,26 +90,21 @@ impl Tables {
         let evident = usage.iter().filter(|(table, _)| usable(**table));
         tables.ours.extend(evident.filter_map(|(table, used)| Some((*table, used.evident_bridge()?))));
         for &bridge in &devices.bridges {
-            match named(bridge) {
-                Some((&table, used))
-                    if usable(table) && !used.is_vrf && !tables.ours.contains_key(&table) =>
-                {
-                    tables.ours.insert(table, bridge);
-                }
-                Some((table, _)) => notices.push(Notice::Input(format!(
+            let Some((&table, used)) = named(bridge) else { continue };
+            if usable(table) && !used.is_vrf && !tables.ours.contains_key(&table) {
+                tables.ours.insert(table, bridge);
+            } else {
+                notices.push(Notice::Input(format!(
                     "rt_tables gives {bridge} table {table}, which has another use; remove that line"
-                ))),
-                None => {}
+                )));
             }
         }
 
         for &bridge in &devices.mapped {
             let own = |table: &u32| tables.ours.get(table) == Some(&bridge);
             let adopted = || {
-                usage
-                    .iter()
-                    .filter(|(t, _)| own(t))
-                    .min_by(|a, b| b.1.traffic_rank().cmp(&a.1.traffic_rank()))
+                let candidates = usage.iter().filter(|(table, _)| own(table));
+                candidates.min_by(|a, b| b.1.traffic_rank().cmp(&a.1.traffic_rank()))
             };
             let serves = |used: &TableUsage| used.can_be_taken_by(bridge);
             let free =
@@ -124,9 +112,9 @@ impl Tables {
             let found =
                 named(bridge).filter(|(table, _)| own(table)).or_else(adopted).map(|(table, _)| *table);
             let Some(table) = found.or_else(|| (200..=252).chain(1..200).find(free)) else {
-                notices.push(Notice::Input(format!(
-                    "no routing table below 253 is free for {bridge}; name one in rt_tables"
-                )));
+                let notice =
+                    format!("no routing table below 253 is free for {bridge}; name one in rt_tables");
+                notices.push(notice.into());
                 continue;
             };
             tables.in_use.insert(bridge, table);
@@ -145,8 +133,8 @@ impl Tables {
 fn usage<'a>(devices: &'a ManagedDevices, host: &'a Observed) -> BTreeMap<u32, TableUsage<'a>> {
     let blank = |table| TableUsage { table, names: Vec::new(), is_vrf: false, devices, host };
     let next = |from: u32| {
-        let routed = host.routes_from(from, FIRST).next().map(|route| route.table);
-        routed.into_iter().chain(host.rules_from(from, FIRST).next().map(|rule| rule.table)).min()
+        let routed = host.routes_from(from).next().map(|route| route.table);
+        routed.into_iter().chain(host.rules_from(from).next().map(|rule| rule.table)).min()
     };
     let filled = std::iter::successors(next(0), |table| next(table.checked_add(1)?));
     let mut usage: BTreeMap<_, _> = filled.map(|table| (table, blank(table))).collect();
@@ -155,8 +143,7 @@ fn usage<'a>(devices: &'a ManagedDevices, host: &'a Observed) -> BTreeMap<u32, T
             usage.entry(table).or_insert_with(|| blank(table)).is_vrf = true;
         }
     }
-    for object in host.objects.starting_at(Key::TableName(0)) {
-        let HostObject::TableName(line) = object else { break };
+    for line in host.objects.starting_at(Key::TableName(0)).map_while(HostObject::try_as_table_name_ref) {
         usage.entry(line.table).or_insert_with(|| blank(line.table)).names.push(&line.name);
     }
     usage

@@ -4,66 +4,69 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use super::fabric::Fabric;
-use super::services::{self, Network, Service};
+use super::claims::Network;
+use super::fabric::{Fabric, endpoint};
+use super::services::{self, Service, Services};
 use super::{Evpn, bridged, routed};
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
-use crate::bgp::notice::Notice;
+use crate::bgp::read;
 use crate::bgp::select::{Candidate, Exclusion, Protected, Purpose, Selection, Wait};
 use crate::settings::TenantAdvertisement;
-use crate::snapshot::Northbound;
+use crate::snapshot::Ovn;
 use crate::state::{Sysctl, SysctlKey};
 use crate::vpn::{Layer, Vni};
 
-pub(super) fn build(
-    method: Evpn,
-    node: &Node,
-    db: &Northbound,
-    found: &mut Selection,
-    desired: &mut Desired,
-) {
+pub(super) fn build(method: Evpn, node: &Node, desired: &mut Desired) -> Selection {
     let Node { snapshot, settings, host, .. } = *node;
-    let mut services = services::decide(method, node, db, found, &mut desired.refusals);
+    let mut found = read::ports_and_gateways(node, desired, |reader| reader.read_all()).unwrap_or_default();
+    let Ovn::Northbound(view) = &snapshot.ovn else { return found };
+    let db = &view.rows;
+    let mut services = services::decide(method, node, db, &found, &mut desired.refusals);
     for service in services.values_mut() {
         if let Service::Vni(network) = service
             && network.annotation.layer == Layer::Bridged
             && let Some(why) = bridged::obstacle(&network.provider, host)
         {
-            desired.notices.push(Notice::Input(format!(
-                "{} is not bridged: {why}; remove that port or its VLAN",
-                network.switch.name
-            )));
+            let name = &network.switch.name;
+            let notice = format!("{name} is not bridged: {why}; remove that port or its VLAN");
+            desired.notices.push(notice.into());
             *service = Service::NotServed(why.into());
         }
     }
-    let mut by_vni = split_by_vni(&services, found);
-    serve_underlay(method == Evpn::Dynamic, node, db, &services, found, desired);
-
-    let networks = services
-        .values()
-        .filter_map(|service| if let Service::Vni(network) = service { Some(network) } else { None });
-    let (routed, mut bridged): (Vec<_>, Vec<_>) =
-        networks.partition(|network| network.annotation.layer == Layer::Routed);
-    bridged.retain(|network| {
-        snapshot.ovs.rows.patch_port(network.provider.bridge, &network.provider.localnet).is_some()
-    });
-    if by_vni.is_empty() && bridged.is_empty() {
-        return;
+    let mut by_vni = split_by_vni(&services, &mut found);
+    for mapping in node.mappings {
+        desired.headings.insert(bridge_subject(mapping.bridge), "named in ovn-bridge-mappings".to_owned());
     }
-    let fabric = Fabric::find(node, desired);
+    let declined = keep_underlay_away(method, node, &services, &found, desired);
+    if method == Evpn::Dynamic {
+        let is_underlay = |switch| db.switch(switch).is_some_and(|switch| switch.annotation.is_none());
+        let announcements = node.decide(&mut found, desired.protected.clone(), is_underlay);
+        let ingresses = underlay::build_base(node, &found.providers, Some(&declined), desired);
+        underlay::build_announcements(node, &announcements, &ingresses, desired);
+    } else {
+        underlay::find_leftovers(node, &found, desired);
+    }
+
+    let (mut routed, mut bridged) = (Vec::new(), Vec::new());
+    for service in services.values() {
+        let Service::Vni(network @ Network { provider, annotation, .. }) = service else { continue };
+        if annotation.layer == Layer::Routed {
+            routed.push(network);
+        } else if node.patch_port(provider.bridge, &provider.localnet).is_ok() {
+            bridged.push(network);
+        }
+    }
+    let is_idle = by_vni.is_empty() && bridged.is_empty();
+    let endpoint = if is_idle { None } else { endpoint(node, &mut desired.notices) };
     for (&vni, part) in &mut by_vni {
-        let used: BTreeSet<_> =
-            part.candidates.iter().map(|candidate| candidate.provider.localnet_uuid).collect();
+        let used: BTreeSet<_> = part.candidates.iter().map(|it| it.provider.localnet_uuid).collect();
         let active = routed.iter().filter(|network| used.contains(&network.provider.localnet_uuid));
         let networks: Vec<_> = active.map(|network| (*network, db.subnets_of(network.switch))).collect();
         for (Network { switch, .. }, subnets) in &networks {
-            found.warn_of_invalid(
-                "DHCP options of",
-                &switch.name,
-                subnets.iter().flat_map(|subnet| &subnet.problems),
-            );
+            let problems = subnets.iter().flat_map(|subnet| &subnet.problems);
+            found.warn_of_invalid("DHCP options of", &switch.name, problems);
         }
         if settings.tenants.advertisement == TenantAdvertisement::Host {
             routed::add_interfaces(db, part);
@@ -81,19 +84,22 @@ pub(super) fn build(
         };
         let protected = Protected::configured(settings).with(subnets, Purpose::ProviderSubnet);
         let announcements = &node.decide(part, protected, is_in_vrf);
-        match &fabric {
-            Some(fabric) => routed::NetworkVrf { fabric, vni, networks, announcements }.want(desired),
+        match endpoint {
+            Some(ip) => routed::want(&mut Fabric::new(node, ip, vni, desired), &networks, announcements),
             None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
         }
         found.absorb_remarks(part);
     }
-    if let Some(fabric) = &fabric {
-        bridged.iter().for_each(|network| bridged::want(fabric, network, desired));
+    if let Some(ip) = endpoint {
+        for network in bridged {
+            bridged::want(&mut Fabric::new(node, ip, network.annotation.vni, desired), network);
+        }
     }
+    found
 }
 
 /// Takes the candidates of routed VNIs out of `found`, and leaves it those of the underlay.
-fn split_by_vni(services: &BTreeMap<Uuid, Service>, found: &mut Selection) -> BTreeMap<Vni, Selection> {
+fn split_by_vni(services: &Services, found: &mut Selection) -> BTreeMap<Vni, Selection> {
     found.decline(|candidate| match services.get(&candidate.provider.localnet_uuid)? {
         Service::Vni(Network { annotation, .. }) if annotation.layer == Layer::Bridged => {
             Some(Exclusion::Bridged(annotation.vni))
@@ -115,18 +121,14 @@ fn split_by_vni(services: &BTreeMap<Uuid, Service>, found: &mut Selection) -> BT
     by_vni
 }
 
-/// Serves the networks that `dynamic` leaves in the underlay, and keeps the underlay away from the others.
-fn serve_underlay(
-    is_dynamic: bool,
+/// Keeps the underlay away from the networks that it does not serve, and returns their localnet ports.
+fn keep_underlay_away(
+    method: Evpn,
     node: &Node,
-    db: &Northbound,
-    services: &BTreeMap<Uuid, Service>,
-    found: &mut Selection,
+    services: &Services,
+    found: &Selection,
     desired: &mut Desired,
-) {
-    for mapping in node.mappings {
-        desired.headings.insert(bridge_subject(mapping.bridge), "named in ovn-bridge-mappings".to_owned());
-    }
+) -> BTreeSet<Uuid> {
     let mut declined = BTreeSet::new();
     for provider in &found.providers.all {
         let service = services.get(&provider.localnet_uuid);
@@ -135,18 +137,11 @@ fn serve_underlay(
         }
         declined.insert(provider.localnet_uuid);
         // The bridge's own device is on the flat network, and would draw its traffic into the default VRF.
-        let is_ours = is_dynamic || matches!(service, Some(Service::Vni(_)));
+        let is_ours = method == Evpn::Dynamic || matches!(service, Some(Service::Vni(_)));
         if provider.tag.is_none() && is_ours && node.host.link(provider.bridge).is_some() {
             let proxy = Sysctl { key: SysctlKey::ProxyArp(provider.bridge), value: 0 };
             desired.objects.add(proxy, &bridge_subject(provider.bridge), &[]);
         }
     }
-    if is_dynamic {
-        let is_underlay = |switch| db.switch(switch).is_some_and(|switch| switch.annotation.is_none());
-        let announcements = node.decide(found, desired.protected.clone(), is_underlay);
-        let ingresses = underlay::build_base(node, &found.providers, Some(&declined), desired);
-        underlay::build_announcements(node, &announcements, &ingresses, desired);
-    } else {
-        underlay::find_leftovers(node, found, desired);
-    }
+    declined
 }

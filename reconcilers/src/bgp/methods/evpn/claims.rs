@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::served::{self, Served};
-use crate::bgp::node::Node;
+use super::served::Served;
 use crate::bgp::select::Provider;
 use crate::snapshot::nb::Switch;
 use crate::snapshot::{Northbound, PortKind};
@@ -30,7 +29,7 @@ impl<'a> Claim<'a> {
     }
 
     /// Returns what the network asks for or, if that is refused, what it has now.
-    fn request(&self) -> Option<VniRequest<'a>> {
+    fn request(&self) -> Option<Network<'a>> {
         let annotation = match (&self.asked, self.served.clone()) {
             (Ok(asked), _) => Annotation::clone(asked),
             (Err(_), Some(Served::Vni { layer, vni, policy })) => {
@@ -38,11 +37,11 @@ impl<'a> Claim<'a> {
             }
             (Err(_), _) => return None,
         };
-        Some(VniRequest { switch: self.switch, tag: self.provider.tag, annotation })
+        Some(Network::new(&self.provider, self.switch, annotation))
     }
 
     /// Says why a network that is served cannot have the other VNI, type or policy that it asks for.
-    pub fn obstacle_to_change(&self, claims: &[Self], requests: &VniRequests) -> Option<String> {
+    pub fn obstacle_to_change(&self, claims: &[Self], requests: &ByVni) -> Option<String> {
         let (asked, served) = (self.asked.as_ref().ok()?, self.served.as_ref()?);
         let stays = self.served_vni() == Some((asked.layer, asked.vni));
         if stays && !matches!(served, Served::Vni { policy: Some(policy), .. } if *policy != asked.policy) {
@@ -59,18 +58,18 @@ impl<'a> Claim<'a> {
     }
 
     /// Decides what the network gets, beside the networks that are `admitted` already. If what it asks for does not
-    /// fit, the cause is left in `asked`.
+    /// fit, the cause is left in `asked`. `is_unread` says that the host may yet tell its policy.
     pub fn admit(
         &mut self,
-        node: &Node,
         db: &Northbound,
-        requests: &VniRequests,
-        admitted: &BTreeMap<Vni, Vec<VniRequest>>,
-    ) -> Option<VniRequest<'a>> {
+        requests: &ByVni,
+        admitted: &ByVni,
+        is_unread: bool,
+    ) -> Option<Network<'a>> {
         let mut own = self.request()?;
         let Annotation { layer, vni, .. } = own.annotation;
-        let earlier = admitted.get(&vni).map_or(&[][..], Vec::as_slice);
-        let conflict = |own: &VniRequest| earlier.iter().find_map(|other| own.conflict(other));
+        let earlier = || admitted.of(self.switch, vni);
+        let conflict = |own: &Network| earlier().find_map(|other| own.conflict(other));
         // Two segments must never be bridged together. Choosing between them by name is not safe, because another
         // node may be serving the other one.
         let is_contested = self.served.is_none() && layer == Layer::Bridged;
@@ -84,33 +83,41 @@ impl<'a> Claim<'a> {
         if self.served_vni() != Some((layer, vni)) {
             return None;
         }
-        match earlier.first() {
+        match earlier().next() {
             // The networks of a VRF have one policy.
             Some(first) => own.annotation.policy = first.annotation.policy.clone(),
             // Routes that are sent with guessed targets could land in another tenant's VRF.
-            None if !self.knows_policy() && !served::is_unread(node.host) => return None,
+            None if !self.knows_policy() && !is_unread => return None,
             None => {}
         }
         conflict(&own).is_none().then_some(own)
     }
 }
 
-/// A network that has a VNI, or asks for it.
-pub(super) struct VniRequest<'a> {
+/// A provider network that has a VNI, or asks for it.
+#[derive(Clone)]
+pub(super) struct Network<'a> {
+    /// The provider network. Its `vni` is set once it is served.
+    pub provider: Arc<Provider>,
     pub switch: &'a Switch,
-    pub tag: Option<u16>,
     pub annotation: Annotation,
+    /// The note to keep on its port while `annotation` is not the switch's own.
+    pub record: Option<String>,
 }
 
-impl VniRequest<'_> {
+impl<'a> Network<'a> {
+    pub fn new(provider: &Arc<Provider>, switch: &'a Switch, annotation: Annotation) -> Self {
+        Self { provider: provider.clone(), switch, annotation, record: None }
+    }
+
     /// Says why two networks cannot both have what they ask for.
-    fn conflict(&self, other: &VniRequest) -> Option<String> {
+    fn conflict(&self, other: &Network) -> Option<String> {
         let (own, theirs) = (&self.annotation, &other.annotation);
         let how = if own.vni != theirs.vni {
             return None;
         } else if [own.layer, theirs.layer].contains(&Layer::Bridged) {
             ""
-        } else if self.tag == other.tag {
+        } else if self.provider.tag == other.provider.tag {
             ", and the same VLAN tag"
         } else if own.policy != theirs.policy {
             ", with other targets or another distinguisher"
@@ -121,17 +128,17 @@ impl VniRequest<'_> {
     }
 }
 
-/// Every valid annotation of a provider network, whichever method it is for.
+/// Networks, by the VNI that they have or ask for.
 #[derive(Default)]
-pub(super) struct VniRequests<'a>(BTreeMap<Vni, Vec<VniRequest<'a>>>);
+pub(super) struct ByVni<'a>(BTreeMap<Vni, Vec<Network<'a>>>);
 
-impl<'a> VniRequests<'a> {
-    pub fn add(&mut self, member: VniRequest<'a>) {
+impl<'a> ByVni<'a> {
+    pub fn add(&mut self, member: Network<'a>) {
         self.0.entry(member.annotation.vni).or_default().push(member);
     }
 
-    /// Lists the other networks that ask for this VNI.
-    pub fn of(&self, switch: &Switch, vni: Vni) -> impl Iterator<Item = &VniRequest<'a>> {
+    /// Lists the other networks of this VNI.
+    pub fn of(&self, switch: &Switch, vni: Vni) -> impl Iterator<Item = &Network<'a>> {
         self.0.get(&vni).into_iter().flatten().filter(move |other| other.switch.uuid != switch.uuid)
     }
 }

@@ -7,27 +7,49 @@ use ipnet::IpNet;
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
-use crate::bgp::select::Provider;
-use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
+use crate::bgp::select::{Announcement, Path, Provider};
+use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway, network_subject, vni_subject};
 use crate::net::{Asn, Family, IfName, Mac, is_host, is_link_local};
 use crate::plan::Subject;
-use crate::settings::Settings;
 use crate::state::{
-    Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, Observed, OvsPort, Route,
+    Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, Neighbour, OvsPort, Route,
     RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
 };
 use crate::vpn::{RouteTag, Vni, VpnPolicy};
 
-/// Adds objects under one subject.
-pub(super) struct ObjectGroup<'a> {
-    pub desired: &'a mut Desired,
-    pub subject: Subject,
+/// The objects that an IPv4 and an IPv6 announcement need.
+pub(super) type FamilyNeeds = [Vec<Key>; 2];
+
+/// How packets get from a VRF into one provider network.
+pub(super) struct VrfIngress {
+    pub device: IfName,
+    pub needs: FamilyNeeds,
 }
 
-impl<'a> ObjectGroup<'a> {
-    pub fn new(desired: &'a mut Desired, subject: Subject, reason: &str) -> Self {
-        desired.headings.entry(subject.clone()).or_insert_with(|| reason.to_owned());
-        Self { desired, subject }
+/// This node's side of one VNI. It adds objects under the heading of the VNI, or of one of its networks.
+pub(super) struct Fabric<'a> {
+    pub node: &'a Node<'a>,
+    pub vni: Vni,
+    pub desired: &'a mut Desired,
+    endpoint: IpAddr,
+    subject: Subject,
+}
+
+impl<'a> Fabric<'a> {
+    pub fn new(node: &'a Node<'a>, endpoint: IpAddr, vni: Vni, desired: &'a mut Desired) -> Self {
+        Self { node, vni, desired, endpoint, subject: vni_subject(vni) }
+    }
+
+    /// Gives the heading its reason, unless it has one.
+    pub fn describe(&mut self, reason: &str) {
+        self.desired.headings.entry(self.subject.clone()).or_insert_with(|| reason.to_owned());
+    }
+
+    /// Returns the same side under the heading of the network that `pair` leads to.
+    pub fn for_network(&mut self, pair: Veth, reason: &str) -> Fabric<'_> {
+        let mut network = Fabric { desired: self.desired, subject: network_subject(pair), ..*self };
+        network.describe(reason);
+        network
     }
 
     pub fn add(&mut self, object: impl Into<HostObject>, needs: &[Key]) -> Key {
@@ -39,14 +61,60 @@ impl<'a> ObjectGroup<'a> {
         self.add(Sysctl { key, value }, link.as_slice())
     }
 
-    /// Adds the statements for a distinguisher and route targets, and returns their keys.
-    fn policy(
-        &mut self,
-        instance: Instance,
-        vni: Option<Vni>,
-        policy: &VpnPolicy,
-        block: &[Key],
-    ) -> Vec<Key> {
+    /// Returns a device with our mark. One that the operator has put in a group of their own stays there.
+    fn marked(&self, name: IfName, kind: LinkKind, master: Option<IfName>, mtu: Option<u32>) -> Link {
+        let marks = self.node.host.link(name).is_none_or(|found| found.group.is_none() || found.is_marked());
+        let (group, mtu) = if marks { (Some(Link::GROUP), mtu) } else { (None, None) };
+        Link { master, group, mtu, ..Link::up(name, kind) }
+    }
+
+    /// Adds a device with our mark, which needs its master.
+    pub fn link(&mut self, name: IfName, kind: LinkKind, master: Option<IfName>, mtu: Option<u32>) -> Key {
+        self.add(self.marked(name, kind, master, mtu), &self.needs_to_join(name, master))
+    }
+
+    /// Returns what a device needs before it joins `master`.
+    ///
+    /// A member brings routes into a VRF's table. zebra 10 reads routes and devices on different threads, and
+    /// gives a table whose route it sees first to the default VRF for good: it then misses routes, and can crash
+    /// once the VRF is deleted. So zebra must have seen the VRF before it has any member.
+    fn needs_to_join(&self, device: IfName, master: Option<IfName>) -> Vec<Key> {
+        let joins = self.node.host.link(device).is_none_or(|found| found.master != master);
+        let vrf = master.filter(|master| joins && Device::Vrf.vni_in(*master).is_some());
+        let known = vrf.map(|vrf| Key::Statement(StatementKey::KnownVrf(vrf)));
+        master.map(Key::Link).into_iter().chain(known).collect()
+    }
+
+    /// Tells whether router advertisements are on for a device that is yet to be made, as after a boot with a saved
+    /// frr.conf. They must be off while it is made, or zebra 10.3 may crash when it goes.
+    pub fn advertises_too_early(&self, device: IfName) -> bool {
+        let host = self.node.host;
+        let send = StatementKey::RouterAdvertisement(device, RouterAdvertisement::Send);
+        is_anycast_gateway(device) && host.link(device).is_none() && host.statement(send).is_some()
+    }
+
+    /// Returns FRR's default instance, and notes what it lacks. It is the operator's, so it is never written.
+    fn default_instance(&mut self) -> Instance {
+        let (host, desired) = (self.node.host, &mut *self.desired);
+        if !desired.refusals.is_empty() && host.why_unreadable(Backend::OvsPorts).is_some() {
+            desired.frr_obstacle = Some("FRR is left as it is until Open vSwitch's ports say what is served");
+        }
+        let Some(Statement::Router { instance }) = host.statement(StatementKey::Router(None)) else {
+            desired.frr_obstacle =
+                Some("FRR has no default BGP instance: configure one, with advertise-all-vni");
+            return Instance { asn: self.node.settings.asn, vrf: None };
+        };
+        let notice = Notice::NoVnis(*instance);
+        if host.statement(StatementKey::AllVnis(None)).is_none() && !desired.notices.contains(&notice) {
+            desired.notices.push(notice);
+        }
+        *instance
+    }
+
+    /// Adds the statements for a distinguisher and route targets to the block of a VRF's instance or, in the default
+    /// instance, of the VNI. Returns their keys.
+    fn policy(&mut self, instance: Instance, policy: &VpnPolicy, block: &[Key]) -> Vec<Key> {
+        let vni = instance.vrf.is_none().then_some(self.vni);
         let distinguisher =
             policy.distinguisher.map(|value| Statement::Distinguisher { instance, vni, value });
         let targets = [(Direction::Import, &policy.import), (Direction::Export, &policy.export)];
@@ -55,183 +123,80 @@ impl<'a> ObjectGroup<'a> {
         });
         distinguisher.into_iter().chain(targets).map(|statement| self.add(statement, block)).collect()
     }
-}
 
-/// The objects that an IPv4 and an IPv6 announcement need.
-pub(super) type FamilyNeeds = [Vec<Key>; 2];
-
-/// This node's side of the EVPN fabric.
-pub(super) struct Fabric<'a> {
-    pub node: Node<'a>,
-    endpoint: IpAddr,
-}
-
-impl<'a> Fabric<'a> {
-    /// Finds the node's tunnel endpoint. Returns `None`, and adds a notice, if it has none.
-    pub fn find(node: &Node<'a>, desired: &mut Desired) -> Option<Self> {
-        let Node { settings, host, .. } = *node;
-        let endpoint = settings.evpn.local_ip.or_else(|| endpoint(settings, host, &mut desired.notices))?;
-        Some(Self { node: *node, endpoint })
-    }
-
-    /// Says why a VNI cannot be a VRF's table number on this node, if it cannot.
-    pub fn table_obstacle(host: &Observed, vni: Vni) -> Option<String> {
-        let (table, vrf) = (u32::from(vni), Device::Vrf.of(vni));
-        let user = if (253..=255).contains(&table) {
-            "the kernel".to_owned()
-        } else if host.link(vrf).is_some() {
-            return None;
-        } else if let Some(other) = host.links().find(|link| link.device == LinkKind::Vrf { table }) {
-            other.name.to_string()
-        } else {
-            host.rules_from(table, Family::Ipv4.everything())
-                .next()
-                .filter(|rule| rule.table == table)?
-                .to_string()
-        };
-        Some(format!("VNI {vni} needs routing table {table}, which is in use by {user}"))
-    }
-
-    /// Returns a device with our mark. One that the operator has put in a group of their own stays there.
-    pub fn link(&self, name: IfName, kind: LinkKind, master: Option<IfName>, mtu: Option<u32>) -> Link {
-        let marks = self.node.host.link(name).is_none_or(|found| found.group.is_none() || found.is_marked());
-        Link {
-            master,
-            group: marks.then_some(Link::GROUP),
-            mtu: mtu.filter(|_| marks),
-            ..Link::up(name, kind)
-        }
-    }
-
-    /// Returns what a device needs before it joins `master`.
-    ///
-    /// A member brings routes into a VRF's table. zebra 10 reads routes and devices on different threads, and
-    /// gives a table whose route it sees first to the default VRF for good: it then misses routes, and can crash
-    /// once the VRF is deleted. So zebra must have seen the VRF before it has any member.
-    pub fn needs_to_join(&self, device: IfName, master: Option<IfName>) -> Vec<Key> {
-        let joins = self.node.host.link(device).is_none_or(|found| found.master != master);
-        let vrf = master.filter(|master| joins && Device::Vrf.vni_in(*master).is_some());
-        master
-            .map(Key::Link)
-            .into_iter()
-            .chain(vrf.map(|vrf| Key::Statement(StatementKey::KnownVrf(vrf))))
-            .collect()
-    }
-
-    /// Tells whether router advertisements are on for a device that is yet to be made, as after a boot with a saved
-    /// frr.conf. They must be off while it is made, or zebra 10.3 may crash when it goes.
-    pub fn advertises_too_early(&self, device: IfName) -> bool {
-        is_anycast_gateway(device)
-            && self.node.host.link(device).is_none()
-            && self
-                .node
-                .host
-                .statement(StatementKey::RouterAdvertisement(device, RouterAdvertisement::Send))
-                .is_some()
-    }
-
-    /// Returns FRR's default instance, and notes what it lacks. It is the operator's, so it is never written.
-    fn default_instance(&self, desired: &mut Desired) -> Instance {
-        if !desired.refusals.is_empty() && self.node.host.why_unreadable(Backend::OvsPorts).is_some() {
-            desired.frr_obstacle = Some("FRR is left as it is until Open vSwitch's ports say what is served");
-        }
-        let Some(Statement::Router { instance }) = self.node.host.statement(StatementKey::Router(None))
-        else {
-            desired.frr_obstacle =
-                Some("FRR has no default BGP instance: configure one, with advertise-all-vni");
-            return Instance { asn: self.node.settings.asn, vrf: None };
-        };
-        let notice = Notice::NoVnis(*instance);
-        if self.node.host.statement(StatementKey::AllVnis(None)).is_none()
-            && !desired.notices.contains(&notice)
-        {
-            desired.notices.push(notice);
-        }
-        *instance
-    }
-
-    /// Adds a VNI's bridge and VXLAN device, and returns their keys.
-    fn tunnel(&self, group: &mut ObjectGroup, vni: Vni, vrf: Option<IfName>, mtu: Option<u32>) -> Vec<Key> {
-        let (bridge, device) = (Device::Bridge.of(vni), Device::Vxlan.of(vni));
-        let bridge_key =
-            group.add(self.link(bridge, LinkKind::Bridge, vrf, mtu), &self.needs_to_join(bridge, vrf));
-        let kind = LinkKind::Vxlan { vni, local: self.endpoint, port: self.node.settings.evpn.udp_port };
-        let vxlan = group.add(self.link(device, kind, Some(bridge), mtu), std::slice::from_ref(&bridge_key));
+    /// Adds the VNI's bridge and VXLAN device, and returns their keys.
+    fn tunnel(&mut self, vrf: Option<IfName>, mtu: Option<u32>) -> Vec<Key> {
+        let (bridge, device) = (Device::Bridge.of(self.vni), Device::Vxlan.of(self.vni));
+        let port = self.node.settings.evpn.udp_port;
+        let kind = LinkKind::Vxlan { vni: self.vni, local: self.endpoint, port };
         // On a bridged VNI, suppression would eat the gratuitous ARPs that move an address.
-        let port = BridgePort { device, learning: false, neigh_suppress: vrf.is_some() };
-        let port = group.add(port, std::slice::from_ref(&vxlan));
-        vec![bridge_key, vxlan, port]
+        let member = BridgePort { device, learning: false, neigh_suppress: vrf.is_some() };
+        vec![
+            self.link(bridge, LinkKind::Bridge, vrf, mtu),
+            self.link(device, kind, Some(bridge), mtu),
+            self.add(member, &[Key::Link(device)]),
+        ]
     }
 
     /// Adds a VRF that announces the routes of `sources` as EVPN type 5.
     pub fn routed(
-        &self,
-        group: &mut ObjectGroup,
-        vni: Vni,
+        &mut self,
         asn: Asn,
         policy: &VpnPolicy,
         sources: &[RouteSource],
         mtu: Option<u32>,
     ) -> FamilyNeeds {
-        let (vrf, table) = (Device::Vrf.of(vni), vni.into());
-        let link = [group.add(self.link(vrf, LinkKind::Vrf { table }, None, None), &[])];
-        let known = group.add(Statement::KnownVrf { vrf }, &link);
-        let mut devices = self.tunnel(group, vni, Some(vrf), mtu);
-        let bridge = Device::Bridge.of(vni);
-        let router = self.instance(group, vni, asn, policy, sources);
+        let (vni, host) = (self.vni, self.node.host);
+        let (vrf, bridge, table) = (Device::Vrf.of(vni), Device::Bridge.of(vni), vni.into());
+        let link = [self.link(vrf, LinkKind::Vrf { table }, None, None)];
+        let known = self.add(Statement::KnownVrf { vrf }, &link);
+        let mut devices = self.tunnel(Some(vrf), mtu);
+        let router = self.instance(asn, policy, sources);
         // Given the VNI before its instance, bgpd would make one by itself, with the default one's AS. And zebra
         // does not notice that a bridge loses the fabric's routes as it joins the VRF, so never puts them back.
-        let recreate = self.node.host.link(bridge).is_some_and(|found| found.master != Some(vrf))
-            && self.node.host.statement(StatementKey::RoutedVni(vrf)).is_some();
-        let ready = [&devices[..], &[router, group.sysctl(SysctlKey::DisableIpv6(bridge), 0)]].concat();
-        group.add(Statement::RoutedVni { vrf, vni, recreate }, &ready);
+        let recreate = host.link(bridge).is_some_and(|found| found.master != Some(vrf))
+            && host.statement(StatementKey::RoutedVni(vrf)).is_some();
+        let ready = [&devices[..], &[router, self.sysctl(SysctlKey::DisableIpv6(bridge), 0)]].concat();
+        self.add(Statement::RoutedVni { vrf, vni, recreate }, &ready);
         devices.push(known);
         Family::BOTH.map(|family| {
             let mut needs = devices.clone();
-            needs.push(group.add(Route::unreachable_default(table, family), &link));
-            needs.extend(
-                [SysctlKey::ALL, bridge].map(|device| group.sysctl(SysctlKey::Forwarding(device, family), 1)),
-            );
+            needs.push(self.add(Route::unreachable_default(table, family), &link));
+            for device in [SysctlKey::ALL, bridge] {
+                needs.push(self.sysctl(SysctlKey::Forwarding(device, family), 1));
+            }
             needs
         })
     }
 
-    /// Adds a VRF's BGP instance, and returns the key of its `router bgp`.
-    fn instance(
-        &self,
-        group: &mut ObjectGroup,
-        vni: Vni,
-        asn: Asn,
-        policy: &VpnPolicy,
-        sources: &[RouteSource],
-    ) -> Key {
-        self.default_instance(group.desired);
-        let vrf = Device::Vrf.of(vni);
+    /// Adds the VRF's BGP instance, and returns the key of its `router bgp`.
+    fn instance(&mut self, asn: Asn, policy: &VpnPolicy, sources: &[RouteSource]) -> Key {
+        self.default_instance();
+        let (vrf, host) = (Device::Vrf.of(self.vni), self.node.host);
         let instance = Instance { asn, vrf: Some(vrf) };
-        let router = [group.add(Statement::Router { instance }, &[Key::Link(vrf)])];
+        let router = [self.add(Statement::Router { instance }, &[Key::Link(vrf)])];
 
-        let own = match (self.endpoint, u16::try_from(u32::from(vni))) {
+        let own = match (self.endpoint, u16::try_from(u32::from(self.vni))) {
             (IpAddr::V4(endpoint), Ok(number)) => Some(RouteTag::Address(endpoint, number)),
             _ => None,
         };
         let policy = VpnPolicy { distinguisher: policy.distinguisher.or(own), ..policy.clone() };
-        let mut ready = group.policy(instance, None, &policy, &router);
+        let mut ready = self.policy(instance, &policy, &router);
 
         // Without an id the instance would take one of the VRF's addresses, and withdraw all its routes for a
         // moment whenever that changed. Giving it one does the same, so one that is at work is left as it is.
-        let found = |key| self.node.host.statement(key);
-        let id = match found(StatementKey::RouterId(instance.vrf)) {
+        let id = match host.statement(StatementKey::RouterId(instance.vrf)) {
             Some(Statement::RouterId { id, .. }) => Some(*id),
-            _ if found(StatementKey::Advertise(instance.vrf, Family::Ipv4)).is_some() => None,
-            _ => self.node.settings.router_id.or(self.node.host.router_id),
+            _ if host.statement(StatementKey::Advertise(instance.vrf, Family::Ipv4)).is_some() => None,
+            _ => self.node.settings.router_id.or(host.router_id),
         };
-        ready.extend(id.map(|id| group.add(Statement::RouterId { instance, id }, &router)));
+        ready.extend(id.map(|id| self.add(Statement::RouterId { instance, id }, &router)));
         ready.extend_from_slice(&router);
         for family in Family::BOTH {
             // A route sent before its targets are set could land in another tenant's VRF.
-            group.add(Statement::Advertise { instance, family }, &ready);
+            self.add(Statement::Advertise { instance, family }, &ready);
             for &source in sources {
-                group.add(Statement::Redistribute { instance, family, source, customised: false }, &router);
+                self.add(Statement::Redistribute { instance, family, source, customised: false }, &router);
             }
         }
         let [router] = router;
@@ -239,74 +204,84 @@ impl<'a> Fabric<'a> {
     }
 
     /// Adds a Linux bridge whose MACs FRR announces as EVPN type 2. Returns what must precede any traffic.
-    pub fn bridged(
-        &self,
-        group: &mut ObjectGroup,
-        vni: Vni,
-        policy: &VpnPolicy,
-        mtu: Option<u32>,
-    ) -> Vec<Key> {
-        let mut needs = self.tunnel(group, vni, None, mtu);
-        let instance = self.default_instance(group.desired);
+    pub fn bridged(&mut self, policy: &VpnPolicy, mtu: Option<u32>) -> Vec<Key> {
+        let (bridge, vxlan) = (Device::Bridge.of(self.vni), Device::Vxlan.of(self.vni));
+        let mut needs = self.tunnel(None, mtu);
+        let instance = self.default_instance();
         if *policy != VpnPolicy::default() {
-            let block =
-                [group.add(Statement::BridgedVni { instance, vni }, &[Key::Link(Device::Vxlan.of(vni))])];
-            needs.extend(group.policy(instance, Some(vni), policy, &block));
+            let block = [self.add(Statement::BridgedVni { instance, vni: self.vni }, &[Key::Link(vxlan)])];
+            needs.extend(self.policy(instance, policy, &block));
         }
         // The segment's hosts must not find the node itself on it, or use it as a router.
-        let bridge = Device::Bridge.of(vni);
-        needs.extend(
-            [bridge, Device::Vxlan.of(vni)].map(|device| group.sysctl(SysctlKey::DisableIpv6(device), 1)),
-        );
-        needs.push(group.sysctl(SysctlKey::ArpIgnore(bridge), 8));
-        needs.push(group.sysctl(SysctlKey::Forwarding(bridge, Family::Ipv4), 0));
+        needs.extend([bridge, vxlan].map(|device| self.sysctl(SysctlKey::DisableIpv6(device), 1)));
+        needs.push(self.sysctl(SysctlKey::ArpIgnore(bridge), 8));
+        needs.push(self.sysctl(SysctlKey::Forwarding(bridge, Family::Ipv4), 0));
         needs
     }
 
-    /// Returns the end of a pair that is in a VRF or a Linux bridge.
-    pub fn inside(&self, pair: Veth, master: IfName, mac: Option<Mac>, mtu: Option<u32>) -> Link {
-        Link { mac, ..self.link(pair.inside, LinkKind::Veth { peer: pair.outside }, Some(master), mtu) }
+    /// Returns the end of a pair that is in the VNI's VRF or Linux bridge.
+    pub fn inside(&self, pair: Veth, master: Device, mac: Option<Mac>, mtu: Option<u32>) -> Link {
+        let kind = LinkKind::Veth { peer: pair.outside };
+        Link { mac, ..self.marked(pair.inside, kind, Some(master.of(self.vni)), mtu) }
     }
 
     /// Makes the pair, whose inside end is given, and plugs it into the provider's bridge after `first`.
     /// Returns the keys of all three.
-    pub fn plug(&self, group: &mut ObjectGroup, inside: Link, port: OvsPort, first: &[Key]) -> [Key; 3] {
-        let pair = Veth { inside: inside.name, outside: port.name };
-        let outside = self.link(pair.outside, LinkKind::Veth { peer: pair.inside }, None, inside.mtu);
-        let mut needs = self.needs_to_join(pair.inside, inside.master);
-        if self.advertises_too_early(pair.inside) {
-            let (device, advert) = (pair.inside, RouterAdvertisement::Suppress);
-            needs.push(group.add(Statement::RouterAdvertisement { device, advert }, &[]));
+    pub fn plug(&mut self, inside: Link, port: OvsPort, first: &[Key]) -> [Key; 3] {
+        let device = inside.name;
+        let outside = self.marked(port.name, LinkKind::Veth { peer: device }, None, inside.mtu);
+        let mut needs = self.needs_to_join(device, inside.master);
+        if self.advertises_too_early(device) {
+            let advert = RouterAdvertisement::Suppress;
+            needs.push(self.add(Statement::RouterAdvertisement { device, advert }, &[]));
         }
-        let inside = group.add(inside, &needs);
+        let inside = self.add(inside, &needs);
         // With its peer comes a carrier, and with that the kernel would make up a link-local address.
-        let quiet = group.sysctl(SysctlKey::AddrGenMode(pair.inside), 1);
-        let outside = group.add(outside, &[inside.clone(), quiet]);
-        group.sysctl(SysctlKey::DisableIpv6(pair.outside), 1);
-        let port = group.add(port, &[first, std::slice::from_ref(&outside)].concat());
+        let quiet = self.sysctl(SysctlKey::AddrGenMode(device), 1);
+        let outside = self.add(outside, &[inside.clone(), quiet]);
+        self.sysctl(SysctlKey::DisableIpv6(port.name), 1);
+        let port = self.add(port, &[first, std::slice::from_ref(&outside)].concat());
         [inside, outside, port]
+    }
+
+    /// Adds the VRF's route to an announcement's prefix, and returns its key.
+    pub fn route(&mut self, announcement: &Announcement, ingress: &VrfIngress, subject: &Subject) -> Key {
+        let (table, device, prefix) = (self.vni.into(), ingress.device, announcement.prefix);
+        let objects = &mut self.desired.objects;
+        let mut needs = ingress.needs[usize::from(prefix.addr().is_ipv6())].clone();
+        let via = match announcement.path {
+            Path::Direct { mac, .. } => {
+                let neighbour = mac.map(|mac| Neighbour { device, ip: prefix.addr(), mac });
+                needs.extend(neighbour.map(|entry| objects.add(entry, subject, &[Key::Link(device)])));
+                None
+            }
+            Path::Subnet { via } | Path::Inside { via, .. } => {
+                // The kernel refuses a next hop that the same table has no route to.
+                needs.push(objects.add(Route::new(table, via.into(), device, None), subject, &needs));
+                Some(via)
+            }
+        };
+        objects.add(Route::new(table, prefix, device, via), subject, &needs)
     }
 }
 
-/// Chooses the tunnel endpoint: an address of `evpn_nic`, or else a /32 on `lo`. Changing it means making every
-/// tunnel again, so the one in use is kept where it can be.
-fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<Notice>) -> Option<IpAddr> {
+/// Chooses the tunnel endpoint: `evpn_local_ip`, an address of `evpn_nic`, or else a /32 on `lo`. Changing it means
+/// making every tunnel again, so the one in use is kept where it can be. Adds a notice if the node has none.
+pub(super) fn endpoint(&Node { settings, host, .. }: &Node, notices: &mut Vec<Notice>) -> Option<IpAddr> {
+    if settings.evpn.local_ip.is_some() {
+        return settings.evpn.local_ip;
+    }
+    let (loopback, nic) = (IfName::literal("lo"), settings.evpn.nic);
     let in_use = host.links().find_map(|link| match link.device {
         LinkKind::Vxlan { local, .. } if link.is_marked() => Some(local),
         _ => None,
     });
     let usable = |net: IpNet| Some(net.addr()).filter(|ip| !ip.is_loopback() && !is_link_local(*ip));
-    let on_loopback =
-        host.addresses_on(IfName::literal("lo")).filter(|net| is_host(*net) && net.addr().is_ipv4());
-    let on_nic = settings.evpn.nic.into_iter().flat_map(|nic| host.addresses_on(nic));
-    let mut found: Vec<_> = on_nic.filter_map(usable).collect();
-    let mut devices = [IfName::literal("lo")]
-        .into_iter()
-        .chain(settings.evpn.nic)
-        .chain(host.links().map(|link| link.name));
-    let lost =
-        in_use.filter(|ip| !devices.any(|device| host.addresses_on(device).any(|net| net.addr() == *ip)));
-    if found.is_empty() && (lost.is_none() || settings.evpn.nic.is_none()) {
+    let on_loopback = host.addresses_on(loopback).filter(|net| is_host(*net) && net.addr().is_ipv4());
+    let mut found: Vec<_> = nic.iter().flat_map(|nic| host.addresses_on(*nic)).filter_map(usable).collect();
+    let mut devices = [loopback].into_iter().chain(nic).chain(host.links().map(|link| link.name));
+    let lost = in_use.filter(|ip| !devices.any(|it| host.addresses_on(it).any(|net| net.addr() == *ip)));
+    if found.is_empty() && (lost.is_none() || nic.is_none()) {
         found.extend(on_loopback.filter_map(usable));
     }
     // An address that is gone may be back in a moment. Only a successor of its own kind replaces it.
@@ -324,12 +299,6 @@ fn endpoint(settings: &Settings, host: &Observed, notices: &mut Vec<Notice>) -> 
 }
 
 pub(super) fn ovs_port(provider: &Provider, pair: Veth, record: &Option<String>) -> OvsPort {
-    OvsPort {
-        name: pair.outside,
-        bridge: provider.bridge,
-        tag: provider.tag,
-        trunks: Vec::new(),
-        ofport: None,
-        served: record.clone(),
-    }
+    let Provider { bridge, tag, .. } = *provider;
+    OvsPort { name: pair.outside, bridge, tag, trunks: Vec::new(), ofport: None, served: record.clone() }
 }

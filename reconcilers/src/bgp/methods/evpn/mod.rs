@@ -7,7 +7,6 @@ mod bridged;
 mod build;
 mod claims;
 mod fabric;
-mod ingress;
 mod order;
 mod owner;
 mod routed;
@@ -23,12 +22,10 @@ use super::method::{Method, Rules, is_address_or_route_on};
 use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Prerequisite, Profile, ReaderKind, TenantExposure};
-use crate::bgp::read;
-use crate::bgp::select::{self, Selection};
+use crate::bgp::select::Selection;
 use crate::bgp::vni_names::{Device, is_anycast_gateway};
 use crate::net::IfName;
 use crate::settings::Settings;
-use crate::snapshot::Ovn;
 use crate::state::{Backend, HostObject};
 use crate::text::some_of;
 
@@ -76,19 +73,10 @@ impl Method for Evpn {
     }
 
     fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
-        if *self == Self::RouterVrfs {
-            let (mut found, by_vni) =
-                read::southbound(node, desired, |db| select::routers::read(db, node.chassis, node.host));
-            routers::build(node, by_vni, &mut found, desired);
-            return found;
+        match self {
+            Self::RouterVrfs => routers::build(node, desired),
+            _ => build::build(*self, node, desired),
         }
-        let mut found =
-            read::ports_and_gateways(node, desired, |reader| reader.read_all()).unwrap_or_default();
-
-        if let Ovn::Northbound(view) = &node.snapshot.ovn {
-            build::build(*self, node, &view.rows, &mut found, desired);
-        }
-        found
     }
 
     fn flow_bridges(&self, node: &Node) -> BTreeSet<IfName> {

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use ipnet::IpNet;
+use itertools::iproduct;
 
 use super::owner::VniOwner;
 use crate::bgp::desired::is_bridge_subject;
@@ -167,10 +168,8 @@ fn order_within_vnis(
     for (group, members) in &later {
         for &(stage, at) in members {
             // Flows go before every port, which shows that their bridge is in our use.
-            let others = later
-                .iter()
-                .filter(|(other, _)| *other == group || stage == Stage::Flow)
-                .flat_map(|(_, others)| others);
+            let groups = later.iter().filter(|(other, _)| *other == group || stage == Stage::Flow);
+            let others = groups.flat_map(|(_, others)| others);
             edges.extend(others.filter(|(other, _)| *other > stage).map(|(_, then)| (at, *then)));
         }
     }
@@ -220,10 +219,5 @@ fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>
             change.is_removal() != matches!(replacement, Replacement::Layer(_) | Replacement::Name(_));
         replacements.entry(replacement).or_default()[usize::from(is_second)].push(at);
     }
-    replacements
-        .values()
-        .flat_map(|[first, second]| {
-            first.iter().flat_map(|&first| second.iter().map(move |&then| (first, then)))
-        })
-        .collect()
+    replacements.into_values().flat_map(|[first, second]| iproduct!(first, second)).collect()
 }

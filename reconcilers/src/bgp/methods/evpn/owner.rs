@@ -13,7 +13,7 @@ use crate::bgp::desired::Desired;
 use crate::bgp::methods::method::{in_other_use, ours_if};
 use crate::bgp::node::Node;
 use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
-use crate::net::{Family, IfName, is_host, is_link_local};
+use crate::net::{Family, IfName, is_host, is_ipv6_link_local};
 use crate::plan::Owner;
 use crate::state::{
     Address, Backend, Block, HostObject, Key, Link, LinkKind, Route, RouterAdvertisement, Statement,
@@ -86,18 +86,11 @@ impl<'a> VniOwner<'a> {
     /// Tells whether a bridge has its VNI's tunnel and serves nothing else: it has no master, other member, VLAN or
     /// address.
     fn is_only_a_tunnel(&self, bridge: &Link, vni: Vni) -> bool {
-        let uses_it = |link: &&Link| {
-            link.master == Some(bridge.name)
-                || matches!(link.device, LinkKind::Vlan { parent, .. } if parent == bridge.name)
-        };
+        let uses_it = |link: &&Link| [link.master, link.vlan_parent()].contains(&Some(bridge.name));
         let users = self.node.host.links().filter(uses_it).map(|link| link.name);
         bridge.master.is_none()
             && users.filter(|name| Veth::named(*name).is_none()).eq([Device::Vxlan.of(vni)])
-            && self
-                .node
-                .host
-                .addresses_on(bridge.name)
-                .all(|net| net.addr().is_ipv6() && is_link_local(net.addr()))
+            && self.node.host.addresses_on(bridge.name).all(is_ipv6_link_local)
     }
 
     fn wants(&self, device: IfName) -> bool {
@@ -157,9 +150,7 @@ impl<'a> VniOwner<'a> {
                 Some(ours_if(!self.keeps(vrf), Owner::Shared))
             }
             HostObject::Statement(statement) => self.statement(statement),
-            _ => Some(
-                self.on_device(object, object.device().filter(|device| self.devices.contains_key(device))?),
-            ),
+            _ => self.on_device(object),
         }
     }
 
@@ -187,23 +178,23 @@ impl<'a> VniOwner<'a> {
             && self.node.host.statement(StatementKey::Router(None)).is_some()
     }
 
-    /// Decides whose an object is that is attached to one of our devices.
-    fn on_device(&self, object: &HostObject, device: IfName) -> Owner {
+    /// Decides whose an object is, if it is attached to one of our devices.
+    fn on_device(&self, object: &HostObject) -> Option<Owner> {
+        let device = object.device()?;
+        let vni = *self.devices.get(&device)?;
         let is_announcer = Device::Announcer.vni_in(device).is_some();
         let is_inside = Veth::named(device).is_some_and(|pair| pair.inside == device);
-        match object {
+        Some(match object {
             HostObject::Route(route) if route.protocol == Route::KERNEL => {
                 ours_if(is_announcer && is_host(route.to), Owner::Shared)
             }
             HostObject::Route(route) if route.is_frrs() => Owner::Shared,
-            HostObject::Route(route) => ours_if(
-                is_inside && route.is_plain() && Some(&self.vni_of(object)) == self.devices.get(&device),
-                Owner::Foreign,
-            ),
+            HostObject::Route(route) if !route.is_plain() => Owner::Foreign,
+            HostObject::Route(_) => ours_if(is_inside && self.vni_of(object) == vni, Owner::Foreign),
             HostObject::Neighbour(_) | HostObject::NdpProxy(_) => ours_if(is_inside, Owner::Foreign),
             HostObject::Address(Address { address, .. }) => {
                 let is_gateway = is_inside && !self.for_routers;
-                match (is_link_local(address.addr()) && address.addr().is_ipv6(), is_host(*address)) {
+                match (is_ipv6_link_local(*address), is_host(*address)) {
                     (false, true) if is_announcer => Owner::Ours,
                     // A gateway's addresses are not removed one by one if its device is to go anyway.
                     (true, _) | (_, true) if is_gateway => ours_if(self.wants(device), Owner::Shared),
@@ -212,7 +203,7 @@ impl<'a> VniOwner<'a> {
                 }
             }
             _ => Owner::Shared,
-        }
+        })
     }
 
     /// Tells whether a line is of a kind that we never write.
@@ -220,10 +211,8 @@ impl<'a> VniOwner<'a> {
         match statement {
             Statement::Redistribute { customised, .. } => *customised,
             Statement::Target { .. } => self.for_routers,
-            _ => matches!(
-                statement,
-                Statement::Other { .. } | Statement::ImportVrf { .. } | Statement::AllVnis { .. }
-            ),
+            Statement::Other { .. } | Statement::ImportVrf { .. } | Statement::AllVnis { .. } => true,
+            _ => false,
         }
     }
 
@@ -242,6 +231,7 @@ impl<'a> VniOwner<'a> {
         };
         let is_gone = self.node.host.link(device).is_none();
         let is_free = || !self.occupied().blocks.contains(&block);
+        let is_left_empty = || is_gone && is_free() && self.is_empty(block);
         let has_bridge =
             |vni| self.wants(Device::Bridge.of(vni)) || self.devices.contains_key(&Device::Bridge.of(vni));
         Some(match statement {
@@ -249,10 +239,8 @@ impl<'a> VniOwner<'a> {
             Statement::KnownVrf { .. } => Owner::Shared,
             // The block outlives its device for a moment, so it can only be known by being empty.
             // It goes even if the device is wanted again, since its removal may be on its way already.
-            Statement::Vrf { .. } if is_gone && is_free() && self.is_empty(block) => Owner::Ours,
-            Statement::Interface { .. } if is_gone && is_ours && is_free() && self.is_empty(block) => {
-                Owner::Ours
-            }
+            Statement::Vrf { .. } if is_left_empty() => Owner::Ours,
+            Statement::Interface { .. } if is_ours && is_left_empty() => Owner::Ours,
             Statement::Vrf { .. } if is_gone && !self.wants(device) => Owner::Foreign,
             _ if !(is_ours || is_gone && self.wants(device)) => Owner::Foreign,
             // Even a VRF that is kept gives up its VNI with the bridge, or zebra could crash.
@@ -260,11 +248,8 @@ impl<'a> VniOwner<'a> {
             _ if matches!(block, Block::Router(_) | Block::Vrf(_)) && self.keeps(device) => Owner::Shared,
             Statement::RouterId { .. } => Owner::Shared,
             Statement::Vrf { .. } | Statement::Interface { .. } => {
-                let goes = |link: &Link| self.link(link) == Owner::Ours;
-                ours_if(
-                    !self.wants(device) && is_free() && self.node.host.link(device).is_none_or(goes),
-                    Owner::Shared,
-                )
+                let goes = || self.node.host.link(device).is_none_or(|link| self.link(link) == Owner::Ours);
+                ours_if(!self.wants(device) && is_free() && goes(), Owner::Shared)
             }
             Statement::Router { .. } | Statement::BridgedVni { .. } => ours_if(is_free(), Owner::Shared),
             _ => Owner::Ours,
@@ -273,16 +258,12 @@ impl<'a> VniOwner<'a> {
 
     /// Tells whether a VRF's or an interface's block has none of the lines that we write.
     fn is_empty(&self, block: Block) -> bool {
+        let lacks = |key| self.node.host.statement(key).is_none();
         match block {
-            Block::Vrf(vrf) => [StatementKey::RoutedVni(vrf), StatementKey::Router(Some(vrf))]
-                .into_iter()
-                .all(|key| self.node.host.statement(key).is_none()),
+            Block::Vrf(vrf) => lacks(StatementKey::RoutedVni(vrf)) && lacks(StatementKey::Router(Some(vrf))),
             Block::Interface(device) => {
-                let first = Key::Statement(StatementKey::RouterAdvertisement(
-                    device,
-                    RouterAdvertisement::ManagedFlag,
-                ));
-                let next = self.node.host.objects.starting_at(first).next();
+                let first = StatementKey::RouterAdvertisement(device, RouterAdvertisement::ManagedFlag);
+                let next = self.node.host.objects.starting_at(Key::Statement(first)).next();
                 !matches!(next, Some(HostObject::Statement(line @ Statement::RouterAdvertisement { .. })) if line.block() == Some(block))
             }
             Block::Router(_) | Block::BridgedVni(_) => false,
@@ -290,15 +271,14 @@ impl<'a> VniOwner<'a> {
     }
 
     fn occupied(&self) -> &Occupied {
+        let host = self.node.host;
         self.occupied.get_or_init(|| {
             let (mut devices, mut blocks) = (BTreeSet::new(), BTreeSet::new());
-            for object in self.node.host.objects.iter() {
+            for object in host.objects.iter() {
                 match object {
                     HostObject::Link(link) if !self.devices.contains_key(&link.name) => {
                         devices.extend(link.master);
-                        if let LinkKind::Vlan { parent, .. } = link.device {
-                            devices.insert(parent);
-                        }
+                        devices.extend(link.vlan_parent());
                     }
                     HostObject::Statement(statement) if self.is_operators(statement) => {
                         blocks.extend(statement.block());
@@ -306,23 +286,18 @@ impl<'a> VniOwner<'a> {
                             blocks.insert(Block::Router(*vrf));
                         }
                     }
-                    _ => {
-                        let ours = object.device().filter(|device| self.devices.contains_key(device));
-                        devices
-                            .extend(ours.filter(|device| self.on_device(object, *device) == Owner::Foreign));
-                    }
+                    _ if self.on_device(object) == Some(Owner::Foreign) => devices.extend(object.device()),
+                    _ => {}
                 }
             }
-            devices.extend(self.node.host.dependents.iter().map(|dependent| dependent.device));
+            devices.extend(host.dependents.iter().map(|dependent| dependent.device));
             devices.extend(blocks.iter().filter_map(|block| {
                 if let Block::Router(vrf) | Block::Vrf(vrf) = block { Some(*vrf) } else { None }
             }));
             // A device that stays needs its peer and its masters.
-            let mut queue: Vec<_> =
-                devices.iter().copied().filter(|device| self.devices.contains_key(device)).collect();
+            let mut queue: Vec<_> = self.devices.keys().copied().filter(|it| devices.contains(it)).collect();
             while let Some(device) = queue.pop() {
-                let master =
-                    self.node.host.link(device).and_then(|link| link.master).filter(|_| !self.wants(device));
+                let master = host.link(device).and_then(|link| link.master).filter(|_| !self.wants(device));
                 let pair = Veth::named(device).into_iter().flat_map(|pair| [pair.inside, pair.outside]);
                 queue.extend(master.into_iter().chain(pair).filter(|other| devices.insert(*other)));
             }

@@ -5,14 +5,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv6Net};
 
-use super::fabric::{Fabric, FamilyNeeds, ObjectGroup, ovs_port};
-use super::ingress::VrfIngress;
-use super::services::Network;
-use crate::bgp::desired::Desired;
+use super::claims::Network;
+use super::fabric::{Fabric, FamilyNeeds, VrfIngress, ovs_port};
 use crate::bgp::markers::marker_network;
 use crate::bgp::methods::underlay::redirect_flow;
 use crate::bgp::select::{Announcement, Candidate, Origin, Path, Role, Selection, Verdict, Wait};
-use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
+use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::snapshot::Northbound;
 use crate::snapshot::nb::Subnet;
@@ -36,103 +34,88 @@ pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
     found.candidates.extend(own);
 }
 
-/// One VNI, with those of its networks that have addresses here.
-pub(super) struct NetworkVrf<'a> {
-    pub fabric: &'a Fabric<'a>,
-    pub vni: Vni,
-    pub networks: Vec<(&'a Network<'a>, Vec<&'a Subnet>)>,
-    pub announcements: &'a [Announcement],
+/// Adds the objects of one VNI. `networks` are those of its networks that have addresses here, each with its subnets.
+pub(super) fn want(
+    fabric: &mut Fabric,
+    networks: &[(&Network, Vec<&Subnet>)],
+    announcements: &[Announcement],
+) {
+    let Some((first, _)) = networks.first() else { return };
+    let mtu = networks.iter().filter_map(|(network, _)| network.switch.mtu).max();
+    fabric.describe("routed, with addresses on this node");
+    let sources = [RouteSource::Connected, RouteSource::Kernel];
+    let shared = fabric.routed(fabric.node.settings.asn, &first.annotation.policy, &sources, mtu);
+
+    let mut ingresses = BTreeMap::new();
+    for (network, subnets) in networks {
+        ingresses.insert(network.provider.localnet_uuid, want_gateway(fabric, network, subnets, &shared));
+    }
+    // A gateway's route is wanted with its neighbour before any route that goes through it.
+    let (direct, behind): (Vec<_>, Vec<_>) =
+        announcements.iter().partition(|it| matches!(it.path, Path::Direct { .. }));
+    for announcement in direct.into_iter().chain(behind) {
+        let Announcement { prefix, origin, provider, path, verdict } = announcement;
+        let subject = fabric.desired.subject_of(*prefix, Some(fabric.vni));
+        let wait = match ingresses.get(&provider.localnet_uuid) {
+            // An address's route is also what announces it, so there is no wiring to keep.
+            _ if *verdict != Verdict::Announce => None,
+            None => Some(Wait::Bridge(provider.bridge)),
+            Some(Err(wait)) => Some(wait.clone()),
+            Some(Ok(ingress)) => {
+                // A router asks for its next hop, which by Neutron's default is its subnet's first address.
+                if origin.role == Role::Gateway
+                    && let Path::Direct { subnet: Some(IpNet::V6(subnet)), .. } = path
+                {
+                    let proxy = NdpProxy { device: ingress.device, ip: subnet.network().into() };
+                    fabric.desired.objects.add(proxy, &subject, &[Key::Link(ingress.device)]);
+                }
+                fabric.route(announcement, ingress, &subject);
+                None
+            }
+        };
+        fabric.desired.note(announcement, wait);
+    }
 }
 
-impl NetworkVrf<'_> {
-    pub fn want(&self, desired: &mut Desired) {
-        let Some((first, _)) = self.networks.first() else { return };
-        let mtu = self.networks.iter().filter_map(|(network, _)| network.switch.mtu).max();
-        let mut group =
-            ObjectGroup::new(desired, vni_subject(self.vni), "routed, with addresses on this node");
-        let (asn, sources) = (self.fabric.node.settings.asn, [RouteSource::Connected, RouteSource::Kernel]);
-        let shared = self.fabric.routed(&mut group, self.vni, asn, &first.annotation.policy, &sources, mtu);
-
-        let mut ingresses = BTreeMap::new();
-        for (network, subnets) in &self.networks {
-            let ingress = self.network(network, subnets, &shared, desired);
-            ingresses.insert(network.provider.localnet_uuid, ingress);
-        }
-        // A gateway's route is wanted with its neighbour before any route that goes through it.
-        let (direct, behind): (Vec<_>, Vec<_>) =
-            self.announcements.iter().partition(|it| matches!(it.path, Path::Direct { .. }));
-        for announcement in direct.into_iter().chain(behind) {
-            let subject = desired.subject_of(announcement.prefix, Some(self.vni));
-            let wait = match ingresses.get(&announcement.provider.localnet_uuid) {
-                // An address's route is also what announces it, so there is no wiring to keep.
-                _ if announcement.verdict != Verdict::Announce => None,
-                None => Some(Wait::Bridge(announcement.provider.bridge)),
-                Some(Err(wait)) => Some(wait.clone()),
-                Some(Ok(ingress)) => {
-                    // A router asks for its next hop, which by Neutron's default is its subnet's first address.
-                    if let (Role::Gateway, Path::Direct { subnet: Some(IpNet::V6(subnet)), .. }) =
-                        (announcement.origin.role, announcement.path)
-                    {
-                        let proxy = NdpProxy { device: ingress.device, ip: subnet.network().into() };
-                        desired.objects.add(proxy, &subject, &[Key::Link(ingress.device)]);
-                    }
-                    ingress.route(announcement.prefix, announcement.path, &subject, desired);
-                    None
-                }
-            };
-            desired.note(announcement, wait);
-        }
+/// Adds a network's anycast gateway, and returns the way through it.
+fn want_gateway(
+    fabric: &mut Fabric,
+    Network { provider, switch, record, .. }: &Network,
+    subnets: &[&Subnet],
+    shared: &FamilyNeeds,
+) -> Result<VrfIngress, Wait> {
+    if !fabric.node.snapshot.ovs.rows.bridge_names().any(|bridge| bridge == provider.bridge) {
+        return Err(Wait::Bridge(provider.bridge));
     }
+    let (pair, tag) = (Veth::of_network(provider.localnet_uuid), provider.tag.unwrap_or(0));
+    let (device, mac) = (pair.inside, anycast_mac(fabric.vni, tag));
+    let mut fabric = fabric.for_network(pair, &format!("the gateway of {}, on {provider}", switch.name));
+    let inside = fabric.inside(pair, Device::Vrf, Some(mac), switch.mtu);
+    let plugged = fabric.plug(inside, ovs_port(provider, pair, record), &[]);
 
-    /// Adds a network's anycast gateway, and returns the way through it.
-    fn network(
-        &self,
-        network: &Network,
-        subnets: &[&Subnet],
-        shared: &FamilyNeeds,
-        desired: &mut Desired,
-    ) -> Result<VrfIngress, Wait> {
-        let (provider, fabric) = (&network.provider, self.fabric);
-        if !fabric.node.snapshot.ovs.rows.bridge_names().any(|bridge| bridge == provider.bridge) {
-            return Err(Wait::Bridge(provider.bridge));
+    let enabled = [Key::Link(device), fabric.sysctl(SysctlKey::DisableIpv6(device), 0)];
+    let patch = fabric.node.patch_port(provider.bridge, &provider.localnet);
+    let needs = Family::BOTH.map(|family| {
+        let ipv6 = family == Family::Ipv6;
+        let ready = &enabled[..=usize::from(ipv6)];
+        let mut needs = [&shared[usize::from(ipv6)], &plugged[..]].concat();
+        // The first address is the source of ICMP errors.
+        let routers = subnets.iter().filter_map(|subnet| subnet.router).filter(|ip| ip.is_ipv6() == ipv6);
+        let mut addresses: Vec<_> =
+            routers.map(|ip| fabric.add(Address { device, address: ip.into() }, ready)).collect();
+        addresses.extend_from_slice(ready);
+        for address in fixed_addresses(mac, tag).into_iter().filter(|it| it.addr().is_ipv6() == ipv6) {
+            needs.push(fabric.add(Address { device, address }, &addresses));
         }
-        let (pair, tag) = (Veth::of_network(provider.localnet_uuid), provider.tag.unwrap_or(0));
-        let (device, mac) = (pair.inside, anycast_mac(self.vni, tag));
-        let reason = format!("the gateway of {}, on {provider}", network.switch.name);
-        let mut group = ObjectGroup::new(desired, network_subject(pair), &reason);
-        let inside = fabric.inside(pair, Device::Vrf.of(self.vni), Some(mac), network.switch.mtu);
-        let plugged = fabric.plug(&mut group, inside, ovs_port(provider, pair, &network.record), &[]);
-
-        let link = Key::Link(device);
-        let enabled = [link.clone(), group.sysctl(SysctlKey::DisableIpv6(device), 0)];
-        let patch = fabric.node.patch_port(provider.bridge, &provider.localnet);
-        let needs = Family::BOTH.map(|family| {
-            let ipv6 = family == Family::Ipv6;
-            let ready = &enabled[..=usize::from(ipv6)];
-            let mut needs = [&shared[usize::from(ipv6)], &plugged[..]].concat();
-            // The first address is the source of ICMP errors.
-            let routers =
-                subnets.iter().filter_map(|subnet| subnet.router).filter(|ip| Family::of(*ip) == family);
-            let mut addresses: Vec<_> =
-                routers.map(|ip| group.add(Address { device, address: ip.into() }, ready)).collect();
-            addresses.extend_from_slice(ready);
-            for address in
-                fixed_addresses(mac, tag).into_iter().filter(|address| Family::of(address.addr()) == family)
-            {
-                needs.push(group.add(Address { device, address }, &addresses));
-            }
-            needs.push(group.sysctl(SysctlKey::Forwarding(device, family), 1));
-            needs.push(
-                group.sysctl(if ipv6 { SysctlKey::ProxyNdp(device) } else { SysctlKey::ProxyArp(device) }, 1),
-            );
-            if let Ok(ofport) = patch {
-                needs.push(group.add(redirect_flow(provider.bridge, ofport, family, Some(mac)), &plugged));
-            }
-            needs
-        });
-        advertise(&mut group, fabric, device, subnets, &needs[1]);
-        patch.map(|_| VrfIngress { vni: self.vni, device, needs })
-    }
+        let proxy = if ipv6 { SysctlKey::ProxyNdp(device) } else { SysctlKey::ProxyArp(device) };
+        needs.extend([SysctlKey::Forwarding(device, family), proxy].map(|key| fabric.sysctl(key, 1)));
+        if let Ok(ofport) = patch {
+            needs.push(fabric.add(redirect_flow(provider.bridge, ofport, family, Some(mac)), &plugged));
+        }
+        needs
+    });
+    advertise(&mut fabric, device, subnets, &needs[1]);
+    patch.map(|_| VrfIngress { device, needs })
 }
 
 /// Returns the gateway's MAC. It is the same on every node, so that a VM keeps its gateway as it moves.
@@ -155,24 +138,20 @@ fn fixed_addresses(mac: Mac, tag: u16) -> [IpNet; 3] {
 }
 
 /// Adds the router advertisements. They are turned on only once they are complete and the way out works.
-fn advertise(group: &mut ObjectGroup, fabric: &Fabric, device: IfName, subnets: &[&Subnet], wiring: &[Key]) {
+fn advertise(fabric: &mut Fabric, device: IfName, subnets: &[&Subnet], wiring: &[Key]) {
+    use RouterAdvertisement::{ManagedFlag, OtherFlag, Prefix, Resolver};
+    let line = |advert| Statement::RouterAdvertisement { device, advert };
     let mut parts = Vec::new();
     for subnet in subnets {
         let Some(IpNet::V6(prefix)) = subnet.cidr else { continue };
-        let flag =
-            if subnet.stateless { RouterAdvertisement::OtherFlag } else { RouterAdvertisement::ManagedFlag };
-        let adverts = [flag, RouterAdvertisement::Prefix { prefix, autoconfig: subnet.stateless }];
-        for advert in
-            adverts.into_iter().chain(subnet.resolvers.iter().copied().map(RouterAdvertisement::Resolver))
-        {
-            parts.push(group.add(Statement::RouterAdvertisement { device, advert }, &[Key::Link(device)]));
+        let flag = if subnet.stateless { OtherFlag } else { ManagedFlag };
+        let adverts = [flag, Prefix { prefix, autoconfig: subnet.stateless }];
+        for advert in adverts.into_iter().chain(subnet.resolvers.iter().copied().map(Resolver)) {
+            parts.push(fabric.add(line(advert), &[Key::Link(device)]));
         }
     }
     if !parts.is_empty() && !fabric.advertises_too_early(device) {
-        group.add(
-            Statement::RouterAdvertisement { device, advert: RouterAdvertisement::Send },
-            &[&parts, wiring].concat(),
-        );
+        fabric.add(line(RouterAdvertisement::Send), &[&parts, wiring].concat());
     }
 }
 

@@ -2,63 +2,30 @@
 //! each tenant host. Only those addresses are announced.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
-use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::ROUTER_COOKIE;
-use super::fabric::{Fabric, FamilyNeeds, ObjectGroup, ovs_port};
-use super::ingress::VrfIngress;
+use super::fabric::{Fabric, FamilyNeeds, VrfIngress, endpoint, ovs_port};
 use super::served::asn_record;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
-use crate::bgp::select::routers::{AnnotatedRouters, VniRouters};
+use crate::bgp::read;
+use crate::bgp::select::routers::{self, AnnotatedRouters, VniRouters};
 use crate::bgp::select::{Announcement, Path, Protected, Provider, Selection, Verdict, Wait};
-use crate::bgp::vni_names::{Device, Veth, network_subject, vni_subject};
+use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::state::{
     Address, Backend, Flow, FlowAction, FlowMatch, Key, LinkKind, NdpProxy, RouteSource, SysctlKey,
 };
-use crate::vpn::{Vni, VpnPolicy};
+use crate::vpn::VpnPolicy;
 
-pub(super) fn build(
-    node: &Node,
-    AnnotatedRouters { mut by_vni, refusals }: AnnotatedRouters,
-    found: &mut Selection,
-    desired: &mut Desired,
-) {
-    desired.refusals.extend(refusals);
-    // A host is announced only once its port has a number, and an unknown number is not a missing one.
-    if let Some(why) = node.host.why_unreadable(Backend::OvsPorts).filter(|_| !by_vni.is_empty()) {
-        desired.doubt.get_or_insert(Doubt::Unreadable { backend: Backend::OvsPorts, cause: why.to_string() });
-    }
-    let used = by_vni.values().flat_map(|routers| routers.providers.iter().flatten());
-    let proxies = underlay::build_proxies(node, found, used, desired);
-    let fabric = if by_vni.is_empty() { None } else { Fabric::find(node, desired) };
-    for (&vni, routers) in &mut by_vni {
-        let is_in_vrf = |switch| routers.providers.iter().flatten().any(|it| it.switch == switch);
-        let announcements = node.decide(&mut routers.found, Protected::configured(node.settings), is_in_vrf);
-        match &fabric {
-            Some(fabric) => {
-                RouterVrf { fabric, vni, proxies: &proxies }.want(routers, announcements, desired)
-            }
-            None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
-        }
-        found.absorb_remarks(&mut routers.found);
-    }
-}
+/// The device that answers a router's ARP and NDP for its own next hop, by localnet port.
+type Proxies = BTreeMap<Uuid, IfName>;
 
-struct RouterVrf<'a> {
-    fabric: &'a Fabric<'a>,
-    vni: Vni,
-    /// The device that answers a router's ARP and NDP for its own next hop, by localnet port.
-    proxies: &'a BTreeMap<Uuid, IfName>,
-}
-
-/// One provider network of the VNI.
+/// One provider network of a VNI.
 struct RouterNetwork {
     ingress: VrfIngress,
     proxy: IfName,
@@ -66,136 +33,123 @@ struct RouterNetwork {
     egress: Result<(u32, Vec<FlowAction>), Wait>,
 }
 
-impl RouterVrf<'_> {
-    fn want(&self, routers: &VniRouters, mut announcements: Vec<Announcement>, desired: &mut Desired) {
-        let (vni, announcer) = (self.vni, Device::Announcer.of(self.vni));
-        let (fabric, vrf) = (self.fabric, Some(Device::Vrf.of(vni)));
-        let asn = routers.asn.unwrap_or(fabric.node.settings.asn);
-        let reason = "routed, with a router's gateway on this node";
-        let mut group = ObjectGroup::new(desired, vni_subject(vni), reason);
-        let shared =
-            fabric.routed(&mut group, vni, asn, &VpnPolicy::default(), &[RouteSource::Connected], None);
-        group.add(fabric.link(announcer, LinkKind::Dummy, vrf, None), &fabric.needs_to_join(announcer, vrf));
-        let record = routers.kept_asn.map(asn_record);
-        let networks = routers
-            .providers
-            .each_ref()
-            .map(|provider| self.network(provider.as_ref()?, &record, &shared, desired));
-
-        // A host needs its subnet's wiring, and a subnet its gateway's.
-        announcements.sort_by_key(|it| {
-            (!matches!(it.path, Path::Direct { .. }), matches!(it.path, Path::Inside { .. }))
-        });
-        let mut wired = Wired::default();
-        for announcement in &announcements {
-            let wait = match &networks[usize::from(announcement.provider.tag.is_some())] {
-                Some(network) => self.expose(announcement, network, &mut wired, desired),
-                None => Some(Wait::Bridge(announcement.provider.bridge)),
-            };
-            desired.note(announcement, wait);
+pub(super) fn build(node: &Node, desired: &mut Desired) -> Selection {
+    let (mut found, AnnotatedRouters { mut by_vni, refusals }) =
+        read::southbound(node, desired, |db| routers::read(db, node.chassis, node.host));
+    desired.refusals.extend(refusals);
+    // A host is announced only once its port has a number, and an unknown number is not a missing one.
+    if let Some(why) = node.host.why_unreadable(Backend::OvsPorts).filter(|_| !by_vni.is_empty()) {
+        desired.doubt.get_or_insert(Doubt::Unreadable { backend: Backend::OvsPorts, cause: why.to_string() });
+    }
+    let used = by_vni.values().flat_map(|routers| routers.providers.iter().flatten());
+    let proxies = underlay::build_proxies(node, &found.providers, used, desired);
+    let endpoint = if by_vni.is_empty() { None } else { endpoint(node, &mut desired.notices) };
+    for (&vni, routers) in &mut by_vni {
+        let is_in_vrf = |switch| routers.providers.iter().flatten().any(|it| it.switch == switch);
+        let announcements = node.decide(&mut routers.found, Protected::configured(node.settings), is_in_vrf);
+        match endpoint {
+            Some(ip) => want(&mut Fabric::new(node, ip, vni, desired), routers, &proxies, announcements),
+            None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
         }
+        found.absorb_remarks(&mut routers.found);
     }
+    found
+}
 
-    fn network(
-        &self,
-        provider: &Provider,
-        record: &Option<String>,
-        shared: &FamilyNeeds,
-        desired: &mut Desired,
-    ) -> Option<RouterNetwork> {
-        let node @ Node { host, chassis, .. } = self.fabric.node;
-        let proxy = *self.proxies.get(&provider.localnet_uuid)?;
-        let pair = Veth::of_routers(self.vni, provider.tag.is_some())?;
-        let device = pair.inside;
-        let mac =
-            host.link(device).and_then(|link| link.mac).unwrap_or_else(|| own_mac(&chassis.name, device));
-        let reason = format!("the way to the routers on {provider}");
-        let mut group = ObjectGroup::new(desired, network_subject(pair), &reason);
-        let inside = self.fabric.inside(pair, Device::Vrf.of(self.vni), Some(mac), None);
-        let plugged = self.fabric.plug(&mut group, inside, ovs_port(provider, pair, record), &[]);
-        let needs = Family::BOTH.map(|family| {
-            let forwarding = group.sysctl(SysctlKey::Forwarding(device, family), 1);
-            [&shared[usize::from(family == Family::Ipv6)], &plugged[..], &[forwarding]].concat()
-        });
+/// Adds the objects of one VNI.
+fn want(fabric: &mut Fabric, routers: &VniRouters, proxies: &Proxies, mut announcements: Vec<Announcement>) {
+    let (vni, announcer) = (fabric.vni, Device::Announcer.of(fabric.vni));
+    let asn = routers.asn.unwrap_or(fabric.node.settings.asn);
+    fabric.describe("routed, with a router's gateway on this node");
+    let shared = fabric.routed(asn, &VpnPolicy::default(), &[RouteSource::Connected], None);
+    fabric.link(announcer, LinkKind::Dummy, Some(Device::Vrf.of(vni)), None);
+    let record = routers.kept_asn.map(asn_record);
+    let providers = routers.providers.each_ref();
+    let networks = providers.map(|it| want_network(fabric, it.as_ref()?, proxies, &record, &shared));
 
-        let own = host.ovs_ports().find(|port| (port.name, port.bridge) == (pair.outside, provider.bridge));
-        let egress = node.patch_port(provider.bridge, &provider.localnet).and_then(|patch| {
-            let ofport = own.and_then(|port| port.ofport).ok_or(Wait::Port(pair.outside.as_str().into()))?;
-            let mut actions = vec![FlowAction::SetEthDst(mac)];
-            actions.extend(provider.tag.map(|_| FlowAction::StripVlan));
-            actions.push(FlowAction::Output(ofport));
-            Ok((patch, actions))
-        });
-        Some(RouterNetwork { ingress: VrfIngress { vni: self.vni, device, needs }, proxy, egress })
-    }
-
-    /// Wants the objects of one address, and returns what it waits for.
-    fn expose(
-        &self,
-        announcement: &Announcement,
-        network: &RouterNetwork,
-        wired: &mut Wired,
-        desired: &mut Desired,
-    ) -> Option<Wait> {
-        let (prefix, subject) =
-            (announcement.prefix, desired.subject_of(announcement.prefix, Some(self.vni)));
+    // A host needs its subnet's wiring, and a subnet its gateway's.
+    announcements
+        .sort_by_key(|it| (!matches!(it.path, Path::Direct { .. }), matches!(it.path, Path::Inside { .. })));
+    let (mut gateway_macs, mut subnet_needs) = (BTreeMap::new(), BTreeMap::new());
+    for announcement in &announcements {
+        let (prefix, provider) = (announcement.prefix, &announcement.provider);
+        let subject = fabric.desired.subject_of(prefix, Some(vni));
+        let network = &networks[usize::from(provider.tag.is_some())];
+        let Some(RouterNetwork { ingress, proxy, egress }) = network else {
+            fabric.desired.note(announcement, Some(Wait::Bridge(provider.bridge)));
+            continue;
+        };
+        let mut wait = None;
         match announcement.path {
             Path::Direct { mac, subnet } => {
-                let route = network.ingress.route(prefix, announcement.path, &subject, desired);
-                wired.gateways.insert(prefix.addr(), mac);
-                if let Some(subnet) = subnet.filter(|subnet| subnet.addr().is_ipv6()) {
-                    let proxy = NdpProxy { device: network.proxy, ip: subnet.network() };
-                    desired.objects.add(proxy, &subject, &[Key::Link(network.proxy), route]);
+                let needs = [Key::Link(*proxy), fabric.route(announcement, ingress, &subject)];
+                gateway_macs.insert(prefix.addr(), mac);
+                if let Some(ip) = subnet.map(|subnet| subnet.network()).filter(|ip| ip.is_ipv6()) {
+                    fabric.desired.objects.add(NdpProxy { device: *proxy, ip }, &subject, &needs);
                 }
-                None
             }
             Path::Subnet { via } => {
-                let route = network.ingress.route(prefix, announcement.path, &subject, desired);
-                if let (Ok((patch, actions)), Some(Some(mac))) = (&network.egress, wired.gateways.get(&via)) {
-                    let family = Family::of(via);
+                let route = fabric.route(announcement, ingress, &subject);
+                if let (Ok((patch, actions)), Some(&Some(mac))) = (egress, gateway_macs.get(&via)) {
                     let matches = FlowMatch {
-                        family: Some(family),
+                        family: Some(Family::of(via)),
                         in_port: Some(*patch),
-                        eth_src: Some(*mac),
+                        eth_src: Some(mac),
                         ip_src: Some(prefix),
                         ..FlowMatch::default()
                     };
-                    let flow = Flow {
-                        cookie: ROUTER_COOKIE,
-                        ..Flow::new(announcement.provider.bridge, 1000, matches, actions.clone())
-                    };
-                    let flow = desired.objects.add(
-                        flow,
-                        &subject,
-                        &network.ingress.needs[usize::from(via.is_ipv6())],
-                    );
-                    wired.subnets.insert(prefix, [route, flow, Key::Link(Device::Announcer.of(self.vni))]);
+                    let mut flow = Flow::new(provider.bridge, 1000, matches, actions.clone());
+                    flow.cookie = ROUTER_COOKIE;
+                    let needs = &ingress.needs[usize::from(via.is_ipv6())];
+                    let flow = fabric.desired.objects.add(flow, &subject, needs);
+                    subnet_needs.insert(prefix, [route, flow, Key::Link(announcer)]);
                 }
-                None
             }
-            Path::Inside { subnet, .. } => match (&network.egress, wired.subnets.get(&subnet)) {
-                _ if announcement.verdict != Verdict::Announce => None,
-                (Err(wait), _) => Some(wait.clone()),
-                (_, None) => Some(Wait::Gateway),
+            Path::Inside { subnet, .. } => match (egress, subnet_needs.get(&subnet)) {
+                _ if announcement.verdict != Verdict::Announce => {}
+                (Err(why), _) => wait = Some(why.clone()),
+                (_, None) => wait = Some(Wait::Gateway),
                 (_, Some(needs)) => {
                     // The routes that the kernel derives from it are not wanted, so the next pass removes them.
-                    desired.objects.add(
-                        Address { device: Device::Announcer.of(self.vni), address: prefix },
-                        &subject,
-                        needs,
-                    );
-                    None
+                    let address = Address { device: announcer, address: prefix };
+                    fabric.desired.objects.add(address, &subject, needs);
                 }
             },
         }
+        fabric.desired.note(announcement, wait);
     }
 }
 
-#[derive(Default)]
-struct Wired {
-    gateways: BTreeMap<IpAddr, Option<Mac>>,
-    /// What each subnet's hosts need.
-    subnets: BTreeMap<IpNet, [Key; 3]>,
+/// Adds the pair that joins the VRF to a provider network.
+fn want_network(
+    fabric: &mut Fabric,
+    provider: &Provider,
+    proxies: &Proxies,
+    record: &Option<String>,
+    shared: &FamilyNeeds,
+) -> Option<RouterNetwork> {
+    let node @ Node { host, chassis, .. } = fabric.node;
+    let proxy = *proxies.get(&provider.localnet_uuid)?;
+    let pair = Veth::of_routers(fabric.vni, provider.tag.is_some())?;
+    let device = pair.inside;
+    let mac = host.link(device).and_then(|link| link.mac).unwrap_or_else(|| own_mac(&chassis.name, device));
+    let mut fabric = fabric.for_network(pair, &format!("the way to the routers on {provider}"));
+    let inside = fabric.inside(pair, Device::Vrf, Some(mac), None);
+    let plugged = fabric.plug(inside, ovs_port(provider, pair, record), &[]);
+    let needs = Family::BOTH.map(|family| {
+        let forwarding = fabric.sysctl(SysctlKey::Forwarding(device, family), 1);
+        [&shared[usize::from(family == Family::Ipv6)], &plugged[..], &[forwarding]].concat()
+    });
+
+    let own = host.ovs_ports().find(|port| (port.name, port.bridge) == (pair.outside, provider.bridge));
+    let egress = node.patch_port(provider.bridge, &provider.localnet).and_then(|patch| {
+        let ofport = own.and_then(|port| port.ofport).ok_or(Wait::Port(pair.outside.as_str().into()))?;
+        let mut actions = vec![FlowAction::SetEthDst(mac)];
+        actions.extend(provider.tag.map(|_| FlowAction::StripVlan));
+        actions.push(FlowAction::Output(ofport));
+        Ok((patch, actions))
+    });
+    Some(RouterNetwork { ingress: VrfIngress { device, needs }, proxy, egress })
 }
 
 /// Returns a MAC that is known before the device exists, and that no other node on the segment has. It is an FNV-1a

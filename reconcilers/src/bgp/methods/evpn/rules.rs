@@ -32,11 +32,9 @@ impl<'a> EvpnRules<'a> {
     pub fn find(node: &Node<'a>, desired: &'a Desired, for_routers: bool) -> Self {
         let mut underlay = UnderlayRules::for_node(node, desired);
         if for_routers {
-            underlay = underlay
-                .with_proxy_witness(|route| route.is_plain() && route.device.and_then(Veth::named).is_some());
+            underlay.is_proxy_witness = |it| it.is_plain() && it.device.and_then(Veth::named).is_some();
         }
-        let vnis = VniOwner::find(node, desired, for_routers);
-        Self { vnis, underlay, bridges: vni_bridges(node) }
+        Self { vnis: VniOwner::find(node, desired, for_routers), underlay, bridges: vni_bridges(node) }
     }
 
     /// Decides whose an object is that belongs to no VNI.

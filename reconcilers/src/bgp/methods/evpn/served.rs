@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 
-use super::fabric::Fabric;
 use crate::bgp::select::routers::ServedRouters;
 use crate::bgp::select::{Candidate, Provider};
 use crate::bgp::vni_names::{Device, Veth};
@@ -63,19 +63,15 @@ fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<VpnPolicy> {
         return None;
     }
     let mut policy = VpnPolicy::default();
-    if let Some(Statement::Distinguisher { value, .. }) =
-        host.statement(StatementKey::Distinguisher(vrf, block))
-    {
+    let distinguisher = host.statement(StatementKey::Distinguisher(vrf, block));
+    if let Some(Statement::Distinguisher { value, .. }) = distinguisher {
         policy.distinguisher = Some(*value).filter(|value| vrf.is_none() || !is_default(host, vni, *value));
     }
     let first = StatementKey::Target(vrf, block, Direction::Import, RouteTag::ShortAs(0, 0));
-    for object in host.objects.starting_at(Key::Statement(first)) {
-        let HostObject::Statement(Statement::Target { instance, vni, direction, value }) = object else {
-            break;
-        };
-        if (instance.vrf, *vni) != (vrf, block) {
-            break;
-        }
+    let mut rest = host.objects.starting_at(Key::Statement(first));
+    while let Some(HostObject::Statement(Statement::Target { instance, vni, direction, value })) = rest.next()
+        && (instance.vrf, *vni) == (vrf, block)
+    {
         if *direction == Direction::Import { &mut policy.import } else { &mut policy.export }.insert(*value);
     }
     Some(policy)
@@ -91,23 +87,28 @@ fn is_default(host: &Observed, vni: Vni, distinguisher: RouteTag) -> bool {
 
 /// Tells whether the underlay has a route into this network for one of the network's own addresses.
 pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, candidates: &[Candidate]) -> bool {
-    let device = match provider.tag {
-        None => Some(provider.bridge),
-        Some(tag) => host
-            .links()
-            .find(|link| link.device == LinkKind::Vlan { parent: provider.bridge, tag })
-            .map(|it| it.name),
-    };
-    let own =
-        candidates.iter().filter(|candidate| candidate.provider.localnet_uuid == provider.localnet_uuid);
+    let vlan = |tag| host.links().find(|link| link.device == LinkKind::Vlan { parent: provider.bridge, tag });
+    let device = provider.tag.map_or(Some(provider.bridge), |tag| Some(vlan(tag)?.name));
+    let own = candidates.iter().filter(|it| it.provider.localnet_uuid == provider.localnet_uuid);
     let own: BTreeSet<_> = own.map(|candidate| candidate.prefix).collect();
     let leads_in =
         |route: &Route| route.device == device && route.protocol == Route::BOOT && own.contains(&route.to);
-    device.is_some() && host.routes_from(0, Family::Ipv4.everything()).any(leads_in)
+    device.is_some() && host.routes_from(0).any(leads_in)
 }
 
-fn route(host: &Observed, vni: Vni, to: IpNet) -> Option<&Route> {
-    host.routes_from(vni.into(), to).next().filter(|route| (route.table, route.to) == (vni.into(), to))
+/// Says why a VNI cannot be a VRF's table number on this node, if it cannot.
+pub(super) fn table_obstacle(host: &Observed, vni: Vni) -> Option<String> {
+    let (table, vrf) = (u32::from(vni), Device::Vrf.of(vni));
+    let user = if (253..=255).contains(&table) {
+        "the kernel".to_owned()
+    } else if host.link(vrf).is_some() {
+        return None;
+    } else if let Some(other) = host.links().find(|link| link.device == LinkKind::Vrf { table }) {
+        other.name.to_string()
+    } else {
+        host.rules_from(table).next().filter(|rule| rule.table == table)?.to_string()
+    };
+    Some(format!("VNI {vni} needs routing table {table}, which is in use by {user}"))
 }
 
 impl ServedRouters for Observed {
@@ -117,8 +118,8 @@ impl ServedRouters for Observed {
             // A router on another provider network can have the same address.
             let is_another = |it: &HostObject| matches!(it, HostObject::Neighbour(entry) if Some(entry.mac) != gateway.mac);
             let is_own = !self.objects.get(&Key::Neighbour(device, ip)).iter().any(is_another);
-            route(self, vni, ip.into())
-                .filter(|route| is_own && route.device == Some(device) && route.via.is_none())
+            let route = self.routes_to(vni.into(), ip.into()).next();
+            route.filter(|route| is_own && route.device == Some(device) && route.via.is_none())
         };
         let mut vnis =
             likely.into_iter().chain(self.links().filter_map(|link| Device::Vrf.vni_in(link.name)));
@@ -126,14 +127,13 @@ impl ServedRouters for Observed {
     }
 
     fn has_subnet(&self, vni: Vni, gateway: &PortDetails, interface: &PortDetails) -> bool {
-        let mut hops = interface.addresses.iter().filter_map(|subnet| route(self, vni, subnet.trunc())?.via);
-        hops.any(|via| gateway.ips().any(|ip| ip == via))
+        let hop = |subnet: &IpNet| self.routes_to(vni.into(), subnet.trunc()).next()?.via;
+        interface.addresses.iter().filter_map(hop).any(|via| gateway.ips().any(|ip| ip == via))
     }
 
     fn asn(&self, vni: Vni) -> Option<Asn> {
-        if let Some(Statement::Router { instance }) =
-            self.statement(StatementKey::Router(Some(Device::Vrf.of(vni))))
-        {
+        let router = self.statement(StatementKey::Router(Some(Device::Vrf.of(vni))));
+        if let Some(Statement::Router { instance }) = router {
             return Some(instance.asn);
         }
         let mut pairs = [false, true].into_iter().filter_map(|tagged| Veth::of_routers(vni, tagged));
@@ -145,18 +145,15 @@ impl ServedRouters for Observed {
     }
 
     fn table_obstacle(&self, vni: Vni) -> Option<String> {
-        Fabric::table_obstacle(self, vni)
+        table_obstacle(self, vni)
     }
 }
 
 /// Returns an annotation as one line that [`parse_record`] reads, such as `l3 1001 rd= it=1:2,1:3 et=1:2`.
 pub(super) fn annotation_record(annotation: &Annotation) -> String {
-    fn list<'a>(tags: impl IntoIterator<Item = &'a RouteTag>) -> String {
-        Vec::from_iter(tags.into_iter().map(RouteTag::to_string)).join(",")
-    }
     let Annotation { layer, vni, policy: VpnPolicy { distinguisher, import, export } } = annotation;
-    let layer = if *layer == Layer::Routed { "l3" } else { "l2" };
-    format!("{layer} {vni} rd={} it={} et={}", list(distinguisher), list(import), list(export))
+    let (rd, it, et) = (distinguisher.iter().join(","), import.iter().join(","), export.iter().join(","));
+    format!("{layer} {vni} rd={rd} it={it} et={et}")
 }
 
 fn parse_record(text: &str) -> Option<Annotation> {
@@ -167,12 +164,7 @@ fn parse_record(text: &str) -> Option<Annotation> {
         import: list(it, "it=")?.into_iter().collect(),
         export: list(et, "et=")?.into_iter().collect(),
     };
-    let layer = match layer {
-        "l2" => Layer::Bridged,
-        "l3" => Layer::Routed,
-        _ => return None,
-    };
-    Some(Annotation { layer, vni: vni.parse().ok()?, policy })
+    Some(Annotation { layer: layer.parse().ok()?, vni: vni.parse().ok()?, policy })
 }
 
 pub(super) fn asn_record(asn: Asn) -> String {

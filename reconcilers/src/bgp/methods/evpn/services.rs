@@ -8,27 +8,14 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::claims::{Claim, VniRequest, VniRequests, is_unused};
-use super::fabric::Fabric;
+use super::claims::{ByVni, Claim, Network, is_unused};
 use super::served::{self, Served};
 use super::{Evpn, bridged};
 use crate::bgp::node::Node;
 use crate::bgp::notice::Refusal;
 use crate::bgp::select::{Provider, Selection};
 use crate::snapshot::Northbound;
-use crate::snapshot::nb::Switch;
-use crate::vpn::{Annotation, Layer, Vni};
-
-/// A provider network that is on a VNI.
-#[derive(Clone)]
-pub(super) struct Network<'a> {
-    /// The provider network, with its `vni` set.
-    pub provider: Arc<Provider>,
-    pub switch: &'a Switch,
-    pub annotation: Annotation,
-    /// The note to keep on its port while `annotation` is not the switch's own.
-    pub record: Option<String>,
-}
+use crate::vpn::{Layer, Vni};
 
 pub(super) enum Service<'a> {
     Underlay,
@@ -37,27 +24,30 @@ pub(super) enum Service<'a> {
     NotServed(Arc<str>),
 }
 
-/// Returns how each network is served, by localnet port. What is wrong with an annotation is added to `refusals`.
+/// How each network is served, by localnet port.
+pub(super) type Services<'a> = BTreeMap<Uuid, Service<'a>>;
+
+/// Decides how each network is served. What is wrong with an annotation is added to `refusals`.
 pub(super) fn decide<'a>(
     method: Evpn,
     node: &Node,
     db: &'a Northbound,
     found: &Selection,
     refusals: &mut Vec<Refusal>,
-) -> BTreeMap<Uuid, Service<'a>> {
+) -> Services<'a> {
     let providers = &found.providers;
     let has_underlay = method == Evpn::Dynamic && node.settings.evpn.expose_unannotated;
     let mut switches: Vec<_> =
         providers.all.iter().filter_map(|provider| Some((db.switch(provider.switch)?, provider))).collect();
     switches.sort_by_key(|(switch, provider)| (&switch.name, *provider));
-    let mut requests = VniRequests::default();
-    let exposed: BTreeSet<_> =
-        found.candidates.iter().map(|candidate| candidate.provider.localnet_uuid).collect();
+    // This has every valid annotation, whichever method it is for.
+    let mut requests = ByVni::default();
+    let exposed: BTreeSet<_> = found.candidates.iter().map(|it| it.provider.localnet_uuid).collect();
     let (mut services, mut claims) = (BTreeMap::new(), Vec::new());
     for (switch, provider) in switches {
         let annotation = switch.annotation.as_deref().map(Result::as_ref);
         if let Some(Ok(annotation)) = annotation {
-            requests.add(VniRequest { switch, tag: provider.tag, annotation: annotation.clone() });
+            requests.add(Network::new(provider, switch, annotation.clone()));
         }
         let service = match annotation {
             None if has_underlay => Service::Underlay,
@@ -65,18 +55,19 @@ pub(super) fn decide<'a>(
             Some(_) if providers.of(switch.uuid) != Some(provider) => {
                 Service::NotServed("its switch is served through another localnet port".into())
             }
-            Some(asked) => match asked.ok().and_then(|asked| unserved_type(method, asked.layer)) {
-                Some(why) => Service::NotServed(why.into()),
-                None => {
-                    let asked = asked.map_err(String::clone).and_then(|asked| {
-                        table_obstacle(method, node, asked.layer, asked.vni).map_or(Ok(asked), Err)
-                    });
-                    let served = served::on_vni(node.host, provider)
-                        .filter(|served| can_stay_served(method, node, provider, served, &exposed));
-                    claims.push(Claim { provider: provider.clone(), switch, asked, served });
-                    continue;
-                }
-            },
+            Some(Ok(asked)) if !serves(method, asked.layer) => Service::NotServed(match asked.layer {
+                Layer::Bridged => "it is of type l2, and exposing_method is vrf".into(),
+                Layer::Routed => "it is of type l3, and exposing_method is l2vni".into(),
+            }),
+            Some(asked) => {
+                let asked = asked.map_err(String::clone).and_then(|asked| {
+                    table_obstacle(method, node, asked.layer, asked.vni).map_or(Ok(asked), Err)
+                });
+                let served = served::on_vni(node.host, provider)
+                    .filter(|served| can_stay_served(method, node, provider, served, &exposed));
+                claims.push(Claim { provider: provider.clone(), switch, asked, served });
+                continue;
+            }
         };
         services.insert(provider.localnet_uuid, service);
     }
@@ -88,10 +79,8 @@ pub(super) fn decide<'a>(
             claim.served = Some(Served::Underlay);
         }
     }
-    while let Some((at, why)) = claims
-        .iter()
-        .enumerate()
-        .find_map(|(at, claim)| Some((at, claim.obstacle_to_change(&claims, &requests)?)))
+    while let Some((at, why)) =
+        claims.iter().enumerate().find_map(|(at, it)| Some((at, it.obstacle_to_change(&claims, &requests)?)))
     {
         claims[at].asked = Err(why);
     }
@@ -104,42 +93,32 @@ pub(super) fn decide<'a>(
         }
         (None, _) => (1, false),
     });
-    let mut admitted = BTreeMap::<Vni, Vec<VniRequest>>::new();
-    for claim in &mut claims {
-        let member = claim.admit(node, db, &requests, &admitted);
-        let service = match (&member, &claim.served, &claim.asked) {
-            (Some(member), ..) => Service::Vni(network(node, claim, member.annotation.clone())),
+    let (mut admitted, is_unread) = (ByVni::default(), served::is_unread(node.host));
+    for mut claim in claims {
+        let service = match (claim.admit(db, &requests, &admitted, is_unread), &claim.served, &claim.asked) {
+            (Some(network), ..) => {
+                admitted.add(network.clone());
+                let provider =
+                    Provider { vni: Some(network.annotation.vni), ..Provider::clone(&claim.provider) };
+                // Once the host is read, a network that has lost its policy is admitted only with that of its VRF.
+                let needs_record = claim.asked.is_err() && (claim.knows_policy() || !is_unread);
+                let record = needs_record.then(|| served::annotation_record(&network.annotation));
+                Service::Vni(Network { provider: Arc::new(provider), record, ..network })
+            }
             (None, None | Some(Served::Vni { .. }), Err(why)) => Service::NotServed(why.as_str().into()),
             (None, ..) => Service::Underlay,
         };
-        if let Err(why) = &claim.asked {
-            let (owner, is_served) =
-                (claim.switch.name.to_string(), !matches!(service, Service::NotServed(_)));
-            refusals.push(Refusal { owner, is_served, cause: why.to_string() });
-        }
-        if let Some(member) = member {
-            admitted.entry(member.annotation.vni).or_default().push(member);
+        if let Err(cause) = claim.asked {
+            let is_served = !matches!(service, Service::NotServed(_));
+            refusals.push(Refusal { owner: claim.switch.name.to_string(), is_served, cause });
         }
         services.insert(claim.provider.localnet_uuid, service);
     }
     services
 }
 
-fn network<'a>(node: &Node, claim: &Claim<'a>, annotation: Annotation) -> Network<'a> {
-    let provider = Arc::new(Provider { vni: Some(annotation.vni), ..Provider::clone(&claim.provider) });
-    // Once the host is read, a network that has lost its policy is admitted only with that of its VRF.
-    let is_settled = claim.knows_policy() || !served::is_unread(node.host);
-    let record = (claim.asked.is_err() && is_settled).then(|| served::annotation_record(&annotation));
-    Network { provider, switch: claim.switch, annotation, record }
-}
-
-/// Says why this method does not serve networks of a type, if it does not.
-fn unserved_type(method: Evpn, layer: Layer) -> Option<&'static str> {
-    match (layer, method) {
-        (Layer::Bridged, Evpn::Vrf) => Some("it is of type l2, and exposing_method is vrf"),
-        (Layer::Routed, Evpn::L2vni) => Some("it is of type l3, and exposing_method is l2vni"),
-        _ => None,
-    }
+fn serves(method: Evpn, layer: Layer) -> bool {
+    !matches!((method, layer), (Evpn::Vrf, Layer::Bridged) | (Evpn::L2vni, Layer::Routed))
 }
 
 fn table_obstacle(method: Evpn, node: &Node, layer: Layer, vni: Vni) -> Option<String> {
@@ -149,7 +128,7 @@ fn table_obstacle(method: Evpn, node: &Node, layer: Layer, vni: Vni) -> Option<S
     } else if method == Evpn::Dynamic && (table <= 252 || table == node.settings.vrf_table) {
         Some(format!("VNI {vni} needs routing table {table}, which is kept for the underlay"))
     } else {
-        Fabric::table_obstacle(node.host, vni)
+        served::table_obstacle(node.host, vni)
     }
 }
 
@@ -171,5 +150,5 @@ fn can_stay_served(
                 && bridged::obstacle(provider, node.host).is_none()
         }
     };
-    is_needed && unserved_type(method, layer).is_none() && table_obstacle(method, node, layer, vni).is_none()
+    is_needed && serves(method, layer) && table_obstacle(method, node, layer, vni).is_none()
 }

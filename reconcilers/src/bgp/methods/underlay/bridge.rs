@@ -1,6 +1,7 @@
 //! What each mapped bridge needs whether or not it has addresses: its table, VLAN devices, proxies and flows.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use uuid::Uuid;
 
@@ -14,8 +15,8 @@ use crate::net::{Family, IfName, Mac};
 use crate::plan::{Object, Subject, Wanted};
 use crate::settings::Steering;
 use crate::state::{
-    Address, Flow, FlowAction, FlowMatch, HostObject, Key, Link, LinkKind, Observed, Route, RouteKind, Rule,
-    Sysctl, SysctlKey, TableName,
+    Address, Flow, FlowAction, FlowMatch, HostObject, Key, Link, LinkKind, Route, RouteKind, Rule, Sysctl,
+    SysctlKey, TableName,
 };
 
 /// How packets get from the kernel into one provider network, and back.
@@ -60,7 +61,10 @@ pub(super) fn want_all(
         });
         let rules = [0, 1].map(|at| {
             let family = Some(Family::BOTH[at]).filter(|_| settings.steering == Steering::Table)?;
-            if let Some(route) = rejecting_default(host, table, family) {
+            // The rule would not pass over a default route that rejects packets. One with a high metric counts too,
+            // as it takes effect when the bridge goes down.
+            let mut found = host.routes_to(table, family.everything());
+            if let Some(route) = found.find(|route| route.kind != RouteKind::Unicast) {
                 notices.push(Notice::Input(format!(
                     "{bridge} keeps a rule for each address: a rule for its whole table would apply \
                      \"{route}\" to all of this node's traffic; remove that route to steer by table"
@@ -92,11 +96,8 @@ pub(super) fn want_all(
         }
 
         let is_physical = has_physical_port(ovs, bridge);
-        let served = providers
-            .all
-            .iter()
-            .filter(|provider| declined.is_none_or(|it| !it.contains(&provider.localnet_uuid)));
-        for provider in served.filter(|provider| provider.bridge == bridge) {
+        let is_served = |provider: &Provider| declined.is_none_or(|it| !it.contains(&provider.localnet_uuid));
+        for provider in providers.all.iter().filter(|it| it.bridge == bridge && is_served(it)) {
             let (device, mut needs) = want_device(objects, devices, provider);
             let needs = patch_port(&patches, provider).map(|ofport| {
                 needs.iter_mut().zip(want_flows(objects, ofport)).for_each(|(needs, flow)| needs.push(flow));
@@ -105,27 +106,36 @@ pub(super) fn want_all(
                 }
                 needs
             });
-            ingresses.insert(
-                provider.localnet_uuid,
-                ProviderIngress { device, table, defaults: defaults.clone(), rules: rules.clone(), needs },
-            );
+            let ingress =
+                ProviderIngress { device, table, defaults: defaults.clone(), rules: rules.clone(), needs };
+            ingresses.insert(provider.localnet_uuid, ingress);
         }
     }
     ingresses
 }
 
-/// Finds a default route that rejects packets, which a rule for the whole table would not pass over. One with a high
-/// metric counts too, as it takes effect when the bridge goes down.
-fn rejecting_default(host: &Observed, table: u32, family: Family) -> Option<&Route> {
-    let everything = family.everything();
-    let mut defaults =
-        host.routes_from(table, everything).take_while(|r| (r.table, r.to) == (table, everything));
-    defaults.find(|route| route.kind != RouteKind::Unicast)
+/// Adds only what makes the kernel answer ARP and NDP, on each mapped bridge and on the `used` networks. Returns each
+/// network's device, by localnet port.
+pub(crate) fn build_proxies<'a>(
+    node: &Node,
+    providers: &Providers,
+    used: impl Iterator<Item = &'a Arc<Provider>>,
+    desired: &mut Desired,
+) -> BTreeMap<Uuid, IfName> {
+    let Desired { objects, devices, notices, .. } = desired;
+    devices.survey(node, providers, notices);
+    for mapping in node.mappings.iter().filter(|mapping| devices.mapped.contains(&mapping.bridge)) {
+        let subject = bridge_subject(mapping.bridge);
+        objects.add(Link::up(mapping.bridge, LinkKind::Provided), &subject, &[]);
+        want_proxying(objects, &subject, mapping.bridge, mapping.position, None);
+    }
+    let usable = used.filter(|provider| devices.mapped.contains(&provider.bridge));
+    usable.map(|provider| (provider.localnet_uuid, want_device(objects, devices, provider).0)).collect()
 }
 
 /// Adds the kernel's device on a provider network, and what makes it answer ARP and NDP. Returns the device, and the
 /// objects that IPv4 and IPv6 need.
-pub(super) fn want_device(
+fn want_device(
     objects: &mut Wanted<HostObject>,
     devices: &ManagedDevices,
     provider: &Provider,
@@ -142,15 +152,12 @@ pub(super) fn want_device(
 /// `patches` has the names without `patch-`.
 fn patch_port(patches: &BTreeMap<&str, u32>, provider: &Provider) -> Option<u32> {
     let start = format!("{}-to-", provider.localnet);
-    patches
-        .range(start.as_str()..)
-        .next()
-        .filter(|(name, _)| name.starts_with(&start))
-        .map(|(_, ofport)| *ofport)
+    let (name, ofport) = patches.range(start.as_str()..).next()?;
+    name.starts_with(&start).then_some(*ofport)
 }
 
 /// Makes the kernel answer ARP and NDP on a device, so that VMs can reach beyond their network.
-pub(super) fn want_proxying(
+fn want_proxying(
     objects: &mut Wanted<HostObject>,
     subject: &Subject,
     device: IfName,
@@ -168,10 +175,6 @@ pub(super) fn want_proxying(
 /// Returns the flow that hands what leaves OVN to the kernel, whatever MAC it was sent to.
 pub(crate) fn redirect_flow(bridge: IfName, ofport: u32, family: Family, mac: Option<Mac>) -> Flow {
     let matches = FlowMatch { family: Some(family), in_port: Some(ofport), ..FlowMatch::default() };
-    Flow::new(
-        bridge,
-        900,
-        matches,
-        vec![FlowAction::SetEthDst(mac.unwrap_or(Mac::UNKNOWN)), FlowAction::Normal],
-    )
+    let actions = vec![FlowAction::SetEthDst(mac.unwrap_or(Mac::UNKNOWN)), FlowAction::Normal];
+    Flow::new(bridge, 900, matches, actions)
 }

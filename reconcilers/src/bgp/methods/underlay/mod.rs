@@ -1,8 +1,9 @@
 //! `exposing_method = underlay` puts the addresses on a dummy device in a VRF that FRR leaks. Policy routing leads
 //! their packets from the kernel into each provider bridge.
+//!
+//! The other methods and the cache use some of its steps alone.
 
 mod bridge;
-mod build;
 mod external_ports;
 mod node;
 mod order;
@@ -10,21 +11,23 @@ mod owner;
 mod wiring;
 
 pub(crate) use bridge::Ingresses;
-pub(super) use bridge::redirect_flow;
-pub(crate) use build::{build_announcements, build_base, read};
-pub(super) use build::{build_proxies, find_leftovers};
+pub(super) use bridge::{build_proxies, redirect_flow};
 pub(super) use node::{build_leak, sources};
 pub(super) use order::order;
 pub(super) use owner::UnderlayRules;
 pub(super) use wiring::announce;
+pub(crate) use wiring::build_announcements;
 
 use std::collections::BTreeSet;
+
+use uuid::Uuid;
 
 use super::method::{Method, Rules};
 use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Profile, ReaderKind};
-use crate::bgp::select::Selection;
+use crate::bgp::read::ports_and_gateways;
+use crate::bgp::select::{Providers, Reader, Selection};
 use crate::net::IfName;
 use crate::settings::Settings;
 
@@ -55,4 +58,33 @@ impl Method for Underlay {
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
         Box::new(UnderlayRules::for_node(node, desired))
     }
+}
+
+/// Hands the reader of the node's ports and gateways to `run`. Returns `None` if the node does not know its names.
+pub(crate) fn read(
+    node: &Node,
+    desired: &mut Desired,
+    run: impl FnOnce(&mut dyn Reader) -> Selection,
+) -> Option<Selection> {
+    ports_and_gateways(node, desired, |reader| {
+        reader.found().clauses.extend(external_ports::external_port_rows(node));
+        run(reader)
+    })
+}
+
+/// Adds all objects that do not depend on the addresses, and returns the way into each provider network.
+pub(crate) fn build_base(
+    node: &Node,
+    providers: &Providers,
+    declined: Option<&BTreeSet<Uuid>>,
+    desired: &mut Desired,
+) -> Ingresses {
+    desired.devices.survey(node, providers, &mut desired.notices);
+    build_leak(node, sources(node.settings), desired);
+    bridge::want_all(node, providers, declined, desired)
+}
+
+/// Adds no object, but finds what this method has left on the node, so that the plan removes it.
+pub(super) fn find_leftovers(node: &Node, found: &Selection, desired: &mut Desired) {
+    desired.devices.survey(&Node { mappings: &[], ..*node }, &found.providers, &mut desired.notices);
 }

@@ -9,14 +9,9 @@ use crate::state::{Instance, Key, Link, LinkKind, RouteSource, Statement, Statem
 
 /// Adds only the means of announcing: the VRF, the dummy device in it, and FRR's leak of these `sources`.
 pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
-    desired.devices.vrf_table = node.vrf_table();
-    want_devices(node, desired);
-    want_leak(node, sources, desired);
-}
-
-fn want_devices(node: &Node, desired: &mut Desired) {
     let Settings { vrf, nic, vrf_table, .. } = *node.settings;
-    let table = desired.devices.vrf_table;
+    let table = node.vrf_table();
+    desired.devices.vrf_table = table;
     let mut kinds = [(vrf, LinkKind::Vrf { table }), (nic, LinkKind::Dummy)];
     // Recreating either would withdraw every address, so a pair that is in place is used as it is.
     if node.nic_is_in_vrf() {
@@ -36,6 +31,7 @@ fn want_devices(node: &Node, desired: &mut Desired) {
     let [(_, vrf_kind), (_, nic_kind)] = kinds;
     let vrf_key = desired.objects.add(Link::up(vrf, vrf_kind), &Subject::Node, &[]);
     desired.objects.add(Link { master: Some(vrf), ..Link::up(nic, nic_kind) }, &Subject::Node, &[vrf_key]);
+    want_leak(node, sources, desired);
 }
 
 /// Returns the kinds of route that FRR must redistribute. It sees an address on the dummy device as a connected

@@ -49,12 +49,12 @@ pub(crate) fn order(
     }
 
     let flows = || parts.flows.iter().map(|&(_, at)| at);
+    let wiring_of = |host: IpNet| parts.rules.exactly(host).chain(parts.routes.exactly(host));
     // A table's default routes show that a table without a name is ours.
     let defaults = |table: u32| {
         let all = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
-        all.filter(
-            move |&at| matches!(actions[at].change.object(), HostObject::Route(it) if it.table == table),
-        )
+        let table_at = |at: usize| actions[at].change.object().try_as_route_ref().map(|route| route.table);
+        all.filter(move |&at| table_at(at) == Some(table))
     };
     let mut edges = Vec::new();
     for (at, Action { change, .. }) in actions.iter().enumerate() {
@@ -64,7 +64,7 @@ pub(crate) fn order(
             && (1..to.max_prefix_len()).contains(&to.prefix_len())
         {
             // A route outlives the route to its next hop, and a subnet's announcement needs that address.
-            then.extend(parts.routes.exactly((*via).into()).chain(parts.rules.exactly((*via).into())));
+            then.extend(wiring_of((*via).into()));
             if announces(old).is_some() {
                 then.extend(parts.withdrawals.exactly((*via).into()));
             }
@@ -76,11 +76,7 @@ pub(crate) fn order(
                 }
                 then.extend(flows().chain(parts.proxies.iter().copied()));
             }
-            (Change::Remove(HostObject::Neighbour(entry)), _) => {
-                then.extend(
-                    parts.rules.exactly(entry.ip.into()).chain(parts.routes.exactly(entry.ip.into())),
-                );
-            }
+            (Change::Remove(HostObject::Neighbour(entry)), _) => then.extend(wiring_of(entry.ip.into())),
             (Change::Remove(HostObject::NdpProxy(proxy)), _) => {
                 // The IPv6 routes on its device are what shows that it is ours.
                 let leaves_it = |&at: &usize| matches!(&actions[at].change, Change::Update { from, .. } if from.device() == Some(proxy.device));
@@ -99,12 +95,8 @@ pub(crate) fn order(
             _ => {}
         }
         let is_marker = parts.markers.binary_search(&at).is_ok();
-        then.extend(
-            parts
-                .markers
-                .iter()
-                .filter(|&&marker| precedes(change, is_marker, actions[marker].change.object())),
-        );
+        let follows = |marker: &&usize| precedes(change, is_marker, actions[**marker].change.object());
+        then.extend(parts.markers.iter().filter(follows));
         edges.extend(then.into_iter().map(|then| (at, then)));
     }
     edges

@@ -23,25 +23,26 @@ pub(crate) struct UnderlayRules<'a> {
     pub node: Node<'a>,
     pub desired: &'a Desired,
     devices: &'a ManagedDevices,
-    /// Finds the routes on other devices than a proxy's own that can show the proxy to be ours.
-    is_proxy_witness: fn(&Route) -> bool,
+    /// Finds the routes on other devices than a proxy's own that can show the proxy to be ours. It is set by a method
+    /// that has its NDP proxies on the provider bridges, but its routes elsewhere.
+    pub is_proxy_witness: fn(&Route) -> bool,
     /// The network addresses of known IPv6 provider subnets.
     provider_networks: OnceCell<BTreeSet<IpAddr>>,
 }
 
 impl Rules for UnderlayRules<'_> {
     fn owner(&self, object: &HostObject) -> Owner {
+        let is_on_bridge = |device| self.devices.bridge_of(device).is_some();
         match object {
             HostObject::Link(link) => self.link(link),
             HostObject::Address(address) => self.address(address),
             HostObject::Rule(rule) => self.rule(rule),
             HostObject::Route(route) => self.route(route),
-            HostObject::Neighbour(neighbour) => self.neighbour(neighbour),
-            HostObject::NdpProxy(proxy) => self.proxy(proxy),
-            HostObject::Flow(flow) => ours_if(
-                flow.cookie == Flow::COOKIE && self.devices.bridges.contains(&flow.key.bridge),
-                Owner::Foreign,
-            ),
+            HostObject::Neighbour(neighbour) if is_on_bridge(neighbour.device) => self.neighbour(neighbour),
+            HostObject::NdpProxy(proxy) if is_on_bridge(proxy.device) => self.proxy(proxy),
+            HostObject::Neighbour(_) | HostObject::NdpProxy(_) => Owner::Foreign,
+            HostObject::Flow(flow) if !self.devices.bridges.contains(&flow.key.bridge) => Owner::Foreign,
+            HostObject::Flow(flow) => ours_if(flow.cookie == Flow::COOKIE, Owner::Foreign),
             HostObject::Statement(statement) => self.statement(statement),
             HostObject::Sysctl(_) => Owner::Shared,
             HostObject::TableName(_)
@@ -67,19 +68,8 @@ impl Rules for UnderlayRules<'_> {
 
 impl<'a> UnderlayRules<'a> {
     pub fn for_node(node: &Node<'a>, desired: &'a Desired) -> Self {
-        let devices = &desired.devices;
-        Self {
-            node: *node,
-            desired,
-            devices,
-            is_proxy_witness: |_| false,
-            provider_networks: OnceCell::new(),
-        }
-    }
-
-    /// Adapts the rules to a method that has its NDP proxies on the provider bridges, but its routes elsewhere.
-    pub fn with_proxy_witness(self, is_proxy_witness: fn(&Route) -> bool) -> Self {
-        Self { is_proxy_witness, ..self }
+        let (devices, provider_networks) = (&desired.devices, OnceCell::new());
+        Self { node: *node, desired, devices, is_proxy_witness: |_| false, provider_networks }
     }
 
     /// Tells whether `bgp_nic` is safe to treat as ours. A mistyped name must not cost an uplink its addresses.
@@ -105,9 +95,7 @@ impl<'a> UnderlayRules<'a> {
     /// Tells whether removing a VLAN device would take something of the operator's with it.
     fn is_in_foreign_use(&self, link: &Link, tag: u16) -> bool {
         let lost = |object: &HostObject| match object {
-            HostObject::Link(other) => {
-                matches!(other.device, LinkKind::Vlan { parent, .. } if parent == link.name)
-            }
+            HostObject::Link(other) => other.vlan_parent() == Some(link.name),
             _ if object.device() != Some(link.name) => false,
             HostObject::Address(Address { address, .. }) => {
                 !is_marker(*address, Some(tag)) && !is_ipv6_link_local(*address)
@@ -121,10 +109,8 @@ impl<'a> UnderlayRules<'a> {
 
     fn address(&self, &Address { device, address }: &Address) -> Owner {
         if device == self.node.settings.nic {
-            return ours_if(
-                is_host(address) && !is_ipv6_link_local(address) && self.has_nic(),
-                Owner::Foreign,
-            );
+            let is_announcement = is_host(address) && !is_ipv6_link_local(address);
+            return ours_if(is_announcement && self.has_nic(), Owner::Foreign);
         }
         let tag = self.devices.vlans.get(&device).map(|(_, tag)| *tag);
         if self.devices.bridge_of(device).is_none() || !is_marker(address, tag) {
@@ -161,22 +147,15 @@ impl<'a> UnderlayRules<'a> {
 
     fn route(&self, route: &Route) -> Owner {
         if route.table == self.devices.vrf_table {
-            return ours_if(
-                route.is_plain() && route.device == Some(self.node.settings.nic) && self.has_nic(),
-                Owner::Foreign,
-            );
+            let is_announcement = route.is_plain() && route.device == Some(self.node.settings.nic);
+            return ours_if(is_announcement && self.has_nic(), Owner::Foreign);
         }
         let Some(bridge) = self.devices.tables.ours.get(&route.table) else { return Owner::Foreign };
-        ours_if(
-            self.devices.is_plain_through(route, *bridge),
-            Owner::ForeignReported("it is in a provider bridge's table".into()),
-        )
+        let foreign = Owner::ForeignReported("it is in a provider bridge's table".into());
+        ours_if(self.devices.is_plain_through(route, *bridge), foreign)
     }
 
     fn neighbour(&self, neighbour: &Neighbour) -> Owner {
-        if self.devices.bridge_of(neighbour.device).is_none() {
-            return Owner::Foreign;
-        }
         let to = IpNet::from(neighbour.ip);
         let wired = |key: Key| {
             self.desired.objects.get(&key).is_some()
@@ -192,28 +171,20 @@ impl<'a> UnderlayRules<'a> {
     /// Decides whose an NDP proxy is. Ours are for the network address of a provider subnet. When a subnet's last
     /// port has left the node, OVN no longer tells us of the subnet, but for a /64 the route to that port still does.
     fn proxy(&self, proxy: &NdpProxy) -> Owner {
-        if self.devices.bridge_of(proxy.device).is_none() {
-            return Owner::Foreign;
-        }
-        let is_network_of = |ip: IpAddr| {
-            ip != proxy.ip && IpNet::new(ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip)
-        };
+        let is_network_of = |ip| IpNet::new(ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip);
         let is_witness = |route: &Route| {
             (route.device == Some(proxy.device) || (self.is_proxy_witness)(route))
                 && is_host(route.to)
-                && route.to.addr().is_ipv6()
+                && route.to.addr() != proxy.ip
                 && is_network_of(route.to.addr())
         };
         let desired = self.desired.objects.objects().filter_map(HostObject::try_as_route_ref);
         let observed = self.node.host.objects.iter().filter_map(HostObject::try_as_route_ref);
-        let mut routes = desired.chain(
-            observed.filter(|route| self.route(route) == Owner::Ours || (self.is_proxy_witness)(route)),
-        );
+        let observed = observed.filter(|it| self.route(it) == Owner::Ours || (self.is_proxy_witness)(it));
         // The search goes through every route, so it is skipped for a host's address, which an operator's proxy
         // usually has.
-        let may_be_network = IpNet::new(proxy.ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip);
-        let is_ours =
-            self.provider_networks().contains(&proxy.ip) || may_be_network && routes.any(is_witness);
+        let is_ours = self.provider_networks().contains(&proxy.ip)
+            || is_network_of(proxy.ip) && desired.chain(observed).any(is_witness);
         ours_if(is_ours, Owner::ForeignReported("it is not for a provider subnet".into()))
     }
 

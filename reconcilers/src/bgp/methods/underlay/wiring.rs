@@ -4,32 +4,39 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::bridge::ProviderIngress;
+use super::bridge::{Ingresses, ProviderIngress};
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::bgp::profile::ReaderKind;
 use crate::bgp::select::{Announcement, Path, Role, Verdict, Wait};
-use crate::plan::{Object, Subject, Wanted};
+use crate::plan::{Subject, Wanted};
 use crate::state::{Address, HostObject, Key, NdpProxy, Neighbour, Route, Rule};
 
-/// Wants the wiring, and announces the address if the verdict says so. Returns what holds that up.
-pub(super) fn want(
-    announcement: &Announcement,
-    ingress: Option<&ProviderIngress>,
+/// Wires each address, and announces it if the verdict says so. Notes what holds that up.
+pub(crate) fn build_announcements(
     node: &Node,
+    announcements: &[Announcement],
+    ingresses: &Ingresses,
     desired: &mut Desired,
-) -> Result<(), Wait> {
-    let Announcement { prefix, provider, verdict, .. } = announcement;
-    let ingress = ingress.ok_or(Wait::Bridge(provider.bridge))?;
-    let mut needs = wire(announcement, ingress, node.profile.reader, &mut desired.objects);
-    if *verdict == Verdict::Announce {
-        let no_patch_port =
-            || Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() };
-        let shared = ingress.needs.as_ref().ok_or_else(no_patch_port)?;
-        needs.extend_from_slice(&shared[usize::from(prefix.addr().is_ipv6())]);
-        announce(node, announcement, needs, desired);
+) {
+    for announcement in announcements {
+        let Announcement { prefix, provider, verdict, .. } = announcement;
+        let Some(ingress) = ingresses.get(&provider.localnet_uuid) else {
+            desired.note(announcement, Some(Wait::Bridge(provider.bridge)));
+            continue;
+        };
+        let mut needs = wire(announcement, ingress, node.profile.reader, &mut desired.objects);
+        let wait = match &ingress.needs {
+            _ if *verdict != Verdict::Announce => None,
+            None => Some(Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() }),
+            Some(shared) => {
+                needs.extend_from_slice(&shared[usize::from(prefix.addr().is_ipv6())]);
+                announce(node, announcement, needs, desired);
+                None
+            }
+        };
+        desired.note(announcement, wait);
     }
-    Ok(())
 }
 
 /// Adds the objects that packets to this address pass through, and returns their keys.
@@ -39,21 +46,17 @@ fn wire(
     reader: ReaderKind,
     objects: &mut Wanted<HostObject>,
 ) -> Vec<Key> {
-    let ProviderIngress { device, table, .. } = *ingress;
-    let family = usize::from(announcement.prefix.addr().is_ipv6());
-    let default = &ingress.defaults[family];
-    let link: Vec<_> = [Key::Link(device)].into_iter().chain(default.clone()).collect();
+    let (device, table, prefix) = (ingress.device, ingress.table, announcement.prefix);
+    let family = usize::from(prefix.addr().is_ipv6());
+    let link: Vec<_> = [Key::Link(device)].into_iter().chain(ingress.defaults[family].clone()).collect();
     let mut steer = |to: IpNet, via: Option<IpAddr>| {
         let subject = Subject::Prefix(to);
         // The kernel refuses a next hop that the same table has no route to.
         let hop = via.map(|via| {
             objects.add(Route::new(table, via.into(), device, None), &Subject::Prefix(via.into()), &link)
         });
-        let route = objects.add(
-            Route::new(table, to, device, via),
-            &subject,
-            hop.as_ref().map_or(&link[..], std::slice::from_ref),
-        );
+        let needs = if hop.is_some() { hop.as_slice() } else { &link };
+        let route = objects.add(Route::new(table, to, device, via), &subject, needs);
         let rule = match &ingress.rules[family] {
             Some(rule) => rule.clone(),
             None => objects.add(Rule::new(to, table), &subject, std::slice::from_ref(&route)),
@@ -63,14 +66,13 @@ fn wire(
         keys
     };
     match announcement.path {
-        Path::Subnet { via } => steer(announcement.prefix, Some(via)),
+        Path::Subnet { via } => steer(prefix, Some(via)),
         Path::Inside { subnet, via } => steer(subnet, Some(via)),
         Path::Direct { mac, subnet } => {
-            let mut keys = steer(announcement.prefix, None);
-            let (subject, ip, role) =
-                (Subject::Prefix(announcement.prefix), announcement.prefix.addr(), announcement.origin.role);
+            let mut keys = steer(prefix, None);
+            let (subject, ip) = (Subject::Prefix(prefix), prefix.addr());
             // This follows ovn-bgp-agent's drivers, so that either program can take over from the other.
-            let pins = reader == ReaderKind::Northbound || role == Role::Gateway;
+            let pins = reader == ReaderKind::Northbound || announcement.origin.role == Role::Gateway;
             // The route comes first, as it is what shows that these entries are ours.
             let route = [keys[0].clone()];
             if let Some(mac) = mac.filter(|_| pins) {
@@ -87,18 +89,16 @@ fn wire(
 
 /// Adds the object that makes FRR announce the prefix: an address on `bgp_nic` or, for a subnet, a route through it.
 pub(crate) fn announce(node: &Node, announcement: &Announcement, mut needs: Vec<Key>, desired: &mut Desired) {
-    let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
+    let (nic, table, prefix) = (node.settings.nic, desired.devices.vrf_table, announcement.prefix);
     needs.push(Key::Link(nic));
     let object: HostObject = match announcement.path {
-        Path::Direct { .. } | Path::Inside { .. } => {
-            Address { device: nic, address: announcement.prefix }.into()
-        }
+        Path::Direct { .. } | Path::Inside { .. } => Address { device: nic, address: prefix }.into(),
         // IPv6 refuses one of the node's own addresses as a next hop.
-        Path::Subnet { via: IpAddr::V6(_) } => Route::new(table, announcement.prefix, nic, None).into(),
+        Path::Subnet { via: IpAddr::V6(_) } => Route::new(table, prefix, nic, None).into(),
         Path::Subnet { via } => {
-            needs.push(HostObject::from(Address { device: nic, address: via.into() }).key());
-            Route::new(table, announcement.prefix, nic, Some(via)).into()
+            needs.push(Key::Address(nic, via.into()));
+            Route::new(table, prefix, nic, Some(via)).into()
         }
     };
-    desired.objects.add(object, &Subject::Prefix(announcement.prefix), &needs);
+    desired.objects.add(object, &Subject::Prefix(prefix), &needs);
 }
