@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use reconcilers::lb::{self, Answer, Answers, Inputs, LbObject, PROVIDER, Query, Unfinished};
-use reconcilers::openstack::{AgedPort, Port};
+use reconcilers::openstack::Port;
 use reconcilers::plan::Change;
 
 use super::Config;
@@ -49,7 +49,7 @@ impl Apis {
     }
 
     /// Makes one change in Neutron. A port that was made or changed is returned as it is now.
-    pub(super) async fn write(&self, change: &Change<LbObject>) -> openstack::Result<Option<AgedPort>> {
+    pub(super) async fn write(&self, change: &Change<LbObject>) -> openstack::Result<Option<Port>> {
         let neutron = &self.neutron;
         match change.object() {
             LbObject::Port(Port { id: Some(id), .. }) if change.is_removal() => {

@@ -148,13 +148,9 @@ impl Daemon {
             let mut sources =
                 vec![("northbound", self.nb.view().stale), ("southbound", self.sb.view().stale)];
             if state.leader {
-                let problems = [
-                    ("octavia", self.apis.octavia.problem()),
-                    ("neutron", self.apis.neutron.problem()),
-                    ("driver-agent", self.agent.problem()),
-                ];
-                sources
-                    .extend(problems.map(|(name, problem)| (name, problem.map(|error| error.to_string()))));
+                sources.push(("octavia", self.apis.octavia.problem()));
+                sources.push(("neutron", self.apis.neutron.problem()));
+                sources.push(("driver-agent", self.agent.problem()));
             }
             state.sources =
                 sources.into_iter().map(|(name, problem)| SourceStatus::new(name, problem)).collect();

@@ -1,10 +1,16 @@
-//! How to reach one service: its options from `octavia.conf`, and the login that they describe.
+//! How to reach one service: its options from `octavia.conf`, and the login and HTTP client that they describe.
 
-use anyhow::{Context, Result, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use reqwest::Client;
 
 use super::login::Login;
 use super::refused_logins::SharedRefusedLogins;
-use crate::config::{AccountOptions, BalancerOptions};
+use crate::config::{AccountOptions, BalancerOptions, TlsVersion};
+use crate::tls::{self, Trust};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Holds what a client needs to reach one service. It has no `Debug`, because it holds a password.
 #[derive(Clone, PartialEq)]
@@ -39,5 +45,35 @@ impl Account {
     pub(super) fn read_login_again(&self) -> Option<Login> {
         let login = Login::new(&self.options.read_again()?).ok()??;
         (login.url == self.login.as_ref()?.url).then_some(login)
+    }
+
+    /// Builds a client that follows no redirects, because they would carry the token, or the password, to
+    /// another host.
+    pub(super) fn client(&self) -> Result<Client> {
+        let Self { options, login, .. } = self;
+        let ca_option = options.ca_variable.unwrap_or("cafile");
+        let trust = match &options.cafile {
+            _ if options.insecure => Ok(Trust::Anyone),
+            Some(path) => Trust::read(path).map_err(|why| format!("{ca_option}: {why}")),
+            None => Trust::of_system(),
+        };
+        // Without a configured https address, unreadable CA certificates matter only if the catalogue gives one.
+        let mut configured = login.iter().map(|login| &login.url).chain(&options.endpoint_override);
+        let needs_ca = configured.any(|url| url.scheme() == "https");
+        let trust = trust.or_else(|why| if needs_ca { Err(anyhow!(why)) } else { Ok(Trust::Nobody(why)) })?;
+        let identity =
+            options.certfile.as_deref().map(|file| (file, options.keyfile.as_deref().unwrap_or(file)));
+        let versions: &[_] = match options.tls_min_version {
+            TlsVersion::V1_2 => rustls::DEFAULT_VERSIONS,
+            TlsVersion::V1_3 => &[&rustls::version::TLS13],
+        };
+        let tls = tls::Client { trust, checks_name: true, identity, versions }.build();
+        let builder = Client::builder()
+            .user_agent(concat!("ovn-reconciler/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(options.timeout)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tls_backend_preconfigured(tls.map_err(|why| anyhow!("certfile and keyfile: {why}"))?);
+        Ok(builder.build()?)
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reconcilers::openstack::StatusUpdate;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::time::Instant;
@@ -18,6 +18,7 @@ use super::{Cause, Error, Result};
 
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 
+#[derive(Default)]
 pub struct DriverAgent {
     path: PathBuf,
     timeout: Duration,
@@ -29,18 +30,12 @@ pub struct DriverAgent {
 
 impl DriverAgent {
     pub fn new(path: PathBuf, timeout: Duration) -> Self {
-        Self {
-            path,
-            timeout,
-            problem: RefCell::default(),
-            unreachable_since: Cell::default(),
-            unanswered: RefCell::default(),
-        }
+        Self { path, timeout, ..Self::default() }
     }
 
     /// Returns why the latest report failed.
-    pub fn problem(&self) -> Option<Error> {
-        self.problem.borrow().clone()
+    pub fn problem(&self) -> Option<String> {
+        self.problem.borrow().as_ref().map(Error::to_string)
     }
 
     /// Returns whether no connection has succeeded for as long as a report may take.
@@ -62,16 +57,14 @@ impl DriverAgent {
         self.unanswered.borrow_mut().insert(balancer, Instant::now() + 2 * self.timeout);
         // The agent spins for ever on half a frame, so the exchange goes on even if the caller gives up.
         let exchange = tokio::spawn(exchange(self.path.clone(), frame(statuses), self.timeout));
-        let outcome = exchange.await;
-        let is_unreachable = matches!(outcome, Ok(Err(Cause::Unusable(_))));
+        let outcome = exchange.await.unwrap_or(Err(Cause::Unanswered));
+        let is_unreachable = matches!(outcome, Err(Cause::Unusable(_)));
         let since = self.unreachable_since.get().unwrap_or_else(Instant::now);
         self.unreachable_since.set(is_unreachable.then_some(since));
-        let outcome = match outcome {
-            Ok(Ok(reply)) if reply["status_code"] == 200 => Ok(()),
-            Ok(Ok(reply)) => Err(Cause::Unusable(format!("refused: {}", brief(&reply.to_string())))),
-            Ok(Err(cause)) => Err(cause),
-            Err(_) => Err(Cause::Unanswered),
-        };
+        let outcome = outcome.and_then(|reply| match reply["status_code"].as_i64() {
+            Some(200) => Ok(()),
+            _ => Err(Cause::Unusable(format!("refused: {}", brief(&reply.to_string())))),
+        });
         if outcome != Err(Cause::Unanswered) {
             self.unanswered.borrow_mut().remove(&balancer);
         }
@@ -83,7 +76,7 @@ impl DriverAgent {
 }
 
 fn frame(statuses: &[&StatusUpdate]) -> Vec<u8> {
-    let mut message = Map::new();
+    let mut message = BTreeMap::<_, Vec<_>>::new();
     for status in statuses {
         let mut record = json!({"id": status.id});
         if let Some(provisioning) = status.provisioning {
@@ -92,11 +85,9 @@ fn frame(statuses: &[&StatusUpdate]) -> Vec<u8> {
         if let Some(operating) = status.operating {
             record["operating_status"] = json!(operating);
         }
-        if let Value::Array(records) = message.entry(format!("{}s", status.of)).or_insert(json!([])) {
-            records.push(record);
-        }
+        message.entry(format!("{}s", status.of)).or_default().push(record);
     }
-    let body = Value::Object(message).to_string();
+    let body = json!(message).to_string();
     format!("{}\n{body}", body.len()).into_bytes()
 }
 
@@ -110,10 +101,8 @@ async fn exchange(path: PathBuf, frame: Vec<u8>, timeout: Duration) -> Result<Va
         reply.read_line(&mut header).await?;
         let length = header.trim().parse().map_err(|_| io::Error::other("closed without a proper reply"))?;
         if length > MAX_REPLY_BYTES {
-            return Err(io::Error::other(format!(
-                "the reply is over the limit of {} MiB",
-                MAX_REPLY_BYTES >> 20
-            )));
+            let limit = MAX_REPLY_BYTES >> 20;
+            return Err(io::Error::other(format!("the reply is over the limit of {limit} MiB")));
         }
         let mut body = Vec::new();
         reply.take(length).read_to_end(&mut body).await?;

@@ -71,6 +71,10 @@ impl Error {
         matches!(self.cause, Cause::Status { status: 404, own: true, .. })
     }
 
+    pub(super) fn is_unauthorised(&self) -> bool {
+        matches!(self.cause, Cause::Denied { status: 401, .. })
+    }
+
     /// Returns the service's reason, if it understood the request and will not do it.
     pub fn refusal(&self) -> Option<&str> {
         match &self.cause {
@@ -81,12 +85,8 @@ impl Error {
 
     /// Tells whether other requests are bound to fail as well.
     pub(crate) fn is_outage(&self) -> bool {
-        matches!(
-            self.cause,
-            Cause::Unreachable(_)
-                | Cause::Denied { status: 401, .. }
-                | Cause::Status { status: 429 | 502..=504, .. }
-        )
+        self.is_unauthorised()
+            || matches!(self.cause, Cause::Unreachable(_) | Cause::Status { status: 429 | 502..=504, .. })
     }
 }
 

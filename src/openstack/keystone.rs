@@ -73,12 +73,8 @@ struct CatalogEndpoint {
 impl Keystone {
     pub fn new(account: Account) -> Self {
         let backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
-        let state = TokenState {
-            access: Err(no_token()),
-            login: account.login.clone(),
-            renew_at: Instant::now(),
-            backoff,
-        };
+        let login = account.login.clone();
+        let state = TokenState { access: Err(no_token()), login, renew_at: Instant::now(), backoff };
         Self { account, state: Mutex::new(state) }
     }
 
@@ -94,7 +90,7 @@ impl Keystone {
                     (state.access, state.renew_at) = (Ok(access), Instant::now() + life.mul_f32(0.8));
                 }
                 Err(error) => {
-                    let pause = if is_refusal(&error) { REREAD_INTERVAL } else { state.backoff.delay() };
+                    let pause = if error.is_unauthorised() { REREAD_INTERVAL } else { state.backoff.delay() };
                     state.renew_at = Instant::now() + pause;
                     // A token that is only due for renewal serves until the service turns it down.
                     if is_rejected || state.access.is_err() {
@@ -121,17 +117,15 @@ impl Keystone {
             if refusals.contains(login)
                 && let Some(newer) = self.account.read_login_again().filter(|newer| newer != login)
             {
-                tracing::info!(
-                    section = self.account.options.login_section,
-                    "the file has other credentials; using those"
-                );
+                let section = self.account.options.login_section;
+                tracing::info!(section, "the file has other credentials; using those");
                 *login = newer;
             }
             if let Some(error) = refusals.in_force(login, Instant::now()) {
                 return Err(error);
             }
             match self.ask_for_token(http, login).await {
-                Err(error) if is_refusal(&error) => refusals.record(login, error, Instant::now()),
+                Err(error) if error.is_unauthorised() => refusals.record(login, error, Instant::now()),
                 outcome => return outcome.inspect(|_| refusals.forget(login)),
             }
         }
@@ -139,13 +133,15 @@ impl Keystone {
 
     async fn ask_for_token(&self, http: &Client, login: &Login) -> Result<(ServiceAccess, Duration)> {
         let Login { url, request, secret } = login;
+        let options = &self.account.options;
+        let section = options.login_section;
         let secrets = Secrets::default().with(secret).with_those_in(url);
         let exchange = async {
             let reply = http.post(url.clone()).json(request).send().await.map_err(Cause::transport)?;
             let (status, token) = (reply.status(), reply.headers().get("x-subject-token").cloned());
             let body = super::response::body(reply, 0).await?;
             if !status.is_success() {
-                return Err(match Cause::from_reply(status, &body, self.account.options.login_section) {
+                return Err(match Cause::from_reply(status, &body, section) {
                     // Keystone's "not found" says nothing of the object that the caller is after.
                     Cause::Status { status, message, .. } => Cause::Status { status, message, own: false },
                     other => other,
@@ -159,79 +155,56 @@ impl Keystone {
                 .map_err(|_| Cause::malformed("it is not a token of Keystone's version 3; check auth_url"))?;
             // A service does not refuse such a caller: it lists the caller's own project only.
             if !body.roles.iter().any(|role| role.name == "admin") {
-                let section = self.account.options.login_section;
                 tracing::warn!(
                     section,
                     "these credentials lack the admin role, and may not see other projects"
                 );
             }
-            let endpoint = self
-                .account
-                .options
-                .endpoint_override
-                .clone()
-                .map_or_else(|| self.look_up(&body.catalog), Ok)?;
+            let endpoint = body.endpoint(options).map_err(Cause::Unusable)?;
             let secrets = secrets.with(&String::from_utf8_lossy(token.as_bytes())).with_those_in(&endpoint);
-            Ok((
-                ServiceAccess { token: Some(token), endpoint, secrets },
-                body.lifetime().unwrap_or(ASSUMED_LIFETIME),
-            ))
+            let lifetime = body.lifetime().unwrap_or(ASSUMED_LIFETIME);
+            Ok((ServiceAccess { token: Some(token), endpoint, secrets }, lifetime))
         };
         exchange.await.map_err(|cause| {
             secrets.screen_strictly(cause).at(format_args!("Keystone at {}", without_credentials(url)))
         })
     }
-
-    fn look_up(&self, catalog: &[CatalogService]) -> Result<Url, Cause> {
-        let AccountOptions {
-            service_type,
-            service_name,
-            region_name: region,
-            valid_interfaces: interfaces,
-            ..
-        } = &self.account.options;
-        let services = catalog
-            .iter()
-            .filter(|s| s.kind == *service_type && (service_name.is_none() || s.name == *service_name));
-        let endpoints: Vec<_> = (services.flat_map(|service| &service.endpoints))
-            .filter(|endpoint| {
-                region.is_none() || endpoint.region_id == *region || endpoint.region == *region
-            })
-            .collect();
-        let on = |interface: &String| Vec::from_iter(endpoints.iter().filter(|e| e.interface == *interface));
-        let found = interfaces.iter().map(on).find(|found| !found.is_empty()).unwrap_or_default();
-        match found.as_slice() {
-            [] => Err(Cause::Unusable(format!(
-                "the catalogue has no {} endpoint of type {service_type} in {}; check region_name and \
-                 valid_interfaces, or set endpoint_override",
-                interfaces.join(" or "),
-                region.as_deref().unwrap_or("any region"),
-            ))),
-            // Guessing could pair this OVN with another region's load balancers.
-            [first, others @ ..]
-                if others.iter().any(|e| e.region_id != first.region_id && e.url != first.url) =>
-            {
-                Err(Cause::Unusable(format!(
-                    "several regions have a {service_type} endpoint; set region_name"
-                )))
-            }
-            [first, ..] => parse_http_url(&first.url).map_err(|why| {
-                Cause::Unusable(format!("the catalogue's {service_type} endpoint is not usable: {why}"))
-            }),
-        }
-    }
 }
 
 impl Token {
+    /// Returns the service's address: the configured one, or else the catalogue's.
+    fn endpoint(&self, options: &AccountOptions) -> Result<Url, String> {
+        if let Some(endpoint) = &options.endpoint_override {
+            return Ok(endpoint.clone());
+        }
+        let AccountOptions { service_type, service_name, region_name, valid_interfaces, .. } = options;
+        let endpoints: Vec<_> = (self.catalog.iter())
+            .filter(|it| it.kind == *service_type && (service_name.is_none() || it.name == *service_name))
+            .flat_map(|service| &service.endpoints)
+            .filter(|it| region_name.is_none() || it.region_id == *region_name || it.region == *region_name)
+            .collect();
+        let on = |interface: &String| Vec::from_iter(endpoints.iter().filter(|e| e.interface == *interface));
+        let Some(found) = valid_interfaces.iter().map(on).find(|found| !found.is_empty()) else {
+            return Err(format!(
+                "the catalogue has no {} endpoint of type {service_type} in {}; check region_name and \
+                 valid_interfaces, or set endpoint_override",
+                valid_interfaces.join(" or "),
+                region_name.as_deref().unwrap_or("any region"),
+            ));
+        };
+        // Guessing could pair this OVN with another region's load balancers.
+        if found.iter().any(|other| other.region_id != found[0].region_id && other.url != found[0].url) {
+            return Err(format!("several regions have a {service_type} endpoint; set region_name"));
+        }
+        parse_http_url(&found[0].url)
+            .map_err(|why| format!("the catalogue's {service_type} endpoint is not usable: {why}"))
+    }
+
     /// Works out how long the token lasts from Keystone's times alone, so that our clock may differ.
     fn lifetime(&self) -> Option<Duration> {
         let time = |text: &Option<String>| humantime::parse_rfc3339_weak(text.as_ref()?).ok();
         time(&self.expires_at)?.duration_since(time(&self.issued_at)?).ok()
     }
-}
-
-fn is_refusal(error: &Error) -> bool {
-    matches!(error.cause, Cause::Denied { status: 401, .. })
 }
 
 fn no_token() -> Error {

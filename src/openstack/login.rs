@@ -48,18 +48,13 @@ fn reference(id: &Option<String>, name: &Option<String>) -> Option<Value> {
 }
 
 /// Adds the domain to a reference by name, because a user's or a project's name is unique only there.
-fn in_domain(
-    options: &AccountOptions,
-    kind: &str,
-    mut object: Value,
-    domain: Option<Value>,
-) -> Result<Value> {
-    if object.get("name").is_some() {
-        object["domain"] =
-            (domain.or(reference(&options.default_domain_id, &options.default_domain_name)))
-                .with_context(|| format!("neither {kind}_domain_name nor {kind}_domain_id is set"))?;
+fn in_domain(options: &AccountOptions, kind: &str, mut named: Value, domain: Option<Value>) -> Result<Value> {
+    if named.get("name").is_some() {
+        let domain = domain.or(reference(&options.default_domain_id, &options.default_domain_name));
+        named["domain"] =
+            domain.with_context(|| format!("neither {kind}_domain_name nor {kind}_domain_id is set"))?;
     }
-    Ok(object)
+    Ok(named)
 }
 
 fn user(options: &AccountOptions) -> Result<Value> {

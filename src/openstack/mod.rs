@@ -14,7 +14,6 @@ mod refused_logins;
 mod response;
 mod rest;
 mod secrets;
-mod transport;
 
 pub use account::Account;
 pub use driver_agent::DriverAgent;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconcilers::openstack::{AgedPort, Port, Subnet};
+use reconcilers::openstack::{Port, Subnet};
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::rest::{Query, Rest};
+use super::rest::{ById, Query, Rest, as_id};
 use super::{Account, Cause, Error, Result};
 
 const PORT_FIELDS: &[&str] = &[
@@ -33,24 +33,24 @@ impl Neutron {
         Rest::new("Neutron", "v2.0", account).map(Self)
     }
 
-    pub fn problem(&self) -> Option<Error> {
+    pub fn problem(&self) -> Option<String> {
         self.0.problem()
     }
 
     /// Fails unless the account sees every project, since only such an account may list quotas.
     pub(crate) async fn ask_as_administrator(&self) -> Result<()> {
-        self.0.call(Method::GET, "quotas", &[], None).await.map(drop)
+        self.0.call(Method::GET, "quotas", None).await.map(drop)
     }
 
     /// Fails if `missing` may only be hidden: Neutron says "not found" of what the caller may not see.
     pub async fn confirm_absence(&self, missing: impl std::fmt::Display) -> Result<()> {
         match self.ask_as_administrator().await {
             Err(Error { cause: Cause::Denied { status: 403, section, .. }, .. }) => {
-                Err(Cause::Unusable(format!(
+                let why = format!(
                     "it is gone or hidden, for these credentials cannot see every project; give the user in \
-                 [{section}] the admin role"
-                ))
-                .at(format_args!("Neutron, {missing}")))
+                     [{section}] the admin role"
+                );
+                Err(Cause::Unusable(why).at(format_args!("Neutron, {missing}")))
             }
             // Quotas are an extension.
             Err(Error { cause: Cause::Status { status: 404, .. }, .. }) => Ok(()),
@@ -64,42 +64,37 @@ impl Neutron {
     }
 
     /// Returns those of the objects that exist. One that a list leaves out is asked for by itself.
-    async fn by_id(
-        &self,
-        kind: &str,
-        ids: &BTreeSet<Uuid>,
-        fields: &[&str],
-    ) -> Result<BTreeMap<Uuid, Value>> {
+    async fn by_id(&self, kind: &str, ids: &BTreeSet<Uuid>, fields: &[&str]) -> Result<ById> {
         let collection = format!("{kind}s");
         let mut found = BTreeMap::new();
         for some in Vec::from_iter(ids.iter().map(|id| ("id", id.to_string()))).chunks(IDS_PER_REQUEST) {
             let listed = self.list(&collection, some, fields).await?.into_iter();
-            found.extend(listed.filter_map(|object| Some((object["id"].as_str()?.parse().ok()?, object))));
+            found.extend(listed.filter_map(|object| Some((as_id(&object["id"])?, object))));
         }
         found.retain(|id, _| ids.contains(id));
         for id in ids {
-            if !found.contains_key(id) {
-                found.extend(
-                    self.0.get(&format!("{collection}/{id}"), kind).await?.map(|object| (*id, object)),
-                );
+            if !found.contains_key(id)
+                && let Some(object) = self.0.get(&format!("{collection}/{id}"), kind).await?
+            {
+                found.insert(*id, object);
             }
         }
         Ok(found)
     }
 
-    fn port(&self, object: &Value) -> Result<AgedPort> {
+    fn port(&self, object: &Value) -> Result<Port> {
         let port = Port::deserialize(object).map_err(|error| self.0.malformed("ports", error))?;
         let created = object["created_at"].as_str().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
-        Ok(AgedPort { port, age: created.and_then(|created| created.elapsed().ok()) })
+        Ok(port.aged(created.and_then(|created| created.elapsed().ok())))
     }
 
     /// Lists the ports in which `field` has one of the values.
-    pub(crate) async fn ports_with(&self, field: &str, values: &[String]) -> Result<Vec<AgedPort>> {
+    pub(crate) async fn ports_with(&self, field: &str, values: &[String]) -> Result<Vec<Port>> {
         let filter = Vec::from_iter(values.iter().map(|value| (field, value.clone())));
         self.list("ports", &filter, PORT_FIELDS).await?.iter().map(|object| self.port(object)).collect()
     }
 
-    pub async fn ports(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<AgedPort>> {
+    pub async fn ports(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<Port>> {
         self.by_id("port", ids, PORT_FIELDS).await?.values().map(|object| self.port(object)).collect()
     }
 
@@ -111,7 +106,7 @@ impl Neutron {
 
     pub(crate) async fn network_ids(&self) -> Result<Vec<Uuid>> {
         let networks = self.list("networks", &[], &["id"]).await?;
-        Ok(networks.iter().filter_map(|network| Uuid::deserialize(&network["id"]).ok()).collect())
+        Ok(networks.iter().filter_map(|network| as_id(&network["id"])).collect())
     }
 
     /// Returns the ids of these networks' segments, by network.
@@ -124,9 +119,8 @@ impl Neutron {
                 Err(error) if !error.is_outage() => break,
                 other => other?,
             };
-            let id = |value: &Value| Uuid::deserialize(value).ok();
-            for (network, segment) in listed.iter().filter_map(|it| id(&it["network_id"]).zip(id(&it["id"])))
-            {
+            let pairs = listed.iter().filter_map(|it| as_id(&it["network_id"]).zip(as_id(&it["id"])));
+            for (network, segment) in pairs {
                 found.entry(network).or_default().push(segment);
             }
         }
@@ -134,7 +128,7 @@ impl Neutron {
     }
 
     /// Makes a port without port security or, if it has an id, sets its owner, device and description.
-    pub(crate) async fn write_port(&self, port: &Port) -> Result<AgedPort> {
+    pub(crate) async fn write_port(&self, port: &Port) -> Result<Port> {
         let mut fields = json!({"device_owner": port.device_owner, "device_id": port.device_id});
         let (method, path) = match port.id {
             Some(id) => {
@@ -153,11 +147,11 @@ impl Neutron {
                 (Method::POST, "ports".to_owned())
             }
         };
-        self.port(&self.0.call(method, &path, &[], Some(&json!({"port": fields}))).await?["port"])
+        self.port(&self.0.call(method, &path, Some(&json!({"port": fields}))).await?["port"])
     }
 
     pub async fn delete_port(&self, id: Uuid) -> Result<()> {
-        match self.0.call(Method::DELETE, &format!("ports/{id}"), &[], None).await {
+        match self.0.call(Method::DELETE, &format!("ports/{id}"), None).await {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
@@ -168,6 +162,6 @@ impl Neutron {
         let path = format!("floatingips/{id}");
         let Some(found) = self.0.get(&path, "floatingip").await? else { return Ok(()) };
         let same = json!({"floatingip": {"description": found["description"].as_str().unwrap_or_default()}});
-        self.0.call(Method::PUT, &path, &[], Some(&same)).await.map(drop)
+        self.0.call(Method::PUT, &path, Some(&same)).await.map(drop)
     }
 }

@@ -6,17 +6,18 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reconcilers::openstack::{Balancer, BalancerTree, Lookup, ObjectKind, Provisioning, is_unchanged};
-use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::rest::Rest;
+use super::rest::{ById, Rest, as_id};
 use super::{Account, Cause, Result};
 
 const ATTEMPTS: usize = 3;
 
 pub struct Octavia(Rest);
+
+type Lookups = BTreeMap<Uuid, Lookup>;
 
 /// Children by kind and id, as the API gave them.
 #[derive(Default)]
@@ -24,11 +25,11 @@ struct Children(BTreeMap<(ObjectKind, Uuid), Value>);
 
 impl Children {
     fn add(&mut self, kind: ObjectKind, objects: impl IntoIterator<Item = Value>) {
-        self.0.extend(objects.into_iter().filter_map(|object| Some(((kind, id(&object["id"])?), object))));
+        self.0.extend(objects.into_iter().filter_map(|object| Some(((kind, as_id(&object["id"])?), object))));
     }
 
     fn pools_of<'a>(&'a self, balancer: &'a Value) -> impl Iterator<Item = (Uuid, &'a Value)> {
-        let ids = balancer["pools"].as_array().into_iter().flatten().filter_map(|pool| id(&pool["id"]));
+        let ids = balancer["pools"].as_array().into_iter().flatten().filter_map(|pool| as_id(&pool["id"]));
         ids.filter_map(|id| Some((id, self.0.get(&(ObjectKind::Pool, id))?)))
     }
 
@@ -39,15 +40,9 @@ impl Children {
         let changed = changed.and_then(|time| humantime::parse_rfc3339_weak(time).ok());
         // Octavia's clock can be ahead of ours.
         let age = changed.map(|time| time.elapsed().unwrap_or_default().as_secs());
-        Ok(Lookup::Found(Arc::new(BalancerTree {
-            age,
-            ..BalancerTree::assemble(balancer, |kind, id| self.0.get(&(kind, id)))?
-        })))
+        let tree = BalancerTree::assemble(balancer, |kind, id| self.0.get(&(kind, id)))?;
+        Ok(Lookup::Found(Arc::new(BalancerTree { age, ..tree })))
     }
-}
-
-fn id(value: &Value) -> Option<Uuid> {
-    value.as_str()?.parse().ok()
 }
 
 fn has_any(list: &Value) -> bool {
@@ -65,18 +60,18 @@ impl Octavia {
         self.0.list("loadbalancers", &[("project_id", "0".repeat(32))]).await.map(drop)
     }
 
-    pub fn problem(&self) -> Option<super::Error> {
+    pub fn problem(&self) -> Option<String> {
         self.0.problem()
     }
 
     /// Lists the provider's load balancers. The API's filters can be switched off, so they are applied here
     /// again.
-    async fn balancers(&self, provider: &str, status: Option<Provisioning>) -> Result<BTreeMap<Uuid, Value>> {
+    async fn balancers(&self, provider: &str, status: Option<Provisioning>) -> Result<ById> {
         let mut query = vec![("provider", provider.to_owned())];
         query.extend(status.map(|status| ("provisioning_status", status.to_string())));
         let listed = self.0.list("loadbalancers", &query).await?.into_iter();
         let matching = listed.filter(|found| query.iter().all(|(field, value)| found[field] == *value));
-        Ok(matching.filter_map(|found| Some((id(&found["id"])?, found))).collect())
+        Ok(matching.filter_map(|found| Some((as_id(&found["id"])?, found))).collect())
     }
 
     /// Returns the load balancers that wait for a report.
@@ -94,23 +89,14 @@ impl Octavia {
     /// has no such load balancer, which it does by naming the id. A 404 that names nothing, or repeats the path,
     /// is about a URL and may be anyone's.
     async fn balancer(&self, id: Uuid) -> Result<Option<Value>> {
-        let path = format!("loadbalancers/{id}");
-        match self.0.call(Method::GET, &path, &[], None).await {
-            Ok(mut body) => match body.get_mut("loadbalancer").filter(|object| object.is_object()) {
-                Some(object) => Ok(Some(object.take())),
-                None => Err(self.0.malformed(&path, "no loadbalancer")),
-            },
-            Err(error) => {
-                let id = id.to_string();
-                let names_it =
-                    error.refusal().is_some_and(|why| why.split_whitespace().any(|word| word == id));
-                if error.is_not_found() && names_it { Ok(None) } else { Err(error) }
-            }
+        let names_it = |why: &str| why.split_whitespace().any(|word| word == id.to_string());
+        match self.0.object(&format!("loadbalancers/{id}"), "loadbalancer").await {
+            Err(error) if error.is_not_found() && error.refusal().is_some_and(names_it) => Ok(None),
+            other => other.map(Some),
         }
     }
 
     pub async fn read_one(&self, provider: &str, id: Uuid) -> Result<Lookup> {
-        let path = format!("loadbalancers/{id}");
         let mut fault = "it kept changing while it was read".to_owned();
         let mut latest = self.balancer(id).await?;
         for _ in 0..ATTEMPTS {
@@ -131,7 +117,7 @@ impl Octavia {
                 }
             }
         }
-        Err(Cause::Unusable(fault).at(format_args!("Octavia, {path}")))
+        Err(Cause::Unusable(fault).at(format_args!("Octavia, loadbalancers/{id}")))
     }
 
     async fn children(&self, balancer_id: Uuid, balancer: &Value) -> Result<Children> {
@@ -146,7 +132,7 @@ impl Octavia {
 
         let filled = children.pools_of(balancer).filter(|(_, pool)| has_any(&pool["members"]));
         let members = try_join_all(filled.map(|(pool, _)| self.members(pool)));
-        let monitors = children.pools_of(balancer).filter_map(|(_, pool)| id(&pool["healthmonitor_id"]));
+        let monitors = children.pools_of(balancer).filter_map(|(_, pool)| as_id(&pool["healthmonitor_id"]));
         let monitors =
             monitors.map(async |id| self.0.get(&format!("healthmonitors/{id}"), "healthmonitor").await);
         let (members, monitors) = tokio::try_join!(members, try_join_all(monitors))?;
@@ -156,7 +142,7 @@ impl Octavia {
     }
 
     /// Reads every listed load balancer, with six lists and one more for each pool that has members.
-    pub async fn read_all(&self, provider: &str, concurrency: usize) -> Result<BTreeMap<Uuid, Lookup>> {
+    pub async fn read_all(&self, provider: &str, concurrency: usize) -> Result<Lookups> {
         self.ask_as_administrator().await?;
         let before = self.balancers(provider, None).await?;
         if before.is_empty() {
@@ -198,12 +184,11 @@ impl Octavia {
         provider: &str,
         ids: &BTreeSet<Uuid>,
         concurrency: usize,
-    ) -> Result<BTreeMap<Uuid, Lookup>> {
-        let read =
-            stream::iter(ids.iter().copied()).map(async |id| match self.read_one(provider, id).await {
-                Err(error) if !error.is_outage() => Ok((id, Lookup::Unreadable(error.to_string()))),
-                other => other.map(|found| (id, found)),
-            });
-        read.buffer_unordered(concurrency).try_collect().await
+    ) -> Result<Lookups> {
+        let reads = stream::iter(ids).map(async |&id| match self.read_one(provider, id).await {
+            Err(error) if !error.is_outage() => Ok((id, Lookup::Unreadable(error.to_string()))),
+            other => other.map(|found| (id, found)),
+        });
+        reads.buffer_unordered(concurrency).try_collect().await
     }
 }

@@ -1,22 +1,32 @@
 //! Sends authenticated JSON requests to one service, a few at a time, and reads lists to their last page.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reqwest::{Client, Method, StatusCode, Url};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
+use uuid::Uuid;
 
 use super::keystone::{Keystone, ServiceAccess};
 use super::response::{self, Pages};
-use super::{Account, Cause, Error, Result, transport};
+use super::{Account, Cause, Error, Result};
 use crate::config::without_credentials;
 
 const CONCURRENT_REQUESTS: usize = 8;
 const MAX_PAUSE_SECONDS: u64 = 60;
 
 pub(super) type Query<'a> = &'a [(&'a str, String)];
+pub(super) type ById = BTreeMap<Uuid, Value>;
+
+struct Request<'a> {
+    method: Method,
+    path: &'a str,
+    query: Query<'a>,
+    body: Option<&'a Value>,
+}
 
 pub(super) struct Rest {
     name: &'static str,
@@ -40,13 +50,17 @@ pub(super) fn join(endpoint: &Url, path: &str) -> Url {
     url
 }
 
+pub(super) fn as_id(value: &Value) -> Option<Uuid> {
+    value.as_str()?.parse().ok()
+}
+
 impl Rest {
     pub fn new(name: &'static str, root: &'static str, account: &Account) -> anyhow::Result<Self> {
         Ok(Self {
             name,
             root,
             section: account.options.login_section,
-            http: transport::client(account)?,
+            http: account.client()?,
             keystone: Keystone::new(account.clone()),
             slots: Semaphore::new(CONCURRENT_REQUESTS),
             paused_until: Cell::new(Instant::now()),
@@ -55,41 +69,28 @@ impl Rest {
     }
 
     /// Returns why the latest request failed, unless the service answered it properly.
-    pub fn problem(&self) -> Option<Error> {
-        self.problem.borrow().clone()
+    pub fn problem(&self) -> Option<String> {
+        self.problem.borrow().as_ref().map(Error::to_string)
     }
 
     pub fn malformed(&self, path: &str, fault: impl std::fmt::Display) -> Error {
         Cause::malformed(fault).at(format_args!("{}, {path}", self.name))
     }
 
-    pub async fn call(
-        &self,
-        method: Method,
-        path: &str,
-        query: Query<'_>,
-        body: Option<&Value>,
-    ) -> Result<Value> {
-        self.request(method, path, query, body, &mut 0).await
+    pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
+        self.request(&Request { method, path, query: &[], body }, &mut 0).await
     }
 
     /// Sends one request, and again with a new token after a 401. It adds the size of the answer to `taken`.
-    async fn request(
-        &self,
-        method: Method,
-        path: &str,
-        query: Query<'_>,
-        body: Option<&Value>,
-        taken: &mut usize,
-    ) -> Result<Value> {
+    async fn request(&self, request: &Request<'_>, taken: &mut usize) -> Result<Value> {
         let _slot = self.slots.acquire().await;
         tokio::time::sleep_until(self.paused_until.get()).await;
         let attempts = async {
             let access = self.keystone.access(&self.http, None).await?;
-            match self.send(&access, &method, path, query, body, taken).await {
-                Err(Error { cause: Cause::Denied { status: 401, .. }, .. }) => {
+            match self.send(&access, request, taken).await {
+                Err(error) if error.is_unauthorised() => {
                     let access = self.keystone.access(&self.http, Some(&access)).await?;
-                    self.send(&access, &method, path, query, body, taken).await
+                    self.send(&access, request, taken).await
                 }
                 other => other,
             }
@@ -99,15 +100,8 @@ impl Rest {
         outcome
     }
 
-    async fn send(
-        &self,
-        access: &ServiceAccess,
-        method: &Method,
-        path: &str,
-        query: Query<'_>,
-        body: Option<&Value>,
-        taken: &mut usize,
-    ) -> Result<Value> {
+    async fn send(&self, access: &ServiceAccess, request: &Request<'_>, taken: &mut usize) -> Result<Value> {
+        let &Request { ref method, path, query, body } = request;
         let mut url = join(&access.endpoint, &format!("{}/{path}", self.root));
         let place = format!("{}, {method} {}", self.name, without_credentials(&url));
         if !query.is_empty() {
@@ -146,15 +140,18 @@ impl Rest {
         exchange.await.map_err(|cause| access.secrets.screen(cause).at(place))
     }
 
+    /// Returns the object that the answer has under `key`.
+    pub async fn object(&self, path: &str, key: &str) -> Result<Value> {
+        let mut body = self.call(Method::GET, path, None).await?;
+        let object = body.get_mut(key).filter(|object| object.is_object());
+        object.map(Value::take).ok_or_else(|| self.malformed(path, format_args!("no {key}")))
+    }
+
     /// Returns the object under `key`, or `None` if the service says that there is none.
     pub async fn get(&self, path: &str, key: &str) -> Result<Option<Value>> {
-        match self.call(Method::GET, path, &[], None).await {
-            Ok(mut body) => match body.get_mut(key).filter(|object| object.is_object()) {
-                Some(object) => Ok(Some(object.take())),
-                None => Err(self.malformed(path, format_args!("no {key}"))),
-            },
+        match self.object(path, key).await {
             Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(error),
+            other => other.map(Some),
         }
     }
 
@@ -163,8 +160,8 @@ impl Rest {
         let (mut pages, mut taken) = (Pages::default(), 0);
         let mut page_query = query.to_vec();
         loop {
-            let page = self.request(Method::GET, path, &page_query, None, &mut taken).await?;
-            match pages.add(collection, page) {
+            let request = Request { method: Method::GET, path, query: &page_query, body: None };
+            match pages.add(collection, self.request(&request, &mut taken).await?) {
                 Ok(Some(marker)) => page_query = [query, &[("marker", marker)]].concat(),
                 Ok(None) => return Ok(pages.items),
                 Err(cause) => return Err(cause.at(format_args!("{}, {path}", self.name))),

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::believed::ApiCache;
 use super::desired::LbObject;
-use crate::openstack::AgedPort;
+use crate::openstack::Port;
 use crate::plan::Change;
 
 /// The way in which a write to Neutron has failed.
@@ -41,7 +41,7 @@ impl ApiCache {
         &mut self,
         balancer: Uuid,
         change: &Change<LbObject>,
-        result: Result<Option<&AgedPort>, WriteFailure>,
+        result: Result<Option<&Port>, WriteFailure>,
     ) -> WriteVerdict {
         use WriteFailure::{Outage, Refused};
         match (change, result) {
@@ -57,7 +57,7 @@ impl ApiCache {
             }
             (Change::Add(LbObject::Port(port)), Ok(written))
             | (Change::Update { to: LbObject::Port(port), .. }, Ok(written)) => {
-                self.replace_port(balancer, port, written.map(AgedPort::marked));
+                self.replace_port(balancer, port, written.cloned());
                 WriteVerdict::Done
             }
             (Change::Update { to: LbObject::Port(port), .. }, Err(Refused { is_not_found: true, .. })) => {

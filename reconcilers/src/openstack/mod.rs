@@ -3,7 +3,7 @@
 mod neutron;
 mod octavia;
 
-pub use neutron::{AgedPort, FixedIp, Port, Subnet};
+pub use neutron::{FixedIp, Port, Subnet};
 pub use octavia::{
     AdditionalVip, Balancer, BalancerTree, CommonFields, Listener, Lookup, Member, Monitor, ObjectKind,
     Operating, Persistence, Pool, PoolTree, Protocol, Provisioning, Reference, StatusUpdate, is_unchanged,

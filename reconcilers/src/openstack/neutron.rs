@@ -7,6 +7,9 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
 use uuid::Uuid;
 
+/// No request to Octavia runs for this long.
+const MAX_REQUEST_TIME: Duration = Duration::from_secs(3600);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subnet {
     pub network_id: Uuid,
@@ -35,11 +38,11 @@ pub struct Port {
     pub recent: bool,
 }
 
-/// A port as it was just read.
-pub struct AgedPort {
-    pub port: Port,
-    /// The time since it was made, unless Neutron does not say or its clock is ahead.
-    pub age: Option<Duration>,
+impl Port {
+    /// Notes the time since the port was made. That is `None` if Neutron does not say or its clock is ahead.
+    pub fn aged(self, age: Option<Duration>) -> Self {
+        Self { recent: age.is_none_or(|age| age < MAX_REQUEST_TIME), ..self }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

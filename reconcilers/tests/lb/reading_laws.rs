@@ -9,7 +9,7 @@ use reconcilers::lb::{
     self, Answer, Answers, ApiCache, ApiState, Inputs, Job, LbObject, Planner, Query, Unfinished,
     WriteFailure, WriteVerdict, plan_all, plan_one,
 };
-use reconcilers::openstack::{AgedPort, BalancerTree, Lookup, ObjectKind};
+use reconcilers::openstack::{BalancerTree, Lookup, ObjectKind, Port};
 use reconcilers::plan::{Change, Plan, Style};
 use serde_json::{Value, from_value};
 use testkit::cases::Reached;
@@ -56,7 +56,7 @@ impl<'a> Apis<'a> {
         let visible = |table| self.world.rows(table).filter(|(id, _)| !self.hidden.contains(id));
         let listed = |table| visible(table).filter(|(id, _)| !self.unlisted.contains(id));
         let age = self.port_age.map(Duration::from_secs);
-        let port = |(_, port): (Uuid, &Value)| AgedPort { port: from_value(port.clone()).unwrap(), age };
+        let port = |(_, port): (Uuid, &Value)| from_value::<Port>(port.clone()).unwrap().aged(age);
         let mut answer = Answer::default();
         match query {
             Query::AllBalancers => {

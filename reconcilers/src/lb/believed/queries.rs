@@ -4,17 +4,14 @@
 //! Its caller fetches that answer and runs it again from the start, until it finishes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use uuid::Uuid;
 
 use crate::lb::read::{Northbound, Subnets};
-use crate::openstack::{AgedPort, Lookup, Port, Subnet};
+use crate::openstack::{Lookup, Port, Subnet};
 
 /// The name of this provider in Octavia.
 pub const PROVIDER: &str = "ovn";
-/// No request to Octavia runs for this long.
-const MAX_REQUEST_TIME: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Query {
@@ -36,7 +33,7 @@ pub enum Query {
 #[derive(Default)]
 pub struct Answer {
     pub balancers: BTreeMap<Uuid, Lookup>,
-    pub ports: Vec<AgedPort>,
+    pub ports: Vec<Port>,
     pub subnets: BTreeMap<Uuid, Subnet>,
     pub networks: Vec<Uuid>,
     /// The ids of the segments, by network.
@@ -59,13 +56,6 @@ pub enum Unfinished {
     Doubt(String),
 }
 
-impl AgedPort {
-    /// Returns the port, marked as recent if the request that made it may still be running.
-    pub(crate) fn marked(&self) -> Port {
-        Port { recent: self.age.is_none_or(|age| age < MAX_REQUEST_TIME), ..self.port.clone() }
-    }
-}
-
 impl Answers {
     pub fn insert(&mut self, query: Query, answer: Answer) {
         self.received.insert(query, answer);
@@ -80,7 +70,7 @@ impl Answers {
     }
 
     pub(crate) fn ports(&self, query: Query) -> Result<Vec<Port>, Unfinished> {
-        Ok(self.get(query)?.ports.iter().map(AgedPort::marked).collect())
+        Ok(self.get(query)?.ports.clone())
     }
 
     /// Returns each subnet, or `None` for one that Neutron does not show. A subnet whose network OVN seems to
