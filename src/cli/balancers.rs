@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use reconcilers::db::{Dump, Layout, Replica};
-use reconcilers::lb::{ApiState, Inputs, LbObject, Northbound, Planner, Southbound};
+use reconcilers::lb::{ApiState, Inputs, Job, LbObject, Northbound, Planner, Southbound};
 use reconcilers::plan::{DesiredDocument, Plan, PlanDocument};
 use reconcilers::text::printable;
 use serde::{Deserialize, Serialize};
@@ -95,7 +95,8 @@ impl BalancerRole {
     }
 
     async fn present_plan(&self) -> Result<Plan<LbObject>> {
-        Ok(Planner::new(&self.inputs().await?).pruning(self.prune).with_all().plan())
+        let inputs = self.inputs().await?;
+        Ok(Planner::new(&inputs, Job::all(&inputs), self.prune).plan())
     }
 
     /// Prints the plan. A load balancer that waits may hide any number of actions, so it fails the check too.

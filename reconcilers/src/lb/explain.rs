@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::desired::{LbObject, Planner};
+use super::desired::{Job, LbObject, Planner};
 use super::read::{Inputs, OctaviaState, frontend_addresses};
-use crate::openstack::BalancerTree;
+use crate::openstack::{BalancerTree, Listener};
 use crate::text::printable;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -39,8 +39,7 @@ impl Inputs {
 }
 
 pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
-    let mut planner = Planner::new(inputs);
-    planner.balancer(id);
+    let planner = Planner::new(inputs, [Job::Balancer(id)], false);
     let plan = planner.plan();
     let nb = &inputs.nb.rows;
     let in_service = nb.rows_of(id).any(|s| !s.row.vips.is_empty() && nb.attached(s.uuid).next().is_some())
@@ -70,24 +69,19 @@ pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
 
 fn children(planner: &Planner, tree: &BalancerTree) -> Vec<String> {
     let listeners = tree.listeners.iter().map(|listener| {
-        let branch = listener.default_pool_id.and_then(|id| tree.pool(id));
-        let state = match branch {
-            _ if !listener.common.admin_state_up => "it is disabled",
+        let Listener { common, protocol, protocol_port, .. } = listener;
+        let state = match listener.default_pool_id.and_then(|id| tree.pool(id)) {
+            _ if !common.admin_state_up => "it is disabled",
             None => "it has no pool",
             Some(branch) if !branch.pool.common.admin_state_up => "its pool is disabled",
-            Some(branch) if !branch.members.iter().any(|m| m.common.admin_state_up) => {
-                "its pool has no enabled member"
-            }
+            Some(branch) if branch.enabled_members().next().is_none() => "its pool has no enabled member",
             Some(_) => "it leads to its pool",
         };
-        format!(
-            "listener {} on {} port {}: {state}",
-            listener.common.id, listener.protocol, listener.protocol_port
-        )
+        format!("listener {} on {protocol} port {protocol_port}: {state}", common.id)
     });
     let members = tree.members().filter_map(|member| {
-        let (id, at) = (member.common.id, SocketAddr::new(member.address, member.protocol_port));
-        Some(format!("member {id} at {at}: {}", planner.member_states.get(&id)?))
+        let state = planner.member_states.get(&member.common.id)?;
+        Some(format!("member {} at {}: {state}", member.common.id, member.backend()))
     });
     listeners.chain(members).collect()
 }

@@ -1,19 +1,11 @@
-//! The daemon's unit of work, and the choices of one pass over it: what to read, what to write next, and
-//! when to stop.
+//! The choices of one pass over a job: what to read, what to write next, and when to stop.
 
 use uuid::Uuid;
 
-use super::desired::{Backend, LbObject, Planner, batch, unknown_to_octavia};
+use super::desired::{Backend, Job, LbObject, Planner, unknown_to_octavia};
 use super::read::{ApiState, Inputs, OctaviaState, affected};
 use crate::openstack::BalancerTree;
 use crate::plan::{Change, Plan};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Job {
-    Balancer(Uuid),
-    /// Removes the monitor ports of a subnet that no load balancer uses.
-    Subnet(Uuid),
-}
 
 /// The plan of one job, and what follows if none of it can be carried out.
 pub struct JobPlan {
@@ -25,12 +17,6 @@ pub struct JobPlan {
 }
 
 impl Job {
-    /// Returns the jobs that follow an audit. Together they cover the plan of everything.
-    pub fn all(inputs: &Inputs) -> impl Iterator<Item = Self> {
-        let subnets = inputs.api.monitor_ports.keys().copied().map(Self::Subnet);
-        inputs.balancers().into_iter().map(Self::Balancer).chain(subnets)
-    }
-
     /// Returns the jobs that a change in OVN makes due. Until the first audit has ended, a load balancer
     /// that has not been read is left to that audit, which is the cheaper way to read it.
     pub fn after_change(old: &Inputs, new: &Inputs) -> impl Iterator<Item = Self> {
@@ -53,18 +39,11 @@ impl Job {
     }
 
     pub fn plan(self, inputs: &Inputs) -> JobPlan {
-        let mut planner = Planner::new(inputs);
-        match self {
-            Self::Balancer(id) => planner.balancer(id),
-            Self::Subnet(id) => planner.unused_monitor_ports(id),
-        }
+        let planner = Planner::new(inputs, [self], false);
         let (plan, state) = (planner.plan(), inputs.api.balancers.get(&self.id()));
-        JobPlan {
-            needs_retry: planner.awaits_probes()
-                || inputs.api.tree(self.id()).is_some_and(|it| it.is_pending()),
-            is_gone: matches!(state, Some(OctaviaState::NotFound { .. })) && plan.is_converged(),
-            plan,
-        }
+        let is_pending = inputs.api.tree(self.id()).is_some_and(|tree| tree.is_pending());
+        let is_gone = matches!(state, Some(OctaviaState::NotFound { .. })) && plan.is_converged();
+        JobPlan { plan, needs_retry: planner.awaits_probes() || is_pending, is_gone }
     }
 }
 
@@ -74,6 +53,16 @@ impl JobPlan {
         let usable = Backend::ALL.into_iter().filter(|backend| !failed.contains(backend));
         usable.map(|backend| (backend, batch(&self.plan, backend))).find(|(_, changes)| !changes.is_empty())
     }
+}
+
+/// Returns the changes for `backend` that wait for no other backend. They make one transaction, or one report.
+pub fn batch(plan: &Plan<LbObject>, backend: Backend) -> Vec<&Change<LbObject>> {
+    let mut taken: Vec<bool> = Vec::with_capacity(plan.actions.len());
+    for action in &plan.actions {
+        let ready = action.after.iter().all(|first| taken.get(*first) == Some(&true));
+        taken.push(ready && Backend::of(action.change.object()) == backend);
+    }
+    plan.actions.iter().zip(taken).filter(|(_, taken)| *taken).map(|(action, _)| &action.change).collect()
 }
 
 /// Returns the backends that a pass must not write to once it has failed to read Neutron. A request is never

@@ -2,31 +2,26 @@
 //!
 //! Imports point one way. `read` holds what the sources have said, as [`Inputs`]. `believed` decides what to ask
 //! next and how far to trust it. `desired` turns that into a plan, through the [`Planner`] and the common differ.
-//! The files beside them cut plans into the daemon's jobs, prunings and transactions, and explain them.
+//! The files beside them cut plans into batches and transactions, keep what a leader has learned, and explain.
 
+mod api_cache;
 mod believed;
 mod desired;
 mod explain;
 mod job;
-mod neutron_write;
-mod prune;
 mod read;
 mod transaction;
 
+pub use api_cache::{ApiCache, WriteFailure, WriteVerdict};
 pub use believed::{
-    Answer, Answers, ApiCache, Obstacle, PROVIDER, Query, Unfinished, networks_not_in, read_all,
+    Answer, Answers, PROVIDER, Query, Reading, UNCLAIMED, Unfinished, networks_not_in, read_all,
     read_monitor_ports, read_once, read_subnets, read_vip_ports, stale_monitor_subnets,
 };
 pub use desired::{
-    Attachment, Backend, ChildFailure, HealthCheck, LbKey, LbObject, LbProblem, LbWarning, Nat, Planner,
-    UnknownObject, all_problems, batch, plan_all, plan_one, unknown_to_octavia, vips,
+    Backend, Job, LbObject, LbProblem, Planner, Pruning, UnknownObject, all_problems, plan_all, prunings,
+    unknown_to_octavia,
 };
 pub use explain::{Explanation, explain};
-pub use job::{Job, JobPlan, blocked_without_neutron, work_left};
-pub use neutron_write::{WriteFailure, WriteVerdict};
-pub use prune::{Pruning, prunings};
-pub use read::{
-    ApiState, BalancerRow, DatapathKind, Inputs, Northbound, OctaviaState, RowId, Southbound, StringMap,
-    Subnets, UNCLAIMED, affected,
-};
+pub use job::{JobPlan, batch, blocked_without_neutron, work_left};
+pub use read::{ApiState, Inputs, Northbound, OctaviaState, Southbound, StringMap, affected, vips};
 pub use transaction::transaction;

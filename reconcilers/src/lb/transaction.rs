@@ -2,8 +2,8 @@
 
 use uuid::Uuid;
 
-use super::desired::{HealthCheck, LbObject};
-use super::read::{BalancerRow, DatapathKind, Inputs, OvnRow, RowId};
+use super::desired::LbObject;
+use super::read::{BalancerRow, CheckRow, DatapathKind, Inputs, OvnRow, RowId};
 use crate::db::{Atom, Clause, Datum, Mutation, Op, RowRef, Test};
 use crate::neutron::key;
 use crate::openstack::Protocol;
@@ -28,16 +28,16 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
             }
             (Change::Remove(_), LbObject::Row(row)) => writes.push(Op::delete(ROWS, row.row_id)),
             (Change::Update { from: LbObject::Check(old), .. }, LbObject::Check(new)) => {
-                let mut merged = HealthCheck { vip: new.vip.clone(), ..old.clone() };
-                merged.options.extend(new.options.clone());
-                merged.external_ids.extend(new.external_ids.clone());
+                let mut merged = CheckRow { vip: new.row.vip.clone(), ..old.row.clone() };
+                merged.options.extend(new.row.options.clone());
+                merged.external_ids.extend(new.row.external_ids.clone());
                 writes.extend(old.uuid.map(|uuid| Op::update(CHECKS, uuid, check_columns(&merged))));
             }
             // A check is never deleted: the server collects one that no row refers to.
             (_, LbObject::Check(check)) => {
                 let reference = check.uuid.map_or_else(|| RowRef::Named(format!("check{at}")), RowRef::Uuid);
                 if check.uuid.is_none() {
-                    writes.push(Op::Insert(CHECKS, reference.clone(), check_columns(check)));
+                    writes.push(Op::Insert(CHECKS, reference.clone(), check_columns(&check.row)));
                 }
                 writes.push(Op::mutate(ROWS, check.row_id, [link("health_check", reference)]));
             }
@@ -59,11 +59,8 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
     // Neutron distributes the members' floating IPs again when it takes the VIP's away.
     if changes.iter().any(|change| matches!(change.object(), LbObject::Nat(_))) {
         for fip in inputs.api.tree(balancer).into_iter().flat_map(|it| inputs.nb.rows.vip_floating_ips(it)) {
-            guards.push(Op::WaitUnchanged(
-                "NAT",
-                fip.uuid,
-                vec![("external_ip", Datum::from(&*fip.address))],
-            ));
+            let address = vec![("external_ip", Datum::from(&*fip.address))];
+            guards.push(Op::WaitUnchanged("NAT", fip.uuid, address));
         }
     }
     guards.extend(writes);
@@ -121,6 +118,6 @@ fn columns(row: &BalancerRow) -> Vec<(&'static str, Datum)> {
     ]
 }
 
-fn check_columns(HealthCheck { vip, options, external_ids, .. }: &HealthCheck) -> Vec<(&'static str, Datum)> {
+fn check_columns(CheckRow { vip, options, external_ids }: &CheckRow) -> Vec<(&'static str, Datum)> {
     vec![("vip", vip.as_str().into()), ("options", map(options)), ("external_ids", map(external_ids))]
 }

@@ -43,6 +43,10 @@ impl Port {
     pub fn aged(self, age: Option<Duration>) -> Self {
         Self { recent: age.is_none_or(|age| age < MAX_REQUEST_TIME), ..self }
     }
+
+    pub(crate) fn address_on(&self, subnet: Uuid) -> Option<IpAddr> {
+        self.fixed_ips.iter().find(|ip| ip.subnet_id == subnet)?.ip_address
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,67 +1,66 @@
 //! A load balancer and its children, as Octavia's API shows them.
 
 use std::collections::BTreeSet;
-use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use itertools::Itertools;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use strum::Display;
 use uuid::Uuid;
 
-/// Declares an enum whose variants Octavia spells as the given words.
-macro_rules! octavia_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$attribute:meta])* $variant:ident = $word:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub enum $name {
-            $($(#[$attribute])* #[serde(rename = $word)] $variant),*
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str(match self { $(Self::$variant => $word),* })
-            }
-        }
-    };
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Provisioning {
+    Active,
+    PendingCreate,
+    PendingUpdate,
+    PendingDelete,
+    Deleted,
+    Error,
 }
 
-octavia_enum!(Provisioning {
-    Active = "ACTIVE",
-    PendingCreate = "PENDING_CREATE",
-    PendingUpdate = "PENDING_UPDATE",
-    PendingDelete = "PENDING_DELETE",
-    Deleted = "DELETED",
-    Error = "ERROR",
-});
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Operating {
+    Online,
+    Offline,
+    Degraded,
+    Draining,
+    NoMonitor,
+    Error,
+}
 
-octavia_enum!(Operating {
-    Online = "ONLINE",
-    Offline = "OFFLINE",
-    Degraded = "DEGRADED",
-    Draining = "DRAINING",
-    NoMonitor = "NO_MONITOR",
-    Error = "ERROR",
-});
-
-octavia_enum!(Protocol {
-    Tcp = "TCP",
-    Udp = "UDP",
-    Sctp = "SCTP",
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    Sctp,
     #[serde(other)]
-    Unsupported = "UNSUPPORTED",
-});
+    Unsupported,
+}
 
-octavia_enum!(
-    /// The kinds of object, in the order in which Octavia applies a report.
-    ObjectKind {
-        Member = "member",
-        Monitor = "healthmonitor",
-        Pool = "pool",
-        Listener = "listener",
-        Balancer = "loadbalancer",
-    }
-);
+/// The kinds of object, in the order in which Octavia applies a report.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ObjectKind {
+    Member,
+    #[serde(rename = "healthmonitor")]
+    #[strum(serialize = "healthmonitor")]
+    Monitor,
+    Pool,
+    Listener,
+    #[serde(rename = "loadbalancer")]
+    #[strum(serialize = "loadbalancer")]
+    Balancer,
+}
 
 impl Provisioning {
     pub const PENDING: [Self; 3] = [Self::PendingCreate, Self::PendingUpdate, Self::PendingDelete];
@@ -237,6 +236,11 @@ pub fn is_unchanged(before: &Value, after: &Value) -> bool {
     ["provisioning_status", "updated_at"].iter().all(|field| before[field] == after[field])
 }
 
+fn parse<T: DeserializeOwned>((kind, id, found): (ObjectKind, Uuid, Option<&Value>)) -> Result<T, String> {
+    let found = found.ok_or_else(|| format!("Octavia names {kind} {id} but did not list it"))?;
+    T::deserialize(found).map_err(|error| format!("Octavia's {kind} {id} is malformed: {error}"))
+}
+
 impl BalancerTree {
     /// Builds the tree by following the references of `balancer` through `find`, which returns an object as the
     /// API does. A child that is named and not found is an error: a list that was cut short must not read as a
@@ -245,29 +249,20 @@ impl BalancerTree {
         balancer: Balancer,
         find: impl Fn(ObjectKind, Uuid) -> Option<&'a Value>,
     ) -> Result<Self, String> {
-        fn parse<T: serde::de::DeserializeOwned>(
-            find: &dyn Fn(ObjectKind, Uuid) -> Option<Value>,
-            kind: ObjectKind,
-            id: Uuid,
-        ) -> Result<T, String> {
-            let found =
-                find(kind, id).ok_or_else(|| format!("Octavia names {kind} {id} but did not list it"))?;
-            T::deserialize(found).map_err(|error| format!("Octavia's {kind} {id} is malformed: {error}"))
-        }
-        let find = &|kind, id| find(kind, id).cloned();
+        let named = |kind, id| (kind, id, find(kind, id));
         let branch = |reference: &Reference| {
-            let pool: Pool = parse(find, ObjectKind::Pool, reference.id)?;
-            let members = pool.members.iter().map(|member| parse(find, ObjectKind::Member, member.id));
-            let mut members = members.collect::<Result<Vec<Member>, _>>()?;
+            let pool: Pool = parse(named(ObjectKind::Pool, reference.id))?;
+            let members = pool.members.iter().map(|member| parse(named(ObjectKind::Member, member.id)));
+            let mut members: Vec<Member> = members.try_collect()?;
             members.sort_by(|a, b| a.common.creation_order().cmp(&b.common.creation_order()));
-            let monitor = pool.healthmonitor_id.map(|id| parse(find, ObjectKind::Monitor, id)).transpose()?;
+            let monitor =
+                pool.healthmonitor_id.map(|id| parse(named(ObjectKind::Monitor, id))).transpose()?;
             Ok(PoolTree { pool, members, monitor })
         };
         let mut pools = balancer.pools.iter().map(branch).collect::<Result<Vec<_>, String>>()?;
         pools.sort_by(|a, b| a.pool.common.creation_order().cmp(&b.pool.common.creation_order()));
-        let listeners =
-            balancer.listeners.iter().map(|listener| parse(find, ObjectKind::Listener, listener.id));
-        let mut listeners = listeners.collect::<Result<Vec<Listener>, _>>()?;
+        let listeners = balancer.listeners.iter().map(|it| parse(named(ObjectKind::Listener, it.id)));
+        let mut listeners: Vec<Listener> = listeners.try_collect()?;
         listeners.sort_by(|a, b| a.common.creation_order().cmp(&b.common.creation_order()));
         Ok(Self { balancer, listeners, pools, age: None })
     }
@@ -284,6 +279,10 @@ impl BalancerTree {
         });
         let listeners = self.listeners.iter().map(|listener| (ObjectKind::Listener, &listener.common));
         branches.chain(listeners).chain([(ObjectKind::Balancer, &self.balancer.common)])
+    }
+
+    pub(crate) fn ids(&self) -> BTreeSet<Uuid> {
+        self.objects().map(|(_, object)| object.id).collect()
     }
 
     /// Returns whether Octavia waits for a report on any object.
@@ -315,6 +314,11 @@ impl BalancerTree {
 
     pub fn subnet_of(&self, member: &Member) -> Option<Uuid> {
         member.subnet_id.or(self.balancer.vip_subnet_id)
+    }
+
+    /// Returns the subnet and address of each member.
+    pub(crate) fn member_addresses(&self) -> impl Iterator<Item = (Uuid, IpAddr)> {
+        self.members().filter_map(|member| Some((self.subnet_of(member)?, member.address)))
     }
 
     pub(crate) fn vip_subnets(&self) -> impl Iterator<Item = Uuid> {
@@ -349,7 +353,17 @@ impl BalancerTree {
     }
 }
 
+impl Member {
+    pub(crate) fn backend(&self) -> SocketAddr {
+        SocketAddr::new(self.address, self.protocol_port)
+    }
+}
+
 impl PoolTree {
+    pub(crate) fn enabled_members(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.common.admin_state_up)
+    }
+
     pub(crate) fn enabled_monitor(&self) -> Option<&Monitor> {
         self.monitor.as_ref().filter(|monitor| monitor.common.admin_state_up)
     }

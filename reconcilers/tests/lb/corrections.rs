@@ -2,7 +2,7 @@
 
 use reconcilers::lb::{self, Backend, LbObject};
 use serde_json::json;
-use testkit::lb::{World, pairs, set};
+use testkit::lb::{World, pairs, plan_one, set};
 
 const BOTH: &str = "10.0.1.50:80=10.0.1.11:8080,10.0.1.12:8080";
 const SECOND: &str = "10.0.1.50:80=10.0.1.12:8080";
@@ -13,11 +13,7 @@ fn a_write_planned_from_a_stale_copy_is_refused() {
     let service = world.service("10.0.1.50");
     let planned = |world: &World| {
         let inputs = world.inputs();
-        lb::transaction(
-            &inputs,
-            service.lb,
-            &lb::batch(&lb::plan_one(&inputs, service.lb), Backend::Northbound),
-        )
+        lb::transaction(&inputs, service.lb, &lb::batch(&plan_one(&inputs, service.lb), Backend::Northbound))
     };
     let creation = planned(&world);
     world.settle();

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use reconcilers::db::{Dump, Replica, Uuid, View};
-use reconcilers::lb::{Backend, LbObject, Northbound, OctaviaState, affected, plan_all, plan_one};
+use reconcilers::lb::{Backend, LbObject, Northbound, OctaviaState, affected, plan_all};
 use reconcilers::plan::Change;
 use serde_json::json;
 use testkit::cases::Reached;
-use testkit::lb::{OCTAVIA, World, id, pairs, uuids};
+use testkit::lb::{OCTAVIA, World, id, pairs, plan_one, uuids};
 
 use crate::histories::{OVN_CHANGES, after, choose, events, events_of, for_seeds, happen, is_foreign, start};
 

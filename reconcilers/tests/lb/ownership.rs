@@ -100,7 +100,7 @@ fn a_source_port_outlives_its_user_for_a_balancer_that_is_about_to_probe_its_sub
             world.delete(monitor);
         }
         world.delete(first.lb);
-        let plan = reconcilers::lb::plan_one(&world.inputs(), first.lb);
+        let plan = testkit::lb::plan_one(&world.inputs(), first.lb);
         let goes = |object: &LbObject| matches!(object, LbObject::Port(it) if it.id == Some(port));
         assert_eq!(
             !plan.actions.iter().any(|action| goes(action.change.object())),

@@ -7,13 +7,13 @@ use fastrand::Rng;
 use reconcilers::db::Uuid;
 use reconcilers::lb::{
     self, Answer, Answers, ApiCache, ApiState, Inputs, Job, LbObject, Planner, Query, Unfinished,
-    WriteFailure, WriteVerdict, plan_all, plan_one,
+    WriteFailure, WriteVerdict, plan_all,
 };
 use reconcilers::openstack::{BalancerTree, Lookup, ObjectKind, Port};
 use reconcilers::plan::{Change, Plan, Style};
 use serde_json::{Value, from_value};
 use testkit::cases::Reached;
-use testkit::lb::{World, id};
+use testkit::lb::{World, id, plan_one};
 
 use crate::histories::{CREATIONS, REQUESTS, after, events, events_of, for_seeds, happen};
 
@@ -310,7 +310,7 @@ fn the_daemon_and_pruning_write_only_what_the_plan_shows() {
 
         world.settle();
         let inputs = world.inputs();
-        let shown = changes(Planner::new(&inputs).pruning(true).with_all().plan());
+        let shown = changes(Planner::new(&inputs, Job::all(&inputs), true).plan());
         let pruned =
             Vec::from_iter(lb::prunings(&inputs).flat_map(|it| [it.northbound, it.neutron].concat()));
         assert_eq!(pruned.iter().find(|change| !shown.contains(change)), None, "the plan hides a pruning");

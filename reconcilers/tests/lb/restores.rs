@@ -17,7 +17,8 @@ fn wiring(world: &World) -> Vec<(String, String)> {
 }
 
 fn pruning_plan(world: &World) -> Vec<String> {
-    let plan = Planner::new(&world.inputs()).pruning(true).with_all().plan();
+    let inputs = world.inputs();
+    let plan = Planner::new(&inputs, Job::all(&inputs), true).plan();
     plan.actions.iter().map(|action| action.change.to_string()).collect()
 }
 

@@ -48,6 +48,8 @@ pub struct Answers {
     empty: Answer,
 }
 
+pub type Reading<T> = Result<T, Unfinished>;
+
 /// The reason why a reader has no result.
 #[derive(Debug, PartialEq)]
 pub enum Unfinished {
@@ -61,7 +63,7 @@ impl Answers {
         self.received.insert(query, answer);
     }
 
-    pub(crate) fn get(&self, query: Query) -> Result<&Answer, Unfinished> {
+    pub(crate) fn get(&self, query: Query) -> Reading<&Answer> {
         use Query::{Balancers, Ports, Segments, Subnets};
         match &query {
             Balancers(ids) | Ports(ids) | Subnets(ids) | Segments(ids) if ids.is_empty() => Ok(&self.empty),
@@ -69,13 +71,13 @@ impl Answers {
         }
     }
 
-    pub(crate) fn ports(&self, query: Query) -> Result<Vec<Port>, Unfinished> {
+    pub(crate) fn ports(&self, query: Query) -> Reading<Vec<Port>> {
         Ok(self.get(query)?.ports.clone())
     }
 
     /// Returns each subnet, or `None` for one that Neutron does not show. A subnet whose network OVN seems to
     /// lack comes with that network's segments, since its switches may be named after those.
-    pub(crate) fn subnets(&self, ids: BTreeSet<Uuid>, nb: &Northbound) -> Result<Subnets, Unfinished> {
+    pub(crate) fn subnets(&self, ids: BTreeSet<Uuid>, nb: &Northbound) -> Reading<Subnets> {
         let found = &self.get(Query::Subnets(ids.clone()))?.subnets;
         let lacking = found.values().filter(|subnet| !subnet.is_in(nb)).map(|subnet| subnet.network_id);
         let segments = &self.get(Query::Segments(lacking.collect()))?.segments;
@@ -87,10 +89,8 @@ impl Answers {
     }
 
     /// Stops the reader unless Neutron shows this account everything, so that what is missing is gone.
-    pub(crate) fn confirm_absence(&self, missing: String) -> Result<(), Unfinished> {
-        self.get(Query::ConfirmAbsence(missing))?
-            .doubt
-            .clone()
-            .map_or(Ok(()), |why| Err(Unfinished::Doubt(why)))
+    pub(crate) fn confirm_absence(&self, missing: String) -> Reading<()> {
+        let doubt = self.get(Query::ConfirmAbsence(missing))?.doubt.clone();
+        doubt.map_or(Ok(()), |why| Err(Unfinished::Doubt(why)))
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use super::{Answers, Query, Unfinished};
-use crate::lb::read::{ApiState, Inputs, Northbound, OUR_PORT_OWNERS, OctaviaState};
+use super::{Answers, OUR_PORT_OWNERS, Query, Reading};
+use crate::lb::read::{ApiState, Inputs, Northbound, OctaviaState};
 use crate::openstack::{BalancerTree, Lookup, Port};
 
 /// Reads everything for an audit. Absence from a list proves nothing, so a load balancer that is in `known`,
 /// or that a port was made for, is asked for by id if Octavia does not list it.
-pub fn read_all(known: &Inputs, answers: &Answers) -> Result<ApiState, Unfinished> {
+pub fn read_all(known: &Inputs, answers: &Answers) -> Reading<ApiState> {
     let listed = &answers.get(Query::AllBalancers)?.balancers;
     let marked = answers.ports(Query::PortsWith("device_owner", OUR_PORT_OWNERS.map(String::from).into()))?;
     let expected = known.balancers();
@@ -38,14 +38,14 @@ pub fn read_all(known: &Inputs, answers: &Answers) -> Result<ApiState, Unfinishe
 
 /// Reads everything for a command that only looks. What Octavia does not find counts as confirmed, so that
 /// the plan shows what a daemon will do after two audits.
-pub fn read_once(known: &Inputs, answers: &Answers) -> Result<Inputs, Unfinished> {
+pub fn read_once(known: &Inputs, answers: &Answers) -> Reading<Inputs> {
     let mut api = read_all(known, answers)?;
     api.confirm_not_found(&api.not_found().collect());
     Ok(Inputs { api, ..known.clone() })
 }
 
 /// Returns the networks of which OVN has no switch, and how many networks Neutron has in all.
-pub fn networks_not_in(nb: &Northbound, answers: &Answers) -> Result<(BTreeSet<Uuid>, usize), Unfinished> {
+pub fn networks_not_in(nb: &Northbound, answers: &Answers) -> Reading<(BTreeSet<Uuid>, usize)> {
     let networks = &answers.get(Query::AllNetworks)?.networks;
     let mut lacking: BTreeSet<_> = networks.iter().copied().filter(|id| !nb.has_network(*id)).collect();
     let segments = &answers.get(Query::Segments(lacking.clone()))?.segments;
@@ -54,7 +54,7 @@ pub fn networks_not_in(nb: &Northbound, answers: &Answers) -> Result<(BTreeSet<U
 }
 
 /// Adds the ports that Octavia or the rows name and that have no owner of ours, such as a user's own.
-fn read_unmarked_vip_ports(api: &mut ApiState, nb: &Northbound, answers: &Answers) -> Result<(), Unfinished> {
+fn read_unmarked_vip_ports(api: &mut ApiState, nb: &Northbound, answers: &Answers) -> Reading<()> {
     let in_octavia = api.trees().flat_map(|tree| tree.vip_ports().map(|port| (tree.id(), port)));
     let in_rows = api.not_found().flat_map(|id| nb.vip_ports_of(id).map(move |port| (id, port)));
     let unmarked: BTreeSet<_> = in_octavia
@@ -69,7 +69,7 @@ fn read_unmarked_vip_ports(api: &mut ApiState, nb: &Northbound, answers: &Answer
 }
 
 /// Adds the subnets of every VIP and member, and notes that their lists of ports have been read.
-fn read_all_subnets(api: &mut ApiState, known: &Inputs, answers: &Answers) -> Result<(), Unfinished> {
+fn read_all_subnets(api: &mut ApiState, known: &Inputs, answers: &Answers) -> Reading<()> {
     let nb = &known.nb.rows;
     let mut subnets: BTreeSet<_> =
         api.not_found().flat_map(|id| nb.members_of(id)).map(|(on, _)| on).collect();
@@ -88,7 +88,7 @@ fn read_all_subnets(api: &mut ApiState, known: &Inputs, answers: &Answers) -> Re
 }
 
 /// Marks each load balancer that lacks a port or a subnet as unreadable, unless Neutron can be believed.
-fn doubt_absences(api: &mut ApiState, answers: &Answers) -> Result<(), Unfinished> {
+fn doubt_absences(api: &mut ApiState, answers: &Answers) -> Reading<()> {
     let is_whole = |tree: &BalancerTree| {
         tree.vip_ports().all(|port| api.vip_port(tree.id(), port).is_some())
             && tree.subnets().into_iter().all(|subnet| api.subnet(subnet).is_some())

@@ -3,8 +3,8 @@
 
 use uuid::Uuid;
 
-use super::{Answers, Query, Unfinished};
-use crate::lb::read::{ApiState, Inputs, Subnets, monitor_port_name, vip_device_id};
+use super::{Answers, Query, Reading, monitor_port_name, vip_device_id};
+use crate::lb::read::{ApiState, Inputs, Subnets};
 use crate::openstack::{BalancerTree, Port};
 
 fn needs_reading(inputs: &Inputs, tree: &BalancerTree, known: Option<&Vec<Port>>) -> bool {
@@ -18,11 +18,7 @@ fn not_among(ports: &[Port], ids: impl Iterator<Item = Uuid>) -> impl Iterator<I
 }
 
 /// Reads the ports that the load balancer names and those made for it, unless what is known will do.
-pub fn read_vip_ports(
-    inputs: &Inputs,
-    tree: &BalancerTree,
-    answers: &Answers,
-) -> Result<Option<Vec<Port>>, Unfinished> {
+pub fn read_vip_ports(inputs: &Inputs, tree: &BalancerTree, answers: &Answers) -> Reading<Option<Vec<Port>>> {
     if !needs_reading(inputs, tree, inputs.api.vip_ports.get(&tree.id())) {
         return Ok(None);
     }
@@ -38,7 +34,7 @@ pub fn read_vip_ports(
 }
 
 /// Reads those subnets of the VIPs and members that are not known for sure.
-pub fn read_subnets(inputs: &Inputs, tree: &BalancerTree, answers: &Answers) -> Result<Subnets, Unfinished> {
+pub fn read_subnets(inputs: &Inputs, tree: &BalancerTree, answers: &Answers) -> Reading<Subnets> {
     let mut ids = inputs.with_unknown_children(tree).subnets();
     ids.retain(|id| match inputs.api.subnets.get(id) {
         // A network that OVN lacks may have been deleted since it was read.
@@ -61,11 +57,7 @@ pub fn stale_monitor_subnets(inputs: &Inputs, tree: &BalancerTree) -> impl Itera
 
 /// Reads a subnet's monitor ports. Neutron drops from a list what its policy hides, as it may just after a
 /// restart, so a known port that is not listed is asked for by id.
-pub fn read_monitor_ports(
-    known: &ApiState,
-    subnet: Uuid,
-    answers: &Answers,
-) -> Result<Vec<Port>, Unfinished> {
+pub fn read_monitor_ports(known: &ApiState, subnet: Uuid, answers: &Answers) -> Reading<Vec<Port>> {
     let mut ports = answers.ports(Query::PortsWith("name", vec![monitor_port_name(subnet)]))?;
     ports.retain(|port| port.monitored_subnet() == Some(subnet));
     let before = known.monitor_ports.get(&subnet).into_iter().flatten().filter_map(|port| port.id);

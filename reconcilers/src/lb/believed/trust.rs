@@ -65,7 +65,8 @@ impl Inputs {
     pub(crate) fn is_one_cloud(&self) -> bool {
         self.api
             .trees()
-            .any(|tree| tree.balancer.vip_network_id.is_some_and(|id| self.nb.rows.has_network(id)))
+            .filter_map(|tree| tree.balancer.vip_network_id)
+            .any(|id| self.nb.rows.has_network(id))
     }
 
     /// Returns whether Octavia has active load balancers and all are elsewhere. An empty one proves nothing.

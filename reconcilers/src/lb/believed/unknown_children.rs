@@ -21,12 +21,7 @@ use crate::openstack::{
 impl Inputs {
     /// Returns the tree with the children that only its rows know, less any whose place a request takes.
     pub(crate) fn with_unknown_children<'a>(&self, known: &'a BalancerTree) -> Cow<'a, BalancerTree> {
-        let mut extended = TreeExtender {
-            inputs: self,
-            known,
-            ids: known.objects().map(|(_, object)| object.id).collect(),
-            tree: Cow::Borrowed(known),
-        };
+        let mut extended = TreeExtender { inputs: self, known, ids: known.ids(), tree: Cow::Borrowed(known) };
         for ovn_row in self.nb.rows.rows_of(known.id()) {
             if let Some(protocol) = ovn_row.row.protocol.filter(|it| *it != Protocol::Unsupported) {
                 extended.add_listeners(&ovn_row.row, protocol);
@@ -158,8 +153,7 @@ impl TreeExtender<'_, '_> {
             let keys = pool_keys(self.tree.pools[at].pool.common.id);
             for listed in keys.iter().flat_map(|key| pool_members(&row.external_ids, key)) {
                 let Some(member) = self.unknown_member(row, &listed) else { continue };
-                let backend = |it: &Member| (it.address, it.protocol_port);
-                if self.tree.pools[at].members.iter().all(|other| backend(other) != backend(&member)) {
+                if self.tree.pools[at].members.iter().all(|other| other.backend() != member.backend()) {
                     self.ids.insert(member.common.id);
                     self.tree.to_mut().pools[at].members.push(member);
                 }
@@ -191,9 +185,7 @@ impl TreeExtender<'_, '_> {
     fn add_monitors(&mut self, ovn_row: &OvnRow) {
         for check in self.inputs.nb.rows.checks.pick(ovn_row.checks.iter().copied()) {
             let id = |key| parse_id(check.external_ids.get(key)?);
-            let Some((monitor, pool)) = id(CHECK_MONITOR_KEY).zip(id(CHECK_POOL_KEY)) else {
-                continue;
-            };
+            let Some((monitor, pool)) = id(CHECK_MONITOR_KEY).zip(id(CHECK_POOL_KEY)) else { continue };
             let is_unmonitored =
                 |branch: &PoolTree| branch.pool.common.id == pool && branch.monitor.is_none();
             let Some(at) = self.tree.pools.iter().position(is_unmonitored) else { continue };

@@ -1,5 +1,7 @@
 //! Decides whether enough is known about a load balancer to act on it, and puts its parts together.
 
+use std::collections::BTreeSet;
+
 use uuid::Uuid;
 
 use super::{Health, LbObject, LbWarning, Planner, balancer_subject};
@@ -8,7 +10,7 @@ use crate::lb::read::{Inputs, OctaviaState};
 use crate::openstack::{BalancerTree, Provisioning};
 
 impl Planner<'_> {
-    pub fn balancer(&mut self, id: Uuid) {
+    pub(crate) fn balancer(&mut self, id: Uuid) {
         let inputs = self.inputs;
         let state = inputs.api.balancers.get(&id);
         let reason = match state {
@@ -72,12 +74,13 @@ impl Planner<'_> {
         if let Some(tree) = served {
             self.unknown_children(whole, tree);
             self.ignored_settings(tree);
-            let rows = self.rows(tree, &health, &needs);
-            needs.extend(rows);
+            needs.extend(self.rows(tree, &health, &needs));
             self.centralise(tree, &needs);
         }
         if whole.is_pending() || self.prune && served.is_some() {
-            self.redistribute(extended, served, &needs);
+            let staying: BTreeSet<_> = served.into_iter().flat_map(BalancerTree::member_addresses).collect();
+            let leaving = extended.member_addresses().filter(|place| !staying.contains(place));
+            self.release_floating_ips(id, leaving, &needs);
         }
         if let Some(why) = served.and_then(|tree| inputs.reason_to_withhold_status(tree)) {
             needs.push(self.wait(id, "VIP port in OVN", why));

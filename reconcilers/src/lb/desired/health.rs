@@ -5,11 +5,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
-use super::{ChildFailure, HealthCheck};
-use crate::lb::believed::{address_on, preferred_monitor_port};
+use super::ChildFailure;
+use crate::lb::believed::monitor_port_name;
 use crate::lb::read::{
-    BalancerRow, CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, Inputs, ProbeTarget, StringMap,
-    SwitchPort, bracketed, frontend_addresses, monitor_port_name,
+    CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, CheckRow, Inputs, ProbeTarget, StringMap, SwitchPort,
+    bracketed,
 };
 use crate::neutron::owner;
 use crate::openstack::{BalancerTree, FixedIp, Member, Monitor, Operating, PoolTree, Port, Protocol};
@@ -67,17 +67,6 @@ impl MemberState {
     }
 }
 
-/// Returns the members of a pool that OVN can probe, with their subnet and switch port.
-fn probed_members<'a>(
-    inputs: &'a Inputs,
-    tree: &'a BalancerTree,
-    branch: &'a PoolTree,
-) -> impl Iterator<Item = (&'a Member, Uuid, &'a SwitchPort)> {
-    let enabled = |member: &&Member| member.common.admin_state_up && branch.enabled_monitor().is_some();
-    let members = branch.members.iter().filter(enabled);
-    members.filter_map(|member| Some((member, tree.subnet_of(member)?, inputs.port_of(tree, member)?)))
-}
-
 impl Health {
     pub fn of(inputs: &Inputs, tree: &BalancerTree) -> Self {
         let mut health = Self::default();
@@ -110,11 +99,11 @@ impl Health {
         let nb = &inputs.nb.rows;
         let (mut mappings, mut unmapped) = (Vec::new(), Vec::new());
         let mut sources = BTreeMap::new();
-        for (member, subnet, switch_port) in probed_members(inputs, tree, branch) {
-            let source =
-                sources.entry(subnet).or_insert_with(|| wanted_monitor_port(inputs, subnet, switch_port));
-            match source {
-                Ok(port) => mappings.extend(address_on(port, subnet).map(|address| {
+        for member in branch.enabled_members() {
+            let Some(subnet) = tree.subnet_of(member) else { continue };
+            let Some(switch_port) = inputs.port_at(subnet, member.address) else { continue };
+            match sources.entry(subnet).or_insert_with(|| monitor_port(inputs, subnet, switch_port)) {
+                Ok(port) => mappings.extend(port.address_on(subnet).map(|address| {
                     (member.common.id, format!("{}:{}", switch_port.name, bracketed(address)))
                 })),
                 // An old mapping still lets OVN probe, and without one the member gets no traffic.
@@ -156,9 +145,7 @@ impl Health {
         } else if protocol == Protocol::Sctp {
             return MemberState::Sctp;
         }
-        let Some(switch_port) = inputs.port_of(tree, member) else {
-            return MemberState::NoPort;
-        };
+        let Some(switch_port) = inputs.port_of(tree, member) else { return MemberState::NoPort };
         let (address, port) = (member.address, member.protocol_port);
         let target = ProbeTarget { switch_port: switch_port.name.clone(), address, port, protocol };
         if !switch_port.enabled {
@@ -191,14 +178,10 @@ fn may_be_unprobed(inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree, memb
 }
 
 /// Returns the port that probes on `subnet` come from, as it should be.
-fn wanted_monitor_port(
-    inputs: &Inputs,
-    subnet: Uuid,
-    member_port: &SwitchPort,
-) -> Result<Port, ChildFailure> {
+fn monitor_port(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Result<Port, ChildFailure> {
     let name = monitor_port_name(subnet);
     let (device_owner, device_id) = (owner::MONITOR.to_owned(), name.clone());
-    if let Some(port) = preferred_monitor_port(inputs, subnet) {
+    if let Some(port) = inputs.preferred_monitor_port(subnet) {
         return Ok(Port { device_owner, device_id, ..port.clone() });
     }
     match (inputs.api.refused.get(&subnet), inputs.api.subnet(subnet)) {
@@ -213,10 +196,7 @@ fn wanted_monitor_port(
             description: String::new(),
             recent: false,
         }),
-        (why, _) => Err(ChildFailure::NoMonitorPort {
-            name,
-            why: why.map_or("no such subnet", String::as_str).into(),
-        }),
+        (why, _) => Err(ChildFailure::NoMonitorPort(name, why.map_or("no such subnet", |why| why).into())),
     }
 }
 
@@ -225,8 +205,8 @@ pub(crate) fn health_checks(
     tree: &BalancerTree,
     branch: &PoolTree,
     monitor: &Monitor,
-    row: &BalancerRow,
-) -> Vec<HealthCheck> {
+    frontends: &[IpAddr],
+) -> Vec<CheckRow> {
     let pool = branch.pool.common.id;
     let listeners = tree.listeners.iter().filter(|listener| listener.default_pool_id == Some(pool));
     let mut ports: BTreeSet<_> = listeners.map(|listener| Some(listener.protocol_port)).collect();
@@ -239,10 +219,7 @@ pub(crate) fn health_checks(
         ("success_count", monitor.max_retries),
         ("failure_count", monitor.max_retries_down),
     ];
-    let check = |frontend: IpAddr, port: Option<u16>| HealthCheck {
-        balancer: row.balancer,
-        row_id: row.row_id,
-        uuid: None,
+    let check = |frontend: IpAddr, port: Option<u16>| CheckRow {
         vip: port.map(|port| SocketAddr::new(frontend, port).to_string()).unwrap_or_default(),
         options: options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
         external_ids: StringMap::from([
@@ -251,6 +228,5 @@ pub(crate) fn health_checks(
             (CHECK_VIP_KEY.to_owned(), frontend.to_string()),
         ]),
     };
-    let frontends = frontend_addresses(&row.external_ids);
-    frontends.into_iter().flat_map(|frontend| ports.iter().map(move |port| check(frontend, *port))).collect()
+    frontends.iter().flat_map(|frontend| ports.iter().map(|port| check(*frontend, *port))).collect()
 }

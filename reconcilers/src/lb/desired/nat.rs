@@ -1,6 +1,5 @@
 //! NAT rows that must be centralised for a load balancer's floating IP to work.
 
-use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use uuid::Uuid;
@@ -8,10 +7,6 @@ use uuid::Uuid;
 use super::{LbKey, LbObject, Nat, Planner};
 use crate::lb::read::FloatingIp;
 use crate::openstack::BalancerTree;
-
-fn member_addresses(tree: &BalancerTree) -> impl Iterator<Item = (Uuid, IpAddr)> {
-    tree.members().filter_map(|member| Some((tree.subnet_of(member)?, member.address)))
-}
 
 impl Planner<'_> {
     pub(crate) fn centralise(&mut self, tree: &BalancerTree, needs: &[LbKey]) {
@@ -25,7 +20,7 @@ impl Planner<'_> {
             self.want_centralised(fip, true, needs);
         }
         // A member's floating IP would answer under its own address, and so break connections to the VIP's.
-        let ports = member_addresses(tree).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
+        let ports = tree.member_addresses().filter_map(|(subnet, address)| inputs.port_at(subnet, address));
         // Without a MAC, a row is centralised until Neutron gives it one, which not every cloud does.
         let may_be_distributed = |fip: &&FloatingIp| fip.has_mac || nb.distributes_fips != Some(false);
         for fip in ports.flat_map(|port| nb.floating_ips_of(port)).filter(may_be_distributed) {
@@ -41,21 +36,6 @@ impl Planner<'_> {
         self.want(nat(true), needs);
     }
 
-    /// Lets Neutron distribute again the floating IPs of the members of `whole` that are not in `served`.
-    pub(crate) fn redistribute(
-        &mut self,
-        whole: &BalancerTree,
-        served: Option<&BalancerTree>,
-        needs: &[LbKey],
-    ) {
-        let staying: BTreeSet<_> = served.into_iter().flat_map(member_addresses).collect();
-        self.release_floating_ips(
-            whole.id(),
-            member_addresses(whole).filter(|place| !staying.contains(place)),
-            needs,
-        );
-    }
-
     /// Asks Neutron, once, to write the floating IPs of the members whose subnet and address leave their last
     /// pool. Only Neutron knows whether a floating IP can be distributed.
     pub(crate) fn release_floating_ips(
@@ -69,9 +49,7 @@ impl Planner<'_> {
         if nb.distributes_fips == Some(false) {
             return;
         }
-        let is_last = |place: &(Uuid, IpAddr)| {
-            nb.rows.pick(nb.rows_by_member.get(*place)).all(|ovn_row| ovn_row.row.balancer == balancer)
-        };
+        let is_last = |at: &(Uuid, IpAddr)| nb.owners(nb.rows_by_member.get(*at)).all(|id| id == balancer);
         let ports = leaving.filter(is_last).filter_map(|(subnet, address)| inputs.port_at(subnet, address));
         for fip in ports.flat_map(|port| nb.floating_ips_of(port)).filter(|fip| !fip.has_port) {
             let Some(floating_ip) = fip.id else { continue };

@@ -4,18 +4,19 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::UnknownObject;
-use crate::lb::believed::Obstacle;
+use crate::lb::believed::{Obstacle, UNCLAIMED};
 use crate::lb::read::{
-    BalancerRow, CHECK_MONITOR_KEY, CHECK_VIP_KEY, DatapathKind, RowId, StringMap, UNCLAIMED,
+    BalancerRow, CHECK_MONITOR_KEY, CHECK_VIP_KEY, CheckRow, DatapathKind, RowId, StringMap,
 };
 use crate::openstack::{ObjectKind, Port, Protocol, StatusUpdate};
 use crate::plan::{Comparison, Object};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, strum::EnumTryAs)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum LbObject {
     /// Something that must be known first. It is never observed, so whatever needs it waits.
@@ -47,9 +48,8 @@ pub struct HealthCheck {
     pub row_id: RowId,
     /// Only an observed check has a UUID.
     pub uuid: Option<Uuid>,
-    pub vip: String,
-    pub options: StringMap,
-    pub external_ids: StringMap,
+    #[serde(flatten)]
+    pub row: CheckRow,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -77,7 +77,8 @@ pub enum LbKey {
     Prerequisite(Uuid, &'static str),
     Port(Result<Uuid, String>),
     Row(Uuid, RowId),
-    Check { balancer: Uuid, row_id: RowId, monitor: String, vip: String },
+    /// The texts are the monitor and the frontend.
+    Check(Uuid, RowId, String, String),
     Attachment(Uuid, RowId, DatapathKind, Arc<str>, Uuid),
     Nat(Uuid),
     Refresh(Uuid),
@@ -85,7 +86,28 @@ pub enum LbKey {
     Unknown(Uuid, Uuid),
 }
 
-impl HealthCheck {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backend {
+    Northbound,
+    Neutron,
+    Octavia,
+}
+
+impl Backend {
+    pub const ALL: [Self; 3] = [Self::Northbound, Self::Neutron, Self::Octavia];
+
+    pub fn of(object: &LbObject) -> Self {
+        match object {
+            LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) | LbObject::Nat(_) => {
+                Self::Northbound
+            }
+            LbObject::Port(_) | LbObject::Refresh { .. } => Self::Neutron,
+            LbObject::Status(_) | LbObject::Prerequisite { .. } | LbObject::Unknown { .. } => Self::Octavia,
+        }
+    }
+}
+
+impl CheckRow {
     fn id(&self, key: &str) -> &str {
         self.external_ids.get(key).map_or("", String::as_str)
     }
@@ -104,12 +126,9 @@ impl Object for LbObject {
             Self::Prerequisite { balancer, name, .. } => LbKey::Prerequisite(*balancer, name),
             Self::Port(port) => LbKey::Port(port.id.ok_or_else(|| port.name.clone())),
             Self::Row(row) => LbKey::Row(row.balancer, row.row_id),
-            Self::Check(check) => LbKey::Check {
-                balancer: check.balancer,
-                row_id: check.row_id,
-                monitor: check.id(CHECK_MONITOR_KEY).to_owned(),
-                vip: check.frontend().to_owned(),
-            },
+            Self::Check(HealthCheck { balancer, row_id, row, .. }) => {
+                LbKey::Check(*balancer, *row_id, row.id(CHECK_MONITOR_KEY).into(), row.frontend().into())
+            }
             Self::Attachment(a) => LbKey::Attachment(a.balancer, a.row_id, a.to, a.name.clone(), a.datapath),
             Self::Nat(nat) => LbKey::Nat(nat.uuid),
             Self::Refresh { floating_ip, .. } => LbKey::Refresh(*floating_ip),
@@ -123,7 +142,7 @@ impl Object for LbObject {
             wanted.iter().all(|(key, value)| found.get(key) == Some(value))
         };
         Comparison::update_unless(match (self, observed) {
-            (Self::Check(wanted), Self::Check(found)) => {
+            (Self::Check(HealthCheck { row: wanted, .. }), Self::Check(HealthCheck { row: found, .. })) => {
                 wanted.vip == found.vip
                     && within(&wanted.options, &found.options)
                     && within(&wanted.external_ids, &found.external_ids)
@@ -143,7 +162,7 @@ impl Object for LbObject {
     fn difference(&self, observed: &Self) -> Option<String> {
         match (self, observed) {
             (Self::Row(new), Self::Row(old)) => {
-                Some(format!("{}: {}", RowName(new.protocol), differences(&old.cells(), &new.cells())))
+                Some(format!("{}: {}", row_name(new.protocol), differences(&old.cells(), &new.cells())))
             }
             (Self::Status(_), Self::Status(old)) => Some(format!("{self}  (was: {})", old.summary())),
             _ => None,
@@ -153,7 +172,7 @@ impl Object for LbObject {
 
 impl BalancerRow {
     /// Returns every value of the row, under the name that `ovn-nbctl get` takes.
-    pub(crate) fn cells(&self) -> StringMap {
+    fn cells(&self) -> StringMap {
         let maps = [
             ("vips", &self.vips),
             ("options", &self.options),
@@ -163,7 +182,7 @@ impl BalancerRow {
         let entries = maps.into_iter().flat_map(|(column, map)| {
             map.iter().map(move |(key, value)| (format!("{column}:{key}"), value.clone()))
         });
-        let fields = Vec::from_iter(self.selection_fields.iter().map(String::as_str)).join(",");
+        let fields = self.selection_fields.iter().join(",");
         let protocol = self.protocol.map(|protocol| ("protocol".to_owned(), protocol.column()));
         entries.chain(protocol).chain([("selection_fields".to_owned(), fields)]).collect()
     }
@@ -171,31 +190,24 @@ impl BalancerRow {
 
 fn differences(old: &StringMap, new: &StringMap) -> String {
     let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-    let changed = names.into_iter().filter_map(|name| match (old.get(name), new.get(name)) {
+    let mut changed = names.into_iter().filter_map(|name| match (old.get(name), new.get(name)) {
         (Some(old), Some(new)) if old != new => Some(format!("set {name}={new} (was {old})")),
         (None, Some(new)) => Some(format!("set {name}={new}")),
         (Some(old), None) => Some(format!("drop {name}={old}")),
         _ => None,
     });
-    changed.collect::<Vec<_>>().join("; ")
+    changed.join("; ")
 }
 
 impl StatusUpdate {
     fn summary(&self) -> String {
         let parts = [self.provisioning.map(|s| s.to_string()), self.operating.map(|s| s.to_string())];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+        parts.into_iter().flatten().join(", ")
     }
 }
 
-struct RowName(Option<Protocol>);
-
-impl fmt::Display for RowName {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0 {
-            Some(protocol) => write!(f, "row for {protocol}"),
-            None => f.write_str("row without protocol"),
-        }
-    }
+fn row_name(protocol: Option<Protocol>) -> String {
+    protocol.map_or_else(|| "row without protocol".to_owned(), |protocol| format!("row for {protocol}"))
 }
 
 impl fmt::Display for LbObject {
@@ -209,19 +221,19 @@ impl fmt::Display for LbObject {
                 f.write_str(if port.description == UNCLAIMED { ", unclaimed" } else { "" })
             }
             Self::Row(row) => {
-                write!(f, "{}", RowName(row.protocol))?;
+                f.write_str(&row_name(row.protocol))?;
                 if row.vips.is_empty() {
                     return f.write_str(", serving nothing");
                 }
                 row.vips.iter().try_for_each(|(frontend, backends)| write!(f, ", {frontend} to {backends}"))
             }
             Self::Check(check) => {
-                write!(f, "health check of {}", check.frontend())?;
-                check.options.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
+                write!(f, "health check of {}", check.row.frontend())?;
+                check.row.options.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
             }
             Self::Attachment(Attachment { protocol, to, name, .. }) => {
                 let kind = if *to == DatapathKind::Router { "router" } else { "switch" };
-                write!(f, "attachment of the {} to {kind} {name}", RowName(*protocol))
+                write!(f, "attachment of the {} to {kind} {name}", row_name(*protocol))
             }
             Self::Nat(Nat { address, of_vip, centralised, .. }) => {
                 let mode = if *centralised { "centralised" } else { "distributed" };

@@ -13,11 +13,20 @@ use crate::plan::{
     Wanted,
 };
 
-/// Plans one load balancer, at a cost that does not depend on the others.
-pub fn plan_one(inputs: &Inputs, balancer: Uuid) -> Plan<LbObject> {
-    let mut planner = Planner::new(inputs);
-    planner.balancer(balancer);
-    planner.plan()
+/// The daemon's unit of work. Planning one has a cost that does not depend on the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Job {
+    Balancer(Uuid),
+    /// Removes the monitor ports of a subnet that no load balancer uses.
+    Subnet(Uuid),
+}
+
+impl Job {
+    /// Returns the jobs that follow an audit. Together they cover the plan of everything.
+    pub fn all(inputs: &Inputs) -> impl Iterator<Item = Self> {
+        let subnets = inputs.api.monitor_ports.keys().copied().map(Self::Subnet);
+        inputs.balancers().into_iter().map(Self::Balancer).chain(subnets)
+    }
 }
 
 pub fn plan_all(inputs: &Inputs) -> Plan<LbObject> {
@@ -26,7 +35,7 @@ pub fn plan_all(inputs: &Inputs) -> Plan<LbObject> {
 
 /// Returns what the plan keeps although Octavia does not know it.
 pub fn unknown_to_octavia(plan: &Plan<LbObject>) -> impl Iterator<Item = &UnknownObject> {
-    plan.held.iter().filter_map(|held| if let LbObject::Unknown(it) = &held.object { Some(it) } else { None })
+    plan.held.iter().filter_map(|held| held.object.try_as_unknown_ref())
 }
 
 pub(crate) fn balancer_subject(id: Uuid) -> Subject {
@@ -38,8 +47,6 @@ pub struct Planner<'a> {
     pub(crate) wanted: Wanted<LbObject>,
     observed: Inventory<LbObject>,
     pub(crate) warnings: Vec<LbProblem>,
-    /// The position at which the warnings of the present subject start.
-    first_warning: usize,
     /// True if an operator has asked for the removal of what Octavia does not know.
     pub(crate) prune: bool,
     /// The objects that stay although Octavia does not know them.
@@ -52,18 +59,17 @@ pub struct Planner<'a> {
     subjects: BTreeMap<LbKey, Subject>,
     reasons: BTreeMap<Subject, String>,
     /// Subjects whose rows wait, so that nothing which the old rows use may go.
-    held_subjects: BTreeSet<Subject>,
+    pub(crate) held_subjects: BTreeSet<Subject>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(inputs: &'a Inputs) -> Self {
-        Self {
+    pub fn new(inputs: &'a Inputs, jobs: impl IntoIterator<Item = Job>, prune: bool) -> Self {
+        let mut planner = Self {
             inputs,
             wanted: Wanted::default(),
             observed: Inventory::default(),
             warnings: Vec::new(),
-            first_warning: 0,
-            prune: false,
+            prune,
             unknown: Vec::new(),
             unreachable: BTreeSet::new(),
             member_states: BTreeMap::new(),
@@ -71,24 +77,18 @@ impl<'a> Planner<'a> {
             subjects: BTreeMap::new(),
             reasons: BTreeMap::new(),
             held_subjects: BTreeSet::new(),
+        };
+        for job in jobs {
+            match job {
+                Job::Balancer(id) => planner.balancer(id),
+                Job::Subnet(id) => planner.unused_monitor_ports(id),
+            }
         }
-    }
-
-    /// Makes the plan remove what Octavia does not know.
-    pub fn pruning(self, prune: bool) -> Self {
-        Self { prune, ..self }
+        planner
     }
 
     pub fn of_all(inputs: &'a Inputs) -> Self {
-        Self::new(inputs).with_all()
-    }
-
-    /// Adds every load balancer, and the monitor ports that none uses.
-    pub fn with_all(mut self) -> Self {
-        let inputs = self.inputs;
-        inputs.balancers().into_iter().for_each(|id| self.balancer(id));
-        inputs.api.monitor_ports.keys().for_each(|subnet| self.unused_monitor_ports(*subnet));
-        self
+        Self::new(inputs, Job::all(inputs), false)
     }
 
     pub fn plan(&self) -> Plan<LbObject> {
@@ -125,7 +125,6 @@ impl<'a> Planner<'a> {
     pub(crate) fn begin_subject(&mut self, subject: Subject, reason: String) {
         self.reasons.insert(subject.clone(), reason);
         self.subject = subject;
-        self.first_warning = self.warnings.len();
     }
 
     pub(crate) fn want(&mut self, object: LbObject, needs: &[LbKey]) -> LbKey {
@@ -134,10 +133,6 @@ impl<'a> Planner<'a> {
 
     pub(crate) fn wait(&mut self, balancer: Uuid, name: &'static str, why: Obstacle) -> LbKey {
         self.want(LbObject::Prerequisite { balancer, name, why }, &[])
-    }
-
-    pub(crate) fn hold_removals(&mut self) {
-        self.held_subjects.insert(self.subject.clone());
     }
 
     /// Notes that an object exists. Ports and NAT rows are shared among load balancers, and count once.
@@ -149,9 +144,10 @@ impl<'a> Planner<'a> {
     }
 
     pub(crate) fn warn(&mut self, warning: LbWarning) {
+        let is_own = |it: &&LbProblem| matches!(it, LbProblem::Warning(of, _) if *of == self.subject);
         let problem = LbProblem::Warning(self.subject.clone(), warning);
         // The rows of one load balancer can have a fault in common.
-        if !self.warnings[self.first_warning..].contains(&problem) {
+        if !self.warnings.iter().rev().take_while(is_own).any(|known| *known == problem) {
             self.warnings.push(problem);
         }
     }
@@ -164,11 +160,7 @@ impl Context<LbObject> for Planner<'_> {
             LbObject::Port(_) | LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) => {
                 Owner::Ours
             }
-            LbObject::Prerequisite { .. }
-            | LbObject::Nat(_)
-            | LbObject::Refresh { .. }
-            | LbObject::Status(_)
-            | LbObject::Unknown { .. } => Owner::Shared,
+            _ => Owner::Shared,
         }
     }
 
@@ -199,13 +191,9 @@ impl Context<LbObject> for Planner<'_> {
         for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
             let stage = match change.object() {
                 LbObject::Port(_) if !change.is_removal() => continue,
-                LbObject::Status(status)
-                    if status.of == ObjectKind::Balancer && status.provisioning.is_some() =>
-                {
-                    3
-                }
-                LbObject::Status(status) if status.provisioning.is_some() => 2,
-                LbObject::Status(_) => 4,
+                LbObject::Status(status) if status.provisioning.is_none() => 4,
+                LbObject::Status(status) if status.of == ObjectKind::Balancer => 3,
+                LbObject::Status(_) => 2,
                 other => usize::from(Backend::of(other) == Backend::Neutron),
             };
             stages.entry(subject).or_default()[stage].push(at);

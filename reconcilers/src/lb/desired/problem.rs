@@ -48,8 +48,8 @@ pub enum LbWarning {
          delete this one, or prune that one"
     )]
     VipPortServesAnother(Uuid),
-    #[error("port {name} is in use by {device} and is left alone")]
-    VipPortInUse { name: String, device: String },
+    #[error("port {0} is in use by {1} and is left alone")]
+    VipPortInUse(String, String),
     #[error("{0} {1}: {2}")]
     ChildFails(ObjectKind, Uuid, ChildFailure),
     #[error(
@@ -127,8 +127,8 @@ pub enum ChildFailure {
     UnsupportedProtocol,
     #[error("its subnet {0} no longer exists")]
     SubnetGone(Uuid),
-    #[error("port {name} cannot be made: {why}")]
-    NoMonitorPort { name: String, why: String },
+    #[error("port {0} cannot be made: {1}")]
+    NoMonitorPort(String, String),
 }
 
 /// Returns every problem of every load balancer, the gravest kinds first.
@@ -139,13 +139,8 @@ pub fn all_problems(inputs: &Inputs) -> Vec<LbProblem> {
         Some(LbProblem::MissingFromOvn(tree.id(), obstacle))
     });
     let unreadable = inputs.api.unreadable().map(|(id, why)| LbProblem::Unreadable(id, why.to_owned()));
-    unknown
-        .into_iter()
-        .map(LbProblem::UnknownToOctavia)
-        .chain(missing)
-        .chain(unreadable)
-        .chain(warnings)
-        .collect()
+    let unknown = unknown.into_iter().map(LbProblem::UnknownToOctavia);
+    unknown.chain(missing).chain(unreadable).chain(warnings).collect()
 }
 
 impl LbProblem {

@@ -4,14 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{
-    Attachment, Health, HealthCheck, LbKey, LbObject, LbWarning, Placement, Planner, health_checks,
-    placement, vips,
-};
+use super::{Attachment, Health, HealthCheck, LbKey, LbObject, LbWarning, Planner, health_checks, placement};
 use crate::lb::read::{
     AFFINITY_OPTION, BalancerRow, Datapath, ENABLED_KEY, IdsWriter, Inputs, LISTENER_PREFIX, MONITORS_KEY,
     Northbound, OVERRIDDEN_PREFIX, OvnRow, POOL_PREFIX, RowId, SWITCHES_KEY, StringMap, bracketed, child_key,
-    json_at, keep_order, list_at, parse_address, pool_keys, pool_members, vips_and_ports,
+    frontend_addresses, json_at, keep_order, list_at, parse_address, pool_keys, pool_members, vips,
+    vips_and_ports,
 };
 use crate::neutron::key;
 use crate::openstack::{BalancerTree, PoolTree, Protocol};
@@ -34,7 +32,7 @@ impl Planner<'_> {
         old: Option<&OvnRow>,
         needs: &[LbKey],
     ) -> LbKey {
-        let inputs = self.inputs;
+        let (inputs, nb) = (self.inputs, &self.inputs.nb.rows);
         let (balancer, row_id) = (tree.id(), old.map_or(RowId::New(protocol), |old| old.row.row_id));
         let pools: Vec<_> =
             tree.pools.iter().filter(|branch| Some(branch.pool.protocol) == protocol).collect();
@@ -45,12 +43,12 @@ impl Planner<'_> {
         let mut ids = IdsWriter::new(old.map_or(&none, |old| &old.row.external_ids));
         write_frontends(&mut ids, inputs, tree);
         write_children(&mut ids, tree, health, protocol, &pools);
-        write_placement(&mut ids, &placement);
+        ids.json(SWITCHES_KEY, json!(placement.switch_counts));
+        ids.set(key::ROUTERS, &placement.routers);
 
         let mut options = old.map(|old| old.row.options.clone()).unwrap_or_default();
         options.remove(AFFINITY_OPTION);
-        options
-            .extend(self.affinity(&pools).map(|seconds| (AFFINITY_OPTION.to_owned(), seconds.to_string())));
+        options.extend(self.affinity(&pools).map(|seconds| (AFFINITY_OPTION.into(), seconds.to_string())));
         // Reversed, so that the oldest of the members that share an address decides.
         let mappings = members.iter().rev().filter_map(|member| {
             Some((bracketed(member.address), health.mappings.get(&member.common.id)?.clone()))
@@ -66,48 +64,38 @@ impl Planner<'_> {
             ip_port_mappings: mappings.collect(),
         };
 
-        let monitored = pools.iter().filter_map(|branch| Some((branch, health.monitor(branch)?)));
-        let checks: Vec<_> =
-            monitored.flat_map(|(branch, monitor)| health_checks(tree, branch, monitor, &row)).collect();
+        let frontends = frontend_addresses(&row.external_ids);
         if let Some(protocol) = protocol.filter(|_| !row.vips.is_empty()) {
             self.unreachable_parts(tree, protocol, &members, &placement);
         }
         let key = self.want(LbObject::Row(row), needs);
         let needs = [needs, std::slice::from_ref(&key)].concat();
-        let stays: BTreeSet<_> = placement.datapaths.keys().copied().collect();
+        let check = |uuid, row| LbObject::Check(HealthCheck { balancer, row_id, uuid, row });
         let attachment = |to: &Datapath| {
             let (datapath, name) = (to.uuid, to.name.clone());
             LbObject::Attachment(Attachment { balancer, row_id, protocol, to: to.kind, datapath, name })
         };
-        for part in
-            checks.into_iter().map(LbObject::Check).chain(placement.datapaths.into_values().map(attachment))
-        {
-            self.want(part, &needs);
+        for (branch, monitor) in pools.iter().filter_map(|it| Some((it, health.monitor(it)?))) {
+            for wanted in health_checks(tree, branch, monitor, &frontends) {
+                self.want(check(None, wanted), &needs);
+            }
+        }
+        for to in placement.datapaths.values() {
+            self.want(attachment(to), &needs);
         }
 
         // A row that is removed takes these with it, so they are observed only for one that stays.
-        let nb = &inputs.nb.rows;
-        for to in old.iter().flat_map(|old| nb.attached(old.uuid)) {
+        let Some(old) = old else { return key };
+        for to in nb.attached(old.uuid) {
             self.observe(attachment(to));
             if placement.skipped_providers.contains(&to.uuid) {
                 self.warn(LbWarning::ProviderNotOptedIn(to.name.clone()));
-            } else if nb.is_provider(to) && !stays.contains(&to.uuid) {
+            } else if nb.is_provider(to) && !placement.datapaths.contains_key(&to.uuid) {
                 self.warn(LbWarning::ProviderWithoutRouter(to.name.clone()));
             }
         }
-        for (uuid, found) in
-            old.iter().flat_map(|old| &old.checks).filter_map(|u| Some((*u, nb.checks.get(*u)?)))
-        {
-            let (vip, options, external_ids) =
-                (found.vip.clone(), found.options.clone(), found.external_ids.clone());
-            self.observe(LbObject::Check(HealthCheck {
-                balancer,
-                row_id,
-                uuid: Some(uuid),
-                vip,
-                options,
-                external_ids,
-            }));
+        for (uuid, found) in old.checks.iter().filter_map(|uuid| Some((*uuid, nb.checks.get(*uuid)?))) {
+            self.observe(check(Some(uuid), found.clone()));
         }
         key
     }
@@ -115,11 +103,8 @@ impl Planner<'_> {
     fn selection_fields(&mut self, pools: &[&PoolTree]) -> BTreeSet<String> {
         let newest = pools.last().map(|branch| &branch.pool);
         if let Some(newest) = newest.filter(|n| pools.iter().any(|b| b.pool.lb_algorithm != n.lb_algorithm)) {
-            self.warn(LbWarning::AlgorithmsDiffer(
-                newest.protocol,
-                newest.lb_algorithm.clone(),
-                newest.common.id,
-            ));
+            let algorithm = newest.lb_algorithm.clone();
+            self.warn(LbWarning::AlgorithmsDiffer(newest.protocol, algorithm, newest.common.id));
         }
         let by_address = newest.is_some_and(|pool| pool.lb_algorithm == "SOURCE_IP");
         let fields = ["ip_src", "ip_dst", "tp_src", "tp_dst"].into_iter();
@@ -198,12 +183,9 @@ fn write_children(
     pools: &[&PoolTree],
 ) {
     for listener in tree.listeners.iter().filter(|listener| Some(listener.protocol) == protocol) {
-        let pool = listener.default_pool_id.map(|id| format!("{}{id}", POOL_PREFIX)).unwrap_or_default();
-        ids.text(
-            &child_key(LISTENER_PREFIX, &listener.common),
-            format_args!("{}:{pool}", listener.protocol_port),
-        );
-        ids.list(&format!("{}{}", OVERRIDDEN_PREFIX, listener.common.id), listener.overridden_pool_id);
+        let pool = listener.default_pool_id.map(|id| format!("{POOL_PREFIX}{id}")).unwrap_or_default();
+        ids.text(&child_key(LISTENER_PREFIX, &listener.common), format!("{}:{pool}", listener.protocol_port));
+        ids.list(&format!("{OVERRIDDEN_PREFIX}{}", listener.common.id), listener.overridden_pool_id);
     }
     for PoolTree { pool, members, .. } in pools {
         let keys = pool_keys(pool.common.id);
@@ -228,9 +210,4 @@ fn write_children(
     let before = before.as_array().into_iter().flatten().filter_map(Value::as_str);
     keep_order(&mut monitors, before, |monitor| monitor.id.to_string());
     ids.json(MONITORS_KEY, monitors.iter().map(|monitor| monitor.id.to_string()).collect());
-}
-
-fn write_placement(ids: &mut IdsWriter, placement: &Placement) {
-    ids.json(SWITCHES_KEY, json!(placement.switch_counts));
-    ids.set(key::ROUTERS, &placement.routers);
 }

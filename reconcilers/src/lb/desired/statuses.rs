@@ -1,6 +1,6 @@
 //! The statuses that Octavia should show once the rows and ports are right.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
@@ -26,10 +26,8 @@ impl Planner<'_> {
             needs.push(self.wait(balancer, "health of the members", why));
         }
         let failed = served.map(|tree| self.failures(tree, health)).unwrap_or_default();
-        let operating = served.map(|tree| operating(tree, health, &self.unreachable)).unwrap_or_default();
-        let remaining = whole.remaining();
-        let staying: BTreeSet<_> =
-            remaining.iter().flat_map(BalancerTree::objects).map(|(_, object)| object.id).collect();
+        let operating = served.map(|tree| self.operating(tree, health)).unwrap_or_default();
+        let staying = whole.remaining().map(|tree| tree.ids()).unwrap_or_default();
         let is_locked = whole.balancer.common.provisioning_status.is_pending();
 
         for (of, object) in whole.objects() {
@@ -75,44 +73,38 @@ impl Planner<'_> {
         }
         failed
     }
-}
 
-fn operating(
-    tree: &BalancerTree,
-    health: &Health,
-    unreachable: &BTreeSet<(Uuid, Protocol)>,
-) -> BTreeMap<Uuid, Operating> {
-    let mut all: BTreeMap<_, _> =
-        health.members.iter().filter_map(|(id, state)| Some((*id, state.operating()?))).collect();
-    let unless_disabled =
-        |object: &CommonFields, status| (object.id, if object.admin_state_up { status } else { Offline });
-    for branch in &tree.pools {
-        let id = branch.pool.common.id;
-        let enabled = || branch.members.iter().filter(|member| member.common.admin_state_up);
-        let failing = enabled().filter(|member| all.get(&member.common.id) == Some(&Error)).count();
-        let is_empty =
-            branch.members.is_empty() && !tree.listeners.iter().any(|l| l.default_pool_id == Some(id));
-        let status = match failing {
-            0 if is_empty => Offline,
-            0 => Online,
-            _ if failing == enabled().count() => Error,
-            _ => Degraded,
+    fn operating(&self, tree: &BalancerTree, health: &Health) -> BTreeMap<Uuid, Operating> {
+        let mut all: BTreeMap<_, _> =
+            health.members.iter().filter_map(|(id, state)| Some((*id, state.operating()?))).collect();
+        let unless_disabled =
+            |object: &CommonFields, status| (object.id, if object.admin_state_up { status } else { Offline });
+        for branch in &tree.pools {
+            let id = branch.pool.common.id;
+            let failing =
+                branch.enabled_members().filter(|member| all.get(&member.common.id) == Some(&Error)).count();
+            let is_empty =
+                branch.members.is_empty() && !tree.listeners.iter().any(|l| l.default_pool_id == Some(id));
+            let status = match failing {
+                0 if is_empty => Offline,
+                0 => Online,
+                _ if failing == branch.enabled_members().count() => Error,
+                _ => Degraded,
+            };
+            all.extend([unless_disabled(&branch.pool.common, status)]);
+            all.extend(branch.monitor.iter().map(|monitor| unless_disabled(&monitor.common, Online)));
+        }
+        let worst = |all: &BTreeMap<Uuid, Operating>, ids: &[Uuid]| {
+            let is_shown = |bad: &Operating| ids.iter().any(|id| all.get(id) == Some(bad));
+            [Error, Degraded].into_iter().find(is_shown).unwrap_or(Online)
         };
-        all.extend([unless_disabled(&branch.pool.common, status)]);
-        all.extend(branch.monitor.iter().map(|monitor| unless_disabled(&monitor.common, Online)));
+        for listener in &tree.listeners {
+            let is_cut_off = self.unreachable.contains(&(tree.id(), listener.protocol));
+            let status = if is_cut_off { Error } else { worst(&all, listener.default_pool_id.as_slice()) };
+            all.extend([unless_disabled(&listener.common, status)]);
+        }
+        let listeners: Vec<_> = tree.listeners.iter().map(|listener| listener.common.id).collect();
+        all.extend([unless_disabled(&tree.balancer.common, worst(&all, &listeners))]);
+        all
     }
-    let worst = |all: &BTreeMap<Uuid, Operating>, ids: &[Uuid]| {
-        [Error, Degraded]
-            .into_iter()
-            .find(|bad| ids.iter().any(|id| all.get(id) == Some(bad)))
-            .unwrap_or(Online)
-    };
-    for listener in &tree.listeners {
-        let is_cut_off = unreachable.contains(&(tree.id(), listener.protocol));
-        let status = if is_cut_off { Error } else { worst(&all, listener.default_pool_id.as_slice()) };
-        all.extend([unless_disabled(&listener.common, status)]);
-    }
-    let listeners: Vec<_> = tree.listeners.iter().map(|listener| listener.common.id).collect();
-    all.extend([unless_disabled(&tree.balancer.common, worst(&all, &listeners))]);
-    all
 }

@@ -2,25 +2,28 @@
 //! restored. That Octavia lacks one is no request to delete it, so it stays until an operator prunes it.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
 
+use itertools::Itertools;
 use uuid::Uuid;
 
-use super::{LbObject, Planner, UnknownObject, vips, write_floating_ips};
-use crate::lb::believed::{Obstacle, is_failed_create, leftover_vip_ports};
-use crate::lb::read::{BalancerRow, IdsWriter, Inputs, OvnRow, frontend_addresses};
-use crate::openstack::{BalancerTree, ObjectKind};
+use super::{
+    Backend, Job, LbObject, Planner, UnknownObject, plan_all, unknown_to_octavia, write_floating_ips,
+};
+use crate::lb::believed::Obstacle;
+use crate::lb::read::{BalancerRow, IdsWriter, Inputs, OvnRow, frontend_addresses, vips};
+use crate::openstack::{BalancerTree, CommonFields, ObjectKind};
+use crate::plan::Change;
 
 impl Planner<'_> {
     /// Plans a load balancer that Octavia has not found, in two audits in a row if it is `confirmed`.
     pub(crate) fn unknown_balancer(&mut self, id: Uuid, confirmed: bool) {
         let inputs = self.inputs;
-        let ports: Vec<_> = leftover_vip_ports(inputs, id).collect();
+        let ports: Vec<_> = inputs.leftover_vip_ports(id).collect();
         if ports.is_empty() && !inputs.nb.rows.has_rows(id) {
             return;
         }
         let obstacle = inputs.reason_not_to_prune(id);
-        let is_abandoned = is_failed_create(inputs, id, &ports);
+        let is_abandoned = inputs.is_failed_create(id, &ports);
         if self.prune && obstacle.is_none() || is_abandoned && confirmed {
             self.observe_rows(id);
             ports.into_iter().for_each(|port| self.observe(LbObject::Port(port.clone())));
@@ -30,30 +33,24 @@ impl Planner<'_> {
         } else {
             self.follow_floating_ips(id);
             let frontends =
-                inputs.nb.rows.rows_of(id).flat_map(|ovn_row| frontend_addresses(&ovn_row.row.external_ids));
+                inputs.nb.rows.rows_of(id).flat_map(|it| frontend_addresses(&it.row.external_ids));
             let held = ports.iter().flat_map(|port| &port.fixed_ips).filter_map(|ip| ip.ip_address);
             let addresses: BTreeSet<_> = frontends.chain(held).collect();
-            let place = format!("at {}", Vec::from_iter(addresses.iter().map(IpAddr::to_string)).join(", "));
+            let place = format!("at {}", addresses.iter().join(", "));
             self.unknown.push(UnknownObject { balancer: id, of: ObjectKind::Balancer, id, place, obstacle });
         }
     }
 
     /// Lists the children of `served` that are not in `known`, which is the tree as Octavia has it.
     pub(crate) fn unknown_children(&mut self, known: &BalancerTree, served: &BalancerTree) {
-        let ids: BTreeSet<_> = known.objects().map(|(_, object)| object.id).collect();
-        for (of, object) in served.objects().filter(|(_, object)| !ids.contains(&object.id)) {
-            let listener = served.listeners.iter().find(|listener| listener.common.id == object.id);
-            let member = served.members().find(|member| member.common.id == object.id);
+        let (balancer, ids) = (known.id(), known.ids());
+        for (of, &CommonFields { id, .. }) in served.objects().filter(|(_, it)| !ids.contains(&it.id)) {
+            let listener = served.listeners.iter().find(|listener| listener.common.id == id);
+            let member = served.members().find(|member| member.common.id == id);
             let at = (listener.map(|it| format!("on {} port {} ", it.protocol, it.protocol_port)))
-                .or(member.map(|it| format!("at {} ", SocketAddr::new(it.address, it.protocol_port))));
-            let place = format!("{}of load balancer {}", at.unwrap_or_default(), known.id());
-            self.unknown.push(UnknownObject {
-                balancer: known.id(),
-                of,
-                id: object.id,
-                place,
-                obstacle: None,
-            });
+                .or(member.map(|it| format!("at {} ", it.backend())));
+            let place = format!("{}of load balancer {balancer}", at.unwrap_or_default());
+            self.unknown.push(UnknownObject { balancer, of, id, place, obstacle: None });
         }
     }
 
@@ -64,14 +61,11 @@ impl Planner<'_> {
         for OvnRow { row, .. } in nb.rows_of(id) {
             let mut ids = IdsWriter { old: &row.external_ids, new: row.external_ids.clone() };
             write_floating_ips(&mut ids, nb);
-            if BTreeSet::from_iter(frontend_addresses(&ids.new))
-                != BTreeSet::from_iter(frontend_addresses(ids.old))
-            {
+            let frontends = |ids| BTreeSet::from_iter(frontend_addresses(ids));
+            if frontends(&ids.new) != frontends(ids.old) {
+                let followed = BalancerRow { vips: vips(&ids.new), external_ids: ids.new, ..row.clone() };
                 self.observe(LbObject::Row(row.clone()));
-                self.want(
-                    LbObject::Row(BalancerRow { vips: vips(&ids.new), external_ids: ids.new, ..row.clone() }),
-                    &[],
-                );
+                self.want(LbObject::Row(followed), &[]);
             }
         }
     }
@@ -80,9 +74,34 @@ impl Planner<'_> {
     /// give their own port to one load balancer after another, and a backup brings back the earlier one.
     pub(crate) fn unknown_holder_of_vip(&self, tree: &BalancerTree) -> Option<Uuid> {
         let Inputs { nb, api, .. } = self.inputs;
-        let rows = nb.rows.rows.pick(tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port)));
+        let rows = tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port));
         let is_unknown = |id: &Uuid| api.balancers.contains_key(id) && api.tree(*id).is_none();
-        rows.map(|ovn_row| ovn_row.row.balancer)
-            .find(|id| is_unknown(id) && !(self.prune && self.inputs.may_prune(*id)))
+        nb.rows.owners(rows).find(|id| is_unknown(id) && !(self.prune && self.inputs.may_prune(*id)))
     }
+}
+
+/// The changes that remove what Octavia does not know of one load balancer. They need no lock, because the
+/// leader leaves these objects alone and the transaction is guarded.
+pub struct Pruning {
+    pub balancer: Uuid,
+    /// These come first, in one transaction.
+    pub northbound: Vec<Change<LbObject>>,
+    /// Monitor ports are not among these. They are shared, so they are left to the leader's next audit.
+    pub neutron: Vec<Change<LbObject>>,
+}
+
+/// Returns the changes for each load balancer of which Octavia does not know all or a part. The rows must have
+/// been read before Octavia was, or a child that was made in between would seem unknown.
+pub fn prunings(inputs: &Inputs) -> impl Iterator<Item = Pruning> {
+    let balancers: BTreeSet<_> = unknown_to_octavia(&plan_all(inputs)).map(|it| it.balancer).collect();
+    balancers.into_iter().map(|balancer| {
+        let planner = Planner::new(inputs, [Job::Balancer(balancer)], true);
+        let is_included = |change: &Change<LbObject>| match change.object() {
+            LbObject::Port(port) => inputs.api.tree(balancer).is_none() && port.made_for() == Some(balancer),
+            object => Backend::of(object) != Backend::Octavia,
+        };
+        let changes = planner.plan().actions.into_iter().map(|action| action.change).filter(is_included);
+        let (northbound, neutron) = changes.partition(|it| Backend::of(it.object()) == Backend::Northbound);
+        Pruning { balancer, northbound, neutron }
+    })
 }

@@ -43,9 +43,7 @@ impl Planner<'_> {
             return self.warn(LbWarning::NoRouterOnVipNetwork(network, protocol));
         }
         for member in members.iter().filter(|member| member.common.admin_state_up) {
-            let Some(subnet) = tree.subnet_of(member).and_then(|id| inputs.api.subnet(id)) else {
-                continue;
-            };
+            let Some(subnet) = tree.subnet_of(member).and_then(|id| inputs.api.subnet(id)) else { continue };
             // Routers outside OVN can lead to a provider network.
             let is_outside = nb.switches(subnet.network_id).any(|switch| nb.is_provider(switch));
             let is_joined = facing.iter().any(|link| {
@@ -98,16 +96,15 @@ impl Planner<'_> {
             warn_if(is_set(allowed_cidrs), LbWarning::AllowedCidrsIgnored(common.id));
         }
         let families: BTreeSet<_> = tree.vips().map(|(address, _)| address.is_ipv4()).collect();
-        for PoolTree { pool, members, monitor } in &tree.pools {
+        for branch @ PoolTree { pool, monitor, .. } in &tree.pools {
             let id = pool.common.id;
             let is_other_algorithm = !["SOURCE_IP_PORT", "SOURCE_IP"].contains(&pool.lb_algorithm.as_str());
             warn_if(is_other_algorithm, LbWarning::AlgorithmIgnored(id));
             let persistence = pool.session_persistence.as_ref();
             warn_if(persistence.is_some_and(|it| it.kind != "SOURCE_IP"), LbWarning::PersistenceIgnored(id));
-            let enabled = || members.iter().filter(|member| member.common.admin_state_up);
-            let weights: BTreeSet<_> = enabled().filter_map(|member| member.weight).collect();
+            let weights: BTreeSet<_> = branch.enabled_members().filter_map(|member| member.weight).collect();
             warn_if(weights.len() > 1 || weights.contains(&0), LbWarning::WeightsIgnored(id));
-            for member in enabled() {
+            for member in branch.enabled_members() {
                 let id = member.common.id;
                 warn_if(member.backup == Some(true), LbWarning::BackupIgnored(id));
                 let is_diverted = member.monitor_address.is_some() || member.monitor_port.is_some();

@@ -50,14 +50,13 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
     for nb in [before, after] {
         let checked =
             after.checks.changed_since(&before.checks).flat_map(|check| nb.rows_by_check.get(check));
-        balancers
-            .extend(nb.rows.pick(rows.iter().copied().chain(checked)).map(|ovn_row| ovn_row.row.balancer));
+        balancers.extend(nb.owners(rows.iter().copied().chain(checked)));
 
         let fips = || nb.floating_ips.pick(after.floating_ips.changed_since(&before.floating_ips));
         // Only its rows say where a load balancer is that Octavia does not know.
         let fronted =
             fips().filter_map(|fip| parse_id(&fip.port)).flat_map(|port| nb.rows_by_vip_port.get(port));
-        balancers.extend(nb.rows.pick(fronted).map(|ovn_row| ovn_row.row.balancer));
+        balancers.extend(nb.owners(fronted));
         let probed = new.sb.rows.failing.changed_since(&old.sb.rows.failing).map(|to| &to.switch_port);
         let peers = nb.switch_ports.pick(ports.iter().copied()).filter_map(|port| port.peer.as_ref());
         let names = fips().map(|fip| &fip.port).chain(probed).chain(peers.map(|peer| &peer.name));
@@ -83,7 +82,7 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
         for subnet in subnets {
             let entries = after.rows_by_member.entries_from((subnet, Ipv4Addr::UNSPECIFIED.into()));
             let listing = entries.take_while(|((on, _), _)| *on == subnet).map(|(_, row)| *row);
-            balancers.extend(after.rows.pick(listing).map(|ovn_row| ovn_row.row.balancer));
+            balancers.extend(after.owners(listing));
         }
     }
     balancers

@@ -1,9 +1,10 @@
-//! Parses and writes a row's `external_ids` and `ip_port_mappings`. Neutron and ovn-octavia-provider read them
-//! too, so this is a fixed format.
+//! Parses and writes a row's `external_ids`, `vips` and `ip_port_mappings`. Neutron and ovn-octavia-provider
+//! read them too, so this is a fixed format.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
+use itertools::Itertools;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -100,6 +101,37 @@ pub(crate) fn json_at(ids: &StringMap, key: &str) -> Option<Value> {
     serde_json::from_str(ids.get(key)?).ok()
 }
 
+/// Computes the `vips` column. Members in `ERROR` stay: OVN itself keeps traffic from a backend that fails its
+/// check, and probes only those that are listed.
+pub fn vips(ids: &StringMap) -> StringMap {
+    let mut vips = StringMap::new();
+    if ids.get(ENABLED_KEY).is_some_and(|enabled| enabled == "False") {
+        return vips;
+    }
+    let statuses = json_at(ids, key::MEMBER_STATUS).unwrap_or_default();
+    let frontends = frontend_addresses(ids);
+    for (key, value) in ids {
+        if !key.starts_with(LISTENER_PREFIX) || key.ends_with(DISABLED_SUFFIX) {
+            continue;
+        }
+        let Some((port, pool)) = value.split_once(':').filter(|(_, pool)| !pool.contains(':')) else {
+            continue;
+        };
+        let Ok(port) = port.parse() else { continue };
+        let backends: Vec<_> = pool_members(ids, pool)
+            .filter(|member| statuses[member.id] != "OFFLINE")
+            .filter_map(|it| Some(SocketAddr::new(it.address.parse().ok()?, it.port.parse().ok()?)))
+            .collect();
+        for frontend in &frontends {
+            let listed = backends.iter().filter(|backend| backend.is_ipv4() == frontend.is_ipv4()).join(",");
+            if !listed.is_empty() {
+                vips.insert(SocketAddr::new(*frontend, port).to_string(), listed);
+            }
+        }
+    }
+    vips
+}
+
 /// Sorts `items` into the order that their names have in `before`. New ones keep their order, at the end.
 pub(crate) fn keep_order<'a, T>(
     items: &mut [T],
@@ -152,16 +184,13 @@ impl<'a> IdsWriter<'a> {
         if json_at(self.old, key).as_ref() == Some(&value) {
             return;
         }
-        let (open, parts, close): (_, Vec<_>, _) = match &value {
-            Value::Object(map) => {
-                ('{', map.iter().map(|(k, v)| format!("{}: {v}", Value::from(&**k))).collect(), '}')
+        let text = match &value {
+            Value::Object(map) if !map.is_empty() => {
+                format!("{{{}}}", map.iter().map(|(k, v)| format!("{}: {v}", Value::from(&**k))).join(", "))
             }
-            other => ('[', other.as_array().into_iter().flatten().map(Value::to_string).collect(), ']'),
+            Value::Array(list) if !list.is_empty() => format!("[{}]", list.iter().join(", ")),
+            _ => return drop(self.new.remove(key)),
         };
-        if parts.is_empty() {
-            self.new.remove(key);
-        } else {
-            self.text(key, format_args!("{open}{}{close}", parts.join(", ")));
-        }
+        self.text(key, text);
     }
 }

@@ -40,7 +40,7 @@ pub struct ApiState {
     pub refreshed: OrdMap<Uuid, OrdSet<Uuid>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumTryAs)]
 pub enum OctaviaState {
     #[serde(rename = "known")]
     Found(Arc<BalancerTree>),
@@ -75,13 +75,11 @@ impl Subnet {
 
 impl ApiState {
     pub fn tree(&self, id: Uuid) -> Option<&Arc<BalancerTree>> {
-        if let OctaviaState::Found(tree) = self.balancers.get(&id)? { Some(tree) } else { None }
+        self.balancers.get(&id)?.try_as_found_ref()
     }
 
     pub fn trees(&self) -> impl Iterator<Item = &Arc<BalancerTree>> {
-        self.balancers
-            .values()
-            .filter_map(|it| if let OctaviaState::Found(tree) = it { Some(tree) } else { None })
+        self.balancers.values().filter_map(OctaviaState::try_as_found_ref)
     }
 
     pub(crate) fn not_found(&self) -> impl Iterator<Item = Uuid> {
@@ -94,10 +92,7 @@ impl ApiState {
 
     /// Returns the load balancers that could not be read, each with the error.
     pub(crate) fn unreadable(&self) -> impl Iterator<Item = (Uuid, &str)> {
-        self.balancers.iter().filter_map(|(id, state)| match state {
-            OctaviaState::Unreadable(why) => Some((*id, why.as_str())),
-            _ => None,
-        })
+        self.balancers.iter().filter_map(|(id, state)| Some((*id, state.try_as_unreadable_ref()?.as_str())))
     }
 
     pub fn subnet(&self, id: Uuid) -> Option<&Subnet> {
@@ -119,7 +114,7 @@ impl Inputs {
     /// Returns every load balancer that Octavia, Neutron or the northbound database knows of.
     pub fn balancers(&self) -> OrdSet<Uuid> {
         let named = self.api.balancers.keys().chain(self.api.vip_ports.keys()).copied();
-        named.chain(self.nb.rows.balancers()).collect()
+        named.chain(self.nb.rows.rows.iter().map(|ovn_row| ovn_row.row.balancer)).collect()
     }
 
     pub(crate) fn port_of(&self, tree: &BalancerTree, member: &Member) -> Option<&SwitchPort> {

@@ -5,11 +5,11 @@ mod external_ids;
 mod inputs;
 mod northbound;
 mod ovn_rows;
-mod port_marks;
 mod southbound;
 mod topology;
 
 pub use affected::affected;
+pub use external_ids::vips;
 pub(super) use external_ids::{
     CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, DISABLED_SUFFIX, ENABLED_KEY, IdsWriter,
     LISTENER_PREFIX, MONITORS_KEY, MemberEntry, OVERRIDDEN_PREFIX, POOL_PREFIX, SWITCHES_KEY, all_members,
@@ -18,11 +18,10 @@ pub(super) use external_ids::{
 };
 pub use inputs::{ApiState, Inputs, OctaviaState, Subnets};
 pub use northbound::Northbound;
+pub use ovn_rows::StringMap;
 pub(super) use ovn_rows::{
-    AFFINITY_OPTION, Datapath, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort,
+    AFFINITY_OPTION, BalancerRow, CheckRow, Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnRow,
+    RouterPort, RowId, SwitchPort,
 };
-pub use ovn_rows::{BalancerRow, DatapathKind, RowId, StringMap};
-pub use port_marks::UNCLAIMED;
-pub(super) use port_marks::{OUR_PORT_OWNERS, monitor_port_name, vip_device_id};
 pub(super) use southbound::ProbeTarget;
 pub use southbound::Southbound;

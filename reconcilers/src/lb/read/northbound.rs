@@ -7,7 +7,7 @@ use im::OrdSet;
 use uuid::Uuid;
 
 use super::{
-    Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnCheck, OvnRow, RouterPort, SwitchPort, parse_mapping,
+    CheckRow, Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnRow, RouterPort, SwitchPort, parse_mapping,
 };
 use crate::db::{self, Index, Layout, Replica, Rows, table};
 use crate::neutron::key;
@@ -24,7 +24,7 @@ pub struct Northbound {
     /// True if ovn-northd marks a backend `offline` until its first probes succeed.
     pub(crate) checks_start_offline: bool,
     pub(crate) rows: Rows<OvnRow>,
-    pub(crate) checks: Rows<OvnCheck>,
+    pub(crate) checks: Rows<CheckRow>,
     pub(crate) datapaths: Rows<Datapath>,
     pub(crate) switch_ports: Rows<SwitchPort>,
     pub(crate) router_ports: Rows<RouterPort>,
@@ -96,7 +96,7 @@ impl Replica for Northbound {
                     numbers.map_while(|number| number.parse::<u32>().ok()).gt(LAST_TO_START_ONLINE);
             }
             "Load_Balancer" => self.set_row(uuid, row.and_then(|row| OvnRow::parse(uuid, row))),
-            "Load_Balancer_Health_Check" => drop(self.checks.set(uuid, row.map(OvnCheck::parse))),
+            "Load_Balancer_Health_Check" => drop(self.checks.set(uuid, row.map(CheckRow::parse))),
             "Logical_Switch" => self.set_datapath(uuid, DatapathKind::Switch, row),
             "Logical_Router" => self.set_datapath(uuid, DatapathKind::Router, row),
             "Logical_Switch_Port" => self.set_switch_port(uuid, row.map(SwitchPort::parse)),
@@ -136,9 +136,9 @@ impl Northbound {
 
     fn index_port(&mut self, holder: &Datapath, uuid: Uuid, port: &SwitchPort, present: bool) {
         let switch = holder.uuid;
-        port.addresses
-            .iter()
-            .for_each(|address| self.ports_by_address.set((switch, *address), uuid, present));
+        for address in &port.addresses {
+            self.ports_by_address.set((switch, *address), uuid, present);
+        }
         if port.peer.as_ref().is_some_and(|peer| peer.is_gateway != Some(true)) {
             self.interfaces_by_switch.set(switch, uuid, present);
         } else if port.is_localnet {
@@ -170,9 +170,9 @@ impl Northbound {
         }
     }
 
-    /// Returns the load balancers that have rows.
-    pub fn balancers(&self) -> impl Iterator<Item = Uuid> {
-        self.rows.iter().map(|ovn_row| ovn_row.row.balancer)
+    /// Returns the load balancer of each of these rows.
+    pub(crate) fn owners(&self, rows: impl IntoIterator<Item = Uuid>) -> impl Iterator<Item = Uuid> {
+        self.rows.pick(rows).map(|ovn_row| ovn_row.row.balancer)
     }
 
     pub fn has_rows(&self, balancer: Uuid) -> bool {
@@ -216,15 +216,11 @@ impl Northbound {
 
     /// Returns the floating IPs that lead to this address of a port, which may have other addresses too.
     pub(crate) fn floating_ips_at(&self, port: Uuid, address: IpAddr) -> impl Iterator<Item = &FloatingIp> {
-        self.floating_ips
-            .pick(self.floating_ips_by_port.get(port.to_string().into()))
-            .filter(move |fip| fip.logical_ip.is_none_or(|inside| inside == address))
+        let fips = self.floating_ips.find(&self.floating_ips_by_port, port.to_string().into());
+        fips.filter(move |fip| fip.logical_ip.is_none_or(|inside| inside == address))
     }
 
-    pub(crate) fn vip_floating_ips<'a>(
-        &'a self,
-        tree: &'a BalancerTree,
-    ) -> impl Iterator<Item = &'a FloatingIp> {
+    pub(crate) fn vip_floating_ips(&self, tree: &BalancerTree) -> impl Iterator<Item = &FloatingIp> {
         tree.vips().flat_map(|(address, port)| self.floating_ips_at(port, address))
     }
 }

@@ -49,8 +49,9 @@ pub(crate) struct OvnRow {
     pub checks: OrdSet<Uuid>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct OvnCheck {
+/// The columns of a `Load_Balancer_Health_Check` row.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CheckRow {
     pub vip: String,
     pub options: StringMap,
     pub external_ids: StringMap,
@@ -163,8 +164,8 @@ impl OvnRow {
     }
 }
 
-impl OvnCheck {
-    pub fn parse(row: &db::Row) -> Self {
+impl CheckRow {
+    pub(crate) fn parse(row: &db::Row) -> Self {
         let vip = row.text("vip").map(ToString::to_string).unwrap_or_default();
         Self { vip, options: map(row, "options"), external_ids: map(row, "external_ids") }
     }

@@ -3,11 +3,9 @@
 use std::sync::LazyLock;
 
 use reconcilers::db::Dump;
-use reconcilers::lb::{
-    Backend, Inputs, Northbound, Planner, Southbound, batch, explain, plan_one, transaction,
-};
+use reconcilers::lb::{Backend, Inputs, Northbound, Planner, Southbound, batch, explain, transaction};
 use serde_json::Value;
-use testkit::lb::World;
+use testkit::lb::{World, plan_one};
 
 use super::assert_inert;
 use super::nodes::check_plan;

@@ -35,6 +35,11 @@ pub fn id(value: &Value) -> Uuid {
     from_value(value.clone()).unwrap()
 }
 
+/// Plans one load balancer, as a pass of the daemon does.
+pub fn plan_one(inputs: &Inputs, balancer: Uuid) -> Plan<LbObject> {
+    lb::Job::Balancer(balancer).plan(inputs).plan
+}
+
 impl World {
     pub fn fresh_id(&mut self) -> Uuid {
         self.count += 1;
@@ -160,7 +165,7 @@ impl World {
     /// if it is not a transaction. Gives what it did.
     pub fn step(&mut self, limit: usize) -> Vec<Change<LbObject>> {
         let inputs = self.inputs();
-        let each = inputs.balancers().into_iter().map(|id| (id, lb::plan_one(&inputs, id)));
+        let each = inputs.balancers().into_iter().map(|id| (id, plan_one(&inputs, id)));
         for (balancer, plan) in each.chain(std::iter::once_with(|| (Uuid::nil(), lb::plan_all(&inputs)))) {
             // The reverse of the daemon's preference, so that only the plan keeps the order safe.
             for backend in Backend::ALL.into_iter().rev() {

@@ -1,12 +1,15 @@
-//! What one leader has learned from Octavia and Neutron, and which of two readings stands.
+//! What one leader has learned from Octavia and Neutron, which of two readings stands, and what is
+//! believed after a write.
 
 use std::collections::BTreeSet;
 
 use im::OrdMap;
 use uuid::Uuid;
 
-use crate::lb::read::{ApiState, Northbound, Subnets};
+use super::desired::LbObject;
+use super::read::{ApiState, Northbound, Subnets};
 use crate::openstack::{Lookup, Port};
+use crate::plan::Change;
 
 #[derive(Default)]
 pub struct ApiCache {
@@ -15,6 +18,27 @@ pub struct ApiCache {
     /// that audit finds of them may be older than what is here.
     touched: BTreeSet<Uuid>,
     missing_last_audit: BTreeSet<Uuid>,
+}
+
+/// The way in which a write to Neutron has failed.
+#[derive(Clone, Copy, Debug)]
+pub enum WriteFailure<'a> {
+    /// Neutron has understood the request and will not do it. That includes its own "not found".
+    Refused {
+        why: &'a str,
+        is_not_found: bool,
+    },
+    /// Other requests are bound to fail as well.
+    Outage,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WriteVerdict {
+    Done,
+    /// The change was not made, and the pass goes on without it.
+    GivenUp,
+    Retry,
 }
 
 impl ApiCache {
@@ -50,7 +74,7 @@ impl ApiCache {
     }
 
     /// Notes that a monitor port, or a VIP port of `balancer`, is now `new`. `None` means that it is gone.
-    pub(crate) fn replace_port(&mut self, balancer: Uuid, old: &Port, new: Option<Port>) {
+    fn replace_port(&mut self, balancer: Uuid, old: &Port, new: Option<Port>) {
         let list = match old.monitored_subnet() {
             Some(subnet) => self.edit(subnet).monitor_ports.get_mut(&subnet),
             None => self.edit(balancer).vip_ports.get_mut(&balancer),
@@ -61,15 +85,52 @@ impl ApiCache {
         }
     }
 
-    /// Notes why Neutron would not make this monitor port.
-    pub(crate) fn note_refusal(&mut self, port: &Port, why: &str) {
-        if let Some(subnet) = port.monitored_subnet() {
-            self.edit(subnet).refused.insert(subnet, why.to_owned());
+    /// Drops a port that is about to be deleted, so that no other pass starts to use it.
+    pub fn begin_write(&mut self, balancer: Uuid, change: &Change<LbObject>) {
+        if let Change::Remove(LbObject::Port(port)) = change {
+            self.replace_port(balancer, port, None);
         }
     }
 
-    pub(crate) fn note_refresh(&mut self, balancer: Uuid, floating_ip: Uuid) {
-        self.state.refreshed.entry(balancer).or_default().insert(floating_ip);
+    /// Notes how a write has ended. A port that was made or changed comes with its result.
+    pub fn end_write(
+        &mut self,
+        balancer: Uuid,
+        change: &Change<LbObject>,
+        result: Result<Option<&Port>, WriteFailure>,
+    ) -> WriteVerdict {
+        use WriteFailure::{Outage, Refused};
+        match (change, result) {
+            // Waiting would lock the load balancer for good. The audits find the port and report it.
+            (Change::Remove(_), Err(Refused { .. })) => WriteVerdict::GivenUp,
+            (Change::Remove(LbObject::Port(port)), Err(_)) => {
+                self.replace_port(balancer, port, Some(port.clone()));
+                WriteVerdict::Retry
+            }
+            (Change::Add(LbObject::Port(port)), Err(Refused { why, .. })) => {
+                if let Some(subnet) = port.monitored_subnet() {
+                    self.edit(subnet).refused.insert(subnet, why.to_owned());
+                }
+                WriteVerdict::GivenUp
+            }
+            (Change::Add(LbObject::Port(port)), Ok(written))
+            | (Change::Update { to: LbObject::Port(port), .. }, Ok(written)) => {
+                self.replace_port(balancer, port, written.cloned());
+                WriteVerdict::Done
+            }
+            (Change::Update { to: LbObject::Port(port), .. }, Err(Refused { is_not_found: true, .. })) => {
+                self.replace_port(balancer, port, None);
+                WriteVerdict::Done
+            }
+            (_, Err(Outage)) => WriteVerdict::Retry,
+            // A floating IP that stays centralised still works, so Neutron is asked only once.
+            (Change::Add(LbObject::Refresh { floating_ip, .. }), result) => {
+                self.state.refreshed.entry(balancer).or_default().insert(*floating_ip);
+                if result.is_ok() { WriteVerdict::Done } else { WriteVerdict::GivenUp }
+            }
+            (_, Ok(_)) => WriteVerdict::Done,
+            (_, Err(_)) => WriteVerdict::Retry,
+        }
     }
 
     /// Notes that Octavia has taken a report, which ends the load balancer's present request.
