@@ -1,7 +1,7 @@
 //! Fetches from Octavia and Neutron the answers that a pure reader asks for, and writes changes to Neutron.
 
 use anyhow::{Result, bail};
-use reconcilers::lb::{self, Answer, Answers, Inputs, LbObject, PROVIDER, Query, Unfinished};
+use reconcilers::lb::{self, Answer, Answers, Inputs, LbObject, PROVIDER, Query, Reading, Unfinished};
 use reconcilers::openstack::Port;
 use reconcilers::plan::Change;
 
@@ -27,14 +27,14 @@ impl Apis {
     }
 
     /// Runs `reader` until it has all its answers, and returns its result.
-    pub async fn gather<T>(&self, reader: impl Fn(&Answers) -> Result<T, Unfinished>) -> Result<T> {
+    pub async fn gather<T>(&self, reader: impl Fn(&Answers) -> Reading<T>) -> Result<T> {
         self.gather_with(Self::FAST_CONCURRENCY, reader).await
     }
 
     pub(super) async fn gather_with<T>(
         &self,
         concurrency: usize,
-        reader: impl Fn(&Answers) -> Result<T, Unfinished>,
+        reader: impl Fn(&Answers) -> Reading<T>,
     ) -> Result<T> {
         let mut answers = Answers::default();
         loop {

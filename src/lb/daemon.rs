@@ -1,7 +1,8 @@
-//! The connections of the load balancer daemon, and its turns as leader and standby.
+//! The configuration and connections of the load balancer daemon, and its turns as leader and standby.
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -9,8 +10,9 @@ use reconcilers::db::{Conditions, Op, Replica};
 use reconcilers::lb::{ApiState, Inputs, Northbound, Southbound};
 use tokio::sync::{Notify, Semaphore, oneshot, watch};
 
-use super::{Apis, Config, leader};
-use crate::openstack::DriverAgent;
+use super::{Apis, leader};
+use crate::config::{BalancerOptions, Warning, error_with_warnings};
+use crate::openstack::{Account, DriverAgent};
 use crate::ovsdb::{self, Client, LockSignal, Options};
 use crate::problem_log::log_problems;
 use crate::status::{BalancerStatus, SourceStatus};
@@ -20,31 +22,47 @@ pub(super) const LOCK: &str = "neutron_ovn_octavia_event_lock";
 const AUDIT_SIGNAL: &str = "ovn_reconciler_octavia_audit";
 const CONCURRENT_REPORTS: usize = 4;
 
+/// Holds the options of `octavia.conf` and the two accounts that they describe. It has no `Debug`, because it
+/// holds passwords.
+#[derive(Clone, PartialEq)]
+pub struct Config {
+    pub options: BalancerOptions,
+    pub octavia: Account,
+    pub neutron: Account,
+}
+
+impl Config {
+    /// Reads the files and directories in order, and returns the warnings about them too.
+    pub fn load(paths: &[PathBuf]) -> anyhow::Result<(Self, Vec<Warning>)> {
+        let (options, warnings) = BalancerOptions::load(paths)?;
+        let (octavia, neutron) = Account::both(&options)
+            .map_err(|error| error_with_warnings(vec![format!("{error:#}")], &warnings))?;
+        Ok((Self { options, octavia, neutron }, warnings))
+    }
+}
+
 /// Runs the daemon on a thread of its own, so that it never delays the node's routes, until the last
 /// receiver of its state is dropped.
 pub async fn spawn(config: Config) -> anyhow::Result<watch::Receiver<BalancerStatus>> {
     let (state, states) = watch::channel(BalancerStatus::default());
     let (started, outcome) = oneshot::channel();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let serve = move || {
-        runtime.block_on(async {
-            match Daemon::new(config, state) {
-                Err(error) => drop(started.send(Err(error))),
-                Ok(mut daemon) => {
-                    drop(started.send(Ok(())));
-                    crate::status::watch_this_thread("the load balancer thread");
-                    loop {
-                        daemon = tokio::select! {
-                            never = daemon.run() => match never {},
-                            () = daemon.state.closed() => return,
-                            successor = daemon.step_down() => successor,
-                        };
-                    }
-                }
-            }
-        });
+    let serve = async move || {
+        let mut daemon = match Daemon::new(config, state) {
+            Ok(daemon) => daemon,
+            Err(error) => return drop(started.send(Err(error))),
+        };
+        drop(started.send(Ok(())));
+        crate::status::watch_this_thread("the load balancer thread");
+        loop {
+            daemon = tokio::select! {
+                never = daemon.run() => match never {},
+                () = daemon.state.closed() => return,
+                successor = daemon.step_down() => successor,
+            };
+        }
     };
-    std::thread::Builder::new().name("load balancers".into()).spawn(serve)?;
+    std::thread::Builder::new().name("load balancers".into()).spawn(move || runtime.block_on(serve()))?;
     outcome.await?.map(|()| states)
 }
 
@@ -104,13 +122,7 @@ impl Daemon {
             }
             self.publish(|state| {
                 let BalancerStatus { passes, unfinished_passes, changes, audits, .. } = *state;
-                *state = BalancerStatus {
-                    passes,
-                    unfinished_passes,
-                    changes,
-                    audits,
-                    ..BalancerStatus::default()
-                };
+                *state = BalancerStatus { passes, unfinished_passes, changes, audits, ..Default::default() };
             });
             if !nb.lock_held {
                 self.wake.notified().await;

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use uuid::Uuid;
 
-use super::pass::{Outcome, Pass};
+use super::pass::{self, Outcome};
 use super::reader::Reader;
 use super::schedule::Schedule;
 use super::wakeup_socket::WakeupSocket;
@@ -21,8 +21,6 @@ use crate::backoff::Backoff;
 use crate::problem_log::log_problems;
 use crate::status::{self, BalancerStatus, PendingBalancer};
 
-/// How long a report that the previous leader sent just before it ended is given to land.
-const HANDOVER: Duration = Duration::from_secs(2);
 /// The delay of the first poll after a wake-up. The request commits once the plug-in has returned.
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -76,8 +74,8 @@ impl Leader<'_> {
     async fn poll(&self) -> Infallible {
         let daemon = self.reader.daemon;
         let idle = daemon.config.options.poll_interval;
-        let (mut wakeups, mut delay) =
-            (WakeupSocket::beside(&daemon.config.options.status_socket_path), idle);
+        let mut wakeups = WakeupSocket::beside(&daemon.config.options.status_socket_path);
+        let mut delay = idle;
         loop {
             wakeups.ensure();
             match daemon.apis.octavia.pending(PROVIDER).await {
@@ -144,15 +142,13 @@ impl Leader<'_> {
     /// Starts each pass as soon as it is due. Only the requests to each service are bounded, so a slow service
     /// holds up only the passes that need it.
     async fn run_passes(&self) -> Infallible {
-        let (daemon, handover_end) = (self.reader.daemon, Instant::now() + HANDOVER);
         let mut passes = FuturesUnordered::new();
         let mut ended = None;
         loop {
-            while let Some((job, asked)) = self.start() {
-                passes
-                    .push(async move { (job, Pass::new(&self.reader, job, handover_end).run(asked).await) });
+            while let Some((job, asked)) = self.schedule.borrow_mut().start() {
+                passes.push(async move { (job, pass::run(&self.reader, job, asked).await) });
             }
-            daemon.publish(|state| {
+            self.reader.daemon.publish(|state| {
                 ended.take().into_iter().for_each(|(job, outcome)| record_outcome(state, job, outcome));
                 (state.running, state.count) = (passes.len(), self.reader.inputs().api.balancers.len());
             });
@@ -163,13 +159,9 @@ impl Leader<'_> {
                     ended = Some((job, outcome));
                 }
                 () = self.scheduled.notified() => {}
-                () = sleep_until(due.unwrap_or(handover_end)), if due.is_some() => {}
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
         }
-    }
-
-    fn start(&self) -> Option<(Job, bool)> {
-        self.schedule.borrow_mut().start()
     }
 }
 
@@ -184,9 +176,8 @@ fn record_outcome(state: &mut BalancerStatus, job: Job, outcome: Outcome) {
     log_problems!(before, now, "load balancer is not converged", |(id, why)| %id, why);
     if let Some(why) = why {
         state.unfinished_passes += 1;
-        state
-            .pending
-            .insert(id, PendingBalancer { since: old.map_or_else(status::unix_time, |old| old.since), why });
+        let since = old.map_or_else(status::unix_time, |old| old.since);
+        state.pending.insert(id, PendingBalancer { since, why });
     }
     replace_warnings(&mut state.warnings, id, outcome.warnings, is_finished);
     replace_warnings(&mut state.unknown, id, outcome.unknown, is_finished);

@@ -11,7 +11,6 @@
 
 mod apis;
 mod apply;
-mod config;
 mod daemon;
 mod leader;
 mod pass;
@@ -21,6 +20,5 @@ mod wakeup_socket;
 
 pub use apis::Apis;
 pub use apply::{Progress, apply};
-pub use config::Config;
 use daemon::Daemon;
-pub use daemon::spawn;
+pub use daemon::{Config, spawn};

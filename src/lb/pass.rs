@@ -10,7 +10,6 @@ use reconcilers::lb::{
 use reconcilers::openstack::Port;
 use reconcilers::plan::Change;
 use reconcilers::text::printable;
-use tokio::time::Instant;
 
 use super::reader::Reader;
 
@@ -31,47 +30,40 @@ pub(super) struct Outcome {
     pub changes: usize,
 }
 
-pub(super) struct Pass<'a> {
+struct Pass<'a> {
     reader: &'a Reader<'a>,
     job: Job,
-    /// Until this time, a report of the previous leader may still be on its way.
-    handover_end: Instant,
     failed: Vec<Backend>,
     outcome: Outcome,
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(reader: &'a Reader<'a>, job: Job, handover_end: Instant) -> Self {
-        Self { reader, job, handover_end, failed: Vec::new(), outcome: Outcome::default() }
-    }
-
-    /// Does all that can be done for the job now. `asked` says that a poll has shown a request for it.
-    pub async fn run(mut self, asked: bool) -> Outcome {
-        let must_read = self.job.must_read_octavia(self.reader.cache.borrow().state());
-        self.read(asked || must_read).await;
-        for _ in 0..MAX_ROUNDS {
-            tokio::task::yield_now().await;
-            let inputs = self.reader.inputs();
-            let planned = self.job.plan(&inputs);
-            let Some((backend, batch)) = planned.next_batch(&self.failed) else {
-                return self.finish(planned);
-            };
-            let done = match backend {
-                Backend::Northbound => self.write_rows(&inputs, &batch).await,
-                Backend::Neutron => self.write_neutron(&batch).await,
-                Backend::Octavia => self.report(&batch).await,
-            };
-            if let Err(error) = done {
-                self.fail(&[backend], error);
-            }
-            if backend == Backend::Octavia {
-                self.read(true).await;
-            }
+/// Does all that can be done for the job now. `asked` says that a poll has shown a request for it.
+pub(super) async fn run(reader: &Reader<'_>, job: Job, asked: bool) -> Outcome {
+    let mut pass = Pass { reader, job, failed: Vec::new(), outcome: Outcome::default() };
+    let must_read = job.must_read_octavia(reader.cache.borrow().state());
+    pass.read(asked || must_read).await;
+    for _ in 0..MAX_ROUNDS {
+        tokio::task::yield_now().await;
+        let inputs = reader.inputs();
+        let planned = job.plan(&inputs);
+        let Some((backend, batch)) = planned.next_batch(&pass.failed) else { return pass.finish(planned) };
+        let done = match backend {
+            Backend::Northbound => pass.write_rows(&inputs, &batch).await,
+            Backend::Neutron => pass.write_neutron(&batch).await,
+            Backend::Octavia => pass.report(&batch).await,
+        };
+        if let Err(error) = done {
+            pass.fail(&[backend], error);
         }
-        self.fail(&[Backend::Northbound], anyhow!("it changes as fast as it is written"));
-        self.outcome
+        if backend == Backend::Octavia {
+            pass.read(true).await;
+        }
     }
+    pass.fail(&[Backend::Northbound], anyhow!("it changes as fast as it is written"));
+    pass.outcome
+}
 
+impl Pass<'_> {
     fn fail(&mut self, blocked: &[Backend], error: anyhow::Error) {
         self.failed.extend(blocked);
         self.outcome.problems.push(error.to_string());
@@ -89,13 +81,9 @@ impl<'a> Pass<'a> {
 
     async fn read(&mut self, octavia_too: bool) {
         let Job::Balancer(id) = self.job else { return };
-        if octavia_too {
-            tokio::time::sleep_until(self.handover_end).await;
-            self.reader.daemon.agent.await_unanswered(id).await;
-            // Rows may follow OVN from what was read before, but no status may rest on it.
-            if let Err(error) = self.reader.read_octavia(id).await {
-                self.fail(&[Backend::Octavia], error);
-            }
+        // Rows may follow OVN from what was read before, but no status may rest on it.
+        if octavia_too && let Err(error) = self.reader.read_octavia(id).await {
+            self.fail(&[Backend::Octavia], error);
         }
         let tree = self.reader.cache.borrow().state().tree(id).cloned();
         if let Some(tree) = tree
@@ -129,17 +117,12 @@ impl<'a> Pass<'a> {
     async fn write_neutron(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
         let mut outcome = Ok(());
         for change in batch {
-            match self.write_one(change).await {
-                Ok(true) => self.record(&[change]),
-                Ok(false) => {}
-                Err(error) => outcome = outcome.and(Err(error)),
-            }
+            outcome = outcome.and(self.write_one(change).await);
         }
         outcome
     }
 
-    /// Makes one change in Neutron, and returns whether it was made.
-    async fn write_one(&self, change: &Change<LbObject>) -> Result<bool> {
+    async fn write_one(&mut self, change: &Change<LbObject>) -> Result<()> {
         let (reader, id) = (self.reader, self.job.id());
         let mut _subnet_guard = None;
         if let LbObject::Port(port) = change.object() {
@@ -149,7 +132,7 @@ impl<'a> Pass<'a> {
             reader.daemon.transact(Vec::new()).await?;
             // The waits above may have changed the plan, and nothing is written that is no longer in it.
             if !lb::batch(&self.job.plan(&reader.inputs()).plan, Backend::Neutron).contains(&change) {
-                return Ok(false);
+                return Ok(());
             }
         }
         reader.cache.borrow_mut().begin_write(id, change);
@@ -161,21 +144,19 @@ impl<'a> Pass<'a> {
         });
         let verdict = reader.cache.borrow_mut().end_write(id, change, result);
         match (written, change) {
+            _ if verdict == WriteVerdict::Done => self.record(&[change]),
             (Err(error), _) if verdict == WriteVerdict::Retry => return Err(error.into()),
             (Err(error), Change::Remove(LbObject::Port(Port { id: Some(port), .. }))) => {
                 tracing::warn!(%port, %error, "Neutron will not delete a port; it is left for now");
             }
             _ => {}
         }
-        Ok(verdict == WriteVerdict::Done)
+        Ok(())
     }
 
     async fn report(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
         let (daemon, id) = (self.reader.daemon, self.job.id());
-        let statuses = batch.iter().filter_map(|change| match change.object() {
-            LbObject::Status(status) => Some(status),
-            _ => None,
-        });
+        let statuses = batch.iter().filter_map(|change| change.object().try_as_status_ref());
         let slot = daemon.reports.acquire().await;
         daemon.transact(Vec::new()).await?;
         daemon.agent.report(id, &Vec::from_iter(statuses)).await?;

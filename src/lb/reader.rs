@@ -1,26 +1,33 @@
 //! Keeps one leader's cache of Octavia and Neutron up to date, for its audits and its passes.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use anyhow::Result;
 use reconcilers::lb::{self, ApiCache, Inputs, PROVIDER};
 use reconcilers::openstack::BalancerTree;
 use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
 use super::Daemon;
+
+/// How long a report that the previous leader sent just before it ended is given to land.
+const HANDOVER: Duration = Duration::from_secs(2);
 
 /// Reads the APIs into the cache. If a reading fails, what was known stays.
 pub(super) struct Reader<'a> {
     pub daemon: &'a Daemon,
     pub cache: RefCell<ApiCache>,
+    handover_end: Instant,
     /// Load balancers share a subnet's monitor port, so they take turns to list, make and delete it.
     subnet_locks: [Mutex<()>; 32],
 }
 
 impl<'a> Reader<'a> {
     pub fn new(daemon: &'a Daemon) -> Self {
-        Self { daemon, cache: RefCell::default(), subnet_locks: Default::default() }
+        let handover_end = Instant::now() + HANDOVER;
+        Self { daemon, cache: RefCell::default(), handover_end, subnet_locks: Default::default() }
     }
 
     pub fn inputs(&self) -> Inputs {
@@ -37,7 +44,10 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Reads one load balancer, once no report on it can still be on its way.
     pub async fn read_octavia(&self, id: Uuid) -> Result<()> {
+        sleep_until(self.handover_end).await;
+        self.daemon.agent.await_unanswered(id).await;
         let found = self.daemon.apis.octavia.read_one(PROVIDER, id).await?;
         self.cache.borrow_mut().set_balancer(id, found);
         Ok(())
