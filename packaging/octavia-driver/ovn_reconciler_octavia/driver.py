@@ -54,27 +54,12 @@ class Driver(provider_base.ProviderDriver):
             raise
         wake_daemon()
 
-    def loadbalancer_update(
-        self, old_loadbalancer: models.LoadBalancer, new_loadbalancer: models.LoadBalancer
-    ) -> None:
-        wake_daemon()
-
-    def loadbalancer_delete(self, loadbalancer: models.LoadBalancer, cascade: bool = False) -> None:
-        wake_daemon()
-
-    def loadbalancer_failover(self, loadbalancer_id: str) -> None:
-        """Ask for a repair, even of one in ERROR: Octavia marks it PENDING_UPDATE."""
-        wake_daemon()
-
     def listener_create(self, listener: models.Listener) -> None:
         refusals.check_listener(listener)
         wake_daemon()
 
     def listener_update(self, old_listener: models.Listener, new_listener: models.Listener) -> None:
         refusals.check_listener_options(new_listener)
-        wake_daemon()
-
-    def listener_delete(self, listener: models.Listener) -> None:
         wake_daemon()
 
     def pool_create(self, pool: models.Pool) -> None:
@@ -85,18 +70,12 @@ class Driver(provider_base.ProviderDriver):
         refusals.check_pool_options(new_pool)
         wake_daemon()
 
-    def pool_delete(self, pool: models.Pool) -> None:
-        wake_daemon()
-
     def member_create(self, member: models.Member) -> None:
         check_members(member.pool_id, [member])
         wake_daemon()
 
     def member_update(self, old_member: models.Member, new_member: models.Member) -> None:
         refusals.check_member_options(new_member)
-        wake_daemon()
-
-    def member_delete(self, member: models.Member) -> None:
         wake_daemon()
 
     def member_batch_update(self, pool_id: str, members: list[models.Member]) -> None:
@@ -107,13 +86,15 @@ class Driver(provider_base.ProviderDriver):
         refusals.check_monitor(healthmonitor)
         wake_daemon()
 
-    def health_monitor_update(
-        self, old_healthmonitor: models.HealthMonitor, new_healthmonitor: models.HealthMonitor
-    ) -> None:
+    def _accept(self, *args: Any, **kwargs: Any) -> None:
+        """Take a request that has nothing to check."""
         wake_daemon()
 
-    def health_monitor_delete(self, healthmonitor: models.HealthMonitor) -> None:
-        wake_daemon()
+    loadbalancer_update = health_monitor_update = _accept
+    loadbalancer_delete = listener_delete = pool_delete = _accept
+    member_delete = health_monitor_delete = _accept
+    # This asks for a repair, even of one in ERROR: Octavia marks it PENDING_UPDATE.
+    loadbalancer_failover = _accept
 
     def do_sync(self, **filters: Any) -> None:
         """Converge every load balancer of this provider, which covers any filter."""
