@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::config::AccountOptions;
 
 /// Holds a request for a token. It has no `Debug`, because it holds a password.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Login {
     /// The request is posted to this URL.
     pub url: Url,

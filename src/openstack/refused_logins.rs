@@ -1,6 +1,7 @@
 //! The logins that Keystone has refused. It can lock an account after a few failures in a row, and the
 //! account is Octavia's own, so the same credentials are sent again only after a long wait.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,43 +26,37 @@ impl PartialEq for SharedRefusedLogins {
 }
 
 #[derive(Default)]
-pub(super) struct RefusedLogins(Vec<RefusedLogin>);
+pub(super) struct RefusedLogins(HashMap<Login, Refusal>);
 
-struct RefusedLogin {
-    login: Login,
+struct Refusal {
     error: Error,
     at: Instant,
     wait: Duration,
 }
 
 impl RefusedLogins {
-    fn of(&self, login: &Login) -> Option<&RefusedLogin> {
-        self.0.iter().find(|refusal| refusal.login == *login)
-    }
-
     pub fn contains(&self, login: &Login) -> bool {
-        self.of(login).is_some()
+        self.0.contains_key(login)
     }
 
     /// Returns Keystone's last answer, if it is too early to ask again.
     pub fn in_force(&self, login: &Login, now: Instant) -> Option<Error> {
-        self.of(login).filter(|refusal| now < refusal.at + refusal.wait).map(|refusal| refusal.error.clone())
+        self.0.get(login).filter(|last| now < last.at + last.wait).map(|last| last.error.clone())
     }
 
     pub fn record(&mut self, login: &Login, mut error: Error, at: Instant) {
-        let wait = self.of(login).map_or(FIRST_WAIT, |last| (last.wait * 2).min(MAX_WAIT));
+        let wait = self.0.get(login).map_or(FIRST_WAIT, |last| (last.wait * 2).min(MAX_WAIT));
         if let Cause::Denied { message, .. } = &mut error.cause {
             *message += &format!(
                 " (so as not to lock the account, a daemon waits {} minutes or until the file has other credentials)",
                 wait.as_secs() / 60
             );
         }
-        self.forget(login);
-        self.0.push(RefusedLogin { login: login.clone(), error, at, wait });
+        self.0.insert(login.clone(), Refusal { error, at, wait });
     }
 
     pub fn forget(&mut self, login: &Login) {
-        self.0.retain(|refusal| refusal.login != *login);
+        self.0.remove(login);
     }
 }
 
