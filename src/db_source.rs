@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use reconcilers::db::{Dump, Layout, Replica};
 use reconcilers::snapshot::{Northbound, Southbound};
 use serde::{Deserialize, Serialize};
@@ -104,7 +104,9 @@ impl SavedDatabases {
                  or give that database with {flag}"
             )
         })?;
-        let dump = Dump::from_json(layout, json).context("the snapshot is damaged; take another")?;
+        let dump = Dump::from_json(layout, json)
+            .map_err(Error::msg)
+            .context("the snapshot is damaged; take another")?;
         ensure!(
             dump.tables.get(global).is_some_and(|rows| !rows.is_empty()),
             "the snapshot's {database} database has no {global} row, so it is incomplete; take another"

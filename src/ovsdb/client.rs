@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use reconcilers::db::{Conditions, Op, Replica, View};
 use serde_json::Value;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 
-use super::follow::{Channels, Follower};
+use super::follow::Follower;
 use super::{Cause, Error, Member, Options, Remotes, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,7 +42,8 @@ pub struct Client<R> {
     transactions: mpsc::Sender<(Vec<Op>, ReplySender)>,
     remotes: Remotes,
     timeout: Duration,
-    task: JoinHandle<()>,
+    /// The task is aborted when this is dropped.
+    _task: JoinSet<()>,
 }
 
 impl<R: Replica> Client<R> {
@@ -52,13 +53,14 @@ impl<R: Replica> Client<R> {
     pub fn spawn(options: Options, conditions: Conditions, wake: Arc<Notify>) -> Result<Self> {
         options.check()?;
         let view = View::unknown(format!("{}: not loaded yet", options.remotes));
-        let (publish, published) = watch::channel(Published { view, status: ClientStatus::default() });
-        let (wanted, wanted_receiver) = watch::channel(conditions);
-        let (transactions, receiver) = mpsc::channel(64);
+        let (publisher, published) = watch::channel(Published { view, status: ClientStatus::default() });
+        let (want, wanted) = watch::channel(conditions);
+        let (submit, transactions) = mpsc::channel(64);
         let (remotes, timeout) = (options.remotes.clone(), options.timeout);
-        let channels = Channels { publish, wake, wanted: wanted_receiver, transactions: receiver };
-        let task = tokio::spawn(Follower::new(options, channels).run());
-        Ok(Self { published, wanted, transactions, remotes, timeout, task })
+        let (copy, failures) = Default::default();
+        let mut task = JoinSet::new();
+        task.spawn(Follower { options, publisher, wake, wanted, transactions, copy, failures }.run());
+        Ok(Self { published, wanted: want, transactions: submit, remotes, timeout, _task: task })
     }
 
     /// Returns the rows as of one transaction. A stale view has the last rows that were current.
@@ -80,32 +82,19 @@ impl<R: Replica> Client<R> {
 
     /// Asks for other rows. The view shows the new conditions and their rows together.
     pub fn set_conditions(&self, conditions: Conditions) {
-        self.wanted.send_if_modified(|wanted| {
-            let changed = *wanted != conditions;
-            *wanted = conditions;
-            changed
-        });
+        self.wanted.send_if_modified(|wanted| std::mem::replace(wanted, conditions) != *wanted);
     }
 
     /// Waits for a current view under the latest conditions, or until every member has failed.
     pub async fn ready(&self) -> Result<View<R>> {
         let mut published = self.published.clone();
-        loop {
-            {
-                let Published { view, status } = &*published.borrow_and_update();
-                match &status.error {
-                    Some(error) if status.exhausted => return Err(error.clone()),
-                    None if view.stale.is_none() && view.conditions == *self.wanted.borrow() => {
-                        return Ok(view.clone());
-                    }
-                    _ => {}
-                }
-            }
-            published
-                .changed()
-                .await
-                .map_err(|_| Cause::Lost("the client stopped".into()).at(&self.remotes))?;
-        }
+        let settled = published.wait_for(|Published { view, status }| match status.error {
+            Some(_) => status.exhausted,
+            None => view.stale.is_none() && view.conditions == *self.wanted.borrow(),
+        });
+        let settled =
+            settled.await.map_err(|_| Cause::Lost("the client stopped".into()).at(&self.remotes))?;
+        settled.status.error.clone().map_or_else(|| Ok(settled.view.clone()), Err)
     }
 
     /// Commits all the operations or none, and returns a result for each. One that fails gives
@@ -123,11 +112,5 @@ impl<R: Replica> Client<R> {
         };
         let outcome = tokio::time::timeout(self.timeout, exchange).await.ok().flatten();
         outcome.unwrap_or_else(|| Err(Cause::Unanswered.at(&self.remotes)))
-    }
-}
-
-impl<R> Drop for Client<R> {
-    fn drop(&mut self) {
-        self.task.abort();
     }
 }

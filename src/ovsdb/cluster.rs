@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{Cause, Options};
 
 /// This outlives the connections, so that it can recognise a member whose data is older than what was already seen.
+#[derive(Default)]
 pub(super) struct Cluster {
     database: &'static str,
     leader_only: bool,
@@ -47,14 +48,7 @@ struct DatabaseRow {
 impl Cluster {
     pub fn new(database: &'static str, options: &Options) -> Self {
         let leader_only = options.leader_only || options.lock.is_some();
-        Self {
-            database,
-            leader_only,
-            named: options.remotes.cluster,
-            id: None,
-            offered: None,
-            indexes: HashMap::new(),
-        }
+        Self { database, leader_only, named: options.remotes.cluster, ..Self::default() }
     }
 
     pub fn monitor_params() -> Value {

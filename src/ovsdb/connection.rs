@@ -12,8 +12,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, timeout};
 
-use super::frame::{Framer, Message};
-use super::{Cause, Member, Options, run_dir, tls};
+use super::frame::{Framer, MAX_MESSAGE_BYTES, Message};
+use super::{Cause, Member, Options, run_dir};
 
 /// A host's kernel accepts connections even while its server is busy, so a dead host need not get
 /// the whole timeout.
@@ -63,7 +63,7 @@ impl Connection {
             }
             Member::Tcp { host, port } => Box::new(tcp(host, *port).await?),
             Member::Ssl { host, port } => {
-                let connector = tls::connector(options.tls.as_ref())?;
+                let connector = options.connector()?;
                 let stream = tcp(host, *port).await?;
                 // The name is not verified, but a proxy may route by it.
                 let unnamed = ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
@@ -120,7 +120,7 @@ impl Connection {
     /// Waits for the next message. An echo is answered, and then returned like any other. This is safe to cancel.
     pub async fn receive(&mut self) -> Result<Message, Cause> {
         loop {
-            let Some(message) = self.framer.next()? else {
+            let Some(message) = self.framer.next(MAX_MESSAGE_BYTES)? else {
                 self.read().await?;
                 continue;
             };

@@ -6,11 +6,11 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
-use reconcilers::db::{Atom, Datum, Row, Uuid};
+use reconcilers::db::{Atom, AtomType, Datum, Row, Uuid};
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::schema::{AtomType, Field, MonitoredSchema, MonitoredTable};
+use super::schema::{Field, MonitoredSchema, MonitoredTable};
 
 pub(super) type Columns<'s> = Vec<(&'s Field, Datum)>;
 
@@ -29,8 +29,8 @@ pub(super) struct Changes<'s> {
     pub edits: Vec<(&'s MonitoredTable, Uuid, Edit<'s>)>,
     /// This is set if a file record gives differences for the rows that exist.
     pub is_diff: bool,
-    /// This is set if a monitor's first reply continues from the transaction that it was asked to.
-    pub resumed: bool,
+    /// The edits list every row there is, as a monitor's first reply does unless it resumes after a transaction.
+    pub is_whole: bool,
     /// The monitor has reached this transaction. It is nil if the server keeps no history.
     pub transaction: Uuid,
 }
@@ -137,7 +137,7 @@ impl<'de> Visitor<'de> for Envelope<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<(), A::Error> {
         if self.0.format == ChangeFormat::MonitorReply {
-            self.0.changes.resumed = needed(seq.next_element()?)?;
+            self.0.changes.is_whole = !needed(seq.next_element::<bool>()?)?;
         } else {
             seq.next_element::<IgnoredAny>()?;
         }
@@ -270,7 +270,7 @@ impl Value<'_> {
             Position::Column | Position::Member | Position::MapKey => Some(kind.key),
             Position::MapValue => kind.value,
         };
-        if expected == Some(AtomType::of(&atom)) { Ok(Datum::One(atom)) } else { Err(self.mistyped()) }
+        if expected == Some(AtomType::from(&atom)) { Ok(Datum::One(atom)) } else { Err(self.mistyped()) }
     }
 }
 

@@ -76,7 +76,7 @@ impl Cause {
 
     pub(super) fn from_io(error: &io::Error, otherwise: fn(String) -> Self) -> Self {
         match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-            Some(tls) => super::tls::explain(tls),
+            Some(tls) => Self::Tls(crate::tls::explain(tls, "try tcp: in place of ssl:")),
             None if error.kind() == io::ErrorKind::PermissionDenied => Self::PermissionDenied,
             None => otherwise(error.to_string()),
         }

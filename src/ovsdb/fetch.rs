@@ -3,10 +3,10 @@
 use reconcilers::db::{Conditions, Dump, Layout, Uuid};
 
 use super::cluster::Cluster;
-use super::decode::{ChangeFormat, Decoder};
-use super::session::{DbSession, reply};
+use super::decode::ChangeFormat;
+use super::session::DbSession;
 use super::store::Store;
-use super::{Cause, Error, Member, Options, Result};
+use super::{Cause, Error, Member, Options, Result, requests};
 
 /// Reads every row of a layout, trying each member once. If all fail, it returns the most telling error.
 pub async fn fetch(options: &Options, layout: &'static Layout) -> Result<Dump> {
@@ -19,21 +19,17 @@ pub async fn fetch(options: &Options, layout: &'static Layout) -> Result<Dump> {
         }
     }
     let none = || Cause::BadRemote("it names no server".into()).at(&options.remotes);
-    Err(failures
-        .into_iter()
-        .min_by_key(|error| (error.cause.rank(), error.location.clone()))
-        .unwrap_or_else(none))
+    let most_telling = failures.into_iter().min_by_key(|error| (error.cause.rank(), error.location.clone()));
+    Err(most_telling.unwrap_or_else(none))
 }
 
 async fn fetch_from(member: &Member, options: &Options, layout: &'static Layout) -> Result<Dump, Cause> {
     let mut cluster = Cluster::new(layout.database, options);
-    let mut session = DbSession::open(member, options, layout, &mut cluster).await?;
-    let monitored = session.schema.monitored(layout);
-    let id = session.monitor(&monitored, &Conditions::default(), Uuid::nil());
-    let message = reply(&mut session.connection, &mut cluster, id).await?;
-    let changes = Decoder::default().decode(&monitored, ChangeFormat::MonitorReply, message.raw("result"));
-    drop(message);
+    let (mut session, schema) = DbSession::open(member, options, layout, &mut cluster).await?;
     let mut store = Store::default();
-    store.apply(changes.map_err(Cause::protocol)?, |_, _, _| {}).map_err(Cause::Protocol)?;
-    store.into_dump(layout, monitored)
+    store.monitored = schema.monitored();
+    let params = requests::monitor(&schema, &store.monitored, &Conditions::default(), Uuid::nil());
+    let reply = session.call("monitor_cond_since", params).await?;
+    store.apply(ChangeFormat::MonitorReply, reply, |_, _, _| {}).map_err(Cause::protocol)?;
+    store.into_dump(layout)
 }

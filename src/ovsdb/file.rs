@@ -9,9 +9,9 @@ use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::decode::{ChangeFormat, Decoder};
+use super::decode::ChangeFormat;
 use super::frame::MAX_MESSAGE_BYTES;
-use super::schema::{MonitoredSchema, Schema};
+use super::schema::Schema;
 use super::store::Store;
 use super::{Cause, Result};
 
@@ -53,17 +53,18 @@ pub(super) fn read(input: impl BufRead, layout: &'static Layout) -> Result<Dump,
             Cause::NotDatabase("it is empty".into())
         });
     };
-    let mut database =
-        Replay { layout, monitored: None, decoder: Decoder::default(), store: Store::default() };
-    if log.clustered {
-        replay_raft(&mut log, first, &mut database)?;
+    let store = if log.clustered {
+        replay_raft(&mut log, first, layout)?
     } else {
-        database.set_schema(&first)?;
+        let mut store = Store::default();
+        set_schema(&mut store, &first, layout)?;
         while let Some(record) = log.next()? {
-            database.commit(&record).map_err(|why| log.damaged(&format!("is not valid: {why}")))?;
+            let applied = store.apply(ChangeFormat::File, record, |_, _, _| {});
+            applied.map_err(|why| log.damaged(&format!("is not valid: {why}")))?;
         }
-    }
-    match database.store.into_dump(layout, database.monitored.unwrap_or_default()) {
+        store
+    };
+    match store.into_dump(layout) {
         Err(_) if log.is_truncated => Err(log.damaged("is cut short")),
         dump => dump,
     }
@@ -125,45 +126,30 @@ fn header(line: &[u8]) -> Option<(bool, u64, &str)> {
     }
 }
 
-struct Replay {
-    layout: &'static Layout,
-    monitored: Option<MonitoredSchema>,
-    decoder: Decoder,
-    store: Store,
+fn set_schema(store: &mut Store, json: &[u8], layout: &'static Layout) -> Result<(), Cause> {
+    store.convert(Schema::parse(json, layout, Cause::Damaged)?.monitored()).map_err(Cause::Damaged)
 }
 
 /// A Raft entry holds a new schema, rows, or both.
 type RaftData = (Option<Box<RawValue>>, Option<Box<RawValue>>);
 
-impl Replay {
-    fn set_schema(&mut self, json: &[u8]) -> Result<(), Cause> {
-        let monitored = Schema::parse(json, self.layout, Cause::Damaged)?.monitored(self.layout);
-        self.store.convert(&monitored).map_err(Cause::Damaged)?;
-        self.monitored = Some(monitored);
-        Ok(())
-    }
-
-    fn commit(&mut self, json: &[u8]) -> Result<(), String> {
-        let monitored = self.monitored.as_ref().ok_or("rows come before the schema")?;
-        let changes =
-            self.decoder.decode(monitored, ChangeFormat::File, json).map_err(|error| error.to_string())?;
-        self.store.apply(changes, |_, _, _| {})
-    }
-
-    fn commit_raft(&mut self, (schema, rows): RaftData) -> Result<(), Cause> {
-        if let Some(schema) = schema {
-            // With rows, a schema starts the database again. Without, it converts what is there.
-            if rows.is_some() {
-                self.store = Store::default();
-            }
-            self.set_schema(schema.get().as_bytes())?;
+fn commit_raft(store: &mut Store, (schema, rows): RaftData, layout: &'static Layout) -> Result<(), Cause> {
+    if let Some(schema) = schema {
+        // With rows, a schema starts the database again. Without, it converts what is there.
+        if rows.is_some() {
+            *store = Store::default();
         }
-        rows.map_or(Ok(()), |rows| self.commit(rows.get().as_bytes()).map_err(Cause::Damaged))
+        set_schema(store, schema.get().as_bytes(), layout)?;
     }
+    let Some(rows) = rows else { return Ok(()) };
+    if store.monitored.tables.is_empty() {
+        return Err(Cause::Damaged("rows come before the schema".into()));
+    }
+    store.apply(ChangeFormat::File, rows.get(), |_, _, _| {}).map(drop).map_err(Cause::Damaged)
 }
 
 /// Replays a Raft log: first its snapshot, and then each entry once a `commit_index` covers it.
-fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, database: &mut Replay) -> Result<(), Cause> {
+fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, layout: &'static Layout) -> Result<Store, Cause> {
     #[derive(Deserialize)]
     struct RaftRecord {
         prev_data: Option<RaftData>,
@@ -175,8 +161,9 @@ fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, database: &mut Repla
         serde_json::from_slice::<RaftRecord>(&json)
             .map_err(|error| log.damaged(&format!("is not valid: {error}")))
     };
+    let mut store = Store::default();
     if let Some(snapshot) = parse(first, log)?.prev_data {
-        database.commit_raft(snapshot)?;
+        commit_raft(&mut store, snapshot, layout)?;
     }
     let mut uncommitted: Vec<(u64, RaftData)> = Vec::new();
     while let Some(record) = log.next()? {
@@ -187,10 +174,10 @@ fn replay_raft(log: &mut Log<impl BufRead>, first: Vec<u8>, database: &mut Repla
             uncommitted.extend(record.data.map(|data| (index, data)));
         }
         let committed = uncommitted.partition_point(|(index, _)| Some(*index) <= record.commit_index);
-        uncommitted.drain(..committed).try_for_each(|(_, data)| database.commit_raft(data))?;
+        uncommitted.drain(..committed).try_for_each(|(_, data)| commit_raft(&mut store, data, layout))?;
     }
-    if database.monitored.is_none() {
+    if store.monitored.tables.is_empty() {
         return Err(Cause::NotDatabase("it is of a member that has not joined its cluster".into()));
     }
-    Ok(())
+    Ok(store)
 }

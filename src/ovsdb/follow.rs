@@ -11,10 +11,10 @@ use tokio::sync::{Notify, mpsc, watch};
 
 use super::client::{Published, ReplySender};
 use super::cluster::Cluster;
-use super::decode::{ChangeFormat, Decoder};
+use super::decode::ChangeFormat;
 use super::frame::Message;
-use super::schema::MonitoredSchema;
-use super::session::{DbSession, receive};
+use super::schema::Schema;
+use super::session::DbSession;
 use super::store::Store;
 use super::{Cause, ClientStatus, Error, Member, Options, Result, requests};
 use crate::backoff::Backoff;
@@ -23,27 +23,20 @@ const FIRST_RETRY: Duration = Duration::from_millis(20);
 /// After a connection that has lasted this long, the retries start again from the shortest delay.
 const STABLE_AFTER: Duration = Duration::from_secs(2);
 
-pub(super) struct Channels<R> {
-    pub publish: watch::Sender<Published<R>>,
+pub(super) struct Follower<R> {
+    pub options: Options,
+    pub publisher: watch::Sender<Published<R>>,
     pub wake: Arc<Notify>,
     pub wanted: watch::Receiver<Conditions>,
     pub transactions: mpsc::Receiver<(Vec<Op>, ReplySender)>,
-}
-
-pub(super) struct Follower<R> {
-    options: Options,
-    channels: Channels<R>,
-    cluster: Cluster,
-    copy: WorkingCopy<R>,
+    pub copy: WorkingCopy<R>,
     /// This holds the failure of each member that was tried since the view was last current.
-    failures: BTreeMap<String, Error>,
+    pub failures: BTreeMap<String, Error>,
 }
 
 /// The rows as they are being updated. They are published only when they are whole and current.
 #[derive(Default)]
-struct WorkingCopy<R> {
-    monitored: MonitoredSchema,
-    decoder: Decoder,
+pub(super) struct WorkingCopy<R> {
     store: Store,
     rows: R,
     conditions: Conditions,
@@ -56,7 +49,8 @@ struct WorkingCopy<R> {
 /// The state of one connection.
 struct ActiveConnection<'a> {
     member: &'a Member,
-    session: DbSession,
+    session: DbSession<'a>,
+    schema: Schema,
     since: Instant,
     loaded: bool,
     /// The reply to this request puts these conditions in force. It is first the monitor, and then each change.
@@ -71,18 +65,14 @@ struct ActiveConnection<'a> {
 }
 
 impl<R: Replica> Follower<R> {
-    pub fn new(options: Options, channels: Channels<R>) -> Self {
-        let cluster = Cluster::new(R::LAYOUT.database, &options);
-        Self { options, channels, cluster, copy: WorkingCopy::default(), failures: BTreeMap::new() }
-    }
-
     pub async fn run(mut self) {
         let members = self.options.remotes.shuffled();
+        let mut cluster = Cluster::new(R::LAYOUT.database, &self.options);
         let mut backoff = Backoff::new(FIRST_RETRY, self.options.max_backoff.max(FIRST_RETRY));
         let mut failed = 0;
         for member in members.iter().cycle() {
-            let Err(cause) = self.follow(member).await;
-            let status = self.channels.publish.borrow().status.clone();
+            let Err(cause) = self.follow(member, &mut cluster).await;
+            let status = self.publisher.borrow().status.clone();
             let served_since = status.connected_since.filter(|_| status.error.is_none());
             if served_since.is_some_and(|since| since.elapsed() >= STABLE_AFTER) {
                 backoff.reset();
@@ -90,39 +80,69 @@ impl<R: Replica> Follower<R> {
             // Losing a member that served is not yet a failed attempt to reach it.
             failed = if served_since.is_some() { 0 } else { failed + 1 };
             self.fail(cause.at(member), failed >= members.len(), None);
-            while let Ok((_, answer)) = self.channels.transactions.try_recv() {
+            while let Ok((_, answer)) = self.transactions.try_recv() {
                 let _ = answer.send(Err(Cause::NotSent.at(member)));
             }
             if failed % members.len() == 0 {
                 if failed > 0 {
-                    self.cluster.unpin();
+                    cluster.unpin();
                 }
                 tokio::time::sleep(backoff.delay()).await;
             }
         }
     }
 
-    async fn follow(&mut self, member: &Member) -> Result<Infallible, Cause> {
-        let mut active = self.open(member).await?;
+    async fn follow(&mut self, member: &Member, cluster: &mut Cluster) -> Result<Infallible, Cause> {
+        let (mut session, schema) = DbSession::open(member, &self.options, R::LAYOUT, cluster).await?;
+        let monitored = schema.monitored().without(self.options.omitted);
+        if monitored != self.copy.store.monitored {
+            self.copy = WorkingCopy { changed: true, ..WorkingCopy::default() };
+            self.copy.store.monitored = monitored;
+        }
+        // A server resumes on the assumption that the client's rows match the conditions it is given.
+        // Newer conditions follow as a change.
+        let resume = !self.copy.transaction.is_nil();
+        let conditions = if resume { self.copy.conditions.clone() } else { self.wanted.borrow().clone() };
+        self.wanted.mark_changed();
+        let lock_request =
+            self.options.lock.as_ref().map(|lock| session.connection.request("lock", json!([lock])));
+        let params =
+            requests::monitor(&schema, &self.copy.store.monitored, &conditions, self.copy.transaction);
+        let mut active = ActiveConnection {
+            asked: Some((session.connection.request("monitor_cond_since", params), conditions)),
+            member,
+            session,
+            schema,
+            since: Instant::now(),
+            loaded: false,
+            unconfirmed: Uuid::nil(),
+            lock_request,
+            lock_held: false,
+            sent: HashMap::new(),
+            answered: Vec::new(),
+        };
         loop {
             let idle = active.asked.is_none();
             tokio::select! {
-                message = receive(&mut active.session.connection, &mut self.cluster) => {
+                message = active.session.receive() => {
                     self.handle(&mut active, message?)?;
                     self.publish(&mut active)?;
                 }
-                Ok(()) = self.channels.wanted.changed(), if idle => {
-                    let wanted = self.channels.wanted.borrow_and_update().clone();
+                Ok(()) = self.wanted.changed(), if idle => {
+                    let wanted = self.wanted.borrow_and_update().clone();
                     if wanted != self.copy.conditions {
-                        let id = active.session.change_conditions(&self.copy.monitored, &self.copy.conditions, &wanted);
+                        let WorkingCopy { store, conditions, .. } = &self.copy;
+                        let params = requests::change(&active.schema, &store.monitored, conditions, &wanted);
+                        let id = active.session.connection.request("monitor_cond_change", params);
                         active.asked = Some((id, wanted));
                     }
                 }
-                Some((ops, answer)) = self.channels.transactions.recv() => {
+                Some((ops, answer)) = self.transactions.recv() => {
                     if !self.failures.is_empty() {
                         let _ = answer.send(Err(Cause::NotSent.at(member)));
                     } else if !answer.is_closed() {
-                        match active.session.transact(&ops) {
+                        let params = requests::transaction(&active.schema, &ops);
+                        match params.map(|params| active.session.connection.request("transact", params)) {
                             Ok(id) => drop(active.sent.insert(id, answer)),
                             Err(cause) => drop(answer.send(Err(cause.at(member)))),
                         }
@@ -130,35 +150,6 @@ impl<R: Replica> Follower<R> {
                 }
             }
         }
-    }
-
-    async fn open<'a>(&mut self, member: &'a Member) -> Result<ActiveConnection<'a>, Cause> {
-        let mut session = DbSession::open(member, &self.options, R::LAYOUT, &mut self.cluster).await?;
-        let monitored = session.schema.monitored(R::LAYOUT).without(self.options.omitted);
-        if monitored != self.copy.monitored {
-            self.copy = WorkingCopy { monitored, changed: true, ..WorkingCopy::default() };
-        }
-        // A server resumes on the assumption that the client's rows match the conditions it is given.
-        // Newer conditions follow as a change.
-        let resume = !self.copy.transaction.is_nil();
-        let conditions =
-            if resume { self.copy.conditions.clone() } else { self.channels.wanted.borrow().clone() };
-        self.channels.wanted.mark_changed();
-        let lock_request =
-            self.options.lock.as_ref().map(|lock| session.connection.request("lock", json!([lock])));
-        let id = session.monitor(&self.copy.monitored, &conditions, self.copy.transaction);
-        Ok(ActiveConnection {
-            member,
-            session,
-            since: Instant::now(),
-            loaded: false,
-            asked: Some((id, conditions)),
-            unconfirmed: Uuid::nil(),
-            lock_request,
-            lock_held: false,
-            sent: HashMap::new(),
-            answered: Vec::new(),
-        })
     }
 
     fn handle(&mut self, active: &mut ActiveConnection<'_>, message: Message) -> Result<(), Cause> {
@@ -228,12 +219,12 @@ impl<R: Replica> Follower<R> {
                 if !std::mem::take(&mut self.failures).is_empty() {
                     tracing::info!(database = R::LAYOUT.database, member = %active.member, "database is current");
                 }
-                self.cluster.pin();
+                active.session.cluster.pin();
                 let changed = std::mem::take(&mut self.copy.changed);
                 self.update(|Published { view, status: old }| {
                     if changed {
                         view.rows = self.copy.rows.clone();
-                        view.missing.clone_from(&self.copy.monitored.missing);
+                        view.missing.clone_from(&self.copy.store.monitored.missing);
                         if view.conditions != self.copy.conditions {
                             view.conditions = self.copy.conditions.clone();
                         }
@@ -267,8 +258,8 @@ impl<R: Replica> Follower<R> {
 
     /// Changes what is published, and wakes the owner if `change` returns true.
     fn update(&self, change: impl FnOnce(&mut Published<R>) -> bool) {
-        if self.channels.publish.send_if_modified(change) {
-            self.channels.wake.notify_one();
+        if self.publisher.send_if_modified(change) {
+            self.wake.notify_one();
         }
     }
 }
@@ -277,20 +268,13 @@ impl<R: Replica> WorkingCopy<R> {
     fn apply(&mut self, format: ChangeFormat, message: Message) -> Result<(), Cause> {
         // After a failure half way, only a full reload helps.
         self.transaction = Uuid::nil();
-        let json = message.raw(if format == ChangeFormat::Update { "params" } else { "result" });
-        let changes = self.decoder.decode(&self.monitored, format, json).map_err(Cause::protocol)?;
-        drop(message);
-        let transaction = changes.transaction;
         let set = |table: &str, uuid: Uuid, row: Option<&Row>| {
             if R::LAYOUT.tables.iter().any(|read| read.name == table) {
                 self.rows.set(table, uuid, row);
                 self.changed = true;
             }
         };
-        let whole = format == ChangeFormat::MonitorReply && !changes.resumed;
-        let applied = if whole { self.store.replace(changes, set) } else { self.store.apply(changes, set) };
-        applied.map_err(Cause::Protocol)?;
-        self.transaction = transaction;
+        self.transaction = self.store.apply(format, message, set).map_err(Cause::protocol)?;
         Ok(())
     }
 }

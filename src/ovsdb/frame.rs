@@ -23,10 +23,8 @@ const ROOM: usize = KEPT_BYTES / 2;
 /// Returns the JSON text, unless it is too long to be parsed into a tree.
 pub(super) fn for_tree(json: &[u8]) -> Result<&[u8], Cause> {
     if json.len() > MAX_TREE_BYTES {
-        return Err(Cause::TooLarge(format!(
-            "a schema or a reply is longer than {} MiB",
-            MAX_TREE_BYTES >> 20
-        )));
+        let limit = MAX_TREE_BYTES >> 20;
+        return Err(Cause::TooLarge(format!("a schema or a reply is longer than {limit} MiB")));
     }
     Ok(json)
 }
@@ -71,6 +69,13 @@ impl Message {
     }
 }
 
+/// Gives the JSON text of a reply's result, or of a notification's parameters.
+impl AsRef<[u8]> for Message {
+    fn as_ref(&self) -> &[u8] {
+        self.raw(if self.method().is_empty() { "result" } else { "params" })
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Framer {
     buffer: Vec<u8>,
@@ -92,11 +97,8 @@ impl Framer {
         &mut self.buffer
     }
 
-    pub fn next(&mut self) -> Result<Option<Message>, Cause> {
-        self.next_within(MAX_MESSAGE_BYTES)
-    }
-
-    fn next_within(&mut self, limit: usize) -> Result<Option<Message>, Cause> {
+    /// Returns the next message, once all of it is there. It may be `limit` bytes long.
+    pub fn next(&mut self, limit: usize) -> Result<Option<Message>, Cause> {
         let complete = self.scan()?;
         if self.scanned > limit {
             return Err(Cause::TooLarge(format!("a message is longer than {limit} bytes")));
@@ -181,7 +183,7 @@ mod tests {
             let (mut framer, mut seen) = (Framer::default(), Vec::new());
             for chunk in stream.chunks(size) {
                 framer.space().extend(chunk);
-                while let Some(message) = framer.next().unwrap() {
+                while let Some(message) = framer.next(MAX_MESSAGE_BYTES).unwrap() {
                     let members = ["id", "result", "params"].map(|name| message.raw(name));
                     seen.push(String::from_utf8(members.join(&b' ')).unwrap());
                 }
@@ -193,8 +195,8 @@ mod tests {
     #[test]
     fn a_large_message_takes_its_memory_with_it() {
         let mut framer = framer(format!(r#"{{"result":"{}"}}{{"id":7}}"#, "x".repeat(1 << 20)).as_bytes());
-        assert_eq!(framer.next().unwrap().unwrap().raw("result").len(), (1 << 20) + 2);
-        assert!(framer.next().unwrap().unwrap().answers(7));
+        assert_eq!(framer.next(MAX_MESSAGE_BYTES).unwrap().unwrap().raw("result").len(), (1 << 20) + 2);
+        assert!(framer.next(MAX_MESSAGE_BYTES).unwrap().unwrap().answers(7));
         assert!(framer.space().capacity() <= KEPT_BYTES);
     }
 
@@ -208,7 +210,7 @@ mod tests {
             ("{]".into(), "not JSON-RPC"),
         ];
         for (text, expected) in cases {
-            let error = framer(text.as_bytes()).next_within(200).err().unwrap();
+            let error = framer(text.as_bytes()).next(200).err().unwrap();
             assert!(error.to_string().contains(expected), "{error}");
         }
     }

@@ -11,8 +11,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::cluster::{Cluster, ServerReport};
-use super::decode::{ChangeFormat, Decoder};
-use super::frame::{Framer, Message};
+use super::decode::ChangeFormat;
+use super::frame::{Framer, MAX_MESSAGE_BYTES, Message};
 use super::schema::Schema;
 use super::store::Store;
 use super::{Cause, Options, file, requests};
@@ -107,7 +107,7 @@ fn frame(input: &[u8], chunk: usize) -> Vec<Message> {
     let (mut framer, mut messages) = (Framer::default(), Vec::new());
     for chunk in input.chunks(chunk) {
         framer.space().extend(chunk);
-        while let Some(message) = framer.next().transpose() {
+        while let Some(message) = framer.next(MAX_MESSAGE_BYTES).transpose() {
             let Ok(message) = message else { return messages };
             messages.push(message);
         }
@@ -126,8 +126,8 @@ fn follow(input: &[u8]) -> Result<Dump, Cause> {
     let [greeting, schema, rest @ ..] = &messages[..] else { return Err(Cause::Unanswered) };
     cluster.admit(&greeting.get("result")?)?;
     cluster.pin();
-    let monitored = Schema::parse(schema.result()?, &LAYOUT, Cause::Protocol)?.monitored(&LAYOUT);
-    let (mut decoder, mut store, mut told) = (Decoder::default(), Store::default(), BTreeMap::new());
+    let (mut store, mut told) = (Store::default(), BTreeMap::new());
+    store.monitored = Schema::parse(schema.result()?, &LAYOUT, Cause::Protocol)?.monitored();
     for message in rest {
         let (source, json) = match message.method() {
             "update3" => (ChangeFormat::Update, message.raw("params")),
@@ -141,15 +141,12 @@ fn follow(input: &[u8]) -> Result<Dump, Cause> {
                 continue;
             }
         };
-        let changes = decoder.decode(&monitored, source, json).map_err(Cause::protocol)?;
         let tell = |table: &str, uuid: Uuid, row: Option<&Row>| {
             drop(told.insert((table.to_owned(), uuid), row.cloned()))
         };
-        let whole = source == ChangeFormat::MonitorReply && !changes.resumed;
-        if whole { store.replace(changes, tell) } else { store.apply(changes, tell) }
-            .map_err(Cause::Protocol)?;
+        store.apply(source, json, tell).map_err(Cause::protocol)?;
     }
-    let dump = store.into_dump(&LAYOUT, monitored)?;
+    let dump = store.into_dump(&LAYOUT)?;
     let held =
         dump.tables.iter().flat_map(|(table, rows)| rows.iter().map(move |(uuid, row)| (*table, *uuid, row)));
     let told = told.iter().filter_map(|((table, uuid), row)| Some((table.as_str(), *uuid, row.as_ref()?)));

@@ -6,7 +6,7 @@ use reconcilers::db::Layout;
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
-use super::session::{DbSession, receive, reply};
+use super::session::DbSession;
 use super::{Cause, Options, Result};
 
 pub struct LockSignal {
@@ -19,10 +19,10 @@ pub struct LockSignal {
 impl LockSignal {
     /// Waits until the signal is sent.
     pub async fn wait(&self) -> Result<()> {
-        self.with_session(async |session, cluster| {
-            self.call(session, cluster, "steal").await?;
+        self.with_session(async |session| {
+            self.call(session, "steal").await?;
             session.connection.start_probing(self.options.probe);
-            while receive(&mut session.connection, cluster).await?.method() != "stolen" {}
+            while session.receive().await?.method() != "stolen" {}
             Ok(())
         })
         .await
@@ -30,37 +30,26 @@ impl LockSignal {
 
     /// Sends the signal, and returns whether anyone was waiting for it.
     pub async fn send(&self) -> Result<bool> {
-        self.with_session(async |session, cluster| {
-            if self.call(session, cluster, "lock").await?["locked"] == true {
+        self.with_session(async |session| {
+            if self.call(session, "lock").await?["locked"] == true {
                 return Ok(false);
             }
-            self.call(session, cluster, "unlock").await?;
-            self.call(session, cluster, "steal").await.map(|_| true)
+            self.call(session, "unlock").await?;
+            self.call(session, "steal").await.map(|_| true)
         })
         .await
     }
 
-    async fn call(
-        &self,
-        session: &mut DbSession,
-        cluster: &mut Cluster,
-        method: &str,
-    ) -> Result<Value, Cause> {
-        let id = session.connection.request(method, json!([self.name]));
-        reply(&mut session.connection, cluster, id).await?.get("result")
+    async fn call(&self, session: &mut DbSession<'_>, method: &str) -> Result<Value, Cause> {
+        session.call(method, json!([self.name])).await?.get("result")
     }
 
-    async fn with_session<T>(
-        &self,
-        talk: impl AsyncFnOnce(&mut DbSession, &mut Cluster) -> Result<T, Cause>,
-    ) -> Result<T> {
+    async fn with_session<T>(&self, talk: impl AsyncFnOnce(&mut DbSession) -> Result<T, Cause>) -> Result<T> {
         let mut failure = Cause::NotSent.at(&self.options.remotes);
         for member in self.options.remotes.shuffled() {
             let mut cluster = Cluster::new(self.layout.database, &self.options);
             match DbSession::open(&member, &self.options, self.layout, &mut cluster).await {
-                Ok(mut session) => {
-                    return talk(&mut session, &mut cluster).await.map_err(|cause| cause.at(member));
-                }
+                Ok((mut session, _)) => return talk(&mut session).await.map_err(|cause| cause.at(member)),
                 Err(cause) => failure = cause.at(member),
             }
         }

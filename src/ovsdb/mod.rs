@@ -26,12 +26,10 @@ pub mod run_dir;
 mod schema;
 mod session;
 mod store;
-mod tls;
 
 pub use client::{Client, ClientStatus, StatusReader};
 pub use error::{Cause, Error, Result};
 pub use fetch::fetch;
 pub use file::{MAX_FILE_BYTES, read_file};
 pub use lock_signal::LockSignal;
-pub use options::{Member, Options, Remotes};
-pub use tls::Tls;
+pub use options::{Member, Options, Remotes, Tls};

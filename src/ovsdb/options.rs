@@ -4,11 +4,14 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reconcilers::db::Uuid;
+use tokio_rustls::TlsConnector;
 
-use super::{Cause, Error, Tls};
+use super::{Cause, Error};
+use crate::tls::{self, Trust};
 
 /// Open vSwitch's own tools assume this port.
 const DEFAULT_PORT: u16 = 6640;
@@ -51,10 +54,35 @@ impl Options {
     /// Fails if a member needs TLS and the files are not usable.
     pub(super) fn check(&self) -> Result<(), Error> {
         match self.remotes.members.iter().find(|member| matches!(member, Member::Ssl { .. })) {
-            Some(member) => super::tls::connector(self.tls.as_ref()).map(drop).map_err(|why| why.at(member)),
+            Some(member) => self.connector().map(drop).map_err(|why| why.at(member)),
             None => Ok(()),
         }
     }
+
+    /// Sets up TLS as Open vSwitch does it: both sides show a certificate, and the host name is not checked.
+    /// `ovs-pki` names a certificate `NAME id:UUID`, which matches no host.
+    pub(super) fn connector(&self) -> Result<TlsConnector, Cause> {
+        let Some(files) = &self.tls else {
+            return Err(Cause::Tls("configure a private key, a certificate and a CA certificate".into()));
+        };
+        let client = tls::Client {
+            trust: Trust::read(&files.ca_cert).map_err(Cause::Tls)?,
+            checks_name: false,
+            identity: Some((&files.certificate, &files.private_key)),
+            versions: rustls::DEFAULT_VERSIONS,
+        };
+        let mut config = client.build().map_err(Cause::Tls)?;
+        config.resumption = rustls::client::Resumption::disabled();
+        Ok(Arc::new(config).into())
+    }
+}
+
+/// The PEM files that an `ssl:` connection needs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tls {
+    pub private_key: PathBuf,
+    pub certificate: PathBuf,
+    pub ca_cert: PathBuf,
 }
 
 /// One server.

@@ -1,11 +1,13 @@
 //! Encodes what a client sends: transactions and monitor requests.
 
-use reconcilers::db::{Clause, Conditions, Datum, Op};
+use reconcilers::db::{Clause, Conditions, Datum, Op, Uuid};
 use serde_json::{Value, json};
 
 use super::Cause;
 use super::frame::for_tree;
 use super::schema::{MonitoredSchema, Schema};
+
+const MONITOR: &str = "rows";
 
 fn value(schema: &Schema, table: &str, column: &str, datum: &Datum) -> Value {
     let is_map = || schema.column(table, column).is_some_and(|kind| kind.value.is_some());
@@ -13,7 +15,7 @@ fn value(schema: &Schema, table: &str, column: &str, datum: &Datum) -> Value {
 }
 
 /// Encodes the parameters of a `transact` request.
-pub(super) fn transaction(schema: &Schema, database: &str, ops: &[Op]) -> Result<Value, Cause> {
+pub fn transaction(schema: &Schema, ops: &[Op]) -> Result<Value, Cause> {
     let empty = |table: &str, column: &str| {
         value(schema, table, column, schema.column(table, column).map_or(&Datum::Empty, |kind| &kind.default))
     };
@@ -23,7 +25,7 @@ pub(super) fn transaction(schema: &Schema, database: &str, ops: &[Op]) -> Result
         let details = "OVSDB cannot store a NUL character; remove it from the name or value".into();
         return Err(Cause::Aborted { op, error: "invalid text".into(), details });
     }
-    Ok(std::iter::once(database.into()).chain(ops).collect())
+    Ok(std::iter::once(schema.layout.database.into()).chain(ops).collect())
 }
 
 fn has_nul(json: &Value) -> bool {
@@ -36,7 +38,7 @@ fn has_nul(json: &Value) -> bool {
 }
 
 /// Parses the results of a transaction, and fails if one of them says that it failed.
-pub(super) fn outcome(json: &[u8]) -> Result<Vec<Value>, Cause> {
+pub fn outcome(json: &[u8]) -> Result<Vec<Value>, Cause> {
     let results: Vec<Value> = serde_json::from_slice(for_tree(json)?).map_err(Cause::protocol)?;
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     match results.iter().enumerate().find(|(_, result)| !result["error"].is_null()) {
@@ -47,37 +49,26 @@ pub(super) fn outcome(json: &[u8]) -> Result<Vec<Value>, Cause> {
     }
 }
 
-/// Encodes the tables of a `monitor_cond_since` request.
-pub(super) fn monitor_requests(
-    schema: &Schema,
-    monitored: &MonitoredSchema,
-    global: &str,
-    conditions: &Conditions,
-) -> Value {
+/// Encodes the parameters of `monitor_cond_since`, which asks for the rows, or for the changes after a transaction.
+pub fn monitor(schema: &Schema, monitored: &MonitoredSchema, conditions: &Conditions, since: Uuid) -> Value {
     let requests = monitored.tables.iter().map(|table| {
         let columns: Vec<_> = table.fields.iter().map(|field| field.column.name).collect();
-        let clauses =
-            if table.name == global { json!([true]) } else { clauses(schema, table.name, conditions) };
-        (table.name, json!([{ "columns": columns, "where": clauses }]))
+        (table.name, json!([{ "columns": columns, "where": clauses(schema, table.name, conditions) }]))
     });
-    requests.collect()
+    json!([schema.layout.database, MONITOR, Value::from_iter(requests), since])
 }
 
-/// Encodes the tables of a `monitor_cond_change` request, which are those whose clauses differ.
-pub(super) fn condition_changes(
-    schema: &Schema,
-    monitored: &MonitoredSchema,
-    global: &str,
-    old: &Conditions,
-    new: &Conditions,
-) -> Value {
+/// Encodes the parameters of `monitor_cond_change`, with only the tables whose clauses differ.
+pub fn change(schema: &Schema, monitored: &MonitoredSchema, old: &Conditions, new: &Conditions) -> Value {
     let names = monitored.tables.iter().map(|table| table.name);
-    let changed = names.filter(|name| *name != global && old.0.get(name) != new.0.get(name));
-    changed.map(|name| (name, json!([{ "where": clauses(schema, name, new) }]))).collect()
+    let changed = names.filter(|name| *name != schema.layout.global && old.0.get(name) != new.0.get(name));
+    let requests = changed.map(|name| (name, json!([{ "where": clauses(schema, name, new) }])));
+    json!([MONITOR, MONITOR, Value::from_iter(requests)])
 }
 
 fn clauses(schema: &Schema, table: &str, conditions: &Conditions) -> Value {
-    let Some(clauses) = conditions.0.get(table) else { return json!([true]) };
+    let is_global = table == schema.layout.global;
+    let Some(clauses) = conditions.0.get(table).filter(|_| !is_global) else { return json!([true]) };
     let mut encoded = Vec::new();
     for clause @ Clause { column, test, value: datum } in clauses {
         // A server rejects a clause on a column that it lacks, or that compares a required column with

@@ -2,49 +2,19 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use reconcilers::db::{Atom, Column, Datum, Layout, Uuid};
+use reconcilers::db::{Atom, AtomType, Column, Datum, Layout, Uuid};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Cause;
 use super::frame::for_tree;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum AtomType {
-    Integer,
-    Boolean,
-    Text,
-    Uuid,
-}
-
-impl AtomType {
-    /// Reads an atomic type. Returns `None` for real numbers, which an [`Atom`] cannot hold.
-    fn parse(json: &Value) -> Option<Self> {
-        match json.get("type").unwrap_or(json).as_str()? {
-            "integer" => Some(Self::Integer),
-            "boolean" => Some(Self::Boolean),
-            "string" => Some(Self::Text),
-            "uuid" => Some(Self::Uuid),
-            _ => None,
-        }
-    }
-
-    pub fn of(atom: &Atom) -> Self {
-        match atom {
-            Atom::Integer(_) => Self::Integer,
-            Atom::Boolean(_) => Self::Boolean,
-            Atom::Text(_) => Self::Text,
-            Atom::Uuid(_) => Self::Uuid,
-        }
-    }
-
-    fn default(self) -> Atom {
-        match self {
-            Self::Integer => Atom::Integer(0),
-            Self::Boolean => Atom::Boolean(false),
-            Self::Text => "".into(),
-            Self::Uuid => Atom::Uuid(Uuid::nil()),
-        }
+fn default_atom(kind: AtomType) -> Atom {
+    match kind {
+        AtomType::Integer => Atom::Integer(0),
+        AtomType::Boolean => Atom::Boolean(false),
+        AtomType::Text => "".into(),
+        AtomType::Uuid => Atom::Uuid(Uuid::nil()),
     }
 }
 
@@ -61,15 +31,16 @@ pub(super) struct ColumnType {
 
 impl ColumnType {
     fn parse(json: &Value) -> Option<Self> {
-        let key = AtomType::parse(json.get("key").unwrap_or(json))?;
+        let atom_type = |json: &Value| json.get("type").unwrap_or(json).as_str()?.parse().ok();
+        let key = atom_type(json.get("key").unwrap_or(json))?;
         let value = match json.get("value") {
-            Some(value) => Some(AtomType::parse(value)?),
+            Some(value) => Some(atom_type(value)?),
             None => None,
         };
         let default = match value {
             _ if json["min"] == 0 => Datum::Empty,
-            Some(value) => Datum::map([(key.default(), value.default())]),
-            None => Datum::One(key.default()),
+            Some(value) => Datum::map([(default_atom(key), default_atom(value))]),
+            None => Datum::One(default_atom(key)),
         };
         Some(Self { key, value, many: json.get("max").is_some_and(|max| max != 1), default })
     }
@@ -77,20 +48,22 @@ impl ColumnType {
     pub fn admits(&self, datum: &Datum) -> bool {
         let found = match (datum, datum.atoms(), datum.pairs()) {
             (Datum::Refs(_), ..) => (AtomType::Uuid, None),
-            (_, [atom, ..], _) => (AtomType::of(atom), None),
-            (.., [(key, value), ..]) => (AtomType::of(key), Some(AtomType::of(value))),
+            (_, [atom, ..], _) => (AtomType::from(atom), None),
+            (.., [(key, value), ..]) => (AtomType::from(key), Some(AtomType::from(value))),
             _ => return true,
         };
         found == (self.key, self.value)
     }
 }
 
-#[derive(Debug)]
-pub(super) struct Schema(HashMap<String, HashMap<String, ColumnType>>);
+pub(super) struct Schema {
+    pub layout: &'static Layout,
+    tables: HashMap<String, HashMap<String, ColumnType>>,
+}
 
 impl Schema {
     /// Reads a schema, which must be that of the layout's database.
-    pub fn parse(json: &[u8], layout: &Layout, malformed: fn(String) -> Cause) -> Result<Self, Cause> {
+    pub fn parse(json: &[u8], layout: &'static Layout, fault: fn(String) -> Cause) -> Result<Self, Cause> {
         #[derive(Deserialize)]
         struct Database {
             name: String,
@@ -101,7 +74,7 @@ impl Schema {
             columns: HashMap<String, Value>,
         }
         let Database { name, tables } = serde_json::from_slice(for_tree(json)?)
-            .map_err(|error| malformed(format!("bad schema: {:.200}", error.to_string())))?;
+            .map_err(|error| fault(format!("bad schema: {:.200}", error.to_string())))?;
         if name != layout.database {
             return Err(Cause::WrongDatabase { wanted: layout.database, found: format!("{name:.80}") });
         }
@@ -114,17 +87,17 @@ impl Schema {
             let implicit = ["_uuid", "_version"].map(|name| (name.to_owned(), id.clone()));
             table.columns.into_iter().filter_map(typed).chain(implicit).collect()
         };
-        Ok(Self(tables.into_iter().map(|(name, table)| (name, types(table))).collect()))
+        Ok(Self { layout, tables: tables.into_iter().map(|(name, table)| (name, types(table))).collect() })
     }
 
     pub fn column(&self, table: &str, column: &str) -> Option<&ColumnType> {
-        self.0.get(table)?.get(column)
+        self.tables.get(table)?.get(column)
     }
 
-    pub fn monitored(&self, layout: &'static Layout) -> MonitoredSchema {
+    pub fn monitored(&self) -> MonitoredSchema {
         let mut monitored = MonitoredSchema::default();
-        for table in layout.tables {
-            if !self.0.contains_key(table.name) {
+        for table in self.layout.tables {
+            if !self.tables.contains_key(table.name) {
                 monitored.missing.insert(table.name.into());
                 continue;
             }
@@ -137,10 +110,10 @@ impl Schema {
             }
             fields.sort_by_key(|field| field.column.name);
             fields.dedup_by_key(|field| field.column.name);
-            monitored.tables.push(MonitoredTable { name: table.name, fields, read: true });
+            monitored.tables.push(MonitoredTable { name: table.name, fields });
         }
-        if monitored.tables.iter().all(|table| table.name != layout.global) {
-            monitored.tables.push(MonitoredTable { name: layout.global, fields: Vec::new(), read: false });
+        if monitored.tables.iter().all(|table| table.name != self.layout.global) {
+            monitored.tables.push(MonitoredTable { name: self.layout.global, fields: Vec::new() });
         }
         monitored
     }
@@ -167,11 +140,9 @@ impl MonitoredSchema {
 pub(super) struct MonitoredTable {
     pub name: &'static str,
     pub fields: Vec<Field>,
-    /// This is false for a global table that is watched only to see that it has its row.
-    pub read: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Field {
     pub column: &'static Column,
     pub kind: ColumnType,
@@ -185,11 +156,5 @@ impl Field {
             kind.default = Datum::Empty;
         }
         Self { column, kind }
-    }
-}
-
-impl PartialEq for Field {
-    fn eq(&self, other: &Self) -> bool {
-        self.column.name == other.column.name && self.kind == other.kind
     }
 }

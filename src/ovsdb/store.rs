@@ -5,22 +5,41 @@ use std::collections::{BTreeMap, HashMap};
 use reconcilers::db::{Atom, Datum, Dump, Layout, Row, Uuid};
 
 use super::Cause;
-use super::decode::{Changes, Columns, Edit, new_row};
+use super::decode::{ChangeFormat, Columns, Decoder, Edit, new_row};
 use super::schema::MonitoredSchema;
 
 #[derive(Default)]
-pub(super) struct Store(BTreeMap<&'static str, HashMap<Uuid, Row>>);
+pub(super) struct Store {
+    pub monitored: MonitoredSchema,
+    decoder: Decoder,
+    tables: BTreeMap<&'static str, HashMap<Uuid, Row>>,
+}
 
 impl Store {
-    /// Makes the changes, and calls `changed` for each row that differs afterwards. After an error, only some are
-    /// made.
+    /// Makes the changes in `json`, calls `changed` for each row that differs afterwards, and returns the transaction
+    /// that they lead to. After an error, only some are made.
     pub fn apply(
         &mut self,
-        changes: Changes<'_>,
+        format: ChangeFormat,
+        json: impl AsRef<[u8]>,
         mut changed: impl FnMut(&str, Uuid, Option<&Row>),
-    ) -> Result<(), String> {
+    ) -> Result<Uuid, String> {
+        let changes = self.decoder.decode(&self.monitored, format, json.as_ref());
+        // The text of a whole database is freed before its rows are stored.
+        drop(json);
+        let changes = changes.map_err(|error| error.to_string())?;
+        if changes.is_whole {
+            for (name, rows) in &mut self.tables {
+                let listed = changes.edits.iter().filter(|(table, ..)| table.name == *name);
+                let mut listed: Vec<Uuid> = listed.map(|(_, uuid, _)| *uuid).collect();
+                listed.sort_unstable();
+                for (uuid, _) in rows.extract_if(|uuid, _| listed.binary_search(uuid).is_err()) {
+                    changed(name, uuid, None);
+                }
+            }
+        }
         for (table, uuid, edit) in changes.edits {
-            let rows = self.0.entry(table.name).or_default();
+            let rows = self.tables.entry(table.name).or_default();
             let old = rows.get(&uuid);
             let new = match (edit, old) {
                 (Edit::Insert(row), _) => Some(row),
@@ -41,58 +60,41 @@ impl Store {
                 None => rows.remove(&uuid),
             };
         }
-        Ok(())
-    }
-
-    /// Does as [`Store::apply`] for changes that list every row there is, and deletes the other rows.
-    pub fn replace(
-        &mut self,
-        changes: Changes<'_>,
-        mut changed: impl FnMut(&str, Uuid, Option<&Row>),
-    ) -> Result<(), String> {
-        for (name, rows) in &mut self.0 {
-            let listed = changes.edits.iter().filter(|(table, ..)| table.name == *name);
-            let mut listed: Vec<Uuid> = listed.map(|(_, uuid, _)| *uuid).collect();
-            listed.sort_unstable();
-            for (uuid, _) in rows.extract_if(|uuid, _| listed.binary_search(uuid).is_err()) {
-                changed(name, uuid, None);
-            }
-        }
-        self.apply(changes, changed)
+        Ok(changes.transaction)
     }
 
     /// Follows a conversion to another schema, which drops some columns and adds others.
-    pub fn convert(&mut self, monitored: &MonitoredSchema) -> Result<(), String> {
-        let mut old = std::mem::take(&mut self.0);
+    pub fn convert(&mut self, monitored: MonitoredSchema) -> Result<(), String> {
+        let mut old = std::mem::take(&mut self.tables);
         for table in &monitored.tables {
             let mut rows = old.remove(table.name).unwrap_or_default();
             for row in rows.values_mut() {
                 let columns = table.fields.iter().map(|field| (field, row.get(field.column.name).clone()));
                 if let Some((field, _)) = columns.clone().find(|(field, datum)| !field.kind.admits(datum)) {
-                    return Err(format!(
-                        "a new schema does not fit the values of {}.{}",
-                        table.name, field.column.name
-                    ));
+                    let (table, column) = (table.name, field.column.name);
+                    return Err(format!("a new schema does not fit the values of {table}.{column}"));
                 }
                 *row = new_row(table, &mut columns.filter(|(_, datum)| *datum != Datum::Empty).collect());
             }
-            self.0.insert(table.name, rows);
+            self.tables.insert(table.name, rows);
         }
+        self.monitored = monitored;
         Ok(())
     }
 
     pub fn check_global(&self, layout: &Layout) -> Result<(), Cause> {
-        match self.0.get(layout.global) {
+        match self.tables.get(layout.global) {
             Some(rows) if !rows.is_empty() => Ok(()),
             _ => Err(Cause::NoGlobalRow { table: layout.global }),
         }
     }
 
-    pub fn into_dump(mut self, layout: &Layout, monitored: MonitoredSchema) -> Result<Dump, Cause> {
+    pub fn into_dump(mut self, layout: &Layout) -> Result<Dump, Cause> {
         self.check_global(layout)?;
-        let names = monitored.tables.iter().filter(|table| table.read).map(|table| table.name);
-        let tables = names.map(|name| (name, self.0.remove(name).into_iter().flatten().collect())).collect();
-        Ok(Dump { tables, missing: monitored.missing })
+        let missing = self.monitored.missing;
+        let names = layout.tables.iter().map(|table| table.name).filter(|name| !missing.contains(*name));
+        let tables = names.map(|name| (name, self.tables.remove(name).into_iter().flatten().collect()));
+        Ok(Dump { tables: tables.collect(), missing })
     }
 }
 

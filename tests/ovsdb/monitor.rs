@@ -6,7 +6,7 @@ use ovn_reconciler::ovsdb::{Cause, fetch};
 use reconcilers::db::{Clause, Conditions, Datum, Row};
 use serde_json::json;
 use testkit::fixtures::alpha;
-use testkit::ovsdb::Server;
+use testkit::ovsdb::{Server, view_where};
 use testkit::relay::Relay;
 use testkit::wait::eventually_async;
 
@@ -85,7 +85,7 @@ async fn conditions_select_rows_and_appear_together_with_them() {
         assert_eq!(watched.client.view(), before);
         let view = watched.until(|view, _| *view != before).await;
         assert_eq!((&view.conditions, &*names(&view)), (&conditions, expected));
-        assert_eq!(view, dump.view_where(conditions));
+        assert_eq!(view, view_where(&dump, conditions));
     }
 }
 

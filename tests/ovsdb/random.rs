@@ -6,7 +6,7 @@ use fastrand::Rng;
 use ovn_reconciler::ovsdb::{Client, fetch, read_file};
 use reconcilers::db::{Clause, Conditions, Datum, Dump, Uuid, View};
 use serde_json::{Value, json};
-use testkit::ovsdb::Server;
+use testkit::ovsdb::{Server, view_where};
 use testkit::relay::Relay;
 use testkit::wait::eventually_async;
 use tokio::sync::Notify;
@@ -137,7 +137,7 @@ async fn replica_follows(server: Server, seed: u64) {
                 }
             }
         }
-        let expected = history.last().unwrap().view_where(wanted.clone());
+        let expected = view_where(history.last().unwrap(), wanted.clone());
         eventually_async(&format!("seed {seed} settles in round {round}"), || client.view() == expected)
             .await;
     }
@@ -149,8 +149,9 @@ async fn replica_follows(server: Server, seed: u64) {
     // Stale or not, each view was one whole transaction under its own conditions, and none went back.
     let mut history = &history[..];
     for view in views.lock().unwrap().iter() {
-        let at =
-            history.iter().position(|dump| dump.view_where::<Zoo>(view.conditions.clone()).rows == view.rows);
+        let at = history
+            .iter()
+            .position(|dump| view_where::<Zoo>(dump, view.conditions.clone()).rows == view.rows);
         history = &history[at.unwrap_or_else(|| panic!("seed {seed}: never true: {view:#?}"))..];
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Datum, Row};
+use super::Datum;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Test {
@@ -57,10 +57,5 @@ impl Conditions {
     /// Returns whether every row that `wanted` asks for is asked for here too.
     pub fn covers(&self, wanted: &Self) -> bool {
         self.0.iter().all(|(table, have)| wanted.0.get(table).is_some_and(|want| want.is_subset(have)))
-    }
-
-    pub fn admits(&self, table: &str, row: &Row) -> bool {
-        let holds = |clause: &Clause| clause.holds(row.get(clause.column));
-        self.0.get(table).is_none_or(|clauses| clauses.iter().any(holds))
     }
 }

@@ -2,13 +2,22 @@
 
 use std::sync::Arc;
 
+use derive_more::From;
+use strum::{EnumDiscriminants, EnumString};
 use uuid::Uuid;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// [`AtomType`] parses the names that a schema has for these. An atom cannot hold a real number.
+#[derive(Clone, Debug, EnumDiscriminants, From, PartialEq, Eq, PartialOrd, Ord)]
+#[strum_discriminants(name(AtomType), derive(EnumString), strum(serialize_all = "lowercase"))]
 pub enum Atom {
+    #[from]
     Integer(i64),
+    #[from]
     Boolean(bool),
+    #[from(&str)]
+    #[strum_discriminants(strum(serialize = "string"))]
     Text(Arc<str>),
+    #[from]
     Uuid(Uuid),
 }
 
@@ -22,20 +31,15 @@ impl Atom {
     }
 }
 
-impl From<&str> for Atom {
-    fn from(text: &str) -> Self {
-        Self::Text(text.into())
-    }
-}
-
 /// Each value has one form only, so that `==` means what it says: build it with [`Datum::set`],
 /// [`Datum::refs`] or [`Datum::map`].
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, From, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Datum {
     /// An empty set or map.
     #[default]
     Empty,
     /// A scalar, or a set of one.
+    #[from(i64, bool, &str, Uuid)]
     One(Atom),
     /// Two or more atoms other than UUIDs, sorted.
     Set(Arc<[Atom]>),
@@ -87,29 +91,5 @@ impl Datum {
 
     pub fn pairs(&self) -> &[(Atom, Atom)] {
         if let Self::Map(pairs) = self { pairs } else { &[] }
-    }
-}
-
-impl From<&str> for Datum {
-    fn from(text: &str) -> Self {
-        Self::One(text.into())
-    }
-}
-
-impl From<Uuid> for Datum {
-    fn from(uuid: Uuid) -> Self {
-        Self::One(Atom::Uuid(uuid))
-    }
-}
-
-impl From<bool> for Datum {
-    fn from(value: bool) -> Self {
-        Self::One(Atom::Boolean(value))
-    }
-}
-
-impl From<i64> for Datum {
-    fn from(value: i64) -> Self {
-        Self::One(Atom::Integer(value))
     }
 }

@@ -10,11 +10,10 @@ pub(crate) mod trace;
 mod wire;
 
 pub use condition::{Clause, Conditions, Test};
-pub use datum::{Atom, Datum};
+pub use datum::{Atom, AtomType, Datum};
 pub(crate) use index::{Index, Rows};
 pub use op::{Mutation, Op, RowRef};
 pub(crate) use replica::table;
 pub use replica::{Column, Dump, Layout, Listed, Replica, Table, View};
 pub use row::Row;
 pub use uuid::Uuid;
-pub use wire::WireError;

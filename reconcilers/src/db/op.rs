@@ -1,5 +1,6 @@
 //! The operations of an OVSDB transaction, and their notation in RFC 7047.
 
+use derive_more::From;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
@@ -26,8 +27,9 @@ pub enum Op {
 }
 
 /// The row that an operation is about.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, From, PartialEq)]
 pub enum RowRef {
+    #[from]
     Uuid(Uuid),
     /// A row that the same transaction inserts, and whose UUID the server chooses.
     Named(String),
@@ -43,12 +45,6 @@ pub enum Mutation {
     Link(&'static str, RowRef),
     /// Removes a reference from a set.
     Unlink(&'static str, RowRef),
-}
-
-impl From<Uuid> for RowRef {
-    fn from(uuid: Uuid) -> Self {
-        Self::Uuid(uuid)
-    }
 }
 
 impl RowRef {
@@ -81,20 +77,12 @@ impl Op {
         Self::Insert(table, uuid.into(), row.columns().map(|(name, datum)| (name, datum.clone())).collect())
     }
 
-    pub fn update(
-        table: &'static str,
-        row: impl Into<RowRef>,
-        columns: impl IntoIterator<Item = (&'static str, Datum)>,
-    ) -> Self {
-        Self::Update(table, row.into(), Vec::from_iter(columns))
+    pub fn update(table: &'static str, row: impl Into<RowRef>, columns: impl Into<Columns>) -> Self {
+        Self::Update(table, row.into(), columns.into())
     }
 
-    pub fn mutate(
-        table: &'static str,
-        row: impl Into<RowRef>,
-        by: impl IntoIterator<Item = Mutation>,
-    ) -> Self {
-        Self::Mutate(table, row.into(), Vec::from_iter(by))
+    pub fn mutate(table: &'static str, row: impl Into<RowRef>, by: impl Into<Vec<Mutation>>) -> Self {
+        Self::Mutate(table, row.into(), by.into())
     }
 
     pub fn delete(table: &'static str, row: impl Into<RowRef>) -> Self {

@@ -23,7 +23,7 @@ pub struct Table {
     pub columns: &'static [Column],
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Column {
     pub name: &'static str,
     /// For a map, the keys to keep, where a final `*` matches any ending. `None` keeps all.
@@ -77,7 +77,7 @@ pub trait Replica: Clone + Default + Send + Sync + 'static {
 }
 
 /// A replica as of one transaction, with what is known about its completeness.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct View<R> {
     pub rows: R,
     /// The conditions that `rows` answers: those the server has confirmed, not those last asked for.
@@ -90,8 +90,7 @@ pub struct View<R> {
 
 impl<R: Default> View<R> {
     pub fn unknown(why: impl Into<String>) -> Self {
-        let stale = Some(why.into());
-        Self { rows: R::default(), conditions: Conditions::default(), missing: BTreeSet::new(), stale }
+        Self { stale: Some(why.into()), ..Self::default() }
     }
 }
 
@@ -104,18 +103,12 @@ pub struct Dump {
 
 impl Dump {
     pub fn view<R: Replica>(&self) -> View<R> {
-        self.view_where(Conditions::default())
-    }
-
-    /// Returns the view that a server would give under these conditions.
-    pub fn view_where<R: Replica>(&self, conditions: Conditions) -> View<R> {
         let rows = self.tables.iter().flat_map(|(table, content)| {
             // In the order of their UUIDs, each row of a large table would miss the processor's caches.
             let mut rows: Vec<Listed<'_>> = content.iter().map(|(uuid, row)| (*table, *uuid, row)).collect();
             rows.sort_by_cached_key(|(.., row)| row.place_in_memory());
             rows
         });
-        let rows = R::load(rows.filter(|(table, _, row)| conditions.admits(table, row)));
-        View { rows, conditions, missing: self.missing.clone(), stale: None }
+        View { rows: R::load(rows), missing: self.missing.clone(), ..View::default() }
     }
 }

@@ -2,16 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Atom, Datum, Dump, Layout, Row, Table};
-
-/// JSON that is not the notation of what was expected.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct WireError(String);
+use super::{Atom, AtomType, Datum, Dump, Layout, Row, Table};
 
 impl Serialize for Atom {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -63,8 +59,7 @@ fn atom(json: &Value) -> Option<Atom> {
 fn datum(json: &Value) -> Option<Datum> {
     if let Some(members) = tagged(json, "set") {
         let atoms: Vec<Atom> = members.as_array()?.iter().map(atom).collect::<Option<_>>()?;
-        let one_type = atoms.iter().map(std::mem::discriminant).collect::<Vec<_>>();
-        one_type.iter().all(|kind| Some(kind) == one_type.first()).then(|| Datum::set(atoms))
+        atoms.iter().map(AtomType::from).all_equal().then(|| Datum::set(atoms))
     } else if let Some(pairs) = tagged(json, "map") {
         let pair = |pair: &Value| match pair.as_array()?.as_slice() {
             [key, value] => atom(key).zip(atom(value)),
@@ -77,15 +72,15 @@ fn datum(json: &Value) -> Option<Datum> {
 }
 
 impl Datum {
-    pub fn from_json(json: &Value) -> Result<Self, WireError> {
-        datum(json).ok_or_else(|| WireError(format!("{:.80} is not an OVSDB value", json.to_string())))
+    pub fn from_json(json: &Value) -> Result<Self, String> {
+        datum(json).ok_or_else(|| format!("{:.80} is not an OVSDB value", json.to_string()))
     }
 }
 
 impl Row {
     /// Parses a row, and keeps the columns and map keys that `table` names.
-    pub fn from_json(table: &Table, json: &Value) -> Result<Self, WireError> {
-        let columns = json.as_object().ok_or_else(|| WireError("a row must be an object".into()))?;
+    pub fn from_json(table: &Table, json: &Value) -> Result<Self, String> {
+        let columns = json.as_object().ok_or("a row must be an object")?;
         let mut row = Self::default();
         for column in table.columns {
             let Some(value) = columns.get(column.name) else { continue };
@@ -93,7 +88,7 @@ impl Row {
             match Datum::from_json(value) {
                 Ok(Datum::Map(pairs)) => row.set(column.name, Datum::map(pairs.iter().filter(kept).cloned())),
                 Ok(datum) => row.set(column.name, datum),
-                Err(error) => return Err(WireError(format!("column {}: {error}", column.name))),
+                Err(error) => return Err(format!("column {}: {error}", column.name)),
             }
         }
         Ok(row)
@@ -107,10 +102,9 @@ impl Dump {
     }
 
     /// Reads what [`Dump::to_json`] wrote, and keeps the part that `layout` names.
-    pub fn from_json(layout: &Layout, json: &Value) -> Result<Self, WireError> {
-        let fault = |text: String| WireError(format!("{}: {text}", layout.database));
-        let found: &Map<_, _> =
-            json["tables"].as_object().ok_or_else(|| fault("no \"tables\" object".into()))?;
+    pub fn from_json(layout: &Layout, json: &Value) -> Result<Self, String> {
+        let fault = |text: String| format!("{}: {text}", layout.database);
+        let found = json["tables"].as_object().ok_or_else(|| fault("no \"tables\" object".into()))?;
         let missing = Option::<BTreeSet<String>>::deserialize(&json["missing"])
             .map_err(|error| fault(format!("\"missing\": {error}")))?;
         let mut tables = BTreeMap::new();
@@ -118,7 +112,7 @@ impl Dump {
             let Some(rows) = found.get(table.name) else { continue };
             let rows = rows.as_object().ok_or_else(|| fault(format!("{} is not an object", table.name)))?;
             let entry = |(key, row): (&String, &Value)| {
-                let uuid = key.parse::<Uuid>().map_err(|_| WireError("that is not a UUID".into()));
+                let uuid = key.parse::<Uuid>().map_err(|_| "that is not a UUID".to_owned());
                 uuid.and_then(|uuid| Ok((uuid, Row::from_json(table, row)?)))
                     .map_err(|error| fault(format!("{} row {key:.40}: {error}", table.name)))
             };

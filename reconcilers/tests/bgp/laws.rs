@@ -11,6 +11,7 @@ use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{Backend, HostObject, Key, ReadFault, Statement};
 use testkit::cases::{Case, Reached, for_seeds, random_node};
 use testkit::cloud::{Cloud, HERE, edit, map, set};
+use testkit::ovsdb::view_where;
 use testkit::simulator::{Mode, Node, lines, name};
 
 #[test]
@@ -70,7 +71,7 @@ fn widening(node: &Node, cloud: &Cloud) -> Vec<Snapshot> {
     let mut conditions: Conditions = bgp::first_conditions(HERE, &node.settings);
     loop {
         let snapshot =
-            Snapshot::new(cloud.ovs().view(), Ovn::Southbound(rows.view_where(conditions.clone())));
+            Snapshot::new(cloud.ovs().view(), Ovn::Southbound(view_where(&rows, conditions.clone())));
         let wanted = node.desire(&snapshot).conditions.unwrap();
         snapshots.push(snapshot);
         if wanted == conditions {

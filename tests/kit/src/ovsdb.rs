@@ -4,11 +4,23 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use reconcilers::db::{Conditions, Dump, Replica, View};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::pki::Identity;
 use crate::process::{Process, command, run};
+
+/// Returns the view that a server with these rows would give under these conditions.
+pub fn view_where<R: Replica>(dump: &Dump, conditions: Conditions) -> View<R> {
+    let mut sent = dump.clone();
+    for (table, rows) in &mut sent.tables {
+        if let Some(clauses) = conditions.0.get(table) {
+            rows.retain(|_, row| clauses.iter().any(|clause| clause.holds(row.get(clause.column))));
+        }
+    }
+    View { conditions, ..sent.view() }
+}
 
 /// Returns a free port on a loopback address of its own, so that it stays free while its server is down.
 pub fn free_address() -> SocketAddr {
