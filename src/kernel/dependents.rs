@@ -13,12 +13,12 @@ use nix::libc::{
 };
 use reconcilers::net::Family;
 use reconcilers::state::{Dependent, DependentKind};
-use rtnetlink::packet_core::NLM_F_REPLACE;
+use rtnetlink::packet_core::{NLM_F_DUMP, NLM_F_REPLACE, NLM_F_REQUEST, NetlinkBuffer};
 
 use super::devices::Devices;
 use super::kinds::route::{self, RTA_VIA, UNOBSERVED_TABLES};
 use super::socket::Requester;
-use super::wire::{Attributes, Message, Refusal, ip_family};
+use super::wire::{Attributes, HEADER_LENGTH, Message, Refusal, ip_family};
 
 pub const RTM_NEWNEXTHOP: u16 = 104;
 pub const RTM_DELNEXTHOP: u16 = 105;
@@ -51,36 +51,42 @@ impl Dependents {
         }
         let Some(Hops { protocol, kind, hops }) = route(message)? else { return Ok(false) };
         self.protocols.extend((!hops.is_empty()).then_some(protocol));
-        let replaces = || message.flags & NLM_F_REPLACE != 0 && self.found.iter().any(|old| old.kind == kind);
-        // IPv6 reports the removal of each hop of a multipath route as that of a plain route.
-        let shrinks = || message.kind == libc::RTM_DELROUTE && self.found.iter().any(|old| old.kind == kind);
-        Ok(!hops.is_empty() || replaces() || shrinks())
+        // A removal counts because IPv6 reports that of each hop of a multipath route as that of a plain route.
+        let displaces = message.flags & NLM_F_REPLACE != 0 || message.kind == libc::RTM_DELROUTE;
+        Ok(!hops.is_empty() || (displaces && self.found.iter().any(|old| old.kind == kind)))
     }
 
     /// Reads all dependents. Hops on a device that `devices` does not know yet are left out, as that device's
     /// notification is still queued.
     pub async fn read(&mut self, requester: &mut Requester, devices: &Devices) -> Result<()> {
-        let mut found = BTreeSet::new();
-        let mut keep = |Hops { kind, hops, .. }| {
-            let named = |(index, via)| Some(Dependent { device: devices.name(index)?, via, kind });
-            found.extend(hops.into_iter().filter_map(named));
-        };
+        let mut found = Vec::new();
         for &protocol in &self.protocols {
             for family in Family::BOTH {
-                let each =
-                    |message: &Message| route(message).map(|hops| hops.into_iter().for_each(&mut keep));
-                requester.dump(route::dump_by_protocol(family, protocol), each).await?;
+                let with_hops = |message: &Message| Ok(route(message)?.filter(|it| !it.hops.is_empty()));
+                found.extend(requester.dump(route::dump_by_protocol(family, protocol), with_hops).await?);
             }
         }
-        let each = |message: &Message| nexthop(message).map(|hops| hops.into_iter().for_each(&mut keep));
-        match requester.dump_all(RTM_GETNEXTHOP, each).await {
+        match requester.dump(dump_nexthops(), nexthop).await {
             // Linux has had nexthop objects since 5.3.
             Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.code == libc::EOPNOTSUPP) => {}
-            outcome => outcome?,
+            outcome => found.extend(outcome?),
         }
-        self.found = found;
+        self.found.clear();
+        for Hops { kind, hops, .. } in found {
+            let named = |(index, via)| Some(Dependent { device: devices.name(index)?, via, kind });
+            self.found.extend(hops.into_iter().filter_map(named));
+        }
         Ok(())
     }
+}
+
+/// Encodes a request that rtnetlink has no type for. Its `struct nhmsg` is eight zeros.
+fn dump_nexthops() -> Vec<u8> {
+    let mut request = NetlinkBuffer::new(vec![0; HEADER_LENGTH + 8]);
+    request.set_length(HEADER_LENGTH as u32 + 8);
+    request.set_message_type(RTM_GETNEXTHOP);
+    request.set_flags(NLM_F_REQUEST | NLM_F_DUMP);
+    request.into_inner()
 }
 
 struct Hops {

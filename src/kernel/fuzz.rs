@@ -41,8 +41,7 @@ pub fn notifications(observed: &Observed, plan: Plan<HostObject>) -> Vec<u8> {
     let (mut view, mut messages) = (KernelView::default(), Vec::new());
     for (change, index) in links.chain(plan.actions.into_iter().map(|it| it.change)).zip(1_u32..) {
         let Ok(Some(request)) = kinds::request(&change, &[], &view.devices) else { continue };
-        let mut message = Vec::new();
-        request.append_to(&mut message, index);
+        let mut message = wire::datagram([request]);
         if message[4..6] == RTM_NEWLINK.to_ne_bytes() && matches!(change.object(), HostObject::Link(_)) {
             message[wire::HEADER_LENGTH + 4..][..4].copy_from_slice(&index.to_ne_bytes());
         }

@@ -25,7 +25,7 @@ use rtnetlink::sys::Socket;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::backend_task::Outcomes;
@@ -41,9 +41,8 @@ const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 /// Fails unless this process may change the host's network.
 pub fn check_privileges() -> Result<()> {
-    let outcomes = Requester::open()
-        .context("cannot open a netlink socket")?
-        .execute(vec![kinds::link::empty_write()])?;
+    let mut requester = Requester::open().context("cannot open a netlink socket")?;
+    let outcomes = requester.execute(vec![kinds::link::empty_write()])?;
     ensure!(
         !outcomes.iter().flatten().any(|refusal| refusal.code == nix::libc::EPERM),
         "changing the host's network needs the capability CAP_NET_ADMIN: run as root, or grant it \
@@ -54,7 +53,8 @@ pub fn check_privileges() -> Result<()> {
 
 pub struct Kernel {
     shared: Arc<Shared>,
-    watcher: JoinHandle<()>,
+    /// The task is aborted when this is dropped.
+    _watcher: JoinSet<()>,
 }
 
 struct Shared {
@@ -96,7 +96,9 @@ impl Kernel {
         let shared =
             Arc::new(Shared { tracker: tracker.into(), published: published.into(), wake, privileged });
         shared.read_host();
-        Ok(Self { watcher: tokio::spawn(watch(shared.clone(), notifications)), shared })
+        let mut watcher = JoinSet::new();
+        watcher.spawn(watch(shared.clone(), notifications));
+        Ok(Self { shared, _watcher: watcher })
     }
 
     /// Returns all that is known but the sysctls, for a plan to be made from. It leaves out the routes of the tables
@@ -136,12 +138,6 @@ impl Kernel {
     }
 }
 
-impl Drop for Kernel {
-    fn drop(&mut self) {
-        self.watcher.abort();
-    }
-}
-
 impl Shared {
     fn published(&self) -> MutexGuard<'_, Published> {
         self.published.lock().unwrap_or_else(PoisonError::into_inner)
@@ -150,11 +146,11 @@ impl Shared {
     /// Reads the host name and whether `rt_tables` is writable, and returns whether either has changed.
     fn read_host(&self) -> bool {
         let hostname = nix::unistd::gethostname().ok().and_then(|name| name.into_string().ok());
+        let now = (hostname, rt_tables::is_read_only(self.privileged));
         let observed = &mut self.published().observed;
-        let before = (observed.hostname.take(), observed.rt_tables_read_only);
-        (observed.hostname, observed.rt_tables_read_only) =
-            (hostname, rt_tables::is_read_only(self.privileged));
-        before != (observed.hostname.clone(), observed.rt_tables_read_only)
+        let changed = (observed.hostname.take(), observed.rt_tables_read_only) != now;
+        (observed.hostname, observed.rt_tables_read_only) = now;
+        changed
     }
 
     fn poll(&self, tracker: &mut Tracker) {
@@ -165,12 +161,8 @@ impl Shared {
     }
 
     async fn publish(&self, tracker: &mut Tracker) {
-        let fault = tracker
-            .refresh()
-            .await
-            .err()
-            .map(|error| (Backend::Kernel, ReadFault::Failed(format!("{error:#}"))));
-        let unreadable = Vec::from_iter(fault);
+        let fault = tracker.refresh().await.err().map(|error| ReadFault::Failed(format!("{error:#}")));
+        let unreadable = Vec::from_iter(fault.map(|fault| (Backend::Kernel, fault)));
         let mut published = self.published();
         if published.update(&mut tracker.view) || published.observed.unreadable != unreadable {
             published.observed.unreadable = unreadable;

@@ -38,12 +38,8 @@ fn drop_ins() -> Result<impl Iterator<Item = PathBuf>> {
             paths.entry(entry.file_name()).or_insert_with(|| entry.path());
         }
     }
-    let counts = |path: &PathBuf| path.extension().is_some_and(|end| end == "conf") && path.is_file();
-    Ok(paths
-        .into_iter()
-        .filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"."))
-        .map(|e| e.1)
-        .filter(counts))
+    paths.retain(|name, _| !name.as_encoded_bytes().starts_with(b"."));
+    Ok(paths.into_values().filter(|path| path.extension().is_some_and(|end| end == "conf") && path.is_file()))
 }
 
 pub fn read() -> Result<Vec<TableName>> {

@@ -6,10 +6,7 @@ use std::io;
 use anyhow::{Context, Result, ensure};
 use nix::libc;
 use nix::sys::socket::{setsockopt, sockopt};
-use rtnetlink::packet_core::{
-    NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
-};
-use rtnetlink::packet_route::RouteNetlinkMessage;
+use rtnetlink::packet_core::{NLM_F_ACK, NLM_F_DUMP_INTR, NLMSG_DONE, NLMSG_ERROR};
 use rtnetlink::sys::protocols::NETLINK_ROUTE;
 use rtnetlink::sys::{Socket, SocketAddr};
 use socket2::{SockFilter, SockRef};
@@ -90,23 +87,19 @@ fn without_bgp_feeds() -> Vec<SockFilter> {
     filter
 }
 
-/// A buffer for one datagram.
-pub struct ReceiveBuffer(Vec<u8>);
-
-impl ReceiveBuffer {
-    pub fn new() -> Self {
-        Self(Vec::with_capacity(MAX_DATAGRAM_BYTES))
-    }
-
-    pub fn receive(&mut self, socket: &Socket) -> io::Result<impl Iterator<Item = Result<Message<'_>>>> {
-        self.0.clear();
-        while let Err(error) = socket.recv(&mut self.0, 0) {
-            if error.kind() != io::ErrorKind::Interrupted {
-                return Err(error);
-            }
+/// Receives one datagram into `buffer`, and returns its messages.
+pub fn receive<'a>(
+    socket: &Socket,
+    buffer: &'a mut Vec<u8>,
+) -> io::Result<impl Iterator<Item = Result<Message<'a>>> + use<'a>> {
+    buffer.clear();
+    buffer.reserve_exact(MAX_DATAGRAM_BYTES);
+    while let Err(error) = socket.recv(buffer, 0) {
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error);
         }
-        Ok(wire::messages(&self.0))
     }
+    Ok(wire::messages(buffer))
 }
 
 /// This error says that a dump may have missed entries.
@@ -116,23 +109,17 @@ pub struct Interrupted;
 
 pub struct Requester {
     socket: Socket,
-    buffer: ReceiveBuffer,
+    buffer: Vec<u8>,
     /// An exchange was abandoned, so replies to it may still be queued.
     unfinished: bool,
 }
 
 impl Requester {
     pub fn open() -> io::Result<Self> {
-        Ok(Self { socket: open()?, buffer: ReceiveBuffer::new(), unfinished: false })
+        Ok(Self { socket: open()?, buffer: Vec::new(), unfinished: false })
     }
 
-    fn send(&mut self, requests: impl IntoIterator<Item = Request>) -> io::Result<()> {
-        let mut datagram = Vec::new();
-        (0..).zip(requests).for_each(|(sequence, request)| request.append_to(&mut datagram, sequence));
-        self.send_datagram(&datagram)
-    }
-
-    fn send_datagram(&mut self, datagram: &[u8]) -> io::Result<()> {
+    fn send(&mut self, datagram: &[u8]) -> io::Result<()> {
         if std::mem::replace(&mut self.unfinished, true) {
             self.socket = open()?;
         }
@@ -145,9 +132,9 @@ impl Requester {
         // Errors are reported unasked and in order, so one acknowledgement covers the lot.
         let Some(last) = requests.last_mut() else { return Ok(outcomes) };
         last.flags |= NLM_F_ACK;
-        self.send(requests)?;
+        self.send(&wire::datagram(requests))?;
         while self.unfinished {
-            for message in self.buffer.receive(&self.socket)? {
+            for message in receive(&self.socket, &mut self.buffer)? {
                 let message = message?;
                 let at = message.sequence as usize;
                 if message.kind == NLMSG_ERROR {
@@ -160,32 +147,17 @@ impl Requester {
         Ok(outcomes)
     }
 
-    /// Asks for a dump, and calls `each` for its messages. It lets other tasks run between datagrams, since a full
-    /// BGP feed takes seconds to pass.
-    pub async fn dump(
+    /// Sends the request for a dump, and returns what `decode` makes of its messages. It lets other tasks run between
+    /// datagrams, since a full BGP feed takes seconds to pass.
+    pub async fn dump<T>(
         &mut self,
-        request: RouteNetlinkMessage,
-        each: impl FnMut(&Message) -> Result<()>,
-    ) -> Result<()> {
-        self.send([Request::new(request, NLM_F_DUMP)])?;
-        self.receive_dump(each).await
-    }
-
-    /// Does as [`Self::dump`] for a type of request that rtnetlink lacks and whose header has eight bytes.
-    pub async fn dump_all(&mut self, kind: u16, each: impl FnMut(&Message) -> Result<()>) -> Result<()> {
-        let mut datagram = [0; wire::HEADER_LENGTH + 8];
-        let length = datagram.len() as u32;
-        let mut header = NetlinkBuffer::new(&mut datagram);
-        header.set_length(length);
-        header.set_message_type(kind);
-        header.set_flags(NLM_F_REQUEST | NLM_F_DUMP);
-        self.send_datagram(&datagram)?;
-        self.receive_dump(each).await
-    }
-
-    async fn receive_dump(&mut self, mut each: impl FnMut(&Message) -> Result<()>) -> Result<()> {
+        request: Vec<u8>,
+        mut decode: impl FnMut(&Message) -> Result<Option<T>>,
+    ) -> Result<Vec<T>> {
+        self.send(&request)?;
+        let mut found = Vec::new();
         for datagrams in 1_u64.. {
-            for message in self.buffer.receive(&self.socket)? {
+            for message in receive(&self.socket, &mut self.buffer)? {
                 let message = message?;
                 ensure!(message.flags & NLM_F_DUMP_INTR == 0, Interrupted);
                 if matches!(message.kind, NLMSG_DONE | NLMSG_ERROR) {
@@ -193,14 +165,14 @@ impl Requester {
                     // A table or an address family that does not exist is empty.
                     let absent = [libc::ENOENT, libc::EAFNOSUPPORT];
                     let refusal = message.refusal().filter(|refusal| !absent.contains(&refusal.code));
-                    return refusal.map_or(Ok(()), |refusal| Err(refusal.into()));
+                    return refusal.map_or(Ok(found), |refusal| Err(refusal.into()));
                 }
-                each(&message)?;
+                found.extend(decode(&message)?);
             }
             if datagrams % 8 == 0 {
                 tokio::task::yield_now().await;
             }
         }
-        Ok(())
+        Ok(found)
     }
 }

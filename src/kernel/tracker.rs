@@ -8,15 +8,16 @@ use anyhow::{Context, Result, bail};
 use nix::libc;
 use reconcilers::net::Family;
 use reconcilers::state::{HostObject, Route, Scope};
-use rtnetlink::packet_route::RouteNetlinkMessage::{GetAddress, GetNeighbour, GetRule};
+use rtnetlink::packet_route::RouteNetlinkMessage::{GetAddress, GetRule};
+use rtnetlink::packet_route::neighbour::NeighbourFlags;
 use rtnetlink::sys::Socket;
 
 use super::devices::Devices;
-use super::kinds::{Decoded, address, link, neighbour, route, rule};
+use super::kinds::{address, link, neighbour, route, rule};
 use super::rt_tables;
-use super::socket::{self, Interrupted, ReceiveBuffer, Requester};
+use super::socket::{self, Interrupted, Requester};
 use super::view::{KernelView, Part};
-use super::wire::Message;
+use super::wire::{self, Message};
 
 /// A refresh starts over this many times before it reports that the kernel cannot be read for now.
 const MAX_ROUNDS: usize = 10;
@@ -25,7 +26,7 @@ pub struct Tracker {
     pub view: KernelView,
     pub requester: Requester,
     pub notifications: Arc<Socket>,
-    buffer: ReceiveBuffer,
+    buffer: Vec<u8>,
     /// These tables are read once more at the next poll, in case the kernel had not finished with them.
     recheck: BTreeSet<Part>,
 }
@@ -36,7 +37,7 @@ impl Tracker {
         view.scope = scope;
         view.mark_stale();
         let (requester, notifications) = (Requester::open()?, Arc::new(socket::subscribe()?));
-        Ok(Self { view, requester, notifications, buffer: ReceiveBuffer::new(), recheck: BTreeSet::new() })
+        Ok(Self { view, requester, notifications, buffer: Vec::new(), recheck: BTreeSet::new() })
     }
 
     /// Marks as stale what changes without notification.
@@ -57,12 +58,8 @@ impl Tracker {
             }
             // The kernel announces that a device is down, or an IPv4 route deleted, before it drops the routes. A
             // dump of routes does not wait for it to finish.
-            if self
-                .view
-                .stale
-                .iter()
-                .any(|part| matches!(part, Part::Routes | Part::Table(_) | Part::Dependents))
-            {
+            let has_routes = |part: &Part| matches!(part, Part::Routes | Part::Table(_) | Part::Dependents);
+            if self.view.stale.iter().any(has_routes) {
                 self.requester.execute(vec![link::barrier()])?;
             }
             let rule_changes = self.view.stale.contains(&Part::Rules).then_some(self.view.rule_changes);
@@ -86,7 +83,7 @@ impl Tracker {
 
     fn drain(&mut self) -> Result<()> {
         loop {
-            let fault = match self.buffer.receive(&self.notifications) {
+            let fault = match socket::receive(&self.notifications, &mut self.buffer) {
                 Ok(mut messages) => messages.try_for_each(|message| self.view.update(&message?)).err(),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
                 Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => Some(error.into()),
@@ -96,10 +93,8 @@ impl Tracker {
                 }
             };
             if let Some(error) = fault {
-                tracing::info!(
-                    error = format!("{error:#}"),
-                    "missed a kernel notification, reading everything again"
-                );
+                let error = format!("{error:#}");
+                tracing::info!(error, "missed a kernel notification, reading everything again");
                 self.view.mark_stale();
             }
         }
@@ -109,60 +104,34 @@ impl Tracker {
     /// still queued.
     async fn read(&mut self, part: Part) -> Result<Vec<HostObject>> {
         let (requester, devices) = (&mut self.requester, &self.view.devices);
-        let mut found = Vec::new();
-        match part {
+        let address = |it: &Message| Ok(address::decode(it, devices)?.try_as_object().map(Into::into));
+        let rule = |it: &Message| Ok(rule::decode(it)?.map(Into::into));
+        let neighbour = |it: &Message| Ok(neighbour::decode(it, devices)?.and_then(|(_, object)| object));
+        let mut found: Vec<HostObject> = match part {
             Part::Links => return self.read_links().await,
             Part::Routes => return self.read_routes(None).await,
             Part::Table(table) => return self.read_routes(Some(table)).await,
-            Part::Dependents => self.view.dependents.read(requester, devices).await?,
+            Part::Dependents => return self.view.dependents.read(requester, devices).await.map(|()| vec![]),
             Part::TableNames => return Ok(rt_tables::read()?.into_iter().map(HostObject::from).collect()),
-            Part::Addresses => {
-                let each = |message: &Message| {
-                    if let Decoded::Object(address) = address::decode(message, devices)? {
-                        found.push(address.into());
-                    }
-                    Ok(())
-                };
-                requester.dump(GetAddress(Default::default()), each).await?;
-            }
-            Part::Rules => {
-                let each =
-                    |message: &Message| rule::decode(message).map(|rule| found.extend(rule.map(Into::into)));
-                requester.dump(GetRule(Default::default()), each).await?;
-            }
-            Part::Neighbours | Part::Proxies => {
-                let each = |message: &Message| {
-                    if let Decoded::Object((_, object)) = neighbour::decode(message, devices)? {
-                        found.extend(object);
-                    }
-                    Ok(())
-                };
-                let proxies = part == Part::Proxies;
-                let request =
-                    if proxies { neighbour::dump_proxies() } else { GetNeighbour(Default::default()) };
-                requester.dump(request, each).await?;
-            }
-        }
-        if part != Part::Rules {
-            // A dump repeats an entry if another is inserted before it meanwhile.
-            found.sort_by_cached_key(reconcilers::plan::Object::key);
-            found.dedup();
-        }
+            Part::Rules => return requester.dump(wire::dump(GetRule(Default::default())), rule).await,
+            Part::Addresses => requester.dump(wire::dump(GetAddress(Default::default())), address).await?,
+            Part::Neighbours => requester.dump(neighbour::dump(NeighbourFlags::empty()), neighbour).await?,
+            Part::Proxies => requester.dump(neighbour::dump(NeighbourFlags::Proxy), neighbour).await?,
+        };
+        // A dump repeats an entry if another is inserted before it meanwhile.
+        found.sort_by_cached_key(reconcilers::plan::Object::key);
+        found.dedup();
         Ok(found)
     }
 
     async fn read_links(&mut self) -> Result<Vec<HostObject>> {
-        let mut payloads = Vec::new();
-        let each = |message: &Message| {
-            payloads.push(message.payload.to_vec());
-            Ok(())
-        };
-        self.requester.dump(link::dump(), each).await?;
+        let payloads =
+            self.requester.dump(link::dump(), |message| Ok(Some(message.payload.to_vec()))).await?;
         let mut devices = Devices::default();
         // Each device is decoded twice, because it can come before its master or its parent.
         for payload in payloads.iter().chain(&payloads) {
             let message = Message { kind: libc::RTM_NEWLINK, flags: 0, sequence: 0, payload };
-            if let Some((index, device)) = link::decode(&message, &devices, &self.view.scope)? {
+            if let (index, Some(device)) = link::decode(&message, &devices, &self.view.scope)? {
                 devices.set(index, Some(device));
             }
         }
@@ -175,26 +144,23 @@ impl Tracker {
     async fn read_routes(&mut self, table: Option<u32>) -> Result<Vec<HostObject>> {
         let KernelView { devices, dependents, scope, .. } = &mut self.view;
         let (mut found, mut frr) = (Vec::new(), BTreeMap::<u32, Route>::new());
-        let mut each = |message: &Message| {
-            if table.is_none() {
-                dependents.update(message)?;
-            }
-            match route::decode(message, devices, scope)? {
-                Decoded::Object(route) if table.is_some_and(|table| table != route.table) => {}
-                Decoded::Object(route) if route::is_from_frr(&route) => {
-                    frr.entry(route.table).or_insert(route);
-                }
-                Decoded::Object(route) => found.push(route.into()),
-                Decoded::Irrelevant | Decoded::UnknownDevice => {}
-            }
-            Ok(())
-        };
         for family in Family::BOTH {
-            // A kernel without IPv6 answers for every family instead.
-            let asked = |message: &Message| message.payload.first().copied().and_then(super::wire::ip_family);
-            let of_family =
-                |message: &Message| if asked(message) == Some(family) { each(message) } else { Ok(()) };
-            self.requester.dump(route::dump(family, table), of_family).await?;
+            let decode = |message: &Message| {
+                // A kernel without IPv6 answers for every family instead.
+                if message.payload.first().copied().and_then(wire::ip_family) != Some(family) {
+                    return Ok(None);
+                }
+                if table.is_none() {
+                    dependents.update(message)?;
+                }
+                match route::decode(message, devices, scope)?.try_as_object() {
+                    Some(route) if table.is_some_and(|table| table != route.table) => {}
+                    Some(route) if route::is_from_frr(&route) => _ = frr.entry(route.table).or_insert(route),
+                    route => return Ok(route.map(HostObject::from)),
+                }
+                Ok(None)
+            };
+            found.extend(self.requester.dump(route::dump(family, table), decode).await?);
         }
         found.extend(frr.into_values().map(HostObject::from));
         Ok(found)

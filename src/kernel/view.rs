@@ -130,10 +130,8 @@ impl KernelView {
             return;
         }
         self.frr_tables.retain(|table| part != Part::Routes && part != Part::Table(*table));
-        self.frr_tables.extend(found.iter().filter_map(|object| match object {
-            HostObject::Route(route) if route::is_from_frr(route) => Some(route.table),
-            _ => None,
-        }));
+        let routes = found.iter().filter_map(HostObject::try_as_route_ref);
+        self.frr_tables.extend(routes.filter(|route| route::is_from_frr(route)).map(|route| route.table));
         let mut slots: BTreeMap<_, _> = self.part(part).map(|object| (object.key(), Vec::new())).collect();
         found.into_iter().for_each(|object| slots.entry(object.key()).or_default().push(object));
         for (key, slot) in slots {
@@ -144,10 +142,7 @@ impl KernelView {
     }
 
     fn routes(&self) -> impl Iterator<Item = &Route> {
-        self.part(Part::Routes).filter_map(|object| match object {
-            HostObject::Route(route) => Some(route),
-            _ => None,
-        })
+        self.part(Part::Routes).filter_map(HostObject::try_as_route_ref)
     }
 
     /// Returns the parts that may have lost routes without a notification since the last call.
@@ -173,11 +168,10 @@ impl KernelView {
         let exists = message.kind.is_multiple_of(4);
         match message.kind {
             libc::RTM_NEWLINK | libc::RTM_DELLINK => {
-                if let Some((index, device)) = link::decode(message, &self.devices, &self.scope)? {
-                    self.update_link(index, exists.then_some(device));
-                } else if self.devices.is_port(link::index(message)?) {
+                match link::decode(message, &self.devices, &self.scope)? {
+                    (index, Some(device)) => self.update_link(index, exists.then_some(device)),
                     // `bridge link set` is reported by the bridge alone.
-                    self.stale.insert(Part::Links);
+                    (index, None) => self.stale.extend(self.devices.is_port(index).then_some(Part::Links)),
                 }
             }
             libc::RTM_NEWADDR | libc::RTM_DELADDR => {
@@ -198,7 +192,7 @@ impl KernelView {
                 }
             }
             libc::RTM_NEWNEIGH | libc::RTM_DELNEIGH => {
-                if let Some((key, object)) = self.known(neighbour::decode(message, &self.devices)?, exists) {
+                if let Some((key, object)) = neighbour::decode(message, &self.devices)? {
                     self.set(key, object.filter(|_| exists));
                 }
             }
@@ -222,12 +216,10 @@ impl KernelView {
     }
 
     fn known<T>(&mut self, decoded: Decoded<T>, exists: bool) -> Option<T> {
-        match decoded {
-            Decoded::Object(object) => return Some(object),
-            Decoded::UnknownDevice if exists => self.mark_stale(),
-            Decoded::UnknownDevice | Decoded::Irrelevant => {}
+        if exists && matches!(decoded, Decoded::UnknownDevice) {
+            self.mark_stale();
         }
-        None
+        decoded.try_as_object()
     }
 
     fn update_link(&mut self, index: u32, new: Option<Device>) {
@@ -262,9 +254,7 @@ impl KernelView {
     fn forget(&mut self, device: IfName) {
         self.set(Key::Link(device), None);
         self.set(Key::BridgePort(device), None);
-        for key in
-            [|device, ip: IpAddr| Key::Address(device, ipnet::IpNet::new_assert(ip, 0)), Key::Neighbour]
-        {
+        for key in [address_key, Key::Neighbour] {
             while let Some(key) = self.first_on(device, key) {
                 self.set(key, None);
             }
@@ -282,11 +272,8 @@ impl KernelView {
     fn update_address(&mut self, address: Address, exists: bool) {
         self.set(Key::Address(address.device, address.address), exists.then_some(address.into()));
         if !exists && address.address.addr().is_ipv4() {
-            let next =
-                self.objects.starting_at(Key::Address(address.device, Family::Ipv4.everything())).next();
-            let ipv4_left = matches!(next, Some(HostObject::Address(other))
-                if other.device == address.device && other.address.addr().is_ipv4());
-            if !ipv4_left {
+            let first = self.first_on(address.device, address_key);
+            if !matches!(first, Some(Key::Address(_, other)) if other.addr().is_ipv4()) {
                 self.routes_maybe_lost.insert(address.device);
             }
         }
@@ -326,4 +313,8 @@ impl KernelView {
             self.objects.insert(object);
         }
     }
+}
+
+fn address_key(device: IfName, ip: IpAddr) -> Key {
+    Key::Address(device, ipnet::IpNet::new_assert(ip, 0))
 }

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use nix::libc;
 use reconcilers::net::{Family, Mac};
 use rtnetlink::packet_core::{
-    NLM_F_ACK_TLVS, NLM_F_REQUEST, NLMSG_DONE, NetlinkBuffer, NetlinkMessage, NlasIterator,
+    NLM_F_ACK_TLVS, NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NetlinkBuffer, NetlinkMessage, NlasIterator,
 };
 use rtnetlink::packet_route::{AddressFamily, RouteNetlinkMessage};
 
@@ -26,16 +26,26 @@ impl Request {
     pub fn new(message: RouteNetlinkMessage, flags: u16) -> Self {
         Self { message, flags }
     }
+}
 
-    pub fn append_to(self, datagram: &mut Vec<u8>, sequence: u32) {
-        let mut message = NetlinkMessage::from(self.message);
-        message.header.flags = NLM_F_REQUEST | self.flags;
+/// Encodes the requests as one datagram, and numbers them from 0.
+pub fn datagram(requests: impl IntoIterator<Item = Request>) -> Vec<u8> {
+    let mut datagram = Vec::new();
+    for (request, sequence) in requests.into_iter().zip(0..) {
+        let mut message = NetlinkMessage::from(request.message);
+        message.header.flags = NLM_F_REQUEST | request.flags;
         message.header.sequence_number = sequence;
         message.finalize();
         let start = datagram.len();
         datagram.resize(start + message.buffer_len().next_multiple_of(4), 0);
         message.serialize(&mut datagram[start..]);
     }
+    datagram
+}
+
+/// Encodes the request for a dump.
+pub fn dump(message: RouteNetlinkMessage) -> Vec<u8> {
+    datagram([Request::new(message, NLM_F_DUMP)])
 }
 
 pub struct Message<'a> {

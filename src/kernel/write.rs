@@ -82,14 +82,15 @@ impl Tracker {
         let outcomes = self.requester.execute(requests).inspect_err(|_| self.view.mark_stale())?;
         let mut refused = Vec::new();
         for ((at, change), outcome) in sent.into_iter().zip(outcomes) {
-            match outcome {
-                None => self.note_success(change),
-                Some(refusal) => {
-                    if MAYBE_ALREADY_DONE.contains(&refusal.code) {
-                        self.view.stale.extend(Part::of(&change.object().key()));
-                    }
-                    refused.push((at, change, refusal));
+            let object = change.object();
+            if let Some(refusal) = outcome {
+                if MAYBE_ALREADY_DONE.contains(&refusal.code) {
+                    self.view.stale.extend(Part::of(&object.key()));
                 }
+                refused.push((at, change, refusal));
+            } else if matches!(object, HostObject::Address(_) | HostObject::NdpProxy(_)) {
+                // The notification of an IPv6 address comes late, and a proxy has none.
+                self.view.set(object.key(), (!change.is_removal()).then(|| object.clone()));
             }
         }
         let readable = refused.is_empty() || self.refresh().await.is_ok();
@@ -98,14 +99,6 @@ impl Tracker {
                 if readable { self.result_of_refusal(change, refusal) } else { Err(refusal.into()) };
         }
         Ok(results)
-    }
-
-    /// Notes a change that the kernel has accepted, if no notification will do so in time. That of an IPv6 address
-    /// comes late, and a proxy has none.
-    fn note_success(&mut self, change: &HostChange) {
-        if let object @ (HostObject::Address(_) | HostObject::NdpProxy(_)) = change.object() {
-            self.view.set(object.key(), (!change.is_removal()).then(|| object.clone()));
-        }
     }
 
     /// Turns a refusal into the change's result, which is a success if someone else has made the same change.

@@ -4,10 +4,8 @@ use anyhow::Result;
 use nix::libc::{IFLA_INFO_SLAVE_DATA, IFLA_INFO_SLAVE_KIND};
 use reconcilers::plan::Change;
 use reconcilers::state::{BridgePort, Link, LinkKind};
+use rtnetlink::LinkBridgePort;
 use rtnetlink::packet_route::RouteNetlinkMessage::NewLink;
-use rtnetlink::packet_route::link::{
-    InfoBridgePort, InfoPortData, InfoPortKind, LinkAttribute, LinkInfo, LinkMessage,
-};
 
 use crate::kernel::devices::Devices;
 use crate::kernel::wire::{Attributes, Request};
@@ -38,12 +36,7 @@ pub fn request(
     if change.is_removal() || slot.contains(&port) {
         return Ok(None);
     }
-    let data =
-        vec![InfoBridgePort::Learning(port.learning), InfoBridgePort::NeighSupress(port.neigh_suppress)];
-    let info =
-        vec![LinkInfo::PortKind(InfoPortKind::Bridge), LinkInfo::PortData(InfoPortData::BridgePort(data))];
-    let mut message = LinkMessage::default();
-    message.header.index = devices.index(port.device)?;
-    message.attributes.push(LinkAttribute::LinkInfo(info));
-    Ok(Some(Request::new(NewLink(message), 0)))
+    let message = LinkBridgePort::new(devices.index(port.device)?);
+    let message = message.learning(port.learning).neigh_suppress(port.neigh_suppress);
+    Ok(Some(Request::new(NewLink(message.build()), 0)))
 }

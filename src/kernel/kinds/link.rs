@@ -11,15 +11,15 @@ use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::{Link, LinkKind, Scope};
 use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL};
-use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelLink, GetLink, NewLink, SetLink};
+use rtnetlink::packet_route::RouteNetlinkMessage::{DelLink, GetLink, NewLink, SetLink};
 use rtnetlink::packet_route::link::{
-    InfoBridge, InfoData, InfoKind, InfoVeth, InfoVlan, InfoVrf, InfoVxlan, LinkAttribute, LinkExtentMask,
-    LinkFlags, LinkInfo, LinkMessage,
+    InfoData, InfoVeth, LinkAttribute, LinkExtentMask, LinkFlags, LinkMessage,
 };
+use rtnetlink::{LinkBridge, LinkDummy, LinkUnspec, LinkVeth, LinkVlan, LinkVrf, LinkVxlan};
 
 use super::{bridge_port, refuse_overwrite};
 use crate::kernel::devices::{Device, Devices};
-use crate::kernel::wire::{Attributes, Message, Request};
+use crate::kernel::wire::{self, Attributes, Message, Request};
 
 const IFLA_VRF_TABLE: u16 = 1;
 const IFLA_VLAN_ID: u16 = 1;
@@ -34,42 +34,33 @@ const IFLA_VXLAN_GROUP6: u16 = 16;
 const IFLA_VXLAN_LOCAL6: u16 = 17;
 const DOT1Q: [u8; 2] = [0x81, 0x00];
 
-/// Decodes a device and its index. A master or parent is left out unless `devices` knows it.
-pub fn decode(message: &Message, devices: &Devices, scope: &Scope) -> Result<Option<(u32, Device)>> {
+/// Decodes an index and its device. A master or parent is left out unless `devices` knows it.
+pub fn decode(message: &Message, devices: &Devices, scope: &Scope) -> Result<(u32, Option<Device>)> {
     let ([family, _, _, _, i0, i1, i2, i3, flags @ .., _, _, _, _], attributes) = message.split::<16>()?;
+    let index = u32::from_ne_bytes([i0, i1, i2, i3]);
     // A bridge reports its ports in messages of the same types: a port that leaves it is not deleted.
     if family != 0 {
-        return Ok(None);
+        return Ok((index, None));
     }
     let flags = i32::from_ne_bytes(flags);
     let group = attributes.number(IFLA_GROUP).filter(|group| *group != 0);
+    let name = attributes.text(IFLA_IFNAME).and_then(|name| IfName::observed(&name));
+    let (name, info) = (name.context("a device has no name")?, attributes.nested(IFLA_LINKINFO)?);
     let link = Link {
-        name: attributes
-            .text(IFLA_IFNAME)
-            .and_then(|name| IfName::observed(&name))
-            .context("a device has no name")?,
-        device: kind(attributes, devices)?,
+        name,
+        device: kind(attributes, info, devices)?,
         up: flags & IFF_UP != 0,
         master: attributes.number(IFLA_MASTER).and_then(|index| devices.name(index)),
         mac: attributes.mac(IFLA_ADDRESS),
         group,
         mtu: attributes.number(IFLA_MTU).filter(|_| group.is_some() && group == scope.mtu_group),
     };
-    let port = bridge_port::decode(&link, attributes.nested(IFLA_LINKINFO)?)?;
-    Ok(Some((
-        u32::from_ne_bytes([i0, i1, i2, i3]),
-        Device { link, port, lower: lower(attributes)?, carrier: flags & IFF_LOWER_UP != 0 },
-    )))
-}
-
-pub fn index(message: &Message) -> Result<u32> {
-    let ([_, _, _, _, index @ .., _, _, _, _, _, _, _, _], _) = message.split::<16>()?;
-    Ok(u32::from_ne_bytes(index))
+    let (port, lower) = (bridge_port::decode(&link, info)?, lower(attributes, info)?);
+    Ok((index, Some(Device { link, port, lower, carrier: flags & IFF_LOWER_UP != 0 })))
 }
 
 /// Returns the index of the device that this one is stacked on. A veth's `IFLA_LINK` is its peer instead.
-fn lower(attributes: Attributes) -> Result<Option<u32>> {
-    let info = attributes.nested(IFLA_LINKINFO)?;
+fn lower(attributes: Attributes, info: Attributes) -> Result<Option<u32>> {
     Ok(match info.text(IFLA_INFO_KIND).as_deref() {
         _ if attributes.get(IFLA_LINK_NETNSID).is_some() => None,
         Some("vxlan") => info.nested(IFLA_INFO_DATA)?.number(IFLA_VXLAN_LINK),
@@ -88,8 +79,7 @@ fn vxlan(data: Attributes) -> Option<LinkKind> {
     })
 }
 
-fn kind(attributes: Attributes, devices: &Devices) -> Result<LinkKind> {
-    let info = attributes.nested(IFLA_LINKINFO)?;
+fn kind(attributes: Attributes, info: Attributes, devices: &Devices) -> Result<LinkKind> {
     let name = info.text(IFLA_INFO_KIND).unwrap_or_default();
     let parent = || {
         let here = attributes.get(IFLA_LINK_NETNSID).is_none();
@@ -110,17 +100,16 @@ fn kind(attributes: Attributes, devices: &Devices) -> Result<LinkKind> {
     Ok(known.unwrap_or(LinkKind::Other { name }))
 }
 
-pub fn dump() -> RouteNetlinkMessage {
+pub fn dump() -> Vec<u8> {
     let mut message = LinkMessage::default();
     message.attributes.push(LinkAttribute::ExtMask(vec![LinkExtentMask::SkipStats]));
-    GetLink(message)
+    wire::dump(GetLink(message))
 }
 
 /// Builds a read that waits for the lock which the kernel holds while it changes a device or a route.
 pub fn barrier() -> Request {
-    let mut loopback = LinkMessage::default();
-    loopback.header.index = 1;
-    Request::new(GetLink(loopback), 0)
+    let loopback = LinkUnspec::new_with_index(1);
+    Request::new(GetLink(loopback.build()), 0)
 }
 
 /// Builds a write that names no device, and so is always refused. The error shows whether privileges are missing.
@@ -130,16 +119,15 @@ pub fn empty_write() -> Request {
 
 pub fn request(change: Change<&Link>, slot: &[&Link], devices: &Devices) -> Result<Option<Request>> {
     let link = *change.object();
-    let mut message = LinkMessage::default();
     let Some(found) = slot.first() else {
         if change.is_removal() {
             return Ok(None);
         }
-        message.attributes = creation(link, devices)?;
+        let mut message = creation(link, devices)?;
         set(&mut message, link, None, devices)?;
         return Ok(Some(Request::new(NewLink(message), NLM_F_CREATE | NLM_F_EXCL)));
     };
-    message.header.index = devices.index(link.name)?;
+    let mut message = LinkUnspec::new_with_index(devices.index(link.name)?).build();
     match change {
         Change::Remove(_) => Ok(link.device.admits(&found.device).then(|| Request::new(DelLink(message), 0))),
         Change::Update { from, .. } if found.device != from.device => refuse_overwrite(found),
@@ -152,38 +140,27 @@ pub fn request(change: Change<&Link>, slot: &[&Link], devices: &Devices) -> Resu
     }
 }
 
-fn creation(link: &Link, devices: &Devices) -> Result<Vec<LinkAttribute>> {
-    let mut attributes = vec![LinkAttribute::IfName(link.name.to_string())];
-    let (kind, data) = match link.device {
-        LinkKind::Dummy => (InfoKind::Dummy, None),
-        LinkKind::Bridge => {
-            (InfoKind::Bridge, Some(InfoData::Bridge(vec![InfoBridge::MulticastSnooping(false)])))
-        }
+fn creation(link: &Link, devices: &Devices) -> Result<LinkMessage> {
+    let name = link.name.as_str();
+    Ok(match link.device {
+        LinkKind::Dummy => LinkDummy::new(name).build(),
+        LinkKind::Bridge => LinkBridge::new(name).mcast_snooping(false).build(),
         LinkKind::Vxlan { vni, local, port } => {
-            let local = match local {
-                IpAddr::V4(local) => InfoVxlan::Local(local),
-                IpAddr::V6(local) => InfoVxlan::Local6(local),
-            };
-            let data =
-                vec![InfoVxlan::Id(vni.into()), local, InfoVxlan::Port(port), InfoVxlan::Learning(false)];
-            (InfoKind::Vxlan, Some(InfoData::Vxlan(data)))
+            let vxlan = LinkVxlan::new(name, vni.into()).port(port).learning(false);
+            match local {
+                IpAddr::V4(local) => vxlan.local(local).build(),
+                IpAddr::V6(local) => vxlan.local6(local).build(),
+            }
         }
         LinkKind::Veth { peer } => {
-            let mut end = LinkMessage::default();
-            end.attributes.push(LinkAttribute::IfName(peer.to_string()));
+            let mut end = LinkUnspec::new_with_name(peer.as_str()).build();
             end.attributes.extend(link.group.map(LinkAttribute::Group));
-            (InfoKind::Veth, Some(InfoData::Veth(InfoVeth::Peer(end))))
+            LinkVeth::new(name, peer.as_str()).set_info_data(InfoData::Veth(InfoVeth::Peer(end))).build()
         }
-        LinkKind::Vrf { table } => (InfoKind::Vrf, Some(InfoData::Vrf(vec![InfoVrf::TableId(table)]))),
-        LinkKind::Vlan { parent, tag } => {
-            attributes.push(LinkAttribute::Link(devices.index(parent)?));
-            (InfoKind::Vlan, Some(InfoData::Vlan(vec![InfoVlan::Id(tag)])))
-        }
-        LinkKind::Provided | LinkKind::Other { .. } => bail!("the device {} does not exist", link.name),
-    };
-    let info = [LinkInfo::Kind(kind)].into_iter().chain(data.map(LinkInfo::Data));
-    attributes.push(LinkAttribute::LinkInfo(info.collect()));
-    Ok(attributes)
+        LinkKind::Vrf { table } => LinkVrf::new(name, table).build(),
+        LinkKind::Vlan { parent, tag } => LinkVlan::new(name, devices.index(parent)?, tag).build(),
+        LinkKind::Provided | LinkKind::Other { .. } => bail!("the device {name} does not exist"),
+    })
 }
 
 /// Adds only the attributes that differ, because setting a MAC flushes the device's neighbours even if it is the

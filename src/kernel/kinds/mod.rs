@@ -23,28 +23,26 @@ pub fn request(
     devices: &Devices,
 ) -> Result<Option<Request>> {
     macro_rules! dispatch {
-        ($($kind:ident => $request:path),*) => {$({
-            fn pick(object: &HostObject) -> Option<&reconcilers::state::$kind> {
-                if let HostObject::$kind(object) = object { Some(object) } else { None }
+        ($($pick:ident => $request:path),*) => {$(
+            if let Some(change) = change.narrow(HostObject::$pick) {
+                return $request(change, &Vec::from_iter(slot.iter().filter_map(HostObject::$pick)), devices);
             }
-            if let Some(change) = change.narrow(pick) {
-                return $request(change, &slot.iter().filter_map(pick).collect::<Vec<_>>(), devices);
-            }
-        })*};
+        )*};
     }
     dispatch!(
-        Address => address::request,
-        Route => route::request,
-        Rule => rule::request,
-        Neighbour => neighbour::request,
-        NdpProxy => neighbour::proxy_request,
-        Link => link::request,
-        BridgePort => bridge_port::request
+        try_as_address_ref => address::request,
+        try_as_route_ref => route::request,
+        try_as_rule_ref => rule::request,
+        try_as_neighbour_ref => neighbour::request,
+        try_as_ndp_proxy_ref => neighbour::proxy_request,
+        try_as_link_ref => link::request,
+        try_as_bridge_port_ref => bridge_port::request
     );
     bail!("the kernel has no way to {} it", change.verb())
 }
 
 /// An object from a message that names its device by number.
+#[derive(strum::EnumTryAs)]
 pub enum Decoded<T> {
     Object(T),
     /// The object is of a family or a kind that is not observed.

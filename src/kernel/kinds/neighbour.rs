@@ -8,39 +8,37 @@ use reconcilers::net::{Family, IfName};
 use reconcilers::plan::Change;
 use reconcilers::state::{HostObject, Key, NdpProxy, Neighbour};
 use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_REPLACE};
-use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelNeighbour, GetNeighbour, NewNeighbour};
+use rtnetlink::packet_route::RouteNetlinkMessage::{DelNeighbour, GetNeighbour, NewNeighbour};
 use rtnetlink::packet_route::neighbour::{
     NeighbourAttribute, NeighbourFlags, NeighbourMessage, NeighbourState,
 };
 
-use super::{Decoded, refuse_overwrite};
+use super::refuse_overwrite;
 use crate::kernel::devices::Devices;
-use crate::kernel::wire::{Message, Request, address_family, ip_family};
+use crate::kernel::wire::{self, Message, Request, address_family, ip_family};
 
 /// Decodes an entry's key and its object. A learnt entry has only a key, as it can take a permanent one's place.
-pub fn decode(message: &Message, devices: &Devices) -> Result<Decoded<(Key, Option<HostObject>)>> {
+pub fn decode(message: &Message, devices: &Devices) -> Result<Option<(Key, Option<HostObject>)>> {
     let ([family, _, _, _, index @ .., state_0, state_1, flags, _], attributes) = message.split::<12>()?;
     let device = devices.name(u32::from_ne_bytes(index));
     // A proxy need not have a device, and learnt entries can outlive theirs.
-    let (Some(family), Some(device)) = (ip_family(family), device) else { return Ok(Decoded::Irrelevant) };
+    let (Some(family), Some(device)) = (ip_family(family), device) else { return Ok(None) };
     let ip = attributes.ip(NDA_DST).context("a neighbour has no address")?;
     Ok(match (flags & NTF_PROXY != 0, family) {
-        (true, Family::Ipv4) => Decoded::Irrelevant,
-        (true, Family::Ipv6) => {
-            Decoded::Object((Key::NdpProxy(device, ip), Some(NdpProxy { device, ip }.into())))
-        }
+        (true, Family::Ipv4) => None,
+        (true, Family::Ipv6) => Some((Key::NdpProxy(device, ip), Some(NdpProxy { device, ip }.into()))),
         (false, _) => {
             let permanent = u16::from_ne_bytes([state_0, state_1]) & NUD_PERMANENT != 0;
             let mac = attributes.mac(NDA_LLADDR).filter(|_| permanent);
-            Decoded::Object((Key::Neighbour(device, ip), mac.map(|mac| Neighbour { device, ip, mac }.into())))
+            Some((Key::Neighbour(device, ip), mac.map(|mac| Neighbour { device, ip, mac }.into())))
         }
     })
 }
 
-pub fn dump_proxies() -> RouteNetlinkMessage {
+pub fn dump(flags: NeighbourFlags) -> Vec<u8> {
     let mut message = NeighbourMessage::default();
-    message.header.flags = NeighbourFlags::Proxy;
-    GetNeighbour(message)
+    message.header.flags = flags;
+    wire::dump(GetNeighbour(message))
 }
 
 fn message(device: IfName, ip: IpAddr, devices: &Devices) -> Result<NeighbourMessage> {

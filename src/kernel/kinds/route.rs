@@ -11,12 +11,12 @@ use reconcilers::net::{Family, is_host, is_link_local};
 use reconcilers::plan::Change;
 use reconcilers::state::{Route, RouteKind, Scope};
 use rtnetlink::packet_core::{NLM_F_CREATE, NLM_F_EXCL, NLM_F_REPLACE};
-use rtnetlink::packet_route::RouteNetlinkMessage::{self, DelRoute, GetRoute, NewRoute};
+use rtnetlink::packet_route::RouteNetlinkMessage::{DelRoute, GetRoute, NewRoute};
 use rtnetlink::packet_route::route::{RouteAttribute, RouteMessage, RouteScope, RouteType};
 
 use super::{Decoded, refuse_ambiguous_removal, refuse_overwrite};
 use crate::kernel::devices::Devices;
-use crate::kernel::wire::{Message, Request, address_family, ip_family};
+use crate::kernel::wire::{self, Message, Request, address_family, ip_family};
 
 /// These are the tables `default`, `main` and `local`.
 pub const UNOBSERVED_TABLES: RangeInclusive<u32> = 253..=255;
@@ -72,17 +72,17 @@ pub fn is_from_frr(route: &Route) -> bool {
     route.is_frrs() && route.metric != Route::usual_metric(route.to)
 }
 
-pub fn dump(family: Family, table: Option<u32>) -> RouteNetlinkMessage {
+pub fn dump(family: Family, table: Option<u32>) -> Vec<u8> {
     let mut message = RouteMessage::default();
     message.header.address_family = address_family(family);
     message.attributes.extend(table.map(RouteAttribute::Table));
-    GetRoute(message)
+    wire::dump(GetRoute(message))
 }
 
-pub fn dump_by_protocol(family: Family, protocol: u8) -> RouteNetlinkMessage {
+pub fn dump_by_protocol(family: Family, protocol: u8) -> Vec<u8> {
     let mut message = RouteMessage::default();
     (message.header.address_family, message.header.protocol) = (address_family(family), protocol.into());
-    GetRoute(message)
+    wire::dump(GetRoute(message))
 }
 
 pub fn request(change: Change<&Route>, slot: &[&Route], devices: &Devices) -> Result<Option<Request>> {
