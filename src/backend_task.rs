@@ -48,10 +48,8 @@ pub trait DaemonConnection: Sized + Send + 'static {
     fn describe_error(endpoint: &Self::Endpoint, error: &io::Error) -> String;
 }
 
-struct Batch<O> {
-    changes: Vec<Change<O>>,
-    reply: oneshot::Sender<Outcomes>,
-}
+/// Changes, and where their outcomes are awaited.
+type Batch<O> = (Vec<Change<O>>, oneshot::Sender<Outcomes>);
 
 /// A handle on the task, which ends with the last handle.
 pub struct BackendTask<S: DaemonConnection> {
@@ -92,7 +90,7 @@ impl<S: DaemonConnection> BackendTask<S> {
         let count = changes.len();
         let (reply, outcomes) = oneshot::channel();
         // A request that cannot be sent is dropped, which fails the wait below.
-        let _ = self.requests.send(Batch { changes, reply }).await;
+        let _ = self.requests.send((changes, reply)).await;
         outcomes.await.unwrap_or_else(|_| vec![Err("the program is stopping".to_owned()); count])
     }
 
@@ -118,10 +116,9 @@ impl<S: DaemonConnection> Task<S> {
             let Err(error) = self.serve(&mut backoff, &mut current).await;
             let why = S::describe_error(&self.endpoint, &error);
             self.publish(Err(ReadFault::Failed(why.clone())));
-            let retry = tokio::time::sleep(backoff.delay());
-            tokio::pin!(retry);
+            let mut retry = std::pin::pin!(tokio::time::sleep(backoff.delay()));
             loop {
-                if let Some(Batch { changes, reply }) = current.take() {
+                if let Some((changes, reply)) = current.take() {
                     let _ = reply.send(vec![Err(why.clone()); changes.len()]);
                 }
                 tokio::select! {
@@ -142,13 +139,13 @@ impl<S: DaemonConnection> Task<S> {
         let mut connection = S::open(&self.endpoint).await?;
         loop {
             let outcomes = match current {
-                Some(request) => connection.write(&request.changes).await?,
+                Some((changes, _)) => connection.write(changes).await?,
                 None => Vec::new(),
             };
             let state = connection.read().await?;
             self.publish(Ok(state.clone()));
             backoff.reset();
-            if let Some(Batch { changes, reply }) = current.take() {
+            if let Some((changes, reply)) = current.take() {
                 let confirmed = outcomes.into_iter().zip(&changes);
                 let confirmed = confirmed.map(|(outcome, change)| outcome.and(S::confirm(&state, change)));
                 let _ = reply.send(confirmed.collect());

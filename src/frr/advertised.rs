@@ -1,8 +1,7 @@
 //! What bgpd does with a prefix: whether it has it, and to which peers it sends it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use ipnet::IpNet;
 use reconcilers::net::{Family, IfName};
@@ -10,14 +9,13 @@ use reconcilers::state::{Advertisement, BgpSession, Statement, Via};
 use reconcilers::vpn::Vni;
 use serde_json::Value;
 
-use super::connection::describe_error;
 use super::running;
-use super::vty::{self, Vty};
+use super::vty::{self, Vty, describe_error};
 
 /// A connection for questions, apart from the one that changes the configuration.
 pub struct BgpdQuery {
     vty: Vty,
-    socket: Arc<Path>,
+    socket: PathBuf,
     /// These are the type 5 routes of each VRF, as read since the sessions last were.
     exported: BTreeMap<IfName, BTreeMap<IpNet, OwnRoute>>,
 }
@@ -25,7 +23,7 @@ pub struct BgpdQuery {
 impl BgpdQuery {
     /// Connects to bgpd. `dir` holds the vty sockets.
     pub async fn open(dir: &Path) -> Result<Self, String> {
-        let socket: Arc<Path> = dir.join("bgpd.vty").into();
+        let socket = dir.join("bgpd.vty");
         let vty = Vty::connect(&socket).await.map_err(|error| describe_error(&socket, &error))?;
         Ok(Self { vty, socket, exported: BTreeMap::new() })
     }
@@ -88,18 +86,20 @@ impl BgpdQuery {
     pub async fn advertisement(
         &mut self,
         prefix: IpNet,
-        via: impl Into<Via>,
+        via: Via,
         sessions: &[BgpSession],
     ) -> Result<Advertisement, String> {
-        let (prefix, family, via) = (prefix.trunc(), Family::of(prefix.addr()), via.into());
+        let (prefix, family) = (prefix.trunc(), Family::of(prefix.addr()));
         let (vrf, leaked) = match via {
             Via::Leak(vrf) => {
                 (vrf, entry(&self.show(&format!("show bgp {family} unicast {prefix} json")).await?))
             }
             Via::Evpn(vrf) => (vrf, self.exported(prefix, vrf).await?),
         };
-        if let Some(OwnRoute::Best(peers)) = leaked.clone().filter(OwnRoute::is_sent) {
-            return Ok(Advertisement::To(peers));
+        if let Some(OwnRoute::Best(peers)) = &leaked
+            && !peers.is_empty()
+        {
+            return Ok(Advertisement::To(peers.clone()));
         }
         let inside = entry(&self.show(&format!("show bgp vrf {vrf} {family} unicast {prefix} json")).await?);
         let mut usable = sessions.iter().filter(|session| session.can_carry(prefix, via)).peekable();
@@ -142,12 +142,6 @@ pub(super) enum OwnRoute {
     /// This node's route is the best, and is sent to these peers.
     Best(Vec<String>),
     NotBestPath(String),
-}
-
-impl OwnRoute {
-    fn is_sent(&self) -> bool {
-        matches!(self, Self::Best(peers) if !peers.is_empty())
-    }
 }
 
 pub(super) fn type_5(table: &Value) -> BTreeMap<IpNet, OwnRoute> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,14 +11,14 @@ use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::{Block, RouterAdvertisement, Scope, Statement};
 use reconcilers::vpn::RouteTag;
-use tokio::sync::OnceCell;
+use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::mgmtd::{self, LockWatch, SessionPermit};
 use super::running::{self, RunningConfig};
 use super::vty::{self, Vty};
 use super::yang;
-use crate::backend_task::{self, DaemonConnection, Outcomes};
+use crate::backend_task::{BackendTask, DaemonConnection, Outcomes};
 
 /// A daemon starts empty, and `vtysh -b` loads its configuration a moment later.
 const STARTUP_PERIOD: Duration = Duration::from_secs(10);
@@ -40,19 +40,25 @@ pub enum FrrDaemon {
     },
 }
 
-impl FrrDaemon {
-    pub(super) fn name(self) -> &'static str {
-        if self == Self::Bgpd { "bgpd" } else { "zebra" }
+/// A task that stays connected to one of FRR's daemons.
+pub type Frr = BackendTask<FrrConnection>;
+
+impl Frr {
+    /// Starts the task. `dir` holds the vty sockets. FRR reports no changes, so it is read every `poll`, and more
+    /// often while it starts.
+    pub fn spawn(daemon: FrrDaemon, dir: &Path, poll: Duration, scope: Scope, wake: Arc<Notify>) -> Self {
+        let socket = dir.join(if daemon == FrrDaemon::Bgpd { "bgpd.vty" } else { "zebra.vty" });
+        Self::start(FrrEndpoint { daemon, socket, poll, scope, permit: OnceCell::new() }, wake)
     }
 }
 
 pub struct FrrEndpoint {
-    pub daemon: FrrDaemon,
-    pub socket: Arc<Path>,
-    pub poll: Duration,
-    pub scope: Scope,
+    daemon: FrrDaemon,
+    socket: PathBuf,
+    poll: Duration,
+    scope: Scope,
     /// The permit is kept between connections, since a commit can outlast the one that began it.
-    pub permit: OnceCell<SessionPermit>,
+    permit: OnceCell<SessionPermit>,
 }
 
 /// Where the configuration is read.
@@ -72,7 +78,6 @@ pub struct FrrConnection {
     source: ConfigSource,
     opened: Instant,
     poll: Duration,
-    complete: bool,
     /// This is the last reading, with its time.
     last: Option<(Instant, Arc<RunningConfig>)>,
     /// The next reading is due only for mgmtd's lock.
@@ -90,9 +95,8 @@ impl ConfigSource {
         }
         endpoint.permit.get_or_try_init(SessionPermit::take).await?;
         let socket = endpoint.socket.with_file_name("mgmtd.vty");
-        let mgmtd = Vty::connect(&socket)
-            .await
-            .map_err(|error| io::Error::other(mgmtd::describe_error(&socket, &error)))?;
+        let described = |error| io::Error::other(vty::describe_error(&socket, &error));
+        let mgmtd = Vty::connect(&socket).await.map_err(described)?;
         Ok(Self::Mgmtd { mgmtd, lock: LockWatch::default() })
     }
 }
@@ -219,15 +223,6 @@ fn has(statements: &[Statement], statement: &Statement) -> bool {
     statements.iter().any(|found| found.key() == key && same(found))
 }
 
-pub fn describe_error(socket: &Path, error: &io::Error) -> String {
-    backend_task::describe_error(
-        "bgpd",
-        socket,
-        error,
-        "check that FRR runs, with bgpd=yes in /etc/frr/daemons",
-    )
-}
-
 impl DaemonConnection for FrrConnection {
     type Endpoint = FrrEndpoint;
     type State = Arc<RunningConfig>;
@@ -242,7 +237,6 @@ impl DaemonConnection for FrrConnection {
             vty,
             opened: Instant::now(),
             poll: endpoint.poll,
-            complete: false,
             last: None,
             only_lock: false,
         })
@@ -263,14 +257,11 @@ impl DaemonConnection for FrrConnection {
         }
         let (statements, peers) = self.configuration().await?;
         let mut router_id = None;
-        if statements
-            .iter()
-            .any(|found| matches!(found, Statement::Router { instance } if instance.vrf.is_none()))
+        if statements.iter().any(|it| matches!(it, Statement::Router { instance } if instance.vrf.is_none()))
         {
             let instances = vty::json(INSTANCES, &self.vty.require(INSTANCES).await?);
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
-        self.complete = router_id.is_some() || self.daemon != FrrDaemon::Bgpd;
         let running =
             Arc::new(RunningConfig { statements, router_id, peers, vrfs: self.vrfs().await?, lock });
         self.last = Some((Instant::now(), running.clone()));
@@ -311,10 +302,11 @@ impl DaemonConnection for FrrConnection {
     }
 
     async fn wait_until_stale(&mut self) -> io::Result<()> {
-        let wait = match (self.opened.elapsed() < STARTUP_PERIOD, self.complete) {
-            (true, _) => self.poll.min(POLL_STARTING),
-            (false, false) => self.poll.min(POLL_INCOMPLETE),
-            (false, true) => self.poll,
+        let has_router_id = self.last.as_ref().is_some_and(|(_, last)| last.router_id.is_some());
+        let wait = match self.daemon {
+            _ if self.opened.elapsed() < STARTUP_PERIOD => self.poll.min(POLL_STARTING),
+            FrrDaemon::Bgpd if !has_router_id => self.poll.min(POLL_INCOMPLETE),
+            _ => self.poll,
         };
         let wait = wait.saturating_sub(self.last.as_ref().map_or(wait, |(time, _)| time.elapsed()));
         let ConfigSource::Mgmtd { mgmtd, lock } = &mut self.source else {
@@ -342,11 +334,6 @@ impl DaemonConnection for FrrConnection {
     }
 
     fn describe_error(endpoint: &FrrEndpoint, error: &io::Error) -> String {
-        match endpoint.daemon {
-            FrrDaemon::Bgpd => describe_error(&endpoint.socket, error),
-            FrrDaemon::Zebra { .. } => {
-                backend_task::describe_error("zebra", &endpoint.socket, error, "check that FRR runs")
-            }
-        }
+        vty::describe_error(&endpoint.socket, error)
     }
 }

@@ -14,8 +14,8 @@ use reconcilers::state::MgmtdLock;
 use tokio::time::{Instant, sleep};
 
 use super::running;
-use super::vty::Vty;
-use crate::backend_task::{self, with_timeout};
+use super::vty::{Vty, describe_error};
+use crate::backend_task::with_timeout;
 
 const PERMIT: &str = "ovn-reconciler.mgmtd";
 const POLL_PERMIT: Duration = Duration::from_millis(20);
@@ -95,10 +95,6 @@ impl LockWatch {
 /// for that.
 pub async fn is_in_use(zebra: &mut Vty) -> io::Result<bool> {
     Ok(running::major_version(&zebra.require("show version").await?).is_none_or(|major| major >= 10))
-}
-
-pub fn describe_error(socket: &Path, error: &io::Error) -> String {
-    backend_task::describe_error("mgmtd", socket, error, "check that FRR runs")
 }
 
 /// What a command that does not write can find out about mgmtd.

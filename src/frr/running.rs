@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::{
-    Block, Direction, Instance, MgmtdLock, RouteSource, RouterAdvertisement, Statement,
-};
+use reconcilers::state::{Block, Instance, MgmtdLock, RouterAdvertisement, Statement};
 use reconcilers::vpn::Vni;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -122,19 +120,15 @@ fn advert(line: &[&str]) -> Option<RouterAdvertisement> {
 
 /// Parses a line of the EVPN address family, or of a `vni` block in it.
 fn evpn(instance: Instance, vni: Option<Vni>, line: &[&str]) -> Option<Statement> {
-    let target = |direction, value: &str| {
-        Some(Statement::Target { instance, vni, direction, value: value.parse().ok()? })
-    };
     match (line, vni) {
         (["rd", value], _) => Some(Statement::Distinguisher { instance, vni, value: value.parse().ok()? }),
-        (["route-target", "import", value], _) => target(Direction::Import, value),
-        (["route-target", "export", value], _) => target(Direction::Export, value),
-        (["advertise-all-vni"], None) => Some(Statement::AllVnis { instance }),
-        (["advertise", "ipv4", "unicast", ..], None) => {
-            Some(Statement::Advertise { instance, family: Family::Ipv4 })
+        (["route-target", direction, value], _) => {
+            let (direction, value) = (direction.parse().ok()?, value.parse().ok()?);
+            Some(Statement::Target { instance, vni, direction, value })
         }
-        (["advertise", "ipv6", "unicast", ..], None) => {
-            Some(Statement::Advertise { instance, family: Family::Ipv6 })
+        (["advertise-all-vni"], None) => Some(Statement::AllVnis { instance }),
+        (["advertise", family, "unicast", ..], None) => {
+            Some(Statement::Advertise { instance, family: family.parse().ok()? })
         }
         (["vni", vni], None) => Some(Statement::BridgedVni { instance, vni: vni.parse().ok()? }),
         _ => None,
@@ -149,8 +143,7 @@ fn bgp(instance: Instance, inner: &[&[&str]]) -> Option<Statement> {
         }
         [] => Some(Statement::Router { instance }),
         [["bgp", "router-id", id]] => Some(Statement::RouterId { instance, id: id.parse().ok()? }),
-        [["address-family", "ipv4", "unicast"], line] => unicast(instance, Family::Ipv4, line),
-        [["address-family", "ipv6", "unicast"], line] => unicast(instance, Family::Ipv6, line),
+        [["address-family", family, "unicast"], line] => unicast(instance, family.parse().ok()?, line),
         _ => None,
     }
 }
@@ -167,12 +160,11 @@ fn instance(words: &[&str]) -> Option<Instance> {
 }
 
 fn unicast(instance: Instance, family: Family, line: &[&str]) -> Option<Statement> {
-    let redistribute = |source, options: &[&str]| {
-        Some(Statement::Redistribute { instance, family, source, customised: !options.is_empty() })
-    };
     match line {
-        ["redistribute", "connected", options @ ..] => redistribute(RouteSource::Connected, options),
-        ["redistribute", "kernel", options @ ..] => redistribute(RouteSource::Kernel, options),
+        ["redistribute", source, options @ ..] => {
+            let (source, customised) = (source.parse().ok()?, !options.is_empty());
+            Some(Statement::Redistribute { instance, family, source, customised })
+        }
         ["import", "vrf", name] => {
             Some(Statement::ImportVrf { instance, family, vrf: IfName::observed(name)? })
         }

@@ -8,7 +8,7 @@ use std::path::Path;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
-use crate::backend_task::with_timeout;
+use crate::backend_task::{self, with_timeout};
 
 /// This is the size of the daemon's input buffer.
 const MAX_COMMAND_BYTES: usize = 4096;
@@ -63,17 +63,23 @@ impl Vty {
     }
 }
 
+/// Describes a failure of the daemon that the socket is named after.
+pub fn describe_error(socket: &Path, error: &io::Error) -> String {
+    let daemon = socket.file_stem().unwrap_or_default().to_string_lossy();
+    let setting = if daemon == "bgpd" { ", with bgpd=yes in /etc/frr/daemons" } else { "" };
+    backend_task::describe_error(&daemon, socket, error, &format!("check that FRR runs{setting}"))
+}
+
 /// Parses an answer. Returns `None` until all of it is there.
 pub fn outcome(command: &str, answer: &[u8]) -> Option<Result<String, String>> {
     let [text @ .., 0, 0, 0, status] = answer else { return None };
     let text = String::from_utf8_lossy(text).into_owned();
-    Some(if *status == 0 { Ok(text) } else { Err(refusal(command, *status, &text)) })
-}
-
-fn refusal(command: &str, status: u8, text: &str) -> String {
+    if *status == 0 {
+        return Some(Ok(text));
+    }
     let words: Vec<_> = text.split_whitespace().filter(|word| *word != "%").take(60).collect();
     let reason = if words.is_empty() { format!("status {status}") } else { words.join(" ") };
-    format!("FRR refused {command:?}: {reason}")
+    Some(Err(format!("FRR refused {command:?}: {reason}")))
 }
 
 pub fn json(command: &str, answer: &str) -> Result<serde_json::Value, String> {

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::Flow;
+use reconcilers::state::{Flow, Scope};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::message::{self, ALL_TABLES, Frame, Incoming, Message};
-use crate::backend_task::{self, DaemonConnection, Outcomes, with_timeout};
+use crate::backend_task::{self, BackendTask, DaemonConnection, Outcomes, with_timeout};
 
 /// This many changes are sent before waiting. The switch stops reading when 100 of its answers are unread.
 const BATCH_SIZE: usize = 32;
@@ -24,10 +25,22 @@ const MAX_DUMP_BYTES: usize = 128 << 20;
 /// This is far more than the requests between two barriers.
 const MAX_REFUSALS: usize = 1024;
 
+/// A task that stays connected to one bridge. It reads every flow of table 0, and those of other tables that are in
+/// scope, in the order of their keys. A removal takes only the flow with that very key and cookie, and succeeds if
+/// there is none.
+pub type Bridge = BackendTask<BridgeConnection>;
+
+impl Bridge {
+    /// Starts the task. `socket` is `NAME.mgmt` in Open vSwitch's run directory.
+    pub fn spawn(name: IfName, socket: PathBuf, scope: Scope, wake: Arc<Notify>) -> Self {
+        Self::start(BridgeEndpoint { name, socket, cookies: scope.flow_cookies }, wake)
+    }
+}
+
 pub struct BridgeEndpoint {
-    pub name: IfName,
-    pub socket: PathBuf,
-    pub cookies: Option<(u64, u64)>,
+    name: IfName,
+    socket: PathBuf,
+    cookies: Option<(u64, u64)>,
 }
 
 pub struct BridgeConnection {

@@ -13,45 +13,31 @@ const IPV6: [u8; 2] = [0x86, 0xdd];
 const UDP: u8 = 17;
 const ICMP6: u8 = 58;
 
-#[derive(Clone, Copy, PartialEq)]
+/// The class `OPENFLOW_BASIC`, above the seven bits of a field's number.
+const BASIC: isize = 0x8000 << 7;
+
+/// Each value is a field's class and number. The class of `VlanTci` is `NXM_0`, which is 0.
+#[derive(Clone, Copy)]
 pub enum Field {
-    InPort,
-    EthDst,
-    EthSrc,
-    EthType,
-    VlanTci,
-    IpProto,
-    IpSrc(Family),
-    IpDst(Family),
-    UdpDst,
-    Icmp6Type,
+    InPort = BASIC,
+    EthDst = BASIC | 3,
+    EthSrc = BASIC | 4,
+    EthType = BASIC | 5,
+    VlanTci = 4,
+    IpProto = BASIC | 10,
+    Ipv4Src = BASIC | 11,
+    Ipv4Dst = BASIC | 12,
+    UdpDst = BASIC | 16,
+    Ipv6Src = BASIC | 26,
+    Ipv6Dst = BASIC | 27,
+    Icmp6Type = BASIC | 29,
 }
 
 impl Field {
-    /// Returns the field's class and number, placed as they are in its header.
-    fn id(self) -> u32 {
-        const OPENFLOW_BASIC: u32 = 0x8000;
-        const NXM_0: u32 = 0;
-        let (class, number) = match self {
-            Self::InPort => (OPENFLOW_BASIC, 0),
-            Self::EthDst => (OPENFLOW_BASIC, 3),
-            Self::EthSrc => (OPENFLOW_BASIC, 4),
-            Self::EthType => (OPENFLOW_BASIC, 5),
-            Self::VlanTci => (NXM_0, 4),
-            Self::IpProto => (OPENFLOW_BASIC, 10),
-            Self::IpSrc(Family::Ipv4) => (OPENFLOW_BASIC, 11),
-            Self::IpDst(Family::Ipv4) => (OPENFLOW_BASIC, 12),
-            Self::IpSrc(Family::Ipv6) => (OPENFLOW_BASIC, 26),
-            Self::IpDst(Family::Ipv6) => (OPENFLOW_BASIC, 27),
-            Self::UdpDst => (OPENFLOW_BASIC, 16),
-            Self::Icmp6Type => (OPENFLOW_BASIC, 29),
-        };
-        class << 16 | number << 9
-    }
-
     /// Encodes the field with a value. An empty mask stands for all bits.
     pub fn encode(self, value: &[u8], mask: &[u8]) -> Vec<u8> {
-        let header = self.id() | u32::from(!mask.is_empty()) << 8 | (value.len() + mask.len()) as u32;
+        let has_mask = u32::from(!mask.is_empty());
+        let header = (self as u32) << 9 | has_mask << 8 | (value.len() + mask.len()) as u32;
         [&header.to_be_bytes(), value, mask].concat()
     }
 }
@@ -68,19 +54,20 @@ impl<'a> RawField<'a> {
         let header = bytes.u32()?;
         let payload = bytes.take((header & 0xff) as usize)?;
         let (value, mask) = payload.split_at(payload.len() / if header & 0x100 == 0 { 1 } else { 2 });
-        Ok(Self { id: header & !0x1ff, value, mask })
+        Ok(Self { id: header >> 9, value, mask })
     }
 
     /// Returns the value, if this is `field` and has no mask.
     pub fn exact<const N: usize>(&self, field: Field) -> Option<[u8; N]> {
-        self.value.try_into().ok().filter(|_| self.id == field.id() && self.mask.is_empty())
+        self.value.try_into().ok().filter(|_| self.id == field as u32 && self.mask.is_empty())
     }
 
-    fn prefix(&self, field: fn(Family) -> Field) -> Option<IpNet> {
-        let family = Family::BOTH.into_iter().find(|&family| self.id == field(family).id())?;
-        let address = |bytes: &[u8]| match family {
-            Family::Ipv4 => <[u8; 4]>::try_from(bytes).ok().map(IpAddr::from),
-            Family::Ipv6 => <[u8; 16]>::try_from(bytes).ok().map(IpAddr::from),
+    /// Returns the prefix, if this is one of the two fields.
+    fn prefix(&self, ipv4: Field, ipv6: Field) -> Option<IpNet> {
+        let address = |bytes: &[u8]| match self.id {
+            id if id == ipv4 as u32 => <[u8; 4]>::try_from(bytes).ok().map(IpAddr::from),
+            id if id == ipv6 as u32 => <[u8; 16]>::try_from(bytes).ok().map(IpAddr::from),
+            _ => None,
         };
         match self.mask {
             [] => address(self.value).map(IpNet::from),
@@ -96,21 +83,17 @@ pub fn encode(matches: &FlowMatch) -> Result<Vec<u8>, String> {
         return Ok(other.clone());
     }
     let exact = |field: Field, value: &[u8]| field.encode(value, &[]);
-    let prefix = |field: fn(Family) -> Field, prefix: IpNet| {
-        let octets = |address| match address {
-            IpAddr::V4(address) => address.octets().to_vec(),
-            IpAddr::V6(address) => address.octets().to_vec(),
-        };
-        let field = field(Family::of(prefix.addr()));
-        field.encode(&octets(prefix.network()), &octets(prefix.netmask()))
+    let prefix = |ipv4: Field, ipv6: Field, prefix| match prefix {
+        IpNet::V4(prefix) => ipv4.encode(&prefix.network().octets(), &prefix.netmask().octets()),
+        IpNet::V6(prefix) => ipv6.encode(&prefix.network().octets(), &prefix.netmask().octets()),
     };
     let fields = [
         in_port.map(encode_port).transpose()?.map(|port| exact(Field::InPort, &port)),
         eth_src.map(|mac| exact(Field::EthSrc, &mac.0)),
         eth_dst.map(|mac| exact(Field::EthDst, &mac.0)),
         family.map(|family| exact(Field::EthType, if family == Family::Ipv4 { &IPV4 } else { &IPV6 })),
-        ip_src.map(|source| prefix(Field::IpSrc, source)),
-        ip_dst.map(|destination| prefix(Field::IpDst, destination)),
+        ip_src.map(|source| prefix(Field::Ipv4Src, Field::Ipv6Src, source)),
+        ip_dst.map(|destination| prefix(Field::Ipv4Dst, Field::Ipv6Dst, destination)),
         udp_dst.map(|_| exact(Field::IpProto, &[UDP])),
         udp_dst.map(|port| exact(Field::UdpDst, &port.to_be_bytes())),
         icmp6_type.map(|_| exact(Field::IpProto, &[ICMP6])),
@@ -135,9 +118,9 @@ pub fn decode(fields: &[u8]) -> Result<FlowMatch, Malformed> {
             matches.eth_dst = Some(Mac(mac));
         } else if let Some(kind @ (IPV4 | IPV6)) = field.exact(Field::EthType) {
             matches.family = Some(if kind == IPV4 { Family::Ipv4 } else { Family::Ipv6 });
-        } else if let Some(source) = field.prefix(Field::IpSrc) {
+        } else if let Some(source) = field.prefix(Field::Ipv4Src, Field::Ipv6Src) {
             matches.ip_src = Some(source);
-        } else if let Some(destination) = field.prefix(Field::IpDst) {
+        } else if let Some(destination) = field.prefix(Field::Ipv4Dst, Field::Ipv6Dst) {
             matches.ip_dst = Some(destination);
         } else if let Some([number]) = field.exact(Field::IpProto) {
             protocol = Some(number);

@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use derive_more::Display;
 use ipnet::Ipv6Net;
 use serde::{Deserialize, Serialize};
+use strum::EnumString;
 
 use crate::net::{Asn, Family, IfName};
 use crate::plan::Comparison;
@@ -19,17 +20,19 @@ pub struct Instance {
     pub vrf: Option<IfName>,
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, EnumString, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[display(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum RouteSource {
     Connected,
     Kernel,
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, EnumString, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[display(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Direction {
     Import,
     Export,
