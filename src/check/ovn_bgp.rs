@@ -58,7 +58,7 @@ pub(super) fn all(pass: &Pass) -> Vec<Finding> {
 fn configured(pass: &Pass) -> Option<String> {
     let setting = SETTINGS.into_iter().find(|key| pass.snapshot.ovs.rows.setting(key).is_some());
     let has_router = matches!(&pass.snapshot.ovn, Ovn::Northbound(view)
-        if view.rows.all_routers().any(|router| &*router.id == NEUTRON_ROUTER));
+        if view.rows.routers.iter().any(|router| &*router.id == NEUTRON_ROUTER));
     (setting.map(|key| format!("Open vSwitch has external_ids:{key}")))
         .or_else(|| has_router.then(|| format!("OVN has the router {NEUTRON_ROUTER}")))
 }

@@ -16,7 +16,7 @@ use crate::state::{Address, LinkKind};
 pub(super) fn with_tunnels(mut protected: Protected, node: &Node) -> Protected {
     protected.tunnels.push(node.chassis.tunnels.clone());
     if let Ovn::Southbound(view) = &node.snapshot.ovn {
-        protected.tunnels.push(view.rows.tunnel_endpoints());
+        protected.tunnels.push(view.rows.encaps_by_ip.clone());
     }
     protected
 }

@@ -52,10 +52,10 @@ impl Changes {
 
 /// Declares a struct of tables and indexes with the methods that must not miss one.
 macro_rules! database {
-    (pub struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
+    (pub struct $name:ident { $($(#[$doc:meta])* $visibility:vis $field:ident: $type:ty,)* }) => {
         #[derive(Clone, Debug, Default, PartialEq)]
         pub struct $name {
-            $($(#[$doc])* $field: $type,)*
+            $($(#[$doc])* $visibility $field: $type,)*
         }
 
         impl $name {

@@ -1,14 +1,11 @@
 //! The inputs of one pass as an immutable value: typed rows, parsed on arrival, and their indexes.
 
 mod annotation;
-
-mod endpoints;
 pub(crate) mod nb;
 pub(crate) mod ovs;
 mod port;
 pub(crate) mod sb;
 
-pub(crate) use endpoints::TunnelEndpoints;
 pub use nb::Northbound;
 pub use ovs::Ovs;
 pub(crate) use port::{PortDetails, PortKind, Scopes};

@@ -2,12 +2,9 @@
 
 mod routers;
 mod rows;
-mod subnet;
 
 pub use routers::RouterLink;
-pub use rows::{Balancer, Nat, NatKind, Router, RouterPort, Switch, SwitchPort};
-
-pub use subnet::Subnet;
+pub use rows::{Balancer, Nat, NatKind, Router, RouterPort, Subnet, Switch, SwitchPort};
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -26,7 +23,8 @@ database! {
         /// The ports of each switch. They change often, and whoever reads the switch need not hear of that.
         members: Rows<im::OrdSet<Uuid>>,
         switches_by_port: Index<Uuid>,
-        ports: Rows<SwitchPort>,
+        /// A walk through this or any other table costs what the cloud holds, so no pass makes one.
+        pub(crate) ports: Rows<SwitchPort>,
         ports_by_name: Index<Arc<str>>,
         ports_by_host: Index<Arc<str>>,
         ports_by_parent: Index<Arc<str>>,
@@ -35,7 +33,7 @@ database! {
         externals_by_name: Index<(Arc<str>,)>,
         externals: Index<()>,
         localnets: Index<()>,
-        routers: Rows<Router>,
+        pub routers: Rows<Router>,
         routers_by_port: Index<Uuid>,
         routers_by_chassis: Index<Arc<str>>,
         /// Like `members`, these two change more often than the rest of a router.
@@ -48,9 +46,9 @@ database! {
         nats: Rows<Nat>,
         nats_by_port: Index<Arc<str>>,
         nats_by_address: Index<IpAddr>,
-        balancers: Rows<Balancer>,
+        pub(crate) balancers: Rows<Balancer>,
         balancers_by_router: Index<Arc<str>>,
-        dhcp: Rows<subnet::DhcpRow>,
+        dhcp: Rows<rows::DhcpRow>,
         dhcp_by_subnet: Index<Arc<str>>,
         dhcp_by_network: Index<Arc<str>>,
     }
@@ -105,7 +103,7 @@ impl Replica for Northbound {
                 swap.index(&mut self.balancers_by_router, |balancer| balancer.routers.iter().cloned());
             }
             "DHCP_Options" => {
-                let swap = self.dhcp.set(uuid, row.map(subnet::DhcpRow::parse));
+                let swap = self.dhcp.set(uuid, row.map(rows::DhcpRow::parse));
                 swap.index(&mut self.dhcp_by_subnet, |row| row.subnet.as_ref().and(row.subnet_id.clone()));
                 swap.index(&mut self.dhcp_by_network, |row| row.subnet.as_ref().and(row.network_id.clone()));
             }
@@ -142,10 +140,6 @@ impl Northbound {
         self.members.get(switch.uuid).into_iter().flatten().filter_map(|uuid| self.ports.get(*uuid))
     }
 
-    pub fn port_at(&self, uuid: Uuid) -> Option<&SwitchPort> {
-        self.ports.get(uuid)
-    }
-
     pub fn port(&self, name: &str) -> Option<&SwitchPort> {
         self.ports.find(&self.ports_by_name, name.into()).next()
     }
@@ -178,19 +172,6 @@ impl Northbound {
     /// Lists the ports that are, or are about to be, on a host. Their subports are not among them.
     pub(crate) fn ports_on(&self, host: &Arc<str>) -> impl Iterator<Item = &SwitchPort> {
         self.ports.find(&self.ports_by_host, host.clone())
-    }
-
-    /// Lists every port. This and the next two functions cost what the cloud holds, so no pass uses them.
-    pub(crate) fn all_ports(&self) -> impl Iterator<Item = &SwitchPort> {
-        self.ports.iter()
-    }
-
-    pub(crate) fn all_balancers(&self) -> impl Iterator<Item = &Balancer> {
-        self.balancers.iter()
-    }
-
-    pub fn all_routers(&self) -> impl Iterator<Item = &Router> {
-        self.routers.iter()
     }
 
     /// Finds a host that has ports, and whose name differs from this one only in having or lacking a domain.

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::endpoints::TunnelEndpoints;
-use super::port::name;
+use super::port::{items, name};
 use crate::db::{Index, Layout, Replica, Row, Rows, table};
 use crate::net::{IfName, Mac};
 use crate::neutron::LOCALNET_PREFIX;
@@ -83,7 +82,8 @@ pub struct Ovs {
     ports: Rows<Arc<str>>,
     interfaces: Rows<Interface>,
     interfaces_by_name: Index<Arc<str>>,
-    tunnels_by_remote: Index<IpAddr>,
+    /// The far ends of the tunnels. They stay known while OVN is out of reach.
+    pub(crate) tunnels_by_remote: Index<IpAddr>,
     installed: Index<()>,
     localnet_patches: Index<()>,
     /// The name in ovn-controller's file `system-id-override`.
@@ -102,14 +102,7 @@ impl Replica for Ovs {
             }
             "Port" => drop(self.ports.set(uuid, row.map(|row| name(row, "name")))),
             "Interface" => {
-                let interface = row.map(|row| Interface {
-                    name: name(row, "name"),
-                    ofport: row.integer("ofport").and_then(|n| u32::try_from(n).ok()).filter(|&n| n > 0),
-                    mac: row.text("mac_in_use").and_then(|mac| mac.parse().ok()),
-                    installed: installed_port(row),
-                    remote_ip: row.entry("options", "remote_ip").and_then(|ip| ip.parse().ok()),
-                });
-                let swap = self.interfaces.set(uuid, interface);
+                let swap = self.interfaces.set(uuid, row.map(Interface::parse));
                 swap.index(&mut self.interfaces_by_name, |interface| [interface.name.clone()]);
                 swap.index(&mut self.tunnels_by_remote, |interface| interface.remote_ip);
                 swap.index(&mut self.installed, |it| it.ofport.and(it.installed.as_ref()).map(drop));
@@ -120,12 +113,18 @@ impl Replica for Ovs {
     }
 }
 
-fn installed_port(interface: &Row) -> Option<Arc<str>> {
-    let is_installed = interface.entry("external_ids", "ovn-installed").is_some_and(|it| &**it == "true");
-    interface.entry("external_ids", "iface-id").filter(|_| is_installed).cloned()
-}
-
 impl Interface {
+    fn parse(row: &Row) -> Self {
+        let is_installed = row.entry("external_ids", "ovn-installed").is_some_and(|it| &**it == "true");
+        Self {
+            name: name(row, "name"),
+            ofport: row.integer("ofport").and_then(|n| u32::try_from(n).ok()).filter(|&n| n > 0),
+            mac: row.text("mac_in_use").and_then(|mac| mac.parse().ok()),
+            installed: row.entry("external_ids", "iface-id").filter(|_| is_installed).cloned(),
+            remote_ip: row.entry("options", "remote_ip").and_then(|ip| ip.parse().ok()),
+        }
+    }
+
     /// Returns the localnet port and the integration bridge, if this is the patch port of a provider network.
     fn patched_localnet(&self) -> Option<(&str, IfName)> {
         let rest = self.name.strip_prefix("patch-").filter(|rest| rest.starts_with(LOCALNET_PREFIX))?;
@@ -156,14 +155,9 @@ impl Ovs {
         }
     }
 
-    /// Splits a setting that is a list.
-    fn items(&self, key: &str) -> impl Iterator<Item = &str> + use<'_> {
-        self.setting(key).map_or("", |text| text).split(',').map(str::trim)
-    }
-
     /// Lists the hosts of the OVN servers that the settings name, each as a name or an address.
     pub fn ovn_hosts(&self) -> impl Iterator<Item = &str> {
-        let remotes = self.items("ovn-remote").chain(self.items("ovn-nb-remote"));
+        let remotes = items(self.setting("ovn-remote")).chain(items(self.setting("ovn-nb-remote")));
         let endpoints =
             remotes.filter_map(|remote| remote.strip_prefix("tcp:").or(remote.strip_prefix("ssl:")));
         endpoints.map(|endpoint| {
@@ -174,12 +168,7 @@ impl Ovs {
 
     /// Lists this chassis's own tunnel endpoints.
     pub(crate) fn encap_ips(&self) -> impl Iterator<Item = IpAddr> {
-        self.items("ovn-encap-ip").flat_map(str::parse)
-    }
-
-    /// Gives the far ends of the tunnels. They stay known while OVN is out of reach.
-    pub(crate) fn tunnel_endpoints(&self) -> TunnelEndpoints {
-        TunnelEndpoints(self.tunnels_by_remote.clone())
+        items(self.setting("ovn-encap-ip")).flat_map(str::parse)
     }
 
     /// Parses the list of bridge mappings at `key`, as [`Mapping::parse_list`] does.

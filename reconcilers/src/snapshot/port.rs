@@ -1,10 +1,10 @@
 //! What a port row says in either OVN database: its kind, its addresses and Neutron's notes on it.
 
 use std::net::IpAddr;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 
 use crate::db::Row;
 use crate::net::{Family, Invalid, Mac};
@@ -98,7 +98,7 @@ impl PortDetails {
         // Of several bare MACs, any may be an allowed address pair's.
         let macs = if macs.is_empty() { bare } else { macs };
         Self {
-            mac: macs.first().copied().filter(|first| macs.iter().all(|mac| mac == first)),
+            mac: macs.into_iter().all_equal_value().ok(),
             addresses: addresses.into(),
             cidrs: cidrs.filter_map(|word| keep(prefix(word), &mut problems)).collect(),
             scopes: Scopes([scope(key::ADDRESS_SCOPE_IPV4), scope(key::ADDRESS_SCOPE_IPV6)]),
@@ -128,6 +128,11 @@ pub(super) fn name(row: &Row, column: &str) -> Arc<str> {
     row.text(column).cloned().unwrap_or_default()
 }
 
+/// Splits a list at its commas.
+pub(super) fn items(list: Option<&Arc<str>>) -> impl Iterator<Item = &str> {
+    list.map_or("", |text| text).split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
 /// Returns the VLAN tag of a localnet port.
 pub(super) fn tag(row: &Row) -> Option<u16> {
     row.integer("tag").and_then(|tag| u16::try_from(tag).ok()).filter(|&tag| tag != 0)
@@ -138,10 +143,8 @@ pub(super) fn keep<T>(parsed: Result<T, Invalid>, problems: &mut Vec<Invalid>) -
 }
 
 pub(super) fn unicast_mac(word: &str) -> Result<Mac, Invalid> {
-    Mac::from_str(word)
-        .ok()
-        .filter(|mac| mac.is_unicast())
-        .ok_or_else(|| Invalid::new(word, "a unicast MAC address"))
+    let mac = word.parse::<Mac>().ok().filter(|mac| mac.is_unicast());
+    mac.ok_or_else(|| Invalid::new(word, "a unicast MAC address"))
 }
 
 pub(super) fn ip(word: &str) -> Result<IpAddr, Invalid> {
@@ -159,8 +162,5 @@ pub(super) fn prefix(word: &str) -> Result<IpNet, Invalid> {
 /// Parses the keys of a load balancer's `vips`, which are `IP`, `IP:port` or `[IP]:port`.
 pub(super) fn frontend_addresses(row: &Row, problems: &mut Vec<Invalid>) -> Vec<IpAddr> {
     let parse = |key: &str| key.parse().map(|socket: std::net::SocketAddr| socket.ip()).or_else(|_| ip(key));
-    let mut found: Vec<_> = row.entries("vips").filter_map(|(key, _)| keep(parse(key), problems)).collect();
-    found.sort();
-    found.dedup();
-    found
+    row.entries("vips").filter_map(|(key, _)| keep(parse(key), problems)).sorted().dedup().collect()
 }

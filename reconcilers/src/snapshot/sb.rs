@@ -8,10 +8,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::annotation;
-use super::endpoints::TunnelEndpoints;
 use super::port::{self, PortDetails, PortKind, external_id, keep, name};
 use crate::db::trace::database;
 use crate::db::{Index, Layout, Listed, Replica, Row, Rows, Table, table};
@@ -183,11 +183,13 @@ impl Balancer {
 
 database! {
     pub struct Southbound {
-        chassis: Rows<Arc<str>>,
+        /// The name of each chassis.
+        pub(crate) chassis: Rows<Arc<str>>,
         chassis_by_name: Index<Arc<str>>,
         encaps: Rows<IpAddr>,
-        encaps_by_ip: Index<IpAddr>,
-        bindings: Rows<Binding>,
+        pub(crate) encaps_by_ip: Index<IpAddr>,
+        /// A walk through all of these costs what the cloud holds, so no pass makes one.
+        pub(crate) bindings: Rows<Binding>,
         by_name: Index<Arc<str>>,
         by_chassis: Index<Uuid>,
         by_datapath: Index<Uuid>,
@@ -232,9 +234,7 @@ impl Replica for Southbound {
                 swap.index(&mut self.by_name, |b| [b.name.clone()]);
                 swap.index(&mut self.by_chassis, |b| b.chassis);
                 swap.index(&mut self.by_datapath, |b| [b.datapath]);
-                swap.index(&mut self.by_resident, |b| {
-                    b.nat.iter().filter_map(|entry| entry.resident.clone())
-                });
+                swap.index(&mut self.by_resident, |b| b.nat.iter().filter_map(|nat| nat.resident.clone()));
                 swap.index(&mut self.by_balancer, |b| b.balancer.clone());
                 swap.index(&mut self.reservations, |b| {
                     let is_idle = b.kind.is_workload() && b.chassis.is_none();
@@ -267,26 +267,9 @@ impl Southbound {
         self.chassis_by_name.get(name.clone()).next()
     }
 
-    pub fn chassis_name(&self, uuid: Uuid) -> Option<&Arc<str>> {
-        self.chassis.get(uuid)
-    }
-
     /// Finds the switch's end of each gateway that has this floating IP.
     pub(crate) fn gateways_with_floating_ip(&self, ip: IpAddr) -> impl Iterator<Item = &Binding> {
         ipv4(ip).into_iter().flat_map(|ip| self.bindings.find(&self.by_floating_ip, ip))
-    }
-
-    pub(crate) fn tunnel_endpoints(&self) -> TunnelEndpoints {
-        TunnelEndpoints(self.encaps_by_ip.clone())
-    }
-
-    /// Lists every binding. This costs what the cloud holds, so no pass uses it.
-    pub(crate) fn all_bindings(&self) -> impl Iterator<Item = &Binding> {
-        self.bindings.iter()
-    }
-
-    pub(crate) fn binding_at(&self, uuid: Uuid) -> Option<&Binding> {
-        self.bindings.get(uuid)
     }
 
     pub fn binding(&self, name: &str) -> Option<&Binding> {
@@ -335,9 +318,7 @@ impl Southbound {
         let switches = self.interfaces_of(router).map(|link| link.switch());
         let named = self.groups_by_member.get(router).flat_map(|group| self.by_router_group.get(group));
         let places = switches.flat_map(|switch| self.groups_by_member.get(switch).chain([switch]));
-        let mut found: Vec<_> = named.chain(places.flat_map(|place| self.by_switches.get(place))).collect();
-        found.sort();
-        found.dedup();
-        found.into_iter().filter_map(|uuid| self.balancers.get(uuid)).collect()
+        let found = named.chain(places.flat_map(|place| self.by_switches.get(place)));
+        self.balancers.pick(found.sorted().dedup()).collect()
     }
 }

@@ -121,7 +121,7 @@ impl Search<'_> {
                 }
             }
         }
-        for port in db.all_bindings() {
+        for port in db.bindings.iter() {
             let (id, ips) = (&port.name, port.details.ips());
             self.add(
                 port.noted_floating_ip.filter(|ip| !translated.contains(ip)),
@@ -147,7 +147,7 @@ impl Search<'_> {
     }
 
     fn northbound(&mut self, db: &Northbound) {
-        for router in db.all_routers() {
+        for router in db.routers.iter() {
             let gateways = db.gateways_of(router);
             for addresses in gateways.iter().map(|link| nb::addresses(db, *link)) {
                 self.add(addresses.own.iter().map(IpNet::addr), &addresses.id, HolderKind::Gateway);
@@ -162,12 +162,12 @@ impl Search<'_> {
             }
         }
         let mut vip_ports = BTreeMap::new();
-        for balancer in db.all_balancers() {
+        for balancer in db.balancers.iter() {
             vip_ports.extend(balancer.vips.iter().map(|(_, port)| (port, &balancer.name)));
             self.add(balancer.forwarded.iter().copied(), &balancer.name, HolderKind::PortForwarding);
             self.add(balancer.floating_ips.iter().copied(), &balancer.name, HolderKind::BalancerFloatingIp);
         }
-        for port in db.all_ports() {
+        for port in db.ports.iter() {
             let (id, ips) = (&port.name, port.details.ips());
             if let Some(balancer) = vip_ports.get(id).filter(|_| port.kind.is_workload()) {
                 self.add(ips, balancer, HolderKind::Vip);

@@ -1,10 +1,11 @@
 //! The chassis that the readers answer for.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::db::{Column, Dump, Layout, Row, Table};
+use crate::db::{Dump, Index, Layout, Row, Table, table};
 use crate::snapshot::ovs::{BRIDGE_MAPPINGS, Mapping};
-use crate::snapshot::{Ovs, Southbound, TunnelEndpoints};
+use crate::snapshot::{Ovs, Southbound};
 
 /// What has to be known of a chassis to find its addresses.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,7 +17,7 @@ pub struct Chassis {
     /// The valid entries of `ovn-bridge-mappings`.
     pub(crate) mappings: Vec<Mapping>,
     /// The endpoints of the cloud's tunnels, which no tenant subnet may cover.
-    pub(crate) tunnels: TunnelEndpoints,
+    pub(crate) tunnels: Index<IpAddr>,
 }
 
 impl Chassis {
@@ -26,15 +27,8 @@ impl Chassis {
         global: "SB_Global",
         tables: &[
             Table { name: "SB_Global", columns: &[] },
-            Table { name: "Encap", columns: &[Column::whole("ip")] },
-            Table {
-                name: "Chassis",
-                columns: &[
-                    Column::whole("name"),
-                    Column::whole("hostname"),
-                    Column::keys("other_config", &[BRIDGE_MAPPINGS]),
-                ],
-            },
+            table!("Encap" => "ip"),
+            table!("Chassis" => "name", "hostname", "other_config"[BRIDGE_MAPPINGS]),
         ],
     };
 
@@ -44,13 +38,13 @@ impl Chassis {
             name: ovs.chassis().cloned().unwrap_or_default(),
             host: ovs.setting("hostname").cloned().or(kernel_host_name.map(Arc::from)).unwrap_or_default(),
             mappings: ovs.mappings(BRIDGE_MAPPINGS).0,
-            tunnels: ovs.tunnel_endpoints(),
+            tunnels: ovs.tunnels_by_remote.clone(),
         }
     }
 
     /// Describes every chassis from what its ovn-controller has written to the Southbound database.
     pub fn all_in(southbound: &Dump) -> Vec<Self> {
-        let tunnels = southbound.view::<Southbound>().rows.tunnel_endpoints();
+        let tunnels = southbound.view::<Southbound>().rows.encaps_by_ip;
         let describe = |row: &Row| Self {
             name: row.text("name").cloned().unwrap_or_default(),
             host: row.text("hostname").cloned().unwrap_or_default(),

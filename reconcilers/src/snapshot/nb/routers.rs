@@ -85,9 +85,8 @@ impl Northbound {
     pub(crate) fn router_subnets(&self, localnet: &str) -> impl Iterator<Item = IpNet> {
         let switch = self.port(localnet).and_then(|port| self.switch_of(port));
         let ports = switch.into_iter().flat_map(|switch| self.ports_of(switch));
-        ports
-            .filter_map(|port| self.link_at(port))
-            .flat_map(|link| link.inner.networks.iter().map(IpNet::trunc))
+        let links = ports.filter_map(|port| self.link_at(port));
+        links.flat_map(|link| link.inner.networks.iter().map(IpNet::trunc))
     }
 
     pub(crate) fn links_of<'a>(&'a self, router: &'a Router) -> impl Iterator<Item = RouterLink<'a>> {
@@ -134,7 +133,7 @@ impl Northbound {
     /// has none gets the load balancers whose `external_ids` name it.
     pub(crate) fn balancers_of(&self, router: &Router) -> Vec<&Balancer> {
         match self.router_balancers.get(router.uuid).filter(|attached| !attached.is_empty()) {
-            Some(attached) => attached.iter().filter_map(|uuid| self.balancers.get(*uuid)).collect(),
+            Some(attached) => self.balancers.pick(attached.iter().copied()).collect(),
             None => self.balancers.find(&self.balancers_by_router, router.id.clone()).collect(),
         }
     }

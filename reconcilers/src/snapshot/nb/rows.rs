@@ -1,6 +1,6 @@
 //! The Northbound rows that are read, and how each is parsed.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -10,7 +10,7 @@ use crate::db::{Layout, Row, Table, table};
 use crate::net::{Invalid, Mac};
 use crate::neutron::{self, key};
 use crate::snapshot::annotation;
-use crate::snapshot::port::{self, PortDetails, PortKind, external_id, keep, name};
+use crate::snapshot::port::{self, PortDetails, PortKind, external_id, items, keep, name};
 use crate::vpn::Annotation;
 
 pub(super) const LAYOUT: Layout = Layout {
@@ -19,7 +19,10 @@ pub(super) const LAYOUT: Layout = Layout {
     tables: &[
         Table { name: "NB_Global", columns: &[] },
         table!("Logical_Switch" => "name", "ports", "external_ids"[key::ANY_BGPVPN, key::MTU]),
-        super::subnet::TABLE,
+        table!("DHCP_Options" =>
+            "cidr", "options"["router", "dns_server", "dhcpv6_stateless", "server_id"],
+            "external_ids"["port_id", "subnet_id", key::NETWORK_ID]
+        ),
         table!("Logical_Switch_Port" =>
             "name", "type", "addresses", "up", "tag", "parent_name", "dhcpv4_options", "dhcpv6_options",
             "options"["requested-chassis", "network_name", "router-port"], "external_ids"[key::CIDRS,
@@ -41,10 +44,6 @@ pub(super) const LAYOUT: Layout = Layout {
 /// Returns a router's id, which Neutron gives with or without the prefix of its row name.
 fn bare(id: &str) -> Arc<str> {
     neutron::id_in_row_name(id).unwrap_or(id).into()
-}
-
-fn items(list: Option<&Arc<str>>) -> impl Iterator<Item = &str> {
-    list.map_or("", |text| text).split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -98,11 +97,8 @@ impl SwitchPort {
         };
         let name = name(row, "name");
         // Older snapshot files lack the option, so there Neutron's way of naming the two ends must do.
-        let router_port = || {
-            row.entry("options", "router-port")
-                .cloned()
-                .unwrap_or(format!("{}{name}", neutron::ROUTER_PORT_PREFIX).into())
-        };
+        let usual_peer = || format!("{}{name}", neutron::ROUTER_PORT_PREFIX).into();
+        let router_port = || row.entry("options", "router-port").cloned().unwrap_or_else(usual_peer);
         Self {
             uuid,
             router_port: (kind == PortKind::Patch).then(router_port),
@@ -170,10 +166,7 @@ impl RouterPort {
             uuid,
             name: name(row, "name"),
             mac: keep(port::unicast_mac(&name(row, "mac")), &mut problems),
-            networks: row
-                .texts("networks")
-                .filter_map(|net| keep(port::prefix(net), &mut problems))
-                .collect(),
+            networks: row.texts("networks").filter_map(|it| keep(port::prefix(it), &mut problems)).collect(),
             scheduled: chassis.is_some()
                 || row.uuid("ha_chassis_group").or(row.uuid("gateway_chassis")).is_some(),
             chassis,
@@ -264,5 +257,61 @@ impl Balancer {
             balancer.floating_ips = floating.filter_map(|ip| keep(port::ip(ip), problems)).collect();
         }
         balancer
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct DhcpRow {
+    pub subnet_id: Option<Arc<str>>,
+    pub network_id: Option<Arc<str>>,
+    /// There is none for a subnet without DHCP, or for a port's own row, which the port's owner can fill at will.
+    pub subnet: Option<Subnet>,
+}
+
+/// A subnet, as its row of DHCP options shows it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Subnet {
+    pub cidr: Option<IpNet>,
+    pub router: Option<IpAddr>,
+    pub resolvers: Vec<Ipv6Addr>,
+    pub stateless: bool,
+    /// The values that could not be parsed, and were skipped.
+    pub problems: Vec<Invalid>,
+}
+
+impl DhcpRow {
+    pub fn parse(row: &Row) -> Self {
+        let trusted = external_id(row, "port_id").is_none() && row.entries("options").next().is_some();
+        Self {
+            subnet_id: external_id(row, "subnet_id").cloned(),
+            network_id: external_id(row, key::NETWORK_ID).cloned(),
+            subnet: trusted.then(|| Subnet::parse(row)),
+        }
+    }
+}
+
+impl Subnet {
+    fn parse(row: &Row) -> Self {
+        let mut problems = Vec::new();
+        let Some(cidr) = keep(port::prefix(&name(row, "cidr")), &mut problems) else {
+            return Self { problems, ..Self::default() };
+        };
+        let option = |key| row.entry("options", key);
+        let router = |text: &Arc<str>| {
+            let inside = port::ip(text).ok().filter(|ip| cidr.contains(ip));
+            inside.ok_or_else(|| Invalid::new(text, "one router address inside the subnet"))
+        };
+        let resolver =
+            |item: &str| item.parse().map_err(|_| Invalid::new(item, "the IPv6 address of a DNS server"));
+        let resolvers = option("dns_server").filter(|_| cidr.addr().is_ipv6()).map_or("", |text| text);
+        let resolvers =
+            resolvers.trim_matches(['{', '}']).split(',').map(str::trim).filter(|item| !item.is_empty());
+        Self {
+            cidr: Some(cidr.trunc()),
+            router: option("router").and_then(|text| keep(router(text), &mut problems)),
+            resolvers: resolvers.filter_map(|item| keep(resolver(item), &mut problems)).collect(),
+            stateless: option("dhcpv6_stateless").is_some_and(|value| &**value == "true"),
+            problems,
+        }
     }
 }

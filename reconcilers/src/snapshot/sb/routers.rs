@@ -88,7 +88,7 @@ impl Southbound {
     /// Adds to [`Self::gateways`] those that have no chassis to choose from. Such a gateway's anchor is its own
     /// port, which is never bound. This walks through every binding, so no pass uses it.
     pub(crate) fn all_gateways(&self) -> impl Iterator<Item = (&Binding, RouterLink<'_>)> {
-        let links = self.all_bindings().filter(|port| port.on_router).filter_map(|port| self.link_at(port));
+        let links = self.bindings.iter().filter(|port| port.on_router).filter_map(|port| self.link_at(port));
         let unscheduled = links.filter(|link| link.is_gateway() && !link.is_scheduled());
         self.gateways().chain(unscheduled.map(|link| (link.inner, link)))
     }

@@ -13,8 +13,8 @@ use ipnet::IpNet;
 use super::ranges::Ranges;
 use crate::bgp::select::announcement::{Candidate, Path};
 use crate::bgp::select::exclusion::{Exclusion, Purpose};
+use crate::db::Index;
 use crate::settings::Settings;
-use crate::snapshot::TunnelEndpoints;
 
 /// Lists what must not be steered in one address space. Copies share their parts, and compare cheaply.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,7 +22,8 @@ pub(crate) struct Protected {
     ranges: Arc<Ranges>,
     /// The hosts that the node talks to outside its provider bridges. No port may take one's address.
     remote_hosts: Arc<BTreeMap<IpAddr, Purpose>>,
-    pub tunnels: Vec<TunnelEndpoints>,
+    /// The tunnel endpoints that each database knows. A copy is free, however many chassis the cloud has.
+    pub tunnels: Vec<Index<IpAddr>>,
     pub provider_subnets: Arc<Ranges>,
 }
 
@@ -74,6 +75,7 @@ impl Protected {
     }
 
     fn tunnel_within(&self, prefix: IpNet) -> Option<IpAddr> {
-        self.tunnels.iter().find_map(|endpoints| endpoints.first_within(prefix))
+        let lowest = self.tunnels.iter().filter_map(|endpoints| endpoints.first_from(prefix.network()));
+        lowest.copied().find(|endpoint| prefix.contains(endpoint))
     }
 }

@@ -67,7 +67,7 @@ impl Reader for NorthboundReader<'_> {
     }
 
     fn read(&mut self, row: Uuid) -> bool {
-        if let Some(port) = self.db.port_at(row) {
+        if let Some(port) = self.db.ports.get(row) {
             if !port.hosts.iter().any(|name| self.chassis.is_called(name)) {
                 return false;
             }

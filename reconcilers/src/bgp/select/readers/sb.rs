@@ -85,7 +85,7 @@ impl Reader for SouthboundReader<'_> {
 
     fn read(&mut self, row: Uuid) -> bool {
         let is_here = |port: &&Binding| port.chassis.is_some() && port.chassis == self.chassis;
-        let Some(port) = self.db.binding_at(row).filter(is_here) else { return false };
+        let Some(port) = self.db.bindings.get(row).filter(is_here) else { return false };
         if port.kind.is_host() {
             self.read_port(port);
         } else if port.may_anchor_gateway() {

@@ -28,7 +28,7 @@ pub(crate) struct PortLocation {
 
 impl PortLocation {
     pub fn of_binding(db: &Southbound, label: String, port: &Binding) -> Self {
-        let places = Vec::from_iter(port.chassis.and_then(|uuid| db.chassis_name(uuid)).cloned());
+        let places = Vec::from_iter(port.chassis.and_then(|uuid| db.chassis.get(uuid)).cloned());
         let is_never_up = matches!(port.kind, PortKind::External | PortKind::L3Gateway);
         Self { label, up: !places.is_empty() && (port.up || is_never_up), places }
     }
@@ -74,7 +74,7 @@ pub(crate) fn survey(
         Ovn::Southbound(view) => {
             let (db, mut reader) = (&view.rows, SouthboundReader::new(&view.rows, chassis, tenants));
             reader.found().is_survey = true;
-            for port in db.all_bindings().filter(|port| port.kind.is_host()) {
+            for port in db.bindings.iter().filter(|port| port.kind.is_host()) {
                 reader.read_port(port);
                 collect(reader.found(), &|| {
                     PortLocation::of_binding(db, format!("port {}", port.name), port)
@@ -89,11 +89,11 @@ pub(crate) fn survey(
         Ovn::Northbound(view) => {
             let (db, mut reader) = (&view.rows, NorthboundReader::new(&view.rows, chassis, tenants));
             reader.found().is_survey = true;
-            for port in db.all_ports().filter(|port| port.kind.is_host()) {
+            for port in db.ports.iter().filter(|port| port.kind.is_host()) {
                 reader.read_port(port, db.hosts_of(port));
                 collect(reader.found(), &|| PortLocation::of_switch_port(db, port));
             }
-            for link in db.all_routers().flat_map(|router| db.gateways_of(router)) {
+            for link in db.routers.iter().flat_map(|router| db.gateways_of(router)) {
                 reader.read_gateway(link);
                 collect(reader.found(), &|| PortLocation {
                     label: format!("gateway port {}", link.outer.name),
