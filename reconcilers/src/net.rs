@@ -4,7 +4,9 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use derive_more::Debug;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
@@ -65,7 +67,8 @@ pub(crate) fn is_ipv6_link_local(address: IpNet) -> bool {
 }
 
 /// An EUI-48 address.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[debug("{self}")]
 #[serde(into = "String", try_from = "String")]
 pub struct Mac(pub [u8; 6]);
 
@@ -86,13 +89,9 @@ impl FromStr for Mac {
             let plain = part.len() <= 2 && part.bytes().all(|b| b.is_ascii_hexdigit());
             u8::from_str_radix(part, 16).ok().filter(|_| plain)
         };
-        let mut parts = text.split(':');
-        let mut octets = [0; 6];
-        let whole = octets.iter_mut().all(|slot| parts.next().and_then(octet).map(|o| *slot = o).is_some());
-        if whole && parts.next().is_none() {
-            Ok(Self(octets))
-        } else {
-            Err(Invalid::new(text, "a MAC address"))
+        match text.split(':').map(octet).collect_array() {
+            Some([Some(a), Some(b), Some(c), Some(d), Some(e), Some(f)]) => Ok(Self([a, b, c, d, e, f])),
+            _ => Err(Invalid::new(text, "a MAC address")),
         }
     }
 }
@@ -101,12 +100,6 @@ impl fmt::Display for Mac {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let [a, b, c, d, e, f] = self.0;
         write!(out, "{a:02x}:{b:02x}:{c:02x}:{d:02x}:{e:02x}:{f:02x}")
-    }
-}
-
-impl fmt::Debug for Mac {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 
@@ -127,7 +120,22 @@ impl TryFrom<String> for Mac {
 /// The name of a network device: at most 15 bytes, kept inline so that keys are cheap to copy.
 ///
 /// Parsing admits only names that are safe in FRR commands, flows and paths.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    derive_more::Display,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+)]
+#[debug("{:?}", self.as_str())]
+#[display("{}", self.as_str())]
 #[serde(into = "String", try_from = "String")]
 pub struct IfName([u8; 15]);
 
@@ -161,18 +169,6 @@ impl FromStr for IfName {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let plain = text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b));
         Self::observed(text).filter(|_| plain).ok_or_else(|| Invalid::new(text, DEVICE_NAME))
-    }
-}
-
-impl fmt::Display for IfName {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-impl fmt::Debug for IfName {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.as_str().fmt(f)
     }
 }
 
