@@ -82,7 +82,7 @@ impl Desired {
     /// Records an announcement's verdict, or else what the method waits for before it can wire the address.
     pub(super) fn note(&mut self, announcement: &Announcement, wait: Option<Wait>) {
         let Announcement { prefix, origin, provider, verdict, .. } = announcement;
-        let status = wait.filter(|_| !self.is_elsewhere).map_or_else(|| verdict.outcome(), Outcome::Waiting);
+        let status = wait.filter(|_| !self.is_elsewhere).map_or_else(|| verdict.clone(), Outcome::Waiting);
         self.may_wait.extend(matches!(status, Outcome::Waiting(_)).then_some(*prefix));
         let reason = Reason { origin: origin.clone(), provider: Some(provider.clone()), status };
         match (self.subject_of(*prefix, provider.vni), provider.vni) {

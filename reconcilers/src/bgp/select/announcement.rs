@@ -1,4 +1,5 @@
 //! An address on its way from a reader to a method: first a [`Candidate`], then an [`Announcement`] or [`LeftOut`].
+//! What became of it in the end is its [`Reason`].
 
 use std::fmt;
 use std::net::IpAddr;
@@ -7,9 +8,10 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use serde::Serialize;
 
-use super::exclusion::Exclusion;
+use super::exclusion::{Exclusion, Wait};
 use super::provider::Provider;
 use crate::net::Mac;
+use crate::vpn::Vni;
 
 /// The kind of an address. An address of several kinds is described by the first of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -93,17 +95,17 @@ pub(crate) struct Announcement {
     pub origin: Origin,
     pub provider: Arc<Provider>,
     pub path: Path,
-    pub verdict: Verdict,
+    /// A prefix that is left out here is wired for the sake of other addresses, which are announced in its place.
+    pub verdict: Outcome,
 }
 
-/// The policy's decision on an address that keeps its wiring. One that gets none is [`LeftOut`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Announce,
-    /// The prefix is wired only for the sake of other addresses, which are announced in its place.
-    WireOnly(Exclusion),
-    /// OVN has been out of reach for longer than `max_stale_age`, so the announcement is withdrawn.
-    Expired,
+/// The policy's verdict, unless the method has to wait. The names of the variants are the values of `status` in JSON.
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Announced,
+    Waiting(Wait),
+    LeftOut(Exclusion),
 }
 
 /// An address that concerns a chassis, but that is neither wired nor announced there.
@@ -134,6 +136,35 @@ impl fmt::Display for Origin {
         match &self.gateway {
             Some(gateway) if *gateway != self.name => write!(f, " behind gateway port {gateway}"),
             _ => Ok(()),
+        }
+    }
+}
+
+/// Says whose an address is, and why it is announced, waiting or left out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reason {
+    pub origin: Origin,
+    /// The provider network through which the node routes the address, if it does.
+    pub provider: Option<Arc<Provider>>,
+    pub status: Outcome,
+}
+
+impl Reason {
+    pub fn vni(&self) -> Option<Vni> {
+        self.provider.as_ref()?.vni
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.origin)?;
+        if let Some(provider) = &self.provider {
+            write!(f, ", on {provider}")?;
+        }
+        match &self.status {
+            Outcome::Announced => Ok(()),
+            Outcome::Waiting(wait) => write!(f, "; waiting: {wait}"),
+            Outcome::LeftOut(exclusion) => write!(f, "; not announced: {exclusion}"),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use derive_more::Display;
 use ipnet::IpNet;
 
+use crate::net::IfName;
 use crate::vpn::Vni;
 
 /// The cause for which an address is not announced.
@@ -78,6 +79,23 @@ pub enum Exclusion {
     OnlyTenantHosts,
     #[display("its router's gateway is in another address scope")]
     OtherScopeThanGateway,
+}
+
+/// What an address waits for.
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
+pub enum Wait {
+    #[display("the bridge {_0} is not usable")]
+    Bridge(IfName),
+    #[display("ovn-controller has not made the patch port for {localnet} on {bridge}")]
+    PatchPort { bridge: IfName, localnet: Arc<str> },
+    #[display("OVN has been out of reach for longer than max_stale_age")]
+    Expired,
+    #[display("Open vSwitch has no working port for {_0}")]
+    Port(Arc<str>),
+    #[display("the node has no address for its VXLAN endpoint")]
+    Endpoint,
+    #[display("its router's gateway port has no usable address and MAC")]
+    Gateway,
 }
 
 /// The purpose for which a prefix is protected.

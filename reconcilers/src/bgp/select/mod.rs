@@ -14,13 +14,12 @@ mod exclusion;
 mod policy;
 mod provider;
 mod readers;
-mod reason;
 mod selection;
 
-pub(super) use announcement::{Announcement, Candidate, LeftOut, Path, Verdict};
-pub use announcement::{Origin, Role};
+pub(super) use announcement::{Announcement, Candidate, LeftOut, Path};
+pub use announcement::{Origin, Outcome, Reason, Role};
 pub use chassis::Chassis;
-pub use exclusion::{Exclusion, Purpose};
+pub use exclusion::{Exclusion, Purpose, Wait};
 pub(super) use policy::{Policy, Protected, Ranges};
 pub use provider::Provider;
 pub(super) use provider::Providers;
@@ -28,5 +27,4 @@ pub(super) use readers::{
     Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb, survey,
     without_link_local,
 };
-pub use reason::{Outcome, Reason, Wait};
 pub(super) use selection::Selection;

@@ -9,7 +9,7 @@ use super::claims::Network;
 use super::fabric::{Fabric, FamilyNeeds, VrfIngress, ovs_port};
 use crate::bgp::markers::marker_network;
 use crate::bgp::methods::underlay::redirect_flow;
-use crate::bgp::select::{Announcement, Candidate, Origin, Path, Role, Selection, Verdict, Wait};
+use crate::bgp::select::{Announcement, Candidate, Origin, Outcome, Path, Role, Selection, Wait};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::snapshot::Northbound;
@@ -58,7 +58,7 @@ pub(super) fn want(
         let subject = fabric.desired.subject_of(*prefix, Some(fabric.vni));
         let wait = match ingresses.get(&provider.localnet_uuid) {
             // An address's route is also what announces it, so there is no wiring to keep.
-            _ if *verdict != Verdict::Announce => None,
+            _ if *verdict != Outcome::Announced => None,
             None => Some(Wait::Bridge(provider.bridge)),
             Some(Err(wait)) => Some(wait.clone()),
             Some(Ok(ingress)) => {

@@ -14,7 +14,7 @@ use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
 use crate::bgp::read;
 use crate::bgp::select::routers::{self, AnnotatedRouters, VniRouters};
-use crate::bgp::select::{Announcement, Path, Protected, Provider, Selection, Verdict, Wait};
+use crate::bgp::select::{Announcement, Outcome, Path, Protected, Provider, Selection, Wait};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::state::{
@@ -106,7 +106,7 @@ fn want(fabric: &mut Fabric, routers: &VniRouters, proxies: &Proxies, mut announ
                 }
             }
             Path::Inside { subnet, .. } => match (egress, subnet_needs.get(&subnet)) {
-                _ if announcement.verdict != Verdict::Announce => {}
+                _ if announcement.verdict != Outcome::Announced => {}
                 (Err(why), _) => wait = Some(why.clone()),
                 (_, None) => wait = Some(Wait::Gateway),
                 (_, Some(needs)) => {

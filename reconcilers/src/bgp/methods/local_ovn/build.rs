@@ -12,7 +12,7 @@ use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::read;
-use crate::bgp::select::{Announcement, Candidate, Exclusion, Path, Purpose, Role, Selection, Verdict, Wait};
+use crate::bgp::select::{Announcement, Candidate, Exclusion, Outcome, Path, Purpose, Role, Selection, Wait};
 use crate::net::{Family, Mac};
 use crate::plan::Subject;
 use crate::state::{Flow, Key};
@@ -131,9 +131,9 @@ impl Wiring<'_> {
             patch(&format!("{}-localnet", local.physnet))?;
         }
         match (verdict, &self.wait) {
-            (Verdict::WireOnly(_), _) | (Verdict::Expired, None) => {}
+            (Outcome::LeftOut(_), _) | (Outcome::Waiting(_), None) => {}
             (_, Some(wait)) => return Err(wait.clone()),
-            (Verdict::Announce, None) => underlay::announce(self.node, announcement, needs, desired),
+            (Outcome::Announced, None) => underlay::announce(self.node, announcement, needs, desired),
         }
         Ok(())
     }

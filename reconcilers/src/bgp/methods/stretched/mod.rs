@@ -14,7 +14,7 @@ use crate::bgp::node::Node;
 use crate::bgp::profile::{Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
 use crate::bgp::select::{
-    Origin, Outcome, Purpose, Reason, Role, Selection, Verdict, provider_subnets, routed_subnets,
+    Origin, Outcome, Purpose, Reason, Role, Selection, provider_subnets, routed_subnets,
 };
 use crate::net::IfName;
 use crate::plan::Subject;
@@ -53,7 +53,7 @@ impl Method for Stretched {
             provider_subnets(&node.snapshot.ovn, &node.settings.tenants, |_| true).into();
         for (routed, verdict) in node.policy(protected).decide_routed(subnets, &mut found) {
             let (subnet, via, segment) = (routed.prefix, routed.next_hop.addr(), routed.next_hop.trunc());
-            if verdict == Verdict::Announce {
+            if verdict == Outcome::Announced {
                 // The kernel refuses a next hop that the same table has no route to.
                 let on_link = Route::new(table, segment, nic, None);
                 let on_link = [desired.objects.add(on_link, &Subject::Prefix(segment), &link_local)];
@@ -63,7 +63,7 @@ impl Method for Stretched {
             let gateway =
                 Origin::of_port(Role::ProviderSubnet, &routed.origin.gateway.clone().unwrap_or_default());
             for (prefix, origin) in [(segment, gateway), (subnet, routed.origin)] {
-                let status = verdict.outcome();
+                let status = verdict.clone();
                 desired.may_wait.extend(matches!(status, Outcome::Waiting(_)).then_some(prefix));
                 desired.addresses.entry(prefix).or_insert(Reason { origin, provider: None, status });
             }

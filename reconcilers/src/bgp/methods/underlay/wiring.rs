@@ -8,7 +8,7 @@ use super::bridge::{Ingresses, ProviderIngress};
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::bgp::profile::ReaderKind;
-use crate::bgp::select::{Announcement, Path, Role, Verdict, Wait};
+use crate::bgp::select::{Announcement, Outcome, Path, Role, Wait};
 use crate::plan::{Subject, Wanted};
 use crate::state::{Address, HostObject, Key, NdpProxy, Neighbour, Route, Rule};
 
@@ -27,7 +27,7 @@ pub(crate) fn build_announcements(
         };
         let mut needs = wire(announcement, ingress, node.profile.reader, &mut desired.objects);
         let wait = match &ingress.needs {
-            _ if *verdict != Verdict::Announce => None,
+            _ if *verdict != Outcome::Announced => None,
             None => Some(Wait::PatchPort { bridge: provider.bridge, localnet: provider.localnet.clone() }),
             Some(shared) => {
                 needs.extend_from_slice(&shared[usize::from(prefix.addr().is_ipv6())]);

@@ -8,8 +8,8 @@ use ipnet::IpNet;
 use super::conflict;
 use super::protected::Protected;
 use crate::bgp::profile::ReaderKind;
-use crate::bgp::select::announcement::{Announcement, Candidate, Role, RoutedSubnet, Verdict};
-use crate::bgp::select::exclusion::Exclusion;
+use crate::bgp::select::announcement::{Announcement, Candidate, Outcome, Role, RoutedSubnet};
+use crate::bgp::select::exclusion::{Exclusion, Wait};
 use crate::bgp::select::selection::Selection;
 use crate::settings::TenantAdvertisement;
 
@@ -61,23 +61,23 @@ impl Policy {
         &self,
         subnets: Vec<RoutedSubnet>,
         found: &mut Selection,
-    ) -> Vec<(RoutedSubnet, Verdict)> {
+    ) -> Vec<(RoutedSubnet, Outcome)> {
         let winners = conflict::resolve_next_hops(subnets, found, &self.protected);
         winners.into_iter().map(|subnet| (subnet, self.verdict(Role::TenantSubnet))).collect()
     }
 
     /// Decides whether an address that is wired is announced too.
-    fn verdict(&self, role: Role) -> Verdict {
+    fn verdict(&self, role: Role) -> Outcome {
         let by_host = self.advertisement == TenantAdvertisement::Host;
         match (self.reader, role) {
             (ReaderKind::AnnotatedRouters, Role::Gateway | Role::TenantSubnet) => {
-                Verdict::WireOnly(Exclusion::OnlyTenantHosts)
+                Outcome::LeftOut(Exclusion::OnlyTenantHosts)
             }
             (ReaderKind::Southbound | ReaderKind::Northbound, Role::TenantSubnet) if by_host => {
-                Verdict::WireOnly(Exclusion::AnnouncedByHost)
+                Outcome::LeftOut(Exclusion::AnnouncedByHost)
             }
-            _ if self.expired => Verdict::Expired,
-            _ => Verdict::Announce,
+            _ if self.expired => Outcome::Waiting(Wait::Expired),
+            _ => Outcome::Announced,
         }
     }
 }
