@@ -44,6 +44,10 @@ impl Selection {
         self.problems.append(&mut part.problems);
     }
 
+    pub fn warn(&mut self, problem: String) {
+        self.problems.insert(problem);
+    }
+
     /// Warns of the values in a row that could not be parsed.
     pub fn warn_of_invalid<'a>(
         &mut self,

@@ -51,7 +51,9 @@ impl Method for Stretched {
         let mut protected = desired.protected.clone().with(segments, Purpose::ProviderSubnet);
         protected.provider_subnets =
             provider_subnets(&node.snapshot.ovn, &node.settings.tenants, |_| true).into();
-        for (routed, verdict) in node.policy(protected).decide_routed(subnets, &mut found) {
+        let policy = node.policy(protected);
+        let verdict = policy.verdict(Role::TenantSubnet);
+        for routed in policy.decide_routed(subnets, &mut found) {
             let (subnet, via, segment) = (routed.prefix, routed.next_hop.addr(), routed.next_hop.trunc());
             if verdict == Outcome::Announced {
                 // The kernel refuses a next hop that the same table has no route to.

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
-use ipnet::{IpNet, Ipv6Net};
+use ipnet::IpNet;
 use uuid::Uuid;
 
 use crate::bgp::select::announcement::{Candidate, Origin, Path, Role};
@@ -146,11 +146,11 @@ pub(crate) fn admit_routed_subnet(
 }
 
 fn check_scope(tenants: &Tenants, scope: Option<&Arc<str>>) -> Result<(), Exclusion> {
-    let listed = &tenants.address_scopes;
-    if listed.is_empty() || scope.is_some_and(|scope| listed.iter().any(|listed| **listed == **scope)) {
-        Ok(())
-    } else {
-        Err(scope.cloned().map_or(Exclusion::NoAddressScope, Exclusion::OutsideAddressScopes))
+    match scope {
+        _ if tenants.address_scopes.is_empty() => Ok(()),
+        Some(scope) if tenants.address_scopes.iter().any(|listed| **listed == **scope) => Ok(()),
+        Some(scope) => Err(Exclusion::OutsideAddressScopes(scope.clone())),
+        None => Err(Exclusion::NoAddressScope),
     }
 }
 
@@ -169,30 +169,15 @@ fn is_routable(prefix: IpNet) -> bool {
 /// Tells whether an address is global, as all are unless IANA's special-purpose registry says otherwise. That is
 /// wider than `2000::/3`.
 fn is_global(address: Ipv6Addr) -> bool {
-    let within = |ranges: &[(u128, u8)]| {
-        let range = |&(high, length): &(u128, u8)| Ipv6Net::new(Ipv6Addr::from_bits(high), length);
-        ranges.iter().flat_map(range).any(|range| range.contains(&address))
-    };
-    let special = [
-        (0, 127),
-        (0xffff << 32, 96),
-        (0x0064_ff9b_0001 << 80, 48),
-        (0x0100 << 112, 64),
-        (0x2001 << 112, 23),
-        (0x2001_0db8 << 96, 32),
-        (0x2002 << 112, 16),
-        (0x3fff << 112, 20),
-        (0xfc00 << 112, 7),
-        (0xfe80 << 112, 10),
-    ];
-    let global_all_the_same = [
-        (0x2001_0001 << 96 | 1, 128),
-        (0x2001_0001 << 96 | 2, 128),
-        (0x2001_0003 << 96, 32),
-        (0x2001_0004_0112 << 80, 48),
-        (0x2001_0020 << 96, 27),
-    ];
-    !within(&special) || within(&global_all_the_same)
+    match address.segments() {
+        // These are global although they are in 2001::/23.
+        [0x2001, 1, 0, 0, 0, 0, 0, 1 | 2] | [0x2001, 3 | 0x20..=0x3f, ..] | [0x2001, 4, 0x112, ..] => true,
+        [0, 0, 0, 0, 0, 0, 0, 0 | 1] | [0, 0, 0, 0, 0, 0xffff, ..] => false,
+        [0x64, 0xff9b, 1, ..] | [0x100, 0, 0, 0, ..] => false,
+        [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x2002, ..] | [0x3fff, 0..=0xfff, ..] => false,
+        [0xfc00..=0xfdff | 0xfe80..=0xfebf, ..] => false,
+        _ => true,
+    }
 }
 
 #[test]

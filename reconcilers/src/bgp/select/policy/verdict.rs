@@ -1,15 +1,16 @@
-//! Turns the candidates of one address space, the underlay or a VRF, into announcements.
+//! Turns the candidates of one address space, the underlay or a VRF, into announcements. A node can route a
+//! prefix only one way, so one claim to it wins.
 
 use std::collections::BTreeMap;
+use std::iter::successors;
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::conflict;
 use super::protected::Protected;
 use crate::bgp::profile::ReaderKind;
-use crate::bgp::select::announcement::{Announcement, Candidate, Outcome, Role, RoutedSubnet};
-use crate::bgp::select::exclusion::{Exclusion, Wait};
+use crate::bgp::select::announcement::{Announcement, Candidate, Origin, Outcome, Path, Role, RoutedSubnet};
+use crate::bgp::select::exclusion::{Exclusion, Purpose, Wait};
 use crate::bgp::select::selection::Selection;
 use crate::settings::TenantAdvertisement;
 
@@ -25,7 +26,7 @@ pub(crate) struct Policy {
 
 impl Policy {
     /// Takes the candidates out of `found`, and returns at most one announcement for each prefix, in their order.
-    /// What is refused goes to `found.left_out`.
+    /// What is refused goes to `found.left_out`, with a warning of each claim that really loses something.
     pub fn decide(&self, found: &mut Selection) -> Vec<Announcement> {
         let mut subnets = BTreeMap::<_, Vec<_>>::new();
         for candidate in found.candidates.iter().filter(|candidate| candidate.is_subnet()) {
@@ -42,32 +43,80 @@ impl Policy {
         found: &mut Selection,
         gateway_of: impl Fn(IpNet) -> Option<&'a Arc<str>>,
     ) -> Vec<Announcement> {
-        let announce = |Candidate { prefix, origin, provider, path }| {
-            let verdict = self.verdict(origin.role);
-            Announcement { prefix, origin, provider, path, verdict }
-        };
-        conflict::resolve(found, &self.protected, gateway_of).into_iter().map(announce).collect()
+        let mut claims = std::mem::take(&mut found.candidates);
+        claims.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.cmp(b)));
+        let mut winners = Vec::<Announcement>::new();
+        for claim in claims {
+            if let Some(cause) = self.protected.refuses(&claim) {
+                refuse(found, claim.prefix, claim.origin, cause);
+                continue;
+            }
+            if let Path::Inside { subnet, .. } = claim.path {
+                // A tenant host's packets follow the narrowest subnet around it, which may be another tenant's.
+                let narrowest = successors(Some(claim.prefix), IpNet::supernet).find_map(&gateway_of);
+                let winner = gateway_of(subnet).and(narrowest);
+                if winner != Some(deciding_port(&claim)) {
+                    let taken = winner.map(|winner| Exclusion::SubnetTaken(winner.clone()));
+                    let cause = self.protected.refuses_subnet(subnet, None).or(taken);
+                    found.leave_out(claim.prefix, claim.origin, cause.unwrap_or(Exclusion::Unroutable));
+                    continue;
+                }
+            }
+            let Some(winner) = winners.last_mut().filter(|winner| winner.prefix == claim.prefix) else {
+                let Candidate { prefix, origin, provider, path } = claim;
+                winners.push(Announcement {
+                    verdict: self.verdict(origin.role),
+                    prefix,
+                    origin,
+                    provider,
+                    path,
+                });
+                continue;
+            };
+            if !is_same_way(winner, &claim) {
+                let (prefix, winner, loser) = (claim.prefix, &winner.origin, &claim.origin);
+                found.warn(format!("{prefix} is claimed twice: it is routed to {winner}, not to {loser}"));
+            } else if let Path::Direct { mac: known, .. } = claim.path
+                && let Path::Direct { mac, .. } = &mut winner.path
+            {
+                *mac = mac.or(known);
+            }
+        }
+        winners
     }
 
     /// Returns the gateway port that a tenant subnet is routed to, given all the claims to its prefix.
     pub fn gateway_of<'a>(&self, claims: &'a [Candidate]) -> Option<&'a Arc<str>> {
         let allowed =
             claims.iter().filter(|claim| claim.is_subnet() && self.protected.refuses(claim).is_none());
-        allowed.map(conflict::deciding_port).min()
+        allowed.map(deciding_port).min()
     }
 
-    /// Does what [`Self::decide`] does for subnets that the peers reach through their routers.
-    pub fn decide_routed(
-        &self,
-        subnets: Vec<RoutedSubnet>,
-        found: &mut Selection,
-    ) -> Vec<(RoutedSubnet, Outcome)> {
-        let winners = conflict::resolve_next_hops(subnets, found, &self.protected);
-        winners.into_iter().map(|subnet| (subnet, self.verdict(Role::TenantSubnet))).collect()
+    /// Does what [`Self::decide`] does for subnets that the peers reach through their routers. The lowest next hop
+    /// of each wins, and the [`Self::verdict`] is the same for all.
+    pub fn decide_routed(&self, mut claims: Vec<RoutedSubnet>, found: &mut Selection) -> Vec<RoutedSubnet> {
+        claims.sort_by(|a, b| (a.next_hop.addr(), &a.origin).cmp(&(b.next_hop.addr(), &b.origin)));
+        let mut first_claims = BTreeMap::new();
+        claims.retain(|RoutedSubnet { prefix, origin, next_hop }| {
+            if let Some(cause) = self.protected.refuses_subnet(*prefix, Some(&origin.name)) {
+                refuse(found, *prefix, origin.clone(), cause);
+                return false;
+            }
+            let via = next_hop.addr();
+            let (winner, port) = first_claims.entry(*prefix).or_insert_with(|| (via, origin.name.clone()));
+            // A router with several gateways is reached through any of them, so it loses nothing.
+            if *winner != via && *port != origin.name {
+                found.warn(format!(
+                    "{prefix} is claimed twice: its next hop is {winner}, not {via} of {origin}"
+                ));
+            }
+            *winner == via
+        });
+        claims
     }
 
     /// Decides whether an address that is wired is announced too.
-    fn verdict(&self, role: Role) -> Outcome {
+    pub fn verdict(&self, role: Role) -> Outcome {
         let by_host = self.advertisement == TenantAdvertisement::Host;
         match (self.reader, role) {
             (ReaderKind::AnnotatedRouters, Role::Gateway | Role::TenantSubnet) => {
@@ -80,4 +129,44 @@ impl Policy {
             _ => Outcome::Announced,
         }
     }
+}
+
+/// Leaves out a claim to a protected range, and warns of it, since its owner expects it to be reachable.
+fn refuse(found: &mut Selection, prefix: IpNet, origin: Origin, cause: Exclusion) {
+    let or_gateway = match cause {
+        Exclusion::Overlaps(_, Purpose::ProviderSubnet) => {
+            " or, if that VLAN network is its own, its router at the subnet's first address"
+        }
+        _ => "",
+    };
+    found.warn(format!(
+        "{prefix}, the {origin}, is neither wired nor announced: {cause}; \
+         its network needs another range{or_gateway}"
+    ));
+    found.leave_out(prefix, origin, cause);
+}
+
+/// Returns the port whose binding brings the address to this chassis.
+fn deciding_port(claim: &Candidate) -> &Arc<str> {
+    claim.origin.gateway.as_ref().unwrap_or(&claim.origin.name)
+}
+
+/// Orders the claims to a prefix, best first. The lowest port name wins, except that an address on the provider
+/// network beats a tenant's, and a floating IP's own NAT row beats a load balancer's note of it.
+fn rank(claim: &Candidate) -> impl Ord {
+    let tenant = !matches!(claim.path, Path::Direct { .. });
+    (claim.prefix, tenant, claim.origin.role == Role::BalancerFloatingIp, deciding_port(claim))
+}
+
+/// Tells whether the winner's wiring serves the other claim as well.
+fn is_same_way(winner: &Announcement, other: &Candidate) -> bool {
+    let same_path = match (winner.path, other.path) {
+        (Path::Direct { mac: a, .. }, Path::Direct { mac: b, .. }) => {
+            a.zip(b).is_none_or(|(a, b)| a == b) || other.origin.role == Role::BalancerFloatingIp
+        }
+        (Path::Direct { .. }, _) => winner.origin.name == other.origin.name,
+        // A router with several gateways is reached through any of them.
+        (a, b) => a == b || winner.origin.name == other.origin.name,
+    };
+    same_path && (winner.provider == other.provider || winner.origin.name == other.origin.name)
 }

@@ -99,7 +99,7 @@ impl Gateway {
     /// router's first gateway in all its distributed NAT rows.
     pub fn warn_if_misplaced(&self, ip: IpAddr, found: &mut Selection) {
         if !self.owns(ip) {
-            found.problems.insert(format!(
+            found.warn(format!(
                 "floating IP {ip} is on the subnet of another gateway of its router, but OVN translates it only \
                  at gateway port {}, so answers that leave by the other are lost; clear gateway_port in its NAT row",
                 self.id

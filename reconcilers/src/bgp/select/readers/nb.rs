@@ -96,7 +96,7 @@ impl<'a> NorthboundReader<'a> {
         if db.ports_on(host).chain(db.ports_on(name)).next().is_none()
             && let Some(alias) = db.host_like(host)
         {
-            found.problems.insert(format!(
+            found.warn(format!(
                 "no port is on host {host}, but some are on {alias}; if that is this node, \
                  set external_ids:hostname in Open vSwitch to Neutron's name for it"
             ));
@@ -152,7 +152,7 @@ impl<'a> NorthboundReader<'a> {
 
     /// Records a floating IP that no chassis can announce, and warns of it, since its owner expects it to work.
     fn leave_out_and_warn(&mut self, ip: IpAddr, origin: Origin, cause: Exclusion) {
-        self.found.problems.insert(format!("{ip}, the {origin}, is not announced: {cause}"));
+        self.found.warn(format!("{ip}, the {origin}, is not announced: {cause}"));
         self.found.leave_out(ip, origin, cause);
     }
 
@@ -224,7 +224,7 @@ impl<'a> NorthboundReader<'a> {
         } else if serving.iter().any(|other| other.inner.uuid == link.inner.uuid) {
             gateway.offer_floating_ip(ip, &mut self.found);
             if serving.iter().any(|other| other.chassis() != link.chassis()) {
-                self.found.problems.insert(format!(
+                self.found.warn(format!(
                     "floating IP {ip} is announced at several gateways of router {}, but OVN serves it at only \
                      one, and does not say which; set gateway_port in its NAT row {}",
                     link.router.id, nat.uuid
@@ -292,7 +292,7 @@ impl<'a> NorthboundReader<'a> {
             let Some(switch) = db.port(port).and_then(|port| db.switch_of(port)).map(|it| it.uuid) else {
                 let problem =
                     format!("load balancer {name}: VIP {vip} is skipped, as its port {port:?} is gone");
-                found.problems.insert(problem);
+                found.warn(problem);
                 continue;
             };
             // OVN answers for a VIP on a gateway's network only where that gateway is active.

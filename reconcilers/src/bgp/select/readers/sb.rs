@@ -34,7 +34,7 @@ pub(super) fn begin(db: &Southbound, chassis: &Chassis) -> (Selection, Option<Uu
     let row = db.chassis_named(&chassis.name);
     found.clauses.extend(row.map(|row| Clause::equals("chassis", row)));
     if row.is_none() {
-        found.problems.insert(format!(
+        found.warn(format!(
             "the Southbound database has no chassis {}, so nothing is bound here; \
              check that ovn-controller runs and uses this database",
             chassis.name
