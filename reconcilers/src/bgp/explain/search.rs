@@ -123,17 +123,13 @@ impl Search<'_> {
         }
         for port in db.bindings.iter() {
             let (id, ips) = (&port.name, port.details.ips());
-            self.add(
-                port.noted_floating_ip.filter(|ip| !translated.contains(ip)),
-                id,
-                HolderKind::NotedFloatingIp,
-            );
+            let untranslated = port.noted_floating_ip.filter(|ip| !translated.contains(ip));
+            self.add(untranslated, id, HolderKind::NotedFloatingIp);
             let lacks_peer = || port.peer.as_ref().is_some_and(|peer| db.binding(peer).is_none());
             if let Some(balancer) = port.balancer.as_ref().or(vip_ports.get(&port.uuid).copied()) {
                 self.add(ips, balancer, HolderKind::Vip);
             } else if port.kind.is_host() {
-                let location = PortLocation::of_binding(db, format!("port {id}"), port);
-                self.add(ips, id, self.port(port.kind, port.datapath, location));
+                self.add(ips, id, self.port(port.kind, port.datapath, PortLocation::of_binding(db, port)));
             } else if port.kind == PortKind::Other {
                 self.add(ips, id, HolderKind::OtherPort);
             } else if port.kind.is_router_link() && lacks_peer() {

@@ -210,6 +210,10 @@ impl Nat {
         }
     }
 
+    pub fn mac(&self) -> Option<Mac> {
+        self.external_mac.clone()?.ok()
+    }
+
     pub fn floating_ip(&self) -> Option<IpAddr> {
         self.external_ip.as_ref().ok().copied().filter(|_| self.kind == NatKind::Floating)
     }

@@ -25,19 +25,11 @@ pub(super) struct Gateway {
     pub access: Access,
 }
 
-/// A router's port on a tenant network.
-pub(super) struct Interface<'a> {
-    pub id: &'a Arc<str>,
-    pub addresses: &'a [IpNet],
-    pub scopes: &'a Scopes,
-    /// The ranges that the router translates, if that keeps a subnet out.
-    pub snat_ranges: &'a [IpNet],
-}
-
-/// A tenant subnet whose hosts are to be read, with its next hop. Only a survey has subnets that were refused.
-pub(super) struct TenantSubnet {
-    prefix: IpNet,
-    via: Result<IpAddr, Exclusion>,
+/// A tenant network behind a gateway.
+pub(super) struct TenantNetwork<'a> {
+    gateway: &'a Gateway,
+    /// The subnets whose hosts are to be read, each with its next hop. Only a survey has subnets that were refused.
+    pub subnets: Vec<(IpNet, Result<IpAddr, Exclusion>)>,
 }
 
 /// The addresses that a gateway answers for on its own network, whether or not this chassis can lead to it.
@@ -77,16 +69,14 @@ impl Gateway {
     /// Offers only what the gateway itself answers for. That is all that a pass lists of one that it cannot reach.
     pub fn offer_outside(&self, addresses: &GatewayAddresses, found: &mut Selection) {
         self.offer_own_addresses(found);
-        addresses
-            .centralised
-            .iter()
-            .chain(&addresses.forwarded)
-            .for_each(|ip| self.offer_floating_ip(*ip, found));
+        for &ip in addresses.centralised.iter().chain(&addresses.forwarded) {
+            self.offer_floating_ip(ip, found);
+        }
     }
 
-    /// Offers a floating IP with port forwarding, which `row` carries.
-    pub fn offer_forwarding(&self, ip: IpAddr, row: &Arc<str>, found: &mut Selection) {
-        if self.owns(ip) {
+    /// Offers the floating IPs with port forwarding that `row` carries.
+    pub fn offer_forwarding(&self, ips: &[IpAddr], row: &Arc<str>, found: &mut Selection) {
+        for &ip in ips.iter().filter(|ip| self.owns(**ip)) {
             found.offer_ip(ip, self.origin(Role::PortForwarding, row), &self.access, None);
         }
     }
@@ -107,47 +97,41 @@ impl Gateway {
         }
     }
 
-    /// Offers the subnets of an interface, and returns those whose hosts are to be read.
+    /// Offers the subnets in which the router's interface `id` has `addresses`. `snat_ranges` are those that the
+    /// router translates, if that keeps a subnet out.
     pub fn offer_subnets(
         &self,
-        interface: &Interface,
+        (id, addresses, scopes): (&Arc<str>, &[IpNet], &Scopes),
+        snat_ranges: &[IpNet],
         tenants: &Tenants,
         found: &mut Selection,
-    ) -> Vec<TenantSubnet> {
-        let Interface { id, addresses, scopes, snat_ranges } = interface;
+    ) -> TenantNetwork<'_> {
         let mut subnets = Vec::new();
         for address in without_link_local(addresses) {
             let via = admit_subnet(tenants, address.addr(), scopes, snat_ranges, &self.networks);
             let path = via.clone().map(|via| Path::Subnet { via });
             found.offer(address.trunc(), self.origin(Role::TenantSubnet, id), &self.access, path);
             if via.is_ok() || found.is_survey {
-                subnets.push(TenantSubnet { prefix: address.trunc(), via });
+                subnets.push((address.trunc(), via));
             }
         }
-        subnets
+        TenantNetwork { gateway: self, subnets }
     }
+}
 
-    /// Offers those of a tenant's addresses that are in one of `subnets`.
-    pub fn offer_inside(
-        &self,
-        ips: impl IntoIterator<Item = IpAddr>,
-        origin: Origin,
-        is_in_use: bool,
-        subnets: &[TenantSubnet],
-        found: &mut Selection,
-    ) {
-        let access = self.access.clone().blocked_if(!is_in_use, Exclusion::PortDown);
-        for ip in ips {
-            if let Some(TenantSubnet { prefix, via }) = subnets.iter().find(|it| it.prefix.contains(&ip)) {
-                let path = via.clone().map(|via| Path::Inside { subnet: *prefix, via });
-                found.offer(ip.into(), origin.clone(), &access, path);
-            }
+impl TenantNetwork<'_> {
+    /// Offers a tenant's address if it is in one of the subnets.
+    pub fn offer(&self, ip: IpAddr, role: Role, name: &Arc<str>, is_in_use: bool, found: &mut Selection) {
+        if let Some((subnet, via)) = self.subnets.iter().find(|(subnet, _)| subnet.contains(&ip)) {
+            let access = self.gateway.access.clone().blocked_if(!is_in_use, Exclusion::PortDown);
+            let path = via.clone().map(|via| Path::Inside { subnet: *subnet, via });
+            found.offer(ip.into(), self.gateway.origin(role, name), &access, path);
         }
     }
 
-    /// Offers what another router has on the tenant network that its own gateway is on.
-    pub fn offer_nested(&self, inner: &GatewayAddresses, subnets: &[TenantSubnet], found: &mut Selection) {
-        self.offer_inside(inner.all(), self.origin(Role::TenantHost, &inner.id), true, subnets, found);
+    /// Offers what another router has on this network, which its own gateway is on.
+    pub fn offer_nested(&self, inner: &GatewayAddresses, found: &mut Selection) {
+        inner.all().for_each(|ip| self.offer(ip, Role::TenantHost, &inner.id, true, found));
     }
 }
 

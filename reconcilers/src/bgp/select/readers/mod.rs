@@ -4,7 +4,6 @@ mod conditions;
 mod gateway;
 pub(crate) mod nb;
 mod provider_subnets;
-mod reader;
 pub(crate) mod routed_subnets;
 pub(crate) mod routers;
 pub(crate) mod sb;
@@ -13,5 +12,29 @@ mod survey;
 pub(crate) use conditions::conditions;
 pub(crate) use gateway::without_link_local;
 pub(crate) use provider_subnets::provider_subnets;
-pub(crate) use reader::Reader;
 pub(crate) use survey::{Lead, PortLocation, survey};
+
+use uuid::Uuid;
+
+use super::selection::Selection;
+
+/// Finds the addresses of a chassis, one port or gateway at a time. What a row yields depends only on the
+/// database, the settings, the chassis's names and the first [`Self::found`], so the cache can keep it.
+pub(crate) trait Reader {
+    /// Lists the ports and gateways that are on the chassis.
+    fn rows(&self) -> Vec<Uuid>;
+
+    /// Tells whether `row` is among [`Self::rows`], and if so adds what it yields to [`Self::found`].
+    fn read(&mut self, row: Uuid) -> bool;
+
+    /// Returns what has been found so far. At first that is the provider networks, the clause for the chassis's
+    /// own ports, and no address.
+    fn found(&mut self) -> &mut Selection;
+
+    fn read_all(&mut self) -> Selection {
+        for row in self.rows() {
+            self.read(row);
+        }
+        std::mem::take(self.found())
+    }
+}

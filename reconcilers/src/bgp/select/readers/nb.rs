@@ -8,8 +8,8 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
-use super::gateway::{Gateway, GatewayAddresses, Interface, TenantSubnet, gateway_owns, without_link_local};
-use super::reader::Reader;
+use super::Reader;
+use super::gateway::{Gateway, GatewayAddresses, TenantNetwork, gateway_owns, without_link_local};
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
@@ -49,6 +49,16 @@ fn floating_ip_switches(db: &Northbound, port: &SwitchPort, switch: &Switch) -> 
     let served = nats.filter_map(|nat| Some((db.router_of(nat).filter(|router| router.enabled)?, nat)));
     let gateways = served.flat_map(|(router, nat)| db.gateways_serving(router, nat));
     gateways.filter(move |gateway| vni(gateway.switch) == vni(switch)).map(|gateway| gateway.switch.uuid)
+}
+
+fn read_tenant_port(db: &Northbound, network: &TenantNetwork, port: &SwitchPort, found: &mut Selection) {
+    let is_in_use = db.is_in_use(port);
+    if port.kind.is_host() && (is_in_use || found.is_survey) {
+        found.warn_of_invalid("port", &port.name, &port.details.problems);
+        port.details.ips().for_each(|ip| network.offer(ip, Role::TenantHost, &port.name, is_in_use, found));
+    } else if let Some(nested) = db.link_at(port).filter(|link| link.is_gateway && link.router.enabled) {
+        network.offer_nested(&addresses(db, nested), found);
+    }
 }
 
 /// Gateways are placed by chassis name, and ports by host name or, as OVN also allows, by chassis name.
@@ -107,7 +117,6 @@ impl<'a> NorthboundReader<'a> {
     /// Offers a port's own addresses and its distributed floating IPs. `hosts` says where the port is.
     pub(super) fn read_port(&mut self, port: &SwitchPort, hosts: &[Arc<str>]) {
         let db = self.db;
-
         if let Some(switch) = db.switch_of(port) {
             let (is_down, switches) = (!db.is_in_use(port), floating_ip_switches(db, port, switch));
             self.found.offer_port((&port.name, port.kind, &port.details), switch.uuid, is_down, switches);
@@ -130,12 +139,7 @@ impl<'a> NorthboundReader<'a> {
                     .blocked_if(port.kind == PortKind::External, Exclusion::ExternalPortUnplaced)
                     .blocked_if(is_arriving, Exclusion::Migrating(hosts.first().cloned().unwrap_or_default()))
                     .blocked_if(!port.up, Exclusion::PortDown);
-                self.found.offer_ip(
-                    ip,
-                    origin.clone(),
-                    &access,
-                    nat.external_mac.clone().and_then(Result::ok),
-                );
+                self.found.offer_ip(ip, origin.clone(), &access, nat.mac());
             }
         }
     }
@@ -181,21 +185,16 @@ impl<'a> NorthboundReader<'a> {
             self.read_nat(&gateway, link, &gateways, nat);
         }
 
-        let networks = self.read_tenant_networks(&gateway, router);
+        let networks = self.read_tenants(&gateway, router);
         for balancer in db.balancers_of(router) {
             self.read_vips(&gateway, &gateways, balancer, &networks);
-            balancer
-                .forwarded
-                .iter()
-                .for_each(|ip| gateway.offer_forwarding(*ip, &balancer.name, &mut self.found));
+            gateway.offer_forwarding(&balancer.forwarded, &balancer.name, &mut self.found);
             for &ip in &balancer.floating_ips {
                 let nat = db.floating_ip(ip);
                 // Of a load balancer's routers and their gateways, only one has the floating IP.
                 let is_here = |nat: &Nat| db.router_of(nat) == Some(router) && link.serves(nat, &gateways);
                 if nat.map_or_else(|| gateway.owns(ip), is_here) {
-                    let own_mac = nat
-                        .filter(|_| router.pinned_to.is_none())
-                        .and_then(|nat| nat.external_mac.clone()?.ok());
+                    let own_mac = nat.filter(|_| router.pinned_to.is_none()).and_then(Nat::mac);
                     let origin = gateway.origin(Role::BalancerFloatingIp, &balancer.name);
                     self.found.offer_ip(ip, origin, &gateway.access, own_mac.or(gateway.mac));
                 }
@@ -233,35 +232,21 @@ impl<'a> NorthboundReader<'a> {
         }
     }
 
-    /// Offers the router's subnets and their hosts. Returns, with their switches, the subnets whose hosts were read.
-    fn read_tenant_networks(&mut self, gateway: &Gateway, router: &Router) -> Vec<(Uuid, Vec<TenantSubnet>)> {
-        let snat_ranges = &self.snat_ranges(router);
-        let reads_hosts = self.tenants.advertisement == TenantAdvertisement::Host || self.found.is_survey;
-        let mut networks = Vec::new();
-        for link in self.db.links_of(router).filter(|link| !link.is_gateway) {
-            let RouterLink { inner, outer, switch, .. } = link;
-            self.found.warn_of_invalid("router port", &inner.name, &inner.problems);
-            let scopes = &outer.details.scopes;
-            let interface = Interface { id: &outer.name, addresses: &inner.networks, scopes, snat_ranges };
-            let subnets = gateway.offer_subnets(&interface, self.tenants, &mut self.found);
-            if reads_hosts && !subnets.is_empty() {
-                self.db.ports_of(switch).for_each(|port| self.read_tenant_port(gateway, port, &subnets));
-                networks.push((switch.uuid, subnets));
+    /// Offers the router's subnets and their hosts. Returns, with their switches, the networks whose hosts were read.
+    fn read_tenants<'g>(&mut self, gateway: &'g Gateway, router: &Router) -> Vec<(Uuid, TenantNetwork<'g>)> {
+        let snat_ranges = self.snat_ranges(router);
+        let (db, found, mut networks) = (self.db, &mut self.found, Vec::new());
+        let reads_hosts = self.tenants.advertisement == TenantAdvertisement::Host || found.is_survey;
+        for RouterLink { inner, outer, switch, .. } in db.links_of(router).filter(|link| !link.is_gateway) {
+            found.warn_of_invalid("router port", &inner.name, &inner.problems);
+            let interface = (&outer.name, &inner.networks[..], &outer.details.scopes);
+            let network = gateway.offer_subnets(interface, &snat_ranges, self.tenants, found);
+            if reads_hosts && !network.subnets.is_empty() {
+                db.ports_of(switch).for_each(|port| read_tenant_port(db, &network, port, found));
+                networks.push((switch.uuid, network));
             }
         }
         networks
-    }
-
-    fn read_tenant_port(&mut self, gateway: &Gateway, port: &SwitchPort, subnets: &[TenantSubnet]) {
-        let (db, found) = (self.db, &mut self.found);
-        let is_in_use = db.is_in_use(port);
-        if port.kind.is_host() && (is_in_use || found.is_survey) {
-            found.warn_of_invalid("port", &port.name, &port.details.problems);
-            let origin = gateway.origin(Role::TenantHost, &port.name);
-            gateway.offer_inside(port.details.ips(), origin, is_in_use, subnets, found);
-        } else if let Some(nested) = db.link_at(port).filter(|link| link.is_gateway && link.router.enabled) {
-            gateway.offer_nested(&addresses(db, nested), subnets, found);
-        }
     }
 
     /// Returns the ranges that the router translates, if an option asks for them. A malformed one could be any.
@@ -284,15 +269,15 @@ impl<'a> NorthboundReader<'a> {
         gateway: &Gateway,
         gateways: &[RouterLink],
         balancer: &Balancer,
-        networks: &[(Uuid, Vec<TenantSubnet>)],
+        networks: &[(Uuid, TenantNetwork)],
     ) {
         let (db, found, name) = (self.db, &mut self.found, &balancer.name);
         found.warn_of_invalid("load balancer", name, &balancer.problems);
         for (vip, port) in &balancer.vips {
             let Some(switch) = db.port(port).and_then(|port| db.switch_of(port)).map(|it| it.uuid) else {
-                let problem =
-                    format!("load balancer {name}: VIP {vip} is skipped, as its port {port:?} is gone");
-                found.warn(problem);
+                found.warn(format!(
+                    "load balancer {name}: VIP {vip} is skipped, as its port {port:?} is gone"
+                ));
                 continue;
             };
             // OVN answers for a VIP on a gateway's network only where that gateway is active.
@@ -303,8 +288,8 @@ impl<'a> NorthboundReader<'a> {
                 access.provider = access.provider.and(found.providers.leading_to(switch));
                 found.offer_ip(*vip, gateway.origin(Role::ProviderVip, name), &access, None);
             }
-            for (_, subnets) in networks.iter().filter(|(network, _)| *network == switch) {
-                gateway.offer_inside([*vip], gateway.origin(Role::TenantVip, name), true, subnets, found);
+            for (_, network) in networks.iter().filter(|(other, _)| *other == switch) {
+                network.offer(*vip, Role::TenantVip, name, true, found);
             }
         }
     }

@@ -7,7 +7,6 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 
 use super::gateway::without_link_local;
-use super::sb;
 use crate::bgp::select::announcement::{Origin, Role, RoutedSubnet};
 use crate::bgp::select::exclusion::Exclusion;
 use crate::bgp::select::policy::admit_routed_subnet;
@@ -23,19 +22,19 @@ pub(crate) fn read(db: &Southbound, tenants: &Tenants) -> (Selection, Vec<Routed
         found.warn_of_invalid("port", &inner.name, &inner.details.problems);
         let gateway = without_link_local(&inner.details.addresses);
         for link in db.interfaces_of(inner.datapath) {
-            let interface = sb::interface(link, &mut found);
-            let addresses = without_link_local(interface.addresses);
+            found.warn_of_invalid("port", &link.inner.name, &link.inner.details.problems);
+            let addresses = without_link_local(&link.inner.details.addresses);
             if addresses.iter().any(|address| gateway.contains(address)) {
                 continue;
             }
+            let (name, scopes) = (&link.outer.name, &link.outer.details.scopes);
             for prefix in addresses.iter().map(IpNet::trunc) {
                 let origin = Origin {
                     role: Role::TenantSubnet,
-                    name: interface.id.clone(),
+                    name: name.clone(),
                     gateway: Some(outer.name.clone()),
                 };
-                match admit_routed_subnet(tenants, prefix, interface.scopes, &outer.details.scopes, &gateway)
-                {
+                match admit_routed_subnet(tenants, prefix, scopes, &outer.details.scopes, &gateway) {
                     // The peers cannot reach a gateway that is on another router's tenant network.
                     Ok(_) if !providers.contains(&outer.datapath) => {
                         found.leave_out(prefix, origin, Exclusion::GatewayNotOnProvider)

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::conditions::router_ports;
-use super::gateway::{Gateway, without_link_local};
+use super::gateway::Gateway;
 use super::sb;
 use crate::bgp::notice::Refusal;
 use crate::bgp::select::announcement::Role;
@@ -94,9 +94,9 @@ impl RouterReader<'_> {
         (served.is_none(), served != Some(vni), self.served.asn(vni).is_some_and(|other| other != asn))
     }
 
-    fn refuse(&mut self, port: &Binding, why: &str, is_served: bool) {
+    fn refuse(&mut self, port: &Binding, cause: String, is_served: bool) {
         let owner = format!("router port {}", port.name);
-        self.routers.refusals.insert(Refusal { owner, is_served, cause: why.to_string() });
+        self.routers.refusals.insert(Refusal { owner, is_served, cause });
     }
 
     /// Says why a router on this provider network cannot have this VNI and AS.
@@ -109,9 +109,8 @@ impl RouterReader<'_> {
         if let Some((other, _)) = earlier.asn.zip(asn).filter(|(other, asn)| other != asn) {
             return Some(format!("another router has VNI {vni} with AS {other}"));
         }
-        let other = earlier.providers[usize::from(tagged)]
-            .as_ref()
-            .filter(|other| other.localnet_uuid != provider.localnet_uuid)?;
+        let other = earlier.providers[usize::from(tagged)].as_ref();
+        let other = other.filter(|other| other.localnet_uuid != provider.localnet_uuid)?;
         Some(format!("another router is on {other}, and a VNI can have one flat and one VLAN network"))
     }
 
@@ -142,17 +141,12 @@ impl RouterReader<'_> {
                 }
             }
         };
-        let present = self.served_vni(link).map(|vni| {
-            (
-                vni,
-                self.routers.by_vni.get(&vni).and_then(|earlier| earlier.asn).or(self.served.asn(vni)),
-                false,
-            )
+        let present = self.served_vni(link).and_then(|vni| {
+            let asn = self.routers.by_vni.get(&vni).and_then(|earlier| earlier.asn).or(self.served.asn(vni));
+            let may_have_asn = asn.is_some() || self.served.is_unread();
+            (may_have_asn && self.obstacle(vni, asn, provider).is_none()).then_some((vni, asn, false))
         });
-        let present = present.filter(|&(vni, asn, _)| {
-            (asn.is_some() || self.served.is_unread()) && self.obstacle(vni, asn, provider).is_none()
-        });
-        self.refuse(link.outer, &why, present.is_some());
+        self.refuse(link.outer, why, present.is_some());
         present
     }
 
@@ -166,24 +160,17 @@ impl RouterReader<'_> {
             (Some(Err(why)), _) => why.clone(),
         };
         let goes_on = self.served.has_subnet(vni, &gateway.details, &interface.inner.details);
-        self.refuse(interface.outer, &why, goes_on);
+        self.refuse(interface.outer, why, goes_on);
         goes_on
     }
 
     fn read_gateway(&mut self, link: RouterLink) {
-        let RouterLink { inner, outer } = link;
+        let inner = link.inner;
         let Some(provider) = self.found.providers.of(link.switch()).cloned() else { return };
         let Some((vni, asn, is_own)) = self.choose_vni(link, &provider) else { return };
         self.found.warn_of_invalid("port", &inner.name, &inner.details.problems);
         let provider = Arc::new(Provider { vni: Some(vni), ..Provider::clone(&provider) });
-        let gateway = Gateway {
-            id: outer.name.clone(),
-            mac: inner.details.mac,
-            switch: link.switch(),
-            networks: without_link_local(&inner.details.addresses),
-            siblings: Vec::new(),
-            access: Access::new(Ok(provider.clone())),
-        };
+        let gateway = sb::gateway(link, Vec::new(), Access::new(Ok(provider.clone())));
         if gateway.networks.is_empty() {
             return;
         }
@@ -206,15 +193,16 @@ impl RouterReader<'_> {
     fn read_tenant_network(&mut self, gateway: &Gateway, link: RouterLink) {
         let (db, found) = (self.db, &mut self.found);
         let everything = Tenants { expose: TenantNetworks::All, ..Tenants::default() };
-        let subnets = gateway.offer_subnets(&sb::interface(link, found), &everything, found);
+        let network = sb::offer_subnets(gateway, link, &everything, found);
         found.clauses.insert(Clause::equals("datapath", link.switch()));
         for port in db.on_datapath(link.switch()) {
             if port.kind == PortKind::Virtual || port.kind.is_host() && port.chassis.is_some() {
                 found.warn_of_invalid("port", &port.name, &port.details.problems);
-                let origin = gateway.origin(Role::TenantHost, &port.name);
-                gateway.offer_inside(port.details.ips(), origin, true, &subnets, found);
+                port.details
+                    .ips()
+                    .for_each(|ip| network.offer(ip, Role::TenantHost, &port.name, true, found));
             } else if let Some(nested) = db.link_at(port).filter(RouterLink::is_gateway) {
-                gateway.offer_nested(&sb::addresses(db, nested, &[]), &subnets, found);
+                network.offer_nested(&sb::addresses(db, nested, &[]), found);
             }
         }
     }

@@ -6,9 +6,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use uuid::Uuid;
 
+use super::Reader;
 use super::conditions::router_ports;
-use super::gateway::{Gateway, GatewayAddresses, Interface, gateway_owns, without_link_local};
-use super::reader::Reader;
+use super::gateway::{Gateway, GatewayAddresses, TenantNetwork, gateway_owns, without_link_local};
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
@@ -46,10 +46,19 @@ pub(super) fn begin(db: &Southbound, chassis: &Chassis) -> (Selection, Option<Uu
 /// Returns the networks of the router's other gateways.
 fn siblings(db: &Southbound, gateway: RouterLink) -> Vec<IpNet> {
     let others = db.links_of(gateway.router()).filter(|other| other.inner.uuid != gateway.inner.uuid);
-    others
-        .filter(RouterLink::is_gateway)
-        .flat_map(|other| other.inner.details.addresses.iter().copied())
-        .collect()
+    let others = others.filter(RouterLink::is_gateway);
+    others.flat_map(|other| other.inner.details.addresses.iter().copied()).collect()
+}
+
+pub(super) fn gateway(link: RouterLink, siblings: Vec<IpNet>, access: Access) -> Gateway {
+    Gateway {
+        id: link.outer.name.clone(),
+        mac: link.inner.details.mac,
+        switch: link.switch(),
+        networks: without_link_local(&link.inner.details.addresses),
+        siblings,
+        access,
+    }
 }
 
 /// Lists what a gateway answers for. `balancers` are those of its router, or none if the reader does not fetch them.
@@ -133,15 +142,9 @@ impl<'a> SouthboundReader<'a> {
         self.found.warn_of_invalid("port", &link.outer.name, &link.outer.details.problems);
         let balancers = self.db.balancers_of(link.router());
         let addresses = addresses(self.db, link, &balancers);
-        let gateway = Gateway {
-            id: addresses.id.clone(),
-            mac: link.inner.details.mac,
-            switch: link.switch(),
-            networks: addresses.own.clone(),
-            siblings: siblings(self.db, link),
-            access: Access::new(self.found.providers.leading_to(link.switch()))
-                .blocked_if(!anchor.up && !link.is_pinned(), Exclusion::PortDown),
-        };
+        let access = Access::new(self.found.providers.leading_to(link.switch()))
+            .blocked_if(!anchor.up && !link.is_pinned(), Exclusion::PortDown);
+        let gateway = gateway(link, siblings(self.db, link), access);
         if gateway.access.causes().next().is_some() && !self.found.is_survey {
             return gateway.offer_outside(&addresses, &mut self.found);
         }
@@ -160,35 +163,25 @@ impl<'a> SouthboundReader<'a> {
 
     fn read_tenant_network(&mut self, gateway: &Gateway, link: RouterLink, balancers: &[&Balancer]) {
         let (db, found) = (self.db, &mut self.found);
-        let subnets = gateway.offer_subnets(&interface(link, found), self.tenants, found);
-        if subnets.is_empty() {
+        let network = offer_subnets(gateway, link, self.tenants, found);
+        if network.subnets.is_empty() {
             return;
         }
         found.clauses.insert(Clause::equals("datapath", link.switch()));
         for balancer in balancers {
-            let vips =
-                balancer.frontends.iter().copied().filter(|ip| db.reserving(link.switch(), *ip).is_some());
-            gateway.offer_inside(
-                vips,
-                gateway.origin(Role::TenantVip, &balancer.name),
-                true,
-                &subnets,
-                found,
-            );
+            for &ip in balancer.frontends.iter().filter(|ip| db.reserving(link.switch(), **ip).is_some()) {
+                network.offer(ip, Role::TenantVip, &balancer.name, true, found);
+            }
         }
         for port in db.on_datapath(link.switch()) {
             let is_in_use = port.is_vip || port.chassis.is_some();
             if port.kind.is_host() && (is_in_use || found.is_survey) {
                 let role = if port.is_vip { Role::TenantVip } else { Role::TenantHost };
-                let origin = gateway.origin(role, port.balancer.as_ref().unwrap_or(&port.name));
+                let name = port.balancer.as_ref().unwrap_or(&port.name);
                 found.warn_of_invalid("port", &port.name, &port.details.problems);
-                gateway.offer_inside(port.details.ips(), origin, is_in_use, &subnets, found);
+                port.details.ips().for_each(|ip| network.offer(ip, role, name, is_in_use, found));
             } else if let Some(nested) = db.link_at(port).filter(RouterLink::is_gateway) {
-                gateway.offer_nested(
-                    &addresses(db, nested, &db.balancers_of(nested.router())),
-                    &subnets,
-                    found,
-                );
+                network.offer_nested(&addresses(db, nested, &db.balancers_of(nested.router())), found);
             }
         }
     }
@@ -197,7 +190,7 @@ impl<'a> SouthboundReader<'a> {
     fn read_balancer(&mut self, gateway: &Gateway, balancer: &Balancer, tenant_subnets: &[IpNet]) {
         let (db, found) = (self.db, &mut self.found);
         found.warn_of_invalid("load balancer", &balancer.name, &balancer.problems);
-        balancer.forwarded.iter().for_each(|ip| gateway.offer_forwarding(*ip, &balancer.name, found));
+        gateway.offer_forwarding(&balancer.forwarded, &balancer.name, found);
 
         found.clauses.insert(Clause::equals("datapath", gateway.switch));
         let origin = gateway.origin(Role::ProviderVip, &balancer.name);
@@ -218,16 +211,13 @@ impl<'a> SouthboundReader<'a> {
     }
 }
 
-/// Describes a router's link to a tenant network, and warns if its row is malformed.
-pub(super) fn interface<'a>(
-    RouterLink { inner, outer }: RouterLink<'a>,
+/// Offers the subnets of a router's link to a tenant network, and warns if its row is malformed.
+pub(super) fn offer_subnets<'a>(
+    gateway: &'a Gateway,
+    RouterLink { inner, outer }: RouterLink,
+    tenants: &Tenants,
     found: &mut Selection,
-) -> Interface<'a> {
+) -> TenantNetwork<'a> {
     found.warn_of_invalid("port", &inner.name, &inner.details.problems);
-    Interface {
-        id: &outer.name,
-        addresses: &inner.details.addresses,
-        scopes: &outer.details.scopes,
-        snat_ranges: &[],
-    }
+    gateway.offer_subnets((&outer.name, &inner.details.addresses, &outer.details.scopes), &[], tenants, found)
 }
