@@ -24,17 +24,7 @@ pub(super) struct Node<'a> {
     pub mappings: &'a [Mapping],
 }
 
-impl<'a> Node<'a> {
-    pub fn new(
-        snapshot: &'a Snapshot,
-        settings: &'a Settings,
-        profile: &'a Profile,
-        host: &'a Observed,
-        chassis: &'a Chassis,
-    ) -> Self {
-        Self { snapshot, settings, profile, host, chassis, mappings: &chassis.mappings }
-    }
-
+impl Node<'_> {
     /// Returns the policy for an address space in which these ranges are protected.
     pub fn policy(&self, protected: Protected) -> Policy {
         let advertisement = self.settings.tenants.advertisement;

@@ -7,7 +7,7 @@ use super::methods::{self, HostContext};
 use super::mismatch;
 use super::node::Node;
 use super::notice::{Doubt, Notice};
-use super::own_ranges::{own_ranges, with_tunnels};
+use super::own_ranges::OwnRanges;
 use super::profile::Profile;
 use super::report::Report;
 use super::select::{self, Chassis, Selection};
@@ -34,7 +34,7 @@ pub fn desire(snapshot: &Snapshot, settings: &Settings, host: &Observed) -> Desi
 
 /// Finds the ranges to protect, and has the configured method read and build everything.
 fn build(node: &Node, desired: &mut Desired) -> Selection {
-    desired.protected = with_tunnels(own_ranges(node), node);
+    desired.protected = OwnRanges::default().get(node);
     methods::choose(node.settings).build(node, desired)
 }
 
@@ -52,7 +52,7 @@ pub(super) fn desire_with(
     let mut desired =
         Desired { chassis: chassis.clone(), doubt: first_doubt(snapshot, chassis), ..Desired::default() };
     desired.notices.extend(snapshot.ovs.rows.mappings(BRIDGE_MAPPINGS).1.into_iter().map(Notice::Input));
-    let node = Node::new(snapshot, settings, &profile, host, chassis);
+    let node = Node { snapshot, settings, profile: &profile, host, chassis, mappings: &chassis.mappings };
     let found = build(&node, &mut desired);
     desired.leave_out(found.left_out);
     match &foreign {
@@ -79,7 +79,7 @@ fn first_doubt(snapshot: &Snapshot, chassis: &Chassis) -> Option<Doubt> {
 /// Nothing is known of that chassis's host, so the result has no objects, and no address waits for its wiring.
 pub fn desire_elsewhere(snapshot: &Snapshot, settings: &Settings, chassis: &Chassis) -> Desired {
     let (profile, host) = (&profile(settings), &Observed::default());
-    let node = Node::new(snapshot, settings, profile, host, chassis);
+    let node = Node { snapshot, settings, profile, host, chassis, mappings: &chassis.mappings };
     let blank = Desired { chassis: chassis.clone(), is_elsewhere: true, ..Desired::default() };
     let mut desired = blank.clone();
     let found = build(&node, &mut desired);

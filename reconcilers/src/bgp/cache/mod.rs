@@ -3,22 +3,21 @@
 //! The cache decides nothing and knows nothing of what was done. It runs the functions of the uncached pass on
 //! fewer inputs. Desired states are cached only for the underlay, the one method that wires every address alike.
 
-mod own_ranges;
 mod prefixes;
-mod providers;
 mod readings;
 
-use self::own_ranges::OwnRanges;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use self::prefixes::Prefixes;
-use self::providers::ProviderSubnets;
 use self::readings::Readings;
 use super::desired::Desired;
 use super::methods::{self, underlay};
 use super::node::Node;
-use super::own_ranges::with_tunnels;
+use super::own_ranges::OwnRanges;
 use super::pass;
-use super::select::{Reader, Selection};
-use crate::db::trace::Changes;
+use super::select::{Ranges, Reader, Selection, provider_subnets};
+use crate::db::trace::{Changes, ReadKey, traced};
 use crate::plan::{IncrementalDiff, Plan};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -27,13 +26,17 @@ use crate::state::{HostObject, Observed};
 /// Returns the same as [`desire`](super::desire) and [`plan`](super::plan), whatever it was asked before.
 #[derive(Default)]
 pub struct Cache {
-    memo: Memo,
+    own_ranges: OwnRanges,
+    readings: Readings,
+    prefixes: Prefixes,
+    /// The provider subnets, and the keys of the database that were read to find them.
+    providers: Option<(Arc<Ranges>, BTreeSet<ReadKey>)>,
     incremental: IncrementalDiff<HostObject>,
 }
 
 impl Cache {
     pub fn desire(&mut self, snapshot: &Snapshot, settings: &Settings, host: &Observed) -> Desired {
-        pass::desire_with(snapshot, settings, host, |node, desired| self.memo.build(node, desired))
+        pass::desire_with(snapshot, settings, host, |node, desired| self.build(node, desired))
     }
 
     pub fn plan(
@@ -47,20 +50,9 @@ impl Cache {
             self.incremental.diff(&desired.objects, &observed.objects, context)
         })
     }
-}
 
-/// Holds what the last pass found, for [`desire`](super::desire) to reuse.
-#[derive(Default)]
-struct Memo {
-    own_ranges: OwnRanges,
-    readings: Readings,
-    prefixes: Prefixes,
-    providers: ProviderSubnets,
-}
-
-impl Memo {
     fn build(&mut self, node: &Node, desired: &mut Desired) -> Selection {
-        desired.protected = with_tunnels(self.own_ranges.get(node), node);
+        desired.protected = self.own_ranges.get(node);
         if node.profile.is_cached
             && let Some(mut found) = underlay::read(node, desired, |reader| self.read(node, reader))
         {
@@ -76,7 +68,7 @@ impl Memo {
             (self.readings, self.prefixes, self.providers) = Default::default();
             Changes { rows: reader.rows(), places: Vec::new() }
         });
-        self.providers.apply(&changes);
+        self.providers.take_if(|(_, read)| changes.places.iter().any(|key| read.contains(key)));
         self.readings.update(node, reader, changes, &mut self.prefixes)
     }
 
@@ -85,7 +77,12 @@ impl Memo {
         let ingresses = underlay::build_base(node, &found.providers, None, desired);
         let mut protected = desired.protected.clone();
         if self.prefixes.has_subnets() {
-            protected.provider_subnets = self.providers.get(node);
+            let (subnets, _) = self.providers.get_or_insert_with(|| {
+                let (subnets, keys) =
+                    traced(|| provider_subnets(&node.snapshot.ovn, &node.settings.tenants, |_| true));
+                (subnets.into(), keys.into_iter().collect())
+            });
+            protected.provider_subnets = subnets.clone();
         }
         self.prefixes.update(node, ingresses, node.policy(protected), desired);
         self.prefixes.add_to(found, desired);

@@ -19,8 +19,9 @@ pub(super) struct Readings {
     cache_key: Option<CacheKey>,
     by_row: BTreeMap<Uuid, Reading>,
     rows_by_key: BTreeSet<(ReadKey, Uuid)>,
-    problems: Tally<String>,
-    clauses: Tally<Clause>,
+    /// These two count the rows that yield each value.
+    problems: BTreeMap<String, usize>,
+    clauses: BTreeMap<Clause, usize>,
 }
 
 /// Holds all that the readings were made from.
@@ -90,8 +91,8 @@ impl Readings {
             ovn: node.snapshot.ovn.clone(),
         });
 
-        rest.problems.extend(self.problems.0.keys().cloned());
-        rest.clauses.extend(self.clauses.0.keys().cloned());
+        rest.problems.extend(self.problems.keys().cloned());
+        rest.clauses.extend(self.clauses.keys().cloned());
         rest
     }
 
@@ -99,35 +100,26 @@ impl Readings {
         let (old, none) = (self.by_row.remove(&row).unwrap_or_default(), Reading::default());
         let new = reading.as_ref().unwrap_or(&none);
         for (&key, is_new) in differences(&old.keys, &new.keys) {
-            let entry = (key, row);
             if is_new {
-                self.rows_by_key.insert(entry);
+                self.rows_by_key.insert((key, row));
             } else {
-                self.rows_by_key.remove(&entry);
+                self.rows_by_key.remove(&(key, row));
             }
         }
         differences(&old.candidates, &new.candidates).for_each(|(it, is_new)| prefixes.claim(it, is_new));
         differences(&old.left_out, &new.left_out).for_each(|(it, is_new)| prefixes.exclude(it, is_new));
-        differences(&old.problems, &new.problems).for_each(|(it, is_new)| self.problems.count(it, is_new));
-        differences(&old.clauses, &new.clauses).for_each(|(it, is_new)| self.clauses.count(it, is_new));
+        recount(&mut self.problems, &old.problems, &new.problems);
+        recount(&mut self.clauses, &old.clauses, &new.clauses);
         self.by_row.extend(reading.map(|reading| (row, reading)));
     }
 }
 
-/// Counts the rows that yield each value.
-struct Tally<T>(BTreeMap<T, usize>);
-
-impl<T> Default for Tally<T> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
-    }
-}
-
-impl<T: Clone + Ord> Tally<T> {
-    fn count(&mut self, value: &T, is_new: bool) {
-        let before = self.0.remove(value).unwrap_or(0);
+/// Brings the counts up to date for a row that has yielded `old`, and now yields `new`.
+fn recount<T: Clone + Ord>(counts: &mut BTreeMap<T, usize>, old: &[T], new: &[T]) {
+    for (value, is_new) in differences(old, new) {
+        let before = counts.remove(value).unwrap_or(0);
         let after = if is_new { before + 1 } else { before.saturating_sub(1) };
-        self.0.extend((after > 0).then(|| (value.clone(), after)));
+        counts.extend((after > 0).then(|| (value.clone(), after)));
     }
 }
 
@@ -140,11 +132,6 @@ fn sorted<T: Ord>(mut values: Vec<T>) -> Vec<T> {
 
 /// Lists the values that only one of two sorted lists has, each with `true` if that is the new list.
 fn differences<'a, T: Ord>(old: &'a [T], new: &'a [T]) -> impl Iterator<Item = (&'a T, bool)> {
-    let only = |these: &'a [T], others: &'a [T], is_new| {
-        these
-            .iter()
-            .filter(move |value| others.binary_search(value).is_err())
-            .map(move |value| (value, is_new))
-    };
-    only(old, new, false).chain(only(new, old, true))
+    let gone = old.iter().filter(|value| new.binary_search(value).is_err()).map(|value| (value, false));
+    gone.chain(new.iter().filter(|value| old.binary_search(value).is_err()).map(|value| (value, true)))
 }

@@ -59,5 +59,6 @@ pub(super) fn with_method<T>(
     ask: impl FnOnce(&dyn Method, &Node) -> T,
 ) -> T {
     let (method, chassis) = (choose(settings), &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref()));
-    ask(method, &Node::new(snapshot, settings, &method.profile(settings), host, chassis))
+    let profile = &method.profile(settings);
+    ask(method, &Node { snapshot, settings, profile, host, chassis, mappings: &chassis.mappings })
 }
