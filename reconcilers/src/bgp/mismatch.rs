@@ -162,7 +162,7 @@ fn unknown_addresses(node: &Node, providers: &Providers, desired: &mut Desired) 
     });
     let mut unknown: BTreeSet<_> = wired.collect();
     let switches = providers.all.iter().map(|provider| provider.switch);
-    let mut known = Vec::new();
+    let mut known = Vec::<IpAddr>::new();
     match &node.snapshot.ovn {
         Ovn::Northbound(View { rows: db, .. }) => {
             let ports =
@@ -176,9 +176,8 @@ fn unknown_addresses(node: &Node, providers: &Providers, desired: &mut Desired) 
                 ask_for(switches.clone().map(|switch| Clause::equals("datapath", switch)), view, desired);
             }
             for port in switches.flat_map(|switch| view.rows.on_datapath(switch)) {
-                known.extend(
-                    addresses(&port.details).chain(port.nat.iter().flat_map(|it| it.ips.iter().copied())),
-                );
+                known.extend(addresses(&port.details));
+                known.extend(port.nat.iter().flat_map(|entry| &entry.ips));
             }
         }
     }
@@ -233,12 +232,8 @@ fn incomplete_switch(node: &Node) -> Option<String> {
         // The overlay modes mark no bridge. The datapath's own device outlasts the last bridge.
         let is_internal =
             |link: &&Link| matches!(&link.device, LinkKind::Other { name } if name == "openvswitch");
-        bridges.extend(
-            host.links()
-                .filter(is_internal)
-                .map(|link| link.name)
-                .filter(|name| name.as_str() != "ovs-system"),
-        );
+        let internal = host.links().filter(is_internal).map(|link| link.name);
+        bridges.extend(internal.filter(|name| name.as_str() != "ovs-system"));
     }
     (!bridges.is_empty() && !ovs.bridge_names().any(|bridge| bridges.contains(&bridge))).then(|| {
         format!(

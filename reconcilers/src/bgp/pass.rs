@@ -13,7 +13,7 @@ use super::report::Report;
 use super::select::{self, Chassis, Selection};
 use crate::db::Conditions;
 use crate::net::IfName;
-use crate::plan::{self, Plan};
+use crate::plan::{self, Plan, Subject};
 use crate::settings::Settings;
 use crate::snapshot::ovs::BRIDGE_MAPPINGS;
 use crate::snapshot::{Snapshot, Southbound};
@@ -116,6 +116,31 @@ pub(super) fn plan_with(
     });
     plan.notices = Report::new(desired, &plan).input_problems().map(|it| it.to_string()).collect();
     plan
+}
+
+/// Lists the objects in the kernel that announce the addresses which FRR has `missed`, for [`Plan::repeats`].
+///
+/// zebra can lose an address that arrives as it starts, or as its device joins a VRF, and never looks again.
+/// Removing and adding the address gives it another event.
+pub fn repeats(
+    missed: &[Subject],
+    settings: &Settings,
+    desired: &Desired,
+    host: &Observed,
+) -> Vec<HostObject> {
+    if missed.is_empty() {
+        return Vec::new();
+    }
+    let (missed, method) = (BTreeSet::from_iter(missed), methods::choose(settings));
+    // An announcement that works must not lose its next hop, even for a moment.
+    let others = desired.objects.iter().filter(|(_, want)| !missed.contains(&want.subject));
+    let relied_on: BTreeSet<_> = others.flat_map(|(_, want)| &want.needs).collect();
+    let repeats = desired.objects.iter().filter(|(key, want)| {
+        method.can_repeat(&want.object, settings, relied_on.contains(key))
+            && missed.contains(&want.subject)
+            && host.objects.get(key) == std::slice::from_ref(&want.object)
+    });
+    repeats.map(|(_, want)| want.object.clone()).collect()
 }
 
 /// Returns the bridges whose flows must be observed: those that the method uses, and those that it once did.

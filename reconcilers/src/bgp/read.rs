@@ -41,11 +41,8 @@ pub(super) fn ports_and_gateways(
         return was_read.then_some(found);
     };
     if chassis.name.is_empty() || chassis.host.is_empty() {
-        desired.doubt.get_or_insert(if chassis.name.is_empty() {
-            Doubt::NoSystemId
-        } else {
-            Doubt::NoHostName
-        });
+        let doubt = if chassis.name.is_empty() { Doubt::NoSystemId } else { Doubt::NoHostName };
+        desired.doubt.get_or_insert(doubt);
         return None;
     }
     if view.missing.contains("Logical_Router_Port.status") {

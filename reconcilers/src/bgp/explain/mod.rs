@@ -104,18 +104,14 @@ impl Evidence<'_> {
         let subnet = addresses.iter().rev().find(|(other, _)| **other != prefix && other.contains(&prefix));
         let announced = own.into_iter().chain(subnet).find(|(_, reason)| reason.status == Outcome::Announced);
 
-        let mut reasons = Vec::new();
-        match (announced, own) {
-            (Some((through, reason)), _) if *through != prefix => {
-                reasons.push(format!("it is inside {through}: {reason}"))
+        let mut reasons = match (announced, own) {
+            (Some((via, reason)), _) if *via != prefix => vec![format!("it is inside {via}: {reason}")],
+            (Some((_, reason)), _) => vec![format!("{}: {reason}", why_admitted(reason.origin.role))],
+            (None, Some((_, reason))) if holders.is_empty() || !may_be_served_elsewhere(reason) => {
+                vec![reason.to_string()]
             }
-            (Some((_, reason)), _) => reasons.push(format!("{}: {reason}", why_admitted(reason.origin.role))),
-            (None, Some((_, reason))) if may_be_served_elsewhere(reason) && !holders.is_empty() => {
-                reasons = self.obstacles(holders, subnet)
-            }
-            (None, Some((_, reason))) => reasons.push(reason.to_string()),
-            (None, None) => reasons = self.obstacles(holders, subnet),
-        }
+            (None, _) => self.obstacles(holders, subnet),
+        };
         let elsewhere = self.desired.overlapping.iter().filter(|((other, _), _)| *other == prefix);
         reasons.extend(elsewhere.map(|(_, reason)| format!("and in another VRF: {reason}")));
         let lingering = self.lingering(prefix).filter(|_| announced.is_none());
@@ -124,15 +120,14 @@ impl Evidence<'_> {
             |reason: &Reason| reason.provider.is_some() || !matches!(reason.status, Outcome::LeftOut(_));
         let wired = announced.or(own).filter(|(_, reason)| is_wired(reason)).map(|(prefix, _)| *prefix);
         let needs = wired.map_or_else(Vec::new, |prefix| self.needs(prefix));
-        let is_in_place = announced.is_some_and(|(through, _)| {
-            self.plan
-                .is_none_or(|plan| Report::new(self.desired, plan).is_announced(&Subject::Prefix(*through)))
-        });
+        let announced_as = announced.map(|(prefix, _)| *prefix);
+        let report = self.plan.map(|plan| Report::new(self.desired, plan));
+        let is_in_place = |prefix| report.is_none_or(|report| report.is_announced(&Subject::Prefix(prefix)));
         Explanation {
             prefix,
             chassis: self.desired.is_elsewhere.then(|| self.desired.chassis.name.clone()),
-            announced_as: announced.map(|(prefix, _)| *prefix),
-            announced: is_in_place || self.is_live && lingering.is_some(),
+            announced_as,
+            announced: announced_as.is_some_and(is_in_place) || self.is_live && lingering.is_some(),
             lingers_as: lingering.map(|(through, _)| through),
             holders: holders.iter().map(HolderLeads::description).collect(),
             reasons,
@@ -160,12 +155,10 @@ impl Evidence<'_> {
     /// Lists all that keeps out an address that the desired state lacks. `subnet` is the one around it, if it has one.
     fn obstacles(&self, holders: &[HolderLeads], subnet: Option<(&IpNet, &Reason)>) -> Vec<String> {
         let mut obstacles = Vec::new();
+        let reader = methods::choose(self.settings).profile(self.settings).reader;
         if holders.is_empty() {
             obstacles.push(UNKNOWN.to_owned());
-        } else if matches!(
-            methods::choose(self.settings).profile(self.settings).reader,
-            ReaderKind::Southbound | ReaderKind::Northbound
-        ) {
+        } else if matches!(reader, ReaderKind::Southbound | ReaderKind::Northbound) {
             obstacles =
                 holders.iter().flat_map(|holder| holder.obstacles(&self.desired.chassis)).unique().collect();
         }
@@ -205,17 +198,15 @@ impl Evidence<'_> {
         }
 
         let mut problems = BTreeMap::new();
-        for plan in self.plan.iter() {
-            problems.extend(
-                plan.waiting
-                    .iter()
-                    .map(|waiting| (waiting.object.key(), format!("waiting: {}", waiting.why))),
-            );
-            problems.extend(plan.actions.iter().filter_map(|action| match &action.change {
-                Change::Add(object) => Some((object.key(), "missing".to_owned())),
-                Change::Update { from, to } => Some((to.key(), format!("found {from}"))),
-                Change::Remove(_) => None,
-            }));
+        for waiting in self.plan.iter().flat_map(|plan| &plan.waiting) {
+            problems.insert(waiting.object.key(), format!("waiting: {}", waiting.why));
+        }
+        for action in self.plan.iter().flat_map(|plan| &plan.actions) {
+            match &action.change {
+                Change::Add(object) => problems.insert(object.key(), "missing".to_owned()),
+                Change::Update { from, to } => problems.insert(to.key(), format!("found {from}")),
+                Change::Remove(_) => continue,
+            };
         }
         let need = |(key, object): (&Key, &HostObject)| {
             let problem = problems.remove(key);
@@ -251,10 +242,8 @@ const UNKNOWN: &str = "it is unknown to OVN: no port, router, NAT row or load ba
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let node = self
-            .chassis
-            .as_ref()
-            .map_or("this node".to_owned(), |name| format!("chassis {}", printable(name)));
+        let chassis = self.chassis.as_ref().map(|name| format!("chassis {}", printable(name)));
+        let node = chassis.as_deref().unwrap_or("this node");
         let verdict = match (self.announced, self.announced_as) {
             _ if self.lingers_as.is_some() => format!("is still announced by {node}, but should not be"),
             (true, _) => format!("is announced by {node}"),
@@ -263,12 +252,8 @@ impl fmt::Display for Explanation {
             }
             (false, None) => format!("is not announced by {node}"),
         };
-        if is_host(self.prefix) {
-            write!(f, "{}", self.prefix.addr())
-        } else {
-            write!(f, "{}", self.prefix)
-        }?;
-        writeln!(f, " {verdict}.")?;
+        let what: &dyn fmt::Display = if is_host(self.prefix) { &self.prefix.addr() } else { &self.prefix };
+        writeln!(f, "{what} {verdict}.")?;
         let need = |need: &Need| match (need.present, &need.problem) {
             (_, Some(problem)) => format!("NO  {}  ({problem})", need.object),
             (Some(_), None) => format!("ok  {}", need.object),

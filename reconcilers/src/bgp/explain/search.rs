@@ -129,7 +129,8 @@ impl Search<'_> {
             if let Some(balancer) = port.balancer.as_ref().or(vip_ports.get(&port.uuid).copied()) {
                 self.add(ips, balancer, HolderKind::Vip);
             } else if port.kind.is_host() {
-                self.add(ips, id, self.port(port.kind, port.datapath, PortLocation::of_binding(db, port)));
+                let location = PortLocation::of_binding(db, format!("port {id}"), port);
+                self.add(ips, id, self.port(port.kind, port.datapath, location));
             } else if port.kind == PortKind::Other {
                 self.add(ips, id, HolderKind::OtherPort);
             } else if port.kind.is_router_link() && lacks_peer() {

@@ -64,13 +64,8 @@ impl Policy {
             }
             let Some(winner) = winners.last_mut().filter(|winner| winner.prefix == claim.prefix) else {
                 let Candidate { prefix, origin, provider, path } = claim;
-                winners.push(Announcement {
-                    verdict: self.verdict(origin.role),
-                    prefix,
-                    origin,
-                    provider,
-                    path,
-                });
+                let verdict = self.verdict(origin.role);
+                winners.push(Announcement { prefix, origin, provider, path, verdict });
                 continue;
             };
             if !is_same_way(winner, &claim) {

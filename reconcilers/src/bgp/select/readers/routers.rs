@@ -198,9 +198,9 @@ impl RouterReader<'_> {
         for port in db.on_datapath(link.switch()) {
             if port.kind == PortKind::Virtual || port.kind.is_host() && port.chassis.is_some() {
                 found.warn_of_invalid("port", &port.name, &port.details.problems);
-                port.details
-                    .ips()
-                    .for_each(|ip| network.offer(ip, Role::TenantHost, &port.name, true, found));
+                for ip in port.details.ips() {
+                    network.offer(ip, Role::TenantHost, &port.name, true, found);
+                }
             } else if let Some(nested) = db.link_at(port).filter(RouterLink::is_gateway) {
                 network.offer_nested(&sb::addresses(db, nested, &[]), found);
             }

@@ -27,14 +27,10 @@ pub(crate) struct PortLocation {
 }
 
 impl PortLocation {
-    pub fn of_binding(db: &Southbound, port: &Binding) -> Self {
+    pub fn of_binding(db: &Southbound, label: String, port: &Binding) -> Self {
         let places = Vec::from_iter(port.chassis.and_then(|uuid| db.chassis.get(uuid)).cloned());
         let is_never_up = matches!(port.kind, PortKind::External | PortKind::L3Gateway);
-        Self {
-            label: format!("port {}", port.name),
-            up: !places.is_empty() && (port.up || is_never_up),
-            places,
-        }
+        Self { label, up: !places.is_empty() && (port.up || is_never_up), places }
     }
 
     pub fn of_switch_port(db: &Northbound, port: &SwitchPort) -> Self {
@@ -80,15 +76,13 @@ pub(crate) fn survey(
             reader.found().is_survey = true;
             for port in db.bindings.iter().filter(|port| port.kind.is_host()) {
                 reader.read_port(port);
-                collect(reader.found(), &|| PortLocation::of_binding(db, port));
+                let label = || format!("port {}", port.name);
+                collect(reader.found(), &|| PortLocation::of_binding(db, label(), port));
             }
             for (anchor, link) in db.all_gateways() {
                 reader.read_gateway(anchor, link);
                 let label = || format!("gateway port {}", link.outer.name);
-                collect(reader.found(), &|| PortLocation {
-                    label: label(),
-                    ..PortLocation::of_binding(db, anchor)
-                });
+                collect(reader.found(), &|| PortLocation::of_binding(db, label(), anchor));
             }
         }
         Ovn::Northbound(view) => {
