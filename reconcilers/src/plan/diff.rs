@@ -19,8 +19,46 @@ pub fn diff<O: Object>(wanted: &Wanted<O>, observed: &Inventory<O>, context: &im
     diff_at(places, wanted, context)
 }
 
+/// A differ that remembers the keys at which `observed` holds anything but exactly what is `wanted`.
+pub struct IncrementalDiff<O: Object> {
+    wanted: Wanted<O>,
+    observed: Inventory<O>,
+    keys: BTreeSet<O::Key>,
+}
+
+impl<O: Object> Default for IncrementalDiff<O> {
+    fn default() -> Self {
+        Self { wanted: Wanted::default(), observed: Inventory::default(), keys: BTreeSet::new() }
+    }
+}
+
+impl<O: Object> IncrementalDiff<O> {
+    /// Returns the same plan as [`diff()`]. What has not changed since the last call costs nothing.
+    pub fn diff(
+        &mut self,
+        wanted: &Wanted<O>,
+        observed: &Inventory<O>,
+        context: &impl Context<O>,
+    ) -> Plan<O> {
+        for key in wanted.changes_since(&self.wanted).chain(observed.changes_since(&self.observed)) {
+            let is_settled = match (wanted.get(key), observed.get(key)) {
+                (None, []) => true,
+                (Some(want), [only]) => want.object.compare(only) == Comparison::Satisfied,
+                _ => false,
+            };
+            if is_settled {
+                self.keys.remove(key);
+            } else {
+                self.keys.insert(key.clone());
+            }
+        }
+        (self.wanted, self.observed) = (wanted.clone(), observed.clone());
+        diff_at(self.keys.iter().map(|key| (key, wanted.get(key), observed.get(key))), wanted, context)
+    }
+}
+
 /// Plans from `places`: what is wanted and observed at each key, in order. Keys that are right may be left out.
-pub(super) fn diff_at<'a, O: Object>(
+fn diff_at<'a, O: Object>(
     places: impl Iterator<Item = (&'a O::Key, Option<&'a Want<O>>, &'a [O])>,
     wanted: &'a Wanted<O>,
     context: &'a impl Context<O>,

@@ -27,11 +27,6 @@ impl<O: Object> Inventory<O> {
         self.0.insert(key, Shared(slot));
     }
 
-    /// Makes the object the only one at its key.
-    pub fn replace(&mut self, object: O) {
-        self.0.insert(object.key(), Shared([object].into()));
-    }
-
     /// Removes one equal object, and says whether there was one.
     pub fn remove(&mut self, object: &O) -> bool {
         let key = object.key();

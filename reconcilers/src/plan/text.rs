@@ -1,7 +1,7 @@
-//! Prints plans and desired objects for an operator.
+//! Prints plans and desired objects for an operator, and a plan's dependencies for Graphviz.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Write};
+use std::fmt;
 
 use anstyle::AnsiColor;
 
@@ -44,13 +44,6 @@ impl<O: Object> fmt::Display for Change<O> {
 impl<O: Object> Plan<O> {
     /// Returns the actions grouped by subject, in the plan's order within each group.
     pub fn to_text(&self, style: Style) -> String {
-        let mut out = String::new();
-        // Writing to a string cannot fail.
-        let _ = self.write_text(&mut out, style);
-        out
-    }
-
-    fn write_text(&self, out: &mut String, style: Style) -> fmt::Result {
         let mut groups = BTreeMap::<&Subject, Vec<String>>::new();
         for action in &self.actions {
             let colour = match action.change {
@@ -64,10 +57,11 @@ impl<O: Object> Plan<O> {
             let line = style.paint(CYAN, format_args!("? {object}  (waiting: {why})"));
             groups.entry(subject).or_default().push(line);
         }
+        let mut out = String::new();
         for (subject, lines) in groups {
-            writeln!(out, "{}: {}", style.paint(BOLD, subject), printable(self.reason(subject)))?;
-            lines.iter().try_for_each(|line| writeln!(out, "  {line}"))?;
-            writeln!(out)?;
+            out += &format!("{}: {}\n", style.paint(BOLD, subject), printable(self.reason(subject)));
+            out.extend(lines.iter().map(|line| format!("  {line}\n")));
+            out += "\n";
         }
 
         let remark = |skipped: &Skipped<O>| format!("{}  ({})", skipped.object, skipped.why);
@@ -78,25 +72,21 @@ impl<O: Object> Plan<O> {
             ("Warnings", self.notices.clone()),
         ];
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
-            writeln!(out, "{}:", style.paint(BOLD, title))?;
-            lines.iter().try_for_each(|line| writeln!(out, "  {}", printable(line)))?;
-            writeln!(out)?;
+            out += &format!("{}:\n", style.paint(BOLD, title));
+            out.extend(lines.iter().map(|line| format!("  {}\n", printable(line))));
+            out += "\n";
         }
-        writeln!(out, "{}", style.paint(BOLD, self.summary()))
+        out + &style.paint(BOLD, self.summary()) + "\n"
     }
 
     /// Returns the line that counts the changes.
-    pub fn summary(&self) -> String {
+    fn summary(&self) -> String {
         let count = |verb| self.actions.iter().filter(|action| action.change.verb() == verb).count();
+        let [added, changed, removed] = ["add", "update", "remove"].map(count);
         let mut line = if self.actions.is_empty() {
             "No changes.".to_owned()
         } else {
-            format!(
-                "Plan: {} to add, {} to change, {} to remove.",
-                count("add"),
-                count("update"),
-                count("remove")
-            )
+            format!("Plan: {added} to add, {changed} to change, {removed} to remove.")
         };
         for (number, what) in [(self.waiting.len(), "waiting"), (self.held.len(), "held")] {
             if number > 0 {
@@ -104,6 +94,22 @@ impl<O: Object> Plan<O> {
             }
         }
         line
+    }
+
+    /// Returns a graph in which an arrow goes from each action to those that must wait for it.
+    pub fn to_dot(&self) -> String {
+        let mut out = "digraph plan {\n  rankdir=LR;\n  node [shape=box];\n".to_owned();
+        for (at, action) in self.actions.iter().enumerate() {
+            let colour = match action.change {
+                Change::Add(_) => "darkgreen",
+                Change::Update { .. } => "darkorange",
+                Change::Remove(_) => "red",
+            };
+            let label = printable(&action.change.to_string()).replace('\\', "\\\\").replace('"', "\\\"");
+            out += &format!("  {at} [label=\"{label}\", color={colour}];\n");
+            out.extend(action.after.iter().map(|first| format!("  {first} -> {at};\n")));
+        }
+        out + "}\n"
     }
 }
 

@@ -16,7 +16,7 @@ use crate::vni_ownership::serving;
 #[track_caller]
 fn is_mended(site: &Site, damaged: impl Into<HostObject>) -> bool {
     let (mut node, damaged) = (site.node.clone(), damaged.into());
-    node.host.objects.replace(damaged.clone());
+    node.replace(damaged.clone());
     let mut snapshot = site.cloud.snapshot(node.settings.driver);
     let acts =
         |snapshot: &_| node.plan(snapshot).actions.iter().any(|it| it.change.object().key() == damaged.key());

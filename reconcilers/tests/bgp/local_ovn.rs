@@ -42,7 +42,7 @@ fn where_policies_cannot_have_bfd_only_the_peers_that_are_up_are_next_hops() {
     let session = LocalRow::new(LocalTable::Bfd, None)
         .with("logical_port", "bgp-router-up2")
         .with("dst_ip", "198.18.2.1");
-    node.host.objects.replace(session.with(LocalRow::MARK, "true").with("status", "up").into());
+    node.replace(session.with(LocalRow::MARK, "true").with("status", "up"));
     node.converge(&cloud());
     assert!(node.show("&& ip4")[0].ends_with("action=reroute nexthops=198.18.2.1"));
 }
@@ -62,7 +62,7 @@ fn a_binding_follows_its_address_to_another_port_and_a_vip_has_its_gateways_mac(
 fn rows_and_flows_follow_a_new_mac_a_lost_peer_a_smaller_pool_and_bfd_being_turned_on() {
     let change = |node: &mut Node| {
         let bridge = node.host.link(name("br-up2")).unwrap().clone();
-        node.host.objects.replace(HostObject::Link(Link { mac: Some(Mac([2; 6])), ..bridge }));
+        node.replace(HostObject::Link(Link { mac: Some(Mac([2; 6])), ..bridge }));
         node.settings.local_ovn.peer_ips.truncate(1);
         node.settings.local_ovn.pool.remove(0);
         node.settings.local_ovn.bfd = true;

@@ -160,7 +160,7 @@ fn a_vlan_device_goes_once_its_routes_have_moved_and_waits_for_no_other_change()
             from: old.into(),
             to: Route { device: "br-ex.101".parse().ok(), ..old }.into(),
         });
-        site.node.host.objects.replace(crate::ownership::neighbour("br-ex", "203.0.113.11").into());
+        site.node.replace(crate::ownership::neighbour("br-ex", "203.0.113.11"));
         let order = site.after(|cloud| cloud.networks[1].tag = Some(102));
         order.chain(&["~ route", "- link br-ex.101"]);
         order.apart("~ neighbour 203", "- link br-ex.101");

@@ -34,7 +34,7 @@ fn add_blocks(node: &mut Node) {
         _ => None,
     };
     for block in Vec::from_iter(node.host.objects.iter().filter_map(block)) {
-        node.host.objects.replace(block.into());
+        node.replace(block);
     }
 }
 

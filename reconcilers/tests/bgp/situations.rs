@@ -159,7 +159,7 @@ fn flows_follow_patch_ports_that_trade_numbers_and_a_bridge_that_changes_its_mac
     (cloud.networks[0].ofport, cloud.networks[1].ofport) = (Some(2), Some(1));
     assert_eq!(node.converge(&cloud).actions, []);
     let bridge = node.host.link(name("br-ex")).unwrap().clone();
-    node.host.objects.replace(Link { mac: Some(mac("new")), ..bridge }.into());
+    node.replace(Link { mac: Some(mac("new")), ..bridge });
     assert!(lines(&node.converge(&cloud)).iter().all(|line| line.starts_with("~ flow")));
     assert_eq!(node.show(&format!("mod_dl_dst:{}", mac("new"))).len(), 4);
 }

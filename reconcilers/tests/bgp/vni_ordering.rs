@@ -44,7 +44,7 @@ fn a_routed_vni_goes_from_its_announcements_to_its_vrf() {
 fn an_unmarked_pair_goes_after_the_bridge_as_it_is_the_proof_for_the_rest() {
     let mut site = serving(Mode::Vrf);
     for link in Vec::from_iter(site.node.host.links().cloned()) {
-        site.node.host.objects.replace(Link { group: None, ..link }.into());
+        site.node.replace(Link { group: None, ..link });
     }
     emptied(site).chain(&["- link br-1001", &format!("- link {}", inside("public")), "- link vrf-1001"]);
 }
@@ -130,10 +130,7 @@ fn only_the_underlays_flows_wait_for_their_successors() {
 #[test]
 fn a_repair_does_not_wait_for_a_withdrawal() {
     let mut site = serving(Mode::Vrf);
-    site.node
-        .host
-        .objects
-        .replace(Sysctl { key: SysctlKey::ProxyArp(name(&inside("public"))), value: 0 }.into());
+    site.node.replace(Sysctl { key: SysctlKey::ProxyArp(name(&inside("public"))), value: 0 });
     site.after(|cloud| drop(cloud.ports.remove(0))).apart("- route 203.0.113.11", "sysctl");
 }
 

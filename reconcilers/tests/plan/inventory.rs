@@ -25,7 +25,7 @@ fn a_removal_takes_one_equal_object_and_leaves_no_empty_slot() {
     let mut all = inventory(["a 1", "a 2", "a 2", "b"]);
     assert_eq!(["a 2", "a 3", "b", "b"].map(|text| all.remove(&thing(text))), [true, false, true, false]);
     assert_eq!(all, inventory(["a 1", "a 2"]));
-    all.replace(thing("a 4"));
+    all.set("a".into(), vec![thing("a 4")]);
     assert_eq!(all, inventory(["a 4"]));
 }
 

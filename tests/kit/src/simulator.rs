@@ -127,6 +127,12 @@ impl Node {
         object
     }
 
+    /// Makes the object the only one at its key.
+    pub fn replace(&mut self, object: impl Into<HostObject>) {
+        let object = object.into();
+        self.host.objects.set(object.key(), vec![object]);
+    }
+
     pub fn has(&self, object: impl Into<HostObject>) -> bool {
         let object = object.into();
         self.host.objects.get(&object.key()).contains(&object)
@@ -313,7 +319,7 @@ impl Node {
         let members: Vec<_> = self.host.links().filter(|link| link.master == Some(device)).cloned().collect();
         for member in members {
             self.take_down(member.name);
-            self.host.objects.replace(Link { master: None, ..member }.into());
+            self.replace(Link { master: None, ..member });
         }
     }
 
