@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::ini::{self, Ini, Layer, files};
-use super::node::interpret;
+use super::node::load::interpret;
 use super::{BalancerOptions, Config, Warning, toml_file};
 
 /// Returns true if the input is a valid INI file. Each error and warning goes to `check_message`.

@@ -9,7 +9,6 @@ pub mod fuzz;
 mod ini;
 mod node;
 mod sources;
-mod spelling;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -17,10 +16,11 @@ mod toml_file;
 mod value;
 mod warnings;
 
-pub use balancers::{AccountOptions, BalancerOptions};
-pub(crate) use balancers::{TlsVersion, parse_http_url, without_credentials};
+pub use balancers::options::{AccountOptions, BalancerOptions};
+pub(crate) use balancers::values::{TlsVersion, parse_http_url, without_credentials};
 pub(crate) use ini::screen::refuse_secret;
-pub use node::{Config, Logging, load};
+pub use node::load::load;
+pub use node::options::{Config, Logging};
 pub(crate) use sources::{ConfigSource, ConfigSources, environment};
 pub use value::Facility;
 pub use warnings::Warning;

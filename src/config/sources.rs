@@ -70,12 +70,8 @@ impl ConfigSources {
         let first = |name: &str| dirs.iter().map(|dir| dir.join(name)).find(|path| path.exists());
         let mut found = Vec::new();
         if !self.paths.iter().any(|source| matches!(source, ConfigSource::File(_))) {
-            found.extend(
-                ["bgp-agent.conf", "ovn-bgp-agent.conf"]
-                    .into_iter()
-                    .filter_map(first)
-                    .map(ConfigSource::File),
-            );
+            let names = ["bgp-agent.conf", "ovn-bgp-agent.conf"];
+            found.extend(names.into_iter().filter_map(first).map(ConfigSource::File));
         }
         if !self.paths.iter().any(|source| matches!(source, ConfigSource::Dir(_))) {
             let names = ["bgp-agent.conf.d", "ovn-bgp-agent.conf.d"];

@@ -17,7 +17,8 @@ pub(crate) trait Table: Default + 'static {
 pub(crate) struct Spec<T: Table> {
     pub section: T::Section,
     pub key: &'static str,
-    pub former_keys: &'static [&'static str],
+    /// The key, and then the former ones.
+    pub keys: &'static [&'static str],
     /// It is `None` if every configuration uses the option.
     pub used_by: Option<T::UsedBy>,
     pub shape: Shape,
@@ -28,10 +29,6 @@ pub(crate) struct Spec<T: Table> {
 }
 
 impl<T: Table> Spec<T> {
-    pub fn keys(&self) -> impl Iterator<Item = &'static str> + Clone {
-        [self.key].into_iter().chain(self.former_keys.iter().copied())
-    }
-
     pub fn is_used_in(&self, options: &T) -> bool {
         self.used_by.is_none_or(|condition| options.meets(condition))
     }
@@ -142,7 +139,7 @@ macro_rules! options {
         pub(crate) const $SPECS: &[Spec<$Root>] = &[$(Spec {
             section: $section,
             key: [$($key,)? stringify!($field)][0],
-            former_keys: &[$($former),*],
+            keys: &[[$($key,)? stringify!($field)][0], $($former),*],
             used_by: [$(Some(UsedBy::$used_by),)? None][0],
             shape: <$Type as Value<$($Form)?>>::SHAPE,
             set: |$root, raw| <$Type as Value<$($Form)?>>::assign(&mut $place.$field, raw),

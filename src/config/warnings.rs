@@ -4,7 +4,6 @@ use derive_more::Display;
 use itertools::Itertools;
 
 use super::ini::{self, Entry, Layer, Origin, Raw, label, screen, variable};
-use super::spelling::{did_you_mean, is_typo_of, nearest};
 
 /// Limits the warnings about one file, because each costs a search for the nearest name.
 const MAX_WARNINGS: usize = 100;
@@ -216,4 +215,31 @@ fn unknown_option(Entry { section, key, raw, .. }: &Entry, meant: Option<OptionN
     } else {
         "the unknown option on this line is ignored".to_owned()
     }
+}
+
+/// Returns the first of the candidates whose name is closest to `written`, unless none is close.
+fn nearest<'a, T>(written: &str, candidates: impl Iterator<Item = (&'a str, T)>) -> Option<T> {
+    let written = fold(written);
+    let distance = |name: &str| {
+        let related = written.len() >= 4 && (name.contains(&written) || written.contains(name));
+        let bonus = if related { 0.4 } else { 0.0 };
+        1.0 - strsim::normalized_damerau_levenshtein(&written, name) - bonus
+    };
+    let scored = candidates.map(|(name, candidate)| (distance(&fold(name)), candidate));
+    let best = scored.min_by(|a, b| a.0.total_cmp(&b.0)).filter(|(distance, _)| *distance <= 0.5);
+    best.map(|(_, candidate)| candidate)
+}
+
+/// Tells whether the two differ by at most one character, or by two in a long name.
+fn is_typo_of(written: &str, name: &str) -> bool {
+    strsim::damerau_levenshtein(&fold(written), &fold(name)) <= if name.len() < 10 { 1 } else { 2 }
+}
+
+fn fold(name: &str) -> String {
+    name.chars().take(100).collect::<String>().to_lowercase().replace('-', "_")
+}
+
+/// Returns the end of a message that suggests `guess`, or nothing if there is no guess.
+fn did_you_mean(guess: Option<impl std::fmt::Display>) -> String {
+    guess.map(|name| format!("; did you mean {name}?")).unwrap_or_default()
 }

@@ -31,12 +31,12 @@ impl BalancerOptions {
 
     pub(crate) fn interpret(ini: &Ini) -> Result<(Self, Vec<Warning>)> {
         let names = known_names();
-        let mut warnings: Vec<_> = ini.layers().iter().flat_map(|layer| names.check_file(layer)).collect();
-        warnings.extend(ini.variables().filter_map(|name| names.check_variable(name)));
+        let mut warnings: Vec<_> = ini.layers.iter().flat_map(|layer| names.check_file(layer)).collect();
+        warnings.extend(ini.env.keys().filter_map(|name| names.check_variable(name)));
 
         let (mut reader, mut errors) = (Reader::<Self>::default(), Vec::new());
         for spec in GENERAL {
-            let entry = first_set(ini, &[spec.section], spec.keys());
+            let entry = first_set(ini, &[spec.section], spec.keys);
             warnings.extend(entry.and_then(|entry| reader.set(spec, ini, spec.section, &entry)));
         }
         let mut options = reader.finish(&mut errors, &mut warnings);
@@ -107,7 +107,7 @@ impl AccountOptions {
 fn read_account(ini: &Ini, own: &'static str, warnings: &mut Vec<Warning>) -> Reader<AccountOptions> {
     // These values only steer the search. A bad one is reported when the loop below reads it.
     let peek = |sections: &[&str], key| {
-        let entry = first_set(ini, sections, [key].into_iter())?;
+        let entry = first_set(ini, sections, &[key])?;
         Some(ini.text(&entry.section, &entry, Shape::Secret).unwrap_or_default())
     };
     let stands_alone = peek(&[own], "auth_url").is_some()
@@ -127,7 +127,7 @@ fn read_account(ini: &Ini, own: &'static str, warnings: &mut Vec<Warning>) -> Re
             Lookup::Credential => credentials.clone(),
             Lookup::AuthType => [&credentials[..], &[SERVICE_AUTH]].concat(),
         };
-        let entry = first_set(ini, &sections, spec.keys());
+        let entry = first_set(ini, &sections, spec.keys);
         warnings.extend(entry.and_then(|entry| reader.set(spec, ini, &entry.section, &entry)));
     }
     // The credentials of that section are now the account's own.
@@ -136,13 +136,9 @@ fn read_account(ini: &Ini, own: &'static str, warnings: &mut Vec<Warning>) -> Re
 }
 
 /// Finds an option under any of its keys, in the first section that sets it. An empty value counts as none.
-fn first_set(
-    ini: &Ini,
-    sections: &[&str],
-    keys: impl Iterator<Item = &'static str> + Clone,
-) -> Option<Entry> {
+fn first_set(ini: &Ini, sections: &[&str], keys: &[&str]) -> Option<Entry> {
     let mut entries =
-        sections.iter().flat_map(|section| keys.clone().filter_map(|key| ini.entry(section, key)));
+        sections.iter().flat_map(|section| keys.iter().filter_map(|key| ini.entry(section, key)));
     let is_blank =
         |key: &str, text: &str| if screen::names_secret(key) { text } else { text.trim() }.is_empty();
     entries.find(|entry| {
@@ -160,7 +156,7 @@ fn known_names() -> KnownNames {
     let (mut common_options, options): (Vec<_>, _) = general.partition(|it| it.section == DRIVER_AGENT);
     for section in [SERVICE_AUTH, NEUTRON] {
         common_options
-            .extend(ACCOUNT.iter().flat_map(|spec| spec.keys()).map(|key| OptionName { section, key }));
+            .extend(ACCOUNT.iter().flat_map(|spec| spec.keys).map(|key| OptionName { section, key }));
     }
     KnownNames {
         options,

@@ -4,13 +4,15 @@ use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use reconcilers::db::Replica;
+use reconcilers::lb::{Northbound, Southbound};
 use reqwest::Url;
 
 use self::Lookup::{AuthType, Credential, Inherited, Own};
 use super::values::{Interfaces, Seconds, Secret, Timeout, TlsVersion};
 use crate::config::table::{self, Spec, Table, options};
 use crate::config::value::Value;
-use crate::db_source::{DbSource, DbSources};
+use crate::db_source::DbSources;
 use crate::ovsdb::{self, Member, Remotes, Tls};
 
 pub(super) const OVN: &str = "ovn";
@@ -189,13 +191,8 @@ impl BalancerOptions {
 
     /// Puts the servers that the command line names in place of the configured ones.
     pub(crate) fn use_servers_of(&mut self, given: &DbSources) {
-        for (source, option) in
-            [(&given.nb, &mut self.ovn_nb_connection), (&given.sb, &mut self.ovn_sb_connection)]
-        {
-            if let Some(DbSource::Server(remotes)) = source {
-                *option = remotes.clone();
-            }
-        }
+        self.ovn_nb_connection = given.remotes(Northbound::LAYOUT).unwrap_or(self.ovn_nb_connection.clone());
+        self.ovn_sb_connection = given.remotes(Southbound::LAYOUT).unwrap_or(self.ovn_sb_connection.clone());
     }
 
     pub fn northbound(&self) -> ovsdb::Options {

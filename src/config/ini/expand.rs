@@ -2,7 +2,7 @@
 
 use super::files::MAX_FILE_BYTES;
 use super::screen::names_secret;
-use super::{DEFAULT, Entry, Ini, Raw, name};
+use super::{DEFAULT, Entry, Ini, Raw};
 
 /// Bounds both the depth and the breadth of references, so that a loop ends.
 const MAX_REFERENCES: usize = 100;
@@ -61,10 +61,10 @@ impl Expansion<'_> {
         let nearest = reference.split_once('.').unwrap_or((section, reference));
         for (section, key) in [nearest, (DEFAULT, reference)] {
             // A former name has the option's default, but only the value that was written under it.
-            let written = name(section, key);
-            let renamed = self.ini.aliases.iter().find(|(_, old)| *old == written);
-            let default = self.ini.declared.get(renamed.map_or(&written, |(current, _)| current));
-            let entry = self.ini.entry(section, key).filter(|_| default.is_some() || !self.ini.only_declared);
+            let home = self.ini.moved.get(key).filter(|_| section == DEFAULT).map_or(section, |home| home);
+            let default = self.ini.declared.get(&(home.to_owned(), key.to_owned()));
+            let entry =
+                self.ini.entry(section, key).filter(|_| default.is_some() || self.ini.declared.is_empty());
             match (entry, default) {
                 (Some(entry), _) => return self.raw(section, &entry.raw),
                 (None, Some(default)) => return Ok(default.clone()),

@@ -18,10 +18,8 @@ pub fn read(path: &Path) -> Result<String, Error> {
         _ => origin.error(format!("cannot read the configuration file: {error}")),
     })?;
     if bytes.len() > MAX_FILE_BYTES {
-        return Err(origin.error(format!(
-            "this is too large to be a configuration file: over {} MiB",
-            MAX_FILE_BYTES >> 20
-        )));
+        let limit = MAX_FILE_BYTES >> 20;
+        return Err(origin.error(format!("this is too large to be a configuration file: over {limit} MiB")));
     }
     let text = decode(&bytes);
     if text.contains('\0') {

@@ -118,20 +118,18 @@ impl Layer {
     }
 }
 
-type Name = (String, String);
-
-fn name(section: &str, key: &str) -> Name {
-    (section.to_owned(), key.to_owned())
-}
-
 /// Holds all files and variables. It has no `Debug`, because it may hold passwords.
 #[derive(Clone, Default)]
 pub struct Ini {
-    layers: Vec<Layer>,
-    env: BTreeMap<String, String>,
-    declared: BTreeMap<Name, String>,
-    aliases: Vec<(Name, Name)>,
-    only_declared: bool,
+    pub layers: Vec<Layer>,
+    /// The `OS_*` variables.
+    pub env: BTreeMap<String, String>,
+    /// What a `$` reference to each section and key stands for while the option is not set. If any is declared, a
+    /// reference to one that is not is an error, even if it is set.
+    pub declared: BTreeMap<(String, String), String>,
+    /// The section to which each of these keys has moved from `[DEFAULT]`. It is still read there, but within one
+    /// file the new place wins.
+    pub moved: BTreeMap<&'static str, &'static str>,
 }
 
 impl Ini {
@@ -141,46 +139,20 @@ impl Ini {
         Self { layers, env, ..Self::default() }
     }
 
-    /// Lists the names of the `OS_*` variables.
-    pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.env.keys().map(String::as_str)
-    }
-
-    /// Says what a `$` reference to this option stands for while it is not set. Options that are set
-    /// need no declaration.
-    pub fn declare(&mut self, section: &str, key: &str, default: &str) {
-        self.declared.insert(name(section, key), default.to_owned());
-    }
-
-    /// Makes a reference to an option that is not declared an error, even if the option is set.
-    pub fn refer_only_to_declared(&mut self) {
-        self.only_declared = true;
-    }
-
-    /// Reads `(section, key)` under a former name too. Within one file, the current name wins.
-    pub fn alias(&mut self, current: (&str, &str), old: (&str, &str)) {
-        self.aliases.push((name(current.0, current.1), name(old.0, old.1)));
-    }
-
-    pub fn layers(&self) -> &[Layer] {
-        &self.layers
-    }
-
     /// Returns the entry that is in force, with its references not yet expanded.
     pub fn entry(&self, section: &str, key: &str) -> Option<Entry> {
-        let current = name(section, key);
-        let old = self.aliases.iter().filter(|(new, _)| *new == current).map(|(_, old)| old);
-        let names: Vec<&Name> = [&current].into_iter().chain(old).collect();
+        let sections =
+            if self.moved.get(key) == Some(&section) { &[section, DEFAULT][..] } else { &[section] };
         let written = self.layers.iter().rev().find_map(|layer| {
-            names
+            sections
                 .iter()
-                .find_map(|name| layer.entries.iter().rfind(|e| e.section == name.0 && e.key == name.1))
+                .find_map(|section| layer.entries.iter().rfind(|e| e.section == *section && e.key == key))
         });
         let from_flag = written.is_some_and(|entry| entry.origin == Origin::CommandLine);
         match self.env.get_key_value(&variable(section, key)).filter(|_| !from_flag) {
             Some((variable, text)) => Some(Entry {
-                section: current.0,
-                key: current.1,
+                section: section.to_owned(),
+                key: key.to_owned(),
                 raw: Raw::Template(text.clone()),
                 origin: Origin::Variable(variable.clone()),
             }),

@@ -35,11 +35,10 @@ fn answers(case: &Value) -> Value {
     };
     let mut ini = Ini::new(layers, &Vec::from_iter(env));
     for (section, key) in [(DEFAULT, "text"), ("ovn", "text"), ("ovn", "moved")] {
-        ini.declare(section, key, "");
+        ini.declared.insert((section.into(), key.into()), String::new());
     }
-    ini.declare(DEFAULT, "other", "default");
-    ini.alias(("ovn", "moved"), (DEFAULT, "moved"));
-    ini.refer_only_to_declared();
+    ini.declared.insert((DEFAULT.into(), "other".into()), "default".into());
+    ini.moved.insert("moved", "ovn");
     let text = |section, key| read(&ini, section, key, |text| Ok(json!(text)));
     let count = |text: &str| (!text.trim().is_empty()).then(|| types::integer::<i64>(text)).transpose();
     let read = [

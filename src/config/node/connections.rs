@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use reconcilers::db::Replica;
+use reconcilers::snapshot::{Northbound, Ovs, Southbound};
 
 use super::options::Config;
-use crate::db_source::{DbSource, DbSources};
+use crate::db_source::DbSources;
 use crate::ovsdb::{Member, Options, Remotes, Tls, run_dir};
 
 const LOCAL_NORTHBOUND: &str = "unix:/var/run/ovn/ovnnb_db.sock";
@@ -13,15 +15,9 @@ const LOCAL_NORTHBOUND: &str = "unix:/var/run/ovn/ovnnb_db.sock";
 impl Config {
     /// Puts the servers that the command line names in place of the configured ones.
     pub(crate) fn use_servers_of(&mut self, given: &DbSources) {
-        for (source, option) in [
-            (&given.ovs, &mut self.ovsdb_connection),
-            (&given.sb, &mut self.ovn_sb_connection),
-            (&given.nb, &mut self.ovn_nb_connection),
-        ] {
-            if let Some(DbSource::Server(remotes)) = source {
-                *option = Some(remotes.clone());
-            }
-        }
+        self.ovsdb_connection = given.remotes(Ovs::LAYOUT).or(self.ovsdb_connection.take());
+        self.ovn_sb_connection = given.remotes(Southbound::LAYOUT).or(self.ovn_sb_connection.take());
+        self.ovn_nb_connection = given.remotes(Northbound::LAYOUT).or(self.ovn_nb_connection.take());
     }
 
     /// Returns how to reach the node's Open vSwitch database. Over TLS, it uses the Southbound key and certificates.

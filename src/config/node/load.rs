@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::options::{Config, IGNORED_SECTIONS, OVN, UsedBy, is_ignored, spec, specs};
 use super::validate::validate;
-use crate::config::balancers;
+use crate::config::balancers::load::reads_variable;
 use crate::config::ini::{self, DEFAULT, Entry, Ini, Layer};
 use crate::config::sources::ConfigSources;
 use crate::config::table::Reader;
@@ -53,9 +53,9 @@ pub(crate) fn interpret(
     }
 
     let names = known_names(&reader.options);
-    warnings.extend(ini.layers().iter().flat_map(|layer| names.check_file(layer)));
+    warnings.extend(ini.layers.iter().flat_map(|layer| names.check_file(layer)));
     // Both roles read the same environment, and both have a section [ovn].
-    let variables = ini.variables().filter(|name| !balancers::reads_variable(name));
+    let variables = ini.env.keys().filter(|name| !reads_variable(name));
     warnings.extend(variables.filter_map(|name| names.check_variable(name)));
     warnings.extend(doubts);
     let odd_scope = odd_scope(&reader.options.address_scopes);
@@ -71,12 +71,9 @@ fn declare_options(ini: &mut Ini) {
     let defaults = Config::default();
     for spec in specs() {
         let default = (spec.get)(&defaults).as_ref().map(to_text);
-        ini.declare(spec.section, spec.key, &default.unwrap_or_default());
-        if spec.section == OVN {
-            ini.alias((OVN, spec.key), (DEFAULT, spec.key));
-        }
+        ini.declared.insert((spec.section.into(), spec.key.into()), default.unwrap_or_default());
     }
-    ini.refer_only_to_declared();
+    ini.moved.extend(specs().filter(|spec| spec.section == OVN).map(|spec| (spec.key, OVN)));
 }
 
 fn known_names(config: &Config) -> KnownNames {

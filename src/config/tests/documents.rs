@@ -187,7 +187,7 @@ fn take_row<T: Table>(rows: &mut Vec<String>, section: &str, spec: &Spec<T>, mor
     let found = rows.iter().position(|row| row.starts_with(&start));
     let row = rows.remove(found.unwrap_or_else(|| panic!("docs/configuration.md lacks the row {start}")));
     assert!(
-        spec.former_keys.iter().all(|key| row.contains(&format!("`{key}`"))),
+        spec.keys[1..].iter().all(|key| row.contains(&format!("`{key}`"))),
         "a former name is missing: {row}"
     );
 }
