@@ -46,33 +46,22 @@ fn sysctl_fix(family: &str, device: &str, name: &str, value: u8) -> String {
 fn forwarding(ingresses: &[String], pass: Option<&Pass>) -> Vec<Finding> {
     const CHECK: &str = "forwarding";
     let is_off = |family, device: &str| read_sysctl(family, device, "forwarding") == Some(0);
-    let off_on = |device: &str| {
-        Finding::problem(CHECK, format!("IPv4 forwarding is off on {device}")).fix(sysctl_fix(
-            "ipv4",
-            device,
-            "forwarding",
-            1,
-        ))
+    let off = |verdict, family, device: &str, text: &str| {
+        Finding::new(CHECK, verdict, text).fix(sysctl_fix(family, device, "forwarding", 1))
     };
-    let mut faults: Vec<_> = if is_off("ipv4", "all") {
-        vec![Finding::problem(CHECK, "IPv4 forwarding is off").fix(sysctl_fix(
-            "ipv4",
-            "all",
-            "forwarding",
-            1,
-        ))]
+    let mut faults = Vec::new();
+    if is_off("ipv4", "all") {
+        faults.push(off(Severity::Problem, "ipv4", "all", "IPv4 forwarding is off"));
     } else {
-        ingresses.iter().filter(|device| is_off("ipv4", device)).map(|device| off_on(device)).collect()
-    };
+        for device in ingresses.iter().filter(|device| is_off("ipv4", device)) {
+            let text = format!("IPv4 forwarding is off on {device}");
+            faults.push(off(Severity::Problem, "ipv4", device, &text));
+        }
+    }
     if is_off("ipv6", "all") {
         let needed = pass.is_some_and(|pass| pass.desired.announced().any(|prefix| prefix.addr().is_ipv6()));
         let verdict = if needed { Severity::Problem } else { Severity::Warning };
-        faults.push(Finding::new(CHECK, verdict, "IPv6 forwarding is off").fix(sysctl_fix(
-            "ipv6",
-            "all",
-            "forwarding",
-            1,
-        )));
+        faults.push(off(verdict, "ipv6", "all", "IPv6 forwarding is off"));
     }
     Finding::ok(CHECK, "the kernel forwards").or_faults(faults)
 }
@@ -109,26 +98,18 @@ fn module(link: &Link) -> Option<&'static str> {
 fn features(pass: &Pass) -> Vec<Finding> {
     const CHECK: &str = "kernel";
     let in_use: BTreeSet<_> = pass.observed.links().filter_map(module).collect();
-    let wanted = pass.desired.objects.objects().filter_map(|object| match object {
-        HostObject::Link(link) => module(link),
-        _ => None,
-    });
-    let wanted: BTreeSet<_> = wanted.collect();
-    let fault =
-        |module: &&str| {
-            let finding = match has_module(module) {
-                Some(true) => return None,
-                Some(false) => Finding::problem(CHECK, format!("the kernel lacks the module {module}")),
-                None => Finding::warning(
-                    CHECK,
-                    format!("{module} is not loaded, and /lib/modules does not list the modules"),
-                ),
-            };
-            Some(finding.fix(format!(
-                "run \"modprobe {module}\" on the host; if that fails, install its extra modules"
-            )))
+    let wanted = pass.desired.objects.objects().filter_map(HostObject::try_as_link_ref);
+    let mut faults = Vec::new();
+    for module in wanted.filter_map(module).collect::<BTreeSet<_>>().difference(&in_use) {
+        let unlisted = format!("{module} is not loaded, and /lib/modules does not list the modules");
+        let finding = match has_module(module) {
+            Some(true) => continue,
+            Some(false) => Finding::problem(CHECK, format!("the kernel lacks the module {module}")),
+            None => Finding::warning(CHECK, unlisted),
         };
-    let mut faults: Vec<_> = wanted.difference(&in_use).filter_map(fault).collect();
+        let fix = format!("run \"modprobe {module}\" on the host; if that fails, install its extra modules");
+        faults.push(finding.fix(fix));
+    }
     if read_sysctl("ipv6", "default", "disable_ipv6") != Some(0) {
         let fix =
             format!("boot without ipv6.disable=1; {}", sysctl_fix("ipv6", "default", "disable_ipv6", 0));

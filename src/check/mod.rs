@@ -5,7 +5,6 @@ pub(crate) mod bgp;
 mod configuration;
 mod host;
 pub(crate) mod node;
-mod other_nodes;
 mod overlays;
 mod ovn_bgp;
 

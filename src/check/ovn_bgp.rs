@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reconcilers::snapshot::Ovn;
-use reconcilers::state::{HostObject, Link, LinkKind, Route};
+use reconcilers::state::{HostObject, Link, LinkKind};
 use reconcilers::text::some_of;
 
 use super::Finding;
@@ -21,7 +21,7 @@ const SETTINGS: [&str; 2] = ["neutron-bgp-peer-bridges", "dynamic-routing-port-m
 const NEUTRON_TABLES: [u32; 2] = [10, 42];
 
 pub(super) fn all(pass: &Pass) -> Vec<Finding> {
-    let routes = pass.observed.objects.iter().filter_map(as_route);
+    let routes = pass.observed.objects.iter().filter_map(HostObject::try_as_route_ref);
     let routes: Vec<_> = routes.filter(|route| route.protocol == OVN_PROTOCOL).collect();
     let vrfs: Vec<_> =
         pass.observed.links().filter(|link| link.name.as_str().starts_with("ovnvrf")).collect();
@@ -66,13 +66,9 @@ fn configured(pass: &Pass) -> Option<String> {
 fn our_tables(pass: &Pass) -> BTreeSet<u32> {
     let table = |object: &HostObject| match object {
         HostObject::Link(link) => table_of(link).or_else(|| table_of(pass.observed.link(link.master?)?)),
-        other => as_route(other).map(|route| route.table),
+        other => other.try_as_route_ref().map(|route| route.table),
     };
     pass.desired.objects.objects().filter_map(table).collect()
-}
-
-fn as_route(object: &HostObject) -> Option<&Route> {
-    if let HostObject::Route(route) = object { Some(route) } else { None }
 }
 
 fn table_of(link: &Link) -> Option<u32> {
