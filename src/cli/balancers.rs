@@ -9,7 +9,6 @@ use reconcilers::lb::{ApiState, Inputs, Job, LbObject, Northbound, Planner, Sout
 use reconcilers::plan::{DesiredDocument, Plan, PlanDocument};
 use reconcilers::text::printable;
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
 
 use super::args::{DesiredFormat, Format, PlanFormat};
 use super::output::{ApplyDocument, Output};
@@ -17,7 +16,6 @@ use crate::config::Warning;
 use crate::db_source::{DbSources, SavedDatabases};
 use crate::lb::{self, Apis, Config};
 use crate::ovsdb::Options;
-use crate::status::BalancerStatus;
 
 /// What the command line says about load balancers.
 pub struct BalancerRole {
@@ -25,8 +23,6 @@ pub struct BalancerRole {
     db_sources: DbSources,
     /// The snapshot that `--from` names.
     record: Option<BalancerSnapshot>,
-    /// True if `--prune` was given.
-    pub prune: bool,
 }
 
 /// The load balancers' part of a snapshot file. Planning needs no option, so it holds none.
@@ -50,12 +46,8 @@ impl BalancerRole {
             warnings.extend(found);
             config
         });
-        Ok((config.is_some() || record.is_some()).then(|| Self {
-            config,
-            db_sources: db_sources.clone(),
-            record,
-            prune: false,
-        }))
+        let is_asked_for = config.is_some() || record.is_some();
+        Ok(is_asked_for.then(|| Self { config, db_sources: db_sources.clone(), record }))
     }
 
     /// Returns the configuration, if load balancers may be changed.
@@ -94,38 +86,34 @@ impl BalancerRole {
         Ok(self.read().await?.0)
     }
 
-    async fn present_plan(&self) -> Result<Plan<LbObject>> {
+    async fn present_plan(&self, prune: bool) -> Result<Plan<LbObject>> {
         let inputs = self.inputs().await?;
-        Ok(Planner::new(&inputs, Job::all(&inputs), self.prune).plan())
+        Ok(Planner::new(&inputs, Job::all(&inputs), prune).plan())
     }
 
     /// Prints the plan. A load balancer that waits may hide any number of actions, so it fails the check too.
-    pub async fn plan(&self, format: PlanFormat, check: bool) -> Result<Output<PlanDocument>> {
-        let plan = self.present_plan().await?;
+    pub async fn plan(&self, format: PlanFormat, check: bool, prune: bool) -> Result<Output<PlanDocument>> {
+        let plan = self.present_plan(prune).await?;
         Ok(Output::of_plan(&plan, format).with_work_left(check && !plan.is_converged()))
     }
 
-    pub async fn apply(&self, format: Format) -> Result<Output<ApplyDocument>> {
+    pub async fn apply(&self, format: Format, prune: bool) -> Result<Output<ApplyDocument>> {
         let config = self.live()?;
         let first = match format {
-            Format::Json => Some(self.present_plan().await?.to_json()),
+            Format::Json => Some(self.present_plan(prune).await?.to_json()),
             Format::Text => None,
         };
         // Progress is a courtesy: the work goes on if nobody reads it.
         let progress = |line: &str| drop(writeln!(std::io::stderr(), "{}", printable(line)));
-        let (changes, remaining) = lb::apply(config, self.prune, &progress).await?;
+        let (changes, remaining) = lb::apply(config, prune, &progress).await?;
         Ok(Output::of_apply(first, changes, &remaining, remaining.is_converged()))
     }
 
     pub async fn desired(&self, format: DesiredFormat) -> Result<Output<DesiredDocument>> {
-        if matches!(format, DesiredFormat::Frr | DesiredFormat::Prefixes) {
-            return Ok(Output::text(String::new()));
-        }
-        let inputs = self.inputs().await?;
-        let planner = Planner::of_all(&inputs);
         Ok(match format {
-            DesiredFormat::Json => Output::json(planner.to_json()),
-            _ => Output::text(planner.to_text()),
+            DesiredFormat::Text => Output::text(Planner::of_all(&self.inputs().await?).to_text()),
+            DesiredFormat::Json => Output::json(Planner::of_all(&self.inputs().await?).to_json()),
+            DesiredFormat::Frr | DesiredFormat::Prefixes => Output::text(String::new()),
         })
     }
 
@@ -133,10 +121,5 @@ impl BalancerRole {
         let (inputs, [nb, sb]) = self.read().await?;
         let databases = SavedDatabases::new([(Northbound::LAYOUT, nb), (Southbound::LAYOUT, sb)]);
         Ok(BalancerSnapshot { databases, cloud: inputs.api })
-    }
-
-    /// Starts the daemon. The channel closes only if it has died.
-    pub async fn start(&self) -> Result<watch::Receiver<BalancerStatus>> {
-        lb::spawn(self.live()?).await
     }
 }

@@ -3,18 +3,18 @@
 use std::convert::Infallible;
 
 use anyhow::{Context, Result, bail, ensure};
+use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tracing::{error, info, warn};
 
 use super::args::Flags;
-use super::balancers::BalancerRole;
+use super::if_any;
 use super::setup::Roles;
-use super::{Exit, if_any};
 use crate::config::{Config, ConfigSources, Logging, WarningKind};
-use crate::node::{self, ConnectedNode, WriterLock};
-use crate::status::{self, Endpoints, StatusStore, systemd};
-use crate::{kernel, logging};
+use crate::node::{self, Node, WriterLock};
+use crate::status::{self, StatusStore, systemd};
+use crate::{kernel, lb, logging};
 
 struct Daemon<'a> {
     flags: &'a Flags,
@@ -22,12 +22,14 @@ struct Daemon<'a> {
     /// The configuration that is in force.
     roles: Roles,
     store: StatusStore,
-    endpoints: watch::Sender<Endpoints>,
-    replacements: mpsc::Sender<ConnectedNode>,
+    /// Tells the status thread where to serve.
+    endpoints: watch::Sender<Config>,
+    replacements: mpsc::Sender<Node>,
+    /// This channel closes only if their daemon has died.
     balancers: Option<watch::Receiver<status::BalancerStatus>>,
 }
 
-pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<Exit> {
+pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangups = signal(SignalKind::hangup())?;
     let roles = load(flags, sources)?;
@@ -37,18 +39,15 @@ pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<Exit> {
     // The lock is taken first, so that a second daemon disturbs nothing of the first.
     let lock =
         roles.node().map(|_| kernel::check_privileges().and_then(|()| WriterLock::take())).transpose()?;
-    let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::start)).await?;
+    let balancers = if_any(roles.live_balancers()?.map(lb::spawn)).await?;
     let store = StatusStore::new(roles.has_node, balancers.is_some());
-    let endpoints = watch::Sender::new(endpoints(&roles.node.config));
+    let endpoints = watch::Sender::new(roles.node.config.clone());
     status::watch_this_thread("the main thread");
     status::serve(store.clone(), endpoints.subscribe()).context("cannot start a thread for the status")?;
 
     let (replacements, replaced) = mpsc::channel(1);
-    let first = roles.node().map(|node| (node.config.clone(), node.db_sources.clone()));
-    let node = first
-        .as_ref()
-        .zip(lock.as_ref())
-        .map(|((config, db_sources), lock)| node::run(config, db_sources, &store, lock, replaced));
+    let (config, db_sources) = (roles.node.config.clone(), roles.node.db_sources.clone());
+    let node = lock.as_ref().map(|lock| node::run(&config, &db_sources, &store, lock, replaced));
     let mut daemon =
         Daemon { flags, sources, roles, store: store.clone(), endpoints, replacements, balancers };
     tokio::select! {
@@ -57,19 +56,15 @@ pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<Exit> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    systemd::stopping();
+    systemd::notify(&[NotifyState::Stopping]);
     info!("stopping; all that is in place stays");
-    Ok(Exit::Done)
+    Ok(())
 }
 
 fn load(flags: &Flags, sources: &ConfigSources) -> Result<Roles> {
     let mut roles = Roles::load(flags, sources, false)?;
     roles.node.config.logging.debug |= flags.debug;
     Ok(roles)
-}
-
-fn endpoints(config: &Config) -> Endpoints {
-    Endpoints { state_dir: config.state_dir.clone(), metrics_listen: config.metrics_listen }
 }
 
 /// Returns the options that the node's loop goes by, with the others blanked.
@@ -95,7 +90,7 @@ impl Daemon<'_> {
                         error!(error, "reload refused; the old configuration stays in force");
                     }
                     self.store.record_reload(refusal);
-                    systemd::reloaded();
+                    systemd::notify(&[NotifyState::Ready]);
                 }
             }
         }
@@ -131,17 +126,17 @@ impl Daemon<'_> {
         let changed =
             new.node().filter(|node| loop_options(&node.config) != loop_options(&self.roles.node.config));
         changed.map(|node| self.check_change(&node.config)).transpose()?;
-        let node = changed.map(|node| ConnectedNode::to_replace(&node.config, &node.db_sources, &self.store));
+        let node = changed.map(|node| Node::to_replace(&node.config, &node.db_sources, &self.store));
         let node = if_any(node).await?;
-        let flags = |roles: &Roles| roles.balancers.as_ref().map(BalancerRole::live).transpose();
-        let changed = flags(&new)? != flags(&self.roles)?;
+        let balancers = new.live_balancers()?;
+        let changed = balancers != self.roles.live_balancers()?;
         // The new one stands by until the old one, dropped below, lets go of the lock.
-        let balancers = if_any(new.balancers.as_ref().filter(|_| changed).map(BalancerRole::start)).await?;
+        let balancers = if_any(balancers.filter(|_| changed).map(lb::spawn)).await?;
         logging::init(&new.node.config.logging)?;
 
         new.warnings.iter().for_each(|warning| warn!("{warning}"));
         info!(node_changed = node.is_some(), load_balancers_changed = changed, "reloaded the configuration");
-        self.endpoints.send_replace(endpoints(&new.node.config));
+        self.endpoints.send_replace(new.node.config.clone());
         self.balancers = balancers.or(self.balancers.take());
         self.roles = new;
         if let Some(node) = node {

@@ -50,24 +50,16 @@ async fn addresses(role: &NodeRole, what: &str) -> Result<Vec<Explanation>> {
     let (inputs, settings) = (role.inputs().await?, &role.config.settings());
     let blank = inputs.are_files() && role.record.is_none();
     if let Some(Pass { snapshot, desired, observed, plan, .. }) = &role.described(&inputs, blank).await? {
-        let evidence = Evidence {
-            snapshot,
-            settings,
-            desired,
-            host: observed,
-            plan: (!blank).then_some(plan),
-            is_live: false,
-        };
+        let plan = (!blank).then_some(plan);
+        let evidence = Evidence { snapshot, settings, desired, host: observed, plan, is_live: false };
         return Ok(explain(what, evidence));
     }
 
     let mut node = Node::connect(&role.config, inputs).await?;
     let Pass { desired, observed, plan, .. } = &node.settled_pass().await?;
     let snapshot = &node.inputs.whole_snapshot().await?;
-    let mut explanations = explain(
-        what,
-        Evidence { snapshot, settings, desired, host: observed, plan: Some(plan), is_live: true },
-    );
+    let evidence = Evidence { snapshot, settings, desired, host: observed, plan: Some(plan), is_live: true };
+    let mut explanations = explain(what, evidence);
     for explanation in &mut explanations {
         // With VNIs, only the desired state says in which VRF to look.
         let lingering =

@@ -24,7 +24,6 @@ pub async fn plan(
             config: record.config.clone(),
             db_sources: DbSources::default(),
             record: Some(record),
-            allow_removals: false,
         };
         let pass = role.described(&role.inputs().await?, false).await?.context("no host is described")?;
         check_node(&pass, &role.config.settings());

@@ -7,13 +7,11 @@ mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod legacy;
-mod manual;
 mod node;
 mod other_chassis;
 mod output;
 mod setup;
 mod snapshot_file;
-mod status;
 #[cfg(test)]
 mod tests;
 
@@ -22,36 +20,23 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{CommandFactory, FromArgMatches};
 use futures_util::future::OptionFuture;
 use reconcilers::plan::Document;
 use reconcilers::text::printable;
 use tracing::warn;
 
-use self::args::{Cli, Command, DesiredFormat, Flags, PlanFormat};
+use self::args::{Cli, Command, DesiredFormat, Flags, Format, PlanFormat};
 use self::balancers::BalancerRole;
 use self::node::NodeRole;
 use self::other_chassis::OtherChassis;
 use self::output::Output;
 use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
-use crate::check::{self, Findings};
+use crate::check::{self, Findings, Severity};
 use crate::config::{self, ConfigSources};
-use crate::logging;
-
-/// Says how a command ended, if not with an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    WorkLeft = 1,
-}
-
-impl Exit {
-    fn unless(work_left: bool) -> Self {
-        if work_left { Self::WorkLeft } else { Self::Done }
-    }
-}
+use crate::{logging, status};
 
 const ERROR: u8 = 2;
 
@@ -59,16 +44,12 @@ const ERROR: u8 = 2;
 pub fn main(args: Vec<OsString>) -> ExitCode {
     let outcome = dispatch(args);
     logging::flush();
-    match outcome {
-        Ok(exit) => ExitCode::from(exit as u8),
-        Err(error) => {
-            let lines: Vec<_> =
-                format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
-            // With stderr gone, the exit status is all that can be said.
-            let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n       "));
-            ExitCode::from(ERROR)
-        }
-    }
+    outcome.unwrap_or_else(|error| {
+        let lines: Vec<_> = format!("{error:#}").lines().map(|line| printable(line).into_owned()).collect();
+        // With stderr gone, the exit status is all that can be said.
+        let _ = writeln!(std::io::stderr(), "error: {}", lines.join("\n       "));
+        ExitCode::from(ERROR)
+    })
 }
 
 /// Refuses an argument that holds a file's text in place of its name, because errors quote their arguments.
@@ -82,7 +63,7 @@ fn refuse_secrets(args: &[OsString]) -> Result<()> {
     Ok(())
 }
 
-fn dispatch(args: Vec<OsString>) -> Result<Exit> {
+fn dispatch(args: Vec<OsString>) -> Result<ExitCode> {
     refuse_secrets(&args)?;
     let is_legacy =
         args.first().and_then(|name| Path::new(name).file_name()).is_some_and(|n| n == "ovn-bgp-agent");
@@ -103,59 +84,75 @@ fn dispatch(args: Vec<OsString>) -> Result<Exit> {
     outcome
 }
 
-async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Result<Exit> {
-    logging::init_stderr(flags.debug);
+async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Result<ExitCode> {
+    logging::set_level(flags.debug);
     let is_apply = matches!(command, Command::Apply { .. });
+    let prunes = matches!(command, Command::Plan { prune: true, .. } | Command::Apply { prune: true, .. });
     let load = || -> Result<Roles> {
         let roles = Roles::load(flags, sources, is_apply)?;
         roles.warnings.iter().for_each(|warning| warn!("{warning}"));
+        ensure!(
+            roles.balancers.is_some() || !prunes,
+            "--prune removes only load balancers; give --octavia-config"
+        );
         Ok(roles)
     };
+    let done = |()| ExitCode::SUCCESS;
     match command {
         Command::Run { .. } if flags.from.is_some() => {
             bail!("run follows the live databases; use apply with --from")
         }
-        Command::Run { dry_run: false } => daemon::run(flags, sources).await,
-        Command::Run { dry_run: true } => load()?.dry_run(PlanFormat::Text).await,
-        Command::Status { format } => status::ask(format, flags, sources).await?.print(),
+        Command::Run { dry_run: false } => daemon::run(flags, sources).await.map(done),
+        Command::Run { dry_run: true } => load()?.dry_run(PlanFormat::Text, false, false).await,
+        Command::Status { format } => {
+            let status = status::ask(&setup::state_dirs(flags, sources)).await?;
+            let output = match format {
+                Format::Text => Output::text(status.to_text()),
+                Format::Json => Output::json(&status),
+            };
+            output.with_work_left(!status.ready).print()
+        }
         Command::Check { format } => {
             ensure!(flags.from.is_none(), "check looks at this host; use plan or explain with --from");
-            let roles = Roles::load(flags, sources, false)?;
-            let mut findings = check::configuration(&roles.warnings);
-            if let Some(node) = roles.node() {
-                findings.extend(check::tenant_exposure(&node.config.settings()));
-                findings.extend(node.inspect().await);
-            }
-            if let Some(balancers) = &roles.balancers {
-                findings.extend(check::balancers(&balancers.live()?).await);
-            }
-            Output::of_findings(&Findings(findings), format).print()
+            let findings = Roles::load(flags, sources, false)?.check().await?;
+            let output = match format {
+                Format::Text => Output::text(findings.to_text()),
+                Format::Json => Output::json(findings.to_json()),
+            };
+            output.with_work_left(findings.count(Severity::Problem) > 0).print()
         }
-        Command::Completions { shell } => manual::completions(shell).map(|()| Exit::Done),
-        Command::Manual { directory } => manual::pages(&directory).map(|()| Exit::Done),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ovn-reconciler", &mut script);
+            output::print(&String::from_utf8_lossy(&script)).map(done)
+        }
+        Command::Manual { directory } => clap_mangen::generate_to(Cli::command(), &directory)
+            .with_context(|| format!("cannot write the manual pages into {}", directory.display()))
+            .map(done),
         Command::Plan { format, check, blank_host, prune } => {
-            let roles = load()?.with_prune(prune)?;
-            roles.print_both(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check)).await
+            load()?
+                .print_both(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check, prune))
+                .await
         }
         Command::Apply { format, dry_run, allow_removals, prune } => {
-            let mut roles = load()?.with_prune(prune)?;
+            let roles = load()?;
             ensure!(
                 roles.has_node || !allow_removals,
                 "--allow-removals is for a node; load balancers are removed with --prune"
             );
-            roles.node.allow_removals = allow_removals;
             if dry_run {
-                return roles.dry_run(format.into()).await;
+                let format = if format == Format::Json { PlanFormat::Json } else { PlanFormat::Text };
+                return roles.dry_run(format, allow_removals, prune).await;
             }
-            roles.balancers.as_ref().map(BalancerRole::live).transpose()?;
-            roles.print_both(|node| node.apply(format), |lb| lb.apply(format)).await
+            roles.live_balancers()?;
+            roles.print_both(|node| node.apply(format, allow_removals), |lb| lb.apply(format, prune)).await
         }
         Command::Desired { format, chassis: Some(name) } => {
             ensure!(
                 format == DesiredFormat::Prefixes,
                 "only a node's own host says which objects it needs; use --chassis with --format prefixes"
             );
-            output::print(&OtherChassis::read(&load()?, &name).await?.prefixes()).map(|()| Exit::Done)
+            output::print(&OtherChassis::read(&load()?, &name).await?.prefixes()).map(done)
         }
         Command::Desired { format, chassis: None } => {
             load()?.print_both(|node| node.desired(format), |lb| lb.desired(format)).await
@@ -164,29 +161,32 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
             let roles = load()?;
             let node = if_any(roles.node().map(|node| node.snapshot(blank_host))).await?;
             let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::snapshot)).await?;
-            SnapshotFile::new(node, balancers).write(output.as_deref())?;
-            Ok(Exit::Done)
+            SnapshotFile::new(node, balancers).write(output.as_deref()).map(done)
         }
         Command::Explain { what, format, chassis } => {
             explain::run(&load()?, &what, chassis.as_deref(), format).await?.print()
         }
-        Command::Config => output::print(&load()?.to_toml()).map(|()| Exit::Done),
+        Command::Config => output::print(&load()?.to_toml()).map(done),
     }
 }
 
 impl Roles {
-    fn with_prune(mut self, prune: bool) -> Result<Self> {
-        match &mut self.balancers {
-            Some(balancers) => balancers.prune = prune,
-            None => ensure!(!prune, "--prune removes only load balancers; give --octavia-config"),
+    async fn check(&self) -> Result<Findings> {
+        let mut findings = check::configuration(&self.warnings);
+        if let Some(node) = self.node() {
+            findings.extend(check::tenant_exposure(&node.config.settings()));
+            findings.extend(node.inspect().await);
         }
-        Ok(self)
+        if let Some(config) = self.live_balancers()? {
+            findings.extend(check::balancers(&config).await);
+        }
+        Ok(Findings(findings))
     }
 
     /// Prints the plan that a command which writes would start with, and refuses what it would refuse.
-    async fn dry_run(&self, format: PlanFormat) -> Result<Exit> {
-        self.balancers.as_ref().map(BalancerRole::live).transpose()?;
-        self.print_both(|node| node.dry_run(format), |lb| lb.plan(format, false)).await
+    async fn dry_run(&self, format: PlanFormat, allow_removals: bool, prune: bool) -> Result<ExitCode> {
+        self.live_balancers()?;
+        self.print_both(|node| node.dry_run(format, allow_removals), |lb| lb.plan(format, false, prune)).await
     }
 
     /// Runs a command for each role that is asked for, and prints their outputs as one.
@@ -199,7 +199,7 @@ impl Roles {
         &'a self,
         node: impl FnOnce(&'a NodeRole) -> N,
         balancers: impl FnOnce(&'a BalancerRole) -> B,
-    ) -> Result<Exit> {
+    ) -> Result<ExitCode> {
         let outputs =
             [if_any(self.node().map(node)).await?, if_any(self.balancers.as_ref().map(balancers)).await?];
         outputs.into_iter().flatten().fold(Output::text(String::new()), Output::and).print()

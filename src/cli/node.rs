@@ -1,11 +1,13 @@
 //! The commands, as they concern a node's network.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use reconcilers::bgp;
 use reconcilers::plan::{DesiredDocument, PlanDocument};
 use reconcilers::state::Observed;
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use tracing::warn;
 
@@ -14,7 +16,7 @@ use super::output::{self, ApplyDocument, Output};
 use crate::check::{self, Finding};
 use crate::config::Config;
 use crate::db_source::{DbSources, SavedDatabases};
-use crate::node::{Applied, Inputs, Node, NodeSnapshot, Pass, WriterLock};
+use crate::node::{Inputs, Node, Pass, WriterLock};
 use crate::status::{self, DaemonStatus};
 
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(3);
@@ -25,17 +27,24 @@ pub struct NodeRole {
     pub db_sources: DbSources,
     /// The snapshot that `--from` names.
     pub record: Option<NodeSnapshot>,
-    /// True if `--allow-removals` was given.
-    pub allow_removals: bool,
+}
+
+/// A node's part of a snapshot file: its configuration, its databases and what was observed on it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeSnapshot {
+    /// This is only for whoever reads the file. It is optional, and the program goes by the databases.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    chassis: Option<Arc<str>>,
+    /// This holds the paths of keys, never a key.
+    pub config: Config,
+    databases: SavedDatabases,
+    observed: Observed,
 }
 
 impl NodeRole {
     pub async fn inputs(&self) -> Result<Inputs> {
-        Inputs::open(&self.config, &self.db_sources, self.saved_databases(), None).await
-    }
-
-    pub fn saved_databases(&self) -> Option<&SavedDatabases> {
-        self.record.as_ref().map(|record| &record.databases)
+        let saved = self.record.as_ref().map(|record| &record.databases);
+        Inputs::open(&self.config, &self.db_sources, saved, None).await
     }
 
     /// Connects for a command that only looks, which is worth running on a broken node too.
@@ -44,10 +53,6 @@ impl NodeRole {
             warn!("{error:#}");
         }
         self.connect_host(inputs).await
-    }
-
-    async fn inputs_for_writing(&self) -> Result<Inputs> {
-        self.inputs().await?.for_writing(&self.config, self.allow_removals).await
     }
 
     async fn connect_host(&self, inputs: Inputs) -> Result<Node> {
@@ -90,17 +95,17 @@ impl NodeRole {
         Ok(plan_output(&pass, format, check))
     }
 
-    pub async fn dry_run(&self, format: PlanFormat) -> Result<Output<PlanDocument>> {
-        let pass = self.connect_host(self.inputs_for_writing().await?).await?.complete_pass().await?;
-        Ok(Output::of_plan(&pass.plan, format))
+    pub async fn dry_run(&self, format: PlanFormat, allow_removals: bool) -> Result<Output<PlanDocument>> {
+        let inputs = self.inputs().await?.for_writing(&self.config, allow_removals).await?;
+        Ok(Output::of_plan(&self.connect_host(inputs).await?.complete_pass().await?.plan, format))
     }
 
-    pub async fn apply(&self, format: Format) -> Result<Output<ApplyDocument>> {
-        let inputs = self.inputs_for_writing().await?;
+    pub async fn apply(&self, format: Format, allow_removals: bool) -> Result<Output<ApplyDocument>> {
+        let inputs = self.inputs().await?.for_writing(&self.config, allow_removals).await?;
         crate::kernel::check_privileges()?;
         let lock = WriterLock::take()?;
         let mut node = self.connect_host(inputs).await?;
-        node.start_writing(&self.config, &lock);
+        node.start_writing(&lock);
         let first = node.complete_pass().await?;
         let mut document = None;
         match format {
@@ -108,7 +113,7 @@ impl NodeRole {
             Format::Json => document = Some(first.plan.to_json()),
         }
 
-        let Applied { changes, last } = node.apply(first, &lock).await?;
+        let (changes, last) = node.apply(first, &lock).await?;
         Ok(apply_output(document, changes, &last))
     }
 
@@ -138,23 +143,23 @@ impl NodeRole {
     /// Takes a snapshot. A backend that cannot be read is recorded as such, because broken nodes need one most.
     pub async fn snapshot(&self, blank: bool) -> Result<NodeSnapshot> {
         let inputs = self.inputs().await?;
+        let take = async |inputs: &Inputs, Pass { observed, .. }: Pass| {
+            let (chassis, config) = (inputs.chassis(), self.config.clone());
+            Ok(NodeSnapshot { chassis, config, databases: inputs.save().await?, observed })
+        };
         if let Some(pass) = self.described(&inputs, blank).await? {
-            return NodeSnapshot::take(self.config.clone(), &inputs, pass.observed).await;
+            return take(&inputs, pass).await;
         }
         let mut node = self.connect(inputs).await?;
         let pass = node.settled_pass().await?;
-        NodeSnapshot::take(self.config.clone(), &node.inputs, pass.observed).await
+        take(&node.inputs, pass).await
     }
 }
 
-pub(super) fn plan_output(pass: &Pass, format: PlanFormat, check: bool) -> Output<PlanDocument> {
+pub fn plan_output(pass: &Pass, format: PlanFormat, check: bool) -> Output<PlanDocument> {
     Output::of_plan(&pass.plan, format).with_work_left(check && !pass.report().is_converged())
 }
 
-pub(super) fn apply_output(
-    first: Option<PlanDocument>,
-    changes: usize,
-    last: &Pass,
-) -> Output<ApplyDocument> {
+pub fn apply_output(first: Option<PlanDocument>, changes: usize, last: &Pass) -> Output<ApplyDocument> {
     Output::of_apply(first, changes, &last.plan, last.report().is_converged())
 }

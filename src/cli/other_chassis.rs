@@ -55,8 +55,7 @@ impl OtherChassis {
         let all =
             Chassis::all_in(&db_sources.read_once(Chassis::LAYOUT, None, || config.southbound(None)).await?);
         let chassis = all.iter().find(|it| *it.name == *name).with_context(|| unknown_chassis(&all, name))?;
-        let snapshot =
-            Snapshot::new(View::unknown("it is not read"), read_ovn(config, db_sources, None).await?);
+        let snapshot = Snapshot::new(View::unknown("it is not read"), read_ovn(config, db_sources).await?);
         let desired = bgp::desire_elsewhere(&snapshot, &settings, chassis);
         Ok(Self { snapshot, settings, desired })
     }

@@ -1,6 +1,7 @@
 //! Prints a command's result on stdout.
 
 use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
@@ -9,9 +10,7 @@ use reconcilers::text::printable_json;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Exit;
-use super::args::{Format, PlanFormat};
-use crate::check::{Findings, Severity};
+use super::args::PlanFormat;
 
 /// Holds what a command prints, which is text or the JSON document `D`, and decides its exit status.
 pub struct Output<D = Value> {
@@ -33,11 +32,12 @@ impl<D: Serialize> Output<D> {
         Self { work_left, ..self }
     }
 
-    pub(super) fn print(self) -> Result<Exit> {
+    /// Prints the output, and returns the exit status: 1 if work is left, and otherwise 0.
+    pub fn print(self) -> Result<ExitCode> {
         // As a `Value`, the document has its keys in alphabetical order.
         let document = self.document.map(serde_json::to_value).transpose()?;
         print(&document.map_or(Ok(self.text), |document| json(&document))?)?;
-        Ok(Exit::unless(self.work_left))
+        Ok(u8::from(self.work_left).into())
     }
 }
 
@@ -49,16 +49,6 @@ impl<D: Document> Output<D> {
             (first, second) => *first = first.take().or(second),
         }
         Self { text: self.text + &other.text, work_left: self.work_left || other.work_left, ..self }
-    }
-}
-
-impl Output {
-    pub fn of_findings(findings: &Findings, format: Format) -> Self {
-        let output = match format {
-            Format::Text => Self::text(findings.to_text()),
-            Format::Json => Self::json(findings.to_json()),
-        };
-        output.with_work_left(findings.count(Severity::Problem) > 0)
     }
 }
 
@@ -95,18 +85,15 @@ impl Output<ApplyDocument> {
     pub fn of_apply<O: Object>(
         plan: Option<PlanDocument>,
         applied: usize,
-        remaining: &Plan<O>,
+        left: &Plan<O>,
         converged: bool,
     ) -> Self {
         let output = match plan {
-            Some(plan) => {
-                Self::json(ApplyDocument { plan, applied, converged, remaining: remaining.to_json() })
-            }
+            Some(plan) => Self::json(ApplyDocument { plan, applied, converged, remaining: left.to_json() }),
             None if converged => Self::text(format!("Applied {applied} changes. Nothing is left to do.\n")),
-            None => Self::text(format!(
-                "Applied {applied} changes. This is left:\n\n{}",
-                remaining.to_text(style())
-            )),
+            None => {
+                Self::text(format!("Applied {applied} changes. This is left:\n\n{}", left.to_text(style())))
+            }
         };
         output.with_work_left(!converged)
     }

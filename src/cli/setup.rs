@@ -14,7 +14,7 @@ use crate::config::{self, Config, ConfigSource, ConfigSources, Warning};
 /// Where the package puts the configuration, so that a command sees what the service sees.
 const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
 /// The default `state_dir` of a daemon that has only load balancers: one host may run both services.
-pub const BALANCERS_STATE_DIR: &str = "/run/ovn-reconciler-octavia";
+const BALANCERS_STATE_DIR: &str = "/run/ovn-reconciler-octavia";
 
 /// Adds the installed configuration file, if the command line names no other source of options.
 pub fn with_installed_config(mut paths: Vec<ConfigSource>, flags: &Flags) -> Vec<ConfigSource> {
@@ -27,7 +27,7 @@ pub fn with_installed_config(mut paths: Vec<ConfigSource>, flags: &Flags) -> Vec
 }
 
 /// Loads the node's configuration, and applies the flags that override it.
-pub fn load_config(flags: &Flags, sources: &ConfigSources) -> Result<(Config, Vec<Warning>)> {
+fn load_config(flags: &Flags, sources: &ConfigSources) -> Result<(Config, Vec<Warning>)> {
     let (mut config, warnings) = config::load(sources)?;
     let only_balancers = sources.paths.is_empty() && !flags.octavia_config.is_empty();
     if only_balancers && config.state_dir == Config::default().state_dir {
@@ -37,6 +37,18 @@ pub fn load_config(flags: &Flags, sources: &ConfigSources) -> Result<(Config, Ve
     config.metrics_listen = flags.metrics_listen.or(config.metrics_listen);
     config.logging.use_stderr |= only_balancers;
     Ok((config, warnings))
+}
+
+/// Lists the directories in which `status` looks for a daemon.
+pub fn state_dirs(flags: &Flags, sources: &ConfigSources) -> Vec<PathBuf> {
+    let usual = Config::default().state_dir;
+    // A bad file must not stop the question, because the daemon may have refused that very file.
+    let configured = load_config(flags, sources).inspect_err(|error| warn!("{error:#}"));
+    match (flags.state_dir.clone(), configured.map_or(usual.clone(), |(config, _)| config.state_dir)) {
+        // If the node's service has never started here, the question is about the load balancers' service.
+        (None, dir) if dir == usual && !usual.exists() => vec![dir, BALANCERS_STATE_DIR.into()],
+        (Some(dir), _) | (None, dir) => vec![dir],
+    }
 }
 
 /// Says what a command is to act on: the node, load balancers, or both.
@@ -78,24 +90,15 @@ impl Roles {
         config.use_servers_of(&db_sources);
         let balancers =
             BalancerRole::new(&flags.octavia_config, &db_sources, balancer_record, &mut warnings)?;
-        Ok(Self {
-            node: NodeRole { config, db_sources, record, allow_removals: false },
-            has_node,
-            balancers,
-            warnings,
-        })
+        Ok(Self { node: NodeRole { config, db_sources, record }, has_node, balancers, warnings })
     }
 
     /// Returns what `config` prints. Beside the node's options, those of `octavia.conf` are comments, so that the
     /// text stays a file that can be read back.
     pub fn to_toml(&self) -> String {
         let general = &self.node.config;
-        match self
-            .balancers
-            .as_ref()
-            .and_then(|role| role.config.as_ref())
-            .map(|config| config.options.to_toml())
-        {
+        let balancers = self.balancers.as_ref().and_then(|role| role.config.as_ref());
+        match balancers.map(|config| config.options.to_toml()) {
             None => general.to_toml(),
             Some(octavia) if self.has_node => {
                 let comments: String =
@@ -108,5 +111,10 @@ impl Roles {
 
     pub fn node(&self) -> Option<&NodeRole> {
         self.has_node.then_some(&self.node)
+    }
+
+    /// Returns the load balancers' configuration, if that role is asked for. Fails if they may not be changed.
+    pub fn live_balancers(&self) -> Result<Option<crate::lb::Config>> {
+        self.balancers.as_ref().map(BalancerRole::live).transpose()
     }
 }

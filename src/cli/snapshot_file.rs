@@ -6,13 +6,13 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::balancers::BalancerSnapshot;
+use super::node::NodeSnapshot;
 use super::output;
 use crate::atomic_write;
-use crate::node::NodeSnapshot;
 
 const FORMAT: u32 = 1;
 /// Limits the size of a file, all of which is held in memory.
@@ -74,19 +74,16 @@ impl SnapshotFile {
 }
 
 fn read_limited(path: &Path) -> Result<Vec<u8>> {
-    let too_large = || {
-        anyhow!(
-            "the file is larger than {} GiB; give the databases with --sb or --nb instead",
-            MAX_BYTES >> 30
-        )
-    };
+    let limit = MAX_BYTES >> 30;
+    let too_large =
+        format!("the file is larger than {limit} GiB; give the databases with --sb or --nb instead");
     let file = File::open(path)?;
-    ensure!(file.metadata()?.len() <= MAX_BYTES, too_large());
+    ensure!(file.metadata()?.len() <= MAX_BYTES, too_large);
     // A pipe or a device does not tell its length, so its start must show that it is worth reading.
     let (mut input, mut bytes) = (file.take(MAX_BYTES + 1), Vec::new());
     (&mut input).take(4096).read_to_end(&mut bytes)?;
     ensure!(bytes.contains(&b'{'), ADVICE);
     input.read_to_end(&mut bytes)?;
-    ensure!(input.limit() > 0, too_large());
+    ensure!(input.limit() > 0, too_large);
     Ok(bytes)
 }

@@ -49,13 +49,16 @@ impl Logger {
         LOGGER.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn send(&self, record: LogLine) {
-        if self.sinks.is_empty() {
-            // There is nowhere left to report a closed stderr.
-            let _ = io::stderr().write_all(record.brief().as_bytes());
+    /// Writes the lines that the filter for repeats gives out.
+    fn send(lines: impl FnOnce(&mut Repeats) -> Vec<LogLine>) {
+        let logger = &mut *Self::lock();
+        for record in lines(&mut logger.repeats).into_iter().map(Arc::new) {
+            if logger.sinks.is_empty() {
+                // There is nowhere left to report a closed stderr.
+                let _ = io::stderr().write_all(record.brief().as_bytes());
+            }
+            logger.sinks.iter().for_each(|sink| sink.send(&record));
         }
-        let record = Arc::new(record);
-        self.sinks.iter().for_each(|sink| sink.send(&record));
     }
 }
 
@@ -75,20 +78,10 @@ pub fn init(options: &Logging) -> Result<()> {
     Ok(())
 }
 
-/// Starts the log of a command that runs once, which writes short lines to stderr.
-pub fn init_stderr(verbose: bool) {
-    set_level(verbose);
-}
-
 /// Writes what is queued and the counts of repeats, before the program exits. It gives up on a stuck destination.
 pub fn flush() {
-    let sinks = {
-        let mut logger = Logger::lock();
-        for summary in logger.repeats.drain() {
-            logger.send(summary);
-        }
-        logger.sinks.clone()
-    };
+    Logger::send(Repeats::drain);
+    let sinks = Logger::lock().sinks.clone();
     let deadline = Instant::now() + FLUSH_TIMEOUT;
     let pending: Vec<_> = sinks.iter().filter_map(|sink| sink.mark(deadline)).collect();
     for written in pending {
@@ -96,8 +89,9 @@ pub fn flush() {
     }
 }
 
-/// Installs the subscriber on the first call, and sets how much detail it takes.
-fn set_level(debug: bool) {
+/// Installs the subscriber on the first call, and sets how much detail it takes. A command that runs once
+/// calls only this, and so writes short lines to stderr.
+pub fn set_level(debug: bool) {
     static FILTER: OnceLock<reload::Handle<Targets, Registry>> = OnceLock::new();
     let ours = if debug { Level::DEBUG } else { Level::INFO };
     // Libraries are heard only when they warn, because their detail may hold tokens.
@@ -114,10 +108,7 @@ fn set_level(debug: bool) {
 fn write_summaries() {
     loop {
         thread::sleep(SUMMARY_INTERVAL);
-        let mut logger = Logger::lock();
-        for summary in logger.repeats.due(Instant::now()) {
-            logger.send(summary);
-        }
+        Logger::send(|repeats| repeats.due(Instant::now()));
     }
 }
 
@@ -166,9 +157,6 @@ struct ToSinks;
 impl<S: Subscriber> Layer<S> for ToSinks {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let record = LogLine::of(event);
-        let mut logger = Logger::lock();
-        for record in logger.repeats.filter(record, Instant::now()) {
-            logger.send(record);
-        }
+        Logger::send(|repeats| repeats.filter(record, Instant::now()));
     }
 }

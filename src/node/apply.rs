@@ -13,12 +13,6 @@ const MAX_ATTEMPTS: u32 = 4;
 /// This limit ends `apply` even if the cloud, or another program, never stops changing the node.
 const MAX_PASSES: u32 = 100;
 
-pub struct Applied {
-    pub changes: usize,
-    /// The pass over the host as it was read back.
-    pub last: Pass,
-}
-
 impl Node {
     /// Plans once the databases are complete and each backend has either answered or failed.
     pub(crate) async fn settled_pass(&mut self) -> Result<Pass> {
@@ -26,7 +20,7 @@ impl Node {
             self.inputs.ready().await?;
             let pass = self.pass([], &[]);
             if pass.observed.is_loading() {
-                self.wake.notified().await;
+                self.inputs.wake.notified().await;
             } else if !pass.is_fetching() {
                 return Ok(pass);
             }
@@ -42,8 +36,8 @@ impl Node {
         Ok(pass)
     }
 
-    /// Converges, starting from `first`, and then reads the host again.
-    pub async fn apply(&mut self, first: Pass, _lock: &WriterLock) -> Result<Applied> {
+    /// Converges, starting from `first`. Returns the number of changes, and the pass over the host as it was read back.
+    pub async fn apply(&mut self, first: Pass, _lock: &WriterLock) -> Result<(usize, Pass)> {
         let (mut executor, mut pass, mut changes) = (Executor::default(), first, 0);
         let mut read_back = false;
         for _ in 0..MAX_PASSES {
@@ -69,6 +63,6 @@ impl Node {
             }
             pass = self.settled_pass().await?;
         }
-        Ok(Applied { changes, last: pass })
+        Ok((changes, pass))
     }
 }

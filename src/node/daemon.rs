@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
-use tokio::time::{Interval, MissedTickBehavior, interval_at, sleep_until};
+use tokio::time::{MissedTickBehavior, interval_at, sleep_until};
 use tracing::{debug, info};
 
 use super::executor::Executor;
@@ -16,38 +16,28 @@ use crate::config::Config;
 use crate::db_source::DbSources;
 use crate::status::{FrrAccess, StatusStore};
 
-/// A node that is connected as one configuration says, and has written nothing yet.
-pub struct ConnectedNode {
-    node: Node,
-    config: Config,
-}
-
-impl ConnectedNode {
+impl Node {
     /// Connects, and waits for Open vSwitch for as long as it takes. It fails only for what waiting cannot mend.
     async fn at_start(config: &Config, db_sources: &DbSources, store: &StatusStore) -> Result<Self> {
         let inputs =
             Inputs::open(config, db_sources, None, Some(store)).await?.for_writing(config, false).await?;
         store.follow_databases(inputs.status_readers());
-        let node = Node::connect(config, inputs).await?;
+        let node = Self::connect(config, inputs).await?;
         match node.inputs.ready().await.err().filter(is_permanent) {
             Some(error) => Err(error.into()),
-            None => Ok(Self { node, config: config.clone() }),
+            None => Ok(node),
         }
     }
 
     /// Connects for a reload. It fails if the new configuration loses databases that the running one reaches.
-    pub(crate) async fn to_replace(
-        config: &Config,
-        db_sources: &DbSources,
-        store: &StatusStore,
-    ) -> Result<Self> {
+    pub async fn to_replace(config: &Config, db_sources: &DbSources, store: &StatusStore) -> Result<Self> {
         let inputs = Inputs::open(config, db_sources, None, None).await?.for_writing(config, false).await?;
-        let node = Node::connect(config, inputs).await?;
+        let node = Self::connect(config, inputs).await?;
         match node.inputs.ready().await {
             Err(error) if is_permanent(&error) || store.databases_are_current() => {
                 Err(error).context("the new configuration does not reach OVN")
             }
-            _ => Ok(Self { node, config: config.clone() }),
+            _ => Ok(node),
         }
     }
 }
@@ -59,32 +49,34 @@ pub async fn run(
     db_sources: &DbSources,
     store: &StatusStore,
     lock: &WriterLock,
-    mut replacements: mpsc::Receiver<ConnectedNode>,
+    mut replacements: mpsc::Receiver<Node>,
 ) -> Result<Infallible> {
-    let mut connected = tokio::select! {
-        first = ConnectedNode::at_start(config, db_sources, store) => first?,
+    let mut node = tokio::select! {
+        first = Node::at_start(config, db_sources, store) => first?,
         Some(replacement) = replacements.recv() => replacement,
     };
     info!(version = env!("CARGO_PKG_VERSION"), "reconciling this node");
     let (mut executor, mut pass_log) = (Executor::default(), PassLog::new(store.clone()));
     loop {
-        connected.node.start_writing(&connected.config, lock);
-        connected = reconcile(connected, &mut executor, &mut pass_log, &mut replacements).await;
+        node.start_writing(lock);
+        node = reconcile(node, &mut executor, &mut pass_log, &mut replacements).await;
     }
 }
 
 /// Runs passes until a reload brings another node, and returns that one.
 async fn reconcile(
-    ConnectedNode { mut node, config }: ConnectedNode,
+    mut node: Node,
     executor: &mut Executor,
     pass_log: &mut PassLog,
-    replacements: &mut mpsc::Receiver<ConnectedNode>,
-) -> ConnectedNode {
-    let mut audits = audit_timer(config.reconcile_interval);
+    replacements: &mut mpsc::Receiver<Node>,
+) -> Node {
+    let period = node.config.reconcile_interval.clamp(Duration::from_secs(1), Duration::from_secs(1 << 30));
+    let mut audits = interval_at((Instant::now() + period).into(), period);
+    audits.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (sender, mut missed_addresses) = mpsc::channel(1);
     pass_log.store.follow_databases(node.inputs.status_readers());
-    let dir = config.frr_socket_dir.clone();
-    pass_log.store.follow_frr(FrrAccess { dir, audit_interval: audits.period(), missed: sender });
+    let dir = node.config.frr_socket_dir.clone();
+    pass_log.store.follow_frr(FrrAccess { dir, audit_interval: period, missed: sender });
     let mut missed = Vec::new();
     loop {
         let started = Instant::now();
@@ -105,15 +97,8 @@ async fn reconcile(
             Some(replacement) = replacements.recv() => return replacement,
             Some(subjects) = missed_addresses.recv() => missed = subjects,
             _ = audits.tick() => node.audit().await,
-            () = node.wake.notified() => {}
+            () = node.inputs.wake.notified() => {}
             () = sleep_until(deadline.unwrap_or(started).into()), if deadline.is_some() => {}
         }
     }
-}
-
-fn audit_timer(period: Duration) -> Interval {
-    let period = period.clamp(Duration::from_secs(1), Duration::from_secs(1 << 30));
-    let mut ticks = interval_at((Instant::now() + period).into(), period);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    ticks
 }

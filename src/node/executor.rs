@@ -18,6 +18,8 @@ use tracing::{info, warn};
 use super::host::Host;
 use super::retries::Retries;
 
+type HostAction = Action<HostObject>;
+
 /// One attempt at one change.
 pub(super) struct ChangeOutcome {
     pub change: Change<HostObject>,
@@ -37,15 +39,9 @@ pub(super) enum Motive {
 }
 
 impl ChangeOutcome {
-    fn new(plan: &Plan<HostObject>, action: &Action<HostObject>, result: Result<(), String>) -> Self {
-        let reason = plan.reason(&action.subject).to_owned();
-        Self {
-            change: action.change.clone(),
-            subject: action.subject.clone(),
-            reason,
-            result,
-            motive: Motive::Converge,
-        }
+    fn new(plan: &Plan<HostObject>, action: &HostAction, result: Result<(), String>) -> Self {
+        let (change, subject) = (action.change.clone(), action.subject.clone());
+        Self { reason: plan.reason(&subject).to_owned(), change, subject, result, motive: Motive::Converge }
     }
 
     pub fn log(&self) {
@@ -65,7 +61,7 @@ impl ChangeOutcome {
 #[derive(Default)]
 pub(super) struct Executor {
     pub retries: Retries,
-    in_flight: BTreeMap<Backend, Vec<Action<HostObject>>>,
+    in_flight: BTreeMap<Backend, Vec<HostAction>>,
     batches: FuturesUnordered<BoxFuture<'static, (Backend, Vec<ChangeOutcome>)>>,
 }
 
@@ -88,8 +84,9 @@ impl Executor {
                 waves.entry(entry.1.change.object().key().backend()).or_default().push(entry);
             }
             let kernel = waves.remove(&Backend::Kernel);
+            waves.retain(|backend, _| !self.in_flight.contains_key(backend));
             for (backend, wave) in waves {
-                self.start(backend, wave.iter().map(|(_, action)| *action).collect(), plan, host);
+                self.start(backend, wave.iter().map(|(_, action)| (*action).clone()).collect(), plan, host);
             }
             let Some(wave) = kernel else { break };
             let changes: Vec<_> = wave.iter().map(|(_, action)| &action.change).collect();
@@ -113,23 +110,14 @@ impl Executor {
         outcomes
     }
 
-    fn start(
-        &mut self,
-        backend: Backend,
-        actions: Vec<&Action<HostObject>>,
-        plan: &Plan<HostObject>,
-        host: &Host,
-    ) {
+    fn start(&mut self, backend: Backend, actions: Vec<HostAction>, plan: &Plan<HostObject>, host: &Host) {
         let changes: Vec<_> = actions.iter().map(|action| &action.change).collect();
-        let Some(work) = host.send(backend, &changes).filter(|_| !self.in_flight.contains_key(&backend))
-        else {
-            return;
-        };
+        let Some(work) = host.send(backend, &changes) else { return };
         let unanswered = || Err(format!("{backend} gave no answer"));
         let mut outcomes: Vec<_> =
             actions.iter().map(|action| ChangeOutcome::new(plan, action, unanswered())).collect();
         let task = tokio::spawn(work);
-        self.in_flight.insert(backend, actions.into_iter().cloned().collect());
+        self.in_flight.insert(backend, actions);
         self.batches.push(Box::pin(async move {
             for (outcome, result) in outcomes.iter_mut().zip(task.await.unwrap_or_default()) {
                 outcome.result = result;
@@ -138,12 +126,8 @@ impl Executor {
         }));
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.in_flight.is_empty()
-    }
-
     /// Lists the actions of the background batches that have not ended.
-    pub fn in_flight(&self) -> impl Iterator<Item = &Action<HostObject>> {
+    pub fn in_flight(&self) -> impl Iterator<Item = &HostAction> {
         self.in_flight.values().flatten()
     }
 

@@ -109,16 +109,12 @@ fn ovn_layout(config: &Config, db_sources: &DbSources) -> Result<&'static Layout
 }
 
 /// Reads every row of the configured driver's OVN database once, without asking Open vSwitch anything.
-pub(crate) async fn read_ovn(
-    config: &Config,
-    db_sources: &DbSources,
-    snapshot: Option<&SavedDatabases>,
-) -> Result<Ovn> {
+pub(crate) async fn read_ovn(config: &Config, db_sources: &DbSources) -> Result<Ovn> {
     let layout = ovn_layout(config, db_sources)?;
     Ok(if layout.database == Northbound::LAYOUT.database {
-        Ovn::Northbound(db_sources.read_once(layout, snapshot, || config.northbound(None)).await?.view())
+        Ovn::Northbound(db_sources.read_once(layout, None, || config.northbound(None)).await?.view())
     } else {
-        Ovn::Southbound(db_sources.read_once(layout, snapshot, || config.southbound(None)).await?.view())
+        Ovn::Southbound(db_sources.read_once(layout, None, || config.southbound(None)).await?.view())
     })
 }
 
@@ -160,12 +156,8 @@ impl Inputs {
             OvnInput::Northbound(Input::open(ovn_dump, options, Conditions::default(), &wake)?)
         } else {
             let options = || config.southbound(remote("ovn-remote"));
-            OvnInput::Southbound(Input::open(
-                ovn_dump,
-                options,
-                bgp::first_conditions(chassis, &config.settings()),
-                &wake,
-            )?)
+            let conditions = bgp::first_conditions(chassis, &config.settings());
+            OvnInput::Southbound(Input::open(ovn_dump, options, conditions, &wake)?)
         };
         Ok(Self {
             ovs,
@@ -224,14 +216,13 @@ impl Inputs {
                  other's traffic; use a snapshot or a backup that was taken on this node"
             );
         }
+        let is_ovn_saved = matches!(
+            self.ovn,
+            OvnInput::Southbound(Input::Saved(..)) | OvnInput::Northbound(Input::Saved(..))
+        );
         if allow_removals {
             self.provenance = Provenance::Vouched;
-        } else if matches!(self.ovs, Input::Saved(..))
-            || matches!(
-                self.ovn,
-                OvnInput::Southbound(Input::Saved(..)) | OvnInput::Northbound(Input::Saved(..))
-            )
-        {
+        } else if is_ovn_saved || matches!(self.ovs, Input::Saved(..)) {
             self.provenance = Provenance::Saved;
         }
         Ok(self)
@@ -283,8 +274,8 @@ impl Inputs {
 
     /// Asks the server for the rows that this state depends on, and no others.
     pub(super) fn ask_for(&self, desired: &Desired) {
-        if let (OvnInput::Southbound(Input::Server(client, _)), Some(conditions)) =
-            (&self.ovn, &desired.conditions)
+        if let OvnInput::Southbound(Input::Server(client, _)) = &self.ovn
+            && let Some(conditions) = &desired.conditions
         {
             client.set_conditions(conditions.clone());
         }

@@ -14,17 +14,12 @@ mod inputs;
 mod lock;
 mod pass_log;
 mod retries;
-mod snapshot;
 mod system_id;
 
-pub use apply::Applied;
-pub use daemon::{ConnectedNode, run};
+pub use daemon::run;
 pub use inputs::Inputs;
 pub(crate) use inputs::read_ovn;
 pub use lock::WriterLock;
-pub use snapshot::NodeSnapshot;
-
-use std::sync::Arc;
 
 use anyhow::Result;
 use reconcilers::bgp::report::Report;
@@ -33,7 +28,6 @@ use reconcilers::plan::{Action, Plan, Subject};
 use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::{HostObject, Observed};
-use tokio::sync::Notify;
 
 use self::host::Host;
 use crate::config::Config;
@@ -66,37 +60,30 @@ impl Pass {
     }
 }
 
-/// The inputs and the real host. Every change to either notifies `wake`.
+/// The inputs and the real host. Every change to either notifies `inputs.wake`.
 pub struct Node {
+    config: Config,
     settings: Settings,
     pub inputs: Inputs,
     host: Host,
     cache: Cache,
-    wake: Arc<Notify>,
     /// If this is set, plans are those of a writer that may not name routing tables, even if this process may.
     pub rt_tables_read_only: bool,
 }
 
 impl Node {
     pub async fn connect(config: &Config, inputs: Inputs) -> Result<Self> {
-        let wake = inputs.wake.clone();
-        let mut host = Host::connect(config, wake.clone()).await?;
-        if bgp::profile(&config.settings()).exposes_tenants() {
+        let (config, settings) = (config.clone(), config.settings());
+        let mut host = Host::connect(&config, inputs.wake.clone()).await?;
+        if bgp::profile(&settings).exposes_tenants() {
             host.await_protected_hosts(&inputs.ovs_view().rows).await;
         }
-        Ok(Self {
-            settings: config.settings(),
-            inputs,
-            host,
-            cache: Cache::default(),
-            wake,
-            rt_tables_read_only: false,
-        })
+        Ok(Self { config, settings, inputs, host, cache: Cache::default(), rt_tables_read_only: false })
     }
 
     /// Opens the node's one session with FRR's mgmtd, which a command that only reads must not do.
-    pub(crate) fn start_writing(&mut self, config: &Config, _lock: &WriterLock) {
-        self.host.start_writing(config);
+    pub(crate) fn start_writing(&mut self, _lock: &WriterLock) {
+        self.host.start_writing(&self.config);
     }
 
     /// Plans from what is known now, without waiting for anything. `missed` are the addresses that FRR has
@@ -113,7 +100,8 @@ impl Node {
         // This makes every test of a debug build a test of the cache too.
         debug_assert_eq!(desired, bgp::desire(&snapshot, &self.settings, &observed));
         self.inputs.ask_for(&desired);
-        self.host.observe_sysctls(&desired, &mut observed);
+        let sysctls = self.host.kernel.sysctls(desired.sysctl_keys());
+        observed.objects.extend(sysctls.into_iter().map(HostObject::Sysctl));
         observed.objects.anticipate(in_flight, &desired.objects);
         let mut plan = self.cache.plan(&snapshot, &self.settings, &desired, &observed);
         debug_assert_eq!(plan, bgp::plan(&snapshot, &self.settings, &desired, &observed));

@@ -49,7 +49,7 @@ impl PassLog {
     }
 
     pub fn end_pass(&mut self, pass: Pass, outcomes: Vec<ChangeOutcome>, executor: &Executor, node: &Node) {
-        let planned = self.find_drift(&pass, executor.is_idle());
+        let planned = self.find_drift(&pass, executor.in_flight().next().is_none());
         self.record(outcomes);
         self.log_problems(&pass);
 

@@ -85,7 +85,7 @@ impl Retries {
     pub fn record(
         &mut self,
         change: &Change<HostObject>,
-        result: Result<(), String>,
+        mut result: Result<(), String>,
         now: Instant,
     ) -> Result<(), String> {
         let is_made = result.is_ok();
@@ -107,11 +107,9 @@ impl Retries {
         };
         attempts.successes += u32::from(is_made);
         attempts.made = is_made.then_some(now);
-        let result = result.and(if attempts.successes > MAX_UNDONE {
-            Err("it was made, but is undone each time; check that ovn-bgp-agent is stopped".to_owned())
-        } else {
-            Ok(())
-        });
+        if is_made && attempts.successes > MAX_UNDONE {
+            result = Err("it was made, but is undone each time; check that ovn-bgp-agent is stopped".into());
+        }
         let longest = if is_made { UNDO_WINDOW } else { MAX_DELAY };
         attempts.failures += u32::from(result.is_err());
         attempts.not_before = result.is_err().then(|| now + attempts.backoff.delay().min(longest));
@@ -131,11 +129,8 @@ impl Retries {
 
     /// Returns the fewest failures that any failing change has had.
     pub fn fewest_failures(&self) -> Option<u32> {
-        self.attempts
-            .values()
-            .filter(|attempts| attempts.not_before.is_some())
-            .map(|attempts| attempts.failures)
-            .min()
+        let failing = self.attempts.values().filter(|attempts| attempts.not_before.is_some());
+        failing.map(|attempts| attempts.failures).min()
     }
 }
 

@@ -14,13 +14,10 @@ pub(super) fn read_override() -> Option<Arc<str>> {
     let path = PathBuf::from(dir).join("system-id-override");
     match std::fs::read_to_string(&path) {
         Ok(text) => text.lines().next().filter(|name| !name.is_empty()).map(Arc::from),
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
         Err(error) => {
-            if error.kind() != ErrorKind::NotFound {
-                warn!(
-                    "cannot read {}: {error}; if ovn-controller has that file, let this user read it",
-                    path.display()
-                );
-            }
+            let path = path.display();
+            warn!("cannot read {path}: {error}; if ovn-controller has that file, let this user read it");
             None
         }
     }

@@ -42,7 +42,8 @@ pub(super) async fn poll(store: &StatusStore) -> Infallible {
         let Some(last_plan) = store.with_node(|node| node.last_plan.clone()) else {
             return std::future::pending().await;
         };
-        let Some((last, access)) = last_plan.zip(store.frr_access()) else {
+        let access = store.facts().frr_access.clone();
+        let Some((last, access)) = last_plan.zip(access) else {
             sleep(FIRST_PASS_POLL_INTERVAL).await;
             continue;
         };
@@ -61,10 +62,8 @@ pub(super) async fn poll(store: &StatusStore) -> Infallible {
 }
 
 fn established(sessions: &[BgpSession]) -> impl Iterator<Item = (&str, &str)> {
-    sessions
-        .iter()
-        .filter(|session| session.is_established())
-        .map(|session| (&*session.peer, &*session.family))
+    let up = sessions.iter().filter(|session| session.is_established());
+    up.map(|session| (&*session.peer, &*session.family))
 }
 
 impl Poller {

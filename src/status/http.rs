@@ -75,9 +75,6 @@ pub(crate) async fn answer<B>(request: Request<B>, store: &StatusStore) -> Resul
         "/readyz" => health(store.status().why_not_ready("\n")),
         _ => (StatusCode::NOT_FOUND, TEXT, "there are /metrics, /healthz and /readyz\n".to_owned()),
     };
-    Ok(Response::builder()
-        .status(status)
-        .header(CONTENT_TYPE, content_type)
-        .header(ALLOW, "GET, HEAD")
-        .body(body)?)
+    let response = Response::builder().status(status).header(CONTENT_TYPE, content_type);
+    Ok(response.header(ALLOW, "GET, HEAD").body(body)?)
 }

@@ -37,7 +37,7 @@ pub(super) async fn stuck(store: &StatusStore) -> Option<&'static str> {
             return Some(name);
         }
     }
-    store.pass_time().filter(|time| *time > PASS_TIMEOUT).map(|_| "a pass")
+    store.facts().pass_started.filter(|started| started.elapsed() > PASS_TIMEOUT).map(|_| "a pass")
 }
 
 #[tokio::test]

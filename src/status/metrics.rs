@@ -33,9 +33,8 @@ impl MetricsPage {
     ) {
         let family = Family::<Vec<(&str, String)>, Gauge>::default();
         for (values, sample) in samples {
-            family
-                .get_or_create(&labels.into_iter().zip(values.map(str::to_owned)).collect())
-                .set(sample as i64);
+            let key = labels.into_iter().zip(values.map(str::to_owned)).collect();
+            family.get_or_create(&key).set(sample as i64);
         }
         self.0.register(name, help, family);
     }
@@ -71,22 +70,14 @@ fn of_node(node: &NodeStatus, page: &mut MetricsPage) {
     page.labelled("addresses", "Addresses that are tied to this node", ["state"], states);
     page.gauge("failing_changes", "Planned changes whose last attempt failed", node.failed.len());
     page.gauge("held_changes", "Changes that are put off while the desired state is in doubt", node.held);
-    let refused = node.refused_annotations;
-    page.gauge(
-        "refused_annotations",
-        "Networks and router ports whose EVPN annotations are refused",
-        refused,
-    );
+    let help = "Networks and router ports whose EVPN annotations are refused";
+    page.gauge("refused_annotations", help, node.refused_annotations);
     page.gauge("mgmtd_locked", "Whether FRR's mgmtd stays locked", node.mgmtd_lock.is_some());
     if let Some(bgp) = &node.bgp {
         let up = bgp.sessions.iter().filter(|session| session.is_established()).count();
         let states = [(["established"], up), (["down"], bgp.sessions.len() - up)];
-        page.labelled(
-            "bgp_sessions",
-            "BGP sessions, one for each neighbour and address family",
-            ["state"],
-            states,
-        );
+        let help = "BGP sessions, one for each neighbour and address family";
+        page.labelled("bgp_sessions", help, ["state"], states);
         page.gauge("advertised_addresses", "Announced addresses that reach a peer", bgp.advertised);
         let lasting = bgp.not_advertised.len();
         page.gauge("unadvertised_addresses", "Announced addresses that for a while reach no peer", lasting);

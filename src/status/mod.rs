@@ -19,7 +19,7 @@ mod metrics;
 pub(crate) mod node;
 mod socket;
 mod store;
-pub mod systemd;
+pub(crate) mod systemd;
 mod text;
 
 pub(crate) use document::unix_time;
@@ -31,29 +31,23 @@ pub use store::{FrrAccess, StatusStore};
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::config::Config;
+
 /// How soon a socket that could not be made is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Endpoints {
-    pub state_dir: PathBuf,
-    pub metrics_listen: Option<SocketAddr>,
-}
-
-/// Starts the status thread, which serves until the sender of `endpoints` is dropped.
-pub fn serve(store: StatusStore, endpoints: watch::Receiver<Endpoints>) -> io::Result<()> {
+/// Starts the status thread, which serves until the sender of `config` is dropped.
+pub fn serve(store: StatusStore, config: watch::Receiver<Config>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let work = async move || {
-        let state_dir = |endpoints: &Endpoints| endpoints.state_dir.clone();
+        let state_dir = |config: &Config| config.state_dir.clone();
         tokio::select! {
-            () = keep_serving(&store, "status socket", endpoints.clone(), state_dir, socket::serve) => {}
-            () = keep_serving(&store, "metrics", endpoints, |e| e.metrics_listen, http::serve) => {}
+            () = keep_serving(&store, "status socket", config.clone(), state_dir, socket::serve) => {}
+            () = keep_serving(&store, "metrics", config, |it| it.metrics_listen, http::serve) => {}
             never = frr_poller::poll(&store) => match never {},
             never = systemd::keep_informed(&store) => match never {},
         }
@@ -65,12 +59,12 @@ pub fn serve(store: StatusStore, endpoints: watch::Receiver<Endpoints>) -> io::R
 async fn keep_serving<P: Clone + PartialEq>(
     store: &StatusStore,
     name: &'static str,
-    mut endpoints: watch::Receiver<Endpoints>,
-    place: impl Fn(&Endpoints) -> P,
+    mut config: watch::Receiver<Config>,
+    place: impl Fn(&Config) -> P,
     serve: impl AsyncFn(P, &StatusStore, &dyn Fn()) -> anyhow::Result<Infallible>,
 ) {
     loop {
-        let current = place(&endpoints.borrow_and_update());
+        let current = place(&config.borrow_and_update());
         let attempts = async {
             loop {
                 let Err(error) = serve(current.clone(), store, &|| store.set_fault(name, None)).await;
@@ -80,7 +74,7 @@ async fn keep_serving<P: Clone + PartialEq>(
         };
         tokio::select! {
             () = attempts => {}
-            moved = endpoints.wait_for(|new| place(new) != current) => if moved.is_err() { return },
+            moved = config.wait_for(|new| place(new) != current) => if moved.is_err() { return },
         }
     }
 }

@@ -32,13 +32,8 @@ pub struct LastPlan {
 
 impl LastPlan {
     pub(super) fn report<'a>(&'a self, frr: Option<&'a FrrView>) -> Report<'a> {
-        Report {
-            desired: &self.desired,
-            plan: &self.plan,
-            errors: &self.errors,
-            frr,
-            mgmtd_lock: self.mgmtd_lock,
-        }
+        let Self { desired, plan, errors, .. } = self;
+        Report { desired, plan, errors, frr, mgmtd_lock: self.mgmtd_lock }
     }
 
     /// Lists the parts of the host that are read, each with why it cannot be. All bridges count as one part.
@@ -103,13 +98,10 @@ impl NodeFacts {
     pub fn sources(&mut self) -> Vec<SourceStatus> {
         let databases = self.databases.iter().map(|(name, read_status)| {
             let (status, problem) = read_status();
-            SourceStatus {
-                server: status.member.map(|member| member.to_string()),
-                last_message: status
-                    .last_message
-                    .map(|time| unix_time().saturating_sub(time.elapsed().as_secs())),
-                ..SourceStatus::new(name, problem)
-            }
+            let server = status.member.map(|member| member.to_string());
+            let last_message =
+                status.last_message.map(|at| unix_time().saturating_sub(at.elapsed().as_secs()));
+            SourceStatus { server, last_message, ..SourceStatus::new(name, problem) }
         });
         // The loop may not need FRR for a while, and so not notice that it hangs.
         let silence = self.frr.as_ref().and_then(|answer| answer.as_ref().err());

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use nix::sys::stat::{Mode, fchmod};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -68,11 +69,8 @@ pub async fn ask(dirs: &[PathBuf]) -> Result<DaemonStatus> {
             Err(error) => return Err(error).with_context(place),
         }
     }
-    let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-    bail!(
-        "no daemon answers at {}; start it, or give its configuration file or --state-dir",
-        paths.join(" or ")
-    )
+    let paths = paths.iter().map(|path| path.display()).join(" or ");
+    bail!("no daemon answers at {paths}; start it, or give its configuration file or --state-dir")
 }
 
 async fn read(stream: UnixStream) -> Result<DaemonStatus> {

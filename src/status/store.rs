@@ -31,11 +31,12 @@ pub struct FrrAccess {
 }
 
 #[derive(Clone, Default)]
-struct Facts {
+pub(super) struct Facts {
     started: u64,
     node: Option<NodeFacts>,
-    frr_access: Option<FrrAccess>,
-    pass_started: Option<Instant>,
+    pub frr_access: Option<FrrAccess>,
+    /// When the pass that is under way began.
+    pub pass_started: Option<Instant>,
     balancers: Option<BalancerStatus>,
     balancer_ages: SourceAges,
     last_reload: Option<LastReload>,
@@ -62,7 +63,7 @@ impl StatusStore {
         Self { facts, pass_times: has_node.then(|| Histogram::new(PASS_TIME_BUCKETS)) }
     }
 
-    fn facts(&self) -> MutexGuard<'_, Facts> {
+    pub(super) fn facts(&self) -> MutexGuard<'_, Facts> {
         self.facts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -81,10 +82,6 @@ impl StatusStore {
 
     pub(crate) fn follow_frr(&self, access: FrrAccess) {
         self.facts().frr_access = Some(access);
-    }
-
-    pub(super) fn frr_access(&self) -> Option<FrrAccess> {
-        self.facts().frr_access.clone()
     }
 
     pub(crate) fn set_frr_answer(&self, answer: Result<FrrAnswer, String>) {
@@ -109,11 +106,6 @@ impl StatusStore {
             // A source that goes up or down brings on a pass, so this is when its age starts.
             node.sources();
         });
-    }
-
-    /// Returns how long the pass that is under way has taken.
-    pub(super) fn pass_time(&self) -> Option<Duration> {
-        self.facts().pass_started.map(|started| started.elapsed())
     }
 
     /// Remembers the latest attempts at a change, given newest first, and lets `count` update the counters.
@@ -164,12 +156,9 @@ impl StatusStore {
         if let Some(balancers) = facts.balancers {
             describe_balancers(balancers, &mut status);
         }
-        let sources: Vec<_> = status.sources().map(|(_, source)| source.clone()).collect();
-        status.add(
-            sources
-                .iter()
-                .filter_map(|it| Some(Problem::SourceDown { name: &it.name, cause: it.problem.as_ref()? })),
-        );
+        let down = status.sources().filter_map(|(_, it)| Some((it.name.clone(), it.problem.clone()?)));
+        let down: Vec<_> = down.collect();
+        status.add(down.iter().map(|(name, cause)| Problem::SourceDown { name, cause }));
         status.problems.sort_by_key(|problem| problem.kind);
         status.ready = status.problems.is_empty();
         status

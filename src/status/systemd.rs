@@ -14,7 +14,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_NOTIFY_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Tells systemd, if it has asked to be told.
-fn notify(states: &[NotifyState]) {
+pub fn notify(states: &[NotifyState]) {
     if let Err(error) = sd_notify::notify(states) {
         debug!(%error, "cannot notify systemd");
     }
@@ -23,14 +23,6 @@ fn notify(states: &[NotifyState]) {
 pub(crate) fn reloading() {
     let time = NotifyState::monotonic_usec_now();
     notify(&[NotifyState::Reloading].into_iter().chain(time).collect::<Vec<_>>());
-}
-
-pub fn reloaded() {
-    notify(&[NotifyState::Ready]);
-}
-
-pub(crate) fn stopping() {
-    notify(&[NotifyState::Stopping]);
 }
 
 pub(super) async fn keep_informed(store: &StatusStore) -> Infallible {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use reconcilers::text::printable;
 
-use super::document::{Attempt, BalancerStatus, DaemonStatus, NodeStatus, SourceStatus};
+use super::document::{AddressCounts, Attempt, BalancerStatus, DaemonStatus, NodeStatus, SourceStatus};
 
 /// How many entries of a list are shown. JSON has them all.
 const MAX_SHOWN: usize = 10;
@@ -34,39 +34,31 @@ impl TextPage {
         }
     }
 
-    fn age(&self, time: u64) -> String {
-        age(self.now, time)
-    }
-
     fn source(&mut self, source: &SourceStatus) {
         let state = if source.problem.is_none() { "up" } else { "DOWN" };
-        let server = source.server.iter().map(|server| format!(", {server}"));
-        let message = source.last_message.iter().map(|time| format!(", last heard {} ago", self.age(*time)));
-        let details: String = server.chain(message).collect();
-        self.field(&source.name, format!("{state} for {}{details}", self.age(source.since)));
+        let mut text = format!("{state} for {}", age(self.now, source.since));
+        text.extend(source.server.iter().map(|server| format!(", {server}")));
+        text.extend(source.last_message.map(|time| format!(", last heard {} ago", age(self.now, time))));
+        self.field(&source.name, text);
     }
 
     fn node(&mut self, node: &NodeStatus) {
         self.line("");
         self.line("Node");
         node.sources.iter().for_each(|source| self.source(source));
-        let counts = node.addresses;
-        self.field(
-            "addresses",
-            format!(
-                "{} announced, {} waiting, {} failed, {} left out",
-                counts.announced, counts.waiting, counts.failed, counts.left_out
-            ),
-        );
+        let AddressCounts { announced, waiting, failed, left_out } = node.addresses;
+        let counts =
+            format!("{announced} announced, {waiting} waiting, {failed} failed, {left_out} left out");
+        self.field("addresses", counts);
         if let Some(bgp) = &node.bgp {
             let up = bgp.sessions.iter().filter(|session| session.is_established()).count();
             let sessions = format!("{up} of {} sessions established", bgp.sessions.len());
             self.field("bgp", format!("{} advertised, {sessions}", bgp.advertised));
         }
         if let Some(pass) = node.last_pass {
-            let (age, milliseconds) = (self.age(pass.time), pass.seconds * 1000.0);
+            let (ago, milliseconds) = (age(self.now, pass.time), pass.seconds * 1000.0);
             let work = format!("{} actions, {} held", pass.actions, node.held);
-            self.field("last pass", format!("{age} ago, in {milliseconds:.1} ms, {work}"));
+            self.field("last pass", format!("{ago} ago, in {milliseconds:.1} ms, {work}"));
         }
         let counters = node.counters;
         let changes =
@@ -74,10 +66,8 @@ impl TextPage {
         self.field("changes", format!("{changes}; {} attempts failed", counters.failures));
         self.list("Waiting", node.waiting.iter().map(|it| format!("{}: {}", it.subject, it.why)));
         let now = self.now;
-        self.list(
-            "Recent changes",
-            node.recent.iter().rev().take(MAX_SHOWN).map(|event| describe(event, now)),
-        );
+        let recent = node.recent.iter().rev().take(MAX_SHOWN);
+        self.list("Recent changes", recent.map(|event| describe(event, now)));
     }
 
     fn balancers(&mut self, balancers: &BalancerStatus) {
@@ -86,7 +76,7 @@ impl TextPage {
         balancers.sources.iter().for_each(|source| self.source(source));
         if balancers.leader {
             self.field("load balancers", format!("{}, {} pending", balancers.count, balancers.pending.len()));
-            let audit = balancers.last_audit.map(|time| format!("{} ago", self.age(time)));
+            let audit = balancers.last_audit.map(|time| format!("{} ago", age(self.now, time)));
             self.field("last audit", audit.unwrap_or("none yet".to_owned()));
         }
         self.field("changes", format!("{} made in {} passes", balancers.changes, balancers.passes));
@@ -140,7 +130,7 @@ impl DaemonStatus {
     pub fn to_text(&self) -> String {
         let mut page = TextPage { text: String::new(), now: self.time };
         page.line(self.headline());
-        page.line(format!("ovn-reconciler {}, running for {}", self.version, page.age(self.started)));
+        page.line(format!("ovn-reconciler {}, running for {}", self.version, age(self.time, self.started)));
         page.list("Problems", self.problems.iter().map(|problem| problem.text.clone()));
         page.list("Warnings", self.warnings.iter().cloned());
         self.node.iter().for_each(|node| page.node(node));

@@ -10,7 +10,7 @@ use reconcilers::state::{HostObject, ReadFault};
 use tokio::sync::Notify;
 
 use crate::backend_task::{Outcomes, Reading};
-use crate::ovsdb::{self, Client, Options};
+use crate::ovsdb::{Client, Options};
 
 /// Says which rows of a database are read, and how changes to them are written.
 pub(super) trait RowCodec: Clone + Default + Send + Sync + 'static {
@@ -56,8 +56,8 @@ pub(super) fn fresh_uuid() -> Uuid {
 pub(super) struct HostDatabase<S>(Arc<Client<HostRows<S>>>);
 
 impl<S: RowCodec> HostDatabase<S> {
-    pub fn spawn(options: Options, wake: Arc<Notify>) -> ovsdb::Result<Self> {
-        Ok(Self(Client::spawn(options, Conditions::default(), wake)?.into()))
+    pub fn spawn(options: Options, wake: &Arc<Notify>) -> anyhow::Result<Self> {
+        Ok(Self(Client::spawn(options, Conditions::default(), wake.clone())?.into()))
     }
 
     pub fn reading(&self) -> Reading<View<HostRows<S>>> {
@@ -90,9 +90,8 @@ async fn commit<S: RowCodec>(
     changes: &[Change<HostObject>],
 ) -> Result<(), String> {
     let tables = client.view().rows;
-    let each: Vec<_> =
-        changes.iter().map(|change| S::operations(&tables, change)).collect::<Result<_, _>>()?;
-    let operations = each.concat();
+    let each = changes.iter().map(|change| S::operations(&tables, change));
+    let operations = each.collect::<Result<Vec<_>, _>>()?.concat();
     if operations.is_empty() {
         return Ok(());
     }

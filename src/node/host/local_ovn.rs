@@ -47,11 +47,7 @@ impl RowCodec for LocalOvn {
             return Err("it is not a row".to_owned());
         };
         let table = row.table.name();
-        let found = tables
-            .find(old)
-            .into_iter()
-            .find(|(_, found)| !change.is_removal() || found == old)
-            .map(|(uuid, _)| uuid);
+        let found = tables.find(old).into_iter().find(|(_, found)| !change.is_removal() || found == old);
         let holder = |mutation: fn(&'static str, Datum) -> Mutation, uuid: Uuid| {
             let Some(((parent, column), name)) = row.table.parent().zip(row.parent.as_ref()) else {
                 return Ok(None);
@@ -63,8 +59,10 @@ impl RowCodec for LocalOvn {
         };
         Ok(match (change.is_removal(), found) {
             (true, None) => Vec::new(),
-            (true, Some(uuid)) => vec![holder(Mutation::Delete, uuid)?.unwrap_or(Op::delete(table, uuid))],
-            (false, Some(uuid)) => {
+            (true, Some((uuid, _))) => {
+                vec![holder(Mutation::Delete, uuid)?.unwrap_or(Op::delete(table, uuid))]
+            }
+            (false, Some((uuid, _))) => {
                 let (columns, mutations) = tables.encode(row)?;
                 vec![Op::update(table, uuid, columns), Op::mutate(table, uuid, mutations)]
             }
@@ -137,20 +135,13 @@ impl HostRows<LocalOvn> {
     /// Encodes a row as the whole columns that it names, and the mutations that set its keys and leave the others.
     fn encode(&self, row: &LocalRow) -> Result<(Columns, Vec<Mutation>), String> {
         let table = row.table.name();
-        let known = LocalOvn::LAYOUT
-            .tables
-            .iter()
-            .filter(|known| known.name == table)
-            .flat_map(|known| known.columns);
+        let layout = LocalOvn::LAYOUT.tables.iter().find(|known| known.name == table);
         let (mut columns, mut mutations) = (Vec::new(), Vec::new());
         for (name, values) in &row.columns {
             let (column, key) =
                 name.split_once(':').map_or((&**name, None), |(column, key)| (column, Some(key)));
-            let column = known
-                .clone()
-                .find(|known| known.name == column)
-                .ok_or_else(|| format!("{table} has no column {column}"))?
-                .name;
+            let known = layout.and_then(|layout| layout.columns.iter().find(|known| known.name == column));
+            let column = known.ok_or_else(|| format!("{table} has no column {column}"))?.name;
             if let Some(key) = key {
                 let pairs = Datum::map(values.iter().map(|value| (key.into(), value.as_str().into())));
                 mutations.extend([Mutation::Delete(column, key.into()), Mutation::Insert(column, pairs)]);

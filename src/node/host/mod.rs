@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use reconcilers::bgp::{self, Desired};
+use reconcilers::bgp;
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::settings::Settings;
@@ -58,20 +58,13 @@ pub(super) struct Host {
 impl Host {
     pub async fn connect(config: &Config, wake: Arc<Notify>) -> Result<Self> {
         let profile = bgp::profile(&config.settings());
+        let zebra = || spawn_frr(FrrDaemon::Zebra { writes: false }, config, &wake);
+        let ports = || HostDatabase::spawn(config.ovs()?, &wake);
+        let local_ovn = || HostDatabase::spawn(config.local_northbound()?, &wake);
         Ok(Self {
-            zebra: profile
-                .uses(Backend::Zebra)
-                .then(|| spawn_frr(FrrDaemon::Zebra { writes: false }, config, &wake)),
-            ports: if profile.uses(Backend::OvsPorts) {
-                Some(HostDatabase::spawn(config.ovs()?, wake.clone())?)
-            } else {
-                None
-            },
-            local_ovn: if profile.uses(Backend::LocalOvn) {
-                Some(HostDatabase::spawn(config.local_northbound()?, wake.clone())?)
-            } else {
-                None
-            },
+            zebra: profile.uses(Backend::Zebra).then(zebra),
+            ports: profile.uses(Backend::OvsPorts).then(ports).transpose()?,
+            local_ovn: profile.uses(Backend::LocalOvn).then(local_ovn).transpose()?,
             frr: spawn_frr(FrrDaemon::Bgpd, config, &wake),
             kernel: Kernel::connect(bgp::SCOPE, wake.clone()).await?,
             frr_empty_since: None,
@@ -124,31 +117,25 @@ impl Host {
         }
         observed.bgp_peers.clone_from(&self.bgp_peers);
         self.server_names.observe(&snapshot.ovs.rows, &mut observed);
-        self.observe_overlays(&mut observed);
-        observed
-    }
-
-    fn observe_overlays(&self, observed: &mut Observed) {
-        if let Some(running) =
-            self.zebra.as_ref().and_then(|zebra| known(zebra.reading(), Backend::Zebra, observed))
+        if let Some(zebra) = &self.zebra
+            && let Some(running) = known(zebra.reading(), Backend::Zebra, &mut observed)
         {
-            observed
-                .objects
-                .extend(running.with_known_vrfs(|vrf| self.kernel.vrf_index(vrf)).map(HostObject::Statement));
+            let statements = running.with_known_vrfs(|vrf| self.kernel.vrf_index(vrf));
+            observed.objects.extend(statements.map(HostObject::Statement));
         }
-        if let Some(view) =
-            self.ports.as_ref().and_then(|ports| known(ports.reading(), Backend::OvsPorts, observed))
+        if let Some(database) = &self.ports
+            && let Some(view) = known(database.reading(), Backend::OvsPorts, &mut observed)
         {
-            observed.objects.extend(
-                self.bridges.keys().flat_map(|bridge| view.rows.ports(*bridge)).map(HostObject::OvsPort),
-            );
+            let ports = self.bridges.keys().flat_map(|bridge| view.rows.ports(*bridge));
+            observed.objects.extend(ports.map(HostObject::OvsPort));
         }
-        if let Some(view) =
-            self.local_ovn.as_ref().and_then(|ovn| known(ovn.reading(), Backend::LocalOvn, observed))
+        if let Some(database) = &self.local_ovn
+            && let Some(view) = known(database.reading(), Backend::LocalOvn, &mut observed)
         {
             observed.objects.extend(view.rows.objects().map(HostObject::LocalRow));
             observed.policies_lack_bfd = view.missing.contains("Logical_Router_Policy.bfd_sessions");
         }
+        observed
     }
 
     /// Returns bgpd's configuration. A bgpd that has just started is empty until `vtysh -b` gives it the
@@ -168,35 +155,26 @@ impl Host {
         if since.elapsed() < FRR_STARTUP_GRACE { Err(ReadFault::Loading) } else { reading }
     }
 
-    pub fn observe_sysctls(&self, desired: &Desired, observed: &mut Observed) {
-        observed
-            .objects
-            .extend(self.kernel.sysctls(desired.sysctl_keys()).into_iter().map(HostObject::Sysctl));
-    }
-
     /// Returns the work of making changes through a backend that is another process, and so may be slow.
     pub fn send(
         &self,
         backend: Backend,
         changes: &[&Change<HostObject>],
     ) -> Option<BoxFuture<'static, Outcomes>> {
-        fn all<T>(
-            changes: &[&Change<HostObject>],
-            kind: fn(&HostObject) -> Option<T>,
-        ) -> Option<Vec<Change<T>>> {
-            changes.iter().map(|change| change.narrow(kind)).collect()
-        }
         match backend {
             Backend::Kernel => None,
             Backend::Flows(name) => {
-                let flows = all(changes, |object| object.try_as_flow_ref().cloned())?;
+                let flows = changes.iter().map(|change| change.narrow(|it| it.try_as_flow_ref().cloned()));
+                let flows = flows.collect::<Option<_>>()?;
                 let bridge = self.bridges.get(&name)?.clone();
                 Some(Box::pin(async move { bridge.apply(flows).await }))
             }
             Backend::OvsPorts => Some(self.ports.as_ref()?.apply(changes)),
             Backend::LocalOvn => Some(self.local_ovn.as_ref()?.apply(changes)),
             Backend::Frr | Backend::Zebra => {
-                let lines = all(changes, |object| object.try_as_statement_ref().cloned())?;
+                let lines =
+                    changes.iter().map(|change| change.narrow(|it| it.try_as_statement_ref().cloned()));
+                let lines = lines.collect::<Option<_>>()?;
                 let frr = if backend == Backend::Frr { &self.frr } else { self.zebra.as_ref()? }.clone();
                 Some(Box::pin(async move { frr.apply(lines).await }))
             }

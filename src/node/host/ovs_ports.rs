@@ -57,16 +57,10 @@ impl RowCodec for OvsPorts {
             }
             (false, None) => {
                 let (interface, uuid) = (fresh_uuid(), fresh_uuid());
+                let port = Row::from_iter(vlans).with("name", name).with("interfaces", interface);
                 vec![
                     Op::insert("Interface", interface, &Row::default().with("name", name)),
-                    Op::insert(
-                        "Port",
-                        uuid,
-                        &Row::from_iter(vlans)
-                            .with("name", name)
-                            .with("interfaces", interface)
-                            .with("external_ids", served),
-                    ),
+                    Op::insert("Port", uuid, &port.with("external_ids", served)),
                     Op::mutate("Bridge", bridge, [Mutation::Insert("ports", uuid.into())]),
                 ]
             }
@@ -90,13 +84,8 @@ impl HostRows<OvsPorts> {
                 })
             };
             // A bond's name is no device's, and can be longer.
-            let name: String = port
-                .text("name")
-                .filter(|_| is_device)?
-                .chars()
-                .filter(char::is_ascii_graphic)
-                .take(15)
-                .collect();
+            let name = port.text("name").filter(|_| is_device)?;
+            let name: String = name.chars().filter(char::is_ascii_graphic).take(15).collect();
             let is_mirrored_to = self.rows("Mirror").any(|(_, row)| row.uuids("output_port").contains(&uuid));
             // A bond lives while any of its members does.
             let ofport = (port.uuids("interfaces").into_iter())

@@ -9,7 +9,6 @@ use futures_util::future::join_all;
 use reconcilers::snapshot::Ovs;
 use reconcilers::state::Observed;
 use tokio::sync::{Notify, watch};
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::config::Config;
@@ -31,16 +30,15 @@ pub(super) struct ServerNames {
     configured: BTreeSet<String>,
     names: watch::Sender<BTreeSet<String>>,
     answers: watch::Receiver<Answers>,
-    task: JoinHandle<()>,
 }
 
 impl ServerNames {
-    /// Starts the look-ups. `wake` is notified when an answer changes.
+    /// Starts the look-ups, which end when this is dropped. `wake` is notified when an answer changes.
     pub fn spawn(config: &Config, wake: Arc<Notify>) -> Self {
         let (names, wanted) = watch::channel(BTreeSet::new());
         let (publish, answers) = watch::channel(Answers::default());
-        let task = tokio::spawn(resolve(wanted, publish, wake));
-        Self { configured: only_names(config.database_hosts()).collect(), names, answers, task }
+        tokio::spawn(resolve(wanted, publish, wake));
+        Self { configured: only_names(config.database_hosts()).collect(), names, answers }
     }
 
     /// Adds the latest answers to `observed`, and follows the names that Open vSwitch has now.
@@ -66,12 +64,6 @@ impl ServerNames {
     }
 }
 
-impl Drop for ServerNames {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
-}
-
 fn only_names<'a>(hosts: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
     hosts.filter(|host| !host.contains(':') && host.parse::<IpAddr>().is_err()).map(str::to_owned)
 }
@@ -81,26 +73,22 @@ async fn resolve(
     publish: watch::Sender<Answers>,
     wake: Arc<Notify>,
 ) {
-    let update = |change: &dyn Fn(&mut Answers)| {
-        let mut answers = publish.borrow().clone();
-        change(&mut answers);
-        if publish.send_replace(answers.clone()) != answers {
+    let tell = |answers: &Answers| {
+        if publish.send_replace(answers.clone()) != *answers {
             wake.notify_one();
         }
     };
+    let mut answers = Answers::default();
     loop {
         let names = wanted.borrow_and_update().clone();
         // These come first, because a rule over a DNS server keeps the look-ups from ending.
-        update(&|answers| {
-            answers.dns_servers = if names.is_empty() { BTreeSet::new() } else { dns_servers() }
-        });
-        let found = join_all(names.iter().map(|name| look_up(name))).await;
-        update(&|answers| {
-            let latest = |(name, found): (&String, &Option<BTreeSet<IpAddr>>)| {
-                (name.clone(), found.as_ref().or(answers.addresses.get(name)).cloned().unwrap_or_default())
-            };
-            answers.addresses = names.iter().zip(&found).map(latest).collect();
-        });
+        answers.dns_servers = if names.is_empty() { BTreeSet::new() } else { dns_servers() };
+        tell(&answers);
+        let mut old = std::mem::take(&mut answers.addresses);
+        for (name, found) in names.iter().zip(join_all(names.iter().map(|name| look_up(name))).await) {
+            answers.addresses.insert(name.clone(), found.or(old.remove(name)).unwrap_or_default());
+        }
+        tell(&answers);
         let refresh = if names.is_empty() { Duration::MAX } else { REFRESH_INTERVAL };
         if let Ok(Err(_closed)) = timeout(refresh, wanted.changed()).await {
             return;
