@@ -4,11 +4,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use derive_more::Debug;
+use derive_more::{Debug, Display};
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString};
 
 /// Text that is not the kind of value that was asked for.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,10 +23,9 @@ impl Invalid {
     }
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, EnumString,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[derive(strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Family {
     Ipv4,
@@ -121,18 +119,7 @@ impl TryFrom<String> for Mac {
 ///
 /// Parsing admits only names that are safe in FRR commands, flows and paths.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    derive_more::Display,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
+    Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 #[debug("{:?}", self.as_str())]
 #[display("{}", self.as_str())]
@@ -187,9 +174,7 @@ impl TryFrom<String> for IfName {
 }
 
 /// An autonomous system number. Reads the plain and the dotted notation, and writes the plain one.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, derive_more::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
 pub struct Asn(pub u32);
 
 impl FromStr for Asn {
