@@ -25,7 +25,7 @@ struct Daemon<'a> {
     /// Tells the status thread where to serve.
     endpoints: watch::Sender<Config>,
     replacements: mpsc::Sender<Node>,
-    /// This channel closes only if their daemon has died.
+    /// This channel closes only if the load balancers' daemon has died.
     balancers: Option<watch::Receiver<status::BalancerStatus>>,
 }
 

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use nix::libc::{
     self, RT_TABLE_LOCAL, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH, RTA_OIF, RTA_TABLE, RTM_F_CLONED, RTN_UNICAST,
 };
@@ -59,23 +60,24 @@ impl Dependents {
     /// Reads all dependents. Hops on a device that `devices` does not know yet are left out, as that device's
     /// notification is still queued.
     pub async fn read(&mut self, requester: &mut Requester, devices: &Devices) -> Result<()> {
-        let mut found = Vec::new();
-        for &protocol in &self.protocols {
-            for family in Family::BOTH {
-                let with_hops = |message: &Message| Ok(route(message)?.filter(|it| !it.hops.is_empty()));
-                found.extend(requester.dump(route::dump_by_protocol(family, protocol), with_hops).await?);
-            }
+        // They go into the set during the dump, which lets the passes run meanwhile.
+        let mut found = BTreeSet::new();
+        let mut keep = |decoded: Option<Hops>| {
+            let Hops { kind, hops, .. } = decoded?;
+            let named = |(index, via)| Some(Dependent { device: devices.name(index)?, via, kind });
+            found.extend(hops.into_iter().filter_map(named));
+            Some(())
+        };
+        for (&protocol, family) in self.protocols.iter().cartesian_product(Family::BOTH) {
+            let request = route::dump_by_protocol(family, protocol);
+            requester.dump(request, |message| route(message).map(&mut keep)).await?;
         }
-        match requester.dump(dump_nexthops(), nexthop).await {
+        match requester.dump(dump_nexthops(), |message| nexthop(message).map(&mut keep)).await {
             // Linux has had nexthop objects since 5.3.
             Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.code == libc::EOPNOTSUPP) => {}
-            outcome => found.extend(outcome?),
+            outcome => drop(outcome?),
         }
-        self.found.clear();
-        for Hops { kind, hops, .. } in found {
-            let named = |(index, via)| Some(Dependent { device: devices.name(index)?, via, kind });
-            self.found.extend(hops.into_iter().filter_map(named));
-        }
+        self.found = found;
         Ok(())
     }
 }

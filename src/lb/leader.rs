@@ -144,8 +144,9 @@ impl Leader<'_> {
     async fn run_passes(&self) -> Infallible {
         let mut passes = FuturesUnordered::new();
         let mut ended = None;
+        let start_next = || self.schedule.borrow_mut().start();
         loop {
-            while let Some((job, asked)) = self.schedule.borrow_mut().start() {
+            while let Some((job, asked)) = start_next() {
                 passes.push(async move { (job, pass::run(&self.reader, job, asked).await) });
             }
             self.reader.daemon.publish(|state| {

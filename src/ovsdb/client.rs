@@ -82,7 +82,9 @@ impl<R: Replica> Client<R> {
 
     /// Asks for other rows. The view shows the new conditions and their rows together.
     pub fn set_conditions(&self, conditions: Conditions) {
-        self.wanted.send_if_modified(|wanted| std::mem::replace(wanted, conditions) != *wanted);
+        if *self.wanted.borrow() != conditions {
+            self.wanted.send_replace(conditions);
+        }
     }
 
     /// Waits for a current view under the latest conditions, or until every member has failed.

@@ -142,6 +142,7 @@ fn commit_raft(store: &mut Store, (schema, rows): RaftData, layout: &'static Lay
         set_schema(store, schema.get().as_bytes(), layout)?;
     }
     let Some(rows) = rows else { return Ok(()) };
+    // With any schema, at least the global table is monitored.
     if store.monitored.tables.is_empty() {
         return Err(Cause::Damaged("rows come before the schema".into()));
     }

@@ -30,6 +30,7 @@ pub(super) struct ColumnType {
 }
 
 impl ColumnType {
+    /// Reads a column's type. A column of real numbers does not parse, and counts as missing.
     fn parse(json: &Value) -> Option<Self> {
         let atom_type = |json: &Value| json.get("type").unwrap_or(json).as_str()?.parse().ok();
         let key = atom_type(json.get("key").unwrap_or(json))?;
@@ -112,6 +113,7 @@ impl Schema {
             fields.dedup_by_key(|field| field.column.name);
             monitored.tables.push(MonitoredTable { name: table.name, fields });
         }
+        // A global table that is not read is watched only to see that it has its row.
         if monitored.tables.iter().all(|table| table.name != self.layout.global) {
             monitored.tables.push(MonitoredTable { name: self.layout.global, fields: Vec::new() });
         }

@@ -17,7 +17,7 @@ pub(super) struct Store {
 
 impl Store {
     /// Makes the changes in `json`, calls `changed` for each row that differs afterwards, and returns the transaction
-    /// that they lead to. After an error, only some are made.
+    /// that they lead to. After an error, only some are made. It takes `json` by value to free it early.
     pub fn apply(
         &mut self,
         format: ChangeFormat,

@@ -55,6 +55,7 @@ impl<T: PartialEq + 'static> Rows<T> {
         self.tree.get(&uuid).map(|row| &*row.0)
     }
 
+    /// Walks the whole table. That costs what the cloud holds, so a pass should use an index.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         note::<Self>(WHOLE);
         self.tree.values().map(|row| &*row.0)

@@ -140,6 +140,7 @@ pub fn request(change: Change<&Link>, slot: &[&Link], devices: &Devices) -> Resu
     }
 }
 
+/// Begins the request that makes a device. Some builders mark it as up, which `set` then overwrites.
 fn creation(link: &Link, devices: &Devices) -> Result<LinkMessage> {
     let name = link.name.as_str();
     Ok(match link.device {

@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use reconcilers::snapshot::Ovs;
 use reconcilers::state::Observed;
 use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::config::Config;
@@ -30,6 +31,7 @@ pub(super) struct ServerNames {
     configured: BTreeSet<String>,
     names: watch::Sender<BTreeSet<String>>,
     answers: watch::Receiver<Answers>,
+    _resolver: JoinSet<()>,
 }
 
 impl ServerNames {
@@ -37,8 +39,8 @@ impl ServerNames {
     pub fn spawn(config: &Config, wake: Arc<Notify>) -> Self {
         let (names, wanted) = watch::channel(BTreeSet::new());
         let (publish, answers) = watch::channel(Answers::default());
-        tokio::spawn(resolve(wanted, publish, wake));
-        Self { configured: only_names(config.database_hosts()).collect(), names, answers }
+        let _resolver = JoinSet::from_iter([resolve(wanted, publish, wake)]);
+        Self { configured: only_names(config.database_hosts()).collect(), names, answers, _resolver }
     }
 
     /// Adds the latest answers to `observed`, and follows the names that Open vSwitch has now.

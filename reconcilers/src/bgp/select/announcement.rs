@@ -95,7 +95,8 @@ pub(crate) struct Announcement {
     pub origin: Origin,
     pub provider: Arc<Provider>,
     pub path: Path,
-    /// A prefix that is left out here is wired for the sake of other addresses, which are announced in its place.
+    /// The prefix is wired whatever this says. If it is left out, other addresses are announced in its place. The only
+    /// wait is [`Wait::Expired`], which withdraws the prefix and keeps its wiring.
     pub verdict: Outcome,
 }
 

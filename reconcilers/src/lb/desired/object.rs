@@ -77,8 +77,7 @@ pub enum LbKey {
     Prerequisite(Uuid, &'static str),
     Port(Result<Uuid, String>),
     Row(Uuid, RowId),
-    /// The texts are the monitor and the frontend.
-    Check(Uuid, RowId, String, String),
+    Check { balancer: Uuid, row_id: RowId, monitor: String, vip: String },
     Attachment(Uuid, RowId, DatapathKind, Arc<str>, Uuid),
     Nat(Uuid),
     Refresh(Uuid),
@@ -127,7 +126,8 @@ impl Object for LbObject {
             Self::Port(port) => LbKey::Port(port.id.ok_or_else(|| port.name.clone())),
             Self::Row(row) => LbKey::Row(row.balancer, row.row_id),
             Self::Check(HealthCheck { balancer, row_id, row, .. }) => {
-                LbKey::Check(*balancer, *row_id, row.id(CHECK_MONITOR_KEY).into(), row.frontend().into())
+                let (monitor, vip) = (row.id(CHECK_MONITOR_KEY).into(), row.frontend().into());
+                LbKey::Check { balancer: *balancer, row_id: *row_id, monitor, vip }
             }
             Self::Attachment(a) => LbKey::Attachment(a.balancer, a.row_id, a.to, a.name.clone(), a.datapath),
             Self::Nat(nat) => LbKey::Nat(nat.uuid),

@@ -160,7 +160,8 @@ impl Context<LbObject> for Planner<'_> {
             LbObject::Port(_) | LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) => {
                 Owner::Ours
             }
-            _ => Owner::Shared,
+            LbObject::Nat(_) | LbObject::Refresh { .. } | LbObject::Status(_) => Owner::Shared,
+            LbObject::Prerequisite { .. } | LbObject::Unknown { .. } => Owner::Shared,
         }
     }
 

@@ -21,10 +21,10 @@ pub(super) fn want(fabric: &mut Fabric, Network { provider, switch, annotation, 
     let ready = fabric.bridged(&annotation.policy, switch.mtu);
 
     let pair = Veth::of_network(provider.localnet_uuid);
-    let mut fabric = fabric.for_network(pair, &format!("the segment of {}, on {provider}", switch.name));
-    let inside = fabric.inside(pair, Device::Bridge, None, switch.mtu);
+    let mut side = fabric.for_network(pair, &format!("the segment of {}, on {provider}", switch.name));
+    let inside = side.inside(pair, Device::Bridge, None, switch.mtu);
     // A port without a tag would carry every VLAN of the bridge.
     let trunks = if provider.tag.is_none() { vec![0] } else { Vec::new() };
-    fabric.plug(inside, OvsPort { trunks, ..ovs_port(provider, pair, record) }, &ready);
-    fabric.sysctl(SysctlKey::DisableIpv6(pair.inside), 1);
+    side.plug(inside, OvsPort { trunks, ..ovs_port(provider, pair, record) }, &ready);
+    side.sysctl(SysctlKey::DisableIpv6(pair.inside), 1);
 }

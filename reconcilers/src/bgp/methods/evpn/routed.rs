@@ -89,12 +89,12 @@ fn want_gateway(
     }
     let (pair, tag) = (Veth::of_network(provider.localnet_uuid), provider.tag.unwrap_or(0));
     let (device, mac) = (pair.inside, anycast_mac(fabric.vni, tag));
-    let mut fabric = fabric.for_network(pair, &format!("the gateway of {}, on {provider}", switch.name));
-    let inside = fabric.inside(pair, Device::Vrf, Some(mac), switch.mtu);
-    let plugged = fabric.plug(inside, ovs_port(provider, pair, record), &[]);
+    let mut side = fabric.for_network(pair, &format!("the gateway of {}, on {provider}", switch.name));
+    let inside = side.inside(pair, Device::Vrf, Some(mac), switch.mtu);
+    let plugged = side.plug(inside, ovs_port(provider, pair, record), &[]);
 
-    let enabled = [Key::Link(device), fabric.sysctl(SysctlKey::DisableIpv6(device), 0)];
-    let patch = fabric.node.patch_port(provider.bridge, &provider.localnet);
+    let enabled = [Key::Link(device), side.sysctl(SysctlKey::DisableIpv6(device), 0)];
+    let patch = side.node.patch_port(provider.bridge, &provider.localnet);
     let needs = Family::BOTH.map(|family| {
         let ipv6 = family == Family::Ipv6;
         let ready = &enabled[..=usize::from(ipv6)];
@@ -102,19 +102,19 @@ fn want_gateway(
         // The first address is the source of ICMP errors.
         let routers = subnets.iter().filter_map(|subnet| subnet.router).filter(|ip| ip.is_ipv6() == ipv6);
         let mut addresses: Vec<_> =
-            routers.map(|ip| fabric.add(Address { device, address: ip.into() }, ready)).collect();
+            routers.map(|ip| side.add(Address { device, address: ip.into() }, ready)).collect();
         addresses.extend_from_slice(ready);
         for address in fixed_addresses(mac, tag).into_iter().filter(|it| it.addr().is_ipv6() == ipv6) {
-            needs.push(fabric.add(Address { device, address }, &addresses));
+            needs.push(side.add(Address { device, address }, &addresses));
         }
         let proxy = if ipv6 { SysctlKey::ProxyNdp(device) } else { SysctlKey::ProxyArp(device) };
-        needs.extend([SysctlKey::Forwarding(device, family), proxy].map(|key| fabric.sysctl(key, 1)));
+        needs.extend([SysctlKey::Forwarding(device, family), proxy].map(|key| side.sysctl(key, 1)));
         if let Ok(ofport) = patch {
-            needs.push(fabric.add(redirect_flow(provider.bridge, ofport, family, Some(mac)), &plugged));
+            needs.push(side.add(redirect_flow(provider.bridge, ofport, family, Some(mac)), &plugged));
         }
         needs
     });
-    advertise(&mut fabric, device, subnets, &needs[1]);
+    advertise(&mut side, device, subnets, &needs[1]);
     patch.map(|_| VrfIngress { device, needs })
 }
 

@@ -133,11 +133,11 @@ fn want_network(
     let pair = Veth::of_routers(fabric.vni, provider.tag.is_some())?;
     let device = pair.inside;
     let mac = host.link(device).and_then(|link| link.mac).unwrap_or_else(|| own_mac(&chassis.name, device));
-    let mut fabric = fabric.for_network(pair, &format!("the way to the routers on {provider}"));
-    let inside = fabric.inside(pair, Device::Vrf, Some(mac), None);
-    let plugged = fabric.plug(inside, ovs_port(provider, pair, record), &[]);
+    let mut side = fabric.for_network(pair, &format!("the way to the routers on {provider}"));
+    let inside = side.inside(pair, Device::Vrf, Some(mac), None);
+    let plugged = side.plug(inside, ovs_port(provider, pair, record), &[]);
     let needs = Family::BOTH.map(|family| {
-        let forwarding = fabric.sysctl(SysctlKey::Forwarding(device, family), 1);
+        let forwarding = side.sysctl(SysctlKey::Forwarding(device, family), 1);
         [&shared[usize::from(family == Family::Ipv6)], &plugged[..], &[forwarding]].concat()
     });
 

@@ -155,6 +155,7 @@ impl<'a> UnderlayRules<'a> {
         ours_if(self.devices.is_plain_through(route, *bridge), foreign)
     }
 
+    /// Decides whose a neighbour entry on one of our bridges is.
     fn neighbour(&self, neighbour: &Neighbour) -> Owner {
         let to = IpNet::from(neighbour.ip);
         let wired = |key: Key| {
@@ -168,8 +169,8 @@ impl<'a> UnderlayRules<'a> {
         ours_if(is_wired, Owner::ForeignReported("no exposed address has or had this entry".into()))
     }
 
-    /// Decides whose an NDP proxy is. Ours are for the network address of a provider subnet. When a subnet's last
-    /// port has left the node, OVN no longer tells us of the subnet, but for a /64 the route to that port still does.
+    /// Decides whose an NDP proxy on one of our bridges is. Ours are for the network address of a provider subnet.
+    /// Once a subnet's last port has left the node, OVN no longer tells of it, but for a /64 that port's route does.
     fn proxy(&self, proxy: &NdpProxy) -> Owner {
         let is_network_of = |ip| IpNet::new(ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip);
         let is_witness = |route: &Route| {

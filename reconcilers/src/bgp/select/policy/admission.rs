@@ -170,22 +170,32 @@ fn is_routable(prefix: IpNet) -> bool {
 /// wider than `2000::/3`.
 fn is_global(address: Ipv6Addr) -> bool {
     match address.segments() {
-        // These are global although they are in 2001::/23.
+        // 2001:1::1, 2001:1::2, 2001:3::/32, 2001:20::/27 and 2001:4:112::/48 are global although in 2001::/23.
         [0x2001, 1, 0, 0, 0, 0, 0, 1 | 2] | [0x2001, 3 | 0x20..=0x3f, ..] | [0x2001, 4, 0x112, ..] => true,
-        [0, 0, 0, 0, 0, 0, 0, 0 | 1] | [0, 0, 0, 0, 0, 0xffff, ..] => false,
-        [0x64, 0xff9b, 1, ..] | [0x100, 0, 0, 0, ..] => false,
-        [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x2002, ..] | [0x3fff, 0..=0xfff, ..] => false,
-        [0xfc00..=0xfdff | 0xfe80..=0xfebf, ..] => false,
+        [0, 0, 0, 0, 0, 0, 0, 0 | 1] | [0, 0, 0, 0, 0, 0xffff, ..] => false, // ::/127, ::ffff:0:0/96
+        [0x64, 0xff9b, 1, ..] | [0x100, 0, 0, 0, ..] => false,               // 64:ff9b:1::/48, 100::/64
+        [0x2001, 0..=0x1ff | 0xdb8, ..] => false,                            // 2001::/23, 2001:db8::/32
+        [0x2002, ..] | [0x3fff, 0..=0xfff, ..] => false,                     // 2002::/16, 3fff::/20
+        [0xfc00..=0xfdff | 0xfe80..=0xfebf, ..] => false,                    // fc00::/7, fe80::/10
         _ => true,
     }
 }
 
-#[test]
-fn global_ipv6_follows_the_special_purpose_registry() {
-    for global in ["2a00::1", "64:ff9b::1", "fec0::1", "4000::1", "3fff:1000::", "2001:3::1", "2001:200::"] {
-        assert!(is_global(global.parse().unwrap()), "{global}");
-    }
-    for special in ["2001:db8::1", "fd00::1", "fe80::1", "::1", "2001::1", "3fff:fff::", "64:ff9b:1::1"] {
-        assert!(!is_global(special.parse().unwrap()), "{special}");
+#[cfg(test)]
+mod tests {
+    use super::is_global;
+
+    #[test]
+    fn global_ipv6_follows_the_special_purpose_registry() {
+        let global = "2a00::1 64:ff9b::1 fec0::1 4000::1 3fff:1000:: 2001:200:: 100:0:0:1:: fe00:: \
+                      2001:1::1 2001:1::2 2001:3::1 2001:4:112:: 2001:20:: 2001:3f::";
+        for address in global.split(' ') {
+            assert!(is_global(address.parse().unwrap()), "{address}");
+        }
+        let special = "2001:db8::1 fc00:: fd00::1 fe80::1 febf:: ::1 ::ffff:1.2.3.4 3fff:fff:: 64:ff9b:1::1 100:: \
+                       2001::1 2001:1::3 2001:4:113:: 2001:1f:: 2001:40:: 2001:1ff:: 2002::";
+        for address in special.split(' ') {
+            assert!(!is_global(address.parse().unwrap()), "{address}");
+        }
     }
 }
