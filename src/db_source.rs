@@ -25,9 +25,7 @@ impl FromStr for DbSource {
     type Err = ovsdb::Error;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_remote = text.split_once(':').is_some_and(|(method, _)| {
-            matches!(method, "unix" | "tcp" | "ssl" | "punix" | "ptcp" | "pssl" | "cid")
-        });
+        let is_remote = text.split_once(':').is_some_and(|(method, _)| Remotes::METHODS.contains(&method));
         if is_remote { text.parse().map(Self::Server) } else { Ok(Self::File(text.into())) }
     }
 }

@@ -102,6 +102,9 @@ pub struct Remotes {
 }
 
 impl Remotes {
+    /// A remote starts with one of these and a colon. The last three are known only to be refused.
+    pub(crate) const METHODS: [&str; 7] = ["unix", "tcp", "ssl", "cid", "punix", "ptcp", "pssl"];
+
     pub fn members(&self) -> &[Member] {
         &self.members
     }

@@ -3,6 +3,7 @@
 //! Any message, `config` and a snapshot may quote a value that passes. No error here quotes one.
 
 use super::Raw;
+use crate::ovsdb::Remotes;
 
 /// Says what kind of text an option holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +24,6 @@ const KEY: &str = "the value is a key or a certificate itself; save that in a fi
 const URL: &str = "the value is a URL with credentials or a query, which this option does not take";
 const JOINED: &str = "the value runs into an option that sets a secret; give each option a line of its own";
 
-const REMOTE_METHODS: [&str; 7] = ["unix", "tcp", "ssl", "cid", "punix", "ptcp", "pssl"];
 const SECRET_NAMES: [&str; 5] = ["password", "passphrase", "secret", "secret_key", "token"];
 /// A key or a certificate starts with one of these in base64: as DER, or as PEM that was encoded once more.
 const BASE64_STARTS: [&str; 7] = ["MII", "MIG", "MHc", "MHQ", "MC4", "MEE", "LS0tLS1"];
@@ -84,7 +84,7 @@ fn is_assignment(line: &str) -> bool {
         let name = name.trim_end();
         name.chars().all(|c| c.is_ascii_alphabetic() || c == '_' || c == '-')
             && !name.chars().all(|c| c.is_ascii_hexdigit())
-            && !REMOTE_METHODS.contains(&name)
+            && !Remotes::METHODS.contains(&name)
             && !rest.starts_with("//")
     });
     by_colon || line.contains('=')
