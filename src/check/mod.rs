@@ -18,12 +18,14 @@ use serde_json::{Value, json};
 
 const FORMAT: u32 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Severity {
     Ok,
     /// The operator may have meant it, or the check could not decide.
     Warning,
+    #[strum(to_string = "PROBLEM")]
     Problem,
 }
 
@@ -79,11 +81,6 @@ impl Findings {
     pub fn to_text(&self) -> String {
         let mut out = String::new();
         for Finding { check, verdict, text, fix } in &self.0 {
-            let verdict = match verdict {
-                Severity::Ok => "ok",
-                Severity::Warning => "warning",
-                Severity::Problem => "PROBLEM",
-            };
             out += &format!("{verdict:<9}{check:<16}{}\n", printable(text));
             out.extend(fix.iter().map(|fix| format!("{:25}fix: {}\n", "", printable(fix))));
         }

@@ -86,11 +86,18 @@ pub struct Tls {
 }
 
 /// One server.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, derive_more::Display, PartialEq, Eq)]
 pub enum Member {
+    #[display("unix:{}", _0.display())]
     Unix(PathBuf),
+    #[display("tcp:{}:{port}", bracket_ipv6(host))]
     Tcp { host: String, port: u16 },
+    #[display("ssl:{}:{port}", bracket_ipv6(host))]
     Ssl { host: String, port: u16 },
+}
+
+fn bracket_ipv6(host: &str) -> String {
+    if host.contains(':') { format!("[{host}]") } else { host.to_owned() }
 }
 
 /// The servers of one database: at least one, and none twice.
@@ -196,21 +203,6 @@ fn endpoint(address: &str) -> Result<(String, u16), String> {
     match port.map_or(Ok(DEFAULT_PORT), str::parse) {
         Ok(port @ 1..) => Ok((host.into(), port)),
         _ => Err(format!("{:?} is not a port number", port.unwrap_or_default())),
-    }
-}
-
-impl fmt::Display for Member {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (method, host, port) = match self {
-            Self::Unix(path) => return write!(f, "unix:{}", path.display()),
-            Self::Tcp { host, port } => ("tcp", host, port),
-            Self::Ssl { host, port } => ("ssl", host, port),
-        };
-        if host.contains(':') {
-            write!(f, "{method}:[{host}]:{port}")
-        } else {
-            write!(f, "{method}:{host}:{port}")
-        }
     }
 }
 
