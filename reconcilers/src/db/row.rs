@@ -86,4 +86,8 @@ impl Row {
             .find(|(name, value)| &***name == key && !value.is_empty())
             .map(|(_, value)| value)
     }
+
+    pub fn external_id(&self, key: &str) -> Option<&Arc<str>> {
+        self.entry("external_ids", key)
+    }
 }

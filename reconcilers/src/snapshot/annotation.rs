@@ -2,7 +2,6 @@
 
 use std::str::FromStr;
 
-use super::port::external_id;
 use crate::db::Row;
 use crate::net::{Asn, Invalid};
 use crate::neutron::key::BGPVPN_PREFIX as PREFIX;
@@ -17,7 +16,7 @@ fn optional<T>(
     key: &str,
     parse: impl Fn(&str) -> Result<T, Invalid>,
 ) -> Result<Option<T>, String> {
-    let text = external_id(row, &format!("{PREFIX}{key}"));
+    let text = row.external_id(&format!("{PREFIX}{key}"));
     text.map(|text| parse(text).map_err(|problem| format!("in {PREFIX}{key}, {problem}"))).transpose()
 }
 

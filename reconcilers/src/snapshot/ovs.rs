@@ -115,12 +115,12 @@ impl Replica for Ovs {
 
 impl Interface {
     fn parse(row: &Row) -> Self {
-        let is_installed = row.entry("external_ids", "ovn-installed").is_some_and(|it| &**it == "true");
+        let is_installed = row.external_id("ovn-installed").is_some_and(|it| &**it == "true");
         Self {
             name: name(row, "name"),
             ofport: row.integer("ofport").and_then(|n| u32::try_from(n).ok()).filter(|&n| n > 0),
             mac: row.text("mac_in_use").and_then(|mac| mac.parse().ok()),
-            installed: row.entry("external_ids", "iface-id").filter(|_| is_installed).cloned(),
+            installed: row.external_id("iface-id").filter(|_| is_installed).cloned(),
             remote_ip: row.entry("options", "remote_ip").and_then(|ip| ip.parse().ok()),
         }
     }
@@ -140,7 +140,7 @@ impl Ovs {
     }
 
     pub fn chassis(&self) -> Option<&Arc<str>> {
-        self.chassis_override.as_ref().or_else(|| self.root.iter().next()?.entry("external_ids", "system-id"))
+        self.chassis_override.as_ref().or_else(|| self.root.iter().next()?.external_id("system-id"))
     }
 
     /// Reads a key of the root row's `external_ids` as ovn-controller does: `KEY-CHASSIS` wins, even if it is empty.
@@ -151,7 +151,7 @@ impl Ovs {
         };
         match root.entries("external_ids").find(|(name, _)| is_own(name)) {
             Some((_, value)) => Some(value).filter(|value| !value.is_empty()),
-            None => root.entry("external_ids", key),
+            None => root.external_id(key),
         }
     }
 

@@ -93,8 +93,8 @@ impl PortDetails {
                 .extend(words.filter(|w| *w != "dynamic").filter_map(|w| keep(prefix(w), &mut problems)));
             if addresses.len() > before { macs.push(own) } else { bare.push(own) }
         }
-        let cidrs = external_id(row, key::CIDRS).map_or("", |text| text).split_whitespace();
-        let scope = |key| external_id(row, key).cloned();
+        let cidrs = row.external_id(key::CIDRS).map_or("", |text| text).split_whitespace();
+        let scope = |key| row.external_id(key).cloned();
         // Of several bare MACs, any may be an allowed address pair's.
         let macs = if macs.is_empty() { bare } else { macs };
         Self {
@@ -112,16 +112,12 @@ impl PortDetails {
     }
 }
 
-pub(super) fn external_id<'a>(row: &'a Row, key: &str) -> Option<&'a Arc<str>> {
-    row.entry("external_ids", key)
-}
-
 /// Tells whether Neutron calls this port a router's gateway. Returns `None` if it gives the port no owner.
 ///
 /// OVN has no mark for the gateway of a router that is pinned to a chassis, or for one that no chassis was chosen
 /// for. Neutron has one owner for gateways, and several for a router's other ports.
 pub(super) fn owned_as_gateway(row: &Row) -> Option<bool> {
-    external_id(row, key::DEVICE_OWNER).map(|value| &**value == owner::ROUTER_GATEWAY)
+    row.external_id(key::DEVICE_OWNER).map(|value| &**value == owner::ROUTER_GATEWAY)
 }
 
 pub(super) fn name(row: &Row, column: &str) -> Arc<str> {

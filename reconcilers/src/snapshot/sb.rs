@@ -12,7 +12,7 @@ use itertools::Itertools;
 use uuid::Uuid;
 
 use super::annotation;
-use super::port::{self, PortDetails, PortKind, external_id, keep, name};
+use super::port::{self, PortDetails, PortKind, keep, name};
 use crate::db::trace::database;
 use crate::db::{Index, Layout, Listed, Replica, Row, Rows, Table, table};
 use crate::net::{Asn, Invalid, Mac};
@@ -106,8 +106,8 @@ impl Binding {
             row.texts("nat_addresses").filter_map(|e| NatEntry::parse(e, &mut problems)).collect();
         nat.sort();
         let (kind, chassis, up) = (PortKind::of(row), row.uuid("chassis"), row.boolean("up") == Some(true));
-        let balancer = external_id(row, key::PORT_NAME).and_then(|name| neutron::balancer_in_port_name(name));
-        let owned = external_id(row, key::DEVICE_OWNER).is_some_and(|value| &**value == owner::VIP);
+        let balancer = row.external_id(key::PORT_NAME).and_then(|name| neutron::balancer_in_port_name(name));
+        let owned = row.external_id(key::DEVICE_OWNER).is_some_and(|value| &**value == owner::VIP);
         let looks_like_vip = owned || balancer.is_some() || row.text("mac").is_none();
         let is_vip = kind.is_workload() && chassis.is_none() && !up && looks_like_vip;
         Self {
@@ -125,7 +125,7 @@ impl Binding {
             on_router: (kind.is_router_link() || kind == PortKind::ChassisRedirect)
                 && row.texts("mac").any(|addresses| addresses.contains('/')),
             owned_as_gateway: port::owned_as_gateway(row),
-            noted_floating_ip: external_id(row, key::PORT_FIP).and_then(|ip| port::ip(ip).ok()),
+            noted_floating_ip: row.external_id(key::PORT_FIP).and_then(|ip| port::ip(ip).ok()),
             nat: nat.into(),
             is_vip,
             balancer: balancer.filter(|_| is_vip).map(Arc::from),

@@ -96,7 +96,7 @@ impl HostRows<OvsPorts> {
                 tag: tags("tag").next(),
                 trunks: tags("trunks").collect(),
                 ofport: ofport.filter(|_| !is_mirrored_to),
-                served: port.entry("external_ids", OvsPort::SERVED).map(ToString::to_string),
+                served: port.external_id(OvsPort::SERVED).map(ToString::to_string),
             })
         })
     }

@@ -88,7 +88,7 @@ impl Replica for Northbound {
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&db::Row>) {
         match table {
             "NB_Global" => {
-                let flag = row.and_then(|row| row.entry("external_ids", key::FIP_DISTRIBUTED));
+                let flag = row.and_then(|row| row.external_id(key::FIP_DISTRIBUTED));
                 self.distributes_fips = flag.map(|flag| flag.eq_ignore_ascii_case("true"));
                 let version = row.and_then(|row| row.entry("options", "northd_internal_version"));
                 let numbers = version.into_iter().flat_map(|text| text.split(['.', '-']).take(3));
@@ -184,11 +184,11 @@ impl Northbound {
     }
 
     pub(crate) fn rows_of(&self, balancer: Uuid) -> impl Iterator<Item = &OvnRow> {
-        self.rows.pick(self.rows_by_balancer.get(balancer))
+        self.rows.find(&self.rows_by_balancer, balancer)
     }
 
     pub(crate) fn attached(&self, row: Uuid) -> impl Iterator<Item = &Datapath> {
-        self.datapaths.pick(self.datapaths_by_row.get(row))
+        self.datapaths.find(&self.datapaths_by_row, row)
     }
 
     /// Returns the subnet and address of each member that the rows of this load balancer list.
@@ -202,7 +202,7 @@ impl Northbound {
     }
 
     pub(crate) fn port(&self, id: Uuid) -> Option<&SwitchPort> {
-        self.switch_ports.pick(self.ports_by_name.get(id.to_string().into())).next()
+        self.switch_ports.find(&self.ports_by_name, id.to_string().into()).next()
     }
 
     pub(crate) fn datapaths_with_port(&self, port_name: Arc<str>) -> impl Iterator<Item = &Datapath> {
@@ -211,7 +211,7 @@ impl Northbound {
     }
 
     pub(crate) fn floating_ips_of(&self, port: &SwitchPort) -> impl Iterator<Item = &FloatingIp> {
-        self.floating_ips.pick(self.floating_ips_by_port.get(port.name.clone()))
+        self.floating_ips.find(&self.floating_ips_by_port, port.name.clone())
     }
 
     /// Returns the floating IPs that lead to this address of a port, which may have other addresses too.

@@ -139,7 +139,7 @@ fn neutron_id(name: &str) -> Option<Uuid> {
 impl OvnRow {
     pub fn parse(uuid: Uuid, row: &db::Row) -> Option<Self> {
         let balancer = parse_id(row.text("name")?)?;
-        row.entry("external_ids", key::VIP)?;
+        row.external_id(key::VIP)?;
         let parsed = BalancerRow {
             balancer,
             row_id: RowId::Existing(uuid),
@@ -177,8 +177,8 @@ impl Datapath {
             uuid,
             kind,
             name: row.text("name").cloned().unwrap_or_default(),
-            has_physical_network: row.entry("external_ids", key::PHYSICAL_NETWORK).is_some(),
-            is_opted_in: is_true(row.entry("external_ids", OPT_IN_KEY)),
+            has_physical_network: row.external_id(key::PHYSICAL_NETWORK).is_some(),
+            is_opted_in: is_true(row.external_id(OPT_IN_KEY)),
             enabled: row.boolean("enabled") != Some(false),
             is_pinned: row.entry("options", "chassis").is_some(),
             nat: row.uuids("nat"),
@@ -200,13 +200,12 @@ impl Datapath {
 
 impl SwitchPort {
     pub fn parse(row: &db::Row) -> Self {
-        let id = |key| row.entry("external_ids", key);
         let is_type = |name| row.text("type").is_some_and(|kind| &**kind == name);
-        let cidrs = id(key::CIDRS).into_iter().flat_map(|text| text.split_whitespace());
+        let cidrs = row.external_id(key::CIDRS).into_iter().flat_map(|text| text.split_whitespace());
         // With neither port security nor DHCP, `addresses` is only "unknown".
         let parts = row.texts("addresses").flat_map(|text| text.split_whitespace()).chain(cidrs);
         // OVN has no type for a gateway, but only a gateway's port is asked to announce NAT addresses.
-        let is_gateway = match id(key::DEVICE_OWNER).map(|owner| &**owner) {
+        let is_gateway = match row.external_id(key::DEVICE_OWNER).map(|owner| &**owner) {
             _ if row.entry("options", "nat-addresses").is_some() => Some(true),
             Some(owner::ROUTER_GATEWAY) => Some(true),
             owner => owner.filter(|owner| owner::ROUTER_INTERFACES.contains(owner)).map(|_| false),
@@ -217,8 +216,8 @@ impl SwitchPort {
             addresses: parts.filter_map(|word| word.split('/').next()?.parse().ok()).collect(),
             enabled: row.boolean("enabled") != Some(false),
             is_localnet: is_type("localnet"),
-            project: id(key::PROJECT_ID).cloned(),
-            network: id(key::NETWORK_NAME).and_then(|name| neutron_id(name)),
+            project: row.external_id(key::PROJECT_ID).cloned(),
+            network: row.external_id(key::NETWORK_NAME).and_then(|name| neutron_id(name)),
             peer: peer.map(|name| RouterPeer { name: name.clone(), is_gateway }),
         }
     }
@@ -231,7 +230,7 @@ impl RouterPort {
             name: row.text("name").cloned().unwrap_or_default(),
             subnets: networks.map(|cidr| cidr.trunc()).collect(),
             chassis: row.uuid("ha_chassis_group").map_or_else(|| row.uuids("gateway_chassis"), OrdSet::unit),
-            is_labelled_gateway: is_true(row.entry("external_ids", key::IS_EXTERNAL_GATEWAY)),
+            is_labelled_gateway: is_true(row.external_id(key::IS_EXTERNAL_GATEWAY)),
         }
     }
 }
@@ -243,11 +242,11 @@ impl FloatingIp {
         }
         Some(Self {
             uuid,
-            id: row.entry("external_ids", key::FIP_ID).and_then(|id| parse_id(id)),
+            id: row.external_id(key::FIP_ID).and_then(|id| parse_id(id)),
             address: row.text("external_ip")?.clone(),
             logical_ip: row.text("logical_ip").and_then(|address| address.parse().ok()),
             // A centralised row has no `logical_port`.
-            port: row.text("logical_port").or(row.entry("external_ids", key::FIP_PORT_ID))?.clone(),
+            port: row.text("logical_port").or(row.external_id(key::FIP_PORT_ID))?.clone(),
             gateway_port: row.uuid("gateway_port"),
             has_mac: row.text("external_mac").is_some(),
             has_port: row.text("logical_port").is_some(),

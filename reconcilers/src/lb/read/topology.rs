@@ -24,7 +24,7 @@ impl Northbound {
     /// Returns the switch that is named after the network. A network with a switch for each VLAN segment has
     /// none.
     pub(crate) fn switch(&self, network: Uuid) -> Option<&Datapath> {
-        self.datapaths.pick(self.switches_by_network.get(network)).next()
+        self.datapaths.find(&self.switches_by_network, network).next()
     }
 
     /// Returns the network's own switch, and those of its segments.
@@ -51,7 +51,7 @@ impl Northbound {
 
     fn link(&self, switch_port: Uuid) -> Option<RouterLink<'_>> {
         let holder =
-            |port| self.datapaths.pick(self.datapaths_by_port.get(port)).find(|it| it.belongs_to_neutron());
+            |port| self.datapaths.find(&self.datapaths_by_port, port).find(|it| it.belongs_to_neutron());
         let peer = self.switch_ports.get(switch_port)?.peer.as_ref()?;
         let mut named = self.ports_by_name.get(peer.name.clone());
         let (uuid, port) = named.find_map(|uuid| Some((uuid, self.router_ports.get(uuid)?)))?;

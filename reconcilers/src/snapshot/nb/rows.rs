@@ -10,7 +10,7 @@ use crate::db::{Layout, Row, Table, table};
 use crate::net::{Invalid, Mac};
 use crate::neutron::{self, key};
 use crate::snapshot::annotation;
-use crate::snapshot::port::{self, PortDetails, PortKind, external_id, items, keep, name};
+use crate::snapshot::port::{self, PortDetails, PortKind, items, keep, name};
 use crate::vpn::Annotation;
 
 pub(super) const LAYOUT: Layout = Layout {
@@ -57,7 +57,8 @@ pub struct Switch {
 
 impl Switch {
     pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
-        let mtu = external_id(row, key::MTU)
+        let mtu = row
+            .external_id(key::MTU)
             .and_then(|mtu| mtu.parse().ok())
             .filter(|mtu| (68..=65_000).contains(mtu));
         Self { uuid, name: name(row, "name"), annotation: annotation::of_switch(row).map(Box::new), mtu }
@@ -90,9 +91,9 @@ impl SwitchPort {
         let parent = row.text("parent_name").filter(|_| kind == PortKind::Plain).cloned();
         let placement = match kind {
             PortKind::Plain if parent.is_some() => None,
-            PortKind::Plain => row.entry("options", "requested-chassis").or(external_id(row, key::HOST_ID)),
-            PortKind::Virtual => external_id(row, key::PARENT_HOSTNAME).or(external_id(row, key::HOST_ID)),
-            PortKind::External => external_id(row, key::HOST_ID),
+            PortKind::Plain => row.entry("options", "requested-chassis").or(row.external_id(key::HOST_ID)),
+            PortKind::Virtual => row.external_id(key::PARENT_HOSTNAME).or(row.external_id(key::HOST_ID)),
+            PortKind::External => row.external_id(key::HOST_ID),
             _ => None,
         };
         let name = name(row, "name");
@@ -240,7 +241,7 @@ pub struct Balancer {
 
 impl Balancer {
     pub(super) fn parse(row: &Row) -> Self {
-        let list = |key| items(external_id(row, key));
+        let list = |key| items(row.external_id(key));
         let mut balancer = Self { name: name(row, "name"), ..Self::default() };
         let problems = &mut balancer.problems;
         if balancer.name.starts_with(neutron::PORT_FORWARDING_PREFIX) {
@@ -285,10 +286,10 @@ pub struct Subnet {
 
 impl DhcpRow {
     pub fn parse(row: &Row) -> Self {
-        let trusted = external_id(row, "port_id").is_none() && row.entries("options").next().is_some();
+        let trusted = row.external_id("port_id").is_none() && row.entries("options").next().is_some();
         Self {
-            subnet_id: external_id(row, "subnet_id").cloned(),
-            network_id: external_id(row, key::NETWORK_ID).cloned(),
+            subnet_id: row.external_id("subnet_id").cloned(),
+            network_id: row.external_id(key::NETWORK_ID).cloned(),
             subnet: trusted.then(|| Subnet::parse(row)),
         }
     }
