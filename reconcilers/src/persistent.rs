@@ -1,4 +1,4 @@
-//! Compares persistent maps and sets.
+//! Compares persistent maps and sets, and sorted lists.
 
 use std::sync::Arc;
 
@@ -24,6 +24,12 @@ pub(crate) fn changed_members<'a, T: Ord + Clone>(
         ordset::DiffItem::Add(added) => (added, true),
         ordset::DiffItem::Remove(removed) => (removed, false),
     })
+}
+
+/// Does the same for two sorted lists. The values that are gone come first.
+pub(crate) fn differences<'a, T: Ord>(old: &'a [T], new: &'a [T]) -> impl Iterator<Item = (&'a T, bool)> {
+    let gone = old.iter().filter(|value| new.binary_search(value).is_err()).map(|value| (value, false));
+    gone.chain(new.iter().filter(|value| old.binary_search(value).is_err()).map(|value| (value, true)))
 }
 
 /// A value of a persistent map. A change copies the values beside it and a comparison reads them, so both

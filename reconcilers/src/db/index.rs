@@ -6,7 +6,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::trace::{Changes, WHOLE, note};
-use crate::persistent::{Shared, changed_keys, changed_members};
+use crate::persistent::{Shared, changed_keys, changed_members, differences};
 
 /// The entries that a tree is yet to be given, while a whole database is loaded. Filling a large tree in the
 /// order of its keys spares a cache miss at each of its lower levels.
@@ -109,11 +109,8 @@ impl<T> Swap<T> {
             keys
         };
         let (old, new) = (sorted(&self.old), sorted(&self.new));
-        for key in old.iter().filter(|key| new.binary_search(key).is_err()) {
-            index.set(key.clone(), self.uuid, false);
-        }
-        for key in new.iter().filter(|key| old.binary_search(key).is_err()) {
-            index.set(key.clone(), self.uuid, true);
+        for (key, present) in differences(&old, &new) {
+            index.set(key.clone(), self.uuid, present);
         }
     }
 

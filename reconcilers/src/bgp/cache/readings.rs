@@ -11,6 +11,7 @@ use crate::bgp::node::Node;
 use crate::bgp::select::{Candidate, LeftOut, Reader, Selection};
 use crate::db::Clause;
 use crate::db::trace::{Changes, ReadKey, traced};
+use crate::persistent::differences;
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
 
@@ -128,10 +129,4 @@ fn sorted<T: Ord>(mut values: Vec<T>) -> Vec<T> {
     values.dedup();
     values.shrink_to_fit();
     values
-}
-
-/// Lists the values that only one of two sorted lists has, each with `true` if that is the new list.
-fn differences<'a, T: Ord>(old: &'a [T], new: &'a [T]) -> impl Iterator<Item = (&'a T, bool)> {
-    let gone = old.iter().filter(|value| new.binary_search(value).is_err()).map(|value| (value, false));
-    gone.chain(new.iter().filter(|value| old.binary_search(value).is_err()).map(|value| (value, true)))
 }
