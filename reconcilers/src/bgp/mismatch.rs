@@ -224,8 +224,7 @@ fn incomplete_switch(node: &Node) -> Option<String> {
     // An operator's device can have an address that looks like an IPv4 marker, but not one of the IPv6 ones.
     let addresses = host.addresses_except_on(node.settings.nic);
     let markers = addresses.filter(|it| it.address.addr().is_ipv6() && is_marker(it.address, None));
-    let is_bridge =
-        |link: &&Link| !matches!(link.device, LinkKind::Vlan { .. }) && Veth::named(link.name).is_none();
+    let is_bridge = |link: &&Link| link.vlan_parent().is_none() && Veth::named(link.name).is_none();
     let marked = markers.filter_map(|marker| host.link(marker.device)).filter(is_bridge);
     let mut bridges: BTreeSet<_> = marked.map(|link| link.name).collect();
     if bridges.is_empty() {

@@ -65,12 +65,15 @@ impl Node<'_> {
         number.ok_or_else(|| Wait::PatchPort { bridge, localnet: localnet.into() })
     }
 
+    pub fn is_mapped(&self, bridge: IfName) -> bool {
+        self.mappings.iter().any(|mapping| mapping.bridge == bridge)
+    }
+
     /// Returns the bridges of Open vSwitch that are mapped, or that have a port which passes the test.
     pub fn bridges_mapped_or_with(&self, is_port: impl Fn(IfName) -> bool) -> BTreeSet<IfName> {
         let ovs = &self.snapshot.ovs.rows;
-        let is_mapped = |bridge| self.mappings.iter().any(|mapping| mapping.bridge == bridge);
         let has_port =
             |bridge| ovs.port_names(bridge).filter_map(|name| IfName::observed(name)).any(&is_port);
-        ovs.bridge_names().filter(|&bridge| is_mapped(bridge) || has_port(bridge)).collect()
+        ovs.bridge_names().filter(|&bridge| self.is_mapped(bridge) || has_port(bridge)).collect()
     }
 }

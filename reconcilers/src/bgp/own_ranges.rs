@@ -7,7 +7,7 @@ use super::vni_names::{Device, Veth};
 use crate::net::{IfName, is_link_local};
 use crate::settings::Settings;
 use crate::snapshot::{Ovn, Ovs};
-use crate::state::{Address, Key, LinkKind, Observed};
+use crate::state::{Address, Key, Link, Observed};
 
 /// Keeps the ranges until something that they come from has changed. A new one works them out afresh.
 #[derive(Default)]
@@ -96,9 +96,5 @@ fn is_nodes_own(&Address { device, address }: &Address, node: &Node) -> bool {
 
 /// Tells whether a device is a mapped bridge, or a VLAN device on one.
 fn is_provider_device(device: IfName, node: &Node) -> bool {
-    let bridge = match node.host.link(device).map(|link| &link.device) {
-        Some(LinkKind::Vlan { parent, .. }) => *parent,
-        _ => device,
-    };
-    node.mappings.iter().any(|mapping| mapping.bridge == bridge)
+    node.is_mapped(node.host.link(device).and_then(Link::vlan_parent).unwrap_or(device))
 }

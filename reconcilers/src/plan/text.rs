@@ -116,10 +116,10 @@ impl<O: Object> Plan<O> {
 impl<O: Object> Wanted<O> {
     /// Prints the objects under their subjects and reasons, and then the warnings. Each of `listed` is printed
     /// even if it has no object.
-    pub(crate) fn to_text<R: fmt::Display>(
+    pub(crate) fn to_text(
         &self,
         listed: impl IntoIterator<Item = Subject>,
-        reason: impl Fn(&Subject) -> R,
+        reason: impl Fn(&Subject) -> String,
         describe: impl Fn(&O) -> String,
         warnings: impl Iterator<Item: fmt::Display>,
     ) -> String {

@@ -129,7 +129,7 @@ impl Northbound {
         let network = neutron::id_in_row_name(&switch.name).unwrap_or(&switch.name);
         let named = ids.into_iter().flat_map(|id| self.dhcp_by_subnet.get(id));
         let rows: BTreeSet<_> = named.chain(self.dhcp_by_network.get(network.into())).chain(used).collect();
-        rows.into_iter().filter_map(|uuid| self.dhcp.get(uuid)?.subnet.as_ref()).collect()
+        self.dhcp.pick(rows).filter_map(|row| row.subnet.as_ref()).collect()
     }
 
     pub fn switch_of(&self, port: &SwitchPort) -> Option<&Switch> {

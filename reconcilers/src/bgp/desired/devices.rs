@@ -31,10 +31,9 @@ pub(crate) struct ManagedDevices {
 }
 
 /// Returns the bridges that are mapped or carry our markers.
-pub(crate) fn our_bridges(&Node { snapshot, host, mappings, .. }: &Node) -> BTreeSet<IfName> {
-    let marked = |bridge| host.addresses_on(bridge).any(|address| markers::is_current(address, None));
-    let is_mapped = |bridge| mappings.iter().any(|mapping| mapping.bridge == bridge);
-    snapshot.ovs.rows.bridge_names().filter(|&bridge| is_mapped(bridge) || marked(bridge)).collect()
+pub(crate) fn our_bridges(node: &Node) -> BTreeSet<IfName> {
+    let marked = |bridge| node.host.addresses_on(bridge).any(|address| markers::is_current(address, None));
+    node.snapshot.ovs.rows.bridge_names().filter(|&bridge| node.is_mapped(bridge) || marked(bridge)).collect()
 }
 
 impl ManagedDevices {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::iproduct;
 use uuid::Uuid;
 
 use super::{Backend, LbKey, LbObject, LbProblem, LbWarning, MemberState, UnknownObject};
@@ -204,7 +205,7 @@ impl Context<LbObject> for Planner<'_> {
             let later = [(rows, releases), (rows, children), (rows, balancer), (rows, health)];
             let last = [(releases, children), (releases, balancer), (children, balancer), (health, balancer)];
             for (first, then) in later.into_iter().chain(last) {
-                edges.extend(first.iter().flat_map(|first| then.iter().map(move |then| (*first, *then))));
+                edges.extend(iproduct!(first.iter().copied(), then.iter().copied()));
             }
         }
         edges

@@ -50,7 +50,7 @@ impl LocalBridges {
             // The name goes into rows and match expressions.
             let plain = !physnet.is_empty()
                 && physnet.bytes().all(|b| b.is_ascii_alphanumeric() || b"_.-".contains(&b));
-            let is_provider = node.mappings.iter().any(|central| central.bridge == *bridge);
+            let is_provider = node.is_mapped(*bridge);
             let problem = if !plain || &**physnet == "openstack" {
                 "name the network with letters, digits, '_', '.' and '-', and not \"openstack\""
             } else if is_provider && bridges.provider.is_some() {

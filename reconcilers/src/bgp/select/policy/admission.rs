@@ -10,7 +10,7 @@ use crate::bgp::select::announcement::{Candidate, Origin, Path, Role};
 use crate::bgp::select::exclusion::{Exclusion, Purpose};
 use crate::bgp::select::provider::Provider;
 use crate::bgp::select::selection::Selection;
-use crate::net::{Family, Mac};
+use crate::net::{Family, Mac, is_link_local};
 use crate::settings::{TenantNetworks, Tenants};
 use crate::snapshot::{PortDetails, PortKind, Scopes};
 
@@ -157,11 +157,11 @@ fn check_scope(tenants: &Tenants, scope: Option<&Arc<str>>) -> Result<(), Exclus
 /// Tells whether a node can attract this prefix without harm to itself.
 fn is_routable(prefix: IpNet) -> bool {
     let special = |ip: IpAddr| {
-        let link_local = match ip {
-            IpAddr::V4(ip) => ip.is_link_local() || ip.is_broadcast(),
-            IpAddr::V6(ip) => ip.is_unicast_link_local() || ip.to_ipv4_mapped().is_some(),
+        let is_reserved = match ip {
+            IpAddr::V4(ip) => ip.is_broadcast(),
+            IpAddr::V6(ip) => ip.to_ipv4_mapped().is_some(),
         };
-        link_local || ip.is_unspecified() || ip.is_loopback() || ip.is_multicast()
+        is_reserved || is_link_local(ip) || ip.is_unspecified() || ip.is_loopback() || ip.is_multicast()
     };
     !special(prefix.network()) && !special(prefix.broadcast())
 }
