@@ -22,7 +22,8 @@ def rules(site):
 def test_switching_the_steering_either_way_loses_no_packet(site, driver):
     with site.agent(driver) as agent:
         site.expect_service()
-        # The node may be served from an earlier test, and a daemon that is still starting refuses a reload.
+        # The node may be served from an earlier test, and a daemon that is still starting
+        # refuses a reload.
         site.probe()
         by_address, before = agent.config.read_text(), rules(site)
         by_table = by_address.replace("[DEFAULT]", "[DEFAULT]\nsteering = table")
