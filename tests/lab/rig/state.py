@@ -180,6 +180,9 @@ def _ip_command(item: Item, verb: str) -> str:
         return f"rule {verb} to {item.subject} {item.detail}"
     if item.kind == "neighbour" and detail.endswith(" proxy"):
         return f"neighbour {verb} proxy {item.subject} {detail.removesuffix(' proxy')}"
+    if (item.kind, verb) == ("neighbour", "add"):
+        # The kernel makes an entry of its own as soon as a packet needs one.
+        verb = "replace"
     return f"{item.kind} {verb} {kind} {item.subject} {detail}"
 
 

@@ -58,6 +58,24 @@ def commit_under_way(mode):
         until("its end", lambda: "CONFIG" not in node.frr.ask_mgmtd("show mgmt transaction all"))
 
 
+def type_into_vrf(node, line):
+    """Enter a line as an operator would, and again while mgmtd is configuring a new daemon."""
+
+    def accepted():
+        try:
+            node.frr.ask_mgmtd("configure terminal", "vrf vrf-1003", line)
+        except RuntimeError as error:
+            if "could not lock" not in str(error):
+                raise
+            return False
+        finally:
+            # Later tests share this session.
+            node.frr.ask_mgmtd("end")
+        return True
+
+    until(f"mgmtd to take `{line}`", accepted)
+
+
 def sessions_opened(node):
     return node.host.log("mgmtd").read_text(errors="replace").count("> enable")
 
@@ -90,12 +108,12 @@ def test_plan_sees_the_operators_lines_that_keep_a_vrf(mode):
     with daemon(node, "staticd"):
         for line in "ip route 198.18.99.0/24 blackhole", "ip router-id 198.18.99.1":
             mode.expect_service()
-            node.frr.ask_mgmtd("configure terminal", "vrf vrf-1003", line, "end")
+            type_into_vrf(node, line)
             mode.leave()
             until("the tunnel to go", lambda: "br-1003" not in node.host.ip("link show"))
             mode.expect_nothing_to_do()
             assert "vrf-1003" in node.host.ip("link show type vrf")
-            node.frr.ask_mgmtd("configure terminal", "vrf vrf-1003", f"no {line}", "end")
+            type_into_vrf(node, f"no {line}")
             mode.come_back()
 
 

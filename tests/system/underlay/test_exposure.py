@@ -20,6 +20,7 @@ def driver(request):
 def agent(site, driver):
     site.wipe()
     with site.agent(driver) as agent:
+        site.leaf.expect(site.routes())
         yield agent
 
 
