@@ -24,5 +24,6 @@ def frr_survives(site):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     report = (yield).get_result()
-    if report.failed and (site := item.funcargs.get("site")):
+    # The last test's teardown takes the site down, and asking it then would lose the whole report.
+    if report.failed and report.when != "teardown" and (site := item.funcargs.get("site")):
         report.sections.append(("overlays", site.describe()))
