@@ -172,6 +172,11 @@ pub struct Counters {
     pub failures: u64,
     pub drift_repairs: u64,
     pub reannouncements: u64,
+    /// These two count the addresses that were handed to FRR, and taken from it.
+    #[serde(default)]
+    pub announcements: u64,
+    #[serde(default)]
+    pub withdrawals: u64,
 }
 
 /// What the load balancer role says of itself. It is cheap to clone.

@@ -7,7 +7,7 @@ mod port;
 pub(crate) mod sb;
 
 pub use nb::Northbound;
-pub use ovs::Ovs;
+pub use ovs::{Ovs, TunnelBfd};
 pub(crate) use port::{PortDetails, PortKind, Scopes};
 pub use sb::Southbound;
 

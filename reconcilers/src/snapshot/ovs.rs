@@ -22,9 +22,9 @@ const LAYOUT: Layout = Layout {
             "ovn-nb-remote*", "dynamic-routing-port-mapping*", "neutron-bgp-peer-bridges"]
         ),
         table!("Bridge" => "name", "ports"),
-        table!("Port" => "name"),
+        table!("Port" => "name", "external_ids"["ovn-chassis-id"]),
         table!("Interface" =>
-            "name", "ofport", "mac_in_use", "options"["remote_ip"],
+            "name", "ofport", "mac_in_use", "options"["remote_ip"], "bfd"["enable"], "bfd_status"["state"],
             "external_ids"["iface-id", "ovn-installed"]
         ),
     ],
@@ -42,10 +42,23 @@ pub struct Interface {
     /// The OpenFlow port number. There is none until ovs-vswitchd has made the port, or if it could not.
     pub ofport: Option<u32>,
     pub mac: Option<Mac>,
-    /// The logical port that is plugged in here, once ovn-controller has installed its flows.
+    /// The logical port that is plugged in here, whether or not ovn-controller serves it.
+    plugged: Option<Arc<str>>,
+    /// The same port, once ovn-controller has installed its flows.
     installed: Option<Arc<str>>,
     /// The far end, if the interface is a tunnel.
     remote_ip: Option<IpAddr>,
+    /// Whether the tunnel's BFD session is up, if it has one.
+    bfd: Option<bool>,
+}
+
+/// What the BFD sessions of the node's tunnels say. OVN runs them only towards and between the chassis of a gateway
+/// that has a standby.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TunnelBfd {
+    NoSession,
+    SomeUp,
+    AllDown,
 }
 
 /// One item of `ovn-bridge-mappings`.
@@ -84,6 +97,12 @@ pub struct Ovs {
     interfaces_by_name: Index<Arc<str>>,
     /// The far ends of the tunnels. They stay known while OVN is out of reach.
     pub(crate) tunnels_by_remote: Index<IpAddr>,
+    /// The chassis at the far end of each tunnel's port.
+    tunnel_ports: Rows<Arc<str>>,
+    tunnels_by_chassis: Index<Arc<str>>,
+    tunnels_by_bfd: Index<bool>,
+    /// The interfaces that have a device, by their logical port.
+    pub(crate) plugged: Index<Arc<str>>,
     installed: Index<()>,
     localnet_patches: Index<()>,
     /// The name in ovn-controller's file `system-id-override`.
@@ -100,11 +119,19 @@ impl Replica for Ovs {
                 let bridge = row.map(|row| Bridge { name: name(row, "name"), ports: row.uuids("ports") });
                 self.bridges.set(uuid, bridge);
             }
-            "Port" => drop(self.ports.set(uuid, row.map(|row| name(row, "name")))),
+            "Port" => {
+                self.ports.set(uuid, row.map(|row| name(row, "name")));
+                // ovn-controller writes `CHASSIS@ADDRESS`.
+                let id = row.and_then(|row| row.external_id("ovn-chassis-id"));
+                let chassis = id.map(|id| id.split_once('@').map_or(&**id, |(name, _)| name).into());
+                self.tunnel_ports.set(uuid, chassis).index(&mut self.tunnels_by_chassis, |it| [it.clone()]);
+            }
             "Interface" => {
                 let swap = self.interfaces.set(uuid, row.map(Interface::parse));
                 swap.index(&mut self.interfaces_by_name, |interface| [interface.name.clone()]);
                 swap.index(&mut self.tunnels_by_remote, |interface| interface.remote_ip);
+                swap.index(&mut self.tunnels_by_bfd, |interface| interface.bfd);
+                swap.index(&mut self.plugged, |it| it.ofport.and(it.plugged.clone()));
                 swap.index(&mut self.installed, |it| it.ofport.and(it.installed.as_ref()).map(drop));
                 swap.index(&mut self.localnet_patches, |interface| interface.patched_localnet().map(drop));
             }
@@ -115,13 +142,16 @@ impl Replica for Ovs {
 
 impl Interface {
     fn parse(row: &Row) -> Self {
-        let is_installed = row.external_id("ovn-installed").is_some_and(|it| &**it == "true");
+        let is = |column, key, value: &str| row.entry(column, key).is_some_and(|it| **it == *value);
+        let is_installed = is("external_ids", "ovn-installed", "true");
         Self {
             name: name(row, "name"),
             ofport: row.integer("ofport").and_then(|n| u32::try_from(n).ok()).filter(|&n| n > 0),
             mac: row.text("mac_in_use").and_then(|mac| mac.parse().ok()),
+            plugged: row.external_id("iface-id").cloned(),
             installed: row.external_id("iface-id").filter(|_| is_installed).cloned(),
             remote_ip: row.entry("options", "remote_ip").and_then(|ip| ip.parse().ok()),
+            bfd: is("bfd", "enable", "true").then(|| is("bfd_status", "state", "up")),
         }
     }
 
@@ -203,6 +233,34 @@ impl Ovs {
     /// Lists the localnet ports that ovn-controller has made a patch port for, each with its integration bridge.
     pub(crate) fn patched_localnets(&self) -> impl Iterator<Item = (&str, IfName)> {
         self.interfaces.find(&self.localnet_patches, ()).filter_map(Interface::patched_localnet)
+    }
+
+    /// Tells whether a logical port has an interface here, with a device behind it.
+    pub fn is_plugged(&self, port: &Arc<str>) -> bool {
+        self.plugged.get(port.clone()).next().is_some()
+    }
+
+    /// Lists the logical ports for which [`Self::is_plugged`] is true.
+    pub fn plugged_ports(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.plugged.entries_from("".into()).map(|(port, _)| port)
+    }
+
+    pub fn tunnel_bfd(&self) -> TunnelBfd {
+        match [true, false].map(|is_up| self.tunnels_by_bfd.get(is_up).next().is_some()) {
+            [true, _] => TunnelBfd::SomeUp,
+            [false, true] => TunnelBfd::AllDown,
+            [false, false] => TunnelBfd::NoSession,
+        }
+    }
+
+    /// Tells whether ovn-controller has a tunnel to this chassis, as it does while that one is registered.
+    pub fn has_tunnel_to(&self, chassis: &Arc<str>) -> bool {
+        self.tunnels_by_chassis.get(chassis.clone()).next().is_some()
+    }
+
+    /// Tells whether ovn-controller has any tunnel. It removes them all when it is stopped cleanly.
+    pub fn has_tunnels(&self) -> bool {
+        self.tunnel_ports.iter().next().is_some()
     }
 
     /// Lists the logical ports that are plugged in, and that ovn-controller serves.

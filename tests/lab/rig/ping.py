@@ -69,7 +69,12 @@ def reach(host: Host, *addresses: str, device: str = "", source: str = "") -> No
 
 @contextlib.contextmanager
 def lossless(
-    host: Host, *addresses: str, device: str = "", source: str = "", grace: float = 20
+    host: Host,
+    *addresses: str,
+    device: str = "",
+    source: str = "",
+    grace: float = 20,
+    interval: float = INTERVAL,
 ) -> Iterator[list[Ping]]:
     """Ping throughout the block, and fail unless all is answered within `grace` seconds of it."""
     reach(host, *addresses, device=device, source=source)
@@ -79,7 +84,7 @@ def lossless(
     def keep_sending() -> None:
         last = False
         while not last:
-            last = done.wait(INTERVAL)
+            last = done.wait(interval)
             for ping in pings:
                 ping.send()
                 ping.collect()
