@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgMatches, Args, Parser, Subcommand, ValueEnum};
 use itertools::Itertools;
 
+use super::drain::DrainArgs;
 use crate::config::ConfigSource;
 use crate::db_source::{DbSource, DbSources};
 
@@ -100,6 +101,16 @@ pub enum Command {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: Format,
+    },
+    /// Move a chassis's gateways to their standbys. Exits with status 0 only if the node is safe to stop
+    Drain {
+        #[command(flatten)]
+        args: DrainArgs,
+    },
+    /// Give a drained chassis its former priorities, which brings its gateways back
+    Undrain {
+        #[command(flatten)]
+        args: DrainArgs,
     },
     /// Print the effective configuration as TOML
     Config,

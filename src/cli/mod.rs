@@ -3,6 +3,7 @@
 mod args;
 mod balancers;
 mod daemon;
+mod drain;
 mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
@@ -166,6 +167,8 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
         Command::Explain { what, format, chassis } => {
             explain::run(&load()?, &what, chassis.as_deref(), format).await?.print()
         }
+        Command::Drain { args } => args.drain(flags, &load()?).await,
+        Command::Undrain { args } => args.undrain(flags, &load()?).await,
         Command::Config => output::print(&load()?.to_toml()).map(done),
     }
 }
