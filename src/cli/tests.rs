@@ -91,8 +91,11 @@ impl Situation {
     }
 
     fn daemon(&self) -> StatusStore {
-        let (store, Pass { desired, plan, observed, .. }) = (StatusStore::new(true, false), &self.pass);
+        let (store, Pass { snapshot, desired, plan, observed }) = (StatusStore::new(true, false), &self.pass);
         store.end_pass(LastPlan {
+            config: Default::default(),
+            snapshot: snapshot.clone(),
+            observed: observed.clone(),
             desired: desired.clone(),
             plan: plan.clone(),
             errors: self.errors.clone(),

@@ -15,6 +15,9 @@ use crate::db_source::{DbSources, SavedDatabases};
 use crate::ovsdb::{self, Cause, Client, Options, StatusReader};
 use crate::status::StatusStore;
 
+/// A quiet server is sent an echo after this long, and counts as out of reach after as long again.
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
 enum Input<R> {
     Server(Client<R>, Box<Options>),
     Saved(View<R>, Dump),
@@ -29,13 +32,15 @@ impl<R: Replica> Input<R> {
         dump: Option<Dump>,
         options: impl FnOnce() -> Result<Options>,
         conditions: Conditions,
+        heartbeat: Duration,
         wake: &Arc<Notify>,
     ) -> Result<Self> {
         if let Some(dump) = dump {
             return Ok(Self::saved(dump));
         }
         let options = options()?;
-        Ok(Self::Server(Client::spawn(options.clone(), conditions, wake.clone())?, options.into()))
+        let followed = Options { heartbeat: Some(heartbeat), ..options.clone() };
+        Ok(Self::Server(Client::spawn(followed, conditions, wake.clone())?, options.into()))
     }
 
     fn view(&self) -> View<R> {
@@ -132,7 +137,7 @@ impl Inputs {
         let ovs_dump = db_sources.saved_copy(Ovs::LAYOUT, snapshot)?;
 
         let wake = Arc::new(Notify::new());
-        let ovs = Input::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), &wake)?;
+        let ovs = Input::<Ovs>::open(ovs_dump, || config.ovs(), Conditions::default(), HEARTBEAT, &wake)?;
         store.inspect(|store| store.follow_databases(ovs.status_reader("openvswitch").into_iter().collect()));
         while let Err(error) = ovs.ready().await {
             if store.is_none() || is_permanent(&error) {
@@ -142,22 +147,24 @@ impl Inputs {
         }
         let chassis_override = matches!(ovs, Input::Server(..)).then(system_id::read_override).flatten();
         let local = ovs.view().rows.with_chassis_override(chassis_override.clone());
-        let Some(chassis) = local.chassis() else {
+        if local.chassis().is_none() {
             bail!(
                 "Open vSwitch does not name this chassis: \
                  run \"ovs-vsctl set Open_vSwitch . external_ids:system-id=NAME\", as ovn-controller needs too"
             );
-        };
+        }
+        // A silence must be noticed by the time that it has lasted for `max_stale_age`.
+        let heartbeat = config.max_stale_age.map_or(HEARTBEAT, |age| HEARTBEAT.min(age / 2));
         let remote = |key| local.setting(key).map(|remote| &**remote);
         let ovn = if layout.database == Northbound::LAYOUT.database {
             let omitted =
                 if bgp::profile(&config.settings()).reads_subnets { &[] } else { Northbound::SUBNET_PARTS };
             let options = || Ok(Options { omitted, ..config.northbound(remote("ovn-nb-remote"))? });
-            OvnInput::Northbound(Input::open(ovn_dump, options, Conditions::default(), &wake)?)
+            OvnInput::Northbound(Input::open(ovn_dump, options, Conditions::default(), heartbeat, &wake)?)
         } else {
             let options = || config.southbound(remote("ovn-remote"));
-            let conditions = bgp::first_conditions(chassis, &config.settings());
-            OvnInput::Southbound(Input::open(ovn_dump, options, conditions, &wake)?)
+            let conditions = bgp::first_conditions(&config.settings());
+            OvnInput::Southbound(Input::open(ovn_dump, options, conditions, heartbeat, &wake)?)
         };
         Ok(Self {
             ovs,

@@ -21,6 +21,8 @@ pub use inputs::Inputs;
 pub(crate) use inputs::read_ovn;
 pub use lock::WriterLock;
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use reconcilers::bgp::report::Report;
 use reconcilers::bgp::{self, Cache, Desired};
@@ -62,7 +64,7 @@ impl Pass {
 
 /// The inputs and the real host. Every change to either notifies `inputs.wake`.
 pub struct Node {
-    config: Config,
+    config: Arc<Config>,
     settings: Settings,
     pub inputs: Inputs,
     host: Host,
@@ -73,7 +75,7 @@ pub struct Node {
 
 impl Node {
     pub async fn connect(config: &Config, inputs: Inputs) -> Result<Self> {
-        let (config, settings) = (config.clone(), config.settings());
+        let (config, settings) = (Arc::new(config.clone()), config.settings());
         let mut host = Host::connect(&config, inputs.wake.clone()).await?;
         if bgp::profile(&settings).exposes_tenants() {
             host.await_protected_hosts(&inputs.ovs_view().rows).await;

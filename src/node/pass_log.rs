@@ -53,18 +53,21 @@ impl PassLog {
         self.record(outcomes);
         self.log_problems(&pass);
 
-        let Pass { desired, observed, plan, .. } = pass;
+        let Pass { snapshot, desired, observed, plan } = pass;
         let errors = plan.actions.iter().map(|action| executor.retries.error(&action.change));
         let unreadable = observed.unreadable.iter().map(|(backend, _)| *backend).collect();
-        self.previous = PreviousPass { objects: Some(observed.objects), unreadable, planned };
+        self.previous = PreviousPass { objects: Some(observed.objects.clone()), unreadable, planned };
         self.store.end_pass(LastPlan {
             errors: errors.enumerate().filter_map(|(at, error)| Some((at, error?.to_owned()))).collect(),
             desired,
             bgp_vrf: node.settings.vrf,
             extra_backends: bgp::profile(&node.settings).extra_backends,
             mgmtd_lock: node.host.mgmtd_lock(),
-            unreadable: observed.unreadable,
+            unreadable: observed.unreadable.clone(),
             rt_tables_read_only: observed.rt_tables_read_only,
+            config: node.config.clone(),
+            snapshot,
+            observed,
             plan,
         });
     }

@@ -17,6 +17,10 @@ pub struct ClientStatus {
     pub member: Option<Member>,
     pub connected_since: Option<Instant>,
     pub last_message: Option<Instant>,
+    /// When a message last arrived that left the view current. The rows are known to have been right then.
+    pub last_current: Option<Instant>,
+    /// The server is a relay, which goes on answering for a while after it has lost its source.
+    pub is_relay: bool,
     /// This says why the view is stale, by the most telling of the members' latest failures. It is `None` while the
     /// view is current, and until the first attempt ends.
     pub error: Option<Error>,
@@ -40,6 +44,7 @@ pub struct Client<R> {
     published: watch::Receiver<Published<R>>,
     wanted: watch::Sender<Conditions>,
     transactions: mpsc::Sender<(Vec<Op>, ReplySender)>,
+    sounding: Arc<Notify>,
     remotes: Remotes,
     timeout: Duration,
     /// The task is aborted when this is dropped.
@@ -59,8 +64,20 @@ impl<R: Replica> Client<R> {
         let (remotes, timeout) = (options.remotes.clone(), options.timeout);
         let (copy, failures) = Default::default();
         let mut task = JoinSet::new();
-        task.spawn(Follower { options, publisher, wake, wanted, transactions, copy, failures }.run());
-        Ok(Self { published, wanted: want, transactions: submit, remotes, timeout, _task: task })
+        let sound = Arc::new(Notify::new());
+        let sounding = sound.clone();
+        task.spawn(
+            Follower { options, publisher, wake, wanted, transactions, sounding, copy, failures }.run(),
+        );
+        Ok(Self {
+            published,
+            wanted: want,
+            transactions: submit,
+            sounding: sound,
+            remotes,
+            timeout,
+            _task: task,
+        })
     }
 
     /// Returns the rows as of one transaction. A stale view has the last rows that were current.
@@ -85,6 +102,11 @@ impl<R: Replica> Client<R> {
         if *self.wanted.borrow() != conditions {
             self.wanted.send_replace(conditions);
         }
+    }
+
+    /// Sends the server an echo now. The owner is woken when the server is next heard from.
+    pub fn sound(&self) {
+        self.sounding.notify_one();
     }
 
     /// Waits for a current view under the latest conditions, or until every member has failed.

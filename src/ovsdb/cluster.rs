@@ -21,6 +21,8 @@ pub(super) struct Cluster {
     offered: Option<Uuid>,
     /// This holds the highest Raft index that was seen in each cluster.
     indexes: HashMap<Uuid, u64>,
+    /// The server that reported last is a relay.
+    pub is_relay: bool,
 }
 
 /// The tables of the `_Server` database in a `monitor` reply or an `update`. In both, `new` is the whole row.
@@ -94,7 +96,8 @@ impl Cluster {
             return Err(Cause::NotOfCluster(named));
         }
         // A relay does not say which cluster it serves.
-        if database.model != "relay" {
+        self.is_relay = database.model == "relay";
+        if !self.is_relay {
             let id = id.unwrap_or_default();
             self.offered = Some(id);
             if self.id.is_some_and(|used| used != id) {

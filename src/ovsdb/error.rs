@@ -24,6 +24,8 @@ pub enum Cause {
     Tls(String),
     #[error("the connection was lost: {0}")]
     Lost(String),
+    #[error("no answer for {0:?}; check that ovsdb-server is not hung or overloaded, and the way to it")]
+    Silent(std::time::Duration),
     #[error("holds {found}, not {wanted}; give the address or file of the {wanted} database")]
     WrongDatabase { wanted: &'static str, found: String },
     #[error(
@@ -85,7 +87,7 @@ impl Cause {
     /// Ranks the failures of several members. The one with the lowest rank says most about what to mend.
     pub(super) fn rank(&self) -> u8 {
         match self {
-            Self::Lost(_) => 3,
+            Self::Lost(_) | Self::Silent(_) => 3,
             Self::NotLeader => 2,
             Self::Unreachable(_) => 1,
             _ => 0,

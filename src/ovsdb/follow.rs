@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use reconcilers::db::{Conditions, Op, Replica, Row, Uuid};
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::sleep_until;
 
 use super::client::{Published, ReplySender};
 use super::cluster::Cluster;
@@ -29,6 +30,8 @@ pub(super) struct Follower<R> {
     pub wake: Arc<Notify>,
     pub wanted: watch::Receiver<Conditions>,
     pub transactions: mpsc::Receiver<(Vec<Op>, ReplySender)>,
+    /// The owner asks for a sign of life.
+    pub sounding: Arc<Notify>,
     pub copy: WorkingCopy<R>,
     /// This holds the failure of each member that was tried since the view was last current.
     pub failures: BTreeMap<String, Error>,
@@ -46,6 +49,13 @@ pub(super) struct WorkingCopy<R> {
     changed: bool,
 }
 
+#[derive(Clone, Copy)]
+enum Heartbeat {
+    Heard(Instant),
+    EchoSent(Instant),
+    Silent,
+}
+
 /// The state of one connection.
 struct ActiveConnection<'a> {
     member: &'a Member,
@@ -53,6 +63,9 @@ struct ActiveConnection<'a> {
     schema: Schema,
     since: Instant,
     loaded: bool,
+    heartbeat: Heartbeat,
+    /// The owner waits for a sign of life.
+    is_sounded: bool,
     /// The reply to this request puts these conditions in force. It is first the monitor, and then each change.
     asked: Option<(u64, Conditions)>,
     /// This transaction was reached while a change of conditions awaited its reply.
@@ -115,6 +128,8 @@ impl<R: Replica> Follower<R> {
             schema,
             since: Instant::now(),
             loaded: false,
+            heartbeat: Heartbeat::Silent,
+            is_sounded: false,
             unconfirmed: Uuid::nil(),
             lock_request,
             lock_held: false,
@@ -123,10 +138,25 @@ impl<R: Replica> Follower<R> {
         };
         loop {
             let idle = active.asked.is_none();
+            let beat = match active.heartbeat {
+                Heartbeat::Heard(at) | Heartbeat::EchoSent(at) if active.loaded => {
+                    self.options.heartbeat.map(|interval| at + interval)
+                }
+                _ => None,
+            };
             tokio::select! {
                 message = active.session.receive() => {
                     self.handle(&mut active, message?)?;
                     self.publish(&mut active)?;
+                    active.heartbeat = Heartbeat::Heard(Instant::now());
+                    if std::mem::take(&mut active.is_sounded) {
+                        self.wake.notify_one();
+                    }
+                }
+                () = sleep_until(beat.unwrap_or(active.since).into()), if beat.is_some() => self.beat(&mut active),
+                () = self.sounding.notified(), if active.loaded => {
+                    active.session.connection.request("echo", json!([]));
+                    active.is_sounded = true;
                 }
                 Ok(()) = self.wanted.changed(), if idle => {
                     let wanted = self.wanted.borrow_and_update().clone();
@@ -150,6 +180,19 @@ impl<R: Replica> Follower<R> {
                 }
             }
         }
+    }
+
+    /// Asks a quiet server for a sign of life, or marks the view stale if it has given none.
+    fn beat(&mut self, active: &mut ActiveConnection<'_>) {
+        if let Heartbeat::Heard(_) = active.heartbeat {
+            active.session.connection.request("echo", json!([]));
+            active.heartbeat = Heartbeat::EchoSent(Instant::now());
+            return;
+        }
+        active.heartbeat = Heartbeat::Silent;
+        let status = self.publisher.borrow().status.clone();
+        let silence = Cause::Silent(2 * self.options.heartbeat.unwrap_or_default());
+        self.fail(silence.at(active.member), false, Some(status));
     }
 
     fn handle(&mut self, active: &mut ActiveConnection<'_>, message: Message) -> Result<(), Cause> {
@@ -195,16 +238,22 @@ impl<R: Replica> Follower<R> {
     }
 
     fn publish(&mut self, active: &mut ActiveConnection<'_>) -> Result<(), Cause> {
+        let now = Some(Instant::now());
         let status = ClientStatus {
             member: Some(active.member.clone()),
             connected_since: Some(active.since),
-            last_message: Some(Instant::now()),
+            last_message: now,
+            last_current: now,
+            is_relay: active.session.cluster.is_relay,
             lock_held: active.lock_held,
             ..ClientStatus::default()
         };
         if active.asked.is_some() {
             self.update(|published| {
-                published.status.last_message = status.last_message;
+                published.status.last_message = now;
+                if published.view.stale.is_none() {
+                    published.status.last_current = now;
+                }
                 let lost_lock = published.status.lock_held && !active.lock_held;
                 published.status.lock_held &= active.lock_held;
                 lost_lock
@@ -249,7 +298,8 @@ impl<R: Replica> Follower<R> {
         let error = self.failures.values().min_by_key(|error| error.cause.rank()).cloned();
         self.update(|Published { view, status }| {
             let closed = ClientStatus { last_message: status.last_message, ..ClientStatus::default() };
-            let new = ClientStatus { error, exhausted, ..connected.unwrap_or(closed) };
+            let last_current = status.last_current;
+            let new = ClientStatus { error, exhausted, last_current, ..connected.unwrap_or(closed) };
             view.stale = new.error.as_ref().map(Error::to_string);
             let old = std::mem::replace(status, new);
             (old.error, old.exhausted, old.lock_held) != (status.error.clone(), exhausted, status.lock_held)

@@ -28,6 +28,9 @@ pub struct Options {
     pub timeout: Duration,
     /// After this much silence an echo is sent, and after as much again the connection is given up.
     pub probe: Option<Duration>,
+    /// After this much silence an echo is sent, and after as much again the view is stale. The connection stays open,
+    /// because reloading every client is the last thing that a busy server needs.
+    pub heartbeat: Option<Duration>,
     pub max_backoff: Duration,
     pub leader_only: bool,
     /// The client queues for this lock. Each cluster member has its own locks, so this implies `leader_only`.
@@ -44,6 +47,7 @@ impl Options {
             tls: None,
             timeout: Duration::from_secs(30),
             probe: Some(Duration::from_secs(60)),
+            heartbeat: None,
             max_backoff: Duration::from_secs(8),
             leader_only: false,
             lock: None,

@@ -8,16 +8,21 @@ use reconcilers::bgp::Desired;
 use reconcilers::bgp::report::{AddressState, FrrView, Problem, Report, StartupStage};
 use reconcilers::net::IfName;
 use reconcilers::plan::{Action, Plan, Subject};
-use reconcilers::state::{Backend, HostObject, MgmtdLock, ReadFault};
+use reconcilers::snapshot::Snapshot;
+use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault};
 
 use super::document::{
     Attempt, BgpStatus, Counters, DaemonStatus, FailedChange, LastPass, NodeStatus, SourceAges, SourceStatus,
     Unadvertised, WaitingEntry, unix_time,
 };
+use crate::config::Config;
 use crate::ovsdb::StatusReader;
 
 /// What a pass leaves behind for the status.
 pub struct LastPlan {
+    pub config: Arc<Config>,
+    pub snapshot: Snapshot,
+    pub observed: Observed,
     pub desired: Desired,
     pub plan: Plan<HostObject>,
     /// The positions of the plan's actions whose last attempt failed, each with its error.

@@ -149,6 +149,6 @@ pub fn bridges_to_watch(snapshot: &Snapshot, settings: &Settings, host: &Observe
 }
 
 /// Returns the Southbound rows to ask for before any has arrived.
-pub fn first_conditions(chassis: &str, settings: &Settings) -> Conditions {
-    select::conditions(&Southbound::default(), chassis, &profile(settings), BTreeSet::new())
+pub fn first_conditions(settings: &Settings) -> Conditions {
+    select::conditions(&Southbound::default(), &profile(settings), BTreeSet::new())
 }

@@ -19,8 +19,7 @@ pub(super) fn southbound<T: Default>(
         return Default::default();
     };
     let (mut found, more) = read(&view.rows);
-    let conditions =
-        conditions(&view.rows, &node.chassis.name, node.profile, std::mem::take(&mut found.clauses));
+    let conditions = conditions(&view.rows, node.profile, std::mem::take(&mut found.clauses));
     if !view.conditions.covers(&conditions) {
         desired.doubt.get_or_insert(Doubt::Fetching);
     }

@@ -8,7 +8,7 @@ pub(crate) mod sb;
 
 pub use nb::Northbound;
 pub use ovs::{Ovs, TunnelBfd};
-pub(crate) use port::{PortDetails, PortKind, Scopes};
+pub(crate) use port::{PortDetails, PortKind, Scopes, items};
 pub use sb::Southbound;
 
 use std::collections::BTreeSet;

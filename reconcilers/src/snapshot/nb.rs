@@ -43,6 +43,9 @@ database! {
         router_ports: Rows<RouterPort>,
         router_ports_by_chassis: Index<Arc<str>>,
         router_ports_by_name: Index<Arc<str>>,
+        chassis_groups: Rows<Box<[Uuid]>>,
+        /// The chassis that each row of `HA_Chassis` or `Gateway_Chassis` names.
+        group_members: Rows<Arc<str>>,
         nats: Rows<Nat>,
         nats_by_port: Index<Arc<str>>,
         nats_by_address: Index<IpAddr>,
@@ -92,6 +95,12 @@ impl Replica for Northbound {
                 let swap = self.router_ports.set(uuid, row.map(|row| RouterPort::parse(uuid, row)));
                 swap.index(&mut self.router_ports_by_chassis, |port| port.chassis.clone());
                 swap.index(&mut self.router_ports_by_name, |port| [port.name.clone()]);
+            }
+            "HA_Chassis_Group" => {
+                self.chassis_groups.set(uuid, row.map(|row| row.uuids("ha_chassis").into_iter().collect()));
+            }
+            "HA_Chassis" | "Gateway_Chassis" => {
+                self.group_members.set(uuid, row.and_then(|row| row.text("chassis_name").cloned()));
             }
             "NAT" => {
                 let swap = self.nats.set(uuid, row.map(|row| Nat::parse(uuid, row)));

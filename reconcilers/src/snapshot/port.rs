@@ -125,7 +125,7 @@ pub(super) fn name(row: &Row, column: &str) -> Arc<str> {
 }
 
 /// Splits a list at its commas.
-pub(super) fn items(list: Option<&Arc<str>>) -> impl Iterator<Item = &str> {
+pub(crate) fn items(list: Option<&Arc<str>>) -> impl Iterator<Item = &str> {
     list.map_or("", |text| text).split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 

@@ -28,7 +28,9 @@ const LAYOUT: Layout = Layout {
         table!("Chassis" => "name"),
         table!("Port_Binding" =>
             "logical_port", "type", "datapath", "chassis", "up", "mac", "tag", "nat_addresses",
-            "options"["network_name", "peer", "chassis-redirect-port"], "external_ids"[key::ANY_BGPVPN,
+            "parent_port", "virtual_parent", "ha_chassis_group",
+            "options"["network_name", "peer", "chassis-redirect-port", "requested-chassis", "l3gateway-chassis",
+            "virtual-parents"], "external_ids"[key::ANY_BGPVPN,
             key::CIDRS, key::PORT_NAME, key::PORT_FIP, key::DEVICE_OWNER, key::ADDRESS_SCOPE_IPV4,
             key::ADDRESS_SCOPE_IPV6]
         ),
@@ -36,6 +38,8 @@ const LAYOUT: Layout = Layout {
             "name", "vips", "datapaths", "datapath_group", "ls_datapath_group", "lr_datapath_group"
         ),
         table!("Logical_DP_Group" => "datapaths"),
+        table!("HA_Chassis_Group" => "ha_chassis"),
+        table!("HA_Chassis" => "external_ids"["chassis-name"]),
     ],
 };
 
@@ -74,6 +78,12 @@ pub struct Binding {
     pub datapath: Uuid,
     pub chassis: Option<Uuid>,
     pub up: bool,
+    /// The chassis or hosts that may claim the port, with commas between them. A port that migrates has two.
+    pub(crate) requested: Option<Arc<str>>,
+    /// The ports whose interfaces a subport or a virtual port may be behind, with commas between them.
+    pub(crate) parents: Option<Arc<str>>,
+    /// The group of chassis that a gateway can be active on.
+    group: Option<Uuid>,
     pub details: PortDetails,
     pub tag: Option<u16>,
     pub physnet: Option<Arc<str>>,
@@ -110,6 +120,7 @@ impl Binding {
         let owned = row.external_id(key::DEVICE_OWNER).is_some_and(|value| &**value == owner::VIP);
         let looks_like_vip = owned || balancer.is_some() || row.text("mac").is_none();
         let is_vip = kind.is_workload() && chassis.is_none() && !up && looks_like_vip;
+        let option = |key| row.entry("options", key);
         Self {
             uuid,
             name: name(row, "logical_port"),
@@ -117,11 +128,18 @@ impl Binding {
             datapath: row.uuid("datapath").unwrap_or_default(),
             chassis,
             up,
+            requested: option("requested-chassis").or(option("l3gateway-chassis")).cloned(),
+            parents: row
+                .text("parent_port")
+                .or(row.text("virtual_parent"))
+                .or(option("virtual-parents"))
+                .cloned(),
+            group: row.uuid("ha_chassis_group"),
             details: PortDetails::parse(row, "mac", problems),
             tag: port::tag(row),
-            physnet: row.entry("options", "network_name").cloned(),
-            peer: row.entry("options", "peer").cloned(),
-            redirected: row.entry("options", "chassis-redirect-port").is_some(),
+            physnet: option("network_name").cloned(),
+            peer: option("peer").cloned(),
+            redirected: option("chassis-redirect-port").is_some(),
             on_router: (kind.is_router_link() || kind == PortKind::ChassisRedirect)
                 && row.texts("mac").any(|addresses| addresses.contains('/')),
             owned_as_gateway: port::owned_as_gateway(row),
@@ -209,6 +227,9 @@ database! {
         by_switches: Index<Uuid>,
         groups: Rows<im::OrdSet<Uuid>>,
         groups_by_member: Index<Uuid>,
+        chassis_groups: Rows<Box<[Uuid]>>,
+        /// The name of each member of those groups. It stays when the chassis's own row goes.
+        group_members: Rows<Arc<str>>,
     }
 }
 
@@ -257,12 +278,24 @@ impl Replica for Southbound {
                 let swap = self.groups.set(uuid, row.map(|row| row.uuids("datapaths")));
                 swap.index_members(&mut self.groups_by_member, |members| members);
             }
+            "HA_Chassis_Group" => {
+                self.chassis_groups.set(uuid, row.map(|row| row.uuids("ha_chassis").into_iter().collect()));
+            }
+            "HA_Chassis" => {
+                self.group_members.set(uuid, row.and_then(|row| row.external_id("chassis-name").cloned()));
+            }
             _ => {}
         }
     }
 }
 
 impl Southbound {
+    /// Lists the names of the chassis that a gateway can be active on, registered or not.
+    pub(crate) fn group_of(&self, anchor: &Binding) -> impl Iterator<Item = &Arc<str>> {
+        let members = anchor.group.and_then(|group| self.chassis_groups.get(group));
+        self.group_members.pick(members.into_iter().flatten().copied())
+    }
+
     pub(crate) fn chassis_named(&self, name: &Arc<str>) -> Option<Uuid> {
         self.chassis_by_name.get(name.clone()).next()
     }

@@ -68,7 +68,7 @@ fn the_desired_state_does_not_depend_on_how_the_rows_arrived() {
 /// Returns the snapshots of a cold start, each under the conditions that the one before it called for.
 fn widening(node: &Node, cloud: &Cloud) -> Vec<Snapshot> {
     let (rows, mut snapshots) = (cloud.southbound(), Vec::new());
-    let mut conditions: Conditions = bgp::first_conditions(HERE, &node.settings);
+    let mut conditions: Conditions = bgp::first_conditions(&node.settings);
     loop {
         let snapshot =
             Snapshot::new(cloud.ovs().view(), Ovn::Southbound(view_where(&rows, conditions.clone())));

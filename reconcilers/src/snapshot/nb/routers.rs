@@ -97,6 +97,12 @@ impl Northbound {
         self.links_of(router).filter(|link| link.is_gateway).collect()
     }
 
+    /// Lists the names of the chassis that a distributed gateway port can be active on. OVN prefers its group.
+    pub(crate) fn group_of<'a>(&'a self, port: &'a RouterPort) -> impl Iterator<Item = &'a Arc<str>> {
+        let members = port.group.and_then(|group| self.chassis_groups.get(group));
+        self.group_members.pick(members.unwrap_or(&port.gateway_chassis).iter().copied())
+    }
+
     /// Lists the rows that put gateways on a chassis: distributed gateway ports, and pinned routers.
     pub(crate) fn anchors_on(&self, chassis: &Arc<str>) -> impl Iterator<Item = Uuid> {
         self.router_ports_by_chassis.get(chassis.clone()).chain(self.routers_by_chassis.get(chassis.clone()))

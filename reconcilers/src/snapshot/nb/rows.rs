@@ -24,8 +24,8 @@ pub(super) const LAYOUT: Layout = Layout {
             "external_ids"["port_id", "subnet_id", key::NETWORK_ID]
         ),
         table!("Logical_Switch_Port" =>
-            "name", "type", "addresses", "up", "tag", "parent_name", "dhcpv4_options", "dhcpv6_options",
-            "options"["requested-chassis", "network_name", "router-port"], "external_ids"[key::CIDRS,
+            "name", "type", "addresses", "up", "enabled", "tag", "parent_name", "dhcpv4_options", "dhcpv6_options",
+            "options"["requested-chassis", "network_name", "router-port", "virtual-parents"], "external_ids"[key::CIDRS,
             key::HOST_ID, key::PARENT_HOSTNAME, key::DEVICE_OWNER, key::ADDRESS_SCOPE_IPV4,
             key::ADDRESS_SCOPE_IPV6]
         ),
@@ -33,6 +33,9 @@ pub(super) const LAYOUT: Layout = Layout {
         table!("Logical_Router_Port" =>
             "name", "mac", "networks", "status"["hosting-chassis"], "ha_chassis_group", "gateway_chassis"
         ),
+        table!("HA_Chassis_Group" => "ha_chassis"),
+        table!("HA_Chassis" => "chassis_name"),
+        table!("Gateway_Chassis" => "chassis_name"),
         table!("NAT" => "type", "external_ip", "external_mac", "logical_ip", "logical_port", "gateway_port"),
         table!("Load_Balancer" =>
             "name", "vips", "external_ids"[key::ROUTERS, key::ROUTER_NAME, key::VIP, key::VIP_PORT,
@@ -71,12 +74,15 @@ pub struct SwitchPort {
     pub name: Arc<str>,
     pub kind: PortKind,
     pub up: bool,
+    pub(crate) enabled: bool,
     pub details: PortDetails,
     /// The host or chassis names of where the port is. A VM that is migrating has first its source, and then its
     /// destination. A subport has none.
     pub hosts: Box<[Arc<str>]>,
     /// The name of a trunk subport's parent, with which OVN binds it.
     pub parent: Option<Arc<str>>,
+    /// The ports that may hold a virtual port's address, with commas between them.
+    pub(crate) virtual_parents: Option<Arc<str>>,
     pub tag: Option<u16>,
     pub physnet: Option<Arc<str>>,
     /// The name of the router port at the other end.
@@ -106,6 +112,8 @@ impl SwitchPort {
             name,
             kind,
             up: row.boolean("up") == Some(true),
+            enabled: row.boolean("enabled") != Some(false),
+            virtual_parents: row.entry("options", "virtual-parents").cloned(),
             details: PortDetails::parse(row, "addresses", Vec::new()),
             hosts: items(placement).map(Arc::from).collect(),
             tag: port::tag(row),
@@ -156,6 +164,9 @@ pub struct RouterPort {
     pub(super) chassis: Option<Arc<str>>,
     /// The port has chassis to choose from, which makes it a distributed gateway port.
     pub(super) scheduled: bool,
+    /// Neutron 29 names those chassis through a group, and earlier versions one by one.
+    pub(super) group: Option<Uuid>,
+    pub(super) gateway_chassis: Box<[Uuid]>,
     pub problems: Vec<Invalid>,
 }
 
@@ -170,6 +181,8 @@ impl RouterPort {
             networks: row.texts("networks").filter_map(|it| keep(port::prefix(it), &mut problems)).collect(),
             scheduled: chassis.is_some()
                 || row.uuid("ha_chassis_group").or(row.uuid("gateway_chassis")).is_some(),
+            group: row.uuid("ha_chassis_group"),
+            gateway_chassis: row.uuids("gateway_chassis").into_iter().collect(),
             chassis,
             problems,
         }
