@@ -15,6 +15,7 @@ pub mod node;
 pub mod openflow;
 pub mod openstack;
 pub mod ovsdb;
+pub mod probes;
 mod problem_log;
 pub mod status;
 mod tls;

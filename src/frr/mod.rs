@@ -16,3 +16,4 @@ pub use advertised::BgpdQuery;
 pub use connection::{Frr, FrrDaemon};
 pub use mgmtd::{Inspection, inspect as inspect_mgmtd};
 pub use running::RunningConfig;
+pub use vty::ping;

@@ -63,6 +63,11 @@ impl Vty {
     }
 }
 
+/// Returns once the daemon's main thread has answered an empty line, which `log commands` does not log.
+pub async fn ping(socket: &Path) -> io::Result<()> {
+    Vty(with_timeout(UnixStream::connect(socket)).await?).run("").await.map(drop)
+}
+
 /// Describes a failure of the daemon that the socket is named after.
 pub fn describe_error(socket: &Path, error: &io::Error) -> String {
     let daemon = socket.file_stem().unwrap_or_default().to_string_lossy();

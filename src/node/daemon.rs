@@ -94,7 +94,10 @@ async fn reconcile(
         tokio::select! {
             biased;
             Some(outcomes) = executor.next_batch() => pass_log.record(outcomes),
-            Some(replacement) = replacements.recv() => return replacement,
+            Some(mut replacement) = replacements.recv() => {
+                replacement.host.succeed(&mut node.host);
+                return replacement;
+            }
             Some(subjects) = missed_addresses.recv() => missed = subjects,
             _ = audits.tick() => node.audit().await,
             () = node.inputs.wake.notified() => {}

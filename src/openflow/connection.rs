@@ -8,12 +8,13 @@ use std::time::Duration;
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::{Flow, Scope};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::message::{self, ALL_TABLES, Frame, Incoming, Message};
+use super::tables::next_frame;
 use crate::backend_task::{self, BackendTask, DaemonConnection, Outcomes, with_timeout};
 
 /// This many changes are sent before waiting. The switch stops reading when 100 of its answers are unread.
@@ -62,16 +63,7 @@ pub struct BridgeConnection {
 
 impl BridgeConnection {
     async fn next_frame(&mut self) -> io::Result<Frame> {
-        loop {
-            if let Some((frame, length)) = Frame::decode(&self.inbox)? {
-                self.inbox.drain(..length);
-                return Ok(frame);
-            }
-            self.inbox.reserve(4096);
-            if self.stream.read_buf(&mut self.inbox).await? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-        }
+        next_frame(&mut self.stream, &mut self.inbox).await
     }
 
     /// Queues a message and returns its transaction id, which is never the 0 of unrequested messages.

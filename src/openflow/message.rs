@@ -8,7 +8,7 @@ use super::wire::{Malformed, Reader, length, tlv};
 use super::{actions, matches};
 
 /// OpenFlow 1.3 has this number on the wire.
-const VERSION: u8 = 4;
+pub const VERSION: u8 = 4;
 const HEADER_LENGTH: usize = 8;
 
 const HELLO: u8 = 0;
@@ -71,15 +71,19 @@ impl Frame {
 
     /// Reads the switch's first message, and returns whether it offers OpenFlow 1.3.
     pub fn offers_our_version(&self) -> Result<bool, Malformed> {
+        self.offers(VERSION)
+    }
+
+    pub fn offers(&self, version: u8) -> Result<bool, Malformed> {
         if self.message.kind != HELLO {
             return Err(Malformed);
         }
         // Without a bitmap, the switch offers all versions up to that of the header.
-        let mut is_offered = self.version >= VERSION;
+        let mut is_offered = self.version >= version;
         let mut elements = Reader(&self.message.body);
         while !elements.0.is_empty() {
             if let (VERSION_BITMAP, bitmap) = elements.tlv()? {
-                is_offered = Reader(bitmap).u32()? & 1 << VERSION != 0;
+                is_offered = Reader(bitmap).u32()? & 1 << version != 0;
             }
         }
         Ok(is_offered)
@@ -107,8 +111,13 @@ impl Message {
     }
 
     pub fn encode(&self, xid: u32) -> Vec<u8> {
+        self.encode_as(VERSION, xid)
+    }
+
+    /// Encodes a message that is the same in another version.
+    pub fn encode_as(&self, version: u8, xid: u32) -> Vec<u8> {
         let length = length(HEADER_LENGTH + self.body.len());
-        [&[VERSION, self.kind], &length, &xid.to_be_bytes()[..], &self.body].concat()
+        [&[version, self.kind], &length, &xid.to_be_bytes()[..], &self.body].concat()
     }
 }
 
@@ -132,7 +141,11 @@ fn multipart(kind: u16, body: &[&[u8]]) -> Message {
 
 /// Offers OpenFlow 1.3, and no other version.
 pub fn hello() -> Message {
-    Message::new(HELLO, &[&tlv(VERSION_BITMAP, &(1_u32 << VERSION).to_be_bytes())])
+    hello_of(VERSION)
+}
+
+pub fn hello_of(version: u8) -> Message {
+    Message::new(HELLO, &[&tlv(VERSION_BITMAP, &(1_u32 << version).to_be_bytes())])
 }
 
 /// Asks for a reply once the switch has dealt with every earlier message.
@@ -155,6 +168,24 @@ pub fn dump(table: u8, cookie: u64, mask: u64) -> Message {
     const FLOWS: u16 = 1;
     let (cookie, mask) = (cookie.to_be_bytes(), mask.to_be_bytes());
     multipart(FLOWS, &[&[table, 0, 0, 0], &ANY, &ANY, &[0; 4], &cookie, &mask, &tlv(OXM_MATCH, &[])])
+}
+
+/// Asks for the number of flows in each table.
+pub fn table_counts() -> Message {
+    const TABLES: u16 = 3;
+    multipart(TABLES, &[])
+}
+
+/// Decodes one part of the answer to [`table_counts`], and returns the tables that have a flow.
+pub fn decode_tables_in_use(part: &[u8]) -> Result<Vec<u8>, Malformed> {
+    let mut part = Reader(part);
+    let _padding = part.take(4)?;
+    let mut tables = Vec::new();
+    while !part.0.is_empty() {
+        let (table, _padding, flows, _lookups) = (part.u8()?, part.take(3)?, part.u32()?, part.take(16)?);
+        tables.extend((flows > 0).then_some(table));
+    }
+    Ok(tables)
 }
 
 /// Encodes a change. An update is sent as an addition, which replaces the flow with the same key in one step.

@@ -6,8 +6,10 @@ mod connection;
 pub mod fuzz;
 mod matches;
 mod message;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod wire;
 
 pub use connection::Bridge;
+pub use tables::tables_in_use;

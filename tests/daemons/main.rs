@@ -3,4 +3,5 @@
 
 mod frr;
 mod openflow;
+mod probes;
 mod support;

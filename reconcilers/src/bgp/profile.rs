@@ -133,6 +133,11 @@ impl Profile {
         self.prerequisites.contains(&prerequisite)
     }
 
+    /// Tells whether packets to the announced addresses come through this node's Open vSwitch.
+    pub fn carries_packets(&self) -> bool {
+        !self.is_cloud_wide
+    }
+
     /// Tells whether any tenant subnet can be exposed, so that the ranges which it must avoid have to be read.
     pub fn exposes_tenants(&self) -> bool {
         self.tenant_exposure != TenantExposure::Off

@@ -18,7 +18,7 @@ const LAYOUT: Layout = Layout {
     global: "Open_vSwitch",
     tables: &[
         table!("Open_vSwitch" =>
-            "external_ids"["system-id", "hostname*", "ovn-bridge-mappings*", "ovn-encap-ip*", "ovn-remote*",
+            "external_ids"["system-id", "hostname*", "ovn-bridge*", "ovn-encap-ip*", "ovn-remote*",
             "ovn-nb-remote*", "dynamic-routing-port-mapping*", "neutron-bgp-peer-bridges"]
         ),
         table!("Bridge" => "name", "ports"),
@@ -211,7 +211,16 @@ impl Ovs {
         (&self.root, &self.chassis_override) == (&other.root, &other.chassis_override)
     }
 
-    pub(crate) fn bridge_names(&self) -> impl Iterator<Item = IfName> {
+    /// Returns the name that ovn-controller uses for its integration bridge, whether or not that exists.
+    pub fn integration_bridge(&self) -> &str {
+        self.setting("ovn-bridge").map_or("br-int", |name| name)
+    }
+
+    pub fn has_bridge(&self, name: &str) -> bool {
+        self.bridges.iter().any(|bridge| *bridge.name == *name)
+    }
+
+    pub fn bridge_names(&self) -> impl Iterator<Item = IfName> {
         self.bridges.iter().filter_map(|bridge| bridge.name.parse().ok())
     }
 

@@ -17,6 +17,7 @@ mod rule;
 mod scope;
 mod sysctl;
 mod table_name;
+mod vitals;
 
 pub use address::Address;
 pub use advertisement::{Advertisement, BgpSession, MgmtdLock, Via};
@@ -35,6 +36,7 @@ pub use rule::Rule;
 pub use scope::Scope;
 pub use sysctl::{Sysctl, SysctlKey};
 pub use table_name::TableName;
+pub use vitals::{ControllerState, Pulse, Vitals};
 
 use std::net::IpAddr;
 

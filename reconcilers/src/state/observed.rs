@@ -7,7 +7,9 @@ use derive_more::Display;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Dependent, HostObject, Key, Link, OvsPort, Route, Rule, Statement, StatementKey};
+use super::{
+    Address, Dependent, HostObject, Key, Link, OvsPort, Pulse, Route, Rule, Statement, StatementKey, Vitals,
+};
 use crate::net::{Family, IfName};
 use crate::plan::Inventory;
 
@@ -69,6 +71,9 @@ pub struct Observed {
     /// The DNS servers. They are read only if a database server is given by name.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub dns_servers: BTreeSet<IpAddr>,
+    /// Only a writer keeps these current. `check` asks for itself if they are unknown.
+    #[serde(skip_serializing_if = "Vitals::is_unknown")]
+    pub vitals: Vitals,
 }
 
 impl Observed {
@@ -139,6 +144,12 @@ impl Observed {
     /// Tells whether some backend has yet to answer, or fail, for the first time.
     pub fn is_loading(&self) -> bool {
         self.unreadable.iter().any(|(_, fault)| *fault == ReadFault::Loading)
+    }
+
+    /// Tells whether ovs-vswitchd hangs or is not running, so that what its database says of ports and BFD is old.
+    /// One that this process may not ask does not count.
+    pub fn switch_is_silent(&self) -> bool {
+        self.vitals.vswitchd.is_some_and(Pulse::is_silent)
     }
 
     pub(crate) fn why_unreadable(&self, backend: Backend) -> Option<&ReadFault> {

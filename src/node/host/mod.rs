@@ -22,6 +22,7 @@ use reconcilers::snapshot::{Ovs, Snapshot};
 use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
+use tracing::warn;
 
 use self::database::HostDatabase;
 use self::local_ovn::LocalOvn;
@@ -32,6 +33,7 @@ use crate::config::Config;
 use crate::frr::{Frr, FrrDaemon, RunningConfig};
 use crate::kernel::Kernel;
 use crate::openflow::Bridge;
+use crate::probes::{Probes, Switch, Targets};
 
 /// FRR gets this long to load its own configuration.
 const FRR_STARTUP_GRACE: Duration = Duration::from_secs(3);
@@ -51,6 +53,10 @@ pub(super) struct Host {
     bgp_peers: BTreeSet<IpAddr>,
     server_names: ServerNames,
     bridges: BTreeMap<IfName, Bridge>,
+    /// Only a writer has them.
+    probes: Option<Probes>,
+    carries_packets: bool,
+    frr_dir: PathBuf,
     ovs_dir: PathBuf,
     wake: Arc<Notify>,
 }
@@ -71,6 +77,9 @@ impl Host {
             bgp_peers: BTreeSet::new(),
             server_names: ServerNames::spawn(config, wake.clone()),
             bridges: BTreeMap::new(),
+            probes: None,
+            carries_packets: profile.carries_packets(),
+            frr_dir: config.frr_socket_dir.clone(),
             ovs_dir: config.ovs_dir()?,
             wake,
         })
@@ -91,6 +100,15 @@ impl Host {
     pub fn start_writing(&mut self, config: &Config) {
         self.zebra =
             self.zebra.take().map(|_| spawn_frr(FrrDaemon::Zebra { writes: true }, config, &self.wake));
+        if self.probes.is_none() {
+            let failed = |error: &_| warn!("cannot watch ovs-vswitchd, ovn-controller and zebra: {error}");
+            self.probes = Probes::spawn(self.wake.clone()).inspect_err(failed).ok();
+        }
+    }
+
+    /// Takes over the probes of the host that a reload replaces, so that no fault is forgotten.
+    pub fn succeed(&mut self, old: &mut Self) {
+        self.probes = old.probes.take().inspect(|probes| probes.redirect(self.wake.clone()));
     }
 
     pub fn mgmtd_lock(&self) -> Option<MgmtdLock> {
@@ -134,6 +152,11 @@ impl Host {
         {
             observed.objects.extend(view.rows.objects().map(HostObject::LocalRow));
             observed.policies_lack_bfd = view.missing.contains("Logical_Router_Policy.bfd_sessions");
+        }
+        if let Some(probes) = &self.probes {
+            let switch = self.carries_packets.then(|| Switch::new(&self.ovs_dir, &snapshot.ovs.rows));
+            probes.aim(Targets { frr_dir: self.frr_dir.clone(), switch });
+            observed.vitals = probes.vitals();
         }
         observed
     }
