@@ -7,6 +7,7 @@ mod check;
 pub mod cli;
 pub mod config;
 mod db_source;
+mod drain;
 pub mod frr;
 pub mod kernel;
 pub mod lb;

@@ -5,6 +5,7 @@
 
 pub mod bgp;
 pub mod db;
+pub mod drain;
 pub mod lb;
 pub mod net;
 pub mod neutron;

@@ -9,6 +9,7 @@
 mod apply;
 mod daemon;
 mod executor;
+mod handover;
 mod host;
 mod inputs;
 mod lock;
@@ -17,6 +18,7 @@ mod retries;
 mod system_id;
 
 pub use daemon::run;
+pub(crate) use handover::{Handover, read_switch};
 pub use inputs::Inputs;
 pub(crate) use inputs::read_ovn;
 pub use lock::WriterLock;
