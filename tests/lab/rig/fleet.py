@@ -85,5 +85,5 @@ class Fleet:
 
 def bfd_states(node: Node) -> list[str]:
     """Return the state of each of the node's BFD sessions."""
-    rows = node.switch.db.select("Interface", "bfd_status")
+    rows = node.switch.db.select("Interface", "name", "bfd_status")
     return [row["bfd_status"]["state"] for row in rows if "state" in row["bfd_status"]]
