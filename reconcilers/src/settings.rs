@@ -1,6 +1,7 @@
 //! The part of the configuration that decides what is desired.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
@@ -101,6 +102,8 @@ pub struct Settings {
     pub vrf_table: u32,
     pub steering: Steering,
     pub tenants: Tenants,
+    /// How long an announcement may go on that OVN does not call for.
+    pub max_hold_age: Duration,
     /// Ranges that no tenant subnet may overlap. They have no host bits.
     pub protected_prefixes: Vec<IpNet>,
     /// The database servers that the configuration gives by address.
@@ -121,6 +124,7 @@ impl Default for Settings {
             vrf_table: 10,
             steering: Steering::default(),
             tenants: Tenants::default(),
+            max_hold_age: Duration::from_secs(600),
             protected_prefixes: Vec::new(),
             ovn_servers: Vec::new(),
             evpn: EvpnSettings {

@@ -10,9 +10,10 @@ use tracing::{error, info, warn};
 
 use super::args::Flags;
 use super::if_any;
+use super::node::NodeRole;
 use super::setup::Roles;
-use crate::config::{Config, ConfigSources, Logging, WarningKind};
-use crate::node::{self, Node, WriterLock};
+use crate::config::{Config, ConfigSources, Logging, WarningKind, changed_options};
+use crate::node::{self, Node, Reload, Shutdown, WriterLock};
 use crate::status::{self, StatusStore, systemd};
 use crate::{kernel, lb, logging};
 
@@ -24,7 +25,7 @@ struct Daemon<'a> {
     store: StatusStore,
     /// Tells the status thread where to serve.
     endpoints: watch::Sender<Config>,
-    replacements: mpsc::Sender<Node>,
+    reloads: mpsc::Sender<Reload>,
     /// This channel closes only if the load balancers' daemon has died.
     balancers: Option<watch::Receiver<status::BalancerStatus>>,
 }
@@ -45,18 +46,25 @@ pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<()> {
     status::watch_this_thread("the main thread");
     status::serve(store.clone(), endpoints.subscribe()).context("cannot start a thread for the status")?;
 
-    let (replacements, replaced) = mpsc::channel(1);
+    let (reloads, reloaded) = mpsc::channel(1);
     let (config, db_sources) = (roles.node.config.clone(), roles.node.db_sources.clone());
-    let node = lock.as_ref().map(|lock| node::run(&config, &db_sources, &store, lock, replaced));
-    let mut daemon =
-        Daemon { flags, sources, roles, store: store.clone(), endpoints, replacements, balancers };
+    let shutdown = Shutdown::default();
+    let node = lock.as_ref().map(|lock| node::run(&config, &db_sources, &store, lock, reloaded, &shutdown));
+    let mut node = std::pin::pin!(if_any(node));
+    let mut daemon = Daemon { flags, sources, roles, store: store.clone(), endpoints, reloads, balancers };
     tokio::select! {
-        Err(error) = if_any(node) => return Err(error),
+        Err(error) = &mut node => return Err(error),
         Err(error) = daemon.supervise(hangups) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
     systemd::notify(&[NotifyState::Stopping]);
+    if lock.is_some() {
+        tokio::select! {
+            Err(error) = node => return Err(error),
+            () = shutdown.finish() => {}
+        }
+    }
     info!("stopping; all that is in place stays");
     Ok(())
 }
@@ -70,6 +78,14 @@ fn load(flags: &Flags, sources: &ConfigSources) -> Result<Roles> {
 /// Returns the options that the node's loop goes by, with the others blanked.
 fn loop_options(config: &Config) -> Config {
     Config { logging: Logging::default(), state_dir: "".into(), metrics_listen: None, ..config.clone() }
+}
+
+/// Names the options of either role that differ, each with its old and new value.
+fn changes(old: &Roles, new: &Roles) -> String {
+    let octavia = |roles: &Roles| Some(roles.balancers.as_ref()?.config.as_ref()?.options.to_toml());
+    let mut changes = changed_options(&old.node.config.to_toml(), &new.node.config.to_toml());
+    changes.extend(changed_options(&octavia(old).unwrap_or_default(), &octavia(new).unwrap_or_default()));
+    if changes.is_empty() { "none".to_owned() } else { changes.join(", ") }
 }
 
 impl Daemon<'_> {
@@ -96,9 +112,16 @@ impl Daemon<'_> {
         }
     }
 
-    /// Fails if the node's loop cannot safely change to the new options.
-    fn check_change(&self, new: &Config) -> Result<()> {
+    /// Returns what the node's loop needs to change to the new options. Fails if it cannot do so safely.
+    async fn prepare_change(&self, NodeRole { config: new, db_sources, .. }: &NodeRole) -> Result<Reload> {
         let old = &self.roles.node.config;
+        let is_current = self.store.databases_are_current();
+        // A client takes its heartbeat from `max_stale_age`, so it is made anew for that if it can be.
+        let max_stale_age = if is_current { new.max_stale_age } else { old.max_stale_age };
+        let but_for_ages = Config { max_stale_age, max_hold_age: old.max_hold_age, ..loop_options(new) };
+        if but_for_ages == loop_options(old) {
+            return Ok(Reload::Ages(new.clone().into()));
+        }
         let territory = |config: &Config| {
             (reconcilers::bgp::profile(&config.settings()).name, config.bgp_nic, config.bgp_vrf)
         };
@@ -109,11 +132,18 @@ impl Daemon<'_> {
         );
         let access =
             |config: &Config| (config.ovs().ok(), config.southbound(None).ok(), config.northbound(None).ok());
+        let has_other_servers = access(old) != access(new);
+        let has_no_rows = || self.store.status().node.is_none_or(|node| node.last_pass.is_none());
         ensure!(
-            self.store.databases_are_current() || access(old) != access(new),
-            "a database is out of reach, and its last known rows would be lost; reload when it is back"
+            is_current || has_other_servers || has_no_rows(),
+            "a database is out of reach, and its last known rows would be lost; reload when it is back, \
+             or change only max_stale_age and max_hold_age"
         );
-        Ok(())
+        let mut node = Node::to_replace(new, db_sources, &self.store).await?;
+        if has_other_servers {
+            node.refuse_foreign_databases().await?;
+        }
+        Ok(Reload::Node(node.into()))
     }
 
     /// Takes all of the new configuration, or none. A role whose options are the same is not touched.
@@ -125,9 +155,7 @@ impl Daemon<'_> {
         }
         let changed =
             new.node().filter(|node| loop_options(&node.config) != loop_options(&self.roles.node.config));
-        changed.map(|node| self.check_change(&node.config)).transpose()?;
-        let node = changed.map(|node| Node::to_replace(&node.config, &node.db_sources, &self.store));
-        let node = if_any(node).await?;
+        let node = if_any(changed.map(|node| self.prepare_change(node))).await?;
         let balancers = new.live_balancers()?;
         let changed = balancers != self.roles.live_balancers()?;
         // The new one stands by until the old one, dropped below, lets go of the lock.
@@ -135,12 +163,18 @@ impl Daemon<'_> {
         logging::init(&new.node.config.logging)?;
 
         new.warnings.iter().for_each(|warning| warn!("{warning}"));
-        info!(node_changed = node.is_some(), load_balancers_changed = changed, "reloaded the configuration");
+        let options = changes(&self.roles, &new);
+        info!(
+            node_changed = node.is_some(),
+            load_balancers_changed = changed,
+            options,
+            "reloaded the configuration"
+        );
         self.endpoints.send_replace(new.node.config.clone());
         self.balancers = balancers.or(self.balancers.take());
         self.roles = new;
         if let Some(node) = node {
-            self.replacements.send(node).await.ok().context("the node's loop has ended")?;
+            self.reloads.send(node).await.ok().context("the node's loop has ended")?;
         }
         Ok(())
     }

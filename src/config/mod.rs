@@ -4,6 +4,7 @@
 //! `octavia.conf`. Parsing, defaults, warnings and the `config` command all work from those entries.
 
 mod balancers;
+mod changes;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod ini;
@@ -18,6 +19,7 @@ mod warnings;
 
 pub use balancers::options::{AccountOptions, BalancerOptions};
 pub(crate) use balancers::values::{TlsVersion, parse_http_url, without_credentials};
+pub(crate) use changes::changed_options;
 pub(crate) use ini::screen::refuse_secret;
 pub use node::load::load;
 pub use node::options::{Config, Logging};

@@ -1,9 +1,11 @@
 //! The loop of `run`: whenever anything changes, it makes a plan and carries it out.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
+use reconcilers::bgp::Doubt;
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval_at, sleep_until};
 use tracing::{debug, info};
@@ -11,10 +13,18 @@ use tracing::{debug, info};
 use super::executor::Executor;
 use super::inputs::is_permanent;
 use super::pass_log::PassLog;
-use super::{Inputs, Node, WriterLock};
+use super::{Inputs, Node, Shutdown, WriterLock};
 use crate::config::Config;
 use crate::db_source::DbSources;
 use crate::status::{FrrAccess, StatusStore};
+
+/// What a reload hands to the loop.
+pub enum Reload {
+    /// This node is connected anew, with other options.
+    Node(Box<Node>),
+    /// Only `max_stale_age` and `max_hold_age` differ. The node keeps its connections, and so its last known rows.
+    Ages(Box<Config>),
+}
 
 impl Node {
     /// Connects, and waits for Open vSwitch for as long as it takes. It fails only for what waiting cannot mend.
@@ -40,36 +50,66 @@ impl Node {
             _ => Ok(node),
         }
     }
+
+    /// Fails if the databases answer, and do not describe this node.
+    pub async fn refuse_foreign_databases(&mut self) -> Result<()> {
+        while self.inputs.ready().await.is_ok() {
+            let pass = self.pass([], &[]);
+            if let Some(Doubt::Mismatch(why)) = &pass.desired.doubt {
+                bail!("with the new configuration, {why}");
+            } else if !pass.is_fetching() {
+                break;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Runs until it is dropped, which removes nothing. It fails only at the start, before any write.
-/// Each of `replacements` takes the node's place between two passes, under the same lock.
+/// Each of `reloads` takes effect between two passes, under the same lock.
 pub async fn run(
     config: &Config,
     db_sources: &DbSources,
     store: &StatusStore,
     lock: &WriterLock,
-    mut replacements: mpsc::Receiver<Node>,
+    mut reloads: mpsc::Receiver<Reload>,
+    shutdown: &Shutdown,
 ) -> Result<Infallible> {
-    let mut node = tokio::select! {
-        first = Node::at_start(config, db_sources, store) => first?,
-        Some(replacement) = replacements.recv() => replacement,
+    let mut config = config.clone();
+    let mut node = loop {
+        match tokio::select! {
+            first = Node::at_start(&config, db_sources, store) => Reload::Node(first?.into()),
+            Some(reload) = reloads.recv() => reload,
+        } {
+            Reload::Node(node) => break *node,
+            Reload::Ages(new) => config = *new,
+        }
     };
     info!(version = env!("CARGO_PKG_VERSION"), "reconciling this node");
     let (mut executor, mut pass_log) = (Executor::default(), PassLog::new(store.clone()));
+    node.start_writing(lock);
     loop {
-        node.start_writing(lock);
-        node = reconcile(node, &mut executor, &mut pass_log, &mut replacements).await;
+        match reconcile(&mut node, &mut executor, &mut pass_log, &mut reloads, shutdown).await {
+            Reload::Node(mut new) => {
+                new.host.succeed(&mut node.host);
+                // A reload ends no hold, and starts no age anew.
+                let old = std::mem::replace(&mut node, *new);
+                (node.history, node.clocks) = (old.history, old.clocks);
+                node.start_writing(lock);
+            }
+            Reload::Ages(config) => (node.settings, node.config) = (config.settings(), Arc::from(config)),
+        }
     }
 }
 
-/// Runs passes until a reload brings another node, and returns that one.
+/// Runs passes until a reload comes, and returns that.
 async fn reconcile(
-    mut node: Node,
+    node: &mut Node,
     executor: &mut Executor,
     pass_log: &mut PassLog,
-    replacements: &mut mpsc::Receiver<Node>,
-) -> Node {
+    reloads: &mut mpsc::Receiver<Reload>,
+    shutdown: &Shutdown,
+) -> Reload {
     let period = node.config.reconcile_interval.clamp(Duration::from_secs(1), Duration::from_secs(1 << 30));
     let mut audits = interval_at((Instant::now() + period).into(), period);
     audits.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -83,21 +123,18 @@ async fn reconcile(
         pass_log.store.begin_pass(started);
         let pass = node.pass(executor.in_flight(), &std::mem::take(&mut missed));
         let outcomes = executor.run(&pass.plan, &node.host, started).await;
-        let actions = pass.plan.actions.len();
-        pass_log.end_pass(pass, outcomes, executor, &node);
+        let (actions, due) = (pass.plan.actions.len(), node.clocks.deadline(&pass.desired, &node.config));
+        shutdown.note(&pass);
+        pass_log.end_pass(pass, outcomes, executor, node);
         debug!(actions, elapsed = ?started.elapsed(), "pass");
 
-        let expiry = node.inputs.expiry().filter(|expiry| *expiry > started);
-        let deadline = executor.retries.next_retry(started).into_iter().chain(expiry).min();
+        let deadline = executor.retries.next_retry(started).into_iter().chain(due).min();
         // The sources run on this thread too, and must get their turn even if the next wake-up is due.
         tokio::task::yield_now().await;
         tokio::select! {
             biased;
             Some(outcomes) = executor.next_batch() => pass_log.record(outcomes),
-            Some(mut replacement) = replacements.recv() => {
-                replacement.host.succeed(&mut node.host);
-                return replacement;
-            }
+            Some(reload) = reloads.recv() => return reload,
             Some(subjects) = missed_addresses.recv() => missed = subjects,
             _ = audits.tick() => node.audit().await,
             () = node.inputs.wake.notified() => {}

@@ -1,7 +1,7 @@
 //! The databases that a node reads, each from a server or from a file.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use reconcilers::bgp::{self, Desired, OvnDatabase};
@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::system_id;
 use crate::config::Config;
 use crate::db_source::{DbSources, SavedDatabases};
-use crate::ovsdb::{self, Cause, Client, Options, StatusReader};
+use crate::ovsdb::{self, Cause, Client, ClientStatus, Options, StatusReader};
 use crate::status::StatusStore;
 
 /// A quiet server is sent an echo after this long, and counts as out of reach after as long again.
@@ -86,8 +86,6 @@ pub struct Inputs {
     chassis_override: Option<Arc<str>>,
     ovn: OvnInput,
     provenance: Provenance,
-    max_stale_age: Option<Duration>,
-    stale_since: Option<Instant>,
     pub(super) wake: Arc<Notify>,
 }
 
@@ -166,15 +164,7 @@ impl Inputs {
             let conditions = bgp::first_conditions(&config.settings());
             OvnInput::Southbound(Input::open(ovn_dump, options, conditions, heartbeat, &wake)?)
         };
-        Ok(Self {
-            ovs,
-            chassis_override,
-            ovn,
-            provenance: Provenance::Current,
-            max_stale_age: config.max_stale_age,
-            stale_since: None,
-            wake,
-        })
+        Ok(Self { ovs, chassis_override, ovn, provenance: Provenance::Current, wake })
     }
 
     /// Returns a reader of each server's status, under the name that `status` shows.
@@ -253,16 +243,12 @@ impl Inputs {
         View { rows: view.rows.with_chassis_override(self.chassis_override.clone()), ..view }
     }
 
-    pub(super) fn snapshot(&mut self) -> Snapshot {
+    pub(super) fn snapshot(&self) -> Snapshot {
         let ovn = match &self.ovn {
             OvnInput::Southbound(input) => Ovn::Southbound(input.view()),
             OvnInput::Northbound(input) => Ovn::Northbound(input.view()),
         };
-        let mut snapshot = Snapshot::new(self.ovs_view(), ovn);
-        snapshot.provenance = self.provenance;
-        self.stale_since = snapshot.ovn_staleness().map(|_| self.stale_since.unwrap_or_else(Instant::now));
-        snapshot.expired = self.expiry().is_some_and(|expiry| expiry <= Instant::now());
-        snapshot
+        Snapshot { provenance: self.provenance, ..Snapshot::new(self.ovs_view(), ovn) }
     }
 
     /// Reads every row of the cloud once, whatever the monitor's conditions.
@@ -274,9 +260,22 @@ impl Inputs {
         Ok(Snapshot::new(self.ovs_view(), ovn))
     }
 
-    /// Returns when `max_stale_age` runs out, if OVN is out of reach.
-    pub(super) fn expiry(&self) -> Option<Instant> {
-        self.stale_since?.checked_add(self.max_stale_age?)
+    /// Returns the status of the connection to OVN, unless its database is a saved copy.
+    pub(super) fn ovn_status(&self) -> Option<ClientStatus> {
+        match &self.ovn {
+            OvnInput::Southbound(Input::Server(client, _)) => Some(client.status()),
+            OvnInput::Northbound(Input::Server(client, _)) => Some(client.status()),
+            _ => None,
+        }
+    }
+
+    /// Asks OVN's server for a sign of life, whose arrival wakes the loop.
+    pub(super) fn sound_ovn(&self) {
+        match &self.ovn {
+            OvnInput::Southbound(Input::Server(client, _)) => client.sound(),
+            OvnInput::Northbound(Input::Server(client, _)) => client.sound(),
+            _ => {}
+        }
     }
 
     /// Asks the server for the rows that this state depends on, and no others.

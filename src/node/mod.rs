@@ -7,6 +7,7 @@
 //! ```
 
 mod apply;
+mod clocks;
 mod daemon;
 mod executor;
 mod handover;
@@ -15,24 +16,27 @@ mod inputs;
 mod lock;
 mod pass_log;
 mod retries;
+mod shutdown;
 mod system_id;
 
-pub use daemon::run;
+pub use daemon::{Reload, run};
 pub(crate) use handover::{Handover, read_switch};
 pub use inputs::Inputs;
 pub(crate) use inputs::read_ovn;
 pub use lock::WriterLock;
+pub use shutdown::Shutdown;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use reconcilers::bgp::report::Report;
-use reconcilers::bgp::{self, Cache, Desired};
+use reconcilers::bgp::{self, Cache, Desired, History};
 use reconcilers::plan::{Action, Plan, Subject};
 use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::{HostObject, Observed};
 
+use self::clocks::Clocks;
 use self::host::Host;
 use crate::config::Config;
 
@@ -71,6 +75,8 @@ pub struct Node {
     pub inputs: Inputs,
     host: Host,
     cache: Cache,
+    history: History,
+    clocks: Clocks,
     /// If this is set, plans are those of a writer that may not name routing tables, even if this process may.
     pub rt_tables_read_only: bool,
 }
@@ -82,7 +88,8 @@ impl Node {
         if bgp::profile(&settings).exposes_tenants() {
             host.await_protected_hosts(&inputs.ovs_view().rows).await;
         }
-        Ok(Self { config, settings, inputs, host, cache: Cache::default(), rt_tables_read_only: false })
+        let (cache, history, clocks) = (Cache::default(), History::default(), Clocks::start());
+        Ok(Self { config, settings, inputs, host, cache, history, clocks, rt_tables_read_only: false })
     }
 
     /// Opens the node's one session with FRR's mgmtd, which a command that only reads must not do.
@@ -97,12 +104,14 @@ impl Node {
         in_flight: impl IntoIterator<Item = &'a Action<HostObject>>,
         missed: &[Subject],
     ) -> Pass {
-        let snapshot = self.inputs.snapshot();
+        let mut snapshot = self.inputs.snapshot();
         let mut observed = self.host.observe(&snapshot, &self.settings);
         observed.rt_tables_read_only |= self.rt_tables_read_only;
-        let desired = self.cache.desire(&snapshot, &self.settings, &observed);
+        self.history.now = self.clocks.stamp(&mut snapshot, &observed, &self.inputs, &self.config);
+        let desired = self.cache.desire(&self.history, &snapshot, &self.settings, &observed);
         // This makes every test of a debug build a test of the cache too.
-        debug_assert_eq!(desired, bgp::desire(&snapshot, &self.settings, &observed));
+        debug_assert_eq!(desired, bgp::desire_after(&self.history, &snapshot, &self.settings, &observed));
+        self.history.record(&snapshot, &desired);
         self.inputs.ask_for(&desired);
         let sysctls = self.host.kernel.sysctls(desired.sysctl_keys());
         observed.objects.extend(sysctls.into_iter().map(HostObject::Sysctl));

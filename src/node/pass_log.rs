@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use reconcilers::bgp;
 use reconcilers::bgp::report::Problem;
-use reconcilers::plan::{Inventory, Object};
+use reconcilers::plan::{Change, Inventory, Object};
+use reconcilers::settings::Settings;
 use reconcilers::state::{Backend, HostObject, Key};
 
 use super::executor::{ChangeOutcome, Executor, Motive};
@@ -50,6 +51,7 @@ impl PassLog {
 
     pub fn end_pass(&mut self, pass: Pass, outcomes: Vec<ChangeOutcome>, executor: &Executor, node: &Node) {
         let planned = self.find_drift(&pass, executor.in_flight().next().is_none());
+        self.count_announcements(&outcomes, &node.settings);
         self.record(outcomes);
         self.log_problems(&pass);
 
@@ -89,6 +91,19 @@ impl PassLog {
         }
         self.drifted.extend(drifted);
         planned
+    }
+
+    /// Counts the addresses that were announced or withdrawn. The kernel holds every such object.
+    fn count_announcements(&self, outcomes: &[ChangeOutcome], settings: &Settings) {
+        let made = outcomes.iter().filter(|it| it.result.is_ok() && it.motive != Motive::Repeat);
+        let changes =
+            made.map(|it| &it.change).filter(|change| bgp::is_announcement(change.object(), settings));
+        self.store.record_attempts(Vec::new(), |counters| {
+            for change in changes {
+                counters.announcements += u64::from(matches!(change, Change::Add(_)));
+                counters.withdrawals += u64::from(change.is_removal());
+            }
+        });
     }
 
     /// Logs and counts attempts at changes.

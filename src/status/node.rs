@@ -150,7 +150,7 @@ fn describe_report(report: Report, node: &mut NodeStatus) {
     for (subject, state) in report.addresses() {
         let counts = &mut node.addresses;
         match state {
-            AddressState::Announced => counts.announced += 1,
+            AddressState::Announced | AddressState::Held(_) => counts.announced += 1,
             AddressState::Failed => counts.failed += 1,
             AddressState::LeftOut => counts.left_out += 1,
             AddressState::Waiting(delay) => {

@@ -1,4 +1,4 @@
-//! Finds out whether the databases describe this node at all, and holds the removals that rest on one that does not.
+//! Finds out whether the databases describe this node at all.
 //!
 //! ovn-controller notes in Open vSwitch what it serves: a patch port for each provider network, and `ovn-installed`
 //! on each VM's interface. It takes these away when it follows a real deletion. So a database that lacks what they
@@ -12,18 +12,17 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::desired::{Desired, Holds, Mismatch};
+use super::desired::{Desired, Mismatch};
 use super::markers::is_marker;
 use super::node::Node;
 use super::notice::Doubt;
 use super::profile::Profile;
-use super::select::Providers;
+use super::read::ask_for;
 use super::vni_names::Veth;
 use crate::db::{Clause, View};
-use crate::net::is_host;
 use crate::snapshot::ovs::BRIDGE_MAPPINGS;
-use crate::snapshot::{Ovn, Ovs, PortDetails, Provenance, Snapshot, Southbound};
-use crate::state::{HostObject, Link, LinkKind, Route};
+use crate::snapshot::{Ovn, PortDetails, Provenance, Snapshot};
+use crate::state::{Link, LinkKind, Route};
 use crate::text::some_of;
 
 /// The fewest missing ports that count. Any deletion leaves one, until its interface is unplugged.
@@ -59,47 +58,71 @@ pub(super) fn without_foreign_rows(snapshot: &Snapshot, profile: &Profile) -> Op
     Some((Snapshot { ovn, ..snapshot.clone() }, why))
 }
 
-/// Compares the databases with what the node shows, and notes in `desired` which removals must be held.
-pub(super) fn compare_with_node(node: &Node, providers: &Providers, desired: &mut Desired) {
+/// How well the databases describe the node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fit {
+    /// Nothing speaks against them.
+    Plausible,
+    /// The OVN database lacks several ports that ovn-controller serves.
+    OldCopy,
+    /// The OVN database is empty or another cloud's.
+    Foreign,
+    /// The Open vSwitch database is stale or incomplete, so it says nothing of the node's interfaces.
+    NoSwitch,
+}
+
+/// Compares the databases with what the node shows, and notes in `desired` why they are not to be believed.
+pub(super) fn compare_with_node(node: &Node, desired: &mut Desired) -> Fit {
     let snapshot = node.snapshot;
-    match snapshot.provenance {
-        Provenance::Vouched => return,
-        Provenance::Saved => return desired.doubt = Some(Doubt::Saved),
-        Provenance::Current => {}
+    if snapshot.provenance != Provenance::Current {
+        desired.doubt =
+            (snapshot.provenance == Provenance::Saved).then_some(Doubt::Saved).or(desired.doubt.take());
+        return Fit::Plausible;
     }
     if node.profile.is_cloud_wide {
-        return lacks_announced_subnets(node, desired).into_iter().for_each(|why| desired.distrust(why));
+        let Some(why) = lacks_announced_subnets(node, desired) else { return Fit::Plausible };
+        desired.distrust(why);
+        return Fit::Foreign;
     }
-    if let Some(why) = incomplete_switch(node).filter(|_| snapshot.ovs.stale.is_none()) {
-        return desired.distrust(why);
+    if !knows_interfaces(node) {
+        incomplete_switch(node)
+            .filter(|_| snapshot.ovs.stale.is_none())
+            .into_iter()
+            .for_each(|it| desired.distrust(it));
+        return Fit::NoSwitch;
     }
     let missing = match &snapshot.ovn {
-        Ovn::Northbound(view) => {
-            served_ports(snapshot, MIN_MISSING_PORTS, |port| view.rows.port(port).is_none())
-        }
-        Ovn::Southbound(view) => {
-            let mut elsewhere = ask_for_ports(snapshot, view, desired);
-            if node.profile.holds_unbound_ports {
-                desired.mismatch = unbound_ports(&view.rows, &snapshot.ovs.rows, providers, &elsewhere);
+        Ovn::Northbound(view) => served_ports(snapshot, |port| view.rows.port(port).is_none()),
+        Ovn::Southbound(View { rows: db, .. }) => {
+            // Without their rows, ports that have moved look like ones that the database has never heard of.
+            let chassis = db.chassis_named(&node.chassis.name);
+            let is_here =
+                |port: &str| chassis.is_some() && db.binding(port).is_some_and(|it| it.chassis == chassis);
+            let mut ports = served_ports(snapshot, |port| !is_here(port));
+            if !ports.is_empty() {
+                ask_for(node, ports.iter().map(|port| Clause::equals("logical_port", &**port)), desired);
             }
-            elsewhere.retain(|port| view.rows.binding(port).is_none());
-            elsewhere
+            ports.retain(|port| db.binding(port).is_none());
+            ports
         }
     };
-    if missing.len() >= MIN_MISSING_PORTS {
-        let why = format!(
-            "the {} database lacks ports that ovn-controller serves here ({}), so it may be an old copy; \
-             restore it, or unplug those ports if they were deleted",
-            name(&snapshot.ovn),
-            some_of(missing)
-        );
-        let holds = Holds::SharedAnd(unknown_addresses(node, providers, desired));
-        desired.mismatch = Some(Mismatch { why, holds });
+    // Rows that are stale or still on their way prove nothing, and hold every removal anyway.
+    if missing.len() < MIN_MISSING_PORTS || desired.doubt.is_some() {
+        return Fit::Plausible;
     }
-    if desired.doubt.is_some() {
-        // Rows that are stale or still on their way prove nothing, and hold every removal anyway.
-        desired.mismatch = None;
-    }
+    let why = format!(
+        "the {} database lacks ports that ovn-controller serves here ({}), so it may be an old copy; \
+         restore it, or unplug those ports if they were deleted",
+        name(&snapshot.ovn),
+        some_of(missing)
+    );
+    desired.mismatch = Some(Mismatch { why, is_total: false });
+    Fit::OldCopy
+}
+
+/// Tells whether an interface that the Open vSwitch database lacks is really gone.
+pub(super) fn knows_interfaces(node: &Node) -> bool {
+    node.snapshot.ovs.stale.is_none() && !node.chassis.name.is_empty() && incomplete_switch(node).is_none()
 }
 
 fn name(ovn: &Ovn) -> &'static str {
@@ -113,11 +136,11 @@ fn localnets(ovn: &Ovn) -> BTreeSet<&str> {
     }
 }
 
-/// Lists the ports that ovn-controller serves and that pass the test, if there are at least so many.
-fn served_ports(snapshot: &Snapshot, at_least: usize, test: impl Fn(&str) -> bool) -> Vec<Arc<str>> {
+/// Lists the ports that ovn-controller serves and that pass the test, if there are enough of them to count.
+fn served_ports(snapshot: &Snapshot, test: impl Fn(&str) -> bool) -> Vec<Arc<str>> {
     let ovs = &snapshot.ovs.rows;
     let mut ports: Vec<_> = ovs.served_ports().filter(|port| test(port)).collect();
-    if ports.len() >= at_least {
+    if ports.len() >= MIN_MISSING_PORTS {
         // Another ovn-controller may share this Open vSwitch, with an integration bridge of its own.
         let known = localnets(&snapshot.ovn);
         let patches = ovs.patched_localnets().filter(|(localnet, _)| known.contains(localnet));
@@ -127,89 +150,36 @@ fn served_ports(snapshot: &Snapshot, at_least: usize, test: impl Fn(&str) -> boo
     }
     ports.sort();
     ports.dedup();
-    if ports.len() >= at_least { ports.into_iter().cloned().collect() } else { Vec::new() }
+    if ports.len() >= MIN_MISSING_PORTS { ports.into_iter().cloned().collect() } else { Vec::new() }
 }
 
-/// Finds the served ports that are not bound to this chassis, and asks for their rows: without those, a port that
-/// has moved looks like one that the database has never heard of.
-fn ask_for_ports(snapshot: &Snapshot, view: &View<Southbound>, desired: &mut Desired) -> Vec<Arc<str>> {
-    let db = &view.rows;
-    let chassis = snapshot.ovs.rows.chassis().and_then(|name| db.chassis_named(name));
-    let is_here =
-        |port: &str| chassis.is_some() && db.binding(port).is_some_and(|row| row.chassis == chassis);
-    let at_least =
-        if chassis.is_some_and(|uuid| db.bound_to(uuid).next().is_some()) { MIN_MISSING_PORTS } else { 1 };
-    let ports = served_ports(snapshot, at_least, |port| !is_here(port));
-    ask_for(ports.iter().map(|port| Clause::equals("logical_port", &**port)), view, desired);
-    ports
-}
-
-fn ask_for(bindings: impl Iterator<Item = Clause>, view: &View<Southbound>, desired: &mut Desired) {
-    let Some(conditions) = &mut desired.conditions else { return };
-    conditions.0.entry("Port_Binding").or_default().extend(bindings);
-    if !view.conditions.covers(conditions) {
-        desired.doubt.get_or_insert(Doubt::Fetching);
-    }
-}
-
-/// Finds the provider addresses that are wired here and that the database has never heard of. Only those can be a
-/// missing VM's. One that it has on another chassis, or on a port that is down, must go.
-fn unknown_addresses(node: &Node, providers: &Providers, desired: &mut Desired) -> BTreeSet<IpNet> {
-    let wired = node.host.objects.iter().filter_map(|object| match object {
-        HostObject::Route(route) if route.via.is_none() && is_host(route.to) => Some(route.to.addr()),
-        HostObject::NdpProxy(proxy) => Some(proxy.ip),
-        _ => None,
-    });
-    let mut unknown: BTreeSet<_> = wired.collect();
-    let switches = providers.all.iter().map(|provider| provider.switch);
-    let mut known = Vec::<IpAddr>::new();
+/// Lists the addresses that the database has on the provider networks, on whichever chassis. These can be
+/// many rows, and the Southbound server is asked for them.
+pub(super) fn known_addresses(node: &Node, desired: &mut Desired) -> BTreeSet<IpAddr> {
+    let switches = node.snapshot.ovn.provider_switches();
+    let mut known = BTreeSet::new();
     match &node.snapshot.ovn {
         Ovn::Northbound(View { rows: db, .. }) => {
             let ports =
-                switches.filter_map(|switch| db.switch(switch)).flat_map(|switch| db.ports_of(switch));
+                switches.iter().filter_map(|it| db.switch(*it)).flat_map(|switch| db.ports_of(switch));
             known.extend(ports.flat_map(|port| addresses(&port.details)));
-            unknown.retain(|ip| db.floating_ip(*ip).is_none());
+            let nats = db.routers.iter().flat_map(|router| db.nats_of(router));
+            known.extend(nats.filter_map(|nat| nat.floating_ip()));
         }
         Ovn::Southbound(view) => {
-            // These can be many rows, so they are asked for only once the ports are sure to be missing.
-            if desired.conditions.as_ref().is_some_and(|wanted| view.conditions.covers(wanted)) {
-                ask_for(switches.clone().map(|switch| Clause::equals("datapath", switch)), view, desired);
-            }
-            for port in switches.flat_map(|switch| view.rows.on_datapath(switch)) {
+            ask_for(node, switches.iter().map(|switch| Clause::equals("datapath", *switch)), desired);
+            for port in switches.iter().flat_map(|switch| view.rows.on_datapath(*switch)) {
                 known.extend(addresses(&port.details));
                 known.extend(port.nat.iter().flat_map(|entry| &entry.ips));
             }
         }
     }
-    unknown.difference(&BTreeSet::from_iter(known)).copied().map(IpNet::from).collect()
+    known
 }
 
 /// Lists a port's addresses. A router's port has them only in `neutron:cidrs`.
 fn addresses(port: &PortDetails) -> impl Iterator<Item = IpAddr> {
     port.ips().chain(port.cidrs.iter().map(IpNet::addr))
-}
-
-/// Holds the addresses of the VMs that are plugged in here, each until its port is bound somewhere. A database that
-/// ovn-northd has just rebuilt has every port, and none of them bound. A gateway's addresses are not held, because
-/// its standby takes over when this chassis leaves.
-fn unbound_ports(db: &Southbound, ovs: &Ovs, providers: &Providers, ports: &[Arc<str>]) -> Option<Mismatch> {
-    let chassis = ovs.chassis()?;
-    let rows = ports.iter().filter_map(|port| db.binding(port));
-    let mut prefixes = BTreeSet::new();
-    for port in rows.filter(|port| port.kind.is_workload() && port.chassis.is_none()) {
-        if providers.of(port.datapath).is_some() {
-            // An IPv6 address has an NDP proxy for its subnet's network address.
-            let proxied = port.details.cidrs.iter().map(IpNet::network);
-            prefixes.extend(port.details.ips().chain(proxied).map(IpNet::from));
-        }
-        let entries = db.carrying_nat_of(&port.name).flat_map(|carrier| carrier.nat_of(&port.name));
-        prefixes.extend(entries.flat_map(|entry| entry.ips.iter().copied().map(IpNet::from)));
-    }
-    let why = format!(
-        "the Southbound database binds no chassis to VMs that are plugged into {chassis}; \
-         check that ovn-controller runs and uses this database"
-    );
-    (!prefixes.is_empty()).then_some(Mismatch { why, holds: Holds::Only(prefixes) })
 }
 
 /// Says why the Open vSwitch database cannot be the whole truth about this host.

@@ -5,12 +5,14 @@
 //! ```
 //!
 //! `select` finds the node's addresses in OVN and gives each a verdict. One of the `methods` turns them into
-//! objects. `pass` runs these steps in order, and `cache` runs them on only what has changed.
+//! objects, and `departures` has the policy hold or withdraw what the node announces beyond those. `pass` runs these steps in order, and `cache` runs them on only what has changed.
 
 mod blank_host;
 mod cache;
+mod departures;
 mod desired;
 pub mod explain;
+mod history;
 mod markers;
 mod methods;
 mod mismatch;
@@ -26,9 +28,16 @@ mod vni_names;
 
 pub use blank_host::prepared_host;
 pub use cache::Cache;
-pub use desired::Desired;
+pub use desired::{AddressKey, Departure, Desired};
+pub use history::History;
 pub use methods::SCOPE;
 pub use notice::{Doubt, Notice, Refusal};
-pub use pass::{bridges_to_watch, desire, desire_elsewhere, first_conditions, plan, profile, repeats};
+pub use pass::{
+    bridges_to_watch, desire, desire_after, desire_elsewhere, first_conditions, is_announcement, plan,
+    profile, repeats,
+};
 pub use profile::{Forwarding, OvnDatabase, Prerequisite, Profile, ReaderKind, TenantExposure};
-pub use select::{Chassis, Exclusion, Origin, Outcome, Provider, Purpose, Reason, Role, Wait};
+pub use select::{
+    Chassis, Exclusion, HoldCause, Origin, Outcome, Provider, Purpose, Reason, Role, Verdict, Wait,
+    Withdrawal, is_isolated,
+};

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use uuid::Uuid;
 
 use super::profile::Profile;
-use super::select::{Announcement, Candidate, Chassis, Policy, Protected, Selection, Wait, provider_subnets};
+use super::select::{
+    Announcement, Candidate, Chassis, OwnEvidence, Policy, Protected, Selection, Wait, provider_subnets,
+};
 use crate::net::IfName;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -22,13 +24,20 @@ pub(super) struct Node<'a> {
     pub chassis: &'a Chassis,
     /// The valid entries of `ovn-bridge-mappings`. A method may narrow or widen those of `chassis`.
     pub mappings: &'a [Mapping],
+    pub evidence: &'a OwnEvidence,
 }
 
 impl Node<'_> {
     /// Returns the policy for an address space in which these ranges are protected.
     pub fn policy(&self, protected: Protected) -> Policy {
-        let advertisement = self.settings.tenants.advertisement;
-        Policy { protected, reader: self.profile.reader, advertisement, expired: self.snapshot.expired }
+        let (advertisement, evidence) = (self.settings.tenants.advertisement, self.evidence.clone());
+        Policy {
+            protected,
+            reader: self.profile.reader,
+            advertisement,
+            expired: self.snapshot.expired,
+            evidence,
+        }
     }
 
     /// Has the policy decide on the candidates of one address space, the underlay or a VRF. The subnets of the

@@ -1,16 +1,19 @@
 //! The steps of one pass, from a snapshot to a plan.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use super::departures;
 use super::desired::Desired;
+use super::history::History;
 use super::methods::{self, HostContext};
-use super::mismatch;
+use super::mismatch::{self, Fit};
 use super::node::Node;
 use super::notice::{Doubt, Notice};
 use super::own_ranges::OwnRanges;
 use super::profile::Profile;
 use super::report::Report;
-use super::select::{self, Chassis, Selection};
+use super::select::{self, Carrier, Chassis, OwnEvidence, Selection};
 use crate::db::Conditions;
 use crate::net::IfName;
 use crate::plan::{self, Plan, Subject};
@@ -24,12 +27,17 @@ pub fn profile(settings: &Settings) -> Profile {
     methods::choose(settings).profile(settings)
 }
 
-/// Returns the state that this node should have.
+/// Returns the state that this node should have, as a program sees it that has just started.
 ///
 /// `host` supplies only the facts that the node itself decides: its name, its bridges' MACs and addresses, table
 /// and port numbers, and FRR's router id. Flows and sysctls are not read from it, and it may be empty.
 pub fn desire(snapshot: &Snapshot, settings: &Settings, host: &Observed) -> Desired {
-    desire_with(snapshot, settings, host, build)
+    desire_after(&History::default(), snapshot, settings, host)
+}
+
+/// Does the same for a daemon. What it announces and remembers decides which announcements are held.
+pub fn desire_after(history: &History, snapshot: &Snapshot, settings: &Settings, host: &Observed) -> Desired {
+    desire_with(history, snapshot, settings, host, build)
 }
 
 /// Finds the ranges to protect, and has the configured method read and build everything.
@@ -38,8 +46,9 @@ fn build(node: &Node, desired: &mut Desired) -> Selection {
     methods::choose(node.settings).build(node, desired)
 }
 
-/// Does what [`desire`] does, with another function in the place of [`build`].
+/// Does what [`desire_after`] does, with another function in the place of [`build`].
 pub(super) fn desire_with(
+    history: &History,
     snapshot: &Snapshot,
     settings: &Settings,
     host: &Observed,
@@ -52,18 +61,45 @@ pub(super) fn desire_with(
     let mut desired =
         Desired { chassis: chassis.clone(), doubt: first_doubt(snapshot, chassis), ..Desired::default() };
     desired.notices.extend(snapshot.ovs.rows.mappings(BRIDGE_MAPPINGS).1.into_iter().map(Notice::Input));
-    let node = Node { snapshot, settings, profile: &profile, host, chassis, mappings: &chassis.mappings };
+    let (mappings, evidence) = (&chassis.mappings, &OwnEvidence::default());
+    let node = Node { snapshot, settings, profile: &profile, host, chassis, mappings, evidence };
+    desired.unplugged = history.unplugged(snapshot, chassis);
+    if !desired.unplugged.is_empty() && !mismatch::knows_interfaces(&node) {
+        desired.unplugged.retain(|port| history.knew_unplugged(port));
+    }
+    let node = Node { evidence: &own_evidence(&node, &desired), ..node };
     let found = build(&node, &mut desired);
     desired.leave_out(found.left_out);
-    match &foreign {
-        Some((_, why)) => desired.distrust(why.clone()),
+    let fit = match &foreign {
+        Some((_, why)) => {
+            desired.distrust(why.clone());
+            if mismatch::knows_interfaces(&node) { Fit::Foreign } else { Fit::NoSwitch }
+        }
         None => {
             desired.notices.extend(found.problems.into_iter().map(Notice::Input));
-            mismatch::compare_with_node(&node, &found.providers, &mut desired);
+            mismatch::compare_with_node(&node, &mut desired)
         }
-    }
+    };
+    departures::decide(&node, history, fit, &mut desired);
     desired.notices.extend(methods::leftover_vnis(&node).map(Notice::Input));
     desired
+}
+
+/// Returns what the node knows better than OVN's rows. While OVN answers, it tells of both things itself.
+fn own_evidence(&Node { snapshot, profile, host, chassis, .. }: &Node, desired: &Desired) -> OwnEvidence {
+    let mut evidence = OwnEvidence::default();
+    if !profile.is_cloud_wide && select::is_cut_off(snapshot, host) {
+        evidence.fenced = select::fenced_gateways(snapshot, chassis);
+    }
+    if snapshot.ovn_staleness().is_some() {
+        let is_unplugged = |port: &Arc<str>| {
+            let place = Carrier::Port(port.clone()).place(&snapshot.ovn, chassis);
+            place.is_some_and(|it| !it.interfaces.iter().any(|name| snapshot.ovs.rows.is_plugged(name)))
+        };
+        evidence.unplugged = select::ports_behind(&snapshot.ovn, &desired.unplugged);
+        evidence.unplugged.retain(is_unplugged);
+    }
+    evidence
 }
 
 /// Returns the reason to doubt the databases that is known before any row is read.
@@ -79,7 +115,8 @@ fn first_doubt(snapshot: &Snapshot, chassis: &Chassis) -> Option<Doubt> {
 /// Nothing is known of that chassis's host, so the result has no objects, and no address waits for its wiring.
 pub fn desire_elsewhere(snapshot: &Snapshot, settings: &Settings, chassis: &Chassis) -> Desired {
     let (profile, host) = (&profile(settings), &Observed::default());
-    let node = Node { snapshot, settings, profile, host, chassis, mappings: &chassis.mappings };
+    let (mappings, evidence) = (&chassis.mappings, &OwnEvidence::default());
+    let node = Node { snapshot, settings, profile, host, chassis, mappings, evidence };
     let blank = Desired { chassis: chassis.clone(), is_elsewhere: true, ..Desired::default() };
     let mut desired = blank.clone();
     let found = build(&node, &mut desired);
@@ -112,7 +149,7 @@ pub(super) fn plan_with(
     diff: impl FnOnce(&HostContext) -> Plan<HostObject>,
 ) -> Plan<HostObject> {
     let mut plan = methods::with_method(snapshot, settings, host, |method, node| {
-        diff(&HostContext::new(node, desired, &*method.rules(node, desired)))
+        diff(&HostContext::new(node, desired, method, &*method.rules(node, desired)))
     });
     plan.notices = Report::new(desired, &plan).input_problems().map(|it| it.to_string()).collect();
     plan
@@ -141,6 +178,11 @@ pub fn repeats(
             && host.objects.get(key) == std::slice::from_ref(&want.object)
     });
     repeats.map(|(_, want)| want.object.clone()).collect()
+}
+
+/// Tells whether an object is one that makes FRR announce an address.
+pub fn is_announcement(object: &HostObject, settings: &Settings) -> bool {
+    methods::choose(settings).announces(object, settings).is_some()
 }
 
 /// Returns the bridges whose flows must be observed: those that the method uses, and those that it once did.

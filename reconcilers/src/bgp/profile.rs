@@ -30,8 +30,6 @@ pub struct Profile {
     pub(super) provider_ranges: Vec<IpNet>,
     /// The method announces for the whole cloud, so the ports that this node serves say nothing of its database.
     pub(super) is_cloud_wide: bool,
-    /// A VM that is plugged in here keeps its addresses while the Southbound database binds it to no chassis.
-    pub(super) holds_unbound_ports: bool,
     /// The cache can stand in for the method's `build`.
     pub(super) is_cached: bool,
 }
@@ -110,7 +108,6 @@ impl Profile {
             next_hops: Vec::new(),
             provider_ranges: Vec::new(),
             is_cloud_wide: false,
-            holds_unbound_ports: false,
             is_cached: false,
         }
     }

@@ -6,6 +6,7 @@ use super::notice::{Doubt, Notice};
 use super::select::nb::NorthboundReader;
 use super::select::sb::SouthboundReader;
 use super::select::{Reader, Selection, conditions};
+use crate::db::Clause;
 use crate::snapshot::{Ovn, Southbound};
 
 /// Runs a reader of the Southbound database. Records the rows that it needs, and a doubt while some are missing.
@@ -25,6 +26,17 @@ pub(super) fn southbound<T: Default>(
     }
     desired.conditions = Some(conditions);
     (found, more)
+}
+
+/// Asks the Southbound server for these rows of `Port_Binding` too, and notes a doubt until it has sent them.
+pub(super) fn ask_for(node: &Node, more: impl IntoIterator<Item = Clause>, desired: &mut Desired) {
+    let (Ovn::Southbound(view), Some(wanted)) = (&node.snapshot.ovn, &mut desired.conditions) else { return };
+    let mut bindings = wanted.0.remove("Port_Binding").unwrap_or_default();
+    bindings.extend(more);
+    *wanted = conditions(&view.rows, node.profile, bindings);
+    if !view.conditions.covers(wanted) {
+        desired.doubt.get_or_insert(Doubt::Fetching);
+    }
 }
 
 /// Hands the reader of the node's ports and gateways to `read`. Returns `None` if the node does not know its names.

@@ -231,10 +231,7 @@ impl<'a, O: Object, C: Context<O>> Differ<'a, O, C> {
                 reliant.iter().filter_map(|key| wanted.get(key)).flat_map(|want| self.unmet(want, wanted));
             let first: Option<Vec<_>> = first.map(|need| written.get(need).map(|(at, _)| *at)).collect();
             let irreplaceable = first.is_none() || unfinished.contains(&subject) && !is_withdrawal;
-            let doubt =
-                self.context.doubt().filter(|_| !(is_withdrawal && self.context.withdraws_in_doubt()));
-            let doubt =
-                doubt.map(ToString::to_string).or_else(|| self.context.hold(&subject).map(str::to_owned));
+            let doubt = self.context.hold(object, &subject);
             let hold = doubt.map(SkipCause::Doubt).or(irreplaceable.then_some(SkipCause::ReplacementWaits));
             match hold.filter(|_| !self.context.is_harmful(object)) {
                 Some(why) => self.plan.held.push(self.skipped(object, why)),

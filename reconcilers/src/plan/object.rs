@@ -99,9 +99,9 @@ pub trait Context<O: Object> {
     /// or repaired: none is removed or given another purpose.
     fn doubt(&self) -> Option<&dyn fmt::Display>;
 
-    /// Returns why the undesired objects of this subject must stay, even though there is no general doubt.
-    fn hold(&self, _subject: &Subject) -> Option<&str> {
-        None
+    /// Returns why this undesired object, of this subject, must stay. By default all stay while there is a doubt.
+    fn hold(&self, _observed: &O, _subject: &Subject) -> Option<String> {
+        self.doubt().map(ToString::to_string)
     }
 
     /// Tells whether this update only restores what any desired state would ask for, so is safe under doubt.
@@ -121,11 +121,6 @@ pub trait Context<O: Object> {
 
     /// Tells whether this undesired object does harm for as long as it stays. Nothing holds its removal back.
     fn is_harmful(&self, _observed: &O) -> bool {
-        false
-    }
-
-    /// Tells whether withdrawals go ahead in spite of doubt.
-    fn withdraws_in_doubt(&self) -> bool {
         false
     }
 

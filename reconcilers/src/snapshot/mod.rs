@@ -64,12 +64,14 @@ pub struct Snapshot {
     pub ovn: Ovn,
     /// OVN has been out of reach for longer than `max_stale_age`.
     pub expired: bool,
+    /// No member of OVN's cluster has answered since the node's tunnels went down, although one had time to.
+    pub is_unconfirmed: bool,
     pub provenance: Provenance,
 }
 
 impl Snapshot {
     pub fn new(ovs: View<Ovs>, ovn: Ovn) -> Self {
-        Self { ovs, ovn, expired: false, provenance: Provenance::default() }
+        Self { ovs, ovn, expired: false, is_unconfirmed: false, provenance: Provenance::default() }
     }
 
     pub fn ovn_staleness(&self) -> Option<&str> {

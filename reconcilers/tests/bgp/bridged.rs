@@ -146,14 +146,17 @@ fn a_node_that_leaves_the_underlay_for_vrfs_withdraws_its_addresses() {
     assert_eq!((node.show("dev bgp-nic").len(), node.show("rule ").len(), node.announced().len()), (0, 0, 1));
 }
 
-/// The bridge learns its MACs from frames, not from OVN. Only unplugging the VMs' segment could withdraw them.
+/// The bridge learns its MACs from frames, not from OVN. Only taking the VMs' segment down withdraws them.
 #[test]
-fn past_the_age_limit_a_routed_network_is_withdrawn_and_a_bridged_one_goes_on() {
+fn past_the_age_limit_a_routed_network_is_withdrawn_and_a_bridged_one_is_taken_down() {
     let cloud = cloud("type=l3 vni=1001", "type=l2 vni=2002");
-    let node = serving(Mode::Dynamic, &cloud);
+    let mut node = serving(Mode::Dynamic, &cloud);
     let mut snapshot = cloud.snapshot(node.settings.driver);
-    snapshot.expired = true;
-    let changes = lines(&node.plan(&snapshot));
-    assert!(!node.show("vxlan-2002").is_empty());
-    assert!(!changes.is_empty() && changes.iter().all(|line| line.contains("203.0.113.11")), "{changes:?}");
+    (snapshot.expired, snapshot.ovs.stale) = (true, Some("in doubt".into()));
+    let changes = lines(&node.apply(&snapshot));
+    let [segment, address] = &changes[..] else { panic!("{changes:?}") };
+    assert!(segment.contains("master br-2002") && segment.contains(" down"), "{segment}");
+    assert!(address.starts_with("- route 203.0.113.11"), "{address}");
+    node.converge(&cloud);
+    assert_eq!(node.show(" down"), [""; 0]);
 }

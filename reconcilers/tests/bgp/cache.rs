@@ -83,7 +83,7 @@ fn cached_passes_equal_uncached_ones() {
                 8..14 => damage(&mut node, &first, rng),
                 _ => {}
             }
-            let desired = cache.desire(&snapshot, &node.settings, &node.host);
+            let desired = cache.desire(&bgp::History::default(), &snapshot, &node.settings, &node.host);
             assert_eq!(desired, node.desire(&snapshot), "at step {step}");
             let plan = cache.plan(&snapshot, &node.settings, &desired, &node.host);
             assert_eq!(plan, bgp::plan(&snapshot, &node.settings, &desired, &node.host), "at step {step}");

@@ -10,7 +10,7 @@ use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{Backend, HostObject, Key, ReadFault, Statement};
 use testkit::cases::{Case, Reached, for_seeds, random_node};
-use testkit::cloud::{Cloud, HERE, edit, map, set};
+use testkit::cloud::{Cloud, edit, map, set};
 use testkit::ovsdb::view_where;
 use testkit::simulator::{Mode, Node, lines, name};
 

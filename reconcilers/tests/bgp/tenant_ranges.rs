@@ -125,7 +125,7 @@ fn cut_off(mut snapshot: Snapshot) -> Snapshot {
 
 /// Plans with the cache, which must agree with the uncached functions, and makes the changes.
 fn pass(node: &mut Node, cache: &mut Cache, snapshot: &Snapshot) {
-    let desired = cache.desire(snapshot, &node.settings, &node.host);
+    let desired = cache.desire(&bgp::History::default(), snapshot, &node.settings, &node.host);
     assert_eq!(desired, node.desire(snapshot));
     bgp::plan(snapshot, &node.settings, &desired, &node.host)
         .actions
@@ -389,9 +389,14 @@ fn the_cache_follows_each_way_in_which_the_node_comes_to_need_an_address() {
     let cloud = Cloud::small();
     for (need, _) in NEEDS {
         let (mut node, mut cache) = (Node::new(Driver::Southbound), Cache::default());
-        let before = cache.desire(&cloud.snapshot(Driver::Southbound), &node.settings, &node.host);
+        let before = cache.desire(
+            &bgp::History::default(),
+            &cloud.snapshot(Driver::Southbound),
+            &node.settings,
+            &node.host,
+        );
         let snapshot = depend(&mut node, &cloud, need, ip("10.9.0.7"));
-        let after = cache.desire(&snapshot, &node.settings, &node.host);
+        let after = cache.desire(&bgp::History::default(), &snapshot, &node.settings, &node.host);
         assert_ne!(after, before, "{need:?}");
         assert_eq!(after, node.desire(&snapshot), "{need:?}");
     }

@@ -139,8 +139,9 @@ impl Context<Thing> for World {
         observed.names("serves:").into_iter().collect()
     }
 
-    fn withdraws_in_doubt(&self) -> bool {
-        self.withdraws_in_doubt
+    fn hold(&self, observed: &Thing, _: &Subject) -> Option<String> {
+        let goes_anyway = self.withdraws_in_doubt && self.is_withdrawal(observed);
+        self.doubt().filter(|_| !goes_anyway).map(ToString::to_string)
     }
 
     fn parent(&self, object: &Thing) -> Option<String> {

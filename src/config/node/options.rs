@@ -58,6 +58,7 @@ options! {
     protected_prefixes: Vec<IpNet> = Vec::new(), DEFAULT;
     steering: Steering = Steering::default(), DEFAULT, Providers;
     max_stale_age: Option<Duration> = None, DEFAULT;
+    max_hold_age: Duration = Settings::default().max_hold_age, DEFAULT;
     frr_socket_dir: PathBuf = "/run/frr".into(), DEFAULT;
     /// Use [`Config::ovs_dir`], which also finds the directory when this is not set.
     ovs_run_dir: Option<PathBuf> = None, DEFAULT;
@@ -207,6 +208,7 @@ impl Config {
                 require_snat_disabled: self.require_snat_disabled_for_tenant_networks,
                 address_scopes: self.address_scopes.clone(),
             },
+            max_hold_age: self.max_hold_age,
             protected_prefixes: self.protected_prefixes.iter().map(IpNet::trunc).collect(),
             ovn_servers: self.database_hosts().flat_map(str::parse).collect(),
             evpn: EvpnSettings {

@@ -10,6 +10,7 @@
 
 pub mod cases;
 pub mod cloud;
+pub mod daemon;
 pub mod fixtures;
 pub mod frr;
 pub mod http;

@@ -87,11 +87,6 @@ impl Central {
                 let mutations = json!([["load_balancer", "insert", ["uuid", id(&balancer.name)]]]);
                 ops.push(json!({"op": "mutate", "table": "Logical_Switch", "where": place, "mutations": mutations}));
             }
-            for gateway in router.gateways().filter(|_| !router.pinned) {
-                let row = json!({"name": gateway.name, "chassis_name": gateway.chassis, "priority": 1});
-                let uuid = id(&format!("lrp-{} chassis", gateway.name));
-                ops.push(json!({"op": "insert", "table": "Gateway_Chassis", "uuid": uuid, "row": row}));
-            }
         }
         self.nb.transact(ops.into());
         self.nbctl("sync");

@@ -2,9 +2,10 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator
 
-from . import ping
+from . import ping, recorder
 from .agent import Agent
 from .cloud import host_prefix
 from .lab import Lab
@@ -16,6 +17,8 @@ PROVIDER_VM, DISTRIBUTED_FIP = "203.0.113.11", "203.0.113.101"
 GATEWAY, CENTRALISED_FIP = "203.0.113.2", "203.0.113.102"
 ON_COMPUTE, ON_GATEWAY = (PROVIDER_VM, DISTRIBUTED_FIP), (GATEWAY, CENTRALISED_FIP)
 PING_INTERVAL = 0.05
+# This matches both a unicast route and an EVPN one in the leaf's log.
+WITHDRAWAL = re.compile(r"rcvd UPDATE about .*?(203\.0\.113\.\d+).*withdrawn")
 
 
 class Fleet:
@@ -26,6 +29,8 @@ class Fleet:
 
     def __init__(self, lab: Lab, frr: str = "") -> None:
         self.lab, self.cloud, self.leaf = lab, lab.cloud, lab.leaf
+        #: The device and the address that the leaf pings from, if not its usual ones.
+        self.source: dict[str, str] = {}
         lab.central.nb.transact(mutate("NB_Global", None, "options", ("delete", ["bfd-mult"])))
         self.nodes = [
             lab.add_node(name, frr=frr.replace("{number}", str(number)))
@@ -76,11 +81,27 @@ class Fleet:
     def expect_service(self, moved: dict[str, Node | None] | None = None) -> None:
         """Wait until the leaf has exactly these routes, and each of their addresses answers."""
         routes = self.routes(moved)
+        self.expect_routes(routes)
+        ping.reach(self.leaf.host, *(prefix.split("/")[0] for prefix in routes), **self.source)
+
+    def expect_routes(self, routes: dict[str, set[str]]) -> None:
         self.leaf.expect(routes)
-        ping.reach(self.leaf.host, *(prefix.split("/")[0] for prefix in routes))
+
+    @contextlib.contextmanager
+    def withdrawals(self) -> Iterator[set[str]]:
+        """Yield a set that gains, at the block's end, each address that was withdrawn in it."""
+        withdrawn: set[str] = set()
+        log = self.leaf.host.log("bgpd")
+        start = log.stat().st_size
+        with recorder.updates(self.leaf):
+            yield withdrawn
+        withdrawn.update(WITHDRAWAL.findall(log.read_bytes()[start:].decode(errors="replace")))
 
     def lossless(self, *addresses: str) -> contextlib.AbstractContextManager[list[ping.Ping]]:
-        return ping.lossless(self.leaf.host, *addresses, interval=PING_INTERVAL)
+        device, source = (self.source.get(key, "") for key in ("device", "source"))
+        return ping.lossless(
+            self.leaf.host, *addresses, device=device, source=source, interval=PING_INTERVAL
+        )
 
 
 def bfd_states(node: Node) -> list[str]:

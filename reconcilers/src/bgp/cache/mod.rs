@@ -12,6 +12,7 @@ use std::sync::Arc;
 use self::prefixes::Prefixes;
 use self::readings::Readings;
 use super::desired::Desired;
+use super::history::History;
 use super::methods::{self, underlay};
 use super::node::Node;
 use super::own_ranges::OwnRanges;
@@ -23,7 +24,7 @@ use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::state::{HostObject, Observed};
 
-/// Returns the same as [`desire`](super::desire) and [`plan`](super::plan), whatever it was asked before.
+/// Returns the same as [`desire_after`](super::desire_after) and [`plan`](super::plan), whatever it was asked before.
 #[derive(Default)]
 pub struct Cache {
     own_ranges: OwnRanges,
@@ -35,8 +36,14 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn desire(&mut self, snapshot: &Snapshot, settings: &Settings, host: &Observed) -> Desired {
-        pass::desire_with(snapshot, settings, host, |node, desired| self.build(node, desired))
+    pub fn desire(
+        &mut self,
+        history: &History,
+        snapshot: &Snapshot,
+        settings: &Settings,
+        host: &Observed,
+    ) -> Desired {
+        pass::desire_with(history, snapshot, settings, host, |node, desired| self.build(node, desired))
     }
 
     pub fn plan(

@@ -6,14 +6,16 @@ mod print;
 mod tables;
 
 pub(super) use devices::{ManagedDevices, bridge_subject, is_bridge_subject, our_bridges};
-pub(super) use holds::{Holds, Mismatch};
+pub(super) use holds::Mismatch;
+pub use holds::{AddressKey, Departure};
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
 use super::notice::{Doubt, Notice, Refusal};
-use super::select::{Announcement, Chassis, LeftOut, Outcome, Protected, Reason, Wait};
+use super::select::{Announcement, Chassis, LeftOut, Outcome, Protected, Reason, Wait, Withdrawal};
 use super::vni_names::{Device, vni_subject};
 use crate::db::Conditions;
 use crate::net::IfName;
@@ -42,6 +44,10 @@ pub struct Desired {
     /// The chassis is not this node. Nothing is known of its host, so no address waits for its wiring.
     pub(super) is_elsewhere: bool,
     pub(super) mismatch: Option<Mismatch>,
+    /// The addresses that the node announces and that this state does not. It is `None` while those are not known.
+    pub(super) departures: Option<im::OrdMap<AddressKey, Departure>>,
+    /// The ports whose interfaces have left Open vSwitch, and that OVN still has here.
+    pub(super) unplugged: BTreeSet<Arc<str>>,
     pub(super) devices: ManagedDevices,
     /// What the node itself must go on reaching. This is known without OVN.
     pub(super) protected: Protected,
@@ -57,10 +63,15 @@ fn overlap(prefix: IpNet, vni: Vni) -> Subject {
     Subject::named("prefix", format_args!("{prefix} in VNI {vni}"))
 }
 
+/// Returns the way by which the addresses of a VNI, or of the underlay, leave FRR.
+pub(super) fn via(vni: Option<Vni>, bgp_vrf: IfName) -> Via {
+    vni.map_or(Via::Leak(bgp_vrf), |vni| Via::Evpn(Device::Vrf.of(vni)))
+}
+
 impl Reason {
     /// Returns the way by which the address leaves FRR. `bgp_vrf` is the option of that name.
     pub fn via(&self, bgp_vrf: IfName) -> Via {
-        self.vni().map_or(Via::Leak(bgp_vrf), |vni| Via::Evpn(Device::Vrf.of(vni)))
+        via(self.vni(), bgp_vrf)
     }
 
     /// Returns the subject of the FRR statements through which the address is announced.
@@ -108,10 +119,12 @@ impl Desired {
         self.addresses.iter().chain(self.overlapping.iter().map(|((prefix, _), reason)| (prefix, reason)))
     }
 
-    /// Lists the same as [`Self::reasons`], each with the subject of its objects.
+    /// Lists the same as [`Self::reasons`], each with the subject of its objects, but for those that are held.
     pub(super) fn subjects(&self) -> impl Iterator<Item = (Subject, IpNet, &Reason)> {
         let first = self.addresses.iter().map(|(&prefix, reason)| (Subject::Prefix(prefix), prefix, reason));
-        first.chain(self.overlapping.iter().map(|(&(prefix, vni), it)| (overlap(prefix, vni), prefix, it)))
+        let all = first
+            .chain(self.overlapping.iter().map(|(&(prefix, vni), it)| (overlap(prefix, vni), prefix, it)));
+        all.filter(|(_, prefix, reason)| !self.is_held(*prefix, reason))
     }
 
     pub fn announced(&self) -> impl Iterator<Item = IpNet> {
@@ -135,10 +148,17 @@ impl Desired {
             Subject::Node => {
                 "the VRF, device and FRR statements through which addresses are announced".to_owned()
             }
-            Subject::Prefix(prefix) => match self.addresses.get(prefix) {
-                Some(reason) => reason.to_string(),
-                None => "no longer hosted on this node".to_owned(),
-            },
+            Subject::Prefix(prefix) => {
+                let reason = self.addresses.get(prefix);
+                let mut departures =
+                    self.departures_within(*prefix).filter(|((other, _), _)| other == prefix);
+                let departure = departures
+                    .find_map(|(_, it)| it.describe().filter(|_| it.origin.is_some() || reason.is_none()));
+                let departure = departure.filter(|_| reason.is_none_or(|it| it.status != Outcome::Announced));
+                departure
+                    .or(reason.map(Reason::to_string))
+                    .unwrap_or_else(|| Withdrawal::Unexplained.to_string())
+            }
             Subject::Named(..) => match self.headings.get(subject) {
                 Some(heading) => heading.clone(),
                 None if is_bridge_subject(subject) => self.devices.describe(subject),

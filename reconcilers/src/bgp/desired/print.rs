@@ -12,17 +12,26 @@ use crate::plan::{DesiredDocument, Subject};
 use crate::state::{HostObject, Statement};
 
 impl Desired {
-    /// Prints one announced prefix on each line, in byte order.
+    /// Prints one prefix that is announced or held on each line, in byte order.
     pub fn to_prefixes(&self) -> String {
-        self.announced().map(|prefix| format!("{prefix}\n")).sorted().dedup().collect()
+        self.announced()
+            .chain(self.held().map(|(key, _)| key.0))
+            .map(|prefix| format!("{prefix}\n"))
+            .sorted()
+            .dedup()
+            .collect()
     }
 
     /// Prints the objects grouped by subject, each group under its reason.
     pub fn to_text(&self) -> String {
-        let addresses = self.addresses.keys().copied().map(Subject::Prefix);
+        let addresses =
+            self.addresses.keys().copied().chain(self.held().map(|(key, _)| key.0)).map(Subject::Prefix);
         let objects =
             self.objects.to_text(addresses, |it| self.reason(it), HostObject::to_string, self.notices.iter());
-        format!("{objects}{} announced, {} waiting.\n", self.announced().count(), self.waiting().count())
+        let held =
+            Some(self.held().count()).filter(|count| *count > 0).map(|count| format!(", {count} held"));
+        let (announced, waiting) = (self.announced().count(), self.waiting().count());
+        format!("{objects}{announced} announced, {waiting} waiting{}.\n", held.unwrap_or_default())
     }
 
     pub fn to_json(&self) -> DesiredDocument {
@@ -37,7 +46,19 @@ impl Desired {
             })
         };
         let mut document = self.objects.to_json(self.notices.iter());
-        document.addresses = Some(self.reasons().map(address).collect());
+        let held = self.held().map(|((prefix, _), departure)| {
+            let origin = departure.origin.as_ref();
+            json!({
+                "prefix": prefix,
+                "status": "held",
+                "role": origin.map(|it| it.role),
+                "name": origin.map(|it| &it.name),
+                "gateway": origin.map(|it| &it.gateway),
+                "reason": departure.describe(),
+            })
+        });
+        let others = self.reasons().filter(|(prefix, reason)| !self.is_held(**prefix, reason));
+        document.addresses = Some(others.map(address).chain(held).collect());
         document
     }
 

@@ -6,23 +6,25 @@ use std::fmt::Display;
 
 use ipnet::IpNet;
 
-use super::method::{Edges, Rules};
+use super::method::{Edges, Method, Rules};
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
+use crate::bgp::select::Verdict;
 use crate::plan::{Action, Context, Owner, Subject};
 use crate::state::{Backend, HostObject, Key, Route};
 
 pub(crate) struct HostContext<'a> {
     pub(super) desired: &'a Desired,
     pub(super) node: Node<'a>,
+    method: &'a dyn Method,
     pub(super) rules: &'a dyn Rules,
     /// The tenant subnets that are wired on the host and must not be.
     pub(super) harmful_subnets: OnceCell<BTreeSet<IpNet>>,
 }
 
 impl<'a> HostContext<'a> {
-    pub fn new(node: &Node<'a>, desired: &'a Desired, rules: &'a dyn Rules) -> Self {
-        Self { desired, node: *node, rules, harmful_subnets: OnceCell::new() }
+    pub fn new(node: &Node<'a>, desired: &'a Desired, method: &'a dyn Method, rules: &'a dyn Rules) -> Self {
+        Self { desired, node: *node, method, rules, harmful_subnets: OnceCell::new() }
     }
 }
 
@@ -52,8 +54,17 @@ impl Context<HostObject> for HostContext<'_> {
         self.desired.doubt.as_ref().map(|doubt| doubt as _).or_else(kernel)
     }
 
-    fn hold(&self, subject: &Subject) -> Option<&str> {
-        self.desired.hold(subject)
+    fn hold(&self, observed: &HostObject, subject: &Subject) -> Option<String> {
+        let doubt = || self.doubt().map(ToString::to_string);
+        let Some(key) = self.method.announces(observed, self.node.settings) else {
+            return doubt().or_else(|| self.desired.hold(observed, subject).map(str::to_owned));
+        };
+        match self.desired.departure(key).map(|departure| &departure.verdict) {
+            _ if self.node.snapshot.expired => None,
+            Some(Verdict::Withdraw(cause)) if cause.needs_no_database() => None,
+            Some(Verdict::Hold(cause)) => doubt().or_else(|| Some(cause.to_string())),
+            _ => doubt(),
+        }
     }
 
     fn is_repair(&self, observed: &HostObject, desired: &HostObject) -> bool {
@@ -61,7 +72,7 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn is_withdrawal(&self, observed: &HostObject) -> bool {
-        self.rules.announces(observed).is_some()
+        self.method.announces(observed, self.node.settings).is_some()
     }
 
     /// Lists the announcements that use this rule or route. An address that stays announced while its wiring moves
@@ -85,10 +96,6 @@ impl Context<HostObject> for HostContext<'_> {
 
     fn is_harmful(&self, observed: &HostObject) -> bool {
         self.steers_protected_range(observed)
-    }
-
-    fn withdraws_in_doubt(&self) -> bool {
-        self.node.snapshot.expired
     }
 
     fn parent(&self, object: &HostObject) -> Option<Key> {

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
-use crate::bgp::desired::Desired;
+use crate::bgp::desired::{AddressKey, Desired};
+use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
 use crate::bgp::profile::Profile;
 use crate::bgp::select::Selection;
@@ -27,10 +28,25 @@ pub(crate) trait Method {
     /// Returns the rules by which one plan treats the objects that the node has.
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a>;
 
+    /// Returns the address that an object makes FRR announce, if it is an announcement.
+    fn announces(&self, object: &HostObject, settings: &Settings) -> Option<AddressKey> {
+        Some((announced_on_nic(object, settings)?, None))
+    }
+
     /// Tells whether a desired object is an announcement that may be removed and added again, for FRR to notice it.
     /// `is_relied_on` says that an announcement which works needs the object.
     fn can_repeat(&self, object: &HostObject, settings: &Settings, is_relied_on: bool) -> bool {
         is_address_or_route_on(object, |device| device == settings.nic) && !is_relied_on
+    }
+}
+
+/// Returns the prefix of an address or a route on `bgp_nic`.
+pub(super) fn announced_on_nic(object: &HostObject, settings: &Settings) -> Option<IpNet> {
+    match object {
+        _ if object.device() != Some(settings.nic) => None,
+        HostObject::Address(address) => Some(address.address).filter(|it| *it != NIC_LINK_LOCAL),
+        HostObject::Route(route) => Some(route.to),
+        _ => None,
     }
 }
 

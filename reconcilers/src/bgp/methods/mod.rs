@@ -18,13 +18,15 @@ pub(super) use evpn::leftover_vnis;
 use self::evpn::{Evpn, ROUTER_COOKIE};
 use self::method::Method;
 use self::underlay::Underlay;
+use super::desired::{AddressKey, Desired};
 use super::node::Node;
 use super::profile::ReaderKind;
-use super::select::Chassis;
+use super::select::{Chassis, OwnEvidence};
 use super::vni_names::Device;
+use crate::plan::Owner;
 use crate::settings::{Driver, ExposingMethod, Settings};
 use crate::snapshot::Snapshot;
-use crate::state::{Flow, Link, Observed, Scope};
+use crate::state::{Flow, Key, Link, Observed, Route, Scope};
 
 /// The details of the host that the methods need the backends to observe. They are the same in every mode, so that a
 /// snapshot of a node can be planned in another.
@@ -60,5 +62,30 @@ pub(super) fn with_method<T>(
 ) -> T {
     let (method, chassis) = (choose(settings), &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref()));
     let profile = &method.profile(settings);
-    ask(method, &Node { snapshot, settings, profile, host, chassis, mappings: &chassis.mappings })
+    let (mappings, evidence) = (&chassis.mappings, &OwnEvidence::default());
+    ask(method, &Node { snapshot, settings, profile, host, chassis, mappings, evidence })
+}
+
+/// Lists the addresses that objects of ours make the node announce, and that pass the test. It walks through the host.
+pub(super) fn announcements(
+    node: &Node,
+    desired: &Desired,
+    test: impl Fn(&AddressKey) -> bool,
+) -> Vec<AddressKey> {
+    let method = choose(node.settings);
+    let rules = method.rules(node, desired);
+    let ours = |object| {
+        method.announces(object, node.settings).filter(|key| test(key) && rules.owner(object) == Owner::Ours)
+    };
+    node.host.objects.iter().filter_map(ours).collect()
+}
+
+/// Tells whether the node has an object that announces this address.
+pub(super) fn announces(node: &Node, desired: &Desired, key @ (to, vni): AddressKey) -> bool {
+    let Node { settings, host, .. } = *node;
+    let (device, table) =
+        vni.map_or((settings.nic, desired.devices.vrf_table), |vni| (Device::Announcer.of(vni), vni.into()));
+    let places = [Key::Address(device, to), Key::Route { table, to, metric: Route::usual_metric(to) }];
+    let mut objects = places.iter().flat_map(|place| host.objects.get(place));
+    objects.any(|object| choose(settings).announces(object, settings) == Some(key))
 }

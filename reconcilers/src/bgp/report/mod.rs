@@ -15,7 +15,7 @@ pub use progress::{AddressState, Delay};
 use itertools::Itertools;
 
 use self::progress::PlanProgress;
-use super::desired::Desired;
+use super::desired::{Desired, via};
 use crate::net::IfName;
 use crate::plan::{Action, Plan, Subject};
 use crate::state::{HostObject, MgmtdLock};
@@ -41,14 +41,19 @@ impl<'a> Report<'a> {
     pub fn addresses(self) -> impl Iterator<Item = (Subject, AddressState<'a>)> {
         let failed = self.failures().map(|(action, _)| &action.subject);
         let progress = PlanProgress::new(self.plan, failed).with_needs(&self.desired.objects);
-        self.desired.subjects().map(move |(subject, _, reason)| {
+        let held = self.desired.held();
+        let held = held
+            .map(move |(&(prefix, vni), it)| (self.desired.subject_of(prefix, vni), AddressState::Held(it)));
+        let others = self.desired.subjects().map(move |(subject, _, reason)| {
             let state = progress.state(&subject, reason);
             (subject, state)
-        })
+        });
+        others.chain(held)
     }
 
     pub fn is_announced(self, address: &Subject) -> bool {
-        self.addresses().any(|(subject, state)| subject == *address && state == AddressState::Announced)
+        let is_announced = |state| matches!(state, AddressState::Announced | AddressState::Held(_));
+        self.addresses().any(|(subject, state)| subject == *address && is_announced(state))
     }
 
     /// Lists the addresses whose own objects are all on the host, so that FRR can be expected to send them. Some
@@ -59,6 +64,11 @@ impl<'a> Report<'a> {
             .subjects()
             .filter(move |(subject, _, reason)| progress.state(subject, reason).is_placed())
             .map(move |(subject, prefix, reason)| PlacedAddress { subject, prefix, via: reason.via(bgp_vrf) })
+            .chain(self.desired.held().map(move |(&(prefix, vni), _)| PlacedAddress {
+                subject: self.desired.subject_of(prefix, vni),
+                prefix,
+                via: via(vni, bgp_vrf),
+            }))
     }
 
     /// Lists the actions whose last attempt failed, each with its error.

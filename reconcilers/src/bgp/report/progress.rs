@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use crate::bgp::desired::Departure;
 use crate::bgp::select::{Outcome, Reason, Wait};
 use crate::plan::{Object, Plan, SkipCause, Subject, Wanted};
 use crate::state::{HostObject, Key};
@@ -11,6 +12,8 @@ use crate::state::{HostObject, Key};
 pub enum AddressState<'a> {
     /// All that it needs is on the host, including FRR's statements.
     Announced,
+    /// It stays announced although OVN does not call for it.
+    Held(&'a Departure),
     Waiting(Delay<'a>),
     /// The last attempt at one of its own changes failed.
     Failed,

@@ -32,6 +32,13 @@ pub enum Role {
     ProviderSubnet,
 }
 
+impl Role {
+    /// Tells whether the address is on a tenant network, behind a router.
+    pub(crate) fn is_tenants(self) -> bool {
+        matches!(self, Self::TenantSubnet | Self::TenantHost | Self::TenantVip)
+    }
+}
+
 /// Says who has an address, and in which role.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
@@ -95,8 +102,8 @@ pub(crate) struct Announcement {
     pub origin: Origin,
     pub provider: Arc<Provider>,
     pub path: Path,
-    /// The prefix is wired whatever this says. If it is left out, other addresses are announced in its place. The only
-    /// wait is [`Wait::Expired`], which withdraws the prefix and keeps its wiring.
+    /// The prefix is wired whatever this says. If it is left out, other addresses are announced in its place. A wait
+    /// withdraws the prefix and keeps its wiring.
     pub verdict: Outcome,
 }
 

@@ -90,6 +90,12 @@ pub enum Wait {
     PatchPort { bridge: IfName, localnet: Arc<str> },
     #[display("OVN has been out of reach for longer than max_stale_age")]
     Expired,
+    #[display(
+        "its gateway is fenced: every tunnel's BFD is down and OVN does not answer, so a standby has taken over"
+    )]
+    Fenced,
+    #[display("its interface was unplugged from Open vSwitch while OVN is out of reach")]
+    Unplugged,
     #[display("Open vSwitch has no working port for {_0}")]
     Port(Arc<str>),
     #[display("the node has no address for its VXLAN endpoint")]

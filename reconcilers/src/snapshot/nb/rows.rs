@@ -174,15 +174,16 @@ impl RouterPort {
     pub(super) fn parse(uuid: Uuid, row: &Row) -> Self {
         let mut problems = Vec::new();
         let chassis = row.entry("status", "hosting-chassis").cloned();
+        let group = row.uuid("ha_chassis_group");
+        let gateway_chassis: Box<[Uuid]> = row.uuids("gateway_chassis").into_iter().collect();
         Self {
             uuid,
             name: name(row, "name"),
             mac: keep(port::unicast_mac(&name(row, "mac")), &mut problems),
             networks: row.texts("networks").filter_map(|it| keep(port::prefix(it), &mut problems)).collect(),
-            scheduled: chassis.is_some()
-                || row.uuid("ha_chassis_group").or(row.uuid("gateway_chassis")).is_some(),
-            group: row.uuid("ha_chassis_group"),
-            gateway_chassis: row.uuids("gateway_chassis").into_iter().collect(),
+            scheduled: chassis.is_some() || group.is_some() || !gateway_chassis.is_empty(),
+            group,
+            gateway_chassis,
             chassis,
             problems,
         }

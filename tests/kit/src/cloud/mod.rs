@@ -5,14 +5,17 @@ mod nb;
 mod random;
 mod rows;
 mod sb;
+mod switch;
 mod topologies;
 
 pub use rows::{edit, id, insert};
+pub use switch::Tunnel;
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use reconcilers::db::{Datum, Dump, Row};
+use reconcilers::db::{Datum, Dump};
 use reconcilers::net::Mac;
 use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Ovn, Snapshot};
@@ -116,6 +119,11 @@ pub struct Cloud {
     pub mappings: String,
     /// `br-ex` has a port on a physical segment.
     pub has_nic: bool,
+    /// The ports that have an interface on [`HERE`].
+    pub plugged: BTreeSet<String>,
+    pub tunnel: Tunnel,
+    /// OVN has no row for [`HERE`], and so binds nothing there. Neutron still asks for the same places.
+    pub is_unregistered: bool,
     pub networks: Vec<Network>,
     pub ports: Vec<Port>,
     pub routers: Vec<Router>,
@@ -320,39 +328,13 @@ impl Cloud {
         )
     }
 
-    /// Returns the Open vSwitch database of [`HERE`].
-    pub fn ovs(&self) -> Dump {
-        let mut db = Dump::default();
-        let settings = [
-            ("system-id", HERE.into()),
-            ("hostname", hostname(HERE)),
-            ("ovn-bridge-mappings", self.mappings.clone()),
-            ("ovn-bridge-mappings-bgp", "up1:br-up1,cloud:br-ex,up2:br-up2".into()),
-        ];
-        rows::insert(&mut db, "Open_vSwitch", "root", Row::default().with("external_ids", map(settings)));
-        for bridge in BRIDGES.into_iter().chain(UPLINKS) {
-            let mut ports = match bridge.strip_prefix("br-up") {
-                Some(n) => vec![(format!("nic{n}"), 1), (format!("patch-up{n}-localnet-to-br-bgp"), 2)],
-                None => {
-                    Vec::from_iter((bridge == "br-ex").then(|| ("patch-cloud-localnet-to-br-bgp".into(), 30)))
-                }
-            };
-            for network in &self.networks {
-                let mapping = format!("{}:{bridge}", network.physnet.as_deref().unwrap_or("-"));
-                let Some(ofport) = network.ofport.filter(|_| self.mappings.contains(&mapping)) else {
-                    continue;
-                };
-                ports.push((format!("patch-provnet-{}-to-br-int", network.name), ofport));
-            }
-            ports.extend((self.has_nic && bridge == "br-ex").then(|| ("eth1".into(), 31)));
-            let insert = |(name, ofport): (String, i64)| {
-                rows::insert(&mut db, "Interface", &name, rows::named(&name).with("ofport", ofport));
-                rows::insert(&mut db, "Port", &name, rows::named(&name))
-            };
-            let ports: Vec<_> = ports.into_iter().map(insert).collect();
-            rows::insert(&mut db, "Bridge", bridge, rows::named(bridge).with("ports", rows::refs(ports)));
-        }
-        db
+    /// Returns the chassis that has claimed a port.
+    fn claimer(&self, port: &Port) -> Option<&'static str> {
+        port.chassis.filter(|chassis| !(self.is_unregistered && *chassis == HERE))
+    }
+
+    fn is_up(&self, port: &Port) -> bool {
+        port.up && self.claimer(port) == port.chassis
     }
 
     /// Returns the OVN database that a driver reads.
@@ -393,6 +375,20 @@ impl Port {
             Self { is_external: true, .. } => "external",
             _ => "",
         }
+    }
+
+    /// Returns the port whose interface this one is behind. A virtual port has a holder that the cloud does not list.
+    pub fn interface(&self) -> Option<String> {
+        let own = if self.is_virtual { format!("{}-holder", self.name) } else { self.name.clone() };
+        (!self.is_external).then(|| self.parent.clone().unwrap_or(own))
+    }
+
+    /// Returns the `options` that Neutron sets.
+    fn options(&self) -> Datum {
+        let hosts: Vec<_> = self.chassis.into_iter().chain(self.migrating_to).map(hostname).collect();
+        let is_requested = !hosts.is_empty() && self.kind().is_empty() && self.parent.is_none();
+        let parents = self.interface().filter(|_| self.is_virtual).map(|holder| ("virtual-parents", holder));
+        map(is_requested.then(|| ("requested-chassis", hosts.join(","))).into_iter().chain(parents))
     }
 
     /// Returns the port's addresses in OVN's form, `MAC IP...`.

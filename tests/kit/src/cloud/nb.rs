@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reconcilers::db::{Datum, Dump, Row, Uuid};
 
 use super::rows::{id, insert, named, refs};
-use super::{Balancer, Cloud, Port, Router, hostname, mac, vpn_keys};
+use super::{Balancer, Cloud, HERE, Port, Router, THERE, mac, vpn_keys};
 use crate::neutron::{self, map, set};
 
 /// The switch ports, by network.
@@ -21,9 +21,6 @@ impl Cloud {
     pub fn northbound(&self) -> Dump {
         let (mut db, mut members) = (Dump::default(), Members::new());
         for port in &self.ports {
-            let hosts: Vec<_> = port.chassis.into_iter().chain(port.migrating_to).map(hostname).collect();
-            let is_requested = !hosts.is_empty() && port.kind().is_empty() && port.parent.is_none();
-            let requested = is_requested.then(|| ("requested-chassis", hosts.join(",")));
             let row = neutron::switch_port(&port.name, &port.addresses(), self.notes(port, &[]))
                 .with("type", port.kind())
                 .with("parent_name", set(&port.parent))
@@ -31,8 +28,8 @@ impl Cloud {
                     "tag",
                     port.parent.as_ref().map_or(Datum::Empty, |_| i64::from(port.ips.len() as u8).into()),
                 )
-                .with("up", port.up)
-                .with("options", map(requested));
+                .with("up", self.is_up(port))
+                .with("options", port.options());
             add_port(&mut db, &mut members, &port.network, row);
         }
         self.routers.iter().for_each(|router| self.nb_router(router, &mut db, &mut members));
@@ -75,11 +72,18 @@ impl Cloud {
             let name = neutron::router_port_name(&port.name);
             let owner = [("neutron:router_name", &*neutron::row_name(&router.name))];
             let is_distributed = is_gateway && !router.pinned;
-            let hosting = port.chassis.filter(|_| is_distributed).map(|chassis| ("hosting-chassis", chassis));
+            let hosting =
+                self.claimer(port).filter(|_| is_distributed).map(|chassis| ("hosting-chassis", chassis));
+            let member = |chassis| {
+                let row =
+                    named(&format!("{name}_{chassis}")).with("chassis_name", chassis).with("priority", 1);
+                insert(db, "Gateway_Chassis", &format!("{name}_{chassis}"), row)
+            };
+            let group = is_distributed.then(|| [HERE, THERE].map(member));
             let row = neutron::router_port(&port.name, &port.network, &self.cidrs(port), &owner)
                 .with("mac", &*mac(&port.name).to_string())
                 .with("status", map(hosting))
-                .with("gateway_chassis", refs(is_distributed.then(|| id(&format!("{name} chassis")))));
+                .with("gateway_chassis", refs(group.into_iter().flatten()));
             insert(db, "Logical_Router_Port", &name, row)
         };
         let mut ports: Vec<_> = router.gateways().map(|port| join(port, true)).collect();

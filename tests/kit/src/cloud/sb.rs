@@ -9,21 +9,25 @@ fn binding(name: &str, kind: &str, datapath: &str) -> Row {
     Row::default().with("logical_port", name).with("type", kind).with("datapath", id(datapath))
 }
 
-fn bound(row: Row, port: &Port) -> Row {
-    row.with("chassis", port.chassis.map_or(Datum::Empty, |chassis| id(chassis).into())).with("up", port.up)
-}
-
 fn add(db: &mut Dump, row: Row) {
     let name = row.text("logical_port").unwrap().clone();
     insert(db, "Port_Binding", &name, row);
 }
 
 impl Cloud {
+    fn bound(&self, row: Row, port: &Port) -> Row {
+        row.with("chassis", refs(self.claimer(port).map(id))).with("up", self.is_up(port))
+    }
+
     pub fn southbound(&self) -> Dump {
         let mut db = Dump::default();
-        for chassis in [HERE, THERE] {
+        for chassis in [HERE, THERE].into_iter().skip(self.is_unregistered.into()) {
             insert(&mut db, "Chassis", chassis, named(chassis));
         }
+        let member = |name| Row::default().with("external_ids", map([("chassis-name", name)]));
+        let members =
+            [HERE, THERE].map(|it| insert(&mut db, "HA_Chassis", &format!("member {it}"), member(it)));
+        insert(&mut db, "HA_Chassis_Group", "group", Row::default().with("ha_chassis", refs(members)));
         for network in &self.networks {
             let Some(physnet) = &network.physnet else { continue };
             let row = binding(&format!("provnet-{}", network.name), "localnet", &network.name)
@@ -32,10 +36,14 @@ impl Cloud {
             add(&mut db, row.with("mac", "unknown"));
         }
         for port in &self.ports {
-            let row = binding(&port.name, port.kind(), &port.network);
+            let row = binding(&port.name, port.kind(), &port.network)
+                .with("options", port.options())
+                .with("parent_port", set(&port.parent));
             add(
                 &mut db,
-                bound(row, port).with("mac", &*port.addresses()).with("external_ids", self.notes(port, &[])),
+                self.bound(row, port)
+                    .with("mac", &*port.addresses())
+                    .with("external_ids", self.notes(port, &[])),
             );
         }
         self.routers.iter().for_each(|router| self.sb_router(router, &mut db));
@@ -84,7 +92,7 @@ impl Cloud {
         {
             let (inner, redirect) = (format!("lrp-{}", port.name), format!("cr-lrp-{}", port.name));
             let end = |name: &str, datapath: &str| match router.pinned && !router.disabled {
-                true => bound(binding(name, "l3gateway", datapath), &router.gateway),
+                true => self.bound(binding(name, "l3gateway", datapath), &router.gateway),
                 false => binding(name, "patch", datapath),
             };
             let outer = end(&port.name, &port.network)
@@ -99,10 +107,17 @@ impl Cloud {
             add(db, outer.with("nat_addresses", set(nat)));
             let addresses = set([format!("{} {}", mac(&port.name), self.cidrs(port).join(" "))]);
             let mut options = vec![("peer", &port.name)];
+            let pin = router.gateway.chassis.filter(|_| router.pinned).map(str::to_owned);
+            options.extend(pin.as_ref().map(|chassis| ("l3gateway-chassis", chassis)));
             if is_gateway && !router.pinned {
                 options.push(("chassis-redirect-port", &redirect));
                 let row = binding(&redirect, "chassisredirect", &router.name);
-                add(db, bound(row, port).with("mac", addresses.clone()));
+                add(
+                    db,
+                    self.bound(row, port)
+                        .with("ha_chassis_group", id("group"))
+                        .with("mac", addresses.clone()),
+                );
             }
             add(db, end(&inner, &router.name).with("mac", addresses).with("options", map(options)));
         }

@@ -4,7 +4,7 @@ use super::claims::Network;
 use super::fabric::{Fabric, ovs_port};
 use crate::bgp::select::Provider;
 use crate::bgp::vni_names::{Device, Veth};
-use crate::state::{Observed, OvsPort, SysctlKey};
+use crate::state::{Link, Observed, OvsPort, SysctlKey};
 
 /// Says why bridging the network could make a loop, if another port of its bridge carries the segment already.
 pub(super) fn obstacle(provider: &Provider, host: &Observed) -> Option<String> {
@@ -22,7 +22,9 @@ pub(super) fn want(fabric: &mut Fabric, Network { provider, switch, annotation, 
 
     let pair = Veth::of_network(provider.localnet_uuid);
     let mut side = fabric.for_network(pair, &format!("the segment of {}, on {provider}", switch.name));
-    let inside = side.inside(pair, Device::Bridge, None, switch.mtu);
+    // The MACs are announced for as long as the bridge remembers them, and it forgets those of a port that goes down.
+    let inside =
+        Link { up: !side.node.snapshot.expired, ..side.inside(pair, Device::Bridge, None, switch.mtu) };
     // A port without a tag would carry every VLAN of the bridge.
     let trunks = if provider.tag.is_none() { vec![0] } else { Vec::new() };
     side.plug(inside, OvsPort { trunks, ..ovs_port(provider, pair, record) }, &ready);

@@ -18,12 +18,12 @@ mod services;
 use std::collections::BTreeSet;
 
 use self::rules::{EvpnRules, vni_bridges};
-use super::method::{Method, Rules, is_address_or_route_on};
-use crate::bgp::desired::{Desired, our_bridges};
+use super::method::{Method, Rules, announced_on_nic, is_address_or_route_on};
+use crate::bgp::desired::{AddressKey, Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Prerequisite, Profile, ReaderKind, TenantExposure};
 use crate::bgp::select::Selection;
-use crate::bgp::vni_names::{Device, is_anycast_gateway};
+use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
 use crate::net::IfName;
 use crate::settings::Settings;
 use crate::state::{Backend, HostObject};
@@ -85,6 +85,18 @@ impl Method for Evpn {
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
         Box::new(EvpnRules::find(node, desired, *self == Self::RouterVrfs))
+    }
+
+    fn announces(&self, object: &HostObject, settings: &Settings) -> Option<AddressKey> {
+        let in_vrf = || match (self, object) {
+            (Self::RouterVrfs, HostObject::Address(it)) => {
+                Some((it.address, Some(Device::Announcer.vni_in(it.device)?)))
+            }
+            (Self::RouterVrfs, _) => None,
+            (_, HostObject::Route(it)) => Veth::named(it.device?).map(|_| (it.to, it.table.try_into().ok())),
+            _ => None,
+        };
+        announced_on_nic(object, settings).map(|prefix| (prefix, None)).or_else(in_vrf)
     }
 
     fn can_repeat(&self, object: &HostObject, settings: &Settings, is_relied_on: bool) -> bool {

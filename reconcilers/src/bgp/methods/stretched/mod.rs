@@ -52,9 +52,9 @@ impl Method for Stretched {
         protected.provider_subnets =
             provider_subnets(&node.snapshot.ovn, &node.settings.tenants, |_| true).into();
         let policy = node.policy(protected);
-        let verdict = policy.verdict(Role::TenantSubnet);
         for routed in policy.decide_routed(subnets, &mut found) {
             let (subnet, via, segment) = (routed.prefix, routed.next_hop.addr(), routed.next_hop.trunc());
+            let verdict = policy.verdict(&routed.origin);
             if verdict == Outcome::Announced {
                 // The kernel refuses a next hop that the same table has no route to.
                 let on_link = Route::new(table, segment, nic, None);

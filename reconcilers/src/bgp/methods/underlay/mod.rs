@@ -37,7 +37,6 @@ impl Method for Underlay {
     fn profile(&self, settings: &Settings) -> Profile {
         Profile {
             forwarding: Forwarding::InDefaultVrf,
-            holds_unbound_ports: true,
             is_cached: true,
             ..Profile::new("underlay", self.0, settings)
         }

@@ -8,8 +8,8 @@ use ipnet::IpNet;
 
 use super::order::order;
 use crate::bgp::desired::{Desired, ManagedDevices};
-use crate::bgp::markers::{NIC_LINK_LOCAL, is_marker};
-use crate::bgp::methods::method::{Edges, Rules, in_other_use, ours_if};
+use crate::bgp::markers::is_marker;
+use crate::bgp::methods::method::{Edges, Rules, announced_on_nic, in_other_use, ours_if};
 use crate::bgp::node::Node;
 use crate::net::{IfName, is_host, is_ipv6_link_local};
 use crate::plan::{Action, Object, Owner};
@@ -53,12 +53,7 @@ impl Rules for UnderlayRules<'_> {
     }
 
     fn announces(&self, object: &HostObject) -> Option<IpNet> {
-        match object {
-            _ if object.device() != Some(self.node.settings.nic) => None,
-            HostObject::Address(address) => Some(address.address).filter(|it| *it != NIC_LINK_LOCAL),
-            HostObject::Route(route) => Some(route.to),
-            _ => None,
-        }
+        announced_on_nic(object, self.node.settings)
     }
 
     fn order(&self, actions: &[Action<HostObject>]) -> Edges {

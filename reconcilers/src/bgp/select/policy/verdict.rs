@@ -1,7 +1,7 @@
 //! Turns the candidates of one address space, the underlay or a VRF, into announcements. A node can route a
 //! prefix only one way, so one claim to it wins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::sync::Arc;
 
@@ -22,6 +22,16 @@ pub(crate) struct Policy {
     pub advertisement: TenantAdvertisement,
     /// OVN has been out of reach for longer than `max_stale_age`.
     pub expired: bool,
+    pub evidence: OwnEvidence,
+}
+
+/// What a node knows better than a database that is out of reach.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct OwnEvidence {
+    /// The gateways that a standby has taken over.
+    pub fenced: BTreeSet<Arc<str>>,
+    /// The ports that have lost their interface.
+    pub unplugged: BTreeSet<Arc<str>>,
 }
 
 impl Policy {
@@ -64,7 +74,7 @@ impl Policy {
             }
             let Some(winner) = winners.last_mut().filter(|winner| winner.prefix == claim.prefix) else {
                 let Candidate { prefix, origin, provider, path } = claim;
-                let verdict = self.verdict(origin.role);
+                let verdict = self.verdict(&origin);
                 winners.push(Announcement { prefix, origin, provider, path, verdict });
                 continue;
             };
@@ -88,7 +98,7 @@ impl Policy {
     }
 
     /// Does what [`Self::decide`] does for subnets that the peers reach through their routers. The lowest next hop
-    /// of each wins, and the [`Self::verdict`] is the same for all.
+    /// of each wins.
     pub fn decide_routed(&self, mut claims: Vec<RoutedSubnet>, found: &mut Selection) -> Vec<RoutedSubnet> {
         claims.sort_by(|a, b| (a.next_hop.addr(), &a.origin).cmp(&(b.next_hop.addr(), &b.origin)));
         let mut first_claims = BTreeMap::new();
@@ -111,7 +121,8 @@ impl Policy {
     }
 
     /// Decides whether an address that is wired is announced too.
-    pub fn verdict(&self, role: Role) -> Outcome {
+    pub fn verdict(&self, Origin { role, name, gateway }: &Origin) -> Outcome {
+        let OwnEvidence { fenced, unplugged } = &self.evidence;
         let by_host = self.advertisement == TenantAdvertisement::Host;
         match (self.reader, role) {
             (ReaderKind::AnnotatedRouters, Role::Gateway | Role::TenantSubnet) => {
@@ -120,6 +131,8 @@ impl Policy {
             (ReaderKind::Southbound | ReaderKind::Northbound, Role::TenantSubnet) if by_host => {
                 Outcome::LeftOut(Exclusion::AnnouncedByHost)
             }
+            _ if gateway.as_ref().is_some_and(|id| fenced.contains(id)) => Outcome::Waiting(Wait::Fenced),
+            _ if gateway.is_none() && unplugged.contains(name) => Outcome::Waiting(Wait::Unplugged),
             _ if self.expired => Outcome::Waiting(Wait::Expired),
             _ => Outcome::Announced,
         }

@@ -8,7 +8,12 @@ use crate::snapshot::Southbound;
 
 /// Selects both ends of every router's links, and the ports that say where each gateway is active.
 pub(super) fn router_ports() -> [Clause; 3] {
-    ["patch", "l3gateway", "chassisredirect"].map(|kind| Clause::equals("type", kind))
+    [Clause::equals("type", "patch"), Clause::equals("type", "l3gateway"), gateway_anchors()]
+}
+
+/// Selects only the ports that say where each distributed gateway is active.
+pub(super) fn gateway_anchors() -> Clause {
+    Clause::equals("type", "chassisredirect")
 }
 
 /// Returns the monitor conditions under which a reader finds the same as with every row present. `bindings` are
@@ -28,7 +33,7 @@ pub(crate) fn conditions(db: &Southbound, profile: &Profile, mut bindings: BTree
     if !reads_routers || profile.reader != ReaderKind::Southbound {
         tables.extend([("Load_Balancer", BTreeSet::new()), ("Logical_DP_Group", BTreeSet::new())]);
     }
-    if !reads_routers || profile.is_cloud_wide {
+    if !bindings.contains(&gateway_anchors()) || profile.is_cloud_wide {
         tables.extend([("HA_Chassis_Group", BTreeSet::new()), ("HA_Chassis", BTreeSet::new())]);
     }
     // The ports of provider networks and the tunnel endpoints show what tenant subnets must not overlap.

@@ -3,6 +3,7 @@
 mod conditions;
 mod gateway;
 pub(crate) mod nb;
+pub(crate) mod places;
 mod provider_subnets;
 pub(crate) mod routed_subnets;
 pub(crate) mod routers;

@@ -96,6 +96,10 @@ impl Reader for SouthboundReader<'_> {
         let is_here = |port: &&Binding| port.chassis.is_some() && port.chassis == self.chassis;
         let Some(port) = self.db.bindings.get(row).filter(is_here) else { return false };
         if port.kind.is_host() {
+            // A port that migrates stays in sight as it leaves, so that its withdrawal need not wait for its row.
+            if port.requested.as_ref().is_some_and(|hosts| hosts.contains(',')) {
+                self.found.clauses.insert(Clause::equals("logical_port", &*port.name));
+            }
             self.read_port(port);
         } else if port.may_anchor_gateway() {
             self.found.clauses.extend(router_ports());

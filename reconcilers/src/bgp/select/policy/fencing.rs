@@ -1,0 +1,42 @@
+//! Decides when a node gives up its gateways without hearing from OVN.
+//!
+//! A standby takes a gateway over when its BFD session to the active chassis goes down, and ovn-controller deactivates
+//! a gateway whose sessions are all down. If the database is out of reach too, only BFD tells of that.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::bgp::select::chassis::Chassis;
+use crate::bgp::select::readers::places::{Carrier, active_gateways};
+use crate::snapshot::{Ovs, Snapshot, TunnelBfd};
+use crate::state::Observed;
+
+/// Tells whether the node has BFD sessions, and its peers have lost them all. An ovs-vswitchd that hangs sends no BFD,
+/// and leaves its sessions "up" in the database.
+pub fn is_isolated(ovs: &Ovs, host: &Observed) -> bool {
+    match ovs.tunnel_bfd() {
+        TunnelBfd::NoSession => false,
+        TunnelBfd::SomeUp => host.switch_is_silent(),
+        TunnelBfd::AllDown => true,
+    }
+}
+
+/// Tells whether the node is isolated, and no database that can be believed has spoken since.
+pub(crate) fn is_cut_off(snapshot: &Snapshot, host: &Observed) -> bool {
+    is_isolated(&snapshot.ovs.rows, host) && (snapshot.is_unconfirmed || snapshot.ovn_staleness().is_some())
+}
+
+/// Lists the gateways that a node which is cut off gives up. A sole or pinned one stays, as nobody takes it over.
+pub(crate) fn fenced_gateways(snapshot: &Snapshot, chassis: &Chassis) -> BTreeSet<Arc<str>> {
+    let has_standby = |id: &Arc<str>| {
+        let place = Carrier::Gateway(id.clone()).place(&snapshot.ovn, chassis);
+        place.is_some_and(|place| place.has_standby(&snapshot.ovs.rows))
+    };
+    active_gateways(&snapshot.ovn, chassis).into_iter().filter(has_standby).collect()
+}
+
+/// Tells whether the node could still forward for a gateway that no chassis has claimed. A sole gateway has no BFD, so
+/// there it is enough that ovn-controller has not taken the tunnels down.
+pub(crate) fn can_carry_gateways(ovs: &Ovs, host: &Observed) -> bool {
+    !is_isolated(ovs, host) && (ovs.tunnel_bfd() == TunnelBfd::SomeUp || ovs.has_tunnels())
+}

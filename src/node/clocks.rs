@@ -1,0 +1,68 @@
+//! The times that a node's passes go by: how long OVN has been silent, and how long the tunnels have been down.
+
+use std::time::{Duration, Instant};
+
+use reconcilers::bgp::{self, Desired};
+use reconcilers::snapshot::Snapshot;
+use reconcilers::state::Observed;
+
+use super::Inputs;
+use crate::config::Config;
+
+/// When the tunnels go down, OVN gets this long to answer before the node's gateways are fenced.
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_millis(400);
+
+/// These outlive a reload.
+pub(super) struct Clocks {
+    started: Instant,
+    /// When OVN's rows were last known to be right, or else when the program started.
+    last_current: Instant,
+    isolated_since: Option<Instant>,
+    /// The next moment at which a pass would decide otherwise, although nothing has happened.
+    deadline: Option<Instant>,
+}
+
+impl Clocks {
+    pub fn start() -> Self {
+        let started = Instant::now();
+        Self { started, last_current: started, isolated_since: None, deadline: None }
+    }
+
+    /// Notes in the snapshot which times have run out. Returns the present time, on the clock of the history.
+    pub fn stamp(
+        &mut self,
+        snapshot: &mut Snapshot,
+        host: &Observed,
+        inputs: &Inputs,
+        config: &Config,
+    ) -> Duration {
+        let (now, server) = (Instant::now(), inputs.ovn_status());
+        let heard = server.as_ref().and_then(|server| server.last_current);
+        self.last_current = self.last_current.max(heard.unwrap_or(self.started));
+        let age = config.max_stale_age.filter(|_| snapshot.ovn_staleness().is_some());
+        let expiry = age.and_then(|age| self.last_current.checked_add(age));
+        snapshot.expired = expiry.is_some_and(|expiry| expiry <= now);
+
+        if !bgp::is_isolated(&snapshot.ovs.rows, host) {
+            self.isolated_since = None;
+        } else if self.isolated_since.is_none() {
+            self.isolated_since = Some(now);
+            inputs.sound_ovn();
+        }
+        // A relay that has lost its source still answers.
+        let is_unanswered =
+            |since: &Instant| server.is_some_and(|it| it.is_relay || self.last_current < *since);
+        let fence = self.isolated_since.filter(is_unanswered).map(|since| since + CONFIRMATION_TIMEOUT);
+        snapshot.is_unconfirmed = fence.is_some_and(|fence| fence <= now);
+
+        self.deadline = [expiry, fence].into_iter().flatten().filter(|time| *time > now).min();
+        now - self.started
+    }
+
+    /// Returns when the next pass is due, if nothing brings one on before.
+    pub fn deadline(&self, desired: &Desired, config: &Config) -> Option<Instant> {
+        let oldest_hold = desired.held().filter_map(|(_, departure)| departure.held_since).min();
+        let hold_end = oldest_hold.and_then(|since| self.started.checked_add(since + config.max_hold_age));
+        self.deadline.into_iter().chain(hold_end).min()
+    }
+}

@@ -1,0 +1,1 @@
+"""The tests of holding and fencing again, with `exposing_method = vrf`."""
