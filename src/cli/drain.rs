@@ -87,7 +87,12 @@ impl DrainArgs {
         let request = Request { direction, chassis: chassis.clone(), live_since: i64::MIN, plugged };
         let drain = Drain { databases, request, node, state_dir: config.state_dir.clone() };
         let timeout = Duration::from_secs(self.timeout.into());
-        let outcome = if self.dry_run { drain.dry_run().await? } else { drain.run(timeout).await? };
+        let mut outcome = if self.dry_run { drain.dry_run().await? } else { drain.run(timeout).await? };
+        if switch.is_none() && direction == Direction::Drain && !self.dry_run {
+            let notice =
+                "this is OVN's word alone; on the node itself, drain also checks FRR and the VMs' interfaces";
+            outcome.plan.notices.push(notice.into());
+        }
 
         let complete = outcome.obstacles.is_empty();
         let output = match self.format {

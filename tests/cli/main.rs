@@ -8,6 +8,7 @@ mod balancer_role;
 mod cloud_beta;
 mod configuration;
 mod daemon;
+mod drain;
 mod drivers;
 mod explain;
 mod fabric;

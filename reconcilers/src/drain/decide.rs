@@ -32,7 +32,7 @@ pub struct Request {
     /// A chassis is live if it has confirmed this `nb_cfg`.
     pub live_since: i64,
     /// The ports in the chassis's own Open vSwitch, if the command runs there.
-    pub plugged: Vec<Arc<str>>,
+    pub plugged: BTreeSet<Arc<str>>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -219,29 +219,26 @@ impl<'a> Decider<'a> {
         let pinned =
             nb.rows("Logical_Router").filter(|(_, row)| row.entry("options", "chassis") == Some(own));
         let mut found = pinned.map(|(_, row)| Obstacle::PinnedRouter(router_subject(row))).collect_vec();
-        let Some(chassis) = chassis.get(own) else {
-            // A chassis gives up its ports with its row, and its VMs run on.
-            let vm = |port: &Arc<str>| Obstacle::Vm { port: port.clone(), instance: None };
-            return found.into_iter().chain(self.request.plugged.iter().map(vm)).collect();
-        };
         let grouped: BTreeSet<_> =
             groups.values().flat_map(|it| &it.ports).map(|port| &port.binding).collect();
+        // A VM runs on while no database binds its port, as when ovn-controller is stopped.
+        let mut unbound: BTreeSet<_> = self.request.plugged.iter().collect();
         for (_, row) in sb.rows("Port_Binding") {
-            let is_here =
-                ["chassis", "additional_chassis"].iter().any(|it| row.uuids(it).contains(&chassis.row));
-            let Some(port) = row.text("logical_port").filter(|port| is_here && !grouped.contains(port))
-            else {
-                continue;
-            };
+            let Some(port) = row.text("logical_port") else { continue };
+            unbound.remove(port);
+            let has = |column| chassis.get(own).is_some_and(|own| row.uuids(column).contains(&own.row));
+            let is_here = has("chassis") || has("additional_chassis") || self.request.plugged.contains(port);
             found.extend(match row.text("type") {
+                _ if !is_here || grouped.contains(port) => None,
                 None => {
                     Some(Obstacle::Vm { port: port.clone(), instance: row.external_id(INSTANCE_ID).cloned() })
                 }
                 // These go with a VM or a pinned router, which is named.
-                Some(kind) if ["virtual", "l3gateway"].contains(&&**kind) => None,
+                Some(kind) if ["virtual", "localport", "l3gateway"].contains(&&**kind) => None,
                 Some(kind) => Some(Obstacle::Port { port: port.clone(), kind: kind.clone() }),
             });
         }
+        found.extend(unbound.into_iter().map(|port| Obstacle::Vm { port: port.clone(), instance: None }));
         found
     }
 }

@@ -95,10 +95,11 @@ impl Replica for Southbound {
 
 impl Southbound {
     /// Asks for the ports that can move, for those that lead to their provider networks, and for all that the
-    /// chassis has. A chassis gets a new row whenever it registers, so the result changes with these rows.
+    /// chassis has, which may include any `localport`. A chassis gets a new row whenever it registers, so the result
+    /// changes with these rows.
     pub fn conditions(&self, chassis: &str) -> Conditions {
-        let by_type =
-            ["chassisredirect", "external", "localnet", "patch"].map(|it| Clause::equals("type", it));
+        let by_type = ["chassisredirect", "external", "localnet", "patch", "localport"]
+            .map(|it| Clause::equals("type", it));
         let own =
             self.0.rows("Chassis").filter(|(_, row)| row.text("name").is_some_and(|it| **it == *chassis));
         let bound =
