@@ -39,6 +39,10 @@ pub struct DbSources {
 }
 
 impl DbSources {
+    pub fn is_empty(&self) -> bool {
+        self.ovs.is_none() && self.sb.is_none() && self.nb.is_none()
+    }
+
     /// Returns the flag that names the layout's database, and its value.
     pub fn flag(&self, layout: &Layout) -> (&'static str, Option<&DbSource>) {
         match layout.database {
@@ -86,12 +90,18 @@ impl DbSources {
 
 /// The databases in one role's part of a snapshot file, by name. Their rows are stored untyped, so that they go
 /// through the same parsers as a server's.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SavedDatabases(BTreeMap<String, Value>);
 
 impl SavedDatabases {
     pub fn new(dumps: impl IntoIterator<Item = (&'static Layout, Dump)>) -> Self {
         Self(dumps.into_iter().map(|(layout, dump)| (layout.database.to_owned(), dump.to_json())).collect())
+    }
+
+    /// Adds a database that is encoded already.
+    pub fn with(mut self, layout: &Layout, json: Value) -> Self {
+        self.0.insert(layout.database.to_owned(), json);
+        self
     }
 
     fn get(&self, layout: &Layout, flag: &str) -> Result<Dump> {
@@ -106,7 +116,7 @@ impl SavedDatabases {
             .map_err(Error::msg)
             .context("the snapshot is damaged; take another")?;
         ensure!(
-            dump.tables.get(global).is_some_and(|rows| !rows.is_empty()),
+            dump.stale.is_some() || dump.tables.get(global).is_some_and(|rows| !rows.is_empty()),
             "the snapshot's {database} database has no {global} row, so it is incomplete; take another"
         );
         Ok(dump)

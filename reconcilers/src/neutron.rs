@@ -6,6 +6,8 @@ pub mod key {
     pub(crate) const CIDRS: &str = "neutron:cidrs";
     /// On a port: one of the values in [`owner`](super::owner), or another.
     pub(crate) const DEVICE_OWNER: &str = "neutron:device_owner";
+    /// On a port: the id of the instance or router that it belongs to.
+    pub(crate) const DEVICE_ID: &str = "neutron:device_id";
     /// On a port: its name in Neutron. The row itself is named after the port's id.
     pub(crate) const PORT_NAME: &str = "neutron:port_name";
     /// On a port: its floating IP.
@@ -54,6 +56,8 @@ pub mod key {
 
 /// Values of a port's `device_owner`.
 pub mod owner {
+    /// The owner of an instance's port is this, and its availability zone.
+    pub(crate) const INSTANCE_PREFIX: &str = "compute:";
     pub(crate) const ROUTER_GATEWAY: &str = "network:router_gateway";
     /// A router's ports on its own networks. All but the first come from ML2/OVS.
     pub(crate) const ROUTER_INTERFACES: [&str; 4] = [

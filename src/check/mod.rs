@@ -3,6 +3,7 @@
 mod balancers;
 pub(crate) mod bgp;
 mod configuration;
+mod daemon;
 mod host;
 pub(crate) mod node;
 mod overlays;
@@ -10,6 +11,7 @@ mod ovn_bgp;
 
 pub use balancers::balancers;
 pub use configuration::{configuration, tenant_exposure};
+pub use daemon::{daemon_files, in_daemon};
 pub use node::node;
 
 use reconcilers::text::printable;
@@ -18,7 +20,7 @@ use serde_json::{Value, json};
 
 const FORMAT: u32 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Severity {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, Parser, Subcommand, ValueEnum};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::drain::DrainArgs;
 use crate::config::ConfigSource;
@@ -34,7 +35,7 @@ pub enum Command {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: PlanFormat,
-        /// Exit with status 1 if there are actions, or something waits or is held
+        /// Exit with status 1 if there are actions, or something waits, is held or is stale
         #[arg(long)]
         check: bool,
         /// Plan for a host that has only its Open vSwitch bridges, instead of reading this one
@@ -80,7 +81,7 @@ pub enum Command {
     },
     /// Say why an address is, or is not, announced here. Exits with status 1 if it is not
     Explain {
-        /// An address, a prefix, or the id of a port or a load balancer
+        /// An address, a range such as 203.0.113.0/24, or the id of a port or a load balancer
         #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
         what: String,
         /// How to print it
@@ -128,7 +129,8 @@ pub enum Format {
     Json,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum PlanFormat {
     #[default]
     Text,
@@ -137,7 +139,8 @@ pub enum PlanFormat {
     Dot,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum DesiredFormat {
     #[default]
     Text,
@@ -173,7 +176,10 @@ pub struct Flags {
     /// Take the inputs and the observed state from a snapshot file. apply observes the real host; run and check refuse it
     #[arg(long, global = true, value_name = "FILE")]
     pub from: Option<PathBuf>,
-    /// The directory of the daemon's status socket, in place of the option state_dir
+    /// Read the databases and the host, and do not ask the running daemon. For plan, desired, explain, check and snapshot
+    #[arg(long, global = true)]
+    pub no_daemon: bool,
+    /// The directory of the daemon's sockets, in place of the option state_dir
     #[arg(long, global = true, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
     /// Where run serves metrics and health, in place of the option metrics_listen
@@ -187,6 +193,15 @@ pub struct Flags {
 impl Flags {
     pub fn db_sources(&self) -> DbSources {
         DbSources { ovs: self.ovs.clone(), sb: self.sb.clone(), nb: self.nb.clone() }
+    }
+
+    pub fn names_config(&self) -> bool {
+        !self.config_file.is_empty() || !self.config_dir.is_empty()
+    }
+
+    /// Tells whether a flag puts something else in the place of the node's own databases.
+    pub fn names_inputs(&self) -> bool {
+        self.from.is_some() || !self.db_sources().is_empty()
     }
 
     /// Returns the files and directories in the order in which they were given.

@@ -44,12 +44,16 @@ pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<()> {
     let store = StatusStore::new(roles.has_node, balancers.is_some());
     let endpoints = watch::Sender::new(roles.node.config.clone());
     status::watch_this_thread("the main thread");
-    status::serve(store.clone(), endpoints.subscribe()).context("cannot start a thread for the status")?;
+    let (answerer, requests) = super::answering::start(roles.node(), sources, endpoints.subscribe());
+    status::serve(store.clone(), endpoints.subscribe(), answerer)
+        .context("cannot start a thread for the status")?;
 
     let (reloads, reloaded) = mpsc::channel(1);
     let (config, db_sources) = (roles.node.config.clone(), roles.node.db_sources.clone());
     let shutdown = Shutdown::default();
-    let node = lock.as_ref().map(|lock| node::run(&config, &db_sources, &store, lock, reloaded, &shutdown));
+    let node = lock
+        .as_ref()
+        .map(|lock| node::run(&config, &db_sources, &store, lock, reloaded, requests, &shutdown));
     let mut node = std::pin::pin!(if_any(node));
     let mut daemon = Daemon { flags, sources, roles, store: store.clone(), endpoints, reloads, balancers };
     tokio::select! {

@@ -24,6 +24,7 @@ pub async fn plan(
             config: record.config.clone(),
             db_sources: DbSources::default(),
             record: Some(record),
+            daemon: Default::default(),
         };
         let pass = role.described(&role.inputs().await?, false).await?.context("no host is described")?;
         check_node(&pass, &role.config.settings());

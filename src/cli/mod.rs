@@ -1,6 +1,8 @@
 //! The command line: parses it, loads the configuration and runs the command.
 
+mod answering;
 mod args;
+mod asking;
 mod balancers;
 mod daemon;
 mod drain;
@@ -11,6 +13,7 @@ mod legacy;
 mod node;
 mod other_chassis;
 mod output;
+mod question;
 mod setup;
 mod snapshot_file;
 #[cfg(test)]
@@ -32,7 +35,8 @@ use self::args::{Cli, Command, DesiredFormat, Flags, Format, PlanFormat};
 use self::balancers::BalancerRole;
 use self::node::NodeRole;
 use self::other_chassis::OtherChassis;
-use self::output::Output;
+use self::output::{Output, Untyped};
+use self::question::DaemonNote;
 use self::setup::Roles;
 use self::snapshot_file::SnapshotFile;
 use crate::check::{self, Findings, Severity};
@@ -89,8 +93,7 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
     logging::set_level(flags.debug);
     let is_apply = matches!(command, Command::Apply { .. });
     let prunes = matches!(command, Command::Plan { prune: true, .. } | Command::Apply { prune: true, .. });
-    let load = || -> Result<Roles> {
-        let roles = Roles::load(flags, sources, is_apply)?;
+    let admit = |roles: Roles| -> Result<Roles> {
         roles.warnings.iter().for_each(|warning| warn!("{warning}"));
         ensure!(
             roles.balancers.is_some() || !prunes,
@@ -98,6 +101,9 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
         );
         Ok(roles)
     };
+    let load = || admit(Roles::load(flags, sources, is_apply)?);
+    let load_to_read =
+        async |is_about_this_host| admit(Roles::load_to_read(flags, sources, is_about_this_host).await?);
     let done = |()| ExitCode::SUCCESS;
     match command {
         Command::Run { .. } if flags.from.is_some() => {
@@ -115,10 +121,10 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
         }
         Command::Check { format } => {
             ensure!(flags.from.is_none(), "check looks at this host; use plan or explain with --from");
-            let findings = Roles::load(flags, sources, false)?.check().await?;
+            let (findings, note) = Roles::load_to_read(flags, sources, true).await?.check().await?;
             let output = match format {
                 Format::Text => Output::text(findings.to_text()),
-                Format::Json => Output::json(findings.to_json()),
+                Format::Json => Output::json(Untyped(findings.to_json())).with_note(note),
             };
             output.with_work_left(findings.count(Severity::Problem) > 0).print()
         }
@@ -131,8 +137,10 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
             .with_context(|| format!("cannot write the manual pages into {}", directory.display()))
             .map(done),
         Command::Plan { format, check, blank_host, prune } => {
-            load()?
-                .print_both(|node| node.plan(format, check, blank_host), |lb| lb.plan(format, check, prune))
+            let balancers = async |role: &BalancerRole| role.plan(format, check, prune).await?.untyped();
+            load_to_read(!blank_host)
+                .await?
+                .print_both(|node| node.plan(format, check, blank_host), balancers)
                 .await
         }
         Command::Apply { format, dry_run, allow_removals, prune } => {
@@ -153,19 +161,22 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
                 format == DesiredFormat::Prefixes,
                 "only a node's own host says which objects it needs; use --chassis with --format prefixes"
             );
-            output::print(&OtherChassis::read(&load()?, &name).await?.prefixes()).map(done)
+            output::print(&OtherChassis::read(&load_to_read(false).await?, &name).await?.prefixes()).map(done)
         }
         Command::Desired { format, chassis: None } => {
-            load()?.print_both(|node| node.desired(format), |lb| lb.desired(format)).await
+            let balancers = async |role: &BalancerRole| role.desired(format).await?.untyped();
+            load_to_read(true).await?.print_both(|node| node.desired(format), balancers).await
         }
         Command::Snapshot { output, blank_host } => {
-            let roles = load()?;
+            let roles = load_to_read(!blank_host).await?;
             let node = if_any(roles.node().map(|node| node.snapshot(blank_host))).await?;
             let balancers = if_any(roles.balancers.as_ref().map(BalancerRole::snapshot)).await?;
             SnapshotFile::new(node, balancers).write(output.as_deref()).map(done)
         }
         Command::Explain { what, format, chassis } => {
-            explain::run(&load()?, &what, chassis.as_deref(), format).await?.print()
+            explain::run(&load_to_read(chassis.is_none()).await?, &what, chassis.as_deref(), format)
+                .await?
+                .print()
         }
         Command::Drain { args } => args.drain(flags, &load()?).await,
         Command::Undrain { args } => args.undrain(flags, &load()?).await,
@@ -174,16 +185,16 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
 }
 
 impl Roles {
-    async fn check(&self) -> Result<Findings> {
-        let mut findings = check::configuration(&self.warnings);
-        if let Some(node) = self.node() {
-            findings.extend(check::tenant_exposure(&node.config.settings()));
-            findings.extend(node.inspect().await);
-        }
+    async fn check(&self) -> Result<(Findings, Option<DaemonNote>)> {
+        let own = check::configuration(&self.warnings);
+        let (mut findings, note) = match self.node() {
+            Some(node) => node.inspect(own).await?,
+            None => (own, None),
+        };
         if let Some(config) = self.live_balancers()? {
             findings.extend(check::balancers(&config).await);
         }
-        Ok(Findings(findings))
+        Ok((Findings(findings), note))
     }
 
     /// Prints the plan that a command which writes would start with, and refuses what it would refuse.

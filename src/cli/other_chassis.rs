@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use reconcilers::bgp::explain::{self, Evidence, Explanation};
+use reconcilers::bgp::explain::{Answer, Evidence};
 use reconcilers::bgp::{self, Chassis, Desired, OvnDatabase};
 use reconcilers::db::View;
 use reconcilers::settings::Settings;
@@ -66,12 +66,10 @@ impl OtherChassis {
         self.desired.to_prefixes()
     }
 
-    pub fn explain(&self, what: &str) -> Vec<Explanation> {
+    pub fn explain(&self, what: &str) -> Answer {
         let Self { snapshot, settings, desired } = self;
-        explain::explain(
-            what,
-            Evidence { snapshot, settings, desired, host: &Observed::default(), plan: None, is_live: false },
-        )
+        Evidence { snapshot, settings, desired, host: &Observed::default(), plan: None, is_live: false }
+            .answer_alone(what)
     }
 }
 

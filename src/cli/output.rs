@@ -7,12 +7,14 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use reconcilers::plan::{Document, Object, Plan, PlanDocument, Style};
 use reconcilers::text::printable_json;
-use serde::Serialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::args::PlanFormat;
+use super::question::DaemonNote;
 
 /// Holds what a command prints, which is text or the JSON document `D`, and decides its exit status.
+#[derive(Serialize, Deserialize)]
 pub struct Output<D = Value> {
     text: String,
     document: Option<D>,
@@ -30,6 +32,11 @@ impl<D: Serialize> Output<D> {
 
     pub fn with_work_left(self, work_left: bool) -> Self {
         Self { work_left, ..self }
+    }
+
+    pub fn untyped(self) -> Result<Output<Untyped>> {
+        let document = self.document.map(serde_json::to_value).transpose()?.map(Untyped);
+        Ok(Output { text: self.text, document, work_left: self.work_left })
     }
 
     /// Prints the output, and returns the exit status: 1 if work is left, and otherwise 0.
@@ -54,11 +61,45 @@ impl<D: Document> Output<D> {
 
 impl Output<PlanDocument> {
     pub fn of_plan<O: Object>(plan: &Plan<O>, format: PlanFormat) -> Self {
+        Self::styled_plan(plan, format, style())
+    }
+
+    pub fn styled_plan<O: Object>(plan: &Plan<O>, format: PlanFormat, style: Style) -> Self {
         match format {
-            PlanFormat::Text => Self::text(plan.to_text(style())),
+            PlanFormat::Text => Self::text(plan.to_text(style)),
             PlanFormat::Json => Self::json(plan.to_json()),
             PlanFormat::Dot => Self::text(plan.to_dot()),
         }
+    }
+}
+
+/// A document in the form in which the daemon sends it.
+#[derive(Serialize, Deserialize)]
+pub struct Untyped(pub Value);
+
+impl Document for Untyped {
+    fn append(&mut self, Self(other): Self) {
+        let Value::Object(fields) = other else { return };
+        for (name, mut more) in fields {
+            let (Some(list), Some(more)) = (self.0[&name].as_array_mut(), more.as_array_mut()) else {
+                continue;
+            };
+            // Actions refer to each other by position.
+            let positions =
+                more.iter_mut().filter_map(|entry| entry.get_mut("after")?.as_array_mut()).flatten();
+            positions.for_each(|at| *at = json!(at.as_u64().map(|at| at + list.len() as u64)));
+            list.append(more);
+        }
+    }
+}
+
+impl Output<Untyped> {
+    /// Says in the document that it is the daemon's answer, if it is.
+    pub fn with_note(mut self, note: Option<DaemonNote>) -> Self {
+        if let (Some(Untyped(Value::Object(fields))), Some(note)) = (&mut self.document, note) {
+            fields.insert("daemon".to_owned(), json!(note));
+        }
+        self
     }
 }
 
@@ -121,7 +162,6 @@ pub fn style() -> Style {
 mod tests {
     use reconcilers::plan::{Action, Change, Subject};
     use reconcilers::state::{HostObject, TableName};
-    use serde_json::json;
 
     use super::*;
 
@@ -146,5 +186,9 @@ mod tests {
             json!([1, 4, false])
         );
         assert!(both.work_left);
+
+        let plan = |table| Output::json(role(table, true).document.unwrap().plan);
+        let untyped = plan(1).untyped().unwrap().and(plan(2).untyped().unwrap());
+        assert_eq!(json!(untyped.document), json!(plan(1).and(plan(2)).document));
     }
 }

@@ -6,10 +6,12 @@ use anyhow::{Result, ensure};
 use tracing::warn;
 
 use super::args::Flags;
+use super::asking::{Asking, ConfigOrigin};
 use super::balancers::BalancerRole;
-use super::node::NodeRole;
+use super::node::{NodeRole, NodeSnapshot};
 use super::snapshot_file::SnapshotFile;
 use crate::config::{self, Config, ConfigSource, ConfigSources, Warning};
+use crate::status;
 
 /// Where the package puts the configuration, so that a command sees what the service sees.
 const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
@@ -69,6 +71,7 @@ impl Roles {
             let time = file.time.as_deref().unwrap_or("a time that it does not record");
             warn!("the snapshot was taken at {time}; an address that has moved since will draw traffic here");
         }
+        file.iter().flat_map(|file| &file.node).for_each(NodeSnapshot::warn_of_gaps);
         let (record, balancer_record) = file.map(|file| (file.node, file.load_balancers)).unwrap_or_default();
         // Each role is asked for by its own configuration. With neither, a snapshot gives the roles it holds.
         let (for_node, for_balancers) = (!sources.paths.is_empty(), !flags.octavia_config.is_empty());
@@ -90,7 +93,43 @@ impl Roles {
         config.use_servers_of(&db_sources);
         let balancers =
             BalancerRole::new(&flags.octavia_config, &db_sources, balancer_record, &mut warnings)?;
-        Ok(Self { node: NodeRole { config, db_sources, record }, has_node, balancers, warnings })
+        let node = NodeRole { config, db_sources, record, daemon: Asking::default() };
+        Ok(Self { node, has_node, balancers, warnings })
+    }
+
+    /// Loads the roles for a command that only reads. With no configuration named, it takes the running daemon's. If it
+    /// `is_about_this_host` and has no other inputs either, it will ask that daemon for the answer.
+    pub async fn load_to_read(
+        flags: &Flags,
+        sources: &ConfigSources,
+        is_about_this_host: bool,
+    ) -> Result<Self> {
+        let names_nothing = !flags.names_config() && flags.octavia_config.is_empty() && flags.from.is_none();
+        let loaded = Self::load(flags, sources, false);
+        // A bad file must not stop the question, because the daemon may have refused that very file.
+        let configured = loaded.as_ref().ok().map(|roles| roles.node.config.state_dir.clone());
+        let state_dir = flags.state_dir.clone().or(configured).unwrap_or_else(|| Config::default().state_dir);
+        let running = if names_nothing { status::running_config(&state_dir).await } else { None };
+        let is_found = running.is_some() || !sources.paths.is_empty();
+        let mut roles = match running {
+            Some(config) => {
+                let (mut config, db_sources) =
+                    (Config { state_dir: state_dir.clone(), ..config }, flags.db_sources());
+                config.use_servers_of(&db_sources);
+                let node = NodeRole { config, db_sources, record: None, daemon: Asking::default() };
+                Self { node, has_node: true, balancers: None, warnings: Vec::new() }
+            }
+            None => loaded?,
+        };
+        if is_about_this_host && !flags.names_inputs() && !flags.no_daemon {
+            let origin = match (flags.names_config(), is_found) {
+                (true, _) => ConfigOrigin::Named(roles.node.config.clone().into()),
+                (false, true) => ConfigOrigin::Found,
+                (false, false) => ConfigOrigin::Defaults,
+            };
+            roles.node.daemon = Asking::new(state_dir, origin);
+        }
+        Ok(roles)
     }
 
     /// Returns what `config` prints. Beside the node's options, those of `octavia.conf` are comments, so that the

@@ -13,7 +13,7 @@ use tracing::{debug, info};
 use super::executor::Executor;
 use super::inputs::is_permanent;
 use super::pass_log::PassLog;
-use super::{Inputs, Node, Shutdown, WriterLock};
+use super::{Inputs, Node, PassRequests, Shutdown, WriterLock};
 use crate::config::Config;
 use crate::db_source::DbSources;
 use crate::status::{FrrAccess, StatusStore};
@@ -73,6 +73,7 @@ pub async fn run(
     store: &StatusStore,
     lock: &WriterLock,
     mut reloads: mpsc::Receiver<Reload>,
+    mut requests: PassRequests,
     shutdown: &Shutdown,
 ) -> Result<Infallible> {
     let mut config = config.clone();
@@ -89,7 +90,8 @@ pub async fn run(
     let (mut executor, mut pass_log) = (Executor::default(), PassLog::new(store.clone()));
     node.start_writing(lock);
     loop {
-        match reconcile(&mut node, &mut executor, &mut pass_log, &mut reloads, shutdown).await {
+        match reconcile(&mut node, &mut executor, &mut pass_log, &mut reloads, &mut requests, shutdown).await
+        {
             Reload::Node(mut new) => {
                 new.host.succeed(&mut node.host);
                 // A reload ends no hold, and starts no age anew.
@@ -108,6 +110,7 @@ async fn reconcile(
     executor: &mut Executor,
     pass_log: &mut PassLog,
     reloads: &mut mpsc::Receiver<Reload>,
+    requests: &mut PassRequests,
     shutdown: &Shutdown,
 ) -> Reload {
     let period = node.config.reconcile_interval.clamp(Duration::from_secs(1), Duration::from_secs(1 << 30));
@@ -121,10 +124,13 @@ async fn reconcile(
     loop {
         let started = Instant::now();
         pass_log.store.begin_pass(started);
+        requests.before_pass(node);
         let pass = node.pass(executor.in_flight(), &std::mem::take(&mut missed));
         let outcomes = executor.run(&pass.plan, &node.host, started).await;
         let (actions, due) = (pass.plan.actions.len(), node.clocks.deadline(&pass.desired, &node.config));
         shutdown.note(&pass);
+        let is_acting = outcomes.iter().any(|it| it.result.is_ok()) || executor.in_flight().next().is_some();
+        requests.after_pass(&pass, is_acting, node);
         pass_log.end_pass(pass, outcomes, executor, node);
         debug!(actions, elapsed = ?started.elapsed(), "pass");
 
@@ -137,6 +143,9 @@ async fn reconcile(
             Some(reload) = reloads.recv() => return reload,
             Some(subjects) = missed_addresses.recv() => missed = subjects,
             _ = audits.tick() => node.audit().await,
+            request = requests.next() => if let Some(request) = request {
+                requests.begin(request, node).await;
+            },
             () = node.inputs.wake.notified() => {}
             () = sleep_until(deadline.unwrap_or(started).into()), if deadline.is_some() => {}
         }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use reconcilers::bgp::{self, Desired, OvnDatabase};
 use reconcilers::db::{Conditions, Dump, Layout, Replica, View};
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Provenance, Snapshot, Southbound};
@@ -12,7 +14,7 @@ use tokio::sync::Notify;
 use super::system_id;
 use crate::config::Config;
 use crate::db_source::{DbSources, SavedDatabases};
-use crate::ovsdb::{self, Cause, Client, ClientStatus, Options, StatusReader};
+use crate::ovsdb::{self, Cause, Client, ClientStatus, LastRows, Options, StatusReader};
 use crate::status::StatusStore;
 
 /// A quiet server is sent an echo after this long, and counts as out of reach after as long again.
@@ -59,6 +61,21 @@ impl<R: Replica> Input<R> {
 
     fn status_reader(&self, name: &'static str) -> Option<(&'static str, StatusReader)> {
         if let Self::Server(client, _) = self { Some((name, client.status_reader())) } else { None }
+    }
+
+    fn caught_up(&self, name: &str) -> Option<(String, BoxFuture<'static, ()>)> {
+        if let Self::Server(client, _) = self {
+            Some((name.to_owned(), client.caught_up().boxed()))
+        } else {
+            None
+        }
+    }
+
+    fn last_rows(&self) -> LastRows {
+        match self {
+            Self::Server(client, _) => client.last_rows(),
+            Self::Saved(_, dump) => dump.clone().into(),
+        }
     }
 
     async fn whole_view(&self) -> Result<View<R>> {
@@ -155,8 +172,7 @@ impl Inputs {
         let heartbeat = config.max_stale_age.map_or(HEARTBEAT, |age| HEARTBEAT.min(age / 2));
         let remote = |key| local.setting(key).map(|remote| &**remote);
         let ovn = if layout.database == Northbound::LAYOUT.database {
-            let omitted =
-                if bgp::profile(&config.settings()).reads_subnets { &[] } else { Northbound::SUBNET_PARTS };
+            let omitted = Northbound::unwatched_parts(bgp::profile(&config.settings()).reads_subnets);
             let options = || Ok(Options { omitted, ..config.northbound(remote("ovn-nb-remote"))? });
             OvnInput::Northbound(Input::open(ovn_dump, options, Conditions::default(), heartbeat, &wake)?)
         } else {
@@ -170,10 +186,37 @@ impl Inputs {
     /// Returns a reader of each server's status, under the name that `status` shows.
     pub(super) fn status_readers(&self) -> Vec<(&'static str, StatusReader)> {
         let ovn = match &self.ovn {
-            OvnInput::Southbound(input) => input.status_reader("southbound"),
-            OvnInput::Northbound(input) => input.status_reader("northbound"),
+            OvnInput::Southbound(input) => input.status_reader(self.ovn_name()),
+            OvnInput::Northbound(input) => input.status_reader(self.ovn_name()),
         };
         [self.ovs.status_reader("openvswitch"), ovn].into_iter().flatten().collect()
+    }
+
+    pub(super) fn ovn_name(&self) -> &'static str {
+        if matches!(self.ovn, OvnInput::Southbound(_)) { "southbound" } else { "northbound" }
+    }
+
+    /// Returns, for each server, its name and a future that ends once all that it has committed by now has arrived.
+    pub(super) fn caught_up(&self) -> Vec<(String, BoxFuture<'static, ()>)> {
+        let ovn = match &self.ovn {
+            OvnInput::Southbound(input) => input.caught_up(self.ovn_name()),
+            OvnInput::Northbound(input) => input.caught_up(self.ovn_name()),
+        };
+        [self.ovs.caught_up("openvswitch"), ovn].into_iter().flatten().collect()
+    }
+
+    /// Returns the rows that are known now, untyped: first Open vSwitch's, and then OVN's.
+    pub(super) fn last_rows(&self) -> [LastRows; 2] {
+        let mut ovs = self.ovs.last_rows();
+        if let Some(name) = &self.chassis_override {
+            let mut dump = ovs.into();
+            system_id::store_override(&mut dump, name);
+            ovs = dump.into();
+        }
+        match &self.ovn {
+            OvnInput::Southbound(input) => [ovs, input.last_rows()],
+            OvnInput::Northbound(input) => [ovs, input.last_rows()],
+        }
     }
 
     /// Returns whether every database is a saved copy.
@@ -212,6 +255,13 @@ impl Inputs {
                 "the saved inputs are of chassis {saved}, but this is chassis {here}, which would draw the \
                  other's traffic; use a snapshot or a backup that was taken on this node"
             );
+        }
+        // A pass would wait for ever for the rows that such a copy lacks.
+        if let OvnInput::Southbound(Input::Saved(view, _)) = &mut self.ovn
+            && !view.conditions.0.is_empty()
+        {
+            view.stale
+                .get_or_insert_with(|| "the snapshot has only the rows that a daemon had asked for".into());
         }
         let is_ovn_saved = matches!(
             self.ovn,

@@ -10,6 +10,7 @@ mod apply;
 mod clocks;
 mod daemon;
 mod executor;
+mod fresh_pass;
 mod handover;
 mod host;
 mod inputs;
@@ -20,6 +21,7 @@ mod shutdown;
 mod system_id;
 
 pub use daemon::{Reload, run};
+pub use fresh_pass::{FreshPass, PassRequest, PassRequests, StaleSource, Staleness};
 pub(crate) use handover::{Handover, read_switch};
 pub use inputs::Inputs;
 pub(crate) use inputs::read_ovn;
@@ -41,6 +43,7 @@ use self::host::Host;
 use crate::config::Config;
 
 /// All that one pass knew and decided.
+#[derive(Clone)]
 pub struct Pass {
     pub snapshot: Snapshot,
     pub desired: Desired,
@@ -51,7 +54,12 @@ pub struct Pass {
 impl Pass {
     /// Makes a pass over a host that is only described.
     pub fn offline(snapshot: Snapshot, settings: &Settings, observed: Observed) -> Self {
-        let desired = bgp::desire(&snapshot, settings, &observed);
+        Self::after(&History::default(), snapshot, settings, observed)
+    }
+
+    /// Does the same, with what a daemon remembered.
+    pub fn after(history: &History, snapshot: Snapshot, settings: &Settings, observed: Observed) -> Self {
+        let desired = bgp::desire_after(history, &snapshot, settings, &observed);
         let plan = bgp::plan(&snapshot, settings, &desired, &observed);
         Self { snapshot, desired, observed, plan }
     }

@@ -9,6 +9,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::follow::Follower;
+use super::last_rows::{LastRows, Tables};
 use super::{Cause, Error, Member, Options, Remotes, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,6 +35,8 @@ pub type StatusReader = Arc<dyn Fn() -> (ClientStatus, Option<String>) + Send + 
 
 pub(super) struct Published<R> {
     pub view: View<R>,
+    /// The rows of `view`, as the server sent them.
+    pub tables: Tables,
     pub status: ClientStatus,
 }
 
@@ -45,6 +48,7 @@ pub struct Client<R> {
     wanted: watch::Sender<Conditions>,
     transactions: mpsc::Sender<(Vec<Op>, ReplySender)>,
     sounding: Arc<Notify>,
+    round_trips: mpsc::Sender<oneshot::Sender<()>>,
     remotes: Remotes,
     timeout: Duration,
     /// The task is aborted when this is dropped.
@@ -58,22 +62,36 @@ impl<R: Replica> Client<R> {
     pub fn spawn(options: Options, conditions: Conditions, wake: Arc<Notify>) -> Result<Self> {
         options.check()?;
         let view = View::unknown(format!("{}: not loaded yet", options.remotes));
-        let (publisher, published) = watch::channel(Published { view, status: ClientStatus::default() });
+        let (publisher, published) =
+            watch::channel(Published { view, tables: Tables::new(), status: ClientStatus::default() });
         let (want, wanted) = watch::channel(conditions);
         let (submit, transactions) = mpsc::channel(64);
+        let (start_trip, round_trips) = mpsc::channel(16);
         let (remotes, timeout) = (options.remotes.clone(), options.timeout);
         let (copy, failures) = Default::default();
         let mut task = JoinSet::new();
         let sound = Arc::new(Notify::new());
         let sounding = sound.clone();
         task.spawn(
-            Follower { options, publisher, wake, wanted, transactions, sounding, copy, failures }.run(),
+            Follower {
+                options,
+                publisher,
+                wake,
+                wanted,
+                transactions,
+                sounding,
+                round_trips,
+                copy,
+                failures,
+            }
+            .run(),
         );
         Ok(Self {
             published,
             wanted: want,
             transactions: submit,
             sounding: sound,
+            round_trips: start_trip,
             remotes,
             timeout,
             _task: task,
@@ -85,6 +103,12 @@ impl<R: Replica> Client<R> {
         self.published.borrow().view.clone()
     }
 
+    /// Returns the rows of [`Self::view`], untyped.
+    pub fn last_rows(&self) -> LastRows {
+        let Published { view, tables, .. } = &*self.published.borrow();
+        LastRows::new(tables.clone(), view)
+    }
+
     pub fn status(&self) -> ClientStatus {
         self.published.borrow().status.clone()
     }
@@ -92,7 +116,7 @@ impl<R: Replica> Client<R> {
     pub(crate) fn status_reader(&self) -> StatusReader {
         let published = self.published.clone();
         Arc::new(move || {
-            let Published { view, status } = &*published.borrow();
+            let Published { view, status, .. } = &*published.borrow();
             (status.clone(), view.stale.clone())
         })
     }
@@ -109,10 +133,24 @@ impl<R: Replica> Client<R> {
         self.sounding.notify_one();
     }
 
+    /// Returns a future that ends once the view has all that the server had committed by now, or is stale. A server
+    /// sends its pending updates before it reads the next request, so the reply to an echo proves that.
+    pub fn caught_up(&self) -> impl Future<Output = ()> + Send + use<R> {
+        let (is_stale, round_trips) =
+            (self.published.borrow().view.stale.is_some(), self.round_trips.clone());
+        async move {
+            let (done, ended) = oneshot::channel();
+            if !is_stale && round_trips.send(done).await.is_ok() {
+                // The sender is dropped if the connection is lost, and then the view is stale.
+                let _ = ended.await;
+            }
+        }
+    }
+
     /// Waits for a current view under the latest conditions, or until every member has failed.
     pub async fn ready(&self) -> Result<View<R>> {
         let mut published = self.published.clone();
-        let settled = published.wait_for(|Published { view, status }| match status.error {
+        let settled = published.wait_for(|Published { view, status, .. }| match status.error {
             Some(_) => status.exhausted,
             None => view.stale.is_none() && view.conditions == *self.wanted.borrow(),
         });

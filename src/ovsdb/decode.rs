@@ -291,7 +291,7 @@ impl<'de> Visitor<'de> for Value<'_> {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Datum, E> {
-        if self.position == Position::MapKey && !self.field.column.keeps(text) {
+        if self.position == Position::MapKey && !self.field.keeps(text) {
             return Ok(Datum::Empty);
         }
         let text = self.decoder.share(text);

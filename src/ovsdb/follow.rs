@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use reconcilers::db::{Conditions, Op, Replica, Row, Uuid};
 use serde_json::{Value, json};
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::sleep_until;
 
 use super::client::{Published, ReplySender};
@@ -32,6 +32,8 @@ pub(super) struct Follower<R> {
     pub transactions: mpsc::Receiver<(Vec<Op>, ReplySender)>,
     /// The owner asks for a sign of life.
     pub sounding: Arc<Notify>,
+    /// Each of these is told when the server has answered an echo that was sent after it came.
+    pub round_trips: mpsc::Receiver<oneshot::Sender<()>>,
     pub copy: WorkingCopy<R>,
     /// This holds the failure of each member that was tried since the view was last current.
     pub failures: BTreeMap<String, Error>,
@@ -73,6 +75,7 @@ struct ActiveConnection<'a> {
     lock_request: Option<u64>,
     lock_held: bool,
     sent: HashMap<u64, ReplySender>,
+    round_trips: HashMap<u64, oneshot::Sender<()>>,
     /// These outcomes are held back until the view shows their effect.
     answered: Vec<(ReplySender, Result<Vec<Value>>)>,
 }
@@ -134,6 +137,7 @@ impl<R: Replica> Follower<R> {
             lock_request,
             lock_held: false,
             sent: HashMap::new(),
+            round_trips: HashMap::new(),
             answered: Vec::new(),
         };
         loop {
@@ -158,6 +162,9 @@ impl<R: Replica> Follower<R> {
                     active.session.connection.request("echo", json!([]));
                     active.is_sounded = true;
                 }
+                Some(done) = self.round_trips.recv(), if active.loaded => if !done.is_closed() {
+                    active.round_trips.insert(active.session.connection.request("echo", json!([])), done);
+                },
                 Ok(()) = self.wanted.changed(), if idle => {
                     let wanted = self.wanted.borrow_and_update().clone();
                     if wanted != self.copy.conditions {
@@ -218,6 +225,8 @@ impl<R: Replica> Follower<R> {
         if let Some(answer) = active.sent.remove(&id) {
             let outcome = message.result().and_then(requests::outcome);
             active.answered.push((answer, outcome.map_err(|cause| cause.at(active.member))));
+        } else if let Some(done) = active.round_trips.remove(&id) {
+            let _ = done.send(());
         } else if active.lock_request == Some(id) {
             message.result()?;
             active.lock_held = message.get::<Value>("result")?["locked"] == true;
@@ -270,9 +279,10 @@ impl<R: Replica> Follower<R> {
                 }
                 active.session.cluster.pin();
                 let changed = std::mem::take(&mut self.copy.changed);
-                self.update(|Published { view, status: old }| {
+                self.update(|Published { view, tables, status: old }| {
                     if changed {
                         view.rows = self.copy.rows.clone();
+                        tables.clone_from(&self.copy.store.tables);
                         view.missing.clone_from(&self.copy.store.monitored.missing);
                         if view.conditions != self.copy.conditions {
                             view.conditions = self.copy.conditions.clone();
@@ -296,7 +306,7 @@ impl<R: Replica> Follower<R> {
         }
         self.failures.insert(error.location.clone(), error);
         let error = self.failures.values().min_by_key(|error| error.cause.rank()).cloned();
-        self.update(|Published { view, status }| {
+        self.update(|Published { view, status, .. }| {
             let closed = ClientStatus { last_message: status.last_message, ..ClientStatus::default() };
             let last_current = status.last_current;
             let new = ClientStatus { error, exhausted, last_current, ..connected.unwrap_or(closed) };

@@ -19,6 +19,7 @@ mod follow;
 mod frame;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod last_rows;
 mod lock_signal;
 mod options;
 mod requests;
@@ -31,5 +32,6 @@ pub use client::{Client, ClientStatus, StatusReader};
 pub use error::{Cause, Error, Result};
 pub use fetch::fetch;
 pub use file::{MAX_FILE_BYTES, read_file};
+pub use last_rows::LastRows;
 pub use lock_signal::LockSignal;
 pub use options::{Member, Options, Remotes, Tls};

@@ -35,7 +35,8 @@ pub struct Options {
     pub leader_only: bool,
     /// The client queues for this lock. Each cluster member has its own locks, so this implies `leader_only`.
     pub lock: Option<String>,
-    /// A monitor does not ask for these parts of the layout. Each is a `Table` or a `Table.column`.
+    /// A monitor does not ask for these parts of the layout. Each is a `Table` or a `Table.column`. With
+    /// `Table.column:key`, the server sends that key of a map, and it is dropped on arrival.
     pub omitted: &'static [&'static str],
 }
 

@@ -129,10 +129,14 @@ pub(super) struct MonitoredSchema {
 }
 
 impl MonitoredSchema {
-    pub fn without(mut self, omitted: &[&str]) -> Self {
+    pub fn without(mut self, omitted: &[&'static str]) -> Self {
         self.tables.retain(|table| !omitted.contains(&table.name));
         for MonitoredTable { name, fields, .. } in &mut self.tables {
             fields.retain(|field| !omitted.contains(&&*format!("{name}.{}", field.column.name)));
+            for field in fields {
+                let start = format!("{name}.{}:", field.column.name);
+                field.omitted_keys = omitted.iter().filter_map(|part| part.strip_prefix(&start)).collect();
+            }
         }
         self
     }
@@ -148,15 +152,20 @@ pub(super) struct MonitoredTable {
 pub(super) struct Field {
     pub column: &'static Column,
     pub kind: ColumnType,
+    omitted_keys: Vec<&'static str>,
 }
 
 impl Field {
+    pub fn keeps(&self, key: &str) -> bool {
+        self.column.keeps(key) && !self.omitted_keys.contains(&key)
+    }
+
     fn new(column: &'static Column, kind: &ColumnType) -> Self {
         let mut kind = kind.clone();
         // The default of a required map has a key too, which is read only if the layout keeps it.
         if kind.default.pairs().iter().any(|(key, _)| key.text().is_some_and(|key| !column.keeps(key))) {
             kind.default = Datum::Empty;
         }
-        Self { column, kind }
+        Self { column, kind, omitted_keys: Vec::new() }
     }
 }

@@ -1,18 +1,19 @@
 //! The untyped rows of a database, which the differences in later updates refer to.
 
-use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use reconcilers::db::{Atom, Datum, Dump, Layout, Row, Uuid};
+use reconcilers::db::{Atom, Datum, Dump, Layout, Row, Uuid, View};
 
 use super::Cause;
 use super::decode::{ChangeFormat, Columns, Decoder, Edit, new_row};
+use super::last_rows::{LastRows, Tables};
 use super::schema::MonitoredSchema;
 
 #[derive(Default)]
 pub(super) struct Store {
     pub monitored: MonitoredSchema,
     decoder: Decoder,
-    tables: BTreeMap<&'static str, HashMap<Uuid, Row>>,
+    pub tables: Tables,
 }
 
 impl Store {
@@ -33,14 +34,17 @@ impl Store {
                 let listed = changes.edits.iter().filter(|(table, ..)| table.name == *name);
                 let mut listed: Vec<Uuid> = listed.map(|(_, uuid, _)| *uuid).collect();
                 listed.sort_unstable();
-                for (uuid, _) in rows.extract_if(|uuid, _| listed.binary_search(uuid).is_err()) {
+                let gone: Vec<_> =
+                    rows.keys().copied().filter(|uuid| listed.binary_search(uuid).is_err()).collect();
+                for uuid in gone {
+                    rows.remove(&uuid);
                     changed(name, uuid, None);
                 }
             }
         }
         for (table, uuid, edit) in changes.edits {
             let rows = self.tables.entry(table.name).or_default();
-            let old = rows.get(&uuid);
+            let old = rows.get(&uuid).map(Arc::as_ref);
             let new = match (edit, old) {
                 (Edit::Insert(row), _) => Some(row),
                 (Edit::Write(mut columns), None) => Some(new_row(table, &mut columns)),
@@ -56,7 +60,7 @@ impl Store {
             }
             changed(table.name, uuid, new.as_ref());
             match new {
-                Some(row) => rows.insert(uuid, row),
+                Some(row) => rows.insert(uuid, row.into()),
                 None => rows.remove(&uuid),
             };
         }
@@ -67,14 +71,15 @@ impl Store {
     pub fn convert(&mut self, monitored: MonitoredSchema) -> Result<(), String> {
         let mut old = std::mem::take(&mut self.tables);
         for table in &monitored.tables {
-            let mut rows = old.remove(table.name).unwrap_or_default();
-            for row in rows.values_mut() {
+            let mut rows = im::OrdMap::new();
+            for (uuid, row) in old.remove(table.name).unwrap_or_default() {
                 let columns = table.fields.iter().map(|field| (field, row.get(field.column.name).clone()));
                 if let Some((field, _)) = columns.clone().find(|(field, datum)| !field.kind.admits(datum)) {
                     let (table, column) = (table.name, field.column.name);
                     return Err(format!("a new schema does not fit the values of {table}.{column}"));
                 }
-                *row = new_row(table, &mut columns.filter(|(_, datum)| *datum != Datum::Empty).collect());
+                let row = new_row(table, &mut columns.filter(|(_, datum)| *datum != Datum::Empty).collect());
+                rows.insert(uuid, row.into());
             }
             self.tables.insert(table.name, rows);
         }
@@ -93,8 +98,8 @@ impl Store {
         self.check_global(layout)?;
         let missing = self.monitored.missing;
         let names = layout.tables.iter().map(|table| table.name).filter(|name| !missing.contains(*name));
-        let tables = names.map(|name| (name, self.tables.remove(name).into_iter().flatten().collect()));
-        Ok(Dump { tables: tables.collect(), missing })
+        let tables = names.map(|name| (name, self.tables.remove(name).unwrap_or_default()));
+        Ok(LastRows::new(tables.collect(), &View::<()> { missing, ..View::default() }).into())
     }
 }
 

@@ -7,7 +7,7 @@
 //! ```
 //!
 //! The loops only move values into the store. All that reads it runs on a thread of its own, so
-//! that no question delays a route.
+//! that no question delays a route. The same thread takes the connections of `question_socket`.
 
 mod document;
 mod frr_poller;
@@ -17,6 +17,7 @@ pub(crate) mod http;
 mod liveness;
 mod metrics;
 pub(crate) mod node;
+mod question_socket;
 mod socket;
 mod store;
 pub(crate) mod systemd;
@@ -26,6 +27,7 @@ pub(crate) use document::unix_time;
 pub use document::{Attempt, BalancerStatus, DaemonStatus, PendingBalancer, SourceStatus};
 pub(crate) use liveness::watch_this_thread;
 pub use node::LastPlan;
+pub use question_socket::{Answerer, Channel, running_config};
 pub use socket::ask;
 pub use store::{FrrAccess, StatusStore};
 
@@ -41,13 +43,20 @@ use crate::config::Config;
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Starts the status thread, which serves until the sender of `config` is dropped.
-pub fn serve(store: StatusStore, config: watch::Receiver<Config>) -> io::Result<()> {
+pub fn serve(
+    store: StatusStore,
+    config: watch::Receiver<Config>,
+    answerer: Option<Answerer>,
+) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let work = async move || {
         let state_dir = |config: &Config| config.state_dir.clone();
+        let sockets = async |dir, store: &StatusStore, listening: &dyn Fn()| {
+            socket::serve(dir, store, answerer.as_ref(), &config, listening).await
+        };
         tokio::select! {
-            () = keep_serving(&store, "status socket", config.clone(), state_dir, socket::serve) => {}
-            () = keep_serving(&store, "metrics", config, |it| it.metrics_listen, http::serve) => {}
+            () = keep_serving(&store, "status socket", config.clone(), state_dir, sockets) => {}
+            () = keep_serving(&store, "metrics", config.clone(), |it| it.metrics_listen, http::serve) => {}
             never = frr_poller::poll(&store) => match never {},
             never = systemd::keep_informed(&store) => match never {},
         }

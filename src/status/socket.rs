@@ -8,34 +8,62 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::OptionFuture;
 use itertools::Itertools;
 use nix::sys::stat::{Mode, fchmod};
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::document::FORMAT;
+use super::question_socket::{self, Answerer};
 use super::{DaemonStatus, StatusStore};
+use crate::config::Config;
 
 const FILE_NAME: &str = "status.sock";
 const SOCKET_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 512 << 20;
 
-pub(super) async fn serve(dir: PathBuf, store: &StatusStore, listening: &dyn Fn()) -> Result<Infallible> {
-    let path = dir.join(FILE_NAME);
-    let advice = || format!("cannot listen at {}; set state_dir to a directory of this user", path.display());
+/// Serves the status and, if there is an `answerer`, the socket for questions beside it.
+pub(super) async fn serve(
+    dir: PathBuf,
+    store: &StatusStore,
+    answerer: Option<&Answerer>,
+    config: &watch::Receiver<Config>,
+    listening: &dyn Fn(),
+) -> Result<Infallible> {
+    let (path, question_path) = (dir.join(FILE_NAME), dir.join(question_socket::FILE_NAME));
+    let advice = |path: &Path| {
+        format!("cannot listen at {}; set state_dir to a directory of this user", path.display())
+    };
     loop {
-        let listener = listen(&dir, &path).await.with_context(advice)?;
+        let listener = listen(&dir, &path).await.with_context(|| advice(&path))?;
+        let (mut config, mut questions) = (config.clone(), None);
+        if let Some(answerer) = answerer {
+            question_socket::save_config(&dir, &mut config);
+            let listener = listen(&dir, &question_path).await.with_context(|| advice(&question_path))?;
+            questions = Some(question_socket::serve(listener, &dir, answerer, config));
+        }
         listening();
-        // Its directory may be cleared under it.
-        while path.exists() {
-            let Ok(accepted) = timeout(SOCKET_TIMEOUT, listener.accept()).await else { continue };
-            let (mut stream, _) = accepted.with_context(advice)?;
-            let document = serde_json::to_vec(&store.status())?;
-            tokio::spawn(async move { timeout(SOCKET_TIMEOUT, stream.write_all(&document)).await });
+        // The directory may be cleared under it.
+        let is_in_place = || path.exists() && (answerer.is_none() || question_path.exists());
+        tokio::select! {
+            ended = give_status(&listener, store, is_in_place) => ended.with_context(|| advice(&path))?,
+            Some(Err(error)) = OptionFuture::from(questions) => return Err(error.context(advice(&question_path))),
         }
     }
+}
+
+async fn give_status(listener: &UnixListener, store: &StatusStore, goes_on: impl Fn() -> bool) -> Result<()> {
+    while goes_on() {
+        let Ok(accepted) = timeout(SOCKET_TIMEOUT, listener.accept()).await else { continue };
+        let (mut stream, _) = accepted?;
+        let document = serde_json::to_vec(&store.status())?;
+        tokio::spawn(async move { timeout(SOCKET_TIMEOUT, stream.write_all(&document)).await });
+    }
+    Ok(())
 }
 
 async fn listen(dir: &Path, path: &Path) -> Result<UnixListener> {

@@ -100,10 +100,10 @@ fn a_hung_frr_holds_up_no_address_and_stopping_removes_nothing() {
         let mut daemon = Process::start(&mut node.command(&["run"]));
         eventually("the addresses are there", || node.announced() == ANNOUNCED);
         node.bgpd.signal("CONT");
-        eventually("the leak is there", || node.run(&["plan", "--check"]).status.success());
+        eventually("the leak is there", || node.run(&["plan", "--check", "--no-daemon"]).status.success());
         daemon.signal("TERM");
         assert_eq!(daemon.exit_code(), Some(0));
-        assert!(node.run(&["plan", "--check"]).status.success());
+        assert!(node.run(&["plan", "--check", "--no-daemon"]).status.success());
     });
 }
 

@@ -2,11 +2,13 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use testkit::fixtures::alpha;
 use testkit::ovsdb::Server;
 use testkit::process::sh;
+use testkit::wait::eventually;
 
+use crate::fabric::{Fabric, PEER, configure};
 use crate::node::on_node;
 use crate::{assert_refused, run_in, stdout};
 
@@ -100,6 +102,135 @@ fn a_port_or_a_load_balancer_is_explained_address_by_address() {
     );
 }
 
+/// Returns the document of `explain` on the bundled cloud.
+#[track_caller]
+fn document(what: &str, inputs: &str, status: i32) -> Value {
+    stdout(run_in(&alpha(""), &format!("explain {what} --format json {inputs}")), status).parse().unwrap()
+}
+
+fn prefixes(document: &Value) -> Vec<&str> {
+    document["addresses"].as_array().unwrap().iter().map(|it| it["prefix"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn both_drivers_name_the_same_owner_for_every_kind_of_address() {
+    const PROJECT: &str = "e1d9582a450a40beb311083ce3befee2";
+    const ROUTER: &str = "f0d29fa5-56dc-462b-b4a4-9cf0c26f1b1f";
+    let owners = |run| {
+        let all = document("0.0.0.0/0", &inputs(run, "cmp-1"), 1)["addresses"].take();
+        let owner = |it: &Value| (it["prefix"].as_str().unwrap().to_owned(), it["owners"].clone());
+        Value::from_iter(all.as_array().unwrap().iter().map(owner))
+    };
+    let found = owners("sb-default");
+    assert_eq!(found, owners("nb-default"));
+    let vm = json!([{
+        "project": PROJECT, "instance": "00000000-0000-4000-8000-00000000000b", "port_name": "vm-fip-1",
+        "port": "e215eb1a-3d35-4800-8b3d-505980ce886e", "router": ROUTER, "fixed_ip": "192.0.2.71",
+    }]);
+    assert_eq!([&found["203.0.113.101/32"], &found["192.0.2.71/32"]], [&vm; 2]);
+    for (prefix, expected) in [
+        ("203.0.113.11/32", json!([PROJECT, "vm-flat-1", null, "203.0.113.11"])),
+        ("203.0.113.2/32", json!([null, null, ROUTER, "203.0.113.2"])),
+        ("203.0.113.104/32", json!([null, null, ROUTER, null])),
+        (
+            "203.0.113.105/32",
+            json!([PROJECT, "ovn-lb-vip-ccdd979f-6bbc-4ef8-8c16-36c8b8c12127", ROUTER, "192.0.2.100"]),
+        ),
+        ("192.0.2.64/26", json!([PROJECT, null, ROUTER, null])),
+    ] {
+        let owner = &found[prefix][0];
+        assert_eq!(
+            json!(["project", "port_name", "router", "fixed_ip"].map(|field| &owner[field])),
+            expected
+        );
+        assert_eq!(owner["instance"].is_string(), prefix == "203.0.113.11/32");
+    }
+    let text =
+        stdout(run_in(&alpha(""), &format!("explain 203.0.113.101 {}", inputs("nb-default", "cmp-1"))), 0);
+    let line = format!(
+        "  Owner  project {PROJECT}, instance 00000000-0000-4000-8000-00000000000b, \
+         port e215eb1a-3d35-4800-8b3d-505980ce886e named \"vm-fip-1\", router {ROUTER}, fixed IP 192.0.2.71\n"
+    );
+    assert!(text.contains(&line), "{text}");
+}
+
+#[test]
+fn a_range_lists_what_is_inside_it_and_a_subnet_is_still_judged_by_itself() {
+    for driver in ["sb", "nb"] {
+        let on_compute = inputs(&format!("{driver}-default"), "cmp-1");
+        let range = document("203.0.113.9/29", &on_compute, 1);
+        assert_eq!(prefixes(&range), [11, 12, 13, 14, 15].map(|last| format!("203.0.113.{last}/32")));
+        assert_eq!(
+            range["range"],
+            json!({"prefix": "203.0.113.8/29", "total": 5, "here": 3, "in_place": 3, "shown": 5, "partial": false})
+        );
+        assert_eq!(range["addresses"][1], document("203.0.113.12", &on_compute, 1)["addresses"][0]);
+        assert_eq!(prefixes(&document("2001:db8:1::10/124", &on_compute, 0)), ["2001:db8:1::13/128"]);
+        let empty = document("203.0.113.32/27", &on_compute, 1);
+        assert!(empty["addresses"][0]["reasons"].to_string().contains("unknown to OVN"));
+        let text = stdout(run_in(&alpha(""), &format!("explain 203.0.113.8/29 {on_compute}")), 1);
+        let summary =
+            "\nInside 203.0.113.8/29: 5 known, 3 tied to this node, 5 shown, 3 of those announced.\n";
+        assert!(text.ends_with(summary) && !text.contains("Needs"), "{text}");
+    }
+    let subnet = document("192.0.2.0/26", &inputs("nb-subnet", "gw-1"), 0);
+    assert_eq!(
+        prefixes(&subnet),
+        ["192.0.2.0/26", "192.0.2.1/32", "192.0.2.11/32", "192.0.2.12/32", "192.0.2.62/32"]
+    );
+    let by_host = document("192.0.2.0/26", &inputs("sb-tenant", "gw-1"), 1);
+    assert_eq!([0, 2].map(|at| &by_host["addresses"][at]["announced"]), [false, true]);
+}
+
+#[test]
+fn a_crowded_range_is_cut_short_but_never_at_the_cost_of_this_nodes_addresses() {
+    let sb = Server::copy_of(alpha("sb.db"));
+    let select = json!({"op": "select", "table": "Port_Binding", "where": [["type", "==", "virtual"]]});
+    let datapath = sb.transact(json!(["OVN_Southbound", select]))[0]["rows"][0]["datapath"].take();
+    let insert = |at: u32| {
+        let mac = format!("fa:16:3e:00:00:01 203.0.{}.{}", at / 200, at % 200 + 1);
+        let row = json!({"logical_port": format!("p{at}"), "datapath": datapath, "tunnel_key": 1000 + at, "mac": mac});
+        json!({"op": "insert", "table": "Port_Binding", "row": row})
+    };
+    sb.transact([json!("OVN_Southbound")].into_iter().chain((0..300).map(insert)).collect());
+    let inputs = inputs("sb-default", "cmp-1").replace("sb.db", sb.file().to_str().unwrap());
+    let range = document("203.0.0.0/16", &inputs, 1);
+    assert_eq!(
+        json!([range["range"]["total"], range["range"]["shown"], prefixes(&range).len()]),
+        json!([315, 256, 256])
+    );
+    assert!(prefixes(&range).contains(&"203.0.113.101/32") && !prefixes(&range).contains(&"203.0.113.12/32"));
+    let text = stdout(run_in(&alpha(""), &format!("explain 203.0.0.0/16 {inputs}")), 1);
+    assert!(text.ends_with("Ask about a narrower range to see the other 59.\n"));
+}
+
+#[test]
+fn what_reaches_no_peer_is_not_called_announced() {
+    on_node(|mut node| {
+        let _fabric = Fabric::join(&mut node);
+        stdout(node.run(&["apply"]), 0);
+        let ask = |node: &crate::node::Node| {
+            let output = node.run(&["explain", "203.0.113.11", "--format", "json"]);
+            let found = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["addresses"][0];
+            json!([output.status.code(), found["announced"], found["in_place"], found["peers"]])
+        };
+        eventually("it reaches the peer", || ask(&node) == json!([0, true, true, [PEER]]));
+
+        configure(&format!("router bgp 64999; neighbor {PEER} shutdown"));
+        eventually("it reaches none", || ask(&node) == json!([1, false, true, []]));
+        let text = stdout(node.run(&["explain", "203.0.113.11"]), 1);
+        assert!(
+            text.starts_with("203.0.113.11 is wired on this node, but FRR sends it to no peer.\n"),
+            "{text}"
+        );
+
+        node.bgpd.signal("KILL");
+        node.bgpd.exit_code();
+        let text = stdout(node.run(&["explain", "203.0.113.11"]), 1);
+        assert!(!text.contains("is announced") && text.contains("cannot ask"), "{text}");
+    });
+}
+
 #[test]
 fn a_missing_mapping_or_patch_port_is_named() {
     let ovs = Server::copy_of(alpha("ovs/cmp-1.db"));
@@ -122,8 +253,12 @@ fn a_missing_mapping_or_patch_port_is_named() {
 
 #[test]
 fn on_a_live_node_it_shows_what_is_missing_and_what_frr_does() {
-    on_node(|node| {
+    on_node(|mut node| {
+        let _fabric = Fabric::join(&mut node);
         stdout(node.run(&["apply"]), 0);
+        for address in ["203.0.113.11", "203.0.113.16"] {
+            eventually("it reaches the peer", || node.run(&["explain", address]).status.success());
+        }
         let text = stdout(node.run(&["explain", "203.0.113.11"]), 0);
         assert!(text.contains("ok  rule 32000 to 203.0.113.11/32") && text.contains("\n  FRR "), "{text}");
         assert!(

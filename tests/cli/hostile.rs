@@ -54,7 +54,7 @@ fn a_tenants_text_changes_nothing_in_frr_or_the_flows_and_is_printed_as_text() {
                 status["node"]["addresses"]["announced"] == count
             });
         }
-        eventually("the plan is empty", || node.run(&["plan", "--check"]).status.success());
+        eventually("the plan is empty", || node.run(&["plan", "--check", "--no-daemon"]).status.success());
         assert_eq!((written(), node.announced()), (before, ANNOUNCED.map(String::from).into()));
 
         let run = |args: &str| {

@@ -29,6 +29,6 @@ fn no_address_is_announced_over_flows_that_are_being_removed() {
 
         node.vswitchd.signal("CONT");
         eventually("the addresses are back", || node.announced() == ANNOUNCED);
-        eventually("the plan is empty", || node.run(&["plan", "--check"]).status.success());
+        eventually("the plan is empty", || node.run(&["plan", "--check", "--no-daemon"]).status.success());
     });
 }

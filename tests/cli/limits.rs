@@ -68,7 +68,7 @@ static MEBIBYTE: [u8; 1 << 20] = [b'x'; 1 << 20];
 fn capped_daemon(node: &Node, mebibytes: u64) -> Process {
     let daemon =
         Process::start(capped(mebibytes, 120).args(["run", "--config-file"]).arg(node.config_file()));
-    eventually("the plan is empty", || node.run(&["plan", "--check"]).status.success());
+    eventually("the plan is empty", || node.run(&["plan", "--check", "--no-daemon"]).status.success());
     daemon
 }
 

@@ -8,6 +8,7 @@ mod balancer_role;
 mod cloud_beta;
 mod configuration;
 mod daemon;
+mod daemon_answers;
 mod drain;
 mod drivers;
 mod explain;

@@ -96,7 +96,7 @@ impl Node {
     pub fn daemon(&self) -> Process {
         let daemon = Process::start(&mut self.command(&["run"]));
         daemon.until_it_says("reconciling this node");
-        eventually("the plan is empty", || self.run(&["plan", "--check"]).status.success());
+        eventually("the plan is empty", || self.run(&["plan", "--check", "--no-daemon"]).status.success());
         daemon
     }
 

@@ -142,7 +142,10 @@ fn memory_descriptors_and_tasks_stay_flat() {
                 samples.push(sample);
             }
         }
-        assert!(sb.traffic().connections.len() > rounds && node.run(&["plan", "--check"]).status.success());
+        assert!(
+            sb.traffic().connections.len() > rounds
+                && node.run(&["plan", "--check", "--no-daemon"]).status.success()
+        );
 
         // The first tenth warms up. A sample may catch a connection that is about to close.
         let (early, late) = (&samples[1..4], &samples[SAMPLES - 3..]);

@@ -14,6 +14,7 @@ mod desired;
 pub mod explain;
 mod history;
 mod markers;
+mod memory;
 mod methods;
 mod mismatch;
 mod node;
@@ -30,6 +31,7 @@ pub use blank_host::prepared_host;
 pub use cache::Cache;
 pub use desired::{AddressKey, Departure, Desired};
 pub use history::History;
+pub use memory::Memory;
 pub use methods::SCOPE;
 pub use notice::{Doubt, Notice, Refusal};
 pub use pass::{

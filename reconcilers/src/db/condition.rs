@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Datum;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Test {
     #[serde(rename = "==")]
     Equals,
@@ -17,7 +17,7 @@ pub enum Test {
     Includes,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Clause {
     pub column: &'static str,
     pub test: Test,
@@ -50,7 +50,7 @@ impl Clause {
 
 /// A row is sent if any clause of its table holds. A table without an entry is sent whole, and one
 /// with no clauses not at all.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Conditions(pub BTreeMap<&'static str, BTreeSet<Clause>>);
 
 impl Conditions {

@@ -94,11 +94,21 @@ impl<R: Default> View<R> {
     }
 }
 
-/// Every row of a layout, untyped: what a database file or a snapshot file holds.
+impl<R: Default + PartialEq> View<R> {
+    /// Tells whether no row has ever arrived.
+    pub fn is_unread(&self) -> bool {
+        self.stale.is_some() && self.rows == R::default()
+    }
+}
+
+/// The rows of a layout, untyped: what a database file or a snapshot file holds.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Dump {
     pub tables: BTreeMap<&'static str, BTreeMap<Uuid, Row>>,
     pub missing: BTreeSet<String>,
+    /// This and the next are those of a [`View`]. They are set only if the rows are what a daemon had.
+    pub conditions: Conditions,
+    pub stale: Option<String>,
 }
 
 impl Dump {
@@ -109,6 +119,12 @@ impl Dump {
             rows.sort_by_cached_key(|(.., row)| row.place_in_memory());
             rows
         });
-        View { rows: R::load(rows), missing: self.missing.clone(), ..View::default() }
+        let Self { missing, conditions, stale, .. } = self;
+        View {
+            rows: R::load(rows),
+            missing: missing.clone(),
+            conditions: conditions.clone(),
+            stale: stale.clone(),
+        }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Atom, AtomType, Datum, Dump, Layout, Row, Table};
+use super::{Atom, AtomType, Clause, Conditions, Datum, Dump, Layout, Row, Table, Test};
 
 impl Serialize for Atom {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -95,10 +95,43 @@ impl Row {
     }
 }
 
+impl Conditions {
+    /// Reads the serialized form, and keeps the clauses on the columns that `layout` names.
+    fn from_json(layout: &Layout, json: &Value) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Saved {
+            column: String,
+            test: Test,
+            value: Value,
+        }
+        let saved =
+            Option::<BTreeMap<String, Vec<Saved>>>::deserialize(json).map_err(|error| error.to_string())?;
+        let mut conditions = Self::default();
+        for table in layout.tables {
+            let Some(clauses) = saved.as_ref().and_then(|saved| saved.get(table.name)) else { continue };
+            let kept = conditions.0.entry(table.name).or_default();
+            for Saved { column, test, value } in clauses {
+                let mut names = table.columns.iter().map(|known| known.name).chain(["_uuid"]);
+                let Some(column) = names.find(|name| name == column) else { continue };
+                kept.insert(Clause { column, test: *test, value: Datum::from_json(value)? });
+            }
+        }
+        Ok(conditions)
+    }
+}
+
 impl Dump {
-    /// Encodes the dump as `{"tables": {TABLE: {UUID: ROW}}, "missing": [NAME]}`.
+    /// Encodes the dump as `{"tables": {TABLE: {UUID: ROW}}, "missing": [NAME]}`, with `conditions` and `stale` if it
+    /// has them.
     pub fn to_json(&self) -> Value {
-        json!({ "tables": self.tables, "missing": self.missing })
+        let mut json = json!({ "tables": self.tables, "missing": self.missing });
+        if !self.conditions.0.is_empty() {
+            json["conditions"] = json!(self.conditions);
+        }
+        if let Some(why) = &self.stale {
+            json["stale"] = json!(why);
+        }
+        json
     }
 
     /// Reads what [`Dump::to_json`] wrote, and keeps the part that `layout` names.
@@ -118,6 +151,9 @@ impl Dump {
             };
             tables.insert(table.name, rows.iter().map(entry).collect::<Result<_, _>>()?);
         }
-        Ok(Self { tables, missing: missing.unwrap_or_default() })
+        let conditions = Conditions::from_json(layout, &json["conditions"])
+            .map_err(|error| fault(format!("\"conditions\": {error:.200}")))?;
+        let stale = json["stale"].as_str().map(str::to_owned);
+        Ok(Self { tables, missing: missing.unwrap_or_default(), conditions, stale })
     }
 }

@@ -122,9 +122,20 @@ impl Replica for Northbound {
 }
 
 impl Northbound {
-    /// The parts of the layout that only [`Self::subnets_of`] needs.
-    pub const SUBNET_PARTS: &[&str] =
-        &["DHCP_Options", "Logical_Switch_Port.dhcpv4_options", "Logical_Switch_Port.dhcpv6_options"];
+    /// Lists the parts of the layout that a daemon does without, because it has every port of the cloud. Only
+    /// `explain` reads the ports' labels, and only [`Self::subnets_of`] the rest.
+    pub fn unwatched_parts(reads_subnets: bool) -> &'static [&'static str] {
+        const LABELS: usize = 3;
+        const PARTS: &[&str] = &[
+            "Logical_Switch_Port.external_ids:neutron:port_name",
+            "Logical_Switch_Port.external_ids:neutron:project_id",
+            "Logical_Switch_Port.external_ids:neutron:device_id",
+            "DHCP_Options",
+            "Logical_Switch_Port.dhcpv4_options",
+            "Logical_Switch_Port.dhcpv6_options",
+        ];
+        if reads_subnets { &PARTS[..LABELS] } else { PARTS }
+    }
 
     pub fn switch(&self, uuid: Uuid) -> Option<&Switch> {
         self.switches.get(uuid)

@@ -65,6 +65,28 @@ impl Scopes {
     }
 }
 
+/// What Neutron calls a port, and whose it is. No decision rests on these.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels {
+    /// The port's owner chooses it, so it can be any text.
+    pub name: Option<Arc<str>>,
+    pub project: Option<Arc<str>>,
+    /// The id of its router or instance, or whatever else its owner has put there.
+    pub device: Option<Arc<str>>,
+    pub is_of_instance: bool,
+}
+
+impl Labels {
+    fn parse(row: &Row) -> Option<Box<Self>> {
+        let text = |key| row.external_id(key).cloned();
+        let (name, project, device) = (text(key::PORT_NAME), text(key::PROJECT_ID), text(key::DEVICE_ID));
+        let is_of_instance = device.is_some()
+            && row.external_id(key::DEVICE_OWNER).is_some_and(|it| it.starts_with(owner::INSTANCE_PREFIX));
+        let labels = Self { name, project, device, is_of_instance };
+        (labels != Self::default()).then(|| labels.into())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PortDetails {
     /// The MAC that goes with `addresses`. There is none if they have different ones.
@@ -74,6 +96,7 @@ pub struct PortDetails {
     /// The addresses of `neutron:cidrs`, each with its subnet's prefix length.
     pub cidrs: Box<[IpNet]>,
     pub scopes: Scopes,
+    pub labels: Option<Box<Labels>>,
     /// The values that could not be parsed, and were skipped.
     pub problems: Box<[Invalid]>,
 }
@@ -102,6 +125,7 @@ impl PortDetails {
             addresses: addresses.into(),
             cidrs: cidrs.filter_map(|word| keep(prefix(word), &mut problems)).collect(),
             scopes: Scopes([scope(key::ADDRESS_SCOPE_IPV4), scope(key::ADDRESS_SCOPE_IPV6)]),
+            labels: Labels::parse(row),
             problems: problems.into(),
         }
     }

@@ -89,7 +89,7 @@ def test_an_address_that_zebra_has_no_route_for_is_announced_again(lab, node, ag
         f"address del {address} dev bgp-nic", f"address add {address} dev bgp-nic noprefixroute"
     )
     until("the leaf to lose it", lambda: address not in lab.leaf.learnt())
-    agent.command("plan", "--check")
+    agent.command("plan", "--check", "--no-daemon")
 
     agent.start()
     with ping.lossless(lab.leaf.host, ADDRESSES[1]):

@@ -92,7 +92,9 @@ class Mode:
 
     def expect_nothing_to_do(self):
         def is_empty():
-            return self.agent.command("plan", check=False).stdout.endswith("No changes.\n")
+            # A question would make the daemon look again, and so hide a repair that it had missed.
+            plan = self.agent.command("plan", "--no-daemon", check=False)
+            return plan.stdout.endswith("No changes.\n")
 
         until("an empty plan", is_empty)
 

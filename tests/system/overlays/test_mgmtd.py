@@ -14,14 +14,14 @@ from .one_vm import ADDRESSES, OneVm
 
 pytestmark = [pytest.mark.full, NORTHBOUND_GATEWAYS, MGMTD]
 
-COMMANDS = [
+QUESTIONS = [
     ("check",),
     ("plan",),
     ("explain", ADDRESSES[0]),
     ("desired",),
     ("snapshot",),
-    ("apply",),
 ]
+COMMANDS = [*QUESTIONS, *((*question, "--no-daemon") for question in QUESTIONS), ("apply",)]
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,7 @@ def test_takeover_and_rollback_lose_no_packet_and_withdraw_nothing(site, driver)
             old.stop(signal.SIGKILL)
             with recorder.writes(site.node) as writes, site.agent(driver) as new:
                 site.probe()
-                new.command("plan", "--check")
+                new.command("plan", "--check", "--no-daemon")
                 new.stop()
             old.start()
             old.wait_for_syncs(1)

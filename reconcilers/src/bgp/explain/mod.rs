@@ -1,65 +1,41 @@
 //! Says why an address is, or is not, announced by a chassis.
 //!
-//! The desired state knows only the addresses that concern its chassis. For any other, `search` finds what holds
-//! it, and the readers go through the rest of the cloud to find the port that it goes with.
+//! The desired state knows only the addresses that concern its chassis. For any other, `lookup` finds what holds it,
+//! and has the readers go through the rest of the cloud to find the port that it goes with.
+//!
+//! ```text
+//! Evidence ─query─► Query ─look_up, in OVN's rows─► Lookup ─Evidence::answer─► Answer
+//! ```
 
+mod answer;
 mod causes;
+mod lookup;
+mod owner;
 mod search;
+
+pub use answer::{Answer, Explanation, Held, Need};
+pub use lookup::{Lookup, Query, RANGE_LIMIT, Range};
+pub use owner::Owner;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::net::IpAddr;
-use std::sync::Arc;
+use std::iter::successors;
 
 use ipnet::IpNet;
-use itertools::Itertools;
-use serde::Serialize;
 
-use self::causes::HolderLeads;
-use self::search::holders;
-use crate::bgp::desired::Desired;
+use self::lookup::{Found, prefix_in};
+use crate::bgp::desired::{AddressKey, Departure, Desired, via};
 use crate::bgp::methods;
-use crate::bgp::profile::ReaderKind;
-use crate::bgp::report::Report;
-use crate::bgp::select::{Exclusion, Outcome, Reason, Role, survey};
-use crate::net::is_host;
+use crate::bgp::profile::{Profile, ReaderKind};
+use crate::bgp::report::{AddressState, Report};
+use crate::bgp::select::{Exclusion, Origin, Outcome, Reason, Role, Verdict, Wait};
 use crate::plan::{Change, Object, Plan, Subject};
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::state::{HostObject, Key, Observed};
-use crate::text::printable;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Explanation {
-    pub prefix: IpNet,
-    /// The chassis that was asked about, unless it is this node.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub chassis: Option<Arc<str>>,
-    /// The prefix through which the chassis should announce the address: itself, or its subnet.
-    pub announced_as: Option<IpNet>,
-    /// It should be announced, and all that it needs is there, as far as the host is known. On a live host, an
-    /// address that lingers counts too.
-    pub announced: bool,
-    /// The prefix through which the host still announces an address that it should have withdrawn.
-    pub lingers_as: Option<IpNet>,
-    /// Each line says what has the address, and where that is.
-    pub holders: Vec<String>,
-    /// The rule that lets it in, or all that keeps it out.
-    pub reasons: Vec<String>,
-    pub needs: Vec<Need>,
-    /// What FRR does with the address. A caller that can ask FRR fills it in.
-    pub advertisement: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Need {
-    pub object: String,
-    /// Says whether the host has the object, unless the host is not known.
-    pub present: Option<bool>,
-    pub problem: Option<String>,
-}
-
-/// The inputs of an explanation. `snapshot` should hold every row, not only those that the daemon asks for.
+/// The inputs of an explanation. If `snapshot` has only the rows that a daemon asks for, less is said of the addresses
+/// of other chassis.
 #[derive(Clone, Copy)]
 pub struct Evidence<'a> {
     pub snapshot: &'a Snapshot,
@@ -72,68 +48,131 @@ pub struct Evidence<'a> {
     pub is_live: bool,
 }
 
-/// Explains an address or prefix, or each address of the port or load balancer with this id. The list is
+/// Explains an address, what is inside a prefix, or each address of the port or load balancer with this id. The list is
 /// empty if `what` is none of these.
 pub fn explain(what: &str, evidence: Evidence) -> Vec<Explanation> {
-    let address = what.parse::<IpAddr>().map(IpNet::from).or(what.parse::<IpNet>().map(|net| net.trunc()));
-    let ovn = &evidence.snapshot.ovn;
-    let prefixes: BTreeSet<_> = match address {
-        Ok(prefix) => [prefix].into(),
-        Err(_) => {
-            // A router interface's id stands for its address, and not for its whole subnet.
-            let own = holders(ovn, &|holder| *holder.id == *what && is_host(holder.prefix));
-            own.iter().map(|holder| holder.prefix).collect()
-        }
-    };
-    let holders = holders(ovn, &|holder| prefixes.contains(&holder.prefix));
-    let leads =
-        survey(ovn, &evidence.desired.chassis, &evidence.settings.tenants, |it| prefixes.contains(&it));
-    let explain = |&prefix: &IpNet| {
-        let own = holders.iter().filter(|holder| holder.prefix == prefix);
-        let mut found: Vec<_> = own.map(|holder| HolderLeads::new(holder, &leads)).collect();
-        found.sort_by_cached_key(HolderLeads::description);
-        evidence.explain(prefix, &found)
-    };
-    prefixes.iter().map(explain).collect()
+    evidence.answer_alone(what).addresses
 }
 
 impl Evidence<'_> {
-    fn explain(&self, prefix: IpNet, holders: &[HolderLeads]) -> Explanation {
-        let addresses = &self.desired.addresses;
-        let own = addresses.get_key_value(&prefix);
-        let subnet = addresses.iter().rev().find(|(other, _)| **other != prefix && other.contains(&prefix));
-        let announced = own.into_iter().chain(subnet).find(|(_, reason)| reason.status == Outcome::Announced);
+    /// Answers from the evidence's own rows.
+    pub fn answer_alone(&self, what: &str) -> Answer {
+        self.answer(self.query(what).look_up(&self.snapshot.ovn, &self.settings.tenants))
+    }
 
-        let mut reasons = match (announced, own) {
-            (Some((via, reason)), _) if *via != prefix => vec![format!("it is inside {via}: {reason}")],
-            (Some((_, reason)), _) => vec![format!("{}: {reason}", why_admitted(reason.origin.role))],
-            (None, Some((_, reason))) if holders.is_empty() || !may_be_served_elsewhere(reason) => {
-                vec![reason.to_string()]
+    pub fn query(&self, what: &str) -> Query {
+        let (range, in_place) = (prefix_in(what), self.in_place());
+        let is_meant = |(prefix, origin): &(IpNet, Option<&Origin>)| match range {
+            Some(range) => range.contains(prefix),
+            None => origin.is_some_and(|origin| *origin.name == *what),
+        };
+        let wanted = self.desired.reasons().map(|(prefix, reason)| (*prefix, Some(&reason.origin)));
+        let departing = self.desired.departures().map(|((prefix, _), it)| (*prefix, it.origin.as_ref()));
+        let own =
+            wanted.chain(departing).filter(is_meant).map(|(prefix, _)| (prefix, in_place.contains(&prefix)));
+        Query::new(what, &self.desired.chassis, own.collect())
+    }
+
+    pub fn answer(&self, Lookup { found, range, is_partial }: Lookup) -> Answer {
+        let in_place = self.in_place();
+        Answer {
+            addresses: found.into_iter().map(|it| self.explain(it, is_partial, &in_place)).collect(),
+            range,
+        }
+    }
+
+    fn profile(&self) -> Profile {
+        methods::choose(self.settings).profile(self.settings)
+    }
+
+    /// Lists the prefixes that are to be announced and have all that they need, and those that are held.
+    fn in_place(&self) -> BTreeSet<IpNet> {
+        let Some(plan) = self.plan else { return self.desired.announced().collect() };
+        let announced = Report::new(self.desired, plan).addresses().filter_map(|entry| match entry {
+            (Subject::Prefix(prefix), AddressState::Announced) => Some(prefix),
+            _ => None,
+        });
+        announced.chain(self.desired.held().map(|((prefix, _), _)| *prefix)).collect()
+    }
+
+    /// Lists the departures of a prefix, and then those of the subnets around it.
+    fn departures_around(&self, prefix: IpNet) -> impl Iterator<Item = (&AddressKey, &Departure)> {
+        let of = |net| self.desired.departures_within(net).take_while(move |((other, _), _)| *other == net);
+        successors(Some(prefix), IpNet::supernet).flat_map(of)
+    }
+
+    fn explain(&self, found: Found, is_partial: bool, in_place: &BTreeSet<IpNet>) -> Explanation {
+        let (prefix, addresses, vrf) = (found.prefix, &self.desired.addresses, self.settings.vrf);
+        let own = addresses.get_key_value(&prefix);
+        let subnet =
+            successors(prefix.supernet(), IpNet::supernet).find_map(|net| addresses.get_key_value(&net));
+        let announced = own.into_iter().chain(subnet).find(|(_, reason)| reason.status == Outcome::Announced);
+        let departure = self.departures_around(prefix).next().filter(|_| announced.is_none());
+        let hold = departure.and_then(|(key, it)| Some((key, self.held(it)?)));
+        let is_final = |reason| is_partial || found.holders.is_empty() || !may_be_served_elsewhere(reason);
+
+        let mut reasons = match (announced, &hold, own) {
+            (Some((via, reason)), ..) if *via != prefix => vec![format!("it is inside {via}: {reason}")],
+            (Some((_, reason)), ..) => vec![format!("{}: {reason}", why_admitted(reason.origin.role))],
+            (None, Some(((via, _), Held { why, seconds, limit })), _) => {
+                let what = if *via == prefix { "it".to_owned() } else { format!("its subnet {via}") };
+                vec![format!(
+                    "{what} has been held for {seconds} s, of at most {limit} s (max_hold_age): {why}"
+                )]
             }
-            (None, _) => self.obstacles(holders, subnet),
+            (None, None, Some((_, reason))) if is_final(reason) => vec![reason.to_string()],
+            (None, None, _) => self.obstacles(&found, is_partial, subnet),
         };
         let elsewhere = self.desired.overlapping.iter().filter(|((other, _), _)| *other == prefix);
         reasons.extend(elsewhere.map(|(_, reason)| format!("and in another VRF: {reason}")));
-        let lingering = self.lingering(prefix).filter(|_| announced.is_none());
+        let lingering = (announced.is_none() && hold.is_none()).then(|| self.lingering(prefix)).flatten();
+        if let Some((_, Departure { verdict: Verdict::Withdraw(cause), origin: Some(_), .. })) = departure {
+            reasons.push(format!("it is to be withdrawn: {cause}"));
+        }
         reasons.extend(lingering.map(|(_, why)| format!("it is not withdrawn yet: {why}")));
+        let last_owner = departure.and_then(|(_, it)| it.origin.as_ref());
+        reasons.extend(last_owner.map(|origin| format!("its last owner: {origin}")));
+
         let is_wired =
             |reason: &Reason| reason.provider.is_some() || !matches!(reason.status, Outcome::LeftOut(_));
-        let wired = announced.or(own).filter(|(_, reason)| is_wired(reason)).map(|(prefix, _)| *prefix);
-        let needs = wired.map_or_else(Vec::new, |prefix| self.needs(prefix));
-        let announced_as = announced.map(|(prefix, _)| *prefix);
-        let report = self.plan.map(|plan| Report::new(self.desired, plan));
-        let is_in_place = |prefix| report.is_none_or(|report| report.is_announced(&Subject::Prefix(prefix)));
+        let wired = announced.or(own).filter(|(_, reason)| is_wired(reason) && hold.is_none());
+        let needs = wired.map_or_else(Vec::new, |(prefix, _)| self.needs(*prefix));
+        let announced_as = announced.map(|(prefix, _)| *prefix).or(hold.as_ref().map(|(key, _)| key.0));
+        let in_place =
+            announced_as.is_some_and(|it| in_place.contains(&it)) || self.is_live && lingering.is_some();
+        let lingers_as = lingering.map(|(through, _)| through);
+        // With VNIs, only the desired state and its departures say in which VRF to look.
+        let on_nic = lingers_as.filter(|_| self.profile().announces_only_on_nic).map(|it| (it, vrf.into()));
+        let route = (announced.map(|(prefix, reason)| (*prefix, reason.via(vrf))))
+            .or(departure.map(|(&(prefix, vni), _)| (prefix, via(vni, vrf))))
+            .or(on_nic);
+        let is_fenced = |(_, reason): (_, &Reason)| reason.status == Outcome::Waiting(Wait::Fenced);
+        let Found { holders, mut owners, .. } = found;
+        if owners.is_empty() {
+            owners.extend(own.map(|(_, reason)| &reason.origin).or(last_owner).and_then(Owner::remembered));
+        }
         Explanation {
             prefix,
             chassis: self.desired.is_elsewhere.then(|| self.desired.chassis.name.clone()),
             announced_as,
-            announced: announced_as.is_some_and(is_in_place) || self.is_live && lingering.is_some(),
-            lingers_as: lingering.map(|(through, _)| through),
-            holders: holders.iter().map(HolderLeads::description).collect(),
+            in_place,
+            announced: in_place,
+            lingers_as,
+            held: hold.map(|(_, held)| held),
+            fenced: own.or(subnet).is_some_and(is_fenced),
+            holders,
+            owners,
             reasons,
             needs,
             advertisement: None,
+            peers: None,
+            route,
         }
+    }
+
+    fn held(&self, departure: &Departure) -> Option<Held> {
+        let (seconds, limit) = (departure.held_for.as_secs(), self.settings.max_hold_age.as_secs());
+        Some(Held { why: departure.hold()?.to_string(), seconds, limit })
     }
 
     /// Finds an announcement of this prefix, or of one around it, that should go, and says why it is still there.
@@ -153,20 +192,19 @@ impl Evidence<'_> {
     }
 
     /// Lists all that keeps out an address that the desired state lacks. `subnet` is the one around it, if it has one.
-    fn obstacles(&self, holders: &[HolderLeads], subnet: Option<(&IpNet, &Reason)>) -> Vec<String> {
-        let mut obstacles = Vec::new();
-        let reader = methods::choose(self.settings).profile(self.settings).reader;
-        if holders.is_empty() {
-            obstacles.push(UNKNOWN.to_owned());
-        } else if matches!(reader, ReaderKind::Southbound | ReaderKind::Northbound) {
-            obstacles =
-                holders.iter().flat_map(|holder| holder.obstacles(&self.desired.chassis)).unique().collect();
-        }
+    fn obstacles(&self, found: &Found, is_partial: bool, subnet: Option<(&IpNet, &Reason)>) -> Vec<String> {
+        let holders = &found.holders;
+        let mut obstacles = match self.profile().reader {
+            _ if is_partial => vec![OUT_OF_SIGHT.to_owned()],
+            _ if holders.is_empty() => vec![UNKNOWN.to_owned()],
+            ReaderKind::Southbound | ReaderKind::Northbound => found.obstacles.clone(),
+            _ => Vec::new(),
+        };
         if let Some((subnet, reason)) = subnet {
             let cause = match &reason.status {
                 Outcome::LeftOut(Exclusion::AnnouncedByHost) | Outcome::Announced => None,
                 // This one is about every subnet, and a holder has said it.
-                Outcome::LeftOut(Exclusion::TenantNetworksOff) if !holders.is_empty() => None,
+                Outcome::LeftOut(Exclusion::TenantNetworksOff) if !holders.is_empty() && !is_partial => None,
                 Outcome::LeftOut(exclusion) => Some(exclusion.to_string()),
                 Outcome::Waiting(wait) => Some(wait.to_string()),
             };
@@ -240,36 +278,5 @@ const UNKNOWN: &str = "it is unknown to OVN: no port, router, NAT row or load ba
     (a floating IP is not in OVN until it is associated, \
     and nothing of a disabled router is in the Southbound database)";
 
-impl fmt::Display for Explanation {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let chassis = self.chassis.as_ref().map(|name| format!("chassis {}", printable(name)));
-        let node = chassis.as_deref().unwrap_or("this node");
-        let verdict = match (self.announced, self.announced_as) {
-            _ if self.lingers_as.is_some() => format!("is still announced by {node}, but should not be"),
-            (true, _) => format!("is announced by {node}"),
-            (false, Some(_)) => {
-                format!("should be announced by {node}, but something that it needs is not there")
-            }
-            (false, None) => format!("is not announced by {node}"),
-        };
-        let what: &dyn fmt::Display = if is_host(self.prefix) { &self.prefix.addr() } else { &self.prefix };
-        writeln!(f, "{what} {verdict}.")?;
-        let need = |need: &Need| match (need.present, &need.problem) {
-            (_, Some(problem)) => format!("NO  {}  ({problem})", need.object),
-            (Some(_), None) => format!("ok  {}", need.object),
-            (None, None) => need.object.clone(),
-        };
-        let sections = [
-            ("What", self.holders.clone()),
-            ("Why", self.reasons.clone()),
-            ("Needs", self.needs.iter().map(need).collect()),
-            ("FRR", self.advertisement.iter().cloned().collect()),
-        ];
-        for (title, lines) in sections {
-            for (at, line) in lines.iter().enumerate() {
-                writeln!(f, "  {:<6} {}", if at == 0 { title } else { "" }, printable(line))?;
-            }
-        }
-        Ok(())
-    }
-}
+const OUT_OF_SIGHT: &str = "none of the rows that are known calls for it here; what the others say cannot be told, \
+    because OVN is out of reach and only the rows that concern this node were kept";

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ipnet::IpNet;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::exclusion::{Exclusion, Wait};
 use super::provider::Provider;
@@ -14,7 +14,7 @@ use crate::net::Mac;
 use crate::vpn::Vni;
 
 /// The kind of an address. An address of several kinds is described by the first of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     Vm,
@@ -40,7 +40,7 @@ impl Role {
 }
 
 /// Says who has an address, and in which role.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Origin {
     pub role: Role,
     /// The port or load balancer that has the address.

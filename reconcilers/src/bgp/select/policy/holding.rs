@@ -20,7 +20,10 @@ pub enum Verdict {
     Withdraw(Withdrawal),
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub enum HoldCause {
     #[display("the OVN database is empty or another cloud's")]
     ForeignDatabase,
