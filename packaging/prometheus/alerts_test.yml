@@ -1,4 +1,4 @@
-# For `promtool test rules`. Each fault lasts from minute 5 to minute 44.
+# For `promtool test rules`. A lasting fault is there from minute 5 to minute 44.
 rule_files: [alerts.yml]
 tests:
   - name: the daemon stops
@@ -24,10 +24,231 @@ tests:
       - eval_time: 4m
         expr: *firing
         exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerSourceLost"}', value: 1}]
       - eval_time: 40m
         expr: *firing
         exp_samples: [{labels: '{alertname="OvnReconcilerSourceDown"}', value: 1}]
       - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: ovs-vswitchd hangs
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="ovs_vswitchd"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerSwitchDown"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: ovn-controller stops
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="ovn_controller"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerControllerDown"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: the flows are deleted
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="integration_bridge"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerNoFlows"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: a mapping is mistyped
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="bridge_mapping"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerBridgeMappingWrong"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: a provider bridge goes
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="provider_bridge"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerProviderBridgeMissing"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: the chassis is deleted
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="chassis"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerChassisMissing"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: zebra hangs
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="zebra"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerZebraDown"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: a database is another cloud's
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="mismatch"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerDatabaseMismatch"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: a gateway is fenced
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="fenced"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerGatewayFenced"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: a gateway cannot serve
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_problems{kind="stranded_gateway"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerGatewayStranded"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: addresses stay held
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_addresses{state="held"}', values: 0x4 3x39 0x20}
+    promql_expr_test:
+      - eval_time: 7m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 9m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerAddressesHeld"}', value: 1}]
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+  - name: an address flaps twice a minute
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_withdrawals_total', values: 0x4 2+2x39 80x20}
+      - {series: 'ovn_reconciler_announcements_total', values: 9x4 11+2x39 89x20}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerAddressesFlapping"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
+  - name: a drain and its undrain are a fall, and no flapping
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_addresses{state="announced"}', values: 40x9 2x2 40x52}
+      - {series: 'ovn_reconciler_addresses{state="held"}', values: 0x65}
+      - {series: 'ovn_reconciler_withdrawals_total', values: 0x9 38x55}
+      - {series: 'ovn_reconciler_announcements_total', values: 40x12 78x52}
+    promql_expr_test:
+      - eval_time: 9m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 10m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerAddressesFell"}', value: 1}]
+      - eval_time: 13m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 20m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 29m
+        expr: *firing
+        exp_samples: []
+  - name: addresses that are held, or wait for FRR, have not fallen
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_addresses{state="announced"}', values: 40x9 0x1 40x7 0x1 40x43}
+      - {series: 'ovn_reconciler_addresses{state="held"}', values: 0x9 40x1 0x53}
+      - {series: 'ovn_reconciler_withdrawals_total', values: 0x65}
+    promql_expr_test:
+      - eval_time: 11m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 21m
+        expr: *firing
+        exp_samples: []
+  - name: a node that empties slowly has not fallen
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_addresses{state="announced"}', values: 60-1x60}
+      - {series: 'ovn_reconciler_addresses{state="held"}', values: 0x60}
+      - {series: 'ovn_reconciler_withdrawals_total', values: 0+1x60}
+    promql_expr_test:
+      - eval_time: 30m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 50m
         expr: *firing
         exp_samples: []
   - name: with every session down there is one alert, not three

@@ -44,7 +44,9 @@ pub(super) async fn ask(
 
 /// Lists the announced addresses. What FRR does with one that is still on its way would be a false alarm.
 pub(crate) fn addresses_to_ask(report: Report, bgp_vrf: IfName) -> Vec<PlacedAddress> {
-    let announced = report.addresses().filter(|(_, state)| *state == AddressState::Announced);
+    let announced = report
+        .addresses()
+        .filter(|(_, state)| matches!(state, AddressState::Announced | AddressState::Held(_)));
     let announced: BTreeSet<_> = announced.map(|(subject, _)| subject).collect();
     report.placed_addresses(bgp_vrf).filter(|address| announced.contains(&address.subject)).collect()
 }

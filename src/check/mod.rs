@@ -8,6 +8,7 @@ mod host;
 pub(crate) mod node;
 mod overlays;
 mod ovn_bgp;
+mod surroundings;
 
 pub use balancers::balancers;
 pub use configuration::{configuration, tenant_exposure};

@@ -1,10 +1,10 @@
 //! The checks of a node. Those about its addresses and its plan only print the report.
 
-use reconcilers::bgp::report::{AddressState, Delay, Description, InCheck, Problem, Report};
+use reconcilers::bgp::report::{AddressState, Delay, Description, InCheck, Problem, Report, Surroundings};
 use reconcilers::bgp::{Prerequisite, profile};
 use reconcilers::state::Backend;
 
-use super::{Finding, Severity, bgp, host, overlays, ovn_bgp};
+use super::{Finding, Severity, bgp, host, overlays, ovn_bgp, surroundings};
 use crate::config::Config;
 use crate::node::Pass;
 
@@ -12,7 +12,13 @@ use crate::node::Pass;
 const ORDER: &[&str] = &[
     "databases",
     "ovn-version",
+    "chassis",
     "host",
+    "ovs-vswitchd",
+    "ovn-controller",
+    "ovn-flows",
+    "mappings",
+    "gateways",
     "plan",
     "forwarding",
     "rp_filter",
@@ -24,6 +30,7 @@ const ORDER: &[&str] = &[
     "annotations",
     "mgmtd",
     "frr",
+    "zebra",
     "bgp-instance",
     "bgp-peers",
     "evpn",
@@ -40,11 +47,21 @@ pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
     if profile.uses(Backend::Zebra) {
         findings.extend(overlays::mgmtd(config).await);
     }
-    let frr = bgp::ask(config, pass, &mut findings).await;
+    let (frr, vitals) =
+        tokio::join!(bgp::ask(config, pass, &mut findings), surroundings::vitals(config, pass));
     findings.extend(frr.as_ref().err().map(|why| Finding::problem("frr", why)));
     match pass {
         Some(pass) => {
-            findings.extend(of_report(Report { frr: frr.as_ref().ok(), ..pass.report() }));
+            let found = Surroundings::survey(&pass.snapshot, &profile, &pass.desired, &pass.observed, vitals);
+            findings.extend(of_report(Report {
+                frr: frr.as_ref().ok(),
+                surroundings: Some(&found),
+                ..pass.report()
+            }));
+            let stale = stale_databases(pass);
+            findings.retain(|it| stale.is_empty() || (it.check, it.verdict) != ("databases", Severity::Ok));
+            findings.extend(stale);
+            findings.extend(surroundings::without_fault(&profile, pass, vitals, &findings));
             findings.extend(backends(pass).into_iter().chain(ovn_bgp::all(pass)));
             if profile.needs(Prerequisite::Bfd) {
                 findings.extend(overlays::bfd(pass));
@@ -73,11 +90,11 @@ pub(crate) fn of_report(report: Report) -> Vec<Finding> {
         Finding::ok("plan", "nothing is in the way"),
     ];
     if let Some(frr) = report.frr.filter(|frr| frr.established().next().is_some()) {
-        use AddressState::{Announced, LeftOut, Waiting};
+        use AddressState::{Announced, Held, LeftOut, Waiting};
         // An address whose objects cannot be worked out yet has a warning of its own.
         let absent = report
             .addresses()
-            .filter(|(_, state)| !matches!(state, Announced | LeftOut | Waiting(Delay::Input(_))))
+            .filter(|(_, state)| !matches!(state, Announced | Held(_) | LeftOut | Waiting(Delay::Input(_))))
             .count();
         if absent > 0 {
             let text = format!("{absent} addresses are not in place, so FRR was not asked about them");
@@ -102,8 +119,16 @@ impl Finding {
             InCheck::Silent => return None,
         };
         let text = check_text.unwrap_or_else(|| problem.to_string());
-        Some(Self { check, verdict, text, fix: fix.map(str::to_owned) })
+        Some(Self { check, verdict, text, fix })
     }
+}
+
+/// A pass of a daemon's goes on from the last rows of a database that has stopped answering.
+fn stale_databases(Pass { snapshot, .. }: &Pass) -> Vec<Finding> {
+    let causes = [("Open vSwitch", snapshot.ovs.stale.as_deref()), ("OVN", snapshot.ovn_staleness())];
+    let stale =
+        causes.into_iter().filter_map(|(name, cause)| Some(format!("{name} is out of reach: {}", cause?)));
+    stale.map(|text| Finding::problem("databases", text)).collect()
 }
 
 fn backends(pass: &Pass) -> Vec<Finding> {

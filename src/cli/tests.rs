@@ -10,11 +10,13 @@ use hyper::Request;
 use reconcilers::bgp;
 use reconcilers::bgp::explain::{Evidence, Explanation, explain};
 use reconcilers::bgp::report::{FrrView, PlacedAddress, Report};
+use reconcilers::db::{Replica, Row};
 use reconcilers::plan::{Object, Subject};
 use reconcilers::settings::Settings;
 use reconcilers::state::{Advertisement, Backend, BgpSession, ReadFault};
 use serde_json::{Value, json};
 use testkit::cases::{Case, Reached, damage, for_seeds};
+use testkit::cloud::id;
 use testkit::simulator::name;
 
 use super::args::PlanFormat;
@@ -36,7 +38,8 @@ struct Situation {
 
 impl Situation {
     fn random(rng: &mut Rng) -> Self {
-        let Case { mut node, cloud, snapshot, .. } = Case::random(rng);
+        let Case { mut node, cloud, mut snapshot, .. } = Case::random(rng);
+        snapshot.ovs.rows.set("Bridge", id("br-int"), Some(&Row::default().with("name", "br-int")));
         if rng.u8(..4) == 0 {
             let actions = node.plan(&snapshot).actions;
             actions[..rng.usize(..=actions.len())].iter().for_each(|action| node.make(&action.change));

@@ -166,7 +166,8 @@ impl FrrProbe {
     }
 
     fn bgpd() -> Self {
-        Self { socket: "bgpd.vty", field: |vitals| &mut vitals.bgpd, was_seen: false }
+        // The daemon cannot work without this socket, so it is never merely out of sight.
+        Self { socket: "bgpd.vty", field: |vitals| &mut vitals.bgpd, was_seen: true }
     }
 }
 

@@ -83,6 +83,9 @@ impl SourceAges {
 pub struct NodeStatus {
     pub sources: Vec<SourceStatus>,
     pub addresses: AddressCounts,
+    /// The addresses that stay announced although OVN does not call for them.
+    #[serde(default)]
+    pub held_addresses: Vec<WaitingEntry>,
     pub waiting: Vec<WaitingEntry>,
     pub failed: Vec<FailedChange>,
     /// How many changes are put off because the desired state is in doubt.
@@ -104,6 +107,8 @@ pub struct NodeStatus {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct AddressCounts {
     pub announced: usize,
+    #[serde(default)]
+    pub held: usize,
     pub waiting: usize,
     pub failed: usize,
     pub left_out: usize,

@@ -8,6 +8,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
+use reconcilers::bgp::report::ProblemKind;
+use strum::VariantArray;
 
 use super::document::{BalancerStatus, DaemonStatus, NodeStatus};
 
@@ -46,6 +48,9 @@ pub(super) fn render(status: &DaemonStatus, pass_times: Option<Histogram>) -> Re
     page.gauge("start_time_seconds", "When the daemon started", status.started);
     page.gauge("tasks", "Asynchronous tasks that are alive", super::liveness::tasks());
     page.gauge("ready", "Whether /readyz answers 200", status.ready);
+    let count = |kind| status.problems.iter().filter(|problem| problem.kind == kind).count();
+    let kinds = ProblemKind::VARIANTS.iter().map(|&kind| ([kind.into()], count(kind)));
+    page.labelled("problems", "Problems that keep the daemon from being ready", ["kind"], kinds);
     let refused = status.last_reload.as_ref().is_some_and(|reload| reload.error.is_some());
     page.gauge("last_reload_successful", "0 if the last reload was refused", !refused);
     let sources = status.sources().map(|(role, it)| ([role, it.name.as_str()], it.problem.is_none().into()));
@@ -63,6 +68,7 @@ fn of_node(node: &NodeStatus, page: &mut MetricsPage) {
     let NodeStatus { addresses, counters, .. } = node;
     let states = [
         (["announced"], addresses.announced),
+        (["held"], addresses.held),
         (["waiting"], addresses.waiting),
         (["failed"], addresses.failed),
         (["left_out"], addresses.left_out),
@@ -88,6 +94,8 @@ fn of_node(node: &NodeStatus, page: &mut MetricsPage) {
     page.counter("changes", "Changes that were made to the host", counters.changes);
     page.counter("change_failures", "Attempts at a change that failed", counters.failures);
     page.counter("drift_repairs", "Changes that undid someone else's", counters.drift_repairs);
+    page.counter("announcements", "Addresses that were handed to FRR", counters.announcements);
+    page.counter("withdrawals", "Addresses that were taken from FRR", counters.withdrawals);
     let again = counters.reannouncements;
     page.counter("reannouncements", "Addresses added again because FRR had missed them", again);
 }

@@ -10,6 +10,7 @@
 //! that no question delays a route. The same thread takes the connections of `question_socket`.
 
 mod document;
+mod fault_watch;
 mod frr_poller;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
@@ -58,6 +59,7 @@ pub fn serve(
             () = keep_serving(&store, "status socket", config.clone(), state_dir, sockets) => {}
             () = keep_serving(&store, "metrics", config.clone(), |it| it.metrics_listen, http::serve) => {}
             never = frr_poller::poll(&store) => match never {},
+            never = fault_watch::watch(&store) => match never {},
             never = systemd::keep_informed(&store) => match never {},
         }
     };

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reconcilers::bgp::Desired;
-use reconcilers::bgp::report::{AddressState, FrrView, Problem, Report, StartupStage};
+use itertools::Itertools;
+use reconcilers::bgp::report::{AddressState, FrrView, Problem, Report, StartupStage, Surroundings};
+use reconcilers::bgp::{Desired, profile};
 use reconcilers::net::IfName;
 use reconcilers::plan::{Action, Plan, Subject};
 use reconcilers::snapshot::Snapshot;
@@ -38,7 +39,12 @@ pub struct LastPlan {
 impl LastPlan {
     pub(super) fn report<'a>(&'a self, frr: Option<&'a FrrView>) -> Report<'a> {
         let Self { desired, plan, errors, .. } = self;
-        Report { desired, plan, errors, frr, mgmtd_lock: self.mgmtd_lock }
+        Report { desired, plan, errors, frr, mgmtd_lock: self.mgmtd_lock, surroundings: None }
+    }
+
+    pub(super) fn surroundings(&self) -> Surroundings {
+        let Self { config, snapshot, observed, desired, .. } = self;
+        Surroundings::survey(snapshot, &profile(&config.settings()), desired, observed, observed.vitals)
     }
 
     /// Lists the parts of the host that are read, each with why it cannot be. All bridges count as one part.
@@ -92,6 +98,8 @@ pub(super) struct NodeFacts {
     pub last_plan: Option<Arc<LastPlan>>,
     /// It is `None` until FRR has been asked.
     pub frr: Option<Result<FrrAnswer, String>>,
+    /// A fault that a sound node can have for a moment has been there for longer.
+    pub fleeting_fault_has_lasted: bool,
     pub last_pass: Option<LastPass>,
     pub recent: VecDeque<Arc<Attempt>>,
     pub counters: Counters,
@@ -132,7 +140,10 @@ impl NodeFacts {
         match &self.last_plan {
             None => status.add([Problem::Starting(StartupStage::FirstPass)]),
             Some(last) => {
-                let report = last.report(frr.map(|answer| &answer.view));
+                let mut found = last.surroundings();
+                found.faults.retain(|fault| self.fleeting_fault_has_lasted || !fault.can_be_fleeting());
+                let report =
+                    Report { surroundings: Some(&found), ..last.report(frr.map(|answer| &answer.view)) };
                 status.add(self.frr.is_none().then_some(Problem::Starting(StartupStage::FrrAnswer)));
                 status.add(report.problems());
                 node.rt_tables_read_only = last.rt_tables_read_only;
@@ -150,7 +161,14 @@ fn describe_report(report: Report, node: &mut NodeStatus) {
     for (subject, state) in report.addresses() {
         let counts = &mut node.addresses;
         match state {
-            AddressState::Announced | AddressState::Held(_) => counts.announced += 1,
+            AddressState::Announced => counts.announced += 1,
+            AddressState::Held(departure) => {
+                counts.held += 1;
+                let cause = departure.hold().map(|cause| cause.to_string());
+                let owner = departure.origin.as_ref().map(|origin| format!("last owner: {origin}"));
+                let why = cause.into_iter().chain(owner).join("; ");
+                node.held_addresses.push(WaitingEntry { subject: subject.to_string(), why });
+            }
             AddressState::Failed => counts.failed += 1,
             AddressState::LeftOut => counts.left_out += 1,
             AddressState::Waiting(delay) => {

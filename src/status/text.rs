@@ -46,9 +46,10 @@ impl TextPage {
         self.line("");
         self.line("Node");
         node.sources.iter().for_each(|source| self.source(source));
-        let AddressCounts { announced, waiting, failed, left_out } = node.addresses;
+        let AddressCounts { announced, held, waiting, failed, left_out } = node.addresses;
+        let held = if held > 0 { format!("{held} held, ") } else { String::new() };
         let counts =
-            format!("{announced} announced, {waiting} waiting, {failed} failed, {left_out} left out");
+            format!("{announced} announced, {held}{waiting} waiting, {failed} failed, {left_out} left out");
         self.field("addresses", counts);
         if let Some(bgp) = &node.bgp {
             let up = bgp.sessions.iter().filter(|session| session.is_established()).count();
@@ -64,6 +65,7 @@ impl TextPage {
         let changes =
             format!("{} made, {} of them to repair drift", counters.changes, counters.drift_repairs);
         self.field("changes", format!("{changes}; {} attempts failed", counters.failures));
+        self.list("Held", node.held_addresses.iter().map(|it| format!("{}: {}", it.subject, it.why)));
         self.list("Waiting", node.waiting.iter().map(|it| format!("{}: {}", it.subject, it.why)));
         let now = self.now;
         let recent = node.recent.iter().rev().take(MAX_SHOWN);

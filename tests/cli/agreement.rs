@@ -22,7 +22,7 @@ fn while_frrs_statements_wait_no_command_counts_an_address_as_announced() {
         });
         assert_eq!(
             status["node"]["addresses"],
-            json!({"announced": 0, "waiting": 6, "failed": 0, "left_out": 0})
+            json!({"announced": 0, "held": 0, "waiting": 6, "failed": 0, "left_out": 0})
         );
     });
 }

@@ -15,7 +15,8 @@ pub const PEER: &str = "100.64.0.1";
 pub const METRICS: &str = "127.0.0.1:9476";
 
 pub struct Fabric {
-    _daemons: [Process; 3],
+    pub zebra: Process,
+    _leaf: [Process; 2],
 }
 
 impl Fabric {
@@ -50,7 +51,7 @@ impl Fabric {
             peering(1, PEER, 65000)
         ));
         node.configure(&format!("metrics_listen = {METRICS}"), "");
-        Self { _daemons: [zebra, leaf_zebra, leaf_bgpd] }
+        Self { zebra, _leaf: [leaf_zebra, leaf_bgpd] }
     }
 }
 

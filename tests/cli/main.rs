@@ -21,6 +21,7 @@ mod node;
 mod once;
 mod other_chassis;
 mod protected_hosts;
+mod readiness;
 mod reload;
 mod saved_inputs;
 mod situations;

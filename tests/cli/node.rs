@@ -11,7 +11,7 @@ use testkit::fixtures::alpha;
 use testkit::frr::{self, Netns};
 use testkit::namespace::enter_namespaces;
 use testkit::ovsdb::Server;
-use testkit::process::{Process, sh};
+use testkit::process::{Process, output_of, sh};
 use testkit::vswitchd;
 use testkit::wait::eventually;
 
@@ -58,6 +58,7 @@ pub fn on_node(test: impl FnOnce(Node)) {
     vswitchd::vsctl(&ovs, &format!("--no-wait del-br br-phys -- set Open_vSwitch . {remote}"));
     let node = Node { vswitchd: vswitchd::start(&ovs), bgpd: start_bgpd(), ovs, sb };
     node.vsctl("set Bridge br-ex external_ids:ready=true");
+    node.install_flows();
     node.configure("", "");
     test(node);
 }
@@ -102,6 +103,16 @@ impl Node {
 
     pub fn vsctl(&self, arguments: &str) -> String {
         vswitchd::vsctl(&self.ovs, arguments)
+    }
+
+    pub fn ofctl(&self, arguments: &str) {
+        output_of(vswitchd::tool(&self.ovs, "ovs-ofctl").args(arguments.split(' ')));
+    }
+
+    /// Gives br-int two flows in place of ovn-controller's, without which no node is ready.
+    pub fn install_flows(&self) {
+        self.ofctl("add-flow br-int actions=resubmit(,8)");
+        self.ofctl("add-flow br-int table=8,actions=drop");
     }
 
     /// Returns the addresses on `bgp-nic`, in byte order.

@@ -129,7 +129,8 @@ fn waiting_and_failed_addresses_come_with_their_reasons() {
         sh("sysctl -qw net.ipv6.conf.bgp-nic.disable_ipv6=1");
         let _daemon = Process::start(&mut node.command(&["run"]));
         let failing = status_when(&node, "one address fails", |status| {
-            status["node"]["addresses"] == json!({"announced": 5, "waiting": 0, "failed": 1, "left_out": 0})
+            status["node"]["addresses"]
+                == json!({"announced": 5, "held": 0, "waiting": 0, "failed": 1, "left_out": 0})
         });
         assert!(kinds(&failing).contains(&"failed_change"));
         assert_eq!(failing["node"]["failed"][0]["subject"], ANNOUNCED[0]);

@@ -98,7 +98,7 @@ async fn ovns_flows_are_in_the_first_table_and_a_later_one_whichever_version_the
 async fn a_zebra_that_hangs_or_ends_is_noticed_and_a_healthy_one_wakes_nobody() {
     let dir = TempDir::new().unwrap();
     let targets = Targets { frr_dir: dir.path().to_owned(), switch: None };
-    assert!(probes::once(&targets).await.is_unknown());
+    assert_eq!(probes::once(&targets).await.zebra, None);
     let zebra = frr::start("zebra", dir.path(), Netns::New, &[]);
     let watcher = Watcher::of(targets.clone());
     watcher.sees(|it| it.zebra, Pulse::Answers).await;

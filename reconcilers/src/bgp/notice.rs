@@ -15,6 +15,8 @@ pub enum Notice {
     OldNorthbound,
     #[display("FRR announces no VNI: add advertise-all-vni to address-family l2vpn evpn of \"{_0}\"")]
     NoVnis(Instance),
+    /// An item of `ovn-bridge-mappings` cannot be used.
+    Mapping(String),
     /// A row, an option or a device is not as it should be. Nothing treats one such fault unlike another.
     #[from]
     Input(String),

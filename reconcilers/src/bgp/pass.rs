@@ -60,7 +60,7 @@ pub(super) fn desire_with(
     let chassis = &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref());
     let mut desired =
         Desired { chassis: chassis.clone(), doubt: first_doubt(snapshot, chassis), ..Desired::default() };
-    desired.notices.extend(snapshot.ovs.rows.mappings(BRIDGE_MAPPINGS).1.into_iter().map(Notice::Input));
+    desired.notices.extend(snapshot.ovs.rows.mappings(BRIDGE_MAPPINGS).1.into_iter().map(Notice::Mapping));
     let (mappings, evidence) = (&chassis.mappings, &OwnEvidence::default());
     let node = Node { snapshot, settings, profile: &profile, host, chassis, mappings, evidence };
     desired.unplugged = history.unplugged(snapshot, chassis);

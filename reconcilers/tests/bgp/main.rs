@@ -20,6 +20,7 @@ mod router_vrfs;
 mod situations;
 mod steering;
 mod stretched;
+mod surroundings;
 mod takeover;
 mod tenant_ranges;
 mod tenants;

@@ -106,6 +106,11 @@ impl Server {
         self.process = None;
     }
 
+    /// Sends a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        self.process.as_ref().unwrap().signal(name);
+    }
+
     /// Listens on TCP too, or with `tls` on TLS, and returns that remote. Restarts the server for TLS.
     pub fn listen(&mut self, tls: Option<&Identity>) -> String {
         let (method, address) = (if tls.is_some() { "ssl" } else { "tcp" }, free_address());

@@ -48,10 +48,10 @@ impl ManagedDevices {
             if !self.bridges.contains(bridge) {
                 let remedy =
                     if is_linux_bridge { "a Linux bridge has its name: remove that, and " } else { "" };
-                notices.push(format!(
+                notices.push(Notice::Mapping(format!(
                     "{physnet} is mapped to {bridge}, which is not in Open vSwitch; {remedy}create it with \
                      \"ovs-vsctl add-br {bridge}\""
-                ).into());
+                )));
             } else if !self.mapped.contains(bridge) {
                 self.mapped.push(*bridge);
             }

@@ -4,13 +4,19 @@
 //! print a [`Report`], so they cannot disagree. A report borrows its facts and works out nothing until it is
 //! asked, so a pass that nobody asks about pays nothing for it.
 
+mod fault;
 mod frr_view;
+mod kind;
 mod problem;
 mod progress;
+mod surroundings;
 
+pub use fault::{Fault, MappingFlaw};
 pub use frr_view::{FrrView, PlacedAddress, Sighting};
-pub use problem::{Description, InCheck, InStatus, Problem, ProblemKind, StartupStage};
+pub use kind::ProblemKind;
+pub use problem::{Description, InCheck, InStatus, Problem, StartupStage};
 pub use progress::{AddressState, Delay};
+pub use surroundings::Surroundings;
 
 use itertools::Itertools;
 
@@ -29,12 +35,14 @@ pub struct Report<'a> {
     /// What FRR sends. It is `None` if FRR has not been asked, or does not answer.
     pub frr: Option<&'a FrrView>,
     pub mgmtd_lock: Option<MgmtdLock>,
+    /// It is `None` if they have not been surveyed.
+    pub surroundings: Option<&'a Surroundings>,
 }
 
 impl<'a> Report<'a> {
     /// Returns the report of a plan that nobody has tried to carry out, without asking FRR.
     pub fn new(desired: &'a Desired, plan: &'a Plan<HostObject>) -> Self {
-        Self { desired, plan, errors: &[], frr: None, mgmtd_lock: None }
+        Self { desired, plan, errors: &[], frr: None, mgmtd_lock: None, surroundings: None }
     }
 
     /// Lists the state of every address that is tied to this node.
@@ -99,6 +107,7 @@ impl<'a> Report<'a> {
             .chain(self.failures().map(|(action, error)| Problem::FailedChange { action, error }))
             .chain(self.mgmtd_lock.map(Problem::MgmtdLocked))
             .chain(self.frr.into_iter().flat_map(FrrView::problems))
+            .chain(self.surroundings.into_iter().flat_map(move |it| it.problems(self.frr)))
     }
 
     /// Lists the problems that are printed under the plan.

@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 use derive_more::Display;
 use ipnet::IpNet;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
+use super::fault::Fault;
+use super::kind::ProblemKind;
 use crate::bgp::notice::{Doubt, Notice, Refusal};
 use crate::bgp::select::Reason;
 use crate::plan::{Action, SkipCause, Skipped, Subject};
@@ -32,6 +33,11 @@ pub enum Problem<'a> {
     SomeRemovalsHeld(&'a str),
     #[display("removals are held while {_0}")]
     RemovalsHeld(&'a Doubt),
+    #[display("{_0}; {}", _0.fix())]
+    Fault(&'a Fault),
+    /// OVN moves a gateway only when its tunnels fail.
+    #[display("{STRANDED}; {DRAIN}")]
+    StrandedGateway,
     Annotation(&'a Refusal),
     Notice(&'a Notice),
     #[display("{_0}: {_1}")]
@@ -85,28 +91,6 @@ pub enum StartupStage {
     Balancers,
 }
 
-/// The ways in which a daemon can be not ready. `Display` names nothing of the cloud, so anyone may read it.
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ProblemKind {
-    #[display("still starting")]
-    Starting,
-    #[display("a source is out of reach")]
-    Source,
-    #[display("a database does not match this node")]
-    Mismatch,
-    #[display("a change keeps failing")]
-    FailedChange,
-    #[display("no BGP session is established")]
-    BgpSession,
-    #[display("an address is not advertised")]
-    NotAdvertised,
-    #[display("FRR's mgmtd is locked")]
-    MgmtdLocked,
-    #[display("an EVPN annotation is refused")]
-    Annotation,
-}
-
 /// Where a problem is shown.
 #[derive(Clone, Debug)]
 pub struct Description {
@@ -115,7 +99,7 @@ pub struct Description {
     /// What `check` says in place of the problem's own sentence, where its other columns say the rest.
     pub check_text: Option<String>,
     /// It is `None` if the text says what to do.
-    pub fix: Option<&'static str>,
+    pub fix: Option<String>,
 }
 
 /// Where `status` lists a problem.
@@ -144,12 +128,14 @@ impl Description {
         Self { check_text: Some(text.into()), ..self }
     }
 
-    fn fix(self, fix: &'static str) -> Self {
-        Self { fix: Some(fix), ..self }
+    fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
     }
 }
 
 const MGMTD_LOCKED: &str = "mgmtd is locked, so no VNI can be built or taken down";
+const STRANDED: &str = "this node's active gateways cannot serve, and OVN does not fail them over for that";
+const DRAIN: &str = "run \"ovn-reconciler drain\" to move them to their standbys";
 const SESSION_FIX: &str =
     "\"show bgp neighbors\" in vtysh says why; check the link, the address and the AS at both ends";
 
@@ -164,11 +150,23 @@ impl Problem<'_> {
             Self::SourceDown { .. } => show(NotReady(Kind::Source), Silent),
             Self::Mismatch(_) => show(NotReady(Kind::Mismatch), Fails("databases")),
             Self::SomeRemovalsHeld(_) | Self::RemovalsHeld(_) | Self::Foreign(_) => show(Warning, Warns("plan")),
+            Self::Fault(fault) => {
+                let shown = match fault {
+                    Fault::Unmapped { may_be_meant: true, .. } => show(Warning, Warns(fault.check())),
+                    _ => show(NotReady(fault.kind()), Fails(fault.check())),
+                };
+                shown.in_check(fault.to_string()).fix(fault.fix())
+            }
+            Self::StrandedGateway => {
+                show(NotReady(Kind::StrandedGateway), Fails("gateways")).in_check(STRANDED).fix(DRAIN)
+            }
             Self::Annotation(_) => show(NotReady(Kind::Annotation), Fails("annotations")),
             Self::Notice(Notice::OldNorthbound) => show(Warning, Fails("ovn-version"))
                 .in_check("OVN is older than 23.09, so nb_ovn_bgp_driver cannot tell where a gateway is active")
                 .fix("upgrade OVN, or set driver = ovn_bgp_driver"),
             Self::Notice(Notice::NoVnis(_)) => show(Warning, Silent),
+            // A fault says the same.
+            Self::Notice(Notice::Mapping(_)) => show(Unlisted, Silent),
             Self::Notice(_) => show(Warning, Warns("plan")),
             // The checks of the host and of FRR name these two causes.
             Self::ObjectWaits(SkipCause::Unavailable(_)) => show(Unlisted, Silent),
