@@ -138,7 +138,7 @@ fn has_module(name: &str) -> Option<bool> {
     )
 }
 
-fn running_old_agents() -> Vec<Finding> {
+pub(super) fn running_old_agents() -> Vec<Finding> {
     const CHECK: &str = "replaced-agent";
     let network = |process: &Path| fs::read_link(process.join("ns/net")).ok();
     let ours = network(Path::new("/proc/self"));

@@ -39,14 +39,22 @@ const ORDER: &[&str] = &[
 
 /// Runs every check of a node. Without a pass, those that need none still run.
 pub async fn node(config: &Config, pass: anyhow::Result<Pass>) -> Vec<Finding> {
+    let uses_zebra = profile(&config.settings()).uses(Backend::Zebra);
+    with_mgmtd(config, pass, if uses_zebra { overlays::mgmtd(config).await } else { None }).await
+}
+
+/// Does the same, with mgmtd checked already.
+pub(super) async fn with_mgmtd(
+    config: &Config,
+    pass: anyhow::Result<Pass>,
+    mgmtd: Option<Finding>,
+) -> Vec<Finding> {
     let profile = profile(&config.settings());
     let mut findings =
         Vec::from_iter(pass.as_ref().err().map(|error| Finding::problem("databases", format!("{error:#}"))));
     let pass = pass.as_ref().ok();
     findings.extend(host::all(config, pass));
-    if profile.uses(Backend::Zebra) {
-        findings.extend(overlays::mgmtd(config).await);
-    }
+    findings.extend(mgmtd);
     let (frr, vitals) =
         tokio::join!(bgp::ask(config, pass, &mut findings), surroundings::vitals(config, pass));
     findings.extend(frr.as_ref().err().map(|why| Finding::problem("frr", why)));

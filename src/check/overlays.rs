@@ -8,7 +8,7 @@ use reconcilers::bgp::report::Problem;
 use reconcilers::bgp::{Outcome, Wait};
 use reconcilers::net::IfName;
 use reconcilers::snapshot::Ovn;
-use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, Statement};
+use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, MgmtdLock, Statement};
 use reconcilers::text::some_of;
 use reconcilers::vpn::Vni;
 
@@ -165,7 +165,13 @@ pub(super) async fn mgmtd(config: &Config) -> Option<Finding> {
             node.mgmtd_lock
         }
     };
-    lock.map_or(Some(Finding::ok(CHECK, "it is not locked")), |lock| Finding::of(Problem::MgmtdLocked(lock)))
+    of_mgmtd_lock(lock)
+}
+
+pub(super) fn of_mgmtd_lock(lock: Option<MgmtdLock>) -> Option<Finding> {
+    lock.map_or(Some(Finding::ok("mgmtd", "it is not locked")), |lock| {
+        Finding::of(Problem::MgmtdLocked(lock))
+    })
 }
 
 /// Checks the BFD sessions of the node's own OVN, which sends nothing to a peer whose session is not up.

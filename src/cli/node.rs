@@ -195,7 +195,7 @@ impl NodeRole {
         {
             // If no file is named, the daemon has checked its own.
             findings.retain(|_| self.daemon.names_config());
-            findings.extend(more);
+            findings.extend(check::with_own_view_of_processes(more));
             return Ok((findings, Some(note)));
         }
         findings.extend(check::tenant_exposure(&self.config.settings()));

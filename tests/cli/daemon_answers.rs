@@ -296,6 +296,42 @@ fn a_held_address_is_announced_and_says_why_and_for_how_long() {
 }
 
 #[test]
+fn a_fenced_address_is_said_to_be_fenced_and_so_it_is_in_a_snapshot() {
+    on_node(|mut node| {
+        // Every gateway is active here, and nobody answers the BFD of the tunnel to their standby.
+        let select = json!({"op": "select", "table": "Chassis", "where": [["name", "==", "cmp-1"]]});
+        let row =
+            json!({"chassis": node.sb.transact(json!(["OVN_Southbound", select]))[0]["rows"][0]["_uuid"]});
+        let anchors = json!([["type", "==", "chassisredirect"]]);
+        node.sb.transact(json!(["OVN_Southbound", {"op": "update", "table": "Port_Binding", "where": anchors, "row": row}]));
+        node.vsctl(
+            "add-port br-int to-standby external_ids:ovn-chassis-id=gw-2@192.0.2.9 \
+             -- set Interface to-standby type=geneve options:remote_ip=192.0.2.9 bfd:enable=true",
+        );
+        let _daemon = Process::start(&mut node.command(&["run"]));
+        let has_gateway = |node: &Node| node.announced().contains(&"203.0.113.3/32".to_owned());
+        eventually("the gateway is announced", || has_gateway(&node));
+        node.sb.kill();
+        eventually("the gateway is withdrawn", || !has_gateway(&node));
+        eventually("FRR is configured", || document("plan", 0).0["actions"] == json!([]));
+
+        assert_snapshot_repeats_the_daemon();
+        for from in ["", "--from s.json"] {
+            let text = stdout(bare(&format!("explain 203.0.113.3 {from}")), 1);
+            assert!(
+                text.starts_with("203.0.113.3 is not announced by this node, which is fenced.\n"),
+                "{text}"
+            );
+            assert_eq!(
+                document(&format!("explain 203.0.113.105 {from}"), 1).0["addresses"][0]["fenced"],
+                true
+            );
+        }
+        assert_eq!(document(&format!("explain {VM} --from s.json"), 0).0["addresses"][0]["fenced"], false);
+    });
+}
+
+#[test]
 fn a_frozen_daemon_leaves_the_answer_to_the_command_but_lends_it_its_configuration() {
     on_node(|node| {
         node.configure("steering = table", "");
