@@ -10,10 +10,11 @@ from rig.agent import DRIVERS
 from .scenarios import ONCE, PER_DRIVER, Benchmark
 
 SCENARIOS = PER_DRIVER + ONCE
+EPILOG = "As the first argument, drain measures the loss of drains, and has options of its own."
 
 
 def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("benches/run", description=__doc__)
+    parser = argparse.ArgumentParser("benches/run", description=__doc__, epilog=EPILOG)
     parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)} (default: all)")
     parser.add_argument("--driver", action="append", choices=DRIVERS, help="default: both")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
