@@ -39,7 +39,7 @@ impl Watcher {
 
 /// Aims at the switch of this database, as if its run directory were `dir`.
 fn switch_in(dir: impl AsRef<Path>, database: &Server) -> Targets {
-    let rows = ovsdb::read_file(&database.file(), Ovs::LAYOUT).unwrap().view::<Ovs>().rows;
+    let rows = ovsdb::read_file(database.file(), Ovs::LAYOUT).unwrap().view::<Ovs>().rows;
     Targets { frr_dir: database.dir().to_owned(), switch: Some(Switch::new(dir.as_ref(), &rows)) }
 }
 
