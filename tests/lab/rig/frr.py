@@ -70,7 +70,12 @@ class Frr:
         if not self._observer:
             self._observer = connect(self._socket(DAEMONS[0]))
             self._ask(DAEMONS[0], self._observer, "enable")
-        return self._ask(DAEMONS[0], self._observer, *lines)
+        try:
+            return self._ask(DAEMONS[0], self._observer, *lines)
+        except RuntimeError:
+            # The next caller must not find the session in configuration mode.
+            self._ask(DAEMONS[0], self._observer, "end")
+            raise
 
     def zebra_config(self) -> str:
         return self.ask_mgmtd("show running-config")

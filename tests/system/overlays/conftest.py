@@ -25,5 +25,5 @@ def frr_survives(site):
 def pytest_runtest_makereport(item):
     report = (yield).get_result()
     # The last test's teardown takes the site down, and asking it then would lose the whole report.
-    if report.failed and report.when != "teardown" and (site := item.funcargs.get("site")):
+    if report.failed and (site := item.funcargs.get("site")) and site.lab in Lab.open:
         report.sections.append(("overlays", site.describe()))

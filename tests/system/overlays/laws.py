@@ -32,12 +32,15 @@ class Mode:
 
     @contextlib.contextmanager
     def serving(self):
+        """Yield once the node is fully built, since many tests begin by noting its state."""
         self.agent.command("apply")
         self.idle = self.read()
         self.node.host.log(self.agent.daemon).write_text("")
         try:
             with self.agent:
                 self.build()
+                self.expect_service()
+                self.expect_nothing_to_do()
                 yield self
         finally:
             self.clear()

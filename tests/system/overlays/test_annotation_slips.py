@@ -66,8 +66,6 @@ class TestNetworks:
     @pytest.fixture(scope="class")
     def mode(self, site):
         with ThreeNetworks(site).serving() as mode:
-            mode.expect_service()
-            mode.expect_nothing_to_do()
             mode.good = mode.read()
             yield mode
 
@@ -111,7 +109,6 @@ class TestNetworks:
 
 def test_a_router_goes_on_when_its_gateway_or_an_interface_is_mistyped(site):
     with RouterVrfs(site).serving() as mode:
-        mode.expect_service()
         good = mode.read()
         ports = [
             row["name"]

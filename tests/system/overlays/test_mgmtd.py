@@ -63,14 +63,11 @@ def type_into_vrf(node, line):
 
     def accepted():
         try:
-            node.frr.ask_mgmtd("configure terminal", "vrf vrf-1003", line)
+            node.frr.ask_mgmtd("configure terminal", "vrf vrf-1003", line, "end")
         except RuntimeError as error:
             if "could not lock" not in str(error):
                 raise
             return False
-        finally:
-            # Later tests share this session.
-            node.frr.ask_mgmtd("end")
         return True
 
     until(f"mgmtd to take `{line}`", accepted)

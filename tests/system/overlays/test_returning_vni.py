@@ -29,8 +29,6 @@ TURN = 0.4
 @pytest.fixture(scope="module")
 def mode(site):
     with OneVm(site).serving() as mode:
-        mode.expect_service()
-        mode.expect_nothing_to_do()
         mode.good = mode.read()
         yield mode
 

@@ -57,6 +57,10 @@ class Member(Mode):
             address = network.cidrs[0].replace("0/24", f"1{host}")
             self.boot(address, network, address)
 
+    def expect_service(self):
+        """The leaf has no part in these networks, so a node that is alone can only be ready."""
+        self.expect_ready()
+
 
 @contextlib.contextmanager
 def both_serving(site, method, networks):

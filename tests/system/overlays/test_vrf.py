@@ -84,9 +84,6 @@ class Vrf(Mode):
 @pytest.fixture(scope="module")
 def mode(site):
     with Vrf(site).serving() as mode:
-        # Several tests begin by noting the node's state, which must be complete by then.
-        mode.expect_service()
-        mode.expect_nothing_to_do()
         yield mode
 
 
