@@ -393,8 +393,8 @@ fn the_server_refuses_the_second_of_two_drains_that_were_planned_from_the_same_r
         add(&site, "a", &["gw-1", "gw-2"]);
         let Central { nb, sb, .. } = &site.central;
         let cloud = drain::Cloud::new(
-            read_file(&nb.file(), drain::Northbound::LAYOUT).unwrap().view().rows,
-            read_file(&sb.file(), drain::Southbound::LAYOUT).unwrap().view().rows,
+            read_file(nb.file(), drain::Northbound::LAYOUT).unwrap().view().rows,
+            read_file(sb.file(), drain::Southbound::LAYOUT).unwrap().view().rows,
         );
         // The standby's drain changes no priority, so only its record can stop the other.
         let answers = ["gw-2", "gw-1"].map(|chassis| {
