@@ -1,4 +1,4 @@
-"""systemd as process 1 of a host, with the installed units of this project and of Open vSwitch."""
+"""systemd as process 1 of a host, with our units and those of Open vSwitch, OVN and FRR."""
 
 import pwd
 from pathlib import Path
@@ -6,7 +6,21 @@ from pathlib import Path
 from rig.wait import until
 
 INSTALLED = Path("/usr/lib/systemd/system")
-UNITS = ("ovn-reconciler", "ovn-reconciler-octavia", "ovsdb-server", "ovs-vswitchd")
+UNITS = (
+    *("ovn-reconciler", "ovn-reconciler-octavia"),
+    *("ovsdb-server", "ovs-vswitchd", "ovn-host", "ovn-controller", "frr"),
+)
+#: A node has these services enabled.
+AT_BOOT = "frr.service ovn-host.service ovn-reconciler.service"
+TARGETS = {
+    "sysinit": "",
+    # systemd forgets a stopped unit, and the times of its stop, unless another one refers to it.
+    "basic": f"Before={AT_BOOT} ovn-controller.service",
+    "network": "",
+    "multi-user": f"Wants={AT_BOOT}\nAfter={AT_BOOT}\nConflicts=shutdown.target",
+    "shutdown": "",
+    "reboot": "Requires=shutdown.target\nAfter=shutdown.target",
+}
 JOURNAL = ("systemd-journald.socket", "systemd-journald-dev-log.socket", "systemd-journald.service")
 
 BOOT = """
@@ -21,7 +35,7 @@ exec unshare --pid --fork --kill-child --mount-proc --cgroup --uts \\
 
 
 class Systemd:
-    """The targets are empty, so nothing starts unasked.
+    """Nothing starts unasked, and a reboot ends when the services have stopped.
 
     A service's output is in `host.log`, or with `journal` where it is on a real host.
     """
@@ -30,8 +44,8 @@ class Systemd:
         self.host = host
         units = host.path("/run/units")
         units.mkdir()
-        for target in ("sysinit", "basic"):
-            (units / f"{target}.target").write_text("[Unit]\nDefaultDependencies=no\n")
+        for target, lines in TARGETS.items():
+            (units / f"{target}.target").write_text(f"[Unit]\nDefaultDependencies=no\n{lines}\n")
         for name in UNITS:
             unit = f"{name}.service"
             (units / unit).symlink_to(INSTALLED / unit)
@@ -62,6 +76,25 @@ class Systemd:
 
     def show(self, unit, name):
         return self.control("show", "--value", f"--property={name}", unit).stdout.strip()
+
+    def time_of(self, unit, event):
+        """Return when a unit last changed its state. `event` is one like `ActiveEnter`."""
+        time = int(self.show(unit, f"{event}TimestampMonotonic"))
+        assert time, f"{unit} has had no {event}"
+        return time
+
+    def await_active(self, *units):
+        def states():
+            return set(self.control("is-active", *units, check=False).stdout.split())
+
+        until(f"{', '.join(units)} on {self.host}", lambda: states() == {"active"}, pause=2)
+
+    def begin_boot(self):
+        self.control("stop", "reboot.target", "shutdown.target")
+        self.control("start", "--no-block", "multi-user.target")
+
+    def await_boot(self):
+        self.await_active("multi-user.target", "ovn-controller", *AT_BOOT.split())
 
     def privileges(self, unit):
         """Return the user of a service's process, and its capabilities."""

@@ -58,6 +58,21 @@ def test_systemd_accepts_the_units_and_the_package_has_its_manual_and_completion
     assert "ovn-reconciler" in run("bash", "-c", script).stdout
 
 
+def test_the_unit_makes_no_ordering_cycle_with_the_distributions(package, tmp_path):
+    def cycles(*lines):
+        target = tmp_path / "node.target"
+        services = (NODE, "frr", "openvswitch-switch", "ovn-host", "ovn-central")
+        wanted = " ".join(f"{name}.service" for name in services)
+        target.write_text("\n".join(["[Unit]", f"Wants=multi-user.target {wanted}", *lines, ""]))
+        command = ("systemd-analyze", "verify", "--man=no", "--generators=no", target)
+        output = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+        return [line for line in output.splitlines() if "ordering cycle" in line]
+
+    assert cycles() == []
+    # This closes one, since our unit is before ovn-controller.
+    assert cycles("After=ovn-controller.service", f"Before={NODE}.service")
+
+
 def test_the_leaf_reaches_a_vm_through_a_service_that_has_one_capability(lab, node, systemd):
     systemd.run(PROGRAM, "check")
     assert "+ address 203.0.113.11/32" in systemd.run(PROGRAM, "plan").stdout

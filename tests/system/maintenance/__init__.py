@@ -1,0 +1,1 @@
+"""The manual's maintenance procedures, under systemd."""
