@@ -13,6 +13,7 @@ mod drain;
 mod drivers;
 mod explain;
 mod fabric;
+mod fencing;
 mod golden;
 mod hostile;
 mod in_flight;

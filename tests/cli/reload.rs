@@ -1,6 +1,7 @@
 //! SIGHUP.
 
 use serde_json::Value;
+use testkit::ovsdb::Server;
 use testkit::process::Process;
 use testkit::wait::eventually;
 
@@ -58,7 +59,12 @@ fn a_bad_configuration_is_refused_and_a_good_one_takes_effect() {
         let daemon = node.daemon();
         status_when(&node, "it has settled", |status| status["node"]["last_pass"]["actions"] == 0);
         let (before, id) = (daemon.output().len(), "bgp_router_id = 192.0.2.77");
+        let wiped = Server::empty("/usr/share/ovn/ovn-sb.ovsschema");
+        wiped.transact(
+            serde_json::json!(["OVN_Southbound", {"op": "insert", "table": "SB_Global", "row": {}}]),
+        );
         for (default, ovn, cause) in [
+            ("", format!("ovn_sb_connection = {}", wiped.remote()), "empty or another cloud's"),
             ("bgp_AS = many", String::new(), "bgp_AS"),
             ("bgp_nic = another", String::new(), "old devices"),
             ("log_file = /run/no/such/log", String::new(), "cannot write the log file"),
@@ -82,6 +88,33 @@ fn a_bad_configuration_is_refused_and_a_good_one_takes_effect() {
         node.configure(&format!("{id}\nstate_dir = /run/elsewhere"), "");
         assert_eq!(reload(&node, &daemon), None);
         daemon.until_it_says("bgp router-id 192.0.2.77");
+        let changes = daemon.output().lines().rfind(|line| line.contains("reloaded the")).unwrap().to_owned();
+        assert!(
+            changes.contains("bgp_router_id: unset -> ") && changes.contains("/run/elsewhere"),
+            "{changes}"
+        );
+        assert!(!changes.contains("bgp_AS"), "{changes}");
         assert!(std::net::TcpStream::connect(METRICS).is_err());
+    });
+}
+
+#[test]
+fn max_stale_age_can_be_set_and_taken_back_while_ovn_is_out_of_reach() {
+    on_node(|mut node| {
+        let daemon = node.daemon();
+        node.sb.kill();
+        status_when(&node, "OVN is missed", |status| status["problems"].to_string().contains("southbound"));
+        node.configure("max_stale_age = 1", "");
+        assert_eq!(reload(&node, &daemon), None);
+        eventually("all are withdrawn", || node.announced().is_empty());
+        node.configure("", "");
+        assert_eq!(reload(&node, &daemon), None);
+        let counts = |status: &Value| {
+            ["announcements", "withdrawals"].map(|it| status["node"]["counters"][it].clone())
+        };
+        status_when(&node, "they are counted", |status| {
+            counts(status) == [2 * ANNOUNCED.len(), ANNOUNCED.len()]
+        });
+        assert_eq!(node.announced(), ANNOUNCED);
     });
 }

@@ -80,7 +80,7 @@ fn assert_held(node: &Node, cause: &str) {
     assert_eq!(watch.writes(), [""; 0]);
 }
 
-fn chassis_id(sb: &Server, name: &str) -> Value {
+pub fn chassis_id(sb: &Server, name: &str) -> Value {
     let select = json!({"op": "select", "table": "Chassis", "where": [["name", "==", name]]});
     sb.transact(json!(["OVN_Southbound", select]))[0]["rows"][0]["_uuid"].clone()
 }
@@ -225,13 +225,12 @@ fn with_ovn_controller_a_stop_withdraws_no_vm_and_deleting_every_vm_withdraws_al
         let flows = format!("ovs-ofctl dump-flows unix:{}/br-int.mgmt", node.ovs.dir().display());
         eventually("it has installed its flows", || sh(&flows).lines().count() > 10);
         let _daemon = node.daemon();
-        // The virtual port has no interface of its own.
-        let vms: Vec<_> = ANNOUNCED.into_iter().filter(|it| *it != "203.0.113.15/32").collect();
+        let before = node.announced();
         sh(&format!("ovs-appctl -t /run/test/ovn-controller.{}.ctl exit", controller.id()));
         controller.exit_code();
         assert_eq!(chassis(), 0);
         status_when(&node, "it holds", |status| kinds(status).contains(&"mismatch"));
-        assert!(vms.iter().all(|vm| node.announced().iter().any(|it| it == vm)), "{:?}", node.announced());
+        assert_eq!(node.announced(), before);
 
         let _controller = start();
         status_when(&node, "they are bound again", |status| !kinds(status).contains(&"mismatch"));

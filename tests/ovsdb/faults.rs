@@ -162,6 +162,23 @@ async fn probes_keep_an_idle_connection_and_end_a_half_open_one() {
 }
 
 #[tokio::test]
+async fn a_server_that_hangs_makes_the_view_stale_and_keeps_its_connection() {
+    let server = standalone();
+    let heartbeat = Some(Duration::from_millis(300));
+    let watched = Watched::loaded(Options { heartbeat, ..options(&server.remote()) }).await;
+    let before = watched.client.status();
+    eventually_async("an echo is answered", || watched.client.status().last_current > before.last_current)
+        .await;
+
+    server.signal("STOP");
+    watched.fails(|cause| matches!(cause, Cause::Silent(_))).await;
+    assert_eq!(names(&watched.client.view()), "ant");
+    server.signal("CONT");
+    watched.until(|view, _| view.stale.is_none()).await;
+    assert_eq!(watched.client.status().connected_since, before.connected_since);
+}
+
+#[tokio::test]
 async fn the_probes_of_a_server_are_answered() {
     let address = testkit::ovsdb::free_address();
     let server = Server::copy_of(testkit::fixtures::alpha("nb.db"));

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use itertools::Itertools;
@@ -191,8 +192,11 @@ impl<'a> Inquiry<'a> {
             let routes = host.objects.iter().filter_map(HostObject::try_as_route_ref);
             self.strays = routes.filter(|it| it.via.is_none() && is_host(it.to)).map(|it| it.to).collect();
         }
-        let (gateways, clauses) =
-            if can_carry_gateways(ovs, host) { unclaimed_gateways(ovn, chassis) } else { Default::default() };
+        let (gateways, clauses) = if can_carry_gateways(ovs, host, Duration::ZERO) {
+            unclaimed_gateways(ovn, chassis)
+        } else {
+            Default::default()
+        };
         ask_for(self.node, clauses_behind(&idle).chain(clauses), desired);
         if desired.doubt.is_some() {
             return;
@@ -273,7 +277,7 @@ impl<'a> Inquiry<'a> {
             is_fenced: departure.has_standby && is_cut_off(snapshot, host),
             can_carry: match carrier {
                 Some(Carrier::Port(_)) => is_plugged,
-                Some(Carrier::Gateway(_)) => can_carry_gateways(&snapshot.ovs.rows, host),
+                Some(Carrier::Gateway(_)) => can_carry_gateways(&snapshot.ovs.rows, host, held_for),
                 None => true,
             },
             held: departure.hold(),

@@ -109,6 +109,19 @@ fn a_gateway_is_held_only_while_nobody_claims_it_and_its_tunnels_work() {
 }
 
 #[test]
+fn tunnels_that_go_late_in_a_hold_are_no_clean_stop() {
+    for (driver, seconds) in DRIVERS.into_iter().flat_map(|it| [(it, 0), (it, 5)]) {
+        let mut daemon = Daemon::serving(node(driver), &cloud());
+        daemon.follow(&Cloud { is_unregistered: true, ..cloud() });
+        daemon.wait(seconds);
+        daemon.follow(&Cloud { is_unregistered: true, tunnel: Tunnel::None, ..cloud() });
+        assert_eq!(has(&daemon, GATEWAY), seconds > 0);
+        daemon.follow(&Cloud { is_unregistered: true, tunnel: Tunnel::BfdDown, ..cloud() });
+        assert!(!has(&daemon, GATEWAY));
+    }
+}
+
+#[test]
 fn a_floating_ip_that_is_given_to_another_port_of_the_same_node_is_not_held() {
     for driver in DRIVERS {
         let mut daemon = Daemon::serving(node(driver), &cloud());

@@ -5,11 +5,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::readers::places::{Carrier, active_gateways};
 use crate::snapshot::{Ovs, Snapshot, TunnelBfd};
 use crate::state::Observed;
+
+/// At a clean stop, ovn-controller gives up its gateways and its tunnels within this time of each other. Tunnels that go
+/// later do so because it has found a rebuilt database before its peers have, and it is about to claim the gateways.
+const CLEAN_STOP: Duration = Duration::from_secs(1);
 
 /// Tells whether the node has BFD sessions, and its peers have lost them all. An ovs-vswitchd that hangs sends no BFD,
 /// and leaves its sessions "up" in the database.
@@ -35,8 +40,9 @@ pub(crate) fn fenced_gateways(snapshot: &Snapshot, chassis: &Chassis) -> BTreeSe
     active_gateways(&snapshot.ovn, chassis).into_iter().filter(has_standby).collect()
 }
 
-/// Tells whether the node could still forward for a gateway that no chassis has claimed. A sole gateway has no BFD, so
-/// there it is enough that ovn-controller has not taken the tunnels down.
-pub(crate) fn can_carry_gateways(ovs: &Ovs, host: &Observed) -> bool {
-    !is_isolated(ovs, host) && (ovs.tunnel_bfd() == TunnelBfd::SomeUp || ovs.has_tunnels())
+/// Tells whether the node could still forward for a gateway that no chassis has claimed, and that it has held for so
+/// long. A sole gateway has no BFD, so there it is enough that ovn-controller has not taken the tunnels down.
+pub(crate) fn can_carry_gateways(ovs: &Ovs, host: &Observed, held_for: Duration) -> bool {
+    let has_tunnels = ovs.tunnel_bfd() == TunnelBfd::SomeUp || ovs.has_tunnels();
+    !is_isolated(ovs, host) && (has_tunnels || held_for >= CLEAN_STOP)
 }
