@@ -49,10 +49,11 @@ impl Clocks {
             self.isolated_since = Some(now);
             inputs.sound_ovn();
         }
-        // A relay that has lost its source still answers.
-        let is_unanswered =
-            |since: &Instant| server.is_some_and(|it| it.is_relay || self.last_current < *since);
-        let fence = self.isolated_since.filter(is_unanswered).map(|since| since + CONFIRMATION_TIMEOUT);
+        let fence = self.isolated_since.zip(server).and_then(|(since, server)| match server.is_relay {
+            // A relay that has lost its source still answers, so its answer is not worth waiting for.
+            true => Some(since),
+            false => (self.last_current < since).then(|| since + CONFIRMATION_TIMEOUT),
+        });
         snapshot.is_unconfirmed = fence.is_some_and(|fence| fence <= now);
 
         self.deadline = [expiry, fence].into_iter().flatten().filter(|time| *time > now).min();

@@ -64,7 +64,9 @@ fn a_relay_that_answers_overrides_nothing() {
         let daemon = Process::start(&mut node.command(&["run"]));
         daemon.until_it_says("its gateway is fenced");
         eventually("only the VMs are announced", || !node.announced().is_empty() && !with_gateways(&node));
-        node.vsctl("remove Interface to-standby bfd enable");
+        assert!(!daemon.output().contains("action=remove"), "it has announced on the relay's word");
+        let sessions = node.vsctl("--bare --columns=name find Interface bfd:enable=true");
+        sessions.split_whitespace().for_each(|it| drop(node.vsctl(&format!("clear Interface {it} bfd"))));
         eventually("the gateways are back", || with_gateways(&node));
     });
 }
