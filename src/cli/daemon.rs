@@ -120,10 +120,18 @@ impl Daemon<'_> {
     async fn prepare_change(&self, NodeRole { config: new, db_sources, .. }: &NodeRole) -> Result<Reload> {
         let old = &self.roles.node.config;
         let is_current = self.store.databases_are_current();
-        // A client takes its heartbeat from `max_stale_age`, so it is made anew for that if it can be.
-        let max_stale_age = if is_current { new.max_stale_age } else { old.max_stale_age };
-        let but_for_ages = Config { max_stale_age, max_hold_age: old.max_hold_age, ..loop_options(new) };
+        let but_for_ages =
+            Config { max_stale_age: old.max_stale_age, max_hold_age: old.max_hold_age, ..loop_options(new) };
         if but_for_ages == loop_options(old) {
+            // A client takes its heartbeat from `max_stale_age`, so it is made anew for that if it can be. It cannot
+            // in an outage, even in one whose silence has yet to be noticed.
+            if is_current
+                && new.max_stale_age != old.max_stale_age
+                && let Ok(node) = Node::to_replace(new, db_sources, &self.store).await
+                && node.has_ovn().await
+            {
+                return Ok(Reload::Node(node.into()));
+            }
             return Ok(Reload::Ages(new.clone().into()));
         }
         let territory = |config: &Config| {

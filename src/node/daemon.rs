@@ -51,6 +51,11 @@ impl Node {
         }
     }
 
+    /// Tells whether its databases answer.
+    pub async fn has_ovn(&self) -> bool {
+        self.inputs.ready().await.is_ok()
+    }
+
     /// Fails if the databases answer, and do not describe this node.
     pub async fn refuse_foreign_databases(&mut self) -> Result<()> {
         while self.inputs.ready().await.is_ok() {

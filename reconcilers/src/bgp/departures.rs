@@ -277,7 +277,10 @@ impl<'a> Inquiry<'a> {
             is_fenced: departure.has_standby && is_cut_off(snapshot, host),
             can_carry: match carrier {
                 Some(Carrier::Port(_)) => is_plugged,
-                Some(Carrier::Gateway(_)) => can_carry_gateways(&snapshot.ovs.rows, host, held_for),
+                Some(Carrier::Gateway(_)) => {
+                    can_carry_gateways(&snapshot.ovs.rows, host, held_for)
+                        && !place.is_some_and(|it| it.is_outranked(&snapshot.ovs.rows))
+                }
                 None => true,
             },
             held: departure.hold(),

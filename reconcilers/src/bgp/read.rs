@@ -7,7 +7,7 @@ use super::select::nb::NorthboundReader;
 use super::select::sb::SouthboundReader;
 use super::select::{Reader, Selection, conditions};
 use crate::db::Clause;
-use crate::snapshot::{Ovn, Southbound};
+use crate::snapshot::{Ovn, Southbound, nb};
 
 /// Runs a reader of the Southbound database. Records the rows that it needs, and a doubt while some are missing.
 pub(super) fn southbound<T: Default>(
@@ -56,7 +56,7 @@ pub(super) fn ports_and_gateways(
         desired.doubt.get_or_insert(doubt);
         return None;
     }
-    if view.missing.contains("Logical_Router_Port.status") {
+    if view.missing.contains(nb::GATEWAY_STATUS) {
         desired.notices.push(Notice::OldNorthbound);
     }
     Some(read(&mut NorthboundReader::new(&view.rows, chassis, tenants)))

@@ -1,11 +1,13 @@
 //! The inputs of one pass as an immutable value: typed rows, parsed on arrival, and their indexes.
 
 mod annotation;
+mod group;
 pub(crate) mod nb;
 pub(crate) mod ovs;
 mod port;
 pub(crate) mod sb;
 
+pub(crate) use group::GroupMember;
 pub use nb::Northbound;
 pub use ovs::{Ovs, TunnelBfd};
 pub(crate) use port::{PortDetails, PortKind, Scopes, items};

@@ -12,10 +12,14 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+use super::group::GroupMember;
 use super::port::PortKind;
 use crate::db::trace::database;
 use crate::db::{Index, Layout, Listed, Replica, Row, Rows};
 use crate::neutron;
+
+/// The column that says where a gateway is active. OVN has it since 23.09.
+pub(crate) const GATEWAY_STATUS: &str = "Logical_Router_Port.status";
 
 database! {
     pub struct Northbound {
@@ -45,7 +49,7 @@ database! {
         router_ports_by_name: Index<Arc<str>>,
         chassis_groups: Rows<Box<[Uuid]>>,
         /// The chassis that each row of `HA_Chassis` or `Gateway_Chassis` names.
-        group_members: Rows<Arc<str>>,
+        group_members: Rows<GroupMember>,
         nats: Rows<Nat>,
         nats_by_port: Index<Arc<str>>,
         nats_by_address: Index<IpAddr>,
@@ -100,7 +104,8 @@ impl Replica for Northbound {
                 self.chassis_groups.set(uuid, row.map(|row| row.uuids("ha_chassis").into_iter().collect()));
             }
             "HA_Chassis" | "Gateway_Chassis" => {
-                self.group_members.set(uuid, row.and_then(|row| row.text("chassis_name").cloned()));
+                self.group_members
+                    .set(uuid, row.and_then(|row| GroupMember::parse(row.text("chassis_name"), row)));
             }
             "NAT" => {
                 let swap = self.nats.set(uuid, row.map(|row| Nat::parse(uuid, row)));

@@ -267,6 +267,12 @@ impl Ovs {
         self.tunnels_by_chassis.get(chassis.clone()).next().is_some()
     }
 
+    /// Tells whether a tunnel to this chassis has a BFD session that is up.
+    pub(crate) fn has_bfd_with(&self, chassis: &Arc<str>) -> bool {
+        let mut tunnels = self.ports.pick(self.tunnels_by_chassis.get(chassis.clone()));
+        tunnels.any(|name| self.interface(name).is_some_and(|it| it.bfd == Some(true)))
+    }
+
     /// Tells whether ovn-controller has any tunnel. It removes them all when it is stopped cleanly.
     pub fn has_tunnels(&self) -> bool {
         self.tunnel_ports.iter().next().is_some()

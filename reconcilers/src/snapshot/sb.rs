@@ -12,6 +12,7 @@ use itertools::Itertools;
 use uuid::Uuid;
 
 use super::annotation;
+use super::group::GroupMember;
 use super::port::{self, PortDetails, PortKind, keep, name};
 use crate::db::trace::database;
 use crate::db::{Index, Layout, Listed, Replica, Row, Rows, Table, table};
@@ -39,7 +40,7 @@ const LAYOUT: Layout = Layout {
         ),
         table!("Logical_DP_Group" => "datapaths"),
         table!("HA_Chassis_Group" => "ha_chassis"),
-        table!("HA_Chassis" => "external_ids"["chassis-name"]),
+        table!("HA_Chassis" => "priority", "external_ids"["chassis-name"]),
     ],
 };
 
@@ -228,8 +229,8 @@ database! {
         groups: Rows<im::OrdSet<Uuid>>,
         groups_by_member: Index<Uuid>,
         chassis_groups: Rows<Box<[Uuid]>>,
-        /// The name of each member of those groups. It stays when the chassis's own row goes.
-        group_members: Rows<Arc<str>>,
+        /// The members of those groups. Each keeps its name when the chassis's own row goes.
+        group_members: Rows<GroupMember>,
     }
 }
 
@@ -282,7 +283,8 @@ impl Replica for Southbound {
                 self.chassis_groups.set(uuid, row.map(|row| row.uuids("ha_chassis").into_iter().collect()));
             }
             "HA_Chassis" => {
-                self.group_members.set(uuid, row.and_then(|row| row.external_id("chassis-name").cloned()));
+                self.group_members
+                    .set(uuid, row.and_then(|row| GroupMember::parse(row.external_id("chassis-name"), row)));
             }
             _ => {}
         }
@@ -290,8 +292,8 @@ impl Replica for Southbound {
 }
 
 impl Southbound {
-    /// Lists the names of the chassis that a gateway can be active on, registered or not.
-    pub(crate) fn group_of(&self, anchor: &Binding) -> impl Iterator<Item = &Arc<str>> {
+    /// Lists the chassis that a gateway can be active on, registered or not.
+    pub(crate) fn group_of(&self, anchor: &Binding) -> impl Iterator<Item = &GroupMember> {
         let members = anchor.group.and_then(|group| self.chassis_groups.get(group));
         self.group_members.pick(members.into_iter().flatten().copied())
     }

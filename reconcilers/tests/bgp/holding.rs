@@ -1,6 +1,7 @@
 //! Announcements that go on while OVN does not call for them, what ends them, and the cause of each withdrawal.
 
 use reconcilers::bgp::HoldCause;
+use reconcilers::db::Datum;
 use reconcilers::settings::{Driver, TenantAdvertisement, TenantNetworks};
 use testkit::cloud::{Cloud, HERE, THERE, Tunnel, edit};
 use testkit::daemon::Daemon;
@@ -122,6 +123,40 @@ fn tunnels_that_go_late_in_a_hold_are_no_clean_stop() {
 }
 
 #[test]
+fn a_standby_does_not_hold_a_gateway_that_it_has_given_back_to_a_chassis_without_a_database() {
+    for driver in DRIVERS {
+        for (priority, tunnel, is_held) in
+            [(2, Tunnel::BfdUp, false), (0, Tunnel::BfdUp, true), (2, Tunnel::WithoutBfd, true)]
+        {
+            let mut daemon = Daemon::serving(node(driver), &cloud());
+            let mut released = Cloud { tunnel, ..cloud() };
+            released.routers[0].gateway.chassis = None;
+            let mut rows = released.ovn(driver);
+            if driver == Driver::Northbound {
+                let member = format!("lrp-{}_{THERE}", released.routers[0].gateway.name);
+                edit(&mut rows, "Gateway_Chassis", &member, "priority", priority);
+            } else {
+                edit(&mut rows, "HA_Chassis", &format!("member {THERE}"), "priority", priority);
+            }
+            daemon.follow_as(&released, &released, |it| *it = released.snapshot_of(driver, &rows));
+            assert_eq!(has(&daemon, GATEWAY), is_held, "{driver:?} {priority} {tunnel:?}");
+        }
+    }
+}
+
+#[test]
+fn no_gateway_is_held_on_a_northbound_database_too_old_to_say_where_it_is() {
+    let (cloud, driver) = (cloud(), Driver::Northbound);
+    let mut daemon = Daemon::serving(node(driver), &cloud);
+    let mut rows = cloud.northbound();
+    edit(&mut rows, "Logical_Router_Port", "lrp-router-gw", "status", Datum::Empty);
+    rows.missing.insert("Logical_Router_Port.status".into());
+    daemon.restart();
+    daemon.follow_as(&cloud, &cloud, |it| *it = cloud.snapshot_of(driver, &rows));
+    assert_eq!(daemon.announced(), [VM, FLOATING].map(net).into());
+}
+
+#[test]
 fn a_floating_ip_that_is_given_to_another_port_of_the_same_node_is_not_held() {
     for driver in DRIVERS {
         let mut daemon = Daemon::serving(node(driver), &cloud());
@@ -202,6 +237,23 @@ fn on_a_wiped_database_an_interface_ends_a_hold_unless_the_daemon_has_just_start
         assert!(daemon.announced().is_empty());
         assert!(daemon.why_withdrawn(net(FLOATING)).contains("max_hold_age"));
         assert!(daemon.node.is_wired(net(FLOATING)));
+    }
+}
+
+#[test]
+fn an_ndp_proxy_is_held_only_for_the_addresses_of_its_own_subnet() {
+    for driver in DRIVERS {
+        let mut cloud = Cloud::small();
+        cloud.vm("stays", "public", &["2001:db8:1::11"], HERE);
+        cloud.vm("leaves", "vlan", &["2001:db8:2::11"], HERE);
+        cloud.plug_all();
+        let mut daemon = Daemon::serving(node(driver), &cloud);
+        cloud.is_unregistered = true;
+        daemon.follow(&cloud);
+        assert_eq!(daemon.node.show("ndp proxy").len(), 2);
+        cloud.plugged.remove("leaves");
+        daemon.follow(&cloud);
+        assert_eq!(daemon.node.show("ndp proxy"), ["ndp proxy 2001:db8:1:: dev br-ex"]);
     }
 }
 

@@ -1,5 +1,6 @@
 //! What stays on the node although it is not desired: announcements that are held, and all that they need.
 
+use std::iter::successors;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +10,8 @@ use uuid::Uuid;
 use super::Desired;
 use crate::bgp::notice::Doubt;
 use crate::bgp::select::{HoldCause, Origin, Outcome, Reason, Verdict, Withdrawal};
-use crate::net::Family;
 use crate::plan::{Plan, Subject};
-use crate::state::HostObject;
+use crate::state::{HostObject, Observed};
 use crate::vpn::Vni;
 
 /// A prefix in the underlay, or in the VRF of a VNI.
@@ -124,15 +124,22 @@ impl Desired {
     }
 
     /// Says why an undesired object that announces nothing must stay, although the databases are current.
-    pub(crate) fn hold(&self, object: &HostObject, subject: &Subject) -> Option<&str> {
+    pub(crate) fn hold(&self, object: &HostObject, subject: &Subject, host: &Observed) -> Option<&str> {
         let why = &self.mismatch.as_ref()?.why;
-        let serves = match (object, subject) {
-            // A proxy is for the network address of a subnet, whose length it does not tell.
-            (HostObject::NdpProxy(_), _) => Family::Ipv6.everything(),
-            (_, Subject::Prefix(prefix)) => *prefix,
-            _ => return Some(why),
+        let has_held = |prefix| self.departures_within(prefix).any(|(_, it)| it.hold().is_some());
+        let is_needed = match (object, subject) {
+            // A proxy is for the network address of a subnet, whose length it does not tell. Held for the sake of
+            // another subnet, it would outlast the route that shows it to be ours.
+            (HostObject::NdpProxy(proxy), _) => {
+                let subnets = successors(Some(IpNet::from(proxy.ip)), IpNet::supernet);
+                let widest = subnets.take_while(|it| it.network() == proxy.ip).last()?;
+                let mut routes = host.objects.iter().filter_map(HostObject::try_as_route_ref);
+                routes.any(|it| it.device == Some(proxy.device) && widest.contains(&it.to) && has_held(it.to))
+            }
+            (_, Subject::Prefix(prefix)) => has_held(*prefix),
+            _ => true,
         };
-        self.departures_within(serves).any(|(_, it)| it.hold().is_some()).then_some(why)
+        is_needed.then_some(why)
     }
 
     pub(crate) fn distrust(&mut self, why: String) {

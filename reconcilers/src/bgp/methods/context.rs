@@ -57,7 +57,8 @@ impl Context<HostObject> for HostContext<'_> {
     fn hold(&self, observed: &HostObject, subject: &Subject) -> Option<String> {
         let doubt = || self.doubt().map(ToString::to_string);
         let Some(key) = self.method.announces(observed, self.node.settings) else {
-            return doubt().or_else(|| self.desired.hold(observed, subject).map(str::to_owned));
+            return doubt()
+                .or_else(|| self.desired.hold(observed, subject, self.node.host).map(str::to_owned));
         };
         match self.desired.departure(key).map(|departure| &departure.verdict) {
             _ if self.node.snapshot.expired => None,

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::{Balancer, Nat, Northbound, Router, RouterPort, Switch, SwitchPort};
+use crate::snapshot::group::GroupMember;
 
 /// A link between a router and a switch.
 #[derive(Clone, Copy)]
@@ -97,8 +98,8 @@ impl Northbound {
         self.links_of(router).filter(|link| link.is_gateway).collect()
     }
 
-    /// Lists the names of the chassis that a distributed gateway port can be active on. OVN prefers its group.
-    pub(crate) fn group_of<'a>(&'a self, port: &'a RouterPort) -> impl Iterator<Item = &'a Arc<str>> {
+    /// Lists the chassis that a distributed gateway port can be active on. OVN prefers its group.
+    pub(crate) fn group_of<'a>(&'a self, port: &'a RouterPort) -> impl Iterator<Item = &'a GroupMember> {
         let members = port.group.and_then(|group| self.chassis_groups.get(group));
         self.group_members.pick(members.unwrap_or(&port.gateway_chassis).iter().copied())
     }

@@ -34,8 +34,8 @@ pub(super) const LAYOUT: Layout = Layout {
             "name", "mac", "networks", "status"["hosting-chassis"], "ha_chassis_group", "gateway_chassis"
         ),
         table!("HA_Chassis_Group" => "ha_chassis"),
-        table!("HA_Chassis" => "chassis_name"),
-        table!("Gateway_Chassis" => "chassis_name"),
+        table!("HA_Chassis" => "chassis_name", "priority"),
+        table!("Gateway_Chassis" => "chassis_name", "priority"),
         table!("NAT" => "type", "external_ip", "external_mac", "logical_ip", "logical_port", "gateway_port"),
         table!("Load_Balancer" =>
             "name", "vips", "external_ids"[key::ROUTERS, key::ROUTER_NAME, key::VIP, key::VIP_PORT,

@@ -17,7 +17,7 @@ use crate::bgp::select::exclusion::Exclusion;
 use crate::bgp::select::selection::Selection;
 use crate::db::{Clause, View};
 use crate::settings::Tenants;
-use crate::snapshot::{Northbound, Ovn, Ovs, PortKind, Southbound, items, nb, sb};
+use crate::snapshot::{GroupMember, Northbound, Ovn, Ovs, PortKind, Southbound, items, nb, sb};
 
 /// The port or gateway whose place decides which chassis announces an address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +46,8 @@ pub(crate) struct Place {
     pub interfaces: Vec<Arc<str>>,
     /// For a gateway, the other chassis that it can be active on. A pinned router has none.
     pub standbys: Vec<Arc<str>>,
+    /// Those of them that have a higher priority than this chassis.
+    pub preferred: Vec<Arc<str>>,
 }
 
 /// The addresses that a carrier would bring to a chassis, each with all that is in its way.
@@ -57,23 +59,37 @@ impl Place {
             site,
             interfaces: items(parents.or(Some(name))).map(Arc::from).collect(),
             standbys: Vec::new(),
+            preferred: Vec::new(),
         }
     }
 
     /// `group` has the chassis that the gateway can be active on.
     fn of_gateway<'a>(
         active: Option<&Arc<str>>,
-        group: impl Iterator<Item = &'a Arc<str>>,
+        group: impl Iterator<Item = &'a GroupMember>,
         chassis: &Chassis,
     ) -> Self {
-        let (own, standbys): (Vec<_>, _) = group.cloned().partition(|name| *name == chassis.name);
+        let (own, others): (Vec<_>, Vec<_>) = group.partition(|it| it.chassis == chassis.name);
         let site = match active {
             Some(name) if *name == chassis.name => Site::Here,
             Some(name) => Site::Elsewhere(name.clone()),
             None if own.is_empty() => Site::Barred,
             None => Site::Unclaimed,
         };
-        Self { site, interfaces: Vec::new(), standbys }
+        let standbys = others.iter().map(|it| it.chassis.clone()).collect();
+        let preferred = others.iter().filter(|it| own.iter().all(|own| it.priority > own.priority));
+        Self {
+            site,
+            interfaces: Vec::new(),
+            standbys,
+            preferred: preferred.map(|it| it.chassis.clone()).collect(),
+        }
+    }
+
+    /// Tells whether BFD is up with a chassis that OVN prefers. Every node's flows then lead to that one, even if it
+    /// cannot reach the database to claim the gateway.
+    pub fn is_outranked(&self, ovs: &Ovs) -> bool {
+        self.preferred.iter().any(|name| ovs.has_bfd_with(name))
     }
 
     /// Tells whether another chassis that is registered can take the gateway over.
@@ -129,7 +145,8 @@ impl Carrier {
                 let pin = anchor.requested.as_ref().filter(|_| link.is_pinned());
                 let active = anchor.chassis.and_then(|row| db.chassis.get(row));
                 let other_pin = pin.filter(|pin| **pin != chassis.name);
-                Place::of_gateway(active.or(other_pin), db.group_of(anchor).chain(pin), chassis)
+                let pin = pin.map(|it| GroupMember { chassis: it.clone(), priority: 0 });
+                Place::of_gateway(active.or(other_pin), db.group_of(anchor).chain(&pin), chassis)
             }
             (Ovn::Northbound(View { rows: db, .. }), Self::Port(name)) => {
                 let port = db.port(name)?;
@@ -229,7 +246,7 @@ pub(crate) fn active_gateways(ovn: &Ovn, chassis: &Chassis) -> Vec<Arc<str>> {
 /// Lists the gateways that no chassis has claimed and that this one may claim, with the Southbound rows that show
 /// them. It walks through every gateway of the cloud.
 pub(crate) fn unclaimed_gateways(ovn: &Ovn, chassis: &Chassis) -> (Vec<Arc<str>>, Vec<Clause>) {
-    let is_member = |name: &Arc<str>| *name == chassis.name;
+    let is_member = |member: &GroupMember| member.chassis == chassis.name;
     match ovn {
         Ovn::Southbound(View { rows: db, .. }) => {
             let anchors = db.bindings.iter().filter(|it| it.kind == PortKind::ChassisRedirect);
@@ -238,6 +255,8 @@ pub(crate) fn unclaimed_gateways(ovn: &Ovn, chassis: &Chassis) -> (Vec<Arc<str>>
             let clauses = if free.is_empty() { vec![gateway_anchors()] } else { router_ports().into() };
             (free.iter().filter_map(|it| Some(db.gateway_at(it)?.outer.name.clone())).collect(), clauses)
         }
+        // There every gateway looks unclaimed, and a move would never show.
+        Ovn::Northbound(view) if view.missing.contains(nb::GATEWAY_STATUS) => Default::default(),
         Ovn::Northbound(View { rows: db, .. }) => {
             let links = db.routers.iter().flat_map(|router| db.gateways_of(router));
             let free =
