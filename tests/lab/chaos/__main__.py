@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rig import NATIVE
-from rig.host import ISOLATED, hide_scratch_directories
+from rig.host import ISOLATED, MS_BIND, hide_scratch_directories, libc
 
 from .faults import FAULTS
 from .run import run
@@ -36,6 +36,12 @@ def parse() -> argparse.Namespace:
     return options
 
 
+def use_schemas_of(root: str) -> None:
+    """Put the schemas of another OVN where the rig looks. Only this run's mounts change."""
+    for directory in "/usr/share/ovn", "/usr/share/openvswitch":
+        libc("mount", f"{root}{directory}".encode(), directory.encode(), None, MS_BIND, None)
+
+
 def main() -> int:
     options = parse()
     if options.list:
@@ -43,6 +49,8 @@ def main() -> int:
         return 0
     if options.isolated:
         hide_scratch_directories()
+        if root := os.environ.get("OVN_ROOT"):
+            use_schemas_of(root)
         return run(options.seed, options.faults, options.kind or sorted(FAULTS), options.evidence)
 
     def isolate(seed: int) -> int:

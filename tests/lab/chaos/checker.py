@@ -31,6 +31,7 @@ FOREIGN = """
 """
 ANNOUNCEMENT = re.compile(r"(?!169\.254\.|fd53:).*(\.\d+/32|/128)")
 PINGS_BEFORE_RECOMPUTE = 35 if NATIVE else 20
+SECONDS_BEFORE_RECOMPUTE = 6 if NATIVE else 45
 OUR_LINKS = re.compile("|".join(("bgp-", *BRIDGES)))
 
 
@@ -98,6 +99,8 @@ class NodeChecker:
             if address in history.always[name]:
                 raise Violation(f"{name} withdrew {address}, which stayed valid")
             return
+        if name in self._world.model.held:
+            raise Violation(f"{name} began to announce {address} during a hold")
         if address not in history.ever[name]:
             raise Violation(f"{name} announced {address}, which was never valid there")
         if missing := _lacks(self._recent_wiring, address):
@@ -134,10 +137,10 @@ class NodeChecker:
         return items
 
     def wrong_addresses(self) -> list[str]:
-        wanted = self._world.model.announced(self.node.name)
+        name, model = self.node.name, self._world.model
         return [
-            *(f"{self.node.name} does not announce {each}" for each in wanted - self.announced),
-            *(f"{self.node.name} still announces {each}" for each in self.announced - wanted),
+            *(f"{name} does not announce {to}" for to in model.announced(name) - self.announced),
+            *(f"{name} still announces {to}" for to in self.announced - model.tolerated(name)),
         ]
 
     def wrong_objects(self) -> list[str]:
@@ -205,13 +208,19 @@ class Checker:
 
     def _wrong_routes(self) -> list[str]:
         wanted = {(to, name) for name in NODES for to in self._world.model.announced(name)}
+        tolerated = {(to, name) for name in NODES for to in self._world.model.tolerated(name)}
         learnt = self._site.leaf.learnt()
         # Whether FRR picks up the operator's address on bgp-nic is none of the daemon's business.
         found = {(to, name) for to in learnt if not to.startswith("10.99.") for name in learnt[to]}
         return [
             *(f"the leaf lacks {to} from {name}" for to, name in wanted - found),
-            *(f"the leaf still has {to} from {name}" for to, name in found - wanted),
+            *(f"the leaf still has {to} from {name}" for to, name in found - tolerated),
         ]
+
+    def _recompute(self) -> None:
+        self._world.done.append("(OVN was told to recompute)")
+        for node in self._site.nodes:
+            node.control_controller("inc-engine/recompute")
 
     def _expect_answers(self) -> None:
         exposures = (each for name in NODES for each in self._world.model.exposures(name))
@@ -221,9 +230,7 @@ class Checker:
             waiting = [each for each in pings if not each.collect()]
             # ovn-controller can miss a change to br-int's flows, which are none of the daemon's.
             if any(each.sent == PINGS_BEFORE_RECOMPUTE for each in waiting):
-                self._world.done.append("(OVN was told to recompute)")
-                for node in self._site.nodes:
-                    node.control_controller("inc-engine/recompute")
+                self._recompute()
             for each in waiting:
                 each.send()
             return [f"{each.address} answers no ping" for each in waiting]
@@ -232,8 +239,17 @@ class Checker:
         for each in pings:
             each.close()
 
+    def expect_announcements(self) -> None:
+        """Wait until both nodes and the leaf have the model's addresses, even during a fault."""
+        self.expect(self._wrong_addresses, self._wrong_routes)
+
     def expect_objects(self) -> None:
-        until("OVN to bind each port", self._world.is_bound)
+        try:
+            until("OVN to bind each port", self._world.is_bound, SECONDS_BEFORE_RECOMPUTE)
+        except TimeoutError:
+            # An ovn-controller that has registered again can fail to claim a gateway.
+            self._recompute()
+            until("OVN to bind each port", self._world.is_bound)
         self.expect(self._wrong_addresses, *(node.wrong_objects for node in self.nodes.values()))
 
     def settle(self) -> None:
@@ -244,7 +260,7 @@ class Checker:
         """
         self.expect_objects()
         self._world.swap_canaries()
-        self.expect(self._wrong_addresses, self._wrong_routes)
+        self.expect_announcements()
         self._expect_answers()
         self.review()
         self._heard_before = self._steadily_heard()
@@ -253,9 +269,12 @@ class Checker:
             node.begin()
 
     @contextlib.contextmanager
-    def lossless(self, nodes: list[str]) -> Iterator[None]:
+    def lossless(self, nodes: Iterable[str], *, with_canaries: bool = False) -> Iterator[None]:
         """The anchors of these nodes must answer every ping that is sent during the block."""
-        addresses = [ip for name in nodes for ip in self._world.anchors[name].ips]
+        addresses: list[str] = []
+        for name in nodes:
+            addresses += self._world.anchors[name].ips
+            addresses += [self._world.canary(name)] * with_canaries
         try:
             with ping.lossless(self._site.leaf.host, *addresses):
                 yield

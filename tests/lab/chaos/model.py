@@ -1,8 +1,12 @@
-"""What each node should announce and hold for a cloud, by the rules of docs/bgp.md."""
+"""What each node should announce and hold for a cloud, by the rules of docs/bgp.md.
+
+It has no rule for fencing: when OVN fails a gateway over, the gateway has moved, and its addresses
+belong to the new node alone, whether or not the old one can hear of it.
+"""
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rig.cloud import Network, Port, Router
@@ -35,8 +39,18 @@ class Floating(NamedTuple):
     mac: str | None
 
 
-class Exposure(NamedTuple):
+class Way(NamedTuple):
+    """What the packets for an address need on the node that announces it."""
+
     address: str
+    #: The VM that they are meant for, unless the address is a gateway's own.
+    port: Port | None = None
+    #: The router whose gateway must be active there. Without one, the VM must be there.
+    router: Router | None = None
+
+
+class Exposure(NamedTuple):
+    way: Way
     #: The provider network that its packets enter.
     network: Network
     #: The MAC address of its permanent neighbour entry, if it has one.
@@ -44,6 +58,10 @@ class Exposure(NamedTuple):
     #: For a tenant's address, its subnet and the gateway's address.
     behind: tuple[str, str] | None = None
     answers: bool = True
+
+    @property
+    def address(self) -> str:
+        return self.way.address
 
 
 def prefix(address: str) -> str:
@@ -76,46 +94,93 @@ class Model:
     #: The node of each VM that runs.
     node_of: dict[Port, str] = field(default_factory=dict)
     floating: dict[str, Floating] = field(default_factory=dict)
-    #: The nodes that OVN has no chassis for.
-    absent: set[str] = field(default_factory=set)
-    #: Those of them whose ovn-controller has stopped, and left the VMs' flows in place.
-    stopped: set[str] = field(default_factory=set)
+    #: The nodes that OVN has no chassis for, each with the ways that its old flows still serve.
+    held: dict[str, frozenset[Way]] = field(default_factory=dict)
+    #: Those of them whose daemon cannot know which VM an address is for.
+    unaware: set[str] = field(default_factory=set)
+    #: The nodes that have gone without OVN for longer than their operator allows.
+    expired: set[str] = field(default_factory=set)
     #: The nodes with `steering = table`.
     by_table: set[str] = field(default_factory=set)
 
     def copy(self) -> "Model":
         return Model(**{name: copy.copy(value) for name, value in vars(self).items()})
 
-    def exposures(self, node: str) -> Iterator[Exposure]:
+    def _placed(self, node: str) -> Iterator[Exposure]:
+        """Yield what the node serves when every ovn-controller is at work."""
         northbound = self.drivers[node] == "nb"
-        holds = node in self.stopped and not northbound
-        if node in self.absent and not holds:
-            return
-        running = {port: at for port, at in self.node_of.items() if holds or at not in self.absent}
-        knows_gateways = (self.northbound_has_gateways or not northbound) and not holds
+        knows_gateways = self.northbound_has_gateways or not northbound
         active = [router for router, at in self.gateways.items() if at == node and knows_gateways]
         for router in active:
             for address in router.gateway.ips:
-                yield Exposure(address, router.gateway.network, router.gateway.mac)
+                way = Way(address, router=router)
+                yield Exposure(way, router.gateway.network, router.gateway.mac)
         translated = {floating.port.ips[0] for floating in self.floating.values()}
-        for port, at in running.items():
+        for port, at in self.node_of.items():
             owner = self.routers.get(port.network)
             for address in port.ips:
+                way = Way(address, port, owner)
                 if not owner and at == node:
-                    yield Exposure(address, port.network, port.mac if northbound else None)
+                    yield Exposure(way, port.network, port.mac if northbound else None)
                 elif owner and owner in active:
                     subnet = _of_family(port.network.cidrs, address)
                     behind = subnet, _of_family(owner.gateway.ips, address)
                     answers = address not in translated
-                    yield Exposure(address, owner.gateway.network, None, behind, answers)
+                    yield Exposure(way, owner.gateway.network, None, behind, answers)
         for address, (port, mac) in self.floating.items():
             router = self.routers[port.network]
-            if running.get(port) == node if mac else router in active:
+            if self.node_of.get(port) == node if mac else router in active:
+                way = Way(address, port, None if mac else router)
                 pinned = (mac or router.gateway.mac) if northbound else None
-                yield Exposure(address, router.gateway.network, pinned, answers=port in running)
+                yield Exposure(way, router.gateway.network, pinned, answers=port in self.node_of)
+
+    def hold(self, *nodes: str, with_gateways: bool = False) -> None:
+        """OVN forgets these nodes. Their flows stay as they are, so no new way opens there.
+
+        A gateway works only while its tunnels do, and a clean stop takes those away.
+        """
+        for node in nodes:
+            ways = (exposure.way for exposure in self._placed(node))
+            self.held[node] = frozenset(way for way in ways if with_gateways or not way.router)
+
+    def ways(self) -> set[Way]:
+        """Return every way of the cloud, whatever a node's driver can see of it."""
+        everything = replace(self, northbound_has_gateways=True)
+        return {exposure.way for node in self.drivers for exposure in everything._placed(node)}
+
+    def end_holds(self) -> None:
+        self.held.clear()
+        self.unaware.clear()
+
+    def exposures(self, node: str) -> Iterator[Exposure]:
+        if node in self.expired:
+            return
+        # No tunnel leads to a chassis that has left.
+        stranded = {port for port, at in self.node_of.items() if at in self.held}
+        for exposure in self._placed(node):
+            if node in self.held:
+                if exposure.way in self.held[node]:
+                    yield exposure
+            elif not (exposure.behind and exposure.way.port in stranded):
+                yield exposure
 
     def announced(self, node: str) -> set[str]:
         return {prefix(exposure.address) for exposure in self.exposures(node)}
+
+    def tolerated(self, node: str) -> set[str]:
+        """Return what the node may announce: also held addresses that are now nobody's.
+
+        A database that has forgotten the node is no evidence that such an address has gone.
+        """
+
+        def may_linger(way: Way) -> bool:
+            if way.router or node in self.unaware:
+                return True
+            return way.address not in self.floating and way.port in plugged
+
+        plugged = {port for port, at in self.node_of.items() if at == node}
+        held = frozenset() if node in self.expired else self.held.get(node, frozenset())
+        return self.announced(node) | {prefix(way.address) for way in held if may_linger(way)}
 
     def objects(self, node: str, router_id: str) -> set[Item]:
         """Return all that the daemon makes, but for its flows, which depend on Open vSwitch."""
@@ -130,7 +195,7 @@ class Model:
             items.update(_rule(to, each) for each in self.segments.values() for to in DEFAULTS)
 
         exposures = list(self.exposures(node))
-        for address, network, mac, behind, _ in exposures:
+        for (address, _, _), network, mac, behind, _ in exposures:
             segment = self.segments[network]
             items.add(Item("address", prefix(address), "dev bgp-nic scope 0"))
             if behind:

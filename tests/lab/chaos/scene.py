@@ -2,10 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from random import Random
 from typing import Literal
+
+from rig.fleet import bfd_states
+from rig.ovsdb import Ref, insert, update
+from rig.wait import until
 
 from .checker import Checker
 from .churn import World
@@ -32,6 +36,47 @@ class Scene:
         """Require that the victim's daemon follows OVN although the fault lasts."""
         self.world.swap_canaries()
         self.checker.expect(self.node_checker.wrong_addresses)
+
+    def expire(self) -> None:
+        """Require that the victim withdraws everything, and that it has not done so early."""
+        self.checker.review()
+        self.world.model.expired.add(self.node.name)
+        self.world.history.note()
+
+    @contextlib.contextmanager
+    def _bfd(self) -> Iterator[None]:
+        """Run BFD between the nodes and the witness, by a chassis group that serves nobody.
+
+        So the sessions are up before any gateway depends on them.
+        """
+        cloud, witness = self.site.cloud, self.site.witness
+        nodes = [witness, *self.site.nodes]
+        witness.start_controller()
+        network = cloud.network("idle", "10.9.0.0/24")
+        port = cloud.external_port("idle port", network, "10.9.0.9", claimer=witness)
+        members = [
+            insert("HA_Chassis", f"member{rank}", chassis_name=node.name, priority=100 - rank)
+            for rank, node in enumerate(nodes)
+        ]
+        refs = [Ref(member["uuid-name"]) for member in members]
+        cloud.nb.transact(*members, update("HA_Chassis_Group", network.switch, ha_chassis=refs))
+        until("BFD to be up", lambda: all(bfd_states(node) == ["up"] * 2 for node in nodes))
+        yield
+        cloud.delete_external_port(port)
+        cloud.delete_network(network)
+        witness.stop_controller(unregister=True)
+        until("BFD to end", lambda: not any(map(bfd_states, self.site.nodes)))
+
+    @contextlib.contextmanager
+    def active_gateway(self) -> Iterator[None]:
+        """Make the roaming gateway active on the victim, with the other node as its standby."""
+        with self._bfd():
+            self.world.place_gateway(self.node.name, with_standby=True)
+            self.checker.settle()
+            yield
+            self.checker.settle()
+            self.world.place_gateway(self.node.name, with_standby=False)
+            self.site.central.settle()
 
     def lose_addresses(self) -> None:
         """Note that the fault itself ends each announcement of the victim."""

@@ -1,8 +1,10 @@
 """What takes the place of the VRF, the dummy and the kernel's Geneve in a native run."""
 
+from rig.host import Host
 from rig.leaf import NODE_AS
 from rig.node import Node
 
+TUNNEL_SWITCH = "tunnels"
 #: With no VRF to leak from, the default instance takes the addresses of bgp-nic itself.
 FRR = f"""\
 bgp route-map delay-timer 0
@@ -41,12 +43,19 @@ def add_vrf(node: Node) -> None:
     host.sysctl("net/ipv4/conf/all/arp_ignore", "1")
 
 
-def add_tunnel_cable(one: Node, other: Node) -> None:
+def add_tunnel_switch(host: Host) -> None:
+    host.ip(f"link add {TUNNEL_SWITCH} up type bridge")
+
+
+def add_tunnel_cable(node: Node, switch: Host) -> None:
     """The userspace datapath ends its tunnels on a bridge."""
-    one.host.ip(f"link add cable type veth peer name cable netns {other.host.netns}")
-    for number, node in enumerate((one, other), 1):
-        node.switch.add_bridge("br-phy", f"02:00:00:00:{number:02x}:fe")
-        node.switch.add_port("br-phy", "cable")
-        node.host.ip(
-            "link set cable up", "link set br-phy up", f"address add {node.loopback}/29 dev br-phy"
-        )
+    switch.ip(
+        f"link add to-{node.name} up master {TUNNEL_SWITCH} type veth"
+        f" peer name cable netns {node.host.netns}"
+    )
+    number = int(node.loopback.rpartition(".")[2])
+    node.switch.add_bridge("br-phy", f"02:00:00:00:{number:02x}:fe")
+    node.switch.add_port("br-phy", "cable")
+    node.host.ip(
+        "link set cable up", "link set br-phy up", f"address add {node.loopback}/29 dev br-phy"
+    )

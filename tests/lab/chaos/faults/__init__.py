@@ -1,6 +1,15 @@
 """Every kind of fault. Importing a module adds its kinds to `FAULTS`."""
 
 from ..scene import FAULTS
-from . import connections, daemon, databases, objects, services
+from . import connections, daemon, databases, gateways, holds, objects, services
 
-__all__ = ["FAULTS", "connections", "daemon", "databases", "objects", "services"]
+__all__ = [
+    "FAULTS",
+    "connections",
+    "daemon",
+    "databases",
+    "gateways",
+    "holds",
+    "objects",
+    "services",
+]

@@ -1,13 +1,18 @@
 """Faults of one daemon's connection to OVN."""
 
+import signal
 import socket
 import threading
 
-from rig import state
+from rig import NATIVE, state
 from rig.relay import Forwarder, unchanged
 from rig.wait import until
 
 from ..scene import Scene, fault
+from ..site import CONNECTION_TIMEOUT
+
+#: Long enough for a database that answers to be heard from.
+STALE_AGE = 3 if NATIVE else 20
 
 
 @fault()
@@ -37,22 +42,39 @@ def damaged_while_cut_off(scene: Scene) -> None:
         scene.checker.expect(scene.node_checker.wrong_objects)
 
 
+def _outlast_stale_age(scene: Scene, *, silent: bool, set_late: bool = False) -> None:
+    """With `max_stale_age`, the announcements must go, and come back with the database.
+
+    The connection's own timeout is the default, which is too long to help.
+    """
+    daemon = scene.daemon
+    daemon.restart(max_stale_age=None if set_late else STALE_AGE, ovsdb_connection_timeout=None)
+    scene.expect_addresses()
+    with daemon.silenced() if silent else daemon.cut_off():
+        scene.expire()
+        if set_late:
+            daemon.configure(max_stale_age=STALE_AGE)
+            daemon.signal(signal.SIGHUP)
+        scene.checker.expect_announcements()
+    scene.world.model.expired.clear()
+    scene.checker.expect_announcements()
+    daemon.restart(max_stale_age=None, ovsdb_connection_timeout=CONNECTION_TIMEOUT)
+
+
 @fault("victim")
 def cut_off_for_too_long(scene: Scene) -> None:
-    """With `max_stale_age`, the announcements must go, and come back with the database."""
-    daemon, text = scene.daemon, scene.daemon.config.read_text()
-    scene.lose_addresses()
-    with daemon.expect_log("reconciling this node"), daemon.dead():
-        daemon.config.write_text(text.replace("[ovn]", "max_stale_age = 1\n[ovn]"))
-    scene.expect_addresses()
-    with daemon.cut_off():
-        scene.lose_addresses()
-        scene.checker.expect(
-            lambda: [f"{each} has not expired" for each in scene.node_checker.announced]
-        )
-    scene.checker.expect(scene.node_checker.wrong_addresses)
-    with daemon.dead():
-        daemon.config.write_text(text)
+    _outlast_stale_age(scene, silent=False)
+
+
+@fault("victim")
+def silent_for_too_long(scene: Scene) -> None:
+    _outlast_stale_age(scene, silent=True)
+
+
+@fault("victim")
+def stale_age_set_during_outage(scene: Scene) -> None:
+    """The reload comes before the daemon can have noticed the silence."""
+    _outlast_stale_age(scene, silent=True, set_late=True)
 
 
 def _spoil_update(scene: Scene, spoil: Forwarder) -> None:

@@ -94,20 +94,10 @@ def driver_changed(scene: Scene) -> None:
 @fault()
 def configuration_reloaded(scene: Scene) -> None:
     """Reload the daemon with the other kind of steering."""
-    config, by_table = scene.daemon.config, scene.world.model.by_table
+    by_table = scene.world.model.by_table
     by_table ^= {scene.node.name}
-    line = "steering = table\n" if scene.node.name in by_table else ""
-    text = config.read_text().replace("steering = table\n", "")
-    config.write_text(text.replace("[ovn]", f"{line}[ovn]"))
     scene.churn(0)
-    known = len(scene.daemon.log())
-
-    def reloaded() -> bool:
-        """It refuses while it is between two servers."""
-        scene.daemon.signal(signal.SIGHUP)
-        return "reloaded the configuration" in scene.daemon.log()[known:]
-
-    until("the reload", reloaded)
+    scene.daemon.reload(steering="table" if scene.node.name in by_table else None)
     scene.churn(0)
 
 

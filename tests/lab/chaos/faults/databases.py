@@ -1,20 +1,23 @@
 """Faults of the cluster that the victim's daemon reads."""
 
 import contextlib
+import functools
 import json
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig.central import SCHEMAS
-from rig.ovsdb import Database, request
+from rig.central import SCHEMAS, Central
+from rig.cloud import Cloud
+from rig.ovsdb import Database, Ref, insert, request, update
 from rig.wait import until
 
 from ..cluster import Member
 from ..scene import Scene, fault
-from ..site import frozen
+from ..site import NODES, Site, frozen
 
 
-def _member_in_use(scene: Scene) -> Member:
+def member_in_use(scene: Scene) -> Member:
     [client, *_] = until("a connection", lambda: scene.daemon.relay.clients[:])
     return scene.daemon.cluster.members[client.index]
 
@@ -28,7 +31,7 @@ def _impaired(scene: Scene, member: Member) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _partitioned(scene: Scene, member: Member) -> Iterator[None]:
+def partitioned(scene: Scene, member: Member) -> Iterator[None]:
     """Clients still reach it, but the other members do not."""
     with _impaired(scene, member):
         member.control("cluster/failure-test", "stop-raft-rpc")
@@ -65,19 +68,19 @@ def leader_killed(scene: Scene) -> None:
 
 @fault()
 def member_killed(scene: Scene) -> None:
-    _restart(scene, _member_in_use(scene))
+    _restart(scene, member_in_use(scene))
 
 
 @fault()
 def leader_partitioned(scene: Scene) -> None:
-    with _partitioned(scene, scene.daemon.cluster.leader()):
+    with partitioned(scene, scene.daemon.cluster.leader()):
         scene.churn()
         scene.expect_addresses()
 
 
 @fault()
 def member_partitioned(scene: Scene) -> None:
-    with _partitioned(scene, _member_in_use(scene)):
+    with partitioned(scene, member_in_use(scene)):
         scene.churn()
         scene.expect_addresses()
 
@@ -85,7 +88,7 @@ def member_partitioned(scene: Scene) -> None:
 @fault()
 def member_frozen(scene: Scene) -> None:
     """OVN's own clients would take long to leave it, so it thaws once the daemon has."""
-    member, relay = _member_in_use(scene), scene.daemon.relay
+    member, relay = member_in_use(scene), scene.daemon.relay
     ended = relay.ended
     scene.churn()
     with _impaired(scene, member), frozen(member.host, member.name):
@@ -96,9 +99,9 @@ def member_frozen(scene: Scene) -> None:
 def member_stale(scene: Scene) -> None:
     """The daemon is sent to a member that lacks an address which it has announced."""
     cluster = scene.daemon.cluster
-    unfit = cluster.leader(), _member_in_use(scene)
+    unfit = cluster.leader(), member_in_use(scene)
     stale = next(member for member in cluster.members if member not in unfit)
-    with _partitioned(scene, stale):
+    with partitioned(scene, stale):
         scene.expect_addresses()
         scene.world.history.confirm(scene.node.name)
         with scene.daemon.diverted(*[stale.path] * 3):
@@ -112,7 +115,7 @@ def members_from_old_backup(scene: Scene) -> None:
     scene.churn()
     scene.checker.settle()
     with _impostor(scene, backup) as old:
-        member, relay = _member_in_use(scene), daemon.relay
+        member, relay = member_in_use(scene), daemon.relay
         relay.targets = [m.path if m is member else old for m in daemon.cluster.members]
         relay.disconnect_clients()
         scene.expect_addresses()
@@ -130,6 +133,67 @@ def database_mistaken(scene: Scene) -> None:
     """Northbound answers where Southbound should, or the other way round."""
     with _impostor(scene, _schema(scene, other=True)) as wrong, scene.daemon.diverted(*[wrong] * 3):
         scene.churn()
+
+
+@functools.cache
+def _another_cloud(site: Site, node: str) -> Central:
+    """Its provider network has the same physical name, and a VM on a chassis with this name."""
+    central = Central(site.add_host(f"beside-{node}"))
+    cloud, sb = Cloud(central), central.sb
+    network = cloud.network("their network", "192.0.2.0/24", physnet="physnet1")
+    port = cloud.port("their port", network, "192.0.2.7")
+    cloud.bind(port, site.node(node))
+    until("their port", lambda: sb.select("Port_Binding", "_uuid", logical_port=port.id))
+    sb.transact(
+        insert("Encap", "encap", type="geneve", ip="192.0.2.200", chassis_name=node),
+        insert("Chassis", "it", name=node, hostname=site.node(node).hostname, encaps=Ref("encap")),
+        insert("Chassis_Private", "private", name=node, chassis=Ref("it")),
+        update("Port_Binding", None, chassis=Ref("it"), up=True)
+        | {"where": [["logical_port", "==", port.id]]},
+    )
+    until("their port to be up", lambda: central.nb.get("Logical_Switch_Port", "up", name=port.id))
+    central.host.stop("ovn-northd")
+    return central
+
+
+def _their_server(scene: Scene) -> Path:
+    """In half of the faults, the other cloud knows no chassis of the victim's name."""
+    known = scene.random.choice(NODES)
+    scene.note(f"which has a {known}")
+    central = _another_cloud(scene.site, known)
+    return (central.nb if scene.daemon.driver == "nb" else central.sb).path
+
+
+@fault()
+def another_cloud_answers(scene: Scene) -> None:
+    daemon, theirs = scene.daemon, _their_server(scene)
+    daemon.relay.targets = [theirs] * 3
+    if scene.random.random() < 0.5:
+        scene.note("at the start")
+        daemon.restart()
+    else:
+        daemon.relay.disconnect_clients()
+
+    def unreported() -> list[str]:
+        reported = daemon.reports('"kind": "mismatch"')
+        return [] if reported else [f"{scene.node.name} does not report the wrong database"]
+
+    scene.checker.expect(unreported, scene.node_checker.wrong_objects)
+    scene.churn()
+    daemon.reconnect()
+    daemon.relay.disconnect_clients()
+
+
+@fault()
+def reloaded_with_another_cloud(scene: Scene) -> None:
+    """A reload that is not refused leaves the daemon deaf to its own cloud."""
+    daemon = scene.daemon
+    daemon.use_remote(_their_server(scene))
+    with daemon.expect_log(" reload"):
+        daemon.signal(signal.SIGHUP)
+    scene.churn()
+    scene.expect_addresses()
+    daemon.use_remote(*daemon.relay.paths)
 
 
 @fault()

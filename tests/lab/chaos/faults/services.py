@@ -100,29 +100,6 @@ def northd_restarted(scene: Scene) -> None:
     scene.site.central.start_northd()
 
 
-@fault("victim")
-def chassis_registers_again(scene: Scene) -> None:
-    model, history = scene.world.model, scene.world.history
-    model.absent.add(scene.node.name)
-    history.note()
-    scene.node.stop_controller(unregister=True)
-    model.stopped.add(scene.node.name)
-    scene.checker.expect(scene.node_checker.wrong_addresses)
-    model.absent.clear()
-    model.stopped.clear()
-    scene.node.start_controller()
-
-
-@fault("victim")
-def chassis_deleted(scene: Scene) -> None:
-    """The row goes under a running ovn-controller, which registers again at once."""
-    scene.world.model.absent.add(scene.node.name)
-    scene.world.history.note()
-    scene.world.model.absent.clear()
-    where = [["name", "==", scene.node.name]]
-    scene.site.central.sb.transact({"op": "delete", "table": "Chassis", "where": where})
-
-
 def _crash(scene: Scene, daemon: str) -> None:
     scene.node_checker.damage.session = True
     scene.node.host.stop(daemon)
