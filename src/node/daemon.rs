@@ -144,6 +144,7 @@ async fn reconcile(
         tokio::task::yield_now().await;
         tokio::select! {
             biased;
+            () = shutdown.pass_is_due() => shutdown.catch_up(&node.inputs).await,
             Some(outcomes) = executor.next_batch() => pass_log.record(outcomes),
             Some(reload) = reloads.recv() => return reload,
             Some(subjects) = missed_addresses.recv() => missed = subjects,

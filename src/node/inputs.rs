@@ -205,6 +205,13 @@ impl Inputs {
         [self.ovs.caught_up("openvswitch"), ovn].into_iter().flatten().collect()
     }
 
+    /// Returns once all that Open vSwitch's database has committed by now has arrived.
+    pub(super) async fn ovs_caught_up(&self) {
+        if let Input::Server(client, _) = &self.ovs {
+            client.caught_up().await;
+        }
+    }
+
     /// Returns the rows that are known now, untyped: first Open vSwitch's, and then OVN's.
     pub(super) fn last_rows(&self) -> [LastRows; 2] {
         let mut ovs = self.ovs.last_rows();

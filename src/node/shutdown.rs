@@ -5,45 +5,78 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use reconcilers::bgp::Outcome;
-use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
-use tracing::warn;
+use reconcilers::bgp::{Desired, Outcome};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use tracing::{info, warn};
 
-use super::Pass;
+use super::{Inputs, Pass};
 
-/// What ovn-controller wrote before it ended gets this long to reach the loop.
-const LAST_UPDATES: Duration = Duration::from_millis(50);
 const TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Running,
+    /// The pass under way has all that ovn-controller wrote to Open vSwitch before the signal.
+    Looking,
+    WaitingForOvn,
+}
 
 #[derive(Default)]
 pub struct Shutdown {
     had_tunnels: Cell<bool>,
-    is_under_way: watch::Sender<bool>,
+    stage: Cell<Stage>,
+    wants_pass: Notify,
+    may_exit: Notify,
 }
 
 impl Shutdown {
-    /// Notes whether ovn-controller has taken its tunnels down, and what a gateway brought is still announced.
+    /// Notes a pass whose changes to the kernel have been made.
     pub(super) fn note(&self, Pass { snapshot, desired, .. }: &Pass) {
+        // ovn-controller takes its tunnels down when it gives up its ports, and leaves both for a restart.
         let has_tunnels = snapshot.ovs.rows.has_tunnels();
         self.had_tunnels.set(self.had_tunnels.get() || has_tunnels);
-        let announces_gateway = || {
-            let called_for = desired.reasons().filter(|(_, it)| it.status == Outcome::Announced);
-            let pending =
-                desired.departures().filter(|_| desired.doubt.is_some()).flat_map(|(_, it)| &it.origin);
-            called_for.map(|(_, it)| &it.origin).chain(pending).any(|origin| origin.gateway.is_some())
-        };
-        self.is_under_way.send_replace(self.had_tunnels.get() && !has_tunnels && announces_gateway());
+        if self.stage.get() == Stage::Running {
+            return;
+        }
+        if has_tunnels || !announces_gateway(desired) {
+            self.may_exit.notify_one();
+        } else if self.stage.replace(Stage::WaitingForOvn) == Stage::Looking {
+            info!("ovn-controller has left; waiting for OVN to move this node's gateways");
+        }
+    }
+
+    /// Returns when the loop must call [`Self::catch_up`], and then begin another pass.
+    pub(super) async fn pass_is_due(&self) {
+        self.wants_pass.notified().await;
+    }
+
+    /// Waits for the updates that Open vSwitch has yet to deliver.
+    pub(super) async fn catch_up(&self, inputs: &Inputs) {
+        inputs.ovs_caught_up().await;
+        self.stage.set(Stage::Looking);
     }
 
     /// Returns when the daemon may exit. The node's loop must go on running meanwhile.
     pub async fn finish(&self) {
-        sleep(LAST_UPDATES).await;
-        let mut is_under_way = self.is_under_way.subscribe();
-        if timeout(TIMEOUT, is_under_way.wait_for(|it| !it)).await.is_err() {
-            warn!(
-                "ovn-controller has left, but OVN still has a gateway here, whose addresses stay announced"
-            );
+        if !self.had_tunnels.get() {
+            return;
+        }
+        // A pass that is under way may be older than ovn-controller's end, or in the middle of the withdrawal.
+        self.wants_pass.notify_one();
+        if timeout(TIMEOUT, self.may_exit.notified()).await.is_err()
+            && self.stage.get() == Stage::WaitingForOvn
+        {
+            warn!("OVN has not moved this node's gateways in time, so their addresses stay announced");
         }
     }
+}
+
+/// Tells whether an address that a gateway brought is called for, held, or in doubt.
+fn announces_gateway(desired: &Desired) -> bool {
+    let called_for = desired.reasons().filter(|(_, it)| it.status == Outcome::Announced);
+    let kept = desired.departures().filter(|(_, it)| desired.doubt.is_some() || it.hold().is_some());
+    let mut origins = called_for.map(|(_, it)| &it.origin).chain(kept.flat_map(|(_, it)| &it.origin));
+    origins.any(|origin| origin.gateway.is_some())
 }
