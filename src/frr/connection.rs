@@ -15,6 +15,7 @@ use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::mgmtd::{self, LockWatch, SessionPermit};
+use super::released_vnis::await_release;
 use super::running::{self, RunningConfig};
 use super::vty::{self, Vty};
 use super::yang;
@@ -75,6 +76,7 @@ pub struct FrrConnection {
     daemon: FrrDaemon,
     scope: Scope,
     vty: Vty,
+    bgpd_socket: PathBuf,
     source: ConfigSource,
     opened: Instant,
     poll: Duration,
@@ -235,6 +237,7 @@ impl DaemonConnection for FrrConnection {
             scope: endpoint.scope,
             source: ConfigSource::of(endpoint, &mut vty).await?,
             vty,
+            bgpd_socket: endpoint.socket.with_file_name("bgpd.vty"),
             opened: Instant::now(),
             poll: endpoint.poll,
             last: None,
@@ -276,6 +279,7 @@ impl DaemonConnection for FrrConnection {
         // repeating a line would drop the options that an operator has just given it.
         let mut present = self.statements().await?;
         let (mut outcomes, deadline) = (Vec::new(), Instant::now() + VRF_TIMEOUT);
+        let mut released = Vec::new();
         for change in changes {
             if let Statement::KnownVrf { vrf } = change.object() {
                 outcomes.push(self.await_vrf(*vrf, deadline).await?);
@@ -293,10 +297,13 @@ impl DaemonConnection for FrrConnection {
                     present.push(statement.clone());
                 } else if statement.closer().is_some() {
                     present = self.statements().await?;
+                } else if let Statement::RoutedVni { vrf, .. } = statement {
+                    released.push(*vrf);
                 }
             }
             outcomes.push(outcome);
         }
+        await_release(&self.bgpd_socket, &released).await;
         self.repeat_ignored_distinguishers(changes, &mut outcomes).await?;
         Ok(outcomes)
     }

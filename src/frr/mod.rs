@@ -6,6 +6,7 @@ mod evpn;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod mgmtd;
+mod released_vnis;
 mod running;
 #[cfg(test)]
 mod tests;
