@@ -22,6 +22,9 @@ const FIRST_PASS_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// After looking up addresses, bgpd is left alone for this many times as long, up to a limit.
 const POLL_PAUSE_FACTOR: u32 = 100;
 const MAX_POLL_PAUSE: Duration = Duration::from_secs(30);
+/// Look-ups that take longer than their number explains have met a bgpd that was busy for a moment. That must not
+/// leave a small node blind for half a minute.
+const MAX_POLL_PAUSE_PER_ADDRESS: Duration = Duration::from_millis(30);
 
 /// What one round leaves for the next. It is forgotten when FRR does not answer.
 struct Poller {
@@ -66,6 +69,12 @@ fn established(sessions: &[BgpSession]) -> impl Iterator<Item = (&str, &str)> {
     up.map(|session| (&*session.peer, &*session.family))
 }
 
+/// Returns the pause after look-ups that `took` this long, on a node with this many addresses.
+fn pause(took: Duration, addresses: usize) -> Duration {
+    let limit = MAX_POLL_PAUSE_PER_ADDRESS.saturating_mul(addresses.try_into().unwrap_or(u32::MAX));
+    (took * POLL_PAUSE_FACTOR).min(limit).min(MAX_POLL_PAUSE)
+}
+
 impl Poller {
     fn new() -> Self {
         let (origin, view) = (Instant::now(), FrrView::new(Vec::new(), FrrView::GRACE_PERIOD));
@@ -92,7 +101,7 @@ impl Poller {
         if peers_changed || self.pause_until <= started {
             let is_survey = last_survey
                 .is_none_or(|(time, before)| *before != sessions || time.elapsed() > access.audit_interval);
-            let mut missed = Vec::new();
+            let (mut missed, count) = (Vec::new(), addresses.len());
             for address in addresses {
                 if !is_survey && self.view.is_advertised(&address.subject) {
                     continue;
@@ -112,7 +121,7 @@ impl Poller {
             if is_survey {
                 self.last_survey = Some((started, sessions.clone()));
             }
-            self.pause_until = started + (started.elapsed() * POLL_PAUSE_FACTOR).min(MAX_POLL_PAUSE);
+            self.pause_until = started + pause(started.elapsed(), count);
         }
         (self.query, self.view.sessions) = (Some(query), sessions);
         Ok(FrrAnswer { view: self.view.clone(), asked_at, checked: unix_time() })
@@ -130,4 +139,12 @@ impl Poller {
             log.update(problems.into_iter());
         }
     }
+}
+
+#[test]
+fn only_a_node_with_many_addresses_pauses_for_long_after_slow_look_ups() {
+    let slow = Duration::from_secs(1);
+    assert!(pause(slow, 50) < POLL_INTERVAL);
+    assert_eq!(pause(slow, 5000), MAX_POLL_PAUSE);
+    assert_eq!(pause(Duration::from_millis(50), 5000), Duration::from_secs(5));
 }
