@@ -25,6 +25,7 @@ mod takeover;
 mod tenant_ranges;
 mod tenants;
 mod topology_laws;
+mod tunnel_repair;
 mod vni_ordering;
 mod vni_ownership;
 mod wiring;

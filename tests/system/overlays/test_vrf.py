@@ -1,7 +1,9 @@
 """`exposing_method = vrf`: provider networks in VRFs, announced as EVPN type 5."""
 
 import json
+import signal
 import socket
+import time
 from typing import ClassVar
 
 import pytest
@@ -31,6 +33,17 @@ IN_RED = {
 # The anycast gateways, the router's inside addresses, and the address behind the floating IP.
 ALSO_IN_RED = ["203.0.113.1", "198.51.100.1", "10.0.0.1", "3fff:1000::", "10.0.0.12"]
 IN_BLUE = ["192.0.2.1", "192.0.2.2", "10.0.0.1", "10.0.0.11"]
+DAMAGE = [
+    "del vrf-1001",
+    "del br-1001",
+    "del vxlan-1001",
+    "set br-1001 down",
+    "set br-1001 nomaster",
+    "set vxlan-1001 down",
+    "set vxlan-1001 nomaster",
+    # The device is made again, as it is when the node's endpoint changes.
+    "set vxlan-1001 type vxlan local 198.19.255.99",
+]
 
 
 class Vrf(Mode):
@@ -115,10 +128,23 @@ def test_the_routes_follow_a_change_of_targets(mode):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("device", ["vrf-1001", "br-1001", "vxlan-1001"])
-def test_a_deleted_device_comes_back(mode, device):
-    good = mode.read()
-    mode.node.host.ip(f"link del {device}")
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_tunnel_carries_traffic_again_although_bgpd_is_busy(mode, damage):
+    """bgpd then hears in one go that the VNI has left and returned, as after any quick repair."""
+
+    def times_taken():
+        return mode.agent.log().count('changed action=add object="frr vrf vrf-1001 > vni 1001"')
+
+    good, before, host = mode.read(), times_taken(), mode.node.host
+    host.send("bgpd", signal.SIGSTOP)
+    try:
+        host.ip(f"link {damage}")
+        # If this is too short for the daemon to act, the test only shows less.
+        time.sleep(1)
+    finally:
+        host.send("bgpd", signal.SIGCONT)
+    # FRR has the line before the daemon knows it, and the next test's damage must not come between.
+    until("the daemon to end its repair", lambda: times_taken() > before)
     until_equal("the repair", mode.read, good)
     mode.expect_service()
 

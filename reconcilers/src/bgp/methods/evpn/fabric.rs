@@ -10,7 +10,7 @@ use crate::bgp::notice::Notice;
 use crate::bgp::select::{Announcement, Path, Provider};
 use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway, network_subject, vni_subject};
 use crate::net::{Asn, Family, IfName, Mac, is_host, is_link_local};
-use crate::plan::Subject;
+use crate::plan::{Object, Subject};
 use crate::state::{
     Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, Neighbour, OvsPort, Route,
     RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
@@ -124,16 +124,34 @@ impl<'a> Fabric<'a> {
         distinguisher.into_iter().chain(targets).map(|statement| self.add(statement, block)).collect()
     }
 
+    fn vxlan(&self) -> LinkKind {
+        LinkKind::Vxlan { vni: self.vni, local: self.endpoint, port: self.node.settings.evpn.udp_port }
+    }
+
+    /// Tells whether the routed VNI's tunnel is broken, or has been repaired without FRR.
+    ///
+    /// The kernel drops the fabric's routes, neighbours and MACs with the tunnel. FRR does not notice, and puts them
+    /// back only if it gives the VNI up and takes it again. The bridge port is set up after it has given the VNI up,
+    /// so one that still has the kernel's defaults shows that this is yet to be done.
+    fn has_lost_the_fabric(&self) -> bool {
+        let host = self.node.host;
+        let [vrf, bridge, device] = [Device::Vrf, Device::Bridge, Device::Vxlan].map(|it| it.of(self.vni));
+        let working = |name, master| host.link(name).filter(|link| link.up && link.master == Some(master));
+        let Some(tunnel) = working(bridge, vrf).and(working(device, bridge)) else { return true };
+        let untouched = HostObject::from(BridgePort { device, learning: true, neigh_suppress: false });
+        let is_new_port = host.objects.get(&untouched.key()).iter().all(|port| *port == untouched);
+        // ovn-bgp-agent may have left a port so, and its tunnel works.
+        tunnel.device != self.vxlan() || tunnel.is_marked() && is_new_port
+    }
+
     /// Adds the VNI's bridge and VXLAN device, and returns their keys.
     fn tunnel(&mut self, vrf: Option<IfName>, mtu: Option<u32>) -> Vec<Key> {
         let (bridge, device) = (Device::Bridge.of(self.vni), Device::Vxlan.of(self.vni));
-        let port = self.node.settings.evpn.udp_port;
-        let kind = LinkKind::Vxlan { vni: self.vni, local: self.endpoint, port };
         // On a bridged VNI, suppression would eat the gratuitous ARPs that move an address.
         let member = BridgePort { device, learning: false, neigh_suppress: vrf.is_some() };
         vec![
             self.link(bridge, LinkKind::Bridge, vrf, mtu),
-            self.link(device, kind, Some(bridge), mtu),
+            self.link(device, self.vxlan(), Some(bridge), mtu),
             self.add(member, &[Key::Link(device)]),
         ]
     }
@@ -152,10 +170,8 @@ impl<'a> Fabric<'a> {
         let known = self.add(Statement::KnownVrf { vrf }, &link);
         let mut devices = self.tunnel(Some(vrf), mtu);
         let router = self.instance(asn, policy, sources);
-        // Given the VNI before its instance, bgpd would make one by itself, with the default one's AS. And zebra
-        // does not notice that a bridge loses the fabric's routes as it joins the VRF, so never puts them back.
-        let recreate = host.link(bridge).is_some_and(|found| found.master != Some(vrf))
-            && host.statement(StatementKey::RoutedVni(vrf)).is_some();
+        let recreate = host.statement(StatementKey::RoutedVni(vrf)).is_some() && self.has_lost_the_fabric();
+        // Given the VNI before its instance, bgpd would make one by itself, with the default one's AS.
         let ready = [&devices[..], &[router, self.sysctl(SysctlKey::DisableIpv6(bridge), 0)]].concat();
         self.add(Statement::RoutedVni { vrf, vni, recreate }, &ready);
         devices.push(known);

@@ -96,6 +96,7 @@ pub(super) fn order(
         }
     }
     let mut edges = order_within_vnis(actions, &of_vnis, |object| vnis.vni_of(object));
+    edges.extend(tunnel_repairs(actions));
     let of_underlay: Vec<_> = rest.iter().map(|&at| actions[at].clone()).collect();
     edges.extend(underlay::order(&of_underlay, &announces).into_iter().map(|(a, b)| (rest[a], rest[b])));
     for (at, Action { change, .. }) in actions.iter().enumerate() {
@@ -174,6 +175,66 @@ fn order_within_vnis(
         }
     }
     edges.extend(replacements(changes()));
+    edges
+}
+
+/// The actions that concern one routed VNI's tunnel.
+#[derive(Default)]
+struct TunnelRepair {
+    /// The removal of FRR's `vni` line, and whether the line is added again.
+    release: Option<usize>,
+    is_retaken: bool,
+    /// The action that puts the VXLAN device in the bridge.
+    join: Option<usize>,
+    /// The VXLAN device is removed or the bridge changes masters, and other rules put the release before that.
+    is_released_first: bool,
+    devices: Vec<usize>,
+    port: Option<usize>,
+}
+
+/// Orders the repair of a tunnel against FRR's release of its VNI, where FRR is to take the VNI again.
+///
+/// Some damage must outlast the release, or a plan that stops early would leave no sign that one is due. So the
+/// devices wait for it, unless the VXLAN device must join its bridge. zebra may then point to a deleted bridge, on
+/// which the release could crash it. The join ends that, and the new bridge port is the sign.
+fn tunnel_repairs(actions: &[Action<HostObject>]) -> Edges {
+    let mut repairs = BTreeMap::<Option<Vni>, TunnelRepair>::new();
+    for (at, Action { change, .. }) in actions.iter().enumerate() {
+        match change.object() {
+            HostObject::Statement(Statement::RoutedVni { vni, .. }) => {
+                let repair = repairs.entry(Some(*vni)).or_default();
+                if change.is_removal() {
+                    repair.release = Some(at);
+                } else {
+                    repair.is_retaken = true;
+                }
+            }
+            HostObject::BridgePort(port) => {
+                repairs.entry(Device::Vxlan.vni_in(port.device)).or_default().port = Some(at);
+            }
+            HostObject::Link(link) => {
+                let vxlan = Device::Vxlan.vni_in(link.name);
+                let repair = repairs.entry(vxlan.or(Device::Bridge.vni_in(link.name))).or_default();
+                repair.devices.push(at);
+                let moves = matches!(change, Change::Update { from: HostObject::Link(old), .. } if old.master != link.master);
+                if change.is_removal() || moves && vxlan.is_none() {
+                    repair.is_released_first = true;
+                } else if vxlan.is_some() && (moves || matches!(change, Change::Add(_))) {
+                    repair.join = Some(at);
+                }
+            }
+            _ => {}
+        }
+    }
+    let mut edges = Vec::new();
+    for repair in repairs.into_values().filter(|repair| repair.is_retaken) {
+        let Some(release) = repair.release else { continue };
+        match repair.join.filter(|_| !repair.is_released_first) {
+            Some(join) => edges.push((join, release)),
+            None => edges.extend(repair.devices.into_iter().map(|device| (release, device))),
+        }
+        edges.extend(repair.port.map(|port| (release, port)));
+    }
     edges
 }
 
