@@ -46,6 +46,15 @@ def reload(agent, old, new):
 
 
 @contextlib.contextmanager
+def suspended(host, daemon):
+    host.send(daemon, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        host.send(daemon, signal.SIGCONT)
+
+
+@contextlib.contextmanager
 def stopped_controller(fleet, node):
     """Stop ovn-controller cleanly, as a package upgrade does."""
     node.stop_controller(unregister=True)

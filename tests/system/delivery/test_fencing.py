@@ -1,12 +1,10 @@
 """A gateway that is cut off gives up its addresses, and one that has only lost OVN does not."""
 
-import signal
-
 import pytest
 
 from rig.fleet import ON_GATEWAY
 
-from .faults import Line, await_problem, await_ready, cut_tunnels, reload, status
+from .faults import Line, await_problem, await_ready, cut_tunnels, reload, status, suspended
 
 
 @pytest.fixture
@@ -35,12 +33,8 @@ def test_a_gateway_that_loses_ovn_and_its_tunnels_is_fenced(fleet, agents, local
 @pytest.mark.full
 def test_a_gateway_that_loses_ovn_and_whose_ovs_vswitchd_hangs_is_fenced(fleet, agents):
     with Line(agents[fleet.active], with_controller=True) as line:
-        with line.silent():
-            fleet.active.host.send("ovs-vswitchd", signal.SIGSTOP)
-            try:
-                fleet.expect_service(dict.fromkeys(ON_GATEWAY, fleet.standby))
-            finally:
-                fleet.active.host.send("ovs-vswitchd", signal.SIGCONT)
+        with line.silent(), suspended(fleet.active.host, "ovs-vswitchd"):
+            fleet.expect_service(dict.fromkeys(ON_GATEWAY, fleet.standby))
         fleet.settle()
         fleet.expect_service()
 

@@ -3,7 +3,6 @@
 import contextlib
 import http.client
 import json
-import signal
 
 import pytest
 
@@ -12,6 +11,8 @@ from rig.leaf import NODE_AS
 from rig.ovsdb import mutate, set_keys
 from rig.ping import Ping
 from rig.wait import until, until_equal
+
+from .faults import suspended
 
 PORT = 9476
 DRAIN = "ovn-reconciler drain"
@@ -80,15 +81,6 @@ def expect_problems(agent, causes):
         assert any(it["kind"] == kind and words in it["text"] for it in problems), problems
         assert words in json.dumps(failed), failed
     assert "stranded_gateway" in causes or DRAIN not in status.stdout
-
-
-@contextlib.contextmanager
-def suspended(host, daemon):
-    host.send(daemon, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        host.send(daemon, signal.SIGCONT)
 
 
 @contextlib.contextmanager

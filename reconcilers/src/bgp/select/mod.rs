@@ -11,6 +11,7 @@
 mod announcement;
 mod chassis;
 mod exclusion;
+mod place;
 mod policy;
 mod provider;
 mod readers;
@@ -20,15 +21,14 @@ pub(super) use announcement::{Announcement, Candidate, LeftOut, Path};
 pub use announcement::{Origin, Outcome, Reason, Role};
 pub use chassis::Chassis;
 pub use exclusion::{Exclusion, Purpose, Wait};
+pub(super) use place::{Carrier, Place, Site};
 pub(super) use policy::{
     Case, OwnEvidence, Policy, Protected, Ranges, Trust, can_carry_gateways, fenced_gateways, is_cut_off,
 };
 pub use policy::{HoldCause, Verdict, Withdrawal, is_isolated};
 pub use provider::Provider;
 pub(super) use provider::Providers;
-pub(super) use readers::places::{
-    Cargo, Carrier, Place, Site, clauses_behind, ports_behind, unclaimed_gateways,
-};
+pub(super) use readers::places::{Cargo, active_gateways, clauses_behind, ports_behind, unclaimed_gateways};
 pub(super) use readers::{
     Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb, survey,
     without_link_local,

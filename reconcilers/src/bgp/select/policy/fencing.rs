@@ -7,8 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::bgp::select::chassis::Chassis;
-use crate::bgp::select::readers::places::{Carrier, active_gateways};
+use crate::bgp::select::place::Place;
 use crate::snapshot::{Ovs, Snapshot, TunnelBfd};
 use crate::state::Observed;
 
@@ -32,12 +31,8 @@ pub(crate) fn is_cut_off(snapshot: &Snapshot, host: &Observed) -> bool {
 }
 
 /// Lists the gateways that a node which is cut off gives up. A sole or pinned one stays, as nobody takes it over.
-pub(crate) fn fenced_gateways(snapshot: &Snapshot, chassis: &Chassis) -> BTreeSet<Arc<str>> {
-    let has_standby = |id: &Arc<str>| {
-        let place = Carrier::Gateway(id.clone()).place(&snapshot.ovn, chassis);
-        place.is_some_and(|place| place.has_standby(&snapshot.ovs.rows))
-    };
-    active_gateways(&snapshot.ovn, chassis).into_iter().filter(has_standby).collect()
+pub(crate) fn fenced_gateways(active: Vec<(Arc<str>, Place)>, ovs: &Ovs) -> BTreeSet<Arc<str>> {
+    active.into_iter().filter(|(_, place)| place.has_standby(ovs)).map(|(id, _)| id).collect()
 }
 
 /// Tells whether the node could still forward for a gateway that no chassis has claimed, and that it has held for so

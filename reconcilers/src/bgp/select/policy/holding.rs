@@ -10,7 +10,7 @@ use derive_more::Display;
 
 use crate::bgp::select::announcement::Outcome;
 use crate::bgp::select::exclusion::{Exclusion, Wait};
-use crate::bgp::select::readers::places::{Carrier, Site};
+use crate::bgp::select::place::{Carrier, Site};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {

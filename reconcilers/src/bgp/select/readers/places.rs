@@ -14,41 +14,11 @@ use super::sb::SouthboundReader;
 use crate::bgp::select::announcement::Origin;
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
+use crate::bgp::select::place::{Carrier, Place, Site};
 use crate::bgp::select::selection::Selection;
 use crate::db::{Clause, View};
 use crate::settings::Tenants;
-use crate::snapshot::{GroupMember, Northbound, Ovn, Ovs, PortKind, Southbound, items, nb, sb};
-
-/// The port or gateway whose place decides which chassis announces an address.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Carrier {
-    Port(Arc<str>),
-    /// It has the Neutron id of the gateway port.
-    Gateway(Arc<str>),
-}
-
-/// Where a carrier is, as seen from one chassis.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Site {
-    Here,
-    /// No chassis has claimed it, and this one may.
-    Unclaimed,
-    /// This other chassis or host has it, or is to have it.
-    Elsewhere(Arc<str>),
-    /// It is disabled, or this chassis is not one of those that may claim it.
-    Barred,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Place {
-    pub site: Site,
-    /// For a port, the ports whose interface it is behind: itself, or its parents.
-    pub interfaces: Vec<Arc<str>>,
-    /// For a gateway, the other chassis that it can be active on. A pinned router has none.
-    pub standbys: Vec<Arc<str>>,
-    /// Those of them that have a higher priority than this chassis.
-    pub preferred: Vec<Arc<str>>,
-}
+use crate::snapshot::{GroupMember, Northbound, Ovn, PortKind, Southbound, items, nb, sb};
 
 /// The addresses that a carrier would bring to a chassis, each with all that is in its way.
 pub(crate) type Cargo = BTreeMap<IpNet, (Origin, BTreeSet<Exclusion>)>;
@@ -85,17 +55,6 @@ impl Place {
             preferred: preferred.map(|it| it.chassis.clone()).collect(),
         }
     }
-
-    /// Tells whether BFD is up with a chassis that OVN prefers. Every node's flows then lead to that one, even if it
-    /// cannot reach the database to claim the gateway.
-    pub fn is_outranked(&self, ovs: &Ovs) -> bool {
-        self.preferred.iter().any(|name| ovs.has_bfd_with(name))
-    }
-
-    /// Tells whether another chassis that is registered can take the gateway over.
-    pub fn has_standby(&self, ovs: &Ovs) -> bool {
-        self.standbys.iter().any(|name| ovs.has_tunnel_to(name))
-    }
 }
 
 /// Returns the site of a port that is not bound, given the hosts that Neutron has asked for.
@@ -116,10 +75,6 @@ fn nb_gateway<'a>(db: &'a Northbound, id: &str) -> Option<nb::RouterLink<'a>> {
 }
 
 impl Carrier {
-    pub fn of(origin: &Origin) -> Self {
-        origin.gateway.clone().map_or_else(|| Self::Port(origin.name.clone()), Self::Gateway)
-    }
-
     /// Returns the Southbound rows that [`Self::place`] needs, wherever the carrier is.
     pub fn clauses(&self) -> Vec<Clause> {
         match self {
@@ -230,8 +185,8 @@ pub(crate) fn clauses_behind(interfaces: &BTreeSet<Arc<str>>) -> impl Iterator<I
 }
 
 /// Lists the gateways that are active on a chassis.
-pub(crate) fn active_gateways(ovn: &Ovn, chassis: &Chassis) -> Vec<Arc<str>> {
-    match ovn {
+pub(crate) fn active_gateways(ovn: &Ovn, chassis: &Chassis) -> Vec<(Arc<str>, Place)> {
+    let ids: Vec<Arc<str>> = match ovn {
         Ovn::Southbound(View { rows: db, .. }) => {
             let bound = db.chassis_named(&chassis.name).into_iter().flat_map(|row| db.bound_to(row));
             bound.filter_map(|anchor| Some(db.gateway_at(anchor)?.outer.name.clone())).collect()
@@ -240,7 +195,8 @@ pub(crate) fn active_gateways(ovn: &Ovn, chassis: &Chassis) -> Vec<Arc<str>> {
             let links = db.anchors_on(&chassis.name).filter_map(|row| db.gateways_at(row, &chassis.name));
             links.flatten().map(|link| link.outer.name.clone()).collect()
         }
-    }
+    };
+    ids.into_iter().filter_map(|id| Some((id.clone(), Carrier::Gateway(id).place(ovn, chassis)?))).collect()
 }
 
 /// Lists the gateways that no chassis has claimed and that this one may claim, with the Southbound rows that show

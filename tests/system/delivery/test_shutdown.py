@@ -8,18 +8,9 @@ import pytest
 from rig.fleet import ON_GATEWAY
 from rig.wait import until
 
-from .faults import stopped_controller
+from .faults import stopped_controller, suspended
 
 WAITING = "waiting for OVN to move"
-
-
-@contextlib.contextmanager
-def suspended(host, daemon):
-    host.send(daemon, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        host.send(daemon, signal.SIGCONT)
 
 
 def test_a_gateway_that_is_shut_down_withdraws_before_its_daemon_exits(fleet, agents, driver):
