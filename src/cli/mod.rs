@@ -178,8 +178,8 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
                 .await?
                 .print()
         }
-        Command::Drain { args } => args.drain(flags, &load()?).await,
-        Command::Undrain { args } => args.undrain(flags, &load()?).await,
+        Command::Drain { args } => args.drain(flags, &load_to_read(false).await?).await,
+        Command::Undrain { args } => args.undrain(flags, &load_to_read(false).await?).await,
         Command::Config => output::print(&load()?.to_toml()).map(done),
     }
 }

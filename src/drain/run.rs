@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
+use reconcilers::bgp::report::ProblemKind::{
+    Annotation, FailedChange, NotAdvertised, Source, Starting, StrandedGateway,
+};
 use reconcilers::drain::{Cloud, Direction, Gateway, Move, Obstacle, Ranking, Request};
 use reconcilers::plan::Plan;
 use tokio::time::{Instant, timeout_at};
@@ -117,10 +120,17 @@ impl Drain<'_> {
             return Ok(());
         };
         let daemon = status::ask(std::slice::from_ref(&self.state_dir)).await?;
-        ensure!(
-            daemon.node.is_some_and(|node| node.last_pass.is_some()),
-            "the daemon has not read OVN yet; see \"ovn-reconciler status\""
-        );
+        let state = daemon.node.filter(|node| node.last_pass.is_some());
+        let state = state.context("the daemon has made no pass yet; see \"ovn-reconciler status\"")?;
+        // The other kinds may be those of load balancers, or concern single addresses.
+        let is_of_node = |kind| {
+            !matches!(kind, Starting | Source | FailedChange | NotAdvertised | Annotation | StrandedGateway)
+        };
+        let faults = daemon.problems.into_iter().filter(|it| is_of_node(it.kind)).map(|it| it.text);
+        let lost = state.sources.into_iter().filter_map(|it| Some(format!("{}: {}", it.name, it.problem?)));
+        if let Some(problem) = lost.chain(faults).next() {
+            bail!(problem);
+        }
         node.check_sessions().await
     }
 

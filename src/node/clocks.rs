@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use reconcilers::bgp::{self, Desired};
-use reconcilers::snapshot::Snapshot;
+use reconcilers::snapshot::{Ovs, Snapshot, TunnelBfd};
 use reconcilers::state::Observed;
 
 use super::Inputs;
@@ -18,6 +18,8 @@ pub(super) struct Clocks {
     /// When OVN's rows were last known to be right, or else when the program started.
     last_current: Instant,
     isolated_since: Option<Instant>,
+    /// The switch as it was when it last had tunnels, if those had BFD. It is kept until OVN has answered without them.
+    with_bfd: Option<Ovs>,
     /// The next moment at which a pass would decide otherwise, although nothing has happened.
     deadline: Option<Instant>,
 }
@@ -25,7 +27,7 @@ pub(super) struct Clocks {
 impl Clocks {
     pub fn start() -> Self {
         let started = Instant::now();
-        Self { started, last_current: started, isolated_since: None, deadline: None }
+        Self { started, last_current: started, isolated_since: None, with_bfd: None, deadline: None }
     }
 
     /// Notes in the snapshot which times have run out. Returns the present time, on the clock of the history.
@@ -43,7 +45,13 @@ impl Clocks {
         let expiry = age.and_then(|age| self.last_current.checked_add(age));
         snapshot.expired = expiry.is_some_and(|expiry| expiry <= now);
 
-        if !bgp::is_isolated(&snapshot.ovs.rows, host) {
+        let ovs = &snapshot.ovs.rows;
+        if ovs.has_tunnels() {
+            self.with_bfd = (ovs.tunnel_bfd() != TunnelBfd::NoSession).then(|| ovs.clone());
+        } else {
+            snapshot.lost_peers = self.with_bfd.iter().flat_map(Ovs::tunnel_peers).cloned().collect();
+        }
+        if !bgp::is_isolated(snapshot, host) {
             self.isolated_since = None;
         } else if self.isolated_since.is_none() {
             self.isolated_since = Some(now);
@@ -58,6 +66,18 @@ impl Clocks {
 
         self.deadline = [expiry, fence].into_iter().flatten().filter(|time| *time > now).min();
         now - self.started
+    }
+
+    /// Forgets the tunnels that are gone, once a pass has believed a database that has answered since.
+    pub fn note(&mut self, snapshot: &Snapshot, desired: &Desired) {
+        let has_answered = self.isolated_since.is_some_and(|since| since <= self.last_current);
+        if has_answered
+            && !snapshot.is_unconfirmed
+            && desired.doubt.is_none()
+            && !snapshot.lost_peers.is_empty()
+        {
+            (self.with_bfd, self.isolated_since) = (None, None);
+        }
     }
 
     /// Returns when the next pass is due, if nothing brings one on before.

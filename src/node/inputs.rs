@@ -168,8 +168,8 @@ impl Inputs {
                  run \"ovs-vsctl set Open_vSwitch . external_ids:system-id=NAME\", as ovn-controller needs too"
             );
         }
-        // A silence must be noticed by the time that it has lasted for `max_stale_age`.
-        let heartbeat = config.max_stale_age.map_or(HEARTBEAT, |age| HEARTBEAT.min(age / 2));
+        // A silence must be noticed early enough for another member to answer within `max_stale_age`.
+        let heartbeat = config.max_stale_age.map_or(HEARTBEAT, |age| HEARTBEAT.min(age / 3));
         let remote = |key| local.setting(key).map(|remote| &**remote);
         let ovn = if layout.database == Northbound::LAYOUT.database {
             let omitted = Northbound::unwatched_parts(bgp::profile(&config.settings()).reads_subnets);

@@ -120,6 +120,7 @@ impl Node {
         // This makes every test of a debug build a test of the cache too.
         debug_assert_eq!(desired, bgp::desire_after(&self.history, &snapshot, &self.settings, &observed));
         self.history.record(&snapshot, &desired);
+        self.clocks.note(&snapshot, &desired);
         self.inputs.ask_for(&desired);
         let sysctls = self.host.kernel.sysctls(desired.sysctl_keys());
         observed.objects.extend(sysctls.into_iter().map(HostObject::Sysctl));

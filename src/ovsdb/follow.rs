@@ -157,7 +157,7 @@ impl<R: Replica> Follower<R> {
                         self.wake.notify_one();
                     }
                 }
-                () = sleep_until(beat.unwrap_or(active.since).into()), if beat.is_some() => self.beat(&mut active),
+                () = sleep_until(beat.unwrap_or(active.since).into()), if beat.is_some() => self.beat(&mut active)?,
                 () = self.sounding.notified(), if active.loaded => {
                     active.session.connection.request("echo", json!([]));
                     active.is_sounded = true;
@@ -190,16 +190,21 @@ impl<R: Replica> Follower<R> {
     }
 
     /// Asks a quiet server for a sign of life, or marks the view stale if it has given none.
-    fn beat(&mut self, active: &mut ActiveConnection<'_>) {
+    fn beat(&mut self, active: &mut ActiveConnection<'_>) -> Result<(), Cause> {
         if let Heartbeat::Heard(_) = active.heartbeat {
             active.session.connection.request("echo", json!([]));
             active.heartbeat = Heartbeat::EchoSent(Instant::now());
-            return;
+            return Ok(());
         }
         active.heartbeat = Heartbeat::Silent;
         let status = self.publisher.borrow().status.clone();
         let silence = Cause::Silent(2 * self.options.heartbeat.unwrap_or_default());
+        // A server that works on new conditions may only be slow, and the next one would be no faster.
+        if self.options.remotes.members().len() > 1 && active.asked.is_none() {
+            return Err(silence);
+        }
         self.fail(silence.at(active.member), false, Some(status));
+        Ok(())
     }
 
     fn handle(&mut self, active: &mut ActiveConnection<'_>, message: Message) -> Result<(), Cause> {

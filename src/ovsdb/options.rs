@@ -28,8 +28,8 @@ pub struct Options {
     pub timeout: Duration,
     /// After this much silence an echo is sent, and after as much again the connection is given up.
     pub probe: Option<Duration>,
-    /// After this much silence an echo is sent, and after as much again the view is stale. The connection stays open,
-    /// because reloading every client is the last thing that a busy server needs.
+    /// After this much silence an echo is sent, and after as much again the view is stale, and the next member is
+    /// tried. The connection to a sole server stays open, because a reload is the last thing that a busy one needs.
     pub heartbeat: Option<Duration>,
     pub max_backoff: Duration,
     pub leader_only: bool,

@@ -70,3 +70,44 @@ fn a_relay_that_answers_overrides_nothing() {
         eventually("the gateways are back", || with_gateways(&node));
     });
 }
+
+#[test]
+fn a_silent_server_delays_no_fence_and_a_stop_of_ovn_controller_ends_none() {
+    for stops_controller in [false, true] {
+        on_node(|node| {
+            isolate_as_gateway(&node);
+            let sessions = node.vsctl("--bare --columns=name find Interface bfd:enable=true");
+            sessions.split_whitespace().for_each(|it| drop(node.vsctl(&format!("clear Interface {it} bfd"))));
+            let daemon = node.daemon();
+            let before = node.announced();
+            let lose_tunnels = || {
+                let ports = node.vsctl("--bare --columns=name find Port external_ids:ovn-chassis-id!=none");
+                node.vsctl(
+                    &ports.split_whitespace().map(|it| format!("-- del-port {it} ")).collect::<String>(),
+                );
+            };
+
+            node.sb.signal("STOP");
+            node.vsctl("set Interface to-standby bfd:enable=true");
+            daemon.until_it_says("its gateway is fenced");
+            let log = daemon.output();
+            assert!(
+                !log[..log.find("is fenced").unwrap()].contains("no answer"),
+                "it has waited for the heartbeat"
+            );
+            eventually("the gateways are withdrawn", || node.announced() != before);
+            if stops_controller {
+                lose_tunnels();
+            }
+            assert!(!with_gateways(&node));
+
+            node.sb.signal("CONT");
+            eventually("the gateways are back", || node.announced() == before);
+            if stops_controller {
+                // OVN has said that the gateways are here although the tunnels are gone, so an outage fences nothing.
+                node.sb.signal("KILL");
+                assert!(with_gateways(&node));
+            }
+        });
+    }
+}

@@ -87,7 +87,7 @@ fn tie(carrier: &Carrier, last: &LastPass, node: &Node) -> Departure {
     };
     let place = carrier.place(&then.ovn, node.chassis);
     Departure {
-        has_standby: place.as_ref().is_some_and(|place| place.has_standby(&then.ovs.rows)),
+        has_standby: place.as_ref().is_some_and(|place| place.has_standby(then)),
         interfaces: place.into_iter().flat_map(|place| place.interfaces).filter(was_plugged).collect(),
         chassis_row: chassis_row(&then.ovn, node.chassis),
         ..Departure::of(None)
@@ -185,8 +185,9 @@ impl<'a> Inquiry<'a> {
         let Node { snapshot, chassis, host, .. } = *self.node;
         let (ovs, ovn) = (&snapshot.ovs.rows, &snapshot.ovn);
         let site = |port: &Arc<str>| Carrier::Port(port.clone()).place(ovn, chassis).map(|place| place.site);
-        let idle: BTreeSet<_> =
-            ovs.plugged_ports().filter(|it| site(it) != Some(Site::Here)).cloned().collect();
+        let installed: BTreeSet<_> = ovs.served_ports().collect();
+        let is_idle = |port: &&Arc<str>| !installed.contains(port) || site(port) != Some(Site::Here);
+        let idle: BTreeSet<_> = ovs.plugged_ports().filter(is_idle).cloned().collect();
         if idle.iter().any(|port| site(port).is_none()) {
             // A VM's own addresses are those that the wiring leads to directly, and not through a router.
             let routes = host.objects.iter().filter_map(HostObject::try_as_route_ref);
@@ -210,7 +211,9 @@ impl<'a> Inquiry<'a> {
                     departures.range_mut((*prefix, None)..).take_while(|(key, _)| key.0 == *prefix);
                 for (_, departure) in same_prefix.filter(|(_, it)| it.origin.is_none()) {
                     departure.origin = Some(origin.clone());
-                    departure.has_standby = place.has_standby(ovs);
+                    // A port that is claimed and not installed yet is one that ovn-controller is taking back.
+                    departure.was_unbound = place.site == Site::Here;
+                    departure.has_standby = place.has_standby(snapshot);
                     departure.interfaces =
                         place.interfaces.iter().filter(|it| ovs.is_plugged(it)).cloned().collect();
                 }
@@ -237,8 +240,9 @@ impl<'a> Inquiry<'a> {
         let lacks_chassis =
             matches!(self.node.snapshot.ovn, Ovn::Southbound(_)) && self.chassis_row.is_none();
         let cause = match self.fit {
+            _ if departure.was_listed => return None,
             Fit::OldCopy => HoldCause::OldCopy,
-            _ if lacks_chassis && !departure.was_listed => HoldCause::UnknownChassis,
+            _ if lacks_chassis => HoldCause::UnknownChassis,
             _ => return None,
         };
         let could_be_missing = match (&departure.origin, self.place_of(departure)) {
@@ -260,7 +264,7 @@ impl<'a> Inquiry<'a> {
         };
         let carrier = departure.origin.as_ref().map(Carrier::of).filter(|_| !self.node.profile.is_cloud_wide);
         let (place, obstacles) = (self.place_of(departure), self.obstacles(prefix, departure));
-        departure.has_standby = place.map_or(departure.has_standby, |it| it.has_standby(&snapshot.ovs.rows));
+        departure.has_standby = place.map_or(departure.has_standby, |it| it.has_standby(snapshot));
         let is_unknown = self.known.as_ref().is_some_and(|known| !known.contains(&prefix.addr()));
         let held_for = self.history.now.saturating_sub(departure.held_since.unwrap_or(self.history.now));
         let is_plugged = self.is_plugged(departure);
@@ -276,7 +280,12 @@ impl<'a> Inquiry<'a> {
             is_unplugged: self.fit != Fit::NoSwitch && !departure.interfaces.is_empty() && !is_plugged,
             is_fenced: departure.has_standby && is_cut_off(snapshot, host),
             can_carry: match carrier {
-                Some(Carrier::Port(_)) => is_plugged,
+                // A subport that has left its trunk is no longer behind the parent's interface.
+                Some(Carrier::Port(_)) => {
+                    let is_behind =
+                        |it: &Place| it.interfaces.iter().any(|name| departure.interfaces.contains(name));
+                    is_plugged && place.is_none_or(is_behind)
+                }
                 Some(Carrier::Gateway(_)) => {
                     can_carry_gateways(&snapshot.ovs.rows, host, held_for)
                         && !place.is_some_and(|it| it.is_outranked(&snapshot.ovs.rows))

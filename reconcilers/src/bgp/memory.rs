@@ -20,6 +20,7 @@ use crate::vpn::Vni;
 pub struct Memory {
     expired: bool,
     is_unconfirmed: bool,
+    lost_peers: BTreeSet<Arc<str>>,
     unplugged: BTreeSet<Arc<str>>,
     departures: Option<Vec<SavedDeparture>>,
 }
@@ -94,6 +95,7 @@ impl Memory {
         Self {
             expired: snapshot.expired,
             is_unconfirmed: snapshot.is_unconfirmed,
+            lost_peers: snapshot.lost_peers.clone(),
             unplugged: desired.unplugged.clone(),
             departures: desired.departures.as_ref().map(save),
         }
@@ -102,6 +104,7 @@ impl Memory {
     /// Notes in `snapshot` which times had run out, and returns the history after which the same pass is made again.
     pub fn restore(&self, snapshot: &mut Snapshot) -> History {
         (snapshot.expired, snapshot.is_unconfirmed) = (self.expired, self.is_unconfirmed);
+        snapshot.lost_peers.clone_from(&self.lost_peers);
         let now = self.departures.iter().flatten().filter_map(|it| it.held_for).max().unwrap_or_default();
         let departures =
             self.departures.clone().map(|all| all.into_iter().map(|it| it.restore(now)).collect());

@@ -89,8 +89,7 @@ pub(super) fn desire_with(
 fn own_evidence(&Node { snapshot, profile, host, chassis, .. }: &Node, desired: &Desired) -> OwnEvidence {
     let mut evidence = OwnEvidence::default();
     if !profile.is_cloud_wide && select::is_cut_off(snapshot, host) {
-        evidence.fenced =
-            select::fenced_gateways(select::active_gateways(&snapshot.ovn, chassis), &snapshot.ovs.rows);
+        evidence.fenced = select::fenced_gateways(select::active_gateways(&snapshot.ovn, chassis), snapshot);
     }
     if snapshot.ovn_staleness().is_some() {
         let is_unplugged = |port: &Arc<str>| {

@@ -151,8 +151,14 @@ impl<'a> Decider<'a> {
         // Neutron gives a network that it links to a router the router's priorities, but not the record.
         let mut ranking = group.ranking.clone();
         let leader = group.leader.and_then(|leader| self.cloud.groups.get(&leader));
+        let own = &self.request.chassis;
+        // Neutron adds a chassis that returns to a router's group even if that is full, but not to a linked group.
+        let returns = |it: &Group| it.ranking.is_drained(own) && it.ranking.has(own);
+        if self.request.direction == Direction::Undrain && leader.is_some_and(returns) && is_full(&ranking) {
+            ranking.seat(own);
+        }
         for (chassis, demotion) in leader.iter().flat_map(|leader| &leader.ranking.record) {
-            if group.ranking.has(chassis) {
+            if ranking.has(chassis) {
                 ranking.record.entry(chassis.clone()).or_insert(*demotion);
             }
         }
@@ -168,6 +174,13 @@ impl<'a> Decider<'a> {
         if !ranking.has(own) || self.family(group).is_empty() {
             return None;
         }
+        let is_first = ranking.chassis().find(|member| *member == own || self.is_live(member)) == Some(own);
+        let is_standby =
+            !is_first && self.family(group).iter().all(|port| port.claimed_by.as_ref() != Some(own));
+        // Neutron adds a chassis to every router's group, even on a physical network that it does not have.
+        if is_standby && matches!(self.fault(own, group), Some(Unfit::Unmapped(_))) {
+            return None;
+        }
         let others = ranking.chassis().filter(|it| *it != own).unique().sorted_by_key(|it| ranking.cause(it));
         let (mut unfit, mut heir) = (Vec::new(), None);
         for other in others {
@@ -180,8 +193,7 @@ impl<'a> Decider<'a> {
         let Some(heir) = heir else {
             return Some(Verdict::Leave(Obstacle::NoStandby { group: group.subject.clone(), others: unfit }));
         };
-        let is_first = ranking.chassis().find(|member| *member == own || self.is_live(member)) == Some(own);
-        if !is_first && self.family(group).iter().all(|port| port.claimed_by.as_ref() != Some(own)) {
+        if is_standby {
             return Some(Verdict::Rank(ranking.without_standby(own), format!("{own} is only a standby")));
         }
         // OVN itself skips a member that is not registered.
@@ -196,14 +208,13 @@ impl<'a> Decider<'a> {
         if !ranking.is_drained(own) {
             return None;
         }
-        let given_up = |ranking: Ranking| {
-            Verdict::Rank(ranking.restored(own), format!("Neutron has no place for {own} here any more"))
-        };
-        let is_full = ranking.scheme == Scheme::GatewayChassis && ranking.members.len() >= FULL_GROUP;
+        let is_closed =
+            is_full(&ranking) && (ranking.scheme == Scheme::GatewayChassis || group.leader.is_some());
         Some(match (ranking.has(own), self.fault(own, group)) {
             (true, None) => Verdict::Rank(ranking.restored(own), format!("{own} gets its rank back")),
-            (false, Some(Unfit::Unmapped(_))) => given_up(ranking),
-            (false, None) if is_full => given_up(ranking),
+            (false, None) if is_closed => {
+                Verdict::Rank(ranking.restored(own), format!("Neutron has no place for {own} here any more"))
+            }
             (false, None) => Verdict::Leave(Obstacle::NotMember {
                 group: group.subject.clone(),
                 key: Cause::Drained.key(own),
@@ -241,6 +252,10 @@ impl<'a> Decider<'a> {
         found.extend(unbound.into_iter().map(|port| Obstacle::Vm { port: port.clone(), instance: None }));
         found
     }
+}
+
+fn is_full(ranking: &Ranking) -> bool {
+    ranking.members.len() >= FULL_GROUP
 }
 
 /// The groups are Neutron's, so they are changed, but never added or removed.

@@ -169,6 +169,14 @@ impl Ranking {
         self.in_order(order)
     }
 
+    /// Gives a chassis that is no member the row of the last one that is not recorded.
+    pub(super) fn seat(&mut self, chassis: &Arc<str>) {
+        let last = self.members.iter().rposition(|member| !self.record.contains_key(&member.chassis));
+        if let Some(at) = last.filter(|_| !self.has(chassis)) {
+            self.members[at].chassis = chassis.clone();
+        }
+    }
+
     /// Gives a drained chassis its rank. Those that were passed over get theirs with the last one.
     pub(super) fn restored(mut self, chassis: &str) -> Self {
         let usual = self.usual_order();

@@ -20,7 +20,9 @@ impl Cloud {
             for member in &to.members {
                 guards.push(self.unchanged(member_table, member.row, &["chassis_name", "priority"]));
                 if !from.members.contains(member) {
-                    writes.push(Op::update(member_table, member.row, [("priority", member.priority.into())]));
+                    let columns =
+                        [("chassis_name", (&*member.chassis).into()), ("priority", member.priority.into())];
+                    writes.push(Op::update(member_table, member.row, columns));
                 }
             }
             let holders = match from.scheme {

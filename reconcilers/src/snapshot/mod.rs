@@ -14,6 +14,7 @@ pub(crate) use port::{PortDetails, PortKind, Scopes, items};
 pub use sb::Southbound;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use uuid::Uuid;
 
@@ -68,12 +69,15 @@ pub struct Snapshot {
     pub expired: bool,
     /// No member of OVN's cluster has answered since the node's tunnels went down, although one had time to.
     pub is_unconfirmed: bool,
+    /// The chassis that the node had tunnels to, if those had BFD and have all been removed without a word from OVN.
+    pub lost_peers: BTreeSet<Arc<str>>,
     pub provenance: Provenance,
 }
 
 impl Snapshot {
     pub fn new(ovs: View<Ovs>, ovn: Ovn) -> Self {
-        Self { ovs, ovn, expired: false, is_unconfirmed: false, provenance: Provenance::default() }
+        let (lost_peers, provenance) = Default::default();
+        Self { ovs, ovn, expired: false, is_unconfirmed: false, lost_peers, provenance }
     }
 
     pub fn ovn_staleness(&self) -> Option<&str> {

@@ -267,6 +267,11 @@ impl Ovs {
         self.tunnels_by_chassis.get(chassis.clone()).next().is_some()
     }
 
+    /// Lists the chassis for which [`Self::has_tunnel_to`] is true.
+    pub fn tunnel_peers(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.tunnel_ports.iter()
+    }
+
     /// Tells whether a tunnel to this chassis has a BFD session that is up.
     pub(crate) fn has_bfd_with(&self, chassis: &Arc<str>) -> bool {
         let mut tunnels = self.ports.pick(self.tunnels_by_chassis.get(chassis.clone()));

@@ -162,10 +162,12 @@ fn a_node_that_is_cut_off_gives_up_exactly_the_gateways_that_have_a_standby() {
         daemon.follow(&isolated);
         assert!(daemon.plans.is_empty(), "an outage alone, or a database that answers, has fenced");
 
-        if rng.bool() {
-            daemon.follow_without_ovn(&isolated);
-        } else {
-            daemon.follow_as(&isolated, &cloud, |snapshot| snapshot.is_unconfirmed = true);
+        match rng.u8(..3) {
+            0 => daemon.follow_without_ovn(&isolated),
+            1 => daemon.follow_as(&isolated, &cloud, |snapshot| snapshot.is_unconfirmed = true),
+            _ => daemon.follow_as(&Cloud { tunnel: Tunnel::None, ..cloud.clone() }, &cloud, |snapshot| {
+                (snapshot.is_unconfirmed, snapshot.lost_peers) = (true, [THERE.into()].into());
+            }),
         }
         let is_pinned =
             |id: &str| cloud.routers.iter().any(|it| it.pinned && it.gateways().any(|port| port.name == id));

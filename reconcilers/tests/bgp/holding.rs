@@ -169,6 +169,19 @@ fn a_floating_ip_that_is_given_to_another_port_of_the_same_node_is_not_held() {
 }
 
 #[test]
+fn a_subport_that_leaves_its_trunk_is_not_held() {
+    for driver in DRIVERS {
+        let mut cloud = cloud();
+        cloud.subport("subport", "public", &["203.0.113.12"], "other");
+        let mut daemon = Daemon::serving(node(driver), &cloud);
+        let subport = cloud.ports.last_mut().unwrap();
+        (subport.parent, subport.chassis, subport.up) = (None, None, false);
+        daemon.follow(&cloud);
+        assert!(daemon.why_withdrawn(net("203.0.113.12/32")).contains("no longer bound"), "{driver:?}");
+    }
+}
+
+#[test]
 fn a_port_that_a_database_with_this_chassis_takes_down_goes_at_once() {
     let mut daemon = Daemon::serving(node(Driver::Southbound), &cloud());
     let mut down = cloud();
@@ -192,6 +205,9 @@ fn a_hold_lasts_until_a_port_that_is_claimed_again_is_up_and_has_its_patch_port(
     daemon.follow(&Cloud { is_unregistered: true, ..cloud() });
     let mut claimed = cloud();
     claimed.ports.iter_mut().chain([&mut claimed.routers[0].gateway]).for_each(|port| port.up = false);
+    daemon.follow(&claimed);
+    assert_eq!([VM, FLOATING].map(|it| hold(&daemon, it)), [Some(HoldCause::Returning); 2]);
+    daemon.restart();
     daemon.follow(&claimed);
     assert_eq!([VM, FLOATING].map(|it| hold(&daemon, it)), [Some(HoldCause::Returning); 2]);
     let mut unpatched = cloud();
@@ -285,10 +301,12 @@ fn a_vm_that_is_unplugged_while_ovn_is_out_of_reach_is_withdrawn() {
 
 #[test]
 fn a_gateway_is_fenced_on_a_wiped_database_too() {
-    for driver in DRIVERS {
+    for (driver, tunnel) in DRIVERS.into_iter().flat_map(|it| [(it, Tunnel::BfdDown), (it, Tunnel::None)]) {
         let mut daemon = Daemon::serving(node(driver), &cloud());
         daemon.follow_as(&cloud(), &Cloud::default(), |_| ());
-        daemon.follow_as(&Cloud { tunnel: Tunnel::BfdDown, ..cloud() }, &Cloud::default(), |_| ());
+        daemon.follow_as(&Cloud { tunnel, ..cloud() }, &Cloud::default(), |snapshot| {
+            snapshot.lost_peers.extend((tunnel == Tunnel::None).then(|| THERE.into()));
+        });
         assert_eq!(daemon.announced(), [VM, FLOATING].map(net).into());
         assert!(daemon.why_withdrawn(net(GATEWAY)).contains("fenced"));
     }

@@ -38,6 +38,12 @@ fn map(pairs: &[(&str, &str)]) -> Datum {
 }
 
 impl World {
+    /// Makes a cloud of live chassis, from `gw-1` up, with no router.
+    pub fn of(count: usize) -> Self {
+        let chassis = (1..=count).map(|number| (format!("gw-{number}"), Health::Live)).collect();
+        Self { nb: Dump::default(), chassis, groups: Vec::new(), rows: 0 }
+    }
+
     /// Makes a cloud. In a tidy one, each group's priorities are distinct and above 0.
     pub fn random(rng: &mut Rng, is_tidy: bool) -> Self {
         let faults = [Health::Silent, Health::Unmapped, Health::Unregistered];
@@ -89,7 +95,7 @@ impl World {
         at
     }
 
-    fn add_member(&mut self, group: usize, chassis: &str, priority: i64) {
+    pub fn add_member(&mut self, group: usize, chassis: &str, priority: i64) {
         let ((table, column, members), uuid) = (self.tables(group), self.groups[group].uuid);
         let member =
             self.insert(members, Row::default().with("chassis_name", chassis).with("priority", priority));
@@ -160,6 +166,12 @@ impl World {
 
     /// Does what Neutron does when a chassis's row goes and comes back. It ends up last, at priority 0.
     pub fn reboot(&mut self, chassis: &str) {
+        self.remove(chassis).into_iter().for_each(|group| self.add_member(group, chassis, 0));
+    }
+
+    /// Takes a chassis out of its groups, and returns those.
+    pub fn remove(&mut self, chassis: &str) -> Vec<usize> {
+        let mut groups = Vec::new();
         for group in 0..self.groups.len() {
             let mut order = self.order(group);
             let Some(at) = order.iter().position(|name| name == chassis) else { continue };
@@ -178,8 +190,9 @@ impl World {
                     }
                 }
             }
-            self.add_member(group, chassis, 0);
+            groups.push(group);
         }
+        groups
     }
 
     fn southbound(&self) -> Dump {

@@ -237,3 +237,5 @@ def test_a_gateway_that_cannot_serve_advises_the_drain_that_mends_it(fleet, agen
         agent.command("drain", check=False)
         fleet.expect_service(dict.fromkeys(ON_GATEWAY, fleet.standby))
         until("the advice to go", lambda: DRAIN not in get(fleet.active, "/readyz")[1])
+        early = agent.command("undrain", "--timeout=2", "--format=json", check=False)
+        assert early.returncode == 1 and not json.loads(early.stdout)["actions"]

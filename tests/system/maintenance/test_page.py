@@ -100,6 +100,8 @@ def test_a_rolling_restart_of_a_compute_node_loses_no_ping(site, fleet, compute,
         compute.types(*blocks("Restarting ovn-reconciler"))
         fleet.expect_service()
     assert all(old != new for old, new in zip(before, pids(), strict=True))
+    # The service's user can ask the new ovn-controller, so a hang of it would show.
+    assert "it answers, and follows" in compute.types("ovn-reconciler check || true")
 
 
 @pytest.mark.needs("FRR", "10.3", "the test reads from it when zebra has swept its old routes")

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::announcement::Origin;
-use crate::snapshot::Ovs;
+use crate::snapshot::{Ovs, Snapshot};
 
 /// The port or gateway whose place decides which chassis announces an address.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +50,7 @@ impl Place {
     }
 
     /// Tells whether another chassis that is registered can take the gateway over.
-    pub fn has_standby(&self, ovs: &Ovs) -> bool {
-        self.standbys.iter().any(|name| ovs.has_tunnel_to(name))
+    pub fn has_standby(&self, Snapshot { ovs, lost_peers, .. }: &Snapshot) -> bool {
+        self.standbys.iter().any(|name| ovs.rows.has_tunnel_to(name) || lost_peers.contains(name))
     }
 }

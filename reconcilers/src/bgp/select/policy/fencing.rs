@@ -17,7 +17,7 @@ const CLEAN_STOP: Duration = Duration::from_secs(1);
 
 /// Tells whether the node has BFD sessions, and its peers have lost them all. An ovs-vswitchd that hangs sends no BFD,
 /// and leaves its sessions "up" in the database.
-pub fn is_isolated(ovs: &Ovs, host: &Observed) -> bool {
+fn has_lost_bfd(ovs: &Ovs, host: &Observed) -> bool {
     match ovs.tunnel_bfd() {
         TunnelBfd::NoSession => false,
         TunnelBfd::SomeUp => host.switch_is_silent(),
@@ -25,19 +25,25 @@ pub fn is_isolated(ovs: &Ovs, host: &Observed) -> bool {
     }
 }
 
+/// Tells whether the standbys must have taken over. A stop of ovn-controller removes the tunnels with their sessions,
+/// even while the database is out of reach.
+pub fn is_isolated(snapshot: &Snapshot, host: &Observed) -> bool {
+    has_lost_bfd(&snapshot.ovs.rows, host) || !snapshot.lost_peers.is_empty()
+}
+
 /// Tells whether the node is isolated, and no database that can be believed has spoken since.
 pub(crate) fn is_cut_off(snapshot: &Snapshot, host: &Observed) -> bool {
-    is_isolated(&snapshot.ovs.rows, host) && (snapshot.is_unconfirmed || snapshot.ovn_staleness().is_some())
+    is_isolated(snapshot, host) && (snapshot.is_unconfirmed || snapshot.ovn_staleness().is_some())
 }
 
 /// Lists the gateways that a node which is cut off gives up. A sole or pinned one stays, as nobody takes it over.
-pub(crate) fn fenced_gateways(active: Vec<(Arc<str>, Place)>, ovs: &Ovs) -> BTreeSet<Arc<str>> {
-    active.into_iter().filter(|(_, place)| place.has_standby(ovs)).map(|(id, _)| id).collect()
+pub(crate) fn fenced_gateways(active: Vec<(Arc<str>, Place)>, snapshot: &Snapshot) -> BTreeSet<Arc<str>> {
+    active.into_iter().filter(|(_, place)| place.has_standby(snapshot)).map(|(id, _)| id).collect()
 }
 
 /// Tells whether the node could still forward for a gateway that no chassis has claimed, and that it has held for so
 /// long. A sole gateway has no BFD, so there it is enough that ovn-controller has not taken the tunnels down.
 pub(crate) fn can_carry_gateways(ovs: &Ovs, host: &Observed, held_for: Duration) -> bool {
     let has_tunnels = ovs.tunnel_bfd() == TunnelBfd::SomeUp || ovs.has_tunnels();
-    !is_isolated(ovs, host) && (has_tunnels || held_for >= CLEAN_STOP)
+    !has_lost_bfd(ovs, host) && (has_tunnels || held_for >= CLEAN_STOP)
 }
