@@ -11,13 +11,16 @@ use crate::config::Config;
 
 /// When the tunnels go down, OVN gets this long to answer before the node's gateways are fenced.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_millis(400);
+/// When they are removed, it gets longer, because the peers' BFD has yet to notice.
+const TIMEOUT_WITHOUT_TUNNELS: Duration = Duration::from_secs(2);
 
 /// These outlive a reload.
 pub(super) struct Clocks {
     started: Instant,
     /// When OVN's rows were last known to be right, or else when the program started.
     last_current: Instant,
-    isolated_since: Option<Instant>,
+    /// Since when the node is isolated, and how long OVN has to answer.
+    isolation: Option<(Instant, Duration)>,
     /// The switch as it was when it last had tunnels, if those had BFD. It is kept until OVN has answered without them.
     with_bfd: Option<Ovs>,
     /// The next moment at which a pass would decide otherwise, although nothing has happened.
@@ -27,7 +30,7 @@ pub(super) struct Clocks {
 impl Clocks {
     pub fn start() -> Self {
         let started = Instant::now();
-        Self { started, last_current: started, isolated_since: None, with_bfd: None, deadline: None }
+        Self { started, last_current: started, isolation: None, with_bfd: None, deadline: None }
     }
 
     /// Notes in the snapshot which times have run out. Returns the present time, on the clock of the history.
@@ -52,15 +55,17 @@ impl Clocks {
             snapshot.lost_peers = self.with_bfd.iter().flat_map(Ovs::tunnel_peers).cloned().collect();
         }
         if !bgp::is_isolated(snapshot, host) {
-            self.isolated_since = None;
-        } else if self.isolated_since.is_none() {
-            self.isolated_since = Some(now);
+            self.isolation = None;
+        } else if self.isolation.is_none() {
+            let timeout =
+                if snapshot.lost_peers.is_empty() { CONFIRMATION_TIMEOUT } else { TIMEOUT_WITHOUT_TUNNELS };
+            self.isolation = Some((now, timeout));
             inputs.sound_ovn();
         }
-        let fence = self.isolated_since.zip(server).and_then(|(since, server)| match server.is_relay {
+        let fence = self.isolation.zip(server).and_then(|((since, timeout), server)| match server.is_relay {
             // A relay that has lost its source still answers, so its answer is not worth waiting for.
             true => Some(since),
-            false => (self.last_current < since).then(|| since + CONFIRMATION_TIMEOUT),
+            false => (self.last_current < since).then(|| since + timeout),
         });
         snapshot.is_unconfirmed = fence.is_some_and(|fence| fence <= now);
 
@@ -70,13 +75,13 @@ impl Clocks {
 
     /// Forgets the tunnels that are gone, once a pass has believed a database that has answered since.
     pub fn note(&mut self, snapshot: &Snapshot, desired: &Desired) {
-        let has_answered = self.isolated_since.is_some_and(|since| since <= self.last_current);
+        let has_answered = self.isolation.is_some_and(|(since, _)| since <= self.last_current);
         if has_answered
             && !snapshot.is_unconfirmed
             && desired.doubt.is_none()
             && !snapshot.lost_peers.is_empty()
         {
-            (self.with_bfd, self.isolated_since) = (None, None);
+            (self.with_bfd, self.isolation) = (None, None);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use itertools::Itertools;
 use serde_json::json;
 use testkit::process::Process;
 use testkit::wait::eventually;
@@ -22,6 +23,12 @@ fn isolate_as_gateway(node: &Node) {
     );
 }
 
+fn end_bfd_sessions(node: &Node) {
+    let sessions = node.vsctl("--bare --columns=name find Interface bfd:enable=true");
+    sessions.split_whitespace().for_each(|it| drop(node.vsctl(&format!("clear Interface {it} bfd"))));
+}
+
+/// Asks the daemon first, which has then followed every change.
 fn with_gateways(node: &Node) -> bool {
     let desired: serde_json::Value =
         serde_json::from_slice(&node.run(&["desired", "--format=json"]).stdout).unwrap();
@@ -65,49 +72,38 @@ fn a_relay_that_answers_overrides_nothing() {
         daemon.until_it_says("its gateway is fenced");
         eventually("only the VMs are announced", || !node.announced().is_empty() && !with_gateways(&node));
         assert!(!daemon.output().contains("action=remove"), "it has announced on the relay's word");
-        let sessions = node.vsctl("--bare --columns=name find Interface bfd:enable=true");
-        sessions.split_whitespace().for_each(|it| drop(node.vsctl(&format!("clear Interface {it} bfd"))));
+        end_bfd_sessions(&node);
         eventually("the gateways are back", || with_gateways(&node));
     });
 }
 
 #[test]
 fn a_silent_server_delays_no_fence_and_a_stop_of_ovn_controller_ends_none() {
-    for stops_controller in [false, true] {
-        on_node(|node| {
-            isolate_as_gateway(&node);
-            let sessions = node.vsctl("--bare --columns=name find Interface bfd:enable=true");
-            sessions.split_whitespace().for_each(|it| drop(node.vsctl(&format!("clear Interface {it} bfd"))));
-            let daemon = node.daemon();
-            let before = node.announced();
-            let lose_tunnels = || {
-                let ports = node.vsctl("--bare --columns=name find Port external_ids:ovn-chassis-id!=none");
-                node.vsctl(
-                    &ports.split_whitespace().map(|it| format!("-- del-port {it} ")).collect::<String>(),
-                );
-            };
+    on_node(|mut node| {
+        isolate_as_gateway(&node);
+        end_bfd_sessions(&node);
+        let daemon = node.daemon();
+        let before = node.announced();
 
-            node.sb.signal("STOP");
-            node.vsctl("set Interface to-standby bfd:enable=true");
-            daemon.until_it_says("its gateway is fenced");
-            let log = daemon.output();
-            assert!(
-                !log[..log.find("is fenced").unwrap()].contains("no answer"),
-                "it has waited for the heartbeat"
-            );
-            eventually("the gateways are withdrawn", || node.announced() != before);
-            if stops_controller {
-                lose_tunnels();
-            }
-            assert!(!with_gateways(&node));
+        node.sb.signal("STOP");
+        node.vsctl("set Interface to-standby bfd:enable=true");
+        daemon.until_it_says("its gateway is fenced");
+        let log = daemon.output();
+        assert!(
+            !log[..log.find("is fenced").unwrap()].contains("no answer"),
+            "it has waited for the heartbeat"
+        );
+        eventually("the gateways are withdrawn", || !with_gateways(&node));
 
-            node.sb.signal("CONT");
-            eventually("the gateways are back", || node.announced() == before);
-            if stops_controller {
-                // OVN has said that the gateways are here although the tunnels are gone, so an outage fences nothing.
-                node.sb.signal("KILL");
-                assert!(with_gateways(&node));
-            }
-        });
-    }
+        let tunnels = node.vsctl("--bare --columns=name find Port external_ids:ovn-chassis-id!=none");
+        node.vsctl(&tunnels.split_whitespace().map(|it| format!("-- del-port {it} ")).join(""));
+        assert!(!with_gateways(&node));
+
+        node.sb.signal("CONT");
+        eventually("the gateways are back", || node.announced() == before);
+        // OVN has said that the gateways are here without the tunnels, so an outage now fences nothing.
+        assert!(with_gateways(&node));
+        node.sb.kill();
+        assert!(with_gateways(&node));
+    });
 }

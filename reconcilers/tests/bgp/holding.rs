@@ -207,9 +207,9 @@ fn a_hold_lasts_until_a_port_that_is_claimed_again_is_up_and_has_its_patch_port(
     claimed.ports.iter_mut().chain([&mut claimed.routers[0].gateway]).for_each(|port| port.up = false);
     daemon.follow(&claimed);
     assert_eq!([VM, FLOATING].map(|it| hold(&daemon, it)), [Some(HoldCause::Returning); 2]);
-    daemon.restart();
-    daemon.follow(&claimed);
-    assert_eq!([VM, FLOATING].map(|it| hold(&daemon, it)), [Some(HoldCause::Returning); 2]);
+    let mut new = Daemon::start(daemon.node.clone());
+    new.follow(&claimed);
+    assert_eq!([VM, FLOATING].map(|it| hold(&new, it)), [Some(HoldCause::Returning); 2]);
     let mut unpatched = cloud();
     unpatched.networks[0].ofport = None;
     daemon.follow(&unpatched);

@@ -8,6 +8,8 @@ from rig.fleet import Fleet
 from rig.lab import Lab
 from versions import NORTHBOUND_GATEWAYS
 
+from .faults import await_ready
+
 
 @pytest.fixture(scope="package")
 def fleet():
@@ -25,6 +27,7 @@ def agents(fleet, driver):
     """Run a daemon on each node, and start from a cloud that serves."""
     fleet.settle()
     with fleet.agents(driver) as agents:
+        await_ready(*agents.values())
         fleet.expect_service()
         yield agents
 

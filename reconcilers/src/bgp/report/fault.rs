@@ -67,7 +67,7 @@ pub enum Fault {
     )]
     AllPortsDown(Names),
     #[display(
-        "this node is fenced: every tunnel's BFD is down and OVN does not answer, so it has withdrawn {}",
+        "this node is fenced: no tunnel's BFD is up and OVN does not answer, so it has withdrawn {}",
         some_of(_0)
     )]
     Fenced(Vec<IpNet>),

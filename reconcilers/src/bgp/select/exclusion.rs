@@ -91,7 +91,7 @@ pub enum Wait {
     #[display("OVN has been out of reach for longer than max_stale_age")]
     Expired,
     #[display(
-        "its gateway is fenced: every tunnel's BFD is down and OVN does not answer, so its standby takes over"
+        "its gateway is fenced: no tunnel's BFD is up and OVN does not answer, so its standby takes over"
     )]
     Fenced,
     #[display("its interface was unplugged from Open vSwitch while OVN is out of reach")]
