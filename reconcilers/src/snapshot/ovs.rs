@@ -24,7 +24,8 @@ const LAYOUT: Layout = Layout {
         table!("Bridge" => "name", "ports"),
         table!("Port" => "name", "external_ids"["ovn-chassis-id"]),
         table!("Interface" =>
-            "name", "ofport", "mac_in_use", "options"["remote_ip"], "bfd"["enable"], "bfd_status"["state"],
+            "name", "ofport", "mac_in_use", "options"["remote_ip"], "bfd"["enable"],
+            "bfd_status"["state", "flap_count"],
             "external_ids"["iface-id", "ovn-installed"]
         ),
     ],
@@ -48,8 +49,16 @@ pub struct Interface {
     installed: Option<Arc<str>>,
     /// The far end, if the interface is a tunnel.
     remote_ip: Option<IpAddr>,
-    /// Whether the tunnel's BFD session is up, if it has one.
-    bfd: Option<bool>,
+    bfd: Option<Session>,
+}
+
+/// The state of one tunnel's BFD session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Session {
+    /// It has never been up.
+    Starting,
+    Up,
+    Failed,
 }
 
 /// What the BFD sessions of the node's tunnels say. OVN runs them only towards and between the chassis of a gateway
@@ -58,6 +67,8 @@ pub struct Interface {
 pub enum TunnelBfd {
     NoSession,
     SomeUp,
+    /// None is up, and none has been yet.
+    AllStarting,
     AllDown,
 }
 
@@ -100,7 +111,7 @@ pub struct Ovs {
     /// The chassis at the far end of each tunnel's port.
     tunnel_ports: Rows<Arc<str>>,
     tunnels_by_chassis: Index<Arc<str>>,
-    tunnels_by_bfd: Index<bool>,
+    tunnels_by_bfd: Index<Session>,
     /// The interfaces that have a device, by their logical port.
     pub(crate) plugged: Index<Arc<str>>,
     installed: Index<()>,
@@ -151,7 +162,11 @@ impl Interface {
             plugged: row.external_id("iface-id").cloned(),
             installed: row.external_id("iface-id").filter(|_| is_installed).cloned(),
             remote_ip: row.entry("options", "remote_ip").and_then(|ip| ip.parse().ok()),
-            bfd: is("bfd", "enable", "true").then(|| is("bfd_status", "state", "up")),
+            bfd: is("bfd", "enable", "true").then(|| match row.entry("bfd_status", "flap_count") {
+                _ if is("bfd_status", "state", "up") => Session::Up,
+                Some(flaps) if **flaps != *"0" => Session::Failed,
+                _ => Session::Starting,
+            }),
         }
     }
 
@@ -255,10 +270,12 @@ impl Ovs {
     }
 
     pub fn tunnel_bfd(&self) -> TunnelBfd {
-        match [true, false].map(|is_up| self.tunnels_by_bfd.get(is_up).next().is_some()) {
-            [true, _] => TunnelBfd::SomeUp,
-            [false, true] => TunnelBfd::AllDown,
-            [false, false] => TunnelBfd::NoSession,
+        let any = |state| self.tunnels_by_bfd.get(state).next().is_some();
+        match [Session::Up, Session::Failed, Session::Starting].map(any) {
+            [true, ..] => TunnelBfd::SomeUp,
+            [_, true, _] => TunnelBfd::AllDown,
+            [.., true] => TunnelBfd::AllStarting,
+            _ => TunnelBfd::NoSession,
         }
     }
 
@@ -275,7 +292,7 @@ impl Ovs {
     /// Tells whether a tunnel to this chassis has a BFD session that is up.
     pub(crate) fn has_bfd_with(&self, chassis: &Arc<str>) -> bool {
         let mut tunnels = self.ports.pick(self.tunnels_by_chassis.get(chassis.clone()));
-        tunnels.any(|name| self.interface(name).is_some_and(|it| it.bfd == Some(true)))
+        tunnels.any(|name| self.interface(name).is_some_and(|it| it.bfd == Some(Session::Up)))
     }
 
     /// Tells whether ovn-controller has any tunnel. It removes them all when it is stopped cleanly.

@@ -93,6 +93,7 @@ fn a_gateway_is_held_only_while_nobody_claims_it_and_its_tunnels_work() {
         for (tunnel, is_held) in [
             (Tunnel::BfdUp, true),
             (Tunnel::WithoutBfd, true),
+            (Tunnel::BfdStarting, true),
             (Tunnel::BfdDown, false),
             (Tunnel::None, false),
         ] {

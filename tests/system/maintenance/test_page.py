@@ -39,15 +39,16 @@ def test_a_gateway_stops_in_order_and_boots_while_ovn_is_down(site, fleet):
 
 
 def test_a_drained_gateway_reboots_without_loss(site, fleet):
+    """Open vSwitch runs on, so this does not show how soon BFD returns after a real boot."""
     site.use("sb")
     gateway, on_standby = site.gateway, dict.fromkeys(ON_GATEWAY, fleet.standby)
     leave, come_back = blocks("Rebooting a gateway")
     gateway.types("ovn-reconciler drain --dry-run")
-    drain, reboot = leave.split("&&")
+    drain = leave.split("&&")[0]
     gateway.types(drain)
     fleet.expect_service(on_standby)
     with fleet.lossless(*ON_COMPUTE, *ON_GATEWAY):
-        gateway.types(f"{drain}&&{reboot}")
+        gateway.types(leave)
         gateway.await_active("reboot.target")
         gateway.begin_boot()
         gateway.await_boot()

@@ -10,6 +10,7 @@ pub enum Tunnel {
     #[default]
     None,
     WithoutBfd,
+    BfdStarting,
     BfdUp,
     BfdDown,
 }
@@ -64,9 +65,11 @@ impl Cloud {
         }
         if self.tunnel != Tunnel::None {
             let state = if self.tunnel == Tunnel::BfdUp { "up" } else { "down" };
+            let flaps = if self.tunnel == Tunnel::BfdStarting { "0" } else { "1" };
             let enable = (self.tunnel != Tunnel::WithoutBfd).then_some(("enable", "true"));
-            let interface =
-                rows::named("tunnel").with("bfd", map(enable)).with("bfd_status", map([("state", state)]));
+            let interface = rows::named("tunnel")
+                .with("bfd", map(enable))
+                .with("bfd_status", map([("state", state), ("flap_count", flaps)]));
             rows::insert(&mut db, "Interface", "tunnel", interface);
             let far_end = map([("ovn-chassis-id", format!("{THERE}@192.0.2.2"))]);
             rows::insert(&mut db, "Port", "tunnel", rows::named("tunnel").with("external_ids", far_end));

@@ -21,7 +21,7 @@ fn has_lost_bfd(ovs: &Ovs, host: &Observed) -> bool {
     match ovs.tunnel_bfd() {
         TunnelBfd::NoSession => false,
         TunnelBfd::SomeUp => host.switch_is_silent(),
-        TunnelBfd::AllDown => true,
+        TunnelBfd::AllStarting | TunnelBfd::AllDown => true,
     }
 }
 
@@ -45,5 +45,7 @@ pub(crate) fn fenced_gateways(active: Vec<(Arc<str>, Place)>, snapshot: &Snapsho
 /// long. A sole gateway has no BFD, so there it is enough that ovn-controller has not taken the tunnels down.
 pub(crate) fn can_carry_gateways(ovs: &Ovs, host: &Observed, held_for: Duration) -> bool {
     let has_tunnels = ovs.tunnel_bfd() == TunnelBfd::SomeUp || ovs.has_tunnels();
-    !has_lost_bfd(ovs, host) && (has_tunnels || held_for >= CLEAN_STOP)
+    // ovn-controller lets go of a gateway until the BFD of the tunnels that it has just made is up, and then claims it.
+    let is_starting = ovs.tunnel_bfd() == TunnelBfd::AllStarting && !host.switch_is_silent();
+    (is_starting || !has_lost_bfd(ovs, host)) && (has_tunnels || held_for >= CLEAN_STOP)
 }
