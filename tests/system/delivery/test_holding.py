@@ -1,6 +1,7 @@
 """A database that does not know the node, or is another cloud's, costs no packets."""
 
 import contextlib
+import re
 
 import pytest
 
@@ -36,14 +37,25 @@ def test_a_stop_of_ovn_controller_costs_a_compute_node_no_ping(fleet, agents):
 
 
 def test_a_wiped_southbound_database_withdraws_nothing(fleet, agents):
-    with fleet.withdrawals() as withdrawn:
-        with contextlib.ExitStack() as outage, fleet.lossless(*ON_COMPUTE, *ON_GATEWAY):
+    gateway = agents[fleet.active]
+    start = len(gateway.log())
+    with fleet.withdrawals() as in_all:
+        with (
+            contextlib.ExitStack() as outage,
+            fleet.withdrawals() as in_outage,
+            fleet.lossless(*ON_COMPUTE, *ON_GATEWAY),
+        ):
             outage.enter_context(wiped_southbound(fleet))
             await_problem(agents[fleet.compute], "mismatch", "binds no chassis")
-            await_problem(agents[fleet.active], "mismatch", "no chassis claims")
+            await_problem(gateway, "mismatch", "no chassis claims")
         await_ready(*agents.values())
         fleet.expect_service()
-    assert withdrawn == set()
+    assert in_outage == set()
+    # The returning ovn-controllers make their tunnels anew. If the standby's BFD comes up in the
+    # wrong order, it takes the gateway for a moment, and then the addresses must follow.
+    causes = set(re.findall(r"withdrawn: ([^;]+)", gateway.log()[start:]))
+    assert causes <= {"its gateway has moved to gw-2"}
+    assert in_all <= set(ON_GATEWAY if causes else ())
 
 
 @pytest.fixture(scope="package")

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from rig.fleet import CENTRALISED_FIP, ON_COMPUTE, ON_GATEWAY
-from rig.wait import until
+from rig.wait import TIMEOUT, until
 from versions import NORTHBOUND_GATEWAYS
 
 from .conftest import blocks
@@ -14,6 +14,8 @@ pytestmark = pytest.mark.full
 
 #: For this many seconds after its start, the leaf tells its peers that it is restarting itself.
 LEAF_STARTUP = 120
+#: The page has zebra keep its predecessor's routes for this many seconds.
+ZEBRA_RESTART = 60
 COMPUTE_PEER = "100.64.3.2"
 both_drivers = pytest.mark.parametrize(
     "driver", ["sb", pytest.param("nb", marks=NORTHBOUND_GATEWAYS)]
@@ -123,7 +125,7 @@ def test_all_of_frr_restarts_without_loss_although_the_daemon_is_late(site, flee
             compute.control("kill", "--signal=CONT", "ovn-reconciler")
         compute.types(wait)
         await_end_of_restart(fleet, old)
-        until("zebra to remove what is left of its predecessor's routes", has_swept)
+        until("zebra to remove its predecessor's routes", has_swept, ZEBRA_RESTART + TIMEOUT)
         fleet.expect_service()
 
 
