@@ -11,8 +11,8 @@ use crate::config::Config;
 
 /// When the tunnels go down, OVN gets this long to answer before the node's gateways are fenced.
 const CONFIRMATION_TIMEOUT: Duration = Duration::from_millis(400);
-/// When they are removed, it gets longer, because the peers' BFD has yet to notice.
-const TIMEOUT_WITHOUT_TUNNELS: Duration = Duration::from_secs(2);
+/// It gets longer if ovn-controller has removed them or has just made them, as it does while a rebuilt database is busy.
+const TIMEOUT_WITHOUT_FAILURE: Duration = Duration::from_secs(2);
 
 /// These outlive a reload.
 pub(super) struct Clocks {
@@ -57,8 +57,8 @@ impl Clocks {
         if !bgp::is_isolated(snapshot, host) {
             self.isolation = None;
         } else if self.isolation.is_none() {
-            let timeout =
-                if snapshot.lost_peers.is_empty() { CONFIRMATION_TIMEOUT } else { TIMEOUT_WITHOUT_TUNNELS };
+            let has_failed = matches!(ovs.tunnel_bfd(), TunnelBfd::AllDown | TunnelBfd::SomeUp);
+            let timeout = if has_failed { CONFIRMATION_TIMEOUT } else { TIMEOUT_WITHOUT_FAILURE };
             self.isolation = Some((now, timeout));
             inputs.sound_ovn();
         }
