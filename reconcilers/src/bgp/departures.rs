@@ -21,7 +21,8 @@ use super::profile::ReaderKind;
 use super::read::ask_for;
 use super::select::{
     Cargo, Carrier, Case, Chassis, Exclusion, HoldCause, Outcome, Place, Reason, Role, Site, Trust, Verdict,
-    Withdrawal, can_carry_gateways, clauses_behind, is_cut_off, ports_behind, unclaimed_gateways,
+    Withdrawal, active_gateways, can_carry_gateways, clauses_behind, is_cut_off, ports_behind,
+    unclaimed_gateways,
 };
 use crate::net::is_host;
 use crate::settings::{TenantNetworks, Tenants};
@@ -120,12 +121,13 @@ impl<'a> Inquiry<'a> {
         departure.interfaces.iter().any(|port| self.node.snapshot.ovs.rows.is_plugged(port))
     }
 
-    /// Tells whether ovn-controller is taking the carrier back: it was seen unbound, or else the chassis has registered
-    /// anew and ovn-controller has not marked the interface as installed.
+    /// Tells whether ovn-controller is taking the carrier back: it was seen unbound, it is a gateway that is not up yet,
+    /// or else the chassis has registered anew and ovn-controller has not marked the interface as installed.
     fn is_returning(&self, departure: &Departure) -> bool {
         let is_installed =
             || self.node.snapshot.ovs.rows.served_ports().any(|it| departure.interfaces.contains(it));
         departure.was_unbound
+            || self.place_of(departure).is_some_and(|place| place.is_starting)
             || departure.chassis_row.is_some_and(|it| Some(it) != self.chassis_row) && !is_installed()
     }
 
@@ -167,9 +169,8 @@ impl<'a> Inquiry<'a> {
         }
         for departure in departures.values() {
             let Some(carrier) = departure.origin.as_ref().map(Carrier::of) else { continue };
-            let is_returning = self.is_returning(departure);
-            let site = self.place(&carrier).map(|place| &place.site);
-            if site == Some(&Site::Unclaimed) || site == Some(&Site::Here) && is_returning {
+            let site = self.place(&carrier).map(|place| place.site.clone());
+            if site == Some(Site::Unclaimed) || site == Some(Site::Here) && self.is_returning(departure) {
                 self.read_cargo(&carrier, desired);
             }
         }
@@ -180,7 +181,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// Finds the owners that a program which has just started cannot remember. Only a port behind an interface that
-    /// is plugged in here, or a gateway that nobody has claimed, can have an address that is to be held.
+    /// is plugged in here, or a gateway that is unclaimed or not up yet, can have an address that is to be held.
     fn find_owners(&mut self, departures: &mut Departures, desired: &mut Desired) {
         let Node { snapshot, chassis, host, .. } = *self.node;
         let (ovs, ovn) = (&snapshot.ovs.rows, &snapshot.ovn);
@@ -203,7 +204,9 @@ impl<'a> Inquiry<'a> {
             return;
         }
         let ports = ports_behind(ovn, &idle).into_iter().map(Carrier::Port);
-        for carrier in ports.chain(gateways.into_iter().map(Carrier::Gateway)) {
+        let starting = active_gateways(ovn, chassis).into_iter().filter(|(_, place)| place.is_starting);
+        let gateways = gateways.into_iter().chain(starting.map(|(id, _)| id));
+        for carrier in ports.chain(gateways.map(Carrier::Gateway)) {
             let Some(place) = self.place(&carrier).cloned() else { continue };
             self.read_cargo(&carrier, desired);
             for (prefix, (origin, _)) in &self.cargoes[&carrier] {

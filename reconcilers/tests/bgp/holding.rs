@@ -210,13 +210,33 @@ fn a_hold_lasts_until_a_port_that_is_claimed_again_is_up_and_has_its_patch_port(
     assert_eq!([VM, FLOATING].map(|it| hold(&daemon, it)), [Some(HoldCause::Returning); 2]);
     let mut new = Daemon::start(daemon.node.clone());
     new.follow(&claimed);
-    assert_eq!([VM, FLOATING].map(|it| hold(&new, it)), [Some(HoldCause::Returning); 2]);
+    assert_eq!([VM, FLOATING, GATEWAY].map(|it| hold(&new, it)), [Some(HoldCause::Returning); 3]);
     let mut unpatched = cloud();
     unpatched.networks[0].ofport = None;
     daemon.follow(&unpatched);
     daemon.follow(&cloud());
     assert_eq!(daemon.plans.iter().flat_map(lines).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(daemon.desired.departures().count(), 0);
+}
+
+#[test]
+fn a_gateway_that_stays_claimed_here_outlasts_a_fall_of_its_up() {
+    // The chassis that gives a gateway up can clear `up` after its successor has claimed it.
+    let (mut late, mut daemon) = (cloud(), Daemon::serving(node(Driver::Southbound), &cloud()));
+    late.routers[0].gateway.up = false;
+    daemon.follow(&late);
+    daemon.follow(&cloud());
+    assert_eq!(daemon.plans.iter().flat_map(lines).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn a_pinned_router_which_is_never_up_holds_no_tenant_that_stops() {
+    let mut cloud = cloud();
+    (cloud.routers[0].pinned, cloud.routers[0].gateway.up) = (true, false);
+    let mut daemon = Daemon::serving(node(Driver::Southbound), &cloud);
+    (cloud.ports[1].chassis, cloud.ports[1].up) = (None, false);
+    daemon.follow(&cloud);
+    assert!(daemon.why_withdrawn(net(TENANT)).contains("not up"));
 }
 
 #[test]

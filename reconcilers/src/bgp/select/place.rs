@@ -28,6 +28,8 @@ pub(crate) enum Site {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Place {
     pub site: Site,
+    /// This chassis has claimed the gateway, and has not marked it as up. A gateway that is disabled has no row at all.
+    pub is_starting: bool,
     /// For a port, the ports whose interface it is behind: itself, or its parents.
     pub interfaces: Vec<Arc<str>>,
     /// For a gateway, the other chassis that it can be active on. A pinned router has none.

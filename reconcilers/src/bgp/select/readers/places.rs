@@ -27,6 +27,7 @@ impl Place {
     fn of_port(site: Site, name: &Arc<str>, parents: Option<&Arc<str>>) -> Self {
         Self {
             site,
+            is_starting: false,
             interfaces: items(parents.or(Some(name))).map(Arc::from).collect(),
             standbys: Vec::new(),
             preferred: Vec::new(),
@@ -50,6 +51,7 @@ impl Place {
         let preferred = others.iter().filter(|it| own.iter().all(|own| it.priority > own.priority));
         Self {
             site,
+            is_starting: false,
             interfaces: Vec::new(),
             standbys,
             preferred: preferred.map(|it| it.chassis.clone()).collect(),
@@ -101,7 +103,8 @@ impl Carrier {
                 let active = anchor.chassis.and_then(|row| db.chassis.get(row));
                 let other_pin = pin.filter(|pin| **pin != chassis.name);
                 let pin = pin.map(|it| GroupMember { chassis: it.clone(), priority: 0 });
-                Place::of_gateway(active.or(other_pin), db.group_of(anchor).chain(&pin), chassis)
+                let place = Place::of_gateway(active.or(other_pin), db.group_of(anchor).chain(&pin), chassis);
+                Place { is_starting: place.site == Site::Here && !anchor.up && !link.is_pinned(), ..place }
             }
             (Ovn::Northbound(View { rows: db, .. }), Self::Port(name)) => {
                 let port = db.port(name)?;
