@@ -10,6 +10,7 @@ from rig.fleet import bfd_states
 from rig.wait import until
 
 from ..checker import Violation
+from ..model import prefix
 from ..scene import Scene, fault
 from ..site import frozen, other
 from .databases import member_in_use, partitioned
@@ -20,6 +21,15 @@ def _fail_over(scene: Scene) -> None:
     """What has happened until now was no reason to withdraw the gateway's addresses."""
     scene.checker.review()
     scene.world.note_gateway(other(scene.node.name))
+
+
+def _allow_contest(scene: Scene) -> None:
+    """As BFD returns, both ovn-controllers can claim the gateway in turn. Only the end counts."""
+    scene.checker.review()
+    ways = (way for way in scene.world.model.ways() if way.router == scene.world.roaming)
+    addresses = {prefix(way.address) for way in ways}
+    for checker in scene.checker.nodes.values():
+        checker.damage.addresses |= addresses
 
 
 def _await_lost_bfd(scene: Scene) -> None:
@@ -60,6 +70,7 @@ def gateway_isolated(scene: Scene) -> None:
                 scene.checker.expect_announcements()
             scene.world.history.confirm(scene.node.name)
             scene.expect_addresses()
+            _allow_contest(scene)
         scene.world.note_gateway(scene.node.name)
 
 
@@ -94,6 +105,7 @@ def tunnels_down(scene: Scene) -> None:
                 scene.expect_addresses()
                 _fail_over(scene)
             scene.checker.expect_announcements()
+            _allow_contest(scene)
         scene.world.note_gateway(scene.node.name)
 
 
@@ -103,6 +115,7 @@ def gateway_controller_stopped(scene: Scene) -> None:
         _fail_over(scene)
         with stopped_controller(scene):
             scene.checker.expect_announcements()
+            _allow_contest(scene)
         scene.world.note_gateway(scene.node.name)
 
 
