@@ -6,6 +6,8 @@ import versions
 from rig import NATIVE
 from rig.lab import Lab
 
+pytest.register_assert_rewrite("overlays.laws", "overlays.site")
+
 EXCLUDED = {}
 
 

@@ -17,7 +17,10 @@ def fleet():
         yield Fleet(lab)
 
 
-@pytest.fixture(scope="package", params=["sb", pytest.param("nb", marks=NORTHBOUND_GATEWAYS)])
+@pytest.fixture(
+    scope="package",
+    params=["sb", pytest.param("nb", marks=[NORTHBOUND_GATEWAYS, pytest.mark.full])],
+)
 def driver(request):
     return request.param
 

@@ -4,9 +4,7 @@ import pytest
 
 from rig.lab import Lab
 
-pytest.register_assert_rewrite("overlays.laws", "overlays.site")
-
-from .site import LEAF_FRR, Site  # noqa: E402
+from .site import LEAF_FRR, Site
 
 
 @pytest.fixture(scope="package")
