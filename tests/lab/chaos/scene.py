@@ -43,6 +43,14 @@ class Scene:
         self.world.model.expired.add(self.node.name)
         self.world.history.note()
 
+    def _await_bfd(self) -> None:
+        """Wait until the ovn-controllers see all sessions up, and so agree on the gateways."""
+        nodes = [self.site.witness, *self.site.nodes]
+        until("the chassis to register", lambda: all(node.chassis() for node in nodes))
+        self.site.central.settle()
+        until("BFD to be up", lambda: all(bfd_states(node) == ["up"] * 2 for node in nodes))
+        self.site.central.settle()
+
     @contextlib.contextmanager
     def _bfd(self) -> Iterator[None]:
         """Run BFD between the nodes and the witness, by a chassis group that serves nobody.
@@ -60,7 +68,7 @@ class Scene:
         ]
         refs = [Ref(member["uuid-name"]) for member in members]
         cloud.nb.transact(*members, update("HA_Chassis_Group", network.switch, ha_chassis=refs))
-        until("BFD to be up", lambda: all(bfd_states(node) == ["up"] * 2 for node in nodes))
+        self._await_bfd()
         yield
         cloud.delete_external_port(port)
         cloud.delete_network(network)
@@ -74,6 +82,7 @@ class Scene:
             self.world.place_gateway(self.node.name, with_standby=True)
             self.checker.settle()
             yield
+            self._await_bfd()
             self.checker.settle()
             self.world.place_gateway(self.node.name, with_standby=False)
             self.site.central.settle()
