@@ -97,8 +97,8 @@ impl Roles {
         Ok(Self { node, has_node, balancers, warnings })
     }
 
-    /// Loads the roles for a command that changes nothing on this host. With no configuration named, it takes the running daemon's. If it
-    /// `is_about_this_host` and has no other inputs either, it will ask that daemon for the answer.
+    /// Loads the roles for a command that changes nothing on this host. With no configuration named, it takes the
+    /// running daemon's. If it `is_about_this_host` and has no other inputs either, it asks that daemon for the answer.
     pub async fn load_to_read(
         flags: &Flags,
         sources: &ConfigSources,
