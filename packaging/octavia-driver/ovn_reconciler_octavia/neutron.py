@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Any
 
 from octavia.common import clients
@@ -16,6 +17,13 @@ PREFIX = "ovn-lb-vip-"
 # The daemon removes this description once Octavia has committed the load balancer. Only a port
 # that still has it is ever deleted without a request.
 UNCLAIMED = "ovn-reconciler:unclaimed"
+ROUTER_INTERFACES = [
+    "network:router_interface",
+    "network:router_interface_distributed",
+    "network:ha_router_replicated_interface",
+]
+# This many keep a URL under 4 KiB.
+IDS_PER_REQUEST = 80
 
 Fields = dict[str, Any]
 
@@ -44,12 +52,27 @@ def as_driver_error(action: str) -> Iterator[None]:
         ) from error
 
 
-def subnet_cidr(subnet_id: str) -> str | None:
-    with as_driver_error(f"read subnet {subnet_id}"):
-        try:
-            return str(client().get_subnet(subnet_id).cidr)
-        except sdk.NotFoundException:
-            return None
+def prefixes(subnet_ids: Iterable[str]) -> dict[str, IPv4Network | IPv6Network]:
+    """Return the prefix of each of these subnets that still exists."""
+    ids = sorted(set(subnet_ids))
+    with as_driver_error("read the subnets"):
+        return {
+            subnet.id: ip_network(subnet.cidr)
+            for start in range(0, len(ids), IDS_PER_REQUEST)
+            for subnet in client().subnets(id=ids[start : start + IDS_PER_REQUEST])
+        }
+
+
+def routed_subnets(network_id: str) -> set[str]:
+    """Return the subnets of every router that has an interface on this network."""
+    with as_driver_error(f"read the routers of network {network_id}"):
+        interfaces = client().ports(network_id=network_id, device_owner=ROUTER_INTERFACES)
+        return {
+            fixed_ip["subnet_id"]
+            for router in {port.device_id for port in interfaces if port.device_id}
+            for port in client().ports(device_id=router, device_owner=ROUTER_INTERFACES)
+            for fixed_ip in port.fixed_ips
+        }
 
 
 def create_port(name: str, balancer_id: str, project_id: str, vip: Fields) -> Any:

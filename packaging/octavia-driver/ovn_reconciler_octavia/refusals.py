@@ -1,25 +1,24 @@
-"""Refuses what OVN cannot do. Each refusal names what does work."""
+"""Refuses the options that OVN cannot apply. Each refusal names what does work."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from ipaddress import ip_address, ip_network
-from typing import NoReturn
+from collections.abc import Iterable, Sequence
+from ipaddress import ip_address
+from typing import Any, NoReturn
 
 from octavia_lib.api.drivers import data_models as models
 from octavia_lib.api.drivers import exceptions
+from oslo_config import cfg
 
-PROTOCOLS = ("TCP", "UDP", "SCTP")
-ALGORITHMS = ("SOURCE_IP_PORT", "SOURCE_IP")
+PROTOCOLS = ("TCP", "UDP", "SCTP", "HTTPS")
+ALGORITHMS = ("ROUND_ROBIN", "SOURCE_IP_PORT", "SOURCE_IP")
 PERSISTENCE = ("SOURCE_IP",)
 MONITORS = ("TCP", "UDP-CONNECT")
-
-
-@dataclass(frozen=True)
-class Vips:
-    """A load balancer's addresses, and a way to ask for its primary subnet's CIDR."""
-
-    addresses: Sequence[str]
-    cidr: Callable[[], str | None]
+# These are Octavia's shipped defaults, which cloud-provider-openstack sends to any cloud.
+TIMEOUTS = {
+    "timeout_client_data": 50000,
+    "timeout_member_connect": 5000,
+    "timeout_member_data": 50000,
+    "timeout_tcp_inspect": 0,
+}
 
 
 def refuse(reason: str) -> NoReturn:
@@ -31,74 +30,76 @@ def require_supported(what: str, value: object, supported: Sequence[str]) -> Non
         refuse(f"OVN has no {what} {value or '(none given)'}. Use {' or '.join(supported)}.")
 
 
-def check_listener_options(listener: models.Listener) -> None:
-    if listener.allowed_cidrs:
+def changes(old: dict[str, Any] | None, new: dict[str, Any] | None) -> dict[str, Any]:
+    """Return what a request sets anew. A value that it clears or repeats is never refused."""
+    return {k: v for k, v in (new or {}).items() if v is not None and v != (old or {}).get(k)}
+
+
+def check_security_groups(old: Iterable[str] | None, new: Iterable[str] | None) -> None:
+    if set(new or []) - set(old or []):
         refuse(
-            "OVN cannot apply allowed_cidrs. Members see the client's own address, "
-            "so limit clients in the members' security groups."
+            "OVN cannot apply vip_sg_ids, because no packet passes the VIP's port. "
+            "Limit clients with allowed_cidrs on each listener."
         )
 
 
 def check_listener(listener: models.Listener) -> None:
     require_supported("listener protocol", listener.protocol, PROTOCOLS)
-    check_listener_options(listener)
     if listener.l7policies:
         refuse("OVN has no L7 policies. Use a listener and a default pool for each port.")
 
 
-def check_pool_options(pool: models.Pool) -> None:
-    """Check only the fields that are set, since an update leaves the others out."""
-    if pool.protocol:
-        require_supported("pool protocol", pool.protocol, PROTOCOLS)
-    if pool.lb_algorithm:
-        require_supported("algorithm", pool.lb_algorithm, ALGORITHMS)
-    if pool.session_persistence:
-        require_supported("session persistence", pool.session_persistence.get("type"), PERSISTENCE)
+def check_proxy_options(old: models.Listener, new: models.Listener) -> None:
+    changed = changes(old.to_dict(), new.to_dict())
+    if changed.get("connection_limit", -1) != -1:
+        refuse("OVN cannot apply a connection_limit. Use -1, and limit connections on the members.")
+    for name, shipped in TIMEOUTS.items():
+        default = cfg.CONF.haproxy_amphora[name]
+        if changed.get(name, default) not in (default, shipped):
+            refuse(
+                f"OVN is not a proxy, and cannot apply {name}. Leave it at {default}, "
+                "and set timeouts on the clients and the members."
+            )
+
+
+def check_pool_options(old: models.Pool, new: models.Pool) -> None:
+    changed = changes(old.to_dict(), new.to_dict())
+    if "protocol" in changed:
+        require_supported("pool protocol", new.protocol, PROTOCOLS)
+    if "lb_algorithm" in changed:
+        require_supported("algorithm", new.lb_algorithm, ALGORITHMS)
+    if changed.get("tls_enabled"):
+        refuse(
+            "OVN passes bytes on as they are, and cannot apply tls_enabled. "
+            "Let clients speak TLS to the members, through an HTTPS or TCP listener."
+        )
+    persistence = changes(old.session_persistence, new.session_persistence)
+    if "type" in persistence:
+        require_supported("session persistence", persistence["type"], PERSISTENCE)
+    mask = persistence.get("persistence_granularity")
+    if mask and set(ip_address(mask).packed) != {0xFF}:
+        refuse(
+            f"OVN keeps each client's address apart, and cannot apply persistence_granularity "
+            f"{mask}. Leave it out, or use a host mask such as 255.255.255.255."
+        )
 
 
 def check_pool(pool: models.Pool) -> None:
-    check_pool_options(pool)
+    check_pool_options(models.Pool(), pool)
     if pool.healthmonitor:
         check_monitor(pool.healthmonitor)
+        check_monitored_protocol(pool.healthmonitor, pool.protocol)
 
 
 def check_monitor(monitor: models.HealthMonitor) -> None:
     require_supported("health monitor type", monitor.type, MONITORS)
 
 
-def check_member_options(member: models.Member) -> None:
-    if member.monitor_address or member.monitor_port:
+def check_monitored_protocol(monitor: models.HealthMonitor, protocol: str) -> None:
+    if protocol == "SCTP":
         refuse(
-            "OVN probes a member on its own address and protocol_port. "
-            "Leave out monitor_address and monitor_port."
+            "OVN never probes the members of an SCTP pool. Leave out the health monitor: "
+            "only TCP, HTTPS and UDP pools can have one."
         )
-
-
-def check_new_members(members: Iterable[models.Member], vips: Vips) -> None:
-    versions = {ip_address(vip).version for vip in vips.addresses}
-    for member in members:
-        check_member_options(member)
-        address = ip_address(member.address)
-        if address.version not in versions:
-            refuse(
-                f"Member {address} is IPv{address.version}, and no VIP is. Use a member of the "
-                f"VIP's family, or a load balancer with an additional IPv{address.version} VIP."
-            )
-        if member.subnet_id:
-            continue
-        cidr = vips.cidr()
-        if not cidr or address not in ip_network(cidr):
-            refuse(
-                f"Member {address} is not in the VIP's subnet ({cidr or 'not found'}). "
-                "Give its subnet_id."
-            )
-
-
-def check_balancer(balancer: models.LoadBalancer, vips: Vips) -> None:
-    listeners = balancer.listeners or []
-    for listener in listeners:
-        check_listener(listener)
-    defaults = (listener.default_pool for listener in listeners)
-    for pool in filter(None, [*defaults, *(balancer.pools or [])]):
-        check_pool(pool)
-        check_new_members(pool.members or [], vips)
+    if protocol == "UDP" and monitor.type != "UDP-CONNECT":
+        refuse("OVN probes the members of a UDP pool with UDP. Use a UDP-CONNECT health monitor.")

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 from octavia.common import config  # noqa: F401  (registers the options)
-from openstack import exceptions as sdk
 from oslo_config import cfg
 from ovn_reconciler_octavia import neutron
 
@@ -31,10 +30,10 @@ def daemon(sockets):
 @pytest.fixture
 def agent(sockets):
     """The get socket, with one IPv4 load balancer whose pool has one member."""
-    objects = {
-        "pool": {"pool_id": "pool", "loadbalancer_id": "lb", "members": [{"member_id": "old"}]},
-        "lb": {"loadbalancer_id": "lb", "vip_address": "10.0.1.5", "vip_subnet_id": "four"},
-    }
+    members = [{"member_id": "old", "weight": 1}]
+    pool = {"pool_id": "pool", "loadbalancer_id": "lb", "protocol": "UDP", "members": members}
+    vip = {"vip_address": "10.0.1.5", "vip_subnet_id": "four", "vip_network_id": "net"}
+    objects = {"pool": pool, "lb": {"loadbalancer_id": "lb", "pools": [pool], **vip}}
 
     def serve():
         while True:
@@ -62,11 +61,16 @@ class Neutron:
 
     def __init__(self):
         self.held, self.faults = {}, {}
+        self.cidrs = {"four": "10.0.1.0/24", "six": "fd00::/64"}
 
-    def get_subnet(self, subnet_id):
-        if subnet_id != "four":
-            raise sdk.NotFoundException()
-        return SimpleNamespace(cidr="10.0.1.0/24")
+    def subnets(self, id):
+        assert id, "An empty filter lists every subnet."
+        return (SimpleNamespace(id=i, cidr=self.cidrs[i]) for i in id if i in self.cidrs)
+
+    def add_interface(self, router, network_id, subnet_id, cidr, owner="network:router_interface"):
+        self.cidrs[subnet_id] = cidr
+        fields = {"network_id": network_id, "device_id": router, "device_owner": owner}
+        self.create_port(f"{router}-{subnet_id}", [{"subnet_id": subnet_id}], **fields)
 
     def create_port(self, name, fixed_ips, **fields):
         fixed_ips = [{"ip_address": "10.0.1.100", **entry} for entry in fixed_ips]
@@ -79,7 +83,9 @@ class Neutron:
         return self.held[port_id]
 
     def ports(self, **filters):
-        return (port for port in self.held.values() if filters.items() <= vars(port).items())
+        wanted = {k: v if isinstance(v, list) else [v] for k, v in filters.items()}
+        ports = self.held.values()
+        return (p for p in ports if all(vars(p).get(k) in v for k, v in wanted.items()))
 
     def delete_port(self, port_id):
         del self.held[port_id]

@@ -17,7 +17,7 @@ MORE = [{"subnet_id": "six", "ip_address": "fd00::5"}]
 BALANCER = models.LoadBalancer(loadbalancer_id="lb", vip_address="10.0.1.5", vip_subnet_id="four")
 LISTENER = models.Listener(protocol="SCTP", allowed_cidrs=[])
 POOL = models.Pool(protocol="UDP", lb_algorithm="SOURCE_IP", session_persistence=None)
-MONITOR = models.HealthMonitor(type="UDP-CONNECT")
+MONITOR = models.HealthMonitor(type="UDP-CONNECT", pool_id="pool")
 
 
 def member(address="10.0.1.9", member_id="new", **fields):
@@ -86,16 +86,22 @@ def test_pool_unknown_to_the_driver_agent_is_an_error(agent):
         Driver().member_create(member())
 
 
-def test_batch_need_not_repeat_the_subnet_of_a_member_that_stays(agent):
-    Driver().member_batch_update("pool", [member("10.0.2.9", "old")])
-    with pytest.raises(exceptions.UnsupportedOptionError, match=r"10\.0\.1\.0/24.*subnet_id"):
-        Driver().member_batch_update("pool", [member("10.0.2.9", "new")])
-
-
-def test_member_without_a_subnet_is_refused_when_the_vip_subnet_is_gone(agent):
-    agent["lb"]["vip_subnet_id"] = "gone"
-    with pytest.raises(exceptions.UnsupportedOptionError, match="not found"):
-        Driver().member_create(member())
+def test_member_without_a_subnet_is_refused_only_if_several_hold_it(agent, network):
+    for router in ("left", "right"):
+        network.add_interface(router, "net", "four", "10.0.1.0/24")
+    network.add_interface("left", "a", "behind-left", "10.0.2.0/24")
+    network.add_interface("far", "b", "behind-far", "10.0.2.0/24")
+    network.add_interface("right", "c", "outside", "10.0.2.0/24", "network:router_gateway")
+    Driver().member_create(member("10.0.2.9"))
+    Driver().member_create(member("192.0.2.9"))
+    network.add_interface("right", "d", "behind-right", "10.0.0.0/16")
+    with pytest.raises(
+        exceptions.UnsupportedOptionError, match=r"behind-left or behind-right,.*subnet_id"
+    ):
+        Driver().member_create(member("10.0.2.9"))
+    Driver().member_create(member("10.0.2.9", subnet_id="behind-left"))
+    # The VIP's own subnet wins, and a batch need not repeat the subnet of a member that stays.
+    Driver().member_batch_update("pool", [member("10.0.1.9"), member("10.0.2.9", "old")])
 
 
 def test_additional_vip_admits_members_of_its_family(agent):

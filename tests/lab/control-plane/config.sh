@@ -81,7 +81,7 @@ host = controller.example.org
 transport_url = fake:/
 [api_settings]
 auth_strategy = keystone
-enabled_provider_drivers = ovn:OVN
+enabled_provider_drivers = ovn:OVN,ovn-reconciler:OVN
 default_provider_driver = ovn
 [keystone_authtoken]
 www_authenticate_uri = $KEYSTONE_URL/v3
