@@ -2,6 +2,7 @@
 # What the control plane needs, installed once into the cache.
 
 REPLACED=ovn-octavia-provider==11.0.0
+TERRAFORM=(terraform=1.15.5 terraform-provider-openstack=1.31.0)
 
 install_packages() {
     local want=(mariadb-server libmariadb-dev pkg-config iproute2 curl jq procps python3-venv python3-dev gcc) missing=() p
@@ -53,6 +54,19 @@ download_wheels() {
     [ ! -d "$CACHE/wheels" ] || return 0
     "$VENV/bin/pip" download -q --no-deps --dest "$CACHE/wheels.new" flit_core "$REPLACED"
     mv -T "$CACHE/wheels.new" "$CACHE/wheels"
+}
+
+# Debian has neither program. Only one test needs them, so a failure here fails that test and no other.
+install_terraform() {
+    local new=$CACHE/terraform.new
+    [ "$(cat "$CACHE/terraform/versions" 2>/dev/null)" != "${TERRAFORM[*]}" ] || return 0
+    rm -rf "$new" "$CACHE/terraform"
+    if micromamba create -qy --prefix "$new" --override-channels -c conda-forge "${TERRAFORM[@]}" >&2; then
+        echo "${TERRAFORM[*]}" >"$new/versions"
+        mv -T "$new" "$CACHE/terraform"
+    else
+        say "micromamba is missing or could not install ${TERRAFORM[*]}, so the test of Terraform will fail"
+    fi
 }
 
 # manage SERVICE ARGS...: run a service's own database tool.
@@ -125,5 +139,6 @@ install_all() {
     install_ovn
     install_python
     download_wheels
+    install_terraform
     make_seed
 }
