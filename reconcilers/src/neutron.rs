@@ -1,5 +1,7 @@
 //! The keys, device owners and names that Neutron and the Octavia provider use in OVN's databases.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
 /// Keys of `external_ids`.
 pub mod key {
     /// On a port: its addresses, each with its subnet's prefix length.
@@ -29,6 +31,8 @@ pub mod key {
     pub(crate) const NETWORK_ID: &str = "neutron:network_id";
     /// On a router port.
     pub(crate) const IS_EXTERNAL_GATEWAY: &str = "neutron:is_ext_gw";
+    /// On a router port: the subnets of its addresses, in the order of its switch port's [`CIDRS`].
+    pub(crate) const SUBNET_IDS: &str = "neutron:subnet_ids";
     /// On a NAT row: the floating IP's id.
     pub(crate) const FIP_ID: &str = "neutron:fip_id";
     /// On a NAT row: the port that the floating IP leads to.
@@ -81,6 +85,11 @@ pub(crate) const ROUTER_PORT_PREFIX: &str = "lrp-";
 pub(crate) const PORT_FORWARDING_PREFIX: &str = "pf-floatingip-";
 /// The name of a health monitor's source port is this, and the id of its subnet.
 pub(crate) const MONITOR_PORT_PREFIX: &str = "ovn-lb-hm-";
+
+/// The addresses under which a load balancer's helper rows list backends. They are never announced: a router drops
+/// the first, and the second is in the discard prefix of RFC 6666.
+pub(crate) const PLACEHOLDER_VIPS: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::new(0, 0, 0, 1)), IpAddr::V6(Ipv6Addr::new(0x100, 0, 0, 0, 0, 0, 0, 1))];
 
 /// Returns the id in the name of a switch or a router, which is `neutron-ID`.
 pub(crate) fn id_in_row_name(name: &str) -> Option<&str> {

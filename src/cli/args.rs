@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::drain::DrainArgs;
+use super::hand_back::HandBackArgs;
 use crate::config::ConfigSource;
 use crate::db_source::{DbSource, DbSources};
 
@@ -112,6 +113,11 @@ pub enum Command {
     Undrain {
         #[command(flatten)]
         args: DrainArgs,
+    },
+    /// Put the load balancers into the form that ovn-octavia-provider can manage. Exits with status 1 if one is left
+    HandBack {
+        #[command(flatten)]
+        args: HandBackArgs,
     },
     /// Print the effective configuration as TOML
     Config,

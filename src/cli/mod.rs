@@ -9,6 +9,7 @@ mod drain;
 mod explain;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod hand_back;
 mod legacy;
 mod node;
 mod other_chassis;
@@ -180,6 +181,7 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
         }
         Command::Drain { args } => args.drain(flags, &load_to_read(false).await?).await,
         Command::Undrain { args } => args.undrain(flags, &load_to_read(false).await?).await,
+        Command::HandBack { args } => args.run(&load()?).await,
         Command::Config => output::print(&load()?.to_toml()).map(done),
     }
 }

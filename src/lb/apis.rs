@@ -1,7 +1,7 @@
 //! Fetches from Octavia and Neutron the answers that a pure reader asks for, and writes changes to Neutron.
 
 use anyhow::{Result, bail};
-use reconcilers::lb::{self, Answer, Answers, Inputs, LbObject, PROVIDER, Query, Reading, Unfinished};
+use reconcilers::lb::{self, Answer, Answers, Inputs, LbObject, Query, Reading, Unfinished};
 use reconcilers::openstack::Port;
 use reconcilers::plan::Change;
 
@@ -65,8 +65,8 @@ impl Apis {
     async fn ask(&self, query: &Query, concurrency: usize) -> openstack::Result<Answer> {
         let (Self { octavia, neutron }, mut answer) = (self, Answer::default());
         match query {
-            Query::AllBalancers => answer.balancers = octavia.read_all(PROVIDER, concurrency).await?,
-            Query::Balancers(ids) => answer.balancers = octavia.read_each(PROVIDER, ids, concurrency).await?,
+            Query::AllBalancers => answer.balancers = octavia.read_all(concurrency).await?,
+            Query::Balancers(ids) => answer.balancers = octavia.read_each(ids, concurrency).await?,
             Query::PortsWith(field, values) => answer.ports = neutron.ports_with(field, values).await?,
             Query::Ports(ids) => answer.ports = neutron.ports(ids).await?,
             Query::Subnets(ids) => answer.subnets = neutron.subnets(ids).await?,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use im::OrdMap;
-use reconcilers::lb::{Job, PROVIDER};
+use reconcilers::lb::Job;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use uuid::Uuid;
@@ -78,7 +78,7 @@ impl Leader<'_> {
         let mut delay = idle;
         loop {
             wakeups.ensure();
-            match daemon.apis.octavia.pending(PROVIDER).await {
+            match daemon.apis.octavia.pending().await {
                 Ok(pending) => self.mark(pending.into_iter().map(Job::Balancer), Schedule::asked),
                 Err(error) => {
                     tracing::warn!(%error, "cannot ask Octavia for pending load balancers");

@@ -12,6 +12,7 @@
 mod apis;
 mod apply;
 mod daemon;
+mod hand_back;
 mod leader;
 mod pass;
 mod reader;
@@ -22,3 +23,4 @@ pub use apis::Apis;
 pub use apply::{Progress, apply};
 use daemon::Daemon;
 pub use daemon::{Config, spawn};
+pub use hand_back::hand_back;

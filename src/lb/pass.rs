@@ -17,6 +17,9 @@ use super::reader::Reader;
 /// something else undoes our writes, or that requests never stop; either way the pass goes to the back of the
 /// queue.
 const MAX_ROUNDS: usize = 24;
+/// Octavia loads the whole pool for each member that it deletes, so one message for hundreds would outlast
+/// `report_timeout`.
+const STATUSES_PER_MESSAGE: usize = 20;
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -156,11 +159,14 @@ impl Pass<'_> {
 
     async fn report(&mut self, batch: &[&Change<LbObject>]) -> Result<()> {
         let (daemon, id) = (self.reader.daemon, self.job.id());
-        let statuses = batch.iter().filter_map(|change| change.object().try_as_status_ref());
-        let slot = daemon.reports.acquire().await;
-        daemon.transact(Vec::new()).await?;
-        daemon.agent.report(id, &Vec::from_iter(statuses)).await?;
-        drop(slot);
+        let mut statuses = Vec::from_iter(batch.iter().filter_map(|it| it.object().try_as_status_ref()));
+        // The load balancer comes last, so that it stays locked until every part has been taken.
+        statuses.sort_by_key(|status| status.of);
+        for part in statuses.chunks(STATUSES_PER_MESSAGE) {
+            let _slot = daemon.reports.acquire().await;
+            daemon.transact(Vec::new()).await?;
+            daemon.agent.report(id, part).await?;
+        }
         self.reader.cache.borrow_mut().note_report(id);
         self.record(batch);
         Ok(())

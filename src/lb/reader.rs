@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::Result;
-use reconcilers::lb::{self, ApiCache, Inputs, PROVIDER};
+use reconcilers::lb::{self, ApiCache, Inputs};
 use reconcilers::openstack::BalancerTree;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep_until};
@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
     pub async fn read_octavia(&self, id: Uuid) -> Result<()> {
         sleep_until(self.handover_end).await;
         self.daemon.agent.await_unanswered(id).await;
-        let found = self.daemon.apis.octavia.read_one(PROVIDER, id).await?;
+        let found = self.daemon.apis.octavia.read_one(id).await?;
         self.cache.borrow_mut().set_balancer(id, found);
         Ok(())
     }

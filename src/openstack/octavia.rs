@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use reconcilers::lb::PROVIDERS;
 use reconcilers::openstack::{Balancer, BalancerTree, Lookup, ObjectKind, Provisioning, is_unchanged};
 use serde::Deserialize;
 use serde_json::Value;
@@ -45,6 +46,10 @@ impl Children {
     }
 }
 
+fn is_ours(balancer: &Value) -> bool {
+    PROVIDERS.iter().any(|name| balancer["provider"] == *name)
+}
+
 fn has_any(list: &Value) -> bool {
     list.as_array().is_some_and(|list| !list.is_empty())
 }
@@ -64,21 +69,21 @@ impl Octavia {
         self.0.problem()
     }
 
-    /// Lists the provider's load balancers. The API's filters can be switched off, so they are applied here
-    /// again.
-    async fn balancers(&self, provider: &str, status: Option<Provisioning>) -> Result<ById> {
-        let mut query = vec![("provider", provider.to_owned())];
-        query.extend(status.map(|status| ("provisioning_status", status.to_string())));
-        let listed = self.0.list("loadbalancers", &query).await?.into_iter();
-        let matching = listed.filter(|found| query.iter().all(|(field, value)| found[field] == *value));
-        Ok(matching.filter_map(|found| Some((as_id(&found["id"])?, found))).collect())
+    /// Lists our load balancers in which a field has one of the values. A filter takes one value. The API's filters
+    /// can be switched off, so they are applied here again.
+    async fn balancers(&self, field: &str, values: impl IntoIterator<Item = impl ToString>) -> Result<ById> {
+        let list = async |value: String| {
+            let mut listed = self.0.list("loadbalancers", &[(field, value.clone())]).await?;
+            listed.retain(|found| found[field] == value && is_ours(found));
+            Result::Ok(listed)
+        };
+        let lists = try_join_all(values.into_iter().map(|value| list(value.to_string()))).await?;
+        Ok(lists.into_iter().flatten().filter_map(|found| Some((as_id(&found["id"])?, found))).collect())
     }
 
     /// Returns the load balancers that wait for a report.
-    pub async fn pending(&self, provider: &str) -> Result<BTreeSet<Uuid>> {
-        let lists =
-            try_join_all(Provisioning::PENDING.map(|status| self.balancers(provider, Some(status)))).await?;
-        Ok(lists.into_iter().flat_map(BTreeMap::into_keys).collect())
+    pub async fn pending(&self) -> Result<BTreeSet<Uuid>> {
+        Ok(self.balancers("provisioning_status", Provisioning::PENDING).await?.into_keys().collect())
     }
 
     async fn members(&self, pool: Uuid) -> Result<Vec<Value>> {
@@ -96,12 +101,12 @@ impl Octavia {
         }
     }
 
-    pub async fn read_one(&self, provider: &str, id: Uuid) -> Result<Lookup> {
+    pub async fn read_one(&self, id: Uuid) -> Result<Lookup> {
         let mut fault = "it kept changing while it was read".to_owned();
         let mut latest = self.balancer(id).await?;
         for _ in 0..ATTEMPTS {
             let Some(before) = latest else { return Ok(Lookup::NotFound) };
-            if before["provider"] != provider {
+            if !is_ours(&before) {
                 return Ok(Lookup::OtherProvider);
             }
             let children = match self.children(id, &before).await {
@@ -141,10 +146,10 @@ impl Octavia {
         Ok(children)
     }
 
-    /// Reads every listed load balancer, with six lists and one more for each pool that has members.
-    pub async fn read_all(&self, provider: &str, concurrency: usize) -> Result<Lookups> {
+    /// Reads every listed load balancer, with eight lists and one more for each pool that has members.
+    pub async fn read_all(&self, concurrency: usize) -> Result<Lookups> {
         self.ask_as_administrator().await?;
-        let before = self.balancers(provider, None).await?;
+        let before = self.balancers("provider", PROVIDERS).await?;
         if before.is_empty() {
             return Ok(BTreeMap::new());
         }
@@ -167,25 +172,20 @@ impl Octavia {
         children.add(ObjectKind::Member, members);
 
         let (mut all, mut unsettled) = (BTreeMap::new(), BTreeSet::new());
-        for (id, after) in self.balancers(provider, None).await? {
+        for (id, after) in self.balancers("provider", PROVIDERS).await? {
             let unchanged = before.get(&id).filter(|before| is_unchanged(before, &after));
             match unchanged.and_then(|_| children.assemble(&after).ok()) {
                 Some(found) => drop(all.insert(id, found)),
                 None => drop(unsettled.insert(id)),
             }
         }
-        all.extend(self.read_each(provider, &unsettled, concurrency).await?);
+        all.extend(self.read_each(&unsettled, concurrency).await?);
         Ok(all)
     }
 
     /// Reads load balancers by id. One that cannot be read does not stop the others.
-    pub(crate) async fn read_each(
-        &self,
-        provider: &str,
-        ids: &BTreeSet<Uuid>,
-        concurrency: usize,
-    ) -> Result<Lookups> {
-        let reads = stream::iter(ids).map(async |&id| match self.read_one(provider, id).await {
+    pub(crate) async fn read_each(&self, ids: &BTreeSet<Uuid>, concurrency: usize) -> Result<Lookups> {
+        let reads = stream::iter(ids).map(async |&id| match self.read_one(id).await {
             Err(error) if !error.is_outage() => Ok((id, Lookup::Unreadable(error.to_string()))),
             other => other.map(|found| (id, found)),
         });

@@ -68,7 +68,11 @@ pub fn change(schema: &Schema, monitored: &MonitoredSchema, old: &Conditions, ne
 
 fn clauses(schema: &Schema, table: &str, conditions: &Conditions) -> Value {
     let is_global = table == schema.layout.global;
-    let Some(clauses) = conditions.0.get(table).filter(|_| !is_global) else { return json!([true]) };
+    let Some(clauses) = conditions.0.get(table).filter(|_| !is_global) else {
+        let mut columns = schema.layout.tables.iter().filter(|it| it.name == table).flat_map(|it| it.columns);
+        let marked = columns.find_map(|it| Some(json!([it.name, "includes", ["map", [it.mark?]]])));
+        return json!([marked.unwrap_or(json!(true))]);
+    };
     let mut encoded = Vec::new();
     for clause @ Clause { column, test, value: datum } in clauses {
         // A server rejects a clause on a column that it lacks, or that compares a required column with

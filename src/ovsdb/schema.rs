@@ -27,6 +27,8 @@ pub(super) struct ColumnType {
     pub many: bool,
     /// The column holds this when a new row leaves it out. It is empty unless an element is required.
     pub default: Datum,
+    /// The only texts that the column can hold. It is empty if there is no such limit.
+    choices: Vec<String>,
 }
 
 impl ColumnType {
@@ -43,7 +45,8 @@ impl ColumnType {
             Some(value) => Datum::map([(default_atom(key), default_atom(value))]),
             None => Datum::One(default_atom(key)),
         };
-        Some(Self { key, value, many: json.get("max").is_some_and(|max| max != 1), default })
+        let choices = Vec::deserialize(&json["key"]["enum"][1]).unwrap_or_default();
+        Some(Self { key, value, many: json.get("max").is_some_and(|max| max != 1), default, choices })
     }
 
     pub fn admits(&self, datum: &Datum) -> bool {
@@ -82,7 +85,8 @@ impl Schema {
         if !tables.contains_key(layout.global) {
             return Err(Cause::NoGlobalRow { table: layout.global });
         }
-        let id = ColumnType { key: AtomType::Uuid, value: None, many: false, default: Uuid::nil().into() };
+        let (default, choices) = (Uuid::nil().into(), Vec::new());
+        let id = ColumnType { key: AtomType::Uuid, value: None, many: false, default, choices };
         let types = |table: Table| {
             let typed = |(name, column): (String, Value)| Some((name, ColumnType::parse(&column["type"])?));
             let implicit = ["_uuid", "_version"].map(|name| (name.to_owned(), id.clone()));
@@ -108,6 +112,14 @@ impl Schema {
                     Some(kind) => fields.push(Field::new(column, kind)),
                     None => drop(monitored.missing.insert(format!("{}.{}", table.name, column.name))),
                 }
+            }
+            for Field { column, kind, .. } in &fields {
+                let is_lacking =
+                    |value: &&str| !kind.choices.is_empty() && kind.choices.iter().all(|it| it != value);
+                let lacking = column.newer_value.filter(is_lacking);
+                monitored
+                    .missing
+                    .extend(lacking.map(|value| format!("{}.{}={value}", table.name, column.name)));
             }
             fields.sort_by_key(|field| field.column.name);
             fields.dedup_by_key(|field| field.column.name);

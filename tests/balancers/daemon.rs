@@ -4,7 +4,7 @@ use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testkit::lb::World;
 use testkit::wait::eventually;
 
@@ -14,10 +14,11 @@ use crate::site::Site;
 fn a_real_database_ends_as_the_model_does_after_each_request() {
     let mut world = World::example();
     let service = world.service("10.0.1.50");
+    world.at(service.lb)["provider"] = json!("ovn-reconciler");
     let site = Site::new(world);
     let _daemon = site.daemon();
     site.await_status(service.lb, "ACTIVE ONLINE");
-    let requests: [&dyn Fn(&mut World); 6] = [
+    let requests: [&dyn Fn(&mut World); 8] = [
         &|world| {
             world.additional_vip(service.lb, "fd00:1::50");
             world.member(service.pool, "fd00:1::11");
@@ -34,6 +35,16 @@ fn a_real_database_ends_as_the_model_does_after_each_request() {
             let monitor = world.find("healthmonitors", "parent", service.pool).unwrap();
             world.update(monitor, json!({"delay": 9}));
         },
+        &|world| {
+            world.update(service.listener, json!({"allowed_cidrs": ["10.0.2.0/24"]}));
+            world.update(service.members[0], json!({"weight": 3, "monitor_port": 9000}));
+            let pool = world.pool(service.lb, "TCP");
+            world.update(pool, json!({"lb_algorithm": "SOURCE_IP"}));
+            world.listener(service.lb, "TCP", 443, Some(pool));
+            let member = world.member(pool, "10.0.2.11");
+            world.update(member, json!({"subnet_id": null}));
+        },
+        &|world| world.update(service.listener, json!({"allowed_cidrs": ["10.0.3.0/24", "fd00:1::/64"]})),
         &|world| world.delete(service.members[0]),
         &|world| world.delete(service.listener),
         &|world| world.delete(service.lb),
@@ -48,6 +59,12 @@ fn a_real_database_ends_as_the_model_does_after_each_request() {
             model
         };
         model.settle();
+        // No OVN runs here, so the probes that have passed in the model are copied.
+        site.change(|world| {
+            let is_new = |(_, row): &(_, &Value)| world.rows("Service_Monitor").all(|(_, old)| old != *row);
+            let new = Vec::from_iter(model.rows("Service_Monitor").filter(is_new));
+            new.into_iter().for_each(|(_, row)| _ = world.insert("Service_Monitor", row.clone()));
+        });
         eventually("the same facts", || site.observed().facts() == model.facts());
     }
     let services = site.services();
@@ -132,7 +149,7 @@ fn balancers_that_start_to_probe_one_subnet_together_share_one_port() {
 }
 
 #[test]
-fn a_tree_of_a_hundred_members_takes_one_transaction_and_one_report_and_so_does_its_cascade() {
+fn a_tree_of_a_hundred_members_takes_one_transaction_and_short_messages_and_so_does_its_cascade() {
     let mut world = World::example();
     let service = world.service("10.0.1.50");
     world.monitor(service.pool);
@@ -145,10 +162,14 @@ fn a_tree_of_a_hundred_members_takes_one_transaction_and_one_report_and_so_does_
     let ends_in = |status, requests| {
         let services = site.services();
         let log = std::fs::read_to_string(services.nb.file()).unwrap();
-        assert_eq!((log.matches("ovn-reconciler: ").count(), services.reports.len()), (requests, requests));
-        let records = services.reports[requests - 1].as_object().unwrap().values();
-        let records = records.flat_map(|records| records.as_array().unwrap());
-        assert_eq!(records.filter(|record| record["provisioning_status"] == status).count(), 106);
+        assert_eq!(log.matches("ovn-reconciler: ").count(), requests);
+        let mut counts = Vec::new();
+        for report in &services.reports[(requests - 1) * 6..] {
+            let records = report.as_object().unwrap().values().flat_map(|it| it.as_array().unwrap());
+            let ended = records.filter(|record| record["provisioning_status"] == status).count();
+            counts.push((ended, report.get("loadbalancers").is_some()));
+        }
+        assert_eq!(counts, [&[(20, false); 5][..], &[(6, true)]].concat());
     };
     site.await_status(service.lb, "ACTIVE ONLINE");
     ends_in("ACTIVE", 1);

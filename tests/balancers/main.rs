@@ -7,6 +7,7 @@ mod credentials;
 mod daemon;
 mod deployments;
 mod faults;
+mod hand_back;
 mod hostile;
 mod https;
 mod limits;

@@ -78,8 +78,15 @@ impl Services {
     /// Returns the world with the rows that the real database holds.
     pub fn observed(&self) -> World {
         let mut world = self.world.clone();
-        let tables =
-            ["Load_Balancer", "Load_Balancer_Health_Check", "Logical_Switch", "Logical_Router", "NAT"];
+        let tables = [
+            "Load_Balancer",
+            "Load_Balancer_Health_Check",
+            "Logical_Switch",
+            "Logical_Router",
+            "NAT",
+            "Port_Group",
+            "ACL",
+        ];
         let selects = tables.map(|table| json!({"op": "select", "table": table, "where": []}));
         let results = self.nb.transact([json!("OVN_Northbound")].into_iter().chain(selects).collect());
         for (table, result) in tables.into_iter().zip(results) {

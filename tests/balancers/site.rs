@@ -1,5 +1,6 @@
 //! One cloud for a test: its services, an `octavia.conf` that names only them, and ways to run against it.
 
+use std::collections::BTreeSet;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::Command;
@@ -29,10 +30,13 @@ pub struct Site {
 /// A daemon inside the test's process. It stops when this is dropped.
 pub struct Daemon(watch::Receiver<BalancerStatus>);
 
-/// Starts a database that has no rows, and the schema of this file of the bundled cloud.
-fn empty(file: &str) -> Server {
+/// Starts a database that has no rows, and the schema of this file of the bundled cloud. The columns
+/// cannot hold the values that are `missing`.
+fn empty(file: &str, missing: &BTreeSet<String>) -> Server {
     let (dir, source) = (TempDir::new().unwrap(), std::fs::read_to_string(alpha(file)).unwrap());
-    std::fs::write(dir.path().join("schema"), source.lines().nth(1).unwrap()).unwrap();
+    let values = missing.iter().filter_map(|part| Some(format!("\"{}\",", part.split_once('=')?.1)));
+    let schema = values.fold(source.lines().nth(1).unwrap().to_owned(), |schema, it| schema.replace(&it, ""));
+    std::fs::write(dir.path().join("schema"), schema).unwrap();
     Server::empty(dir.path().join("schema"))
 }
 
@@ -43,10 +47,10 @@ impl Site {
 
     pub fn with_tls(world: World, tls: Option<Arc<rustls::ServerConfig>>) -> Self {
         let services = Arc::new(Mutex::new(Services {
+            nb: empty("nb.db", &world.missing),
+            sb: empty("sb.db", &BTreeSet::new()),
             world,
             written: World::default(),
-            nb: empty("nb.db"),
-            sb: empty("sb.db"),
             base: String::new(),
             page_size: 2,
             fault: None,

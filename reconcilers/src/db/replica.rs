@@ -28,6 +28,10 @@ pub struct Column {
     pub name: &'static str,
     /// For a map, the keys to keep, where a final `*` matches any ending. `None` keeps all.
     pub keys: Option<&'static [&'static str]>,
+    /// For a map, a pair that a row must have for a server to send it.
+    pub mark: Option<(&'static str, &'static str)>,
+    /// A value that older schemas do not allow in the column.
+    pub newer_value: Option<&'static str>,
 }
 
 /// Declares a [`Table`] by its name and its columns. A map may be followed by the keys to keep, in brackets.
@@ -43,11 +47,19 @@ pub(crate) use table;
 
 impl Column {
     pub const fn whole(name: &'static str) -> Self {
-        Self { name, keys: None }
+        Self { name, keys: None, mark: None, newer_value: None }
     }
 
     pub const fn keys(name: &'static str, keys: &'static [&'static str]) -> Self {
-        Self { name, keys: Some(keys) }
+        Self { keys: Some(keys), ..Self::whole(name) }
+    }
+
+    pub const fn marked(name: &'static str, mark: (&'static str, &'static str)) -> Self {
+        Self { mark: Some(mark), ..Self::whole(name) }
+    }
+
+    pub const fn with_newer_value(name: &'static str, value: &'static str) -> Self {
+        Self { newer_value: Some(value), ..Self::whole(name) }
     }
 
     pub fn keeps(&self, key: &str) -> bool {
@@ -82,7 +94,7 @@ pub struct View<R> {
     pub rows: R,
     /// The conditions that `rows` answers: those the server has confirmed, not those last asked for.
     pub conditions: Conditions,
-    /// Parts of the layout that the server's schema lacks, as `Table` or `Table.column`.
+    /// Parts of the layout that the server's schema lacks, as `Table`, `Table.column` or `Table.column=value`.
     pub missing: BTreeSet<String>,
     /// Why `rows` may be wrong: not loaded yet, disconnected, a stale cluster member, no global row.
     pub stale: Option<String>,

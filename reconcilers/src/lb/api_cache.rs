@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::desired::LbObject;
 use super::read::{ApiState, Northbound, Subnets};
-use crate::openstack::{Lookup, Port};
+use crate::openstack::{Lookup, Member, Port};
 use crate::plan::Change;
 
 #[derive(Default)]
@@ -57,6 +57,10 @@ impl ApiCache {
             && tree.is_pending()
         {
             tree.monitored_subnets().iter().for_each(|subnet| drop(self.state.refused.remove(subnet)));
+            // Only OVN can say which subnet such a member is on.
+            if tree.members().any(Member::has_unplaced_address) {
+                self.state.refused.clear();
+            }
         }
         self.edit(id).balancers.insert(id, found.into());
     }

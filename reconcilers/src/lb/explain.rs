@@ -8,7 +8,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::desired::{Job, LbObject, Planner};
-use super::read::{Inputs, OctaviaState, frontend_addresses};
+use super::read::{Inputs, OctaviaState, OvnRow, frontend_addresses};
 use crate::openstack::{BalancerTree, Listener};
 use crate::text::printable;
 
@@ -42,8 +42,10 @@ pub fn explain(inputs: &Inputs, id: Uuid) -> Explanation {
     let planner = Planner::new(inputs, [Job::Balancer(id)], false);
     let plan = planner.plan();
     let nb = &inputs.nb.rows;
-    let in_service = nb.rows_of(id).any(|s| !s.row.vips.is_empty() && nb.attached(s.uuid).next().is_some())
-        && planner.unreachable.len() < nb.rows_of(id).count();
+    let has_backend =
+        |it: &&OvnRow| it.row.role.serves() && it.row.vips.values().any(|list| !list.is_empty());
+    let in_service = nb.rows_of(id).filter(has_backend).any(|it| nb.attached(it.uuid).next().is_some())
+        && planner.unreachable.len() < nb.main_rows_of(id).count();
     let summary = match inputs.api.balancers.get(&id) {
         Some(OctaviaState::Found(tree)) => {
             let common = &tree.balancer.common;
@@ -77,11 +79,19 @@ fn children(planner: &Planner, tree: &BalancerTree) -> Vec<String> {
             Some(branch) if branch.enabled_members().next().is_none() => "its pool has no enabled member",
             Some(_) => "it leads to its pool",
         };
-        format!("listener {} on {protocol} port {protocol_port}: {state}", common.id)
+        let ranges = listener.allowed_cidrs.as_ref().filter(|ranges| !ranges.is_empty());
+        let clients = ranges.map(|it| format!(", for clients in {}", it.join(", "))).unwrap_or_default();
+        format!("listener {} on {protocol} port {protocol_port}: {state}{clients}", common.id)
     });
     let members = tree.members().filter_map(|member| {
         let state = planner.member_states.get(&member.common.id)?;
-        Some(format!("member {} at {}: {state}", member.common.id, member.backend()))
+        let share = match (member.is_backup(), planner.listed_members.contains(&member.common.id)) {
+            (true, true) => ", a backup in service".to_owned(),
+            (true, false) => ", a backup that stands by".to_owned(),
+            (false, _) if member.weight() > 1 => format!(", weight {}", member.weight()),
+            (false, _) => String::new(),
+        };
+        Some(format!("member {} at {}{share}: {state}", member.common.id, member.backend()))
     });
     listeners.chain(members).collect()
 }

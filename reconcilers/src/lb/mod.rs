@@ -14,14 +14,14 @@ mod transaction;
 
 pub use api_cache::{ApiCache, WriteFailure, WriteVerdict};
 pub use believed::{
-    Answer, Answers, PROVIDER, Query, Reading, UNCLAIMED, Unfinished, networks_not_in, read_all,
+    Answer, Answers, PROVIDERS, Query, Reading, UNCLAIMED, Unfinished, networks_not_in, read_all,
     read_monitor_ports, read_once, read_subnets, read_vip_ports, stale_monitor_subnets,
 };
 pub use desired::{
-    Backend, Job, LbObject, LbProblem, Planner, Pruning, UnknownObject, all_problems, plan_all, prunings,
-    unknown_to_octavia,
+    Backend, HandBack, Job, LbObject, LbProblem, Planner, Pruning, UnknownObject, all_problems, hand_back,
+    plan_all, prunings, unknown_to_octavia,
 };
 pub use explain::{Explanation, explain};
 pub use job::{JobPlan, batch, blocked_without_neutron, work_left};
-pub use read::{ApiState, Inputs, Northbound, OctaviaState, Southbound, StringMap, affected, vips};
+pub use read::{ApiState, Inputs, Northbound, OctaviaState, Southbound, StringMap, affected};
 pub use transaction::transaction;

@@ -2,8 +2,8 @@
 
 use uuid::Uuid;
 
-use super::desired::LbObject;
-use super::read::{BalancerRow, CheckRow, DatapathKind, Inputs, OvnRow, RowId};
+use super::desired::{LbObject, PortGroup};
+use super::read::{BALANCER_KEY, BalancerRow, CheckRow, DatapathKind, GROUP_MARK, Inputs, OvnRow, RowId};
 use crate::db::{Atom, Clause, Datum, Mutation, Op, RowRef, Test};
 use crate::neutron::key;
 use crate::openstack::Protocol;
@@ -11,6 +11,7 @@ use crate::plan::Change;
 
 const ROWS: &str = "Load_Balancer";
 const CHECKS: &str = "Load_Balancer_Health_Check";
+const GROUPS: &str = "Port_Group";
 
 /// Returns a transaction that fails as a whole if the rows in `inputs` have changed since they were read.
 pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>]) -> Vec<Op> {
@@ -48,6 +49,18 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
                 };
                 writes.push(Op::mutate(table, it.datapath, [link("load_balancer", it.row_id.into())]));
             }
+            (Change::Remove(_), LbObject::PortGroup(group)) => {
+                writes.extend(group.uuid.map(|uuid| Op::delete(GROUPS, uuid)));
+            }
+            (Change::Update { from: LbObject::PortGroup(old), .. }, LbObject::PortGroup(new)) => {
+                let name = vec![("name", new.side.group_name(balancer).as_str().into())];
+                guards.extend(old.uuid.map(|uuid| Op::WaitUnchanged(GROUPS, uuid, name)));
+                writes.extend(write_group(new, old.uuid));
+            }
+            (_, LbObject::PortGroup(group)) => {
+                guards.push(Op::wait_absent(GROUPS, "name", group.side.group_name(balancer).as_str()));
+                writes.extend(write_group(group, None));
+            }
             (_, LbObject::Nat(nat)) => {
                 let cleared = [("external_mac", Datum::Empty), ("logical_port", Datum::Empty)];
                 writes.push(Op::update("NAT", nat.uuid, cleared));
@@ -67,9 +80,31 @@ pub fn transaction(inputs: &Inputs, balancer: Uuid, changes: &[&Change<LbObject>
     guards
 }
 
+/// Writes a port group with new ACLs. The server collects the old ones.
+fn write_group(PortGroup { balancer, side, ports, acls, .. }: &PortGroup, uuid: Option<Uuid>) -> Vec<Op> {
+    let mark = || ("external_ids", Datum::map([(GROUP_MARK.0.into(), GROUP_MARK.1.into())]));
+    let ports = ("ports", Datum::refs(ports.iter().copied().collect()));
+    let group = uuid.map_or_else(|| RowRef::Named(format!("group_{side}")), RowRef::Uuid);
+    let name = ("name", side.group_name(*balancer).as_str().into());
+    let mut ops = vec![match uuid {
+        Some(uuid) => Op::update(GROUPS, uuid, [ports, ("acls", Datum::Empty)]),
+        None => Op::Insert(GROUPS, group.clone(), vec![name, ports, mark()]),
+    }];
+    for (at, acl) in acls.iter().enumerate() {
+        let reference = RowRef::Named(format!("acl_{side}{at}"));
+        let texts = [("direction", &acl.direction), ("match", &acl.condition), ("action", &acl.action)];
+        let mut columns = Vec::from(texts.map(|(column, text)| (column, Datum::from(&**text))));
+        columns.extend([("priority", Datum::One(Atom::Integer(acl.priority))), mark()]);
+        ops.push(Op::Insert("ACL", reference.clone(), columns));
+        ops.push(Op::mutate(GROUPS, group.clone(), [Mutation::Link("acls", reference)]));
+    }
+    ops
+}
+
 fn require_unchanged(OvnRow { uuid, row, checks }: &OvnRow) -> Op {
     let expected = vec![
         ("name", name(row)),
+        ("vips", map(&row.vips)),
         ("external_ids", map(&row.external_ids)),
         ("options", map(&row.options)),
         ("health_check", Datum::refs(checks.clone())),
@@ -79,9 +114,9 @@ fn require_unchanged(OvnRow { uuid, row, checks }: &OvnRow) -> Op {
 
 /// Keeps a repeated insertion from making a second row. The server would allow one, as names are not unique.
 fn require_absent(row: &BalancerRow) -> Op {
-    let vip = map(row.external_ids.get_key_value(key::VIP));
-    let has_vip = Clause { column: "external_ids", test: Test::Includes, value: vip };
-    let clauses = [Clause::equals("name", name(row)), Clause::equals("protocol", protocol(row)), has_vip];
+    let mark = map(row.external_ids.get_key_value(if row.role.is_main() { key::VIP } else { BALANCER_KEY }));
+    let is_ours = Clause { column: "external_ids", test: Test::Includes, value: mark };
+    let clauses = [Clause::equals("name", name(row)), Clause::equals("protocol", protocol(row)), is_ours];
     Op::WaitAbsent(ROWS, clauses.into())
 }
 
@@ -90,6 +125,7 @@ impl From<RowId> for RowRef {
         match row_id {
             RowId::Existing(uuid) => Self::Uuid(uuid),
             RowId::New(of) => Self::Named(format!("row_{}", of.map(Protocol::column).unwrap_or_default())),
+            RowId::NewHelper(role, of) => Self::Named(format!("row_{}_{role:?}", of.column())),
         }
     }
 }
@@ -99,7 +135,7 @@ fn map<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Datum {
 }
 
 fn name(row: &BalancerRow) -> Datum {
-    row.balancer.to_string().as_str().into()
+    format!("{}{}", row.balancer, row.role.suffix()).as_str().into()
 }
 
 fn protocol(row: &BalancerRow) -> Datum {

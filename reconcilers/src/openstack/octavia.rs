@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
+use std::ops::Not;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -10,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::Display;
 use uuid::Uuid;
+
+/// Octavia accepts no greater weight.
+const MAX_WEIGHT: i64 = 256;
 
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -39,6 +43,8 @@ pub enum Operating {
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Protocol {
+    /// Octavia's `HTTPS` passes TLS through, so it is plain TCP.
+    #[serde(alias = "HTTPS")]
     Tcp,
     Udp,
     Sctp,
@@ -142,6 +148,9 @@ pub struct Listener {
     #[serde(flatten)]
     pub common: CommonFields,
     pub protocol: Protocol,
+    /// True if Octavia calls the protocol `HTTPS`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_https: bool,
     pub protocol_port: u16,
     pub default_pool_id: Option<Uuid>,
     /// Octavia shows -1 for no limit.
@@ -157,8 +166,13 @@ pub struct Pool {
     #[serde(flatten)]
     pub common: CommonFields,
     pub protocol: Protocol,
+    /// True if Octavia calls the protocol `HTTPS`.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_https: bool,
     pub lb_algorithm: String,
     pub session_persistence: Option<Persistence>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls_enabled: Option<bool>,
     pub healthmonitor_id: Option<Uuid>,
     pub members: Vec<Reference>,
 }
@@ -167,7 +181,8 @@ pub struct Pool {
 pub struct Persistence {
     #[serde(rename = "type")]
     pub kind: String,
-    pub persistence_timeout: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub persistence_granularity: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -179,14 +194,19 @@ pub struct Member {
     pub subnet_id: Option<Uuid>,
     pub weight: Option<i64>,
     pub backup: Option<bool>,
-    pub monitor_address: Option<String>,
+    pub monitor_address: Option<IpAddr>,
     pub monitor_port: Option<u16>,
+    /// The subnet of `monitor_address`, once it has been looked up.
+    #[serde(skip)]
+    pub monitor_subnet_id: Option<Uuid>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Monitor {
     #[serde(flatten)]
     pub common: CommonFields,
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
     pub delay: i64,
     pub timeout: i64,
     pub max_retries: i64,
@@ -250,8 +270,10 @@ impl BalancerTree {
         find: impl Fn(ObjectKind, Uuid) -> Option<&'a Value>,
     ) -> Result<Self, String> {
         let named = |kind, id| (kind, id, find(kind, id));
+        let is_https = |kind, id| find(kind, id).is_some_and(|found| found["protocol"] == "HTTPS");
         let branch = |reference: &Reference| {
-            let pool: Pool = parse(named(ObjectKind::Pool, reference.id))?;
+            let mut pool: Pool = parse(named(ObjectKind::Pool, reference.id))?;
+            pool.is_https = is_https(ObjectKind::Pool, reference.id);
             let members = pool.members.iter().map(|member| parse(named(ObjectKind::Member, member.id)));
             let mut members: Vec<Member> = members.try_collect()?;
             members.sort_by(|a, b| a.common.creation_order().cmp(&b.common.creation_order()));
@@ -263,6 +285,7 @@ impl BalancerTree {
         pools.sort_by(|a, b| a.pool.common.creation_order().cmp(&b.pool.common.creation_order()));
         let listeners = balancer.listeners.iter().map(|it| parse(named(ObjectKind::Listener, it.id)));
         let mut listeners: Vec<Listener> = listeners.try_collect()?;
+        listeners.iter_mut().for_each(|it| it.is_https = is_https(ObjectKind::Listener, it.common.id));
         listeners.sort_by(|a, b| a.common.creation_order().cmp(&b.common.creation_order()));
         Ok(Self { balancer, listeners, pools, age: None })
     }
@@ -343,19 +366,54 @@ impl BalancerTree {
     }
 
     pub fn subnets(&self) -> BTreeSet<Uuid> {
-        self.vip_subnets().chain(self.members().filter_map(|member| member.subnet_id)).collect()
+        let of_members = self.members().flat_map(|member| [member.subnet_id, member.monitor_subnet_id]);
+        self.vip_subnets().chain(of_members.flatten()).collect()
     }
 
     /// Returns the subnets on which a monitor's monitor port may have to be made or removed.
     pub(crate) fn monitored_subnets(&self) -> BTreeSet<Uuid> {
         let monitored = self.pools.iter().filter(|branch| branch.monitor.is_some());
-        monitored.flat_map(|branch| &branch.members).filter_map(|member| self.subnet_of(member)).collect()
+        monitored.flat_map(|branch| &branch.members).flat_map(|member| self.probed_subnets(member)).collect()
+    }
+
+    /// Returns the subnets on which a monitor probes this member.
+    pub(crate) fn probed_subnets(&self, member: &Member) -> impl Iterator<Item = Uuid> + use<> {
+        self.subnet_of(member).into_iter().chain(member.monitor_subnet_id)
+    }
+
+    /// Returns the listeners that have this pool as their default.
+    pub(crate) fn listeners_of(&self, branch: &PoolTree) -> impl Iterator<Item = &Listener> + use<'_> {
+        let pool = Some(branch.pool.common.id);
+        self.listeners.iter().filter(move |listener| listener.default_pool_id == pool)
     }
 }
 
 impl Member {
     pub(crate) fn backend(&self) -> SocketAddr {
         SocketAddr::new(self.address, self.protocol_port)
+    }
+
+    pub(crate) fn weight(&self) -> u64 {
+        self.weight.unwrap_or(1).clamp(0, MAX_WEIGHT).unsigned_abs()
+    }
+
+    pub(crate) fn is_backup(&self) -> bool {
+        self.backup == Some(true)
+    }
+
+    /// Returns where a monitor is to probe the member, if that is not where it serves.
+    pub(crate) fn diverted_probe(&self) -> Option<SocketAddr> {
+        let address = self.monitor_address.unwrap_or(self.address);
+        Some(SocketAddr::new(address, self.monitor_port.unwrap_or(self.protocol_port)))
+            .filter(|target| *target != self.backend())
+    }
+}
+
+impl Pool {
+    /// Returns whether a client's address alone chooses its member.
+    pub(crate) fn hashes_by_source(&self) -> bool {
+        self.lb_algorithm == "SOURCE_IP"
+            || self.session_persistence.as_ref().is_some_and(|it| it.kind == "SOURCE_IP")
     }
 }
 

@@ -182,7 +182,8 @@ pub struct Balancer {
 impl Balancer {
     fn parse(row: &Row) -> Self {
         let (name, mut problems) = (name(row, "name"), Vec::new());
-        let addresses = port::frontend_addresses(row, &mut problems);
+        let mut addresses = port::frontend_addresses(row, &mut problems);
+        addresses.retain(|address| !neutron::PLACEHOLDER_VIPS.contains(address));
         let (forwarded, frontends) = if name.starts_with(neutron::PORT_FORWARDING_PREFIX) {
             (addresses, Vec::new())
         } else {

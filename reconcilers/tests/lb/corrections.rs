@@ -38,25 +38,22 @@ fn a_protocol_that_ovn_lacks_fails_alone() {
 }
 
 #[test]
-fn a_persistence_type_that_ovn_lacks_sets_no_affinity() {
+fn hashing_follows_each_update_of_the_algorithm_and_the_persistence() {
     let (mut world, service) = World::serving();
-    world.update(service.pool, json!({"session_persistence": {"type": "HTTP_COOKIE"}}));
-    world.settle();
-    assert_eq!(world.column(service.lb, "tcp", "options"), [].into());
-}
-
-#[test]
-fn an_algorithm_update_is_applied_and_a_conflict_between_pools_is_reported() {
-    let (mut world, service) = World::serving();
-    let fields = |world: &World| set(&world.row(service.lb, "tcp")["selection_fields"]);
-    world.update(service.pool, json!({"lb_algorithm": "SOURCE_IP"}));
-    world.settle();
-    assert_eq!(fields(&world), ["ip_dst", "ip_src"]);
-
-    let newest = world.pool(service.lb, "TCP");
-    world.settle();
-    assert_eq!(fields(&world), ["ip_dst", "ip_src", "tp_dst", "tp_src"]);
-    assert!(world.plan().notices[0].ends_with(&format!("SOURCE_IP_PORT, of the newest pool {newest}")));
+    let updates = [
+        (json!({"lb_algorithm": "SOURCE_IP"}), false),
+        (json!({"lb_algorithm": "SOURCE_IP_PORT"}), true),
+        (json!({"session_persistence": {"type": "SOURCE_IP"}}), false),
+        (json!({"session_persistence": null}), true),
+        (json!({"session_persistence": {"type": "HTTP_COOKIE"}}), true),
+    ];
+    for (fields, hashes_ports) in updates {
+        world.update(service.pool, fields);
+        world.settle();
+        let expected = &["ip_dst", "ip_src", "tp_dst", "tp_src"][..if hashes_ports { 4 } else { 2 }];
+        assert_eq!(set(&world.row(service.lb, "tcp")["selection_fields"]), expected);
+        assert_eq!(world.status(service.pool), "ACTIVE ONLINE");
+    }
 }
 
 #[test]
@@ -136,27 +133,6 @@ fn a_create_that_fails_in_part_keeps_its_vip_port_until_it_is_deleted() {
     world.delete(service.lb);
     world.settle();
     assert!(world.port_names().is_empty() && world.rows_of(service.lb).is_empty());
-}
-
-#[test]
-fn affinity_follows_the_persistence_of_the_pools_that_remain() {
-    let (mut world, service) = World::serving();
-    let affinity = |world: &mut World| {
-        world.settle();
-        world.column(service.lb, "tcp", "options").remove("affinity_timeout")
-    };
-    let persistence =
-        |timeout| json!({"session_persistence": {"type": "SOURCE_IP", "persistence_timeout": timeout}});
-    world.update(service.pool, persistence(None));
-    assert_eq!(affinity(&mut world).unwrap(), "360");
-    let other = world.pool(service.lb, "TCP");
-    world.update(other, persistence(Some(100_000)));
-    assert_eq!(affinity(&mut world).unwrap(), "65535");
-    world.delete(other);
-    assert_eq!(affinity(&mut world).unwrap(), "360");
-    world.update(service.pool, json!({"session_persistence": null}));
-    assert_eq!(affinity(&mut world), None);
-    assert_eq!(world.status(service.pool), "ACTIVE ONLINE");
 }
 
 #[test]
@@ -290,11 +266,11 @@ fn rows_that_were_lost_come_back_as_they_were() {
     world.enable(service.members[1], false);
     world.probe("10.0.1.11", "offline");
     world.settle();
-    let before = world.facts();
+    let before = world.live_facts();
     world.table("Load_Balancer").clear();
     world.collect_garbage();
     assert!(world.settle().iter().all(|change| Backend::of(change.object()) == Backend::Northbound));
-    assert_eq!(world.facts(), before);
+    assert_eq!(world.live_facts(), before);
 }
 
 #[test]
@@ -307,6 +283,9 @@ fn routers_come_and_go_with_members_and_never_take_foreign_rows_along() {
     world.settle();
     assert_eq!(world.attachments(row), ["far", "main", "near", "other", "web"]);
     world.delete(member);
+    world.settle();
+    assert_eq!(world.attachments(row).len(), 5, "its connections pass that router");
+    world.age = Some(3600);
     world.settle();
     assert_eq!(world.attachments(row), ["main", "near", "web"]);
     world.interface("other", "10.0.1.2");
@@ -336,6 +315,7 @@ fn a_members_floating_ip_is_centralised_though_an_earlier_member_has_none() {
     assert_eq!(["external_mac", "logical_port"].map(|column| set(&world.at(nat)[column]).len()), [0, 0]);
 
     world.delete(service.members[1]);
+    world.age = Some(3600);
     let fip = pairs(&world.at(nat)["external_ids"])["neutron:fip_id"].parse().unwrap();
     let requests =
         world.settle().into_iter().filter(|change| matches!(change.object(), LbObject::Refresh { .. }));

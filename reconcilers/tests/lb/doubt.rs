@@ -53,7 +53,12 @@ fn without_the_southbound_database_health_stays_as_reported_and_new_members_wait
     world.member(service.pool, "10.0.1.13");
     world.machine("10.0.1.13");
     let plan = plan_all(&blind(&world));
-    assert!(matches!(&plan.actions[..], [only] if only.change.to_string().starts_with("~ row for TCP")));
+    let changes = Vec::from_iter(plan.actions.iter().map(|action| action.change.to_string()));
+    assert!(
+        changes.contains(&"+ probing row for TCP, 10.0.1.13:8080".into())
+            && !changes.concat().contains("vips")
+    );
+    assert!(!plan.waiting.is_empty());
     assert!(
         plan.waiting
             .iter()

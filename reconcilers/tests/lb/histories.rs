@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use reconcilers::db::Uuid;
-use serde_json::json;
+use serde_json::{Value, json};
 use testkit::cases::for_some_seeds;
 use testkit::lb::{OCTAVIA, World, id, pairs};
 
@@ -54,6 +54,19 @@ pub fn choose(world: &World, table: &str, number: usize) -> Option<Uuid> {
     ids.get(number % ids.len().max(1)).copied()
 }
 
+/// Returns fields for a pool, a listener or a member, which are often the usual ones.
+fn setting(table: &str, number: usize) -> Value {
+    let choices = match table {
+        "pools" => json!([{"lb_algorithm": "ROUND_ROBIN"}, {"session_persistence": {"type": "SOURCE_IP"}}]),
+        "listeners" => json!([{"allowed_cidrs": []}, {"allowed_cidrs": ["10.0.0.0/16", "198.51.100.7/32"]}]),
+        _ => json!([
+            {"weight": 1, "backup": false}, {}, {"weight": 3}, {"weight": 0}, {"backup": true},
+            {"monitor_port": 9000}, {"monitor_address": "10.0.2.12"},
+        ]),
+    };
+    choices[number / 7 % choices.as_array().unwrap().len()].clone()
+}
+
 /// An event whose objects do not exist does nothing.
 pub fn happen(world: &mut World, (what, a, b): Event) -> Option<()> {
     let (machine, vip) = (MACHINES[b % MACHINES.len()], VIPS[b % VIPS.len()]);
@@ -62,17 +75,26 @@ pub fn happen(world: &mut World, (what, a, b): Event) -> Option<()> {
             world.service(vip);
             world.mark_unclaimed(vip);
         }
-        1 => drop(world.pool(choose(world, "loadbalancers", a)?, PROTOCOLS[b % 4])),
+        1 => {
+            let pool = world.pool(choose(world, "loadbalancers", a)?, PROTOCOLS[b % 4]);
+            world.update(pool, setting("pools", a));
+        }
         2 => {
             let pool = world.get(choose(world, "pools", a)?)?.clone();
-            world.listener(
-                id(&pool["parent"]),
-                pool["protocol"].as_str()?,
-                1000 + b as u16,
-                Some(id(&pool["id"])),
-            );
+            let port = 1000 + b as u16;
+            world.find("listeners", "protocol_port", port).is_none().then_some(())?;
+            let listener =
+                world.listener(id(&pool["parent"]), pool["protocol"].as_str()?, port, Some(id(&pool["id"])));
+            world.update(listener, setting("listeners", a));
         }
-        3..=5 => drop(world.member(choose(world, "pools", a)?, machine)),
+        3..=5 => {
+            let pool = choose(world, "pools", a)?;
+            // Octavia refuses a second member with the same address and port in a pool.
+            let is_twin = |(_, it): (_, &Value)| id(&it["parent"]) == pool && it["address"] == machine;
+            (!world.rows("members").any(is_twin)).then_some(())?;
+            let member = world.member(pool, machine);
+            world.update(member, setting("members", a));
+        }
         6 | 7 => {
             let pool =
                 choose(world, "pools", a).filter(|pool| world.at(*pool)["healthmonitor_id"].is_null())?;
@@ -80,10 +102,10 @@ pub fn happen(world: &mut World, (what, a, b): Event) -> Option<()> {
         }
         8 | 9 => world.enable(choose(world, OCTAVIA[b % 5], a)?, a % 3 == 0),
         10 | 11 => world.delete(choose(world, OCTAVIA[b % 5], a)?),
-        12 => world.update(
-            choose(world, "pools", a)?,
-            json!({"lb_algorithm": "SOURCE_IP", "session_persistence": {"type": "SOURCE_IP"}}),
-        ),
+        12 => {
+            let table = ["pools", "listeners", "members"][b % 3];
+            world.update(choose(world, table, a)?, setting(table, b));
+        }
         13 => {
             let inside = [machine, vip][a % 2];
             world.port_at(inside).filter(|_| !inside.contains(':'))?;
@@ -100,7 +122,11 @@ pub fn happen(world: &mut World, (what, a, b): Event) -> Option<()> {
         }
         17 => {
             let row = choose(world, "Load_Balancer", a).filter(|row| !is_foreign(world, *row))?;
-            match b % 5 {
+            match b % 6 {
+                5 => {
+                    let group = choose(world, "Port_Group", a)?;
+                    world.at(group)[["ports", "acls"][a / 2 % 2]] = json!(["set", []]);
+                }
                 0 => world.remove(row),
                 1 => world.at(row)["vips"] = json!(["map", [["10.9.9.9:9", "10.9.9.8:8"]]]),
                 2 => world.at(row)["health_check"] = json!(["set", []]),
@@ -132,7 +158,8 @@ pub fn happen(world: &mut World, (what, a, b): Event) -> Option<()> {
 }
 
 pub fn is_foreign(world: &World, row: Uuid) -> bool {
-    !pairs(&world.get(row).unwrap()["external_ids"]).contains_key("neutron:vip")
+    let ids = pairs(&world.get(row).unwrap()["external_ids"]);
+    !ids.contains_key("neutron:vip") && !ids.contains_key("ovn-reconciler:balancer")
         || world.get(row).unwrap()["name"] == "by hand"
 }
 

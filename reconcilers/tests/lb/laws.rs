@@ -77,12 +77,15 @@ fn any_history_ends_where_a_cold_start_does() {
     let has_rows = Reached::new("have rows to make again", 80);
     for_seeds(|rng| {
         let mut world = after(&events(rng));
+        // Only history says which removed members still drain, and by now none does.
+        world.age = Some(3600);
         world.settle();
         let mut cold = world.clone();
         let ours: Vec<_> =
             cold.rows("Load_Balancer").map(|(row, _)| row).filter(|row| !is_foreign(&cold, *row)).collect();
         has_rows.count_if(!ours.is_empty());
         ours.into_iter().for_each(|row| cold.remove(row));
+        cold.table("Port_Group").clear();
         cold.collect_garbage();
         for object in OCTAVIA.iter().flat_map(|table| world.rows(table)).map(|(id, _)| id) {
             cold.report(
@@ -91,7 +94,7 @@ fn any_history_ends_where_a_cold_start_does() {
             );
         }
         cold.settle();
-        assert_eq!(cold.facts(), world.facts());
+        assert_eq!(cold.live_facts(), world.live_facts());
     });
 }
 
@@ -145,7 +148,9 @@ fn damage_to_one_value_is_mended_by_one_write() {
         assert_eq!(world.settle(), []);
         let right = world.facts();
         let ours = world.rows("Load_Balancer").map(|(row, _)| row).filter(|row| !is_foreign(&world, *row));
-        if let Some(row) = rng.choice(Vec::from_iter(ours)) {
+        let main =
+            ours.filter(|row| pairs(&world.get(*row).unwrap()["external_ids"]).contains_key("neutron:vip"));
+        if let Some(row) = rng.choice(Vec::from_iter(main)) {
             world.set_entry(row, ["enabled", "lr_ref", "ls_refs", "pool_old"][rng.usize(..4)], Some("wrong"));
             assert_eq!(world.settle().len(), 1);
             assert_eq!(world.facts(), right);

@@ -3,6 +3,8 @@
 
 mod corrections;
 mod doubt;
+mod feature_laws;
+mod features;
 mod histories;
 mod laws;
 mod ordering;
@@ -12,6 +14,7 @@ mod recordings;
 mod restores;
 mod safety_laws;
 mod situations;
+mod source_ranges;
 mod topology;
 mod unserved;
 mod vips;

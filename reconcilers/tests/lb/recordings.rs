@@ -74,7 +74,8 @@ impl Names {
 /// The world of a step as the provider met it, but with our own rows from the steps before.
 fn stage(ours: &World, asked: &World, after: &World, is_request: bool) -> World {
     let mut world = ours.clone();
-    world.memory = Default::default();
+    // An hour passes between two steps, so what is removed has drained.
+    (world.memory, world.age) = (Default::default(), Some(3600));
     let mut take = |from: &World, table: &str| {
         drop(world.tables.insert(table.to_owned(), from.tables.get(table).cloned().unwrap_or_default()))
     };
@@ -159,7 +160,11 @@ fn replay(path: &Path) -> BTreeMap<String, Vec<usize>> {
 /// Taking over at this step must keep the rows, and change only what we would have done otherwise.
 fn check_adoption(recorded: &World, is_same: bool, place: &str) {
     let (mut adopted, mut rebuilt) = (recorded.clone(), recorded.clone());
-    let changes = adopted.settle();
+    let mut changes = adopted.settle();
+    // The members of a pool that no listener uses are probed too, in a row of their own.
+    changes.retain(|change| {
+        !["+ probing row", "+ health check of 0.0.0.1"].iter().any(|it| change.to_string().starts_with(it))
+    });
     assert!(!is_same || changes.is_empty(), "{place}: {changes:#?}");
     for (lb, _) in adopted.rows("loadbalancers") {
         let (before, after) = (recorded.rows_of(lb), adopted.rows_of(lb));
@@ -172,7 +177,11 @@ fn check_adoption(recorded: &World, is_same: bool, place: &str) {
     }
     rebuilt.collect_garbage();
     rebuilt.settle();
-    assert_eq!(adopted.facts(), rebuilt.facts(), "{place}: adoption ends elsewhere than a cold start");
+    assert_eq!(
+        adopted.live_facts(),
+        rebuilt.live_facts(),
+        "{place}: adoption ends elsewhere than a cold start"
+    );
 }
 
 #[test]

@@ -12,15 +12,15 @@ use testkit::lb::{World, id, pairs, uuids};
 
 use crate::histories::{CREATIONS, after, choose, events, events_of, for_seeds, happen, is_foreign};
 
-/// Each load balancer, protocol, front and backend that OVN's rows have.
+/// Each load balancer, protocol, front and backend to which OVN sends new connections.
 fn paths(world: &World) -> BTreeSet<(String, String, String, String)> {
     let mut paths = BTreeSet::new();
     for (_, row) in world.rows("Load_Balancer").filter(|(row, _)| !is_foreign(world, *row)) {
-        for (front, backends) in pairs(&row["vips"]) {
-            let (name, protocol) = (row["name"].as_str().unwrap(), row["protocol"].to_string());
-            paths.extend(
-                backends.split(',').map(|to| (name.into(), protocol.clone(), front.clone(), to.into())),
-            );
+        let ((name, role), protocol) =
+            (row["name"].as_str().unwrap().split_at(36), row["protocol"].to_string());
+        for front in pairs(&row["vips"]).into_keys().filter(|_| ["", "-by-source"].contains(&role)) {
+            let backends = world.live_backends(row, &front).into_iter();
+            paths.extend(backends.map(|to| (name.into(), protocol.clone(), front.clone(), to)));
         }
     }
     paths
@@ -116,12 +116,6 @@ fn whatever_was_made_after_octavias_backup_goes_on_serving() {
         let backup = world.clone();
         let obsolete = replace(&mut world, replaced, number);
         later.into_iter().for_each(|event| _ = happen(&mut world, event));
-        // Octavia refuses a second member with the same address and port in a pool.
-        let place = |member: &Value| (member["parent"].to_string(), member["address"].to_string());
-        let taken: BTreeSet<_> = backup.rows("members").map(|(_, member)| place(member)).collect();
-        let twins =
-            world.rows("members").filter(|(id, it)| backup.get(*id).is_none() && taken.contains(&place(it)));
-        Vec::from_iter(twins.map(|(id, _)| id)).into_iter().for_each(|twin| world.delete(twin));
         world.settle();
 
         let serving = paths(&world);
@@ -222,6 +216,11 @@ fn each_member_is_served_at_each_address_or_a_warning_says_why_not() {
                     let ways = ways(&world, tree, member);
                     if !ways.is_empty() && member.address.is_ipv4() == vip.is_ipv4() {
                         assert!(ways.iter().all(has_row), "{} is not on every router", member.address);
+                        // Its status, or that it is a backup, says why it gets nothing.
+                        let status = member.common.operating_status.to_string();
+                        if member.backup == Some(true) || ["DRAINING", "ERROR"].contains(&status.as_str()) {
+                            continue;
+                        }
                         assert!(
                             fronts.iter().all(is_listed),
                             "{} is not behind {:?}",

@@ -295,7 +295,7 @@ fn whatever_is_disabled_is_offline_and_serves_nothing_and_enabling_restores_traf
     let (mut world, service, _) = World::monitoring();
     let before = world.facts();
     let other_member = ["10.0.1.50:80=10.0.1.12:8080"];
-    let cases = [service.lb, service.listener, service.pool].map(|parent| (parent, &[][..]));
+    let cases = [(service.lb, &[][..]), (service.listener, &[]), (service.pool, &["10.0.1.50:80="])];
     for (object, serving) in cases.into_iter().chain([(service.members[0], &other_member[..])]) {
         // It was failing when it was switched off, and OVN forgets that with the backend.
         world.probe("10.0.1.11", "offline");

@@ -69,7 +69,7 @@ fn a_disabled_router_keeps_its_row_and_is_reported() {
 
 #[test]
 fn each_fault_of_the_topology_or_ignored_setting_is_the_only_warning() {
-    let faults: [(Edit, &str); 14] = [
+    let faults: [(Edit, &str); 15] = [
         (|world, it| _ = world.member(it.pool, "10.0.3.11"), "no enabled router joins its subnet"),
         (
             |world, _| {
@@ -123,15 +123,31 @@ fn each_fault_of_the_topology_or_ignored_setting_is_the_only_warning() {
             "connection_limit is ignored",
         ),
         (
-            |world, it| world.update(it.listener, json!({"allowed_cidrs": ["10.0.0.0/8"]})),
-            "allowed_cidrs is ignored",
-        ),
-        (
-            |world, it| world.update(it.pool, json!({"lb_algorithm": "ROUND_ROBIN"})),
+            |world, it| world.update(it.pool, json!({"lb_algorithm": "LEAST_CONNECTIONS"})),
             "lb_algorithm is ignored",
         ),
-        (|world, it| world.update(it.members[0], json!({"weight": 0})), "weight is ignored"),
-        (|world, it| world.update(it.members[0], json!({"backup": true})), "backup is ignored"),
+        (|world, it| world.update(it.pool, json!({"tls_enabled": true})), "tls_enabled is ignored"),
+        (
+            |world, it| {
+                let persistence = json!({"type": "SOURCE_IP", "persistence_granularity": "255.255.255.0"});
+                world.update(it.pool, json!({"session_persistence": persistence}));
+            },
+            "persistence_granularity is ignored",
+        ),
+        (
+            |world, it| {
+                let pool = world.pool(it.lb, "SCTP");
+                world.monitor(pool);
+            },
+            "does not probe SCTP",
+        ),
+        (
+            |world, it| {
+                let monitor = world.monitor(it.pool);
+                world.update(monitor, json!({"type": "UDP-CONNECT"}));
+            },
+            "OVN probes with TCP",
+        ),
         (|world, it| _ = world.member(it.pool, "fd00:1::11"), "no VIP has the family"),
     ];
     let (mut sound, service) = World::serving();

@@ -1,16 +1,54 @@
-//! `vips` against the values that ovn-octavia-provider computed.
+//! `vips` against the values that ovn-octavia-provider computed. Each vector's `external_ids` are turned into the
+//! objects that Octavia would have, since our rows come from those.
 
 use std::fs;
 
-use reconcilers::lb::{StringMap, vips};
+use reconcilers::lb::StringMap;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use testkit::fixtures::{files_in, fixture};
+use testkit::lb::World;
 
 #[derive(Deserialize)]
 struct Vector {
     name: String,
     external_ids: StringMap,
     vips: StringMap,
+}
+
+fn our_vips(ids: &StringMap) -> StringMap {
+    let list = |key: &str| ids.get(key).into_iter().flat_map(|it| it.split(',')).filter(|it| !it.is_empty());
+    let with = |prefix| ids.iter().filter(move |(key, _)| key.starts_with(prefix));
+    let mut world = World::example();
+    world.network("everywhere", &["0.0.0.0/0", "::/0"]);
+    let lb = world.balancer(&ids["neutron:vip"]);
+    list("neutron:additional_vips").for_each(|vip| world.additional_vip(lb, vip));
+    for fip in list("neutron:vip_fip").chain(list("neutron:additional_vip_fips")) {
+        world.floating_ip(fip, &ids["neutron:vip"]);
+    }
+    world.enable(lb, ids.get("enabled").is_none_or(|enabled| enabled != "False"));
+
+    let statuses: Value = ids.get("neutron:member_status").map_or(json!({}), |it| it.parse().unwrap());
+    let mut pools = Vec::new();
+    for (key, _) in with("pool_") {
+        let pool = world.pool(lb, "TCP");
+        world.enable(pool, !key.ends_with(":D"));
+        for entry in list(key).map(|entry| Vec::from_iter(entry.split('_'))) {
+            let (address, port) = entry[2].rsplit_once(':').unwrap();
+            let member = world.member(pool, address);
+            world.update(member, json!({"protocol_port": port.parse::<u16>().unwrap()}));
+            world.enable(member, statuses[entry[1]] != "OFFLINE");
+        }
+        pools.push((key, pool));
+    }
+    for (key, value) in with("listener_") {
+        let (port, named) = value.split_once(':').unwrap();
+        let pool = pools.iter().find(|(key, _)| *key == named).map(|(_, pool)| *pool);
+        let listener = world.listener(lb, "TCP", port.parse().unwrap(), pool);
+        world.enable(listener, !key.ends_with(":D"));
+    }
+    world.settle();
+    testkit::lb::pairs(&world.get(world.rows_of(lb)[0]).unwrap()["vips"])
 }
 
 #[test]
@@ -21,22 +59,7 @@ fn vips_match_every_vector() {
         assert!(!lines.is_empty(), "{} is empty", path.display());
         for line in lines {
             let vector: Vector = serde_json::from_str(line).unwrap();
-            assert_eq!(vips(&vector.external_ids), vector.vips, "{}: {}", path.display(), vector.name);
+            assert_eq!(our_vips(&vector.external_ids), vector.vips, "{}: {}", path.display(), vector.name);
         }
     }
-}
-
-#[test]
-fn vips_skip_malformed_entries_and_keep_the_rest() {
-    let ids = [
-        ("neutron:vip", "10.0.0.5"),
-        ("neutron:vip_fip", "not an address"),
-        ("neutron:member_status", "[broken"),
-        ("listener_a", "80:pool_p"),
-        ("listener_b", "http:pool_p"),
-        ("listener_c", ":"),
-        ("pool_p", "member,member_x,member_y_10.0.0.300:80_s,,member_z_10.0.0.7:8080_s"),
-    ];
-    let ids = ids.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-    assert_eq!(vips(&ids), StringMap::from([("10.0.0.5:80".into(), "10.0.0.7:8080".into())]));
 }

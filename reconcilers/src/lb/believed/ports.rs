@@ -114,7 +114,9 @@ impl Inputs {
         let is_preferred = self.preferred_monitor_port(subnet) == Some(port);
         let is_pruned = |id| prune && self.may_prune(id);
         let may_want = |(id, state): (&Uuid, &OctaviaState)| match state {
-            OctaviaState::Found(tree) if prune => is_preferred && is_probed(tree, subnet),
+            OctaviaState::Found(tree) if prune => {
+                is_preferred && is_probed(&self.with_member_subnets(tree), subnet)
+            }
             // A monitor or a member that only the rows know is probed too.
             OctaviaState::Found(tree) => is_preferred && is_probed(&self.with_unknown_children(tree), subnet),
             OctaviaState::Unreadable(_) => true,
@@ -135,7 +137,10 @@ impl Inputs {
 fn is_probed(tree: &BalancerTree, subnet: Uuid) -> bool {
     let probes = |tree: &BalancerTree| {
         let monitored = tree.pools.iter().filter(|branch| branch.enabled_monitor().is_some());
-        monitored.flat_map(PoolTree::enabled_members).any(|member| tree.subnet_of(member) == Some(subnet))
+        monitored
+            .flat_map(PoolTree::enabled_members)
+            .flat_map(|member| tree.probed_subnets(member))
+            .any(|probed| probed == subnet)
     };
     probes(tree) && tree.remaining().is_some_and(|tree| probes(&tree))
 }

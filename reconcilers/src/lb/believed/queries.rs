@@ -10,12 +10,12 @@ use uuid::Uuid;
 use crate::lb::read::{Northbound, Subnets};
 use crate::openstack::{Lookup, Port, Subnet};
 
-/// The name of this provider in Octavia.
-pub const PROVIDER: &str = "ovn";
+/// The names of this provider in Octavia. The first is that of ovn-octavia-provider.
+pub const PROVIDERS: [&str; 2] = ["ovn", "ovn-reconciler"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Query {
-    /// Lists the load balancers of [`PROVIDER`].
+    /// Lists the load balancers of [`PROVIDERS`].
     AllBalancers,
     Balancers(BTreeSet<Uuid>),
     /// Lists the ports in which a field has one of the given values.

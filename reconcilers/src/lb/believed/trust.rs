@@ -86,7 +86,11 @@ impl Inputs {
 
     /// Returns why the northbound database cannot be used for any load balancer.
     pub(crate) fn unusable_northbound(&self) -> Option<Obstacle> {
-        let missing = || self.nb.missing.iter().find(|part| part.starts_with("Load_Balancer")).cloned();
+        let is_needed = |part: &&String| {
+            ["Load_Balancer", "Port_Group", "ACL"].iter().any(|table| part.starts_with(table))
+                && !part.contains('=')
+        };
+        let missing = || self.nb.missing.iter().find(is_needed).cloned();
         self.nb.stale.clone().map(Obstacle::NorthboundStale).or_else(|| missing().map(Obstacle::OldSchema))
     }
 

@@ -9,27 +9,30 @@ use uuid::Uuid;
 
 use crate::lb::read::{
     AFFINITY_OPTION, BalancerRow, CHECK_MONITOR_KEY, CHECK_POOL_KEY, DISABLED_SUFFIX, Inputs,
-    LISTENER_PREFIX, MemberEntry, OVERRIDDEN_PREFIX, OvnRow, POOL_PREFIX, child_key, json_at, parse_id,
-    pool_keys, pool_members,
+    LISTENER_PREFIX, MemberEntry, OVERRIDDEN_PREFIX, OvnRow, POOL_PREFIX, Settings, child_key, json_at,
+    parse_id, pool_keys, pool_members,
 };
 use crate::neutron::key;
 use crate::openstack::{
-    BalancerTree, CommonFields, Listener, Member, Monitor, Operating, Persistence, Pool, PoolTree, Protocol,
-    Provisioning,
+    BalancerTree, CommonFields, Listener, Member, Monitor, Operating, Pool, PoolTree, Protocol, Provisioning,
 };
 
 impl Inputs {
-    /// Returns the tree with the children that only its rows know, less any whose place a request takes.
+    /// Returns the tree with its members' subnets, and with the children that only its rows know, less any whose
+    /// place a request takes.
     pub(crate) fn with_unknown_children<'a>(&self, known: &'a BalancerTree) -> Cow<'a, BalancerTree> {
         let mut extended = TreeExtender { inputs: self, known, ids: known.ids(), tree: Cow::Borrowed(known) };
-        for ovn_row in self.nb.rows.rows_of(known.id()) {
+        for ovn_row in self.nb.rows.main_rows_of(known.id()) {
             if let Some(protocol) = ovn_row.row.protocol.filter(|it| *it != Protocol::Unsupported) {
                 extended.add_listeners(&ovn_row.row, protocol);
                 extended.add_members(&ovn_row.row);
-                extended.add_monitors(ovn_row);
             }
         }
-        extended.tree
+        self.nb.rows.rows_of(known.id()).for_each(|ovn_row| extended.add_monitors(ovn_row));
+        match self.with_member_subnets(&extended.tree) {
+            Cow::Owned(placed) => Cow::Owned(placed),
+            Cow::Borrowed(_) => extended.tree,
+        }
     }
 }
 
@@ -51,20 +54,36 @@ fn common(id: Uuid) -> CommonFields {
     }
 }
 
-/// Returns the id, port and pool of each listener of the row that leads to a pool. A disabled listener or pool
-/// counts only if Octavia has it, for no other can be enabled again.
-fn listeners(row: &BalancerRow, known: &BalancerTree) -> Vec<(Uuid, u16, Uuid)> {
-    let parse = |(key, value): (&String, &String)| {
+/// Returns each listener of a main row, with the key of its pool.
+pub(crate) fn listeners_in(row: &BalancerRow) -> impl Iterator<Item = (Listener, &str)> {
+    row.external_ids.iter().filter_map(|(key, value)| {
         let name = key.strip_prefix(LISTENER_PREFIX)?;
         let id = parse_id(name.trim_end_matches(DISABLED_SUFFIX))?;
         let (port, key_of_pool) = value.split_once(':')?;
-        let pool = parse_id(key_of_pool.strip_prefix(POOL_PREFIX)?)?;
-        let can_listen =
-            !name.ends_with(DISABLED_SUFFIX) || known.listeners.iter().any(|it| it.common.id == id);
+        let listener = Listener {
+            common: CommonFields { admin_state_up: !name.ends_with(DISABLED_SUFFIX), ..common(id) },
+            protocol: row.protocol?,
+            is_https: false,
+            protocol_port: port.parse().ok()?,
+            default_pool_id: key_of_pool.strip_prefix(POOL_PREFIX).and_then(parse_id),
+            connection_limit: None,
+            allowed_cidrs: Settings::read(&row.external_ids, id).allowed_cidrs,
+            overridden_pool_id: None,
+        };
+        Some((listener, key_of_pool))
+    })
+}
+
+/// Returns each listener of the row that leads to a pool, with that pool. A disabled listener or pool counts only
+/// if Octavia has it, for no other can be enabled again.
+fn listeners(row: &BalancerRow, known: &BalancerTree) -> Vec<(Listener, Uuid)> {
+    let leading = listeners_in(row).filter_map(|(listener, key_of_pool)| {
+        let (CommonFields { id, admin_state_up, .. }, pool) = (&listener.common, listener.default_pool_id?);
+        let can_listen = *admin_state_up || known.listeners.iter().any(|it| it.common.id == *id);
         let can_forward = row.external_ids.contains_key(key_of_pool) || known.pool(pool).is_some();
-        (can_listen && can_forward).then_some((id, port.parse().ok()?, pool))
-    };
-    row.external_ids.iter().filter_map(parse).collect()
+        (can_listen && can_forward).then_some((listener, pool))
+    });
+    leading.collect()
 }
 
 /// Returns whether a request gives the listener this pool. Octavia also locks a listener for any other change to
@@ -83,7 +102,8 @@ fn is_redirected(row: &BalancerRow, listener: &Listener, to: &PoolTree) -> bool 
 impl TreeExtender<'_, '_> {
     fn add_listeners(&mut self, row: &BalancerRow, protocol: Protocol) {
         let known = self.known;
-        for (id, port, pool) in listeners(row, known) {
+        for (listed, pool) in listeners(row, known) {
+            let (id, port) = (listed.common.id, listed.protocol_port);
             if let Some(listener) = known.listeners.iter().find(|listener| listener.common.id == id) {
                 let named = listener.default_pool_id.and_then(|named| known.pool(named));
                 let named = named.filter(|branch| !branch.pool.common.is_being_deleted());
@@ -116,15 +136,7 @@ impl TreeExtender<'_, '_> {
             self.add_pool(row, protocol, pool);
             let listeners = &mut self.tree.to_mut().listeners;
             listeners.retain(|other| !is_rival(other));
-            listeners.push(Listener {
-                common: common(id),
-                protocol,
-                protocol_port: port,
-                default_pool_id: Some(pool),
-                connection_limit: None,
-                allowed_cidrs: None,
-                overridden_pool_id: None,
-            });
+            listeners.push(listed);
         }
     }
 
@@ -133,15 +145,15 @@ impl TreeExtender<'_, '_> {
             return;
         }
         let by_port = row.selection_fields.is_empty() || row.selection_fields.contains("tp_src");
-        let persistence = |seconds: &String| Persistence {
-            kind: "SOURCE_IP".to_owned(),
-            persistence_timeout: seconds.parse().ok(),
-        };
+        let of_row = !by_port || row.options.contains_key(AFFINITY_OPTION);
+        let by_source = Settings::read(&row.external_ids, id).by_source.unwrap_or(of_row);
         let pool = Pool {
             common: common(id),
             protocol,
-            lb_algorithm: if by_port { "SOURCE_IP_PORT" } else { "SOURCE_IP" }.to_owned(),
-            session_persistence: row.options.get(AFFINITY_OPTION).map(persistence),
+            is_https: false,
+            lb_algorithm: if by_source { "SOURCE_IP" } else { "SOURCE_IP_PORT" }.to_owned(),
+            session_persistence: None,
+            tls_enabled: None,
             healthmonitor_id: None,
             members: Vec::new(),
         };
@@ -167,15 +179,18 @@ impl TreeExtender<'_, '_> {
         let statuses = json_at(&row.external_ids, key::MEMBER_STATUS).unwrap_or_default();
         let operating_status =
             serde_json::from_value(statuses[listed.id].clone()).unwrap_or(Operating::Online);
+        let Settings { weight, backup, monitor_address, monitor_port, .. } =
+            Settings::read(&row.external_ids, id);
         let member = Member {
             common: CommonFields { operating_status, ..common(id) },
             address: listed.address.parse().ok()?,
             protocol_port: listed.port.parse().ok()?,
             subnet_id: parse_id(listed.subnet),
-            weight: None,
-            backup: None,
-            monitor_address: None,
-            monitor_port: None,
+            weight,
+            backup,
+            monitor_address,
+            monitor_port,
+            monitor_subnet_id: None,
         };
         let has_no_subnet =
             self.tree.subnet_of(&member).is_some_and(|id| self.inputs.api.subnets.get(&id) == Some(&None));
@@ -195,6 +210,7 @@ impl TreeExtender<'_, '_> {
             if self.ids.insert(monitor) {
                 self.tree.to_mut().pools[at].monitor = Some(Monitor {
                     common: common(monitor),
+                    kind: None,
                     delay: option("interval", 5),
                     timeout: option("timeout", 3),
                     max_retries: option("success_count", 1),

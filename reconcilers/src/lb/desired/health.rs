@@ -1,180 +1,114 @@
-//! Health monitors: which members are probed from which address, and what the probes say.
+//! Health monitors: which members are probed from which address, and the checks that do it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
 use uuid::Uuid;
 
-use super::ChildFailure;
+use super::{Admission, ChildFailure, MemberProbes, MemberState, Verdict};
 use crate::lb::believed::monitor_port_name;
 use crate::lb::read::{
-    CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, CheckRow, Inputs, ProbeTarget, StringMap, SwitchPort,
-    bracketed,
+    CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, CheckRow, Inputs, StringMap, SwitchPort, bracketed,
 };
 use crate::neutron::owner;
 use crate::openstack::{BalancerTree, FixedIp, Member, Monitor, Operating, PoolTree, Port, Protocol};
 
-/// How long a new check may take to get through ovn-northd to the member's chassis.
-const FIRST_PROBE_SECONDS: i64 = 5;
-
 #[derive(Default)]
-pub(crate) struct Health {
+pub(crate) struct Health<'a> {
     /// The desired monitor port of each subnet.
     pub ports: BTreeMap<Uuid, Port>,
-    /// Each member's value in `ip_port_mappings`.
-    pub mappings: BTreeMap<Uuid, String>,
-    pub members: BTreeMap<Uuid, MemberState>,
+    /// The probes of each member that has a port and a monitor in force.
+    pub probes: BTreeMap<Uuid, MemberProbes<'a>>,
+    pub members: BTreeMap<Uuid, Verdict>,
     /// The members and monitors that cannot work.
     pub failed: BTreeMap<Uuid, ChildFailure>,
+    /// Each member's value in `ip_port_mappings`.
+    pub mappings: BTreeMap<Uuid, String>,
+    /// The present values of `ip_port_mappings`. One still lets OVN probe if its subnet can get no monitor port.
+    old_mappings: StringMap,
+    /// The monitored pools whose serving rows must have no check.
+    unchecked_pools: BTreeSet<Uuid>,
 }
 
-/// The reason for a member's operating status.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub(crate) enum MemberState {
-    #[error("it is disabled")]
-    Disabled,
-    #[error("its pool has no monitor in force")]
-    Unmonitored,
-    #[error("OVN does not probe SCTP")]
-    Sctp,
-    #[error("no port on its subnet has its address, so OVN cannot probe it")]
-    NoPort,
-    #[error("its port is disabled")]
-    PortDisabled,
-    #[error("its subnet has no port to probe from")]
-    NoMonitorPort,
-    #[error("as last reported; the southbound database is not known")]
-    LastReported(Operating),
-    #[error("it has not failed its health check")]
-    Passing,
-    #[error("it has yet to pass its first health checks")]
-    Starting,
-    #[error("it fails its health check")]
-    Failing,
-}
-
-impl MemberState {
-    /// Returns the member's operating status, unless that is not known.
-    pub fn operating(self) -> Option<Operating> {
-        Some(match self {
-            Self::Disabled | Self::Starting => Operating::Offline,
-            Self::Unmonitored | Self::Sctp => Operating::NoMonitor,
-            Self::NoPort | Self::PortDisabled | Self::NoMonitorPort | Self::Failing => Operating::Error,
-            Self::Passing => Operating::Online,
-            Self::LastReported(last @ (Operating::Online | Operating::Error)) => last,
-            Self::LastReported(_) => return None,
-        })
-    }
-}
-
-impl Health {
-    pub fn of(inputs: &Inputs, tree: &BalancerTree) -> Self {
-        let mut health = Self::default();
+impl<'a> Health<'a> {
+    pub fn of(inputs: &'a Inputs, tree: &BalancerTree) -> Self {
+        let rows = inputs.nb.rows.rows_of(tree.id());
+        let old_mappings = rows.flat_map(|it| it.row.ip_port_mappings.clone()).collect();
+        let (mut health, admission) =
+            (Self { old_mappings, ..Self::default() }, Admission::new(inputs, tree));
         for branch in &tree.pools {
             health.map_members(inputs, tree, branch);
             for member in &branch.members {
-                let state = health.member_state(inputs, tree, branch, member);
-                health.members.insert(member.common.id, state);
+                let verdict = admission.judge(&health, branch, member);
+                health.members.insert(member.common.id, verdict);
             }
         }
         health
     }
 
-    /// Returns the status that the row notes for a member. `OFFLINE` there takes the member out of `vips`, where
-    /// a starting one must be to get its probes.
+    /// Returns the status that the row notes for a member. ovn-octavia-provider takes `OFFLINE` there for
+    /// disabled, which a starting member is not.
     pub fn status_in_row(&self, member: Uuid) -> Option<Operating> {
-        match self.members.get(&member)? {
+        match self.members.get(&member)?.state {
             MemberState::Starting => Some(Operating::Online),
             other => other.operating(),
         }
     }
 
     /// Returns the monitor that is in force on this pool.
-    pub fn monitor<'a>(&self, branch: &'a PoolTree) -> Option<&'a Monitor> {
+    pub fn monitor<'b>(&self, branch: &'b PoolTree) -> Option<&'b Monitor> {
         branch.enabled_monitor().filter(|monitor| !self.failed.contains_key(&monitor.common.id))
     }
 
-    fn map_members(&mut self, inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree) {
+    /// Returns whether OVN itself keeps traffic from the members of this monitored pool that fail.
+    pub fn has_own_check(&self, branch: &PoolTree) -> bool {
+        !self.unchecked_pools.contains(&branch.pool.common.id)
+    }
+
+    /// Returns the value in `ip_port_mappings` that makes OVN probe this address through this port.
+    pub fn mapping(&self, port: &SwitchPort, subnet: Uuid, address: IpAddr) -> Option<String> {
+        match self.ports.get(&subnet) {
+            Some(source) => Some(format!("{}:{}", port.name, bracketed(source.address_on(subnet)?))),
+            None => self.old_mappings.get(&bracketed(address)).cloned(),
+        }
+    }
+
+    fn map_members(&mut self, inputs: &'a Inputs, tree: &BalancerTree, branch: &PoolTree) {
         let Some(monitor) = branch.enabled_monitor() else { return };
-        let nb = &inputs.nb.rows;
-        let (mut mappings, mut unmapped) = (Vec::new(), Vec::new());
-        let mut sources = BTreeMap::new();
+        let (mut found, mut unmapped): (Vec<(&Member, _)>, _) = (Vec::new(), Vec::new());
         for member in branch.enabled_members() {
-            let Some(subnet) = tree.subnet_of(member) else { continue };
-            let Some(switch_port) = inputs.port_at(subnet, member.address) else { continue };
-            match sources.entry(subnet).or_insert_with(|| monitor_port(inputs, subnet, switch_port)) {
-                Ok(port) => mappings.extend(port.address_on(subnet).map(|address| {
-                    (member.common.id, format!("{}:{}", switch_port.name, bracketed(address)))
-                })),
-                // An old mapping still lets OVN probe, and without one the member gets no traffic.
-                Err(why) => {
-                    let key = bracketed(member.address);
-                    match nb.rows_of(tree.id()).find_map(|ovn_row| ovn_row.row.ip_port_mappings.get(&key)) {
-                        Some(old) => mappings.push((member.common.id, old.clone())),
-                        None => unmapped.push((member.common.id, why.clone())),
-                    }
+            let Some(probes) = MemberProbes::of(inputs, tree, branch, member) else { continue };
+            let probed = probes.all().map(|probe| (probe.port, probe.subnet, probe.target.address));
+            for (port, subnet, address) in probed.chain([(probes.port, probes.subnet, member.address)]) {
+                if self.ports.contains_key(&subnet) {
+                    continue;
+                }
+                match monitor_port(inputs, subnet, port) {
+                    Ok(source) => drop(self.ports.insert(subnet, source)),
+                    Err(_) if self.mapping(port, subnet, address).is_some() => {}
+                    Err(why) => unmapped.push((member.common.id, why)),
                 }
             }
+            found.push((member, probes));
         }
-        let id = monitor.common.id.to_string();
+        let (nb, id) = (&inputs.nb.rows, monitor.common.id.to_string());
         let checks = nb.rows_of(tree.id()).flat_map(|ovn_row| nb.checks.pick(ovn_row.checks.iter().copied()));
         let in_force = { checks }.any(|check| check.external_ids.get(CHECK_MONITOR_KEY) == Some(&id));
-        match unmapped.first() {
-            // A new monitor must not take members out of service for want of a port.
-            Some((_, why)) if !in_force => drop(self.failed.insert(monitor.common.id, why.clone())),
-            _ => {
-                self.mappings.extend(mappings);
-                self.failed.extend(unmapped);
+        // A new monitor must not take members out of service for want of a port.
+        if let Some((_, why)) = unmapped.first().filter(|_| !in_force) {
+            return drop(self.failed.insert(monitor.common.id, why.clone()));
+        }
+        self.failed.extend(unmapped);
+        for (member, probes) in found {
+            let mapping = self.mapping(probes.port, probes.subnet, member.address);
+            self.mappings.extend(mapping.map(|mapping| (member.common.id, mapping)));
+            if branch.pool.protocol != Protocol::Sctp {
+                self.unchecked_pools
+                    .extend(probes.is_hurt_by_a_check(inputs).then_some(branch.pool.common.id));
+                self.probes.insert(member.common.id, probes);
             }
         }
-        self.ports.extend(sources.into_iter().filter_map(|(subnet, port)| Some((subnet, port.ok()?))));
     }
-
-    fn member_state(
-        &self,
-        inputs: &Inputs,
-        tree: &BalancerTree,
-        branch: &PoolTree,
-        member: &Member,
-    ) -> MemberState {
-        let protocol = branch.pool.protocol;
-        if !member.common.admin_state_up {
-            return MemberState::Disabled;
-        } else if self.monitor(branch).is_none() {
-            return MemberState::Unmonitored;
-        } else if protocol == Protocol::Sctp {
-            return MemberState::Sctp;
-        }
-        let Some(switch_port) = inputs.port_of(tree, member) else { return MemberState::NoPort };
-        let (address, port) = (member.address, member.protocol_port);
-        let target = ProbeTarget { switch_port: switch_port.name.clone(), address, port, protocol };
-        if !switch_port.enabled {
-            MemberState::PortDisabled
-        } else if self.failed.contains_key(&member.common.id) {
-            MemberState::NoMonitorPort
-        } else if inputs.sb.stale.is_some() {
-            MemberState::LastReported(member.common.operating_status)
-        } else if inputs.sb.rows.failing.get(target).next().is_none() {
-            MemberState::Passing
-        } else if may_be_unprobed(inputs, tree, branch, member) {
-            MemberState::Starting
-        } else {
-            MemberState::Failing
-        }
-    }
-}
-
-/// Returns whether it is too early to call the member failed. OVN after 26.03 shows a backend that it has not
-/// probed yet like one that fails. Only the time since the load balancer's last change tells them apart.
-fn may_be_unprobed(inputs: &Inputs, tree: &BalancerTree, branch: &PoolTree, member: &Member) -> bool {
-    let is_early = |monitor: &Monitor| {
-        let round = monitor.delay.saturating_add(monitor.timeout);
-        let needed = round.saturating_mul(monitor.max_retries).saturating_add(FIRST_PROBE_SECONDS);
-        tree.is_pending() || tree.age.is_some_and(|age| age < needed.unsigned_abs())
-    };
-    inputs.nb.rows.checks_start_offline
-        && member.common.operating_status != Operating::Error
-        && branch.monitor.as_ref().is_some_and(is_early)
 }
 
 /// Returns the port that probes on `subnet` come from, as it should be.
@@ -200,6 +134,24 @@ fn monitor_port(inputs: &Inputs, subnet: Uuid, member_port: &SwitchPort) -> Resu
     }
 }
 
+/// Returns the check of one key of `vips`.
+pub(crate) fn check_row(branch: &PoolTree, monitor: &Monitor, vip: String) -> CheckRow {
+    let options = [
+        ("interval", monitor.delay),
+        ("timeout", monitor.timeout),
+        ("success_count", monitor.max_retries),
+        ("failure_count", monitor.max_retries_down),
+    ];
+    CheckRow {
+        vip,
+        options: options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
+        external_ids: StringMap::from([
+            (CHECK_MONITOR_KEY.to_owned(), monitor.common.id.to_string()),
+            (CHECK_POOL_KEY.to_owned(), branch.pool.common.id.to_string()),
+        ]),
+    }
+}
+
 /// Returns one check for each frontend address and each listener of the pool.
 pub(crate) fn health_checks(
     tree: &BalancerTree,
@@ -207,26 +159,15 @@ pub(crate) fn health_checks(
     monitor: &Monitor,
     frontends: &[IpAddr],
 ) -> Vec<CheckRow> {
-    let pool = branch.pool.common.id;
-    let listeners = tree.listeners.iter().filter(|listener| listener.default_pool_id == Some(pool));
-    let mut ports: BTreeSet<_> = listeners.map(|listener| Some(listener.protocol_port)).collect();
+    let mut ports: BTreeSet<_> = tree.listeners_of(branch).map(|it| Some(it.protocol_port)).collect();
     if ports.is_empty() {
         ports.insert(None);
     }
-    let options = [
-        ("interval", monitor.delay),
-        ("timeout", monitor.timeout),
-        ("success_count", monitor.max_retries),
-        ("failure_count", monitor.max_retries_down),
-    ];
-    let check = |frontend: IpAddr, port: Option<u16>| CheckRow {
-        vip: port.map(|port| SocketAddr::new(frontend, port).to_string()).unwrap_or_default(),
-        options: options.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect(),
-        external_ids: StringMap::from([
-            (CHECK_MONITOR_KEY.to_owned(), monitor.common.id.to_string()),
-            (CHECK_POOL_KEY.to_owned(), pool.to_string()),
-            (CHECK_VIP_KEY.to_owned(), frontend.to_string()),
-        ]),
+    let check = |frontend: IpAddr, port: Option<u16>| {
+        let vip = port.map(|port| SocketAddr::new(frontend, port).to_string()).unwrap_or_default();
+        let mut check = check_row(branch, monitor, vip);
+        check.external_ids.insert(CHECK_VIP_KEY.to_owned(), frontend.to_string());
+        check
     };
     frontends.iter().flat_map(|frontend| ports.iter().map(|port| check(*frontend, *port))).collect()
 }

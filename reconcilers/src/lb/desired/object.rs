@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::UnknownObject;
 use crate::lb::believed::{Obstacle, UNCLAIMED};
 use crate::lb::read::{
-    BalancerRow, CHECK_MONITOR_KEY, CHECK_VIP_KEY, CheckRow, DatapathKind, RowId, StringMap,
+    Acl, BalancerRow, CHECK_MONITOR_KEY, CHECK_VIP_KEY, CheckRow, DatapathKind, Role, RowId, Side, StringMap,
 };
 use crate::openstack::{ObjectKind, Port, Protocol, StatusUpdate};
 use crate::plan::{Comparison, Object};
@@ -30,6 +30,7 @@ pub enum LbObject {
     Row(BalancerRow),
     Check(HealthCheck),
     Attachment(Attachment),
+    PortGroup(PortGroup),
     Nat(Nat),
     /// A request that Neutron work out a floating IP's NAT row again.
     Refresh {
@@ -57,10 +58,26 @@ pub struct Attachment {
     pub balancer: Uuid,
     #[serde(rename = "slot")]
     pub row_id: RowId,
+    #[serde(skip_serializing_if = "Role::is_main")]
+    pub role: Role,
     pub protocol: Option<Protocol>,
     pub to: DatapathKind,
     pub datapath: Uuid,
     pub name: Arc<str>,
+}
+
+/// A port group with its ACLs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PortGroup {
+    pub balancer: Uuid,
+    pub side: Side,
+    /// Only an observed group has a UUID.
+    pub uuid: Option<Uuid>,
+    pub ports: BTreeSet<Uuid>,
+    pub acls: BTreeSet<Acl>,
+    /// True if it also has an ACL that is not ours, or one twice.
+    #[serde(skip)]
+    pub has_other_acls: bool,
 }
 
 /// The NAT row of a member's floating IP, or of a VIP's.
@@ -79,6 +96,7 @@ pub enum LbKey {
     Row(Uuid, RowId),
     Check { balancer: Uuid, row_id: RowId, monitor: String, vip: String },
     Attachment(Uuid, RowId, DatapathKind, Arc<str>, Uuid),
+    PortGroup(Uuid, Side),
     Nat(Uuid),
     Refresh(Uuid),
     Status(Uuid, ObjectKind, Uuid),
@@ -97,9 +115,8 @@ impl Backend {
 
     pub fn of(object: &LbObject) -> Self {
         match object {
-            LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) | LbObject::Nat(_) => {
-                Self::Northbound
-            }
+            LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) => Self::Northbound,
+            LbObject::PortGroup(_) | LbObject::Nat(_) => Self::Northbound,
             LbObject::Port(_) | LbObject::Refresh { .. } => Self::Neutron,
             LbObject::Status(_) | LbObject::Prerequisite { .. } | LbObject::Unknown { .. } => Self::Octavia,
         }
@@ -130,6 +147,7 @@ impl Object for LbObject {
                 LbKey::Check { balancer: *balancer, row_id: *row_id, monitor, vip }
             }
             Self::Attachment(a) => LbKey::Attachment(a.balancer, a.row_id, a.to, a.name.clone(), a.datapath),
+            Self::PortGroup(group) => LbKey::PortGroup(group.balancer, group.side),
             Self::Nat(nat) => LbKey::Nat(nat.uuid),
             Self::Refresh { floating_ip, .. } => LbKey::Refresh(*floating_ip),
             Self::Status(status) => LbKey::Status(status.balancer, status.of, status.id),
@@ -147,6 +165,9 @@ impl Object for LbObject {
                     && within(&wanted.options, &found.options)
                     && within(&wanted.external_ids, &found.external_ids)
             }
+            (Self::PortGroup(wanted), Self::PortGroup(found)) => {
+                wanted.ports == found.ports && wanted.acls == found.acls && !found.has_other_acls
+            }
             (Self::Status(wanted), Self::Status(found)) => {
                 wanted.provisioning.is_none_or(|status| found.provisioning == Some(status))
                     && wanted.operating.is_none_or(|status| found.operating == Some(status))
@@ -161,9 +182,12 @@ impl Object for LbObject {
 
     fn difference(&self, observed: &Self) -> Option<String> {
         match (self, observed) {
-            (Self::Row(new), Self::Row(old)) => {
-                Some(format!("{}: {}", row_name(new.protocol), differences(&old.cells(), &new.cells())))
-            }
+            (Self::Row(new), Self::Row(old)) => Some(format!(
+                "{}: {}",
+                row_name(new.role, new.protocol),
+                differences(&old.cells(), &new.cells())
+            )),
+            (Self::PortGroup(_), _) => Some(self.to_string()),
             (Self::Status(_), Self::Status(old)) => Some(format!("{self}  (was: {})", old.summary())),
             _ => None,
         }
@@ -180,7 +204,8 @@ impl BalancerRow {
             ("ip_port_mappings", &self.ip_port_mappings),
         ];
         let entries = maps.into_iter().flat_map(|(column, map)| {
-            map.iter().map(move |(key, value)| (format!("{column}:{key}"), value.clone()))
+            let shown = move |value: &String| if column == "vips" { counted(value) } else { value.clone() };
+            map.iter().map(move |(key, value)| (format!("{column}:{key}"), shown(value)))
         });
         let fields = self.selection_fields.iter().join(",");
         let protocol = self.protocol.map(|protocol| ("protocol".to_owned(), protocol.column()));
@@ -206,8 +231,22 @@ impl StatusUpdate {
     }
 }
 
-fn row_name(protocol: Option<Protocol>) -> String {
-    protocol.map_or_else(|| "row without protocol".to_owned(), |protocol| format!("row for {protocol}"))
+fn row_name(role: Role, protocol: Option<Protocol>) -> String {
+    let row = match role {
+        Role::Main => "row",
+        Role::BySource => "source-hashing row",
+        Role::Probes => "probing row",
+        Role::Draining => "draining row",
+    };
+    protocol.map_or_else(|| format!("{row} without protocol"), |protocol| format!("{row} for {protocol}"))
+}
+
+/// Shortens a value of `vips`, in which weights repeat backends.
+fn counted(backends: &str) -> String {
+    let runs = backends.split(',').dedup_with_count();
+    let text =
+        runs.map(|(count, it)| if count > 1 { format!("{it}*{count}") } else { it.to_owned() }).join(",");
+    if text.is_empty() { "no member".to_owned() } else { text }
 }
 
 impl fmt::Display for LbObject {
@@ -221,19 +260,35 @@ impl fmt::Display for LbObject {
                 f.write_str(if port.description == UNCLAIMED { ", unclaimed" } else { "" })
             }
             Self::Row(row) => {
-                f.write_str(&row_name(row.protocol))?;
-                if row.vips.is_empty() {
+                f.write_str(&row_name(row.role, row.protocol))?;
+                if !row.role.serves() {
+                    return row.vips.values().try_for_each(|backends| write!(f, ", {backends}"));
+                } else if row.vips.is_empty() {
                     return f.write_str(", serving nothing");
                 }
-                row.vips.iter().try_for_each(|(frontend, backends)| write!(f, ", {frontend} to {backends}"))
+                row.vips
+                    .iter()
+                    .try_for_each(|(front, backends)| write!(f, ", {front} to {}", counted(backends)))
             }
             Self::Check(check) => {
                 write!(f, "health check of {}", check.row.frontend())?;
                 check.row.options.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
             }
-            Self::Attachment(Attachment { protocol, to, name, .. }) => {
+            Self::Attachment(Attachment { role, protocol, to, name, .. }) => {
                 let kind = if *to == DatapathKind::Router { "router" } else { "switch" };
-                write!(f, "attachment of the {} to {kind} {name}", row_name(*protocol))
+                write!(f, "attachment of the {} to {kind} {name}", row_name(*role, *protocol))
+            }
+            Self::PortGroup(PortGroup { balancer, side, ports, acls, .. }) => {
+                write!(f, "port group {} of {} ports", side.group_name(*balancer), ports.len())?;
+                acls.iter().try_for_each(|Acl { action, condition, .. }| {
+                    // The complement of a few ranges has hundreds of prefixes.
+                    match condition.rsplit_once(".src == ") {
+                        Some((start, denied)) => {
+                            write!(f, ", {action} {start}.src in {} prefixes", denied.split(',').count())
+                        }
+                        None => write!(f, ", {action} {condition}"),
+                    }
+                })
             }
             Self::Nat(Nat { address, of_vip, centralised, .. }) => {
                 let mode = if *centralised { "centralised" } else { "distributed" };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
-use crate::lb::read::{Datapath, Inputs};
+use crate::lb::read::{Datapath, Inputs, Place};
 use crate::openstack::{BalancerTree, Member};
 
 #[derive(Default)]
@@ -17,8 +17,14 @@ pub(crate) struct Placement<'a> {
     pub skipped_providers: BTreeSet<Uuid>,
 }
 
-/// Finds where the row for these members must be. A disabled router counts, so that it serves once enabled.
-pub(crate) fn placement<'a>(inputs: &'a Inputs, tree: &BalancerTree, members: &[&Member]) -> Placement<'a> {
+/// Finds where the row must be for these members, and for the former ones that are `draining`. A disabled router
+/// counts, so that it serves once enabled.
+pub(crate) fn placement<'a>(
+    inputs: &'a Inputs,
+    tree: &BalancerTree,
+    members: &[&Member],
+    draining: &BTreeSet<Place>,
+) -> Placement<'a> {
     let (nb, balancer) = (&inputs.nb.rows, &tree.balancer);
     let mut placement = Placement::default();
 
@@ -34,7 +40,11 @@ pub(crate) fn placement<'a>(inputs: &'a Inputs, tree: &BalancerTree, members: &[
 
     let additional = balancer.additional_vips.iter().filter_map(|vip| vip.ip_address);
     let families: BTreeSet<_> = additional.chain(balancer.vip_address).map(|vip| vip.is_ipv4()).collect();
-    let subnets: BTreeSet<_> = tree.vip_subnets().chain(member_subnets()).collect();
+    let subnets: BTreeSet<_> = tree
+        .vip_subnets()
+        .chain(member_subnets())
+        .chain(draining.iter().map(|(subnet, _)| *subnet))
+        .collect();
     for subnet in subnets.into_iter().filter_map(|id| inputs.api.subnet(id)) {
         for router in nb.routers_on(subnet) {
             if placement.datapaths.insert(router.uuid, router).is_some() {

@@ -43,18 +43,29 @@ pub(crate) fn balancer_subject(id: Uuid) -> Subject {
     Subject::named("load balancer", id)
 }
 
+/// What a plan is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    Usual,
+    /// An operator has asked for the removal of what Octavia does not know.
+    Prune,
+    /// An operator has asked for rows that ovn-octavia-provider can manage.
+    HandBack,
+}
+
 pub struct Planner<'a> {
     pub(crate) inputs: &'a Inputs,
     pub(crate) wanted: Wanted<LbObject>,
     observed: Inventory<LbObject>,
     pub(crate) warnings: Vec<LbProblem>,
-    /// True if an operator has asked for the removal of what Octavia does not know.
-    pub(crate) prune: bool,
+    pub(crate) mode: Mode,
     /// The objects that stay although Octavia does not know them.
     pub(crate) unknown: Vec<UnknownObject>,
     /// The rows that no client can reach, by load balancer and protocol.
     pub(crate) unreachable: BTreeSet<(Uuid, Protocol)>,
     pub(crate) member_states: BTreeMap<Uuid, MemberState>,
+    /// The members that are in `vips`.
+    pub(crate) listed_members: BTreeSet<Uuid>,
     /// The subject that objects are being added to.
     subject: Subject,
     subjects: BTreeMap<LbKey, Subject>,
@@ -65,15 +76,20 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(inputs: &'a Inputs, jobs: impl IntoIterator<Item = Job>, prune: bool) -> Self {
+        Self::in_mode(inputs, jobs, if prune { Mode::Prune } else { Mode::Usual })
+    }
+
+    pub(crate) fn in_mode(inputs: &'a Inputs, jobs: impl IntoIterator<Item = Job>, mode: Mode) -> Self {
         let mut planner = Self {
             inputs,
             wanted: Wanted::default(),
             observed: Inventory::default(),
             warnings: Vec::new(),
-            prune,
+            mode,
             unknown: Vec::new(),
             unreachable: BTreeSet::new(),
             member_states: BTreeMap::new(),
+            listed_members: BTreeSet::new(),
             subject: Subject::Node,
             subjects: BTreeMap::new(),
             reasons: BTreeMap::new(),
@@ -90,6 +106,10 @@ impl<'a> Planner<'a> {
 
     pub fn of_all(inputs: &'a Inputs) -> Self {
         Self::new(inputs, Job::all(inputs), false)
+    }
+
+    pub(crate) fn prunes(&self) -> bool {
+        self.mode == Mode::Prune
     }
 
     pub fn plan(&self) -> Plan<LbObject> {
@@ -158,9 +178,8 @@ impl<'a> Planner<'a> {
 impl Context<LbObject> for Planner<'_> {
     fn owner(&self, observed: &LbObject) -> Owner {
         match observed {
-            LbObject::Port(_) | LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) => {
-                Owner::Ours
-            }
+            LbObject::Row(_) | LbObject::Check(_) | LbObject::Attachment(_) => Owner::Ours,
+            LbObject::Port(_) | LbObject::PortGroup(_) => Owner::Ours,
             LbObject::Nat(_) | LbObject::Refresh { .. } | LbObject::Status(_) => Owner::Shared,
             LbObject::Prerequisite { .. } | LbObject::Unknown { .. } => Owner::Shared,
         }

@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::{Health, LbKey, LbObject, LbWarning, Planner, balancer_subject};
 use crate::lb::believed::{Obstacle, UNCLAIMED, vip_device_id};
+use crate::lb::read::{OvnRow, Role};
 use crate::neutron::owner;
 use crate::openstack::{BalancerTree, Port};
 use crate::plan::Subject;
@@ -34,10 +35,14 @@ impl Planner<'_> {
 
     /// Plans the tree's monitor ports. If one has no address yet, returns what the rows must wait for.
     pub(crate) fn monitor_ports(&mut self, tree: &BalancerTree, health: &Health) -> Option<LbKey> {
-        for subnet in tree.monitored_subnets() {
+        // Only the probing row still knows the subnet of a `monitor_address` that a request has changed.
+        let probing = self.inputs.nb.rows.rows_of(tree.id()).filter(|it| it.row.role == Role::Probes);
+        let mut subnets = tree.monitored_subnets();
+        subnets.extend(probing.flat_map(OvnRow::members).map(|(subnet, _)| subnet));
+        for subnet in subnets {
             let wanted = health.ports.get(&subnet).and_then(|port| port.id);
             for port in self.inputs.monitor_ports(subnet) {
-                if port.id == wanted || self.inputs.is_unused(port, subnet, Some(tree.id()), self.prune) {
+                if port.id == wanted || self.inputs.is_unused(port, subnet, Some(tree.id()), self.prunes()) {
                     self.observe(LbObject::Port(port.clone()));
                 }
             }
@@ -48,14 +53,17 @@ impl Planner<'_> {
         Some(self.wait(tree.id(), "probe address", Obstacle::MonitorPortNotMade(new.name.clone())))
     }
 
-    /// Plans the removal of the unused ports of a subnet, unless a monitor in Octavia has members there.
+    /// Plans the removal of the unused ports of a subnet, unless a monitor has members there.
     pub(crate) fn unused_monitor_ports(&mut self, subnet: Uuid) {
         let inputs = self.inputs;
-        let is_spare = |port: &&Port| inputs.is_unused(port, subnet, None, self.prune);
+        let is_spare = |port: &&Port| inputs.is_unused(port, subnet, None, self.prunes());
         let spare: Vec<_> = inputs.monitor_ports(subnet).filter(is_spare).collect();
         if spare.is_empty()
             || inputs.nb.stale.is_some()
-            || inputs.api.trees().any(|tree| tree.monitored_subnets().contains(&subnet))
+            || inputs
+                .api
+                .trees()
+                .any(|tree| inputs.with_unknown_children(tree).monitored_subnets().contains(&subnet))
         {
             return;
         }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::Planner;
+use super::{MAX_PREFIXES_ON_SWITCHES, MAX_RANGES, MAX_WEIGHTED_ENTRIES, Planner};
 use crate::lb::believed::Obstacle;
-use crate::lb::read::{Inputs, OPT_IN_KEY};
+use crate::lb::read::{Inputs, OPT_IN_KEY, Side};
 use crate::openstack::{ObjectKind, Protocol};
 use crate::plan::Subject;
 
@@ -59,10 +59,6 @@ pub enum LbWarning {
     ProviderNotOptedIn(Arc<str>),
     #[error("it is taken off provider network {0}, where none of its routers has an interface")]
     ProviderWithoutRouter(Arc<str>),
-    #[error("its {0} pools differ in algorithm, and OVN has one for all: {1}, of the newest pool {2}")]
-    AlgorithmsDiffer(Protocol, String, Uuid),
-    #[error("its {0} pools differ in session persistence, and OVN has one for all: {1} seconds")]
-    PersistenceDiffers(Protocol, i64),
     #[error("router {0} is disabled, so nothing is served through it")]
     RouterDisabled(Arc<str>),
     #[error(
@@ -100,22 +96,37 @@ pub enum LbWarning {
     FloatingIpOnOtherGateway(Arc<str>, Arc<str>),
     #[error("vip_qos_policy_id is ignored: no rate is limited")]
     QosIgnored,
-    #[error("vip_sg_ids is ignored: every client is served")]
+    #[error("vip_sg_ids is ignored: every client is served; clear it, and give the listeners allowed_cidrs")]
     SecurityGroupsIgnored,
     #[error("listener {0}: connection_limit is ignored: connections are not counted")]
     ConnectionLimitIgnored(Uuid),
-    #[error("listener {0}: allowed_cidrs is ignored: every client is served")]
-    AllowedCidrsIgnored(Uuid),
     #[error("pool {0}: lb_algorithm is ignored: SOURCE_IP_PORT is used")]
     AlgorithmIgnored(Uuid),
     #[error("pool {0}: session_persistence is ignored: OVN has only SOURCE_IP")]
     PersistenceIgnored(Uuid),
-    #[error("pool {0}: the members' weight is ignored: they get equal shares")]
-    WeightsIgnored(Uuid),
-    #[error("member {0}: backup is ignored: it gets a full share")]
-    BackupIgnored(Uuid),
-    #[error("member {0}: monitor_address or monitor_port is ignored: its own address and port are probed")]
-    MonitorAddressIgnored(Uuid),
+    #[error("pool {0}: persistence_granularity is ignored: each client address has a member of its own")]
+    GranularityIgnored(Uuid),
+    #[error("pool {0}: tls_enabled is ignored: members get what the client sends")]
+    TlsIgnored(Uuid),
+    #[error("pool {0}: its health monitor is ignored: OVN does not probe SCTP, so every member gets traffic")]
+    SctpMonitorIgnored(Uuid),
+    #[error("pool {0}: the type of its health monitor is ignored: OVN probes with {1}")]
+    MonitorTypeIgnored(Uuid, Protocol),
+    #[error(
+        "its weights need {0} entries and may have {MAX_WEIGHTED_ENTRIES}, so they are rounded; use smaller \
+         weights, or ones with a common divisor"
+    )]
+    WeightsRounded(u64),
+    #[error(
+        "clients in {0} are not admitted from {1}: on {2} networks, its allowed_cidrs would need over \
+         {MAX_PREFIXES_ON_SWITCHES} prefixes; use fewer ranges, or a router with fewer networks"
+    )]
+    RangesClosed(String, Side, usize),
+    #[error(
+        "member {0} has no subnet_id, and {1} subnets on the routers of the VIP's network hold its address; \
+         replace it with one that names its subnet"
+    )]
+    MemberSubnetUnclear(Uuid, usize),
     #[error("member {0} is ignored: no VIP has the family of its address")]
     MemberOfOtherFamily(Uuid),
 }
@@ -129,6 +140,18 @@ pub enum ChildFailure {
     SubnetGone(Uuid),
     #[error("port {0} cannot be made: {1}")]
     NoMonitorPort(String, String),
+    #[error(
+        "OVN before 25.03 cannot hash an IPv6 source address, so all IPv6 clients reach one member; use \
+         ROUND_ROBIN or SOURCE_IP_PORT without session persistence, or upgrade OVN"
+    )]
+    NoIpv6Hashing,
+    #[error("it serves nobody, because {0:?} in its allowed_cidrs is no range; correct that")]
+    BadRange(String),
+    #[error(
+        "it serves nobody, because its allowed_cidrs would give the load balancer {0} ranges, and the limit is \
+         {MAX_RANGES}; merge some"
+    )]
+    TooManyRanges(usize),
 }
 
 /// Returns every problem of every load balancer, the gravest kinds first.

@@ -1,127 +1,238 @@
-//! The `Load_Balancer` rows of a load balancer: one for each protocol, with its checks and attachments.
+//! The `Load_Balancer` rows that serve: a main one for each protocol, and a second where its pools hash differently.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
 
-use serde_json::{Value, json};
+use itertools::Itertools;
+use serde_json::json;
+use uuid::Uuid;
 
-use super::{Attachment, Health, HealthCheck, LbKey, LbObject, LbWarning, Planner, health_checks, placement};
+use super::{
+    Attachment, Draining, Health, HealthCheck, LbKey, LbObject, LbWarning, Mode, Placement, Planner,
+    SourceRanges, health_checks, in_service, keep_positions, members_in_order, placement, weighted,
+    weighted_entries, write_children, write_frontends, write_settings,
+};
 use crate::lb::read::{
-    AFFINITY_OPTION, BalancerRow, Datapath, ENABLED_KEY, IdsWriter, Inputs, LISTENER_PREFIX, MONITORS_KEY,
-    Northbound, OVERRIDDEN_PREFIX, OvnRow, POOL_PREFIX, RowId, SWITCHES_KEY, StringMap, bracketed, child_key,
-    frontend_addresses, json_at, keep_order, list_at, parse_address, pool_keys, pool_members, vips,
-    vips_and_ports,
+    AFFINITY_OPTION, BalancerRow, CheckRow, Datapath, DatapathKind, IdsWriter, Inputs, ListedBackends,
+    OvnRow, Role, RowId, SWITCHES_KEY, Service, StringMap, bracketed, frontend_addresses,
 };
 use crate::neutron::key;
 use crate::openstack::{BalancerTree, PoolTree, Protocol};
 
-const DEFAULT_AFFINITY: i64 = 360;
-const MAX_AFFINITY: i64 = 65535;
+/// One load balancer while its rows are planned: what they all need, and what they leave for those that follow.
+pub(crate) struct Serving<'a, 'b> {
+    tree: &'b BalancerTree,
+    health: &'b Health<'a>,
+    ranges: &'b SourceRanges,
+    listed: BTreeMap<Service, ListedBackends<'a>>,
+    weighted_entries: u64,
+    pub draining: Draining<'a>,
+    /// The members that are in `vips`.
+    pub members: BTreeSet<Uuid>,
+    pub frontends: Vec<IpAddr>,
+    pub datapaths: BTreeMap<Uuid, &'a Datapath>,
+}
 
-impl Planner<'_> {
-    /// Plans one row for each protocol, and returns their keys.
-    pub(crate) fn rows(&mut self, tree: &BalancerTree, health: &Health, needs: &[LbKey]) -> Vec<LbKey> {
-        let matched = match_rows(self.inputs, tree);
-        matched.into_iter().map(|(protocol, old)| self.row(tree, health, protocol, old, needs)).collect()
+impl<'a, 'b> Serving<'a, 'b> {
+    pub fn new(
+        planner: &Planner<'a>,
+        tree: &'b BalancerTree,
+        health: &'b Health<'a>,
+        ranges: &'b SourceRanges,
+    ) -> Self {
+        Self {
+            tree,
+            health,
+            ranges,
+            listed: planner.inputs.nb.rows.listed_backends(tree.id(), Role::serves),
+            weighted_entries: weighted_entries(tree),
+            draining: planner.draining(tree),
+            members: BTreeSet::new(),
+            frontends: Vec::new(),
+            datapaths: BTreeMap::new(),
+        }
     }
 
-    fn row(
+    /// Returns the entries of `vips` for one protocol, each with whether its pool hashes by source address.
+    fn vips(&mut self, protocol: Protocol, old_ids: &StringMap, mode: Mode) -> Vec<(bool, (String, String))> {
+        let (tree, mut entries) = (self.tree, Vec::new());
+        let listeners = tree.listeners.iter().filter(|it| {
+            let is_enabled = it.common.admin_state_up && tree.balancer.common.admin_state_up;
+            it.protocol == protocol && is_enabled && !self.ranges.failed.contains_key(&it.common.id)
+        });
+        let families: BTreeSet<_> = self.frontends.iter().map(IpAddr::is_ipv6).collect();
+        for (listener, is_ipv6) in listeners.cartesian_product(families.iter().copied()) {
+            let service = Service { protocol, port: listener.protocol_port, is_ipv6 };
+            let branch = listener.default_pool_id.and_then(|id| tree.pool(id));
+            let branch = branch.filter(|it| it.pool.common.admin_state_up && it.pool.protocol == protocol);
+            let by_source = branch.is_some_and(|it| it.pool.hashes_by_source());
+            let mut members = branch.map(|branch| members_in_order(old_ids, branch)).unwrap_or_default();
+            members.retain(|member| member.common.admin_state_up && member.address.is_ipv6() == is_ipv6);
+
+            let chosen =
+                if mode == Mode::HandBack { members.clone() } else { in_service(self.health, &members) };
+            self.members.extend(chosen.iter().map(|member| member.common.id));
+            let mut backends =
+                branch.map(|it| weighted(it, &chosen, self.weighted_entries)).unwrap_or_default();
+            if let Some(old) = self.listed.get(&service).filter(|_| by_source) {
+                backends = keep_positions(&old.backends, &backends);
+            }
+            // A key without backends takes no new connection. It keeps the old ones, and the VIP's announcement.
+            if self.draining.keep(service, &backends) || !members.is_empty() {
+                let frontends = self.frontends.iter().filter(|it| it.is_ipv6() == is_ipv6);
+                let keys = frontends.map(|it| SocketAddr::new(*it, service.port).to_string());
+                entries.extend(keys.map(|key| (by_source, (key, backends.iter().join(",")))));
+            }
+        }
+        entries
+    }
+
+    /// Gives the row these pools' mappings, and returns their checks.
+    fn monitor(&self, row: &mut BalancerRow, pools: &[&PoolTree]) -> Vec<CheckRow> {
+        // Reversed, so that the oldest of the members that share an address decides.
+        let mappings = pools.iter().flat_map(|branch| &branch.members).rev().filter_map(|member| {
+            Some((bracketed(member.address), self.health.mappings.get(&member.common.id)?.clone()))
+        });
+        row.ip_port_mappings = mappings.collect();
+        let checked = pools.iter().filter(|branch| self.health.has_own_check(branch));
+        let monitors = checked.filter_map(|branch| Some((branch, self.health.monitor(branch)?)));
+        monitors.flat_map(|(branch, it)| health_checks(self.tree, branch, it, &self.frontends)).collect()
+    }
+}
+
+impl<'a> Planner<'a> {
+    /// Plans the serving rows of every protocol, and returns their keys.
+    pub(crate) fn serving_rows(&mut self, serving: &mut Serving<'a, '_>, needs: &[LbKey]) -> Vec<LbKey> {
+        let matched = match_rows(self.inputs, serving.tree);
+        matched.into_iter().flat_map(|(protocol, old)| self.rows_for(serving, protocol, old, needs)).collect()
+    }
+
+    fn rows_for(
         &mut self,
-        tree: &BalancerTree,
-        health: &Health,
+        serving: &mut Serving<'a, '_>,
         protocol: Option<Protocol>,
         old: Option<&OvnRow>,
         needs: &[LbKey],
-    ) -> LbKey {
-        let (inputs, nb) = (self.inputs, &self.inputs.nb.rows);
-        let (balancer, row_id) = (tree.id(), old.map_or(RowId::New(protocol), |old| old.row.row_id));
+    ) -> Vec<LbKey> {
+        let (inputs, tree) = (self.inputs, serving.tree);
         let pools: Vec<_> =
             tree.pools.iter().filter(|branch| Some(branch.pool.protocol) == protocol).collect();
         let members: Vec<_> = pools.iter().flat_map(|branch| &branch.members).collect();
-        let placement = placement(inputs, tree, &members);
-
         let none = StringMap::new();
         let mut ids = IdsWriter::new(old.map_or(&none, |old| &old.row.external_ids));
         write_frontends(&mut ids, inputs, tree);
-        write_children(&mut ids, tree, health, protocol, &pools);
+        write_children(&mut ids, tree, serving.health, protocol, &pools);
+
+        serving.frontends = frontend_addresses(&ids.new);
+
+        let vips = protocol.map(|it| serving.vips(it, ids.old, self.mode)).unwrap_or_default();
+        let draining = protocol.map(|it| serving.draining.places(it)).unwrap_or_default();
+        let placement = placement(inputs, tree, &members, &draining);
+        let datapaths = || placement.datapaths.values().copied();
+        serving.datapaths.extend(&placement.datapaths);
         ids.json(SWITCHES_KEY, json!(placement.switch_counts));
         ids.set(key::ROUTERS, &placement.routers);
 
+        // The BGP drivers announce a load balancer whose main row has a key, so that row is never the empty one.
+        let has = |kind| vips.iter().any(|(by_source, _)| *by_source == kind);
+        let is_split = has(true) && has(false) && self.mode != Mode::HandBack;
+        let newest = pools.last().filter(|_| vips.is_empty());
+        let by_source = has(true) && !is_split || newest.is_some_and(|it| it.pool.hashes_by_source());
+        if self.mode != Mode::HandBack {
+            write_settings(&mut ids, tree, protocol, &pools, by_source);
+        }
+        if let Some(protocol) = protocol.filter(|_| !vips.is_empty()) {
+            self.unreachable_parts(tree, protocol, &members, &placement);
+            let routers = datapaths().filter(|it| it.kind == DatapathKind::Router);
+            serving.draining.routers.insert(protocol, routers.collect());
+        }
+        let (second_vips, vips): (Vec<_>, Vec<_>) = vips.into_iter().partition(|(own, _)| is_split && *own);
+        let (second_pools, pools): (Vec<_>, Vec<_>) =
+            pools.into_iter().partition(|branch| is_split && branch.pool.hashes_by_source());
+
         let mut options = old.map(|old| old.row.options.clone()).unwrap_or_default();
         options.remove(AFFINITY_OPTION);
-        options.extend(self.affinity(&pools).map(|seconds| (AFFINITY_OPTION.into(), seconds.to_string())));
-        // Reversed, so that the oldest of the members that share an address decides.
-        let mappings = members.iter().rev().filter_map(|member| {
-            Some((bracketed(member.address), health.mappings.get(&member.common.id)?.clone()))
-        });
-        let row = BalancerRow {
-            balancer,
-            row_id,
+        let mut row = BalancerRow {
+            balancer: tree.id(),
+            row_id: old.map_or(RowId::New(protocol), |old| old.row.row_id),
+            role: Role::Main,
             protocol,
-            vips: vips(&ids.new),
-            selection_fields: self.selection_fields(&pools),
+            vips: vips.into_iter().map(|(_, entry)| entry).collect(),
+            selection_fields: selection_fields(inputs, by_source, &serving.frontends),
             options,
             external_ids: ids.new,
-            ip_port_mappings: mappings.collect(),
+            ip_port_mappings: StringMap::new(),
         };
+        let checks = serving.monitor(&mut row, &pools);
+        let mut keys = vec![self.want_row(row, checks, datapaths(), needs)];
+        if let Some(protocol) = protocol.filter(|_| is_split) {
+            let mut row = self.helper_row(tree.id(), Role::BySource, protocol);
+            row.vips = second_vips.into_iter().map(|(_, entry)| entry).collect();
+            row.selection_fields = selection_fields(inputs, true, &serving.frontends);
+            let checks = serving.monitor(&mut row, &second_pools);
+            keys.push(self.want_row(row, checks, datapaths(), needs));
+        }
+        old.into_iter().for_each(|old| self.provider_networks_left(old, &placement));
+        keys
+    }
 
-        let frontends = frontend_addresses(&row.external_ids);
-        if let Some(protocol) = protocol.filter(|_| !row.vips.is_empty()) {
-            self.unreachable_parts(tree, protocol, &members, &placement);
-        }
-        let key = self.want(LbObject::Row(row), needs);
-        let needs = [needs, std::slice::from_ref(&key)].concat();
-        let check = |uuid, row| LbObject::Check(HealthCheck { balancer, row_id, uuid, row });
-        let attachment = |to: &Datapath| {
-            let (datapath, name) = (to.uuid, to.name.clone());
-            LbObject::Attachment(Attachment { balancer, row_id, protocol, to: to.kind, datapath, name })
-        };
-        for (branch, monitor) in pools.iter().filter_map(|it| Some((it, health.monitor(it)?))) {
-            for wanted in health_checks(tree, branch, monitor, &frontends) {
-                self.want(check(None, wanted), &needs);
-            }
-        }
-        for to in placement.datapaths.values() {
-            self.want(attachment(to), &needs);
-        }
-
-        // A row that is removed takes these with it, so they are observed only for one that stays.
-        let Some(old) = old else { return key };
+    fn provider_networks_left(&mut self, old: &OvnRow, placement: &Placement) {
+        let nb = &self.inputs.nb.rows;
         for to in nb.attached(old.uuid) {
-            self.observe(attachment(to));
             if placement.skipped_providers.contains(&to.uuid) {
                 self.warn(LbWarning::ProviderNotOptedIn(to.name.clone()));
             } else if nb.is_provider(to) && !placement.datapaths.contains_key(&to.uuid) {
                 self.warn(LbWarning::ProviderWithoutRouter(to.name.clone()));
             }
         }
+    }
+
+    /// Returns an empty helper row, which takes the place of the one that exists.
+    pub(crate) fn helper_row(&self, balancer: Uuid, role: Role, protocol: Protocol) -> BalancerRow {
+        let mut rows = self.inputs.nb.rows.rows_of(balancer).map(|it| &it.row);
+        let old = rows.find(|row| row.role == role && row.protocol == Some(protocol));
+        BalancerRow::helper(balancer, role, protocol, old)
+    }
+
+    /// Plans a row with its checks and attachments, and returns its key.
+    pub(crate) fn want_row<'d>(
+        &mut self,
+        row: BalancerRow,
+        checks: Vec<CheckRow>,
+        datapaths: impl IntoIterator<Item = &'d Datapath>,
+        needs: &[LbKey],
+    ) -> LbKey {
+        let (nb, BalancerRow { balancer, row_id, role, protocol, .. }) = (&self.inputs.nb.rows, &row);
+        let (balancer, row_id, role, protocol) = (*balancer, *row_id, *role, *protocol);
+        let key = self.want(LbObject::Row(row), needs);
+        let needs = [needs, std::slice::from_ref(&key)].concat();
+        let check = |uuid, row| LbObject::Check(HealthCheck { balancer, row_id, uuid, row });
+        let attachment = |to: &Datapath| {
+            let (datapath, name) = (to.uuid, to.name.clone());
+            LbObject::Attachment(Attachment { balancer, row_id, role, protocol, to: to.kind, datapath, name })
+        };
+        for wanted in
+            checks.into_iter().map(|it| check(None, it)).chain(datapaths.into_iter().map(attachment))
+        {
+            self.want(wanted, &needs);
+        }
+
+        // A row that is removed takes these with it, so they are observed only for one that stays.
+        let Some(old) = nb.rows_of(balancer).find(|it| it.row.row_id == row_id) else { return key };
+        nb.attached(old.uuid).for_each(|to| self.observe(attachment(to)));
         for (uuid, found) in old.checks.iter().filter_map(|uuid| Some((*uuid, nb.checks.get(*uuid)?))) {
             self.observe(check(Some(uuid), found.clone()));
         }
         key
     }
+}
 
-    fn selection_fields(&mut self, pools: &[&PoolTree]) -> BTreeSet<String> {
-        let newest = pools.last().map(|branch| &branch.pool);
-        if let Some(newest) = newest.filter(|n| pools.iter().any(|b| b.pool.lb_algorithm != n.lb_algorithm)) {
-            let algorithm = newest.lb_algorithm.clone();
-            self.warn(LbWarning::AlgorithmsDiffer(newest.protocol, algorithm, newest.common.id));
-        }
-        let by_address = newest.is_some_and(|pool| pool.lb_algorithm == "SOURCE_IP");
-        let fields = ["ip_src", "ip_dst", "tp_src", "tp_dst"].into_iter();
-        fields.take(if by_address { 2 } else { 4 }).map(str::to_owned).collect()
-    }
-
-    fn affinity(&mut self, pools: &[&PoolTree]) -> Option<i64> {
-        let timeout = |branch: &&PoolTree| {
-            let persistence = branch.pool.session_persistence.as_ref().filter(|p| p.kind == "SOURCE_IP")?;
-            Some(persistence.persistence_timeout.unwrap_or(DEFAULT_AFFINITY).clamp(0, MAX_AFFINITY))
-        };
-        let longest = pools.iter().filter_map(timeout).max()?;
-        if let Some(other) = pools.iter().find(|branch| timeout(branch) != Some(longest)) {
-            self.warn(LbWarning::PersistenceDiffers(other.pool.protocol, longest));
-        }
-        Some(longest)
-    }
+/// Returns the fields that OVN hashes to choose a backend. To OVN, `ip_src` is the IPv4 source alone.
+fn selection_fields(inputs: &Inputs, by_source: bool, frontends: &[IpAddr]) -> BTreeSet<String> {
+    let has_ipv6 = frontends.iter().any(IpAddr::is_ipv6) && inputs.hashes_ipv6();
+    let pairs =
+        [("ip", true), ("ipv6", has_ipv6), ("tp", !by_source)].into_iter().filter(|(_, is_used)| *is_used);
+    pairs.flat_map(|(field, _)| [format!("{field}_src"), format!("{field}_dst")]).collect()
 }
 
 /// Returns the protocols in use, each with the row that serves it. A row whose protocol is not in use is taken
@@ -132,7 +243,7 @@ fn match_rows<'a>(inputs: &'a Inputs, tree: &BalancerTree) -> Vec<(Option<Protoc
     if protocols.is_empty() {
         protocols.insert(None);
     }
-    let mut spare: Vec<_> = inputs.nb.rows.rows_of(tree.id()).collect();
+    let mut spare: Vec<_> = inputs.nb.rows.main_rows_of(tree.id()).collect();
     spare.sort_by_key(|ovn_row| std::cmp::Reverse(ovn_row.row.vips.len()));
     let mut matched: Vec<_> = (protocols.into_iter())
         .map(|protocol| {
@@ -144,70 +255,4 @@ fn match_rows<'a>(inputs: &'a Inputs, tree: &BalancerTree) -> Vec<(Option<Protoc
         *old = Some(ovn_row);
     }
     matched
-}
-
-fn write_frontends(ids: &mut IdsWriter, inputs: &Inputs, tree: &BalancerTree) {
-    let balancer = &tree.balancer;
-    ids.text(ENABLED_KEY, if balancer.common.admin_state_up { "True" } else { "False" });
-    if let (Some(address), Some(port)) = (balancer.vip_address, balancer.vip_port_id) {
-        ids.text(key::VIP, address);
-        ids.text(key::VIP_PORT, port);
-    }
-    let mut additional: Vec<_> =
-        balancer.additional_vips.iter().filter_map(|v| v.ip_address.zip(v.port_id)).collect();
-    // The ports are numbered in the order of the request, which Octavia does not keep.
-    additional.sort_by_key(|(_, port)| inputs.api.vip_port(tree.id(), *port).map(|port| &port.name));
-    keep_order(&mut additional, list_at(ids.old, key::ADDITIONAL_VIPS), |(ip, _)| ip.to_string());
-    ids.list(key::ADDITIONAL_VIPS, additional.iter().map(|(address, _)| address));
-    ids.list(key::ADDITIONAL_VIP_PORTS, additional.iter().map(|(_, port)| port));
-
-    write_floating_ips(ids, &inputs.nb.rows);
-}
-
-/// Writes the floating IPs that lead to the VIPs which `ids` already has.
-pub(crate) fn write_floating_ips(ids: &mut IdsWriter, nb: &Northbound) {
-    let of_vip = |(vip, port)| nb.floating_ips_at(port, vip).filter_map(|fip| parse_address(&fip.address));
-    // The primary VIP's key holds one address, and a router with several gateways can give it more.
-    let primary = vips_and_ports(&ids.new).take(1).flat_map(of_vip).min();
-    let others: BTreeSet<_> =
-        vips_and_ports(&ids.new).flat_map(of_vip).filter(|it| Some(*it) != primary).collect();
-    ids.list(key::VIP_FIP, primary);
-    ids.set(key::ADDITIONAL_VIP_FIPS, others);
-}
-
-fn write_children(
-    ids: &mut IdsWriter,
-    tree: &BalancerTree,
-    health: &Health,
-    protocol: Option<Protocol>,
-    pools: &[&PoolTree],
-) {
-    for listener in tree.listeners.iter().filter(|listener| Some(listener.protocol) == protocol) {
-        let pool = listener.default_pool_id.map(|id| format!("{POOL_PREFIX}{id}")).unwrap_or_default();
-        ids.text(&child_key(LISTENER_PREFIX, &listener.common), format!("{}:{pool}", listener.protocol_port));
-        ids.list(&format!("{OVERRIDDEN_PREFIX}{}", listener.common.id), listener.overridden_pool_id);
-    }
-    for PoolTree { pool, members, .. } in pools {
-        let keys = pool_keys(pool.common.id);
-        let before = keys.iter().flat_map(|key| pool_members(ids.old, key)).map(|member| member.id);
-        let mut members: Vec<_> = members.iter().collect();
-        keep_order(&mut members, before, |member| member.common.id.to_string());
-        let entries = members.iter().map(|member| {
-            let subnet = tree.subnet_of(member).unwrap_or_default();
-            format!("member_{}_{}:{}_{subnet}", member.common.id, member.address, member.protocol_port)
-        });
-        ids.text(&child_key(POOL_PREFIX, &pool.common), entries.collect::<Vec<_>>().join(","));
-    }
-
-    let members = pools.iter().flat_map(|branch| &branch.members).map(|member| member.common.id);
-    let statuses = members.filter_map(|id| Some((id.to_string(), json!(health.status_in_row(id)?))));
-    ids.json(key::MEMBER_STATUS, Value::Object(statuses.collect()));
-
-    let mut monitors: Vec<_> =
-        pools.iter().filter_map(|branch| Some(&branch.monitor.as_ref()?.common)).collect();
-    monitors.sort_by_key(|monitor| monitor.creation_order());
-    let before = json_at(ids.old, MONITORS_KEY).unwrap_or_default();
-    let before = before.as_array().into_iter().flatten().filter_map(Value::as_str);
-    keep_order(&mut monitors, before, |monitor| monitor.id.to_string());
-    ids.json(MONITORS_KEY, monitors.iter().map(|monitor| monitor.id.to_string()).collect());
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use uuid::Uuid;
 
-use super::{ChildFailure, Health, LbKey, LbObject, LbWarning, Planner};
+use super::{ChildFailure, Health, LbKey, LbObject, LbWarning, Planner, SourceRanges};
 use crate::lb::believed::Obstacle;
-use crate::openstack::Operating::{self, Degraded, Error, Offline, Online};
-use crate::openstack::{BalancerTree, CommonFields, ObjectKind, Protocol, Provisioning, StatusUpdate};
+use crate::openstack::Operating::{self, Degraded, Draining, Error, Offline, Online};
+use crate::openstack::{
+    BalancerTree, CommonFields, ObjectKind, PoolTree, Protocol, Provisioning, StatusUpdate,
+};
 
 impl Planner<'_> {
     /// Plans the status of each object of `whole`, of which `served` is the part that has rows.
@@ -15,18 +17,18 @@ impl Planner<'_> {
         &mut self,
         whole: &BalancerTree,
         served: Option<&BalancerTree>,
-        health: &Health,
+        (health, ranges): (&Health, &SourceRanges),
         has_port: bool,
         mut needs: Vec<LbKey>,
     ) {
         let balancer = whole.id();
-        self.member_states.extend(&health.members);
-        if health.members.values().any(|state| state.operating().is_none()) {
+        self.member_states.extend(health.members.iter().map(|(id, verdict)| (*id, verdict.state)));
+        if health.members.values().any(|verdict| verdict.state.operating().is_none()) {
             let why = Obstacle::SouthboundStale(self.inputs.sb.stale.clone().unwrap_or_default());
             needs.push(self.wait(balancer, "health of the members", why));
         }
-        let failed = served.map(|tree| self.failures(tree, health)).unwrap_or_default();
-        let operating = served.map(|tree| self.operating(tree, health)).unwrap_or_default();
+        let failed = served.map(|tree| self.failures(whole, tree, health, ranges)).unwrap_or_default();
+        let operating = served.map(|tree| self.operating(tree, health, ranges)).unwrap_or_default();
         let staying = whole.remaining().map(|tree| tree.ids()).unwrap_or_default();
         let is_locked = whole.balancer.common.provisioning_status.is_pending();
 
@@ -54,8 +56,19 @@ impl Planner<'_> {
     }
 
     /// Returns the children that cannot work whatever is tried, and warns of each.
-    fn failures(&mut self, tree: &BalancerTree, health: &Health) -> BTreeMap<Uuid, ChildFailure> {
+    fn failures(
+        &mut self,
+        whole: &BalancerTree,
+        tree: &BalancerTree,
+        health: &Health,
+        ranges: &SourceRanges,
+    ) -> BTreeMap<Uuid, ChildFailure> {
         let mut failed = health.failed.clone();
+        failed.extend(ranges.failed.clone());
+        let unhashed =
+            tree.pools.iter().filter(|it| it.pool.hashes_by_source() && !self.inputs.hashes_ipv6());
+        let unhashed = unhashed.flat_map(|branch| without_ipv6_hashing(whole, branch));
+        failed.extend(unhashed.map(|id| (id, ChildFailure::NoIpv6Hashing)));
         let listeners = tree.listeners.iter().map(|listener| (listener.common.id, listener.protocol));
         let pools = tree.pools.iter().map(|branch| (branch.pool.common.id, branch.pool.protocol));
         for (id, _) in listeners.chain(pools).filter(|(_, protocol)| *protocol == Protocol::Unsupported) {
@@ -74,21 +87,28 @@ impl Planner<'_> {
         failed
     }
 
-    fn operating(&self, tree: &BalancerTree, health: &Health) -> BTreeMap<Uuid, Operating> {
+    fn operating(
+        &self,
+        tree: &BalancerTree,
+        health: &Health,
+        ranges: &SourceRanges,
+    ) -> BTreeMap<Uuid, Operating> {
         let mut all: BTreeMap<_, _> =
-            health.members.iter().filter_map(|(id, state)| Some((*id, state.operating()?))).collect();
+            health.members.iter().filter_map(|(id, it)| Some((*id, it.state.operating()?))).collect();
         let unless_disabled =
             |object: &CommonFields, status| (object.id, if object.admin_state_up { status } else { Offline });
         for branch in &tree.pools {
             let id = branch.pool.common.id;
-            let failing =
-                branch.enabled_members().filter(|member| all.get(&member.common.id) == Some(&Error)).count();
+            let count = |status| {
+                branch.enabled_members().filter(|it| all.get(&it.common.id) == Some(&status)).count()
+            };
+            let failing = count(Error);
             let is_empty =
                 branch.members.is_empty() && !tree.listeners.iter().any(|l| l.default_pool_id == Some(id));
             let status = match failing {
                 0 if is_empty => Offline,
                 0 => Online,
-                _ if failing == branch.enabled_members().count() => Error,
+                _ if failing + count(Draining) == branch.enabled_members().count() => Error,
                 _ => Degraded,
             };
             all.extend([unless_disabled(&branch.pool.common, status)]);
@@ -99,7 +119,8 @@ impl Planner<'_> {
             [Error, Degraded].into_iter().find(is_shown).unwrap_or(Online)
         };
         for listener in &tree.listeners {
-            let is_cut_off = self.unreachable.contains(&(tree.id(), listener.protocol));
+            let is_cut_off = self.unreachable.contains(&(tree.id(), listener.protocol))
+                || ranges.failed.contains_key(&listener.common.id);
             let status = if is_cut_off { Error } else { worst(&all, listener.default_pool_id.as_slice()) };
             all.extend([unless_disabled(&listener.common, status)]);
         }
@@ -107,4 +128,22 @@ impl Planner<'_> {
         all.extend([unless_disabled(&tree.balancer.common, worst(&all, &listeners))]);
         all
     }
+}
+
+/// Returns what fails in a pool that needs IPv6 sources hashed, on an OVN that cannot: the IPv6 members that a
+/// request adds, or else the pool. A pool in `ERROR` would block its members' requests, so those never fail it.
+fn without_ipv6_hashing(whole: &BalancerTree, branch: &PoolTree) -> Vec<Uuid> {
+    let id = branch.pool.common.id;
+    let children = whole.pool(id).into_iter().flat_map(|it| {
+        it.members.iter().map(|member| &member.common).chain(it.monitor.iter().map(|monitor| &monitor.common))
+    });
+    let is_about_a_child = { children }.any(|child| child.provisioning_status.is_pending());
+    let mut members = branch.members.iter().filter(|member| member.address.is_ipv6()).map(|it| &it.common);
+    if !is_about_a_child {
+        return Vec::from_iter(members.next().map(|_| id));
+    }
+    let is_new = |it: &&CommonFields| {
+        matches!(it.provisioning_status, Provisioning::PendingCreate | Provisioning::Error)
+    };
+    members.filter(is_new).map(|member| member.id).collect()
 }

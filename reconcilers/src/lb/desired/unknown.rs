@@ -2,15 +2,17 @@
 //! restored. That Octavia lacks one is no request to delete it, so it stays until an operator prunes it.
 
 use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
 
 use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{
-    Backend, Job, LbObject, Planner, UnknownObject, plan_all, unknown_to_octavia, write_floating_ips,
+    Backend, Job, LbObject, Planner, SourceRanges, UnknownObject, plan_all, unknown_to_octavia,
+    write_floating_ips,
 };
-use crate::lb::believed::Obstacle;
-use crate::lb::read::{BalancerRow, IdsWriter, Inputs, OvnRow, frontend_addresses, vips};
+use crate::lb::believed::{Obstacle, listeners_in};
+use crate::lb::read::{BalancerRow, IdsWriter, Inputs, OvnRow, Role, StringMap, frontend_addresses};
 use crate::openstack::{BalancerTree, CommonFields, ObjectKind};
 use crate::plan::Change;
 
@@ -24,7 +26,7 @@ impl Planner<'_> {
         }
         let obstacle = inputs.reason_not_to_prune(id);
         let is_abandoned = inputs.is_failed_create(id, &ports);
-        if self.prune && obstacle.is_none() || is_abandoned && confirmed {
+        if self.prunes() && obstacle.is_none() || is_abandoned && confirmed {
             self.observe_rows(id);
             ports.into_iter().for_each(|port| self.observe(LbObject::Port(port.clone())));
             self.release_floating_ips(id, inputs.nb.rows.members_of(id), &[]);
@@ -58,15 +60,28 @@ impl Planner<'_> {
     /// each address in its load balancers, so a row that kept one would take the traffic of its next owner.
     fn follow_floating_ips(&mut self, id: Uuid) {
         let nb = &self.inputs.nb.rows;
-        for OvnRow { row, .. } in nb.rows_of(id) {
-            let mut ids = IdsWriter { old: &row.external_ids, new: row.external_ids.clone() };
+        let (mut listeners, mut frontends, mut datapaths) = (Vec::new(), Vec::new(), Vec::new());
+        for OvnRow { uuid, row: main, .. } in nb.main_rows_of(id) {
+            let mut ids = IdsWriter { old: &main.external_ids, new: main.external_ids.clone() };
             write_floating_ips(&mut ids, nb);
-            let frontends = |ids| BTreeSet::from_iter(frontend_addresses(ids));
-            if frontends(&ids.new) != frontends(ids.old) {
-                let followed = BalancerRow { vips: vips(&ids.new), external_ids: ids.new, ..row.clone() };
+            let (before, now) = (frontend_addresses(ids.old), frontend_addresses(&ids.new));
+            let is_moved = BTreeSet::from_iter(&before) != BTreeSet::from_iter(&now);
+            let is_second = |it: &&BalancerRow| it.role == Role::BySource && it.protocol == main.protocol;
+            for row in nb.rows_of(id).map(|it| &it.row).filter(is_second).chain([main]).filter(|_| is_moved) {
+                let external_ids = if row.role.is_main() { &ids.new } else { &row.external_ids }.clone();
+                let followed =
+                    BalancerRow { vips: with_frontends(&row.vips, &now), external_ids, ..row.clone() };
                 self.observe(LbObject::Row(row.clone()));
                 self.want(LbObject::Row(followed), &[]);
             }
+            listeners.extend(listeners_in(main).map(|(listener, _)| listener));
+            datapaths.extend(nb.attached(*uuid));
+            frontends.extend(now);
+        }
+        // The source ranges must close a new floating IP, and must not hit the next owner of an old one.
+        if !frontends.is_empty() {
+            self.observe_port_groups(id);
+            self.port_groups(id, (&SourceRanges::of(&listeners), &frontends), datapaths, &[]);
         }
     }
 
@@ -76,8 +91,19 @@ impl Planner<'_> {
         let Inputs { nb, api, .. } = self.inputs;
         let rows = tree.vip_ports().flat_map(|port| nb.rows.rows_by_vip_port.get(port));
         let is_unknown = |id: &Uuid| api.balancers.contains_key(id) && api.tree(*id).is_none();
-        nb.rows.owners(rows).find(|id| is_unknown(id) && !(self.prune && self.inputs.may_prune(*id)))
+        nb.rows.owners(rows).find(|id| is_unknown(id) && !(self.prunes() && self.inputs.may_prune(*id)))
     }
+}
+
+/// Returns `vips` with the same ports and backends, on these addresses of each family.
+fn with_frontends(vips: &StringMap, frontends: &[IpAddr]) -> StringMap {
+    let services =
+        vips.iter().filter_map(|(key, backends)| Some((key.parse::<SocketAddr>().ok()?, backends)));
+    let pairs =
+        services.cartesian_product(frontends).filter(|((old, _), new)| old.is_ipv6() == new.is_ipv6());
+    pairs
+        .map(|((old, backends), new)| (SocketAddr::new(*new, old.port()).to_string(), backends.clone()))
+        .collect()
 }
 
 /// The changes that remove what Octavia does not know of one load balancer. They need no lock, because the

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{LbWarning, Placement, Planner};
+use super::{LbWarning, MAX_WEIGHTED_ENTRIES, Placement, Planner, weighted_entries};
 use crate::lb::read::{Datapath, DatapathKind, FloatingIp, Northbound, RouterPort, parse_address};
 use crate::openstack::{BalancerTree, Listener, Member, PoolTree, Protocol};
+
+/// OVN can only hash, so it spreads connections evenly for `ROUND_ROBIN`, and not in turn.
+const ALGORITHMS: [&str; 3] = ["ROUND_ROBIN", "SOURCE_IP_PORT", "SOURCE_IP"];
+const HOST_MASKS: [&str; 2] = ["255.255.255.255", "ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff"];
 
 impl Planner<'_> {
     /// Reports the clients and members that the topology cuts off from a row that has backends.
@@ -86,30 +90,44 @@ impl Planner<'_> {
     /// Reports the settings that Octavia has accepted and that have no effect.
     pub(crate) fn ignored_settings(&mut self, tree: &BalancerTree) {
         let balancer = &tree.balancer;
-        let is_set = |list: &Option<Vec<String>>| list.as_ref().is_some_and(|list| !list.is_empty());
         let mut warn_if = |is_asked: bool, warning| is_asked.then(|| self.warn(warning));
         warn_if(balancer.vip_qos_policy_id.is_some(), LbWarning::QosIgnored);
-        warn_if(is_set(&balancer.vip_sg_ids), LbWarning::SecurityGroupsIgnored);
-        for Listener { common, connection_limit, allowed_cidrs, .. } in &tree.listeners {
+        warn_if(balancer.vip_sg_ids.iter().any(|ids| !ids.is_empty()), LbWarning::SecurityGroupsIgnored);
+        let entries = weighted_entries(tree);
+        warn_if(entries > MAX_WEIGHTED_ENTRIES, LbWarning::WeightsRounded(entries));
+        for Listener { common, connection_limit, .. } in &tree.listeners {
             let is_limited = connection_limit.is_some_and(|limit| limit >= 0);
             warn_if(is_limited, LbWarning::ConnectionLimitIgnored(common.id));
-            warn_if(is_set(allowed_cidrs), LbWarning::AllowedCidrsIgnored(common.id));
         }
         let families: BTreeSet<_> = tree.vips().map(|(address, _)| address.is_ipv4()).collect();
-        for branch @ PoolTree { pool, monitor, .. } in &tree.pools {
+        for branch @ PoolTree { pool, .. } in &tree.pools {
             let id = pool.common.id;
-            let is_other_algorithm = !["SOURCE_IP_PORT", "SOURCE_IP"].contains(&pool.lb_algorithm.as_str());
-            warn_if(is_other_algorithm, LbWarning::AlgorithmIgnored(id));
+            warn_if(!ALGORITHMS.contains(&pool.lb_algorithm.as_str()), LbWarning::AlgorithmIgnored(id));
             let persistence = pool.session_persistence.as_ref();
             warn_if(persistence.is_some_and(|it| it.kind != "SOURCE_IP"), LbWarning::PersistenceIgnored(id));
-            let weights: BTreeSet<_> = branch.enabled_members().filter_map(|member| member.weight).collect();
-            warn_if(weights.len() > 1 || weights.contains(&0), LbWarning::WeightsIgnored(id));
-            for member in branch.enabled_members() {
-                let id = member.common.id;
-                warn_if(member.backup == Some(true), LbWarning::BackupIgnored(id));
-                let is_diverted = member.monitor_address.is_some() || member.monitor_port.is_some();
-                warn_if(is_diverted && monitor.is_some(), LbWarning::MonitorAddressIgnored(id));
-                warn_if(!families.contains(&member.address.is_ipv4()), LbWarning::MemberOfOtherFamily(id));
+            let mask = persistence.and_then(|it| it.persistence_granularity.as_deref());
+            warn_if(mask.is_some_and(|mask| !HOST_MASKS.contains(&mask)), LbWarning::GranularityIgnored(id));
+            warn_if(pool.tls_enabled == Some(true), LbWarning::TlsIgnored(id));
+            let is_unprobed = pool.protocol == Protocol::Sctp && branch.enabled_monitor().is_some();
+            warn_if(is_unprobed, LbWarning::SctpMonitorIgnored(id));
+            let kind = branch.enabled_monitor().and_then(|monitor| monitor.kind.as_deref());
+            let is_other =
+                !is_unprobed && kind.is_some_and(|kind| !kind.starts_with(&pool.protocol.to_string()));
+            warn_if(is_other, LbWarning::MonitorTypeIgnored(id, pool.protocol));
+            for Member { common, address, .. } in branch.enabled_members() {
+                warn_if(!families.contains(&address.is_ipv4()), LbWarning::MemberOfOtherFamily(common.id));
+            }
+        }
+    }
+
+    /// Reports the members for which Octavia names no subnet, and none or several can be found.
+    pub(crate) fn unplaced_members(&mut self, known: &BalancerTree) {
+        let inputs = self.inputs;
+        let own: Vec<_> = known.vip_subnets().filter_map(|id| inputs.api.subnet(id)).collect();
+        for member in known.members().filter(|it| it.subnet_id.is_none() && !it.common.is_being_deleted()) {
+            let count = inputs.subnets_holding(known, member.address).len();
+            if count != 1 && !own.iter().any(|subnet| subnet.cidr.contains(&member.address)) {
+                self.warn(LbWarning::MemberSubnetUnclear(member.common.id, count));
             }
         }
     }

@@ -52,12 +52,16 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
             after.checks.changed_since(&before.checks).flat_map(|check| nb.rows_by_check.get(check));
         balancers.extend(nb.owners(rows.iter().copied().chain(checked)));
 
+        let ruled = after.acls.changed_since(&before.acls).flat_map(|acl| nb.groups_by_acl.get(acl));
+        let groups = nb.groups.pick(after.groups.changed_since(&before.groups).chain(ruled));
+        balancers.extend(groups.map(|group| group.balancer));
+
         let fips = || nb.floating_ips.pick(after.floating_ips.changed_since(&before.floating_ips));
         // Only its rows say where a load balancer is that Octavia does not know.
         let fronted =
             fips().filter_map(|fip| parse_id(&fip.port)).flat_map(|port| nb.rows_by_vip_port.get(port));
         balancers.extend(nb.owners(fronted));
-        let probed = new.sb.rows.failing.changed_since(&old.sb.rows.failing).map(|to| &to.switch_port);
+        let probed = new.sb.rows.results.changed_since(&old.sb.rows.results).map(|(to, _)| &to.switch_port);
         let peers = nb.switch_ports.pick(ports.iter().copied()).filter_map(|port| port.peer.as_ref());
         let names = fips().map(|fip| &fip.port).chain(probed).chain(peers.map(|peer| &peer.name));
         let by_name = names.flat_map(|name| nb.datapaths_with_port(name.clone()));
@@ -78,7 +82,7 @@ pub fn affected(old: &Inputs, new: &Inputs) -> BTreeSet<Uuid> {
                 || used.any(|subnet| subnets.contains(&subnet))
         });
         balancers.extend(near.map(|tree| tree.id()));
-        // Rows can list members that Octavia does not know.
+        // Rows can list members that Octavia does not know, or for which it names no subnet.
         for subnet in subnets {
             let entries = after.rows_by_member.entries_from((subnet, Ipv4Addr::UNSPECIFIED.into()));
             let listing = entries.take_while(|((on, _), _)| *on == subnet).map(|(_, row)| *row);

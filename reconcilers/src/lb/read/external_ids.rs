@@ -1,14 +1,14 @@
-//! Parses and writes a row's `external_ids`, `vips` and `ip_port_mappings`. Neutron and ovn-octavia-provider
+//! Parses and writes a row's `external_ids` and `ip_port_mappings`. Neutron and ovn-octavia-provider
 //! read them too, so this is a fixed format.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use itertools::Itertools;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::StringMap;
+use super::{SETTINGS_PREFIX, StringMap};
 use crate::neutron::key;
 use crate::openstack::CommonFields;
 
@@ -101,37 +101,6 @@ pub(crate) fn json_at(ids: &StringMap, key: &str) -> Option<Value> {
     serde_json::from_str(ids.get(key)?).ok()
 }
 
-/// Computes the `vips` column. Members in `ERROR` stay: OVN itself keeps traffic from a backend that fails its
-/// check, and probes only those that are listed.
-pub fn vips(ids: &StringMap) -> StringMap {
-    let mut vips = StringMap::new();
-    if ids.get(ENABLED_KEY).is_some_and(|enabled| enabled == "False") {
-        return vips;
-    }
-    let statuses = json_at(ids, key::MEMBER_STATUS).unwrap_or_default();
-    let frontends = frontend_addresses(ids);
-    for (key, value) in ids {
-        if !key.starts_with(LISTENER_PREFIX) || key.ends_with(DISABLED_SUFFIX) {
-            continue;
-        }
-        let Some((port, pool)) = value.split_once(':').filter(|(_, pool)| !pool.contains(':')) else {
-            continue;
-        };
-        let Ok(port) = port.parse() else { continue };
-        let backends: Vec<_> = pool_members(ids, pool)
-            .filter(|member| statuses[member.id] != "OFFLINE")
-            .filter_map(|it| Some(SocketAddr::new(it.address.parse().ok()?, it.port.parse().ok()?)))
-            .collect();
-        for frontend in &frontends {
-            let listed = backends.iter().filter(|backend| backend.is_ipv4() == frontend.is_ipv4()).join(",");
-            if !listed.is_empty() {
-                vips.insert(SocketAddr::new(*frontend, port).to_string(), listed);
-            }
-        }
-    }
-    vips
-}
-
 /// Sorts `items` into the order that their names have in `before`. New ones keep their order, at the end.
 pub(crate) fn keep_order<'a, T>(
     items: &mut [T],
@@ -153,7 +122,8 @@ impl<'a> IdsWriter<'a> {
     pub fn new(old: &'a StringMap) -> Self {
         let mut new = old.clone();
         new.retain(|key, _| {
-            ![LISTENER_PREFIX, POOL_PREFIX, OVERRIDDEN_PREFIX].iter().any(|prefix| key.starts_with(prefix))
+            let per_child = [LISTENER_PREFIX, POOL_PREFIX, OVERRIDDEN_PREFIX, SETTINGS_PREFIX];
+            !per_child.iter().any(|prefix| key.starts_with(prefix))
         });
         Self { old, new }
     }

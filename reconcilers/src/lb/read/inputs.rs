@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{Northbound, Southbound, SwitchPort};
 use crate::db::View;
-use crate::openstack::{BalancerTree, Lookup, Member, Port, Subnet};
+use crate::openstack::{BalancerTree, Lookup, Port, Subnet};
 
 #[derive(Clone, Debug)]
 pub struct Inputs {
@@ -114,11 +114,13 @@ impl Inputs {
     /// Returns every load balancer that Octavia, Neutron or the northbound database knows of.
     pub fn balancers(&self) -> OrdSet<Uuid> {
         let named = self.api.balancers.keys().chain(self.api.vip_ports.keys()).copied();
-        named.chain(self.nb.rows.rows.iter().map(|ovn_row| ovn_row.row.balancer)).collect()
+        let in_rows = self.nb.rows.rows.iter().map(|ovn_row| ovn_row.row.balancer);
+        named.chain(in_rows).chain(self.nb.rows.groups.iter().map(|group| group.balancer)).collect()
     }
 
-    pub(crate) fn port_of(&self, tree: &BalancerTree, member: &Member) -> Option<&SwitchPort> {
-        self.port_at(tree.subnet_of(member)?, member.address)
+    /// Returns whether a row can hash IPv6 addresses, which OVN can from 25.03 on.
+    pub(crate) fn hashes_ipv6(&self) -> bool {
+        !self.nb.missing.contains("Load_Balancer.selection_fields=ipv6_src")
     }
 
     pub(crate) fn port_at(&self, subnet: Uuid, address: IpAddr) -> Option<&SwitchPort> {

@@ -7,9 +7,10 @@ use im::OrdSet;
 use uuid::Uuid;
 
 use super::{
-    CheckRow, Datapath, DatapathKind, FloatingIp, OPT_IN_KEY, OvnRow, RouterPort, SwitchPort, parse_mapping,
+    Acl, CheckRow, Datapath, DatapathKind, FloatingIp, GROUP_MARK, GroupRow, OPT_IN_KEY, OvnRow, RouterPort,
+    SwitchPort, parse_mapping,
 };
-use crate::db::{self, Index, Layout, Replica, Rows, table};
+use crate::db::{self, Column, Index, Layout, Replica, Rows, Table, table};
 use crate::neutron::key;
 use crate::openstack::BalancerTree;
 use crate::persistent::changed_members;
@@ -25,12 +26,16 @@ pub struct Northbound {
     pub(crate) checks_start_offline: bool,
     pub(crate) rows: Rows<OvnRow>,
     pub(crate) checks: Rows<CheckRow>,
+    pub(crate) groups: Rows<GroupRow>,
+    pub(crate) acls: Rows<Acl>,
     pub(crate) datapaths: Rows<Datapath>,
     pub(crate) switch_ports: Rows<SwitchPort>,
     pub(crate) router_ports: Rows<RouterPort>,
     pub(crate) floating_ips: Rows<FloatingIp>,
     rows_by_balancer: Index<Uuid>,
     pub(crate) rows_by_check: Index<Uuid>,
+    groups_by_balancer: Index<Uuid>,
+    pub(crate) groups_by_acl: Index<Uuid>,
     pub(crate) rows_by_vip_port: Index<Uuid>,
     /// The key is a member's subnet and address.
     pub(crate) rows_by_member: Index<(Uuid, IpAddr)>,
@@ -45,6 +50,8 @@ pub struct Northbound {
     pub(crate) ports_by_name: Index<Arc<str>>,
     /// The key is a switch and an address on it.
     pub(crate) ports_by_address: Index<(Uuid, IpAddr)>,
+    /// The key is a switch and the address of an allowed address pair on it.
+    pub(crate) ports_by_pair: Index<(Uuid, IpAddr)>,
     /// Switch ports, by the name of the router port that they lead to.
     pub(crate) ports_by_peer: Index<Arc<str>>,
     /// The ports of type `router`, less the known gateways, of which an external network has thousands.
@@ -59,10 +66,39 @@ impl Replica for Northbound {
         global: "NB_Global",
         tables: &[
             table!("NB_Global" => "external_ids"[key::FIP_DISTRIBUTED], "options"["northd_internal_version"]),
-            table!("Load_Balancer" =>
-                "name", "protocol", "vips", "selection_fields", "options", "external_ids", "health_check",
-                "ip_port_mappings"
-            ),
+            Table {
+                name: "Load_Balancer",
+                columns: &[
+                    Column::whole("name"),
+                    Column::whole("protocol"),
+                    Column::whole("vips"),
+                    Column::with_newer_value("selection_fields", "ipv6_src"),
+                    Column::whole("options"),
+                    Column::whole("external_ids"),
+                    Column::whole("health_check"),
+                    Column::whole("ip_port_mappings"),
+                ],
+            },
+            // Security groups fill these two tables, so only the rows with our mark are asked for.
+            Table {
+                name: "Port_Group",
+                columns: &[
+                    Column::whole("name"),
+                    Column::whole("ports"),
+                    Column::whole("acls"),
+                    Column::marked("external_ids", GROUP_MARK),
+                ],
+            },
+            Table {
+                name: "ACL",
+                columns: &[
+                    Column::whole("direction"),
+                    Column::whole("priority"),
+                    Column::whole("match"),
+                    Column::whole("action"),
+                    Column::marked("external_ids", GROUP_MARK),
+                ],
+            },
             table!("Load_Balancer_Health_Check" => "vip", "options", "external_ids"),
             table!("Logical_Switch" =>
                 "name", "ports", "load_balancer", "external_ids"[key::PHYSICAL_NETWORK, OPT_IN_KEY]
@@ -71,12 +107,13 @@ impl Replica for Northbound {
                 "name", "ports", "load_balancer", "nat", "enabled", "options"["chassis"]
             ),
             table!("Logical_Switch_Port" =>
-                "name", "type", "addresses", "enabled", "options"["router-port", "nat-addresses"],
+                "name", "type", "addresses", "port_security", "enabled", "up",
+                "options"["router-port", "nat-addresses"],
                 "external_ids"[key::CIDRS, key::DEVICE_OWNER, key::PROJECT_ID, key::NETWORK_NAME]
             ),
             table!("Logical_Router_Port" =>
                 "name", "networks", "gateway_chassis", "ha_chassis_group",
-                "external_ids"[key::IS_EXTERNAL_GATEWAY]
+                "external_ids"[key::IS_EXTERNAL_GATEWAY, key::SUBNET_IDS]
             ),
             table!("NAT" =>
                 "type", "external_ip", "logical_ip", "gateway_port", "external_mac", "logical_port",
@@ -97,6 +134,12 @@ impl Replica for Northbound {
             }
             "Load_Balancer" => self.set_row(uuid, row.and_then(|row| OvnRow::parse(uuid, row))),
             "Load_Balancer_Health_Check" => drop(self.checks.set(uuid, row.map(CheckRow::parse))),
+            "Port_Group" => {
+                let swap = self.groups.set(uuid, row.and_then(|row| GroupRow::parse(uuid, row)));
+                swap.index(&mut self.groups_by_balancer, |group| [group.balancer]);
+                swap.index_members(&mut self.groups_by_acl, |group| &group.acls);
+            }
+            "ACL" => drop(self.acls.set(uuid, row.and_then(Acl::parse))),
             "Logical_Switch" => self.set_datapath(uuid, DatapathKind::Switch, row),
             "Logical_Router" => self.set_datapath(uuid, DatapathKind::Router, row),
             "Logical_Switch_Port" => self.set_switch_port(uuid, row.map(SwitchPort::parse)),
@@ -139,6 +182,9 @@ impl Northbound {
         for address in &port.addresses {
             self.ports_by_address.set((switch, *address), uuid, present);
         }
+        for address in &port.paired_addresses {
+            self.ports_by_pair.set((switch, *address), uuid, present);
+        }
         if port.peer.as_ref().is_some_and(|peer| peer.is_gateway != Some(true)) {
             self.interfaces_by_switch.set(switch, uuid, present);
         } else if port.is_localnet {
@@ -175,8 +221,17 @@ impl Northbound {
         self.rows.pick(rows).map(|ovn_row| ovn_row.row.balancer)
     }
 
+    /// Returns whether anything of this load balancer is in the database, be it only a port group.
     pub fn has_rows(&self, balancer: Uuid) -> bool {
-        self.rows_of(balancer).next().is_some()
+        self.rows_of(balancer).next().is_some() || self.groups_of(balancer).next().is_some()
+    }
+
+    pub(crate) fn main_rows_of(&self, balancer: Uuid) -> impl Iterator<Item = &OvnRow> {
+        self.rows_of(balancer).filter(|it| it.row.role.is_main())
+    }
+
+    pub(crate) fn groups_of(&self, balancer: Uuid) -> impl Iterator<Item = &GroupRow> {
+        self.groups.find(&self.groups_by_balancer, balancer)
     }
 
     pub fn has_port(&self, id: Uuid) -> bool {

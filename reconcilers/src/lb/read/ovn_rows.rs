@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use im::OrdSet;
 use ipnet::IpNet;
+use itertools::Itertools;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{all_members, parse_id, vips_and_ports};
+use super::{BALANCER_KEY, Role, all_members, noted_places, parse_id, vips_and_ports};
 use crate::db;
 use crate::neutron::{self, key, owner};
 use crate::openstack::Protocol;
 
 /// The key with which an operator asks for load balancers on the switch of a provider network.
 pub(crate) const OPT_IN_KEY: &str = "ovn-reconciler-load-balancers";
+/// OVN drops the packet from which it learns a client's member, so no row of ours keeps this option.
 pub(crate) const AFFINITY_OPTION: &str = "affinity_timeout";
 
 pub type StringMap = BTreeMap<String, String>;
@@ -26,6 +28,7 @@ pub type StringMap = BTreeMap<String, String>;
 pub enum RowId {
     Existing(Uuid),
     New(Option<Protocol>),
+    NewHelper(Role, Protocol),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,6 +36,8 @@ pub struct BalancerRow {
     pub balancer: Uuid,
     #[serde(rename = "slot")]
     pub row_id: RowId,
+    #[serde(skip_serializing_if = "Role::is_main")]
+    pub role: Role,
     pub protocol: Option<Protocol>,
     pub vips: StringMap,
     pub selection_fields: BTreeSet<String>,
@@ -85,7 +90,15 @@ pub(crate) struct Datapath {
 pub(crate) struct SwitchPort {
     pub name: Arc<str>,
     pub addresses: Vec<IpAddr>,
+    /// The single addresses among its allowed address pairs.
+    pub paired_addresses: Vec<IpAddr>,
+    /// True if a pair has a MAC of its own. OVN then probes any address of the port at that MAC.
+    pub has_paired_mac: bool,
     pub enabled: bool,
+    /// True if no chassis has the port. A snapshot that lacks the column shows no port as down.
+    pub is_down: bool,
+    /// True if the port only reserves an address that other ports have as a pair.
+    pub is_virtual: bool,
     pub is_localnet: bool,
     pub project: Option<Arc<str>>,
     /// The Neutron network, which a switch of one VLAN segment is not named after.
@@ -105,6 +118,8 @@ pub(crate) struct RouterPeer {
 pub(crate) struct RouterPort {
     pub name: Arc<str>,
     pub subnets: Vec<IpNet>,
+    /// These are in the order of the addresses of its switch port.
+    pub subnet_ids: Vec<Uuid>,
     /// The `HA_Chassis_Group` or `Gateway_Chassis` rows that make it a distributed gateway port.
     pub chassis: OrdSet<Uuid>,
     pub is_labelled_gateway: bool,
@@ -132,17 +147,24 @@ fn is_true(flag: Option<&Arc<str>>) -> bool {
     flag.is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
 }
 
+/// Parses an address, or a prefix that holds only one.
+fn single_address(word: &str) -> Option<IpAddr> {
+    let host = || word.parse::<IpNet>().ok().filter(|it| it.prefix_len() == it.max_prefix_len());
+    word.parse().ok().or_else(|| Some(host()?.addr()))
+}
+
 fn neutron_id(name: &str) -> Option<Uuid> {
     parse_id(neutron::id_in_row_name(name)?)
 }
 
 impl OvnRow {
     pub fn parse(uuid: Uuid, row: &db::Row) -> Option<Self> {
-        let balancer = parse_id(row.text("name")?)?;
-        row.external_id(key::VIP)?;
+        let (balancer, role) = Role::in_name(row.text("name")?)?;
+        row.external_id(if role.is_main() { key::VIP } else { BALANCER_KEY })?;
         let parsed = BalancerRow {
             balancer,
             row_id: RowId::Existing(uuid),
+            role,
             protocol: row.text("protocol").map(|text| Protocol::from_column(text)),
             vips: map(row, "vips"),
             selection_fields: row.texts("selection_fields").map(ToString::to_string).collect(),
@@ -157,10 +179,11 @@ impl OvnRow {
         vips_and_ports(&self.row.external_ids).map(|(_, port)| port)
     }
 
-    /// Returns the subnet and address of each member that the row lists.
+    /// Returns the subnet and address of each member that the row lists, and the places that it notes.
     pub fn members(&self) -> impl Iterator<Item = (Uuid, IpAddr)> {
         let listed = all_members(&self.row.external_ids);
-        listed.filter_map(|member| member.subnet.parse().ok().zip(member.address.parse().ok()))
+        let places = listed.filter_map(|member| member.subnet.parse().ok().zip(member.address.parse().ok()));
+        places.chain(noted_places(&self.row.external_ids))
     }
 }
 
@@ -211,10 +234,17 @@ impl SwitchPort {
             owner => owner.filter(|owner| owner::ROUTER_INTERFACES.contains(owner)).map(|_| false),
         };
         let peer = row.entry("options", "router-port").filter(|_| is_type("router"));
+        let addresses: Vec<_> = parts.filter_map(|word| word.split('/').next()?.parse().ok()).collect();
+        let allowed = row.texts("port_security").flat_map(|text| text.split_whitespace());
+        let paired = allowed.filter_map(single_address).filter(|address| !addresses.contains(address));
         Self {
             name: row.text("name").cloned().unwrap_or_default(),
-            addresses: parts.filter_map(|word| word.split('/').next()?.parse().ok()).collect(),
+            paired_addresses: paired.sorted().dedup().collect(),
+            has_paired_mac: row.texts("addresses").any(|text| text.contains(':') && !text.contains(' ')),
+            addresses,
             enabled: row.boolean("enabled") != Some(false),
+            is_down: row.boolean("up") == Some(false),
+            is_virtual: is_type("virtual"),
             is_localnet: is_type("localnet"),
             project: row.external_id(key::PROJECT_ID).cloned(),
             network: row.external_id(key::NETWORK_NAME).and_then(|name| neutron_id(name)),
@@ -226,9 +256,11 @@ impl SwitchPort {
 impl RouterPort {
     pub fn parse(row: &db::Row) -> Self {
         let networks = row.texts("networks").filter_map(|cidr| cidr.parse::<IpNet>().ok());
+        let ids = row.external_id(key::SUBNET_IDS).into_iter().flat_map(|text| text.split_whitespace());
         Self {
             name: row.text("name").cloned().unwrap_or_default(),
             subnets: networks.map(|cidr| cidr.trunc()).collect(),
+            subnet_ids: ids.filter_map(parse_id).collect(),
             chassis: row.uuid("ha_chassis_group").map_or_else(|| row.uuids("gateway_chassis"), OrdSet::unit),
             is_labelled_gateway: is_true(row.external_id(key::IS_EXTERNAL_GATEWAY)),
         }
@@ -236,6 +268,10 @@ impl RouterPort {
 }
 
 impl FloatingIp {
+    pub fn is_distributed(&self) -> bool {
+        self.has_mac && self.has_port
+    }
+
     pub fn parse(uuid: Uuid, row: &db::Row) -> Option<Self> {
         if row.text("type").is_some_and(|kind| &**kind != "dnat_and_snat") {
             return None;

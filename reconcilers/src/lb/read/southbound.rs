@@ -18,11 +18,18 @@ pub(crate) struct ProbeTarget {
     pub protocol: Protocol,
 }
 
-/// The backends that get no traffic. A backend that has no status yet gets traffic, so it is not among them.
+/// The backends that have a status, each with whether it passes its check.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Southbound {
-    targets: Rows<ProbeTarget>,
-    pub(crate) failing: Index<ProbeTarget>,
+    monitors: Rows<(ProbeTarget, bool)>,
+    pub(crate) results: Index<(ProbeTarget, bool)>,
+}
+
+impl Southbound {
+    /// Returns whether the target passes its check, or `None` if OVN has no result for it.
+    pub(crate) fn passes(&self, target: &ProbeTarget) -> Option<bool> {
+        [false, true].into_iter().find(|passes| self.results.get((target.clone(), *passes)).next().is_some())
+    }
 }
 
 impl Replica for Southbound {
@@ -36,20 +43,21 @@ impl Replica for Southbound {
     };
 
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
-        let failing = row.filter(|_| table == "Service_Monitor").and_then(failure);
-        self.targets.set(uuid, failing).index(&mut self.failing, |target| [target.clone()]);
+        let result = row.filter(|_| table == "Service_Monitor").and_then(result);
+        self.monitors.set(uuid, result).index(&mut self.results, |result| [result.clone()]);
     }
 }
 
-fn failure(row: &Row) -> Option<ProbeTarget> {
-    row.text("status").filter(|status| &***status != "online")?;
+fn result(row: &Row) -> Option<(ProbeTarget, bool)> {
+    let passes = &**row.text("status")? == "online";
     if row.text("type").is_some_and(|kind| &**kind != "load-balancer") {
         return None;
     }
-    Some(ProbeTarget {
+    let target = ProbeTarget {
         switch_port: row.text("logical_port")?.clone(),
         address: parse_address(row.text("ip")?)?,
         port: row.integer("port")?.try_into().ok()?,
         protocol: row.text("protocol").map_or(Protocol::Tcp, |text| Protocol::from_column(text)),
-    })
+    };
+    Some((target, passes))
 }

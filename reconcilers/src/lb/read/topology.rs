@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::{Datapath, Northbound, RouterPort, SwitchPort};
@@ -12,6 +13,7 @@ pub(crate) struct RouterLink<'a> {
     pub router: &'a Datapath,
     pub port: &'a RouterPort,
     pub switch: &'a Datapath,
+    pub switch_port: Uuid,
     /// True if the switch is the router's way out, and not one of its own networks.
     pub is_gateway: bool,
 }
@@ -49,6 +51,12 @@ impl Northbound {
         self.switch_ports.pick(ports).min_by_key(|port| &port.name)
     }
 
+    /// Returns the ports that have this address as an allowed address pair, in the order of their names.
+    pub(crate) fn ports_paired_with(&self, network: Uuid, address: IpAddr) -> Vec<&SwitchPort> {
+        let ports = self.switches(network).flat_map(|switch| self.ports_by_pair.get((switch.uuid, address)));
+        self.switch_ports.pick(ports).sorted_by_key(|port| &port.name).collect()
+    }
+
     fn link(&self, switch_port: Uuid) -> Option<RouterLink<'_>> {
         let holder =
             |port| self.datapaths.find(&self.datapaths_by_port, port).find(|it| it.belongs_to_neutron());
@@ -56,7 +64,13 @@ impl Northbound {
         let mut named = self.ports_by_name.get(peer.name.clone());
         let (uuid, port) = named.find_map(|uuid| Some((uuid, self.router_ports.get(uuid)?)))?;
         let is_gateway = port.is_labelled_gateway || peer.is_gateway.unwrap_or(!port.chassis.is_empty());
-        Some(RouterLink { router: holder(uuid)?, port, switch: holder(switch_port)?, is_gateway })
+        Some(RouterLink {
+            router: holder(uuid)?,
+            port,
+            switch: holder(switch_port)?,
+            switch_port,
+            is_gateway,
+        })
     }
 
     pub(crate) fn links_of<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = RouterLink<'a>> {

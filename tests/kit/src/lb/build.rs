@@ -164,7 +164,11 @@ impl World {
         let (network, peer) = (id(&self.at(port)["network_id"]), self.switch_port(port).unwrap());
         extend(self.at(peer), json!(neutron::router_peer(port, is_gateway)));
         let cidr = pairs(&self.at(peer)["external_ids"])["neutron:cidrs"].clone();
-        let ids = [("neutron:is_ext_gw", if is_gateway { "True" } else { "False" })];
+        let subnet = self.subnet_of(address).to_string();
+        let ids = [
+            ("neutron:is_ext_gw", if is_gateway { "True" } else { "False" }),
+            ("neutron:subnet_ids", &subnet),
+        ];
         let row =
             self.insert("Logical_Router_Port", json!(neutron::router_port(port, network, &[cidr], &ids)));
         self.link(self.named(router), "ports", row, true);
@@ -191,16 +195,6 @@ impl World {
         self.set_entry(self.switch_port(port).unwrap(), "neutron:port_fip", None);
         self.link(self.named("main"), "nat", row, false);
         self.remove(row);
-    }
-
-    /// Sets the result of OVN's health check of TCP port 8080 at this address.
-    pub fn probe(&mut self, address: &str, status: &str) {
-        self.table("Service_Monitor").retain(|_, row| row["ip"] != address);
-        let port = self.port_at(address).unwrap();
-        self.insert(
-            "Service_Monitor",
-            json!({"logical_port": port, "ip": address, "port": 8080, "protocol": "tcp", "status": status}),
-        );
     }
 
     fn create(&mut self, table: &str, parent: Option<Uuid>, mut fields: Value) -> Uuid {

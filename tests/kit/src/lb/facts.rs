@@ -1,6 +1,6 @@
 //! What a provider has made of a world, in forms that can be compared and read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reconcilers::db::Uuid;
 use serde_json::Value;
@@ -21,6 +21,17 @@ impl World {
             .filter(|(_, row)| row["name"] == lb.to_string())
             .map(|(uuid, _)| uuid)
             .collect()
+    }
+
+    /// Returns the main rows of a load balancer and its helper rows.
+    pub fn all_rows_of(&self, lb: Uuid) -> impl Iterator<Item = (Uuid, &Value)> {
+        self.rows("Load_Balancer").filter(move |(_, row)| text(&row["name"]).starts_with(&lb.to_string()))
+    }
+
+    /// Returns the values of `vips` in the helper rows whose name ends in `role`.
+    pub fn helper_backends(&self, lb: Uuid, role: &str) -> Vec<String> {
+        let rows = self.all_rows_of(lb).filter(|(_, row)| text(&row["name"]).ends_with(role));
+        rows.flat_map(|(_, row)| pairs(&row["vips"]).into_values()).collect()
     }
 
     /// Returns a map column of the only row of this load balancer and protocol.
@@ -71,9 +82,24 @@ impl World {
         names
     }
 
-    /// Describes the whole world. It leaves out the UUIDs of rows, the order of lists, and keys that hold an
-    /// empty list.
+    /// Describes the whole world. It leaves out the UUIDs of rows, the order of lists, keys that hold an empty list,
+    /// and the rows that only probe or drain, to which no client connects.
     pub fn facts(&self) -> Facts {
+        self.describe(|row, front| pairs(&row["vips"])[front].clone())
+    }
+
+    /// Returns the [`Self::facts`] with only the backends that get new connections. Whether one that fails is in
+    /// `vips` depends on whether it has ever passed.
+    pub fn live_facts(&self) -> Facts {
+        self.describe(|row, front| {
+            let backends = self.live_backends(row, front);
+            let count = |backend| backends.iter().filter(|other| *other == backend).count();
+            let share = |backend| format!("{backend} {:.3}", count(backend) as f64 / backends.len() as f64);
+            Vec::from_iter(BTreeSet::from_iter(backends.iter().map(share))).join(",")
+        })
+    }
+
+    fn describe(&self, backends: impl Fn(&Value, &str) -> String) -> Facts {
         let mut facts = Facts::new();
         let mut add = |key: String, value: String| {
             let mut entries: Vec<_> = value.split(',').chain(facts.get(&key).map(String::as_str)).collect();
@@ -81,13 +107,27 @@ impl World {
             let value = entries.join(",");
             facts.insert(key, value);
         };
-        for (uuid, row) in self.rows("Load_Balancer") {
+        for (_, group) in self.rows("Port_Group") {
+            let name = format!("group {}", text(&group["name"]));
+            let is_on =
+                |switch: &Value| uuids(&switch["ports"]).iter().any(|it| uuids(&group["ports"]).contains(it));
+            self.datapaths()
+                .filter(|(_, at)| is_on(at))
+                .for_each(|(_, at)| add(name.clone(), Self::name_of(at)));
+            for acl in uuids(&group["acls"]).into_iter().map(|acl| self.get(acl).unwrap()) {
+                add(format!("{name} {} {}", acl["direction"], acl["match"]), text(&acl["action"]));
+            }
+        }
+        let serves =
+            |row: &Value| !["-probes", "-draining"].iter().any(|role| text(&row["name"]).ends_with(role));
+        for (uuid, row) in self.rows("Load_Balancer").filter(|(_, row)| serves(row)) {
             let name = format!("row {}/{}", text(&row["name"]), text(&row["protocol"]));
             add(format!("{name} selection_fields"), text(&row["selection_fields"]));
             add(format!("{name} attached"), self.attachments(uuid).join(","));
             for column in ["vips", "options", "external_ids", "ip_port_mappings"] {
                 for (key, value) in pairs(&row[column]) {
                     let value = match serde_json::from_str(&value) {
+                        _ if column == "vips" => backends(row, &key),
                         Ok(Value::Object(entries)) => {
                             entries.iter().for_each(|(entry, value)| {
                                 add(format!("{name} {key} {entry}"), value.to_string().replace('"', ""))

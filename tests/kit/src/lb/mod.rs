@@ -4,6 +4,7 @@
 mod build;
 mod facts;
 mod ovsdb;
+mod probes;
 mod topology;
 
 use std::cell::RefCell;
@@ -28,6 +29,12 @@ pub struct World {
     pub memory: ApiState,
     /// Subnets on which Neutron makes no more ports.
     pub exhausted: Vec<Uuid>,
+    /// Addresses for which OVN gets no result, as for a port that is not bound.
+    pub silent: Vec<&'static str>,
+    /// The seconds for which every load balancer has been unchanged.
+    pub age: Option<u64>,
+    /// What the schema of the northbound database lacks.
+    pub missing: BTreeSet<String>,
     count: u64,
 }
 
@@ -106,7 +113,7 @@ impl World {
     /// Returns what an audit would find, after a second one has confirmed it.
     pub fn inputs(&self) -> Inputs {
         let mut inputs = Inputs {
-            nb: self.view(),
+            nb: View { missing: self.missing.clone(), ..self.view() },
             sb: self.view(),
             api: ApiState { listed: true, ..self.memory.clone() },
         };
@@ -124,7 +131,7 @@ impl World {
         for (id, balancer) in self.rows("loadbalancers") {
             let find = |kind: ObjectKind, id| self.tables.get(&format!("{kind}s"))?.get(&id);
             let tree = match BalancerTree::assemble(from_value(balancer.clone()).unwrap(), find) {
-                Ok(tree) => tree,
+                Ok(tree) => BalancerTree { age: self.age, ..tree },
                 Err(why) => {
                     api.balancers.insert(id, OctaviaState::Unreadable(why));
                     continue;
@@ -146,6 +153,10 @@ impl World {
                 inputs.api.vip_ports.entry(id).or_default().extend(given.cloned());
             }
         }
+        // A member can be on any subnet of a router, without naming it.
+        if self.rows("members").any(|(_, it)| it["subnet_id"].is_null() || !it["monitor_address"].is_null()) {
+            subnets.extend(self.rows("subnets").map(|(id, _)| id));
+        }
         for id in subnets {
             let subnet = self.get(id).map(|found| {
                 let segment_ids = Vec::from_iter(self.find("segments", "network_id", &found["network_id"]));
@@ -164,6 +175,7 @@ impl World {
     /// Carries out the first batch that any load balancer has, or only its first `limit` changes
     /// if it is not a transaction. Gives what it did.
     pub fn step(&mut self, limit: usize) -> Vec<Change<LbObject>> {
+        self.answer_probes();
         let inputs = self.inputs();
         let each = inputs.balancers().into_iter().map(|id| (id, plan_one(&inputs, id)));
         for (balancer, plan) in each.chain(std::iter::once_with(|| (Uuid::nil(), lb::plan_all(&inputs)))) {
@@ -211,6 +223,19 @@ impl World {
             neutron.iter().for_each(|change| self.carry_out(balancer, change));
         }
         self.settle();
+    }
+
+    /// Does what `hand-back` does.
+    pub fn hand_back(&mut self, may_open: bool) -> Vec<lb::HandBack> {
+        let inputs = self.inputs();
+        let all = lb::hand_back(&inputs, may_open);
+        for lb::HandBack { id, changes, .. } in &all {
+            assert!(
+                self.transact(&lb::transaction(&inputs, *id, &Vec::from_iter(changes))),
+                "a guard failed"
+            );
+        }
+        all
     }
 
     fn carry_out(&mut self, balancer: Uuid, change: &Change<LbObject>) {

@@ -113,6 +113,8 @@ impl World {
         let checks: Vec<_> =
             self.rows("Load_Balancer").flat_map(|(_, row)| uuids(&row["health_check"])).collect();
         self.table("Load_Balancer_Health_Check").retain(|uuid, _| checks.contains(uuid));
+        let acls: Vec<_> = self.rows("Port_Group").flat_map(|(_, group)| uuids(&group["acls"])).collect();
+        self.tables.get_mut("ACL").into_iter().for_each(|table| table.retain(|uuid, _| acls.contains(uuid)));
         let attached = self
             .datapaths()
             .flat_map(|(at, row)| uuids(&row["load_balancer"]).into_iter().map(move |lb| (at, lb)));

@@ -16,6 +16,7 @@ use crate::bgp::select::policy::Access;
 use crate::bgp::select::provider::{Localnet, Providers};
 use crate::bgp::select::selection::Selection;
 use crate::db::Clause;
+use crate::neutron::PLACEHOLDER_VIPS;
 use crate::settings::Tenants;
 use crate::snapshot::sb::{Balancer, Binding, RouterLink};
 use crate::snapshot::{PortKind, Southbound};
@@ -69,6 +70,7 @@ pub(crate) fn addresses(db: &Southbound, gateway: RouterLink, balancers: &[&Bala
     let is_floating = |ip: &IpAddr| {
         own.iter().chain(&siblings).all(|network| network.addr() != *ip)
             && (!gateway.is_pinned() || is_owned(ip))
+            && !PLACEHOLDER_VIPS.contains(ip)
     };
     let (mut centralised, mut distributed) = (Vec::new(), Vec::new());
     for entry in &gateway.outer.nat {
