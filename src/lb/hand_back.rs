@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use reconcilers::db::Op;
-use reconcilers::lb::{self, ApiState, HandBack};
+use reconcilers::lb::{self, ApiState, Backend, HandBack};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -41,6 +41,12 @@ pub async fn hand_back(
         ops.extend(lb::transaction(&inputs, *id, &Vec::from_iter(&*changes)));
         if let Err(error) = daemon.transact(ops).await {
             *obstacle = Some(format!("its rows were not written: {error}; try again"));
+            continue;
+        }
+        for release in changes.iter().filter(|it| Backend::of(it.object()) == Backend::Neutron) {
+            if let Err(error) = daemon.apis.write(release).await {
+                tracing::warn!(%id, %error, "a former member's floating IP stays centralised, and still works");
+            }
         }
     }
     Ok(all)

@@ -224,6 +224,12 @@ fn an_allowed_address_pair_serves_while_one_of_its_ports_passes() {
             version == "26.09.0",
             "it would start offline for good"
         );
+        for holder in ["10.0.2.11", "10.0.2.12"] {
+            let mut world = world.clone();
+            world.probe("10.0.2.11", "online");
+            world.at(world.switch_port(world.port_at(holder).unwrap()).unwrap())["enabled"] = json!(false);
+            assert_eq!(shares(&mut world, service), "11*1 12*1 77*1");
+        }
         world.probe("10.0.2.12", "offline");
         world.probe("10.0.1.12", "offline");
         assert_eq!(
@@ -306,6 +312,40 @@ fn members_of_a_pool_that_hashes_by_source_keep_their_positions() {
     world.member(service.pool, "10.0.1.13");
     world.settle();
     assert_eq!(world.vips(service.lb, "tcp"), ["10.0.1.50:80=10.0.2.12:8080,10.0.1.13:8080,10.0.2.11:8080"]);
+
+    world.monitor(service.pool);
+    world.machine("10.0.1.13");
+    world.settle();
+    world.listener(service.lb, "TCP", 443, Some(service.pool));
+    world.probe("10.0.2.12", "offline");
+    world.settle();
+    let lists = Vec::from_iter(world.column(service.lb, "tcp", "vips").into_values());
+    assert_eq!(lists, ["10.0.2.11:8080,10.0.1.13:8080"; 2]);
+}
+
+#[test]
+fn an_adopted_member_that_is_down_is_taken_out_once_others_have_results() {
+    let (mut world, service, _) = World::monitoring();
+    world.table("Service_Monitor").clear();
+    world.silent = vec!["10.0.1.11"];
+    set_up(&mut world, "10.0.1.11", false);
+    assert_eq!(
+        (shares(&mut world, service), world.status(service.members[0])),
+        ("12*1".into(), "ACTIVE ERROR".into())
+    );
+}
+
+#[test]
+fn a_new_monitor_port_interrupts_nothing_where_checks_start_offline() {
+    let (mut world, service, _) = World::monitoring();
+    let global = world.rows("NB_Global").next().unwrap().0;
+    world.at(global)["options"] = json!(["map", [["northd_internal_version", "26.09.0"]]]);
+    world.update(service.members[0], json!({"monitor_port": 9000}));
+    world.probe_port("10.0.1.11", 9000, "offline");
+    for (age, expected) in [(1, "11*1 12*1"), (60, "12*1")] {
+        world.age = Some(age);
+        assert_eq!(shares(&mut world, service), expected);
+    }
 }
 
 #[test]
@@ -332,6 +372,9 @@ fn a_request_that_needs_ipv6_hashing_ends_in_error_where_ovn_has_none() {
     world.update(pool, json!({"lb_algorithm": "SOURCE_IP"}));
     world.settle();
     assert_eq!(world.status(pool), "ERROR ERROR");
+    assert_eq!(set(&world.row(lb, "tcp")["selection_fields"]).len(), 4, "its clients must stay spread");
+    world.at(world.rows_of(lb)[0])["options"] = json!(["map", [["affinity_timeout", "360"]]]);
+    assert_eq!(world.settle(), [], "an affinity that it has is all that keeps its clients");
     world.update(pool, json!({"lb_algorithm": "ROUND_ROBIN"}));
     world.settle();
     assert_eq!((world.status(pool), world.plan().notices), ("ACTIVE ONLINE".into(), vec![]));

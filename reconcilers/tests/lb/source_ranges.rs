@@ -82,6 +82,7 @@ fn exactly_the_clients_in_the_ranges_are_admitted_on_every_way_in() {
                     !is_admitted,
                     "{client} {ranges:?}"
                 );
+                assert_eq!(is_dropped(&world, switch, client, ("tcp", to, 0)), !is_admitted, "a fragment");
                 assert!(
                     ![("tcp", to, 443), ("udp", to, 80)]
                         .iter()
@@ -171,6 +172,7 @@ fn many_networks_times_many_ranges_close_the_far_ranges_inside_and_none_outside(
     let drops = |switch, client| is_dropped(&world, switch, ip(client), ("tcp", ip("10.0.1.50"), 80));
     assert_eq!([drops("web", "10.0.1.21"), drops("public", "212.1.2.3")], [false; 2]);
     assert_eq!([drops("web", "10.0.1.22"), drops("web", "212.1.2.3")], [true; 2]);
+    assert_eq!(world.status(service.listener), "ACTIVE DEGRADED");
     let inside = world.rows("ACL").find(|(_, acl)| acl["direction"] == "from-lport").unwrap().1;
     assert!(inside["match"].as_str().unwrap().matches('/').count() * 62 <= 50_000);
     assert!(

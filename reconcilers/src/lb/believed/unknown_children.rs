@@ -144,8 +144,7 @@ impl TreeExtender<'_, '_> {
         if !self.ids.insert(id) {
             return;
         }
-        let by_port = row.selection_fields.is_empty() || row.selection_fields.contains("tp_src");
-        let of_row = !by_port || row.options.contains_key(AFFINITY_OPTION);
+        let of_row = row.hashes_by_source() || row.options.contains_key(AFFINITY_OPTION);
         let by_source = Settings::read(&row.external_ids, id).by_source.unwrap_or(of_row);
         let pool = Pool {
             common: common(id),

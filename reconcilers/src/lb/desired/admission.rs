@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use uuid::Uuid;
+
 use super::{Health, MemberProbes, Probe};
 use crate::lb::read::{Inputs, ListedBackends, Role, Service, bracketed, parse_mapping};
 use crate::openstack::{BalancerTree, Member, Monitor, Operating, PoolTree, Protocol};
@@ -76,6 +78,14 @@ impl Verdict {
     }
 }
 
+#[derive(Clone, Copy)]
+struct PoolChecks {
+    has_own_check: bool,
+    /// True if OVN has a result for some member. A southbound database that was just wiped has none, and shows every
+    /// port as down.
+    has_results: bool,
+}
+
 pub(crate) struct Admission<'a> {
     inputs: &'a Inputs,
     tree: &'a BalancerTree,
@@ -87,10 +97,18 @@ impl<'a> Admission<'a> {
         Self { inputs, tree, listed: inputs.nb.rows.listed_backends(tree.id(), Role::serves) }
     }
 
-    pub fn judge(&self, health: &Health, branch: &PoolTree, member: &Member) -> Verdict {
+    pub fn judge(&self, health: &Health, branch: &PoolTree) -> Vec<(Uuid, Verdict)> {
+        let probed = branch.members.iter().filter_map(|member| health.probes.get(&member.common.id));
+        let has_results =
+            probed.flat_map(MemberProbes::all).any(|it| self.inputs.sb.rows.passes(&it.target).is_some());
+        let pool = PoolChecks { has_own_check: health.has_own_check(branch), has_results };
+        branch.members.iter().map(|it| (it.common.id, self.judge_member(health, branch, pool, it))).collect()
+    }
+
+    fn judge_member(&self, health: &Health, branch: &PoolTree, pool: PoolChecks, member: &Member) -> Verdict {
         let id = member.common.id;
         // Under a check, a backend without a mapping gets no traffic. It is listed as ovn-octavia-provider does.
-        let is_harmless = health.has_own_check(branch) && !health.mappings.contains_key(&id);
+        let is_harmless = pool.has_own_check && !health.mappings.contains_key(&id);
         let (state, is_admitted) = match (health.monitor(branch), health.probes.get(&id)) {
             _ if !member.common.admin_state_up => (MemberState::Disabled, false),
             _ if member.weight() == 0 => (MemberState::Draining, false),
@@ -98,9 +116,7 @@ impl<'a> Admission<'a> {
             _ if branch.pool.protocol == Protocol::Sctp => (MemberState::Sctp, true),
             (_, None) => (MemberState::NoPort, is_harmless),
             _ if health.failed.contains_key(&id) => (MemberState::NoMonitorPort, is_harmless),
-            (Some(monitor), Some(probes)) => {
-                self.by_probes(branch, monitor, member, probes, health.has_own_check(branch))
-            }
+            (Some(monitor), Some(probes)) => self.by_probes(branch, monitor, member, probes, pool),
         };
         Verdict { state, is_admitted }
     }
@@ -111,7 +127,7 @@ impl<'a> Admission<'a> {
         monitor: &Monitor,
         member: &Member,
         probes: &MemberProbes,
-        has_own_check: bool,
+        pool: PoolChecks,
     ) -> (MemberState, bool) {
         let Inputs { nb, sb, .. } = self.inputs;
         let (last, is_listed) = (member.common.operating_status, self.is_listed(branch, member, probes));
@@ -121,26 +137,28 @@ impl<'a> Admission<'a> {
         if probes.others.as_ref().is_some_and(Vec::is_empty) {
             return (MemberState::NoMonitorAddress, false);
         } else if probes.all().all(|probe| !probe.port.enabled) {
-            return (MemberState::PortDisabled, is_listed && has_own_check);
+            return (MemberState::PortDisabled, is_listed && pool.has_own_check);
         } else if sb.stale.is_some() {
             return (MemberState::LastReported(last), is_listed || has_passed);
         }
         let own = probes.own.as_ref().map_or(Some(true), |probe| self.result(std::slice::from_ref(probe)));
         let others = probes.others.as_ref().map_or(Some(true), |probes| self.result(probes));
         let is_early = last != Operating::Error && self.is_early(monitor);
+        let is_down = probes.all().all(|probe| probe.port.is_down);
         match (own, others) {
             (Some(true), Some(true)) => (MemberState::Passing, true),
             (Some(false), _) | (_, Some(false)) => {
                 // OVN after 26.03 shows a backend that it has not probed yet like one that fails.
                 let may_be_unprobed = nb.rows.checks_start_offline && is_early;
                 let state = if may_be_unprobed { MemberState::Starting } else { MemberState::Failing };
-                (state, is_listed && has_own_check && others != Some(false))
+                // OVN avoids a backend by closing the gap, which would move the clients of all that follow it.
+                let is_left_to_ovn =
+                    pool.has_own_check && others != Some(false) && !branch.pool.hashes_by_source();
+                (state, is_listed && (is_left_to_ovn || may_be_unprobed))
             }
             _ if last == Operating::Error => (MemberState::Unanswered, false),
-            _ if is_listed || has_passed => (MemberState::Passing, true),
-            _ if !is_early && probes.all().all(|probe| probe.port.is_down) => {
-                (MemberState::Unanswered, false)
-            }
+            _ if (is_listed || has_passed) && !(is_down && pool.has_results) => (MemberState::Passing, true),
+            _ if is_down && !is_early => (MemberState::Unanswered, false),
             _ => (MemberState::Starting, false),
         }
     }

@@ -76,7 +76,10 @@ impl<'a> Planner<'a> {
             has_port && holder.is_none() && balancer.common.provisioning_status != Provisioning::Error;
         let served = remaining.as_ref().filter(|_| sound || has_rows);
 
-        let health = served.map(|tree| Health::of(inputs, tree)).unwrap_or_default();
+        let mut health = served.map(|tree| Health::of(inputs, tree)).unwrap_or_default();
+        if self.mode == Mode::HandBack {
+            health.unchecked_pools.clear();
+        }
         let mut needs = Vec::from_iter(self.monitor_ports(extended, &health));
         let ranges = SourceRanges::of(served.iter().flat_map(|tree| &tree.listeners));
         let mut draining = Draining::default();

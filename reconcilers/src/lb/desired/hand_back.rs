@@ -9,8 +9,8 @@ use std::fmt;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Backend, Job, LbObject, Mode, Planner, SourceRanges};
-use crate::lb::believed::{PROVIDERS, listeners_in};
+use super::{Backend, Health, Job, LbObject, Mode, Planner, SourceRanges};
+use crate::lb::believed::{PROVIDERS, listeners_in, monitor_port_name};
 use crate::lb::read::{Inputs, Role};
 use crate::openstack::{BalancerTree, Member, PoolTree};
 use crate::plan::Change;
@@ -24,10 +24,10 @@ pub struct HandBack {
     pub losses: Vec<String>,
     /// Why it is left as it is.
     pub obstacle: Option<String>,
-    /// These make one transaction.
+    /// Those of the northbound database make one transaction. The requests to Neutron follow it.
     #[serde(serialize_with = "as_text")]
     pub changes: Vec<Change<LbObject>>,
-    /// The statements for Octavia's database that ovn-octavia-provider needs, since no API can change these fields.
+    /// The statements that take out of Octavia's database what ovn-octavia-provider does not accept.
     pub sql: Vec<String>,
 }
 
@@ -80,6 +80,20 @@ impl HandBack {
         let mut losses =
             Vec::from_iter(is_closed.then(|| "its allowed_cidrs: every client is served".to_owned()));
         losses.extend(tree.pools.iter().flat_map(pool_losses));
+        let health = Health::of(inputs, &tree);
+        for (member, _) in health.probes.iter().filter(|(_, probes)| probes.own.is_none()) {
+            losses.push(format!(
+                "member {member}: its probes, as an allowed address pair; it may get no traffic"
+            ));
+        }
+        for subnet in
+            &tree.monitored_subnets() - &tree.as_ref().clone().without_extensions().monitored_subnets()
+        {
+            losses.push(format!(
+                "its use of port {}: delete that unless another probes from it",
+                monitor_port_name(subnet)
+            ));
+        }
         for row in nb.rows_of(id).map(|it| &it.row) {
             losses.extend(
                 row_loss(row.role).zip(row.protocol).map(|(loss, protocol)| format!("{protocol}: {loss}")),
@@ -96,8 +110,10 @@ impl HandBack {
             waits
         };
         let changes = plan.actions.into_iter().map(|action| action.change);
-        let changes =
-            changes.filter(|it| obstacle.is_none() && Backend::of(it.object()) == Backend::Northbound);
+        let changes = changes.filter(|it| {
+            let is_release = matches!(it.object(), LbObject::Refresh { .. });
+            obstacle.is_none() && (is_release || Backend::of(it.object()) == Backend::Northbound)
+        });
         let (changes, sql) =
             (changes.collect(), if obstacle.is_none() { sql(known, &tree) } else { Vec::new() });
         Self { id, losses, obstacle, changes, sql }
@@ -145,6 +161,19 @@ fn sql(known: &BalancerTree, placed: &BalancerTree) -> Vec<String> {
     let pools =
         known.pools.iter().map(|it| &it.pool).filter(|it| it.is_https).map(|it| ("pool", it.common.id));
     all.extend(listeners.chain(pools).map(|(table, id)| set(table, "protocol", &"TCP", id)));
+    // That provider refuses each request that repeats one of these, and its sync tool stops at them.
+    for pool in known.pools.iter().map(|it| &it.pool).filter(|it| it.lb_algorithm == "ROUND_ROBIN") {
+        all.push(set("pool", "lb_algorithm", &"SOURCE_IP_PORT", pool.common.id));
+    }
+    for listener in
+        known.listeners.iter().filter(|it| it.allowed_cidrs.iter().any(|ranges| !ranges.is_empty()))
+    {
+        all.push(format!("DELETE FROM listener_cidr WHERE listener_id = '{}';", listener.common.id));
+    }
+    for member in known.members().filter(|it| it.monitor_address.is_some() || it.monitor_port.is_some()) {
+        let id = member.common.id;
+        all.push(format!("UPDATE member SET monitor_address = NULL, monitor_port = NULL WHERE id = '{id}';"));
+    }
     let unplaced: BTreeSet<_> =
         known.members().filter(|it| it.subnet_id.is_none()).map(|it| it.common.id).collect();
     for member in placed.members().filter(|member| unplaced.contains(&member.common.id)) {

@@ -27,7 +27,7 @@ pub(crate) struct Health<'a> {
     /// The present values of `ip_port_mappings`. One still lets OVN probe if its subnet can get no monitor port.
     old_mappings: StringMap,
     /// The monitored pools whose serving rows must have no check.
-    unchecked_pools: BTreeSet<Uuid>,
+    pub unchecked_pools: BTreeSet<Uuid>,
 }
 
 impl<'a> Health<'a> {
@@ -38,10 +38,8 @@ impl<'a> Health<'a> {
             (Self { old_mappings, ..Self::default() }, Admission::new(inputs, tree));
         for branch in &tree.pools {
             health.map_members(inputs, tree, branch);
-            for member in &branch.members {
-                let verdict = admission.judge(&health, branch, member);
-                health.members.insert(member.common.id, verdict);
-            }
+            let verdicts = admission.judge(&health, branch);
+            health.members.extend(verdicts);
         }
         health
     }

@@ -63,6 +63,8 @@ pub struct Planner<'a> {
     pub(crate) unknown: Vec<UnknownObject>,
     /// The rows that no client can reach, by load balancer and protocol.
     pub(crate) unreachable: BTreeSet<(Uuid, Protocol)>,
+    /// The load balancers that admit fewer clients than their `allowed_cidrs` do.
+    pub(crate) closed_ranges: BTreeSet<Uuid>,
     pub(crate) member_states: BTreeMap<Uuid, MemberState>,
     /// The members that are in `vips`.
     pub(crate) listed_members: BTreeSet<Uuid>,
@@ -88,6 +90,7 @@ impl<'a> Planner<'a> {
             mode,
             unknown: Vec::new(),
             unreachable: BTreeSet::new(),
+            closed_ranges: BTreeSet::new(),
             member_states: BTreeMap::new(),
             listed_members: BTreeSet::new(),
             subject: Subject::Node,

@@ -34,7 +34,7 @@ impl<'a> MemberProbes<'a> {
     pub fn of(inputs: &'a Inputs, tree: &BalancerTree, branch: &PoolTree, member: &Member) -> Option<Self> {
         let (subnet, protocol) = (tree.subnet_of(member)?, branch.pool.protocol);
         let service = probes_for(inputs, subnet, member.backend(), protocol);
-        let port = service.first()?.port;
+        let port = service.iter().min_by_key(|it| !it.port.enabled)?.port;
         let own = service.first().filter(|it| it.target.address == member.address).cloned();
         let others = match member.diverted_probe() {
             Some(at) => Some(probes_for(inputs, member.monitor_subnet_id.unwrap_or(subnet), at, protocol)),

@@ -141,7 +141,7 @@ pub enum ChildFailure {
     #[error("port {0} cannot be made: {1}")]
     NoMonitorPort(String, String),
     #[error(
-        "OVN before 25.03 cannot hash an IPv6 source address, so all IPv6 clients reach one member; use \
+        "OVN before 25.03 cannot hash an IPv6 source address, so the pool hashes as it did before; use \
          ROUND_ROBIN or SOURCE_IP_PORT without session persistence, or upgrade OVN"
     )]
     NoIpv6Hashing,

@@ -1,5 +1,6 @@
 //! The `Load_Balancer` rows that serve: a main one for each protocol, and a second where its pools hash differently.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
@@ -26,6 +27,7 @@ pub(crate) struct Serving<'a, 'b> {
     ranges: &'b SourceRanges,
     listed: BTreeMap<Service, ListedBackends<'a>>,
     weighted_entries: u64,
+    hashes_ipv6: bool,
     pub draining: Draining<'a>,
     /// The members that are in `vips`.
     pub members: BTreeSet<Uuid>,
@@ -46,11 +48,28 @@ impl<'a, 'b> Serving<'a, 'b> {
             ranges,
             listed: planner.inputs.nb.rows.listed_backends(tree.id(), Role::serves),
             weighted_entries: weighted_entries(tree),
+            hashes_ipv6: planner.inputs.hashes_ipv6(),
             draining: planner.draining(tree),
             members: BTreeSet::new(),
             frontends: Vec::new(),
             datapaths: BTreeMap::new(),
         }
+    }
+
+    /// Returns what the rows list now for the listeners of this pool.
+    fn lists_of(&self, branch: &PoolTree) -> impl Iterator<Item = &ListedBackends<'a>> {
+        let ports = self.tree.listeners_of(branch).cartesian_product([false, true]);
+        ports.filter_map(|(it, is_ipv6)| {
+            self.listed.get(&Service { protocol: it.protocol, port: it.protocol_port, is_ipv6 })
+        })
+    }
+
+    /// Returns whether the pool's row hashes by source address. Where that would send all IPv6 clients to one member,
+    /// the pool goes on as it is.
+    fn hashes_by_source(&self, branch: &PoolTree) -> bool {
+        let is_possible = self.hashes_ipv6 || branch.members.iter().all(|member| member.address.is_ipv4());
+        branch.pool.hashes_by_source()
+            && (is_possible || self.lists_of(branch).any(|it| it.row.hashes_by_source()))
     }
 
     /// Returns the entries of `vips` for one protocol, each with whether its pool hashes by source address.
@@ -65,7 +84,7 @@ impl<'a, 'b> Serving<'a, 'b> {
             let service = Service { protocol, port: listener.protocol_port, is_ipv6 };
             let branch = listener.default_pool_id.and_then(|id| tree.pool(id));
             let branch = branch.filter(|it| it.pool.common.admin_state_up && it.pool.protocol == protocol);
-            let by_source = branch.is_some_and(|it| it.pool.hashes_by_source());
+            let by_source = branch.is_some_and(|it| self.hashes_by_source(it));
             let mut members = branch.map(|branch| members_in_order(old_ids, branch)).unwrap_or_default();
             members.retain(|member| member.common.admin_state_up && member.address.is_ipv6() == is_ipv6);
 
@@ -74,7 +93,12 @@ impl<'a, 'b> Serving<'a, 'b> {
             self.members.extend(chosen.iter().map(|member| member.common.id));
             let mut backends =
                 branch.map(|it| weighted(it, &chosen, self.weighted_entries)).unwrap_or_default();
-            if let Some(old) = self.listed.get(&service).filter(|_| by_source) {
+            // All listeners of a pool get one order, so that a client reaches the same member on each.
+            let (lists, new) =
+                (branch.into_iter().flat_map(|it| self.lists_of(it)), BTreeSet::from_iter(&backends));
+            let shared =
+                |old: &&ListedBackends| Reverse(old.backends.iter().filter(|it| new.contains(it)).count());
+            if let Some(old) = lists.filter(|_| by_source).min_by_key(shared) {
                 backends = keep_positions(&old.backends, &backends);
             }
             // A key without backends takes no new connection. It keeps the old ones, and the VIP's announcement.
@@ -137,7 +161,7 @@ impl<'a> Planner<'a> {
         let has = |kind| vips.iter().any(|(by_source, _)| *by_source == kind);
         let is_split = has(true) && has(false) && self.mode != Mode::HandBack;
         let newest = pools.last().filter(|_| vips.is_empty());
-        let by_source = has(true) && !is_split || newest.is_some_and(|it| it.pool.hashes_by_source());
+        let by_source = has(true) && !is_split || newest.is_some_and(|it| serving.hashes_by_source(it));
         if self.mode != Mode::HandBack {
             write_settings(&mut ids, tree, protocol, &pools, by_source);
         }
@@ -148,10 +172,12 @@ impl<'a> Planner<'a> {
         }
         let (second_vips, vips): (Vec<_>, Vec<_>) = vips.into_iter().partition(|(own, _)| is_split && *own);
         let (second_pools, pools): (Vec<_>, Vec<_>) =
-            pools.into_iter().partition(|branch| is_split && branch.pool.hashes_by_source());
+            pools.into_iter().partition(|branch| is_split && serving.hashes_by_source(branch));
 
         let mut options = old.map(|old| old.row.options.clone()).unwrap_or_default();
-        options.remove(AFFINITY_OPTION);
+        if pools.iter().all(|it| serving.hashes_by_source(it) == it.pool.hashes_by_source()) {
+            options.remove(AFFINITY_OPTION);
+        }
         let mut row = BalancerRow {
             balancer: tree.id(),
             row_id: old.map_or(RowId::New(protocol), |old| old.row.row_id),
@@ -244,7 +270,7 @@ fn match_rows<'a>(inputs: &'a Inputs, tree: &BalancerTree) -> Vec<(Option<Protoc
         protocols.insert(None);
     }
     let mut spare: Vec<_> = inputs.nb.rows.main_rows_of(tree.id()).collect();
-    spare.sort_by_key(|ovn_row| std::cmp::Reverse(ovn_row.row.vips.len()));
+    spare.sort_by_key(|ovn_row| Reverse(ovn_row.row.vips.len()));
     let mut matched: Vec<_> = (protocols.into_iter())
         .map(|protocol| {
             let at = spare.iter().position(|ovn_row| ovn_row.row.protocol == protocol);

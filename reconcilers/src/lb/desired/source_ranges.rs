@@ -85,7 +85,8 @@ impl SourceRanges {
             if addresses.is_empty() || denied.is_empty() {
                 continue;
             }
-            let (addresses, ports) = (addresses.iter().join(", "), ports.iter().join(", "));
+            // Open vSwitch shows every fragment with port 0, and a router reassembles them before it balances.
+            let (addresses, ports) = (addresses.iter().join(", "), [&0].into_iter().chain(ports).join(", "));
             let to = format!("{ip}.dst == {{{addresses}}} && {}.dst == {{{ports}}}", protocol.column());
             let from = format!(" && {ip}.src == {{{}}}", denied.iter().join(", "));
             matches.push(if denied == [everyone] { to } else { to + &from });
@@ -176,6 +177,7 @@ impl Planner<'_> {
         for (side, ports, direction, scope) in groups.into_iter().filter(|(_, ports, ..)| !ports.is_empty()) {
             let (denied, closed) = ranges.denied_on(frontends, ports.len(), &near);
             if !closed.is_empty() {
+                self.closed_ranges.insert(balancer);
                 self.warn(LbWarning::RangesClosed(closed.iter().join(", "), side, ports.len()));
             }
             let acl = |packets| Acl {

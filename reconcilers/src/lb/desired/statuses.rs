@@ -121,7 +121,12 @@ impl Planner<'_> {
         for listener in &tree.listeners {
             let is_cut_off = self.unreachable.contains(&(tree.id(), listener.protocol))
                 || ranges.failed.contains_key(&listener.common.id);
-            let status = if is_cut_off { Error } else { worst(&all, listener.default_pool_id.as_slice()) };
+            let has_ranges = listener.allowed_cidrs.iter().any(|ranges| !ranges.is_empty());
+            let status = match worst(&all, listener.default_pool_id.as_slice()) {
+                _ if is_cut_off => Error,
+                Online if has_ranges && self.closed_ranges.contains(&tree.id()) => Degraded,
+                of_pool => of_pool,
+            };
             all.extend([unless_disabled(&listener.common, status)]);
         }
         let listeners: Vec<_> = tree.listeners.iter().map(|listener| listener.common.id).collect();

@@ -17,7 +17,8 @@ use crate::openstack::Protocol;
 
 /// The key with which an operator asks for load balancers on the switch of a provider network.
 pub(crate) const OPT_IN_KEY: &str = "ovn-reconciler-load-balancers";
-/// OVN drops the packet from which it learns a client's member, so no row of ours keeps this option.
+/// OVN drops the packet from which it learns a client's member, so this option is never set, and is kept
+/// only where nothing can take its place.
 pub(crate) const AFFINITY_OPTION: &str = "affinity_timeout";
 
 pub type StringMap = BTreeMap<String, String>;
@@ -155,6 +156,12 @@ fn single_address(word: &str) -> Option<IpAddr> {
 
 fn neutron_id(name: &str) -> Option<Uuid> {
     parse_id(neutron::id_in_row_name(name)?)
+}
+
+impl BalancerRow {
+    pub(crate) fn hashes_by_source(&self) -> bool {
+        !self.selection_fields.is_empty() && !self.selection_fields.contains("tp_src")
+    }
 }
 
 impl OvnRow {
