@@ -1,6 +1,6 @@
-"""Run octavia-tempest-plugin's API tests, and fail where only the replaced provider passes.
+"""Run octavia-tempest-plugin's API tests, and fail unless our provider passes each one.
 
-That provider is given only the tests that ours did not pass.
+The replaced provider is given only the tests that ours did not pass, for comparison.
 Outcomes add up in target/tempest/PROVIDER.tsv, so a long run can be made in parts.
 """
 
@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from reconciler import Reconciler
@@ -51,7 +52,7 @@ nova = true
 glance = true
 [load_balancer]
 provider = ovn
-enabled_provider_drivers = ovn:OVN
+enabled_provider_drivers = ovn:OVN,ovn-reconciler:OVN
 log_user_roles = false
 build_interval = 0.3
 check_interval = 0.3
@@ -101,7 +102,8 @@ def run(lab, provider, classes):
 
     def run_worker(name, ipv6, done):
         worker = Path(__file__).with_name("tempest_worker.py")
-        subprocess.check_call(
+        attempt = partial(
+            subprocess.run,
             [VENV / "bin/python", worker, name, RESULTS / f"{provider}.tsv", *done],
             cwd=lab.state / "log",
             env={
@@ -110,6 +112,9 @@ def run(lab, provider, classes):
                 "OS_LOAD_BALANCER__TEST_WITH_IPV6": ipv6,
             },
         )
+        # When all classes start at once, Neutron now and then denies a new user's first request.
+        if attempt().returncode:
+            attempt(check=True)
 
     try:
         with ThreadPoolExecutor(len(CLASSES)) as threads:
@@ -135,8 +140,12 @@ def main():
         print(provider, dict(Counter(outcomes(provider).values())))
     if not passed("ours"):
         return "nothing passed with our provider"
-    if worse := passed("replaced") - passed("ours"):
-        return "\n".join(["these pass only with the replaced provider:", *sorted(worse)])
+    # Tempest skips many a test whose request gets a 501, so a skip counts as a failure.
+    if others := set(outcomes("ours")) - passed("ours"):
+        lines = (
+            f"{t} (replaced provider: {outcomes('replaced').get(t, 'not run')})" for t in others
+        )
+        return "\n".join(["these did not pass:", *sorted(lines)])
     return 0
 
 

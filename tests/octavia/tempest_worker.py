@@ -5,8 +5,10 @@ import sys
 import unittest
 from pathlib import Path
 
-# By name: the protocols, algorithms and options that both providers refuse.
-REFUSED = re.compile(r"(?i:http|proxy|prometheus)|_(LC|RR|PING|TLS)_|alt_monitor")
+# By name: the protocols, algorithms and monitors that both providers refuse.
+REFUSED = re.compile(
+    r"(?i)_(http|terminated_https|proxy|prometheus|lc|ping|tls|https_healthmonitor)_"
+)
 
 
 def name_of(test):
@@ -25,11 +27,14 @@ class Outcomes(unittest.TestResult):
         self.note(test, "passed")
 
     def addSkip(self, test, reason):
+        print(name_of(test), "skipped:", reason[:400], file=sys.stderr)
         self.note(test, "skipped")
 
     def addFailure(self, test, err):
         super().addFailure(test, err)
         print(name_of(test), self.failures[-1][1].strip().splitlines()[-1][:400], file=sys.stderr)
+        if test.id().startswith("setUpClass"):
+            sys.exit(f"no test of {name_of(test)} ran")
         self.note(test, "failed")
 
     addError = addFailure
