@@ -1,6 +1,5 @@
 """A stand-in for a VM: a kernel network stack of its own, wired to a chassis's port."""
 
-import contextlib
 import fcntl
 import ipaddress
 import os
@@ -9,33 +8,33 @@ import struct
 
 from rig.host import Namespace, connect
 from rig.relay import background
+from rig.traffic import SERVICE_PORT, Flow, Service
 
 TUNSETIFF = 0x400454CA
 IFF_TAP_NO_PI = 0x1002
-SERVICE_PORT = 8080
 
 
 class Machine:
     """Answers TCP and UDP on SERVICE_PORT with its name, and can ask others."""
 
     def __init__(self, name, port, wire_path):
-        self.name, self.port, self.servers = name, port, []
+        self.name, self.port = name, port
+        self.addresses = [entry["ip_address"] for entry in port["fixed_ips"]]
         self.namespace = Namespace()
         self.tap = self.namespace.call(self._boot)
         self.wire = connect(wire_path, timeout=None)
         background(self._send_frames)
         background(self._receive_frames)
+        self.service = Service(self.namespace, name, port=SERVICE_PORT)
         self.start()
 
     def _boot(self):
         tap = os.open("/dev/net/tun", os.O_RDWR)
         fcntl.ioctl(tap, TUNSETIFF, struct.pack("16sH22x", b"eth0", IFF_TAP_NO_PI))
-        lines = [f"link set eth0 address {self.port['mac_address']} mtu 1400 up"]
-        for entry in self.port["fixed_ips"]:
-            ip = entry["ip_address"]
-            address = ipaddress.ip_interface(f"{ip}/{64 if ':' in ip else 24}")
-            lines.append(f"address add {address} dev eth0 {'nodad' * (':' in ip)}")
-            lines.append(f"route add default via {address.network[1]}")
+        self.namespace.ip(f"link set eth0 address {self.port['mac_address']} mtu 1400 up")
+        self.add_addresses(*self.addresses)
+        gateways = {on_subnet(ip).network[1] for ip in self.addresses}
+        lines = [f"route add default via {ip}" for ip in gateways if str(ip) not in self.addresses]
         # A probe that overtakes OVN's flows teaches us a wrong MAC for its source. Forget soon.
         for table in ("arp_cache", "ndisc_cache"):
             lines.append(
@@ -44,60 +43,42 @@ class Machine:
         self.namespace.ip(*lines)
         return tap
 
+    def add_addresses(self, *addresses):
+        lines = (f"address add {on_subnet(a)} dev eth0 {'nodad' * (':' in a)}" for a in addresses)
+        self.namespace.ip(*lines)
+
+    def take_over(self, address):
+        """Add an IPv4 address and send a gratuitous ARP for it, as a VRRP router does."""
+        self.add_addresses(address)
+        mac = bytes.fromhex(self.port["mac_address"].replace(":", ""))
+        header, ip = struct.pack("!HHHBBH", 0x0806, 1, 0x0800, 6, 4, 1), socket.inet_aton(address)
+        self._send(b"\xff" * 6 + mac + header + mac + ip + bytes(6) + ip)
+
     # Open vSwitch's dummy ports carry each frame behind a two-byte length.
+    def _send(self, frame):
+        self.wire.sendall(struct.pack("!H", len(frame)) + frame)
+
     def _send_frames(self):
         while frame := os.read(self.tap, 2048):
-            self.wire.sendall(struct.pack("!H", len(frame)) + frame)
+            self._send(frame)
 
     def _receive_frames(self):
         stream = self.wire.makefile("rb")
         while header := stream.read(2):
             os.write(self.tap, stream.read(int.from_bytes(header, "big")))
 
-    def _socket(self, family, kind):
-        return self.namespace.call(lambda: socket.socket(family, kind))
-
     def start(self):
-        if self.servers:
-            return
-        tcp = self._socket(socket.AF_INET6, socket.SOCK_STREAM)
-        udp = self._socket(socket.AF_INET6, socket.SOCK_DGRAM)
-        self.servers = [tcp, udp]
-        for server in self.servers:
-            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            server.bind(("::", SERVICE_PORT))
-        tcp.listen()
-        background(self._answer_tcp, tcp)
-        background(self._answer_udp, udp)
+        self.service.start()
 
     def stop(self):
         """Close the service. The kernel then refuses, as after a crash."""
-        for server in self.servers:
-            with contextlib.suppress(OSError):
-                server.shutdown(socket.SHUT_RDWR)
-            server.close()
-        self.servers = []
-
-    def _answer_tcp(self, server):
-        while True:
-            peer, _ = server.accept()
-            with peer, contextlib.suppress(OSError):
-                peer.sendall(self.name.encode())
-
-    def _answer_udp(self, server):
-        while peer := server.recvfrom(100)[1]:
-            server.sendto(self.name.encode(), peer)
+        self.service.stop()
 
     def ask(self, protocol, address, port):
         """Who answers one new flow, or None."""
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        kind = socket.SOCK_STREAM if protocol == "TCP" else socket.SOCK_DGRAM
-        with self._socket(family, kind) as client:
-            client.settimeout(5)
-            try:
-                client.connect((address, port))
-                if protocol == "UDP":
-                    client.send(b"who")
-                return client.recv(100).decode()
-            except OSError:
-                return None
+        with Flow(self.namespace, protocol, address, port) as flow:
+            return flow.member
+
+
+def on_subnet(address):
+    return ipaddress.ip_interface(f"{address}/{64 if ':' in address else 24}")

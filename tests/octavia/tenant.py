@@ -16,7 +16,7 @@ def pool_of(protocol, **fields):
 
 
 def monitor_of(protocol, **fields):
-    return {"type": "TCP" if protocol == "TCP" else "UDP-CONNECT", **TIMERS, **fields}
+    return {"type": "TCP" if protocol in ("TCP", "HTTPS") else "UDP-CONNECT", **TIMERS, **fields}
 
 
 class Tenant:
@@ -63,16 +63,16 @@ class Tenant:
         member = {"address": address, "protocol_port": port, "subnet_id": subnet, **fields}
         return {key: value for key, value in member.items() if value is not None}
 
-    def service_of(self, protocol, port, *addresses, monitored=False, **pool):
-        """A listener with its pool and members, for a single-call create."""
-        members = [self.member_of(address) for address in addresses]
+    def service_of(self, protocol, port, *members, monitored=False, **pool):
+        """A listener with its pool, for a single-call create. A member may be just an address."""
+        members = [self.member_of(m) if isinstance(m, str) else m for m in members]
         pool = pool_of(protocol, name=f"{protocol}-{port}", members=members, **pool)
         if monitored:
             pool["healthmonitor"] = monitor_of(protocol)
         return {"protocol": protocol, "protocol_port": port, "default_pool": pool}
 
-    def balancer_of(self, vip, *services, more=(), **fields):
-        fields.update(provider="ovn", project_id=self.world.project)
+    def balancer_of(self, vip, *services, more=(), provider="ovn", **fields):
+        fields.update(provider=provider, project_id=self.world.project)
         if vip:
             fields.update(vip_address=vip, vip_subnet_id=self.world.subnet_of(vip)["id"])
         if more:

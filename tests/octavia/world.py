@@ -7,6 +7,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from clients import Clients
 from machine import Machine
 
 from cloud_api import NEUTRON, OCTAVIA, Lab, Refused
@@ -79,6 +80,7 @@ class World(Lab):
         self.web_1 = self.machine("web-1", "cmp-1", WEB_1, WEB6_1)
         self.web_2 = self.machine("web-2", "gw-1", WEB_2, WEB6_2)
         self.client = self.machine("client", "cmp-1", "10.0.1.21", "fd00:1::21")
+        self.clients = Clients(self)
         self.await_maintenance()
 
     def create(self, kind, /, **fields):
@@ -128,13 +130,21 @@ class World(Lab):
             **fields,
         )
 
-    def machine(self, name, chassis, *addresses):
-        host = {"binding:host_id": f"{chassis}.example.org"}
-        port = self.port(
-            name, *addresses, device_owner="compute:nova", security_groups=[self.open_group], **host
-        )
+    def machine(self, name, chassis, *addresses, **fields):
+        fields |= {"binding:host_id": f"{chassis}.example.org", "device_owner": "compute:nova"}
+        port = self.port(name, *addresses, security_groups=[self.open_group], **fields)
         self.control("plug", chassis, port["id"], port["mac_address"])
         return Machine(name, port, self.state / chassis / f"tap{port['id'][:11]}.sock")
+
+    def remove_machine(self, machine):
+        machine.stop()
+        chassis = machine.port["binding:host_id"].removesuffix(".example.org")
+        self.control("unplug", chassis, machine.port["id"])
+        self.delete("port", machine.port)
+
+    def await_flows(self):
+        """Wait until every chassis has the flows for what the Northbound database holds."""
+        subprocess.check_call(["ovn-nbctl", "--timeout=300", "--wait=hv", "sync"])
 
     def wire_physnet(self):
         """Join the provider bridges of both chassis, as a physical switch would."""
@@ -263,6 +273,11 @@ class World(Lab):
         for fip in self.get(f"{NEUTRON}/floatingips"):
             self.remove_floating_ip(fip)
         self.transact("nb", {"op": "delete", "table": "Load_Balancer", "where": []})
+        for table in ("Port_Group", "Address_Set"):
+            names = (row["name"] for row in self.rows("nb", table))
+            for name in (name for name in names if name.startswith("ovn_reconciler_")):
+                where = [["name", "==", name]]
+                self.transact("nb", {"op": "delete", "table": table, "where": where})
         for port in self.provider_ports():
             self.delete("port", port)
         self.web_1.start()
