@@ -1,17 +1,20 @@
 """Compares Octavia, Neutron and OVN with the clients' models. It never asks the program."""
 
 import json
+import re
 import subprocess
 import uuid
+from collections import Counter
 
-from churn import PORTS, Listener, Model, Pool
-from observe import TABLES, assemble, at_8080, backends
+from churn import Listener, Member, Model, Pool
+from expected import expected_facts, expected_objects, probed
+from observe import TABLES, assemble, port_groups
 from scenarios import VIP, web
 from world import WEB_1, WEB_2
 
 from cloud_api import NEUTRON, OCTAVIA, plain
 
-REACH = {"main", "front", "back", "clients"}
+DROP = re.compile(r"ip4.dst == \{(.*)} && (tcp|udp).dst == \{0, (.*)} && ip4.src == \{(.*)}$")
 
 
 def listed(program, *tables):
@@ -28,39 +31,6 @@ def require_equal(what, found, expected):
     wrong = [key for key in keys if found.get(key) != expected.get(key)]
     lines = [f"\n  {key}: {found.get(key)}, and not {expected.get(key)}" for key in wrong]
     assert not wrong, f"VIOLATION: {what}" + "".join(lines)
-
-
-def worst(statuses):
-    return next((bad for bad in ("ERROR", "DEGRADED") if bad in statuses), "ONLINE")
-
-
-def expected_objects(model, failing):
-    objects, listeners = {}, []
-
-    def add(enabled, status, *key):
-        objects[(model.id, *key)] = enabled, "ACTIVE", status if enabled else "OFFLINE"
-        return objects[(model.id, *key)][2]
-
-    for protocol in PORTS:
-        listener, pool = model.listeners.get(protocol), model.pools.get(protocol)
-        status = "ONLINE"
-        if pool:
-            errors = []
-            for address, enabled in pool.members.items():
-                probed = "ERROR" if (address, protocol.lower()) in failing else "ONLINE"
-                shown = add(enabled, probed if pool.delay else "NO_MONITOR", protocol, address)
-                errors += [shown == "ERROR"] * enabled
-            if any(errors):
-                status = "ERROR" if all(errors) else "DEGRADED"
-            status = add(pool.enabled, status, protocol, "pool")
-            if not (listener or pool.members):
-                add(pool.enabled, "OFFLINE", protocol, "pool")
-            if pool.delay:
-                add(True, "ONLINE", protocol, "monitor")
-        if listener:
-            listeners.append(add(listener.enabled, worst([status]), protocol, "listener"))
-    add(model.enabled, worst(listeners))
-    return objects
 
 
 def found_objects(tree):
@@ -80,36 +50,44 @@ def found_objects(tree):
     return {key: tuple(item[field] for field in fields) for key, item in keyed}
 
 
-def probed(pool):
-    return [address for address, enabled in pool.members.items() if enabled and pool.delay]
-
-
-def expected_rows(model, mapping):
-    for protocol in (model.listeners.keys() | model.pools.keys()) or [""]:
-        listener, pool = model.listeners.get(protocol), model.pools.get(protocol, Pool())
-        front = f"{model.vip}:{PORTS[protocol]}" if listener else ""
-        members = at_8080(*(address for address, enabled in pool.members.items() if enabled))
-        serves = model.enabled and listener and listener.enabled and pool.enabled and members
-        yield (
-            (model.id, protocol.lower()),
-            {
-                "vips": {front: members} if serves else {},
-                "attached": REACH,
-                "hashes ports": pool.algorithm == "SOURCE_IP_PORT",
-                "checks": {front: str(pool.delay)} if pool.delay else {},
-                "mappings": {address: mapping(address) for address in probed(pool)},
-            },
-        )
-
-
-def found_row(row):
-    return {
-        "vips": backends(row),
-        "attached": row["attached"],
-        "hashes ports": "tp_src" in row["selection_fields"],
-        "checks": {front: options["interval"] for front, (options, _) in row["checks"].items()},
-        "mappings": row["ip_port_mappings"],
-    }
+def found_facts(rows, groups):
+    """Where connections go, what is probed and who is kept out, by load balancer and protocol."""
+    facts = {}
+    for (name, transport), row in rows.items():
+        balancer, role, mappings = name[:36], name[36:], row["ip_port_mappings"]
+        lists = {front: value.split(",") for front, value in row["vips"].items() if value}
+        if role in ("", "-probes", "-draining"):
+            usual = {"": row["attached"], "-probes": set(), "-draining": {"main"}}[role]
+            assert row["attached"] == usual, f"VIOLATION: {name} is on {row['attached']}"
+            assert (balancer, transport) in rows, f"VIOLATION: {name} is left over"
+        if not role:
+            facts[balancer, transport, "attached"] = row["attached"]
+        for front, entries in lists.items():
+            check = row["checks"].get(front)
+            mapped = {a: mappings.get(a) for a in (entry.split(":")[0] for entry in entries)}
+            if role == "-probes":
+                facts |= {
+                    (balancer, transport, f"probes {a}:8080"): check and m
+                    for a, m in mapped.items()
+                }
+            elif role != "-draining":
+                assert (balancer, transport, front) not in facts, (
+                    f"VIOLATION: {front} is there twice"
+                )
+                facts[balancer, transport, front] = {
+                    "entries": Counter(entries),
+                    "attached": row["attached"],
+                    "hashes ports": "tp_src" in row["selection_fields"],
+                    "check": check and (check[0]["interval"], mapped),
+                }
+    for name, (ports, matches) in groups.items():
+        balancer, _, side = name.removeprefix("ovn_reconciler_").rpartition("_")
+        assert ports and matches, f"VIOLATION: {name} is empty"
+        for match in matches:
+            vip, transport, numbers, denied = DROP.search(match).groups()
+            for port in numbers.split(", "):
+                facts[balancer.replace("_", "-"), transport, f"{side} {vip}:{port}"] = denied
+    return facts
 
 
 class Checker:
@@ -122,7 +100,7 @@ class Checker:
         switch = f"neutron-{world.networks['front']['id']}"
         words = f"lb-add {alike} 10.0.1.9:80 {WEB_1}:8080 -- ls-lb-add {switch} {alike}"
         subprocess.check_call(["ovn-nbctl", *words.split()])
-        pool = Pool({WEB_1: True, WEB_2: True})
+        pool = Pool({WEB_1: Member(), WEB_2: Member()})
         self.steady = Model(web(tenant)[0].id, VIP, {"TCP": Listener()}, {"TCP": pool})
         self.untouched = self.rows()
         self.mentions = self.count_mentions()
@@ -159,16 +137,14 @@ class Checker:
     def all_is_as_modelled(self, swept=False):
         """A port whose creation was never acknowledged may stay until an audit has `swept`."""
         models, ports = self.models(), self.ports()
-        [monitors] = listed("ovn-sbctl", "Service_Monitor")
-        failing = {
-            (m["ip"], m["protocol"]) for m in monitors if m["status"] in ("offline", "error")
-        }
-        objects = {k: v for model in models for k, v in expected_objects(model, failing).items()}
+        objects = {k: v for model in models for k, v in expected_objects(model).items()}
         require_equal("Octavia's objects", found_objects(self.world.tree()), objects)
 
         owners = {ip["ip_address"]: port for port in ports for ip in port["fixed_ips"]}
-        found = {key: found_row(row) for key, row in self.rows().items()}
-        in_use = {m.rpartition(":")[2] for row in found.values() for m in row["mappings"].values()}
+        foreign = {key for key in self.untouched if key[0] != self.steady.id}
+        rows = {key: row for key, row in self.rows().items() if key not in foreign}
+        mappings = (m for row in rows.values() for m in row["ip_port_mappings"].values())
+        in_use = {mapping.rpartition(":")[2] for mapping in mappings}
         sources = {owners[address]["name"]: address for address in in_use & owners.keys()}
 
         def source_name(address):
@@ -177,9 +153,8 @@ class Checker:
         def mapping(address):
             return f"{owners[address]['id']}:{sources.get(source_name(address))}"
 
-        rows = {key: found_row(row) for key, row in self.untouched.items()}
-        rows.update(pair for model in models for pair in expected_rows(model, mapping))
-        require_equal("rows", found, rows)
+        facts = {k: v for model in models for k, v in expected_facts(model, mapping).items()}
+        require_equal("rows", found_facts(rows, port_groups(self.world)), facts)
 
         needed = {f"ovn-lb-vip-{model.id}" for model in models}
         needed |= {source_name(a) for m in models for p in m.pools.values() for a in probed(p)}

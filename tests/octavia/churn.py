@@ -10,17 +10,27 @@ from world import NEAR, WEB_1, WEB_2
 from cloud_api import OCTAVIA, Refused
 
 ADDRESSES = (WEB_1, WEB_2, NEAR)
-PORTS = {"TCP": 80, "UDP": 53}
+# HTTPS gives a load balancer a second pool in its TCP row.
+PORTS = {"TCP": 80, "UDP": 53, "HTTPS": 443}
+RANGES = ["0.0.0.0/1"]
 
 
 @dataclass
 class Listener:
     enabled: bool = True
+    has_ranges: bool = False
+
+
+@dataclass
+class Member:
+    enabled: bool = True
+    weight: int = 1
+    backup: bool = False
 
 
 @dataclass
 class Pool:
-    # By address: whether it is enabled.
+    # By address.
     members: dict = field(default_factory=dict)
     # The monitor's, if there is one.
     delay: int | None = None
@@ -72,6 +82,7 @@ class Client:
             if listener := model.listeners.get(protocol):
                 yield partial(self.switch, listener, "listener", protocol)
                 yield partial(self.delete, "listener", protocol)
+                yield partial(self.ranges, protocol)
             else:
                 yield partial(self.add_listener, protocol)
             if pool := model.pools.get(protocol):
@@ -92,10 +103,17 @@ class Client:
 
     def some_members(self):
         chosen = self.dice.sample(ADDRESSES, self.dice.randint(1, 3))
-        return {address: self.dice.random() < 0.8 for address in chosen}
+        return {address: self.some_member() for address in chosen}
+
+    def some_member(self):
+        dice = self.dice
+        return Member(dice.random() < 0.8, dice.choice([0, 1, 1, 1, 3]), dice.random() < 0.2)
+
+    def fields(self, member):
+        return {"admin_state_up": member.enabled, "weight": member.weight, "backup": member.backup}
 
     def bodies(self, members):
-        return [self.tenant.member_of(a, admin_state_up=up) for a, up in members.items()]
+        return [self.tenant.member_of(a, **self.fields(member)) for a, member in members.items()]
 
     def create(self):
         pools = {p: Pool(self.some_members(), self.dice.choice([None, 3, 4])) for p in PORTS}
@@ -105,7 +123,8 @@ class Client:
             if pool.delay:
                 service["default_pool"]["healthmonitor"] = monitor_of(protocol, delay=pool.delay)
         subnet = self.tenant.world.subnet_of(NEAR)["id"]
-        body = self.tenant.balancer_of(None, *services, vip_subnet_id=subnet)
+        provider = self.dice.choice(["ovn", "ovn-reconciler"])
+        body = self.tenant.balancer_of(None, *services, vip_subnet_id=subnet, provider=provider)
         made = self.tenant.submit("POST", "loadbalancers", body)["loadbalancer"]
         self.model = Model(made["id"], made["vip_address"], {p: Listener() for p in PORTS}, pools)
         self.made.append(made["id"])
@@ -138,6 +157,12 @@ class Client:
         self.tenant.submit("POST", "pools", {"pool": pool_of(protocol, **parent)})
         self.model.pools[protocol] = Pool()
 
+    def ranges(self, protocol):
+        listener = self.model.listeners[protocol]
+        body = {"listener": {"allowed_cidrs": [] if listener.has_ranges else RANGES}}
+        self.tenant.submit("PUT", self.path("listener", protocol), body)
+        listener.has_ranges = not listener.has_ranges
+
     def algorithm(self, protocol):
         pool = self.model.pools[protocol]
         [other] = {"SOURCE_IP", "SOURCE_IP_PORT"} - {pool.algorithm}
@@ -151,21 +176,21 @@ class Client:
         self.model.pools[protocol].members = members
 
     def member(self, protocol):
-        """Add one, delete it or switch it."""
+        """Add one, delete it or change it."""
         members, address = self.model.pools[protocol].members, self.dice.choice(ADDRESSES)
         path, coin = f"{self.path('pool', protocol)}/members", self.dice.random() < 0.5
+        new = self.some_member()
         if address not in members:
-            self.tenant.submit("POST", path, {"member": self.bodies({address: coin})[0]})
-            members[address] = coin
+            self.tenant.submit("POST", path, {"member": self.bodies({address: new})[0]})
+            members[address] = new
             return
         [found] = [m for m in self.tenant.world.get(f"{OCTAVIA}/{path}") if m["address"] == address]
         if coin:
             self.tenant.submit("DELETE", f"{path}/{found['id']}")
             del members[address]
         else:
-            body = {"member": {"admin_state_up": not members[address]}}
-            self.tenant.submit("PUT", f"{path}/{found['id']}", body)
-            members[address] = not members[address]
+            self.tenant.submit("PUT", f"{path}/{found['id']}", {"member": self.fields(new)})
+            members[address] = new
 
     def monitor(self, protocol):
         """Add it, delete it or change its delay."""

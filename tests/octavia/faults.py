@@ -12,7 +12,7 @@ from functools import partial
 import proxy
 from checker import Checker
 from churn import Client
-from observe import destroy, rows
+from observe import destroy, port_groups, rows
 from world import eventually
 
 from cloud_api import OCTAVIA
@@ -108,6 +108,21 @@ def all_killed(run):
 @kind
 def rows_destroyed(run):
     destroy(run.world, *filter(None, (client.model for client in run.clients)))
+    yield
+
+
+@kind
+def port_groups_damaged(run):
+    for name in port_groups(run.world):
+        where = {"table": "Port_Group", "where": [["name", "==", name]]}
+        emptied = {"op": "update", "row": {run.dice.choice(["ports", "acls"]): ["set", []]}}
+        run.world.transact("nb", where | run.dice.choice([{"op": "delete"}, emptied]))
+    yield
+
+
+@kind
+def probe_results_lost(run):
+    run.world.transact("sb", {"op": "delete", "table": "Service_Monitor", "where": []})
     yield
 
 

@@ -2,19 +2,39 @@
 
 import json
 
+from world import eventually
+
 from cloud_api import as_list, plain
 
 TABLES = ("Load_Balancer", "Load_Balancer_Health_Check", "Logical_Switch", "Logical_Router")
+# The names of the rows to which no client connects end in these.
+HIDDEN = ("-probes", "-draining")
 JSON_KEYS = ("ls_refs", "neutron:member_status", "octavia:healthmonitors")
 
 
 def rows(world, name=None):
+    """The rows that serve."""
+    found = all_rows(world).items()
+    return {k: row for k, row in found if name in (None, k[0]) and not k[0].endswith(HIDDEN)}
+
+
+def all_rows(world):
     results = world.transact("nb", *({"op": "select", "table": t, "where": []} for t in TABLES))
     tables = (
         [{column: plain(value) for column, value in row.items()} for row in result["rows"]]
         for result in results
     )
-    return {key: row for key, row in assemble(*tables).items() if name in (None, key[0])}
+    return assemble(*tables)
+
+
+def port_groups(world):
+    """Ours, by name, each with its ports and the matches of its ACLs."""
+    acls = {acl["_uuid"]: acl["match"] for acl in world.rows("nb", "ACL")}
+    return {
+        group["name"]: (set(as_list(group["ports"])), {acls[a] for a in as_list(group["acls"])})
+        for group in world.rows("nb", "Port_Group")
+        if group["name"].startswith("ovn_reconciler_")
+    }
 
 
 def assemble(balancers, checks, switches, routers):
@@ -40,7 +60,8 @@ def assemble(balancers, checks, switches, routers):
 
 
 def destroy(world, *balancers):
-    where = ([["name", "==", balancer.id]] for balancer in balancers)
+    names = (lb.id + role for lb in balancers for role in ("", "-by-source", *HIDDEN))
+    where = ([["name", "==", name]] for name in names)
     world.transact("nb", *({"op": "delete", "table": "Load_Balancer", "where": w} for w in where))
 
 
@@ -55,7 +76,17 @@ def row_of(balancer, protocol="tcp"):
 
 
 def backends(row):
-    return {front: set(value.split(",")) for front, value in row["vips"].items()}
+    """By each key that leads to any."""
+    return {front: set(value.split(",")) for front, value in row["vips"].items() if value}
+
+
+def await_backends(balancer, expected):
+    """A monitored member is listed only once it has passed a probe."""
+
+    def listed():
+        assert backends(row_of(balancer)) == expected
+
+    eventually(listed)
 
 
 def at_8080(*addresses):
@@ -81,5 +112,5 @@ def assert_operating(expected):
 
 def assert_nothing_left(world):
     assert not any(world.tree().values())
-    assert rows(world) == {}
+    assert (all_rows(world), port_groups(world)) == ({}, {})
     assert world.provider_ports() == []

@@ -4,7 +4,7 @@ import json
 
 from observe import assert_all_active, assert_operating, at_8080, backends, row_of, rows, without
 from scenarios import FIP, SOURCE_IP, VIP, VIP6
-from world import NEAR, WEB6_1, WEB_1, WEB_2, eventually
+from world import WEB6_1, WEB_1, WEB_2, eventually
 
 
 def test_replaced_providers_balancers_are_adopted_in_place(world, bare_tenant, reconciler, finish):
@@ -34,19 +34,20 @@ def test_replaced_providers_balancers_are_adopted_in_place(world, bare_tenant, r
     before, ports = rows(world), world.provider_ports()
 
     actions = json.loads(reconciler.run("plan", "--format", "json"))["actions"]
-    assert actions and all(wrong.id in json.dumps(action) for action in actions), actions
+    assert actions and all(monitored.id not in json.dumps(action) for action in actions), actions
     assert rows(world) == before
 
     reconciler.start()
     eventually(reconciler.nothing_to_do)
-    after, key = rows(world), (wrong.id, "tcp")
-    corrections = {"selection_fields": {"ip_src", "ip_dst"}, "options": {"affinity_timeout": "360"}}
-    expected = {key: before.pop(key) | corrections}
-    assert without({key: after.pop(key)}, "_version") == without(expected, "_version")
+    after = rows(world)
+    by_port = {"ip_src", "ip_dst", "ipv6_src", "ipv6_dst", "tp_src", "tp_dst"}
+    for key, fields in {(wrong.id, "tcp"): {"ip_src", "ip_dst"}, (six.id, "udp"): by_port}.items():
+        expected = {key: before.pop(key) | {"selection_fields": fields}}
+        assert without({key: after.pop(key)}, "_version") == without(expected, "_version")
     assert after == before, "rows that were right have been written"
     assert world.provider_ports() == ports
     assert_all_active(world)
 
-    pool.member(NEAR)
-    assert backends(row_of(monitored))[f"{FIP}:80"] == at_8080(WEB_1, WEB_2, NEAR)
+    pool.members()[WEB_1].delete()
+    assert backends(row_of(monitored))[f"{FIP}:80"] == at_8080(WEB_2)
     finish(monitored, six, wrong)

@@ -5,7 +5,15 @@ import os
 import subprocess
 
 import pytest
-from observe import assert_all_active, assert_nothing_left, at_8080, backends, row_of, rows
+from observe import (
+    assert_all_active,
+    assert_nothing_left,
+    at_8080,
+    await_backends,
+    backends,
+    row_of,
+    rows,
+)
 from scenarios import FIP, SCENARIOS, VIP, VIP6, web
 from tenant import Balancer, Tenant
 from world import NEAR, WEB6_2, WEB_1, WEB_2, eventually
@@ -75,11 +83,11 @@ def test_each_object_created_updated_and_deleted_with_the_openstack_client(world
     assert settled()["checks"][f"{VIP}:80"][0] == {**timers, "interval": "5"}
     openstack(f"pool set --lb-algorithm SOURCE_IP --session-persistence type=SOURCE_IP {pool}")
     row = settled()
-    assert row["selection_fields"] == {"ip_src", "ip_dst"}
-    assert row["options"] == {"affinity_timeout": "360"}
+    assert (row["selection_fields"], row["options"]) == ({"ip_src", "ip_dst"}, {})
     openstack(f"member set --disable {pool} {member}")
     row = settled()
-    assert (row["vips"], row["external_ids"]["neutron:member_status"]) == ({}, {member: "OFFLINE"})
+    assert row["vips"] == {f"{VIP}:80": ""}
+    assert row["external_ids"]["neutron:member_status"] == {member: "OFFLINE"}
     openstack(f"listener set --disable {listener}")
     assert settled()["external_ids"][f"listener_{listener}:D"] == f"80:pool_{pool}"
     openstack(f"set --disable {lb.id}")
@@ -91,7 +99,7 @@ def test_each_object_created_updated_and_deleted_with_the_openstack_client(world
     openstack(f"member delete {pool} {member}")
     assert settled()["external_ids"][f"pool_{pool}"] == ""
     openstack(f"pool delete {pool}")
-    assert settled()["options"] == {}
+    assert f"pool_{pool}" not in settled()["external_ids"]
     openstack(f"listener delete {listener}")
     row = settled("")
     assert row["_uuid"] == first["_uuid"]
@@ -111,8 +119,8 @@ def test_tree_in_one_call_then_batch_update_then_cascade(world, tenant, reconcil
         more=[VIP6],
     )
     assert len(assert_all_active(world)["members"]) == 23
+    await_backends(lb, {f"{VIP}:80": at_8080(WEB_1), f"[{VIP6}]:80": at_8080(WEB6_2)})
     tcp = row_of(lb)
-    assert backends(tcp) == {f"{VIP}:80": at_8080(WEB_1), f"[{VIP6}]:80": at_8080(WEB6_2)}
     assert tcp["checks"].keys() == tcp["vips"].keys()
     assert tcp["attached"] == {"main", "front", "back", "clients", "six"}
     assert backends(row_of(lb, "udp")) == {f"{VIP}:53": at_8080(*many)}
@@ -151,7 +159,7 @@ def test_member_without_a_subnet_is_served_and_can_be_deleted(tenant, finish):
     member = pool.member(NEAR, subnet_id=None)
     assert backends(row_of(lb)) == {f"{VIP}:80": at_8080(NEAR)}
     member.delete()
-    assert (pool.members(), row_of(lb)["vips"]) == ({}, {})
+    assert (pool.members(), backends(row_of(lb))) == ({}, {})
     finish(lb)
 
 
@@ -169,7 +177,8 @@ def test_members_subnet_can_be_deleted_right_after_the_balancer(world, tenant):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", SCENARIOS)
+# Our plug-in refuses a monitor on an SCTP pool.
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "sctp-with-a-monitor"])
 def test_recorded_scenario_leaves_nothing_pending_or_to_do(world, tenant, reconciler, name):
     class Checking(Tenant):
         def settle(self, balancer_id):

@@ -19,8 +19,12 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "packaging/octavia-driver/README.md", *ROOT.glob("docs/*.md")]
 COMMAND = re.compile(r"(ovn-reconciler|pip|systemctl) |[a-z]+-ovn-db-sync-util|packaging/build-")
 TOPIC = re.compile("octavia|balancers|wheel")
-# systemd runs only in the guest, where tests/system/operations starts the service.
-ELSEWHERE = {"systemctl enable --now ovn-reconciler-octavia"}
+# systemd runs only in the guest, where tests/system/operations starts the service. A drain needs
+# the second gateway of test_drain.py.
+ELSEWHERE = {
+    "systemctl enable --now ovn-reconciler-octavia",
+    "ovn-reconciler drain gw-1 --octavia-config /etc/octavia/octavia.conf",
+}
 CONTROLLER = """
 mount -t overlay -o "lowerdir=/etc,upperdir=$0/etc,workdir=$(mktemp -d -p "$0")" overlay /etc
 mount --bind "$0/run" /run
@@ -141,6 +145,10 @@ def test_adopting_operating_and_rolling_back(world, bare_tenant, finish, tmp_pat
         serves(WEB_1)
     assert list(pool.members()) == [WEB_1]
 
+    bare_tenant.submit("PUT", pool.members()[WEB_1].path, {"member": {"weight": 2}})
+    operator.types("ovn-reconciler apply --octavia")
+    assert "To convert: 1." in operator.types("ovn-reconciler hand-back --dry-run")
+    assert "Converted: 1." in operator.types("ovn-reconciler hand-back --octavia")
     operator.types("pip uninstall ovn-reconciler-octavia &&")
     world.control("provider", str(operator.packages))
     pool.member(WEB_2)

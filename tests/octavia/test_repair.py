@@ -1,7 +1,22 @@
 """Rows that were lost or changed come back, and Neutron's own rows are left alone."""
 
+import subprocess
+
 import pytest
-from observe import assert_all_active, at_8080, backends, destroy, row_of, rows, without
+from elaborate import elaborate_balancer
+from observe import (
+    all_rows,
+    assert_all_active,
+    assert_operating,
+    at_8080,
+    await_backends,
+    backends,
+    destroy,
+    port_groups,
+    row_of,
+    rows,
+    without,
+)
 from scenarios import FIP, VIP, VIP6, web
 from world import WEB6_2, WEB_1, WEB_2, eventually
 
@@ -27,6 +42,11 @@ def test_destroyed_rows_come_back_and_port_forwarding_is_untouched(world, tenant
     big.nested(53)[1].members()[WEB_1].update(admin_state_up=False)
     world.floating_ip(FIP, big.fields["vip_port_id"])
     balancers = big, tenant.balancer("10.0.1.51")
+    served = {f"{front}:80": at_8080(WEB_1) for front in (VIP, FIP)}
+    await_backends(big, served | {f"[{VIP6}]:80": at_8080(WEB6_2)})
+    eventually(
+        lambda: assert_operating(dict.fromkeys(big.nested(80)[1].members().values(), "ONLINE"))
+    )
     eventually(reconciler.nothing_to_do)
     before, ports = content(world), world.provider_ports()
     assert len(before) == 4 and f"{FIP}:80" in before[big.id, "tcp"]["checks"]
@@ -69,6 +89,24 @@ def test_sync_tool_restores_a_lost_row(world, tenant, reconciler, command):
     path = ["sh", "-c", f'PATH={provider}/bin:"$PATH" exec {command}']
     reconciler.run(f"PYTHONPATH={provider}", *path, program="env")
     assert content(world) == before
+
+
+def test_neutrons_repair_tool_leaves_helper_rows_and_port_groups_alone(world, tenant, reconciler):
+    lb = elaborate_balancer(tenant)
+    reconciler.stop()
+    before = all_rows(world), port_groups(world)
+    assert (len(before[0]), len(before[1])) == (4, 2)
+    # The tool removes this one, which shows that it has repaired.
+    switch = f"neutron-{lb.fields['vip_network_id']}"
+    subprocess.check_call(
+        ["ovn-nbctl", "acl-add", switch, "from-lport", "1", "udp.dst == 9", "drop"]
+    )
+    words = (
+        "--config-file neutron.conf --ovn-neutron_sync_mode repair --sync_plugin neutron_nb_sync"
+    )
+    reconciler.run(*words.split(), program="neutron-ovn-db-sync-util")
+    assert subprocess.check_output(["ovn-nbctl", "acl-list", switch]) == b""
+    assert (all_rows(world), port_groups(world)) == before
 
 
 def test_failover_is_the_way_out_of_error(world, tenant, finish):

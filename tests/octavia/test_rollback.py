@@ -1,8 +1,11 @@
 """Handing back to the replaced provider."""
 
-from observe import assert_all_active, at_8080, backends, row_of, rows
-from scenarios import VIP, VIP6, web
-from world import NEAR, WEB6_2, WEB_1, WEB_2
+import re
+
+from elaborate import elaborate_balancer
+from observe import all_rows, assert_all_active, at_8080, backends, port_groups, row_of, rows
+from scenarios import FIP, VIP, VIP6, web
+from world import NEAR, WEB6_2, WEB_1, WEB_2, eventually
 
 
 def test_replaced_provider_updates_and_deletes_our_balancers(world, tenant, reconciler, finish):
@@ -14,6 +17,7 @@ def test_replaced_provider_updates_and_deletes_our_balancers(world, tenant, reco
     dual, _, _ = web(tenant, vip="10.0.1.51", members=[WEB_1, WEB6_2], more=[VIP6])
     uuid = row_of(lb)["_uuid"]
     reconciler.stop()
+    assert reconciler.run("hand-back") == "Converted: 0. Left as they are: 0.\n"
     world.use_provider("replaced")
 
     pool.member(NEAR)
@@ -31,3 +35,40 @@ def test_replaced_provider_updates_and_deletes_our_balancers(world, tenant, reco
     assert list(rows(world, lb.id)) == [(lb.id, "udp")]
     assert backends(row_of(lb, "udp")) == {f"{VIP}:53": at_8080(WEB_1)}
     finish(lb, dual)
+
+
+def test_hand_back_lets_it_manage_a_balancer_that_used_every_feature(
+    world, tenant, reconciler, finish
+):
+    lb = elaborate_balancer(tenant)
+    reconciler.stop()
+    before = all_rows(world), port_groups(world)
+    assert "--open-to-everyone" in reconciler.run("hand-back", status=1)
+    assert (all_rows(world), port_groups(world)) == before
+    assert world.client.ask("TCP", VIP, 80) is None
+
+    output = reconciler.run("hand-back", "--open-to-everyone")
+    lost = ("allowed_cidrs", "weights", "backups", "monitor_address", "an algorithm for each pool")
+    assert all(re.search(f"loses .*{loss}", output) for loss in lost), output
+    assert (list(all_rows(world)), port_groups(world)) == ([(lb.id, "tcp")], {})
+    assert not [acl for acl in world.rows("nb", "ACL") if "ovn-reconciler" in str(acl)]
+    world.sql("use octavia; " + " ".join(re.findall("^(?:UPDATE|DELETE) .*", output, re.MULTILINE)))
+    world.use_provider("replaced")
+
+    (listener, pool), (secure, sticky) = lb.nested(80), lb.nested(443)
+    pool.members()[NEAR].delete()
+    pool.members()[WEB_1].update(admin_state_up=False)
+    sticky.members()[WEB_1].update(admin_state_up=False)
+    secure.disable_and_enable()
+    # That provider takes a member for disabled once its probes stop, so these stay enabled.
+    for item in (listener, lb):
+        item.update(admin_state_up=True)
+    fronts = [(address, port) for address in (VIP, FIP) for port in (80, 443)]
+    assert backends(row_of(lb)) == {f"{address}:{port}": at_8080(WEB_2) for address, port in fronts}
+    assert_all_active(world)
+
+    def serves():
+        assert [world.client.ask("TCP", *front) for front in fronts] == ["web-2"] * 4
+
+    eventually(serves)
+    finish(lb)
