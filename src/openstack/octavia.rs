@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use reconcilers::lb::PROVIDERS;
-use reconcilers::openstack::{Balancer, BalancerTree, Lookup, ObjectKind, Provisioning, is_unchanged};
+use reconcilers::openstack::{
+    Balancer, BalancerTree, Lookup, ObjectKind, PROVIDERS, Provisioning, is_unchanged,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use uuid::Uuid;

@@ -14,8 +14,8 @@ mod transaction;
 
 pub use api_cache::{ApiCache, WriteFailure, WriteVerdict};
 pub use believed::{
-    Answer, Answers, PROVIDERS, Query, Reading, UNCLAIMED, Unfinished, networks_not_in, read_all,
-    read_monitor_ports, read_once, read_subnets, read_vip_ports, stale_monitor_subnets,
+    Answer, Answers, Query, Reading, UNCLAIMED, Unfinished, networks_not_in, read_all, read_monitor_ports,
+    read_once, read_subnets, read_vip_ports, stale_monitor_subnets,
 };
 pub use desired::{
     Backend, HandBack, Job, LbObject, LbProblem, Planner, Pruning, UnknownObject, all_problems, hand_back,

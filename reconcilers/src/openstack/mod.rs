@@ -6,5 +6,6 @@ mod octavia;
 pub use neutron::{FixedIp, Port, Subnet};
 pub use octavia::{
     AdditionalVip, Balancer, BalancerTree, CommonFields, Listener, Lookup, Member, Monitor, ObjectKind,
-    Operating, Persistence, Pool, PoolTree, Protocol, Provisioning, Reference, StatusUpdate, is_unchanged,
+    Operating, PROVIDERS, Persistence, Pool, PoolTree, Protocol, Provisioning, Reference, StatusUpdate,
+    is_unchanged,
 };

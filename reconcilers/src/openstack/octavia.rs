@@ -12,6 +12,8 @@ use serde_json::Value;
 use strum::Display;
 use uuid::Uuid;
 
+/// The names of this provider in Octavia. The first is that of ovn-octavia-provider.
+pub const PROVIDERS: [&str; 2] = ["ovn", "ovn-reconciler"];
 /// Octavia accepts no greater weight.
 const MAX_WEIGHT: i64 = 256;
 

@@ -288,10 +288,7 @@ fn each_pool_hashes_in_its_own_way_with_its_own_checks_and_none_has_affinity() {
         rows.sort();
         rows
     };
-    assert_eq!(
-        rows(&mut world),
-        ["10.0.1.50:443 by ip ipv6, 2 checks", "10.0.1.50:80 by ip ipv6 tp, 2 checks"]
-    );
+    assert_eq!(rows(&mut world), ["10.0.1.50:443 by ip ipv6, 2 checks", "10.0.1.50:80 by ip tp, 2 checks"]);
     assert_eq!(world.plan().notices, [""; 0]);
     world.delete(service.listener);
     world.delete(service.pool);

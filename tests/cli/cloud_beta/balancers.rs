@@ -93,7 +93,8 @@ fn one_without_a_router_is_in_error_and_says_why() {
 #[test]
 fn a_monitored_member_is_found_on_its_segments_switch() {
     let desired = ask(CENTRALISED, "desired --from octavia.json", 0);
-    assert_eq!(operating_status(&desired, SPLIT, "member"), "ONLINE");
+    // It awaits its first probe. A member without a port would be in ERROR.
+    assert_eq!(operating_status(&desired, SPLIT, "member"), "OFFLINE");
     let vip_port =
         objects(&desired, "port").find(|port| port["fixed_ips"][0]["ip_address"] == SPLIT).unwrap();
     let source = format!("ovn-lb-hm-{}", text(&vip_port["fixed_ips"][0]["subnet_id"]));

@@ -10,12 +10,9 @@ use uuid::Uuid;
 use crate::lb::read::{Northbound, Subnets};
 use crate::openstack::{Lookup, Port, Subnet};
 
-/// The names of this provider in Octavia. The first is that of ovn-octavia-provider.
-pub const PROVIDERS: [&str; 2] = ["ovn", "ovn-reconciler"];
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Query {
-    /// Lists the load balancers of [`PROVIDERS`].
+    /// Lists the load balancers of this provider, under each of its names.
     AllBalancers,
     Balancers(BTreeSet<Uuid>),
     /// Lists the ports in which a field has one of the given values.

@@ -71,8 +71,8 @@ fn read_unmarked_vip_ports(api: &mut ApiState, nb: &Northbound, answers: &Answer
 /// Adds the subnets of every VIP and member, and notes that their lists of ports have been read.
 fn read_all_subnets(api: &mut ApiState, known: &Inputs, answers: &Answers) -> Reading<()> {
     let nb = &known.nb.rows;
-    let mut subnets: BTreeSet<_> =
-        api.balancers.keys().flat_map(|id| nb.members_of(*id)).map(|(on, _)| on).collect();
+    let answered = api.not_found().chain(api.trees().map(|tree| tree.id()));
+    let mut subnets: BTreeSet<_> = answered.flat_map(|id| nb.members_of(id)).map(|(on, _)| on).collect();
     // The subnets that were read before must not decide which members count.
     let rows_only = Inputs { api: ApiState::default(), ..known.clone() };
     for tree in Vec::from_iter(api.trees().cloned()) {

@@ -10,9 +10,9 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::{Backend, Health, Job, LbObject, Mode, Planner, SourceRanges};
-use crate::lb::believed::{PROVIDERS, listeners_in, monitor_port_name};
+use crate::lb::believed::{listeners_in, monitor_port_name};
 use crate::lb::read::{Inputs, Role};
-use crate::openstack::{BalancerTree, Member, PoolTree};
+use crate::openstack::{BalancerTree, Member, PROVIDERS, PoolTree};
 use crate::plan::Change;
 use crate::text::printable;
 

@@ -111,6 +111,17 @@ impl<'a, 'b> Serving<'a, 'b> {
         entries
     }
 
+    /// Returns the fields that OVN hashes to choose a backend. To OVN, `ip_src` is the IPv4 source alone. The random
+    /// ports of TCP spread IPv6 clients without more, so such a row stays as ovn-octavia-provider has it.
+    fn selection_fields(&self, protocol: Option<Protocol>, by_source: bool) -> BTreeSet<String> {
+        let needs_addresses = by_source || protocol.is_some_and(|it| it != Protocol::Tcp);
+        let has_ipv6 = needs_addresses && self.hashes_ipv6 && self.frontends.iter().any(IpAddr::is_ipv6);
+        let pairs = [("ip", true), ("ipv6", has_ipv6), ("tp", !by_source)]
+            .into_iter()
+            .filter(|(_, is_used)| *is_used);
+        pairs.flat_map(|(field, _)| [format!("{field}_src"), format!("{field}_dst")]).collect()
+    }
+
     /// Gives the row these pools' mappings, and returns their checks.
     fn monitor(&self, row: &mut BalancerRow, pools: &[&PoolTree]) -> Vec<CheckRow> {
         // Reversed, so that the oldest of the members that share an address decides.
@@ -184,7 +195,7 @@ impl<'a> Planner<'a> {
             role: Role::Main,
             protocol,
             vips: vips.into_iter().map(|(_, entry)| entry).collect(),
-            selection_fields: selection_fields(inputs, by_source, &serving.frontends),
+            selection_fields: serving.selection_fields(protocol, by_source),
             options,
             external_ids: ids.new,
             ip_port_mappings: StringMap::new(),
@@ -194,7 +205,7 @@ impl<'a> Planner<'a> {
         if let Some(protocol) = protocol.filter(|_| is_split) {
             let mut row = self.helper_row(tree.id(), Role::BySource, protocol);
             row.vips = second_vips.into_iter().map(|(_, entry)| entry).collect();
-            row.selection_fields = selection_fields(inputs, true, &serving.frontends);
+            row.selection_fields = serving.selection_fields(Some(protocol), true);
             let checks = serving.monitor(&mut row, &second_pools);
             keys.push(self.want_row(row, checks, datapaths(), needs));
         }
@@ -251,14 +262,6 @@ impl<'a> Planner<'a> {
         }
         key
     }
-}
-
-/// Returns the fields that OVN hashes to choose a backend. To OVN, `ip_src` is the IPv4 source alone.
-fn selection_fields(inputs: &Inputs, by_source: bool, frontends: &[IpAddr]) -> BTreeSet<String> {
-    let has_ipv6 = frontends.iter().any(IpAddr::is_ipv6) && inputs.hashes_ipv6();
-    let pairs =
-        [("ip", true), ("ipv6", has_ipv6), ("tp", !by_source)].into_iter().filter(|(_, is_used)| *is_used);
-    pairs.flat_map(|(field, _)| [format!("{field}_src"), format!("{field}_dst")]).collect()
 }
 
 /// Returns the protocols in use, each with the row that serves it. A row whose protocol is not in use is taken
