@@ -218,6 +218,22 @@ fn every_vip_of_a_balancer_on_several_routers_is_announced_though_its_port_has_a
 }
 
 #[test]
+fn the_placeholder_keys_of_a_draining_row_are_neither_announced_nor_reported() {
+    let mut cloud = routed(HERE);
+    cloud.balancer("lb-draining", "r", "private", &["10.0.0.100"]);
+    let mut rows = cloud.southbound();
+    let keys = map([("0.0.0.1:80", "10.0.0.11:8080"), ("[100::1]:80", "[fd00::11]:8080")]);
+    edit(&mut rows, "Load_Balancer", "lb-draining", "vips", keys);
+    // northd lists a router's VIPs here unless Neutron has set exclude-lb-vips-from-garp.
+    let nat = format!("{} 203.0.113.2 0.0.0.1 is_chassis_resident(\"cr-lrp-r-gw\")", mac("r-gw"));
+    edit(&mut rows, "Port_Binding", "r-gw", "nat_addresses", set([nat]));
+    let (node, snapshot) = (Node::new(Southbound), cloud.snapshot_of(Southbound, &rows));
+    assert_eq!(announces(&node, &snapshot), "203.0.113.2");
+    let desired = format!("{:?}", node.desire(&snapshot));
+    assert!(!desired.contains("0.0.0.1/32") && !desired.contains("100::1"), "{desired}");
+}
+
+#[test]
 fn on_an_old_schema_a_balancer_reaches_its_router_through_a_tenant_switch() {
     let mut cloud = routed(HERE);
     cloud.balancer("lb", "r", "public", &["203.0.113.110"]);
