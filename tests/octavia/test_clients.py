@@ -22,7 +22,6 @@ TERRAFORM = Path(sys.prefix).with_name("terraform")
 FRONT, BACK = "10.0.1.0/24", "10.0.2.0/24"
 NODES = {"web-1": WEB_1, "web-2": WEB_2}
 
-pytestmark = pytest.mark.full
 both_names = pytest.mark.parametrize("provider", ["ovn", "ovn-reconciler"])
 
 
@@ -88,6 +87,7 @@ class Terraform:
         return output
 
 
+@pytest.mark.full
 @both_names
 def test_terraform_creates_changes_and_destroys(world, reconciler, tmp_path, provider):
     terraform = Terraform(tmp_path)
@@ -205,7 +205,11 @@ class Service:
 
 
 @both_names
-@pytest.mark.parametrize("monitor", [False, True], ids=["defaults", "create-monitor"])
+@pytest.mark.parametrize(
+    "monitor",
+    [False, pytest.param(True, marks=pytest.mark.full)],
+    ids=["defaults", "create-monitor"],
+)
 def test_service_follows_its_nodes(world, tenant, reconciler, provider, monitor):
     service = Service(tenant, provider, monitor=monitor)
     vip = service.create("web-1")
@@ -220,6 +224,7 @@ def test_service_follows_its_nodes(world, tenant, reconciler, provider, monitor)
     service.delete()
 
 
+@pytest.mark.full
 def test_service_changes_its_source_ranges(world, tenant):
     # Under the name `ovn` the controller sends no ranges to Octavia.
     service = Service(tenant, "ovn-reconciler")
@@ -257,6 +262,7 @@ def test_service_with_local_traffic_and_a_monitor_needs_the_old_name(world, tena
     service.delete()
 
 
+@pytest.mark.full
 @both_names
 def test_cluster_api_builds_its_balancer_piece_by_piece(world, tenant, provider):
     limited = provider == "ovn"
