@@ -46,6 +46,8 @@ class Service:
     ) -> None:
         self.namespace, self.name, self.address, self.port = namespace, name, address, port
         self.connections: set[socket.socket] = set()
+        #: The source address and the size of each datagram that has arrived.
+        self.datagrams: set[tuple[str, int]] = set()
         self._servers: list[socket.socket] = []
 
     def start(self) -> None:
@@ -83,7 +85,9 @@ class Service:
             peer.close()
 
     def _answer(self, server: socket.socket) -> None:
-        while peer := server.recvfrom(100)[1]:
+        while (received := server.recvfrom(1 << 16))[1]:
+            data, peer = received
+            self.datagrams.add((peer[0].removeprefix("::ffff:"), len(data)))
             server.sendto(self.name.encode(), peer)
 
 
@@ -91,7 +95,13 @@ class Flow:
     """A TCP connection, or one UDP datagram and its answer. It is never tried twice."""
 
     def __init__(
-        self, namespace: Namespace, protocol: str, target: str, port: int, source: str = ""
+        self,
+        namespace: Namespace,
+        protocol: str,
+        target: str,
+        port: int,
+        source: str = "",
+        datagram: bytes = b"who",
     ) -> None:
         #: The name of the service that answered, or None.
         self.member: str | None = None
@@ -101,7 +111,7 @@ class Flow:
         with contextlib.suppress(OSError):
             self._socket.connect((target, port))
             if protocol == "UDP":
-                self._socket.send(b"who")
+                self._socket.send(datagram)
             self.member = self._socket.recv(100).decode() or None
 
     def echoes(self) -> bool:

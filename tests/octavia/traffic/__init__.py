@@ -1,0 +1,1 @@
+"""What the clients of a load balancer see, by each path, as its settings change."""
