@@ -2,10 +2,11 @@
 
 mod neutron;
 mod octavia;
+mod tree;
 
 pub use neutron::{FixedIp, Port, Subnet};
 pub use octavia::{
-    AdditionalVip, Balancer, BalancerTree, CommonFields, Listener, Lookup, Member, Monitor, ObjectKind,
-    Operating, PROVIDERS, Persistence, Pool, PoolTree, Protocol, Provisioning, Reference, StatusUpdate,
-    is_unchanged,
+    AdditionalVip, Balancer, CommonFields, Listener, Member, Monitor, ObjectKind, Operating, PROVIDERS,
+    Persistence, Pool, Protocol, Provisioning, Reference, StatusUpdate, is_unchanged,
 };
+pub use tree::{BalancerTree, Lookup, PoolTree};
