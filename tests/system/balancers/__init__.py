@@ -1,0 +1,1 @@
+"""Load balancers on the kernel's datapath, whose connection tracking is not Open vSwitch's."""
