@@ -70,19 +70,23 @@ def test_ipv6_clients_are_spread_and_stay(world, tenant, publish, paths_6, finis
 
 
 @pytest.mark.full
-def test_persistent_clients_leave_a_dead_member_and_return(world, tenant, publish, paths, finish):
+def test_persistent_clients_leave_a_dead_member_until_it_recovers(
+    world, tenant, publish, paths, finish
+):
     fields = {"monitored": True, "session_persistence": SOURCE_IP}
     lb = publish(tenant.service_of("TCP", 80, *FIRST, *SECOND, **fields))
     await_served(paths, BOTH)
-    before = [placement(path) for path in paths]
+    assert_clients_stay(paths)
 
     world.web_1.stop()
     show("seconds until its clients had moved", f"{await_served(paths, {'web-2'}):.1f}")
     assert_served(paths, {"web-2"})
 
     world.web_1.start()
+    await_status("ONLINE", *lb.nested(80)[1].members().values())
     await_served(paths, BOTH)
-    assert [placement(path) for path in paths] == before
+    # It takes a share as a new member would, which need not be the clients that it had.
+    assert_clients_stay(paths)
     finish(lb)
 
 
@@ -140,7 +144,9 @@ def test_persistent_clients_settle_again_when_members_come_and_go(
 
     def add(number):
         listen(world.web_2, f"member-{number}", 8080 + number)
-        await_status("ONLINE", pool.member(WEB_2, 8080 + number))
+        member = pool.member(WEB_2, 8080 + number)
+        await_status("ONLINE", member)
+        return member
 
     def places():
         world.settle(1)
@@ -150,16 +156,16 @@ def test_persistent_clients_settle_again_when_members_come_and_go(
     def members(found):
         return {member for clients in found.values() for member in clients.values()}
 
-    def show_moves(event, before, after):
+    def show_moves(event, before, after, first="web-1"):
         for name, clients in before.items():
             moved = [member for client, member in clients.items() if after[name][client] != member]
-            figure = f"{len(moved)} of {len(clients)}, {moved.count('web-1')} from the first member"
+            figure = f"{len(moved)} of {len(clients)}, {moved.count(first)} from the first member"
             show(f"{name}, clients that moved {event}", figure)
 
     for number in (2, 3, 4):
         add(number)
     with_four = places()
-    add(5)
+    fifth = add(5)
     with_five = places()
     show_moves("when a fifth member came", with_four, with_five)
     assert members(with_five) - members(with_four) == {"member-5"}
@@ -169,12 +175,16 @@ def test_persistent_clients_settle_again_when_members_come_and_go(
     first_dead = places()
     show_moves("when the first of five died", with_five, first_dead)
     assert members(with_five) - members(first_dead) == {"web-1"}
+
     world.web_1.start()
     await_status("ONLINE", first)
-    assert places() == with_five
+    recovered = places()
+    show_moves("when it recovered", first_dead, recovered)
+    assert members(recovered) == members(with_five)
 
-    first.delete()
-    first_deleted = places()
-    show_moves("when the first of five was deleted", with_five, first_deleted)
-    assert members(with_five) - members(first_deleted) == {"web-1"}
+    # The member that recovered is now the last, and the fifth has taken its place at the front.
+    fifth.delete()
+    fifth_deleted = places()
+    show_moves("when the first of five was deleted", recovered, fifth_deleted, "member-5")
+    assert members(recovered) - members(fifth_deleted) == {"member-5"}
     finish(lb)
