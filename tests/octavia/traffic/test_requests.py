@@ -57,7 +57,11 @@ def test_deleting_300_members_is_reported_without_a_complaint(
     many = [tenant.member_of(WEB_2, port) for port in range(9000, 9300)]
     lb = publish(tenant.service_of("TCP", 80, WEB_1, *many))
     _, pool = lb.nested(80)
-    logs = reconciler.leader().log, world.state / "log/octavia-driver-agent.log"
+    # On an idle machine, one report of all 300 would just fit into the default time.
+    reconciler.stop()
+    with reconciler.configured("[ovn_reconciler]\nreport_timeout = 15\n"):
+        reconciler.start()
+    logs = eventually(reconciler.leader).log, world.state / "log/octavia-driver-agent.log"
     sizes = [log.stat().st_size for log in logs]
 
     start = time.monotonic()
