@@ -321,6 +321,17 @@ fn members_of_a_pool_that_hashes_by_source_keep_their_positions() {
 }
 
 #[test]
+fn in_a_persistent_pair_the_clients_of_the_healthy_member_never_move() {
+    let (mut world, service, _) = World::monitoring();
+    world.update(service.pool, json!({"session_persistence": {"type": "SOURCE_IP"}}));
+    for (status, backends) in [("offline", "10.0.1.12:8080"), ("online", "10.0.1.11:8080,10.0.1.12:8080")] {
+        world.probe("10.0.1.11", status);
+        world.settle();
+        assert_eq!(world.column(service.lb, "tcp", "vips")[FRONT], backends);
+    }
+}
+
+#[test]
 fn an_adopted_member_that_is_down_is_taken_out_once_others_have_results() {
     let (mut world, service, _) = World::monitoring();
     world.table("Service_Monitor").clear();

@@ -55,6 +55,10 @@ pub(crate) fn weighted(branch: &PoolTree, members: &[&Member], entries: u64) -> 
 /// Reorders `new` so that as many entries as possible keep their position in `old`. Open vSwitch hashes a client to
 /// a position, so closing a gap by shifting the rest would send nearly every client to another member.
 pub(crate) fn keep_positions(old: &[SocketAddr], new: &[SocketAddr]) -> Vec<SocketAddr> {
+    // From one backend, every order moves as many clients. The usual one gives a member that recovers its own back.
+    if old.iter().all_equal() {
+        return new.to_vec();
+    }
     let mut unplaced: BTreeMap<_, _> = new.iter().counts().into_iter().collect();
     let mut take = |backend: &&SocketAddr| {
         unplaced.get_mut(*backend).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
