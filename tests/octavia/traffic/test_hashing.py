@@ -76,7 +76,7 @@ def test_persistent_clients_leave_a_dead_member_until_it_recovers(
     fields = {"monitored": True, "session_persistence": SOURCE_IP}
     lb = publish(tenant.service_of("TCP", 80, *FIRST, *SECOND, **fields))
     await_served(paths, BOTH)
-    assert_clients_stay(paths)
+    before = [placement(path) for path in paths]
 
     world.web_1.stop()
     show("seconds until its clients had moved", f"{await_served(paths, {'web-2'}):.1f}")
@@ -85,8 +85,7 @@ def test_persistent_clients_leave_a_dead_member_until_it_recovers(
     world.web_1.start()
     await_status("ONLINE", *lb.nested(80)[1].members().values())
     await_served(paths, BOTH)
-    # It takes a share as a new member would, which need not be the clients that it had.
-    assert_clients_stay(paths)
+    assert [placement(path) for path in paths] == before
     finish(lb)
 
 
