@@ -239,6 +239,7 @@ def test_service_changes_its_source_ranges(world, tenant):
     service.delete()
 
 
+@pytest.mark.full
 @both_names
 def test_service_with_client_ip_affinity_keeps_a_client_on_one_node(world, tenant, provider):
     service = Service(tenant, provider, affinity=True)
@@ -251,6 +252,7 @@ def test_service_with_client_ip_affinity_keeps_a_client_on_one_node(world, tenan
     service.delete()
 
 
+@pytest.mark.full
 def test_service_with_local_traffic_and_a_monitor_needs_the_old_name(world, tenant):
     with pytest.raises(Refused, match=r"501.*monitor type HTTP\. Use TCP or UDP-CONNECT"):
         Service(tenant, "ovn-reconciler", monitor=True, local=True).create(*NODES)

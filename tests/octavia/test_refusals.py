@@ -99,6 +99,7 @@ def test_unsupported_changes_leave_the_balancer_as_it_was(world, tenant, finish)
     finish(lb)
 
 
+@pytest.mark.full
 def test_setting_from_before_adoption_may_be_repeated_and_cleared(world, tenant, finish):
     lb, _, pool = web(tenant, members=[WEB_1])
     world.sql(
@@ -132,6 +133,7 @@ def test_limit_and_timeouts_are_refused_only_under_the_new_name(world, tenant, f
     finish(lenient, strict)
 
 
+@pytest.mark.full
 def test_source_ranges_are_capped(world, tenant, finish):
     def listener(protocol, port, count):
         return {"protocol": protocol, "protocol_port": port, "allowed_cidrs": ranges(count)}
@@ -151,6 +153,7 @@ def test_source_ranges_are_capped(world, tenant, finish):
     finish(lb)
 
 
+@pytest.mark.full
 def test_weighted_entries_are_capped(world, tenant, finish):
     def service(*weights):
         pool = pool_of("TCP", name="weighted", members=weighted(tenant, *weights))
@@ -183,6 +186,7 @@ def test_weighted_entries_are_capped(world, tenant, finish):
     finish(lb)
 
 
+@pytest.mark.full
 def test_member_without_a_subnet_is_refused_only_if_it_is_ambiguous(world, tenant, finish):
     lb, _, pool = web(tenant, members=[WEB_1])
     pool.member("10.0.2.13", subnet_id=None)

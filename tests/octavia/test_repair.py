@@ -91,6 +91,7 @@ def test_sync_tool_restores_a_lost_row(world, tenant, reconciler, command):
     assert content(world) == before
 
 
+@pytest.mark.full
 def test_neutrons_repair_tool_leaves_helper_rows_and_port_groups_alone(world, tenant, reconciler):
     lb = elaborate_balancer(tenant)
     reconciler.stop()

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from elaborate import elaborate_balancer
 from observe import all_rows, assert_all_active, at_8080, backends, port_groups, row_of, rows
 from scenarios import FIP, VIP, VIP6, web
@@ -37,6 +38,7 @@ def test_replaced_provider_updates_and_deletes_our_balancers(world, tenant, reco
     finish(lb, dual)
 
 
+@pytest.mark.full
 def test_hand_back_lets_it_manage_a_balancer_that_used_every_feature(
     world, tenant, reconciler, finish
 ):
