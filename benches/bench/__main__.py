@@ -7,9 +7,10 @@ from pathlib import Path
 
 from rig.agent import DRIVERS
 
-from .scenarios import ONCE, PER_DRIVER, Benchmark
+from .benchmark import Benchmark
+from .scenarios import ONCE, PER_DRIVER
 
-SCENARIOS = PER_DRIVER + ONCE
+SCENARIOS = [*PER_DRIVER, *ONCE]
 EPILOG = "As the first argument, drain measures the loss of drains, and has options of its own."
 
 
@@ -60,10 +61,10 @@ def main() -> int:
         try:
             for scenario in options.scenarios:
                 if scenario in ONCE:
-                    getattr(benchmark, scenario)()
+                    ONCE[scenario](benchmark)
                     continue
                 for driver in options.driver or DRIVERS:
-                    getattr(benchmark, scenario)(driver)
+                    PER_DRIVER[scenario](benchmark, driver)
         finally:
             print(report.json() if options.json else report.text())
     # A peer that cannot keep up with a large cloud is a result, not a fault of the run.
