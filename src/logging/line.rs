@@ -1,8 +1,9 @@
 //! One log event, and the forms in which it is written.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::time::SystemTime;
 
+use humantime::format_rfc3339_micros;
 use reconcilers::text::{printable, printable_json};
 use serde_json::Value;
 use tracing::field::{Field, Visit};
@@ -10,26 +11,26 @@ use tracing::{Event, Level};
 
 /// A longer message or field is cut, so that a line fits in a datagram even when it is escaped.
 const MAX_FIELD_BYTES: usize = 4096;
+/// Most fields and lines fit in this much, and so are allocated once.
+const USUAL_FIELD_BYTES: usize = 120;
+const USUAL_LINE_BYTES: usize = 320;
 const JSON_FORMAT: u32 = 1;
 /// The keys of a JSON line that are not the event's fields.
 const JSON_KEYS: [&str; 5] = ["format", "time", "level", "target", "message"];
 
 #[derive(Clone, Debug)]
 pub(super) struct LogLine {
-    pub time: String,
+    pub time: SystemTime,
     pub level: Level,
     pub target: &'static str,
     pub message: String,
     pub fields: Vec<(&'static str, Value)>,
 }
 
-pub(super) fn now() -> String {
-    humantime::format_rfc3339_micros(SystemTime::now()).to_string()
-}
-
 impl LogLine {
     pub fn new(level: Level, message: &str) -> Self {
-        Self { time: now(), level, target: module_path!(), message: message.to_owned(), fields: Vec::new() }
+        let (time, message) = (SystemTime::now(), message.to_owned());
+        Self { time, level, target: module_path!(), message, fields: Vec::new() }
     }
 
     pub fn of(event: &Event) -> Self {
@@ -46,19 +47,34 @@ impl LogLine {
 
     /// Returns the message and its fields on one line.
     pub fn body(&self) -> String {
-        let mut line = self.message.clone();
-        for (name, value) in &self.fields {
-            let needs_quotes = |text: &str| text.is_empty() || text.contains([' ', '"', '=', '\\']);
-            line += &match value {
-                Value::String(text) if needs_quotes(text) => format!(" {name}={text:?}"),
-                value => format!(" {name}={}", unquoted(value)),
-            };
-        }
-        printable(line.trim_start()).into_owned()
+        self.body_after(format_args!(""))
     }
 
     pub fn text(&self) -> String {
-        format!("{} {:<5} {}", self.time, self.level, self.body())
+        self.body_after(format_args!("{} {:<5} ", format_rfc3339_micros(self.time), self.level.as_str()))
+    }
+
+    fn body_after(&self, prefix: fmt::Arguments) -> String {
+        let mut line = String::with_capacity(USUAL_LINE_BYTES);
+        // Writing to a string cannot fail.
+        let _ = line.write_fmt(prefix);
+        let start = line.len();
+        line += self.message.trim_start();
+        for (name, value) in &self.fields {
+            line.extend([if line.len() > start { " " } else { "" }, name, "="]);
+            match value {
+                Value::String(text) if has(text, may_need_escape) => {
+                    let needs_quotes = text.contains([' ', '"', '=', '\\']);
+                    let _ = if needs_quotes { write!(line, "{text:?}") } else { line.write_str(text) };
+                }
+                Value::String(text) if text.is_empty() || has(text, |byte| matches!(byte, b' ' | b'=')) => {
+                    line.extend(["\"", text, "\""]);
+                }
+                Value::String(text) => line += text,
+                value => line += &value.to_string(),
+            }
+        }
+        if has(&line, is_unusual) { printable(&line).into_owned() } else { line }
     }
 
     /// Returns the line for a person at a terminal, with its newline.
@@ -73,19 +89,26 @@ impl LogLine {
     }
 
     pub fn json(&self) -> String {
-        let fixed: [Value; 5] = [
-            JSON_FORMAT.into(),
-            self.time.as_str().into(),
-            self.level.as_str().into(),
-            self.target.into(),
-            self.message.as_str().into(),
-        ];
-        let fixed = JSON_KEYS.iter().zip(&fixed).map(|(key, value)| format!("\"{key}\":{value}"));
-        let fields = self.fields.iter().map(|(name, value)| {
-            let key = if JSON_KEYS.contains(name) { format!("{name}_") } else { (*name).to_owned() };
-            format!("{}:{value}", Value::from(key))
-        });
-        printable_json(format!("{{{}}}", fixed.chain(fields).collect::<Vec<_>>().join(",")))
+        let (time, level) = (format_rfc3339_micros(self.time), self.level.as_str());
+        let mut line = String::with_capacity(USUAL_LINE_BYTES);
+        let _ = write!(line, r#"{{"format":{JSON_FORMAT},"time":"{time}","level":"{level}","target":"#);
+        push_json(&mut line, self.target);
+        line += r#","message":"#;
+        push_json(&mut line, &self.message);
+        for (name, value) in &self.fields {
+            line += ",";
+            match JSON_KEYS.contains(name) {
+                true => push_json(&mut line, &format!("{name}_")),
+                false => push_json(&mut line, name),
+            }
+            line += ":";
+            match value {
+                Value::String(text) => push_json(&mut line, text),
+                value => line += &value.to_string(),
+            }
+        }
+        line += "}";
+        if has(&line, is_unusual) { printable_json(line) } else { line }
     }
 
     /// Returns syslog's number for the level.
@@ -100,32 +123,65 @@ impl LogLine {
 
     /// Returns the fields as lines of the journal's native protocol. The prefix keeps them apart from its own.
     pub fn journal_fields(&self) -> String {
-        let line = |(name, value): &(&str, Value)| {
-            let name = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-            format!("OVN_{name}={}\n", printable(&unquoted(value)))
-        };
-        self.fields.iter().map(line).collect()
+        let mut lines = String::with_capacity(USUAL_LINE_BYTES);
+        for (name, value) in &self.fields {
+            lines += "OVN_";
+            lines.extend(
+                name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' }),
+            );
+            lines += "=";
+            match value {
+                Value::String(text) if has(text, is_unusual) => lines += &printable(text),
+                Value::String(text) => lines += text,
+                value => lines += &value.to_string(),
+            }
+            lines += "\n";
+        }
+        lines
     }
-}
 
-fn unquoted(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-impl Visit for LogLine {
-    fn record_str(&mut self, field: &Field, text: &str) {
-        let text = match (0..=text.len().min(MAX_FIELD_BYTES)).rev().find_map(|end| text.get(..end)) {
-            Some(start) if start.len() < text.len() => format!("{start}..."),
-            _ => text.to_owned(),
-        };
+    fn record_text(&mut self, field: &Field, mut text: String) {
+        if text.len() > MAX_FIELD_BYTES {
+            text.truncate((0..=MAX_FIELD_BYTES).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0));
+            text += "...";
+        }
         match field.name() {
             "message" => self.message = text,
             name => self.fields.push((name, text.into())),
         }
     }
+}
+
+/// Tells whether any byte passes the test. It does not stop at the first, so that many are tested at a time.
+fn has(text: &str, test: impl Fn(u8) -> bool) -> bool {
+    text.bytes().fold(false, |found, byte| found | test(byte))
+}
+
+/// Tells whether the byte is anything but printable ASCII.
+fn is_unusual(byte: u8) -> bool {
+    !matches!(byte, b' '..=b'~')
+}
+
+fn may_need_escape(byte: u8) -> bool {
+    is_unusual(byte) | (byte == b'"') | (byte == b'\\')
+}
+
+fn push_json(line: &mut String, text: &str) {
+    match has(text, may_need_escape) {
+        true => *line += &Value::from(text).to_string(),
+        false => line.extend(["\"", text, "\""]),
+    }
+}
+
+impl Visit for LogLine {
+    fn record_str(&mut self, field: &Field, text: &str) {
+        self.record_text(field, text.to_owned());
+    }
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.record_str(field, &format!("{value:?}"));
+        let mut text = String::with_capacity(USUAL_FIELD_BYTES);
+        let _ = write!(text, "{value:?}");
+        self.record_text(field, text);
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {

@@ -8,6 +8,7 @@
 //! when it is shut down with a full queue. The formats of `tracing-subscriber` have other JSON keys, and cannot
 //! add the count of repeats to an event.
 
+mod destination;
 mod line;
 mod repeats;
 mod sink;
@@ -27,9 +28,10 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::{Registry, reload};
 
 use crate::config::Logging;
+use destination::{Datagrams, Destination};
 use line::LogLine;
 use repeats::Repeats;
-use sink::{Datagrams, Destination, Sink};
+use sink::Sink;
 
 const SYSLOG_SOCKET: &str = "/dev/log";
 const JOURNAL_SOCKET: &str = "/run/systemd/journal/socket";
@@ -40,7 +42,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 static LOGGER: Mutex<Logger> = Mutex::new(Logger { sinks: Vec::new(), repeats: Repeats::new() });
 
 struct Logger {
-    sinks: Vec<Sink>,
+    sinks: Vec<Arc<Sink>>,
     repeats: Repeats,
 }
 
@@ -52,7 +54,7 @@ impl Logger {
     /// Writes the lines that the filter for repeats gives out.
     fn send(lines: impl FnOnce(&mut Repeats) -> Vec<LogLine>) {
         let logger = &mut *Self::lock();
-        for record in lines(&mut logger.repeats).into_iter().map(Arc::new) {
+        for record in lines(&mut logger.repeats) {
             if logger.sinks.is_empty() {
                 // There is nowhere left to report a closed stderr.
                 let _ = io::stderr().write_all(record.brief().as_bytes());
@@ -66,12 +68,11 @@ impl Logger {
 /// as they were.
 pub fn init(options: &Logging) -> Result<()> {
     static SUMMARIES: Once = Once::new();
-    let start = |destination| Sink::start(destination, options.use_json);
+    let start = |destination| Sink::start(destination, options.use_json).map(Arc::new);
     let sinks = destinations(options)?.into_iter().map(start).collect::<io::Result<_>>();
     let sinks = sinks.context("cannot start a thread for the log")?;
     let mut started = Ok(());
-    SUMMARIES
-        .call_once(|| started = thread::Builder::new().name("log".into()).spawn(write_summaries).map(drop));
+    SUMMARIES.call_once(|| started = thread::Builder::new().name("log".into()).spawn(tidy_up).map(drop));
     started.context("cannot start a thread for the log")?;
     Logger::lock().sinks = sinks;
     set_level(options.debug);
@@ -83,9 +84,8 @@ pub fn flush() {
     Logger::send(Repeats::drain);
     let sinks = Logger::lock().sinks.clone();
     let deadline = Instant::now() + FLUSH_TIMEOUT;
-    let pending: Vec<_> = sinks.iter().filter_map(|sink| sink.mark(deadline)).collect();
-    for written in pending {
-        let _ = written.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+    for sink in sinks {
+        sink.flush(deadline);
     }
 }
 
@@ -105,10 +105,12 @@ pub fn set_level(debug: bool) {
     let _ = filter.reload(targets);
 }
 
-fn write_summaries() {
+/// Writes the counts of repeats, and shortens the queues of stuck destinations.
+fn tidy_up() {
     loop {
         thread::sleep(SUMMARY_INTERVAL);
         Logger::send(|repeats| repeats.due(Instant::now()));
+        Logger::lock().sinks.iter().for_each(|sink| sink.shed(Instant::now()));
     }
 }
 

@@ -1,11 +1,11 @@
 //! Holds back a warning or an error that keeps coming, and counts it.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use tracing::Level;
 
-use super::line::{LogLine, now};
+use super::line::LogLine;
 
 const FIRST_QUIET: Duration = Duration::from_secs(60);
 /// A message that stays away for this long also counts as new again.
@@ -44,7 +44,7 @@ impl Repeat {
     fn report(&mut self, at: Instant) -> LogLine {
         self.quiet = (self.quiet * 2).min(MAX_QUIET);
         self.quiet_until = at + self.quiet;
-        let record = LogLine { time: now(), ..self.latest.clone() };
+        let record = LogLine { time: SystemTime::now(), ..self.latest.clone() };
         match std::mem::take(&mut self.suppressed) {
             0 => record,
             count => record.with("suppressed", count),

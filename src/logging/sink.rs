@@ -1,165 +1,175 @@
-//! The places that log lines go to, each behind its own queue and thread.
+//! The queue and the thread in front of each destination.
+//!
+//! A failover logs tens of thousands of lines faster than the journal takes them, so a destination that works may
+//! fall far behind. One that is stuck keeps only a short queue.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::os::unix::net::UnixDatagram;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use std::{process, thread};
+use std::{io, thread};
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tracing::Level;
 
+use super::destination::{Destination, Format};
 use super::line::LogLine;
-use crate::config::Facility;
 
-/// A queue has room for the burst of a cold start on a full node.
-pub(super) const QUEUE_LINES: usize = 16384;
+/// This is room for some 150,000 lines, or for half as many in the journal's form.
+pub(super) const MAX_QUEUE_BYTES: usize = 32 << 20;
+pub(super) const STUCK_QUEUE_BYTES: usize = 1 << 20;
+/// A destination is stuck once a single write has taken this long.
+pub(super) const STUCK_AFTER: Duration = Duration::from_secs(10);
+/// A pipe takes this much in one piece, so that no other writer's text lands inside a line.
+const BATCH_BYTES: usize = nix::libc::PIPE_BUF;
+/// Having caught up, the thread rests for this long, so that the lines of a burst share their writes.
+const REST: Duration = Duration::from_millis(2);
 
-pub(super) enum Destination {
-    Stream(File),
-    File { path: PathBuf, file: File },
-    Syslog(Datagrams),
-    Journal(Datagrams),
+/// Whole lines, which are written together.
+#[derive(Default)]
+struct Batch {
+    text: String,
+    lines: usize,
 }
 
-/// Sends to syslog or the journal. The socket is not connected, so it outlives a restart of the receiver.
-pub(super) struct Datagrams {
-    socket: UnixDatagram,
-    path: PathBuf,
-    facility: Facility,
-    program: String,
+#[derive(Default)]
+struct Queue {
+    batches: VecDeque<Batch>,
+    bytes: usize,
+    /// This counts the lines that were lost and that no notice has reported yet.
+    lost: usize,
+    writing_since: Option<Instant>,
+    /// The thread waits to be told of more lines.
+    is_asleep: bool,
+    is_closed: bool,
 }
 
-impl Datagrams {
-    /// The receiver may be absent, as it may for syslog(3).
-    pub fn new(path: &Path, facility: Facility, program: &str) -> io::Result<Self> {
-        Ok(Self { socket: UnixDatagram::unbound()?, path: path.into(), facility, program: program.into() })
-    }
-
-    fn send(&self, text: &str) -> io::Result<()> {
-        self.socket.send_to(text.as_bytes(), &self.path).map(drop)
-    }
-}
-
-impl Destination {
-    /// Writes to a copy of the descriptor: a stuck write must not hold the lock of `std::io::stdout`.
-    pub fn stream(stream: impl AsFd) -> io::Result<Self> {
-        Ok(Self::Stream(stream.as_fd().try_clone_to_owned()?.into()))
-    }
-
-    pub fn file(path: &Path) -> io::Result<Self> {
-        Ok(Self::File { file: append_to(path)?, path: path.to_owned() })
-    }
-
-    fn write(&mut self, record: &LogLine, json: bool) -> io::Result<()> {
-        let line = || if json { record.json() + "\n" } else { record.text() + "\n" };
-        let message = || if json { record.json() } else { record.body() };
-        match self {
-            Self::Stream(stream) => stream.write_all(line().as_bytes()),
-            Self::File { path, file } => {
-                // If the file was rotated and no new one can be made, the old one is better than none.
-                if !is_same_file(path, file)
-                    && let Ok(new) = append_to(path)
-                {
-                    *file = new;
-                }
-                file.write_all(line().as_bytes())
+impl Queue {
+    fn push(&mut self, line: &str) {
+        if self.bytes + line.len() > MAX_QUEUE_BYTES {
+            self.lost += 1;
+            return;
+        }
+        self.bytes += line.len();
+        match self.batches.back_mut().filter(|batch| batch.text.len() + line.len() <= BATCH_BYTES) {
+            Some(batch) => {
+                batch.text += line;
+                batch.lines += 1;
             }
-            Self::Syslog(to) => {
-                let priority = to.facility.number() * 8 + record.severity();
-                to.send(&format!("<{priority}>{}[{}]: {}", to.program, process::id(), message()))
+            None => {
+                self.batches.push_back(Batch { text: String::with_capacity(BATCH_BYTES) + line, lines: 1 })
             }
-            Self::Journal(to) => to.send(&format!(
-                "MESSAGE={}\nPRIORITY={}\nSYSLOG_FACILITY={}\nSYSLOG_IDENTIFIER={}\n{}",
-                message(),
-                record.severity(),
-                to.facility.number(),
-                to.program,
-                record.journal_fields(),
-            )),
+        }
+    }
+
+    fn pop(&mut self) -> Option<Batch> {
+        self.batches.pop_front().inspect(|batch| self.bytes -= batch.text.len())
+    }
+
+    /// Drops the oldest lines, if the destination is stuck.
+    fn shed(&mut self, now: Instant) {
+        if self.writing_since.is_some_and(|since| since + STUCK_AFTER <= now) {
+            while self.bytes > STUCK_QUEUE_BYTES
+                && let Some(batch) = self.pop()
+            {
+                self.lost += batch.lines;
+            }
         }
     }
 }
 
-/// Opens a log file without waiting for a named pipe to get a reader. Writes do wait, on the sink's own thread.
-fn append_to(path: &Path) -> io::Result<File> {
-    let file =
-        OpenOptions::new().append(true).create(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
-    fcntl(&file, FcntlArg::F_SETFL(OFlag::O_APPEND))?;
-    Ok(file)
+struct Shared {
+    format: Format,
+    queue: Mutex<Queue>,
+    has_work: Condvar,
 }
 
-fn is_same_file(path: &Path, file: &File) -> bool {
-    let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|m| (m.dev(), m.ino()));
-    identity(fs::metadata(path)) == identity(file.metadata())
+impl Shared {
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Queue)) {
+        let mut queue = self.queue();
+        change(&mut queue);
+        if std::mem::take(&mut queue.is_asleep) {
+            drop(queue);
+            self.has_work.notify_one();
+        }
+    }
+
+    /// Waits for a batch, and returns it with the count of lost lines. Returns `None` once all is done.
+    fn next_batch(&self) -> Option<(Batch, usize)> {
+        let mut queue = self.queue();
+        while queue.batches.is_empty() && !queue.is_closed {
+            queue.is_asleep = true;
+            queue = self.has_work.wait(queue).unwrap_or_else(PoisonError::into_inner);
+        }
+        let batch = queue.pop()?;
+        queue.writing_since = Some(Instant::now());
+        Some((batch, std::mem::take(&mut queue.lost)))
+    }
+
+    fn write_all(&self, mut destination: Destination) {
+        while let Some((batch, mut lost)) = self.next_batch() {
+            if lost > 0 {
+                let notice =
+                    LogLine::new(Level::WARN, "log lines were lost: the destination was slow, full or away");
+                if destination.write(&(self.format)(&notice.with("lost", lost))) == 0 {
+                    lost = 0;
+                }
+            }
+            lost += destination.write(&batch.text);
+            let mut queue = self.queue();
+            queue.lost += lost;
+            queue.writing_since = None;
+            if queue.batches.len() <= 1 {
+                drop(queue);
+                thread::sleep(REST);
+            }
+        }
+    }
 }
 
-enum Queued {
-    Write(Arc<LogLine>),
-    /// The thread drops this when it gets there, which tells its receiver that everything before it is written.
-    Mark(#[expect(dead_code, reason = "only its drop matters")] SyncSender<()>),
-}
-
-/// Queues lines for one destination's thread, which empties the queue and ends when the last clone is dropped.
-#[derive(Clone)]
-pub(super) struct Sink {
-    queue: SyncSender<Queued>,
-    lost: Arc<AtomicU64>,
-}
+/// Queues lines for one destination's thread, which empties the queue and ends when this is dropped.
+pub(super) struct Sink(Arc<Shared>);
 
 impl Sink {
     pub fn start(destination: Destination, json: bool) -> io::Result<Self> {
-        let (queue, queued) = mpsc::sync_channel(QUEUE_LINES);
-        let sink = Self { queue, lost: Arc::default() };
-        let lost = Arc::clone(&sink.lost);
-        thread::Builder::new()
-            .name("log".into())
-            .spawn(move || write_queue(destination, json, &queued, &lost))?;
+        let format = destination.format(json);
+        let shared = Arc::new(Shared { format, queue: Mutex::default(), has_work: Condvar::new() });
+        let sink = Self(Arc::clone(&shared));
+        thread::Builder::new().name("log".into()).spawn(move || shared.write_all(destination))?;
         Ok(sink)
     }
 
-    /// Queues the line, or counts it as lost. It never waits.
-    pub fn send(&self, record: &Arc<LogLine>) {
-        if self.queue.try_send(Queued::Write(Arc::clone(record))).is_err() {
-            self.lost.fetch_add(1, Ordering::Relaxed);
-        }
+    /// Queues the line, or counts it as lost. It never waits for the destination.
+    pub fn send(&self, record: &LogLine) {
+        let line = (self.0.format)(record);
+        self.0.change(|queue| queue.push(&line));
     }
 
-    /// Returns a channel that closes once all that was sent so far is written, or `None` if the queue stays full.
-    pub fn mark(&self, deadline: Instant) -> Option<Receiver<()>> {
-        let (mark, reached) = mpsc::sync_channel(0);
-        let mut item = Queued::Mark(mark);
-        while let Err(TrySendError::Full(refused)) = self.queue.try_send(item) {
+    /// Gives back most of the queue's memory, if the destination is stuck.
+    pub fn shed(&self, now: Instant) {
+        self.0.queue().shed(now);
+    }
+
+    /// Waits until all is written, and tells whether that was before the deadline.
+    pub fn flush(&self, deadline: Instant) -> bool {
+        // An empty batch has the count of lost lines written.
+        self.0.change(|queue| queue.batches.push_back(Batch::default()));
+        let is_done = |queue: &Queue| queue.batches.is_empty() && queue.writing_since.is_none();
+        while !is_done(&self.0.queue()) {
             if Instant::now() >= deadline {
-                return None;
+                return false;
             }
-            item = refused;
-            thread::sleep(Duration::from_millis(5));
+            thread::sleep(REST);
         }
-        Some(reached)
+        true
     }
 }
 
-fn write_queue(mut destination: Destination, json: bool, queued: &Receiver<Queued>, lost: &AtomicU64) {
-    for item in queued {
-        let count = lost.swap(0, Ordering::Relaxed);
-        if count > 0 {
-            let notice =
-                LogLine::new(Level::WARN, "log lines were lost: the destination was slow, full or away");
-            if destination.write(&notice.with("lost", count), json).is_err() {
-                lost.fetch_add(count, Ordering::Relaxed);
-            }
-        }
-        if let Queued::Write(record) = &item
-            && destination.write(record, json).is_err()
-        {
-            lost.fetch_add(1, Ordering::Relaxed);
-        }
+impl Drop for Sink {
+    fn drop(&mut self) {
+        self.shed(Instant::now());
+        self.0.change(|queue| queue.is_closed = true);
     }
 }

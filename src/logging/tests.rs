@@ -3,7 +3,9 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixDatagram;
+use std::time::UNIX_EPOCH;
 
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -11,15 +13,19 @@ use super::*;
 use crate::config::Facility;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+const T: &str = "1970-01-01T00:00:00.000000Z";
 
 fn record(message: &str) -> LogLine {
-    LogLine { time: "T".into(), target: "t", ..LogLine::new(Level::WARN, message) }
+    LogLine { time: UNIX_EPOCH, target: "t", ..LogLine::new(Level::WARN, message) }
+}
+
+fn written(message: &str) -> String {
+    format!("{T} WARN  {message}\n")
 }
 
 fn deliver(sink: &Sink, record: LogLine) {
-    sink.send(&Arc::new(record));
-    let written = sink.mark(Instant::now() + TIMEOUT).unwrap();
-    assert_eq!(written.recv_timeout(TIMEOUT), Err(std::sync::mpsc::RecvTimeoutError::Disconnected));
+    sink.send(&record);
+    assert!(sink.flush(Instant::now() + TIMEOUT));
 }
 
 fn receive(socket: &UnixDatagram) -> String {
@@ -36,12 +42,12 @@ fn a_tenants_text_cannot_forge_a_line_or_move_the_cursor() {
     let escaped = r"a\n\u{1b}[2J\u{9b}\u{202e}";
     assert_eq!(
         record.text(),
-        format!(r#"T WARN  {escaped} name="x level=\"y\"\r" message={escaped} count=2"#)
+        format!(r#"{T} WARN  {escaped} name="x level=\"y\"\r" message={escaped} count=2"#)
     );
     assert!(record.json().bytes().all(|byte| (b' '..=b'~').contains(&byte)));
     assert_eq!(
         serde_json::from_str::<Value>(&record.json()).unwrap(),
-        json!({"format": 1, "time": "T", "level": "WARN", "target": "t", "message": hostile,
+        json!({"format": 1, "time": T, "level": "WARN", "target": "t", "message": hostile,
                "name": "x level=\"y\"\r", "message_": hostile, "count": 2})
     );
 }
@@ -54,10 +60,10 @@ fn a_rotated_file_is_made_anew_and_a_truncated_one_has_no_hole() {
     deliver(&sink, record("one"));
     fs::rename(&path, &rotated).unwrap();
     deliver(&sink, record("two"));
-    assert_eq!([&rotated, &path].map(|p| fs::read_to_string(p).unwrap()), ["T WARN  one\n", "T WARN  two\n"]);
+    assert_eq!([&rotated, &path].map(|p| fs::read_to_string(p).unwrap()), ["one", "two"].map(written));
     fs::write(&path, "").unwrap();
     deliver(&sink, record("three"));
-    assert_eq!(fs::read_to_string(&path).unwrap(), "T WARN  three\n");
+    assert_eq!(fs::read_to_string(&path).unwrap(), written("three"));
 }
 
 #[test]
@@ -70,19 +76,61 @@ fn lines_lost_to_a_full_disk_are_counted_once_there_is_room() {
     fs::remove_file(&path).unwrap();
     deliver(&sink, record("kept"));
     let text = fs::read_to_string(&path).unwrap();
-    assert!(text.ends_with("slow, full or away lost=3\nT WARN  kept\n"), "{text}");
+    assert!(text.ends_with(&format!("slow, full or away lost=3\n{}", written("kept"))), "{text}");
+}
+
+/// No line is read before the last is sent, which is the worst that a destination which keeps up can do.
+#[test]
+fn every_line_of_a_failover_reaches_a_file_a_pipe_and_the_journal_in_order() {
+    const LINES: usize = 40_000;
+    let dir = TempDir::new().unwrap();
+    let (file, socket) = (dir.path().join("log"), dir.path().join("journal"));
+    let ((reader, writer), journal) = (io::pipe().unwrap(), UnixDatagram::bind(&socket).unwrap());
+    fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
+    let to_journal = Datagrams::new(&socket, Facility::default(), "p").map(Destination::Journal);
+    let sinks = [Destination::file(&file), Destination::stream(writer), to_journal]
+        .map(|destination| Sink::start(destination.unwrap(), false).unwrap());
+    let message = |number| format!("{number:0200}");
+    for number in 0..LINES {
+        sinks.iter().for_each(|sink| sink.send(&record(&message(number))));
+    }
+    assert!(sinks[0].flush(Instant::now() + TIMEOUT));
+    drop(sinks);
+    let expected: String = (0..LINES).map(|number| written(&message(number))).collect();
+    assert!(fs::read_to_string(&file).unwrap() == expected);
+    assert!(io::read_to_string(reader).unwrap() == expected);
+    for number in 0..LINES {
+        assert!(receive(&journal).starts_with(&format!("MESSAGE={}\n", message(number))), "{number}");
+    }
 }
 
 #[test]
-fn a_pipe_that_is_not_read_or_is_closed_holds_nobody_up() {
-    let (reader, writer) = io::pipe().unwrap();
-    let sink = Sink::start(Destination::stream(writer).unwrap(), false).unwrap();
-    let line = Arc::new(record(&"x".repeat(1000)));
-    (0..2 * sink::QUEUE_LINES).for_each(|_| sink.send(&line));
-    let mut lines = BufReader::new(reader).lines().take(sink::QUEUE_LINES);
-    assert!(lines.any(|line| line.unwrap().contains("log lines were lost")));
-    drop(lines);
-    deliver(&sink, record("to a closed pipe"));
+fn a_pipe_that_is_not_read_holds_nobody_up_and_has_a_bounded_queue_whose_losses_are_counted() {
+    const PIPE_BYTES: usize = 1 << 20;
+    let message = "x".repeat(4000);
+    let (line, sent) = (record(&message), (sink::MAX_QUEUE_BYTES + 2 * PIPE_BYTES) / message.len());
+    for (waited, limit) in
+        [(Duration::ZERO, sink::MAX_QUEUE_BYTES), (sink::STUCK_AFTER, sink::STUCK_QUEUE_BYTES)]
+    {
+        let (reader, writer) = io::pipe().unwrap();
+        let (sink, began) =
+            (Sink::start(Destination::stream(writer).unwrap(), false).unwrap(), Instant::now());
+        (0..sent).for_each(|_| sink.send(&line));
+        assert!(!sink.flush(Instant::now() + Duration::from_millis(50)));
+        sink.shed(if waited.is_zero() { began } else { Instant::now() + waited });
+        drop(sink);
+        let text = io::read_to_string(reader).unwrap();
+        assert!(text.len() < limit + PIPE_BYTES, "{}", text.len());
+        let count =
+            |line: &str| line.rsplit_once("or away lost=").map_or(1, |(_, lost)| lost.parse().unwrap());
+        assert_eq!(text.lines().map(count).sum::<usize>(), sent);
+    }
+}
+
+#[test]
+fn a_closed_pipe_holds_nobody_up() {
+    let (_, writer) = io::pipe().unwrap();
+    deliver(&Sink::start(Destination::stream(writer).unwrap(), false).unwrap(), record("to a closed pipe"));
 }
 
 #[test]
