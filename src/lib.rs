@@ -18,5 +18,6 @@ pub mod openstack;
 pub mod ovsdb;
 pub mod probes;
 mod problem_log;
+pub mod stand_in;
 pub mod status;
 mod tls;

@@ -83,11 +83,7 @@ fn dispatch(args: Vec<OsString>) -> Result<ExitCode> {
         let sources = ConfigSources { paths, legacy: false, env: config::environment() };
         (command, flags, sources)
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(execute(command, &flags, &sources));
-    // A name look-up that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    outcome
+    crate::stand_in::run_role(execute(command, &flags, &sources))?
 }
 
 async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Result<ExitCode> {

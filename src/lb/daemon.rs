@@ -15,6 +15,7 @@ use crate::config::{BalancerOptions, Warning, error_with_warnings};
 use crate::openstack::{Account, DriverAgent};
 use crate::ovsdb::{self, Client, LockSignal, Options};
 use crate::problem_log::log_problems;
+use crate::stand_in::run_role;
 use crate::status::{BalancerStatus, SourceStatus};
 
 /// The lock of ovn-octavia-provider's agent, so that we stand by while one is running.
@@ -46,7 +47,6 @@ impl Config {
 pub async fn spawn(config: Config) -> anyhow::Result<watch::Receiver<BalancerStatus>> {
     let (state, states) = watch::channel(BalancerStatus::default());
     let (started, outcome) = oneshot::channel();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let serve = async move || {
         let mut daemon = match Daemon::new(config, state) {
             Ok(daemon) => daemon,
@@ -62,8 +62,8 @@ pub async fn spawn(config: Config) -> anyhow::Result<watch::Receiver<BalancerSta
             };
         }
     };
-    std::thread::Builder::new().name("load balancers".into()).spawn(move || runtime.block_on(serve()))?;
-    outcome.await?.map(|()| states)
+    std::thread::Builder::new().name("load balancers".into()).spawn(move || run_role(serve()))?;
+    outcome.await.context("cannot start a thread for the load balancers")?.map(|()| states)
 }
 
 pub(super) struct Daemon {

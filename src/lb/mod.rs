@@ -6,8 +6,8 @@
 //! audit of everything ───┘
 //! ```
 //!
-//! Only the holder of a lock in the northbound database does any of this. Everything runs on one
-//! thread, so a plan and the start of its first write see the same facts.
+//! Only the holder of a lock in the northbound database does any of this. It is all one future, so no
+//! other pass comes between a plan and the start of its first write.
 
 mod apis;
 mod apply;

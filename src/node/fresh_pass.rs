@@ -127,7 +127,7 @@ impl PassRequests {
         }));
     }
 
-    /// Takes the rows that the coming pass will read. No update may come in between.
+    /// Takes the rows that the coming pass will read. Nothing may be awaited in between.
     pub(super) fn before_pass(&mut self, node: &Node) {
         self.rows = self.waiters.iter().any(|it| it.request.wants_rows).then(|| node.inputs.last_rows());
     }

@@ -37,7 +37,8 @@ pub(super) async fn stuck(store: &StatusStore) -> Option<&'static str> {
             return Some(name);
         }
     }
-    store.facts().pass_started.filter(|started| started.elapsed() > PASS_TIMEOUT).map(|_| "a pass")
+    let is_pass_late = store.facts().pass_started.is_some_and(|started| started.elapsed() > PASS_TIMEOUT);
+    (is_pass_late || crate::stand_in::is_busy_for(PASS_TIMEOUT)).then_some("a pass")
 }
 
 #[tokio::test]

@@ -1,8 +1,11 @@
 //! SIGHUP.
 
+use std::fs::File;
+use std::io::Write;
+
 use serde_json::Value;
 use testkit::ovsdb::Server;
-use testkit::process::Process;
+use testkit::process::{Process, sh};
 use testkit::wait::eventually;
 
 use crate::assert_refused;
@@ -116,5 +119,26 @@ fn max_stale_age_can_be_set_and_taken_back_while_ovn_is_out_of_reach() {
             counts(status) == [2 * ANNOUNCED.len(), ANNOUNCED.len()]
         });
         assert_eq!(node.announced(), ANNOUNCED);
+    });
+}
+
+#[test]
+fn a_daemon_whose_main_thread_is_held_up_answers_the_servers_probes() {
+    on_node(|node| {
+        let remote = node.sb.listen_with_probe("OVN_Southbound", "SB_Global");
+        node.vsctl(&format!("set Open_vSwitch . external_ids:ovn-remote={remote}"));
+        let daemon = node.daemon();
+        // The thread that makes the passes also reads the configuration, and waits in a named pipe.
+        let text = std::fs::read(node.config_file()).unwrap();
+        sh(&format!("rm {0}; mkfifo {0}", node.config_file().display()));
+        daemon.signal("HUP");
+        let mut pipe = File::options().write(true).open(node.config_file()).unwrap();
+        let before = node.sb.answered_probes();
+        eventually("the server has had three answers", || node.sb.answered_probes() >= before + 3);
+        assert!(!daemon.output().contains("reload"), "{}", daemon.output());
+        pipe.write_all(&text).unwrap();
+        drop(pipe);
+        daemon.until_it_says("reloaded the configuration");
+        assert!(!node.sb.log().contains("no response to inactivity probe"));
     });
 }

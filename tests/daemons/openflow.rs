@@ -11,7 +11,7 @@ use reconcilers::state::{Flow, FlowAction, FlowKey, FlowMatch};
 use testkit::ovsdb::Server;
 use testkit::process::{Process, output_of};
 use testkit::vswitchd;
-use testkit::wait::{TIMEOUT, was_woken};
+use testkit::wait::{TIMEOUT, eventually, was_woken};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Notify;
@@ -355,4 +355,17 @@ async fn a_switch_without_a_monitor_is_polled_until_the_last_handle_is_dropped()
     client.sees(&[]).await;
     drop(client);
     tokio::time::timeout(TIMEOUT, relay).await.unwrap().unwrap().unwrap_err();
+}
+
+#[test]
+fn the_switch_is_listened_to_while_the_role_is_busy() {
+    let ovs = Ovs::start("OpenFlow13");
+    let role = async {
+        let client = Client::new(ovs.socket());
+        client.sees(&[]).await;
+        // Nothing is awaited from here on, so the role's thread runs no task.
+        ovs.ofctl("add-flow", &["actions=drop"]);
+        eventually("the flow is seen", || client.bridge.reading().is_ok_and(|flows| flows.len() == 1));
+    };
+    ovn_reconciler::stand_in::run_role(role).unwrap();
 }

@@ -1,6 +1,7 @@
 //! The OVSDB client and file reader, against real `ovsdb-server` processes.
 #![cfg(test)]
 
+mod busy;
 mod cluster;
 mod faults;
 mod files;

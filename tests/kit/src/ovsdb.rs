@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use reconcilers::db::{Conditions, Dump, Replica, View};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::pki::Identity;
@@ -126,6 +126,26 @@ impl Server {
             self.control(&["version"]);
         }
         format!("{method}:{address}")
+    }
+
+    /// Has an OVN database listen on TCP too, with the shortest inactivity probe that there is: one second.
+    pub fn listen_with_probe(&self, database: &str, global: &str) -> String {
+        let address = free_address();
+        let row =
+            json!({"target": format!("ptcp:{}:{}", address.port(), address.ip()), "inactivity_probe": 1000});
+        self.transact(json!([
+            database,
+            {"op": "insert", "table": "Connection", "row": row, "uuid-name": "new"},
+            {"op": "update", "table": global, "where": [], "row": {"connections": ["named-uuid", "new"]}},
+        ]));
+        self.control(&["ovsdb-server/add-remote", &format!("db:{database},{global},connections")]);
+        self.control(&["vlog/set", "jsonrpc:file:dbg"]);
+        format!("tcp:{address}")
+    }
+
+    /// Counts the probes that clients have answered since [`Self::listen_with_probe`].
+    pub fn answered_probes(&self) -> usize {
+        self.log().matches(r#"received reply, result=[], id="echo""#).count()
     }
 
     pub fn dir(&self) -> &Path {
