@@ -17,6 +17,7 @@ use super::port::PortKind;
 use crate::db::trace::database;
 use crate::db::{Index, Layout, Listed, Replica, Row, Rows};
 use crate::neutron;
+use crate::persistent::changed_members;
 
 /// The column that says where a gateway is active. OVN has it since 23.09.
 pub(crate) const GATEWAY_STATUS: &str = "Logical_Router_Port.status";
@@ -58,6 +59,9 @@ database! {
         dhcp: Rows<rows::DhcpRow>,
         dhcp_by_subnet: Index<Arc<str>>,
         dhcp_by_network: Index<Arc<str>>,
+        /// The ports of a switch that refer to a row of DHCP options, and for each switch the rows that have any.
+        dhcp_users: Index<(Uuid, Uuid)>,
+        dhcp_by_switch: Index<Uuid>,
     }
 }
 
@@ -65,7 +69,10 @@ impl Replica for Northbound {
     const LAYOUT: &'static Layout = &rows::LAYOUT;
 
     fn load<'a>(rows: impl Iterator<Item = Listed<'a>>) -> Self {
-        Self::load_in_bulk(rows)
+        let mut new = Self::load_in_bulk(rows);
+        // During the load, no row could look another up.
+        new.ports.clone().iter().for_each(|port| new.note_dhcp_everywhere(port, true));
+        new
     }
 
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
@@ -74,6 +81,12 @@ impl Replica for Northbound {
                 self.switches.set(uuid, row.map(|row| Switch::parse(uuid, row)));
                 let swap = self.members.set(uuid, row.map(|row| row.uuids("ports")));
                 swap.index_members(&mut self.switches_by_port, |members| members);
+                let none = im::OrdSet::new();
+                let [old, new] = [&swap.old, &swap.new].map(|members| members.as_deref().unwrap_or(&none));
+                for (&port, is_member) in changed_members(old, new) {
+                    let rows = self.ports.get(port).map(|port| port.dhcp.clone()).unwrap_or_default();
+                    self.note_dhcp(uuid, port, &rows, is_member);
+                }
             }
             "Logical_Switch_Port" => {
                 let swap = self.ports.set(uuid, row.map(|row| SwitchPort::parse(uuid, row)));
@@ -86,6 +99,9 @@ impl Replica for Northbound {
                     (port.kind == PortKind::External).then(|| (port.name.clone(),))
                 });
                 swap.index(&mut self.localnets, |port| (port.kind == PortKind::Localnet).then_some(()));
+                if swap.old.as_ref().map(|port| &port.dhcp) != swap.new.as_ref().map(|port| &port.dhcp) {
+                    swap.versions().for_each(|(port, is_new)| self.note_dhcp_everywhere(port, is_new));
+                }
             }
             "Logical_Router" => {
                 let swap = self.routers.set(uuid, row.map(|row| Router::parse(uuid, row)));
@@ -146,9 +162,26 @@ impl Northbound {
         self.switches.get(uuid)
     }
 
+    /// Notes that a port on a switch refers to these rows of DHCP options, or no longer does.
+    fn note_dhcp(&mut self, switch: Uuid, port: Uuid, rows: &[Uuid], is_present: bool) {
+        for &row in rows {
+            self.dhcp_users.set((switch, row), port, is_present);
+            self.dhcp_by_switch.set(switch, row, self.dhcp_users.get((switch, row)).next().is_some());
+        }
+    }
+
+    /// Does the same for each switch that has the port.
+    fn note_dhcp_everywhere(&mut self, port: &SwitchPort, is_present: bool) {
+        if !port.dhcp.is_empty() {
+            for switch in Vec::from_iter(self.switches_by_port.get(port.uuid)) {
+                self.note_dhcp(switch, port.uuid, &port.dhcp, is_present);
+            }
+        }
+    }
+
     /// Lists a switch's subnets that have DHCP. Before Neutron noted their network, only the ports led to them.
     pub(crate) fn subnets_of(&self, switch: &Switch) -> Vec<&Subnet> {
-        let used: BTreeSet<_> = self.ports_of(switch).flat_map(|port| port.dhcp.iter().copied()).collect();
+        let used: BTreeSet<_> = self.dhcp_by_switch.get(switch.uuid).collect();
         let ids: BTreeSet<_> =
             used.iter().filter_map(|uuid| self.dhcp.get(*uuid)?.subnet_id.clone()).collect();
         let network = neutron::id_in_row_name(&switch.name).unwrap_or(&switch.name);
@@ -218,5 +251,35 @@ impl Northbound {
 
     pub fn floating_ip(&self, ip: IpAddr) -> Option<&Nat> {
         self.nats.find(&self.nats_by_address, ip).next()
+    }
+}
+
+#[test]
+fn a_switch_has_the_subnets_that_its_ports_refer_to_in_any_order_of_updates() {
+    use itertools::Itertools;
+
+    use crate::db::{Atom, Datum};
+
+    let [switch, options, first, second] = [1, 2, 3, 4].map(Uuid::from_u128);
+    let members =
+        |ports: &[Uuid]| Row::default().with("ports", Datum::set(ports.iter().copied().map(Atom::Uuid)));
+    let port = Row::default().with("dhcpv4_options", options);
+    let router = Datum::map([("router".into(), "192.0.2.1".into())]);
+    let subnet = Row::default().with("cidr", "192.0.2.0/24").with("options", router);
+    let rows = [
+        ("Logical_Switch", switch, &members(&[first, second])),
+        ("DHCP_Options", options, &subnet),
+        ("Logical_Switch_Port", first, &port),
+        ("Logical_Switch_Port", second, &port),
+    ];
+    let count = |db: &Northbound| db.switch(switch).map(|switch| db.subnets_of(switch).len());
+    for order in rows.into_iter().permutations(rows.len()) {
+        let mut db = Northbound::default();
+        order.iter().for_each(|&(table, uuid, row)| db.set(table, uuid, Some(row)));
+        assert_eq!(db, Northbound::load(order.into_iter()));
+        db.set("Logical_Switch", switch, Some(&members(&[second])));
+        assert_eq!(count(&db), Some(1));
+        db.set("Logical_Switch_Port", second, Some(&Row::default()));
+        assert_eq!(count(&db), Some(0));
     }
 }

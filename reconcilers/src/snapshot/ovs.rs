@@ -104,6 +104,8 @@ pub struct Ovs {
     root: Rows<Row>,
     bridges: Rows<Bridge>,
     ports: Rows<Arc<str>>,
+    /// The ports that are named as ovn-controller names its patch ports, by their localnet port.
+    patch_ports: Index<Arc<str>>,
     interfaces: Rows<Interface>,
     interfaces_by_name: Index<Arc<str>>,
     /// The far ends of the tunnels. They stay known while OVN is out of reach.
@@ -131,7 +133,13 @@ impl Replica for Ovs {
                 self.bridges.set(uuid, bridge);
             }
             "Port" => {
-                self.ports.set(uuid, row.map(|row| name(row, "name")));
+                let swap = self.ports.set(uuid, row.map(|row| name(row, "name")));
+                swap.index(&mut self.patch_ports, |name| {
+                    let rest = name.strip_prefix("patch-").unwrap_or_default();
+                    // The localnet port's own name may have the separator in it.
+                    let ends = rest.match_indices('-').filter(|(at, _)| rest[*at..].starts_with("-to-"));
+                    ends.map(|(at, _)| rest[..at].into())
+                });
                 // ovn-controller writes `CHASSIS@ADDRESS`.
                 let id = row.and_then(|row| row.external_id("ovn-chassis-id"));
                 let chassis = id.map(|id| id.split_once('@').map_or(&**id, |(name, _)| name).into());
@@ -250,8 +258,11 @@ impl Ovs {
 
     /// Returns the number of the patch port that ovn-controller makes on a bridge for a localnet port.
     pub fn patch_port(&self, bridge: IfName, localnet: &str) -> Option<u32> {
-        let start = format!("patch-{localnet}-to-");
-        self.interfaces_of(bridge).filter(|port| port.name.starts_with(&start)).find_map(|port| port.ofport)
+        let is_on_bridge = |port: &Uuid| {
+            self.bridges.iter().any(|it| *it.name == *bridge.as_str() && it.ports.contains(port))
+        };
+        let mut names = self.ports.pick(self.patch_ports.get(localnet.into()).filter(is_on_bridge));
+        names.find_map(|name| self.interface(name)?.ofport)
     }
 
     /// Lists the localnet ports that ovn-controller has made a patch port for, each with its integration bridge.
