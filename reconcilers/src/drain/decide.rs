@@ -12,7 +12,7 @@ use super::cloud::{Cloud, Group, Port, router_subject};
 use super::obstacle::{Obstacle, Unfit};
 use super::ranking::{Cause, Ranking, Scheme};
 use super::tables::INSTANCE_ID;
-use crate::plan::{Action, Context, Owner, Plan, Subject, Wanted, diff};
+use crate::plan::{Action, Context, Edges, Owner, Plan, Subject, Wanted, diff};
 
 /// Neutron schedules a gateway on this many chassis at most.
 const FULL_GROUP: usize = 5;
@@ -282,7 +282,7 @@ impl Context<Ranking> for Reasons {
         self.0.get(subject).cloned().unwrap_or_default()
     }
 
-    fn order(&self, _: &[Action<Ranking>]) -> Vec<(usize, usize)> {
-        Vec::new()
+    fn order(&self, _: &[Action<Ranking>]) -> Edges {
+        Edges::default()
     }
 }

@@ -13,6 +13,7 @@ pub use diff::{IncrementalDiff, diff};
 pub use inventory::Inventory;
 pub use json::{DesiredDocument, Document, PlanDocument};
 pub use object::{Comparison, Context, Object, Owner, Subject};
+pub use order::Edges;
 pub use text::Style;
 pub use wanted::{Want, Wanted};
 

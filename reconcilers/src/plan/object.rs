@@ -8,7 +8,7 @@ use derive_more::Display;
 use ipnet::IpNet;
 use serde::{Serialize, Serializer};
 
-use super::Action;
+use super::{Action, Edges};
 
 /// Something that a plan can add, change or remove. `Display` gives one line that starts with its kind.
 pub trait Object: Clone + PartialEq + fmt::Debug + fmt::Display + Serialize {
@@ -134,7 +134,7 @@ pub trait Context<O: Object> {
 
     fn reason(&self, subject: &Subject) -> String;
 
-    /// Returns pairs `(first, then)` of positions in `actions`, beyond those that the needs of the desired
-    /// objects give. This is where removals get their order.
-    fn order(&self, actions: &[Action<O>]) -> Vec<(usize, usize)>;
+    /// Returns the order of `actions` that the needs of the desired objects do not give. This is where removals get
+    /// theirs.
+    fn order(&self, actions: &[Action<O>]) -> Edges;
 }

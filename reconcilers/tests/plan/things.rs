@@ -3,7 +3,7 @@
 use std::fmt;
 
 use reconcilers::plan::{
-    self, Action, Comparison, Context, Inventory, Object, Owner, Plan, Skipped, Subject, Wanted,
+    self, Action, Comparison, Context, Edges, Inventory, Object, Owner, Plan, Skipped, Subject, Wanted,
 };
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +66,8 @@ pub struct World {
     pub unreadable: &'static [&'static str],
     /// Pairs of keys, `(first, then)`.
     pub order: &'static [(&'static str, &'static str)],
+    /// Pairs of letters. The keys that start with the first go before those that start with the second.
+    pub groups: &'static [(char, char)],
 }
 
 impl World {
@@ -156,8 +158,13 @@ impl Context<Thing> for World {
         format!("for {subject}")
     }
 
-    fn order(&self, actions: &[Action<Thing>]) -> Vec<(usize, usize)> {
+    fn order(&self, actions: &[Action<Thing>]) -> Edges {
         let position = |key| actions.iter().position(|action| action.change.object().key() == key).unwrap();
-        self.order.iter().map(|&(first, then)| (position(first), position(then))).collect()
+        let mut edges = Edges::default();
+        edges.extend(self.order.iter().map(|&(first, then)| (position(first), position(then))));
+        let group =
+            |letter| (0..actions.len()).filter(move |&at| actions[at].change.object().0.starts_with(letter));
+        self.groups.iter().for_each(|&(first, then)| edges.all_before(group(first), group(then)));
+        edges
     }
 }

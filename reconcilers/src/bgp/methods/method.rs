@@ -10,6 +10,7 @@ use crate::bgp::node::Node;
 use crate::bgp::profile::Profile;
 use crate::bgp::select::Selection;
 use crate::net::IfName;
+pub(crate) use crate::plan::Edges;
 use crate::plan::{Action, Owner, Subject};
 use crate::settings::Settings;
 use crate::state::{Backend, Flow, HostObject, Key};
@@ -53,9 +54,6 @@ pub(super) fn announced_on_nic(object: &HostObject, settings: &Settings) -> Opti
 pub(super) fn is_address_or_route_on(object: &HostObject, is_device: impl Fn(IfName) -> bool) -> bool {
     matches!(object, HostObject::Address(_) | HostObject::Route(_)) && object.device().is_some_and(is_device)
 }
-
-/// Pairs `(first, then)` of positions in a plan's actions.
-pub(crate) type Edges = Vec<(usize, usize)>;
 
 /// Says which observed objects are a method's own, and in which order they go.
 ///

@@ -10,8 +10,8 @@ use crate::lb::believed::Obstacle;
 use crate::lb::read::Inputs;
 use crate::openstack::{ObjectKind, Protocol};
 use crate::plan::{
-    self, Action, Context, DesiredDocument, Inventory, Object, Owner, Plan, SkipCause, Skipped, Subject,
-    Wanted,
+    self, Action, Context, DesiredDocument, Edges, Inventory, Object, Owner, Plan, SkipCause, Skipped,
+    Subject, Wanted,
 };
 
 /// The daemon's unit of work. Planning one has a cost that does not depend on the others.
@@ -210,7 +210,7 @@ impl Context<LbObject> for Planner<'_> {
 
     /// Puts the rows first, then the release of what they no longer use, and then the report, which ends with
     /// the load balancer itself.
-    fn order(&self, actions: &[Action<LbObject>]) -> Vec<(usize, usize)> {
+    fn order(&self, actions: &[Action<LbObject>]) -> Edges {
         let mut stages = BTreeMap::<&Subject, [Vec<usize>; 5]>::new();
         for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
             let stage = match change.object() {
@@ -222,7 +222,7 @@ impl Context<LbObject> for Planner<'_> {
             };
             stages.entry(subject).or_default()[stage].push(at);
         }
-        let mut edges = Vec::new();
+        let mut edges = Edges::default();
         for [rows, releases, children, balancer, health] in stages.values() {
             let later = [(rows, releases), (rows, children), (rows, balancer), (rows, health)];
             let last = [(releases, children), (releases, balancer), (children, balancer), (health, balancer)];

@@ -1,10 +1,10 @@
 //! The order in which a VNI is taken down. Its announcements go first, then their wiring, and last the devices which
 //! show that the rest is ours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
-use itertools::iproduct;
 
 use super::owner::VniOwner;
 use crate::bgp::desired::is_bridge_subject;
@@ -80,7 +80,8 @@ pub(super) fn order(
     announces: impl Fn(&HostObject) -> Option<IpNet>,
 ) -> Edges {
     let (mut of_vnis, mut rest) = (Vec::new(), Vec::new());
-    let (mut withdrawals, mut changed_flows) = (ByPrefix::default(), Vec::new());
+    let (mut withdrawals, mut announcements) = <(ByPrefix, ByPrefix)>::default();
+    let (mut all_withdrawals, mut changed_flows) = (Vec::new(), Vec::new());
     for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
         let (Change::Add(old) | Change::Update { from: old, .. } | Change::Remove(old)) = change;
         let is_flow = matches!(old, HostObject::Flow(_));
@@ -91,91 +92,120 @@ pub(super) fn order(
         let is_vnis_flow = is_flow && !change.is_removal() && !is_bridge_subject(subject);
         rest.extend((!is_of_vni && !is_vnis_flow).then_some(at));
         changed_flows.extend((is_flow && matches!(change, Change::Update { .. })).then_some(at));
-        if let Some(prefix) = announces(old).filter(|_| change.is_removal()) {
-            withdrawals.insert(prefix, at);
-        }
-    }
-    let mut edges = order_within_vnis(actions, &of_vnis, |object| vnis.vni_of(object));
-    edges.extend(tunnel_repairs(actions));
-    let of_underlay: Vec<_> = rest.iter().map(|&at| actions[at].clone()).collect();
-    edges.extend(underlay::order(&of_underlay, &announces).into_iter().map(|(a, b)| (rest[a], rest[b])));
-    for (at, Action { change, .. }) in actions.iter().enumerate() {
         match announces(change.object()) {
-            Some(_) if change.is_removal() => edges.extend(changed_flows.iter().map(|&flow| (at, flow))),
-            Some(prefix) => edges.extend(withdrawals.exactly(prefix).map(|first| (first, at))),
+            Some(prefix) if change.is_removal() => {
+                withdrawals.insert(prefix, at);
+                all_withdrawals.push(at);
+            }
+            Some(prefix) => announcements.insert(prefix, at),
             None => {}
         }
     }
+    let mut edges = Edges::default();
+    let changes = || of_vnis.iter().map(|&at| (at, &actions[at].change));
+    order_prefixes(changes(), &mut edges);
+    order_stages(changes(), |object| vnis.vni_of(object), &mut edges);
+    order_replacements(changes(), &mut edges);
+    edges.extend(tunnel_repairs(actions));
+    let of_underlay: Vec<_> = rest.iter().map(|&at| actions[at].clone()).collect();
+    edges.append_among(underlay::order(&of_underlay, &announces), &rest);
+    edges.all_before(all_withdrawals, changed_flows);
+    withdrawals.precede(&announcements, &mut edges);
     edges
 }
 
-/// Orders the `chosen` actions. `vni_of` returns the VNI that an observed object is part of.
-fn order_within_vnis(
-    actions: &[Action<HostObject>],
-    chosen: &[usize],
-    vni_of: impl Fn(&HostObject) -> Option<Vni>,
-) -> Edges {
-    let changes = || chosen.iter().map(|&at| (at, &actions[at].change));
-    let (mut edges, mut per_prefix) = (Vec::new(), Vec::new());
-    let mut later = BTreeMap::<Option<Vni>, Vec<(Stage, usize)>>::new();
-    let mut repurposed = BTreeMap::<Option<Vni>, Vec<usize>>::new();
-    let (mut subnets, mut hosts, mut neighbours) = <(ByPrefix, ByPrefix, ByPrefix)>::default();
-    let mut repointed = Vec::new();
-    for (at, change) in changes() {
+/// Orders the removals of [`Stage::PerPrefix`] among themselves.
+fn order_prefixes<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>, edges: &mut Edges) {
+    let [mut addresses, mut subnets, mut by_next_hop, mut hosts, mut direct, mut neighbours] =
+        <[ByPrefix; 6]>::default();
+    let (mut proxies, mut repointed) = (Vec::new(), BTreeMap::<IpNet, BTreeSet<IpAddr>>::new());
+    for (at, change) in changes {
         if let Change::Update { from: HostObject::Route(Route { to, via: Some(via), .. }), .. } = change {
-            repointed.push((*to, *via));
+            repointed.entry(*to).or_default().insert(*via);
         }
-        match (change, stage(change.object())) {
-            (Change::Remove(old), Some(Stage::PerPrefix)) => {
-                per_prefix.push((at, old));
-                match old {
-                    HostObject::Route(Route { to, via: Some(_), .. }) => subnets.insert(*to, at),
-                    HostObject::Route(route) if route.protocol != Route::KERNEL => hosts.insert(route.to, at),
-                    HostObject::Neighbour(entry) => neighbours.insert(entry.ip.into(), at),
-                    _ => {}
+        let (Change::Remove(old), Some(Stage::PerPrefix)) = (change, stage(change.object())) else {
+            continue;
+        };
+        match old {
+            HostObject::Address(address) => addresses.insert(address.address, at),
+            HostObject::Route(Route { to, via: Some(via), .. }) => {
+                subnets.insert(*to, at);
+                by_next_hop.insert((*via).into(), at);
+            }
+            HostObject::Route(route) => {
+                direct.insert(route.to, at);
+                if route.protocol != Route::KERNEL {
+                    hosts.insert(route.to, at);
                 }
             }
-            (Change::Remove(old), Some(stage)) => later.entry(vni_of(old)).or_default().push((stage, at)),
-            (
-                Change::Update { from, .. },
-                Some(Stage::Flow | Stage::Port | Stage::Veth | Stage::UnmarkedVeth),
-            ) => repurposed.entry(vni_of(from)).or_default().push(at),
+            HostObject::Neighbour(entry) => neighbours.insert(entry.ip.into(), at),
+            HostObject::NdpProxy(_) => proxies.push(at),
             _ => {}
         }
     }
+    addresses.precede_covering(&subnets, edges);
+    // A subnet that moves to another gateway may still be on the old one.
+    for (subnet, gateways) in repointed {
+        let gateways = gateways.into_iter().flat_map(|via| hosts.exactly(via.into()));
+        edges.all_before(addresses.inside(subnet), gateways);
+    }
+    // A route outlives the route to its next hop.
+    by_next_hop.precede(&hosts, edges);
+    direct.precede(&neighbours, edges);
+    // The route to a gateway is what shows that the proxy for its subnet is ours.
+    edges.all_before(proxies, hosts.ipv6());
+}
 
-    for (at, old) in per_prefix {
-        let mut then: Vec<_> = match old {
-            // A subnet that moves to another gateway may still be on the old one.
-            HostObject::Address(address) => {
-                let old = repointed.iter().filter(|(to, _)| to.contains(&address.address));
-                let gateways = old.flat_map(|(_, via)| hosts.exactly((*via).into()));
-                subnets.covering(address.address).chain(gateways).collect()
+/// The actions of one VNI.
+#[derive(Default)]
+struct Teardown {
+    removals: BTreeMap<Stage, Vec<usize>>,
+    /// The updates after which a flow or a pair leads elsewhere.
+    repurposed: Vec<usize>,
+}
+
+impl Teardown {
+    fn of(&self, stage: Stage) -> impl Iterator<Item = usize> {
+        self.removals.get(&stage).into_iter().flatten().copied()
+    }
+
+    fn after(&self, stage: Stage) -> impl Iterator<Item = usize> {
+        let removals = self.removals.iter().filter(move |(other, _)| **other > stage);
+        let repurposed = self.repurposed.iter().filter(move |_| stage == Stage::PerPrefix);
+        removals.flat_map(|(_, removals)| removals).chain(repurposed).copied()
+    }
+}
+
+/// Orders the stages. `vni_of` returns the VNI that an observed object is part of.
+fn order_stages<'a>(
+    changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>,
+    vni_of: impl Fn(&HostObject) -> Option<Vni>,
+    edges: &mut Edges,
+) {
+    let mut teardowns = BTreeMap::<Option<Vni>, Teardown>::new();
+    for (at, change) in changes {
+        match (change, stage(change.object())) {
+            (Change::Remove(old), Some(stage)) => {
+                teardowns.entry(vni_of(old)).or_default().removals.entry(stage).or_default().push(at);
             }
-            // A route outlives the route to its next hop.
-            HostObject::Route(Route { via: Some(via), .. }) => hosts.exactly((*via).into()).collect(),
-            HostObject::Route(route) => neighbours.exactly(route.to).collect(),
-            // The route to a gateway is what shows that the proxy for its subnet is ours.
-            HostObject::NdpProxy(_) => hosts.ipv6().collect(),
-            _ => Vec::new(),
-        };
-        // Flows belong to no VNI, so they are under `None`.
-        for group in [vni_of(old), None] {
-            then.extend(later.get(&group).into_iter().flatten().map(|(_, then)| then));
-            then.extend(repurposed.get(&group).into_iter().flatten());
-        }
-        edges.extend(then.into_iter().map(|then| (at, then)));
-    }
-    for (group, members) in &later {
-        for &(stage, at) in members {
-            // Flows go before every port, which shows that their bridge is in our use.
-            let groups = later.iter().filter(|(other, _)| *other == group || stage == Stage::Flow);
-            let others = groups.flat_map(|(_, others)| others);
-            edges.extend(others.filter(|(other, _)| *other > stage).map(|(_, then)| (at, *then)));
+            (
+                Change::Update { from, .. },
+                Some(Stage::Flow | Stage::Port | Stage::Veth | Stage::UnmarkedVeth),
+            ) => teardowns.entry(vni_of(from)).or_default().repurposed.push(at),
+            _ => {}
         }
     }
-    edges.extend(replacements(changes()));
-    edges
+    for teardown in teardowns.values() {
+        for stage in teardown.removals.keys().copied().filter(|stage| *stage != Stage::Flow) {
+            edges.all_before(teardown.of(stage), teardown.after(stage));
+        }
+    }
+    // Flows belong to no VNI, so they are under `None`.
+    let Some(shared) = teardowns.get(&None) else { return };
+    let per_prefix = teardowns.iter().filter(|(vni, _)| vni.is_some()).map(|(_, it)| it);
+    edges.all_before(per_prefix.flat_map(|it| it.of(Stage::PerPrefix)), shared.after(Stage::PerPrefix));
+    // Flows go before every port, which shows that their bridge is in our use.
+    edges.all_before(shared.of(Stage::Flow), teardowns.values().flat_map(|it| it.after(Stage::Flow)));
 }
 
 /// The actions that concern one routed VNI's tunnel.
@@ -197,7 +227,7 @@ struct TunnelRepair {
 /// Some damage must outlast the release, or a plan that stops early would leave no sign that one is due. So the
 /// devices wait for it, unless the VXLAN device must join its bridge. zebra may then point to a deleted bridge, on
 /// which the release could crash it. The join ends that, and the new bridge port is the sign.
-fn tunnel_repairs(actions: &[Action<HostObject>]) -> Edges {
+fn tunnel_repairs(actions: &[Action<HostObject>]) -> Vec<(usize, usize)> {
     let mut repairs = BTreeMap::<Option<Vni>, TunnelRepair>::new();
     for (at, Action { change, .. }) in actions.iter().enumerate() {
         match change.object() {
@@ -252,7 +282,7 @@ enum Replacement {
 }
 
 /// Orders each removal against the additions that take its place.
-fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>) -> Edges {
+fn order_replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>)>, edges: &mut Edges) {
     let mut replacements = BTreeMap::<Replacement, [Vec<usize>; 2]>::new();
     for (at, change) in changes {
         let replacement = match change.object() {
@@ -280,5 +310,5 @@ fn replacements<'a>(changes: impl Iterator<Item = (usize, &'a Change<HostObject>
             change.is_removal() != matches!(replacement, Replacement::Layer(_) | Replacement::Name(_));
         replacements.entry(replacement).or_default()[usize::from(is_second)].push(at);
     }
-    replacements.into_values().flat_map(|[first, second]| iproduct!(first, second)).collect()
+    replacements.into_values().for_each(|[first, second]| edges.all_before(first, second));
 }

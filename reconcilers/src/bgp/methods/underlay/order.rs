@@ -31,7 +31,7 @@ pub(crate) fn order(
     announces: impl Fn(&HostObject) -> Option<IpNet>,
 ) -> Edges {
     if !actions.iter().any(|action| action.change.is_removal()) {
-        return Vec::new();
+        return Edges::default();
     }
     let mut parts = ActionsByPart::default();
     for (at, Action { change, .. }) in actions.iter().enumerate() {
@@ -56,7 +56,7 @@ pub(crate) fn order(
         let table_at = |at: usize| actions[at].change.object().try_as_route_ref().map(|route| route.table);
         all.filter(move |&at| table_at(at) == Some(table))
     };
-    let mut edges = Vec::new();
+    let mut edges = Edges::default();
     for (at, Action { change, .. }) in actions.iter().enumerate() {
         let mut then = Vec::new();
         if let Change::Remove(old) | Change::Update { from: old, .. } = change
