@@ -61,6 +61,15 @@ pub enum Steering {
     Table,
 }
 
+/// The object that makes FRR announce an address: the address itself on `bgp_nic`, or a host route through that device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AnnounceWith {
+    #[default]
+    Address,
+    Route,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tenants {
     pub expose: TenantNetworks,
@@ -101,6 +110,7 @@ pub struct Settings {
     pub vrf: IfName,
     pub vrf_table: u32,
     pub steering: Steering,
+    pub announce_with: AnnounceWith,
     pub tenants: Tenants,
     /// How long an announcement may go on that OVN does not call for.
     pub max_hold_age: Duration,
@@ -123,6 +133,7 @@ impl Default for Settings {
             vrf: const { IfName::literal("bgp-vrf") },
             vrf_table: 10,
             steering: Steering::default(),
+            announce_with: AnnounceWith::default(),
             tenants: Tenants::default(),
             max_hold_age: Duration::from_secs(600),
             protected_prefixes: Vec::new(),

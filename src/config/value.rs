@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use reconcilers::net::{Asn, IfName};
-use reconcilers::settings::{Driver, ExposingMethod, Steering, TenantAdvertisement};
+use reconcilers::settings::{AnnounceWith, Driver, ExposingMethod, Steering, TenantAdvertisement};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
 use super::ini::{Raw, Shape, types};
@@ -128,6 +128,7 @@ values! {
     Driver, One, Unset, choice, identity;
     ExposingMethod, One, Unset, choice, identity;
     TenantAdvertisement, One, Unset, choice, identity;
+    AnnounceWith, One, Unset, choice, identity;
     Steering, One, Unset, choice, identity;
 }
 

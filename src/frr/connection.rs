@@ -204,6 +204,12 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
     let (openers, closers): (Vec<_>, Vec<_>) = statement.blocks().into_iter().unzip();
     let mut commands = vec!["configure terminal".to_owned()];
     commands.extend(openers);
+    // A `redistribute` line without a route map leaves the old one in place.
+    if let Change::Update { from: old @ Statement::Redistribute { options, .. }, .. } = change
+        && options.our_map().is_some()
+    {
+        commands.push(old.negation());
+    }
     if change.is_removal() {
         commands.push(statement.negation());
     } else {
@@ -221,7 +227,10 @@ fn has(statements: &[Statement], statement: &Statement) -> bool {
     if let Statement::RouterAdvertisement { advert: RouterAdvertisement::Suppress, .. } = statement {
         return !statements.iter().any(|found| found.key() == key && found != statement);
     }
-    let same = |found: &Statement| found.line() == statement.line() && found.blocks() == statement.blocks();
+    let same = |found: &Statement| {
+        let is_operators = matches!(found, Statement::Redistribute { options, .. } if options.customised);
+        (is_operators || found.line() == statement.line()) && found.blocks() == statement.blocks()
+    };
     statements.iter().any(|found| found.key() == key && same(found))
 }
 

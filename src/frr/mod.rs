@@ -1,5 +1,6 @@
 //! FRR's running configuration, read and written over its daemons' vty sockets.
 
+mod addresses;
 mod advertised;
 mod connection;
 mod evpn;
@@ -13,6 +14,7 @@ mod tests;
 mod vty;
 mod yang;
 
+pub use addresses::ZebraAddresses;
 pub use advertised::BgpdQuery;
 pub use connection::{Frr, FrrDaemon};
 pub use mgmtd::{Inspection, inspect as inspect_mgmtd};

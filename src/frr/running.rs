@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::{Block, Instance, MgmtdLock, RouterAdvertisement, Statement};
+use reconcilers::state::{
+    Block, Instance, MapClause, MgmtdLock, RedistributeOptions, RouterAdvertisement, Statement, policy_name,
+};
 use reconcilers::vpn::Vni;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,8 +70,37 @@ fn statement(path: &[&[&str]]) -> Option<Statement> {
         [["interface", name, ..], line] => {
             Some(Statement::RouterAdvertisement { device: IfName::observed(name)?, advert: advert(line)? })
         }
+        [["ip" | "ipv6", "prefix-list", name, "seq", sequence, rule @ ..]] => {
+            let denied = match rule {
+                ["deny", prefix] => Some(prefix.parse().ok()?),
+                ["permit", "0.0.0.0/0", "ge", "32"] | ["permit", "::/0", "ge", "128"] => None,
+                _ => return None,
+            };
+            Some(Statement::PrefixListEntry {
+                family: family_of(name)?,
+                sequence: sequence.parse().ok()?,
+                denied,
+            })
+        }
+        [["route-map", name, "permit", sequence], inner @ ..] => {
+            let (family, sequence) = (family_of(name)?, sequence.parse().ok()?);
+            let clause = match inner {
+                [] => return Some(Statement::RouteMapEntry { family, sequence }),
+                [["match", "interface", device]] => MapClause::MatchInterface(IfName::observed(device)?),
+                [["match", _, "address", "prefix-list", list]] if list == name => MapClause::MatchPrefixList,
+                [["set", "metric", metric]] => MapClause::SetMetric(metric.parse().ok()?),
+                [["call", map]] => MapClause::Call((*map).into()),
+                _ => return None,
+            };
+            Some(Statement::RouteMapClause { family, sequence, clause })
+        }
         _ => None,
     }
+}
+
+/// Returns the family of a route map or prefix list, if it is ours.
+fn family_of(name: &str) -> Option<Family> {
+    Family::BOTH.into_iter().find(|family| policy_name(*family) == name)
 }
 
 /// Notes that a block has a line of no known kind, which would be lost if the block were removed.
@@ -161,9 +192,15 @@ fn instance(words: &[&str]) -> Option<Instance> {
 
 fn unicast(instance: Instance, family: Family, line: &[&str]) -> Option<Statement> {
     match line {
-        ["redistribute", source, options @ ..] => {
-            let (source, customised) = (source.parse().ok()?, !options.is_empty());
-            Some(Statement::Redistribute { instance, family, source, customised })
+        ["redistribute", source, words @ ..] => {
+            let value = |name| words.chunks_exact(2).find(|pair| pair[0] == name).map(|pair| pair[1]);
+            let options = RedistributeOptions {
+                customised: !words.is_empty()
+                    && (*source, words) != ("kernel", &["route-map", policy_name(family)]),
+                route_map: value("route-map").map(Into::into),
+                metric: value("metric").and_then(|metric| metric.parse().ok()),
+            };
+            Some(Statement::Redistribute { instance, family, source: source.parse().ok()?, options })
         }
         ["import", "vrf", name] => {
             Some(Statement::ImportVrf { instance, family, vrf: IfName::observed(name)? })

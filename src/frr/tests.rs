@@ -24,8 +24,8 @@ fn only_lines_in_their_own_blocks_are_statements() {
             "frr (other lines)",
         ]
     );
-    assert!(matches!(found[3], Statement::Redistribute { customised: true, .. }));
-    assert!(matches!(found[4], Statement::Redistribute { customised: false, .. }));
+    assert!(matches!(&found[3], Statement::Redistribute { options, .. } if options.customised));
+    assert!(matches!(&found[4], Statement::Redistribute { options, .. } if !options.customised));
 }
 
 #[test]

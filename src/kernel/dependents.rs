@@ -10,14 +10,15 @@ use std::ops::RangeInclusive;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use nix::libc::{
-    self, RT_TABLE_LOCAL, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH, RTA_OIF, RTA_TABLE, RTM_F_CLONED, RTN_UNICAST,
+    self, RT_TABLE_LOCAL, RTA_DST, RTA_GATEWAY, RTA_MULTIPATH, RTA_OIF, RTA_PRIORITY, RTA_TABLE,
+    RTM_F_CLONED, RTN_UNICAST,
 };
 use reconcilers::net::Family;
-use reconcilers::state::{Dependent, DependentKind};
+use reconcilers::state::{Dependent, DependentKind, Route};
 use rtnetlink::packet_core::{NLM_F_DUMP, NLM_F_REPLACE, NLM_F_REQUEST, NetlinkBuffer};
 
 use super::devices::Devices;
-use super::kinds::route::{self, RTA_VIA, UNOBSERVED_TABLES};
+use super::kinds::route::{self, RTA_VIA};
 use super::socket::Requester;
 use super::wire::{Attributes, HEADER_LENGTH, Message, Refusal, ip_family};
 
@@ -108,7 +109,10 @@ fn route(message: &Message) -> Result<Option<Hops>> {
     };
     let table = attributes.number(RTA_TABLE).unwrap_or(table.into());
     let mut hops = multipath(attributes.get(RTA_MULTIPATH).unwrap_or_default())?;
-    if UNOBSERVED_TABLES.contains(&table) && (kind == RTN_UNICAST || table == u32::from(RT_TABLE_LOCAL)) {
+    let is_observed = route::is_observed(table, protocol, attributes.number(RTA_PRIORITY).unwrap_or(0));
+    // An operator's route that only resembles an announcement still has a next hop to protect.
+    let is_object = is_observed && (table != Route::MAIN_TABLE || gateway(attributes).is_none());
+    if !is_object && (kind == RTN_UNICAST || table == u32::from(RT_TABLE_LOCAL)) {
         hops.extend(attributes.number(RTA_OIF).map(|index| (index, gateway(attributes))));
     }
     let to = attributes.prefix(RTA_DST, family, to_length)?;

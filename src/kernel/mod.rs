@@ -1,5 +1,6 @@
 //! The kernel's network state: observed through netlink, and changed as told.
 
+mod ages;
 mod dependents;
 mod devices;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -102,7 +103,8 @@ impl Kernel {
     }
 
     /// Returns all that is known but the sysctls, for a plan to be made from. It leaves out the routes of the tables
-    /// `main`, `local` and `default`, those that the kernel derives from addresses, and all but one per table of FRR's.
+    /// `main`, `local` and `default` unless they look like announcements, those that the kernel derives from addresses,
+    /// and all but one per table of FRR's.
     pub fn observed(&self) -> Observed {
         let Published { observed, planned_with, .. } = &mut *self.shared.published();
         planned_with.clone_from(&observed.dependents);

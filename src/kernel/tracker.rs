@@ -118,6 +118,9 @@ impl Tracker {
             Part::Neighbours => requester.dump(neighbour::dump(NeighbourFlags::empty()), neighbour).await?,
             Part::Proxies => requester.dump(neighbour::dump(NeighbourFlags::Proxy), neighbour).await?,
         };
+        if part == Part::Addresses {
+            self.view.ages.note_dump(&found);
+        }
         // A dump repeats an entry if another is inserted before it meanwhile.
         found.sort_by_cached_key(reconcilers::plan::Object::key);
         found.dedup();

@@ -13,6 +13,7 @@ use reconcilers::plan::{Inventory, Object};
 use reconcilers::state::{Address, Dependent, HostObject, Key, Route, Rule, Scope, SysctlKey};
 use rtnetlink::packet_core::NLM_F_REPLACE;
 
+use super::ages::AddressAges;
 use super::dependents::{Dependents, RTM_DELNEXTHOP, RTM_NEWNEXTHOP};
 use super::devices::{Device, Devices};
 use super::kinds::{Decoded, address, link, neighbour, route, rule};
@@ -92,6 +93,7 @@ pub struct KernelView {
     pub objects: Inventory<HostObject>,
     pub devices: Devices,
     pub dependents: Dependents,
+    pub ages: AddressAges,
     /// These parts must be read again.
     pub stale: BTreeSet<Part>,
     /// The kernel may have dropped the routes of these devices without a notification.
@@ -271,6 +273,7 @@ impl KernelView {
 
     fn update_address(&mut self, address: Address, exists: bool) {
         self.set(Key::Address(address.device, address.address), exists.then_some(address.into()));
+        self.ages.note(address, exists);
         if !exists && address.address.addr().is_ipv4() {
             let first = self.first_on(address.device, address_key);
             if !matches!(first, Some(Key::Address(_, other)) if other.addr().is_ipv4()) {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use im::OrdSet;
+use itertools::Itertools;
 use nix::libc;
 use reconcilers::plan::{Change, Object};
 use reconcilers::state::{Dependent, HostObject};
@@ -23,8 +24,24 @@ const MAYBE_ALREADY_DONE: [i32; 5] =
 type HostChange = Change<HostObject>;
 
 impl Tracker {
-    /// Makes the changes of a plan that knew of the dependents in `planned_with`.
+    /// Makes the changes of a plan that knew of the dependents in `planned_with`. They are independent, so the removals
+    /// of addresses go in the order that is cheapest for FRR.
     pub async fn apply(&mut self, changes: &[&HostChange], planned_with: &OrdSet<Dependent>) -> Outcomes {
+        let serial = |&at: &usize| match changes[at] {
+            Change::Remove(HostObject::Address(address)) => self.view.ages.serial(address).unwrap_or(0),
+            _ => u64::MAX,
+        };
+        let order: Vec<_> = (0..changes.len()).sorted_by_cached_key(serial).collect();
+        let sorted: Vec<_> = order.iter().map(|&at| changes[at]).collect();
+        let results = order.into_iter().zip(self.apply_in_order(&sorted, planned_with).await);
+        results.sorted_by_key(|(at, _)| *at).map(|(_, result)| result).collect()
+    }
+
+    async fn apply_in_order(
+        &mut self,
+        changes: &[&HostChange],
+        planned_with: &OrdSet<Dependent>,
+    ) -> Outcomes {
         let text = |error: anyhow::Error| format!("{error:#}");
         let mut results = Vec::with_capacity(changes.len());
         while let Some(rest) = changes.get(results.len()..).filter(|rest| !rest.is_empty()) {

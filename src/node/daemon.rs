@@ -92,7 +92,7 @@ pub async fn run(
         }
     };
     info!(version = env!("CARGO_PKG_VERSION"), "reconciling this node");
-    let (mut executor, mut pass_log) = (Executor::default(), PassLog::new(store.clone()));
+    let (mut executor, mut pass_log) = (Executor::for_daemon(), PassLog::new(store.clone()));
     node.start_writing(lock);
     loop {
         match reconcile(&mut node, &mut executor, &mut pass_log, &mut reloads, &mut requests, shutdown).await

@@ -6,7 +6,7 @@
 //! must allow for what is [in flight](Executor::in_flight).
 
 use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
@@ -17,6 +17,7 @@ use tracing::{info, warn};
 
 use super::host::Host;
 use super::retries::Retries;
+use super::zebra_pace;
 
 type HostAction = Action<HostObject>;
 
@@ -61,11 +62,18 @@ impl ChangeOutcome {
 #[derive(Default)]
 pub(super) struct Executor {
     pub retries: Retries,
+    /// After this long, what must go [at zebra's pace](zebra_pace) is left to the next pass.
+    pace_limit: Option<Duration>,
     in_flight: BTreeMap<Backend, Vec<HostAction>>,
     batches: FuturesUnordered<BoxFuture<'static, (Backend, Vec<ChangeOutcome>)>>,
 }
 
 impl Executor {
+    /// Returns an executor whose passes end soon enough for a daemon to notice a failover.
+    pub fn for_daemon() -> Self {
+        Self { pace_limit: Some(Duration::from_millis(500)), ..Self::default() }
+    }
+
     /// Does what can be done now, and returns the outcomes of the kernel's actions.
     pub async fn run(&mut self, plan: &Plan<HostObject>, host: &Host, now: Instant) -> Vec<ChangeOutcome> {
         self.retries.keep_planned(plan, now);
@@ -76,11 +84,14 @@ impl Executor {
             let is_early = !action.change.is_removal() && teardowns.contains(&action.subject);
             !is_early && self.retries.is_due(&action.change, now)
         });
-        let mut attempted = Vec::new();
+        let paced = zebra_pace::paced_actions(plan);
+        let mut paced: Vec<_> = left.extract_if(.., |(at, _)| paced.contains(at)).collect();
+        let (mut attempted, started) = (Vec::new(), Instant::now());
         loop {
+            let is_ready =
+                |(_, action): &mut (usize, &HostAction)| action.after.iter().all(|&it| succeeded[it]);
             let mut waves = BTreeMap::<Backend, Vec<_>>::new();
-            for entry in left.extract_if(.., |(_, action)| action.after.iter().all(|&first| succeeded[first]))
-            {
+            for entry in left.extract_if(.., is_ready) {
                 waves.entry(entry.1.change.object().key().backend()).or_default().push(entry);
             }
             let kernel = waves.remove(&Backend::Kernel);
@@ -88,9 +99,22 @@ impl Executor {
             for (backend, wave) in waves {
                 self.start(backend, wave.iter().map(|(_, action)| (*action).clone()).collect(), plan, host);
             }
-            let Some(wave) = kernel else { break };
+            let is_paced = kernel.is_none();
+            let wave = kernel
+                .unwrap_or_else(|| paced.extract_if(.., is_ready).take(zebra_pace::GROUP_SIZE).collect());
             let changes: Vec<_> = wave.iter().map(|(_, action)| &action.change).collect();
-            for ((at, action), result) in wave.iter().zip(host.kernel.apply(&changes).await) {
+            let results = match (&changes[..], is_paced) {
+                ([], _) => break,
+                (_, false) => host.kernel.apply(&changes).await,
+                (_, true) => {
+                    let (results, has_kept_up) = zebra_pace::apply(host, &changes).await;
+                    if !has_kept_up || self.pace_limit.is_some_and(|limit| started.elapsed() > limit) {
+                        paced.clear();
+                    }
+                    results
+                }
+            };
+            for ((at, action), result) in wave.iter().zip(results) {
                 succeeded[*at] = result.is_ok();
                 attempted.push((*action, result));
             }

@@ -19,6 +19,7 @@ mod pass_log;
 mod retries;
 mod shutdown;
 mod system_id;
+mod zebra_pace;
 
 pub use daemon::{Reload, run};
 pub use fresh_pass::{FreshPass, PassRequest, PassRequests, StaleSource, Staleness};

@@ -7,7 +7,9 @@ use ovn_reconciler::frr::{BgpdQuery, Frr, FrrDaemon, RunningConfig};
 use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Asn, Family, IfName};
 use reconcilers::plan::Change;
-use reconcilers::state::{Direction, Instance, RouteSource, RouterAdvertisement, Statement};
+use reconcilers::state::{
+    Direction, Instance, RedistributeOptions, RouteSource, RouterAdvertisement, Statement,
+};
 use reconcilers::vpn::Vni;
 use tempfile::TempDir;
 use testkit::frr::{self, Netns};
@@ -100,7 +102,9 @@ fn router_id(instance: Instance, id: &str) -> Statement {
 }
 
 fn redistribute(family: Family, source: RouteSource, customised: bool) -> Statement {
-    Statement::Redistribute { instance: OURS, family, source, customised }
+    let route_map = customised.then(|| "theirs".into());
+    let options = RedistributeOptions { customised, route_map, metric: None };
+    Statement::Redistribute { instance: OURS, family, source, options }
 }
 
 /// Returns a statement of each kind, in the order in which they can be added.

@@ -192,7 +192,10 @@ impl<'a> Inquiry<'a> {
         if idle.iter().any(|port| site(port).is_none()) {
             // A VM's own addresses are those that the wiring leads to directly, and not through a router.
             let routes = host.objects.iter().filter_map(HostObject::try_as_route_ref);
-            self.strays = routes.filter(|it| it.via.is_none() && is_host(it.to)).map(|it| it.to).collect();
+            self.strays = routes
+                .filter(|it| it.via.is_none() && is_host(it.to) && !it.is_announcing())
+                .map(|it| it.to)
+                .collect();
         }
         let (gateways, clauses) = if can_carry_gateways(ovs, host, Duration::ZERO) {
             unclaimed_gateways(ovn, chassis)

@@ -8,8 +8,8 @@ use crate::net::is_host;
 
 const IPV6_NETWORK: [u16; 6] = [0xfd53, 0xd91e, 0x400, 0x7f17, 0, 0];
 
-/// The address that `ovn_stretched_l2_bgp_driver` puts on `bgp_nic`. When any interface goes down, FRR 10.7 forgets
-/// the IPv4 kernel routes of each device that has no IPv4 address. zebra never redistributes a link-local one.
+/// The address that `bgp_nic` has while routes through it are all that announces. When any interface goes down, FRR 10.7
+/// forgets the IPv4 kernel routes of each device that has no IPv4 address. zebra never redistributes a link-local one.
 pub(super) const NIC_LINK_LOCAL: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(169, 254, 255, 1)), 32);
 
 /// Positions in the mapping list above this are not recognised, so that addresses such as the metadata

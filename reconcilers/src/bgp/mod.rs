@@ -12,6 +12,7 @@ mod cache;
 mod departures;
 mod desired;
 pub mod explain;
+mod foreign_routes;
 mod history;
 mod markers;
 mod memory;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::departures;
 use super::desired::Desired;
+use super::foreign_routes::ForeignRoutes;
 use super::history::History;
 use super::methods::{self, HostContext};
 use super::mismatch::{self, Fit};
@@ -43,6 +44,7 @@ pub fn desire_after(history: &History, snapshot: &Snapshot, settings: &Settings,
 /// Finds the ranges to protect, and has the configured method read and build everything.
 fn build(node: &Node, desired: &mut Desired) -> Selection {
     desired.protected = OwnRanges::default().get(node);
+    desired.foreign_routes = ForeignRoutes::default().get(node);
     methods::choose(node.settings).build(node, desired)
 }
 
@@ -149,7 +151,11 @@ pub(super) fn plan_with(
     diff: impl FnOnce(&HostContext) -> Plan<HostObject>,
 ) -> Plan<HostObject> {
     let mut plan = methods::with_method(snapshot, settings, host, |method, node| {
-        diff(&HostContext::new(node, desired, method, &*method.rules(node, desired)))
+        let rules = method.rules(node, desired);
+        let context = HostContext::new(node, desired, method, &*rules);
+        let mut plan = diff(&context);
+        context.renew_discarded_routes(&mut plan);
+        plan
     });
     plan.notices = Report::new(desired, &plan).input_problems().map(|it| it.to_string()).collect();
     plan

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::net::IfName;
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[display("address {address} dev {device}")]
 pub struct Address {
     pub device: IfName,

@@ -4,10 +4,11 @@ use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use derive_more::Display;
-use ipnet::Ipv6Net;
+use ipnet::{IpNet, Ipv6Net};
 use serde::{Deserialize, Serialize};
 use strum::EnumString;
 
+use super::route_map::{ClauseKind, MapClause, RedistributeOptions, keyword, policy_name};
 use crate::net::{Asn, Family, IfName};
 use crate::plan::Comparison;
 use crate::vpn::{RouteTag, Vni};
@@ -82,9 +83,24 @@ pub enum Statement {
         instance: Instance,
         family: Family,
         source: RouteSource,
-        /// Observed only: the operator gave it a route map or a metric.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        customised: bool,
+        #[serde(flatten)]
+        options: RedistributeOptions,
+    },
+    /// An entry of our prefix list. It denies one prefix, or else permits every host.
+    PrefixListEntry {
+        family: Family,
+        sequence: u32,
+        denied: Option<IpNet>,
+    },
+    /// A `permit` entry of our route map.
+    RouteMapEntry {
+        family: Family,
+        sequence: u16,
+    },
+    RouteMapClause {
+        family: Family,
+        sequence: u16,
+        clause: MapClause,
     },
     ImportVrf {
         instance: Instance,
@@ -153,6 +169,9 @@ pub enum Statement {
 pub enum StatementKey {
     Router(Option<IfName>),
     RouterId(Option<IfName>),
+    PrefixListEntry(Family, u32),
+    RouteMapEntry(Family, u16),
+    RouteMapClause(Family, u16, ClauseKind),
     Redistribute(Option<IfName>, Family, RouteSource),
     ImportVrf(Option<IfName>, Family, IfName),
     AllVnis(Option<IfName>),
@@ -188,6 +207,11 @@ impl Statement {
             Self::RouterId { instance, .. } => StatementKey::RouterId(instance.vrf),
             Self::Redistribute { instance, family, source, .. } => {
                 StatementKey::Redistribute(instance.vrf, family, source)
+            }
+            Self::PrefixListEntry { family, sequence, .. } => StatementKey::PrefixListEntry(family, sequence),
+            Self::RouteMapEntry { family, sequence } => StatementKey::RouteMapEntry(family, sequence),
+            Self::RouteMapClause { family, sequence, ref clause } => {
+                StatementKey::RouteMapClause(family, sequence, clause.into())
             }
             Self::ImportVrf { instance, family, vrf } => StatementKey::ImportVrf(instance.vrf, family, vrf),
             Self::AllVnis { instance } => StatementKey::AllVnis(instance.vrf),
@@ -232,7 +256,16 @@ impl Statement {
                 Some(Block::Interface(device))
             }
             Self::Other { block } => Some(block),
+            Self::PrefixListEntry { .. } | Self::RouteMapEntry { .. } | Self::RouteMapClause { .. } => None,
         }
+    }
+
+    /// Tells whether the statement is a part of our route maps or prefix lists.
+    pub fn is_policy(&self) -> bool {
+        matches!(
+            self,
+            Self::PrefixListEntry { .. } | Self::RouteMapEntry { .. } | Self::RouteMapClause { .. }
+        )
     }
 
     pub(super) fn compare(&self, found: &Self) -> Comparison {
@@ -244,9 +277,15 @@ impl Statement {
             (Self::RouterId { id: wanted, .. }, Self::RouterId { id, .. }) => {
                 Comparison::update_unless(wanted == id)
             }
-            (Self::Distinguisher { .. } | Self::RouterAdvertisement { .. }, _) => {
-                Comparison::update_unless(self.line() == found.line())
-            }
+            (_, Self::Redistribute { options, .. }) if options.customised => Comparison::Satisfied,
+            (
+                Self::Distinguisher { .. }
+                | Self::RouterAdvertisement { .. }
+                | Self::Redistribute { .. }
+                | Self::PrefixListEntry { .. }
+                | Self::RouteMapClause { .. },
+                _,
+            ) => Comparison::update_unless(self.line() == found.line()),
             (Self::RoutedVni { vrf, vni: wanted, .. }, Self::RoutedVni { vni, .. }) if wanted != vni => {
                 Comparison::Conflict(format!("FRR gives {vrf} VNI {vni}: remove that line"))
             }
@@ -269,7 +308,12 @@ impl Statement {
             | Self::Vrf { .. }
             | Self::KnownVrf { .. }
             | Self::Interface { .. }
+            | Self::PrefixListEntry { .. }
+            | Self::RouteMapEntry { .. }
             | Self::Other { .. } => Vec::new(),
+            &Self::RouteMapClause { family, sequence, .. } => {
+                vec![(Self::RouteMapEntry { family, sequence }.line(), "exit")]
+            }
             Self::AllVnis { instance }
             | Self::BridgedVni { instance, .. }
             | Self::Advertise { instance, .. } => evpn(instance, None),
@@ -290,7 +334,20 @@ impl Statement {
         match self {
             Self::Router { instance } => instance.to_string(),
             Self::RouterId { id, .. } => format!("bgp router-id {id}"),
-            Self::Redistribute { source, .. } => format!("redistribute {source}"),
+            Self::Redistribute { source, options, .. } => match options.our_map() {
+                Some(map) => format!("redistribute {source} route-map {map}"),
+                None => format!("redistribute {source}"),
+            },
+            Self::PrefixListEntry { family, sequence, denied } => {
+                let all = family.everything();
+                let hosts = || format!("permit {all} ge {}", all.max_prefix_len());
+                let rule = denied.map_or_else(hosts, |prefix| format!("deny {prefix}"));
+                format!("{} prefix-list {} seq {sequence} {rule}", keyword(*family), policy_name(*family))
+            }
+            Self::RouteMapEntry { family, sequence } => {
+                format!("route-map {} permit {sequence}", policy_name(*family))
+            }
+            Self::RouteMapClause { family, clause, .. } => clause.line(*family),
             Self::ImportVrf { vrf, .. } => format!("import vrf {vrf}"),
             Self::AllVnis { .. } => "advertise-all-vni".to_owned(),
             Self::BridgedVni { vni, .. } | Self::RoutedVni { vni, .. } => format!("vni {vni}"),
@@ -321,7 +378,7 @@ impl Statement {
     /// Returns the line that closes the block, if the statement opens one.
     pub fn closer(&self) -> Option<&'static str> {
         match self {
-            Self::Router { .. } | Self::Interface { .. } => Some("exit"),
+            Self::Router { .. } | Self::Interface { .. } | Self::RouteMapEntry { .. } => Some("exit"),
             Self::BridgedVni { .. } => Some("exit-vni"),
             Self::Vrf { .. } => Some("exit-vrf"),
             _ => None,

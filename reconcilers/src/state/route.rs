@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::net::{Family, IfName};
+use crate::net::{Family, IfName, is_host};
 use crate::plan::Comparison;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,22 @@ impl Route {
 
     /// `proto kernel`: what the kernel derives from an address.
     pub const KERNEL: u8 = 2;
+
+    pub const MAIN_TABLE: u32 = 254;
+
+    /// The metric of a route that announces an address. zebra takes its top byte for the distance, so the MED stays 0.
+    pub const ANNOUNCING_METRIC: u32 = 1 << 24;
+
+    /// Returns the route that makes FRR announce an address as it would a connected one.
+    pub fn announcing(table: u32, to: IpNet, device: IfName) -> Self {
+        Self { metric: Self::ANNOUNCING_METRIC, ..Self::new(table, to, device, None) }
+    }
+
+    /// Tells whether the route is made as those are that announce an address.
+    pub fn is_announcing(&self) -> bool {
+        is_host(self.to)
+            && self.device.is_some_and(|device| *self == Self::announcing(self.table, self.to, device))
+    }
 
     /// Returns the route that keeps a VRF's misses from falling through to the main table. FRR would announce it as a
     /// default route under any protocol but `redirect`, whose routes zebra does not read.

@@ -6,7 +6,8 @@ use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::Steering;
 use reconcilers::state::{
     Backend, Flow, FlowAction, FlowMatch, HostObject, Instance, Link, LinkKind, LocalRow, LocalTable,
-    NdpProxy, Neighbour, ReadFault, Route, RouteSource, Rule, Statement, Sysctl, SysctlKey,
+    NdpProxy, Neighbour, ReadFault, RedistributeOptions, Route, RouteSource, Rule, Statement, Sysctl,
+    SysctlKey,
 };
 
 use self::Fate::{Kept, Listed, Removed};
@@ -272,7 +273,8 @@ fn of_frrs_statements_only_a_plain_redistribution_of_kernel_routes_in_our_vrf_is
     {
         let instance = Instance { asn: Asn(64999), vrf: Some(name(vrf)) };
         let (family, source) = (Family::Ipv4, RouteSource::Kernel);
-        site.expect(Statement::Redistribute { instance, family, source, customised }, fate);
+        let options = RedistributeOptions { customised, ..Default::default() };
+        site.expect(Statement::Redistribute { instance, family, source, options }, fate);
     }
 }
 

@@ -4,8 +4,8 @@ use reconcilers::net::{Asn, Family};
 use reconcilers::plan::{Change, Object};
 use reconcilers::settings::TenantNetworks;
 use reconcilers::state::{
-    Backend, Block, Direction, HostObject, Instance, Key, Link, LinkKind, OvsPort, ReadFault, Route,
-    RouteSource, Statement,
+    Backend, Block, Direction, HostObject, Instance, Key, Link, LinkKind, OvsPort, ReadFault,
+    RedistributeOptions, Route, RouteSource, Statement,
 };
 use testkit::cloud::{Cloud, HERE, THERE};
 use testkit::simulator::{Mode, Node, address, lines, name, route};
@@ -179,7 +179,8 @@ fn a_vrf_stays_for_what_the_operator_has_put_in_it_and_not_for_what_the_kernel_o
     let import =
         Statement::ImportVrf { instance: instance("red"), family: Family::Ipv4, vrf: name("vrf-1001") };
     let (family, source) = (Family::Ipv4, RouteSource::Kernel);
-    let tuned = Statement::Redistribute { instance: instance("vrf-1001"), family, source, customised: true };
+    let options = RedistributeOptions { customised: true, ..Default::default() };
+    let tuned = Statement::Redistribute { instance: instance("vrf-1001"), family, source, options };
     let through = |protocol| Route { protocol, ..route(1001, "10.9.0.0/24", "br-1001") };
     let others: [(HostObject, _); 10] = [
         (through(186).into(), Removed),

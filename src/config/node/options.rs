@@ -7,8 +7,8 @@ use std::time::Duration;
 use ipnet::IpNet;
 use reconcilers::net::{Asn, IfName};
 use reconcilers::settings::{
-    Driver, EvpnSettings, ExposingMethod, LocalOvnSettings, Settings, Steering, TenantAdvertisement,
-    TenantNetworks, Tenants,
+    AnnounceWith, Driver, EvpnSettings, ExposingMethod, LocalOvnSettings, Settings, Steering,
+    TenantAdvertisement, TenantNetworks, Tenants,
 };
 
 use crate::config::ini::DEFAULT;
@@ -57,6 +57,7 @@ options! {
     metrics_listen: Option<SocketAddr> = None, DEFAULT;
     protected_prefixes: Vec<IpNet> = Vec::new(), DEFAULT;
     steering: Steering = Steering::default(), DEFAULT, Providers;
+    announce_with: AnnounceWith = AnnounceWith::default(), DEFAULT, Providers;
     max_stale_age: Option<Duration> = None, DEFAULT;
     max_hold_age: Duration = Settings::default().max_hold_age, DEFAULT;
     frr_socket_dir: PathBuf = "/run/frr".into(), DEFAULT;
@@ -202,6 +203,7 @@ impl Config {
             vrf: self.bgp_vrf,
             vrf_table: self.bgp_vrf_table_id,
             steering: self.steering,
+            announce_with: self.announce_with,
             tenants: Tenants {
                 expose,
                 advertisement: self.advertisement_method_tenant_networks,

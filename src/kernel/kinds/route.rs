@@ -25,16 +25,22 @@ pub const RTA_VIA: u16 = 18;
 const RTA_ENCAP: u16 = 22;
 const RTA_NH_ID: u16 = 30;
 
+/// Tells whether such a route is among the observed objects. On a node without a VRF, `main` has our announcements.
+pub fn is_observed(table: u32, protocol: u8, metric: u32) -> bool {
+    !UNOBSERVED_TABLES.contains(&table)
+        || (table, protocol, metric) == (Route::MAIN_TABLE, Route::BOOT, Route::ANNOUNCING_METRIC)
+}
+
 pub fn decode(message: &Message, devices: &Devices, scope: &Scope) -> Result<Decoded<Route>> {
     let ([family, to_length, from_length, tos, table, protocol, _scope, kind, flags @ ..], attributes) =
         message.split::<12>()?;
     let table = attributes.number(RTA_TABLE).unwrap_or(table.into());
     let cached = u32::from_ne_bytes(flags) & RTM_F_CLONED != 0;
-    let Some(family) = ip_family(family).filter(|_| !cached && !UNOBSERVED_TABLES.contains(&table)) else {
+    let metric = attributes.number(RTA_PRIORITY).unwrap_or(0);
+    let Some(family) = ip_family(family).filter(|_| !cached && is_observed(table, protocol, metric)) else {
         return Ok(Decoded::Irrelevant);
     };
     let to = attributes.prefix(RTA_DST, family, to_length)?;
-    let metric = attributes.number(RTA_PRIORITY).unwrap_or(0);
     // Each address in a VRF brings one or two routes of the kernel's, some of them late. They say nothing new, so
     // they are left out unless the scope asks for them.
     let is_in_scope = || {
@@ -87,7 +93,10 @@ pub fn dump_by_protocol(family: Family, protocol: u8) -> Vec<u8> {
 
 pub fn request(change: Change<&Route>, slot: &[&Route], devices: &Devices) -> Result<Option<Request>> {
     let route = *change.object();
-    ensure!(!UNOBSERVED_TABLES.contains(&route.table), "the tables main, local and default are left alone");
+    ensure!(
+        is_observed(route.table, route.protocol, route.metric),
+        "the tables main, local and default are left alone"
+    );
     // If a route is gone, its removal must not be sent: a metric of 0 would match any other.
     if change.is_removal() != slot.contains(&route) {
         return Ok(None);

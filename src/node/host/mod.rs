@@ -56,7 +56,7 @@ pub(super) struct Host {
     /// Only a writer has them.
     probes: Option<Probes>,
     carries_packets: bool,
-    frr_dir: PathBuf,
+    pub frr_dir: PathBuf,
     ovs_dir: PathBuf,
     wake: Arc<Notify>,
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use fastrand::Rng;
 use reconcilers::net::Mac;
 use reconcilers::plan::{Change, Object};
-use reconcilers::settings::{Driver, Steering};
+use reconcilers::settings::{AnnounceWith, Driver, Steering};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{
     Block, Flow, FlowAction, FlowKey, FlowMatch, HostObject, Key, Link, LinkKind, NdpProxy, Neighbour, Route,
@@ -92,12 +92,17 @@ pub fn random_node(rng: &mut Rng) -> Node {
     };
     node.settings.tenants = Cloud::random_tenants(rng);
     node.settings.steering = random_steering(rng);
+    node.settings.announce_with = random_form(rng);
     node.host.rt_tables_read_only = rng.u8(..5) == 0;
     node
 }
 
 pub fn random_steering(rng: &mut Rng) -> Steering {
     if rng.u8(..3) == 0 { Steering::Table } else { Steering::Address }
+}
+
+pub fn random_form(rng: &mut Rng) -> AnnounceWith {
+    if rng.u8(..3) == 0 { AnnounceWith::Route } else { AnnounceWith::Address }
 }
 
 /// A node that served another cloud, perhaps under other settings, and has since been tampered with.
@@ -149,6 +154,9 @@ impl Case {
         }
         if rng.u8(..3) == 0 {
             node.settings.steering = random_steering(rng);
+        }
+        if rng.u8(..3) == 0 {
+            node.settings.announce_with = random_form(rng);
         }
         let usable = |object: &HostObject| {
             object.device().is_none_or(|d| node.host.link(d).is_some_and(|link| link.up))

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use self::prefixes::Prefixes;
 use self::readings::Readings;
 use super::desired::Desired;
+use super::foreign_routes::ForeignRoutes;
 use super::history::History;
 use super::methods::{self, underlay};
 use super::node::Node;
@@ -28,6 +29,7 @@ use crate::state::{HostObject, Observed};
 #[derive(Default)]
 pub struct Cache {
     own_ranges: OwnRanges,
+    foreign_routes: ForeignRoutes,
     readings: Readings,
     prefixes: Prefixes,
     /// The provider subnets, and the keys of the database that were read to find them.
@@ -60,6 +62,7 @@ impl Cache {
 
     fn build(&mut self, node: &Node, desired: &mut Desired) -> Selection {
         desired.protected = self.own_ranges.get(node);
+        desired.foreign_routes = self.foreign_routes.get(node);
         if node.profile.is_cached
             && let Some(mut found) = underlay::read(node, desired, |reader| self.read(node, reader))
         {

@@ -24,8 +24,8 @@ pub(super) struct Prefixes {
     stale_subnets: BTreeSet<IpNet>,
     /// How many of the claims are to tenant subnets.
     subnets: usize,
-    /// The ingresses, the policy and the VRF's table, with which every prefix was decided.
-    cache_key: Option<(Ingresses, Policy, u32)>,
+    /// The ingresses, the policy and the tables of the announcements, with which every prefix was decided.
+    cache_key: Option<(Ingresses, Policy, (u32, Option<u32>))>,
     wants: BTreeMap<IpNet, Vec<Arc<Want<HostObject>>>>,
     /// Prefixes share some objects, such as the route to a next hop. The lowest prefix's request counts.
     requests: BTreeSet<(Key, IpNet)>,
@@ -74,7 +74,7 @@ impl Prefixes {
 
     /// Decides again on the prefixes that may have changed. `base` is the desired state without any address.
     pub fn update(&mut self, node: &Node, ingresses: Ingresses, policy: Policy, base: &Desired) {
-        let cache_key = (ingresses, policy, base.devices.vrf_table);
+        let cache_key = (ingresses, policy, (base.devices.vrf_table, base.devices.host_routes));
         if self.cache_key.as_ref() != Some(&cache_key) {
             self.stale.extend(self.claims.keys());
         }

@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use ipnet::IpNet;
+
 use super::tables::Tables;
 use crate::bgp::markers;
 use crate::bgp::node::Node;
@@ -11,7 +13,7 @@ use crate::bgp::select::Providers;
 use crate::net::IfName;
 use crate::plan::Subject;
 use crate::snapshot::ovs::Mapping;
-use crate::state::{LinkKind, Route};
+use crate::state::{Address, HostObject, Key, LinkKind, Route};
 
 /// The kind of a bridge's heading in a plan.
 const BRIDGE: &str = "bridge";
@@ -20,6 +22,8 @@ const BRIDGE: &str = "bridge";
 pub(crate) struct ManagedDevices {
     /// The table of `bgp_vrf`.
     pub vrf_table: u32,
+    /// The table of the routes that announce addresses. It is `None` if the addresses are put on `bgp_nic`.
+    pub host_routes: Option<u32>,
     /// Mapped bridges that exist in Open vSwitch, in the order of the mappings.
     pub mapped: Vec<IfName>,
     /// The mapped bridges, and the bridges that still carry our markers.
@@ -65,6 +69,25 @@ impl ManagedDevices {
             }
         }
         self.tables = Tables::survey(self, host, notices);
+    }
+
+    /// Returns the object that is to make FRR announce an address.
+    pub fn host_announcement(&self, nic: IfName, address: IpNet) -> HostObject {
+        match self.host_routes {
+            Some(table) => Route::announcing(table, address, nic).into(),
+            None => Address { device: nic, address }.into(),
+        }
+    }
+
+    /// Lists the places at which the host can have an announcement of this prefix through `nic`.
+    pub fn announcement_keys(&self, nic: IfName, to: IpNet) -> [Key; 4] {
+        let route = |table, metric| Key::Route { table, to, metric };
+        [
+            Key::Address(nic, to),
+            route(self.vrf_table, Route::ANNOUNCING_METRIC),
+            route(self.vrf_table, Route::usual_metric(to)),
+            route(Route::MAIN_TABLE, Route::ANNOUNCING_METRIC),
+        ]
     }
 
     /// Returns the bridge that a device is, or is a VLAN device of.

@@ -11,7 +11,7 @@ use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
 use crate::bgp::select::Verdict;
 use crate::plan::{Action, Context, Owner, Subject};
-use crate::state::{Backend, HostObject, Key, Route};
+use crate::state::{Backend, HostObject, Key};
 
 pub(crate) struct HostContext<'a> {
     pub(super) desired: &'a Desired,
@@ -55,6 +55,10 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn hold(&self, observed: &HostObject, subject: &Subject) -> Option<String> {
+        // The address stays announced, so a change of form rests on no database.
+        if self.replacement(observed).is_some() {
+            return None;
+        }
         let doubt = || self.doubt().map(ToString::to_string);
         let Some(key) = self.method.announces(observed, self.node.settings) else {
             return doubt()
@@ -73,26 +77,26 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn is_withdrawal(&self, observed: &HostObject) -> bool {
-        self.method.announces(observed, self.node.settings).is_some()
+        self.method.announces(observed, self.node.settings).is_some() && self.replacement(observed).is_none()
     }
 
     /// Lists the announcements that use this rule or route. An address that stays announced while its wiring moves
     /// uses the old ones until the new ones are in place.
     fn relying_on(&self, observed: &HostObject) -> Vec<Key> {
+        let is_announcement = || self.method.announces(observed, self.node.settings).is_some();
         let to = match observed {
             HostObject::Rule(rule) => rule.to.trunc(),
-            HostObject::Route(route) if route.to.prefix_len() > 0 && !self.is_withdrawal(observed) => {
-                route.to
-            }
-            _ => return Vec::new(),
+            HostObject::Route(route) if route.to.prefix_len() > 0 && !is_announcement() => route.to,
+            _ => return self.taking_over_from(observed),
         };
-        let (nic, table) = (self.node.settings.nic, self.desired.devices.vrf_table);
+        let (nic, devices) = (self.node.settings.nic, &self.desired.devices);
         let inside =
             self.desired.addresses.range(to..).map(|(prefix, _)| *prefix).take_while(|p| to.contains(p));
-        let announcements = inside.flat_map(|to| {
-            [Key::Address(nic, to), Key::Route { table, to, metric: Route::usual_metric(to) }]
-        });
-        announcements.filter(|key| !self.node.host.objects.get(key).is_empty()).collect()
+        let is_on_host = |key: &Key| !self.node.host.objects.get(key).is_empty();
+        // The host may have an announcement in another form than the desired one.
+        let announced =
+            inside.map(|to| devices.announcement_keys(nic, to)).filter(|it| it.iter().any(is_on_host));
+        announced.flatten().collect()
     }
 
     fn is_harmful(&self, observed: &HostObject) -> bool {
@@ -132,6 +136,8 @@ impl Context<HostObject> for HostContext<'_> {
     }
 
     fn order(&self, actions: &[Action<HostObject>]) -> Edges {
-        self.rules.order(actions)
+        let mut edges = self.rules.order(actions);
+        edges.append(&mut self.order_switch(actions));
+        edges
     }
 }

@@ -18,11 +18,11 @@ impl HostContext<'_> {
         if is_host(prefix) && self.desired.protected.refuses_address(prefix.addr()).is_some() {
             return true;
         }
-        match object {
-            HostObject::Address(_) => {
+        match self.host_of(object) {
+            Some(_) => {
                 self.harmful_subnets().iter().any(|it| it.contains(&prefix)) && !self.is_providers(prefix)
             }
-            _ => self.refused_subnet(object).is_some(),
+            None => self.refused_subnet(object).is_some(),
         }
     }
 
@@ -47,9 +47,8 @@ impl HostContext<'_> {
         let prefix = match object {
             HostObject::Rule(rule) if is_nodes(rule.table) => rule.to.trunc(),
             HostObject::Route(route) if is_nodes(route.table) && route.is_plain() => route.to,
-            HostObject::Address(address) if address.device == self.node.settings.nic => address.address,
             HostObject::Flow(flow) => self.rules.steered_by(flow)?,
-            _ => return None,
+            _ => self.host_of(object)?,
         };
         (prefix.prefix_len() > 0).then_some(prefix)
     }

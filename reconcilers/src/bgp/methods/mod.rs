@@ -10,6 +10,7 @@ mod harmful;
 mod local_ovn;
 mod method;
 mod stretched;
+mod switching;
 pub(super) mod underlay;
 
 pub(super) use context::HostContext;
@@ -83,9 +84,14 @@ pub(super) fn announcements(
 /// Tells whether the node has an object that announces this address.
 pub(super) fn announces(node: &Node, desired: &Desired, key @ (to, vni): AddressKey) -> bool {
     let Node { settings, host, .. } = *node;
-    let (device, table) =
-        vni.map_or((settings.nic, desired.devices.vrf_table), |vni| (Device::Announcer.of(vni), vni.into()));
-    let places = [Key::Address(device, to), Key::Route { table, to, metric: Route::usual_metric(to) }];
-    let mut objects = places.iter().flat_map(|place| host.objects.get(place));
-    objects.any(|object| choose(settings).announces(object, settings) == Some(key))
+    let is_announced_at = |place: &Key| {
+        host.objects.get(place).iter().any(|object| choose(settings).announces(object, settings) == Some(key))
+    };
+    match vni {
+        None => desired.devices.announcement_keys(settings.nic, to).iter().any(is_announced_at),
+        Some(vni) => {
+            let route = Key::Route { table: vni.into(), to, metric: Route::usual_metric(to) };
+            [Key::Address(Device::Announcer.of(vni), to), route].iter().any(is_announced_at)
+        }
+    }
 }

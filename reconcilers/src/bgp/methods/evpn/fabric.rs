@@ -212,7 +212,10 @@ impl<'a> Fabric<'a> {
             // A route sent before its targets are set could land in another tenant's VRF.
             self.add(Statement::Advertise { instance, family }, &ready);
             for &source in sources {
-                self.add(Statement::Redistribute { instance, family, source, customised: false }, &router);
+                self.add(
+                    Statement::Redistribute { instance, family, source, options: Default::default() },
+                    &router,
+                );
             }
         }
         let [router] = router;

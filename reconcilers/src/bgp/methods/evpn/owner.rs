@@ -209,7 +209,7 @@ impl<'a> VniOwner<'a> {
     /// Tells whether a line is of a kind that we never write.
     fn is_operators(&self, statement: &Statement) -> bool {
         match statement {
-            Statement::Redistribute { customised, .. } => *customised,
+            Statement::Redistribute { options, .. } => options.customised,
             Statement::Target { .. } => self.for_routers,
             Statement::Other { .. } | Statement::ImportVrf { .. } | Statement::AllVnis { .. } => true,
             _ => false,

@@ -9,7 +9,6 @@ use self::rules::StretchedRules;
 use super::method::{Method, Rules};
 use super::underlay::{self, UnderlayRules};
 use crate::bgp::desired::Desired;
-use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
@@ -20,7 +19,7 @@ use crate::net::IfName;
 use crate::plan::Subject;
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
-use crate::state::{Address, Key, Route, RouteSource};
+use crate::state::{Route, RouteSource};
 
 pub(super) struct Stretched;
 
@@ -39,8 +38,7 @@ impl Method for Stretched {
             read::southbound(node, desired, |db| routed_subnets::read(db, &node.settings.tenants));
         underlay::build_leak(node, &[RouteSource::Kernel], desired);
         let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
-        let link_local = Address { device: nic, address: NIC_LINK_LOCAL };
-        let link_local = [desired.objects.add(link_local, &Subject::Node, &[Key::Link(nic)])];
+        let link_local = [underlay::want_link_local(node, desired)];
         // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.
         if let (Ovn::Southbound(view), Some(wanted)) = (&node.snapshot.ovn, &desired.conditions)
             && !view.conditions.covers(wanted)

@@ -7,16 +7,14 @@ use crate::bgp::methods::by_prefix::ByPrefix;
 use crate::bgp::methods::method::{Edges, Rules};
 use crate::bgp::methods::underlay::UnderlayRules;
 use crate::plan::{Action, Change, Owner};
-use crate::state::{HostObject, Route, Statement};
+use crate::state::{HostObject, Route};
 
 pub(super) struct StretchedRules<'a>(pub UnderlayRules<'a>);
 
 impl Rules for StretchedRules<'_> {
     fn owner(&self, object: &HostObject) -> Owner {
         match object {
-            HostObject::Link(_)
-            | HostObject::Route(_)
-            | HostObject::Statement(Statement::RouterId { .. }) => self.0.owner(object),
+            HostObject::Link(_) | HostObject::Route(_) | HostObject::Statement(_) => self.0.owner(object),
             _ => Owner::Foreign,
         }
     }

@@ -1,10 +1,11 @@
-//! `exposing_method = underlay` puts the addresses on a dummy device in a VRF that FRR leaks. Policy routing leads
-//! their packets from the kernel into each provider bridge.
+//! `exposing_method = underlay` puts the addresses, or routes to them, on a dummy device in a VRF that FRR leaks. Policy
+//! routing leads their packets from the kernel into each provider bridge.
 //!
 //! The other methods and the cache use some of its steps alone.
 
 mod bridge;
 mod external_ports;
+mod host_routes;
 mod node;
 mod order;
 mod owner;
@@ -12,6 +13,7 @@ mod wiring;
 
 pub(crate) use bridge::Ingresses;
 pub(super) use bridge::{build_proxies, redirect_flow};
+pub(super) use host_routes::want_link_local;
 pub(super) use node::{build_leak, sources};
 pub(super) use order::order;
 pub(super) use owner::UnderlayRules;

@@ -1,11 +1,14 @@
 //! What a node needs once: the VRF, the dummy device in it, and FRR's leak into the default VRF.
 
+use super::host_routes;
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::net::Family;
 use crate::plan::Subject;
 use crate::settings::{Settings, TenantAdvertisement};
-use crate::state::{Instance, Key, Link, LinkKind, RouteSource, Statement, StatementKey};
+use crate::state::{
+    Instance, Key, Link, LinkKind, RedistributeOptions, RouteSource, Statement, StatementKey,
+};
 
 /// Adds only the means of announcing: the VRF, the dummy device in it, and FRR's leak of these `sources`.
 pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
@@ -31,6 +34,12 @@ pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Des
     let [(_, vrf_kind), (_, nic_kind)] = kinds;
     let vrf_key = desired.objects.add(Link::up(vrf, vrf_kind), &Subject::Node, &[]);
     desired.objects.add(Link { master: Some(vrf), ..Link::up(nic, nic_kind) }, &Subject::Node, &[vrf_key]);
+    if sources.contains(&RouteSource::Connected) {
+        desired.devices.host_routes = host_routes::table(node, desired);
+    }
+    if desired.devices.host_routes.is_some() {
+        host_routes::want_link_local(node, desired);
+    }
     want_leak(node, sources, desired);
 }
 
@@ -43,7 +52,8 @@ pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
     }
 }
 
-fn want_leak(&Node { settings, host, .. }: &Node, sources: &[RouteSource], desired: &mut Desired) {
+fn want_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
+    let Node { settings, host, .. } = *node;
     let mut want =
         |statement: Statement, needs: &[Key]| desired.objects.add(statement, &Subject::Node, needs);
     let default = Instance { asn: settings.asn, vrf: None };
@@ -61,9 +71,18 @@ fn want_leak(&Node { settings, host, .. }: &Node, sources: &[RouteSource], desir
 
     let needs = [ready];
     for family in Family::BOTH {
-        want(Statement::ImportVrf { instance: default, family, vrf: settings.vrf }, &needs);
+        let import = Statement::ImportVrf { instance: default, family, vrf: settings.vrf };
+        desired.objects.add(import, &Subject::Node, &needs);
+        let redistribute = |source, options| Statement::Redistribute { instance, family, source, options };
+        // The first request for a line stands, so this one takes the place of a plain one.
+        if desired.devices.host_routes.is_some() {
+            let with_subnets = sources.contains(&RouteSource::Kernel);
+            let map = host_routes::want_route_map(node, family, with_subnets, &needs, desired);
+            let line = redistribute(RouteSource::Kernel, RedistributeOptions::with_our_map(family));
+            desired.objects.add(line, &Subject::Node, &map);
+        }
         for &source in sources {
-            want(Statement::Redistribute { instance, family, source, customised: false }, &needs);
+            desired.objects.add(redistribute(source, RedistributeOptions::default()), &Subject::Node, &needs);
         }
     }
     if id.is_none() && !has_id {

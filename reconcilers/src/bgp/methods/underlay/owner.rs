@@ -141,8 +141,10 @@ impl<'a> UnderlayRules<'a> {
     }
 
     fn route(&self, route: &Route) -> Owner {
-        if route.table == self.devices.vrf_table {
-            let is_announcement = route.is_plain() && route.device == Some(self.node.settings.nic);
+        // Of the main table, only routes that are made like our announcements are observed.
+        if route.table == self.devices.vrf_table || route.table == Route::MAIN_TABLE {
+            let is_announcement =
+                (route.is_plain() || route.is_announcing()) && route.device == Some(self.node.settings.nic);
             return ours_if(is_announcement && self.has_nic(), Owner::Foreign);
         }
         let Some(bridge) = self.devices.tables.ours.get(&route.table) else { return Owner::Foreign };
@@ -200,9 +202,10 @@ impl<'a> UnderlayRules<'a> {
     fn statement(&self, statement: &Statement) -> Owner {
         let in_our_vrf = |vrf: Option<IfName>| vrf == Some(self.node.settings.vrf);
         match statement {
-            Statement::Redistribute { instance, source: RouteSource::Kernel, customised: false, .. } => {
-                ours_if(in_our_vrf(instance.vrf), Owner::Foreign)
+            Statement::Redistribute { instance, source: RouteSource::Kernel, options, .. } => {
+                ours_if(in_our_vrf(instance.vrf) && !options.customised, Owner::Foreign)
             }
+            _ if statement.is_policy() => Owner::Ours,
             Statement::RouterId { instance, .. } if in_our_vrf(instance.vrf) => Owner::Shared,
             _ => Owner::Foreign,
         }

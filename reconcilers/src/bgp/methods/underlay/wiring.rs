@@ -6,11 +6,12 @@ use ipnet::IpNet;
 
 use super::bridge::{Ingresses, ProviderIngress};
 use crate::bgp::desired::Desired;
+use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
 use crate::bgp::profile::ReaderKind;
 use crate::bgp::select::{Announcement, Outcome, Path, Role, Wait};
-use crate::plan::{Subject, Wanted};
-use crate::state::{Address, HostObject, Key, NdpProxy, Neighbour, Route, Rule};
+use crate::plan::{Object, Subject, Wanted};
+use crate::state::{HostObject, Key, NdpProxy, Neighbour, Route, Rule};
 
 /// Wires each address, and announces it if the verdict says so. Notes what holds that up.
 pub(crate) fn build_announcements(
@@ -87,16 +88,18 @@ fn wire(
     }
 }
 
-/// Adds the object that makes FRR announce the prefix: an address on `bgp_nic` or, for a subnet, a route through it.
+/// Adds the object that makes FRR announce the prefix: an address on `bgp_nic`, or a route through it.
 pub(crate) fn announce(node: &Node, announcement: &Announcement, mut needs: Vec<Key>, desired: &mut Desired) {
     let (nic, table, prefix) = (node.settings.nic, desired.devices.vrf_table, announcement.prefix);
     needs.push(Key::Link(nic));
-    let object: HostObject = match announcement.path {
-        Path::Direct { .. } | Path::Inside { .. } => Address { device: nic, address: prefix }.into(),
+    needs.extend(desired.devices.host_routes.map(|_| Key::Address(nic, NIC_LINK_LOCAL)));
+    let object = match announcement.path {
+        Path::Direct { .. } | Path::Inside { .. } => desired.devices.host_announcement(nic, prefix),
         // IPv6 refuses one of the node's own addresses as a next hop.
         Path::Subnet { via: IpAddr::V6(_) } => Route::new(table, prefix, nic, None).into(),
         Path::Subnet { via } => {
-            needs.push(Key::Address(nic, via.into()));
+            // The kernel reaches the next hop through the gateway's own announcement.
+            needs.push(desired.devices.host_announcement(nic, via.into()).key());
             Route::new(table, prefix, nic, Some(via)).into()
         }
     };

@@ -1,0 +1,116 @@
+//! `announce_with = route`: what a node needs once, so that a host route through `bgp_nic` reaches the fabric just as
+//! an address on it does, and no other route does.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use crate::bgp::desired::Desired;
+use crate::bgp::markers::NIC_LINK_LOCAL;
+use crate::bgp::node::Node;
+use crate::net::{Family, is_link_local};
+use crate::plan::Subject;
+use crate::settings::AnnounceWith;
+use crate::state::{
+    Address, Backend, Key, Link, LinkKind, MapClause, RedistributeOptions, Route, RouteSource, Statement,
+    StatementKey,
+};
+
+/// The entries of our route map: one for the host routes, and one that lets tenant subnets pass.
+const HOSTS: u16 = 10;
+const SUBNETS: u16 = 20;
+
+/// Returns the table for the routes that announce addresses, or `None` if addresses are put on `bgp_nic` instead.
+pub(super) fn table(node: &Node, desired: &mut Desired) -> Option<u32> {
+    let Node { settings, host, .. } = *node;
+    if settings.announce_with != AnnounceWith::Route {
+        return None;
+    }
+    if host.why_unreadable(Backend::Frr).is_some() {
+        // What FRR would say is not known, so a node that has kept its addresses goes on with them.
+        let has_addresses = host.addresses_on(settings.nic).any(|it| !is_link_local(it.addr()));
+        if has_addresses && host.objects.get(&Key::Address(settings.nic, NIC_LINK_LOCAL)).is_empty() {
+            return None;
+        }
+    }
+    let differs = |&family: &Family| {
+        let kernel = operators_options(node, family, RouteSource::Kernel);
+        kernel.is_some() && kernel != operators_options(node, family, RouteSource::Connected)
+    };
+    if let Some(family) = Family::BOTH.into_iter().find(differs) {
+        let notice = format!(
+            "addresses stay on {} in spite of announce_with = route: in {}, the {family} \"redistribute kernel\" \
+             has other options than \"redistribute connected\", so the fabric would not be sent the same; \
+             give both lines the same options, or remove the first",
+            settings.nic, settings.vrf
+        );
+        desired.notices.push(notice.into());
+        return None;
+    }
+    // Under a master that is no VRF, zebra sees the device in the default VRF.
+    let is_vrf = |link: &Link| matches!(link.device, LinkKind::Vrf { .. });
+    let lacks_vrf = node.nic_is_in_vrf() && !host.link(settings.vrf).is_some_and(is_vrf);
+    Some(if lacks_vrf { Route::MAIN_TABLE } else { desired.devices.vrf_table })
+}
+
+fn operators_options<'a>(
+    node: &Node<'a>,
+    family: Family,
+    source: RouteSource,
+) -> Option<&'a RedistributeOptions> {
+    match node.host.statement(StatementKey::Redistribute(Some(node.settings.vrf), family, source))? {
+        Statement::Redistribute { options, .. } if options.customised => Some(options),
+        _ => None,
+    }
+}
+
+pub(crate) fn want_link_local(node: &Node, desired: &mut Desired) -> Key {
+    let device = node.settings.nic;
+    desired.objects.add(Address { device, address: NIC_LINK_LOCAL }, &Subject::Node, &[Key::Link(device)])
+}
+
+/// Adds the route map for `redistribute kernel`, and returns the keys of its statements.
+///
+/// It takes only our host routes, and treats them as the operator has connected routes treated. `with_subnets` lets
+/// all other routes pass as they are, like the plain line that announces tenant subnets.
+pub(super) fn want_route_map(
+    node: &Node,
+    family: Family,
+    with_subnets: bool,
+    needs: &[Key],
+    desired: &mut Desired,
+) -> Vec<Key> {
+    let Desired { objects, foreign_routes, .. } = desired;
+    let mut want = |statement, needs: &[Key]| objects.add(statement, &Subject::Node, needs);
+    let foreign = foreign_routes.iter().filter(|it| Family::of(it.addr()) == family);
+    let denials = foreign.map(|&it| (sequence_of(it), Some(it)));
+    let list = denials.chain([(u32::MAX, None)]);
+    let mut keys: Vec<_> = list
+        .map(|(sequence, denied)| want(Statement::PrefixListEntry { family, sequence, denied }, needs))
+        .collect();
+
+    let entry = [want(Statement::RouteMapEntry { family, sequence: HOSTS }, needs)];
+    let mut clauses = vec![MapClause::MatchInterface(node.settings.nic), MapClause::MatchPrefixList];
+    if let Some(connected) = operators_options(node, family, RouteSource::Connected) {
+        clauses.extend(connected.metric.map(MapClause::SetMetric));
+        clauses.extend(connected.route_map.clone().map(MapClause::Call));
+    }
+    for clause in clauses {
+        keys.push(want(Statement::RouteMapClause { family, sequence: HOSTS, clause }, &entry));
+    }
+    keys.extend(with_subnets.then(|| want(Statement::RouteMapEntry { family, sequence: SUBNETS }, needs)));
+    keys
+}
+
+/// Returns a prefix's place in the list. It does not depend on the others, as FRR ignores an entry that it has already
+/// under another number.
+fn sequence_of(prefix: IpNet) -> u32 {
+    let number = match prefix.addr() {
+        IpAddr::V4(ip) => ip.to_bits(),
+        IpAddr::V6(ip) => ip
+            .octets()
+            .into_iter()
+            .fold(0, |hash: u32, byte| hash.wrapping_mul(0x0100_0193).wrapping_add(byte.into())),
+    };
+    number.clamp(1, u32::MAX - 1)
+}
