@@ -32,6 +32,7 @@ def arguments() -> argparse.Namespace:
         ("--failover", 10_000, "addresses of the large gateway"),
         ("--balancers", 500, "load balancers to rebuild"),
         ("--repeats", 3, "new nodes per program"),
+        ("--peer-repeats", 1, "at most so many for ovn-bgp-agent"),
         ("--samples", 200, "announcements per repeat; the peer gets a twentieth"),
         ("--audit-interval", 120, "seconds between the peer's passes: more than its cold start"),
         ("--timeout", 300, "seconds after which a program has failed"),
@@ -42,8 +43,17 @@ def arguments() -> argparse.Namespace:
     options.scenarios = options.scenarios or SCENARIOS
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(f"{unknown.pop()} is not one of {', '.join(SCENARIOS)}")
-    if min(options.repeats, options.samples, options.balancers, options.sync_limit) < 1:
-        parser.error("--repeats, --samples, --balancers and --sync-limit must be at least 1")
+    if (
+        min(
+            options.repeats,
+            options.peer_repeats,
+            options.samples,
+            options.balancers,
+            options.sync_limit,
+        )
+        < 1
+    ):
+        parser.error("the repeats, --samples, --balancers and --sync-limit must be at least 1")
     if min(options.local, options.failover) < 2:
         parser.error("--local and --failover must be at least 2")
     if options.local > options.ports // (10 if "growth" in options.scenarios else 1):

@@ -25,7 +25,11 @@ class Benchmark:
                 folder / f"{ports}-{local}", ports, local
             )
         )
-        self.gateway_cloud = cache(lambda size: gateway_cloud(folder / f"gateway-{size}", size))
+        self.gateway_cloud = cache(
+            lambda size, family="ipv4": gateway_cloud(
+                folder / f"gateway-{size}-{family}", size, family
+            )
+        )
 
     def program(self, who: str, driver: str) -> Program:
         if who == "peer":
@@ -50,6 +54,10 @@ class Benchmark:
     def alternate(self, runs: dict[Run, Trial]) -> None:
         for repeat in range(1, self.options.repeats + 1):
             for run, trial in runs.items():
-                if run not in self.report.failures:
-                    print(*run, f"({repeat} of {self.options.repeats})", file=sys.stderr)
-                    self.report.add(run, trial.run())
+                is_due = run.program != "peer" or repeat <= self.options.peer_repeats
+                if is_due and run not in self.report.failures:
+                    self.once(run, trial)
+
+    def once(self, run: Run, trial: Trial) -> None:
+        print(*run, file=sys.stderr)
+        self.report.add(run, trial.run())

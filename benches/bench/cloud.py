@@ -5,7 +5,7 @@ import random
 import re
 import uuid
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, ip_address, ip_network
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,8 @@ class Move:
     addresses: list[str]
     come: dict[str, list[Any]]
     go: dict[str, list[Any]] = field(default_factory=dict)
+    # The routes that lead to them in the bridge's table, each with its next hop if it has one.
+    routes: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -59,10 +61,15 @@ def compute_cloud(folder: Path, ports: int, local: int) -> Cloud:
     return Builder(centralized=False).build(folder, local, provider, ports - local - provider)
 
 
-def gateway_cloud(folder: Path, addresses: int) -> Cloud:
-    """Every port has a centralized floating IP, and every router is on another gateway."""
+def gateway_cloud(folder: Path, addresses: int, family: str) -> Cloud:
+    """Every router is on another gateway, and has the node as its standby.
+
+    With IPv4, every port has a centralized floating IP. Neutron has none for IPv6, so there the
+    addresses are the ports' own, on tenant networks that are to be exposed.
+    """
     projects = -(-addresses // (PORTS_PER_PROJECT + 1))
-    return Builder(centralized=True).build(folder, 0, 0, addresses - projects)
+    builder = Builder(centralized=True, ipv6=family == "ipv6")
+    return builder.build(folder, 0, 0, addresses - projects)
 
 
 def update(table: str, row_id: str, **columns: Any) -> dict[str, Any]:
@@ -79,15 +86,17 @@ def copy(row: Row, words: dict[str, str], **columns: Any) -> Row:
 
 
 class Builder:
-    def __init__(self, centralized: bool) -> None:
-        self.centralized = centralized
+    def __init__(self, centralized: bool, ipv6: bool = False) -> None:
+        self.centralized, self.ipv6 = centralized, ipv6
+        self.public_length = 64 if ipv6 else 10
         self.random = random.Random(0)
         self.sb, self.nb = DatabaseFile(ALPHA / "sb.db"), DatabaseFile(ALPHA / "nb.db")
         self.serial = 0
         self.public_addresses = 0
         self.chassis: list[str] = []
         self.tenant_vms: list[tuple[str, str]] = []
-        self.failover = Move([], {"sb": ["OVN_Southbound"], "nb": ["OVN_Northbound"]})
+        come, go = ({driver: [PORTS[driver][0]] for driver in PORTS} for _ in range(2))
+        self.failover = Move([], come, go)
         self.public_switch = self.nb.find("Logical_Switch", '"public"')[1]
         self.vms = {
             name: (
@@ -107,7 +116,8 @@ class Builder:
     def new_public_address(self) -> tuple[str, int]:
         """Return an address on the provider network, and a tunnel key to go with it."""
         self.public_addresses += 1
-        return str(IPv4Address("100.64.0.0") + self.public_addresses), 100 + self.public_addresses
+        first = ip_address("2001:db8:64::" if self.ipv6 else "100.64.0.0")
+        return str(first + self.public_addresses), 100 + self.public_addresses
 
     def insert(self, database: DatabaseFile, table: str, row: Row, row_id: str = "") -> str:
         row_id = row_id or self.new_id()
@@ -176,7 +186,9 @@ class Builder:
 
     def add_provider_vm(self, chassis: int) -> tuple[str, str, str]:
         address, key = self.new_public_address()
-        binding, port = self.add_vm("vm-flat-2", chassis, f"{address}/10", key, {})
+        binding, port = self.add_vm(
+            "vm-flat-2", chassis, f"{address}/{self.public_length}", key, {}
+        )
         self.public_switch["ports"][1].append(["uuid", port])
         return address, binding, port
 
@@ -198,8 +210,10 @@ class Builder:
         address, key = self.new_public_address()
         mac = self.new_mac()
         words = {name: self.new_id() for name in (GATEWAY, INTERFACE, ROUTER, TENANT_NETWORK)}
-        words |= {"203.0.113.2/24": f"{address}/10", "203.0.113.2": address}
-        words |= {" 2001:db8:1::2/64": "", "2001:db8:1::2/64 ": "", "192.0.2.65/26": "10.0.0.1/24"}
+        words |= {"203.0.113.2/24": f"{address}/{self.public_length}", "203.0.113.2": address}
+        subnet = ip_network(f"3fff:0:0:{key:x}::/64" if self.ipv6 else "10.0.0.0/24")
+        words |= {" 2001:db8:1::2/64": "", "2001:db8:1::2/64 ": ""}
+        words["192.0.2.65/26"] = f"{subnet[1]}/{subnet.prefixlen}"
         words["fa:16:3e:0b:69:43"] = mac
         for name in ROUTER, TENANT_NETWORK:
             model_id, model = self.sb.find("Datapath_Binding", f"neutron-{name}")
@@ -214,20 +228,26 @@ class Builder:
         def northbound(table: str, text: str, **columns: Any) -> str:
             return self.insert(self.nb, table, copy(self.nb.find(table, text)[1], words, **columns))
 
-        gateway = northbound("Logical_Router_Port", f"lrp-{GATEWAY}", networks=f"{address}/10")
+        gateway = northbound(
+            "Logical_Router_Port", f"lrp-{GATEWAY}", networks=f"{address}/{self.public_length}"
+        )
         resident = f'is_chassis_resident("cr-lrp-{words[GATEWAY]}")'
         nat_addresses = [f"{mac} {address} {resident}"]
-        nats = [northbound("NAT", '"external_ip": "203.0.113.2"')]
+        nats = [] if self.ipv6 else [northbound("NAT", '"external_ip": "203.0.113.2"')]
         switch_ports = [northbound("Logical_Switch_Port", f'"name": "{INTERFACE}"')]
         self.failover.addresses.append(address)
+        self.failover.routes |= {address: ""} | ({str(subnet): address} if self.ipv6 else {})
         for number in range(ports):
-            ip = f"10.0.0.{10 + number}"
+            ip = str(subnet[10 + number])
             self.tenant_vms.append(
-                self.add_vm("vm-web-2", self.elsewhere(), f"{ip}/24", 10 + number, words)
+                self.add_vm(
+                    "vm-web-2", self.elsewhere(), f"{ip}/{subnet.prefixlen}", 10 + number, words
+                )
             )
             port = self.tenant_vms[-1][1]
             switch_ports.append(port)
-            if not self.centralized and number % 10:
+            self.failover.addresses += [ip] * self.ipv6
+            if self.ipv6 or (not self.centralized and number % 10):
                 continue
             name = self.nb.tables["Logical_Switch_Port"][port]["name"]
             floating, _ = self.new_public_address()
@@ -240,6 +260,7 @@ class Builder:
             if self.centralized:
                 nat_addresses.append(f"{mac} {floating} {resident}")
                 self.failover.addresses.append(floating)
+                self.failover.routes[floating] = ""
             else:
                 nat_addresses.append(f'{own_mac} {floating} is_chassis_resident("{name}")')
 
@@ -256,7 +277,34 @@ class Builder:
         northbound(
             "Logical_Switch", TENANT_NETWORK, ports=references(*switch_ports), load_balancer=None
         )
-        here = references(self.chassis[0])
-        hosting = ["map", [["hosting-chassis", CHASSIS]]]
-        self.failover.come["sb"].append(update("Port_Binding", redirect, chassis=here))
-        self.failover.come["nb"].append(update("Logical_Router_Port", gateway, status=hosting))
+        if self.centralized:
+            self.add_standby(redirect, gateway)
+
+    def add_standby(self, redirect: str, gateway: str) -> None:
+        """Schedule a gateway on the second chassis and the node, and note how it moves."""
+        active, standby = 1, 0
+        for database, port in (self.sb, redirect), (self.nb, gateway):
+            members = []
+            for priority, number in enumerate((standby, active), 1):
+                chassis: Row = (
+                    {"chassis": ["uuid", self.chassis[number]]}
+                    if database is self.sb
+                    else {"chassis_name": f"node-{number}"}
+                )
+                members.append(
+                    self.insert(database, "HA_Chassis", chassis | {"priority": priority})
+                )
+            group = self.insert(
+                database,
+                "HA_Chassis_Group",
+                {"name": f"neutron-{self.new_id()}", "ha_chassis": references(*members)},
+            )
+            table = "Port_Binding" if database is self.sb else "Logical_Router_Port"
+            database.tables[table][port]["ha_chassis_group"] = ["uuid", group]
+        for transactions, number in (self.failover.come, standby), (self.failover.go, active):
+            claimed = {"chassis": references(self.chassis[number])}
+            reported = {"status": ["map", [["hosting-chassis", f"node-{number}"]]]}
+            transactions["sb"].append(update("Port_Binding", redirect, **claimed))
+            transactions["nb"].append(update("Logical_Router_Port", gateway, **reported))
+        self.sb.tables["Port_Binding"][redirect] |= claimed
+        self.nb.tables["Logical_Router_Port"][gateway] |= reported

@@ -8,44 +8,60 @@ from rig.frr import Frr
 from rig.host import Host
 from rig.leaf import LEAF_AS, NODE_AS
 
-from .netlink import Failed, RouteStopwatch, Stopwatch
+from .netlink import RTM_NEWADDR, Failed, RouteStopwatch, Stopwatch
 from .node import HOSTS, Node
 from .program import Agent
 from .trials import Samples, Trial, come_and_go, fail_over, start, warm_up
 
 PACKETS = 20_000
-NODE_ADDRESS, LEAF_ADDRESS = "198.19.1.1", "198.19.1.2"
+NODE_ADDRESSES = "198.19.1.1", "2001:db8:ffff::1"
+LEAF_ADDRESSES = "198.19.1.2", "2001:db8:ffff::2"
+# The leaf's routes to these show that both sessions are up.
+LOOPBACKS = "198.19.0.1", "2001:db8:fffe::1"
 
 
 def add_leaf(node: Node) -> Host:
     host = Host("leaf", HOSTS)
-    node.host.ip(
-        f"link add uplink up type veth peer name downlink netns {host.netns}",
-        f"address add {NODE_ADDRESS}/30 dev uplink",
-    )
-    host.ip(f"address add {LEAF_ADDRESS}/30 dev downlink", "link set downlink up")
+    node.host.ip(f"link add uplink type veth peer name downlink netns {host.netns}")
+    for end, device, (ipv4, ipv6) in (
+        (node.host, "uplink", NODE_ADDRESSES),
+        (host, "downlink", LEAF_ADDRESSES),
+    ):
+        addresses = (
+            f"address add {address} dev {device}" for address in (f"{ipv4}/30", f"{ipv6}/64")
+        )
+        end.ip(*addresses, f"link set {device} up")
     return host
 
 
-def peering(own_as: int, neighbour: str) -> list[str]:
-    return [
-        f"router bgp {own_as}",
-        " no bgp ebgp-requires-policy",
-        f" neighbor {neighbour} remote-as external",
-        f" neighbor {neighbour} timers connect 1",
-    ]
+def peering(own_as: int, neighbours: tuple[str, str], *sources: str) -> list[str]:
+    lines = [f"router bgp {own_as}", "no bgp ebgp-requires-policy", "no bgp default ipv4-unicast"]
+    for neighbour in neighbours:
+        lines += [
+            f"neighbor {neighbour} remote-as external",
+            f"neighbor {neighbour} timers connect 1",
+        ]
+    for family, neighbour in zip(("ipv4", "ipv6"), neighbours, strict=True):
+        lines += [f"address-family {family} unicast", f"neighbor {neighbour} activate"]
+        lines += [*(f"redistribute {source}" for source in sources), "exit-address-family"]
+    return lines
+
+
+def peer_with_leaf(trial: Trial) -> Stopwatch:
+    """Add a leaf with a session for each family, and return a stopwatch for its kernel's routes."""
+    host = add_leaf(trial.node)
+    Frr(host, "\n".join([*peering(LEAF_AS, NODE_ADDRESSES), "exit", ""]), log_commands=False)
+    stopwatch = host.call(lambda: RouteStopwatch("downlink", trial.timeout))
+    # Without a real VRF the announcements are the default instance's own, so it redistributes them.
+    lines = peering(NODE_AS, LEAF_ADDRESSES, "connected", "kernel")
+    trial.node.host.ip(*(f"address add {address} dev lo" for address in LOOPBACKS))
+    stopwatch.time(lambda: trial.node.frr.configure(*lines), RTM_NEWADDR, LOOPBACKS)
+    return stopwatch
 
 
 def leaf(trial: Trial, _: Stopwatch) -> Samples:
     """A VM starts and stops. The clock runs until the leaf's kernel has, or lacks, its route."""
-    host = add_leaf(trial.node)
-    Frr(host, "\n".join([*peering(LEAF_AS, NODE_ADDRESS), "exit", ""]), log_commands=False)
-    # Without a real VRF the addresses are the default instance's own, so it redistributes them.
-    trial.node.frr.configure(
-        *peering(NODE_AS, LEAF_ADDRESS), "address-family ipv4 unicast", "redistribute connected"
-    )
-    stopwatch = host.call(lambda: RouteStopwatch("downlink", trial.timeout))
-    agent = Agent(trial.program)
+    stopwatch, agent = peer_with_leaf(trial), Agent(trial.program)
     start(trial, stopwatch, agent)
     warm_up(trial)
     return come_and_go(trial, stopwatch, agent, trial.cloud.local)
@@ -62,7 +78,7 @@ def forwarding(trial: Trial, stopwatch: Stopwatch) -> Samples:
     A veth hands the packet over within the call that sends it.
     """
     host, node = add_leaf(trial.node), trial.node.host
-    host.ip(f"route add 100.64.0.0/10 via {NODE_ADDRESS}")
+    host.ip(f"route add 100.64.0.0/10 via {NODE_ADDRESSES[0]}")
     node.sysctl("net/ipv4/ip_forward", "1")
     # Without a real VRF, the packets must meet the agent's rules before the table `local`.
     node.ip("rule add pref 32500 lookup local", "rule del pref 0")

@@ -8,28 +8,38 @@ from collections.abc import Callable, Iterable
 from rig.recorder import SO_RCVBUFFORCE
 
 RTM_NEWADDR, RTM_DELADDR = 20, 21
+MAIN_TABLE = 254
 
 
 class Failed(Exception):
     """The program did not do its job."""
 
 
+def packed(address: str) -> bytes:
+    return socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+
+
 class Stopwatch:
-    GROUP = 0x10
-    # nlmsghdr, ifaddrmsg, and the first attribute, which is IFA_ADDRESS.
-    NOTIFICATION = struct.Struct("4xH10x4xI4x4s")
+    GROUPS = 0x110
+    # The kind in nlmsghdr, and the family and the device in ifaddrmsg. IFA_ADDRESS comes next.
+    NOTIFICATION = struct.Struct("4xH10xB3xI4x")
 
     def __init__(self, device: str, timeout: float) -> None:
         self.index = socket.if_nametoindex(device)
         self.timeout = timeout
         self.socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
         self.socket.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 1 << 28)
-        self.socket.bind((0, self.GROUP))
+        self.socket.bind((0, self.GROUPS))
         self.socket.settimeout(1)
         self.check_alive: Callable[[], None] = lambda: None
 
     def notification(self, kind: int, address: str) -> tuple[object, ...]:
-        return kind, self.index, socket.inet_aton(address)
+        return kind, self.index, packed(address)
+
+    def receive(self) -> tuple[object, ...]:
+        message, start = self.socket.recv(256), self.NOTIFICATION.size
+        kind, family, place = self.NOTIFICATION.unpack_from(message)
+        return kind, place, message[start : start + (4 if family == socket.AF_INET else 16)]
 
     def time(self, action: Callable[[], object], kind: int, addresses: Iterable[str]) -> float:
         """Return the seconds from the action's start until the last address comes or goes."""
@@ -40,7 +50,7 @@ class Stopwatch:
             if now - start > self.timeout:
                 raise Failed(f"{len(awaited)} addresses were not done in {self.timeout:g} s")
             try:
-                awaited.discard(self.NOTIFICATION.unpack_from(self.socket.recv(256)))
+                awaited.discard(self.receive())
             except TimeoutError:
                 self.check_alive()
             now = time.perf_counter()
@@ -48,10 +58,12 @@ class Stopwatch:
 
 
 class RouteStopwatch(Stopwatch):
-    GROUP = 0x40
-    # nlmsghdr, rtmsg, RTA_TABLE and RTA_DST.
-    NOTIFICATION = struct.Struct("4xH10x12x8x4x4s")
+    """Times the routes of the main table."""
+
+    GROUPS = 0x440
+    # The kind in nlmsghdr, and the family and the table in rtmsg. RTA_DST follows RTA_TABLE.
+    NOTIFICATION = struct.Struct("4xH10xB3xB7x8x4x")
 
     def notification(self, kind: int, address: str) -> tuple[object, ...]:
         # The kinds for routes come four after those for addresses.
-        return kind + 4, socket.inet_aton(address)
+        return kind + 4, MAIN_TABLE, packed(address)

@@ -16,6 +16,8 @@ from .netlink import Failed
 
 NIC = "bgp-nic"
 TABLE = 200
+ANNOUNCING_METRIC = 16777216
+LINK_LOCAL = "169.254.", "fe80:"
 HOSTS = Path("/dev/shm")
 OVN_SOCKET = HOSTS / "ovn.sock"
 TCP_PORT = 6641
@@ -64,25 +66,38 @@ class Node:
         self.host.ip("link set br-ex up")
 
     def check_wiring(
-        self, expected: list[str], steering: str = "address", stale_routes: Sequence[str] = ()
+        self,
+        expected: list[str],
+        steering: str = "address",
+        stale_routes: Sequence[str] = (),
+        routes: list[str] | None = None,
     ) -> None:
-        """Fail unless exactly these addresses are announced, each with its rule and its route."""
-        lines = self.host.ip(f"address show {NIC}", options=("-4", "-oneline")).splitlines()
-        shown = self.host.ip(
-            f"rule show table {TABLE}", f"route show table {TABLE}", options=("-4", "-json")
-        )
-        rules, routes = map(json.loads, shown.splitlines())
+        """Fail unless exactly these addresses are announced, each with its rule and its route.
+
+        `routes` has the destinations in the bridge's table, if those are not the addresses.
+        """
+        found: dict[str, list[str]] = {"announcements": [], "rules": [], "routes": []}
+        for family in "-4", "-6":
+            lines = self.host.ip(f"address show {NIC}", options=(family, "-oneline")).splitlines()
+            addresses = (line.split()[3].partition("/")[0] for line in lines)
+            found["announcements"] += (it for it in addresses if not it.startswith(LINK_LOCAL))
+            commands = (
+                f"route show dev {NIC} proto boot",
+                f"rule show table {TABLE}",
+                f"route show table {TABLE}",
+            )
+            shown = self.host.ip(*commands, options=(family, "-json")).splitlines()
+            for destinations, objects in zip(found.values(), map(json.loads, shown), strict=True):
+                destinations.extend(it.get("dst", "all") for it in objects)
         ignored = {"default", *stale_routes}
-        found = {
-            "addresses": [line.split()[3].removesuffix("/32") for line in lines],
-            "rules": [rule.get("dst", "all") for rule in rules],
-            "routes": [route["dst"] for route in routes if route["dst"] not in ignored],
-        }
-        for kind, addresses in found.items():
-            wanted = ["all"] if (kind, steering) == ("rules", "table") else expected
-            if sorted(addresses) != sorted(wanted):
-                wrong = sorted(set(addresses) ^ set(wanted))[:3]
-                raise Failed(f"it left {len(addresses)} {kind}, not {len(wanted)}; wrong: {wrong}")
+        found["routes"] = [to for to in found["routes"] if to not in ignored]
+        wired = expected if routes is None else routes
+        wanted = {"announcements": expected, "routes": wired}
+        wanted["rules"] = ["all", "all"] if steering == "table" else wired
+        for kind, have in found.items():
+            if sorted(have) != sorted(wanted[kind]):
+                wrong = sorted(set(have) ^ set(wanted[kind]))[:3]
+                raise Failed(f"it left {len(have)} {kind}, not {len(wanted[kind])}; wrong: {wrong}")
 
     def has_bridge_flows(self) -> bool:
         flows = self.switch.flows("br-ex")

@@ -4,7 +4,7 @@ import contextlib
 import os
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from rig.agent import DRIVERS
@@ -23,6 +23,8 @@ ovsdb_connection = unix:/run/openvswitch/db.sock
 reconcile_interval = {audit_interval}
 frr_reconcile_interval = 3600
 steering = {steering}
+announce_with = {announce_with}
+expose_tenant_networks = {exposes_tenants}
 [agent]
 root_helper = env
 [ovn]
@@ -32,6 +34,8 @@ ovn_sb_connection = {remote}
 LOG = Path("/run/agent.log")
 # Idle means using less than this share of one core.
 IDLE = 0.02
+# For how many seconds the servers must be idle.
+QUIET_PERIOD = 0.4
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Program:
     # ovn-bgp-agent fails halfway through a withdrawal, after the address and the rule are gone.
     leaves_routes: bool = False
     steering: str = "address"
+    announce_with: str = "address"
+    exposes_tenants: bool = False
     remote: str = f"unix:{OVN_SOCKET}"
 
 
@@ -73,9 +79,7 @@ class Agent:
         self.program = program
         self.configuration = Path("/run/agent.conf")
         values = {"driver": DRIVERS[program.driver], "audit_interval": audit_interval}
-        self.configuration.write_text(
-            CONFIGURATION.format(remote=program.remote, steering=program.steering, **values)
-        )
+        self.configuration.write_text(CONFIGURATION.format_map(asdict(program) | values))
         self.others = processes()
 
     def start(self) -> None:
@@ -111,9 +115,9 @@ class Agent:
 
         def are_quiet() -> bool:
             totals.append(sum(map(cpu_seconds, self.others)))
-            return totals[-1] - totals[-2] <= 5 * IDLE
+            return totals[-1] - totals[-2] <= 5 * IDLE * QUIET_PERIOD
 
-        until("the servers to be idle", are_quiet, timeout, pause=1)
+        until("the servers to be idle", are_quiet, timeout, pause=QUIET_PERIOD)
 
     def peak_memory(self) -> float:
         """Sum each process's proportional set size and what it freed since its peak, in bytes."""

@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ class Run(NamedTuple):
     driver: str
     program: str
     size: int
+    family: str = "ipv4"
 
 
 def p99(values: list[float]) -> float:
@@ -65,14 +66,15 @@ class Report:
         value = None
         if top in self.samples and bottom in self.samples:
             value = statistic(self.samples[top][measure]) / statistic(self.samples[bottom][measure])
-        self.ratios.setdefault(key, {})[top.driver] = value
         if top.program != "ours":
             self.lower_is_worse.add(key)
+        drivers = self.ratios.setdefault(key, {})
+        drivers[top.driver] = self.worst(key, [value, drivers.get(top.driver, value)])
 
-    def worst(self, key: str) -> float | None:
-        """Return the worse driver's ratio, or None if a run that it needs has failed."""
-        values = [value for value in self.ratios[key].values() if value is not None]
-        if len(values) < len(self.ratios[key]):
+    def worst(self, key: str, ratios: Collection[float | None]) -> float | None:
+        """Return the worst of a key's ratios, or None if a run that they need has failed."""
+        values = [value for value in ratios if value is not None]
+        if len(values) < len(ratios):
             return None
         return min(values) if key in self.lower_is_worse else max(values)
 
@@ -90,7 +92,7 @@ class Report:
         document = {
             "format": 1,
             "machine": machine(),
-            "ratios": {key: self.worst(key) for key in self.ratios},
+            "ratios": {key: self.worst(key, it.values()) for key, it in self.ratios.items()},
             "ratios_by_driver": self.ratios,
             "results": self.rows(),
             "failures": [run._asdict() | {"why": why} for run, why in self.failures.items()],
@@ -98,7 +100,7 @@ class Report:
         return json.dumps(document, indent=2)
 
     def text(self) -> str:
-        line = "{:12}{:7}{:9}{:>7}  {:19}{:>12}{:>12}{:>12}{:>12} {:4}{:>8}"
+        line = "{:12}{:7}{:9}{:>7}  {:8}{:19}{:>12}{:>12}{:>12}{:>12} {:4}{:>8}"
         figures = "median", "min", "p99", "max"
         lines = [machine(), "", line.format(*Run._fields, "measure", *figures, "", "samples")]
         for row in self.rows():
@@ -110,5 +112,5 @@ class Report:
         lines.append("")
         for key, drivers in self.ratios.items():
             for driver, value in drivers.items():
-                lines.append(f"{key:18}{driver}  {'failed' if value is None else f'{value:.2f}'}")
+                lines.append(f"{key:21}{driver}  {'failed' if value is None else f'{value:.2f}'}")
         return "\n".join(lines)

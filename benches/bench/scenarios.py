@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from . import churn, control_plane, fabric, floors, growth, offline, trials
 from .benchmark import Benchmark
+from .failover import at_peer, at_peer_by_address, at_peer_compare
 from .report import Run
 from .trials import Trial
 
@@ -104,6 +105,9 @@ PER_DRIVER: dict[str, Callable[[Benchmark, str], None]] = {
     "audit": audit,
     "growth": growth.growth,
     "failover": failover,
+    "at_peer": at_peer,
+    "at_peer_compare": at_peer_compare,
+    "at_peer_by_address": at_peer_by_address,
     "node_growth": node_growth,
     "leaf": leaf,
     "churn": server_load,

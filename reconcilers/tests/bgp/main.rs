@@ -9,6 +9,7 @@ mod cache;
 mod delivery_laws;
 mod doubt;
 mod holding;
+mod host_routes;
 mod laws;
 mod local_ovn;
 mod ordering;

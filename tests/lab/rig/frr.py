@@ -34,7 +34,9 @@ class Frr:
             self._observer.close()
             self._observer = None
         for daemon in itertools.filterfalse(self.host.running, DAEMONS):
-            self.host.spawn(daemon, str(PROGRAMS / daemon), *self._options)
+            # FRR's own packages give zebra this netlink buffer.
+            buffer = ["--nl-bufsize=90000000"] * (daemon == "zebra")
+            self.host.spawn(daemon, str(PROGRAMS / daemon), *self._options, *buffer)
             self.host.wait_for_socket(daemon, self._socket(daemon))
         # Since FRR 9, vtysh would fork once for every daemon that FRR has, running or not.
         self.host.run("vtysh", "-b", *["--no-fork"] * ("mgmtd" in DAEMONS))
