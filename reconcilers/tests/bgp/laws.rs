@@ -203,9 +203,12 @@ fn a_plan_can_stop_after_any_action() {
         let plan = finished.apply(&snapshot);
         let is_overlay = node.mode() != Mode::Underlay;
         // An overlay's announcement can lose its way in because its network has moved. Those that the plan
-        // makes or takes back must not.
-        let is_planned =
-            |object: &HostObject| plan.actions.iter().any(|action| action.change.object() == object);
+        // makes or takes back must not. One that it only writes again, after resetting its device, is neither.
+        let before = node.clone();
+        let is_planned = |object: &HostObject| {
+            let mut changes = plan.actions.iter().map(|action| &action.change);
+            changes.any(|it| it.object() == object && (it.is_removal() || !before.has(object.clone())))
+        };
         let unwired = |node: &Node| -> BTreeSet<_> {
             if is_overlay {
                 let lost = |object: &HostObject| {
@@ -294,9 +297,16 @@ fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
                 matches!(object, HostObject::Statement(Statement::RoutedVni { .. }))
                     && lines(&plan).contains(&format!("+ {object}"))
             };
+            // An announcement that changes its form rests on no database.
+            let mut after = node.clone();
+            plan.actions.iter().for_each(|action| after.host.objects.record(&action.change));
+            let goes_on = |object| node.announces(object).is_some_and(|it| after.announced().contains(&it));
             let removes = |change: &Change<HostObject>| change.is_removal() && !is_back(change.object());
             assert!(
-                !plan.actions.iter().any(|a| removes(&a.change) || repoints(&a.change)),
+                !plan
+                    .actions
+                    .iter()
+                    .any(|a| removes(&a.change) && !goes_on(a.change.object()) || repoints(&a.change)),
                 "{:#?}",
                 lines(&plan)
             );

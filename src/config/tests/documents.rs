@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use reconcilers::net::Asn;
 use reconcilers::settings::{
-    Driver, EvpnSettings, ExposingMethod, LocalOvnSettings, Settings, Steering, TenantAdvertisement,
-    TenantNetworks, Tenants,
+    AnnounceWith, Driver, EvpnSettings, ExposingMethod, LocalOvnSettings, Settings, Steering,
+    TenantAdvertisement, TenantNetworks, Tenants,
 };
 
 use super::*;
@@ -60,7 +60,7 @@ fn every_option_reaches_the_settings() {
         (settings.nic.as_str(), settings.vrf.as_str(), settings.vrf_table),
         ("announce", "cloud", 1000)
     );
-    assert_eq!(settings.steering, Steering::Table);
+    assert_eq!((settings.steering, settings.announce_with), (Steering::Table, AnnounceWith::Route));
     assert_eq!(
         settings.protected_prefixes.iter().map(ToString::to_string).collect::<Vec<_>>(),
         ["10.0.0.0/8", "192.0.2.53/32", "2001:db8:f::/48", "2001:db8::53/128"]
