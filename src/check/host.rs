@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use reconcilers::bgp::{self, Forwarding};
+use reconcilers::settings::AnnounceWith;
 use reconcilers::state::{HostObject, Link, Sysctl, SysctlKey};
 
 use super::{Finding, Severity};
@@ -31,7 +32,22 @@ pub(super) fn all(config: &Config, pass: Option<&Pass>) -> Vec<Finding> {
         Err(error) => Finding::warning("privileges", format!("{error:#}")),
     });
     findings.extend(running_old_agents());
+    findings.extend(pass.and_then(|pass| many_addresses(config, pass)));
     findings
+}
+
+/// Advises routes for a node whose addresses are so many that they slow a failover down.
+fn many_addresses(config: &Config, pass: &Pass) -> Option<Finding> {
+    const MANY: usize = 500;
+    let addresses = pass.desired.objects.objects().filter_map(HostObject::try_as_address_ref);
+    let count = addresses.filter(|it| it.device == config.bgp_nic).count();
+    (count >= MANY && config.announce_with == AnnounceWith::Address).then(|| {
+        let text = format!(
+            "{count} addresses are on {}, and FRR's time for a failover grows with the square of their number",
+            config.bgp_nic
+        );
+        Finding::warning("announce_with", text).fix("set announce_with = route and steering = table, and reload")
+    })
 }
 
 fn read_sysctl(family: &str, device: &str, name: &str) -> Option<u8> {

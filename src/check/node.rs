@@ -23,6 +23,7 @@ const ORDER: &[&str] = &[
     "forwarding",
     "rp_filter",
     "kernel",
+    "announce_with",
     "privileges",
     "replaced-agent",
     "ovn-bgp",

@@ -214,9 +214,10 @@ fn the_manual_lists_every_option_with_its_default_and_users() {
 }
 
 #[test]
-fn the_example_changes_nothing_until_a_line_is_uncommented() {
+fn the_packaged_file_chooses_routes_and_tables_and_leaves_the_rest_as_it_is() {
     let example = include_str!("../../../packaging/ovn-reconciler.toml");
-    assert_eq!(clean(load_toml(example)), Config::default());
+    let fast = Config { announce_with: AnnounceWith::Route, steering: Steering::Table, ..Config::default() };
+    assert_eq!(clean(load_toml(example)), fast);
     let is_option = |line: &&str| line.starts_with(|c: char| c.is_ascii_lowercase());
     let lines: Vec<_> = example.lines().map(|l| l.strip_prefix('#').filter(is_option).unwrap_or(l)).collect();
     assert_eq!(clean(load_toml(&lines.join("\n"))).driver, Driver::Northbound);

@@ -24,6 +24,10 @@ impl ByPrefix {
         self.positions.get(&prefix.trunc()).into_iter().flatten().copied()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = usize> {
+        self.positions.values().flatten().copied()
+    }
+
     pub fn ipv6(&self) -> impl Iterator<Item = usize> {
         self.positions.range(Family::Ipv6.everything()..).flat_map(|(_, positions)| positions).copied()
     }

@@ -137,7 +137,7 @@ impl Context<HostObject> for HostContext<'_> {
 
     fn order(&self, actions: &[Action<HostObject>]) -> Edges {
         let mut edges = self.rules.order(actions);
-        edges.append(&mut self.order_switch(actions));
+        self.order_switch(actions, &mut edges);
         edges
     }
 }

@@ -62,8 +62,8 @@ impl HostContext<'_> {
         }
     }
 
-    /// Returns the order of a switch, and that of the statements which redistribute the routes.
-    pub(super) fn order_switch(&self, actions: &[Action<HostObject>]) -> Edges {
+    /// Adds the order of a switch, and that of the statements which redistribute the routes.
+    pub(super) fn order_switch(&self, actions: &[Action<HostObject>], edges: &mut Edges) {
         let (mut addresses, mut routes) = (BTreeMap::new(), Vec::new());
         let (mut redistributions, mut policy_removals) = (Vec::new(), Vec::new());
         for (at, Action { change, .. }) in actions.iter().enumerate() {
@@ -79,27 +79,22 @@ impl HostContext<'_> {
                 _ => {}
             }
         }
-        let mut edges = Edges::new();
-        for &line in &redistributions {
-            edges.extend(policy_removals.iter().map(|&policy| (line, policy)));
-        }
+        edges.all_before(redistributions.iter().copied(), policy_removals);
         for (prefix, route) in routes {
             let address = addresses.get(&prefix).copied();
             edges.extend(address.map(|address| (address, route)));
-            for &line in &redistributions {
+            edges.extend(redistributions.iter().filter_map(|&line| {
                 match (&actions[route].change, &actions[line].change, address) {
-                    (Change::Remove(_), ..) if self.desired.devices.host_routes.is_none() => {
-                        edges.push((route, line));
+                    (Change::Remove(_), ..) => {
+                        self.desired.devices.host_routes.is_none().then_some((route, line))
                     }
-                    (Change::Remove(_), ..) => {}
-                    (.., Some(address)) => edges.push((line, address)),
+                    (.., Some(address)) => Some((line, address)),
                     // Until the line has our route map, a route would pass by the operator's.
-                    (_, Change::Update { .. }, None) => edges.push((line, route)),
-                    _ => {}
+                    (_, Change::Update { .. }, None) => Some((line, route)),
+                    _ => None,
                 }
-            }
+            }));
         }
-        edges
     }
 
     /// Makes a route anew after the removal of an address that has kept zebra from taking it.

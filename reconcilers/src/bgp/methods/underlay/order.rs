@@ -1,6 +1,8 @@
 //! The order of the underlay's removals. An announcement goes before its wiring, and last of all goes whatever shows
 //! that the rest is ours.
 
+use std::collections::BTreeMap;
+
 use ipnet::IpNet;
 
 use crate::bgp::methods::by_prefix::ByPrefix;
@@ -13,16 +15,80 @@ use crate::state::{HostObject, Route};
 #[derive(Default)]
 struct ActionsByPart {
     withdrawals: ByPrefix,
-    neighbours: ByPrefix,
     rules: ByPrefix,
+    neighbours: ByPrefix,
     routes: ByPrefix,
-    /// Routes that are changed in place.
-    moved: ByPrefix,
-    /// Flows, each with its bridge, and NDP proxies. Both serve any number of addresses.
-    flows: Vec<(IfName, usize)>,
+    /// The IPv6 routes that are changed in place, by the device that they leave.
+    moved: BTreeMap<IfName, Vec<usize>>,
+    /// The flows that are added to each bridge, and those that are removed from it.
+    flows: BTreeMap<IfName, [Vec<usize>; 2]>,
     proxies: Vec<usize>,
-    /// VLAN devices and marker addresses, which show that the other objects are ours.
-    markers: Vec<usize>,
+    /// VLAN devices and marker addresses show that the other objects are ours.
+    links: BTreeMap<IfName, usize>,
+    markers: BTreeMap<IfName, Vec<(IpNet, usize)>>,
+    /// All removals but those of VLAN devices, markers and FRR's statements.
+    others: Vec<usize>,
+}
+
+impl ActionsByPart {
+    fn sort(actions: &[Action<HostObject>], announces: impl Fn(&HostObject) -> Option<IpNet>) -> Self {
+        let mut parts = Self::default();
+        for (at, Action { change, .. }) in actions.iter().enumerate() {
+            match (change, announces(change.object())) {
+                (Change::Remove(_), Some(prefix)) => parts.withdrawals.insert(prefix, at),
+                (Change::Remove(HostObject::Neighbour(it)), _) => parts.neighbours.insert(it.ip.into(), at),
+                (Change::Remove(HostObject::Rule(rule)), _) => parts.rules.insert(rule.to, at),
+                (Change::Remove(HostObject::Route(route)), _) => parts.routes.insert(route.to, at),
+                (
+                    Change::Update {
+                        from: HostObject::Route(Route { to: IpNet::V6(_), device: Some(device), .. }),
+                        ..
+                    },
+                    None,
+                ) => {
+                    parts.moved.entry(*device).or_default().push(at);
+                }
+                (Change::Add(HostObject::Flow(flow)) | Change::Remove(HostObject::Flow(flow)), _) => {
+                    parts.flows.entry(flow.key.bridge).or_default()[usize::from(change.is_removal())]
+                        .push(at);
+                }
+                (Change::Remove(HostObject::NdpProxy(_)), _) => parts.proxies.push(at),
+                (Change::Remove(HostObject::Link(link)), _) => {
+                    parts.links.insert(link.name, at);
+                    continue;
+                }
+                (Change::Remove(HostObject::Address(it)), _) => {
+                    parts.markers.entry(it.device).or_default().push((it.address, at));
+                    continue;
+                }
+                (Change::Remove(HostObject::Statement(_)), _) => continue,
+                _ => {}
+            }
+            parts.others.extend(change.is_removal().then_some(at));
+        }
+        parts
+    }
+
+    /// Orders the parts that serve any number of addresses.
+    fn order_shared(&self, edges: &mut Edges) {
+        let flows = || self.flows.values().flat_map(|[_, removed]| removed).copied();
+        let markers = || self.markers.values().flatten().map(|(_, at)| *at);
+        edges.all_before(self.withdrawals.all(), flows().chain(self.proxies.iter().copied()));
+        edges.all_before(self.rules.all(), flows());
+        // The IPv6 routes on its device are what shows that a proxy is ours.
+        edges.all_before(self.proxies.iter().copied(), self.routes.ipv6());
+        for [added, removed] in self.flows.values() {
+            edges.all_before(added.iter().copied(), removed.iter().copied());
+        }
+        edges.all_before(self.others.iter().copied(), self.links.values().copied().chain(markers()));
+        edges.all_before(self.links.values().copied(), markers());
+    }
+
+    /// Lists the removals of a device's markers that pass the test.
+    fn markers_on(&self, device: IfName, test: impl Fn(IpNet) -> bool) -> impl Iterator<Item = usize> {
+        let markers = self.markers.get(&device).into_iter().flatten();
+        markers.filter(move |(address, _)| test(*address)).map(|(_, at)| *at)
+    }
 }
 
 /// Orders the underlay's actions. `announces` returns the prefix of an object that is an announcement.
@@ -30,35 +96,21 @@ pub(crate) fn order(
     actions: &[Action<HostObject>],
     announces: impl Fn(&HostObject) -> Option<IpNet>,
 ) -> Edges {
+    let mut edges = Edges::default();
     if !actions.iter().any(|action| action.change.is_removal()) {
-        return Edges::default();
+        return edges;
     }
-    let mut parts = ActionsByPart::default();
-    for (at, Action { change, .. }) in actions.iter().enumerate() {
-        match (change, announces(change.object())) {
-            (Change::Remove(_), Some(prefix)) => parts.withdrawals.insert(prefix, at),
-            (Change::Remove(HostObject::Neighbour(entry)), _) => parts.neighbours.insert(entry.ip.into(), at),
-            (Change::Remove(HostObject::Rule(rule)), _) => parts.rules.insert(rule.to, at),
-            (Change::Remove(HostObject::Route(route)), _) => parts.routes.insert(route.to, at),
-            (Change::Update { from: HostObject::Route(route), .. }, None) => parts.moved.insert(route.to, at),
-            (Change::Remove(HostObject::Flow(flow)), _) => parts.flows.push((flow.key.bridge, at)),
-            (Change::Remove(HostObject::NdpProxy(_)), _) => parts.proxies.push(at),
-            (Change::Remove(HostObject::Link(_) | HostObject::Address(_)), _) => parts.markers.push(at),
-            _ => {}
-        }
-    }
+    let parts = ActionsByPart::sort(actions, &announces);
+    parts.order_shared(&mut edges);
 
-    let flows = || parts.flows.iter().map(|&(_, at)| at);
     let wiring_of = |host: IpNet| parts.rules.exactly(host).chain(parts.routes.exactly(host));
     // A table's default routes show that a table without a name is ours.
-    let defaults = |table: u32| {
-        let all = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
-        let table_at = |at: usize| actions[at].change.object().try_as_route_ref().map(|route| route.table);
-        all.filter(move |&at| table_at(at) == Some(table))
-    };
-    let mut edges = Edges::default();
+    let defaults = Family::BOTH.into_iter().flat_map(|family| parts.routes.exactly(family.everything()));
+    let defaults: Vec<_> =
+        defaults.filter_map(|at| Some((actions[at].change.object().try_as_route_ref()?.table, at))).collect();
+    let defaults = |table: u32| defaults.iter().filter(move |it| it.0 == table).map(|it| it.1);
+    let mut then = Vec::new();
     for (at, Action { change, .. }) in actions.iter().enumerate() {
-        let mut then = Vec::new();
         if let Change::Remove(old) | Change::Update { from: old, .. } = change
             && let HostObject::Route(Route { to, via: Some(via), .. }) = old
             && (1..to.max_prefix_len()).contains(&to.prefix_len())
@@ -74,50 +126,32 @@ pub(crate) fn order(
                 for part in [&parts.neighbours, &parts.rules, &parts.routes] {
                     then.extend(part.covering(prefix));
                 }
-                then.extend(flows().chain(parts.proxies.iter().copied()));
             }
             (Change::Remove(HostObject::Neighbour(entry)), _) => then.extend(wiring_of(entry.ip.into())),
             (Change::Remove(HostObject::NdpProxy(proxy)), _) => {
-                // The IPv6 routes on its device are what shows that it is ours.
-                let leaves_it = |&at: &usize| matches!(&actions[at].change, Change::Update { from, .. } if from.device() == Some(proxy.device));
-                then.extend(parts.routes.ipv6().chain(parts.moved.ipv6().filter(leaves_it)));
+                then.extend(parts.moved.get(&proxy.device).into_iter().flatten());
             }
             (Change::Remove(HostObject::Rule(rule)), _) => {
-                then.extend(parts.routes.exactly(rule.to));
-                then.extend(defaults(rule.table).chain(flows()));
+                then.extend(parts.routes.exactly(rule.to).chain(defaults(rule.table)));
             }
             (Change::Remove(HostObject::Route(route)), _) if route.to.prefix_len() > 0 => {
                 then.extend(defaults(route.table));
             }
-            (Change::Add(HostObject::Flow(flow)), _) => then.extend(
-                parts.flows.iter().filter(|(bridge, _)| *bridge == flow.key.bridge).map(|&(_, at)| at),
-            ),
+            // The new marker comes first, because the kernel drops a device's routes with its last IPv4 address.
+            (Change::Add(HostObject::Address(new)), _) => {
+                let is_ipv4 = new.address.addr().is_ipv4();
+                then.extend(parts.markers_on(new.device, |old| old.addr().is_ipv4() == is_ipv4));
+            }
+            // A marker from before ovn-bgp-agent 5.0.0 does not show ownership, so it goes before the others.
+            (Change::Remove(HostObject::Address(first)), _) => {
+                then.extend(parts.markers_on(first.device, |other| first.address < other));
+            }
+            (Change::Update { from, .. }, _) => {
+                then.extend(from.device().and_then(|it| parts.links.get(&it)))
+            }
             _ => {}
         }
-        let is_marker = parts.markers.binary_search(&at).is_ok();
-        let follows = |marker: &&usize| precedes(change, is_marker, actions[**marker].change.object());
-        then.extend(parts.markers.iter().filter(follows));
-        edges.extend(then.into_iter().map(|then| (at, then)));
+        edges.extend(then.drain(..).map(|then| (at, then)));
     }
     edges
-}
-
-/// Tells whether `change` must come before the removal of `marker`, which is a VLAN device or a marker address.
-fn precedes(change: &Change<HostObject>, is_marker: bool, marker: &HostObject) -> bool {
-    match (change, marker) {
-        // The new marker comes first, because the kernel drops a device's routes with its last IPv4 address.
-        (Change::Add(HostObject::Address(new)), HostObject::Address(old)) => {
-            new.device == old.device && new.address.addr().is_ipv4() == old.address.addr().is_ipv4()
-        }
-        (Change::Update { from, .. }, HostObject::Link(link)) => from.device() == Some(link.name),
-        (Change::Remove(HostObject::Link(_)), HostObject::Address(_)) => true,
-        (Change::Remove(HostObject::Address(first)), HostObject::Address(then))
-            if first.device == then.device =>
-        {
-            // A marker from before ovn-bgp-agent 5.0.0 does not show ownership, so it goes before the others.
-            first.address < then.address
-        }
-        (Change::Remove(HostObject::Statement(_)), _) => false,
-        (change, _) => change.is_removal() && !is_marker,
-    }
 }
