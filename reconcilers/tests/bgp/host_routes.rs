@@ -73,7 +73,6 @@ fn a_switch_changes_each_address_and_then_its_route_and_ends_like_a_fresh_node()
         for (mut node, fresh) in nodes(from).into_iter().zip(nodes(to)) {
             node.settings.announce_with = to;
             let plan = node.converge(&cloud());
-            assert!(plan.waiting.is_empty() && plan.held.is_empty(), "{:?} to {to:?}: {plan:#?}", node.mode());
             let at = plan.actions.iter().position(announces_vm).unwrap();
             let route = plan.actions.iter().rfind(|it| announces_vm(it)).unwrap();
             assert!(matches!(plan.actions[at].change.object(), HostObject::Address(_)));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 use reconcilers::bgp::{self, Desired};
 use reconcilers::net::{Family, IfName};
-use reconcilers::plan::{Change, Object, Plan};
+use reconcilers::plan::{Change, Object, Plan, SkipCause};
 use reconcilers::settings::{Driver, ExposingMethod, Settings};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{
@@ -154,6 +154,7 @@ impl Node {
     /// Applies one plan, which must be enough, and returns it.
     pub fn apply(&mut self, snapshot: &Snapshot) -> Plan<HostObject> {
         let plan = self.plan(snapshot);
+        assert!(plan.waiting.iter().all(|it| it.why != SkipCause::Cycle), "{:#?}", plan.waiting);
         plan.actions.iter().for_each(|action| self.make(&action.change));
         // This driver's flows name a port's number, which Open vSwitch gives as it adds the port.
         if self.settings.driver == Driver::Evpn

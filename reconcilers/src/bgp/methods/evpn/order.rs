@@ -80,7 +80,8 @@ pub(super) fn order(
     announces: impl Fn(&HostObject) -> Option<IpNet>,
 ) -> Edges {
     let (mut of_vnis, mut rest) = (Vec::new(), Vec::new());
-    let (mut withdrawals, mut announcements) = <(ByPrefix, ByPrefix)>::default();
+    // Each has those of the VNIs, and then those on `bgp_nic`.
+    let (mut withdrawals, mut announcements) = <([ByPrefix; 2], [ByPrefix; 2])>::default();
     let (mut all_withdrawals, mut changed_flows) = (Vec::new(), Vec::new());
     for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
         let (Change::Add(old) | Change::Update { from: old, .. } | Change::Remove(old)) = change;
@@ -92,12 +93,13 @@ pub(super) fn order(
         let is_vnis_flow = is_flow && !change.is_removal() && !is_bridge_subject(subject);
         rest.extend((!is_of_vni && !is_vnis_flow).then_some(at));
         changed_flows.extend((is_flow && matches!(change, Change::Update { .. })).then_some(at));
+        let place = usize::from(old.device() == Some(vnis.node.settings.nic));
         match announces(change.object()) {
             Some(prefix) if change.is_removal() => {
-                withdrawals.insert(prefix, at);
+                withdrawals[place].insert(prefix, at);
                 all_withdrawals.push(at);
             }
-            Some(prefix) => announcements.insert(prefix, at),
+            Some(prefix) => announcements[place].insert(prefix, at),
             None => {}
         }
     }
@@ -110,7 +112,10 @@ pub(super) fn order(
     let of_underlay: Vec<_> = rest.iter().map(|&at| actions[at].clone()).collect();
     edges.append_among(underlay::order(&of_underlay, &announces), &rest);
     edges.all_before(all_withdrawals, changed_flows);
-    withdrawals.precede(&announcements, &mut edges);
+    // On `bgp_nic` alone, an announcement only changes its form, which has an order of its own.
+    for (from, to) in [(0, 0), (0, 1), (1, 0)] {
+        withdrawals[from].precede(&announcements[to], &mut edges);
+    }
     edges
 }
 
