@@ -78,6 +78,24 @@ impl<R: Replica> Input<R> {
         }
     }
 
+    /// Marks a saved copy as stale if it lacks rows, for which a pass would otherwise wait for ever.
+    fn distrust_partial_copy(&mut self) {
+        if let Self::Saved(view, _) = self
+            && !view.conditions.0.is_empty()
+        {
+            view.stale
+                .get_or_insert_with(|| "the snapshot has only the rows that a daemon had asked for".into());
+        }
+    }
+
+    fn ask_for(&self, conditions: &Conditions, may_narrow: bool) {
+        if let Self::Server(client, _) = self
+            && (may_narrow || !client.has_asked_for(conditions))
+        {
+            client.set_conditions(conditions.clone());
+        }
+    }
+
     async fn whole_view(&self) -> Result<View<R>> {
         if let Self::Saved(view, _) = self { Ok(view.clone()) } else { Ok(self.dump().await?.view()) }
     }
@@ -103,6 +121,8 @@ pub struct Inputs {
     chassis_override: Option<Arc<str>>,
     ovn: OvnInput,
     provenance: Provenance,
+    /// The next pass may give up the rows that it does not need.
+    pub(super) may_narrow: bool,
     pub(super) wake: Arc<Notify>,
 }
 
@@ -171,16 +191,16 @@ impl Inputs {
         // A silence must be noticed early enough for another member to answer within `max_stale_age`.
         let heartbeat = config.max_stale_age.map_or(HEARTBEAT, |age| HEARTBEAT.min(age / 3));
         let remote = |key| local.setting(key).map(|remote| &**remote);
+        let conditions = bgp::first_conditions(&config.settings(), &local);
         let ovn = if layout.database == Northbound::LAYOUT.database {
             let omitted = Northbound::unwatched_parts(bgp::profile(&config.settings()).reads_subnets);
             let options = || Ok(Options { omitted, ..config.northbound(remote("ovn-nb-remote"))? });
-            OvnInput::Northbound(Input::open(ovn_dump, options, Conditions::default(), heartbeat, &wake)?)
+            OvnInput::Northbound(Input::open(ovn_dump, options, conditions, heartbeat, &wake)?)
         } else {
             let options = || config.southbound(remote("ovn-remote"));
-            let conditions = bgp::first_conditions(&config.settings());
             OvnInput::Southbound(Input::open(ovn_dump, options, conditions, heartbeat, &wake)?)
         };
-        Ok(Self { ovs, chassis_override, ovn, provenance: Provenance::Current, wake })
+        Ok(Self { ovs, chassis_override, ovn, provenance: Provenance::Current, may_narrow: false, wake })
     }
 
     /// Returns a reader of each server's status, under the name that `status` shows.
@@ -263,12 +283,9 @@ impl Inputs {
                  other's traffic; use a snapshot or a backup that was taken on this node"
             );
         }
-        // A pass would wait for ever for the rows that such a copy lacks.
-        if let OvnInput::Southbound(Input::Saved(view, _)) = &mut self.ovn
-            && !view.conditions.0.is_empty()
-        {
-            view.stale
-                .get_or_insert_with(|| "the snapshot has only the rows that a daemon had asked for".into());
+        match &mut self.ovn {
+            OvnInput::Southbound(input) => input.distrust_partial_copy(),
+            OvnInput::Northbound(input) => input.distrust_partial_copy(),
         }
         let is_ovn_saved = matches!(
             self.ovn,
@@ -335,12 +352,14 @@ impl Inputs {
         }
     }
 
-    /// Asks the server for the rows that this state depends on, and no others.
-    pub(super) fn ask_for(&self, desired: &Desired) {
-        if let OvnInput::Southbound(Input::Server(client, _)) = &self.ovn
-            && let Some(conditions) = &desired.conditions
-        {
-            client.set_conditions(conditions.clone());
+    /// Asks the server for the rows that this state depends on. Each change has the server go through a table, so rows
+    /// that are no longer needed are given up only when others are asked for, or at an audit.
+    pub(super) fn ask_for(&mut self, desired: &Desired) {
+        let Some(conditions) = &desired.conditions else { return };
+        let may_narrow = std::mem::take(&mut self.may_narrow);
+        match &self.ovn {
+            OvnInput::Southbound(input) => input.ask_for(conditions, may_narrow),
+            OvnInput::Northbound(input) => input.ask_for(conditions, may_narrow),
         }
     }
 

@@ -36,7 +36,7 @@ use reconcilers::bgp::report::Report;
 use reconcilers::bgp::{self, Cache, Desired, History};
 use reconcilers::plan::{Action, Plan, Subject};
 use reconcilers::settings::Settings;
-use reconcilers::snapshot::{Ovn, Snapshot};
+use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{HostObject, Observed};
 
 use self::clocks::Clocks;
@@ -69,11 +69,11 @@ impl Pass {
         Report::new(&self.desired, &self.plan)
     }
 
-    /// Returns whether the Southbound server has yet to send rows that this pass found it needs.
+    /// Returns whether OVN's server has yet to send rows that this pass found it needs.
     fn is_fetching(&self) -> bool {
-        let Ovn::Southbound(view) = &self.snapshot.ovn else { return false };
-        view.stale.is_none()
-            && self.desired.conditions.as_ref().is_some_and(|wanted| !view.conditions.covers(wanted))
+        let answered = self.snapshot.ovn.conditions();
+        self.snapshot.ovn_staleness().is_none()
+            && self.desired.conditions.as_ref().is_some_and(|wanted| !answered.covers(wanted))
     }
 }
 
@@ -135,6 +135,7 @@ impl Node {
     /// Has the next pass trust nothing that was read or worked out before.
     async fn audit(&mut self) {
         self.cache = Cache::default();
+        self.inputs.may_narrow = true;
         self.host.audit().await;
     }
 }

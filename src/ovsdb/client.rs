@@ -121,6 +121,11 @@ impl<R: Replica> Client<R> {
         })
     }
 
+    /// Tells whether the latest conditions cover these, whether or not the server has answered them.
+    pub fn has_asked_for(&self, conditions: &Conditions) -> bool {
+        self.wanted.borrow().covers(conditions)
+    }
+
     /// Asks for other rows. The view shows the new conditions and their rows together.
     pub fn set_conditions(&self, conditions: Conditions) {
         if *self.wanted.borrow() != conditions {

@@ -10,6 +10,7 @@ use reconcilers::db::{Atom, AtomType, Datum, Row, Uuid};
 use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use super::last_rows::Tables as KnownRows;
 use super::schema::{Field, MonitoredSchema, MonitoredTable};
 
 pub(super) type Columns<'s> = Vec<(&'s Field, Datum)>;
@@ -17,6 +18,8 @@ pub(super) type Columns<'s> = Vec<(&'s Field, Datum)>;
 #[derive(Debug)]
 pub(super) enum Edit<'s> {
     Insert(Row),
+    /// The row is sent whole, and is the same as the one that is known.
+    Keep,
     /// The columns are differences from the row's present values.
     Modify(Columns<'s>),
     /// The columns come from a file, which does not say whether the row is new.
@@ -56,15 +59,17 @@ impl Default for Decoder {
 }
 
 impl Decoder {
+    /// A row that is `known` already is dropped as it is parsed, so that a reload needs no second copy of the rows.
     pub fn decode<'s>(
         &mut self,
         monitored: &'s MonitoredSchema,
+        known: &KnownRows,
         format: ChangeFormat,
         json: &[u8],
     ) -> serde_json::Result<Changes<'s>> {
         let mut changes = Changes::default();
         let mut parser = serde_json::Deserializer::from_slice(json);
-        let tables = Tables { decoder: self, monitored, format, changes: &mut changes };
+        let tables = Tables { decoder: self, monitored, known, format, changes: &mut changes };
         match format {
             ChangeFormat::File => parser.deserialize_map(tables)?,
             ChangeFormat::MonitorReply | ChangeFormat::Update => parser.deserialize_seq(Envelope(tables))?,
@@ -125,6 +130,7 @@ fn needed<T, E: Error>(element: Option<T>) -> Result<T, E> {
 struct Tables<'a, 's> {
     decoder: &'a mut Decoder,
     monitored: &'s MonitoredSchema,
+    known: &'a KnownRows,
     format: ChangeFormat,
     changes: &'a mut Changes<'s>,
 }
@@ -173,7 +179,7 @@ impl<'de> Visitor<'de> for Rows<'_, '_, '_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         let Self { tables, table } = self;
-        let mut columns = Vec::new();
+        let (mut columns, known) = (Vec::new(), tables.known.get(table.name));
         while let Some(uuid) = map.next_key()? {
             let row = RowBody { decoder: tables.decoder, table, columns: &mut columns };
             let edit = match tables.format {
@@ -185,6 +191,9 @@ impl<'de> Visitor<'de> for Rows<'_, '_, '_> {
                 }
                 ChangeFormat::File => Edit::Delete,
             };
+            let is_known =
+                |row: &Row| known.and_then(|rows| rows.get(&uuid)).is_some_and(|old| **old == *row);
+            let edit = if matches!(&edit, Edit::Insert(row) if is_known(row)) { Edit::Keep } else { edit };
             tables.changes.edits.push((table, uuid, edit));
         }
         Ok(())

@@ -16,6 +16,7 @@ use super::decode::ChangeFormat;
 use super::frame::Message;
 use super::schema::Schema;
 use super::session::DbSession;
+use super::shelf::Shelf;
 use super::store::Store;
 use super::{Cause, ClientStatus, Error, Member, Options, Result, requests};
 use crate::backoff::Backoff;
@@ -238,6 +239,7 @@ impl<R: Replica> Follower<R> {
         } else if let Some((_, conditions)) = active.asked.take_if(|(asked, _)| *asked == id) {
             // Resuming would succeed and be refused the same change again, without ever backing off.
             message.result().inspect_err(|_| self.copy.transaction = Uuid::nil())?;
+            self.copy.sift_by(&conditions)?;
             if !active.loaded {
                 self.copy.apply(ChangeFormat::MonitorReply, message)?;
                 active.loaded = true;
@@ -331,15 +333,29 @@ impl<R: Replica> Follower<R> {
 
 impl<R: Replica> WorkingCopy<R> {
     fn apply(&mut self, format: ChangeFormat, message: Message) -> Result<(), Cause> {
-        // After a failure half way, only a full reload helps.
-        self.transaction = Uuid::nil();
-        let set = |table: &str, uuid: Uuid, row: Option<&Row>| {
+        self.transaction = self.edit(|store, changed| store.apply(format, message, changed))?;
+        Ok(())
+    }
+
+    /// Has the replica hold the rows that these conditions select, of those that the server has sent.
+    fn sift_by(&mut self, conditions: &Conditions) -> Result<(), Cause> {
+        self.edit(|store, changed| store.set_shelf(Shelf::new(R::LAYOUT, conditions), changed))
+    }
+
+    /// Changes the store, and passes each changed row on to the replica.
+    fn edit<T>(
+        &mut self,
+        work: impl FnOnce(&mut Store, &mut dyn FnMut(&str, Uuid, Option<&Row>)) -> Result<T, String>,
+    ) -> Result<T, Cause> {
+        let mut set = |table: &str, uuid: Uuid, row: Option<&Row>| {
             if R::LAYOUT.tables.iter().any(|read| read.name == table) {
                 self.rows.set(table, uuid, row);
                 self.changed = true;
             }
         };
-        self.transaction = self.store.apply(format, message, set).map_err(Cause::protocol)?;
-        Ok(())
+        // After a failure half way, only a full reload helps.
+        work(&mut self.store, &mut set)
+            .inspect_err(|_| self.transaction = Uuid::nil())
+            .map_err(Cause::protocol)
     }
 }

@@ -6,7 +6,7 @@
 //! socket ─► frame ─► decode ─► store ─► Replica::set ─► Client::view
 //! ```
 //!
-//! `frame`, `schema`, `decode`, `store`, `requests` and `cluster` touch no socket.
+//! `frame`, `schema`, `decode`, `store`, `shelf`, `requests` and `cluster` touch no socket.
 
 mod client;
 mod cluster;
@@ -26,6 +26,7 @@ mod requests;
 pub mod run_dir;
 mod schema;
 mod session;
+mod shelf;
 mod store;
 
 pub use client::{Client, ClientStatus, StatusReader};

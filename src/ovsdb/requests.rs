@@ -1,6 +1,6 @@
 //! Encodes what a client sends: transactions and monitor requests.
 
-use reconcilers::db::{Clause, Conditions, Datum, Op, Uuid};
+use reconcilers::db::{Clause, Conditions, Datum, Op, Test, Uuid};
 use serde_json::{Value, json};
 
 use super::Cause;
@@ -81,6 +81,7 @@ fn clauses(schema: &Schema, table: &str, conditions: &Conditions) -> Value {
             None => &Datum::Empty,
             Some(kind) if *datum == Datum::Empty && kind.default != Datum::Empty => &kind.default,
             Some(_) => {
+                let test = if *test == Test::Mentions { Test::Differs } else { *test };
                 encoded.push(json!([column, test, value(schema, table, column, datum)]));
                 continue;
             }

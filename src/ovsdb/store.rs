@@ -8,12 +8,68 @@ use super::Cause;
 use super::decode::{ChangeFormat, Columns, Decoder, Edit, new_row};
 use super::last_rows::{LastRows, Tables};
 use super::schema::MonitoredSchema;
+use super::shelf::Shelf;
 
 #[derive(Default)]
 pub(super) struct Store {
     pub monitored: MonitoredSchema,
     decoder: Decoder,
+    /// These lack the rows that are on the shelf.
     pub tables: Tables,
+    shelf: Option<Shelf>,
+}
+
+/// The rows of one table, wherever they are kept.
+struct Kept<'a, F> {
+    name: &'static str,
+    rows: &'a mut im::OrdMap<Uuid, Arc<Row>>,
+    shelf: Option<&'a mut Shelf>,
+    changed: &'a mut F,
+}
+
+impl<'a, F: FnMut(&str, Uuid, Option<&Row>)> Kept<'a, F> {
+    fn of(
+        name: &'static str,
+        tables: &'a mut Tables,
+        shelf: &'a mut Option<Shelf>,
+        changed: &'a mut F,
+    ) -> Self {
+        let shelf = shelf.as_mut().filter(|shelf| shelf.table.name == name);
+        Self { name, rows: tables.entry(name).or_default(), shelf, changed }
+    }
+
+    fn uuids(&self) -> impl Iterator<Item = Uuid> {
+        self.rows.keys().copied().chain(self.shelf.iter().flat_map(|shelf| shelf.shelved()))
+    }
+
+    fn get(&self, uuid: Uuid) -> Result<Option<Arc<Row>>, String> {
+        match (self.rows.get(&uuid), &self.shelf) {
+            (None, Some(shelf)) => Ok(shelf.get(uuid)?.map(Arc::new)),
+            (row, _) => Ok(row.cloned()),
+        }
+    }
+
+    /// Replaces a row. `old` is the one that the shelf has been told of.
+    fn set(&mut self, uuid: Uuid, old: Option<&Row>, new: Option<Row>) {
+        let new = if let Some(shelf) = &mut self.shelf { shelf.sift(uuid, old, new) } else { new };
+        if new.as_ref() == self.rows.get(&uuid).map(Arc::as_ref) {
+            return;
+        }
+        (self.changed)(self.name, uuid, new.as_ref());
+        match new {
+            Some(row) => self.rows.insert(uuid, row.into()),
+            None => self.rows.remove(&uuid),
+        };
+    }
+
+    /// Moves rows to and from the shelf, as the changes to the others call for.
+    fn tidy(&mut self) -> Result<(), String> {
+        for uuid in self.shelf.as_mut().map(|shelf| shelf.misplaced()).unwrap_or_default() {
+            let row = self.get(uuid)?;
+            self.set(uuid, None, row.map(Arc::unwrap_or_clone));
+        }
+        Ok(())
+    }
 }
 
 impl Store {
@@ -25,28 +81,28 @@ impl Store {
         json: impl AsRef<[u8]>,
         mut changed: impl FnMut(&str, Uuid, Option<&Row>),
     ) -> Result<Uuid, String> {
-        let changes = self.decoder.decode(&self.monitored, format, json.as_ref());
+        let Self { monitored, decoder, tables, shelf } = self;
+        let changes = decoder.decode(monitored, tables, format, json.as_ref());
         // The text of a whole database is freed before its rows are stored.
         drop(json);
         let changes = changes.map_err(|error| error.to_string())?;
         if changes.is_whole {
-            for (name, rows) in &mut self.tables {
-                let listed = changes.edits.iter().filter(|(table, ..)| table.name == *name);
+            for name in Vec::from_iter(tables.keys().copied()) {
+                let mut kept = Kept::of(name, tables, shelf, &mut changed);
+                let listed = changes.edits.iter().filter(|(table, ..)| table.name == name);
                 let mut listed: Vec<Uuid> = listed.map(|(_, uuid, _)| *uuid).collect();
                 listed.sort_unstable();
-                let gone: Vec<_> =
-                    rows.keys().copied().filter(|uuid| listed.binary_search(uuid).is_err()).collect();
-                for uuid in gone {
-                    rows.remove(&uuid);
-                    changed(name, uuid, None);
+                for uuid in Vec::from_iter(kept.uuids().filter(|uuid| listed.binary_search(uuid).is_err())) {
+                    kept.set(uuid, kept.get(uuid)?.as_deref(), None);
                 }
             }
         }
         for (table, uuid, edit) in changes.edits {
-            let rows = self.tables.entry(table.name).or_default();
-            let old = rows.get(&uuid).map(Arc::as_ref);
-            let new = match (edit, old) {
+            let mut kept = Kept::of(table.name, tables, shelf, &mut changed);
+            let old = kept.get(uuid)?;
+            let new = match (edit, old.as_deref()) {
                 (Edit::Insert(row), _) => Some(row),
+                (Edit::Keep, _) => continue,
                 (Edit::Write(mut columns), None) => Some(new_row(table, &mut columns)),
                 (Edit::Write(columns), Some(old)) => Some(edited(old, columns, changes.is_diff)),
                 (Edit::Modify(columns), Some(old)) => Some(edited(old, columns, true)),
@@ -55,16 +111,39 @@ impl Store {
                     return Err(format!("a change to {} row {uuid}, which does not exist", table.name));
                 }
             };
-            if new.as_ref() == old {
-                continue;
-            }
-            changed(table.name, uuid, new.as_ref());
-            match new {
-                Some(row) => rows.insert(uuid, row.into()),
-                None => rows.remove(&uuid),
-            };
+            kept.set(uuid, old.as_deref(), new);
+        }
+        if let Some(name) = shelf.as_ref().map(|shelf| shelf.table.name) {
+            Kept::of(name, tables, shelf, &mut changed).tidy()?;
         }
         Ok(changes.transaction)
+    }
+
+    /// Replaces the shelf with an empty one, or with none, and puts each row where it then belongs.
+    pub fn set_shelf(
+        &mut self,
+        new: Option<Shelf>,
+        mut changed: impl FnMut(&str, Uuid, Option<&Row>),
+    ) -> Result<(), String> {
+        if self.shelf.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.has_clauses_of(new)) {
+            return Ok(());
+        }
+        let old = std::mem::replace(&mut self.shelf, new);
+        let Self { tables, shelf, .. } = self;
+        let name = shelf.as_ref().map(|shelf| shelf.table.name);
+        if let Some(name) = name {
+            let mut kept = Kept::of(name, tables, shelf, &mut changed);
+            for (uuid, row) in kept.rows.clone() {
+                kept.set(uuid, None, Some(Row::clone(&row)));
+            }
+        }
+        if let Some(old) = old {
+            let mut kept = Kept::of(old.table.name, tables, shelf, &mut changed);
+            for uuid in old.shelved() {
+                kept.set(uuid, None, old.get(uuid)?);
+            }
+        }
+        name.map_or(Ok(()), |name| Kept::of(name, tables, shelf, &mut changed).tidy())
     }
 
     /// Follows a conversion to another schema, which drops some columns and adds others.

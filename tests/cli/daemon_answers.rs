@@ -231,7 +231,7 @@ fn a_snapshot_from_an_outage_restores_a_node_and_removes_nothing() {
 }
 
 #[test]
-fn a_northbound_daemon_keeps_no_names_and_still_knows_the_whole_cloud_in_an_outage() {
+fn a_northbound_daemon_keeps_no_names_and_still_explains_its_own_addresses_in_an_outage() {
     on_node(|node| {
         let mut nb = Server::copy_of(alpha("nb.db"));
         node.configure("driver = nb_ovn_bgp_driver", &format!("ovn_nb_connection = {}", nb.remote()));
@@ -239,9 +239,9 @@ fn a_northbound_daemon_keeps_no_names_and_still_knows_the_whole_cloud_in_an_outa
         eventually("the addresses are there", || {
             ANNOUNCED.iter().all(|it| node.announced().contains(&(*it).into()))
         });
-        let ask = || document("explain 203.0.113.102", 1).0["addresses"][0].take();
+        let ask = || document("explain 203.0.113.101", 0).0["addresses"][0].take();
         let mut expected = ask();
-        assert_eq!(expected["owners"][0]["port_name"], "vm-fip-2");
+        assert_eq!(expected["owners"][0]["port_name"], "vm-fip-1");
 
         nb.kill();
         until_ovn_is_missed(&node);
@@ -249,7 +249,7 @@ fn a_northbound_daemon_keeps_no_names_and_still_knows_the_whole_cloud_in_an_outa
             expected["owners"][0][field].take();
         }
         assert_eq!(ask(), expected);
-        assert!(!assert_snapshot_repeats_the_daemon().to_string().contains("vm-fip-2"));
+        assert!(!assert_snapshot_repeats_the_daemon().to_string().contains("vm-fip-1"));
     });
 }
 

@@ -6,6 +6,7 @@ mod agreement;
 mod bad_input;
 mod balancer_role;
 mod cloud_beta;
+mod conditions;
 mod configuration;
 mod daemon;
 mod daemon_answers;

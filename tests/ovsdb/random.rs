@@ -66,10 +66,11 @@ pub fn operation(rng: &mut Rng) -> Value {
 }
 
 fn conditions(rng: &mut Rng) -> Conditions {
-    let clause = |rng: &mut Rng| match rng.u8(..5) {
+    let clause = |rng: &mut Rng| match rng.u8(..7) {
         0 => Clause::equals("home", pen(rng.u128(..5))),
         1 => Clause::not_empty("nickname"),
         2 => Clause::equals("fed", Datum::Empty),
+        3 | 4 => Clause::mentions("foods"),
         _ => Clause::equals("name", word(rng)),
     };
     if rng.u8(..5) == 0 {

@@ -157,13 +157,17 @@ impl<'a> Inquiry<'a> {
         if departures.values().any(|it| it.origin.is_none()) {
             self.find_owners(departures, desired);
         }
-        // The row of a port that has no interface here could change no verdict, so its withdrawal does not wait for it.
+        // The Southbound row of a port that has no interface here could change no verdict, so its withdrawal does not
+        // wait for it. A Northbound row can leave the node's conditions while its port stays, as a migration begins.
+        let Node { snapshot, chassis, .. } = self.node;
+        let is_northbound = matches!(snapshot.ovn, Ovn::Northbound(_));
         let in_question = departures.values().filter_map(|it| {
             let carrier = Carrier::of(it.origin.as_ref()?);
-            (matches!(carrier, Carrier::Gateway(_)) || self.is_plugged(it)).then_some(carrier)
+            (is_northbound || matches!(carrier, Carrier::Gateway(_)) || self.is_plugged(it))
+                .then_some(carrier)
         });
         let in_question: BTreeSet<_> = in_question.collect();
-        ask_for(self.node, in_question.iter().flat_map(Carrier::clauses), desired);
+        ask_for(self.node, in_question.iter().flat_map(|it| it.clauses(&snapshot.ovn, chassis)), desired);
         if desired.doubt.is_some() {
             return;
         }
@@ -202,7 +206,7 @@ impl<'a> Inquiry<'a> {
         } else {
             Default::default()
         };
-        ask_for(self.node, clauses_behind(&idle).chain(clauses), desired);
+        ask_for(self.node, clauses_behind(ovn, &idle).chain(clauses), desired);
         if desired.doubt.is_some() {
             return;
         }

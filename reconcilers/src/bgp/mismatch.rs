@@ -18,6 +18,7 @@ use super::node::Node;
 use super::notice::Doubt;
 use super::profile::Profile;
 use super::read::ask_for;
+use super::select::conditions::nb::every_port;
 use super::vni_names::Veth;
 use crate::db::{Clause, View};
 use crate::snapshot::ovs::BRIDGE_MAPPINGS;
@@ -92,6 +93,7 @@ pub(super) fn compare_with_node(node: &Node, desired: &mut Desired) -> Fit {
         return Fit::NoSwitch;
     }
     let missing = match &snapshot.ovn {
+        // The reader has asked for every port that is plugged in.
         Ovn::Northbound(view) => served_ports(snapshot, |port| view.rows.port(port).is_none()),
         Ovn::Southbound(View { rows: db, .. }) => {
             // Without their rows, ports that have moved look like ones that the database has never heard of.
@@ -154,12 +156,13 @@ fn served_ports(snapshot: &Snapshot, test: impl Fn(&str) -> bool) -> Vec<Arc<str
 }
 
 /// Lists the addresses that the database has on the provider networks, on whichever chassis. These can be
-/// many rows, and the Southbound server is asked for them.
+/// many rows, and the server is asked for them.
 pub(super) fn known_addresses(node: &Node, desired: &mut Desired) -> BTreeSet<IpAddr> {
     let switches = node.snapshot.ovn.provider_switches();
     let mut known = BTreeSet::new();
     match &node.snapshot.ovn {
         Ovn::Northbound(View { rows: db, .. }) => {
+            ask_for(node, [every_port()], desired);
             let ports =
                 switches.iter().filter_map(|it| db.switch(*it)).flat_map(|switch| db.ports_of(switch));
             known.extend(ports.flat_map(|port| addresses(&port.details)));

@@ -46,7 +46,7 @@ pub enum Doubt {
     NoHostName,
     #[display("the Southbound database is not read")]
     SouthboundNotRead,
-    #[display("more rows are being fetched from the Southbound database")]
+    #[display("more rows are being fetched from OVN")]
     Fetching,
     #[display(
         "the databases are saved copies, which may be out of date; \

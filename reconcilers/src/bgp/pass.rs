@@ -12,15 +12,16 @@ use super::mismatch::{self, Fit};
 use super::node::Node;
 use super::notice::{Doubt, Notice};
 use super::own_ranges::OwnRanges;
-use super::profile::Profile;
+use super::profile::{OvnDatabase, Profile};
+use super::read;
 use super::report::Report;
 use super::select::{self, Carrier, Chassis, OwnEvidence, Selection};
-use crate::db::Conditions;
+use crate::db::{Conditions, View};
 use crate::net::IfName;
 use crate::plan::{self, Plan, Subject};
 use crate::settings::Settings;
 use crate::snapshot::ovs::BRIDGE_MAPPINGS;
-use crate::snapshot::{Snapshot, Southbound};
+use crate::snapshot::{Ovn, Ovs, Snapshot};
 use crate::state::{HostObject, Observed};
 
 /// Returns what the rest of the program needs to know about the configured method.
@@ -83,6 +84,7 @@ pub(super) fn desire_with(
         }
     };
     departures::decide(&node, history, fit, &mut desired);
+    read::ask_about_proxies(&node, &mut desired);
     desired.notices.extend(methods::leftover_vnis(&node).map(Notice::Input));
     desired
 }
@@ -196,7 +198,12 @@ pub fn bridges_to_watch(snapshot: &Snapshot, settings: &Settings, host: &Observe
     methods::with_method(snapshot, settings, host, |method, node| method.flow_bridges(node))
 }
 
-/// Returns the Southbound rows to ask for before any has arrived.
-pub fn first_conditions(settings: &Settings) -> Conditions {
-    select::conditions(&Southbound::default(), &profile(settings), BTreeSet::new())
+/// Returns the rows of OVN to ask for before any has arrived.
+pub fn first_conditions(settings: &Settings, ovs: &Ovs) -> Conditions {
+    let profile = profile(settings);
+    let empty = match profile.database() {
+        OvnDatabase::Southbound => Ovn::Southbound(View::default()),
+        OvnDatabase::Northbound => Ovn::Northbound(View::default()),
+    };
+    select::conditions::conditions(&empty, &profile, &Chassis::local(ovs, None), BTreeSet::new())
 }

@@ -16,6 +16,8 @@ pub struct Profile {
     pub reader: ReaderKind,
     /// The method needs the provider networks' subnets, from their DHCP options in the Northbound database.
     pub reads_subnets: bool,
+    /// The method reads the Northbound ports of other nodes too, to learn how each provider network is used.
+    pub(super) reads_every_port: bool,
     /// The backends that must be observed besides the kernel, the flows and bgpd.
     pub extra_backends: &'static [Backend],
     pub forwarding: Forwarding,
@@ -97,6 +99,7 @@ impl Profile {
             name,
             reader,
             reads_subnets: false,
+            reads_every_port: false,
             extra_backends: &[],
             forwarding: Forwarding::Bypassed,
             prerequisites: vec![Prerequisite::MatchingAs],

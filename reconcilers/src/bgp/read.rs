@@ -1,13 +1,19 @@
 //! Runs a reader for a node, and notes in the desired state how far the rows that it read can be trusted.
 
+use std::collections::BTreeSet;
+use std::mem::take;
+
 use super::desired::Desired;
 use super::node::Node;
 use super::notice::{Doubt, Notice};
+use super::profile::ReaderKind;
+use super::select::conditions::{self, are_answered, conditions, table_of_ports, widen};
 use super::select::nb::NorthboundReader;
 use super::select::sb::SouthboundReader;
-use super::select::{Reader, Selection, conditions};
-use crate::db::Clause;
-use crate::snapshot::{Ovn, Southbound, nb};
+use super::select::{Reader, Selection};
+use crate::db::{Clause, View};
+use crate::snapshot::{Northbound, Ovn, Southbound, nb};
+use crate::state::Key;
 
 /// Runs a reader of the Southbound database. Records the rows that it needs, and a doubt while some are missing.
 pub(super) fn southbound<T: Default>(
@@ -20,26 +26,44 @@ pub(super) fn southbound<T: Default>(
         return Default::default();
     };
     let (mut found, more) = read(&view.rows);
-    let conditions = conditions(&view.rows, node.profile, std::mem::take(&mut found.clauses));
-    if !view.conditions.covers(&conditions) {
-        desired.doubt.get_or_insert(Doubt::Fetching);
-    }
-    desired.conditions = Some(conditions);
+    require(node, take(&mut found.clauses), desired);
     (found, more)
 }
 
-/// Asks the Southbound server for these rows of `Port_Binding` too, and notes a doubt until it has sent them.
-pub(super) fn ask_for(node: &Node, more: impl IntoIterator<Item = Clause>, desired: &mut Desired) {
-    let (Ovn::Southbound(view), Some(wanted)) = (&node.snapshot.ovn, &mut desired.conditions) else { return };
-    let mut bindings = wanted.0.remove("Port_Binding").unwrap_or_default();
-    bindings.extend(more);
-    *wanted = conditions(&view.rows, node.profile, bindings);
-    if !view.conditions.covers(wanted) {
+/// Records that the state rests on these ports and on all that follows from them, and a doubt until those have come.
+fn require(node: &Node, ports: BTreeSet<Clause>, desired: &mut Desired) {
+    let needed = conditions(&node.snapshot.ovn, node.profile, node.chassis, ports);
+    if !are_answered(&node.snapshot.ovn, &needed) {
         desired.doubt.get_or_insert(Doubt::Fetching);
+    }
+    match &mut desired.conditions {
+        Some(wanted) => widen(wanted, needed),
+        none => *none = Some(needed),
     }
 }
 
-/// Hands the reader of the node's ports and gateways to `read`. Returns `None` if the node does not know its names.
+/// Asks the server for these ports too, and notes a doubt until it has sent them.
+pub(super) fn ask_for(node: &Node, more: impl IntoIterator<Item = Clause>, desired: &mut Desired) {
+    let Some(wanted) = &desired.conditions else { return };
+    let (more, asked) = (BTreeSet::from_iter(more), wanted.0.get(table_of_ports(&node.snapshot.ovn)));
+    if !more.iter().all(|clause| asked.is_some_and(|asked| asked.contains(clause))) {
+        require(node, more, desired);
+    }
+}
+
+/// Asks for the gateways' ports if the host has an NDP proxy that is not desired: their subnets show whether it is
+/// ours. Until they come it counts as foreign, so no removal has to wait.
+pub(super) fn ask_about_proxies(node: &Node, desired: &mut Desired) {
+    let Desired { conditions: Some(wanted), objects, .. } = desired else { return };
+    let mut proxies = node.host.ndp_proxies().map(|proxy| Key::NdpProxy(proxy.device, proxy.ip));
+    if node.profile.reader == ReaderKind::Southbound && proxies.any(|key| objects.get(&key).is_none()) {
+        let ports = [conditions::sb::nat_carriers()].into();
+        widen(wanted, conditions(&node.snapshot.ovn, node.profile, node.chassis, ports));
+    }
+}
+
+/// Hands the reader of the node's ports and gateways to `read`. Returns `None` if the node does not know its names,
+/// or if what it would find is not safe to announce yet.
 pub(super) fn ports_and_gateways(
     node: &Node,
     desired: &mut Desired,
@@ -56,8 +80,28 @@ pub(super) fn ports_and_gateways(
         desired.doubt.get_or_insert(doubt);
         return None;
     }
+    if lacks_protected_ranges(node, view) {
+        require(node, BTreeSet::new(), desired);
+        return None;
+    }
     if view.missing.contains(nb::GATEWAY_STATUS) {
         desired.notices.push(Notice::OldNorthbound);
     }
-    Some(read(&mut NorthboundReader::new(&view.rows, chassis, tenants)))
+    let mut found = read(&mut NorthboundReader::new(&view.rows, chassis, tenants));
+    let mut ports = take(&mut found.clauses);
+    // Before any row has come, every interface would seem to need a clause.
+    if !view.is_unread() && !node.profile.reads_every_port {
+        let plugged = node.snapshot.ovs.rows.plugged_ports();
+        ports.extend(plugged.flat_map(|port| conditions::nb::to_locate(&view.rows, chassis, port)));
+    }
+    require(node, ports, desired);
+    Some(found)
+}
+
+/// Tells whether the reader could find tenant subnets, although the ports that show what those must not overlap have
+/// yet to come.
+fn lacks_protected_ranges(node: &Node, view: &View<Northbound>) -> bool {
+    node.profile.exposes_tenants()
+        && view.conditions.0.contains_key(conditions::nb::PORTS)
+        && view.rows.anchors_on(&node.chassis.name).next().is_some()
 }

@@ -15,6 +15,10 @@ pub enum Test {
     /// The column is a map that has all the given pairs.
     #[serde(rename = "includes")]
     Includes,
+    /// The column has a word that is also in a row which the table's other clauses select. No server can tell that. It
+    /// sends each row in which the column has a value, and the client sets the rest aside.
+    #[serde(rename = "mentions")]
+    Mentions,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,10 +43,19 @@ impl Clause {
         Self::differs(column, Datum::Empty)
     }
 
+    pub fn has_entry(column: &'static str, key: &str, value: &str) -> Self {
+        Self { column, test: Test::Includes, value: Datum::map([(key.into(), value.into())]) }
+    }
+
+    pub fn mentions(column: &'static str) -> Self {
+        Self { column, test: Test::Mentions, value: Datum::Empty }
+    }
+
+    /// Tells whether a server sends a row that has this value in the column.
     pub fn holds(&self, value: &Datum) -> bool {
         match self.test {
             Test::Equals => *value == self.value,
-            Test::Differs => *value != self.value,
+            Test::Differs | Test::Mentions => *value != self.value,
             Test::Includes => self.value.pairs().iter().all(|pair| value.pairs().contains(pair)),
         }
     }
@@ -56,6 +69,22 @@ pub struct Conditions(pub BTreeMap<&'static str, BTreeSet<Clause>>);
 impl Conditions {
     /// Returns whether every row that `wanted` asks for is asked for here too.
     pub fn covers(&self, wanted: &Self) -> bool {
-        self.0.iter().all(|(table, have)| wanted.0.get(table).is_some_and(|want| want.is_subset(have)))
+        self.covers_with(wanted, |_, _| false)
+    }
+
+    /// Does the same, for a caller who knows when a clause is implied by the others of its table.
+    pub(crate) fn covers_with(
+        &self,
+        wanted: &Self,
+        is_implied: fn(&Clause, &BTreeSet<Clause>) -> bool,
+    ) -> bool {
+        self.0.iter().all(|(table, have)| {
+            wanted.0.get(table).is_some_and(|want| want.difference(have).all(|it| is_implied(it, have)))
+        })
+    }
+
+    /// Asks for the rows of `more` too.
+    pub(crate) fn add(&mut self, mut more: Self) {
+        self.0.retain(|table, clauses| more.0.remove(table).map(|more| clauses.extend(more)).is_some());
     }
 }

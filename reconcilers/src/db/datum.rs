@@ -89,6 +89,14 @@ impl Datum {
         }
     }
 
+    /// Lists the words of the texts in a scalar, a set or a map's values. White space, quotes and slashes part them.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        let texts =
+            self.atoms().iter().chain(self.pairs().iter().map(|(_, value)| value)).filter_map(Atom::text);
+        let words = texts.flat_map(|text| text.split(|c: char| c.is_whitespace() || c == '"' || c == '/'));
+        words.filter(|word| !word.is_empty())
+    }
+
     pub fn pairs(&self) -> &[(Atom, Atom)] {
         if let Self::Map(pairs) = self { pairs } else { &[] }
     }

@@ -166,6 +166,12 @@ impl<K: IndexKey> Index<K> {
         self.tree.range((key.clone(), Uuid::nil())..=(key, Uuid::max())).map(|(_, uuid)| *uuid)
     }
 
+    /// Counts the pairs of a key and a row.
+    pub fn count(&self) -> usize {
+        note::<Self>(WHOLE);
+        self.tree.len()
+    }
+
     /// Returns each key that is not below `key`, in order, once for each of its rows.
     pub fn entries_from(&self, key: K) -> impl Iterator<Item = &(K, Uuid)> {
         note::<Self>(WHOLE);

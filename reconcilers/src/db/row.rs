@@ -46,6 +46,11 @@ impl Row {
         self.0.iter().map(|(name, datum)| (*name, datum))
     }
 
+    /// Lists the [`Datum::words`] of every column.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|(_, datum)| datum.words())
+    }
+
     pub(super) fn place_in_memory(&self) -> usize {
         self.0.as_ptr().addr()
     }

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::db::{View, trace};
+use crate::db::{Conditions, View, trace};
 
 /// The OVN database that the driver reads.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,14 @@ pub enum Ovn {
 }
 
 impl Ovn {
+    /// Returns the conditions that the rows answer.
+    pub fn conditions(&self) -> &Conditions {
+        match self {
+            Self::Southbound(view) => &view.conditions,
+            Self::Northbound(view) => &view.conditions,
+        }
+    }
+
     /// Lists the switches that have a localnet port.
     pub(crate) fn provider_switches(&self) -> BTreeSet<Uuid> {
         match self {

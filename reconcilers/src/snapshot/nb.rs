@@ -51,6 +51,7 @@ database! {
         chassis_groups: Rows<Box<[Uuid]>>,
         /// The chassis that each row of `HA_Chassis` or `Gateway_Chassis` names.
         group_members: Rows<GroupMember>,
+        members_by_chassis: Index<Arc<str>>,
         nats: Rows<Nat>,
         nats_by_port: Index<Arc<str>>,
         nats_by_address: Index<IpAddr>,
@@ -120,8 +121,9 @@ impl Replica for Northbound {
                 self.chassis_groups.set(uuid, row.map(|row| row.uuids("ha_chassis").into_iter().collect()));
             }
             "HA_Chassis" | "Gateway_Chassis" => {
-                self.group_members
-                    .set(uuid, row.and_then(|row| GroupMember::parse(row.text("chassis_name"), row)));
+                let member = row.and_then(|row| GroupMember::parse(row.text("chassis_name"), row));
+                let swap = self.group_members.set(uuid, member);
+                swap.index(&mut self.members_by_chassis, |member| [member.chassis.clone()]);
             }
             "NAT" => {
                 let swap = self.nats.set(uuid, row.map(|row| Nat::parse(uuid, row)));
@@ -143,7 +145,7 @@ impl Replica for Northbound {
 }
 
 impl Northbound {
-    /// Lists the parts of the layout that a daemon does without, because it has every port of the cloud. Only
+    /// Lists the parts of the layout that a daemon does without, because it may have every port of the cloud. Only
     /// `explain` reads the ports' labels, and only [`Self::subnets_of`] the rest.
     pub fn unwatched_parts(reads_subnets: bool) -> &'static [&'static str] {
         const LABELS: usize = 3;
@@ -214,6 +216,10 @@ impl Northbound {
     pub(crate) fn subports_of(&self, parent: &SwitchPort) -> impl Iterator<Item = &SwitchPort> {
         let is_trunk = parent.kind == PortKind::Plain && parent.parent.is_none();
         self.ports.find(&self.ports_by_parent, parent.name.clone()).filter(move |_| is_trunk)
+    }
+
+    pub(crate) fn subport_count(&self) -> usize {
+        self.ports_by_parent.count()
     }
 
     /// Returns a port's [`SwitchPort::hosts`], or for a subport those of its parent.

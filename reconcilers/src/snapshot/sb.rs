@@ -230,8 +230,11 @@ database! {
         groups: Rows<im::OrdSet<Uuid>>,
         groups_by_member: Index<Uuid>,
         chassis_groups: Rows<Box<[Uuid]>>,
+        by_chassis_group: Index<Uuid>,
+        chassis_groups_by_member: Index<Uuid>,
         /// The members of those groups. Each keeps its name when the chassis's own row goes.
         group_members: Rows<GroupMember>,
+        members_by_chassis: Index<Arc<str>>,
     }
 }
 
@@ -266,6 +269,7 @@ impl Replica for Southbound {
                 swap.index(&mut self.localnets, |b| (b.kind == PortKind::Localnet).then_some(()));
                 swap.index(&mut self.externals, |b| (b.kind == PortKind::External).then_some(()));
                 swap.index(&mut self.anchors, |b| b.may_anchor_gateway().then_some(()));
+                swap.index(&mut self.by_chassis_group, |b| b.group);
                 swap.index(&mut self.nat_carriers, |b| (!b.nat.is_empty()).then_some(b.datapath));
                 swap.index(&mut self.by_floating_ip, Binding::floating_ips);
             }
@@ -281,11 +285,14 @@ impl Replica for Southbound {
                 swap.index_members(&mut self.groups_by_member, |members| members);
             }
             "HA_Chassis_Group" => {
-                self.chassis_groups.set(uuid, row.map(|row| row.uuids("ha_chassis").into_iter().collect()));
+                let members = row.map(|row| row.uuids("ha_chassis").into_iter().collect());
+                let swap = self.chassis_groups.set(uuid, members);
+                swap.index(&mut self.chassis_groups_by_member, |members| members.iter().copied());
             }
             "HA_Chassis" => {
-                self.group_members
-                    .set(uuid, row.and_then(|row| GroupMember::parse(row.external_id("chassis-name"), row)));
+                let member = row.and_then(|row| GroupMember::parse(row.external_id("chassis-name"), row));
+                let swap = self.group_members.set(uuid, member);
+                swap.index(&mut self.members_by_chassis, |member| [member.chassis.clone()]);
             }
             _ => {}
         }

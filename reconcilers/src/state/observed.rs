@@ -8,7 +8,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Dependent, HostObject, Key, Link, OvsPort, Pulse, Route, Rule, Statement, StatementKey, Vitals,
+    Address, Dependent, HostObject, Key, Link, NdpProxy, OvsPort, Pulse, Route, Rule, Statement,
+    StatementKey, Vitals,
 };
 use crate::net::{Family, IfName};
 use crate::plan::Inventory;
@@ -102,6 +103,11 @@ impl Observed {
             from(IfName::default(), Family::Ipv4.everything()).take_while(move |it| it.device < skipped);
         let last = IpAddr::from(Ipv6Addr::from_bits(u128::MAX)).into();
         before.chain(from(skipped, last).filter(move |it| it.device != skipped))
+    }
+
+    pub(crate) fn ndp_proxies(&self) -> impl Iterator<Item = &NdpProxy> {
+        let first = Key::NdpProxy(IfName::default(), Family::Ipv4.everything().addr());
+        self.objects.starting_at(first).map_while(HostObject::try_as_ndp_proxy_ref)
     }
 
     /// Lists the routes in key order, starting at those of `table`.

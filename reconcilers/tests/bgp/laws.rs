@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use reconcilers::bgp;
-use reconcilers::db::{Conditions, Dump, Replica, View};
+use reconcilers::db::{Dump, Replica, View};
 use reconcilers::plan::{Change, Comparison, Object, Plan};
 use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{Backend, HostObject, Key, ReadFault, Statement};
 use testkit::cases::{Case, Reached, for_seeds, random_node};
 use testkit::cloud::{Cloud, edit, map, set};
-use testkit::ovsdb::view_where;
 use testkit::simulator::{Mode, Node, lines, name};
+
+use crate::conditions::widening;
 
 #[test]
 fn after_a_plan_the_next_is_empty() {
@@ -62,39 +62,6 @@ fn the_desired_state_does_not_depend_on_how_the_rows_arrived() {
         let desired = node.desire(&replayed);
         announcing.count_if(desired.announced().next().is_some());
         assert_eq!(desired, node.desire(&clouds[2].snapshot(node.settings.driver)));
-    });
-}
-
-/// Returns the snapshots of a cold start, each under the conditions that the one before it called for.
-fn widening(node: &Node, cloud: &Cloud) -> Vec<Snapshot> {
-    let (rows, mut snapshots) = (cloud.southbound(), Vec::new());
-    let mut conditions: Conditions = bgp::first_conditions(&node.settings);
-    loop {
-        let snapshot =
-            Snapshot::new(cloud.ovs().view(), Ovn::Southbound(view_where(&rows, conditions.clone())));
-        let wanted = node.desire(&snapshot).conditions.unwrap();
-        snapshots.push(snapshot);
-        if wanted == conditions {
-            return snapshots;
-        }
-        assert!(snapshots.len() < 6, "the conditions do not settle");
-        conditions = wanted;
-    }
-}
-
-#[test]
-fn the_rows_that_are_asked_for_give_the_same_plan_as_all_rows() {
-    let widened = Reached::new("ask for more rows than at first", 90);
-    for_seeds(|rng| {
-        let Case { mut node, cloud, .. } = Case::random(rng);
-        if node.settings.driver == Driver::Northbound {
-            node.settings.driver = Driver::Southbound;
-        }
-        let mut snapshots = widening(&node, &cloud);
-        widened.count_if(snapshots.len() > 1);
-        let (narrow, whole) = (snapshots.pop().unwrap(), cloud.snapshot(Driver::Southbound));
-        assert_eq!(node.desire(&narrow), node.desire(&whole));
-        assert_eq!(node.plan(&narrow), node.plan(&whole));
     });
 }
 
@@ -284,9 +251,9 @@ fn nothing_is_removed_on_the_word_of_an_incomplete_source() {
                 Ovn::Northbound(view) => cut_off(view, forget),
             }
         }
-        if node.settings.driver != Driver::Northbound {
-            doubtful.extend(widening(&node, &cloud).into_iter().rev().skip(1));
-        }
+        let whole = node.desire(&snapshot).objects;
+        let partial = widening(&node, &cloud).into_iter().filter(|(_, desired)| desired.objects != whole);
+        doubtful.extend(partial.map(|(snapshot, _)| snapshot));
         for snapshot in &doubtful {
             let plan = node.plan(snapshot);
             let repoints = |change: &Change<HostObject>| {

@@ -6,6 +6,7 @@ mod addresses;
 mod annotation_slips;
 mod bridged;
 mod cache;
+mod conditions;
 mod delivery_laws;
 mod doubt;
 mod holding;

@@ -1,4 +1,4 @@
-//! A daemon on a simulated host: it remembers its last pass, and gets only the Southbound rows that it asks for.
+//! A daemon on a simulated host: it remembers its last pass, and gets only the rows that it asks for.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -7,12 +7,11 @@ use ipnet::IpNet;
 use reconcilers::bgp::{self, Desired, History};
 use reconcilers::db::{Conditions, View};
 use reconcilers::plan::Plan;
-use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::HostObject;
 
 use crate::cloud::Cloud;
-use crate::ovsdb::view_where;
+use crate::ovsdb::ovn_where;
 use crate::simulator::Node;
 
 #[derive(Clone)]
@@ -29,7 +28,8 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(node: Node) -> Self {
-        let (history, conditions) = (History::default(), bgp::first_conditions(&node.settings));
+        let conditions = bgp::first_conditions(&node.settings, &Cloud::default().ovs().view().rows);
+        let history = History::default();
         Self { node, history, conditions, rows: None, desired: Desired::default(), plans: Vec::new() }
     }
 
@@ -62,10 +62,7 @@ impl Daemon {
     pub fn follow_as(&mut self, local: &Cloud, central: &Cloud, amend: impl Fn(&mut Snapshot)) {
         let (ovs, dump) = (local.ovs().view(), central.ovn(self.node.settings.driver));
         self.settle(|daemon| {
-            let ovn = match daemon.node.settings.driver {
-                Driver::Northbound => Ovn::Northbound(dump.view()),
-                _ => Ovn::Southbound(view_where(&dump, daemon.conditions.clone())),
-            };
+            let ovn = ovn_where(daemon.node.settings.driver, &dump, daemon.conditions.clone());
             daemon.rows = Some(ovn.clone());
             let mut snapshot = Snapshot::new(Clone::clone(&ovs), ovn);
             amend(&mut snapshot);

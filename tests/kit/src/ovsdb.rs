@@ -1,25 +1,42 @@
 //! Starts real `ovsdb-server` processes in temporary directories.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use reconcilers::db::{Conditions, Dump, Replica, View};
+use reconcilers::db::{Conditions, Dump, Replica, Row, Test, View};
+use reconcilers::settings::Driver;
+use reconcilers::snapshot::Ovn;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::pki::Identity;
 use crate::process::{Process, command, run};
 
-/// Returns the view that a server with these rows would give under these conditions.
+/// Returns the view that a client would have of a server with these rows, under these conditions.
 pub fn view_where<R: Replica>(dump: &Dump, conditions: Conditions) -> View<R> {
     let mut sent = dump.clone();
     for (table, rows) in &mut sent.tables {
-        if let Some(clauses) = conditions.0.get(table) {
-            rows.retain(|_, row| clauses.iter().any(|clause| clause.holds(row.get(clause.column))));
-        }
+        let Some(clauses) = conditions.0.get(table) else { continue };
+        let (mentions, plain): (Vec<_>, Vec<_>) = clauses.iter().partition(|it| it.test == Test::Mentions);
+        let is_selected = |row: &Row| plain.iter().any(|clause| clause.holds(row.get(clause.column)));
+        let selected = dump.tables[table].values().filter(|row| !mentions.is_empty() && is_selected(row));
+        let words: BTreeSet<_> = selected.flat_map(Row::words).collect();
+        rows.retain(|_, row| {
+            is_selected(row)
+                || mentions.iter().any(|it| row.get(it.column).words().any(|it| words.contains(it)))
+        });
     }
     View { conditions, ..sent.view() }
+}
+
+/// Does the same for the database that a driver reads.
+pub fn ovn_where(driver: Driver, dump: &Dump, conditions: Conditions) -> Ovn {
+    match driver {
+        Driver::Northbound => Ovn::Northbound(view_where(dump, conditions)),
+        _ => Ovn::Southbound(view_where(dump, conditions)),
+    }
 }
 
 /// Returns a free port on a loopback address of its own, so that it stays free while its server is down.

@@ -37,7 +37,7 @@ pub struct Desired {
     pub refusals: Vec<Refusal>,
     /// Why this state may be incomplete or out of date.
     pub doubt: Option<Doubt>,
-    /// The Southbound rows that this state was read from.
+    /// The rows of OVN that this state was read from.
     pub conditions: Option<Conditions>,
     /// The chassis that this state is for.
     pub(super) chassis: Chassis,

@@ -91,12 +91,13 @@ impl fmt::Display for Holder {
     }
 }
 
-/// Tells whether OVN may have rows that are not among these: a daemon has only the Southbound rows that it asked for.
+/// Tells whether OVN may have rows that are not among these: a daemon has only the rows that it asked for.
 pub(super) fn is_partial(ovn: &Ovn) -> bool {
-    match ovn {
-        Ovn::Southbound(view) => !view.conditions.0.is_empty() || view.is_unread(),
+    let is_unread = match ovn {
+        Ovn::Southbound(view) => view.is_unread(),
         Ovn::Northbound(view) => view.is_unread(),
-    }
+    };
+    is_unread || !ovn.conditions().0.is_empty()
 }
 
 /// Hands each holder to `visit`. This costs what the cloud holds.

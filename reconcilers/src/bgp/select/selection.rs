@@ -17,7 +17,7 @@ pub(crate) struct Selection {
     pub left_out: Vec<LeftOut>,
     /// Warnings for the operator.
     pub problems: BTreeSet<String>,
-    /// Selects the Southbound `Port_Binding` rows that were read, beyond those that the reader always needs.
+    /// Selects the rows of ports that were read, beyond those that the reader always needs.
     pub clauses: BTreeSet<Clause>,
     /// A pass stops at the first obstacle, and does not look behind it. A survey goes on, and lists every cause.
     pub is_survey: bool,

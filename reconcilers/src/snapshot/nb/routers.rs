@@ -109,6 +109,11 @@ impl Northbound {
         self.router_ports_by_chassis.get(chassis.clone()).chain(self.routers_by_chassis.get(chassis.clone()))
     }
 
+    /// Tells whether a chassis has a gateway, or is in a group that could give it one.
+    pub(crate) fn may_have_gateways(&self, chassis: &Arc<str>) -> bool {
+        self.anchors_on(chassis).chain(self.members_by_chassis.get(chassis.clone())).next().is_some()
+    }
+
     /// Returns the gateways that `row` puts on a chassis, or `None` if it is not among [`Self::anchors_on`].
     pub(crate) fn gateways_at(&self, row: Uuid, chassis: &Arc<str>) -> Option<Vec<RouterLink<'_>>> {
         if let Some(router) = self.routers.get(row) {

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::db::{Layout, Row, Table, table};
 use crate::net::{Invalid, Mac};
-use crate::neutron::{self, key};
+use crate::neutron::{self, key, owner};
 use crate::snapshot::annotation;
 use crate::snapshot::port::{self, PortDetails, PortKind, items, keep, name};
 use crate::vpn::Annotation;
@@ -79,6 +79,10 @@ pub struct SwitchPort {
     /// The host or chassis names of where the port is. A VM that is migrating has first its source, and then its
     /// destination. A subport has none.
     pub hosts: Box<[Arc<str>]>,
+    /// The port is no virtual one, and the text that places it is exactly the name of one host.
+    pub(crate) is_settled: bool,
+    /// Its owner says that it reserves the VIP of an OVN load balancer.
+    pub(crate) is_vip: bool,
     /// The name of a trunk subport's parent, with which OVN binds it.
     pub parent: Option<Arc<str>>,
     /// The ports that may hold a virtual port's address, with commas between them.
@@ -116,6 +120,8 @@ impl SwitchPort {
             virtual_parents: row.entry("options", "virtual-parents").cloned(),
             details: PortDetails::parse(row, "addresses", Vec::new()),
             hosts: items(placement).map(Arc::from).collect(),
+            is_settled: kind != PortKind::Virtual && items(placement).next() == placement.map(|it| &**it),
+            is_vip: row.external_id(key::DEVICE_OWNER).is_some_and(|it| &**it == owner::VIP),
             tag: port::tag(row),
             physnet: row.entry("options", "network_name").cloned(),
             parent,

@@ -1,5 +1,7 @@
 //! How routers are joined to switches, as the port bindings show it.
 
+use std::sync::Arc;
+
 use uuid::Uuid;
 
 use super::{Binding, NatEntry, Southbound};
@@ -78,6 +80,19 @@ impl Southbound {
             PortKind::ChassisRedirect => self.link_at(self.binding(anchor.name.strip_prefix("cr-")?)?),
             _ => self.link_at(anchor).filter(RouterLink::is_gateway),
         }
+    }
+
+    /// Lists the rows that make a chassis a member of a group.
+    pub(crate) fn memberships(&self, chassis: &Arc<str>) -> impl Iterator<Item = Uuid> {
+        self.members_by_chassis.get(chassis.clone())
+    }
+
+    /// Returns the gateways that `row` lets a chassis have, or `None` if it is not among [`Self::memberships`].
+    pub(crate) fn gateways_open_to(&self, row: Uuid, chassis: &Arc<str>) -> Option<Vec<RouterLink<'_>>> {
+        self.group_members.get(row).filter(|member| member.chassis == *chassis)?;
+        let groups = self.chassis_groups_by_member.get(row);
+        let anchors = groups.flat_map(|group| self.bindings.find(&self.by_chassis_group, group));
+        Some(anchors.filter_map(|anchor| self.gateway_at(anchor)).collect())
     }
 
     /// Lists the gateways of the whole cloud, each with its anchor.

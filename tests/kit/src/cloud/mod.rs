@@ -124,6 +124,10 @@ pub struct Cloud {
     pub tunnel: Tunnel,
     /// OVN has no row for [`HERE`], and so binds nothing there. Neutron still asks for the same places.
     pub is_unregistered: bool,
+    /// [`HERE`] is in no gateway's chassis group.
+    pub is_in_no_group: bool,
+    /// A port that migrates has no activation strategy, and Neutron notes no host on it.
+    pub has_bare_migrations: bool,
     pub networks: Vec<Network>,
     pub ports: Vec<Port>,
     pub routers: Vec<Router>,
@@ -298,7 +302,7 @@ impl Cloud {
         let scope = self.find_network(&port.network).scope.clone().unwrap_or_default();
         let host_key = if port.is_virtual { "neutron:parent_hostname" } else { "neutron:host_id" };
         let host = match port.chassis {
-            _ if port.parent.is_some() => None,
+            _ if port.parent.is_some() || self.has_bare_migrations && port.migrating_to.is_some() => None,
             // The machine of an external port is not on the node that claims the port.
             Some(claimer) if port.is_external => Some(if claimer == HERE { THERE } else { HERE }),
             chassis => chassis,
@@ -326,6 +330,11 @@ impl Cloud {
             &balancer.vips[n],
             &[("neutron:port_name", name), ("neutron:device_owner", neutron::VIP_OWNER.into())],
         )
+    }
+
+    /// Lists the chassis that every distributed gateway can be active on.
+    fn group(&self) -> impl Iterator<Item = &'static str> {
+        [HERE, THERE].into_iter().skip(self.is_in_no_group.into())
     }
 
     /// Returns the chassis that has claimed a port.
@@ -384,11 +393,15 @@ impl Port {
     }
 
     /// Returns the `options` that Neutron sets.
-    fn options(&self) -> Datum {
+    fn options(&self, cloud: &Cloud) -> Datum {
         let hosts: Vec<_> = self.chassis.into_iter().chain(self.migrating_to).map(hostname).collect();
         let is_requested = !hosts.is_empty() && self.kind().is_empty() && self.parent.is_none();
         let parents = self.interface().filter(|_| self.is_virtual).map(|holder| ("virtual-parents", holder));
-        map(is_requested.then(|| ("requested-chassis", hosts.join(","))).into_iter().chain(parents))
+        let has_strategy = is_requested && hosts.len() > 1 && !cloud.has_bare_migrations;
+        let strategy = has_strategy.then(|| ("activation-strategy", "rarp".to_owned()));
+        map([is_requested.then(|| ("requested-chassis", hosts.join(","))), strategy, parents]
+            .into_iter()
+            .flatten())
     }
 
     /// Returns the port's addresses in OVN's form, `MAC IP...`.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reconcilers::db::{Datum, Dump, Row, Uuid};
 
 use super::rows::{id, insert, named, refs};
-use super::{Balancer, Cloud, HERE, Port, Router, THERE, mac, vpn_keys};
+use super::{Balancer, Cloud, Port, Router, mac, vpn_keys};
 use crate::neutron::{self, map, set};
 
 /// The switch ports, by network.
@@ -29,7 +29,7 @@ impl Cloud {
                     port.parent.as_ref().map_or(Datum::Empty, |_| i64::from(port.ips.len() as u8).into()),
                 )
                 .with("up", self.is_up(port))
-                .with("options", port.options());
+                .with("options", port.options(self));
             add_port(&mut db, &mut members, &port.network, row);
         }
         self.routers.iter().for_each(|router| self.nb_router(router, &mut db, &mut members));
@@ -79,7 +79,7 @@ impl Cloud {
                     named(&format!("{name}_{chassis}")).with("chassis_name", chassis).with("priority", 1);
                 insert(db, "Gateway_Chassis", &format!("{name}_{chassis}"), row)
             };
-            let group = is_distributed.then(|| [HERE, THERE].map(member));
+            let group = is_distributed.then(|| self.group().map(member).collect::<Vec<_>>());
             let row = neutron::router_port(&port.name, &port.network, &self.cidrs(port), &owner)
                 .with("mac", &*mac(&port.name).to_string())
                 .with("status", map(hosting))

@@ -25,8 +25,10 @@ impl Cloud {
             insert(&mut db, "Chassis", chassis, named(chassis));
         }
         let member = |name| Row::default().with("external_ids", map([("chassis-name", name)]));
-        let members =
-            [HERE, THERE].map(|it| insert(&mut db, "HA_Chassis", &format!("member {it}"), member(it)));
+        let members: Vec<_> = self
+            .group()
+            .map(|it| insert(&mut db, "HA_Chassis", &format!("member {it}"), member(it)))
+            .collect();
         insert(&mut db, "HA_Chassis_Group", "group", Row::default().with("ha_chassis", refs(members)));
         for network in &self.networks {
             let Some(physnet) = &network.physnet else { continue };
@@ -37,7 +39,7 @@ impl Cloud {
         }
         for port in &self.ports {
             let row = binding(&port.name, port.kind(), &port.network)
-                .with("options", port.options())
+                .with("options", port.options(self))
                 .with("parent_port", set(&port.parent));
             add(
                 &mut db,

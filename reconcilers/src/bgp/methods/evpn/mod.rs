@@ -59,6 +59,7 @@ impl Method for Evpn {
             forwarding,
             prerequisites: vec![Prerequisite::Annotations, evpn],
             announces_only_on_nic: false,
+            reads_every_port: true,
             ..Profile::new(name, reader, settings)
         };
         match self {

@@ -22,7 +22,7 @@ fn has_any_physical_port(node: &Node) -> bool {
     node.mappings.iter().any(|mapping| has_physical_port(&node.snapshot.ovs.rows, mapping.bridge))
 }
 
-/// Returns the condition for the `Port_Binding` rows that [`macs_by_switch`] reads.
+/// Returns the condition for the ports that [`macs_by_switch`] reads.
 pub(super) fn external_port_rows(node: &Node) -> Option<Clause> {
     has_any_physical_port(node).then(|| Clause::equals("type", "external"))
 }

@@ -1,6 +1,6 @@
 //! Reads from OVN who has which address, and how packets reach it. Each driver has a reader.
 
-mod conditions;
+pub(crate) mod conditions;
 mod gateway;
 pub(crate) mod nb;
 pub(crate) mod places;
@@ -10,7 +10,6 @@ pub(crate) mod routers;
 pub(crate) mod sb;
 mod survey;
 
-pub(crate) use conditions::conditions;
 pub(crate) use gateway::without_link_local;
 pub(crate) use provider_subnets::provider_subnets;
 pub(crate) use survey::{Lead, PortLocation, survey};
@@ -22,7 +21,7 @@ use super::selection::Selection;
 /// Finds the addresses of a chassis, one port or gateway at a time. What a row yields depends only on the
 /// database, the settings, the chassis's names and the first [`Self::found`], so the cache can keep it.
 pub(crate) trait Reader {
-    /// Lists the ports and gateways that are on the chassis.
+    /// Lists the ports and gateways that are on the chassis, and any rows that call only for clauses.
     fn rows(&self) -> Vec<Uuid>;
 
     /// Tells whether `row` is among [`Self::rows`], and if so adds what it yields to [`Self::found`].

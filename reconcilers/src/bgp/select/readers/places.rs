@@ -8,7 +8,8 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use super::Reader;
-use super::conditions::{gateway_anchors, router_ports};
+use super::conditions::nb::{gateway_ports, named, subports_of, to_locate};
+use super::conditions::sb::{gateway_anchors, router_ports};
 use super::nb::NorthboundReader;
 use super::sb::SouthboundReader;
 use crate::bgp::select::announcement::Origin;
@@ -77,11 +78,13 @@ fn nb_gateway<'a>(db: &'a Northbound, id: &str) -> Option<nb::RouterLink<'a>> {
 }
 
 impl Carrier {
-    /// Returns the Southbound rows that [`Self::place`] needs, wherever the carrier is.
-    pub fn clauses(&self) -> Vec<Clause> {
-        match self {
-            Self::Port(name) => vec![Clause::equals("logical_port", &**name)],
-            Self::Gateway(_) => router_ports().into(),
+    /// Returns the rows that [`Self::place`] needs, wherever the carrier is.
+    pub fn clauses(&self, ovn: &Ovn, chassis: &Chassis) -> Vec<Clause> {
+        match (ovn, self) {
+            (Ovn::Southbound(_), Self::Port(name)) => vec![Clause::equals("logical_port", &**name)],
+            (Ovn::Southbound(_), Self::Gateway(_)) => router_ports().into(),
+            (Ovn::Northbound(view), Self::Port(name)) => to_locate(&view.rows, chassis, name),
+            (Ovn::Northbound(_), Self::Gateway(_)) => gateway_ports().into(),
         }
     }
 
@@ -125,7 +128,7 @@ impl Carrier {
         })
     }
 
-    /// Reads the carrier as if it were on `chassis`. Returns its addresses, and the Southbound rows that they rest on.
+    /// Reads the carrier as if it were on `chassis`. Returns its addresses, and the rows that they rest on.
     pub fn cargo(&self, ovn: &Ovn, chassis: &Chassis, tenants: &Tenants) -> (Cargo, BTreeSet<Clause>) {
         let Selection { candidates, left_out, clauses, .. } = match ovn {
             Ovn::Southbound(View { rows: db, .. }) => {
@@ -179,12 +182,14 @@ pub(crate) fn ports_behind(ovn: &Ovn, interfaces: &BTreeSet<Arc<str>>) -> BTreeS
     ports
 }
 
-/// Returns the Southbound rows that [`ports_behind`] needs.
-pub(crate) fn clauses_behind(interfaces: &BTreeSet<Arc<str>>) -> impl Iterator<Item = Clause> {
-    let named =
-        |name: &Arc<str>| ["logical_port", "parent_port"].map(|column| Clause::equals(column, &**name));
+/// Returns the rows that [`ports_behind`] needs.
+pub(crate) fn clauses_behind(ovn: &Ovn, interfaces: &BTreeSet<Arc<str>>) -> impl Iterator<Item = Clause> {
+    let behind = move |name: &Arc<str>| match ovn {
+        Ovn::Southbound(_) => ["logical_port", "parent_port"].map(|column| Clause::equals(column, &**name)),
+        Ovn::Northbound(_) => [named(name), subports_of(name)],
+    };
     let virtual_ports = (!interfaces.is_empty()).then(|| Clause::equals("type", "virtual"));
-    interfaces.iter().flat_map(named).chain(virtual_ports)
+    interfaces.iter().flat_map(behind).chain(virtual_ports)
 }
 
 /// Lists the gateways that are active on a chassis.

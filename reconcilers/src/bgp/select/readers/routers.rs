@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::conditions::router_ports;
+use super::conditions::sb::router_ports;
 use super::gateway::Gateway;
 use super::sb;
 use crate::bgp::notice::Refusal;
@@ -65,6 +65,13 @@ pub(crate) fn read(
         row.into_iter().flat_map(|row| db.bound_to(row)).filter(|port| port.may_anchor_gateway()).collect();
     if !anchors.is_empty() {
         reader.found.clauses.extend(router_ports());
+    }
+    // A standby has the rows of its gateways beforehand, so that a failover does not wait for them.
+    for standby in db.memberships(&chassis.name).filter_map(|row| db.gateways_open_to(row, &chassis.name)) {
+        let interfaces = standby.iter().flat_map(|link| db.interfaces_of(link.router()));
+        let annotated = interfaces.filter(|interface| interface.outer.vpn.is_some());
+        reader.found.clauses.extend(router_ports());
+        reader.found.clauses.extend(annotated.map(|link| Clause::equals("datapath", link.switch())));
     }
     let mut gateways: Vec<_> = anchors.into_iter().filter_map(|port| db.gateway_at(port)).collect();
     gateways.sort_by_cached_key(|link| (reader.rank(*link), link.outer.name.clone()));

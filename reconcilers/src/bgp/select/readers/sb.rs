@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::Reader;
-use super::conditions::router_ports;
+use super::conditions::sb::router_ports;
 use super::gateway::{Gateway, GatewayAddresses, TenantNetwork, gateway_owns, without_link_local};
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
@@ -84,6 +85,7 @@ pub(crate) fn addresses(db: &Southbound, gateway: RouterLink, balancers: &[&Bala
 
 pub(crate) struct SouthboundReader<'a> {
     db: &'a Southbound,
+    name: Arc<str>,
     chassis: Option<Uuid>,
     tenants: &'a Tenants,
     found: Selection,
@@ -91,12 +93,18 @@ pub(crate) struct SouthboundReader<'a> {
 
 impl Reader for SouthboundReader<'_> {
     fn rows(&self) -> Vec<Uuid> {
-        self.chassis.iter().flat_map(|uuid| self.db.bound_to(*uuid)).map(|port| port.uuid).collect()
+        let bound = self.chassis.iter().flat_map(|uuid| self.db.bound_to(*uuid)).map(|port| port.uuid);
+        bound.chain(self.db.memberships(&self.name)).collect()
     }
 
     fn read(&mut self, row: Uuid) -> bool {
         let is_here = |port: &&Binding| port.chassis.is_some() && port.chassis == self.chassis;
-        let Some(port) = self.db.bindings.get(row).filter(is_here) else { return false };
+        let Some(port) = self.db.bindings.get(row).filter(is_here) else {
+            let Some(gateways) = self.db.gateways_open_to(row, &self.name) else { return false };
+            self.found.clauses.extend(router_ports());
+            gateways.into_iter().for_each(|link| self.stand_by(link));
+            return true;
+        };
         if port.kind.is_host() {
             // A port that migrates stays in sight as it leaves, so that its withdrawal need not wait for its row.
             if port.requested.as_ref().is_some_and(|hosts| hosts.contains(',')) {
@@ -118,8 +126,20 @@ impl Reader for SouthboundReader<'_> {
 
 impl<'a> SouthboundReader<'a> {
     pub fn new(db: &'a Southbound, chassis: &Chassis, tenants: &'a Tenants) -> Self {
-        let (found, chassis) = begin(db, chassis);
-        Self { db, chassis, tenants, found }
+        let (found, row) = begin(db, chassis);
+        Self { db, name: chassis.name.clone(), chassis: row, tenants, found }
+    }
+
+    /// Asks for the rows that [`Self::read_gateway`] would, so that a failover does not wait for them.
+    fn stand_by(&mut self, link: RouterLink) {
+        let Ok(provider) = self.found.providers.leading_to(link.switch()) else { return };
+        let (db, gateway) = (self.db, gateway(link, Vec::new(), Access::new(Ok(provider))));
+        let is_exposed = |interface: &RouterLink| {
+            !offer_subnets(&gateway, *interface, self.tenants, &mut Selection::default()).subnets.is_empty()
+        };
+        let tenants = db.interfaces_of(link.router()).filter(is_exposed).map(|interface| interface.switch());
+        let of_vips = (!db.balancers_of(link.router()).is_empty()).then_some(gateway.switch);
+        self.found.clauses.extend(tenants.chain(of_vips).map(|switch| Clause::equals("datapath", switch)));
     }
 
     /// Offers a port's own addresses and its distributed floating IPs.

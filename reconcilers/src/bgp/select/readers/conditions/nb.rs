@@ -1,0 +1,116 @@
+//! Says which rows a Northbound server must send.
+//!
+//! Switches, routers, their ports and NAT rows are always whole, so neither a floating IP nor a failover waits for
+//! them. Most of a database is the ports of VMs, and a node asks only for its own.
+//!
+//! A condition can test a map for an exact pair, and cannot find a host in the list that a migrating port has. Such a
+//! port is found by its activation strategy, by the host that Neutron notes while it is up, or by the name that its
+//! interface has in Open vSwitch. From then on it is asked for by name.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::bgp::profile::Profile;
+use crate::bgp::select::chassis::Chassis;
+use crate::db::{Clause, Conditions, View};
+use crate::neutron::{key, owner};
+use crate::snapshot::Northbound;
+use crate::snapshot::nb::SwitchPort;
+
+pub(crate) const PORTS: &str = "Logical_Switch_Port";
+/// The server tries every clause on every port. With more clauses than this, it costs less to send them all.
+const MAX_CLAUSES: usize = 512;
+/// A cloud with more subports than this is asked only for those of the node's own ports.
+const MAX_SUBPORTS: usize = 2000;
+
+/// Selects the ports that a gateway reads besides its routers' own, unless it exposes tenant networks.
+pub(crate) fn gateway_ports() -> [Clause; 2] {
+    [Clause::equals("type", "external"), Clause::has_entry("external_ids", key::DEVICE_OWNER, owner::VIP)]
+}
+
+pub(crate) fn every_port() -> Clause {
+    Clause::differs("name", "")
+}
+
+pub(crate) fn named(port: &str) -> Clause {
+    Clause::equals("name", port)
+}
+
+pub(crate) fn subports_of(parent: &str) -> Clause {
+    Clause::equals("parent_name", parent)
+}
+
+fn every_subport() -> Clause {
+    Clause::not_empty("parent_name")
+}
+
+/// Returns the clauses that tell where a port is, or that it does not exist. A port that is on the chassis needs none,
+/// since the reader keeps it in sight.
+pub(crate) fn to_locate(db: &Northbound, chassis: &Chassis, name: &str) -> Vec<Clause> {
+    let port = db.port(name);
+    if port.is_some_and(|port| db.hosts_of(port).iter().any(|host| chassis.is_called(host))) {
+        return Vec::new();
+    }
+    let parent = port.and_then(|port| port.parent.as_deref());
+    [name].into_iter().chain(parent).map(named).collect()
+}
+
+/// Returns the clause that keeps one of the chassis's ports in sight, if it needs one. A virtual port moves with no
+/// warning, and its withdrawal must not wait for its row.
+pub(crate) fn to_follow(port: &SwitchPort) -> Option<Clause> {
+    (!port.is_settled).then(|| named(&port.name))
+}
+
+/// Takes the conditions off the table of ports if the server would do better without them.
+pub(super) fn simplify(conditions: &mut Conditions) {
+    if conditions.0.get(PORTS).is_some_and(|it| it.len() > MAX_CLAUSES || it.contains(&every_port())) {
+        conditions.0.remove(PORTS);
+    }
+}
+
+/// Selects the ports that are placed on a host, in each of the ways that [`SwitchPort::hosts`] is read.
+fn placed_on(host: &Arc<str>) -> [Clause; 3] {
+    [("options", "requested-chassis"), ("external_ids", key::HOST_ID), ("external_ids", key::PARENT_HOSTNAME)]
+        .map(|(column, key)| Clause::has_entry(column, key, host))
+}
+
+/// Selects the subports of the chassis's ports. A clause for each port would have the server go through its table
+/// whenever a VM starts, so that is done only once the cloud has been seen to have many subports.
+fn subports(view: &View<Northbound>, names: &[&Arc<str>]) -> Vec<Clause> {
+    let has_given_up = view.conditions.0.get(PORTS).is_some_and(|asked| !asked.contains(&every_subport()));
+    if !has_given_up && view.rows.subport_count() <= MAX_SUBPORTS {
+        return vec![every_subport()];
+    }
+    names.iter().flat_map(|name| view.rows.ports_on(name)).map(|port| subports_of(&port.name)).collect()
+}
+
+pub(super) fn conditions(
+    view: &View<Northbound>,
+    profile: &Profile,
+    chassis: &Chassis,
+    mut ports: BTreeSet<Clause>,
+) -> Conditions {
+    let mut tables = Conditions::default().0;
+    let is_gateway =
+        view.rows.may_have_gateways(&chassis.name) || gateway_ports().iter().all(|it| ports.contains(it));
+    if is_gateway {
+        ports.extend(gateway_ports());
+    } else {
+        let own = BTreeSet::from([Clause::equals("chassis_name", &*chassis.name)]);
+        tables.extend([("HA_Chassis", own.clone()), ("Gateway_Chassis", own)]);
+        tables.extend([("HA_Chassis_Group", BTreeSet::new()), ("Load_Balancer", BTreeSet::new())]);
+    }
+    // Tenant subnets call for their hosts, and for the ports of the provider networks. No column names a port's switch.
+    if profile.reads_every_port || is_gateway && profile.exposes_tenants() {
+        return Conditions(tables);
+    }
+    let names: Vec<_> = [&chassis.host, &chassis.name].into_iter().filter(|it| !it.is_empty()).collect();
+    ports.extend(["localnet", "router"].map(|kind| Clause::equals("type", kind)));
+    ports.extend(names.iter().copied().flat_map(placed_on));
+    ports.insert(Clause::has_entry("options", "activation-strategy", "rarp"));
+    ports.extend(subports(view, &names));
+    tables.insert(PORTS, ports);
+    let mut conditions = Conditions(tables);
+    simplify(&mut conditions);
+    conditions
+}

@@ -1,0 +1,79 @@
+//! Says which rows a Southbound server must send.
+
+use std::collections::BTreeSet;
+
+use crate::bgp::profile::{Profile, ReaderKind};
+use crate::bgp::select::chassis::Chassis;
+use crate::db::{Clause, Conditions};
+use crate::snapshot::Southbound;
+
+pub(super) const PORTS: &str = "Port_Binding";
+const NAT: &str = "nat_addresses";
+
+/// Selects both ends of every router's links, and the ports that say where each gateway is active.
+pub(crate) fn router_ports() -> [Clause; 3] {
+    [Clause::equals("type", "patch"), Clause::equals("type", "l3gateway"), gateway_anchors()]
+}
+
+/// Selects only the ports that say where each distributed gateway is active.
+pub(crate) fn gateway_anchors() -> Clause {
+    Clause::equals("type", "chassisredirect")
+}
+
+/// Selects the port that each gateway has on its provider network.
+pub(crate) fn nat_carriers() -> Clause {
+    Clause::not_empty(NAT)
+}
+
+fn has_routers(ports: &BTreeSet<Clause>) -> bool {
+    router_ports().iter().all(|clause| ports.contains(clause))
+}
+
+/// Tells whether `clause` selects no row that `others` do not. Only a router's link has NAT addresses.
+pub(super) fn is_implied(clause: &Clause, others: &BTreeSet<Clause>) -> bool {
+    clause.column == NAT && has_routers(others)
+}
+
+/// Leaves a gateway, whose clauses can be many, with only those that test for equality. A server looks these up in a
+/// hash table, but with a single one of another kind it tries every clause on every row.
+pub(super) fn simplify(conditions: &mut Conditions) {
+    if let Some(ports) = conditions.0.get_mut(PORTS).filter(|ports| has_routers(ports)) {
+        ports.remove(&nat_carriers());
+        ports.remove(&Clause::mentions(NAT));
+    }
+}
+
+pub(super) fn conditions(
+    db: &Southbound,
+    profile: &Profile,
+    chassis: &Chassis,
+    mut ports: BTreeSet<Clause>,
+) -> Conditions {
+    ports.insert(Clause::equals("type", "localnet"));
+    match profile.reader {
+        // A port's floating IP is listed with the port's name, and its own address may be another's floating IP.
+        ReaderKind::Southbound => ports.extend([Clause::mentions(NAT)]),
+        ReaderKind::RoutedSubnets => ports.extend(router_ports()),
+        ReaderKind::AnnotatedRouters | ReaderKind::Northbound => {}
+    }
+    let reads_routers = has_routers(&ports);
+    let mut tables = Conditions::default().0;
+    if !reads_routers || profile.reader != ReaderKind::Southbound {
+        tables.extend([("Load_Balancer", BTreeSet::new()), ("Logical_DP_Group", BTreeSet::new())]);
+    }
+    if !ports.contains(&gateway_anchors()) || profile.is_cloud_wide {
+        let own = (!profile.is_cloud_wide)
+            .then(|| Clause::has_entry("external_ids", "chassis-name", &chassis.name));
+        tables.extend([("HA_Chassis_Group", BTreeSet::new()), ("HA_Chassis", BTreeSet::from_iter(own))]);
+    }
+    // The ports of provider networks and the tunnel endpoints show what tenant subnets must not overlap.
+    if reads_routers && profile.exposes_tenants() {
+        ports.extend(db.localnets().map(|port| Clause::equals("datapath", port.datapath)));
+    } else {
+        tables.insert("Encap", BTreeSet::new());
+    }
+    tables.insert(PORTS, ports);
+    let mut conditions = Conditions(tables);
+    simplify(&mut conditions);
+    conditions
+}
