@@ -20,10 +20,10 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--driver", action="append", choices=DRIVERS, help="default: both")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument(
-        "--no-peer-growth",
+        "--peer-growth",
         dest="peers_grow",
-        action="store_false",
-        help="leave the peers out of the largest cloud",
+        action=argparse.BooleanOptionalAction,
+        help="in growth, run the peers in both clouds, or only in the smaller (default: neither)",
     )
     parser.add_argument("--check-usage", action="store_true", help=argparse.SUPPRESS)
     for flag, default, meaning in (

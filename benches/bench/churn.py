@@ -16,11 +16,14 @@ from .trials import PAUSE, Samples, Trial, start
 SECONDS, COMMITS_PER_SECOND, PORTS_PER_COMMIT = 10, 100, 10
 
 
+def server_cpu(node: Node) -> float:
+    return cpu_seconds(Path(f"/proc/{node.host.pid(node.ovn.name)}"))
+
+
 def server_totals(node: Node) -> tuple[float, int]:
     """Return the server's processor time, and the bytes that it has sent to the program."""
-    process = Path(f"/proc/{node.host.pid(node.ovn.name)}")
     sockets = node.host.run("ss", "--no-header", "--tcp", "--info", f"sport = :{TCP_PORT}").stdout
-    return cpu_seconds(process), sum(map(int, re.findall(r"bytes_sent:(\d+)", sockets)))
+    return server_cpu(node), sum(map(int, re.findall(r"bytes_sent:(\d+)", sockets)))
 
 
 def change_ports(trial: Trial) -> None:

@@ -287,7 +287,10 @@ class Builder:
             members = []
             for priority, number in enumerate((standby, active), 1):
                 chassis: Row = (
-                    {"chassis": ["uuid", self.chassis[number]]}
+                    {
+                        "chassis": ["uuid", self.chassis[number]],
+                        "external_ids": ["map", [["chassis-name", f"node-{number}"]]],
+                    }
                     if database is self.sb
                     else {"chassis_name": f"node-{number}"}
                 )
