@@ -96,13 +96,18 @@ impl PassLog {
     /// Counts the addresses that were announced or withdrawn. The kernel holds every such object.
     fn count_announcements(&self, outcomes: &[ChangeOutcome], settings: &Settings) {
         let made = outcomes.iter().filter(|it| it.result.is_ok() && it.motive != Motive::Repeat);
-        let changes =
-            made.map(|it| &it.change).filter(|change| bgp::is_announcement(change.object(), settings));
-        self.store.record_attempts(Vec::new(), |counters| {
-            for change in changes {
-                counters.announcements += u64::from(matches!(change, Change::Add(_)));
-                counters.withdrawals += u64::from(change.is_removal());
+        let (mut added, mut removed) = (BTreeSet::new(), BTreeSet::new());
+        for outcome in made.filter(|it| bgp::is_announcement(it.change.object(), settings)) {
+            match outcome.change {
+                Change::Add(_) => drop(added.insert(&outcome.subject)),
+                Change::Remove(_) => drop(removed.insert(&outcome.subject)),
+                Change::Update { .. } => {}
             }
+        }
+        // An address that is in both has only changed its form.
+        self.store.record_attempts(Vec::new(), |counters| {
+            counters.announcements += added.difference(&removed).count() as u64;
+            counters.withdrawals += removed.difference(&added).count() as u64;
         });
     }
 

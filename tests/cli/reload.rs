@@ -3,14 +3,15 @@
 use std::fs::File;
 use std::io::Write;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use testkit::frr;
 use testkit::ovsdb::Server;
 use testkit::process::{Process, sh};
 use testkit::wait::eventually;
 
-use crate::assert_refused;
 use crate::fabric::{METRICS, http, metric, status, status_when};
-use crate::node::{ANNOUNCED, Node, on_node, set_up};
+use crate::node::{ANNOUNCED, FRR_DIR, Node, on_node, set_up};
+use crate::{assert_refused, stdout};
 
 /// Returns the daemon's verdict: `None` if it took the configuration.
 fn reload(node: &Node, daemon: &Process) -> Option<String> {
@@ -56,6 +57,43 @@ fn a_reload_that_changes_nothing_desired_writes_nothing_and_keeps_the_lock() {
 }
 
 #[test]
+fn a_node_with_many_addresses_is_advised_to_use_routes_and_a_reload_switches_it_either_way() {
+    on_node(|node| {
+        let advises = || stdout(node.run(&["check"]), 1).contains("set announce_with = route");
+        let metrics = format!("metrics_listen = {METRICS}");
+        node.configure(&metrics, "");
+        let daemon = node.daemon();
+        assert!(!advises());
+
+        let cidrs = json!(["map", [["neutron:cidrs", "203.0.113.11/24"]]]);
+        let many: String = (1..=500).map(|n| format!(" 2001:db8:1::a:{n:x}")).collect();
+        let row = json!({"mac": format!("fa:16:3e:00:00:01 203.0.113.11{many}")});
+        let update = json!({"op": "update", "table": "Port_Binding", "where": [["external_ids", "includes", cidrs]], "row": row});
+        node.sb.transact(json!(["OVN_Southbound", update]));
+        eventually("the addresses are there", || node.announced().len() == 506);
+        let (addresses, before) = (node.announced(), frr::vtysh(FRR_DIR.as_ref(), "show running-config"));
+        assert!(advises());
+
+        let routes = || {
+            sh("for f in -4 -6; do ip $f route show dev bgp-nic proto boot; done")
+                .matches("metric 16777216")
+                .count()
+        };
+        for (option, count) in [("announce_with = route", 506), ("", 0)] {
+            node.configure(&format!("{metrics}\n{option}"), "");
+            assert_eq!(reload(&node, &daemon), None);
+            eventually("the switch has ended", || node.run(&["plan", "--check"]).status.success());
+            assert_eq!((routes(), advises()), (count, count == 0));
+        }
+        assert_eq!(
+            (node.announced(), frr::vtysh(FRR_DIR.as_ref(), "show running-config")),
+            (addresses, before)
+        );
+        assert_eq!((metric("announcements_total"), metric("withdrawals_total")), (506.0, 0.0));
+    });
+}
+
+#[test]
 fn a_bad_configuration_is_refused_and_a_good_one_takes_effect() {
     on_node(|mut node| {
         node.configure(&format!("metrics_listen = {METRICS}"), "");
@@ -63,9 +101,7 @@ fn a_bad_configuration_is_refused_and_a_good_one_takes_effect() {
         status_when(&node, "it has settled", |status| status["node"]["last_pass"]["actions"] == 0);
         let (before, id) = (daemon.output().len(), "bgp_router_id = 192.0.2.77");
         let wiped = Server::empty("/usr/share/ovn/ovn-sb.ovsschema");
-        wiped.transact(
-            serde_json::json!(["OVN_Southbound", {"op": "insert", "table": "SB_Global", "row": {}}]),
-        );
+        wiped.transact(json!(["OVN_Southbound", {"op": "insert", "table": "SB_Global", "row": {}}]));
         for (default, ovn, cause) in [
             ("", format!("ovn_sb_connection = {}", wiped.remote()), "empty or another cloud's"),
             ("bgp_AS = many", String::new(), "bgp_AS"),

@@ -8,7 +8,7 @@ use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Asn, Family, IfName};
 use reconcilers::plan::Change;
 use reconcilers::state::{
-    Direction, Instance, RedistributeOptions, RouteSource, RouterAdvertisement, Statement,
+    Direction, Instance, MapClause, RedistributeOptions, RouteSource, RouterAdvertisement, Statement,
 };
 use reconcilers::vpn::Vni;
 use tempfile::TempDir;
@@ -102,7 +102,7 @@ fn router_id(instance: Instance, id: &str) -> Statement {
 }
 
 fn redistribute(family: Family, source: RouteSource, customised: bool) -> Statement {
-    let route_map = customised.then(|| "theirs".into());
+    let route_map = customised.then(|| "only".into());
     let options = RedistributeOptions { customised, route_map, metric: None };
     Statement::Redistribute { instance: OURS, family, source, options }
 }
@@ -145,6 +145,51 @@ async fn statements_are_added_changed_and_removed_as_vtysh_shows() {
     removals.reverse();
     router.each(Change::Remove, &removals).await;
     assert_eq!((router.shown(), router.statements()), (shown_before, before));
+}
+
+#[tokio::test]
+async fn our_route_map_is_read_back_and_goes_without_a_trace() {
+    let router = Router::start(OPERATOR).await;
+    let line = |family, options| Statement::Redistribute {
+        instance: OURS,
+        family,
+        source: RouteSource::Kernel,
+        options,
+    };
+    let plain = Family::BOTH.map(|family| line(family, RedistributeOptions::default()));
+    router.each(Change::Add, &[&leak()[..1], &plain].concat()).await;
+    let (shown_before, before) = (router.vtysh("show running-config"), router.statements());
+
+    for (family, denied) in [(Family::Ipv4, "192.0.2.7/32"), (Family::Ipv6, "2001:db8::7/128")] {
+        let clauses = [
+            MapClause::MatchInterface(IfName::literal("bgp-nic")),
+            MapClause::MatchPrefixList,
+            MapClause::SetMetric(7),
+            MapClause::Call("theirs".into()),
+        ];
+        let mut policy = vec![
+            Statement::PrefixListEntry { family, sequence: 7, denied: denied.parse().ok() },
+            Statement::PrefixListEntry { family, sequence: u32::MAX, denied: None },
+            Statement::RouteMapEntry { family, sequence: 10 },
+        ];
+        policy.extend(clauses.map(|clause| Statement::RouteMapClause { family, sequence: 10, clause }));
+        router.each(Change::Add, &policy).await;
+        let (plain, mapped) = (
+            line(family, RedistributeOptions::default()),
+            line(family, RedistributeOptions::with_our_map(family)),
+        );
+        assert_all_ok(
+            router.frr.apply(vec![Change::Update { from: plain.clone(), to: mapped.clone() }]).await,
+            1,
+        );
+        let found = router.statements();
+        assert!(policy.iter().chain([&mapped]).all(|it| found.contains(it)), "{found:#?}");
+
+        assert_all_ok(router.frr.apply(vec![Change::Update { from: mapped, to: plain }]).await, 1);
+        policy.reverse();
+        router.each(Change::Remove, &policy).await;
+        assert_eq!((&router.vtysh("show running-config"), &router.statements()), (&shown_before, &before));
+    }
 }
 
 #[tokio::test]

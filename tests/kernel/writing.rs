@@ -7,9 +7,13 @@ use ovn_reconciler::kernel::check_privileges;
 use reconcilers::net::Family;
 use reconcilers::plan::{Change, Object};
 use reconcilers::state::{Address, HostObject, Link, LinkKind, NdpProxy, Neighbour, Route, Rule};
+use rtnetlink::sys::protocols::NETLINK_ROUTE;
+use rtnetlink::sys::{Socket, SocketAddr};
 use testkit::process::sh;
 
 use crate::host::{DEVICE, Host, on_private_host, parse};
+
+const RTM_DELADDR: u8 = 21;
 
 fn exposure(ip: IpAddr) -> [HostObject; 4] {
     [
@@ -247,5 +251,49 @@ fn without_privileges_the_kernel_is_read_and_the_way_out_is_named() {
         let mut again = Command::new("setpriv");
         again.args(["--bounding-set", "-net_admin"]).args(std::env::args()).env(UNPRIVILEGED, "1");
         assert!(again.status().unwrap().success());
+    });
+}
+
+#[test]
+fn of_the_main_table_only_a_route_that_announces_is_an_object() {
+    on_private_host(async |host| {
+        let routes =
+            ["10.0.0.1/32", "2001:db8::1/128"].map(|to| Route::announcing(254, parse(to), DEVICE).into());
+        sh("ip route add 10.0.0.2 dev eth0; ip route add 10.0.0.3 dev eth0 metric 16777216 proto static");
+        apply_all(&host, &routes, Change::Add).await;
+        assert_eq!(host.seen("route"), routes.each_ref().map(HostObject::to_string));
+        assert_eq!(host.kernel.observed().dependents.len(), 2);
+        host.assert_agrees_with_a_fresh_dump().await;
+        apply_all(&host, &routes, Change::Remove).await;
+        assert!(host.remove(Route::new(254, parse("10.0.0.2/32"), DEVICE, None)).await.is_err());
+        assert_eq!(sh("ip route show dev eth0").lines().count(), 2);
+    });
+}
+
+#[test]
+fn addresses_are_removed_oldest_first_even_those_from_before_the_start() {
+    on_private_host(async |_| {
+        for form in ["10.0.0.N", "2001:db8::N"] {
+            let by_age = ["2", "4", "1", "3"].map(|number| parse::<IpAddr>(&form.replace('N', number)));
+            let add = |ips: &[IpAddr]| {
+                ips.iter().for_each(|ip| drop(sh(&format!("ip address add {ip} dev eth0 nodad"))))
+            };
+            add(&by_age[..2]);
+            let host = Host::connect().await;
+            add(&by_age[2..]);
+            host.until(|| host.seen("address").iter().filter(|it| it.ends_with("eth0")).count() == 4).await;
+
+            let mut monitor = Socket::new(NETLINK_ROUTE).unwrap();
+            monitor.bind(&SocketAddr::new(0, 0x110)).unwrap();
+            let mut addresses =
+                by_age.map(|ip| HostObject::from(Address { device: DEVICE, address: ip.into() }));
+            addresses.sort_by_key(HostObject::key);
+            apply_all(&host, &addresses, Change::Remove).await;
+            // The address is the first attribute, after 28 bytes of headers.
+            let messages = std::iter::repeat_with(|| monitor.recv_from_full().unwrap().0);
+            let removals = messages.filter(|message| message[4] == RTM_DELADDR);
+            let last_bytes = removals.map(|it| it[if by_age[0].is_ipv4() { 31 } else { 43 }]);
+            assert_eq!(last_bytes.take(4).collect::<Vec<_>>(), [2, 4, 1, 3]);
+        }
     });
 }

@@ -176,6 +176,16 @@ fn addresses_stay_while_the_operator_treats_kernel_routes_otherwise_than_connect
 }
 
 #[test]
+fn our_route_map_outlasts_the_routes_even_in_a_line_that_the_operator_has_changed() {
+    let mut node = first_node(ByRoute);
+    node.replace(operators_line(RouteSource::Kernel, "ovn-reconciler-ipv4"));
+    let plan = node.converge(&cloud());
+    let route = plan.actions.iter().rposition(announces_vm).unwrap();
+    let policy = plan.actions.iter().filter(|it| it.change.to_string().starts_with("- frr route-map"));
+    assert!(policy.map(|it| it.after.contains(&route)).eq([true; 6]));
+}
+
+#[test]
 fn the_operators_host_route_through_our_device_is_denied_for_as_long_as_it_is_there() {
     let mut node = first_node(ByRoute);
     let theirs = node.add(Route { protocol: 4, ..route(10, "192.0.2.77/32", "bgp-nic") });

@@ -79,15 +79,17 @@ impl HostContext<'_> {
                 _ => {}
             }
         }
-        edges.all_before(redistributions.iter().copied(), policy_removals);
+        edges.all_before(redistributions.iter().copied(), policy_removals.iter().copied());
+        if self.desired.devices.host_routes.is_none() {
+            let removals = routes.iter().map(|(_, at)| *at);
+            edges.all_before(removals, redistributions.iter().copied().chain(policy_removals));
+        }
         for (prefix, route) in routes {
             let address = addresses.get(&prefix).copied();
             edges.extend(address.map(|address| (address, route)));
             edges.extend(redistributions.iter().filter_map(|&line| {
                 match (&actions[route].change, &actions[line].change, address) {
-                    (Change::Remove(_), ..) => {
-                        self.desired.devices.host_routes.is_none().then_some((route, line))
-                    }
+                    (Change::Remove(_), ..) => None,
                     (.., Some(address)) => Some((line, address)),
                     // Until the line has our route map, a route would pass by the operator's.
                     (_, Change::Update { .. }, None) => Some((line, route)),
