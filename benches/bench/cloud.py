@@ -97,6 +97,9 @@ class Builder:
         self.tenant_vms: list[tuple[str, str]] = []
         come, go = ({driver: [PORTS[driver][0]] for driver in PORTS} for _ in range(2))
         self.failover = Move([], come, go)
+        if centralized:
+            top = self.nb.find("NB_Global")[1]
+            top |= copy(top, {'fip-distributed", "True': 'fip-distributed", "False'})
         self.public_switch = self.nb.find("Logical_Switch", '"public"')[1]
         self.vms = {
             name: (
