@@ -1,5 +1,7 @@
-//! Compares persistent maps and sets, and sorted lists.
+//! Compares persistent maps and sets, and sorted lists, and keeps count of their values.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use im::ordmap::DiffItem;
@@ -30,6 +32,38 @@ pub(crate) fn changed_members<'a, T: Ord + Clone>(
 pub(crate) fn differences<'a, T: Ord>(old: &'a [T], new: &'a [T]) -> impl Iterator<Item = (&'a T, bool)> {
     let gone = old.iter().filter(|value| new.binary_search(value).is_err()).map(|value| (value, false));
     gone.chain(new.iter().filter(|value| old.binary_search(value).is_err()).map(|value| (value, true)))
+}
+
+/// A set that has each value for as long as it was added more often than it was removed.
+pub(crate) struct Counts<T>(BTreeMap<T, usize>);
+
+impl<T> Default for Counts<T> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<T: Ord> Counts<T> {
+    pub fn count(&mut self, value: T, is_new: bool) {
+        match self.0.entry(value) {
+            entry if is_new => *entry.or_default() += 1,
+            Entry::Occupied(mut entry) if *entry.get() > 1 => *entry.get_mut() -= 1,
+            Entry::Occupied(entry) => drop(entry.remove()),
+            Entry::Vacant(_) => {}
+        }
+    }
+
+    pub fn contains(&self, value: &T) -> bool {
+        self.0.contains_key(value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.keys()
+    }
+
+    pub fn starting_at(&self, first: T) -> impl Iterator<Item = &T> {
+        self.0.range(first..).map(|(value, _)| value)
+    }
 }
 
 /// A value of a persistent map. A change copies the values beside it and a comparison reads them, so both

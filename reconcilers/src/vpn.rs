@@ -22,6 +22,10 @@ pub struct Vni(u32);
 
 const VNI: &str = "a VNI (1 to 16777215)";
 
+impl Vni {
+    pub(crate) const LOWEST: Self = Self(1);
+}
+
 impl TryFrom<u32> for Vni {
     type Error = Invalid;
 

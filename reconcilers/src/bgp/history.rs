@@ -3,7 +3,7 @@
 //!
 //! It decides only how long an announcement that is there goes on. Nothing is ever built from it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub struct History {
 pub(super) struct LastPass {
     pub snapshot: Snapshot,
     addresses: im::OrdMap<IpNet, Reason>,
-    overlapping: BTreeMap<(IpNet, Vni), Reason>,
+    overlapping: im::OrdMap<(IpNet, Vni), Reason>,
     pub departures: im::OrdMap<AddressKey, Departure>,
     pub unplugged: BTreeSet<Arc<str>>,
 }
@@ -64,7 +64,8 @@ impl LastPass {
     pub fn changed_in<'a>(&'a self, desired: &'a Desired) -> impl Iterator<Item = (AddressKey, &'a Reason)> {
         let changed = changed_keys(&self.addresses, &desired.addresses);
         let first = changed.filter_map(|prefix| self.addresses.get_key_value(prefix));
-        let all = first.chain(self.overlapping.iter().map(|((prefix, _), reason)| (prefix, reason)));
+        let more = changed_keys(&self.overlapping, &desired.overlapping);
+        let all = first.chain(more.filter_map(|key| Some((&key.0, self.overlapping.get(key)?))));
         all.filter(|(_, it)| it.status == Outcome::Announced).map(|(prefix, it)| ((*prefix, it.vni()), it))
     }
 }

@@ -195,7 +195,7 @@ fn incomplete_switch(node: &Node) -> Option<String> {
         ));
     }
     // An operator's device can have an address that looks like an IPv4 marker, but not one of the IPv6 ones.
-    let addresses = host.addresses_except_on(node.settings.nic);
+    let addresses = host.addresses_except_on(|device| node.is_announcer(device));
     let markers = addresses.filter(|it| it.address.addr().is_ipv6() && is_marker(it.address, None));
     let is_bridge = |link: &&Link| link.vlan_parent().is_none() && Veth::named(link.name).is_none();
     let marked = markers.filter_map(|marker| host.link(marker.device)).filter(is_bridge);
@@ -220,7 +220,7 @@ fn incomplete_switch(node: &Node) -> Option<String> {
 /// port. The right database has this chassis, or the provider subnets that are announced here already.
 fn lacks_announced_subnets(node: &Node, desired: &Desired) -> Option<String> {
     let (Ovn::Southbound(view), None) = (&node.snapshot.ovn, &desired.doubt) else { return None };
-    let chassis = node.snapshot.ovs.rows.chassis()?;
+    let chassis = node.snapshot.ovs.rows.chassis().filter(|name| view.rows.chassis_named(name).is_none())?;
     let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
     let routes = node.host.routes_from(table).take_while(|route| route.table == table);
     let is_segment = |route: &&Route| route.is_plain() && route.device == Some(nic) && route.via.is_none();
@@ -230,7 +230,7 @@ fn lacks_announced_subnets(node: &Node, desired: &Desired) -> Option<String> {
         desired.addresses.contains_key(segment)
             || ports().any(|port| addresses(&port.details).any(|ip| segment.contains(&ip)))
     };
-    let is_foreign = view.rows.chassis_named(chassis).is_none() && !segments.iter().any(is_known);
+    let is_foreign = !segments.iter().any(is_known);
     (is_foreign && !segments.is_empty()).then(|| {
         format!(
             "the Southbound database has neither the chassis {chassis} nor a port on a provider subnet that is \

@@ -23,6 +23,7 @@ mod notice;
 mod own_ranges;
 mod pass;
 mod profile;
+mod provider_ranges;
 mod read;
 pub mod report;
 mod select;

@@ -2,12 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use uuid::Uuid;
-
 use super::profile::Profile;
-use super::select::{
-    Announcement, Candidate, Chassis, OwnEvidence, Policy, Protected, Selection, Wait, provider_subnets,
-};
+use super::select::{Chassis, OwnEvidence, Policy, Protected, Wait};
+use super::vni_names::Device;
 use crate::net::IfName;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
@@ -40,20 +37,9 @@ impl Node<'_> {
         }
     }
 
-    /// Has the policy decide on the candidates of one address space, the underlay or a VRF. The subnets of the
-    /// provider switches that are `in_space` are protected too.
-    pub fn decide(
-        &self,
-        found: &mut Selection,
-        mut protected: Protected,
-        in_space: impl Fn(Uuid) -> bool,
-    ) -> Vec<Announcement> {
-        // Only a tenant subnet can overlap them, and reading them costs what the provider networks hold.
-        if found.candidates.iter().any(Candidate::is_subnet) {
-            protected.provider_subnets =
-                provider_subnets(&self.snapshot.ovn, &self.settings.tenants, in_space).into();
-        }
-        self.policy(protected).decide(found)
+    /// Tells whether a device is one whose addresses are announcements.
+    pub fn is_announcer(&self, device: IfName) -> bool {
+        device == self.settings.nic || Device::Announcer.vni_in(device).is_some()
     }
 
     pub fn nic_is_in_vrf(&self) -> bool {

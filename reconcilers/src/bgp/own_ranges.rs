@@ -23,7 +23,7 @@ impl OwnRanges {
         let is_current = self.inputs.as_ref().is_some_and(|(old_settings, old_ovs, old_host)| {
             old_settings == settings
                 && snapshot.ovs.rows.has_settings_of(old_ovs)
-                && has_same_networks(host, old_host, settings)
+                && has_same_networks(node, old_host)
         });
         if !is_current {
             self.ranges = own_ranges(node);
@@ -39,9 +39,9 @@ impl OwnRanges {
 }
 
 /// Tells whether the host has the same devices, addresses and neighbours, whatever it announces.
-fn has_same_networks(new: &Observed, old: &Observed, settings: &Settings) -> bool {
+fn has_same_networks(node @ Node { host: new, .. }: &Node, old: &Observed) -> bool {
     let matters = |key: &Key| match key {
-        Key::Address(device, _) => *device != settings.nic,
+        Key::Address(device, _) => !node.is_announcer(*device),
         other => matches!(other, Key::Link(_)),
     };
     (&new.ovn_servers, &new.dns_servers, &new.bgp_peers, &new.dependents)
@@ -67,7 +67,8 @@ fn own_ranges(node: &Node) -> Protected {
         }
     }
 
-    let own: Vec<_> = host.addresses_except_on(settings.nic).filter(|it| is_nodes_own(it, node)).collect();
+    let addresses = host.addresses_except_on(|device| node.is_announcer(device));
+    let own: Vec<_> = addresses.filter(|it| is_nodes_own(it, node)).collect();
     own.iter().for_each(|it| protected.add_range(it.address, Purpose::NodeNetwork));
 
     let peers = host.bgp_peers.iter().map(|ip| (*ip, Purpose::BgpPeer));
@@ -89,7 +90,7 @@ fn is_nodes_own(&Address { device, address }: &Address, node: &Node) -> bool {
     let is_vnis = || {
         let master = node.host.link(device).and_then(|link| link.master);
         let is_in_vrf = master.is_some_and(|master| Device::Vrf.vni_in(master).is_some());
-        is_in_vrf || Veth::named(device).is_some() || Device::Announcer.vni_in(device).is_some()
+        is_in_vrf || Veth::named(device).is_some()
     };
     !is_link_local(ip) && !ip.is_loopback() && !is_marker_address(ip) && !is_vnis()
 }

@@ -46,7 +46,8 @@ pub fn desire_after(history: &History, snapshot: &Snapshot, settings: &Settings,
 fn build(node: &Node, desired: &mut Desired) -> Selection {
     desired.protected = OwnRanges::default().get(node);
     desired.foreign_routes = ForeignRoutes::default().get(node);
-    methods::choose(node.settings).build(node, desired)
+    let found = methods::choose(node.settings).read(node, desired, &mut |reader| reader.read_all());
+    methods::build(node, found.unwrap_or_default(), desired)
 }
 
 /// Does what [`desire_after`] does, with another function in the place of [`build`].

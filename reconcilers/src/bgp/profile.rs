@@ -32,8 +32,6 @@ pub struct Profile {
     pub(super) provider_ranges: Vec<IpNet>,
     /// The method announces for the whole cloud, so the ports that this node serves say nothing of its database.
     pub(super) is_cloud_wide: bool,
-    /// The cache can stand in for the method's `build`.
-    pub(super) is_cached: bool,
 }
 
 /// Which reader finds the addresses in OVN.
@@ -111,7 +109,6 @@ impl Profile {
             next_hops: Vec::new(),
             provider_ranges: Vec::new(),
             is_cloud_wide: false,
-            is_cached: false,
         }
     }
 

@@ -1,5 +1,8 @@
 //! The names of a VNI's devices. They are ovn-bgp-agent's, so that its devices can be taken over.
 
+use std::fmt::Display;
+use std::io::{Cursor, Write};
+
 use uuid::Uuid;
 
 use crate::net::IfName;
@@ -30,7 +33,7 @@ impl Device {
 
     pub fn of(self, vni: Vni) -> IfName {
         // The longest such name has 14 bytes, so it always fits.
-        numbered(self.prefix(), vni).unwrap_or_default()
+        joined(self.prefix(), vni).unwrap_or_default()
     }
 
     /// Returns the VNI whose device of this kind would have this name.
@@ -39,8 +42,11 @@ impl Device {
     }
 }
 
-fn numbered(prefix: &str, vni: Vni) -> Option<IfName> {
-    IfName::observed(&format!("{prefix}{vni}"))
+/// Writes a name without allocating, as a pass makes several for each device.
+fn joined(prefix: &str, rest: impl Display) -> Option<IfName> {
+    let mut name = Cursor::new([0; 15]);
+    write!(name, "{prefix}{rest}").ok()?;
+    IfName::observed(str::from_utf8(&name.get_ref()[..usize::try_from(name.position()).ok()?]).ok()?)
 }
 
 fn number_in(prefix: &str, name: IfName) -> Option<Vni> {
@@ -77,15 +83,18 @@ const ROUTER_PAIRS: [[&str; 2]; 2] = [["veth-vrf-", "veth-ovs-"], ["vlan-", "vla
 impl Veth {
     /// Returns the pair of a provider network, which is named after its localnet port.
     pub fn of_network(localnet: Uuid) -> Self {
-        let name =
-            |prefix| IfName::observed(&format!("{prefix}{:.11}", localnet.to_string())).unwrap_or_default();
+        Self::of_network_starting(&localnet.hyphenated().encode_lower(&mut Uuid::encode_buffer())[..11])
+    }
+
+    fn of_network_starting(start: &str) -> Self {
+        let name = |prefix| joined(prefix, start).unwrap_or_default();
         Self { inside: name("vrf"), outside: name("ovs") }
     }
 
     /// Returns the pair of `ovn_evpn_driver`, or `None` if its names would be too long.
     pub fn of_routers(vni: Vni, tagged: bool) -> Option<Self> {
         let [inside, outside] = ROUTER_PAIRS[usize::from(tagged)];
-        Some(Self { inside: numbered(inside, vni)?, outside: numbered(outside, vni)? })
+        Some(Self { inside: joined(inside, vni)?, outside: joined(outside, vni)? })
     }
 
     /// Returns the pair that has an end of this name.
@@ -94,8 +103,11 @@ impl Veth {
         if let Some(start) =
             text.strip_prefix("vrf").or(text.strip_prefix("ovs")).filter(|start| start.len() == 11)
         {
-            let pair = Self::of_network(format!("{start}00-0000-0000-000000000000").parse().ok()?);
-            return [pair.inside, pair.outside].contains(&name).then_some(pair);
+            let fits = |(at, byte): (usize, u8)| match at {
+                8 => byte == b'-',
+                _ => matches!(byte, b'0'..=b'9' | b'a'..=b'f'),
+            };
+            return start.bytes().enumerate().all(fits).then(|| Self::of_network_starting(start));
         }
         [false, true].into_iter().find_map(|tagged| {
             let vni = ROUTER_PAIRS[usize::from(tagged)].iter().find_map(|prefix| number_in(prefix, name))?;

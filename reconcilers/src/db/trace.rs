@@ -27,14 +27,14 @@ thread_local! {
     static READS: RefCell<Option<Vec<ReadKey>>> = const { RefCell::new(None) };
 }
 
-pub(super) fn note<T: 'static>(key: impl Hash) {
+pub(crate) fn note<T: 'static>(key: impl Hash) {
     READS.with_borrow_mut(|reads| reads.iter_mut().for_each(|reads| reads.push(ReadKey::of::<T>(&key))));
 }
 
-/// Runs `work`, and returns its result with the keys that it read. Calls do not nest.
+/// Runs `work`, and returns its result with the keys that it read. A call around this one does not hear of them.
 pub(crate) fn traced<T>(work: impl FnOnce() -> T) -> (T, Vec<ReadKey>) {
-    READS.set(Some(Vec::new()));
-    (work(), READS.take().unwrap_or_default())
+    let outer = READS.replace(Some(Vec::new()));
+    (work(), READS.replace(outer).unwrap_or_default())
 }
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    pub(super) fn at<T: 'static>(&mut self, key: impl Hash) {
+    pub(crate) fn at<T: 'static>(&mut self, key: impl Hash) {
         self.places.extend([ReadKey::of::<T>(key), ReadKey::of::<T>(WHOLE)]);
     }
 }

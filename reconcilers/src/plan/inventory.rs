@@ -63,6 +63,10 @@ impl<O: Object> Inventory<O> {
         self.0.values().flat_map(|slot| &*slot.0)
     }
 
+    pub(crate) fn backwards(&self) -> impl Iterator<Item = &O> {
+        self.0.values().rev().flat_map(|slot| &*slot.0)
+    }
+
     pub(crate) fn changes_since<'a>(&'a self, old: &'a Self) -> impl Iterator<Item = &'a O::Key> {
         changed_keys(&old.0, &self.0)
     }

@@ -88,6 +88,16 @@ impl Snapshot {
         Self { ovs, ovn, expired: false, is_unconfirmed: false, lost_peers, provenance }
     }
 
+    /// Returns all but OVN's rows.
+    pub(crate) fn without_ovn_rows(&self) -> Self {
+        let mut rest = self.clone();
+        match &mut rest.ovn {
+            Ovn::Southbound(view) => view.rows = Southbound::default(),
+            Ovn::Northbound(view) => view.rows = Northbound::default(),
+        }
+        rest
+    }
+
     pub fn ovn_staleness(&self) -> Option<&str> {
         match &self.ovn {
             Ovn::Southbound(view) => view.stale.as_deref(),

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Dependent, HostObject, Key, Link, NdpProxy, OvsPort, Pulse, Route, Rule, Statement,
+    Address, Dependent, DependentKind, HostObject, Key, Link, NdpProxy, OvsPort, Pulse, Route, Rule, Statement,
     StatementKey, Vitals,
 };
 use crate::net::{Family, IfName};
@@ -94,15 +94,25 @@ impl Observed {
         })
     }
 
-    /// Lists the addresses of all devices but one, without walking through that one's, which may be thousands.
-    pub(crate) fn addresses_except_on(&self, skipped: IfName) -> impl Iterator<Item = &Address> {
-        let from = |device, address| {
-            self.objects.starting_at(Key::Address(device, address)).map_while(HostObject::try_as_address_ref)
-        };
-        let before =
-            from(IfName::default(), Family::Ipv4.everything()).take_while(move |it| it.device < skipped);
-        let last = IpAddr::from(Ipv6Addr::from_bits(u128::MAX)).into();
-        before.chain(from(skipped, last).filter(move |it| it.device != skipped))
+    /// Lists the addresses of all devices but some, without walking through theirs, which may be thousands.
+    pub(crate) fn addresses_except_on(
+        &self,
+        is_skipped: impl Fn(IfName) -> bool,
+    ) -> impl Iterator<Item = &Address> {
+        let from = |device, address| self.objects.starting_at(Key::Address(device, address));
+        let mut rest = from(IfName::default(), Family::Ipv4.everything());
+        std::iter::from_fn(move || {
+            loop {
+                let address = rest.next()?.try_as_address_ref()?;
+                if !is_skipped(address.device) {
+                    return Some(address);
+                }
+                let last = IpAddr::from(Ipv6Addr::from_bits(u128::MAX)).into();
+                if address.address != last {
+                    rest = from(address.device, last);
+                }
+            }
+        })
     }
 
     pub(crate) fn ndp_proxies(&self) -> impl Iterator<Item = &NdpProxy> {
@@ -130,7 +140,8 @@ impl Observed {
 
     /// Finds something that is not among `objects`, and that would be deleted along with the device.
     pub(crate) fn dependent_on(&self, device: IfName) -> Option<&Dependent> {
-        self.dependents.iter().find(|dependent| dependent.device == device)
+        let kind = DependentKind::Route { table: 0, to: Family::Ipv4.everything() };
+        self.dependents.range(Dependent { device, via: None, kind }..).next().filter(|it| it.device == device)
     }
 
     /// Lists the gateways of the main table's routes, of multipath routes and of nexthop objects, except for
@@ -141,6 +152,14 @@ impl Observed {
 
     pub fn ovs_ports(&self) -> impl Iterator<Item = &OvsPort> {
         self.objects.starting_at(Key::OvsPort(IfName::default())).map_while(HostObject::try_as_ovs_port_ref)
+    }
+
+    pub(crate) fn ovs_ports_named(&self, name: IfName) -> impl Iterator<Item = &OvsPort> {
+        self.objects.get(&Key::OvsPort(name)).iter().filter_map(HostObject::try_as_ovs_port_ref)
+    }
+
+    pub(crate) fn statements(&self) -> impl Iterator<Item = &Statement> {
+        self.objects.backwards().map_while(HostObject::try_as_statement_ref)
     }
 
     pub fn statement(&self, key: StatementKey) -> Option<&Statement> {

@@ -1,24 +1,24 @@
 //! Makes a pass cost what has changed since the last, by reusing results whose inputs are the same.
 //!
 //! The cache decides nothing and knows nothing of what was done. It runs the functions of the uncached pass on
-//! fewer inputs. Desired states are cached only for the underlay, the one method that wires every address alike.
+//! fewer inputs.
 
 mod prefixes;
 mod readings;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use self::prefixes::Prefixes;
 use self::readings::Readings;
 use super::desired::Desired;
 use super::foreign_routes::ForeignRoutes;
 use super::history::History;
-use super::methods::{self, underlay};
+use super::methods::{self, Demand};
 use super::node::Node;
 use super::own_ranges::OwnRanges;
 use super::pass;
-use super::select::{Ranges, Reader, Selection, provider_subnets};
+use super::provider_ranges::ProviderRanges;
+use super::select::{OwnEvidence, Reader, Selection};
 use crate::db::trace::{Changes, ReadKey, traced};
 use crate::plan::{IncrementalDiff, Plan};
 use crate::settings::Settings;
@@ -32,9 +32,28 @@ pub struct Cache {
     foreign_routes: ForeignRoutes,
     readings: Readings,
     prefixes: Prefixes,
-    /// The provider subnets, and the keys of the database that were read to find them.
-    providers: Option<(Arc<Ranges>, BTreeSet<ReadKey>)>,
+    provider_ranges: ProviderRanges,
+    built: Option<Built>,
     incremental: IncrementalDiff<HostObject>,
+}
+
+/// The last result of the base and the addresses together. It holds until a claim or something here has changed.
+struct Built {
+    inputs: BaseInputs,
+    /// The keys of the database that the base has read.
+    keys: BTreeSet<ReadKey>,
+    found: Selection,
+    desired: Desired,
+}
+
+/// All that a base is built from, apart from the settings, the claims and OVN's rows.
+#[derive(PartialEq)]
+struct BaseInputs {
+    found: Selection,
+    desired: Desired,
+    snapshot: Snapshot,
+    evidence: OwnEvidence,
+    host: Observed,
 }
 
 impl Cache {
@@ -63,38 +82,47 @@ impl Cache {
     fn build(&mut self, node: &Node, desired: &mut Desired) -> Selection {
         desired.protected = self.own_ranges.get(node);
         desired.foreign_routes = self.foreign_routes.get(node);
-        if node.profile.is_cached
-            && let Some(mut found) = underlay::read(node, desired, |reader| self.read(node, reader))
-        {
-            self.wire(node, &mut found, desired);
-            return found;
+        match methods::choose(node.settings).read(node, desired, &mut |reader| self.read(node, reader)) {
+            Some(found) => self.wire(node, found, desired),
+            None => methods::build(node, Selection::default(), desired),
         }
-        methods::choose(node.settings).build(node, desired)
     }
 
     /// Does what [`Reader::read_all`] does, but keeps the addresses here for [`Self::wire`].
     fn read(&mut self, node: &Node, reader: &mut dyn Reader) -> Selection {
-        let changes = self.readings.changes(node, reader).unwrap_or_else(|| {
-            (self.readings, self.prefixes, self.providers) = Default::default();
+        let Changes { rows, places } = self.readings.changes(node, reader).unwrap_or_else(|| {
+            (self.readings, self.prefixes, self.provider_ranges, self.built) = Default::default();
             Changes { rows: reader.rows(), places: Vec::new() }
         });
-        self.providers.take_if(|(_, read)| changes.places.iter().any(|key| read.contains(key)));
-        self.readings.update(node, reader, changes, &mut self.prefixes)
+        let keys = BTreeSet::from_iter(places);
+        let found = self.readings.update(node, reader, rows, &keys, &mut self.prefixes);
+        let is_stale = self.provider_ranges.forget(&keys) || self.prefixes.is_stale();
+        self.built.take_if(|built| is_stale || !built.keys.is_disjoint(&keys));
+        found
     }
 
-    /// Decides on the addresses that were last read, and wires them.
-    fn wire(&mut self, node: &Node, found: &mut Selection, desired: &mut Desired) {
-        let ingresses = underlay::build_base(node, &found.providers, None, desired);
-        let mut protected = desired.protected.clone();
-        if self.prefixes.has_subnets() {
-            let (subnets, _) = self.providers.get_or_insert_with(|| {
-                let (subnets, keys) =
-                    traced(|| provider_subnets(&node.snapshot.ovn, &node.settings.tenants, |_| true));
-                (subnets.into(), keys.into_iter().collect())
-            });
-            protected.provider_subnets = subnets.clone();
+    /// Does what [`methods::build`] does, with the addresses that were last read.
+    fn wire(&mut self, node: &Node, mut found: Selection, desired: &mut Desired) -> Selection {
+        let inputs = BaseInputs {
+            found: found.clone(),
+            desired: desired.clone(),
+            snapshot: node.snapshot.without_ovn_rows(),
+            evidence: node.evidence.clone(),
+            host: node.host.clone(),
+        };
+        if let Some(built) = self.built.take().filter(|built| built.inputs == inputs) {
+            let built = self.built.insert(Built { inputs, ..built });
+            desired.clone_from(&built.desired);
+            return built.found.clone();
         }
-        self.prefixes.update(node, ingresses, node.policy(protected), desired);
-        self.prefixes.add_to(found, desired);
+        let demand = Demand { claims: &self.prefixes.claims, provider_ranges: &mut self.provider_ranges };
+        let (layout, keys) =
+            traced(|| methods::choose(node.settings).lay_out(node, &mut found, demand, desired));
+        self.provider_ranges.forget_unused();
+        self.prefixes.update(node, layout, desired);
+        self.prefixes.add_to(&mut found, desired);
+        let keys = keys.into_iter().collect();
+        self.built = Some(Built { inputs, keys, found: found.clone(), desired: desired.clone() });
+        found
     }
 }

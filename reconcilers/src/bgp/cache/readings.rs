@@ -8,10 +8,10 @@ use uuid::Uuid;
 
 use super::prefixes::Prefixes;
 use crate::bgp::node::Node;
-use crate::bgp::select::{Candidate, LeftOut, Reader, Selection};
+use crate::bgp::select::{Assignment, Claim, Providers, Reader, Selection};
 use crate::db::Clause;
 use crate::db::trace::{Changes, ReadKey, traced};
-use crate::persistent::differences;
+use crate::persistent::{Counts, differences};
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
 
@@ -21,8 +21,8 @@ pub(super) struct Readings {
     by_row: BTreeMap<Uuid, Reading>,
     rows_by_key: BTreeSet<(ReadKey, Uuid)>,
     /// These two count the rows that yield each value.
-    problems: BTreeMap<String, usize>,
-    clauses: BTreeMap<Clause, usize>,
+    problems: Counts<String>,
+    clauses: Counts<Clause>,
 }
 
 /// Holds all that the readings were made from.
@@ -30,8 +30,10 @@ struct CacheKey {
     settings: Settings,
     /// The chassis name and the host name.
     names: [Arc<str>; 2],
-    /// What the reader had found before it read any row.
+    /// What the reader had found before it read any row, but for the provider networks.
     start: Selection,
+    providers: Providers,
+    assignments: Vec<Assignment>,
     ovn: Ovn,
 }
 
@@ -39,8 +41,7 @@ struct CacheKey {
 #[derive(Default)]
 struct Reading {
     keys: Vec<ReadKey>,
-    candidates: Vec<Candidate>,
-    left_out: Vec<LeftOut>,
+    claims: Vec<Claim>,
     problems: Vec<String>,
     clauses: Vec<Clause>,
 }
@@ -51,8 +52,7 @@ impl Reading {
         let found = reader.found();
         is_here.then(|| Self {
             keys: sorted(keys),
-            candidates: sorted(take(&mut found.candidates)),
-            left_out: sorted(take(&mut found.left_out)),
+            claims: sorted(found.take_claims().collect()),
             problems: Vec::from_iter(take(&mut found.problems)),
             clauses: Vec::from_iter(take(&mut found.clauses)),
         })
@@ -60,41 +60,56 @@ impl Reading {
 }
 
 impl Readings {
-    /// Returns what has changed in the database since the last update, or `None` if nothing can be reused.
+    /// Returns what has changed for the reader since the last update, or `None` if nothing can be reused.
     pub fn changes(&self, node: &Node, reader: &mut dyn Reader) -> Option<Changes> {
-        let CacheKey { settings, names: [name, host], start, ovn } = self.cache_key.as_ref()?;
+        let CacheKey { settings, names: [name, host], start, providers, assignments, ovn } =
+            self.cache_key.as_ref()?;
         let is_same_chassis = *name == node.chassis.name && *host == node.chassis.host;
-        let is_same_reader = is_same_chassis && settings == node.settings && start == reader.found();
-        if is_same_reader { node.snapshot.ovn.changes_since(ovn) } else { None }
+        let found = reader.found();
+        let is_same_start = (&start.problems, &start.clauses) == (&found.problems, &found.clauses);
+        if !is_same_chassis || !is_same_start || settings != node.settings {
+            return None;
+        }
+        let mut changes = node.snapshot.ovn.changes_since(ovn)?;
+        found.providers.changes_since(providers, &mut changes);
+        if assignments != reader.assignments() {
+            changes.rows.extend(differences(assignments, reader.assignments()).map(|(it, _)| it.link[0]));
+        }
+        Some(changes)
     }
 
-    /// Reads again what has changed, tells `prefixes` of the addresses, and returns the rest of the selection.
+    /// Reads these rows again, and those that have read these keys. Tells `prefixes` of the addresses, and
+    /// returns the rest of the selection.
     pub fn update(
         &mut self,
         node: &Node,
         reader: &mut dyn Reader,
-        changes: Changes,
+        rows: Vec<Uuid>,
+        keys: &BTreeSet<ReadKey>,
         prefixes: &mut Prefixes,
     ) -> Selection {
         let found = reader.found();
-        let mut rest = Selection { providers: found.providers.clone(), ..Selection::default() };
-        (rest.problems, rest.clauses) = (take(&mut found.problems), take(&mut found.clauses));
+        let (problems, clauses) = (take(&mut found.problems), take(&mut found.clauses));
+        let mut rest = Selection { problems, clauses, ..Selection::default() };
 
         let readers = |key| self.rows_by_key.range((key, Uuid::nil())..=(key, Uuid::max()));
-        let affected = sorted(changes.places).into_iter().flat_map(readers).map(|(_, row)| *row);
-        for row in sorted(affected.chain(changes.rows).collect()) {
+        let affected = keys.iter().copied().flat_map(readers).map(|(_, row)| *row);
+        for row in sorted(affected.chain(rows).collect()) {
             self.replace(row, Reading::of(row, reader), prefixes);
         }
+        let providers = take(&mut reader.found().providers);
         self.cache_key = Some(CacheKey {
             settings: node.settings.clone(),
             names: [node.chassis.name.clone(), node.chassis.host.clone()],
             start: rest.clone(),
+            providers: providers.clone(),
+            assignments: reader.assignments().to_vec(),
             ovn: node.snapshot.ovn.clone(),
         });
 
-        rest.problems.extend(self.problems.keys().cloned());
-        rest.clauses.extend(self.clauses.keys().cloned());
-        rest
+        rest.problems.extend(self.problems.iter().cloned());
+        rest.clauses.extend(self.clauses.iter().cloned());
+        Selection { providers, ..rest }
     }
 
     fn replace(&mut self, row: Uuid, reading: Option<Reading>, prefixes: &mut Prefixes) {
@@ -107,24 +122,16 @@ impl Readings {
                 self.rows_by_key.remove(&(key, row));
             }
         }
-        differences(&old.candidates, &new.candidates).for_each(|(it, is_new)| prefixes.claim(it, is_new));
-        differences(&old.left_out, &new.left_out).for_each(|(it, is_new)| prefixes.exclude(it, is_new));
-        recount(&mut self.problems, &old.problems, &new.problems);
-        recount(&mut self.clauses, &old.clauses, &new.clauses);
+        differences(&old.claims, &new.claims).for_each(|(it, is_new)| prefixes.claim(it, is_new));
+        differences(&old.problems, &new.problems)
+            .for_each(|(it, is_new)| self.problems.count(it.clone(), is_new));
+        differences(&old.clauses, &new.clauses)
+            .for_each(|(it, is_new)| self.clauses.count(it.clone(), is_new));
         self.by_row.extend(reading.map(|reading| (row, reading)));
     }
 }
 
-/// Brings the counts up to date for a row that has yielded `old`, and now yields `new`.
-fn recount<T: Clone + Ord>(counts: &mut BTreeMap<T, usize>, old: &[T], new: &[T]) {
-    for (value, is_new) in differences(old, new) {
-        let before = counts.remove(value).unwrap_or(0);
-        let after = if is_new { before + 1 } else { before.saturating_sub(1) };
-        counts.extend((after > 0).then(|| (value.clone(), after)));
-    }
-}
-
-fn sorted<T: Ord>(mut values: Vec<T>) -> Vec<T> {
+pub(super) fn sorted<T: Ord>(mut values: Vec<T>) -> Vec<T> {
     values.sort();
     values.dedup();
     values.shrink_to_fit();

@@ -133,8 +133,15 @@ impl Desired {
             (HostObject::NdpProxy(proxy), _) => {
                 let subnets = successors(Some(IpNet::from(proxy.ip)), IpNet::supernet);
                 let widest = subnets.take_while(|it| it.network() == proxy.ip).last()?;
-                let mut routes = host.objects.iter().filter_map(HostObject::try_as_route_ref);
-                routes.any(|it| it.device == Some(proxy.device) && widest.contains(&it.to) && has_held(it.to))
+                let leads_to = |&(prefix, vni): &AddressKey| {
+                    let tables = || self.devices.tables.ours.keys().copied().chain(vni.map(u32::from));
+                    let around =
+                        successors(Some(prefix), IpNet::supernet).take_while(|it| widest.contains(it));
+                    let mut routes =
+                        around.flat_map(|to| tables().flat_map(move |it| host.routes_to(it, to)));
+                    routes.any(|route| route.device == Some(proxy.device))
+                };
+                self.departures_within(widest).any(|(key, it)| it.hold().is_some() && leads_to(key))
             }
             (_, Subject::Prefix(prefix)) => has_held(*prefix),
             _ => true,

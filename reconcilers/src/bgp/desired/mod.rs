@@ -9,7 +9,7 @@ pub(super) use devices::{ManagedDevices, bridge_subject, is_bridge_subject, our_
 pub(super) use holds::Mismatch;
 pub use holds::{AddressKey, Departure};
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -30,7 +30,7 @@ pub struct Desired {
     pub addresses: im::OrdMap<IpNet, Reason>,
     /// The addresses of a VNI that `addresses` already has for another VNI or for the underlay. Each VRF has its own
     /// address space.
-    pub overlapping: BTreeMap<(IpNet, Vni), Reason>,
+    pub overlapping: im::OrdMap<(IpNet, Vni), Reason>,
     /// Problems of the inputs.
     pub notices: Vec<Notice>,
     /// The EVPN annotations that are not followed, each with its cause. The node is not ready while there are any.
@@ -55,13 +55,13 @@ pub struct Desired {
     pub(super) foreign_routes: BTreeSet<IpNet>,
     /// Why FRR cannot be configured yet.
     pub(super) frr_obstacle: Option<&'static str>,
-    /// The only entries of `addresses` that can be waiting, so that finding them does not cost a walk through all.
+    /// The only prefixes that can be waiting, so that finding them does not cost a walk through all.
     pub(super) may_wait: im::OrdSet<IpNet>,
     /// The reason that a plan prints under each heading which a method has named.
-    pub(super) headings: BTreeMap<Subject, String>,
+    pub(super) headings: im::OrdMap<Subject, String>,
 }
 
-fn overlap(prefix: IpNet, vni: Vni) -> Subject {
+pub(super) fn overlap(prefix: IpNet, vni: Vni) -> Subject {
     Subject::named("prefix", format_args!("{prefix} in VNI {vni}"))
 }
 
@@ -135,13 +135,18 @@ impl Desired {
 
     pub fn waiting(&self) -> impl Iterator<Item = (&IpNet, &Reason)> {
         let first = self.may_wait.iter().filter_map(|prefix| self.addresses.get_key_value(prefix));
-        let reasons = first.chain(self.overlapping.iter().map(|((prefix, _), reason)| (prefix, reason)));
-        reasons.filter(|(_, reason)| matches!(reason.status, Outcome::Waiting(_)))
+        let more = self.may_wait.iter().flat_map(|prefix| self.overlapping_at(*prefix));
+        first.chain(more).filter(|(_, reason)| matches!(reason.status, Outcome::Waiting(_)))
+    }
+
+    fn overlapping_at(&self, prefix: IpNet) -> impl Iterator<Item = (&IpNet, &Reason)> {
+        let later = self.overlapping.range((prefix, Vni::LOWEST)..);
+        later.map(|((other, _), reason)| (other, reason)).take_while(move |(other, _)| **other == prefix)
     }
 
     /// Lists the sysctls that must be observed.
     pub fn sysctl_keys(&self) -> impl Iterator<Item = SysctlKey> {
-        let early = self.objects.iter().take_while(|(key, _)| !matches!(key, Key::Route { .. }));
+        let early = self.objects.iter().take_while(|(key, _)| **key < Key::OvsPort(IfName::default()));
         early.filter_map(|(key, _)| if let Key::Sysctl(key) = key { Some(*key) } else { None })
     }
 

@@ -4,24 +4,31 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 
+use super::layout::{Demand, Layout};
 use crate::bgp::desired::{AddressKey, Desired};
 use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
 use crate::bgp::profile::Profile;
-use crate::bgp::select::Selection;
+use crate::bgp::select::{Reader, Selection};
 use crate::net::IfName;
 pub(crate) use crate::plan::Edges;
 use crate::plan::{Action, Owner, Subject};
 use crate::settings::Settings;
 use crate::state::{Backend, Flow, HostObject, Key};
 
+/// Reads every row, or with the cache only those that have changed.
+pub(crate) type RunReader<'a> = &'a mut dyn FnMut(&mut dyn Reader) -> Selection;
+
 /// One way of getting packets to the announced addresses.
 pub(crate) trait Method {
     fn profile(&self, settings: &Settings) -> Profile;
 
-    /// Runs the method's reader and the policy, and adds the objects for the announcements to `desired`.
-    /// Returns the rest of what was read: the provider networks, the addresses that are left out, and the problems.
-    fn build(&self, node: &Node, desired: &mut Desired) -> Selection;
+    /// Hands the method's reader to `run`, and returns what that has found. Returns `None` if nothing can be read yet.
+    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection>;
+
+    /// Adds the base to `desired`: all objects but those of single addresses. It costs only what the node's networks
+    /// do. `found` is what was read besides the addresses, and takes further problems.
+    fn lay_out(&self, node: &Node, found: &mut Selection, demand: Demand, desired: &mut Desired) -> Layout;
 
     /// Returns the bridges on which this method has flows, or may have left some.
     fn flow_bridges(&self, node: &Node) -> BTreeSet<IfName>;

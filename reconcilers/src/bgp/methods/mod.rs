@@ -2,27 +2,35 @@
 //!
 //! Each method has a folder, with its [`Method`] in `mod.rs`, and its rules for the objects that are there in `rules`
 //! or, where they are long, in `owner` and `order`. The others may use `underlay`, which uses none of them.
+//!
+//! A method builds in two steps: its base, which gives a [`Layout`], and then the objects for the claims to each prefix.
 
+mod addresses;
 mod by_prefix;
 mod context;
 mod evpn;
 mod harmful;
+mod layout;
 mod local_ovn;
 mod method;
 mod stretched;
 mod switching;
-pub(super) mod underlay;
+mod underlay;
 
+pub(super) use addresses::{Addresses, Lookup, Turn};
 pub(super) use context::HostContext;
 pub(super) use evpn::leftover_vnis;
+pub(super) use layout::{Demand, Layout};
 
+use self::addresses::Winner;
 use self::evpn::{Evpn, ROUTER_COOKIE};
 use self::method::Method;
 use self::underlay::Underlay;
 use super::desired::{AddressKey, Desired};
 use super::node::Node;
 use super::profile::ReaderKind;
-use super::select::{Chassis, OwnEvidence};
+use super::provider_ranges::ProviderRanges;
+use super::select::{Chassis, Claims, OwnEvidence, Selection};
 use super::vni_names::Device;
 use crate::plan::Owner;
 use crate::settings::{Driver, ExposingMethod, Settings};
@@ -52,6 +60,21 @@ pub(super) fn choose(settings: &Settings) -> &'static dyn Method {
         (Driver::Evpn, _) => &Evpn::RouterVrfs,
         (Driver::StretchedL2, _) => &stretched::Stretched,
     }
+}
+
+/// Adds the objects for all that was read to `desired`. Returns the addresses that are left out, and the problems.
+pub(super) fn build(node: &Node, mut found: Selection, desired: &mut Desired) -> Selection {
+    let mut claims = Claims::default();
+    found.take_claims().for_each(|claim| claims.set(&claim, true));
+    let demand = Demand { claims: &claims, provider_ranges: &mut ProviderRanges::default() };
+    let layout = choose(node.settings).lay_out(node, &mut found, demand, desired);
+    let addresses = Addresses::new(&layout, &claims);
+    let mut winners = Vec::from_iter(claims.prefixes().flat_map(|it| addresses.decide(it, &mut found)));
+    winners.sort_by_cached_key(Winner::turn);
+    for winner in &winners {
+        addresses.wire(node, winner, desired);
+    }
+    found
 }
 
 /// Calls `ask` with the configured method and the inputs that it decides from.

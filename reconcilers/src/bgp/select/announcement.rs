@@ -88,11 +88,12 @@ impl Candidate {
 }
 
 /// A tenant subnet that the peers reach through its router's gateway, and not through the node that announces it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RoutedSubnet {
-    pub prefix: IpNet,
-    pub origin: Origin,
     /// The gateway's address, with the prefix length of the provider subnet.
     pub next_hop: IpNet,
+    pub origin: Origin,
+    pub prefix: IpNet,
 }
 
 /// An address that a chassis routes. A method wires it, and announces it if the verdict says so.

@@ -10,6 +10,7 @@
 
 mod announcement;
 mod chassis;
+mod claims;
 mod exclusion;
 mod place;
 mod policy;
@@ -17,9 +18,10 @@ mod provider;
 mod readers;
 mod selection;
 
-pub(super) use announcement::{Announcement, Candidate, LeftOut, Path};
+pub(super) use announcement::{Announcement, Candidate, LeftOut, Path, RoutedSubnet};
 pub use announcement::{Origin, Outcome, Reason, Role};
 pub use chassis::Chassis;
+pub(super) use claims::{Claim, Claims, NetworkId};
 pub use exclusion::{Exclusion, Purpose, Wait};
 pub(super) use place::{Carrier, Place, Site};
 pub(super) use policy::{
@@ -30,7 +32,7 @@ pub use provider::Provider;
 pub(super) use provider::Providers;
 pub(super) use readers::places::{Cargo, active_gateways, clauses_behind, ports_behind, unclaimed_gateways};
 pub(super) use readers::{
-    Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb, survey,
-    without_link_local,
+    Assignment, Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb,
+    survey, without_link_local,
 };
-pub(super) use selection::Selection;
+pub(super) use selection::{Selection, VniRouters};

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use uuid::Uuid;
 
 use super::exclusion::Exclusion;
+use crate::db::trace::{Changes, note};
 use crate::net::IfName;
 use crate::snapshot::ovs::Mapping;
 use crate::vpn::Vni;
@@ -46,6 +47,7 @@ pub(super) struct Localnet<'a> {
     pub tag: Option<u16>,
 }
 
+/// Its look-ups by switch are traced as those in a database are.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Providers {
     /// There is one for each mapped localnet port, in the order of the ports' names.
@@ -80,12 +82,27 @@ impl Providers {
     }
 
     pub fn of(&self, switch: Uuid) -> Option<&Arc<Provider>> {
+        note::<Self>(switch);
         self.by_switch.get(&switch)
     }
 
     /// Tells whether a switch has a localnet port, mapped on this chassis or not.
     pub fn has_localnet(&self, switch: Uuid) -> bool {
+        note::<Self>(switch);
         self.physnets.contains_key(&switch)
+    }
+
+    /// Notes the switches for which a look-up has another answer than in `old`.
+    pub fn changes_since(&self, old: &Self, changes: &mut Changes) {
+        if self == old {
+            return;
+        }
+        for switch in self.physnets.keys().chain(old.physnets.keys()) {
+            let [new, old] = [self, old].map(|it| (it.by_switch.get(switch), it.physnets.get(switch)));
+            if new != old {
+                changes.at::<Self>(switch);
+            }
+        }
     }
 
     /// Returns the provider network through which packets reach a switch, or the cause for which there is none.

@@ -1,19 +1,37 @@
 //! What a reader has found for one chassis.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use super::announcement::{Candidate, LeftOut, Origin};
+use super::announcement::{Candidate, LeftOut, Origin, RoutedSubnet};
+use super::claims::Claim;
 use super::exclusion::Exclusion;
-use super::provider::Providers;
+use super::provider::{Provider, Providers};
 use crate::db::Clause;
-use crate::net::Invalid;
+use crate::net::{Asn, Invalid};
+use crate::vpn::Vni;
+
+/// How the annotated routers of one VNI are served.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct VniRouters {
+    /// If no valid annotation names the AS, it is unknown until FRR can be read.
+    pub asn: Option<Asn>,
+    /// The AS for the method to record, while a router goes on in spite of its gateway's annotations.
+    pub kept_asn: Option<Asn>,
+    /// The flat network and the VLAN network that the routers are on. Device names allow one of each.
+    pub providers: [Option<Arc<Provider>>; 2],
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Selection {
     pub providers: Providers,
+    pub routers: BTreeMap<Vni, VniRouters>,
     pub candidates: Vec<Candidate>,
+    /// The candidates of [`Claim::Interface`].
+    pub interfaces: Vec<Candidate>,
+    pub routed: Vec<RoutedSubnet>,
     pub left_out: Vec<LeftOut>,
     /// Warnings for the operator.
     pub problems: BTreeSet<String>,
@@ -28,20 +46,12 @@ impl Selection {
         self.left_out.push(LeftOut { prefix: prefix.into(), origin, cause });
     }
 
-    /// Leaves out the candidates whose network the method cannot serve. `cause` picks them, and says why.
-    pub fn decline(&mut self, cause: impl Fn(&Candidate) -> Option<Exclusion>) {
-        for candidate in std::mem::take(&mut self.candidates) {
-            match cause(&candidate) {
-                Some(cause) => self.leave_out(candidate.prefix, candidate.origin, cause),
-                None => self.candidates.push(candidate),
-            }
-        }
-    }
-
-    /// Takes over what another selection has left out or found wrong.
-    pub fn absorb_remarks(&mut self, part: &mut Self) {
-        self.left_out.append(&mut part.left_out);
-        self.problems.append(&mut part.problems);
+    /// Takes out all that is about a prefix.
+    pub fn take_claims(&mut self) -> impl Iterator<Item = Claim> {
+        (self.candidates.drain(..).map(Claim::Candidate))
+            .chain(self.interfaces.drain(..).map(Claim::Interface))
+            .chain(self.routed.drain(..).map(Claim::Routed))
+            .chain(self.left_out.drain(..).map(Claim::LeftOut))
     }
 
     pub fn warn(&mut self, problem: String) {

@@ -95,9 +95,14 @@ impl Southbound {
         Some(anchors.filter_map(|anchor| self.gateway_at(anchor)).collect())
     }
 
+    /// Lists the ports of the whole cloud for which [`Binding::may_anchor_gateway`] is true.
+    pub(crate) fn anchors(&self) -> impl Iterator<Item = &Binding> {
+        self.bindings.find(&self.anchors, ())
+    }
+
     /// Lists the gateways of the whole cloud, each with its anchor.
     pub fn gateways(&self) -> impl Iterator<Item = (&Binding, RouterLink<'_>)> {
-        self.bindings.find(&self.anchors, ()).filter_map(|anchor| Some((anchor, self.gateway_at(anchor)?)))
+        self.anchors().filter_map(|anchor| Some((anchor, self.gateway_at(anchor)?)))
     }
 
     /// Adds to [`Self::gateways`] those that have no chassis to choose from. Such a gateway's anchor is its own

@@ -2,17 +2,15 @@
 
 use super::claims::Network;
 use super::fabric::{Fabric, ovs_port};
+use super::served::HostIndex;
 use crate::bgp::select::Provider;
 use crate::bgp::vni_names::{Device, Veth};
-use crate::state::{Link, Observed, OvsPort, SysctlKey};
+use crate::state::{Link, OvsPort, SysctlKey};
 
 /// Says why bridging the network could make a loop, if another port of its bridge carries the segment already.
-pub(super) fn obstacle(provider: &Provider, host: &Observed) -> Option<String> {
-    // A bond has no device of its own name.
-    let is_live = |port: &OvsPort| port.ofport.is_some() && host.link(port.name).is_none_or(|link| link.up);
+pub(super) fn obstacle(provider: &Provider, host: &HostIndex) -> Option<String> {
     let carries_it = |port: &&OvsPort| port.bridge == provider.bridge && port.carries(provider.tag);
-    let OvsPort { name, bridge, .. } =
-        host.ovs_ports().filter(carries_it).find(|port| Veth::named(port.name).is_none() && is_live(port))?;
+    let OvsPort { name, bridge, .. } = host.other_ports().find(carries_it)?;
     Some(format!("{name} on {bridge} carries its segment too, so frames could loop"))
 }
 

@@ -1,29 +1,108 @@
 //! Builds the objects of `vrf`, `l2vni` and `dynamic`, which give provider networks a VNI.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use uuid::Uuid;
 
 use super::claims::Network;
 use super::fabric::{Fabric, endpoint};
+use super::served::HostIndex;
 use super::services::{self, Service, Services};
 use super::{Evpn, bridged, routed};
 use crate::bgp::desired::{Desired, bridge_subject};
+use crate::bgp::methods::layout::{Demand, Layout, Space, Wiring};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
-use crate::bgp::read;
-use crate::bgp::select::{Candidate, Exclusion, Protected, Purpose, Selection, Wait};
-use crate::settings::TenantAdvertisement;
-use crate::snapshot::Ovn;
+use crate::bgp::select::{Exclusion, Protected, Provider, Purpose, Selection, Wait};
+use crate::snapshot::{Northbound, Ovn};
 use crate::state::{Sysctl, SysctlKey};
 use crate::vpn::{Layer, Vni};
 
-pub(super) fn build(method: Evpn, node: &Node, desired: &mut Desired) -> Selection {
-    let Node { snapshot, settings, host, .. } = *node;
-    let mut found = read::ports_and_gateways(node, desired, |reader| reader.read_all()).unwrap_or_default();
-    let Ovn::Northbound(view) = &snapshot.ovn else { return found };
+pub(super) fn lay_out(
+    method: Evpn,
+    node: &Node,
+    found: &mut Selection,
+    mut demand: Demand,
+    desired: &mut Desired,
+) -> Layout {
+    let Ovn::Northbound(view) = &node.snapshot.ovn else { return Layout::default() };
     let db = &view.rows;
-    let mut services = services::decide(method, node, db, &found, &mut desired.refusals);
+    let services = choose_services(method, node, db, found, &demand, desired);
+    let mut layout = Layout::default();
+    layout.networks.extend(services.iter().filter_map(|(localnet, it)| Some((*localnet, placement(it)?))));
+    for mapping in node.mappings {
+        desired.headings.insert(bridge_subject(mapping.bridge), "named in ovn-bridge-mappings".to_owned());
+    }
+    let declined = keep_underlay_away(method, node, &services, found, desired);
+    if method == Evpn::Dynamic {
+        let ingresses = Box::new(underlay::build_base(node, &found.providers, Some(&declined), desired));
+        let networks = demand.claims.networks().filter(|(localnet, _)| !declined.contains(localnet));
+        let is_underlay = |switch: &Uuid| db.switch(*switch).is_some_and(|it| it.annotation.is_none());
+        let switches = || node.snapshot.ovn.provider_switches().into_iter().filter(is_underlay).collect();
+        layout
+            .spaces
+            .insert(None, demand.space(node, networks, desired.protected.clone(), switches, ingresses));
+    } else {
+        underlay::find_leftovers(node, found, desired);
+    }
+
+    // A routed VNI is built only with the networks that have addresses here.
+    let (mut routed, mut bridged) = (BTreeMap::<Vni, Vec<_>>::new(), Vec::new());
+    for (&localnet, service) in &services {
+        let Service::Vni(network @ Network { provider, annotation, .. }) = service else { continue };
+        match annotation.layer {
+            Layer::Routed if demand.claims.is_used((localnet, None)) => {
+                routed.entry(annotation.vni).or_default().push((network, db.subnets_of(network.switch)));
+            }
+            Layer::Bridged if node.patch_port(provider.bridge, &provider.localnet).is_ok() => {
+                bridged.push(network)
+            }
+            _ => {}
+        }
+    }
+    let is_idle = routed.is_empty() && bridged.is_empty();
+    let endpoint = if is_idle { None } else { endpoint(node, &mut desired.notices) };
+    let mut switches = None;
+    for (vni, networks) in routed {
+        for (Network { switch, .. }, subnets) in &networks {
+            let problems = subnets.iter().flat_map(|subnet| &subnet.problems);
+            found.warn_of_invalid("DHCP options of", &switch.name, problems);
+        }
+        let wiring: Box<dyn Wiring> = match endpoint {
+            Some(ip) => Box::new(routed::want(&mut Fabric::new(node, ip, vni, desired), &networks)),
+            None => Box::new(Wait::Endpoint),
+        };
+        let subnets = networks.iter().flat_map(|(_, subnets)| subnets).filter_map(|subnet| subnet.cidr);
+        let protected = Protected::configured(node.settings).with(subnets, Purpose::ProviderSubnet);
+        let switches = || {
+            let by_vni = switches.get_or_insert_with(|| switches_by_vni(node, db, found, &services));
+            by_vni.remove(&vni).unwrap_or_default()
+        };
+        let networks = networks.iter().map(|(network, _)| (network.provider.localnet_uuid, None));
+        let space = demand.space(node, networks, protected, switches, wiring);
+        layout.spaces.insert(Some(vni), Space { has_interfaces: true, ..space });
+    }
+    if let Some(ip) = endpoint {
+        for network in bridged {
+            bridged::want(&mut Fabric::new(node, ip, network.annotation.vni, desired), network);
+        }
+    }
+    layout
+}
+
+/// Decides how each network is served. None is bridged if that could make a loop.
+fn choose_services<'a>(
+    method: Evpn,
+    node: &Node,
+    db: &'a Northbound,
+    found: &Selection,
+    demand: &Demand,
+    desired: &mut Desired,
+) -> Services<'a> {
+    let host = &HostIndex::new(node.host);
+    let mut services =
+        services::decide(method, node, host, db, &found.providers, demand.claims, &mut desired.refusals);
     for service in services.values_mut() {
         if let Service::Vni(network) = service
             && network.annotation.layer == Layer::Bridged
@@ -35,87 +114,38 @@ pub(super) fn build(method: Evpn, node: &Node, desired: &mut Desired) -> Selecti
             *service = Service::NotServed(why.into());
         }
     }
-    let mut by_vni = split_by_vni(&services, &mut found);
-    for mapping in node.mappings {
-        desired.headings.insert(bridge_subject(mapping.bridge), "named in ovn-bridge-mappings".to_owned());
-    }
-    let declined = keep_underlay_away(method, node, &services, &found, desired);
-    if method == Evpn::Dynamic {
-        let is_underlay = |switch| db.switch(switch).is_some_and(|switch| switch.annotation.is_none());
-        let announcements = node.decide(&mut found, desired.protected.clone(), is_underlay);
-        let ingresses = underlay::build_base(node, &found.providers, Some(&declined), desired);
-        underlay::build_announcements(node, &announcements, &ingresses, desired);
-    } else {
-        underlay::find_leftovers(node, &found, desired);
-    }
-
-    let (mut routed, mut bridged) = (Vec::new(), Vec::new());
-    for service in services.values() {
-        let Service::Vni(network @ Network { provider, annotation, .. }) = service else { continue };
-        if annotation.layer == Layer::Routed {
-            routed.push(network);
-        } else if node.patch_port(provider.bridge, &provider.localnet).is_ok() {
-            bridged.push(network);
-        }
-    }
-    let is_idle = by_vni.is_empty() && bridged.is_empty();
-    let endpoint = if is_idle { None } else { endpoint(node, &mut desired.notices) };
-    for (&vni, part) in &mut by_vni {
-        let used: BTreeSet<_> = part.candidates.iter().map(|it| it.provider.localnet_uuid).collect();
-        let active = routed.iter().filter(|network| used.contains(&network.provider.localnet_uuid));
-        let networks: Vec<_> = active.map(|network| (*network, db.subnets_of(network.switch))).collect();
-        for (Network { switch, .. }, subnets) in &networks {
-            let problems = subnets.iter().flat_map(|subnet| &subnet.problems);
-            found.warn_of_invalid("DHCP options of", &switch.name, problems);
-        }
-        if settings.tenants.advertisement == TenantAdvertisement::Host {
-            routed::add_interfaces(db, part);
-        }
-        let subnets = networks.iter().flat_map(|(_, subnets)| subnets).filter_map(|subnet| subnet.cidr);
-        let is_in_vrf = |switch| match found.providers.of(switch) {
-            // A newcomer that is refused must not cost the VNI the tenant subnets that it overlaps.
-            Some(provider) => routed.iter().any(|network| {
-                (network.provider.localnet_uuid, network.annotation.vni) == (provider.localnet_uuid, vni)
-            }),
-            None => {
-                let annotation = db.switch(switch).and_then(|switch| switch.annotation.as_deref());
-                matches!(annotation, Some(Ok(annotation)) if (annotation.layer, annotation.vni) == (Layer::Routed, vni))
-            }
-        };
-        let protected = Protected::configured(settings).with(subnets, Purpose::ProviderSubnet);
-        let announcements = &node.decide(part, protected, is_in_vrf);
-        match endpoint {
-            Some(ip) => routed::want(&mut Fabric::new(node, ip, vni, desired), &networks, announcements),
-            None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
-        }
-        found.absorb_remarks(part);
-    }
-    if let Some(ip) = endpoint {
-        for network in bridged {
-            bridged::want(&mut Fabric::new(node, ip, network.annotation.vni, desired), network);
-        }
-    }
-    found
+    services
 }
 
-/// Takes the candidates of routed VNIs out of `found`, and leaves it those of the underlay.
-fn split_by_vni(services: &Services, found: &mut Selection) -> BTreeMap<Vni, Selection> {
-    found.decline(|candidate| match services.get(&candidate.provider.localnet_uuid)? {
-        Service::Vni(Network { annotation, .. }) if annotation.layer == Layer::Bridged => {
-            Some(Exclusion::Bridged(annotation.vni))
-        }
-        Service::NotServed(why) => Some(Exclusion::NetworkNotServed(why.clone())),
-        Service::Vni(_) | Service::Underlay => None,
-    });
-    let mut by_vni = BTreeMap::<Vni, Selection>::new();
-    for candidate in std::mem::take(&mut found.candidates) {
-        match services.get(&candidate.provider.localnet_uuid) {
-            Some(Service::Underlay) => found.candidates.push(candidate),
-            Some(Service::Vni(Network { provider, annotation, .. })) => {
-                let candidate = Candidate { provider: provider.clone(), ..candidate };
-                by_vni.entry(annotation.vni).or_default().candidates.push(candidate);
-            }
-            Some(Service::NotServed(_)) | None => {}
+/// Returns what becomes of a network's addresses, unless they are in the underlay.
+fn placement(service: &Service) -> Option<Result<Arc<Provider>, Exclusion>> {
+    Some(match service {
+        Service::Underlay => return None,
+        Service::NotServed(why) => Err(Exclusion::NetworkNotServed(why.clone())),
+        Service::Vni(Network { provider, annotation, .. }) => match annotation.layer {
+            Layer::Routed => Ok(provider.clone()),
+            Layer::Bridged => Err(Exclusion::Bridged(annotation.vni)),
+        },
+    })
+}
+
+/// Returns the provider switches of each routed VNI, mapped on this node or not.
+fn switches_by_vni(
+    node: &Node,
+    db: &Northbound,
+    found: &Selection,
+    services: &Services,
+) -> BTreeMap<Vni, BTreeSet<Uuid>> {
+    let mut by_vni = BTreeMap::<_, BTreeSet<_>>::new();
+    for switch in node.snapshot.ovn.provider_switches() {
+        let annotation = match found.providers.of(switch).map(|it| services.get(&it.localnet_uuid)) {
+            Some(Some(Service::Vni(network))) => Some(&network.annotation),
+            // A newcomer that is refused must not cost the VNI the tenant subnets that it overlaps.
+            Some(_) => None,
+            None => db.switch(switch).and_then(|switch| switch.annotation.as_deref()?.as_ref().ok()),
+        };
+        if let Some(annotation) = annotation.filter(|it| it.layer == Layer::Routed) {
+            by_vni.entry(annotation.vni).or_default().insert(switch);
         }
     }
     by_vni

@@ -20,7 +20,7 @@ pub(super) struct Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
-    fn served_vni(&self) -> Option<(Layer, Vni)> {
+    pub fn served_vni(&self) -> Option<(Layer, Vni)> {
         if let Some(Served::Vni { layer, vni, .. }) = self.served { Some((layer, vni)) } else { None }
     }
 
@@ -40,16 +40,24 @@ impl<'a> Claim<'a> {
         Some(Network::new(&self.provider, self.switch, annotation))
     }
 
-    /// Says why a network that is served cannot have the other VNI, type or policy that it asks for.
-    pub fn obstacle_to_change(&self, claims: &[Self], requests: &ByVni) -> Option<String> {
+    /// Returns the VNI that a network which is served asks for, if that or its type or policy is not what it has.
+    pub fn asks_for_change(&self) -> Option<Vni> {
         let (asked, served) = (self.asked.as_ref().ok()?, self.served.as_ref()?);
+        let has_other_policy = matches!(served, Served::Vni { policy: Some(it), .. } if *it != asked.policy);
+        (self.served_vni() != Some((asked.layer, asked.vni)) || has_other_policy).then_some(asked.vni)
+    }
+
+    /// Says why the network cannot have that change. `present` are the networks that are served in the VNI now.
+    pub fn obstacle_to_change<'b>(
+        &self,
+        present: impl Iterator<Item = &'b Self>,
+        requests: &ByVni,
+    ) -> Option<String>
+    where
+        'a: 'b,
+    {
+        let (asked, own) = (self.asked.as_ref().ok()?, self.request()?);
         let stays = self.served_vni() == Some((asked.layer, asked.vni));
-        if stays && !matches!(served, Served::Vni { policy: Some(policy), .. } if *policy != asked.policy) {
-            return None;
-        }
-        let own = self.request()?;
-        let present =
-            claims.iter().filter(|other| other.served_vni().is_some_and(|(_, vni)| vni == asked.vni));
         let present = present.filter(|other| other.switch.uuid != self.switch.uuid);
         // A newcomer cannot keep a network from changing its own VNI's policy.
         present.filter_map(Self::request).find_map(|other| own.conflict(&other)).or_else(|| {
@@ -63,13 +71,12 @@ impl<'a> Claim<'a> {
         &mut self,
         db: &Northbound,
         requests: &ByVni,
-        admitted: &ByVni,
+        admitted: &Admitted,
         is_unread: bool,
     ) -> Option<Network<'a>> {
         let mut own = self.request()?;
         let Annotation { layer, vni, .. } = own.annotation;
-        let earlier = || admitted.of(self.switch, vni);
-        let conflict = |own: &Network| earlier().find_map(|other| own.conflict(other));
+        let conflict = |own: &Network| admitted.conflict(own);
         // Two segments must never be bridged together. Choosing between them by name is not safe, because another
         // node may be serving the other one.
         let is_contested = self.served.is_none() && layer == Layer::Bridged;
@@ -83,7 +90,7 @@ impl<'a> Claim<'a> {
         if self.served_vni() != Some((layer, vni)) {
             return None;
         }
-        match earlier().next() {
+        match admitted.first.get(&vni) {
             // The networks of a VRF have one policy.
             Some(first) => own.annotation.policy = first.annotation.policy.clone(),
             // Routes that are sent with guessed targets could land in another tenant's VRF.
@@ -140,6 +147,28 @@ impl<'a> ByVni<'a> {
     /// Lists the other networks of this VNI.
     pub fn of(&self, switch: &Switch, vni: Vni) -> impl Iterator<Item = &Network<'a>> {
         self.0.get(&vni).into_iter().flatten().filter(move |other| other.switch.uuid != switch.uuid)
+    }
+}
+
+/// The networks that have their VNIs. Those of one VNI agree in type and policy, and differ in tag.
+#[derive(Default)]
+pub(super) struct Admitted<'a> {
+    first: BTreeMap<Vni, Network<'a>>,
+    by_tag: BTreeMap<(Vni, Option<u16>), Network<'a>>,
+}
+
+impl<'a> Admitted<'a> {
+    pub fn add(&mut self, member: &Network<'a>) {
+        let vni = member.annotation.vni;
+        self.first.entry(vni).or_insert_with(|| member.clone());
+        self.by_tag.insert((vni, member.provider.tag), member.clone());
+    }
+
+    /// Says why another network cannot join them.
+    fn conflict(&self, new: &Network) -> Option<String> {
+        let vni = new.annotation.vni;
+        let mut rivals = self.first.get(&vni).into_iter().chain(self.by_tag.get(&(vni, new.provider.tag)));
+        rivals.find_map(|other| new.conflict(other))
     }
 }
 

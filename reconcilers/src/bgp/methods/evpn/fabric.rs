@@ -10,7 +10,7 @@ use crate::bgp::notice::Notice;
 use crate::bgp::select::{Announcement, Path, Provider};
 use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway, network_subject, vni_subject};
 use crate::net::{Asn, Family, IfName, Mac, is_host, is_link_local};
-use crate::plan::{Object, Subject};
+use crate::plan::{Object, Subject, Wanted};
 use crate::state::{
     Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, Neighbour, OvsPort, Route,
     RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
@@ -21,7 +21,9 @@ use crate::vpn::{RouteTag, Vni, VpnPolicy};
 pub(super) type FamilyNeeds = [Vec<Key>; 2];
 
 /// How packets get from a VRF into one provider network.
+#[derive(PartialEq)]
 pub(super) struct VrfIngress {
+    pub vni: Vni,
     pub device: IfName,
     pub needs: FamilyNeeds,
 }
@@ -262,12 +264,18 @@ impl<'a> Fabric<'a> {
         let port = self.add(port, &[first, std::slice::from_ref(&outside)].concat());
         [inside, outside, port]
     }
+}
 
+impl VrfIngress {
     /// Adds the VRF's route to an announcement's prefix, and returns its key.
-    pub fn route(&mut self, announcement: &Announcement, ingress: &VrfIngress, subject: &Subject) -> Key {
-        let (table, device, prefix) = (self.vni.into(), ingress.device, announcement.prefix);
-        let objects = &mut self.desired.objects;
-        let mut needs = ingress.needs[usize::from(prefix.addr().is_ipv6())].clone();
+    pub fn route(
+        &self,
+        announcement: &Announcement,
+        subject: &Subject,
+        objects: &mut Wanted<HostObject>,
+    ) -> Key {
+        let (table, device, prefix) = (self.vni.into(), self.device, announcement.prefix);
+        let mut needs = self.needs[usize::from(prefix.addr().is_ipv6())].clone();
         let via = match announcement.path {
             Path::Direct { mac, .. } => {
                 let neighbour = mac.map(|mac| Neighbour { device, ip: prefix.addr(), mac });

@@ -18,10 +18,12 @@ mod services;
 use std::collections::BTreeSet;
 
 use self::rules::{EvpnRules, vni_bridges};
-use super::method::{Method, Rules, announced_on_nic, is_address_or_route_on};
+use super::layout::{Demand, Layout};
+use super::method::{Method, Rules, RunReader, announced_on_nic, is_address_or_route_on};
 use crate::bgp::desired::{AddressKey, Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Prerequisite, Profile, ReaderKind, TenantExposure};
+use crate::bgp::read;
 use crate::bgp::select::Selection;
 use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
 use crate::net::IfName;
@@ -73,10 +75,18 @@ impl Method for Evpn {
         profile
     }
 
-    fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
+    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
         match self {
-            Self::RouterVrfs => routers::build(node, desired),
-            _ => build::build(*self, node, desired),
+            Self::RouterVrfs => routers::read(node, desired, run),
+            Self::L2vni => read::ports_and_gateways(node, desired, run),
+            Self::Vrf | Self::Dynamic => routed::read(node, desired, run),
+        }
+    }
+
+    fn lay_out(&self, node: &Node, found: &mut Selection, demand: Demand, desired: &mut Desired) -> Layout {
+        match self {
+            Self::RouterVrfs => routers::lay_out(node, found, demand, desired),
+            _ => build::lay_out(*self, node, found, demand, desired),
         }
     }
 

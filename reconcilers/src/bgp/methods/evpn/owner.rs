@@ -29,21 +29,19 @@ pub(super) struct VniOwner<'a> {
     pub desired: &'a Desired,
     /// Our devices, each with its VNI. A pair that has lost its master has none.
     devices: BTreeMap<IfName, Option<Vni>>,
-    occupied: OnceCell<Occupied>,
-}
-
-/// What cannot be removed without taking something of the operator's with it.
-#[derive(Default)]
-struct Occupied {
-    devices: BTreeSet<IfName>,
-    blocks: BTreeSet<Block>,
+    /// These two cannot be removed without taking something of the operator's with them.
+    occupied_devices: OnceCell<BTreeSet<IfName>>,
+    occupied_blocks: OnceCell<BTreeSet<Block>>,
+    /// The members and VLAN devices of each device, but for the ends of pairs.
+    users: OnceCell<BTreeMap<IfName, Vec<IfName>>>,
 }
 
 impl<'a> VniOwner<'a> {
     pub fn find(node: &Node<'a>, desired: &'a Desired, for_routers: bool) -> Self {
         let host = node.host;
+        let (devices, occupied_devices, occupied_blocks, users) = Default::default();
         let mut evpn =
-            Self { for_routers, node: *node, desired, devices: BTreeMap::new(), occupied: OnceCell::new() };
+            Self { for_routers, node: *node, desired, devices, occupied_devices, occupied_blocks, users };
         let mut served = BTreeSet::new();
         for link in host.links().filter(|link| link.device.is_veth()) {
             let Some(pair) = Veth::named(link.name) else { continue };
@@ -61,16 +59,16 @@ impl<'a> VniOwner<'a> {
                 let is_in = |master: Device| {
                     link.master == Some(master.of(vni)) && evpn.devices.contains_key(&master.of(vni))
                 };
-                let (marked, wanted) = (link.is_marked(), evpn.wants(link.name));
+                let (marked, wanted) = (link.is_marked(), || evpn.wants(link.name));
                 let is_ours = match (device, &link.device) {
                     (Device::Vrf, LinkKind::Vrf { table }) => {
-                        *table == u32::from(vni) && (marked || wanted || served.contains(&link.name))
+                        *table == u32::from(vni) && (marked || wanted() || served.contains(&link.name))
                     }
                     (Device::Bridge, LinkKind::Bridge) => {
-                        marked || is_in(Device::Vrf) || wanted && evpn.is_only_a_tunnel(link, vni)
+                        marked || is_in(Device::Vrf) || wanted() && evpn.is_only_a_tunnel(link, vni)
                     }
                     (Device::Vxlan, LinkKind::Vxlan { vni: own, .. }) => {
-                        *own == vni && (marked || is_in(Device::Bridge) || wanted && link.master.is_none())
+                        *own == vni && (marked || is_in(Device::Bridge) || wanted() && link.master.is_none())
                     }
                     (Device::Announcer, LinkKind::Dummy) => marked || is_in(Device::Vrf),
                     _ => false,
@@ -86,10 +84,17 @@ impl<'a> VniOwner<'a> {
     /// Tells whether a bridge has its VNI's tunnel and serves nothing else: it has no master, other member, VLAN or
     /// address.
     fn is_only_a_tunnel(&self, bridge: &Link, vni: Vni) -> bool {
-        let uses_it = |link: &&Link| [link.master, link.vlan_parent()].contains(&Some(bridge.name));
-        let users = self.node.host.links().filter(uses_it).map(|link| link.name);
+        let users = self.users.get_or_init(|| {
+            let mut users = BTreeMap::<_, Vec<_>>::new();
+            for link in self.node.host.links().filter(|link| Veth::named(link.name).is_none()) {
+                for used in link.master.into_iter().chain(link.vlan_parent()) {
+                    users.entry(used).or_default().push(link.name);
+                }
+            }
+            users
+        });
         bridge.master.is_none()
-            && users.filter(|name| Veth::named(*name).is_none()).eq([Device::Vxlan.of(vni)])
+            && users.get(&bridge.name).is_some_and(|users| *users == [Device::Vxlan.of(vni)])
             && self.node.host.addresses_on(bridge.name).all(is_ipv6_link_local)
     }
 
@@ -160,7 +165,7 @@ impl<'a> VniOwner<'a> {
             Owner::Ours
         } else if is_vrf && self.keeps(link.name) {
             Owner::Shared
-        } else if self.occupied().devices.contains(&link.name) {
+        } else if self.occupied_devices().contains(&link.name) {
             in_other_use(&self.node, link.name)
         } else if Veth::named(link.name).is_some_and(|pair| is_anycast_gateway(pair.inside)) {
             // zebra must stop a pair's router advertisements before the pair goes.
@@ -230,7 +235,7 @@ impl<'a> VniOwner<'a> {
             Block::Interface(device) => (Veth::named(device)?.inside, device.as_str().starts_with("vrf")),
         };
         let is_gone = self.node.host.link(device).is_none();
-        let is_free = || !self.occupied().blocks.contains(&block);
+        let is_free = || !self.occupied_blocks().contains(&block);
         let is_left_empty = || is_gone && is_free() && self.is_empty(block);
         let has_bridge =
             |vni| self.wants(Device::Bridge.of(vni)) || self.devices.contains_key(&Device::Bridge.of(vni));
@@ -270,28 +275,36 @@ impl<'a> VniOwner<'a> {
         }
     }
 
-    fn occupied(&self) -> &Occupied {
+    fn occupied_blocks(&self) -> &BTreeSet<Block> {
+        self.occupied_blocks.get_or_init(|| {
+            let mut blocks = BTreeSet::new();
+            for statement in self.node.host.statements().filter(|it| self.is_operators(it)) {
+                blocks.extend(statement.block());
+                if let Statement::ImportVrf { vrf, .. } = statement {
+                    blocks.insert(Block::Router(*vrf));
+                }
+            }
+            blocks
+        })
+    }
+
+    /// This walks through the host, so it is asked only of a device that is not wanted.
+    fn occupied_devices(&self) -> &BTreeSet<IfName> {
         let host = self.node.host;
-        self.occupied.get_or_init(|| {
-            let (mut devices, mut blocks) = (BTreeSet::new(), BTreeSet::new());
+        self.occupied_devices.get_or_init(|| {
+            let mut devices = BTreeSet::new();
             for object in host.objects.iter() {
                 match object {
                     HostObject::Link(link) if !self.devices.contains_key(&link.name) => {
                         devices.extend(link.master);
                         devices.extend(link.vlan_parent());
                     }
-                    HostObject::Statement(statement) if self.is_operators(statement) => {
-                        blocks.extend(statement.block());
-                        if let Statement::ImportVrf { vrf, .. } = statement {
-                            blocks.insert(Block::Router(*vrf));
-                        }
-                    }
                     _ if self.on_device(object) == Some(Owner::Foreign) => devices.extend(object.device()),
                     _ => {}
                 }
             }
             devices.extend(host.dependents.iter().map(|dependent| dependent.device));
-            devices.extend(blocks.iter().filter_map(|block| {
+            devices.extend(self.occupied_blocks().iter().filter_map(|block| {
                 if let Block::Router(vrf) | Block::Vrf(vrf) = block { Some(*vrf) } else { None }
             }));
             // A device that stays needs its peer and its masters.
@@ -301,7 +314,7 @@ impl<'a> VniOwner<'a> {
                 let pair = Veth::named(device).into_iter().flat_map(|pair| [pair.inside, pair.outside]);
                 queue.extend(master.into_iter().chain(pair).filter(|other| devices.insert(*other)));
             }
-            Occupied { devices, blocks }
+            devices
         })
     }
 }

@@ -4,59 +4,93 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv6Net};
+use uuid::Uuid;
 
 use super::claims::Network;
 use super::fabric::{Fabric, FamilyNeeds, VrfIngress, ovs_port};
+use crate::bgp::desired::Desired;
 use crate::bgp::markers::marker_network;
+use crate::bgp::methods::layout::{Others, Wiring};
+use crate::bgp::methods::method::RunReader;
 use crate::bgp::methods::underlay::redirect_flow;
-use crate::bgp::select::{Announcement, Candidate, Origin, Outcome, Path, Role, Selection, Wait};
+use crate::bgp::node::Node;
+use crate::bgp::read;
+use crate::bgp::select::{Announcement, Candidate, Origin, Outcome, Path, Reader, Role, Selection, Wait};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
-use crate::snapshot::Northbound;
+use crate::settings::TenantAdvertisement;
 use crate::snapshot::nb::Subnet;
+use crate::snapshot::{Northbound, Ovn};
 use crate::state::{Address, Key, NdpProxy, RouteSource, RouterAdvertisement, Statement, SysctlKey};
 use crate::vpn::Vni;
 
-/// Adds each router's own address on a tenant network to the candidates. This method announces it beside the hosts'.
-pub(super) fn add_interfaces(db: &Northbound, found: &mut Selection) {
-    let mut own = Vec::new();
-    for candidate in &found.candidates {
-        let Path::Subnet { via } = candidate.path else { continue };
-        let link = db.port(&candidate.origin.name).and_then(|port| db.link_at(port));
-        let cidrs = link.into_iter().flat_map(|link| &link.inner.networks);
-        own.extend(cidrs.filter(|cidr| cidr.trunc() == candidate.prefix).map(|cidr| Candidate {
-            prefix: cidr.addr().into(),
-            origin: Origin { role: Role::TenantHost, ..candidate.origin.clone() },
-            provider: candidate.provider.clone(),
-            path: Path::Inside { subnet: candidate.prefix, via },
-        }));
-    }
-    found.candidates.extend(own);
+/// Hands `run` the reader of the node's ports and gateways. Where tenant hosts are announced, it also finds each
+/// router's own address on a tenant network.
+pub(super) fn read(node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+    read::ports_and_gateways(node, desired, |reader| match &node.snapshot.ovn {
+        Ovn::Northbound(view) if node.settings.tenants.advertisement == TenantAdvertisement::Host => {
+            run(&mut WithInterfaces { db: &view.rows, reader })
+        }
+        _ => run(reader),
+    })
 }
 
-/// Adds the objects of one VNI. `networks` are those of its networks that have addresses here, each with its subnets.
-pub(super) fn want(
-    fabric: &mut Fabric,
-    networks: &[(&Network, Vec<&Subnet>)],
-    announcements: &[Announcement],
-) {
-    let Some((first, _)) = networks.first() else { return };
+struct WithInterfaces<'a> {
+    db: &'a Northbound,
+    reader: &'a mut dyn Reader,
+}
+
+impl Reader for WithInterfaces<'_> {
+    fn rows(&self) -> Vec<Uuid> {
+        self.reader.rows()
+    }
+
+    fn read(&mut self, row: Uuid) -> bool {
+        let (db, known) = (self.db, self.found().candidates.len());
+        let is_here = self.reader.read(row);
+        let Selection { candidates, interfaces, .. } = self.found();
+        for candidate in &candidates[known..] {
+            let Path::Subnet { via } = candidate.path else { continue };
+            let link = db.port(&candidate.origin.name).and_then(|port| db.link_at(port));
+            let cidrs = link.into_iter().flat_map(|link| &link.inner.networks);
+            interfaces.extend(cidrs.filter(|cidr| cidr.trunc() == candidate.prefix).map(|cidr| Candidate {
+                prefix: cidr.addr().into(),
+                origin: Origin { role: Role::TenantHost, ..candidate.origin.clone() },
+                provider: candidate.provider.clone(),
+                path: Path::Inside { subnet: candidate.prefix, via },
+            }));
+        }
+        is_here
+    }
+
+    fn found(&mut self) -> &mut Selection {
+        self.reader.found()
+    }
+}
+
+/// The way through the anycast gateway of each of a VNI's networks, by localnet port.
+#[derive(PartialEq)]
+pub(super) struct Gateways(BTreeMap<Uuid, Result<VrfIngress, Wait>>);
+
+/// Adds the base of one VNI. `networks` are those of its networks that have addresses here, each with its subnets.
+pub(super) fn want(fabric: &mut Fabric, networks: &[(&Network, Vec<&Subnet>)]) -> Gateways {
+    let mut gateways = BTreeMap::new();
+    let Some((first, _)) = networks.first() else { return Gateways(gateways) };
     let mtu = networks.iter().filter_map(|(network, _)| network.switch.mtu).max();
     fabric.describe("routed, with addresses on this node");
     let sources = [RouteSource::Connected, RouteSource::Kernel];
     let shared = fabric.routed(fabric.node.settings.asn, &first.annotation.policy, &sources, mtu);
-
-    let mut ingresses = BTreeMap::new();
     for (network, subnets) in networks {
-        ingresses.insert(network.provider.localnet_uuid, want_gateway(fabric, network, subnets, &shared));
+        gateways.insert(network.provider.localnet_uuid, want_gateway(fabric, network, subnets, &shared));
     }
-    // A gateway's route is wanted with its neighbour before any route that goes through it.
-    let (direct, behind): (Vec<_>, Vec<_>) =
-        announcements.iter().partition(|it| matches!(it.path, Path::Direct { .. }));
-    for announcement in direct.into_iter().chain(behind) {
+    Gateways(gateways)
+}
+
+impl Wiring for Gateways {
+    fn wire(&self, _: &Node, announcement: &Announcement, _: &dyn Others, desired: &mut Desired) {
         let Announcement { prefix, origin, provider, path, verdict } = announcement;
-        let subject = fabric.desired.subject_of(*prefix, Some(fabric.vni));
-        let wait = match ingresses.get(&provider.localnet_uuid) {
+        let subject = desired.subject_of(*prefix, provider.vni);
+        let wait = match self.0.get(&provider.localnet_uuid) {
             // An address's route is also what announces it, so there is no wiring to keep.
             _ if *verdict != Outcome::Announced => None,
             None => Some(Wait::Bridge(provider.bridge)),
@@ -67,13 +101,13 @@ pub(super) fn want(
                     && let Path::Direct { subnet: Some(IpNet::V6(subnet)), .. } = path
                 {
                     let proxy = NdpProxy { device: ingress.device, ip: subnet.network().into() };
-                    fabric.desired.objects.add(proxy, &subject, &[Key::Link(ingress.device)]);
+                    desired.objects.add(proxy, &subject, &[Key::Link(ingress.device)]);
                 }
-                fabric.route(announcement, ingress, &subject);
+                ingress.route(announcement, &subject, &mut desired.objects);
                 None
             }
         };
-        fabric.desired.note(announcement, wait);
+        desired.note(announcement, wait);
     }
 }
 
@@ -115,7 +149,7 @@ fn want_gateway(
         needs
     });
     advertise(&mut side, device, subnets, &needs[1]);
-    patch.map(|_| VrfIngress { device, needs })
+    patch.map(|_| VrfIngress { vni: side.vni, device, needs })
 }
 
 /// Returns the gateway's MAC. It is the same on every node, so that a VM keeps its gateway as it moves.

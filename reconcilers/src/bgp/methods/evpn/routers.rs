@@ -7,18 +7,23 @@ use uuid::Uuid;
 
 use super::ROUTER_COOKIE;
 use super::fabric::{Fabric, FamilyNeeds, VrfIngress, endpoint, ovs_port};
-use super::served::asn_record;
+use super::served::{HostIndex, asn_record};
 use crate::bgp::desired::Desired;
+use crate::bgp::methods::layout::{Demand, Layout, Others, Wiring};
+use crate::bgp::methods::method::RunReader;
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
 use crate::bgp::read;
-use crate::bgp::select::routers::{self, AnnotatedRouters, VniRouters};
-use crate::bgp::select::{Announcement, Outcome, Path, Protected, Provider, Selection, Wait};
+use crate::bgp::select::{
+    Announcement, Outcome, Path, Protected, Provider, Selection, VniRouters, Wait, routers,
+};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
+use crate::plan::Object;
 use crate::state::{
-    Address, Backend, Flow, FlowAction, FlowMatch, Key, LinkKind, NdpProxy, RouteSource, SysctlKey,
+    Address, Backend, Flow, FlowAction, FlowMatch, HostObject, Key, LinkKind, NdpProxy, Route, RouteSource,
+    SysctlKey,
 };
 use crate::vpn::VpnPolicy;
 
@@ -26,6 +31,7 @@ use crate::vpn::VpnPolicy;
 type Proxies = BTreeMap<Uuid, IfName>;
 
 /// One provider network of a VNI.
+#[derive(PartialEq)]
 struct RouterNetwork {
     ingress: VrfIngress,
     proxy: IfName,
@@ -33,10 +39,21 @@ struct RouterNetwork {
     egress: Result<(u32, Vec<FlowAction>), Wait>,
 }
 
-pub(super) fn build(node: &Node, desired: &mut Desired) -> Selection {
-    let (mut found, AnnotatedRouters { mut by_vni, refusals }) =
-        read::southbound(node, desired, |db| routers::read(db, node.chassis, node.host));
-    desired.refusals.extend(refusals);
+/// The flat network and the VLAN network of a VNI.
+#[derive(PartialEq)]
+struct RouterNetworks([Option<RouterNetwork>; 2]);
+
+pub(super) fn read(node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+    let (found, refusals) = read::southbound(node, desired, |db| {
+        let (found, refusals) = routers::read(db, node.chassis, &HostIndex::new(node.host), run);
+        (found, Some(refusals))
+    });
+    desired.refusals.extend(refusals?);
+    Some(found)
+}
+
+pub(super) fn lay_out(node: &Node, found: &Selection, mut demand: Demand, desired: &mut Desired) -> Layout {
+    let by_vni = &found.routers;
     // A host is announced only once its port has a number, and an unknown number is not a missing one.
     if let Some(why) = node.host.why_unreadable(Backend::OvsPorts).filter(|_| !by_vni.is_empty()) {
         desired.doubt.get_or_insert(Doubt::Unreadable { backend: Backend::OvsPorts, cause: why.to_string() });
@@ -44,79 +61,93 @@ pub(super) fn build(node: &Node, desired: &mut Desired) -> Selection {
     let used = by_vni.values().flat_map(|routers| routers.providers.iter().flatten());
     let proxies = underlay::build_proxies(node, &found.providers, used, desired);
     let endpoint = if by_vni.is_empty() { None } else { endpoint(node, &mut desired.notices) };
-    for (&vni, routers) in &mut by_vni {
-        let is_in_vrf = |switch| routers.providers.iter().flatten().any(|it| it.switch == switch);
-        let announcements = node.decide(&mut routers.found, Protected::configured(node.settings), is_in_vrf);
-        match endpoint {
-            Some(ip) => want(&mut Fabric::new(node, ip, vni, desired), routers, &proxies, announcements),
-            None => announcements.iter().for_each(|it| desired.note(it, Some(Wait::Endpoint))),
-        }
-        found.absorb_remarks(&mut routers.found);
+    let (mut layout, protected) = (Layout::default(), Protected::configured(node.settings));
+    for (&vni, routers) in by_vni {
+        let wiring: Box<dyn Wiring> = match endpoint {
+            Some(ip) => Box::new(want(&mut Fabric::new(node, ip, vni, desired), routers, &proxies)),
+            None => Box::new(Wait::Endpoint),
+        };
+        let providers = || routers.providers.iter().flatten();
+        let networks = providers().map(|it| (it.localnet_uuid, it.vni));
+        let switches = || providers().map(|it| it.switch).collect();
+        layout.spaces.insert(Some(vni), demand.space(node, networks, protected.clone(), switches, wiring));
     }
-    found
+    layout
 }
 
-/// Adds the objects of one VNI.
-fn want(fabric: &mut Fabric, routers: &VniRouters, proxies: &Proxies, mut announcements: Vec<Announcement>) {
-    let (vni, announcer) = (fabric.vni, Device::Announcer.of(fabric.vni));
-    let asn = routers.asn.unwrap_or(fabric.node.settings.asn);
+/// Adds the base of one VNI.
+fn want(fabric: &mut Fabric, routers: &VniRouters, proxies: &Proxies) -> RouterNetworks {
+    let (vni, asn) = (fabric.vni, routers.asn.unwrap_or(fabric.node.settings.asn));
     fabric.describe("routed, with a router's gateway on this node");
     let shared = fabric.routed(asn, &VpnPolicy::default(), &[RouteSource::Connected], None);
-    fabric.link(announcer, LinkKind::Dummy, Some(Device::Vrf.of(vni)), None);
+    fabric.link(Device::Announcer.of(vni), LinkKind::Dummy, Some(Device::Vrf.of(vni)), None);
     let record = routers.kept_asn.map(asn_record);
     let providers = routers.providers.each_ref();
-    let networks = providers.map(|it| want_network(fabric, it.as_ref()?, proxies, &record, &shared));
+    RouterNetworks(providers.map(|it| want_network(fabric, it.as_ref()?, proxies, &record, &shared)))
+}
 
-    // A host needs its subnet's wiring, and a subnet its gateway's.
-    announcements
-        .sort_by_key(|it| (!matches!(it.path, Path::Direct { .. }), matches!(it.path, Path::Inside { .. })));
-    let (mut gateway_macs, mut subnet_needs) = (BTreeMap::new(), BTreeMap::new());
-    for announcement in &announcements {
-        let (prefix, provider) = (announcement.prefix, &announcement.provider);
-        let subject = fabric.desired.subject_of(prefix, Some(vni));
-        let network = &networks[usize::from(provider.tag.is_some())];
-        let Some(RouterNetwork { ingress, proxy, egress }) = network else {
-            fabric.desired.note(announcement, Some(Wait::Bridge(provider.bridge)));
-            continue;
+impl RouterNetworks {
+    fn of(&self, announcement: &Announcement) -> Option<&RouterNetwork> {
+        self.0[usize::from(announcement.provider.tag.is_some())].as_ref()
+    }
+
+    /// Returns the flow that hands the VRF what a subnet's gateway sends from it, once all that it names is known.
+    fn flow(&self, subnet: &Announcement, others: &dyn Others) -> Option<Flow> {
+        let Path::Subnet { via } = subnet.path else { return None };
+        let (patch, actions) = self.of(subnet)?.egress.as_ref().ok()?;
+        let gateway = others.at(via.into()).filter(|gateway| self.of(gateway).is_some())?;
+        let Path::Direct { mac: Some(mac), .. } = gateway.path else { return None };
+        let matches = FlowMatch {
+            family: Some(Family::of(via)),
+            in_port: Some(*patch),
+            eth_src: Some(mac),
+            ip_src: Some(subnet.prefix),
+            ..FlowMatch::default()
         };
-        let mut wait = None;
-        match announcement.path {
-            Path::Direct { mac, subnet } => {
-                let needs = [Key::Link(*proxy), fabric.route(announcement, ingress, &subject)];
-                gateway_macs.insert(prefix.addr(), mac);
+        Some(Flow {
+            cookie: ROUTER_COOKIE,
+            ..Flow::new(subnet.provider.bridge, 1000, matches, actions.clone())
+        })
+    }
+}
+
+impl Wiring for RouterNetworks {
+    /// A host needs its subnet's wiring, and a subnet its gateway's.
+    fn wire(&self, _: &Node, announcement: &Announcement, others: &dyn Others, desired: &mut Desired) {
+        let (prefix, provider) = (announcement.prefix, &announcement.provider);
+        let Some(RouterNetwork { ingress, proxy, egress }) = self.of(announcement) else {
+            return desired.note(announcement, Some(Wait::Bridge(provider.bridge)));
+        };
+        let (subject, mut wait) = (desired.subject_of(prefix, provider.vni), None);
+        let objects = &mut desired.objects;
+        match (announcement.path, egress) {
+            (Path::Direct { subnet, .. }, _) => {
+                let needs = [Key::Link(*proxy), ingress.route(announcement, &subject, objects)];
                 if let Some(ip) = subnet.map(|subnet| subnet.network()).filter(|ip| ip.is_ipv6()) {
-                    fabric.desired.objects.add(NdpProxy { device: *proxy, ip }, &subject, &needs);
+                    objects.add(NdpProxy { device: *proxy, ip }, &subject, &needs);
                 }
             }
-            Path::Subnet { via } => {
-                let route = fabric.route(announcement, ingress, &subject);
-                if let (Ok((patch, actions)), Some(&Some(mac))) = (egress, gateway_macs.get(&via)) {
-                    let matches = FlowMatch {
-                        family: Some(Family::of(via)),
-                        in_port: Some(*patch),
-                        eth_src: Some(mac),
-                        ip_src: Some(prefix),
-                        ..FlowMatch::default()
-                    };
-                    let mut flow = Flow::new(provider.bridge, 1000, matches, actions.clone());
-                    flow.cookie = ROUTER_COOKIE;
-                    let needs = &ingress.needs[usize::from(via.is_ipv6())];
-                    let flow = fabric.desired.objects.add(flow, &subject, needs);
-                    subnet_needs.insert(prefix, [route, flow, Key::Link(announcer)]);
+            (Path::Subnet { via }, _) => {
+                ingress.route(announcement, &subject, objects);
+                if let Some(flow) = self.flow(announcement, others) {
+                    objects.add(flow, &subject, &ingress.needs[usize::from(via.is_ipv6())]);
                 }
             }
-            Path::Inside { subnet, .. } => match (egress, subnet_needs.get(&subnet)) {
-                _ if announcement.verdict != Outcome::Announced => {}
-                (Err(why), _) => wait = Some(why.clone()),
-                (_, None) => wait = Some(Wait::Gateway),
-                (_, Some(needs)) => {
+            _ if announcement.verdict != Outcome::Announced => {}
+            (_, Err(why)) => wait = Some(why.clone()),
+            (Path::Inside { subnet, .. }, Ok(_)) => {
+                if let Some(flow) = others.at(subnet).and_then(|subnet| self.flow(&subnet, others)) {
+                    let (device, table) = (Device::Announcer.of(ingress.vni), ingress.vni.into());
+                    let route = HostObject::from(Route::new(table, subnet, ingress.device, None));
+                    let needs = [route.key(), Key::Flow(flow.key), Key::Link(device)];
                     // The routes that the kernel derives from it are not wanted, so the next pass removes them.
-                    let address = Address { device: announcer, address: prefix };
-                    fabric.desired.objects.add(address, &subject, needs);
+                    objects.add(Address { device, address: prefix }, &subject, &needs);
+                } else {
+                    wait = Some(Wait::Gateway);
                 }
-            },
+            }
         }
-        fabric.desired.note(announcement, wait);
+        desired.note(announcement, wait);
     }
 }
 
@@ -141,7 +172,7 @@ fn want_network(
         [&shared[usize::from(family == Family::Ipv6)], &plugged[..], &[forwarding]].concat()
     });
 
-    let own = host.ovs_ports().find(|port| (port.name, port.bridge) == (pair.outside, provider.bridge));
+    let own = host.ovs_ports_named(pair.outside).find(|port| port.bridge == provider.bridge);
     let egress = node.patch_port(provider.bridge, &provider.localnet).and_then(|patch| {
         let ofport = own.and_then(|port| port.ofport).ok_or(Wait::Port(pair.outside.as_str().into()))?;
         let mut actions = vec![FlowAction::SetEthDst(mac)];
@@ -149,7 +180,7 @@ fn want_network(
         actions.push(FlowAction::Output(ofport));
         Ok((patch, actions))
     });
-    Some(RouterNetwork { ingress: VrfIngress { device, needs }, proxy, egress })
+    Some(RouterNetwork { ingress: VrfIngress { vni: fabric.vni, device, needs }, proxy, egress })
 }
 
 /// Returns a MAC that is known before the device exists, and that no other node on the segment has. It is an FNV-1a

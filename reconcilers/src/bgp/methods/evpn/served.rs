@@ -1,18 +1,101 @@
 //! Finds out from its devices and from FRR how the node serves a provider network or a router now.
 
-use std::collections::BTreeSet;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::successors;
 use std::net::IpAddr;
 
+use derive_more::Deref;
 use ipnet::IpNet;
 use itertools::Itertools;
 
 use crate::bgp::select::routers::ServedRouters;
-use crate::bgp::select::{Candidate, Provider};
+use crate::bgp::select::{Claims, Provider};
 use crate::bgp::vni_names::{Device, Veth};
-use crate::net::{Asn, Family};
+use crate::net::{Asn, Family, IfName, is_host};
 use crate::snapshot::PortDetails;
-use crate::state::{Backend, Direction, HostObject, Key, LinkKind, Observed, Route, Statement, StatementKey};
+use crate::state::{
+    Backend, Direction, HostObject, Key, LinkKind, Observed, OvsPort, Route, Statement, StatementKey,
+};
 use crate::vpn::{Annotation, Layer, RouteTag, Vni, VpnPolicy};
+
+/// The host, with indexes for what is asked once for each network. Each is made when it is first needed.
+#[derive(Deref)]
+pub(super) struct HostIndex<'a> {
+    #[deref]
+    host: &'a Observed,
+    links: OnceCell<Links>,
+    other_ports: OnceCell<Vec<&'a OvsPort>>,
+    tables_outside_vrfs: OnceCell<Vec<u32>>,
+    vnis_by_gateway: OnceCell<BTreeMap<IpAddr, Vec<Vni>>>,
+}
+
+#[derive(Default)]
+struct Links {
+    /// The local ends of the VXLAN devices.
+    endpoints: BTreeSet<IpAddr>,
+    vlans: BTreeMap<(IfName, u16), IfName>,
+    vrfs: BTreeMap<u32, IfName>,
+}
+
+impl<'a> HostIndex<'a> {
+    pub fn new(host: &'a Observed) -> Self {
+        let (links, other_ports, tables_outside_vrfs, vnis_by_gateway) = Default::default();
+        Self { host, links, other_ports, tables_outside_vrfs, vnis_by_gateway }
+    }
+
+    fn by_kind(&self) -> &Links {
+        self.links.get_or_init(|| {
+            let mut links = Links::default();
+            for link in self.host.links() {
+                match link.device {
+                    LinkKind::Vxlan { local, .. } => links.endpoints.extend([local]),
+                    LinkKind::Vlan { parent, tag } => {
+                        _ = links.vlans.entry((parent, tag)).or_insert(link.name)
+                    }
+                    LinkKind::Vrf { table } => _ = links.vrfs.entry(table).or_insert(link.name),
+                    _ => {}
+                }
+            }
+            links
+        })
+    }
+
+    /// Lists the ports of Open vSwitch that are at work, and are not the end of a VNI's pair.
+    pub fn other_ports(&self) -> impl Iterator<Item = &'a OvsPort> {
+        let host = self.host;
+        // A bond has no device of its own name.
+        let is_live =
+            |port: &OvsPort| port.ofport.is_some() && host.link(port.name).is_none_or(|link| link.up);
+        let find =
+            || host.ovs_ports().filter(|port| Veth::named(port.name).is_none() && is_live(port)).collect();
+        self.other_ports.get_or_init(find).iter().copied()
+    }
+
+    /// Lists the tables that have routes, and are no VRF's.
+    fn tables_outside_vrfs(&self) -> &[u32] {
+        self.tables_outside_vrfs.get_or_init(|| {
+            let next = |from| Some(self.routes_from(from).next()?.table);
+            let tables = successors(next(0), |table| next(table.checked_add(1)?));
+            tables.filter(|table| !self.by_kind().vrfs.contains_key(table)).collect()
+        })
+    }
+
+    /// Lists the VNIs whose VRFs have a route straight to an address, in the order of the VRFs' names.
+    fn vnis_with_route_to(&self, ip: IpAddr) -> &[Vni] {
+        let index = self.vnis_by_gateway.get_or_init(|| {
+            let mut index = BTreeMap::<_, Vec<_>>::new();
+            for vni in self.host.links().filter_map(|link| Device::Vrf.vni_in(link.name)) {
+                let routes = self.routes_from(vni.into()).take_while(|route| route.table == u32::from(vni));
+                for route in routes.filter(|route| route.via.is_none() && is_host(route.to)) {
+                    index.entry(route.to.addr()).or_default().push(vni);
+                }
+            }
+            index
+        });
+        index.get(&ip).map_or(&[], Vec::as_slice)
+    }
+}
 
 #[derive(Clone)]
 pub(super) enum Served {
@@ -28,7 +111,7 @@ pub(super) enum Served {
 /// Returns the note on a pair's port in Open vSwitch. While a network's annotations are refused, it has those that
 /// the network is still served by, which FRR would forget in a restart.
 pub(super) fn record(host: &Observed, pair: Veth) -> Option<&str> {
-    host.objects.get(&Key::OvsPort(pair.outside)).first()?.try_as_ovs_port_ref()?.served.as_deref()
+    host.ovs_ports_named(pair.outside).next()?.served.as_deref()
 }
 
 /// Tells whether a backend that could know a VNI's policy or AS has yet to answer.
@@ -42,7 +125,7 @@ fn has_frr(host: &Observed) -> bool {
 }
 
 /// Finds the VNI that the node serves a network in.
-pub(super) fn on_vni(host: &Observed, provider: &Provider) -> Option<Served> {
+pub(super) fn on_vni(host: &HostIndex, provider: &Provider) -> Option<Served> {
     let pair = Veth::of_network(provider.localnet_uuid);
     if let Some(Annotation { layer, vni, policy }) = record(host, pair).and_then(parse_record) {
         return Some(Served::Vni { layer, vni, policy: Some(policy) });
@@ -54,7 +137,7 @@ pub(super) fn on_vni(host: &Observed, provider: &Provider) -> Option<Served> {
 }
 
 /// Reads a VNI's distinguisher and route targets from FRR.
-fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<VpnPolicy> {
+fn policy(host: &HostIndex, layer: Layer, vni: Vni) -> Option<VpnPolicy> {
     let (vrf, block) =
         if layer == Layer::Routed { (Some(Device::Vrf.of(vni)), None) } else { (None, Some(vni)) };
     // A VRF's routes are advertised only once its policy is complete.
@@ -78,40 +161,36 @@ fn policy(host: &Observed, layer: Layer, vni: Vni) -> Option<VpnPolicy> {
 }
 
 /// Tells whether a distinguisher is the one that a VRF gets when no annotation names one.
-fn is_default(host: &Observed, vni: Vni, distinguisher: RouteTag) -> bool {
+fn is_default(host: &HostIndex, vni: Vni, distinguisher: RouteTag) -> bool {
     let RouteTag::Address(address, number) = distinguisher else { return false };
-    let is_endpoint =
-        |device: &LinkKind| matches!(device, LinkKind::Vxlan { local, .. } if *local == IpAddr::V4(address));
-    u32::from(number) == u32::from(vni) && host.links().any(|link| is_endpoint(&link.device))
+    u32::from(number) == u32::from(vni) && host.by_kind().endpoints.contains(&address.into())
 }
 
 /// Tells whether the underlay has a route into this network for one of the network's own addresses.
-pub(super) fn is_in_underlay(host: &Observed, provider: &Provider, candidates: &[Candidate]) -> bool {
-    let vlan = |tag| host.links().find(|link| link.device == LinkKind::Vlan { parent: provider.bridge, tag });
-    let device = provider.tag.map_or(Some(provider.bridge), |tag| Some(vlan(tag)?.name));
-    let own = candidates.iter().filter(|it| it.provider.localnet_uuid == provider.localnet_uuid);
-    let own: BTreeSet<_> = own.map(|candidate| candidate.prefix).collect();
-    let leads_in =
-        |route: &Route| route.device == device && route.protocol == Route::BOOT && own.contains(&route.to);
-    device.is_some() && host.routes_from(0).any(leads_in)
+pub(super) fn is_in_underlay(host: &HostIndex, provider: &Provider, claims: &Claims) -> bool {
+    let vlan = |tag| host.by_kind().vlans.get(&(provider.bridge, tag)).copied();
+    let device = provider.tag.map_or(Some(provider.bridge), vlan);
+    let routes_to = |to| host.tables_outside_vrfs().iter().flat_map(move |table| host.routes_to(*table, to));
+    let mut routes = claims.prefixes_on((provider.localnet_uuid, None)).flat_map(routes_to);
+    device.is_some() && routes.any(|route| route.device == device && route.protocol == Route::BOOT)
 }
 
 /// Says why a VNI cannot be a VRF's table number on this node, if it cannot.
-pub(super) fn table_obstacle(host: &Observed, vni: Vni) -> Option<String> {
+pub(super) fn table_obstacle(host: &HostIndex, vni: Vni) -> Option<String> {
     let (table, vrf) = (u32::from(vni), Device::Vrf.of(vni));
     let user = if (253..=255).contains(&table) {
         "the kernel".to_owned()
     } else if host.link(vrf).is_some() {
         return None;
-    } else if let Some(other) = host.links().find(|link| link.device == LinkKind::Vrf { table }) {
-        other.name.to_string()
+    } else if let Some(other) = host.by_kind().vrfs.get(&table) {
+        other.to_string()
     } else {
         host.rules_from(table).next().filter(|rule| rule.table == table)?.to_string()
     };
     Some(format!("VNI {vni} needs routing table {table}, which is in use by {user}"))
 }
 
-impl ServedRouters for Observed {
+impl ServedRouters for HostIndex<'_> {
     fn gateway_vni(&self, provider: &Provider, gateway: &PortDetails, likely: Option<Vni>) -> Option<Vni> {
         let leads_there = |vni: Vni, ip: IpAddr| {
             let device = Veth::of_routers(vni, provider.tag.is_some())?.inside;
@@ -121,9 +200,11 @@ impl ServedRouters for Observed {
             let route = self.routes_to(vni.into(), ip.into()).next();
             route.filter(|route| is_own && route.device == Some(device) && route.via.is_none())
         };
-        let mut vnis =
-            likely.into_iter().chain(self.links().filter_map(|link| Device::Vrf.vni_in(link.name)));
-        vnis.find(|vni| gateway.ips().any(|ip| leads_there(*vni, ip).is_some()))
+        let is_served = |vni: &Vni| gateway.ips().any(|ip| leads_there(*vni, ip).is_some());
+        likely.filter(is_served).or_else(|| {
+            let others = gateway.ips().flat_map(|ip| self.vnis_with_route_to(ip)).copied();
+            others.filter(is_served).min_by_key(|vni| Device::Vrf.of(*vni))
+        })
     }
 
     fn has_subnet(&self, vni: Vni, gateway: &PortDetails, interface: &PortDetails) -> bool {

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::claims::{ByVni, Claim, Network, is_unused};
-use super::served::{self, Served};
+use super::claims::{Admitted, ByVni, Claim, Network, is_unused};
+use super::served::{self, HostIndex, Served};
 use super::{Evpn, bridged};
 use crate::bgp::node::Node;
 use crate::bgp::notice::Refusal;
-use crate::bgp::select::{Provider, Selection};
+use crate::bgp::select::{Claims, Provider, Providers};
 use crate::snapshot::Northbound;
 use crate::vpn::{Layer, Vni};
 
@@ -31,18 +31,18 @@ pub(super) type Services<'a> = BTreeMap<Uuid, Service<'a>>;
 pub(super) fn decide<'a>(
     method: Evpn,
     node: &Node,
+    host: &HostIndex,
     db: &'a Northbound,
-    found: &Selection,
+    providers: &Providers,
+    addresses: &Claims,
     refusals: &mut Vec<Refusal>,
 ) -> Services<'a> {
-    let providers = &found.providers;
     let has_underlay = method == Evpn::Dynamic && node.settings.evpn.expose_unannotated;
     let mut switches: Vec<_> =
         providers.all.iter().filter_map(|provider| Some((db.switch(provider.switch)?, provider))).collect();
     switches.sort_by_key(|(switch, provider)| (&switch.name, *provider));
     // This has every valid annotation, whichever method it is for.
     let mut requests = ByVni::default();
-    let exposed: BTreeSet<_> = found.candidates.iter().map(|it| it.provider.localnet_uuid).collect();
     let (mut services, mut claims) = (BTreeMap::new(), Vec::new());
     for (switch, provider) in switches {
         let annotation = switch.annotation.as_deref().map(Result::as_ref);
@@ -61,10 +61,10 @@ pub(super) fn decide<'a>(
             }),
             Some(asked) => {
                 let asked = asked.map_err(String::clone).and_then(|asked| {
-                    table_obstacle(method, node, asked.layer, asked.vni).map_or(Ok(asked), Err)
+                    table_obstacle(method, node, host, asked.layer, asked.vni).map_or(Ok(asked), Err)
                 });
-                let served = served::on_vni(node.host, provider)
-                    .filter(|served| can_stay_served(method, node, provider, served, &exposed));
+                let served = served::on_vni(host, provider)
+                    .filter(|served| can_stay_served(method, node, host, provider, served, addresses));
                 claims.push(Claim { provider: provider.clone(), switch, asked, served });
                 continue;
             }
@@ -75,15 +75,11 @@ pub(super) fn decide<'a>(
     for claim in claims.iter_mut().filter(|claim| claim.served.is_none() && has_underlay) {
         let is_doubtful =
             claim.asked.as_ref().map_or(true, |asked| requests.of(claim.switch, asked.vni).next().is_some());
-        if is_doubtful && served::is_in_underlay(node.host, &claim.provider, &found.candidates) {
+        if is_doubtful && served::is_in_underlay(host, &claim.provider, addresses) {
             claim.served = Some(Served::Underlay);
         }
     }
-    while let Some((at, why)) =
-        claims.iter().enumerate().find_map(|(at, it)| Some((at, it.obstacle_to_change(&claims, &requests)?)))
-    {
-        claims[at].asked = Err(why);
-    }
+    refuse_changes(&mut claims, &requests);
 
     // Those that are served come first. A newcomer that has ports anywhere in the cloud precedes an empty one.
     claims.sort_by_cached_key(|claim| match (&claim.served, &claim.asked) {
@@ -93,11 +89,11 @@ pub(super) fn decide<'a>(
         }
         (None, _) => (1, false),
     });
-    let (mut admitted, is_unread) = (ByVni::default(), served::is_unread(node.host));
+    let (mut admitted, is_unread) = (Admitted::default(), served::is_unread(node.host));
     for mut claim in claims {
         let service = match (claim.admit(db, &requests, &admitted, is_unread), &claim.served, &claim.asked) {
             (Some(network), ..) => {
-                admitted.add(network.clone());
+                admitted.add(&network);
                 let provider =
                     Provider { vni: Some(network.annotation.vni), ..Provider::clone(&claim.provider) };
                 // Once the host is read, a network that has lost its policy is admitted only with that of its VRF.
@@ -117,38 +113,59 @@ pub(super) fn decide<'a>(
     services
 }
 
+/// Refuses each change that a network which is served cannot have, always the earliest first.
+fn refuse_changes(claims: &mut [Claim], requests: &ByVni) {
+    let (mut present, mut allowed) = <(BTreeMap<Vni, Vec<usize>>, BTreeMap<Vni, Vec<usize>>)>::default();
+    for (at, claim) in claims.iter().enumerate() {
+        claim.served_vni().into_iter().for_each(|(_, vni)| present.entry(vni).or_default().push(at));
+    }
+    let mut pending =
+        BTreeSet::from_iter((0..claims.len()).filter(|&at| claims[at].asks_for_change().is_some()));
+    while let Some(at) = pending.pop_first() {
+        let Some(vni) = claims[at].asks_for_change() else { continue };
+        let others = present.get(&vni).into_iter().flatten().map(|&other| &claims[other]);
+        let Some(why) = claims[at].obstacle_to_change(others, requests) else {
+            allowed.entry(vni).or_default().push(at);
+            continue;
+        };
+        claims[at].asked = Err(why);
+        // The network stays as it is, and so may be in the way of those that ask for its VNI.
+        pending.extend(claims[at].served_vni().and_then(|(_, vni)| allowed.remove(&vni)).unwrap_or_default());
+    }
+}
+
 fn serves(method: Evpn, layer: Layer) -> bool {
     !matches!((method, layer), (Evpn::Vrf, Layer::Bridged) | (Evpn::L2vni, Layer::Routed))
 }
 
-fn table_obstacle(method: Evpn, node: &Node, layer: Layer, vni: Vni) -> Option<String> {
+fn table_obstacle(method: Evpn, node: &Node, host: &HostIndex, layer: Layer, vni: Vni) -> Option<String> {
     let table = u32::from(vni);
     if layer == Layer::Bridged {
         None
     } else if method == Evpn::Dynamic && (table <= 252 || table == node.settings.vrf_table) {
         Some(format!("VNI {vni} needs routing table {table}, which is kept for the underlay"))
     } else {
-        served::table_obstacle(node.host, vni)
+        served::table_obstacle(host, vni)
     }
 }
 
-/// Tells whether the node would keep the network's devices if the network asked for what it has. `exposed` has the
-/// localnet ports of the networks with addresses here.
+/// Tells whether the node would keep the network's devices if the network asked for what it has.
 fn can_stay_served(
     method: Evpn,
     node: &Node,
+    host: &HostIndex,
     provider: &Provider,
     served: &Served,
-    exposed: &BTreeSet<Uuid>,
+    addresses: &Claims,
 ) -> bool {
     let Served::Vni { layer, vni, .. } = *served else { return true };
     let ovs = &node.snapshot.ovs.rows;
     let is_needed = match layer {
-        Layer::Routed => exposed.contains(&provider.localnet_uuid),
+        Layer::Routed => addresses.is_used((provider.localnet_uuid, None)),
         Layer::Bridged => {
             ovs.patch_port(provider.bridge, &provider.localnet).is_some()
-                && bridged::obstacle(provider, node.host).is_none()
+                && bridged::obstacle(provider, host).is_none()
         }
     };
-    is_needed && serves(method, layer) && table_obstacle(method, node, layer, vni).is_none()
+    is_needed && serves(method, layer) && table_obstacle(method, node, host, layer, vni).is_none()
 }

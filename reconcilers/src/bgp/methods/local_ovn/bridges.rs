@@ -18,6 +18,7 @@ pub(crate) fn mappings_key(settings: &Settings) -> String {
 }
 
 /// A bridge with a NIC towards the fabric. The router port on it shares the bridge's MAC and addresses.
+#[derive(Clone, PartialEq)]
 pub(super) struct Uplink {
     pub network: Arc<str>,
     pub bridge: IfName,
@@ -33,6 +34,7 @@ impl Uplink {
     }
 }
 
+#[derive(PartialEq)]
 pub(super) struct LocalBridges {
     /// The provider bridge, which both OVNs have mapped.
     pub provider: Option<Mapping>,

@@ -1,32 +1,27 @@
 //! Builds the rows and flows that carry each address, and announces it.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use ipnet::IpNet;
+use uuid::Uuid;
 
 use super::bridges::LocalBridges;
 use super::flows::UplinkPorts;
 use super::rows;
 use crate::bgp::desired::{Desired, bridge_subject};
+use crate::bgp::methods::layout::{Demand, Layout, Others, Wiring};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
-use crate::bgp::read;
 use crate::bgp::select::{Announcement, Candidate, Exclusion, Outcome, Path, Purpose, Role, Selection, Wait};
 use crate::net::{Family, Mac};
 use crate::plan::Subject;
 use crate::state::{Flow, Key};
 
-pub(super) fn build(node: &Node, desired: &mut Desired) -> Selection {
-    let mut found = read::ports_and_gateways(node, desired, |reader| reader.read_all()).unwrap_or_default();
-    underlay::find_leftovers(node, &found, desired);
+pub(super) fn lay_out(node: &Node, found: &Selection, mut demand: Demand, desired: &mut Desired) -> Layout {
+    underlay::find_leftovers(node, found, desired);
     underlay::build_leak(node, underlay::sources(node.settings), desired);
     let bridges = LocalBridges::survey(node, &mut desired.notices);
     let settings = &node.settings.local_ovn;
-
-    found.decline(|candidate| obstacle(candidate, &bridges, &settings.pool));
-    let protected = desired.protected.clone().with(settings.pool.iter().copied(), Purpose::ProviderSubnet);
-    let announcements = node.decide(&mut found, protected, |_| true);
 
     let heading = "the node's own OVN, between the provider bridge and the fabric";
     desired.headings.insert(rows::subject(), heading.to_owned());
@@ -49,63 +44,89 @@ pub(super) fn build(node: &Node, desired: &mut Desired) -> Selection {
         }
     }
 
-    let (mut by_address, mut by_port) = (BTreeMap::new(), BTreeMap::new());
-    for own in announcements.iter().filter(|it| it.origin.role == Role::Gateway) {
-        if let Path::Direct { mac: Some(mac), .. } = own.path {
-            by_address.insert(own.prefix.addr(), mac);
-            by_port.insert(&*own.origin.name, mac);
+    let (mut patch_ports, mut own_patch_port) = (BTreeMap::new(), None);
+    if let Some(own) = &bridges.provider {
+        for provider in found.providers.all.iter().filter(|it| it.bridge == own.bridge && it.tag.is_none()) {
+            patch_ports.insert(provider.localnet_uuid, node.patch_port(own.bridge, &provider.localnet));
+            if demand.claims.is_used((provider.localnet_uuid, None)) {
+                let heading = || "the provider bridge".to_owned();
+                desired.headings.entry(bridge_subject(own.bridge)).or_insert_with(heading);
+            }
         }
+        own_patch_port = node.patch_port(own.bridge, &format!("{}-localnet", own.physnet)).err();
     }
-    let wait = wait.filter(|_| uplinks.is_empty());
-    let wiring = Wiring { node, bridges: &bridges, shared, uplinks, wait, by_address, by_port };
-    for announcement in &announcements {
-        let wait = wiring.want(announcement, desired).err();
-        desired.note(announcement, wait);
-    }
-    found
+    let (pool, wait) = (settings.pool.clone(), wait.filter(|_| uplinks.is_empty()));
+    let protected = desired.protected.clone().with(pool.iter().copied(), Purpose::ProviderSubnet);
+    let router = Router { bridges, pool, shared, uplinks, wait, patch_ports, own_patch_port };
+    demand.all_in_underlay(node, protected, router)
 }
 
-/// Says why packets could not reach an address through the node's own OVN, or could not return.
-fn obstacle(candidate: &Candidate, bridges: &LocalBridges, pool: &[IpNet]) -> Option<Exclusion> {
-    let on_link = match candidate.path {
-        Path::Direct { .. } => candidate.prefix.addr(),
-        Path::Subnet { via } | Path::Inside { via, .. } => via,
-    };
-    let why = if bridges.provider.as_ref().is_none_or(|own| own.bridge != candidate.provider.bridge) {
-        "the node's own OVN is not on its bridge"
-    } else if candidate.provider.tag.is_some() {
-        "exposing_method = ovn serves no VLAN network"
-    } else if !pool.iter().any(|prefix| prefix.contains(&on_link)) {
-        "its subnet is outside provider_networks_pool_prefixes"
-    } else if bridges.peers(Family::of(on_link)).next().is_none() {
-        "no uplink has a peer of this address family"
-    } else {
-        return None;
-    };
-    Some(Exclusion::NetworkNotServed(why.into()))
-}
-
-struct Wiring<'a> {
-    node: &'a Node<'a>,
-    bridges: &'a LocalBridges,
+/// The router in the node's own OVN, and the ways to it.
+#[derive(PartialEq)]
+struct Router {
+    bridges: LocalBridges,
+    pool: Vec<IpNet>,
     shared: [Vec<Key>; 2],
-    uplinks: Vec<UplinkPorts<'a>>,
+    uplinks: Vec<UplinkPorts>,
     /// Why no uplink works.
     wait: Option<Wait>,
-    /// The MACs of the gateway ports, by address and by port name.
-    by_address: BTreeMap<IpAddr, Mac>,
-    by_port: BTreeMap<&'a str, Mac>,
+    /// The patch port of each network that can be served, by localnet port.
+    patch_ports: BTreeMap<Uuid, Result<u32, Wait>>,
+    /// Why the router is not on the provider bridge yet.
+    own_patch_port: Option<Wait>,
 }
 
-impl Wiring<'_> {
-    fn want(&self, announcement: &Announcement, desired: &mut Desired) -> Result<(), Wait> {
+impl Wiring for Router {
+    /// Says why packets could not reach an address through the node's own OVN, or could not return.
+    fn obstacle(&self, candidate: &Candidate) -> Option<Exclusion> {
+        let on_link = match candidate.path {
+            Path::Direct { .. } => candidate.prefix.addr(),
+            Path::Subnet { via } | Path::Inside { via, .. } => via,
+        };
+        let why = if self.bridges.provider.as_ref().is_none_or(|own| own.bridge != candidate.provider.bridge)
+        {
+            "the node's own OVN is not on its bridge"
+        } else if candidate.provider.tag.is_some() {
+            "exposing_method = ovn serves no VLAN network"
+        } else if !self.pool.iter().any(|prefix| prefix.contains(&on_link)) {
+            "its subnet is outside provider_networks_pool_prefixes"
+        } else if self.bridges.peers(Family::of(on_link)).next().is_none() {
+            "no uplink has a peer of this address family"
+        } else {
+            return None;
+        };
+        Some(Exclusion::NetworkNotServed(why.into()))
+    }
+
+    fn wire(&self, node: &Node, announcement: &Announcement, others: &dyn Others, desired: &mut Desired) {
+        let wait = self.want(node, announcement, others, desired).err();
+        desired.note(announcement, wait);
+    }
+}
+
+/// Returns the MAC of a gateway port, if the announcement is of one of its own addresses.
+fn gateway_mac(Announcement { origin, path, .. }: &Announcement) -> Option<Mac> {
+    let Path::Direct { mac, .. } = *path else { return None };
+    mac.filter(|_| origin.role == Role::Gateway)
+}
+
+impl Router {
+    fn want(
+        &self,
+        node: &Node,
+        announcement: &Announcement,
+        others: &dyn Others,
+        desired: &mut Desired,
+    ) -> Result<(), Wait> {
         let Announcement { prefix, origin, provider, path, verdict } = announcement;
         let (bridge, family) = (provider.bridge, Family::of(prefix.addr()));
         let (objects, port) = (&mut desired.objects, [rows::port_key(rows::PROVIDER_PORT)]);
         let mut needs = self.shared[usize::from(family == Family::Ipv6)].clone();
         let (neighbour, mac) = match *path {
             Path::Direct { mac, .. } => {
-                (prefix.addr(), mac.or_else(|| self.by_port.get(origin.gateway.as_deref()?).copied()))
+                let of_gateway =
+                    || others.of_gateway(origin.gateway.as_ref()?).iter().rev().find_map(gateway_mac);
+                (prefix.addr(), mac.or_else(of_gateway))
             }
             Path::Subnet { via } | Path::Inside { via, .. } => {
                 let subnet = if let Path::Inside { subnet, .. } = *path { subnet } else { *prefix };
@@ -114,26 +135,23 @@ impl Wiring<'_> {
                 for ports in &self.uplinks {
                     needs.push(objects.add(ports.ingress(subnet), &subject, &[]));
                 }
-                (via, self.by_address.get(&via).copied())
+                (via, others.at(via.into()).as_ref().and_then(gateway_mac))
             }
         };
         if let Some(mac) = mac {
             needs.push(objects.add(rows::binding(neighbour, mac), &Subject::Prefix(neighbour.into()), &port));
         }
 
-        let patch = |localnet: &str| self.node.patch_port(bridge, localnet);
-        let subject = bridge_subject(bridge);
-        desired.headings.entry(subject.clone()).or_insert_with(|| "the provider bridge".to_owned());
-        let egress =
-            underlay::redirect_flow(bridge, patch(&provider.localnet)?, family, Some(rows::PROVIDER_MAC));
-        needs.push(objects.add(Flow::new(bridge, 1000, egress.key.matches, egress.actions), &subject, &[]));
-        if let Some(local) = &self.bridges.provider {
-            patch(&format!("{}-localnet", local.physnet))?;
-        }
+        let patch =
+            self.patch_ports.get(&provider.localnet_uuid).cloned().unwrap_or(Err(Wait::Bridge(bridge)))?;
+        let egress = underlay::redirect_flow(bridge, patch, family, Some(rows::PROVIDER_MAC));
+        let egress = Flow::new(bridge, 1000, egress.key.matches, egress.actions);
+        needs.push(objects.add(egress, &bridge_subject(bridge), &[]));
+        self.own_patch_port.clone().map_or(Ok(()), Err)?;
         match (verdict, &self.wait) {
             (Outcome::LeftOut(_), _) | (Outcome::Waiting(_), None) => {}
             (_, Some(wait)) => return Err(wait.clone()),
-            (Outcome::Announced, None) => underlay::announce(self.node, announcement, needs, desired),
+            (Outcome::Announced, None) => underlay::announce(node, announcement, needs, desired),
         }
         Ok(())
     }

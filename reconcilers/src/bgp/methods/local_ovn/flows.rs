@@ -13,21 +13,22 @@ use crate::state::{Flow, FlowAction, FlowMatch};
 const BFD_PORT: u16 = 3784;
 const NEIGHBOUR_ADVERTISEMENT: u8 = 136;
 
-pub(super) struct UplinkPorts<'a> {
-    uplink: &'a Uplink,
+#[derive(PartialEq)]
+pub(super) struct UplinkPorts {
+    uplink: Uplink,
     nic: u32,
     patch: u32,
 }
 
-impl<'a> UplinkPorts<'a> {
-    pub fn find(node: &Node, uplink: &'a Uplink) -> Result<Self, Wait> {
+impl UplinkPorts {
+    pub fn find(node: &Node, uplink: &Uplink) -> Result<Self, Wait> {
         let (ovs, bridge) = (&node.snapshot.ovs.rows, uplink.bridge);
         let is_nic =
             |name: &str| node.settings.local_ovn.external_nics.iter().any(|nic| nic.as_str() == name);
         let nic = ovs.interfaces_of(bridge).filter(|port| is_nic(&port.name)).find_map(|port| port.ofport);
         let nic = nic.ok_or_else(|| Wait::Port(format!("one of external_nics on {bridge}").into()))?;
         let patch = node.patch_port(bridge, &format!("{}-localnet", uplink.network))?;
-        Ok(Self { uplink, nic, patch })
+        Ok(Self { uplink: uplink.clone(), nic, patch })
     }
 
     fn arriving(&self, family: Option<Family>) -> FlowMatch {
@@ -44,7 +45,7 @@ impl<'a> UplinkPorts<'a> {
     /// Returns the flows that let the kernel and the router share the link. The kernel gets its own traffic, and the
     /// router gets that of the pool and BFD, and learns its peers' MACs.
     pub fn shared_flows(&self, settings: &LocalOvnSettings) -> Vec<Flow> {
-        let Uplink { bridge, mac, addresses, peers, .. } = self.uplink;
+        let Uplink { bridge, mac, addresses, peers, .. } = &self.uplink;
         let flow = |priority, matches, ports: &[u32]| {
             Flow::new(*bridge, priority, matches, ports.iter().copied().map(FlowAction::Output).collect())
         };

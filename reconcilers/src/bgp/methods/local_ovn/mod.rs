@@ -10,11 +10,13 @@ mod rules;
 use std::collections::BTreeSet;
 
 use self::rules::{LocalOvnRules, own_bridges};
-use super::method::{Method, Rules};
+use super::layout::{Demand, Layout};
+use super::method::{Method, Rules, RunReader};
 use super::underlay::UnderlayRules;
 use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Prerequisite, Profile, ReaderKind};
+use crate::bgp::read;
 use crate::bgp::select::Selection;
 use crate::net::IfName;
 use crate::settings::Settings;
@@ -34,8 +36,12 @@ impl Method for LocalOvn {
         profile
     }
 
-    fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
-        build::build(node, desired)
+    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+        read::ports_and_gateways(node, desired, run)
+    }
+
+    fn lay_out(&self, node: &Node, found: &mut Selection, demand: Demand, desired: &mut Desired) -> Layout {
+        build::lay_out(node, found, demand, desired)
     }
 
     fn flow_bridges(&self, node: &Node) -> BTreeSet<IfName> {

@@ -1,7 +1,7 @@
 //! `exposing_method = underlay` puts the addresses, or routes to them, on a dummy device in a VRF that FRR leaks. Policy
 //! routing leads their packets from the kernel into each provider bridge.
 //!
-//! The other methods and the cache use some of its steps alone.
+//! The other methods use some of its steps alone.
 
 mod bridge;
 mod external_ports;
@@ -24,12 +24,13 @@ use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use super::method::{Method, Rules};
+use super::layout::{Demand, Layout, Others, Wiring};
+use super::method::{Method, Rules, RunReader};
 use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Profile, ReaderKind};
 use crate::bgp::read::ports_and_gateways;
-use crate::bgp::select::{Providers, Reader, Selection};
+use crate::bgp::select::{Announcement, Providers, Selection};
 use crate::net::IfName;
 use crate::settings::Settings;
 
@@ -37,19 +38,25 @@ pub(super) struct Underlay(pub ReaderKind);
 
 impl Method for Underlay {
     fn profile(&self, settings: &Settings) -> Profile {
-        Profile {
-            forwarding: Forwarding::InDefaultVrf,
-            is_cached: true,
-            ..Profile::new("underlay", self.0, settings)
-        }
+        Profile { forwarding: Forwarding::InDefaultVrf, ..Profile::new("underlay", self.0, settings) }
     }
 
-    fn build(&self, node: &Node, desired: &mut Desired) -> Selection {
-        let mut found = read(node, desired, |reader| reader.read_all()).unwrap_or_default();
-        let announcements = node.decide(&mut found, desired.protected.clone(), |_| true);
+    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+        ports_and_gateways(node, desired, |reader| {
+            reader.found().clauses.extend(external_ports::external_port_rows(node));
+            run(reader)
+        })
+    }
+
+    fn lay_out(
+        &self,
+        node: &Node,
+        found: &mut Selection,
+        mut demand: Demand,
+        desired: &mut Desired,
+    ) -> Layout {
         let ingresses = build_base(node, &found.providers, None, desired);
-        build_announcements(node, &announcements, &ingresses, desired);
-        found
+        demand.all_in_underlay(node, desired.protected.clone(), ingresses)
     }
 
     fn flow_bridges(&self, node: &Node) -> BTreeSet<IfName> {
@@ -61,16 +68,10 @@ impl Method for Underlay {
     }
 }
 
-/// Hands the reader of the node's ports and gateways to `run`. Returns `None` if the node does not know its names.
-pub(crate) fn read(
-    node: &Node,
-    desired: &mut Desired,
-    run: impl FnOnce(&mut dyn Reader) -> Selection,
-) -> Option<Selection> {
-    ports_and_gateways(node, desired, |reader| {
-        reader.found().clauses.extend(external_ports::external_port_rows(node));
-        run(reader)
-    })
+impl Wiring for Ingresses {
+    fn wire(&self, node: &Node, announcement: &Announcement, _: &dyn Others, desired: &mut Desired) {
+        build_announcements(node, std::slice::from_ref(announcement), self, desired);
+    }
 }
 
 /// Adds all objects that do not depend on the addresses, and returns the way into each provider network.

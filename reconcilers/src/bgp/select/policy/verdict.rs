@@ -37,21 +37,11 @@ pub(crate) struct OwnEvidence {
 impl Policy {
     /// Takes the candidates out of `found`, and returns at most one announcement for each prefix, in their order.
     /// What is refused goes to `found.left_out`, with a warning of each claim that really loses something.
-    pub fn decide(&self, found: &mut Selection) -> Vec<Announcement> {
-        let mut subnets = BTreeMap::<_, Vec<_>>::new();
-        for candidate in found.candidates.iter().filter(|candidate| candidate.is_subnet()) {
-            subnets.entry(candidate.prefix).or_default().push(candidate.clone());
-        }
-        let gateways: BTreeMap<_, _> =
-            subnets.iter().map(|(subnet, claims)| (subnet, self.gateway_of(claims))).collect();
-        self.decide_part(found, |subnet| *gateways.get(&subnet)?)
-    }
-
-    /// Does the same for only some prefixes. `gateway_of` gives [`Self::gateway_of`] for any prefix.
-    pub fn decide_part<'a>(
+    /// `gateway_of` gives [`Self::gateway_of`] for any prefix, so `found` need have only some of them.
+    pub fn decide(
         &self,
         found: &mut Selection,
-        gateway_of: impl Fn(IpNet) -> Option<&'a Arc<str>>,
+        gateway_of: impl Fn(IpNet) -> Option<Arc<str>>,
     ) -> Vec<Announcement> {
         let mut claims = std::mem::take(&mut found.candidates);
         claims.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.cmp(b)));
@@ -65,8 +55,8 @@ impl Policy {
                 // A tenant host's packets follow the narrowest subnet around it, which may be another tenant's.
                 let narrowest = successors(Some(claim.prefix), IpNet::supernet).find_map(&gateway_of);
                 let winner = gateway_of(subnet).and(narrowest);
-                if winner != Some(deciding_port(&claim)) {
-                    let taken = winner.map(|winner| Exclusion::SubnetTaken(winner.clone()));
+                if winner.as_ref() != Some(deciding_port(&claim)) {
+                    let taken = winner.map(Exclusion::SubnetTaken);
                     let cause = self.protected.refuses_subnet(subnet, None).or(taken);
                     found.leave_out(claim.prefix, claim.origin, cause.unwrap_or(Exclusion::Unroutable));
                     continue;

@@ -14,12 +14,24 @@ pub(crate) use gateway::without_link_local;
 pub(crate) use provider_subnets::provider_subnets;
 pub(crate) use survey::{Lead, PortLocation, survey};
 
+use std::sync::Arc;
+
 use uuid::Uuid;
 
+use super::provider::Provider;
 use super::selection::Selection;
 
+/// Says that a link of an annotated router is served, and in which VNI. That depends on other routers and on the host.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Assignment {
+    /// The router's end and the switch's end of the gateway or interface. The first is the row to read.
+    pub link: [Uuid; 2],
+    gateway: [Uuid; 2],
+    provider: Arc<Provider>,
+}
+
 /// Finds the addresses of a chassis, one port or gateway at a time. What a row yields depends only on the
-/// database, the settings, the chassis's names and the first [`Self::found`], so the cache can keep it.
+/// database, the settings, the chassis's names, the first [`Self::found`] and the row's assignments, so the cache can keep it.
 pub(crate) trait Reader {
     /// Lists the ports and gateways that are on the chassis, and any rows that call only for clauses.
     fn rows(&self) -> Vec<Uuid>;
@@ -30,6 +42,11 @@ pub(crate) trait Reader {
     /// Returns what has been found so far. At first that is the provider networks, the clause for the chassis's
     /// own ports, and no address.
     fn found(&mut self) -> &mut Selection;
+
+    /// Lists the assignments in order, for a reader that has any.
+    fn assignments(&self) -> &[Assignment] {
+        &[]
+    }
 
     fn read_all(&mut self) -> Selection {
         for row in self.rows() {

@@ -66,10 +66,10 @@ impl Network {
     }
 }
 
-/// Reads the subnets of the provider switches that `chosen` accepts.
-pub(crate) fn provider_subnets(ovn: &Ovn, tenants: &Tenants, chosen: impl Fn(Uuid) -> bool) -> Ranges {
+/// Reads the subnets of these provider switches.
+pub(crate) fn provider_subnets(ovn: &Ovn, tenants: &Tenants, switches: &BTreeSet<Uuid>) -> Ranges {
     let mut ranges = Ranges::default();
-    for switch in ovn.provider_switches().into_iter().filter(|switch| chosen(*switch)) {
+    for &switch in switches {
         let network = match ovn {
             Ovn::Southbound(view) => southbound(&view.rows, switch),
             Ovn::Northbound(view) => northbound(&view.rows, switch),

@@ -2,11 +2,11 @@
 //!
 //! Where a gateway is bound plays no part, so a failover changes nothing in BGP.
 
-use std::collections::BTreeSet;
-
 use ipnet::IpNet;
+use uuid::Uuid;
 
 use super::gateway::without_link_local;
+use super::{Reader, sb};
 use crate::bgp::select::announcement::{Origin, Role, RoutedSubnet};
 use crate::bgp::select::exclusion::Exclusion;
 use crate::bgp::select::policy::admit_routed_subnet;
@@ -15,10 +15,38 @@ use crate::settings::Tenants;
 use crate::snapshot::Southbound;
 use crate::snapshot::sb::RouterLink;
 
-pub(crate) fn read(db: &Southbound, tenants: &Tenants) -> (Selection, Vec<RoutedSubnet>) {
-    let (mut found, mut subnets) = (Selection::default(), Vec::new());
-    let providers: BTreeSet<_> = db.localnets().map(|port| port.datapath).collect();
-    for (_, RouterLink { inner, outer }) in db.gateways() {
+pub(crate) struct RoutedSubnetReader<'a> {
+    db: &'a Southbound,
+    tenants: &'a Tenants,
+    found: Selection,
+}
+
+impl Reader for RoutedSubnetReader<'_> {
+    fn rows(&self) -> Vec<Uuid> {
+        self.db.anchors().map(|anchor| anchor.uuid).collect()
+    }
+
+    fn read(&mut self, row: Uuid) -> bool {
+        let db = self.db;
+        let Some(anchor) = db.bindings.get(row).filter(|port| port.may_anchor_gateway()) else {
+            return false;
+        };
+        db.gateway_at(anchor).into_iter().for_each(|link| self.read_gateway(link));
+        true
+    }
+
+    fn found(&mut self) -> &mut Selection {
+        &mut self.found
+    }
+}
+
+impl<'a> RoutedSubnetReader<'a> {
+    pub fn new(db: &'a Southbound, tenants: &'a Tenants) -> Self {
+        Self { db, tenants, found: Selection { providers: sb::providers(db, &[]), ..Selection::default() } }
+    }
+
+    fn read_gateway(&mut self, RouterLink { inner, outer }: RouterLink) {
+        let (db, tenants, found) = (self.db, self.tenants, &mut self.found);
         found.warn_of_invalid("port", &inner.name, &inner.details.problems);
         let gateway = without_link_local(&inner.details.addresses);
         for link in db.interfaces_of(inner.datapath) {
@@ -36,14 +64,13 @@ pub(crate) fn read(db: &Southbound, tenants: &Tenants) -> (Selection, Vec<Routed
                 };
                 match admit_routed_subnet(tenants, prefix, scopes, &outer.details.scopes, &gateway) {
                     // The peers cannot reach a gateway that is on another router's tenant network.
-                    Ok(_) if !providers.contains(&outer.datapath) => {
+                    Ok(_) if !found.providers.has_localnet(outer.datapath) => {
                         found.leave_out(prefix, origin, Exclusion::GatewayNotOnProvider)
                     }
-                    Ok(next_hop) => subnets.push(RoutedSubnet { prefix, origin, next_hop }),
+                    Ok(next_hop) => found.routed.push(RoutedSubnet { prefix, origin, next_hop }),
                     Err(cause) => found.leave_out(prefix, origin, cause),
                 }
             }
         }
     }
-    (found, subnets)
 }

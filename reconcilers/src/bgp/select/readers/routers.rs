@@ -2,12 +2,15 @@
 //!
 //! A port whose annotations cannot be followed goes on as it is served, if it is.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
+use uuid::Uuid;
+
 use super::conditions::sb::router_ports;
-use super::gateway::Gateway;
-use super::sb;
+use super::gateway::{Gateway, without_link_local};
+use super::{Assignment, Reader, sb};
 use crate::bgp::notice::Refusal;
 use crate::bgp::select::announcement::Role;
 use crate::bgp::select::chassis::Chassis;
@@ -35,32 +38,16 @@ pub(crate) trait ServedRouters {
     fn table_obstacle(&self, vni: Vni) -> Option<String>;
 }
 
-/// The routers of one VNI, and their addresses.
-#[derive(Default)]
-pub(crate) struct VniRouters {
-    /// If no valid annotation names the AS, it is unknown until FRR can be read.
-    pub asn: Option<Asn>,
-    /// The AS for the method to record, while a router goes on in spite of its gateway's annotations.
-    pub kept_asn: Option<Asn>,
-    /// The flat network and the VLAN network that the routers are on. Device names allow one of each.
-    pub providers: [Option<Arc<Provider>>; 2],
-    pub found: Selection,
-}
-
-#[derive(Default)]
-pub(crate) struct AnnotatedRouters {
-    pub by_vni: BTreeMap<Vni, VniRouters>,
-    pub refusals: BTreeSet<Refusal>,
-}
-
-/// Returns what belongs to no VNI, and the routers of each VNI.
+/// Chooses each router's VNI, and hands the reader of their addresses to `run`. Returns all that is found, and the
+/// annotations that are not followed.
 pub(crate) fn read(
     db: &Southbound,
     chassis: &Chassis,
     served: &dyn ServedRouters,
-) -> (Selection, AnnotatedRouters) {
+    run: impl FnOnce(&mut dyn Reader) -> Selection,
+) -> (Selection, BTreeSet<Refusal>) {
     let (found, row) = sb::begin(db, chassis);
-    let mut reader = RouterReader { db, served, found, routers: AnnotatedRouters::default() };
+    let mut reader = RouterReader { db, served, found, refusals: BTreeSet::new(), assignments: Vec::new() };
     let anchors: Vec<_> =
         row.into_iter().flat_map(|row| db.bound_to(row)).filter(|port| port.may_anchor_gateway()).collect();
     if !anchors.is_empty() {
@@ -76,14 +63,21 @@ pub(crate) fn read(
     let mut gateways: Vec<_> = anchors.into_iter().filter_map(|port| db.gateway_at(port)).collect();
     gateways.sort_by_cached_key(|link| (reader.rank(*link), link.outer.name.clone()));
     gateways.into_iter().for_each(|link| reader.read_gateway(link));
-    (reader.found, reader.routers)
+
+    let RouterReader { found: mut chosen, refusals, mut assignments, .. } = reader;
+    assignments.sort();
+    let mut found = run(&mut AddressReader { db, assignments, found: Selection::default() });
+    found.problems.append(&mut chosen.problems);
+    found.clauses.append(&mut chosen.clauses);
+    (Selection { providers: chosen.providers, routers: chosen.routers, ..found }, refusals)
 }
 
 struct RouterReader<'a> {
     db: &'a Southbound,
     served: &'a dyn ServedRouters,
     found: Selection,
-    routers: AnnotatedRouters,
+    refusals: BTreeSet<Refusal>,
+    assignments: Vec<Assignment>,
 }
 
 impl RouterReader<'_> {
@@ -103,7 +97,7 @@ impl RouterReader<'_> {
 
     fn refuse(&mut self, port: &Binding, cause: String, is_served: bool) {
         let owner = format!("router port {}", port.name);
-        self.routers.refusals.insert(Refusal { owner, is_served, cause });
+        self.refusals.insert(Refusal { owner, is_served, cause });
     }
 
     /// Says why a router on this provider network cannot have this VNI and AS.
@@ -112,7 +106,7 @@ impl RouterReader<'_> {
         if Veth::of_routers(vni, tagged).is_none() {
             return Some(format!("VNI {vni} is too long for this driver's device names, which allow 999999"));
         }
-        let Some(earlier) = self.routers.by_vni.get(&vni) else { return self.served.table_obstacle(vni) };
+        let Some(earlier) = self.found.routers.get(&vni) else { return self.served.table_obstacle(vni) };
         if let Some((other, _)) = earlier.asn.zip(asn).filter(|(other, asn)| other != asn) {
             return Some(format!("another router has VNI {vni} with AS {other}"));
         }
@@ -149,7 +143,7 @@ impl RouterReader<'_> {
             }
         };
         let present = self.served_vni(link).and_then(|vni| {
-            let asn = self.routers.by_vni.get(&vni).and_then(|earlier| earlier.asn).or(self.served.asn(vni));
+            let asn = self.found.routers.get(&vni).and_then(|earlier| earlier.asn).or(self.served.asn(vni));
             let may_have_asn = asn.is_some() || self.served.is_unread();
             (may_have_asn && self.obstacle(vni, asn, provider).is_none()).then_some((vni, asn, false))
         });
@@ -177,25 +171,65 @@ impl RouterReader<'_> {
         let Some((vni, asn, is_own)) = self.choose_vni(link, &provider) else { return };
         self.found.warn_of_invalid("port", &inner.name, &inner.details.problems);
         let provider = Arc::new(Provider { vni: Some(vni), ..Provider::clone(&provider) });
-        let gateway = sb::gateway(link, Vec::new(), Access::new(Ok(provider.clone())));
-        if gateway.networks.is_empty() {
+        if without_link_local(&inner.details.addresses).is_empty() {
             return;
         }
-        gateway.offer_own_addresses(&mut self.found);
-        for interface in self.db.interfaces_of(link.router()) {
-            if self.admits(inner, interface, vni, asn) {
-                self.read_tenant_network(&gateway, interface);
-            }
-        }
-        let routers = self.routers.by_vni.entry(vni).or_default();
+        let interfaces = self.db.interfaces_of(link.router());
+        let served = Vec::from_iter(interfaces.filter(|interface| self.admits(inner, *interface, vni, asn)));
+        let ends = |link: RouterLink| [link.inner.uuid, link.outer.uuid];
+        let assign = |each| Assignment { link: ends(each), gateway: ends(link), provider: provider.clone() };
+        self.assignments.extend(served.into_iter().chain([link]).map(assign));
+        let routers = self.found.routers.entry(vni).or_default();
         routers.asn = routers.asn.or(asn);
         if !is_own {
             routers.kept_asn = asn;
         }
-        routers.found.candidates.append(&mut self.found.candidates);
         routers.providers[usize::from(provider.tag.is_some())] = Some(provider.clone());
     }
+}
 
+/// Finds the addresses of the gateways and interfaces that are served.
+struct AddressReader<'a> {
+    db: &'a Southbound,
+    assignments: Vec<Assignment>,
+    found: Selection,
+}
+
+impl Reader for AddressReader<'_> {
+    fn rows(&self) -> Vec<Uuid> {
+        self.assignments.iter().map(|it| it.link[0]).dedup().collect()
+    }
+
+    fn read(&mut self, row: Uuid) -> bool {
+        let db = self.db;
+        let link = |[inner, outer]: [Uuid; 2]| {
+            Some(RouterLink { inner: db.bindings.get(inner)?, outer: db.bindings.get(outer)? })
+        };
+        let own = self.assignments.partition_point(|it| it.link[0] < row)
+            ..self.assignments.partition_point(|it| it.link[0] <= row);
+        for at in own.clone() {
+            let Assignment { link: ends, gateway: gateway_ends, provider } = self.assignments[at].clone();
+            let Some((own, gateway)) = link(ends).zip(link(gateway_ends)) else { continue };
+            let gateway = sb::gateway(gateway, Vec::new(), Access::new(Ok(provider)));
+            if ends == gateway_ends {
+                gateway.offer_own_addresses(&mut self.found);
+            } else {
+                self.read_tenant_network(&gateway, own);
+            }
+        }
+        !own.is_empty()
+    }
+
+    fn found(&mut self) -> &mut Selection {
+        &mut self.found
+    }
+
+    fn assignments(&self) -> &[Assignment] {
+        &self.assignments
+    }
+}
+
+impl AddressReader<'_> {
     /// Offers an interface's subnets and hosts. Its annotation exposes them, so the tenant options do not apply.
     fn read_tenant_network(&mut self, gateway: &Gateway, link: RouterLink) {
         let (db, found) = (self.db, &mut self.found);

@@ -19,11 +19,11 @@ use crate::bgp::select::selection::Selection;
 use crate::db::Clause;
 use crate::neutron::PLACEHOLDER_VIPS;
 use crate::settings::Tenants;
+use crate::snapshot::ovs::Mapping;
 use crate::snapshot::sb::{Balancer, Binding, RouterLink};
 use crate::snapshot::{PortKind, Southbound};
 
-/// Finds the provider networks of a chassis, and its row. It warns if there is none.
-pub(super) fn begin(db: &Southbound, chassis: &Chassis) -> (Selection, Option<Uuid>) {
+pub(super) fn providers(db: &Southbound, mappings: &[Mapping]) -> Providers {
     let localnets = db.localnets().map(|port| Localnet {
         name: &port.name,
         uuid: port.uuid,
@@ -31,8 +31,12 @@ pub(super) fn begin(db: &Southbound, chassis: &Chassis) -> (Selection, Option<Uu
         physnet: port.physnet.as_ref(),
         tag: port.tag,
     });
-    let mut found =
-        Selection { providers: Providers::new(localnets, &chassis.mappings), ..Selection::default() };
+    Providers::new(localnets, mappings)
+}
+
+/// Finds the provider networks of a chassis, and its row. It warns if there is none.
+pub(super) fn begin(db: &Southbound, chassis: &Chassis) -> (Selection, Option<Uuid>) {
+    let mut found = Selection { providers: providers(db, &chassis.mappings), ..Selection::default() };
     let row = db.chassis_named(&chassis.name);
     found.clauses.extend(row.map(|row| Clause::equals("chassis", row)));
     if row.is_none() {
