@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from . import churn, control_plane, fabric, floors, growth, offline, routers, trials
+from . import churn, control_plane, fabric, floors, growth, modes, offline, routers, trials
 from .benchmark import Benchmark
 from .failover import at_peer, at_peer_by_address, at_peer_compare
 from .report import Run
@@ -117,6 +117,8 @@ PER_DRIVER: dict[str, Callable[[Benchmark, str], None]] = {
 ONCE: dict[str, Callable[[Benchmark], None]] = {
     "forwarding": forwarding,
     "routers": routers.routers,
+    "overlay_change": modes.overlay_change,
+    "network_growth": modes.network_growth,
     "lb_create": control_plane.lb_create,
     "lb_rebuild": control_plane.lb_rebuild,
 }

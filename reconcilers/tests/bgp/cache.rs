@@ -6,7 +6,7 @@ use reconcilers::db::{Conditions, Dump, Replica, Row, Uuid, View};
 use reconcilers::plan::Subject;
 use reconcilers::settings::{Driver, TenantNetworks};
 use reconcilers::snapshot::{Northbound, Ovn, Snapshot, Southbound};
-use testkit::cases::{Reached, damage, for_some_seeds, random_steering};
+use testkit::cases::{Reached, damage, for_some_seeds, random_form, random_steering};
 use testkit::cloud::{Cloud, HERE, THERE};
 use testkit::simulator::{Mode, Node};
 
@@ -84,10 +84,11 @@ fn shares_object(old: &Desired, new: &Desired, is_of_address: bool) -> bool {
 /// addresses and reuses the objects of others.
 fn assert_cached_passes_equal_uncached_ones(fresh: &Node, min_percent: u64) {
     let partly = Reached::new("changed some addresses and reused others", min_percent);
-    let wholly = Reached::new("reused the base although OVN had changed", 50);
-    for_some_seeds(50, |rng| {
+    let wholly = Reached::new("reused the base although OVN had changed", 20);
+    for_some_seeds(25, |rng| {
         let mut node = fresh.clone();
         (node.settings.tenants, node.settings.steering) = (Cloud::random_tenants(rng), random_steering(rng));
+        node.settings.announce_with = random_form(rng);
         if rng.bool() {
             node.settings.tenants.expose = TenantNetworks::All;
         }

@@ -2,7 +2,7 @@
 
 use reconcilers::state::{HostObject, Link, Route, Statement, Sysctl, SysctlKey};
 use testkit::cloud::{Cloud, HERE};
-use testkit::simulator::{Mode, name, net, route};
+use testkit::simulator::{Mode, Node, name, net, route};
 
 use crate::ordering::Order;
 use crate::ownership::Site;
@@ -80,6 +80,27 @@ fn two_vnis_go_apart_but_for_the_flows_that_they_share_a_bridge_with() {
     let order = emptied(with_second(Mode::Vrf, "type=l3 vni=1002"));
     order.chain(&["- route 198.51.100.11", "- flow", "- ovs port"]);
     order.apart("- link vxlan-1001", "- link vrf-1002");
+}
+
+#[test]
+fn many_vnis_go_in_the_same_order_with_dependencies_in_proportion() {
+    let emptied = |count: u16| {
+        let mut cloud = Cloud::small();
+        for n in 0..count {
+            let (network, vm) = (format!("network{n}"), format!("vm{n}"));
+            // All have the same address.
+            cloud.provider(&network, &["192.0.2.1/24"], "physnet1", Some(200 + n));
+            cloud.annotate(&network, &format!("type=l3 vni={}", 1001 + n));
+            cloud.vm(&vm, &network, &["192.0.2.11"], HERE);
+        }
+        emptied(Site::new(Node::in_mode(Mode::Vrf), cloud))
+    };
+    let (some, more) = (emptied(17), emptied(34));
+    some.chain(&["- route 192.0.2.11", "- neighbour 192.0.2.11 ", "- flow"]);
+    some.chain(&["- flow", "- ovs port*tag 216", "- link vxlan-1017", "- link vrf-1017"]);
+    some.apart("- link vxlan-1001", "- link vrf-1002");
+    let edges = |order: &Order| order.0.actions.iter().map(|action| action.after.len()).sum::<usize>();
+    assert!(10 * edges(&more) <= 21 * edges(&some), "{} and {}", edges(&some), edges(&more));
 }
 
 #[test]

@@ -1,0 +1,58 @@
+"""The passes of every mode, timed on a host in memory, since many kernels lack the modes' devices."""
+
+import json
+import os
+import sys
+
+from .benchmark import Benchmark
+from .netlink import Failed
+from .offline import output_of
+from .report import Run
+from .trials import Samples
+
+ADDRESSES = 9_500
+NETWORKS = 100, 1_000
+# The modes that can serve each shape of node: VMs, or gateways with tenant hosts or subnets.
+SHAPES = {
+    "vms": ("vrf", "l2vni", "dynamic", "ovn"),
+    "hosts": ("vrf", "dynamic", "ovn", "ovn_evpn_driver"),
+    "subnets": ("vrf", "stretched"),
+}
+EVPN_MODES = "vrf", "l2vni", "dynamic", "ovn_evpn_driver"
+PHASES = "building", "idle", "audit", "emptying"
+
+
+def passes(mode: str, shape: str, size: int) -> Samples | str:
+    """Return the samples, or a sentence that says how the program failed."""
+    print("passes", mode, shape, size, file=sys.stderr)
+    try:
+        samples: Samples = json.loads(output_of(os.environ["PASSES"], mode, shape, str(size)))
+    except Failed as failure:
+        return str(failure)
+    return samples
+
+
+def overlay_change(benchmark: Benchmark) -> None:
+    for shape, modes in SHAPES.items():
+        runs = {
+            mode: Run("overlay_change", f"{mode}/{shape}", "ours", ADDRESSES)
+            for mode in ("underlay", *modes)
+        }
+        for mode, run in runs.items():
+            benchmark.report.add(run, passes(mode, shape, ADDRESSES))
+        for mode in modes:
+            key = "overlay_change" if mode == "vrf" else "other_modes_change"
+            benchmark.report.ratio(key, "pass", (runs[mode], runs["underlay"]))
+
+
+def network_growth(benchmark: Benchmark) -> None:
+    for mode in EVPN_MODES:
+        outcomes = {size: passes(mode, "networks", size) for size in NETWORKS}
+        for phase in PHASES:
+            small, large = (Run("network_growth", f"{mode}/{phase}", "ours", n) for n in NETWORKS)
+            for run in small, large:
+                outcome = outcomes[run.size]
+                benchmark.report.add(
+                    run, outcome if isinstance(outcome, str) else {"time": outcome[phase]}
+                )
+            benchmark.report.ratio("network_growth", "time", (large, small))
