@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import signal
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,14 +53,6 @@ class Daemon(Agent):
     def cluster(self) -> Cluster:
         return self._central.nb if self.driver == "nb" else self._central.sb
 
-    def configure(self, **options: object) -> None:
-        """Change options of `[DEFAULT]` in its file. None removes one."""
-        text = self.config.read_text()
-        for key, value in options.items():
-            line = "" if value is None else f"{key} = {value}\n"
-            text = re.sub(rf"(?m)^{key} = .*\n", "", text).replace("[ovn]", f"{line}[ovn]")
-        self.config.write_text(text)
-
     def use_remote(self, *paths: Path) -> None:
         """Name these servers in its file, as those of the database that its driver reads."""
         remotes = {"nb": self._central.nb.remote, "sb": self._central.sb.remote}
@@ -76,17 +67,6 @@ class Daemon(Agent):
         self.use_remote(*self.relay.paths)
         self.reconnect()
 
-    def reload(self, **options: object) -> None:
-        self.configure(**options)
-        known = len(self.log())
-
-        def reloaded() -> bool:
-            """It may refuse while it is between two servers."""
-            self.signal(signal.SIGHUP)
-            return "reloaded the configuration" in self.log()[known:]
-
-        until(f"{self.node.name} to reload", reloaded)
-
     def restart(self, **options: object) -> None:
         with self.expect_log("reconciling this node"), self.dead():
             self.configure(**options)
@@ -97,9 +77,6 @@ class Daemon(Agent):
     def reports(self, text: str) -> bool:
         """Return true if its status has this text. Unlike the log, that hides no repeats."""
         return text in self.command("status", "--format", "json", check=False).stdout
-
-    def signal(self, number: int) -> None:
-        self.node.host.send(self.daemon, number)
 
     @contextlib.contextmanager
     def expect_log(self, text: str) -> Iterator[None]:

@@ -2,17 +2,21 @@
 
 import itertools
 import re
-import signal
 import subprocess
 from pathlib import Path
+from signal import SIGHUP, SIGKILL, SIGTERM
 from typing import Self
 
+from . import NATIVE
 from .leaf import NODE_AS
 from .node import Node
 from .wait import until
 
 DRIVERS = {"sb": "ovn_bgp_driver", "nb": "nb_ovn_bgp_driver"}
 PEER = "/opt/peer/bin/ovn-bgp-agent"
+#: The options that the packaged file sets, and those that undo them.
+WITH_ROUTES = {"announce_with": "route", "steering": "table"}
+WITH_ADDRESSES = {"announce_with": "address", "steering": "address"}
 
 _serial = itertools.count(1)
 
@@ -43,6 +47,30 @@ class Agent:
             + f"ovn_sb_connection = {node.central.sb.remote}\n"
         )
 
+    def configure(self, **options: object) -> None:
+        """Change options of `[DEFAULT]` in its file. None removes one."""
+        text = self.config.read_text()
+        for key, value in options.items():
+            line = "" if value is None else f"{key} = {value}\n"
+            text = re.sub(rf"(?m)^{key} = .*\n", "", text).replace("[ovn]", f"{line}[ovn]")
+        self.config.write_text(text)
+
+    def reload(self, **options: object) -> None:
+        self.configure(**options)
+        known = len(self.log())
+
+        def reloaded() -> bool:
+            """It may refuse while it is between two servers."""
+            if "reloaded the configuration" in self.log()[known:]:
+                return True
+            self.signal(SIGHUP)
+            return False
+
+        until(f"{self.node.name} to reload", reloaded, pause=None if NATIVE else 1)
+
+    def signal(self, number: int) -> None:
+        self.node.host.send(self.daemon, number)
+
     def arguments(self, *arguments: str) -> list[str]:
         return ["ovn-reconciler", *arguments, "--config-file", str(self.config)]
 
@@ -52,7 +80,7 @@ class Agent:
     def start(self) -> None:
         self.node.host.spawn(self.daemon, *self.arguments("run"))
 
-    def stop(self, number: int = signal.SIGTERM) -> int:
+    def stop(self, number: int = SIGTERM) -> int:
         return self.node.host.stop(self.daemon, number)
 
     def running(self) -> bool:
@@ -67,7 +95,7 @@ class Agent:
 
     def __exit__(self, *_: object) -> None:
         if self.running():
-            self.stop(signal.SIGKILL)
+            self.stop(SIGKILL)
 
 
 class Peer(Agent):

@@ -13,6 +13,11 @@ from .host import Host, connect
 PROGRAMS = Path("/usr/lib/frr")
 # Since FRR 9, zebra takes its configuration through mgmtd.
 DAEMONS = [name for name in ("mgmtd", "zebra", "bgpd") if (PROGRAMS / name).exists()]
+#: FRR's JSON has these names for a path's attributes, besides its next hops. `metric` is the MED.
+ATTRIBUTES = (
+    *("origin", "metric", "aspath", "locPrf", "atomicAggregate"),
+    *("community", "largeCommunity", "extendedCommunity"),
+)
 
 
 class Frr:
@@ -96,4 +101,14 @@ class Frr:
             for prefix, paths in table.items():
                 if valid := [path for path in paths if path.get("valid")]:
                     found[prefix] = valid
+        return found
+
+    def attributes(self) -> dict[str, dict[str, Any]]:
+        """Return the path attributes of each prefix in the default table. It must have one path."""
+        found = {}
+        for prefix in self.paths():
+            shown = self.show(f"bgp {'ipv6' if ':' in prefix else 'ipv4'} unicast {prefix}")
+            for path in shown.get("paths", []):
+                found[prefix] = {key: path[key] for key in ATTRIBUTES if key in path}
+                found[prefix]["nexthops"] = [hop["ip"] for hop in path["nexthops"]]
         return found

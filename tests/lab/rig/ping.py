@@ -75,8 +75,12 @@ def lossless(
     source: str = "",
     grace: float = 20,
     interval: float = INTERVAL,
+    but: int = 0,
 ) -> Iterator[list[Ping]]:
-    """Ping throughout the block, and fail unless all is answered within `grace` seconds of it."""
+    """Ping throughout the block, and fail unless all is answered within `grace` seconds of it.
+
+    Each address may leave as many requests unanswered as `but` says.
+    """
     reach(host, *addresses, device=device, source=source)
     pings = [Ping(host, address, device, source) for address in addresses]
     done = threading.Event()
@@ -99,7 +103,11 @@ def lossless(
         finally:
             done.set()
             sender.join()
+
+        def losses() -> list[str]:
+            return [f"{p.address} lost {p.lost()} of {p.sent}" for p in pings if p.lost()[but:]]
+
         with contextlib.suppress(TimeoutError):
-            until("the last replies", lambda: not any(ping.lost() for ping in pings), grace)
-        if lost := [f"{p.address} lost {p.lost()} of {p.sent}" for p in pings if p.lost()]:
+            until("the last replies", lambda: not losses(), grace)
+        if lost := losses():
             raise AssertionError("; ".join(lost))

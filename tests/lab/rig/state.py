@@ -17,13 +17,17 @@ IP_KINDS = ("link", "address", "neighbour", "route", "rule")
 # Each IP version has this default prefix and this length of an address.
 FAMILIES = {4: ("0.0.0.0/0", 32), 6: ("::/0", 128)}
 PROXY_SYSCTLS = {"net/ipv4/conf": "proxy_arp", "net/ipv6/conf": "proxy_ndp"}
+#: The subject of FRR's statements that belong to no VRF.
+POLICY = "-"
+#: The address that bgp-nic has while routes announce.
+LINK_LOCAL = "169.254.255.1/32"
 
 
 class Item(NamedTuple):
     """One object. For the kinds of `ip`, `detail` is in the words of `ip KIND add`.
 
     The other kinds are `flow BRIDGE FLOW`, `sysctl PATH VALUE`, `table NUMBER NAME` and
-    `frr VRF [FAMILY /] STATEMENT`.
+    `frr VRF [FAMILY /] STATEMENT`. Route maps and prefix lists are `frr - [ENTRY /] STATEMENT`.
     """
 
     kind: str
@@ -42,6 +46,25 @@ def items(text: str) -> set[Item]:
 
 def render(state: Iterable[Item]) -> str:
     return "".join(f"{item}\n" for item in sorted(state))
+
+
+def announcement(prefix: str, form: str, table: int = 10) -> Item:
+    """Return what announces a host, in the `form` that `announce_with` names."""
+    if form == "address":
+        return Item("address", prefix, "dev bgp-nic scope 0")
+    scope = "" if ":" in prefix else " scope 253"
+    return Item("route", prefix, f"dev bgp-nic table {table} proto 3 metric 16777216{scope}")
+
+
+def announcements(state: Iterable[Item]) -> set[Item]:
+    """Return the addresses of hosts on bgp-nic, and the routes to hosts through it."""
+    return {
+        item
+        for item in state
+        if item.subject.endswith("/128" if ":" in item.subject else "/32")
+        and item.detail.startswith("dev bgp-nic ")
+        and item.subject != LINK_LOCAL
+    }
 
 
 def read(node: Node) -> set[Item]:
@@ -144,20 +167,23 @@ def _flows(node: Node) -> Iterator[Item]:
 
 
 def _frr(node: Node) -> Iterator[Item]:
-    vrf, family = None, ""
+    vrf, block = None, ""
     for line in node.frr.command("show running-config").splitlines():
         words = line.split()
         if line.startswith("router bgp"):
-            vrf, family = words[4] if len(words) > 3 else "default", ""
+            vrf, block = words[4] if len(words) > 3 else "default", ""
+            yield Item("frr", vrf, line)
+        elif line.startswith(("route-map ", "ip prefix-list ", "ipv6 prefix-list ")):
+            vrf, block = POLICY, f"{line} / "
             yield Item("frr", vrf, line)
         elif not line.startswith(" "):
             vrf = None
         elif words[0] == "address-family":
-            family = f"{line.strip()} / "
+            block = f"{line.strip()} / "
         elif words[0] == "exit-address-family":
-            family = ""
+            block = ""
         elif vrf and words[0] != "!":
-            yield Item("frr", vrf, family + line.strip())
+            yield Item("frr", vrf, block + line.strip())
 
 
 def add(node: Node, state: Iterable[Item]) -> None:
@@ -211,11 +237,15 @@ def _change(node: Node, state: set[Item], *, adding: bool) -> None:
         flows = [item.detail for item in of("flow") if item.subject == bridge]
         lines = [f"add {flow}" if adding else _flow_deletion(flow) for flow in flows]
         node.host.run("ovs-ofctl", "add-flows", bridge, "-", stdin="\n".join(lines))
-    for item in of("frr"):
-        *family, statement = item.detail.split(" / ")
-        instance = f"router bgp {NODE_AS} vrf {item.subject}".removesuffix(" vrf default")
+    # Entering a route map's entry to remove a line would make the entry again.
+    for item in sorted(of("frr"), key=lambda item: not adding and " / " not in item.detail):
+        *blocks, statement = item.detail.split(" / ")
+        if item.subject != POLICY:
+            blocks.insert(
+                0, f"router bgp {NODE_AS} vrf {item.subject}".removesuffix(" vrf default")
+            )
         negated = statement[3:] if statement.startswith("no ") else f"no {statement}"
-        node.frr.configure(instance, *family, statement if adding else negated)
+        node.frr.configure(*blocks, statement if adding else negated)
 
 
 def _flow_deletion(flow: str) -> str:

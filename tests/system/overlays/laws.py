@@ -7,7 +7,8 @@ import signal
 import pytest
 
 from rig import recorder, state
-from rig.agent import Agent
+from rig.agent import WITH_ADDRESSES, WITH_ROUTES, Agent
+from rig.cloud import host_prefix
 from rig.wait import until, until_equal
 
 
@@ -49,6 +50,20 @@ class Mode:
             if any(item[:2] == ("frr", "bgp-vrf") for item in state.read(self.node)):
                 self.node.host.stop("bgpd")
                 self.node.frr.start()
+
+    @contextlib.contextmanager
+    def with_routes(self, *addresses):
+        """Have routes announce these addresses in the block, and then leave no trace of that."""
+        before = self.read()
+        routes = {state.announcement(host_prefix(address), "route") for address in addresses}
+        self.agent.reload(**WITH_ROUTES)
+        try:
+            until_equal("the routes", lambda: state.announcements(self.read()), routes)
+            self.expect_nothing_to_do()
+            yield
+        finally:
+            self.agent.reload(**WITH_ADDRESSES)
+        until_equal("the addresses", self.read, before)
 
     def apply_what_ovn_has_done(self):
         """A young ovn-controller keeps old patch ports for a while, and they hold our removals."""

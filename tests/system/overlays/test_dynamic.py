@@ -108,5 +108,18 @@ def test_a_vni_changes_between_routed_and_bridged(mode, site):
 
 
 @pytest.mark.full
+@pytest.mark.routes
+def test_routes_announce_the_underlay_networks_and_all_three_kinds_are_served(mode, site):
+    with mode.with_routes(PLAIN, MOVING):
+        mode.expect_service()
+        with ping.lossless(site.leaf.host, PLAIN):
+            mode.cloud.annotate(mode.moving, type="l3", vni=GREEN.vni)
+            mode.expect_underlay(PLAIN)
+            site.reach(GREEN, MOVING)
+            mode.cloud.annotate(mode.moving)
+            mode.expect_service()
+
+
+@pytest.mark.full
 class TestLaws(Laws):
     pass

@@ -159,5 +159,12 @@ def test_traffic_goes_on_over_one_uplink_when_the_other_is_cut(mode, site):
 
 
 @pytest.mark.full
+@pytest.mark.routes
+def test_the_leaf_reaches_the_hosts_that_routes_announce(mode):
+    with mode.with_routes(*VM, *TENANT, *GATEWAY):
+        mode.expect_service()
+
+
+@pytest.mark.full
 class TestLaws(Laws):
     pass

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from rig import state
+from rig.agent import WITH_ROUTES
 from rig.lab import Lab
 
 pytest.register_assert_rewrite("underlay.site")
@@ -36,6 +37,20 @@ def other(site):
     site.node.switch.change()
     site.pristine |= state.read(site.node) - before
     return other
+
+
+@pytest.fixture(
+    scope="module",
+    params=["address", pytest.param("route", marks=[pytest.mark.full, pytest.mark.routes])],
+)
+def form(site, request):
+    """Have the module's agents announce with addresses, and then as the packaged file says."""
+    if request.param == "route":
+        site.options = WITH_ROUTES
+    yield request.param
+    if site.options:
+        site.options = {}
+        site.wipe()
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from rig import ping, recorder, state
 from rig.agent import Agent
 from rig.cloud import host_prefix
-from rig.wait import until
+from rig.wait import until, until_equal
 from versions import NORTHBOUND_GATEWAYS
 
 KINDS = {
@@ -24,6 +24,7 @@ KINDS = {
 }
 # The fixed addresses behind the floating IPs. They are announced, but answer under NAT.
 BEHIND_NAT = ["192.0.2.11", "192.0.2.12"]
+TENANT_HOSTS = [KINDS["tenant-vm"], KINDS["tenant-vm-ipv6"], *BEHIND_NAT]
 PROBE = "203.0.113.199"
 GATEWAY_KINDS = [
     "gateway",
@@ -67,9 +68,12 @@ class Site:
         lab.central.settle()
         #: The node as it is before any agent has run.
         self.pristine = state.read(node)
+        #: Every agent gets these options.
+        self.options = {}
 
     def agent(self, driver, kind=Agent, node=None, **options):
-        return kind(node or self.node, driver, **{"expose_tenant_networks": True} | options)
+        options = {"expose_tenant_networks": True} | self.options | options
+        return kind(node or self.node, driver, **options)
 
     def routes(self, moved=None):
         """Return what the leaf should know. `moved` maps addresses to another node, or to None."""
@@ -82,6 +86,22 @@ class Site:
     def expect_service(self):
         self.leaf.expect(self.routes())
         self.reach(*KINDS.values())
+
+    def expect_form(self, form, prefixes=None):
+        """Wait until the node announces its hosts, or these, in this form alone."""
+        wanted = {state.announcement(prefix, form) for prefix in prefixes or self.routes()}
+        until_equal(f"each {form}", lambda: state.announcements(state.read(self.node)), wanted)
+
+    def expect_a_new_vm_to_be_announced(self):
+        """Show that an agent is in charge, and that BGP has carried all that it did before."""
+        port = self.cloud.port("after rollback", self.public, PROBE)
+        vm = self.lab.boot(port, self.node)
+        try:
+            self.leaf.expect(self.routes({PROBE: self.node}))
+        finally:
+            vm.destroy()
+            self.cloud.delete_port(port)
+        self.leaf.expect(self.routes())
 
     def wipe(self):
         state.restore(self.node, self.pristine)

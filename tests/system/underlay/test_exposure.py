@@ -6,9 +6,7 @@ from rig import state
 from rig.leaf import NODE_AS
 from rig.wait import until, until_equal
 
-from .site import BEHIND_NAT, DRIVERS, KINDS
-
-TENANT_HOSTS = [KINDS["tenant-vm"], KINDS["tenant-vm-ipv6"], *BEHIND_NAT]
+from .site import DRIVERS, KINDS, TENANT_HOSTS
 
 
 @pytest.fixture(scope="module", params=DRIVERS)
@@ -17,15 +15,16 @@ def driver(request):
 
 
 @pytest.fixture(scope="module")
-def agent(site, driver):
+def agent(site, driver, form):
     site.wipe()
     with site.agent(driver) as agent:
         site.leaf.expect(site.routes())
         yield agent
 
 
-def test_the_leaf_learns_the_addresses_of_the_node_and_no_others(site, agent):
+def test_the_leaf_learns_the_addresses_of_the_node_and_no_others(site, agent, form):
     site.leaf.expect(site.routes())
+    site.expect_form(form)
 
 
 @pytest.mark.parametrize("kind", KINDS)

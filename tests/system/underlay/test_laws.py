@@ -27,7 +27,15 @@ STALE = [
     address 169.254.1.{n}/32 dev br-ex.{n} scope 0""",
     "flow br-ex cookie=0x3e7,priority=900,ip,in_port={n} actions=NORMAL",
     "flow br-ex cookie=0x3e7,priority={n},arp actions=NORMAL",
+    "route 198.51.100.{n}/32 dev bgp-nic table 10 proto 3 metric 16777216 scope 253",
+    "route 2001:db8:2::{n}/128 dev bgp-nic table 10 proto 3 metric 16777216",
+    "frr - ip prefix-list ovn-reconciler-ipv4 seq {n} deny 10.16.0.{n}/32",
+    "frr - route-map ovn-reconciler-ipv6 permit 20",
+]
+# These are stale only where addresses announce.
+STALE_BESIDE_ADDRESSES = [
     "frr bgp-vrf address-family ipv4 unicast / redistribute kernel",
+    f"address {state.LINK_LOCAL} dev bgp-nic scope 0",
 ]
 # Each group is the operator's, and must stay.
 FOREIGN = [
@@ -49,6 +57,7 @@ FOREIGN = [
     "route 10.10.{n}.0/24 table {T} proto 3 type blackhole",
     "route 10.11.{n}.0/24 dev br-ex table 254 proto 3 scope 253",
     "route 10.12.{n}.0/24 dev bgp-nic table 10 proto 4 scope 253",
+    "route 10.17.0.{n}/32 dev br-ex table 254 proto 3 metric 16777216 scope 253",
     "neighbour 10.13.0.{n} dev br-ex lladdr 02:00:00:00:07:07 nud permanent",
     "neighbour 203.0.113.2 dev uplink lladdr 02:00:00:00:07:07 nud permanent",
     "neighbour 2001:db8:c::{n} dev br-ex proxy",
@@ -59,17 +68,19 @@ FOREIGN = [
     "flow br-ex priority=900,ipv6,in_port={n} actions=NORMAL",
     "frr bgp-vrf address-family ipv6 unicast / redistribute static",
     "frr bgp-vrf neighbor 10.15.0.{n} remote-as 65001",
+    "frr - ip prefix-list own seq {n} permit 10.18.0.{n}/32",
 ]
 # Each turns one of our objects into a wrong one with the same key.
 CORRUPTIONS = {
     "neighbour": (r"lladdr \S+", "lladdr 02:00:00:00:08:08"),
     "flow": (r"mod_dl_dst:[^,]+", "mod_dl_dst:02:00:00:00:08:08"),
     "route": (r"dev br-ex\.101", "dev br-ex"),
+    "frr": (r"kernel route-map \S+", "kernel"),
 }
 
 
 @pytest.fixture(scope="module")
-def agent(site):
+def agent(site, form):
     return site.agent("nb")
 
 
@@ -81,7 +92,7 @@ def good(site, agent):
 
 def removable(item):
     if item.kind == "frr":
-        return " / " in item.detail
+        return " / " in item.detail or "prefix-list" in item.detail
     return item.kind != "table" and (item.kind, item.subject) != ("link", "br-ex")
 
 
@@ -89,7 +100,7 @@ def devices(group):
     return {name for item in group for name in re.findall(r"dev (\S+)", item.detail)}
 
 
-def starting_state(rng, ours):
+def starting_state(rng, ours, form):
     """Return what to remove, the wrong objects to add, and the foreign ones."""
     [table] = [item.subject for item in ours if item.kind == "table"]
     rate = rng.choice([0.1, 0.3, 0.6])
@@ -105,7 +116,7 @@ def starting_state(rng, ours):
             i for group in made if rng.random() < 0.6 and not devices(group) & gone for i in group
         }
 
-    wrong = choose(STALE)
+    wrong = choose(STALE + STALE_BESIDE_ADDRESSES * (form == "address"))
     for item in sorted(missing):
         if item.kind in CORRUPTIONS and not devices([item]) & gone and rng.random() < 0.5:
             wrong.add(item._replace(detail=re.sub(*CORRUPTIONS[item.kind], item.detail)))
@@ -113,9 +124,9 @@ def starting_state(rng, ours):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_apply_is_idempotent_minimal_and_spares_foreign_objects(site, agent, good, seed):
+def test_apply_is_idempotent_minimal_and_spares_foreign_objects(site, agent, good, form, seed):
     node = site.node
-    missing, wrong, foreign = starting_state(random.Random(seed), good - site.pristine)
+    missing, wrong, foreign = starting_state(random.Random(seed), good - site.pristine, form)
     try:
         state.remove(node, missing)
         state.add(node, wrong | foreign)
@@ -135,8 +146,10 @@ def test_apply_is_idempotent_minimal_and_spares_foreign_objects(site, agent, goo
         assert len(flow_mods) <= sum(item.kind == "flow" for item in changed), flow_mods
         statements = {item.detail.split(" / ")[-1] for item in changed if item.kind == "frr"}
         sent = {write.detail.removeprefix("no ") for write in writes if write.kind == "frr"}
-        context = re.compile(r"router bgp|address-family|exit|end")
-        assert {line for line in sent if not context.match(line)} == statements
+        context = re.compile(r"router bgp|address-family|route-map \S+ permit 10|exit|end")
+        # A line with a route map takes the place of the plain one.
+        replaced = {"redistribute kernel"} if form == "route" else set()
+        assert {line for line in sent if not context.match(line)} == statements - replaced
     finally:
         state.remove(node, state.read(node) & (foreign | wrong) - good)
         agent.command("apply")

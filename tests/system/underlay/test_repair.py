@@ -13,7 +13,7 @@ from .site import DRIVERS_NB_IF_FULL, KINDS
 
 
 @pytest.fixture(scope="module", params=DRIVERS_NB_IF_FULL)
-def agent(site, request):
+def agent(site, form, request):
     site.agent(request.param).command("apply")
     with site.agent(request.param) as agent:
         site.probe()

@@ -12,7 +12,7 @@ from .site import DRIVERS, GATEWAY_KINDS, KINDS
 
 
 @pytest.fixture(params=DRIVERS)
-def agent(site, request):
+def agent(site, form, request):
     site.agent(request.param).command("apply")
     with site.agent(request.param) as agent:
         site.probe()

@@ -11,18 +11,6 @@ from rig.cloud import host_prefix
 from .site import DRIVERS_NB_IF_FULL, KINDS, PROBE
 
 
-def expect_a_new_vm_to_be_announced(site):
-    """The old agent is in charge again, and BGP has carried all that it did before."""
-    port = site.cloud.port("after rollback", site.public, PROBE)
-    vm = site.lab.boot(port, site.node)
-    try:
-        site.leaf.expect(site.routes({PROBE: site.node}))
-    finally:
-        vm.destroy()
-        site.cloud.delete_port(port)
-    site.leaf.expect(site.routes())
-
-
 @pytest.mark.parametrize("driver", DRIVERS_NB_IF_FULL)
 def test_takeover_and_rollback_lose_no_packet_and_withdraw_nothing(site, driver):
     site.wipe()
@@ -39,7 +27,7 @@ def test_takeover_and_rollback_lose_no_packet_and_withdraw_nothing(site, driver)
                 new.stop()
             old.start()
             old.wait_for_syncs(1)
-            expect_a_new_vm_to_be_announced(site)
+            site.expect_a_new_vm_to_be_announced()
     assert {prefix for _, prefix in updates} == {host_prefix(PROBE)}
     if driver == "sb":
         # The old agent makes no NDP proxy for a subnet that has only VMs.
