@@ -14,7 +14,7 @@ from rig.wait import TIMEOUT, until
 
 from .churn import World
 from .kernel_monitor import Event, KernelMonitor
-from .model import flows
+from .model import ANNOUNCING_TABLE, flows
 from .site import BRIDGES, NODES
 
 #: The operator's objects, each like one of the daemon's but for the detail that makes it foreign.
@@ -23,13 +23,14 @@ FOREIGN = """
     route 10.98.0.0/24 dev br-ex table 200 proto 4 scope 253
     route 2001:db8:98::/64 dev br-ex table 200 proto 4 metric 1024
     route 10.98.1.1/32 dev br-ex table 77 proto 3 scope 253
+    route 10.98.2.2/32 dev br-ex table 254 proto 3 metric 16777216 scope 253
     rule 10.98.0.0/24 pref 31000 table 200
     rule 10.98.1.1/32 pref 32000 table 77
     neighbour 10.98.0.9 dev br-ex lladdr 02:00:00:00:98:09 nud permanent
     neighbour 2001:db8:98::9 dev br-ex proxy
     flow br-ex cookie=0x7,priority=5,udp,tp_dst=9 actions=drop
 """
-ANNOUNCEMENT = re.compile(r"(?!169\.254\.|fd53:).*(\.\d+/32|/128)")
+ANNOUNCEMENT = re.compile(r"(?!169\.254\.|fd53:|10\.98\.).*(\.\d+/32|/128)")
 PINGS_BEFORE_RECOMPUTE = 35 if NATIVE else 20
 SECONDS_BEFORE_RECOMPUTE = 6 if NATIVE else 45
 OUR_LINKS = re.compile("|".join(("bgp-", *BRIDGES)))
@@ -51,6 +52,8 @@ class Damage:
     session: bool = False
     #: The operator's objects of these kinds go with it, and are put back.
     foreign: set[str] = field(default_factory=set)
+    #: It is a switch to routes, in which each address may once be without an announcement.
+    gaps: bool = False
 
 
 @functools.cache
@@ -68,7 +71,10 @@ class NodeChecker:
     def __init__(self, node: Node, world: World) -> None:
         self.node, self._world = node, world
         self.damage = Damage()
-        self.announced: set[str] = set()
+        #: Each announced address, with the kinds of object that announce it.
+        self._forms: dict[str, set[str]] = {}
+        #: The addresses that have had their gap in the present switch.
+        self.gaps: set[str] = set()
         self.foreign: set[Item] = set()
         self._monitor = KernelMonitor(node.host, state.DERIVED_PROTOCOLS)
         self._wiring: set[Event] = set()
@@ -76,8 +82,12 @@ class NodeChecker:
         self._recent_wiring: set[Event] = set()
         self._untouched = {item for item in self._read() if item.kind != "link"}
 
+    @property
+    def announced(self) -> set[str]:
+        return {address for address, forms in self._forms.items() if forms}
+
     def begin(self) -> None:
-        self.damage, self._recent_wiring = Damage(), set(self._wiring)
+        self.damage, self._recent_wiring, self.gaps = Damage(), set(self._wiring), set()
 
     def add_foreign_objects(self) -> None:
         self.foreign = state.items(FOREIGN.format(number=NODES.index(self.node.name)))
@@ -86,12 +96,30 @@ class NodeChecker:
     def review(self) -> None:
         tables = {segment.table for segment in self._world.model.segments.values()}
         for event in self._monitor.events():
-            if event.kind == "address" and ANNOUNCEMENT.fullmatch(event.prefix):
-                (self.announced.add if event.added else self.announced.discard)(event.prefix)
-                if event.prefix not in self.damage.addresses:
-                    self._review_announcement(event.prefix, event.added)
-            elif event.kind != "address" and event.table in tables:
+            kind, to, added, table = event
+            if kind == "link":
+                # The kernel drops a device's IPv4 routes with it, and does not say so.
+                if to == "bgp-nic" and not added:
+                    for address in [each for each in self._forms if ":" not in each]:
+                        self._review_form(address, "route", added=False)
+            elif kind == "address" or (kind, table) == ("route", ANNOUNCING_TABLE):
+                if ANNOUNCEMENT.fullmatch(to):
+                    self._review_form(to, kind, added)
+            elif table in tables:
                 self._review_wiring(event)
+
+    def _review_form(self, address: str, form: str, added: bool) -> None:
+        """An address is announced while it has either form."""
+        forms = self._forms.setdefault(address, set())
+        if not added and form not in forms:
+            return
+        (forms.add if added else forms.discard)(form)
+        if address in self.damage.addresses or (forms and not added):
+            return
+        if self.damage.gaps and not added and address not in self.gaps:
+            self.gaps.add(address)
+        else:
+            self._review_announcement(address, added)
 
     def _review_announcement(self, address: str, added: bool) -> None:
         name, history = self.node.name, self._world.history
@@ -171,14 +199,15 @@ class Checker:
         steady: set[str] = set()
         for name, node in self.nodes.items():
             if not node.damage.session:
-                steady |= self._world.history.always[name] - node.damage.addresses
+                steady |= self._world.history.always[name] - node.damage.addresses - node.gaps
         return steady
 
     def review(self) -> None:
         """Judge what has happened since the last call."""
+        # The leaf comes first, so that the cause of each loss is known when that is judged.
+        lost = {to for kind, to, added, _ in self._leaf.events() if kind == "route" and not added}
         for node in self.nodes.values():
             node.review()
-        lost = {to for kind, to, added, _ in self._leaf.events() if kind == "route" and not added}
         # The leaf may hear of one fault's doing after the next has begun.
         if lost := lost & self._heard_before & self._steadily_heard():
             raise Violation(f"the leaf lost its route to {min(lost)}, which stayed valid")
@@ -269,14 +298,16 @@ class Checker:
             node.begin()
 
     @contextlib.contextmanager
-    def lossless(self, nodes: Iterable[str], *, with_canaries: bool = False) -> Iterator[None]:
-        """The anchors of these nodes must answer every ping that is sent during the block."""
+    def lossless(
+        self, nodes: Iterable[str], *, with_canaries: bool = False, but: int = 0
+    ) -> Iterator[None]:
+        """The anchors of these nodes must answer every ping of the block, `but` for so many."""
         addresses: list[str] = []
         for name in nodes:
             addresses += self._world.anchors[name].ips
             addresses += [self._world.canary(name)] * with_canaries
         try:
-            with ping.lossless(self._site.leaf.host, *addresses):
+            with ping.lossless(self._site.leaf.host, *addresses, but=but):
                 yield
         except AssertionError as loss:
             raise Violation(f"pings: {loss}") from None

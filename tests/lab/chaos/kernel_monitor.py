@@ -1,6 +1,8 @@
-"""Follows the changes of a host's addresses, routes and rules, as the kernel reports them."""
+"""Follows a host's devices, addresses, routes and rules, as the kernel reports their changes."""
 
 import contextlib
+import fcntl
+import os
 import socket
 import struct
 from collections.abc import Iterator
@@ -11,11 +13,14 @@ from rig.recorder import SO_RCVBUFFORCE, netlink_write
 
 #: The netlink multicast groups of each kind, for IPv4 and IPv6.
 GROUPS = {"address": (5, 9), "route": (7, 11), "rule": (8, 19)}
+LINK_GROUP, IFF_UP = 1, 1
 
 
 class Event(NamedTuple):
     kind: str
+    #: A link has its name here.
     prefix: str
+    #: A link counts as added while it is up.
     added: bool
     #: Only a route or a rule has a table.
     table: int
@@ -29,11 +34,21 @@ def subscribe(host: Host, *groups: int) -> socket.socket:
     return listener
 
 
+def tripwire(host: Host, group: int, daemon: str, number: int) -> socket.socket:
+    """Have the kernel signal a daemon from inside each write that it reports to this group."""
+    listener = subscribe(host, group)
+    fcntl.fcntl(listener, fcntl.F_SETOWN, host.pid(daemon))
+    fcntl.fcntl(listener, fcntl.F_SETSIG, number)
+    fcntl.fcntl(listener, fcntl.F_SETFL, os.O_ASYNC)
+    return listener
+
+
 class KernelMonitor:
     """Routes of the `ignored` protocols are left out. An overrun is an error, never a gap."""
 
     def __init__(self, host: Host, ignored: set[str]) -> None:
-        self._socket = subscribe(host, *(group for pair in GROUPS.values() for group in pair))
+        groups = (group for pair in GROUPS.values() for group in pair)
+        self._socket = subscribe(host, LINK_GROUP, *groups)
         self._ignored = ignored
 
     def events(self) -> Iterator[Event]:
@@ -42,4 +57,6 @@ class KernelMonitor:
             while message := self._socket.recv(1 << 16):
                 length, number = struct.unpack_from("IH", message)
                 if event := netlink_write(number, message[16:length], {}, self._ignored):
-                    yield Event(event.kind, event.subject, event.detail == "add", message[20])
+                    is_down = event.kind == "link" and not message[24] & IFF_UP
+                    added = event.detail == "add" and not is_down
+                    yield Event(event.kind, event.subject, added, message[20])

@@ -9,13 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from rig import NATIVE
 from rig.cloud import Network, Port, Router
 from rig.leaf import NODE_AS
-from rig.state import Item
+from rig.state import LINK_LOCAL, POLICY, Item, announcement
 
 from .site import BRIDGES
 
 DEFAULTS = ("0.0.0.0/0", "::/0")
+#: The routes that announce are in the VRF's table, or in the main one if that is a stand-in.
+ANNOUNCING_TABLE = 254 if NATIVE else 10
 
 
 class Segment(NamedTuple):
@@ -82,6 +85,18 @@ def _rule(to: str, segment: Segment) -> Item:
     return Item("rule", to, f"pref 32000 table {segment.table}")
 
 
+def _shared_by_routes() -> Iterator[Item]:
+    yield Item("address", LINK_LOCAL, "dev bgp-nic scope 0")
+    for family, word, hosts in ("ipv4", "ip", "0.0.0.0/0 ge 32"), ("ipv6", "ipv6", "::/0 ge 128"):
+        name = f"ovn-reconciler-{family}"
+        entry, unicast = f"route-map {name} permit 10", f"address-family {family} unicast"
+        yield Item("frr", POLICY, f"{word} prefix-list {name} seq 4294967295 permit {hosts}")
+        yield Item("frr", POLICY, entry)
+        yield Item("frr", POLICY, f"{entry} / match interface bgp-nic")
+        yield Item("frr", POLICY, f"{entry} / match {word} address prefix-list {name}")
+        yield Item("frr", "bgp-vrf", f"{unicast} / redistribute kernel route-map {name}")
+
+
 @dataclass
 class Model:
     drivers: dict[str, str]
@@ -102,9 +117,15 @@ class Model:
     expired: set[str] = field(default_factory=set)
     #: The nodes with `steering = table`.
     by_table: set[str] = field(default_factory=set)
+    #: The nodes with `announce_with = route`.
+    by_route: set[str] = field(default_factory=set)
 
     def copy(self) -> "Model":
         return Model(**{name: copy.copy(value) for name, value in vars(self).items()})
+
+    def form(self, node: str) -> str:
+        """Return the kind of object that the node announces with."""
+        return "route" if node in self.by_route else "address"
 
     def _placed(self, node: str) -> Iterator[Exposure]:
         """Yield what the node serves when every ovn-controller is at work."""
@@ -194,10 +215,13 @@ class Model:
         if node in self.by_table:
             items.update(_rule(to, each) for each in self.segments.values() for to in DEFAULTS)
 
+        if node in self.by_route:
+            items.update(_shared_by_routes())
+
         exposures = list(self.exposures(node))
         for (address, _, _), network, mac, behind, _ in exposures:
             segment = self.segments[network]
-            items.add(Item("address", prefix(address), "dev bgp-nic scope 0"))
+            items.add(announcement(prefix(address), self.form(node), ANNOUNCING_TABLE))
             if behind:
                 continue
             steer(prefix(address), segment)

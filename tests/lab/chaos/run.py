@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 
+from rig.agent import WITH_ROUTES
+
 from .checker import Checker, Violation
 from .churn import World
 from .faults import FAULTS
@@ -26,6 +28,10 @@ def schedule(seed: int, kinds: list[str]) -> Iterator[tuple[str, str]]:
 def _prepare(site: Site, seed: int) -> tuple[World, Checker]:
     site.build(dict(zip(NODES, ["sb", "nb" if seed % 2 else "sb"], strict=True)))
     world = World(site)
+    # Seeds 1 and 2 give routes to the second node, and so to both drivers.
+    packaged = NODES[(seed + 1) // 2 % 2]
+    site.daemons[packaged].configure(**WITH_ROUTES)
+    world.model.by_route, world.model.by_table = {packaged}, {packaged}
     checker = Checker(world)
     for daemon in site.daemons.values():
         daemon.start()
@@ -69,9 +75,8 @@ def run(seed: int, count: int, kinds: list[str], evidence: Path) -> int:
             for number, (kind, node) in enumerate(
                 itertools.islice(schedule(seed, kinds), count), 1
             ):
-                title = (
-                    f"seed {seed}, fault {number}: {kind} on {node} ({site.daemons[node].driver})"
-                )
+                victim = f"{node} ({site.daemons[node].driver}, {world.model.form(node)})"
+                title = f"seed {seed}, fault {number}: {kind} on {victim}"
                 began, done = time.monotonic(), world.done
                 done.clear()
                 _inject(Scene(world, checker, node, f"{seed} {number}"), kind)

@@ -5,7 +5,7 @@ from rig.leaf import NODE_AS
 from rig.node import Node
 
 TUNNEL_SWITCH = "tunnels"
-#: With no VRF to leak from, the default instance takes the addresses of bgp-nic itself.
+#: With no VRF to leak from, the default instance takes bgp-nic's addresses and routes itself.
 FRR = f"""\
 bgp route-map delay-timer 0
 route-map announced permit 1
@@ -14,9 +14,11 @@ exit
 router bgp {NODE_AS}
  address-family ipv4 unicast
   redistribute connected route-map announced
+  redistribute kernel route-map announced
  exit-address-family
  address-family ipv6 unicast
   redistribute connected route-map announced
+  redistribute kernel route-map announced
  exit-address-family
 exit
 """

@@ -29,7 +29,7 @@ def test_a_gateway_stops_in_order_and_boots_while_ovn_is_down(site, fleet):
     gateway.await_active("reboot.target")
     for first, second in ("ovn-controller", "ovn-reconciler"), ("ovn-reconciler", "frr"):
         assert gateway.time_of(first, "InactiveEnter") <= gateway.time_of(second, "ActiveExit")
-    assert "203.0.113." not in gateway.host.ip("address show bgp-nic")
+    assert "203.0.113." not in gateway.host.ip("address show bgp-nic", "route show vrf bgp-vrf")
     fleet.expect_service(dict.fromkeys(ON_GATEWAY, fleet.standby))
 
     with fleet.lab.central.unreachable():

@@ -5,6 +5,8 @@ import pytest
 from rig.lab import Lab
 
 ADDRESSES = ("203.0.113.11", "2001:db8:1::11")
+#: With the packaged file, this route announces the first.
+ROUTE = f"{ADDRESSES[0]}/32 dev bgp-nic table 10 metric 16777216"
 
 
 def add_node_with_vm(lab):

@@ -13,7 +13,7 @@ from rig.agent import Agent
 from rig.lab import Lab
 from rig.wait import until
 
-from .conftest import ADDRESSES, add_node_with_vm
+from .conftest import ADDRESSES, ROUTE, add_node_with_vm
 from .systemd import Systemd
 
 pytestmark = pytest.mark.full
@@ -79,7 +79,7 @@ def user(lab):
 def test_installing_watching_and_recovering(lab, node, user):
     page = "docs/operations.md"
     user.types(page, "ovn-reconciler check")
-    assert "+ address 203.0.113.11/32" in user.types(page, "ovn-reconciler plan")
+    assert f"+ route {ROUTE}" in user.types(page, "ovn-reconciler plan")
     user.types(page, "systemctl enable --now ovn-reconciler")
     until("readiness", lambda: user.types(page, "ovn-reconciler status", None).startswith("Ready"))
     ping.reach(lab.leaf.host, *ADDRESSES)
@@ -101,9 +101,9 @@ def test_installing_watching_and_recovering(lab, node, user):
     user.systemd.control("stop", "ovn-reconciler")
     user.types(page, "ovn-reconciler apply")
     assert "200 br-ex" in node.host.path("/etc/iproute2/rt_tables").read_text()
-    node.host.ip(f"address del {ADDRESSES[0]}/32 dev bgp-nic")
+    node.host.ip(f"route del {ROUTE}")
     with lab.central.unreachable():
-        assert f"+ address {ADDRESSES[0]}/32" in user.types(page, "ovn-reconciler apply --dry-run")
+        assert f"+ route {ROUTE}" in user.types(page, "ovn-reconciler apply --dry-run")
         user.types(page, "ovn-reconciler apply --from")
     ping.reach(lab.leaf.host, *ADDRESSES)
 
@@ -112,12 +112,12 @@ def test_installing_watching_and_recovering(lab, node, user):
 def test_running_from_the_replaced_agents_file(lab, node, user, page):
     AGENTS_FILE.parent.mkdir(exist_ok=True)
     shutil.copy(Agent(node, "sb").config, AGENTS_FILE)
-    node.host.run("ip", "address", "flush", "dev", "bgp-nic", check=False)
+    node.host.run("ip", "link", "del", "bgp-nic", check=False)
     assert "+ address 203.0.113.11/32 dev bgp-nic" in user.types(page, "ovn-reconciler plan")
     node.host.spawn("typed", *user.shell("exec " + written(page, "ovn-reconciler run")))
     try:
         ping.reach(lab.leaf.host, *ADDRESSES)
-        assert "No changes." in user.types(page, "ovn-reconciler plan")
+        until("an empty plan", lambda: "No changes." in user.types(page, "ovn-reconciler plan"))
         user.types(page, "ovn-reconciler explain", ADDRESS=ADDRESSES[0])
     finally:
         assert node.host.stop("typed", signal.SIGTERM) == 0

@@ -9,7 +9,7 @@ import pytest
 from rig import ping, recorder
 from rig.wait import until
 
-from .conftest import ADDRESSES
+from .conftest import ADDRESSES, ROUTE
 from .systemd import INSTALLED, Systemd
 
 PROGRAM = "/usr/bin/ovn-reconciler"
@@ -48,6 +48,30 @@ def until_ready(systemd, *arguments):
     )
 
 
+@pytest.mark.full
+@pytest.mark.routes
+def test_an_upgrade_keeps_a_file_that_the_old_package_brought_and_nobody_changed(tmp_path):
+    """dpkg would replace it if it were still a conffile. This comes before `package` installs."""
+    text = '#driver = "nb_ovn_bgp_driver"\n'
+    for name, content in {
+        "DEBIAN/control": "Package: ovn-reconciler\nVersion: 0\nArchitecture: all\n"
+        "Maintainer: root <root@localhost>\nDescription: an old release\n",
+        "DEBIAN/conffiles": f"{CONFIG}\n",
+        CONFIG.relative_to("/"): text,
+    }.items():
+        (tmp_path / "old" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "old" / name).write_text(content)
+    run("dpkg-deb", "--build", tmp_path / "old")
+    try:
+        for path in tmp_path / "old.deb", os.environ["DEBIAN_PACKAGE"]:
+            run("dpkg", "--install", path)
+        assert CONFIG.read_text() == text
+        assert 'announce_with = "address"' in run(PROGRAM, "config").stdout
+    finally:
+        run("dpkg", "--purge", "ovn-reconciler")
+    assert not CONFIG.parent.exists()
+
+
 def test_systemd_accepts_the_units_and_the_package_has_its_manual_and_completions(package):
     units = [INSTALLED / f"{name}.service" for name in (NODE, BALANCERS)]
     verified = run("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", *units)
@@ -75,10 +99,11 @@ def test_the_unit_makes_no_ordering_cycle_with_the_distributions(package, tmp_pa
 
 def test_the_leaf_reaches_a_vm_through_a_service_that_has_one_capability(lab, node, systemd):
     systemd.run(PROGRAM, "check")
-    assert "+ address 203.0.113.11/32" in systemd.run(PROGRAM, "plan").stdout
+    assert f"+ route {ROUTE}" in systemd.run(PROGRAM, "plan").stdout
     assert lab.leaf.learnt() == {}
     systemd.control("start", NODE)
     ping.reach(lab.leaf.host, *ADDRESSES)
+    assert ADDRESSES[0] not in node.host.ip("address show bgp-nic", "rule")
     assert systemd.privileges(NODE) == ("ovn-reconciler", {CAP_NET_ADMIN})
     until_ready(systemd)
     until("the unit's status", lambda: systemd.show(NODE, "StatusText").startswith("Ready: 2 "))
@@ -110,14 +135,14 @@ def test_a_reload_a_refused_reload_and_an_upgrade_lose_no_packet(lab, systemd, p
         assert systemd.show(NODE, "MainPID") not in (first, "0")
         until_ready(systemd)
     assert updates == []
-    assert CONFIG.read_text().startswith("expose_tenant_networks")
+    assert CONFIG.read_text() == "expose_tenant_networks = true\n" + good
 
 
 def test_a_snapshot_brings_back_an_address_and_an_enabled_service_takes_over(lab, node, systemd):
     backup = "/var/backups/ovn-reconciler.json"
     systemd.run(PROGRAM, "snapshot", "--output", backup)
     systemd.control("stop", NODE)
-    node.host.ip(f"address del {ADDRESSES[0]}/32 dev bgp-nic")
+    node.host.ip(f"route del {ROUTE}")
     with lab.central.unreachable():
         systemd.run(PROGRAM, "apply", "--from", backup)
     ping.reach(lab.leaf.host, *ADDRESSES)

@@ -1,7 +1,7 @@
 """Every kind of fault. Importing a module adds its kinds to `FAULTS`."""
 
 from ..scene import FAULTS
-from . import connections, daemon, databases, gateways, holds, objects, services
+from . import connections, daemon, databases, gateways, holds, objects, services, switches
 
 __all__ = [
     "FAULTS",
@@ -12,4 +12,5 @@ __all__ = [
     "holds",
     "objects",
     "services",
+    "switches",
 ]

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import os
 import resource
 import select
@@ -18,7 +17,7 @@ from rig.recorder import SO_RCVBUFFORCE
 from rig.wait import until
 
 from ..checker import Violation
-from ..kernel_monitor import GROUPS, subscribe
+from ..kernel_monitor import GROUPS, tripwire
 from ..scene import Scene, fault
 
 SYS_PIDFD_GETFD, SO_MEMINFO = 438, 55
@@ -52,17 +51,16 @@ def _interrupt_plan(scene: Scene, number: int) -> None:
     kind = scene.random.choice(sorted(GROUPS))
     if kind == "rule" and scene.node.name in scene.world.model.by_table:
         kind = "route"
+    if kind == "address":
+        kind = scene.world.model.form(scene.node.name)
     scene.note(f"at the first {kind}")
     with scene.daemon.frozen():
         scene.churn(2)
         scene.world.swap_canaries()
         until("OVN to bind each port", scene.world.is_bound)
-        tripwire = subscribe(scene.node.host, GROUPS[kind][0])
-        fcntl.fcntl(tripwire, fcntl.F_SETOWN, scene.node.host.pid(scene.daemon.daemon))
-        fcntl.fcntl(tripwire, fcntl.F_SETSIG, number)
-        fcntl.fcntl(tripwire, fcntl.F_SETFL, os.O_ASYNC)
-    with tripwire:
-        until("the daemon to write", lambda: select.select([tripwire], [], [], 0)[0])
+        wire = tripwire(scene.node.host, GROUPS[kind][0], scene.daemon.daemon, number)
+    with wire:
+        until("the daemon to write", lambda: select.select([wire], [], [], 0)[0])
 
 
 @fault()

@@ -8,13 +8,15 @@ from rig.leaf import NODE_AS
 from rig.ovsdb import set_keys
 from rig.state import Item
 
-from ..checker import ANNOUNCEMENT
+from ..model import ANNOUNCING_TABLE
 from ..scene import Scene, fault, unattended_fault
 
 #: Objects that pass for the daemon's own, and that nothing calls for.
-STRAYS = state.items("""
+STRAYS = state.items(f"""
     address 203.0.113.250/32 dev bgp-nic scope 0
     address 2001:db8:1::250/128 dev bgp-nic scope 0
+    {state.announcement("203.0.113.249/32", "route", ANNOUNCING_TABLE)}
+    {state.announcement("2001:db8:1::249/128", "route", ANNOUNCING_TABLE)}
     route 203.0.113.251/32 dev br-ex table 200 proto 3 scope 253
     route 2001:db8:1::251/128 dev br-ex table 200 proto 3 metric 1024
     rule 203.0.113.252/32 pref 32000 table 201
@@ -31,12 +33,12 @@ def _some(scene: Scene, kind: str, fits: Callable[[Item], object] = bool) -> lis
 
 
 def _is_announcement(item: Item) -> bool:
-    return bool(ANNOUNCEMENT.fullmatch(item.subject))
+    return bool(state.announcements([item]))
 
 
 @unattended_fault()
 def addresses_deleted(scene: Scene) -> None:
-    items = _some(scene, "address", _is_announcement)
+    items = _some(scene, scene.world.model.form(scene.node.name), _is_announcement)
     scene.node_checker.damage.addresses |= {item.subject for item in items}
     state.remove(scene.node, items)
 
@@ -57,7 +59,7 @@ def rules_deleted(scene: Scene) -> None:
 @unattended_fault()
 def routes_deleted(scene: Scene) -> None:
     scene.node_checker.damage.wiring = True
-    state.remove(scene.node, _some(scene, "route"))
+    state.remove(scene.node, _some(scene, "route", lambda item: not _is_announcement(item)))
 
 
 @unattended_fault()
@@ -104,7 +106,8 @@ def table_names_deleted(scene: Scene) -> None:
 @unattended_fault()
 def statements_deleted(scene: Scene) -> None:
     scene.node_checker.damage.session = True
-    state.remove(scene.node, _some(scene, "frr", lambda item: " / " in item.detail))
+    lines = _some(scene, "frr", lambda item: " / " in item.detail or item.subject == state.POLICY)
+    state.remove(scene.node, lines)
 
 
 @unattended_fault()
