@@ -225,7 +225,7 @@ def test_switching_back_leaves_nothing_and_the_replaced_agent_takes_over(site):
         until_equal("the switch", lambda: state.read(site.node), with_addresses)
         site.probe()
     with (
-        ping.lossless(site.leaf.host, *KINDS.values()),
+        ping.lossless(site.leaf.host, *KINDS.values(), interval=1),
         recorder.updates(site.leaf) as updates,
         site.agent("sb", Peer) as old,
     ):
