@@ -8,7 +8,7 @@ from pathlib import Path
 from rig.agent import DRIVERS
 
 from .benchmark import Benchmark
-from .scenarios import ONCE, PER_DRIVER
+from .scenarios import ONCE, PER_DRIVER, WITHOUT_RATIO
 
 SCENARIOS = [*PER_DRIVER, *ONCE]
 EPILOG = "As the first argument, drain measures the loss of drains, and has options of its own."
@@ -16,7 +16,9 @@ EPILOG = "As the first argument, drain measures the loss of drains, and has opti
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("benches/run", description=__doc__, epilog=EPILOG)
-    parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)} (default: all)")
+    parser.add_argument(
+        "scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)} (default: those that give a ratio)"
+    )
     parser.add_argument("--driver", action="append", choices=DRIVERS, help="default: both")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument(
@@ -31,29 +33,21 @@ def arguments() -> argparse.Namespace:
         ("--local", 200, "how many of them are on the node"),
         ("--failover", 10_000, "addresses of the large gateway"),
         ("--balancers", 500, "load balancers to rebuild"),
-        ("--repeats", 3, "new nodes per program"),
+        ("--repeats", 2, "new nodes per program"),
         ("--peer-repeats", 1, "at most so many for ovn-bgp-agent"),
         ("--samples", 200, "announcements per repeat; the peer gets a twentieth"),
-        ("--audit-interval", 120, "seconds between the peer's passes: more than its cold start"),
+        ("--audit-interval", 80, "seconds between the SB peer's passes, and twice the NB peer's"),
         ("--timeout", 300, "seconds after which a program has failed"),
         ("--sync-limit", 20, "likewise for a rebuild, per load balancer"),
     ):
         parser.add_argument(flag, type=int, default=default, help=f"{meaning} (default: {default})")
     options = parser.parse_args()
-    options.scenarios = options.scenarios or SCENARIOS
+    options.scenarios = options.scenarios or [it for it in SCENARIOS if it not in WITHOUT_RATIO]
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(f"{unknown.pop()} is not one of {', '.join(SCENARIOS)}")
-    if (
-        min(
-            options.repeats,
-            options.peer_repeats,
-            options.samples,
-            options.balancers,
-            options.sync_limit,
-        )
-        < 1
-    ):
-        parser.error("the repeats, --samples, --balancers and --sync-limit must be at least 1")
+    for name in "repeats", "peer_repeats", "samples", "balancers", "sync_limit":
+        if getattr(options, name) < 1:
+            parser.error(f"--{name.replace('_', '-')} must be at least 1")
     if min(options.local, options.failover) < 2:
         parser.error("--local and --failover must be at least 2")
     if options.local > options.ports // (10 if "growth" in options.scenarios else 1):

@@ -97,15 +97,16 @@ def with_ip_batch(trial: Trial, _: Stopwatch) -> Samples:
 
 
 def add(benchmark: Benchmark, run: Run, measure: Measure, announce_with: str = "route") -> Run:
-    """Run one trial, unless the report has it. Its repeats are rounds on the same node."""
+    """Run one trial, unless the report has it. It has several rounds on the same node."""
     report, options = benchmark.report, benchmark.options
     if run not in report.samples and run not in report.failures:
         program = benchmark.program(run.program, run.driver)
         program = replace(program, exposes_tenants=run.family == "ipv6")
         if run.program != "peer":
             program = replace(program, steering="table", announce_with=announce_with)
+        rounds = 1 if announce_with == "address" else 2 * options.repeats + 1
         cloud = benchmark.gateway_cloud(run.size, run.family)
-        benchmark.once(run, Trial(measure, cloud, program, options.timeout, options.repeats))
+        benchmark.once(run, Trial(measure, cloud, program, options.timeout, rounds))
     return run
 
 

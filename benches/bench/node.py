@@ -99,6 +99,11 @@ class Node:
                 wrong = sorted(set(have) ^ set(wanted[kind]))[:3]
                 raise Failed(f"it left {len(have)} {kind}, not {len(wanted[kind])}; wrong: {wrong}")
 
+    def uses_routes(self) -> bool:
+        """Return true if no announced address is on the device."""
+        lines = self.host.ip(f"address show {NIC}", options=("-oneline",)).splitlines()
+        return all(line.split()[3].startswith(LINK_LOCAL) for line in lines)
+
     def has_bridge_flows(self) -> bool:
         flows = self.switch.flows("br-ex")
         return sum(flow.startswith("cookie=0x3e7,priority=900,") for flow in flows) == 2

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from . import churn, control_plane, fabric, floors, growth, modes, offline, routers, trials
+from . import churn, control_plane, fabric, floors, growth, modes, offline, routers, switch, trials
 from .benchmark import Benchmark
 from .failover import at_peer, at_peer_by_address, at_peer_compare
 from .report import Run
@@ -25,7 +25,7 @@ def compare(benchmark: Benchmark, driver: str) -> None:
 def audit(benchmark: Benchmark, driver: str) -> None:
     peer, ours = benchmark.runs("audit", driver, "peer", "ours")
     # For its first 10 s ours also polls FRR, in case that is starting too.
-    intervals = {peer: benchmark.options.audit_interval, ours: 12}
+    intervals = {peer: benchmark.options.audit_interval // (2 if driver == "nb" else 1), ours: 12}
     benchmark.alternate(
         {
             run: replace(benchmark.on_compute_node(trials.audit, run), count=n)
@@ -108,6 +108,7 @@ PER_DRIVER: dict[str, Callable[[Benchmark, str], None]] = {
     "at_peer": at_peer,
     "at_peer_compare": at_peer_compare,
     "at_peer_by_address": at_peer_by_address,
+    "switch": switch.switch,
     "node_growth": node_growth,
     "leaf": leaf,
     "churn": server_load,
@@ -121,4 +122,14 @@ ONCE: dict[str, Callable[[Benchmark], None]] = {
     "network_growth": modes.network_growth,
     "lb_create": control_plane.lb_create,
     "lb_rebuild": control_plane.lb_rebuild,
+}
+WITHOUT_RATIO = {
+    "at_peer_by_address",
+    "switch",
+    "leaf",
+    "churn",
+    "files",
+    "stages",
+    "forwarding",
+    "routers",
 }

@@ -131,7 +131,9 @@ async fn reconcile(
         pass_log.store.begin_pass(started);
         requests.before_pass(node);
         let pass = node.pass(executor.in_flight(), &std::mem::take(&mut missed));
+        let writing = shutdown.defer().await;
         let outcomes = executor.run(&pass.plan, &node.host, started).await;
+        drop(writing);
         let (actions, due) = (pass.plan.actions.len(), node.clocks.deadline(&pass.desired, &node.config));
         shutdown.note(&pass);
         let is_acting = outcomes.iter().any(|it| it.result.is_ok()) || executor.in_flight().next().is_some();

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use reconcilers::bgp::{Desired, Outcome};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, MutexGuard, Notify};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
@@ -29,9 +29,16 @@ pub struct Shutdown {
     stage: Cell<Stage>,
     wants_pass: Notify,
     may_exit: Notify,
+    writing: Mutex<()>,
 }
 
 impl Shutdown {
+    /// Puts the exit off until the guard is dropped. A plan that is cut short can leave an address that has lost one
+    /// form of its announcement, and lacks the other.
+    pub(super) async fn defer(&self) -> MutexGuard<'_, ()> {
+        self.writing.lock().await
+    }
+
     /// Notes a pass whose changes to the kernel have been made.
     pub(super) fn note(&self, Pass { snapshot, desired, .. }: &Pass) {
         // ovn-controller takes its tunnels down when it gives up its ports, and leaves both for a restart.
@@ -60,9 +67,13 @@ impl Shutdown {
 
     /// Returns when the daemon may exit. The node's loop must go on running meanwhile.
     pub async fn finish(&self) {
-        if !self.had_tunnels.get() {
-            return;
+        if self.had_tunnels.get() {
+            self.await_withdrawal().await;
         }
+        drop(timeout(TIMEOUT, self.defer()).await);
+    }
+
+    async fn await_withdrawal(&self) {
         // A pass that is under way may be older than ovn-controller's end, or in the middle of the withdrawal.
         self.wants_pass.notify_one();
         if timeout(TIMEOUT, self.may_exit.notified()).await.is_err()
