@@ -9,7 +9,7 @@ from rig.host import Host
 from rig.leaf import LEAF_AS, NODE_AS
 
 from .netlink import RTM_NEWADDR, Failed, RouteStopwatch, Stopwatch
-from .node import HOSTS, Node
+from .node import HOSTS, NIC, Node
 from .program import Agent
 from .trials import Samples, Trial, come_and_go, fail_over, start, warm_up
 
@@ -18,6 +18,19 @@ NODE_ADDRESSES = "198.19.1.1", "2001:db8:ffff::1"
 LEAF_ADDRESSES = "198.19.1.2", "2001:db8:ffff::2"
 # The leaf's routes to these show that both sessions are up.
 LOOPBACKS = "198.19.0.1", "2001:db8:fffe::1"
+# These cost bgpd what the program's own do in a VRF. Each is named after its family.
+ROUTE_MAPS = [
+    line
+    for family, word, hosts in (("ipv4", "ip", "0.0.0.0/0 ge 32"), ("ipv6", "ipv6", "::/0 ge 128"))
+    for line in (
+        "bgp route-map delay-timer 0",
+        f"{word} prefix-list hosts permit {hosts}",
+        f"route-map {family} permit 10",
+        f"match interface {NIC}",
+        f"match {word} address prefix-list hosts",
+        "exit",
+    )
+]
 
 
 def add_leaf(node: Node) -> Host:
@@ -43,7 +56,10 @@ def peering(own_as: int, neighbours: tuple[str, str], *sources: str) -> list[str
         ]
     for family, neighbour in zip(("ipv4", "ipv6"), neighbours, strict=True):
         lines += [f"address-family {family} unicast", f"neighbor {neighbour} activate"]
-        lines += [*(f"redistribute {source}" for source in sources), "exit-address-family"]
+        lines += [
+            *(f"redistribute {source.format(family)}" for source in sources),
+            "exit-address-family",
+        ]
     return lines
 
 
@@ -53,7 +69,7 @@ def peer_with_leaf(trial: Trial) -> Stopwatch:
     Frr(host, "\n".join([*peering(LEAF_AS, NODE_ADDRESSES), "exit", ""]), log_commands=False)
     stopwatch = host.call(lambda: RouteStopwatch("downlink", trial.timeout))
     # Without a real VRF the announcements are the default instance's own, so it redistributes them.
-    lines = peering(NODE_AS, LEAF_ADDRESSES, "connected", "kernel")
+    lines = [*ROUTE_MAPS, *peering(NODE_AS, LEAF_ADDRESSES, "connected", "kernel route-map {}")]
     trial.node.host.ip(*(f"address add {address} dev lo" for address in LOOPBACKS))
     stopwatch.time(lambda: trial.node.frr.configure(*lines), RTM_NEWADDR, LOOPBACKS)
     return stopwatch

@@ -130,9 +130,9 @@ def at_peer_compare(benchmark: Benchmark, driver: str) -> None:
     size = benchmark.options.failover // 10
     for family in FAMILIES:
         peer = add(benchmark, Run("at_peer", driver, "peer", size, family), with_program)
-        benchmark.report.ratio(
-            "failover_peer", "arrive", (peer, ours(benchmark, driver, family, size))
-        )
+        runs = peer, ours(benchmark, driver, family, size)
+        # The peer has one round, so it is compared with our first.
+        benchmark.report.ratio("failover_peer", "arrive", runs, lambda rounds: rounds[0])
 
 
 def at_peer_by_address(benchmark: Benchmark, driver: str) -> None:

@@ -16,7 +16,7 @@ use super::vty::{self, Vty};
 const POLL: Duration = Duration::from_millis(2);
 /// A zebra that takes longer to answer its first question is hung or far behind.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(10);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A connection to zebra. It is empty if zebra does not run, and so will read the kernel whole when it starts.
 pub struct ZebraAddresses(Option<Vty>);

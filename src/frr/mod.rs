@@ -8,6 +8,7 @@ mod evpn;
 pub mod fuzz;
 mod mgmtd;
 mod released_vnis;
+mod route_maps;
 mod running;
 #[cfg(test)]
 mod tests;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::{
-    Block, Instance, MapClause, MgmtdLock, RedistributeOptions, RouterAdvertisement, Statement, policy_name,
-};
+use reconcilers::state::{Block, Instance, MgmtdLock, RouterAdvertisement, Statement};
 use reconcilers::vpn::Vni;
+
+use super::route_maps::{self, RouteMaps};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunningConfig {
@@ -37,7 +37,7 @@ impl RunningConfig {
 
 /// Picks the statements out of `show running-config`. Indentation tells which blocks hold a line.
 pub fn statements(text: &str) -> Vec<Statement> {
-    let mut statements = Vec::new();
+    let (mut statements, mut maps) = (Vec::new(), RouteMaps::default());
     let mut open: Vec<(usize, Vec<&str>)> = Vec::new();
     for line in text.lines() {
         let words: Vec<_> = line.split_ascii_whitespace().collect();
@@ -50,6 +50,14 @@ pub fn statements(text: &str) -> Vec<Statement> {
         open.push((depth, words));
         let path: Vec<_> = open.iter().map(|(_, words)| words.as_slice()).collect();
         statements.extend(statement(&path).or_else(|| other(&path)));
+        maps.note(&path);
+    }
+    for statement in &mut statements {
+        if let Statement::Redistribute { options, .. } = statement
+            && options.customised
+        {
+            options.map_quirk = options.route_map.as_deref().and_then(|name| maps.quirk_of(name));
+        }
     }
     statements.sort_by_key(Statement::key);
     statements.dedup();
@@ -70,37 +78,8 @@ fn statement(path: &[&[&str]]) -> Option<Statement> {
         [["interface", name, ..], line] => {
             Some(Statement::RouterAdvertisement { device: IfName::observed(name)?, advert: advert(line)? })
         }
-        [["ip" | "ipv6", "prefix-list", name, "seq", sequence, rule @ ..]] => {
-            let denied = match rule {
-                ["deny", prefix] => Some(prefix.parse().ok()?),
-                ["permit", "0.0.0.0/0", "ge", "32"] | ["permit", "::/0", "ge", "128"] => None,
-                _ => return None,
-            };
-            Some(Statement::PrefixListEntry {
-                family: family_of(name)?,
-                sequence: sequence.parse().ok()?,
-                denied,
-            })
-        }
-        [["route-map", name, "permit", sequence], inner @ ..] => {
-            let (family, sequence) = (family_of(name)?, sequence.parse().ok()?);
-            let clause = match inner {
-                [] => return Some(Statement::RouteMapEntry { family, sequence }),
-                [["match", "interface", device]] => MapClause::MatchInterface(IfName::observed(device)?),
-                [["match", _, "address", "prefix-list", list]] if list == name => MapClause::MatchPrefixList,
-                [["set", "metric", metric]] => MapClause::SetMetric(metric.parse().ok()?),
-                [["call", map]] => MapClause::Call((*map).into()),
-                _ => return None,
-            };
-            Some(Statement::RouteMapClause { family, sequence, clause })
-        }
-        _ => None,
+        _ => route_maps::statement(path),
     }
-}
-
-/// Returns the family of a route map or prefix list, if it is ours.
-fn family_of(name: &str) -> Option<Family> {
-    Family::BOTH.into_iter().find(|family| policy_name(*family) == name)
 }
 
 /// Notes that a block has a line of no known kind, which would be lost if the block were removed.
@@ -193,13 +172,7 @@ fn instance(words: &[&str]) -> Option<Instance> {
 fn unicast(instance: Instance, family: Family, line: &[&str]) -> Option<Statement> {
     match line {
         ["redistribute", source, words @ ..] => {
-            let value = |name| words.chunks_exact(2).find(|pair| pair[0] == name).map(|pair| pair[1]);
-            let options = RedistributeOptions {
-                customised: !words.is_empty()
-                    && (*source, words) != ("kernel", &["route-map", policy_name(family)]),
-                route_map: value("route-map").map(Into::into),
-                metric: value("metric").and_then(|metric| metric.parse().ok()),
-            };
+            let options = route_maps::options(family, source, words);
             Some(Statement::Redistribute { instance, family, source: source.parse().ok()?, options })
         }
         ["import", "vrf", name] => {

@@ -1,5 +1,6 @@
 //! The parser on what FRR prints.
 
+use reconcilers::state::MapQuirk;
 use reconcilers::state::{MgmtdLock, Statement};
 use serde_json::json;
 
@@ -109,4 +110,22 @@ fn mgmtd_is_locked_by_a_session_or_by_its_own_transaction() {
     assert_eq!(parse_lock(&transactions(2, "CONFIG"), &sessions("running")), Some(MgmtdLock::Session));
     assert_eq!(parse_lock("  Total: 0\n", &sessions("candidate")), Some(MgmtdLock::Session));
     assert_eq!(parse_lock(&transactions(0, "SHOW"), &sessions("None")), None);
+}
+
+#[test]
+fn a_route_map_that_is_undefined_or_matches_on_the_source_is_told_from_others() {
+    let quirk = |name: &str| {
+        let text = format!(
+            "router bgp 1 vrf v\n address-family ipv4 unicast\n  redistribute connected metric 7 route-map {name}\n\
+             route-map plain permit 1\n call plain\nroute-map outer permit 1\n call inner\n\
+             route-map inner deny 1\n match source-protocol connected\n"
+        );
+        let Statement::Redistribute { options, .. } = &statements(&text)[1] else { unreachable!() };
+        assert_eq!((options.route_map.as_deref(), options.metric), (Some(name), Some(7)));
+        options.map_quirk
+    };
+    assert_eq!(
+        ["plain", "outer", "absent"].map(quirk),
+        [None, Some(MapQuirk::MatchesSource), Some(MapQuirk::Undefined)]
+    );
 }

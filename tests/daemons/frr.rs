@@ -103,7 +103,7 @@ fn router_id(instance: Instance, id: &str) -> Statement {
 
 fn redistribute(family: Family, source: RouteSource, customised: bool) -> Statement {
     let route_map = customised.then(|| "only".into());
-    let options = RedistributeOptions { customised, route_map, metric: None };
+    let options = RedistributeOptions { customised, route_map, ..Default::default() };
     Statement::Redistribute { instance: OURS, family, source, options }
 }
 

@@ -7,7 +7,6 @@ use ipnet::IpNet;
 use super::node::Node;
 use crate::net::{IfName, is_host};
 use crate::plan::Inventory;
-use crate::settings::AnnounceWith;
 use crate::state::{HostObject, Key, Route};
 
 /// Keeps the routes, and looks again only where the host has changed. A new one goes through every object.
@@ -20,12 +19,8 @@ pub(super) struct ForeignRoutes {
 
 impl ForeignRoutes {
     pub fn get(&mut self, node: &Node) -> BTreeSet<IpNet> {
-        let inputs = self.inputs.take();
-        if node.settings.announce_with != AnnounceWith::Route {
-            return BTreeSet::new();
-        }
         let (nic, table, objects) = (node.settings.nic, node.vrf_table(), &node.host.objects);
-        let old = match inputs {
+        let old = match self.inputs.take() {
             Some((old_nic, old_table, old)) if (old_nic, old_table) == (nic, table) => old,
             _ => {
                 self.found.clear();

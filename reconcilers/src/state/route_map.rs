@@ -47,6 +47,16 @@ impl MapClause {
     }
 }
 
+/// What keeps a route map from treating a kernel route that calls it as it treats a connected one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MapQuirk {
+    /// A `redistribute` line then denies every route, and a `call` permits each.
+    Undefined,
+    /// It has `match source-protocol`, or calls a map that has.
+    MatchesSource,
+}
+
 /// What follows the source in a `redistribute` line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -58,6 +68,9 @@ pub struct RedistributeOptions {
     pub route_map: Option<Arc<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metric: Option<u32>,
+    /// Observed only, and only of the operator's route map.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub map_quirk: Option<MapQuirk>,
 }
 
 impl RedistributeOptions {

@@ -1,11 +1,12 @@
 //! `announce_with = route`, and switching between routes and addresses.
 
+use reconcilers::db::View;
 use reconcilers::net::{Asn, Family};
 use reconcilers::plan::{Action, Change};
 use reconcilers::settings::{AnnounceWith, TenantAdvertisement, TenantNetworks};
 use reconcilers::state::{
-    Backend, HostObject, Instance, Link, LinkKind, ReadFault, RedistributeOptions, Route, RouteSource,
-    Statement,
+    Backend, HostObject, Instance, Link, LinkKind, MapQuirk, Pulse, ReadFault, RedistributeOptions, Route,
+    RouteSource, Statement,
 };
 use testkit::cloud::{Cloud, HERE};
 use testkit::simulator::{DRIVERS, Mode, Node, address, lines, name, net, route};
@@ -46,7 +47,12 @@ fn planned(node: &Node) -> Vec<String> {
 
 fn operators_line(source: RouteSource, map: &str) -> Statement {
     let instance = Instance { asn: Asn(64999), vrf: Some(name("bgp-vrf")) };
-    let options = RedistributeOptions { customised: true, route_map: Some(map.into()), metric: Some(7) };
+    let options = RedistributeOptions {
+        customised: true,
+        route_map: Some(map.into()),
+        metric: Some(7),
+        map_quirk: None,
+    };
     Statement::Redistribute { instance, family: Family::Ipv4, source, options }
 }
 
@@ -129,7 +135,7 @@ fn addresses_stay_until_frr_can_be_told_to_redistribute_routes() {
 
     // A switch that has begun stops at the addresses that are left.
     node.add(address("bgp-nic", "169.254.255.1/32"));
-    assert!(!planned(&node).iter().any(|line| line.starts_with('-')), "{:#?}", planned(&node));
+    assert_eq!(planned(&node), [""; 0]);
 }
 
 #[test]
@@ -176,13 +182,63 @@ fn addresses_stay_while_the_operator_treats_kernel_routes_otherwise_than_connect
 }
 
 #[test]
-fn our_route_map_outlasts_the_routes_even_in_a_line_that_the_operator_has_changed() {
+fn addresses_stay_while_the_operators_route_map_would_treat_routes_otherwise() {
+    for (quirk, cause) in
+        [(MapQuirk::Undefined, "is not defined"), (MapQuirk::MatchesSource, "source-protocol")]
+    {
+        let (mut node, mut line) = (first_node(ByAddress), operators_line(RouteSource::Connected, "theirs"));
+        if let Statement::Redistribute { options, .. } = &mut line {
+            options.map_quirk = Some(quirk);
+        }
+        node.replace(line);
+        node.settings.announce_with = ByRoute;
+        assert_eq!((planned(&node), node.warns(&cloud(), cause)), (vec![], 1));
+    }
+}
+
+#[test]
+fn our_route_map_stays_while_a_line_of_the_operators_names_it() {
     let mut node = first_node(ByRoute);
     node.replace(operators_line(RouteSource::Kernel, "ovn-reconciler-ipv4"));
+    node.converge(&cloud());
+    assert!(node.has(address("bgp-nic", VM)));
+    assert_eq!(
+        (node.show("frr route-map ovn-reconciler-ipv4").len(), node.show("ovn-reconciler-ipv6").len()),
+        (3, 0)
+    );
+}
+
+#[test]
+fn routes_that_are_held_after_a_switch_back_keep_their_route_map_and_get_it_again() {
+    for mut node in nodes(ByRoute) {
+        let mut snapshot = cloud().snapshot(node.settings.driver);
+        (node.settings.announce_with, snapshot.ovs) = (ByAddress, View::unknown("loading"));
+        let lines = node.show("ovn-reconciler-ipv");
+        node.apply(&snapshot);
+        assert_eq!(node.show("ovn-reconciler-ipv"), lines);
+        node.host.objects =
+            node.host.objects.iter().filter(|it| !lines.contains(&it.to_string())).cloned().collect();
+        node.apply(&snapshot);
+        assert_eq!(node.show("ovn-reconciler-ipv"), lines);
+    }
+}
+
+#[test]
+fn a_switch_waits_for_a_zebra_that_hangs() {
+    for (from, to) in [(ByAddress, ByRoute), (ByRoute, ByAddress)] {
+        let mut node = first_node(from);
+        (node.settings.announce_with, node.host.vitals.zebra) = (to, Some(Pulse::Hung));
+        assert!(!planned(&node).iter().any(|line| line.contains(VM)), "{:#?}", planned(&node));
+    }
+}
+
+#[test]
+fn a_subnet_is_announced_only_once_the_route_map_lets_it_pass() {
+    let mut node = first_node(ByRoute);
+    node.settings.tenants.advertisement = TenantAdvertisement::Subnet;
     let plan = node.converge(&cloud());
-    let route = plan.actions.iter().rposition(announces_vm).unwrap();
-    let policy = plan.actions.iter().filter(|it| it.change.to_string().starts_with("- frr route-map"));
-    assert!(policy.map(|it| it.after.contains(&route)).eq([true; 6]));
+    let at = |part| lines(&plan).iter().position(|line| line.contains(part)).unwrap();
+    assert!(plan.actions[at("via 203.0.113.2 dev bgp-nic")].after.contains(&at("ipv4 permit 20")));
 }
 
 #[test]
@@ -201,6 +257,16 @@ fn without_a_real_vrf_the_routes_are_in_the_main_table() {
     node.settings.announce_with = ByRoute;
     node.add(Link::up(name("bgp-vrf"), LinkKind::Bridge));
     node.add(Link { master: Some(name("bgp-vrf")), ..Link::up(name("bgp-nic"), LinkKind::Dummy) });
+    let instance = Instance { asn: Asn(64999), vrf: None };
+    let line = |source| Statement::Redistribute {
+        instance,
+        family: Family::Ipv4,
+        source,
+        options: Default::default(),
+    };
+    node.add(line(RouteSource::Connected));
+    assert_eq!(node.warns(&cloud(), "the default instance redistributes no ipv4 kernel routes"), 1);
+    node.add(line(RouteSource::Kernel));
     let theirs = node.add(Route::announcing(254, net("192.0.2.77/32"), name("eth0")));
     node.converge(&cloud());
     assert!(node.has(Route::announcing(254, net(VM), name("bgp-nic"))));

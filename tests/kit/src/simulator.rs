@@ -166,6 +166,17 @@ impl Node {
         if lines(&plan).iter().any(|line| line.starts_with('~') && line.contains("suppress-ra")) {
             self.apply(snapshot);
         }
+        // What host routes need goes in the pass after the last of them.
+        if lines(&plan).iter().any(|line| line.starts_with("- route") && line.ends_with("metric 16777216")) {
+            let rest = self.plan(snapshot);
+            let is_theirs = |line: &String| line.contains(" frr ") || line.contains("169.254.255.1");
+            assert!(
+                lines(&rest).iter().all(is_theirs) || !self.host.unreadable.is_empty(),
+                "{:#?}",
+                lines(&rest)
+            );
+            rest.actions.iter().for_each(|action| self.make(&action.change));
+        }
         let mut next = self.plan(snapshot);
         // What was held for an announcement that waits on a backend may go once that announcement has.
         if !self.host.unreadable.is_empty() {

@@ -51,7 +51,7 @@ pub struct Desired {
     pub(super) devices: ManagedDevices,
     /// What the node itself must go on reaching. This is known without OVN.
     pub(super) protected: Protected,
-    /// The operator's host routes through `bgp_nic`. They are looked for only with `announce_with = route`.
+    /// The operator's host routes through `bgp_nic`.
     pub(super) foreign_routes: BTreeSet<IpNet>,
     /// Why FRR cannot be configured yet.
     pub(super) frr_obstacle: Option<&'static str>,

@@ -46,7 +46,7 @@ impl Context<HostObject> for HostContext<'_> {
             }
         }
         let is_frr = matches!(backend, Backend::Frr | Backend::Zebra);
-        self.desired.frr_obstacle.filter(|_| is_frr).map(str::to_owned)
+        self.desired.frr_obstacle.filter(|_| is_frr).map(str::to_owned).or_else(|| self.why_switch_waits(key))
     }
 
     fn doubt(&self) -> Option<&dyn Display> {

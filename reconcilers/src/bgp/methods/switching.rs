@@ -10,9 +10,10 @@ use ipnet::IpNet;
 use super::context::HostContext;
 use super::method::Edges;
 use crate::bgp::markers::NIC_LINK_LOCAL;
+use crate::bgp::node::Node;
 use crate::net::Family;
 use crate::plan::{Action, Change, Object, Plan};
-use crate::state::{HostObject, Key, Route, RouteSource, Statement, StatementKey};
+use crate::state::{Backend, HostObject, Key, Pulse, RouteSource, Statement, StatementKey};
 
 impl HostContext<'_> {
     /// Returns the address that an object announces, in either form.
@@ -36,58 +37,60 @@ impl HostContext<'_> {
         Key::Statement(StatementKey::Redistribute(Some(self.node.settings.vrf), family, RouteSource::Kernel))
     }
 
-    /// Lists the desired objects that must be ready to be written before this undesired one goes in a switch.
+    /// Lists the desired objects that must be ready to be written before this announcement gives way to another.
     pub(super) fn taking_over_from(&self, observed: &HostObject) -> Vec<Key> {
-        let Self { desired, node, .. } = self;
-        if let Some((new, prefix)) = self.replacement(observed).zip(self.host_of(observed)) {
-            return vec![new, self.redistribution(Family::of(prefix.addr()))];
-        }
-        if desired.devices.host_routes.is_some() || !self.serves_host_routes(observed) {
-            return Vec::new();
-        }
-        let tables = [desired.devices.vrf_table, Route::MAIN_TABLE];
-        let routes = tables.map(|table| node.host.routes_from(table).take_while(move |it| it.table == table));
-        routes.into_iter().flatten().filter_map(|route| self.replacement(&(*route).into())).collect()
+        let new = self.replacement(observed).zip(self.host_of(observed));
+        new.into_iter()
+            .flat_map(|(new, prefix)| [new, self.redistribution(Family::of(prefix.addr()))])
+            .collect()
     }
 
-    /// Tells whether an object is one that all host routes share.
-    fn serves_host_routes(&self, object: &HostObject) -> bool {
-        match object {
-            HostObject::Address(it) => (it.device, it.address) == (self.node.settings.nic, NIC_LINK_LOCAL),
-            HostObject::Statement(statement) => {
-                statement.is_policy()
-                    || Family::BOTH.map(|it| self.redistribution(it)).contains(&object.key())
-            }
-            _ => false,
-        }
+    /// Says why the object at this key cannot yet take over from the announcement that the host has.
+    pub(super) fn why_switch_waits(&self, key: &Key) -> Option<String> {
+        let Node { host, settings, .. } = self.node;
+        let (&Key::Address(_, to) | &Key::Route { to, .. }) = key else { return None };
+        let why = match host.why_unreadable(Backend::Frr) {
+            _ if host.vitals.zebra == Some(Pulse::Hung) => "zebra hangs",
+            Some(_) if matches!(key, Key::Route { .. }) => "FRR cannot be read",
+            _ => return None,
+        };
+        let places = self.desired.devices.announcement_keys(settings.nic, to);
+        let mut present = places.iter().flat_map(|place| host.objects.get(place));
+        let is_switch = present.any(|old| self.replacement(old).as_ref() == Some(key));
+        is_switch.then(|| format!("{why}, so the announcement keeps its present form"))
     }
 
     /// Adds the order of a switch, and that of the statements which redistribute the routes.
     pub(super) fn order_switch(&self, actions: &[Action<HostObject>], edges: &mut Edges) {
-        let (mut addresses, mut routes) = (BTreeMap::new(), Vec::new());
-        let (mut redistributions, mut policy_removals) = (Vec::new(), Vec::new());
+        let (mut addresses, mut routes, mut subnets) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let (mut lines, mut policy) = (Vec::new(), [Vec::new(), Vec::new()]);
         for (at, Action { change, .. }) in actions.iter().enumerate() {
-            match (change.object(), self.host_of(change.object())) {
+            let object = change.object();
+            match (object, self.host_of(object)) {
                 (HostObject::Address(_), Some(prefix)) => drop(addresses.insert(prefix, at)),
                 (_, Some(prefix)) => routes.push((prefix, at)),
-                (object @ HostObject::Statement(Statement::Redistribute { .. }), _) => {
-                    redistributions.extend(self.serves_host_routes(object).then_some(at));
+                (HostObject::Route(route), _) if route.device == Some(self.node.settings.nic) => {
+                    subnets.extend((!change.is_removal()).then_some(at));
                 }
-                (HostObject::Statement(it), _) if it.is_policy() && change.is_removal() => {
-                    policy_removals.push(at);
+                (HostObject::Statement(it), _) if it.is_policy() => {
+                    policy[usize::from(change.is_removal())].push(at)
+                }
+                (HostObject::Statement(Statement::Redistribute { family, .. }), _) => {
+                    lines.extend((object.key() == self.redistribution(*family)).then_some(at));
                 }
                 _ => {}
             }
         }
-        edges.all_before(redistributions.iter().copied(), policy_removals.iter().copied());
-        if self.desired.devices.host_routes.is_none() {
-            let removals = routes.iter().map(|(_, at)| *at);
-            edges.all_before(removals, redistributions.iter().copied().chain(policy_removals));
+        let [policy_additions, policy_removals] = policy;
+        edges.all_before(lines.iter().copied(), policy_removals);
+        // bgpd looks again at a route that it has denied only after its route-map delay.
+        if lines.is_empty() {
+            edges.all_before(policy_additions, subnets);
         }
         for (prefix, route) in routes {
             let address = addresses.get(&prefix).copied();
             edges.extend(address.map(|address| (address, route)));
-            edges.extend(redistributions.iter().filter_map(|&line| {
+            edges.extend(lines.iter().filter_map(|&line| {
                 match (&actions[route].change, &actions[line].change, address) {
                     (Change::Remove(_), ..) => None,
                     (.., Some(address)) => Some((line, address)),

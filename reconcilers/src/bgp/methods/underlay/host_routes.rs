@@ -12,8 +12,8 @@ use crate::net::{Family, is_link_local};
 use crate::plan::Subject;
 use crate::settings::AnnounceWith;
 use crate::state::{
-    Address, Backend, Key, Link, LinkKind, MapClause, RedistributeOptions, Route, RouteSource, Statement,
-    StatementKey,
+    Address, Backend, Key, Link, LinkKind, MapClause, MapQuirk, RedistributeOptions, Route, RouteSource,
+    Statement, StatementKey, policy_name,
 };
 
 /// The entries of our route map: one for the host routes, and one that lets tenant subnets pass.
@@ -33,35 +33,70 @@ pub(super) fn table(node: &Node, desired: &mut Desired) -> Option<u32> {
             return None;
         }
     }
-    let differs = |&family: &Family| {
-        let kernel = operators_options(node, family, RouteSource::Kernel);
-        kernel.is_some() && kernel != operators_options(node, family, RouteSource::Connected)
-    };
-    if let Some(family) = Family::BOTH.into_iter().find(differs) {
-        let notice = format!(
-            "addresses stay on {} in spite of announce_with = route: in {}, the {family} \"redistribute kernel\" \
-             has other options than \"redistribute connected\", so the fabric would not be sent the same; \
-             give both lines the same options, or remove the first",
-            settings.nic, settings.vrf
-        );
-        desired.notices.push(notice.into());
-        return None;
-    }
     // Under a master that is no VRF, zebra sees the device in the default VRF.
     let is_vrf = |link: &Link| matches!(link.device, LinkKind::Vrf { .. });
     let lacks_vrf = node.nic_is_in_vrf() && !host.link(settings.vrf).is_some_and(is_vrf);
+    if let Some(why) = Family::BOTH.into_iter().find_map(|family| obstacle(node, family, lacks_vrf)) {
+        let notice = format!("addresses stay on {} in spite of announce_with = route: {why}", settings.nic);
+        desired.notices.push(notice.into());
+        return None;
+    }
     Some(if lacks_vrf { Route::MAIN_TABLE } else { desired.devices.vrf_table })
 }
 
-fn operators_options<'a>(
-    node: &Node<'a>,
-    family: Family,
-    source: RouteSource,
-) -> Option<&'a RedistributeOptions> {
+/// Says why FRR would not send the fabric the same for routes as it does for addresses, and what to do.
+fn obstacle(node: &Node, family: Family, lacks_vrf: bool) -> Option<String> {
+    let vrf = node.settings.vrf;
+    let by_default = |source| node.host.statement(StatementKey::Redistribute(None, family, source)).is_some();
+    if lacks_vrf && by_default(RouteSource::Connected) && !by_default(RouteSource::Kernel) {
+        return Some(format!(
+            "{vrf} is no VRF, and the default instance redistributes no {family} kernel routes; \
+             add \"redistribute kernel\" there, with a route map"
+        ));
+    }
+    let [connected, kernel] = [RouteSource::Connected, RouteSource::Kernel]
+        .map(|source| options(node, family, source).filter(|it| it.customised));
+    if kernel.is_some() && kernel != connected {
+        return Some(format!(
+            "in {vrf}, the {family} \"redistribute kernel\" has other options than \"redistribute connected\"; \
+             give both lines the same options, or remove the first"
+        ));
+    }
+    let map = connected?.route_map.as_ref()?;
+    Some(match connected?.map_quirk? {
+        MapQuirk::Undefined => {
+            format!("the route map {map} of \"redistribute connected\" is not defined; define it")
+        }
+        MapQuirk::MatchesSource => format!(
+            "the route map {map} of \"redistribute connected\" tells kernel routes from connected ones; \
+             take \"match source-protocol\" out of it"
+        ),
+    })
+}
+
+fn options<'a>(node: &Node<'a>, family: Family, source: RouteSource) -> Option<&'a RedistributeOptions> {
     match node.host.statement(StatementKey::Redistribute(Some(node.settings.vrf), family, source))? {
-        Statement::Redistribute { options, .. } if options.customised => Some(options),
+        Statement::Redistribute { options, .. } => Some(options),
         _ => None,
     }
+}
+
+/// Tells whether the node has routes that announce addresses, or is to have some. Those that are held, or have yet to
+/// be replaced, need all that new ones do.
+pub(super) fn are_in_use(node: &Node, desired: &Desired) -> bool {
+    let has_some = |table| {
+        let mut routes = node.host.routes_from(table).take_while(|route| route.table == table);
+        routes.any(|route| route.is_announcing() && route.device == Some(node.settings.nic))
+    };
+    desired.devices.host_routes.is_some()
+        || has_some(desired.devices.vrf_table)
+        || has_some(Route::MAIN_TABLE)
+}
+
+/// Tells whether a line of the operator's names our route map. Without the map, FRR would deny all its routes.
+pub(super) fn is_map_borrowed(node: &Node, family: Family) -> bool {
+    options(node, family, RouteSource::Kernel)
+        .is_some_and(|it| it.customised && it.route_map.as_deref() == Some(policy_name(family)))
 }
 
 pub(crate) fn want_link_local(node: &Node, desired: &mut Desired) -> Key {
@@ -91,9 +126,11 @@ pub(super) fn want_route_map(
 
     let entry = [want(Statement::RouteMapEntry { family, sequence: HOSTS }, needs)];
     let mut clauses = vec![MapClause::MatchInterface(node.settings.nic), MapClause::MatchPrefixList];
-    if let Some(connected) = operators_options(node, family, RouteSource::Connected) {
+    if let Some(connected) = options(node, family, RouteSource::Connected) {
         clauses.extend(connected.metric.map(MapClause::SetMetric));
-        clauses.extend(connected.route_map.clone().map(MapClause::Call));
+        clauses.extend(
+            connected.route_map.clone().filter(|it| **it != *policy_name(family)).map(MapClause::Call),
+        );
     }
     for clause in clauses {
         keys.push(want(Statement::RouteMapClause { family, sequence: HOSTS, clause }, &entry));

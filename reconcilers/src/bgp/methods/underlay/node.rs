@@ -34,13 +34,15 @@ pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Des
     let [(_, vrf_kind), (_, nic_kind)] = kinds;
     let vrf_key = desired.objects.add(Link::up(vrf, vrf_kind), &Subject::Node, &[]);
     desired.objects.add(Link { master: Some(vrf), ..Link::up(nic, nic_kind) }, &Subject::Node, &[vrf_key]);
-    if sources.contains(&RouteSource::Connected) {
+    let announces_hosts = sources.contains(&RouteSource::Connected);
+    if announces_hosts {
         desired.devices.host_routes = host_routes::table(node, desired);
     }
-    if desired.devices.host_routes.is_some() {
+    let has_host_routes = announces_hosts && host_routes::are_in_use(node, desired);
+    if has_host_routes {
         host_routes::want_link_local(node, desired);
     }
-    want_leak(node, sources, desired);
+    want_leak(node, sources, has_host_routes, desired);
 }
 
 /// Returns the kinds of route that FRR must redistribute. It sees an address on the dummy device as a connected
@@ -52,7 +54,7 @@ pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
     }
 }
 
-fn want_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
+fn want_leak(node: &Node, sources: &[RouteSource], has_host_routes: bool, desired: &mut Desired) {
     let Node { settings, host, .. } = *node;
     let mut want =
         |statement: Statement, needs: &[Key]| desired.objects.add(statement, &Subject::Node, needs);
@@ -75,7 +77,7 @@ fn want_leak(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
         desired.objects.add(import, &Subject::Node, &needs);
         let redistribute = |source, options| Statement::Redistribute { instance, family, source, options };
         // The first request for a line stands, so this one takes the place of a plain one.
-        if desired.devices.host_routes.is_some() {
+        if has_host_routes || host_routes::is_map_borrowed(node, family) {
             let with_subnets = sources.contains(&RouteSource::Kernel);
             let map = host_routes::want_route_map(node, family, with_subnets, &needs, desired);
             let line = redistribute(RouteSource::Kernel, RedistributeOptions::with_our_map(family));
