@@ -139,7 +139,7 @@ impl Keystone {
         let exchange = async {
             let reply = http.post(url.clone()).json(request).send().await.map_err(Cause::transport)?;
             let (status, token) = (reply.status(), reply.headers().get("x-subject-token").cloned());
-            let body = super::response::body(reply, 0).await?;
+            let body = super::response::body(reply).await?;
             if !status.is_success() {
                 return Err(match Cause::from_reply(status, &body, section) {
                     // Keystone's "not found" says nothing of the object that the caller is after.

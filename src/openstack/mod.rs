@@ -14,6 +14,7 @@ mod refused_logins;
 mod response;
 mod rest;
 mod secrets;
+mod splitter;
 
 pub use account::Account;
 pub use driver_agent::DriverAgent;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::rest::{ById, Query, Rest, as_id};
+use super::rest::{Query, Rest, as_id};
 use super::{Account, Cause, Error, Result};
 
 const PORT_FIELDS: &[&str] = &[
@@ -28,6 +28,13 @@ const IDS_PER_REQUEST: usize = 80;
 
 pub struct Neutron(Rest);
 
+fn parse_port(object: &Value) -> Result<Port, Cause> {
+    let mut port = Port::deserialize(object).map_err(Cause::malformed)?;
+    port.fixed_ips.shrink_to_fit();
+    let created = object["created_at"].as_str().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
+    Ok(port.aged(created.and_then(|created| created.elapsed().ok())))
+}
+
 impl Neutron {
     pub fn new(account: &Account) -> anyhow::Result<Self> {
         Rest::new("Neutron", "v2.0", account).map(Self)
@@ -39,7 +46,7 @@ impl Neutron {
 
     /// Fails unless the account sees every project, since only such an account may list quotas.
     pub(crate) async fn ask_as_administrator(&self) -> Result<()> {
-        self.0.call(Method::GET, "quotas", None).await.map(drop)
+        self.0.try_list("quotas", &[]).await
     }
 
     /// Fails if `missing` may only be hidden: Neutron says "not found" of what the caller may not see.
@@ -58,55 +65,67 @@ impl Neutron {
         }
     }
 
-    async fn list(&self, collection: &str, filter: Query<'_>, fields: &[&str]) -> Result<Vec<Value>> {
+    async fn list<T>(
+        &self,
+        collection: &str,
+        filter: Query<'_>,
+        fields: &[&str],
+        keep: impl Fn(&Value) -> Result<Option<T>, Cause>,
+    ) -> Result<Vec<T>> {
         let fields = fields.iter().map(|field| ("fields", field.to_string()));
-        self.0.list(collection, &Vec::from_iter(filter.iter().cloned().chain(fields))).await
+        self.0.list(collection, &Vec::from_iter(filter.iter().cloned().chain(fields)), keep).await
     }
 
     /// Returns those of the objects that exist. One that a list leaves out is asked for by itself.
-    async fn by_id(&self, kind: &str, ids: &BTreeSet<Uuid>, fields: &[&str]) -> Result<ById> {
+    async fn by_id<T>(
+        &self,
+        kind: &str,
+        ids: &BTreeSet<Uuid>,
+        fields: &[&str],
+        parse: impl Fn(&Value) -> Result<T, Cause>,
+    ) -> Result<BTreeMap<Uuid, T>> {
         let collection = format!("{kind}s");
+        let keep = |object: &Value| {
+            let id = as_id(&object["id"]).filter(|id| ids.contains(id));
+            id.map(|id| Ok((id, parse(object)?))).transpose()
+        };
         let mut found = BTreeMap::new();
         for some in Vec::from_iter(ids.iter().map(|id| ("id", id.to_string()))).chunks(IDS_PER_REQUEST) {
-            let listed = self.list(&collection, some, fields).await?.into_iter();
-            found.extend(listed.filter_map(|object| Some((as_id(&object["id"])?, object))));
+            found.extend(self.list(&collection, some, fields, keep).await?);
         }
-        found.retain(|id, _| ids.contains(id));
         for id in ids {
             if !found.contains_key(id)
                 && let Some(object) = self.0.get(&format!("{collection}/{id}"), kind).await?
             {
-                found.insert(*id, object);
+                found.insert(
+                    *id,
+                    parse(&object).map_err(|cause| cause.at(format_args!("Neutron, {collection}")))?,
+                );
             }
         }
         Ok(found)
     }
 
-    fn port(&self, object: &Value) -> Result<Port> {
-        let port = Port::deserialize(object).map_err(|error| self.0.malformed("ports", error))?;
-        let created = object["created_at"].as_str().and_then(|time| humantime::parse_rfc3339_weak(time).ok());
-        Ok(port.aged(created.and_then(|created| created.elapsed().ok())))
-    }
-
-    /// Lists the ports in which `field` has one of the values.
+    /// Lists the ports of ours in which `field` has one of the values.
     pub(crate) async fn ports_with(&self, field: &str, values: &[String]) -> Result<Vec<Port>> {
         let filter = Vec::from_iter(values.iter().map(|value| (field, value.clone())));
-        self.list("ports", &filter, PORT_FIELDS).await?.iter().map(|object| self.port(object)).collect()
+        self.list("ports", &filter, PORT_FIELDS, |object| Ok(Some(parse_port(object)?).filter(Port::is_ours)))
+            .await
     }
 
     pub async fn ports(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<Port>> {
-        self.by_id("port", ids, PORT_FIELDS).await?.values().map(|object| self.port(object)).collect()
+        Ok(self.by_id("port", ids, PORT_FIELDS, parse_port).await?.into_values().collect())
     }
 
     pub async fn subnets(&self, ids: &BTreeSet<Uuid>) -> Result<BTreeMap<Uuid, Subnet>> {
-        let parse = |object| Subnet::deserialize(object).map_err(|error| self.0.malformed("subnets", error));
-        let found = self.by_id("subnet", ids, SUBNET_FIELDS).await?;
-        found.into_iter().map(|(id, object)| Ok((id, parse(object)?))).collect()
+        self.by_id("subnet", ids, SUBNET_FIELDS, |object| {
+            Subnet::deserialize(object).map_err(Cause::malformed)
+        })
+        .await
     }
 
     pub(crate) async fn network_ids(&self) -> Result<Vec<Uuid>> {
-        let networks = self.list("networks", &[], &["id"]).await?;
-        Ok(networks.iter().filter_map(|network| as_id(&network["id"])).collect())
+        self.list("networks", &[], &["id"], |network| Ok(as_id(&network["id"]))).await
     }
 
     /// Returns the ids of these networks' segments, by network.
@@ -114,12 +133,12 @@ impl Neutron {
         let mut found = BTreeMap::<_, Vec<_>>::new();
         let filters = Vec::from_iter(networks.iter().map(|id| ("network_id", id.to_string())));
         for some in filters.chunks(IDS_PER_REQUEST) {
-            let listed = match self.list("segments", some, &["id", "network_id"]).await {
+            let pair = |it: &Value| Ok(as_id(&it["network_id"]).zip(as_id(&it["id"])));
+            let pairs = match self.list("segments", some, &["id", "network_id"], pair).await {
                 // Segments are an extension, which only an administrator may list.
                 Err(error) if !error.is_outage() => break,
                 other => other?,
             };
-            let pairs = listed.iter().filter_map(|it| as_id(&it["network_id"]).zip(as_id(&it["id"])));
             for (network, segment) in pairs {
                 found.entry(network).or_default().push(segment);
             }
@@ -147,7 +166,8 @@ impl Neutron {
                 (Method::POST, "ports".to_owned())
             }
         };
-        self.port(&self.0.call(method, &path, Some(&json!({"port": fields}))).await?["port"])
+        let answer = self.0.call(method, &path, Some(&json!({"port": fields}))).await?;
+        parse_port(&answer["port"]).map_err(|cause| cause.at("Neutron, ports"))
     }
 
     pub async fn delete_port(&self, id: Uuid) -> Result<()> {

@@ -1,7 +1,6 @@
 //! Sends authenticated JSON requests to one service, a few at a time, and reads lists to their last page.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reqwest::{Client, Method, StatusCode, Url};
@@ -16,10 +15,11 @@ use super::{Account, Cause, Error, Result};
 use crate::config::without_credentials;
 
 const CONCURRENT_REQUESTS: usize = 8;
+/// Of one list, this many objects may be of use.
+const MAX_KEPT: usize = 500_000;
 const MAX_PAUSE_SECONDS: u64 = 60;
 
 pub(super) type Query<'a> = &'a [(&'a str, String)];
-pub(super) type ById = BTreeMap<Uuid, Value>;
 
 struct Request<'a> {
     method: Method,
@@ -78,19 +78,19 @@ impl Rest {
     }
 
     pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
-        self.request(&Request { method, path, query: &[], body }, &mut 0).await
+        self.request(&Request { method, path, query: &[], body }, None).await
     }
 
-    /// Sends one request, and again with a new token after a 401. It adds the size of the answer to `taken`.
-    async fn request(&self, request: &Request<'_>, taken: &mut usize) -> Result<Value> {
+    /// Sends one request, and again with a new token after a 401. The objects of a list go to `pages`.
+    async fn request(&self, request: &Request<'_>, mut pages: Option<&mut Pages<'_>>) -> Result<Value> {
         let _slot = self.slots.acquire().await;
         tokio::time::sleep_until(self.paused_until.get()).await;
         let attempts = async {
             let access = self.keystone.access(&self.http, None).await?;
-            match self.send(&access, request, taken).await {
+            match self.send(&access, request, pages.as_deref_mut()).await {
                 Err(error) if error.is_unauthorised() => {
                     let access = self.keystone.access(&self.http, Some(&access)).await?;
-                    self.send(&access, request, taken).await
+                    self.send(&access, request, pages).await
                 }
                 other => other,
             }
@@ -100,7 +100,12 @@ impl Rest {
         outcome
     }
 
-    async fn send(&self, access: &ServiceAccess, request: &Request<'_>, taken: &mut usize) -> Result<Value> {
+    async fn send(
+        &self,
+        access: &ServiceAccess,
+        request: &Request<'_>,
+        pages: Option<&mut Pages<'_>>,
+    ) -> Result<Value> {
         let &Request { ref method, path, query, body } = request;
         let mut url = join(&access.endpoint, &format!("{}/{path}", self.root));
         let place = format!("{}, {method} {}", self.name, without_credentials(&url));
@@ -129,12 +134,13 @@ impl Rest {
                 self.paused_until
                     .set(Instant::now() + Duration::from_secs(pause.unwrap_or(1).min(MAX_PAUSE_SECONDS)));
             }
-            let body = response::body(reply, *taken).await?;
-            *taken += body.len();
-            match status {
-                StatusCode::NO_CONTENT => Ok(Value::Null),
-                _ if status.is_success() => serde_json::from_slice(&body).map_err(Cause::malformed),
-                _ => Err(Cause::from_reply(status, &body, self.section)),
+            match pages {
+                _ if status == StatusCode::NO_CONTENT => Ok(Value::Null),
+                _ if !status.is_success() => {
+                    Err(Cause::from_reply(status, &response::body(reply).await?, self.section))
+                }
+                Some(pages) => pages.read(reply).await,
+                None => serde_json::from_slice(&response::body(reply).await?).map_err(Cause::malformed),
             }
         };
         exchange.await.map_err(|cause| access.secrets.screen(cause).at(place))
@@ -155,17 +161,38 @@ impl Rest {
         }
     }
 
-    pub async fn list(&self, path: &str, query: Query<'_>) -> Result<Vec<Value>> {
-        let collection = path.rsplit('/').next().unwrap_or(path);
-        let (mut pages, mut taken) = (Pages::default(), 0);
+    /// Reads a list to its last page, and returns what `keep` makes of its objects. Only that takes memory.
+    pub async fn list<T>(
+        &self,
+        path: &str,
+        query: Query<'_>,
+        keep: impl Fn(&Value) -> Result<Option<T>, Cause>,
+    ) -> Result<Vec<T>> {
+        let mut kept = Vec::new();
+        let mut take = |object| {
+            kept.extend(keep(&object)?);
+            match kept.len() {
+                ..=MAX_KEPT => Ok(()),
+                _ => Err(Cause::Unusable(format!(
+                    "the list is over the limit of {MAX_KEPT} objects of this provider"
+                ))),
+            }
+        };
+        let mut pages = Pages::new(path.rsplit('/').next().unwrap_or(path), &mut take);
         let mut page_query = query.to_vec();
         loop {
             let request = Request { method: Method::GET, path, query: &page_query, body: None };
-            match pages.add(collection, self.request(&request, &mut taken).await?) {
+            let page = self.request(&request, Some(&mut pages)).await?;
+            match pages.end(page) {
                 Ok(Some(marker)) => page_query = [query, &[("marker", marker)]].concat(),
-                Ok(None) => return Ok(pages.items),
+                Ok(None) => return Ok(kept),
                 Err(cause) => return Err(cause.at(format_args!("{}, {path}", self.name))),
             }
         }
+    }
+
+    /// Fails unless the account may read this list.
+    pub async fn try_list(&self, path: &str, query: Query<'_>) -> Result<()> {
+        self.list(path, query, |_| Ok(None::<()>)).await.map(drop)
     }
 }

@@ -2,24 +2,32 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::{UnixDatagram, UnixListener};
+use std::process::Command;
 use std::time::Instant;
 
+use reconcilers::db::Uuid;
+use serde_json::{Value, json};
 use testkit::http::{Length, Reply};
 use testkit::lb::World;
+use testkit::process::output_of;
 
+use crate::PROGRAM;
 use crate::faults::{endure, on};
 use crate::site::Site;
 
 const MOST_BYTES: usize = 256 << 20;
+const LARGE_OBJECT: &str = "is over the limit of 4 MiB";
 const TOO_LARGE: &str = "the answer is over the limit of 256 MiB";
 
 #[test]
 fn an_answer_that_is_announced_as_too_large_is_not_read() {
     let huge = Reply { length: Length::Claimed(MOST_BYTES + 1), ..Reply::new(200, "{") };
     std::thread::scope(|scope| {
-        for service in ["/identity", "/octavia", "/neutron"] {
+        for (service, reason) in
+            [("/identity", LARGE_OBJECT), ("/octavia", TOO_LARGE), ("/neutron", TOO_LARGE)]
+        {
             let fault = on(service, huge.clone());
-            scope.spawn(|| endure(TOO_LARGE, fault));
+            scope.spawn(move || endure(reason, fault));
         }
     });
 }
@@ -36,7 +44,44 @@ fn an_answer_without_an_end_is_cut_at_the_limit() {
     let site = Site::new(World::serving().0);
     site.services().fault =
         Some(Box::new(on("/octavia", Reply { length: Length::Endless, ..Reply::new(200, "{") })));
-    assert!(site.command(&["plan"], 2).1.contains(TOO_LARGE));
+    assert!(site.command(&["plan"], 2).1.contains(LARGE_OBJECT));
+}
+
+#[test]
+fn objects_and_fields_that_are_of_no_use_take_no_memory() {
+    let site = Site::new(World::serving().0);
+    // As trees of JSON, the padding of each list would take over 200 MiB.
+    let padding = json!(vec![json!({"a": 0}); 1000]);
+    site.services().fault = Some(Box::new(move |request, reply| {
+        let list = request.path.rsplit('/').next().filter(|_| request.parameter("marker").is_none())?;
+        let mut page: Value = serde_json::from_str(&reply.body).ok()?;
+        let objects = page.get_mut(list)?.as_array_mut().filter(|_| ["ports", "pools"].contains(&list))?;
+        let mut other = objects.first()?.clone();
+        other.as_object_mut()?.extend(
+            [
+                ("id", json!(Uuid::max())),
+                ("name", json!("")),
+                ("device_id", json!("")),
+                ("tags", padding.clone()),
+            ]
+            .map(|(key, value)| (key.into(), value)),
+        );
+        objects.insert(0, json!("OTHERS"));
+        Some(Reply::new(
+            200,
+            page.to_string().replace(r#""OTHERS""#, &vec![other.to_string(); 350].join(",")),
+        ))
+    }));
+    let mut capped = Command::new("prlimit");
+    capped.args([
+        &format!("--data={}", 100 << 20),
+        PROGRAM,
+        "plan",
+        "--check",
+        "--octavia-config",
+        "octavia.conf",
+    ]);
+    output_of(capped.env_clear().current_dir(site.dir.path()));
 }
 
 #[test]

@@ -74,18 +74,21 @@ impl ApiCache {
     }
 
     pub fn add_subnets(&mut self, subnets: Subnets) {
-        self.state.subnets.extend(subnets);
+        self.state.subnets.extend(OrdMap::clone(&subnets));
     }
 
     /// Notes that a monitor port, or a VIP port of `balancer`, is now `new`. `None` means that it is gone.
     fn replace_port(&mut self, balancer: Uuid, old: &Port, new: Option<Port>) {
-        let list = match old.monitored_subnet() {
-            Some(subnet) => self.edit(subnet).monitor_ports.get_mut(&subnet),
-            None => self.edit(balancer).vip_ports.get_mut(&balancer),
-        };
-        if let Some(ports) = list {
-            ports.retain(|other| other.id != old.id);
-            ports.extend(new);
+        let replaced =
+            |ports: &Vec<Port>| ports.iter().filter(|other| other.id != old.id).cloned().chain(new).collect();
+        let state = self.edit(old.monitored_subnet().unwrap_or(balancer));
+        match old.monitored_subnet() {
+            Some(subnet) => {
+                if let Some(ports) = state.monitor_ports.get_mut(&subnet) {
+                    *ports = replaced(ports);
+                }
+            }
+            None => state.vip_ports.set(balancer, state.vip_ports.get(&balancer).map(replaced)),
         }
     }
 
@@ -176,14 +179,14 @@ impl ApiCache {
         let known = &self.state;
         let was_readable = found.unreadable().map(|(id, _)| id).filter(|id| known.tree(*id).is_some());
         for id in Vec::from_iter(was_readable.chain(self.touched.iter().copied())) {
-            copy(&mut found.balancers, &known.balancers, id);
-            copy(&mut found.vip_ports, &known.vip_ports, id);
+            found.balancers.set(id, known.balancers.get(&id).cloned());
+            found.vip_ports.set(id, known.vip_ports.get(&id).cloned());
             copy(&mut found.monitor_ports, &known.monitor_ports, id);
             copy(&mut found.refused, &known.refused, id);
             let in_rows = nb.members_of(id).map(|(subnet, _)| subnet);
             for subnet in known.tree(id).into_iter().flat_map(|tree| tree.subnets()).chain(in_rows) {
                 if !found.subnets.contains_key(&subnet) {
-                    copy(&mut found.subnets, &known.subnets, subnet);
+                    found.subnets.set(subnet, known.subnets.get(&subnet).cloned());
                 }
                 if !found.monitor_ports.contains_key(&subnet) {
                     copy(&mut found.monitor_ports, &known.monitor_ports, subnet);

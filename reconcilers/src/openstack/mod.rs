@@ -7,6 +7,6 @@ mod tree;
 pub use neutron::{FixedIp, Port, Subnet};
 pub use octavia::{
     AdditionalVip, Balancer, CommonFields, Listener, Member, Monitor, ObjectKind, Operating, PROVIDERS,
-    Persistence, Pool, Protocol, Provisioning, Reference, StatusUpdate, is_unchanged,
+    Persistence, Pool, Protocol, Provisioning, Reference, StatusUpdate,
 };
-pub use tree::{BalancerTree, Lookup, PoolTree};
+pub use tree::{BalancerTree, Child, Lookup, PoolTree};

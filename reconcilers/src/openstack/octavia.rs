@@ -4,7 +4,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use strum::Display;
 use uuid::Uuid;
 
@@ -221,10 +220,13 @@ pub struct StatusUpdate {
     pub operating: Option<Operating>,
 }
 
-/// Returns whether no request fell between two readings. A request sets a pending status, and only a report
-/// clears it.
-pub fn is_unchanged(before: &Value, after: &Value) -> bool {
-    ["provisioning_status", "updated_at"].iter().all(|field| before[field] == after[field])
+impl Balancer {
+    /// Returns whether no request fell between an earlier reading and this one. A request sets a pending status, and
+    /// only a report clears it.
+    pub fn is_unchanged_since(&self, before: &Self) -> bool {
+        self.common.provisioning_status == before.common.provisioning_status
+            && self.updated_at == before.updated_at
+    }
 }
 
 impl Member {

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
@@ -39,37 +38,65 @@ pub enum Lookup {
     Unreadable(String),
 }
 
-fn parse<T: DeserializeOwned>((kind, id, found): (ObjectKind, Uuid, Option<&Value>)) -> Result<T, String> {
-    let found = found.ok_or_else(|| format!("Octavia names {kind} {id} but did not list it"))?;
-    T::deserialize(found).map_err(|error| format!("Octavia's {kind} {id} is malformed: {error}"))
+/// A listener, pool, member or monitor, without the fields that are not read.
+#[derive(Clone, Debug, strum::EnumTryAs)]
+pub enum Child {
+    Listener(Listener),
+    Pool(Pool),
+    Member(Member),
+    Monitor(Monitor),
+}
+
+impl Child {
+    /// Parses an object as the API gives it.
+    pub fn parse(kind: ObjectKind, id: Uuid, object: &Value) -> Result<Self, String> {
+        let is_https = object["protocol"] == "HTTPS";
+        let parsed = match kind {
+            ObjectKind::Listener => {
+                Listener::deserialize(object).map(|it| Self::Listener(Listener { is_https, ..it }))
+            }
+            ObjectKind::Pool => Pool::deserialize(object).map(|it| Self::Pool(Pool { is_https, ..it })),
+            ObjectKind::Member => Member::deserialize(object).map(Self::Member),
+            ObjectKind::Monitor => Monitor::deserialize(object).map(Self::Monitor),
+            ObjectKind::Balancer => return Err(format!("load balancer {id} is no child of another")),
+        };
+        parsed.map_err(|error| format!("Octavia's {kind} {id} is malformed: {:.300}", error.to_string()))
+    }
+}
+
+fn named<T>(
+    find: impl Fn(ObjectKind, Uuid) -> Option<Result<Child, String>>,
+    (kind, id): (ObjectKind, Uuid),
+    narrow: fn(Child) -> Option<T>,
+) -> Result<T, String> {
+    let found = find(kind, id).transpose()?.and_then(narrow);
+    found.ok_or_else(|| format!("Octavia names {kind} {id} but did not list it"))
 }
 
 impl BalancerTree {
-    /// Builds the tree by following the references of `balancer` through `find`, which returns an object as the
-    /// API does. A child that is named and not found is an error: a list that was cut short must not read as a
-    /// deletion.
-    pub fn assemble<'a>(
+    /// Builds the tree by following the references of `balancer` through `find`. A child that is named and not found
+    /// is an error: a list that was cut short must not read as a deletion.
+    pub fn assemble(
         balancer: Balancer,
-        find: impl Fn(ObjectKind, Uuid) -> Option<&'a Value>,
+        find: impl Fn(ObjectKind, Uuid) -> Option<Result<Child, String>>,
     ) -> Result<Self, String> {
-        let named = |kind, id| (kind, id, find(kind, id));
-        let is_https = |kind, id| find(kind, id).is_some_and(|found| found["protocol"] == "HTTPS");
+        let member = |it: &Reference| named(&find, (ObjectKind::Member, it.id), Child::try_as_member);
+        let monitor = |id| named(&find, (ObjectKind::Monitor, id), Child::try_as_monitor);
+        let listener = |it: &Reference| named(&find, (ObjectKind::Listener, it.id), Child::try_as_listener);
         let branch = |reference: &Reference| {
-            let mut pool: Pool = parse(named(ObjectKind::Pool, reference.id))?;
-            pool.is_https = is_https(ObjectKind::Pool, reference.id);
-            let members = pool.members.iter().map(|member| parse(named(ObjectKind::Member, member.id)));
-            let mut members: Vec<Member> = members.try_collect()?;
+            let pool = named(&find, (ObjectKind::Pool, reference.id), Child::try_as_pool)?;
+            let mut members: Vec<Member> = pool.members.iter().map(member).try_collect()?;
             members.sort_by(|a, b| a.common.creation_order().cmp(&b.common.creation_order()));
-            let monitor =
-                pool.healthmonitor_id.map(|id| parse(named(ObjectKind::Monitor, id))).transpose()?;
+            members.shrink_to_fit();
+            let monitor = pool.healthmonitor_id.map(monitor).transpose()?;
             Ok(PoolTree { pool, members, monitor })
         };
         let mut pools = balancer.pools.iter().map(branch).collect::<Result<Vec<_>, String>>()?;
         pools.sort_by(|a, b| a.pool.common.creation_order().cmp(&b.pool.common.creation_order()));
-        let listeners = balancer.listeners.iter().map(|it| parse(named(ObjectKind::Listener, it.id)));
-        let mut listeners: Vec<Listener> = listeners.try_collect()?;
-        listeners.iter_mut().for_each(|it| it.is_https = is_https(ObjectKind::Listener, it.common.id));
+        pools.shrink_to_fit();
+        let mut listeners: Vec<Listener> = balancer.listeners.iter().map(listener).try_collect()?;
         listeners.sort_by(|a, b| a.common.creation_order().cmp(&b.common.creation_order()));
+        listeners.shrink_to_fit();
         Ok(Self { balancer, listeners, pools, age: None })
     }
 

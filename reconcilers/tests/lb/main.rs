@@ -18,3 +18,4 @@ mod source_ranges;
 mod topology;
 mod unserved;
 mod vips;
+mod waking;

@@ -9,7 +9,7 @@ use reconcilers::lb::{
     self, Answer, Answers, ApiCache, ApiState, Inputs, Job, LbObject, Planner, Query, Unfinished,
     WriteFailure, WriteVerdict, plan_all,
 };
-use reconcilers::openstack::{BalancerTree, Lookup, ObjectKind, Port};
+use reconcilers::openstack::{BalancerTree, Child, Lookup, ObjectKind, Port};
 use reconcilers::plan::{Change, Plan, Style};
 use serde_json::{Value, from_value};
 use testkit::cases::Reached;
@@ -41,7 +41,9 @@ impl<'a> Apis<'a> {
     }
 
     fn lookup(&self, balancer: Uuid) -> Lookup {
-        let find = |kind: ObjectKind, id| self.world.tables.get(&format!("{kind}s"))?.get(&id);
+        let find = |kind: ObjectKind, id| {
+            Some(Child::parse(kind, id, self.world.tables.get(&format!("{kind}s"))?.get(&id)?))
+        };
         match self.world.get(balancer) {
             _ if self.unreadable.contains(&balancer) => Lookup::Unreadable("HTTP 500".into()),
             _ if self.of_other_provider.contains(&balancer) => Lookup::OtherProvider,

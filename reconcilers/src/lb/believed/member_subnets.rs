@@ -8,14 +8,8 @@ use std::net::IpAddr;
 use itertools::Itertools;
 use uuid::Uuid;
 
-use crate::lb::read::Inputs;
+use crate::lb::read::{Inputs, Tag};
 use crate::openstack::{BalancerTree, Member};
-
-impl Member {
-    pub(crate) fn has_unplaced_address(&self) -> bool {
-        self.subnet_id.is_none() || self.monitor_address.is_some()
-    }
-}
 
 impl Inputs {
     /// Returns the tree with the subnets that can be found. A member for which there is none stays on the VIP's.
@@ -37,6 +31,19 @@ impl Inputs {
             });
         }
         Cow::Owned(tree)
+    }
+
+    /// Returns at least the load balancers that have this among their subnets, once their members are placed and the
+    /// children that only their rows know are added. One may come several times, and one that is being deleted may
+    /// be left out.
+    pub(crate) fn trees_near(&self, subnet: Uuid) -> impl Iterator<Item = &BalancerTree> {
+        let (nb, balancers) = (&self.nb.rows, &self.api.balancers);
+        let ports = nb.router_ports_by_subnet.get(subnet);
+        let routers = ports.flat_map(|port| nb.datapaths.find(&nb.datapaths_by_port, port));
+        let networks = routers.flat_map(|router| nb.networks_behind(router));
+        let routed = networks.flat_map(|network| balancers.with(Tag::Routed(network)));
+        let near = balancers.with(Tag::Subnet(subnet)).chain(nb.owners(nb.rows_on(subnet))).chain(routed);
+        near.filter_map(|id| self.api.tree(id).map(AsRef::as_ref))
     }
 
     /// Returns the subnets that hold the address, among those of the routers on the VIP's network. A subnet of a

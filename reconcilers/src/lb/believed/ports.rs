@@ -1,11 +1,13 @@
 //! Decides which Neutron ports are ours, which are in use, and which may be removed. A monitor port is the port
 //! that a subnet's probes come from, and load balancers share it.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use itertools::{Either, Itertools};
 use uuid::Uuid;
 
-use crate::lb::read::{
-    BalancerRow, Inputs, OctaviaState, all_members, parse_address, parse_id, parse_mapping,
-};
+use crate::lb::read::{BalancerRow, Inputs, Tag, all_members, parse_address, parse_id, parse_mapping};
 use crate::neutron::{self, owner};
 use crate::openstack::{BalancerTree, PoolTree, Port};
 
@@ -24,6 +26,11 @@ pub(crate) fn vip_device_id(balancer: Uuid) -> String {
 }
 
 impl Port {
+    /// Returns whether this port was made for a load balancer or for probes.
+    pub fn is_ours(&self) -> bool {
+        self.made_for().is_some() || self.monitored_subnet().is_some()
+    }
+
     /// Returns the load balancer that this port was made for. A port that a user supplied has none.
     pub fn made_for(&self) -> Option<Uuid> {
         let by_name = neutron::balancer_in_port_name(&self.name).and_then(parse_id);
@@ -46,8 +53,7 @@ impl Inputs {
     }
 
     pub(crate) fn is_vip_of_another(&self, port: &Port, balancer: Uuid) -> bool {
-        let mut others = self.api.trees().filter(|tree| tree.id() != balancer);
-        others.any(|tree| tree.vip_ports().any(|id| port.id == Some(id)))
+        port.id.is_some_and(|id| self.api.balancers.with(Tag::Port(id)).any(|other| other != balancer))
     }
 
     /// Returns the VIP ports that were made for a load balancer which Octavia does not know, and that nothing
@@ -83,15 +89,37 @@ impl Inputs {
         ports.filter(move |port| port.monitored_subnet() == Some(subnet))
     }
 
+    /// Returns at least the rows that probe from this address on this network. Many tenants may use the address, and
+    /// the network may have many ports, so the search begins with the fewer.
+    fn rows_near(&self, network: Uuid, subnet: Uuid, source: IpAddr) -> impl Iterator<Item = Uuid> {
+        let nb = &self.nb.rows;
+        let switches = move || {
+            nb.datapaths
+                .find(&nb.switches_by_network, network)
+                .chain(nb.switches(network))
+                .unique_by(|it| it.uuid)
+        };
+        let count: usize = switches().map(|switch| switch.ports.len()).sum();
+        if nb.rows_by_probe_source.get(source).nth(count).is_none() {
+            return Either::Left(nb.rows_by_probe_source.get(source));
+        }
+        let ports = nb.switch_ports.pick(switches().flat_map(|switch| switch.ports.iter().copied()));
+        Either::Right(
+            nb.rows_on(subnet)
+                .chain(ports.flat_map(|port| nb.rows_by_probed_port.get((port.name.clone(), 0)))),
+        )
+    }
+
     /// Returns the load balancers whose rows probe from this port. Tenants reuse addresses, so the subnet counts
     /// too.
     fn users_of<'a>(&'a self, port: &'a Port, subnet: Uuid) -> impl Iterator<Item = Uuid> {
         let (nb, source) = (&self.nb.rows, port.address_on(subnet));
         let is_on_subnet = move |row: &BalancerRow, backend: &str, member_port: &str| {
             let mut switches = nb.datapaths_with_port(member_port.into());
-            let mut members = all_members(&row.external_ids).filter(|it| parse_id(it.subnet) == Some(subnet));
+            let members = all_members(&row.external_ids).filter(|it| parse_id(it.subnet) == Some(subnet));
+            let mut addresses = members.filter_map(|member| parse_address(member.address));
             switches.any(|switch| nb.networks_on(switch).any(|network| network == port.network_id))
-                || members.any(|member| parse_address(member.address) == parse_address(backend))
+                || addresses.any(|address| Some(address) == parse_address(backend))
         };
         let probes = move |row: &&BalancerRow| {
             row.ip_port_mappings.iter().any(|(backend, value)| {
@@ -99,37 +127,60 @@ impl Inputs {
                     .is_some_and(|(to, from)| Some(from) == source && is_on_subnet(row, backend, to))
             })
         };
-        let rows = nb.rows.pick(source.into_iter().flat_map(|source| nb.rows_by_probe_source.get(source)));
-        rows.map(|ovn_row| &ovn_row.row).filter(probes).map(|row| row.balancer)
+        let users = move || {
+            let rows =
+                source.into_iter().flat_map(move |source| self.rows_near(port.network_id, subnet, source));
+            nb.rows.pick(rows).map(|ovn_row| &ovn_row.row).filter(probes).map(|row| row.balancer)
+        };
+        // This makes every test of a debug build a test of the indexes too.
+        debug_assert_eq!(
+            BTreeSet::from_iter(users()),
+            nb.rows.iter().map(|ovn_row| &ovn_row.row).filter(probes).map(|row| row.balancer).collect()
+        );
+        users()
     }
 
     /// Returns the subnet's monitor port. Among duplicates, one that is in use comes first.
     pub(crate) fn preferred_monitor_port(&self, subnet: Uuid) -> Option<&Port> {
-        self.monitor_ports(subnet).min_by_key(|port| (self.users_of(port, subnet).next().is_none(), port.id))
+        let is_idle = |port| self.users_of(port, subnet).next().is_none();
+        let ports = self.monitor_ports(subnet).at_most_one();
+        ports.unwrap_or_else(|several| several.min_by_key(|port| (is_idle(*port), port.id)))
+    }
+
+    /// Returns whether a load balancer of Octavia's is to probe on this subnet.
+    fn is_probed_on(&self, subnet: Uuid, prune: bool) -> bool {
+        let probes = |tree: &BalancerTree| match prune {
+            true => is_probed(&self.with_member_subnets(tree), subnet),
+            // A monitor or a member that only the rows know is probed too.
+            false => is_probed(&self.with_unknown_children(tree), subnet),
+        };
+        let may_have_monitor = |tree: &&BalancerTree| {
+            let mut monitors = tree.pools.iter().filter_map(PoolTree::enabled_monitor);
+            monitors.any(|it| !it.common.is_being_deleted())
+                || self.nb.rows.rows_of(tree.id()).any(|row| !row.checks.is_empty())
+        };
+        let found = self.trees_near(subnet).filter(may_have_monitor).any(probes);
+        debug_assert_eq!(found, self.api.trees().any(|tree| probes(tree)));
+        found
     }
 
     /// Returns whether Octavia and OVN, each read in full, have no use for this monitor port. The plan in question
     /// first brings the rows of `rewritten` up to date and, with `prune`, removes what Octavia does not know.
     pub(crate) fn is_unused(&self, port: &Port, subnet: Uuid, rewritten: Option<Uuid>, prune: bool) -> bool {
-        let is_preferred = self.preferred_monitor_port(subnet) == Some(port);
         let is_pruned = |id| prune && self.may_prune(id);
-        let may_want = |(id, state): (&Uuid, &OctaviaState)| match state {
-            OctaviaState::Found(tree) if prune => {
-                is_preferred && is_probed(&self.with_member_subnets(tree), subnet)
-            }
-            // A monitor or a member that only the rows know is probed too.
-            OctaviaState::Found(tree) => is_preferred && is_probed(&self.with_unknown_children(tree), subnet),
-            OctaviaState::Unreadable(_) => true,
-            // Only a VIP port is left to say where this one was.
-            OctaviaState::NotFound { .. } if !self.nb.rows.has_rows(*id) && !is_pruned(*id) => {
-                self.leftover_vip_ports(*id).any(|vip| vip.network_id == port.network_id)
-            }
-            OctaviaState::NotFound { .. } => false,
+        // Only a VIP port is left to say where such a load balancer was.
+        let was_here = |id| {
+            !self.nb.rows.has_rows(id)
+                && !is_pruned(id)
+                && self.leftover_vip_ports(id).any(|vip| vip.network_id == port.network_id)
         };
+        let mut unknown_here = self.api.not_found_on(port.network_id);
         self.api.listed
+            && self.api.balancers.with(Tag::Unreadable).next().is_none()
             && self.ovn_knows(port)
             && self.users_of(port, subnet).all(|user| Some(user) == rewritten || is_pruned(user))
-            && !self.api.balancers.iter().any(may_want)
+            && !(self.preferred_monitor_port(subnet) == Some(port) && self.is_probed_on(subnet, prune))
+            && !unknown_here.any(was_here)
     }
 }
 

@@ -15,7 +15,7 @@ pub enum Query {
     /// Lists the load balancers of this provider, under each of its names.
     AllBalancers,
     Balancers(BTreeSet<Uuid>),
-    /// Lists the ports in which a field has one of the given values.
+    /// Lists the ports in which a field has one of the given values. Only those that are [ours](Port::is_ours) count.
     PortsWith(&'static str, Vec<String>),
     Ports(BTreeSet<Uuid>),
     Subnets(BTreeSet<Uuid>),
@@ -68,8 +68,8 @@ impl Answers {
         }
     }
 
-    pub(crate) fn ports(&self, query: Query) -> Reading<Vec<Port>> {
-        Ok(self.get(query)?.ports.clone())
+    pub(crate) fn ports(&self, query: Query) -> Reading<&[Port]> {
+        Ok(&self.get(query)?.ports)
     }
 
     /// Returns each subnet, or `None` for one that Neutron does not show. A subnet whose network OVN seems to

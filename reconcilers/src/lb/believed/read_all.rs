@@ -1,6 +1,6 @@
 //! Reads all that Octavia and Neutron know about load balancers, in as few requests as they allow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
@@ -25,9 +25,9 @@ pub fn read_all(known: &Inputs, answers: &Answers) -> Reading<ApiState> {
 
     for port in marked {
         if let Some(balancer) = port.made_for().filter(|id| api.balancers.contains_key(id)) {
-            api.vip_ports.entry(balancer).or_default().push(port);
+            api.vip_ports.add(balancer, [port.clone()]);
         } else if let Some(subnet) = port.monitored_subnet() {
-            api.monitor_ports.entry(subnet).or_default().push(port);
+            api.monitor_ports.entry(subnet).or_insert_with(|| Vec::with_capacity(1)).push(port.clone());
         }
     }
     read_unmarked_vip_ports(&mut api, &known.nb.rows, answers)?;
@@ -62,8 +62,9 @@ fn read_unmarked_vip_ports(api: &mut ApiState, nb: &Northbound, answers: &Answer
         .filter(|(balancer, port)| api.vip_port(*balancer, *port).is_none())
         .collect();
     let found = answers.ports(Query::Ports(unmarked.iter().map(|(_, port)| *port).collect()))?;
+    let found: BTreeMap<_, _> = found.iter().map(|port| (port.id, port)).collect();
     for (balancer, id) in unmarked {
-        api.vip_ports.entry(balancer).or_default().extend(found.iter().find(|it| it.id == Some(id)).cloned());
+        api.vip_ports.add(balancer, found.get(&Some(id)).copied().cloned());
     }
     Ok(())
 }
@@ -77,7 +78,7 @@ fn read_all_subnets(api: &mut ApiState, known: &Inputs, answers: &Answers) -> Re
     let rows_only = Inputs { api: ApiState::default(), ..known.clone() };
     for tree in Vec::from_iter(api.trees().cloned()) {
         let tree = rows_only.with_unknown_children(&tree);
-        api.vip_ports.entry(tree.id()).or_default();
+        api.vip_ports.add(tree.id(), []);
         for subnet in tree.monitored_subnets() {
             api.monitor_ports.entry(subnet).or_default();
         }
@@ -97,9 +98,10 @@ fn doubt_absences(api: &mut ApiState, answers: &Answers) -> Reading<()> {
     if !lacking.is_empty()
         && let Some(why) = &answers.get(Query::ConfirmAbsence("its VIP port or a subnet".into()))?.doubt
     {
-        api.subnets = api.subnets.clone().into_iter().filter(|(_, found)| found.is_some()).collect();
+        api.subnets =
+            api.subnets.iter().filter_map(|(id, found)| Some((*id, Some(found.clone()?)))).collect();
         for id in lacking {
-            api.vip_ports.remove(&id);
+            api.vip_ports.set(id, None);
             api.balancers.insert(id, OctaviaState::Unreadable(why.clone()));
         }
     }

@@ -22,9 +22,9 @@ pub fn read_vip_ports(inputs: &Inputs, tree: &BalancerTree, answers: &Answers) -
     if !needs_reading(inputs, tree, inputs.api.vip_ports.get(&tree.id())) {
         return Ok(None);
     }
-    let mut ports = answers.ports(Query::PortsWith("device_id", vec![vip_device_id(tree.id())]))?;
+    let mut ports = answers.ports(Query::PortsWith("device_id", vec![vip_device_id(tree.id())]))?.to_vec();
     ports.retain(|port| port.made_for() == Some(tree.id()));
-    ports.extend(answers.ports(Query::Ports(not_among(&ports, tree.vip_ports()).collect()))?);
+    ports.extend(answers.ports(Query::Ports(not_among(&ports, tree.vip_ports()).collect()))?.to_vec());
     // A port that OVN lacks too is gone, unless it is so new that OVN has yet to hear of it.
     let is_doubted = |port: &Uuid| inputs.nb.rows.has_port(*port) || tree.remaining().is_some();
     if let Some(port) = not_among(&ports, tree.vip_ports()).find(is_doubted) {
@@ -58,9 +58,9 @@ pub fn stale_monitor_subnets(inputs: &Inputs, tree: &BalancerTree) -> impl Itera
 /// Reads a subnet's monitor ports. Neutron drops from a list what its policy hides, as it may just after a
 /// restart, so a known port that is not listed is asked for by id.
 pub fn read_monitor_ports(known: &ApiState, subnet: Uuid, answers: &Answers) -> Reading<Vec<Port>> {
-    let mut ports = answers.ports(Query::PortsWith("name", vec![monitor_port_name(subnet)]))?;
+    let mut ports = answers.ports(Query::PortsWith("name", vec![monitor_port_name(subnet)]))?.to_vec();
     ports.retain(|port| port.monitored_subnet() == Some(subnet));
     let before = known.monitor_ports.get(&subnet).into_iter().flatten().filter_map(|port| port.id);
-    ports.extend(answers.ports(Query::Ports(not_among(&ports, before).collect()))?);
+    ports.extend(answers.ports(Query::Ports(not_among(&ports, before).collect()))?.to_vec());
     Ok(ports)
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use uuid::Uuid;
 
 use super::{Health, MemberProbes, Probe};
-use crate::lb::read::{Inputs, ListedBackends, Role, Service, bracketed, parse_mapping};
+use crate::lb::read::{Inputs, ListedBackends, Service, bracketed, parse_mapping};
 use crate::openstack::{BalancerTree, Member, Monitor, Operating, PoolTree, Protocol};
 
 /// How long a new check may take to get through ovn-northd to the member's chassis.
@@ -87,16 +87,12 @@ struct PoolChecks {
 }
 
 pub(crate) struct Admission<'a> {
-    inputs: &'a Inputs,
-    tree: &'a BalancerTree,
-    listed: BTreeMap<Service, ListedBackends<'a>>,
+    pub inputs: &'a Inputs,
+    pub tree: &'a BalancerTree,
+    pub listed: &'a BTreeMap<Service, ListedBackends<'a>>,
 }
 
-impl<'a> Admission<'a> {
-    pub fn new(inputs: &'a Inputs, tree: &'a BalancerTree) -> Self {
-        Self { inputs, tree, listed: inputs.nb.rows.listed_backends(tree.id(), Role::serves) }
-    }
-
+impl Admission<'_> {
     pub fn judge(&self, health: &Health, branch: &PoolTree) -> Vec<(Uuid, Verdict)> {
         let probed = branch.members.iter().filter_map(|member| health.probes.get(&member.common.id));
         let has_results =

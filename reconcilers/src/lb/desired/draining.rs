@@ -5,11 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
 
 use itertools::Itertools;
 use uuid::Uuid;
 
-use super::{LbKey, Mode, Planner};
+use super::{Health, LbKey, Mode, Planner};
 use crate::lb::read::{Datapath, ListedBackends, Place, Role, Service, noted_places, placeholder_key};
 use crate::openstack::{BalancerTree, Member, Protocol};
 
@@ -25,7 +26,7 @@ pub(crate) struct Draining<'a> {
     /// The routers of each protocol's main row.
     pub routers: BTreeMap<Protocol, Vec<&'a Datapath>>,
     /// The backends that the rows list now, those that served last coming first.
-    listed: [BTreeMap<Service, ListedBackends<'a>>; 2],
+    listed: [Rc<BTreeMap<Service, ListedBackends<'a>>>; 2],
     members: BTreeSet<SocketAddr>,
     /// The addresses at which a backend that is no member may finish its connections.
     may_finish: BTreeSet<IpAddr>,
@@ -55,7 +56,7 @@ impl Draining<'_> {
 
 impl<'a> Planner<'a> {
     /// Begins to collect the draining backends of a load balancer that is served.
-    pub(crate) fn draining(&self, tree: &BalancerTree) -> Draining<'a> {
+    pub(crate) fn draining(&self, tree: &BalancerTree, health: &Health<'a>) -> Draining<'a> {
         let (inputs, nb, id) = (self.inputs, &self.inputs.nb.rows, tree.id());
         if self.mode == Mode::HandBack {
             return Draining::default();
@@ -69,7 +70,7 @@ impl<'a> Planner<'a> {
         };
         let places: BTreeSet<_> = nb.members_of(id).filter(may_finish).collect();
         Draining {
-            listed: [nb.listed_backends(id, Role::serves), nb.listed_backends(id, |it| it == Role::Draining)],
+            listed: [health.listed.clone(), nb.listed_backends(id, |it| it == Role::Draining).into()],
             members: tree.members().map(Member::backend).collect(),
             may_finish: places.iter().map(|(_, address)| *address).collect(),
             removed: &places - &staying,

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
 
 use uuid::Uuid;
 
 use super::{Admission, ChildFailure, MemberProbes, MemberState, Verdict};
 use crate::lb::believed::monitor_port_name;
 use crate::lb::read::{
-    CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, CheckRow, Inputs, StringMap, SwitchPort, bracketed,
+    CHECK_MONITOR_KEY, CHECK_POOL_KEY, CHECK_VIP_KEY, CheckRow, Inputs, ListedBackends, Role, Service,
+    StringMap, SwitchPort, bracketed,
 };
 use crate::neutron::owner;
 use crate::openstack::{BalancerTree, FixedIp, Member, Monitor, Operating, PoolTree, Port, Protocol};
@@ -26,6 +28,8 @@ pub(crate) struct Health<'a> {
     pub mappings: BTreeMap<Uuid, String>,
     /// The present values of `ip_port_mappings`. One still lets OVN probe if its subnet can get no monitor port.
     old_mappings: StringMap,
+    /// The backends that the serving rows list now.
+    pub listed: Rc<BTreeMap<Service, ListedBackends<'a>>>,
     /// The monitored pools whose serving rows must have no check.
     pub unchecked_pools: BTreeSet<Uuid>,
 }
@@ -34,8 +38,9 @@ impl<'a> Health<'a> {
     pub fn of(inputs: &'a Inputs, tree: &BalancerTree) -> Self {
         let rows = inputs.nb.rows.rows_of(tree.id());
         let old_mappings = rows.flat_map(|it| it.row.ip_port_mappings.clone()).collect();
-        let (mut health, admission) =
-            (Self { old_mappings, ..Self::default() }, Admission::new(inputs, tree));
+        let listed = Rc::new(inputs.nb.rows.listed_backends(tree.id(), Role::serves));
+        let mut health = Self { old_mappings, listed: listed.clone(), ..Self::default() };
+        let admission = Admission { inputs, tree, listed: &listed };
         for branch in &tree.pools {
             health.map_members(inputs, tree, branch);
             let verdicts = admission.judge(&health, branch);

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::{Health, LbKey, LbObject, LbWarning, Planner, balancer_subject};
 use crate::lb::believed::{Obstacle, UNCLAIMED, vip_device_id};
-use crate::lb::read::{OvnRow, Role};
+use crate::lb::read::{OvnRow, Role, Tag};
 use crate::neutron::owner;
 use crate::openstack::{BalancerTree, Port};
 use crate::plan::Subject;
@@ -58,12 +58,12 @@ impl Planner<'_> {
         let inputs = self.inputs;
         let is_spare = |port: &&Port| inputs.is_unused(port, subnet, None, self.prunes());
         let spare: Vec<_> = inputs.monitor_ports(subnet).filter(is_spare).collect();
+        let leaving =
+            inputs.api.balancers.with(Tag::LeavesSubnet(subnet)).filter_map(|id| inputs.api.tree(id));
+        let mut near = inputs.trees_near(subnet).chain(leaving.map(AsRef::as_ref));
         if spare.is_empty()
             || inputs.nb.stale.is_some()
-            || inputs
-                .api
-                .trees()
-                .any(|tree| inputs.with_unknown_children(tree).monitored_subnets().contains(&subnet))
+            || near.any(|tree| inputs.with_unknown_children(tree).monitored_subnets().contains(&subnet))
         {
             return;
         }

@@ -11,7 +11,7 @@ use super::{
     Draining, Health, Mode, Planner, SourceRanges, health_checks, in_service, keep_positions,
     members_in_order, weighted, weighted_entries,
 };
-use crate::lb::read::{BalancerRow, CheckRow, Datapath, ListedBackends, Role, Service, StringMap, bracketed};
+use crate::lb::read::{BalancerRow, CheckRow, Datapath, ListedBackends, Service, StringMap, bracketed};
 use crate::openstack::{BalancerTree, PoolTree, Protocol};
 
 /// One load balancer while its rows are planned: what they all need, and what they leave for those that follow.
@@ -19,7 +19,6 @@ pub(crate) struct Serving<'a, 'b> {
     pub tree: &'b BalancerTree,
     pub health: &'b Health<'a>,
     ranges: &'b SourceRanges,
-    listed: BTreeMap<Service, ListedBackends<'a>>,
     weighted_entries: u64,
     hashes_ipv6: bool,
     pub draining: Draining<'a>,
@@ -40,10 +39,9 @@ impl<'a, 'b> Serving<'a, 'b> {
             tree,
             health,
             ranges,
-            listed: planner.inputs.nb.rows.listed_backends(tree.id(), Role::serves),
             weighted_entries: weighted_entries(tree),
             hashes_ipv6: planner.inputs.hashes_ipv6(),
-            draining: planner.draining(tree),
+            draining: planner.draining(tree, health),
             members: BTreeSet::new(),
             frontends: Vec::new(),
             datapaths: BTreeMap::new(),
@@ -54,7 +52,7 @@ impl<'a, 'b> Serving<'a, 'b> {
     fn lists_of(&self, branch: &PoolTree) -> impl Iterator<Item = &ListedBackends<'a>> {
         let ports = self.tree.listeners_of(branch).cartesian_product([false, true]);
         ports.filter_map(|(it, is_ipv6)| {
-            self.listed.get(&Service { protocol: it.protocol, port: it.protocol_port, is_ipv6 })
+            self.health.listed.get(&Service { protocol: it.protocol, port: it.protocol_port, is_ipv6 })
         })
     }
 

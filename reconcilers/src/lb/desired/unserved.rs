@@ -72,8 +72,10 @@ impl Planner<'_> {
     fn dead_floating_ips(&mut self, tree: &BalancerTree, placement: &Placement) {
         let nb = &self.inputs.nb.rows;
         for fip in nb.vip_floating_ips(tree) {
-            let mut all = placement.datapaths.values().copied().chain(nb.datapaths.iter());
-            let Some(router) = all.find(|router| router.nat.contains(&fip.uuid)) else { continue };
+            let routers = nb.datapaths.find(&nb.routers_by_nat, fip.uuid);
+            let Some(router) = routers.min_by_key(|it| !placement.datapaths.contains_key(&it.uuid)) else {
+                continue;
+            };
             let warning = if !placement.datapaths.contains_key(&router.uuid) {
                 LbWarning::FloatingIpOnOtherRouter
             } else if !router.is_pinned && nb.links_of(router).all(|link| link.port.chassis.is_empty()) {

@@ -8,7 +8,7 @@ use im::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Northbound, Southbound, SwitchPort};
+use super::{Indexed, Northbound, Southbound, SwitchPort, Tag};
 use crate::db::View;
 use crate::openstack::{BalancerTree, Lookup, Port, Subnet};
 
@@ -20,7 +20,7 @@ pub struct Inputs {
 }
 
 /// Subnets by id. `None` stands for one that Neutron says does not exist.
-pub type Subnets = OrdMap<Uuid, Option<Subnet>>;
+pub type Subnets = Indexed<Option<Subnet>>;
 
 /// What Octavia and Neutron have answered. It is cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,9 +28,9 @@ pub type Subnets = OrdMap<Uuid, Option<Subnet>>;
 pub struct ApiState {
     /// True once Octavia's and Neutron's full lists have been read.
     pub listed: bool,
-    pub balancers: OrdMap<Uuid, OctaviaState>,
+    pub balancers: Indexed<OctaviaState>,
     /// The ports that each load balancer names, and those made for it.
-    pub vip_ports: OrdMap<Uuid, Vec<Port>>,
+    pub vip_ports: Indexed<Vec<Port>>,
     pub subnets: Subnets,
     /// The ports that probes come from, by subnet.
     pub monitor_ports: OrdMap<Uuid, Vec<Port>>,
@@ -83,7 +83,18 @@ impl ApiState {
     }
 
     pub(crate) fn not_found(&self) -> impl Iterator<Item = Uuid> {
-        self.balancers.iter().filter(|(_, it)| matches!(it, OctaviaState::NotFound { .. })).map(|(id, _)| *id)
+        self.balancers.with(Tag::NotFound)
+    }
+
+    /// Returns the load balancers that Octavia has not found and that have a port on this network. Each of the two
+    /// indexes skips ahead to the other's next entry, so that the shorter list sets the cost.
+    pub(crate) fn not_found_on(&self, network: Uuid) -> impl Iterator<Item = Uuid> {
+        let next = move |from: u128| {
+            let unknown = self.balancers.first_with(Tag::NotFound, Uuid::from_u128(from))?;
+            self.vip_ports.first_with(Tag::Network(network), unknown)
+        };
+        let candidates = std::iter::successors(next(0), move |last| next(last.as_u128().checked_add(1)?));
+        candidates.filter(|id| matches!(self.balancers.get(id), Some(OctaviaState::NotFound { .. })))
     }
 
     pub(crate) fn confirm_not_found(&mut self, ids: &BTreeSet<Uuid>) {
@@ -104,8 +115,8 @@ impl ApiState {
     }
 
     pub fn forget(&mut self, balancer: Uuid) {
-        self.balancers.remove(&balancer);
-        self.vip_ports.remove(&balancer);
+        self.balancers.set(balancer, None);
+        self.vip_ports.set(balancer, None);
         self.refreshed.remove(&balancer);
     }
 }

@@ -3,6 +3,7 @@
 mod affected;
 mod external_ids;
 mod helper_rows;
+mod indexed;
 mod inputs;
 mod northbound;
 mod ovn_rows;
@@ -21,6 +22,7 @@ pub(super) use external_ids::{
 };
 pub use helper_rows::Role;
 pub(super) use helper_rows::{BALANCER_KEY, Place, noted_places, placeholder_key};
+pub(super) use indexed::{Indexed, Tag};
 pub use inputs::{ApiState, Inputs, OctaviaState, Subnets};
 pub use northbound::Northbound;
 pub use ovn_rows::StringMap;

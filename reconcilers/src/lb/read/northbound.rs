@@ -1,6 +1,6 @@
 //! The northbound rows that load balancers depend on, indexed so that a lookup never scans the cloud.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use im::OrdSet;
@@ -40,6 +40,10 @@ pub struct Northbound {
     /// The key is a member's subnet and address.
     pub(crate) rows_by_member: Index<(Uuid, IpAddr)>,
     pub(crate) rows_by_probe_source: Index<IpAddr>,
+    /// The key is the name of a port that the row maps, and a port of a backend there, or 0.
+    pub(crate) rows_by_probed_port: Index<(Arc<str>, u16)>,
+    pub(crate) routers_by_nat: Index<Uuid>,
+    pub(crate) router_ports_by_subnet: Index<Uuid>,
     pub(crate) datapaths_by_row: Index<Uuid>,
     pub(crate) datapaths_by_port: Index<Uuid>,
     pub(crate) switches_by_network: Index<Uuid>,
@@ -146,6 +150,7 @@ impl Replica for Northbound {
             "Logical_Router_Port" => {
                 let swap = self.router_ports.set(uuid, row.map(RouterPort::parse));
                 swap.index(&mut self.ports_by_name, |port| [port.name.clone()]);
+                swap.index(&mut self.router_ports_by_subnet, |port| port.subnet_ids.iter().copied());
             }
             "NAT" => {
                 let swap = self.floating_ips.set(uuid, row.and_then(|row| FloatingIp::parse(uuid, row)));
@@ -163,6 +168,7 @@ impl Northbound {
         swap.index_members(&mut self.rows_by_check, |it| &it.checks);
         swap.index(&mut self.rows_by_vip_port, OvnRow::vip_ports);
         swap.index(&mut self.rows_by_member, OvnRow::members);
+        swap.index(&mut self.rows_by_probed_port, OvnRow::probed_ports);
         swap.index(&mut self.rows_by_probe_source, |it| {
             it.row.ip_port_mappings.values().filter_map(|value| Some(parse_mapping(value)?.1))
         });
@@ -205,6 +211,7 @@ impl Northbound {
         let swap = self.datapaths.set(uuid, new);
         swap.index(&mut self.switches_by_network, Datapath::network);
         swap.index_members(&mut self.datapaths_by_row, |datapath| &datapath.rows);
+        swap.index_members(&mut self.routers_by_nat, |datapath| &datapath.nat);
         swap.index_members(&mut self.datapaths_by_port, |datapath| &datapath.ports);
         let Some(holder) = swap.new.as_ref().or(swap.old.as_ref()) else { return };
         let none = OrdSet::new();
@@ -219,6 +226,12 @@ impl Northbound {
     /// Returns the load balancer of each of these rows.
     pub(crate) fn owners(&self, rows: impl IntoIterator<Item = Uuid>) -> impl Iterator<Item = Uuid> {
         self.rows.pick(rows).map(|ovn_row| ovn_row.row.balancer)
+    }
+
+    /// Returns the rows that list a member on this subnet, once for each member.
+    pub(crate) fn rows_on(&self, subnet: Uuid) -> impl Iterator<Item = Uuid> {
+        let entries = self.rows_by_member.entries_from((subnet, Ipv4Addr::UNSPECIFIED.into()));
+        entries.take_while(move |((on, _), _)| *on == subnet).map(|(_, row)| *row)
     }
 
     /// Returns whether anything of this load balancer is in the database, be it only a port group.

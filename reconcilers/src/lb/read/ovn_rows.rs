@@ -1,7 +1,7 @@
 //! Northbound rows, parsed into what load balancers read of them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use im::OrdSet;
@@ -10,7 +10,10 @@ use itertools::Itertools;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{BALANCER_KEY, Role, all_members, noted_places, parse_id, vips_and_ports};
+use super::{
+    BALANCER_KEY, Role, all_members, bracketed, noted_places, parse_address, parse_id, parse_mapping,
+    vips_and_ports,
+};
 use crate::db;
 use crate::neutron::{self, key, owner};
 use crate::openstack::Protocol;
@@ -189,8 +192,20 @@ impl OvnRow {
     /// Returns the subnet and address of each member that the row lists, and the places that it notes.
     pub fn members(&self) -> impl Iterator<Item = (Uuid, IpAddr)> {
         let listed = all_members(&self.row.external_ids);
-        let places = listed.filter_map(|member| member.subnet.parse().ok().zip(member.address.parse().ok()));
+        let places =
+            listed.filter_map(|member| member.subnet.parse().ok().zip(parse_address(member.address)));
         places.chain(noted_places(&self.row.external_ids))
+    }
+
+    /// Returns the name of each switch port that the row maps, with 0 and with the port of each backend there.
+    pub fn probed_ports(&self) -> impl Iterator<Item = (Arc<str>, u16)> {
+        let BalancerRow { vips, ip_port_mappings: mappings, .. } = &self.row;
+        let lists = vips.values().filter(|_| !mappings.is_empty());
+        let backends =
+            lists.flat_map(|list| list.split(',')).unique().filter_map(|it| it.parse::<SocketAddr>().ok());
+        let probed = backends.filter_map(|it| Some((mappings.get(&bracketed(it.ip()))?, it.port())));
+        let all = mappings.values().map(|value| (value, 0)).chain(probed);
+        all.filter_map(|(value, port)| Some((parse_mapping(value)?.0.into(), port)))
     }
 }
 

@@ -78,6 +78,11 @@ impl Northbound {
         ports.flat_map(|port| self.ports_by_peer.get(port.name.clone())).filter_map(|port| self.link(port))
     }
 
+    /// Returns the router's own networks, and not those of its gateways.
+    pub(crate) fn networks_behind<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = Uuid> {
+        self.links_of(router).filter(|link| !link.is_gateway).flat_map(|link| self.networks_on(link.switch))
+    }
+
     /// Returns the links of the routers that have this switch among their own networks.
     pub(crate) fn interfaces_on(&self, switch: &Datapath) -> impl Iterator<Item = RouterLink<'_>> {
         let links = self.interfaces_by_switch.get(switch.uuid).filter_map(|port| self.link(port));

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use reconcilers::db::{Dump, Replica, Row, Table, Uuid, View};
 use reconcilers::lb::{self, ApiState, Backend, Inputs, LbObject, OctaviaState};
-use reconcilers::openstack::{BalancerTree, ObjectKind, Port, Subnet};
+use reconcilers::openstack::{BalancerTree, Child, ObjectKind, Port, Subnet};
 use reconcilers::plan::{Change, Plan};
 use serde_json::{Value, from_value, json};
 
@@ -121,15 +121,15 @@ impl World {
         let ports: Vec<Port> =
             self.rows("ports").map(|(_, port)| from_value(port.clone()).unwrap()).collect();
         for port in &ports {
-            port.made_for()
-                .into_iter()
-                .for_each(|lb| api.vip_ports.entry(lb).or_default().push(port.clone()));
+            port.made_for().into_iter().for_each(|lb| api.vip_ports.add(lb, [port.clone()]));
             port.monitored_subnet()
                 .into_iter()
                 .for_each(|on| api.monitor_ports.entry(on).or_default().push(port.clone()));
         }
         for (id, balancer) in self.rows("loadbalancers") {
-            let find = |kind: ObjectKind, id| self.tables.get(&format!("{kind}s"))?.get(&id);
+            let find = |kind: ObjectKind, id| {
+                Some(Child::parse(kind, id, self.tables.get(&format!("{kind}s"))?.get(&id)?))
+            };
             let tree = match BalancerTree::assemble(from_value(balancer.clone()).unwrap(), find) {
                 Ok(tree) => BalancerTree { age: self.age, ..tree },
                 Err(why) => {
@@ -140,17 +140,19 @@ impl World {
             let given = ports
                 .iter()
                 .filter(|p| p.made_for() != Some(id) && tree.vip_ports().any(|v| p.id == Some(v)));
-            api.vip_ports.entry(id).or_default().extend(given.cloned());
+            api.vip_ports.add(id, given.cloned());
             subnets.extend(tree.subnets());
             api.balancers.insert(id, OctaviaState::Found(Arc::new(tree)));
         }
         for id in inputs.balancers() {
-            inputs.api.balancers.entry(id).or_insert(OctaviaState::NotFound { confirmed: true });
+            if !inputs.api.balancers.contains_key(&id) {
+                inputs.api.balancers.insert(id, OctaviaState::NotFound { confirmed: true });
+            }
             subnets.extend(inputs.nb.rows.members_of(id).map(|(subnet, _)| subnet));
             if inputs.api.tree(id).is_none() && inputs.nb.rows.has_rows(id) {
                 let is_named = |port: &&Port| inputs.nb.rows.vip_ports_of(id).any(|it| port.id == Some(it));
                 let given = ports.iter().filter(is_named).filter(|port| port.made_for() != Some(id));
-                inputs.api.vip_ports.entry(id).or_default().extend(given.cloned());
+                inputs.api.vip_ports.add(id, given.cloned());
             }
         }
         // A member can be on any subnet of a router, without naming it.
