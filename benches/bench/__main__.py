@@ -32,7 +32,9 @@ def arguments() -> argparse.Namespace:
         ("--ports", 10_000, "VM ports in the cloud; growth takes a tenth and ten times as many"),
         ("--local", 200, "how many of them are on the node"),
         ("--failover", 10_000, "addresses of the large gateway"),
-        ("--balancers", 500, "load balancers to rebuild"),
+        ("--balancers", 5, "load balancers that both programs rebuild; the peer needs 15 s each"),
+        ("--balancers-alone", 40, "load balancers that ours also rebuilds, if that is more"),
+        ("--monitored", 5000, "load balancers in lb_growth, which also takes a tenth as many"),
         ("--repeats", 2, "new nodes per program"),
         ("--peer-repeats", 1, "at most so many for ovn-bgp-agent"),
         ("--samples", 200, "announcements per repeat; the peer gets a twentieth"),
@@ -48,6 +50,8 @@ def arguments() -> argparse.Namespace:
     for name in "repeats", "peer_repeats", "samples", "balancers", "sync_limit":
         if getattr(options, name) < 1:
             parser.error(f"--{name.replace('_', '-')} must be at least 1")
+    if options.monitored < 10:
+        parser.error("--monitored must be at least 10")
     if min(options.local, options.failover) < 2:
         parser.error("--local and --failover must be at least 2")
     if options.local > options.ports // (10 if "growth" in options.scenarios else 1):

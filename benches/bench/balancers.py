@@ -1,5 +1,6 @@
 """Times both Octavia providers. It runs inside the control plane, and prints JSON."""
 
+import argparse
 import contextlib
 import ipaddress
 import json
@@ -23,7 +24,9 @@ from .program import cpu_seconds
 from .trials import Samples
 
 MEMBERS = 100
-IDLE_SECONDS = 60
+IDLE_SECONDS = 20
+# A rebuild gets this many seconds to start, on top of its limit for each load balancer.
+START_SECONDS = 30
 PROVIDERS = {"peer": "replaced", "ours": "ours"}
 TABLES = "load_balancer", "listener", "pool", "member"
 # The replaced provider looks for the driver agent's sockets only in their usual place.
@@ -149,7 +152,8 @@ def create(octavia: Octavia, who: str, repeats: int) -> Samples:
         octavia.settle()
         before = log.read_text().count(' HTTP/1.1" ')
         time.sleep(IDLE_SECONDS)
-        samples["idle_requests"] = [log.read_text().count(' HTTP/1.1" ') - before]
+        requests = log.read_text().count(' HTTP/1.1" ') - before
+        samples["idle_requests"] = [requests * 60 / IDLE_SECONDS]
     return samples
 
 
@@ -192,15 +196,25 @@ def attempt(measure: Callable[..., Samples], *arguments: Any) -> Samples | str:
         return str(failure)
 
 
+def measure(options: argparse.Namespace) -> Iterator[tuple[str, str, int, Samples | str]]:
+    """Yield each run's scenario, program, size and outcome. Ours comes before the peer's."""
+    octavia = Octavia(options.timeout)
+    if "lb_create" in options.scenarios:
+        for who in "ours", "peer":
+            yield "lb_create", who, MEMBERS, attempt(create, octavia, who, options.repeats)
+    if "lb_rebuild" in options.scenarios:
+        sizes = {options.balancers: ["ours", "peer"]}
+        sizes.setdefault(max(options.balancers, options.balancers_alone), ["ours"])
+        balancers: list[Json] = []
+        for size, programs in sizes.items():
+            balancers += populate(octavia, size - len(balancers))
+            arguments = options.repeats, balancers, START_SECONDS + options.sync_limit * size
+            for who in programs:
+                yield "lb_rebuild", who, size, attempt(rebuild, octavia, who, *arguments)
+
+
 def main() -> None:
-    scenario, (size, repeats, timeout, limit) = sys.argv[1], map(int, sys.argv[2:])
-    octavia = Octavia(timeout)
-    if scenario == "lb_create":
-        outcomes = {who: attempt(create, octavia, who, repeats) for who in ("ours", "peer")}
-    else:
-        arguments = repeats, populate(octavia, size), limit
-        outcomes = {who: attempt(rebuild, octavia, who, *arguments) for who in ("ours", "peer")}
-    print(json.dumps(outcomes))
+    print(json.dumps(list(measure(argparse.Namespace(**json.loads(sys.argv[1]))))))
 
 
 if __name__ == "__main__":

@@ -45,6 +45,8 @@ class Report:
         self.failures: dict[Run, str] = {}
         self.ratios: dict[str, dict[str, float | None]] = {}
         self.lower_is_worse: set[str] = set()
+        #: Sentences that a scenario has put to the test, and whether each held.
+        self.claims: dict[str, bool] = {}
 
     def add(self, run: Run, outcome: Samples | str) -> None:
         """One failure voids the run's other repeats too."""
@@ -94,6 +96,7 @@ class Report:
             "machine": machine(),
             "ratios": {key: self.worst(key, it.values()) for key, it in self.ratios.items()},
             "ratios_by_driver": self.ratios,
+            "claims": self.claims,
             "results": self.rows(),
             "failures": [run._asdict() | {"why": why} for run, why in self.failures.items()],
         }
@@ -113,4 +116,5 @@ class Report:
         for key, drivers in self.ratios.items():
             for driver, value in drivers.items():
                 lines.append(f"{key:21}{driver}  {'failed' if value is None else f'{value:.2f}'}")
+        lines += [claim if held else f"FAILED: {claim}" for claim, held in self.claims.items()]
         return "\n".join(lines)

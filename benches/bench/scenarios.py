@@ -4,7 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from . import churn, control_plane, fabric, floors, growth, modes, offline, routers, switch, trials
+from . import (
+    churn,
+    control_plane,
+    fabric,
+    floors,
+    growth,
+    lb_growth,
+    lb_lists,
+    modes,
+    offline,
+    routers,
+    switch,
+    trials,
+)
 from .benchmark import Benchmark
 from .failover import at_peer, at_peer_by_address, at_peer_compare
 from .report import Run
@@ -120,10 +133,13 @@ ONCE: dict[str, Callable[[Benchmark], None]] = {
     "routers": routers.routers,
     "overlay_change": modes.overlay_change,
     "network_growth": modes.network_growth,
-    "lb_create": control_plane.lb_create,
-    "lb_rebuild": control_plane.lb_rebuild,
+    "lb_create": control_plane.on_control_plane,
+    "lb_rebuild": control_plane.on_control_plane,
+    "lb_growth": lb_growth.lb_growth,
+    "lb_lists": lb_lists.lb_lists,
 }
 WITHOUT_RATIO = {
+    "lb_lists",
     "at_peer_by_address",
     "switch",
     "leaf",
