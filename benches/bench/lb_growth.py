@@ -67,12 +67,16 @@ class Site:
 
     def __init__(self, cloud: Cloud, accounts: str, folder: Path, timeout: float) -> None:
         self.cloud, self.folder, self.timeout = cloud, folder, timeout
+        self.servers: list[Path] = []
         cloud.write(folder)
         subprocess.check_call(["ip", "link", "set", "lo", "up"])
         for name, (_, port) in SERVERS.items():
             remotes = f"--remote=ptcp:{port}:127.0.0.1", f"--remote=punix:{folder}/{name}.sock"
             control = f"--unixctl={folder}/{name}.ctl"
-            self.start(name, "ovsdb-server", f"{name}.db", *remotes, control, "-vsyslog:off")
+            server = self.start(
+                name, "ovsdb-server", f"{name}.db", *remotes, control, "-vsyslog:off"
+            )
+            self.servers.append(Path(f"/proc/{server.pid}"))
             until(f"{name}.ctl", (folder / f"{name}.ctl").exists, timeout)
             ovsdb.request(folder / f"{name}.ctl", "version")
         (folder / "octavia.conf").write_text(accounts + CONFIGURATION.format(folder=folder))
@@ -167,12 +171,17 @@ class Site:
 
 def measure(site: Site) -> Samples:
     site.cost(lambda: until("every row", site.is_rebuilt, site.timeout, pause=0))
-    rebuild = cpu_seconds(site.process)
+    rebuild, server = cpu_seconds(site.process), sum(map(cpu_seconds, site.servers))
     change = site.cost(site.change_one_at_a_time) / (2 * min(CHANGES, len(site.cloud.balancers)))
     site.check_rows()
     site.check_logs()
     memory = kibibytes(site.process / "status")["VmHWM"] * 1024
-    return {"rebuild_cpu": [rebuild], "change_cpu": [change], "memory": [memory]}
+    return {
+        "rebuild_cpu": [rebuild],
+        "server_cpu": [server],
+        "change_cpu": [change],
+        "memory": [memory],
+    }
 
 
 def main() -> None:
@@ -186,7 +195,8 @@ def main() -> None:
         try:
             print(json.dumps(measure(site)))
         except (Failed, TimeoutError) as failure:
-            print((site.folder / "daemon.log").read_text()[-4000:], file=sys.stderr)
+            for name in "daemon", *SERVERS:
+                print((site.folder / f"{name}.log").read_text()[-2000:], file=sys.stderr)
             print(json.dumps(str(failure)))
 
 
