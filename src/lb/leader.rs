@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -9,6 +10,7 @@ use futures_util::stream::FuturesUnordered;
 use im::OrdMap;
 use reconcilers::lb::Job;
 use tokio::sync::Notify;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use uuid::Uuid;
 
@@ -18,6 +20,7 @@ use super::schedule::Schedule;
 use super::wakeup_socket::WakeupSocket;
 use super::{Apis, Daemon};
 use crate::backoff::Backoff;
+use crate::ovsdb::LockSignal;
 use crate::problem_log::log_problems;
 use crate::status::{self, BalancerStatus, PendingBalancer};
 
@@ -28,7 +31,7 @@ struct Leader<'a> {
     reader: Reader<'a>,
     schedule: RefCell<Schedule>,
     scheduled: Notify,
-    audit_wanted: Notify,
+    audit_wanted: Arc<Notify>,
 }
 
 /// Does the leader's work until the lock is lost, which ends every pass.
@@ -37,8 +40,11 @@ pub(super) async fn lead(daemon: &Daemon) {
         reader: Reader::new(daemon),
         schedule: RefCell::default(),
         scheduled: Notify::new(),
-        audit_wanted: Notify::new(),
+        audit_wanted: Arc::default(),
     };
+    // It has a connection, so it is a task, which goes on while the leader computes. It ends with the term.
+    let mut listener = JoinSet::new();
+    listener.spawn(listen_for_audit_requests(daemon.audit_signal.clone(), leader.audit_wanted.clone()));
     daemon.publish(|state| state.leader = true);
     tokio::select! {
         biased;
@@ -46,7 +52,18 @@ pub(super) async fn lead(daemon: &Daemon) {
         never = leader.run_passes() => match never {},
         never = leader.poll() => match never {},
         never = leader.audits() => match never {},
-        never = leader.listen_for_audit_requests() => match never {},
+    }
+}
+
+async fn listen_for_audit_requests(signal: LockSignal, audit_wanted: Arc<Notify>) {
+    loop {
+        match signal.wait().await {
+            Ok(()) => audit_wanted.notify_one(),
+            Err(error) => {
+                tracing::debug!(%error, "cannot listen for requests to audit");
+                sleep(Duration::from_secs(1)).await;
+            }
+        }
     }
 }
 
@@ -127,18 +144,6 @@ impl Leader<'_> {
         }
     }
 
-    async fn listen_for_audit_requests(&self) -> Infallible {
-        loop {
-            match self.reader.daemon.audit_signal.wait().await {
-                Ok(()) => self.audit_wanted.notify_one(),
-                Err(error) => {
-                    tracing::debug!(%error, "cannot listen for requests to audit");
-                    sleep(Duration::from_secs(1)).await;
-                }
-            }
-        }
-    }
-
     /// Starts each pass as soon as it is due. Only the requests to each service are bounded, so a slow service
     /// holds up only the passes that need it.
     async fn run_passes(&self) -> Infallible {
@@ -151,7 +156,8 @@ impl Leader<'_> {
             }
             self.reader.daemon.publish(|state| {
                 ended.take().into_iter().for_each(|(job, outcome)| record_outcome(state, job, outcome));
-                (state.running, state.count) = (passes.len(), self.reader.inputs().api.balancers.len());
+                (state.running, state.count) =
+                    (passes.len(), self.reader.cache.borrow().state().balancers.len());
             });
             let due = self.schedule.borrow().next_due();
             tokio::select! {

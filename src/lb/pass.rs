@@ -47,14 +47,18 @@ pub(super) async fn run(reader: &Reader<'_>, job: Job, asked: bool) -> Outcome {
     pass.read(asked || must_read).await;
     for _ in 0..MAX_ROUNDS {
         tokio::task::yield_now().await;
+        let slot = reader.daemon.transactions.acquire().await;
         let inputs = reader.inputs();
         let planned = job.plan(&inputs);
         let Some((backend, batch)) = planned.next_batch(&pass.failed) else { return pass.finish(planned) };
+        // A slow Neutron or Octavia must not hold up the rows of others.
+        let slot = slot.ok().filter(|_| backend == Backend::Northbound);
         let done = match backend {
             Backend::Northbound => pass.write_rows(&inputs, &batch).await,
             Backend::Neutron => pass.write_neutron(&batch).await,
             Backend::Octavia => pass.report(&batch).await,
         };
+        drop(slot);
         if let Err(error) = done {
             pass.fail(&[backend], error);
         }

@@ -113,9 +113,10 @@ mod tests {
 
     #[test]
     fn an_answer_means_what_it_does_to_the_parser_however_it_is_divided_or_damaged() {
-        let whole = br#"{"a,\"ports":[1], "b":{"ports":[2]}, "ports" : [ {"c":"]\"\\","d":[{},[]]} ,3,"," ],"e":[4]}"#;
-        for size in 1..=whole.len() {
-            assert_eq!(split(whole, size), Ok((serde_json::from_slice(whole).unwrap(), 3)));
+        let whole = br#"{"b":{"f":[2]}, "ports" : [ {"c":"]\"\\","d":[{},[]]} ,3,"," ],"e":[4]}"#;
+        let with_decoys = [br#"{"a,\"ports":[1], "g":{"ports":[2]},"#, &whole[1..]].concat();
+        for size in 1..=with_decoys.len() {
+            assert_eq!(split(&with_decoys, size), Ok((serde_json::from_slice(&with_decoys).unwrap(), 3)));
         }
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {

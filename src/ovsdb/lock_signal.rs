@@ -9,6 +9,7 @@ use super::cluster::Cluster;
 use super::session::DbSession;
 use super::{Cause, Options, Result};
 
+#[derive(Clone)]
 pub struct LockSignal {
     /// Locks are per server, so these must ask for the cluster's leader.
     pub options: Options,
