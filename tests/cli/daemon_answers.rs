@@ -239,7 +239,11 @@ fn a_northbound_daemon_keeps_no_names_and_still_explains_its_own_addresses_in_an
         eventually("the addresses are there", || {
             ANNOUNCED.iter().all(|it| node.announced().contains(&(*it).into()))
         });
-        let ask = || document("explain 203.0.113.101", 0).0["addresses"][0].take();
+        // No zebra runs here, so FRR does not announce the address.
+        let ask = || {
+            let address = document("explain 203.0.113.101", 1).0["addresses"][0].take();
+            json!({"owners": address["owners"], "holders": address["holders"], "as": address["announced_as"]})
+        };
         let mut expected = ask();
         assert_eq!(expected["owners"][0]["port_name"], "vm-fip-1");
 

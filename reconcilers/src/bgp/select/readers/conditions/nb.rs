@@ -51,8 +51,11 @@ pub(crate) fn to_locate(db: &Northbound, chassis: &Chassis, name: &str) -> Vec<C
     if port.is_some_and(|port| db.hosts_of(port).iter().any(|host| chassis.is_called(host))) {
         return Vec::new();
     }
-    let parent = port.and_then(|port| port.parent.as_deref());
-    [name].into_iter().chain(parent).map(named).collect()
+    match port.and_then(|port| port.parent.as_deref()) {
+        // A node has these already when a trunk has migrated, so the withdrawal does not wait.
+        Some(parent) => vec![named(parent), subports_of(parent)],
+        None => vec![named(name)],
+    }
 }
 
 /// Returns the clause that keeps one of the chassis's ports in sight, if it needs one. A virtual port moves with no
@@ -61,9 +64,14 @@ pub(crate) fn to_follow(port: &SwitchPort) -> Option<Clause> {
     (!port.is_settled).then(|| named(&port.name))
 }
 
-/// Takes the conditions off the table of ports if the server would do better without them.
+/// Drops the clauses that others imply, or all of them if the server would do better without.
 pub(super) fn simplify(conditions: &mut Conditions) {
-    if conditions.0.get(PORTS).is_some_and(|it| it.len() > MAX_CLAUSES || it.contains(&every_port())) {
+    let Some(ports) = conditions.0.get_mut(PORTS) else { return };
+    let subports = every_subport();
+    if ports.contains(&subports) {
+        ports.retain(|clause| clause.column != subports.column || *clause == subports);
+    }
+    if ports.len() > MAX_CLAUSES || ports.contains(&every_port()) {
         conditions.0.remove(PORTS);
     }
 }
