@@ -49,12 +49,12 @@ def one_more_router(trial: Trial, stopwatch: Stopwatch) -> Samples:
         samples["cpu"].append(agent.cpu_seconds() - cpu)
         samples["server_cpu"].append(server_cpu(trial.node) - server)
     announced = [address for pair in addresses for address in pair]
-    trial.node.check_wiring(announced, routes=list(move.routes))
+    trial.node.check_wiring(announced, trial.program.steering, routes=list(move.routes))
     return samples
 
 
 def routers(benchmark: Benchmark) -> None:
-    program = replace(benchmark.program("ours", "sb"), exposes_tenants=True)
+    program = replace(benchmark.program("ours", "sb"), exposes_tenants=True, steering="table")
     for ports in benchmark.options.ports * 9 // 10, benchmark.options.ports * 9:
         cloud = benchmark.gateway_cloud(ports, "ipv6")
         trial = Trial(one_more_router, cloud, program, benchmark.options.timeout)
