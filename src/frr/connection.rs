@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::IpAddr;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -143,8 +144,18 @@ impl FrrConnection {
         Ok(running::vrfs(&self.vty.require("show vrf").await?))
     }
 
-    async fn await_vrf(&mut self, vrf: IfName, deadline: Instant) -> io::Result<Result<(), String>> {
-        while !self.vrfs().await?.contains_key(&vrf) {
+    /// Waits until zebra has a VRF. `seen` has those of the last reading, which may show many at once.
+    async fn await_vrf(
+        &mut self,
+        vrf: IfName,
+        seen: &mut BTreeMap<IfName, u32>,
+        deadline: Instant,
+    ) -> io::Result<Result<(), String>> {
+        while !seen.contains_key(&vrf) {
+            *seen = self.vrfs().await?;
+            if seen.contains_key(&vrf) {
+                break;
+            }
             if Instant::now() >= deadline {
                 return Ok(Err(format!(
                     "zebra has not seen {vrf}: check that it runs in this network namespace, without --vrfwnetns"
@@ -220,18 +231,24 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
     commands
 }
 
+/// Returns the positions that a statement's key has in a configuration, which is in the order of its keys.
+fn place_of(statements: &[Statement], statement: &Statement) -> Range<usize> {
+    let key = statement.key();
+    statements.partition_point(|it| it.key() < key)..statements.partition_point(|it| it.key() <= key)
+}
+
 /// Returns whether the configuration has the statement, with or without options that an operator added.
 fn has(statements: &[Statement], statement: &Statement) -> bool {
-    let key = statement.key();
+    let statements = &statements[place_of(statements, statement)];
     // FRR does not print this default, so it holds unless its opposite is there.
     if let Statement::RouterAdvertisement { advert: RouterAdvertisement::Suppress, .. } = statement {
-        return !statements.iter().any(|found| found.key() == key && found != statement);
+        return statements.iter().all(|found| found == statement);
     }
     let same = |found: &Statement| {
         let is_operators = matches!(found, Statement::Redistribute { options, .. } if options.customised);
         (is_operators || found.line() == statement.line()) && found.blocks() == statement.blocks()
     };
-    statements.iter().any(|found| found.key() == key && same(found))
+    statements.iter().any(same)
 }
 
 impl DaemonConnection for FrrConnection {
@@ -288,25 +305,29 @@ impl DaemonConnection for FrrConnection {
         // repeating a line would drop the options that an operator has just given it.
         let mut present = self.statements().await?;
         let (mut outcomes, deadline) = (Vec::new(), Instant::now() + VRF_TIMEOUT);
-        let mut released = Vec::new();
+        let (mut released, mut vrfs) = (Vec::new(), BTreeMap::new());
+        // The first lines of the blocks that were removed since the last reading.
+        let mut removed_blocks = BTreeSet::new();
         for change in changes {
             if let Statement::KnownVrf { vrf } = change.object() {
-                outcomes.push(self.await_vrf(*vrf, deadline).await?);
+                outcomes.push(self.await_vrf(*vrf, &mut vrfs, deadline).await?);
                 continue;
             }
             let statement = change.object();
+            if statement.blocks().iter().any(|(opener, _)| removed_blocks.contains(opener)) {
+                (present, removed_blocks) = (self.statements().await?, BTreeSet::new());
+            }
             if has(&present, statement) != change.is_removal() {
                 outcomes.push(Ok(()));
                 continue;
             }
             let outcome = self.configure(change).await?;
             if outcome.is_ok() {
-                present.retain(|found| found.key() != statement.key());
-                if !change.is_removal() {
-                    present.push(statement.clone());
-                } else if statement.closer().is_some() {
-                    present = self.statements().await?;
-                } else if let Statement::RoutedVni { vrf, .. } = statement {
+                let place = place_of(&present, statement);
+                present.splice(place, (!change.is_removal()).then(|| statement.clone()));
+                if change.is_removal() && statement.closer().is_some() {
+                    removed_blocks.insert(statement.line());
+                } else if let Change::Remove(Statement::RoutedVni { vrf, .. }) = change {
                     released.push(*vrf);
                 }
             }

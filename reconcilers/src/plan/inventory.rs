@@ -77,6 +77,28 @@ impl<O: Object> Inventory<O> {
     }
 }
 
+/// Joins two large inventories again and again, at the cost of what has changed in them.
+pub struct Union<O: Object> {
+    parts: [Inventory<O>; 2],
+    whole: Inventory<O>,
+}
+
+impl<O: Object> Default for Union<O> {
+    fn default() -> Self {
+        Self { parts: Default::default(), whole: Inventory::default() }
+    }
+}
+
+impl<O: Object> Union<O> {
+    pub fn of(&mut self, parts: [&Inventory<O>; 2]) -> Inventory<O> {
+        for key in parts.iter().zip(&self.parts).flat_map(|(new, old)| new.changes_since(old)) {
+            self.whole.set(key.clone(), parts.map(|part| part.get(key)).concat());
+        }
+        self.parts = parts.map(Inventory::clone);
+        self.whole.clone()
+    }
+}
+
 impl<O: Object> Extend<O> for Inventory<O> {
     fn extend<I: IntoIterator<Item = O>>(&mut self, objects: I) {
         objects.into_iter().for_each(|object| self.insert(object));

@@ -8,8 +8,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Dependent, DependentKind, HostObject, Key, Link, NdpProxy, OvsPort, Pulse, Route, Rule, Statement,
-    StatementKey, Vitals,
+    Address, Dependent, DependentKind, HostObject, Key, Link, NdpProxy, OvsPort, Pulse, Route, Rule,
+    Statement, StatementKey, Vitals,
 };
 use crate::net::{Family, IfName};
 use crate::plan::Inventory;

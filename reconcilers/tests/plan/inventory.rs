@@ -1,6 +1,6 @@
 //! The collections that the differ compares.
 
-use reconcilers::plan::{Change, Inventory, Subject, Wanted};
+use reconcilers::plan::{Change, Inventory, Subject, Union, Wanted};
 
 use crate::things::{Thing, thing};
 
@@ -36,6 +36,19 @@ fn recorded_changes_show_in_the_inventory() {
     all.record(&Change::Update { from: thing("b old"), to: thing("b new") });
     all.record(&Change::Add(thing("c")));
     assert_eq!(texts(all.iter()), ["b new", "c"]);
+}
+
+#[test]
+fn a_union_has_what_its_parts_have_now() {
+    let mut union = Union::default();
+    assert_eq!(
+        union.of([&inventory(["a", "b 1"]), &inventory(["b 2", "c"])]),
+        inventory(["a", "b 1", "b 2", "c"])
+    );
+    assert_eq!(
+        union.of([&inventory(["a", "d"]), &inventory(["b 2", "c 2"])]),
+        inventory(["a", "b 2", "c 2", "d"])
+    );
 }
 
 #[test]

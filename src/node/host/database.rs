@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use im::ordmap::DiffItem;
 use reconcilers::db::{Conditions, Layout, Op, Replica, Row, Uuid, View};
 use reconcilers::plan::Change;
 use reconcilers::state::{HostObject, ReadFault};
@@ -16,36 +17,69 @@ use crate::ovsdb::{Client, Options};
 pub(super) trait RowCodec: Clone + Default + Send + Sync + 'static {
     const LAYOUT: &'static Layout;
 
+    /// Returns the column by which a table's rows are looked up.
+    fn label_column(_table: &str) -> &'static str {
+        "name"
+    }
+
     /// Returns the operations that make a change, and none if it is already made.
     fn operations(tables: &HostRows<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String>;
 }
 
 #[derive(Clone, Default)]
-pub(super) struct HostRows<S>(im::OrdMap<(&'static str, Uuid), Arc<Row>>, PhantomData<S>);
+pub(super) struct HostRows<S> {
+    rows: im::OrdMap<RowId, Arc<Row>>,
+    by_label: im::OrdSet<(Arc<str>, RowId)>,
+    codec: PhantomData<S>,
+}
+
+/// A row's table and UUID.
+type RowId = (&'static str, Uuid);
 
 impl<S: RowCodec> Replica for HostRows<S> {
     const LAYOUT: &'static Layout = S::LAYOUT;
 
     fn set(&mut self, table: &str, uuid: Uuid, row: Option<&Row>) {
         let Some(table) = S::LAYOUT.tables.iter().find(|known| known.name == table) else { return };
-        match row {
-            Some(row) => self.0.insert((table.name, uuid), row.clone().into()),
-            None => self.0.remove(&(table.name, uuid)),
-        };
+        let id = (table.name, uuid);
+        let entry = |row: &Row| (row.text(S::label_column(table.name)).cloned().unwrap_or_default(), id);
+        if let Some(old) = self.rows.remove(&id) {
+            self.by_label.remove(&entry(&old));
+        }
+        if let Some(row) = row {
+            self.rows.insert(id, row.clone().into());
+            self.by_label.insert(entry(row));
+        }
     }
 }
 
 impl<S> HostRows<S> {
     pub fn get(&self, table: &'static str, uuid: Uuid) -> Option<&Row> {
-        self.0.get(&(table, uuid)).map(Arc::as_ref)
+        self.rows.get(&(table, uuid)).map(Arc::as_ref)
     }
 
     pub fn rows(&self, table: &'static str) -> impl Iterator<Item = (Uuid, &Row)> {
-        self.0.range((table, Uuid::nil())..=(table, Uuid::max())).map(|((_, uuid), row)| (*uuid, &**row))
+        self.rows.range((table, Uuid::nil())..=(table, Uuid::max())).map(|((_, uuid), row)| (*uuid, &**row))
+    }
+
+    /// Lists the rows that have this text in their [`RowCodec::label_column`].
+    pub fn labelled(&self, table: &'static str, label: &str) -> impl Iterator<Item = (Uuid, &Row)> {
+        let [first, last] = [Uuid::nil(), Uuid::max()].map(|uuid| (Arc::<str>::from(label), (table, uuid)));
+        self.by_label
+            .range(first..=last)
+            .filter_map(|&(_, (table, uuid))| Some((uuid, self.get(table, uuid)?)))
     }
 
     pub fn named(&self, table: &'static str, name: &str) -> Option<(Uuid, &Row)> {
-        self.rows(table).find(|(_, row)| row.text("name").is_some_and(|own| &**own == name))
+        self.labelled(table, name).next()
+    }
+
+    /// Lists the rows that were added, changed or deleted since `old`.
+    pub fn changes_since(&self, old: &Self) -> Vec<RowId> {
+        let ids = old.rows.diff(&self.rows).map(|item| match item {
+            DiffItem::Add(id, _) | DiffItem::Update { new: (id, _), .. } | DiffItem::Remove(id, _) => *id,
+        });
+        ids.collect()
     }
 }
 

@@ -1,9 +1,7 @@
 //! The Northbound database of the node's own OVN: its rows as objects, and the operations that change them.
 
-use std::collections::BTreeMap;
-
 use reconcilers::db::{Atom, Column, Datum, Layout, Mutation, Op, Row, Table, Uuid};
-use reconcilers::plan::Change;
+use reconcilers::plan::{Change, Inventory};
 use reconcilers::state::{HostObject, LocalRow, LocalTable};
 use strum::IntoEnumIterator;
 
@@ -40,6 +38,11 @@ impl RowCodec for LocalOvn {
             table!(MacBinding: "logical_port", "ip", "mac", "override_dynamic_mac"),
         ],
     };
+
+    fn label_column(table: &str) -> &'static str {
+        let known = LocalTable::iter().find(|known| known.name() == table);
+        known.and_then(|table| table.identity().last().copied()).unwrap_or_default()
+    }
 
     fn operations(tables: &HostRows<Self>, change: &Change<HostObject>) -> Result<Vec<Op>, String> {
         let (Change::Add(old) | Change::Update { from: old, .. } | Change::Remove(old)) = change;
@@ -82,31 +85,52 @@ impl RowCodec for LocalOvn {
     }
 }
 
-impl HostRows<LocalOvn> {
-    pub fn objects(&self) -> impl Iterator<Item = LocalRow> {
-        LocalTable::iter().flat_map(|table| self.decoded(table, |_| true)).map(|(_, row)| row)
-    }
+/// Keeps the database's rows as objects, and decodes again only what may have changed.
+#[derive(Default)]
+pub(super) struct LocalRows {
+    tables: HostRows<LocalOvn>,
+    objects: Inventory<HostObject>,
+}
 
+impl LocalRows {
+    pub fn update(&mut self, tables: HostRows<LocalOvn>) -> &Inventory<HostObject> {
+        // There is a MAC binding for each address, and it stands alone. The other rows refer to each other.
+        let (changed, bindings) = (tables.changes_since(&self.tables), LocalTable::MacBinding);
+        let is_binding = |table: &str| table == bindings.name();
+        let others_changed = !changed.iter().all(|(table, _)| is_binding(table));
+        let objects = |tables: &HostRows<LocalOvn>| {
+            let uuids = changed.iter().filter(|(table, _)| is_binding(table)).map(|(_, uuid)| *uuid);
+            let rows = uuids.filter_map(|uuid| Some((bindings, (uuid, tables.get(bindings.name(), uuid)?))));
+            let others = LocalTable::iter().filter(|table| others_changed && *table != bindings);
+            let others = others.flat_map(|table| tables.rows(table.name()).map(move |row| (table, row)));
+            Vec::from_iter(
+                rows.chain(others).map(|(table, row)| HostObject::from(tables.decoded(table, row))),
+            )
+        };
+        for old in objects(&self.tables) {
+            self.objects.remove(&old);
+        }
+        self.objects.extend(objects(&tables));
+        self.tables = tables;
+        &self.objects
+    }
+}
+
+impl HostRows<LocalOvn> {
     /// Finds the rows that have the same key as `wanted`.
     fn find(&self, wanted: &LocalRow) -> Vec<(Uuid, LocalRow)> {
-        let last = wanted.table.identity().last().copied().unwrap_or_default();
-        let mut found =
-            self.decoded(wanted.table, |row| row.texts(last).map(|text| &**text).eq(wanted.values(last)));
-        found.retain(|(_, row)| row.key() == wanted.key());
-        found
+        let table = wanted.table.name();
+        let label = wanted.values(LocalOvn::label_column(table)).next().unwrap_or_default();
+        let rows = self.labelled(table, label).map(|row| (row.0, self.decoded(wanted.table, row)));
+        rows.filter(|(_, row)| row.key() == wanted.key()).collect()
     }
 
-    fn decoded(&self, table: LocalTable, chosen: impl Fn(&Row) -> bool) -> Vec<(Uuid, LocalRow)> {
-        let mut holders = BTreeMap::new();
-        if let Some((parent, column)) = table.parent() {
-            for (_, holder) in self.rows(parent.name()) {
-                holders.extend(holder.uuids(column).into_iter().map(|uuid| (uuid, holder.text("name"))));
-            }
-        }
-        let decode = |(uuid, row)| {
-            (uuid, self.decode(table, holders.get(&uuid).copied().flatten().map(|name| &**name), row))
-        };
-        self.rows(table.name()).filter(|(_, row)| chosen(row)).map(decode).collect()
+    /// Decodes a row, with the name of the one that holds it.
+    fn decoded(&self, table: LocalTable, (uuid, row): (Uuid, &Row)) -> LocalRow {
+        let holder = table.parent().and_then(|(parent, column)| {
+            self.rows(parent.name()).filter(|(_, holder)| holder.uuids(column).contains(&uuid)).last()
+        });
+        self.decode(table, holder.and_then(|(_, holder)| holder.text("name")).map(|name| &**name), row)
     }
 
     fn decode(&self, table: LocalTable, parent: Option<&str>, row: &Row) -> LocalRow {
@@ -160,10 +184,38 @@ impl HostRows<LocalOvn> {
             "priority" => value.parse().ok().map(Atom::Integer),
             "override_dynamic_mac" => value.parse().ok().map(Atom::Boolean),
             "bfd" | "bfd_sessions" => {
-                let sessions = self.decoded(LocalTable::Bfd, |_| true);
-                sessions.iter().find(|(_, session)| session.id() == value).map(|(uuid, _)| Atom::Uuid(*uuid))
+                let mut sessions = self.rows(LocalTable::Bfd.name());
+                let session = sessions.find(|row| self.decoded(LocalTable::Bfd, *row).id() == value);
+                session.map(|(uuid, _)| Atom::Uuid(uuid))
             }
             _ => Some(value.into()),
         }
     }
+}
+
+#[test]
+fn rows_that_are_followed_change_by_change_equal_those_that_are_read_afresh() {
+    use reconcilers::db::Replica;
+
+    let mut rng = fastrand::Rng::with_seed(1);
+    let (mut tables, mut kept, mut held) = (HostRows::<LocalOvn>::default(), LocalRows::default(), 0);
+    for _ in 0..300 {
+        let (table, number) = (rng.usize(..3), rng.u128(..3));
+        let (uuid, variant) = (Uuid::from_u128(number), rng.u128(..3));
+        let (table, row) = match table {
+            0 => (LocalTable::Router, Row::default().with("static_routes", Uuid::from_u128(variant))),
+            1 => (LocalTable::StaticRoute, Row::default()),
+            _ => (LocalTable::MacBinding, Row::default()),
+        };
+        let row = row.with(LocalOvn::label_column(table.name()), &*format!("{number}-{variant}"));
+        tables.set(table.name(), uuid, (rng.u8(..4) > 0).then_some(&row));
+        let objects = kept.update(tables.clone());
+        assert_eq!(objects, LocalRows::default().update(tables.clone()));
+        assert_eq!(objects.iter().count(), tables.changes_since(&HostRows::default()).len());
+        for row in objects.iter().filter_map(HostObject::try_as_local_row_ref) {
+            assert!(matches!(&tables.find(row)[..], [(_, found)] if found == row));
+            held += usize::from(row.parent.is_some());
+        }
+    }
+    assert!(held > 100);
 }

@@ -16,7 +16,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reconcilers::bgp;
 use reconcilers::net::IfName;
-use reconcilers::plan::Change;
+use reconcilers::plan::{Change, Union};
 use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovs, Snapshot};
 use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault};
@@ -25,7 +25,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::warn;
 
 use self::database::HostDatabase;
-use self::local_ovn::LocalOvn;
+use self::local_ovn::{LocalOvn, LocalRows};
 use self::ovs_ports::OvsPorts;
 use self::server_names::ServerNames;
 use crate::backend_task::{Outcomes, Reading};
@@ -48,6 +48,9 @@ pub(super) struct Host {
     zebra: Option<Frr>,
     ports: Option<HostDatabase<OvsPorts>>,
     local_ovn: Option<HostDatabase<LocalOvn>>,
+    local_rows: LocalRows,
+    /// The kernel's objects and those rows. Both can be as many as the addresses, so neither is copied in a pass.
+    with_local_rows: Union<HostObject>,
     frr_empty_since: Option<Instant>,
     /// These stay protected while FRR cannot be read.
     bgp_peers: BTreeSet<IpAddr>,
@@ -73,6 +76,8 @@ impl Host {
             local_ovn: profile.uses(Backend::LocalOvn).then(local_ovn).transpose()?,
             frr: spawn_frr(FrrDaemon::Bgpd, config, &wake),
             kernel: Kernel::connect(bgp::SCOPE, wake.clone()).await?,
+            local_rows: LocalRows::default(),
+            with_local_rows: Union::default(),
             frr_empty_since: None,
             bgp_peers: BTreeSet::new(),
             server_names: ServerNames::spawn(config, wake.clone()),
@@ -118,6 +123,13 @@ impl Host {
     /// Returns what is known of the host now, but for the sysctls, which are read only where they are desired.
     pub fn observe(&mut self, snapshot: &Snapshot, settings: &Settings) -> Observed {
         let mut observed = self.kernel.observed();
+        if let Some(database) = &self.local_ovn
+            && let Some(view) = known(database.reading(), Backend::LocalOvn, &mut observed)
+        {
+            observed.policies_lack_bfd = view.missing.contains("Logical_Router_Policy.bfd_sessions");
+            observed.objects =
+                self.with_local_rows.of([&observed.objects, self.local_rows.update(view.rows)]);
+        }
         let watched = bgp::bridges_to_watch(snapshot, settings, &observed);
         self.bridges.retain(|name, _| watched.contains(name));
         for name in watched {
@@ -146,12 +158,6 @@ impl Host {
         {
             let ports = self.bridges.keys().flat_map(|bridge| view.rows.ports(*bridge));
             observed.objects.extend(ports.map(HostObject::OvsPort));
-        }
-        if let Some(database) = &self.local_ovn
-            && let Some(view) = known(database.reading(), Backend::LocalOvn, &mut observed)
-        {
-            observed.objects.extend(view.rows.objects().map(HostObject::LocalRow));
-            observed.policies_lack_bfd = view.missing.contains("Logical_Router_Policy.bfd_sessions");
         }
         if let Some(probes) = &self.probes {
             let switch = self.carries_packets.then(|| Switch::new(&self.ovs_dir, &snapshot.ovs.rows));
