@@ -1,4 +1,4 @@
-"""The passes of every mode, timed on a host in memory, since many kernels lack the modes' devices."""
+"""The passes of every mode, timed on a host in memory, since many kernels lack VRF devices."""
 
 import json
 import os

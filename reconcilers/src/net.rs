@@ -1,5 +1,6 @@
 //! Checked names and numbers of the network world.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -118,13 +119,28 @@ impl TryFrom<String> for Mac {
 /// The name of a network device: at most 15 bytes, kept inline so that keys are cheap to copy.
 ///
 /// Parsing admits only names that are safe in FRR commands, flows and paths.
-#[derive(
-    Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[debug("{:?}", self.as_str())]
 #[display("{}", self.as_str())]
 #[serde(into = "String", try_from = "String")]
 pub struct IfName([u8; 15]);
+
+/// This is the order of the bytes. Every search among a node's objects compares names, so it is done without a call.
+impl Ord for IfName {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let words = |Self([a, b, c, d, e, f, g, h, i, j, k, l, m, n, o]): Self| {
+            (u64::from_be_bytes([a, b, c, d, e, f, g, h]), u64::from_be_bytes([h, i, j, k, l, m, n, o]))
+        };
+        words(*self).cmp(&words(*other))
+    }
+}
+
+impl PartialOrd for IfName {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl IfName {
     /// Makes a name from a constant. In a `const` block, one that is too long fails the build.

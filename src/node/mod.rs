@@ -123,8 +123,7 @@ impl Node {
         self.history.record(&snapshot, &desired);
         self.clocks.note(&snapshot, &desired);
         self.inputs.ask_for(&desired);
-        let sysctls = self.host.kernel.sysctls(desired.sysctl_keys());
-        observed.objects.extend(sysctls.into_iter().map(HostObject::Sysctl));
+        let mut observed = self.host.with_sysctls(observed, desired.sysctl_keys());
         observed.objects.anticipate(in_flight, &desired.objects);
         let mut plan = self.cache.plan(&snapshot, &self.settings, &desired, &observed);
         debug_assert_eq!(plan, bgp::plan(&snapshot, &self.settings, &desired, &observed));

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use reconcilers::bgp::report::Report;
 use reconcilers::bgp::{self, Cache, History};
 use reconcilers::db::{Dump, Replica};
-use reconcilers::plan::{Change, Inventory, Object, Plan};
+use reconcilers::plan::{Change, Extension, Inventory, Object, Plan, Union};
 use reconcilers::settings::{Driver, Settings};
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::{Backend, HostObject, Key, Observed, Statement};
@@ -39,10 +39,12 @@ pub fn changed(snapshot: &Snapshot, old: &Cloud, new: &Cloud, driver: Driver) ->
 
 pub struct Daemon {
     settings: Settings,
-    /// A daemon keeps these three apart too, and joins them for each pass.
+    /// A daemon keeps these four apart too, and joins them for each pass in the same way.
     kernel: Observed,
     sysctls: Inventory<HostObject>,
+    local_rows: Inventory<HostObject>,
     others: Inventory<HostObject>,
+    joins: (Union<HostObject>, [Extension<HostObject>; 2]),
     cache: Cache,
     history: History,
     ports: u32,
@@ -50,14 +52,24 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(Node { settings, mut host }: Node) -> Self {
-        let (objects, (sysctls, others, cache, history)) =
+        let (objects, (sysctls, local_rows, others, joins, cache, history)) =
             (std::mem::take(&mut host.objects), Default::default());
-        let mut daemon = Self { settings, kernel: host, sysctls, others, cache, history, ports: 10_000 };
+        let mut daemon = Self {
+            settings,
+            kernel: host,
+            sysctls,
+            local_rows,
+            others,
+            joins,
+            cache,
+            history,
+            ports: 10_000,
+        };
         objects.iter().for_each(|object| daemon.make(Change::Add(object.clone())));
         daemon
     }
 
-    /// Returns the host, but for its sysctls.
+    /// Returns the host, but for its sysctls and the rows of its own OVN.
     pub fn node(&self) -> Node {
         let mut host = self.kernel.clone();
         host.objects.extend(self.others.iter().cloned());
@@ -67,12 +79,16 @@ impl Daemon {
     /// Takes the steps of `Node::pass` in `src/node`, and lists the problems as its log does.
     pub fn pass(&mut self, snapshot: &Snapshot) -> Plan<HostObject> {
         let (settings, mut observed) = (&self.settings, self.kernel.clone());
+        let (with_local_rows, [with_others, with_sysctls]) = &mut self.joins;
+        if bgp::profile(settings).uses(Backend::LocalOvn) {
+            observed.objects = with_local_rows.of([&observed.objects, &self.local_rows]);
+        }
         black_box(bgp::bridges_to_watch(snapshot, settings, &observed));
-        observed.objects.extend(self.others.iter().cloned());
+        observed.objects = with_others.of(observed.objects, self.others.iter().cloned().collect());
         let desired = self.cache.desire(&self.history, snapshot, settings, &observed);
         self.history.record(snapshot, &desired);
         let sysctls = desired.sysctl_keys().flat_map(|key| self.sysctls.get(&Key::Sysctl(key)));
-        observed.objects.extend(sysctls.cloned());
+        observed.objects = with_sysctls.of(observed.objects, sysctls.cloned().collect());
         let plan = self.cache.plan(snapshot, settings, &desired, &observed);
         black_box(Report::new(&desired, &plan).problems().count());
         plan
@@ -106,6 +122,7 @@ impl Daemon {
         }
         match change.object().key() {
             Key::Sysctl(_) => self.sysctls.record(&change),
+            Key::LocalRow(_) => self.local_rows.record(&change),
             key if key.backend() == Backend::Kernel => self.kernel.objects.record(&change),
             _ => self.others.record(&change),
         }

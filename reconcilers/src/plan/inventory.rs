@@ -99,6 +99,31 @@ impl<O: Object> Union<O> {
     }
 }
 
+/// Adds a list of objects to an inventory again and again. While both stay the same so does the result, and comparing it
+/// with the last one costs nothing.
+pub struct Extension<O: Object> {
+    base: Inventory<O>,
+    added: Vec<O>,
+    whole: Inventory<O>,
+}
+
+impl<O: Object> Default for Extension<O> {
+    fn default() -> Self {
+        Self { base: Inventory::default(), added: Vec::new(), whole: Inventory::default() }
+    }
+}
+
+impl<O: Object> Extension<O> {
+    pub fn of(&mut self, base: Inventory<O>, added: Vec<O>) -> Inventory<O> {
+        if base.changes_since(&self.base).next().is_some() || added != self.added {
+            self.whole = base.clone();
+            self.whole.extend(added.iter().cloned());
+        }
+        (self.base, self.added) = (base, added);
+        self.whole.clone()
+    }
+}
+
 impl<O: Object> Extend<O> for Inventory<O> {
     fn extend<I: IntoIterator<Item = O>>(&mut self, objects: I) {
         objects.into_iter().for_each(|object| self.insert(object));

@@ -10,7 +10,7 @@ mod text;
 mod wanted;
 
 pub use diff::{IncrementalDiff, diff};
-pub use inventory::{Inventory, Union};
+pub use inventory::{Extension, Inventory, Union};
 pub use json::{DesiredDocument, Document, PlanDocument};
 pub use object::{Comparison, Context, Object, Owner, Subject};
 pub use order::Edges;

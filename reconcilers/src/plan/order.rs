@@ -55,15 +55,15 @@ impl Extend<(usize, usize)> for Edges {
     }
 }
 
-/// Returns a graph with a node for each action, at its position, and then an empty one for each gate.
-fn graph<O>(actions: Vec<Action<O>>, Edges { mut pairs, gates }: Edges) -> DiGraph<Option<Action<O>>, ()> {
+/// Returns a graph with a node for each action, at its position, and then one for each gate.
+fn graph<O>(actions: &mut [Action<O>], Edges { mut pairs, gates }: Edges) -> DiGraph<(), ()> {
     let mut graph = DiGraph::with_capacity(actions.len() + gates.len(), pairs.len());
-    for (at, mut action) in actions.into_iter().enumerate() {
+    for (at, action) in actions.iter_mut().enumerate() {
         pairs.extend(action.after.drain(..).map(|first| (first, at)));
-        graph.add_node(Some(action));
+        graph.add_node(());
     }
     for [first, then] in gates {
-        let gate = graph.add_node(None).index();
+        let gate = graph.add_node(()).index();
         pairs.extend(first.into_iter().map(|at| (at, gate)).chain(then.into_iter().map(|at| (gate, at))));
     }
     for (first, then) in pairs.into_iter().filter(|(first, then)| first != then) {
@@ -75,9 +75,9 @@ fn graph<O>(actions: Vec<Action<O>>, Edges { mut pairs, gates }: Edges) -> DiGra
 /// Orders `actions` so that each follows its own `after` and what `edges` puts before it. Among
 /// those that are ready, the one given first goes first. Actions caught in a cycle cannot be run
 /// safely, and are returned apart.
-pub(super) fn sort<O: Clone>(actions: Vec<Action<O>>, edges: Edges) -> (Vec<Action<O>>, Vec<Skipped<O>>) {
-    let count = actions.len();
-    let mut graph = graph(actions, edges);
+pub(super) fn sort<O: Clone>(mut actions: Vec<Action<O>>, edges: Edges) -> (Vec<Action<O>>, Vec<Skipped<O>>) {
+    let (count, graph) = (actions.len(), graph(&mut actions, edges));
+    let mut left = Vec::from_iter(actions.into_iter().map(Some));
     let mut unmet = vec![0_usize; graph.node_count()];
     graph.raw_edges().iter().for_each(|edge| unmet[edge.target().index()] += 1);
     // A gate opens before any action is taken.
@@ -87,7 +87,7 @@ pub(super) fn sort<O: Clone>(actions: Vec<Action<O>>, edges: Edges) -> (Vec<Acti
     let mut position = vec![None; unmet.len()];
     let mut ordered = Vec::with_capacity(count);
     while let Some(Reverse((_, node))) = ready.pop() {
-        if let Some(mut action) = graph[node].take() {
+        if let Some(mut action) = left.get_mut(node.index()).and_then(Option::take) {
             for first in graph.neighbors_directed(node, Incoming) {
                 if let Some(at) = position[first.index()] {
                     action.after.push(at);
@@ -110,7 +110,7 @@ pub(super) fn sort<O: Clone>(actions: Vec<Action<O>>, edges: Edges) -> (Vec<Acti
         }
     }
 
-    let cyclic = graph.node_weights().flatten().map(|action| Skipped {
+    let cyclic = left.iter().flatten().map(|action| Skipped {
         object: action.change.object().clone(),
         subject: action.subject.clone(),
         why: SkipCause::Cycle,

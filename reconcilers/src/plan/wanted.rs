@@ -28,10 +28,8 @@ impl<O: Object> Wanted<O> {
     pub fn add(&mut self, object: impl Into<O>, subject: &Subject, needs: &[O::Key]) -> O::Key {
         let object = object.into();
         let key = object.key();
-        if !self.0.contains_key(&key) {
-            let want = Want { object, subject: subject.clone(), needs: needs.to_vec() };
-            self.0.insert(key.clone(), Shared(want.into()));
-        }
+        let want = Want { object, subject: subject.clone(), needs: needs.to_vec() };
+        self.request(key.clone(), Shared(want.into()));
         key
     }
 
@@ -41,6 +39,27 @@ impl<O: Object> Wanted<O> {
             Some(want) => self.0.insert(key, Shared(want)),
             None => self.0.remove(&key),
         };
+    }
+
+    /// Adds the requests of `later`, at the cost of whichever has fewer.
+    pub(crate) fn join(&mut self, later: &Self) {
+        if self.0.len() < later.0.len() {
+            let first = std::mem::replace(&mut self.0, later.0.clone());
+            self.0.extend(first);
+        } else {
+            later.0.iter().for_each(|(key, want)| self.request(key.clone(), want.clone()));
+        }
+    }
+
+    fn request(&mut self, key: O::Key, want: Shared<Want<O>>) {
+        // Most requests are the first, and so take one search.
+        if let Some(first) = self.0.insert(key, want) {
+            self.0.insert(first.0.object.key(), first);
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn get(&self, key: &O::Key) -> Option<&Want<O>> {

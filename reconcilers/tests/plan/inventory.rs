@@ -1,6 +1,6 @@
 //! The collections that the differ compares.
 
-use reconcilers::plan::{Change, Inventory, Subject, Union, Wanted};
+use reconcilers::plan::{Change, Extension, Inventory, Subject, Union, Wanted};
 
 use crate::things::{Thing, thing};
 
@@ -49,6 +49,14 @@ fn a_union_has_what_its_parts_have_now() {
         union.of([&inventory(["a", "d"]), &inventory(["b 2", "c 2"])]),
         inventory(["a", "b 2", "c 2", "d"])
     );
+}
+
+#[test]
+fn an_extension_follows_both_its_base_and_its_list() {
+    let mut extension = Extension::default();
+    for [base, added] in [["a", "b"], ["a", "b"], ["a 2", "b"], ["a 2", "c"]] {
+        assert_eq!(extension.of(inventory([base]), vec![thing(added)]), inventory([base, added]));
+    }
 }
 
 #[test]

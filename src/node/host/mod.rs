@@ -16,10 +16,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reconcilers::bgp;
 use reconcilers::net::IfName;
-use reconcilers::plan::{Change, Union};
+use reconcilers::plan::{Change, Extension, Union};
 use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovs, Snapshot};
-use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault};
+use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault, SysctlKey};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::warn;
@@ -51,6 +51,9 @@ pub(super) struct Host {
     local_rows: LocalRows,
     /// The kernel's objects and those rows. Both can be as many as the addresses, so neither is copied in a pass.
     with_local_rows: Union<HostObject>,
+    /// These two add the objects of the other backends, and then the sysctls.
+    with_others: Extension<HostObject>,
+    with_sysctls: Extension<HostObject>,
     frr_empty_since: Option<Instant>,
     /// These stay protected while FRR cannot be read.
     bgp_peers: BTreeSet<IpAddr>,
@@ -78,6 +81,8 @@ impl Host {
             kernel: Kernel::connect(bgp::SCOPE, wake.clone()).await?,
             local_rows: LocalRows::default(),
             with_local_rows: Union::default(),
+            with_others: Extension::default(),
+            with_sysctls: Extension::default(),
             frr_empty_since: None,
             bgp_peers: BTreeSet::new(),
             server_names: ServerNames::spawn(config, wake.clone()),
@@ -130,18 +135,18 @@ impl Host {
             observed.objects =
                 self.with_local_rows.of([&observed.objects, self.local_rows.update(view.rows)]);
         }
-        let watched = bgp::bridges_to_watch(snapshot, settings, &observed);
+        let (watched, mut others) = (bgp::bridges_to_watch(snapshot, settings, &observed), Vec::new());
         self.bridges.retain(|name, _| watched.contains(name));
         for name in watched {
             let socket = || self.ovs_dir.join(format!("{name}.mgmt"));
             let spawn = || Bridge::spawn(name, socket(), bgp::SCOPE, self.wake.clone());
             let flows = self.bridges.entry(name).or_insert_with(spawn).reading();
             if let Some(flows) = known(flows, Backend::Flows(name), &mut observed) {
-                observed.objects.extend(flows.iter().cloned().map(HostObject::Flow));
+                others.extend(flows.iter().cloned().map(HostObject::Flow));
             }
         }
         if let Some(running) = known(self.frr_config(), Backend::Frr, &mut observed) {
-            observed.objects.extend(running.statements.iter().cloned().map(HostObject::Statement));
+            others.extend(running.statements.iter().cloned().map(HostObject::Statement));
             observed.router_id = running.router_id;
             self.bgp_peers.clone_from(&running.peers);
         }
@@ -151,20 +156,26 @@ impl Host {
             && let Some(running) = known(zebra.reading(), Backend::Zebra, &mut observed)
         {
             let statements = running.with_known_vrfs(|vrf| self.kernel.vrf_index(vrf));
-            observed.objects.extend(statements.map(HostObject::Statement));
+            others.extend(statements.map(HostObject::Statement));
         }
         if let Some(database) = &self.ports
             && let Some(view) = known(database.reading(), Backend::OvsPorts, &mut observed)
         {
             let ports = self.bridges.keys().flat_map(|bridge| view.rows.ports(*bridge));
-            observed.objects.extend(ports.map(HostObject::OvsPort));
+            others.extend(ports.map(HostObject::OvsPort));
         }
         if let Some(probes) = &self.probes {
             let switch = self.carries_packets.then(|| Switch::new(&self.ovs_dir, &snapshot.ovs.rows));
             probes.aim(Targets { frr_dir: self.frr_dir.clone(), switch });
             observed.vitals = probes.vitals();
         }
-        observed
+        Observed { objects: self.with_others.of(observed.objects, others), ..observed }
+    }
+
+    /// Adds the values of these sysctls to what was observed.
+    pub fn with_sysctls(&mut self, observed: Observed, keys: impl Iterator<Item = SysctlKey>) -> Observed {
+        let sysctls = self.kernel.sysctls(keys).into_iter().map(HostObject::Sysctl).collect();
+        Observed { objects: self.with_sysctls.of(observed.objects, sysctls), ..observed }
     }
 
     /// Returns bgpd's configuration. A bgpd that has just started is empty until `vtysh -b` gives it the

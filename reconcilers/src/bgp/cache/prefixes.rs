@@ -96,8 +96,7 @@ impl Prefixes {
     /// Adds the addresses to the base. Where both have something, the base's stands, as it was asked for first.
     pub fn add_to(&self, found: &mut Selection, desired: &mut Desired) {
         let own = &self.results.desired;
-        let base = std::mem::replace(&mut desired.objects, own.objects.clone());
-        base.shared().for_each(|want| desired.objects.set(want.object.key(), Some(want.clone())));
+        desired.objects.join(&own.objects);
         let base = std::mem::replace(&mut desired.addresses, own.addresses.clone());
         desired.addresses.extend(base);
         let base = std::mem::replace(&mut desired.may_wait, own.may_wait.clone());
