@@ -31,6 +31,10 @@ impl ProviderRanges {
         entry.ranges.clone()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Forgets the ranges that rest on one of these keys, and tells whether there were any.
     pub fn forget(&mut self, changed: &BTreeSet<ReadKey>) -> bool {
         let before = self.0.len();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::trace::{Changes, WHOLE, note};
+use super::trace::{Changes, ReadKey, WHOLE, note};
 use crate::persistent::{Shared, changed_keys, changed_members, differences};
 
 /// The entries that a tree is yet to be given, while a whole database is loaded. Filling a large tree in the
@@ -53,6 +53,11 @@ impl<T: PartialEq + 'static> Rows<T> {
     pub fn get(&self, uuid: Uuid) -> Option<&T> {
         note::<Self>(uuid);
         self.tree.get(&uuid).map(|row| &*row.0)
+    }
+
+    /// Returns the key under which [`Self::get`] is traced.
+    pub(crate) fn key_of(uuid: Uuid) -> ReadKey {
+        ReadKey::of::<Self>(uuid)
     }
 
     /// Walks the whole table. That costs what the cloud holds, so a pass should use an index.

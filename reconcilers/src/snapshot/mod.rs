@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use crate::db::{Conditions, View, trace};
+use crate::db::{Conditions, Rows, View, trace};
 
 /// The OVN database that the driver reads.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +54,29 @@ impl Ovn {
             (Self::Northbound(old), Self::Northbound(new)) => Some(new.rows.changes_since(&old.rows)),
             _ => None,
         }
+    }
+
+    /// Returns the keys of those of these rows that are ports, and differ from `old` only in where they are or whether
+    /// they are up.
+    pub(crate) fn moves_since(&self, old: &Self, rows: &[Uuid]) -> BTreeSet<trace::ReadKey> {
+        let key_if_moved = |&row: &Uuid| match (old, self) {
+            (Self::Southbound(old), Self::Southbound(new)) => {
+                let (old, new) = (old.rows.bindings.get(row)?, new.rows.bindings.get(row)?);
+                let mut moved_back = new.clone();
+                (moved_back.chassis, moved_back.up, moved_back.requested) =
+                    (old.chassis, old.up, old.requested.clone());
+                (moved_back == *old).then(|| Rows::<sb::Binding>::key_of(row))
+            }
+            (Self::Northbound(old), Self::Northbound(new)) => {
+                let (old, new) = (old.rows.ports.get(row)?, new.rows.ports.get(row)?);
+                let mut moved_back = new.clone();
+                (moved_back.hosts, moved_back.up, moved_back.is_settled) =
+                    (old.hosts.clone(), old.up, old.is_settled);
+                (moved_back == *old).then(|| Rows::<nb::SwitchPort>::key_of(row))
+            }
+            _ => None,
+        };
+        rows.iter().filter_map(key_if_moved).collect()
     }
 }
 

@@ -95,8 +95,11 @@ impl Cache {
             Changes { rows: reader.rows(), places: Vec::new() }
         });
         let keys = BTreeSet::from_iter(places);
+        // No provider subnet depends on where a port is, and most changes are only that.
+        let lost_ranges = !self.provider_ranges.is_empty()
+            && self.provider_ranges.forget(&(&keys - &self.readings.moves(node, &rows)));
         let found = self.readings.update(node, reader, rows, &keys, &mut self.prefixes);
-        let is_stale = self.provider_ranges.forget(&keys) || self.prefixes.is_stale();
+        let is_stale = lost_ranges || self.prefixes.is_stale();
         self.built.take_if(|built| is_stale || !built.keys.is_disjoint(&keys));
         found
     }

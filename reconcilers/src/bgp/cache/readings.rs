@@ -78,6 +78,11 @@ impl Readings {
         Some(changes)
     }
 
+    /// Returns the keys of those of these rows that have only moved, or gone up or down, since the last update.
+    pub fn moves(&self, node: &Node, rows: &[Uuid]) -> BTreeSet<ReadKey> {
+        self.cache_key.as_ref().map(|last| node.snapshot.ovn.moves_since(&last.ovn, rows)).unwrap_or_default()
+    }
+
     /// Reads these rows again, and those that have read these keys. Tells `prefixes` of the addresses, and
     /// returns the rest of the selection.
     pub fn update(

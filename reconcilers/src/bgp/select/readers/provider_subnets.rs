@@ -66,7 +66,8 @@ impl Network {
     }
 }
 
-/// Reads the subnets of these provider switches.
+/// Reads the subnets of these provider switches. The cache counts on their not depending on where a port is, or on
+/// whether it is up.
 pub(crate) fn provider_subnets(ovn: &Ovn, tenants: &Tenants, switches: &BTreeSet<Uuid>) -> Ranges {
     let mut ranges = Ranges::default();
     for &switch in switches {
