@@ -152,8 +152,8 @@ impl Daemon<'_> {
              or change only max_stale_age and max_hold_age"
         );
         let mut node = Node::to_replace(new, db_sources, &self.store).await?;
-        if has_other_servers {
-            node.refuse_foreign_databases().await?;
+        if let Some(why) = node.fetch_rows().await.filter(|_| has_other_servers) {
+            bail!("with the new configuration, {why}");
         }
         Ok(Reload::Node(node.into()))
     }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use reconcilers::bgp::Doubt;
 use tokio::sync::mpsc;
 use tokio::time::{MissedTickBehavior, interval_at, sleep_until};
@@ -56,17 +56,18 @@ impl Node {
         self.inputs.ready().await.is_ok()
     }
 
-    /// Fails if the databases answer, and do not describe this node.
-    pub async fn refuse_foreign_databases(&mut self) -> Result<()> {
+    /// Fetches all the rows that the node needs, so that it can take over from another at once. Returns what shows that
+    /// the databases do not describe this node, if something does.
+    pub async fn fetch_rows(&mut self) -> Option<String> {
         while self.inputs.ready().await.is_ok() {
             let pass = self.pass([], &[]);
             if let Some(Doubt::Mismatch(why)) = &pass.desired.doubt {
-                bail!("with the new configuration, {why}");
+                return Some(why.clone());
             } else if !pass.is_fetching() {
                 break;
             }
         }
-        Ok(())
+        None
     }
 }
 

@@ -83,6 +83,7 @@ impl<R: Replica> Client<R> {
                 round_trips,
                 copy,
                 failures,
+                has_left_change: false,
             }
             .run(),
         );

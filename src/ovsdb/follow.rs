@@ -38,6 +38,8 @@ pub(super) struct Follower<R> {
     pub copy: WorkingCopy<R>,
     /// This holds the failure of each member that was tried since the view was last current.
     pub failures: BTreeMap<String, Error>,
+    /// A member was left while it owed the answer to a change of conditions, and none has answered one since.
+    pub has_left_change: bool,
 }
 
 /// The rows as they are being updated. They are published only when they are whole and current.
@@ -200,8 +202,9 @@ impl<R: Replica> Follower<R> {
         active.heartbeat = Heartbeat::Silent;
         let status = self.publisher.borrow().status.clone();
         let silence = Cause::Silent(2 * self.options.heartbeat.unwrap_or_default());
-        // A server that works on new conditions may only be slow, and the next one would be no faster.
-        if self.options.remotes.members().len() > 1 && active.asked.is_none() {
+        // A server that works on new conditions may only be slow. If a second one is too, a third would be no faster.
+        let is_slow = active.asked.is_some() && std::mem::replace(&mut self.has_left_change, true);
+        if self.options.remotes.members().len() > 1 && !is_slow {
             return Err(silence);
         }
         self.fail(silence.at(active.member), false, Some(status));
@@ -240,6 +243,7 @@ impl<R: Replica> Follower<R> {
             // Resuming would succeed and be refused the same change again, without ever backing off.
             message.result().inspect_err(|_| self.copy.transaction = Uuid::nil())?;
             self.copy.sift_by(&conditions)?;
+            self.has_left_change &= !active.loaded;
             if !active.loaded {
                 self.copy.apply(ChangeFormat::MonitorReply, message)?;
                 active.loaded = true;

@@ -69,14 +69,15 @@ impl Shelf {
     /// Takes note of a row's change. Returns the new row, unless it goes on the shelf.
     pub fn sift(&mut self, uuid: Uuid, old: Option<&Row>, new: Option<Row>) -> Option<Row> {
         self.items.remove(&uuid);
-        if let Some(old) = old.filter(|row| self.is_selected(row)) {
-            self.count(old, false);
+        // The new row counts first, so that a word which both have does not go in between.
+        for (row, is_new) in [(new.as_ref(), true), (old, false)] {
+            if let Some(row) = row.filter(|row| self.is_selected(row)) {
+                self.count(row, is_new);
+            }
         }
         let row = new?;
         let column = row.get(self.mentions.column);
-        if self.is_selected(&row) {
-            self.count(&row, true);
-        } else if self.mentions.holds(column) {
+        if !self.is_selected(&row) && self.mentions.holds(column) {
             let words = hashes(column.words());
             let text = if self.is_wanted(&words) { None } else { serde_json::to_string(&row).ok() };
             let is_shelved = text.is_some();
@@ -111,10 +112,35 @@ impl Shelf {
             let before = self.words.remove(&word).unwrap_or(0);
             let after = if is_new { before + 1 } else { before.saturating_sub(1) };
             self.words.extend((after > 0).then_some((word, after)));
-            // A word that goes and comes back, as most do when a row changes, has not changed.
-            if (before == 0) != (after == 0) && !self.changed.remove(&word) {
-                self.changed.insert(word);
-            }
+            self.changed.extend(((before == 0) != (after == 0)).then_some(word));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use reconcilers::db::Replica;
+    use reconcilers::snapshot::Southbound;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_row_comes_back_whose_port_is_made_anew_in_the_update_that_shelves_it() {
+        let clauses = [Clause::equals("logical_port", "vm"), Clause::mentions("nat_addresses")];
+        let conditions = Conditions([("Port_Binding", clauses.into())].into());
+        let mut shelf = Shelf::new(Southbound::LAYOUT, &conditions).unwrap();
+        let row = |json| Row::from_json(shelf.table, &json).unwrap();
+        let port = row(json!({"logical_port": "vm"}));
+        let gateway =
+            row(json!({"logical_port": "gw", "nat_addresses": "mac ip is_chassis_resident(\"vm\")"}));
+        let [old, new, link] = [1, 2, 3].map(Uuid::from_u128);
+        shelf.sift(old, None, Some(port.clone()));
+        assert!(shelf.sift(link, None, Some(gateway.clone())).is_some() && shelf.misplaced().is_empty());
+
+        shelf.sift(old, Some(&port), None);
+        assert!(shelf.sift(link, Some(&gateway), Some(gateway.clone())).is_none());
+        shelf.sift(new, None, Some(port));
+        assert_eq!(shelf.misplaced(), [link]);
     }
 }

@@ -154,15 +154,22 @@ async fn a_relay_serves_readers_and_is_no_leader() {
 }
 
 #[tokio::test]
-async fn a_member_that_falls_silent_is_left_for_another() {
+async fn a_member_that_falls_silent_is_left_for_another_even_with_new_conditions_unanswered() {
     let members = cluster(3);
     let remotes: Vec<String> = members.iter().map(Server::remote).collect();
     members.iter().for_each(|member| member.wait_connected("Zoo"));
     let heartbeat = Some(std::time::Duration::from_millis(500));
     let watched = Watched::loaded(Options { heartbeat, probe: None, ..options(&remotes.join(",")) }).await;
 
-    let victim = in_use(&watched, &remotes);
-    members[victim].signal("STOP");
-    let view = watched.until(|view, _| view.stale.is_none() && in_use(&watched, &remotes) != victim).await;
-    assert_eq!(names(&view), "ant");
+    for asks_anew in [false, true] {
+        let victim = in_use(&watched, &remotes);
+        members[victim].signal("STOP");
+        if asks_anew {
+            watched.client.set_conditions(named(&["ant"]));
+        }
+        let view =
+            watched.until(|view, _| view.stale.is_none() && in_use(&watched, &remotes) != victim).await;
+        assert_eq!(names(&view), "ant");
+        members[victim].signal("CONT");
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use ipnet::IpNet;
 use reconcilers::bgp::{self, Desired};
-use reconcilers::db::{Conditions, Datum, Dump, Row, Test};
+use reconcilers::db::{Clause, Conditions, Datum, Dump, Row, Test};
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::TenantNetworks;
 use reconcilers::snapshot::Snapshot;
@@ -181,6 +181,7 @@ fn a_standby_has_every_row_that_a_failover_needs() {
         (router.networks, router.vpn) = (vec!["private".into()], "vni=1001 as=64999".into());
         cloud.vm("vm", "private", &["10.0.0.11"], THERE);
         cloud.balancer("lb", "router", "public", &["203.0.113.60"]);
+        cloud.balancer("older", "router", "public", &["203.0.113.61"]).has_users_ports = true;
         cloud
     };
     for mut node in [Node::new(Southbound), Node::new(Northbound), Node::in_mode(Mode::RouterVrfs)] {
@@ -221,4 +222,17 @@ fn past_some_hundred_names_a_node_asks_for_every_port() {
         assert_eq!(names.is_none(), is_whole);
         assert!(names.is_none_or(|names| names.iter().any(|it| it.value == Datum::from("stranger7"))));
     }
+}
+
+#[test]
+fn rows_that_were_saved_under_wider_conditions_and_without_chassis_groups_are_complete() {
+    let (node, mut cloud) = (Node::new(Southbound), Cloud::small());
+    cloud.vm("vm", "public", &["203.0.113.11"], HERE);
+    let mut saved = settled_conditions(&node, &cloud);
+    saved.0.insert("HA_Chassis", BTreeSet::new());
+    let ports = saved.0.get_mut("Port_Binding").unwrap();
+    assert!(ports.remove(&Clause::mentions("nat_addresses")));
+    ports.insert(Clause::not_empty("nat_addresses"));
+    let snapshot = Snapshot::new(cloud.ovs().view(), ovn_where(Southbound, &cloud.ovn(Southbound), saved));
+    assert_eq!(node.desire(&snapshot).doubt, None);
 }

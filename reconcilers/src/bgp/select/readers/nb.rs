@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use uuid::Uuid;
 
 use super::Reader;
-use super::conditions::nb::{named, to_follow};
+use super::conditions::nb::to_follow;
 use super::gateway::{Gateway, GatewayAddresses, TenantNetwork, gateway_owns, without_link_local};
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
@@ -276,10 +276,7 @@ impl<'a> NorthboundReader<'a> {
         let (db, found, name) = (self.db, &mut self.found, &balancer.name);
         found.warn_of_invalid("load balancer", name, &balancer.problems);
         for (vip, port) in &balancer.vips {
-            let row = db.port(port);
-            // A port that a user has made for the VIP has no mark.
-            found.clauses.extend(row.is_none_or(|row| !row.is_vip).then(|| named(port)));
-            let Some(switch) = row.and_then(|port| db.switch_of(port)).map(|it| it.uuid) else {
+            let Some(switch) = db.port(port).and_then(|port| db.switch_of(port)).map(|it| it.uuid) else {
                 found.warn(format!(
                     "load balancer {name}: VIP {vip} is skipped, as its port {port:?} is gone"
                 ));

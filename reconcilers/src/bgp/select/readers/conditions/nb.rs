@@ -28,6 +28,12 @@ pub(crate) fn gateway_ports() -> [Clause; 2] {
     [Clause::equals("type", "external"), Clause::has_entry("external_ids", key::DEVICE_OWNER, owner::VIP)]
 }
 
+/// Returns the clause for a VIP's port, if that lacks the owner by which [`gateway_ports`] finds it. A user's port does,
+/// and so do those of older releases of ovn-octavia-provider.
+fn to_find_vip(db: &Northbound, port: &str) -> Option<Clause> {
+    db.port(port).is_none_or(|row| !row.is_vip).then(|| named(port))
+}
+
 pub(crate) fn every_port() -> Clause {
     Clause::differs("name", "")
 }
@@ -111,6 +117,10 @@ pub(super) fn conditions(
     // Tenant subnets call for their hosts, and for the ports of the provider networks. No column names a port's switch.
     if profile.reads_every_port || is_gateway && profile.exposes_tenants() {
         return Conditions(tables);
+    }
+    if is_gateway {
+        let vips = view.rows.balancers.iter().flat_map(|balancer| &balancer.vips);
+        ports.extend(vips.filter_map(|(_, port)| to_find_vip(&view.rows, port)).take(MAX_CLAUSES + 1));
     }
     let names: Vec<_> = [&chassis.host, &chassis.name].into_iter().filter(|it| !it.is_empty()).collect();
     ports.extend(["localnet", "router"].map(|kind| Clause::equals("type", kind)));

@@ -8,6 +8,8 @@ use crate::db::{Clause, Conditions};
 use crate::snapshot::Southbound;
 
 pub(super) const PORTS: &str = "Port_Binding";
+/// The key under which a member of a chassis group names its chassis.
+const MEMBER_NAME: &str = "chassis-name";
 const NAT: &str = "nat_addresses";
 
 /// Selects both ends of every router's links, and the ports that say where each gateway is active.
@@ -29,9 +31,11 @@ fn has_routers(ports: &BTreeSet<Clause>) -> bool {
     router_ports().iter().all(|clause| ports.contains(clause))
 }
 
-/// Tells whether `clause` selects no row that `others` do not. Only a router's link has NAT addresses.
+/// Tells whether a state is whole without `clause`, given the rows of `others`. Only a router's link has NAT addresses,
+/// and the chassis's place in a group only tells which rows to fetch ahead.
 pub(super) fn is_implied(clause: &Clause, others: &BTreeSet<Clause>) -> bool {
-    clause.column == NAT && has_routers(others)
+    clause.column == NAT && (has_routers(others) || others.contains(&nat_carriers()))
+        || clause.value.pairs().iter().any(|(key, _)| *key == MEMBER_NAME.into())
 }
 
 /// Leaves a gateway, whose clauses can be many, with only those that test for equality. A server looks these up in a
@@ -62,8 +66,8 @@ pub(super) fn conditions(
         tables.extend([("Load_Balancer", BTreeSet::new()), ("Logical_DP_Group", BTreeSet::new())]);
     }
     if !ports.contains(&gateway_anchors()) || profile.is_cloud_wide {
-        let own = (!profile.is_cloud_wide)
-            .then(|| Clause::has_entry("external_ids", "chassis-name", &chassis.name));
+        let own =
+            (!profile.is_cloud_wide).then(|| Clause::has_entry("external_ids", MEMBER_NAME, &chassis.name));
         tables.extend([("HA_Chassis_Group", BTreeSet::new()), ("HA_Chassis", BTreeSet::from_iter(own))]);
     }
     // The ports of provider networks and the tunnel endpoints show what tenant subnets must not overlap.
