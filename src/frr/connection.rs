@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::{Block, RouterAdvertisement, Scope, Statement};
+use reconcilers::state::{Block, Instance, RouterAdvertisement, Scope, Statement};
 use reconcilers::vpn::RouteTag;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::backlog::await_quiet_table;
 use super::mgmtd::{self, LockWatch, SessionPermit};
 use super::released_vnis::await_release;
 use super::running::{self, RunningConfig};
@@ -320,6 +321,17 @@ impl DaemonConnection for FrrConnection {
             if has(&present, statement) != change.is_removal() {
                 outcomes.push(Ok(()));
                 continue;
+            }
+            if let Change::Remove(old) | Change::Update { from: old, .. } = change
+                && let Statement::Redistribute {
+                    instance: Instance { vrf: Some(vrf), .. },
+                    family,
+                    options,
+                    ..
+                } = old
+                && options.our_map().is_some()
+            {
+                await_quiet_table(&mut self.vty, *vrf, *family).await?;
             }
             let outcome = self.configure(change).await?;
             if outcome.is_ok() {

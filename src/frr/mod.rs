@@ -2,6 +2,7 @@
 
 mod addresses;
 mod advertised;
+mod backlog;
 mod connection;
 mod evpn;
 #[cfg(any(test, feature = "fuzzing"))]

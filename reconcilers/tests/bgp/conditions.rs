@@ -228,11 +228,16 @@ fn past_some_hundred_names_a_node_asks_for_every_port() {
 fn rows_that_were_saved_under_wider_conditions_and_without_chassis_groups_are_complete() {
     let (node, mut cloud) = (Node::new(Southbound), Cloud::small());
     cloud.vm("vm", "public", &["203.0.113.11"], HERE);
-    let mut saved = settled_conditions(&node, &cloud);
-    saved.0.insert("HA_Chassis", BTreeSet::new());
+    let desire = |mut conditions: Conditions| {
+        conditions.0.insert("HA_Chassis", BTreeSet::new());
+        node.desire(&Snapshot::new(
+            cloud.ovs().view(),
+            ovn_where(Southbound, &cloud.ovn(Southbound), conditions),
+        ))
+    };
+    let mut saved = desire(settled_conditions(&node, &cloud)).conditions.unwrap();
     let ports = saved.0.get_mut("Port_Binding").unwrap();
     assert!(ports.remove(&Clause::mentions("nat_addresses")));
     ports.insert(Clause::not_empty("nat_addresses"));
-    let snapshot = Snapshot::new(cloud.ovs().view(), ovn_where(Southbound, &cloud.ovn(Southbound), saved));
-    assert_eq!(node.desire(&snapshot).doubt, None);
+    assert_eq!(desire(saved).doubt, None);
 }
