@@ -28,6 +28,10 @@ pub(crate) struct UnderlayRules<'a> {
     pub is_proxy_witness: fn(&Route) -> bool,
     /// The network addresses of known IPv6 provider subnets.
     provider_networks: OnceCell<BTreeSet<IpAddr>>,
+    /// The network address of each /64 with a routed host, and the route's device unless it vouches for any.
+    routed_networks: OnceCell<BTreeSet<(IpAddr, Option<IfName>)>>,
+    /// The VLAN devices that have something of the operator's on them.
+    used_vlans: OnceCell<BTreeSet<IfName>>,
 }
 
 impl Rules for UnderlayRules<'_> {
@@ -63,8 +67,17 @@ impl Rules for UnderlayRules<'_> {
 
 impl<'a> UnderlayRules<'a> {
     pub fn for_node(node: &Node<'a>, desired: &'a Desired) -> Self {
-        let (devices, provider_networks) = (&desired.devices, OnceCell::new());
-        Self { node: *node, desired, devices, is_proxy_witness: |_| false, provider_networks }
+        let (provider_networks, routed_networks, used_vlans) = Default::default();
+        let (node, devices) = (*node, &desired.devices);
+        Self {
+            node,
+            desired,
+            devices,
+            is_proxy_witness: |_| false,
+            provider_networks,
+            routed_networks,
+            used_vlans,
+        }
     }
 
     /// Tells whether `bgp_nic` is safe to treat as ours. A mistyped name must not cost an uplink its addresses.
@@ -81,25 +94,30 @@ impl<'a> UnderlayRules<'a> {
             Some((_, tag))
                 if self.node.host.addresses_on(link.name).any(|address| is_marker(address, Some(*tag))) =>
             {
-                ours_if(!self.is_in_foreign_use(link, *tag), in_other_use(&self.node, link.name))
+                ours_if(!self.is_in_foreign_use(link), in_other_use(&self.node, link.name))
             }
             _ => Owner::Foreign,
         }
     }
 
     /// Tells whether removing a VLAN device would take something of the operator's with it.
-    fn is_in_foreign_use(&self, link: &Link, tag: u16) -> bool {
-        let lost = |object: &HostObject| match object {
-            HostObject::Link(other) => other.vlan_parent() == Some(link.name),
-            _ if object.device() != Some(link.name) => false,
-            HostObject::Address(Address { address, .. }) => {
-                !is_marker(*address, Some(tag)) && !is_ipv6_link_local(*address)
-            }
-            _ => !matches!(self.owner(object), Owner::Ours | Owner::Shared),
+    fn is_in_foreign_use(&self, link: &Link) -> bool {
+        let used_by = |object: &HostObject| {
+            let device = object.try_as_link_ref().map_or(object.device(), Link::vlan_parent)?;
+            let (_, tag) = self.devices.vlans.get(&device)?;
+            let is_operators = match object {
+                HostObject::Link(_) => true,
+                HostObject::Address(Address { address, .. }) => {
+                    !is_marker(*address, Some(*tag)) && !is_ipv6_link_local(*address)
+                }
+                _ => !matches!(self.owner(object), Owner::Ours | Owner::Shared),
+            };
+            is_operators.then_some(device)
         };
+        let used = || self.node.host.objects.iter().filter_map(used_by).collect();
         link.master.is_some()
             || self.node.host.dependent_on(link.name).is_some()
-            || self.node.host.objects.iter().any(lost)
+            || self.used_vlans.get_or_init(used).contains(&link.name)
     }
 
     fn address(&self, &Address { device, address }: &Address) -> Owner {
@@ -169,21 +187,26 @@ impl<'a> UnderlayRules<'a> {
     /// Decides whose an NDP proxy on one of our bridges is. Ours are for the network address of a provider subnet.
     /// Once a subnet's last port has left the node, OVN no longer tells of it, but for a /64 that port's route does.
     fn proxy(&self, proxy: &NdpProxy) -> Owner {
-        let is_network_of = |ip| IpNet::new(ip, 64).is_ok_and(|subnet| subnet.network() == proxy.ip);
-        let is_witness = |route: &Route| {
-            (route.device == Some(proxy.device) || (self.is_proxy_witness)(route))
-                && is_host(route.to)
-                && route.to.addr() != proxy.ip
-                && is_network_of(route.to.addr())
-        };
-        let desired = self.desired.objects.objects().filter_map(HostObject::try_as_route_ref);
-        let observed = self.node.host.objects.iter().filter_map(HostObject::try_as_route_ref);
-        let observed = observed.filter(|it| self.route(it) == Owner::Ours || (self.is_proxy_witness)(it));
+        let is_routed = |device| self.routed_networks().contains(&(proxy.ip, device));
         // The search goes through every route, so it is skipped for a host's address, which an operator's proxy
         // usually has.
         let is_ours = self.provider_networks().contains(&proxy.ip)
-            || is_network_of(proxy.ip) && desired.chain(observed).any(is_witness);
+            || network_of(proxy.ip) == Some(proxy.ip) && (is_routed(Some(proxy.device)) || is_routed(None));
         ours_if(is_ours, Owner::ForeignReported("it is not for a provider subnet".into()))
+    }
+
+    fn routed_networks(&self) -> &BTreeSet<(IpAddr, Option<IfName>)> {
+        self.routed_networks.get_or_init(|| {
+            let desired = self.desired.objects.objects().filter_map(HostObject::try_as_route_ref);
+            let observed = self.node.host.objects.iter().filter_map(HostObject::try_as_route_ref);
+            let observed = observed.filter(|it| self.route(it) == Owner::Ours || (self.is_proxy_witness)(it));
+            let witness = |route: &Route| {
+                let network =
+                    network_of(route.to.addr()).filter(|it| is_host(route.to) && *it != route.to.addr())?;
+                Some((network, if (self.is_proxy_witness)(route) { None } else { Some(route.device?) }))
+            };
+            desired.chain(observed).filter_map(witness).collect()
+        })
     }
 
     fn provider_networks(&self) -> &BTreeSet<IpAddr> {
@@ -210,4 +233,9 @@ impl<'a> UnderlayRules<'a> {
             _ => Owner::Foreign,
         }
     }
+}
+
+/// Returns the network address of an IPv6 address's /64.
+fn network_of(ip: IpAddr) -> Option<IpAddr> {
+    IpNet::new(ip, 64).ok().map(|subnet| subnet.network())
 }
