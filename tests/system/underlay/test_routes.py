@@ -88,14 +88,14 @@ def test_a_switch_either_way_changes_no_attribute_and_loses_at_most_one_ping(sit
         for form in "route", "address":
             # This is the pace of `ping`. A faster one would measure the emulator.
             with (
-                ping.lossless(site.leaf.host, *KINDS.values(), interval=1, but=1) as pings,
+                ping.lossless(site.leaf.host, *KINDS.values(), interval=1, but=1),
                 recorder.updates(site.leaf) as updates,
             ):
                 agent.reload(announce_with=form)
                 site.expect_form(form, hosts)
                 site.probe()
                 assert attributes(site) == sent
-            print(f"to each {form}, lost:", [it.sent - len(it.answered) for it in pings], updates)
+            print(f"to each {form}: {updates}")
             assert {prefix for _, prefix in updates} <= {*sent, host_prefix(PROBE)}
             withdrawals = collections.Counter(it for it in updates if it[0] == "withdraw")
             assert set(withdrawals.values()) == {1}, withdrawals
