@@ -22,6 +22,7 @@ use super::{Apis, Daemon};
 use crate::backoff::Backoff;
 use crate::ovsdb::LockSignal;
 use crate::problem_log::log_problems;
+use crate::stand_in::unless_stuck;
 use crate::status::{self, BalancerStatus, PendingBalancer};
 
 /// The delay of the first poll after a wake-up. The request commits once the plug-in has returned.
@@ -57,9 +58,10 @@ pub(super) async fn lead(daemon: &Daemon) {
 
 async fn listen_for_audit_requests(signal: LockSignal, audit_wanted: Arc<Notify>) {
     loop {
-        match signal.wait().await {
-            Ok(()) => audit_wanted.notify_one(),
-            Err(error) => {
+        match unless_stuck(signal.wait()).await {
+            None => {}
+            Some(Ok(())) => audit_wanted.notify_one(),
+            Some(Err(error)) => {
                 tracing::debug!(%error, "cannot listen for requests to audit");
                 sleep(Duration::from_secs(1)).await;
             }

@@ -20,6 +20,7 @@ use super::shelf::Shelf;
 use super::store::Store;
 use super::{Cause, ClientStatus, Error, Member, Options, Result, requests};
 use crate::backoff::Backoff;
+use crate::stand_in::unless_stuck;
 
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 /// After a connection that has lasted this long, the retries start again from the shortest delay.
@@ -90,7 +91,11 @@ impl<R: Replica> Follower<R> {
         let mut backoff = Backoff::new(FIRST_RETRY, self.options.max_backoff.max(FIRST_RETRY));
         let mut failed = 0;
         for member in members.iter().cycle() {
-            let Err(cause) = self.follow(member, &mut cluster).await;
+            let wants_lock = self.options.lock.is_some();
+            let following = self.follow(member, &mut cluster);
+            let ended = if wants_lock { unless_stuck(following).await } else { Some(following.await) };
+            let Err(cause) =
+                ended.unwrap_or_else(|| Err(Cause::Lost("a pass is stuck, so the lock is given up".into())));
             let status = self.publisher.borrow().status.clone();
             let served_since = status.connected_since.filter(|_| status.error.is_none());
             if served_since.is_some_and(|since| since.elapsed() >= STABLE_AFTER) {

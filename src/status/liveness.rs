@@ -7,9 +7,9 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::StatusStore;
+use crate::stand_in::{STUCK_AFTER, is_any_role_stuck};
 
 const THREAD_TIMEOUT: Duration = Duration::from_secs(5);
-const PASS_TIMEOUT: Duration = Duration::from_secs(60);
 
 static THREADS: Mutex<Vec<(&'static str, Handle)>> = Mutex::new(Vec::new());
 
@@ -37,8 +37,8 @@ pub(super) async fn stuck(store: &StatusStore) -> Option<&'static str> {
             return Some(name);
         }
     }
-    let is_pass_late = store.facts().pass_started.is_some_and(|started| started.elapsed() > PASS_TIMEOUT);
-    (is_pass_late || crate::stand_in::is_busy_for(PASS_TIMEOUT)).then_some("a pass")
+    let is_pass_late = store.facts().pass_started.is_some_and(|started| started.elapsed() > STUCK_AFTER);
+    (is_pass_late || is_any_role_stuck()).then_some("a pass")
 }
 
 #[tokio::test]
@@ -52,6 +52,6 @@ async fn a_blocked_thread_and_an_endless_pass_are_noticed() {
     runtime.shutdown_background();
     assert_eq!(stuck(&store).await, None);
 
-    store.begin_pass(std::time::Instant::now() - PASS_TIMEOUT * 2);
+    store.begin_pass(std::time::Instant::now() - STUCK_AFTER * 2);
     assert_eq!(stuck(&store).await, Some("a pass"));
 }
