@@ -31,18 +31,23 @@ use crate::config::Logging;
 use destination::{Datagrams, Destination};
 use line::LogLine;
 use repeats::Repeats;
-use sink::Sink;
+use sink::{Backlog, Sink};
 
 const SYSLOG_SOCKET: &str = "/dev/log";
 const JOURNAL_SOCKET: &str = "/run/systemd/journal/socket";
 const SUMMARY_INTERVAL: Duration = Duration::from_secs(15);
-const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+/// The exit waits this long for destinations that are slow but work, and then for its notice of what is left.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(15);
+const NOTICE_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// With no sinks, lines go straight to stderr.
-static LOGGER: Mutex<Logger> = Mutex::new(Logger { sinks: Vec::new(), repeats: Repeats::new() });
+static LOGGER: Mutex<Logger> =
+    Mutex::new(Logger { sinks: Vec::new(), backlogs: Vec::new(), repeats: Repeats::new() });
 
 struct Logger {
     sinks: Vec<Arc<Sink>>,
+    /// These include the backlogs of the sinks that a reload has replaced.
+    backlogs: Vec<Backlog>,
     repeats: Repeats,
 }
 
@@ -69,12 +74,16 @@ impl Logger {
 pub fn init(options: &Logging) -> Result<()> {
     static SUMMARIES: Once = Once::new();
     let start = |destination| Sink::start(destination, options.use_json).map(Arc::new);
-    let sinks = destinations(options)?.into_iter().map(start).collect::<io::Result<_>>();
+    let sinks = destinations(options)?.into_iter().map(start).collect::<io::Result<Vec<_>>>();
     let sinks = sinks.context("cannot start a thread for the log")?;
     let mut started = Ok(());
     SUMMARIES.call_once(|| started = thread::Builder::new().name("log".into()).spawn(tidy_up).map(drop));
     started.context("cannot start a thread for the log")?;
-    Logger::lock().sinks = sinks;
+    let mut logger = Logger::lock();
+    logger.backlogs.retain(|backlog| !backlog.has_ended());
+    logger.backlogs.extend(sinks.iter().map(|sink| sink.backlog()));
+    logger.sinks = sinks;
+    drop(logger);
     set_level(options.debug);
     Ok(())
 }
@@ -82,11 +91,27 @@ pub fn init(options: &Logging) -> Result<()> {
 /// Writes what is queued and the counts of repeats, before the program exits. It gives up on a stuck destination.
 pub fn flush() {
     Logger::send(Repeats::drain);
-    let sinks = Logger::lock().sinks.clone();
-    let deadline = Instant::now() + FLUSH_TIMEOUT;
-    for sink in sinks {
-        sink.flush(deadline);
+    let logger = Logger::lock();
+    let (sinks, backlogs) = (logger.sinks.clone(), logger.backlogs.clone());
+    drop(logger);
+    if let Some(notice) = flush_or_report(&sinks, &backlogs, Instant::now() + FLUSH_TIMEOUT)
+        && let Ok(stderr) = Destination::stream(io::stderr()).and_then(|it| Sink::start(it, false))
+    {
+        deliver_notice(&stderr, &notice);
     }
+}
+
+/// Waits for the backlogs, and tells each sink how many lines are given up. Returns that notice if none takes it.
+fn flush_or_report(sinks: &[Arc<Sink>], backlogs: &[Backlog], deadline: Instant) -> Option<LogLine> {
+    let lost: usize = backlogs.iter().filter(|it| !it.flush(deadline)).map(Backlog::abandon).sum();
+    let notice = LogLine::new(Level::WARN, "log lines were lost at the exit: a destination was too slow")
+        .with("lost", lost);
+    (lost > 0 && sinks.iter().filter(|sink| deliver_notice(sink, &notice)).count() == 0).then_some(notice)
+}
+
+fn deliver_notice(sink: &Sink, notice: &LogLine) -> bool {
+    sink.send(notice);
+    sink.backlog().flush(Instant::now() + NOTICE_TIMEOUT)
 }
 
 /// Installs the subscriber on the first call, and sets how much detail it takes. A command that runs once

@@ -4,7 +4,7 @@
 //! fall far behind. One that is stuck keeps only a short queue.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -18,6 +18,8 @@ pub(super) const MAX_QUEUE_BYTES: usize = 32 << 20;
 pub(super) const STUCK_QUEUE_BYTES: usize = 1 << 20;
 /// A destination is stuck once a single write has taken this long.
 pub(super) const STUCK_AFTER: Duration = Duration::from_secs(10);
+/// The exit waits this long for a single write.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 /// A pipe takes this much in one piece, so that no other writer's text lands inside a line.
 const BATCH_BYTES: usize = nix::libc::PIPE_BUF;
 /// Having caught up, the thread rests for this long, so that the lines of a burst share their writes.
@@ -37,6 +39,8 @@ struct Queue {
     /// This counts the lines that were lost and that no notice has reported yet.
     lost: usize,
     writing_since: Option<Instant>,
+    /// This counts the lines of the write that is under way, and the lost ones that it reports.
+    writing: usize,
     /// The thread waits to be told of more lines.
     is_asleep: bool,
     is_closed: bool,
@@ -105,6 +109,7 @@ impl Shared {
         }
         let batch = queue.pop()?;
         queue.writing_since = Some(Instant::now());
+        queue.writing = batch.lines + queue.lost;
         Some((batch, std::mem::take(&mut queue.lost)))
     }
 
@@ -120,7 +125,7 @@ impl Shared {
             lost += destination.write(&batch.text);
             let mut queue = self.queue();
             queue.lost += lost;
-            queue.writing_since = None;
+            (queue.writing_since, queue.writing) = (None, 0);
             if queue.batches.len() <= 1 {
                 drop(queue);
                 thread::sleep(REST);
@@ -152,18 +157,43 @@ impl Sink {
         self.0.queue().shed(now);
     }
 
-    /// Waits until all is written, and tells whether that was before the deadline.
+    pub fn backlog(&self) -> Backlog {
+        Backlog(Arc::downgrade(&self.0))
+    }
+}
+
+/// The lines that a sink has yet to write, even after the sink was dropped.
+#[derive(Clone)]
+pub(super) struct Backlog(Weak<Shared>);
+
+impl Backlog {
+    pub fn has_ended(&self) -> bool {
+        self.0.strong_count() == 0
+    }
+
+    /// Waits until all is written, and tells whether it is. It gives up at the deadline, or when a write hangs.
     pub fn flush(&self, deadline: Instant) -> bool {
-        // An empty batch has the count of lost lines written.
-        self.0.change(|queue| queue.batches.push_back(Batch::default()));
-        let is_done = |queue: &Queue| queue.batches.is_empty() && queue.writing_since.is_none();
-        while !is_done(&self.0.queue()) {
-            if Instant::now() >= deadline {
-                return false;
+        let Some(shared) = self.0.upgrade() else { return true };
+        // An empty batch has the count of lost lines written. The thread of a closed queue may have ended.
+        shared.change(|queue| queue.batches.extend((!queue.is_closed).then(Batch::default)));
+        loop {
+            let queue = shared.queue();
+            match queue.writing_since {
+                None if queue.batches.is_empty() => return true,
+                Some(since) if since.elapsed() >= FLUSH_PATIENCE => return false,
+                _ if Instant::now() >= deadline => return false,
+                _ => drop(queue),
             }
             thread::sleep(REST);
         }
-        true
+    }
+
+    /// Empties the queue. Returns the count of the lines that are neither written nor reported as lost.
+    pub fn abandon(&self) -> usize {
+        let Some(shared) = self.0.upgrade() else { return 0 };
+        let queue = &mut *shared.queue();
+        let queued: usize = std::iter::from_fn(|| queue.pop()).map(|batch| batch.lines).sum();
+        queued + queue.writing + std::mem::take(&mut queue.lost)
     }
 }
 

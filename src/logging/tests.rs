@@ -8,6 +8,7 @@ use std::time::UNIX_EPOCH;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use testkit::wait::eventually;
 
 use super::*;
 use crate::config::Facility;
@@ -25,7 +26,7 @@ fn written(message: &str) -> String {
 
 fn deliver(sink: &Sink, record: LogLine) {
     sink.send(&record);
-    assert!(sink.flush(Instant::now() + TIMEOUT));
+    assert!(sink.backlog().flush(Instant::now() + TIMEOUT));
 }
 
 fn receive(socket: &UnixDatagram) -> String {
@@ -94,7 +95,7 @@ fn every_line_of_a_failover_reaches_a_file_a_pipe_and_the_journal_in_order() {
     for number in 0..LINES {
         sinks.iter().for_each(|sink| sink.send(&record(&message(number))));
     }
-    assert!(sinks[0].flush(Instant::now() + TIMEOUT));
+    assert!(sinks[0].backlog().flush(Instant::now() + TIMEOUT));
     drop(sinks);
     let expected: String = (0..LINES).map(|number| written(&message(number))).collect();
     assert!(fs::read_to_string(&file).unwrap() == expected);
@@ -102,6 +103,49 @@ fn every_line_of_a_failover_reaches_a_file_a_pipe_and_the_journal_in_order() {
     for number in 0..LINES {
         assert!(receive(&journal).starts_with(&format!("MESSAGE={}\n", message(number))), "{number}");
     }
+}
+
+/// Returns a sink with far more lines than its pipe holds, and the pipe's other end.
+fn sink_with_backlog(lines: usize) -> (Sink, io::PipeReader) {
+    let (reader, writer) = io::pipe().unwrap();
+    let sink = Sink::start(Destination::stream(writer).unwrap(), false).unwrap();
+    (0..lines).for_each(|_| sink.send(&record(&"x".repeat(4000))));
+    (sink, reader)
+}
+
+#[test]
+fn the_exit_waits_for_a_slow_destination_that_a_reload_has_replaced() {
+    const LINES: usize = 300;
+    let (sink, reader) = sink_with_backlog(LINES);
+    let backlog = [sink.backlog()];
+    drop(sink);
+    // In all, this takes longer than the exit waits for one write.
+    let slowly = |_: &_| thread::sleep(Duration::from_millis(10));
+    let read = thread::spawn(move || BufReader::new(reader).lines().inspect(slowly).count());
+    assert!(flush_or_report(&[], &backlog, Instant::now() + TIMEOUT).is_none());
+    assert_eq!(backlog[0].abandon(), 0);
+    assert_eq!(read.join().unwrap(), LINES);
+}
+
+#[test]
+fn the_exit_gives_up_on_a_stuck_destination_and_says_how_many_lines_are_lost() {
+    const LINES: usize = 300;
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("log");
+    let file = Arc::new(Sink::start(Destination::file(&path).unwrap(), false).unwrap());
+    let (stuck, reader) = sink_with_backlog(LINES);
+    let unreported = flush_or_report(&[file], &[stuck.backlog()], Instant::now() + TIMEOUT);
+    drop(stuck);
+    // The write that hung counts as lost, and goes through now.
+    let lost = LINES + 1 - io::read_to_string(reader).unwrap().lines().count();
+    eventually("the file has the count", || {
+        fs::read_to_string(&path).unwrap().ends_with(&format!("too slow lost={lost}\n"))
+    });
+    assert!(unreported.is_none_or(|notice| notice.body().ends_with(&format!("lost={lost}"))));
+
+    let (stuck, _reader) = sink_with_backlog(LINES);
+    let backlog = [stuck.backlog()];
+    assert!(flush_or_report(&[Arc::new(stuck)], &backlog, Instant::now()).is_some());
 }
 
 #[test]
@@ -116,7 +160,7 @@ fn a_pipe_that_is_not_read_holds_nobody_up_and_has_a_bounded_queue_whose_losses_
         let (sink, began) =
             (Sink::start(Destination::stream(writer).unwrap(), false).unwrap(), Instant::now());
         (0..sent).for_each(|_| sink.send(&line));
-        assert!(!sink.flush(Instant::now() + Duration::from_millis(50)));
+        assert!(!sink.backlog().flush(Instant::now() + Duration::from_millis(50)));
         sink.shed(if waited.is_zero() { began } else { Instant::now() + waited });
         drop(sink);
         let text = io::read_to_string(reader).unwrap();
