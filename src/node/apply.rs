@@ -18,7 +18,7 @@ impl Node {
     pub(crate) async fn settled_pass(&mut self) -> Result<Pass> {
         loop {
             self.inputs.ready().await?;
-            let pass = self.pass([], &[]);
+            let pass = self.pass(self.inputs.read(false), [], &[]);
             if pass.observed.is_loading() {
                 self.inputs.wake.notified().await;
             } else if !pass.is_fetching() {

@@ -6,7 +6,7 @@ use reconcilers::bgp::{self, Desired};
 use reconcilers::snapshot::{Ovs, Snapshot, TunnelBfd};
 use reconcilers::state::Observed;
 
-use super::Inputs;
+use super::inputs::{Inputs, Reading};
 use crate::config::Config;
 
 /// When the tunnels go down, OVN gets this long to answer before the node's gateways are fenced.
@@ -36,17 +36,19 @@ impl Clocks {
     /// Notes in the snapshot which times have run out. Returns the present time, on the clock of the history.
     pub fn stamp(
         &mut self,
-        snapshot: &mut Snapshot,
+        reading: &mut Reading,
         host: &Observed,
         inputs: &Inputs,
         config: &Config,
     ) -> Duration {
-        let (now, server) = (Instant::now(), inputs.ovn_status());
-        let heard = server.as_ref().and_then(|server| server.last_current);
+        // An answer that has come since the reading is not in it, so no time runs out after the reading was taken.
+        let (now, taken) = (Instant::now(), reading.taken);
+        let (snapshot, server) = (&mut reading.snapshot, reading.ovn_status.as_ref());
+        let heard = server.and_then(|server| server.last_current);
         self.last_current = self.last_current.max(heard.unwrap_or(self.started));
         let age = config.max_stale_age.filter(|_| snapshot.ovn_staleness().is_some());
         let expiry = age.and_then(|age| self.last_current.checked_add(age));
-        snapshot.expired = expiry.is_some_and(|expiry| expiry <= now);
+        snapshot.expired = expiry.is_some_and(|expiry| expiry <= taken);
 
         let ovs = &snapshot.ovs.rows;
         if ovs.has_tunnels() {
@@ -64,12 +66,12 @@ impl Clocks {
         }
         let fence = self.isolation.zip(server).and_then(|((since, timeout), server)| match server.is_relay {
             // A relay that has lost its source still answers, so its answer is not worth waiting for.
-            true => Some(since),
+            true => Some(since.min(taken)),
             false => (self.last_current < since).then(|| since + timeout),
         });
-        snapshot.is_unconfirmed = fence.is_some_and(|fence| fence <= now);
+        snapshot.is_unconfirmed = fence.is_some_and(|fence| fence <= taken);
 
-        self.deadline = [expiry, fence].into_iter().flatten().filter(|time| *time > now).min();
+        self.deadline = [expiry, fence].into_iter().flatten().filter(|time| *time > taken).min();
         now - self.started
     }
 

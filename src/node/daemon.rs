@@ -60,7 +60,7 @@ impl Node {
     /// the databases do not describe this node, if something does.
     pub async fn fetch_rows(&mut self) -> Option<String> {
         while self.inputs.ready().await.is_ok() {
-            let pass = self.pass([], &[]);
+            let pass = self.pass(self.inputs.read(false), [], &[]);
             if let Some(Doubt::Mismatch(why)) = &pass.desired.doubt {
                 return Some(why.clone());
             } else if !pass.is_fetching() {
@@ -130,8 +130,8 @@ async fn reconcile(
     loop {
         let started = Instant::now();
         pass_log.store.begin_pass(started);
-        requests.before_pass(node);
-        let pass = node.pass(executor.in_flight(), &std::mem::take(&mut missed));
+        let reading = requests.before_pass(node);
+        let pass = node.pass(reading, executor.in_flight(), &std::mem::take(&mut missed));
         let writing = shutdown.defer().await;
         let outcomes = executor.run(&pass.plan, &node.host, started).await;
         drop(writing);

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep_until, timeout};
 
+use super::inputs::Reading;
 use super::{Node, Pass};
 use crate::config::Config;
 use crate::ovsdb::{LastRows, Member};
@@ -111,7 +112,7 @@ impl PassRequests {
         let mut sources = node.inputs.caught_up();
         if request.rereads_host {
             node.host.kernel.audit().await;
-            let (snapshot, kernel) = (node.inputs.snapshot(), node.host.kernel.observed());
+            let (snapshot, kernel) = (node.inputs.read(false).snapshot, node.host.kernel.observed());
             let bridges = bgp::bridges_to_watch(&snapshot, &node.settings, &kernel).into_iter();
             for backend in bridges.map(Backend::Flows).chain([Backend::Frr, Backend::Zebra]) {
                 // A backend reads its state back after each batch, even an empty one.
@@ -127,9 +128,11 @@ impl PassRequests {
         }));
     }
 
-    /// Takes the rows that the coming pass will read. Nothing may be awaited in between.
-    pub(super) fn before_pass(&mut self, node: &Node) {
-        self.rows = self.waiters.iter().any(|it| it.request.wants_rows).then(|| node.inputs.last_rows());
+    /// Reads the databases for the coming pass, and keeps the untyped rows if a waiter wants them.
+    pub(super) fn before_pass(&mut self, node: &Node) -> Reading {
+        let mut reading = node.inputs.read(self.waiters.iter().any(|it| it.request.wants_rows));
+        self.rows = reading.rows.take();
+        reading
     }
 
     /// Answers the waiters, unless the next pass will say more. `is_acting` says that changes were just made or are

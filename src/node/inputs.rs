@@ -1,7 +1,7 @@
 //! The databases that a node reads, each from a server or from a file.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::FutureExt;
@@ -71,10 +71,13 @@ impl<R: Replica> Input<R> {
         }
     }
 
-    fn last_rows(&self) -> LastRows {
+    fn read(&self, wants_rows: bool) -> (View<R>, Option<ClientStatus>, Option<LastRows>) {
         match self {
-            Self::Server(client, _) => client.last_rows(),
-            Self::Saved(_, dump) => dump.clone().into(),
+            Self::Server(client, _) => {
+                let (view, status, rows) = client.read(wants_rows);
+                (view, Some(status), rows)
+            }
+            Self::Saved(view, dump) => (view.clone(), None, wants_rows.then(|| dump.clone().into())),
         }
     }
 
@@ -113,6 +116,17 @@ impl<R: Replica> Input<R> {
 enum OvnInput {
     Southbound(Input<Southbound>),
     Northbound(Input<Northbound>),
+}
+
+/// What one pass knows of the databases. An update can arrive at any point of a pass, so each is read only once.
+pub(super) struct Reading {
+    pub snapshot: Snapshot,
+    /// Whatever had arrived by this time is in the reading.
+    pub taken: Instant,
+    /// The status of the connection to OVN, unless its database is a saved copy.
+    pub ovn_status: Option<ClientStatus>,
+    /// The untyped rows of Open vSwitch and of OVN, if they were asked for.
+    pub rows: Option<[LastRows; 2]>,
 }
 
 pub struct Inputs {
@@ -232,18 +246,29 @@ impl Inputs {
         }
     }
 
-    /// Returns the rows that are known now, untyped: first Open vSwitch's, and then OVN's.
-    pub(super) fn last_rows(&self) -> [LastRows; 2] {
-        let mut ovs = self.ovs.last_rows();
+    pub(super) fn read(&self, wants_rows: bool) -> Reading {
+        let taken = Instant::now();
+        let (mut ovs, _, mut ovs_rows) = self.ovs.read(wants_rows);
+        let (ovn, ovn_status, ovn_rows) = match &self.ovn {
+            OvnInput::Southbound(input) => {
+                let (view, status, rows) = input.read(wants_rows);
+                (Ovn::Southbound(view), status, rows)
+            }
+            OvnInput::Northbound(input) => {
+                let (view, status, rows) = input.read(wants_rows);
+                (Ovn::Northbound(view), status, rows)
+            }
+        };
+        ovs.rows = ovs.rows.with_chassis_override(self.chassis_override.clone());
         if let Some(name) = &self.chassis_override {
-            let mut dump = ovs.into();
-            system_id::store_override(&mut dump, name);
-            ovs = dump.into();
+            ovs_rows = ovs_rows.map(|rows| {
+                let mut dump = rows.into();
+                system_id::store_override(&mut dump, name);
+                dump.into()
+            });
         }
-        match &self.ovn {
-            OvnInput::Southbound(input) => [ovs, input.last_rows()],
-            OvnInput::Northbound(input) => [ovs, input.last_rows()],
-        }
+        let snapshot = Snapshot { provenance: self.provenance, ..Snapshot::new(ovs, ovn) };
+        Reading { snapshot, taken, ovn_status, rows: ovs_rows.zip(ovn_rows).map(Into::into) }
     }
 
     /// Returns whether every database is a saved copy.
@@ -315,14 +340,6 @@ impl Inputs {
     pub(super) fn ovs_view(&self) -> View<Ovs> {
         let view = self.ovs.view();
         View { rows: view.rows.with_chassis_override(self.chassis_override.clone()), ..view }
-    }
-
-    pub(super) fn snapshot(&self) -> Snapshot {
-        let ovn = match &self.ovn {
-            OvnInput::Southbound(input) => Ovn::Southbound(input.view()),
-            OvnInput::Northbound(input) => Ovn::Northbound(input.view()),
-        };
-        Snapshot { provenance: self.provenance, ..Snapshot::new(self.ovs_view(), ovn) }
     }
 
     /// Reads every row of the cloud once, whatever the monitor's conditions.

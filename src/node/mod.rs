@@ -41,6 +41,7 @@ use reconcilers::state::{HostObject, Observed};
 
 use self::clocks::Clocks;
 use self::host::Host;
+use self::inputs::Reading;
 use crate::config::Config;
 
 /// All that one pass knew and decided.
@@ -110,13 +111,14 @@ impl Node {
     /// lacked for so long that their announcements are to be repeated.
     fn pass<'a>(
         &mut self,
+        mut reading: Reading,
         in_flight: impl IntoIterator<Item = &'a Action<HostObject>>,
         missed: &[Subject],
     ) -> Pass {
-        let mut snapshot = self.inputs.snapshot();
-        let mut observed = self.host.observe(&snapshot, &self.settings);
+        let mut observed = self.host.observe(&reading.snapshot, &self.settings);
         observed.rt_tables_read_only |= self.rt_tables_read_only;
-        self.history.now = self.clocks.stamp(&mut snapshot, &observed, &self.inputs, &self.config);
+        self.history.now = self.clocks.stamp(&mut reading, &observed, &self.inputs, &self.config);
+        let snapshot = reading.snapshot;
         let desired = self.cache.desire(&self.history, &snapshot, &self.settings, &observed);
         // This makes every test of a debug build a test of the cache too.
         debug_assert_eq!(desired, bgp::desire_after(&self.history, &snapshot, &self.settings, &observed));

@@ -104,10 +104,10 @@ impl<R: Replica> Client<R> {
         self.published.borrow().view.clone()
     }
 
-    /// Returns the rows of [`Self::view`], untyped.
-    pub fn last_rows(&self) -> LastRows {
-        let Published { view, tables, .. } = &*self.published.borrow();
-        LastRows::new(tables.clone(), view)
+    /// Returns the view, the status and, if they are wanted, the view's rows untyped, all as of one moment.
+    pub fn read(&self, wants_rows: bool) -> (View<R>, ClientStatus, Option<LastRows>) {
+        let Published { view, tables, status } = &*self.published.borrow();
+        (view.clone(), status.clone(), wants_rows.then(|| LastRows::new(tables.clone(), view)))
     }
 
     pub fn status(&self) -> ClientStatus {
