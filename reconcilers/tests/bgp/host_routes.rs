@@ -8,7 +8,7 @@ use reconcilers::state::{
     Backend, HostObject, Instance, Link, LinkKind, MapQuirk, Pulse, ReadFault, RedistributeOptions, Route,
     RouteSource, Statement,
 };
-use testkit::cloud::{Cloud, HERE};
+use testkit::cloud::{Cloud, HERE, mac};
 use testkit::simulator::{DRIVERS, Mode, Node, address, lines, name, net, route};
 
 use AnnounceWith::{Address as ByAddress, Route as ByRoute};
@@ -87,6 +87,23 @@ fn a_switch_changes_each_address_and_then_its_route_and_ends_like_a_fresh_node()
                 !lines(&plan).iter().any(|line| line.contains("table 200") || line.contains("10.0.0.0/"))
             );
             assert_eq!(node.host, fresh.host);
+        }
+    }
+}
+
+#[test]
+fn a_switch_goes_ahead_while_the_bridges_mac_changes() {
+    for (from, to) in [(ByAddress, ByRoute), (ByRoute, ByAddress)] {
+        for mut node in nodes(from).into_iter().filter(|node| node.mode() != Mode::LocalOvn) {
+            let (announced, bridge) = (node.announced(), node.host.link(name("br-ex")).unwrap().clone());
+            node.replace(Link { mac: Some(mac("another")), ..bridge });
+            node.settings.announce_with = to;
+            let plan = node.apply(&cloud().snapshot(node.settings.driver));
+            let changes_flow =
+                |it: &Action<_>| matches!(it.change, Change::Update { to: HostObject::Flow(_), .. });
+            assert_eq!(plan.waiting, [], "in {:?}", node.mode());
+            assert!(plan.actions.iter().any(changes_flow) && plan.actions.iter().any(announces_vm));
+            assert_eq!((planned(&node), node.announced()), (vec![], announced));
         }
     }
 }

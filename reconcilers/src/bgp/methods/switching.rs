@@ -9,28 +9,36 @@ use ipnet::IpNet;
 
 use super::context::HostContext;
 use super::method::Edges;
+use crate::bgp::desired::Desired;
 use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
-use crate::net::Family;
+use crate::net::{Family, IfName};
 use crate::plan::{Action, Change, Object, Plan};
 use crate::state::{Backend, HostObject, Key, Pulse, RouteSource, Statement, StatementKey};
 
+/// Returns the address that an object announces through `nic`, in either form.
+fn host_of(object: &HostObject, nic: IfName) -> Option<IpNet> {
+    match object {
+        _ if object.device() != Some(nic) => None,
+        HostObject::Address(it) => Some(it.address).filter(|it| *it != NIC_LINK_LOCAL),
+        HostObject::Route(route) => route.is_announcing().then_some(route.to),
+        _ => None,
+    }
+}
+
+/// Returns the desired announcement that takes over from an undesired one.
+pub(super) fn replacement(observed: &HostObject, nic: IfName, desired: &Desired) -> Option<Key> {
+    let key = desired.devices.host_announcement(nic, host_of(observed, nic)?).key();
+    (key != observed.key() && desired.objects.get(&key).is_some()).then_some(key)
+}
+
 impl HostContext<'_> {
-    /// Returns the address that an object announces, in either form.
     pub(super) fn host_of(&self, object: &HostObject) -> Option<IpNet> {
-        match object {
-            _ if object.device() != Some(self.node.settings.nic) => None,
-            HostObject::Address(it) => Some(it.address).filter(|it| *it != NIC_LINK_LOCAL),
-            HostObject::Route(route) => route.is_announcing().then_some(route.to),
-            _ => None,
-        }
+        host_of(object, self.node.settings.nic)
     }
 
-    /// Returns the desired announcement that takes over from an undesired one.
     pub(super) fn replacement(&self, observed: &HostObject) -> Option<Key> {
-        let key =
-            self.desired.devices.host_announcement(self.node.settings.nic, self.host_of(observed)?).key();
-        (key != observed.key() && self.desired.objects.get(&key).is_some()).then_some(key)
+        replacement(observed, self.node.settings.nic, self.desired)
     }
 
     fn redistribution(&self, family: Family) -> Key {

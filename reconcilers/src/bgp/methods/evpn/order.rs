@@ -10,6 +10,7 @@ use super::owner::VniOwner;
 use crate::bgp::desired::is_bridge_subject;
 use crate::bgp::methods::by_prefix::ByPrefix;
 use crate::bgp::methods::method::Edges;
+use crate::bgp::methods::switching::replacement;
 use crate::bgp::methods::underlay;
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::IfName;
@@ -97,7 +98,9 @@ pub(super) fn order(
         match announces(change.object()) {
             Some(prefix) if change.is_removal() => {
                 withdrawals[place].insert(prefix, at);
-                all_withdrawals.push(at);
+                // A change of form withdraws nothing, and follows the flows that the new form needs.
+                let is_switch = replacement(old, vnis.node.settings.nic, vnis.desired).is_some();
+                all_withdrawals.extend((!is_switch).then_some(at));
             }
             Some(prefix) => announcements[place].insert(prefix, at),
             None => {}
