@@ -22,7 +22,7 @@ from .trials import Measure, Samples, Trial, start
 FAMILIES = "ipv4", "ipv6"
 DIRECTIONS = {"arrive": RTM_NEWADDR, "leave": RTM_DELADDR}
 # So many VMs start beside the gateway's addresses.
-EXTRA_VMS = 3
+EXTRA_VMS = 7
 
 
 def commit(trial: Trial, database: Writer, move: Move, kind: int) -> Callable[[], None]:
