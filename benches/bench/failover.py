@@ -13,7 +13,7 @@ from rig.wait import until
 from .benchmark import Benchmark
 from .cloud import Move
 from .fabric import peer_with_leaf
-from .netlink import RTM_DELADDR, RTM_NEWADDR, Stopwatch
+from .netlink import RTM_DELADDR, RTM_NEWADDR, Failed, Stopwatch, TooSlow
 from .node import ANNOUNCING_METRIC, NIC, TABLE, Writer
 from .program import Agent, cpu_seconds
 from .report import Run
@@ -51,28 +51,48 @@ def one_more_vm(trial: Trial, agent: Agent, leaf: Stopwatch) -> list[float]:
     return samples[::2]
 
 
-def with_program(trial: Trial, stopwatch: Stopwatch) -> Samples:
-    """Every router comes to the node in one commit, and leaves it in another."""
+def start_beside_leaf(trial: Trial, stopwatch: Stopwatch) -> tuple[Stopwatch, Agent]:
     leaf, agent = peer_with_leaf(trial), Agent(trial.program)
-    database, move = Writer(), trial.cloud.failover
     start(trial, stopwatch, agent)
     leaf.check_alive = agent.check_alive
+    return leaf, agent
+
+
+def with_program(trial: Trial, stopwatch: Stopwatch) -> Samples:
+    """Every router comes to the node in one commit, and leaves it in another."""
+    leaf, agent = start_beside_leaf(trial, stopwatch)
+    database, move = Writer(), trial.cloud.failover
+    by_route = trial.program.announce_with == "route"
     samples: Samples = {}
-    # Only the arrival of ovn-bgp-agent is compared, and its departure takes as long again.
-    is_ours = not trial.program.leaves_routes
-    for name, kind in [*DIRECTIONS.items()] * trial.count if is_ours else [("arrive", RTM_NEWADDR)]:
+    for name, kind in [*DIRECTIONS.items()] * trial.count:
         agent.await_quiet_servers(trial.timeout)
         seconds = leaf.time(commit(trial, database, move, kind), kind, move.addresses)
         samples.setdefault(name, []).append(seconds)
         database.confirm()
-        if is_ours:
-            agent.settle(trial.timeout, 0.1)
-            there = kind == RTM_NEWADDR
-            trial.node.check_wiring(move.addresses * there, "table", routes=[*move.routes] * there)
-            if there and "vswitchd_cpu" not in samples:
-                agent.await_quiet_servers(trial.timeout)
-                samples["vswitchd_cpu"] = one_more_vm(trial, agent, leaf)
+        agent.settle(trial.timeout, 0.1)
+        there = kind == RTM_NEWADDR
+        trial.node.check_wiring(move.addresses * there, "table", routes=[*move.routes] * there)
+        if there and by_route and "vswitchd_cpu" not in samples:
+            if not trial.node.uses_routes():
+                raise Failed("it announces with addresses")
+            agent.await_quiet_servers(trial.timeout)
+            samples["vswitchd_cpu"] = one_more_vm(trial, agent, leaf)
     return samples | {"memory": [agent.peak_memory()]}
+
+
+def with_replaced_agent(limit: float, trial: Trial, stopwatch: Stopwatch) -> Samples:
+    """The routers come. An agent that is still at it after `limit` seconds counts with those."""
+    leaf, agent = start_beside_leaf(trial, stopwatch)
+    agent.await_quiet_servers(trial.timeout)
+    leaf.timeout, move = limit, trial.cloud.failover
+    try:
+        return {
+            "arrive": [
+                leaf.time(commit(trial, Writer(), move, RTM_NEWADDR), RTM_NEWADDR, move.addresses)
+            ]
+        }
+    except TooSlow:
+        return {"arrive": [limit], "stopped_after": [limit]}
 
 
 def with_ip_batch(trial: Trial, _: Stopwatch) -> Samples:
@@ -128,8 +148,9 @@ def at_peer(benchmark: Benchmark, driver: str) -> None:
 
 def at_peer_compare(benchmark: Benchmark, driver: str) -> None:
     size = benchmark.options.failover // 10
+    measure = partial(with_replaced_agent, benchmark.options.peer_limit)
     for family in FAMILIES:
-        peer = add(benchmark, Run("at_peer", driver, "peer", size, family), with_program)
+        peer = add(benchmark, Run("at_peer", driver, "peer", size, family), measure)
         runs = peer, ours(benchmark, driver, family, size)
         # The peer has one round, so it is compared with our first.
         benchmark.report.ratio("failover_peer", "arrive", runs, lambda rounds: rounds[0])

@@ -15,6 +15,10 @@ class Failed(Exception):
     """The program did not do its job."""
 
 
+class TooSlow(Failed):
+    """The program was still making progress when its time was up."""
+
+
 def packed(address: str) -> bytes:
     return socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
 
@@ -44,13 +48,16 @@ class Stopwatch:
     def time(self, action: Callable[[], object], kind: int, addresses: Iterable[str]) -> float:
         """Return the seconds from the action's start until the last address comes or goes."""
         awaited = {self.notification(kind, address) for address in addresses}
-        start = now = time.perf_counter()
+        start = now = progress = time.perf_counter()
         action()
         while awaited:
             if now - start > self.timeout:
-                raise Failed(f"{len(awaited)} addresses were not done in {self.timeout:g} s")
+                failure = TooSlow if now - progress < self.timeout / 4 else Failed
+                raise failure(f"{len(awaited)} addresses were not done in {self.timeout:g} s")
             try:
-                awaited.discard(self.receive())
+                if (message := self.receive()) in awaited:
+                    awaited.remove(message)
+                    progress = now
             except TimeoutError:
                 self.check_alive()
             now = time.perf_counter()

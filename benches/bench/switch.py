@@ -4,13 +4,12 @@ import signal
 import time
 
 from .benchmark import Benchmark
-from .fabric import peer_with_leaf
-from .failover import FAMILIES, add, commit
+from .failover import FAMILIES, add, commit, start_beside_leaf
 from .netlink import RTM_DELADDR, RTM_NEWADDR, Failed, Stopwatch
 from .node import Writer
 from .program import Agent
 from .report import Run
-from .trials import Samples, Trial, start
+from .trials import Samples, Trial
 
 
 def longest_gap(leaf: Stopwatch, addresses: list[str], agent: Agent) -> float:
@@ -37,9 +36,8 @@ def longest_gap(leaf: Stopwatch, addresses: list[str], agent: Agent) -> float:
 
 
 def there_and_back(trial: Trial, stopwatch: Stopwatch) -> Samples:
-    leaf, agent = peer_with_leaf(trial), Agent(trial.program)
+    leaf, agent = start_beside_leaf(trial, stopwatch)
     database, move = Writer(), trial.cloud.failover
-    start(trial, stopwatch, agent)
     leaf.time(commit(trial, database, move, RTM_NEWADDR), RTM_NEWADDR, move.addresses)
     samples: Samples = {}
     for old, new in ("address", "route"), ("route", "address"):

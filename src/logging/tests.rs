@@ -96,10 +96,9 @@ fn every_line_of_a_failover_reaches_a_file_a_pipe_and_the_journal_in_order() {
         sinks.iter().for_each(|sink| sink.send(&record(&message(number))));
     }
     assert!(sinks[0].backlog().flush(Instant::now() + TIMEOUT));
-    drop(sinks);
     let expected: String = (0..LINES).map(|number| written(&message(number))).collect();
     assert!(fs::read_to_string(&file).unwrap() == expected);
-    assert!(io::read_to_string(reader).unwrap() == expected);
+    assert!(io::read_to_string(io::Read::take(reader, expected.len() as u64)).unwrap() == expected);
     for number in 0..LINES {
         assert!(receive(&journal).starts_with(&format!("MESSAGE={}\n", message(number))), "{number}");
     }

@@ -99,6 +99,7 @@ def test_a_switch_either_way_changes_no_attribute_and_loses_at_most_one_ping(sit
             assert {prefix for _, prefix in updates} <= {*sent, host_prefix(PROBE)}
             withdrawals = collections.Counter(it for it in updates if it[0] == "withdraw")
             assert set(withdrawals.values()) == {1}, withdrawals
+            assert form == "route" or not {prefix for _, prefix in withdrawals} & {*hosts}
         until_equal("the node as it was", lambda: state.read(site.node), before)
 
 
