@@ -4,8 +4,8 @@
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
-use crate::lb::read::Inputs;
-use crate::openstack::{BalancerTree, Port, Provisioning};
+use crate::lb::read::{Inputs, Tag};
+use crate::openstack::{BalancerTree, Port};
 
 const REPAIR_NB: &str =
     "check [ovn] ovn_nb_connection, or run neutron-ovn-db-sync-util if that database was lost or restored";
@@ -63,17 +63,12 @@ impl Serialize for Obstacle {
 impl Inputs {
     /// Returns whether some load balancer of this Octavia is on a network of this OVN.
     pub(crate) fn is_one_cloud(&self) -> bool {
-        self.api
-            .trees()
-            .filter_map(|tree| tree.balancer.vip_network_id)
-            .any(|id| self.nb.rows.has_network(id))
+        self.api.common_networks.exist(&self.api.balancers, &self.nb.rows)
     }
 
     /// Returns whether Octavia has active load balancers and all are elsewhere. An empty one proves nothing.
     fn is_another_cloud(&self) -> bool {
-        let is_active =
-            |tree: &BalancerTree| tree.balancer.common.provisioning_status == Provisioning::Active;
-        !self.is_one_cloud() && self.api.trees().any(|tree| is_active(tree))
+        self.api.balancers.with(Tag::Active).next().is_some() && !self.is_one_cloud()
     }
 
     /// Returns whether the northbound database has heard of this port, as far as that can be told.

@@ -9,13 +9,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
 use super::OctaviaState;
-use crate::openstack::{BalancerTree, Member, Port, Subnet};
+use crate::openstack::{BalancerTree, Member, Port, Provisioning, Subnet};
 
 /// What a load balancer, a subnet or a list of ports can be found by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tag {
     NotFound,
     Unreadable,
+    Active,
     /// The network of a VIP, a subnet or a port. A subnet's segments count as its networks.
     Network(Uuid),
     Port(Uuid),
@@ -48,6 +49,7 @@ fn tags_of(tree: &BalancerTree) -> BTreeSet<Tag> {
     let (network, stays) = (tree.balancer.vip_network_id, !tree.balancer.common.is_being_deleted());
     let on_subnet = if stays { Tag::Subnet } else { Tag::LeavesSubnet };
     let mut tags: BTreeSet<_> = subnets.iter().copied().map(on_subnet).collect();
+    tags.extend((tree.balancer.common.provisioning_status == Provisioning::Active).then_some(Tag::Active));
     tags.extend(network.map(Tag::Network));
     tags.extend(network.filter(|_| stays).map(Tag::Routed));
     tags.extend(tree.vip_ports().map(Tag::Port));
@@ -111,6 +113,10 @@ impl<V: Tagged> Indexed<V> {
 
     pub fn insert(&mut self, id: Uuid, value: V) {
         self.set(id, Some(value));
+    }
+
+    pub(super) fn tags(&self) -> &OrdSet<(Tag, Uuid)> {
+        &self.ids_by_tag
     }
 
     pub(crate) fn with(&self, tag: Tag) -> impl Iterator<Item = Uuid> {

@@ -8,6 +8,7 @@ use im::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::common_networks::CommonNetworks;
 use super::{Indexed, Northbound, Southbound, SwitchPort, Tag};
 use crate::db::View;
 use crate::openstack::{BalancerTree, Lookup, Port, Subnet};
@@ -38,6 +39,8 @@ pub struct ApiState {
     pub refused: OrdMap<Uuid, String>,
     /// The floating IPs that Neutron was asked to write again during the present request of a load balancer.
     pub refreshed: OrdMap<Uuid, OrdSet<Uuid>>,
+    #[serde(skip)]
+    pub common_networks: CommonNetworks,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::EnumTryAs)]

@@ -1,6 +1,7 @@
 //! What is read: OVN's rows with their indexes, and the answers of Octavia and Neutron.
 
 mod affected;
+mod common_networks;
 mod external_ids;
 mod helper_rows;
 mod indexed;
