@@ -22,8 +22,6 @@ use crate::status::{BalancerStatus, SourceStatus};
 pub(super) const LOCK: &str = "neutron_ovn_octavia_event_lock";
 const AUDIT_SIGNAL: &str = "ovn_reconciler_octavia_audit";
 const CONCURRENT_REPORTS: usize = 4;
-/// More would only wait in the server's queue, each with its copy of the rows, until their time ran out.
-const CONCURRENT_TRANSACTIONS: usize = 8;
 
 /// Holds the options of `octavia.conf` and the two accounts that they describe. It has no `Debug`, because it
 /// holds passwords.
@@ -73,8 +71,6 @@ pub(super) struct Daemon {
     pub(super) apis: Apis,
     pub(super) agent: DriverAgent,
     pub(super) reports: Semaphore,
-    /// A pass holds one of these from the start of a plan until the rows of that plan are written.
-    pub(super) transactions: Semaphore,
     pub(super) nb: Client<Northbound>,
     pub(super) sb: Client<Southbound>,
     /// This is notified when either database, or the lock, changes.
@@ -96,7 +92,6 @@ impl Daemon {
             apis: Apis::new(&config)?,
             agent: DriverAgent::new(config.options.status_socket_path.clone(), config.options.report_timeout),
             reports: Semaphore::new(CONCURRENT_REPORTS),
-            transactions: Semaphore::new(CONCURRENT_TRANSACTIONS),
             nb: Client::spawn(locking, Conditions::default(), wake.clone())
                 .context("cannot use [ovn] ovn_nb_connection")?,
             sb: Client::spawn(config.options.southbound(), Conditions::default(), wake.clone())

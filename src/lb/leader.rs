@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use uuid::Uuid;
 
+use super::commits::Commits;
 use super::pass::{self, Outcome};
 use super::reader::Reader;
 use super::schedule::Schedule;
@@ -30,6 +31,7 @@ const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Leader<'a> {
     reader: Reader<'a>,
+    commits: Commits,
     schedule: RefCell<Schedule>,
     scheduled: Notify,
     audit_wanted: Arc<Notify>,
@@ -39,6 +41,7 @@ struct Leader<'a> {
 pub(super) async fn lead(daemon: &Daemon) {
     let leader = Leader {
         reader: Reader::new(daemon),
+        commits: Commits::new(),
         schedule: RefCell::default(),
         scheduled: Notify::new(),
         audit_wanted: Arc::default(),
@@ -51,6 +54,7 @@ pub(super) async fn lead(daemon: &Daemon) {
         biased;
         () = leader.follow_ovn() => {}
         never = leader.run_passes() => match never {},
+        never = leader.commits.run(async |ops| daemon.transact(ops).await) => match never {},
         never = leader.poll() => match never {},
         never = leader.audits() => match never {},
     }
@@ -154,7 +158,7 @@ impl Leader<'_> {
         let start_next = || self.schedule.borrow_mut().start();
         loop {
             while let Some((job, asked)) = start_next() {
-                passes.push(async move { (job, pass::run(&self.reader, job, asked).await) });
+                passes.push(async move { (job, pass::run(&self.reader, &self.commits, job, asked).await) });
             }
             self.reader.daemon.publish(|state| {
                 ended.take().into_iter().for_each(|(job, outcome)| record_outcome(state, job, outcome));

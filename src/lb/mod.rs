@@ -11,6 +11,7 @@
 
 mod apis;
 mod apply;
+mod commits;
 mod daemon;
 mod hand_back;
 mod leader;

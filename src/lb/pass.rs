@@ -11,6 +11,7 @@ use reconcilers::openstack::Port;
 use reconcilers::plan::Change;
 use reconcilers::text::printable;
 
+use super::commits::Commits;
 use super::reader::Reader;
 
 /// This many batches cover ports, rows, releases and a report several times over. A need for more means that
@@ -35,24 +36,25 @@ pub(super) struct Outcome {
 
 struct Pass<'a> {
     reader: &'a Reader<'a>,
+    commits: &'a Commits,
     job: Job,
     failed: Vec<Backend>,
     outcome: Outcome,
 }
 
 /// Does all that can be done for the job now. `asked` says that a poll has shown a request for it.
-pub(super) async fn run(reader: &Reader<'_>, job: Job, asked: bool) -> Outcome {
-    let mut pass = Pass { reader, job, failed: Vec::new(), outcome: Outcome::default() };
+pub(super) async fn run(reader: &Reader<'_>, commits: &Commits, job: Job, asked: bool) -> Outcome {
+    let mut pass = Pass { reader, commits, job, failed: Vec::new(), outcome: Outcome::default() };
     let must_read = job.must_read_octavia(reader.cache.borrow().state());
     pass.read(asked || must_read).await;
     for _ in 0..MAX_ROUNDS {
         tokio::task::yield_now().await;
-        let slot = reader.daemon.transactions.acquire().await;
+        let slot = commits.slot().await;
         let inputs = reader.inputs();
         let planned = job.plan(&inputs);
         let Some((backend, batch)) = planned.next_batch(&pass.failed) else { return pass.finish(planned) };
         // A slow Neutron or Octavia must not hold up the rows of others.
-        let slot = slot.ok().filter(|_| backend == Backend::Northbound);
+        let slot = slot.filter(|_| backend == Backend::Northbound);
         let done = match backend {
             Backend::Northbound => pass.write_rows(&inputs, &batch).await,
             Backend::Neutron => pass.write_neutron(&batch).await,
@@ -112,7 +114,7 @@ impl Pass<'_> {
         let id = self.job.id();
         let mut ops = vec![Op::Comment(format!("ovn-reconciler: load balancer {id}"))];
         ops.extend(lb::transaction(inputs, id, batch));
-        match self.reader.daemon.transact(ops).await {
+        match self.commits.transact(ops).await {
             Ok(()) => self.record(batch),
             Err(error) if error.is_conflict() => {}
             Err(error) => return Err(error.into()),
