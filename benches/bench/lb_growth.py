@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from cloud_api import as_list
@@ -62,6 +63,15 @@ def lb_growth(benchmark: Benchmark) -> None:
     report.claims[CLAIM.format(options.monitored)] = all(run in report.samples for run in large)
 
 
+def answers(control: Path) -> bool:
+    """A server makes its socket a moment before it listens there."""
+    try:
+        ovsdb.request(control, "version")
+    except (FileNotFoundError, ConnectionRefusedError):
+        return False
+    return True
+
+
 class Site:
     """The servers have ovsdb-server's default inactivity probe, of 5 seconds."""
 
@@ -77,8 +87,7 @@ class Site:
                 name, "ovsdb-server", f"{name}.db", *remotes, control, "-vsyslog:off"
             )
             self.servers.append(Path(f"/proc/{server.pid}"))
-            until(f"{name}.ctl", (folder / f"{name}.ctl").exists, timeout)
-            ovsdb.request(folder / f"{name}.ctl", "version")
+            until(f"{name}.ctl", partial(answers, folder / f"{name}.ctl"), timeout)
         (folder / "octavia.conf").write_text(accounts + CONFIGURATION.format(folder=folder))
         arguments = "run", "--octavia-config", "octavia.conf", "--state-dir", f"{folder}/state"
         self.daemon = self.start("daemon", os.environ["OURS"], *arguments)
