@@ -1,5 +1,6 @@
 //! Reads load balancers with all their children, each as of one moment.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ use super::rest::{Query, Rest, as_id};
 use super::{Account, Cause, Result};
 
 const ATTEMPTS: usize = 3;
+/// A plan of this many fits in 1 GiB, if each has a monitor, a floating IP and `allowed_cidrs`.
+const MAX_BALANCERS: usize = 10_000;
 
 pub struct Octavia(Rest);
 
@@ -79,11 +82,18 @@ impl Octavia {
         values: impl IntoIterator<Item = impl ToString>,
         keep: impl Fn(Uuid, &Value) -> T,
     ) -> Result<impl Iterator<Item = T>> {
+        let count = Cell::new(0);
+        let counted = |id, found: &Value| match count.replace(count.get() + 1) {
+            ..MAX_BALANCERS => Ok(keep(id, found)),
+            _ => Err(Cause::Unusable(format!(
+                "the list is over the limit of {MAX_BALANCERS} load balancers of this provider"
+            ))),
+        };
         let list = async |value: String| {
             let id = |found: &Value| as_id(&found["id"]).filter(|_| found[field] == value && is_ours(found));
             self.0
                 .list("loadbalancers", &[(field, value.clone())], |found| {
-                    Ok(id(found).map(|id| keep(id, found)))
+                    id(found).map(|id| counted(id, found)).transpose()
                 })
                 .await
         };

@@ -48,6 +48,18 @@ fn an_answer_without_an_end_is_cut_at_the_limit() {
 }
 
 #[test]
+fn too_many_load_balancers_are_refused_even_if_each_provider_name_has_only_half() {
+    let site = Site::new(World::serving().0);
+    site.services().fault = Some(Box::new(|request, _| {
+        let provider = request.parameter("provider")?;
+        let first = if provider == "ovn" { 0 } else { 5001 };
+        let listed = (first..first + 5001).map(|id| json!({"id": Uuid::from_u128(id), "provider": provider}));
+        Some(Reply::new(200, json!({"loadbalancers": Vec::from_iter(listed)}).to_string()))
+    }));
+    assert!(site.command(&["plan"], 2).1.contains("over the limit of 10000 load balancers"));
+}
+
+#[test]
 fn objects_and_fields_that_are_of_no_use_take_no_memory() {
     let site = Site::new(World::serving().0);
     // As trees of JSON, the padding of each list would take over 200 MiB.
