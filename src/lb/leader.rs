@@ -170,6 +170,8 @@ impl Leader<'_> {
                 Some((job, outcome)) = passes.next() => {
                     self.schedule.borrow_mut().finish(job, outcome.retry);
                     ended = Some((job, outcome));
+                    // Thousands that end in a row would otherwise hold up all other work, and look like a stuck pass.
+                    tokio::task::yield_now().await;
                 }
                 () = self.scheduled.notified() => {}
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
