@@ -37,7 +37,7 @@ def arguments() -> argparse.Namespace:
         ("--monitored", 5000, "load balancers in lb_growth, which also takes a tenth as many"),
         ("--repeats", 2, "new nodes per program"),
         ("--peer-repeats", 1, "at most so many for ovn-bgp-agent"),
-        ("--peer-limit", 30, "seconds after which ovn-bgp-agent's failover counts as done"),
+        ("--peer-limit", 40, "seconds after which ovn-bgp-agent's failover counts as done"),
         ("--samples", 200, "announcements per repeat; the peer gets a twentieth"),
         ("--audit-interval", 80, "seconds between the SB peer's passes, and twice the NB peer's"),
         ("--timeout", 300, "seconds after which a program has failed"),

@@ -65,10 +65,11 @@ def gateway_cloud(folder: Path, addresses: int, family: str) -> Cloud:
     """Every router is on another gateway, and has the node as its standby.
 
     With IPv4, every port has a centralized floating IP. Neutron has none for IPv6, so there the
-    addresses are the ports' own, on tenant networks that are to be exposed.
+    addresses are the ports' own, on tenant networks that are to be exposed. `ipv6-nat` has floating
+    IPs all the same, which OVN serves.
     """
     projects = -(-addresses // (PORTS_PER_PROJECT + 1))
-    builder = Builder(centralized=True, ipv6=family == "ipv6")
+    builder = Builder(centralized=True, family=family)
     return builder.build(folder, 0, 0, addresses - projects)
 
 
@@ -86,9 +87,9 @@ def copy(row: Row, words: dict[str, str], **columns: Any) -> Row:
 
 
 class Builder:
-    def __init__(self, centralized: bool, ipv6: bool = False) -> None:
-        self.centralized, self.ipv6 = centralized, ipv6
-        self.public_length = 64 if ipv6 else 10
+    def __init__(self, centralized: bool, family: str = "ipv4") -> None:
+        self.centralized, self.ipv6, self.has_nat = centralized, family != "ipv4", family != "ipv6"
+        self.public_length = 64 if self.ipv6 else 10
         self.random = random.Random(0)
         self.sb, self.nb = DatabaseFile(ALPHA / "sb.db"), DatabaseFile(ALPHA / "nb.db")
         self.serial = 0
@@ -236,10 +237,10 @@ class Builder:
         )
         resident = f'is_chassis_resident("cr-lrp-{words[GATEWAY]}")'
         nat_addresses = [f"{mac} {address} {resident}"]
-        nats = [] if self.ipv6 else [northbound("NAT", '"external_ip": "203.0.113.2"')]
+        nats = [northbound("NAT", '"external_ip": "203.0.113.2"')] if self.has_nat else []
         switch_ports = [northbound("Logical_Switch_Port", f'"name": "{INTERFACE}"')]
         self.failover.addresses.append(address)
-        self.failover.routes |= {address: ""} | ({str(subnet): address} if self.ipv6 else {})
+        self.failover.routes |= {address: ""} | ({} if self.has_nat else {str(subnet): address})
         for number in range(ports):
             ip = str(subnet[10 + number])
             self.tenant_vms.append(
@@ -249,8 +250,8 @@ class Builder:
             )
             port = self.tenant_vms[-1][1]
             switch_ports.append(port)
-            self.failover.addresses += [ip] * self.ipv6
-            if self.ipv6 or (not self.centralized and number % 10):
+            self.failover.addresses += [] if self.has_nat else [ip]
+            if not self.has_nat or (not self.centralized and number % 10):
                 continue
             name = self.nb.tables["Logical_Switch_Port"][port]["name"]
             floating, _ = self.new_public_address()

@@ -149,7 +149,8 @@ def at_peer(benchmark: Benchmark, driver: str) -> None:
 def at_peer_compare(benchmark: Benchmark, driver: str) -> None:
     size = benchmark.options.failover // 10
     measure = partial(with_replaced_agent, benchmark.options.peer_limit)
-    for family in FAMILIES:
+    # Without a real VRF the gateway's address is local, and IPv6 refuses the agent's routes via it.
+    for family in "ipv4", "ipv6-nat":
         peer = add(benchmark, Run("at_peer", driver, "peer", size, family), measure)
         runs = peer, ours(benchmark, driver, family, size)
         # The peer has one round, so it is compared with our first.

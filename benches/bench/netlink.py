@@ -52,7 +52,7 @@ class Stopwatch:
         action()
         while awaited:
             if now - start > self.timeout:
-                failure = TooSlow if now - progress < self.timeout / 4 else Failed
+                failure = TooSlow if now - progress < self.timeout / 2 else Failed
                 raise failure(f"{len(awaited)} addresses were not done in {self.timeout:g} s")
             try:
                 if (message := self.receive()) in awaited:

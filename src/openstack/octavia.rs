@@ -18,8 +18,8 @@ use super::rest::{Query, Rest, as_id};
 use super::{Account, Cause, Result};
 
 const ATTEMPTS: usize = 3;
-/// A plan of this many fits in 1 GiB, if each has a monitor, a floating IP and `allowed_cidrs`.
-const MAX_BALANCERS: usize = 10_000;
+/// A plan of this many takes up to 3.5 GB, if each has a monitor, a floating IP and `allowed_cidrs`.
+const MAX_BALANCERS: usize = 50_000;
 
 pub struct Octavia(Rest);
 

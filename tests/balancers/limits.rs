@@ -52,11 +52,12 @@ fn too_many_load_balancers_are_refused_even_if_each_provider_name_has_only_half(
     let site = Site::new(World::serving().0);
     site.services().fault = Some(Box::new(|request, _| {
         let provider = request.parameter("provider")?;
-        let first = if provider == "ovn" { 0 } else { 5001 };
-        let listed = (first..first + 5001).map(|id| json!({"id": Uuid::from_u128(id), "provider": provider}));
+        let first = if provider == "ovn" { 0 } else { 25_001 };
+        let listed =
+            (first..first + 25_001).map(|id| json!({"id": Uuid::from_u128(id), "provider": provider}));
         Some(Reply::new(200, json!({"loadbalancers": Vec::from_iter(listed)}).to_string()))
     }));
-    assert!(site.command(&["plan"], 2).1.contains("over the limit of 10000 load balancers"));
+    assert!(site.command(&["plan"], 2).1.contains("over the limit of 50000 load balancers"));
 }
 
 #[test]
