@@ -1,5 +1,8 @@
 //! The Northbound database of the node's own OVN: its rows as objects, and the operations that change them.
 
+use std::collections::BTreeSet;
+
+use im::ordset::DiffItem;
 use reconcilers::db::{Atom, Column, Datum, Layout, Mutation, Op, Row, Table, Uuid};
 use reconcilers::plan::{Change, Inventory};
 use reconcilers::state::{HostObject, LocalRow, LocalTable};
@@ -94,18 +97,41 @@ pub(super) struct LocalRows {
 
 impl LocalRows {
     pub fn update(&mut self, tables: HostRows<LocalOvn>) -> &Inventory<HostObject> {
-        // There is a MAC binding for each address, and it stands alone. The other rows refer to each other.
-        let (changed, bindings) = (tables.changes_since(&self.tables), LocalTable::MacBinding);
-        let is_binding = |table: &str| table == bindings.name();
-        let others_changed = !changed.iter().all(|(table, _)| is_binding(table));
+        // There is a MAC binding for each address, and a static route for each subnet. The other rows are few, and refer
+        // to each other.
+        let changed = tables.changes_since(&self.tables);
+        let changed_in =
+            |table: LocalTable| changed.iter().filter(move |it| it.0 == table.name()).map(|it| it.1);
+        let mut routes = BTreeSet::from_iter(changed_in(LocalTable::StaticRoute));
+        for uuid in changed_in(LocalTable::Router) {
+            let [(old_name, old), (name, new)] = [&self.tables, &tables].map(|tables| {
+                let router = tables.get(LocalTable::Router.name(), uuid);
+                router.map(|it| (it.text("name"), it.uuids("static_routes"))).unwrap_or_default()
+            });
+            if old_name == name {
+                routes.extend(old.diff(&new).map(|(DiffItem::Add(it) | DiffItem::Remove(it))| *it));
+            } else {
+                routes.extend(old.iter().chain(&new));
+            }
+        }
+        // A route is decoded with the identity of its BFD session.
+        if changed_in(LocalTable::Bfd).next().is_some() {
+            routes.extend(tables.rows(LocalTable::StaticRoute.name()).map(|(uuid, _)| uuid));
+        }
+        let others_changed = changed.iter().any(|(table, _)| *table != LocalTable::MacBinding.name());
         let objects = |tables: &HostRows<LocalOvn>| {
-            let uuids = changed.iter().filter(|(table, _)| is_binding(table)).map(|(_, uuid)| *uuid);
-            let rows = uuids.filter_map(|uuid| Some((bindings, (uuid, tables.get(bindings.name(), uuid)?))));
-            let others = LocalTable::iter().filter(|table| others_changed && *table != bindings);
-            let others = others.flat_map(|table| tables.rows(table.name()).map(move |row| (table, row)));
-            Vec::from_iter(
-                rows.chain(others).map(|(table, row)| HostObject::from(tables.decoded(table, row))),
-            )
+            let mut objects = Vec::new();
+            for table in LocalTable::iter() {
+                let uuids: Vec<_> = match table {
+                    LocalTable::MacBinding => changed_in(table).collect(),
+                    LocalTable::StaticRoute => routes.iter().copied().collect(),
+                    _ if others_changed => tables.rows(table.name()).map(|(uuid, _)| uuid).collect(),
+                    _ => continue,
+                };
+                let rows = uuids.into_iter().filter_map(|uuid| Some((uuid, tables.get(table.name(), uuid)?)));
+                objects.extend(rows.map(|row| HostObject::from(tables.decoded(table, row))));
+            }
+            objects
         };
         for old in objects(&self.tables) {
             self.objects.remove(&old);
@@ -146,7 +172,8 @@ impl HostRows<LocalOvn> {
                 decoded = decoded.with(&format!("{column}:{key}"), value);
             }
             let sessions =
-                datum.uuids().into_iter().filter_map(|uuid| self.get(LocalTable::Bfd.name(), uuid));
+                matches!(column, "bfd" | "bfd_sessions").then(|| datum.uuids()).into_iter().flatten();
+            let sessions = sessions.filter_map(|uuid| self.get(LocalTable::Bfd.name(), uuid));
             let sessions = sessions.map(|session| self.decode(LocalTable::Bfd, None, session).id());
             let values: Vec<_> = datum.atoms().iter().filter_map(text).chain(sessions).collect();
             if !values.is_empty() {
@@ -199,12 +226,13 @@ fn rows_that_are_followed_change_by_change_equal_those_that_are_read_afresh() {
 
     let mut rng = fastrand::Rng::with_seed(1);
     let (mut tables, mut kept, mut held) = (HostRows::<LocalOvn>::default(), LocalRows::default(), 0);
-    for _ in 0..300 {
-        let (table, number) = (rng.usize(..3), rng.u128(..3));
+    for _ in 0..600 {
+        let (table, number) = (rng.usize(..4), rng.u128(..3));
         let (uuid, variant) = (Uuid::from_u128(number), rng.u128(..3));
         let (table, row) = match table {
-            0 => (LocalTable::Router, Row::default().with("static_routes", Uuid::from_u128(variant))),
-            1 => (LocalTable::StaticRoute, Row::default()),
+            0 => (LocalTable::Router, Row::default().with("static_routes", Uuid::from_u128(rng.u128(..3)))),
+            1 => (LocalTable::StaticRoute, Row::default().with("bfd", Uuid::from_u128(rng.u128(..3)))),
+            2 => (LocalTable::Bfd, Row::default()),
             _ => (LocalTable::MacBinding, Row::default()),
         };
         let row = row.with(LocalOvn::label_column(table.name()), &*format!("{number}-{variant}"));
