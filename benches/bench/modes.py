@@ -16,8 +16,10 @@ NETWORKS = 100, 1_000
 SHAPES = {
     "vms": ("vrf", "l2vni", "dynamic", "ovn"),
     "hosts": ("vrf", "dynamic", "ovn", "ovn_evpn_driver"),
-    "subnets": ("vrf", "stretched"),
+    "subnets": ("vrf", "dynamic", "ovn", "ovn_evpn_driver", "stretched"),
 }
+# A port elsewhere goes down and up, or is deleted and created.
+CHANGES = "up", "new"
 EVPN_MODES = "vrf", "l2vni", "dynamic", "ovn_evpn_driver"
 PHASES = "building", "idle", "audit", "emptying"
 
@@ -34,15 +36,19 @@ def passes(mode: str, shape: str, size: int) -> Samples | str:
 
 def overlay_change(benchmark: Benchmark) -> None:
     for shape, modes in SHAPES.items():
-        runs = {
-            mode: Run("overlay_change", f"{mode}/{shape}", "ours", ADDRESSES)
-            for mode in ("underlay", *modes)
-        }
-        for mode, run in runs.items():
-            benchmark.report.add(run, passes(mode, shape, ADDRESSES))
-        for mode in modes:
-            key = "overlay_change" if mode == "vrf" else "other_modes_change"
-            benchmark.report.ratio(key, "pass", (runs[mode], runs["underlay"]))
+        outcomes = {mode: passes(mode, shape, ADDRESSES) for mode in ("underlay", *modes)}
+        for change in CHANGES:
+            runs = {
+                mode: Run("overlay_change", f"{mode}/{shape}/{change}", "ours", ADDRESSES)
+                for mode in outcomes
+            }
+            for mode, outcome in outcomes.items():
+                benchmark.report.add(
+                    runs[mode], outcome if isinstance(outcome, str) else {"pass": outcome[change]}
+                )
+            for mode in modes:
+                key = "overlay_change" if mode == "vrf" else "other_modes_change"
+                benchmark.report.ratio(key, "pass", (runs[mode], runs["underlay"]))
 
 
 def network_growth(benchmark: Benchmark) -> None:

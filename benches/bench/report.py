@@ -103,7 +103,7 @@ class Report:
         return json.dumps(document, indent=2)
 
     def text(self) -> str:
-        line = "{:20}{:26}{:9}{:>7}  {:9}{:19}{:>12}{:>12}{:>12}{:>12} {:4}{:>8}"
+        line = "{:20}{:30}{:9}{:>7}  {:9}{:19}{:>12}{:>12}{:>12}{:>12} {:4}{:>8}"
         figures = "median", "min", "p99", "max"
         lines = [machine(), "", line.format(*Run._fields, "measure", *figures, "", "samples")]
         for row in self.rows():

@@ -70,13 +70,24 @@ pub fn subnets(mode: Mode, size: usize) -> (Cloud, usize) {
     let (mut cloud, routers) = (for_mode(mode), size / PER_ROUTER);
     for r in 0..routers {
         let numbers = (1..PER_ROUTER).map(|n| r * PER_ROUTER + n);
-        let add =
-            |n| cloud.network(&format!("tenant{n}"), &[&format!("{}.1/24", address("10", n))]).name.clone();
-        let networks = numbers.map(add).collect();
+        let networks = Vec::from_iter(numbers.clone().map(|n| format!("tenant{n}")));
+        for (n, network) in numbers.zip(&networks) {
+            let range = address("10", n);
+            cloud.network(network, &[&format!("{range}.1/24")]);
+            if mode == Mode::RouterVrfs {
+                cloud.vm(&format!("vm{n}"), network, &[&format!("{range}.9")], THERE);
+            }
+        }
         add_router(&mut cloud, r, 0, networks);
     }
-    // The stretched driver announces the provider subnet in the place of the gateways.
-    (cloud, if mode == Mode::StretchedL2 { routers * (PER_ROUTER - 1) + 1 } else { routers * PER_ROUTER })
+    let announced = match mode {
+        // The stretched driver announces the provider subnet in the place of the gateways.
+        Mode::StretchedL2 => routers * (PER_ROUTER - 1) + 1,
+        // This driver announces only hosts, so each subnet has one.
+        Mode::RouterVrfs => routers * (PER_ROUTER - 1),
+        _ => routers * PER_ROUTER,
+    };
+    (cloud, announced)
 }
 
 /// Each network has a VNI of its own, and a VM with an address of each family. `dynamic` gets both types in turn.

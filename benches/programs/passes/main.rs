@@ -55,16 +55,22 @@ fn expect(what: &str, found: usize, expected: usize) -> Result<()> {
     if found == expected { Ok(()) } else { Err(format!("{what} are {found}, not {expected}").into()) }
 }
 
+/// Times a port that goes down and up, and one that is deleted and created.
 fn port_changes_elsewhere(node: Node, cloud: &Cloud, announced: usize) -> Result<Samples> {
-    let (driver, mut other) = (node.settings.driver, cloud.clone());
-    other.ports.iter_mut().filter(|port| port.name == clouds::ELSEWHERE).for_each(|port| port.up = false);
+    let (driver, mut down, mut deleted) = (node.settings.driver, cloud.clone(), cloud.clone());
+    down.ports.iter_mut().filter(|port| port.name == clouds::ELSEWHERE).for_each(|port| port.up = false);
+    deleted.ports.retain(|port| port.name != clouds::ELSEWHERE);
     let first = cloud.snapshot(driver);
-    let second = changed(&first, cloud, &other, driver);
-    let mut daemon = Daemon::start(node);
+    let (mut daemon, mut samples) = (Daemon::start(node), Samples::new());
     daemon.converge(&first)?;
     expect("the announcements", daemon.node().announced().len(), announced)?;
-    let mut snapshots = [&second, &first].into_iter().cycle();
-    Ok([("pass", idle(|| snapshots.next().is_some_and(|it| daemon.pass(it).is_converged()))?)].into())
+    for (name, other) in [("up", down), ("new", deleted)] {
+        let second = changed(&first, cloud, &other, driver);
+        daemon.converge(&first)?;
+        let mut snapshots = [&second, &first].into_iter().cycle();
+        samples.insert(name, idle(|| snapshots.next().is_some_and(|it| daemon.pass(it).is_converged()))?);
+    }
+    Ok(samples)
 }
 
 fn build_and_empty(node: &Node, count: usize) -> Result<Samples> {
