@@ -17,3 +17,5 @@ pub mod snapshot;
 pub mod state;
 pub mod text;
 pub mod vpn;
+
+pub use persistent::Shared;

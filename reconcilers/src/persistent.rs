@@ -69,7 +69,7 @@ impl<T: Ord> Counts<T> {
 /// A value of a persistent map. A change copies the values beside it and a comparison reads them, so both
 /// must be cheap: two that share their allocation are equal unread.
 #[derive(Debug)]
-pub(crate) struct Shared<T: ?Sized>(pub Arc<T>);
+pub struct Shared<T: ?Sized>(pub Arc<T>);
 
 impl<T: ?Sized> Clone for Shared<T> {
     fn clone(&self) -> Self {
@@ -80,5 +80,25 @@ impl<T: ?Sized> Clone for Shared<T> {
 impl<T: ?Sized + PartialEq> PartialEq for Shared<T> {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0) || self.0 == other.0
+    }
+}
+
+/// Keeps one result, with all that it was worked out from.
+pub(crate) struct Memo<K, V>(Option<(K, V)>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<K: PartialEq, V> Memo<K, V> {
+    /// Gives up the result, and returns it if it is for these inputs.
+    pub fn take(&mut self, inputs: &K) -> Option<V> {
+        self.0.take().filter(|(old, _)| old == inputs).map(|(_, result)| result)
+    }
+
+    pub fn keep(&mut self, inputs: K, result: V) {
+        self.0 = Some((inputs, result));
     }
 }

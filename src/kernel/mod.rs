@@ -73,6 +73,7 @@ struct Published {
     planned_with: im::OrdSet<Dependent>,
     sysctls: sysctls::SysctlCache,
     vrfs: BTreeMap<IfName, u32>,
+    version: u64,
 }
 
 impl Kernel {
@@ -109,6 +110,11 @@ impl Kernel {
         let Published { observed, planned_with, .. } = &mut *self.shared.published();
         planned_with.clone_from(&observed.dependents);
         observed.clone()
+    }
+
+    /// Returns a number that stays the same only while the sysctls and the indexes of the VRFs do.
+    pub(crate) fn version(&self) -> u64 {
+        self.shared.published().version
     }
 
     /// Returns the index of a VRF's device. A VRF that is deleted and made again has another.
@@ -182,7 +188,9 @@ impl Published {
             || self.observed.dependents != dependents;
         self.observed.dependents = dependents;
         self.observed.objects = view.objects.clone();
-        self.vrfs = view.devices.vrfs().collect();
+        let vrfs = view.devices.vrfs().collect();
+        self.version += u64::from(changed || self.vrfs != vrfs);
+        self.vrfs = vrfs;
         changed
     }
 }

@@ -48,7 +48,7 @@ use crate::config::Config;
 #[derive(Clone)]
 pub struct Pass {
     pub snapshot: Snapshot,
-    pub desired: Desired,
+    pub desired: Arc<Desired>,
     pub observed: Observed,
     pub plan: Plan<HostObject>,
 }
@@ -63,7 +63,7 @@ impl Pass {
     pub fn after(history: &History, snapshot: Snapshot, settings: &Settings, observed: Observed) -> Self {
         let desired = bgp::desire_after(history, &snapshot, settings, &observed);
         let plan = bgp::plan(&snapshot, settings, &desired, &observed);
-        Self { snapshot, desired, observed, plan }
+        Self { snapshot, desired: desired.into(), observed, plan }
     }
 
     pub fn report(&self) -> Report<'_> {
@@ -84,7 +84,8 @@ pub struct Node {
     settings: Settings,
     pub inputs: Inputs,
     host: Host,
-    cache: Cache,
+    /// It holds several snapshots, and every future that owns a node would have them on the stack.
+    cache: Box<Cache>,
     history: History,
     clocks: Clocks,
     /// If this is set, plans are those of a writer that may not name routing tables, even if this process may.
@@ -98,7 +99,7 @@ impl Node {
         if bgp::profile(&settings).exposes_tenants() {
             host.await_protected_hosts(&inputs.ovs_view().rows).await;
         }
-        let (cache, history, clocks) = (Cache::default(), History::default(), Clocks::start());
+        let (cache, history, clocks) = (Box::default(), History::default(), Clocks::start());
         Ok(Self { config, settings, inputs, host, cache, history, clocks, rt_tables_read_only: false })
     }
 
@@ -121,11 +122,11 @@ impl Node {
         let snapshot = reading.snapshot;
         let desired = self.cache.desire(&self.history, &snapshot, &self.settings, &observed);
         // This makes every test of a debug build a test of the cache too.
-        debug_assert_eq!(desired, bgp::desire_after(&self.history, &snapshot, &self.settings, &observed));
+        debug_assert_eq!(*desired, bgp::desire_after(&self.history, &snapshot, &self.settings, &observed));
         self.history.record(&snapshot, &desired);
         self.clocks.note(&snapshot, &desired);
         self.inputs.ask_for(&desired);
-        let mut observed = self.host.with_sysctls(observed, desired.sysctl_keys());
+        let mut observed = self.host.with_sysctls(observed, &desired);
         observed.objects.anticipate(in_flight, &desired.objects);
         let mut plan = self.cache.plan(&snapshot, &self.settings, &desired, &observed);
         debug_assert_eq!(plan, bgp::plan(&snapshot, &self.settings, &desired, &observed));
@@ -135,7 +136,7 @@ impl Node {
 
     /// Has the next pass trust nothing that was read or worked out before.
     async fn audit(&mut self) {
-        self.cache = Cache::default();
+        *self.cache = Cache::default();
         self.inputs.may_narrow = true;
         self.host.audit().await;
     }

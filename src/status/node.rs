@@ -24,7 +24,7 @@ pub struct LastPlan {
     pub config: Arc<Config>,
     pub snapshot: Snapshot,
     pub observed: Observed,
-    pub desired: Desired,
+    pub desired: Arc<Desired>,
     pub plan: Plan<HostObject>,
     /// The positions of the plan's actions whose last attempt failed, each with its error.
     pub errors: Vec<(usize, String)>,

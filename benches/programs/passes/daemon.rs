@@ -3,9 +3,9 @@
 use std::hint::black_box;
 
 use reconcilers::bgp::report::Report;
-use reconcilers::bgp::{self, Cache, History};
+use reconcilers::bgp::{self, Cache, History, WatchedBridges};
 use reconcilers::db::{Dump, Replica};
-use reconcilers::plan::{Change, Extension, Inventory, Object, Plan, Union};
+use reconcilers::plan::{Change, Extension, Inventory, Object, Plan, Union, Wanted};
 use reconcilers::settings::{Driver, Settings};
 use reconcilers::snapshot::{Ovn, Snapshot};
 use reconcilers::state::{Backend, HostObject, Key, Observed, Statement};
@@ -37,6 +37,9 @@ pub fn changed(snapshot: &Snapshot, old: &Cloud, new: &Cloud, driver: Driver) ->
     snapshot
 }
 
+type Objects = Inventory<HostObject>;
+type SysctlSource = (Objects, Wanted<HostObject>);
+
 pub struct Daemon {
     settings: Settings,
     /// A daemon keeps these four apart too, and joins them for each pass in the same way.
@@ -44,7 +47,8 @@ pub struct Daemon {
     sysctls: Inventory<HostObject>,
     local_rows: Inventory<HostObject>,
     others: Inventory<HostObject>,
-    joins: (Union<HostObject>, [Extension<HostObject>; 2]),
+    joins: (Union<HostObject>, Extension<HostObject, Objects>, Extension<HostObject, SysctlSource>),
+    watched: WatchedBridges,
     cache: Cache,
     history: History,
     ports: u32,
@@ -61,6 +65,7 @@ impl Daemon {
             local_rows,
             others,
             joins,
+            watched: WatchedBridges::default(),
             cache,
             history,
             ports: 10_000,
@@ -79,16 +84,20 @@ impl Daemon {
     /// Takes the steps of `Node::pass` in `src/node`, and lists the problems as its log does.
     pub fn pass(&mut self, snapshot: &Snapshot) -> Plan<HostObject> {
         let (settings, mut observed) = (&self.settings, self.kernel.clone());
-        let (with_local_rows, [with_others, with_sysctls]) = &mut self.joins;
+        let (with_local_rows, with_others, with_sysctls) = &mut self.joins;
         if bgp::profile(settings).uses(Backend::LocalOvn) {
             observed.objects = with_local_rows.of([&observed.objects, &self.local_rows]);
         }
-        black_box(bgp::bridges_to_watch(snapshot, settings, &observed));
-        observed.objects = with_others.of(observed.objects, self.others.iter().cloned().collect());
+        black_box(self.watched.get(snapshot, settings, &observed));
+        observed.objects =
+            with_others.of(observed.objects, self.others.clone(), |it| it.iter().cloned().collect());
         let desired = self.cache.desire(&self.history, snapshot, settings, &observed);
         self.history.record(snapshot, &desired);
-        let sysctls = desired.sysctl_keys().flat_map(|key| self.sysctls.get(&Key::Sysctl(key)));
-        observed.objects = with_sysctls.of(observed.objects, sysctls.cloned().collect());
+        let source = (self.sysctls.clone(), desired.objects.clone());
+        let list = |_: &_| {
+            desired.sysctl_keys().flat_map(|key| self.sysctls.get(&Key::Sysctl(key))).cloned().collect()
+        };
+        observed.objects = with_sysctls.of(observed.objects, source, list);
         let plan = self.cache.plan(snapshot, settings, &desired, &observed);
         black_box(Report::new(&desired, &plan).problems().count());
         plan

@@ -23,7 +23,7 @@ pub struct History {
     pub(super) last: Option<LastPass>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct LastPass {
     pub snapshot: Snapshot,
     addresses: im::OrdMap<IpNet, Reason>,

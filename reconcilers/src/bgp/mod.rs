@@ -30,7 +30,7 @@ mod select;
 mod vni_names;
 
 pub use blank_host::prepared_host;
-pub use cache::Cache;
+pub use cache::{Cache, WatchedBridges};
 pub use desired::{AddressKey, Departure, Desired};
 pub use history::History;
 pub use memory::Memory;

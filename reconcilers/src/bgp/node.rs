@@ -1,6 +1,7 @@
 //! The inputs of one pass.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::profile::Profile;
 use super::select::{Chassis, OwnEvidence, Policy, Protected, Wait};
@@ -21,7 +22,7 @@ pub(super) struct Node<'a> {
     pub chassis: &'a Chassis,
     /// The valid entries of `ovn-bridge-mappings`. A method may narrow or widen those of `chassis`.
     pub mappings: &'a [Mapping],
-    pub evidence: &'a OwnEvidence,
+    pub evidence: &'a Arc<OwnEvidence>,
 }
 
 impl Node<'_> {

@@ -15,6 +15,7 @@ use super::own_ranges::OwnRanges;
 use super::profile::{OvnDatabase, Profile};
 use super::read;
 use super::report::Report;
+use super::select::routers::Choice;
 use super::select::{self, Carrier, Chassis, OwnEvidence, Selection};
 use crate::db::{Conditions, View};
 use crate::net::IfName;
@@ -46,7 +47,8 @@ pub fn desire_after(history: &History, snapshot: &Snapshot, settings: &Settings,
 fn build(node: &Node, desired: &mut Desired) -> Selection {
     desired.protected = OwnRanges::default().get(node);
     desired.foreign_routes = ForeignRoutes::default().get(node);
-    let found = methods::choose(node.settings).read(node, desired, &mut |reader| reader.read_all());
+    let found = methods::choose(node.settings)
+        .read(node, desired, &mut Choice::default(), &mut |reader| reader.read_all());
     methods::build(node, found.unwrap_or_default(), desired)
 }
 
@@ -65,13 +67,13 @@ pub(super) fn desire_with(
     let mut desired =
         Desired { chassis: chassis.clone(), doubt: first_doubt(snapshot, chassis), ..Desired::default() };
     desired.notices.extend(snapshot.ovs.rows.mappings(BRIDGE_MAPPINGS).1.into_iter().map(Notice::Mapping));
-    let (mappings, evidence) = (&chassis.mappings, &OwnEvidence::default());
+    let (mappings, evidence) = (&chassis.mappings, &Arc::default());
     let node = Node { snapshot, settings, profile: &profile, host, chassis, mappings, evidence };
     desired.unplugged = history.unplugged(snapshot, chassis);
     if !desired.unplugged.is_empty() && !mismatch::knows_interfaces(&node) {
         desired.unplugged.retain(|port| history.knew_unplugged(port));
     }
-    let node = Node { evidence: &own_evidence(&node, &desired), ..node };
+    let node = Node { evidence: &own_evidence(&node, &desired).into(), ..node };
     let found = build(&node, &mut desired);
     desired.leave_out(found.left_out);
     let fit = match &foreign {
@@ -120,7 +122,7 @@ fn first_doubt(snapshot: &Snapshot, chassis: &Chassis) -> Option<Doubt> {
 /// Nothing is known of that chassis's host, so the result has no objects, and no address waits for its wiring.
 pub fn desire_elsewhere(snapshot: &Snapshot, settings: &Settings, chassis: &Chassis) -> Desired {
     let (profile, host) = (&profile(settings), &Observed::default());
-    let (mappings, evidence) = (&chassis.mappings, &OwnEvidence::default());
+    let (mappings, evidence) = (&chassis.mappings, &Arc::default());
     let node = Node { snapshot, settings, profile, host, chassis, mappings, evidence };
     let blank = Desired { chassis: chassis.clone(), is_elsewhere: true, ..Desired::default() };
     let mut desired = blank.clone();

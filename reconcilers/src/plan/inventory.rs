@@ -99,27 +99,48 @@ impl<O: Object> Union<O> {
     }
 }
 
-/// Adds a list of objects to an inventory again and again. While both stay the same so does the result, and comparing it
-/// with the last one costs nothing.
-pub struct Extension<O: Object> {
+/// Adds a list of objects to an inventory again and again. While the list's source, of type `S`, stays the same, that
+/// costs what has changed in the inventory.
+pub struct Extension<O: Object, S> {
+    source: Option<S>,
+    list: Vec<O>,
+    added: Inventory<O>,
     base: Inventory<O>,
-    added: Vec<O>,
     whole: Inventory<O>,
+    /// This many more keys may be changed in `whole` before it is made anew. Each makes it share less memory with `base`.
+    allowance: usize,
 }
 
-impl<O: Object> Default for Extension<O> {
+impl<O: Object, S> Default for Extension<O, S> {
     fn default() -> Self {
-        Self { base: Inventory::default(), added: Vec::new(), whole: Inventory::default() }
+        let (source, list, added, base, whole, allowance) = Default::default();
+        Self { source, list, added, base, whole, allowance }
     }
 }
 
-impl<O: Object> Extension<O> {
-    pub fn of(&mut self, base: Inventory<O>, added: Vec<O>) -> Inventory<O> {
-        if base.changes_since(&self.base).next().is_some() || added != self.added {
-            self.whole = base.clone();
-            self.whole.extend(added.iter().cloned());
+impl<O: Object, S: PartialEq> Extension<O, S> {
+    /// Returns `base` with the objects that `list` finds in `source`.
+    pub fn of(&mut self, base: Inventory<O>, source: S, list: impl FnOnce(&S) -> Vec<O>) -> Inventory<O> {
+        let list = (self.source.as_ref() != Some(&source)).then(|| list(&source));
+        let list = list.filter(|list| *list != self.list);
+        let changed = Vec::from_iter(base.changes_since(&self.base).take(self.allowance + 1));
+        if list.is_none() && changed.len() <= self.allowance {
+            self.allowance -= changed.len();
+            for key in changed {
+                self.whole.set(key.clone(), [base.get(key), self.added.get(key)].concat());
+            }
+        } else {
+            if let Some(list) = list {
+                (self.added, self.list) = (list.iter().cloned().collect(), list);
+            }
+            (self.whole, self.allowance) = (base.clone(), self.list.len());
+            for (key, slot) in &self.added.0 {
+                if let Some(first) = self.whole.0.insert(key.clone(), slot.clone()) {
+                    self.whole.set(key.clone(), [&*first.0, &*slot.0].concat());
+                }
+            }
         }
-        (self.base, self.added) = (base, added);
+        (self.source, self.base) = (Some(source), base);
         self.whole.clone()
     }
 }

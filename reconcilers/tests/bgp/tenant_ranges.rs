@@ -126,7 +126,7 @@ fn cut_off(mut snapshot: Snapshot) -> Snapshot {
 /// Plans with the cache, which must agree with the uncached functions, and makes the changes.
 fn pass(node: &mut Node, cache: &mut Cache, snapshot: &Snapshot) {
     let desired = cache.desire(&bgp::History::default(), snapshot, &node.settings, &node.host);
-    assert_eq!(desired, node.desire(snapshot));
+    assert_eq!(*desired, node.desire(snapshot));
     bgp::plan(snapshot, &node.settings, &desired, &node.host)
         .actions
         .iter()
@@ -398,6 +398,6 @@ fn the_cache_follows_each_way_in_which_the_node_comes_to_need_an_address() {
         let snapshot = depend(&mut node, &cloud, need, ip("10.9.0.7"));
         let after = cache.desire(&bgp::History::default(), &snapshot, &node.settings, &node.host);
         assert_ne!(after, before, "{need:?}");
-        assert_eq!(after, node.desire(&snapshot), "{need:?}");
+        assert_eq!(*after, node.desire(&snapshot), "{need:?}");
     }
 }

@@ -54,8 +54,22 @@ fn a_union_has_what_its_parts_have_now() {
 #[test]
 fn an_extension_follows_both_its_base_and_its_list() {
     let mut extension = Extension::default();
-    for [base, added] in [["a", "b"], ["a", "b"], ["a 2", "b"], ["a 2", "c"]] {
-        assert_eq!(extension.of(inventory([base]), vec![thing(added)]), inventory([base, added]));
+    let steps = [
+        (["a", "d"], ["b", "c"], true),
+        (["a", "d"], ["b", "c"], false),
+        (["a 2", "d"], ["b", "c"], false),
+        (["a 2", "b 2"], ["b", "c"], false),
+        (["a 2", "b 3"], ["b", "c"], false),
+        (["a 2", "b 3"], ["c", "e"], true),
+        (["a 2", "f"], ["c", "e"], false),
+    ];
+    for (base, added, is_new) in steps {
+        let mut was_listed = false;
+        let whole = extension.of(inventory(base), added, |added| {
+            was_listed = true;
+            added.map(thing).into()
+        });
+        assert_eq!((whole, was_listed), (inventory([base[0], base[1], added[0], added[1]]), is_new));
     }
 }
 

@@ -53,6 +53,12 @@ impl<S: RowCodec> Replica for HostRows<S> {
     }
 }
 
+impl<S> PartialEq for HostRows<S> {
+    fn eq(&self, other: &Self) -> bool {
+        self.rows == other.rows
+    }
+}
+
 impl<S> HostRows<S> {
     pub fn get(&self, table: &'static str, uuid: Uuid) -> Option<&Row> {
         self.rows.get(&(table, uuid)).map(Arc::as_ref)

@@ -14,17 +14,18 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use reconcilers::bgp;
+use reconcilers::Shared;
+use reconcilers::bgp::{self, Desired, WatchedBridges};
 use reconcilers::net::IfName;
-use reconcilers::plan::{Change, Extension, Union};
+use reconcilers::plan::{Change, Extension, Union, Wanted};
 use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovs, Snapshot};
-use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault, SysctlKey};
+use reconcilers::state::{Backend, Flow, HostObject, MgmtdLock, Observed, ReadFault};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::warn;
 
-use self::database::HostDatabase;
+use self::database::{HostDatabase, HostRows};
 use self::local_ovn::{LocalOvn, LocalRows};
 use self::ovs_ports::OvsPorts;
 use self::server_names::ServerNames;
@@ -52,8 +53,9 @@ pub(super) struct Host {
     /// The kernel's objects and those rows. Both can be as many as the addresses, so neither is copied in a pass.
     with_local_rows: Union<HostObject>,
     /// These two add the objects of the other backends, and then the sysctls.
-    with_others: Extension<HostObject>,
-    with_sysctls: Extension<HostObject>,
+    with_others: Extension<HostObject, Others>,
+    with_sysctls: Extension<HostObject, (u64, Wanted<HostObject>)>,
+    watched: Box<WatchedBridges>,
     frr_empty_since: Option<Instant>,
     /// These stay protected while FRR cannot be read.
     bgp_peers: BTreeSet<IpAddr>,
@@ -65,6 +67,31 @@ pub(super) struct Host {
     pub frr_dir: PathBuf,
     ovs_dir: PathBuf,
     wake: Arc<Notify>,
+}
+
+/// What the backends besides the kernel have read. While none has read anything new, comparing two costs nothing.
+#[derive(Default, PartialEq)]
+struct Others {
+    /// It has every bridge that is watched.
+    flows: BTreeMap<IfName, Option<Shared<[Flow]>>>,
+    bgpd: Option<Shared<RunningConfig>>,
+    /// Which VRFs zebra knows depends on the kernel's devices too, so this has [`Kernel::version`].
+    zebra: Option<(u64, Shared<RunningConfig>)>,
+    ports: Option<HostRows<OvsPorts>>,
+}
+
+impl Others {
+    fn list(&self, kernel: &Kernel) -> Vec<HostObject> {
+        let flows = self.flows.values().flatten().flat_map(|flows| flows.0.iter().cloned());
+        let bgpd = self.bgpd.iter().flat_map(|running| running.0.statements.iter().cloned());
+        let zebra = self.zebra.iter().flat_map(|(_, it)| it.0.with_known_vrfs(|vrf| kernel.vrf_index(vrf)));
+        let ports =
+            self.ports.iter().flat_map(|rows| self.flows.keys().flat_map(|bridge| rows.ports(*bridge)));
+        (flows.map(HostObject::Flow))
+            .chain(bgpd.chain(zebra).map(HostObject::Statement))
+            .chain(ports.map(HostObject::OvsPort))
+            .collect()
+    }
 }
 
 impl Host {
@@ -83,6 +110,7 @@ impl Host {
             with_local_rows: Union::default(),
             with_others: Extension::default(),
             with_sysctls: Extension::default(),
+            watched: Box::default(),
             frr_empty_since: None,
             bgp_peers: BTreeSet::new(),
             server_names: ServerNames::spawn(config, wake.clone()),
@@ -135,47 +163,46 @@ impl Host {
             observed.objects =
                 self.with_local_rows.of([&observed.objects, self.local_rows.update(view.rows)]);
         }
-        let (watched, mut others) = (bgp::bridges_to_watch(snapshot, settings, &observed), Vec::new());
+        let (watched, mut others) = (self.watched.get(snapshot, settings, &observed), Others::default());
         self.bridges.retain(|name, _| watched.contains(name));
         for name in watched {
             let socket = || self.ovs_dir.join(format!("{name}.mgmt"));
             let spawn = || Bridge::spawn(name, socket(), bgp::SCOPE, self.wake.clone());
             let flows = self.bridges.entry(name).or_insert_with(spawn).reading();
-            if let Some(flows) = known(flows, Backend::Flows(name), &mut observed) {
-                others.extend(flows.iter().cloned().map(HostObject::Flow));
-            }
+            others.flows.insert(name, known(flows, Backend::Flows(name), &mut observed).map(Shared));
         }
         if let Some(running) = known(self.frr_config(), Backend::Frr, &mut observed) {
-            others.extend(running.statements.iter().cloned().map(HostObject::Statement));
             observed.router_id = running.router_id;
             self.bgp_peers.clone_from(&running.peers);
+            others.bgpd = Some(Shared(running));
         }
         observed.bgp_peers.clone_from(&self.bgp_peers);
         self.server_names.observe(&snapshot.ovs.rows, &mut observed);
         if let Some(zebra) = &self.zebra
             && let Some(running) = known(zebra.reading(), Backend::Zebra, &mut observed)
         {
-            let statements = running.with_known_vrfs(|vrf| self.kernel.vrf_index(vrf));
-            others.extend(statements.map(HostObject::Statement));
+            others.zebra = Some((self.kernel.version(), Shared(running)));
         }
         if let Some(database) = &self.ports
             && let Some(view) = known(database.reading(), Backend::OvsPorts, &mut observed)
         {
-            let ports = self.bridges.keys().flat_map(|bridge| view.rows.ports(*bridge));
-            others.extend(ports.map(HostObject::OvsPort));
+            others.ports = Some(view.rows);
         }
         if let Some(probes) = &self.probes {
             let switch = self.carries_packets.then(|| Switch::new(&self.ovs_dir, &snapshot.ovs.rows));
             probes.aim(Targets { frr_dir: self.frr_dir.clone(), switch });
             observed.vitals = probes.vitals();
         }
-        Observed { objects: self.with_others.of(observed.objects, others), ..observed }
+        let objects = self.with_others.of(observed.objects, others, |others| others.list(&self.kernel));
+        Observed { objects, ..observed }
     }
 
-    /// Adds the values of these sysctls to what was observed.
-    pub fn with_sysctls(&mut self, observed: Observed, keys: impl Iterator<Item = SysctlKey>) -> Observed {
-        let sysctls = self.kernel.sysctls(keys).into_iter().map(HostObject::Sysctl).collect();
-        Observed { objects: self.with_sysctls.of(observed.objects, sysctls), ..observed }
+    /// Adds the values of the desired sysctls to what was observed.
+    pub fn with_sysctls(&mut self, observed: Observed, desired: &Desired) -> Observed {
+        let source = (self.kernel.version(), desired.objects.clone());
+        let list =
+            |_: &_| self.kernel.sysctls(desired.sysctl_keys()).into_iter().map(HostObject::Sysctl).collect();
+        Observed { objects: self.with_sysctls.of(observed.objects, source, list), ..observed }
     }
 
     /// Returns bgpd's configuration. A bgpd that has just started is empty until `vtysh -b` gives it the

@@ -7,22 +7,26 @@ mod prefixes;
 mod readings;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use self::prefixes::Prefixes;
 use self::readings::Readings;
 use super::desired::Desired;
 use super::foreign_routes::ForeignRoutes;
-use super::history::History;
+use super::history::{History, LastPass};
 use super::methods::{self, Demand};
 use super::node::Node;
 use super::own_ranges::OwnRanges;
 use super::pass;
 use super::provider_ranges::ProviderRanges;
+use super::select::routers::Choice;
 use super::select::{OwnEvidence, Reader, Selection};
 use crate::db::trace::{Changes, ReadKey, traced};
+use crate::net::IfName;
+use crate::persistent::{Memo, Shared};
 use crate::plan::{IncrementalDiff, Plan};
 use crate::settings::Settings;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Ovs, Snapshot};
 use crate::state::{HostObject, Observed};
 
 /// Returns the same as [`desire_after`](super::desire_after) and [`plan`](super::plan), whatever it was asked before.
@@ -30,11 +34,31 @@ use crate::state::{HostObject, Observed};
 pub struct Cache {
     own_ranges: OwnRanges,
     foreign_routes: ForeignRoutes,
+    choice: Choice,
     readings: Readings,
     prefixes: Prefixes,
     provider_ranges: ProviderRanges,
     built: Option<Built>,
     incremental: IncrementalDiff<HostObject>,
+    /// These two answer a pass for which nothing at all has changed.
+    last_desired: Memo<(Inputs, Option<LastPass>), Arc<Desired>>,
+    last_plan: Memo<(Inputs, Shared<Desired>), Plan<HostObject>>,
+}
+
+type Inputs = (Snapshot, Observed, Settings);
+
+/// Returns the same as [`bridges_to_watch`](super::bridges_to_watch), which reads none of OVN's rows.
+#[derive(Default)]
+pub struct WatchedBridges(Memo<(Ovs, Observed, Settings), BTreeSet<IfName>>);
+
+impl WatchedBridges {
+    pub fn get(&mut self, snapshot: &Snapshot, settings: &Settings, host: &Observed) -> BTreeSet<IfName> {
+        let inputs = (snapshot.ovs.rows.clone(), host.clone(), settings.clone());
+        let bridges =
+            self.0.take(&inputs).unwrap_or_else(|| pass::bridges_to_watch(snapshot, settings, host));
+        self.0.keep(inputs, bridges.clone());
+        bridges
+    }
 }
 
 /// The last result of the base and the addresses together. It holds until a claim or something here has changed.
@@ -52,7 +76,7 @@ struct BaseInputs {
     found: Selection,
     desired: Desired,
     snapshot: Snapshot,
-    evidence: OwnEvidence,
+    evidence: Arc<OwnEvidence>,
     host: Observed,
 }
 
@@ -63,26 +87,46 @@ impl Cache {
         snapshot: &Snapshot,
         settings: &Settings,
         host: &Observed,
-    ) -> Desired {
-        pass::desire_with(history, snapshot, settings, host, |node, desired| self.build(node, desired))
+    ) -> Arc<Desired> {
+        let inputs = ((snapshot.clone(), host.clone(), settings.clone()), history.last.clone());
+        let desired = self.last_desired.take(&inputs).unwrap_or_else(|| {
+            pass::desire_with(history, snapshot, settings, host, |node, desired| self.build(node, desired))
+                .into()
+        });
+        // Only the verdict on a departure depends on the time.
+        if desired.departures.as_ref().is_none_or(im::OrdMap::is_empty) {
+            self.last_desired.keep(inputs, desired.clone());
+        }
+        desired
     }
 
     pub fn plan(
         &mut self,
         snapshot: &Snapshot,
         settings: &Settings,
-        desired: &Desired,
+        desired: &Arc<Desired>,
         observed: &Observed,
     ) -> Plan<HostObject> {
-        pass::plan_with(snapshot, settings, desired, observed, |context| {
-            self.incremental.diff(&desired.objects, &observed.objects, context)
-        })
+        let inputs = ((snapshot.clone(), observed.clone(), settings.clone()), Shared(desired.clone()));
+        let plan = self.last_plan.take(&inputs).unwrap_or_else(|| {
+            pass::plan_with(snapshot, settings, desired, observed, |context| {
+                self.incremental.diff(&desired.objects, &observed.objects, context)
+            })
+        });
+        // A plan with actions can be large, and is about to change the host.
+        if plan.actions.is_empty() {
+            self.last_plan.keep(inputs, plan.clone());
+        }
+        plan
     }
 
     fn build(&mut self, node: &Node, desired: &mut Desired) -> Selection {
         desired.protected = self.own_ranges.get(node);
         desired.foreign_routes = self.foreign_routes.get(node);
-        match methods::choose(node.settings).read(node, desired, &mut |reader| self.read(node, reader)) {
+        let (method, mut choice) = (methods::choose(node.settings), std::mem::take(&mut self.choice));
+        let found = method.read(node, desired, &mut choice, &mut |reader| self.read(node, reader));
+        self.choice = choice;
+        match found {
             Some(found) => self.wire(node, found, desired),
             None => methods::build(node, Selection::default(), desired),
         }

@@ -1,33 +1,33 @@
-//! Keeps the verdicts and the objects of each prefix. They depend on the claims to it and to the subnets around it, on
-//! the layout of its networks, and on the other announcements that its wiring has looked up.
+//! Keeps the verdicts and the objects of each prefix in each address space. They depend on the claims to it and to the
+//! subnets around it, on the layout of its networks, and on the other announcements that its wiring has looked up.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 
 use super::readings::sorted;
 use crate::bgp::desired::{Desired, overlap};
-use crate::bgp::methods::{Addresses, Layout, Lookup, Turn};
+use crate::bgp::methods::{Addresses, Layout, Lookup, SpaceId, Turn};
 use crate::bgp::node::Node;
-use crate::bgp::select::{Claim, Claims, Selection};
+use crate::bgp::select::{Claim, Claims, NetworkId, Selection};
 use crate::net::Family;
 use crate::plan::{Object, Want};
 use crate::state::{HostObject, Key};
-use crate::vpn::Vni;
 
 type SharedWant = Arc<Want<HostObject>>;
 
 #[derive(Default)]
 pub(super) struct Prefixes {
     pub claims: Claims,
-    /// The prefixes whose claims have changed since the last update.
-    stale: BTreeSet<IpNet>,
-    /// The subnets whose claims have changed. Every prefix inside them is decided again.
-    stale_subnets: BTreeSet<IpNet>,
+    /// The prefixes whose claims have changed since the last update, each with the network of such a claim.
+    stale: BTreeSet<(IpNet, Option<NetworkId>)>,
+    /// The subnets whose claims have changed. Every prefix inside them is decided again, in their address space.
+    stale_subnets: BTreeSet<(IpNet, NetworkId)>,
     /// The gateway ports that have gained or lost an address.
-    stale_gateways: BTreeSet<Arc<str>>,
+    stale_gateways: BTreeSet<(Arc<str>, NetworkId)>,
     /// The layout and the tables of the announcements, with which every prefix was decided.
     cache_key: (Layout, (u32, Option<u32>)),
     results: Results,
@@ -36,10 +36,10 @@ pub(super) struct Prefixes {
 /// What the prefixes have yielded, one by one and as a whole.
 #[derive(Default)]
 struct Results {
-    by_prefix: BTreeMap<IpNet, Yield>,
+    by_prefix: BTreeMap<(IpNet, SpaceId), Yield>,
     /// Prefixes share some objects, such as the route to a next hop. The first request counts.
     requests: BTreeMap<(Key, Turn), SharedWant>,
-    dependents: BTreeSet<(Lookup, IpNet)>,
+    dependents: BTreeSet<(SpaceId, Lookup, IpNet)>,
     problems: BTreeMap<IpNet, BTreeSet<String>>,
     /// It has only the objects, the addresses, and their headings.
     desired: Desired,
@@ -49,16 +49,15 @@ struct Results {
 struct Yield {
     wants: Box<[(Turn, Box<[SharedWant]>)]>,
     lookups: Box<[Lookup]>,
-    /// The VNIs in which the prefix overlaps another address space.
-    overlaps: Box<[Vni]>,
+    may_wait: bool,
 }
 
 impl Prefixes {
     pub fn claim(&mut self, claim: &Claim, is_new: bool) {
         self.claims.set(claim, is_new);
-        self.stale.insert(claim.prefix());
-        self.stale_subnets.extend(claim.is_subnet().then(|| claim.prefix()));
-        self.stale_gateways.extend(claim.gateway_port().cloned());
+        self.stale.insert((claim.prefix(), claim.network()));
+        self.stale_subnets.extend(claim.is_subnet().then(|| claim.prefix()).zip(claim.network()));
+        self.stale_gateways.extend(claim.gateway_port().cloned().zip(claim.network()));
     }
 
     /// Tells whether any claim has changed since the last update.
@@ -68,29 +67,56 @@ impl Prefixes {
 
     /// Decides again on the prefixes that may have changed. `base` is the desired state without any address.
     pub fn update(&mut self, node: &Node, layout: Layout, base: &Desired) {
-        let Self { claims, stale, results, .. } = self;
-        let cache_key = (layout, (base.devices.vrf_table, base.devices.host_routes));
-        if cache_key.1 == self.cache_key.1 {
-            stale.extend(cache_key.0.changes_since(&self.cache_key.0, claims));
-        } else {
-            stale.extend(claims.prefixes());
+        let tables = (base.devices.vrf_table, base.devices.host_routes);
+        let stale = self.take_stale(&layout, tables != self.cache_key.1);
+        if !stale.is_empty() {
+            let addresses = Addresses::new(&layout, &self.claims);
+            let mut scratch = Desired { devices: base.devices.clone(), ..Desired::default() };
+            for same in stale.chunk_by(|a, b| a.0 == b.0) {
+                let spaces = same.iter().map(|(_, space)| *space);
+                self.results.decide(same[0].0, spaces, node, &addresses, &mut scratch);
+            }
         }
-        for subnet in take(&mut self.stale_subnets) {
-            stale.extend(claims.prefixes_inside(subnet));
+        self.cache_key = (layout, tables);
+    }
+
+    /// Lists in order the prefixes that may have changed, each with the address spaces in which it may.
+    fn take_stale(&mut self, layout: &Layout, is_all: bool) -> Vec<(IpNet, SpaceId)> {
+        let (claims, old) = (&self.claims, &self.cache_key.0);
+        let spaces = |network: Option<NetworkId>| {
+            [layout, old].map(|layout| layout.space_of(network?)).into_iter().dedup()
+        };
+        let mut stale = layout.changes_since(old, claims);
+        if is_all {
+            let all = claims.prefixes().flat_map(|prefix| claims.to(prefix));
+            self.stale.extend(all.map(|claim| (claim.prefix(), claim.network())));
         }
-        if !results.dependents.is_empty() {
-            let gateways = self.stale_gateways.iter().cloned().map(Lookup::GatewayPort);
-            let changed = stale.iter().copied().map(Lookup::Prefix).chain(gateways);
-            let dependents = Vec::from_iter(changed.flat_map(|lookup| results.depending_on(lookup)));
+        for (prefix, network) in take(&mut self.stale) {
+            stale.extend(spaces(network).map(|space| (prefix, space)));
+        }
+        if !self.stale_subnets.is_empty() {
+            let networks = sorted(claims.networks().map(|it| (layout.space_of(it), it)).collect());
+            for (subnet, network) in take(&mut self.stale_subnets) {
+                for space in spaces(Some(network)) {
+                    let later = &networks[networks.partition_point(|it| it.0 < space)..];
+                    for (_, network) in later.iter().take_while(|it| it.0 == space) {
+                        stale.extend(claims.prefixes_inside(*network, subnet).map(|prefix| (prefix, space)));
+                    }
+                }
+            }
+        }
+        let gateways = take(&mut self.stale_gateways).into_iter().flat_map(|(port, network)| {
+            spaces(Some(network)).map(move |space| (space, Lookup::GatewayPort(port.clone())))
+        });
+        let mut stale = sorted(stale);
+        if !self.results.dependents.is_empty() {
+            let changed =
+                stale.iter().map(|&(prefix, space)| (space, Lookup::Prefix(prefix))).chain(gateways);
+            let dependents = changed.flat_map(|(space, lookup)| self.results.depending_on(space, lookup));
+            let dependents = Vec::from_iter(dependents);
             stale.extend(dependents);
         }
-        self.stale_gateways.clear();
-        if !stale.is_empty() {
-            let addresses = Addresses::new(&cache_key.0, claims);
-            let mut scratch = Desired { devices: base.devices.clone(), ..Desired::default() };
-            take(stale).into_iter().for_each(|prefix| results.decide(prefix, node, &addresses, &mut scratch));
-        }
-        self.cache_key = cache_key;
+        sorted(stale)
     }
 
     /// Adds the addresses to the base. Where both have something, the base's stands, as it was asked for first.
@@ -109,44 +135,69 @@ impl Prefixes {
 }
 
 impl Results {
-    fn depending_on(&self, lookup: Lookup) -> impl Iterator<Item = IpNet> {
-        let later = self.dependents.range((lookup.clone(), Family::Ipv4.everything())..);
-        later.take_while(move |(other, _)| *other == lookup).map(|(_, prefix)| *prefix)
+    fn depending_on(&self, space: SpaceId, lookup: Lookup) -> impl Iterator<Item = (IpNet, SpaceId)> {
+        let later = self.dependents.range((space, lookup.clone(), Family::Ipv4.everything())..);
+        later.take_while(move |it| it.0 == space && it.1 == lookup).map(move |it| (it.2, space))
     }
 
-    /// Does for one prefix what the uncached pass does for all. It leaves `scratch` as it found it.
-    fn decide(&mut self, prefix: IpNet, node: &Node, addresses: &Addresses, scratch: &mut Desired) {
-        let (mut found, mut wants, mut lookups) = (Selection::default(), Vec::new(), Vec::new());
+    /// Does for one prefix what the uncached pass does for all, but wires it again only in the `stale` address spaces
+    /// and in the first, whose reason has a place of its own. It leaves `scratch` as it found it.
+    fn decide(
+        &mut self,
+        prefix: IpNet,
+        stale: impl Iterator<Item = SpaceId>,
+        node: &Node,
+        addresses: &Addresses,
+        scratch: &mut Desired,
+    ) {
+        let old_first = self.desired.addresses.get(&prefix).and_then(|it| Some(it.provider.as_ref()?.vni));
+        let mut yields = BTreeMap::from_iter(stale.map(|space| (space, Yield::default())));
+        let mut found = Selection::default();
         for winner in addresses.decide(prefix, &mut found) {
-            lookups.extend(addresses.wire(node, &winner, scratch));
-            wants.push((winner.turn(), take(&mut scratch.objects).shared().cloned().collect()));
+            let turn = winner.turn();
+            let was_later = old_first.is_some_and(|first| first < turn.space);
+            if was_later && scratch.addresses.contains_key(&prefix) && !yields.contains_key(&turn.space) {
+                continue;
+            }
+            let (new, mut lookups) =
+                (yields.entry(turn.space).or_default(), addresses.wire(node, &winner, scratch));
+            lookups.extend(take(&mut new.lookups));
+            new.lookups = sorted(lookups).into();
+            let wants = (turn, take(&mut scratch.objects).shared().cloned().collect());
+            new.wants = take(&mut new.wants).into_iter().chain([wants]).collect();
+            new.may_wait |= scratch.may_wait.remove(&prefix).is_some();
         }
         scratch.leave_out(found.left_out);
-        let overlaps = scratch.overlapping.keys().map(|(_, vni)| *vni).collect();
-        let new = Yield { wants: wants.into(), lookups: sorted(lookups).into(), overlaps };
-        let old = self.by_prefix.remove(&prefix).unwrap_or_default();
+        yields.into_iter().for_each(|(space, new)| self.replace(prefix, space, new));
 
         let own = &mut self.desired;
         match scratch.addresses.remove(&prefix) {
             Some(reason) => own.addresses.insert(prefix, reason),
             None => own.addresses.remove(&prefix),
         };
+        let mut all = self.by_prefix.range((prefix, None)..).take_while(|((other, _), _)| *other == prefix);
         own.may_wait.remove(&prefix);
-        own.may_wait.extend(scratch.may_wait.remove(&prefix));
-        for &vni in &old.overlaps {
-            own.overlapping.remove(&(prefix, vni));
-            own.headings.remove(&overlap(prefix, vni));
-        }
+        own.may_wait.extend(all.any(|(_, it)| it.may_wait).then_some(prefix));
         own.overlapping.extend(take(&mut scratch.overlapping));
         own.headings.extend(take(&mut scratch.headings));
         self.problems.remove(&prefix);
         self.problems.extend((!found.problems.is_empty()).then_some((prefix, found.problems)));
-        for lookup in &old.lookups {
-            self.dependents.remove(&(lookup.clone(), prefix));
+    }
+
+    /// Replaces what a prefix has yielded in one address space, and forgets that it overlapped another there.
+    fn replace(&mut self, prefix: IpNet, space: SpaceId, new: Yield) {
+        let old = self.by_prefix.remove(&(prefix, space)).unwrap_or_default();
+        if let Some(vni) = space
+            && self.desired.overlapping.remove(&(prefix, vni)).is_some()
+        {
+            self.desired.headings.remove(&overlap(prefix, vni));
         }
-        self.dependents.extend(new.lookups.iter().map(|lookup| (lookup.clone(), prefix)));
+        for lookup in &old.lookups {
+            self.dependents.remove(&(space, lookup.clone(), prefix));
+        }
+        self.dependents.extend(new.lookups.iter().map(|lookup| (space, lookup.clone(), prefix)));
         self.request(&old, &new);
-        self.by_prefix.extend((!new.wants.is_empty()).then_some((prefix, new)));
+        self.by_prefix.extend((!new.wants.is_empty()).then_some(((prefix, space), new)));
     }
 
     /// Replaces a prefix's requests for objects.

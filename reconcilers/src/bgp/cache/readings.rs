@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::prefixes::Prefixes;
 use crate::bgp::node::Node;
-use crate::bgp::select::{Assignment, Claim, Providers, Reader, Selection};
+use crate::bgp::select::{Assignments, Claim, Providers, Reader, Selection};
 use crate::db::Clause;
 use crate::db::trace::{Changes, ReadKey, traced};
 use crate::persistent::{Counts, differences};
@@ -33,7 +33,7 @@ struct CacheKey {
     /// What the reader had found before it read any row, but for the provider networks.
     start: Selection,
     providers: Providers,
-    assignments: Vec<Assignment>,
+    assignments: Assignments,
     ovn: Ovn,
 }
 
@@ -72,8 +72,9 @@ impl Readings {
         }
         let mut changes = node.snapshot.ovn.changes_since(ovn)?;
         found.providers.changes_since(providers, &mut changes);
-        if assignments != reader.assignments() {
-            changes.rows.extend(differences(assignments, reader.assignments()).map(|(it, _)| it.link[0]));
+        let new = reader.assignments();
+        if *assignments != new {
+            changes.rows.extend(differences(&assignments.0, &new.0).map(|(it, _)| it.link[0]));
         }
         Some(changes)
     }
@@ -108,7 +109,7 @@ impl Readings {
             names: [node.chassis.name.clone(), node.chassis.host.clone()],
             start: rest.clone(),
             providers: providers.clone(),
-            assignments: reader.assignments().to_vec(),
+            assignments: reader.assignments(),
             ovn: node.snapshot.ovn.clone(),
         });
 

@@ -28,7 +28,7 @@ pub(crate) enum Winner {
 /// gateway comes before the subnets behind it, and a subnet before its hosts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Turn {
-    space: Option<Vni>,
+    pub space: Option<Vni>,
     depth: u8,
     prefix: IpNet,
 }

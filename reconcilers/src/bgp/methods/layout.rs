@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use uuid::Uuid;
 
 use crate::bgp::desired::Desired;
@@ -19,13 +20,16 @@ use crate::bgp::select::{
 };
 use crate::vpn::Vni;
 
+/// Names an address space: the VRF of a VNI, or else the underlay.
+pub(crate) type SpaceId = Option<Vni>;
+
 #[derive(Default)]
 pub(crate) struct Layout {
     /// The provider networks that the method puts in a VNI or does not serve, by localnet port. Any other is as the
     /// reader has named it.
     pub networks: BTreeMap<Uuid, Result<Arc<Provider>, Exclusion>>,
     /// The address spaces: the underlay, and the VRF of each VNI. A claim that has none is dropped.
-    pub spaces: BTreeMap<Option<Vni>, Space>,
+    pub spaces: BTreeMap<SpaceId, Space>,
 }
 
 pub(crate) struct Space {
@@ -90,8 +94,13 @@ impl Layout {
         Self { spaces: [(None, space)].into(), ..Self::default() }
     }
 
-    /// Lists the prefixes whose claims fare differently here than in `old`.
-    pub fn changes_since(&self, old: &Self, claims: &Claims) -> Vec<IpNet> {
+    /// Returns the address space of a network's claims. Those of one that is not served count as the underlay's.
+    pub fn space_of(&self, (localnet, vni): NetworkId) -> SpaceId {
+        self.networks.get(&localnet).map_or(vni, |placed| placed.as_ref().ok()?.vni)
+    }
+
+    /// Lists the prefixes whose claims fare differently here than in `old`, each with the address spaces concerned.
+    pub fn changes_since(&self, old: &Self, claims: &Claims) -> Vec<(IpNet, SpaceId)> {
         let spaces = self.spaces.keys().chain(old.spaces.keys().filter(|it| !self.spaces.contains_key(it)));
         let changed: BTreeSet<_> = spaces.filter(|it| self.spaces.get(it) != old.spaces.get(it)).collect();
         let has_changed = |(localnet, vni): &NetworkId| match self.networks.get(localnet) {
@@ -99,10 +108,16 @@ impl Layout {
             Some(new) => new.as_ref().is_ok_and(|provider| changed.contains(&provider.vni)),
             None => changed.contains(vni),
         };
-        let mut prefixes =
-            Vec::from_iter(claims.networks().filter(has_changed).flat_map(|it| claims.prefixes_on(it)));
+        let mut prefixes = Vec::new();
+        for network in claims.networks().filter(has_changed) {
+            for space in [self.space_of(network), old.space_of(network)].into_iter().dedup() {
+                prefixes.extend(claims.prefixes_on(network).map(|prefix| (prefix, space)));
+            }
+        }
         if changed.contains(&None) {
-            prefixes.extend(claims.segments().flat_map(|(_, subnets)| subnets).map(|subnet| subnet.prefix));
+            prefixes.extend(
+                claims.segments().flat_map(|(_, subnets)| subnets).map(|subnet| (subnet.prefix, None)),
+            );
         }
         prefixes
     }

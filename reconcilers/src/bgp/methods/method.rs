@@ -9,6 +9,7 @@ use crate::bgp::desired::{AddressKey, Desired};
 use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
 use crate::bgp::profile::Profile;
+use crate::bgp::select::routers::Choice;
 use crate::bgp::select::{Reader, Selection};
 use crate::net::IfName;
 pub(crate) use crate::plan::Edges;
@@ -24,7 +25,14 @@ pub(crate) trait Method {
     fn profile(&self, settings: &Settings) -> Profile;
 
     /// Hands the method's reader to `run`, and returns what that has found. Returns `None` if nothing can be read yet.
-    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection>;
+    /// A method for annotated routers keeps in `choice` which of them it serves.
+    fn read(
+        &self,
+        node: &Node,
+        desired: &mut Desired,
+        choice: &mut Choice,
+        run: RunReader,
+    ) -> Option<Selection>;
 
     /// Adds the base to `desired`: all objects but those of single addresses. It costs only what the node's networks
     /// do. `found` is what was read besides the addresses, and takes further problems.

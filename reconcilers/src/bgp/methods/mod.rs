@@ -20,7 +20,7 @@ mod underlay;
 pub(super) use addresses::{Addresses, Lookup, Turn};
 pub(super) use context::HostContext;
 pub(super) use evpn::leftover_vnis;
-pub(super) use layout::{Demand, Layout};
+pub(super) use layout::{Demand, Layout, SpaceId};
 
 use self::addresses::Winner;
 use self::evpn::{Evpn, ROUTER_COOKIE};
@@ -30,7 +30,7 @@ use super::desired::{AddressKey, Desired};
 use super::node::Node;
 use super::profile::ReaderKind;
 use super::provider_ranges::ProviderRanges;
-use super::select::{Chassis, Claims, OwnEvidence, Selection};
+use super::select::{Chassis, Claims, Selection};
 use super::vni_names::Device;
 use crate::plan::Owner;
 use crate::settings::{Driver, ExposingMethod, Settings};
@@ -86,7 +86,7 @@ pub(super) fn with_method<T>(
 ) -> T {
     let (method, chassis) = (choose(settings), &Chassis::local(&snapshot.ovs.rows, host.hostname.as_deref()));
     let profile = &method.profile(settings);
-    let (mappings, evidence) = (&chassis.mappings, &OwnEvidence::default());
+    let (mappings, evidence) = (&chassis.mappings, &Default::default());
     ask(method, &Node { snapshot, settings, profile, host, chassis, mappings, evidence })
 }
 

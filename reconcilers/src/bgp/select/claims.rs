@@ -36,6 +36,12 @@ impl Claim {
         Some(&origin.name).filter(|_| origin.role == Role::Gateway)
     }
 
+    /// Returns the provider network that the claim leads through.
+    pub fn network(&self) -> Option<NetworkId> {
+        let (Self::Candidate(it) | Self::Interface(it)) = self else { return None };
+        Some((it.provider.localnet_uuid, it.provider.vni))
+    }
+
     pub fn is_subnet(&self) -> bool {
         matches!(self, Self::Candidate(it) if it.is_subnet())
     }
@@ -114,8 +120,10 @@ impl Claims {
         self.by_prefix.keys().copied()
     }
 
-    pub fn prefixes_inside(&self, subnet: IpNet) -> impl Iterator<Item = IpNet> {
-        self.by_prefix.range(subnet..).map(|(prefix, _)| *prefix).take_while(move |it| subnet.contains(it))
+    pub fn prefixes_inside(&self, network: NetworkId, subnet: IpNet) -> impl Iterator<Item = IpNet> {
+        let later =
+            self.by_network.get(&network).into_iter().flat_map(move |it| it.prefixes.starting_at(subnet));
+        later.copied().take_while(move |it| subnet.contains(it))
     }
 
     /// Lists the provider networks that have candidates.

@@ -32,7 +32,7 @@ pub use provider::Provider;
 pub(super) use provider::Providers;
 pub(super) use readers::places::{Cargo, active_gateways, clauses_behind, ports_behind, unclaimed_gateways};
 pub(super) use readers::{
-    Assignment, Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb,
+    Assignments, Lead, PortLocation, Reader, conditions, nb, provider_subnets, routed_subnets, routers, sb,
     survey, without_link_local,
 };
 pub(super) use selection::{Selection, VniRouters};

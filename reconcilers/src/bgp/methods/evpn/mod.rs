@@ -25,6 +25,7 @@ use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Prerequisite, Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
 use crate::bgp::select::Selection;
+use crate::bgp::select::routers::Choice;
 use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway};
 use crate::net::IfName;
 use crate::settings::Settings;
@@ -75,9 +76,15 @@ impl Method for Evpn {
         profile
     }
 
-    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+    fn read(
+        &self,
+        node: &Node,
+        desired: &mut Desired,
+        choice: &mut Choice,
+        run: RunReader,
+    ) -> Option<Selection> {
         match self {
-            Self::RouterVrfs => routers::read(node, desired, run),
+            Self::RouterVrfs => routers::read(node, desired, choice, run),
             Self::L2vni => read::ports_and_gateways(node, desired, run),
             Self::Vrf | Self::Dynamic => routed::read(node, desired, run),
         }

@@ -15,9 +15,8 @@ use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Doubt;
 use crate::bgp::read;
-use crate::bgp::select::{
-    Announcement, Outcome, Path, Protected, Provider, Selection, VniRouters, Wait, routers,
-};
+use crate::bgp::select::routers::Choice;
+use crate::bgp::select::{Announcement, Outcome, Path, Protected, Provider, Selection, VniRouters, Wait};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::plan::Object;
@@ -43,9 +42,14 @@ struct RouterNetwork {
 #[derive(PartialEq)]
 struct RouterNetworks([Option<RouterNetwork>; 2]);
 
-pub(super) fn read(node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+pub(super) fn read(
+    node: &Node,
+    desired: &mut Desired,
+    choice: &mut Choice,
+    run: RunReader,
+) -> Option<Selection> {
     let (found, refusals) = read::southbound(node, desired, |db| {
-        let (found, refusals) = routers::read(db, node.chassis, &HostIndex::new(node.host), run);
+        let (found, refusals) = choice.read(db, node.chassis, node.host, &HostIndex::new(node.host), run);
         (found, Some(refusals))
     });
     desired.refusals.extend(refusals?);

@@ -18,6 +18,7 @@ use crate::bgp::node::Node;
 use crate::bgp::profile::{Prerequisite, Profile, ReaderKind};
 use crate::bgp::read;
 use crate::bgp::select::Selection;
+use crate::bgp::select::routers::Choice;
 use crate::net::IfName;
 use crate::settings::Settings;
 use crate::state::Backend;
@@ -36,7 +37,7 @@ impl Method for LocalOvn {
         profile
     }
 
-    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+    fn read(&self, node: &Node, desired: &mut Desired, _: &mut Choice, run: RunReader) -> Option<Selection> {
         read::ports_and_gateways(node, desired, run)
     }
 

@@ -16,6 +16,7 @@ use crate::bgp::node::Node;
 use crate::bgp::profile::{Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
 use crate::bgp::select::routed_subnets::RoutedSubnetReader;
+use crate::bgp::select::routers::Choice;
 use crate::bgp::select::{Origin, Outcome, Purpose, Reason, Role, RoutedSubnet, Selection};
 use crate::net::IfName;
 use crate::plan::{Object, Subject};
@@ -54,7 +55,7 @@ impl Method for Stretched {
         }
     }
 
-    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+    fn read(&self, node: &Node, desired: &mut Desired, _: &mut Choice, run: RunReader) -> Option<Selection> {
         let read = |db: &_| (run(&mut RoutedSubnetReader::new(db, &node.settings.tenants)), true);
         let (found, was_read) = read::southbound(node, desired, read);
         was_read.then_some(found)

@@ -18,19 +18,19 @@ pub(super) use node::{build_leak, sources};
 pub(super) use order::order;
 pub(super) use owner::UnderlayRules;
 pub(super) use wiring::announce;
-pub(crate) use wiring::build_announcements;
 
 use std::collections::BTreeSet;
 
 use uuid::Uuid;
 
-use super::layout::{Demand, Layout, Others, Wiring};
+use super::layout::{Demand, Layout};
 use super::method::{Method, Rules, RunReader};
 use crate::bgp::desired::{Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Profile, ReaderKind};
 use crate::bgp::read::ports_and_gateways;
-use crate::bgp::select::{Announcement, Providers, Selection};
+use crate::bgp::select::routers::Choice;
+use crate::bgp::select::{Providers, Selection};
 use crate::net::IfName;
 use crate::settings::Settings;
 
@@ -41,7 +41,7 @@ impl Method for Underlay {
         Profile { forwarding: Forwarding::InDefaultVrf, ..Profile::new("underlay", self.0, settings) }
     }
 
-    fn read(&self, node: &Node, desired: &mut Desired, run: RunReader) -> Option<Selection> {
+    fn read(&self, node: &Node, desired: &mut Desired, _: &mut Choice, run: RunReader) -> Option<Selection> {
         ports_and_gateways(node, desired, |reader| {
             reader.found().clauses.extend(external_ports::external_port_rows(node));
             run(reader)
@@ -65,12 +65,6 @@ impl Method for Underlay {
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
         Box::new(UnderlayRules::for_node(node, desired))
-    }
-}
-
-impl Wiring for Ingresses {
-    fn wire(&self, node: &Node, announcement: &Announcement, _: &dyn Others, desired: &mut Desired) {
-        build_announcements(node, std::slice::from_ref(announcement), self, desired);
     }
 }
 

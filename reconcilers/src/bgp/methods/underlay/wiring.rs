@@ -7,24 +7,19 @@ use ipnet::IpNet;
 use super::bridge::{Ingresses, ProviderIngress};
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::NIC_LINK_LOCAL;
+use crate::bgp::methods::layout::{Others, Wiring};
 use crate::bgp::node::Node;
 use crate::bgp::profile::ReaderKind;
 use crate::bgp::select::{Announcement, Outcome, Path, Role, Wait};
 use crate::plan::{Object, Subject, Wanted};
 use crate::state::{HostObject, Key, NdpProxy, Neighbour, Route, Rule};
 
-/// Wires each address, and announces it if the verdict says so. Notes what holds that up.
-pub(crate) fn build_announcements(
-    node: &Node,
-    announcements: &[Announcement],
-    ingresses: &Ingresses,
-    desired: &mut Desired,
-) {
-    for announcement in announcements {
+impl Wiring for Ingresses {
+    /// Wires the address, and announces it if the verdict says so. Notes what holds that up.
+    fn wire(&self, node: &Node, announcement: &Announcement, _: &dyn Others, desired: &mut Desired) {
         let Announcement { prefix, provider, verdict, .. } = announcement;
-        let Some(ingress) = ingresses.get(&provider.localnet_uuid) else {
-            desired.note(announcement, Some(Wait::Bridge(provider.bridge)));
-            continue;
+        let Some(ingress) = self.get(&provider.localnet_uuid) else {
+            return desired.note(announcement, Some(Wait::Bridge(provider.bridge)));
         };
         let mut needs = wire(announcement, ingress, node.profile.reader, &mut desired.objects);
         let wait = match &ingress.needs {

@@ -22,11 +22,11 @@ pub(crate) struct Policy {
     pub advertisement: TenantAdvertisement,
     /// OVN has been out of reach for longer than `max_stale_age`.
     pub expired: bool,
-    pub evidence: OwnEvidence,
+    pub evidence: Arc<OwnEvidence>,
 }
 
 /// What a node knows better than a database that is out of reach.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct OwnEvidence {
     /// The gateways that a standby has taken over.
     pub fenced: BTreeSet<Arc<str>>,
@@ -112,7 +112,7 @@ impl Policy {
 
     /// Decides whether an address that is wired is announced too.
     pub fn verdict(&self, Origin { role, name, gateway }: &Origin) -> Outcome {
-        let OwnEvidence { fenced, unplugged } = &self.evidence;
+        let OwnEvidence { fenced, unplugged } = &*self.evidence;
         let by_host = self.advertisement == TenantAdvertisement::Host;
         match (self.reader, role) {
             (ReaderKind::AnnotatedRouters, Role::Gateway | Role::TenantSubnet) => {

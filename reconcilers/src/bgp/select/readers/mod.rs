@@ -20,6 +20,7 @@ use uuid::Uuid;
 
 use super::provider::Provider;
 use super::selection::Selection;
+use crate::persistent::Shared;
 
 /// Says that a link of an annotated router is served, and in which VNI. That depends on other routers and on the host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +30,8 @@ pub(crate) struct Assignment {
     gateway: [Uuid; 2],
     provider: Arc<Provider>,
 }
+
+pub(crate) type Assignments = Shared<[Assignment]>;
 
 /// Finds the addresses of a chassis, one port or gateway at a time. What a row yields depends only on the
 /// database, the settings, the chassis's names, the first [`Self::found`] and the row's assignments, so the cache can keep it.
@@ -44,8 +47,8 @@ pub(crate) trait Reader {
     fn found(&mut self) -> &mut Selection;
 
     /// Lists the assignments in order, for a reader that has any.
-    fn assignments(&self) -> &[Assignment] {
-        &[]
+    fn assignments(&self) -> Assignments {
+        Shared(Arc::default())
     }
 
     fn read_all(&mut self) -> Selection {

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::conditions::sb::router_ports;
 use super::gateway::{Gateway, without_link_local};
-use super::{Assignment, Reader, sb};
+use super::{Assignment, Assignments, Reader, sb};
 use crate::bgp::notice::Refusal;
 use crate::bgp::select::announcement::Role;
 use crate::bgp::select::chassis::Chassis;
@@ -19,10 +19,13 @@ use crate::bgp::select::provider::Provider;
 use crate::bgp::select::selection::Selection;
 use crate::bgp::vni_names::Veth;
 use crate::db::Clause;
+use crate::db::trace::{ReadKey, traced};
 use crate::net::Asn;
+use crate::persistent::{Memo, Shared};
 use crate::settings::{TenantNetworks, Tenants};
 use crate::snapshot::sb::{Binding, RouterLink};
 use crate::snapshot::{PortDetails, PortKind, Southbound};
+use crate::state::Observed;
 use crate::vpn::Vni;
 
 /// Tells the reader how a node serves routers now. The method finds that out from the host.
@@ -38,14 +41,52 @@ pub(crate) trait ServedRouters {
     fn table_obstacle(&self, vni: Vni) -> Option<String>;
 }
 
-/// Chooses each router's VNI, and hands the reader of their addresses to `run`. Returns all that is found, and the
-/// annotations that are not followed.
-pub(crate) fn read(
-    db: &Southbound,
-    chassis: &Chassis,
-    served: &dyn ServedRouters,
-    run: impl FnOnce(&mut dyn Reader) -> Selection,
-) -> (Selection, BTreeSet<Refusal>) {
+/// Keeps which routers and interfaces are served, until the host changes or a row that was read for that. A new one
+/// goes through them all.
+#[derive(Default)]
+pub(crate) struct Choice(Memo<(Chassis, Observed), (Southbound, BTreeSet<ReadKey>, Chosen)>);
+
+struct Chosen {
+    found: Selection,
+    refusals: BTreeSet<Refusal>,
+    assignments: Assignments,
+}
+
+impl Choice {
+    /// Chooses each router's VNI, and hands the reader of their addresses to `run`. Returns all that is found, and the
+    /// annotations that are not followed. `served` may know only what `host` does.
+    pub fn read(
+        &mut self,
+        db: &Southbound,
+        chassis: &Chassis,
+        host: &Observed,
+        served: &dyn ServedRouters,
+        run: impl FnOnce(&mut dyn Reader) -> Selection,
+    ) -> (Selection, BTreeSet<Refusal>) {
+        let inputs = (chassis.clone(), host.clone());
+        let (keys, chosen) = match self.0.take(&inputs) {
+            Some((old, keys, chosen))
+                if !db.changes_since(&old).places.iter().any(|it| keys.contains(it)) =>
+            {
+                (keys, chosen)
+            }
+            _ => {
+                let (chosen, keys) = traced(|| choose(db, chassis, served));
+                (keys.into_iter().collect(), chosen)
+            }
+        };
+        let assignments = chosen.assignments.clone();
+        let mut found = run(&mut AddressReader { db, assignments, found: Selection::default() });
+        let (Selection { providers, routers, mut problems, mut clauses, .. }, refusals) =
+            (chosen.found.clone(), chosen.refusals.clone());
+        found.problems.append(&mut problems);
+        found.clauses.append(&mut clauses);
+        self.0.keep(inputs, (db.clone(), keys, chosen));
+        (Selection { providers, routers, ..found }, refusals)
+    }
+}
+
+fn choose(db: &Southbound, chassis: &Chassis, served: &dyn ServedRouters) -> Chosen {
     let (found, row) = sb::begin(db, chassis);
     let mut reader = RouterReader { db, served, found, refusals: BTreeSet::new(), assignments: Vec::new() };
     let anchors: Vec<_> =
@@ -64,12 +105,9 @@ pub(crate) fn read(
     gateways.sort_by_cached_key(|link| (reader.rank(*link), link.outer.name.clone()));
     gateways.into_iter().for_each(|link| reader.read_gateway(link));
 
-    let RouterReader { found: mut chosen, refusals, mut assignments, .. } = reader;
+    let RouterReader { found, refusals, mut assignments, .. } = reader;
     assignments.sort();
-    let mut found = run(&mut AddressReader { db, assignments, found: Selection::default() });
-    found.problems.append(&mut chosen.problems);
-    found.clauses.append(&mut chosen.clauses);
-    (Selection { providers: chosen.providers, routers: chosen.routers, ..found }, refusals)
+    Chosen { found, refusals, assignments: Shared(assignments.into()) }
 }
 
 struct RouterReader<'a> {
@@ -191,13 +229,13 @@ impl RouterReader<'_> {
 /// Finds the addresses of the gateways and interfaces that are served.
 struct AddressReader<'a> {
     db: &'a Southbound,
-    assignments: Vec<Assignment>,
+    assignments: Assignments,
     found: Selection,
 }
 
 impl Reader for AddressReader<'_> {
     fn rows(&self) -> Vec<Uuid> {
-        self.assignments.iter().map(|it| it.link[0]).dedup().collect()
+        self.assignments.0.iter().map(|it| it.link[0]).dedup().collect()
     }
 
     fn read(&mut self, row: Uuid) -> bool {
@@ -205,10 +243,10 @@ impl Reader for AddressReader<'_> {
         let link = |[inner, outer]: [Uuid; 2]| {
             Some(RouterLink { inner: db.bindings.get(inner)?, outer: db.bindings.get(outer)? })
         };
-        let own = self.assignments.partition_point(|it| it.link[0] < row)
-            ..self.assignments.partition_point(|it| it.link[0] <= row);
+        let own = self.assignments.0.partition_point(|it| it.link[0] < row)
+            ..self.assignments.0.partition_point(|it| it.link[0] <= row);
         for at in own.clone() {
-            let Assignment { link: ends, gateway: gateway_ends, provider } = self.assignments[at].clone();
+            let Assignment { link: ends, gateway: gateway_ends, provider } = self.assignments.0[at].clone();
             let Some((own, gateway)) = link(ends).zip(link(gateway_ends)) else { continue };
             let gateway = sb::gateway(gateway, Vec::new(), Access::new(Ok(provider)));
             if ends == gateway_ends {
@@ -224,8 +262,8 @@ impl Reader for AddressReader<'_> {
         &mut self.found
     }
 
-    fn assignments(&self) -> &[Assignment] {
-        &self.assignments
+    fn assignments(&self) -> Assignments {
+        self.assignments.clone()
     }
 }
 
