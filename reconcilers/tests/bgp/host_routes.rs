@@ -241,6 +241,13 @@ fn routes_that_are_held_after_a_switch_back_keep_their_route_map_and_get_it_agai
 }
 
 #[test]
+fn a_stray_route_beside_addresses_goes_with_no_other_change() {
+    let mut node = first_node(ByAddress);
+    let stray = node.add(Route::announcing(10, net("203.0.113.99/32"), name("bgp-nic")));
+    assert_eq!(planned(&node), [format!("- {stray}")]);
+}
+
+#[test]
 fn a_switch_waits_for_a_zebra_that_hangs() {
     for (from, to) in [(ByAddress, ByRoute), (ByRoute, ByAddress)] {
         let mut node = first_node(from);

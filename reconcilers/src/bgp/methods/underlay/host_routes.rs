@@ -82,15 +82,20 @@ fn options<'a>(node: &Node<'a>, family: Family, source: RouteSource) -> Option<&
 }
 
 /// Tells whether the node has routes that announce addresses, or is to have some. Those that are held, or have yet to
-/// be replaced, need all that new ones do.
+/// be replaced, need all that new ones do. Nothing is built for a stray one that FRR does not take and that is about to go.
 pub(super) fn are_in_use(node: &Node, desired: &Desired) -> bool {
     let has_some = |table| {
         let mut routes = node.host.routes_from(table).take_while(|route| route.table == table);
         routes.any(|route| route.is_announcing() && route.device == Some(node.settings.nic))
     };
+    let is_taken = |family| {
+        options(node, family, RouteSource::Kernel).is_some_and(|it| *it != RedistributeOptions::default())
+    };
+    let may_matter = desired.doubt.is_some()
+        || node.host.why_unreadable(Backend::Frr).is_some()
+        || Family::BOTH.into_iter().any(is_taken);
     desired.devices.host_routes.is_some()
-        || has_some(desired.devices.vrf_table)
-        || has_some(Route::MAIN_TABLE)
+        || may_matter && (has_some(desired.devices.vrf_table) || has_some(Route::MAIN_TABLE))
 }
 
 /// Tells whether a line of the operator's names our route map. Without the map, FRR would deny all its routes.
