@@ -52,8 +52,8 @@ def lb_growth(benchmark: Benchmark) -> None:
     for layout, words in LAYOUTS.items():
         sizes = options.monitored // 10, options.monitored
         runs = [Run("lb_growth", layout, "ours", size) for size in sizes]
-        # The large run is long enough to be steady.
-        for run in [runs[0]] * options.repeats + [runs[1]]:
+        # A small run is over in half a second, so it takes more of them to be steady.
+        for run in [runs[0], runs[1], runs[0]] * options.repeats:
             if run not in report.failures:
                 print(*run, file=sys.stderr)
                 trial = [sys.executable, "-m", __name__, str(run.size), str(options.timeout)]

@@ -53,12 +53,15 @@ def overlay_change(benchmark: Benchmark) -> None:
 
 def network_growth(benchmark: Benchmark) -> None:
     for mode in EVPN_MODES:
-        outcomes = {size: passes(mode, "networks", size) for size in NETWORKS}
-        for phase in PHASES:
-            small, large = (Run("network_growth", f"{mode}/{phase}", "ours", n) for n in NETWORKS)
-            for run in small, large:
-                outcome = outcomes[run.size]
+        small, large = NETWORKS
+        # The sizes take turns, since the machine's speed drifts.
+        for size in [small, large, small] * benchmark.options.repeats:
+            outcome = passes(mode, "networks", size)
+            for phase in PHASES:
                 benchmark.report.add(
-                    run, outcome if isinstance(outcome, str) else {"time": outcome[phase]}
+                    Run("network_growth", f"{mode}/{phase}", "ours", size),
+                    outcome if isinstance(outcome, str) else {"time": outcome[phase]},
                 )
-            benchmark.report.ratio("network_growth", "time", (large, small))
+        for phase in PHASES:
+            few, many = (Run("network_growth", f"{mode}/{phase}", "ours", n) for n in NETWORKS)
+            benchmark.report.ratio("network_growth", "time", (many, few))

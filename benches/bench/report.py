@@ -53,9 +53,9 @@ class Report:
         if isinstance(outcome, str):
             self.failures[run] = outcome
             self.samples.pop(run, None)
-            return
-        for name, values in outcome.items():
-            self.samples.setdefault(run, {}).setdefault(name, []).extend(values)
+        elif run not in self.failures:
+            for name, values in outcome.items():
+                self.samples.setdefault(run, {}).setdefault(name, []).extend(values)
 
     def ratio(
         self,
