@@ -34,6 +34,37 @@ pub(crate) fn differences<'a, T: Ord>(old: &'a [T], new: &'a [T]) -> impl Iterat
     gone.chain(new.iter().filter(|value| old.binary_search(value).is_err()).map(|value| (value, true)))
 }
 
+/// Joins two large sets again and again, at the cost of what has changed in them.
+pub(crate) struct SetUnion<T> {
+    parts: [OrdSet<T>; 2],
+    whole: OrdSet<T>,
+}
+
+impl<T> Default for SetUnion<T> {
+    fn default() -> Self {
+        Self { parts: Default::default(), whole: OrdSet::new() }
+    }
+}
+
+impl<T: Ord + Clone> SetUnion<T> {
+    pub fn of(&mut self, parts: [OrdSet<T>; 2]) -> OrdSet<T> {
+        for (value, _) in self.parts.iter().zip(&parts).flat_map(|(old, new)| changed_members(old, new)) {
+            set_member(&mut self.whole, value, parts.iter().any(|part| part.contains(value)));
+        }
+        self.parts = parts;
+        self.whole.clone()
+    }
+}
+
+/// Puts a value in a set or takes it out. A set that is right already keeps sharing all its memory with its copies.
+pub(crate) fn set_member<T: Ord + Clone>(set: &mut OrdSet<T>, value: &T, is_member: bool) {
+    match (set.contains(value), is_member) {
+        (false, true) => drop(set.insert(value.clone())),
+        (true, false) => drop(set.remove(value)),
+        _ => {}
+    }
+}
+
 /// A set that has each value for as long as it was added more often than it was removed.
 pub(crate) struct Counts<T>(BTreeMap<T, usize>);
 

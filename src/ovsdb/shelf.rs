@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn a_row_comes_back_whose_port_is_made_anew_in_the_update_that_shelves_it() {
         let clauses = [Clause::equals("logical_port", "vm"), Clause::mentions("nat_addresses")];
-        let conditions = Conditions([("Port_Binding", clauses.into())].into());
+        let conditions = Conditions([("Port_Binding", clauses.into_iter().collect())].into());
         let mut shelf = Shelf::new(Southbound::LAYOUT, &conditions).unwrap();
         let row = |json| Row::from_json(shelf.table, &json).unwrap();
         let port = row(json!({"logical_port": "vm"}));

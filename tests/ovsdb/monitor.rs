@@ -70,7 +70,7 @@ async fn conditions_select_rows_and_appear_together_with_them() {
         (named(&["cat"]), ""),
         (named(&["dog"]), ""),
         (Conditions::default(), "ant bee"),
-        (Conditions([("Keeper", [].into())].into()), "ant bee"),
+        (Conditions([("Keeper", Default::default())].into()), "ant bee"),
         (animals_where([Clause::not_empty("nickname")]), "bee"),
         (animals_where([Clause::equals("tags", Datum::Empty)]), "ant"),
         (animals_where([Clause::not_empty("wings"), Clause::differs("name", "ant")]), "bee"),

@@ -17,7 +17,7 @@ use super::read;
 use super::report::Report;
 use super::select::routers::Choice;
 use super::select::{self, Carrier, Chassis, OwnEvidence, Selection};
-use crate::db::{Conditions, View};
+use crate::db::{Clauses, Conditions, View};
 use crate::net::IfName;
 use crate::plan::{self, Plan, Subject};
 use crate::settings::Settings;
@@ -208,5 +208,5 @@ pub fn first_conditions(settings: &Settings, ovs: &Ovs) -> Conditions {
         OvnDatabase::Southbound => Ovn::Southbound(View::default()),
         OvnDatabase::Northbound => Ovn::Northbound(View::default()),
     };
-    select::conditions::conditions(&empty, &profile, &Chassis::local(ovs, None), BTreeSet::new())
+    select::conditions::conditions(&empty, &profile, &Chassis::local(ovs, None), Clauses::new())
 }

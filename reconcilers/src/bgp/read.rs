@@ -1,6 +1,5 @@
 //! Runs a reader for a node, and notes in the desired state how far the rows that it read can be trusted.
 
-use std::collections::BTreeSet;
 use std::mem::take;
 
 use super::desired::Desired;
@@ -11,7 +10,7 @@ use super::select::conditions::{self, are_answered, conditions, table_of_ports, 
 use super::select::nb::NorthboundReader;
 use super::select::sb::SouthboundReader;
 use super::select::{Reader, Selection};
-use crate::db::{Clause, View};
+use crate::db::{Clause, Clauses, View};
 use crate::snapshot::{Northbound, Ovn, Southbound, nb};
 use crate::state::Key;
 
@@ -31,7 +30,7 @@ pub(super) fn southbound<T: Default>(
 }
 
 /// Records that the state rests on these ports and on all that follows from them, and a doubt until those have come.
-fn require(node: &Node, ports: BTreeSet<Clause>, desired: &mut Desired) {
+fn require(node: &Node, ports: Clauses, desired: &mut Desired) {
     let needed = conditions(&node.snapshot.ovn, node.profile, node.chassis, ports);
     if !are_answered(&node.snapshot.ovn, &needed) {
         desired.doubt.get_or_insert(Doubt::Fetching);
@@ -45,7 +44,7 @@ fn require(node: &Node, ports: BTreeSet<Clause>, desired: &mut Desired) {
 /// Asks the server for these ports too, and notes a doubt until it has sent them.
 pub(super) fn ask_for(node: &Node, more: impl IntoIterator<Item = Clause>, desired: &mut Desired) {
     let Some(wanted) = &desired.conditions else { return };
-    let (more, asked) = (BTreeSet::from_iter(more), wanted.0.get(table_of_ports(&node.snapshot.ovn)));
+    let (more, asked) = (Clauses::from_iter(more), wanted.0.get(table_of_ports(&node.snapshot.ovn)));
     if !more.iter().all(|clause| asked.is_some_and(|asked| asked.contains(clause))) {
         require(node, more, desired);
     }
@@ -57,7 +56,7 @@ pub(super) fn ask_about_proxies(node: &Node, desired: &mut Desired) {
     let Desired { conditions: Some(wanted), objects, .. } = desired else { return };
     let mut proxies = node.host.ndp_proxies().map(|proxy| Key::NdpProxy(proxy.device, proxy.ip));
     if node.profile.reader == ReaderKind::Southbound && proxies.any(|key| objects.get(&key).is_none()) {
-        let ports = [conditions::sb::nat_carriers()].into();
+        let ports = Clauses::unit(conditions::sb::nat_carriers());
         widen(wanted, conditions(&node.snapshot.ovn, node.profile, node.chassis, ports));
     }
 }
@@ -81,7 +80,7 @@ pub(super) fn ports_and_gateways(
         return None;
     }
     if lacks_protected_ranges(node, view) {
-        require(node, BTreeSet::new(), desired);
+        require(node, Clauses::new(), desired);
         return None;
     }
     if view.missing.contains(nb::GATEWAY_STATUS) {

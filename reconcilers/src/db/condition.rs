@@ -1,10 +1,11 @@
 //! Monitor conditions: which rows of each table a server is asked for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::Datum;
+use crate::persistent::changed_members;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Test {
@@ -61,10 +62,13 @@ impl Clause {
     }
 }
 
+/// A gateway has a clause for each tenant network, so a set of them is cheap to copy, and to compare with its copy.
+pub type Clauses = im::OrdSet<Clause>;
+
 /// A row is sent if any clause of its table holds. A table without an entry is sent whole, and one
 /// with no clauses not at all.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Conditions(pub BTreeMap<&'static str, BTreeSet<Clause>>);
+pub struct Conditions(pub BTreeMap<&'static str, Clauses>);
 
 impl Conditions {
     /// Returns whether every row that `wanted` asks for is asked for here too.
@@ -73,18 +77,19 @@ impl Conditions {
     }
 
     /// Does the same, for a caller who knows when a clause is implied by the others of its table.
-    pub(crate) fn covers_with(
-        &self,
-        wanted: &Self,
-        is_implied: fn(&Clause, &BTreeSet<Clause>) -> bool,
-    ) -> bool {
+    pub(crate) fn covers_with(&self, wanted: &Self, is_implied: fn(&Clause, &Clauses) -> bool) -> bool {
         self.0.iter().all(|(table, have)| {
-            wanted.0.get(table).is_some_and(|want| want.difference(have).all(|it| is_implied(it, have)))
+            wanted.0.get(table).is_some_and(|want| {
+                changed_members(have, want)
+                    .all(|(clause, is_missing)| !is_missing || is_implied(clause, have))
+            })
         })
     }
 
     /// Asks for the rows of `more` too.
     pub(crate) fn add(&mut self, mut more: Self) {
-        self.0.retain(|table, clauses| more.0.remove(table).map(|more| clauses.extend(more)).is_some());
+        self.0.retain(|table, clauses| {
+            more.0.remove(table).map(|more| *clauses = std::mem::take(clauses).union(more)).is_some()
+        });
     }
 }

@@ -9,7 +9,7 @@ mod row;
 pub(crate) mod trace;
 mod wire;
 
-pub use condition::{Clause, Conditions, Test};
+pub use condition::{Clause, Clauses, Conditions, Test};
 pub use datum::{Atom, AtomType, Datum};
 pub(crate) use index::{Index, Rows};
 pub use op::{Mutation, Op, RowRef};

@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use crate::db::{Clause, Conditions, Layout, Replica, Row, table};
+use crate::db::{Clause, Clauses, Conditions, Layout, Replica, Row, table};
 use crate::neutron::key;
 use crate::snapshot::ovs::BRIDGE_MAPPINGS;
 
@@ -66,7 +66,7 @@ impl Replica for Northbound {
 impl Northbound {
     /// Asks for no switch ports but the external ones.
     pub fn conditions() -> Conditions {
-        Conditions([("Logical_Switch_Port", [Clause::equals("type", "external")].into())].into())
+        Conditions([("Logical_Switch_Port", Clauses::unit(Clause::equals("type", "external")))].into())
     }
 }
 

@@ -92,7 +92,7 @@ impl Outlook {
             Ovn::Northbound(view) => (&mut view.stale, &mut view.conditions, "Logical_Switch_Port"),
         };
         *stale = self.is_stale.then(|| "disconnected".into());
-        *conditions = Conditions(self.lacks_ports.then(|| (ports, [].into())).into_iter().collect());
+        *conditions = Conditions(self.lacks_ports.then(|| (ports, Default::default())).into_iter().collect());
         snapshot.is_unconfirmed = self.is_cut_off;
         snapshot.lost_peers.extend(self.is_cut_off.then(|| THERE.into()));
     }

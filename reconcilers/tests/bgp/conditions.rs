@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use ipnet::IpNet;
 use reconcilers::bgp::{self, Desired};
-use reconcilers::db::{Clause, Conditions, Datum, Dump, Row, Test};
+use reconcilers::db::{Clause, Clauses, Conditions, Datum, Dump, Row, Test};
 use reconcilers::settings::Driver::{Northbound, Southbound};
 use reconcilers::settings::TenantNetworks;
 use reconcilers::snapshot::Snapshot;
@@ -229,7 +229,7 @@ fn rows_that_were_saved_under_wider_conditions_and_without_chassis_groups_are_co
     let (node, mut cloud) = (Node::new(Southbound), Cloud::small());
     cloud.vm("vm", "public", &["203.0.113.11"], HERE);
     let desire = |mut conditions: Conditions| {
-        conditions.0.insert("HA_Chassis", BTreeSet::new());
+        conditions.0.insert("HA_Chassis", Clauses::new());
         node.desire(&Snapshot::new(
             cloud.ovs().view(),
             ovn_where(Southbound, &cloud.ovn(Southbound), conditions),
@@ -237,7 +237,7 @@ fn rows_that_were_saved_under_wider_conditions_and_without_chassis_groups_are_co
     };
     let mut saved = desire(settled_conditions(&node, &cloud)).conditions.unwrap();
     let ports = saved.0.get_mut("Port_Binding").unwrap();
-    assert!(ports.remove(&Clause::mentions("nat_addresses")));
+    assert!(ports.remove(&Clause::mentions("nat_addresses")).is_some());
     ports.insert(Clause::not_empty("nat_addresses"));
     assert_eq!(desire(saved).doubt, None);
 }

@@ -9,9 +9,9 @@ use uuid::Uuid;
 use super::prefixes::Prefixes;
 use crate::bgp::node::Node;
 use crate::bgp::select::{Assignments, Claim, Providers, Reader, Selection};
-use crate::db::Clause;
 use crate::db::trace::{Changes, ReadKey, traced};
-use crate::persistent::{Counts, differences};
+use crate::db::{Clause, Clauses};
+use crate::persistent::{Counts, differences, set_member};
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
 
@@ -22,7 +22,8 @@ pub(super) struct Readings {
     rows_by_key: BTreeSet<(ReadKey, Uuid)>,
     /// These two count the rows that yield each value.
     problems: Counts<String>,
-    clauses: Counts<Clause>,
+    clause_counts: Counts<Clause>,
+    clauses: Clauses,
 }
 
 /// Holds all that the readings were made from.
@@ -114,7 +115,7 @@ impl Readings {
         });
 
         rest.problems.extend(self.problems.iter().cloned());
-        rest.clauses.extend(self.clauses.iter().cloned());
+        rest.clauses = self.clauses.clone().union(rest.clauses);
         Selection { providers, ..rest }
     }
 
@@ -131,8 +132,10 @@ impl Readings {
         differences(&old.claims, &new.claims).for_each(|(it, is_new)| prefixes.claim(it, is_new));
         differences(&old.problems, &new.problems)
             .for_each(|(it, is_new)| self.problems.count(it.clone(), is_new));
-        differences(&old.clauses, &new.clauses)
-            .for_each(|(it, is_new)| self.clauses.count(it.clone(), is_new));
+        for (clause, is_new) in differences(&old.clauses, &new.clauses) {
+            self.clause_counts.count(clause.clone(), is_new);
+            set_member(&mut self.clauses, clause, self.clause_counts.contains(clause));
+        }
         self.by_row.extend(reading.map(|reading| (row, reading)));
     }
 }

@@ -9,7 +9,7 @@ use super::announcement::{Candidate, LeftOut, Origin, RoutedSubnet};
 use super::claims::Claim;
 use super::exclusion::Exclusion;
 use super::provider::{Provider, Providers};
-use crate::db::Clause;
+use crate::db::Clauses;
 use crate::net::{Asn, Invalid};
 use crate::vpn::Vni;
 
@@ -36,7 +36,7 @@ pub(crate) struct Selection {
     /// Warnings for the operator.
     pub problems: BTreeSet<String>,
     /// Selects the rows of ports that were read, beyond those that the reader always needs.
-    pub clauses: BTreeSet<Clause>,
+    pub clauses: Clauses,
     /// A pass stops at the first obstacle, and does not look behind it. A survey goes on, and lists every cause.
     pub is_survey: bool,
 }

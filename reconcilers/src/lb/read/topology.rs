@@ -57,25 +57,34 @@ impl Northbound {
         self.switch_ports.pick(ports).sorted_by_key(|port| &port.name).collect()
     }
 
-    fn link(&self, switch_port: Uuid) -> Option<RouterLink<'_>> {
-        let holder =
-            |port| self.datapaths.find(&self.datapaths_by_port, port).find(|it| it.belongs_to_neutron());
+    fn holder_of(&self, port: Uuid) -> Option<&Datapath> {
+        self.datapaths.find(&self.datapaths_by_port, port).find(|it| it.belongs_to_neutron())
+    }
+
+    fn link<'a>(
+        &'a self,
+        router: &'a Datapath,
+        port: &'a RouterPort,
+        switch_port: Uuid,
+    ) -> Option<RouterLink<'a>> {
+        let peer = self.switch_ports.get(switch_port)?.peer.as_ref()?;
+        let is_gateway = port.is_labelled_gateway || peer.is_gateway.unwrap_or(!port.chassis.is_empty());
+        Some(RouterLink { router, port, switch: self.holder_of(switch_port)?, switch_port, is_gateway })
+    }
+
+    fn link_at(&self, switch_port: Uuid) -> Option<RouterLink<'_>> {
         let peer = self.switch_ports.get(switch_port)?.peer.as_ref()?;
         let mut named = self.ports_by_name.get(peer.name.clone());
         let (uuid, port) = named.find_map(|uuid| Some((uuid, self.router_ports.get(uuid)?)))?;
-        let is_gateway = port.is_labelled_gateway || peer.is_gateway.unwrap_or(!port.chassis.is_empty());
-        Some(RouterLink {
-            router: holder(uuid)?,
-            port,
-            switch: holder(switch_port)?,
-            switch_port,
-            is_gateway,
-        })
+        self.link(self.holder_of(uuid)?, port, switch_port)
     }
 
     pub(crate) fn links_of<'a>(&'a self, router: &'a Datapath) -> impl Iterator<Item = RouterLink<'a>> {
-        let ports = self.router_ports.pick(router.ports.iter().copied());
-        ports.flat_map(|port| self.ports_by_peer.get(port.name.clone())).filter_map(|port| self.link(port))
+        let ports =
+            self.router_ports.pick(router.ports.iter().copied()).filter(|_| router.belongs_to_neutron());
+        ports.flat_map(move |port| {
+            self.ports_by_peer.get(port.name.clone()).filter_map(move |peer| self.link(router, port, peer))
+        })
     }
 
     /// Returns the router's own networks, and not those of its gateways.
@@ -85,7 +94,7 @@ impl Northbound {
 
     /// Returns the links of the routers that have this switch among their own networks.
     pub(crate) fn interfaces_on(&self, switch: &Datapath) -> impl Iterator<Item = RouterLink<'_>> {
-        let links = self.interfaces_by_switch.get(switch.uuid).filter_map(|port| self.link(port));
+        let links = self.interfaces_by_switch.get(switch.uuid).filter_map(|port| self.link_at(port));
         links.filter(|link| !link.is_gateway)
     }
 

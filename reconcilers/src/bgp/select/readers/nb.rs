@@ -1,5 +1,6 @@
 //! The reader of `nb_ovn_bgp_driver`, which finds the addresses of a chassis in the Northbound database.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::iter::once;
 use std::net::IpAddr;
@@ -30,10 +31,13 @@ fn siblings(gateway: RouterLink, gateways: &[RouterLink]) -> Vec<IpNet> {
 
 /// Lists what a gateway answers for.
 pub(crate) fn addresses(db: &Northbound, gateway: RouterLink) -> GatewayAddresses {
-    let (router, gateways) = (gateway.router, db.gateways_of(gateway.router));
-    let (own, siblings) = (without_link_local(&gateway.inner.networks), siblings(gateway, &gateways));
+    // Finding the router's gateways costs all its interfaces, and only a floating IP needs them.
+    let (router, gateways) = (gateway.router, LazyCell::new(|| db.gateways_of(gateway.router)));
+    let own = without_link_local(&gateway.inner.networks);
+    let siblings = LazyCell::new(|| siblings(gateway, &gateways));
     let (mut centralised, mut distributed) = (Vec::new(), Vec::new());
-    for nat in db.nats_of(router).filter(|nat| gateway.serves(nat, &gateways)) {
+    for nat in db.nats_of(router).filter(|nat| nat.floating_ip().is_some() && gateway.serves(nat, &gateways))
+    {
         let list = if router.distributes(nat).is_some() { &mut distributed } else { &mut centralised };
         list.extend(nat.floating_ip());
     }

@@ -17,7 +17,7 @@ use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
 use crate::bgp::select::place::{Carrier, Place, Site};
 use crate::bgp::select::selection::Selection;
-use crate::db::{Clause, View};
+use crate::db::{Clause, Clauses, View};
 use crate::settings::Tenants;
 use crate::snapshot::{GroupMember, Northbound, Ovn, PortKind, Southbound, items, nb, sb};
 
@@ -129,7 +129,7 @@ impl Carrier {
     }
 
     /// Reads the carrier as if it were on `chassis`. Returns its addresses, and the rows that they rest on.
-    pub fn cargo(&self, ovn: &Ovn, chassis: &Chassis, tenants: &Tenants) -> (Cargo, BTreeSet<Clause>) {
+    pub fn cargo(&self, ovn: &Ovn, chassis: &Chassis, tenants: &Tenants) -> (Cargo, Clauses) {
         let Selection { candidates, left_out, clauses, .. } = match ovn {
             Ovn::Southbound(View { rows: db, .. }) => {
                 let mut reader = SouthboundReader::new(db, chassis, tenants);

@@ -21,7 +21,7 @@ use crate::bgp::vni_names::Veth;
 use crate::db::Clause;
 use crate::db::trace::{ReadKey, traced};
 use crate::net::Asn;
-use crate::persistent::{Memo, Shared};
+use crate::persistent::{Memo, SetUnion, Shared};
 use crate::settings::{TenantNetworks, Tenants};
 use crate::snapshot::sb::{Binding, RouterLink};
 use crate::snapshot::{PortDetails, PortKind, Southbound};
@@ -44,7 +44,10 @@ pub(crate) trait ServedRouters {
 /// Keeps which routers and interfaces are served, until the host changes or a row that was read for that. A new one
 /// goes through them all.
 #[derive(Default)]
-pub(crate) struct Choice(Memo<(Chassis, Observed), (Southbound, BTreeSet<ReadKey>, Chosen)>);
+pub(crate) struct Choice {
+    last: Memo<(Chassis, Observed), (Southbound, BTreeSet<ReadKey>, Chosen)>,
+    clauses: SetUnion<Clause>,
+}
 
 struct Chosen {
     found: Selection,
@@ -64,7 +67,7 @@ impl Choice {
         run: impl FnOnce(&mut dyn Reader) -> Selection,
     ) -> (Selection, BTreeSet<Refusal>) {
         let inputs = (chassis.clone(), host.clone());
-        let (keys, chosen) = match self.0.take(&inputs) {
+        let (keys, chosen) = match self.last.take(&inputs) {
             Some((old, keys, chosen))
                 if !db.changes_since(&old).places.iter().any(|it| keys.contains(it)) =>
             {
@@ -77,11 +80,11 @@ impl Choice {
         };
         let assignments = chosen.assignments.clone();
         let mut found = run(&mut AddressReader { db, assignments, found: Selection::default() });
-        let (Selection { providers, routers, mut problems, mut clauses, .. }, refusals) =
+        let (Selection { providers, routers, mut problems, clauses, .. }, refusals) =
             (chosen.found.clone(), chosen.refusals.clone());
         found.problems.append(&mut problems);
-        found.clauses.append(&mut clauses);
-        self.0.keep(inputs, (db.clone(), keys, chosen));
+        found.clauses = self.clauses.of([found.clauses, clauses]);
+        self.last.keep(inputs, (db.clone(), keys, chosen));
         (Selection { providers, routers, ..found }, refusals)
     }
 }

@@ -10,21 +10,14 @@
 pub(crate) mod nb;
 pub(crate) mod sb;
 
-use std::collections::BTreeSet;
-
 use crate::bgp::profile::Profile;
 use crate::bgp::select::chassis::Chassis;
-use crate::db::{Clause, Conditions};
+use crate::db::{Clauses, Conditions};
 use crate::snapshot::Ovn;
 
 /// Returns the conditions under which a reader finds the same as with every row present. `ports` are the clauses that
 /// it has collected.
-pub(crate) fn conditions(
-    ovn: &Ovn,
-    profile: &Profile,
-    chassis: &Chassis,
-    ports: BTreeSet<Clause>,
-) -> Conditions {
+pub(crate) fn conditions(ovn: &Ovn, profile: &Profile, chassis: &Chassis, ports: Clauses) -> Conditions {
     match ovn {
         Ovn::Southbound(view) => sb::conditions(&view.rows, profile, chassis, ports),
         Ovn::Northbound(view) => nb::conditions(view, profile, chassis, ports),

@@ -7,12 +7,11 @@
 //! port is found by its activation strategy, by the host that Neutron notes while it is up, or by the name that its
 //! interface has in Open vSwitch. From then on it is asked for by name.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::bgp::profile::Profile;
 use crate::bgp::select::chassis::Chassis;
-use crate::db::{Clause, Conditions, View};
+use crate::db::{Clause, Clauses, Conditions, View};
 use crate::neutron::{key, owner};
 use crate::snapshot::Northbound;
 use crate::snapshot::nb::SwitchPort;
@@ -75,7 +74,8 @@ pub(super) fn simplify(conditions: &mut Conditions) {
     let Some(ports) = conditions.0.get_mut(PORTS) else { return };
     let subports = every_subport();
     if ports.contains(&subports) {
-        ports.retain(|clause| clause.column != subports.column || *clause == subports);
+        *ports =
+            ports.iter().filter(|it| it.column != subports.column || **it == subports).cloned().collect();
     }
     if ports.len() > MAX_CLAUSES || ports.contains(&every_port()) {
         conditions.0.remove(PORTS);
@@ -102,7 +102,7 @@ pub(super) fn conditions(
     view: &View<Northbound>,
     profile: &Profile,
     chassis: &Chassis,
-    mut ports: BTreeSet<Clause>,
+    mut ports: Clauses,
 ) -> Conditions {
     let mut tables = Conditions::default().0;
     let is_gateway =
@@ -110,9 +110,9 @@ pub(super) fn conditions(
     if is_gateway {
         ports.extend(gateway_ports());
     } else {
-        let own = BTreeSet::from([Clause::equals("chassis_name", &*chassis.name)]);
+        let own = Clauses::from_iter([Clause::equals("chassis_name", &*chassis.name)]);
         tables.extend([("HA_Chassis", own.clone()), ("Gateway_Chassis", own)]);
-        tables.extend([("HA_Chassis_Group", BTreeSet::new()), ("Load_Balancer", BTreeSet::new())]);
+        tables.extend([("HA_Chassis_Group", Clauses::new()), ("Load_Balancer", Clauses::new())]);
     }
     // Tenant subnets call for their hosts, and for the ports of the provider networks. No column names a port's switch.
     if profile.reads_every_port || is_gateway && profile.exposes_tenants() {

@@ -1,10 +1,8 @@
 //! Says which rows a Southbound server must send.
 
-use std::collections::BTreeSet;
-
 use crate::bgp::profile::{Profile, ReaderKind};
 use crate::bgp::select::chassis::Chassis;
-use crate::db::{Clause, Conditions};
+use crate::db::{Clause, Clauses, Conditions};
 use crate::snapshot::Southbound;
 
 pub(super) const PORTS: &str = "Port_Binding";
@@ -27,13 +25,13 @@ pub(crate) fn nat_carriers() -> Clause {
     Clause::not_empty(NAT)
 }
 
-fn has_routers(ports: &BTreeSet<Clause>) -> bool {
+fn has_routers(ports: &Clauses) -> bool {
     router_ports().iter().all(|clause| ports.contains(clause))
 }
 
 /// Tells whether a state is whole without `clause`, given the rows of `others`. Only a router's link has NAT addresses,
 /// and the chassis's place in a group only tells which rows to fetch ahead.
-pub(super) fn is_implied(clause: &Clause, others: &BTreeSet<Clause>) -> bool {
+pub(super) fn is_implied(clause: &Clause, others: &Clauses) -> bool {
     clause.column == NAT && (has_routers(others) || others.contains(&nat_carriers()))
         || clause.value.pairs().iter().any(|(key, _)| *key == MEMBER_NAME.into())
 }
@@ -51,7 +49,7 @@ pub(super) fn conditions(
     db: &Southbound,
     profile: &Profile,
     chassis: &Chassis,
-    mut ports: BTreeSet<Clause>,
+    mut ports: Clauses,
 ) -> Conditions {
     ports.insert(Clause::equals("type", "localnet"));
     match profile.reader {
@@ -63,18 +61,18 @@ pub(super) fn conditions(
     let reads_routers = has_routers(&ports);
     let mut tables = Conditions::default().0;
     if !reads_routers || profile.reader != ReaderKind::Southbound {
-        tables.extend([("Load_Balancer", BTreeSet::new()), ("Logical_DP_Group", BTreeSet::new())]);
+        tables.extend([("Load_Balancer", Clauses::new()), ("Logical_DP_Group", Clauses::new())]);
     }
     if !ports.contains(&gateway_anchors()) || profile.is_cloud_wide {
         let own =
             (!profile.is_cloud_wide).then(|| Clause::has_entry("external_ids", MEMBER_NAME, &chassis.name));
-        tables.extend([("HA_Chassis_Group", BTreeSet::new()), ("HA_Chassis", BTreeSet::from_iter(own))]);
+        tables.extend([("HA_Chassis_Group", Clauses::new()), ("HA_Chassis", Clauses::from_iter(own))]);
     }
     // The ports of provider networks and the tunnel endpoints show what tenant subnets must not overlap.
     if reads_routers && profile.exposes_tenants() {
         ports.extend(db.localnets().map(|port| Clause::equals("datapath", port.datapath)));
     } else {
-        tables.insert("Encap", BTreeSet::new());
+        tables.insert("Encap", Clauses::new());
     }
     tables.insert(PORTS, ports);
     let mut conditions = Conditions(tables);
