@@ -6,8 +6,9 @@
 //! audit of everything ───┘
 //! ```
 //!
-//! Only the holder of a lock in the northbound database does any of this. It is all one future, so no
-//! other pass comes between a plan and the start of its first write.
+//! Only the holder of a lock in the northbound database does any of this. It is all one future, so a
+//! plan sees no other pass half done. Its rows may then queue behind those of others, and each transaction checks that
+//! what it rests on has not changed.
 
 mod apis;
 mod apply;

@@ -46,7 +46,7 @@ pub fn desire_after(history: &History, snapshot: &Snapshot, settings: &Settings,
 /// Finds the ranges to protect, and has the configured method read and build everything.
 fn build(node: &Node, desired: &mut Desired) -> Selection {
     desired.protected = OwnRanges::default().get(node);
-    desired.foreign_routes = ForeignRoutes::default().get(node);
+    desired.devices.foreign_routes = ForeignRoutes::default().get(node);
     let found = methods::choose(node.settings)
         .read(node, desired, &mut Choice::default(), &mut |reader| reader.read_all());
     methods::build(node, found.unwrap_or_default(), desired)

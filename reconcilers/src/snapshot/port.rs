@@ -18,6 +18,8 @@ pub enum PortKind {
     /// An SR-IOV or bare-metal port. A gateway chassis claims it, and runs OVN's services for it.
     External,
     Localnet,
+    /// A port that is on every chassis, such as that of a network's metadata service.
+    Localport,
     /// Either end of a link between a switch and a router.
     Patch,
     /// In the Southbound database, either end of such a link if the router is pinned to a chassis.
@@ -34,6 +36,7 @@ impl PortKind {
             Some("external") => Self::External,
             Some("l3gateway") => Self::L3Gateway,
             Some("localnet") => Self::Localnet,
+            Some("localport") => Self::Localport,
             Some("patch" | "router") => Self::Patch,
             Some("chassisredirect") => Self::ChassisRedirect,
             Some(_) => Self::Other,

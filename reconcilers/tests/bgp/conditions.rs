@@ -174,6 +174,19 @@ fn a_new_vm_and_its_floating_ip_change_no_condition() {
 }
 
 #[test]
+fn the_metadata_port_that_comes_with_a_networks_first_vm_changes_no_condition() {
+    for driver in DRIVERS {
+        let (node, mut cloud) = (Node::new(driver), Cloud::small());
+        let metadata = cloud.vm("metadata", "private", &["10.0.0.2"], THERE);
+        (metadata.is_local, metadata.chassis) = (true, None);
+        let before = settled_conditions(&node, &cloud);
+        cloud.vm("vm", "private", &["10.0.0.11"], HERE);
+        cloud.plugged = ["vm", "metadata"].map(Into::into).into();
+        assert_eq!(settled_conditions(&node, &cloud), before);
+    }
+}
+
+#[test]
 fn a_standby_has_every_row_that_a_failover_needs() {
     let with_gateway = |chassis| {
         let mut cloud = Cloud::small();

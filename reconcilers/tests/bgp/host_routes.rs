@@ -276,6 +276,21 @@ fn the_operators_host_route_through_our_device_is_denied_for_as_long_as_it_is_th
 }
 
 #[test]
+fn an_address_announces_a_vm_for_as_long_as_the_operator_has_a_route_to_it_through_our_device() {
+    let mut node = first_node(ByRoute);
+    let theirs = node.add(Route { protocol: 4, ..route(10, VM, "bgp-nic") });
+    let denial = format!("frr ip prefix-list ovn-reconciler-ipv4 seq 3405803787 deny {VM}");
+    let address = format!("address {VM} dev bgp-nic");
+    let ours = format!("route {VM} dev bgp-nic table 10 metric 16777216");
+    assert_eq!(
+        lines(&node.converge(&cloud())),
+        [format!("+ {address}"), format!("+ {denial}"), format!("- {ours}")]
+    );
+    node.make(&Change::Remove(theirs));
+    assert_eq!(planned(&node), [format!("- {denial}"), format!("- {address}"), format!("+ {ours}")]);
+}
+
+#[test]
 fn without_a_real_vrf_the_routes_are_in_the_main_table() {
     let mut node = Node::new(DRIVERS[0]);
     node.settings.announce_with = ByRoute;

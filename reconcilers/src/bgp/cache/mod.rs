@@ -122,7 +122,7 @@ impl Cache {
 
     fn build(&mut self, node: &Node, desired: &mut Desired) -> Selection {
         desired.protected = self.own_ranges.get(node);
-        desired.foreign_routes = self.foreign_routes.get(node);
+        desired.devices.foreign_routes = self.foreign_routes.get(node);
         let (method, mut choice) = (methods::choose(node.settings), std::mem::take(&mut self.choice));
         let found = method.read(node, desired, &mut choice, &mut |reader| self.read(node, reader));
         self.choice = choice;

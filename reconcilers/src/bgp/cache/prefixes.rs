@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::readings::sorted;
-use crate::bgp::desired::{Desired, overlap};
+use crate::bgp::desired::{Desired, ManagedDevices, overlap};
 use crate::bgp::methods::{Addresses, Layout, Lookup, SpaceId, Turn};
 use crate::bgp::node::Node;
 use crate::bgp::select::{Claim, Claims, NetworkId, Selection};
@@ -28,8 +28,8 @@ pub(super) struct Prefixes {
     stale_subnets: BTreeSet<(IpNet, NetworkId)>,
     /// The gateway ports that have gained or lost an address.
     stale_gateways: BTreeSet<(Arc<str>, NetworkId)>,
-    /// The layout and the tables of the announcements, with which every prefix was decided.
-    cache_key: (Layout, (u32, Option<u32>)),
+    /// The layout, and what decides the form of an announcement, with which every prefix was decided.
+    cache_key: (Layout, (u32, Option<u32>, BTreeSet<IpNet>)),
     results: Results,
 }
 
@@ -67,8 +67,9 @@ impl Prefixes {
 
     /// Decides again on the prefixes that may have changed. `base` is the desired state without any address.
     pub fn update(&mut self, node: &Node, layout: Layout, base: &Desired) {
-        let tables = (base.devices.vrf_table, base.devices.host_routes);
-        let stale = self.take_stale(&layout, tables != self.cache_key.1);
+        let ManagedDevices { vrf_table, host_routes, foreign_routes, .. } = &base.devices;
+        let forms = (*vrf_table, *host_routes, foreign_routes.clone());
+        let stale = self.take_stale(&layout, forms != self.cache_key.1);
         if !stale.is_empty() {
             let addresses = Addresses::new(&layout, &self.claims);
             let mut scratch = Desired { devices: base.devices.clone(), ..Desired::default() };
@@ -77,7 +78,7 @@ impl Prefixes {
                 self.results.decide(same[0].0, spaces, node, &addresses, &mut scratch);
             }
         }
-        self.cache_key = (layout, tables);
+        self.cache_key = (layout, forms);
     }
 
     /// Lists in order the prefixes that may have changed, each with the address spaces in which it may.

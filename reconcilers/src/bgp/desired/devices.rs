@@ -24,6 +24,8 @@ pub(crate) struct ManagedDevices {
     pub vrf_table: u32,
     /// The table of the routes that announce addresses. It is `None` if the addresses are put on `bgp_nic`.
     pub host_routes: Option<u32>,
+    /// The operator's host routes through `bgp_nic`.
+    pub foreign_routes: BTreeSet<IpNet>,
     /// Mapped bridges that exist in Open vSwitch, in the order of the mappings.
     pub mapped: Vec<IfName>,
     /// The mapped bridges, and the bridges that still carry our markers.
@@ -73,7 +75,8 @@ impl ManagedDevices {
 
     /// Returns the object that is to make FRR announce an address.
     pub fn host_announcement(&self, nic: IfName, address: IpNet) -> HostObject {
-        match self.host_routes {
+        // The `deny` that holds back the operator's route would hold back ours to the same prefix.
+        match self.host_routes.filter(|_| !self.foreign_routes.contains(&address)) {
             Some(table) => Route::announcing(table, address, nic).into(),
             None => Address { device: nic, address }.into(),
         }

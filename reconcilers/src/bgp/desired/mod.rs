@@ -51,8 +51,6 @@ pub struct Desired {
     pub(super) devices: ManagedDevices,
     /// What the node itself must go on reaching. This is known without OVN.
     pub(super) protected: Protected,
-    /// The operator's host routes through `bgp_nic`.
-    pub(super) foreign_routes: BTreeSet<IpNet>,
     /// Why FRR cannot be configured yet.
     pub(super) frr_obstacle: Option<&'static str>,
     /// The only prefixes that can be waiting, so that finding them does not cost a walk through all.

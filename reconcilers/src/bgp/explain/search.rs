@@ -189,7 +189,7 @@ impl Search<'_> {
             } else if port.kind.is_host() {
                 let location = PortLocation::of_binding(db, format!("port {id}"), port);
                 self.add(ips, id, self.port(port.kind, port.datapath, location), own);
-            } else if port.kind == PortKind::Other {
+            } else if matches!(port.kind, PortKind::Localport | PortKind::Other) {
                 self.add(ips, id, HolderKind::OtherPort, own);
             } else if port.kind.is_router_link() && lacks_peer() {
                 if !self.is_partial {
@@ -250,7 +250,7 @@ impl Search<'_> {
             } else if port.kind.is_host() {
                 let switch = db.switch_of(port).map(|switch| switch.uuid).unwrap_or_default();
                 self.add(ips, id, self.port(port.kind, switch, PortLocation::of_switch_port(db, port)), own);
-            } else if port.kind == PortKind::Other {
+            } else if matches!(port.kind, PortKind::Localport | PortKind::Other) {
                 self.add(ips, id, HolderKind::OtherPort, own);
             } else if let Some(link) = db.link_at(port).filter(|link| !link.is_gateway) {
                 let ties = Ties { router: Some(link.router.id.clone()), ..own.clone() };

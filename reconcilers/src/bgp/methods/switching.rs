@@ -72,8 +72,12 @@ impl HostContext<'_> {
     pub(super) fn order_switch(&self, actions: &[Action<HostObject>], edges: &mut Edges) {
         let (mut addresses, mut routes, mut subnets) = (BTreeMap::new(), Vec::new(), Vec::new());
         let (mut lines, mut policy) = (Vec::new(), [Vec::new(), Vec::new()]);
+        let mut lifted_denials = BTreeMap::new();
         for (at, Action { change, .. }) in actions.iter().enumerate() {
             let object = change.object();
+            if let Change::Remove(HostObject::Statement(Statement::PrefixListEntry { denied, .. })) = change {
+                lifted_denials.extend(denied.map(|prefix| (prefix, at)));
+            }
             match (object, self.host_of(object)) {
                 (HostObject::Address(_), Some(prefix)) => drop(addresses.insert(prefix, at)),
                 (_, Some(prefix)) => routes.push((prefix, at)),
@@ -98,6 +102,9 @@ impl HostContext<'_> {
         for (prefix, route) in routes {
             let address = addresses.get(&prefix).copied();
             edges.extend(address.map(|address| (address, route)));
+            // An address serves until FRR lets the route pass.
+            let is_added = !actions[route].change.is_removal();
+            edges.extend(lifted_denials.get(&prefix).copied().zip(address).filter(|_| is_added));
             edges.extend(lines.iter().filter_map(|&line| {
                 match (&actions[route].change, &actions[line].change, address) {
                     (Change::Remove(_), ..) => None,

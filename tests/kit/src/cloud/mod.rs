@@ -69,6 +69,8 @@ pub struct Port {
     pub is_virtual: bool,
     /// An SR-IOV or bare-metal port. `chassis` is the gateway node that has claimed it.
     pub is_external: bool,
+    /// The port of a network's metadata service, which no chassis claims.
+    pub is_local: bool,
     /// The parent of a trunk's subport. `chassis` and `migrating_to` must be the parent's.
     pub parent: Option<String>,
     pub migrating_to: Option<&'static str>,
@@ -382,6 +384,7 @@ impl Port {
         match self {
             Self { is_virtual: true, .. } => "virtual",
             Self { is_external: true, .. } => "external",
+            Self { is_local: true, .. } => "localport",
             _ => "",
         }
     }

@@ -120,9 +120,9 @@ pub(super) fn want_route_map(
     needs: &[Key],
     desired: &mut Desired,
 ) -> Vec<Key> {
-    let Desired { objects, foreign_routes, .. } = desired;
+    let Desired { objects, devices, .. } = desired;
     let mut want = |statement, needs: &[Key]| objects.add(statement, &Subject::Node, needs);
-    let foreign = foreign_routes.iter().filter(|it| Family::of(it.addr()) == family);
+    let foreign = devices.foreign_routes.iter().filter(|it| Family::of(it.addr()) == family);
     let denials = foreign.map(|&it| (sequence_of(it), Some(it)));
     let list = denials.chain([(u32::MAX, None)]);
     let mut keys: Vec<_> = list

@@ -13,8 +13,8 @@ use crate::bgp::profile::Profile;
 use crate::bgp::select::chassis::Chassis;
 use crate::db::{Clause, Clauses, Conditions, View};
 use crate::neutron::{key, owner};
-use crate::snapshot::Northbound;
 use crate::snapshot::nb::SwitchPort;
+use crate::snapshot::{Northbound, PortKind};
 
 pub(crate) const PORTS: &str = "Logical_Switch_Port";
 /// The server tries every clause on every port. With more clauses than this, it costs less to send them all.
@@ -53,7 +53,8 @@ fn every_subport() -> Clause {
 /// since the reader keeps it in sight.
 pub(crate) fn to_locate(db: &Northbound, chassis: &Chassis, name: &str) -> Vec<Clause> {
     let port = db.port(name);
-    if port.is_some_and(|port| db.hosts_of(port).iter().any(|host| chassis.is_called(host))) {
+    let is_here = |port| db.hosts_of(port).iter().any(|host| chassis.is_called(host));
+    if port.is_some_and(|port| port.kind == PortKind::Localport || is_here(port)) {
         return Vec::new();
     }
     match port.and_then(|port| port.parent.as_deref()) {
@@ -123,7 +124,8 @@ pub(super) fn conditions(
         ports.extend(vips.filter_map(|(_, port)| to_find_vip(&view.rows, port)).take(MAX_CLAUSES + 1));
     }
     let names: Vec<_> = [&chassis.host, &chassis.name].into_iter().filter(|it| !it.is_empty()).collect();
-    ports.extend(["localnet", "router"].map(|kind| Clause::equals("type", kind)));
+    // The metadata agent plugs in a network's localport when the first VM of that network arrives.
+    ports.extend(["localnet", "localport", "router"].map(|kind| Clause::equals("type", kind)));
     ports.extend(names.iter().copied().flat_map(placed_on));
     ports.insert(Clause::has_entry("options", "activation-strategy", "rarp"));
     ports.extend(subports(view, &names));
