@@ -6,12 +6,13 @@ use std::time::Duration;
 use fastrand::Rng;
 use reconcilers::bgp::{self, Cache, Desired, History, Outcome, Wait, WatchedBridges};
 use reconcilers::db::{Conditions, Dump, Replica, Row, Uuid, View};
-use reconcilers::plan::Subject;
-use reconcilers::settings::{Driver, TenantNetworks};
+use reconcilers::plan::{Change, Subject};
+use reconcilers::settings::{AnnounceWith, Driver, TenantNetworks};
 use reconcilers::snapshot::{Northbound, Ovn, Snapshot, Southbound};
+use reconcilers::state::{HostObject, Route};
 use testkit::cases::{Reached, damage, for_some_seeds, random_form, random_steering};
 use testkit::cloud::{Cloud, HERE, THERE, id};
-use testkit::simulator::{Mode, Node};
+use testkit::simulator::{Mode, Node, route};
 
 /// A database that changes row by row, through states that no transaction would leave.
 struct Drifting<R> {
@@ -202,6 +203,21 @@ fn assert_cached_passes_equal_uncached_ones(fresh: &Node, min_percent: u64) {
         own.count_if(had_evidence);
         idle.count_if(was_idle);
     });
+}
+
+#[test]
+fn cached_passes_equal_uncached_ones_while_the_operators_route_to_a_vm_comes_and_goes() {
+    let (mut node, mut cloud, mut cache) = (Node::new(Driver::Southbound), Cloud::small(), Cache::default());
+    node.settings.announce_with = AnnounceWith::Route;
+    cloud.vm("vm", "public", &["203.0.113.11"], HERE);
+    node.converge(&cloud);
+    let (snapshot, history) = (cloud.snapshot(node.settings.driver), History::default());
+    let theirs = HostObject::from(Route { protocol: 4, ..route(10, "203.0.113.11/32", "bgp-nic") });
+    for change in [Change::Add, Change::Remove, Change::Add] {
+        node.make(&change(theirs.clone()));
+        let desired = cache.desire(&history, &snapshot, &node.settings, &node.host);
+        assert_eq!(*desired, node.desire(&snapshot));
+    }
 }
 
 /// The routers' VNIs all use one subnet and the same addresses, and the first VNI's router comes and goes too.
