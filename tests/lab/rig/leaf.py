@@ -2,7 +2,7 @@
 
 from .frr import Frr
 from .host import Host
-from .wait import until_equal
+from .wait import until, until_equal
 
 LEAF_AS, NODE_AS = 65000, 64999
 #: The leaf's own addresses, which every node reaches by its default routes.
@@ -49,7 +49,6 @@ class Leaf:
             f" netns {node.netns}",
             f"address add {v4}1/30 dev {node.name}",
             f"address add {v6}1/64 dev {node.name}",
-            f"route add {loopback} via {v4}2",
         )
         node.ip(
             "link set uplink up",
@@ -58,6 +57,12 @@ class Leaf:
             f"route add default via {v4}1",
             f"route add default via {v6}1",
         )
+        # zebra hears of links and of routes by two sockets, and drops a route that comes first.
+        until(
+            f"the leaf's zebra to have the link to {node.name}",
+            lambda: self.frr.show(f"ip route {v4}0/30", daemon="zebra"),
+        )
+        self.host.ip(f"route add {loopback} via {v4}2")
         self._peers |= {f"{v4}2": node.name, f"{v6}2": node.name}
         return "".join(
             f" neighbor {peer} remote-as {LEAF_AS}\n neighbor {peer} timers connect 1\n"

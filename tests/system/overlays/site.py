@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import versions
 from rig import ping
 from rig.frr import DAEMONS
 from rig.leaf import LEAF_AS, LEAF_V4, NODE_AS
@@ -106,9 +105,9 @@ class Site:
             *(f"address add {ip}/25 dev eth{vni}" for vni, ip in SEGMENTS.items()),
         )
         # Of the VRFs that come after their configuration, FRR 8.4 advertises only the first.
-        if not versions.has("FRR", "10.0"):
-            self.leaf.frr.stop()
-            self.leaf.frr.start()
+        # With any release, a restart keeps them from racing with bgpd's connection to zebra.
+        self.leaf.frr.stop()
+        self.leaf.frr.start()
         self.node = lab.add_node("node-1", "physnet1:br-ex,physnet2:br-two", NODE_FRR)
         # FRR does not resolve a tunnel's far end by a default route.
         self.node.host.ip(f"route add {LEAF_V4} via 100.64.1.1")
