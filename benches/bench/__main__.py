@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from rig.agent import DRIVERS
@@ -69,11 +70,13 @@ def main() -> int:
         report = benchmark.report
         try:
             for scenario in options.scenarios:
+                start = time.monotonic()
                 if scenario in ONCE:
                     ONCE[scenario](benchmark)
-                    continue
-                for driver in options.driver or DRIVERS:
-                    PER_DRIVER[scenario](benchmark, driver)
+                else:
+                    for driver in options.driver or DRIVERS:
+                        PER_DRIVER[scenario](benchmark, driver)
+                print(f"{scenario} took {time.monotonic() - start:.0f} s", file=sys.stderr)
         finally:
             print(report.json() if options.json else report.text())
     # A peer that cannot keep up with a large cloud is a result, not a fault of the run.

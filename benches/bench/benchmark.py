@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from .cloud import compute_cloud, gateway_cloud
+from .cloud import Cloud, compute_cloud, gateway_cloud
 from .program import Program
 from .report import Report, Run
 from .trials import Measure, Trial
@@ -20,16 +20,14 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace, folder: Path) -> None:
         self.options, self.folder = options, folder
         self.report = Report()
-        self.compute_cloud = cache(
-            lambda ports, local=options.local: compute_cloud(
-                folder / f"{ports}-{local}", ports, local
-            )
-        )
-        self.gateway_cloud = cache(
-            lambda size, family="ipv4": gateway_cloud(
-                folder / f"gateway-{size}-{family}", size, family
-            )
-        )
+        self._compute_cloud, self._gateway_cloud = cache(compute_cloud), cache(gateway_cloud)
+
+    def compute_cloud(self, ports: int, local: int | None = None) -> Cloud:
+        local = local or self.options.local
+        return self._compute_cloud(self.folder / f"{ports}-{local}", ports, local)
+
+    def gateway_cloud(self, size: int, family: str = "ipv4") -> Cloud:
+        return self._gateway_cloud(self.folder / f"gateway-{size}-{family}", size, family)
 
     def program(self, who: str, driver: str) -> Program:
         if who == "peer":
