@@ -60,7 +60,7 @@ class Leaf:
         # zebra hears of links and of routes by two sockets, and drops a route that comes first.
         until(
             f"the leaf's zebra to have the link to {node.name}",
-            lambda: self.frr.show(f"ip route {v4}0/30", daemon="zebra"),
+            lambda: f"{v4}0/30" in self.frr.show("ip route connected", daemon="zebra"),
         )
         self.host.ip(f"route add {loopback} via {v4}2")
         self._peers |= {f"{v4}2": node.name, f"{v6}2": node.name}
