@@ -12,7 +12,7 @@ PANELS = {
     "memory": ("Peak memory, MiB", 2**-20),
 }
 PROGRAMS = {"peer": ("ovn-bgp-agent", "#b3541e"), "ours": ("ovn-reconciler", "#1f5fa8")}
-DRIVERS = {"sb": "-", "nb": "--"}
+DRIVERS = {"sb": "o-", "nb": "x--"}
 
 
 def main() -> None:
@@ -25,11 +25,11 @@ def main() -> None:
     figure, panels = pyplot.subplots(1, len(PANELS), figsize=(9, 3.2), layout="constrained")
     for panel, (measure, (title, scale)) in zip(panels, PANELS.items(), strict=True):
         for program, (name, colour) in PROGRAMS.items():
-            for driver, dashes in DRIVERS.items():
+            for driver, style in DRIVERS.items():
                 key = measure, program, driver
                 own = [r for r in rows if (r["measure"], r["program"], r["driver"]) == key]
                 points = [r["size"] for r in own], [r["median"] * scale for r in own]
-                panel.loglog(*points, f"o{dashes}", color=colour, label=f"{name}, {driver.upper()}")
+                panel.loglog(*points, style, color=colour, label=f"{name}, {driver.upper()}")
         panel.set(title=title, xlabel="Ports in the cloud")
         panel.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
         for axis in panel.xaxis, panel.yaxis:
