@@ -248,6 +248,17 @@ fn a_stray_route_beside_addresses_goes_with_no_other_change() {
 }
 
 #[test]
+fn a_stray_address_goes_only_once_the_device_has_its_link_local_one() {
+    let mut node = first_node(ByRoute);
+    let link_local = HostObject::from(address("bgp-nic", "169.254.255.1/32"));
+    node.host.objects.remove(&link_local);
+    let stray = node.add(address("bgp-nic", "203.0.113.99/32"));
+    let actions = node.plan(&cloud().snapshot(node.settings.driver)).actions;
+    let position = |change| actions.iter().position(|it| it.change == change).unwrap();
+    assert!(actions[position(Change::Remove(stray))].after.contains(&position(Change::Add(link_local))));
+}
+
+#[test]
 fn a_switch_waits_for_a_zebra_that_hangs() {
     for (from, to) in [(ByAddress, ByRoute), (ByRoute, ByAddress)] {
         let mut node = first_node(from);

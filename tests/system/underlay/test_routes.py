@@ -181,6 +181,7 @@ def test_addresses_stay_where_the_operator_redistributes_kernel_routes_different
 @pytest.mark.usefixtures("bare")
 def test_the_operators_routes_in_the_vrf_stay_and_are_not_sent(site):
     site.agent("sb").command("apply")
+    site.leaf.expect(site.routes())
     state.add(site.node, OPERATORS_ROUTES)
     with recorder.updates(site.leaf) as updates, running(site.agent("sb", **WITH_ROUTES)):
         theirs = state.announcements(OPERATORS_ROUTES)

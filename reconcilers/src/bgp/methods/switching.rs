@@ -14,7 +14,7 @@ use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
 use crate::net::{Family, IfName};
 use crate::plan::{Action, Change, Object, Plan};
-use crate::state::{Backend, HostObject, Key, Pulse, RouteSource, Statement, StatementKey};
+use crate::state::{Address, Backend, HostObject, Key, Pulse, RouteSource, Statement, StatementKey};
 
 /// Returns the address that an object announces through `nic`, in either form.
 fn host_of(object: &HostObject, nic: IfName) -> Option<IpNet> {
@@ -92,6 +92,13 @@ impl HostContext<'_> {
                 }
                 _ => {}
             }
+        }
+        // With the device's last IPv4 address, the kernel would drop the operator's routes through it.
+        let link_local =
+            Change::Add(Address { device: self.node.settings.nic, address: NIC_LINK_LOCAL }.into());
+        if let Some(first) = actions.iter().position(|it| it.change == link_local) {
+            let ipv4 = addresses.iter().filter(|(prefix, _)| prefix.addr().is_ipv4());
+            edges.extend(ipv4.map(|(_, &address)| (first, address)));
         }
         let [policy_additions, policy_removals] = policy;
         edges.all_before(lines.iter().copied(), policy_removals);
