@@ -76,8 +76,14 @@ class Cluster(Database):
 
     def back_up(self) -> Path:
         backup = self.host.directory / f"{self.name}.backup"
-        dump = self.host.run("ovsdb-client", "backup", self.remote, self.name).stdout
-        backup.write_text(dump)
+        command = "ovsdb-client", "backup", self.remote, self.name
+
+        def dump() -> str | None:
+            # The client tries each member once, which an election or a busy machine can defeat.
+            result = self.host.run(*command, check=False)
+            return None if result.returncode else result.stdout
+
+        backup.write_text(until(f"a backup of {self.name}", dump))
         return backup
 
     def transact(self, *operations: Row) -> list[Row]:

@@ -63,7 +63,8 @@ def _keep_evidence(site: Site, folder: Path) -> None:
     folder.mkdir(parents=True)
     for log in site.directory.glob("*/*.log"):
         shutil.copyfile(log, folder / f"{log.parent.name}.{log.name}")
-    (folder / "report.txt").write_text("".join(f"== {a}\n{b}\n" for a, b in site.report()))
+    for name, sections in ("report", site.report()), ("packet-paths", site.packet_paths()):
+        (folder / f"{name}.txt").write_text("".join(f"== {a}\n{b}\n" for a, b in sections))
 
 
 def run(seed: int, count: int, kinds: list[str], evidence: Path) -> int:

@@ -201,5 +201,17 @@ class Site(Lab):
         yield
         use(self.central.sb.remote)
 
+    def packet_paths(self) -> Iterator[tuple[str, str]]:
+        """Yield titled sections that show where a ping without an answer may have ended."""
+        kernel = ["ip -stats address", "ip route show table all", "ip neighbour"]
+        switch = ["ovs-appctl --target /run/openvswitch/vswitchd.ctl dpctl/dump-flows"]
+        for bridge in "br-int", *BRIDGES:
+            switch += [f"ovs-ofctl {verb} {bridge}" for verb in ("show", "dump-flows")]
+        switches = [node.host for node in self.nodes]
+        for host in self._hosts:
+            for command in kernel + switch * (host in switches):
+                shown = host.run(*command.split(), check=False)
+                yield f"{host.name}: {command}", shown.stdout + shown.stderr
+
     def node(self, name: str) -> Node:
         return self.daemons[name].node
