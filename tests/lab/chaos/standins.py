@@ -55,6 +55,8 @@ def add_tunnel_cable(node: Node, switch: Host) -> None:
         f"link add to-{node.name} up master {TUNNEL_SWITCH} type veth"
         f" peer name cable netns {node.host.netns}"
     )
+    # Geneve that is sent to the cable's own MAC address never reaches the end of the tunnel.
+    node.host.sysctl("net/ipv4/conf/cable/arp_ignore", "1")
     number = int(node.loopback.rpartition(".")[2])
     node.switch.add_bridge("br-phy", f"02:00:00:00:{number:02x}:fe")
     node.switch.add_port("br-phy", "cable")
