@@ -251,6 +251,11 @@ class Checker:
         for node in self._site.nodes:
             node.control_controller("inc-engine/recompute")
 
+    def _purge_datapath(self) -> None:
+        self._world.done.append("(the datapath's flows were purged)")
+        for node in self._site.nodes:
+            node.switch.control("revalidator/purge")
+
     def _expect_answers(self) -> None:
         exposures = (each for name in NODES for each in self._world.model.exposures(name))
         pings = [ping.Ping(self._site.leaf.host, e.address) for e in exposures if e.answers]
@@ -260,6 +265,9 @@ class Checker:
             # ovn-controller can miss a change to br-int's flows, which are none of the daemon's.
             if any(each.sent == PINGS_BEFORE_RECOMPUTE for each in waiting):
                 self._recompute()
+            # The userspace datapath of Open vSwitch 3.1.0 can keep a drop that OpenFlow has lost.
+            if any(each.sent == 2 * PINGS_BEFORE_RECOMPUTE for each in waiting):
+                self._purge_datapath()
             for each in waiting:
                 each.send()
             return [f"{each.address} answers no ping" for each in waiting]
