@@ -12,6 +12,8 @@ pub mod neutron;
 pub mod openstack;
 mod persistent;
 pub mod plan;
+pub mod role;
+pub mod rules;
 pub mod settings;
 pub mod snapshot;
 pub mod state;

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::net::{Asn, IfName};
+use crate::rules::Rules;
 
 /// The option `driver`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,6 +113,7 @@ pub struct Settings {
     pub steering: Steering,
     pub announce_with: AnnounceWith,
     pub tenants: Tenants,
+    pub rules: Rules,
     /// How long an announcement may go on that OVN does not call for.
     pub max_hold_age: Duration,
     /// Ranges that no tenant subnet may overlap. They have no host bits.
@@ -135,6 +137,7 @@ impl Default for Settings {
             steering: Steering::default(),
             announce_with: AnnounceWith::default(),
             tenants: Tenants::default(),
+            rules: Rules::default(),
             max_hold_age: Duration::from_secs(600),
             protected_prefixes: Vec::new(),
             ovn_servers: Vec::new(),

@@ -107,7 +107,7 @@ impl Daemon {
                 let query = evidence.query(&what);
                 channel.send(&query)?;
                 let lookup = channel.receive::<Option<Lookup>>(CLOUD_TIMEOUT)?;
-                let lookup = lookup.unwrap_or_else(|| query.look_up(&pass.snapshot.ovn, &settings.tenants));
+                let lookup = lookup.unwrap_or_else(|| query.look_up(&pass.snapshot.ovn, &settings));
                 let answer = explain::with_advertisements(evidence.answer(lookup), config).await;
                 channel.send(&Explained::from(answer))
             }

@@ -97,7 +97,7 @@ async fn with_daemon(conversation: &mut Conversation) -> Result<Explained> {
     let lookup = conversation.whole_cloud().await.map(|dump| {
         let is_northbound = conversation.is_northbound();
         let ovn = if is_northbound { Ovn::Northbound(dump.view()) } else { Ovn::Southbound(dump.view()) };
-        query.look_up(&ovn, &conversation.basis.config.settings().tenants)
+        query.look_up(&ovn, &conversation.basis.config.settings())
     });
     conversation.channel.send(&lookup)?;
     conversation.receive()

@@ -9,6 +9,7 @@ mod changes;
 pub mod fuzz;
 mod ini;
 mod node;
+mod rules;
 mod sources;
 mod table;
 #[cfg(test)]

@@ -54,7 +54,7 @@ impl ConfigSources {
                 ConfigSource::Flag { option, value } => {
                     let (section, key, raw) = (DEFAULT.into(), (*option).into(), Raw::Literal(value.clone()));
                     let entries = vec![Entry { section, key, raw, origin: Origin::CommandLine }];
-                    layers.push(Layer { sections: Vec::new(), entries });
+                    layers.push(Layer { entries, ..Layer::default() });
                 }
             }
         }

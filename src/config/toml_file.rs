@@ -7,6 +7,7 @@ use itertools::Itertools;
 use toml::de::{DeTable, DeValue};
 
 use super::ini::{DEFAULT, Entry, Error, Layer, Origin, Raw, label};
+use super::rules;
 
 /// Reads `text`, whose lines end in `\n`. An error never quotes the line, which may hold a password.
 pub(super) fn parse(path: &Path, text: &str) -> Result<Layer, Error> {
@@ -23,7 +24,16 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Layer, Error> {
     let mut layer = Layer::default();
     let mut options = Vec::new();
     for (key, value) in document.get_ref() {
-        if let DeValue::Table(table) = value.get_ref() {
+        if rules::TABLES.contains(&&**key.get_ref()) {
+            layer.rules.get_or_insert_with(|| (path.to_owned(), text.to_owned()));
+        } else if value
+            .get_ref()
+            .as_array()
+            .is_some_and(|items| items.iter().any(|it| it.get_ref().is_table()))
+        {
+            let cause = format!("there is no [[{}]]; did you mean [[announce]]?", key.get_ref());
+            return Err(origin(key.span().start).error(cause));
+        } else if let DeValue::Table(table) = value.get_ref() {
             let name: &str = key.get_ref();
             let section = if name == DEFAULT { name.to_owned() } else { name.to_lowercase() };
             layer.add_section(section.clone(), origin(key.span().start))?;

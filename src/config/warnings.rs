@@ -218,7 +218,7 @@ fn unknown_option(Entry { section, key, raw, .. }: &Entry, meant: Option<OptionN
 }
 
 /// Returns the first of the candidates whose name is closest to `written`, unless none is close.
-fn nearest<'a, T>(written: &str, candidates: impl Iterator<Item = (&'a str, T)>) -> Option<T> {
+pub(super) fn nearest<'a, T>(written: &str, candidates: impl Iterator<Item = (&'a str, T)>) -> Option<T> {
     let written = fold(written);
     let distance = |name: &str| {
         let related = written.len() >= 4 && (name.contains(&written) || written.contains(name));
@@ -240,6 +240,6 @@ fn fold(name: &str) -> String {
 }
 
 /// Returns the end of a message that suggests `guess`, or nothing if there is no guess.
-fn did_you_mean(guess: Option<impl std::fmt::Display>) -> String {
+pub(super) fn did_you_mean(guess: Option<impl std::fmt::Display>) -> String {
     guess.map(|name| format!("; did you mean {name}?")).unwrap_or_default()
 }

@@ -207,7 +207,8 @@ impl Inputs {
         let remote = |key| local.setting(key).map(|remote| &**remote);
         let conditions = bgp::first_conditions(&config.settings(), &local);
         let ovn = if layout.database == Northbound::LAYOUT.database {
-            let omitted = Northbound::unwatched_parts(bgp::profile(&config.settings()).reads_subnets);
+            let omitted =
+                Northbound::unwatched_parts(bgp::profile(&config.settings()).reads_subnets, &config.rules);
             let options = || Ok(Options { omitted, ..config.northbound(remote("ovn-nb-remote"))? });
             OvnInput::Northbound(Input::open(ovn_dump, options, conditions, heartbeat, &wake)?)
         } else {

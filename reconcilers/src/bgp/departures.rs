@@ -144,7 +144,7 @@ impl<'a> Inquiry<'a> {
         // An annotation exposes a router's subnets, whatever the tenant options say.
         let all = Tenants { expose: TenantNetworks::All, ..Tenants::default() };
         let tenants = if profile.reader == ReaderKind::AnnotatedRouters { &all } else { &settings.tenants };
-        let (cargo, clauses) = carrier.cargo(&snapshot.ovn, chassis, tenants);
+        let (cargo, clauses) = carrier.cargo(&snapshot.ovn, chassis, tenants, &settings.rules);
         ask_for(self.node, clauses, desired);
         self.cargoes.insert(carrier.clone(), cargo);
     }

@@ -18,12 +18,18 @@ pub struct Profile {
     pub reads_subnets: bool,
     /// The method reads the Northbound ports of other nodes too, to learn how each provider network is used.
     pub(super) reads_every_port: bool,
+    /// A rule matches on projects, and a floating IP has that of its port, which may be on any node.
+    pub(super) reads_projects: bool,
     /// The backends that must be observed besides the kernel, the flows and bgpd.
     pub extra_backends: &'static [Backend],
     pub forwarding: Forwarding,
     /// What the operator must have set up besides a BGP session. `check` tests each.
     pub prerequisites: Vec<Prerequisite>,
     pub tenant_exposure: TenantExposure,
+    /// The method announces prefixes, which rules can choose among, and not only MACs.
+    pub announces_prefixes: bool,
+    /// The method bridges the networks of type `l2`, which no rule applies to.
+    pub may_bridge: bool,
     /// Every announcement is an address or a route on `bgp_nic`.
     pub announces_only_on_nic: bool,
     /// Next hops that the node's traffic uses although the kernel has no route through them.
@@ -98,6 +104,7 @@ impl Profile {
             reader,
             reads_subnets: false,
             reads_every_port: false,
+            reads_projects: settings.rules.reads_projects(),
             extra_backends: &[],
             forwarding: Forwarding::Bypassed,
             prerequisites: vec![Prerequisite::MatchingAs],
@@ -105,6 +112,8 @@ impl Profile {
                 TenantNetworks::None => TenantExposure::Off,
                 TenantNetworks::GlobalIpv6 | TenantNetworks::All => TenantExposure::AnyRange,
             },
+            announces_prefixes: true,
+            may_bridge: false,
             announces_only_on_nic: true,
             next_hops: Vec::new(),
             provider_ranges: Vec::new(),
@@ -133,6 +142,11 @@ impl Profile {
     /// Tells whether packets to the announced addresses come through this node's Open vSwitch.
     pub fn carries_packets(&self) -> bool {
         !self.is_cloud_wide
+    }
+
+    /// Tells whether a gateway needs the ports of other nodes.
+    pub(super) fn gateways_read_other_ports(&self) -> bool {
+        self.exposes_tenants() || self.reads_projects
     }
 
     /// Tells whether any tenant subnet can be exposed, so that the ranges which it must avoid have to be read.

@@ -11,6 +11,7 @@ use super::select::nb::NorthboundReader;
 use super::select::sb::SouthboundReader;
 use super::select::{Reader, Selection};
 use crate::db::{Clause, Clauses, View};
+use crate::settings::Settings;
 use crate::snapshot::{Northbound, Ovn, Southbound, nb};
 use crate::state::Key;
 
@@ -68,10 +69,11 @@ pub(super) fn ports_and_gateways(
     desired: &mut Desired,
     read: impl FnOnce(&mut dyn Reader) -> Selection,
 ) -> Option<Selection> {
-    let (chassis, tenants) = (node.chassis, &node.settings.tenants);
+    let (chassis, Settings { tenants, rules, .. }) = (node.chassis, node.settings);
     let Ovn::Northbound(view) = &node.snapshot.ovn else {
-        let (found, was_read) =
-            southbound(node, desired, |db| (read(&mut SouthboundReader::new(db, chassis, tenants)), true));
+        let (found, was_read) = southbound(node, desired, |db| {
+            (read(&mut SouthboundReader::new(db, chassis, tenants, rules)), true)
+        });
         return was_read.then_some(found);
     };
     if chassis.name.is_empty() || chassis.host.is_empty() {
@@ -79,14 +81,14 @@ pub(super) fn ports_and_gateways(
         desired.doubt.get_or_insert(doubt);
         return None;
     }
-    if lacks_protected_ranges(node, view) {
+    if lacks_other_ports(node, view) {
         require(node, Clauses::new(), desired);
         return None;
     }
     if view.missing.contains(nb::GATEWAY_STATUS) {
         desired.notices.push(Notice::OldNorthbound);
     }
-    let mut found = read(&mut NorthboundReader::new(&view.rows, chassis, tenants));
+    let mut found = read(&mut NorthboundReader::new(&view.rows, chassis, tenants, rules));
     let mut ports = take(&mut found.clauses);
     // Before any row has come, every interface would seem to need a clause.
     if !view.is_unread() && !node.profile.reads_every_port {
@@ -97,10 +99,10 @@ pub(super) fn ports_and_gateways(
     Some(found)
 }
 
-/// Tells whether the reader could find tenant subnets, although the ports that show what those must not overlap have
-/// yet to come.
-fn lacks_protected_ranges(node: &Node, view: &View<Northbound>) -> bool {
-    node.profile.exposes_tenants()
+/// Tells whether the reader could find a gateway's addresses, although the ports have yet to come that show their
+/// projects, or what tenant subnets must not overlap.
+fn lacks_other_ports(node: &Node, view: &View<Northbound>) -> bool {
+    node.profile.gateways_read_other_ports()
         && view.conditions.0.contains_key(conditions::nb::PORTS)
         && view.rows.anchors_on(&node.chassis.name).next().is_some()
 }

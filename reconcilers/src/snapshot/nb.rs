@@ -18,6 +18,7 @@ use crate::db::trace::database;
 use crate::db::{Index, Layout, Listed, Replica, Row, Rows};
 use crate::neutron;
 use crate::persistent::changed_members;
+use crate::rules::Rules;
 
 /// The column that says where a gateway is active. OVN has it since 23.09.
 pub(crate) const GATEWAY_STATUS: &str = "Logical_Router_Port.status";
@@ -146,18 +147,21 @@ impl Replica for Northbound {
 
 impl Northbound {
     /// Lists the parts of the layout that a daemon does without, because it may have every port of the cloud. Only
-    /// `explain` reads the ports' labels, and only [`Self::subnets_of`] the rest.
-    pub fn unwatched_parts(reads_subnets: bool) -> &'static [&'static str] {
-        const LABELS: usize = 3;
+    /// `explain` and some rules read the ports' labels, and only [`Self::subnets_of`] the rest.
+    pub fn unwatched_parts(reads_subnets: bool, rules: &Rules) -> &'static [&'static str] {
+        const FOR_RULES: usize = 2;
+        const LABELS: usize = 4;
         const PARTS: &[&str] = &[
-            "Logical_Switch_Port.external_ids:neutron:port_name",
             "Logical_Switch_Port.external_ids:neutron:project_id",
+            "Logical_Switch_Port.external_ids:neutron:network_name",
+            "Logical_Switch_Port.external_ids:neutron:port_name",
             "Logical_Switch_Port.external_ids:neutron:device_id",
             "DHCP_Options",
             "Logical_Switch_Port.dhcpv4_options",
             "Logical_Switch_Port.dhcpv6_options",
         ];
-        if reads_subnets { &PARTS[..LABELS] } else { PARTS }
+        let first = if rules.reads_projects() || rules.reads_networks() { FOR_RULES } else { 0 };
+        &PARTS[first..if reads_subnets { LABELS } else { PARTS.len() }]
     }
 
     pub fn switch(&self, uuid: Uuid) -> Option<&Switch> {

@@ -1,6 +1,7 @@
 //! What a port row says in either OVN database: its kind, its addresses and Neutron's notes on it.
 
 use std::net::IpAddr;
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -8,7 +9,7 @@ use itertools::Itertools;
 
 use crate::db::Row;
 use crate::net::{Family, Invalid, Mac};
-use crate::neutron::{key, owner};
+use crate::neutron::{id_in_row_name, key, owner};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PortKind {
@@ -58,22 +59,30 @@ impl PortKind {
     }
 }
 
-/// The address scopes of a port's subnets.
+/// The address scopes of a port's subnets. One that Neutron notes as none is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scopes([Option<Arc<str>>; 2]);
 
 impl Scopes {
     pub fn of(&self, family: Family) -> Option<&Arc<str>> {
-        self.0[usize::from(family == Family::Ipv6)].as_ref()
+        self.noted(family)?.first()
+    }
+
+    /// Lists the family's scope, if it has one. Returns `None` if Neutron does not say.
+    pub(crate) fn noted(&self, family: Family) -> Option<&[Arc<str>]> {
+        let scope = self.0[usize::from(family == Family::Ipv6)].as_ref()?;
+        Some(if scope.is_empty() { &[] } else { from_ref(scope) })
     }
 }
 
-/// What Neutron calls a port, and whose it is. No decision rests on these.
+/// What Neutron calls a port, and whose it is. Only `[[announce]]` rules decide by any of these.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Labels {
     /// The port's owner chooses it, so it can be any text.
     pub name: Option<Arc<str>>,
     pub project: Option<Arc<str>>,
+    /// The id of its network. The switch of a routed provider network is named after a segment instead.
+    pub network: Option<Arc<str>>,
     /// The id of its router or instance, or whatever else its owner has put there.
     pub device: Option<Arc<str>>,
     pub is_of_instance: bool,
@@ -85,7 +94,8 @@ impl Labels {
         let (name, project, device) = (text(key::PORT_NAME), text(key::PROJECT_ID), text(key::DEVICE_ID));
         let is_of_instance = device.is_some()
             && row.external_id(key::DEVICE_OWNER).is_some_and(|it| it.starts_with(owner::INSTANCE_PREFIX));
-        let labels = Self { name, project, device, is_of_instance };
+        let network = row.external_id(key::NETWORK_NAME).and_then(|it| id_in_row_name(it)).map(Arc::from);
+        let labels = Self { name, project, network, device, is_of_instance };
         (labels != Self::default()).then(|| labels.into())
     }
 }
@@ -120,7 +130,10 @@ impl PortDetails {
             if addresses.len() > before { macs.push(own) } else { bare.push(own) }
         }
         let cidrs = row.external_id(key::CIDRS).map_or("", |text| text).split_whitespace();
-        let scope = |key| row.external_id(key).cloned();
+        let scope = |key: &str| {
+            let (_, value) = row.entries("external_ids").find(|(name, _)| ***name == *key)?;
+            Some(if value.is_empty() { Arc::default() } else { value.clone() })
+        };
         // Of several bare MACs, any may be an allowed address pair's.
         let macs = if macs.is_empty() { bare } else { macs };
         Self {
@@ -131,6 +144,16 @@ impl PortDetails {
             labels: Labels::parse(row),
             problems: problems.into(),
         }
+    }
+
+    /// Lists the port's project, if that is known.
+    pub(crate) fn project(&self) -> Option<&[Arc<str>]> {
+        self.labels.as_ref()?.project.as_ref().map(from_ref)
+    }
+
+    /// Lists the port's network, if that is known.
+    pub(crate) fn network(&self) -> Option<&[Arc<str>]> {
+        self.labels.as_ref()?.network.as_ref().map(from_ref)
     }
 
     /// Lists the port's own addresses: those that OVN has, or else those that Neutron notes.

@@ -33,7 +33,7 @@ const LAYOUT: Layout = Layout {
             "options"["network_name", "peer", "chassis-redirect-port", "requested-chassis", "l3gateway-chassis",
             "virtual-parents"], "external_ids"[key::ANY_BGPVPN,
             key::CIDRS, key::PORT_NAME, key::PORT_FIP, key::DEVICE_OWNER, key::ADDRESS_SCOPE_IPV4,
-            key::ADDRESS_SCOPE_IPV6, key::PROJECT_ID, key::DEVICE_ID]
+            key::ADDRESS_SCOPE_IPV6, key::PROJECT_ID, key::NETWORK_NAME, key::DEVICE_ID]
         ),
         table!("Load_Balancer" =>
             "name", "vips", "datapaths", "datapath_group", "ls_datapath_group", "lr_datapath_group"

@@ -90,6 +90,8 @@ pub fn variable(section: &str, key: &str) -> String {
 pub struct Layer {
     pub sections: Vec<(String, Origin)>,
     pub entries: Vec<Entry>,
+    /// The path and text of a TOML file that has `[[announce]]` or `[communities]`, which are no options.
+    pub rules: Option<(PathBuf, String)>,
 }
 
 impl Layer {

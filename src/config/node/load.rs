@@ -6,6 +6,7 @@ use super::options::{Config, IGNORED_SECTIONS, OVN, UsedBy, is_ignored, spec, sp
 use super::validate::validate;
 use crate::config::balancers::load::reads_variable;
 use crate::config::ini::{self, DEFAULT, Entry, Ini, Layer};
+use crate::config::rules;
 use crate::config::sources::ConfigSources;
 use crate::config::table::Reader;
 use crate::config::toml_file::to_text;
@@ -62,7 +63,11 @@ pub(crate) fn interpret(
     warnings.extend(odd_scope.map(|cause| Warning::new(about(DEFAULT, "address_scopes", &cause))));
 
     let mut errors = Vec::new();
-    let config = reader.finish(&mut errors, &mut warnings);
+    let mut config = reader.finish(&mut errors, &mut warnings);
+    match rules::read(&ini.layers, &config.settings(), &mut warnings) {
+        Ok(rules) => config.rules = rules,
+        Err(faults) => errors.extend(faults.iter().map(ToString::to_string)),
+    }
     if errors.is_empty() { Ok((config, warnings)) } else { Err(error_with_warnings(errors, &warnings)) }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use reconcilers::net::{Asn, IfName};
+use reconcilers::rules::Rules;
 use reconcilers::settings::{
     AnnounceWith, Driver, EvpnSettings, ExposingMethod, LocalOvnSettings, Settings, Steering,
     TenantAdvertisement, TenantNetworks, Tenants,
@@ -28,6 +29,7 @@ options! {
     #[derive(Debug)]
     pub struct Config {
         pub logging: Logging,
+        pub rules: Rules,
     }
     const GENERAL: Spec<Config> = |config| config;
 
@@ -210,6 +212,7 @@ impl Config {
                 require_snat_disabled: self.require_snat_disabled_for_tenant_networks,
                 address_scopes: self.address_scopes.clone(),
             },
+            rules: self.rules.clone(),
             max_hold_age: self.max_hold_age,
             protected_prefixes: self.protected_prefixes.iter().map(IpNet::trunc).collect(),
             ovn_servers: self.database_hosts().flat_map(str::parse).collect(),

@@ -2,19 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::options::{Config, LOGGING, spec, specs};
 use super::validate::validate;
-use crate::config::ini::{DEFAULT, Raw, label, screen};
-use crate::config::table;
+use crate::config::ini::{DEFAULT, Layer, Raw, label, screen};
 use crate::config::toml_file::to_text;
+use crate::config::{rules, table};
+
+/// The section of a snapshot that has the rules, as the text that `config` prints.
+const RULES: &str = "rules";
 
 impl Config {
     /// Prints every option with its effective value. Reading the text back gives an equal `Config`.
     pub fn to_toml(&self) -> String {
-        table::to_toml(self, specs())
+        table::to_toml(self, specs()) + &rules::to_toml(&self.rules)
     }
 
     /// Prints the general options that a daemon uses even if it has only load balancers.
@@ -27,9 +31,13 @@ impl Config {
 /// Stores each value by section and option name, so that snapshots outlive changes to the struct.
 impl Serialize for Config {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut sections = BTreeMap::<_, BTreeMap<_, _>>::new();
+        let mut sections = BTreeMap::<_, toml::Table>::new();
         for (spec, value) in specs().filter_map(|spec| Some((spec, (spec.get)(self)?))) {
-            sections.entry(spec.section).or_default().insert(spec.key, value);
+            sections.entry(spec.section).or_default().insert(spec.key.into(), value);
+        }
+        if !self.rules.is_empty() {
+            sections
+                .insert(RULES, toml::Table::from_iter([("toml".into(), rules::to_toml(&self.rules).into())]));
         }
         sections.serialize(serializer)
     }
@@ -38,11 +46,12 @@ impl Serialize for Config {
 /// Checks the values as those of a file are checked. Absent options take their defaults.
 impl<'de> Deserialize<'de> for Config {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let sections = BTreeMap::<String, BTreeMap<String, toml::Value>>::deserialize(deserializer)?;
+        let mut sections = BTreeMap::<String, BTreeMap<String, toml::Value>>::deserialize(deserializer)?;
         let invalid = |section: &str, key: &str, cause: &str| {
             D::Error::custom(format!("{}: {cause}", label(section, key)))
         };
         let mut config = Self::default();
+        let rules = sections.remove(RULES).and_then(|mut it| it.remove("toml")).as_ref().map(to_text);
         for (section, options) in &sections {
             for (key, value) in options {
                 let spec = spec(section, key).ok_or_else(|| invalid(section, key, "unknown option"))?;
@@ -57,6 +66,9 @@ impl<'de> Deserialize<'de> for Config {
                 (spec.set)(&mut config, &raw).map_err(|cause| invalid(section, key, &cause))?;
             }
         }
+        let layer = Layer { rules: rules.map(|text| (RULES.into(), text)), ..Layer::default() };
+        config.rules = rules::read(&[layer], &config.settings(), &mut Vec::new())
+            .map_err(|faults| D::Error::custom(faults.iter().join("; ")))?;
         match validate(&config).into_iter().find(|(spec, _)| spec.is_used_in(&config)) {
             Some((spec, cause)) => Err(invalid(spec.section, spec.key, &cause)),
             None => Ok(config),

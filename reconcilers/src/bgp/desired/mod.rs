@@ -92,10 +92,11 @@ impl Desired {
 
     /// Records an announcement's verdict, or else what the method waits for before it can wire the address.
     pub(super) fn note(&mut self, announcement: &Announcement, wait: Option<Wait>) {
-        let Announcement { prefix, origin, provider, verdict, .. } = announcement;
+        let Announcement { prefix, origin, provider, verdict, rule, .. } = announcement;
         let status = wait.filter(|_| !self.is_elsewhere).map_or_else(|| verdict.clone(), Outcome::Waiting);
         self.may_wait.extend(matches!(status, Outcome::Waiting(_)).then_some(*prefix));
-        let reason = Reason { origin: origin.clone(), provider: Some(provider.clone()), status };
+        let reason =
+            Reason { origin: origin.clone(), provider: Some(provider.clone()), status, rule: rule.clone() };
         match (self.subject_of(*prefix, provider.vni), provider.vni) {
             (subject @ Subject::Named(..), Some(vni)) => {
                 self.headings.insert(subject, reason.to_string());
@@ -109,7 +110,12 @@ impl Desired {
     pub(super) fn leave_out(&mut self, mut left_out: Vec<LeftOut>) {
         left_out.sort();
         for LeftOut { prefix, origin, cause } in left_out {
-            let reason = Reason { origin, provider: None, status: Outcome::LeftOut(cause) };
+            let reason = Reason {
+                origin,
+                provider: None,
+                rule: cause.rule().cloned(),
+                status: Outcome::LeftOut(cause),
+            };
             self.addresses.entry(prefix).or_insert(reason);
         }
     }

@@ -43,6 +43,8 @@ impl Desired {
                 "name": reason.origin.name,
                 "gateway": reason.origin.gateway,
                 "reason": reason.to_string(),
+                "rule": reason.rule.as_ref().map(|rule| &rule.name),
+                "attributes": reason.attributes(),
             })
         };
         let mut document = self.objects.to_json(self.notices.iter());
@@ -55,6 +57,8 @@ impl Desired {
                 "name": origin.map(|it| &it.name),
                 "gateway": origin.map(|it| &it.gateway),
                 "reason": departure.describe(),
+                "rule": null,
+                "attributes": null,
             })
         });
         let others = self.reasons().filter(|(prefix, reason)| !self.is_held(**prefix, reason));

@@ -89,6 +89,7 @@ fn holds_on_every_chassis(cause: &Exclusion) -> bool {
             | Exclusion::ExternalPort
             | Exclusion::ExternalPortUnplaced
             | Exclusion::VipOffGateway
+            | Exclusion::Rule { .. }
     )
 }
 

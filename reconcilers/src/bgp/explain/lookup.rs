@@ -14,7 +14,7 @@ use super::owner::{Owner, Owners};
 use super::search::{each_holder, is_partial};
 use crate::bgp::select::{Chassis, survey};
 use crate::net::{IfName, is_host};
-use crate::settings::Tenants;
+use crate::settings::Settings;
 use crate::snapshot::Ovn;
 use crate::snapshot::ovs::Mapping;
 
@@ -82,7 +82,7 @@ impl Query {
     }
 
     /// Searches the rows. This costs what the cloud holds.
-    pub fn look_up(&self, ovn: &Ovn, tenants: &Tenants) -> Lookup {
+    pub fn look_up(&self, ovn: &Ovn, settings: &Settings) -> Lookup {
         let mappings = self.mappings.iter().cloned();
         let mappings =
             mappings.map(|(position, physnet, bridge)| Mapping { position, physnet, bridge }).collect();
@@ -95,7 +95,7 @@ impl Query {
         };
         let mut holders = Vec::new();
         each_holder(ovn, |holder| holders.extend(prefixes.contains(&holder.prefix).then_some(holder)));
-        let leads = survey(ovn, &chassis, tenants, |it| prefixes.contains(&it));
+        let leads = survey(ovn, &chassis, &settings.tenants, &settings.rules, |it| prefixes.contains(&it));
         let owners = Owners::new(ovn, &prefixes);
         let describe = |&prefix: &IpNet| {
             let own = || holders.iter().filter(|holder| holder.prefix == prefix);

@@ -57,7 +57,7 @@ pub fn explain(what: &str, evidence: Evidence) -> Vec<Explanation> {
 impl Evidence<'_> {
     /// Answers from the evidence's own rows.
     pub fn answer_alone(&self, what: &str) -> Answer {
-        self.answer(self.query(what).look_up(&self.snapshot.ovn, &self.settings.tenants))
+        self.answer(self.query(what).look_up(&self.snapshot.ovn, self.settings))
     }
 
     pub fn query(&self, what: &str) -> Query {

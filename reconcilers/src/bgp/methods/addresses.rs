@@ -134,8 +134,8 @@ impl<'a> Addresses<'a> {
         let placed = self.layout.networks.get(&candidate.provider.localnet_uuid);
         let provider = placed.map_or_else(|| Ok(candidate.provider.clone()), Clone::clone)?;
         let Some(space) = self.layout.spaces.get(&provider.vni) else { return Ok(None) };
-        let Candidate { prefix, ref origin, path, .. } = *candidate;
-        let candidate = Candidate { prefix, origin: origin.clone(), provider, path };
+        let Candidate { prefix, ref origin, path, ref rule, .. } = *candidate;
+        let candidate = Candidate { prefix, origin: origin.clone(), provider, path, rule: rule.clone() };
         space.wiring.obstacle(&candidate).map_or(Ok(Some(candidate)), Err)
     }
 

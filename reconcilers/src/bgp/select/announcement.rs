@@ -9,35 +9,12 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::exclusion::{Exclusion, Wait};
+use super::policy::Ruled;
 use super::provider::Provider;
 use crate::net::Mac;
+pub use crate::role::Role;
+use crate::rules::{Attributes, Class, Rule};
 use crate::vpn::Vni;
-
-/// The kind of an address. An address of several kinds is described by the first of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Vm,
-    VirtualPort,
-    Gateway,
-    DistributedFloatingIp,
-    CentralisedFloatingIp,
-    BalancerFloatingIp,
-    PortForwarding,
-    ProviderVip,
-    TenantSubnet,
-    TenantHost,
-    TenantVip,
-    /// The subnet of a gateway port, which `ovn_stretched_l2_bgp_driver` announces for its next hops.
-    ProviderSubnet,
-}
-
-impl Role {
-    /// Tells whether the address is on a tenant network, behind a router.
-    pub(crate) fn is_tenants(self) -> bool {
-        matches!(self, Self::TenantSubnet | Self::TenantHost | Self::TenantVip)
-    }
-}
 
 /// Says who has an address, and in which role.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -79,9 +56,15 @@ pub(crate) struct Candidate {
     pub origin: Origin,
     pub provider: Arc<Provider>,
     pub path: Path,
+    /// The rule that matches it. If that leaves it out, it is a candidate only because others need its wiring.
+    pub rule: Option<Arc<Rule>>,
 }
 
 impl Candidate {
+    pub fn is_refused(&self) -> bool {
+        self.rule.as_ref().is_some_and(|rule| !rule.announce)
+    }
+
     pub fn is_subnet(&self) -> bool {
         matches!(self.path, Path::Subnet { .. })
     }
@@ -94,6 +77,9 @@ pub(crate) struct RoutedSubnet {
     pub next_hop: IpNet,
     pub origin: Origin,
     pub prefix: IpNet,
+    pub rule: Option<Arc<Rule>>,
+    /// What the rules make of the provider subnet.
+    pub segment: Ruled,
 }
 
 /// An address that a chassis routes. A method wires it, and announces it if the verdict says so.
@@ -106,6 +92,13 @@ pub(crate) struct Announcement {
     /// The prefix is wired whatever this says. If it is left out, other addresses are announced in its place. A wait
     /// withdraws the prefix and keeps its wiring.
     pub verdict: Outcome,
+    pub rule: Option<Arc<Rule>>,
+}
+
+impl Announcement {
+    pub fn class(&self) -> Option<Class> {
+        self.rule.as_ref()?.class()
+    }
 }
 
 /// The policy's verdict, unless the method has to wait. The names of the variants are the values of `status` in JSON.
@@ -156,9 +149,16 @@ pub struct Reason {
     /// The provider network through which the node routes the address, if it does.
     pub provider: Option<Arc<Provider>>,
     pub status: Outcome,
+    /// The `[[announce]]` rule that has decided on the address.
+    pub rule: Option<Arc<Rule>>,
 }
 
 impl Reason {
+    /// Returns what its rule sets, which is nothing if it has none.
+    pub fn attributes(&self) -> Attributes {
+        self.rule.as_ref().map(|rule| rule.set.clone()).unwrap_or_default()
+    }
+
     pub fn vni(&self) -> Option<Vni> {
         self.provider.as_ref()?.vni
     }
@@ -169,6 +169,9 @@ impl fmt::Display for Reason {
         write!(f, "{}", self.origin)?;
         if let Some(provider) = &self.provider {
             write!(f, ", on {provider}")?;
+        }
+        if let Some(rule) = self.rule.as_ref().filter(|_| !matches!(self.status, Outcome::LeftOut(_))) {
+            write!(f, ", by {rule} with {}", rule.set)?;
         }
         match &self.status {
             Outcome::Announced => Ok(()),

@@ -6,6 +6,7 @@ use derive_more::Display;
 use ipnet::IpNet;
 
 use crate::net::IfName;
+use crate::rules::Rule;
 use crate::vpn::Vni;
 
 /// The cause for which an address is not announced.
@@ -79,6 +80,15 @@ pub enum Exclusion {
     OnlyTenantHosts,
     #[display("its router's gateway is in another address scope")]
     OtherScopeThanGateway,
+    /// `is_guess` says that OVN does not tell whether the rule matches.
+    #[display("{rule} leaves it out{}", if *is_guess { ", as OVN does not show that it does not match" } else { "" })]
+    Rule { rule: Arc<Rule>, is_guess: bool },
+}
+
+impl Exclusion {
+    pub fn rule(&self) -> Option<&Arc<Rule>> {
+        if let Self::Rule { rule, .. } = self { Some(rule) } else { None }
+    }
 }
 
 /// What an address waits for.

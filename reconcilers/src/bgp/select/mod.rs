@@ -25,7 +25,8 @@ pub(super) use claims::{Claim, Claims, NetworkId};
 pub use exclusion::{Exclusion, Purpose, Wait};
 pub(super) use place::{Carrier, Place, Site};
 pub(super) use policy::{
-    Case, OwnEvidence, Policy, Protected, Ranges, Trust, can_carry_gateways, fenced_gateways, is_cut_off,
+    Affiliation, Case, OwnEvidence, Policy, Protected, Ranges, Trust, can_carry_gateways, fenced_gateways,
+    is_cut_off,
 };
 pub use policy::{HoldCause, Verdict, Withdrawal, is_isolated};
 pub use provider::Provider;

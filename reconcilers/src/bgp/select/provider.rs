@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::exclusion::Exclusion;
 use crate::db::trace::{Changes, note};
 use crate::net::IfName;
+use crate::rules::Fact;
 use crate::snapshot::ovs::Mapping;
 use crate::vpn::Vni;
 
@@ -28,6 +29,12 @@ pub struct Provider {
     pub tag: Option<u16>,
     /// The VNI in which an EVPN method serves the network.
     pub vni: Option<Vni>,
+}
+
+impl Provider {
+    pub(crate) fn physnet(&self) -> Fact<'_> {
+        Some(std::slice::from_ref(&self.physnet))
+    }
 }
 
 impl fmt::Display for Provider {
@@ -90,6 +97,11 @@ impl Providers {
     pub fn has_localnet(&self, switch: Uuid) -> bool {
         note::<Self>(switch);
         self.physnets.contains_key(&switch)
+    }
+
+    pub fn physnets_of(&self, switch: Uuid) -> Vec<Arc<str>> {
+        note::<Self>(switch);
+        self.physnets.get(&switch).into_iter().flatten().cloned().collect()
     }
 
     /// Notes the switches for which a look-up has another answer than in `old`.

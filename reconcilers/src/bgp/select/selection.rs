@@ -11,6 +11,7 @@ use super::exclusion::Exclusion;
 use super::provider::{Provider, Providers};
 use crate::db::Clauses;
 use crate::net::{Asn, Invalid};
+use crate::rules::Rules;
 use crate::vpn::Vni;
 
 /// How the annotated routers of one VNI are served.
@@ -26,6 +27,7 @@ pub(crate) struct VniRouters {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Selection {
+    pub rules: Rules,
     pub providers: Providers,
     pub routers: BTreeMap<Vni, VniRouters>,
     pub candidates: Vec<Candidate>,
@@ -42,6 +44,10 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
+    pub(super) fn new(providers: Providers, rules: &Rules) -> Self {
+        Self { providers, rules: rules.clone(), ..Self::default() }
+    }
+
     pub(super) fn leave_out(&mut self, prefix: impl Into<IpNet>, origin: Origin, cause: Exclusion) {
         self.left_out.push(LeftOut { prefix: prefix.into(), origin, cause });
     }

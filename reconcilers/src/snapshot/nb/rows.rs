@@ -27,7 +27,7 @@ pub(super) const LAYOUT: Layout = Layout {
             "name", "type", "addresses", "up", "enabled", "tag", "parent_name", "dhcpv4_options", "dhcpv6_options",
             "options"["requested-chassis", "network_name", "router-port", "virtual-parents"], "external_ids"[key::CIDRS,
             key::HOST_ID, key::PARENT_HOSTNAME, key::DEVICE_OWNER, key::ADDRESS_SCOPE_IPV4,
-            key::ADDRESS_SCOPE_IPV6, key::PORT_NAME, key::PROJECT_ID, key::DEVICE_ID]
+            key::ADDRESS_SCOPE_IPV6, key::PORT_NAME, key::PROJECT_ID, key::NETWORK_NAME, key::DEVICE_ID]
         ),
         table!("Logical_Router" => "name", "enabled", "ports", "nat", "load_balancer", "options"["chassis"]),
         table!("Logical_Router_Port" =>

@@ -28,6 +28,13 @@ pub const HERE: &str = "node-1";
 /// Another chassis of the same cloud.
 pub const THERE: &str = "node-2";
 
+pub const PROJECTS: [&str; 2] = ["red", "blue"];
+
+/// Returns the project of a port, which depends only on its name.
+pub fn project(port: &str) -> &'static str {
+    PROJECTS[usize::from(mac(port).0[5] % 2)]
+}
+
 pub fn hostname(chassis: &str) -> String {
     format!("{chassis}.example.org")
 }
@@ -317,6 +324,9 @@ impl Cloud {
             ("neutron:port_fip", floating.map(|floating| floating.ip.to_string()).unwrap_or_default()),
             (host_key, host.map(hostname).unwrap_or_default()),
         ];
+        notes.push(("neutron:network_name", neutron::row_name(&port.network)));
+        let is_gateway = self.routers.iter().flat_map(Router::gateways).any(|it| it.name == port.name);
+        notes.extend((!is_gateway).then(|| ("neutron:project_id", project(&port.name).to_owned())));
         notes.extend_from_slice(more);
         let router = self.routers.iter().find(|router| port.name.starts_with(&format!("{}-", router.name)));
         let notes = notes.into_iter().map(|(key, value)| (key.to_owned(), value));

@@ -61,6 +61,8 @@ impl Method for Evpn {
             extra_backends: &[Backend::Zebra, Backend::OvsPorts],
             forwarding,
             prerequisites: vec![Prerequisite::Annotations, evpn],
+            announces_prefixes: *self != Self::L2vni,
+            may_bridge: matches!(self, Self::L2vni | Self::Dynamic),
             announces_only_on_nic: false,
             reads_every_port: true,
             ..Profile::new(name, reader, settings)

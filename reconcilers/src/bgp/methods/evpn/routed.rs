@@ -15,7 +15,9 @@ use crate::bgp::methods::method::RunReader;
 use crate::bgp::methods::underlay::redirect_flow;
 use crate::bgp::node::Node;
 use crate::bgp::read;
-use crate::bgp::select::{Announcement, Candidate, Origin, Outcome, Path, Reader, Role, Selection, Wait};
+use crate::bgp::select::{
+    Affiliation, Announcement, Candidate, Origin, Outcome, Path, Reader, Role, Selection, Wait,
+};
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::settings::TenantAdvertisement;
@@ -48,17 +50,20 @@ impl Reader for WithInterfaces<'_> {
     fn read(&mut self, row: Uuid) -> bool {
         let (db, known) = (self.db, self.found().candidates.len());
         let is_here = self.reader.read(row);
-        let Selection { candidates, interfaces, .. } = self.found();
-        for candidate in &candidates[known..] {
-            let Path::Subnet { via } = candidate.path else { continue };
-            let link = db.port(&candidate.origin.name).and_then(|port| db.link_at(port));
-            let cidrs = link.into_iter().flat_map(|link| &link.inner.networks);
-            interfaces.extend(cidrs.filter(|cidr| cidr.trunc() == candidate.prefix).map(|cidr| Candidate {
-                prefix: cidr.addr().into(),
-                origin: Origin { role: Role::TenantHost, ..candidate.origin.clone() },
-                provider: candidate.provider.clone(),
-                path: Path::Inside { subnet: candidate.prefix, via },
-            }));
+        let found = self.found();
+        let subnets = Vec::from_iter(found.candidates[known..].iter().filter(|it| it.is_subnet()).cloned());
+        for Candidate { prefix: subnet, origin, provider, path, .. } in subnets {
+            let link = db.port(&origin.name).and_then(|port| db.link_at(port));
+            let (Path::Subnet { via }, Some(link)) = (path, link) else { continue };
+            for cidr in link.inner.networks.iter().filter(|cidr| cidr.trunc() == subnet) {
+                let (prefix, origin) =
+                    (cidr.addr().into(), Origin { role: Role::TenantHost, ..origin.clone() });
+                let affiliation = Affiliation::of(&link.outer.details);
+                if let Ok(rule) = found.rule_on(prefix, origin.role, provider.physnet(), affiliation) {
+                    let (provider, path) = (provider.clone(), Path::Inside { subnet, via });
+                    found.interfaces.push(Candidate { prefix, origin, provider, path, rule });
+                }
+            }
         }
         is_here
     }
@@ -88,7 +93,7 @@ pub(super) fn want(fabric: &mut Fabric, networks: &[(&Network, Vec<&Subnet>)]) -
 
 impl Wiring for Gateways {
     fn wire(&self, _: &Node, announcement: &Announcement, _: &dyn Others, desired: &mut Desired) {
-        let Announcement { prefix, origin, provider, path, verdict } = announcement;
+        let Announcement { prefix, origin, provider, path, verdict, .. } = announcement;
         let subject = desired.subject_of(*prefix, provider.vni);
         let wait = match self.0.get(&provider.localnet_uuid) {
             // An address's route is also what announces it, so there is no wiring to keep.

@@ -49,7 +49,8 @@ pub(super) fn read(
     run: RunReader,
 ) -> Option<Selection> {
     let (found, refusals) = read::southbound(node, desired, |db| {
-        let (found, refusals) = choice.read(db, node.chassis, node.host, &HostIndex::new(node.host), run);
+        let (found, refusals) =
+            choice.read(db, node.chassis, (node.host, &node.settings.rules), &HostIndex::new(node.host), run);
         (found, Some(refusals))
     });
     desired.refusals.extend(refusals?);

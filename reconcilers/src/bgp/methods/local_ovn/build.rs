@@ -118,7 +118,7 @@ impl Router {
         others: &dyn Others,
         desired: &mut Desired,
     ) -> Result<(), Wait> {
-        let Announcement { prefix, origin, provider, path, verdict } = announcement;
+        let Announcement { prefix, origin, provider, path, verdict, .. } = announcement;
         let (bridge, family) = (provider.bridge, Family::of(prefix.addr()));
         let (objects, port) = (&mut desired.objects, [rows::port_key(rows::PROVIDER_PORT)]);
         let mut needs = self.shared[usize::from(family == Family::Ipv6)].clone();

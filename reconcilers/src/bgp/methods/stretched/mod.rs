@@ -4,6 +4,7 @@
 mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 
@@ -20,6 +21,7 @@ use crate::bgp::select::routers::Choice;
 use crate::bgp::select::{Origin, Outcome, Purpose, Reason, Role, RoutedSubnet, Selection};
 use crate::net::IfName;
 use crate::plan::{Object, Subject};
+use crate::rules::Rule;
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
 use crate::state::{HostObject, Route, RouteSource};
@@ -37,13 +39,13 @@ impl Wiring for Stretched {
             let route = Route::new(table, prefix, nic, Some(next_hop.addr()));
             desired.objects.add(route, &Subject::Prefix(prefix), &[on_link]);
         }
-        note(prefix, subnet.origin.clone(), verdict, desired);
+        note(prefix, subnet.origin.clone(), verdict, subnet.rule.clone(), desired);
     }
 }
 
-fn note(prefix: IpNet, origin: Origin, status: Outcome, desired: &mut Desired) {
+fn note(prefix: IpNet, origin: Origin, status: Outcome, rule: Option<Arc<Rule>>, desired: &mut Desired) {
     desired.may_wait.extend(matches!(status, Outcome::Waiting(_)).then_some(prefix));
-    desired.addresses.insert(prefix, Reason { origin, provider: None, status });
+    desired.addresses.insert(prefix, Reason { origin, provider: None, status, rule });
 }
 
 impl Method for Stretched {
@@ -56,7 +58,9 @@ impl Method for Stretched {
     }
 
     fn read(&self, node: &Node, desired: &mut Desired, _: &mut Choice, run: RunReader) -> Option<Selection> {
-        let read = |db: &_| (run(&mut RoutedSubnetReader::new(db, &node.settings.tenants)), true);
+        let read = |db: &_| {
+            (run(&mut RoutedSubnetReader::new(db, &node.settings.tenants, &node.settings.rules)), true)
+        };
         let (found, was_read) = read::southbound(node, desired, read);
         was_read.then_some(found)
     }
@@ -92,7 +96,7 @@ impl Method for Stretched {
                 );
             }
             let gateway = Origin::of_port(Role::ProviderSubnet, &origin.gateway.clone().unwrap_or_default());
-            note(segment, gateway, verdict, desired);
+            note(segment, gateway, verdict, None, desired);
         }
         Layout::of_underlay(Space { policy, wiring: Box::new(Self), has_interfaces: false })
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use uuid::Uuid;
 
+use super::rules::Affiliation;
 use crate::bgp::select::announcement::{Candidate, Origin, Path, Role};
 use crate::bgp::select::exclusion::{Exclusion, Purpose};
 use crate::bgp::select::provider::Provider;
@@ -44,28 +45,51 @@ impl Selection {
         &mut self,
         prefix: IpNet,
         origin: Origin,
-        access: &Access,
+        (access, affiliation): (&Access, Affiliation),
         path: Result<Path, Exclusion>,
     ) {
-        match (&access.provider, &access.obstacles[..], path) {
+        let (provider, path) = match (&access.provider, &access.obstacles[..], path) {
             (Ok(_), [], Ok(_)) if !is_routable(prefix) => {
-                self.leave_out(prefix, origin, Exclusion::Unroutable)
+                return self.leave_out(prefix, origin, Exclusion::Unroutable);
             }
-            (Ok(provider), [], Ok(path)) => {
-                self.candidates.push(Candidate { prefix, origin, provider: provider.clone(), path })
-            }
-            (.., path) => {
+            (Ok(provider), [], Ok(path)) => (provider.clone(), path),
+            (provider, _, path) => {
                 let causes = path.as_ref().err().into_iter().chain(access.causes());
                 for cause in causes.take(if self.is_survey { usize::MAX } else { 1 }) {
                     self.leave_out(prefix, origin.clone(), cause.clone());
                 }
+                if let (Ok(provider), true) = (provider, self.is_survey)
+                    && let Err(cause) = self.rule_on(prefix, origin.role, provider.physnet(), affiliation)
+                {
+                    self.leave_out(prefix, origin, cause);
+                }
+                return;
             }
-        }
+        };
+        let rule = match self.rule_on(prefix, origin.role, provider.physnet(), affiliation) {
+            Ok(rule) => rule,
+            Err(cause) => {
+                let rule = cause.rule().cloned();
+                self.leave_out(prefix, origin.clone(), cause);
+                // Other addresses may be reached through these two, which `settle_rules` finds out.
+                if self.is_survey || !matches!(origin.role, Role::Gateway | Role::TenantSubnet) {
+                    return;
+                }
+                rule
+            }
+        };
+        self.candidates.push(Candidate { prefix, origin, provider, path, rule });
     }
 
     /// Offers a floating IP or a VIP, which is on the provider network but is not a port's own address.
-    pub(crate) fn offer_ip(&mut self, ip: IpAddr, origin: Origin, access: &Access, mac: Option<Mac>) {
-        self.offer(ip.into(), origin, access, Ok(Path::Direct { mac, subnet: None }));
+    pub(crate) fn offer_ip(
+        &mut self,
+        ip: IpAddr,
+        origin: Origin,
+        way: (&Access, Affiliation),
+        mac: Option<Mac>,
+    ) {
+        self.offer(ip.into(), origin, way, Ok(Path::Direct { mac, subnet: None }));
     }
 
     /// Offers a port's own addresses, unless its switch is a tenant network that only a router leads to.
@@ -95,7 +119,12 @@ impl Selection {
         let mac = port.mac.filter(|_| role == Role::Vm);
         for ip in port.ips() {
             let subnet = port.cidrs.iter().find(|cidr| cidr.contains(&ip)).map(IpNet::trunc);
-            self.offer(ip.into(), Origin::of_port(role, name), &access, Ok(Path::Direct { mac, subnet }));
+            self.offer(
+                ip.into(),
+                Origin::of_port(role, name),
+                (&access, Affiliation::of(port)),
+                Ok(Path::Direct { mac, subnet }),
+            );
         }
     }
 }

@@ -63,9 +63,12 @@ impl Policy {
                 }
             }
             let Some(winner) = winners.last_mut().filter(|winner| winner.prefix == claim.prefix) else {
-                let Candidate { prefix, origin, provider, path } = claim;
-                let verdict = self.verdict(&origin);
-                winners.push(Announcement { prefix, origin, provider, path, verdict });
+                let Candidate { prefix, origin, provider, path, rule } = claim;
+                let verdict = match rule.clone().filter(|rule| !rule.announce) {
+                    Some(rule) => Outcome::LeftOut(Exclusion::Rule { rule, is_guess: false }),
+                    None => self.verdict(&origin),
+                };
+                winners.push(Announcement { prefix, origin, provider, path, verdict, rule });
                 continue;
             };
             if !is_same_way(winner, &claim) {
@@ -92,7 +95,7 @@ impl Policy {
     pub fn decide_routed(&self, mut claims: Vec<RoutedSubnet>, found: &mut Selection) -> Vec<RoutedSubnet> {
         claims.sort_by(|a, b| (a.next_hop.addr(), &a.origin).cmp(&(b.next_hop.addr(), &b.origin)));
         let mut first_claims = BTreeMap::new();
-        claims.retain(|RoutedSubnet { prefix, origin, next_hop }| {
+        claims.retain(|RoutedSubnet { prefix, origin, next_hop, .. }| {
             if let Some(cause) = self.protected.refuses_subnet(*prefix, Some(&origin.name)) {
                 refuse(found, *prefix, origin.clone(), cause);
                 return false;

@@ -8,13 +8,14 @@ use uuid::Uuid;
 
 use crate::bgp::select::announcement::{Origin, Path, Role};
 use crate::bgp::select::exclusion::Exclusion;
-use crate::bgp::select::policy::{Access, admit_subnet};
+use crate::bgp::select::policy::{Access, Affiliation, admit_subnet};
 use crate::bgp::select::selection::Selection;
 use crate::net::{Mac, is_ipv6_link_local};
-use crate::settings::Tenants;
-use crate::snapshot::Scopes;
+use crate::rules::Fact;
+use crate::settings::{TenantAdvertisement, Tenants};
+use crate::snapshot::PortDetails;
 
-pub(super) struct Gateway {
+pub(super) struct Gateway<'a> {
     /// The Neutron port's id.
     pub id: Arc<str>,
     pub mac: Option<Mac>,
@@ -23,11 +24,17 @@ pub(super) struct Gateway {
     /// The networks of the router's other gateway ports.
     pub siblings: Vec<IpNet>,
     pub access: Access,
+    /// The switch's end of the link.
+    pub port: &'a PortDetails,
+    /// The projects that the router may belong to. They are read only if a rule needs them.
+    pub projects: Option<Vec<Arc<str>>>,
 }
 
 /// A tenant network behind a gateway.
 pub(super) struct TenantNetwork<'a> {
-    gateway: &'a Gateway,
+    gateway: &'a Gateway<'a>,
+    /// The switch's end of the router's interface.
+    interface: &'a PortDetails,
     /// The subnets whose hosts are to be read, each with its next hop. Only a survey has subnets that were refused.
     pub subnets: Vec<(IpNet, Result<IpAddr, Exclusion>)>,
 }
@@ -50,7 +57,22 @@ impl GatewayAddresses {
     }
 }
 
-impl Gateway {
+/// Returns the projects that a router may belong to. OVN does not record that, and Neutron gives most gateway ports no
+/// project, so those of its interfaces stand in.
+pub(super) fn router_projects<'a>(
+    gateway: &PortDetails,
+    interfaces: impl Iterator<Item = &'a PortDetails>,
+) -> Option<Vec<Arc<str>>> {
+    let of_interfaces = || Some(interfaces.map(PortDetails::project).collect::<Option<Vec<_>>>()?.concat());
+    gateway.project().map(<[_]>::to_vec).or_else(of_interfaces).filter(|projects| !projects.is_empty())
+}
+
+impl Gateway<'_> {
+    /// Returns the way to an address of this project on the gateway's network.
+    pub fn way<'a>(&'a self, project: Fact<'a>) -> (&'a Access, Affiliation<'a>) {
+        (&self.access, Affiliation { on: self.port, project })
+    }
+
     pub fn origin(&self, role: Role, name: &Arc<str>) -> Origin {
         Origin { role, name: name.clone(), gateway: Some(self.id.clone()) }
     }
@@ -58,26 +80,36 @@ impl Gateway {
     pub fn offer_own_addresses(&self, found: &mut Selection) {
         for network in &self.networks {
             let path = Path::Direct { mac: self.mac, subnet: Some(network.trunc()) };
-            found.offer(network.addr().into(), self.origin(Role::Gateway, &self.id), &self.access, Ok(path));
+            found.offer(
+                network.addr().into(),
+                self.origin(Role::Gateway, &self.id),
+                self.way(self.projects.as_deref()),
+                Ok(path),
+            );
         }
     }
 
-    pub fn offer_floating_ip(&self, ip: IpAddr, found: &mut Selection) {
-        found.offer_ip(ip, self.origin(Role::CentralisedFloatingIp, &self.id), &self.access, self.mac);
+    pub fn offer_floating_ip(&self, ip: IpAddr, project: Fact, found: &mut Selection) {
+        found.offer_ip(ip, self.origin(Role::CentralisedFloatingIp, &self.id), self.way(project), self.mac);
     }
 
     /// Offers only what the gateway itself answers for. That is all that a pass lists of one that it cannot reach.
     pub fn offer_outside(&self, addresses: &GatewayAddresses, found: &mut Selection) {
         self.offer_own_addresses(found);
         for &ip in addresses.centralised.iter().chain(&addresses.forwarded) {
-            self.offer_floating_ip(ip, found);
+            self.offer_floating_ip(ip, None, found);
         }
     }
 
     /// Offers the floating IPs with port forwarding that `row` carries.
     pub fn offer_forwarding(&self, ips: &[IpAddr], row: &Arc<str>, found: &mut Selection) {
         for &ip in ips.iter().filter(|ip| self.owns(**ip)) {
-            found.offer_ip(ip, self.origin(Role::PortForwarding, row), &self.access, None);
+            found.offer_ip(
+                ip,
+                self.origin(Role::PortForwarding, row),
+                self.way(self.projects.as_deref()),
+                None,
+            );
         }
     }
 
@@ -99,39 +131,56 @@ impl Gateway {
 
     /// Offers the subnets in which the router's interface `id` has `addresses`. `snat_ranges` are those that the
     /// router translates, if that keeps a subnet out.
-    pub fn offer_subnets(
-        &self,
-        (id, addresses, scopes): (&Arc<str>, &[IpNet], &Scopes),
+    pub fn offer_subnets<'a>(
+        &'a self,
+        (id, addresses, interface): (&Arc<str>, &[IpNet], &'a PortDetails),
         snat_ranges: &[IpNet],
         tenants: &Tenants,
         found: &mut Selection,
-    ) -> TenantNetwork<'_> {
+    ) -> TenantNetwork<'a> {
         let mut subnets = Vec::new();
         for address in without_link_local(addresses) {
-            let via = admit_subnet(tenants, address.addr(), scopes, snat_ranges, &self.networks);
+            let via = admit_subnet(tenants, address.addr(), &interface.scopes, snat_ranges, &self.networks);
             let path = via.clone().map(|via| Path::Subnet { via });
-            found.offer(address.trunc(), self.origin(Role::TenantSubnet, id), &self.access, path);
+            let (way, known) = ((&self.access, Affiliation::of(interface)), found.candidates.len());
+            found.offer(address.trunc(), self.origin(Role::TenantSubnet, id), way, path);
+            if let Some(subnet) = found.candidates.get(known)
+                && tenants.advertisement == TenantAdvertisement::Subnet
+            {
+                found.warn_if_partly_refused(subnet.prefix, subnet.rule.clone().as_deref());
+            }
             if via.is_ok() || found.is_survey {
                 subnets.push((address.trunc(), via));
             }
         }
-        TenantNetwork { gateway: self, subnets }
+        TenantNetwork { gateway: self, interface, subnets }
     }
 }
 
 impl TenantNetwork<'_> {
     /// Offers a tenant's address if it is in one of the subnets.
-    pub fn offer(&self, ip: IpAddr, role: Role, name: &Arc<str>, is_in_use: bool, found: &mut Selection) {
+    pub fn offer(
+        &self,
+        ip: IpAddr,
+        (role, name, project): (Role, &Arc<str>, Fact),
+        is_in_use: bool,
+        found: &mut Selection,
+    ) {
         if let Some((subnet, via)) = self.subnets.iter().find(|(subnet, _)| subnet.contains(&ip)) {
             let access = self.gateway.access.clone().blocked_if(!is_in_use, Exclusion::PortDown);
             let path = via.clone().map(|via| Path::Inside { subnet: *subnet, via });
-            found.offer(ip.into(), self.gateway.origin(role, name), &access, path);
+            found.offer(
+                ip.into(),
+                self.gateway.origin(role, name),
+                (&access, Affiliation { on: self.interface, project }),
+                path,
+            );
         }
     }
 
     /// Offers what another router has on this network, which its own gateway is on.
     pub fn offer_nested(&self, inner: &GatewayAddresses, found: &mut Selection) {
-        inner.all().for_each(|ip| self.offer(ip, Role::TenantHost, &inner.id, true, found));
+        inner.all().for_each(|ip| self.offer(ip, (Role::TenantHost, &inner.id, None), true, found));
     }
 }
 

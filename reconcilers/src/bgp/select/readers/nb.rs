@@ -11,14 +11,17 @@ use uuid::Uuid;
 
 use super::Reader;
 use super::conditions::nb::to_follow;
-use super::gateway::{Gateway, GatewayAddresses, TenantNetwork, gateway_owns, without_link_local};
+use super::gateway::{
+    Gateway, GatewayAddresses, TenantNetwork, gateway_owns, router_projects, without_link_local,
+};
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
-use crate::bgp::select::policy::Access;
+use crate::bgp::select::policy::{Access, Affiliation};
 use crate::bgp::select::provider::{Localnet, Providers};
 use crate::bgp::select::selection::Selection;
 use crate::net::Family;
+use crate::rules::{Fact, Rules};
 use crate::settings::{TenantAdvertisement, Tenants};
 use crate::snapshot::nb::{Balancer, Nat, NatKind, Router, RouterLink, Switch, SwitchPort};
 use crate::snapshot::{Northbound, PortKind};
@@ -60,7 +63,8 @@ fn read_tenant_port(db: &Northbound, network: &TenantNetwork, port: &SwitchPort,
     let is_in_use = db.is_in_use(port);
     if port.kind.is_host() && (is_in_use || found.is_survey) {
         found.warn_of_invalid("port", &port.name, &port.details.problems);
-        port.details.ips().for_each(|ip| network.offer(ip, Role::TenantHost, &port.name, is_in_use, found));
+        let owner = (Role::TenantHost, &port.name, port.details.project());
+        port.details.ips().for_each(|ip| network.offer(ip, owner, is_in_use, found));
     } else if let Some(nested) = db.link_at(port).filter(|link| link.is_gateway && link.router.enabled) {
         network.offer_nested(&addresses(db, nested), found);
     }
@@ -102,13 +106,13 @@ impl Reader for NorthboundReader<'_> {
 }
 
 impl<'a> NorthboundReader<'a> {
-    pub fn new(db: &'a Northbound, chassis: &'a Chassis, tenants: &'a Tenants) -> Self {
+    pub fn new(db: &'a Northbound, chassis: &'a Chassis, tenants: &'a Tenants, rules: &Rules) -> Self {
         let localnets = db.localnets().filter_map(|port| {
             let (switch, physnet) = (db.switch_of(port)?.uuid, port.physnet.as_ref());
             Some(Localnet { name: &port.name, uuid: port.uuid, switch, physnet, tag: port.tag })
         });
         let Chassis { name, host, mappings, .. } = chassis;
-        let mut found = Selection { providers: Providers::new(localnets, mappings), ..Selection::default() };
+        let mut found = Selection::new(Providers::new(localnets, mappings), rules);
         if db.ports_on(host).chain(db.ports_on(name)).next().is_none()
             && let Some(alias) = db.host_like(host)
         {
@@ -145,7 +149,8 @@ impl<'a> NorthboundReader<'a> {
                     .blocked_if(port.kind == PortKind::External, Exclusion::ExternalPortUnplaced)
                     .blocked_if(is_arriving, Exclusion::Migrating(hosts.first().cloned().unwrap_or_default()))
                     .blocked_if(!port.up, Exclusion::PortDown);
-                self.found.offer_ip(ip, origin.clone(), &access, nat.mac());
+                let affiliation = Affiliation { on: &gateway.outer.details, project: port.details.project() };
+                self.found.offer_ip(ip, origin.clone(), (&access, affiliation), nat.mac());
             }
         }
     }
@@ -160,6 +165,12 @@ impl<'a> NorthboundReader<'a> {
         nat.floating_ip()
     }
 
+    /// Returns the project of the port that a floating IP leads to. Without a rule for it, that port is not read.
+    fn project_behind(&self, nat: &Nat) -> Fact<'a> {
+        let port = nat.logical_port.as_ref().filter(|_| self.found.rules.reads_projects())?;
+        self.db.port(port)?.details.project()
+    }
+
     /// Records a floating IP that no chassis can announce, and warns of it, since its owner expects it to work.
     fn leave_out_and_warn(&mut self, ip: IpAddr, origin: Origin, cause: Exclusion) {
         self.found.warn(format!("{ip}, the {origin}, is not announced: {cause}"));
@@ -171,7 +182,16 @@ impl<'a> NorthboundReader<'a> {
         let (db, RouterLink { router, inner, .. }) = (self.db, link);
         self.found.warn_of_invalid("router port", &inner.name, &inner.problems);
         let gateways = db.gateways_of(router);
+        let interfaces = || db.links_of(router).filter(|it| !it.is_gateway).map(|it| &it.outer.details);
+        let (port, start) = (&link.outer.details, self.found.bookmark());
         let gateway = Gateway {
+            port,
+            projects: self
+                .found
+                .rules
+                .reads_projects()
+                .then(|| router_projects(port, interfaces()))
+                .flatten(),
             id: link.outer.name.clone(),
             mac: inner.mac,
             switch: link.switch.uuid,
@@ -202,10 +222,12 @@ impl<'a> NorthboundReader<'a> {
                 if nat.map_or_else(|| gateway.owns(ip), is_here) {
                     let own_mac = nat.filter(|_| router.pinned_to.is_none()).and_then(Nat::mac);
                     let origin = gateway.origin(Role::BalancerFloatingIp, &balancer.name);
-                    self.found.offer_ip(ip, origin, &gateway.access, own_mac.or(gateway.mac));
+                    let way = gateway.way(nat.and_then(|nat| self.project_behind(nat)));
+                    self.found.offer_ip(ip, origin, way, own_mac.or(gateway.mac));
                 }
             }
         }
+        self.found.settle_rules(start);
     }
 
     /// Offers a floating IP of the router if it is served at this gateway, and warns of one that no node can announce.
@@ -227,7 +249,7 @@ impl<'a> NorthboundReader<'a> {
             let origin = gateway.origin(Role::CentralisedFloatingIp, &gateway.id);
             self.leave_out_and_warn(ip, origin, Exclusion::NoGatewayForNat);
         } else if serving.iter().any(|other| other.inner.uuid == link.inner.uuid) {
-            gateway.offer_floating_ip(ip, &mut self.found);
+            gateway.offer_floating_ip(ip, self.project_behind(nat), &mut self.found);
             if serving.iter().any(|other| other.chassis() != link.chassis()) {
                 self.found.warn(format!(
                     "floating IP {ip} is announced at several gateways of router {}, but OVN serves it at only \
@@ -239,13 +261,16 @@ impl<'a> NorthboundReader<'a> {
     }
 
     /// Offers the router's subnets and their hosts. Returns, with their switches, the networks whose hosts were read.
-    fn read_tenants<'g>(&mut self, gateway: &'g Gateway, router: &Router) -> Vec<(Uuid, TenantNetwork<'g>)> {
+    fn read_tenants<'g>(&mut self, gateway: &'g Gateway, router: &'g Router) -> Vec<(Uuid, TenantNetwork<'g>)>
+    where
+        'a: 'g,
+    {
         let snat_ranges = self.snat_ranges(router);
         let (db, found, mut networks) = (self.db, &mut self.found, Vec::new());
         let reads_hosts = self.tenants.advertisement == TenantAdvertisement::Host || found.is_survey;
         for RouterLink { inner, outer, switch, .. } in db.links_of(router).filter(|link| !link.is_gateway) {
             found.warn_of_invalid("router port", &inner.name, &inner.problems);
-            let interface = (&outer.name, &inner.networks[..], &outer.details.scopes);
+            let interface = (&outer.name, &inner.networks[..], &outer.details);
             let network = gateway.offer_subnets(interface, &snat_ranges, self.tenants, found);
             if reads_hosts && !network.subnets.is_empty() {
                 db.ports_of(switch).for_each(|port| read_tenant_port(db, &network, port, found));
@@ -280,7 +305,9 @@ impl<'a> NorthboundReader<'a> {
         let (db, found, name) = (self.db, &mut self.found, &balancer.name);
         found.warn_of_invalid("load balancer", name, &balancer.problems);
         for (vip, port) in &balancer.vips {
-            let Some(switch) = db.port(port).and_then(|port| db.switch_of(port)).map(|it| it.uuid) else {
+            let Some((switch, vip_port)) =
+                db.port(port).and_then(|it| Some((db.switch_of(it)?.uuid, &it.details)))
+            else {
                 found.warn(format!(
                     "load balancer {name}: VIP {vip} is skipped, as its port {port:?} is gone"
                 ));
@@ -292,10 +319,15 @@ impl<'a> NorthboundReader<'a> {
             if found.providers.has_localnet(switch) && is_listed && !is_siblings {
                 let mut access = gateway.access.clone();
                 access.provider = access.provider.and(found.providers.leading_to(switch));
-                found.offer_ip(*vip, gateway.origin(Role::ProviderVip, name), &access, None);
+                found.offer_ip(
+                    *vip,
+                    gateway.origin(Role::ProviderVip, name),
+                    (&access, Affiliation::of(vip_port)),
+                    None,
+                );
             }
             for (_, network) in networks.iter().filter(|(other, _)| *other == switch) {
-                network.offer(*vip, Role::TenantVip, name, true, found);
+                network.offer(*vip, (Role::TenantVip, name, vip_port.project()), true, found);
             }
         }
     }

@@ -18,6 +18,7 @@ use crate::bgp::select::exclusion::Exclusion;
 use crate::bgp::select::place::{Carrier, Place, Site};
 use crate::bgp::select::selection::Selection;
 use crate::db::{Clause, Clauses, View};
+use crate::rules::Rules;
 use crate::settings::Tenants;
 use crate::snapshot::{GroupMember, Northbound, Ovn, PortKind, Southbound, items, nb, sb};
 
@@ -129,10 +130,10 @@ impl Carrier {
     }
 
     /// Reads the carrier as if it were on `chassis`. Returns its addresses, and the rows that they rest on.
-    pub fn cargo(&self, ovn: &Ovn, chassis: &Chassis, tenants: &Tenants) -> (Cargo, Clauses) {
+    pub fn cargo(&self, ovn: &Ovn, chassis: &Chassis, tenants: &Tenants, rules: &Rules) -> (Cargo, Clauses) {
         let Selection { candidates, left_out, clauses, .. } = match ovn {
             Ovn::Southbound(View { rows: db, .. }) => {
-                let mut reader = SouthboundReader::new(db, chassis, tenants);
+                let mut reader = SouthboundReader::new(db, chassis, tenants, rules);
                 reader.found().is_survey = true;
                 match self {
                     Self::Port(name) => db.binding(name).map(|port| reader.read_port(port)),
@@ -141,7 +142,7 @@ impl Carrier {
                 std::mem::take(reader.found())
             }
             Ovn::Northbound(View { rows: db, .. }) => {
-                let mut reader = NorthboundReader::new(db, chassis, tenants);
+                let mut reader = NorthboundReader::new(db, chassis, tenants, rules);
                 reader.found().is_survey = true;
                 match self {
                     Self::Port(name) => db.port(name).map(|port| reader.read_port(port, db.hosts_of(port))),

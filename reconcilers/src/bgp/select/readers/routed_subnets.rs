@@ -9,11 +9,12 @@ use super::gateway::without_link_local;
 use super::{Reader, sb};
 use crate::bgp::select::announcement::{Origin, Role, RoutedSubnet};
 use crate::bgp::select::exclusion::Exclusion;
-use crate::bgp::select::policy::admit_routed_subnet;
+use crate::bgp::select::policy::{Affiliation, admit_routed_subnet};
 use crate::bgp::select::selection::Selection;
+use crate::rules::Rules;
 use crate::settings::Tenants;
 use crate::snapshot::Southbound;
-use crate::snapshot::sb::RouterLink;
+use crate::snapshot::sb::{Binding, RouterLink};
 
 pub(crate) struct RoutedSubnetReader<'a> {
     db: &'a Southbound,
@@ -41,8 +42,8 @@ impl Reader for RoutedSubnetReader<'_> {
 }
 
 impl<'a> RoutedSubnetReader<'a> {
-    pub fn new(db: &'a Southbound, tenants: &'a Tenants) -> Self {
-        Self { db, tenants, found: Selection { providers: sb::providers(db, &[]), ..Selection::default() } }
+    pub fn new(db: &'a Southbound, tenants: &'a Tenants, rules: &Rules) -> Self {
+        Self { db, tenants, found: Selection::new(sb::providers(db, &[]), rules) }
     }
 
     fn read_gateway(&mut self, RouterLink { inner, outer }: RouterLink) {
@@ -67,10 +68,31 @@ impl<'a> RoutedSubnetReader<'a> {
                     Ok(_) if !found.providers.has_localnet(outer.datapath) => {
                         found.leave_out(prefix, origin, Exclusion::GatewayNotOnProvider)
                     }
-                    Ok(next_hop) => found.routed.push(RoutedSubnet { prefix, origin, next_hop }),
+                    Ok(next_hop) => offer(prefix, origin, next_hop, [outer, link.outer], found),
                     Err(cause) => found.leave_out(prefix, origin, cause),
                 }
             }
         }
+    }
+}
+
+/// Offers a subnet that the options admit. The two ports are the switches' ends of the router's links.
+fn offer(
+    prefix: IpNet,
+    origin: Origin,
+    next_hop: IpNet,
+    [gateway, interface]: [&Binding; 2],
+    found: &mut Selection,
+) {
+    let physnets = found.providers.physnets_of(gateway.datapath);
+    match found.rule_on(prefix, origin.role, Some(&physnets), Affiliation::of(&interface.details)) {
+        Ok(rule) => {
+            found.warn_if_partly_refused(prefix, rule.as_deref());
+            // The routers of all projects share a provider subnet, so it belongs to none.
+            let shared = Affiliation { on: &gateway.details, project: Some(&[]) };
+            let segment = found.rule_on(next_hop.trunc(), Role::ProviderSubnet, Some(&physnets), shared);
+            found.routed.push(RoutedSubnet { prefix, origin, next_hop, rule, segment });
+        }
+        Err(cause) => found.leave_out(prefix, origin, cause),
     }
 }

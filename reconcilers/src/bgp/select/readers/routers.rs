@@ -15,13 +15,14 @@ use crate::bgp::notice::Refusal;
 use crate::bgp::select::announcement::Role;
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::policy::Access;
-use crate::bgp::select::provider::Provider;
+use crate::bgp::select::provider::{Provider, Providers};
 use crate::bgp::select::selection::Selection;
 use crate::bgp::vni_names::Veth;
 use crate::db::Clause;
 use crate::db::trace::{ReadKey, traced};
 use crate::net::Asn;
 use crate::persistent::{Memo, SetUnion, Shared};
+use crate::rules::Rules;
 use crate::settings::{TenantNetworks, Tenants};
 use crate::snapshot::sb::{Binding, RouterLink};
 use crate::snapshot::{PortDetails, PortKind, Southbound};
@@ -62,7 +63,7 @@ impl Choice {
         &mut self,
         db: &Southbound,
         chassis: &Chassis,
-        host: &Observed,
+        (host, rules): (&Observed, &Rules),
         served: &dyn ServedRouters,
         run: impl FnOnce(&mut dyn Reader) -> Selection,
     ) -> (Selection, BTreeSet<Refusal>) {
@@ -79,7 +80,8 @@ impl Choice {
             }
         };
         let assignments = chosen.assignments.clone();
-        let mut found = run(&mut AddressReader { db, assignments, found: Selection::default() });
+        let mut found =
+            run(&mut AddressReader { db, assignments, found: Selection::new(Providers::default(), rules) });
         let (Selection { providers, routers, mut problems, clauses, .. }, refusals) =
             (chosen.found.clone(), chosen.refusals.clone());
         found.problems.append(&mut problems);
@@ -90,7 +92,7 @@ impl Choice {
 }
 
 fn choose(db: &Southbound, chassis: &Chassis, served: &dyn ServedRouters) -> Chosen {
-    let (found, row) = sb::begin(db, chassis);
+    let (found, row) = sb::begin(db, chassis, &Rules::default());
     let mut reader = RouterReader { db, served, found, refusals: BTreeSet::new(), assignments: Vec::new() };
     let anchors: Vec<_> =
         row.into_iter().flat_map(|row| db.bound_to(row)).filter(|port| port.may_anchor_gateway()).collect();
@@ -275,17 +277,19 @@ impl AddressReader<'_> {
     fn read_tenant_network(&mut self, gateway: &Gateway, link: RouterLink) {
         let (db, found) = (self.db, &mut self.found);
         let everything = Tenants { expose: TenantNetworks::All, ..Tenants::default() };
+        let start = found.bookmark();
         let network = sb::offer_subnets(gateway, link, &everything, found);
         found.clauses.insert(Clause::equals("datapath", link.switch()));
         for port in db.on_datapath(link.switch()) {
             if port.kind == PortKind::Virtual || port.kind.is_host() && port.chassis.is_some() {
                 found.warn_of_invalid("port", &port.name, &port.details.problems);
                 for ip in port.details.ips() {
-                    network.offer(ip, Role::TenantHost, &port.name, true, found);
+                    network.offer(ip, (Role::TenantHost, &port.name, port.details.project()), true, found);
                 }
             } else if let Some(nested) = db.link_at(port).filter(RouterLink::is_gateway) {
                 network.offer_nested(&sb::addresses(db, nested, &[]), found);
             }
         }
+        found.settle_rules(start);
     }
 }

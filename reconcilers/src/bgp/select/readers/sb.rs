@@ -1,6 +1,6 @@
 //! The reader of `ovn_bgp_driver`, which finds the addresses of a chassis in the Southbound database.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -9,15 +9,18 @@ use uuid::Uuid;
 
 use super::Reader;
 use super::conditions::sb::router_ports;
-use super::gateway::{Gateway, GatewayAddresses, TenantNetwork, gateway_owns, without_link_local};
+use super::gateway::{
+    Gateway, GatewayAddresses, TenantNetwork, gateway_owns, router_projects, without_link_local,
+};
 use crate::bgp::select::announcement::{Origin, Role};
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
-use crate::bgp::select::policy::Access;
+use crate::bgp::select::policy::{Access, Affiliation};
 use crate::bgp::select::provider::{Localnet, Providers};
 use crate::bgp::select::selection::Selection;
 use crate::db::Clause;
 use crate::neutron::PLACEHOLDER_VIPS;
+use crate::rules::Rules;
 use crate::settings::Tenants;
 use crate::snapshot::ovs::Mapping;
 use crate::snapshot::sb::{Balancer, Binding, RouterLink};
@@ -35,8 +38,8 @@ pub(super) fn providers(db: &Southbound, mappings: &[Mapping]) -> Providers {
 }
 
 /// Finds the provider networks of a chassis, and its row. It warns if there is none.
-pub(super) fn begin(db: &Southbound, chassis: &Chassis) -> (Selection, Option<Uuid>) {
-    let mut found = Selection { providers: providers(db, &chassis.mappings), ..Selection::default() };
+pub(super) fn begin(db: &Southbound, chassis: &Chassis, rules: &Rules) -> (Selection, Option<Uuid>) {
+    let mut found = Selection::new(providers(db, &chassis.mappings), rules);
     let row = db.chassis_named(&chassis.name);
     found.clauses.extend(row.map(|row| Clause::equals("chassis", row)));
     if row.is_none() {
@@ -56,7 +59,7 @@ fn siblings(db: &Southbound, gateway: RouterLink) -> Vec<IpNet> {
     others.flat_map(|other| other.inner.details.addresses.iter().copied()).collect()
 }
 
-pub(super) fn gateway(link: RouterLink, siblings: Vec<IpNet>, access: Access) -> Gateway {
+pub(super) fn gateway(link: RouterLink<'_>, siblings: Vec<IpNet>, access: Access) -> Gateway<'_> {
     Gateway {
         id: link.outer.name.clone(),
         mac: link.inner.details.mac,
@@ -64,6 +67,8 @@ pub(super) fn gateway(link: RouterLink, siblings: Vec<IpNet>, access: Access) ->
         networks: without_link_local(&link.inner.details.addresses),
         siblings,
         access,
+        port: &link.outer.details,
+        projects: None,
     }
 }
 
@@ -129,8 +134,8 @@ impl Reader for SouthboundReader<'_> {
 }
 
 impl<'a> SouthboundReader<'a> {
-    pub fn new(db: &'a Southbound, chassis: &Chassis, tenants: &'a Tenants) -> Self {
-        let (found, row) = begin(db, chassis);
+    pub fn new(db: &'a Southbound, chassis: &Chassis, tenants: &'a Tenants, rules: &Rules) -> Self {
+        let (found, row) = begin(db, chassis, rules);
         Self { db, name: chassis.name.clone(), chassis: row, tenants, found }
     }
 
@@ -161,7 +166,8 @@ impl<'a> SouthboundReader<'a> {
             for entry in carrier.nat_of(&port.name) {
                 for &ip in &entry.ips {
                     let origin = Origin::of_port(Role::DistributedFloatingIp, &port.name);
-                    self.found.offer_ip(ip, origin, &access, Some(entry.mac));
+                    let affiliation = Affiliation { on: &carrier.details, project: port.details.project() };
+                    self.found.offer_ip(ip, origin, (&access, affiliation), Some(entry.mac));
                 }
             }
         }
@@ -174,21 +180,35 @@ impl<'a> SouthboundReader<'a> {
         let addresses = addresses(self.db, link, &balancers);
         let access = Access::new(self.found.providers.leading_to(link.switch()))
             .blocked_if(!anchor.up && !link.is_pinned(), Exclusion::PortDown);
-        let gateway = gateway(link, siblings(self.db, link), access);
+        let mut gateway = gateway(link, siblings(self.db, link), access);
         if gateway.access.causes().next().is_some() && !self.found.is_survey {
             return gateway.offer_outside(&addresses, &mut self.found);
         }
+        let interfaces: Vec<_> = self.db.interfaces_of(link.router()).collect();
+        // The port that a floating IP leads to has its project, and Neutron's note of the address.
+        let mut projects = BTreeMap::new();
+        if self.found.rules.reads_projects() {
+            gateway.projects = router_projects(gateway.port, interfaces.iter().map(|it| &it.outer.details));
+            let ports = interfaces.iter().flat_map(|it| self.db.on_datapath(it.switch()));
+            projects.extend(ports.filter_map(|port| port.noted_floating_ip.zip(port.details.project())));
+            projects.extend(
+                addresses.forwarded.iter().filter_map(|ip| Some((*ip, gateway.projects.as_deref()?))),
+            );
+        }
+        let start = self.found.bookmark();
         gateway.offer_own_addresses(&mut self.found);
-        addresses.centralised.iter().for_each(|ip| gateway.offer_floating_ip(*ip, &mut self.found));
+        for ip in &addresses.centralised {
+            gateway.offer_floating_ip(*ip, projects.get(ip).copied(), &mut self.found);
+        }
         for &ip in addresses.centralised.iter().chain(&addresses.distributed) {
             gateway.warn_if_misplaced(ip, &mut self.found);
         }
-        let interfaces: Vec<_> = self.db.interfaces_of(link.router()).collect();
         interfaces.iter().for_each(|interface| self.read_tenant_network(&gateway, *interface, &balancers));
 
         let tenant_subnets: Vec<_> =
             interfaces.iter().flat_map(|link| link.inner.details.addresses.iter().copied()).collect();
         balancers.iter().for_each(|balancer| self.read_balancer(&gateway, balancer, &tenant_subnets));
+        self.found.settle_rules(start);
     }
 
     fn read_tenant_network(&mut self, gateway: &Gateway, link: RouterLink, balancers: &[&Balancer]) {
@@ -199,8 +219,8 @@ impl<'a> SouthboundReader<'a> {
         }
         found.clauses.insert(Clause::equals("datapath", link.switch()));
         for balancer in balancers {
-            for &ip in balancer.frontends.iter().filter(|ip| db.reserving(link.switch(), **ip).is_some()) {
-                network.offer(ip, Role::TenantVip, &balancer.name, true, found);
+            for (ip, port) in reserved_vips(db, balancer, link.switch()) {
+                network.offer(ip, (Role::TenantVip, &balancer.name, port.details.project()), true, found);
             }
         }
         for port in db.on_datapath(link.switch()) {
@@ -209,7 +229,9 @@ impl<'a> SouthboundReader<'a> {
                 let role = if port.is_vip { Role::TenantVip } else { Role::TenantHost };
                 let name = port.balancer.as_ref().unwrap_or(&port.name);
                 found.warn_of_invalid("port", &port.name, &port.details.problems);
-                port.details.ips().for_each(|ip| network.offer(ip, role, name, is_in_use, found));
+                port.details
+                    .ips()
+                    .for_each(|ip| network.offer(ip, (role, name, port.details.project()), is_in_use, found));
             } else if let Some(nested) = db.link_at(port).filter(RouterLink::is_gateway) {
                 network.offer_nested(&addresses(db, nested, &db.balancers_of(nested.router())), found);
             }
@@ -225,13 +247,14 @@ impl<'a> SouthboundReader<'a> {
         found.clauses.insert(Clause::equals("datapath", gateway.switch));
         let origin = gateway.origin(Role::ProviderVip, &balancer.name);
         let frontends = balancer.frontends.iter().copied();
-        let mut vips: BTreeSet<_> =
-            frontends.clone().filter(|ip| db.reserving(gateway.switch, *ip).is_some()).collect();
+        let mut vips: BTreeMap<_, _> = reserved_vips(db, balancer, gateway.switch).collect();
         for port in db.vip_ports(&balancer.name).filter(|port| port.datapath == gateway.switch) {
             found.warn_of_invalid("port", &port.name, &port.details.problems);
-            vips.extend(port.details.ips());
+            vips.extend(port.details.ips().map(|ip| (ip, port)));
         }
-        vips.iter().for_each(|ip| found.offer_ip(*ip, origin.clone(), &gateway.access, None));
+        for (ip, port) in vips {
+            found.offer_ip(ip, origin.clone(), gateway.way(port.details.project()), None);
+        }
 
         // This cause counts only if nothing offers the address. One on a tenant network has its subnet's cause.
         let is_outside = |ip: &IpAddr| !tenant_subnets.iter().any(|subnet| subnet.contains(ip));
@@ -241,13 +264,22 @@ impl<'a> SouthboundReader<'a> {
     }
 }
 
+/// Lists those of a load balancer's addresses that a port on this switch reserves, each with that port.
+fn reserved_vips<'a>(
+    db: &'a Southbound,
+    balancer: &Balancer,
+    switch: Uuid,
+) -> impl Iterator<Item = (IpAddr, &'a Binding)> {
+    balancer.frontends.iter().filter_map(move |&ip| Some((ip, db.reserving(switch, ip)?)))
+}
+
 /// Offers the subnets of a router's link to a tenant network, and warns if its row is malformed.
 pub(super) fn offer_subnets<'a>(
     gateway: &'a Gateway,
-    RouterLink { inner, outer }: RouterLink,
+    RouterLink { inner, outer }: RouterLink<'a>,
     tenants: &Tenants,
     found: &mut Selection,
 ) -> TenantNetwork<'a> {
     found.warn_of_invalid("port", &inner.name, &inner.details.problems);
-    gateway.offer_subnets((&outer.name, &inner.details.addresses, &outer.details.scopes), &[], tenants, found)
+    gateway.offer_subnets((&outer.name, &inner.details.addresses, &outer.details), &[], tenants, found)
 }

@@ -11,6 +11,7 @@ use crate::bgp::select::announcement::Origin;
 use crate::bgp::select::chassis::Chassis;
 use crate::bgp::select::exclusion::Exclusion;
 use crate::bgp::select::selection::Selection;
+use crate::rules::Rules;
 use crate::settings::Tenants;
 use crate::snapshot::nb::SwitchPort;
 use crate::snapshot::sb::Binding;
@@ -61,6 +62,7 @@ pub(crate) fn survey(
     ovn: &Ovn,
     chassis: &Chassis,
     tenants: &Tenants,
+    rules: &Rules,
     wanted: impl Fn(IpNet) -> bool,
 ) -> Vec<Lead> {
     let mut leads = Vec::new();
@@ -72,7 +74,7 @@ pub(crate) fn survey(
     };
     match ovn {
         Ovn::Southbound(view) => {
-            let (db, mut reader) = (&view.rows, SouthboundReader::new(&view.rows, chassis, tenants));
+            let (db, mut reader) = (&view.rows, SouthboundReader::new(&view.rows, chassis, tenants, rules));
             reader.found().is_survey = true;
             for port in db.bindings.iter().filter(|port| port.kind.is_host()) {
                 reader.read_port(port);
@@ -86,7 +88,7 @@ pub(crate) fn survey(
             }
         }
         Ovn::Northbound(view) => {
-            let (db, mut reader) = (&view.rows, NorthboundReader::new(&view.rows, chassis, tenants));
+            let (db, mut reader) = (&view.rows, NorthboundReader::new(&view.rows, chassis, tenants, rules));
             reader.found().is_survey = true;
             for port in db.ports.iter().filter(|port| port.kind.is_host()) {
                 reader.read_port(port, db.hosts_of(port));

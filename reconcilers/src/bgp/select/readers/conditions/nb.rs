@@ -116,7 +116,7 @@ pub(super) fn conditions(
         tables.extend([("HA_Chassis_Group", Clauses::new()), ("Load_Balancer", Clauses::new())]);
     }
     // Tenant subnets call for their hosts, and for the ports of the provider networks. No column names a port's switch.
-    if profile.reads_every_port || is_gateway && profile.exposes_tenants() {
+    if profile.reads_every_port || is_gateway && profile.gateways_read_other_ports() {
         return Conditions(tables);
     }
     if is_gateway {

@@ -74,7 +74,10 @@ pub(super) fn conditions(
     } else {
         tables.insert("Encap", Clauses::new());
     }
-    tables.insert(PORTS, ports);
+    // These ports come with the routers' own, so that no floating IP is seen before its project is.
+    if !(reads_routers && profile.reads_projects && profile.reader == ReaderKind::Southbound) {
+        tables.insert(PORTS, ports);
+    }
     let mut conditions = Conditions(tables);
     simplify(&mut conditions);
     conditions
