@@ -11,7 +11,7 @@ use reconcilers::db::Replica;
 use reconcilers::drain::{Gateway, Obstacle};
 use reconcilers::plan::Subject;
 use reconcilers::snapshot::Ovs;
-use reconcilers::state::{Advertisement, BgpSession, Via};
+use reconcilers::state::{BgpSession, Via};
 use reconcilers::vpn::Vni;
 use tokio::net::UnixStream;
 use tokio::time::timeout;
@@ -143,7 +143,7 @@ impl<'a> Handover<'a> {
                 .await
                 .map_err(Error::msg)?
             {
-                Advertisement::To(_) | Advertisement::Filtered => {}
+                answer if answer.is_as_meant() => {}
                 why => missing.push(Obstacle::NotAnnounced(*prefix, why)),
             }
         }

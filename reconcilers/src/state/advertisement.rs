@@ -96,6 +96,11 @@ impl Advertisement {
     pub fn is_sent(&self) -> bool {
         matches!(self, Self::To(_))
     }
+
+    /// Tells whether FRR sends the prefix, or holds it back because the operator has said so.
+    pub fn is_as_meant(&self) -> bool {
+        matches!(self, Self::To(_) | Self::Filtered)
+    }
 }
 
 /// Who keeps mgmtd from accepting changes.
