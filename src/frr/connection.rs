@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::mem::discriminant;
 use std::net::IpAddr;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::{Block, Instance, RouterAdvertisement, Scope, Statement};
+use reconcilers::state::{Block, Instance, MapClause, MapName, RouterAdvertisement, Scope, Statement};
 use reconcilers::vpn::RouteTag;
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, sleep, timeout};
@@ -19,6 +20,7 @@ use super::backlog::await_quiet_table;
 use super::mgmtd::{self, LockWatch, SessionPermit};
 use super::released_vnis::await_release;
 use super::running::{self, RunningConfig};
+use super::stand_ins::StandIns;
 use super::vty::{self, Vty};
 use super::yang;
 use crate::backend_task::{BackendTask, DaemonConnection, Outcomes};
@@ -217,8 +219,8 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
     let mut commands = vec!["configure terminal".to_owned()];
     commands.extend(openers);
     // A `redistribute` line without a route map leaves the old one in place.
-    if let Change::Update { from: old @ Statement::Redistribute { options, .. }, .. } = change
-        && options.our_map().is_some()
+    if let Change::Update { from: old, to: Statement::Redistribute { options, .. } } = change
+        && options.our_map().is_none()
     {
         commands.push(old.negation());
     }
@@ -226,6 +228,15 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
         commands.push(statement.negation());
     } else {
         commands.push(statement.line());
+        commands.extend(statement.body());
+        // A new clause has replaced an old one of its kind.
+        if let Change::Update { from: Statement::RouteMapEntry(old), to: Statement::RouteMapEntry(new) } =
+            change
+        {
+            let is_gone =
+                |it: &&MapClause| new.clauses.iter().all(|new| discriminant(new) != discriminant(it));
+            commands.extend(old.clauses.iter().filter(is_gone).map(|clause| format!("no {clause}")));
+        }
         commands.extend(statement.closer().map(str::to_owned));
     }
     commands.extend(closers.into_iter().rev().map(str::to_owned));
@@ -246,8 +257,8 @@ fn has(statements: &[Statement], statement: &Statement) -> bool {
         return statements.iter().all(|found| found == statement);
     }
     let same = |found: &Statement| {
-        let is_operators = matches!(found, Statement::Redistribute { options, .. } if options.customised);
-        (is_operators || found.line() == statement.line()) && found.blocks() == statement.blocks()
+        let has_same_lines = found.line() == statement.line() && found.body() == statement.body();
+        (found.is_customised() || has_same_lines) && found.blocks() == statement.blocks()
     };
     statements.iter().any(same)
 }
@@ -309,6 +320,7 @@ impl DaemonConnection for FrrConnection {
         let (mut released, mut vrfs) = (Vec::new(), BTreeMap::new());
         // The first lines of the blocks that were removed since the last reading.
         let mut removed_blocks = BTreeSet::new();
+        let stand_ins = StandIns::begin(&mut self.vty, changes).await?;
         for change in changes {
             if let Statement::KnownVrf { vrf } = change.object() {
                 outcomes.push(self.await_vrf(*vrf, &mut vrfs, deadline).await?);
@@ -329,7 +341,7 @@ impl DaemonConnection for FrrConnection {
                     options,
                     ..
                 } = old
-                && options.our_map().is_some()
+                && options.our_map() == Some(MapName::Kernel(*family))
             {
                 await_quiet_table(&mut self.vty, *vrf, *family).await?;
             }
@@ -345,6 +357,7 @@ impl DaemonConnection for FrrConnection {
             }
             outcomes.push(outcome);
         }
+        stand_ins.end(&mut self.vty).await?;
         await_release(&self.bgpd_socket, &released).await;
         self.repeat_ignored_distinguishers(changes, &mut outcomes).await?;
         Ok(outcomes)

@@ -11,6 +11,7 @@ mod mgmtd;
 mod released_vnis;
 mod route_maps;
 mod running;
+mod stand_ins;
 #[cfg(test)]
 mod tests;
 mod vty;

@@ -1,80 +1,136 @@
-//! Parses route maps and prefix lists: ours line by line, and of the operator's what matters to a map that calls them.
+//! Parses route maps and prefix lists: ours whole, and of the operator's what matters where they meet ours.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconcilers::net::{Family, IfName};
-use reconcilers::state::{MapClause, MapQuirk, RedistributeOptions, Statement, policy_name};
+use reconcilers::net::IfName;
+use reconcilers::state::{MapClause, MapEntry, MapName, MapQuirk, RedistributeOptions, Statement};
 
-/// Parses a line of our own policy. `path` holds the words of the line that opens its block, and then its own.
-pub(super) fn statement(path: &[&[&str]]) -> Option<Statement> {
-    let family_of = |name| Family::BOTH.into_iter().find(|family| policy_name(*family) == name);
-    match path {
-        [["ip" | "ipv6", "prefix-list", name, "seq", sequence, rule @ ..]] => {
-            let denied = match rule {
-                ["deny", prefix] => Some(prefix.parse().ok()?),
-                ["permit", "0.0.0.0/0", "ge", "32"] | ["permit", "::/0", "ge", "128"] => None,
-                _ => return None,
-            };
-            Some(Statement::PrefixListEntry {
-                family: family_of(*name)?,
-                sequence: sequence.parse().ok()?,
-                denied,
-            })
-        }
-        [["route-map", name, "permit", sequence], inner @ ..] => {
-            let (family, sequence) = (family_of(*name)?, sequence.parse().ok()?);
-            let clause = match inner {
-                [] => return Some(Statement::RouteMapEntry { family, sequence }),
-                [["match", "interface", device]] => MapClause::MatchInterface(IfName::observed(device)?),
-                [["match", _, "address", "prefix-list", list]] if list == name => MapClause::MatchPrefixList,
-                [["set", "metric", metric]] => MapClause::SetMetric(metric.parse().ok()?),
-                [["call", map]] => MapClause::Call((*map).into()),
-                _ => return None,
-            };
-            Some(Statement::RouteMapClause { family, sequence, clause })
-        }
-        _ => None,
-    }
+/// Parses a line of our prefix lists.
+pub(super) fn prefix_list_entry(line: &[&str]) -> Option<Statement> {
+    let ["ip" | "ipv6", "prefix-list", name, "seq", sequence, rule @ ..] = line else { return None };
+    let MapName::Kernel(family) = MapName::parse(name)? else { return None };
+    let denied = match rule {
+        ["deny", prefix] => Some(prefix.parse().ok()?),
+        ["permit", "0.0.0.0/0", "ge", "32"] | ["permit", "::/0", "ge", "128"] => None,
+        _ => return None,
+    };
+    Some(Statement::PrefixListEntry { family, sequence: sequence.parse().ok()?, denied })
 }
 
-/// Parses the words after `redistribute SOURCE`.
-pub(super) fn options(family: Family, source: &str, words: &[&str]) -> RedistributeOptions {
+fn clause(line: &[&str]) -> Option<MapClause> {
+    fn all<T: std::str::FromStr, C: FromIterator<T>>(words: &[&str]) -> Option<C> {
+        words.iter().map(|word| word.parse().ok()).collect()
+    }
+    Some(match line {
+        ["match", "interface", device] => MapClause::MatchInterface(IfName::observed(device)?),
+        ["match", _, "address", "prefix-list", list] => {
+            let MapName::Kernel(family) = MapName::parse(list)? else { return None };
+            MapClause::MatchPrefixList(family)
+        }
+        ["match", "metric", metric] => MapClause::MatchMetric(metric.parse().ok()?),
+        ["match", "tag", tag] => MapClause::MatchTag(tag.parse().ok()?),
+        ["set", "community", values @ .., "additive"] => MapClause::AddCommunities(all(values)?),
+        ["set", "large-community", values @ .., "additive"] => MapClause::AddLargeCommunities(all(values)?),
+        ["set", "local-preference", value] => MapClause::SetLocalPreference(value.parse().ok()?),
+        ["set", "metric", metric] => MapClause::SetMetric(metric.parse().ok()?),
+        ["set", "as-path", "prepend", path @ ..] => MapClause::Prepend(all(path)?),
+        ["set", "tag", tag] => MapClause::SetTag(tag.parse().ok()?),
+        ["call", map] => MapClause::Call((*map).into()),
+        _ => return None,
+    })
+}
+
+/// Parses the words after `redistribute SOURCE` or `import vrf`.
+pub(super) fn options(words: &[&str]) -> RedistributeOptions {
     let value = |name| words.chunks_exact(2).find(|pair| pair[0] == name).map(|pair| pair[1]);
+    let is_ours = matches!(words, ["route-map", name] if MapName::parse(name).is_some());
     RedistributeOptions {
-        customised: !words.is_empty() && (source, words) != ("kernel", &["route-map", policy_name(family)]),
+        customised: !words.is_empty() && !is_ours,
         route_map: value("route-map").map(Into::into),
         metric: value("metric").and_then(|metric| metric.parse().ok()),
-        map_quirk: None,
+        ..RedistributeOptions::default()
     }
 }
 
-/// The route maps that are defined, each with the maps that it calls and whether it matches on a route's source.
 #[derive(Default)]
-pub(super) struct RouteMaps<'a>(BTreeMap<&'a str, (Vec<&'a str>, bool)>);
+struct Entry<'a> {
+    permits: bool,
+    lines: Vec<Vec<&'a str>>,
+}
+
+impl<'a> Entry<'a> {
+    fn has(&self, start: &[&str]) -> bool {
+        self.lines.iter().any(|line| line.starts_with(start))
+    }
+
+    fn called(&self) -> Option<&'a str> {
+        self.lines.iter().find_map(|line| if let ["call", map] = line[..] { Some(map) } else { None })
+    }
+}
+
+/// The entries of every route map that is defined, by their sequence numbers.
+#[derive(Default)]
+pub(super) struct RouteMaps<'a>(BTreeMap<&'a str, BTreeMap<u16, Entry<'a>>>);
 
 impl<'a> RouteMaps<'a> {
+    /// Takes in one line. `path` holds the words of the line that opens its block, and then its own.
     pub fn note(&mut self, path: &[&[&'a str]]) {
-        let [["route-map", name, ..], inner @ ..] = path else { return };
-        let (called, matches_source) = self.0.entry(name).or_default();
-        match inner {
-            [["call", other]] => called.push(other),
-            [["match", "source-protocol", "connected" | "kernel"]] => *matches_source = true,
-            _ => {}
-        }
+        let [["route-map", name, action, sequence], inner @ ..] = path else { return };
+        let Ok(sequence) = sequence.parse() else { return };
+        let entry = self.0.entry(name).or_default().entry(sequence).or_default();
+        entry.permits = *action == "permit";
+        entry.lines.extend(inner.first().map(|line| line.to_vec()));
     }
 
-    pub fn quirk_of(&self, name: &str) -> Option<MapQuirk> {
-        if !self.0.contains_key(name) {
-            return Some(MapQuirk::Undefined);
-        }
-        let (mut queue, mut seen) = (vec![name], BTreeSet::new());
+    pub fn our_entries(&self) -> impl Iterator<Item = Statement> {
+        let ours = self.0.iter().filter_map(|(name, entries)| Some((MapName::parse(name)?, entries)));
+        ours.flat_map(|(map, entries)| {
+            entries.iter().filter(|(_, entry)| entry.permits).map(move |(&sequence, entry)| {
+                let clauses = entry.lines.iter().filter_map(|line| clause(line));
+                Statement::RouteMapEntry(MapEntry::new(map, sequence, clauses))
+            })
+        })
+    }
+
+    /// Adds to the options of an operator's line what its route map does.
+    pub fn describe(&self, options: &mut RedistributeOptions) {
+        let Some(name) = options.route_map.clone().filter(|_| options.customised) else { return };
+        let Some(entries) = self.0.get(&*name) else {
+            options.map_quirk = Some(MapQuirk::Undefined);
+            return;
+        };
+        let (mut queue, mut seen) = (vec![&*name], BTreeSet::new());
         while let Some(name) = queue.pop() {
-            match self.0.get(name).filter(|_| seen.insert(name)) {
-                Some((_, true)) => return Some(MapQuirk::MatchesSource),
-                Some((called, false)) => queue.extend(called),
-                None => {}
+            if let Some(ours) = MapName::parse(name) {
+                options.calls.insert(ours);
+                continue;
+            }
+            for entry in self.0.get(name).filter(|_| seen.insert(name)).into_iter().flat_map(BTreeMap::values)
+            {
+                queue.extend(entry.called().filter(|_| entry.permits));
+                options.matches_interface |= entry.has(&["match", "interface"]);
+                if ["connected", "kernel"]
+                    .iter()
+                    .any(|source| entry.has(&["match", "source-protocol", source]))
+                {
+                    options.map_quirk = Some(MapQuirk::MatchesSource);
+                }
             }
         }
-        None
+        options.calls_first = MapName::parse(&name).is_some() || calls_ours_first(entries.values());
     }
+}
+
+/// Tells whether each route that these entries permit reaches a map of ours with its own metric. An entry sets before
+/// it calls.
+fn calls_ours_first<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -> bool {
+    for entry in entries.filter(|entry| entry.permits) {
+        if entry.called().and_then(MapName::parse).is_none() || entry.has(&["set", "metric"]) {
+            return false;
+        }
+        if !entry.has(&["match"]) {
+            break;
+        }
+    }
+    true
 }

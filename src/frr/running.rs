@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::{Block, Instance, MgmtdLock, RouterAdvertisement, Statement};
+use reconcilers::state::{Block, Instance, MapName, MgmtdLock, RouterAdvertisement, Statement};
 use reconcilers::vpn::Vni;
 
 use super::route_maps::{self, RouteMaps};
@@ -53,12 +53,11 @@ pub fn statements(text: &str) -> Vec<Statement> {
         maps.note(&path);
     }
     for statement in &mut statements {
-        if let Statement::Redistribute { options, .. } = statement
-            && options.customised
-        {
-            options.map_quirk = options.route_map.as_deref().and_then(|name| maps.quirk_of(name));
+        if let Statement::Redistribute { options, .. } | Statement::ImportMap { options, .. } = statement {
+            maps.describe(options);
         }
     }
+    statements.extend(maps.our_entries());
     statements.sort_by_key(Statement::key);
     statements.dedup();
     statements
@@ -78,7 +77,8 @@ fn statement(path: &[&[&str]]) -> Option<Statement> {
         [["interface", name, ..], line] => {
             Some(Statement::RouterAdvertisement { device: IfName::observed(name)?, advert: advert(line)? })
         }
-        _ => route_maps::statement(path),
+        [line] => route_maps::prefix_list_entry(line),
+        _ => None,
     }
 }
 
@@ -172,8 +172,14 @@ fn instance(words: &[&str]) -> Option<Instance> {
 fn unicast(instance: Instance, family: Family, line: &[&str]) -> Option<Statement> {
     match line {
         ["redistribute", source, words @ ..] => {
-            let options = route_maps::options(family, source, words);
+            let options = route_maps::options(words);
             Some(Statement::Redistribute { instance, family, source: source.parse().ok()?, options })
+        }
+        ["import", "vrf", words @ ..] if matches!(words, ["route-map", _]) && instance.vrf.is_none() => {
+            Some(Statement::ImportMap { instance, family, options: route_maps::options(words) })
+        }
+        ["network", prefix, "route-map", map] if MapName::parse(map) == Some(MapName::StandIn) => {
+            Some(Statement::StandIn { instance, prefix: prefix.parse().ok()? })
         }
         ["import", "vrf", name] => {
             Some(Statement::ImportVrf { instance, family, vrf: IfName::observed(name)? })

@@ -8,7 +8,8 @@ use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Asn, Family, IfName};
 use reconcilers::plan::Change;
 use reconcilers::state::{
-    Direction, Instance, MapClause, RedistributeOptions, RouteSource, RouterAdvertisement, Statement,
+    Direction, Instance, MapClause, MapEntry, MapName, RedistributeOptions, RouteSource, RouterAdvertisement,
+    Statement,
 };
 use reconcilers::vpn::Vni;
 use tempfile::TempDir;
@@ -163,20 +164,19 @@ async fn our_route_map_is_read_back_and_goes_without_a_trace() {
     for (family, denied) in [(Family::Ipv4, "192.0.2.7/32"), (Family::Ipv6, "2001:db8::7/128")] {
         let clauses = [
             MapClause::MatchInterface(IfName::literal("bgp-nic")),
-            MapClause::MatchPrefixList,
+            MapClause::MatchPrefixList(family),
             MapClause::SetMetric(7),
             MapClause::Call("theirs".into()),
         ];
-        let mut policy = vec![
+        let policy = vec![
             Statement::PrefixListEntry { family, sequence: 7, denied: denied.parse().ok() },
             Statement::PrefixListEntry { family, sequence: u32::MAX, denied: None },
-            Statement::RouteMapEntry { family, sequence: 10 },
+            Statement::RouteMapEntry(MapEntry::new(MapName::Kernel(family), 10, clauses)),
         ];
-        policy.extend(clauses.map(|clause| Statement::RouteMapClause { family, sequence: 10, clause }));
         router.each(Change::Add, &policy).await;
         let (plain, mapped) = (
             line(family, RedistributeOptions::default()),
-            line(family, RedistributeOptions::with_our_map(family)),
+            line(family, RedistributeOptions::with_our_map(MapName::Kernel(family))),
         );
         assert_all_ok(
             router.frr.apply(vec![Change::Update { from: plain.clone(), to: mapped.clone() }]).await,

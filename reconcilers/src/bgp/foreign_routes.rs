@@ -30,7 +30,7 @@ impl ForeignRoutes {
         // The kernel derives a route from each IPv6 address, and zebra reads neither those nor its own.
         let is_foreign = |route: &Route| {
             route.device == Some(nic)
-                && !(route.is_plain() || route.is_announcing() || route.is_frrs())
+                && !(route.is_made_for_a_vrf() || route.is_announcing() || route.is_frrs())
                 && route.protocol != Route::KERNEL
         };
         for key in objects.changes_since(&old) {

@@ -223,7 +223,8 @@ fn lacks_announced_subnets(node: &Node, desired: &Desired) -> Option<String> {
     let chassis = node.snapshot.ovs.rows.chassis().filter(|name| view.rows.chassis_named(name).is_none())?;
     let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
     let routes = node.host.routes_from(table).take_while(|route| route.table == table);
-    let is_segment = |route: &&Route| route.is_plain() && route.device == Some(nic) && route.via.is_none();
+    let is_segment =
+        |route: &&Route| route.is_made_for_a_vrf() && route.device == Some(nic) && route.via.is_none();
     let segments: Vec<_> = routes.filter(is_segment).map(|route| route.to).collect();
     let ports = || view.rows.localnets().flat_map(|localnet| view.rows.on_datapath(localnet.datapath));
     let is_known = |segment: &IpNet| {

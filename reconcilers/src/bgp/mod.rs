@@ -9,6 +9,7 @@
 
 mod blank_host;
 mod cache;
+mod classes;
 mod departures;
 mod desired;
 pub mod explain;

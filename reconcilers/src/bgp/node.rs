@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::classes::is_nic;
 use super::profile::Profile;
 use super::select::{Chassis, OwnEvidence, Policy, Protected, Wait};
 use super::vni_names::Device;
@@ -10,7 +11,7 @@ use crate::net::IfName;
 use crate::settings::Settings;
 use crate::snapshot::Snapshot;
 use crate::snapshot::ovs::Mapping;
-use crate::state::{LinkKind, Observed};
+use crate::state::{Link, LinkKind, Observed};
 
 /// Everything that a method may decide from.
 #[derive(Clone, Copy)]
@@ -40,11 +41,17 @@ impl Node<'_> {
 
     /// Tells whether a device is one whose addresses are announcements.
     pub fn is_announcer(&self, device: IfName) -> bool {
-        device == self.settings.nic || Device::Announcer.vni_in(device).is_some()
+        is_nic(device, self.settings.nic) || Device::Announcer.vni_in(device).is_some()
     }
 
     pub fn nic_is_in_vrf(&self) -> bool {
         self.host.link(self.settings.nic).is_some_and(|nic| nic.master == Some(self.settings.vrf))
+    }
+
+    /// Tells whether `bgp_nic` is under a master that is no VRF. zebra then sees it in the default VRF.
+    pub fn lacks_vrf(&self) -> bool {
+        let is_vrf = |link: &Link| matches!(link.device, LinkKind::Vrf { .. });
+        self.nic_is_in_vrf() && !self.host.link(self.settings.vrf).is_some_and(is_vrf)
     }
 
     /// Returns the table of `bgp_vrf`. A VRF that is in use keeps its own, even if the configuration names another.

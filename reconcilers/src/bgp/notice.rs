@@ -15,6 +15,9 @@ pub enum Notice {
     OldNorthbound,
     #[display("FRR announces no VNI: add advertise-all-vni to address-family l2vpn evpn of \"{_0}\"")]
     NoVnis(Instance),
+    /// The addresses concerned are announced all the same.
+    #[display("what the rules set is not served: {cause}; {fix}")]
+    SetNotServed { cause: String, fix: String },
     /// An item of `ovn-bridge-mappings` cannot be used.
     Mapping(String),
     /// A row, an option or a device is not as it should be. Nothing treats one such fault unlike another.

@@ -5,6 +5,7 @@ use std::io::{Cursor, Write};
 
 use uuid::Uuid;
 
+use super::classes;
 use crate::net::IfName;
 use crate::plan::Subject;
 use crate::vpn::Vni;
@@ -14,7 +15,7 @@ pub(crate) enum Device {
     Vrf,
     Bridge,
     Vxlan,
-    /// The dummy device whose addresses `ovn_evpn_driver` announces.
+    /// The dummy device whose addresses `ovn_evpn_driver` announces. Those of its classes count as such too.
     Announcer,
 }
 
@@ -38,7 +39,8 @@ impl Device {
 
     /// Returns the VNI whose device of this kind would have this name.
     pub fn vni_in(self, name: IfName) -> Option<Vni> {
-        number_in(self.prefix(), name)
+        let of_class = || classes::of_dummy(name).filter(|_| self == Self::Announcer)?.0;
+        number_in(self.prefix(), name).or_else(of_class)
     }
 }
 

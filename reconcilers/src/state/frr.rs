@@ -5,10 +5,11 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use derive_more::Display;
 use ipnet::{IpNet, Ipv6Net};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use strum::EnumString;
 
-use super::route_map::{ClauseKind, MapClause, RedistributeOptions, keyword, policy_name};
+use super::route_map::{MapEntry, MapName, RedistributeOptions, keyword};
 use crate::net::{Asn, Family, IfName};
 use crate::plan::Comparison;
 use crate::vpn::{RouteTag, Vni};
@@ -92,15 +93,18 @@ pub enum Statement {
         sequence: u32,
         denied: Option<IpNet>,
     },
-    /// A `permit` entry of our route map.
-    RouteMapEntry {
+    RouteMapEntry(MapEntry),
+    /// The route map for all that the default instance imports from VRFs.
+    ImportMap {
+        instance: Instance,
         family: Family,
-        sequence: u16,
+        #[serde(flatten)]
+        options: RedistributeOptions,
     },
-    RouteMapClause {
-        family: Family,
-        sequence: u16,
-        clause: MapClause,
+    /// Observed only: a `network` line that has stood in for a redistributed route, and that a crash has left behind.
+    StandIn {
+        instance: Instance,
+        prefix: IpNet,
     },
     ImportVrf {
         instance: Instance,
@@ -170,10 +174,11 @@ pub enum StatementKey {
     Router(Option<IfName>),
     RouterId(Option<IfName>),
     PrefixListEntry(Family, u32),
-    RouteMapEntry(Family, u16),
-    RouteMapClause(Family, u16, ClauseKind),
+    RouteMapEntry(MapName, u16),
     Redistribute(Option<IfName>, Family, RouteSource),
     ImportVrf(Option<IfName>, Family, IfName),
+    ImportMap(Family),
+    StandIn(Option<IfName>, IpNet),
     AllVnis(Option<IfName>),
     BridgedVni(Option<IfName>, Vni),
     Distinguisher(Option<IfName>, Option<Vni>),
@@ -209,10 +214,9 @@ impl Statement {
                 StatementKey::Redistribute(instance.vrf, family, source)
             }
             Self::PrefixListEntry { family, sequence, .. } => StatementKey::PrefixListEntry(family, sequence),
-            Self::RouteMapEntry { family, sequence } => StatementKey::RouteMapEntry(family, sequence),
-            Self::RouteMapClause { family, sequence, ref clause } => {
-                StatementKey::RouteMapClause(family, sequence, clause.into())
-            }
+            Self::RouteMapEntry(MapEntry { map, sequence, .. }) => StatementKey::RouteMapEntry(map, sequence),
+            Self::ImportMap { family, .. } => StatementKey::ImportMap(family),
+            Self::StandIn { instance, prefix } => StatementKey::StandIn(instance.vrf, prefix),
             Self::ImportVrf { instance, family, vrf } => StatementKey::ImportVrf(instance.vrf, family, vrf),
             Self::AllVnis { instance } => StatementKey::AllVnis(instance.vrf),
             Self::BridgedVni { instance, vni } => StatementKey::BridgedVni(instance.vrf, vni),
@@ -247,6 +251,8 @@ impl Statement {
             | Self::RouterId { instance, .. }
             | Self::Redistribute { instance, .. }
             | Self::ImportVrf { instance, .. }
+            | Self::ImportMap { instance, .. }
+            | Self::StandIn { instance, .. }
             | Self::AllVnis { instance }
             | Self::Distinguisher { instance, .. }
             | Self::Target { instance, .. }
@@ -256,16 +262,18 @@ impl Statement {
                 Some(Block::Interface(device))
             }
             Self::Other { block } => Some(block),
-            Self::PrefixListEntry { .. } | Self::RouteMapEntry { .. } | Self::RouteMapClause { .. } => None,
+            Self::PrefixListEntry { .. } | Self::RouteMapEntry(_) => None,
         }
     }
 
     /// Tells whether the statement is a part of our route maps or prefix lists.
     pub fn is_policy(&self) -> bool {
-        matches!(
-            self,
-            Self::PrefixListEntry { .. } | Self::RouteMapEntry { .. } | Self::RouteMapClause { .. }
-        )
+        matches!(self, Self::PrefixListEntry { .. } | Self::RouteMapEntry(_))
+    }
+
+    /// Tells whether this is a line that we would write too, but to which the operator has given options.
+    pub fn is_customised(&self) -> bool {
+        matches!(self, Self::Redistribute { options, .. } | Self::ImportMap { options, .. } if options.customised)
     }
 
     pub(super) fn compare(&self, found: &Self) -> Comparison {
@@ -277,13 +285,14 @@ impl Statement {
             (Self::RouterId { id: wanted, .. }, Self::RouterId { id, .. }) => {
                 Comparison::update_unless(wanted == id)
             }
-            (_, Self::Redistribute { options, .. }) if options.customised => Comparison::Satisfied,
+            _ if found.is_customised() => Comparison::Satisfied,
+            (Self::RouteMapEntry(_), _) => Comparison::update_unless(self == found),
             (
                 Self::Distinguisher { .. }
                 | Self::RouterAdvertisement { .. }
                 | Self::Redistribute { .. }
                 | Self::PrefixListEntry { .. }
-                | Self::RouteMapClause { .. },
+                | Self::ImportMap { .. },
                 _,
             ) => Comparison::update_unless(self.line() == found.line()),
             (Self::RoutedVni { vrf, vni: wanted, .. }, Self::RoutedVni { vni, .. }) if wanted != vni => {
@@ -309,11 +318,8 @@ impl Statement {
             | Self::KnownVrf { .. }
             | Self::Interface { .. }
             | Self::PrefixListEntry { .. }
-            | Self::RouteMapEntry { .. }
+            | Self::RouteMapEntry(_)
             | Self::Other { .. } => Vec::new(),
-            &Self::RouteMapClause { family, sequence, .. } => {
-                vec![(Self::RouteMapEntry { family, sequence }.line(), "exit")]
-            }
             Self::AllVnis { instance }
             | Self::BridgedVni { instance, .. }
             | Self::Advertise { instance, .. } => evpn(instance, None),
@@ -323,7 +329,12 @@ impl Statement {
             Self::RoutedVni { vrf, .. } => vec![(format!("vrf {vrf}"), "exit-vrf")],
             Self::RouterAdvertisement { device, .. } => vec![(format!("interface {device}"), "exit")],
             Self::RouterId { instance, .. } => vec![router(instance)],
-            Self::Redistribute { instance, family, .. } | Self::ImportVrf { instance, family, .. } => {
+            Self::StandIn { instance, prefix } => {
+                vec![router(instance), family_block(&format!("{} unicast", Family::of(prefix.addr())))]
+            }
+            Self::Redistribute { instance, family, .. }
+            | Self::ImportVrf { instance, family, .. }
+            | Self::ImportMap { instance, family, .. } => {
                 vec![router(instance), family_block(&format!("{family} unicast"))]
             }
         }
@@ -342,12 +353,15 @@ impl Statement {
                 let all = family.everything();
                 let hosts = || format!("permit {all} ge {}", all.max_prefix_len());
                 let rule = denied.map_or_else(hosts, |prefix| format!("deny {prefix}"));
-                format!("{} prefix-list {} seq {sequence} {rule}", keyword(*family), policy_name(*family))
+                format!("{} prefix-list {} seq {sequence} {rule}", keyword(*family), MapName::Kernel(*family))
             }
-            Self::RouteMapEntry { family, sequence } => {
-                format!("route-map {} permit {sequence}", policy_name(*family))
+            Self::RouteMapEntry(MapEntry { map, sequence, .. }) => {
+                format!("route-map {map} permit {sequence}")
             }
-            Self::RouteMapClause { family, clause, .. } => clause.line(*family),
+            Self::ImportMap { options, .. } => {
+                format!("import vrf route-map {}", options.route_map.as_deref().unwrap_or_default())
+            }
+            Self::StandIn { prefix, .. } => format!("network {prefix} route-map {}", MapName::StandIn),
             Self::ImportVrf { vrf, .. } => format!("import vrf {vrf}"),
             Self::AllVnis { .. } => "advertise-all-vni".to_owned(),
             Self::BridgedVni { vni, .. } | Self::RoutedVni { vni, .. } => format!("vni {vni}"),
@@ -362,6 +376,12 @@ impl Statement {
         }
     }
 
+    /// Returns the lines inside the statement's block that are written with it.
+    pub fn body(&self) -> Vec<String> {
+        let Self::RouteMapEntry(entry) = self else { return Vec::new() };
+        entry.clauses.iter().map(ToString::to_string).collect()
+    }
+
     /// Returns the line that removes the statement.
     pub fn negation(&self) -> String {
         match self {
@@ -371,6 +391,8 @@ impl Statement {
             Self::RouterAdvertisement { advert: RouterAdvertisement::Prefix { prefix, .. }, .. } => {
                 format!("no ipv6 nd prefix {prefix}")
             }
+            // A map that has lost its last entry would still be defined, and deny every route that calls it.
+            Self::RouteMapEntry(entry) if entry.is_whole_map() => format!("no route-map {}", entry.map),
             _ => format!("no {}", self.line()),
         }
     }
@@ -378,7 +400,7 @@ impl Statement {
     /// Returns the line that closes the block, if the statement opens one.
     pub fn closer(&self) -> Option<&'static str> {
         match self {
-            Self::Router { .. } | Self::Interface { .. } | Self::RouteMapEntry { .. } => Some("exit"),
+            Self::Router { .. } | Self::Interface { .. } | Self::RouteMapEntry(_) => Some("exit"),
             Self::BridgedVni { .. } => Some("exit-vni"),
             Self::Vrf { .. } => Some("exit-vrf"),
             _ => None,
@@ -397,6 +419,8 @@ impl fmt::Display for Statement {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("frr ")?;
         self.blocks().iter().try_for_each(|(opener, _)| write!(f, "{opener} > "))?;
-        f.write_str(&self.line())
+        f.write_str(&self.line())?;
+        let body = self.body();
+        if body.is_empty() { Ok(()) } else { write!(f, " > {}", body.iter().format("; ")) }
     }
 }

@@ -33,7 +33,7 @@ pub use neighbour::Neighbour;
 pub use observed::{Backend, Observed, ReadFault};
 pub use ovs_port::OvsPort;
 pub use route::{Route, RouteKind};
-pub use route_map::{ClauseKind, MapClause, MapQuirk, RedistributeOptions, policy_name};
+pub use route_map::{MapClause, MapEntry, MapName, MapQuirk, RedistributeOptions};
 pub use rule::Rule;
 pub use scope::Scope;
 pub use sysctl::{Sysctl, SysctlKey};

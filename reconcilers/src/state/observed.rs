@@ -8,8 +8,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Dependent, DependentKind, HostObject, Key, Link, NdpProxy, OvsPort, Pulse, Route, Rule,
-    Statement, StatementKey, Vitals,
+    Address, Dependent, DependentKind, HostObject, Key, Link, MapEntry, MapName, NdpProxy, OvsPort, Pulse,
+    Route, Rule, Statement, StatementKey, Vitals,
 };
 use crate::net::{Family, IfName};
 use crate::plan::Inventory;
@@ -160,6 +160,14 @@ impl Observed {
 
     pub(crate) fn statements(&self) -> impl Iterator<Item = &Statement> {
         self.objects.backwards().map_while(HostObject::try_as_statement_ref)
+    }
+
+    pub(crate) fn map_entries(&self, map: MapName) -> impl Iterator<Item = &MapEntry> {
+        let first = Key::Statement(StatementKey::RouteMapEntry(map, 0));
+        self.objects.starting_at(first).map_while(move |object| match object {
+            HostObject::Statement(Statement::RouteMapEntry(entry)) if entry.map == map => Some(entry),
+            _ => None,
+        })
     }
 
     pub fn statement(&self, key: StatementKey) -> Option<&Statement> {

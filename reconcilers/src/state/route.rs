@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::net::{Family, IfName, is_host};
 use crate::plan::Comparison;
+use crate::rules::Class;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +46,38 @@ impl Route {
     /// The metric of a route that announces an address. zebra takes its top byte for the distance, so the MED stays 0.
     pub const ANNOUNCING_METRIC: u32 = 1 << 24;
 
+    /// `proto redirect`, whose routes zebra does not read.
+    const REDIRECT: u8 = 1;
+
+    /// Returns the metric by which FRR's route map knows a class. zebra passes on its low 24 bits.
+    pub(crate) fn class_metric(class: Class, family: Family) -> u32 {
+        Self::class_metrics_start(family) + u32::from(class.number())
+    }
+
+    fn class_metrics_start(family: Family) -> u32 {
+        Self::ANNOUNCING_METRIC + if family == Family::Ipv4 { 9_400_000 } else { 9_600_000 }
+    }
+
+    /// Returns the class that a route of ours has in its metric.
+    pub fn class(&self) -> Option<Class> {
+        let number = self.metric.checked_sub(Self::class_metrics_start(Family::of(self.to.addr())))?;
+        Class::numbered(number).filter(|_| (self.kind, self.protocol) == (RouteKind::Unicast, Self::BOOT))
+    }
+
+    /// Returns a route that the kernel accepts as the way to a next hop, and that FRR does not announce.
+    pub(crate) fn unannounced(table: u32, to: IpNet, device: IfName) -> Self {
+        Self { metric: 0xff00_1000, protocol: Self::REDIRECT, ..Self::new(table, to, device, None) }
+    }
+
+    pub fn is_unannounced(&self) -> bool {
+        self.device.is_some_and(|device| *self == Self::unannounced(self.table, self.to, device))
+    }
+
+    /// Tells whether the route is made as ours are in a VRF's table, with or without a rule.
+    pub(crate) fn is_made_for_a_vrf(&self) -> bool {
+        self.is_plain() || self.class().is_some() || self.is_unannounced()
+    }
+
     /// Returns the route that makes FRR announce an address as it would a connected one.
     pub fn announcing(table: u32, to: IpNet, device: IfName) -> Self {
         Self { metric: Self::ANNOUNCING_METRIC, ..Self::new(table, to, device, None) }
@@ -57,10 +90,10 @@ impl Route {
     }
 
     /// Returns the route that keeps a VRF's misses from falling through to the main table. FRR would announce it as a
-    /// default route under any protocol but `redirect`, whose routes zebra does not read.
+    /// default route under any protocol but `redirect`.
     pub fn unreachable_default(table: u32, family: Family) -> Self {
         let (to, kind) = (family.everything(), RouteKind::Unreachable);
-        Self { table, to, metric: 0xff00_2000, kind, device: None, via: None, protocol: 1 }
+        Self { table, to, metric: 0xff00_2000, kind, device: None, via: None, protocol: Self::REDIRECT }
     }
 
     /// Tells whether zebra installed the route.

@@ -52,6 +52,7 @@ fn operators_line(source: RouteSource, map: &str) -> Statement {
         route_map: Some(map.into()),
         metric: Some(7),
         map_quirk: None,
+        ..RedistributeOptions::default()
     };
     Statement::Redistribute { instance, family: Family::Ipv4, source, options }
 }
@@ -180,8 +181,9 @@ fn a_route_that_an_address_has_hidden_from_zebra_is_made_again() {
 fn the_operators_options_for_connected_routes_apply_to_ours() {
     let mut node = first_node(ByRoute);
     node.replace(operators_line(RouteSource::Connected, "theirs"));
-    let entry = "+ frr route-map ovn-reconciler-ipv4 permit 10";
-    assert_eq!(planned(&node), [format!("{entry} > set metric 7"), format!("{entry} > call theirs")]);
+    let entry = "frr route-map ovn-reconciler-ipv4 permit 10 > match interface bgp-nic; \
+                 match ip address prefix-list ovn-reconciler-ipv4";
+    assert_eq!(planned(&node), [format!("~ {entry}; set metric 7; call theirs  (was: {entry})")]);
 }
 
 #[test]
@@ -221,7 +223,7 @@ fn our_route_map_stays_while_a_line_of_the_operators_names_it() {
     assert!(node.has(address("bgp-nic", VM)));
     assert_eq!(
         (node.show("frr route-map ovn-reconciler-ipv4").len(), node.show("ovn-reconciler-ipv6").len()),
-        (3, 0)
+        (1, 0)
     );
 }
 
@@ -273,7 +275,7 @@ fn a_subnet_is_announced_only_once_the_route_map_lets_it_pass() {
     node.settings.tenants.advertisement = TenantAdvertisement::Subnet;
     let plan = node.converge(&cloud());
     let at = |part| lines(&plan).iter().position(|line| line.contains(part)).unwrap();
-    assert!(plan.actions[at("via 203.0.113.2 dev bgp-nic")].after.contains(&at("ipv4 permit 20")));
+    assert!(plan.actions[at("via 203.0.113.2 dev bgp-nic")].after.contains(&at("ipv4 permit 65535")));
 }
 
 #[test]

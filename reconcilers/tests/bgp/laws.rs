@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use reconcilers::db::{Dump, Replica, View};
 use reconcilers::plan::{Change, Comparison, Object, Plan};
+use reconcilers::rules::Rules;
 use reconcilers::settings::Driver;
 use reconcilers::snapshot::{Northbound, Ovn, Ovs, Snapshot, Southbound};
 use reconcilers::state::{Backend, HostObject, Key, ReadFault, Statement};
@@ -132,8 +133,9 @@ fn the_last_network_takes_every_vni_with_it() {
         let orphans: Vec<_> = lost.into_iter().flatten().flat_map(|vni| node.show(vni)).collect();
         node.apply(&snapshot);
         had_vnis.count_if(!node.show("link vxlan-").is_empty());
+        node.settings.rules = Rules::default();
         node.converge(&Cloud::default());
-        for part in ["group 999", "vrf vrf-", "> vni ", "frr interface ", "ovs port ", "table 100"] {
+        for part in ["group 999", "reconciler-attributes", "vrf vrf-", "> vni ", "frr interface ", "ovs port ", "table 100"] {
             let left = node.show(part);
             assert!(left.iter().all(|line| orphans.contains(line)), "{left:#?}");
         }
@@ -298,6 +300,8 @@ fn a_malformed_row_holds_back_only_its_own_addresses() {
     let spared = Reached::new("announce other addresses", 55);
     for_seeds(|rng| {
         let (mut node, cloud) = (random_node(rng), Cloud::random(rng, false));
+        // The damage takes a port's project too, on which a rule may decide its floating IP.
+        node.settings.rules = Rules::default();
         node.converge(&cloud);
         let driver = node.settings.driver;
         let before = node.desire(&cloud.snapshot(driver));

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use fastrand::Rng;
 use reconcilers::net::Mac;
 use reconcilers::plan::{Change, Object};
+use reconcilers::rules::Rules;
 use reconcilers::settings::{AnnounceWith, Driver, Steering};
 use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{
@@ -16,6 +17,7 @@ use reconcilers::state::{
 };
 
 use crate::cloud::{Cloud, ip};
+use crate::rules::random_rules;
 use crate::simulator::{DRIVERS, Mode, Node, OVERLAYS, address, name, net, route};
 
 /// Runs `check` for each of 200 seeds, or for those that `SEEDS` and `FIRST_SEED` name.
@@ -94,7 +96,16 @@ pub fn random_node(rng: &mut Rng) -> Node {
     node.settings.steering = random_steering(rng);
     node.settings.announce_with = random_form(rng);
     node.host.rt_tables_read_only = rng.u8(..5) == 0;
+    change_rules(&mut node, rng);
     node
+}
+
+/// Gives the node rules two times in five, and otherwise none. It draws nothing from `rng`, so that the rest of a case
+/// is the same with and without rules.
+pub fn change_rules(node: &mut Node, rng: &Rng) {
+    let rng = &mut rng.clone().fork();
+    let has_rules = rng.u8(..5) < 2 && node.mode() != Mode::L2vni;
+    node.settings.rules = if has_rules { random_rules(rng) } else { Rules::default() };
 }
 
 pub fn random_steering(rng: &mut Rng) -> Steering {
@@ -157,6 +168,9 @@ impl Case {
         }
         if rng.u8(..3) == 0 {
             node.settings.announce_with = random_form(rng);
+        }
+        if rng.get_seed() % 2 == 0 || node.mode() == Mode::L2vni {
+            change_rules(&mut node, rng);
         }
         let usable = |object: &HostObject| {
             object.device().is_none_or(|d| node.host.link(d).is_some_and(|link| link.up))

@@ -15,6 +15,9 @@ use reconcilers::state::{
 
 use crate::cloud::{BRIDGES, Cloud, UPLINKS, mac};
 
+/// A class's entries go, then the entries for prepending, the lines that name their map, and that map.
+const MAX_CLEAN_UPS: usize = 4;
+
 pub const DRIVERS: [Driver; 2] = [Driver::Southbound, Driver::Northbound];
 
 /// The combinations of a driver and an exposing method that the tests tell apart.
@@ -166,12 +169,25 @@ impl Node {
         if lines(&plan).iter().any(|line| line.starts_with('~') && line.contains("suppress-ra")) {
             self.apply(snapshot);
         }
-        // What host routes need goes in the pass after the last of them.
-        if lines(&plan).iter().any(|line| line.starts_with("- route") && line.ends_with("metric 16777216")) {
+        // What host routes and classes need goes in the passes after the last of their announcements.
+        let is_support = |line: &String| {
+            line.contains(" frr ") && (line.contains("ovn-reconciler-") || line.contains("redistribute"))
+                || line.contains("169.254.255.1")
+                || line.starts_with("- link") && line.contains("(dummy)")
+        };
+        let leaves_support = |line: &String| {
+            line.starts_with("- route") && line.ends_with("metric 16777216")
+                || line.contains("ovn-reconciler-")
+        };
+        let had_classes = !self.show("ovn-reconciler-attributes").is_empty()
+            || self.host.links().any(|it| it.is_marked() && it.device == LinkKind::Dummy);
+        for _ in (0..MAX_CLEAN_UPS).filter(|_| had_classes || lines(&plan).iter().any(leaves_support)) {
             let rest = self.plan(snapshot);
-            let is_theirs = |line: &String| line.contains(" frr ") || line.contains("169.254.255.1");
+            if rest.actions.is_empty() {
+                break;
+            }
             assert!(
-                lines(&rest).iter().all(is_theirs) || !self.host.unreadable.is_empty(),
+                lines(&rest).iter().all(is_support) || !self.host.unreadable.is_empty(),
                 "{:#?}",
                 lines(&rest)
             );
@@ -335,6 +351,10 @@ impl Node {
         }
     }
 
+    fn is_nic(&self, device: IfName) -> bool {
+        device == self.settings.nic || device.as_str().starts_with("bgp-set-")
+    }
+
     pub fn announced(&self) -> BTreeSet<IpNet> {
         self.host.objects.iter().filter_map(|object| self.announces(object)).collect()
     }
@@ -344,7 +364,7 @@ impl Node {
         let device = object.device()?;
         let in_vrf = matches!(object, HostObject::Route(_)) && device.as_str().starts_with("vrf");
         match object {
-            _ if !(device == self.settings.nic || in_vrf || (bgp::SCOPE.derived_routes_on)(device)) => None,
+            _ if !(self.is_nic(device) || in_vrf || (bgp::SCOPE.derived_routes_on)(device)) => None,
             HostObject::Address(address) => Some(address.address)
                 .filter(|a| reconcilers::net::is_host(*a) && !reconcilers::net::is_link_local(a.addr())),
             HostObject::Route(route) => Some(route.to).filter(|_| route.protocol == Route::BOOT),
@@ -382,11 +402,11 @@ impl Node {
                     && (self.rows(LocalTable::RouterPort).any(|row| covers(row, "networks"))
                         || self.rows(LocalTable::StaticRoute).any(|row| covers(row, "ip_prefix")))
             }
-            _ if announcement.device() == Some(self.settings.nic) => self.is_wired(prefix),
+            _ if announcement.device().is_some_and(|it| self.is_nic(it)) => self.is_wired(prefix),
             (_, HostObject::Route(route)) => leads_in(route),
             _ => objects().any(|object| {
                 matches!(object, HostObject::Route(route) if route.to.contains(&prefix) && leads_in(route)
-                    && announcement.device() == Some(name(&format!("lo-{}", route.table))))
+                    && announcement.device().is_some_and(|it| it.as_str().split('-').nth(1) == Some(&route.table.to_string())))
             }),
         }
     }

@@ -40,6 +40,8 @@ class Agent:
             "frr_reconcile_interval": 3600,
         }
         self.config = node.host.directory / f"bgp-agent-{next(_serial)}.conf"
+        #: Once it has rules, they are in this second file.
+        self.rules = self.config.with_suffix(".toml")
         self.config.write_text(
             "[DEFAULT]\n"
             + "".join(f"{key} = {value}\n" for key, value in (defaults | options).items())
@@ -54,6 +56,10 @@ class Agent:
             line = "" if value is None else f"{key} = {value}\n"
             text = re.sub(rf"(?m)^{key} = .*\n", "", text).replace("[ovn]", f"{line}[ovn]")
         self.config.write_text(text)
+
+    def set_rules(self, text: str) -> None:
+        """Write its rules. A daemon reads them only if it was started with some text."""
+        self.rules.write_text(text)
 
     def reload(self, **options: object) -> None:
         self.configure(**options)
@@ -72,7 +78,9 @@ class Agent:
         self.node.host.send(self.daemon, number)
 
     def arguments(self, *arguments: str) -> list[str]:
-        return ["ovn-reconciler", *arguments, "--config-file", str(self.config)]
+        files = [self.config, *[self.rules] * self.rules.exists()]
+        flags = (word for path in files for word in ("--config-file", str(path)))
+        return ["ovn-reconciler", *arguments, *flags]
 
     def command(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         return self.node.host.run(*self.arguments(*arguments), check=check)

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from .frr import DAEMONS
+from .frr import DAEMONS, Frr
 from .host import libc
 from .leaf import Leaf
 from .node import Node
@@ -75,17 +75,31 @@ def updates(leaf: Leaf) -> Iterator[list[tuple[str, str]]]:
     """Yield a list that holds `("announce" | "withdraw", prefix)` once the block has ended."""
     found: list[tuple[str, str]] = []
     log = _Tail(leaf.host.log("bgpd"))
-    before = _sessions(leaf)
+    before = _sessions(leaf.frr)
     yield found
     # A session that drops takes its routes with it, without any update.
-    if (after := _sessions(leaf)) != before:
+    if (after := _sessions(leaf.frr)) != before:
         raise AssertionError(f"BGP sessions changed from {before} to {after}")
     for prefix, rest in BGP_UPDATE.findall(log.read()):
         found.append(("withdraw" if "withdrawn" in rest else "announce", prefix))
 
 
-def _sessions(leaf: Leaf) -> set[tuple[str, int]]:
-    return {(peer, row["portForeign"]) for peer, row in leaf.frr.show("bgp neighbors").items()}
+@contextlib.contextmanager
+def withdrawals(frr: Frr) -> Iterator[list[str]]:
+    """Yield a list that holds each prefix that was withdrawn from this FRR, by unicast or EVPN."""
+    found: list[str] = []
+    frr.configure("debug bgp updates in")
+    log, before = _Tail(frr.host.log("bgpd")), _sessions(frr)
+    yield found
+    if (after := _sessions(frr)) != before:
+        raise AssertionError(f"BGP sessions changed from {before} to {after}")
+    for line in re.findall(r"rcvd UPDATE about (.*) -- withdrawn", log.read()):
+        evpn = re.search(r"\[5\]:\[\d+\]:\[(\d+)\]:\[(.*?)\]", line)
+        found.append(f"{evpn[2]}/{evpn[1]}" if evpn else line.split()[0])
+
+
+def _sessions(frr: Frr) -> set[tuple[str, int]]:
+    return {(peer, row["portForeign"]) for peer, row in frr.show("bgp neighbors").items()}
 
 
 def _tap_netlink() -> socket.socket:

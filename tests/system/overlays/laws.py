@@ -29,7 +29,9 @@ class Mode:
         self.vms = []
 
     def make_agent(self):
-        return Agent(self.node, self.driver, **self.options)
+        agent = Agent(self.node, self.driver, **self.options)
+        agent.set_rules("# No rules.\n")
+        return agent
 
     @contextlib.contextmanager
     def serving(self):

@@ -2,8 +2,10 @@
 
 import pytest
 
+from announce_rules import Trial
 from rig.agent import Agent
 from rig.leaf import NODE_AS
+from rig.wait import until_equal
 
 from .laws import Laws, Mode
 from .site import GREEN, RED
@@ -64,6 +66,19 @@ def test_the_tunnels_move_to_evpn_local_ip_and_back(mode, site):
     finally:
         mode.agent.start()
     mode.expect_nothing_to_do()
+    mode.expect_service()
+
+
+@pytest.mark.full
+def test_rules_set_attributes_in_each_vrf_and_leave_hosts_out(mode, site):
+    before = mode.read()
+    it = Trial(mode.agent, site.leaf.frr, ["10.0.0.0/24", "3fff:1000::/64"], RED.name)
+    it.change_attributes()
+    mode.expect_service()
+    # The other VRF loses its hosts too.
+    with it.leaving_out(also=["10.0.0.11/32", "3fff:1000::12/128"]):
+        pass
+    until_equal("the node as it was", mode.read, before)
     mode.expect_service()
 
 

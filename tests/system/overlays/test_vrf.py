@@ -1,5 +1,6 @@
 """`exposing_method = vrf`: provider networks in VRFs, announced as EVPN type 5."""
 
+import contextlib
 import json
 import signal
 import socket
@@ -8,6 +9,7 @@ from typing import ClassVar
 
 import pytest
 
+from announce_rules import Trial, internal_peer
 from rig import ping
 from rig.ovsdb import Ref, insert, mutate, update
 from rig.wait import until, until_equal
@@ -98,6 +100,27 @@ class Vrf(Mode):
 def mode(site):
     with Vrf(site).serving() as mode:
         yield mode
+
+
+def test_a_reload_changes_attributes_and_withdraws_only_what_is_left_out(mode, site):
+    def pings(*kinds):
+        addresses = [IN_RED[kind] for kind in kinds]
+        stack = contextlib.ExitStack()
+        for address in addresses:
+            source = RED.source(address)
+            stack.enter_context(ping.lossless(site.leaf.host, address, interval=0.5, **source))
+        return stack
+
+    before = mode.read()
+    # These have the gateway's addresses, and not the anycast gateway's.
+    ranges = ["203.0.113.2/31", "203.0.113.8/29", "203.0.113.96/27", "2001:db8:1::/64"]
+    it = Trial(mode.agent, site.leaf.frr, [*ranges, "3fff:1000::/64"], RED.name)
+    with internal_peer(site.lab, site.node, "internal") as internal, pings(*IN_RED):
+        it.change_attributes(internal)
+    it = Trial(mode.agent, site.leaf.frr, ranges, RED.name)
+    with pings("vlan-vm", "tenant-vm", "tenant-vm-ipv6"), it.leaving_out():
+        pass
+    until_equal("the node as it was", mode.read, before)
 
 
 def test_the_leaf_reaches_every_kind_of_address_and_two_vnis_keep_one_range_apart(mode):

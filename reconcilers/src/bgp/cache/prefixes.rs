@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::readings::sorted;
+use crate::bgp::classes::Classes;
 use crate::bgp::desired::{Desired, ManagedDevices, overlap};
 use crate::bgp::methods::{Addresses, Layout, Lookup, SpaceId, Turn};
 use crate::bgp::node::Node;
@@ -17,6 +18,8 @@ use crate::net::Family;
 use crate::plan::{Object, Want};
 use crate::state::{HostObject, Key};
 
+/// What decides the form of an announcement: two tables, the operator's routes, and where classes are served.
+type Forms = (u32, Option<u32>, BTreeSet<IpNet>, Classes);
 type SharedWant = Arc<Want<HostObject>>;
 
 #[derive(Default)]
@@ -29,7 +32,7 @@ pub(super) struct Prefixes {
     /// The gateway ports that have gained or lost an address.
     stale_gateways: BTreeSet<(Arc<str>, NetworkId)>,
     /// The layout, and what decides the form of an announcement, with which every prefix was decided.
-    cache_key: (Layout, (u32, Option<u32>, BTreeSet<IpNet>)),
+    cache_key: (Layout, Forms),
     results: Results,
 }
 
@@ -67,8 +70,8 @@ impl Prefixes {
 
     /// Decides again on the prefixes that may have changed. `base` is the desired state without any address.
     pub fn update(&mut self, node: &Node, layout: Layout, base: &Desired) {
-        let ManagedDevices { vrf_table, host_routes, foreign_routes, .. } = &base.devices;
-        let forms = (*vrf_table, *host_routes, foreign_routes.clone());
+        let ManagedDevices { vrf_table, host_routes, foreign_routes, classes, .. } = &base.devices;
+        let forms = (*vrf_table, *host_routes, foreign_routes.clone(), classes.clone());
         let stale = self.take_stale(&layout, forms != self.cache_key.1);
         if !stale.is_empty() {
             let addresses = Addresses::new(&layout, &self.claims);

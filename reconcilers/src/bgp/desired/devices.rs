@@ -2,10 +2,12 @@
 //! either to build on or to clear away what another has left.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::once;
 
 use ipnet::IpNet;
 
 use super::tables::Tables;
+use crate::bgp::classes::{self, Classes};
 use crate::bgp::markers;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
@@ -13,7 +15,7 @@ use crate::bgp::select::Providers;
 use crate::net::IfName;
 use crate::plan::Subject;
 use crate::snapshot::ovs::Mapping;
-use crate::state::{Address, HostObject, Key, LinkKind, Route};
+use crate::state::{Address, HostObject, Key, LinkKind, Observed, Route};
 
 /// The kind of a bridge's heading in a plan.
 const BRIDGE: &str = "bridge";
@@ -26,6 +28,7 @@ pub(crate) struct ManagedDevices {
     pub host_routes: Option<u32>,
     /// The operator's host routes through `bgp_nic`.
     pub foreign_routes: BTreeSet<IpNet>,
+    pub classes: Classes,
     /// Mapped bridges that exist in Open vSwitch, in the order of the mappings.
     pub mapped: Vec<IfName>,
     /// The mapped bridges, and the bridges that still carry our markers.
@@ -73,7 +76,7 @@ impl ManagedDevices {
         self.tables = Tables::survey(self, host, notices);
     }
 
-    /// Returns the object that is to make FRR announce an address.
+    /// Returns the object that is to make FRR announce an address through this dummy device.
     pub fn host_announcement(&self, nic: IfName, address: IpNet) -> HostObject {
         // The `deny` that holds back the operator's route would hold back ours to the same prefix.
         match self.host_routes.filter(|_| !self.foreign_routes.contains(&address)) {
@@ -82,15 +85,14 @@ impl ManagedDevices {
         }
     }
 
-    /// Lists the places at which the host can have an announcement of this prefix through `nic`.
-    pub fn announcement_keys(&self, nic: IfName, to: IpNet) -> [Key; 4] {
-        let route = |table, metric| Key::Route { table, to, metric };
-        [
-            Key::Address(nic, to),
-            route(self.vrf_table, Route::ANNOUNCING_METRIC),
-            route(self.vrf_table, Route::usual_metric(to)),
-            route(Route::MAIN_TABLE, Route::ANNOUNCING_METRIC),
-        ]
+    /// Lists the places at which the host has an object that may announce this prefix from `bgp_vrf`.
+    pub fn announcement_keys(&self, host: &Observed, nic: IfName, to: IpNet) -> Vec<Key> {
+        let addresses =
+            once(nic).chain(classes::dummies_on(host, None)).map(|device| Key::Address(device, to));
+        let routes =
+            [self.vrf_table, Route::MAIN_TABLE].into_iter().flat_map(|table| host.routes_to(table, to));
+        let routes = routes.map(|route| Key::Route { table: route.table, to, metric: route.metric });
+        addresses.filter(|key| !host.objects.get(key).is_empty()).chain(routes).collect()
     }
 
     /// Returns the bridge that a device is, or is a VLAN device of.

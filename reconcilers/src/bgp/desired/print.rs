@@ -94,7 +94,7 @@ impl Section {
         for (opener, closer) in statement.blocks().into_iter().chain(own) {
             block = block.blocks.entry(opener).or_insert_with(|| Self { closer, ..Self::default() });
         }
-        block.lines.extend(is_line.then(|| statement.line()));
+        block.lines.extend(is_line.then(|| statement.line()).into_iter().chain(statement.body()));
     }
 
     fn write(&self, depth: usize, out: &mut String) {

@@ -6,7 +6,9 @@ use std::fmt::Display;
 
 use ipnet::IpNet;
 
+use super::class_owner::ClassUse;
 use super::method::{Edges, Method, Rules};
+use crate::bgp::classes::is_nic;
 use crate::bgp::desired::{Desired, bridge_subject};
 use crate::bgp::node::Node;
 use crate::bgp::select::Verdict;
@@ -20,17 +22,25 @@ pub(crate) struct HostContext<'a> {
     pub(super) rules: &'a dyn Rules,
     /// The tenant subnets that are wired on the host and must not be.
     pub(super) harmful_subnets: OnceCell<BTreeSet<IpNet>>,
+    pub(super) class_use: OnceCell<ClassUse>,
 }
 
 impl<'a> HostContext<'a> {
     pub fn new(node: &Node<'a>, desired: &'a Desired, method: &'a dyn Method, rules: &'a dyn Rules) -> Self {
-        Self { desired, node: *node, method, rules, harmful_subnets: OnceCell::new() }
+        Self {
+            desired,
+            node: *node,
+            method,
+            rules,
+            harmful_subnets: OnceCell::new(),
+            class_use: OnceCell::new(),
+        }
     }
 }
 
 impl Context<HostObject> for HostContext<'_> {
     fn owner(&self, observed: &HostObject) -> Owner {
-        self.rules.owner(observed)
+        self.owner_by_class(observed).unwrap_or_else(|| self.rules.owner(observed))
     }
 
     fn unreadable(&self, key: &Key) -> Option<String> {
@@ -92,11 +102,11 @@ impl Context<HostObject> for HostContext<'_> {
         let (nic, devices) = (self.node.settings.nic, &self.desired.devices);
         let inside =
             self.desired.addresses.range(to..).map(|(prefix, _)| *prefix).take_while(|p| to.contains(p));
-        let is_on_host = |key: &Key| !self.node.host.objects.get(key).is_empty();
         // The host may have an announcement in another form than the desired one.
-        let announced =
-            inside.map(|to| devices.announcement_keys(nic, to)).filter(|it| it.iter().any(is_on_host));
-        announced.flatten().collect()
+        let announced = inside.flat_map(|to| devices.announcement_keys(self.node.host, nic, to));
+        let successor =
+            |key: &Key| self.node.host.objects.get(key).iter().find_map(|it| self.replacement(it));
+        announced.flat_map(|key| [successor(&key), Some(key)]).flatten().collect()
     }
 
     fn is_harmful(&self, observed: &HostObject) -> bool {
@@ -115,7 +125,7 @@ impl Context<HostObject> for HostContext<'_> {
         let of_table =
             |table| devices.tables.ours.get(table).map_or(Subject::Node, |b| devices.subject_of(*b));
         match observed {
-            HostObject::Address(address) if address.device == self.node.settings.nic => {
+            HostObject::Address(address) if is_nic(address.device, self.node.settings.nic) => {
                 Subject::Prefix(address.address)
             }
             HostObject::Route(route) if route.to.prefix_len() == 0 => of_table(&route.table),

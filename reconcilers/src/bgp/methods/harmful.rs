@@ -46,7 +46,7 @@ impl HostContext<'_> {
         let is_nodes = |table| table == devices.vrf_table || devices.tables.ours.contains_key(&table);
         let prefix = match object {
             HostObject::Rule(rule) if is_nodes(rule.table) => rule.to.trunc(),
-            HostObject::Route(route) if is_nodes(route.table) && route.is_plain() => route.to,
+            HostObject::Route(route) if is_nodes(route.table) && route.is_made_for_a_vrf() => route.to,
             HostObject::Flow(flow) => self.rules.steered_by(flow)?,
             _ => self.host_of(object)?,
         };

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use ipnet::IpNet;
 
 use super::layout::{Demand, Layout};
+use crate::bgp::classes::is_nic;
 use crate::bgp::desired::{AddressKey, Desired};
 use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
@@ -52,14 +53,14 @@ pub(crate) trait Method {
     /// Tells whether a desired object is an announcement that may be removed and added again, for FRR to notice it.
     /// `is_relied_on` says that an announcement which works needs the object.
     fn can_repeat(&self, object: &HostObject, settings: &Settings, is_relied_on: bool) -> bool {
-        is_address_or_route_on(object, |device| device == settings.nic) && !is_relied_on
+        is_address_or_route_on(object, |device| is_nic(device, settings.nic)) && !is_relied_on
     }
 }
 
-/// Returns the prefix of an address or a route on `bgp_nic`.
+/// Returns the prefix of an address or a route on `bgp_nic`, or on the dummy device of a class.
 pub(super) fn announced_on_nic(object: &HostObject, settings: &Settings) -> Option<IpNet> {
     match object {
-        _ if object.device() != Some(settings.nic) => None,
+        _ if !is_address_or_route_on(object, |device| is_nic(device, settings.nic)) => None,
         HostObject::Address(address) => Some(address.address).filter(|it| *it != NIC_LINK_LOCAL),
         HostObject::Route(route) => Some(route.to),
         _ => None,
@@ -67,7 +68,11 @@ pub(super) fn announced_on_nic(object: &HostObject, settings: &Settings) -> Opti
 }
 
 pub(super) fn is_address_or_route_on(object: &HostObject, is_device: impl Fn(IfName) -> bool) -> bool {
-    matches!(object, HostObject::Address(_) | HostObject::Route(_)) && object.device().is_some_and(is_device)
+    let can_announce = match object {
+        HostObject::Route(route) => !route.is_unannounced(),
+        other => matches!(other, HostObject::Address(_)),
+    };
+    can_announce && object.device().is_some_and(is_device)
 }
 
 /// Says which observed objects are a method's own, and in which order they go.

@@ -6,7 +6,9 @@
 //! A method builds in two steps: its base, which gives a [`Layout`], and then the objects for the claims to each prefix.
 
 mod addresses;
+mod attributes;
 mod by_prefix;
+mod class_owner;
 mod context;
 mod evpn;
 mod harmful;
@@ -26,6 +28,7 @@ use self::addresses::Winner;
 use self::evpn::{Evpn, ROUTER_COOKIE};
 use self::method::Method;
 use self::underlay::Underlay;
+use super::classes;
 use super::desired::{AddressKey, Desired};
 use super::node::Node;
 use super::profile::ReaderKind;
@@ -35,7 +38,7 @@ use super::vni_names::Device;
 use crate::plan::Owner;
 use crate::settings::{Driver, ExposingMethod, Settings};
 use crate::snapshot::Snapshot;
-use crate::state::{Flow, Key, Link, Observed, Route, Scope};
+use crate::state::{Flow, Key, Link, Observed, Scope};
 
 /// The details of the host that the methods need the backends to observe. They are the same in every mode, so that a
 /// snapshot of a node can be planned in another.
@@ -111,10 +114,13 @@ pub(super) fn announces(node: &Node, desired: &Desired, key @ (to, vni): Address
         host.objects.get(place).iter().any(|object| choose(settings).announces(object, settings) == Some(key))
     };
     match vni {
-        None => desired.devices.announcement_keys(settings.nic, to).iter().any(is_announced_at),
+        None => desired.devices.announcement_keys(host, settings.nic, to).iter().any(is_announced_at),
         Some(vni) => {
-            let route = Key::Route { table: vni.into(), to, metric: Route::usual_metric(to) };
-            [Key::Address(Device::Announcer.of(vni), to), route].iter().any(is_announced_at)
+            let (table, mut dummies) =
+                (vni.into(), classes::dummies_on(host, Some(vni)).chain([Device::Announcer.of(vni)]));
+            host.routes_to(table, to)
+                .any(|route| is_announced_at(&Key::Route { table, to, metric: route.metric }))
+                || dummies.any(|device| is_announced_at(&Key::Address(device, to)))
         }
     }
 }

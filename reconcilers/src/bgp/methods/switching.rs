@@ -1,25 +1,31 @@
-//! Switching between the two forms of an announcement: an address on `bgp_nic`, and a host route through it.
+//! Switching between the two forms of an announcement: an address on `bgp_nic`, and a host route through it. Also
+//! moving an announcement to another class, in which the new object is made before the old one goes.
 //!
 //! From FRR 10.2, zebra discards a kernel route while the same prefix is connected. So in both directions the address
 //! changes first, and the route follows.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use ipnet::IpNet;
 
 use super::context::HostContext;
 use super::method::Edges;
+use crate::bgp::classes::{self, is_nic};
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
+use crate::bgp::vni_names::Device;
 use crate::net::{Family, IfName};
 use crate::plan::{Action, Change, Object, Plan};
-use crate::state::{Address, Backend, HostObject, Key, Pulse, RouteSource, Statement, StatementKey};
+use crate::state::{
+    Address, Backend, HostObject, Key, MapEntry, MapName, Pulse, Route, RouteSource, Statement, StatementKey,
+};
 
 /// Returns the address that an object announces through `nic`, in either form.
 fn host_of(object: &HostObject, nic: IfName) -> Option<IpNet> {
     match object {
-        _ if object.device() != Some(nic) => None,
+        _ if !is_nic(object.device()?, nic) => None,
         HostObject::Address(it) => Some(it.address).filter(|it| *it != NIC_LINK_LOCAL),
         HostObject::Route(route) => route.is_announcing().then_some(route.to),
         _ => None,
@@ -28,8 +34,43 @@ fn host_of(object: &HostObject, nic: IfName) -> Option<IpNet> {
 
 /// Returns the desired announcement that takes over from an undesired one.
 pub(super) fn replacement(observed: &HostObject, nic: IfName, desired: &Desired) -> Option<Key> {
-    let key = desired.devices.host_announcement(nic, host_of(observed, nic)?).key();
-    (key != observed.key() && desired.objects.get(&key).is_some()).then_some(key)
+    let class = |key| desired.reason_at(key)?.rule.as_ref()?.class();
+    // A class that is not served is not used, so there are two forms to try.
+    let forms: [HostObject; 2] = match (observed, host_of(observed, nic)) {
+        (_, Some(to)) => {
+            let devices = [class((to, None)).map_or(nic, |class| classes::dummy(None, class)), nic];
+            devices.map(|device| desired.devices.host_announcement(device, to))
+        }
+        (&HostObject::Address(Address { device, address }), _) => {
+            let vni = Some(Device::Announcer.vni_in(device)?);
+            let plain = Device::Announcer.of(vni?);
+            let devices = [class((address, vni)).map_or(plain, |class| classes::dummy(vni, class)), plain];
+            devices.map(|device| Address { device, address }.into())
+        }
+        (&HostObject::Route(route), _) if route.is_plain() || route.class().is_some() => {
+            let vni = route.table.try_into().ok().filter(|_| route.device != Some(nic));
+            let plain = Route { metric: Route::usual_metric(route.to), ..route };
+            let forms = [classes::classed(plain, class((route.to, vni))), plain].map(HostObject::from);
+            let is_desired =
+                |it: &HostObject| desired.objects.get(&it.key()).is_some_and(|want| want.object == *it);
+            return forms
+                .into_iter()
+                .find(is_desired)
+                .map(|it| it.key())
+                .filter(|key| *key != observed.key());
+        }
+        _ => return None,
+    };
+    let mut keys = forms.into_iter().map(|it| it.key());
+    keys.find(|key| desired.objects.get(key).is_some()).filter(|key| *key != observed.key())
+}
+
+fn chooses_kernel_routes(statement: &Statement) -> bool {
+    matches!(
+        statement,
+        Statement::PrefixListEntry { .. }
+            | Statement::RouteMapEntry(MapEntry { map: MapName::Kernel(_), .. })
+    )
 }
 
 impl HostContext<'_> {
@@ -47,10 +88,8 @@ impl HostContext<'_> {
 
     /// Lists the desired objects that must be ready to be written before this announcement gives way to another.
     pub(super) fn taking_over_from(&self, observed: &HostObject) -> Vec<Key> {
-        let new = self.replacement(observed).zip(self.host_of(observed));
-        new.into_iter()
-            .flat_map(|(new, prefix)| [new, self.redistribution(Family::of(prefix.addr()))])
-            .collect()
+        let line = self.host_of(observed).map(|prefix| self.redistribution(Family::of(prefix.addr())));
+        self.replacement(observed).into_iter().flat_map(|new| [Some(new), line.clone()]).flatten().collect()
     }
 
     /// Says why the object at this key cannot yet take over from the announcement that the host has.
@@ -62,7 +101,7 @@ impl HostContext<'_> {
             Some(_) if matches!(key, Key::Route { .. }) => "FRR cannot be read",
             _ => return None,
         };
-        let places = self.desired.devices.announcement_keys(settings.nic, to);
+        let places = self.desired.devices.announcement_keys(host, settings.nic, to);
         let mut present = places.iter().flat_map(|place| host.objects.get(place));
         let is_switch = present.any(|old| self.replacement(old).as_ref() == Some(key));
         is_switch.then(|| format!("{why}, so the announcement keeps its present form"))
@@ -70,7 +109,8 @@ impl HostContext<'_> {
 
     /// Adds the order of a switch, and that of the statements which redistribute the routes.
     pub(super) fn order_switch(&self, actions: &[Action<HostObject>], edges: &mut Edges) {
-        let (mut addresses, mut routes, mut subnets) = (BTreeMap::new(), Vec::new(), Vec::new());
+        self.order_moves(actions, edges);
+        let (mut addresses, mut routes, mut subnets) = (BTreeMap::<_, Vec<_>>::new(), Vec::new(), Vec::new());
         let (mut lines, mut policy) = (Vec::new(), [Vec::new(), Vec::new()]);
         let mut lifted_denials = BTreeMap::new();
         for (at, Action { change, .. }) in actions.iter().enumerate() {
@@ -79,12 +119,14 @@ impl HostContext<'_> {
                 lifted_denials.extend(denied.map(|prefix| (prefix, at)));
             }
             match (object, self.host_of(object)) {
-                (HostObject::Address(_), Some(prefix)) => drop(addresses.insert(prefix, at)),
+                (HostObject::Address(_), Some(prefix)) => addresses.entry(prefix).or_default().push(at),
                 (_, Some(prefix)) => routes.push((prefix, at)),
-                (HostObject::Route(route), _) if route.device == Some(self.node.settings.nic) => {
+                (HostObject::Route(route), _)
+                    if route.device.is_some_and(|it| is_nic(it, self.node.settings.nic)) =>
+                {
                     subnets.extend((!change.is_removal()).then_some(at));
                 }
-                (HostObject::Statement(it), _) if it.is_policy() => {
+                (HostObject::Statement(it), _) if chooses_kernel_routes(it) => {
                     policy[usize::from(change.is_removal())].push(at)
                 }
                 (HostObject::Statement(Statement::Redistribute { family, .. }), _) => {
@@ -93,12 +135,20 @@ impl HostContext<'_> {
                 _ => {}
             }
         }
-        // With the device's last IPv4 address, the kernel would drop the operator's routes through it.
-        let link_local =
-            Change::Add(Address { device: self.node.settings.nic, address: NIC_LINK_LOCAL }.into());
-        if let Some(first) = actions.iter().position(|it| it.change == link_local) {
-            let ipv4 = addresses.iter().filter(|(prefix, _)| prefix.addr().is_ipv4());
-            edges.extend(ipv4.map(|(_, &address)| (first, address)));
+        // With the device's last IPv4 address, the kernel would drop the routes through it.
+        for (at, Action { change, .. }) in actions.iter().enumerate() {
+            let HostObject::Address(Address { device, address: NIC_LINK_LOCAL }) = *change.object() else {
+                continue;
+            };
+            let ipv4 =
+                addresses.iter().filter(|(prefix, _)| prefix.addr().is_ipv4()).flat_map(|(_, all)| all);
+            let beside = ipv4.copied().filter(|&it| actions[it].change.object().device() == Some(device));
+            match change {
+                Change::Remove(_) => {
+                    edges.extend(beside.filter(|&it| !actions[it].change.is_removal()).map(|it| (it, at)))
+                }
+                _ => edges.extend(beside.map(|it| (at, it))),
+            }
         }
         let [policy_additions, policy_removals] = policy;
         edges.all_before(lines.iter().copied(), policy_removals);
@@ -107,8 +157,8 @@ impl HostContext<'_> {
             edges.all_before(policy_additions, subnets);
         }
         for (prefix, route) in routes {
-            let address = addresses.get(&prefix).copied();
-            edges.extend(address.map(|address| (address, route)));
+            let address = addresses.get(&prefix).and_then(|all| all.last()).copied();
+            edges.extend(addresses.get(&prefix).into_iter().flatten().map(|&address| (address, route)));
             // An address serves until FRR lets the route pass.
             let is_added = !actions[route].change.is_removal();
             edges.extend(lifted_denials.get(&prefix).copied().zip(address).filter(|_| is_added));
@@ -121,6 +171,24 @@ impl HostContext<'_> {
                     _ => None,
                 }
             }));
+        }
+    }
+
+    /// Puts the removal of an announcement after the addition of the same kind of object in another class.
+    fn order_moves(&self, actions: &[Action<HostObject>], edges: &mut Edges) {
+        let mut successors = BTreeMap::<_, Vec<_>>::new();
+        for (at, action) in actions.iter().enumerate() {
+            if let Change::Remove(old) = &action.change
+                && let Some(new) =
+                    self.replacement(old).filter(|new| discriminant(new) == discriminant(&old.key()))
+            {
+                successors.entry(new).or_default().push(at);
+            }
+        }
+        for (at, action) in actions.iter().enumerate().filter(|_| !successors.is_empty()) {
+            let removals =
+                successors.get(&action.change.object().key()).filter(|_| !action.change.is_removal());
+            edges.extend(removals.into_iter().flatten().map(|&removal| (at, removal)));
         }
     }
 

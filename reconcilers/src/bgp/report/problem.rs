@@ -165,6 +165,9 @@ impl Problem<'_> {
                 .in_check("OVN is older than 23.09, so nb_ovn_bgp_driver cannot tell where a gateway is active")
                 .fix("upgrade OVN, or set driver = ovn_bgp_driver"),
             Self::Notice(Notice::NoVnis(_)) => show(Warning, Silent),
+            Self::Notice(Notice::SetNotServed { cause, fix }) => show(Warning, Fails("rules"))
+                .in_check(format!("what the rules set is not served: {cause}"))
+                .fix(fix),
             // A fault says the same.
             Self::Notice(Notice::Mapping(_)) => show(Unlisted, Silent),
             Self::Notice(_) => show(Warning, Warns("plan")),

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::bgp::desired::Desired;
+use crate::bgp::methods::attributes::{Entries, Mark};
 use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
 use crate::bgp::select::{Announcement, Path, Provider};
@@ -12,8 +13,8 @@ use crate::bgp::vni_names::{Device, Veth, is_anycast_gateway, network_subject, v
 use crate::net::{Asn, Family, IfName, Mac, is_host, is_link_local};
 use crate::plan::{Object, Subject, Wanted};
 use crate::state::{
-    Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, Neighbour, OvsPort, Route,
-    RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
+    Backend, BridgePort, Direction, HostObject, Instance, Key, Link, LinkKind, MapName, Neighbour, OvsPort,
+    RedistributeOptions, Route, RouteSource, RouterAdvertisement, Statement, StatementKey, Sysctl, SysctlKey,
 };
 use crate::vpn::{RouteTag, Vni, VpnPolicy};
 
@@ -210,18 +211,34 @@ impl<'a> Fabric<'a> {
         };
         ready.extend(id.map(|id| self.add(Statement::RouterId { instance, id }, &router)));
         ready.extend_from_slice(&router);
+        let (entries, map) = self.attributes(asn, sources);
         for family in Family::BOTH {
             // A route sent before its targets are set could land in another tenant's VRF.
             self.add(Statement::Advertise { instance, family }, &ready);
             for &source in sources {
-                self.add(
-                    Statement::Redistribute { instance, family, source, options: Default::default() },
-                    &router,
-                );
+                // The last source has the announcements. Any other has only the gateways' own addresses.
+                let (options, needs) = match map.as_ref().filter(|_| Some(&source) == sources.last()) {
+                    Some(keys) => {
+                        entries.check_line(self.node, (Some(self.vni), family, source), self.desired);
+                        (RedistributeOptions::with_our_map(entries.map), [&router[..], keys].concat())
+                    }
+                    None => (RedistributeOptions::default(), router.to_vec()),
+                };
+                self.add(Statement::Redistribute { instance, family, source, options }, &needs);
             }
         }
         let [router] = router;
         router
+    }
+
+    /// Adds the route map for the rules' attributes. Also returns what a line needs before it names that, if it should.
+    fn attributes(&mut self, asn: Asn, sources: &[RouteSource]) -> (Entries, Option<Vec<Key>>) {
+        let (map, mark) = match sources.contains(&RouteSource::Kernel) {
+            true => (MapName::Attributes, Mark::Metric),
+            false => (MapName::AttributesIn(self.vni), Mark::Dummy),
+        };
+        let entries = Entries { map, mark, asn, are_imported: false };
+        (entries, entries.want(self.node, self.desired))
     }
 
     /// Adds a Linux bridge whose MACs FRR announces as EVPN type 2. Returns what must precede any traffic.
@@ -268,10 +285,14 @@ impl<'a> Fabric<'a> {
 
 impl VrfIngress {
     /// Adds the VRF's route to an announcement's prefix, and returns its key.
+    ///
+    /// `shape` is given that route, and any route to its next hop. It returns the route as it is to be, with what else
+    /// that needs.
     pub fn route(
         &self,
         announcement: &Announcement,
         subject: &Subject,
+        shape: impl Fn(Route) -> (Route, Option<Key>),
         objects: &mut Wanted<HostObject>,
     ) -> Key {
         let (table, device, prefix) = (self.vni.into(), self.device, announcement.prefix);
@@ -284,11 +305,14 @@ impl VrfIngress {
             }
             Path::Subnet { via } | Path::Inside { via, .. } => {
                 // The kernel refuses a next hop that the same table has no route to.
-                needs.push(objects.add(Route::new(table, via.into(), device, None), subject, &needs));
+                let (hop, need) = shape(Route::new(table, via.into(), device, None));
+                needs.push(objects.add(hop, subject, &[&needs, need.as_slice()].concat()));
                 Some(via)
             }
         };
-        objects.add(Route::new(table, prefix, device, via), subject, &needs)
+        let (route, need) = shape(Route::new(table, prefix, device, via));
+        needs.extend(need);
+        objects.add(route, subject, &needs)
     }
 }
 

@@ -20,6 +20,7 @@ use std::collections::BTreeSet;
 use self::rules::{EvpnRules, vni_bridges};
 use super::layout::{Demand, Layout};
 use super::method::{Method, Rules, RunReader, announced_on_nic, is_address_or_route_on};
+use crate::bgp::classes::is_nic;
 use crate::bgp::desired::{AddressKey, Desired, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Prerequisite, Profile, ReaderKind, TenantExposure};
@@ -113,7 +114,9 @@ impl Method for Evpn {
                 Some((it.address, Some(Device::Announcer.vni_in(it.device)?)))
             }
             (Self::RouterVrfs, _) => None,
-            (_, HostObject::Route(it)) => Veth::named(it.device?).map(|_| (it.to, it.table.try_into().ok())),
+            (_, HostObject::Route(it)) if !it.is_unannounced() => {
+                Veth::named(it.device?).map(|_| (it.to, it.table.try_into().ok()))
+            }
             _ => None,
         };
         announced_on_nic(object, settings).map(|prefix| (prefix, None)).or_else(in_vrf)
@@ -122,8 +125,8 @@ impl Method for Evpn {
     fn can_repeat(&self, object: &HostObject, settings: &Settings, is_relied_on: bool) -> bool {
         // The routes through a gateway outlive the one to it, so nothing loses its next hop.
         let is_in_vrf =
-            object.try_as_route_ref().and_then(|route| route.device).is_some_and(is_anycast_gateway);
-        let announces = |device| device == settings.nic || Device::Announcer.vni_in(device).is_some();
+            matches!(object, HostObject::Route(_)) && is_address_or_route_on(object, is_anycast_gateway);
+        let announces = |device| is_nic(device, settings.nic) || Device::Announcer.vni_in(device).is_some();
         is_in_vrf || is_address_or_route_on(object, announces) && !is_relied_on
     }
 }

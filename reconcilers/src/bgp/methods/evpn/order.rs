@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::owner::VniOwner;
+use crate::bgp::classes::is_nic;
 use crate::bgp::desired::is_bridge_subject;
 use crate::bgp::methods::by_prefix::ByPrefix;
 use crate::bgp::methods::method::Edges;
@@ -94,13 +95,14 @@ pub(super) fn order(
         let is_vnis_flow = is_flow && !change.is_removal() && !is_bridge_subject(subject);
         rest.extend((!is_of_vni && !is_vnis_flow).then_some(at));
         changed_flows.extend((is_flow && matches!(change, Change::Update { .. })).then_some(at));
-        let place = usize::from(old.device() == Some(vnis.node.settings.nic));
+        let place = usize::from(old.device().is_some_and(|it| is_nic(it, vnis.node.settings.nic)));
         match announces(change.object()) {
             Some(prefix) if change.is_removal() => {
-                withdrawals[place].insert(prefix, at);
-                // A change of form withdraws nothing, and follows the flows that the new form needs.
-                let is_switch = replacement(old, vnis.node.settings.nic, vnis.desired).is_some();
-                all_withdrawals.extend((!is_switch).then_some(at));
+                // A change of form or class withdraws nothing, and follows the flows that the new form needs.
+                if replacement(old, vnis.node.settings.nic, vnis.desired).is_none() {
+                    withdrawals[place].insert(prefix, at);
+                    all_withdrawals.push(at);
+                }
             }
             Some(prefix) => announcements[place].insert(prefix, at),
             None => {}

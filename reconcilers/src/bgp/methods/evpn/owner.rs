@@ -70,7 +70,9 @@ impl<'a> VniOwner<'a> {
                     (Device::Vxlan, LinkKind::Vxlan { vni: own, .. }) => {
                         *own == vni && (marked || is_in(Device::Bridge) || wanted() && link.master.is_none())
                     }
-                    (Device::Announcer, LinkKind::Dummy) => marked || is_in(Device::Vrf),
+                    (Device::Announcer, LinkKind::Dummy) => {
+                        marked || is_in(Device::Vrf) && link.name == device.of(vni)
+                    }
                     _ => false,
                 };
                 if is_ours {
@@ -130,7 +132,9 @@ impl<'a> VniOwner<'a> {
             HostObject::Address(address) if self.for_routers => {
                 Device::Announcer.vni_in(device).map(|_| address.address)
             }
-            HostObject::Route(route) if !self.for_routers => Veth::named(device).map(|_| route.to),
+            HostObject::Route(route) if !self.for_routers => {
+                Veth::named(device).filter(|_| !route.is_unannounced()).map(|_| route.to)
+            }
             _ => None,
         }
     }
@@ -194,7 +198,7 @@ impl<'a> VniOwner<'a> {
                 ours_if(is_announcer && is_host(route.to), Owner::Shared)
             }
             HostObject::Route(route) if route.is_frrs() => Owner::Shared,
-            HostObject::Route(route) if !route.is_plain() => Owner::Foreign,
+            HostObject::Route(route) if !route.is_made_for_a_vrf() => Owner::Foreign,
             HostObject::Route(_) => ours_if(is_inside && self.vni_of(object) == vni, Owner::Foreign),
             HostObject::Neighbour(_) | HostObject::NdpProxy(_) => ours_if(is_inside, Owner::Foreign),
             HostObject::Address(Address { address, .. }) => {

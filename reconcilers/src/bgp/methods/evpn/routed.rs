@@ -8,22 +8,24 @@ use uuid::Uuid;
 
 use super::claims::Network;
 use super::fabric::{Fabric, FamilyNeeds, VrfIngress, ovs_port};
+use crate::bgp::classes::classed;
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::marker_network;
+use crate::bgp::methods::attributes::line_key;
 use crate::bgp::methods::layout::{Others, Wiring};
 use crate::bgp::methods::method::RunReader;
 use crate::bgp::methods::underlay::redirect_flow;
 use crate::bgp::node::Node;
 use crate::bgp::read;
 use crate::bgp::select::{
-    Affiliation, Announcement, Candidate, Origin, Outcome, Path, Reader, Role, Selection, Wait,
+    Affiliation, Announcement, Candidate, Exclusion, Origin, Outcome, Path, Reader, Role, Selection, Wait,
 };
 use crate::bgp::vni_names::{Device, Veth};
 use crate::net::{Family, IfName, Mac};
 use crate::settings::TenantAdvertisement;
 use crate::snapshot::nb::Subnet;
 use crate::snapshot::{Northbound, Ovn};
-use crate::state::{Address, Key, NdpProxy, RouteSource, RouterAdvertisement, Statement, SysctlKey};
+use crate::state::{Address, Key, NdpProxy, Route, RouteSource, RouterAdvertisement, Statement, SysctlKey};
 use crate::vpn::Vni;
 
 /// Hands `run` the reader of the node's ports and gateways. Where tenant hosts are announced, it also finds each
@@ -91,13 +93,19 @@ pub(super) fn want(fabric: &mut Fabric, networks: &[(&Network, Vec<&Subnet>)]) -
     Gateways(gateways)
 }
 
+fn is_refused(announcement: &Announcement) -> bool {
+    matches!(announcement.verdict, Outcome::LeftOut(Exclusion::Rule { .. }))
+}
+
 impl Wiring for Gateways {
-    fn wire(&self, _: &Node, announcement: &Announcement, _: &dyn Others, desired: &mut Desired) {
+    fn wire(&self, node: &Node, announcement: &Announcement, others: &dyn Others, desired: &mut Desired) {
         let Announcement { prefix, origin, provider, path, verdict, .. } = announcement;
         let subject = desired.subject_of(*prefix, provider.vni);
+        // A gateway that a rule leaves out is here only if other addresses are reached through it.
+        let is_next_hop = origin.role == Role::Gateway && is_refused(announcement);
         let wait = match self.0.get(&provider.localnet_uuid) {
             // An address's route is also what announces it, so there is no wiring to keep.
-            _ if *verdict != Outcome::Announced => None,
+            _ if *verdict != Outcome::Announced && !is_next_hop => None,
             None => Some(Wait::Bridge(provider.bridge)),
             Some(Err(wait)) => Some(wait.clone()),
             Some(Ok(ingress)) => {
@@ -108,11 +116,26 @@ impl Wiring for Gateways {
                     let proxy = NdpProxy { device: ingress.device, ip: subnet.network().into() };
                     desired.objects.add(proxy, &subject, &[Key::Link(ingress.device)]);
                 }
-                ingress.route(announcement, &subject, &mut desired.objects);
+                let shape = |route: Route| {
+                    let is_hop = route.to != *prefix && !node.settings.rules.is_empty();
+                    let gateway = is_hop.then(|| others.at(route.to)).flatten();
+                    let owner = if route.to == *prefix { Some(announcement) } else { gateway.as_ref() };
+                    if owner.is_some_and(is_refused) {
+                        return (Route::unannounced(route.table, route.to, ingress.device), None);
+                    }
+                    let class = owner.and_then(Announcement::class);
+                    let class =
+                        desired.devices.classes.served(class, provider.vni, route.to, RouteSource::Kernel);
+                    let line = class.map(|_| {
+                        line_key(node, provider.vni, Family::of(prefix.addr()), RouteSource::Kernel)
+                    });
+                    (classed(route, class), line)
+                };
+                ingress.route(announcement, &subject, shape, &mut desired.objects);
                 None
             }
         };
-        desired.note(announcement, wait);
+        desired.note(announcement, wait.filter(|_| !is_next_hop));
     }
 }
 

@@ -8,7 +8,9 @@ use uuid::Uuid;
 use super::ROUTER_COOKIE;
 use super::fabric::{Fabric, FamilyNeeds, VrfIngress, endpoint, ovs_port};
 use super::served::{HostIndex, asn_record};
+use crate::bgp::classes;
 use crate::bgp::desired::Desired;
+use crate::bgp::methods::attributes::line_key;
 use crate::bgp::methods::layout::{Demand, Layout, Others, Wiring};
 use crate::bgp::methods::method::RunReader;
 use crate::bgp::methods::underlay;
@@ -85,7 +87,11 @@ fn want(fabric: &mut Fabric, routers: &VniRouters, proxies: &Proxies) -> RouterN
     let (vni, asn) = (fabric.vni, routers.asn.unwrap_or(fabric.node.settings.asn));
     fabric.describe("routed, with a router's gateway on this node");
     let shared = fabric.routed(asn, &VpnPolicy::default(), &[RouteSource::Connected], None);
-    fabric.link(Device::Announcer.of(vni), LinkKind::Dummy, Some(Device::Vrf.of(vni)), None);
+    let of_classes =
+        fabric.node.settings.rules.classes().into_keys().map(|class| classes::dummy(Some(vni), class));
+    for dummy in of_classes.chain([Device::Announcer.of(vni)]) {
+        fabric.link(dummy, LinkKind::Dummy, Some(Device::Vrf.of(vni)), None);
+    }
     let record = routers.kept_asn.map(asn_record);
     let providers = routers.providers.each_ref();
     RouterNetworks(providers.map(|it| want_network(fabric, it.as_ref()?, proxies, &record, &shared)))
@@ -118,7 +124,7 @@ impl RouterNetworks {
 
 impl Wiring for RouterNetworks {
     /// A host needs its subnet's wiring, and a subnet its gateway's.
-    fn wire(&self, _: &Node, announcement: &Announcement, others: &dyn Others, desired: &mut Desired) {
+    fn wire(&self, node: &Node, announcement: &Announcement, others: &dyn Others, desired: &mut Desired) {
         let (prefix, provider) = (announcement.prefix, &announcement.provider);
         let Some(RouterNetwork { ingress, proxy, egress }) = self.of(announcement) else {
             return desired.note(announcement, Some(Wait::Bridge(provider.bridge)));
@@ -127,13 +133,14 @@ impl Wiring for RouterNetworks {
         let objects = &mut desired.objects;
         match (announcement.path, egress) {
             (Path::Direct { subnet, .. }, _) => {
-                let needs = [Key::Link(*proxy), ingress.route(announcement, &subject, objects)];
+                let needs =
+                    [Key::Link(*proxy), ingress.route(announcement, &subject, |it| (it, None), objects)];
                 if let Some(ip) = subnet.map(|subnet| subnet.network()).filter(|ip| ip.is_ipv6()) {
                     objects.add(NdpProxy { device: *proxy, ip }, &subject, &needs);
                 }
             }
             (Path::Subnet { via }, _) => {
-                ingress.route(announcement, &subject, objects);
+                ingress.route(announcement, &subject, |it| (it, None), objects);
                 if let Some(flow) = self.flow(announcement, others) {
                     objects.add(flow, &subject, &ingress.needs[usize::from(via.is_ipv6())]);
                 }
@@ -142,9 +149,14 @@ impl Wiring for RouterNetworks {
             (_, Err(why)) => wait = Some(why.clone()),
             (Path::Inside { subnet, .. }, Ok(_)) => {
                 if let Some(flow) = others.at(subnet).and_then(|subnet| self.flow(&subnet, others)) {
-                    let (device, table) = (Device::Announcer.of(ingress.vni), ingress.vni.into());
+                    let (vni, table, source) =
+                        (Some(ingress.vni), ingress.vni.into(), RouteSource::Connected);
+                    let class = desired.devices.classes.served(announcement.class(), vni, prefix, source);
+                    let device =
+                        class.map_or(Device::Announcer.of(ingress.vni), |it| classes::dummy(vni, it));
                     let route = HostObject::from(Route::new(table, subnet, ingress.device, None));
-                    let needs = [route.key(), Key::Flow(flow.key), Key::Link(device)];
+                    let mut needs = vec![route.key(), Key::Flow(flow.key), Key::Link(device)];
+                    needs.extend(class.map(|_| line_key(node, vni, Family::of(prefix.addr()), source)));
                     // The routes that the kernel derives from it are not wanted, so the next pass removes them.
                     objects.add(Address { device, address: prefix }, &subject, &needs);
                 } else {

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use super::ROUTER_COOKIE;
 use super::order::order;
 use super::owner::VniOwner;
+use crate::bgp::classes::is_nic;
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::method::{Edges, Rules};
 use crate::bgp::methods::underlay::UnderlayRules;
@@ -45,7 +46,7 @@ impl<'a> EvpnRules<'a> {
         let is_proxying = matches!(
             object,
             HostObject::Link(_) | HostObject::Address(_) | HostObject::NdpProxy(_) | HostObject::Sysctl(_)
-        ) && object.device() != Some(self.vnis.node.settings.nic);
+        ) && !object.device().is_some_and(|it| is_nic(it, self.vnis.node.settings.nic));
         let cookie = if self.vnis.for_routers { ROUTER_COOKIE } else { Flow::COOKIE };
         match object {
             HostObject::Flow(flow) if flow.cookie == cookie && self.bridges.contains(&flow.key.bridge) => {

@@ -4,14 +4,18 @@
 mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
 use self::rules::StretchedRules;
+use super::attributes::line_key;
 use super::layout::{Demand, Layout, Space, Wiring};
 use super::method::{Method, Rules, RunReader};
 use super::underlay::{self, UnderlayRules};
+use crate::bgp::classes::classed;
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Profile, ReaderKind, TenantExposure};
@@ -19,28 +23,42 @@ use crate::bgp::read;
 use crate::bgp::select::routed_subnets::RoutedSubnetReader;
 use crate::bgp::select::routers::Choice;
 use crate::bgp::select::{Origin, Outcome, Purpose, Reason, Role, RoutedSubnet, Selection};
-use crate::net::IfName;
-use crate::plan::{Object, Subject};
+use crate::net::{Family, IfName};
+use crate::plan::Subject;
 use crate::rules::Rule;
 use crate::settings::Settings;
 use crate::snapshot::Ovn;
-use crate::state::{HostObject, Route, RouteSource};
+use crate::state::{Key, Route, RouteSource};
 
-#[derive(PartialEq)]
 pub(super) struct Stretched;
 
-impl Wiring for Stretched {
+/// The route to each provider subnet. The kernel refuses a next hop that the same table has no route to.
+#[derive(PartialEq)]
+struct Segments(BTreeMap<IpNet, Key>);
+
+impl Wiring for Segments {
     fn wire_routed(&self, node: &Node, subnet: &RoutedSubnet, verdict: Outcome, desired: &mut Desired) {
-        let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
-        let RoutedSubnet { prefix, next_hop, .. } = *subnet;
-        if verdict == Outcome::Announced {
-            // The kernel refuses a next hop that the same table has no route to.
-            let on_link = HostObject::from(Route::new(table, next_hop, nic, None)).key();
-            let route = Route::new(table, prefix, nic, Some(next_hop.addr()));
-            desired.objects.add(route, &Subject::Prefix(prefix), &[on_link]);
+        let RoutedSubnet { prefix, next_hop, ref rule, .. } = *subnet;
+        if let Some(on_link) = self.0.get(&next_hop.trunc()).filter(|_| verdict == Outcome::Announced) {
+            announce(node, prefix, Some(next_hop.addr()), rule.as_deref(), on_link, desired);
         }
-        note(prefix, subnet.origin.clone(), verdict, subnet.rule.clone(), desired);
+        note(prefix, subnet.origin.clone(), verdict, rule.clone(), desired);
     }
+}
+
+/// Adds the route that makes FRR announce a prefix, and returns its key.
+fn announce(
+    node: &Node,
+    to: IpNet,
+    via: Option<IpAddr>,
+    rule: Option<&Rule>,
+    need: &Key,
+    desired: &mut Desired,
+) -> Key {
+    let class = desired.devices.classes.served(rule.and_then(Rule::class), None, to, RouteSource::Kernel);
+    let route = classed(Route::new(desired.devices.vrf_table, to, node.settings.nic, via), class);
+    let line = class.map(|_| line_key(node, None, Family::of(to.addr()), RouteSource::Kernel));
+    desired.objects.add(route, &Subject::Prefix(to), &Vec::from_iter([need.clone()].into_iter().chain(line)))
 }
 
 fn note(prefix: IpNet, origin: Origin, status: Outcome, rule: Option<Arc<Rule>>, desired: &mut Desired) {
@@ -69,7 +87,7 @@ impl Method for Stretched {
     fn lay_out(&self, node: &Node, _: &mut Selection, demand: Demand, desired: &mut Desired) -> Layout {
         underlay::build_leak(node, &[RouteSource::Kernel], desired);
         let (nic, table) = (node.settings.nic, desired.devices.vrf_table);
-        let link_local = [underlay::want_link_local(node, desired)];
+        let link_local = underlay::want_link_local(nic, desired);
         // The routers' ports arrive before the provider networks' do, and no subnet can be judged without those.
         if let (Ovn::Southbound(view), Some(wanted)) = (&node.snapshot.ovn, &desired.conditions)
             && !view.conditions.covers(wanted)
@@ -85,20 +103,28 @@ impl Method for Stretched {
             let decide = || policy.decide_routed(claims.routed_to(subnet.prefix), &mut Selection::default());
             winners.entry(subnet.prefix).or_insert_with(decide).contains(subnet)
         };
+        let mut routes = BTreeMap::new();
         for (segment, mut subnets) in claims.segments() {
-            let Some(RoutedSubnet { origin, .. }) = subnets.find(&mut wins) else { continue };
-            let verdict = policy.verdict(origin);
-            if verdict == Outcome::Announced {
-                desired.objects.add(
-                    Route::new(table, segment, nic, None),
-                    &Subject::Prefix(segment),
-                    &link_local,
-                );
-            }
+            let Some(RoutedSubnet { origin, segment: ruled, .. }) = subnets.find(&mut wins) else { continue };
+            let (verdict, rule) = match (policy.verdict(origin), ruled) {
+                (Outcome::Announced, Ok(rule)) => {
+                    routes.insert(
+                        segment,
+                        announce(node, segment, None, rule.as_deref(), &link_local, desired),
+                    );
+                    (Outcome::Announced, rule.as_ref())
+                }
+                (Outcome::Announced, Err(cause)) => {
+                    let (route, needs) = (Route::unannounced(table, segment, nic), from_ref(&link_local));
+                    routes.insert(segment, desired.objects.add(route, &Subject::Prefix(segment), needs));
+                    (Outcome::LeftOut(cause.clone()), cause.rule())
+                }
+                (verdict, _) => (verdict, None),
+            };
             let gateway = Origin::of_port(Role::ProviderSubnet, &origin.gateway.clone().unwrap_or_default());
-            note(segment, gateway, verdict, None, desired);
+            note(segment, gateway, verdict, rule.cloned(), desired);
         }
-        Layout::of_underlay(Space { policy, wiring: Box::new(Self), has_interfaces: false })
+        Layout::of_underlay(Space { policy, wiring: Box::new(Segments(routes)), has_interfaces: false })
     }
 
     fn flow_bridges(&self, _node: &Node) -> BTreeSet<IfName> {

@@ -5,20 +5,22 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use crate::bgp::classes::{dummies_on, dummy, is_nic};
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::NIC_LINK_LOCAL;
+use crate::bgp::methods::attributes::sequence;
 use crate::bgp::node::Node;
-use crate::net::{Family, is_link_local};
+use crate::net::{Family, IfName, is_link_local};
 use crate::plan::Subject;
 use crate::settings::AnnounceWith;
 use crate::state::{
-    Address, Backend, Key, Link, LinkKind, MapClause, MapQuirk, RedistributeOptions, Route, RouteSource,
-    Statement, StatementKey, policy_name,
+    Address, Backend, Key, MapClause, MapEntry, MapName, MapQuirk, RedistributeOptions, Route, RouteSource,
+    Statement, StatementKey,
 };
 
-/// The entries of our route map: one for the host routes, and one that lets tenant subnets pass.
+/// The first entry of our route map, for the host routes through `bgp_nic`. Those of classes follow, and then one that lets
+/// tenant subnets pass.
 const HOSTS: u16 = 10;
-const SUBNETS: u16 = 20;
 
 /// Returns the table for the routes that announce addresses, or `None` if addresses are put on `bgp_nic` instead.
 pub(super) fn table(node: &Node, desired: &mut Desired) -> Option<u32> {
@@ -28,14 +30,13 @@ pub(super) fn table(node: &Node, desired: &mut Desired) -> Option<u32> {
     }
     if host.why_unreadable(Backend::Frr).is_some() {
         // What FRR would say is not known, so a node that has kept its addresses goes on with them.
-        let has_addresses = host.addresses_on(settings.nic).any(|it| !is_link_local(it.addr()));
+        let mut addresses = dummies_on(host, None).chain([settings.nic]).flat_map(|it| host.addresses_on(it));
+        let has_addresses = addresses.any(|it| !is_link_local(it.addr()));
         if has_addresses && host.objects.get(&Key::Address(settings.nic, NIC_LINK_LOCAL)).is_empty() {
             return None;
         }
     }
-    // Under a master that is no VRF, zebra sees the device in the default VRF.
-    let is_vrf = |link: &Link| matches!(link.device, LinkKind::Vrf { .. });
-    let lacks_vrf = node.nic_is_in_vrf() && !host.link(settings.vrf).is_some_and(is_vrf);
+    let lacks_vrf = node.lacks_vrf();
     if let Some(why) = Family::BOTH.into_iter().find_map(|family| obstacle(node, family, lacks_vrf)) {
         let notice = format!("addresses stay on {} in spite of announce_with = route: {why}", settings.nic);
         desired.notices.push(notice.into());
@@ -86,7 +87,9 @@ fn options<'a>(node: &Node<'a>, family: Family, source: RouteSource) -> Option<&
 pub(super) fn are_in_use(node: &Node, desired: &Desired) -> bool {
     let has_some = |table| {
         let mut routes = node.host.routes_from(table).take_while(|route| route.table == table);
-        routes.any(|route| route.is_announcing() && route.device == Some(node.settings.nic))
+        routes.any(|route| {
+            route.is_announcing() && route.device.is_some_and(|it| is_nic(it, node.settings.nic))
+        })
     };
     let is_taken = |family| {
         options(node, family, RouteSource::Kernel).is_some_and(|it| *it != RedistributeOptions::default())
@@ -101,22 +104,21 @@ pub(super) fn are_in_use(node: &Node, desired: &Desired) -> bool {
 /// Tells whether a line of the operator's names our route map. Without the map, FRR would deny all its routes.
 pub(super) fn is_map_borrowed(node: &Node, family: Family) -> bool {
     options(node, family, RouteSource::Kernel)
-        .is_some_and(|it| it.customised && it.route_map.as_deref() == Some(policy_name(family)))
+        .is_some_and(|it| it.customised && it.named_map() == Some(MapName::Kernel(family)))
 }
 
-pub(crate) fn want_link_local(node: &Node, desired: &mut Desired) -> Key {
-    let device = node.settings.nic;
+pub(crate) fn want_link_local(device: IfName, desired: &mut Desired) -> Key {
     desired.objects.add(Address { device, address: NIC_LINK_LOCAL }, &Subject::Node, &[Key::Link(device)])
 }
 
-/// Adds the route map for `redistribute kernel`, and returns the keys of its statements.
+/// Adds the entries for host routes to the route map of `redistribute kernel`, and returns the keys of its statements.
 ///
-/// It takes only our host routes, and treats them as the operator has connected routes treated. `with_subnets` lets
-/// all other routes pass as they are, like the plain line that announces tenant subnets.
+/// They take only our routes, and treat them as connected ones are treated. `attributes` has the keys of the route map
+/// for those, if that is in use.
 pub(super) fn want_route_map(
     node: &Node,
     family: Family,
-    with_subnets: bool,
+    attributes: Option<&[Key]>,
     needs: &[Key],
     desired: &mut Desired,
 ) -> Vec<Key> {
@@ -129,18 +131,25 @@ pub(super) fn want_route_map(
         .map(|(sequence, denied)| want(Statement::PrefixListEntry { family, sequence, denied }, needs))
         .collect();
 
-    let entry = [want(Statement::RouteMapEntry { family, sequence: HOSTS }, needs)];
-    let mut clauses = vec![MapClause::MatchInterface(node.settings.nic), MapClause::MatchPrefixList];
-    if let Some(connected) = options(node, family, RouteSource::Connected) {
-        clauses.extend(connected.metric.map(MapClause::SetMetric));
-        clauses.extend(
-            connected.route_map.clone().filter(|it| **it != *policy_name(family)).map(MapClause::Call),
-        );
+    let (map, connected) = (MapName::Kernel(family), options(node, family, RouteSource::Connected));
+    let connected = connected.filter(|it| it.customised);
+    let own_map = connected.filter(|it| it.named_map() != Some(map)).and_then(|it| it.route_map.clone());
+    let needs = [&keys, attributes.unwrap_or_default()].concat();
+    let classes =
+        node.settings.rules.classes().into_keys().map(|class| (sequence(class), dummy(None, class)));
+    for (sequence, device) in [(HOSTS, node.settings.nic)].into_iter().chain(classes) {
+        let ours = (sequence != HOSTS).then(|| MapName::Attributes.to_string().into());
+        let clauses = [
+            Some(MapClause::MatchInterface(device)),
+            Some(MapClause::MatchPrefixList(family)),
+            connected.and_then(|it| it.metric).map(MapClause::SetMetric),
+            own_map.clone().or(ours).map(MapClause::Call),
+        ];
+        keys.push(want(
+            Statement::RouteMapEntry(MapEntry::new(map, sequence, clauses.into_iter().flatten())),
+            &needs,
+        ));
     }
-    for clause in clauses {
-        keys.push(want(Statement::RouteMapClause { family, sequence: HOSTS, clause }, &entry));
-    }
-    keys.extend(with_subnets.then(|| want(Statement::RouteMapEntry { family, sequence: SUBNETS }, needs)));
     keys
 }
 

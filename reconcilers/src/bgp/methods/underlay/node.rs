@@ -1,13 +1,18 @@
 //! What a node needs once: the VRF, the dummy device in it, and FRR's leak into the default VRF.
 
 use super::host_routes;
+use crate::bgp::classes;
 use crate::bgp::desired::Desired;
+use crate::bgp::methods::attributes::{self, Entries, Mark};
 use crate::bgp::node::Node;
-use crate::net::Family;
+use crate::bgp::notice::Notice;
+use crate::net::{Family, IfName};
 use crate::plan::Subject;
+use crate::rules::{Class, Rule};
 use crate::settings::{Settings, TenantAdvertisement};
 use crate::state::{
-    Instance, Key, Link, LinkKind, RedistributeOptions, RouteSource, Statement, StatementKey,
+    Instance, Key, Link, LinkKind, MapClause, MapEntry, MapName, RedistributeOptions, RouteSource, Statement,
+    StatementKey,
 };
 
 /// Adds only the means of announcing: the VRF, the dummy device in it, and FRR's leak of these `sources`.
@@ -33,16 +38,64 @@ pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Des
     }
     let [(_, vrf_kind), (_, nic_kind)] = kinds;
     let vrf_key = desired.objects.add(Link::up(vrf, vrf_kind), &Subject::Node, &[]);
-    desired.objects.add(Link { master: Some(vrf), ..Link::up(nic, nic_kind) }, &Subject::Node, &[vrf_key]);
+    desired.objects.add(
+        Link { master: Some(vrf), ..Link::up(nic, nic_kind) },
+        &Subject::Node,
+        std::slice::from_ref(&vrf_key),
+    );
     let announces_hosts = sources.contains(&RouteSource::Connected);
     if announces_hosts {
         desired.devices.host_routes = host_routes::table(node, desired);
     }
     let has_host_routes = announces_hosts && host_routes::are_in_use(node, desired);
-    if has_host_routes {
-        host_routes::want_link_local(node, desired);
+    let mark = if announces_hosts { Mark::Dummy } else { Mark::Metric };
+    let dummies = if announces_hosts { want_dummies(node, vrf_key, desired) } else { Vec::new() };
+    let attributes = want_attributes(node, sources, mark, desired);
+    // With rules, a subnet may be all that a device has.
+    let has_rules = attributes.is_some() || !node.settings.rules.is_empty();
+    if has_host_routes || has_rules && sources.contains(&RouteSource::Kernel) {
+        for device in [nic].into_iter().chain(dummies) {
+            host_routes::want_link_local(device, desired);
+        }
     }
-    want_leak(node, sources, has_host_routes, desired);
+    want_leak(node, sources, has_host_routes, attributes.as_deref(), desired);
+}
+
+/// Adds the dummy device of each class, and returns their names.
+fn want_dummies(node: &Node, vrf: Key, desired: &mut Desired) -> Vec<IfName> {
+    let want = |(class, rules): (Class, Vec<&Rule>)| {
+        let (name, subject) = (classes::dummy(None, class), attributes::subject(class, &rules, desired));
+        let link = Link {
+            master: Some(node.settings.vrf),
+            group: Some(Link::GROUP),
+            ..Link::up(name, LinkKind::Dummy)
+        };
+        desired.objects.add(link, &subject, std::slice::from_ref(&vrf));
+        name
+    };
+    node.settings.rules.classes().into_iter().map(want).collect()
+}
+
+/// Adds the route map for the rules' attributes. Returns what a line needs before it names that, if any should.
+fn want_attributes(
+    node: &Node,
+    sources: &[RouteSource],
+    mark: Mark,
+    desired: &mut Desired,
+) -> Option<Vec<Key>> {
+    let Settings { asn, vrf, ref rules, .. } = *node.settings;
+    let entries = Entries { map: MapName::Attributes, mark, asn, are_imported: true };
+    let lines =
+        Family::BOTH.into_iter().flat_map(|family| sources.iter().map(move |&source| (None, family, source)));
+    if node.lacks_vrf() && !rules.classes().is_empty() {
+        desired.devices.classes.unserved.extend(lines);
+        let cause = format!("{vrf} is no VRF, so none of our \"redistribute\" lines applies");
+        let fix = format!("delete {vrf}, or name a VRF in bgp_vrf");
+        desired.notices.push(Notice::SetNotServed { cause, fix });
+    } else {
+        lines.for_each(|line| entries.check_line(node, line, desired));
+    }
+    entries.want(node, desired)
 }
 
 /// Returns the kinds of route that FRR must redistribute. It sees an address on the dummy device as a connected
@@ -54,7 +107,13 @@ pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
     }
 }
 
-fn want_leak(node: &Node, sources: &[RouteSource], has_host_routes: bool, desired: &mut Desired) {
+fn want_leak(
+    node: &Node,
+    sources: &[RouteSource],
+    has_host_routes: bool,
+    attributes: Option<&[Key]>,
+    desired: &mut Desired,
+) {
     let Node { settings, host, .. } = *node;
     let mut want =
         |statement: Statement, needs: &[Key]| desired.objects.add(statement, &Subject::Node, needs);
@@ -76,15 +135,31 @@ fn want_leak(node: &Node, sources: &[RouteSource], has_host_routes: bool, desire
         let import = Statement::ImportVrf { instance: default, family, vrf: settings.vrf };
         desired.objects.add(import, &Subject::Node, &needs);
         let redistribute = |source, options| Statement::Redistribute { instance, family, source, options };
-        // The first request for a line stands, so this one takes the place of a plain one.
+        let (map, with_subnets) = (MapName::Kernel(family), sources.contains(&RouteSource::Kernel));
+        let mut entries = Vec::new();
         if has_host_routes || host_routes::is_map_borrowed(node, family) {
-            let with_subnets = sources.contains(&RouteSource::Kernel);
-            let map = host_routes::want_route_map(node, family, with_subnets, &needs, desired);
-            let line = redistribute(RouteSource::Kernel, RedistributeOptions::with_our_map(family));
-            desired.objects.add(line, &Subject::Node, &map);
+            entries = host_routes::want_route_map(node, family, attributes, &needs, desired);
+        }
+        let mut want = |statement, more: &[Key]| {
+            desired.objects.add(statement, &Subject::Node, &[&needs, more].concat())
+        };
+        if with_subnets && (!entries.is_empty() || attributes.is_some()) {
+            let call = attributes.map(|_| MapClause::Call(MapName::Attributes.to_string().into()));
+            let subnets = Statement::RouteMapEntry(MapEntry::new(map, MapEntry::LAST, call));
+            entries.push(want(subnets, attributes.unwrap_or_default()));
+        }
+        // The first request for a line stands, so these two take the place of plain ones.
+        if !entries.is_empty() {
+            want(redistribute(RouteSource::Kernel, RedistributeOptions::with_our_map(map)), &entries);
+        }
+        if let Some(entries) = attributes.filter(|_| sources.contains(&RouteSource::Connected)) {
+            want(
+                redistribute(RouteSource::Connected, RedistributeOptions::with_our_map(MapName::Attributes)),
+                entries,
+            );
         }
         for &source in sources {
-            desired.objects.add(redistribute(source, RedistributeOptions::default()), &Subject::Node, &needs);
+            want(redistribute(source, RedistributeOptions::default()), &[]);
         }
     }
     if id.is_none() && !has_id {

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::order::order;
+use crate::bgp::classes::is_nic;
 use crate::bgp::desired::{Desired, ManagedDevices};
 use crate::bgp::markers::is_marker;
 use crate::bgp::methods::method::{Edges, Rules, announced_on_nic, in_other_use, ours_if};
@@ -86,6 +87,13 @@ impl<'a> UnderlayRules<'a> {
         self.node.nic_is_in_vrf() || self.node.host.link(self.node.settings.nic).is_some_and(free_dummy)
     }
 
+    /// Tells the same of any device, which may also be the dummy device of a class.
+    fn is_our_nic(&self, device: IfName) -> bool {
+        let Node { settings, host, .. } = self.node;
+        let is_marked = || host.link(device).is_some_and(|it| it.device == LinkKind::Dummy && it.is_marked());
+        if device == settings.nic { self.has_nic() } else { is_nic(device, settings.nic) && is_marked() }
+    }
+
     fn link(&self, link: &Link) -> Owner {
         let is_desired = self.desired.objects.get(&Key::Link(link.name)).is_some();
         match self.devices.vlans.get(&link.name) {
@@ -121,9 +129,9 @@ impl<'a> UnderlayRules<'a> {
     }
 
     fn address(&self, &Address { device, address }: &Address) -> Owner {
-        if device == self.node.settings.nic {
+        if is_nic(device, self.node.settings.nic) {
             let is_announcement = is_host(address) && !is_ipv6_link_local(address);
-            return ours_if(is_announcement && self.has_nic(), Owner::Foreign);
+            return ours_if(is_announcement && self.is_our_nic(device), Owner::Foreign);
         }
         let tag = self.devices.vlans.get(&device).map(|(_, tag)| *tag);
         if self.devices.bridge_of(device).is_none() || !is_marker(address, tag) {
@@ -161,9 +169,11 @@ impl<'a> UnderlayRules<'a> {
     fn route(&self, route: &Route) -> Owner {
         // Of the main table, only routes that are made like our announcements are observed.
         if route.table == self.devices.vrf_table || route.table == Route::MAIN_TABLE {
-            let is_announcement =
-                (route.is_plain() || route.is_announcing()) && route.device == Some(self.node.settings.nic);
-            return ours_if(is_announcement && self.has_nic(), Owner::Foreign);
+            let is_announcement = route.is_made_for_a_vrf() || route.is_announcing();
+            return ours_if(
+                is_announcement && route.device.is_some_and(|it| self.is_our_nic(it)),
+                Owner::Foreign,
+            );
         }
         let Some(bridge) = self.devices.tables.ours.get(&route.table) else { return Owner::Foreign };
         let foreign = Owner::ForeignReported("it is in a provider bridge's table".into());
@@ -227,6 +237,11 @@ impl<'a> UnderlayRules<'a> {
         match statement {
             Statement::Redistribute { instance, source: RouteSource::Kernel, options, .. } => {
                 ours_if(in_our_vrf(instance.vrf) && !options.customised, Owner::Foreign)
+            }
+            Statement::Redistribute { instance, options, .. }
+                if in_our_vrf(instance.vrf) && !options.customised =>
+            {
+                Owner::Shared
             }
             _ if statement.is_policy() => Owner::Ours,
             Statement::RouterId { instance, .. } if in_our_vrf(instance.vrf) => Owner::Shared,

@@ -5,14 +5,17 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::bridge::{Ingresses, ProviderIngress};
+use crate::bgp::classes;
 use crate::bgp::desired::Desired;
 use crate::bgp::markers::NIC_LINK_LOCAL;
+use crate::bgp::methods::attributes::line_key;
 use crate::bgp::methods::layout::{Others, Wiring};
 use crate::bgp::node::Node;
 use crate::bgp::profile::ReaderKind;
 use crate::bgp::select::{Announcement, Outcome, Path, Role, Wait};
+use crate::net::Family;
 use crate::plan::{Object, Subject, Wanted};
-use crate::state::{HostObject, Key, NdpProxy, Neighbour, Route, Rule};
+use crate::state::{HostObject, Key, NdpProxy, Neighbour, Route, RouteSource, Rule};
 
 impl Wiring for Ingresses {
     /// Wires the address, and announces it if the verdict says so. Notes what holds that up.
@@ -83,20 +86,31 @@ fn wire(
     }
 }
 
-/// Adds the object that makes FRR announce the prefix: an address on `bgp_nic`, or a route through it.
+/// Adds the object that makes FRR announce the prefix: an address on `bgp_nic` or on its class's device, or a route
+/// through that.
 pub(crate) fn announce(node: &Node, announcement: &Announcement, mut needs: Vec<Key>, desired: &mut Desired) {
-    let (nic, table, prefix) = (node.settings.nic, desired.devices.vrf_table, announcement.prefix);
+    let (devices, has_rules, prefix) =
+        (&desired.devices, !node.settings.rules.is_empty(), announcement.prefix);
+    let is_subnet = matches!(announcement.path, Path::Subnet { .. });
+    // A host route is treated as the address would be.
+    let source = if is_subnet { RouteSource::Kernel } else { RouteSource::Connected };
+    let class = devices.classes.served(announcement.class(), None, prefix, source);
+    let nic = class.map_or(node.settings.nic, |class| classes::dummy(None, class));
     needs.push(Key::Link(nic));
-    needs.extend(desired.devices.host_routes.map(|_| Key::Address(nic, NIC_LINK_LOCAL)));
+    let has_link_local = devices.host_routes.is_some() || is_subnet && has_rules;
+    needs.extend(has_link_local.then_some(Key::Address(nic, NIC_LINK_LOCAL)));
     let object = match announcement.path {
-        Path::Direct { .. } | Path::Inside { .. } => desired.devices.host_announcement(nic, prefix),
+        Path::Direct { .. } | Path::Inside { .. } => devices.host_announcement(nic, prefix),
+        // The kernel reaches the next hop through the gateway's own announcement, which a rule could move or leave out.
         // IPv6 refuses one of the node's own addresses as a next hop.
-        Path::Subnet { via: IpAddr::V6(_) } => Route::new(table, prefix, nic, None).into(),
-        Path::Subnet { via } => {
-            // The kernel reaches the next hop through the gateway's own announcement.
-            needs.push(desired.devices.host_announcement(nic, via.into()).key());
-            Route::new(table, prefix, nic, Some(via)).into()
+        Path::Subnet { via } if via.is_ipv4() && !has_rules => {
+            needs.push(devices.host_announcement(nic, via.into()).key());
+            Route::new(devices.vrf_table, prefix, nic, Some(via)).into()
         }
+        Path::Subnet { .. } => Route::new(devices.vrf_table, prefix, nic, None).into(),
     };
+    let source =
+        if matches!(object, HostObject::Route(_)) { RouteSource::Kernel } else { RouteSource::Connected };
+    needs.extend(class.map(|_| line_key(node, None, Family::of(prefix.addr()), source)));
     desired.objects.add(object, &Subject::Prefix(prefix), &needs);
 }
