@@ -15,6 +15,7 @@ mod logging;
 pub mod node;
 pub mod openflow;
 pub mod openstack;
+mod overview;
 pub mod ovsdb;
 pub mod probes;
 mod problem_log;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::drain::DrainArgs;
 use super::hand_back::HandBackArgs;
+use super::overview::OverviewArgs;
 use crate::config::ConfigSource;
 use crate::db_source::{DbSource, DbSources};
 
@@ -103,6 +104,11 @@ pub enum Command {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: Format,
+    },
+    /// Say who announces what in the whole cloud. Exits with status 1 if a finding loses traffic
+    Overview {
+        #[command(flatten)]
+        args: OverviewArgs,
     },
     /// Move a chassis's gateways to their standbys. Exits with status 0 only if the node is safe to stop
     Drain {

@@ -1,4 +1,4 @@
-//! Plans from the bytes of a snapshot file.
+//! Plans from the bytes of a snapshot file, and compares an overview with those of a BGP table.
 //!
 //! The fuzz targets in `tests/kit/fuzz` call these functions, since the parsers are private to this folder.
 
@@ -8,6 +8,7 @@ use reconcilers::settings::Settings;
 
 use super::balancers::BalancerRole;
 use super::node::NodeRole;
+pub use super::overview::fuzz as compare;
 use super::snapshot_file::SnapshotFile;
 use crate::db_source::DbSources;
 use crate::node::Pass;

@@ -14,6 +14,7 @@ mod legacy;
 mod node;
 mod other_chassis;
 mod output;
+mod overview;
 mod question;
 mod setup;
 mod snapshot_file;
@@ -175,6 +176,7 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
                 .await?
                 .print()
         }
+        Command::Overview { args } => args.run(&load_to_read(false).await?).await,
         Command::Drain { args } => args.drain(flags, &load_to_read(false).await?).await,
         Command::Undrain { args } => args.undrain(flags, &load_to_read(false).await?).await,
         Command::HandBack { args } => args.run(&load()?).await,

@@ -21,6 +21,7 @@ mod warnings;
 pub use balancers::options::{AccountOptions, BalancerOptions};
 pub(crate) use balancers::values::{TlsVersion, parse_http_url, without_credentials};
 pub(crate) use changes::changed_options;
+pub(crate) use ini::files::decode;
 pub(crate) use ini::screen::refuse_secret;
 pub use node::load::load;
 pub use node::options::{Config, Logging};

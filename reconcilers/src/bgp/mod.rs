@@ -21,6 +21,7 @@ mod methods;
 mod mismatch;
 mod node;
 mod notice;
+pub mod overview;
 mod own_ranges;
 mod pass;
 mod profile;

@@ -20,4 +20,5 @@ pub use decide::{Decision, Direction, Request};
 pub use obstacle::{Obstacle, Unfit};
 pub use progress::{Gateway, Move};
 pub use ranking::Ranking;
+pub(crate) use ranking::{ANY_DRAINED, drained_in};
 pub use tables::{Northbound, Southbound};

@@ -92,6 +92,14 @@ pub(super) fn record_in(row: &Row) -> impl Iterator<Item = (Arc<str>, Demotion)>
     })
 }
 
+/// Selects the keys that [`drained_in`] needs, in a [`Column`](crate::db::Column).
+pub(crate) const ANY_DRAINED: &str = "ovn-reconciler:drained:*";
+
+/// Lists the chassis that a row's record has as drained.
+pub(crate) fn drained_in(row: &Row) -> impl Iterator<Item = Arc<str>> {
+    record_in(row).filter(|(_, it)| it.cause == Cause::Drained).map(|(chassis, _)| chassis)
+}
+
 /// The object of a drain's plan.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Ranking {

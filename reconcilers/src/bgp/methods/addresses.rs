@@ -11,7 +11,7 @@ use super::layout::{Layout, Others};
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::bgp::select::{
-    Announcement, Candidate, Claim, Claims, Exclusion, LeftOut, Path, Role, RoutedSubnet, Selection,
+    Announcement, Candidate, Claim, Claims, Exclusion, LeftOut, Origin, Path, Role, RoutedSubnet, Selection,
 };
 use crate::net::Family;
 use crate::vpn::Vni;
@@ -40,6 +40,12 @@ impl Turn {
 }
 
 impl Winner {
+    pub fn origin(&self) -> &Origin {
+        let (Self::Announcement(Announcement { origin, .. }) | Self::Routed(RoutedSubnet { origin, .. })) =
+            self;
+        origin
+    }
+
     pub fn turn(&self) -> Turn {
         match self {
             Self::Announcement(Announcement { prefix, provider, path, .. }) => {
@@ -104,6 +110,14 @@ impl<'a> Addresses<'a> {
             }
         }
         others.lookups.into_inner()
+    }
+
+    /// Adds a winner's reason to `desired`, for a chassis whose objects are of no interest.
+    pub fn note(&self, node: &Node, winner: &Winner, desired: &mut Desired) {
+        match winner {
+            Winner::Announcement(announcement) => desired.note(announcement, None),
+            Winner::Routed(_) => drop(self.wire(node, winner, desired)),
+        }
     }
 
     /// Sorts the candidates for a prefix into the address spaces of the layout.
