@@ -135,7 +135,15 @@ fn the_last_network_takes_every_vni_with_it() {
         had_vnis.count_if(!node.show("link vxlan-").is_empty());
         node.settings.rules = Rules::default();
         node.converge(&Cloud::default());
-        for part in ["group 999", "reconciler-attributes", "vrf vrf-", "> vni ", "frr interface ", "ovs port ", "table 100"] {
+        for part in [
+            "group 999",
+            "reconciler-attributes",
+            "vrf vrf-",
+            "> vni ",
+            "frr interface ",
+            "ovs port ",
+            "table 100",
+        ] {
             let left = node.show(part);
             assert!(left.iter().all(|line| orphans.contains(line)), "{left:#?}");
         }

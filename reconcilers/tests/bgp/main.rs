@@ -19,6 +19,8 @@ mod repeats;
 mod returning_vni;
 mod routed;
 mod router_vrfs;
+mod rule_laws;
+mod rules;
 mod situations;
 mod steering;
 mod stretched;

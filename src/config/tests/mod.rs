@@ -4,6 +4,7 @@ mod balancers;
 mod documents;
 mod layering;
 mod mistakes;
+mod rules;
 mod saved_files;
 mod secrets;
 

@@ -22,6 +22,7 @@ pub mod ovsdb;
 pub mod pki;
 pub mod process;
 pub mod relay;
+mod route_maps;
 pub mod rules;
 pub mod simulator;
 pub mod vswitchd;

@@ -2,6 +2,7 @@
 
 import pytest
 
+from announce_rules import Trial
 from rig import ping
 from rig.frr import Frr
 from rig.leaf import NODE_AS
@@ -79,7 +80,7 @@ def mode(site):
     saved.write_text(before + added)
     node.frr.configure(*added.splitlines())
     mode = Stretched(site)
-    mode.peer = peer
+    mode.peer, mode.peer_frr = peer, frr
     try:
         with mode.serving():
             yield mode
@@ -107,6 +108,17 @@ def test_the_devices_link_local_address_is_not_announced(mode):
     known = mode.node.host.run("vtysh", "-c", "show bgp vrf all ipv4 unicast").stdout
     assert "10.0.0.0/24" in known
     assert "169.254." not in known
+
+
+@pytest.mark.full
+def test_rules_set_attributes_and_keep_the_next_hops(mode):
+    before = mode.read()
+    it = Trial(mode.agent, mode.peer_frr, ["10.0.0.0/24", "3fff:1000::/64", "203.0.113.0/24"])
+    with ping.lossless(mode.peer, "10.0.0.11", "3fff:1000::11", interval=0.5):
+        it.change_attributes()
+        with Trial(mode.agent, mode.peer_frr, ["203.0.113.0/24", "2001:db8:1::/64"]).leaving_out():
+            mode.expect_service()
+    until_equal("the node as it was", mode.read, before)
 
 
 @pytest.mark.full

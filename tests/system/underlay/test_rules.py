@@ -112,7 +112,7 @@ def test_the_operators_route_map_goes_on_applying_and_calls_ours(site, form):
 
         def fixes():
             findings = json.loads(it.agent.command("check", "--format", "json", check=False).stdout)
-            return sorted(it["fix"] for it in findings["findings"] if "not served" in it["text"])
+            return sorted(it["fix"] for it in findings["checks"] if "not served" in it["text"])
 
         with it.withdrawing([host_prefix(PROBE)]):
             it.load_first()

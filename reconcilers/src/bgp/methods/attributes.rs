@@ -67,6 +67,10 @@ pub(super) struct Entries {
 }
 
 impl Entries {
+    pub fn by_metric_in_vnis(asn: Asn) -> Self {
+        Self { map: MapName::Attributes, mark: Mark::Metric, asn, are_imported: false }
+    }
+
     /// Adds an entry for each class. Returns what a line needs before it names the map, or `None` if it should not.
     pub fn want(self, node: &Node, desired: &mut Desired) -> Option<Vec<Key>> {
         let all = node.settings.rules.classes();

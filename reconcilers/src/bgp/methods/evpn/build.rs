@@ -11,6 +11,7 @@ use super::served::HostIndex;
 use super::services::{self, Service, Services};
 use super::{Evpn, bridged, routed};
 use crate::bgp::desired::{Desired, bridge_subject};
+use crate::bgp::methods::attributes::Entries;
 use crate::bgp::methods::layout::{Demand, Layout, Space, Wiring};
 use crate::bgp::methods::underlay;
 use crate::bgp::node::Node;
@@ -47,6 +48,10 @@ pub(super) fn lay_out(
         underlay::find_leftovers(node, found, desired);
     }
 
+    // The route map does not come and go with the VNIs that use it.
+    if node.profile.announces_prefixes {
+        Entries::by_metric_in_vnis(node.settings.asn).want(node, desired);
+    }
     // A routed VNI is built only with the networks that have addresses here.
     let (mut routed, mut bridged) = (BTreeMap::<Vni, Vec<_>>::new(), Vec::new());
     for (&localnet, service) in &services {

@@ -233,11 +233,10 @@ impl<'a> Fabric<'a> {
 
     /// Adds the route map for the rules' attributes. Also returns what a line needs before it names that, if it should.
     fn attributes(&mut self, asn: Asn, sources: &[RouteSource]) -> (Entries, Option<Vec<Key>>) {
-        let (map, mark) = match sources.contains(&RouteSource::Kernel) {
-            true => (MapName::Attributes, Mark::Metric),
-            false => (MapName::AttributesIn(self.vni), Mark::Dummy),
-        };
-        let entries = Entries { map, mark, asn, are_imported: false };
+        let mut entries = Entries::by_metric_in_vnis(asn);
+        if !sources.contains(&RouteSource::Kernel) {
+            (entries.map, entries.mark) = (MapName::AttributesIn(self.vni), Mark::Dummy);
+        }
         (entries, entries.want(self.node, self.desired))
     }
 
