@@ -23,6 +23,7 @@ pub(super) use addresses::{Addresses, Lookup, Turn};
 pub(super) use context::HostContext;
 pub(super) use evpn::leftover_vnis;
 pub(super) use layout::{Demand, Layout, SpaceId};
+pub(super) use underlay::has_physical_port;
 
 use self::addresses::Winner;
 use self::evpn::{Evpn, ROUTER_COOKIE};

@@ -14,7 +14,7 @@ use crate::snapshot::{Ovn, Ovs};
 use crate::state::{Flow, FlowAction, FlowMatch};
 
 /// Tells whether a bridge has a port besides its own and those of OVN, such as a NIC or a bond.
-pub(super) fn has_physical_port(ovs: &Ovs, bridge: IfName) -> bool {
+pub(crate) fn has_physical_port(ovs: &Ovs, bridge: IfName) -> bool {
     ovs.port_names(bridge).any(|port| **port != *bridge.as_str() && !port.starts_with("patch-provnet-"))
 }
 

@@ -13,6 +13,7 @@ mod wiring;
 
 pub(crate) use bridge::Ingresses;
 pub(super) use bridge::{build_proxies, redirect_flow};
+pub(crate) use external_ports::has_physical_port;
 pub(super) use host_routes::want_link_local;
 pub(super) use node::{build_leak, sources};
 pub(super) use order::order;
