@@ -12,6 +12,7 @@ pub mod frr;
 pub mod kernel;
 pub mod lb;
 mod logging;
+mod lost_gateways;
 pub mod node;
 pub mod openflow;
 pub mod openstack;

@@ -91,14 +91,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Some of this node's BGP sessions are down.
+      - alert: OvnReconcilerGatewayBlackholed
+        expr: ovn_reconciler_problems{kind="blackhole"} > 0
+        labels: {severity: critical}
+        annotations:
+          summary: >
+            A blackhole route, such as an aggregate's, covers a provider subnet's gateway, so its VMs cannot answer.
+            Run ovn-reconciler status.
       - alert: OvnReconcilerNotAdvertised
+        # What FRR filters or aggregates on purpose is not counted here.
         expr: >
           ovn_reconciler_unadvertised_addresses > 0
           and ignoring (state) ovn_reconciler_bgp_sessions{state="established"} > 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} addresses are in place, but reach no peer. Run ovn-reconciler status."
+          summary: "{{ $value }} addresses are in place, but a fault keeps them from every peer. Run ovn-reconciler status."
       - alert: OvnReconcilerAddressesWaiting
         expr: ovn_reconciler_addresses{state="waiting"} > 0
         for: 5m

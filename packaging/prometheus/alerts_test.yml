@@ -131,6 +131,19 @@ tests:
       - eval_time: 45m
         expr: *firing
         exp_samples: []
+  - name: an aggregate holds addresses back, and for a while covers their gateway
+    interval: 1m
+    input_series:
+      - {series: 'ovn_reconciler_bgp_sessions{state="established"}', values: 2x65}
+      - {series: 'ovn_reconciler_filtered_addresses', values: 7x65}
+      - {series: 'ovn_reconciler_problems{kind="blackhole"}', values: 0x4 1x39 0x20}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples: [{labels: '{alertname="OvnReconcilerGatewayBlackholed"}', value: 1}]
+      - eval_time: 60m
+        expr: *firing
+        exp_samples: []
   - name: a database is another cloud's
     interval: 1m
     input_series:

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use itertools::Itertools;
-use reconcilers::bgp::report::{AddressState, FrrView, PlacedAddress, Report};
+use reconcilers::bgp::report::{AddressState, FrrView, PlacedAddress, ProxiedGateway, Report};
 use reconcilers::bgp::{Prerequisite, profile};
 use reconcilers::net::IfName;
 use reconcilers::state::Statement;
 
-use super::{Finding, overlays};
+use super::{Finding, attributes, overlays};
 use crate::config::Config;
 use crate::frr::BgpdQuery;
+use crate::lost_gateways::lost_gateways;
 use crate::node::Pass;
 
 /// Returns what FRR sends, for the report. What else it shows of FRR's configuration is added to `findings`.
@@ -31,6 +32,9 @@ pub(super) async fn ask(
             );
         }
     }
+    let placed = pass.into_iter().flat_map(|pass| pass.report().placed_addresses(config.bgp_vrf));
+    let vrfs = placed.map(|address| address.via.vrf()).chain([config.bgp_vrf]).collect();
+    findings.extend(attributes::all(&config.settings().rules, &vrfs, &mut query).await?);
     let peers = frr.established().map(|session| &session.peer).sorted().dedup().join(", ");
     if !peers.is_empty() {
         findings.push(Finding::ok("bgp-peers", format!("established with {peers}")));
@@ -38,6 +42,9 @@ pub(super) async fn ask(
             let advertisement = query.advertisement(address.prefix, address.via, &frr.sessions).await?;
             frr.record(&address, advertisement, true, Duration::ZERO);
         }
+    }
+    if let Some(Pass { snapshot, desired, .. }) = pass {
+        frr.lost_gateways = lost_gateways(&ProxiedGateway::all(snapshot, desired), &mut query).await?;
     }
     Ok(frr)
 }

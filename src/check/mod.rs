@@ -1,5 +1,6 @@
 //! The `check` command's tests of what surrounds the daemon. None of them changes anything.
 
+mod attributes;
 mod balancers;
 pub(crate) mod bgp;
 mod configuration;

@@ -1,8 +1,11 @@
 //! The checks of a node. Those about its addresses and its plan only print the report.
 
+use std::collections::BTreeMap;
+
 use reconcilers::bgp::report::{AddressState, Delay, Description, InCheck, Problem, Report, Surroundings};
 use reconcilers::bgp::{Prerequisite, profile};
 use reconcilers::state::Backend;
+use reconcilers::text::some_of;
 
 use super::{Finding, Severity, bgp, host, overlays, ovn_bgp, surroundings};
 use crate::config::Config;
@@ -35,7 +38,10 @@ const ORDER: &[&str] = &[
     "bgp-instance",
     "bgp-peers",
     "evpn",
+    "attributes",
     "advertised",
+    "filtered",
+    "blackhole",
 ];
 
 /// Runs every check of a node. Without a pass, those that need none still run.
@@ -110,8 +116,16 @@ pub(crate) fn of_report(report: Report) -> Vec<Finding> {
             let fix = "start the daemon, or see what \"plan\" has left to do";
             findings.push(Finding::warning("advertised", text).fix(fix));
         }
-        passed
-            .push(Finding::ok("advertised", format!("all {} addresses reach every peer", frr.advertised())));
+        let mut filtered = BTreeMap::<_, Vec<_>>::new();
+        frr.filtered().for_each(|(subject, _, filter)| filtered.entry(filter).or_default().push(subject));
+        let text = match filtered.values().map(Vec::len).sum() {
+            0 => format!("all {} addresses reach every peer", frr.advertised()),
+            count => format!("{} addresses reach every peer, and {count} are filtered", frr.advertised()),
+        };
+        passed.push(Finding::ok("advertised", text));
+        let finding =
+            |(filter, addresses)| Finding::ok("filtered", format!("{}: {filter}", some_of(addresses)));
+        findings.extend(filtered.into_iter().map(finding));
     }
     passed.retain(|ok| findings.iter().all(|finding| finding.check != ok.check));
     findings.extend(passed);

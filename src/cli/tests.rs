@@ -13,7 +13,7 @@ use reconcilers::bgp::report::{FrrView, PlacedAddress, Report};
 use reconcilers::db::{Replica, Row};
 use reconcilers::plan::{Object, Subject};
 use reconcilers::settings::Settings;
-use reconcilers::state::{Advertisement, Backend, BgpSession, ReadFault};
+use reconcilers::state::{Advertisement, Backend, BgpSession, Filter, ReadFault};
 use serde_json::{Value, json};
 use testkit::cases::{Case, Reached, damage, for_seeds};
 use testkit::cloud::id;
@@ -67,8 +67,11 @@ impl Situation {
             prefixes_sent: 0,
             lacks_policy: false,
         });
-        let causes =
-            [Advertisement::Missing, Advertisement::Filtered, Advertisement::NotBestPath("leaf".into())];
+        let causes = [
+            Advertisement::Missing,
+            Advertisement::Filtered(Filter::Community("no-export")),
+            Advertisement::NotBestPath("leaf".into()),
+        ];
         let gaps: Vec<_> = pass.desired.announced().filter(|_| has_gaps && rng.u8(..4) == 0).collect();
         let with_cause = |prefix| (Subject::Prefix(prefix), rng.choice(causes.clone()).unwrap());
         let unsent = gaps.into_iter().map(with_cause).collect();
@@ -182,9 +185,10 @@ fn the_reports_cannot_disagree_about_an_address() {
         assert!(text.contains(&line), "{all}");
         let (advertised, gaps) =
             (number(&node["bgp"]["advertised"]), subjects(&node["bgp"]["not_advertised"]));
+        let filtered = subjects(&node["bgp"]["filtered"]);
         assert_eq!(
-            [metric("advertised_addresses"), metric("unadvertised_addresses")],
-            [advertised, gaps.len()]
+            ["advertised", "unadvertised", "filtered"].map(|kind| metric(&format!("{kind}_addresses"))),
+            [advertised, gaps.len(), filtered.len()]
         );
         assert_eq!(number_before(" advertised, ", text.split_once("\nNode\n").unwrap().1), Some(advertised));
         let ready = status["ready"] == true;
@@ -215,9 +219,11 @@ fn the_reports_cannot_disagree_about_an_address() {
             } else if is_announced {
                 explained += 1;
                 let cause = situation.unsent.get(&Subject::Prefix(prefix.parse().unwrap()));
+                let is_meant = situation.has_session() && cause.is_some_and(Advertisement::is_as_meant);
+                let is_fault = !is_meant && (cause.is_some() || !situation.has_session());
                 assert_eq!(
-                    (is_waiting, has_gap),
-                    (false, cause.is_some() || !situation.has_session()),
+                    (is_waiting, has_gap, filtered.contains(&*prefix)),
+                    (false, is_fault, is_meant),
                     "{all}"
                 );
                 unsent.extend(cause.map(|cause| (prefix, cause)));
@@ -245,14 +251,16 @@ fn the_reports_cannot_disagree_about_an_address() {
                 check.lines().filter(|line| line.starts_with("PROBLEM  advertised")).collect();
             assert!(faults.is_empty() || !ready && !gaps.is_empty(), "{all}");
             for (prefix, cause) in &unsent {
-                let line = faults.iter().find(|line| line.ends_with(&cause.to_string()));
+                let start = if cause.is_as_meant() { "ok       filtered" } else { "PROBLEM  advertised" };
+                let line = check.lines().find(|it| it.starts_with(start) && it.ends_with(&cause.to_string()));
                 assert!(
                     line.is_some_and(|line| line.contains(prefix) || line.contains(" more: ")),
                     "{prefix}\n{all}"
                 );
             }
             let all_sent = number_before(" addresses reach every peer", &check);
-            assert_eq!(all_sent, (absent == 0 && gaps.is_empty()).then_some(announced), "{all}");
+            let is_sound = absent == 0 && gaps.is_empty() && (filtered.is_empty() || advertised > 0);
+            assert_eq!(all_sent, is_sound.then(|| announced - filtered.len()), "{all}");
         } else {
             assert!(!ready && advertised == 0 && check.contains("PROBLEM  bgp-peers"), "{all}");
         }

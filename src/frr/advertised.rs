@@ -2,22 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ipnet::IpNet;
 use reconcilers::net::{Family, IfName};
-use reconcilers::state::{Advertisement, BgpSession, Statement, Via};
+use reconcilers::state::{Advertisement, BgpSession, Filter, Statement, Via};
 use reconcilers::vpn::Vni;
 use serde_json::Value;
 
+use super::held_back::{why_not_leaked, why_unsent};
+use super::policy::Policy;
 use super::running;
 use super::vty::{self, Vty, describe_error};
 
 /// A connection for questions, apart from the one that changes the configuration.
 pub struct BgpdQuery {
     vty: Vty,
-    socket: PathBuf,
-    /// These are the type 5 routes of each VRF, as read since the sessions last were.
-    exported: BTreeMap<IfName, BTreeMap<IpNet, OwnRoute>>,
+    pub(super) socket: PathBuf,
+    pub(super) round: Round,
+}
+
+/// What has been read since the sessions last were, and need not be read again for each prefix.
+#[derive(Default)]
+pub(super) struct Round {
+    /// These are the type 5 routes of each VRF. A VRF without a VNI has `None`.
+    exported: BTreeMap<IfName, Option<BTreeMap<IpNet, OwnRoute>>>,
+    policy: Option<Arc<Policy>>,
+    neighbours: Option<Arc<Value>>,
+    pub zebra: Option<Vty>,
+    pub is_zebra_silent: bool,
 }
 
 impl BgpdQuery {
@@ -25,7 +38,7 @@ impl BgpdQuery {
     pub async fn open(dir: &Path) -> Result<Self, String> {
         let socket = dir.join("bgpd.vty");
         let vty = Vty::connect(&socket).await.map_err(|error| describe_error(&socket, &error))?;
-        Ok(Self { vty, socket, exported: BTreeMap::new() })
+        Ok(Self { vty, socket, round: Round::default() })
     }
 
     pub fn is_in(&self, dir: &Path) -> bool {
@@ -42,17 +55,36 @@ impl BgpdQuery {
     }
 
     pub async fn sessions(&mut self) -> Result<Vec<BgpSession>, String> {
-        self.exported.clear();
+        self.round = Round::default();
         let mut sessions = sessions(&self.show("show bgp vrf all summary json").await?);
         // The summary does not say in which direction a policy is lacking.
         if sessions.iter().any(|session| session.lacks_policy) {
-            let neighbours = self.show("show bgp vrf all neighbors json").await?;
+            let neighbours = self.neighbours().await?;
             for session in &mut sessions {
                 let family = &neighbours[&session.vrf][&session.peer]["addressFamilyInfo"][&session.family];
                 session.lacks_policy &= !family["outboundEbgpRequiresPolicy"].is_null();
             }
         }
         Ok(sessions)
+    }
+
+    pub(super) async fn neighbours(&mut self) -> Result<Arc<Value>, String> {
+        if self.round.neighbours.is_none() {
+            self.round.neighbours = Some(self.show("show bgp vrf all neighbors json").await?.into());
+        }
+        Ok(self.round.neighbours.clone().unwrap_or_default())
+    }
+
+    pub(super) async fn policy(&mut self) -> Result<Arc<Policy>, String> {
+        if self.round.policy.is_none() {
+            self.round.policy = Some(Policy::parse(&self.run("show running-config").await?).into());
+        }
+        Ok(self.round.policy.clone().unwrap_or_default())
+    }
+
+    /// Returns the VRFs whose instances are shutting down gracefully. `None` is the default one, or all of them.
+    pub async fn graceful_shutdowns(&mut self) -> Result<BTreeSet<Option<IfName>>, String> {
+        Ok(self.policy().await?.graceful_shutdowns.clone())
     }
 
     pub async fn statements(&mut self) -> Result<Vec<Statement>, String> {
@@ -69,17 +101,18 @@ impl BgpdQuery {
     /// Looks a prefix up among a VRF's type 5 routes. bgpd would walk the whole fabric's table for one EVPN prefix,
     /// so this reads the VRF's own part.
     async fn exported(&mut self, prefix: IpNet, vrf: IfName) -> Result<Option<OwnRoute>, String> {
-        if !self.exported.contains_key(&vrf) {
+        if !self.round.exported.contains_key(&vrf) {
             let about = self.show(&format!("show bgp vrf {vrf} vni json")).await?;
             let routes = match about["rd"].as_str().filter(|_| about["l3vni"] != 0) {
                 Some(rd) => {
-                    type_5(&self.show(&format!("show bgp l2vpn evpn route rd {rd} type prefix json")).await?)
+                    let command = format!("show bgp l2vpn evpn route rd {rd} type prefix json");
+                    Some(type_5(&self.show(&command).await?))
                 }
-                None => BTreeMap::new(),
+                None => None,
             };
-            self.exported.insert(vrf, routes);
+            self.round.exported.insert(vrf, routes);
         }
-        Ok(self.exported.get(&vrf).and_then(|routes| routes.get(&prefix)).cloned())
+        Ok(self.round.exported.get(&vrf).and_then(|routes| routes.as_ref()?.get(&prefix)).cloned())
     }
 
     /// Finds out how far a prefix gets. It asks for this prefix alone, since a table may hold the whole fabric.
@@ -96,21 +129,44 @@ impl BgpdQuery {
             }
             Via::Evpn(vrf) => (vrf, self.exported(prefix, vrf).await?),
         };
-        if let Some(OwnRoute::Best(peers)) = &leaked
+        if let Some(OwnRoute::Best { peers, .. }) = &leaked
             && !peers.is_empty()
         {
             return Ok(Advertisement::To(peers.clone()));
         }
         let inside = entry(&self.show(&format!("show bgp vrf {vrf} {family} unicast {prefix} json")).await?);
-        let mut usable = sessions.iter().filter(|session| session.can_carry(prefix, via)).peekable();
-        Ok(match (leaked, inside) {
-            (_, Some(OwnRoute::Best(peers))) if !peers.is_empty() => Advertisement::To(peers),
-            (None, None) => Advertisement::Missing,
-            (None, Some(_)) => Advertisement::NotLeaked(vrf),
-            (Some(OwnRoute::NotBestPath(peer)), _) => Advertisement::NotBestPath(peer),
-            _ if usable.peek().is_none() => via.without_peer(prefix),
-            _ if usable.all(|session| session.lacks_policy) => Advertisement::PolicyRequired,
-            _ => Advertisement::Filtered,
+        let communities = match (leaked, inside) {
+            (_, Some(OwnRoute::Best { peers, .. })) if !peers.is_empty() => {
+                return Ok(Advertisement::To(peers));
+            }
+            (None, None) => return self.why_absent(prefix, vrf).await,
+            (Some(OwnRoute::NotBestPath(peer)), _) => return Ok(Advertisement::NotBestPath(peer)),
+            (Some(OwnRoute::Best { communities, .. }), _) => Some(communities),
+            (None, Some(_)) => None,
+        };
+        let policy = self.policy().await?;
+        // An aggregate suppresses a prefix in the last instance that has it.
+        let instance = Some(vrf).filter(|_| communities.is_none() || via == Via::Evpn(vrf));
+        for aggregate in Vec::from_iter(policy.suppressors(instance, prefix)) {
+            match Box::pin(self.advertisement(aggregate, via, sessions)).await? {
+                Advertisement::To(peers) => {
+                    return Ok(Advertisement::Filtered(Filter::Aggregate { aggregate, peers }));
+                }
+                // bgpd has not made this aggregate.
+                Advertisement::Missing => {}
+                // The default instance imports a suppressed prefix too, so the aggregate is not what stops it.
+                _ if communities.is_none() && via == Via::Leak(vrf) => {}
+                // The prefix goes wherever its aggregate does.
+                other => return Ok(other),
+            }
+        }
+        Ok(match communities {
+            None if matches!(self.round.exported.get(&vrf), Some(None)) => Advertisement::NotLeaked(vrf),
+            None => why_not_leaked(&policy, prefix, via).unwrap_or(Advertisement::NotLeaked(vrf)),
+            Some(_) if !sessions.iter().any(|it| it.can_carry(prefix, via)) => via.without_peer(prefix),
+            Some(communities) => {
+                why_unsent(&policy, &*self.neighbours().await?, (prefix, via), &communities, sessions)
+            }
         })
     }
 }
@@ -140,7 +196,10 @@ pub(super) fn sessions(summary: &Value) -> Vec<BgpSession> {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum OwnRoute {
     /// This node's route is the best, and is sent to these peers.
-    Best(Vec<String>),
+    Best {
+        peers: Vec<String>,
+        communities: Vec<String>,
+    },
     NotBestPath(String),
 }
 
@@ -155,7 +214,8 @@ pub(super) fn type_5(table: &Value) -> BTreeMap<IpNet, OwnRoute> {
 pub(super) fn entry(answer: &Value) -> Option<OwnRoute> {
     // An EVPN table wraps each path in a list of its own.
     let paths = answer["paths"].as_array()?.iter().map(|path| path.get(0).unwrap_or(path));
-    let is_own = |path: &Value| path["sourced"] == true && path["valid"] == true;
+    let is_own =
+        |path: &Value| (path["sourced"] == true || path["aggregated"] == true) && path["valid"] == true;
     paths.clone().find(|path| is_own(path))?;
     Some(match paths.clone().find(|path| path["bestpath"]["overall"] == true) {
         Some(best) if !is_own(best) => {
@@ -165,7 +225,11 @@ pub(super) fn entry(answer: &Value) -> Option<OwnRoute> {
         best => {
             let lists = best.into_iter().chain([answer]).map(|place| &place["advertisedTo"]);
             let peers = lists.into_iter().find(|list| list.is_object()).into_iter().flat_map(members);
-            OwnRoute::Best(peers.map(|(peer, _)| peer.clone()).collect())
+            let communities = best.and_then(|path| path["community"]["string"].as_str()).unwrap_or_default();
+            OwnRoute::Best {
+                peers: peers.map(|(peer, _)| peer.clone()).collect(),
+                communities: communities.split_whitespace().map(str::to_owned).collect(),
+            }
         }
     })
 }
@@ -176,7 +240,10 @@ fn evpn_routes_are_found_by_prefix_among_the_tables_other_members() {
         "ip": "203.0.113.5", "ipLen": 32, "advertisedTo": {"192.0.2.1": {}},
         "paths": [[{"sourced": true, "valid": true, "bestpath": {"overall": true}}]],
     }}});
-    let expected = ("203.0.113.5/32".parse().unwrap(), OwnRoute::Best(vec!["192.0.2.1".into()]));
+    let expected = (
+        "203.0.113.5/32".parse().unwrap(),
+        OwnRoute::Best { peers: vec!["192.0.2.1".into()], communities: Vec::new() },
+    );
     assert_eq!(type_5(&table), [expected].into());
 }
 
@@ -186,7 +253,10 @@ fn only_a_route_of_this_node_counts_as_advertised() {
     let own = |best| json!({"sourced": true, "valid": true, "bestpath": {"overall": best}});
     let learnt = json!({"valid": true, "bestpath": {"overall": true}, "peer": {"peerId": "192.0.2.9"}});
     let with = |paths| entry(&json!({"advertisedTo": {"192.0.2.1": {}}, "paths": paths}));
-    assert_eq!(with(json!([own(true)])), Some(OwnRoute::Best(vec!["192.0.2.1".into()])));
+    assert_eq!(
+        with(json!([own(true)])),
+        Some(OwnRoute::Best { peers: vec!["192.0.2.1".into()], communities: Vec::new() })
+    );
     assert_eq!(with(json!([learnt])), None);
     assert_eq!(with(json!([learnt, own(false)])), Some(OwnRoute::NotBestPath("192.0.2.9".into())));
     assert_eq!(entry(&json!({"warning": "View/Vrf is unknown"})), None);

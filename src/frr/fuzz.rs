@@ -2,9 +2,13 @@
 //!
 //! The fuzz targets in `tests/kit/fuzz` call these functions, since the parsers are private to this folder.
 
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use reconcilers::state::{RouterAdvertisement, Statement};
 
 use super::mgmtd::parse_lock;
+use super::policy::{Policy, Verdict};
 use super::running::{major_version, router_id, statements};
 use super::{advertised, evpn, vty, yang};
 
@@ -97,7 +101,10 @@ pub fn text(input: &[u8]) -> bool {
     let Some(Ok(text)) = vty::outcome("show", input) else { return false };
     let found = statements(&text);
     found.iter().for_each(assert_reads_back);
+    let (policy, prefix) = (Policy::parse(&text), IpNet::from(IpAddr::from([192, 0, 2, 1])));
     major_version(&text).is_some()
+        | (policy.route_map("only", Some(prefix)) == Verdict::Permits)
+        | policy.suppressors(None, prefix).next().is_some()
         | !evpn::unresolved_next_hops(&text).is_empty()
         | parse_lock(&text, &text).is_some()
         | !found.is_empty()

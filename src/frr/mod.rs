@@ -7,7 +7,10 @@ mod connection;
 mod evpn;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod held_back;
 mod mgmtd;
+mod peers;
+mod policy;
 mod released_vnis;
 mod route_maps;
 mod running;
@@ -16,10 +19,12 @@ mod stand_ins;
 mod tests;
 mod vty;
 mod yang;
+mod zebra_routes;
 
 pub use addresses::ZebraAddresses;
 pub use advertised::BgpdQuery;
 pub use connection::{Frr, FrrDaemon};
 pub use mgmtd::{Inspection, inspect as inspect_mgmtd};
+pub use peers::PeerKind;
 pub use running::RunningConfig;
 pub use vty::ping;

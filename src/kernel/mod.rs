@@ -6,6 +6,7 @@ mod devices;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod kinds;
+mod lookup;
 mod rt_tables;
 mod socket;
 mod sysctls;
@@ -30,6 +31,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::backend_task::Outcomes;
+pub use lookup::is_blackholed;
 use socket::{Interrupted, Requester};
 use tracker::Tracker;
 use view::KernelView;

@@ -135,8 +135,19 @@ pub struct BgpStatus {
     pub sessions: Vec<BgpSession>,
     /// How many of the addresses that are in place reach at least one peer.
     pub advertised: usize,
-    /// The addresses that are in place, and have reached no peer for the whole grace period.
+    /// The addresses that are in place, and that a fault has kept from every peer for the whole grace period.
     pub not_advertised: Vec<Unadvertised>,
+    /// The addresses that are in place, and that FRR holds back on purpose. An older daemon does not say.
+    #[serde(default)]
+    pub filtered: Vec<Filtered>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Filtered {
+    #[serde(flatten)]
+    pub address: Unadvertised,
+    /// The kind of policy.
+    pub by: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,13 +1,15 @@
 //! Asks FRR what it does with the addresses that are in place. It writes nothing.
 //!
 //! Each round reads the sessions, which is cheap, and looks up the addresses that are not known to be
-//! advertised. The others are looked up again when a session or its count of prefixes changes, and at
+//! advertised or filtered. The others are looked up again when a session or its count of prefixes changes, and at
 //! each audit.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use reconcilers::bgp::report::{FrrView, InStatus, PlacedAddress};
+use reconcilers::bgp::report::{FrrView, InStatus, PlacedAddress, ProxiedGateway};
 use reconcilers::state::BgpSession;
 use tokio::time::sleep;
 
@@ -15,6 +17,7 @@ use super::document::unix_time;
 use super::node::FrrAnswer;
 use super::store::{FrrAccess, StatusStore};
 use crate::frr::BgpdQuery;
+use crate::lost_gateways::lost_gateways;
 use crate::problem_log::ProblemLog;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -41,6 +44,7 @@ struct Poller {
 
 pub(super) async fn poll(store: &StatusStore) -> Infallible {
     let (mut poller, mut log) = (Poller::new(), ProblemLog::default());
+    let (mut gateways, mut gateways_of) = (BTreeSet::new(), Weak::new());
     loop {
         let Some(last_plan) = store.with_node(|node| node.last_plan.clone()) else {
             return std::future::pending().await;
@@ -53,8 +57,12 @@ pub(super) async fn poll(store: &StatusStore) -> Infallible {
         let report = last.report(None);
         let (addresses, configured) =
             (report.placed_addresses(last.bgp_vrf).collect(), report.is_frr_configured());
+        if !gateways_of.ptr_eq(&Arc::downgrade(&last)) {
+            (gateways, gateways_of) =
+                (ProxiedGateway::all(&last.snapshot, &last.desired), Arc::downgrade(&last));
+        }
         drop(last);
-        let answer = poller.round(addresses, configured, &access).await;
+        let answer = poller.round(addresses, &gateways, configured, &access).await;
         match answer {
             Ok(_) => poller.log(&mut log),
             Err(_) => poller = Poller::new(),
@@ -84,6 +92,7 @@ impl Poller {
     async fn round(
         &mut self,
         addresses: Vec<PlacedAddress>,
+        gateways: &BTreeSet<ProxiedGateway>,
         configured: bool,
         access: &FrrAccess,
     ) -> Result<FrrAnswer, String> {
@@ -103,7 +112,7 @@ impl Poller {
                 .is_none_or(|(time, before)| *before != sessions || time.elapsed() > access.audit_interval);
             let (mut missed, count) = (Vec::new(), addresses.len());
             for address in addresses {
-                if !is_survey && self.view.is_advertised(&address.subject) {
+                if !is_survey && self.view.is_settled(&address.subject) {
                     continue;
                 }
                 let advertisement = match established(&sessions).next() {
@@ -123,6 +132,7 @@ impl Poller {
             }
             self.pause_until = started + pause(started.elapsed(), count);
         }
+        self.view.lost_gateways = lost_gateways(gateways, &mut query).await?;
         (self.query, self.view.sessions) = (Some(query), sessions);
         Ok(FrrAnswer { view: self.view.clone(), asked_at, checked: unix_time() })
     }

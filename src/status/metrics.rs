@@ -86,7 +86,13 @@ fn of_node(node: &NodeStatus, page: &mut MetricsPage) {
         page.labelled("bgp_sessions", help, ["state"], states);
         page.gauge("advertised_addresses", "Announced addresses that reach a peer", bgp.advertised);
         let lasting = bgp.not_advertised.len();
-        page.gauge("unadvertised_addresses", "Announced addresses that for a while reach no peer", lasting);
+        page.gauge(
+            "unadvertised_addresses",
+            "Announced addresses that a fault keeps from every peer",
+            lasting,
+        );
+        let help = "Announced addresses that FRR's policy or an aggregate holds back";
+        page.gauge("filtered_addresses", help, bgp.filtered.len());
     }
     if let Some(pass) = node.last_pass {
         page.gauge("last_pass_time_seconds", "When the last pass ended", pass.time);

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
-use reconcilers::bgp::report::{AddressState, FrrView, Problem, Report, StartupStage, Surroundings};
+use reconcilers::bgp::report::{
+    AddressState, FrrView, Problem, Report, Sighting, StartupStage, Surroundings,
+};
 use reconcilers::bgp::{Desired, profile};
 use reconcilers::net::IfName;
 use reconcilers::plan::{Action, Plan, Subject};
@@ -13,8 +15,8 @@ use reconcilers::snapshot::Snapshot;
 use reconcilers::state::{Backend, HostObject, MgmtdLock, Observed, ReadFault};
 
 use super::document::{
-    Attempt, BgpStatus, Counters, DaemonStatus, FailedChange, LastPass, NodeStatus, SourceAges, SourceStatus,
-    Unadvertised, WaitingEntry, unix_time,
+    Attempt, BgpStatus, Counters, DaemonStatus, FailedChange, Filtered, LastPass, NodeStatus, SourceAges,
+    SourceStatus, Unadvertised, WaitingEntry, unix_time,
 };
 use crate::config::Config;
 use crate::ovsdb::StatusReader;
@@ -76,17 +78,22 @@ pub(crate) struct FrrAnswer {
 
 impl FrrAnswer {
     fn describe(&self) -> BgpStatus {
-        let unadvertised = self.view.unadvertised().map(|(subject, sighting)| Unadvertised {
+        let entry = |subject: &Subject, sighting: &Sighting| Unadvertised {
             subject: subject.to_string(),
             prefix: sighting.prefix,
             since: self.checked.saturating_sub(self.asked_at.saturating_sub(sighting.since).as_secs()),
             why: sighting.advertisement.to_string(),
+        };
+        let filtered = self.view.filtered().map(|(subject, sighting, filter)| Filtered {
+            address: entry(subject, sighting),
+            by: <&str>::from(filter).to_owned(),
         });
         BgpStatus {
             checked: self.checked,
             sessions: self.view.sessions.clone(),
             advertised: self.view.advertised(),
-            not_advertised: unadvertised.collect(),
+            not_advertised: self.view.unadvertised().map(|(subject, it)| entry(subject, it)).collect(),
+            filtered: filtered.collect(),
         }
     }
 }

@@ -54,7 +54,9 @@ impl TextPage {
         if let Some(bgp) = &node.bgp {
             let up = bgp.sessions.iter().filter(|session| session.is_established()).count();
             let sessions = format!("{up} of {} sessions established", bgp.sessions.len());
-            self.field("bgp", format!("{} advertised, {sessions}", bgp.advertised));
+            let count = bgp.filtered.len();
+            let filtered = if count > 0 { format!("{count} filtered, ") } else { String::new() };
+            self.field("bgp", format!("{} advertised, {filtered}{sessions}", bgp.advertised));
         }
         if let Some(pass) = node.last_pass {
             let (ago, milliseconds) = (age(self.now, pass.time), pass.seconds * 1000.0);
@@ -67,6 +69,8 @@ impl TextPage {
         self.field("changes", format!("{changes}; {} attempts failed", counters.failures));
         self.list("Held", node.held_addresses.iter().map(|it| format!("{}: {}", it.subject, it.why)));
         self.list("Waiting", node.waiting.iter().map(|it| format!("{}: {}", it.subject, it.why)));
+        let filtered = node.bgp.as_ref().map_or(&[][..], |bgp| &bgp.filtered).iter().map(|it| &it.address);
+        self.list("Filtered on purpose", filtered.map(|it| format!("{}: {}", it.subject, it.why)));
         let now = self.now;
         let recent = node.recent.iter().rev().take(MAX_SHOWN);
         self.list("Recent changes", recent.map(|event| describe(event, now)));

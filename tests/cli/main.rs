@@ -15,6 +15,7 @@ mod drivers;
 mod explain;
 mod fabric;
 mod fencing;
+mod filtered;
 mod golden;
 mod hostile;
 mod in_flight;

@@ -55,45 +55,6 @@ fn a_lost_session_shows_in_status_readiness_and_metrics_and_then_clears() {
 }
 
 #[test]
-fn an_address_that_frr_lacks_is_made_again_and_a_filtered_one_is_only_reported() {
-    on_node(|mut node| {
-        let _fabric = Fabric::join(&mut node);
-        let daemon = node.daemon();
-        until_all_is_advertised(&node);
-        let watch = node.watch_kernel();
-        let all_but = |name: &str, prefix: &str| {
-            format!("ip prefix-list {name} deny {prefix}; ip prefix-list {name} permit any")
-        };
-        configure(&format!(
-            "{}; {}; route-map lose permit 1; match ip address prefix-list lost; router bgp 64999; \
-             address-family ipv4; neighbor {PEER} prefix-list kept out; redistribute connected route-map lose",
-            all_but("kept", "203.0.113.11/32"),
-            all_but("lost", "203.0.113.13/32"),
-        ));
-        let found = status_when(&node, "both gaps have lasted", |status| {
-            kinds(status) == ["not_advertised"; 2] && status["node"]["counters"]["reannouncements"] == 1
-        });
-        let gaps = &found["node"]["bgp"]["not_advertised"];
-        assert_eq!([&gaps[0]["prefix"], &gaps[1]["prefix"]], ["203.0.113.11/32", "203.0.113.13/32"]);
-        assert!(
-            gaps[0]["why"].to_string().contains("a policy") && gaps[1]["why"].to_string().contains("zebra")
-        );
-        assert_eq!(metric("unadvertised_addresses"), 2.0);
-        daemon.until_it_says("not advertised: 203.0.113.11/32");
-        let writes: Vec<_> = watch.writes().into_iter().filter(|write| !write.contains("uplink")).collect();
-        assert!(
-            !writes.is_empty() && writes.iter().all(|write| write.contains("203.0.113.13")),
-            "{writes:#?}"
-        );
-        assert_eq!(node.announced(), ANNOUNCED);
-
-        configure("no ip prefix-list kept deny 203.0.113.11/32; no ip prefix-list lost deny 203.0.113.13/32");
-        until_all_is_advertised(&node);
-        daemon.until_it_says("no longer holds");
-    });
-}
-
-#[test]
 fn only_a_change_that_undoes_someone_elses_counts_as_drift() {
     on_node(|mut node| {
         let _daemon = node.daemon();

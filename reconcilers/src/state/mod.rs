@@ -21,7 +21,9 @@ mod table_name;
 mod vitals;
 
 pub use address::Address;
-pub use advertisement::{Advertisement, BgpSession, MgmtdLock, Via};
+pub use advertisement::{
+    Advertisement, BgpSession, Blackhole, BlackholeSource, Filter, MgmtdLock, PolicyName, Via,
+};
 pub use bridge_port::BridgePort;
 pub use dependent::{Dependent, DependentKind};
 pub use flow::{Flow, FlowAction, FlowKey, FlowMatch};

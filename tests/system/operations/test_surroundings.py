@@ -80,14 +80,16 @@ def test_a_wrong_sysctl_is_named_with_a_command_that_mends_it(agent, key, wrong,
     assert problems(agent) == {}
 
 
-def test_a_route_map_that_filters_an_address_is_named(agent, node):
+def test_a_list_that_filters_an_address_is_named_and_is_no_problem(agent, node):
     lines = [
         "ip prefix-list fabric deny 203.0.113.11/32",
         "ip prefix-list fabric permit any",
         *(ROUTER, "address-family ipv4", f"neighbor {PEER} prefix-list fabric out"),
     ]
     with configured(node, lines, [ROUTER, "address-family ipv4", f"no {lines[-1]}"]):
-        expect(agent, "advertised", "203.0.113.11/32", "a policy")
+        words = "203.0.113.11/32: outbound policy keeps it from every peer (the prefix list fabric)"
+        until("the filter to be named", lambda: words in findings(agent, "ok").get("filtered", ""))
+        assert problems(agent) == {}
 
 
 def test_the_default_that_demands_a_policy_is_named(agent, node):

@@ -30,7 +30,7 @@ pub struct Explanation {
     /// It should be announced or is held, and all that it needs is there, as far as the host is known. On a live host,
     /// an address that lingers counts too.
     pub in_place: bool,
-    /// It is in place and, if FRR was asked, reaches a peer.
+    /// It is in place and, if FRR was asked, reaches a peer, by itself or in an aggregate.
     pub announced: bool,
     /// The prefix through which the host still announces an address that it should have withdrawn.
     pub lingers_as: Option<IpNet>,
@@ -44,10 +44,12 @@ pub struct Explanation {
     /// The rule that lets it in, or all that keeps it out.
     pub reasons: Vec<String>,
     pub needs: Vec<Need>,
-    /// What FRR does with the address. This and the next are set by [`Self::note_advertisement`].
+    /// What FRR does with the address. This and the next two are set by [`Self::note_advertisement`].
     pub advertisement: Option<String>,
     /// It is `None` unless FRR has answered.
     pub peers: Option<Vec<String>>,
+    /// The kind of policy with which FRR holds it back on purpose.
+    pub filtered: Option<&'static str>,
     /// The route to ask FRR about.
     #[serde(skip)]
     pub route: Option<(IpNet, Via)>,
@@ -109,10 +111,11 @@ impl fmt::Display for Answer {
 impl Explanation {
     /// Takes FRR's answer about [`Self::route`], or why it gave none. Only what reaches a peer stays announced.
     pub fn note_advertisement(&mut self, answer: Result<Advertisement, String>) {
-        self.announced &= answer.as_ref().is_ok_and(Advertisement::is_sent);
+        self.announced &= answer.as_ref().is_ok_and(|it| !it.peers().is_empty());
+        self.filtered = answer.as_ref().ok().and_then(Advertisement::filter).map(Into::into);
         self.advertisement =
             Some(answer.as_ref().map_or_else(|why| format!("cannot ask: {why}"), ToString::to_string));
-        self.peers = answer.ok().map(|it| if let Advertisement::To(peers) = it { peers } else { Vec::new() });
+        self.peers = answer.ok().map(|it| it.peers().to_vec());
     }
 
     fn node(&self) -> String {
@@ -123,6 +126,9 @@ impl Explanation {
         let node = self.node();
         let state = if self.held.is_some() { "held" } else { "wired" };
         match (self.in_place, self.announced) {
+            (true, false) if self.filtered.is_some() => {
+                format!("is {state} on {node}, and FRR's policy holds it back")
+            }
             (true, false) if self.peers.is_some() => {
                 format!("is {state} on {node}, but FRR sends it to no peer")
             }
@@ -131,6 +137,7 @@ impl Explanation {
             }
             _ if self.lingers_as.is_some() => format!("is still announced by {node}, but should not be"),
             (true, true) if self.held.is_some() => format!("is announced by {node}, which holds it"),
+            (true, true) if self.filtered.is_some() => format!("is announced by {node}, in an aggregate"),
             (true, true) => format!("is announced by {node}"),
             _ if self.announced_as.is_some() => {
                 format!("should be announced by {node}, but something that it needs is not there")

@@ -166,6 +166,7 @@ impl Evidence<'_> {
             needs,
             advertisement: None,
             peers: None,
+            filtered: None,
             route,
         }
     }

@@ -8,11 +8,12 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use super::problem::Problem;
+use super::proxied::LostGateway;
 use crate::plan::Subject;
-use crate::state::{Advertisement, BgpSession, Via};
+use crate::state::{Advertisement, BgpSession, Filter, Via};
 
 /// How long after FRR was seen to miss an address, or after the last repeat, it is announced again. If three
-/// repeats do not help, a route map is the likelier cause.
+/// repeats do not help, more will not.
 const REPEAT_DELAYS: [Duration; 3] =
     [FrrView::GRACE_PERIOD, Duration::from_secs(60), Duration::from_secs(600)];
 
@@ -30,10 +31,10 @@ pub struct Sighting {
     pub prefix: IpNet,
     via: Via,
     pub advertisement: Advertisement,
-    /// When it began to be advertised, or ceased to be.
+    /// When it began to be advertised, to be filtered, or to be neither.
     pub since: Duration,
     /// FRR was asked again after the grace period, and still did not advertise it.
-    is_lasting_gap: bool,
+    has_lasted: bool,
     /// While FRR lacks it although configured to have it: when that was first seen or last acted on, and the
     /// number of repeats so far.
     missing: Option<(Duration, usize)>,
@@ -43,6 +44,7 @@ pub struct Sighting {
 #[derive(Clone, Debug)]
 pub struct FrrView {
     pub sessions: Vec<BgpSession>,
+    pub lost_gateways: Vec<LostGateway>,
     sightings: im::OrdMap<Subject, Sighting>,
     grace_period: Duration,
 }
@@ -53,7 +55,7 @@ impl FrrView {
 
     /// A command that asks only once has no grace period.
     pub fn new(sessions: Vec<BgpSession>, grace_period: Duration) -> Self {
-        Self { sessions, sightings: im::OrdMap::new(), grace_period }
+        Self { sessions, lost_gateways: Vec::new(), sightings: im::OrdMap::new(), grace_period }
     }
 
     /// Forgets every address but these.
@@ -78,19 +80,25 @@ impl FrrView {
             // Leaving it alone keeps the map shared with its clones.
             return false;
         }
-        let since = old.filter(|old| old.advertisement.is_sent() == is_sent).map_or(now, |old| old.since);
+        let class = |it: &Advertisement| (it.is_sent(), it.is_as_meant());
+        let since =
+            old.filter(|old| class(&old.advertisement) == class(&advertisement)).map_or(now, |old| old.since);
         let (last, repeats) = old.and_then(|old| old.missing).unwrap_or((now, 0));
         let is_missing = configured && advertisement == Advertisement::Missing;
         let is_due = is_missing && REPEAT_DELAYS.get(repeats).is_some_and(|delay| now >= last + *delay);
         let missing = is_missing.then_some(if is_due { (now, repeats + 1) } else { (last, repeats) });
-        let is_lasting_gap = !is_sent && now >= since + self.grace_period;
+        let has_lasted = !is_sent && now >= since + self.grace_period;
         self.sightings
-            .insert(subject.clone(), Sighting { prefix, via, advertisement, since, is_lasting_gap, missing });
+            .insert(subject.clone(), Sighting { prefix, via, advertisement, since, has_lasted, missing });
         is_due
     }
 
-    pub fn is_advertised(&self, address: &Subject) -> bool {
-        self.sightings.get(address).is_some_and(|sighting| sighting.advertisement.is_sent())
+    /// Tells whether the address is advertised, or has been filtered for the whole grace period. Until then, it may
+    /// only have been on its way through a policy.
+    pub fn is_settled(&self, address: &Subject) -> bool {
+        let sighting = self.sightings.get(address);
+        sighting
+            .is_some_and(|it| it.advertisement.is_sent() || it.has_lasted && it.advertisement.is_as_meant())
     }
 
     /// Counts the addresses that reach at least one peer.
@@ -98,9 +106,14 @@ impl FrrView {
         self.sightings.values().filter(|sighting| sighting.advertisement.is_sent()).count()
     }
 
-    /// Lists the addresses that have reached no peer for the whole grace period.
+    /// Lists the addresses that a fault has kept from every peer for the whole grace period.
     pub fn unadvertised(&self) -> impl Iterator<Item = (&Subject, &Sighting)> {
-        self.sightings.iter().filter(|(_, sighting)| sighting.is_lasting_gap)
+        self.sightings.iter().filter(|(_, it)| it.has_lasted && !it.advertisement.is_as_meant())
+    }
+
+    /// Lists the addresses that the operator's policy or an aggregate holds back.
+    pub fn filtered(&self) -> impl Iterator<Item = (&Subject, &Sighting, &Filter)> {
+        self.sightings.iter().filter_map(|(subject, it)| Some((subject, it, it.advertisement.filter()?)))
     }
 
     pub fn established(&self) -> impl Iterator<Item = &BgpSession> {
@@ -113,6 +126,7 @@ impl FrrView {
         let is_last = self.established().next().is_none();
         let mut problems: Vec<_> =
             down.iter().map(|&(peer, state)| Problem::PeerDown { peer, state, is_last }).collect();
+        problems.extend(self.lost_gateways.iter().map(Problem::LostGateway));
         if is_last {
             problems.push(if down.is_empty() {
                 Problem::NoBgpNeighbour
@@ -125,7 +139,7 @@ impl FrrView {
         let without_policy = self.sessions.iter().filter(|session| session.lacks_policy);
         let without_policy: BTreeSet<_> = without_policy.map(|session| session.peer.as_str()).collect();
         let (mut by_cause, mut by_peer) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
-        for (subject, Sighting { prefix, via, advertisement, is_lasting_gap, .. }) in &self.sightings {
+        for (subject, Sighting { prefix, via, advertisement, has_lasted, .. }) in &self.sightings {
             if let Advertisement::To(reached) = advertisement {
                 let sessions =
                     self.sessions.iter().filter(|it| it.vrf == "default" && it.can_carry(*prefix, *via));
@@ -134,7 +148,7 @@ impl FrrView {
                 {
                     by_peer.entry(session.peer.as_str()).or_default().push(subject);
                 }
-            } else if *is_lasting_gap {
+            } else if *has_lasted && !advertisement.is_as_meant() {
                 by_cause.entry(advertisement).or_default().push(subject);
             }
         }
@@ -142,6 +156,12 @@ impl FrrView {
         problems.extend(
             by_cause.into_iter().map(|(cause, addresses)| Problem::NotAdvertised { addresses, cause }),
         );
+        let is_kept_back = |it: &Sighting| {
+            it.has_lasted && it.advertisement.is_as_meant() && it.advertisement.peers().is_empty()
+        };
+        if !self.sightings.is_empty() && self.sightings.values().all(is_kept_back) {
+            problems.push(Problem::AllFiltered(self.sightings.len()));
+        }
         problems.extend(by_peer.into_iter().map(|(peer, addresses)| Problem::NotSentTo { addresses, peer }));
         problems
     }
@@ -177,18 +197,35 @@ mod tests {
         assert_eq!(repeats(|second| (Advertisement::Missing, second >= 100)), [110, 170, 770]);
     }
 
+    fn filtered() -> Advertisement {
+        Advertisement::Filtered(Filter::Community("no-export"))
+    }
+
     #[test]
-    fn an_address_that_frr_has_is_never_disturbed() {
-        assert_eq!(repeats(|_| (Advertisement::Filtered, true)), [0; 0]);
+    fn an_address_that_frr_has_or_filters_is_never_disturbed() {
+        assert_eq!(repeats(|_| (Advertisement::PolicyRequired, true)), [0; 0]);
+        assert_eq!(repeats(|_| (filtered(), true)), [0; 0]);
+    }
+
+    #[test]
+    fn a_fault_after_a_filter_has_a_grace_period_of_its_own() {
+        let mut view = FrrView::new(Vec::new(), FrrView::GRACE_PERIOD);
+        let answers =
+            [(0, filtered()), (20, filtered()), (22, Advertisement::Missing), (32, Advertisement::Missing)];
+        let seen = answers.map(|(second, answer)| {
+            view.record(&address(), answer, true, Duration::from_secs(second));
+            (view.filtered().count(), view.is_settled(&address().subject), view.unadvertised().count())
+        });
+        assert_eq!(seen, [(1, false, 0), (1, true, 0), (0, false, 0), (0, false, 1)]);
     }
 
     #[test]
     fn a_gap_counts_once_it_is_seen_to_outlast_the_grace_period_whatever_its_causes() {
         let mut view = FrrView::new(Vec::new(), FrrView::GRACE_PERIOD);
         let sent = || Advertisement::To(vec!["leaf".into()]);
-        let (missing, filtered) = (|| Advertisement::Missing, || Advertisement::Filtered);
+        let (missing, barred) = (|| Advertisement::Missing, || Advertisement::PolicyRequired);
         let answers =
-            [(0, sent()), (20, missing()), (29, filtered()), (30, filtered()), (31, sent()), (32, missing())];
+            [(0, sent()), (20, missing()), (29, barred()), (30, barred()), (31, sent()), (32, missing())];
         let gaps = answers.map(|(second, answer)| {
             view.record(&address(), answer, true, Duration::from_secs(second));
             view.unadvertised().count()

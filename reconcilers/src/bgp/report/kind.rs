@@ -33,6 +33,8 @@ pub enum ProblemKind {
     BgpSession,
     #[display("an address is not advertised")]
     NotAdvertised,
+    #[display("a blackhole route covers a provider subnet's gateway")]
+    Blackhole,
     #[display("FRR's mgmtd is locked")]
     MgmtdLocked,
     #[display("an EVPN annotation is refused")]

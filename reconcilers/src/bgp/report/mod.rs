@@ -9,6 +9,7 @@ mod frr_view;
 mod kind;
 mod problem;
 mod progress;
+mod proxied;
 mod surroundings;
 
 pub use fault::{Fault, MappingFlaw};
@@ -16,6 +17,7 @@ pub use frr_view::{FrrView, PlacedAddress, Sighting};
 pub use kind::ProblemKind;
 pub use problem::{Description, InCheck, InStatus, Problem, StartupStage};
 pub use progress::{AddressState, Delay};
+pub use proxied::{LostGateway, ProxiedGateway};
 pub use surroundings::Surroundings;
 
 use itertools::Itertools;

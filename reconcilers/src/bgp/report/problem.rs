@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use super::fault::Fault;
 use super::kind::ProblemKind;
+use super::proxied::LostGateway;
 use crate::bgp::notice::{Doubt, Notice, Refusal};
 use crate::bgp::select::Reason;
 use crate::plan::{Action, SkipCause, Skipped, Subject};
@@ -72,6 +73,11 @@ pub enum Problem<'a> {
         addresses: Vec<&'a Subject>,
         cause: &'a Advertisement,
     },
+    /// One address may well be filtered, but a policy that lets none through is more likely a slip.
+    #[display("FRR's policy holds back all {_0} addresses of this node, so it draws no traffic")]
+    AllFiltered(usize),
+    #[display("{_0}; {}", _0.fix())]
+    LostGateway(&'a LostGateway),
     /// The addresses reach other peers, but not this one.
     #[display("{}: not sent to {peer}", some_of(addresses))]
     NotSentTo {
@@ -197,8 +203,17 @@ impl Problem<'_> {
             Self::NoOutboundPolicy(_) => show(Unlisted, Fails("advertised")),
             Self::NotAdvertised { addresses, cause } => show(NotReady(Kind::NotAdvertised), Fails("advertised"))
                 .in_check(format!("{}: {cause}", some_of(addresses))),
+            Self::AllFiltered(_) => show(Warning, Warns("advertised"))
+                .fix("unless that is meant, correct the policies that \"filtered\" names"),
+            Self::LostGateway(lost) => {
+                let shown = match lost.gateway.may_be_real {
+                    true => show(Warning, Warns("blackhole")),
+                    false => show(NotReady(Kind::Blackhole), Fails("blackhole")),
+                };
+                shown.in_check(lost.to_string()).fix(lost.fix())
+            }
             Self::NotSentTo { .. } => show(Unlisted, Warns("advertised"))
-                .fix("unless that is meant, check this neighbour's outbound route map and prefix lists"),
+                .fix("unless that is meant, check this neighbour's outbound policy, and the addresses' communities"),
         }
     }
 }

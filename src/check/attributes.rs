@@ -1,0 +1,56 @@
+//! Finds what in FRR's configuration defeats the attributes that `[[announce]]` rules set.
+
+use std::collections::BTreeSet;
+
+use reconcilers::net::IfName;
+use reconcilers::rules::{Attributes, Rules};
+use reconcilers::text::some_of;
+
+use super::Finding;
+use crate::frr::{BgpdQuery, PeerKind};
+
+const CHECK: &str = "attributes";
+
+/// `vrfs` are those in which this node's addresses enter BGP.
+pub(super) async fn all(
+    rules: &Rules,
+    vrfs: &BTreeSet<IfName>,
+    query: &mut BgpdQuery,
+) -> Result<Vec<Finding>, String> {
+    let setting = |has: fn(&Attributes) -> bool| {
+        let found = Vec::from_iter(rules.iter().filter(|rule| rule.announce && has(&rule.set)));
+        (!found.is_empty()).then(|| some_of(found))
+    };
+    let preferring = setting(|set| set.local_preference.is_some());
+    let prepending = setting(|set| set.prepend.is_some_and(|times| times > 0));
+    if preferring.is_none() && prepending.is_none() {
+        return Ok(Vec::new());
+    }
+    let peers = query.peer_kinds().await?;
+    let mut faults = Vec::new();
+    if let Some(rules) = preferring {
+        let shutting_down = query.graceful_shutdowns().await?;
+        if !peers.is_empty() && peers.values().all(|kind| *kind == PeerKind::External) {
+            let text = format!("the local_preference of {rules} reaches no peer, as every session is eBGP");
+            let fix = "set a community and have the peers turn it into a preference, or use med or prepend";
+            faults.push(Finding::warning(CHECK, text).fix(fix));
+        }
+        if let Some(vrf) = shutting_down.iter().find(|vrf| vrf.is_none_or(|vrf| vrfs.contains(&vrf))) {
+            let place = vrf.map(|vrf| format!(" in {vrf}")).unwrap_or_default();
+            let text =
+                format!("\"bgp graceful-shutdown\"{place} overwrites the local_preference of {rules} with 0");
+            let fix = "unless this node is under maintenance, take that line out of frr.conf";
+            faults.push(Finding::warning(CHECK, text).fix(fix));
+        }
+    }
+    let internal = Vec::from_iter(peers.iter().filter(|it| *it.1 == PeerKind::Internal).map(|it| it.0));
+    if let Some(rules) = prepending.filter(|_| !internal.is_empty()) {
+        let finding = if internal.len() == peers.len() { Finding::problem } else { Finding::warning };
+        let text = format!(
+            "the prepend of {rules} puts this node's AS in the path, so its iBGP peers discard those routes: {}",
+            some_of(internal)
+        );
+        faults.push(finding(CHECK, text).fix("use local_preference or med in place of prepend"));
+    }
+    Ok(Finding::ok(CHECK, "nothing in FRR defeats the rules' local_preference or prepend").or_faults(faults))
+}
