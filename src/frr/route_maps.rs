@@ -109,6 +109,7 @@ impl<'a> RouteMaps<'a> {
             {
                 queue.extend(entry.called().filter(|_| entry.permits));
                 options.matches_interface |= entry.has(&["match", "interface"]);
+                options.sets_metric |= entry.has(&["set", "metric"]);
                 if ["connected", "kernel"]
                     .iter()
                     .any(|source| entry.has(&["match", "source-protocol", source]))

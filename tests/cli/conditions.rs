@@ -19,7 +19,7 @@ fn until_announced(node: &Node, address: &str, is_announced: bool) {
 }
 
 /// Starts a Northbound server without the VLAN network.
-fn northbound() -> Server {
+pub fn northbound() -> Server {
     let nb = Server::copy_of(alpha("nb.db"));
     let (vlan, row) = (json!([["tag", "==", 101]]), json!({"type": "localport"}));
     nb.transact(

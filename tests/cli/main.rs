@@ -26,6 +26,7 @@ mod other_chassis;
 mod protected_hosts;
 mod readiness;
 mod reload;
+mod rules;
 mod saved_inputs;
 mod situations;
 mod soak;

@@ -14,7 +14,7 @@ use crate::node::{ANNOUNCED, FRR_DIR, Node, on_node, set_up};
 use crate::{assert_refused, stdout};
 
 /// Returns the daemon's verdict: `None` if it took the configuration.
-fn reload(node: &Node, daemon: &Process) -> Option<String> {
+pub fn reload(node: &Node, daemon: &Process) -> Option<String> {
     let verdicts =
         || ["reloaded the configuration", "reload refused"].map(|it| daemon.output().matches(it).count());
     let (before, last) = (verdicts(), status(node)["last_reload"].take());

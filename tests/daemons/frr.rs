@@ -169,7 +169,7 @@ async fn our_route_map_is_read_back_and_goes_without_a_trace() {
             MapClause::SetMetric(7),
             MapClause::Call("theirs".into()),
         ];
-        let policy = vec![
+        let mut policy = vec![
             Statement::PrefixListEntry { family, sequence: 7, denied: denied.parse().ok() },
             Statement::PrefixListEntry { family, sequence: u32::MAX, denied: None },
             Statement::RouteMapEntry(MapEntry::new(MapName::Kernel(family), 10, clauses)),

@@ -154,7 +154,7 @@ class Trial:
             self.load("# No rules.\n")
             self.expect()
         running = self.agent.node.frr.command("show running-config")
-        assert not [it for it in ("attributes", "prepend", "stand-in") if it in running], running
+        assert not [it for it in ("attributes", "-import", "stand-in") if it in running], running
 
     @contextlib.contextmanager
     def leaving_out(self, also=()):

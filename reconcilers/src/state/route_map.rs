@@ -24,9 +24,9 @@ pub enum MapName {
     /// Does the same in a VRF that has dummy devices of its own.
     #[display("ovn-reconciler-attributes-{_0}")]
     AttributesIn(Vni),
-    /// Prepends as the default instance imports a route, by the tag that [`Self::Attributes`] has set.
-    #[display("ovn-reconciler-prepend")]
-    Prepend,
+    /// Sets what can be set only as the default instance imports a route. It denies nothing.
+    #[display("ovn-reconciler-import")]
+    Import,
     /// Marks the `network` lines that stand in while a `redistribute` line changes.
     #[display("ovn-reconciler-stand-in")]
     StandIn,
@@ -35,11 +35,8 @@ pub enum MapName {
 impl MapName {
     pub fn parse(name: &str) -> Option<Self> {
         let of_vni = name.rsplit('-').next()?.parse().ok().map(Self::AttributesIn);
-        let others = Family::BOTH.map(Self::Kernel).into_iter().chain([
-            Self::Attributes,
-            Self::Prepend,
-            Self::StandIn,
-        ]);
+        let others =
+            Family::BOTH.map(Self::Kernel).into_iter().chain([Self::Attributes, Self::Import, Self::StandIn]);
         others.chain(of_vni).find(|it| name.starts_with("ovn-reconciler-") && it.to_string() == name)
     }
 }
@@ -135,6 +132,9 @@ pub struct RedistributeOptions {
     /// It has `match interface`, or calls a map of the operator's that has.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub matches_interface: bool,
+    /// The same for `set metric`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sets_metric: bool,
 }
 
 impl RedistributeOptions {

@@ -138,6 +138,7 @@ fn the_last_network_takes_every_vni_with_it() {
         for part in [
             "group 999",
             "reconciler-attributes",
+            "reconciler-import",
             "vrf vrf-",
             "> vni ",
             "frr interface ",

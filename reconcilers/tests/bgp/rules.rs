@@ -8,7 +8,7 @@ use reconcilers::state::{Instance, MapName, RedistributeOptions, RouteSource, St
 use testkit::cloud::{Cloud, HERE, project};
 use testkit::daemon::Daemon;
 use testkit::rules::{communities, names, refusing, setting};
-use testkit::simulator::{DRIVERS, Mode, Node, address, announces, name, net};
+use testkit::simulator::{DRIVERS, Mode, Node, announces, name, net};
 
 fn cloud() -> Cloud {
     let mut cloud = Cloud::small();
@@ -140,12 +140,14 @@ fn a_held_address_keeps_its_attributes_and_goes_when_a_rule_leaves_it_out() {
 
 #[test]
 fn attributes_wait_for_the_operators_line_and_each_obstacle_names_its_fix() {
+    let mut cloud = cloud();
+    cloud.annotate("public", "type=l3 vni=1001");
     let own = RedistributeOptions { customised: true, route_map: Some("own".into()), ..Default::default() };
     let calling = RedistributeOptions { calls: [MapName::Attributes].into(), ..own.clone() };
     let metric = RedistributeOptions { customised: true, metric: Some(5), ..Default::default() };
     let call = "add \"call ovn-reconciler-attributes\" to each permit entry of route-map own";
     for (mode, options, fix) in [
-        (Mode::Underlay, own, Some(call)),
+        (Mode::Underlay, own.clone(), Some(call)),
         (Mode::Underlay, metric.clone(), Some("add \"route-map ovn-reconciler-attributes\" to that")),
         (
             Mode::Underlay,
@@ -153,24 +155,25 @@ fn attributes_wait_for_the_operators_line_and_each_obstacle_names_its_fix() {
             Some("take \"match interface\" out"),
         ),
         (Mode::Underlay, calling.clone(), None),
-        (Mode::StretchedL2, metric, Some("set med in a rule")),
-        (Mode::StretchedL2, calling.clone(), Some("take any \"set metric\" out")),
-        (Mode::StretchedL2, RedistributeOptions { calls_first: true, ..calling }, None),
+        (Mode::StretchedL2, metric.clone(), Some("set med in a rule")),
+        (Mode::StretchedL2, own.clone(), None),
+        (Mode::Vrf, metric, Some("set med in a rule")),
+        (Mode::Vrf, calling.clone(), Some(call)),
+        (Mode::Vrf, RedistributeOptions { sets_metric: true, ..own }, Some("take \"set metric\" out")),
+        (Mode::Vrf, RedistributeOptions { calls_first: true, ..calling }, None),
     ] {
         let mut node =
             with_rules(Node::in_mode(mode), [setting("all", Selector::default(), communities(["1:2"]))]);
         let source = if mode == Mode::Underlay { RouteSource::Connected } else { RouteSource::Kernel };
-        let instance = Instance { asn: Asn(64999), vrf: Some(name("bgp-vrf")) };
+        let instance = Instance {
+            asn: Asn(64999),
+            vrf: Some(name(if mode == Mode::Vrf { "vrf-1001" } else { "bgp-vrf" })),
+        };
         let line = node.add(Statement::Redistribute { instance, family: Family::Ipv4, source, options });
-        node.converge(&cloud());
+        node.converge(&cloud);
         assert!(node.has(line));
-        assert_eq!(
-            node.warns(&cloud(), fix.unwrap_or("is not served")),
-            usize::from(fix.is_some()),
-            "{fix:?}"
-        );
-        let is_plain = node.has(address("bgp-nic", "203.0.113.11/32"))
-            || node.show("route 10.0.0.0/24 via").iter().any(|it| it.ends_with("dev bgp-nic table 10"));
+        assert_eq!(node.warns(&cloud, fix.unwrap_or("is not served")), usize::from(fix.is_some()), "{fix:?}");
+        let is_plain = node.show("dev bgp-set-").is_empty() && node.show("metric 261").is_empty();
         assert_eq!(is_plain, fix.is_some(), "{fix:?}");
     }
 }

@@ -179,7 +179,7 @@ impl Node {
             line.starts_with("- route") && line.ends_with("metric 16777216")
                 || line.contains("ovn-reconciler-")
         };
-        let had_classes = !self.show("ovn-reconciler-attributes").is_empty()
+        let had_classes = !self.show("permit 65535").is_empty()
             || self.host.links().any(|it| it.is_marked() && it.device == LinkKind::Dummy);
         for _ in (0..MAX_CLEAN_UPS).filter(|_| had_classes || lines(&plan).iter().any(leaves_support)) {
             let rest = self.plan(snapshot);

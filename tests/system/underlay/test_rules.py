@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import re
+from pathlib import Path
 
 import pytest
 
-from announce_rules import Trial, internal_peer, within
+from announce_rules import Trial, internal_peer, rule, within
 from rig import ping, recorder, state
 from rig.cloud import host_prefix
 from rig.leaf import NODE_AS
@@ -32,6 +34,8 @@ def trial(site, ranges, driver="sb", prepare=None, **options):
     try:
         with agent:
             site.probe()
+            if prepare:
+                until("the operator's filter", lambda: len(site.leaf.learnt()) < len(site.routes()))
             yield Trial(agent, site.leaf.frr, ranges)
         assert "FRR has missed an announcement" not in agent.log()
     finally:
@@ -128,3 +132,15 @@ def test_the_operators_route_map_goes_on_applying_and_calls_ours(site, form):
             until("our map to go", lambda: "route-map ovn-reconciler-attr" not in frr.command("show running-config"))
             site.probe()
             it.expect()
+
+
+@pytest.mark.full
+def test_the_manuals_outbound_map_hands_no_export_to_an_ebgp_leaf(site):
+    page = (Path(__file__).parents[3] / "docs/policy.md").read_text()
+    [lines] = re.findall(r"```text\n(bgp community-list.*?)```", page, re.DOTALL)
+    with trial(site, PUBLIC) as it:
+        site.node.frr.configure(*lines.splitlines())
+        it.load(rule(PUBLIC, 'set = { communities = ["64999:666"] }'))
+        vm = host_prefix(KINDS["vm"])
+        until_equal("the mark", lambda: it.seen()[vm]["communities"], "64999:666 no-export")
+        site.reach(KINDS["vm"])

@@ -1,13 +1,11 @@
 //! Builds the route maps that give each class its BGP attributes. They follow from the rules alone, and so stay the same
 //! as addresses come and go.
-//!
-//! From FRR 10, the default instance refuses to import a route that has its own AS in the path. So in `bgp_vrf`, a route
-//! that is to be prepended to is only tagged, and a second route map prepends as it is imported.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+use super::import_map;
 use crate::bgp::classes::{self, Line};
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
@@ -17,21 +15,38 @@ use crate::net::{Asn, Family};
 use crate::plan::Subject;
 use crate::rules::{Attributes, Class, Rule};
 use crate::state::{
-    Instance, Key, MapClause, MapEntry, MapName, RedistributeOptions, Route, RouteSource, Statement,
-    StatementKey,
+    Key, MapClause, MapEntry, MapName, RedistributeOptions, Route, RouteSource, Statement, StatementKey,
 };
 use crate::vpn::Vni;
 
 /// The entries of classes come after this sequence number.
 const FIRST_SEQUENCE: u16 = 100;
-/// The tag of a route that is to be prepended to is this, and the number of times.
-const TAG_BASE: u32 = 9_990_000;
 
 /// What tells a class's routes from others.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mark {
     Dummy,
     Metric,
+}
+
+impl Mark {
+    /// Says what the operator's route map lacks for routes with this mark to reach the map `ours`, if anything.
+    pub fn call_to_add(self, ours: MapName, options: &RedistributeOptions) -> Option<String> {
+        let own = options.route_map.as_ref().filter(|_| options.named_map().is_none())?;
+        // Our map for kernel routes calls the one for attributes.
+        let leads_there =
+            |it: &MapName| *it == ours || ours == MapName::Attributes && matches!(it, MapName::Kernel(_));
+        let (is_reached, call) = (
+            options.calls.iter().any(leads_there),
+            format!("add \"call {ours}\" to each permit entry of route-map {own}"),
+        );
+        match self {
+            Self::Dummy => (!is_reached).then_some(call),
+            Self::Metric if is_reached && options.calls_first => None,
+            Self::Metric if options.sets_metric => Some(call + ", and take \"set metric\" out of those"),
+            Self::Metric => Some(call),
+        }
+    }
 }
 
 /// Returns the sequence number of the entry for a class's dummy device. The next two are for its metrics.
@@ -44,7 +59,7 @@ pub(super) fn class_at(sequence: u16) -> Option<Class> {
 }
 
 /// Tells whether a map is needed: a rule `is_asking` for it, or it still has entries for what was announced before.
-fn is_needed(node: &Node, map: MapName, is_asking: bool) -> bool {
+pub(super) fn is_needed(node: &Node, map: MapName, is_asking: bool) -> bool {
     is_asking || node.host.map_entries(map).any(|entry| entry.sequence != MapEntry::LAST)
 }
 
@@ -62,13 +77,13 @@ pub(super) struct Entries {
     pub map: MapName,
     pub mark: Mark,
     pub asn: Asn,
-    /// The routes are in `bgp_vrf`, and do not leave by EVPN.
-    pub are_imported: bool,
+    /// The routes have yet to be imported from `bgp_vrf`, so one that is to be prepended to is only tagged.
+    pub prepends_later: bool,
 }
 
 impl Entries {
-    pub fn by_metric_in_vnis(asn: Asn) -> Self {
-        Self { map: MapName::Attributes, mark: Mark::Metric, asn, are_imported: false }
+    pub fn by_metric(asn: Asn) -> Self {
+        Self { map: MapName::Attributes, mark: Mark::Metric, asn, prepends_later: false }
     }
 
     /// Adds an entry for each class. Returns what a line needs before it names the map, or `None` if it should not.
@@ -79,7 +94,8 @@ impl Entries {
         }
         let last = MapEntry::new(self.map, MapEntry::LAST, []);
         let mut keys = vec![desired.objects.add(Statement::RouteMapEntry(last), &Subject::Node, &[])];
-        let import = if self.are_imported { want_import_map(node, desired) } else { Vec::new() };
+        let import =
+            if self.prepends_later { import_map::want_prepending(node, desired) } else { Vec::new() };
         for (class, rules) in all {
             let (subject, set) = (subject(class, &rules, desired), &rules[0].set);
             let needs = [&keys[..1], if set.prepend.is_some() { &import } else { &[] }].concat();
@@ -93,8 +109,8 @@ impl Entries {
     fn of_class(self, class: Class, set: &Attributes) -> Vec<MapEntry> {
         let (large, standard): (BTreeSet<_>, BTreeSet<_>) =
             set.communities.iter().partition(|it| it.is_large());
-        let prepend = |times: u8| match self.are_imported {
-            true => MapClause::SetTag(TAG_BASE + u32::from(times)),
+        let prepend = |times: u8| match self.prepends_later {
+            true => MapClause::SetTag(import_map::prepend_tag(times)),
             false => MapClause::Prepend(vec![self.asn; times.into()]),
         };
         let entry = |offset, matches, med: Option<u32>| {
@@ -135,66 +151,20 @@ impl Entries {
     }
 
     fn obstacle(self, options: &RedistributeOptions, source: RouteSource) -> Option<String> {
-        let (ours, by_metric) = (self.map, self.mark == Mark::Metric);
-        // Our map for kernel routes calls the one for attributes.
-        let is_reached = options.calls.iter().any(|it| *it == ours || matches!(it, MapName::Kernel(_)));
+        let by_metric = self.mark == Mark::Metric;
+        let call = self.mark.call_to_add(self.map, options);
         Some(match &options.route_map {
             _ if !options.customised => return None,
             _ if by_metric && options.metric.is_some() => {
                 format!("take \"metric\" out of that \"redistribute {source}\" line, and set med in a rule")
             }
-            None => format!("add \"route-map {ours}\" to that \"redistribute {source}\" line"),
-            Some(_) if options.named_map().is_some() => return None,
-            Some(map) if by_metric && !(is_reached && options.calls_first) => format!(
-                "add \"call {ours}\" to each permit entry of route-map {map}, and take any \"set metric\" out of those"
-            ),
-            Some(map) if !is_reached => {
-                format!("add \"call {ours}\" to each permit entry of route-map {map}")
-            }
-            Some(map) if !by_metric && options.matches_interface => format!(
+            None => format!("add \"route-map {}\" to that \"redistribute {source}\" line", self.map),
+            Some(map) if call.is_none() && !by_metric && options.matches_interface => format!(
                 "take \"match interface\" out of route-map {map}, as addresses with attributes are on other devices"
             ),
-            Some(_) => return None,
+            Some(_) => call?,
         })
     }
-}
-
-/// Adds the route map that prepends, and the lines that make the default instance apply it. Returns their keys.
-fn want_import_map(node: &Node, desired: &mut Desired) -> Vec<Key> {
-    let (map, settings) = (MapName::Prepend, node.settings);
-    let counts: BTreeSet<_> = settings.rules.iter().filter_map(|rule| rule.set.prepend).collect();
-    if !is_needed(node, map, !counts.is_empty()) {
-        return Vec::new();
-    }
-    let mut want = |statement, needs: &[Key]| desired.objects.add(statement, &Subject::Node, needs);
-    let mut entries = vec![want(Statement::RouteMapEntry(MapEntry::new(map, MapEntry::LAST, [])), &[])];
-    for &times in &counts {
-        let clauses = [
-            MapClause::MatchTag(TAG_BASE + u32::from(times)),
-            MapClause::Prepend(vec![settings.asn; times.into()]),
-        ];
-        entries
-            .push(want(Statement::RouteMapEntry(MapEntry::new(map, times.into(), clauses)), &entries[..1]));
-    }
-    let instance = Instance { asn: settings.asn, vrf: None };
-    let lines = Family::BOTH.map(|family| {
-        let import = Key::Statement(StatementKey::ImportVrf(None, family, settings.vrf));
-        let line = Statement::ImportMap { instance, family, options: RedistributeOptions::with_our_map(map) };
-        want(line, &[&entries[..], &[import]].concat())
-    });
-    for family in Family::BOTH.into_iter().filter(|_| !counts.is_empty()) {
-        if let Some(Statement::ImportMap { options, .. }) =
-            node.host.statement(StatementKey::ImportMap(family))
-            && let Some(own) =
-                options.route_map.as_ref().filter(|_| options.customised && !options.calls.contains(&map))
-        {
-            desired.notices.push(Notice::SetNotServed {
-                cause: format!("prepend needs the {family} \"import vrf route-map\", which is yours"),
-                fix: format!("add \"call {map}\" to each permit entry of route-map {own}"),
-            });
-        }
-    }
-    lines.into()
 }
 
 /// Returns the key of the line through which a VRF's announcements of a class get their attributes.

@@ -12,6 +12,7 @@ mod class_owner;
 mod context;
 mod evpn;
 mod harmful;
+mod import_map;
 mod layout;
 mod local_ovn;
 mod method;

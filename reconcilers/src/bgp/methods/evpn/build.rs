@@ -50,7 +50,7 @@ pub(super) fn lay_out(
 
     // The route map does not come and go with the VNIs that use it.
     if node.profile.announces_prefixes {
-        Entries::by_metric_in_vnis(node.settings.asn).want(node, desired);
+        Entries::by_metric(node.settings.asn).want(node, desired);
     }
     // A routed VNI is built only with the networks that have addresses here.
     let (mut routed, mut bridged) = (BTreeMap::<Vni, Vec<_>>::new(), Vec::new());

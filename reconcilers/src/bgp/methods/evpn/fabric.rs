@@ -233,7 +233,7 @@ impl<'a> Fabric<'a> {
 
     /// Adds the route map for the rules' attributes. Also returns what a line needs before it names that, if it should.
     fn attributes(&mut self, asn: Asn, sources: &[RouteSource]) -> (Entries, Option<Vec<Key>>) {
-        let mut entries = Entries::by_metric_in_vnis(asn);
+        let mut entries = Entries::by_metric(asn);
         if !sources.contains(&RouteSource::Kernel) {
             (entries.map, entries.mark) = (MapName::AttributesIn(self.vni), Mark::Dummy);
         }

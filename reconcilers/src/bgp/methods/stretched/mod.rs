@@ -11,7 +11,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 
 use self::rules::StretchedRules;
-use super::attributes::line_key;
+use super::import_map;
 use super::layout::{Demand, Layout, Space, Wiring};
 use super::method::{Method, Rules, RunReader};
 use super::underlay::{self, UnderlayRules};
@@ -57,7 +57,7 @@ fn announce(
 ) -> Key {
     let class = desired.devices.classes.served(rule.and_then(Rule::class), None, to, RouteSource::Kernel);
     let route = classed(Route::new(desired.devices.vrf_table, to, node.settings.nic, via), class);
-    let line = class.map(|_| line_key(node, None, Family::of(to.addr()), RouteSource::Kernel));
+    let line = class.map(|_| import_map::line_key(Family::of(to.addr())));
     desired.objects.add(route, &Subject::Prefix(to), &Vec::from_iter([need.clone()].into_iter().chain(line)))
 }
 

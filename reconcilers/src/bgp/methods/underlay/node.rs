@@ -1,9 +1,10 @@
 //! What a node needs once: the VRF, the dummy device in it, and FRR's leak into the default VRF.
 
 use super::host_routes;
-use crate::bgp::classes;
+use crate::bgp::classes::{self, Line};
 use crate::bgp::desired::Desired;
 use crate::bgp::methods::attributes::{self, Entries, Mark};
+use crate::bgp::methods::import_map;
 use crate::bgp::node::Node;
 use crate::bgp::notice::Notice;
 use crate::net::{Family, IfName};
@@ -48,9 +49,12 @@ pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Des
         desired.devices.host_routes = host_routes::table(node, desired);
     }
     let has_host_routes = announces_hosts && host_routes::are_in_use(node, desired);
-    let mark = if announces_hosts { Mark::Dummy } else { Mark::Metric };
-    let dummies = if announces_hosts { want_dummies(node, vrf_key, desired) } else { Vec::new() };
-    let attributes = want_attributes(node, sources, mark, desired);
+    note_lack_of_vrf(node, sources, desired);
+    // Only `ovn_stretched_l2_bgp_driver` announces no hosts, and its routes need their own device for their next hops.
+    let (dummies, attributes, first) = match announces_hosts {
+        true => (want_dummies(node, vrf_key, desired), want_attributes(node, sources, desired), Vec::new()),
+        false => (Vec::new(), None, import_map::want_attributes(node, desired)),
+    };
     // With rules, a subnet may be all that a device has.
     let has_rules = attributes.is_some() || !node.settings.rules.is_empty();
     if has_host_routes || has_rules && sources.contains(&RouteSource::Kernel) {
@@ -58,7 +62,7 @@ pub(crate) fn build_leak(node: &Node, sources: &[RouteSource], desired: &mut Des
             host_routes::want_link_local(device, desired);
         }
     }
-    want_leak(node, sources, has_host_routes, attributes.as_deref(), desired);
+    want_leak(node, sources, has_host_routes, attributes.as_deref(), &first, desired);
 }
 
 /// Adds the dummy device of each class, and returns their names.
@@ -77,25 +81,26 @@ fn want_dummies(node: &Node, vrf: Key, desired: &mut Desired) -> Vec<IfName> {
 }
 
 /// Adds the route map for the rules' attributes. Returns what a line needs before it names that, if any should.
-fn want_attributes(
-    node: &Node,
-    sources: &[RouteSource],
-    mark: Mark,
-    desired: &mut Desired,
-) -> Option<Vec<Key>> {
-    let Settings { asn, vrf, ref rules, .. } = *node.settings;
-    let entries = Entries { map: MapName::Attributes, mark, asn, are_imported: true };
-    let lines =
-        Family::BOTH.into_iter().flat_map(|family| sources.iter().map(move |&source| (None, family, source)));
+fn want_attributes(node: &Node, sources: &[RouteSource], desired: &mut Desired) -> Option<Vec<Key>> {
+    let entries =
+        Entries { map: MapName::Attributes, mark: Mark::Dummy, asn: node.settings.asn, prepends_later: true };
+    lines(sources).for_each(|line| entries.check_line(node, line, desired));
+    entries.want(node, desired)
+}
+
+fn lines(sources: &[RouteSource]) -> impl Iterator<Item = Line> {
+    Family::BOTH.into_iter().flat_map(|family| sources.iter().map(move |&source| (None, family, source)))
+}
+
+/// Keeps every announcement out of the classes if FRR takes them in by the operator's lines in the default instance.
+fn note_lack_of_vrf(node: &Node, sources: &[RouteSource], desired: &mut Desired) {
+    let Settings { vrf, ref rules, .. } = *node.settings;
     if node.lacks_vrf() && !rules.classes().is_empty() {
-        desired.devices.classes.unserved.extend(lines);
+        desired.devices.classes.unserved.extend(lines(sources));
         let cause = format!("{vrf} is no VRF, so none of our \"redistribute\" lines applies");
         let fix = format!("delete {vrf}, or name a VRF in bgp_vrf");
         desired.notices.push(Notice::SetNotServed { cause, fix });
-    } else {
-        lines.for_each(|line| entries.check_line(node, line, desired));
     }
-    entries.want(node, desired)
 }
 
 /// Returns the kinds of route that FRR must redistribute. It sees an address on the dummy device as a connected
@@ -107,11 +112,13 @@ pub(crate) fn sources(settings: &Settings) -> &'static [RouteSource] {
     }
 }
 
+/// Adds FRR's instances and lines. `attributes` has the keys of that route map, and no line is to come before `first`.
 fn want_leak(
     node: &Node,
     sources: &[RouteSource],
     has_host_routes: bool,
     attributes: Option<&[Key]>,
+    first: &[Key],
     desired: &mut Desired,
 ) {
     let Node { settings, host, .. } = *node;
@@ -159,7 +166,7 @@ fn want_leak(
             );
         }
         for &source in sources {
-            want(redistribute(source, RedistributeOptions::default()), &[]);
+            want(redistribute(source, RedistributeOptions::default()), first);
         }
     }
     if id.is_none() && !has_id {
