@@ -14,12 +14,20 @@ from rig.wait import until, until_equal
 from .site import KINDS
 
 VM, GATEWAY = KINDS["vm"], "203.0.113.1"
+ATTRIBUTES = "ovn-reconciler-attributes"
+NO_RULES = "# No rules.\n"
 DEFAULT = (f"router bgp {NODE_AS}", "address-family ipv4")
 IN_VRF = (f"router bgp {NODE_AS} vrf bgp-vrf", "address-family ipv4")
 
 
 def status(agent):
     return json.loads(agent.command("status", "--format=json", check=False).stdout or "{}")
+
+
+def start(agent):
+    """Start the daemon, and wait until it answers and so takes signals too."""
+    agent.start()
+    until("the daemon to answer", lambda: status(agent))
 
 
 def expect_ready_with(agent, filtered):
@@ -45,7 +53,9 @@ def configured(node, place, line, undo=None):
 @pytest.fixture(scope="module")
 def agent(site, form):
     frr = site.node.frr
-    with site.agent("sb") as agent:
+    agent = site.agent("sb")
+    agent.set_rules(NO_RULES)
+    with agent:
         site.expect_service()
         frr.configure(
             "bgp route-map delay-timer 1",
@@ -81,13 +91,36 @@ def test_a_route_map_on_redistribute_filters_and_hides_no_loss_in_zebra(site, ag
             site.node.host.ip(f"route append {twin}", f"route del {twin}")
         until("the leaf to lose it", lambda: host_prefix(lost) not in site.leaf.learnt())
         known = len(agent.log())
-        agent.start()
+        start(agent)
         site.leaf.expect(site.routes({VM: None}))
         expect_ready_with(agent, {host_prefix(VM): "redistribute"})
         [repeat] = re.findall(r"FRR has missed.*", agent.log()[known:])
         assert lost in repeat
         agent.stop()
-    agent.start()
+    start(agent)
+    site.leaf.expect(site.routes())
+
+
+@pytest.mark.full
+def test_a_rules_community_filters_and_so_does_a_route_map_that_calls_ours(site, agent):
+    plain, kept = "redistribute connected", KINDS["vlan-vm"]
+    marked = f'[[announce]]\nname = "kept"\nmatch = {{ prefix = ["{kept}/32", "{VM}/32"] }}\n'
+    agent.set_rules(marked + 'set = { communities = ["no-export"] }\n')
+    agent.reload()
+    try:
+        site.leaf.expect(site.routes({VM: None, kept: None}))
+        expect_ready_with(agent, dict.fromkeys([f"{VM}/32", f"{kept}/32"], "community"))
+        calling = configured(site.node, ["route-map others permit 20"], f"call {ATTRIBUTES}")
+        agent.stop()
+        with calling, configured(site.node, IN_VRF, f"{plain} route-map others", [f"no {plain}"]):
+            start(agent)
+            expect_ready_with(agent, {f"{VM}/32": "redistribute", f"{kept}/32": "community"})
+            agent.stop()
+    finally:
+        agent.set_rules(NO_RULES)
+        if agent.running():
+            agent.stop()
+        start(agent)
     site.leaf.expect(site.routes())
 
 
