@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reconcilers::net::IfName;
-use reconcilers::rules::{Attributes, Rules};
+use reconcilers::rules::{Attributes, Community, Rules};
 use reconcilers::text::some_of;
 
 use super::Finding;
@@ -23,14 +23,30 @@ pub(super) async fn all(
     };
     let preferring = setting(|set| set.local_preference.is_some());
     let prepending = setting(|set| set.prepend.is_some_and(|times| times > 0));
-    if preferring.is_none() && prepending.is_none() {
+    let staying_in_as = setting(|set| {
+        [Community::NO_EXPORT, Community::LOCAL_AS].iter().any(|it| set.communities.contains(it))
+    });
+    let staying_here = setting(|set| set.communities.contains(&Community::NO_ADVERTISE));
+    if [&preferring, &prepending, &staying_in_as, &staying_here].iter().all(|it| it.is_none()) {
         return Ok(Vec::new());
     }
     let peers = query.peer_kinds().await?;
-    let mut faults = Vec::new();
+    let is_all_external = !peers.is_empty() && peers.values().all(|kind| *kind == PeerKind::External);
+    let kept_back = [
+        staying_here.map(|rules| format!("the no-advertise of {rules}")),
+        staying_in_as
+            .filter(|_| is_all_external)
+            .map(|rules| format!("the no-export or local-AS of {rules}")),
+    ];
+    let mut faults = Vec::from_iter(kept_back.into_iter().flatten().map(|cause| {
+        let text = format!("this node's own FRR obeys {cause}, so those addresses reach no peer");
+        Finding::warning(CHECK, text).fix(
+            "set a community of your own, and have the neighbour's outbound route map add the well-known one",
+        )
+    }));
     if let Some(rules) = preferring {
         let shutting_down = query.graceful_shutdowns().await?;
-        if !peers.is_empty() && peers.values().all(|kind| *kind == PeerKind::External) {
+        if is_all_external {
             let text = format!("the local_preference of {rules} reaches no peer, as every session is eBGP");
             let fix = "set a community and have the peers turn it into a preference, or use med or prepend";
             faults.push(Finding::warning(CHECK, text).fix(fix));
@@ -52,5 +68,5 @@ pub(super) async fn all(
         );
         faults.push(finding(CHECK, text).fix("use local_preference or med in place of prepend"));
     }
-    Ok(Finding::ok(CHECK, "nothing in FRR defeats the rules' local_preference or prepend").or_faults(faults))
+    Ok(Finding::ok(CHECK, "nothing in FRR defeats the rules' attributes").or_faults(faults))
 }

@@ -40,11 +40,10 @@ pub(super) fn all(config: &Config, pass: Option<&Pass>) -> Vec<Finding> {
 fn many_addresses(config: &Config, pass: &Pass) -> Option<Finding> {
     const MANY: usize = 500;
     let addresses = pass.desired.objects.objects().filter_map(HostObject::try_as_address_ref);
-    let count = addresses.filter(|it| it.device == config.bgp_nic).count();
+    let count = addresses.filter(|it| bgp::is_nic(it.device, config.bgp_nic)).count();
     (count >= MANY && config.announce_with == AnnounceWith::Address).then(|| {
         let text = format!(
-            "{count} addresses are on {}, and FRR's time for a failover grows with the square of their number",
-            config.bgp_nic
+            "{count} addresses are on dummy devices, and FRR's time for a failover grows with the square of their number"
         );
         Finding::warning("announce_with", text).fix("set announce_with = route and steering = table, and reload")
     })

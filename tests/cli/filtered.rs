@@ -274,12 +274,16 @@ fn check_names_what_defeats_a_rules_attributes_just_when_the_leaf_shows_it() {
         ));
         expect(prefer, "warning the local_preference of rule all reaches no peer");
         expect(prepend, "ok");
+        let no_export = "communities = 'no-export'";
+        expect(no_export, "warning this node's own FRR obeys the no-export or local-AS of rule all");
 
         let leaf = "no router bgp 65000; router bgp 64999; bgp router-id 192.0.2.2";
         frr::configure("/run/leaf".as_ref(), &format!("{leaf}; neighbor 100.64.0.2 remote-as internal"));
         configure(&format!("router bgp 64999; neighbor {PEER} remote-as internal"));
         until_preferred(200);
         expect(prefer, "ok");
+        expect(no_export, "ok");
+        expect("communities = 'no-advertise'", "warning this node's own FRR obeys the no-advertise");
         for place in ["", "router bgp 64999; "] {
             configure(&format!("{place}bgp graceful-shutdown"));
             until_preferred(0);

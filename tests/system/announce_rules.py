@@ -82,7 +82,12 @@ def internal_peer(lab, node, name):
     peer.ip("link set eth0 up")
     for side, (host, device) in enumerate([(node.host, "internal"), (peer, "eth0")]):
         host.ip(*(f"address add {it[side]}/{it[2]} dev {device}" for it in INTERNAL.values()))
-    frr = Frr(peer, "\n".join([f"router bgp {NODE_AS}", " no bgp default ipv4-unicast", "exit", *_peering(1), ""]))
+    frr = Frr(
+        peer,
+        "\n".join(
+            [f"router bgp {NODE_AS}", " no bgp default ipv4-unicast", "exit", *_peering(1), ""]
+        ),
+    )
     node.frr.configure(*_peering(0))
     try:
         yield frr
@@ -113,7 +118,10 @@ class Trial:
         return unicast(self.frr, self.vrf)
 
     def expect_nothing_to_do(self):
-        until("an empty plan", lambda: self.agent.command("plan", "--check", check=False).returncode == 0)
+        until(
+            "an empty plan",
+            lambda: self.agent.command("plan", "--check", check=False).returncode == 0,
+        )
 
     def expect(self, **changed):
         expected = self.plain | {it: self.plain[it] | changed for it in self.chosen}
@@ -158,7 +166,7 @@ class Trial:
 
     @contextlib.contextmanager
     def leaving_out(self, also=()):
-        """Have a rule leave the chosen prefixes out for the block, and require that no other goes."""
+        """Leave the chosen prefixes out for the block, and require that no other goes."""
         with self.withdrawing([*self.chosen, *also]):
             self.load(rule(self.ranges, "announce = false"))
             rest = {prefix: it for prefix, it in self.plain.items() if prefix not in self.chosen}

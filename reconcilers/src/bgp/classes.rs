@@ -37,7 +37,7 @@ pub(super) fn of_dummy(device: IfName) -> Option<(Option<Vni>, Class)> {
 }
 
 /// Tells whether a device is `nic`, which is `bgp_nic`, or has the name of a class's dummy device beside it.
-pub(super) fn is_nic(device: IfName, nic: IfName) -> bool {
+pub fn is_nic(device: IfName, nic: IfName) -> bool {
     device == nic || matches!(of_dummy(device), Some((None, _)))
 }
 

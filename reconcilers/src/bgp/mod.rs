@@ -33,6 +33,7 @@ mod vni_names;
 
 pub use blank_host::prepared_host;
 pub use cache::{Cache, WatchedBridges};
+pub use classes::is_nic;
 pub use desired::{AddressKey, Departure, Desired};
 pub use history::History;
 pub use memory::Memory;

@@ -18,6 +18,10 @@ pub enum Community {
 }
 
 impl Community {
+    pub const NO_EXPORT: Self = Self::Standard(u16::MAX, 0xff01);
+    pub const NO_ADVERTISE: Self = Self::Standard(u16::MAX, 0xff02);
+    pub const LOCAL_AS: Self = Self::Standard(u16::MAX, 0xff03);
+
     /// The well-known communities, which are all in AS 65535. FRR prints them by these names.
     pub const WELL_KNOWN: [(&str, u16); 14] = [
         ("graceful-shutdown", 0),

@@ -56,7 +56,10 @@ def test_a_reload_changes_attributes_and_withdraws_only_what_is_left_out(site, f
         with pings(site):
             it.change_attributes(internal)
         # The tenants' VMs stay in service although their gateway's own address goes.
-        with pings(site, ["vlan-vm", "vlan-vm-ipv6", "tenant-vm", "tenant-vm-ipv6"]), it.leaving_out():
+        with (
+            pings(site, ["vlan-vm", "vlan-vm-ipv6", "tenant-vm", "tenant-vm-ipv6"]),
+            it.leaving_out(),
+        ):
             assert KINDS["vm"] not in str(state.read(site.node))
         assert state.read(site.node) == before
 
@@ -70,7 +73,9 @@ def test_subnets_and_their_gateway_have_rules_of_their_own(site, form, ranges):
     with trial(site, ranges, "nb", **options) as it:
         with pings(site):
             it.change_attributes()
-        rest = [kind for kind, address in KINDS.items() if not within([host_prefix(address)], ranges)]
+        rest = [
+            kind for kind, address in KINDS.items() if not within([host_prefix(address)], ranges)
+        ]
         with pings(site, rest), it.leaving_out():
             pass
 
@@ -106,7 +111,9 @@ def give_the_operator_a_route_map(frr):
         )
 
 
-@pytest.mark.parametrize("form", ["address", pytest.param("route", marks=[pytest.mark.routes, pytest.mark.full])])
+@pytest.mark.parametrize(
+    "form", ["address", pytest.param("route", marks=[pytest.mark.routes, pytest.mark.full])]
+)
 def test_the_operators_route_map_goes_on_applying_and_calls_ours(site, form):
     frr = site.node.frr
     options = {"announce_with": form, "frr_reconcile_interval": 1}
@@ -120,7 +127,9 @@ def test_the_operators_route_map_goes_on_applying_and_calls_ours(site, form):
 
         with it.withdrawing([host_prefix(PROBE)]):
             it.load_first()
-            advice = [f'add "{CALL}" to each permit entry of route-map {m}' for m in ("own", "tagged")]
+            advice = [
+                f'add "{CALL}" to each permit entry of route-map {m}' for m in ("own", "tagged")
+            ]
             until_equal("the advice", fixes, advice)
             it.expect()
             frr.configure("route-map own permit 20", CALL)
@@ -129,7 +138,10 @@ def test_the_operators_route_map_goes_on_applying_and_calls_ours(site, form):
             assert fixes() == []
             # Their calls stay when our map goes, and must not make FRR deny anything.
             it.load("# No rules.\n")
-            until("our map to go", lambda: "route-map ovn-reconciler-attr" not in frr.command("show running-config"))
+            until(
+                "our map to go",
+                lambda: "route-map ovn-reconciler-attr" not in frr.command("show running-config"),
+            )
             site.probe()
             it.expect()
 

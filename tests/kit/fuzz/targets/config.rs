@@ -21,6 +21,7 @@ pub const TOML: Parser = Parser {
         let everything = fuzz::to_toml(EVERYTHING);
         vec![
             everything.into(),
+            RULES.into(),
             "bgp_AS = 1.10\nbgp_vrf_table_id = 0x10\novn = { ovn_sb_connection = ['tcp:a'] }".into(),
         ]
     },
@@ -34,6 +35,10 @@ pub const OCTAVIA: Parser = Parser {
 };
 
 const EVERYTHING: &str = include_str!("../../../../fixtures/config/everything.conf");
+const RULES: &str = "[communities]\na = '1:2'\n[[announce]]\nname = 'b'\nannounce = false\n\
+    match = { role = ['vm'], family = 'ipv6', prefix = '2001:db8::/32', physnet = 'c' }\n[[announce]]\n\
+    match.project = '0123456789abcdef0123456789abcdef'\n\
+    set = { communities = ['a', 'no-export', '3:4:5'], local_preference = 6, med = 7, prepend = 8 }\n";
 const REFERENCES: &str = "[DEFAULT]\nlog_dir: '/a$$b\\$c'\nlog_file = ${log_dir}/$bgp_nic\naddress_scopes = a,\n  b\n\
     ; comment\novn_sb_connection = unix:$state_dir/a,b, tcp:[fe80::1%a]\n[OVN]\novn_nb_connection = ${ovn.ovn_sb_connection}\n";
 const OCTAVIA_CONF: &str = "[service_auth]\nauth_type = password\nauth_url = http://[::1]:5000/v3\nusername = a\n\
