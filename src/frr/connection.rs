@@ -235,7 +235,11 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
         {
             let is_gone =
                 |it: &&MapClause| new.clauses.iter().all(|new| discriminant(new) != discriminant(it));
-            commands.extend(old.clauses.iter().filter(is_gone).map(|clause| format!("no {clause}")));
+            commands.extend(old.clauses.iter().filter(is_gone).map(|clause| match clause {
+                // FRR takes at most one AS number here.
+                MapClause::Prepend(_) => "no set as-path prepend".to_owned(),
+                _ => format!("no {clause}"),
+            }));
         }
         commands.extend(statement.closer().map(str::to_owned));
     }

@@ -21,6 +21,7 @@ fn only_lines_in_their_own_blocks_are_statements() {
             "frr router bgp 65546 > address-family ipv4 unicast > redistribute kernel",
             "frr router bgp 7 vrf bgp-vrf > address-family ipv6 unicast > redistribute connected",
             "frr router bgp 65546 > address-family ipv4 unicast > import vrf bgp-vrf",
+            "frr router bgp 65546 > address-family ipv4 unicast > import vrf route-map only",
             "frr router bgp 7 vrf bgp-vrf > address-family l2vpn evpn > vni 5",
             "frr (other lines)",
         ]

@@ -297,10 +297,13 @@ async fn what_the_operator_wrote_is_read_for_what_it_is_and_kept() {
     let before = router.shown();
     router.each(Change::Add, &[redistribute(Family::Ipv4, RouteSource::Connected, false)]).await;
     assert_eq!(router.shown(), before);
+    let options =
+        RedistributeOptions { customised: true, route_map: Some("only".into()), ..Default::default() };
     let statements = vec![
         Statement::Router { instance: DEFAULT },
         Statement::Router { instance: OURS },
         redistribute(Family::Ipv4, RouteSource::Connected, true),
+        Statement::ImportMap { instance: DEFAULT, family: Family::Ipv4, options },
     ];
     let expected = RunningConfig {
         statements,

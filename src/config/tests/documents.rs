@@ -218,7 +218,7 @@ fn the_packaged_file_chooses_routes_and_tables_and_leaves_the_rest_as_it_is() {
     let example = include_str!("../../../packaging/ovn-reconciler.toml");
     let fast = Config { announce_with: AnnounceWith::Route, steering: Steering::Table, ..Config::default() };
     assert_eq!(clean(load_toml(example)), fast);
-    let is_option = |line: &&str| line.starts_with(|c: char| c.is_ascii_lowercase());
+    let is_option = |line: &&str| line.starts_with(|c: char| c.is_ascii_lowercase() || c == '[');
     let lines: Vec<_> = example.lines().map(|l| l.strip_prefix('#').filter(is_option).unwrap_or(l)).collect();
     assert_eq!(clean(load_toml(&lines.join("\n"))).driver, Driver::Northbound);
 }

@@ -9,12 +9,14 @@ use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use super::exclusion::{Exclusion, Wait};
-use super::policy::Ruled;
 use super::provider::Provider;
 use crate::net::Mac;
 pub use crate::role::Role;
 use crate::rules::{Attributes, Class, Rule};
 use crate::vpn::Vni;
+
+/// The rule that lets an address be announced, if any matches it, or else the cause for which it is left out.
+pub(crate) type Ruled = Result<Option<Arc<Rule>>, Exclusion>;
 
 /// Says who has an address, and in which role.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

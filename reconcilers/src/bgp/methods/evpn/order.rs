@@ -97,12 +97,13 @@ pub(super) fn order(
         changed_flows.extend((is_flow && matches!(change, Change::Update { .. })).then_some(at));
         let place = usize::from(old.device().is_some_and(|it| is_nic(it, vnis.node.settings.nic)));
         match announces(change.object()) {
+            // A change of form or class withdraws nothing, and follows the flows that the new form needs.
+            Some(_)
+                if change.is_removal()
+                    && replacement(old, vnis.node.settings.nic, vnis.desired).is_some() => {}
             Some(prefix) if change.is_removal() => {
-                // A change of form or class withdraws nothing, and follows the flows that the new form needs.
-                if replacement(old, vnis.node.settings.nic, vnis.desired).is_none() {
-                    withdrawals[place].insert(prefix, at);
-                    all_withdrawals.push(at);
-                }
+                withdrawals[place].insert(prefix, at);
+                all_withdrawals.push(at);
             }
             Some(prefix) => announcements[place].insert(prefix, at),
             None => {}

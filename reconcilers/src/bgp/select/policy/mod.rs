@@ -24,5 +24,5 @@ pub(crate) use fencing::{can_carry_gateways, fenced_gateways, is_cut_off};
 pub(crate) use holding::{Case, Trust};
 pub use holding::{HoldCause, Verdict, Withdrawal};
 pub(crate) use protected::{Protected, Ranges};
-pub(crate) use rules::{Affiliation, Ruled};
+pub(crate) use rules::Affiliation;
 pub(crate) use verdict::{OwnEvidence, Policy};

@@ -1,11 +1,10 @@
 //! Applies the operator's `[[announce]]` rules to each address that the other options admit.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use crate::bgp::select::announcement::{Candidate, Path};
+use crate::bgp::select::announcement::{Candidate, Path, Ruled};
 use crate::bgp::select::exclusion::Exclusion;
 use crate::bgp::select::selection::Selection;
 use crate::net::Family;
@@ -27,9 +26,6 @@ impl<'a> Affiliation<'a> {
         Self { on: port, project: port.project() }
     }
 }
-
-/// The rule that lets an address be announced, if any matches it, or else the cause for which it is left out.
-pub(crate) type Ruled = Result<Option<Arc<Rule>>, Exclusion>;
 
 /// The place in a [`Selection`] at which the addresses of one gateway begin.
 pub(crate) struct Bookmark {
