@@ -130,11 +130,15 @@ fn the_last_network_takes_every_vni_with_it() {
         // With all its devices lost, nothing shows that a VNI's blocks are ours.
         let lost =
             ["1001", "1002", "2001"].map(|vni| node.show(&format!("-{vni} (")).is_empty().then_some(vni));
-        let orphans: Vec<_> = lost.into_iter().flatten().flat_map(|vni| node.show(vni)).collect();
+        let mut orphans: Vec<_> = lost.into_iter().flatten().flat_map(|vni| node.show(vni)).collect();
         node.apply(&snapshot);
         had_vnis.count_if(!node.show("link vxlan-").is_empty());
         node.settings.rules = Rules::default();
         node.converge(&Cloud::default());
+        // These modes leave alone what `dynamic` has put in `bgp_vrf`, and so the route maps that its lines name.
+        if matches!(node.mode(), Mode::Vrf | Mode::L2vni) && !node.show("vrf bgp-vrf > ").is_empty() {
+            orphans.extend(node.show("vrf bgp-vrf > ").into_iter().chain(node.show("permit 65535")));
+        }
         for part in [
             "group 999",
             "reconciler-attributes",
