@@ -17,6 +17,7 @@ ALPHA = Path(__file__).resolve().parents[2] / "fixtures/clouds/alpha"
 CHASSIS = "node-0"
 PORTS = {"sb": ("OVN_Southbound", "Port_Binding"), "nb": ("OVN_Northbound", "Logical_Switch_Port")}
 PORTS_PER_CHASSIS = 200
+GATEWAY_NODES = 50
 # With its router's address, a project whose ports all have floating IPs has 100 addresses.
 PORTS_PER_PROJECT = 99
 # Alpha's rows that stand for a project: r-snat, its gateway, and its interface on "unscoped".
@@ -87,7 +88,10 @@ def copy(row: Row, words: dict[str, str], **columns: Any) -> Row:
 
 
 class Builder:
-    def __init__(self, centralized: bool, family: str = "ipv4") -> None:
+    """With `spread`, each project has a range of its own, and its gateway on two of many nodes."""
+
+    def __init__(self, centralized: bool, family: str = "ipv4", spread: bool = False) -> None:
+        self.spread, self.projects = spread, 0
         self.centralized, self.ipv6, self.has_nat = centralized, family != "ipv4", family != "ipv6"
         self.public_length = 64 if self.ipv6 else 10
         self.random = random.Random(0)
@@ -216,6 +220,9 @@ class Builder:
         words = {name: self.new_id() for name in (GATEWAY, INTERFACE, ROUTER, TENANT_NETWORK)}
         words |= {"203.0.113.2/24": f"{address}/{self.public_length}", "203.0.113.2": address}
         subnet = ip_network(f"3fff:0:0:{key:x}::/64" if self.ipv6 else "10.0.0.0/24")
+        self.projects += 1
+        if self.spread:
+            subnet = ip_network((int(subnet[0]) + 256 * self.projects, 24))
         words |= {" 2001:db8:1::2/64": "", "2001:db8:1::2/64 ": ""}
         words["192.0.2.65/26"] = f"{subnet[1]}/{subnet.prefixlen}"
         words["fa:16:3e:0b:69:43"] = mac
@@ -282,11 +289,14 @@ class Builder:
             "Logical_Switch", TENANT_NETWORK, ports=references(*switch_ports), load_balancer=None
         )
         if self.centralized:
-            self.add_standby(redirect, gateway)
+            self.add_standby(redirect, gateway, active=1, standby=0)
+        elif self.spread:
+            nodes = min(GATEWAY_NODES, len(self.chassis) - 1)
+            active, standby = (1 + (self.projects + step) % nodes for step in (0, 1))
+            self.add_standby(redirect, gateway, active, standby)
 
-    def add_standby(self, redirect: str, gateway: str) -> None:
-        """Schedule a gateway on the second chassis and the node, and note how it moves."""
-        active, standby = 1, 0
+    def add_standby(self, redirect: str, gateway: str, active: int, standby: int) -> None:
+        """Schedule a gateway on two chassis, and note how it moves."""
         for database, port in (self.sb, redirect), (self.nb, gateway):
             members = []
             for priority, number in enumerate((standby, active), 1):

@@ -23,6 +23,7 @@ mod limits;
 mod node;
 mod once;
 mod other_chassis;
+mod overview;
 mod protected_hosts;
 mod readiness;
 mod reload;

@@ -14,6 +14,7 @@ mod host_routes;
 mod laws;
 mod local_ovn;
 mod ordering;
+mod overview;
 mod ownership;
 mod repeats;
 mod returning_vni;

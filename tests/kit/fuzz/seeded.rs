@@ -60,7 +60,7 @@ macro_rules! quick {
     };
 }
 
-quick!(ovsdb, openflow, frr, config, external_ids, snapshot, host);
+quick!(ovsdb, openflow, frr, config, external_ids, snapshot, fabric, host);
 
 /// Returns a text that ends a string of OVN, Graphviz or a shell, then a line, and then gives commands to FRR
 /// and to a terminal.

@@ -98,9 +98,10 @@ impl Central {
         for (n, chassis) in [HERE, THERE].into_iter().enumerate() {
             let encap =
                 json!({"type": "geneve", "ip": format!("192.0.2.{}", n + 1), "chassis_name": chassis});
-            ops.push(json!({"op": "insert", "table": "Encap", "uuid": id(chassis), "row": encap}));
-            let row =
-                json!({"name": chassis, "hostname": hostname(chassis), "encaps": ["uuid", id(chassis)]});
+            // The server takes a reference to a row's own UUID for none, and would collect the Encap.
+            let encap_id = id(&format!("encap of {chassis}"));
+            ops.push(json!({"op": "insert", "table": "Encap", "uuid": encap_id, "row": encap}));
+            let row = json!({"name": chassis, "hostname": hostname(chassis), "encaps": ["uuid", encap_id]});
             ops.push(json!({"op": "insert", "table": "Chassis", "uuid": id(chassis), "row": row}));
         }
         let mut claims: Vec<_> = cloud.ports.iter().map(|port| (port.name.clone(), port.chassis)).collect();

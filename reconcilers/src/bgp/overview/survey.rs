@@ -14,7 +14,7 @@ use super::roster::Roster;
 use super::share::Share;
 use crate::bgp::desired::AddressKey;
 use crate::bgp::profile::{Prerequisite, Profile};
-use crate::bgp::select::{Exclusion, Origin, Protected, provider_subnets};
+use crate::bgp::select::{Exclusion, Origin, Protected, Reason, provider_subnets};
 use crate::settings::Tenants;
 use crate::snapshot::{Ovn, Snapshot};
 use crate::vpn::Vni;
@@ -92,8 +92,12 @@ impl Survey {
         later.iter().take_while(move |it| prefix.contains(&it.key.0))
     }
 
+    pub fn reason(&self, announcer: &Announcer) -> &Reason {
+        &self.shares[announcer.chassis].announced[announcer.at].1
+    }
+
     pub fn origin(&self, announcer: &Announcer) -> &Origin {
-        &self.shares[announcer.chassis].announced[announcer.at].1.origin
+        &self.reason(announcer).origin
     }
 
     pub fn owners(&self) -> Owners<'_> {

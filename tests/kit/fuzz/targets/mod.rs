@@ -5,6 +5,7 @@
 
 mod balancers;
 mod config;
+mod fabric;
 pub mod fields;
 pub mod nodes;
 mod protocols;
@@ -29,13 +30,14 @@ pub struct Target {
     pub parsers: &'static [Parser],
 }
 
-pub static TARGETS: [Target; 7] = [
+pub static TARGETS: [Target; 8] = [
     Target { name: "ovsdb", parsers: &protocols::OVSDB },
     Target { name: "openflow", parsers: &[protocols::OPENFLOW] },
     Target { name: "frr", parsers: &protocols::FRR },
     Target { name: "config", parsers: &[config::INI, config::TOML, config::OCTAVIA] },
     Target { name: "external-ids", parsers: &[fields::OF_NODES, fields::OF_BALANCERS] },
     Target { name: "snapshot", parsers: &[snapshot::FILE] },
+    Target { name: "fabric", parsers: &[fabric::TABLE] },
     Target { name: "host", parsers: &protocols::HOST },
 ];
 

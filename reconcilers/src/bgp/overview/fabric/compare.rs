@@ -15,6 +15,7 @@ use crate::bgp::overview::finding::{Finding, Holder, Surplus};
 use crate::bgp::overview::survey::{Announcer, Survey};
 use crate::bgp::profile::Prerequisite;
 use crate::net::{Family, is_host};
+use crate::rules::Community;
 use crate::text::some_of;
 use crate::vpn::Vni;
 
@@ -51,6 +52,12 @@ pub(in crate::bgp::overview) fn compare(
     let skipped = spaces.collect::<BTreeSet<_>>().into_iter().map(name_of);
     notes.extend((skipped.len() > 0).then(|| format!("no table was given for {}", some_of(skipped))));
     for (vni, tables) in by_space {
+        if nodes.is_some() && !tables.iter().any(Traced::shows_a_chassis) {
+            let space = name_of(vni);
+            notes.push(format!(
+                "no path of {space} shows its chassis, so a route from the wrong node may be overlooked"
+            ));
+        }
         let space = Space { survey, vni, tables };
         space.check_announced(&mut findings, &mut notes);
         findings.extend(space.check_others(&ranges, &directory));
@@ -115,7 +122,7 @@ impl<'a> Space<'a> {
 
     /// Checks that each prefix which should be announced is there, and comes from nowhere else.
     fn check_announced(&self, findings: &mut Vec<Finding>, notes: &mut Vec<String>) {
-        let (mut unjudged, mut stale) = (BTreeSet::new(), Vec::new());
+        let (mut unjudged, mut stale, mut confined) = (BTreeSet::new(), Vec::new(), Vec::new());
         let (mut aggregates, mut summaries) = (BTreeMap::<_, usize>::new(), BTreeMap::new());
         for (key @ (prefix, _), announcers) in self.survey.announcers().filter(|(key, _)| key.1 == self.vni) {
             let family = Family::of(prefix.addr());
@@ -133,6 +140,7 @@ impl<'a> Space<'a> {
             // A route to the wrong node is more specific than any aggregate.
             match self.aggregate_for(prefix, announcers, &mut summaries).filter(|_| astray.is_empty()) {
                 Some(aggregate) => *aggregates.entry(aggregate).or_default() += 1,
+                None if astray.is_empty() && self.is_confined(announcers) => confined.push(prefix),
                 None => findings.push(Finding::Missing { key, holders: self.holders(announcers) }),
             }
         }
@@ -146,11 +154,24 @@ impl<'a> Space<'a> {
         if !stale.is_empty() {
             notes.push(format!("only stale paths, kept by graceful restart, lead to {}", some_of(stale)));
         }
+        if !confined.is_empty() {
+            notes.push(format!(
+                "the tables lack {}, which a rule's community may keep from them",
+                some_of(confined)
+            ));
+        }
         if !aggregates.is_empty() {
             let count: usize = aggregates.values().sum();
             let list = some_of(aggregates.keys());
             notes.push(format!("only an aggregate leads to {count} of the prefixes of {space}: {list}"));
         }
+    }
+
+    /// Tells whether a well-known community limits how far a prefix spreads.
+    fn is_confined(&self, announcers: &[Announcer]) -> bool {
+        // These are no-export, no-advertise, local-AS and no-peer.
+        let confines = |it: &Community| matches!(it, Community::Standard(u16::MAX, 0xff01..=0xff04));
+        announcers.iter().all(|it| self.survey.reason(it).attributes().communities.iter().any(confines))
     }
 
     /// Finds a node that announces a prefix beside, or in the place of, those that should.

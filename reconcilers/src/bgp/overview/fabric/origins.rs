@@ -83,6 +83,10 @@ impl<'a> Traced<'a> {
         Self { table, chassis: table.sources.iter().map(|it| directory?.identify(it)).collect(), cargo }
     }
 
+    pub fn shows_a_chassis(&self) -> bool {
+        self.chassis.iter().any(Option::is_some)
+    }
+
     pub fn routes_to(&self, prefix: IpNet) -> impl Iterator<Item = Route<'a>> {
         self.table.routes.get(&prefix).into_iter().flatten().map(|&Path { source, is_stale }| Route {
             source: &self.table.sources[source],

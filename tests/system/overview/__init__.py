@@ -1,0 +1,1 @@
+"""`overview --compare`, against the table of a real leaf."""
