@@ -133,10 +133,11 @@ class Builder:
         return row_id
 
     def build(self, folder: Path, local: int, provider: int, tenant: int) -> Cloud:
-        # VLAN devices need a kernel module that a benchmark host may lack.
+        # VLAN devices need a kernel module that a benchmark host may lack. A spread cloud is
+        # only read from files.
         for database, table in (self.sb, "Port_Binding"), (self.nb, "Logical_Switch_Port"):
             vlan = database.find(table, '"localnet"', '"tag": 101')[1]
-            vlan |= copy(vlan, {"physnet1": "physnet2"})
+            vlan |= copy(vlan, {"physnet1": "physnet1" if self.spread else "physnet2"})
         for number in range(2 + (provider + tenant) // PORTS_PER_CHASSIS):
             self.add_chassis(number)
         addresses = [self.add_provider_vm(0)[0] for _ in range(local)]

@@ -3,6 +3,7 @@
 //! Every text goes through [`escaped`]. Should one ever slip past, the page's policy lets only its own style and script
 //! run, and nothing be fetched.
 
+use std::cmp::Reverse;
 use std::time::SystemTime;
 
 use base64::Engine;
@@ -112,7 +113,7 @@ fn changes(overview: &Overview, preview: &Preview) -> String {
     format!("<h2>Preview</h2>\n<p>{verdict}</p>\n{findings}{lists}")
 }
 
-/// Draws a bar for each chassis that has or could have a gateway.
+/// Draws a bar for each chassis that has or could have a gateway, the busiest first.
 fn gateway_load(chassis: &[Summary]) -> String {
     const ROW: usize = 24;
     const BARS: usize = 480;
@@ -122,7 +123,11 @@ fn gateway_load(chassis: &[Summary]) -> String {
     const MAX_LETTERS: usize = 40;
 
     let total = |it: &Summary| it.active_gateways + it.standby_gateways;
-    let nodes = chassis.iter().filter(|it| total(it) > 0).collect_vec();
+    let nodes = chassis
+        .iter()
+        .filter(|it| total(it) > 0)
+        .sorted_by_key(|it| Reverse(it.active_gateways))
+        .collect_vec();
     let Some(most) = nodes.iter().map(|it| total(it)).max() else { return String::new() };
     // A chassis's name is often a UUID, which tells an operator less than its host's.
     let label = |it: &Summary| {
@@ -147,52 +152,48 @@ fn gateway_load(chassis: &[Summary]) -> String {
     }
     format!(
         r#"<h2>Gateways on each node</h2>
-<p><span class="key active"></span> active <span class="key standby"></span> standby</p>
+<p><span class="key active"></span> active <span class="key standby"></span> standby <span class="aside">on {count}, the busiest first</span></p>
 <div class="scroll" tabindex="0"><svg role="img" aria-label="The active and standby gateways of each node. The table of chassis has the same figures." width="{width}" height="{height}">
 {bars}</svg></div>
 "#,
+        count = wording::count(nodes.len(), "node", "nodes"),
         width = left + BARS + FIGURES,
         height = nodes.len() * ROW,
     )
 }
 
+/// Gives each chassis a body of the table: a row of figures, and below it the list of its prefixes.
 fn chassis_table(overview: &Overview, chassis: &[Summary]) -> String {
     // The search takes the prefix from the start of each line.
-    let list = |announced: &[(IpNet, Reason)]| {
-        let line = |(prefix, reason): &(IpNet, Reason)| {
-            format!("{:18}  {}", prefix.to_string(), wording::announcement(overview, reason))
-        };
-        match announced.len() {
-            0 => "none".to_owned(),
-            count => folded(&wording::count(count, "prefix", "prefixes"), announced.iter().map(line)),
-        }
+    let line = |(prefix, reason): &(IpNet, Reason)| {
+        format!("{:18}  {}", prefix.to_string(), wording::announcement(overview, reason))
     };
-    let mut rows = String::new();
+    let list = |it: &Summary| match it.announced {
+        [] => String::new(),
+        all => format!("<tr><td colspan=\"6\">{}</td></tr>", folded("Should announce", all.iter().map(line))),
+    };
+    let mut bodies = String::new();
     if let Some(first) = chassis.first().filter(|_| overview.is_cloud_wide()) {
-        rows += &format!(
-            "<tr><th scope=\"row\" colspan=\"5\">every chassis</th><td>{}</td></tr>\n",
-            list(first.announced)
-        );
+        let heading = r#"<tr><th scope="row" colspan="6">every chassis</th></tr>"#;
+        bodies += &format!("<tbody>{heading}{}</tbody>\n", list(first));
     }
     for it in chassis {
-        let prefixes = if overview.is_cloud_wide() { "as above".to_owned() } else { list(it.announced) };
-        rows += &format!(
-            "<tr><th scope=\"row\">{}</th><td>{}</td><td class=\"number\">{}</td><td class=\"number\">{}</td>\
-             <td>{}</td><td>{prefixes}</td></tr>\n",
+        let figures = [it.announced.len(), it.active_gateways, it.standby_gateways];
+        bodies += &format!(
+            "<tbody><tr><th scope=\"row\">{}</th><td>{}</td>{}<td>{}</td></tr>{}</tbody>\n",
             escaped(it.name),
             escaped(it.host),
-            it.active_gateways,
-            it.standby_gateways,
+            figures.map(|count| format!("<td class=\"number\">{count}</td>")).concat(),
             wording::state(it),
+            if overview.is_cloud_wide() { String::new() } else { list(it) },
         );
     }
     format!(
         r#"<h2>Chassis</h2>
 <p id="search" hidden><label>Search <input type="search" size="44" spellcheck="false" placeholder="an address, a range, or part of a name or an id"></label> <output></output></p>
 <table id="chassis">
-<thead><tr><th>Chassis</th><th>Host</th><th class="number">Active gateways</th><th class="number">Standby</th><th>State</th><th>Should announce</th></tr></thead>
-<tbody>
-{rows}</tbody></table>
+<thead><tr><th>Chassis</th><th>Host</th><th class="number">Prefixes</th><th class="number">Active gateways</th><th class="number">Standby</th><th>State</th></tr></thead>
+{bodies}</table>
 "#
     )
 }

@@ -37,15 +37,14 @@ function overlap(a, b) {
 
 // Reads the table. That is left to the first search, so that a large page opens at once.
 function readRows() {
-  return [...document.querySelectorAll("#chassis tbody tr")].map((element) => {
+  return [...document.querySelectorAll("#chassis tbody")].map((element) => {
     const texts = element.querySelector("pre")?.textContent.split("\n") ?? [];
     const hits = document.createElement("pre");
-    hits.className = "hits";
-    element.lastElementChild.append(hits);
+    element.querySelector("details")?.after(hits);
     return {
       element,
       hits,
-      label: [...element.cells].slice(0, -1).map((cell) => cell.textContent.toLowerCase()).join("\n"),
+      label: [...element.rows[0].cells].map((cell) => cell.textContent.toLowerCase()).join("\n"),
       lines: texts.map((text) => ({ text, lower: text.toLowerCase(), range: range(text.split(" ", 1)[0]) })),
     };
   });
@@ -68,7 +67,7 @@ function search() {
     shown += row.element.hidden ? 0 : 1;
   }
   const none = wanted ? "No chassis announces that." : "Nothing matches.";
-  form.querySelector("output").value = !query ? "" : shown ? `${shown} of ${rows.length} rows` : none;
+  form.querySelector("output").value = !query ? "" : shown ? `${shown} of ${rows.length} shown` : none;
 }
 
 form.addEventListener("input", search);

@@ -195,8 +195,10 @@ fn is_prompt(line: &str) -> bool {
     let Some((prompt, command)) = line.split_once(['#', '>', '$']) else { return false };
     let is_ours = |word| ["sh", "show", "vtysh", "exit", "quit", "terminal"].contains(&word);
     // A mistyped prefix must not pass for the name of a router.
-    let is_name = !prompt.starts_with(|c: char| c.is_ascii_digit()) || !prompt.contains(['.', ':']);
-    is_name && (command.is_empty() || command.split([' ', '"', '\'']).any(is_ours))
+    let is_numeric = prompt.starts_with(|c: char| c.is_ascii_digit()) && prompt.contains(['.', ':']);
+    !is_numeric
+        && !prompt.contains("::")
+        && (command.is_empty() || command.split([' ', '"', '\'']).any(is_ours))
 }
 
 fn shorten(text: &str) -> String {
