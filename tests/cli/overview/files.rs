@@ -25,7 +25,8 @@ fn a_file_gives_the_same_however_it_was_saved() {
     let table = fs::read_to_string(fixture("fabric/leaf.json")).unwrap().replace("node-", "cmp-");
     let list = "203.0.113.11/32\n203.0.113.14/32\n2001:db8:1::13/128\n".to_owned();
     let typed = "# from leaf-1\n\n  203.0.113.11  ! a VM\n\t203.0.113.14# gone\n2001:DB8:1:0::13".to_owned();
-    let session = format!("leaf-1# show bgp ipv4 unicast json\n{table}leaf-1# \nroot@leaf-1:~$ exit\n");
+    let session =
+        format!("// saved\nleaf-1# show bgp ipv4 unicast json\n{table}leaf-1# \nroot@leaf-1:~$ exit\n");
     let cases = [
         (&table, &session, "!unexpected 203.0.113.12/32 cmp-1"),
         (&list, &typed, "unexpected 203.0.113.14/32"),
@@ -49,6 +50,7 @@ fn a_bad_file_is_refused_with_its_name_its_line_and_the_way_out() {
         ("# nothing\n", ["neither a table nor a prefix", "the command that wrote it"]),
         ("10.0.0.1\n10.0.0.256\n", ["line 2: \"10.0.0.256\"", "one on each line"]),
         ("10.0.0.256#\n", ["line 1", "not a prefix"]),
+        ("fd00::/129#\n", ["line 1", "not a prefix"]),
         ("10.0.0.0 255.0.0.0\n", ["line 1", "not a prefix"]),
         ("\n10.0.0.5/24\n", ["line 2", "write 10.0.0.0/24, or 10.0.0.5"]),
         ("BGP table version is 3, local router ID is 192.0.2.9\n", ["line 1", "show bgp ipv4 unicast json"]),

@@ -181,7 +181,7 @@ impl ShownPath {
 
 /// Returns the prefix on a line of a list, or `None` if the line is empty, a comment or a prompt.
 fn prefix_on(line: &str, number: usize) -> Result<Option<IpNet>, TableError> {
-    let word = line.split(['#', '!']).next().unwrap_or(line).trim_end();
+    let word = line.split(['#', '!']).next().and_then(|it| it.split("//").next()).unwrap_or(line).trim_end();
     match word.parse::<IpNet>().or_else(|_| word.parse::<IpAddr>().map(IpNet::from)) {
         Ok(prefix) if prefix != prefix.trunc() => Err(TableError::HostBits(number, prefix)),
         Ok(prefix) => Ok(Some(prefix)),
