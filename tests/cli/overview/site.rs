@@ -27,7 +27,7 @@ impl Report {
     #[track_caller]
     pub fn of(output: Output) -> Self {
         let stderr = String::from_utf8_lossy(&output.stderr);
-        let document: Value = serde_json::from_slice(&output.stdout).expect(&stderr);
+        let document: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{stderr}"));
         let lists = [&document["findings"], &document["against"]["findings"]];
         let findings = Vec::from_iter(lists.into_iter().filter_map(Value::as_array).flatten());
         assert!(findings.iter().all(|it| it["fix"].as_str().is_some_and(|fix| !fix.is_empty())));

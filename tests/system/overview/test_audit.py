@@ -77,6 +77,10 @@ def test_a_node_whose_daemon_was_stopped_while_a_vm_moved_is_found(lab):
     def about_mover(kind, node):
         return {(kind, prefix, node and node.name) for prefix in MOVER}
 
+    # An empty table does not say which family it is for.
+    auditor.save_table()
+    assert auditor.findings() == {("missing", prefix, old.name) for prefix in MOVER + STAYER}
+
     with Agent(old, "sb") as on_old:
         leaf_has(old)
         assert auditor.nightly() == (0, "")

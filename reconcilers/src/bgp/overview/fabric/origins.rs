@@ -105,9 +105,12 @@ impl<'a> Traced<'a> {
         }
         let count = |routes: &Vec<Route>| {
             let known: BTreeSet<_> = routes.iter().filter_map(|it| it.chassis).collect();
-            let is_known = |cargo| routes.iter().any(|it| it.chassis.is_some() && it.cargo == cargo);
-            let peers = routes.iter().filter(|it| it.source.reach == Reach::External && !is_known(it.cargo));
-            (known.len() + peers.map(|it| it.cargo).collect::<BTreeSet<_>>().len()).max(1)
+            let cargo = |test: fn(&&Route) -> bool| {
+                BTreeSet::from_iter(routes.iter().filter(test).map(|it| it.cargo))
+            };
+            let (of_peers, of_known) =
+                (cargo(|it| it.source.reach == Reach::External), cargo(|it| it.chassis.is_some()));
+            (known.len() + of_peers.difference(&of_known).count()).max(1)
         };
         by_system.values().map(count).sum()
     }
