@@ -72,6 +72,14 @@ fn one_range_in_two_vnis_is_no_duplicate() {
 }
 
 #[test]
+fn of_two_routers_that_cannot_share_their_vni_on_one_chassis_one_is_unannounced() {
+    let mut cloud = two_tenants("public", "203.0.113.3", HERE, "10.0.0.6");
+    (cloud.routers[0].vpn, cloud.routers[1].vpn) = ("vni=1001 as=64999".into(), "vni=1001 as=65010".into());
+    let report = Site::of(&cloud).report(&["driver = ovn_evpn_driver"], "");
+    report.assert(&["!unannounced 10.0.0.5/32 node-1"], &["beside another of the same VNI"]);
+}
+
+#[test]
 fn one_owner_on_two_chassis_is_no_duplicate() {
     let mut cloud = routed();
     cloud.second_gateway("red", "vlan", &["198.51.100.2"], THERE);

@@ -83,6 +83,8 @@ pub enum Gap {
     UnknownHost(Arc<str>),
     #[display("{_0} has no bridge mapping for {_1}")]
     Unmapped(Arc<str>, Arc<str>),
+    #[display("{_0} cannot serve its router beside another of the same VNI")]
+    Crowded(Arc<str>),
     LeftOut(Exclusion),
 }
 
@@ -224,6 +226,9 @@ impl Gap {
                 )
             }
             Self::Unmapped(chassis, physnet) => format!("add {physnet} to ovn-bridge-mappings on {chassis}"),
+            Self::Crowded(_) => {
+                "give the routers of a VNI one AS, and at most one flat and one VLAN network".into()
+            }
             Self::LeftOut(Exclusion::NoGatewayForNat) => "correct gateway_port in its NAT row".into(),
             Self::LeftOut(Exclusion::ExternalPortUnplaced) => {
                 "set driver = ovn_bgp_driver, or centralise the floating IP".into()

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
+use std::mem::take;
 use std::sync::Arc;
 
 use ipnet::IpNet;
@@ -13,6 +14,7 @@ use super::gateways::Gateway;
 use super::share::{Selector, Share};
 use super::stand_in;
 use super::survey::Survey;
+use crate::bgp::profile::ReaderKind;
 use crate::bgp::select::{Carrier, Exclusion, LeftOut, Origin, Purpose, Role};
 use crate::rules::{Facts, Rules};
 use crate::snapshot::{Ovn, nb};
@@ -21,7 +23,7 @@ use crate::snapshot::{Ovn, nb};
 type Strays = BTreeMap<Carrier, (Option<Arc<str>>, Gap)>;
 
 /// `selector` is the one that has given the chassis their shares.
-pub(super) fn find(survey: &Survey, databases: &Databases, selector: Selector) -> Vec<Finding> {
+pub(super) fn find(survey: &Survey, databases: &Databases, mut selector: Selector) -> Vec<Finding> {
     let mut found = BTreeMap::new();
     let mut report = |prefix: IpNet, origin: &Origin, chassis: Option<Arc<str>>, gap: Gap| {
         if !is_served(survey, prefix, origin) {
@@ -36,15 +38,27 @@ pub(super) fn find(survey: &Survey, databases: &Databases, selector: Selector) -
         }
     }
     // Where a gateway is plays no part in a method that announces for the whole cloud.
-    let strays = if survey.profile.is_cloud_wide { Strays::new() } else { strays(survey) };
-    if !strays.is_empty() {
+    let mut strays = if survey.profile.is_cloud_wide { Strays::new() } else { strays(survey) };
+    while !strays.is_empty() {
         let model = survey.roster.members.first().map(|it| it.chassis.clone()).unwrap_or_default();
         let (chassis, snapshot) =
             stand_in::adopt(strays.keys(), &survey.snapshot, databases, &survey.gateways, model);
-        for (prefix, reason) in (Selector { snapshot: &snapshot, ..selector }).share_of(&chassis).announced {
+        let provider_ranges = take(&mut selector.provider_ranges);
+        let share = Selector { snapshot: &snapshot, provider_ranges, ..selector }.share_of(&chassis);
+        for (prefix, reason) in &share.announced {
             if let Some((chassis, gap)) = strays.get(&Carrier::of(&reason.origin)) {
-                report(prefix, &reason.origin, chassis.clone(), gap.clone());
+                report(*prefix, &reason.origin, chassis.clone(), gap.clone());
             }
+        }
+        // Routers that one chassis cannot serve together in their VNI take turns.
+        let before = strays.len();
+        share
+            .announced
+            .iter()
+            .chain(&share.wired)
+            .for_each(|(_, it)| _ = strays.remove(&Carrier::of(&it.origin)));
+        if share.refusals.is_empty() || strays.len() == before {
+            break;
         }
     }
     found.into_values().collect()
@@ -96,6 +110,17 @@ fn strays(survey: &Survey) -> Strays {
     }
     for (at, share) in survey.shares() {
         let name = &survey.roster.members[at].chassis.name;
+        if survey.profile.reader == ReaderKind::AnnotatedRouters && !share.refusals.is_empty() {
+            // This reader says nothing of the addresses of a router that it refuses.
+            let served: BTreeSet<_> =
+                share.wired.iter().filter_map(|(_, it)| it.origin.gateway.as_ref()).collect();
+            let here = survey.gateways.iter().filter(|(_, it)| it.active.as_ref() == Some(name));
+            for (id, _) in here.filter(|(id, _)| !served.contains(id)) {
+                strays
+                    .entry(Carrier::Gateway(id.clone()))
+                    .or_insert((Some(name.clone()), Gap::Crowded(name.clone())));
+            }
+        }
         for LeftOut { origin, cause, .. } in &share.left_out {
             if let Exclusion::NoBridgeMapping(physnet) = cause
                 && is_up(&survey.snapshot.ovn, origin)
