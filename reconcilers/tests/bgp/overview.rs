@@ -95,6 +95,10 @@ fn what_a_lost_mapping_or_gateway_takes_away_is_unannounced_and_nothing_else_is(
             network.vpn = format!("type=l3 vni={vni}");
         }
         (1001..).zip(&mut cloud.routers).for_each(|(vni, router)| router.vpn = format!("vni={vni} as=64999"));
+        // A node routes a subnet to one gateway of its router, and only that one's physical network meets the rules.
+        if node.settings.rules.iter().any(|rule| !rule.selector.physnet.is_empty()) {
+            cloud.routers.iter_mut().for_each(|router| router.more_gateways.clear());
+        }
         let sound = overview(&databases(&cloud, [EVERY_NETWORK; 2]), &node);
         assert_eq!(of_kind(&sound, "duplicate"), [].into());
 
