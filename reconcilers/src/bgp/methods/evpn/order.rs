@@ -85,6 +85,7 @@ pub(super) fn order(
     // Each has those of the VNIs, and then those on `bgp_nic`.
     let (mut withdrawals, mut announcements) = <([ByPrefix; 2], [ByPrefix; 2])>::default();
     let (mut all_withdrawals, mut changed_flows) = (Vec::new(), Vec::new());
+    let mut moves = BTreeSet::new();
     for (at, Action { change, subject, .. }) in actions.iter().enumerate() {
         let (Change::Add(old) | Change::Update { from: old, .. } | Change::Remove(old)) = change;
         let is_flow = matches!(old, HostObject::Flow(_));
@@ -100,7 +101,10 @@ pub(super) fn order(
             // A change of form or class withdraws nothing, and follows the flows that the new form needs.
             Some(_)
                 if change.is_removal()
-                    && replacement(old, vnis.node.settings.nic, vnis.desired).is_some() => {}
+                    && replacement(old, vnis.node.settings.nic, vnis.desired).is_some() =>
+            {
+                moves.insert(at);
+            }
             Some(prefix) if change.is_removal() => {
                 withdrawals[place].insert(prefix, at);
                 all_withdrawals.push(at);
@@ -112,7 +116,7 @@ pub(super) fn order(
     let mut edges = Edges::default();
     let changes = || of_vnis.iter().map(|&at| (at, &actions[at].change));
     order_prefixes(changes(), &mut edges);
-    order_stages(changes(), |object| vnis.vni_of(object), &mut edges);
+    order_stages(changes().filter(|(at, _)| !moves.contains(at)), |object| vnis.vni_of(object), &mut edges);
     order_replacements(changes(), &mut edges);
     edges.extend(tunnel_repairs(actions));
     let of_underlay: Vec<_> = rest.iter().map(|&at| actions[at].clone()).collect();
