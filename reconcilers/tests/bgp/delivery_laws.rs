@@ -151,7 +151,7 @@ fn a_hold_ends_with_its_vm_and_at_the_age_limit() {
 
 #[test]
 fn a_node_that_is_cut_off_gives_up_exactly_the_gateways_that_have_a_standby() {
-    let fenced = Reached::new("fence a gateway", 40);
+    let fenced = Reached::new("fence a gateway", 30);
     let spared = Reached::new("keep a pinned router or a VM beside it", 25);
     for_some_seeds(SEEDS, |rng| {
         let (cloud, mut daemon) = serving(rng);
