@@ -18,6 +18,8 @@ use crate::vpn::Vni;
 pub(super) struct ClassUse {
     /// Each class comes with the VNI that has a route map of its own for it, if any.
     classes: BTreeSet<(Option<Vni>, Class)>,
+    /// The classes whose dummy device has a host route, which the map for kernel routes must let pass.
+    with_host_routes: BTreeSet<(Option<Vni>, Class)>,
     tags: BTreeSet<u32>,
     named_maps: BTreeSet<MapName>,
 }
@@ -29,7 +31,9 @@ impl ClassUse {
                 self.classes.extend(classes::of_dummy(it.device))
             }
             HostObject::Route(route) if route.protocol != Route::KERNEL => {
-                self.classes.extend(route.device.and_then(classes::of_dummy));
+                let of_dummy = route.device.and_then(classes::of_dummy);
+                self.classes.extend(of_dummy);
+                self.with_host_routes.extend(of_dummy.filter(|_| route.is_announcing()));
                 self.classes.extend(route.class().map(|class| (None, class)));
             }
             HostObject::Statement(
@@ -103,7 +107,9 @@ impl HostContext<'_> {
         }
         let is_tagged =
             |it: &MapClause| matches!(it, MapClause::MatchTag(tag) if self.class_use().tags.contains(tag));
+        let ClassUse { classes, with_host_routes, .. } = self.class_use();
+        let used = if matches!(map, MapName::Kernel(_)) { with_host_routes } else { classes };
         entry.clauses.iter().any(is_tagged)
-            || class_at(sequence).is_some_and(|class| self.class_use().classes.contains(&(vni, class)))
+            || class_at(sequence).is_some_and(|class| used.contains(&(vni, class)))
     }
 }
