@@ -14,7 +14,10 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Layer, Error> {
     let breaks: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let origin = |offset: usize| Origin::Line(path.to_owned(), breaks.partition_point(|&at| at < offset) + 1);
     let document = DeTable::parse(text).map_err(|error| {
-        let cause = format!("not valid TOML: {}", error.message());
+        // Without quotation marks, a community or an IPv6 address is taken for a time of day.
+        let advice =
+            if error.message().starts_with("invalid time") { "; put text in quotation marks" } else { "" };
+        let cause = format!("not valid TOML: {}{advice}", error.message());
         let Some(before) = error.span().and_then(|span| text.get(..span.start)) else {
             return Origin::File(path.to_owned()).error(cause);
         };
@@ -35,6 +38,10 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Layer, Error> {
             return Err(origin(key.span().start).error(cause));
         } else if let DeValue::Table(table) = value.get_ref() {
             let name: &str = key.get_ref();
+            if table.contains_key("match") || table.contains_key("set") {
+                let cause = format!("[{name}] takes no match or set; start each rule with [[announce]]");
+                return Err(origin(key.span().start).error(cause));
+            }
             let section = if name == DEFAULT { name.to_owned() } else { name.to_lowercase() };
             layer.add_section(section.clone(), origin(key.span().start))?;
             let section = Rc::<str>::from(section);

@@ -86,7 +86,17 @@ pub(super) fn why_unsent(
         let cause = by_community
             .map(Advertisement::Filtered)
             .or_else(|| session.lacks_policy.then_some(Advertisement::PolicyRequired))
-            .or_else(|| outbound(policy, &about["addressFamilyInfo"][&session.family], plain));
+            .or_else(|| {
+                // A policy that only may deny the prefix excuses a peer that is down if it is seen to deny it to another.
+                let counts = |verdict: &Verdict| match verdict {
+                    Verdict::Denies { by, is_certain: false } => {
+                        session.is_established() || filters.contains(&Filter::Outbound(by.clone()))
+                    }
+                    _ => true,
+                };
+                let verdicts = outbound(policy, &about["addressFamilyInfo"][&session.family], plain);
+                verdicts.filter(counts).find_map(|verdict| verdict.as_cause(Filter::Outbound))
+            });
         match cause {
             Some(Advertisement::Filtered(filter)) => {
                 filters.extend(session.is_established().then_some(filter))
@@ -112,8 +122,8 @@ fn community_against(neighbour: &Value, communities: &[String]) -> Option<&'stat
     bars.into_iter().find(|(name, applies)| *applies && has(name)).map(|(name, _)| name)
 }
 
-/// Finds the outbound policy of a neighbour's address family that denies the prefix.
-fn outbound(policy: &Policy, family: &Value, prefix: Option<IpNet>) -> Option<Advertisement> {
+/// Lists what each outbound policy of a neighbour's address family makes of the prefix.
+fn outbound(policy: &Policy, family: &Value, prefix: Option<IpNet>) -> impl Iterator<Item = Verdict> + use<> {
     let unfollowed = |by| Verdict::Denies { by, is_certain: false };
     let named = |key: &str| family[key].as_str().map(str::to_owned);
     let condition = &family["advertiseMap"];
@@ -128,5 +138,5 @@ fn outbound(policy: &Policy, family: &Value, prefix: Option<IpNet>) -> Option<Ad
         (condition["advertiseMap"].as_str().filter(|_| condition["advertiseStatus"] == "Withdraw"))
             .map(|map| unfollowed(PolicyName::RouteMap(map.to_owned()))),
     ];
-    verdicts.into_iter().flatten().find_map(|verdict| verdict.as_cause(Filter::Outbound))
+    verdicts.into_iter().flatten()
 }

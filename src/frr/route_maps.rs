@@ -119,7 +119,17 @@ impl<'a> RouteMaps<'a> {
             }
         }
         options.calls_first = MapName::parse(&name).is_some() || calls_ours_first(entries.values());
+        options.entry_without_call = entry_without_call(entries)
+            .filter(|_| !options.calls.is_empty() && MapName::parse(&name).is_none());
     }
+}
+
+/// Finds the first entry that lets a route pass which has been through no other map.
+fn entry_without_call(entries: &BTreeMap<u16, Entry>) -> Option<u16> {
+    let permitting = entries.iter().filter(|(_, entry)| entry.permits);
+    let mut reached = permitting.take_while(|(_, entry)| entry.called().is_none() || entry.has(&["match"]));
+    let goes_on = |entry: &Entry| entry.has(&["on-match"]) || entry.has(&["continue"]);
+    reached.find(|(_, entry)| entry.called().is_none() && !goes_on(entry)).map(|(&sequence, _)| sequence)
 }
 
 /// Tells whether each route that these entries permit reaches a map of ours with its own metric. An entry sets before

@@ -175,6 +175,10 @@ fn a_filter_hides_no_peer_that_is_down_no_missing_policy_and_no_silent_zebra() {
         until_explained(node, "outbound policy");
         configure("router bgp 64999; neighbor 100.64.0.9 remote-as 65001; neighbor 100.64.0.9 passive");
         until_explained(node, "every peer but 100.64.0.9, whose session is down");
+        // Nothing shows that this map denies the address.
+        let tagged = "route-map tagged permit 1; match tag 1";
+        configure(&format!("{tagged}; {IPV4}; neighbor 100.64.0.9 route-map tagged out"));
+        until_explained(node, "every peer but 100.64.0.9, whose session is down");
         configure(&format!("{IPV4}; neighbor 100.64.0.9 prefix-list rest out"));
         until_explained(node, "outbound policy");
 

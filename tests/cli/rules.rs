@@ -68,6 +68,30 @@ fn both_drivers_know_the_network_scope_and_project_of_what_neutron_has_written()
 }
 
 #[test]
+fn a_floating_ip_that_neutron_has_centralised_has_its_ports_project() {
+    let rule = format!("[[announce]]\nmatch.project = '{}'\nannounce = false", "0".repeat(32));
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join("rules.toml"), rule).unwrap();
+    let files = format!(
+        "--config-file runs/nb-default/agent.conf --config-file {}",
+        dir.path().join("rules.toml").display()
+    );
+    let command = format!("desired --format prefixes {files} --nb nb.db --ovs ../ovs/gw-1.db");
+    assert!(stdout(run_in(&alpha("../beta/distributed"), &command), 0).contains("203.0.113.101/32"));
+}
+
+#[test]
+fn a_refusal_of_a_physical_network_that_the_cloud_lacks_is_warned_of() {
+    for driver in ["sb", "nb"] {
+        for (physnet, is_odd) in [("physnet-1", true), ("physnet1", false)] {
+            let rule = format!("[[announce]]\nmatch.physnet = '{physnet}'\nannounce = false");
+            let plan = stdout(with_rules(&alpha(""), driver, "cmp-1", &rule, "plan --blank-host"), 0);
+            assert_eq!(plan.contains("no network of OVN's is on"), is_odd, "{plan}");
+        }
+    }
+}
+
+#[test]
 fn desired_plan_and_explain_name_the_rule() {
     let rules = "[communities]\ninternet = '64999:100'\n\
         [[announce]]\nname = 'no VRRP'\nmatch.role = 'virtual_port'\nannounce = false\n\

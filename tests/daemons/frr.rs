@@ -231,27 +231,30 @@ async fn each_attribute_reads_back_as_it_was_written_and_a_map_goes_whole() {
 async fn it_is_seen_how_the_operators_route_map_reaches_ours() {
     let (ours, family) = ("call ovn-reconciler-attributes", "address-family ipv4 unicast");
     for (entries, expected) in [
-        ("route-map own permit 1".to_owned(), (false, false, false)),
-        (format!("route-map own deny 1; match tag 1; route-map own permit 2; {ours}"), (true, true, false)),
+        ("route-map own permit 1".to_owned(), (false, false, false, None)),
+        (
+            format!("route-map own deny 1; match tag 1; route-map own permit 2; {ours}"),
+            (true, true, false, None),
+        ),
         (
             format!("route-map own permit 1; {ours}; on-match next; route-map own permit 2; set metric 5"),
-            (true, true, false),
+            (true, true, false, None),
         ),
-        (format!("route-map own permit 1; set metric 5; {ours}"), (true, false, false)),
+        (format!("route-map own permit 1; set metric 5; {ours}"), (true, false, false, None)),
         (
             format!("route-map own permit 1; match tag 1; {ours}; route-map own permit 2"),
-            (true, false, false),
+            (true, false, false, Some(2)),
         ),
         (
             format!("route-map own permit 1; call more; route-map more permit 1; match interface lo; {ours}"),
-            (true, false, true),
+            (true, false, true, None),
         ),
     ] {
         let line = format!("{OURS}; {family}; redistribute kernel route-map own");
         let router = Router::start(&format!("{entries}; exit; {OPERATOR}; exit; {line}")).await;
         let found = router.statements().into_iter().find_map(|statement| match statement {
             Statement::Redistribute { options: it, .. } => {
-                Some((!it.calls.is_empty(), it.calls_first, it.matches_interface))
+                Some((!it.calls.is_empty(), it.calls_first, it.matches_interface, it.entry_without_call))
             }
             _ => None,
         });

@@ -132,9 +132,10 @@ impl fmt::Display for Attributes {
 /// Numbers a set of attributes. The kernel object that announces an address carries this number, and FRR's route map
 /// has an entry for it, so that map does not change as addresses come and go.
 ///
-/// The number follows from the attributes, and not from a rule's name or place. An entry therefore never changes its
-/// meaning, and no address has another's attributes while a reload is carried out.
-#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, PartialOrd, Ord)]
+/// The number follows from the attributes, and not from a rule's name or place. An entry therefore keeps its meaning,
+/// and no address has another's attributes while a reload is carried out. The exception is a reload that replaces one
+/// set with another of the same hash, which happens to one pair in 20,000.
+#[derive(Clone, Copy, Debug, derive_more::Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Class(u16);
 
 impl Class {
@@ -149,7 +150,7 @@ impl Class {
         self.0
     }
 
-    /// Lists every class, starting at the FNV-1a hash of the attributes. They get the first one that is free.
+    /// Lists every class, starting at the FNV-1a hash of the attributes.
     pub(super) fn choices(attributes: &Attributes) -> impl Iterator<Item = Self> + use<> {
         let step = |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
         let (hash, count) = (attributes.to_string().bytes().fold(0x811c_9dc5, step), u32::from(Self::LAST));

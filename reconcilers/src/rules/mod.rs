@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use self::selector::Fit;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,10 +60,16 @@ impl Rules {
 
     pub fn new(mut rules: Vec<Rule>) -> Self {
         let mut classes = BTreeMap::from_iter(rules.iter().map(|rule| (rule.set.clone(), None)));
-        let mut taken = Vec::new();
-        for (set, class) in classes.iter_mut().filter(|(set, _)| !set.is_empty()) {
-            *class = Class::choices(set).find(|it| !taken.contains(it));
-            taken.extend(*class);
+        let first_choice = |set: &Attributes| Class::choices(set).next().filter(|_| !set.is_empty());
+        let mut taken = Vec::from_iter(classes.keys().filter_map(first_choice));
+        // Where two sets have one hash, neither gets that number, as addresses may still carry it for the other.
+        let contested = Vec::from_iter(taken.iter().copied().duplicates());
+        for (set, class) in &mut classes {
+            *class = first_choice(set);
+            if class.is_some_and(|it| contested.contains(&it)) {
+                *class = Class::choices(set).find(|it| !taken.contains(it));
+                taken.extend(*class);
+            }
         }
         rules.iter_mut().for_each(|rule| rule.class = classes[&rule.set].filter(|_| rule.announce));
         Self(rules.into_iter().map(Arc::new).collect())

@@ -149,9 +149,10 @@ impl Northbound {
     /// Lists the parts of the layout that a daemon does without, because it may have every port of the cloud. Only
     /// `explain` and some rules read the ports' labels, and only [`Self::subnets_of`] the rest.
     pub fn unwatched_parts(reads_subnets: bool, rules: &Rules) -> &'static [&'static str] {
-        const FOR_RULES: usize = 2;
-        const LABELS: usize = 4;
+        const FOR_RULES: usize = 3;
+        const LABELS: usize = 5;
         const PARTS: &[&str] = &[
+            "NAT.external_ids",
             "Logical_Switch_Port.external_ids:neutron:project_id",
             "Logical_Switch_Port.external_ids:neutron:network_name",
             "Logical_Switch_Port.external_ids:neutron:port_name",

@@ -129,6 +129,9 @@ pub struct RedistributeOptions {
     /// Every route that it permits goes through one of those before its metric is changed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub calls_first: bool,
+    /// The sequence number of its first entry that permits a route and calls no other map.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entry_without_call: Option<u16>,
     /// It has `match interface`, or calls a map of the operator's that has.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub matches_interface: bool,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use ipnet::IpNet;
-use reconcilers::bgp::{Outcome, Reason, Role};
+use reconcilers::bgp::{Desired, Outcome, Reason, Role};
 use reconcilers::net::{Family, IfName};
 use reconcilers::rules::{Attributes, Rule, Rules};
 use reconcilers::settings::Driver;
@@ -68,6 +68,14 @@ fn expected_rule<'a>(
     (owner.is_some() || first.is_none_or(|rule| rule.selector.project.is_empty())).then_some(first)
 }
 
+/// Lists the prefixes that have another gateway in `new` than in `old`.
+fn taken_over(old: &Desired, new: &Desired) -> impl Iterator<Item = IpNet> {
+    let is_new = |(prefix, reason): &(&IpNet, &Reason)| {
+        old.addresses.get(*prefix).is_some_and(|was| was.origin.gateway != reason.origin.gateway)
+    };
+    new.addresses.iter().filter(is_new).map(|(&prefix, _)| prefix)
+}
+
 #[test]
 fn no_address_passes_a_rule_that_leaves_it_out_and_no_other_is_lost() {
     let refusing = Reached::new("have an address to leave out", 12);
@@ -80,7 +88,11 @@ fn no_address_passes_a_rule_that_leaves_it_out_and_no_other_is_lost() {
         plain.converge(&cloud);
         node.converge(&cloud);
         let (all, ruled, on_host) = (plain.desire(&snapshot), node.desire(&snapshot), node.announced());
-        assert_eq!(&on_host - &plain.announced(), BTreeSet::new(), "rules only narrow");
+        // A tenant subnet that is left out frees its range for another router's, which may need a provider subnet.
+        let is_for_subnets = |it: &IpNet| ruled.addresses[it].origin.role == Role::ProviderSubnet;
+        let mut gained = &on_host - &plain.announced();
+        gained.retain(|it| !(is_for_subnets(it) && taken_over(&all, &ruled).next().is_some()));
+        assert_eq!(gained, BTreeSet::new(), "rules only narrow");
         let mut fates = BTreeSet::new();
         for (&prefix, reason) in all.addresses.iter().filter(|(_, it)| it.status == Outcome::Announced) {
             let Some(rule) = expected_rule(&cloud, &rules, prefix, reason) else { continue };
@@ -131,10 +143,13 @@ fn at_each_step_of_a_reload_a_prefix_has_its_old_attributes_or_its_new() {
         node.converge(&cloud);
         let old = expected(&node, &cloud);
         assert_eq!(node.sent(), old);
+        let before = node.desire(&cloud.snapshot(node.settings.driver));
 
         node.settings.rules = rules[1].clone();
         let (new, snapshot) = (expected(&node, &cloud), cloud.snapshot(node.settings.driver));
         moving.count_if(old.iter().any(|(key, was)| new.get(key).is_some_and(|it| it != was)));
+        let handed_over = BTreeSet::from_iter(taken_over(&before, &node.desire(&snapshot)));
+        let is_kept = |key: &&(IpNet, IfName)| new.contains_key(key) && !handed_over.contains(&key.0);
         for _ in 0..6 {
             let plan = node.plan(&snapshot);
             let mut done = vec![false; plan.actions.len()];
@@ -152,8 +167,7 @@ fn at_each_step_of_a_reload_a_prefix_has_its_old_attributes_or_its_new() {
                     );
                     assert!(attributes.is_subset(&allowed), "{key:?} has {attributes:?} after {change}");
                 }
-                let lost =
-                    Vec::from_iter(old.keys().filter(|key| new.contains_key(key) && !sent.contains_key(key)));
+                let lost = Vec::from_iter(old.keys().filter(|key| is_kept(key) && !sent.contains_key(key)));
                 assert!(lost.is_empty(), "{lost:?} withdrawn by {change} in {:#?}", lines(&plan));
             }
         }

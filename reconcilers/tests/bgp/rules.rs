@@ -177,3 +177,37 @@ fn attributes_wait_for_the_operators_line_and_each_obstacle_names_its_fix() {
         assert_eq!(is_plain, fix.is_some(), "{fix:?}");
     }
 }
+
+#[test]
+fn an_entry_of_the_operators_that_does_not_call_is_named_and_the_others_serve() {
+    let rule = setting("all", Selector::default(), communities(["1:2"]));
+    let mut node = with_rules(Node::in_mode(Mode::Underlay), [rule]);
+    let options = RedistributeOptions {
+        customised: true,
+        route_map: Some("own".into()),
+        calls: [MapName::Attributes].into(),
+        entry_without_call: Some(10),
+        ..Default::default()
+    };
+    let instance = Instance { asn: Asn(64999), vrf: Some(name("bgp-vrf")) };
+    node.add(Statement::Redistribute {
+        instance,
+        family: Family::Ipv4,
+        source: RouteSource::Connected,
+        options,
+    });
+    node.converge(&cloud());
+    assert_eq!(node.warns(&cloud(), "\"route-map own permit 10\" passes get no attributes"), 1);
+    assert_eq!(node.show("203.0.113.11/32 dev bgp-set-").len(), 1);
+}
+
+#[test]
+fn no_attributes_take_over_the_class_of_others() {
+    let classes = |communities_of_rules: &[&str]| {
+        let rule = |it: &&str| setting(it, Selector::default(), communities([*it]));
+        Vec::from_iter(Rules::new(communities_of_rules.iter().map(rule).collect()).iter().map(Rule::class))
+    };
+    let (alone, together) = (classes(&["64999:680"]), classes(&["64999:680", "64999:97"]));
+    assert_eq!(alone, classes(&["64999:97"]), "these two have one hash");
+    assert!(together[0] != together[1] && !together.contains(&alone[0]), "{together:?}");
+}

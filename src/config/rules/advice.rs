@@ -2,7 +2,7 @@
 
 use reconcilers::role::Role;
 use reconcilers::rules::Selector;
-use reconcilers::settings::Settings;
+use reconcilers::settings::{Driver, Settings, TenantAdvertisement, TenantNetworks};
 use uuid::Uuid;
 
 use super::Written;
@@ -20,6 +20,13 @@ pub(super) fn warnings(written: &[Written], settings: &Settings) -> Vec<Error> {
                  so balancer_floating_ip misses it; add that role, or match on prefix",
             ));
         }
+        let names_hosts = roles.contains(&Role::TenantHost) || roles.contains(&Role::TenantVip);
+        if names_hosts && !roles.contains(&Role::TenantSubnet) && announces_subnets(settings) {
+            warnings.push(it.error(
+                "tenant networks are announced as whole subnets, so it does nothing to their hosts and VIPs; \
+                 match the role tenant_subnet, or announce the hosts one by one",
+            ));
+        }
     }
     let first_refusal = written.iter().find(|it| !it.rule.announce);
     warnings.extend(first_refusal.filter(|_| reconcilers::bgp::profile(settings).may_bridge).map(|it| {
@@ -28,6 +35,14 @@ pub(super) fn warnings(written: &[Written], settings: &Settings) -> Vec<Error> {
         )
     }));
     warnings
+}
+
+fn announces_subnets(Settings { driver, tenants, .. }: &Settings) -> bool {
+    match driver {
+        Driver::StretchedL2 => true,
+        Driver::Evpn => false,
+        _ => tenants.expose != TenantNetworks::None && tenants.advertisement == TenantAdvertisement::Subnet,
+    }
 }
 
 fn never_matches(selector: &Selector, earlier: &[Written]) -> Option<String> {
@@ -45,7 +60,7 @@ fn odd_id(Selector { network, project, address_scope, .. }: &Selector) -> Option
     let is_uuid = |text: &str| Uuid::try_parse(text).is_ok_and(|id| id.to_string() == text);
     let is_keystones =
         |text: &str| text.len() >= 32 && text.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
-    let odd_project = project.iter().find(|it| !is_uuid(it) && !is_keystones(it));
+    let odd_project = project.iter().find(|it| !is_keystones(it));
     let odd = network.iter().chain(address_scope).find(|it| !is_uuid(it)).or(odd_project)?;
     Some(format!("{odd:?} is not an id; give the id that OpenStack shows, in lower case, and not a name"))
 }

@@ -197,7 +197,7 @@ impl File<'_> {
             role: self.list(role, label, |text| one_of("role", text, Role::VARIANTS))?,
             family: self.list(family, label, |text| one_of("family", text, &Family::BOTH))?,
             prefix: self.list(prefix, &format!("{label}.prefix"), range)?,
-            physnet: names(physnet, "physnet")?,
+            physnet: self.list(physnet, &format!("{label}.physnet"), physical_network)?,
             network: names(network, "network")?,
             project: names(project, "project")?,
             address_scope: names(address_scope, "address_scope")?,
@@ -253,6 +253,13 @@ fn name(text: &str) -> Result<Arc<str>, String> {
         ));
     }
     Ok(text.into())
+}
+
+fn physical_network(text: &str) -> Result<Arc<str>, String> {
+    match text.split_once(':') {
+        Some((physnet, _)) => Err(format!("{text:?} is a bridge mapping; write only {physnet:?}")),
+        None => name(text),
+    }
 }
 
 fn range(text: &str) -> Result<IpNet, String> {

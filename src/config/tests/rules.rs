@@ -64,6 +64,8 @@ fn a_bad_rule_is_an_error_with_its_line_and_the_way_out() {
         ("match.role = []", "give 1 to 1000 values, or remove the key"),
         ("match.family = 6", "expected text in quotation marks"),
         ("match.physnet = 'a,b'", "has a comma"),
+        ("match.physnet = 'a:br-ex'", "is a bridge mapping; write only \"a\""),
+        ("set.communities = [64999:100]", "put text in quotation marks"),
         ("match.project = ''", "the text is empty"),
         ("match.prefix = '192.0.2.7/24'", "write 192.0.2.0/24 for the range, or 192.0.2.7 alone"),
         ("match.prefix = '192.0.2/24'", "is not an address"),
@@ -87,6 +89,10 @@ fn rules_that_would_be_lost_or_cannot_be_served_are_refused() {
         (
             "[[anounce]]\nannounce = false".into(),
             "a.toml:1: there is no [[anounce]]; did you mean [[announce]]?",
+        ),
+        (
+            "[anounce]\nmatch = { role = 'vm' }".into(),
+            "a.toml:1: [anounce] takes no match or set; start each rule with [[announce]]",
         ),
         ("[Announce]\nannounce = false".into(), "a.toml:1: rules are read only as [[announce]]"),
         (
@@ -138,11 +144,32 @@ fn a_rule_that_can_never_match_gets_a_warning() {
         ("family = 'ipv6', prefix = '10.0.0.0/8'", "none of its prefixes is of its family"),
         ("network = 'public'", "\"public\" is not an id"),
         ("project = 'admin'", "\"admin\" is not an id"),
+        ("project = 'e1d9582a-450a-40be-b311-083ce3befee2'", "is not an id"),
         ("role = 'balancer_floating_ip'", "has the role centralised_floating_ip"),
     ] {
         assert!(
             matches!(&warnings("role = 'vm'", selector)[..], [only] if only.contains(cause)),
             "{selector}"
+        );
+    }
+}
+
+#[test]
+fn a_rule_for_tenant_hosts_gets_a_warning_where_subnets_are_announced() {
+    for (method, roles, count) in [
+        ("subnet", "'tenant_host'", 1),
+        ("subnet", "'tenant_vip', 'tenant_subnet'", 0),
+        ("host", "'tenant_host'", 0),
+    ] {
+        let text = format!(
+            "driver = 'nb_ovn_bgp_driver'\nexpose_tenant_networks = true\n\
+             advertisement_method_tenant_networks = '{method}'\n[[announce]]\nmatch.role = [{roles}]\nannounce = false"
+        );
+        let warnings = load_toml(&text).unwrap().warnings;
+        assert_eq!(
+            warnings.iter().filter(|it| it.contains("as whole subnets")).count(),
+            count,
+            "{warnings:?}"
         );
     }
 }

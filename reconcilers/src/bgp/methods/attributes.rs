@@ -141,11 +141,19 @@ impl Entries {
         let vrf = vni.map_or(node.settings.vrf, |vni| Device::Vrf.of(vni));
         let found = node.host.statement(StatementKey::Redistribute(Some(vrf), family, source));
         let Some(Statement::Redistribute { options, .. }) = found else { return };
-        if let Some(fix) =
-            self.obstacle(options, source).filter(|_| !node.settings.rules.classes().is_empty())
-        {
+        if node.settings.rules.classes().is_empty() {
+            return;
+        }
+        if let Some(fix) = self.obstacle(options, source) {
             desired.devices.classes.unserved.insert(line);
             let cause = format!("the {family} \"redistribute {source}\" in {vrf} has options of yours");
+            desired.notices.push(Notice::SetNotServed { cause, fix });
+        } else if let Some((own, sequence)) = options.route_map.as_ref().zip(options.entry_without_call) {
+            // The other entries do call, so the classes stay in use.
+            let cause = format!(
+                "the {family} routes that \"route-map {own} permit {sequence}\" passes get no attributes"
+            );
+            let fix = format!("add \"call {}\" to that entry", self.map);
             desired.notices.push(Notice::SetNotServed { cause, fix });
         }
     }

@@ -104,6 +104,11 @@ impl Providers {
         self.physnets.get(&switch).into_iter().flatten().cloned().collect()
     }
 
+    /// Tells whether there are provider networks, and none is on this physical network.
+    pub(super) fn lacks(&self, physnet: &str) -> bool {
+        !self.physnets.is_empty() && self.physnets.values().all(|it| !it.contains(physnet))
+    }
+
     /// Notes the switches for which a look-up has another answer than in `old`.
     pub fn changes_since(&self, old: &Self, changes: &mut Changes) {
         if self == old {

@@ -45,7 +45,16 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub(super) fn new(providers: Providers, rules: &Rules) -> Self {
-        Self { providers, rules: rules.clone(), ..Self::default() }
+        let mut found = Self { providers, rules: rules.clone(), ..Self::default() };
+        // A mistyped name would let through all that the rule is meant to leave out.
+        for rule in rules.iter().filter(|rule| !rule.announce) {
+            for physnet in rule.selector.physnet.iter().filter(|it| found.providers.lacks(it)) {
+                found.problems.insert(format!(
+                    "no network of OVN's is on the physical network {physnet:?}, which {rule} names; check its spelling"
+                ));
+            }
+        }
+        found
     }
 
     pub(super) fn leave_out(&mut self, prefix: impl Into<IpNet>, origin: Origin, cause: Exclusion) {

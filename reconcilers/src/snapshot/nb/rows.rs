@@ -36,7 +36,10 @@ pub(super) const LAYOUT: Layout = Layout {
         table!("HA_Chassis_Group" => "ha_chassis"),
         table!("HA_Chassis" => "chassis_name", "priority"),
         table!("Gateway_Chassis" => "chassis_name", "priority"),
-        table!("NAT" => "type", "external_ip", "external_mac", "logical_ip", "logical_port", "gateway_port"),
+        table!("NAT" =>
+            "type", "external_ip", "external_mac", "logical_ip", "logical_port", "gateway_port",
+            "external_ids"[key::FIP_PORT_ID]
+        ),
         table!("Load_Balancer" =>
             "name", "vips", "external_ids"[key::ROUTERS, key::ROUTER_NAME, key::VIP, key::VIP_PORT,
             key::VIP_FIP, key::ADDITIONAL_VIPS, key::ADDITIONAL_VIP_PORTS, key::ADDITIONAL_VIP_FIPS]
@@ -211,6 +214,8 @@ pub struct Nat {
     pub external_mac: Option<Result<Mac, Invalid>>,
     pub logical_ip: Result<IpNet, Invalid>,
     pub logical_port: Option<Arc<str>>,
+    /// The port that a floating IP leads to. Neutron clears `logical_port` where it centralises one.
+    pub target_port: Option<Arc<str>>,
     pub gateway_port: Option<Uuid>,
 }
 
@@ -227,6 +232,7 @@ impl Nat {
             external_mac: row.text("external_mac").map(|mac| port::unicast_mac(mac)),
             logical_ip: port::prefix(&name(row, "logical_ip")),
             logical_port: row.text("logical_port").cloned(),
+            target_port: row.text("logical_port").or_else(|| row.external_id(key::FIP_PORT_ID)).cloned(),
             gateway_port: row.uuid("gateway_port"),
         }
     }

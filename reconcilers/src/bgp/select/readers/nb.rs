@@ -167,7 +167,7 @@ impl<'a> NorthboundReader<'a> {
 
     /// Returns the project of the port that a floating IP leads to. Without a rule for it, that port is not read.
     fn project_behind(&self, nat: &Nat) -> Fact<'a> {
-        let port = nat.logical_port.as_ref().filter(|_| self.found.rules.reads_projects())?;
+        let port = nat.target_port.as_ref().filter(|_| self.found.rules.reads_projects())?;
         self.db.port(port)?.details.project()
     }
 
