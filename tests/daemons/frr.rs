@@ -224,7 +224,10 @@ async fn each_attribute_reads_back_as_it_was_written_and_a_map_goes_whole() {
 
     router.each(Change::Remove, &[small, last]).await;
     assert_eq!(router.vtysh("show running-config"), before);
-    assert!(!router.vtysh("show route-map").contains("ovn-reconciler"));
+    // FRR lists a deleted map until its delay timer has run out.
+    testkit::wait::eventually("the map is forgotten", || {
+        !router.vtysh("show route-map").contains("ovn-reconciler")
+    });
 }
 
 #[tokio::test]

@@ -68,10 +68,11 @@ fn expected_rule<'a>(
     (owner.is_some() || first.is_none_or(|rule| rule.selector.project.is_empty())).then_some(first)
 }
 
-/// Lists the prefixes that have another gateway in `new` than in `old`.
+/// Lists the prefixes that `new` announces by another gateway than `old`.
 fn taken_over(old: &Desired, new: &Desired) -> impl Iterator<Item = IpNet> {
     let is_new = |(prefix, reason): &(&IpNet, &Reason)| {
-        old.addresses.get(*prefix).is_some_and(|was| was.origin.gateway != reason.origin.gateway)
+        reason.status == Outcome::Announced
+            && old.addresses.get(*prefix).is_some_and(|was| was.origin.gateway != reason.origin.gateway)
     };
     new.addresses.iter().filter(is_new).map(|(&prefix, _)| prefix)
 }
@@ -90,11 +91,13 @@ fn no_address_passes_a_rule_that_leaves_it_out_and_no_other_is_lost() {
         let (all, ruled, on_host) = (plain.desire(&snapshot), node.desire(&snapshot), node.announced());
         // A tenant subnet that is left out frees its range for another router's, which may need a provider subnet.
         let is_for_subnets = |it: &IpNet| ruled.addresses[it].origin.role == Role::ProviderSubnet;
+        let handed_over = BTreeSet::from_iter(taken_over(&all, &ruled));
         let mut gained = &on_host - &plain.announced();
-        gained.retain(|it| !(is_for_subnets(it) && taken_over(&all, &ruled).next().is_some()));
+        gained.retain(|it| handed_over.is_empty() || !is_for_subnets(it));
         assert_eq!(gained, BTreeSet::new(), "rules only narrow");
         let mut fates = BTreeSet::new();
         for (&prefix, reason) in all.addresses.iter().filter(|(_, it)| it.status == Outcome::Announced) {
+            let reason = if handed_over.contains(&prefix) { &ruled.addresses[&prefix] } else { reason };
             let Some(rule) = expected_rule(&cloud, &rules, prefix, reason) else { continue };
             fates.extend(rule.map(|rule| rule.announce));
             // These two are announced only for the sake of subnets and hosts, and go with the last of them.
