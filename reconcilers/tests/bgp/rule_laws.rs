@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use ipnet::IpNet;
-use reconcilers::bgp::{Desired, Outcome, Reason, Role};
+use reconcilers::bgp::{Desired, Exclusion, Outcome, Reason, Role};
 use reconcilers::net::{Family, IfName};
 use reconcilers::rules::{Attributes, Rule, Rules};
 use reconcilers::settings::Driver;
@@ -93,7 +93,13 @@ fn no_address_passes_a_rule_that_leaves_it_out_and_no_other_is_lost() {
         let is_for_subnets = |it: &IpNet| ruled.addresses[it].origin.role == Role::ProviderSubnet;
         let handed_over = BTreeSet::from_iter(taken_over(&all, &ruled));
         let mut gained = &on_host - &plain.announced();
-        gained.retain(|it| handed_over.is_empty() || !is_for_subnets(it));
+        let was_shut_out = |it: &IpNet| {
+            all.addresses
+                .get(it)
+                .is_some_and(|was| matches!(was.status, Outcome::LeftOut(Exclusion::SubnetTaken(_))))
+        };
+        let is_freed = !handed_over.is_empty() || gained.iter().any(was_shut_out);
+        gained.retain(|it| !(was_shut_out(it) || is_freed && is_for_subnets(it)));
         assert_eq!(gained, BTreeSet::new(), "rules only narrow");
         let mut fates = BTreeSet::new();
         for (&prefix, reason) in all.addresses.iter().filter(|(_, it)| it.status == Outcome::Announced) {
