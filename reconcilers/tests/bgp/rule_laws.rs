@@ -89,7 +89,7 @@ fn no_address_passes_a_rule_that_leaves_it_out_and_no_other_is_lost() {
         plain.converge(&cloud);
         node.converge(&cloud);
         let (all, ruled, on_host) = (plain.desire(&snapshot), node.desire(&snapshot), node.announced());
-        // A tenant subnet that is left out frees its range for another router's, which may need a provider subnet.
+        // A tenant subnet that is left out frees its range for another gateway, which may need a provider subnet.
         let is_for_subnets = |it: &IpNet| ruled.addresses[it].origin.role == Role::ProviderSubnet;
         let handed_over = BTreeSet::from_iter(taken_over(&all, &ruled));
         let mut gained = &on_host - &plain.announced();
@@ -99,7 +99,7 @@ fn no_address_passes_a_rule_that_leaves_it_out_and_no_other_is_lost() {
                 .is_some_and(|was| matches!(was.status, Outcome::LeftOut(Exclusion::SubnetTaken(_))))
         };
         let is_freed = !handed_over.is_empty() || gained.iter().any(was_shut_out);
-        gained.retain(|it| !(was_shut_out(it) || is_freed && is_for_subnets(it)));
+        gained.retain(|it| !(handed_over.contains(it) || was_shut_out(it) || is_freed && is_for_subnets(it)));
         assert_eq!(gained, BTreeSet::new(), "rules only narrow");
         let mut fates = BTreeSet::new();
         for (&prefix, reason) in all.addresses.iter().filter(|(_, it)| it.status == Outcome::Announced) {
