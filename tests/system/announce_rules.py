@@ -104,7 +104,7 @@ class Trial:
 
     agent: Agent
     frr: Frr
-    #: The rules choose the prefixes inside these, of which there must be some of each family.
+    #: The rules choose the prefixes inside these, and each of their families must have some.
     ranges: list
     vrf: str = "default"
 
@@ -112,7 +112,7 @@ class Trial:
         self.expect_nothing_to_do()
         self.plain = self.seen()
         self.chosen = within(self.plain, self.ranges)
-        assert {":" in prefix for prefix in self.chosen} == {False, True}
+        assert {":" in prefix for prefix in self.chosen} == {":" in it for it in self.ranges}
 
     def seen(self):
         return unicast(self.frr, self.vrf)

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use reconcilers::net::Family;
 use reconcilers::role::Role;
 use reconcilers::rules::{Attributes, Rule, Rules, Selector};
+use strum::VariantArray;
 
 use crate::cloud::PROJECTS;
 use crate::simulator::net;
@@ -35,28 +36,13 @@ fn some<T: Ord + Clone>(rng: &mut Rng, odds: u8, values: &[T]) -> BTreeSet<T> {
 
 /// Generates one to four rules over the names and ranges of [`Cloud::random`](crate::cloud::Cloud::random).
 pub fn random_rules(rng: &mut Rng) -> Rules {
-    use Role::*;
-    const ROLES: [Role; 12] = [
-        Vm,
-        VirtualPort,
-        Gateway,
-        DistributedFloatingIp,
-        CentralisedFloatingIp,
-        BalancerFloatingIp,
-        PortForwarding,
-        ProviderVip,
-        TenantSubnet,
-        TenantHost,
-        TenantVip,
-        ProviderSubnet,
-    ];
     let ranges =
         ["100.64.0.0/23", "100.64.2.0/24", "100.64.0.0/28", "10.0.0.0/23", "10.0.1.16/28", "2001:db8::/47"];
     let texts = |texts: &[&str]| Vec::from_iter(texts.iter().copied().map(Arc::from));
     let count = rng.u8(1..=4);
     let rule = |number| {
         let selector = Selector {
-            role: some(rng, 2, &ROLES),
+            role: some(rng, 2, Role::VARIANTS),
             family: some(rng, 4, &Family::BOTH),
             prefix: some(rng, 4, &ranges.map(net)),
             physnet: some(rng, 5, &texts(&["physnet1", "physnet2", "physnet3"])),

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import pytest
 
+from announce_rules import Trial
 from rig import ping
 from rig.cloud import host_prefix
 from rig.wait import until
@@ -118,6 +119,17 @@ def test_routes_announce_the_underlay_networks_and_all_three_kinds_are_served(mo
             site.reach(GREEN, MOVING)
             mode.cloud.annotate(mode.moving)
             mode.expect_service()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("vrf", ["default", RED.name])
+def test_rules_set_attributes_in_the_underlay_and_in_a_vrf(mode, site, vrf):
+    mode.expect_service()
+    with (
+        ping.lossless(site.leaf.host, PLAIN, interval=0.5),
+        ping.lossless(site.leaf.host, ROUTED, interval=0.5, **RED.source(ROUTED)),
+    ):
+        Trial(mode.agent, site.leaf.frr, [PLAIN, ROUTED], vrf).change_attributes()
 
 
 @pytest.mark.full

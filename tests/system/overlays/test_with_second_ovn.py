@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import pytest
 
+from announce_rules import Trial
 from rig import ping, state
 from rig.leaf import LEAF_V4, LEAF_V6
 from rig.wait import until, until_equal
@@ -163,6 +164,17 @@ def test_traffic_goes_on_over_one_uplink_when_the_other_is_cut(mode, site):
 def test_the_leaf_reaches_the_hosts_that_routes_announce(mode):
     with mode.with_routes(*VM, *TENANT, *GATEWAY):
         mode.expect_service()
+
+
+@pytest.mark.full
+def test_rules_set_attributes_and_leave_hosts_out(mode, site):
+    it = Trial(mode.agent, site.leaf.frr, VM)
+    with ping.lossless(site.leaf.host, TENANT[0], interval=0.5, source=LEAF_V4):
+        with ping.lossless(site.leaf.host, VM[0], interval=0.5, source=LEAF_V4):
+            it.change_attributes()
+        with it.leaving_out():
+            pass
+    mode.expect_service()
 
 
 @pytest.mark.full
