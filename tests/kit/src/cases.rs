@@ -169,7 +169,7 @@ impl Case {
         if rng.u8(..3) == 0 {
             node.settings.announce_with = random_form(rng);
         }
-        if rng.get_seed() % 2 == 0 || node.mode() == Mode::L2vni {
+        if rng.get_seed().is_multiple_of(2) || node.mode() == Mode::L2vni {
             change_rules(&mut node, rng);
         }
         let usable = |object: &HostObject| {
