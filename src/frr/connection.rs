@@ -228,11 +228,12 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
         commands.push(statement.negation());
     } else {
         commands.push(statement.line());
-        commands.extend(statement.body());
-        // A new clause has replaced an old one of its kind.
         if let Change::Update { from: Statement::RouteMapEntry(old), to: Statement::RouteMapEntry(new) } =
             change
         {
+            commands
+                .extend(new.clauses.iter().filter(|it| !old.clauses.contains(it)).map(MapClause::to_string));
+            // A new clause has replaced an old one of its kind.
             let is_gone =
                 |it: &&MapClause| new.clauses.iter().all(|new| discriminant(new) != discriminant(it));
             commands.extend(old.clauses.iter().filter(is_gone).map(|clause| match clause {
@@ -240,6 +241,8 @@ fn commands(change: &Change<Statement>) -> Vec<String> {
                 MapClause::Prepend(_) => "no set as-path prepend".to_owned(),
                 _ => format!("no {clause}"),
             }));
+        } else {
+            commands.extend(statement.body());
         }
         commands.extend(statement.closer().map(str::to_owned));
     }

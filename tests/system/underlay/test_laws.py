@@ -149,6 +149,8 @@ def test_apply_is_idempotent_minimal_and_spares_foreign_objects(site, agent, goo
         context = re.compile(r"router bgp|address-family|route-map \S+ permit 10|exit|end")
         # A line with a route map takes the place of the plain one.
         replaced = {"redistribute kernel"} if form == "route" else set()
+        # While that happens, other lines stand in for it.
+        sent = {line for line in sent if not (replaced and "ovn-reconciler-stand-in" in line)}
         assert {line for line in sent if not context.match(line)} == statements - replaced
     finally:
         state.remove(node, state.read(node) & (foreign | wrong) - good)
