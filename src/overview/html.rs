@@ -11,7 +11,7 @@ use base64::prelude::BASE64_STANDARD;
 use ipnet::IpNet;
 use itertools::Itertools;
 use reconcilers::bgp::Reason;
-use reconcilers::bgp::overview::{Finding, Overview, Preview, Summary};
+use reconcilers::bgp::overview::{Change, Finding, Overview, Preview, Summary, count};
 use reconcilers::text::printable;
 use ring::digest::{SHA256, digest};
 
@@ -20,7 +20,7 @@ use super::wording;
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("search.js");
 
-/// How many findings of one kind are shown.
+/// How many findings of one kind are shown, and how many warnings.
 const MAX_OF_A_KIND: usize = 100;
 
 /// Makes text safe between tags and inside a quoted attribute.
@@ -42,7 +42,6 @@ fn escaped(text: &str) -> String {
 pub fn page(overview: &Overview, preview: Option<&Preview>, now: SystemTime) -> String {
     let chassis = overview.chassis();
     let [style, script] = [STYLE, SCRIPT].map(|it| BASE64_STANDARD.encode(digest(&SHA256, it.as_bytes())));
-    let weight = if overview.findings.iter().any(Finding::loses_traffic) { "loss" } else { "fine" };
     let notes: String =
         overview.notes.iter().map(|it| format!("<p class=\"aside\">Note: {}.</p>\n", escaped(it))).collect();
     format!(
@@ -59,19 +58,47 @@ pub fn page(overview: &Overview, preview: Option<&Preview>, now: SystemTime) -> 
 <h1>Who announces what</h1>
 <p class="aside">{count} chassis, read at {time} by ovn-reconciler {version}</p>
 <p class="verdict {weight}">{verdict}</p>
-{findings}{notes}{preview}{load}{table}<script>{SCRIPT}</script>
+{preview}{findings}{notes}{warnings}{load}{table}<script>{SCRIPT}</script>
 </body>
 </html>
 "#,
         count = chassis.len(),
         time = humantime::format_rfc3339_seconds(now),
         version = env!("CARGO_PKG_VERSION"),
-        verdict = wording::verdict(&overview.findings),
+        weight = weight(overview, preview),
+        verdict = preview.map_or_else(|| wording::verdict(&overview.findings), wording::preview_verdict),
+        warnings = warnings(overview),
         findings = findings(&overview.findings),
         preview = preview.map(|it| changes(overview, it)).unwrap_or_default(),
         load = gateway_load(&chassis),
         table = chassis_table(overview, &chassis),
     )
+}
+
+/// Returns the class that colours the verdict. A withdrawal is no finding, as it may be meant, but it is not fine either.
+fn weight(overview: &Overview, preview: Option<&Preview>) -> &'static str {
+    let mut findings = overview.findings.iter().chain(preview.iter().flat_map(|it| &it.findings));
+    let mut changes = preview.iter().flat_map(|it| &it.chassis).flat_map(|it| &*it.changes);
+    if findings.clone().any(Finding::loses_traffic) {
+        "loss"
+    } else if findings.next().is_some() || changes.any(|(_, it)| matches!(it, Change::Withdrawn(..))) {
+        "caution"
+    } else {
+        "fine"
+    }
+}
+
+fn warnings(overview: &Overview) -> String {
+    let all = overview.warnings();
+    if all.is_empty() {
+        return String::new();
+    }
+    let shown = all.iter().take(MAX_OF_A_KIND).map(|it| escaped(it));
+    let items: String = shown
+        .chain(wording::more(all.len().saturating_sub(MAX_OF_A_KIND)))
+        .map(|it| format!("<li>{it}</li>\n"))
+        .collect();
+    format!("<h2>Warnings</h2>\n<div class=\"scroll\" tabindex=\"0\"><ul>\n{items}</ul></div>\n")
 }
 
 fn findings(findings: &[Finding]) -> String {
@@ -103,14 +130,15 @@ fn folded(summary: &str, lines: impl Iterator<Item = String>) -> String {
     format!("<details><summary>{}</summary><pre>{lines}</pre></details>", escaped(summary))
 }
 
+/// Lists what the other configuration would do, and ends with the verdict on the present one.
 fn changes(overview: &Overview, preview: &Preview) -> String {
     let list = |(name, changes): (&str, &[_])| {
         let lines = changes.iter().map(|change| wording::change(overview, change));
         folded(&format!("{name}: {}", wording::tally(changes)), lines) + "\n"
     };
     let lists: String = wording::changes_by_chassis(preview).into_iter().map(list).collect();
-    let (verdict, findings) = (wording::preview_verdict(preview), findings(&preview.findings));
-    format!("<h2>Preview</h2>\n<p>{verdict}</p>\n{findings}{lists}")
+    let (findings, present) = (findings(&preview.findings), wording::present_verdict(overview));
+    format!("{findings}{lists}<h2>Now</h2>\n<p>{present}</p>\n")
 }
 
 /// Draws a bar for each chassis that has or could have a gateway, the busiest first.
@@ -156,7 +184,7 @@ fn gateway_load(chassis: &[Summary]) -> String {
 <div class="scroll" tabindex="0"><svg role="img" aria-label="The active and standby gateways of each node. The table of chassis has the same figures." width="{width}" height="{height}">
 {bars}</svg></div>
 "#,
-        count = wording::count(nodes.len(), "node", "nodes"),
+        count = count(nodes.len(), "node", "nodes"),
         width = left + BARS + FIGURES,
         height = nodes.len() * ROW,
     )

@@ -61,5 +61,5 @@ impl TableFile {
 pub fn parse(bytes: &[u8]) -> Result<Vec<Table>> {
     let text = config::decode(bytes);
     ensure!(!text.contains('\0'), "this is not a text file; unpack it, or save it as UTF-8");
-    Ok(Table::parse(&text)?)
+    Ok(Table::parse(&anstream::adapter::strip_str(&text).to_string())?)
 }

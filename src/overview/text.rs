@@ -9,17 +9,23 @@ use super::wording;
 const MAX_OF_A_KIND: usize = 10;
 
 pub fn report(overview: &Overview, preview: Option<&Preview>) -> String {
-    let mut lines = vec![wording::verdict(&overview.findings)];
-    add_findings(&overview.findings, ["Loses traffic", "Loses no traffic"], &mut lines);
+    let mut lines = Vec::new();
+    if let Some(preview) = preview {
+        lines.push(wording::preview_verdict(preview));
+        add_findings(&preview.findings, ["It would lose traffic", "It would also cause"], &mut lines);
+        lines.extend([String::new(), wording::present_verdict(overview)]);
+    } else {
+        lines.push(wording::verdict(&overview.findings));
+    }
+    add_findings(&overview.findings, ["Loses traffic", "Not known to lose traffic"], &mut lines);
     lines.push(String::new());
     lines.extend(chassis_table(overview));
     if !overview.notes.is_empty() {
         lines.push(String::new());
         lines.extend(overview.notes.iter().map(|note| format!("Note: {note}.")));
     }
-    if let Some(preview) = preview {
-        lines.extend([String::new(), wording::preview_verdict(preview)]);
-        add_findings(&preview.findings, ["It would lose traffic", "It would also cause"], &mut lines);
+    if let Some(preview) = preview.filter(|it| !it.chassis.is_empty()) {
+        lines.extend([String::new(), "What the other configuration would change".to_owned()]);
         for (name, changes) in wording::changes_by_chassis(preview) {
             lines.extend([String::new(), format!("{name}: {}", wording::tally(changes))]);
             lines.extend(changes.iter().map(|change| format!("  {}", wording::change(overview, change))));

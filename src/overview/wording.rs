@@ -3,24 +3,20 @@
 use ipnet::IpNet;
 use itertools::Itertools;
 use reconcilers::bgp::Reason;
-use reconcilers::bgp::overview::{Change, Finding, Overview, Preview, Summary};
+use reconcilers::bgp::overview::{Change, Finding, Overview, Preview, Summary, count};
 
-/// Writes a number with its noun.
-pub fn count(number: usize, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
-}
-
-/// Says first of all whether traffic is lost.
+/// Says first of all whether traffic is known to be lost.
 pub fn verdict(findings: &[Finding]) -> String {
     let losing = findings.iter().filter(|it| it.loses_traffic()).count();
     match (losing, findings.len() - losing) {
         (0, 0) => "No findings.".to_owned(),
-        (0, others) => format!("{}; no traffic is lost.", count(others, "finding", "findings")),
+        (0, 1) => "1 finding, which is not known to lose traffic.".to_owned(),
+        (0, others) => format!("{others} findings; none is known to lose traffic."),
         (_, 0) => format!("{} traffic.", count(losing, "finding loses", "findings lose")),
         (_, others) => format!(
-            "{} traffic, and {} not.",
+            "{} traffic, and {} not known to.",
             count(losing, "finding loses", "findings lose"),
-            count(others, "does", "do")
+            count(others, "is", "are")
         ),
     }
 }
@@ -29,8 +25,13 @@ pub fn verdict(findings: &[Finding]) -> String {
 pub fn runs(findings: &[Finding], limit: usize) -> impl Iterator<Item = (&[Finding], Option<String>)> {
     findings.chunk_by(|a, b| (a.kind(), a.loses_traffic()) == (b.kind(), b.loses_traffic())).map(move |run| {
         let (shown, rest) = run.split_at(run.len().min(limit));
-        (shown, (!rest.is_empty()).then(|| format!("and {} more, which --format json lists", rest.len())))
+        (shown, more(rest.len()))
     })
+}
+
+/// Ends a list of which this many entries are not shown.
+pub fn more(rest: usize) -> Option<String> {
+    (rest > 0).then(|| format!("and {rest} more, which --format json lists"))
 }
 
 /// Lists what is unusual about a chassis.
@@ -83,14 +84,24 @@ pub fn tally<'a>(changes: impl IntoIterator<Item = &'a (IpNet, Change)>) -> Stri
     format!("{announced} announced, {withdrawn} withdrawn, {changed} changed")
 }
 
+/// Says what the other configuration would change, and how many findings it would add.
 pub fn preview_verdict(preview: &Preview) -> String {
-    match preview.chassis.len() {
-        0 => "The other configuration would change no announcement.".to_owned(),
-        number => {
-            let tally = tally(preview.chassis.iter().flat_map(|it| &*it.changes));
-            format!("The other configuration would change {number} chassis: {tally}.")
-        }
-    }
+    let changes = match preview.chassis.len() {
+        0 => "no announcement".to_owned(),
+        number => format!("{number} chassis: {}", tally(preview.chassis.iter().flat_map(|it| &*it.changes))),
+    };
+    let added = count(preview.findings.len(), "finding", "findings");
+    let findings = match preview.findings.iter().filter(|it| it.loses_traffic()).count() {
+        _ if preview.findings.is_empty() => String::new(),
+        0 => format!(" It would add {added}."),
+        losing => format!(" It would add {added}, of which {losing} would lose traffic."),
+    };
+    format!("The other configuration would change {changes}.{findings}")
+}
+
+/// Gives the verdict on the present configuration, where it follows that on another.
+pub fn present_verdict(overview: &Overview) -> String {
+    format!("With the present configuration: {}", verdict(&overview.findings))
 }
 
 /// Lists the changes under the name of their chassis, or once if every chassis has the same.

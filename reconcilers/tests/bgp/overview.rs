@@ -125,8 +125,7 @@ fn a_fabric_that_has_just_what_is_announced_lacks_only_what_is_taken_out() {
             by_space.entry(reason.vni()).or_default().insert(*prefix);
         }
         let all = by_space.iter().flat_map(|(vni, prefixes)| prefixes.iter().map(|it| (*it, *vni)));
-        let Some(lacking @ (prefix, vni)) = rng.choice(Vec::from_iter(all)) else { return };
-        let is_covered = by_space[&vni].iter().any(|it| *it != prefix && it.contains(&prefix));
+        let Some(lacking @ (prefix, _)) = rng.choice(Vec::from_iter(all)) else { return };
         let is_confined = overview.chassis().iter().flat_map(|it| it.announced).any(|(other, reason)| {
             *other == prefix && reason.attributes().communities.contains(&"no-export".parse().unwrap())
         });
@@ -137,10 +136,7 @@ fn a_fabric_that_has_just_what_is_announced_lacks_only_what_is_taken_out() {
         overview.compare(&Vec::from_iter(by_space.iter().map(list))).unwrap();
         assert_eq!(of_kind(&overview, "unexpected"), [].into());
         let missing = of_kind(&overview, "missing");
-        assert!(
-            missing == [prefix].into() || (is_covered || is_confined) && missing.is_empty(),
-            "{prefix}: {missing:?}"
-        );
+        assert!(missing == [prefix].into() || is_confined && missing.is_empty(), "{prefix}: {missing:?}");
         compared.count();
     });
 }

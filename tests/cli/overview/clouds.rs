@@ -48,6 +48,14 @@ fn the_manuals_example_prints_what_the_manual_shows() {
 }
 
 #[test]
+fn a_gateway_alone_in_its_zone_is_told_of_zones_and_of_rescheduling() {
+    let report = Report::of(run_in(&alpha("../beta"), "overview --format json --sb sb.db"));
+    report.assert(&ALONE, &["availability zones", "reschedule"]);
+    let text = stdout(run_in(&alpha("../beta"), "overview --sb sb.db"), 0);
+    assert!(text.starts_with("3 findings; none is known to lose traffic.\n"), "{text}");
+}
+
+#[test]
 fn without_the_northbound_database_drains_are_unknown() {
     let report = Report::of(run_in(&alpha(""), "overview --format json --sb sb.db"));
     report.assert(&[], &["--nb"]);

@@ -120,13 +120,59 @@ fn an_aggregate_stands_in_for_a_prefix_only_if_it_leads_there() {
     let site = Site::of(&moved());
     let (range, spine) = ("203.0.113.0/24", path("198.18.0.1", Some("spine"), "65100"));
     let missing = ["!missing 203.0.113.11/32 node-2", "!missing 203.0.113.12/32 node-1"];
-    site.assert_table(json!({range: [spine]}), &[], &["only an aggregate leads to 2"]);
+    for wide in [range, "128.0.0.0/1"] {
+        site.assert_table(json!({wide: [spine]}), &missing, &["unknown origin", wide, "leaf that peers"]);
+    }
     site.assert_table(json!({range: [from(THERE)], STAYER: [from(HERE)]}), &[], &["leads to 1"]);
     for wrong in [spine.clone(), from(HERE)] {
         site.assert_table(json!({range: [wrong], STAYER: [from(HERE)]}), &missing[..1], &[]);
     }
     site.assert_table(json!({range: [own()]}), &missing, &[]);
     site.assert_table(json!({"0.0.0.0/0": [spine]}), &missing, &[]);
+}
+
+#[test]
+fn an_aggregate_that_another_node_sends_too_draws_packets_away() {
+    let site = Site::of(&moved());
+    let (range, both) = ("203.0.113.0/24", json!([from(HERE), from(THERE)]));
+    let missing = ["!missing 203.0.113.11/32 node-2", "!missing 203.0.113.12/32 node-1"];
+    site.assert_table(json!({range: both}), &missing, &["203.0.113.0/24 draws its packets to node-1"]);
+    // Packets follow only the most specific route.
+    site.assert_table(json!({range: both, "203.0.113.8/30": [from(THERE)], STAYER: [from(HERE)]}), &[], &[]);
+    let stale = with(from(HERE), json!({"stale": true}));
+    site.assert_table(json!({range: [stale, from(THERE)], STAYER: [from(HERE)]}), &[], &[]);
+}
+
+#[test]
+fn a_limiting_community_excuses_an_absence_only_where_it_can_be_the_cause() {
+    let site = Site::of(&moved());
+    let check = |limited: &str, community: &str, routes: Value, is_excused: bool| {
+        let rule = format!("match = {{ prefix = ['{limited}'] }}\nset = {{ communities = ['{community}'] }}");
+        site.write("rules.toml", format!("[[announce]]\nname = 'near'\n{rule}\n"));
+        site.write("leaf.json", json!({"routes": routes}).to_string());
+        let report = site.report(&[SB], "--compare leaf.json --config-file rules.toml");
+        if is_excused {
+            report.assert(&[], &["the tables lack 203.0.113.11/32"]);
+        } else {
+            report.assert(&["!missing 203.0.113.11/32 node-2"], &[]);
+        }
+    };
+    let (range, spine) = ("203.0.113.0/24", path("198.18.0.1", Some("spine"), "65100 64999"));
+    // The other address has got through with the same community.
+    check(range, "no-export", json!({STAYER: [spine]}), false);
+    check(MOVER, "no-export", json!({STAYER: [spine], range: [spine]}), true);
+    check(MOVER, "no-export", json!({STAYER: [spine], range: [from(HERE)]}), false);
+
+    let internal = with(from(HERE), json!({"pathFrom": "internal", "path": ""}));
+    for (community, stops_internal, stops_external) in [
+        ("no-export", false, true),
+        ("local-AS", false, true),
+        ("no-advertise", true, true),
+        ("no-peer", false, false),
+    ] {
+        check(MOVER, community, json!({STAYER: [internal]}), stops_internal);
+        check(MOVER, community, json!({STAYER: [from(HERE)]}), stops_external);
+    }
 }
 
 #[test]
@@ -137,8 +183,6 @@ fn files_add_up_and_an_empty_table_lacks_everything() {
     site.write("none", r#"{"vrfName": "default", "routes": {}}"#);
     site.assert(&[], "--compare one", &["!missing 203.0.113.12/32 node-1"], &["VM port stayer on node-1"]);
     site.assert(&[], "--compare one --compare two", &[], &["IPv6 was not compared"]);
-    site.write("rules.toml", "[[announce]]\nname = 'near'\nset = { communities = ['no-export'] }\n");
-    site.assert(&[], "--compare one --config-file rules.toml", &[], &["the tables lack 203.0.113.12/32"]);
     let ipv6 = ["!missing 2001:db8:1::11/128 node-2", "!missing 2001:db8:1::12/128 node-1"];
     site.assert(&[], "--compare one --compare two --compare none", &ipv6, &[]);
 }

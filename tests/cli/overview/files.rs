@@ -27,7 +27,15 @@ fn a_file_gives_the_same_however_it_was_saved() {
     let typed = "# from leaf-1\n\n  203.0.113.11  ! a VM\n\t203.0.113.14# gone\n2001:DB8:1:0::13".to_owned();
     let session =
         format!("// saved\nleaf-1# show bgp ipv4 unicast json\n{table}leaf-1# \nroot@leaf-1:~$ exit\n");
+    let log = format!(
+        "=~=~=~=~=~=~=~=~=~=~=~= PuTTY log 2026.03.01 10:00:00 =~=~=~=~=~=~=~=~=~=~=~=\n\
+         Script started on 2026-03-01 10:00:00+00:00 [TERM=\"xterm\"]\n\u{1b}[7m%\u{1b}[0m  \r\
+         \u{1b}]0;root@leaf-1\u{7}root@leaf-1:~# hostname -i\n203.0.113.99\n\
+         Hello, this is FRRouting (version 10.3).\nCopyright 1996-2005 Kunihiro Ishiguro, et al.\n\n\
+         \u{1b}[?2004hleaf-1# show bgp ipv4 unicast json\n\u{1b}[?2004l{table}Connection to leaf-1 closed.\n"
+    );
     let cases = [
+        (&table, &log, "!unexpected 203.0.113.12/32 cmp-1"),
         (&table, &session, "!unexpected 203.0.113.12/32 cmp-1"),
         (&list, &typed, "unexpected 203.0.113.14/32"),
     ];
@@ -59,6 +67,13 @@ fn a_bad_file_is_refused_with_its_name_its_line_and_the_way_out() {
         (r#"{"10.0.0.0/8": [{"protocol": "bgp"}]}"#, ["no \"routes\"", "show bgp ipv4 unicast json"]),
         (r#"{"routes": {"[5]:[0]": []}}"#, ["\"[5]:[0]\" is not a prefix", "show bgp ipv4 unicast json"]),
         (r#"{"warning": "View/Vrf is unknown"}"#, ["View/Vrf is unknown", "check the VRF"]),
+        ("{\"routes\": {}}\n% Unknown command: show bgp ipv7\n", ["line 2", "% Unknown command"]),
+        ("Hello\n{\"routes\": {}}\n{\"routes\": {\n", ["line 3", "cut short"]),
+        (
+            "{\"routes\": {}}\n{\"routes\": {\nConnection to leaf-1 closed.\n",
+            ["line 3", "not that of a BGP table"],
+        ),
+        (",\"10.0.0.0/8\": []\n} }\n{\"routes\": {}}\n", ["line 1", "start is missing"]),
         ("\u{1f}\u{8b}\u{8}\0", ["not a text file", "unpack it"]),
         (&deep, ["line 1", "not that of a BGP table"]),
     ] {

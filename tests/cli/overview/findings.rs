@@ -168,9 +168,25 @@ fn a_chassis_that_stops_answering_or_is_deleted_is_stale_and_no_standby() {
     confirm(THERE, 2, now - 2 * HOUR);
     site.assert(&[], "", &[], &[]);
 
-    let findings = ["no_standby 203.0.113.2/32 node-1", "stale_chassis node-2"];
+    // It has been raised twice in a row on a quiet cloud.
     confirm(THERE, 1, now - 2 * HOUR);
-    site.assert(&[], "", &findings, &["node-2 does not answer", "2 behind"]);
+    site.assert(&[], "", &[], &[]);
+
+    // It is raised all the time, so the newest confirmation is always young.
+    let findings = ["no_standby 203.0.113.2/32 node-1", "stale_chassis node-2"];
+    site.central.nbctl("set NB_Global . nb_cfg=100");
+    site.central.nbctl("sync");
+    confirm(HERE, 11, now + HOUR);
+    site.assert(&[], "", &findings, &["node-2 does not answer", "10 behind"]);
+    confirm(THERE, 1, now + HOUR);
+    site.assert(&[], "", &[], &[]);
+
+    confirm(THERE, 3, now - HOUR);
+    confirm(HERE, 2, now - 2 * HOUR);
+    site.assert(&[TENANTS], "", &["stale_chassis node-1"], &["it carries 2 prefixes and 1 active gateway"]);
+    let text = stdout(site.run(&[], "overview"), 0);
+    assert!(text.starts_with("1 finding, which is not known to lose traffic.\n"), "{text}");
+
     confirm(THERE, 2, now - 2 * HOUR);
     confirm(HERE, 3, now - HOUR);
     site.assert(&[], "", &findings, &["1 behind"]);

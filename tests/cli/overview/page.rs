@@ -87,6 +87,16 @@ fn the_page_needs_nothing_else_and_draws_each_gateway_nodes_load() {
 }
 
 #[test]
+fn the_page_has_the_warnings_as_text() {
+    let site = site();
+    site.central.nbctl(r#"set Logical_Switch neutron-public external_ids:"neutron_bgpvpn:type"=l3"#);
+    site.central.nbctl(r#"set Logical_Switch neutron-public external_ids:"neutron_bgpvpn:vni"="<b>""#);
+    let page = stdout(site.run(&[NB, "exposing_method = vrf"], "overview --format html"), 1);
+    assert!(between(&page, "<h2>Warnings</h2>", "</ul>").contains("&lt;b&gt;"), "{page}");
+    assert!(!page.contains("<b>"));
+}
+
+#[test]
 fn the_text_leads_with_what_loses_traffic_and_shows_ten_of_a_kind() {
     let site = site();
     site.map(THERE, "");
@@ -96,8 +106,11 @@ fn the_text_leads_with_what_loses_traffic_and_shows_ten_of_a_kind() {
     let expected = [
         &["13", "Loses"][..],
         &["unannounced"; 10],
-        &["and", "Loses", "no_standby", "no_standby", "Chassis", HERE, THERE],
+        &["and", "Not", "no_standby", "no_standby", "Chassis", HERE, THERE],
     ];
     assert_eq!(Vec::from_iter(starts), expected.concat(), "{text}");
-    assert!(text.starts_with("13 findings lose traffic, and 2 do not.\n") && text.contains("and 3 more"));
+    assert!(
+        text.starts_with("13 findings lose traffic, and 2 are not known to.\n")
+            && text.contains("and 3 more")
+    );
 }

@@ -33,8 +33,15 @@ fn each_chassis_has_what_would_be_announced_withdrawn_and_changed() {
     site.write("rules.toml", RULES);
     let flags = "--against new.conf --against rules.toml";
     let text = stdout(site.run(&[SB], &format!("overview {flags}")), 0);
+    let verdict = "The other configuration would change 2 chassis: 1 announced, 1 withdrawn, 1 changed.";
+    assert!(
+        text.starts_with(&format!("{verdict}\n\nWith the present configuration: No findings.\n")),
+        "{text}"
+    );
+    let page = stdout(site.run(&[SB], &format!("overview {flags} --format html")), 0);
+    assert!(page.contains(&format!(r#"<p class="verdict caution">{verdict}</p>"#)), "{page}");
     let expected = r#"
-The other configuration would change 2 chassis: 1 announced, 1 withdrawn, 1 changed.
+What the other configuration would change
 
 node-1: 1 announced, 0 withdrawn, 1 changed
   announce 10.0.0.5/32: tenant port inside of router red, on physnet1
@@ -74,8 +81,11 @@ fn a_finding_that_the_change_would_bring_decides_the_exit_status() {
     site.write("new.conf", format!("[DEFAULT]\n{TENANTS}\n"));
     let text = stdout(site.run(&[], "overview --against new.conf"), 1);
     assert!(
-        text.starts_with("No findings.")
+        text.lines().next().unwrap().ends_with("It would add 2 findings, of which 1 would lose traffic.")
             && text.contains("It would lose traffic\n  duplicate      10.0.0.5/32"),
         "{text}"
     );
+    let page = |file| site.run(&[], &format!("overview --against {file} --format html"));
+    assert!(stdout(page("new.conf"), 1).contains(r#"class="verdict loss""#));
+    assert!(stdout(page("agent.conf"), 0).contains(r#"class="verdict fine""#));
 }

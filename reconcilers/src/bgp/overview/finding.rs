@@ -33,6 +33,7 @@ pub enum Finding {
     Missing {
         key: AddressKey,
         holders: Vec<Holder>,
+        cover: Option<Cover>,
     },
     Unexpected {
         key: AddressKey,
@@ -88,6 +89,15 @@ pub enum Gap {
     LeftOut(Exclusion),
 }
 
+/// Why the most specific route that covers a missing prefix cannot stand in for it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cover {
+    /// No path of it shows a chassis.
+    Unknown(IpNet),
+    /// It comes from these chassis, which should not announce the prefix, and perhaps from the right one too.
+    Astray(IpNet, Vec<String>),
+}
+
 /// Why the fabric should not have a route.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Surplus {
@@ -106,8 +116,12 @@ pub enum Surplus {
 /// What is left of a chassis that is gone.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Trace {
-    /// It is registered, but this many steps of `nb_cfg` behind the others.
-    Silent(i64),
+    /// It is registered, but `lag` steps of `nb_cfg` behind the others.
+    Silent {
+        lag: i64,
+        prefixes: usize,
+        active_gateways: usize,
+    },
     Unregistered {
         gateways: usize,
         has_private_row: bool,
@@ -119,7 +133,7 @@ impl Finding {
         self.into()
     }
 
-    /// Tells whether packets for an address that is in use go astray now.
+    /// Tells whether packets for an address that is in use are known to go astray now.
     pub fn loses_traffic(&self) -> bool {
         match self {
             Self::Duplicate { collides, .. } => *collides,
@@ -178,10 +192,22 @@ impl Finding {
                 "give one of them another range, or keep it out with address_scopes or a rule".into()
             }
             Self::Unannounced { gap, .. } => gap.fix(),
-            Self::Missing { key: (prefix, _), .. } => format!(
-                "{on_node}, start the daemon if it is stopped, and run \"ovn-reconciler explain {prefix}\"; \
-                 if FRR advertises it there, check the fabric's filters"
-            ),
+            Self::Missing { key: (prefix, _), cover, .. } => {
+                let mend = format!(
+                    "{on_node}, start the daemon if it is stopped, and run \"ovn-reconciler explain {prefix}\"; \
+                     if FRR advertises it there, check the fabric's filters"
+                );
+                match cover {
+                    None => mend,
+                    Some(Cover::Unknown(range)) => format!(
+                        "a covering route of unknown origin exists, {range}, so give the table of a leaf that \
+                         peers with the nodes; if this is one, then {mend}"
+                    ),
+                    Some(Cover::Astray(range, _)) => {
+                        format!("if the nodes aggregate {range}, remove summary-only there; otherwise, {mend}")
+                    }
+                }
+            }
             Self::Unexpected { chassis: Some(_), key: (prefix, _), .. } => format!(
                 "{on_node}, start the daemon if it is stopped; otherwise \"ovn-reconciler explain {prefix}\" \
                  there says why it stays"
@@ -190,10 +216,11 @@ impl Finding {
                 "follow the paths of {prefix} back to their nodes, and start the daemon where it is stopped"
             ),
             Self::NoStandby { others, .. } if others.is_empty() => {
-                "give a second chassis enable-chassis-as-gw and this network's bridge mapping".into()
+                "give a second chassis enable-chassis-as-gw, this network's bridge mapping and, if the router has \
+                 availability zones, one of those in ovn-cms-options; then have Neutron reschedule the gateway".into()
             }
             Self::NoStandby { .. } => "mend one of these chassis, or add another gateway chassis".into(),
-            Self::StaleChassis { chassis, trace: Trace::Silent(_) } => format!(
+            Self::StaleChassis { chassis, trace: Trace::Silent { .. } } => format!(
                 "start its ovn-controller or, if the node is retired, run \"ovn-sbctl chassis-del {chassis}\""
             ),
             Self::StaleChassis { .. } => {
@@ -246,6 +273,11 @@ impl Gap {
     }
 }
 
+/// Writes a number with its noun.
+pub fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let what = self.prefix().map(|it| it.to_string()).unwrap_or_default()
@@ -262,6 +294,12 @@ impl fmt::Display for Finding {
             Self::Unannounced { owner, gap, .. } => {
                 write!(f, "no chassis announces {what}, the {owner}: {gap}")
             }
+            Self::Missing { holders, cover: Some(Cover::Astray(range, others)), .. } => write!(
+                f,
+                "the fabric has no route to {what}, the {}, and {range} draws its packets to {}",
+                some_of(holders),
+                some_of(others)
+            ),
             Self::Missing { holders, .. } => {
                 write!(f, "the fabric has no route to {what}, the {}", some_of(holders))
             }
@@ -292,14 +330,16 @@ impl fmt::Display for Finding {
                     reasons => write!(f, " has no standby: {reasons}"),
                 }
             }
-            Self::StaleChassis { chassis, trace: Trace::Silent(lag) } => {
-                write!(f, "chassis {chassis} does not answer: its nb_cfg is {lag} behind that of the others")
+            Self::StaleChassis { chassis, trace: Trace::Silent { lag, prefixes, active_gateways } } => {
+                write!(
+                    f,
+                    "chassis {chassis} does not answer: its nb_cfg is {lag} behind that of the others; it carries {} and {}",
+                    count(*prefixes, "prefix", "prefixes"),
+                    count(*active_gateways, "active gateway", "active gateways")
+                )
             }
             Self::StaleChassis { chassis, trace: Trace::Unregistered { gateways, has_private_row } } => {
-                let gateways = (*gateways > 0).then(|| match gateways {
-                    1 => "1 gateway".to_owned(),
-                    count => format!("{count} gateways"),
-                });
+                let gateways = (*gateways > 0).then(|| count(*gateways, "gateway", "gateways"));
                 let private = has_private_row.then(|| "a row of Chassis_Private".to_owned());
                 let rows = gateways.into_iter().chain(private).join(" and ");
                 write!(f, "chassis {chassis} is not registered, but is still named by {rows}")

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use ipnet::IpNet;
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::databases::Databases;
 use super::finding::{Finding, Trace};
 use super::roster::Roster;
+use super::survey::Survey;
 use crate::bgp::select::without_link_local;
 use crate::neutron::{id_in_row_name, key};
 use crate::snapshot::{Northbound, Ovn, Southbound};
@@ -157,7 +159,8 @@ pub(super) fn without_standby(gateways: &Gateways, roster: &Roster) -> Vec<Findi
 }
 
 /// Finds the chassis that have stopped answering, and those that are not registered although rows name them.
-pub(super) fn stale_chassis(gateways: &Gateways, roster: &Roster) -> Vec<Finding> {
+pub(super) fn stale_chassis(survey: &Survey) -> Vec<Finding> {
+    let Survey { gateways, roster, .. } = survey;
     let mut gone: BTreeMap<_, usize> = roster.orphans.iter().map(|name| (name, 0)).collect();
     for gateway in gateways.values() {
         for name in gateway.standbys().chain(&gateway.active).filter(|name| roster.get(name).is_none()) {
@@ -168,8 +171,14 @@ pub(super) fn stale_chassis(gateways: &Gateways, roster: &Roster) -> Vec<Finding
         chassis: name.clone(),
         trace: Trace::Unregistered { gateways, has_private_row: roster.orphans.contains(name) },
     });
-    let silent = roster.members.iter().filter_map(|it| {
-        Some(Finding::StaleChassis { chassis: it.chassis.name.clone(), trace: Trace::Silent(it.silence?) })
+    let active = gateways.values().filter_map(|it| it.active.as_ref()).counts();
+    let silent = roster.members.iter().enumerate().filter_map(|(at, it)| {
+        let trace = Trace::Silent {
+            lag: it.silence?,
+            prefixes: survey.share_at(at).announced.len(),
+            active_gateways: active.get(&it.chassis.name).copied().unwrap_or(0),
+        };
+        Some(Finding::StaleChassis { chassis: it.chassis.name.clone(), trace })
     });
     gone.chain(silent).collect()
 }

@@ -13,6 +13,9 @@ use crate::drain::{Unfit, drained_in};
 /// How long an ovn-controller may take to confirm `nb_cfg`. A drain with the default timeout waits as long.
 const GRACE: Duration = Duration::from_secs(30);
 
+/// How many steps of `nb_cfg` are too many to be taken for one burst.
+const LONG_LAG: i64 = 10;
+
 /// A chassis that is registered in the Southbound database.
 pub(super) struct Member {
     pub chassis: Chassis,
@@ -45,6 +48,12 @@ struct Confirmation {
     time: Duration,
 }
 
+impl Confirmation {
+    fn is_old(&self, now: Duration) -> bool {
+        now.saturating_sub(self.time) > GRACE
+    }
+}
+
 impl Roster {
     /// `now` is the time since 1970.
     pub fn read(databases: &Databases, now: Duration) -> Self {
@@ -58,7 +67,8 @@ impl Roster {
         let asked = databases.rows("SB_Global").find_map(|row| row.integer("nb_cfg")).unwrap_or(0);
         // After a restore, a chassis that is gone can have a higher number than was ever asked for.
         let current = confirmed.values().filter(|it| it.number <= asked);
-        let newest = current.max_by_key(|it| (it.number, std::cmp::Reverse(it.time))).copied();
+        let newest = current.clone().map(|it| it.number).max();
+        let due = current.filter(|it| it.is_old(now)).map(|it| it.number).max().unwrap_or(0);
 
         // The ports would cost a second parse, and say nothing of a chassis.
         let own =
@@ -69,7 +79,7 @@ impl Roster {
             let encaps = row.uuids("encaps").into_iter().filter_map(|uuid| databases.row("Encap", uuid));
             Member {
                 endpoints: encaps.filter_map(|encap| encap.text("ip")?.parse().ok()).collect(),
-                silence: confirmed.remove(&chassis.name).and_then(|own| silence(own, newest?, now)),
+                silence: confirmed.remove(&chassis.name).and_then(|own| silence(own, newest?, due, now)),
                 chassis,
             }
         };
@@ -98,10 +108,12 @@ impl Roster {
     }
 }
 
-/// Returns how far a chassis is behind, if it has had the time to catch up. Neutron raises the number again and again,
-/// so the newest may always be young. A chassis that has missed several is therefore judged by its own last answer.
-fn silence(own: Confirmation, newest: Confirmation, now: Duration) -> Option<i64> {
-    let lag = newest.number.saturating_sub(own.number);
-    let since = if lag > 1 { own.time } else { newest.time };
-    (lag > 0 && now.saturating_sub(since) > GRACE).then_some(lag)
+/// Returns how far a chassis is behind the `newest` number, if it has had the time to catch up. It has if it lacks the
+/// number that is `due`, which is the highest that a chassis confirmed before the grace began.
+///
+/// Where the number is raised again and again, every other confirmation is young. OVN does not record when the earlier
+/// numbers were asked for, so only the size of the lag tells that from a burst on a quiet cloud.
+fn silence(own: Confirmation, newest: i64, due: i64, now: Duration) -> Option<i64> {
+    let lag = newest.saturating_sub(own.number);
+    (own.number < due || lag >= LONG_LAG && own.is_old(now)).then_some(lag)
 }

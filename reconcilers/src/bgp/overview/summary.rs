@@ -72,7 +72,7 @@ impl Overview {
         let mut findings = duplicates::find(&survey);
         findings.extend(unannounced::find(&survey, databases, selector));
         findings.extend(gateways::without_standby(gateways, roster));
-        findings.extend(gateways::stale_chassis(gateways, roster));
+        findings.extend(gateways::stale_chassis(&survey));
         findings
             .extend(roster.drained.iter().flatten().map(|name| Finding::Drained { chassis: name.clone() }));
         findings.sort_by_cached_key(Finding::rank);

@@ -11,13 +11,22 @@ use itertools::Itertools;
 use super::origins::{Directory, Route, Traced};
 use super::ranges::Ranges;
 use super::table::{Reach, Table};
-use crate::bgp::overview::finding::{Finding, Holder, Surplus};
+use crate::bgp::overview::finding::{Cover, Finding, Holder, Surplus};
 use crate::bgp::overview::survey::{Announcer, Survey};
 use crate::bgp::profile::Prerequisite;
 use crate::net::{Family, is_host};
 use crate::rules::Community;
 use crate::text::some_of;
 use crate::vpn::Vni;
+
+/// The communities that limit how far a route spreads, each with the direct peers of a node that still get it.
+const LIMITS: [(Community, &[Reach]); 4] = [
+    (Community::NO_EXPORT, &[Reach::Internal]),
+    (Community::LOCAL_AS, &[Reach::Internal]),
+    (Community::NO_ADVERTISE, &[]),
+    // This is no-peer, which is meant for the routers beyond the fabric.
+    (Community::Standard(u16::MAX, 0xff04), &[Reach::Internal, Reach::External]),
+];
 
 /// Says why a table cannot be compared with anything.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -123,7 +132,7 @@ impl<'a> Space<'a> {
     /// Checks that each prefix which should be announced is there, and comes from nowhere else.
     fn check_announced(&self, findings: &mut Vec<Finding>, notes: &mut Vec<String>) {
         let (mut unjudged, mut stale, mut confined) = (BTreeSet::new(), Vec::new(), Vec::new());
-        let (mut aggregates, mut summaries) = (BTreeMap::<_, usize>::new(), BTreeMap::new());
+        let (mut aggregates, barriers) = (BTreeMap::<_, usize>::new(), self.barriers());
         for (key @ (prefix, _), announcers) in self.survey.announcers().filter(|(key, _)| key.1 == self.vni) {
             let family = Family::of(prefix.addr());
             if !self.has_family(family) {
@@ -138,10 +147,13 @@ impl<'a> Space<'a> {
                 continue;
             }
             // A route to the wrong node is more specific than any aggregate.
-            match self.aggregate_for(prefix, announcers, &mut summaries).filter(|_| astray.is_empty()) {
-                Some(aggregate) => *aggregates.entry(aggregate).or_default() += 1,
-                None if astray.is_empty() && self.is_confined(announcers) => confined.push(prefix),
-                None => findings.push(Finding::Missing { key, holders: self.holders(announcers) }),
+            let aggregate = self.aggregate_over(prefix).filter(|_| astray.is_empty());
+            let cover = aggregate.and_then(|it| self.fault_of(it, announcers));
+            let is_misled = !astray.is_empty() || matches!(cover, Some(Cover::Astray(..)));
+            match (aggregate, &cover) {
+                (Some(aggregate), None) => *aggregates.entry(aggregate).or_default() += 1,
+                _ if !is_misled && self.all_have(announcers, &barriers) => confined.push(prefix),
+                _ => findings.push(Finding::Missing { key, holders: self.holders(announcers), cover }),
             }
         }
         let space = name_of(self.vni);
@@ -167,11 +179,29 @@ impl<'a> Space<'a> {
         }
     }
 
-    /// Tells whether a well-known community limits how far a prefix spreads.
-    fn is_confined(&self, announcers: &[Announcer]) -> bool {
-        // These are no-export, no-advertise, local-AS and no-peer.
-        let confines = |it: &Community| matches!(it, Community::Standard(u16::MAX, 0xff01..=0xff04));
-        announcers.iter().all(|it| self.survey.reason(it).attributes().communities.iter().any(confines))
+    /// Tells whether each announcer gives its route one of these communities.
+    fn all_have(&self, announcers: &[Announcer], communities: &[Community]) -> bool {
+        announcers.iter().all(|announcer| {
+            self.survey.reason(announcer).attributes().communities.iter().any(|it| communities.contains(it))
+        })
+    }
+
+    /// Returns the communities that may keep a route from these tables. One cannot if it has let another of the cloud's
+    /// prefixes through, or if it would let a route through a session that a router has with a chassis.
+    fn barriers(&self) -> Vec<Community> {
+        let has_passed = |community| {
+            self.survey.announcers().any(|((prefix, vni), announcers)| {
+                vni == self.vni
+                    && self.all_have(announcers, &[community])
+                    && self.routes_to(prefix).next().is_some()
+            })
+        };
+        let would_pass = |peers| self.tables.iter().any(|it| it.has_chassis_as(peers));
+        LIMITS
+            .into_iter()
+            .filter(|(it, peers)| !would_pass(peers) && !has_passed(*it))
+            .map(|(it, _)| it)
+            .collect()
     }
 
     /// Finds a node that announces a prefix beside, or in the place of, those that should.
@@ -186,26 +216,23 @@ impl<'a> Space<'a> {
         Some(self.unexpected(prefix, &routes, Surplus::TooManyOrigins(self.holders(announcers))))
     }
 
-    /// Returns the aggregate that stands in for a prefix. That is one from the prefix's own chassis, or one that a peer
-    /// sends in the place of all that the cloud has inside it. `summaries` remembers which are of the second kind.
-    fn aggregate_for(
-        &self,
-        prefix: IpNet,
-        announcers: &[Announcer],
-        summaries: &mut BTreeMap<IpNet, bool>,
-    ) -> Option<IpNet> {
+    /// Returns the most specific route that covers a prefix, unless that is a default route.
+    fn aggregate_over(&self, prefix: IpNet) -> Option<IpNet> {
         let mut wider = successors(prefix.supernet(), IpNet::supernet).filter(|it| it.prefix_len() > 0);
-        let aggregate = wider.find(|it| self.routes_to(*it).next().is_some())?;
-        let is_summary = || {
-            let mut inside = self.survey.announcers_inside(aggregate).filter(|it| it.key.1 == self.vni);
-            inside.all(|it| it.key.0 == aggregate || self.routes_to(it.key.0).next().is_none())
-        };
-        let is_summary = *summaries.entry(aggregate).or_insert_with(is_summary);
-        let leads_there = |route: Route| match route.chassis {
-            Some(_) => !is_astray(&route, announcers),
-            None => is_summary && route.source.reach != Reach::Local,
-        };
-        self.routes_to(aggregate).any(leads_there).then_some(aggregate)
+        wider.find(|it| self.routes_to(*it).next().is_some())
+    }
+
+    /// Says why an aggregate cannot stand in for a prefix of these announcers. It can if it is known to come from one of
+    /// their chassis, and from no other.
+    fn fault_of(&self, aggregate: IpNet, announcers: &[Announcer]) -> Option<Cover> {
+        let known = self.routes_to(aggregate).filter(|it| it.chassis.is_some());
+        let (astray, right): (Vec<_>, Vec<_>) = known.partition(|it| is_astray(it, announcers));
+        let astray = astray.iter().filter(|it| right.is_empty() || it.is_learnt());
+        let others = astray.filter_map(|it| it.describe(&self.survey.roster)).sorted().dedup().collect_vec();
+        if !others.is_empty() {
+            return Some(Cover::Astray(aggregate, others));
+        }
+        right.is_empty().then_some(Cover::Unknown(aggregate))
     }
 
     /// Checks the routes to the prefixes that no chassis should announce.

@@ -87,6 +87,12 @@ impl<'a> Traced<'a> {
         self.chassis.iter().any(Option::is_some)
     }
 
+    /// Tells whether a chassis is the router's direct peer in one of these ways.
+    pub fn has_chassis_as(&self, peers: &[Reach]) -> bool {
+        let mut sources = self.table.sources.iter().zip(&self.chassis);
+        sources.any(|(source, chassis)| chassis.is_some() && peers.contains(&source.reach))
+    }
+
     pub fn routes_to(&self, prefix: IpNet) -> impl Iterator<Item = Route<'a>> {
         self.table.routes.get(&prefix).into_iter().flatten().map(|&Path { source, is_stale }| Route {
             source: &self.table.sources[source],

@@ -65,6 +65,8 @@ pub enum TableError {
     HostBits(usize, IpNet),
     #[error("line {0}: the JSON that starts here is cut short; save the table again")]
     CutShort(usize),
+    #[error("line {0}: this is part of a table whose start is missing; save the table again")]
+    Headless(usize),
     #[error(
         "line {0}: the JSON is not that of a BGP table: {1}; \
          save the output of \"show bgp ipv4 unicast json\" as it is, with no pager"
@@ -103,25 +105,41 @@ struct ShownHop {
 }
 
 impl Table {
-    /// Reads a file, which can have several of FRR's tables, and the prompts of the session that printed them.
+    /// Reads a file. That is a list of prefixes, or any number of FRR's tables in the log of the session that printed them.
     pub fn parse(text: &str) -> Result<Vec<Self>, TableError> {
         let (mut tables, mut listed) = (Vec::new(), Vec::new());
+        let (mut not_listed, mut remnant) = (None, None);
         let (mut rest, mut number) = (text, 1);
         while !rest.is_empty() {
             let line = rest.split_inclusive('\n').next().unwrap_or(rest);
-            let length = if line.trim_start().starts_with('{') {
-                let (table, length) = Self::of_json(rest, number)?;
+            let (words, mut length) = (line.trim(), line.len());
+            if words.starts_with('{') {
+                let table;
+                (table, length) = Self::of_json(rest, number)?;
                 tables.push(table);
-                length
+            } else if words.starts_with('%') && words != "%" {
+                // A percent sign alone is what zsh prints before its prompt.
+                return Err(TableError::Refused(number, shorten(words)));
             } else {
-                listed.extend(prefix_on(line.trim(), number)?);
-                line.len()
-            };
+                match prefix_on(words, number) {
+                    Ok(prefix) => listed.extend(prefix),
+                    Err(error) => {
+                        not_listed.get_or_insert(error);
+                        remnant = remnant.or(is_json(words).then_some(TableError::Headless(number)));
+                    }
+                }
+            }
             number += rest[..length].matches('\n').count();
             rest = &rest[length..];
         }
-        tables.extend((!listed.is_empty()).then(|| Self::of_list(listed)));
-        if tables.is_empty() { Err(TableError::Empty) } else { Ok(tables) }
+        if !tables.is_empty() {
+            return remnant.map_or(Ok(tables), Err);
+        }
+        match not_listed {
+            Some(error) => Err(error),
+            None if listed.is_empty() => Err(TableError::Empty),
+            None => Ok(vec![Self::of_list(listed)]),
+        }
     }
 
     fn of_list(prefixes: Vec<IpNet>) -> Self {
@@ -188,6 +206,11 @@ fn prefix_on(line: &str, number: usize) -> Result<Option<IpNet>, TableError> {
         Err(_) if word.is_empty() || is_prompt(line) => Ok(None),
         Err(_) => Err(TableError::NotPrefix(number, shorten(line))),
     }
+}
+
+/// Tells whether a line looks like the middle or the end of a JSON document.
+fn is_json(line: &str) -> bool {
+    line.starts_with(['}', ']']) || line.contains("\":")
 }
 
 /// Tells whether a line is the prompt of vtysh or of a shell: alone, or with a command that shows a table or leaves.
