@@ -143,7 +143,8 @@ class Trial:
         """Fail unless the peer is told to withdraw exactly these prefixes during the block."""
         with recorder.withdrawals(self.frr) as withdrawn:
             yield
-        assert sorted(withdrawn) == sorted(prefixes)
+        # A node with two uplinks withdraws each prefix on both.
+        assert set(withdrawn) == set(prefixes)
 
     def change_attributes(self, internal=None):
         """Add attributes, change them and take them away again, with no withdrawal."""

@@ -150,7 +150,9 @@ def test_apply_is_idempotent_minimal_and_spares_foreign_objects(site, agent, goo
         # A line with a route map takes the place of the plain one.
         replaced = {"redistribute kernel"} if form == "route" else set()
         # While that happens, other lines stand in for it.
-        sent = {line for line in sent if not (replaced and "ovn-reconciler-stand-in" in line)}
+        if replaced & statements:
+            sent -= {"set weight 1", "set origin incomplete"}
+            sent = {line for line in sent if "ovn-reconciler-stand-in" not in line}
         assert {line for line in sent if not context.match(line)} == statements - replaced
     finally:
         state.remove(node, state.read(node) & (foreign | wrong) - good)
