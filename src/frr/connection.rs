@@ -310,8 +310,8 @@ impl DaemonConnection for FrrConnection {
             let instances = vty::json(INSTANCES, &self.vty.require(INSTANCES).await?);
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
-        let running =
-            Arc::new(RunningConfig { statements, router_id, peers, vrfs: self.vrfs().await?, lock });
+        let (vrfs, is_old) = (self.vrfs().await?, matches!(self.source, ConfigSource::Daemon));
+        let running = Arc::new(RunningConfig { statements, router_id, peers, vrfs, is_old, lock });
         self.last = Some((Instant::now(), running.clone()));
         Ok(running)
     }

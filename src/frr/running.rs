@@ -19,6 +19,8 @@ pub struct RunningConfig {
     pub vrfs: BTreeMap<IfName, u32>,
     /// These are the default BGP instance's neighbours that are given by address.
     pub peers: BTreeSet<IpAddr>,
+    /// FRR is older than 10.
+    pub is_old: bool,
     /// This says who keeps mgmtd locked. Only the writer's connection to mgmtd can tell.
     pub lock: Option<MgmtdLock>,
 }

@@ -314,6 +314,7 @@ async fn what_the_operator_wrote_is_read_for_what_it_is_and_kept() {
     let expected = RunningConfig {
         statements,
         peers: ["2001:db8::1".parse().unwrap()].into(),
+        is_old: ["FRRouting 8.", "FRRouting 9."].iter().any(|it| router.vtysh("show version").contains(it)),
         ..RunningConfig::default()
     };
     assert_eq!(router.frr.reading(), Ok(Arc::new(expected)));

@@ -56,6 +56,9 @@ pub struct Observed {
     pub unreadable: Vec<(Backend, ReadFault)>,
     /// The router id that FRR's default BGP instance uses, configured or not.
     pub router_id: Option<Ipv4Addr>,
+    /// FRR is older than 10. If two devices have one address and either loses it, such a zebra drops the newer route.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub zebra_confuses_devices: bool,
     /// The kernel's host name.
     pub hostname: Option<String>,
     /// This process cannot add a line to `rt_tables`.

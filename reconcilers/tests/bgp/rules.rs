@@ -8,7 +8,7 @@ use reconcilers::state::{Instance, MapName, RedistributeOptions, RouteSource, St
 use testkit::cloud::{Cloud, HERE, project};
 use testkit::daemon::Daemon;
 use testkit::rules::{communities, names, refusing, setting};
-use testkit::simulator::{DRIVERS, Mode, Node, announces, name, net};
+use testkit::simulator::{DRIVERS, Mode, Node, announces, lines, name, net};
 
 fn cloud() -> Cloud {
     let mut cloud = Cloud::small();
@@ -210,4 +210,18 @@ fn no_attributes_take_over_the_class_of_others() {
     let (alone, together) = (classes(&["64999:680"]), classes(&["64999:680", "64999:97"]));
     assert_eq!(alone, classes(&["64999:97"]), "these two have one hash");
     assert!(together[0] != together[1] && !together.contains(&alone[0]), "{together:?}");
+}
+
+#[test]
+fn an_old_zebra_is_given_a_moved_address_anew() {
+    for (is_old, signs) in [(false, "+-"), (true, "+--+")] {
+        let mut node = with_rules(Node::new(DRIVERS[0]), []);
+        node.host.zebra_confuses_devices = is_old;
+        node.converge(&cloud());
+        node = with_rules(node, [setting("vms", of_role(Role::Vm), communities(["1:2"]))]);
+        let plan = lines(&node.converge(&cloud()));
+        let found = plan.iter().filter(|it| it.contains(" address 203.0.113.11/32")).map(|it| &it[..1]);
+        assert_eq!(String::from_iter(found), signs);
+        assert_eq!(node.show("address 203.0.113.11/32 dev bgp-set-").len(), 1);
+    }
 }

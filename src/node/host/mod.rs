@@ -173,6 +173,7 @@ impl Host {
         }
         if let Some(running) = known(self.frr_config(), Backend::Frr, &mut observed) {
             observed.router_id = running.router_id;
+            observed.zebra_confuses_devices = running.is_old;
             self.bgp_peers.clone_from(&running.peers);
             others.bgpd = Some(Shared(running));
         }

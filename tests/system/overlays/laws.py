@@ -56,6 +56,7 @@ class Mode:
     @contextlib.contextmanager
     def with_routes(self, *addresses):
         """Have routes announce these addresses in the block, and then leave no trace of that."""
+        self.expect_nothing_to_do()
         before = self.read()
         routes = {state.announcement(host_prefix(address), "route") for address in addresses}
         self.agent.reload(**WITH_ROUTES)

@@ -4,7 +4,7 @@
 //! From FRR 10.2, zebra discards a kernel route while the same prefix is connected. So in both directions the address
 //! changes first, and the route follows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 
 use ipnet::IpNet;
@@ -192,21 +192,28 @@ impl HostContext<'_> {
         }
     }
 
-    /// Makes a route anew after the removal of an address that has kept zebra from taking it.
+    /// Makes an announcement anew after the removal of an address that has kept zebra from taking it. That is a route
+    /// beside the address, or with an old zebra the same address on another device.
     pub fn renew_discarded_routes(&self, plan: &mut Plan<HostObject>) {
+        let is_confused = self.node.host.zebra_confuses_devices;
+        let added_address = |it: &Action<HostObject>| match &it.change {
+            Change::Add(new @ HostObject::Address(_)) => Some(new.key()),
+            _ => None,
+        };
+        let added =
+            BTreeSet::from_iter(plan.actions.iter().filter(|_| is_confused).filter_map(added_address));
         for at in 0..plan.actions.len() {
             let Action { change: Change::Remove(old @ HostObject::Address(_)), subject, .. } =
                 &plan.actions[at]
             else {
                 continue;
             };
-            let route = self.replacement(old).and_then(|key| self.desired.objects.get(&key));
-            let Some(route) = route.map(|want| &want.object) else { continue };
-            if self.node.host.objects.get(&route.key()).contains(route) {
+            let new = self.replacement(old).and_then(|key| self.desired.objects.get(&key));
+            let Some(new) = new.map(|want| &want.object) else { continue };
+            let is_there = self.node.host.objects.get(&new.key()).contains(new) || added.contains(&new.key());
+            if is_there && (is_confused || matches!(new, HostObject::Route(_))) {
                 let (subject, end) = (subject.clone(), plan.actions.len());
-                for (change, first) in
-                    [(Change::Remove(route.clone()), at), (Change::Add(route.clone()), end)]
-                {
+                for (change, first) in [(Change::Remove(new.clone()), at), (Change::Add(new.clone()), end)] {
                     plan.actions.push(Action { change, subject: subject.clone(), after: vec![first] });
                 }
             }
