@@ -10,6 +10,9 @@ PACKAGES = {"OVN": "ovn-central", "Open vSwitch": "openvswitch-switch", "FRR": "
 NORTHBOUND_GATEWAYS = pytest.mark.needs(
     "OVN", "23.09", "before it, the Northbound database does not say where a gateway is active"
 )
+STAND_INS = pytest.mark.needs(
+    "FRR", "10.0", "before it, a change of attributes can withdraw addresses for a moment"
+)
 MGMTD = pytest.mark.needs("FRR", "10.0", "before it, zebra keeps its own configuration")
 
 

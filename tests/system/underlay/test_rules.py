@@ -12,7 +12,7 @@ from rig import ping, recorder, state
 from rig.cloud import host_prefix
 from rig.leaf import NODE_AS
 from rig.wait import until, until_equal
-from versions import NORTHBOUND_GATEWAYS
+from versions import NORTHBOUND_GATEWAYS, STAND_INS
 
 from .site import KINDS, PROBE
 
@@ -46,7 +46,18 @@ def pings(site, kinds=KINDS):
     return ping.lossless(site.leaf.host, *(KINDS[kind] for kind in kinds), interval=0.5)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.full
+def test_an_address_gets_each_new_class_on_any_version_of_frr(site):
+    with trial(site, PUBLIC) as it:
+        it.load_first()
+        it.expect_first()
+        it.load(rule(PUBLIC, "set = { med = 5 }"))
+        it.expect(med=5)
+        it.load("# No rules.\n")
+        it.expect()
+
+
+@pytest.mark.parametrize("form", [pytest.param("address", marks=STAND_INS), FORMS[1]])
 def test_a_reload_changes_attributes_and_withdraws_only_what_is_left_out(site, form):
     with (
         trial(site, PUBLIC, announce_with=form) as it,
