@@ -76,6 +76,7 @@ def test_a_route_map_on_the_import_filters_without_a_fault(site, agent):
 
 
 @pytest.mark.full
+@pytest.mark.needs("FRR", "10.0", "before it, noprefixroute does not hide an address from zebra")
 def test_a_route_map_on_redistribute_filters_and_hides_no_loss_in_zebra(site, agent, form):
     plain, lost = "redistribute connected", KINDS["vlan-vm"]
     # The daemon reads FRR's configuration when it starts, and otherwise once an hour.
