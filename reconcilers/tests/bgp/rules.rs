@@ -225,3 +225,19 @@ fn an_old_zebra_is_given_a_moved_address_anew() {
         assert_eq!(node.show("address 203.0.113.11/32 dev bgp-set-").len(), 1);
     }
 }
+
+#[test]
+fn the_evpn_driver_sets_no_attributes_through_an_old_frr() {
+    let mut cloud = cloud();
+    cloud.routers[0].vpn = "vni=1001 as=65010".into();
+    for is_old in [false, true] {
+        let rule = setting("all", Selector::default(), communities(["1:2"]));
+        let mut node = with_rules(Node::in_mode(Mode::RouterVrfs), [rule]);
+        node.host.zebra_confuses_devices = is_old;
+        node.converge(&cloud);
+        assert_eq!(node.show("10.0.0.11/32 dev lo-1001").len(), 1);
+        assert_eq!(node.show("10.0.0.11/32 dev lo-1001-").is_empty(), is_old);
+        assert_eq!(node.show("route-map").is_empty(), is_old);
+        assert_eq!(node.warns(&cloud, "upgrade to FRR 10"), usize::from(is_old));
+    }
+}

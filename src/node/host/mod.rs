@@ -59,6 +59,8 @@ pub(super) struct Host {
     frr_empty_since: Option<Instant>,
     /// These stay protected while FRR cannot be read.
     bgp_peers: BTreeSet<IpAddr>,
+    /// FRR was older than 10 when it was last read.
+    is_frr_old: bool,
     server_names: ServerNames,
     bridges: BTreeMap<IfName, Bridge>,
     /// Only a writer has them.
@@ -113,6 +115,7 @@ impl Host {
             watched: Box::default(),
             frr_empty_since: None,
             bgp_peers: BTreeSet::new(),
+            is_frr_old: false,
             server_names: ServerNames::spawn(config, wake.clone()),
             bridges: BTreeMap::new(),
             probes: None,
@@ -173,11 +176,12 @@ impl Host {
         }
         if let Some(running) = known(self.frr_config(), Backend::Frr, &mut observed) {
             observed.router_id = running.router_id;
-            observed.zebra_confuses_devices = running.is_old;
+            self.is_frr_old = running.is_old;
             self.bgp_peers.clone_from(&running.peers);
             others.bgpd = Some(Shared(running));
         }
         observed.bgp_peers.clone_from(&self.bgp_peers);
+        observed.zebra_confuses_devices = self.is_frr_old;
         self.server_names.observe(&snapshot.ovs.rows, &mut observed);
         if let Some(zebra) = &self.zebra
             && let Some(running) = known(zebra.reading(), Backend::Zebra, &mut observed)

@@ -6,6 +6,7 @@ from announce_rules import Trial
 from rig.agent import Agent
 from rig.leaf import NODE_AS
 from rig.wait import until_equal
+from versions import STAND_INS
 
 from .laws import Laws, Mode
 from .site import GREEN, RED
@@ -70,6 +71,7 @@ def test_the_tunnels_move_to_evpn_local_ip_and_back(mode, site):
 
 
 @pytest.mark.full
+@STAND_INS
 def test_rules_set_attributes_in_each_vrf_and_leave_hosts_out(mode, site):
     before = mode.read()
     it = Trial(mode.agent, site.leaf.frr, ["10.0.0.0/24", "3fff:1000::/64"], RED.name)

@@ -236,6 +236,14 @@ impl<'a> Fabric<'a> {
         let mut entries = Entries::by_metric(asn);
         if !sources.contains(&RouteSource::Kernel) {
             (entries.map, entries.mark) = (MapName::AttributesIn(self.vni), Mark::Dummy);
+            // A move would withdraw all of a VNI's routes for a moment, and such a peer then loses our router MAC.
+            if self.node.host.zebra_confuses_devices && !self.node.settings.rules.classes().is_empty() {
+                let lines = Family::BOTH.map(|family| (Some(self.vni), family, RouteSource::Connected));
+                self.desired.devices.classes.unserved.extend(lines);
+                let cause = format!("in VNI {}, a change of attributes would cut the hosts off", self.vni);
+                self.desired.notices.push(Notice::SetNotServed { cause, fix: "upgrade to FRR 10".into() });
+                return (entries, None);
+            }
         }
         (entries, entries.want(self.node, self.desired))
     }
