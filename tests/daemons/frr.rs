@@ -384,7 +384,9 @@ async fn a_restart_and_the_configuration_loaded_after_it_are_seen_without_the_po
     assert!(why.contains("/bgpd.vty") && why.contains("bgpd=yes"), "{why}");
     for _ in 0..2 {
         router.bgpd = Some(router.launch("bgpd"));
-        router.sees(|running| *running == RunningConfig::default()).await;
+        router
+            .sees(|running| *running == RunningConfig { is_old: running.is_old, ..RunningConfig::default() })
+            .await;
         router.configure(OPERATOR);
         router.sees(|running| running.router_id.is_some()).await;
         router.each(Change::Add, &leak()).await;

@@ -3,6 +3,7 @@
 import pytest
 
 from rig.fleet import ON_GATEWAY
+from rig.wait import until
 
 from .faults import Line, await_problem, await_ready, cut_tunnels, reload, status, suspended
 
@@ -23,7 +24,8 @@ def test_a_gateway_that_loses_ovn_and_its_tunnels_is_fenced(fleet, agents, local
         with line.silent(), cut_tunnels(fleet, fleet.active), fleet.withdrawals() as withdrawn:
             with fleet.lossless(local_vm):
                 fleet.expect_service(with_vm | dict.fromkeys(ON_GATEWAY, fleet.standby))
-            assert "its gateway is fenced" in agent.log()
+            # The log gets its line after the kernel has made the change.
+            until("the cause in the log", lambda: "its gateway is fenced" in agent.log())
         assert withdrawn == set(ON_GATEWAY)
         fleet.settle()
         fleet.expect_service(with_vm)
