@@ -24,7 +24,7 @@ def test_a_gateway_that_loses_ovn_and_its_tunnels_is_fenced(fleet, agents, local
         with line.silent(), cut_tunnels(fleet, fleet.active), fleet.withdrawals() as withdrawn:
             with fleet.lossless(local_vm):
                 fleet.expect_service(with_vm | dict.fromkeys(ON_GATEWAY, fleet.standby))
-            # The log gets its line after the kernel has made the change.
+            # In a slow guest, a flap of BFD can move the gateway before the fence does.
             until("the cause in the log", lambda: "its gateway is fenced" in agent.log())
         assert withdrawn == set(ON_GATEWAY)
         fleet.settle()
