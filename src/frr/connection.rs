@@ -310,7 +310,8 @@ impl DaemonConnection for FrrConnection {
             let instances = vty::json(INSTANCES, &self.vty.require(INSTANCES).await?);
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
-        let (vrfs, is_old) = (self.vrfs().await?, matches!(self.source, ConfigSource::Daemon));
+        let version = running::major_version(&self.vty.require("show version").await?);
+        let (vrfs, is_old) = (self.vrfs().await?, version.is_some_and(|major| major < 10));
         let running = Arc::new(RunningConfig { statements, router_id, peers, vrfs, is_old, lock });
         self.last = Some((Instant::now(), running.clone()));
         Ok(running)
