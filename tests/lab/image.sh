@@ -14,7 +14,7 @@ PEER=$(dirname "$0")/peer-requirements.txt
 PACKAGES=ovn-central,ovn-host,openvswitch-switch,frr,iproute2,iputils-ping,kmod
 PACKAGES+=,procps,sudo,python3,python3-venv,python3-pytest,linux-image-amd64,tiny-initramfs
 PACKAGES+=,busybox-static,tcpdump,jq,hostname,mount,util-linux,netbase,ethtool,strace
-PACKAGES+=,openssl,systemd,dbus,libcap2-bin,adduser,ca-certificates
+PACKAGES+=,openssl,systemd,dbus,libcap2-bin,adduser,ca-certificates,crun
 BOOT_MODULES="virtio_pci virtio_blk crc32c_generic ext4 9pnet_virtio 9p virtio_console virtio_rng"
 
 # Print the dpkg options that leave out what the guest has no use for. The last match decides.
