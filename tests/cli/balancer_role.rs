@@ -28,20 +28,20 @@ fn serve_apis() -> String {
     format!("http://{address}")
 }
 
-struct Controller {
+pub struct Controller {
     nb: Server,
-    sb: Server,
+    pub sb: Server,
     apis: String,
     dir: TempDir,
 }
 
 impl Controller {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let [nb, sb] = ["nb.db", "sb.db"].map(|name| Server::copy_of(alpha(name)));
         Self { nb, sb, apis: serve_apis(), dir: TempDir::new().unwrap() }
     }
 
-    fn configure(&self, role: &str, more: &str) {
+    pub fn configure(&self, role: &str, more: &str) {
         let Self { nb, sb, apis, dir } = self;
         let login = format!(
             "auth_type = password\nauth_url = {apis}\nusername = octavia\npassword = {PASSWORD}\n\
@@ -58,7 +58,7 @@ impl Controller {
         std::fs::write(dir.path().join("octavia.conf"), text).unwrap();
     }
 
-    fn command(&self, args: &str) -> Command {
+    pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command.args(args.split(' ')).args(["--octavia-config", "octavia.conf", "--state-dir", "state"]);
         command.current_dir(self.dir.path());

@@ -10,6 +10,7 @@ mod conditions;
 mod configuration;
 mod daemon;
 mod daemon_answers;
+mod dashboard;
 mod drain;
 mod drivers;
 mod explain;
