@@ -25,6 +25,8 @@ const PORT_FIELDS: &[&str] = &[
 const SUBNET_FIELDS: &[&str] = &["id", "network_id", "cidr"];
 /// This many ids keep a request line under 4 KB.
 const IDS_PER_REQUEST: usize = 80;
+/// So do this many names of ports.
+const NAMES_PER_REQUEST: usize = 50;
 
 pub struct Neutron(Rest);
 
@@ -109,8 +111,12 @@ impl Neutron {
     /// Lists the ports of ours in which `field` has one of the values.
     pub(crate) async fn ports_with(&self, field: &str, values: &[String]) -> Result<Vec<Port>> {
         let filter = Vec::from_iter(values.iter().map(|value| (field, value.clone())));
-        self.list("ports", &filter, PORT_FIELDS, |object| Ok(Some(parse_port(object)?).filter(Port::is_ours)))
-            .await
+        let ours = |object: &Value| Ok(Some(parse_port(object)?).filter(Port::is_ours));
+        let mut found = Vec::new();
+        for some in filter.chunks(NAMES_PER_REQUEST) {
+            found.extend(self.list("ports", some, PORT_FIELDS, ours).await?);
+        }
+        Ok(found)
     }
 
     pub async fn ports(&self, ids: &BTreeSet<Uuid>) -> Result<Vec<Port>> {

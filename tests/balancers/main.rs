@@ -11,6 +11,7 @@ mod hand_back;
 mod hostile;
 mod https;
 mod limits;
+mod old_octavia;
 mod restores;
 mod secrets;
 mod services;

@@ -63,10 +63,12 @@ impl ApiCache {
             }
         }
         self.edit(id).balancers.insert(id, found.into());
+        self.state.name_additional_ports(id);
     }
 
     pub fn set_vip_ports(&mut self, balancer: Uuid, ports: Vec<Port>) {
         self.edit(balancer).vip_ports.insert(balancer, ports);
+        self.state.name_additional_ports(balancer);
     }
 
     pub fn set_monitor_ports(&mut self, subnet: Uuid, ports: Vec<Port>) {

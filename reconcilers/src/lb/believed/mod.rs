@@ -1,5 +1,6 @@
 //! What is believed: which question to ask next, which answers to trust, and what may be removed.
 
+mod additional_ports;
 mod member_subnets;
 mod ports;
 mod queries;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
+use super::additional_ports::read_unmarked_additional_ports;
 use super::{Answers, OUR_PORT_OWNERS, Query, Reading};
 use crate::lb::read::{ApiState, Inputs, Northbound, OctaviaState};
 use crate::openstack::{BalancerTree, Lookup, Port};
@@ -31,6 +32,7 @@ pub fn read_all(known: &Inputs, answers: &Answers) -> Reading<ApiState> {
         }
     }
     read_unmarked_vip_ports(&mut api, &known.nb.rows, answers)?;
+    read_unnamed_vip_ports(&mut api, &known.nb.rows, answers)?;
     read_all_subnets(&mut api, known, answers)?;
     doubt_absences(&mut api, answers)?;
     Ok(api)
@@ -69,6 +71,19 @@ fn read_unmarked_vip_ports(api: &mut ApiState, nb: &Northbound, answers: &Answer
     Ok(())
 }
 
+/// Finds the ports of the additional VIPs for which Octavia names none.
+fn read_unnamed_vip_ports(api: &mut ApiState, nb: &Northbound, answers: &Answers) -> Reading<()> {
+    let trees = Vec::from_iter(api.trees().filter(|it| it.vips_without_port(&[]).next().is_some()).cloned());
+    let ports_of = |id| api.vip_ports.get(&id).cloned().unwrap_or_default();
+    let mut balancers = Vec::from_iter(trees.iter().map(|tree| (tree.as_ref(), ports_of(tree.id()))));
+    read_unmarked_additional_ports(&mut balancers, nb, answers)?;
+    for (tree, ports) in balancers {
+        api.vip_ports.insert(tree.id(), ports);
+        api.name_additional_ports(tree.id());
+    }
+    Ok(())
+}
+
 /// Adds the subnets of every VIP and member, and notes that their lists of ports have been read.
 fn read_all_subnets(api: &mut ApiState, known: &Inputs, answers: &Answers) -> Reading<()> {
     let nb = &known.nb.rows;
@@ -92,6 +107,7 @@ fn read_all_subnets(api: &mut ApiState, known: &Inputs, answers: &Answers) -> Re
 fn doubt_absences(api: &mut ApiState, answers: &Answers) -> Reading<()> {
     let is_whole = |tree: &BalancerTree| {
         tree.vip_ports().all(|port| api.vip_port(tree.id(), port).is_some())
+            && tree.vips_without_port(&[]).next().is_none()
             && tree.subnets().into_iter().all(|subnet| api.subnet(subnet).is_some())
     };
     let lacking: Vec<_> = api.trees().filter(|tree| !is_whole(tree)).map(|tree| tree.id()).collect();

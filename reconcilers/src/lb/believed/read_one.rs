@@ -3,6 +3,7 @@
 
 use uuid::Uuid;
 
+use super::additional_ports::read_unmarked_additional_ports;
 use super::{Answers, Query, Reading, monitor_port_name, vip_device_id};
 use crate::lb::read::{ApiState, Inputs, Subnets};
 use crate::openstack::{BalancerTree, Port};
@@ -25,6 +26,12 @@ pub fn read_vip_ports(inputs: &Inputs, tree: &BalancerTree, answers: &Answers) -
     let mut ports = answers.ports(Query::PortsWith("device_id", vec![vip_device_id(tree.id())]))?.to_vec();
     ports.retain(|port| port.made_for() == Some(tree.id()));
     ports.extend(answers.ports(Query::Ports(not_among(&ports, tree.vip_ports()).collect()))?.to_vec());
+    let mut own = [(tree, ports)];
+    read_unmarked_additional_ports(&mut own, &inputs.nb.rows, answers)?;
+    let [(_, ports)] = own;
+    if let Some(vip) = tree.vips_without_port(&ports).next() {
+        answers.confirm_absence(format!("the port of the additional VIP on subnet {}", vip.subnet_id))?;
+    }
     // A port that OVN lacks too is gone, unless it is so new that OVN has yet to hear of it.
     let is_doubted = |port: &Uuid| inputs.nb.rows.has_port(*port) || tree.remaining().is_some();
     if let Some(port) = not_among(&ports, tree.vip_ports()).find(is_doubted) {

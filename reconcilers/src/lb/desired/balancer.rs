@@ -66,6 +66,9 @@ impl<'a> Planner<'a> {
         if remaining.is_some() && !has_port {
             self.warn(LbWarning::VipPortGone);
         }
+        for vip in remaining.iter().flat_map(|tree| tree.vips_without_port(&[])) {
+            self.warn(LbWarning::AdditionalVipPortGone(vip.subnet_id));
+        }
         // Rows are not made for an address that may be someone else's by now, nor for what may be the
         // remains of a failed deletion. Those that exist are kept right.
         let holder = self.unknown_holder_of_vip(whole).filter(|_| remaining.is_some() && !has_rows);

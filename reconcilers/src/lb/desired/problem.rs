@@ -44,6 +44,11 @@ pub enum LbWarning {
     #[error("its VIP port no longer exists; delete the load balancer and make a new one")]
     VipPortGone,
     #[error(
+        "no port of its own holds its additional VIP on subnet {0}, which is served only if it was before; \
+         delete the load balancer and make a new one"
+    )]
+    AdditionalVipPortGone(Uuid),
+    #[error(
         "it gets no rows, because its VIP port serves load balancer {0}, which Octavia does not know; \
          delete this one, or prune that one"
     )]

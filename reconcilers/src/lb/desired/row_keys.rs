@@ -11,7 +11,7 @@ use crate::lb::read::{
     pool_members, vips_and_ports,
 };
 use crate::neutron::key;
-use crate::openstack::{BalancerTree, Member, PoolTree, Protocol};
+use crate::openstack::{AdditionalVip, BalancerTree, Member, PoolTree, Protocol};
 
 /// Returns the pool's members in the order that the row has them in, so that adoption does not shuffle backends.
 pub(crate) fn members_in_order<'a>(old: &StringMap, branch: &'a PoolTree) -> Vec<&'a Member> {
@@ -29,8 +29,14 @@ pub(crate) fn write_frontends(ids: &mut IdsWriter, inputs: &Inputs, tree: &Balan
         ids.text(key::VIP, address);
         ids.text(key::VIP_PORT, port);
     }
-    let mut additional: Vec<_> =
-        balancer.additional_vips.iter().filter_map(|v| v.ip_address.zip(v.port_id)).collect();
+    // A VIP whose port is gone goes on serving, whether or not Octavia names that port.
+    let noted = |address| {
+        let mut pairs =
+            inputs.nb.rows.main_rows_of(tree.id()).flat_map(|it| vips_and_ports(&it.row.external_ids));
+        pairs.find(|(vip, _)| *vip == address).map(|(_, port)| port)
+    };
+    let with_port = |vip: &AdditionalVip| vip.ip_address.zip(vip.port_id.or_else(|| noted(vip.ip_address?)));
+    let mut additional: Vec<_> = balancer.additional_vips.iter().filter_map(with_port).collect();
     // The ports are numbered in the order of the request, which Octavia does not keep.
     additional.sort_by_key(|(_, port)| inputs.api.vip_port(tree.id(), *port).map(|port| &port.name));
     keep_order(&mut additional, list_at(ids.old, key::ADDITIONAL_VIPS), |(ip, _)| ip.to_string());
