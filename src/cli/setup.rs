@@ -10,7 +10,7 @@ use super::asking::{Asking, ConfigOrigin};
 use super::balancers::BalancerRole;
 use super::node::{NodeRole, NodeSnapshot};
 use super::snapshot_file::SnapshotFile;
-use crate::config::{self, Config, ConfigSource, ConfigSources, Warning};
+use crate::config::{self, BalancerOptions, Config, ConfigSource, ConfigSources, Warning};
 use crate::status;
 
 /// Where the package puts the configuration, so that a command sees what the service sees.
@@ -48,9 +48,24 @@ pub fn state_dirs(flags: &Flags, sources: &ConfigSources) -> Vec<PathBuf> {
     let configured = load_config(flags, sources).inspect_err(|error| warn!("{error:#}"));
     match (flags.state_dir.clone(), configured.map_or(usual.clone(), |(config, _)| config.state_dir)) {
         // If the node's service has never started here, the question is about the load balancers' service.
-        (None, dir) if dir == usual && !usual.exists() => vec![dir, BALANCERS_STATE_DIR.into()],
+        (None, dir) if dir == usual && !usual.exists() => {
+            vec![dir, BALANCERS_STATE_DIR.into(), provider_agents_state_dir(flags)]
+        }
+        (None, dir) if dir == Path::new(BALANCERS_STATE_DIR) => vec![dir, provider_agents_state_dir(flags)],
         (Some(dir), _) | (None, dir) => vec![dir],
     }
+}
+
+/// Returns the directory that the Octavia plug-in gives its daemon, which is beside the driver agent's sockets.
+fn provider_agents_state_dir(flags: &Flags) -> PathBuf {
+    let loaded = BalancerOptions::load(&flags.octavia_config);
+    let loaded = loaded.inspect_err(|error| {
+        if !flags.octavia_config.is_empty() {
+            warn!("{error:#}")
+        }
+    });
+    let options = loaded.map(|(options, _)| options).unwrap_or_default();
+    options.status_socket_path.with_file_name("ovn-reconciler")
 }
 
 /// Says what a command is to act on: the node, load balancers, or both.

@@ -83,22 +83,41 @@ async fn listen(dir: &Path, path: &Path) -> Result<UnixListener> {
     Ok(UnixListener::from_std(socket.into())?)
 }
 
-/// Asks the daemon of the first of these directories that has one.
+/// Asks the daemons of these directories. If several answer, the result is that of the one that leads for load
+/// balancers, or else of the first, with a warning for each of the others.
 pub async fn ask(dirs: &[PathBuf]) -> Result<DaemonStatus> {
     let paths: Vec<_> = dirs.iter().map(|dir| dir.join(FILE_NAME)).collect();
+    let mut answers = Vec::new();
     for path in &paths {
-        let place = || format!("cannot ask the daemon at {}", path.display());
-        match UnixStream::connect(path).await {
-            Ok(stream) => return read(stream).await.with_context(place),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                bail!("{}: permission denied; run as root, or as the daemon's user", place())
-            }
-            Err(error) => return Err(error).with_context(place),
-        }
+        let answer =
+            ask_at(path).await.with_context(|| format!("cannot ask the daemon at {}", path.display()));
+        answers.extend(answer.transpose().map(|answer| (path, answer)));
     }
-    let paths = paths.iter().map(|path| path.display()).join(" or ");
-    bail!("no daemon answers at {paths}; start it, or give its configuration file or --state-dir")
+    let leads = |status: &DaemonStatus| status.load_balancers.as_ref().is_some_and(|it| it.leader);
+    answers.sort_by_key(|(_, answer)| (answer.is_err(), !answer.as_ref().is_ok_and(leads)));
+    let mut answers = answers.into_iter();
+    let Some((_, best)) = answers.next() else {
+        let paths = paths.iter().map(|path| path.display()).join(" or ");
+        bail!("no daemon answers at {paths}; start it, or give its configuration file or --state-dir")
+    };
+    let mut status = best?;
+    status.warnings.extend(answers.map(|(path, answer)| match answer {
+        Ok(other) => format!("another daemon answers at {}: {}", path.display(), other.headline()),
+        Err(error) => format!("{error:#}"),
+    }));
+    Ok(status)
+}
+
+/// Returns `None` if no daemon listens there.
+async fn ask_at(path: &Path) -> Result<Option<DaemonStatus>> {
+    match UnixStream::connect(path).await {
+        Ok(stream) => read(stream).await.map(Some),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => Ok(None),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            bail!("permission denied; run as root, or as the daemon's user")
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 async fn read(stream: UnixStream) -> Result<DaemonStatus> {

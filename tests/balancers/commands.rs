@@ -160,3 +160,16 @@ fn a_node_and_its_load_balancers_share_one_plan_and_one_snapshot() {
     site.command(&[&["snapshot", "--output", "both.json"][..], &node].concat(), 0);
     assert_eq!(document(site.bare(&[&plan[..], &["--from", "both.json"]].concat(), 0)), both);
 }
+
+#[test]
+fn status_finds_the_daemon_that_the_driver_agent_runs() {
+    let site = Site::new(World::serving().0);
+    let socket = site.path("ovn-reconciler/status.sock");
+    assert!(site.command(&["status"], 2).1.contains(&format!("or {};", socket.display())));
+    let args = ["run", "--octavia-config", "octavia.conf", "--state-dir", "ovn-reconciler"];
+    let _daemon = testkit::process::Process::start(&mut site.program(&args));
+    testkit::wait::eventually("its answer", || {
+        let output = site.program(&["status", "--octavia-config", "octavia.conf"]).output().unwrap();
+        output.stdout.starts_with(b"Ready: leading for 1 load balancers")
+    });
+}
