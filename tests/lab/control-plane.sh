@@ -9,7 +9,8 @@ usage: control-plane.sh COMMAND WORKDIR [ARGS]
   install  WORKDIR           fill the cache: packages, OVN, Python, migrated databases
   up       WORKDIR           install, wipe earlier state, start everything
   down     WORKDIR           stop everything, delete the namespace
-  provider WORKDIR ours|replaced|/DIR  swap Octavia's "ovn" provider and restart Octavia
+  provider WORKDIR NAME      swap Octavia's "ovn" provider and restart Octavia
+  octavia  WORKDIR RELEASE   install Octavia 15 to 19, and print its environment
   token    WORKDIR           print an admin token
   status   WORKDIR           processes and their memory
   exec     WORKDIR CMD...    run CMD in the namespace, with the OVN and OpenStack
@@ -21,7 +22,11 @@ usage: control-plane.sh COMMAND WORKDIR [ARGS]
 The APIs listen on 127.0.0.1 in the namespace. The users are "admin" and "tenant",
 with one password. Configuration, logs and sockets are under WORKDIR/state.
 environment, read by "up":
-  PROVIDER         ours (default; start the daemon yourself) or replaced
+  PROVIDER         ours (default): no provider agent, so start the daemon yourself
+                   wheel: WHEEL, added with pip; the driver agent runs the daemon
+                   replaced, or a /DIRECTORY of Python packages
+  WHEEL            our plug-in's wheel; "ours" defaults to its source
+  OCTAVIA          Octavia's release, 15 to 19 (default)
   OVN_ROOT         root directory holding OVN and OVS ("/" for the host's);
                    default: a Debian 13 root in the cache
   CHASSIS          default "cmp-1 gw-1"; gw-* are gateways
@@ -59,7 +64,10 @@ export OVN_NB_DB=unix:$STATE/central/nb.sock OVN_SB_DB=unix:$STATE/central/sb.so
     . "$PARTS/ovn.sh"
     . "$PARTS/config.sh"
     . "$PARTS/install.sh"
+    . "$PARTS/releases.sh"
+    . "$PARTS/octavia.sh"
 }
+OCTAVIA=${OCTAVIA:-$NEWEST_OCTAVIA}
 
 sql() { mariadb --no-defaults -S "$STATE/sql.sock" -e "$1"; }
 
@@ -97,44 +105,6 @@ start_neutron() {
         --config-file "$STATE/etc/neutron.conf"
 }
 
-install_provider() {
-    rm -rf "$STATE/provider"
-    case $1 in
-        replaced) ln -s "$CACHE/replaced" "$STATE/provider" ;;
-        ours) pip_install --no-deps --no-build-isolation --no-cache --target "$STATE/provider" \
-                  "${WHEEL:-$PARTS/../../../packaging/octavia-driver}" ;;
-        /*) ln -s "$1" "$STATE/provider" ;;
-        *) die "no provider named $1: say ours, replaced or a directory" ;;
-    esac
-    echo "$1" >"$STATE/provider-name"
-}
-
-start_octavia() {
-    # The replaced provider only knows the default socket directory: give it a private one.
-    # shellcheck disable=SC2016 # the inner shell expands it
-    local private=(unshare --mount sh -c
-        'mount -t tmpfs tmpfs /run && ln -s "$0" /run/octavia && exec "$@"' "$STATE/octavia")
-    rm -f "$STATE"/octavia/{status,get,stats}.sock
-    spawn octavia-driver-agent "${private[@]}" "$VENV/bin/octavia-driver-agent" \
-        --config-file "$STATE/etc/octavia.conf"
-    serve octavia-api octavia "$OCTAVIA_URL" "${private[@]}"
-}
-
-await_octavia() {
-    await octavia-driver-agent test -S "$STATE/octavia/status.sock"
-    await octavia-api api "$OCTAVIA_URL/v2/lbaas/loadbalancers"
-}
-
-swap_provider() {
-    stop octavia-api &
-    stop octavia-driver-agent
-    wait
-    install_provider "$1"
-    start_octavia
-    TOKEN=$(token)
-    await_octavia
-}
-
 # An empty state directory and namespace. Until the trap is reset, an exit removes the latter.
 prepare() {
     down
@@ -150,17 +120,21 @@ prepare() {
 }
 
 up() {
+    local release
     install_all
+    release=$(octavia_environment "$OCTAVIA")
     SECONDS=0
     PASSWORD=$(<"$SEED/password")
     prepare
     cp -a "$SEED"/{sql,keys} "$STATE/"
+    ln -s "$release" "$STATE/octavia-release"
     wrap_ovn_programs
     install_provider "${PROVIDER:-ours}"
     start_sql
     start_ovn_central
     start_neutron
     serve keystone keystone "$KEYSTONE_URL"
+    migrate_old_octavia
     start_octavia
     start_chassis
     say "$(ovn-northd --version | sed -n 1p) is up"
@@ -176,6 +150,7 @@ case $COMMAND in
     install) install_all ;;
     up)      up ;;
     provider) [ $# = 1 ] || usage; swap_provider "$1" ;;
+    octavia) [ $# = 1 ] || usage; install_all >&2; octavia_environment "$1" ;;
     down)    down ;;
     token)   token ;;
     status)  status ;;

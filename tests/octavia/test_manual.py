@@ -54,6 +54,8 @@ class Operator:
             (home / f"etc/{service}/{service}.conf").symlink_to(world.state / f"etc/{service}.conf")
         (home / "octavia.conf").symlink_to(world.state / "etc/octavia.conf")
         (home / "packaging").symlink_to(ROOT / "packaging")
+        wheel = Path(os.environ["WHEEL"])
+        (home / wheel.name).symlink_to(wheel)
         subprocess.check_call([sys.executable, "-m", "venv", home / "venv"])
         [self.packages] = home.glob("venv/lib/*/site-packages")
         (self.packages / "openstack.pth").write_text(sysconfig.get_path("purelib"))
@@ -108,10 +110,17 @@ def test_adopting_operating_and_rolling_back(world, bare_tenant, finish, tmp_pat
     world.control("stop", "octavia-driver-agent")
     operator.types("pip uninstall ovn-octavia-provider &&")
     world.control("provider", str(operator.packages))
+    member = pool.member(WEB_2)
+    assert operator.types("ovn-reconciler status").startswith("Ready: leading")
+
+    without_agent = "[driver_agent]\nenabled_provider_agents =\n"
+    with world.outage("octavia-driver-agent"):
+        (world.state / "etc/driver-agent.d/no-agent.conf").write_text(without_agent)
+    assert "no daemon answers" in operator.types("ovn-reconciler status", status=2)
     with (world.state / "log/ovn-reconciler-typed.log").open("w") as log:
         daemon = operator.start("exec " + operator.written("ovn-reconciler run"), log)
     try:
-        member = pool.member(WEB_2)
+        member.update(name="second")
         serves(WEB_1, WEB_2)
         assert operator.types("ovn-reconciler plan --check") == "No changes.\n"
         assert operator.types("ovn-reconciler status").startswith("Ready: leading")
@@ -157,7 +166,12 @@ def test_adopting_operating_and_rolling_back(world, bare_tenant, finish, tmp_pat
     assert rows(world) == {}
 
     operator.types("pip uninstall ovn-octavia-provider$")
-    assert "Successfully installed ovn-reconciler-octavia" in operator.types("pip install")
+    for source, has_binary in (("ovn_reconciler_octavia", True), ("packaging/", False)):
+        installed = operator.types(f"pip install {source}")
+        assert "Successfully installed ovn-reconciler-octavia" in installed
+        assert (tmp_path / "venv/bin/ovn-reconciler").exists() == has_binary
+        assert (operator.packages / "ovn_reconciler_octavia/bin").exists() == has_binary
+        operator.runs("pip uninstall ovn-reconciler-octavia")
     assert Path(operator.types("packaging/build-wheel").splitlines()[-1]).is_file()
     assert not operator.left
     world.use_provider("ours")

@@ -1,36 +1,34 @@
-"""Reads, through the driver agent, what Octavia's database held before the current call."""
+"""Reads what Octavia's database held before the current call.
 
-from pathlib import Path
-from typing import Any
+It calls the function that answers the driver agent's get socket, which uses a database session
+of its own. So it sees nothing of the running request, and needs no driver agent on this host.
+"""
 
+from octavia.api.drivers.driver_agent import driver_get
 from octavia_lib.api.drivers import data_models as models
-from octavia_lib.api.drivers import driver_lib, exceptions
-from oslo_config import cfg
+from octavia_lib.api.drivers import exceptions
+
+from .neutron import Fields
 
 
-def read(kind: str, object_id: str) -> Any:
-    """Return one object as a model. Its children are dictionaries."""
-    agent = cfg.CONF.driver_agent
-    paths = (agent.status_socket_path, agent.stats_socket_path, agent.get_socket_path)
+def read(kind: str, object_id: str) -> Fields:
+    """Return one object with its children. A failure refuses the request that was to be checked."""
     try:
-        # The library waits minutes for a missing socket, and our caller holds a row lock.
-        for path in paths:
-            Path(path).stat()
-        found = getattr(driver_lib.DriverLibrary(*paths), f"get_{kind}")(object_id)
-    except (OSError, exceptions.DriverError, exceptions.DriverAgentTimeout) as error:
+        found: Fields = driver_get.process_get({"object": f"{kind}s", "id": object_id})
+    except Exception as error:
         raise exceptions.DriverError(
-            user_fault_string="Cannot check this: the driver agent does not answer. Try again.",
-            operator_fault_string=f"Is octavia-driver-agent running on {paths[-1]}? {error!r}",
+            user_fault_string="Cannot check this: Octavia's database does not answer. Try again.",
+            operator_fault_string=f"Cannot read {kind} {object_id} from [database]: {error!r}",
         ) from error
     if not found:
-        reason = f"Cannot check this: the driver agent does not know {kind} {object_id}."
+        reason = f"Cannot check this: Octavia's database has no {kind} {object_id}."
         raise exceptions.DriverError(user_fault_string=reason, operator_fault_string=reason)
     return found
 
 
 def pool(pool_id: str) -> models.Pool:
-    return read("pool", pool_id)
+    return models.Pool.from_dict(read("pool", pool_id))
 
 
 def balancer(balancer_id: str) -> models.LoadBalancer:
-    return read("loadbalancer", balancer_id)
+    return models.LoadBalancer.from_dict(read("loadbalancer", balancer_id))

@@ -5,6 +5,8 @@ balancer's row lock. So nothing here touches OVN, reports a status or waits for 
 daemon, which reads the request from Octavia once it is committed.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 from octavia_lib.api.drivers import data_models as models
@@ -12,8 +14,9 @@ from octavia_lib.api.drivers import provider_base
 from oslo_config import cfg
 
 from . import committed, limits, neutron, placement, refusals, request, sync
-from .daemon import wake_daemon
+from .config_paths import config_paths
 from .neutron import Fields
+from .wakeup import wake_daemon
 
 
 def check_listener_caps(listener: models.Listener, wanted: limits.Listener) -> None:
@@ -59,8 +62,9 @@ class Driver(provider_base.ProviderDriver):
     def loadbalancer_update(
         self, old_loadbalancer: models.LoadBalancer, new_loadbalancer: models.LoadBalancer
     ) -> None:
-        groups = new_loadbalancer.vip_sg_ids or request.vip_sg_ids()
-        refusals.check_security_groups(old_loadbalancer.vip_sg_ids, groups)
+        # The field came with Octavia 16 and octavia-lib 3.8.
+        groups = getattr(new_loadbalancer, "vip_sg_ids", None) or request.vip_sg_ids()
+        refusals.check_security_groups(getattr(old_loadbalancer, "vip_sg_ids", None), groups)
         wake_daemon()
 
     def listener_create(self, listener: models.Listener) -> None:
@@ -140,7 +144,7 @@ class Driver(provider_base.ProviderDriver):
 
     def do_sync(self, **filters: Any) -> None:
         """Converge every load balancer of this provider, which covers any filter."""
-        sync.apply_or_raise(sync.config_paths(cfg.CONF))
+        sync.apply_or_raise(config_paths(cfg.CONF))
 
 
 class StrictDriver(Driver):

@@ -1,5 +1,7 @@
 """Caps on what one load balancer may cost ovn-controller, on every chassis."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -32,7 +34,7 @@ class Listener:
     pool_id: str | None
 
     @classmethod
-    def of(cls, fields: Fields) -> "Listener":
+    def of(cls, fields: Fields) -> Listener:
         transport = "TCP" if fields["protocol"] == "HTTPS" else fields["protocol"]
         ranges = frozenset(fields.get("allowed_cidrs") or [])
         return cls(transport, ranges, fields.get("default_pool_id"))
@@ -46,17 +48,17 @@ class Usage:
     pools: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, balancer: models.LoadBalancer) -> "Usage":
+    def of(cls, balancer: models.LoadBalancer) -> Usage:
         tree = balancer.to_dict(recurse=True)
         return cls(
             {each["listener_id"]: Listener.of(each) for each in tree.get("listeners") or []},
             {each["pool_id"]: weights_of(each.get("members")) for each in tree.get("pools") or []},
         )
 
-    def with_listener(self, listener_id: str, listener: Listener) -> "Usage":
+    def with_listener(self, listener_id: str, listener: Listener) -> Usage:
         return replace(self, listeners={**self.listeners, listener_id: listener})
 
-    def with_pool(self, pool_id: str, weights: Mapping[str, int]) -> "Usage":
+    def with_pool(self, pool_id: str, weights: Mapping[str, int]) -> Usage:
         return replace(self, pools={**self.pools, pool_id: weights})
 
     def ranges(self) -> int:

@@ -1,5 +1,7 @@
 """VIP ports and subnets, through the Neutron client that octavia-api has configured."""
 
+from __future__ import annotations
+
 import logging
 import re
 from collections.abc import Iterable, Iterator
@@ -24,6 +26,8 @@ ROUTER_INTERFACES = [
 ]
 # This many keep a URL under 4 KiB.
 IDS_PER_REQUEST = 80
+# Before 17, Octavia has no way for a driver to answer 409, and octavia-lib 3.8 lacks the class.
+CONFLICT = getattr(exceptions, "Conflict", exceptions.DriverError)
 
 Fields = dict[str, Any]
 
@@ -44,9 +48,9 @@ def as_driver_error(action: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        conflict = isinstance(error, sdk.ConflictException)
+        is_conflict = isinstance(error, sdk.ConflictException)
         answer = error.details if isinstance(error, sdk.HttpException) else None
-        raise (exceptions.Conflict if conflict else exceptions.DriverError)(
+        raise (CONFLICT if is_conflict else exceptions.DriverError)(
             user_fault_string=f"Cannot {action}: {answer or 'Neutron did not answer. Try again.'}",
             operator_fault_string=f"Cannot {action}: {without_secrets(error)}",
         ) from error

@@ -1,5 +1,7 @@
 """Refuses the options that OVN cannot apply. Each refusal names what does work."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from ipaddress import ip_address
 from typing import Any, NoReturn

@@ -4,7 +4,7 @@ import pecan  # type: ignore[import-not-found]
 
 
 def vip_sg_ids() -> list[str]:
-    """Return the groups of a load balancer's update, which Octavia 19 stores without asking us."""
+    """Return the groups of a load balancer's update, which Octavia stores without asking us."""
     try:
         request = pecan.request.json
     except AttributeError:

@@ -11,8 +11,10 @@ from pathlib import Path
 from oslo_config import cfg
 from oslo_log import log as oslo_log
 
+from . import program
+from .config_paths import config_paths
+
 LOG = logging.getLogger(__name__)
-PROGRAM = "ovn-reconciler"
 BAD_VALUE = "A logging option in [DEFAULT] has a bad value, or an indented line follows it."
 
 
@@ -20,29 +22,27 @@ class SyncError(Exception):
     """The load balancers could not be brought in line."""
 
 
-def config_paths(conf: cfg.ConfigOpts) -> list[Path]:
-    """Return the files and directories that oslo.config read, in the order that it did."""
-    files = [Path(name).expanduser() for name in conf.config_file]
-    # config_dirs has only those of the command line. Without any, octavia.conf.d is read.
-    directories = conf.config_dirs or conf.default_config_dirs
-    return files + [Path(name) for name in directories if Path(name).is_dir()]
-
-
 def apply(files: Sequence[Path]) -> int:
     """Run the program and return its exit status. Its progress goes straight to our stderr."""
     if not files:
         raise SyncError("Found no octavia.conf. Put it in /etc/octavia.")
-    command = [PROGRAM, "apply", *(f"--octavia-config={file}" for file in files)]
+    bundled = program.bundled()
+    command = [
+        str(bundled or program.NAME),
+        "apply",
+        *(f"--octavia-config={file}" for file in files),
+    ]
     LOG.info("Running %s", " ".join(command))
     try:
         return subprocess.call(command)
     except OSError as error:
-        raise SyncError(f"Cannot run {PROGRAM}: {error.strerror}. Put it on PATH.") from error
+        missing = f"Cannot run {program.NAME}: {error.strerror}. Put it on PATH."
+        raise SyncError(program.cannot_run(error) if bundled else missing) from error
 
 
 def apply_or_raise(files: Sequence[Path]) -> None:
     if status := apply(files):
-        raise SyncError(f"'{PROGRAM} apply' ended with status {status}; its output says why.")
+        raise SyncError(f"'{program.NAME} apply' ended with status {status}; its output says why.")
 
 
 def configure(conf: cfg.ConfigOpts) -> None:
@@ -55,7 +55,7 @@ def configure(conf: cfg.ConfigOpts) -> None:
     except cfg.ConfigFileParseError as error:
         file = error.config_file
         raise SyncError(
-            f"Cannot parse {file}. '{PROGRAM} config --octavia-config {file}' names the line."
+            f"Cannot parse {file}. '{program.NAME} config --octavia-config {file}' names the line."
         ) from None
     except (cfg.ConfigFileValueError, cfg.NoSuchOptError):
         raise SyncError(BAD_VALUE) from None

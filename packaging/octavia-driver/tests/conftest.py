@@ -1,11 +1,10 @@
 """Octavia's options in a temporary directory, and stand-ins for what the plug-in talks to."""
 
-import json
 import socket
-import threading
 from types import SimpleNamespace
 
 import pytest
+from octavia.api.drivers.driver_agent import driver_get
 from octavia.common import config  # noqa: F401  (registers the options)
 from oslo_config import cfg
 from ovn_reconciler_octavia import neutron
@@ -28,32 +27,40 @@ def daemon(sockets):
 
 
 @pytest.fixture
-def agent(sockets):
-    """The get socket, with one IPv4 load balancer whose pool has one member."""
+def database(monkeypatch):
+    """What Octavia has committed: one IPv4 load balancer whose pool has one member."""
     members = [{"member_id": "old", "weight": 1}]
     pool = {"pool_id": "pool", "loadbalancer_id": "lb", "protocol": "UDP", "members": members}
     vip = {"vip_address": "10.0.1.5", "vip_subnet_id": "four", "vip_network_id": "net"}
     objects = {"pool": pool, "lb": {"loadbalancer_id": "lb", "pools": [pool], **vip}}
+    monkeypatch.setattr(driver_get, "process_get", lambda asked: objects.get(asked["id"], {}))
+    return objects
 
-    def serve():
-        while True:
-            try:
-                peer, _ = listener.accept()
-            except OSError:
-                return
-            with peer, peer.makefile("rb") as stream:
-                request = json.loads(stream.read(int(stream.readline())))
-                reply = json.dumps(objects.get(request["id"], {})).encode()
-                peer.sendall(b"%d\n%s" % (len(reply), reply))
 
-    (sockets / "status.sock").touch()
-    (sockets / "stats.sock").touch()
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(sockets / "get.sock"))
-        listener.listen()
-        threading.Thread(target=serve, daemon=True).start()
-        yield objects
-        listener.shutdown(socket.SHUT_RDWR)
+@pytest.fixture
+def binary(tmp_path, monkeypatch):
+    """Notes its arguments in the file returned, and exits with status 1. It is on PATH."""
+    script, noted = tmp_path / "ovn-reconciler", tmp_path / "arguments"
+    script.write_text(f'#!/bin/sh\necho "$@" >{noted}\nexit 1\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    return noted
+
+
+@pytest.fixture(name="config")
+def config_file(tmp_path):
+    file = tmp_path / "octavia.conf"
+    file.touch()
+    return file
+
+
+@pytest.fixture
+def drop_ins(tmp_path):
+    """The first place where oslo.config looks for octavia.conf.d."""
+    directory = tmp_path / "home/.octavia/octavia.conf.d"
+    directory.mkdir(parents=True)
+    return directory
 
 
 class Neutron:

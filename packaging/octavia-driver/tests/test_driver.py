@@ -1,14 +1,16 @@
 """The driver under faults. tests/octavia puts it in a real Octavia."""
 
-import threading
+from importlib.metadata import version
 from unittest.mock import Mock
 
 import pytest
 from keystoneauth1.exceptions import ConnectTimeout
+from octavia.api.drivers import utils
+from octavia.api.drivers.driver_agent import driver_get
+from octavia.common.exceptions import APIException
 from octavia_lib.api.drivers import data_models as models
 from octavia_lib.api.drivers import exceptions
 from openstack import exceptions as sdk
-from ovn_reconciler_octavia.daemon import provider_agent
 from ovn_reconciler_octavia.driver import Driver
 from ovn_reconciler_octavia.neutron import as_driver_error
 
@@ -46,7 +48,7 @@ ACCEPTED = {
 
 
 @pytest.mark.parametrize("method", ACCEPTED)
-def test_accepted_call_wakes_the_daemon_once(daemon, agent, method):
+def test_accepted_call_wakes_the_daemon_once(daemon, database, method):
     getattr(Driver(), method)(*ACCEPTED[method])
     assert daemon.recv(10)
     with pytest.raises(BlockingIOError):
@@ -61,32 +63,22 @@ def test_absent_or_deaf_daemon_neither_fails_nor_blocks_a_call(daemon, sockets):
     Driver().loadbalancer_failover("lb")
 
 
-def test_provider_agent_lives_until_it_is_told_to_exit():
-    exit_event = threading.Event()
-    thread = threading.Thread(target=provider_agent, args=[exit_event], daemon=True)
-    thread.start()
-    thread.join(0.1)
-    assert thread.is_alive()
-    exit_event.set()
-    thread.join(60)
-    assert not thread.is_alive()
-
-
-def test_missing_driver_agent_fails_a_new_member_but_no_removal(daemon):
-    with pytest.raises(exceptions.DriverError, match="driver agent does not answer"):
+def test_failing_database_refuses_a_new_member_but_no_removal(daemon, monkeypatch):
+    monkeypatch.setattr(driver_get, "process_get", Mock(side_effect=TimeoutError))
+    with pytest.raises(exceptions.DriverError, match="database does not answer"):
         Driver().member_create(member())
     Driver().member_batch_update("pool", [])
     Driver().member_delete(member("192.0.2.1"))
     assert daemon.recv(10) and daemon.recv(10)
 
 
-def test_pool_unknown_to_the_driver_agent_is_an_error(agent):
-    del agent["pool"]
-    with pytest.raises(exceptions.DriverError, match="does not know pool pool"):
+def test_pool_unknown_to_the_database_is_an_error(database):
+    del database["pool"]
+    with pytest.raises(exceptions.DriverError, match="has no pool pool"):
         Driver().member_create(member())
 
 
-def test_member_without_a_subnet_is_refused_only_if_several_hold_it(agent, network):
+def test_member_without_a_subnet_is_refused_only_if_several_hold_it(database, network):
     for router in ("left", "right"):
         network.add_interface(router, "net", "four", "10.0.1.0/24")
     network.add_interface("left", "a", "behind-left", "10.0.2.0/24")
@@ -104,10 +96,10 @@ def test_member_without_a_subnet_is_refused_only_if_several_hold_it(agent, netwo
     Driver().member_batch_update("pool", [member("10.0.1.9"), member("10.0.2.9", "old")])
 
 
-def test_additional_vip_admits_members_of_its_family(agent):
+def test_additional_vip_admits_members_of_its_family(database):
     with pytest.raises(exceptions.UnsupportedOptionError, match="additional IPv6 VIP"):
         Driver().member_create(member("fd00::9", subnet_id="six"))
-    agent["lb"]["additional_vips"] = MORE
+    database["lb"]["additional_vips"] = MORE
     Driver().member_create(member("fd00::9", subnet_id="six"))
 
 
@@ -169,3 +161,10 @@ def test_an_operators_fault_has_no_credentials_from_a_url():
     assert raised.value.operator_fault_string == (
         "Cannot list ports: cannot reach https://neutron:9696/v2.0/ports, so it failed"
     )
+
+
+def test_taken_address_reaches_the_tenant_through_this_octavia(network):
+    network.create_port = Mock(side_effect=sdk.ConflictException(details="10.0.1.5 is taken"))
+    with pytest.raises(APIException, match=r"VIP port: 10\.0\.1\.5 is taken") as raised:
+        utils.call_provider("ovn", Driver().create_vip_port, "lb", "project", VIP, [])
+    assert raised.value.code == (409 if int(version("octavia").split(".")[0]) >= 17 else 500)

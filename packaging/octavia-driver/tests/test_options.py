@@ -32,29 +32,29 @@ def test_entries_of_a_pool(weights, entries):
     assert entries_of(weights) == entries
 
 
-def test_balancer_past_the_cap_on_entries_may_shrink_but_not_grow(agent):
-    agent["pool"]["members"] += [{"member_id": str(n), "weight": 256} for n in range(5)]
+def test_balancer_past_the_cap_on_entries_may_shrink_but_not_grow(database):
+    database["pool"]["members"] += [{"member_id": str(n), "weight": 256} for n in range(5)]
     Driver().member_update(member(256, "0"), member(200, "0"))
     Driver().member_create(member(0, "new"))
     with pytest.raises(UnsupportedOptionError, match=r"1000 weighted.*have 1283.*smaller weights"):
         Driver().member_update(member(1), member(3))
 
 
-def test_lower_weight_that_raises_the_count_is_refused(agent):
-    agent["pool"]["members"] = [{"member_id": str(n), "weight": 256} for n in range(5)]
+def test_lower_weight_that_raises_the_count_is_refused(database):
+    database["pool"]["members"] = [{"member_id": str(n), "weight": 256} for n in range(5)]
     with pytest.raises(UnsupportedOptionError, match="have 1279"):
         Driver().member_update(member(256, "0"), member(255, "0"))
 
 
-def test_balancer_past_the_cap_on_ranges_may_shrink_but_not_grow(agent):
+def test_balancer_past_the_cap_on_ranges_may_shrink_but_not_grow(database):
     old = listener(allowed_cidrs=ranges(60))
-    agent["lb"]["listeners"] = [old.to_dict(recurse=True)]
+    database["lb"]["listeners"] = [old.to_dict(recurse=True)]
     Driver().listener_update(old, models.Listener(allowed_cidrs=ranges(55)))
     with pytest.raises(UnsupportedOptionError, match=r"50 source ranges.*have 61.*Merge"):
         Driver().listener_update(old, models.Listener(allowed_cidrs=ranges(61)))
 
 
-def test_call_that_cannot_raise_a_count_needs_no_driver_agent(daemon):
+def test_call_that_cannot_raise_a_count_needs_no_database(daemon):
     old = listener(allowed_cidrs=ranges(60), default_pool_id="pool")
     equal = models.Pool(members=[member(5, "a"), member(5, "b")])
     calls = [

@@ -2,6 +2,9 @@
 # The configuration files of Keystone, Neutron and Octavia.
 
 write_config() {
+    # The faster driver needs a compiler, which the environments of old releases do without.
+    local driver=mysqldb
+    [ "$OCTAVIA" = "$NEWEST_OCTAVIA" ] || driver=pymysql
     local login="auth_type = password
 auth_url = $KEYSTONE_URL/v3
 username = admin
@@ -87,7 +90,7 @@ default_provider_driver = ovn
 www_authenticate_uri = $KEYSTONE_URL/v3
 $login
 [database]
-connection = mysql+mysqldb://root@localhost/octavia?unix_socket=$STATE/sql.sock
+connection = mysql+$driver://root@localhost/octavia?unix_socket=$STATE/sql.sock
 [oslo_messaging]
 topic = octavia
 [oslo_messaging_notifications]

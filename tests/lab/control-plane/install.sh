@@ -51,8 +51,11 @@ install_python() {
 
 # The namespace reaches no package index. This is what the manual's pip commands fetch.
 download_wheels() {
-    [ ! -d "$CACHE/wheels" ] || return 0
-    "$VENV/bin/pip" download -q --no-deps --dest "$CACHE/wheels.new" flit_core "$REPLACED"
+    local wanted=(flit_core wheel packaging "$REPLACED")
+    [ "$(cat "$CACHE/wheels/names" 2>/dev/null)" != "${wanted[*]}" ] || return 0
+    "$VENV/bin/pip" download -q --no-deps --dest "$CACHE/wheels.new" "${wanted[@]}"
+    echo "${wanted[*]}" >"$CACHE/wheels.new/names"
+    rm -rf "$CACHE/wheels"
     mv -T "$CACHE/wheels.new" "$CACHE/wheels"
 }
 

@@ -1,9 +1,8 @@
-"""Wakes this node's daemon, and stands in for it in the driver agent."""
+"""Wakes this node's daemon."""
 
 import contextlib
 import socket
 from pathlib import Path
-from threading import Event
 
 from oslo_config import cfg
 
@@ -13,8 +12,3 @@ def wake_daemon() -> None:
     path = Path(cfg.CONF.driver_agent.status_socket_path).with_name("ovn-reconciler.sock")
     with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         sender.sendto(b"\n", socket.MSG_DONTWAIT, str(path))
-
-
-def provider_agent(exit_event: Event) -> None:
-    """Do nothing, so that `enabled_provider_agents = ovn` stays valid."""
-    exit_event.wait()

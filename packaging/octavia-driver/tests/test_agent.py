@@ -1,0 +1,170 @@
+"""The provider agent, started as Octavia starts it, with a script in the place of the daemon."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from ovn_reconciler_octavia import agent
+
+DAEMON = """
+import json, os, signal, sys, time
+def note(number, _):
+    print(f"2027-01-01T00:00:00.000000Z WARN  got {signal.Signals(number).name}", flush=True)
+    if number != signal.SIGHUP and not os.path.exists("deaf"):
+        sys.exit(0)
+if os.path.exists("broken"):
+    sys.exit("error: octavia.conf:3: a bad value")
+for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    signal.signal(number, note)
+facts = {"pid": os.getpid(), "parent": os.getppid(), "words": sys.argv[1:], "env": [*os.environ]}
+print("2027-01-01T00:00:00.000000Z INFO  running", json.dumps(facts), flush=True)
+while True:
+    time.sleep(60)
+"""
+DRIVER_AGENT = """
+import logging, multiprocessing, pathlib, signal, sys
+from octavia.cmd.driver_agent import _process_wrapper
+from oslo_config import cfg
+from ovn_reconciler_octavia import agent, child, program
+cfg.CONF(sys.argv[1:], default_config_dirs=[])
+logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+program.BUNDLED = pathlib.Path("daemon").absolute()
+agent.FIRST_PAUSE_SECONDS, agent.LONGEST_PAUSE_SECONDS, child.STOP_SECONDS = 0.1, 0.4, 2
+context = multiprocessing.get_context("fork")
+event = context.Event()
+process = context.Process(target=_process_wrapper, args=(event, "provider", agent.provider_agent))
+process.start()
+signal.signal(signal.SIGTERM, lambda *_: event.set())
+process.join()
+"""
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+class DriverAgent:
+    def __init__(self, home, name, variables):
+        self.log = home / name
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", DRIVER_AGENT, "--config-file", home / "octavia.conf"],
+                cwd=home,
+                env={**os.environ, "PYTHONPATH": str(Path(agent.__file__).parents[1]), **variables},
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def said(self, pattern):
+        return re.findall(pattern, self.log.read_text(), re.MULTILINE)
+
+    def daemon(self, number=1):
+        """Wait for the daemon's start of this number, and return what it says of itself."""
+        return json.loads(until(lambda: self.said(r"^INFO running (.*)\n")[number - 1 :])[0])
+
+
+@pytest.fixture
+def start(tmp_path, config):
+    config.write_text(f"[driver_agent]\nstatus_socket_path = {tmp_path}/status.sock\n")
+    (tmp_path / "daemon").write_text(f"#!{sys.executable}{DAEMON}")
+    (tmp_path / "daemon").chmod(0o755)
+    started = []
+
+    def one(**variables):
+        started.append(DriverAgent(tmp_path, f"{len(started)}.log", variables))
+        return started[-1]
+
+    yield one
+    for each in started:
+        print(each.log.read_text())
+        if each.process.poll() is None:
+            os.killpg(each.process.pid, signal.SIGKILL)
+            each.process.wait()
+
+
+def test_daemon_gets_the_configuration_and_signals_and_comes_back(start, tmp_path, config):
+    running = start(NOTIFY_SOCKET="@none", OS_DEFAULT__USE_JSON="true", OS_OVN__KEPT="1")
+    first, state = running.daemon(), tmp_path / "ovn-reconciler"
+    paths = [f"--octavia-config={path}" for path in (config, state)]
+    assert first["words"] == ["run", f"--state-dir={state}", *paths]
+    assert {"NOTIFY_SOCKET", "OS_DEFAULT__USE_JSON", "OS_OVN__KEPT"} & {*first["env"]} == {
+        "OS_OVN__KEPT"
+    }
+    os.kill(first["parent"], signal.SIGHUP)
+    until(lambda: running.said("^WARNING got SIGHUP$"))
+    assert is_running(first["pid"])
+
+    os.kill(first["pid"], signal.SIGKILL)
+    second = running.daemon(2)
+    assert running.said("^ERROR ovn-reconciler was killed by signal 9")
+    running.process.terminate()
+    assert running.process.wait(120) == 0
+    assert running.said("got SIGTERM") and not is_running(second["pid"])
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_signal_to_the_provider_agent_stops_even_a_daemon_that_ignores_it(start, tmp_path, name):
+    (tmp_path / "deaf").touch()
+    running = start()
+    daemon = running.daemon()
+    os.kill(daemon["parent"], signal.Signals[name])
+    assert running.process.wait(120) == 0
+    assert running.said("got (SIG.*)") == [name]
+    assert running.said("is killed") and not is_running(daemon["pid"])
+
+
+@pytest.mark.parametrize("victim", ["provider agent", "driver agent"])
+def test_killed_agent_leaves_no_daemon_and_a_second_one_waits_for_that(start, victim):
+    first = start()
+    daemon, second = first.daemon(), start()
+    until(lambda: second.said("^ERROR Another driver agent runs"))
+    assert not second.said("Started")
+    os.kill(daemon["parent"] if victim == "provider agent" else first.process.pid, signal.SIGKILL)
+    until(lambda: not is_running(daemon["pid"]) and not is_running(daemon["parent"]))
+    assert is_running(second.daemon()["pid"])
+
+
+def test_each_cause_of_a_failed_start_is_logged_and_the_pauses_grow(start, tmp_path):
+    (tmp_path / "broken").touch()
+    (tmp_path / "daemon").chmod(0o644)
+    (tmp_path / "ovn-reconciler").touch()
+    running = start()
+    until(lambda: running.said("^ERROR Cannot use the state directory .*: File exists"))
+    (tmp_path / "ovn-reconciler").unlink()
+    until(lambda: running.said("^ERROR Cannot run .*/daemon: Permission denied"))
+    (tmp_path / "daemon").chmod(0o755)
+    until(lambda: len(running.said("^ERROR ovn-reconciler ended with status 1")) >= 2)
+    assert running.said("^ERROR error: octavia.conf:3: a bad value$")
+    assert running.said("next start is in (.*) s")[:4] == ["0.1", "0.2", "0.4", "0.4"]
+    (tmp_path / "broken").unlink()
+    running.daemon()
+
+
+def test_package_without_a_binary_starts_nothing_and_says_so(binary, caplog):
+    caplog.set_level("INFO")
+    exit_event = threading.Event()
+    thread = threading.Thread(target=agent.provider_agent, args=[exit_event], daemon=True)
+    thread.start()
+    until(lambda: "need the separate service" in caplog.text)
+    assert thread.is_alive()
+    exit_event.set()
+    thread.join(60)
+    assert not thread.is_alive() and not binary.exists()
