@@ -13,6 +13,7 @@ use reconcilers::state::ReadFault;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use crate::backoff::Backoff;
+use crate::missing_mount;
 
 /// A daemon that owes an answer may stay silent for this long.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -174,7 +175,9 @@ pub async fn with_timeout<T>(step: impl Future<Output = io::Result<T>>) -> io::R
 /// Names the socket, the cause and the way out. `if_absent` is the advice for when nothing listens.
 pub fn describe_error(daemon: &str, socket: &Path, error: &io::Error, if_absent: &str) -> String {
     let cause = match error.kind() {
-        ErrorKind::NotFound => format!("there is no such socket: {if_absent}"),
+        ErrorKind::NotFound => {
+            format!("there is no such socket: {if_absent}{}", missing_mount::advice(socket))
+        }
         ErrorKind::ConnectionRefused => format!("nothing listens there: {if_absent}"),
         ErrorKind::PermissionDenied => {
             format!("permission denied: run as root{}", other_permitted_users(socket))

@@ -13,6 +13,7 @@ pub mod kernel;
 pub mod lb;
 mod logging;
 mod lost_gateways;
+mod missing_mount;
 pub mod node;
 pub mod openflow;
 pub mod openstack;

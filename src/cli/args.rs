@@ -99,6 +99,8 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
+    /// A health check for a container. Exits with status 1 if the daemon does not answer, or is stuck
+    Alive,
     /// Look for faults in the kernel, FRR, OVN and credentials. Exits with status 1 if there is one
     Check {
         /// How to print it

@@ -38,8 +38,10 @@ pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<()> {
     roles.warnings.iter().for_each(|warning| warn!("{warning}"));
 
     // The lock is taken first, so that a second daemon disturbs nothing of the first.
-    let lock =
-        roles.node().map(|_| kernel::check_privileges().and_then(|()| WriterLock::take())).transpose()?;
+    let lock = roles
+        .node()
+        .map(|it| kernel::check_privileges().and_then(|()| WriterLock::take(&it.config)))
+        .transpose()?;
     let balancers = if_any(roles.live_balancers()?.map(lb::spawn)).await?;
     let store = StatusStore::new(roles.has_node, balancers.is_some());
     let endpoints = watch::Sender::new(roles.node.config.clone());

@@ -117,6 +117,14 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
             };
             output.with_work_left(!status.ready).print()
         }
+        Command::Alive => {
+            let fault = match status::ask(&setup::state_dirs(flags, sources)).await {
+                Ok(status) => status.stuck.map(|what| format!("{what} is stuck; restart the daemon")),
+                Err(error) => Some(format!("{error:#}")),
+            };
+            let text = format!("{}\n", printable(fault.as_deref().unwrap_or("alive")));
+            Output::<Untyped>::text(text).with_work_left(fault.is_some()).print()
+        }
         Command::Check { format } => {
             ensure!(flags.from.is_none(), "check looks at this host; use plan or explain with --from");
             let (findings, note) = Roles::load_to_read(flags, sources, true).await?.check().await?;

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use reconcilers::net::IfName;
 use reconcilers::state::{Sysctl, SysctlKey};
 
@@ -18,7 +19,15 @@ fn read(key: SysctlKey) -> Option<i64> {
 
 pub fn write(sysctl: &Sysctl) -> Result<()> {
     let path = path(sysctl.key);
-    fs::write(&path, sysctl.value.to_string()).with_context(|| format!("cannot write {}", path.display()))
+    fs::write(&path, sysctl.value.to_string()).map_err(|error| {
+        let advice = match error.kind() {
+            ErrorKind::ReadOnlyFilesystem => {
+                "; give this process a writable /proc/sys (a container: --privileged; systemd: no ProtectKernelTunables)"
+            }
+            _ => "",
+        };
+        anyhow!("cannot write {}: {error}{advice}", path.display())
+    })
 }
 
 /// Holds the values of the sysctls that have been asked for. `None` stands for one that does not exist.

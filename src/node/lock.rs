@@ -6,6 +6,8 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 
 use anyhow::{Context, Result, bail};
 
+use crate::config::Config;
+
 const NAME: &str = "ovn-reconciler.writer";
 
 /// An abstract socket. Like the state that it guards, it belongs to the network namespace, so it holds
@@ -15,7 +17,9 @@ pub struct WriterLock {
 }
 
 impl WriterLock {
-    pub fn take() -> Result<Self> {
+    /// Fails also outside the node's network namespace, where the lock would guard nothing.
+    pub fn take(config: &Config) -> Result<Self> {
+        super::namespace::check(config)?;
         match SocketAddr::from_abstract_name(NAME).and_then(|address| UnixListener::bind_addr(&address)) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => bail!(
                 "another ovn-reconciler is already running and writing on this node; stop it first, or leave \

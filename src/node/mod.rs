@@ -15,6 +15,7 @@ mod handover;
 mod host;
 mod inputs;
 mod lock;
+mod namespace;
 mod pass_log;
 mod retries;
 mod shutdown;

@@ -55,8 +55,10 @@ impl Connection {
                 let socket = run_dir::locate(path, options.run_dir.as_deref());
                 let stream = within(limit, UnixStream::connect(&socket)).await;
                 Box::new(stream.map_err(|cause| match cause {
-                    Cause::Unreachable(why) if socket != *path => {
-                        Cause::Unreachable(format!("{}: {why}", socket.display()))
+                    Cause::Unreachable(why) => {
+                        let place = (socket != *path).then(|| format!("{}: ", socket.display()));
+                        let advice = crate::missing_mount::advice(&socket);
+                        Cause::Unreachable(format!("{}{why}{advice}", place.unwrap_or_default()))
                     }
                     cause => cause,
                 })?)

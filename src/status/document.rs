@@ -27,6 +27,8 @@ pub struct DaemonStatus {
     pub problems: Vec<ProblemEntry>,
     /// These deserve a look, but leave the daemon ready.
     pub warnings: Vec<String>,
+    /// It names the thread or pass that is stuck, if one is. Only a restart cures that.
+    pub stuck: Option<String>,
     pub last_reload: Option<LastReload>,
     pub node: Option<NodeStatus>,
     pub load_balancers: Option<BalancerStatus>,

@@ -1,10 +1,11 @@
 //! Finds out whether the daemon still works. A stuck thread calls for a restart; an unreachable source does not.
 
+use std::convert::Infallible;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::StatusStore;
 use crate::stand_in::{STUCK_AFTER, is_any_role_stuck};
@@ -26,6 +27,15 @@ pub(super) fn tasks() -> usize {
     let threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner);
     let handles = threads.iter().map(|(_, handle)| handle.clone()).chain(Handle::try_current());
     handles.map(|handle| handle.metrics().num_alive_tasks()).sum()
+}
+
+/// Keeps the status's word on what is stuck current, so that a question need not wait for a stuck thread.
+pub(super) async fn watch(store: &StatusStore) -> Infallible {
+    loop {
+        let what = stuck(store).await;
+        store.facts().stuck = what;
+        sleep(THREAD_TIMEOUT).await;
+    }
 }
 
 /// Returns the name of a thread or pass that is stuck, if there is one.
@@ -54,4 +64,7 @@ async fn a_blocked_thread_and_an_endless_pass_are_noticed() {
 
     store.begin_pass(std::time::Instant::now() - STUCK_AFTER * 2);
     assert_eq!(stuck(&store).await, Some("a pass"));
+    assert_eq!(store.status().stuck, None);
+    assert!(timeout(Duration::from_millis(1), watch(&store)).await.is_err());
+    assert_eq!(store.status().stuck.as_deref(), Some("a pass"));
 }

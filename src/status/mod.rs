@@ -60,6 +60,7 @@ pub fn serve(
             () = keep_serving(&store, "metrics", config.clone(), |it| it.metrics_listen, http::serve) => {}
             never = frr_poller::poll(&store) => match never {},
             never = fault_watch::watch(&store) => match never {},
+            never = liveness::watch(&store) => match never {},
             never = systemd::keep_informed(&store) => match never {},
         }
     };

@@ -37,6 +37,8 @@ pub(super) struct Facts {
     pub frr_access: Option<FrrAccess>,
     /// When the pass that is under way began.
     pub pass_started: Option<Instant>,
+    /// What was stuck at the last look.
+    pub stuck: Option<&'static str>,
     balancers: Option<BalancerStatus>,
     balancer_ages: SourceAges,
     last_reload: Option<LastReload>,
@@ -147,6 +149,7 @@ impl StatusStore {
             time: unix_time(),
             started: facts.started,
             warnings: facts.endpoint_faults.into_values().chain(refusal).collect(),
+            stuck: facts.stuck.map(str::to_owned),
             last_reload: facts.last_reload,
             ..DaemonStatus::default()
         };

@@ -199,3 +199,17 @@ fn the_log_names_a_problem_each_time_that_it_returns() {
         }
     });
 }
+
+#[test]
+fn no_writer_starts_outside_the_network_namespace_of_zebra_and_the_bridges() {
+    on_node(|node| {
+        for command in ["run", "apply"] {
+            let mut outside = std::process::Command::new("unshare");
+            outside.args(["--net", crate::node::PROGRAM, command, "--config-file"]).arg(node.config_file());
+            crate::assert_refused(
+                outside.output().unwrap(),
+                &["another network namespace", "--network host"],
+            );
+        }
+    });
+}

@@ -146,6 +146,24 @@ fn sockets_that_cannot_be_made_stop_nothing_and_are_tried_again() {
 }
 
 #[test]
+fn a_daemon_is_alive_while_it_answers_even_if_it_is_not_ready() {
+    on_node(|node| {
+        let alive = || {
+            let output = Command::new(PROGRAM).arg("alive").output().unwrap();
+            (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+        };
+        assert!(
+            matches!(alive(), (1, text) if text.starts_with("no daemon answers at /run/ovn-reconciler/"))
+        );
+        let daemon = node.daemon();
+        status_when(&node, "it lacks a BGP session", |it| it["problems"].to_string().contains("bgp_session"));
+        assert_eq!(alive(), (0, "alive\n".to_owned()));
+        daemon.signal("STOP");
+        assert!(matches!(alive(), (1, text) if text.contains("restart it if it hangs")));
+    });
+}
+
+#[test]
 fn systemd_hears_of_the_start_the_watchdog_a_reload_and_the_stop() {
     on_node(|node| {
         let systemd = UnixDatagram::bind("/run/notify").unwrap();

@@ -46,7 +46,10 @@ impl Config {
         let Some(dir) = run_dir::among(usual) else {
             let places: Vec<_> = usual.iter().map(|dir| dir.display().to_string()).collect();
             let option = if self.ovsdb_connection.is_some() { "ovs_run_dir" } else { "ovsdb_connection" };
-            bail!("found no Open vSwitch in {}; start it, or set {option}", places.join(", "));
+            bail!(
+                "found no Open vSwitch in {}; start it, or set {option}; in a container, mount /run/openvswitch",
+                places.join(", ")
+            );
         };
         Ok(dir)
     }
