@@ -89,7 +89,7 @@ install_files() {
     "$program" completions bash >"$share/bash-completion/completions/ovn-reconciler"
     "$program" completions fish >"$share/fish/vendor_completions.d/ovn-reconciler.fish"
     "$program" completions zsh >"$share/zsh/site-functions/_ovn-reconciler"
-    install -D -m 644 -t "$share/ovn-reconciler" packaging/ovn-reconciler.toml packaging/prometheus/alerts.yml
+    install -D -m 644 -t "$share/ovn-reconciler" packaging/ovn-reconciler.toml packaging/prometheus/{alerts.yml,dashboard.json}
     install -D -m 644 -t "$share/doc/ovn-reconciler" docs/*.md docs/*.svg
     install -D -m 644 -t "$1/usr/lib/systemd/system" packaging/systemd/*.service
     install -D -m 644 -t "$1/etc/default" packaging/default/*

@@ -32,3 +32,10 @@ venv() {
     "$directory/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
     PATH=$directory/bin:$PATH
 }
+
+# conda NAME PACKAGE...: install from conda-forge into the cache, and print the directory.
+conda() {
+    [ -e "$CACHE/$1/conda-meta/history" ] ||
+        micromamba create -qy --prefix "$CACHE/$1" --override-channels -c conda-forge "${@:2}" >&2 || return
+    echo "$CACHE/$1"
+}

@@ -10,10 +10,12 @@ ROUTE = f"{ADDRESSES[0]}/32 dev bgp-nic table 10 metric 16777216"
 
 
 def add_node_with_vm(lab):
+    """Return the VM's network."""
     node = lab.add_node("node-1")
     public = lab.cloud.network("public", "203.0.113.0/24", "2001:db8:1::/64", physnet="physnet1")
     lab.boot(lab.cloud.port("vm", public, *ADDRESSES), node)
     lab.central.settle()
+    return public
 
 
 @pytest.fixture(scope="package")

@@ -1,6 +1,7 @@
 """systemd as process 1 of a host, with our units and those of Open vSwitch, OVN and FRR."""
 
 import pwd
+import shutil
 from pathlib import Path
 
 from rig.wait import until
@@ -43,6 +44,7 @@ class Systemd:
     def __init__(self, host, journal=False):
         self.host = host
         units = host.path("/run/units")
+        shutil.rmtree(units, ignore_errors=True)
         units.mkdir()
         for target, lines in TARGETS.items():
             (units / f"{target}.target").write_text(f"[Unit]\nDefaultDependencies=no\n{lines}\n")
