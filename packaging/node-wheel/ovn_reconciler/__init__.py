@@ -1,4 +1,4 @@
-"""Starts the binary that this wheel carries. A wheel cannot hold a link to give it a second name."""
+"""Starts the binary of this wheel, which cannot hold a link to give it a second name."""
 
 import os
 import sys

@@ -128,3 +128,7 @@ def test_what_the_container_lacks_is_named(node, container, slip):
     change(container)
     with container:
         until_it_says(container, message)
+        # FRR may yet start, and the sysctls are only part of the work. For the rest it gives up.
+        if slip not in ("frr", "sysctls"):
+            until("the container to end", lambda: not container.running())
+            assert container.stop() == 2

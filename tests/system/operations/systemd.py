@@ -111,3 +111,4 @@ class Systemd:
 
     def __exit__(self, *_):
         self.host.stop("systemd")
+        self.host.stop("kernel")
