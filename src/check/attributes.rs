@@ -22,7 +22,7 @@ pub(super) async fn all(
         (!found.is_empty()).then(|| some_of(found))
     };
     let preferring = setting(|set| set.local_preference.is_some());
-    let prepending = setting(|set| set.prepend.is_some_and(|times| times > 0));
+    let prepending = setting(|set| set.prepend.is_some());
     let staying_in_as = setting(|set| {
         [Community::NO_EXPORT, Community::LOCAL_AS].iter().any(|it| set.communities.contains(it))
     });

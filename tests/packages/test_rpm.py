@@ -1,5 +1,7 @@
 """The RPM's life in a clean root, with its scripts."""
 
+import shutil
+
 import pytest
 
 from release import PACKAGES, VERSION, expect_plan, files, run
@@ -44,10 +46,12 @@ def root(tmp_path):
 
 
 def test_it_installs_upgrades_and_goes_and_the_configuration_stays(root):
+    (root / "inputs").mkdir()
     before = paths(root)
     rpm(root, "--install", files("amd64")["rpm"])
     rpm(root, "--verify", "ovn-reconciler")
-    expect_plan(root, "chroot", root, "/usr/bin/ovn-reconciler")
+    expect_plan(root / "inputs", "chroot", root, "env", "--chdir=/inputs", "ovn-reconciler")
+    shutil.rmtree(root / "inputs")
     assert 'announce_with = "route"' in run("chroot", root, "/usr/bin/ovn-reconciler", "config")
     assert {"usr/share/man/man1/ovn-reconciler-status.1.gz", CONFIG} < paths(root)
 
