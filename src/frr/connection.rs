@@ -22,7 +22,7 @@ use super::released_vnis::await_release;
 use super::running::{self, RunningConfig};
 use super::stand_ins::StandIns;
 use super::vty::{self, Vty};
-use super::yang;
+use super::{vrf_blocks, yang};
 use crate::backend_task::{BackendTask, DaemonConnection, Outcomes};
 
 /// A daemon starts empty, and `vtysh -b` loads its configuration a moment later.
@@ -328,6 +328,18 @@ impl DaemonConnection for FrrConnection {
         let (mut released, mut vrfs) = (Vec::new(), BTreeMap::new());
         // The first lines of the blocks that were removed since the last reading.
         let mut removed_blocks = BTreeSet::new();
+        // These go first, since only mgmtd's blocks are observed, and so show that the work is not done.
+        if matches!(self.source, ConfigSource::Mgmtd { .. }) {
+            let vrf_of = |change: &Change<Statement>| match *change {
+                Change::Remove(Statement::Vrf { vrf }) => Some(vrf),
+                _ => None,
+            };
+            vrf_blocks::remove_from_bgpd(
+                &self.bgpd_socket,
+                &Vec::from_iter(changes.iter().filter_map(vrf_of)),
+            )
+            .await;
+        }
         let stand_ins = StandIns::begin(&mut self.vty, changes).await?;
         for change in changes {
             if let Statement::KnownVrf { vrf } = change.object() {
