@@ -153,8 +153,8 @@ fn has_module(name: &str) -> Option<bool> {
     )
 }
 
-pub(super) fn running_old_agents() -> Vec<Finding> {
-    const CHECK: &str = "replaced-agent";
+/// Lists the ids of ovn-bgp-agent's processes that are in sight, and that may be in this network namespace.
+pub fn old_agent_processes() -> Vec<String> {
     let network = |process: &Path| fs::read_link(process.join("ns/net")).ok();
     let ours = network(Path::new("/proc/self"));
     let old_agent = |process: fs::DirEntry| {
@@ -163,7 +163,12 @@ pub(super) fn running_old_agents() -> Vec<Finding> {
         let is_here = network(&process.path()).is_none_or(|network| Some(network) == ours);
         (is_agent && is_here).then_some(id.to_string())
     };
-    let ids: Vec<_> = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(old_agent).collect();
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(old_agent).collect()
+}
+
+pub(super) fn running_old_agents() -> Vec<Finding> {
+    const CHECK: &str = "replaced-agent";
+    let ids = old_agent_processes();
     let running = (!ids.is_empty()).then(|| {
         Finding::problem(CHECK, format!("ovn-bgp-agent is running, as process {}", ids.join(", ")))
             .fix("stop and disable its service or container: each program undoes the other's work")

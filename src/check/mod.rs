@@ -14,6 +14,7 @@ mod surroundings;
 pub use balancers::balancers;
 pub use configuration::{configuration, tenant_exposure};
 pub use daemon::{daemon_files, in_daemon, with_own_view_of_processes};
+pub use host::old_agent_processes;
 pub use node::node;
 
 use reconcilers::text::printable;

@@ -6,6 +6,7 @@ use clap::{ArgMatches, Args, Parser, Subcommand, ValueEnum};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::cleanup::CleanupArgs;
 use super::drain::DrainArgs;
 use super::hand_back::HandBackArgs;
 use super::overview::OverviewArgs;
@@ -121,6 +122,11 @@ pub enum Command {
     Undrain {
         #[command(flatten)]
         args: DrainArgs,
+    },
+    /// Remove all that is ours from this node, once the daemon is stopped. Exits with status 1 if something is left
+    Cleanup {
+        #[command(flatten)]
+        args: CleanupArgs,
     },
     /// Put the load balancers into the form that ovn-octavia-provider can manage. Exits with status 1 if one is left
     HandBack {

@@ -4,6 +4,7 @@ mod answering;
 mod args;
 mod asking;
 mod balancers;
+mod cleanup;
 mod daemon;
 mod drain;
 mod explain;
@@ -187,6 +188,7 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
         Command::Overview { args } => args.run(&load_to_read(false).await?).await,
         Command::Drain { args } => args.drain(flags, &load_to_read(false).await?).await,
         Command::Undrain { args } => args.undrain(flags, &load_to_read(false).await?).await,
+        Command::Cleanup { args } => args.run(&load()?).await,
         Command::HandBack { args } => args.run(&load()?).await,
         Command::Config => output::print(&load()?.to_toml()).map(done),
     }

@@ -21,6 +21,7 @@ mod vrf_blocks;
 mod vty;
 mod yang;
 mod zebra_routes;
+mod zebra_tables;
 
 pub use addresses::ZebraAddresses;
 pub use advertised::BgpdQuery;
@@ -29,3 +30,4 @@ pub use mgmtd::{Inspection, inspect as inspect_mgmtd};
 pub use peers::PeerKind;
 pub use running::RunningConfig;
 pub use vty::ping;
+pub use zebra_tables::tables_of_default_vrf;

@@ -32,6 +32,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::backend_task::Outcomes;
 pub use lookup::is_blackholed;
+pub use rt_tables::own_table_names;
 use socket::{Interrupted, Requester};
 use tracker::Tracker;
 use view::KernelView;

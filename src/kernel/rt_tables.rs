@@ -1,8 +1,9 @@
-//! Reads and adds iproute2's names of routing tables.
+//! Reads, adds and removes iproute2's names of routing tables.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, OpenOptions};
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -26,9 +27,12 @@ fn optional<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>> {
 }
 
 fn main_file() -> Result<Vec<u8>> {
-    let paths = FOLDERS.iter().map(|folder| Path::new(folder).join("rt_tables"));
-    let first = paths.filter_map(|path| optional(&path, fs::read(&path)).transpose()).next();
-    Ok(first.transpose()?.unwrap_or_default())
+    Ok(first_file_in(&FOLDERS)?.unwrap_or_default())
+}
+
+fn first_file_in(folders: &[&str]) -> Result<Option<Vec<u8>>> {
+    let paths = folders.iter().map(|folder| Path::new(folder).join("rt_tables"));
+    paths.filter_map(|path| optional(&path, fs::read(&path)).transpose()).next().transpose()
 }
 
 fn drop_ins() -> Result<impl Iterator<Item = PathBuf>> {
@@ -89,6 +93,41 @@ fn write(old: &[u8], line: &[u8]) -> io::Result<()> {
     // A new file appears all at once, because half a copy would hide the distribution's names for good.
     fs::create_dir_all(FOLDERS[0])?;
     atomic_write::replace(Path::new(FILE), &[old, line].concat(), 0o644)
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n')
+}
+
+fn is_line_of(name: &TableName, line: &[u8]) -> bool {
+    line == format!("{} {}\n", name.table, name.name).as_bytes()
+}
+
+/// Lists the names whose lines are in the file that we write, and in just the form that we write.
+pub fn own_table_names() -> Result<Vec<TableName>> {
+    let text = first_file_in(&FOLDERS[..1])?.unwrap_or_default();
+    let mut names = parse(&String::from_utf8_lossy(&text));
+    names.retain(|name| lines(&text).any(|line| is_line_of(name, line)));
+    Ok(names)
+}
+
+/// Takes a line out that [`append`] has written, and leaves every other byte as it is.
+pub fn remove(name: &TableName) -> Result<()> {
+    let old = first_file_in(&FOLDERS[..1])?.unwrap_or_default();
+    let new = Vec::from_iter(lines(&old).filter(|line| !is_line_of(name, line))).concat();
+    // A mere copy of the distribution's file would hide that one's updates. A bind-mounted file cannot be deleted.
+    if new == old || first_file_in(&FOLDERS[1..])?.as_ref() == Some(&new) && fs::remove_file(FILE).is_ok() {
+        return Ok(());
+    }
+    // Until the file is cut, empty lines fill the rest, so that it is valid at every moment.
+    let padded = [new.as_slice(), &vec![b'\n'; old.len() - new.len()]].concat();
+    let shorten =
+        |file: fs::File| file.write_all_at(&padded, 0).and_then(|()| file.set_len(new.len() as u64));
+    OpenOptions::new()
+        .write(true)
+        .open(FILE)
+        .and_then(shorten)
+        .with_context(|| format!("cannot write {FILE}"))
 }
 
 /// Returns whether `rt_tables` cannot be written. A process that may not write the network either only plans, and

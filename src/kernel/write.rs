@@ -85,6 +85,10 @@ impl Tracker {
                     self.view.stale.insert(Part::TableNames);
                     rt_tables::append(name).map(|()| None)
                 }
+                (Change::Remove(_), HostObject::TableName(name)) => {
+                    self.view.stale.insert(Part::TableNames);
+                    rt_tables::remove(name).map(|()| None)
+                }
                 _ => kinds::request(change, slot, &self.view.devices),
             };
             results.push(request.map(|request| {

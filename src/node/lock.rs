@@ -19,11 +19,16 @@ pub struct WriterLock {
 impl WriterLock {
     /// Fails also outside the node's network namespace, where the lock would guard nothing.
     pub fn take(config: &Config) -> Result<Self> {
+        Self::take_or_advise(config, "stop it first, or leave the work to it")
+    }
+
+    /// Does the same. `advice` says what to do about another writer.
+    pub fn take_or_advise(config: &Config, advice: &str) -> Result<Self> {
         super::namespace::check(config)?;
         match SocketAddr::from_abstract_name(NAME).and_then(|address| UnixListener::bind_addr(&address)) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => bail!(
-                "another ovn-reconciler is already running and writing on this node; stop it first, or leave \
-                 the work to it (\"ss -xlp src @{NAME}\" shows the process that holds the lock)"
+                "another ovn-reconciler is already running and writing on this node; {advice} \
+                 (\"ss -xlp src @{NAME}\" shows the process that holds the lock)"
             ),
             bound => Ok(Self { _socket: bound.context("cannot take the writer's lock")? }),
         }

@@ -7,6 +7,7 @@
 //! ```
 
 mod apply;
+mod cleanup;
 mod clocks;
 mod daemon;
 mod executor;
@@ -22,6 +23,7 @@ mod shutdown;
 mod system_id;
 mod zebra_pace;
 
+pub use cleanup::Cleaner;
 pub use daemon::{Reload, run};
 pub use fresh_pass::{FreshPass, PassRequest, PassRequests, StaleSource, Staleness};
 pub(crate) use handover::{Handover, read_switch};

@@ -5,6 +5,7 @@
 mod agreement;
 mod bad_input;
 mod balancer_role;
+mod cleanup;
 mod cloud_beta;
 mod conditions;
 mod configuration;

@@ -65,3 +65,19 @@ fn a_full_disk_leaves_no_half_line_and_no_draft() {
         assert_eq!(sh("ls -A /etc/iproute2"), "ballast");
     });
 }
+
+#[test]
+fn a_removal_takes_only_our_line_and_the_copy_that_we_have_made() {
+    on_private_host(async |host| {
+        sh("mkdir /usr/share/iproute2; echo 254 main >/usr/share/iproute2/rt_tables");
+        host.add(line(200, "br-ex")).await.unwrap();
+        host.remove(line(200, "br-ex")).await.unwrap();
+        assert_eq!(sh("ls -A /etc/iproute2"), "");
+
+        sh("printf '200 br-ex\\n201\\tbr-two\\n202 br-three # mine\\n' >/etc/outside
+            touch /etc/iproute2/rt_tables; mount --bind /etc/outside /etc/iproute2/rt_tables");
+        assert_eq!(ovn_reconciler::kernel::own_table_names().unwrap(), [line(200, "br-ex")]);
+        host.remove(line(200, "br-ex")).await.unwrap();
+        assert_eq!(sh("cat /etc/outside; echo end"), "201\tbr-two\n202 br-three # mine\nend");
+    });
+}

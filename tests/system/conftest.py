@@ -6,7 +6,7 @@ import versions
 from rig import NATIVE
 from rig.lab import Lab
 
-pytest.register_assert_rewrite("announce_rules", "overlays.laws", "overlays.site")
+pytest.register_assert_rewrite("announce_rules", "overlays.laws", "overlays.site", "traces")
 
 EXCLUDED = {}
 

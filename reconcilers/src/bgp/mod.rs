@@ -37,11 +37,11 @@ pub use classes::is_nic;
 pub use desired::{AddressKey, Departure, Desired};
 pub use history::History;
 pub use memory::Memory;
-pub use methods::SCOPE;
+pub use methods::{CLEANUP_SCOPE, Cleanup, SCOPE, TableFacts};
 pub use notice::{Doubt, Notice, Refusal};
 pub use pass::{
-    bridges_to_watch, desire, desire_after, desire_elsewhere, first_conditions, is_announcement, plan,
-    profile, repeats,
+    bridges_to_watch, cleanup, desire, desire_after, desire_elsewhere, first_conditions, is_announcement,
+    plan, profile, repeats,
 };
 pub use profile::{Forwarding, OvnDatabase, Prerequisite, Profile, ReaderKind, TenantExposure};
 pub use select::{

@@ -7,7 +7,7 @@ use super::departures;
 use super::desired::Desired;
 use super::foreign_routes::ForeignRoutes;
 use super::history::History;
-use super::methods::{self, HostContext};
+use super::methods::{self, Cleanup, HostContext, TableFacts};
 use super::mismatch::{self, Fit};
 use super::node::Node;
 use super::notice::{Doubt, Notice};
@@ -164,6 +164,16 @@ pub(super) fn plan_with(
     });
     plan.notices = Report::new(desired, &plan).input_problems().map(|it| it.to_string()).collect();
     plan
+}
+
+/// Returns the plan that removes all that is ours from the node. Of `snapshot`, it reads only Open vSwitch.
+///
+/// `host` must be observed in [`methods::CLEANUP_SCOPE`], and with zebra's statements.
+pub fn cleanup(snapshot: &Snapshot, settings: &Settings, host: &Observed, tables: &TableFacts) -> Cleanup {
+    let mut settings = settings.clone();
+    // The option keeps a VRF for the next time that the node needs it.
+    settings.evpn.delete_vrf_on_disconnect = true;
+    methods::with_method(snapshot, &settings, host, |method, node| methods::cleanup(method, node, tables))
 }
 
 /// Lists the objects in the kernel that announce the addresses which FRR has `missed`, for [`Plan::repeats`].

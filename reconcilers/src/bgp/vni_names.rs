@@ -99,6 +99,11 @@ impl Veth {
         Some(Self { inside: joined(inside, vni)?, outside: joined(outside, vni)? })
     }
 
+    /// Tells whether `ovn_evpn_driver` would give an end of a pair this name.
+    pub fn is_of_routers(name: IfName) -> bool {
+        Self::named(name).is_some_and(|pair| !is_anycast_gateway(pair.inside))
+    }
+
     /// Returns the pair that has an end of this name.
     pub fn named(name: IfName) -> Option<Self> {
         let text = name.as_str();

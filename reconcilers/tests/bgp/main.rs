@@ -6,6 +6,8 @@ mod addresses;
 mod annotation_slips;
 mod bridged;
 mod cache;
+mod cleanup;
+mod cleanup_laws;
 mod conditions;
 mod delivery_laws;
 mod doubt;

@@ -20,7 +20,7 @@ use reconcilers::net::IfName;
 use reconcilers::plan::{Change, Extension, Union, Wanted};
 use reconcilers::settings::Settings;
 use reconcilers::snapshot::{Ovs, Snapshot};
-use reconcilers::state::{Backend, Flow, HostObject, MgmtdLock, Observed, ReadFault};
+use reconcilers::state::{Backend, Flow, HostObject, MgmtdLock, Observed, ReadFault, Scope};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::warn;
@@ -98,16 +98,27 @@ impl Others {
 
 impl Host {
     pub async fn connect(config: &Config, wake: Arc<Notify>) -> Result<Self> {
+        Self::in_scope(config, bgp::SCOPE, wake).await
+    }
+
+    /// Connects for a cleanup. In every mode, that must know what the operator has in FRR for a VRF or a device.
+    pub async fn for_cleanup(config: &Config, writes: bool, wake: Arc<Notify>) -> Result<Self> {
+        let mut host = Self::in_scope(config, bgp::CLEANUP_SCOPE, wake).await?;
+        host.zebra = Some(spawn_frr(FrrDaemon::Zebra { writes }, config, bgp::CLEANUP_SCOPE, &host.wake));
+        Ok(host)
+    }
+
+    async fn in_scope(config: &Config, scope: Scope, wake: Arc<Notify>) -> Result<Self> {
         let profile = bgp::profile(&config.settings());
-        let zebra = || spawn_frr(FrrDaemon::Zebra { writes: false }, config, &wake);
+        let zebra = || spawn_frr(FrrDaemon::Zebra { writes: false }, config, scope, &wake);
         let ports = || HostDatabase::spawn(config.ovs()?, &wake);
         let local_ovn = || HostDatabase::spawn(config.local_northbound()?, &wake);
         Ok(Self {
             zebra: profile.uses(Backend::Zebra).then(zebra),
             ports: profile.uses(Backend::OvsPorts).then(ports).transpose()?,
             local_ovn: profile.uses(Backend::LocalOvn).then(local_ovn).transpose()?,
-            frr: spawn_frr(FrrDaemon::Bgpd, config, &wake),
-            kernel: Kernel::connect(bgp::SCOPE, wake.clone()).await?,
+            frr: spawn_frr(FrrDaemon::Bgpd, config, scope, &wake),
+            kernel: Kernel::connect(scope, wake.clone()).await?,
             local_rows: LocalRows::default(),
             with_local_rows: Union::default(),
             with_others: Extension::default(),
@@ -139,8 +150,10 @@ impl Host {
     }
 
     pub fn start_writing(&mut self, config: &Config) {
-        self.zebra =
-            self.zebra.take().map(|_| spawn_frr(FrrDaemon::Zebra { writes: true }, config, &self.wake));
+        self.zebra = self
+            .zebra
+            .take()
+            .map(|_| spawn_frr(FrrDaemon::Zebra { writes: true }, config, bgp::SCOPE, &self.wake));
         if self.probes.is_none() {
             let failed = |error: &_| warn!("cannot watch ovs-vswitchd, ovn-controller and zebra: {error}");
             self.probes = Probes::spawn(self.wake.clone()).inspect_err(failed).ok();
@@ -262,8 +275,8 @@ impl Host {
     }
 }
 
-fn spawn_frr(daemon: FrrDaemon, config: &Config, wake: &Arc<Notify>) -> Frr {
-    Frr::spawn(daemon, &config.frr_socket_dir, config.frr_reconcile_interval, bgp::SCOPE, wake.clone())
+fn spawn_frr(daemon: FrrDaemon, config: &Config, scope: Scope, wake: &Arc<Notify>) -> Frr {
+    Frr::spawn(daemon, &config.frr_socket_dir, config.frr_reconcile_interval, scope, wake.clone())
 }
 
 /// Returns what a backend has read, or else notes in `observed` why it could not.

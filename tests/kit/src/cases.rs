@@ -208,7 +208,7 @@ pub fn damage(node: &mut Node, cloud: &Cloud, rng: &mut Rng) {
 }
 
 /// Returns objects that an operator might have made, each as close to one of ours as it can be.
-fn foreign_objects(node: &Node) -> Vec<HostObject> {
+pub fn foreign_objects(node: &Node) -> Vec<HostObject> {
     let flow = |cookie, in_port| Flow {
         key: FlowKey {
             bridge: name("br-ex"),

@@ -108,6 +108,17 @@ def test_installing_watching_and_recovering(lab, node, user):
     ping.reach(lab.leaf.host, *ADDRESSES)
 
 
+def test_removing_it(lab, node, user):
+    page = "docs/maintenance.md"
+    user.systemd.control("enable", "--now", "ovn-reconciler")
+    ping.reach(lab.leaf.host, *ADDRESSES)
+    assert f"- route {ROUTE}" in user.types(page, "ovn-reconciler cleanup --dry-run")
+    user.types(page, "systemctl disable")
+    assert "Nothing is left" in user.types(page, "ovn-reconciler cleanup")
+    lab.leaf.expect({})
+    assert "proxy_ndp = 0" in user.types(page, "sysctl net.")
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/migrating.md"])
 def test_running_from_the_replaced_agents_file(lab, node, user, page):
     AGENTS_FILE.parent.mkdir(exist_ok=True)

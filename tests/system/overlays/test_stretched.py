@@ -1,5 +1,7 @@
 """`ovn_stretched_l2_bgp_driver`: tenant subnets, announced to a peer on the provider segment."""
 
+import contextlib
+
 import pytest
 
 from announce_rules import Trial
@@ -53,8 +55,9 @@ class Stretched(Mode):
         ping.reach(self.peer, "10.0.0.11", "3fff:1000::11")
 
 
-@pytest.fixture(scope="module")
-def mode(site):
+@contextlib.contextmanager
+def segment(site):
+    """Put a peer on the provider segment, and yield the mode that announces to it."""
     node, peer = site.node, site.lab.add_host("segment")
     node.host.ip(
         f"link add segment up type veth peer name eth0 netns {peer.netns}",
@@ -82,8 +85,7 @@ def mode(site):
     mode = Stretched(site)
     mode.peer, mode.peer_frr = peer, frr
     try:
-        with mode.serving():
-            yield mode
+        yield mode
     finally:
         frr.stop()
         saved.write_text(before)
@@ -96,6 +98,12 @@ def mode(site):
             f"address del {NODE['ipv4']}/24 dev br-two",
             f"address del {NODE['ipv6']}/64 dev br-two",
         )
+
+
+@pytest.fixture(scope="module")
+def mode(site):
+    with segment(site) as mode, mode.serving():
+        yield mode
 
 
 def test_a_peer_on_the_segment_learns_the_scoped_subnets_with_the_gateway_as_next_hop(mode):

@@ -57,11 +57,14 @@ class LocalOvn(Mode):
                 f"external_nics = nic1,nic2\npeer_ips = {','.join(PEERS)}\n"
                 "provider_networks_pool_prefixes = 203.0.113.0/24,2001:db8:1::/64\n"
             )
-        # The uplinks' flows wait for the patch ports that these rows bring.
+        self.prepare(agent)
+        return agent
+
+    def prepare(self, agent):
+        """The uplinks' flows wait for the patch ports that the first rows bring."""
         agent.command("apply")
         patches = [f"patch-uplink{n}-localnet-to-br-bgp" for n in UPLINKS]
         until("the patch ports", lambda: all(map(self.node.switch.ofport, patches)))
-        return agent
 
     def build(self):
         public = self.cloud.network(

@@ -76,6 +76,13 @@ impl ManagedDevices {
         self.tables = Tables::survey(self, host, notices);
     }
 
+    /// Does the same for a cleanup, which gives no bridge a table.
+    pub fn survey_remains(&mut self, node: &Node) {
+        self.survey(node, &Providers::default(), &mut Vec::new());
+        self.mapped.clear();
+        self.tables = Tables::remains(self, node.host);
+    }
+
     /// Returns the object that is to make FRR announce an address through this dummy device.
     pub fn host_announcement(&self, nic: IfName, address: IpNet) -> HostObject {
         // The `deny` that holds back the operator's route would hold back ours to the same prefix.

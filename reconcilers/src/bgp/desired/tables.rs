@@ -127,6 +127,20 @@ impl Tables {
         }
         tables
     }
+
+    /// Finds the tables that a cleanup empties. Among them is any that an earlier one has all but emptied: it has no
+    /// name and no rule, and only a bridge's IPv6 default route.
+    pub(super) fn remains(devices: &ManagedDevices, host: &Observed) -> Self {
+        let mut tables = Self::survey(devices, host, &mut Vec::new());
+        for (table, used) in usage(devices, host) {
+            let is_unused = used.names.is_empty() && !used.is_vrf && used.rules().next().is_none();
+            let is_last = |route: &Route| route.to.addr().is_ipv6() && used.routes().nth(1).is_none();
+            if table < 253 && is_unused && used.routes().next().is_some_and(is_last) {
+                tables.ours.extend(used.defaults().next().map(|bridge| (table, bridge)));
+            }
+        }
+        tables
+    }
 }
 
 /// Finds each table number that has a name, a VRF, a route or a rule.

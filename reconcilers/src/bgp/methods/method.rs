@@ -6,7 +6,7 @@ use ipnet::IpNet;
 
 use super::layout::{Demand, Layout};
 use crate::bgp::classes::is_nic;
-use crate::bgp::desired::{AddressKey, Desired};
+use crate::bgp::desired::{AddressKey, Desired, ManagedDevices};
 use crate::bgp::markers::NIC_LINK_LOCAL;
 use crate::bgp::node::Node;
 use crate::bgp::profile::Profile;
@@ -44,6 +44,17 @@ pub(crate) trait Method {
 
     /// Returns the rules by which one plan treats the objects that the node has.
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a>;
+
+    /// Finds the bridges, VLAN devices and tables on which a cleanup looks for objects of ours. By default, those are
+    /// the ones that still have our markers.
+    fn survey_remains(&self, node: &Node, devices: &mut ManagedDevices) {
+        devices.survey_remains(&Node { mappings: &[], ..*node });
+    }
+
+    /// Tells whether a cleanup removes `bgp_vrf`, `bgp_nic`, FRR's leak and the names of tables.
+    fn clears_underlay(&self) -> bool {
+        true
+    }
 
     /// Returns the address that an object makes FRR announce, if it is an announcement.
     fn announces(&self, object: &HostObject, settings: &Settings) -> Option<AddressKey> {

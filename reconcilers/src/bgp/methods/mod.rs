@@ -9,6 +9,7 @@ mod addresses;
 mod attributes;
 mod by_prefix;
 mod class_owner;
+mod cleanup;
 mod context;
 mod evpn;
 mod harmful;
@@ -21,6 +22,8 @@ mod switching;
 mod underlay;
 
 pub(super) use addresses::{Addresses, Lookup, Turn};
+pub(super) use cleanup::cleanup;
+pub use cleanup::{Cleanup, TableFacts};
 pub(super) use context::HostContext;
 pub(super) use evpn::leftover_vnis;
 pub(super) use layout::{Demand, Layout, SpaceId};
@@ -52,6 +55,9 @@ pub const SCOPE: Scope = Scope {
     other_lines_in: |vrf| vrf.as_str().starts_with("vrf-"),
     flow_cookies: Some((ROUTER_COOKIE, !(Flow::COOKIE ^ ROUTER_COOKIE))),
 };
+
+/// The details that a cleanup needs. It may remove the BGP instance of `bgp_vrf` too, whatever that VRF's name is.
+pub const CLEANUP_SCOPE: Scope = Scope { other_lines_in: |_| true, ..SCOPE };
 
 /// Returns the configured method. This is the one place that tests the mode.
 pub(super) fn choose(settings: &Settings) -> &'static dyn Method {

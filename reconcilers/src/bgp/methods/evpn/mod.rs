@@ -21,7 +21,7 @@ use self::rules::{EvpnRules, vni_bridges};
 use super::layout::{Demand, Layout};
 use super::method::{Method, Rules, RunReader, announced_on_nic, is_address_or_route_on};
 use crate::bgp::classes::is_nic;
-use crate::bgp::desired::{AddressKey, Desired, our_bridges};
+use crate::bgp::desired::{AddressKey, Desired, ManagedDevices, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Prerequisite, Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
@@ -106,6 +106,16 @@ impl Method for Evpn {
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
         Box::new(EvpnRules::find(node, desired, *self == Self::RouterVrfs))
+    }
+
+    fn survey_remains(&self, node: &Node, devices: &mut ManagedDevices) {
+        let sets_up_bridges = matches!(self, Self::Dynamic | Self::RouterVrfs);
+        devices
+            .survey_remains(&Node { mappings: if sets_up_bridges { node.mappings } else { &[] }, ..*node });
+    }
+
+    fn clears_underlay(&self) -> bool {
+        *self != Self::RouterVrfs
     }
 
     fn announces(&self, object: &HostObject, settings: &Settings) -> Option<AddressKey> {

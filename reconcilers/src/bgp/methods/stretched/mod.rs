@@ -16,7 +16,7 @@ use super::layout::{Demand, Layout, Space, Wiring};
 use super::method::{Method, Rules, RunReader};
 use super::underlay::{self, UnderlayRules};
 use crate::bgp::classes::classed;
-use crate::bgp::desired::Desired;
+use crate::bgp::desired::{Desired, ManagedDevices};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Profile, ReaderKind, TenantExposure};
 use crate::bgp::read;
@@ -133,5 +133,9 @@ impl Method for Stretched {
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
         Box::new(StretchedRules(UnderlayRules::for_node(node, desired)))
+    }
+
+    fn survey_remains(&self, node: &Node, devices: &mut ManagedDevices) {
+        devices.vrf_table = node.vrf_table();
     }
 }

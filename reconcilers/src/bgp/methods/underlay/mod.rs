@@ -26,7 +26,7 @@ use uuid::Uuid;
 
 use super::layout::{Demand, Layout};
 use super::method::{Method, Rules, RunReader};
-use crate::bgp::desired::{Desired, our_bridges};
+use crate::bgp::desired::{Desired, ManagedDevices, our_bridges};
 use crate::bgp::node::Node;
 use crate::bgp::profile::{Forwarding, Profile, ReaderKind};
 use crate::bgp::read::ports_and_gateways;
@@ -66,6 +66,10 @@ impl Method for Underlay {
 
     fn rules<'a>(&self, node: &Node<'a>, desired: &'a Desired) -> Box<dyn Rules + 'a> {
         Box::new(UnderlayRules::for_node(node, desired))
+    }
+
+    fn survey_remains(&self, node: &Node, devices: &mut ManagedDevices) {
+        devices.survey_remains(node);
     }
 }
 
