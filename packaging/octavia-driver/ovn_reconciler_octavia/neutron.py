@@ -61,10 +61,23 @@ def prefixes(subnet_ids: Iterable[str]) -> dict[str, IPv4Network | IPv6Network]:
     ids = sorted(set(subnet_ids))
     with as_driver_error("read the subnets"):
         return {
-            subnet.id: ip_network(subnet.cidr)
+            subnet["id"]: ip_network(subnet["cidr"])
             for start in range(0, len(ids), IDS_PER_REQUEST)
-            for subnet in client().subnets(id=ids[start : start + IDS_PER_REQUEST])
+            for subnet in subnets(set(ids[start : start + IDS_PER_REQUEST]))
         }
+
+
+def subnets(ids: set[str]) -> Iterator[Fields]:
+    """List subnets by id. The `subnets` call of openstacksdk 4.4 would drop that filter."""
+    # An answer may be only the first page, so those that it lacks are asked for again.
+    while ids:
+        answer = client().get("/subnets", params={"id": sorted(ids), "fields": ["id", "cidr"]})
+        sdk.raise_from_response(answer)
+        found = [subnet for subnet in answer.json()["subnets"] if subnet["id"] in ids]
+        if not found:
+            return
+        yield from found
+        ids = ids - {subnet["id"] for subnet in found}
 
 
 def routed_subnets(network_id: str) -> set[str]:

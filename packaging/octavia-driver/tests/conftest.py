@@ -70,9 +70,11 @@ class Neutron:
         self.held, self.faults = {}, {}
         self.cidrs = {"four": "10.0.1.0/24", "six": "fd00::/64"}
 
-    def subnets(self, id):
-        assert id, "An empty filter lists every subnet."
-        return (SimpleNamespace(id=i, cidr=self.cidrs[i]) for i in id if i in self.cidrs)
+    def get(self, path, params):
+        """List subnets, in pages of one."""
+        assert path == "/subnets" and params["id"], "An empty filter lists every subnet."
+        found = [{"id": i, "cidr": self.cidrs[i]} for i in params["id"] if i in self.cidrs]
+        return SimpleNamespace(status_code=200, json=lambda: {"subnets": found[:1]})
 
     def add_interface(self, router, network_id, subnet_id, cidr, owner="network:router_interface"):
         self.cidrs[subnet_id] = cidr
