@@ -17,10 +17,11 @@ use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::backlog::await_quiet_table;
-use super::mgmtd::{self, LockWatch, SessionPermit};
+use super::mgmtd::{LockWatch, SessionPermit};
 use super::released_vnis::await_release;
 use super::running::{self, RunningConfig};
 use super::stand_ins::StandIns;
+use super::version::is_before_10;
 use super::vty::{self, Vty};
 use super::{vrf_blocks, yang};
 use crate::backend_task::{BackendTask, DaemonConnection, Outcomes};
@@ -81,6 +82,8 @@ pub struct FrrConnection {
     scope: Scope,
     vty: Vty,
     bgpd_socket: PathBuf,
+    /// FRR is older than 10. `source` does not tell, since bgpd keeps its own configuration in every version.
+    is_old: bool,
     source: ConfigSource,
     opened: Instant,
     poll: Duration,
@@ -91,8 +94,8 @@ pub struct FrrConnection {
 }
 
 impl ConfigSource {
-    async fn of(endpoint: &FrrEndpoint, vty: &mut Vty) -> io::Result<Self> {
-        if endpoint.daemon == FrrDaemon::Bgpd || !mgmtd::is_in_use(vty).await? {
+    async fn of(endpoint: &FrrEndpoint, is_old: bool) -> io::Result<Self> {
+        if endpoint.daemon == FrrDaemon::Bgpd || is_old {
             return Ok(Self::Daemon);
         }
         if endpoint.daemon == (FrrDaemon::Zebra { writes: false }) {
@@ -277,10 +280,12 @@ impl DaemonConnection for FrrConnection {
 
     async fn open(endpoint: &FrrEndpoint) -> io::Result<Self> {
         let mut vty = Vty::connect(&endpoint.socket).await?;
+        let is_old = is_before_10(&mut vty).await?;
         Ok(Self {
             daemon: endpoint.daemon,
             scope: endpoint.scope,
-            source: ConfigSource::of(endpoint, &mut vty).await?,
+            is_old,
+            source: ConfigSource::of(endpoint, is_old).await?,
             vty,
             bgpd_socket: endpoint.socket.with_file_name("bgpd.vty"),
             opened: Instant::now(),
@@ -310,8 +315,7 @@ impl DaemonConnection for FrrConnection {
             let instances = vty::json(INSTANCES, &self.vty.require(INSTANCES).await?);
             router_id = running::router_id(&instances.map_err(io::Error::other)?);
         }
-        let version = running::major_version(&self.vty.require("show version").await?);
-        let (vrfs, is_old) = (self.vrfs().await?, version.is_some_and(|major| major < 10));
+        let (vrfs, is_old) = (self.vrfs().await?, self.is_old);
         let running = Arc::new(RunningConfig { statements, router_id, peers, vrfs, is_old, lock });
         self.last = Some((Instant::now(), running.clone()));
         Ok(running)

@@ -13,7 +13,7 @@ use std::time::Duration;
 use reconcilers::state::MgmtdLock;
 use tokio::time::{Instant, sleep};
 
-use super::running;
+use super::version::is_before_10;
 use super::vty::{Vty, describe_error};
 use crate::backend_task::with_timeout;
 
@@ -91,12 +91,6 @@ impl LockWatch {
     }
 }
 
-/// Returns whether mgmtd keeps zebra's configuration, as it does from FRR 10 on. FRR 9 has an mgmtd too, but not
-/// for that.
-pub async fn is_in_use(zebra: &mut Vty) -> io::Result<bool> {
-    Ok(running::major_version(&zebra.require("show version").await?).is_none_or(|major| major >= 10))
-}
-
 /// What a command that does not write can find out about mgmtd.
 pub enum Inspection {
     /// zebra does without it, or does not answer.
@@ -109,8 +103,8 @@ pub enum Inspection {
 
 /// Finds out whether mgmtd is locked. `dir` holds the vty sockets.
 pub async fn inspect(dir: &Path) -> Result<Inspection, String> {
-    let is_used = async { is_in_use(&mut Vty::connect(&dir.join("zebra.vty")).await?).await };
-    if !is_used.await.unwrap_or(false) {
+    let is_old = async { is_before_10(&mut Vty::connect(&dir.join("zebra.vty")).await?).await };
+    if is_old.await.unwrap_or(true) {
         return Ok(Inspection::NotUsed);
     }
     let socket = dir.join("mgmtd.vty");

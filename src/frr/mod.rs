@@ -17,6 +17,7 @@ mod running;
 mod stand_ins;
 #[cfg(test)]
 mod tests;
+mod version;
 mod vrf_blocks;
 mod vty;
 mod yang;

@@ -429,8 +429,14 @@ async fn a_configuration_that_is_cut_off_is_not_taken_for_the_whole() {
     let router = Router::stopped();
     let listener = UnixListener::bind(router.dir.path().join("bgpd.vty")).unwrap();
     let mut daemon = BufReader::new(listener.accept().await.unwrap().0);
-    for answer in [&b"\0\0\0\0"[..], b"router bgp 1 vrf a\nexit\n\0\0\0"] {
-        daemon.read_until(0, &mut Vec::new()).await.unwrap();
+    for (command, answer) in [
+        ("enable", &b"\0\0\0\0"[..]),
+        ("show version", b"FRRouting 10.3\n\0\0\0\0"),
+        ("show running-config", b"router bgp 1 vrf a\nexit\n\0\0\0"),
+    ] {
+        let mut asked = Vec::new();
+        daemon.read_until(0, &mut asked).await.unwrap();
+        assert_eq!(asked, [command.as_bytes(), b"\0"].concat());
         daemon.write_all(answer).await.unwrap();
     }
     drop(daemon);
