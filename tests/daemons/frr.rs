@@ -3,123 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ovn_reconciler::frr::{BgpdQuery, Frr, FrrDaemon, RunningConfig};
+use ovn_reconciler::frr::{Frr, FrrDaemon, RunningConfig};
 use reconcilers::bgp::SCOPE;
 use reconcilers::net::{Asn, Family, IfName};
 use reconcilers::plan::Change;
-use reconcilers::rules::Community;
 use reconcilers::state::{
-    Direction, Instance, MapClause, MapEntry, MapName, RedistributeOptions, RouteSource, RouterAdvertisement,
-    Statement,
+    Direction, Instance, RedistributeOptions, RouteSource, RouterAdvertisement, Statement,
 };
 use reconcilers::vpn::Vni;
-use tempfile::TempDir;
-use testkit::frr::{self, Netns};
-use testkit::process::Process;
 use testkit::wait::was_woken;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixListener;
-use tokio::sync::Notify;
 
-use crate::support::{assert_all_ok, failed, known};
-
-const VRF: IfName = IfName::literal("bgp-vrf");
-const DEFAULT: Instance = Instance { asn: Asn(65546), vrf: None };
-const OURS: Instance = Instance { vrf: Some(VRF), ..DEFAULT };
-const OPERATOR: &str = "router bgp 65546; bgp router-id 192.0.2.1";
-
-struct Router {
-    bgpd: Option<Process>,
-    frr: Frr,
-    wake: Arc<Notify>,
-    dir: TempDir,
-}
-
-impl Router {
-    async fn show(&self, command: &str) -> Result<serde_json::Value, String> {
-        BgpdQuery::open(self.dir.path()).await?.show(command).await
-    }
-
-    /// Starts the backend without any daemon. Its poll is so rare that no test can rest on it.
-    fn stopped() -> Self {
-        let (dir, wake) = (TempDir::new().unwrap(), Arc::new(Notify::new()));
-        let frr = Frr::spawn(FrrDaemon::Bgpd, dir.path(), Duration::from_secs(3600), SCOPE, wake.clone());
-        Self { bgpd: None, frr, wake, dir }
-    }
-
-    async fn start(configuration: &str) -> Self {
-        let mut router = Self::stopped();
-        router.bgpd = Some(router.launch("bgpd"));
-        router.configure(configuration);
-        router.sees(|running| !running.statements.is_empty()).await;
-        // That reading may be of half the commands. This one is not.
-        router.each(Change::Add, &[]).await;
-        router
-    }
-
-    fn launch(&self, daemon: &str) -> Process {
-        frr::start(daemon, self.dir.path(), Netns::New, &[])
-    }
-
-    fn vtysh(&self, commands: &str) -> String {
-        frr::vtysh(self.dir.path(), commands)
-    }
-
-    fn configure(&self, commands: &str) {
-        frr::configure(self.dir.path(), commands);
-    }
-
-    /// Returns the lines of the `router bgp` blocks.
-    fn shown(&self) -> Vec<String> {
-        let text = self.vtysh("show running-config");
-        let lines = text.lines().map(str::trim).skip_while(|line| !line.starts_with("router bgp"));
-        lines.filter(|line| !matches!(*line, "" | "!" | "exit" | "end")).map(str::to_owned).collect()
-    }
-
-    async fn sees(&self, holds: impl Fn(&RunningConfig) -> bool) -> Arc<RunningConfig> {
-        known(&self.wake, || self.frr.reading(), |running| holds(running)).await
-    }
-
-    async fn fails(&self, cause: &str) -> String {
-        failed(&self.wake, || self.frr.reading(), cause).await
-    }
-
-    async fn each(&self, change: fn(Statement) -> Change<Statement>, statements: &[Statement]) {
-        assert_all_ok(
-            self.frr.apply(statements.iter().cloned().map(change).collect()).await,
-            statements.len(),
-        );
-    }
-
-    fn statements(&self) -> Vec<Statement> {
-        match self.frr.reading() {
-            Ok(running) => running.statements.clone(),
-            other => panic!("{other:?}"),
-        }
-    }
-}
-
-fn router_id(instance: Instance, id: &str) -> Statement {
-    Statement::RouterId { instance, id: id.parse().unwrap() }
-}
-
-fn redistribute(family: Family, source: RouteSource, customised: bool) -> Statement {
-    let route_map = customised.then(|| "only".into());
-    let options = RedistributeOptions { customised, route_map, ..Default::default() };
-    Statement::Redistribute { instance: OURS, family, source, options }
-}
-
-/// Returns a statement of each kind, in the order in which they can be added.
-fn leak() -> Vec<Statement> {
-    vec![
-        Statement::Router { instance: OURS },
-        router_id(OURS, "192.0.2.1"),
-        redistribute(Family::Ipv4, RouteSource::Connected, false),
-        redistribute(Family::Ipv6, RouteSource::Kernel, false),
-        Statement::ImportVrf { instance: DEFAULT, family: Family::Ipv4, vrf: VRF },
-        Statement::ImportVrf { instance: DEFAULT, family: Family::Ipv6, vrf: VRF },
-    ]
-}
+use crate::router::{DEFAULT, OPERATOR, OURS, Router, VRF, leak, redistribute, router_id};
+use crate::support::assert_all_ok;
 
 #[tokio::test]
 async fn statements_are_added_changed_and_removed_as_vtysh_shows() {
@@ -147,122 +44,6 @@ async fn statements_are_added_changed_and_removed_as_vtysh_shows() {
     removals.reverse();
     router.each(Change::Remove, &removals).await;
     assert_eq!((router.shown(), router.statements()), (shown_before, before));
-}
-
-#[tokio::test]
-async fn our_route_map_is_read_back_and_goes_without_a_trace() {
-    let router = Router::start(OPERATOR).await;
-    let line = |family, options| Statement::Redistribute {
-        instance: OURS,
-        family,
-        source: RouteSource::Kernel,
-        options,
-    };
-    let plain = Family::BOTH.map(|family| line(family, RedistributeOptions::default()));
-    router.each(Change::Add, &[&leak()[..1], &plain].concat()).await;
-    let (shown_before, before) = (router.vtysh("show running-config"), router.statements());
-
-    for (family, denied) in [(Family::Ipv4, "192.0.2.7/32"), (Family::Ipv6, "2001:db8::7/128")] {
-        let clauses = [
-            MapClause::MatchInterface(IfName::literal("bgp-nic")),
-            MapClause::MatchPrefixList(family),
-            MapClause::SetMetric(7),
-            MapClause::Call("theirs".into()),
-        ];
-        let mut policy = vec![
-            Statement::PrefixListEntry { family, sequence: 7, denied: denied.parse().ok() },
-            Statement::PrefixListEntry { family, sequence: u32::MAX, denied: None },
-            Statement::RouteMapEntry(MapEntry::new(MapName::Kernel(family), 10, clauses)),
-        ];
-        router.each(Change::Add, &policy).await;
-        let (plain, mapped) = (
-            line(family, RedistributeOptions::default()),
-            line(family, RedistributeOptions::with_our_map(MapName::Kernel(family))),
-        );
-        assert_all_ok(
-            router.frr.apply(vec![Change::Update { from: plain.clone(), to: mapped.clone() }]).await,
-            1,
-        );
-        let found = router.statements();
-        assert!(policy.iter().chain([&mapped]).all(|it| found.contains(it)), "{found:#?}");
-
-        assert_all_ok(router.frr.apply(vec![Change::Update { from: mapped, to: plain }]).await, 1);
-        policy.reverse();
-        router.each(Change::Remove, &policy).await;
-        assert_eq!((&router.vtysh("show running-config"), &router.statements()), (&shown_before, &before));
-    }
-}
-
-#[tokio::test]
-async fn each_attribute_reads_back_as_it_was_written_and_a_map_goes_whole() {
-    let router = Router::start(OPERATOR).await;
-    let before = router.vtysh("show running-config");
-    let names = Community::WELL_KNOWN.map(|(name, _)| name);
-    let communities = |texts: &[&str]| texts.iter().map(|it| it.parse().unwrap()).collect();
-    let entry =
-        |sequence, clauses| Statement::RouteMapEntry(MapEntry::new(MapName::Attributes, sequence, clauses));
-    let full = entry(
-        103,
-        vec![
-            MapClause::MatchMetric(9_400_001),
-            MapClause::MatchTag(9_990_001),
-            MapClause::AddCommunities(communities(&[&names[..], &["64999:100", "0:1"]].concat())),
-            MapClause::AddLargeCommunities(communities(&["4200000000:1:7", "1:0:0"])),
-            MapClause::SetLocalPreference(0),
-            MapClause::SetMetric(u32::MAX),
-            MapClause::Prepend(vec![DEFAULT.asn; 10]),
-            MapClause::SetTag(7),
-        ],
-    );
-    let small =
-        entry(103, vec![MapClause::MatchMetric(9_400_002), MapClause::AddCommunities(communities(&["1:2"]))]);
-    let last = entry(MapEntry::LAST, Vec::new());
-    router.each(Change::Add, &[last.clone(), full.clone()]).await;
-    assert!(router.statements().contains(&full), "{:#?}", router.statements());
-    assert_all_ok(router.frr.apply(vec![Change::Update { from: full, to: small.clone() }]).await, 1);
-    assert!(router.statements().contains(&small), "{:#?}", router.statements());
-
-    router.each(Change::Remove, &[small, last]).await;
-    assert_eq!(router.vtysh("show running-config"), before);
-    // FRR lists a deleted map until its delay timer has run out.
-    testkit::wait::eventually("the map is forgotten", || {
-        !router.vtysh("show route-map").contains("ovn-reconciler")
-    });
-}
-
-#[tokio::test]
-async fn it_is_seen_how_the_operators_route_map_reaches_ours() {
-    let (ours, family) = ("call ovn-reconciler-attributes", "address-family ipv4 unicast");
-    for (entries, expected) in [
-        ("route-map own permit 1".to_owned(), (false, false, false, None)),
-        (
-            format!("route-map own deny 1; match tag 1; route-map own permit 2; {ours}"),
-            (true, true, false, None),
-        ),
-        (
-            format!("route-map own permit 1; {ours}; on-match next; route-map own permit 2; set metric 5"),
-            (true, true, false, None),
-        ),
-        (format!("route-map own permit 1; set metric 5; {ours}"), (true, false, false, None)),
-        (
-            format!("route-map own permit 1; match tag 1; {ours}; route-map own permit 2"),
-            (true, false, false, Some(2)),
-        ),
-        (
-            format!("route-map own permit 1; call more; route-map more permit 1; match interface lo; {ours}"),
-            (true, false, true, None),
-        ),
-    ] {
-        let line = format!("{OURS}; {family}; redistribute kernel route-map own");
-        let router = Router::start(&format!("{entries}; exit; {OPERATOR}; exit; {line}")).await;
-        let found = router.statements().into_iter().find_map(|statement| match statement {
-            Statement::Redistribute { options: it, .. } => {
-                Some((!it.calls.is_empty(), it.calls_first, it.matches_interface, it.entry_without_call))
-            }
-            _ => None,
-        });
-        assert_eq!(found, Some(expected), "{entries}");
-    }
 }
 
 #[tokio::test]

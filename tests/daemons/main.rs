@@ -4,4 +4,6 @@
 mod frr;
 mod openflow;
 mod probes;
+mod route_maps;
+mod router;
 mod support;
