@@ -20,8 +20,9 @@ PAGES = [ROOT / "README.md", ROOT / "packaging/octavia-driver/README.md", *ROOT.
 COMMAND = re.compile(r"(ovn-reconciler|pip|systemctl) |[a-z]+-ovn-db-sync-util|packaging/build-")
 TOPIC = re.compile("octavia|balancers|wheel")
 # systemd runs only in the guest, where tests/system/operations starts the service. A drain needs
-# the second gateway of test_drain.py.
+# the second gateway of test_drain.py. tests/packages builds the node's wheel.
 ELSEWHERE = {
+    "packaging/build-node-wheel",
     "systemctl enable --now ovn-reconciler-octavia",
     "ovn-reconciler drain gw-1 --octavia-config /etc/octavia/octavia.conf",
 }
@@ -166,7 +167,8 @@ def test_adopting_operating_and_rolling_back(world, bare_tenant, finish, tmp_pat
     assert rows(world) == {}
 
     operator.types("pip uninstall ovn-octavia-provider$")
-    for source, has_binary in (("ovn_reconciler_octavia", True), ("packaging/", False)):
+    sources = {"ovn_reconciler_octavia": True, r'"\$\(packaging/': True, "packaging/": False}
+    for source, has_binary in sources.items():
         installed = operator.types(f"pip install {source}")
         assert "Successfully installed ovn-reconciler-octavia" in installed
         assert (tmp_path / "venv/bin/ovn-reconciler").exists() == has_binary
