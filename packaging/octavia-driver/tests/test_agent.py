@@ -1,4 +1,4 @@
-"""The provider agent, started as Octavia starts it, with a script in the place of the daemon."""
+"""The provider agent, between scripts in the places of the driver agent and the daemon."""
 
 import json
 import os
@@ -30,16 +30,17 @@ while True:
 """
 DRIVER_AGENT = """
 import logging, multiprocessing, pathlib, signal, sys
-from octavia.cmd.driver_agent import _process_wrapper
 from oslo_config import cfg
 from ovn_reconciler_octavia import agent, child, program
+cfg.CONF.register_opt(cfg.StrOpt("status_socket_path"), "driver_agent")
 cfg.CONF(sys.argv[1:], default_config_dirs=[])
 logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
 program.BUNDLED = pathlib.Path("daemon").absolute()
 agent.FIRST_PAUSE_SECONDS, agent.LONGEST_PAUSE_SECONDS, child.STOP_SECONDS = 0.1, 0.4, 2
 context = multiprocessing.get_context("fork")
 event = context.Event()
-process = context.Process(target=_process_wrapper, args=(event, "provider", agent.provider_agent))
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+process = context.Process(target=agent.provider_agent, args=[event])
 process.start()
 signal.signal(signal.SIGTERM, lambda *_: event.set())
 process.join()
