@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use reconcilers::plan::{Change, Plan};
 use reconcilers::settings::Driver::{Northbound, Southbound};
-use reconcilers::settings::{TenantAdvertisement, TenantNetworks};
+use reconcilers::settings::{AnnounceWith, TenantAdvertisement, TenantNetworks};
 use reconcilers::state::{HostObject, Route, Rule};
 use testkit::cloud::{Cloud, HERE, THERE};
 use testkit::simulator::{Mode, Node, address, lines, net, route};
@@ -234,4 +234,21 @@ fn in_the_nodes_own_ovn_a_row_goes_before_the_one_that_holds_it() {
     order.chain(&["- local*Route 0.0.0.0/0 198.18.1.1", "- local BFD*up1", "- local Logical_Switch_Port"]);
     order.chain(&["- local Gateway_Chassis", "- local Logical_Router_Port", "- local Logical_Switch up1"]);
     order.apart("- local*Port up1-localnet", "- local*Port up1-bgp-router");
+}
+
+#[test]
+fn an_ipv6_address_can_move_to_another_vlan_while_its_announcement_changes_its_form() {
+    let on_vlan = |tag| {
+        let mut cloud = Cloud::small();
+        cloud.provider("moving", &["2001:db8:7::1/64"], "physnet1", Some(tag));
+        cloud.vm("vm", "moving", &["2001:db8:7::11"], HERE);
+        cloud
+    };
+    let mut node = Node::in_mode(Mode::Underlay);
+    node.settings.announce_with = AnnounceWith::Route;
+    node.converge(&on_vlan(107));
+    node.settings.announce_with = AnnounceWith::Address;
+    node.converge(&on_vlan(108));
+    assert_eq!(node.show("ndp proxy"), ["ndp proxy 2001:db8:7:: dev br-ex.108"]);
+    assert_eq!(node.show("dev bgp-nic"), ["address 2001:db8:7::11/128 dev bgp-nic"]);
 }

@@ -1,7 +1,7 @@
 //! The order of the underlay's removals. An announcement goes before its wiring, and last of all goes whatever shows
 //! that the rest is ours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 
@@ -15,6 +15,8 @@ use crate::state::{HostObject, Route};
 #[derive(Default)]
 struct ActionsByPart {
     withdrawals: ByPrefix,
+    /// Those of the withdrawals whose prefix the plan announces again, in another form or class.
+    replaced: BTreeSet<usize>,
     rules: ByPrefix,
     neighbours: ByPrefix,
     routes: ByPrefix,
@@ -66,6 +68,10 @@ impl ActionsByPart {
             }
             parts.others.extend(change.is_removal().then_some(at));
         }
+        let added = actions.iter().filter(|action| matches!(action.change, Change::Add(_)));
+        for prefix in added.filter_map(|action| announces(action.change.object())) {
+            parts.replaced.extend(parts.withdrawals.exactly(prefix));
+        }
         parts
     }
 
@@ -73,7 +79,10 @@ impl ActionsByPart {
     fn order_shared(&self, edges: &mut Edges) {
         let flows = || self.flows.values().flat_map(|[_, removed]| removed).copied();
         let markers = || self.markers.values().flatten().map(|(_, at)| *at);
-        edges.all_before(self.withdrawals.all(), flows().chain(self.proxies.iter().copied()));
+        edges.all_before(self.withdrawals.all(), flows());
+        // A replacement may wait for a route to change its device, and that route waits for the old device's proxies.
+        let last_withdrawals = self.withdrawals.all().filter(|at| !self.replaced.contains(at));
+        edges.all_before(last_withdrawals, self.proxies.iter().copied());
         edges.all_before(self.rules.all(), flows());
         // The IPv6 routes on its device are what shows that a proxy is ours.
         edges.all_before(self.proxies.iter().copied(), self.routes.ipv6());
