@@ -25,6 +25,7 @@ cp -a %{tree}/. %{buildroot}
 %files
 /usr/bin/ovn-reconciler
 /usr/lib/systemd/system/*
+/usr/lib/sysusers.d/*
 /usr/share/ovn-reconciler
 /usr/share/bash-completion/completions/*
 /usr/share/fish/vendor_completions.d/*
@@ -35,6 +36,7 @@ cp -a %{tree}/. %{buildroot}
 %config(noreplace) /etc/default/ovn-reconciler-octavia
 
 %post
+[ ! -x /usr/bin/systemd-sysusers ] || systemd-sysusers ovn-reconciler.conf || :
 # The package does not own it, because rpm would replace an unchanged one, and so change what a node announces with.
 if [ "$1" -eq 1 ] && [ ! -e /etc/ovn-reconciler/ovn-reconciler.toml ]; then
     install -D -m 644 /usr/share/ovn-reconciler/ovn-reconciler.toml /etc/ovn-reconciler/ovn-reconciler.toml

@@ -60,6 +60,7 @@ pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<()> {
     let mut daemon = Daemon { flags, sources, roles, store: store.clone(), endpoints, reloads, balancers };
     tokio::select! {
         Err(error) = &mut node => return Err(error),
+        Err(error) = node::watch_namespace(&config), if lock.is_some() => return Err(error),
         Err(error) = daemon.supervise(hangups) => return Err(error),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}

@@ -30,6 +30,7 @@ pub(crate) use handover::{Handover, read_switch};
 pub use inputs::Inputs;
 pub(crate) use inputs::read_ovn;
 pub use lock::WriterLock;
+pub use namespace::watch as watch_namespace;
 pub use shutdown::Shutdown;
 
 use std::sync::Arc;

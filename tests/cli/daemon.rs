@@ -203,13 +203,22 @@ fn the_log_names_a_problem_each_time_that_it_returns() {
 #[test]
 fn no_writer_starts_outside_the_network_namespace_of_zebra_and_the_bridges() {
     on_node(|node| {
+        let outside = |command| {
+            let mut outside = Command::new("unshare");
+            outside.args(["--net", PROGRAM, command, "--config-file"]).arg(node.config_file());
+            outside
+        };
         for command in ["run", "apply"] {
-            let mut outside = std::process::Command::new("unshare");
-            outside.args(["--net", crate::node::PROGRAM, command, "--config-file"]).arg(node.config_file());
-            crate::assert_refused(
-                outside.output().unwrap(),
-                &["another network namespace", "--network host"],
-            );
+            let words = ["another network namespace", "--network host"];
+            crate::assert_refused(outside(command).output().unwrap(), &words);
         }
+
+        // At a boot, it may start before the sockets are there.
+        sh("mkdir /run/late; mv /run/frr/zebra.vty /run/openvswitch/*.mgmt /run/late");
+        let mut early = Process::start(&mut outside("run"));
+        eventually("its status socket", || std::path::Path::new("/run/ovn-reconciler/status.sock").exists());
+        sh("mv /run/late/zebra.vty /run/frr");
+        early.until_it_says("zebra listens at /run/frr/zebra.vty in another network namespace");
+        assert_eq!(early.exit_code(), Some(2));
     });
 }

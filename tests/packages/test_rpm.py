@@ -69,3 +69,22 @@ def test_it_installs_upgrades_and_goes_and_the_configuration_stays(root):
     rpm(root, "--erase", "ovn-reconciler")
     assert paths(root) ^ before == {CONFIG, "etc/default/ovn-reconciler-octavia.rpmsave"}
     assert not list(root.glob("usr/**/*ovn-reconciler*"))
+
+
+def test_only_an_upgrade_restarts_the_services_and_a_removal_stops_them(root):
+    (root / "run/systemd/system").mkdir(parents=True)
+    for name in ("systemctl", "systemd-sysusers"):
+        (root / "usr/bin" / name).write_text(f'#!/bin/sh\necho {name} "$@" >>/calls\n')
+        (root / "usr/bin" / name).chmod(0o755)
+
+    def calls(*arguments):
+        (root / "calls").write_text("")
+        rpm(root, *arguments)
+        return [it for it in (root / "calls").read_text().splitlines() if "daemon-reload" not in it]
+
+    users = "systemd-sysusers ovn-reconciler.conf"
+    units = "ovn-reconciler.service ovn-reconciler-octavia.service"
+    assert calls("--install", files("amd64")["rpm"]) == [users]
+    upgrade = calls("--upgrade", *PACKAGES.glob("next/*.rpm"))
+    assert upgrade == [users, f"systemctl try-restart {units}"]
+    assert calls("--erase", "ovn-reconciler") == [f"systemctl stop {units}"]

@@ -11,7 +11,7 @@ import signal
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 
 from oslo_config import cfg
 
@@ -71,6 +71,30 @@ def locked(directory: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
+@contextlib.contextmanager
+def mirrored(exit_event: Event) -> Iterator[Event]:
+    """Yield an event of this process alone that follows Octavia's.
+
+    Once any process that waits for Octavia's event has been killed, setting it never returns and
+    keeps its lock. So this polls, and does so in a thread that may be left behind.
+    """
+    mirror = Event()
+
+    def poll() -> None:
+        while not mirror.wait(TICK_SECONDS):
+            if exit_event.is_set():
+                mirror.set()
+
+    thread = Thread(target=poll, daemon=True)
+    thread.start()
+    try:
+        yield mirror
+    finally:
+        mirror.set()
+        # The process must not end while the thread holds the lock.
+        thread.join(1)
+
+
 class Supervisor:
     def __init__(self, exit_event: Event) -> None:
         self.exit_event = exit_event
@@ -86,7 +110,6 @@ class Supervisor:
             self.stop_signal = number
 
     def must_stop(self) -> bool:
-        # The event is polled, because Octavia could never set it if a waiter had been killed.
         is_orphan = os.getppid() != self.driver_agent
         return bool(self.stop_signal) or is_orphan or self.exit_event.is_set()
 
@@ -144,7 +167,8 @@ def provider_agent(exit_event: Event) -> None:
         )
         exit_event.wait()
         return
-    supervisor = Supervisor(exit_event)
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, supervisor.note_signal)
-    supervisor.run()
+    with mirrored(exit_event) as mirror:
+        supervisor = Supervisor(mirror)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, supervisor.note_signal)
+        supervisor.run()

@@ -50,7 +50,7 @@ class Child:
             stderr=subprocess.STDOUT,
             env={name: text for name, text in os.environ.items() if not WITHHELD.fullmatch(name)},
             pass_fds=[lock],
-            preexec_fn=die_with_parent,  # noqa: PLW1509  (A provider agent has one thread.)
+            preexec_fn=die_with_parent,  # noqa: PLW1509  (It needs no lock of another thread.)
         )
         assert self.process.stdout
         self.output = self.process.stdout

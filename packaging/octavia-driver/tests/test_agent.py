@@ -43,6 +43,11 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 process = context.Process(target=agent.provider_agent, args=[event])
 process.start()
 signal.signal(signal.SIGTERM, lambda *_: event.set())
+def jam(*_):
+    # This is how `event.set()` leaves the event if one of Octavia's listeners has been killed.
+    event._cond.acquire()
+    logging.info("jammed")
+signal.signal(signal.SIGUSR1, jam)
 process.join()
 """
 
@@ -141,6 +146,18 @@ def test_killed_agent_leaves_no_daemon_and_a_second_one_waits_for_that(start, vi
     os.kill(daemon["parent"] if victim == "provider agent" else first.process.pid, signal.SIGKILL)
     until(lambda: not is_running(daemon["pid"]) and not is_running(daemon["parent"]))
     assert is_running(second.daemon()["pid"])
+
+
+def test_event_that_is_locked_for_good_stops_neither_the_log_nor_the_end(start):
+    running = start()
+    daemon = running.daemon()
+    running.process.send_signal(signal.SIGUSR1)
+    until(lambda: running.said("jammed"))
+    for count in (1, 2):
+        os.kill(daemon["parent"], signal.SIGHUP)
+        until(lambda count=count: len(running.said("got SIGHUP")) == count)
+    running.process.kill()
+    until(lambda: not is_running(daemon["pid"]) and not is_running(daemon["parent"]))
 
 
 def test_each_cause_of_a_failed_start_is_logged_and_the_pauses_grow(start, tmp_path):

@@ -33,7 +33,7 @@ def rpm_files(packages):
 def test_the_rpms_service_needs_no_change_to_open_vswitchs_sockets(lab, node):
     """They are as an RPM distribution has them: only their owner may write."""
     run("groupadd", "--system", "hugetlbfs")
-    run("useradd", "--system", "--gid", "hugetlbfs", "openvswitch")
+    run("systemd-sysusers", "ovn-reconciler.conf")
     files = [*node.host.path("/run/openvswitch").iterdir(), *node.host.path("/run/ovn").iterdir()]
     sockets = [file for file in files if file.is_socket()]
     run("chown", "openvswitch:hugetlbfs", *sockets)
