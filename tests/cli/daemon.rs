@@ -214,11 +214,12 @@ fn no_writer_starts_outside_the_network_namespace_of_zebra_and_the_bridges() {
         }
 
         // At a boot, it may start before the sockets are there.
-        sh("mkdir /run/late; mv /run/frr/zebra.vty /run/openvswitch/*.mgmt /run/late");
+        let socket = node.ovs.remote().replace("unix:", "");
+        sh(&format!("cd $(dirname {socket}); mkdir late; mv *.mgmt late"));
         let mut early = Process::start(&mut outside("run"));
         eventually("its status socket", || std::path::Path::new("/run/ovn-reconciler/status.sock").exists());
-        sh("mv /run/late/zebra.vty /run/frr");
-        early.until_it_says("zebra listens at /run/frr/zebra.vty in another network namespace");
+        sh(&format!("cd $(dirname {socket}); mv late/* ."));
+        early.until_it_says(".mgmt in another network namespace");
         assert_eq!(early.exit_code(), Some(2));
     });
 }
