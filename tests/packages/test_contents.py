@@ -59,11 +59,10 @@ def test_the_checksums_hold_and_the_bill_of_materials_is_valid(kind, arch):
 def test_the_binary_prints_alphas_plan_with_the_oldest_c_library(kind, arch, tmp_path):
     binary = extract(kind, files(arch)[kind], tmp_path)
     oldest = os.environ[f"OLDEST_{arch.upper()}"]
-    [loader] = Path(oldest, "lib64").glob("ld-linux-*.so.?")
+    [loader] = Path(oldest).glob("*/sysroot/lib64/ld-linux-*.so.?")
     emulator = ["qemu-aarch64-static"] * (arch == "arm64")
     assert "version 2.34." in run(*emulator, loader, "--version")
-    # That root has no libgcc_s, which changes far less often.
-    libraries = f"{oldest}/lib64:/usr/aarch64-linux-gnu/lib"
+    libraries = f"{loader.parent}:{oldest}/lib"
     expect_plan(tmp_path, *emulator, loader, "--library-path", libraries, binary)
 
 

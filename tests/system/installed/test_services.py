@@ -1,5 +1,6 @@
 """The packages' services under systemd: the RPM's, and an upgrade from the last release."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -49,6 +50,10 @@ def test_the_rpms_service_needs_no_change_to_open_vswitchs_sockets(lab, node):
         run("chown", "root:root", *sockets)
 
 
+def running_version(systemd):
+    return json.loads(systemd.run(PROGRAM, "status", "--format=json").stdout)["version"]
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(
     "settings", ["", 'driver = "nb_ovn_bgp_driver"\n'], ids=["as-is", "edited"]
@@ -62,14 +67,12 @@ def test_an_upgrade_from_the_last_release_withdraws_nothing(lab, node, packages,
             systemd.control("enable", "--now", NODE)
             ping.reach(lab.leaf.host, *ADDRESSES)
             until_ready(systemd)
-            old, before = systemd.run(PROGRAM, "status").stdout, state.read(node)
+            old, before = running_version(systemd), state.read(node)
             with ping.lossless(lab.leaf.host, *ADDRESSES), recorder.updates(lab.leaf) as updates:
                 systemd.run("dpkg", "--install", *packages.glob("ovn-reconciler_*_amd64.deb"))
                 until_ready(systemd)
                 systemd.run(PROGRAM, "plan", "--check")
-            new = systemd.run(PROGRAM, "status").stdout
-            assert new.startswith(run(PROGRAM, "--version").stdout.strip())
-            assert old.split(",")[0] != new.split(",")[0]
+            assert old != running_version(systemd) == run(PROGRAM, "--version").stdout.split()[1]
             assert updates == []
             assert before - state.read(node) == set()
             assert CONFIG.read_text() == text
