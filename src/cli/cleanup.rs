@@ -11,8 +11,8 @@ use tracing::warn;
 
 use super::args::Format;
 use super::output::{self, Output};
-use super::setup::Roles;
-use crate::config::Config;
+use super::setup::{INSTALLED_CONFIG, Roles};
+use crate::config::{Config, ConfigSources};
 use crate::node::{Cleaner, WriterLock};
 use crate::{check, kernel};
 
@@ -27,7 +27,7 @@ pub struct CleanupArgs {
 }
 
 impl CleanupArgs {
-    pub(super) async fn run(&self, roles: &Roles) -> Result<ExitCode> {
+    pub(super) async fn run(&self, roles: &Roles, sources: &ConfigSources) -> Result<ExitCode> {
         let node = roles.node().context(
             "cleanup is for a node's network, and never deletes load balancers; give the node's --config-file, \
              or delete them through Octavia",
@@ -35,6 +35,11 @@ impl CleanupArgs {
         ensure!(
             node.record.is_none() && !node.db_sources.is_file(Ovs::LAYOUT),
             "cleanup goes by this host and its running Open vSwitch; leave out --from, and any file for --ovs"
+        );
+        ensure!(
+            !sources.paths.is_empty(),
+            "cleanup needs the daemon's configuration to know what is ours, and there is no {INSTALLED_CONFIG}; name \
+             it with --config-file or --config-dir, or name an empty file if the daemon ran with the defaults"
         );
         if roles.balancers.is_some() {
             warn!("cleanup leaves the load balancers as they are");

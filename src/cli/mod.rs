@@ -188,7 +188,7 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
         Command::Overview { args } => args.run(&load_to_read(false).await?).await,
         Command::Drain { args } => args.drain(flags, &load_to_read(false).await?).await,
         Command::Undrain { args } => args.undrain(flags, &load_to_read(false).await?).await,
-        Command::Cleanup { args } => args.run(&load()?).await,
+        Command::Cleanup { args } => args.run(&load()?, sources).await,
         Command::HandBack { args } => args.run(&load()?).await,
         Command::Config => output::print(&load()?.to_toml()).map(done),
     }

@@ -14,7 +14,7 @@ use crate::config::{self, BalancerOptions, Config, ConfigSource, ConfigSources, 
 use crate::status;
 
 /// Where the package puts the configuration, so that a command sees what the service sees.
-const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
+pub const INSTALLED_CONFIG: &str = "/etc/ovn-reconciler/ovn-reconciler.toml";
 /// The default `state_dir` of a daemon that has only load balancers: one host may run both services.
 const BALANCERS_STATE_DIR: &str = "/run/ovn-reconciler-octavia";
 
