@@ -15,6 +15,7 @@ mod released_vnis;
 mod route_maps;
 mod running;
 mod stand_ins;
+mod static_routes;
 #[cfg(test)]
 mod tests;
 mod version;
@@ -30,5 +31,6 @@ pub use connection::{Frr, FrrDaemon};
 pub use mgmtd::{Inspection, inspect as inspect_mgmtd};
 pub use peers::PeerKind;
 pub use running::RunningConfig;
+pub use static_routes::lines_of_old_staticd;
 pub use vty::ping;
 pub use zebra_tables::tables_of_default_vrf;

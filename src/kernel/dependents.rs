@@ -34,7 +34,7 @@ const NHA_GATEWAY: u16 = 6;
 pub const AUTOMATIC_PROTOCOLS: [RangeInclusive<u8>; 7] =
     [2..=2, 9..=9, 11..=12, 42..=42, 84..=84, 99..=99, 186..=198];
 
-fn is_automatic(protocol: u8) -> bool {
+pub fn is_automatic(protocol: u8) -> bool {
     AUTOMATIC_PROTOCOLS.iter().any(|range| range.contains(&protocol))
 }
 
@@ -120,7 +120,7 @@ fn route(message: &Message) -> Result<Option<Hops>> {
 }
 
 /// Reads a list of `struct rtnexthop`, each of which is followed by its attributes.
-fn multipath(mut bytes: &[u8]) -> Result<Vec<(u32, Option<IpAddr>)>> {
+pub fn multipath(mut bytes: &[u8]) -> Result<Vec<(u32, Option<IpAddr>)>> {
     let mut hops = Vec::new();
     while let Some(&[low, high, _, _, ref index @ ..]) = bytes.first_chunk::<8>() {
         let length = usize::from(u16::from_ne_bytes([low, high]));
@@ -132,7 +132,7 @@ fn multipath(mut bytes: &[u8]) -> Result<Vec<(u32, Option<IpAddr>)>> {
 }
 
 /// Decodes a gateway. An IPv4 route names an IPv6 one in `RTA_VIA`, after two bytes for the family.
-fn gateway(attributes: Attributes) -> Option<IpAddr> {
+pub fn gateway(attributes: Attributes) -> Option<IpAddr> {
     let via = || <[u8; 16]>::try_from(attributes.get(RTA_VIA)?.get(2..)?).ok().map(IpAddr::from);
     attributes.ip(RTA_GATEWAY).or_else(via)
 }

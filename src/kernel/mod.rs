@@ -1,6 +1,7 @@
 //! The kernel's network state: observed through netlink, and changed as told.
 
 mod ages;
+mod daemon_routes;
 mod dependents;
 mod devices;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use reconcilers::bgp::DaemonRoute;
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
 use reconcilers::state::{Backend, Dependent, HostObject, Observed, ReadFault, Scope, Sysctl, SysctlKey};
@@ -138,6 +140,20 @@ impl Kernel {
         let results = tracker.apply(changes, &planned_with).await;
         self.shared.publish(&mut tracker).await;
         results
+    }
+
+    /// Reads the routes that routing daemons have through each device. It walks through every IPv4 route.
+    pub async fn daemon_routes(&self) -> Result<Vec<DaemonRoute>> {
+        let deadline = Instant::now() + CONNECT_TIMEOUT;
+        loop {
+            let outcome = daemon_routes::read(&self.shared.tracker.lock().await.view.devices).await;
+            match outcome {
+                Err(error) if error.is::<Interrupted>() && Instant::now() < deadline => {
+                    sleep(RETRY_DELAY).await
+                }
+                outcome => return outcome.context("cannot read the kernel's routes"),
+            }
+        }
     }
 
     /// Reads everything again.

@@ -52,10 +52,17 @@ impl Cleaner {
                 self.wake.notified().await;
                 continue;
             }
-            let mut tables = TableFacts { own_lines: kernel::own_table_names()?, ..TableFacts::default() };
+            let (own_lines, daemon_routes) =
+                (kernel::own_table_names()?, self.host.kernel.daemon_routes().await?);
+            let mut tables = TableFacts { own_lines, daemon_routes, ..TableFacts::default() };
             if observed.unreadable.iter().all(|(part, _)| *part != Backend::Zebra) {
-                match frr::tables_of_default_vrf(&self.host.frr_dir).await {
-                    Ok(found) => tables.in_default_vrf = found,
+                let dir = &self.host.frr_dir;
+                match tokio::try_join!(frr::tables_of_default_vrf(dir), frr::lines_of_old_staticd(dir)) {
+                    Ok((in_default_vrf, mut lines)) => {
+                        tables.in_default_vrf = in_default_vrf;
+                        lines.retain(|line| observed.statement(line.key()).is_none());
+                        observed.objects.extend(lines.into_iter().map(HostObject::from));
+                    }
                     Err(why) => observed.unreadable.push((Backend::Zebra, ReadFault::Failed(why))),
                 }
             }

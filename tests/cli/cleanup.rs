@@ -106,3 +106,33 @@ fn without_frr_or_open_vswitch_it_withdraws_says_what_is_left_and_the_next_run_f
         assert_eq!(dump(&node), before);
     });
 }
+
+#[test]
+fn without_the_daemons_configuration_it_changes_nothing() {
+    on_node(|node| {
+        stdout(node.run(&["apply"]), 0);
+        let served = dump(&node);
+        sh("[ ! -d /etc/ovn-reconciler ] || mount -t tmpfs none /etc/ovn-reconciler");
+        for command in ["cleanup", "cleanup --dry-run"] {
+            assert_refused(run_in("/run/test".as_ref(), command), &["--config-file", "--config-dir"]);
+        }
+        node.configure("bgp_nic = other-nic\nbgp_vrf = other-vrf", "");
+        let report = stdout(node.run(&["cleanup"]), 1);
+        assert!(report.contains("still be announced from bgp-nic in bgp-vrf"), "{report}");
+        assert_eq!(dump(&node), served);
+
+        node.configure("bgp_AS = 65001", "");
+        assert!(stdout(node.run(&["cleanup"]), 1).contains("run cleanup again with bgp_AS = 64999"));
+    });
+}
+
+#[test]
+fn a_routing_daemons_route_through_a_bridge_outlasts_it() {
+    on_node(|node| {
+        stdout(node.run(&["apply"]), 0);
+        sh("ip route add 198.18.9.0/24 dev br-ex proto 196");
+        let report = stdout(node.run(&["cleanup"]), 0);
+        assert!(report.contains("it stays for route 198.18.9.0/24 dev br-ex"), "{report}");
+        assert!(sh("ip route").contains("198.18.9.0/24"));
+    });
+}

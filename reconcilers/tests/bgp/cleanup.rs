@@ -1,13 +1,13 @@
 //! What `cleanup` leaves to the operator, and what it finds without OVN.
 
-use reconcilers::bgp::{self, TableFacts};
+use reconcilers::bgp::{self, DaemonRoute, TableFacts};
 use reconcilers::net::Family;
 use reconcilers::plan::Style;
 use reconcilers::rules::{Rules, Selector};
 use reconcilers::settings::AnnounceWith;
 use reconcilers::state::{
-    Backend, Block, Dependent, DependentKind, HostObject, Instance, Link, LinkKind, MapName, ReadFault,
-    RedistributeOptions, Route, RouteSource, Statement,
+    Backend, Block, Dependent, DependentKind, HostObject, Instance, Link, LinkKind, MapName, NdpProxy,
+    ReadFault, RedistributeOptions, Route, RouteSource, Statement,
 };
 use testkit::cloud::{Cloud, HERE};
 use testkit::rules::{communities, setting};
@@ -94,23 +94,10 @@ fn a_vlan_device_and_an_instance_that_the_operator_had_are_given_back_as_they_we
 }
 
 #[test]
-fn a_vrf_of_another_table_and_an_instance_of_another_as_are_the_operators() {
+fn a_vrf_of_another_table_is_the_operators() {
     let nic = Link { master: Some(name("bgp-vrf")), ..Link::up(name("bgp-nic"), LinkKind::Dummy) };
     let pair = [Link::up(name("bgp-vrf"), LinkKind::Vrf { table: 11 }).into(), nic.into()];
     assert!(expect_left(underlay(), &pair, &[], &[]).contains("would not have made it so"));
-
-    let (instance, family) = (Instance { asn: "65001".parse().unwrap(), ..leak() }, Family::Ipv4);
-    let theirs = [
-        Statement::Router { instance },
-        Statement::Redistribute {
-            instance,
-            family,
-            source: RouteSource::Kernel,
-            options: Default::default(),
-        },
-        Statement::ImportVrf { instance: Instance { vrf: None, ..leak() }, family, vrf: name("bgp-vrf") },
-    ];
-    expect_left(underlay(), &theirs.map(HostObject::from), &[], &["link bgp-vrf "]);
 }
 
 #[test]
@@ -219,5 +206,100 @@ fn a_vrf_whose_table_zebra_has_misfiled_is_held_until_frr_has_restarted() {
         cleanup.plan.actions.iter().for_each(|action| node.make(&action.change));
         clean(&mut node, &snapshot);
         assert_same(&objects(&node), &before);
+    }
+}
+
+#[test]
+fn with_other_names_than_the_daemons_nothing_is_removed_also_while_frr_cannot_be_asked() {
+    for announce_with in [AnnounceWith::Address, AnnounceWith::Route] {
+        for (nic, vrf) in [("other", "bgp-vrf"), ("bgp-nic", "other"), ("other", "another")] {
+            let mut node = underlay();
+            node.settings.announce_with = announce_with;
+            node.converge(&cloud());
+            (node.settings.nic, node.settings.vrf) = (name(nic), name(vrf));
+            let mut blind = node.clone();
+            let others = node.host.objects.iter().filter(|it| it.try_as_statement_ref().is_none());
+            blind.host.objects = others.cloned().collect();
+            blind.host.unreadable.push((Backend::Frr, ReadFault::Failed("it is down".into())));
+            for node in [node, blind] {
+                let cleanup = plan(&node, &without_ovn(&cloud()));
+                let text = cleanup.plan.to_text(Style::Plain);
+                assert!(cleanup.is_partial && cleanup.plan.actions.is_empty(), "{text}");
+                assert!(text.contains("still be announced from bgp-nic in bgp-vrf"), "{text}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_instance_of_another_as_stays_with_a_warning_and_the_right_as_finishes() {
+    let (mut node, snapshot) = (underlay(), without_ovn(&cloud()));
+    let (before, asn) = (objects(&node), node.settings.asn);
+    node.converge(&cloud());
+    let statements = node.show("frr router ");
+    node.settings.asn = "65001".parse().unwrap();
+    plan(&node, &snapshot).plan.actions.iter().for_each(|action| node.make(&action.change));
+    assert!(node.announced().is_empty() && node.show("frr router ") == statements);
+    let left = plan(&node, &snapshot);
+    assert!(left.is_partial && left.plan.notices[0].contains("its AS is 64999 and bgp_AS is 65001"));
+
+    node.settings.asn = asn;
+    clean(&mut node, &snapshot);
+    assert_same(&objects(&node), &before);
+}
+
+#[test]
+fn the_stretched_driver_reports_the_underlays_bridges_until_that_has_been_cleaned_up() {
+    let (mut node, snapshot) = (underlay(), without_ovn(&cloud()));
+    let kind = DependentKind::Route { table: 254, to: net("198.18.8.0/24") };
+    node.host.dependents.insert(Dependent { device: name("br-ex"), via: None, kind });
+    node.converge(&cloud());
+    node.set_mode(Mode::StretchedL2);
+    let cleanup = plan(&node, &snapshot);
+    assert!(
+        cleanup.is_partial && cleanup.plan.notices[0].starts_with("br-ex has the markers of another mode")
+    );
+
+    node.set_mode(Mode::Underlay);
+    clean(&mut node, &snapshot);
+    node.set_mode(Mode::StretchedL2);
+    assert!(plan(&node, &snapshot).is_done());
+}
+
+#[test]
+fn a_proxy_is_not_ours_for_a_route_outside_its_64() {
+    let proxy = NdpProxy { device: name("br-ex"), ip: "2001:db8::".parse().unwrap() };
+    let text = expect_left(underlay(), &[proxy.into()], &[], &[]);
+    assert!(text.contains("2001:db8:: dev br-ex  (no route of ours is in its /64"), "{text}");
+}
+
+#[test]
+fn a_daemons_route_keeps_the_last_ipv4_marker_unless_it_has_a_nexthop_id_and_a_static_one_its_device() {
+    let (bgp, fixed) = (DaemonRoute::BGP, DaemonRoute::STATIC);
+    for (to, device, protocol, has_nexthop_id, kept) in [
+        ("198.18.9.0/24", "br-ex", fixed, false, Some("address 169.254.1.1/32 dev br-ex")),
+        ("198.18.9.0/24", "br-ex", bgp, false, Some("address 169.254.1.1/32 dev br-ex")),
+        ("198.18.9.0/24", "br-ex", fixed, true, None),
+        ("3fff:9::/64", "br-ex", fixed, false, None),
+        ("3fff:9::/64", "br-ex.101", fixed, true, Some("link br-ex.101 ")),
+        ("198.18.9.0/24", "bgp-nic", fixed, true, Some("link bgp-nic ")),
+        ("203.0.113.11/32", "bgp-nic", bgp, false, None),
+        ("203.0.113.11/32", "bgp-vrf", bgp, false, None),
+    ] {
+        let mut node = underlay();
+        let before = objects(&node);
+        node.converge(&cloud());
+        let kind = DependentKind::Route { table: 254, to: net(to) };
+        let hop = Dependent { device: name(device), via: None, kind };
+        let tables = TableFacts {
+            daemon_routes: vec![DaemonRoute { hop, protocol, has_nexthop_id }],
+            ..table_facts(&node)
+        };
+        let cleanup = bgp::cleanup(&without_ovn(&cloud()), &node.settings, &node.host, &tables);
+        cleanup.plan.actions.iter().for_each(|action| node.make(&action.change));
+        match kept {
+            Some(kept) => assert!(!node.show(kept).is_empty(), "{kept} is gone"),
+            None => assert_same(&objects(&node), &before),
+        }
     }
 }

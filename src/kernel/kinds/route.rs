@@ -23,7 +23,7 @@ pub const UNOBSERVED_TABLES: RangeInclusive<u32> = 253..=255;
 
 pub const RTA_VIA: u16 = 18;
 const RTA_ENCAP: u16 = 22;
-const RTA_NH_ID: u16 = 30;
+pub const RTA_NH_ID: u16 = 30;
 
 /// Tells whether such a route is among the observed objects. On a node without a VRF, `main` has our announcements.
 pub fn is_observed(table: u32, protocol: u8, metric: u32) -> bool {

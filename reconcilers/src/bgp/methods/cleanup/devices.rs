@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
+use super::DaemonRoute;
 use super::holds::is_of_another_mode;
 use super::owner::{Owners, is_derived, needed_by};
 use crate::bgp::classes;
@@ -172,6 +173,14 @@ impl<'a> Owners<'a> {
                 DependentKind::Nexthop { .. } => true,
                 DependentKind::Link { .. } => false,
             });
-        object.map(ToString::to_string).or(dependent.map(ToString::to_string))
+        // No daemon is told that the kernel has dropped its route. bgpd's through `bgp_nic` are our own, imported.
+        let is_nic = classes::is_nic(device, self.node.settings.nic);
+        let of_daemon = self.daemon_routes.iter().find(|it| {
+            it.hop.device == device
+                && it.is_ipv4()
+                && !it.has_nexthop_id
+                && !(is_nic && it.protocol == DaemonRoute::BGP)
+        });
+        object.map(ToString::to_string).or(dependent.or(of_daemon.map(|it| &it.hop)).map(ToString::to_string))
     }
 }

@@ -9,6 +9,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::{DaemonRoute, TableFacts};
 use crate::bgp::desired::ManagedDevices;
 use crate::bgp::methods::method::Rules;
 use crate::bgp::node::Node;
@@ -19,11 +20,14 @@ use crate::state::{Address, HostObject, Key, Route, TableName};
 
 /// A longer subnet's network address could as well be a host's, for which the operator has made a proxy.
 const LONGEST_PROXIED_SUBNET: u8 = 112;
+/// An address that ends in more zeros says nothing of its subnet's length, and would match the routes of other subnets.
+const SHORTEST_PROXIED_SUBNET: u8 = 64;
 
 pub(super) struct Owners<'a> {
     pub node: Node<'a>,
     pub devices: &'a ManagedDevices,
-    rules: &'a dyn Rules,
+    pub rules: &'a dyn Rules,
+    pub daemon_routes: &'a [DaemonRoute],
     /// The owners that differ from those of the rules.
     decided: BTreeMap<Key, Owner>,
     /// The addresses to add, so that the kernel keeps the operator's routes when our last IPv4 address goes.
@@ -41,15 +45,22 @@ impl<'a> Owners<'a> {
         devices: &'a ManagedDevices,
         rules: &'a dyn Rules,
         clears_underlay: bool,
-        own_lines: &[TableName],
+        tables: &'a TableFacts,
     ) -> Self {
-        let mut owners =
-            Self { node: *node, devices, rules, decided: BTreeMap::new(), stand_ins: Vec::new() };
+        let daemon_routes = &tables.daemon_routes;
+        let mut owners = Self {
+            node: *node,
+            devices,
+            rules,
+            daemon_routes,
+            decided: BTreeMap::new(),
+            stand_ins: Vec::new(),
+        };
         owners.decide_proxies();
         let attached = owners.operators_objects_by_device();
         if clears_underlay {
             owners.decide_leak(&attached);
-            owners.decide_table_names(own_lines);
+            owners.decide_table_names(&tables.own_lines);
         }
         owners.decide_policy();
         owners.decide_devices(&attached, clears_underlay);
@@ -81,7 +92,9 @@ impl<'a> Owners<'a> {
         for proxy in host.ndp_proxies().filter(|proxy| self.devices.bridge_of(proxy.device).is_some()) {
             let IpAddr::V6(ip) = proxy.ip else { continue };
             let length = u8::try_from(128 - ip.to_bits().trailing_zeros()).unwrap_or(u8::MAX);
-            let subnet = IpNet::new(proxy.ip, length).ok().filter(|_| length <= LONGEST_PROXIED_SUBNET);
+            let subnet = IpNet::new(proxy.ip, length.max(SHORTEST_PROXIED_SUBNET))
+                .ok()
+                .filter(|_| length <= LONGEST_PROXIED_SUBNET);
             let is_witness = |route: &Route| {
                 is_host(route.to)
                     && route.to.addr() != proxy.ip
@@ -91,6 +104,11 @@ impl<'a> Owners<'a> {
             };
             if host.routes_from(0).any(is_witness) {
                 self.set(Key::NdpProxy(proxy.device, proxy.ip), Owner::Ours);
+            } else if length <= SHORTEST_PROXIED_SUBNET
+                && matches!(self.of(&(*proxy).into()), Owner::ForeignReported(_))
+            {
+                let remark = "no route of ours is in its /64; remove it if it is for a provider subnet";
+                self.set(Key::NdpProxy(proxy.device, proxy.ip), Owner::ForeignReported(remark.into()));
             }
         }
     }
