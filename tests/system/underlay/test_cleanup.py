@@ -1,9 +1,12 @@
 """`cleanup` on a node of the underlay."""
 
+import signal
+
 import pytest
 
 import traces
 from rig.agent import WITH_ADDRESSES, WITH_ROUTES, Peer
+from rig.frr import PROGRAMS
 from rig.leaf import NODE_AS
 from rig.wait import until
 from versions import NORTHBOUND_GATEWAYS
@@ -19,6 +22,15 @@ def before(site):
     with traces.operators_objects(site.node):
         yield traces.Baseline(site.node)
     site.wipe()
+
+
+@pytest.fixture
+def staticd(site):
+    host = site.node.host
+    host.spawn("staticd", str(PROGRAMS / "staticd"), "--vty_port=0", "--log=stdout")
+    host.wait_for_socket("staticd", host.path("/run/frr/staticd.vty"))
+    yield
+    host.stop("staticd", signal.SIGTERM)
 
 
 def await_convergence(agent):
@@ -82,6 +94,23 @@ def test_what_holds_something_of_the_operators_stays_until_that_is_gone(site, be
     agent.command("cleanup")
     # Without its markers, nothing shows that the operator's former device was once ours.
     host.ip("link del br-ex.101")
+    before.expect_again()
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("staticd")
+def test_a_vrf_stays_for_a_static_route_that_is_only_in_frrs_configuration(site, before):
+    agent, host = site.agent("sb"), site.node.host
+    in_vrf = ("vtysh", "-c", "configure terminal", "-c", "vrf bgp-vrf", "-c")
+    agent.command("apply")
+    # The next hop cannot be reached, so the kernel never has the route.
+    route = "ip route 198.18.13.0/24 198.18.99.1"
+    host.run(*in_vrf, route)
+    kept = agent.command("cleanup").stdout.partition("Not ours, left alone:")[2]
+    assert 'it stays for your lines in FRR\'s "vrf bgp-vrf"' in kept
+
+    host.run(*in_vrf, f"no {route}")
+    assert "- link bgp-vrf" in agent.command("cleanup").stdout
     before.expect_again()
 
 
