@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use nix::libc::{RTA_DST, RTA_MULTIPATH, RTA_OIF, RTA_TABLE, RTM_F_CLONED};
-use reconcilers::bgp::DaemonRoute;
 use reconcilers::net::Family;
-use reconcilers::state::{Dependent, DependentKind, Route};
+use reconcilers::state::{DaemonRoute, Dependent, DependentKind, Route};
 
 use super::dependents::{gateway, is_automatic, multipath};
 use super::devices::Devices;

@@ -21,10 +21,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use reconcilers::bgp::DaemonRoute;
 use reconcilers::net::IfName;
 use reconcilers::plan::Change;
-use reconcilers::state::{Backend, Dependent, HostObject, Observed, ReadFault, Scope, Sysctl, SysctlKey};
+use reconcilers::state::{
+    Backend, DaemonRoute, Dependent, HostObject, Observed, ReadFault, Scope, Sysctl, SysctlKey,
+};
 use rtnetlink::sys::Socket;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;

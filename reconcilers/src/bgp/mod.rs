@@ -37,7 +37,7 @@ pub use classes::is_nic;
 pub use desired::{AddressKey, Departure, Desired};
 pub use history::History;
 pub use memory::Memory;
-pub use methods::{CLEANUP_SCOPE, Cleanup, DaemonRoute, SCOPE, TableFacts};
+pub use methods::{CLEANUP_SCOPE, Cleanup, SCOPE, TableFacts};
 pub use notice::{Doubt, Notice, Refusal};
 pub use pass::{
     bridges_to_watch, cleanup, desire, desire_after, desire_elsewhere, first_conditions, is_announcement,

@@ -40,3 +40,23 @@ impl fmt::Display for Dependent {
         write!(f, " dev {}", self.device)
     }
 }
+
+/// A next hop of a route that a routing daemon has put into the kernel.
+#[derive(Clone, Debug)]
+pub struct DaemonRoute {
+    pub hop: Dependent,
+    pub protocol: u8,
+    /// The route uses a nexthop object, and so outlasts its device's last IPv4 address.
+    pub has_nexthop_id: bool,
+}
+
+impl DaemonRoute {
+    /// This is the protocol of bgpd's routes.
+    pub const BGP: u8 = 186;
+    /// This is the protocol of staticd's routes.
+    pub const STATIC: u8 = 196;
+
+    pub fn is_ipv4(&self) -> bool {
+        matches!(self.hop.kind, DependentKind::Route { to, .. } if to.addr().is_ipv4())
+    }
+}

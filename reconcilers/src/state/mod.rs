@@ -25,7 +25,7 @@ pub use advertisement::{
     Advertisement, BgpSession, Blackhole, BlackholeSource, Filter, MgmtdLock, PolicyName, Via,
 };
 pub use bridge_port::BridgePort;
-pub use dependent::{Dependent, DependentKind};
+pub use dependent::{DaemonRoute, Dependent, DependentKind};
 pub use flow::{Flow, FlowAction, FlowKey, FlowMatch};
 pub use frr::{Block, Direction, Instance, RouteSource, RouterAdvertisement, Statement, StatementKey};
 pub use link::{Link, LinkKind};

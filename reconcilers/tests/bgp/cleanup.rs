@@ -1,13 +1,13 @@
 //! What `cleanup` leaves to the operator, and what it finds without OVN.
 
-use reconcilers::bgp::{self, DaemonRoute, TableFacts};
+use reconcilers::bgp::{self, TableFacts};
 use reconcilers::net::Family;
 use reconcilers::plan::Style;
 use reconcilers::rules::{Rules, Selector};
 use reconcilers::settings::AnnounceWith;
 use reconcilers::state::{
-    Backend, Block, Dependent, DependentKind, HostObject, Instance, Link, LinkKind, MapName, NdpProxy,
-    ReadFault, RedistributeOptions, Route, RouteSource, Statement,
+    Backend, Block, DaemonRoute, Dependent, DependentKind, HostObject, Instance, Link, LinkKind, MapName,
+    NdpProxy, ReadFault, RedistributeOptions, Route, RouteSource, Statement,
 };
 use testkit::cloud::{Cloud, HERE};
 use testkit::rules::{communities, setting};

@@ -136,7 +136,12 @@ fn open_vswitch_is_found_where_it_runs() {
     let find = |options: &str, variable: Option<&str>| {
         clean(load_ini(options)).find_ovs_dir(variable.map(Into::into), &[&old, &usual])
     };
-    assert!(find("", None).unwrap_err().to_string().ends_with("start it, or set ovsdb_connection"));
+    assert!(
+        find("", None)
+            .unwrap_err()
+            .to_string()
+            .ends_with("set ovsdb_connection; in a container, mount /run/openvswitch")
+    );
     fs::create_dir(&old).unwrap();
     fs::create_dir(&usual).unwrap();
     assert_eq!(find("", None).unwrap(), old);

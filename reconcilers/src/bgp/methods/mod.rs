@@ -23,7 +23,7 @@ mod underlay;
 
 pub(super) use addresses::{Addresses, Lookup, Turn};
 pub(super) use cleanup::cleanup;
-pub use cleanup::{Cleanup, DaemonRoute, TableFacts};
+pub use cleanup::{Cleanup, TableFacts};
 pub(super) use context::HostContext;
 pub(super) use evpn::leftover_vnis;
 pub(super) use layout::{Demand, Layout, SpaceId};

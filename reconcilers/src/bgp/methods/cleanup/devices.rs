@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
-use super::DaemonRoute;
 use super::holds::is_of_another_mode;
 use super::owner::{Owners, is_derived, needed_by};
 use crate::bgp::classes;
@@ -12,7 +11,9 @@ use crate::bgp::markers::{NIC_LINK_LOCAL, is_marker};
 use crate::net::{IfName, is_ipv6_link_local};
 use crate::plan::Owner;
 use crate::settings::Settings;
-use crate::state::{Address, Block, DependentKind, HostObject, Key, Link, LinkKind, StatementKey};
+use crate::state::{
+    Address, Block, DaemonRoute, DependentKind, HostObject, Key, Link, LinkKind, StatementKey,
+};
 
 /// The operator's objects that are on each device, or that are its members or VLAN devices.
 pub(super) type Attached<'a> = BTreeMap<IfName, Vec<&'a HostObject>>;

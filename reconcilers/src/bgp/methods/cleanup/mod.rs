@@ -21,9 +21,7 @@ use super::method::{Edges, Method};
 use crate::bgp::desired::Desired;
 use crate::bgp::node::Node;
 use crate::plan::{self, Action, Context, Owner, Plan, Subject, Wanted};
-use crate::state::{
-    Dependent, DependentKind, HostObject, Instance, Key, Observed, Statement, StatementKey, TableName,
-};
+use crate::state::{DaemonRoute, HostObject, Instance, Key, Observed, Statement, StatementKey, TableName};
 
 /// What is left to do before nothing of ours is on the node.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,26 +47,6 @@ pub struct TableFacts {
     pub in_default_vrf: BTreeSet<u32>,
     /// The routes of routing daemons, which are not among the observed objects. One may stand for many like it.
     pub daemon_routes: Vec<DaemonRoute>,
-}
-
-/// A next hop of a route that a routing daemon has put into the kernel.
-#[derive(Clone, Debug)]
-pub struct DaemonRoute {
-    pub hop: Dependent,
-    pub protocol: u8,
-    /// The route uses a nexthop object, and so outlasts its device's last IPv4 address.
-    pub has_nexthop_id: bool,
-}
-
-impl DaemonRoute {
-    /// This is the protocol of bgpd's routes.
-    pub const BGP: u8 = 186;
-    /// This is the protocol of staticd's routes.
-    pub const STATIC: u8 = 196;
-
-    pub fn is_ipv4(&self) -> bool {
-        matches!(self.hop.kind, DependentKind::Route { to, .. } if to.addr().is_ipv4())
-    }
 }
 
 pub(crate) fn cleanup(method: &dyn Method, node: &Node, tables: &TableFacts) -> Cleanup {

@@ -9,14 +9,14 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{DaemonRoute, TableFacts};
+use super::TableFacts;
 use crate::bgp::desired::ManagedDevices;
 use crate::bgp::methods::method::Rules;
 use crate::bgp::node::Node;
 use crate::bgp::vni_names::Veth;
 use crate::net::is_host;
 use crate::plan::{Object, Owner};
-use crate::state::{Address, HostObject, Key, Route, TableName};
+use crate::state::{Address, DaemonRoute, HostObject, Key, Route, TableName};
 
 /// A longer subnet's network address could as well be a host's, for which the operator has made a proxy.
 const LONGEST_PROXIED_SUBNET: u8 = 112;
