@@ -92,5 +92,7 @@ def test_the_changelog_starts_with_this_version():
 def test_cargo_installs_the_last_commit_from_its_url(tmp_path):
     commit = run("git", "-C", ROOT, "rev-parse", "HEAD").strip()
     source = ("--git", f"file://{ROOT}", "--rev", commit)
-    run("cargo", "install", "--locked", *source, "--root", tmp_path, "ovn-reconciler", cwd=tmp_path)
+    # In a directory that has been used, cargo would take the working tree's build for the commit's.
+    places = ("--root", tmp_path, "--target-dir", tmp_path / "target")
+    run("cargo", "install", "--locked", *source, *places, "ovn-reconciler", cwd=tmp_path)
     expect_plan(tmp_path, tmp_path / "bin/ovn-reconciler")
