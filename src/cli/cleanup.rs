@@ -12,9 +12,9 @@ use tracing::warn;
 use super::args::Format;
 use super::output::{self, Output};
 use super::setup::{INSTALLED_CONFIG, Roles};
+use crate::check;
 use crate::config::{Config, ConfigSources};
 use crate::node::{Cleaner, WriterLock};
-use crate::{check, kernel};
 
 #[derive(Debug, Args)]
 pub struct CleanupArgs {
@@ -62,7 +62,6 @@ impl CleanupArgs {
 
 /// Fails unless this process may change the node, and nothing runs that would build it all again.
 fn become_only_writer(config: &Config) -> Result<WriterLock> {
-    kernel::check_privileges()?;
     let lock = WriterLock::take_or_advise(
         config,
         "stop it for good first, as with \"systemctl disable --now ovn-reconciler\", or it would build everything again",

@@ -15,7 +15,7 @@ use super::setup::Roles;
 use crate::config::{Config, ConfigSources, Logging, WarningKind, changed_options};
 use crate::node::{self, Node, Reload, Shutdown, WriterLock};
 use crate::status::{self, StatusStore, systemd};
-use crate::{kernel, lb, logging};
+use crate::{lb, logging};
 
 struct Daemon<'a> {
     flags: &'a Flags,
@@ -38,10 +38,7 @@ pub async fn run(flags: &Flags, sources: &ConfigSources) -> Result<()> {
     roles.warnings.iter().for_each(|warning| warn!("{warning}"));
 
     // The lock is taken first, so that a second daemon disturbs nothing of the first.
-    let lock = roles
-        .node()
-        .map(|it| kernel::check_privileges().and_then(|()| WriterLock::take(&it.config)))
-        .transpose()?;
+    let lock = roles.node().map(|it| WriterLock::take(&it.config)).transpose()?;
     let balancers = if_any(roles.live_balancers()?.map(lb::spawn)).await?;
     let store = StatusStore::new(roles.has_node, balancers.is_some());
     let endpoints = watch::Sender::new(roles.node.config.clone());

@@ -150,7 +150,6 @@ impl NodeRole {
 
     pub async fn apply(&self, format: Format, allow_removals: bool) -> Result<Output<ApplyDocument>> {
         let inputs = self.inputs().await?.for_writing(&self.config, allow_removals).await?;
-        crate::kernel::check_privileges()?;
         let lock = WriterLock::take(&self.config)?;
         let mut node = self.connect_host(inputs).await?;
         node.start_writing(&lock);

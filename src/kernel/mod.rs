@@ -42,8 +42,8 @@ use view::KernelView;
 
 /// NDP proxies, `rt_tables` and the host name change without notification, so they are read this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// `connect` keeps trying for this long while others change the kernel too fast for it to be read.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// A reading is tried again for this long while others change the kernel too fast for it to be read.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 /// Fails unless this process may change the host's network.
@@ -56,6 +56,17 @@ pub fn check_privileges() -> Result<()> {
          (systemd: AmbientCapabilities=CAP_NET_ADMIN; a container: --cap-add NET_ADMIN)"
     );
     Ok(())
+}
+
+/// Repeats a reading that another's change has interrupted.
+async fn retry_if_interrupted<T>(mut read: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + RETRY_TIMEOUT;
+    loop {
+        match read().await {
+            Err(error) if error.is::<Interrupted>() && Instant::now() < deadline => sleep(RETRY_DELAY).await,
+            outcome => return outcome,
+        }
+    }
 }
 
 pub struct Kernel {
@@ -86,13 +97,7 @@ impl Kernel {
     /// Reads the kernel, and from then on notifies `wake` whenever what is observed changes.
     pub async fn connect(scope: Scope, wake: Arc<Notify>) -> Result<Self> {
         let mut tracker = Tracker::open(scope).context("cannot open a netlink socket")?;
-        let deadline = Instant::now() + CONNECT_TIMEOUT;
-        while let Err(error) = tracker.refresh().await {
-            if !error.is::<Interrupted>() || Instant::now() > deadline {
-                return Err(error.context("cannot read the kernel"));
-            }
-            sleep(RETRY_DELAY).await;
-        }
+        retry_if_interrupted(async || tracker.refresh().await).await.context("cannot read the kernel")?;
         #[allow(
             deprecated,
             reason = "its successor is unsafe, and this socket keeps one descriptor for life"
@@ -145,16 +150,8 @@ impl Kernel {
 
     /// Reads the routes that routing daemons have through each device. It walks through every IPv4 route.
     pub async fn daemon_routes(&self) -> Result<Vec<DaemonRoute>> {
-        let deadline = Instant::now() + CONNECT_TIMEOUT;
-        loop {
-            let outcome = daemon_routes::read(&self.shared.tracker.lock().await.view.devices).await;
-            match outcome {
-                Err(error) if error.is::<Interrupted>() && Instant::now() < deadline => {
-                    sleep(RETRY_DELAY).await
-                }
-                outcome => return outcome.context("cannot read the kernel's routes"),
-            }
-        }
+        let read = async || daemon_routes::read(&self.shared.tracker.lock().await.view.devices).await;
+        retry_if_interrupted(read).await.context("cannot read the kernel's routes")
     }
 
     /// Reads everything again.

@@ -17,13 +17,15 @@ pub struct WriterLock {
 }
 
 impl WriterLock {
-    /// Fails also outside the node's network namespace, where the lock would guard nothing.
+    /// Fails also if this process may not change the network, or is outside the node's network namespace, where the
+    /// lock would guard nothing.
     pub fn take(config: &Config) -> Result<Self> {
         Self::take_or_advise(config, "stop it first, or leave the work to it")
     }
 
     /// Does the same. `advice` says what to do about another writer.
     pub fn take_or_advise(config: &Config, advice: &str) -> Result<Self> {
+        crate::kernel::check_privileges()?;
         super::namespace::check(config)?;
         match SocketAddr::from_abstract_name(NAME).and_then(|address| UnixListener::bind_addr(&address)) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => bail!(

@@ -140,7 +140,7 @@ fn open_vswitch_is_found_where_it_runs() {
         find("", None)
             .unwrap_err()
             .to_string()
-            .ends_with("set ovsdb_connection; in a container, mount /run/openvswitch")
+            .ends_with("start it, or set ovsdb_connection; in a container, mount /run/openvswitch")
     );
     fs::create_dir(&old).unwrap();
     fs::create_dir(&usual).unwrap();
