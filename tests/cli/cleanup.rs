@@ -1,6 +1,5 @@
 //! `cleanup` on a real host: what it prints, when it refuses, and what it does while a part cannot be read.
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -61,7 +60,10 @@ fn it_is_refused_beside_the_daemon_and_beside_ovn_bgp_agent() {
         daemon.signal("TERM");
         daemon.exit_code();
 
-        let agent = Process::start(Command::new("sleep").arg0("ovn-bgp-agent: master process").arg("600"));
+        // Other tests see this process too, so it has the agent's title only in this test's mount namespace.
+        let agent = Process::start(Command::new("sleep").arg("600"));
+        std::fs::write("/run/test/title", "ovn-bgp-agent: master process\0").unwrap();
+        sh(&format!("mount --bind /run/test/title /proc/{}/cmdline", agent.id()));
         assert_refused(node.run(&["cleanup"]), &["ovn-bgp-agent is running", "stop and disable"]);
         drop(agent);
         assert_eq!(dump(&node), served);
