@@ -5,8 +5,12 @@ use testkit::process::sh;
 
 use crate::host::{DEVICE, Host, on_private_host};
 
-const ADDRESSES: &str = "ip address add 10.0.0.1/24 dev eth0; ip address add 10.0.1.1/24 dev peer0
-    ip address add fd00::1/64 dev eth0 nodad; ip address add fd01::1/64 dev peer0 nodad";
+async fn give_addresses(host: &Host) {
+    for (number, device) in ["eth0", "peer0"].into_iter().enumerate() {
+        host.give_address(&format!("10.0.{number}.1/24"), device).await;
+        host.give_address(&format!("fd0{number}::1/64"), device).await;
+    }
+}
 
 fn on_eth0(host: &Host) -> Vec<String> {
     let all = host.kernel.observed().dependents;
@@ -45,7 +49,7 @@ fn each_kind_is_seen_as_it_comes_and_goes_and_by_a_later_start() {
         ("link add upper type vxlan id 5 dev eth0 dstport 4789", "link del upper", "link upper"),
     ];
     on_private_host(async |host| {
-        sh(ADDRESSES);
+        give_addresses(&host).await;
         for (add, remove, text) in cases {
             let expected = [format!("{text} dev eth0")];
             sh(&format!("ip {add}"));
@@ -61,7 +65,8 @@ fn each_kind_is_seen_as_it_comes_and_goes_and_by_a_later_start() {
 #[test]
 fn routes_that_the_kernel_drops_in_silence_are_forgotten() {
     on_private_host(async |host| {
-        sh(&format!("{ADDRESSES}; ip route add default via 10.0.0.2; ip nexthop add id 5 dev eth0"));
+        give_addresses(&host).await;
+        sh("ip route add default via 10.0.0.2; ip nexthop add id 5 dev eth0");
         host.until(|| on_eth0(&host).len() == 2).await;
         assert_eq!(Vec::from_iter(host.kernel.observed().next_hops().map(|ip| ip.to_string())), ["10.0.0.2"]);
         sh("ip link set eth0 down");
@@ -72,7 +77,7 @@ fn routes_that_the_kernel_drops_in_silence_are_forgotten() {
 #[test]
 fn the_routes_of_routing_daemons_are_not_seen_and_wake_nobody() {
     on_private_host(async |host| {
-        sh(ADDRESSES);
+        give_addresses(&host).await;
         host.was_woken().await;
         sh("for protocol in 9 11 12 186 196; do ip route add 10.9.$protocol.0/24 via 10.0.0.2 proto $protocol; done
             ip nexthop add id 5 dev eth0 proto zebra");
@@ -84,7 +89,8 @@ fn the_routes_of_routing_daemons_are_not_seen_and_wake_nobody() {
 #[test]
 fn a_vlan_device_is_not_deleted_under_a_route_that_is_newer_than_the_plan() {
     on_private_host(async |host| {
-        sh(&format!("{ADDRESSES}; ip route add 10.9.0.0/16 nexthop via 10.0.1.2 nexthop via 10.0.0.2"));
+        give_addresses(&host).await;
+        sh("ip route add 10.9.0.0/16 nexthop via 10.0.1.2 nexthop via 10.0.0.2");
         let planned = Link::up(DEVICE, LinkKind::Vlan { parent: DEVICE, tag: 7 });
         let refusal = host.remove(planned).await.unwrap_err();
         assert!(refusal.starts_with("route 10.9.0.0/16 via 10.0.0.2 dev eth0 would go"), "{refusal}");

@@ -60,6 +60,14 @@ impl Host {
         self.until(|| self.seen(start) == expected).await;
     }
 
+    /// Gives a device an address that is usable at once, and waits until it is seen. The kernel announces such an
+    /// IPv6 address from a work queue, so the notification can come long after `ip` has ended.
+    pub async fn give_address(&self, address: &str, device: &str) {
+        let nodad = if address.contains(':') { "nodad" } else { "" };
+        sh(&format!("ip address add {address} dev {device} {nodad}"));
+        self.until(|| !self.seen(&format!("address {address} dev {device}")).is_empty()).await;
+    }
+
     /// Returns true if there was a wake-up since the last call, counting all notifications sent so far.
     pub async fn was_woken(&self) -> bool {
         self.kernel.apply(&[]).await;

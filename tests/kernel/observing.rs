@@ -86,8 +86,9 @@ fn a_renamed_device_takes_its_objects_along() {
 #[test]
 fn routes_that_share_a_key_are_followed() {
     on_private_host(async |host| {
+        host.give_address("2001:db8::1/64", "eth0").await;
+        host.was_woken().await;
         for step in [
-            "ip address add 2001:db8::1/64 dev eth0 nodad",
             "ip route add 10.0.0.1 dev eth0 table 7",
             "ip route prepend 10.0.0.1 dev peer0 table 7",
             "ip route replace 10.0.0.1 dev lo table 7",
