@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 import urllib.request
 from pathlib import Path
 
@@ -189,3 +190,16 @@ def test_no_daemon_outlives_its_agent(world, installed):
             pass
         eventually(installed.leads)
         installed.daemon()
+
+
+@pytest.mark.full
+def test_daemon_that_hangs_is_replaced_two_minutes_after_its_last_word(installed):
+    daemon = installed.daemon()
+    # Had it never fed the watchdog, the two minutes would count from its start.
+    time.sleep(30)
+    os.kill(daemon, signal.SIGSTOP)
+    time.sleep(100)
+    assert installed.daemon() == daemon
+    eventually(lambda: installed.daemon(other_than=daemon))
+    eventually(installed.leads)
+    has_logged(installed, "ERROR .* ovn-reconciler hangs, and is killed")

@@ -18,6 +18,7 @@ from oslo_config import cfg
 from . import program
 from .child import Child
 from .config_paths import config_paths
+from .watchdog import Watchdog
 
 LOG = logging.getLogger(__name__)
 TICK_SECONDS = 0.2
@@ -49,26 +50,25 @@ class NotStartedError(Exception):
 
 
 @contextlib.contextmanager
-def locked(directory: Path) -> Iterator[int]:
+def locked(directory: Path) -> Iterator[tuple[int, Watchdog]]:
     """Hold the state directory, so that two driver agents which share it run one daemon."""
-    try:
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise NotStartedError(
-            f"Cannot use the state directory {directory}: {error.strerror}. "
-            "Let the driver agent's user write there."
-        ) from error
-    try:
+    with contextlib.ExitStack() as stack:
         try:
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            watchdog = stack.enter_context(contextlib.closing(Watchdog(directory)))
         except BlockingIOError:
             raise NotStartedError(
                 f"Another driver agent runs {program.NAME} in {directory}. Stop one of the two."
             ) from None
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        except OSError as error:
+            raise NotStartedError(
+                f"Cannot use the state directory {directory}: {error.strerror or error}. "
+                "Let the driver agent's user write there, or set OS_DEFAULT__STATE_DIR."
+            ) from error
+        yield descriptor, watchdog
 
 
 @contextlib.contextmanager
@@ -115,10 +115,10 @@ class Supervisor:
 
     def run_once(self) -> str:
         """Run the daemon until it ends or must stop, and say how it ended."""
-        with locked(state_dir()) as lock:
+        with locked(state_dir()) as (lock, watchdog):
             self.has_hangup = False
             try:
-                child = Child(words := command(), lock)
+                child = Child(words := command(), lock, watchdog.path)
             except OSError as error:
                 raise NotStartedError(program.cannot_run(error)) from error
             try:
@@ -127,6 +127,10 @@ class Supervisor:
                     if self.has_hangup:
                         self.has_hangup = False
                         child.process.send_signal(signal.SIGHUP)
+                    if watchdog.has_expired():
+                        LOG.error("%s hangs, and is killed.", program.NAME)
+                        child.process.kill()
+                        break
             finally:
                 status = child.stop(self.stop_signal or signal.SIGTERM)
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"

@@ -11,17 +11,16 @@ import signal
 import subprocess
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 LOG = logging.getLogger("ovn_reconciler")
 PR_SET_PDEATHSIG = 1
 STOP_SECONDS = 10
 LINE = re.compile(r"\S+Z (ERROR|WARN|INFO|DEBUG|TRACE) +(.*)")
 LEVELS = {"ERROR": logging.ERROR, "WARN": logging.WARNING, "INFO": logging.INFO}
-# These are meant for the driver agent. The daemon must neither speak to systemd in its name, nor
+# These are meant for the driver agent. The daemon must neither go by its watchdog's settings, nor
 # write to its log in a second way.
-WITHHELD = re.compile(
-    "NOTIFY_SOCKET|WATCHDOG_.*|JOURNAL_STREAM|OS_DEFAULT__(LOG_.*|USE_(JSON|JOURNAL|SYSLOG))"
-)
+WITHHELD = re.compile("WATCHDOG_.*|JOURNAL_STREAM|OS_DEFAULT__(LOG_.*|USE_(JSON|JOURNAL|SYSLOG))")
 
 
 def log_line(line: str) -> None:
@@ -33,9 +32,10 @@ def log_line(line: str) -> None:
 
 
 class Child:
-    def __init__(self, command: Sequence[str], lock: int) -> None:
+    def __init__(self, command: Sequence[str], lock: int, notify_socket: Path) -> None:
         """Start the command. It shares the descriptor `lock`, and so holds that until it ends."""
         prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+        kept = {name: text for name, text in os.environ.items() if not WITHHELD.fullmatch(name)}
 
         def die_with_parent() -> None:
             # The daemon is safe to kill at any point, and one that hangs would ignore SIGTERM.
@@ -48,7 +48,7 @@ class Child:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env={name: text for name, text in os.environ.items() if not WITHHELD.fullmatch(name)},
+            env={**kept, "NOTIFY_SOCKET": str(notify_socket)},
             pass_fds=[lock],
             preexec_fn=die_with_parent,  # noqa: PLW1509  (It needs no lock of another thread.)
         )

@@ -1,20 +1,23 @@
 """The provider agent, between scripts in the places of the driver agent and the daemon."""
 
+import contextlib
 import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from ovn_reconciler_octavia import agent
+from ovn_reconciler_octavia import agent, watchdog
 
 DAEMON = """
-import json, os, signal, sys, time
+import json, os, signal, socket, sys, time
 def note(number, _):
     print(f"2027-01-01T00:00:00.000000Z WARN  got {signal.Signals(number).name}", flush=True)
     if number != signal.SIGHUP and not os.path.exists("deaf"):
@@ -23,20 +26,24 @@ if os.path.exists("broken"):
     sys.exit("error: octavia.conf:3: a bad value")
 for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
     signal.signal(number, note)
-facts = {"pid": os.getpid(), "parent": os.getppid(), "words": sys.argv[1:], "env": [*os.environ]}
+facts = {"pid": os.getpid(), "parent": os.getppid(), "words": sys.argv[1:], "env": {**os.environ}}
 print("2027-01-01T00:00:00.000000Z INFO  running", json.dumps(facts), flush=True)
+systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
 while True:
-    time.sleep(60)
+    word = b"STATUS=Ready" if os.path.exists("stuck") else b"WATCHDOG=1\\n"
+    systemd.sendto(word, os.environ["NOTIFY_SOCKET"])
+    time.sleep(0.1)
 """
 DRIVER_AGENT = """
-import logging, multiprocessing, pathlib, signal, sys
+import logging, multiprocessing, os, pathlib, signal, sys
 from oslo_config import cfg
-from ovn_reconciler_octavia import agent, child, program
+from ovn_reconciler_octavia import agent, child, program, watchdog
 cfg.CONF.register_opt(cfg.StrOpt("status_socket_path"), "driver_agent")
 cfg.CONF(sys.argv[1:], default_config_dirs=[])
 logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
 program.BUNDLED = pathlib.Path("daemon").absolute()
 agent.FIRST_PAUSE_SECONDS, agent.LONGEST_PAUSE_SECONDS, child.STOP_SECONDS = 0.1, 0.4, 2
+watchdog.WATCHDOG_SECONDS = int(os.environ.get("PATIENCE", 120))
 context = multiprocessing.get_context("fork")
 event = context.Event()
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -111,9 +118,8 @@ def test_daemon_gets_the_configuration_and_signals_and_comes_back(start, tmp_pat
     first, state = running.daemon(), tmp_path / "ovn-reconciler"
     paths = [f"--octavia-config={path}" for path in (config, state)]
     assert first["words"] == ["run", f"--state-dir={state}", *paths]
-    assert {"NOTIFY_SOCKET", "OS_DEFAULT__USE_JSON", "OS_OVN__KEPT"} & {*first["env"]} == {
-        "OS_OVN__KEPT"
-    }
+    assert {"OS_DEFAULT__USE_JSON", "OS_OVN__KEPT"} & {*first["env"]} == {"OS_OVN__KEPT"}
+    assert first["env"]["NOTIFY_SOCKET"] == f"{state}/notify.sock"
     os.kill(first["parent"], signal.SIGHUP)
     until(lambda: running.said("^WARNING got SIGHUP$"))
     assert is_running(first["pid"])
@@ -124,6 +130,27 @@ def test_daemon_gets_the_configuration_and_signals_and_comes_back(start, tmp_pat
     running.process.terminate()
     assert running.process.wait(120) == 0
     assert running.said("got SIGTERM") and not is_running(second["pid"])
+
+
+def test_daemon_that_stops_feeding_the_watchdog_is_replaced(start, tmp_path):
+    (tmp_path / "stuck").touch()
+    running = start(PATIENCE="1")
+    first = running.daemon()
+    running.daemon(2)
+    assert running.said("^ERROR ovn-reconciler hangs, and is killed")
+    assert not is_running(first["pid"])
+
+
+def test_watchdog_counts_from_the_last_feeding(tmp_path, monkeypatch):
+    now = [0]
+    monkeypatch.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    (tmp_path / "notify.sock").touch()
+    steps = [(100, b"WATCHDOG=1\n", False), (220, b"STATUS=WATCHDOG=1", False), (221, b"", True)]
+    daemon = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    with daemon, contextlib.closing(watchdog.Watchdog(tmp_path)) as listener:
+        for now[0], message, has_expired in steps:
+            daemon.sendto(message, str(listener.path))
+            assert listener.has_expired() == has_expired
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
