@@ -4,7 +4,7 @@
 #   GUEST_SUITE    Debian release (default trixie)
 #   GUEST_CACHE    where images are kept (default ~/.cache/ovn-reconciler/guest)
 #
-# The image holds OVN, Open vSwitch, FRR, pytest, and ovn-bgp-agent in /opt/peer.
+# The image holds OVN, Open vSwitch, FRR, Podman, pytest, and ovn-bgp-agent in /opt/peer.
 # Building uses sudo unless run as root, and needs the packages mmdebstrap,
 # debian-archive-keyring, e2fsprogs, cpio, xz-utils and zstd.
 set -euo pipefail
@@ -14,7 +14,7 @@ PEER=$(dirname "$0")/peer-requirements.txt
 PACKAGES=ovn-central,ovn-host,openvswitch-switch,frr,iproute2,iputils-ping,kmod
 PACKAGES+=,procps,sudo,python3,python3-venv,python3-pytest,linux-image-amd64,tiny-initramfs
 PACKAGES+=,busybox-static,tcpdump,jq,hostname,mount,util-linux,netbase,ethtool,strace
-PACKAGES+=,openssl,systemd,dbus,libcap2-bin,adduser,ca-certificates,crun
+PACKAGES+=,openssl,systemd,dbus,libcap2-bin,adduser,ca-certificates,crun,podman
 BOOT_MODULES="virtio_pci virtio_blk crc32c_generic ext4 9pnet_virtio 9p virtio_console virtio_rng"
 
 # Print the dpkg options that leave out what the guest has no use for. The last match decides.
@@ -26,7 +26,7 @@ path_filters() {
         printf -- '--dpkgopt=path-exclude=%s/*\n' "$kernel"/{sound,drivers,fs}
         printf -- '--dpkgopt=path-include=%s*\n' "$kernel"/drivers/{virtio/,{block,char,char/hw_random}/virtio} \
             "$kernel"/drivers/net/{dummy,geneve,macvlan,nlmon,tun,veth,vrf,vxlan} \
-            "$kernel"/fs/{9p,autofs,ext4,fscache,jbd2,mbcache,netfs}
+            "$kernel"/fs/{9p,autofs,ext4,fscache,jbd2,mbcache,netfs,overlayfs}
     done
 }
 

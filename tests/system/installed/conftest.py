@@ -23,6 +23,14 @@ def lab():
         yield lab
 
 
+@pytest.fixture(scope="module")
+def control_groups(lab):
+    """crun wants to see them, even if it is to use none."""
+    lab.nodes[0].host.run("mount", "-t", "cgroup2", "none", "/sys/fs/cgroup")
+    yield
+    lab.nodes[0].host.run("umount", "/sys/fs/cgroup")
+
+
 @pytest.fixture
 def node(lab):
     """Each test leaves it as it was before any agent ran."""

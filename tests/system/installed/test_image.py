@@ -23,11 +23,8 @@ def bundle(packages, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def volumes(lab, tmp_path_factory):
-    # crun wants to see it, even if it is to use no control group.
-    lab.nodes[0].host.run("mount", "-t", "cgroup2", "none", "/sys/fs/cgroup")
-    yield edpm.prepare(lab.nodes[0], tmp_path_factory.mktemp("edpm"))
-    lab.nodes[0].host.run("umount", "/sys/fs/cgroup")
+def volumes(lab, control_groups, tmp_path_factory):
+    return edpm.prepare(lab.nodes[0], tmp_path_factory.mktemp("edpm"))
 
 
 @pytest.fixture
