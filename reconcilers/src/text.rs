@@ -33,6 +33,11 @@ pub fn printable_json(json: String) -> String {
     safe
 }
 
+/// Writes a number with its noun.
+pub fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
 /// Lists the first five items, and says how many more there are.
 pub fn some_of(items: impl IntoIterator<Item: ToString, IntoIter: ExactSizeIterator>) -> String {
     let mut items = items.into_iter();

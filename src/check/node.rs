@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use reconcilers::bgp::report::{AddressState, Delay, Description, InCheck, Problem, Report, Surroundings};
 use reconcilers::bgp::{Prerequisite, profile};
 use reconcilers::state::Backend;
-use reconcilers::text::some_of;
+use reconcilers::text::{count, some_of};
 
 use super::{Finding, Severity, bgp, host, overlays, ovn_bgp, surroundings};
 use crate::config::Config;
@@ -112,15 +112,19 @@ pub(crate) fn of_report(report: Report) -> Vec<Finding> {
             .filter(|(_, state)| !matches!(state, Announced | Held(_) | LeftOut | Waiting(Delay::Input(_))))
             .count();
         if absent > 0 {
-            let text = format!("{absent} addresses are not in place, so FRR was not asked about them");
+            let text = format!(
+                "FRR was not asked about {} not in place",
+                count(absent, "address that is", "addresses that are")
+            );
             let fix = "start the daemon, or see what \"plan\" has left to do";
             findings.push(Finding::warning("advertised", text).fix(fix));
         }
         let mut filtered = BTreeMap::<_, Vec<_>>::new();
         frr.filtered().for_each(|(subject, _, filter)| filtered.entry(filter).or_default().push(subject));
+        let advertised = count(frr.advertised(), "address reaches", "addresses reach");
         let text = match filtered.values().map(Vec::len).sum() {
-            0 => format!("all {} addresses reach every peer", frr.advertised()),
-            count => format!("{} addresses reach every peer, and {count} are filtered", frr.advertised()),
+            0 => format!("{advertised} every peer, and none is filtered"),
+            others => format!("{advertised} every peer, and {} filtered", count(others, "is", "are")),
         };
         passed.push(Finding::ok("advertised", text));
         let finding =

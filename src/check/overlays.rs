@@ -9,7 +9,7 @@ use reconcilers::bgp::{Outcome, Wait};
 use reconcilers::net::IfName;
 use reconcilers::snapshot::Ovn;
 use reconcilers::state::{BgpSession, HostObject, Link, LinkKind, LocalTable, MgmtdLock, Statement};
-use reconcilers::text::some_of;
+use reconcilers::text::{count, some_of};
 use reconcilers::vpn::Vni;
 
 use super::{Finding, Severity};
@@ -67,7 +67,8 @@ pub(super) async fn evpn(
     faults.extend(pass.and_then(|pass| endpoint(pass, &tunnels)).map(|text| {
         Finding::problem(EVPN, text).fix("set evpn_local_ip to an address of this node, or put a /32 on lo")
     }));
-    Ok(Finding::ok(EVPN, format!("a session is established, for {} VNIs", tunnels.len())).or_faults(faults))
+    Ok(Finding::ok(EVPN, format!("a session is established, for {}", count(tunnels.len(), "VNI", "VNIs")))
+        .or_faults(faults))
 }
 
 fn endpoint(pass: &Pass, tunnels: &[(Vni, IfName, IpAddr)]) -> Option<String> {

@@ -82,7 +82,7 @@ pub enum Command {
         #[arg(long)]
         blank_host: bool,
     },
-    /// Say why an address is, or is not, announced here. Exits with status 1 if it is not
+    /// Say why an address is, or is not, announced here, or a load balancer in service. Exits with status 1 if it is not
     Explain {
         /// An address, a range such as 203.0.113.0/24, or the id of a port or a load balancer
         #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -180,7 +180,7 @@ pub struct Flags {
     /// A directory of configuration files. Repeatable; later ones win
     #[arg(long, global = true, value_name = "DIR")]
     config_dir: Vec<PathBuf>,
-    /// Reconcile Octavia's load balancers, from this octavia.conf or directory. Repeatable; later ones win.
+    /// The octavia.conf or directory that leads to Octavia's load balancers, and to OVN. Repeatable; later ones win.
     /// Alone, it leaves the host's network untouched
     #[arg(long, global = true, value_name = "FILE")]
     pub octavia_config: Vec<PathBuf>,
@@ -193,7 +193,8 @@ pub struct Flags {
     /// The node's Open vSwitch database: a remote, or a database file
     #[arg(long, global = true, value_name = "REMOTE|FILE")]
     ovs: Option<DbSource>,
-    /// Take the inputs and the observed state from a snapshot file. apply observes the real host; run and check refuse it
+    /// Take the inputs and the observed state from a snapshot file. For plan, desired, explain and snapshot, and for a
+    /// node's apply, which observes the real host
     #[arg(long, global = true, value_name = "FILE")]
     pub from: Option<PathBuf>,
     /// Read the databases and the host, and do not ask the running daemon. For plan, desired, explain, check and snapshot

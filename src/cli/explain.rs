@@ -49,6 +49,11 @@ pub async fn run(
     chassis: Option<&str>,
     format: Format,
 ) -> Result<Output<Untyped>> {
+    let is_range = what.parse::<ipnet::IpNet>().is_ok();
+    ensure!(
+        !is_range || chassis.is_some() || roles.node().is_some(),
+        "load balancers are not found by a prefix such as {what}; give a bare address or an id"
+    );
     let (Explained { text, addresses, range, is_announced }, note) = match (chassis, roles.node()) {
         (Some(name), _) => (OtherChassis::read(roles, name).await?.explain(what).into(), None),
         (None, Some(node)) => of_node(node, what).await?,

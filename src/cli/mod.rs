@@ -106,7 +106,7 @@ async fn execute(command: Command, flags: &Flags, sources: &ConfigSources) -> Re
     let done = |()| ExitCode::SUCCESS;
     match command {
         Command::Run { .. } if flags.from.is_some() => {
-            bail!("run follows the live databases; use apply with --from")
+            bail!("run follows the live databases; use plan with --from, or apply to restore a node")
         }
         Command::Run { dry_run: false } => daemon::run(flags, sources).await.map(done),
         Command::Run { dry_run: true } => load()?.dry_run(PlanFormat::Text, false, false).await,

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use reconcilers::plan::{Document, Object, Plan, PlanDocument, Style};
-use reconcilers::text::printable_json;
+use reconcilers::text::{count, printable_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -129,12 +129,11 @@ impl Output<ApplyDocument> {
         left: &Plan<O>,
         converged: bool,
     ) -> Self {
+        let changes = count(applied, "change", "changes");
         let output = match plan {
             Some(plan) => Self::json(ApplyDocument { plan, applied, converged, remaining: left.to_json() }),
-            None if converged => Self::text(format!("Applied {applied} changes. Nothing is left to do.\n")),
-            None => {
-                Self::text(format!("Applied {applied} changes. This is left:\n\n{}", left.to_text(style())))
-            }
+            None if converged => Self::text(format!("Applied {changes}. Nothing is left to do.\n")),
+            None => Self::text(format!("Applied {changes}. This is left:\n\n{}", left.to_text(style()))),
         };
         output.with_work_left(!converged)
     }

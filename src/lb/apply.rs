@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use reconcilers::db::Op;
 use reconcilers::lb::{self, ApiState, Inputs, LbObject, Pruning, plan_all, unknown_to_octavia};
 use reconcilers::plan::{Change, Plan};
+use reconcilers::text::count;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -113,7 +114,7 @@ async fn audit_until_done(daemon: &Daemon, progress: Progress<'_>) -> Result<(In
         } else if left == 0 || stalled == MAX_STALLED_AUDITS {
             return Ok((read, plan));
         }
-        progress(&format!("{left} changes are still to be made."));
+        progress(&format!("{} still to be made.", count(left, "change is", "changes are")));
     }
 }
 
@@ -131,7 +132,9 @@ async fn await_own_audit(daemon: &Daemon, audits: u64, progress: Progress<'_>) -
             }
             let (all, done) = (state.count, state.count.saturating_sub(state.running));
             if state.running == 0 || told.elapsed() >= PROGRESS_INTERVAL {
-                progress(&format!("{done} of {all} load balancers checked, {} changes made.", state.changes));
+                let all = count(all, "load balancer", "load balancers");
+                let changes = count(state.changes as usize, "change", "changes");
+                progress(&format!("{done} of {all} checked, {changes} made."));
                 told = Instant::now();
             }
             if state.running == 0 {

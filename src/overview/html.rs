@@ -11,7 +11,8 @@ use base64::prelude::BASE64_STANDARD;
 use ipnet::IpNet;
 use itertools::Itertools;
 use reconcilers::bgp::Reason;
-use reconcilers::bgp::overview::{Change, Finding, Overview, Preview, Summary, count};
+use reconcilers::bgp::overview::{Change, Finding, Overview, Preview, Summary};
+use reconcilers::text::count;
 use reconcilers::text::printable;
 use ring::digest::{SHA256, digest};
 

@@ -3,7 +3,8 @@
 use ipnet::IpNet;
 use itertools::Itertools;
 use reconcilers::bgp::Reason;
-use reconcilers::bgp::overview::{Change, Finding, Overview, Preview, Summary, count};
+use reconcilers::bgp::overview::{Change, Finding, Overview, Preview, Summary};
+use reconcilers::text::count;
 
 /// Says first of all whether traffic is known to be lost.
 pub fn verdict(findings: &[Finding]) -> String {

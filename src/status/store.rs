@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use prometheus_client::metrics::histogram::Histogram;
 use reconcilers::bgp::report::{Problem, StartupStage};
 use reconcilers::plan::Subject;
+use reconcilers::text::count;
 use tokio::sync::mpsc;
 
 use super::document::{
@@ -174,8 +175,12 @@ fn describe_balancers(balancers: BalancerStatus, status: &mut DaemonStatus) {
         status.warnings.extend(warnings.iter().map(|warning| format!("load balancer {id}: {warning}")));
     }
     if !balancers.unknown.is_empty() {
-        let count = balancers.unknown.len();
-        status.warnings.push(format!("Octavia does not know {count} load balancers, or parts of them"));
+        let what = count(
+            balancers.unknown.len(),
+            "load balancer, or parts of it",
+            "load balancers, or parts of them",
+        );
+        status.warnings.push(format!("Octavia does not know {what}"));
     }
     status.warnings.extend(balancers.audit_problem.iter().map(|why| format!("the last audit failed: {why}")));
     status.load_balancers = Some(balancers);

@@ -1,7 +1,7 @@
 //! Prints the status as an operator reads it.
 
 use itertools::Itertools;
-use reconcilers::text::printable;
+use reconcilers::text::{self, printable};
 
 use super::document::{AddressCounts, Attempt, BalancerStatus, DaemonStatus, NodeStatus, SourceStatus};
 
@@ -60,7 +60,7 @@ impl TextPage {
         }
         if let Some(pass) = node.last_pass {
             let (ago, milliseconds) = (age(self.now, pass.time), pass.seconds * 1000.0);
-            let work = format!("{} actions, {} held", pass.actions, node.held);
+            let work = format!("{}, {} held", text::count(pass.actions, "action", "actions"), node.held);
             self.field("last pass", format!("{ago} ago, in {milliseconds:.1} ms, {work}"));
         }
         let counters = node.counters;
@@ -125,9 +125,14 @@ impl DaemonStatus {
         if let Some(why) = self.why_not_ready("; ") {
             return format!("Not ready: {why}");
         }
-        let node = self.node.iter().map(|node| format!("{} addresses announced", node.addresses.announced));
+        let node = self
+            .node
+            .iter()
+            .map(|node| text::count(node.addresses.announced, "address", "addresses") + " announced");
         let balancers = self.load_balancers.iter().map(|balancers| match balancers.leader {
-            true => format!("leading for {} load balancers", balancers.count),
+            true => {
+                format!("leading for {}", text::count(balancers.count, "load balancer", "load balancers"))
+            }
             false => "standing by for load balancers".to_owned(),
         });
         format!("Ready: {}", node.chain(balancers).join("; "))

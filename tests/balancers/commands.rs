@@ -68,6 +68,12 @@ fn apply_has_a_running_leader_do_the_work() {
 }
 
 #[test]
+fn explain_says_that_a_prefix_names_no_load_balancer() {
+    let (_, stderr) = Site::new(World::serving().0).command(&["explain", "10.0.1.0/24"], 2);
+    assert!(stderr.contains("not found by a prefix such as 10.0.1.0/24"), "{stderr}");
+}
+
+#[test]
 fn apply_writes_nothing_beside_the_replaced_providers_agent() {
     let site = Site::new(World::serving().0);
     let mut agent = UnixStream::connect(site.services().nb.socket()).unwrap();
@@ -170,6 +176,6 @@ fn status_finds_the_daemon_that_the_driver_agent_runs() {
     let _daemon = testkit::process::Process::start(&mut site.program(&args));
     testkit::wait::eventually("its answer", || {
         let output = site.program(&["status", "--octavia-config", "octavia.conf"]).output().unwrap();
-        output.stdout.starts_with(b"Ready: leading for 1 load balancers")
+        output.stdout.starts_with(b"Ready: leading for 1 load balancer\n")
     });
 }

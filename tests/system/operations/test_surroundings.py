@@ -209,7 +209,7 @@ def test_what_may_be_meant_on_the_host_is_a_warning(agent, node):
     node.host.ip("route del 192.0.2.0/24 table 200")
     agent.command("apply")
     assert "192.0.2.0/24" in found["plan"]
-    assert "1 addresses are not in place" in found["advertised"]
+    assert "1 address that is not in place" in found["advertised"]
     assert "strict on uplink" in found["rp_filter"]
 
 

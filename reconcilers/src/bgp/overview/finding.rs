@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::bgp::desired::AddressKey;
 use crate::bgp::select::{Exclusion, Purpose};
 use crate::drain::Unfit;
-use crate::text::some_of;
+use crate::text::{count, some_of};
 use crate::vpn::Vni;
 
 /// The names of the variants are the values of `kind` in JSON.
@@ -271,11 +271,6 @@ impl Gap {
             Self::LeftOut(_) => "give its network another range, or keep it out with address_scopes".into(),
         }
     }
-}
-
-/// Writes a number with its noun.
-pub fn count(number: usize, one: &str, many: &str) -> String {
-    format!("{number} {}", if number == 1 { one } else { many })
 }
 
 impl fmt::Display for Finding {

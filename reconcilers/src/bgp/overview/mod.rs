@@ -24,6 +24,6 @@ mod unannounced;
 
 pub use databases::Databases;
 pub use fabric::{Table, TableError, UnknownSpace};
-pub use finding::{Finding, Holder, count};
+pub use finding::{Finding, Holder};
 pub use preview::{Change, ChassisChanges, Preview};
 pub use summary::{Overview, Summary};
