@@ -50,25 +50,26 @@ class NotStartedError(Exception):
 
 
 @contextlib.contextmanager
-def locked(directory: Path) -> Iterator[tuple[int, Watchdog]]:
+def locked(directory: Path) -> Iterator[int]:
     """Hold the state directory, so that two driver agents which share it run one daemon."""
-    with contextlib.ExitStack() as stack:
+    try:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise NotStartedError(
+            f"Cannot use the state directory {directory}: {error.strerror}. "
+            "Let the driver agent's user write there."
+        ) from error
+    try:
         try:
-            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-            stack.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            watchdog = stack.enter_context(contextlib.closing(Watchdog(directory)))
         except BlockingIOError:
             raise NotStartedError(
                 f"Another driver agent runs {program.NAME} in {directory}. Stop one of the two."
             ) from None
-        except OSError as error:
-            raise NotStartedError(
-                f"Cannot use the state directory {directory}: {error.strerror or error}. "
-                "Let the driver agent's user write there, or set OS_DEFAULT__STATE_DIR."
-            ) from error
-        yield descriptor, watchdog
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -115,7 +116,7 @@ class Supervisor:
 
     def run_once(self) -> str:
         """Run the daemon until it ends or must stop, and say how it ended."""
-        with locked(state_dir()) as (lock, watchdog):
+        with locked(state_dir()) as lock, contextlib.closing(Watchdog(state_dir())) as watchdog:
             self.has_hangup = False
             try:
                 child = Child(words := command(), lock, watchdog.path)

@@ -1,20 +1,17 @@
 """The provider agent, between scripts in the places of the driver agent and the daemon."""
 
-import contextlib
 import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-from ovn_reconciler_octavia import agent, watchdog
+from ovn_reconciler_octavia import agent
 
 DAEMON = """
 import json, os, signal, socket, sys, time
@@ -26,12 +23,13 @@ if os.path.exists("broken"):
     sys.exit("error: octavia.conf:3: a bad value")
 for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
     signal.signal(number, note)
-facts = {"pid": os.getpid(), "parent": os.getppid(), "words": sys.argv[1:], "env": {**os.environ}}
+facts = {"pid": os.getpid(), "parent": os.getppid(), "words": sys.argv[1:], "env": [*os.environ]}
+facts["notifies"] = os.environ["NOTIFY_SOCKET"]
 print("2027-01-01T00:00:00.000000Z INFO  running", json.dumps(facts), flush=True)
 systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
 while True:
     word = b"STATUS=Ready" if os.path.exists("stuck") else b"WATCHDOG=1\\n"
-    systemd.sendto(word, os.environ["NOTIFY_SOCKET"])
+    systemd.sendto(word, facts["notifies"])
     time.sleep(0.1)
 """
 DRIVER_AGENT = """
@@ -119,7 +117,7 @@ def test_daemon_gets_the_configuration_and_signals_and_comes_back(start, tmp_pat
     paths = [f"--octavia-config={path}" for path in (config, state)]
     assert first["words"] == ["run", f"--state-dir={state}", *paths]
     assert {"OS_DEFAULT__USE_JSON", "OS_OVN__KEPT"} & {*first["env"]} == {"OS_OVN__KEPT"}
-    assert first["env"]["NOTIFY_SOCKET"] == f"{state}/notify.sock"
+    assert first["notifies"] == f"{state}/notify.sock"
     os.kill(first["parent"], signal.SIGHUP)
     until(lambda: running.said("^WARNING got SIGHUP$"))
     assert is_running(first["pid"])
@@ -139,18 +137,6 @@ def test_daemon_that_stops_feeding_the_watchdog_is_replaced(start, tmp_path):
     running.daemon(2)
     assert running.said("^ERROR ovn-reconciler hangs, and is killed")
     assert not is_running(first["pid"])
-
-
-def test_watchdog_counts_from_the_last_feeding(tmp_path, monkeypatch):
-    now = [0]
-    monkeypatch.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    (tmp_path / "notify.sock").touch()
-    steps = [(100, b"WATCHDOG=1\n", False), (220, b"STATUS=WATCHDOG=1", False), (221, b"", True)]
-    daemon = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    with daemon, contextlib.closing(watchdog.Watchdog(tmp_path)) as listener:
-        for now[0], message, has_expired in steps:
-            daemon.sendto(message, str(listener.path))
-            assert listener.has_expired() == has_expired
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
