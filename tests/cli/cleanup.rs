@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 use testkit::frr;
 use testkit::process::{Process, sh};
 
-use crate::node::{ANNOUNCED, FRR_DIR, Node, on_node, start_bgpd};
+use crate::node::{ANNOUNCED, FRR_DIR, Node, await_ipv6_addresses, on_node, start_bgpd};
 use crate::{assert_refused, run_in, stdout};
 
 /// Returns all that the node has, but for what the kernel derives from its devices.
 fn dump(node: &Node) -> String {
+    await_ipv6_addresses();
     let flows = format!("ovs-ofctl --no-stats dump-flows unix:{}/br-ex.mgmt", node.ovs.dir().display());
     let kernel = "ip -o address; for ip in 'ip -4' 'ip -6'; do
         $ip rule; $ip route show table all; $ip neighbour show nud permanent; $ip neighbour show proxy; done";

@@ -126,11 +126,23 @@ impl Node {
 
     /// Starts `ip monitor` on addresses, routes, rules and neighbours.
     pub fn watch_kernel(&self) -> Watch {
+        await_ipv6_addresses();
         let watch =
             Watch(Process::start(Command::new("ip").args(["monitor", "address", "route", "rule", "neigh"])));
         watch.flush();
         watch
     }
+}
+
+/// Waits until the kernel has finished with each new IPv6 address. Even without duplicate address detection, it does
+/// so later, from a work queue: it announces the address again, and last of all adds its local route.
+pub fn await_ipv6_addresses() {
+    eventually("each IPv6 address has its local route", || {
+        let routes = sh("ip -6 route show table all");
+        let addresses = sh("ip -6 -o address show up scope global");
+        let mut ips = addresses.lines().filter_map(|line| line.split_whitespace().nth(3)?.split('/').next());
+        ips.all(|ip| routes.contains(&format!("local {ip} ")))
+    });
 }
 
 /// A running `ip monitor`.
