@@ -193,8 +193,8 @@ pub struct Flags {
     /// The node's Open vSwitch database: a remote, or a database file
     #[arg(long, global = true, value_name = "REMOTE|FILE")]
     ovs: Option<DbSource>,
-    /// Take the inputs and the observed state from a snapshot file. For plan, desired, explain and snapshot, and for a
-    /// node's apply, which observes the real host
+    /// Take the inputs and the observed state from a snapshot file. For plan, desired, explain, snapshot and
+    /// hand-back --dry-run, and for a node's apply, which observes the real host
     #[arg(long, global = true, value_name = "FILE")]
     pub from: Option<PathBuf>,
     /// Read the databases and the host, and do not ask the running daemon. For plan, desired, explain, check and snapshot

@@ -242,7 +242,9 @@ fn the_reports_cannot_disagree_about_an_address() {
 
         // `check` counts the same addresses as not in place, and names the same as not sent.
         if situation.has_session() {
-            let absent = number_before(" addresses are not in place", &check).unwrap_or(0);
+            let counted = |forms: [&str; 2]| forms.into_iter().find_map(|form| number_before(form, &check));
+            let absent =
+                counted([" address that is not in place", " addresses that are not in place"]).unwrap_or(0);
             assert!(
                 is_about(absent, unfinished) && absent <= waiting + failed,
                 "explain counts {unfinished}\n{all}"
@@ -258,7 +260,7 @@ fn the_reports_cannot_disagree_about_an_address() {
                     "{prefix}\n{all}"
                 );
             }
-            let all_sent = number_before(" addresses reach every peer", &check);
+            let all_sent = counted([" address reaches every peer", " addresses reach every peer"]);
             let is_sound = absent == 0 && gaps.is_empty() && (filtered.is_empty() || advertised > 0);
             assert_eq!(all_sent, is_sound.then(|| announced - filtered.len()), "{all}");
         } else {
