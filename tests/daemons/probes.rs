@@ -136,7 +136,9 @@ impl Chassis {
         let settings = ["system-id=node", "ovn-encap-type=geneve", "ovn-encap-ip=192.0.2.1"];
         let settings = settings.map(|setting| format!("external_ids:{setting}")).join(" ");
         let remote = format!("external_ids:ovn-remote={}", sb.remote());
-        vswitchd::vsctl(&database, &format!("add-br br-int -- set Open_vSwitch . {settings} {remote}"));
+        // If ovn-controller had to change the fail mode, that could flush the flows that it has just installed.
+        let bridge = "add-br br-int -- set Bridge br-int fail_mode=secure";
+        vswitchd::vsctl(&database, &format!("{bridge} -- set Open_vSwitch . {settings} {remote}"));
         Self { switch, database, sb }
     }
 
