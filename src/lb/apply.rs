@@ -133,7 +133,7 @@ async fn await_own_audit(daemon: &Daemon, audits: u64, progress: Progress<'_>) -
             let (all, done) = (state.count, state.count.saturating_sub(state.running));
             if state.running == 0 || told.elapsed() >= PROGRESS_INTERVAL {
                 let all = count(all, "load balancer", "load balancers");
-                let changes = count(state.changes as usize, "change", "changes");
+                let changes = count(state.changes, "change", "changes");
                 progress(&format!("{done} of {all} checked, {changes} made."));
                 told = Instant::now();
             }
