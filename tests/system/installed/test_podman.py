@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from operations.conftest import ADDRESSES
+from operations.systemd import Systemd
 from operations.test_manual import AGENTS_FILE, written
 from rig import ping, recorder
 from rig.agent import Agent
@@ -46,12 +47,17 @@ def podman(node, control_groups):
     run("rm", "--all", "--force", "--time=0")
 
 
-@pytest.mark.usefixtures("configured")
-def test_starting_checking_and_removing_it(lab, node, podman, packages):
-    def types(page, start):
+@pytest.fixture
+def types(node, packages):
+    def run(page, start):
         line = written(page, start).replace("target/packages", str(packages))
         return node.host.run("bash", "-c", line).stdout
 
+    return run
+
+
+@pytest.mark.usefixtures("configured")
+def test_starting_checking_and_removing_it(lab, node, podman, types):
     def state():
         return json.loads(podman("inspect", NAME).stdout)[0]["State"]
 
@@ -77,3 +83,33 @@ def test_starting_checking_and_removing_it(lab, node, podman, packages):
 
     assert "Nothing is left" in types("docs/maintenance.md", "podman run")
     lab.leaf.expect({})
+
+
+@pytest.mark.usefixtures("configured", "podman")
+def test_a_unit_replaces_a_container_that_fails_its_health_check(lab, node, types):
+    page = "docs/installing.md"
+    command = written(page, "podman run").replace(
+        written(page, "--detach"), written(page, "--replace")
+    )
+    types(page, "podman load")
+
+    def daemons():
+        return node.host.run("pgrep", "--exact", "ovn-bgp-agent", check=False).stdout.split()
+
+    with Systemd(node.host) as systemd:
+        unit = f"[Service]\nExecStart=/usr/bin/{command}\nRestart=always\n"
+        node.host.path("/run/units/container.service").write_text(unit)
+        systemd.control("start", "container")
+        ping.reach(lab.leaf.host, *ADDRESSES)
+        [hung] = daemons()
+        os.kill(int(hung), signal.SIGSTOP)
+
+        def is_replaced():
+            # This only spares the wait for Podman's timer.
+            systemd.run("podman", "healthcheck", "run", NAME, check=False)
+            return set(daemons()) - {hung}
+
+        with ping.lossless(lab.leaf.host, *ADDRESSES):
+            until("systemd to start another container", is_replaced)
+        assert hung not in daemons()
+        systemd.control("stop", "container")
