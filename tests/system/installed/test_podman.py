@@ -91,6 +91,8 @@ def test_a_unit_replaces_a_container_that_fails_its_health_check(lab, node, type
     command = written(page, "podman run").replace(
         written(page, "--detach"), written(page, "--replace")
     )
+    # This systemd has no D-Bus, over which crun would ask it for a control group.
+    command = command.replace("podman", "podman --cgroup-manager=cgroupfs", 1)
     types(page, "podman load")
 
     def daemons():
@@ -98,6 +100,7 @@ def test_a_unit_replaces_a_container_that_fails_its_health_check(lab, node, type
 
     with Systemd(node.host) as systemd:
         unit = f"[Service]\nExecStart=/usr/bin/{command}\nRestart=always\n"
+        unit += f"StandardOutput=append:{node.host.log('container')}\nStandardError=inherit\n"
         node.host.path("/run/units/container.service").write_text(unit)
         systemd.control("start", "container")
         ping.reach(lab.leaf.host, *ADDRESSES)
