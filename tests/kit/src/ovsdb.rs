@@ -1,7 +1,7 @@
 //! Starts real `ovsdb-server` processes in temporary directories.
 
 use std::collections::BTreeSet;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -43,7 +43,11 @@ pub fn ovn_where(driver: Driver, dump: &Dump, conditions: Conditions) -> Ovn {
 pub fn free_address() -> SocketAddr {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     let host = (std::process::id() % 0xfe00 + 0x100) << 8 | (COUNT.fetch_add(1, Ordering::Relaxed) % 254 + 1);
-    TcpListener::bind((Ipv4Addr::from(127 << 24 | host), 0)).unwrap().local_addr().unwrap()
+    // A child that another test is starting can hold this socket for a moment. Unless it listens, it blocks no server.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind((Ipv4Addr::from(127 << 24 | host), 0).into()).unwrap();
+    socket.local_addr().unwrap()
 }
 
 /// An `ovsdb-server` that serves the file `db` of its directory on a unix socket. It is killed when this is
