@@ -14,7 +14,7 @@ import pytest
 from ovn_reconciler_octavia import agent
 
 DAEMON = """
-import json, os, signal, socket, sys, time
+import contextlib, json, os, signal, socket, sys, time
 def note(number, _):
     print(f"2027-01-01T00:00:00.000000Z WARN  got {signal.Signals(number).name}", flush=True)
     if number != signal.SIGHUP and not os.path.exists("deaf"):
@@ -29,7 +29,8 @@ print("2027-01-01T00:00:00.000000Z INFO  running", json.dumps(facts), flush=True
 systemd = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
 while True:
     word = b"STATUS=Ready" if os.path.exists("stuck") else b"WATCHDOG=1\\n"
-    systemd.sendto(word, facts["notifies"])
+    with contextlib.suppress(OSError):
+        systemd.sendto(word, facts["notifies"])
     time.sleep(0.1)
 """
 DRIVER_AGENT = """
@@ -132,7 +133,7 @@ def test_daemon_gets_the_configuration_and_signals_and_comes_back(start, tmp_pat
 
 def test_daemon_that_stops_feeding_the_watchdog_is_replaced(start, tmp_path):
     (tmp_path / "stuck").touch()
-    running = start(PATIENCE="1")
+    running = start(PATIENCE="3")
     first = running.daemon()
     running.daemon(2)
     assert running.said("^ERROR ovn-reconciler hangs, and is killed")
