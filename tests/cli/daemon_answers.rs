@@ -191,7 +191,8 @@ fn every_command_answers_while_the_southbound_database_is_out_of_reach() {
         );
         let check = stdout(bare("check"), 1);
         assert!(check.lines().any(|line| line.starts_with("PROBLEM  databases")), "{check}");
-        assert!(!check.contains("ok       databases") && check.contains(" 6 addresses reach"), "{check}");
+        assert!(!check.contains("ok       databases"), "{check}");
+        assert!(check.contains(" 6 addresses reach every peer, and none is filtered"), "{check}");
 
         let own = document("explain 203.0.113.101", 0).0["addresses"][0].take();
         assert_eq!((&own["peers"], &own["owners"]), (&json!([PEER]), &floating));
