@@ -1,6 +1,6 @@
 //! `explain`: asks each role what it knows of an address, a range, a port or a load balancer.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use reconcilers::bgp::explain::{Answer, Evidence, Query};
 use reconcilers::db::Uuid;
 use reconcilers::lb;
@@ -49,14 +49,12 @@ pub async fn run(
     chassis: Option<&str>,
     format: Format,
 ) -> Result<Output<Untyped>> {
-    let is_range = what.parse::<ipnet::IpNet>().is_ok();
-    ensure!(
-        !is_range || chassis.is_some() || roles.node().is_some(),
-        "load balancers are not found by a prefix such as {what}; give a bare address or an id"
-    );
     let (Explained { text, addresses, range, is_announced }, note) = match (chassis, roles.node()) {
         (Some(name), _) => (OtherChassis::read(roles, name).await?.explain(what).into(), None),
         (None, Some(node)) => of_node(node, what).await?,
+        (None, None) if what.parse::<ipnet::IpNet>().is_ok() => {
+            bail!("load balancers are not found by a prefix such as {what}; give a bare address or an id")
+        }
         (None, None) => (Answer::default().into(), None),
     };
     let balancers = roles.balancers.as_ref().map(|role| balancers(role, what, !addresses.is_empty()));

@@ -65,7 +65,8 @@ impl Host {
     pub async fn give_address(&self, address: &str, device: &str) {
         let nodad = if address.contains(':') { "nodad" } else { "" };
         sh(&format!("ip address add {address} dev {device} {nodad}"));
-        self.until(|| !self.seen(&format!("address {address} dev {device}")).is_empty()).await;
+        let text = format!("address {address} dev {device}");
+        self.until_seen(&text, &[&text]).await;
     }
 
     /// Returns true if there was a wake-up since the last call, counting all notifications sent so far.
